@@ -1,0 +1,1 @@
+"""The statistics. Nothing here prints, reads the environment or imports Dagster, DuckDB or MLflow."""

@@ -1,0 +1,109 @@
+"""The one description of an experiment, shared by the file, the flags, the Python call and Dagster."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from foldwise.core.keys import Keys, Text, TextList
+
+Kind = Literal["numeric", "category", "text", "date"]
+
+# A name becomes a folder, a Dagster asset key and part of an MLflow URI.
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+
+
+class ReadOptions(Keys):
+    """Settles what a source leaves ambiguous."""
+
+    sheet: Text | None = None
+    table: Text | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header_row: Annotated[int, Field(ge=1)] | None = None
+    day_first: bool | None = None
+    blanks: TextList = ()
+
+
+class Limits(Keys):
+    """Where one check turns to WARN and to FAIL. A limit left out keeps its default."""
+
+    warn: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    fail: Annotated[float, Field(allow_inf_nan=False)] | None = None
+
+
+class Scoring(Keys):
+    """A table that the champion scores, and where the scores go."""
+
+    source: str
+    out: str
+
+
+def _spelt(label: Any) -> Any:
+    return str(label) if isinstance(label, bool | int | float) else label
+
+
+class Experiment(Keys):
+    """What to learn from which table, and how to judge it. docs/experiments.md explains each key."""
+
+    name: Text
+    source: str
+    query: str | None = None
+    target: Text | None = None
+    features: TextList = ()
+    exclude: TextList = ()
+    id: TextList = ()
+    group: Text | None = None
+    time: Text | None = None
+    model: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    positive: Annotated[str, BeforeValidator(_spelt)] | None = None
+    missing: Literal["fill", "drop"] = "fill"
+    folds: Annotated[int, Field(ge=2, le=1000)] = 5
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    rules: Literal["scaled", "classic"] = "scaled"
+    thresholds: dict[str, Limits] = Field(default_factory=dict)
+    waive: dict[str, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
+    cutoff: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] = 0.5
+    read: ReadOptions = ReadOptions()
+    kinds: dict[Text, Kind] = Field(default_factory=dict)
+    schedule: str | None = None
+    timezone: str = "UTC"
+    watch: bool = False
+    score: Scoring | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_plain_name(cls, name: str) -> str:
+        if not NAME.fullmatch(name):
+            raise ValueError("use at most 100 letters, digits, underscores and hyphens")
+        return name
+
+    @field_validator("params")
+    @classmethod
+    def _spell_infinity(cls, params: dict[str, Any]) -> dict[str, Any]:
+        """JSON has no infinity, and would store `C: .inf` as null."""
+
+        def spelt(value: Any) -> Any:
+            value = value.tolist() if hasattr(value, "tolist") else value
+            if isinstance(value, list | tuple | range):
+                return [spelt(item) for item in value]
+            return "inf" if value == float("inf") else value
+
+        return {name: spelt(value) for name, value in params.items()}
+
+    def changed(self, **keys: Any) -> "Experiment":
+        """A validated copy with other values for these keys."""
+        return Experiment.parse(self.model_dump() | keys)
+
+
+def plain_name(text: str) -> str:
+    """`text` with all that a name cannot hold turned into underscores."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:100] or "experiment"
+
+
+def default_name(stem: str, keys: Mapping[str, Any]) -> str:
+    """The name of an experiment that has no file: `<table stem>_<target or model>`."""
+    return plain_name(f"{stem}_{str(keys.get('target') or keys.get('model') or '').strip()}")

@@ -1,0 +1,59 @@
+"""The typed table, as the statistics see it. `foldwise.reading` makes them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pandas as pd
+
+from foldwise.core.experiment import Kind
+
+
+@dataclass(frozen=True)
+class Column:
+    """What is known of one column, over all rows read."""
+
+    name: str
+    kind: Kind
+    missing: int
+    # Distinct values, blanks aside. Exact for text and categories; for numbers and dates, exact up
+    # to 100 and otherwise some count above 100.
+    distinct: int
+    mean: float | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    """One thing that was decided, skipped or blanked on the way from the source to the model."""
+
+    message: str
+    column: str | None = None
+    lines: tuple[int, ...] = ()
+    # True when the user should look: the terminal shows these, and folds the others away.
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A table without its rows."""
+
+    origin: str  # How messages name the source. Never holds a password.
+    fingerprint: str  # Of the typed content alone, so that a re-saved file keeps it.
+    n_rows: int
+    columns: tuple[Column, ...]
+    notes: tuple[Note, ...] = ()
+
+
+class Table(Protocol):
+    """Rows in a fixed order, read a batch at a time so that the table need not fit in memory."""
+
+    @property
+    def profile(self) -> Profile: ...
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """These columns of all rows, in order, in batches whose sizes depend on the shape alone.
+
+        Numbers are finite float64 or NaN; categories and text are `str` or `category` with NaN for a
+        blank; dates are datetime64.
+        """
+        ...

@@ -1,0 +1,1 @@
+"""From Evidence to the terminal summary, plots and the HTML report."""
