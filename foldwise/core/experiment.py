@@ -73,6 +73,7 @@ class Experiment(Keys):
     timezone: str = "UTC"
     watch: bool = False
     score: Scoring | None = None
+    webhook: str | None = None
 
     @field_validator("name")
     @classmethod
