@@ -31,4 +31,9 @@ def assign_roles(experiment: Experiment, profile: Profile) -> dict[str, Role]:
         experiment.target: "target",
     }
     rest: RoleName = "ignored" if experiment.features else "feature"
+    for column in profile.columns:
+        if column.kind == "category" and column.distinct == profile.n_rows:
+            named.setdefault(column.name, "id")
+        elif column.kind == "date" or column.distinct < 2:
+            named.setdefault(column.name, "ignored")
     return {column.name: Role(named.get(column.name, rest)) for column in profile.columns}
