@@ -1,8 +1,17 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+# Tests must never reach a developer's own home, tracking server or broker.
+for variable in [name for name in os.environ if name.startswith("FOLDWISE_")]:
+    del os.environ[variable]
+for variable in ("DAGSTER_HOME", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+    os.environ.pop(variable, None)
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "DAGSTER_DISABLE_TELEMETRY": "true"}
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +20,19 @@ def reference():
     if not REFERENCE.is_dir():
         pytest.skip("the reference tables are absent")
     return REFERENCE
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The system's Chromium, for tests marked `browser`. CHROMIUM names one that is not on the path."""
+    from playwright.sync_api import sync_playwright
+
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("Chromium is not installed")
+    # The pages under test are on loopback, so no other name needs to resolve.
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program, args=["--disable-quic", offline])
+        yield chromium
+        chromium.close()

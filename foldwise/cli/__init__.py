@@ -1,1 +1,69 @@
-"""The command line: one file per command."""
+"""The command line: one file per command.
+
+A command imports what it needs inside its function, so that `--help` loads none of the statistics.
+"""
+
+import gc
+import sys
+import warnings
+
+import typer
+
+from foldwise.cli import check, compare, history, init, predict, promote, prune, report, reproduce, run, ui
+from foldwise.cli.terminal import BAD_INPUT, complain, emit
+from foldwise.core.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    init.init,
+    check.check,
+    compare.compare,
+    run.run,
+    predict.predict,
+    report.report,
+    history.history,
+    promote.promote,
+    reproduce.reproduce,
+    prune.prune,
+    ui.ui,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def options(version: bool = typer.Option(False, "--version", help="Show foldwise's version.")) -> None:
+    """Turn a table into a cross-validated, checked, versioned model.
+
+    Exit status: 0 for PASS or WARN, 3 for a FAIL, 2 for bad input, 1 for a fault of foldwise's own.
+    """
+    if version:
+        from importlib.metadata import version as installed
+
+        emit(f"foldwise {installed('foldwise')}")
+        raise typer.Exit
+
+
+def main() -> None:
+    # Importing the stack makes a million long-lived objects. At its usual pace, the collector would
+    # spend a fifth of a short run searching them for cycles.
+    gc.set_threshold(200_000, 20, 100)
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    try:
+        app(prog_name="foldwise")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        complain(f"A file could not be read or written: {error}")
+        sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()

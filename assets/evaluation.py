@@ -1,0 +1,54 @@
+"""The model fitted on all rows, and the Evidence that checks and reports read."""
+
+from contextlib import nullcontext
+
+import dagster as dg
+
+from foldwise.assets.step import materialized, numbers, run_ids, step
+from foldwise.core.champion import Champion
+from foldwise.core.evaluation import gather_evidence
+from foldwise.core.experiment import Experiment
+from foldwise.core.result import Result, judge
+from foldwise.core.training import FoldResult
+from foldwise.reading.snapshots import open_snapshot
+from foldwise.resources.attempts import Attempt, Rival
+from foldwise.resources.registry import Registry, Version
+from foldwise.resources.warehouse import Warehouse
+
+
+def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
+    folds = [f"fold_{k}" for k in range(1, experiment.folds + 1)]
+
+    @step(experiment, "evaluation", after=folds, kinds={"scikitlearn"})
+    def asset(
+        context: dg.AssetExecutionContext,
+        warehouse: dg.ResourceParam[Warehouse],
+        registry: dg.ResourceParam[Registry],
+    ) -> dg.MaterializeResult:
+        """The model fitted on all rows, and the Evidence: one record of all that checks and reports read."""
+        attempt = warehouse.attempt(experiment.name, run_ids(context))
+        champion = registry.champion(experiment.name)
+        result = evaluate(attempt, champion, warehouse, registry)
+        attempt.save("evaluation", result)
+        attempt.save("rival", Rival(champion.number if champion else None))
+        document = result.to_dict()
+        metadata = {"model": document["model"], "params": dg.MetadataValue.json(document["params"])}
+        for part in ("cv", "train", "baseline"):
+            metadata |= numbers(document["metrics"].get(part, {}), f"{part}_")
+        return materialized(attempt, metadata)
+
+    return asset
+
+
+def evaluate(attempt: Attempt, champion: Version | None, warehouse: Warehouse, registry: Registry) -> Result:
+    """Judge the attempt's folds, with the champion to compare against."""
+    study = warehouse.study(attempt)
+    folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
+    if champion is None:
+        return judge(gather_evidence(study, folds))
+    held = registry.result(champion)
+    snapshot = warehouse.snapshot(champion.facts.snapshot)
+    with open_snapshot(snapshot) if snapshot.exists() else nullcontext() as table:
+        return judge(
+            gather_evidence(study, folds, Champion(champion.number, held.evidence, held.findings, table))
+        )

@@ -1,0 +1,75 @@
+"""An MLflow run and a registered version, with each check as an asset check."""
+
+import math
+
+import dagster as dg
+
+from foldwise.assets.champion import settle
+from foldwise.assets.step import key, materialized, picture, run_ids, step
+from foldwise.core.checks import checks_for
+from foldwise.core.experiment import Experiment
+from foldwise.core.finding import Finding, Status
+from foldwise.core.result import Result
+from foldwise.resources.publishing import publish
+from foldwise.resources.registry import Registry
+from foldwise.resources.tracker import Tracker
+from foldwise.resources.warehouse import Warehouse
+
+
+def model(experiment: Experiment) -> dg.AssetsDefinition:
+    checks = checks_for(experiment.rules)
+    specs = [
+        dg.AssetCheckSpec(name, asset=key(experiment, "model"), description=check.description, blocking=True)
+        for name, check in checks.items()
+    ]
+
+    @step(experiment, "model", after=["evaluation"], kinds={"mlflow"}, check_specs=specs)
+    def asset(
+        context: dg.AssetExecutionContext,
+        warehouse: dg.ResourceParam[Warehouse],
+        tracker: dg.ResourceParam[Tracker],
+        registry: dg.ResourceParam[Registry],
+    ) -> dg.MaterializeResult:
+        """An MLflow run and a registered version, tagged with the verdict. A failed model is kept too."""
+        attempt = warehouse.attempt(experiment.name, run_ids(context))
+        result = attempt.load("evaluation", Result)
+        version, plots = publish(attempt, result, context.run.run_id, tracker, registry)
+        if version.failed:
+            # A blocking check stops the run here, so the step that would record the refusal never starts.
+            settle(context, experiment, registry, version)
+        return materialized(
+            attempt,
+            {
+                "version": version.number,
+                "verdict": version.facts.verdict,
+                version.facts.metric: version.facts.score,
+                "MLflow run": dg.MetadataValue.url(tracker.link(version.run_id)),
+                **{plot.title: picture(plot) for plot in plots if plot.key},
+            },
+            check_results=[asset_check(name, result.findings.get(name)) for name in checks],
+        )
+
+    return asset
+
+
+def asset_check(name: str, finding: Finding | None) -> dg.AssetCheckResult:
+    """WARN and a waived FAIL are failed checks that let the run go on. Dagster has no word for SKIP."""
+    if finding is None:
+        why = "This attempt ran under other rules, which lack this check."
+        return dg.AssetCheckResult(check_name=name, passed=True, metadata={"status": "SKIP", "finding": why})
+    metadata = {
+        "status": str(finding.status),
+        "finding": finding.message,
+        "value": float(finding.value) if finding.value is not None and math.isfinite(finding.value) else None,
+        "columns": list(finding.columns) or None,
+        "rows": [int(row) for row in finding.rows] or None,
+        "waived": finding.waived or None,
+    }
+    blocks = finding.status is Status.FAIL and not finding.waived
+    return dg.AssetCheckResult(
+        check_name=name,
+        passed=finding.status in (Status.PASS, Status.SKIP),
+        severity=dg.AssetCheckSeverity.ERROR if blocks else dg.AssetCheckSeverity.WARN,
+        description=finding.message,
+        metadata={label: value for label, value in metadata.items() if value is not None},
+    )

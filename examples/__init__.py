@@ -1,0 +1,1 @@
+"""One working experiment per task, with its data. `foldwise init` copies them."""

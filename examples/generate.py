@@ -1,0 +1,92 @@
+"""Writes the examples' tables, which are all invented: `python -m foldwise.examples.generate`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+def customers(rng: np.random.Generator, n: int, first: int = 1) -> pd.DataFrame:
+    """Subscribers who leave more often when new, dissatisfied, paying much, or free to go."""
+    contract = rng.choice(["monthly", "one year", "two years"], n, p=[0.55, 0.25, 0.2])
+    tenure = rng.integers(1, 73, n)
+    charge = rng.normal(65, 20, n).clip(15).round(2)
+    calls = rng.poisson(1.5, n)
+    satisfaction = rng.normal(7, 1.5, n).clip(1, 10).round(1)
+    bound = pd.Series(contract).map({"monthly": 0.0, "one year": -1.6, "two years": -2.8}).to_numpy()
+    odds = np.exp(3.3 + bound - 0.06 * tenure + 0.035 * charge + 0.55 * calls - 0.7 * satisfaction)
+    return pd.DataFrame(
+        {
+            "customer_id": [f"C{number:05}" for number in range(first, first + n)],
+            "contract": contract,
+            "payment": rng.choice(["card", "invoice", "transfer"], n),
+            "tenure_months": tenure,
+            "monthly_charge": charge,
+            "support_calls": calls,
+            "satisfaction": satisfaction,
+            "churned": np.where(rng.random(n) < odds / (1 + odds), "yes", "no"),
+        }
+    )
+
+
+def houses(rng: np.random.Generator, n: int) -> pd.DataFrame:
+    area = rng.gamma(12, 9, n).round()
+    rooms = (area / 28 + rng.normal(0, 0.8, n)).round().clip(1).astype(int)
+    age = rng.integers(0, 90, n)
+    distance = rng.gamma(3, 2.5, n).round(1)
+    district = rng.choice(["east", "harbour", "north", "old town"], n)
+    premium = pd.Series(district).map({"east": 0, "harbour": 45, "north": 12, "old town": 70}).to_numpy()
+    price = 110 + 2.4 * area + 8 * rooms - 0.6 * age - 5 * distance + premium + rng.normal(0, 25, n)
+    columns = {
+        "area_m2": area,
+        "rooms": rooms,
+        "age_years": age,
+        "km_to_centre": distance,
+        "district": district,
+    }
+    return pd.DataFrame({"listing_id": range(1001, 1001 + n), **columns, "price": (price * 10).round() * 100})
+
+
+def shoppers(rng: np.random.Generator, n: int) -> pd.DataFrame:
+    """Three kinds: frequent small baskets, rare large ones, and bargain hunters online."""
+    centres = np.array([[14, 22, 0.15, 0.10], [4, 120, 0.30, 0.15], [7, 50, 0.80, 0.55]])
+    values = centres[rng.integers(0, 3, n)] + rng.normal(size=(n, 4)) * [1.2, 7, 0.05, 0.035]
+    names = ["visits_per_month", "mean_basket", "share_online", "share_discounted"]
+    table = pd.DataFrame(values.round(2).clip(0), columns=names)
+    table.insert(0, "shopper_id", [f"S{number:04}" for number in range(1, n + 1)])
+    return table
+
+
+def machines(rng: np.random.Generator, n: int) -> pd.DataFrame:
+    """Six readings that two hidden causes drive: load and wear."""
+    load, wear = rng.normal(size=(2, n))
+    readings = {
+        "power_kw": (40, 8, load),
+        "current_a": (72, 14, load),
+        "temperature_c": (65, 6, 0.85 * load + 0.5 * wear),
+        "vibration_mm_s": (4, 0.9, wear),
+        "noise_db": (78, 3, 0.3 * load + 0.95 * wear),
+        "oil_particles_ppm": (120, 25, wear),
+    }
+    return pd.DataFrame(
+        {
+            name: (mean + spread * (cause + rng.normal(0, 0.3, n))).round(2)
+            for name, (mean, spread, cause) in readings.items()
+        }
+    )
+
+
+def tables() -> dict[str, pd.DataFrame]:
+    rng = np.random.default_rng(0)
+    return {
+        "customers": customers(rng, 2000),
+        "new_customers": customers(rng, 200, first=2001).drop(columns="churned"),
+        "houses": houses(rng, 600),
+        "shoppers": shoppers(rng, 600),
+        "machines": machines(rng, 400),
+    }
+
+
+if __name__ == "__main__":
+    for name, table in tables().items():
+        table.to_csv(Path(__file__).parent / "data" / f"{name}.csv", index=False)

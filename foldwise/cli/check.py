@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foldwise.cli.flags import Request, with_experiment_flags
+from foldwise.cli.report import refuse_to_overwrite, write_report
+from foldwise.cli.terminal import FAILED, AsJson, command_line, emit, emit_json, progress_bar
+
+
+@with_experiment_flags
+def check(
+    request: Request,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the HTML report.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cross-validate and check a model, and store nothing."""
+    experiment = request.experiment()
+    if report:
+        refuse_to_overwrite(report)
+    with progress_bar("Reading") as progress:
+        from foldwise import api
+
+        result = api.check(experiment, progress=progress)
+        if report:
+            progress("Drawing the report", 0, 0)
+            write_report(result, report)
+    if as_json:
+        emit_json(result.to_dict())
+    else:
+        from foldwise.report.terminal import summary
+
+        next_steps = [] if result.verdict == "FAIL" else [command_line("run", *request.words())]
+        emit(summary(result, next_steps=next_steps))
+        if report:
+            emit(f"Wrote {report}")
+    raise typer.Exit(FAILED if result.verdict == "FAIL" else 0)

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from foldwise.cli.flags import Request, with_experiment_flags
+from foldwise.cli.terminal import FAILED, AsJson, emit, emit_json, progress_bar
+
+
+@with_experiment_flags
+def compare(
+    request: Request,
+    record: Annotated[bool, typer.Option("--record", help="Log each candidate as an MLflow run.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Rank every model that fits the task, on the same folds."""
+    experiment = request.experiment()
+    with progress_bar("Reading") as progress:
+        from foldwise.core import comparison
+        from foldwise.core.validation import validate
+        from foldwise.reading.sources import open_table
+        from foldwise.resources.lineage import without_secrets
+
+        validate(experiment)
+        with open_table(experiment) as table:
+            ranked = comparison.compare(table, without_secrets(experiment), progress)
+        document = ranked.to_dict()
+        if record:
+            progress("Recording", 0, 0)
+            from foldwise.resources.home import Home
+            from foldwise.resources.publishing import record_comparison
+            from foldwise.resources.store import Store
+            from foldwise.resources.tracker import Tracker
+
+            document["runs"] = record_comparison(experiment.name, ranked, Tracker(Store(Home.of())))
+    if as_json:
+        emit_json(document)
+    else:
+        from foldwise.report.terminal import ranking
+
+        emit(ranking(ranked))
+        if record:
+            emit(f"Recorded the candidates in MLflow, under {experiment.name}. See them: foldwise ui")
+    raise typer.Exit(0 if ranked.recommended else FAILED)

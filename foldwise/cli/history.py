@@ -1,0 +1,47 @@
+from dataclasses import asdict
+from datetime import datetime
+
+from foldwise.cli.terminal import AsJson, Name, emit, emit_json, table
+
+
+def history(name: Name, as_json: AsJson = False) -> None:
+    """List a model's versions, and each promotion and refusal."""
+    from foldwise.resources.registry import Registry, decisions_on
+
+    registry = Registry.here()
+    versions, champion = registry.known_versions(name), registry.champion(name)
+    in_use = champion.number if champion else None
+    decisions = decisions_on(versions)
+    if as_json:
+        emit_json(
+            {
+                "name": name,
+                "champion": in_use,
+                "versions": [
+                    {"version": v.number, "champion": v.number == in_use, "run_id": v.run_id}
+                    | v.facts.model_dump(mode="json")
+                    for v in versions
+                ],
+                "decisions": [asdict(d) | {"time": d.time.isoformat()} for d in decisions],
+            }
+        )
+        return
+    rows = [
+        [
+            f"{v.number}{' champion' * (v.number == in_use)}",
+            _local(v.facts.started),
+            v.facts.fingerprint[:8],
+            v.facts.model,
+            f"{v.facts.metric} {'-' if v.facts.score is None else format(v.facts.score, '.3f')}",
+            v.facts.verdict,
+        ]
+        for v in versions
+    ]
+    emit(table(["Version", "Trained", "Data", "Model", "Score", "Verdict"], rows))
+    emit("")
+    rows = [[_local(d.time), f"{d.version} {d.action.replace('_', ' ')}", d.reason] for d in decisions]
+    emit(table(["When", "Version", "Why"], rows))
+
+
+def _local(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}"

@@ -1,0 +1,45 @@
+from typing import Annotated
+
+import typer
+
+from foldwise.cli.flags import read_options
+from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
+from foldwise.core.errors import InputError
+
+
+def predict(
+    name: Name,
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="The rows to score.", show_default=False)],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where the scores go: .csv, .parquet or .xlsx.")],
+    version: VersionNumber = None,
+    interval: Annotated[
+        float | None, typer.Option(metavar="LEVEL", help="Add a prediction interval, such as 0.95.")
+    ] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add the reasons for each prediction.")] = False,
+    read: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a table with the champion."""
+    if interval is not None and not 0 < interval < 1:
+        raise InputError(f"--interval is {interval:g}, but should lie between 0 and 1, such as 0.95.")
+    with progress_bar("Reading") as progress:
+        from foldwise.core.experiment import Scoring
+        from foldwise.resources.registry import Registry
+        from foldwise.resources.scorer import score
+
+        scoring = Scoring.parse({"source": table, "out": out, "read": read_options(read or [])})
+        registry = Registry.here()
+        found = registry.find(name, version)
+        scored = score(registry, found, scoring, interval=interval, explain=explain, progress=progress)
+    failed = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
+    warnings = [*failed, *scored.warnings]
+    for warning in warnings:
+        warn(warning)
+    if as_json:
+        emit_json(
+            {"name": name, "version": found.number, "rows": scored.rows, "out": out, "warnings": warnings}
+        )
+    else:
+        emit(f"Scored {scored.rows:,} rows with {name} version {found.number}, into {out}")

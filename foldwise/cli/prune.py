@@ -1,0 +1,33 @@
+from typing import Annotated
+
+import typer
+
+from foldwise.cli.terminal import AsJson, command_line, emit, emit_json, table
+
+
+def prune(
+    keep: Annotated[int, typer.Option(min=0, metavar="N", help="Spare each model's N newest versions.")] = 3,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Remove the files, instead of only listing them.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Free the snapshots of old versions. Without --yes, only show them."""
+    from rich.filesize import decimal
+
+    from foldwise.resources import pruning
+    from foldwise.resources.registry import Registry
+
+    spare = pruning.prune(Registry.here(), keep, remove=yes)
+    if as_json:
+        files = [{"path": str(item.path), "bytes": item.size, "used_by": item.used_by} for item in spare]
+        emit_json({"removed": yes, "files": files})
+    elif not spare:
+        emit("There is nothing to remove.")
+    else:
+        emit(table(["File", "Size", "Used by"], [[s.path.name, decimal(s.size), s.used_by] for s in spare]))
+        size, again = (
+            decimal(sum(item.size for item in spare)),
+            command_line("prune", "--keep", keep, "--yes"),
+        )
+        emit(f"Freed {size}." if yes else f"Nothing was removed. To free {size}: {again}")

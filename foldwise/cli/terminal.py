@@ -1,0 +1,81 @@
+"""What commands print. Results go to standard output; progress and complaints to standard error."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+FAULT, BAD_INPUT, FAILED = 1, 2, 3
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The experiment's name.", show_default=False)]
+VersionNumber = Annotated[
+    int | None, typer.Option("--version", metavar="N", help="Use this version instead of the champion.")
+]
+
+
+def emit(renderable: Any) -> None:
+    """Print text as it is, or anything that Rich can draw."""
+    if isinstance(renderable, str):
+        typer.echo(renderable)
+        return
+    from rich.console import Console
+
+    Console(markup=False, highlight=False, emoji=False).print(renderable)
+
+
+def emit_json(document: Any) -> None:
+    typer.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def complain(message: str) -> None:
+    typer.echo(f"{typer.style('Error:', fg='red', bold=True)} {message}", err=True)
+
+
+def warn(message: str) -> None:
+    typer.echo(f"{typer.style('Warning:', fg='yellow', bold=True)} {message}", err=True)
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> "Table":
+    from rich.table import Column, Table
+
+    listing = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for row in rows:
+        listing.add_row(*row)
+    return listing
+
+
+def command_line(*words: object) -> str:
+    return shlex.join(["foldwise", *map(str, words)])
+
+
+@contextmanager
+def progress_bar(first_label: str) -> Iterator[Callable[[str, int, int], None]]:
+    """Yields progress(label, done, total). The bar shows only in a terminal, and leaves no trace."""
+    if not sys.stderr.isatty():
+        yield lambda label, done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+    )
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=True, refresh_per_second=5, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(first_label, total=None)
+        yield lambda label, done, total: bar.update(
+            task, description=label, completed=done, total=total or None
+        )

@@ -1,0 +1,50 @@
+import signal
+from threading import Event
+from typing import Annotated
+
+import typer
+
+from foldwise.cli.terminal import FAULT, complain, emit, progress_bar, warn
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The Dagster UI's port.")] = 3000,
+    mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="The MLflow UI's port.")] = 5000,
+) -> None:
+    """Start the Dagster and MLflow UIs, and the schedules."""
+    stop = Event()
+    for name in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
+        # Under nohup, a hang-up is meant to be ignored.
+        if name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), lambda number, frame: stop.set())
+
+    from foldwise.pipelines.project import Project
+    from foldwise.pipelines.service import Service, ServiceStopped
+
+    project = Project.here()
+    service = Service(project, port, mlflow_port)
+    try:
+        with progress_bar("Starting Dagster and MLflow"):
+            loaded = project.stamp()
+            service.start()
+            while not (stop.wait(0.2) or service.is_ready()):
+                pass
+        if stop.is_set():
+            return
+        emit(f"Dagster: {service.dagster_address}\nMLflow:  {service.mlflow_address}")
+        emit("Schedules and sensors run while this does. Ctrl-C stops everything.")
+        for fault in service.faults():
+            warn(fault)
+        while not stop.wait(1):
+            service.require_alive()
+            if (stamp := project.stamp()) != loaded and service.reload():
+                loaded = stamp
+                emit("The experiments have changed, and were reloaded.")
+                for fault in service.faults():
+                    warn(fault)
+    except ServiceStopped as error:
+        if not stop.is_set():
+            complain(str(error))
+            raise typer.Exit(FAULT) from None
+    finally:
+        service.stop()

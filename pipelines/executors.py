@@ -1,0 +1,89 @@
+"""Where steps run: in the run's own process, or on Celery workers when FOLDWISE_BROKER is set."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import dagster as dg
+from filelock import BaseFileLock
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.resources.home import Home
+from foldwise.resources.runs import close_dead_runs, run_leases
+
+DEFAULT_RETRY_SECONDS = 3600
+
+
+def broker() -> str | None:
+    return os.environ.get("FOLDWISE_BROKER") or None
+
+
+def celery_settings() -> dict[str, Any]:
+    """The same for those who send steps and those who work on them."""
+    retry_after = int(os.environ.get("FOLDWISE_RETRY_SECONDS", DEFAULT_RETRY_SECONDS))
+    return {
+        "broker_url": broker(),
+        "result_backend": broker(),
+        # A step stays in the queue until it is done, so that another worker takes over from one that died.
+        # Steps write atomically and register once, so running one twice is harmless.
+        "task_acks_late": True,
+        "broker_transport_options": {"visibility_timeout": retry_after, "max_retries": 3},
+        "worker_prefetch_multiplier": 1,
+        "task_default_queue": "dagster",
+    }
+
+
+def executor(home: Home, experiments: list[Experiment]) -> dg.ExecutorDefinition:
+    # It takes no configuration, since Dagster would store the broker's password with every run.
+    @dg.executor(name="celery" if broker() else "in_process")
+    def create(context: dg.InitExecutorContext) -> dg.Executor:
+        return _Leased(_celery() if broker() else _in_process(), home, experiments)
+
+    return create
+
+
+def _in_process() -> dg.Executor:
+    """A process for each step, Dagster's default, would import the whole stack for each fold."""
+    from dagster._core.execution.retries import RetryMode
+    from dagster._core.executor.in_process import InProcessExecutor
+
+    return InProcessExecutor(retries=RetryMode.ENABLED)
+
+
+def _celery() -> dg.Executor:
+    from dagster._core.execution.retries import RetryMode
+
+    refuse_missing_celery()
+    from dagster_celery.executor import CeleryExecutor
+
+    return CeleryExecutor(RetryMode.ENABLED, broker(), broker(), config_source=celery_settings())
+
+
+def refuse_missing_celery() -> None:
+    try:
+        import dagster_celery  # noqa: F401
+    except ImportError:
+        raise InputError(
+            "FOLDWISE_BROKER is set, but Celery is not installed. Install foldwise with its `cluster` extra, "
+            "or unset the variable."
+        ) from None
+
+
+class _Leased(dg.Executor):
+    """Holds the run's lease, and first closes the runs that have lost theirs."""
+
+    # Kept until the process ends, since Dagster records the run's outcome after the executor returns.
+    _held: ClassVar[list[BaseFileLock]] = []
+
+    def __init__(self, inner: dg.Executor, home: Home, experiments: list[Experiment]) -> None:
+        self._inner, self._home, self._experiments = inner, home, experiments
+
+    @property
+    def retries(self) -> Any:
+        return self._inner.retries
+
+    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        self._held.append(run_leases(self._home).take(plan_context.run_id))
+        close_dead_runs(plan_context.instance, self._home, self._experiments)
+        yield from self._inner.execute(plan_context, execution_plan)

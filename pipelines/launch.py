@@ -1,0 +1,110 @@
+"""Runs an experiment's job now, for the command line."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import dagster as dg
+
+from foldwise.assets import assets_of
+from foldwise.core.experiment import Experiment
+from foldwise.pipelines import jobs
+from foldwise.pipelines.executors import broker, executor, refuse_missing_celery
+from foldwise.resources.home import Home
+from foldwise.resources.lineage import without_secrets
+from foldwise.resources.runs import (
+    Failure,
+    close_dead_runs,
+    failure_of,
+    open_instance,
+    run_leases,
+    tell_once,
+    warnings_of,
+)
+from foldwise.resources.store import Store
+from foldwise.resources.warehouse import Warehouse
+
+# The events are in Dagster's history, and the terminal has a progress bar.
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run_id: str
+    failure: Failure | None
+    warnings: list[str]
+
+
+def launch(
+    verb: str,
+    experiment: Experiment,
+    warehouse: Warehouse,
+    store: Store,
+    progress: Callable[[str, int, int], None],
+) -> Outcome:
+    """Run the experiment's `train` or `score` job to its end."""
+    home = warehouse.home
+    with open_instance(home) as instance:
+        if broker():
+            run_id = _on_workers(verb, experiment, home, instance, progress)
+        else:
+            run_id = str(uuid.uuid4())
+            job = _job(verb, experiment, warehouse, store)
+            instance.add_event_listener(run_id, _follower(job, progress))
+            with run_leases(home).holding(run_id):
+                close_dead_runs(instance, home, [experiment])
+                job.execute_in_process(QUIET, instance, run_id=run_id, raise_on_error=False)
+        run = instance.get_run_by_id(run_id)
+        assert run is not None
+        if run.status is dg.DagsterRunStatus.CANCELED:
+            raise KeyboardInterrupt
+        failure = None if run.is_success else failure_of(instance, run_id)
+        if failure and failure.kind != "check":
+            tell_once(instance, run, experiment, "run_failed", failure.reason)
+        return Outcome(run_id, failure, warnings_of(instance, run_id))
+
+
+def _job(verb: str, experiment: Experiment, warehouse: Warehouse, store: Store) -> dg.JobDefinition:
+    job = {"train": jobs.training_job, "score": jobs.scoring_job}[verb](experiment)
+    return dg.Definitions(
+        assets_of(experiment),
+        jobs=[job],
+        resources=jobs.resources(warehouse, store),
+        executor=executor(warehouse.home, [experiment]),
+    ).resolve_job_def(job.name)
+
+
+def rebuild_job(verb: str, experiment: str, home: str) -> dg.JobDefinition:
+    """The job again, on a worker."""
+    shared = Home(Path(home))
+    return _job(verb, Experiment.model_validate_json(experiment), Warehouse(shared), Store(shared))
+
+
+def _on_workers(
+    verb: str,
+    experiment: Experiment,
+    home: Home,
+    instance: dg.DagsterInstance,
+    progress: Callable[[str, int, int], None],
+) -> str:
+    refuse_missing_celery()
+    # Dagster stores these arguments with the run.
+    arguments = (verb, without_secrets(experiment).model_dump_json(), str(home.path))
+    job = dg.build_reconstructable_job(__name__, rebuild_job.__name__, arguments)
+    progress("Waiting for the workers", 0, 0)
+    with dg.execute_job(job, instance, run_config=QUIET) as result:
+        return result.run_id
+
+
+def _follower(
+    job: dg.JobDefinition, progress: Callable[[str, int, int], None]
+) -> Callable[[dg.EventLogEntry], None]:
+    started = []
+
+    def follow(entry: dg.EventLogEntry) -> None:
+        if entry.dagster_event_type is dg.DagsterEventType.STEP_START and entry.step_key:
+            progress(entry.step_key.rpartition("__")[2], len(started), len(job.nodes))
+            started.append(entry.step_key)
+
+    return follow

@@ -1,0 +1,81 @@
+"""A working folder: its experiment files, and those that runs have left in the home."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo, available_timezones
+
+import yaml
+
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import Experiment
+from foldwise.reading.experiments import is_experiment_file
+from foldwise.reading.output import replacing
+from foldwise.resources.home import Home
+from foldwise.resources.lineage import without_secrets
+from foldwise.resources.webhook import refuse_bad_webhook
+
+LINK = ".link"
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    home: Home
+
+    @classmethod
+    def here(cls) -> "Project":
+        return cls(Path.cwd(), Home.of())
+
+    def own_files(self) -> list[Path]:
+        # Editors leave hidden copies beside a file that is open.
+        files = self.folder.glob("experiments/[!.]*")
+        return sorted(file for file in files if is_experiment_file(file) and file.is_file())
+
+    def kept_files(self) -> list[Path]:
+        """The experiments of runs that were started from flags, or from a file somewhere else."""
+        kept = sorted(self.home.path.glob("experiments/[!.]*"))
+        files = [Path(file.read_text(encoding="utf-8")) if file.suffix == LINK else file for file in kept]
+        own = {file.resolve() for file in self.own_files()}
+        return [file for file in files if is_experiment_file(file) and file.is_file() and file not in own]
+
+    def stamp(self) -> list[tuple[Path, int, int]]:
+        """Changes when an experiment is added, edited or removed."""
+        try:
+            files = [*self.own_files(), *self.kept_files()]
+            return [(file, file.stat().st_mtime_ns, file.stat().st_size) for file in files]
+        except FileNotFoundError:
+            return self.stamp()
+
+    def keep(self, experiment: Experiment, file: Path | None) -> None:
+        """Let the Dagster UI show this experiment. One that has a file is linked to, so that edits count."""
+        copy = self.home.folder("experiments") / f"{experiment.name}.yaml"
+        link = copy.with_suffix(LINK)
+        if file:
+            path, text = link, str(file.resolve())
+        else:
+            # A variation run from flags must not inherit the triggers, or overwrite the original's scores.
+            plain = without_secrets(experiment).changed(schedule=None, watch=False, score=None)
+            keys = plain.model_dump(mode="json", exclude_defaults=True)
+            path, text = copy, yaml.safe_dump(keys, allow_unicode=True, sort_keys=False)
+        if not path.exists() or path.read_text(encoding="utf-8") != text:
+            with replacing(path) as draft:
+                draft.write_text(text, encoding="utf-8")
+        (copy if file else link).unlink(missing_ok=True)
+
+
+def refuse_bad_triggers(experiment: Experiment) -> None:
+    """The keys that only matter once nobody is watching are checked while someone is."""
+    refuse_bad_webhook(experiment)
+    try:
+        ZoneInfo(experiment.timezone)
+    except (KeyError, ValueError, OSError):
+        nearest = suggestion(experiment.timezone, sorted(available_timezones()))
+        raise InputError(f"timezone: {experiment.timezone!r} is not known. {nearest}") from None
+    if experiment.schedule is not None:
+        from dagster._utils.schedules import is_valid_cron_schedule
+
+        if not is_valid_cron_schedule(experiment.schedule):
+            raise InputError(
+                f"schedule: {experiment.schedule!r} is not a cron line. Give minute, hour, day of month, "
+                'month and day of week, such as "0 6 * * 1" for six on Monday morning.'
+            )

@@ -1,0 +1,188 @@
+"""The processes behind `foldwise ui`: Dagster's code server, daemon and web server, and MLflow's."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+import psutil
+import yaml
+
+from foldwise.core.errors import InputError
+from foldwise.pipelines.project import Project
+from foldwise.resources.store import Store
+
+LOOPBACK = "127.0.0.1"
+LOCATION = "foldwise"
+GRACE_SECONDS = 10
+# A tick reads the source to learn whether it has changed, which for a large table takes minutes.
+TICK_SECONDS = "1800"
+RELOAD = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{ __typename }} }}'
+
+
+class ServiceStopped(Exception):
+    """One of the processes ended unasked."""
+
+
+class Service:
+    def __init__(self, project: Project, port: int, mlflow_port: int) -> None:
+        self._project = project
+        self._ports = {"--port": port, "--mlflow-port": mlflow_port}
+        self._environment = {
+            "FOLDWISE_HOME": str(project.home.path),
+            "FOLDWISE_MLFLOW_PORT": str(mlflow_port),
+        }
+        self._store = Store(project.home)
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._waiting: dict[str, list[str]] = {}
+        self._code_port = 0
+        self.dagster_address = f"http://{LOOPBACK}:{port}"
+        self.mlflow_address = (
+            self._store.address if self._store.is_server else f"http://{LOOPBACK}:{mlflow_port}"
+        )
+
+    def start(self) -> None:
+        self._refuse_taken_ports()
+        from filelock import Timeout
+
+        from foldwise.resources.runs import dagster_home
+
+        home = self._project.home
+        self._lock = home.lock("ui")
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"{home.path}: `foldwise ui` is running for this home already, and a second would fire each "
+                "schedule twice. Use that one, or stop it first."
+            ) from None
+        self._environment |= {
+            "DAGSTER_HOME": str(dagster_home(home)),
+            "DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": TICK_SECONDS,
+            "DAGSTER_SENSOR_GRPC_TIMEOUT_SECONDS": TICK_SECONDS,
+        }
+        self._start_dagster()
+        if not self._store.is_server:
+            self._start_mlflow()
+
+    def _start_dagster(self) -> None:
+        """One code server serves both the daemon and the UI, so that one reload reaches both."""
+        with socket.create_server((LOOPBACK, 0)) as probe:
+            self._code_port = probe.getsockname()[1]
+        workspace = self._project.home.folder("ui") / "workspace.yaml"
+        server = {"host": LOOPBACK, "port": self._code_port, "location_name": LOCATION}
+        workspace.write_text(yaml.safe_dump({"load_from": [{"grpc_server": server}]}))
+        definitions = ["-m", "foldwise.pipelines.definitions", "-a", "defs", "--location-name", LOCATION]
+        self._spawn(
+            "code",
+            ["dagster", "code-server", "start", "-h", LOOPBACK, "-p", str(self._code_port), *definitions],
+        )
+        common = ["-w", str(workspace), "--log-level", "warning"]
+        self._waiting = {
+            "daemon": ["dagster._daemon", "run", *common],
+            "webserver": ["dagster_webserver", "-h", LOOPBACK, "-p", str(self._ports["--port"]), *common],
+        }
+
+    def _start_mlflow(self) -> None:
+        self._store.client  # noqa: B018  (creates the store under a lock, before the server can race to)
+        address = ["--host", LOOPBACK, "--port", str(self._ports["--mlflow-port"])]
+        self._spawn(
+            "mlflow",
+            ["mlflow", "server", *address, "--workers", "1", "--no-serve-artifacts"],
+            MLFLOW_BACKEND_STORE_URI=self._store.uri,
+            MLFLOW_DEFAULT_ARTIFACT_ROOT=self._store.artifact_root,
+            MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+        )
+
+    def is_ready(self) -> bool:
+        """Whether both UIs answer. Starts the daemon and the web server once they have code to load."""
+        self.require_alive()
+        if self._waiting:
+            with suppress(OSError):
+                socket.create_connection((LOOPBACK, self._code_port), timeout=1).close()
+                for name in list(self._waiting):
+                    self._spawn(name, self._waiting.pop(name))
+            return False
+        mlflow_answers = self._store.is_server or _answers(f"{self.mlflow_address}/health")
+        return mlflow_answers and _answers(f"{self.dagster_address}/server_info")
+
+    def require_alive(self) -> None:
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                raise ServiceStopped(
+                    f"The {name} process ended with status {process.returncode}. See {self._log(name)}"
+                )
+
+    def reload(self) -> bool:
+        body = json.dumps({"query": RELOAD}).encode()
+        request = Request(f"{self.dagster_address}/graphql", body, {"Content-Type": "application/json"})
+        return _answers(request, timeout=180)
+
+    def faults(self) -> list[str]:
+        from foldwise.pipelines.definitions import read_experiments
+
+        return list(read_experiments(self._project)[1].values())
+
+    def stop(self) -> None:
+        """End every process that was started, and all that they started."""
+        family = []
+        for process in self._processes.values():
+            with suppress(psutil.Error):
+                parent = psutil.Process(process.pid)
+                family += [parent, *parent.children(recursive=True)]
+        for member in family:
+            with suppress(psutil.Error):
+                member.terminate()
+        for member in psutil.wait_procs(family, GRACE_SECONDS)[1]:
+            with suppress(psutil.Error):
+                member.kill()
+        # What was started meanwhile, or has lost its parent, is still in the parent's process group.
+        for process in self._processes.values() if sys.platform != "win32" else ():
+            with suppress(OSError):
+                os.killpg(process.pid, 9)
+
+    def _refuse_taken_ports(self) -> None:
+        ports = {
+            flag: port for flag, port in self._ports.items() if flag == "--port" or not self._store.is_server
+        }
+        if len(set(ports.values())) < len(ports):
+            raise InputError("--port and --mlflow-port are the same. Give each UI a port of its own.")
+        for flag, port in ports.items():
+            try:
+                socket.create_server((LOOPBACK, port)).close()
+            except OSError as error:
+                raise InputError(
+                    f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Free it, or "
+                    f"choose another with {flag}."
+                ) from None
+
+    def _spawn(self, name: str, command: list[str], **environment: str) -> None:
+        with self._log(name).open("wb") as log:
+            self._processes[name] = subprocess.Popen(
+                # -P keeps the working folder's own Python files from standing in for libraries.
+                [sys.executable, "-P", "-m", *command],
+                cwd=self._project.folder,
+                env=os.environ | self._environment | environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                # Out of the terminal's reach, so that Ctrl-C comes here alone and they stop in order.
+                start_new_session=True,
+            )
+
+    def _log(self, name: str) -> Path:
+        return self._project.home.folder("ui") / f"{name}.log"
+
+
+def _answers(request: Any, timeout: float = 2) -> bool:
+    try:
+        # A proxy that the environment names cannot reach this machine's loopback.
+        build_opener(ProxyHandler({})).open(request, timeout=timeout).close()
+    except OSError:
+        return False
+    return True

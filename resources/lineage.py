@@ -1,0 +1,49 @@
+"""What a version was made from, in a form that holds no secret."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from foldwise.core.experiment import Experiment
+from foldwise.reading.addresses import without_password
+
+# These say where the rows are and when to act. They change nothing that is learned from given rows.
+OPERATING_KEYS = {"source", "schedule", "timezone", "watch", "score", "webhook"}
+LIBRARIES = ("foldwise", "duckdb", "mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
+
+FOLDWISE_VERSION = version("foldwise")
+
+
+def overridden(experiment: Experiment, keys: Mapping[str, Any]) -> Experiment:
+    """The experiment with keys from flags or the launchpad on top. Nested keys change one by one."""
+    base = experiment.model_dump()
+    if experiment.model and keys.get("model", experiment.model) != experiment.model:
+        base["params"] = {}
+    merged = {key: base[key] | value for key, value in keys.items() if isinstance(base.get(key), dict)}
+    return Experiment.parse(base | dict(keys) | merged)
+
+
+def without_secrets(experiment: Experiment) -> Experiment:
+    """The experiment as it may be stored and shown. A webhook's address is its password."""
+    score = experiment.score
+    return experiment.changed(
+        source=without_password(experiment.source),
+        score=score and score.model_dump() | {"source": without_password(score.source)},
+        webhook=None,
+    )
+
+
+def experiment_digest(experiment: Experiment) -> str:
+    """Equal for two experiments that learn the same from the same rows, in this release of foldwise."""
+    keys = experiment.model_dump(mode="json", exclude=OPERATING_KEYS, exclude_defaults=True)
+    return digest(FOLDWISE_VERSION, json.dumps(keys, sort_keys=True))
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def library_versions() -> dict[str, str]:
+    return {library: version(library) for library in LIBRARIES}

@@ -1,0 +1,75 @@
+"""A result as MLflow's parameters, metrics and tags, under keys that line up from model to model."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from foldwise.core.result import Result
+
+if TYPE_CHECKING:
+    from mlflow.entities import Metric, Param
+
+Document = dict[str, Any]
+LONGEST_VALUE = 500
+
+
+def score_of(document: Document) -> float | None:
+    """The cross-validated value of the primary metric."""
+    metrics = document["metrics"]
+    return metrics.get("cv", {}).get(metrics["primary"])
+
+
+def tags_of(document: Document) -> dict[str, str]:
+    return {
+        "verdict": document["verdict"],
+        "fingerprint": document["data"]["fingerprint"],
+        **{f"check.{name}": check["status"] for name, check in document["checks"].items()},
+    }
+
+
+def params_of(result: Result, document: Document) -> list["Param"]:
+    from mlflow.entities import Param
+
+    experiment = result.evidence.model.experiment
+    params = {
+        "task": document["task"],
+        "model": document["model"],
+        "metric": document["metrics"]["primary"],
+        **experiment.model_dump(
+            mode="json", include={"target", "folds", "seed", "rules", "missing", "group", "time", "cutoff"}
+        ),
+        **{f"params.{name}": value for name, value in document["params"].items()},
+    }
+    return [Param(key, str(value)[:LONGEST_VALUE]) for key, value in params.items() if value is not None]
+
+
+def metrics_of(result: Result, document: Document) -> list["Metric"]:
+    from mlflow.entities import Metric
+
+    now = int(time.time() * 1000)
+    return [
+        Metric(key, float(value), now, step)
+        for key, step, value in _points(result, document)
+        if isinstance(value, int | float)
+    ]
+
+
+def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]]:
+    metrics = document["metrics"]
+    yield "score", 0, score_of(document)
+    yield "rows_used", 0, document["data"]["rows_used"]
+    for part in ("cv", "train", "baseline"):
+        for name, value in metrics.get(part, {}).items():
+            yield f"{part}_{name}", 0, value
+    for k, fold in enumerate(metrics.get("folds", ()), start=1):
+        for name, value in fold.items():
+            yield f"fold_{name}", k, value
+    for step, point in enumerate(document.get("tuning", {}).get("curve", ())):
+        for name, value in point.items():
+            yield f"tuning/{name}", step, value
+
+
+def metric_key(rank: int, term: str) -> str:
+    """MLflow refuses most punctuation in a key, and drops the whole batch. The rank keeps keys apart."""
+    return f"{rank:02} {re.sub(r'[^A-Za-z0-9]+', '_', term).strip('_'):.60}".rstrip()

@@ -1,0 +1,74 @@
+"""When the champion moves. Each decision is made under a lock, and recorded with its reason."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from foldwise.core.errors import InputError
+from foldwise.resources.registry import Action, Decision, Registry, Version, decisions_on
+
+# Given the champion, the checks that the candidate fails against it.
+Rematch = Callable[[Version], str]
+
+
+def decide(registry: Registry, candidate: Version, rematch: Rematch | None = None) -> Decision:
+    """Promote the candidate or refuse it, once: asking again returns the decision that stands."""
+    with registry.store.home.lock(f"champion-{candidate.name}"):
+        champion = _accounted_champion(registry, candidate.name)
+        candidate = registry.find(candidate.name, candidate.number)
+        if candidate.decisions:
+            return candidate.decisions[-1]
+        if reason := _objection(candidate, champion, rematch):
+            return registry.record(candidate, "refused", reason)
+        place = f"It replaces version {champion.number}." if champion else "It is the first champion."
+        return _crown(registry, candidate, "promoted", f"No check blocks it. {place}")
+
+
+def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> Decision:
+    version = registry.find(name, number)
+    if version.failed and not reason.strip():
+        raise InputError(
+            f"{name} version {number} failed {version.facts.failed_checks}. "
+            'To put it in use anyway, say why with --reason "...".'
+        )
+    with registry.store.home.lock(f"champion-{name}"):
+        _accounted_champion(registry, name)
+        return _crown(registry, version, "promoted_by_hand", reason.strip() or "No reason was given.")
+
+
+def _objection(candidate: Version, champion: Version | None, rematch: Rematch | None) -> str | None:
+    if candidate.failed:
+        return f"It failed {candidate.facts.failed_checks}."
+    if champion is None:
+        return None
+    if _claimed(champion) > candidate.facts.started:
+        return f"Version {champion.number} is more recent than the data that this run read."
+    if champion.number != candidate.facts.judged_against:
+        overtaken = f"Version {champion.number} became the champion while this one trained"
+        if rematch is None:
+            return f"{overtaken}, and the two were never compared."
+        if failed := rematch(champion):
+            return f"{overtaken}, and against it this one fails {failed}."
+    return None
+
+
+def _claimed(champion: Version) -> datetime:
+    """A run that read its data before this time must not displace the champion."""
+    by_hand = [decision.time for decision in champion.decisions if decision.action == "promoted_by_hand"]
+    return max([champion.facts.started, *by_hand])
+
+
+def _accounted_champion(registry: Registry, name: str) -> Version | None:
+    """The champion, after recording a move that MLflow's own UI made, or a run that died just after it."""
+    champion = registry.champion(name)
+    moves = [decision for decision in decisions_on(registry.versions(name)) if decision.action != "refused"]
+    if champion and (not moves or moves[-1].version != champion.number):
+        reason = "The alias was found here: it was moved outside foldwise, or by a run that then died."
+        _crown(registry, champion, "promoted", reason)
+    return champion
+
+
+def _crown(registry: Registry, version: Version, action: Action, reason: str) -> Decision:
+    decision = registry.record(version, action, reason)
+    # Pruning reads this, so that it spares the snapshot even when it is pointed at another MLflow store.
+    (registry.store.home.folder("champions") / version.name).write_text(version.facts.snapshot)
+    return decision

@@ -1,0 +1,76 @@
+"""Turns a result into MLflow runs and a registered version."""
+
+from typing import TYPE_CHECKING
+
+from foldwise.core.comparison import Comparison
+from foldwise.core.finding import Status
+from foldwise.core.result import Result
+from foldwise.resources.attempts import Attempt, Rival
+from foldwise.resources.lineage import experiment_digest
+from foldwise.resources.measures import score_of
+from foldwise.resources.registry import Facts, Registry, Version
+from foldwise.resources.tracker import Tracker
+
+if TYPE_CHECKING:
+    from foldwise.report.plots import Plot
+
+
+def publish(
+    attempt: Attempt, result: Result, dagster_run_id: str, tracker: Tracker, registry: Registry
+) -> tuple[Version, list["Plot"]]:
+    """Log the attempt and register it. A step that is retried on another worker registers nothing twice."""
+    from foldwise.report.page import render_report
+    from foldwise.report.plots import draw_plots
+
+    name = attempt.request.experiment.name
+    plots = draw_plots(result)
+    if version := registry.made_by(name, [dagster_run_id]):
+        return version, plots
+    client = tracker.store.client
+    facts = _facts(attempt, result, dagster_run_id)
+    tags = {"dagster_run_id": dagster_run_id, "snapshot": facts.snapshot}
+    with tracker.run(name, result, tags) as run_id:
+        tracker.log_model(run_id, result)
+        client.log_artifact(run_id, str(attempt.file("evaluation")))
+        client.log_artifacts(run_id, str(attempt.predictions), attempt.predictions.name)
+        # Only now that all which scoring needs is stored may the version exist.
+        version = registry.register(name, run_id, facts)
+        client.set_tag(run_id, "mlflow.runName", f"{facts.model} v{version.number}")
+        tracker.log_report(run_id, render_report(result, plots, registry=version.entry()), plots)
+    return version, plots
+
+
+def record_comparison(name: str, comparison: Comparison, tracker: Tracker, **tags: str) -> dict[str, str]:
+    """Log each candidate that could be fitted as a run, with no version. Returns their run ids."""
+    run_ids = {}
+    for candidate in comparison.candidates:
+        if candidate.result is not None:
+            with tracker.run(name, candidate.result, {"purpose": "comparison", **tags}) as run_id:
+                run_ids[candidate.name] = run_id
+    return run_ids
+
+
+def failed_checks(result: Result) -> str:
+    """The names of the checks that block promotion."""
+    findings = result.findings.items()
+    return ", ".join(name for name, found in findings if found.status is Status.FAIL and not found.waived)
+
+
+def _facts(attempt: Attempt, result: Result, dagster_run_id: str) -> Facts:
+    request, document = attempt.request, result.to_dict()
+    return Facts(
+        verdict=document["verdict"],
+        failed_checks=failed_checks(result),
+        waived="; ".join(
+            f"{name}: {found.waived}" for name, found in result.findings.items() if found.waived
+        ),
+        model=document["model"],
+        metric=document["metrics"]["primary"],
+        score=score_of(document),
+        fingerprint=document["data"]["fingerprint"],
+        snapshot=request.snapshot,
+        experiment_digest=experiment_digest(request.experiment),
+        started=request.started,
+        judged_against=attempt.load("rival", Rival).version,
+        dagster_run_id=dagster_run_id,
+    )

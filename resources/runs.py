@@ -1,0 +1,151 @@
+"""Dagster's history: where it is kept, which runs are alive, and who has been told of a failure."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import dagster as dg
+import yaml
+
+from foldwise.core.experiment import Experiment
+from foldwise.reading.output import replacing
+from foldwise.resources.home import Home
+from foldwise.resources.leases import Leases
+from foldwise.resources.webhook import Event, tell
+
+EXPERIMENT_TAG = "foldwise/experiment"
+WARNING = "Warning: "
+TOLD_TAG = "foldwise/told"
+UNFINISHED = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+    dg.DagsterRunStatus.CANCELING,
+]
+
+# The same as dagster.yaml at the top of the repository, which says why.
+SETTINGS = {
+    "telemetry": {"enabled": False},
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    },
+    "concurrency": {"runs": {"max_concurrent_runs": 4}},
+    "run_monitoring": {"enabled": True},
+}
+
+
+def dagster_home(home: Home) -> Path:
+    """The folder that DAGSTER_HOME names, or else the one in the home, ready for use."""
+    if named := os.environ.get("DAGSTER_HOME"):
+        folder = Path(named).expanduser().resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+    folder = home.path / "dagster"
+    with home.lock("dagster"):
+        if not folder.exists():
+            with replacing(folder) as draft:
+                draft.mkdir()
+                (draft / "dagster.yaml").write_text(yaml.safe_dump(SETTINGS))
+                _create_databases(draft)
+    return folder
+
+
+def _create_databases(folder: Path) -> None:
+    with dg.DagsterInstance.from_config(str(folder)) as instance:
+        instance.get_runs_count()
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    folder = dagster_home(home)
+    with home.lock("dagster"):
+        return dg.DagsterInstance.from_config(str(folder))
+
+
+def run_leases(home: Home) -> Leases:
+    return Leases(home, "dagster")
+
+
+def is_over(instance: dg.DagsterInstance, home: Home, run_id: str) -> bool:
+    """Asks the lease too, since the run may be in another Dagster history than this one."""
+    run = instance.get_run_by_id(run_id)
+    return run.is_finished if run else not run_leases(home).is_held(run_id)
+
+
+def belongs_to(run: dg.DagsterRun, experiment: Experiment) -> bool:
+    selected = {key.path[0] for key in run.asset_selection or ()}
+    return experiment.name in {run.tags.get(EXPERIMENT_TAG), *selected}
+
+
+def unfinished_runs(instance: dg.DagsterInstance, experiment: Experiment) -> list[dg.DagsterRun]:
+    return [
+        run for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)) if belongs_to(run, experiment)
+    ]
+
+
+def close_dead_runs(instance: dg.DagsterInstance, home: Home, experiments: Iterable[Experiment]) -> None:
+    """Fail the runs that Dagster shows as going although their process is gone."""
+    reason = "The run's process died: it was killed, ran out of memory, or its machine stopped."
+    for run_id in run_leases(home).abandoned():
+        run = instance.get_run_by_id(run_id)
+        if run and not run.is_finished:
+            for experiment in experiments:
+                tell_once(instance, run, experiment, "run_failed", reason)
+            instance.report_run_failed(run, reason)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a run failed."""
+
+    kind: Literal["check", "input", "fault"]
+    reason: str
+    traceback: str = ""
+
+
+def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
+    """The innermost cause of the first step that failed, or else of the run itself."""
+    kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
+    entry = instance.all_logs(run_id, of_type=kinds)[0]
+    error = getattr(entry.get_dagster_event().event_specific_data, "error", None)
+    if error is None:
+        return Failure("fault", entry.message)
+    if error.cls_name == "DagsterAssetCheckFailedError":
+        return Failure("check", "The model failed its checks.")
+    cause = error.cause or error
+    if cause.cls_name == "InputError":
+        return Failure("input", cause.message.strip().split("InputError: ", 1)[-1])
+    if "[Errno " in cause.message:
+        return Failure("input", f"A file could not be read or written: {cause.message.strip()}")
+    return Failure("fault", cause.message.strip(), cause.to_string())
+
+
+def tell_once(
+    instance: dg.DagsterInstance,
+    run: dg.DagsterRun,
+    experiment: Experiment,
+    event: Event,
+    reason: str,
+    **details: Any,
+) -> None:
+    """One message for each run of the experiment, whoever notices first."""
+    if not experiment.webhook or not belongs_to(run, experiment):
+        return
+    told = (instance.get_run_by_id(run.run_id) or run).tags.get(TOLD_TAG, "").split()
+    if experiment.name not in told:
+        instance.add_run_tags(run.run_id, {TOLD_TAG: " ".join([*told, experiment.name])})
+        if trouble := tell(experiment, event, reason, dagster_run_id=run.run_id, **details):
+            warn(instance, run, trouble)
+
+
+def warn(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:
+    """Put a warning in the run's log, from where the command line shows it too."""
+    instance.report_engine_event(WARNING + message, run)
+
+
+def warnings_of(instance: dg.DagsterInstance, run_id: str) -> list[str]:
+    entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ENGINE_EVENT)
+    return [entry.message.removeprefix(WARNING) for entry in entries if entry.message.startswith(WARNING)]

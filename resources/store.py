@@ -1,0 +1,124 @@
+"""Finds MLflow's store, and creates the default one safely."""
+
+import os
+import sqlite3
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from foldwise.core.errors import InputError
+from foldwise.reading.addresses import without_password
+from foldwise.reading.output import replacing
+from foldwise.resources.home import Home
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+DEFAULT_PORT = 5000
+PATIENCE = {"connect_timeout": 15}
+# Where MLflow records the absolute address of a run's files.
+ADDRESS_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+class Store:
+    """The store that MLFLOW_TRACKING_URI names, or else the SQLite file in the home."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._database = home.path / "mlflow.db"
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(self._database)
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    @property
+    def exists(self) -> bool:
+        return not self._is_in_home or self._database.exists()
+
+    @property
+    def artifact_root(self) -> str:
+        return (self.home.path / "artifacts").as_uri()
+
+    @property
+    def address(self) -> str:
+        """Where a browser finds the MLflow UI. `foldwise ui` passes on the port that it chose."""
+        if self.is_server:
+            return without_password(self.uri).rstrip("/")
+        return f"http://127.0.0.1:{os.environ.get('FOLDWISE_MLFLOW_PORT', DEFAULT_PORT)}"
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        """A client that has had an answer from the store."""
+        from mlflow import MlflowClient
+        from mlflow.exceptions import MlflowException
+        from sqlalchemy import NullPool, create_engine
+        from sqlalchemy.exc import SQLAlchemyError
+
+        try:
+            if self.uri.startswith("postgresql"):
+                # MLflow would try a database that is down for nearly two minutes.
+                create_engine(self.uri, poolclass=NullPool, connect_args=PATIENCE).connect().close()
+            with self.home.lock("mlflow"):
+                if self._is_in_home:
+                    self._follow_a_move() if self._database.exists() else self._create()
+                client = MlflowClient(self.uri, self.uri)
+            client.search_registered_models(max_results=1)
+        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+            raise InputError(without_password(f"MLflow at {self.uri}: {self._why(error)}")) from None
+        return client
+
+    def _why(self, error: Exception) -> str:
+        if "out-of-date database schema" in str(error):
+            return (
+                "another release of MLflow made this store. Back it up, then run `mlflow db upgrade` on "
+                "this address, or install the newer MLflow that made it."
+            )
+        cause: BaseException = error
+        while cause.__context__:
+            cause = cause.__context__
+        remedy = (
+            "Restore the home from a backup."
+            if self._is_in_home
+            else "Start it, or correct or unset MLFLOW_TRACKING_URI."
+        )
+        return f"it cannot be reached ({str(cause).strip():.300}). {remedy}"
+
+    @property
+    def _is_in_home(self) -> bool:
+        return self.uri.startswith("sqlite:///") and (
+            self.uri == _sqlite_uri(self._database)
+            or Path(self.uri.removeprefix("sqlite:///")).resolve() == self._database
+        )
+
+    def _create(self) -> None:
+        """MLflow creates a store by many migrations, and cannot resume one that was cut short."""
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        with replacing(self._database) as draft:
+            SqlAlchemyStore(_sqlite_uri(draft), self.artifact_root).engine.dispose()
+
+    def _follow_a_move(self) -> None:
+        """Point MLflow at this home's files, if the home was moved, copied or restored elsewhere."""
+        with closing(sqlite3.connect(self._database, timeout=60)) as database, database:
+            query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
+            old = database.execute(query).fetchone()[0].removesuffix("/0")
+            if old == self.artifact_root:
+                return
+            for table, column in ADDRESS_COLUMNS:
+                database.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"old": f"{old}/", "new": f"{self.artifact_root}/"},
+                )
+
+
+def _sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"

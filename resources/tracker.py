@@ -1,0 +1,111 @@
+"""Records trainings as MLflow runs."""
+
+import json
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import yaml
+
+from foldwise.core.export import TRUSTED_TYPES
+from foldwise.core.result import Result
+from foldwise.resources.leases import Leases
+from foldwise.resources.lineage import library_versions
+from foldwise.resources.measures import metrics_of, params_of, tags_of
+from foldwise.resources.store import Store
+
+if TYPE_CHECKING:
+    from foldwise.report.plots import Plot
+
+LEASE_TAG = "foldwise.lease"
+NEEDED_TO_LOAD = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
+
+
+class Tracker:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._leases = Leases(store.home, "mlflow")
+
+    @contextmanager
+    def run(self, name: str, result: Result, tags: Mapping[str, str]) -> Iterator[str]:
+        """A run that holds the result's settings, scores and findings. Yields its id, and then ends it."""
+        client = self.store.client
+        experiment_id = self._experiment(name)
+        document = result.to_dict()
+        lease = f"{experiment_id}-{uuid.uuid4().hex}"
+        with self._leases.holding(lease):
+            tags = {**tags_of(document), **tags, LEASE_TAG: lease}
+            run_id = client.create_run(experiment_id, tags=tags, run_name=document["model"]).info.run_id
+            try:
+                client.log_batch(run_id, metrics_of(result, document), params_of(result, document))
+                experiment = result.evidence.model.experiment.model_dump(mode="json", exclude_defaults=True)
+                self._log_texts(
+                    run_id,
+                    {
+                        "result.json": json.dumps(document, indent=1, ensure_ascii=False),
+                        "experiment.yaml": yaml.safe_dump(experiment, allow_unicode=True, sort_keys=False),
+                        "libraries.json": json.dumps(library_versions(), indent=1),
+                    },
+                )
+                yield run_id
+            except BaseException:
+                # If this fails too, the lease is left behind, and the next run closes this one.
+                with suppress(Exception):
+                    client.set_terminated(run_id, "FAILED")
+                raise
+            client.set_terminated(run_id)
+
+    def log_model(self, run_id: str, result: Result) -> None:
+        from mlflow.sklearn import save_model
+
+        versions = library_versions()
+        with tempfile.TemporaryDirectory() as folder:
+            save_model(
+                result.model,
+                folder,
+                serialization_format="skops",
+                skops_trusted_types=list(TRUSTED_TYPES),
+                # MLflow takes seconds to infer these, and a signature would refuse either whole numbers
+                # or blanks in the same column.
+                pip_requirements=[f"{library}=={versions[library]}" for library in NEEDED_TO_LOAD],
+                signature=False,
+            )
+            self.store.client.log_artifacts(run_id, folder, "model")
+
+    def log_report(self, run_id: str, page: str, plots: Sequence["Plot"]) -> None:
+        self._log_texts(run_id, {"report.html": page} | {f"plots/{p.name}.svg": p.svg for p in plots})
+
+    def link(self, run_id: str) -> str:
+        experiment_id = self.store.client.get_run(run_id).info.experiment_id
+        return f"{self.store.address}/#/experiments/{experiment_id}/runs/{run_id}"
+
+    def close_dead_runs(self) -> None:
+        """End the runs that MLflow shows as running although their process is gone."""
+        client = self.store.client
+        for lease in self._leases.abandoned():
+            dead = f"tags.`{LEASE_TAG}` = '{lease}' AND attributes.status = 'RUNNING'"
+            for run in client.search_runs([lease.partition("-")[0]], dead):
+                client.set_terminated(run.info.run_id, "KILLED")
+
+    def _experiment(self, name: str) -> str:
+        client = self.store.client
+        with self.store.home.lock("registering"):
+            experiment = client.get_experiment_by_name(name)
+            if experiment is None:
+                # A server keeps the files itself.
+                location = None if self.store.is_server else f"{self.store.artifact_root}/{name}"
+                return client.create_experiment(name, location)
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(experiment.experiment_id)
+            return experiment.experiment_id
+
+    def _log_texts(self, run_id: str, texts: Mapping[str, str]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in texts.items():
+                file = Path(folder, name)
+                file.parent.mkdir(exist_ok=True)
+                file.write_text(text, encoding="utf-8")
+            self.store.client.log_artifacts(run_id, folder)
