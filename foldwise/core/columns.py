@@ -1,12 +1,31 @@
 """Which part each column plays in an experiment."""
 
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Profile
+from foldwise.core.table import Column, Profile
 
 RoleName = Literal["feature", "target", "id", "group", "time", "ignored"]
+
+# In a table this short, 1, 2, 3, ... is as likely a dose or a year of study as a row number.
+MOST_ROWS_IN_A_TINY_TABLE = 20
+# Levels that nearly all stand alone teach a model nothing about the next row.
+NEARLY_UNIQUE = 0.9
+
+ID_WORDS = frozenset({"id", "uuid", "guid", "key", "pk", "rowid", "rownames", "rownum", "идентификатор"})
+ID_LAST_WORDS = frozenset({"no", "nr", "num", "number", "nummer", "code", "ref", "#"})
+ID_NAMES = re.compile(r"index|idx|row|column_\d+|unnamed: \d+|(cust(omer)?|user|order|patient|record)id")
+
+# Keys that cannot name the same column. A `time` column may be a feature too, and an id may be the group.
+RIVAL_KEYS = (
+    *(("target", key) for key in ("features", "exclude", "id", "group", "time")),
+    *(("features", key) for key in ("exclude", "id", "group")),
+)
 
 
 @dataclass(frozen=True)
@@ -15,25 +34,119 @@ class Role:
     reason: str | None = None
 
 
+def name_key(name: str) -> str:
+    """What two spellings of one name share, whatever their case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def fitting_names(name: str, names: Collection[str]) -> list[str]:
+    """The names that `name` could mean: itself if it is among them, else its other spellings."""
+    for exact in (name, name.strip()):
+        if exact in names:
+            return [exact]
+    key = name_key(name)
+    return [other for other in names if name_key(other) == key]
+
+
+def find_column(name: str, names: Collection[str], *, key: str, origin: str) -> str:
+    """The one column that `name`, given for the experiment's `key`, means."""
+    fitting = fitting_names(name, names)
+    if not fitting:
+        raise InputError(f"{origin}: there is no column {name!r}, named in {key}. {suggestion(name, names)}")
+    if len(fitting) > 1:
+        listed = " or ".join(map(repr, fitting))
+        raise InputError(f"{origin}: {name!r}, named in {key}, could be {listed}. Spell it exactly.")
+    return fitting[0]
+
+
+def named_like_an_id(name: str) -> bool:
+    """True for `customerID`, `order_no` or a column with no name; false for `paid` or `number of rooms`."""
+    words = re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    last = words[-1] if words else ""
+    return last in ID_WORDS | ID_LAST_WORDS or words[:1] == ["id"] or bool(ID_NAMES.fullmatch(name_key(name)))
+
+
 def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
     """The experiment with every column that it names spelt as the table spells it."""
-    return experiment
+    names = dict.fromkeys(column.name for column in profile.columns)
+
+    def found(key: str, given: Iterable[str | None]) -> tuple[str, ...]:
+        spelt = (
+            find_column(name, names, key=key, origin=profile.origin) for name in given if name is not None
+        )
+        return tuple(dict.fromkeys(spelt))
+
+    lists = {key: found(key, getattr(experiment, key)) for key in ("features", "exclude", "id")}
+    singles = {key: found(key, [getattr(experiment, key)]) for key in ("target", "group", "time")}
+    named = lists | singles
+    for first, second in RIVAL_KEYS:
+        if both := [name for name in named[first] if name in named[second]]:
+            raise InputError(
+                f"{profile.origin}: the column {both[0]!r} is named in both {first} and {second}. "
+                "Take it out of one of them."
+            )
+    return experiment.model_copy(update=lists | {key: one[0] for key, one in singles.items() if one})
 
 
 def assign_roles(experiment: Experiment, profile: Profile) -> dict[str, Role]:
     """A role for each column of the table, in the table's order, for a resolved experiment."""
-    named: dict[str | None, RoleName] = {
-        **dict.fromkeys(experiment.exclude, "ignored"),
-        **dict.fromkeys(experiment.id, "id"),
-        experiment.group: "group",
-        experiment.time: "time",
-        **dict.fromkeys(experiment.features, "feature"),
-        experiment.target: "target",
+    named: dict[str | None, Role] = {
+        **dict.fromkeys(experiment.exclude, Role("ignored", "listed in exclude")),
+        **dict.fromkeys(experiment.features, Role("feature")),
+        **dict.fromkeys(experiment.id, Role("id")),
+        experiment.group: Role("group"),
+        experiment.time: Role("feature" if experiment.time in experiment.features else "time"),
+        experiment.target: Role("target"),
     }
-    rest: RoleName = "ignored" if experiment.features else "feature"
+    roles = {
+        column.name: named.get(column.name) or _unnamed_role(column, experiment, profile.n_rows)
+        for column in profile.columns
+    }
+    if Role("feature") not in roles.values():
+        counters = [column.name for column in profile.columns if column.counter and column.name not in named]
+        roles |= dict.fromkeys(counters[-1:], Role("feature"))
     for column in profile.columns:
-        if column.kind == "category" and column.distinct == profile.n_rows:
-            named.setdefault(column.name, "id")
-        elif column.kind == "date" or column.distinct < 2:
-            named.setdefault(column.name, "ignored")
-    return {column.name: Role(named.get(column.name, rest)) for column in profile.columns}
+        if column.doubt and roles[column.name].name in ("feature", "target", "time"):
+            raise InputError(column.doubt)
+    return roles
+
+
+def _unnamed_role(column: Column, experiment: Experiment, n_rows: int) -> Role:
+    if why := _why_an_identifier(column, n_rows, experiment):
+        return Role("id", why)
+    if experiment.features:
+        return Role("ignored", "not listed in features")
+    if why := _why_unusable(column, n_rows):
+        return Role("ignored", why)
+    return Role("feature")
+
+
+def _why_an_identifier(column: Column, n_rows: int, experiment: Experiment) -> str | None:
+    if column.counter and n_rows > MOST_ROWS_IN_A_TINY_TABLE and column.name not in experiment.kinds:
+        return "a row counter"
+    filled = n_rows - column.missing
+    if column.distinct < max(filled, 2) or column.missing > filled or column.kind == "date":
+        return None
+    if named_like_an_id(column.name) and (column.whole or column.kind != "numeric"):
+        return "named like an id, and never repeats"
+    if column.kind == "text" and not column.spaces and not column.emails:
+        return "text that never repeats"
+    return None
+
+
+def _why_unusable(column: Column, n_rows: int) -> str | None:
+    filled = n_rows - column.missing
+    if not filled:
+        return "every cell is blank"
+    # A tick box is exported as one word or nothing, and so has two levels.
+    if column.distinct == 1 and not (column.missing and column.kind == "category"):
+        return "constant"
+    if column.emails:
+        return "e-mail addresses"
+    if column.kind == "text":
+        return "free text"
+    if column.kind == "date":
+        return "a date, which is a feature only when listed in features"
+    if column.kind == "category" and column.distinct > max(NEARLY_UNIQUE * filled, MOST_ROWS_IN_A_TINY_TABLE):
+        return "nearly every row has a value of its own"
+    return None

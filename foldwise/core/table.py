@@ -16,10 +16,20 @@ class Column:
     name: str
     kind: Kind
     missing: int
-    # Distinct values, blanks aside. Exact for text and categories; for numbers and dates, exact up
-    # to 100 and otherwise some count above 100.
+    # Distinct values, blanks aside. Exact for text, categories and whole numbers named like an id; for
+    # other numbers and dates, exact up to 100 and otherwise some count above 100.
     distinct: int
     mean: float | None = None
+    whole: bool = False  # Every number is a whole one.
+    counter: bool = False  # Each row holds one more than the row before.
+    spaces: bool = False  # Most values hold a space.
+    emails: bool = False  # Most values are e-mail addresses.
+    # Why the values may be misread, and the setting that settles it. An error once the column is used.
+    doubt: str | None = None
+    # A scoring file may be too short to show the next three, so they travel with the model.
+    blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
+    dash_is_zero: bool = False
+    made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,62 @@
 """What a `source` names: files, or a database server. Nothing here reads a table."""
 
 import glob
+import hashlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from foldwise.core.errors import InputError
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-# Greedy up to the last @, since people paste passwords that hold @ or / unescaped.
-PASSWORD_IN_ADDRESS = re.compile(r"(://[^\s:/@]*):(\S*)@")
-PASSWORD_AS_OPTION = re.compile(r"([?&])(?:ssl)?password=([^&\s]*)(&?)", re.IGNORECASE)
+# Greedy up to the last @, since people paste passwords that hold @ or / unescaped. A port is no password.
+PASSWORD_IN_ADDRESS = re.compile(r"(://[^\s:/]*):(?!\d+/[^@]*\?)(\S*)@")
+PASSWORD_AS_OPTION = re.compile(r"([?&]|^| )password=([^&\s]*)(&?)", re.IGNORECASE)
+
+TABLE_SUFFIXES = (
+    *(
+        f"{suffix}{packed}"
+        for suffix in (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+        for packed in ("", ".gz")
+    ),
+    *(".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls"),
+)
+# These count only in a folder with none of the above, where they are unlikely to be a README.
+OTHER_SUFFIXES = (".txt", ".txt.gz", ".dat", ".tab", ".psv", ".duckdb", ".sqlite", ".db")
+# Hidden files, Spark's _SUCCESS, and the lock file of an open workbook.
+NOT_TABLES = (".", "_", "~$")
 
 
 def without_password(text: str) -> str:
     """`text` with the password taken out of every address in it. A `${VARIABLE}` is no secret, and stays."""
-    text = PASSWORD_AS_OPTION.sub(lambda m: m[0] if VARIABLE.fullmatch(m[2]) else m[1] * len(m[3]), text)
-    return PASSWORD_IN_ADDRESS.sub(lambda m: m[0] if VARIABLE.fullmatch(m[2]) else f"{m[1]}@", text)
+    return _without_password(text, keep_variables=True)
+
+
+def _without_password(text: str, keep_variables: bool) -> str:
+    def kept(match: re.Match[str]) -> str | None:
+        return match[0] if keep_variables and VARIABLE.fullmatch(match[2]) else None
+
+    text = PASSWORD_AS_OPTION.sub(lambda match: kept(match) or match[1] * len(match[3]), text)
+    return PASSWORD_IN_ADDRESS.sub(lambda match: kept(match) or f"{match[1]}@", text)
+
+
+def split_password(address: str) -> tuple[str, str | None]:
+    """The address with no password in it, and the password, which may be a `${VARIABLE}`."""
+    found = PASSWORD_AS_OPTION.search(address) or PASSWORD_IN_ADDRESS.search(address)
+    return _without_password(address, keep_variables=False), unquote(found[2]) if found else None
+
+
+def with_password_in_environment(source: str) -> str:
+    """`source`, fit to store and log: a typed password moves to a variable of this process and its children."""
+    address, password = split_password(source)
+    if not SCHEME.match(source) or not password or VARIABLE.fullmatch(password):
+        return source
+    variable = f"FOLDWISE_PASSWORD_{hashlib.sha256(address.encode()).hexdigest()[:6].upper()}"
+    os.environ[variable] = password
+    return f"{address}{'&' if '?' in address else '?'}password=${{{variable}}}"
 
 
 def expanded(source: str) -> str:
@@ -35,7 +74,7 @@ def expanded(source: str) -> str:
 
 
 def is_server(source: str) -> bool:
-    return SCHEME.match(expanded(source)) is not None
+    return bool(SCHEME.match(source) or SCHEME.match(expanded(source)))
 
 
 def anchored(source: str, folder: str | Path) -> str:
@@ -60,14 +99,35 @@ def source_files(source: str) -> list[Path]:
     """The files that `source` names now, in order. There are none for a server or a missing file."""
     if is_server(source):
         return []
-    path = Path(expanded(source))
+    path = Path(expanded(source)).expanduser()
     if path.is_dir():
-        return sorted(file for file in path.iterdir() if file.is_file())
-    return [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
+        files = [file for file in path.rglob("*") if _is_plain_file(file, path)]
+        by_suffix = (
+            [file for file in files if file.name.lower().endswith(ends)]
+            for ends in (TABLE_SUFFIXES, OTHER_SUFFIXES)
+        )
+        return sorted(next(filter(None, by_suffix), []))
+    if path.exists():
+        return [path]
+    # Brackets are common in names, as in data[1].csv, so only * and ? make a pattern.
+    found = map(Path, glob.glob(str(path).replace("[", "[[]"), recursive=True))
+    return sorted(file for file in found if file.is_file() and not file.name.startswith("~$"))
+
+
+def _is_plain_file(file: Path, folder: Path) -> bool:
+    return file.is_file() and not any(part.startswith(NOT_TABLES) for part in file.relative_to(folder).parts)
 
 
 def source_stamp(source: str) -> str | None:
     """A short text that changes when the source's files do. A server has none."""
     if is_server(source):
         return None
-    return str([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in source_files(source)])
+    states = []
+    for file in source_files(source):
+        # A database keeps its newest rows in a log beside it.
+        for part in (file, Path(f"{file}-wal"), Path(f"{file}.wal")):
+            with suppress(OSError):
+                status = part.stat()
+                if part == file or status.st_size:
+                    states.append((str(part), status.st_size, status.st_mtime_ns, status.st_ino))
+    return hashlib.sha256(ascii(states).encode()).hexdigest()[:16]

@@ -1,13 +1,32 @@
-"""Reads an experiment file."""
+"""Reads an experiment file: YAML as people type it."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, plain_name
-from foldwise.reading.addresses import anchored
+from foldwise.reading.addresses import anchored, without_password
+from foldwise.reading.decoding import open_text
+
+LARGEST_FILE = 2**20
+MOST_VALUES = 100_000  # Counted with every alias written out.
+
+# These keys hold names, labels and SQL, which stay as typed: a column may be called `on`, and a class `01`.
+TEXT_KEYS = frozenset(
+    {
+        *("name", "source", "query", "target", "features", "exclude", "id", "group", "time", "positive"),
+        *("waive", "kinds", "schedule", "sheet", "table", "separator", "decimal", "encoding", "blanks"),
+    }
+)
+NULLS = ("", "~", "null", "Null", "NULL")
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+WHOLE = re.compile(r"[-+]?\d{1,30}(_\d{3})*", re.ASCII)
+# YAML 1.1 takes 1e-3 for text, and 010 for eight.
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?\.inf", re.IGNORECASE | re.ASCII)
 
 
 def is_experiment_file(path: str | Path) -> bool:
@@ -15,9 +34,131 @@ def is_experiment_file(path: str | Path) -> bool:
 
 
 def load_experiment(path: str | Path, overrides: Mapping[str, Any] = {}) -> Experiment:
+    """The experiment in the file, named after the file unless it says otherwise, with absolute paths."""
     path = Path(path)
-    keys = yaml.safe_load(path.read_bytes())
-    keys["source"] = anchored(keys["source"], path.parent)
-    if "score" in keys:
-        keys["score"] = {key: anchored(value, path.parent) for key, value in keys["score"].items()}
-    return Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
+    keys = _load(_text(path), str(path))
+    if not isinstance(keys, dict):
+        found = "it is empty" if keys is None else "it is not a list of `key: value` lines"
+        raise InputError(
+            f"{path}: {found}. An experiment starts like this:\n  source: table.csv\n  target: price"
+        )
+    keys = {key: value for key, value in keys.items() if value is not None}
+    score = keys.get("score")
+    for holder, key in ((keys, "source"), (score, "source"), (score, "out")):
+        if isinstance(holder, dict) and isinstance(holder.get(key), str):
+            holder[key] = anchored(holder[key], path.parent)
+    try:
+        return Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
+    except InputError as error:
+        raise InputError(without_password(str(error))) from None
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line, read as it would be in the file. What is not YAML stays text."""
+    try:
+        return _load(text, "") if text.lstrip().startswith(("[", "{", "'", '"')) else _scalar(text.strip())
+    except InputError:
+        return text
+
+
+def _text(path: Path) -> str:
+    try:
+        with open_text(path, None, str(path)) as file:
+            text = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"{path}: it cannot be opened ({error.strerror}). Check the path.") from None
+    if len(text.encode()) > LARGEST_FILE:
+        raise InputError(
+            f"{path}: an experiment file may be up to 1 MB. Keep the data in the file that `source` names."
+        )
+    # Text copied from a web page has these where spaces were typed.
+    return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _load(text: str, origin: str) -> Any:
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+        return root and _Values(origin).of(root, as_typed=False)
+    except yaml.MarkedYAMLError as error:
+        line = min(error.problem_mark.line if error.problem_mark else 0, len(text.splitlines()) - 1)
+        # The line itself is not quoted, since it may hold a password.
+        raise InputError(
+            f"{origin}, line {line + 1}: it is not valid YAML ({error.problem}). {_remedy(text.split(chr(10))[line])}"
+        ) from None
+    except (yaml.YAMLError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{origin}: it is not valid YAML ({str(error).splitlines()[0]}). Save it as plain text."
+        ) from None
+    except RecursionError:
+        raise InputError(
+            f"{origin}: it is nested too deeply, or an alias refers to itself. Write the values out."
+        ) from None
+
+
+def _remedy(line: str) -> str:
+    if "\t" in line:
+        return "Use spaces, not tabs."
+    if line.startswith("```"):
+        return "Remove the ``` lines around it."
+    return "Check the indentation, and put 'single quotes' around a value that holds a colon, a backslash or a *."
+
+
+class _Values:
+    """Turns YAML's nodes into Python's values, counting them so that aliases cannot multiply without end."""
+
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._count = self._size = 0
+
+    def of(self, node: yaml.Node, as_typed: bool) -> Any:
+        self._count += 1
+        self._size += len(node.value)
+        if self._count > MOST_VALUES or self._size > 2 * LARGEST_FILE:
+            raise InputError(
+                f"{self._origin}: with its aliases written out it passes the limit of {MOST_VALUES:,} values "
+                "or 2 MB. Write each value once."
+            )
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, as_typed)
+        if isinstance(node, yaml.SequenceNode):
+            return [
+                item.value if as_typed and _is_null(item) else self.of(item, as_typed) for item in node.value
+            ]
+        if _is_null(node):
+            return None
+        return node.value if as_typed or _is_quoted(node) else _scalar(node.value)
+
+    def _mapping(self, node: yaml.MappingNode, as_typed: bool) -> dict[str, Any]:
+        keys: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            place = f"{self._origin}, line {key.start_mark.line + 1}"
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError(
+                    f"{place}: a key must be a name. Put quotes around a value that starts with {{ or [."
+                )
+            if key.value in keys:
+                raise InputError(f"{place}: the key {key.value!r} is given twice. Keep one.")
+            if key.value == "<<" and isinstance(value, yaml.MappingNode):
+                merged |= self.of(value, as_typed)
+            else:
+                keys[key.value] = self.of(value, as_typed or key.value in TEXT_KEYS)
+        return merged | keys
+
+
+def _is_quoted(node: yaml.Node) -> bool:
+    return bool(getattr(node, "style", None))
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and node.value in NULLS and not _is_quoted(node)
+
+
+def _scalar(text: str) -> Any:
+    if WHOLE.fullmatch(text):
+        return int(text)
+    if NUMBER.fullmatch(text):
+        return float(text.lower().replace(".inf", "inf"))
+    return None if text in NULLS else BOOLEANS.get(text.lower(), text)

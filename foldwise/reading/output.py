@@ -1,12 +1,27 @@
-"""Writes a table as CSV, Parquet or a workbook."""
+"""Writes a table as CSV, Parquet or a workbook: a batch at a time, all or nothing, and never over an input."""
 
+import gzip
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+from foldwise.core.errors import InputError
+from foldwise.reading.addresses import source_files
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+MOST_SHEET_ROWS = 1_048_576
+MOST_SHEET_COLUMNS = 16_384
+LONGEST_SHEET_TEXT = 32_767
+# What a spreadsheet would run. A signed number, or a sign alone, is harmless.
+FORMULA = r"^\s*[-=+@]|^[\t\r]"
+HARMLESS = r"^[-+]+$|^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
 
 
 @contextmanager
@@ -16,15 +31,157 @@ def replacing(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
         draft = Path(folder, path.name)
         yield draft
+        if draft.is_file():
+            # Otherwise a power cut could leave the new name on an empty file.
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
         os.replace(draft, path)
 
 
 def write_table(
-    batches: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[str | Path] = ()
+    batches: Iterable["pd.DataFrame"], path: str | Path, *, inputs: Iterable[str | Path] = ()
 ) -> int:
-    """Write the rows to `path` and return how many there were."""
-    frame = pd.concat(batches)
-    with replacing(Path(path)) as draft:
-        writers = {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}
-        writers.get(draft.suffix, frame.to_csv)(draft, index=False)
-    return len(frame)
+    """Write the rows to `path`, in the format that its name gives, and return how many there were.
+
+    `inputs` are sources, whether files, folders or patterns, that must not be overwritten.
+    """
+    path = Path(path)
+    write = _writer(path)
+    check_not_an_input(path, inputs)
+    n_rows = 0
+
+    def tables() -> Iterator["pa.Table"]:
+        nonlocal n_rows
+        for frame in batches:
+            n_rows += len(frame)
+            yield _as_arrow(frame)
+
+    rest = tables()
+    first = next(rest, None)
+    if first is None:
+        raise InputError(f"{path}: there are no rows to write.")
+    try:
+        with replacing(path.resolve()) as draft:
+            write(first.schema, (table.cast(first.schema) for table in chain([first], rest)), draft)
+    except OSError as error:
+        raise InputError(
+            f"{path}: it cannot be written ({error.strerror or error}). "
+            "Close it if it is open, and check the folder and the free space."
+        ) from None
+    return n_rows
+
+
+def check_not_an_input(path: Path, inputs: Iterable[str | Path]) -> None:
+    for source in map(str, inputs):
+        files = []
+        with suppress(InputError):  # A source behind a variable that is not set here.
+            files = source_files(source)
+        if path.exists() and any(map(path.samefile, files)):
+            raise InputError(
+                f"{path}: it is an input, and would be overwritten. Choose another name for the output."
+            )
+
+
+def _writer(path: Path) -> Callable[["pa.Schema", Iterable["pa.Table"], Path], None]:
+    writers = {
+        ".csv": _write_text,
+        ".csv.gz": _write_text,
+        ".tsv": _write_text,
+        ".parquet": _write_parquet,
+        ".xlsx": _write_workbook,
+    }
+    for ending, write in writers.items():
+        if path.name.lower().endswith(ending):
+            return write
+    raise InputError(
+        f"{path}: the name must end in .csv, .csv.gz, .tsv, .parquet or .xlsx, to give the format."
+    )
+
+
+def _as_arrow(frame: "pd.DataFrame") -> "pa.Table":
+    import pyarrow as pa
+
+    arrays = [pa.array(column, from_pandas=True) for _, column in frame.items()]
+    arrays = [
+        array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array for array in arrays
+    ]
+    # A column of text that starts with a batch of blanks has no type yet.
+    arrays = [
+        array.cast(pa.large_string()) if array.type in (pa.null(), pa.string()) else array for array in arrays
+    ]
+    return pa.table(arrays, names=list(map(str, frame.columns)))
+
+
+def _write_parquet(schema: "pa.Schema", tables: Iterable["pa.Table"], path: Path) -> None:
+    import pyarrow.parquet
+
+    with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
+def _write_text(schema: "pa.Schema", tables: Iterable["pa.Table"], path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from foldwise.reading.arrays import TEXT, as_text, from_arrow, matches, text_bytes
+
+    separator, quote, apostrophe, nothing, line_end = (
+        pa.scalar(text, TEXT) for text in ("\t" if path.suffix.lower() == ".tsv" else ",", '"', "'", "", "\n")
+    )
+
+    def fields(array: pa.Array) -> pa.Array:
+        text = as_text(array := from_arrow(array)).fill_null("")
+        if array.type != TEXT:
+            return text
+        formula = matches(text, FORMULA) & ~matches(text, HARMLESS)
+        text = pc.if_else(formula, pc.binary_join_element_wise(apostrophe, text, nothing), text)
+        in_quotes = pc.binary_join_element_wise(quote, pc.replace_substring(text, '"', '""'), quote, nothing)
+        return pc.if_else(matches(text, '[,;"\t\r\n]'), in_quotes, text)
+
+    header = [pa.array([name]) for name in schema.names]
+    with gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        for columns in chain([header], (table.columns for table in tables)):
+            lines = pc.binary_join_element_wise(*map(fields, columns), separator)
+            file.write(text_bytes(pc.binary_join_element_wise(lines, nothing, line_end)))
+
+
+def _write_workbook(schema: "pa.Schema", tables: Iterable["pa.Table"], path: Path) -> None:
+    import xlsxwriter
+
+    def refuse(what: str) -> InputError:
+        return InputError(f"{path.name}: a sheet holds at most {what}. Write CSV or Parquet instead.")
+
+    def write_text(sheet: Any, row: int, column: int, text: str, *_: Any) -> int:
+        if len(text) > LONGEST_SHEET_TEXT:
+            raise refuse(f"{LONGEST_SHEET_TEXT:,} characters in a cell")
+        return sheet.write_string(row, column, text)
+
+    def write_whole(sheet: Any, row: int, column: int, number: int, *_: Any) -> int | None:
+        # A spreadsheet keeps 15 digits.
+        return sheet.write_string(row, column, str(number)) if abs(number) >= 10**15 else None
+
+    if len(schema) > MOST_SHEET_COLUMNS:
+        raise refuse(f"{MOST_SHEET_COLUMNS:,} columns")
+    settings = {
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+        "remove_timezone": True,
+        "nan_inf_to_errors": True,
+    }
+    try:
+        with xlsxwriter.Workbook(path, settings | {"constant_memory": True, "tmpdir": path.parent}) as book:
+            sheet = book.add_worksheet()
+            sheet.add_write_handler(str, write_text)
+            sheet.add_write_handler(int, write_whole)
+            sheet.freeze_panes(1, 0)
+            sheet.set_column(0, len(schema) - 1, 19)
+            sheet.write_row(0, 0, schema.names)
+            written = 1
+            for table in tables:
+                if written + table.num_rows > MOST_SHEET_ROWS:
+                    raise refuse(f"{MOST_SHEET_ROWS:,} rows")
+                for row in zip(*(column.to_pylist() for column in table.columns), strict=True):
+                    sheet.write_row(written, 0, row)
+                    written += 1
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise OSError(str(error)) from error

@@ -1,29 +1,64 @@
-"""A typed table, kept as one immutable DuckDB file."""
+"""A typed table as one immutable DuckDB file: the rows in `cells`, their Profile as JSON in `profile`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 from pydantic import TypeAdapter
 
+from foldwise.core.errors import InputError
 from foldwise.core.table import Profile, Table
+from foldwise.reading.arrays import from_arrow
+from foldwise.reading.engine import connected, quoted, room_for, sql_names, store
 from foldwise.reading.output import replacing
-from foldwise.reading.sources import FrameTable
+from foldwise.reading.typed import as_frame, batch_starts
 
 
-def write_snapshot(table: Table, path: Path) -> None:
-    frame = pd.concat(table.batches([column.name for column in table.profile.columns]))
-    with replacing(Path(path)) as draft, duckdb.connect(draft) as database:
-        database.from_df(frame).create("cells")
-        database.execute(
-            "CREATE TABLE profile AS SELECT ?", [TypeAdapter(Profile).dump_json(table.profile).decode()]
-        )
+@dataclass(frozen=True)
+class Snapshot:
+    profile: Profile
+    database: duckdb.DuckDBPyConnection
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        names = [column.name for column in self.profile.columns]
+        fields = dict(zip(names, map(quoted, sql_names(names)), strict=True))
+        starts = batch_starts(self.profile)
+        # A cursor of its own, so that two passes can be under way at once.
+        with self.database.cursor() as cursor:
+            cursor.execute(
+                f"SELECT {', '.join(fields[name] for name in columns) or 'NULL'} FROM stored.cells"
+            )
+            for start, batch in zip(starts, rows.to_arrow_reader(starts.step), strict=True):
+                arrays = dict(zip(columns, map(from_arrow, batch.columns), strict=False))
+                yield as_frame(arrays, start, batch.num_rows)
+
+
+def write_snapshot(table: Table, path: str | Path) -> None:
+    profile = TypeAdapter(Profile).dump_json(table.profile).decode()
+    try:
+        with (
+            replacing(Path(path)) as draft,
+            connected(draft, write=True, megabytes=room_for(table.profile.columns)) as database,
+        ):
+            store(table, database, "cells")
+            database.execute("CREATE TABLE profile AS SELECT ? AS json", [profile])
+            # Closing would do this too, but would keep quiet about a full disk.
+            database.execute("CHECKPOINT stored")
+    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        raise OSError(f"{path}: the snapshot cannot be written. {error}") from error
 
 
 @contextmanager
-def open_snapshot(path: Path) -> Iterator[Table]:
-    with duckdb.connect(path, read_only=True) as database:
-        profile = TypeAdapter(Profile).validate_json(database.execute("FROM profile").fetchall()[0][0])
-        yield FrameTable(database.execute("FROM cells").df(), profile)
+def open_snapshot(path: str | Path) -> Iterator[Table]:
+    try:
+        with connected(Path(path)) as database:
+            profile = TypeAdapter(Profile).validate_json(database.execute("FROM profile").fetchall()[0][0])
+        with connected(Path(path), megabytes=room_for(profile.columns)) as database:
+            yield Snapshot(profile, database)
+    except duckdb.IOException as error:
+        raise InputError(
+            f"{path}: the snapshot is missing or damaged ({error}). Delete it and run the experiment again."
+        ) from None

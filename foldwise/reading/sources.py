@@ -1,62 +1,31 @@
 """Opens a source as a typed table."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import pandas as pd
 
-from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment, ReadOptions
-from foldwise.core.table import Column, Profile, Table
+from foldwise.core.columns import find_column, fitting_names
+from foldwise.core.experiment import Experiment, Kind, ReadOptions
+from foldwise.core.table import Column, Table
 from foldwise.reading.addresses import source_files, source_stamp
+from foldwise.reading.cells import Cells
+from foldwise.reading.files import read_source
+from foldwise.reading.frames import read_frame
+from foldwise.reading.kinds import Wanted
+from foldwise.reading.scoring import read_for_scoring
+from foldwise.reading.spool import Spool
+from foldwise.reading.typed import TypedTable, typed
 
 __all__ = ["open_scoring_table", "open_table", "source_files", "source_stamp"]
 
 
-@dataclass
-class FrameTable:
-    frame: pd.DataFrame
-    profile: Profile
-
-    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        step = max(1, 1_500_000 // len(self.frame.columns))
-        for start in range(0, len(self.frame), step):
-            yield self.frame[list(columns)].iloc[start : start + step]
-
-
-def _read(source: str) -> pd.DataFrame:
-    if not source_files(source):
-        raise InputError(f"{source}: there is no such file.")
-    if source.endswith(".parquet"):
-        return pd.read_parquet(source)
-    return pd.read_csv(source, sep=None, engine="python", dtype=str, na_values=[" ", "?"])
-
-
-def _typed(frame: pd.DataFrame, origin: str, kinds: Mapping[str, str]) -> FrameTable:
-    typed, columns = {}, []
-    for name, cells in frame.items():
-        name = str(name)
-        kind = kinds.get(name, "date" if cells.dtype.kind == "M" else "numeric")
-        if kind == "numeric":
-            try:
-                cells = cells.astype(float)
-            except (ValueError, TypeError):
-                kind = "category"
-        if kind in ("category", "text"):
-            cells = cells.astype("str").str.strip()
-        typed[name] = pd.to_datetime(cells) if kind == "date" else cells
-        mean = float(cells.mean()) if kind == "numeric" else None
-        columns.append(Column(name, kind, int(cells.isna().sum()), cells.nunique(), mean))
-    frame = pd.DataFrame(typed).reset_index(drop=True)
-    digest = hashlib.sha256(pd.util.hash_pandas_object(frame).to_numpy().tobytes()).hexdigest()[:16]
-    return FrameTable(frame, Profile(origin, digest, len(frame), tuple(columns)))
-
-
 @contextmanager
 def open_table(experiment: Experiment, frame: pd.DataFrame | None = None) -> Iterator[Table]:
-    yield _typed(_read(experiment.source) if frame is None else frame, experiment.source, experiment.kinds)
+    """The experiment's table, after its `query`. With a `frame`, the experiment's `source` is only a label."""
+    with Spool() if frame is None else Spool(room=math.inf) as spool:
+        yield _read(experiment, frame, spool)
 
 
 @contextmanager
@@ -68,10 +37,45 @@ def open_scoring_table(
     read: ReadOptions,
     query: str | None = None,
     levels: Mapping[str, Sequence[str]] = {},
+    kinds: Mapping[str, Kind] = {},
 ) -> Iterator[Table]:
-    frame = _read(source)
-    for column in trained:
-        if column.name not in frame:
-            raise InputError(f"{source}: the column {column.name!r} is missing.")
-    kinds = {column.name: column.kind for column in (*optional, *trained) if column.name in frame}
-    yield _typed(frame[list(kinds)], source, kinds)
+    """The `trained` columns of `source` with their trained kinds and `levels`, and any `optional` ones it has."""
+    with Spool() as spool:
+        yield read_for_scoring(source, trained, optional, read, query, levels, kinds, spool)
+
+
+def _read(experiment: Experiment, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
+    if experiment.query:
+        return _read_and_query(experiment, experiment.query, frame, spool)
+    named = [name for name in (experiment.target, *experiment.features) if name]
+    cells = _cells(experiment, frame, spool, named)
+    return typed(cells, _declared(experiment.kinds, cells.columns, cells.origin), experiment.read)
+
+
+def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
+    from foldwise.reading.queries import Query, run_query
+
+    query = Query.parse(sql)
+    cells = _cells(experiment, frame, spool, ())
+    made = {name for name, _ in query.definitions}
+    # A kind applies to the column that the model will see: after the query, if the query makes it.
+    late = {name: kind for name, kind in experiment.kinds.items() if fitting_names(name, made)}
+    early = {name: kind for name, kind in experiment.kinds.items() if name not in late}
+    source = typed(cells, _declared(early, cells.columns, cells.origin), experiment.read)
+    return run_query(query, source, spool, {name: Wanted(kind) for name, kind in late.items()})
+
+
+def _cells(
+    experiment: Experiment, frame: pd.DataFrame | None, spool: Spool, needed: Collection[str]
+) -> Cells:
+    if frame is None:
+        return read_source(experiment.source, experiment.read, spool, needed)
+    cells = Cells(experiment.source, spool)
+    read_frame(frame, cells)
+    return cells
+
+
+def _declared(kinds: Mapping[str, Kind], names: Collection[str], origin: str) -> dict[str, Wanted]:
+    return {
+        find_column(name, names, key="kinds", origin=origin): Wanted(kind) for name, kind in kinds.items()
+    }

@@ -1,0 +1,119 @@
+"""Brings any column to one of three Arrow types: text, float64 with NaN for a blank, or a timestamp."""
+
+import datetime
+import json
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT = pa.large_string()
+NUMBER = pa.float64()
+DATE = pa.timestamp("us")
+
+# From 16 digits on, a whole number is an identifier: float64 would soon round its last digits away.
+LONG = 10**15
+COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Whether each cell holds the regular expression. A blank does not."""
+    return as_mask(pc.match_substring_regex(text, pattern))
+
+
+def among(text: pa.Array, words: Sequence[str]) -> np.ndarray:
+    return as_mask(pc.is_in(text, pa.array(words, TEXT)))
+
+
+def as_mask(flags: pa.Array) -> np.ndarray:
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def blanked(array: pa.Array, mask: np.ndarray) -> pa.Array:
+    return pc.if_else(mask, pa.scalar(None, array.type), array) if mask.any() else array
+
+
+def is_null(array: pa.Array) -> np.ndarray:
+    return as_mask(array.is_null(nan_is_null=True))
+
+
+def text_bytes(text: pa.Array) -> bytes:
+    """The cells run together, for searches that need not know where one ends."""
+    _, offsets, data = text.buffers()
+    first, last = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    return data[first:last].to_pybytes() if last > first else b""
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """Numbers and dates as a person would type them: 7 rather than 7.0, and no time at midnight."""
+    if array.type == NUMBER:
+        values = array.to_numpy()
+        whole = (values == np.floor(values)) & (np.abs(values) < 2**63)
+        digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(TEXT)
+        return blanked(pc.if_else(whole, digits, array.cast(TEXT)), np.isnan(values))
+    if array.type == DATE:
+        return pc.replace_substring_regex(array.cast(TEXT), r"( 00:00:00)?\.000000$", "")
+    return array
+
+
+def from_arrow(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return from_arrow(array.dictionary_decode())
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return array.cast(TEXT)
+    if pa.types.is_boolean(kind):
+        return pc.if_else(array, "True", "False").cast(TEXT)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return array.cast(DATE, safe=False)
+    if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
+        numbers = array.cast(NUMBER, safe=False)
+        return array.cast(TEXT) if (pc.max(pc.abs(numbers)).as_py() or 0) >= LONG else _with_nan(numbers)
+    if pa.types.is_decimal(kind):
+        # Arrow's direct cast is not correctly rounded.
+        return _with_nan(array.cast(TEXT).cast(NUMBER))
+    if pa.types.is_floating(kind) or pa.types.is_null(kind):
+        return _with_nan(array.cast(NUMBER))
+    return from_values(array.to_pylist())
+
+
+def from_values(values: Sequence[Any]) -> pa.Array:
+    """A column from Python values of any mix of types."""
+    types = set(map(type, values)) - {type(None)}
+    if types == {str}:
+        return pa.array(values, TEXT)
+    if types <= {int, float, Decimal}:
+        numbers = np.array(values, dtype=object)
+        if types == {float} or not any(_is_long(value) for value in values):
+            return pa.array(numbers.astype(float))
+    if types in ({datetime.date}, {datetime.datetime}):
+        return from_arrow(pa.array(values))
+    return pa.array([None if value is None else spelt(value) for value in values], TEXT)
+
+
+def spelt(value: Any) -> str:
+    """One value as text that reads back as the same value."""
+    if isinstance(value, float | np.floating | Decimal):
+        text = str(value).removesuffix(".0")
+        # A stored 1.234 must not pass for a thousand where the text around it has decimal commas.
+        return text + "0" if COULD_BE_THOUSANDS.fullmatch(text) else text
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
+
+
+def _is_long(value: Any) -> bool:
+    whole = isinstance(value, int) or (isinstance(value, Decimal) and value.as_tuple().exponent == 0)
+    return whole and abs(value) >= LONG
+
+
+def _with_nan(numbers: pa.Array) -> pa.Array:
+    return numbers.fill_null(np.nan) if numbers.null_count else numbers

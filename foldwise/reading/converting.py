@@ -1,0 +1,237 @@
+"""Turns one surveyed column into typed values, and says what was decided or blanked on the way."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
+from foldwise.core.table import Note
+from foldwise.reading.arrays import DATE, NUMBER, among, as_text, blanked, matches
+from foldwise.reading.cells import Cells, counted
+from foldwise.reading.dates import Dates, dates_from_numbers
+from foldwise.reading.kinds import Habits, Wanted, date_order, decimal_mark, kind_of
+from foldwise.reading.numbers import CURRENCY_DASH, Numerals
+from foldwise.reading.profiling import Measured, measure_dates, measure_numbers, measure_words
+from foldwise.reading.spool import Chunk
+from foldwise.reading.survey import Survey, Tally
+from foldwise.reading.words import (
+    BLANKS,
+    DASHES,
+    distinct_cells,
+    respelt,
+    trained_spellings,
+    usual_spellings,
+)
+
+# Beyond this, values are identifiers or free text, in which case may matter and memory does.
+MOST_LEVELS_MERGED = 100_000
+
+
+@dataclass
+class Conversion:
+    name: str
+    cells: Cells
+    survey: Survey
+    wanted: Wanted
+    read: ReadOptions
+    habits: Habits
+    scoring: bool
+    notes: list[Note] = field(default_factory=list)
+
+    def run(self) -> tuple[list[Chunk], Measured]:
+        kind = kind_of(self.survey, self.wanted)
+        convert = {"numeric": self._numbers, "date": self._dates}.get(kind, self._words)
+        chunks, measured = convert()
+        column = replace(measured.column, kind=kind) if self.wanted.kind else measured.column
+        return chunks, replace(measured, column=column, notes=self.notes)
+
+    def _chunks(self) -> Iterator[tuple[int, Chunk]]:
+        for piece, chunk in zip(self.cells.pieces, self.cells.columns[self.name], strict=True):
+            yield piece.first_row, chunk
+
+    def _numbers(self) -> tuple[list[Chunk], Measured]:
+        survey, trained = self.survey, self.wanted.trained
+        mark, doubt = decimal_mark(self.name, survey, self.cells, self.read, self.habits, self.scoring)
+        dash_is_zero = survey.accounting or bool(trained and trained.dash_is_zero)
+        codes = _as_numbers(self.read.blanks)
+        chunks, coded, infinite = [], Tally(), Tally()
+        for number, (first_row, chunk) in enumerate(self._chunks()):
+            chunk = survey.parsed.get(number, chunk) if mark == "." else chunk
+            array = chunk()
+            values = stored = array.to_numpy() if array.type == NUMBER else None
+            if values is None:
+                values = self._parse_numbers(as_text(array), mark, dash_is_zero)
+            if codes or not _is_canonical(values):
+                is_code, is_infinite = np.isin(values, codes), np.isinf(values)
+                coded.add(is_code, as_text(pa.array(values)) if codes else array, first_row)
+                infinite.add(is_infinite, array, first_row)
+                values = np.where(is_code | is_infinite | np.isnan(values), np.nan, values + 0.0)
+            chunks.append(chunk if values is stored else self.cells.spool.keep(pa.array(values)))
+        self._note_strays(survey.numbers, [survey.words, survey.dates], "numbers")
+        self._note_cells(infinite, "Blanked {cells} with an infinite value", warning=True)
+        self._note_cells(coded, "Read {cells} holding {values} as blank")
+        self._note_cells(
+            survey.dashes, f"Read {{cells}} holding a dash as {'zero' if dash_is_zero else 'blank'}"
+        )
+        self._note_style(mark)
+        measured = measure_numbers(self.name, chunks)
+        return chunks, replace(
+            measured, column=replace(measured.column, doubt=doubt, dash_is_zero=dash_is_zero)
+        )
+
+    def _parse_numbers(self, array: pa.Array, mark: str, dash_is_zero: bool) -> np.ndarray:
+        text, index = distinct_cells(array, self.read.blanks)
+        numerals = Numerals.of(text)
+        values = numerals.values(mark)
+        if dash_is_zero:
+            values[among(text, DASHES) | matches(numerals.text, CURRENCY_DASH)] = 0.0
+        return values[index]
+
+    def _note_style(self, mark: str) -> None:
+        survey = self.survey
+        if all(survey.marks.values()):
+            point, comma = (proof.example for proof in survey.marks.values())
+            self._note(f"mixes decimal marks, as in {point!r} and {comma!r}. Each is read as written.", True)
+        elif mark == "," and (survey.marks[","] or survey.either_mark):
+            self._note("is read with a decimal comma.")
+        elif survey.either_mark and "," in survey.either_mark.example:
+            self._note(f"is read with a thousands comma, as in {survey.either_mark.example!r}.")
+        if 0 < survey.percentages < survey.numbers.count - survey.zeros:
+            self._note("has a % sign in only some cells, and only those are divided by 100.", True)
+        elif survey.percentages:
+            self._note("holds percentages, which are divided by 100.")
+        if signs := ", ".join(sorted(survey.currencies)):
+            mixed = len(survey.currencies) > 1
+            self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
+
+    def _dates(self) -> tuple[list[Chunk], Measured]:
+        survey, declared = self.survey, self.wanted.kind is not None
+        day_first, doubt = date_order(self.name, survey, self.cells, self.read)
+        chunks, strays, good = [], Tally(), Tally()
+        for first_row, chunk in self._chunks():
+            if (array := chunk()).type == DATE:
+                chunks.append(chunk)
+                continue
+            text, index = distinct_cells(as_text(array), self.read.blanks)
+            dates, numerals = Dates.of(text).values(day_first), Numerals.of(text)
+            if declared and numerals.valid.any():
+                dates = np.where(numerals.valid, dates_from_numbers(numerals.values(".")), dates)
+            strays.add(numerals.valid & np.isnat(dates), text, first_row, index)
+            good.add(numerals.valid & ~np.isnat(dates), text, first_row, index)
+            chunks.append(self.cells.spool.keep(pa.array(dates[index], DATE, from_pandas=True)))
+        self._note_strays(Tally(survey.dates.count + good.count), [survey.words, strays], "dates")
+        self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
+        if all(survey.orders.values()):
+            self._note("has the day first in some cells and the month first in others.", not doubt)
+        elif survey.either_order and not doubt:
+            self._note(f"is read with the {'day' if day_first else 'month'} first.")
+        measured = measure_dates(self.name, chunks)
+        return chunks, replace(measured, column=replace(measured.column, doubt=doubt))
+
+    def _words(self) -> tuple[list[Chunk], Measured]:
+        survey, wanted = self.survey, self.wanted
+        blank_words = wanted.trained.blank_words if wanted.trained else ()
+        blank_words = tuple(sorted(self.habits.blank_words.union(blank_words)))
+        # Beside a plus, a dash is a minus.
+        dashes = () if "+" in survey.words.examples else DASHES
+        blanks = sorted({*BLANKS, *blank_words, *dashes}.difference(wanted.levels or ()))
+        only_numbers = survey.numbers and not (survey.words or survey.dates)
+        chunks, counts, emptied = [], Counter[str](), Tally()
+        for first_row, chunk in self._chunks():
+            text, index = distinct_cells(as_text(chunk()), self.read.blanks)
+            blank = among(text, blanks)
+            emptied.add(blank, text, first_row, index)
+            text = blanked(text, blank)
+            if only_numbers and wanted.levels is None:
+                text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+            if len(counts) <= MOST_LEVELS_MERGED or wanted.levels is not None:
+                self._count_levels(counts, text, index)
+            chunks.append(self.cells.spool.keep(text.take(index)))
+        if spellings := self._spellings(counts):
+            chunks = [self.cells.spool.keep(respelt(chunk(), spellings)) for chunk in chunks]
+            pairs = [f"{old!r} as {new!r}" for old, new in sorted(spellings.items())[:5]]
+            self._note(
+                f"has {counted(len(spellings), 'other spelling')} of its levels. Read {', '.join(pairs)}."
+            )
+        self._note_cells(emptied, "Read {cells} holding {values} as blank")
+        if not (wanted.kind or wanted.words or wanted.exact):
+            self._note_why_not_numbers()
+        measured = measure_words(self.name, chunks)
+        return chunks, replace(measured, column=replace(measured.column, blank_words=blank_words))
+
+    @staticmethod
+    def _count_levels(counts: Counter[str], text: pa.Array, index: np.ndarray) -> None:
+        for level, count in zip(text.to_pylist(), np.bincount(index).tolist(), strict=True):
+            if level is not None:
+                counts[level] += count
+
+    def _spellings(self, counts: Counter[str]) -> dict[str, str]:
+        if self.wanted.levels is not None:
+            return trained_spellings(counts, self.wanted.levels)
+        # Identifiers that differ in case alone are different identifiers.
+        identifiers = len(counts) == counts.total() > self.cells.n_rows / 2 and len(counts) > 20
+        if identifiers or self.wanted.exact or len(counts) > MOST_LEVELS_MERGED:
+            return {}
+        return usual_spellings(counts)
+
+    def _note_why_not_numbers(self) -> None:
+        survey = self.survey
+        remedy = f"To read it as numbers, add --kind {_quoted(self.name + '=numeric')}."
+        if survey.codes and not survey.fractions:
+            self._note(f"holds codes such as {survey.codes.example!r}, which keep every digit. {remedy}")
+        elif survey.numbers.count >= survey.words.count + survey.dates.count > 0:
+            message = "Read as a category: most cells are numbers, but there are {cells} such as {values}"
+            self._note_cells(survey.words or survey.dates, message, warning=True, remedy=remedy)
+
+    def _note_strays(self, good: Tally, others: Sequence[Tally], what: str) -> None:
+        strays = next((other for other in others if other), None)
+        if strays and self.wanted.kind and (not good or (self.scoring and strays.count > good.count)):
+            remedy = (
+                "Check that the file has the columns in their places" if self.scoring else "Change its kind"
+            )
+            raise InputError(
+                f"{self.cells.origin}, {self.cells.place(strays.rows, strays.count)}: column {self.name!r} "
+                f"must hold {what}, but holds {strays.example!r:.60}. {remedy}, or correct the values."
+            )
+        remedy = f"Correct them, or add --kind {_quoted(self.name + '=category')}."
+        for other in others:
+            message = f"Blanked {{cells}} among {what}, holding {{values}}"
+            self._note_cells(other, message, warning=True, remedy="" if self.scoring else remedy)
+        self._note_cells(self.survey.blanks, "Read {cells} holding {values} as blank")
+
+    def _note(self, predicate: str, warning: bool = False) -> None:
+        self.notes.append(Note(f"Column {self.name!r} {predicate}", self.name, warning=warning))
+
+    def _note_cells(self, tally: Tally, template: str, warning: bool = False, remedy: str = "") -> None:
+        if tally:
+            values = ", ".join(f"{example!r:.40}" for example in list(tally.examples)[:3])
+            what = template.format(cells=counted(tally.count, "cell"), values=values)
+            message = f"Column {self.name!r}, {self.cells.place(tally.rows, tally.count)}. {what}. {remedy}"
+            self.notes.append(Note(message.strip(), self.name, self.cells.lines(tally.rows), warning))
+
+
+def _is_canonical(values: np.ndarray) -> bool:
+    """Whether all values are finite, with one bit pattern for zero and one for a blank, as a digest needs."""
+    bits = values.view(np.int64)
+    if (bits == np.float64(-0.0).view(np.int64)).any():
+        return False
+    finite = np.isfinite(values)
+    return bool(finite.all() or (bits[~finite] == np.float64(np.nan).view(np.int64)).all())
+
+
+def _as_numbers(blanks: Sequence[str]) -> list[float]:
+    numbers = []
+    for blank in blanks:
+        with suppress(ValueError):
+            numbers.append(float(blank))
+    return numbers
+
+
+def _quoted(argument: str) -> str:
+    return argument if argument.replace("=", "_").isidentifier() else repr(argument)

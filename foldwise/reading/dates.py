@@ -1,0 +1,126 @@
+"""Dates in their common spellings, and which of day and month comes first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.reading.arrays import TEXT, matches
+
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+MONTH_NUMBERS = {"sept": 9} | {
+    spelling: number for number, month in enumerate(MONTHS, 1) for spelling in (month, month[:3])
+}
+MONTH = rf"(?P<month>{'|'.join(MONTH_NUMBERS)})\.?"
+DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+YEAR = r"(?P<year>\d{4}|\d\d)"
+WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+TIME = (
+    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+)
+# Their `day` and `month` may be the other way round. The second is narrow, so that 1.2.10 stays a version.
+EITHER_ORDER = (
+    rf"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/]{YEAR}",
+    r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+    r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
+)
+ONE_ORDER = (
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    rf"{DAY}[-/ ]?{MONTH},?[-/ ]?{YEAR}",
+    rf"{MONTH}[-/ ]{DAY},?[-/ ]{YEAR}",
+    rf"{MONTH},?[-/ ](?P<year>\d{{4}})",
+    r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
+    r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
+)
+COULD_BE_A_DATE = r"\d\d?[-/.] ?\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"
+FIRST_TWO_DIGIT_YEAR = 1969  # As in POSIX.
+SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
+NAT = np.datetime64("NaT", "us")
+
+
+@dataclass(frozen=True)
+class Dates:
+    """Tidied cells read both ways, with NaT for what is no date. Times with a zone are in UTC."""
+
+    day_first: np.ndarray
+    month_first: np.ndarray
+
+    @classmethod
+    def of(cls, text: pa.Array) -> "Dates":
+        dates = cls(np.full(len(text), NAT), np.full(len(text), NAT))
+        left = np.flatnonzero(matches(text, COULD_BE_A_DATE))
+        for form in (*ONE_ORDER, *EITHER_ORDER):
+            if not len(left):
+                break
+            found = pc.extract_regex(pc.ascii_lower(text.take(left)), f"^{WEEKDAY}{form}{TIME}$")
+            fits = found.is_valid().to_numpy(zero_copy_only=False)
+            if fits.any():
+                parts = dict(zip(found.type.names, found.filter(fits).flatten(), strict=True))
+                day = _whole(parts["day"]) if "day" in parts else np.ones(fits.sum(), int)
+                year, month, time = _year(parts["year"]), _month(parts["month"]), _time(parts)
+                swapped = (day, month) if form in EITHER_ORDER else (month, day)
+                dates.day_first[left[fits]] = _date(year, month, day) + time
+                dates.month_first[left[fits]] = _date(year, *swapped) + time
+                left = left[~fits]
+        return dates
+
+    @property
+    def valid(self) -> np.ndarray:
+        return ~(np.isnat(self.day_first) & np.isnat(self.month_first))
+
+    @property
+    def ambiguous(self) -> np.ndarray:
+        return ~np.isnat(self.day_first) & ~np.isnat(self.month_first) & (self.day_first != self.month_first)
+
+    def values(self, day_first: bool) -> np.ndarray:
+        """`day_first` decides only the cells that could be read either way."""
+        chosen, other = (self.day_first, self.month_first)[:: 1 if day_first else -1]
+        return np.where(np.isnat(chosen), other, chosen)
+
+
+def dates_from_numbers(numbers: np.ndarray) -> np.ndarray:
+    """For a column that is declared to hold dates: 20240131, a year, or a spreadsheet's count of days."""
+    known = np.where((numbers > 0) & (numbers < 1e8), numbers, 0)
+    whole = known.astype(np.int64)
+    serial = SPREADSHEET_EPOCH + np.round(known * 86_400).astype("timedelta64[s]")
+    return np.select(
+        [whole >= 10_000_000, (whole >= 3000) & (whole < 100_000), (whole >= 1000) & (whole < 3000)],
+        [_date(whole // 10_000, whole // 100 % 100, whole % 100), serial, _date(whole, 1, 1)],
+        NAT,
+    )
+
+
+def _whole(digits: pa.Array) -> np.ndarray:
+    return pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
+
+
+def _year(digits: pa.Array) -> np.ndarray:
+    year = _whole(digits)
+    short = pc.binary_length(digits).to_numpy() == 2
+    return np.where(short, FIRST_TWO_DIGIT_YEAR + (year - FIRST_TWO_DIGIT_YEAR) % 100, year)
+
+
+def _month(text: pa.Array) -> np.ndarray:
+    named = pc.index_in(text, pa.array(MONTH_NUMBERS.keys(), TEXT))
+    return _whole(text) if named.null_count else np.array(list(MONTH_NUMBERS.values()))[named.to_numpy()]
+
+
+def _date(year: np.ndarray, month: np.ndarray | int, day: np.ndarray | int) -> np.ndarray:
+    first = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    date = first.astype("datetime64[D]") + (day - 1)
+    return np.where((month >= 1) & (month <= 12) & (date.astype("datetime64[M]") == first), date, NAT)
+
+
+def _time(parts: dict[str, pa.Array]) -> np.ndarray:
+    hour = _whole(parts["hour"])
+    hour = np.where(matches(parts["half"], "m"), hour % 12 + 12 * matches(parts["half"], "p"), hour)
+    zone = _whole(parts["zone_hour"]) * 60 + _whole(parts["zone_minute"])
+    minutes = hour * 60 + _whole(parts["minute"]) - np.where(matches(parts["sign"], "-"), -zone, zone)
+    seconds = minutes * 60 + _whole(parts["second"])
+    time = (seconds * 10**6 + _whole(pc.utf8_rpad(parts["fraction"], 6, "0"))).astype("timedelta64[us]")
+    return np.where(hour <= 24, time, np.timedelta64("NaT", "us"))

@@ -1,0 +1,53 @@
+"""Opens a file, plain or gzipped, as text."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from foldwise.core.errors import InputError
+
+BLOCK = 2**16
+GZIP_MARK = b"\x1f\x8b"
+
+
+def _open_bytes(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        gzipped = file.read(2) == GZIP_MARK
+    return cast(IO[bytes], gzip.open(path)) if gzipped else path.open("rb")
+
+
+def _detected(path: Path) -> str:
+    """The encoding, judged by the first block that is not plain ASCII."""
+    from charset_normalizer import from_bytes
+
+    with _open_bytes(path) as file:
+        block = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), b"")
+        # Up to a line's end, so that no character is cut in half.
+        block += b"" if b"\0" in block[:100] else file.readline(BLOCK)
+    best = from_bytes(
+        block, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+    ).best()
+    return best.encoding if best else "utf_8"
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None, origin: str) -> Iterator[io.TextIOWrapper]:
+    """The text, with any line end as a line feed and no byte-order mark."""
+    remedy = "Name its encoding, as in --read encoding=cp1250, or save it as UTF-8."
+    try:
+        encoding = codecs.lookup(encoding or _detected(path)).name
+        with io.TextIOWrapper(_open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding) as text:
+            yield text
+    except UnicodeError as error:
+        raise InputError(f"{origin}: it is not {encoding} text ({error}). {remedy}") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{origin}: it is damaged or cut short ({error}). Export it again.") from None
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        raise InputError(f"{origin}: there is no encoding called {encoding!r}. {remedy}") from None

@@ -1,0 +1,90 @@
+"""Reads a DataFrame, or a Parquet file, as cells."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.errors import InputError
+from foldwise.reading.arrays import from_arrow, from_values
+from foldwise.reading.cells import Cells, rows_in_a_batch
+
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def read_frame(frame: pd.DataFrame, cells: Cells) -> None:
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    headers = (" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns)
+    columns = dict(zip(cells.name_columns(headers), (column for _, column in frame.items()), strict=True))
+    cells.kinds = {name: "category" for name, column in columns.items() if _is_coded(column)}
+    floats = _contiguous(
+        {name: column.to_numpy() for name, column in columns.items() if column.dtype == float}
+    )
+    try:
+        cells.add(
+            {
+                name: pa.array(floats[name]) if name in floats else _array(column)
+                for name, column in columns.items()
+            }
+        )
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{cells.origin}: {error.object!a:.60} holds half a character. Decode it again."
+        ) from None
+
+
+def _is_coded(column: pd.Series) -> bool:
+    """Numbers that the user has made categorical."""
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype.kind in "iuf"
+
+
+def _contiguous(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A frame made from a matrix may keep its rows together. Copying a band at a time stays in the cache."""
+    scattered = {name: values for name, values in columns.items() if not values.flags.c_contiguous}
+    copies = {name: np.empty(len(values)) for name, values in scattered.items()}
+    band = max(2**17 // max(len(scattered), 1), 1024)
+    for start in range(0, max(map(len, scattered.values()), default=0), band):
+        for name, values in scattered.items():
+            copies[name][start : start + band] = values[start : start + band]
+    return columns | copies
+
+
+def _array(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    plain = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    if (
+        plain.dtype != object
+        and plain.dtype.kind != "c"
+        and not isinstance(plain.dtype, pd.IntervalDtype | pd.PeriodDtype)
+    ):
+        return from_arrow(pa.array(column, from_pandas=True))
+    return from_values(column.astype(object).where(column.notna(), None).tolist())
+
+
+def read_parquet(path: Path, cells: Cells) -> None:
+    import pyarrow.parquet
+
+    try:
+        with (
+            path.open("rb") as raw,
+            pyarrow.parquet.ParquetFile(raw, buffer_size=2**18, pre_buffer=False) as file,
+        ):
+            headers = file.schema_arrow.names
+            kept = [column for column, header in enumerate(headers) if not UNNAMED_INDEX.fullmatch(header)]
+            names = cells.name_columns(headers[column] for column in kept)
+            for batch in file.iter_batches(rows_in_a_batch(len(names)), use_threads=False):
+                cells.add(
+                    {name: from_arrow(batch.column(column)) for name, column in zip(names, kept, strict=True)}
+                )
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise InputError(
+            f"{cells.origin}: it is not a whole Parquet file ({error}). Export it again."
+        ) from None

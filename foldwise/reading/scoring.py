@@ -1,0 +1,142 @@
+"""Reads a table that is to be scored, with the columns and kinds that a model was trained with."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from foldwise.core.columns import find_column, fitting_names
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import Kind, ReadOptions
+from foldwise.core.table import Column, Note
+from foldwise.reading.cells import Cells
+from foldwise.reading.files import read_source
+from foldwise.reading.kinds import Wanted
+from foldwise.reading.spool import Spool
+from foldwise.reading.typed import TypedTable, typed
+
+
+def read_for_scoring(
+    source: str,
+    trained: Sequence[Column],
+    optional: Sequence[Column],
+    read: ReadOptions,
+    query: str | None,
+    levels: Mapping[str, Sequence[str]],
+    kinds: Mapping[str, Kind],
+    spool: Spool,
+) -> TypedTable:
+    wanted = {column.name: _as_an_id(column) for column in optional}
+    wanted |= {
+        column.name: Wanted(column.kind, trained=column, levels=levels.get(column.name)) for column in trained
+    }
+    columns = {column.name: column for column in (*optional, *trained)}
+    needed = [column.name for column in trained if not column.made_from]
+    inputs = {name: Wanted(kind) for column in columns.values() for name, kind in column.made_from}
+    cells = _read_any_layout(source, read, spool, needed)
+    if query:
+        passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
+        before = {name: Wanted(kind) for name, kind in kinds.items()} | inputs | passed
+        _spell_as_trained(cells, before)
+        table = _derived(query, typed(cells, before, read, scoring=True), trained, wanted, spool)
+    else:
+        _spell_as_trained(cells, wanted)
+        _require(cells.origin, [column.name for column in trained], cells.columns, wanted)
+        table = typed(cells, wanted, read, scoring=True)
+    present = {column.name: column for column in table.profile.columns}
+    for column in trained:
+        if doubt := present[column.name].doubt:
+            raise InputError(doubt)
+    kept = [name for name in wanted if name in present]
+    notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
+    profile = replace(table.profile, columns=tuple(present[name] for name in kept), notes=tuple(notes))
+    return TypedTable(profile, {name: table.chunks[name] for name in kept})
+
+
+def _as_an_id(column: Column) -> Wanted:
+    """An id is carried, not used, so nothing in it is worth a blank or an error."""
+    return Wanted(None if column.kind in ("numeric", "date") else column.kind, trained=column, exact=True)
+
+
+def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Collection[str]) -> Cells:
+    """With the settings as given or, if that does not find the columns, with the layout that the file shows."""
+
+    def has_all(cells: Cells) -> bool:
+        return all(fitting_names(name, cells.columns) for name in needed)
+
+    failure = None
+    try:
+        if has_all(cells := read_source(source, read, spool, needed)):
+            return cells
+    except InputError as error:
+        failure = error
+    # Another table of a database is other data, whatever its columns.
+    own = read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row", "encoding")))
+    with suppress(InputError):
+        if own != read and has_all(found := read_source(source, own, spool, needed)):
+            found.note("The read settings do not fit this file, so its own layout was used.", warning=True)
+            return found
+    if failure:
+        raise failure
+    return cells
+
+
+def _spell_as_trained(cells: Cells, names: Collection[str]) -> None:
+    others = [name for name in cells.columns if name not in names]
+    spelt = {
+        find_column(name, others, key="the model", origin=cells.origin): name
+        for name in names
+        if name not in cells.columns and fitting_names(name, others)
+    }
+    cells.columns = {spelt.get(name, name): chunks for name, chunks in cells.columns.items()}
+
+
+def _require(origin: str, needed: Sequence[str], present: Collection[str], known: Collection[str]) -> None:
+    if missing := [name for name in dict.fromkeys(needed) if name not in present]:
+        near = suggestion(missing[0], (name for name in present if name not in known))
+        raise InputError(
+            f"{origin}: the model needs the column{'s' * (len(missing) > 1)} {', '.join(map(repr, missing[:10]))}"
+            f"{', ...' * (len(missing) > 10)}, which the table lacks. "
+            + (
+                f"{near} If so, rename it."
+                if near.endswith("?")
+                else "Add what is missing, with blanks if need be."
+            )
+        )
+
+
+def _derived(
+    sql: str, source: TypedTable, trained: Sequence[Column], wanted: Mapping[str, Wanted], spool: Spool
+) -> TypedTable:
+    from foldwise.reading.queries import Query, run_query
+    from foldwise.reading.scoring_query import depends_on_other_rows, for_scoring, unavailable
+
+    query, origin = Query.parse(sql), source.profile.origin
+    # A column left over from an earlier run of the query would shadow the one that it makes now.
+    stale = {name for name, _ in query.definitions} - query.computes_with
+    columns = tuple(column for column in source.profile.columns if column.name.lower() not in stale)
+    source = replace(source, profile=replace(source.profile, columns=columns))
+    present = [column.name for column in columns]
+    lost = unavailable(query, present)
+    spelt = {name.lower(): name for column in trained for name in (column.name, *dict(column.made_from))}
+    causes = [lost[column.name.lower()] for column in trained if column.name.lower() in lost]
+    needed = [column.name for column in trained if not column.made_from and column.name.lower() not in stale]
+    _require(origin, needed + [spelt.get(name, name) for name in causes], present, wanted)
+    table = run_query(for_scoring(query, lost), source, spool, wanted, scoring=True)
+    _require(origin, [column.name for column in trained], table.chunks, wanted)
+    notes = [*table.profile.notes]
+    if table.profile.n_rows != source.profile.n_rows:
+        message = f"The query groups or joins rows, so {table.profile.n_rows:,} are scored, not {source.profile.n_rows:,}."
+        notes.append(Note(message, warning=True))
+    elif depends_on_other_rows(query):
+        notes.append(
+            Note(
+                "The query derives values from other rows, so a score depends on which rows are scored with it.",
+                warning=True,
+            )
+        )
+    else:
+        notes.append(
+            Note("The query's columns were derived again. Its filters were not applied: every row is scored.")
+        )
+    columns = tuple(column for column in table.profile.columns if column.name.lower() not in lost)
+    return replace(table, profile=replace(table.profile, columns=columns, notes=tuple(notes)))

@@ -1,0 +1,62 @@
+"""Keeps the chunks of a table's columns: in memory while they are few, and then in a temporary file."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Self
+
+import pyarrow as pa
+
+MOST_BYTES_IN_MEMORY = 64 * 2**20
+
+# Some rows of one column. Calling it fetches them.
+Chunk = Callable[[], pa.Array]
+
+
+class Spool:
+    def __init__(self, room: float = MOST_BYTES_IN_MEMORY) -> None:
+        self._room = room
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._file:
+            self._file.close()
+
+    def keep(self, array: pa.Array) -> Chunk:
+        self._room -= array.nbytes
+        if self._room >= 0:
+            return lambda: array
+        batch = pa.record_batch([array], ["cells"])
+        data, schema = batch.serialize(), batch.schema
+        with self._lock:
+            file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            start = file.seek(0, 2)
+            size = file.write(data)
+
+        def fetch() -> pa.Array:
+            with self._lock:
+                file.seek(start)
+                stored = file.read(size)
+            return pa.ipc.read_record_batch(pa.py_buffer(stored), schema).column(0)
+
+        return fetch
+
+
+def in_runs(chunks: Iterable[Chunk], length: int) -> Iterator[pa.Array]:
+    """The same cells in arrays of `length`, wherever the source happened to break them."""
+    held: list[pa.Array] = []
+    room = length
+    for chunk in chunks:
+        rest = chunk()
+        while len(rest):
+            held.append(rest[:room])
+            rest, room = rest[room:], room - len(held[-1])
+            if not room:
+                yield held[0] if len(held) == 1 else pa.concat_arrays(held)
+                held, room = [], length
+    if held:
+        yield held[0] if len(held) == 1 else pa.concat_arrays(held)

@@ -1,0 +1,170 @@
+"""Looks at every cell of a column, and counts the evidence for how to read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.reading.arrays import DATE, NUMBER, among, blanked, is_null, matches, text_bytes
+from foldwise.reading.cells import MOST_LINES_KEPT, Cells
+from foldwise.reading.dates import Dates
+from foldwise.reading.numbers import (
+    ACCOUNTING,
+    CURRENCY,
+    CURRENCY_DASH,
+    PROVES_POINT,
+    Numerals,
+    plain_numbers,
+)
+from foldwise.reading.spool import Chunk
+from foldwise.reading.words import BLANK_WORDS, BLANKS, DASHES, distinct_cells
+
+MOST_EXAMPLES = 25
+ZERO_LED = r"^0\d+$"
+LONG_DIGITS = r"^-?\d{16,}$"
+
+
+@dataclass
+class Tally:
+    """The cells of one sort: how many, the first rows that hold one, and some of their different values."""
+
+    count: int = 0
+    rows: list[int] = field(default_factory=list)
+    examples: dict[str, None] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+    @property
+    def example(self) -> str:
+        return next(iter(self.examples))
+
+    def add(
+        self, which: np.ndarray, values: pa.Array, first_row: int, index: np.ndarray | None = None
+    ) -> None:
+        """Count the `values` that `which` marks. With `index`, row i holds `values[index[i]]`."""
+        if not which.any():
+            return
+        rows = np.flatnonzero(which if index is None else which[index])
+        self.count += len(rows)
+        self.rows += (first_row + rows[: MOST_LINES_KEPT - len(self.rows)]).tolist()
+        if len(self.examples) < MOST_EXAMPLES:
+            shown = values.take(np.flatnonzero(which)[:1000]).unique()[:MOST_EXAMPLES]
+            self.examples |= dict.fromkeys(map(str, shown.to_pylist()))
+
+
+@dataclass
+class Survey:
+    # Every cell that is not empty is counted in just one of these.
+    numbers: Tally = field(default_factory=Tally)
+    dates: Tally = field(default_factory=Tally)
+    words: Tally = field(default_factory=Tally)
+    blanks: Tally = field(default_factory=Tally)
+    dashes: Tally = field(default_factory=Tally)
+
+    # Cells that prove a convention, and those that could be read under either.
+    marks: dict[str, Tally] = field(default_factory=lambda: {".": Tally(), ",": Tally()})
+    either_mark: Tally = field(default_factory=Tally)
+    orders: dict[bool, Tally] = field(default_factory=lambda: {True: Tally(), False: Tally()})
+    either_order: Tally = field(default_factory=Tally)
+
+    codes: Tally = field(default_factory=Tally)  # Digits that would lose something as a number.
+    fractions: bool = False
+    accounting: bool = False
+    currencies: set[str] = field(default_factory=set)
+    percentages: int = 0
+    zeros: int = 0
+    # The values of the chunks that proved to be plain numbers, so that they are not parsed twice.
+    parsed: dict[int, Chunk] = field(default_factory=dict)
+    blank_words: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, cells: Cells, name: str, blanks: Sequence[str]) -> "Survey":
+        survey = cls()
+        for number, (piece, chunk) in enumerate(zip(cells.pieces, cells.columns[name], strict=True)):
+            array = chunk()
+            if array.type in (NUMBER, DATE):
+                survey._see_typed(array, piece.first_row)
+            elif plain := plain_numbers(blanked(array, among(array, blanks)) if blanks else array):
+                text, values = plain
+                survey.parsed[number] = cells.spool.keep(values)
+                survey._see_plain(text, piece.first_row)
+                if text.null_count > array.null_count:
+                    survey._see_blanks(array, piece.first_row)
+            else:
+                survey._see_text(*distinct_cells(array, blanks), piece.first_row)
+        return survey
+
+    def _see_typed(self, array: pa.Array, first_row: int) -> None:
+        tally = self.numbers if array.type == NUMBER else self.dates
+        filled = ~np.isnan(array.to_numpy(zero_copy_only=False))
+        self._count(tally, filled, array, first_row)
+
+    def _count(self, tally: Tally, filled: np.ndarray, array: pa.Array, first_row: int) -> None:
+        """Tally the start of a chunk in full and merely count the rest, which is most of a large table."""
+        tally.add(filled[:200], array, first_row)
+        if tally:
+            tally.count += int(np.count_nonzero(filled[200:]))
+        else:
+            tally.add(filled, array, first_row)
+
+    def _see_plain(self, text: pa.Array, first_row: int) -> None:
+        self._count(self.numbers, ~is_null(text), text, first_row)
+        data = text_bytes(text)
+        if b"." not in data:
+            self.codes.add(matches(text, f"{ZERO_LED}|{LONG_DIGITS}"), text, first_row)
+            return
+        self.fractions = True
+        for part in (text[:20], text):
+            if not self.marks["."]:
+                self.marks["."].add(matches(part, PROVES_POINT), part, first_row)
+        if not self.marks["."]:
+            self.either_mark.add(matches(text, r"\."), text, first_row)
+        elif not self.either_mark:
+            # One is enough to know, should a later chunk have decimal commas.
+            self.either_mark.add(matches(text[:1000], r"^-?[1-9]\d{0,2}\.\d{3}$"), text, first_row)
+
+    def _see_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
+        blank = among(text, [*BLANKS, *BLANK_WORDS])
+        self.blanks.add(blank, text, first_row, index)
+        self.blank_words.update(text.filter(among(text, BLANK_WORDS)).unique().to_pylist())
+        return blank
+
+    def _see_text(self, text: pa.Array, index: np.ndarray, first_row: int) -> None:
+        def see(tally: Tally, which: np.ndarray) -> None:
+            tally.add(which, text, first_row, index)
+
+        dash = among(text, DASHES)
+        left = ~(is_null(text) | self._see_blanks(text, first_row, index) | dash)
+        if matches(text, r"[\pN\p{Sc}]").any():
+            numerals = Numerals.of(text)
+            valid, priced_dash = numerals.valid, matches(numerals.text, CURRENCY_DASH)
+            dash = dash | priced_dash
+            left &= ~(valid | dash)
+            self.accounting |= bool(priced_dash.any())
+            if valid.any():
+                see(self.numbers, valid)
+                see(self.marks["."], valid & ~numerals.with_comma)
+                see(self.marks[","], valid & ~numerals.with_point)
+                see(self.either_mark, numerals.ambiguous)
+                see(self.codes, matches(text, f"{ZERO_LED}|{LONG_DIGITS}"))
+                self._see_style(numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid])
+            dates = Dates.of(blanked(text, ~left))
+            left &= ~dates.valid
+            see(self.dates, dates.valid)
+            see(self.orders[True], dates.valid & np.isnat(dates.month_first))
+            see(self.orders[False], dates.valid & np.isnat(dates.day_first))
+            see(self.either_order, dates.ambiguous)
+        see(self.dashes, dash)
+        see(self.words, left)
+
+    def _see_style(self, numbers: pa.Array, counts: np.ndarray) -> None:
+        self.fractions |= bool(matches(numbers, r"[^-\d]").any())
+        self.percentages += int(counts[matches(numbers, "%")].sum())
+        self.zeros += int(counts[matches(numbers, r"^[0.,]+$")].sum())
+        if (priced := matches(numbers, ACCOUNTING)).any():
+            self.accounting = True
+            signs = pc.extract_regex(numbers.filter(priced), f"(?P<sign>{CURRENCY})").flatten()[0]
+            self.currencies.update(signs.drop_null().unique().to_pylist())
