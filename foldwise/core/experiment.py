@@ -39,6 +39,7 @@ class Scoring(Keys):
 
     source: str
     out: str
+    read: ReadOptions = ReadOptions()
 
 
 def _spelt(label: Any) -> Any:

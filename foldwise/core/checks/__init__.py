@@ -1,0 +1,42 @@
+"""The catalogue of checks. Each is a pure function from Evidence to Finding."""
+
+from foldwise.core.checks.check import Check
+from foldwise.core.checks.conditioning import CONDITIONING
+from foldwise.core.checks.convergence import CONVERGENCE
+from foldwise.core.checks.data_validation import DATA_VALIDATION
+from foldwise.core.checks.distribution import DISTRIBUTION
+from foldwise.core.checks.generalization import GENERALIZATION
+from foldwise.core.checks.outliers import OUTLIERS
+from foldwise.core.checks.performance import PERFORMANCE
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import Experiment
+
+CHECKS = {
+    check.name: check
+    for check in (DATA_VALIDATION, CONVERGENCE, PERFORMANCE, GENERALIZATION, CONDITIONING, DISTRIBUTION, OUTLIERS)
+}
+
+
+def checks_for(rules: str) -> dict[str, Check]:
+    return {name: check for name, check in CHECKS.items() if rules == "scaled" or check.classic}
+
+
+def validate_rules(experiment: Experiment) -> None:
+    """Refuse `thresholds` and `waive` that name no check, or limits that cannot be meant."""
+    for key, names in (("thresholds", experiment.thresholds), ("waive", experiment.waive)):
+        for name in names:
+            if name not in CHECKS:
+                raise InputError(f"{key}: there is no check called {name!r}. {suggestion(name, CHECKS)}")
+    for name, limits in experiment.thresholds.items():
+        better = CHECKS[name].better
+        if better is None:
+            raise InputError(f"thresholds: {name} has no limits to set. To accept its FAIL, use --waive {name}=REASON.")
+        if better == "either":
+            better = "lower" if experiment.target else "higher"
+        if limits.warn is None or limits.fail is None:
+            continue
+        if limits.warn < limits.fail if better == "higher" else limits.warn > limits.fail:
+            raise InputError(
+                f"thresholds: for {name} {better} values are better, so `warn` ({limits.warn:g}) cannot be "
+                f"{'below' if better == 'higher' else 'above'} `fail` ({limits.fail:g}). Swap them."
+            )

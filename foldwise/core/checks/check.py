@@ -1,0 +1,63 @@
+"""What a check is made of, and how a measured value meets its limits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from foldwise.core.evidence import Evidence
+from foldwise.core.experiment import Limits
+from foldwise.core.finding import Finding, Status
+
+Rule = Callable[[Evidence], Finding]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    description: str
+    scaled: Rule
+    classic: Rule | None = None  # None for a check that runs under the scaled rules only.
+    # Which values are the better ones, for a check that takes `thresholds`; "either" depends on the task.
+    better: Literal["higher", "lower", "either"] | None = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    """PASS from `warn` on, WARN from `fail` on, and otherwise FAIL. Without `fail`, never FAIL."""
+
+    warn: float
+    fail: float | None
+    higher_is_better: bool = True
+    inclusive: bool = True  # Whether a value on a limit takes the better status.
+
+    def set_by(self, evidence: Evidence, check: str) -> "Scale":
+        """With the experiment's `thresholds`. A limit given alone pushes the other out of its way."""
+        limits = evidence.experiment.thresholds.get(check, Limits())
+        stricter, looser = (max, min) if self.higher_is_better else (min, max)
+        warn, fail = (
+            self.warn if limits.warn is None else limits.warn,
+            self.fail if limits.fail is None else limits.fail,
+        )
+        if fail is not None and limits.warn is None:
+            warn = stricter(warn, fail)
+        elif fail is not None:
+            fail = looser(warn, fail)
+        return Scale(warn, fail, self.higher_is_better, self.inclusive)
+
+    def status(self, value: float) -> Status:
+        """A value that is not a number meets no limit."""
+
+        def meets(limit: float) -> bool:
+            # A mean of folds that each score 0.8 need not be 0.8 to the last bit.
+            if abs(value - limit) <= 1e-13 * abs(limit):
+                return self.inclusive
+            return value > limit if self.higher_is_better else value < limit
+
+        if meets(self.warn):
+            return Status.PASS
+        return Status.WARN if self.fail is None or meets(self.fail) else Status.FAIL
+
+    def __str__(self) -> str:
+        word = ("from" if self.higher_is_better else "up to") if self.inclusive else "below"
+        limits = f"PASS {word} {self.warn:g}"
+        return limits if self.fail in (None, self.warn) else f"{limits}, WARN {word} {self.fail:g}"

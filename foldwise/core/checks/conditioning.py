@@ -1,0 +1,45 @@
+"""Can the terms be told apart? Limits from Belsley, Kuh and Welsch (1980)."""
+
+import math
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.geometry import Conditioning
+from foldwise.core.moments import WIDEST
+from foldwise.core.wording import listing
+
+SCALE = Scale(30, 100, higher_is_better=False, inclusive=False)
+
+
+def _judge(evidence: Evidence, measured: Conditioning | None, tolerated: bool) -> Finding:
+    if measured is None:
+        return Finding(
+            Status.SKIP,
+            f"The condition number is computed for 1 to {WIDEST:,} terms, and there are {evidence.n_terms:,}.",
+        )
+    scale = SCALE.set_by(evidence, "conditioning")
+    status, exact = scale.status(measured.number), math.isinf(measured.number)
+    message = f"The condition number is {'infinite' if exact else f'{measured.number:,.1f}'} ({scale})"
+    if status is Status.PASS:
+        return Finding(status, f"{message}.", measured.number)
+    message += (
+        f": the terms of {listing(measured.columns)} {'exactly' if exact else 'nearly'} repeat each other."
+    )
+    if tolerated:
+        message += " That does this model's predictions no harm, but do not read their effects one by one."
+        return Finding(Status.WARN, message, measured.number, measured.columns)
+    message += " Leave one of them out with --exclude, or use a penalised model."
+    return Finding(status, message, measured.number, measured.columns)
+
+
+def scaled(evidence: Evidence) -> Finding:
+    measured = evidence.geometry.before_powers if evidence.geometry else None
+    return _judge(evidence, measured, evidence.model.settings.tolerates_collinearity)
+
+
+def classic(evidence: Evidence) -> Finding:
+    return _judge(evidence, evidence.geometry.after_powers if evidence.geometry else None, tolerated=False)
+
+
+CONDITIONING = Check("conditioning", "No terms nearly repeat each other", scaled, classic, better="lower")

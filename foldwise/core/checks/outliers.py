@@ -1,0 +1,52 @@
+"""Are some rows fitted far worse than the rest?"""
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.residuals import Outliers
+from foldwise.core.tasks import REGRESSION
+from foldwise.core.wording import counted, listing
+
+COUNT = Scale(0, 2, higher_is_better=False)
+MOST_ROWS_FOR_THE_CLASSIC_COUNT = 100
+HARMFUL_SHARE = 0.25
+
+
+def _finding(evidence: Evidence, found: Outliers, status: Status, limits: str) -> Finding:
+    cutoff = f"{found.cutoff:.3g} standard deviations"
+    if not found.count:
+        return Finding(
+            status, f"No row's residual lies beyond {cutoff} (the largest is {found.largest:.1f}).", 0.0
+        )
+    message = (
+        f"Residuals lie beyond {cutoff} in {counted(found.count, 'row')}, with {found.share:.0%} of the squared "
+        f"error ({limits}): row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}."
+    )
+    if status is not Status.PASS:
+        can_be_robust = evidence.task is REGRESSION and not evidence.model.spec.robust
+        message += f" Check them for errors{', or use --model huber' * can_be_robust}."
+    return Finding(status, message, float(found.count), rows=found.rows)
+
+
+def classic(evidence: Evidence) -> Finding:
+    found, scale = evidence.classic_outliers, COUNT.set_by(evidence, "outliers")
+    return _finding(evidence, found, scale.status(found.count), str(scale))
+
+
+def scaled(evidence: Evidence) -> Finding:
+    spec = evidence.model.spec
+    if spec.least_squares and evidence.rows_used <= MOST_ROWS_FOR_THE_CLASSIC_COUNT:
+        return classic(evidence)
+    found, scale = evidence.robust_outliers, COUNT.set_by(evidence, "outliers")
+    status = scale.status(found.count)
+    if spec.robust or found.share <= HARMFUL_SHARE:
+        status = status.at_most(Status.WARN)
+    limits = (
+        "this model withstands them"
+        if spec.robust
+        else f"FAIL above {scale.fail:g} rows and {HARMFUL_SHARE:.0%}"
+    )
+    return _finding(evidence, found, status, limits)
+
+
+OUTLIERS = Check("outliers", "No rows are fitted far worse than the rest", scaled, classic, better="lower")

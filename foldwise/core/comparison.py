@@ -1,0 +1,151 @@
+"""Every model that fits the task, on the same folds, and the simplest that is as good as the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from foldwise.core.columns import resolve_columns
+from foldwise.core.document import FORMAT, strict
+from foldwise.core.errors import InputError
+from foldwise.core.evaluation import Progress, cross_validate
+from foldwise.core.experiment import Experiment
+from foldwise.core.finding import Status
+from foldwise.core.models import MODELS, find_model
+from foldwise.core.models.spec import ModelSpec
+from foldwise.core.result import Result, judge
+from foldwise.core.study import prepare
+from foldwise.core.table import Table
+from foldwise.core.validation import choose_model, validate
+
+SIGNIFICANCE = 0.05
+# With many rows any difference is significant. One this small is not worth a less simple model.
+NEGLIGIBLE = 0.001
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    experiment: Experiment  # What trains it.
+    result: Result | None = None
+    error: str | None = None
+    score: float = np.nan
+    spread: float = np.nan  # The standard deviation over folds.
+    p_value: float | None = None  # Of its difference from the best.
+    differs: bool = False  # From the best, beyond noise.
+
+    @property
+    def is_sound(self) -> bool:
+        return self.result is not None and self.result.verdict is not Status.FAIL
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metric: str
+    candidates: tuple[Candidate, ...]  # The best first.
+    recommended: Candidate | None
+
+    def to_dict(self) -> dict[str, Any]:
+        ranking = [
+            {
+                "model": each.name,
+                "tuned": each.experiment.params,
+                **({"error": each.error} if each.result is None else _outcome(each, each.result)),
+            }
+            for each in self.candidates
+        ]
+        recommended = self.recommended.name if self.recommended else None
+        return strict(
+            {"format": FORMAT, "metric": self.metric, "candidates": ranking, "recommended": recommended}
+        )
+
+
+def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
+    document = result.to_dict()
+    return {
+        "params": document["params"],
+        "score": candidate.score,
+        "spread": candidate.spread,
+        "p_value": candidate.p_value,
+        "differs_from_best": candidate.differs,
+        "verdict": result.verdict,
+        "failed_checks": [
+            name for name, finding in result.findings.items() if finding.effective_status is Status.FAIL
+        ],
+        "metrics": document["metrics"],
+    }
+
+
+def candidate_experiments(experiment: Experiment, table: Table) -> list[Experiment]:
+    """One experiment for each model of the task. Each takes those of the `params` that it knows."""
+    plain = experiment.changed(params={})
+    validate(plain)
+    task = find_model(str(choose_model(resolve_columns(plain, table.profile), table.profile).model)).task
+    specs = [spec for spec in MODELS.values() if spec.task is task]
+    for key in experiment.params:
+        if not any(key in spec.settings.model_fields for spec in specs):
+            validate(experiment.changed(model=specs[0].name, params={key: experiment.params[key]}))
+    experiments = [experiment.changed(model=spec.name, params=_params(spec, experiment)) for spec in specs]
+    for each in experiments:
+        validate(each)
+    return experiments
+
+
+def _params(spec: ModelSpec, experiment: Experiment) -> dict[str, Any]:
+    return spec.to_compare | {
+        key: value for key, value in experiment.params.items() if key in spec.settings.model_fields
+    }
+
+
+def compare(table: Table, experiment: Experiment, progress: Progress | None = None) -> Comparison:
+    experiments, candidates, refusals = candidate_experiments(experiment, table), [], []
+    for number, each in enumerate(experiments):
+        name = str(each.model)
+        if progress:
+            progress(f"Training {name}", number, len(experiments))
+        try:
+            candidates.append(Candidate(name, each, judge(cross_validate(prepare(table, each)))))
+        except Exception as error:  # One model's failure must not stop the rest.
+            refusals.append(error)
+            text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            candidates.append(Candidate(name, each, error=text))
+    if len(refusals) == len(experiments):
+        raise refusals[0]
+    return rank(candidates)
+
+
+def rank(candidates: Sequence[Candidate]) -> Comparison:
+    """`candidates` stand from the simplest, and at least one has a result."""
+    metric = next(each.result for each in candidates if each.result).evidence.metrics.judged
+    scored = [_scored(each, metric) for each in candidates]
+    order = sorted(range(len(scored)), key=lambda i: -np.nan_to_num(scored[i].score, nan=-np.inf))
+    sound = [scored[i] for i in order if scored[i].is_sound]
+    # A model that fails its checks may owe its score to that fault, so the bar is the best sound one.
+    as_good = [each.name for each in scored if each.is_sound and not _against(each, sound[0], metric).differs]
+    ranked = tuple(_against(scored[i], scored[order[0]], metric) for i in order)
+    return Comparison(metric, ranked, next((each for each in ranked if each.name in as_good[:1]), None))
+
+
+def _scored(candidate: Candidate, metric: str) -> Candidate:
+    if candidate.result is None:
+        return candidate
+    metrics = candidate.result.evidence.metrics
+    return replace(candidate, score=metrics.cv[metric], spread=metrics.cv_std[metric])
+
+
+def _against(candidate: Candidate, best: Candidate, metric: str) -> Candidate:
+    """A paired t test over folds, corrected for their shared training rows (Nadeau and Bengio, 2003)."""
+    if candidate is best or candidate.result is None or best.result is None:
+        return candidate
+    pairs = list(zip(best.result.evidence.folds, candidate.result.evidence.folds, strict=True))
+    gaps = np.array([ours.metrics[metric] - theirs.metrics[metric] for ours, theirs in pairs])
+    if len(gaps := gaps[np.isfinite(gaps)]) < 2:
+        return candidate
+    overlap = np.mean([fold.n_test / fold.n_train for fold, _ in pairs])
+    error = np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + overlap))
+    p_value = float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)) if error else float(not gaps.any())
+    return replace(
+        candidate, p_value=p_value, differs=bool(p_value < SIGNIFICANCE and gaps.mean() > NEGLIGIBLE)
+    )

@@ -1,0 +1,113 @@
+"""Fit the model on all rows, and gather the Evidence about it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.core import coefficients, geometry
+from foldwise.core.champion import Champion
+from foldwise.core.evidence import NEVER_HELD_OUT, Evidence, Sample
+from foldwise.core.features import BLANK
+from foldwise.core.metrics import Metrics, combine
+from foldwise.core.model import Uncertainty
+from foldwise.core.residuals import Outcomes, inspect
+from foldwise.core.study import Study
+from foldwise.core.summaries import level_starts
+from foldwise.core.table import Note
+from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
+from foldwise.core.training import FoldResult, Trained, fit_fold, train
+
+Progress = Callable[[str, int, int], object]  # What starts now, the steps done and the steps in all.
+
+
+def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
+    """Every fold and then the Evidence, in one go."""
+    count, folds = study.plan.n_folds, []
+    for k in range(1, count + 1):
+        if progress:
+            progress(f"Fold {k} of {count}", k - 1, count + 1)
+        folds.append(fit_fold(study, k))
+    if progress:
+        progress("Fitting all rows", count, count + 1)
+    return gather_evidence(study, folds)
+
+
+def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champion | None = None) -> Evidence:
+    plan, profile = study.plan, study.table.profile
+    trained = _final(study, champion)
+    model, fit = trained.model, trained.fit
+    inspection = inspect(trained, plan.sample)
+    metrics = combine(model, inspection.metrics, folds, inspection.sampled.y)
+    evidence = Evidence(
+        profile=profile,
+        roles=plan.roles,
+        notes=(*profile.notes, *plan.notes, *_notes(metrics, plan.rows_used, len(plan.sample))),
+        rows_used=plan.rows_used,
+        blanks=_blanks(study),
+        model=model,
+        problem=fit.problem,
+        culprits=fit.culprits,
+        folds=tuple(folds),
+        metrics=metrics,
+        counts=inspection.counts,
+        coefficients=coefficients.tabulate(trained, folds),
+        statistics=fit.statistics,
+        geometry=geometry.measure(study, trained.design),
+        tuning=trained.tuning,
+        path=coefficients.trace(study, trained),
+        loss_curve=fit.loss_curve,
+        sample=_sample(study, inspection.sampled, folds),
+        notable=inspection.notable,
+        total_leverage=inspection.total_leverage,
+        classic_outliers=inspection.classic,
+        robust_outliers=inspection.robust,
+    )
+    trained.design.release()
+    return evidence
+
+
+def _final(study: Study, champion: Champion | None) -> Trained:
+    trained = train(study, study.plan.folds.everything, final=True)
+    model, inference, root = trained.model, trained.fit.inference, trained.fit.leverage_root
+    if inference and inference.noise is not None and inference.dof > 0 and root is not None:
+        model = replace(model, uncertainty=Uncertainty(root, inference.noise, inference.dof))
+    if study.spec.align and champion and (old := champion.evidence.model).spec is study.spec:
+        model = replace(
+            model, predictor=study.spec.align(model.predictor, model.encoding, old.predictor, old.encoding)
+        )
+    return replace(trained, model=model)
+
+
+def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sample:
+    frame = study.frame([column.name for column in study.table.profile.columns], study.plan.sample)
+    numbers = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
+    held_out = np.full(outcomes.fitted.shape, np.nan) if study.spec.task.has_target else None
+    for fold in folds:
+        numbers[fold.places] = fold.k
+        if held_out is not None:
+            held_out[fold.places] = fold.output
+    return Sample(frame, outcomes, numbers, held_out)
+
+
+def _blanks(study: Study) -> dict[str, int]:
+    features, summaries = study.plan.features, study.plan.summaries.values()
+    observed = np.sum([summary.observed for summary in summaries], axis=0)
+    level_counts = np.sum([summary.level_counts for summary in summaries], axis=0)
+    blanks = dict(zip(features.numbers, study.plan.rows_used - observed[:-1], strict=True))
+    for (name, levels), end in zip(features.levels.items(), level_starts(features)[1:], strict=True):
+        blanks[name] = level_counts[end - 1] if levels[-1] == BLANK else 0
+    return {name: int(count) for name, count in blanks.items() if count}
+
+
+def _notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:
+    if metrics.pooled:
+        yield Note(
+            f"Folds are too small to give {', '.join(metrics.pooled)} each, so their predictions are pooled."
+        )
+    if "silhouette" in metrics.train and rows > SILHOUETTE_ROWS:
+        yield Note(f"The silhouette is measured on a seeded sample of {SILHOUETTE_ROWS:,} rows.")
+    if sampled < rows:
+        yield Note(
+            f"Scores and coefficients use all rows. Plots, and checks that say so, use a seeded sample of {sampled:,}."
+        )

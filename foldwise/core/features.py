@@ -1,0 +1,129 @@
+"""The table's columns as arrays. Nothing here is learned from the rows that a model is fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+
+Transform = Literal["log", "sqrt", "sin", "cos"]
+BLANK = ""
+UNSEEN = -1
+SECONDS_PER_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of the table, not yet filled, scaled or encoded."""
+
+    index: np.ndarray  # Positions in the table as read, from 0.
+    numbers: np.ndarray  # Transformed, with NaN for a blank.
+    codes: np.ndarray  # Positions among each category's levels, or UNSEEN.
+    y: np.ndarray  # The target in its own units, or a position among the classes; zero without a target.
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Rows":
+        return Rows(self.index[which], self.numbers[which], self.codes[which], self.y[which])
+
+    @staticmethod
+    def join(parts: Sequence["Rows"]) -> "Rows":
+        names = ("index", "numbers", "codes", "y")
+        return Rows(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns that a model reads, and how their cells become numbers."""
+
+    numbers: tuple[str, ...]
+    levels: dict[str, tuple[str, ...]]  # Of each category: sorted, with BLANK last where it occurs.
+    transforms: dict[str, Transform] = field(default_factory=dict)
+    with_blanks: tuple[int, ...] = ()  # Positions among the numbers.
+    two_valued: tuple[int, ...] = ()  # Their powers would only repeat them.
+    target: str | None = None
+    classes: tuple[str, ...] = ()  # Of two, the positive class is the second; more are sorted.
+    log_target: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.numbers, *self.levels)
+
+    @cached_property
+    def _lookups(self) -> dict[str, pd.Index]:
+        return {name: pd.Index(levels) for name, levels in self.levels.items()}
+
+    def rows(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray | None = None) -> Rows:
+        """The frame's rows, or those at `take`. `index` gives their positions in the whole table."""
+        take = np.arange(len(frame)) if take is None else take
+        numbers = np.empty((len(take), len(self.numbers)), order="F")
+        for j, name in enumerate(self.numbers):
+            np.take(as_numbers(frame[name]), take, out=numbers[:, j], mode="clip")
+            if name in self.transforms:
+                _require_domain(numbers[:, j], self.transforms[name], name, index)
+                numbers[:, j] = getattr(np, self.transforms[name])(numbers[:, j])
+        codes = np.empty((len(take), len(self.levels)), dtype=np.int32, order="F")
+        for j, (name, lookup) in enumerate(self._lookups.items()):
+            codes[:, j] = _codes(frame[name], lookup)[take]
+        return Rows(index, numbers, codes, self._target(frame, index, take))
+
+    def _target(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray) -> np.ndarray:
+        if self.target is None or self.target not in frame:
+            return np.zeros(len(take))
+        if self.classes:
+            return _codes(frame[self.target], pd.Index(self.classes))[take]
+        y = as_numbers(frame[self.target])[take]
+        if self.log_target:
+            _require_domain(y, "log", self.target, index)
+        return y
+
+    def response(self, y: np.ndarray) -> np.ndarray:
+        """The target on the scale that the model is fitted on."""
+        return np.log(y) if self.log_target else y
+
+    def in_units(self, response: np.ndarray) -> np.ndarray:
+        """A prediction, brought back from the model's scale to the target's."""
+        with np.errstate(over="ignore"):
+            return np.exp(response) if self.log_target else response
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """A column of numbers as it is, or one of dates as days since 1970."""
+    if column.dtype.kind != "M":
+        return column.to_numpy(dtype=np.float64)
+    seconds = column.to_numpy(dtype="datetime64[s]")
+    return np.where(np.isnat(seconds), np.nan, seconds.astype(np.float64) / SECONDS_PER_DAY)
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """A code for each cell, and the level that each code stands for."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return codes, [BLANK if pd.isna(value) else spelling(value) for value in values.tolist()]
+
+
+def spelling(value: object) -> str:
+    """A cell as a label: the class 1 is not called 1.0."""
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _codes(column: pd.Series, levels: pd.Index) -> np.ndarray:
+    codes, found = factorize(column)
+    return levels.get_indexer(found)[codes]
+
+
+def _require_domain(values: np.ndarray, transform: Transform, column: str, index: np.ndarray) -> None:
+    if transform not in ("log", "sqrt"):
+        return
+    outside = np.flatnonzero(values <= 0 if transform == "log" else values < 0)
+    if len(outside):
+        first = outside[np.argmin(index[outside])]
+        raise InputError(
+            f"Column {column!r}, row {index[first] + 1}: cannot take the {transform} of {values[first]:g}, "
+            f"which is {'not positive' if transform == 'log' else 'negative'}. "
+            "Correct the value, filter such rows out with `query`, or drop the transform."
+        )

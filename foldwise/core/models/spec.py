@@ -1,0 +1,128 @@
+"""What a catalogue entry is made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from foldwise.core.design import Design
+from foldwise.core.encoding import Basis, Encoding
+from foldwise.core.features import Transform
+from foldwise.core.keys import Keys, Text
+from foldwise.core.predictors import Predictor
+from foldwise.core.records import Array
+from foldwise.core.tasks.task import Task
+
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(Keys):
+    """One value for each of a model's `params`."""
+
+    standardize: bool = True
+    one_se: bool = False
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(standardize=self.standardize, drop_first=False)
+
+    @property
+    def tolerates_collinearity(self) -> bool:
+        return True
+
+    def require_support(self, n: int, terms: int) -> None:
+        """Raise an InputError if a table of this size cannot be fitted with these settings."""
+
+
+class LinearSettings(Settings):
+    fit_intercept: bool = True
+    degree: Annotated[int, Field(ge=1, le=50)] = 1
+    transform: dict[Text, Transform] = Field(default_factory=dict)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.degree, self.standardize, self.fit_intercept)
+
+    @property
+    def penalised(self) -> bool:
+        return False
+
+    @property
+    def tolerates_collinearity(self) -> bool:
+        return self.penalised
+
+
+class RegressionSettings(LinearSettings):
+    target_transform: Literal["log"] | None = None
+
+
+class PenalisedSettings(RegressionSettings):
+    alpha: Penalty = 1.0
+
+    @property
+    def penalised(self) -> bool:
+        return self.alpha > 0
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Of the raw terms, the intercept first; a column for each of the predictor's."""
+
+    estimates: Array
+    std_errors: Array  # NaN for a term that the table cannot tell from others.
+    dof: float  # Infinite where the test is a z test.
+    noise: float | None = None  # The standard deviation that prediction intervals add.
+
+
+@dataclass(frozen=True)
+class Fit:
+    predictor: Predictor
+    problem: str | None = None  # Why the solver did not converge, and what to do about it.
+    culprits: tuple[str, ...] = ()  # The columns that the problem names.
+    statistics: dict[str, Any] = field(default_factory=dict)
+    # W such that a row's leverage is |[1, x] W|^2, times p(1 - p) for a probability p.
+    leverage_root: Array | None = None
+    inference: Inference | None = None
+    row_weights: Array | None = None  # In the order of the design's rows.
+    loss_curve: Array | None = None
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What tuning minimises: one value for each fit, on the rows of a design."""
+
+    name: str
+    measure: Callable[[Design, Sequence[Any], Any], np.ndarray]  # Design, predictors, settings.
+
+
+# Candidates that share a design come together, from the simplest, so that a path can be followed.
+# The last argument is a fit of the first candidate on similar rows, to start from.
+Solver = Callable[[Design, Sequence[Any], Fit | None], list[Fit]]
+
+
+def one_by_one(fit: Callable[[Design, Any], Fit]) -> Solver:
+    return lambda design, candidates, _start: [fit(design, settings) for settings in candidates]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    description: str
+    task: Task
+    settings: type[Settings]
+    fit: Solver
+    loss: Loss
+    # Adds what only the model on all rows reports, such as inference.
+    finish: Callable[[Design, Any, Fit], Fit] | None = None
+    # Renumbers or turns a predictor to mean what an earlier one meant; each comes with its Encoding.
+    align: Callable[[Any, Encoding, Any, Encoding], Predictor] | None = None
+    defaults: dict[str, Any] = field(default_factory=dict)  # Those that are tuned.
+    to_compare: dict[str, Any] = field(default_factory=dict)  # What `compare` tunes besides.
+    path: str | None = None  # The penalty along which coefficients are traced.
+    streams: bool = False  # It needs the moments alone, never the rows in memory.
+    least_squares: bool = False
+    robust: bool = False  # Outlying rows do it little harm.

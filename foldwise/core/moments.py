@@ -1,0 +1,114 @@
+"""A training set reduced to p x p: all that least squares, VIFs and PCA need of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+EPS = np.finfo(np.float64).eps
+# Beyond this many terms, what needs a p x p matrix only to diagnose the model is left out.
+WIDEST = 2_000
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """What the design's rank allows to be estimated."""
+
+    whitener: np.ndarray  # W, p x rank, such that the columns of XW are orthonormal.
+    dependent: np.ndarray  # Flags the terms that are a combination of others.
+    units: np.ndarray  # Dividing by these gives each term that varies unit length.
+    directions: np.ndarray  # Orthonormal rows that span the scaled terms' row space.
+    condition: float  # Among those directions.
+
+    @property
+    def rank(self) -> int:
+        return self.whitener.shape[1]
+
+
+@dataclass(frozen=True)
+class Moments:
+    n: int
+    mean: np.ndarray  # Of each term, and last of the response.
+    centred: np.ndarray  # A few rows with the cross-products of the centred terms and response.
+    offset: np.ndarray  # What standardizing took from each term: it sets the size of its rounding error.
+    intercept: bool
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """A few rows on which least squares without an intercept gives the slopes of the whole table."""
+        return self.centred if self.intercept else np.vstack([np.sqrt(self.n) * self.mean, self.centred])
+
+    @property
+    def X(self) -> np.ndarray:
+        return self.rows[:, :-1]
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.rows[:, -1]
+
+    def only(self, terms: np.ndarray) -> "Moments":
+        if len(terms) == len(self.offset):
+            return self
+        kept = np.r_[terms, -1]
+        return Moments(self.n, self.mean[kept], self.centred[:, kept], self.offset[terms], self.intercept)
+
+    def intercept_for(self, slopes: np.ndarray) -> float:
+        return float(self.mean[-1] - self.mean[:-1] @ slopes) if self.intercept else 0.0
+
+    def with_intercept(self, root: np.ndarray) -> np.ndarray:
+        """A root of the slopes' covariance, extended to the intercept by a first row."""
+        if not self.intercept:
+            return np.vstack([np.zeros(root.shape[1]), root])
+        own = np.r_[1 / np.sqrt(self.n), np.zeros(len(root))]
+        return np.column_stack([own, np.vstack([-self.mean[:-1] @ root, root])])
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        lengths = np.linalg.norm(self.X, axis=0)
+        sizes = np.sqrt(self.n) * np.abs(self.mean[:-1] + self.offset)
+        varies = lengths > 4 * EPS * sizes
+        units = np.where(varies, lengths, np.inf)
+        _, values, vectors = svd(self.X / units)
+        # A direction is empty when it is within the factorization's error, or the data's own rounding:
+        # a total of decimals differs from the sum of its parts by that much.
+        noise = max(self.n**0.75, 20) * values.max(initial=0) + 4 * np.abs(vectors) @ (sizes / units)
+        kept = values > EPS * noise
+        vectors, values = vectors[kept], values[kept]
+        whitener = vectors.T / values / units[:, None]
+        dependent = 1 - np.einsum("ij,ij->j", vectors, vectors) > 1e-9
+        if (dependent & varies).any():
+            # Of all solutions the shortest lies in the row space, which scaling the terms had bent.
+            shared = dependent & varies
+            spanned = linalg.orth((vectors[:, shared]).T, rcond=1e-6) * lengths[shared, None]
+            basis = linalg.qr(spanned, mode="economic")[0]
+            whitener[shared] = basis @ (basis.T @ whitener[shared])
+        condition = values[0] / values[-1] if len(values) else 1.0
+        return Decomposition(whitener, dependent, np.where(varies, lengths, 1.0), vectors, condition)
+
+    def estimable(self, contrasts: sparse.csr_array) -> np.ndarray:
+        """Flags the combinations of [intercept, slopes], one per row, that every solution agrees on."""
+        decomposition = self.decomposition
+        if not decomposition.dependent.any():
+            return np.ones(contrasts.shape[0], dtype=bool)
+        # The intercept is the mean response less these multiples of the slopes.
+        of_slopes = contrasts[:, 1:].toarray() - contrasts[:, [0]].toarray() * self.mean[:-1] * self.intercept
+        scaled = of_slopes / decomposition.units
+        stray = scaled - scaled @ decomposition.directions.T @ decomposition.directions
+        sizes = np.linalg.norm(scaled, axis=1) + np.abs(contrasts[:, [0]].toarray()[:, 0]) / np.sqrt(self.n)
+        return np.linalg.norm(stray, axis=1) <= 1e-6 * sizes
+
+    def least_squares(self) -> np.ndarray:
+        """The slopes; of many that fit equally well, the shortest."""
+        whitener = self.decomposition.whitener
+        orthonormal = self.X @ whitener
+        slopes = whitener @ (orthonormal.T @ self.y)
+        return slopes + whitener @ (orthonormal.T @ (self.y - self.X @ slopes))
+
+
+def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    try:
+        return linalg.svd(matrix, full_matrices=False, check_finite=False)
+    except linalg.LinAlgError:
+        # The default driver is faster, and on rare singular matrices does not converge.
+        return linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")

@@ -1,0 +1,59 @@
+"""The verdict on a model: every check's Finding about its Evidence."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from foldwise.core.checks import checks_for
+from foldwise.core.checks.check import Check
+from foldwise.core.document import as_document
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+
+
+@dataclass(frozen=True)
+class Result:
+    evidence: Evidence
+    findings: dict[str, Finding]
+
+    @property
+    def verdict(self) -> Status:
+        """The worst status; a waived FAIL counts as WARN."""
+        statuses = [finding.effective_status for finding in self.findings.values()]
+        return max([Status.PASS, *statuses], key=lambda status: status.severity)
+
+    @cached_property
+    def model(self) -> Any:
+        """The fitted scikit-learn pipeline, from the typed table's columns to the prediction."""
+        from foldwise.core.export import as_pipeline
+
+        return as_pipeline(self.evidence.model)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as strict JSON values."""
+        return as_document(self.evidence, self.findings, self.verdict)
+
+    def __repr__(self) -> str:
+        experiment = self.evidence.experiment
+        return f"<foldwise result of {experiment.name}: {experiment.model}, {self.verdict}>"
+
+
+def judge(evidence: Evidence) -> Result:
+    checks = checks_for(evidence.experiment.rules)
+    return Result(evidence, {name: _run(check, evidence) for name, check in checks.items()})
+
+
+def _run(check: Check, evidence: Evidence) -> Finding:
+    experiment = evidence.experiment
+    try:
+        classic = check.classic(evidence) if check.classic else None
+        finding = classic if classic and experiment.rules == "classic" else check.scaled(evidence)
+    except Exception as error:
+        # Nothing was judged, so no waiver covers it, and the other checks still have their say.
+        message = f"The check crashed, which is a fault in foldwise: {type(error).__name__}: {error}"
+        return Finding(Status.FAIL, message, classic_status=Status.FAIL if check.classic else Status.SKIP)
+    return replace(
+        finding,
+        classic_status=classic.status if classic else Status.SKIP,
+        waived=experiment.waive.get(check.name) if finding.status is Status.FAIL else None,
+    )

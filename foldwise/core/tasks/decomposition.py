@@ -1,0 +1,31 @@
+"""Reducing many columns to a few components."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from foldwise.core.tasks.task import Context, Task
+
+Tally = tuple[int, float, float]
+
+
+class Decomposition(Task):
+    name, primary = "decomposition", "explained_variance"
+
+    def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Tally:
+        return len(output), output[:, 0].sum(), np.square(output[:, 1:]).sum()
+
+    def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
+        """Both are measured about the training rows' mean."""
+        n, lost, kept = np.sum(tallies, axis=0).tolist()
+        explained = kept / (kept + lost) if kept + lost else np.nan
+        return {"explained_variance": explained, "reconstruction_error": lost / n}
+
+    def predictions(self, context: Context, output: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"pc{k}": output[:, k] for k in range(1, output.shape[1])}
+
+    def gaussian_residuals(
+        self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """A squared error is about chi-squared, and its cube root about Gaussian (Wilson-Hilferty)."""
+        return np.cbrt(residuals)

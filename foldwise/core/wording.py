@@ -1,0 +1,39 @@
+"""How findings and reports spell lists, metrics and flags."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+METRIC_NAMES = {
+    "r2": "R2",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "d2_pinball": "D2 (pinball)",
+    "pinball": "pinball loss",
+    "f1": "F1",
+    "roc_auc": "ROC AUC",
+    "pr_auc": "PR AUC",
+    "brier": "Brier score",
+    "calinski_harabasz": "Calinski-Harabasz index",
+}
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric.replace("_", " "))
+
+
+def listing(items: Sequence[object], most: int = 5, total: int | None = None) -> str:
+    """`a, b and c`, or `a, b and 4 more`. `total` counts the items when these are only the first."""
+    words, total = [str(item) for item in items[:most]], total or len(items)
+    if total > len(words):
+        words.append(f"{total - len(words):,} more")
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def flags(flag: str, values: Iterable[str]) -> str:
+    """The flag once for each value, quoted for a shell."""
+    return " ".join(f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}" for value in values)
