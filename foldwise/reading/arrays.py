@@ -78,6 +78,8 @@ def from_arrow(array: pa.Array) -> pa.Array:
     if pa.types.is_decimal(kind):
         # Arrow's direct cast is not correctly rounded.
         return _with_nan(array.cast(TEXT).cast(NUMBER))
+    if pa.types.is_duration(kind):
+        return pa.array(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if pa.types.is_floating(kind) or pa.types.is_null(kind):
         return _with_nan(array.cast(NUMBER))
     return from_values(array.to_pylist())
@@ -92,7 +94,7 @@ def from_values(values: Sequence[Any]) -> pa.Array:
         numbers = np.array(values, dtype=object)
         if types == {float} or not any(_is_long(value) for value in values):
             return pa.array(numbers.astype(float))
-    if types in ({datetime.date}, {datetime.datetime}):
+    if types in ({datetime.date}, {datetime.datetime}, {datetime.timedelta}):
         return from_arrow(pa.array(values))
     return pa.array([None if value is None else spelt(value) for value in values], TEXT)
 

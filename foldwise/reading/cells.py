@@ -52,6 +52,7 @@ class Piece:
     n_rows: int
     lines: Chunk
     file: str = ""  # Only when the source has several.
+    separator: str | None = None
 
 
 @dataclass
@@ -95,7 +96,7 @@ class Cells:
             chunks.append(self.spool.keep(arrays[name]) if name in arrays else _blanks(n_rows))
         numbering = partial(pa.arange, self.n_rows + 1, self.n_rows + n_rows + 1)
         numbers = numbering if lines is None else self.spool.keep(pa.array(lines))
-        self.pieces.append(Piece(self.n_rows, n_rows, numbers))
+        self.pieces.append(Piece(self.n_rows, n_rows, numbers, separator=self.separator))
         self.n_rows += n_rows
 
     def note(self, message: str, column: str | None = None, warning: bool = False) -> None:
@@ -108,18 +109,18 @@ class Cells:
             self.notes.append(Note(text, None, tuple(lines[:MOST_LINES_KEPT]), warning))
 
     def lines(self, rows: Sequence[int]) -> tuple[int, ...]:
-        pieces = map(self._piece, rows)
+        pieces = map(self.piece, rows)
         return tuple(
             piece.lines()[row - piece.first_row].as_py() for row, piece in zip(rows, pieces, strict=True)
         )
 
     def place(self, rows: Sequence[int], count: int | None = None) -> str:
         """Where to find these rows, which are the first of `count`, in the source."""
-        file = self._piece(rows[0]).file
-        lines = self.lines([row for row in rows[:MOST_LINES_NAMED] if self._piece(row).file == file])
+        file = self.piece(rows[0]).file
+        lines = self.lines([row for row in rows[:MOST_LINES_NAMED] if self.piece(row).file == file])
         return f"{file}{', ' if file else ''}{listed(self.unit, lines, count)}"
 
-    def _piece(self, row: int) -> Piece:
+    def piece(self, row: int) -> Piece:
         return self.pieces[bisect_right(self.pieces, row, key=lambda piece: piece.first_row) - 1]
 
 

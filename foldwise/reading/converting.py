@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Note
 from foldwise.reading.arrays import DATE, NUMBER, among, as_text, blanked, matches
-from foldwise.reading.cells import Cells, counted
+from foldwise.reading.cells import Piece, counted
+from foldwise.reading.conventions import Conventions, Settled
 from foldwise.reading.dates import Dates, dates_from_numbers
-from foldwise.reading.kinds import Habits, Wanted, date_order, decimal_mark, kind_of
+from foldwise.reading.kinds import Wanted, kind_of
 from foldwise.reading.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.profiling import Measured, measure_dates, measure_numbers, measure_words
 from foldwise.reading.spool import Chunk
@@ -33,16 +33,11 @@ from foldwise.reading.words import (
 MOST_LEVELS_MERGED = 100_000
 
 
-@dataclass
 class Conversion:
-    name: str
-    cells: Cells
-    survey: Survey
-    wanted: Wanted
-    read: ReadOptions
-    habits: Habits
-    scoring: bool
-    notes: list[Note] = field(default_factory=list)
+    def __init__(self, name: str, survey: Survey, wanted: Wanted, conventions: Conventions) -> None:
+        self.name, self.survey, self.wanted, self.conventions = name, survey, wanted, conventions
+        self.cells, self.read, self.scoring = conventions.cells, conventions.read, conventions.scoring
+        self.notes: list[Note] = []
 
     def run(self) -> tuple[list[Chunk], Measured]:
         kind = kind_of(self.survey, self.wanted)
@@ -51,17 +46,17 @@ class Conversion:
         column = replace(measured.column, kind=kind) if self.wanted.kind else measured.column
         return chunks, replace(measured, column=column, notes=self.notes)
 
-    def _chunks(self) -> Iterator[tuple[int, Chunk]]:
-        for piece, chunk in zip(self.cells.pieces, self.cells.columns[self.name], strict=True):
-            yield piece.first_row, chunk
+    def _chunks(self) -> Iterator[tuple[Piece, Chunk]]:
+        return zip(self.cells.pieces, self.cells.columns[self.name], strict=True)
 
     def _numbers(self) -> tuple[list[Chunk], Measured]:
         survey, trained = self.survey, self.wanted.trained
-        mark, doubt = decimal_mark(self.name, survey, self.cells, self.read, self.habits, self.scoring)
+        marks = self.conventions.decimal_marks(self.name, survey)
         dash_is_zero = survey.accounting or bool(trained and trained.dash_is_zero)
         codes = _as_numbers(self.read.blanks)
         chunks, coded, infinite = [], Tally(), Tally()
-        for number, (first_row, chunk) in enumerate(self._chunks()):
+        for number, (piece, chunk) in enumerate(self._chunks()):
+            mark = marks.ways.get(piece.file, ".")
             chunk = survey.parsed.get(number, chunk) if mark == "." else chunk
             array = chunk()
             values = stored = array.to_numpy() if array.type == NUMBER else None
@@ -69,8 +64,8 @@ class Conversion:
                 values = self._parse_numbers(as_text(array), mark, dash_is_zero)
             if codes or not _is_canonical(values):
                 is_code, is_infinite = np.isin(values, codes), np.isinf(values)
-                coded.add(is_code, as_text(pa.array(values)) if codes else array, first_row)
-                infinite.add(is_infinite, array, first_row)
+                coded.add(is_code, as_text(pa.array(values)) if codes else array, piece.first_row)
+                infinite.add(is_infinite, array, piece.first_row)
                 values = np.where(is_code | is_infinite | np.isnan(values), np.nan, values + 0.0)
             chunks.append(chunk if values is stored else self.cells.spool.keep(pa.array(values)))
         self._note_strays(survey.numbers, [survey.words, survey.dates], "numbers")
@@ -79,10 +74,11 @@ class Conversion:
         self._note_cells(
             survey.dashes, f"Read {{cells}} holding a dash as {'zero' if dash_is_zero else 'blank'}"
         )
-        self._note_style(mark)
+        self._note_settled(marks)
+        self._note_style()
         measured = measure_numbers(self.name, chunks)
         return chunks, replace(
-            measured, column=replace(measured.column, doubt=doubt, dash_is_zero=dash_is_zero)
+            measured, column=replace(measured.column, doubt=marks.doubt, dash_is_zero=dash_is_zero)
         )
 
     def _parse_numbers(self, array: pa.Array, mark: str, dash_is_zero: bool) -> np.ndarray:
@@ -93,15 +89,12 @@ class Conversion:
             values[among(text, DASHES) | matches(numerals.text, CURRENCY_DASH)] = 0.0
         return values[index]
 
-    def _note_style(self, mark: str) -> None:
+    def _note_settled(self, settled: Settled) -> None:
+        for remark, warning in settled.remarks.items():
+            self._note(remark, warning)
+
+    def _note_style(self) -> None:
         survey = self.survey
-        if all(survey.marks.values()):
-            point, comma = (proof.example for proof in survey.marks.values())
-            self._note(f"mixes decimal marks, as in {point!r} and {comma!r}. Each is read as written.", True)
-        elif mark == "," and (survey.marks[","] or survey.either_mark):
-            self._note("is read with a decimal comma.")
-        elif survey.either_mark and "," in survey.either_mark.example:
-            self._note(f"is read with a thousands comma, as in {survey.either_mark.example!r}.")
         if 0 < survey.percentages < survey.numbers.count - survey.zeros:
             self._note("has a % sign in only some cells, and only those are divided by 100.", True)
         elif survey.percentages:
@@ -112,41 +105,39 @@ class Conversion:
 
     def _dates(self) -> tuple[list[Chunk], Measured]:
         survey, declared = self.survey, self.wanted.kind is not None
-        day_first, doubt = date_order(self.name, survey, self.cells, self.read)
+        orders = self.conventions.date_orders(self.name, survey)
         chunks, strays, good = [], Tally(), Tally()
-        for first_row, chunk in self._chunks():
+        for piece, chunk in self._chunks():
             if (array := chunk()).type == DATE:
                 chunks.append(chunk)
                 continue
             text, index = distinct_cells(as_text(array), self.read.blanks)
-            dates, numerals = Dates.of(text).values(day_first), Numerals.of(text)
+            dates = Dates.of(text).values(day_first=orders.ways.get(piece.file) == "day")
+            numerals = Numerals.of(text)
             if declared and numerals.valid.any():
                 dates = np.where(numerals.valid, dates_from_numbers(numerals.values(".")), dates)
-            strays.add(numerals.valid & np.isnat(dates), text, first_row, index)
-            good.add(numerals.valid & ~np.isnat(dates), text, first_row, index)
+            strays.add(numerals.valid & np.isnat(dates), text, piece.first_row, index)
+            good.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
             chunks.append(self.cells.spool.keep(pa.array(dates[index], DATE, from_pandas=True)))
         self._note_strays(Tally(survey.dates.count + good.count), [survey.words, strays], "dates")
         self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
-        if all(survey.orders.values()):
-            self._note("has the day first in some cells and the month first in others.", not doubt)
-        elif survey.either_order and not doubt:
-            self._note(f"is read with the {'day' if day_first else 'month'} first.")
+        self._note_settled(orders)
         measured = measure_dates(self.name, chunks)
-        return chunks, replace(measured, column=replace(measured.column, doubt=doubt))
+        return chunks, replace(measured, column=replace(measured.column, doubt=orders.doubt))
 
     def _words(self) -> tuple[list[Chunk], Measured]:
         survey, wanted = self.survey, self.wanted
         blank_words = wanted.trained.blank_words if wanted.trained else ()
-        blank_words = tuple(sorted(self.habits.blank_words.union(blank_words)))
+        blank_words = tuple(sorted(self.conventions.blank_words.union(blank_words)))
         # Beside a plus, a dash is a minus.
         dashes = () if "+" in survey.words.examples else DASHES
         blanks = sorted({*BLANKS, *blank_words, *dashes}.difference(wanted.levels or ()))
         only_numbers = survey.numbers and not (survey.words or survey.dates)
         chunks, counts, emptied = [], Counter[str](), Tally()
-        for first_row, chunk in self._chunks():
+        for piece, chunk in self._chunks():
             text, index = distinct_cells(as_text(chunk()), self.read.blanks)
             blank = among(text, blanks)
-            emptied.add(blank, text, first_row, index)
+            emptied.add(blank, text, piece.first_row, index)
             text = blanked(text, blank)
             if only_numbers and wanted.levels is None:
                 text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")

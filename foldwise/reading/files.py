@@ -110,7 +110,6 @@ def _joined(parts: dict[Path, Cells], cells: Cells) -> Cells:
         # What every file has in common need be said only of the first.
         news = [note for note in part.notes if part is first or note.lines or note not in first.notes]
         cells.notes += [replace(note, message=f"{label}: {note.message}") for note in news]
-        cells.separator = ";" if part.separator == ";" else cells.separator
         if not part.n_rows:
             cells.note(f"{label}: It has no rows.", warning=True)
     return cells

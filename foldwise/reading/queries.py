@@ -124,7 +124,7 @@ def _result(query: Query, source: TypedTable, spool: Spool) -> Cells:
             store(source, database, "source", whole_as_integers=True)
         with connected(path, megabytes=QUERY_MEGABYTES + room_for(columns)) as database:
             try:
-                database.execute("SELECT setseed(0)")
+                database.execute("SELECT setseed(0)").fetchall()
                 add_result(database, query.sql, cells)
             except duckdb.PermissionException:
                 raise InputError(

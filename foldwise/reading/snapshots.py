@@ -28,7 +28,7 @@ class Snapshot:
         starts = batch_starts(self.profile)
         # A cursor of its own, so that two passes can be under way at once.
         with self.database.cursor() as cursor:
-            cursor.execute(
+            rows = cursor.sql(
                 f"SELECT {', '.join(fields[name] for name in columns) or 'NULL'} FROM stored.cells"
             )
             for start, batch in zip(starts, rows.to_arrow_reader(starts.step), strict=True):

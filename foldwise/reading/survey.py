@@ -1,5 +1,6 @@
 """Looks at every cell of a column, and counts the evidence for how to read it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.reading.arrays import DATE, NUMBER, among, blanked, is_null, matches, text_bytes
-from foldwise.reading.cells import MOST_LINES_KEPT, Cells
+from foldwise.reading.cells import MOST_LINES_KEPT, Cells, Piece
 from foldwise.reading.dates import Dates
 from foldwise.reading.numbers import (
     ACCOUNTING,
@@ -56,6 +57,18 @@ class Tally:
 
 
 @dataclass
+class Rivals:
+    """Two ways to read a cell: the cells that prove each, and those that could be read either way."""
+
+    proofs: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    either: Tally = field(default_factory=Tally)
+
+    @property
+    def proven(self) -> set[str]:
+        return {way for way, proof in self.proofs.items() if proof}
+
+
+@dataclass
 class Survey:
     # Every cell that is not empty is counted in just one of these.
     numbers: Tally = field(default_factory=Tally)
@@ -64,11 +77,9 @@ class Survey:
     blanks: Tally = field(default_factory=Tally)
     dashes: Tally = field(default_factory=Tally)
 
-    # Cells that prove a convention, and those that could be read under either.
-    marks: dict[str, Tally] = field(default_factory=lambda: {".": Tally(), ",": Tally()})
-    either_mark: Tally = field(default_factory=Tally)
-    orders: dict[bool, Tally] = field(default_factory=lambda: {True: Tally(), False: Tally()})
-    either_order: Tally = field(default_factory=Tally)
+    # By file, since the files of a folder may come from different computers.
+    marks: dict[str, Rivals] = field(default_factory=lambda: defaultdict(Rivals))  # "." against ","
+    orders: dict[str, Rivals] = field(default_factory=lambda: defaultdict(Rivals))  # "day" against "month"
 
     codes: Tally = field(default_factory=Tally)  # Digits that would lose something as a number.
     fractions: bool = False
@@ -90,11 +101,11 @@ class Survey:
             elif plain := plain_numbers(blanked(array, among(array, blanks)) if blanks else array):
                 text, values = plain
                 survey.parsed[number] = cells.spool.keep(values)
-                survey._see_plain(text, piece.first_row)
+                survey._see_plain(text, piece)
                 if text.null_count > array.null_count:
                     survey._see_blanks(array, piece.first_row)
             else:
-                survey._see_text(*distinct_cells(array, blanks), piece.first_row)
+                survey._see_text(*distinct_cells(array, blanks), piece)
         return survey
 
     def _see_typed(self, array: pa.Array, first_row: int) -> None:
@@ -110,7 +121,8 @@ class Survey:
         else:
             tally.add(filled, array, first_row)
 
-    def _see_plain(self, text: pa.Array, first_row: int) -> None:
+    def _see_plain(self, text: pa.Array, piece: Piece) -> None:
+        first_row, marks = piece.first_row, self.marks[piece.file]
         self._count(self.numbers, ~is_null(text), text, first_row)
         data = text_bytes(text)
         if b"." not in data:
@@ -118,13 +130,13 @@ class Survey:
             return
         self.fractions = True
         for part in (text[:20], text):
-            if not self.marks["."]:
-                self.marks["."].add(matches(part, PROVES_POINT), part, first_row)
-        if not self.marks["."]:
-            self.either_mark.add(matches(text, r"\."), text, first_row)
-        elif not self.either_mark:
+            if not marks.proofs["."]:
+                marks.proofs["."].add(matches(part, PROVES_POINT), part, first_row)
+        if not marks.proofs["."]:
+            marks.either.add(matches(text, r"\."), text, first_row)
+        elif not marks.either:
             # One is enough to know, should a later chunk have decimal commas.
-            self.either_mark.add(matches(text[:1000], r"^-?[1-9]\d{0,2}\.\d{3}$"), text, first_row)
+            marks.either.add(matches(text[:1000], r"^-?[1-9]\d{0,2}\.\d{3}$"), text, first_row)
 
     def _see_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
         blank = among(text, [*BLANKS, *BLANK_WORDS])
@@ -132,7 +144,9 @@ class Survey:
         self.blank_words.update(text.filter(among(text, BLANK_WORDS)).unique().to_pylist())
         return blank
 
-    def _see_text(self, text: pa.Array, index: np.ndarray, first_row: int) -> None:
+    def _see_text(self, text: pa.Array, index: np.ndarray, piece: Piece) -> None:
+        first_row, marks, orders = piece.first_row, self.marks[piece.file], self.orders[piece.file]
+
         def see(tally: Tally, which: np.ndarray) -> None:
             tally.add(which, text, first_row, index)
 
@@ -146,17 +160,17 @@ class Survey:
             self.accounting |= bool(priced_dash.any())
             if valid.any():
                 see(self.numbers, valid)
-                see(self.marks["."], valid & ~numerals.with_comma)
-                see(self.marks[","], valid & ~numerals.with_point)
-                see(self.either_mark, numerals.ambiguous)
+                see(marks.proofs["."], valid & ~numerals.with_comma)
+                see(marks.proofs[","], valid & ~numerals.with_point)
+                see(marks.either, numerals.ambiguous)
                 see(self.codes, matches(text, f"{ZERO_LED}|{LONG_DIGITS}"))
                 self._see_style(numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid])
             dates = Dates.of(blanked(text, ~left))
             left &= ~dates.valid
             see(self.dates, dates.valid)
-            see(self.orders[True], dates.valid & np.isnat(dates.month_first))
-            see(self.orders[False], dates.valid & np.isnat(dates.day_first))
-            see(self.either_order, dates.ambiguous)
+            see(orders.proofs["day"], dates.valid & np.isnat(dates.month_first))
+            see(orders.proofs["month"], dates.valid & np.isnat(dates.day_first))
+            see(orders.either, dates.ambiguous)
         see(self.dashes, dash)
         see(self.words, left)
 

@@ -16,8 +16,9 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Note, Profile
 from foldwise.reading.arrays import NUMBER, TEXT
 from foldwise.reading.cells import CELLS_IN_A_BATCH, Cells, rows_in_a_batch
+from foldwise.reading.conventions import Conventions
 from foldwise.reading.converting import Conversion
-from foldwise.reading.kinds import Habits, Wanted
+from foldwise.reading.kinds import Wanted
 from foldwise.reading.profiling import Measured
 from foldwise.reading.spool import Chunk, in_runs
 from foldwise.reading.survey import Survey
@@ -67,10 +68,11 @@ def typed(
         raise InputError(f"{cells.origin}: the table has no rows. Check that the export finished.")
     surveys = _each(lambda name: Survey.of(cells, name, read.blanks), cells.columns, cells)
     asked = {name: wanted.get(name) or Wanted(cells.kinds.get(name)) for name in surveys}
-    habits = Habits.of(surveys[name] for name in surveys if asked[name].kind in (None, "numeric"))
+    maybe_numeric = (surveys[name] for name in surveys if asked[name].kind in (None, "numeric"))
+    conventions = Conventions.of(maybe_numeric, cells, read, scoring)
 
     def convert(name: str) -> tuple[list[Chunk], Measured]:
-        return Conversion(name, cells, surveys[name], asked[name], read, habits, scoring).run()
+        return Conversion(name, surveys[name], asked[name], conventions).run()
 
     converted = _each(convert, cells.columns, cells)
     measures = [measured for _, measured in converted.values()]

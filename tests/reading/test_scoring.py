@@ -1,0 +1,110 @@
+import pandas as pd
+import pytest
+
+from foldwise.core.errors import InputError
+from foldwise.reading.sources import open_scoring_table
+
+TRAINING = "id,zip,plan,fee,size,y\n1,01234,Basic,$5.50,2,1\n2,98765,None,$7,NA,0\n5,01234,NA,-,4,1\n7,98765,Basic,$9,8,\n"
+
+
+@pytest.fixture
+def score(read, save, gather):
+    """Reads a table for a model that was trained on TRAINING with these features and keys."""
+
+    def score(content, features, **keys):
+        training = read(keys.pop("training", TRAINING), **keys)
+        trained = [training.column(name) for name in features]
+        levels = {c.name: sorted(set(training[c.name]) - {None}) for c in trained if c.kind == "category"}
+        path = save(content, "new.csv") if isinstance(content, str) else content
+        ids = [column for column in training.profile.columns if column.name == "id"]
+        experiment = training.experiment
+        with open_scoring_table(
+            str(path), trained, optional=ids, read=experiment.read, query=experiment.query, levels=levels
+        ) as table:
+            return gather(table)
+
+    return score
+
+
+def test_columns_take_their_trained_kinds_names_and_spellings(score, tmp_path):
+    pd.DataFrame({"extra": 0, "PLAN": [" basic", "Gold"], "zip": [1234.0, None]}).to_parquet(
+        tmp_path / "new.parquet"
+    )
+
+    table = score(tmp_path / "new.parquet", ["zip", "plan"])
+
+    assert list(table.frame) == ["zip", "plan"]
+    assert (table["zip"], table["plan"]) == (["01234", None], ["Basic", "Gold"])
+
+
+def test_a_short_file_is_read_as_the_training_file_was(score):
+    table = score("plan,fee,size\nNA,-,\nNone,-,None\n", ["plan", "fee", "size"])
+
+    assert (table["plan"], table["fee"], table["size"]) == ([None, "None"], [0, 0], [None, None])
+
+
+def test_an_id_is_never_blanked(score):
+    assert score("id,size\n1,2\n2,2\n3,2\nA4,2\n", ["size"])["id"] == ["1", "2", "3", "A4"]
+
+
+def test_the_training_files_settings_give_way_to_the_scoring_files_own_form(score):
+    settings = {"separator": ";", "header_row": 2, "decimal": ","}
+
+    table = score("x,z\n1.234,1\n0.5,2\n", ["x", "z"], training="Title\nx;z\n1,5;2\n2,5;3\n", read=settings)
+
+    assert table["x"] == [1.234, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("sizes,plan\n1,a\n", "needs the column 'size'.*Did you mean 'sizes'"),
+        ("size,plan\nbig,a\n", "line 2: column 'size' must hold numbers"),
+        ('size,plan\n"1,234",a\n', "decimal"),
+    ],
+)
+def test_a_table_that_cannot_be_scored_says_why(score, content, message):
+    with pytest.raises(InputError, match=message):
+        score(content, ["size"])
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT *, fee * size AS cost FROM source WHERE y IS NOT NULL ORDER BY fee DESC LIMIT 3",
+        "SELECT DISTINCT id, fee * size AS cost, y = 1 AS y FROM source WHERE size > 1",
+        "SELECT * EXCLUDE (zip) REPLACE (1 - y AS y), fee * size AS cost FROM source",
+        "WITH t AS (SELECT id, y, fee AS f, size FROM source s WHERE s.y >= 0) SELECT id, y + 1 AS z, f * size AS cost FROM t",
+    ],
+)
+def test_the_query_derives_its_columns_again_and_drops_no_row(score, query):
+    table = score("id,Fee,size,cost\n9,2,1,0\n9,2,1,0\n3,4,5,0\n", ["cost"], query=query)
+
+    assert (table["id"], table["cost"]) == ([9, 9, 3], [2, 2, 20])
+
+
+def test_the_querys_inputs_keep_their_trained_kinds(score):
+    assert score("zip,id\n98765,1\n", ["area"], query="SELECT zip[:2] AS area FROM source")["area"] == ["98"]
+
+
+def test_a_missing_input_of_a_derived_feature_is_named(score):
+    with pytest.raises(InputError, match="needs the column 'size'"):
+        score("fee,id\n1,2\n", ["cost"], query="SELECT fee * coalesce(size, 1) AS cost FROM source")
+
+
+def test_a_query_that_groups_keeps_its_filter_and_warns(score):
+    query = "SELECT zip, max(y) AS y, sum(size) AS total FROM source WHERE size > 1 GROUP BY 1 ORDER BY 1"
+
+    table = score("zip,size\n01234,1\n01234,2\n01234,3\n", ["total"], query=query)
+
+    assert table["total"] == [5]
+    assert "1 are scored, not 3" in table.warnings[0].message
+
+
+def test_a_value_made_from_other_rows_is_pointed_out(score):
+    query = "SELECT size / (SELECT max(size) FROM source WHERE size < 5) AS share FROM source WHERE y = 1"
+
+    table = score("size,id\n2,1\n8,2\n", ["share"], query=query)
+
+    assert table["share"] == [1, 4]
+    assert "other rows" in table.warnings[0].message
