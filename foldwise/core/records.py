@@ -41,8 +41,8 @@ def _read_member(name: str, info: ValidationInfo) -> np.ndarray | pd.DataFrame:
         return read_only(np.lib.format.read_array(member, allow_pickle=False))
 
 
-Array = Annotated[np.ndarray, PlainSerializer(_write_member), PlainValidator(_read_member)]
-Frame = Annotated[pd.DataFrame, PlainSerializer(_write_member), PlainValidator(_read_member)]
+Array = Annotated[np.ndarray, PlainValidator(_read_member), PlainSerializer(_write_member)]
+Frame = Annotated[pd.DataFrame, PlainValidator(_read_member), PlainSerializer(_write_member)]
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
