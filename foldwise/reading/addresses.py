@@ -13,7 +13,7 @@ from foldwise.core.errors import InputError
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 # Greedy up to the last @, since people paste passwords that hold @ or / unescaped. A port is no password.
-PASSWORD_IN_ADDRESS = re.compile(r"(://[^\s:/]*):(?!\d+/[^@]*\?)(\S*)@")
+PASSWORD_IN_ADDRESS = re.compile(r"(://[^\s:/]*):(?!\d+/[^@]*[?\s]|\d+\W?\s)(\S*|.*?)@")
 PASSWORD_AS_OPTION = re.compile(r"([?&]|^| )password=([^&\s]*)(&?)", re.IGNORECASE)
 
 TABLE_SUFFIXES = (
@@ -101,7 +101,7 @@ def source_files(source: str) -> list[Path]:
         return []
     path = Path(expanded(source)).expanduser()
     if path.is_dir():
-        files = [file for file in path.rglob("*") if _is_plain_file(file, path)]
+        files = [file for file in path.rglob("*") if _is_shown(file, path) and file.is_file()]
         by_suffix = (
             [file for file in files if file.name.lower().endswith(ends)]
             for ends in (TABLE_SUFFIXES, OTHER_SUFFIXES)
@@ -114,8 +114,21 @@ def source_files(source: str) -> list[Path]:
     return sorted(file for file in found if file.is_file() and not file.name.startswith("~$"))
 
 
-def _is_plain_file(file: Path, folder: Path) -> bool:
-    return file.is_file() and not any(part.startswith(NOT_TABLES) for part in file.relative_to(folder).parts)
+def would_be_read(file: Path, source: str) -> bool:
+    """Whether a new table at `file` would become part of a source that is a folder or a pattern."""
+    if is_server(source):
+        return False
+    file, path = file.resolve(), Path(expanded(source)).expanduser().resolve()
+    if path.is_dir():
+        return file.is_relative_to(path) and _is_shown(file, path)
+    pattern = (
+        re.escape(path.as_posix()).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+    )
+    return re.fullmatch(pattern, file.as_posix()) is not None
+
+
+def _is_shown(file: Path, folder: Path) -> bool:
+    return not any(part.startswith(NOT_TABLES) for part in file.relative_to(folder).parts)
 
 
 def source_stamp(source: str) -> str | None:

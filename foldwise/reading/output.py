@@ -4,13 +4,13 @@ import gzip
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from foldwise.core.errors import InputError
-from foldwise.reading.addresses import source_files
+from foldwise.reading.addresses import source_files, would_be_read
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ def write_table(
     """
     path = Path(path)
     write = _writer(path)
-    check_not_an_input(path, inputs)
+    _check_not_an_input(path, inputs)
     n_rows = 0
 
     def tables() -> Iterator["pa.Table"]:
@@ -71,14 +71,19 @@ def write_table(
     return n_rows
 
 
-def check_not_an_input(path: Path, inputs: Iterable[str | Path]) -> None:
+def _check_not_an_input(path: Path, inputs: Iterable[str | Path]) -> None:
     for source in map(str, inputs):
-        files = []
-        with suppress(InputError):  # A source behind a variable that is not set here.
-            files = source_files(source)
+        try:
+            files, would_join = source_files(source), would_be_read(path, source)
+        except InputError:  # A source behind a variable that is not set here.
+            continue
         if path.exists() and any(map(path.samefile, files)):
             raise InputError(
                 f"{path}: it is an input, and would be overwritten. Choose another name for the output."
+            )
+        if would_join:
+            raise InputError(
+                f"{path}: next time it would be read as part of the input {source}. Write it elsewhere."
             )
 
 

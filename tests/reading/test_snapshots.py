@@ -25,7 +25,9 @@ def table(monkeypatch):
         rng.choice([1, 2, 3, -999], n),
         rng.choice(np.array(["2024-01-31T01:02:03.000004", "9999-12-31", "NaT"], "datetime64[us]"), n),
     ]
-    with open_table(Experiment(name="t", source="frame"), pd.DataFrame(dict(zip(NAMES, columns, strict=True)))) as table:
+    with open_table(
+        Experiment(name="t", source="frame"), pd.DataFrame(dict(zip(NAMES, columns, strict=True)))
+    ) as table:
         yield table
 
 
@@ -35,7 +37,9 @@ def test_a_snapshot_gives_back_the_same_profile_and_batches(table, tmp_path, col
 
     with open_snapshot(tmp_path / "it's.duckdb") as snapshot:
         assert snapshot.profile == table.profile
-        passes = list(zip(snapshot.batches(columns), snapshot.batches(columns), table.batches(columns), strict=True))
+        passes = list(
+            zip(snapshot.batches(columns), snapshot.batches(columns), table.batches(columns), strict=True)
+        )
     assert [len(batch) for batch, _, _ in passes] == [1001] * 4 + [996]
     for first, second, original in passes:
         pd.testing.assert_frame_equal(first, original, check_exact=True)

@@ -1,0 +1,119 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from foldwise.core.errors import InputError
+from foldwise.reading.addresses import (
+    anchored,
+    source_stem,
+    split_password,
+    with_password_in_environment,
+    without_password,
+)
+from tests.postgres import PASSWORD, free_port, running_postgres
+
+
+@pytest.mark.parametrize(
+    ("address", "bare", "password"),
+    [
+        ("postgresql://me:s%40t@db:5432/sales", "postgresql://me@db:5432/sales", "s@t"),
+        ("postgresql://me@corp:p@s/s:1@db/sales", "postgresql://me@corp@db/sales", "p@s/s:1"),
+        ("postgresql://me:two words@db/sales", "postgresql://me@db/sales", "two words"),
+        ("postgres://db/sales?password=secret&user=me", "postgres://db/sales?user=me", "secret"),
+        ("postgresql://db:5432/sales?user=me@corp", "postgresql://db:5432/sales?user=me@corp", None),
+    ],
+)
+def test_a_password_is_taken_out_of_an_address(monkeypatch, address, bare, password):
+    monkeypatch.setattr(os, "environ", {})
+
+    assert split_password(address) == (bare, password)
+    assert without_password(address) == bare
+    assert (source_stem(address), anchored(address, "/work")) == ("sales", address)
+    safe = with_password_in_environment(address)
+    assert (without_password(safe), split_password(safe)[0]) == (safe, bare)
+    assert list(os.environ.values()) == [password] * bool(password)
+
+
+def test_an_unset_variable_and_other_addresses_are_refused(read):
+    with pytest.raises(InputError, match="NO_SUCH_ADDRESS is not set"):
+        read("${NO_SUCH_ADDRESS}")
+    with pytest.raises(InputError, match=r"^mysql://me@127.0.0.1/sales: the only addresses"):
+        read("mysql://me:secret@127.0.0.1/sales")
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with running_postgres() as server:
+        server.execute("""
+            CREATE TABLE "Flats 100%" (id bigint PRIMARY KEY, area real, city text, built date, price numeric(9, 3));
+            INSERT INTO "Flats 100%" SELECT i, 30 + i * 37 % 90, (ARRAY['Köln', 'Oslo'])[1 + i % 2], DATE '2000-01-01' + i,
+                (30 + i * 37 % 90) * 2 + i % 2 * 20 + 9 * (sin(i) + sin(i * i)) FROM generate_series(1, 300) i;
+            UPDATE "Flats 100%" SET area = NULL WHERE id = 1;
+            CREATE VIEW odd AS SELECT gen_random_uuid() u, '{"a": 1}'::jsonb j, true b, 'NaN'::numeric n, TIMESTAMPTZ '2024-01-01 01:00+01' t;
+        """)
+        yield server
+
+
+@pytest.mark.server
+def test_a_table_is_read_in_the_order_of_its_key(read, postgres, monkeypatch):
+    monkeypatch.setenv("FLATS", postgres.url(scheme="postgresql+psycopg"))
+
+    table = read("${FLATS}", read={"table": "flats 100%"})
+
+    assert table["id"] == list(range(1, 301))
+    assert table.frame.iloc[1].tolist() == [2, 104, "Köln", pd.Timestamp("2000-01-03"), 209.372]
+    assert (table.profile.origin, table.column("area").missing) == ("${FLATS}", 1)
+    odd = read(postgres.url(), read={"table": "odd"})
+    assert (odd["j"], odd["b"], odd["n"], odd["t"]) == (
+        ['{"a": 1}'],
+        ["True"],
+        [None],
+        [pd.Timestamp("2024-01-01")],
+    )
+
+
+@pytest.mark.server
+def test_no_failure_shows_the_password(read, postgres):
+    url = postgres.url()
+    faults = {
+        "name the table": url,
+        "password authentication failed": url.replace(PASSWORD, PASSWORD + "%zz@x"),
+        "refused": url.replace(str(postgres.port), str(free_port())),
+        "invalid URI query parameter": url + "?colour=red",
+    }
+
+    for message, address in faults.items():
+        with pytest.raises(InputError, match=message) as raised:
+            read(address)
+        assert PASSWORD not in str(raised.value)
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("typed", [True, False])
+def test_a_model_trains_from_postgres_and_the_home_holds_no_password(postgres, tmp_path, typed):
+    home = tmp_path / "home"
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("DAGSTER_HOME", "MLFLOW_TRACKING_URI")
+    }
+    command = [Path(sys.executable).with_name("foldwise"), "run", postgres.url() if typed else "${FLATS}"]
+    command += ["--read", "table=Flats 100%", "--target", "price", "--json"]
+
+    run = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env=environment | {"FOLDWISE_HOME": str(home), "FLATS": postgres.url()},
+        capture_output=True,
+    )
+
+    assert run.returncode == 0, run.stderr.decode()
+    assert b'"champion": true' in run.stdout
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert home / "mlflow.db" in files
+    assert [path for path in files if PASSWORD.encode() in path.read_bytes() + bytes(path)] == []
+    assert PASSWORD.encode() not in run.stdout + run.stderr
