@@ -63,9 +63,10 @@ def asset_check(name: str, finding: Finding | None) -> dg.AssetCheckResult:
         "value": float(finding.value) if finding.value is not None and math.isfinite(finding.value) else None,
         "columns": list(finding.columns) or None,
         "rows": [int(row) for row in finding.rows] or None,
+        "remedy": finding.remedy,
         "waived": finding.waived or None,
     }
-    blocks = finding.status is Status.FAIL and not finding.waived
+    blocks = finding.effective_status is Status.FAIL
     return dg.AssetCheckResult(
         check_name=name,
         passed=finding.status in (Status.PASS, Status.SKIP),

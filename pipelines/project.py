@@ -48,6 +48,8 @@ class Project:
 
     def keep(self, experiment: Experiment, file: Path | None) -> None:
         """Let the Dagster UI show this experiment. One that has a file is linked to, so that edits count."""
+        if file and file.resolve() in {own.resolve() for own in self.own_files()}:
+            return
         copy = self.home.folder("experiments") / f"{experiment.name}.yaml"
         link = copy.with_suffix(LINK)
         if file:

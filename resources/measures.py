@@ -1,10 +1,14 @@
 """A result as MLflow's parameters, metrics and tags, under keys that line up from model to model."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from foldwise.core.coefficients import Path
 from foldwise.core.result import Result
 
 if TYPE_CHECKING:
@@ -12,6 +16,7 @@ if TYPE_CHECKING:
 
 Document = dict[str, Any]
 LONGEST_VALUE = 500
+MOST_PATHS = 12  # result.json has them all.
 
 
 def score_of(document: Document) -> float | None:
@@ -31,7 +36,7 @@ def tags_of(document: Document) -> dict[str, str]:
 def params_of(result: Result, document: Document) -> list["Param"]:
     from mlflow.entities import Param
 
-    experiment = result.evidence.model.experiment
+    experiment = result.evidence.experiment
     params = {
         "task": document["task"],
         "model": document["model"],
@@ -51,25 +56,35 @@ def metrics_of(result: Result, document: Document) -> list["Metric"]:
     return [
         Metric(key, float(value), now, step)
         for key, step, value in _points(result, document)
-        if isinstance(value, int | float)
+        if isinstance(value, int | float) and math.isfinite(value)
     ]
 
 
 def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]]:
+    """Each metric's key, step and value."""
     metrics = document["metrics"]
     yield "score", 0, score_of(document)
     yield "rows_used", 0, document["data"]["rows_used"]
     for part in ("cv", "train", "baseline"):
         for name, value in metrics.get(part, {}).items():
             yield f"{part}_{name}", 0, value
-    for k, fold in enumerate(metrics.get("folds", ()), start=1):
-        for name, value in fold.items():
-            yield f"fold_{name}", k, value
+    for fold in result.evidence.folds:
+        for name, value in fold.metrics.items():
+            yield f"fold_{name}", fold.k, value
     for step, point in enumerate(document.get("tuning", {}).get("curve", ())):
         for name, value in point.items():
             yield f"tuning/{name}", step, value
+    if path := result.evidence.path:
+        yield from _path_points(path)
 
 
-def metric_key(rank: int, term: str) -> str:
-    """MLflow refuses most punctuation in a key, and drops the whole batch. The rank keeps keys apart."""
-    return f"{rank:02} {re.sub(r'[^A-Za-z0-9]+', '_', term).strip('_'):.60}".rstrip()
+def _path_points(path: Path) -> Iterator[tuple[str, int, Any]]:
+    strongest = np.argsort(-np.abs(path.coefficients).max(axis=0), kind="stable")[:MOST_PATHS]
+    series = {path.setting: path.values}
+    for rank, j in enumerate(strongest, start=1):
+        # MLflow refuses most punctuation in a key, and drops the whole batch. The rank keeps keys apart.
+        plain = re.sub(r"[\W_]+", "_", path.terms[j]).strip("_")[:60]
+        series[f"{rank:02}_{plain}"] = path.coefficients[:, j].tolist()
+    for key, values in series.items():
+        for step, value in enumerate(values):
+            yield f"path/{key}", step, value

@@ -53,7 +53,7 @@ def record_comparison(name: str, comparison: Comparison, tracker: Tracker, **tag
 def failed_checks(result: Result) -> str:
     """The names of the checks that block promotion."""
     findings = result.findings.items()
-    return ", ".join(name for name, found in findings if found.status is Status.FAIL and not found.waived)
+    return ", ".join(name for name, found in findings if found.effective_status is Status.FAIL)
 
 
 def _facts(attempt: Attempt, result: Result, dagster_run_id: str) -> Facts:

@@ -42,15 +42,16 @@ def score(
     unfamiliar: Counter[tuple[str, str]] = Counter()
 
     def batches(table: Table) -> Iterator[pd.DataFrame]:
-        present = [column.name for column in table.profile.columns]
+        present = {column.name: column for column in table.profile.columns}
         ids = [column.name for column in model.ids if column.name in present]
+        whole = {name: "Int64" for name in ids if present[name].kind == "numeric" and present[name].whole}
         done = 0
-        for rows in table.batches(present):
+        for rows in table.batches(list(present)):
             unfamiliar.update(model.unfamiliar(rows))
             scores = model.score(rows, interval=interval, explain=explain).reset_index(drop=True)
             scores["model_version"] = version.number
-            keys = rows[ids].reset_index(drop=True)
-            yield keys.rename(columns={name: f"{name}_id" for name in ids if name in scores}).join(scores)
+            keys = rows[ids].astype(whole).reset_index(drop=True)
+            yield keys.rename(columns={name: f"id_{name}" for name in ids if name in scores}).join(scores)
             done += len(rows)
             progress("Scoring", done, table.profile.n_rows)
 
@@ -77,10 +78,15 @@ def mark_file(registry: Registry, name: str) -> Path:
 
 def _open(model: Model, scoring: Scoring) -> AbstractContextManager[Table]:
     trained = model.experiment
-    # How a blank is spelt belongs to the data. The sheet, separator and the rest belong to one file.
-    read = scoring.read.model_copy(update={"blanks": scoring.read.blanks or trained.read.blanks})
+    read = trained.read.model_copy(update=scoring.read.model_dump(exclude_defaults=True))
     return open_scoring_table(
-        scoring.source, model.inputs, optional=model.ids, read=read, query=trained.query, levels=model.levels
+        scoring.source,
+        model.inputs,
+        optional=model.ids,
+        read=read,
+        query=trained.query,
+        levels=model.levels,
+        kinds=trained.kinds,
     )
 
 

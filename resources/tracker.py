@@ -41,7 +41,7 @@ class Tracker:
             run_id = client.create_run(experiment_id, tags=tags, run_name=document["model"]).info.run_id
             try:
                 client.log_batch(run_id, metrics_of(result, document), params_of(result, document))
-                experiment = result.evidence.model.experiment.model_dump(mode="json", exclude_defaults=True)
+                experiment = result.evidence.experiment.model_dump(mode="json", exclude_defaults=True)
                 self._log_texts(
                     run_id,
                     {
@@ -67,7 +67,7 @@ class Tracker:
                 result.model,
                 folder,
                 serialization_format="skops",
-                skops_trusted_types=list(TRUSTED_TYPES),
+                skops_trusted_types=TRUSTED_TYPES,
                 # MLflow takes seconds to infer these, and a signature would refuse either whole numbers
                 # or blanks in the same column.
                 pip_requirements=[f"{library}=={versions[library]}" for library in NEEDED_TO_LOAD],

@@ -6,6 +6,8 @@ A command imports what it needs inside its function, so that `--help` loads none
 import gc
 import sys
 import warnings
+from collections.abc import Sequence
+from typing import NoReturn
 
 import typer
 
@@ -49,21 +51,26 @@ def options(version: bool = typer.Option(False, "--version", help="Show foldwise
         raise typer.Exit
 
 
-def main() -> None:
-    # Importing the stack makes a million long-lived objects. At its usual pace, the collector would
-    # spend a fifth of a short run searching them for cycles.
-    gc.set_threshold(200_000, 20, 100)
-    if not sys.warnoptions:
-        warnings.simplefilter("ignore")
+def execute(arguments: Sequence[str]) -> NoReturn:
+    """Run one command, and exit with its status."""
     try:
-        app(prog_name="foldwise")
+        app(arguments, prog_name="foldwise")
     except InputError as error:
         complain(str(error))
-        sys.exit(BAD_INPUT)
     except OSError as error:
         if error.errno is None:
             raise
         complain(f"A file could not be read or written: {error}")
-        sys.exit(BAD_INPUT)
+    sys.exit(BAD_INPUT)
+
+
+def main() -> None:
+    # Importing the stack makes a million long-lived objects. At its usual pace, the collector would
+    # spend a fifth of a short run searching them for cycles, and search them all again at exit.
+    gc.set_threshold(200_000, 20, 100)
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    try:
+        execute(sys.argv[1:])
     finally:
         gc.freeze()

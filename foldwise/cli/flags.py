@@ -63,6 +63,11 @@ def read_options(texts: list[str]) -> dict[str, Any]:
 def _blanks(text: str) -> list[str]:
     if text.startswith("[") and text.endswith("]"):
         return [blank.strip().strip("'\"") for blank in text[1:-1].split(",")]
+    if "," in text:
+        raise InputError(
+            f"--read blanks={text}: write several spellings as blanks=[{text}], and one that holds a comma "
+            "in an experiment file."
+        )
     return [text]
 
 

@@ -1,0 +1,67 @@
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from foldwise.resources.runs import dagster_home
+from tests.pipeline.desk import Desk, sales
+
+
+@pytest.fixture(scope="session")
+def new_desk(tmp_path_factory):
+    """Makes desks whose home has its empty stores already, since creating them takes seconds."""
+    blank = Desk(tmp_path_factory.mktemp("blank"))
+    assert not blank.mlflow.search_registered_models()
+    dagster_home(blank.home)
+
+    def copy(original=blank):
+        folder = tmp_path_factory.mktemp("desk") / "Zoë's 100% work"
+        return Desk(shutil.copytree(original.folder, folder))
+
+    return copy
+
+
+@pytest.fixture
+def desk(new_desk):
+    return new_desk()
+
+
+@pytest.fixture
+def empty_desk(tmp_path):
+    return Desk(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def three_versions(new_desk):
+    """Read only. `sales` has two sound versions, of which 2 is the champion, and a failed version 3."""
+    desk = new_desk()
+    assert [desk.train(table).status for table in (sales(1), sales(2), sales(3, noise=30))] == [0, 0, 3]
+    return desk
+
+
+@pytest.fixture
+def used_desk(new_desk, three_versions):
+    return new_desk(three_versions)
+
+
+@pytest.fixture
+def webhook():
+    """A server on loopback with an `address`, that keeps the `messages` posted to it."""
+
+    class Inbox(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Inbox) as server:
+        server.messages, server.status = [], 200
+        server.address = f"http://127.0.0.1:{server.server_port}/hooks/s3cret-t0ken"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()

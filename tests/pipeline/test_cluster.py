@@ -1,0 +1,115 @@
+"""Two real Celery workers, with Redis and PostgreSQL, set up as docs/cluster.md says."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import dagster as dg
+import psutil
+import pytest
+
+from tests.pipeline.desk import Desk, eventually, files_holding, finished, sales, stopping
+from tests.postgres import PASSWORD, free_port, running_postgres
+
+pytestmark = pytest.mark.server
+
+MANUAL = Path(__file__).resolve().parents[2] / "docs" / "cluster.md"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A desk on the shared folder, and its two workers by name."""
+    pytest.importorskip("dagster_celery")
+    if not shutil.which("redis-server"):
+        pytest.skip("Redis is not installed")
+    desk, port = Desk(tmp_path_factory.mktemp("shared")), free_port()
+    (desk.folder / "dagster").mkdir()
+    (desk.folder / "dagster" / "dagster.yaml").write_text(
+        re.search(r"```yaml\n(.*?)```", MANUAL.read_text(), re.S)[1]
+    )
+    with ExitStack() as stack:
+        postgres = stack.enter_context(running_postgres())
+        redis = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--requirepass", PASSWORD]
+        stack.enter_context(stopping(desk.start(*redis, program=["redis-server"], stdout=subprocess.DEVNULL)))
+        postgres.create_database("mlflow")
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for variable, value in {
+            "FOLDWISE_HOME": str(desk.folder / "home"),
+            "FOLDWISE_BROKER": f"redis://:{PASSWORD}@127.0.0.1:{port}/0",
+            "FOLDWISE_RETRY_SECONDS": "45",
+            "DAGSTER_HOME": str(desk.folder / "dagster"),
+            "DAGSTER_DATABASE": postgres.create_database("dagster"),
+            "MLFLOW_TRACKING_URI": postgres.url("mlflow", "postgresql+psycopg"),
+        }.items():
+            patch.setenv(variable, value)
+
+        def worker(name):
+            celery = [sys.executable, "-m", "celery", "-A", "foldwise.pipelines.worker", "worker"]
+            options = {"stdout": subprocess.DEVNULL, "stderr": None, "start_new_session": True}
+            return stack.enter_context(
+                stopping(desk.start("--concurrency", 1, "-n", name, program=celery, **options))
+            )
+
+        yield desk, {name: worker(f"{name}@here") for name in ("one", "two")}
+
+
+def steps_by_worker(desk, run_id):
+    with desk.instance() as instance:
+        entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ENGINE_EVENT)
+    tagged = [
+        (entry.step_key, entry.dagster_event.engine_event_data.metadata.get("Celery worker"))
+        for entry in entries
+    ]
+    return [(step, worker.value.partition("@")[0]) for step, worker in tagged if worker]
+
+
+def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champion(cluster):
+    desk, _ = cluster
+    desk.export(sales(1))
+    file = desk.experiment(params={"alpha": "auto"})
+    spread = desk.process("run", file, "--json")
+
+    assert (spread.status, spread.err, spread.json["registry"]["champion"]) == (0, "", True)
+    assert {k: v for k, v in spread.json.items() if k != "registry"} == desk("check", file, "--json").json
+    steps = steps_by_worker(desk, desk.registry.champion("sales").facts.dagster_run_id)
+    assert {worker for step, worker in steps if "fold" in step} == {"one", "two"}
+
+    desk.export(sales(2, noise=30))
+    assert desk.process("run", file).status == 3
+    assert (len(desk.registry.versions("sales")), desk.champion()) == (2, 1)
+    assert not files_holding(desk.folder, PASSWORD)
+
+
+@pytest.mark.parametrize("whole_machine", [False, True], ids=["its process", "its machine"])
+def test_a_killed_worker_ends_in_a_retry_or_a_failed_run(cluster, whole_machine):
+    desk, workers = cluster
+    name = f"killed_{whole_machine}"
+    desk.export(sales(3))
+    with desk.instance() as instance, ExitStack() as stack:
+        # While this lock is held, the `model` step cannot end.
+        lock = stack.enter_context(desk.home.lock("registering"))
+        run = stack.enter_context(stopping(desk.start("run", desk.experiment(name, folds=2), "--json")))
+        (started,) = eventually(lambda: instance.get_runs(dg.RunsFilter(job_name=f"train_{name}")))
+        victim = workers[
+            eventually(lambda: dict(steps_by_worker(desk, started.run_id)).get(f"{name}__model"))
+        ]
+        if whole_machine:
+            os.killpg(victim.pid, signal.SIGKILL)
+        else:
+            for child in psutil.Process(victim.pid).children():
+                child.kill()
+        lock.release()
+        ran = finished(run)
+        outcome = instance.get_run_by_id(started.run_id).status
+
+    if whole_machine:
+        assert (ran.status, outcome, desk.champion(name)) == (0, dg.DagsterRunStatus.SUCCESS, 1)
+        assert len(desk.registry.versions(name)) == 1
+    else:
+        assert (ran.status, outcome, desk.champion(name)) == (1, dg.DagsterRunStatus.FAILURE, None)
+        assert "WorkerLostError" in ran.err

@@ -1,0 +1,168 @@
+"""Runs that race, are killed, or cannot write."""
+
+import multiprocessing
+import os
+import resource
+import signal
+from contextlib import contextmanager
+from pkgutil import resolve_name
+
+import dagster as dg
+import pandas as pd
+import psutil
+import pytest
+
+from tests.pipeline.desk import Desk, eventually, finished, sales
+
+pytestmark = pytest.mark.server
+
+RUN = ("--target", "units", "--name", "sales", "--folds", 3, "--json")
+# A function that a run calls, just after which it is stopped.
+CREATING = {
+    "Dagster's store": "dagster._core.storage.event_log:SqliteEventLogStorage._initdb",
+    "MLflow's store": "alembic.operations:Operations.create_table",
+}
+STEPS = {
+    "raw_table": "foldwise.resources.attempts:Attempt.save",
+    "snapshot": "foldwise.resources.warehouse:write_snapshot",
+    "standardized": "foldwise.resources.warehouse:Warehouse.prepare",
+    "fold": "foldwise.assets.folds:fit_fold",
+    "evaluation": "foldwise.assets.evaluation:judge",
+    "MLflow run": "mlflow:MlflowClient.create_run",
+    "model files": "mlflow.sklearn:save_model",
+    "version": "mlflow:MlflowClient.create_model_version",
+    "alias": "mlflow:MlflowClient.set_registered_model_alias",
+}
+
+# Each child is a real process that starts with the stack imported.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    [__name__, "mlflow.sklearn", "mlflow.store.tracking.sqlalchemy_store", "skops.io"]
+)
+
+
+def run_and_signal_itself(folder, source, function, number):
+    module, _, path = function.partition(":")
+    owner, _, name = path.rpartition(".")
+    holder = resolve_name(f"{module}:{owner}")
+    original = getattr(holder, name)
+
+    def interrupted(*arguments, **options):
+        value = original(*arguments, **options)
+        os.kill(os.getpid(), number)
+        return value
+
+    setattr(holder, name, interrupted)
+    raise SystemExit(Desk(folder)("run", source, *RUN).status)
+
+
+def killed(desk, function):
+    child = PROCESSES.Process(
+        target=run_and_signal_itself, args=(desk.folder, "sales.csv", function, signal.SIGKILL)
+    )
+    child.start()
+    child.join(300)
+    assert child.exitcode == -signal.SIGKILL
+
+
+@contextmanager
+def paused(desk, source, function):
+    """A live run that stands still for the length of the block, and then ends."""
+    child = PROCESSES.Process(
+        target=run_and_signal_itself, args=(desk.folder, source, function, signal.SIGSTOP)
+    )
+    child.start()
+    try:
+        eventually(lambda: psutil.Process(child.pid).status() == psutil.STATUS_STOPPED)
+        yield
+        os.kill(child.pid, signal.SIGCONT)
+        child.join(300)
+        assert child.exitcode == 0
+    finally:
+        child.kill()
+
+
+def unfinished(desk):
+    """How many runs Dagster and MLflow each show as going."""
+    with desk.instance() as instance:
+        started = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
+    experiments = [experiment.experiment_id for experiment in desk.mlflow.search_experiments()]
+    return len(started), len(desk.mlflow.search_runs(experiments, "attributes.status = 'RUNNING'"))
+
+
+def assert_the_champion_predicts(desk):
+    import mlflow
+
+    rows = sales(9, n=20)
+    desk.export(rows, "new.csv")
+    assert desk("predict", "sales", "new.csv", "--out", "scores.csv").status == 0
+    loaded = mlflow.pyfunc.load_model(desk.mlflow.get_model_version_by_alias("sales", "champion").source)
+    assert loaded.predict(rows) == pytest.approx(
+        pd.read_csv(desk.folder / "scores.csv")["prediction"].to_numpy()
+    )
+
+
+def test_four_first_runs_at_once_all_finish_with_four_versions(empty_desk):
+    runs = [empty_desk.start("run", empty_desk.export(sales(n), f"{n}.csv"), *RUN) for n in range(4)]
+    ran = [finished(run) for run in runs]
+
+    assert [(one.status, one.err) for one in ran] == [(0, "")] * 4
+    assert sorted(one.json["registry"]["version"] for one in ran) == [1, 2, 3, 4]
+    newest = max(empty_desk.registry.versions("sales"), key=lambda version: version.facts.started)
+    assert empty_desk.champion() == newest.number
+
+
+def test_a_slow_run_is_not_taken_for_dead_and_does_not_displace_a_newer_champion(desk):
+    with paused(desk, desk.export(sales(1), "older.csv"), STEPS["model files"]):
+        assert desk.train(sales(2)).json["registry"]["champion"]
+        assert unfinished(desk) == (1, 1)
+
+    assert (desk.champion(), unfinished(desk)) == (1, (0, 0))
+    assert "more recent" in desk.registry.find("sales", 2).decisions[0].reason
+
+
+@pytest.mark.parametrize("store", CREATING)
+def test_a_kill_while_a_store_is_created_leaves_a_home_that_works(empty_desk, store):
+    empty_desk.export(sales())
+    killed(empty_desk, CREATING[store])
+
+    assert empty_desk.train(sales()).json["registry"]["champion"]
+    assert unfinished(empty_desk) == (0, 0)
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_after_a_kill_the_champion_predicts_and_the_next_run_clears_up(used_desk, step):
+    used_desk.export(sales(4))
+    killed(used_desk, STEPS[step])
+
+    assert unfinished(used_desk)[0] == 1
+    assert used_desk.champion() == (4 if step == "alias" else 2)
+    assert_the_champion_predicts(used_desk)
+    assert used_desk.train(sales(4)).json["registry"]["champion"]
+    assert unfinished(used_desk) == (0, 0)
+    if step == "alias":
+        assert "died" in used_desk.registry.find("sales", 4).decisions[0].reason
+
+
+def test_someone_is_told_of_a_run_that_died(used_desk, webhook):
+    used_desk.export(sales(4))
+    killed(used_desk, STEPS["fold"])
+
+    assert used_desk("run", used_desk.experiment(webhook=webhook.address)).status == 0
+    assert [(m["event"], "died" in m["reason"]) for m in webhook.messages] == [("run_failed", True)]
+
+
+@pytest.mark.parametrize("largest_file", [50_000, 400_000, 700_000])
+def test_after_a_failed_write_the_champion_predicts_and_the_next_run_succeeds(used_desk, largest_file):
+    assert used_desk.champion() == 2
+    used_desk.export(sales(4, n=30_000))
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+
+    ran = used_desk.process("run", "sales.csv", *RUN, preexec_fn=fill_the_disk)
+
+    assert (ran.status != 0, used_desk.champion()) == (True, 2)
+    assert_the_champion_predicts(used_desk)
+    assert used_desk.train(sales(4)).json["registry"]["champion"]
+    assert unfinished(used_desk) == (0, 0)

@@ -1,0 +1,30 @@
+"""The manual's pages on commands and serving run as they are written."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
+
+
+def test_the_commands_run_in_order(desk):
+    lines = "".join(blocks("commands.md", "sh")).splitlines()
+    assert len(lines) > 10
+    for line in lines:
+        ran = desk(*shlex.split(line)[1:])
+        assert ran.status == 0, (line, ran.err)
+
+
+def test_the_python_example_of_serving_runs(desk):
+    desk("init")
+    desk("run", "experiments/churn.yaml")
+    (example,) = blocks("serving.md", "python")
+
+    ran = desk.process(program=[sys.executable, "-c", f"{example}\nprint(len(labels), probabilities.shape)"])
+
+    assert ran.out == "200 (200, 2)\n", ran.err
