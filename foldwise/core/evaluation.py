@@ -12,6 +12,7 @@ from foldwise.core.features import BLANK
 from foldwise.core.metrics import Metrics, combine
 from foldwise.core.model import Uncertainty
 from foldwise.core.residuals import Outcomes, inspect
+from foldwise.core.rivalry import against
 from foldwise.core.study import Study
 from foldwise.core.summaries import level_starts
 from foldwise.core.table import Note
@@ -64,7 +65,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         robust_outliers=inspection.robust,
     )
     trained.design.release()
-    return evidence
+    return replace(evidence, succession=against(champion, evidence, study.table)) if champion else evidence
 
 
 def _final(study: Study, champion: Champion | None) -> Trained:

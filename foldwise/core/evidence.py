@@ -16,6 +16,7 @@ from foldwise.core.metrics import Metrics
 from foldwise.core.model import Model
 from foldwise.core.records import Array, Frame, read_only
 from foldwise.core.residuals import Outcomes, Outliers
+from foldwise.core.succession import Succession
 from foldwise.core.table import Note, Profile
 from foldwise.core.tasks.task import Task
 from foldwise.core.training import FoldResult
@@ -58,6 +59,7 @@ class Evidence:
     total_leverage: float | None
     classic_outliers: Outliers
     robust_outliers: Outliers
+    succession: Succession | None = None  # None without a champion.
 
     def __post_init__(self) -> None:
         _lock(self)

@@ -9,6 +9,7 @@ from foldwise.core.checks.check import Check
 from foldwise.core.document import as_document
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.headlines import Headline, headlines
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Result:
         """The worst status; a waived FAIL counts as WARN."""
         statuses = [finding.effective_status for finding in self.findings.values()]
         return max([Status.PASS, *statuses], key=lambda status: status.severity)
+
+    @property
+    def headlines(self) -> list[Headline]:
+        """One (check, finding, checks that follow from it) for each cause, the gravest first. No passes."""
+        return headlines(self.findings)
 
     @cached_property
     def model(self) -> Any:

@@ -37,3 +37,8 @@ def counted(count: int, noun: str) -> str:
 def flags(flag: str, values: Iterable[str]) -> str:
     """The flag once for each value, quoted for a shell."""
     return " ".join(f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}" for value in values)
+
+
+def amount(value: float) -> str:
+    """About three digits, and no exponent for sums of money."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"

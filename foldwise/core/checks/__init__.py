@@ -1,10 +1,12 @@
 """The catalogue of checks. Each is a pure function from Evidence to Finding."""
 
+from foldwise.core.checks.challenger import CHALLENGER
 from foldwise.core.checks.check import Check
 from foldwise.core.checks.conditioning import CONDITIONING
 from foldwise.core.checks.convergence import CONVERGENCE
 from foldwise.core.checks.data_validation import DATA_VALIDATION
 from foldwise.core.checks.distribution import DISTRIBUTION
+from foldwise.core.checks.drift import DRIFT
 from foldwise.core.checks.generalization import GENERALIZATION
 from foldwise.core.checks.outliers import OUTLIERS
 from foldwise.core.checks.performance import PERFORMANCE
@@ -13,7 +15,17 @@ from foldwise.core.experiment import Experiment
 
 CHECKS = {
     check.name: check
-    for check in (DATA_VALIDATION, CONVERGENCE, PERFORMANCE, GENERALIZATION, CONDITIONING, DISTRIBUTION, OUTLIERS)
+    for check in (
+        DATA_VALIDATION,
+        CONVERGENCE,
+        PERFORMANCE,
+        GENERALIZATION,
+        CONDITIONING,
+        DISTRIBUTION,
+        OUTLIERS,
+        DRIFT,
+        CHALLENGER,
+    )
 }
 
 
@@ -30,7 +42,9 @@ def validate_rules(experiment: Experiment) -> None:
     for name, limits in experiment.thresholds.items():
         better = CHECKS[name].better
         if better is None:
-            raise InputError(f"thresholds: {name} has no limits to set. To accept its FAIL, use --waive {name}=REASON.")
+            raise InputError(
+                f"thresholds: {name} has no limits to set. To accept its FAIL, use --waive {name}=REASON."
+            )
         if better == "either":
             better = "lower" if experiment.target else "higher"
         if limits.warn is None or limits.fail is None:

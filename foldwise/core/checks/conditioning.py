@@ -16,7 +16,7 @@ def _judge(evidence: Evidence, measured: Conditioning | None, tolerated: bool) -
     if measured is None:
         return Finding(
             Status.SKIP,
-            f"The condition number is computed for 1 to {WIDEST:,} terms, and there are {evidence.n_terms:,}.",
+            f"The condition number is computed for 1 to {WIDEST:,} terms, and not {evidence.n_terms:,}.",
         )
     scale = SCALE.set_by(evidence, "conditioning")
     status, exact = scale.status(measured.number), math.isinf(measured.number)

@@ -19,8 +19,8 @@ def _finding(evidence: Evidence, found: Outliers, status: Status, limits: str) -
             status, f"No row's residual lies beyond {cutoff} (the largest is {found.largest:.1f}).", 0.0
         )
     message = (
-        f"Residuals lie beyond {cutoff} in {counted(found.count, 'row')}, with {found.share:.0%} of the squared "
-        f"error ({limits}): row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}."
+        f"Residuals lie beyond {cutoff} in {counted(found.count, 'row')}, with {found.share:.0%} of the "
+        f"squared error ({limits}): row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}."
     )
     if status is not Status.PASS:
         can_be_robust = evidence.task is REGRESSION and not evidence.model.spec.robust

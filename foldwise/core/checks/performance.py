@@ -38,7 +38,7 @@ def _judge(evidence: Evidence, metric: str) -> Finding:
         return Finding(status, message, value)
     floor = math.floor(value * 20) / 20
     remedy = f"--threshold performance={min(floor + 0.1, scale.warn):.2f},{max(floor - 0.05, 0):.2f}"
-    message += f" Many useful models score less: if this is enough for your purpose, set other limits, as in {remedy}."
+    message += f" Many useful models score less: if this is enough for you, set other limits, as in {remedy}."
     return Finding(status, message, value, remedy=remedy)
 
 

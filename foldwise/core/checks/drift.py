@@ -1,0 +1,47 @@
+"""Is the table still like the one that the champion was trained on?"""
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.shift import NOTABLE
+from foldwise.core.succession import Change, Shift
+
+# A real shift must not block the retraining that cures it, so by default no distance is a FAIL.
+DISTANCE = Scale(NOTABLE, None, higher_is_better=False)
+MOST_CLAUSES = 5
+
+
+def drift(evidence: Evidence) -> Finding:
+    """The value is the largest distance between a column then and now, of those that have shifted."""
+    if (succession := evidence.succession) is None:
+        return Finding(Status.SKIP, "There is no champion to compare the table with.")
+    if (found := succession.drift) is None:
+        raise RuntimeError(succession.crashes["drift"])
+    against = f"the table of the champion, version {succession.version}"
+    distance = max((shift.distance for shift in found.shifts), default=0.0)
+    if not found.changes and not found.shifts:
+        return Finding(
+            Status.PASS, f"The columns, their values and the row count are like {against}.", distance
+        )
+    broken = [change for change in found.changes if change.broken]
+    others = [change for change in found.changes if not change.broken]
+    differences: list[Change | Shift] = [*broken, *others, *found.shifts]
+    clauses = [each.text for each in differences]
+    if len(clauses) > MOST_CLAUSES:
+        clauses[MOST_CLAUSES:] = [f"and {len(clauses) - MOST_CLAUSES:,} more"]
+    columns = tuple(dict.fromkeys(each.column for each in differences if each.column))
+    message = f"Against {against}: {'; '.join(clauses)}."
+    if broken:
+        message += (
+            " That looks like a broken export, so mend the source. If the change is meant, accept it "
+            "for one run with --waive drift=REASON."
+        )
+        return Finding(Status.FAIL, message, distance, columns)
+    scale = DISTANCE.set_by(evidence, "drift")
+    if scale.status(distance) is Status.FAIL:
+        return Finding(Status.FAIL, f"{message} The distance is {distance:.2f} ({scale}).", distance, columns)
+    message += " If the world has changed, this model has learned it; if not, look at the export."
+    return Finding(Status.WARN, message, distance, columns)
+
+
+DRIFT = Check("drift", "The table is like the champion's, and not a broken export", drift, better="lower")
