@@ -1,0 +1,137 @@
+"""What drives a model, as tables of text: its terms, rules, segments or components."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from foldwise.core.coefficients import Coefficient
+from foldwise.core.evidence import Evidence
+from foldwise.core.predictors import Centres, Components, Tree
+from foldwise.core.reasons import rules
+from foldwise.core.tasks.classification import called
+from foldwise.core.wording import listing
+from foldwise.report.formats import number, p_value, percent
+
+UNSTABLE_VIF = 10
+UNSTABLE = "†"
+MOST_TRAITS = 3
+
+
+@dataclass(frozen=True)
+class Listing:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: tuple[int, ...] = (0,)  # The columns that hold words. The others hold numbers.
+    note: str = ""
+
+
+def is_unstable(row: Coefficient) -> bool:
+    return row.vif is not None and row.vif > UNSTABLE_VIF
+
+
+def term_label(row: Coefficient) -> str:
+    return row.term if row.label is None else f"{row.term} → {row.label}"
+
+
+def strongest(evidence: Evidence) -> list[Coefficient]:
+    """Every coefficient but the intercept, from the largest standardized one."""
+    slopes = [row for row in evidence.coefficients if row.columns]
+    return sorted(slopes, key=lambda row: -np.nan_to_num(abs(row.standardized)))
+
+
+def segment_profiles(centres: Centres, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """Each centre in the columns' own units, and how far that lies from the mean of all rows.
+
+    The distance is in standard deviations. The centre of a level is the share of rows that have it.
+    """
+    encoding, sizes = evidence.model.encoding, segment_sizes(centres, evidence)
+    own = encoding.in_units(centres.centres)
+    mean = np.average(own, axis=0, weights=sizes)
+    shares = mean[len(encoding.deviation) :].clip(0, 1)
+    deviation = np.r_[encoding.deviation, np.sqrt(shares * (1 - shares))]
+    return own, (own - mean) / np.where(deviation > 0, deviation, np.inf)
+
+
+def segment_sizes(centres: Centres, evidence: Evidence) -> np.ndarray:
+    sizes = np.asarray(evidence.counts)
+    return np.pad(sizes, (0, len(centres.centres) - len(sizes)))
+
+
+def centre_in_words(evidence: Evidence, term: int, value: float, digits: int = 4) -> str:
+    is_number = evidence.model.encoding.terms[term].kind == "number"
+    return number(value, digits) if is_number else percent(round(value, 9))
+
+
+def drivers(evidence: Evidence) -> Listing:
+    """The rows that matter most come first."""
+    return _drivers(evidence.model.predictor, evidence)
+
+
+@singledispatch
+def _drivers(predictor: Any, evidence: Evidence) -> Listing:
+    terms, features = strongest(evidence), evidence.model.features
+    if features.classes:
+        columns = {"Odds ratio": [number(row.odds_ratio, 3) for row in terms]}
+    else:
+        columns = {
+            "Per SD": [number(row.standardized, signed=True) for row in terms],
+            "Per unit": [number(row.estimate, signed=True) for row in terms],
+        }
+    if any(row.p_value is not None for row in terms):
+        columns["p"] = [p_value(row.p_value) for row in terms]
+    labels = [term_label(row) + f" {UNSTABLE}" * is_unstable(row) for row in terms]
+    return Listing(["Strongest terms", *columns], list(zip(labels, *columns.values(), strict=True)))
+
+
+@_drivers.register
+def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
+    model = evidence.model
+    calls, texts = called(predictor.probabilities, model.cutoff), rules(predictor, model.encoding)
+    rows = [
+        (
+            texts[leaf],
+            model.features.classes[calls[leaf]],
+            percent(predictor.probabilities[leaf, calls[leaf]]),
+            f"{predictor.rows[leaf]:,}",
+        )
+        for leaf in sorted(texts, key=lambda leaf: -predictor.rows[leaf])
+    ]
+    return Listing(["Rule", "Predicts", "Probability", "Rows"], rows, words=(0, 1))
+
+
+@_drivers.register
+def _of_centres(predictor: Centres, evidence: Evidence) -> Listing:
+    own, apart = segment_profiles(predictor, evidence)
+    terms, rows = evidence.model.encoding.terms, []
+    for segment, size in enumerate(segment_sizes(predictor, evidence)):
+        traits = [
+            f"{'high' if apart[segment, j] > 0 else 'low'} {terms[j].name} "
+            f"({centre_in_words(evidence, j, own[segment, j], 3)})"
+            for j in _largest(apart[segment])
+        ]
+        rows.append((str(segment), f"{size:,}", listing(traits) or "the mean of all rows"))
+    return Listing(["Segment", "Rows", "Stands out by"], rows, words=(0, 2))
+
+
+@_drivers.register
+def _of_components(predictor: Components, evidence: Evidence) -> Listing:
+    terms = evidence.model.encoding.terms
+    rows = [
+        (
+            f"pc{k + 1}",
+            percent(predictor.ratios[k]),
+            listing([f"{terms[j].name} ({loadings[j]:+.2f})" for j in _largest(loadings)]),
+        )
+        for k, loadings in enumerate(predictor.loadings)
+    ]
+    return Listing(["Component", "Variance", "Largest loadings"], rows, words=(0, 2))
+
+
+def _largest(values: np.ndarray) -> list[int]:
+    """The few largest in size, less any that the first dwarfs."""
+    sizes = np.abs(values)
+    order = np.argsort(-sizes, kind="stable")[:MOST_TRAITS]
+    return [int(j) for j in order if sizes[j] > max(sizes.max() / 4, 1e-9)]

@@ -1,0 +1,55 @@
+"""How numbers, and users' own text, are written for people."""
+
+import math
+import re
+
+UNDEFINED = "n/a"
+# Control characters steer a terminal or reorder a line, and XML allows neither them nor lone surrogates.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    return UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", str(text))
+
+
+def capitalized(text: str) -> str:
+    """Unlike str.capitalize, this leaves ROC AUC as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str:
+    """To `digits` significant digits, but a whole part of ordinary size is written out."""
+    if value is None or math.isnan(value):
+        return UNDEFINED
+    if value == 0:
+        return "0"
+    sign = "+" * signed
+    if 10 ** (digits - 1) <= abs(value) < 1e12:
+        return f"{value:{sign},.0f}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:{sign},.{digits}g}")
+
+
+def score(value: float | None) -> str:
+    """Three decimals for a metric of ordinary size, so that a column of them lines up."""
+    if value is not None and 0.0005 <= abs(value) < 10:
+        return f"{value:.3f}"
+    return "0.000" if value == 0 else number(value, 4 if value and abs(value) >= 10 else 2)
+
+
+def p_value(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else score(value)
+
+
+def percent(share: float) -> str:
+    """Rounding never turns a few rows into none, or nearly all into all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def setting(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {setting(item)}" for key, item in value.items())
+    if isinstance(value, float):
+        return number(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)

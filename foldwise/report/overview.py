@@ -1,0 +1,131 @@
+"""The sentences that the terminal summary and the report both open with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.result import Result
+from foldwise.core.wording import counted, listing, metric_name
+from foldwise.report.formats import capitalized, score, setting
+
+Standing = Mapping[str, Any]  # name and version; champion and reason once the decision is made.
+
+# What stands beside the judged metric, where the task has it.
+COMPANIONS = ("roc_auc", "rmse", "pinball")
+
+
+@dataclass(frozen=True)
+class Score:
+    metric: str
+    value: float
+    spread: float  # The standard deviation over folds, or NaN.
+    baseline: float | None
+
+    @property
+    def label(self) -> str:
+        return capitalized(metric_name(self.metric))
+
+    def __str__(self) -> str:
+        return score(self.value) + (f" ± {score(self.spread)}" if np.isfinite(self.spread) else "")
+
+
+def subject(evidence: Evidence) -> str:
+    """What was learned from what, such as `logistic model of churned = yes, on 2,000 rows and 9 terms`."""
+    features = evidence.model.features
+    of = f" of {features.target}" if features.target else ""
+    if features.log_target:
+        of = f" of log({features.target})"
+    elif len(features.classes) == 2:
+        of += f" = {features.classes[1]}"
+    size = f"{counted(evidence.rows_used, 'row')} and {counted(evidence.n_terms, 'term')}"
+    return f"{evidence.model.spec.name} model{of}, on {size}"
+
+
+def named(result: Result, status: Status) -> list[str]:
+    """The checks that count as this status."""
+    return [name for name, finding in result.findings.items() if finding.effective_status is status]
+
+
+def verdict_in_words(result: Result) -> str:
+    if failed := named(result, Status.FAIL):
+        return f"Do not use this model: it fails {listing(failed)}."
+    waived = [name for name, finding in result.findings.items() if finding.waived]
+    warned = len(named(result, Status.WARN)) - len(waived)
+    caveats = [f"{counted(warned, 'warning')} to read"] * bool(warned)
+    caveats += [f"the failure of {listing(waived)} waived"] * bool(waived)
+    if caveats:
+        return f"This model can be used, with {' and '.join(caveats)}."
+    return "This model can be used: it passes every check that applies."
+
+
+def headlines(result: Result) -> list[tuple[str, Finding, tuple[str, ...]]]:
+    found = [(name, f, ()) for name, f in result.findings.items() if f.status in (Status.WARN, Status.FAIL)]
+    return sorted(found, key=lambda each: -each[1].effective_status.severity)
+
+
+def scores(evidence: Evidence) -> list[Score]:
+    """The score that the checks judge, and then the one that best rounds it out."""
+    metrics = evidence.metrics
+    if not evidence.task.has_target:
+        # Without a target, `performance` judges the model on all rows.
+        return [Score(metrics.judged, metrics.train[metrics.judged], np.nan, None)]
+    companions = [name for name in COMPANIONS if name in metrics.cv][-1:]
+    return [
+        Score(
+            name,
+            metrics.cv[name],
+            np.nan if name in metrics.pooled else metrics.cv_std[name],
+            metrics.baseline[name],
+        )
+        for name in (metrics.judged, *companions)
+    ]
+
+
+def baseline_in_words(evidence: Evidence) -> str:
+    """What the baseline predicts."""
+    if classes := evidence.model.features.classes:
+        sizes = np.asarray(evidence.counts).sum(axis=1)
+        return classes[sizes.argmax()] if (sizes == sizes.max()).sum() == 1 else "the commonest class"
+    quantile = evidence.model.context.quantile
+    return "the mean" if not quantile else "the median" if quantile == 0.5 else f"the {quantile:g} quantile"
+
+
+def score_in_words(evidence: Evidence) -> str:
+    first, *others = scores(evidence)
+    if first.baseline is None:
+        held_out = score(evidence.metrics.cv[first.metric])
+        return f"{first.label} {first} on all rows, and {held_out} on held-out rows."
+    text = (
+        f"{first.label} {first} on held-out rows, against {score(first.baseline)} "
+        f"for always predicting {baseline_in_words(evidence)}."
+    )
+    return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
+
+
+def tuning_in_words(evidence: Evidence) -> str | None:
+    chosen = dict(evidence.tuning.chosen) if evidence.tuning else {}
+    if evidence.experiment.cutoff == "auto":
+        chosen["cutoff"] = evidence.model.cutoff
+    settings = [f"{key} = {setting(value)}" for key, value in chosen.items()]
+    return f"Tuning chose {listing(settings)}." if settings else None
+
+
+def standing_in_words(registry: Standing) -> str:
+    version = f"Version {registry['version']} of {registry['name']}"
+    if "champion" not in registry:
+        return f"{version} is registered."
+    state = "is the champion." if registry["champion"] else "is registered, but is not the champion."
+    return f"{version} {state} {registry.get('reason') or ''}".strip()
+
+
+def set_aside(evidence: Evidence) -> dict[str, list[str]]:
+    """The columns that the model does not learn from, by the reason."""
+    columns: dict[str, list[str]] = {}
+    for name, role in evidence.roles.items():
+        if role.name in ("id", "ignored"):
+            columns.setdefault("identifier" if role.name == "id" else str(role.reason), []).append(name)
+    return columns

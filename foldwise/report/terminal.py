@@ -1,0 +1,194 @@
+"""The summary of a result, and the ranking of a comparison, for a terminal.
+
+Print them with `crop=False`: a command wider than the screen is left whole, so that it can be pasted.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.segment import Segment
+from rich.style import Style
+from rich.table import Column, Table
+from rich.text import Text
+
+from foldwise.core.comparison import Candidate, Comparison
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.result import Result
+from foldwise.core.wording import counted, listing, metric_name
+from foldwise.report import overview
+from foldwise.report.commands import command_for
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, drivers, is_unstable, strongest
+from foldwise.report.formats import capitalized, p_value, printable, score, setting
+
+STYLES = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "red", Status.SKIP: "dim"}
+WIDEST = 110
+MARGIN = 6
+MOST_DRIVERS = 5
+MOST_NOTES = 4
+BLANK_LINE = Text()
+# A flag stays on one line with its value, quoted or not.
+WORD = r"""--[a-z-]+[ =](?:'[^']*'|\S)+|\S+"""
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """Text that hangs from a label in the margin, and is wrapped between words but never inside `whole`."""
+
+    label: str
+    text: str
+    label_style: str = "bold"
+    lead: str = ""  # Bold words before the text.
+    whole: str | None = None
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        pattern = rf"{re.escape(printable(self.whole))}\S*|{WORD}" if self.whole else WORD
+        words = [(word, Style(bold=True)) for word in printable(self.lead).split()]
+        words += [(word, Style()) for word in re.findall(pattern, printable(self.text))]
+        yield Segment(self.label, Style.parse(self.label_style))
+        used, gap = len(self.label), MARGIN - len(self.label)
+        for word, style in words:
+            if used > MARGIN and used + gap + cell_len(word) > min(options.max_width, WIDEST):
+                yield Segment.line()
+                used, gap = 0, MARGIN
+            yield from (Segment(" " * gap), Segment(word, style))
+            used, gap = used + gap + cell_len(word), 1
+        yield Segment.line()
+
+
+@dataclass(frozen=True)
+class Command:
+    line: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        # A query may span lines, and a separator may be a tab.
+        parts = re.split(r"([\n\t])", self.line)
+        text = "".join(part if part.isspace() else printable(part) for part in parts)
+        yield from (Segment("  "), Segment(text, Style(color="cyan")), Segment.line())
+
+
+def summary(
+    result: Result, *, registry: overview.Standing | None = None, next_steps: Sequence[str] = ()
+) -> RenderableType:
+    """What a person should know of a result, in about one screen. `next_steps` are commands."""
+    evidence = result.evidence
+    tuning = overview.tuning_in_words(evidence) or ""
+    opening = [
+        Text.assemble((evidence.experiment.name, "bold"), f": {printable(overview.subject(evidence))}"),
+        Paragraph(result.verdict, "", f"bold {STYLES[result.verdict]}", overview.verdict_in_words(result)),
+        Paragraph("", f"{overview.score_in_words(evidence)} {tuning}"),
+    ]
+    closing: list[RenderableType] = (
+        [Text(printable(overview.standing_in_words(registry)))] if registry else []
+    )
+    if next_steps:
+        closing += [Text("Next:", "bold"), *map(Command, next_steps)]
+    return _spaced(opening, [*_findings(result), *_data(evidence)], list(_drivers(evidence)), closing)
+
+
+def ranking(comparison: Comparison, *, command: str | None = None) -> RenderableType:
+    """The candidates from the best, and the one to train. `command` replaces the one made from its keys."""
+    metric = capitalized(metric_name(comparison.metric))
+    rows = [_ranked(each, comparison) for each in comparison.candidates]
+    table = _table(Listing(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4)))
+    troubles = [trouble for each in comparison.candidates if (trouble := _trouble(each))]
+    if (chosen := comparison.recommended) is None:
+        advice = "No model passes its checks. `foldwise check`, with --model, shows why and what to do."
+        return _spaced([table], troubles, [Text(advice, "bold")])
+    advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any other. Train it:"
+    return _spaced(
+        [table], troubles, [Text(advice, "bold"), Command(command or command_for(chosen.experiment))]
+    )
+
+
+def _spaced(*blocks: Sequence[RenderableType]) -> Group:
+    return Group(*[part for block in blocks if block for part in (BLANK_LINE, *block)][1:])
+
+
+def _findings(result: Result) -> Iterator[Paragraph]:
+    for name, finding, echoes in overview.headlines(result):
+        yield from _finding(name, finding, [f"{echo} ({result.findings[echo].status})" for echo in echoes])
+    for status in (Status.PASS, Status.SKIP):
+        if names := overview.named(result, status):
+            yield Paragraph(status, ", ".join(names), STYLES[status])
+
+
+def _finding(name: str, finding: Finding, echoes: Sequence[str]) -> Iterator[Paragraph]:
+    text = finding.message
+    if finding.remedy and finding.remedy not in text:
+        text += f" Remedy: {finding.remedy}"
+    if echoes:
+        text += f" The same cause shows in {listing(echoes, most=len(echoes))}."
+    if finding.waived:
+        text += f" Waived: {finding.waived}"
+    yield Paragraph(
+        finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:", finding.remedy
+    )
+
+
+def _data(evidence: Evidence) -> Iterator[Paragraph]:
+    warnings = [note.message for note in evidence.notes if note.warning]
+    for message in warnings[:MOST_NOTES]:
+        yield Paragraph("Note", message)
+    if more := len(warnings[MOST_NOTES:]):
+        yield Paragraph("Note", f"The report and --json hold {counted(more, 'more note')} like these.")
+    if aside := overview.set_aside(evidence):
+        groups = "; ".join(f"{listing(columns)} ({reason})" for reason, columns in aside.items())
+        yield Paragraph("Note", f"Set aside: {groups}.")
+
+
+def _drivers(evidence: Evidence) -> Iterator[RenderableType]:
+    every = drivers(evidence)
+    if not every.rows:
+        return
+    yield _table(Listing(every.headings, every.rows[:MOST_DRIVERS], every.words))
+    remarks = [f"The report has {more:,} more."] if (more := len(every.rows[MOST_DRIVERS:])) else []
+    if len(classes := evidence.model.features.classes) > 2 and evidence.coefficients:
+        remarks.append(f"Each class is set against {classes[0]}.")
+    if any(map(is_unstable, strongest(evidence)[:MOST_DRIVERS])):
+        remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")
+    if remarks:
+        yield Text(printable(" ".join(remarks)), "dim")
+
+
+def _table(content: Listing) -> Table:
+    columns = [
+        Column(Text(heading), overflow="fold")
+        if j in content.words
+        else Column(Text(heading), justify="right", no_wrap=True)
+        for j, heading in enumerate(content.headings)
+    ]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in content.rows:
+        table.add_row(*(Text(printable(c), STYLES[c] if isinstance(c, Status) else "") for c in row))
+    return table
+
+
+def _ranked(candidate: Candidate, comparison: Comparison) -> list[str]:
+    if candidate.result is None:
+        return [candidate.name, "", "error", "", ""]
+    if candidate is comparison.candidates[0]:
+        against = "best"
+    elif candidate.p_value is None:
+        against = "too few folds to tell"
+    else:
+        test = p_value(candidate.p_value)
+        against = f"{'worse' if candidate.differs else 'as good'} (p{'=' * (test[0] != '<')}{test})"
+    tuning = candidate.result.evidence.tuning
+    return [
+        candidate.name,
+        f"{score(candidate.score)} ± {score(candidate.spread)}",
+        candidate.result.verdict,
+        against,
+        " ".join(f"{key}={setting(value)}" for key, value in tuning.chosen.items()) if tuning else "",
+    ]
+
+
+def _trouble(candidate: Candidate) -> Paragraph | None:
+    if candidate.result is None:
+        return Paragraph("Error", f"{candidate.name} could not be trained. {candidate.error}", "red")
+    failed = overview.named(candidate.result, Status.FAIL)
+    return Paragraph(Status.FAIL, f"{candidate.name} fails {listing(failed)}.", "red") if failed else None
