@@ -29,15 +29,16 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as Nodes
 
-from foldwise.core.encoding import Encoding
+from foldwise.core.encoding import MOST_LEVELS, Encoding
 from foldwise.core.features import BLANK, SECONDS_PER_DAY
 from foldwise.core.model import Model
 from foldwise.core.predictors import Centres, Components, Linear, Logit, Tree
 from foldwise.core.tasks.classification import labels
 
 # What skops must be told to trust, beyond its own list, to load these pipelines.
-TRUSTED_TYPES = ["numpy.asarray", "numpy.dtype", "sklearn.tree._tree.Tree"]
+TRUSTED_TYPES = ["numpy.asarray", "numpy.dtype", "pandas.DataFrame", "sklearn.tree._tree.Tree"]
 NOT_A_TIME = float(np.datetime64("NaT").astype(np.int64))
+OTHER = MOST_LEVELS  # A number that no kept level has.
 Steps = list[tuple[str, Any]]
 
 
@@ -116,20 +117,18 @@ def _numbers(model: Model, dates: set[str]) -> Pipeline:
 
 
 def _levels(encoding: Encoding) -> tuple[Pipeline, list[str]] | None:
-    """Levels become numbers, with -1 for any other; then only the numbers that have a term get a flag."""
+    """Levels become numbers, with OTHER for the rest; then only the numbers that have a term get a flag."""
     names, known, flagged = [], [], []
     for category, (name, levels) in zip(encoding.categories, encoding.features.levels.items(), strict=True):
-        if codes := list(range(encoding.basis.drop_first, len(category.kept))) + [1_000] * category.pooled:
+        if codes := list(range(encoding.basis.drop_first, len(category.kept))) + [OTHER] * category.pooled:
             names.append(name)
             known.append([levels[level] for level in category.kept])
             flagged.append(np.array(codes, dtype=float))
-    blank = {"strategy": "constant", "fill_value": BLANK, "keep_empty_features": True}
     steps = [
-        ("cells", _as("object")),
-        ("nan", SimpleImputer(missing_values=np.nan, **blank)),
-        ("none", SimpleImputer(missing_values=None, **blank)),
-        ("text", _as("str")),
-        ("number", OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=1_000)),
+        # This spells whole-number codes as text, and turns None and pd.NA into NaN.
+        ("text", FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})),
+        ("blank", SimpleImputer(strategy="constant", fill_value=BLANK, keep_empty_features=True)),
+        ("number", OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=OTHER)),
         ("flag", OneHotEncoder(categories=flagged, handle_unknown="ignore", sparse_output=False)),
     ]
     return (Pipeline(steps), names) if names else None

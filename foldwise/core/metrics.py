@@ -50,7 +50,7 @@ def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], 
         actual = y[np.concatenate([fold.places for fold in folds])]
         cutoffs = np.concatenate([np.full(fold.n_test, fold.model.cutoff) for fold in folds])
         outputs = np.concatenate([fold.output for fold in folds])
-        # Each fold's own baseline leans away from its held-out rows, and pooled they would rank worse than chance.
+        # A fold's own baseline leans away from its held-out rows: pooled, they would rank below chance.
         constant = np.mean([np.asarray(fold.baseline_output) for fold in folds], axis=0)
         for scores, output, cutoff in (
             (cv, outputs, cutoffs),

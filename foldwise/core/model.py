@@ -82,7 +82,7 @@ class Model:
         """The predictions for these typed rows, with prediction intervals and reasons on request."""
         if interval is not None and self.uncertainty is None:
             raise InputError(
-                f"Prediction intervals need an ols model with more rows than terms, and this is {self.spec.name}."
+                f"Prediction intervals need ols on more rows than terms, and this is {self.spec.name}."
             )
         if interval is not None and not 0 < interval < 1:
             raise InputError(

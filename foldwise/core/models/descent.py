@@ -1,6 +1,6 @@
 """Least squares by gradient descent: on whole batches, mini-batches or single rows.
 
-The loss is half the mean squared error, plus alpha |slopes|^2 / 2n, so that alpha means what it does for ridge.
+The loss is half the mean squared error, plus alpha |slopes|^2 / 2n: alpha is that of ridge.
 """
 
 from collections.abc import Callable
@@ -87,7 +87,7 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
             trial = weights - rate * gradient if whole else epoch(weights, rate)
             loss, gradient = problem.at(trial)
             if not loss < 1e200:
-                loss = np.inf
+                loss, gradient = np.inf, np.full(1, np.inf)
                 break
             if settings.learning_rate == "auto" and not whole and loss > losses[-1]:
                 rate /= 2  # The loss has reached the noise that this step size makes.
@@ -105,7 +105,7 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
     elif not left <= enough:
         problem_text = (
             f"Descent stopped after {len(losses) - 1:,} passes with {left:.2g} of the gradient left. Raise "
-            f"`max_iter` or `alpha`, or bring `learning_rate` ({first_rate:.4g}) nearer half the ceiling {bound}."
+            f"`max_iter` or `alpha`. The learning rate was {first_rate:.4g}, and its ceiling is {bound}."
         )
     statistics = {
         "step_ceiling": float(ceiling),

@@ -59,7 +59,7 @@ def _fit(design: Design, candidates: Sequence[LogisticSettings], start: Fit | No
         elif not converged:
             fit = replace(
                 fit,
-                problem=f"The solver did not converge in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`.",
+                problem=f"No optimum in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`.",
             )
         fits.append(fit)
     return fits

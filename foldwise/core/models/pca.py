@@ -45,16 +45,19 @@ def _unlikelihood(design: Design, predictors: Sequence[Components], _settings: A
     """
     moments, losses = design.moments, []
     for each in predictors:
-        k, floor = len(each.loadings), 1e-12 * (each.variances[0] or 1.0)
+        # Directions in which no training row varies, such as the sum of a category's flags, do not count.
+        varying = each.variances[each.variances > 1e-12 * each.variances[0]]
+        kept, dropped = np.split(varying, [len(each.loadings)])
+        rest = design.p - (len(each.variances) - len(varying)) - len(kept)
         rows = np.vstack([moments.X, np.sqrt(design.n) * (moments.mean[:-1] - each.mean)])
-        along = np.square(rows @ each.loadings.T).sum(axis=0) / design.n
-        across = max(np.square(rows).sum() / design.n - along.sum(), 0)
-        variances, rest = np.maximum(each.variances[:k], floor), design.p - k
-        noise = max(each.variances[k:].sum() / max(rest, 1), floor)
-        outside = across / noise + rest * np.log(noise) if rest else 0
-        losses.append(
-            ((along / variances + np.log(variances)).sum() + outside + design.p * np.log(2 * np.pi)) / 2
-        )
+        along = np.square(rows @ each.loadings[: len(kept)].T).sum(axis=0) / design.n
+        loss = (along / kept + np.log(2 * np.pi * kept)).sum()
+        if rest:
+            noise = dropped.sum() / rest or np.nan
+            loss += (np.square(rows).sum() / design.n - along.sum()) / noise + rest * np.log(
+                2 * np.pi * noise
+            )
+        losses.append(loss / 2)
     return np.array(losses)
 
 

@@ -1,0 +1,73 @@
+import json
+
+import numpy as np
+import pytest
+
+import foldwise
+from foldwise.core.comparison import compare
+from foldwise.core.experiment import Experiment
+from foldwise.reading.sources import open_table
+from tests.tables import houses, numbers
+
+
+def compared(source, **keys):
+    is_frame = not isinstance(source, str)
+    experiment = Experiment.parse({"name": "test", "source": "the DataFrame" if is_frame else source, **keys})
+    with open_table(experiment, source if is_frame else None) as table:
+        return compare(table, experiment)
+
+
+@pytest.mark.parametrize(
+    ("file", "target", "count"), [("advertising.csv", "Sales", 8), ("telco_churn.csv", "Churn", 2)]
+)
+def test_each_model_gets_the_score_that_check_gives_it(reference, file, target, count):
+    comparison = compared(str(reference / file), target=target)
+
+    assert len(comparison.candidates) == count
+    for candidate in comparison.candidates:
+        alone = foldwise.evaluate(
+            reference / file, target=target, model=candidate.name, params=candidate.experiment.params
+        )
+        assert candidate.score == alone.to_dict()["metrics"]["cv"][comparison.metric]
+
+
+def test_among_equally_good_models_the_simplest_is_recommended():
+    comparison = compared(houses(), target="price", exclude="sold")
+
+    scores = [candidate.score for candidate in comparison.candidates]
+    assert scores == sorted(scores, reverse=True)
+    assert comparison.recommended.name == "ols"
+    assert json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["recommended"] == "ols"
+
+
+def test_a_model_that_is_better_beyond_noise_is_recommended():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 2))
+    inside = (np.abs(X[:, 0] - 0.6) < 1) ^ (random.random(1500) < 0.05)
+
+    comparison = compared(numbers(X, inside), target="y")
+
+    assert [(each.name, each.differs) for each in comparison.candidates] == [
+        ("tree", False),
+        ("logistic", True),
+    ]
+    assert comparison.recommended.name == "tree"
+
+
+def test_one_models_refusal_does_not_stop_the_rest():
+    comparison = compared(houses(), target="sold", exclude="price", params={"transform": {"noise": "log"}})
+
+    tree, logistic = comparison.candidates
+    assert tree.score > 0.7
+    assert "cannot take the log" in logistic.error
+
+
+def test_nothing_is_recommended_when_every_model_fails():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+
+    assert compared(numbers(X[:, :2], X[:, 2] > 0), target="y").recommended is None
+
+
+def test_a_setting_that_no_model_knows_is_refused():
+    with pytest.raises(foldwise.InputError, match="unknown key 'alhpa'"):
+        compared(houses(), target="price", params={"alhpa": 1})
