@@ -15,7 +15,7 @@ from foldwise.reading.arrays import DATE, NUMBER, among, as_text, blanked, match
 from foldwise.reading.cells import Piece, counted
 from foldwise.reading.conventions import Conventions, Settled
 from foldwise.reading.dates import Dates, dates_from_numbers
-from foldwise.reading.kinds import Wanted, kind_of
+from foldwise.reading.kinds import Wanted, kind_flag, kind_of
 from foldwise.reading.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.profiling import Measured, measure_dates, measure_numbers, measure_words
 from foldwise.reading.spool import Chunk
@@ -173,7 +173,7 @@ class Conversion:
 
     def _note_why_not_numbers(self) -> None:
         survey = self.survey
-        remedy = f"To read it as numbers, add --kind {_quoted(self.name + '=numeric')}."
+        remedy = f"To read it as numbers, add {kind_flag(self.name, 'numeric')}."
         if survey.codes and not survey.fractions:
             self._note(f"holds codes such as {survey.codes.example!r}, which keep every digit. {remedy}")
         elif survey.numbers.count >= survey.words.count + survey.dates.count > 0:
@@ -190,7 +190,7 @@ class Conversion:
                 f"{self.cells.origin}, {self.cells.place(strays.rows, strays.count)}: column {self.name!r} "
                 f"must hold {what}, but holds {strays.example!r:.60}. {remedy}, or correct the values."
             )
-        remedy = f"Correct them, or add --kind {_quoted(self.name + '=category')}."
+        remedy = f"Correct them, or add {kind_flag(self.name, 'category')}."
         for other in others:
             message = f"Blanked {{cells}} among {what}, holding {{values}}"
             self._note_cells(other, message, warning=True, remedy="" if self.scoring else remedy)
@@ -222,7 +222,3 @@ def _as_numbers(blanks: Sequence[str]) -> list[float]:
         with suppress(ValueError):
             numbers.append(float(blank))
     return numbers
-
-
-def _quoted(argument: str) -> str:
-    return argument if argument.replace("=", "_").isidentifier() else repr(argument)

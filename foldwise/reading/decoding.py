@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import IO, cast
 from foldwise.core.errors import InputError
 
 BLOCK = 2**16
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 GZIP_MARK = b"\x1f\x8b"
 
 
@@ -28,11 +30,11 @@ def _detected(path: Path) -> str:
     with _open_bytes(path) as file:
         block = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), b"")
         # Up to a line's end, so that no character is cut in half.
-        block += b"" if b"\0" in block[:100] else file.readline(BLOCK)
-    best = from_bytes(
-        block, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-    ).best()
-    return best.encoding if best else "utf_8"
+        block += b"" if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else file.readline(BLOCK)
+    # The library ranks by how much like prose each reading is. A table is not prose: that ranking takes
+    # UTF-8 with many euro signs for Windows-1252. So every reading that decodes counts, in our order.
+    readings = from_bytes(block, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    return min((reading.encoding for reading in readings), key=ENCODINGS.index, default="utf_8")
 
 
 @contextmanager

@@ -139,15 +139,25 @@ def _first_rows(head: list[str], separator: str, lines_before: int = 0) -> list[
 
 
 def _separator(head: list[str]) -> str:
-    """The separator under which most lines make a table, with fewest other separators left in its cells."""
+    """The separator under which most lines make a table, with fewest other separators left in its cells.
+
+    The sniffers of DuckDB and of Python would do, but that they split `1,5;2,5` at the commas.
+    """
 
     def tidiness(separator: str) -> float:
-        rows = [row.cells for row in _first_rows(head, separator) if any(row.cells)]
-        widths = Counter(map(len, rows))
+        rows = [row.cells if any(row.cells) else () for row in _first_rows(head, separator)]
+        widths = Counter(len(row) for row in rows if row)
         width = max(widths, key=lambda width: (widths[width] * min(width, 3), width), default=0)
-        if width < 2 or widths[width] < min(2, len(rows)):
+        if width < 2 or widths[width] < min(2, widths.total()):
             return 0
-        return sum(not UNSPLIT.search(cell) for row in rows if len(row) == width for cell in row) / width
+        shares = {
+            number: sum(not UNSPLIT.search(cell) for cell in row) / width
+            for number, row in enumerate(rows)
+            if len(row) == width
+        }
+        # Lists such as a|b|c in every row make a table too, but an untidy one that starts below the header.
+        first = min(shares)
+        return sum(shares.values()) * (0.4 if first and rows[first - 1] and shares[first] < 1 else 1)
 
     if (
         len(head) > 1

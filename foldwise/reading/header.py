@@ -113,6 +113,8 @@ class _Body:
 
     def is_units(self, row: Row, later: Sequence[Row]) -> bool:
         """Whether the row has words over the columns of values, and nothing that the other columns repeat."""
+        if all(cell in DASHES for cell in row.cells if cell):
+            return True
         words = sum(is_word(row.at(column)) for column in self.of_values)
         others = [column for column in row.filled if column not in self.of_values and is_word(row.at(column))]
         recurs = any(row.at(column) == other.at(column) for column in others for other in later)

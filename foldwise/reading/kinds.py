@@ -1,5 +1,6 @@
 """Decides from a column's survey what kind it is."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,6 +36,10 @@ def kind_of(survey: Survey, wanted: Wanted) -> Kind:
     if prevails(numbers, words, dates):
         return "category" if survey.codes and not survey.fractions else "numeric"
     return "date" if prevails(dates, words, numbers) else "category"
+
+
+def kind_flag(name: str, kind: Kind) -> str:
+    return f"--kind {shlex.quote(f'{name}={kind}')}"
 
 
 def prevails(values: Tally, *others: Tally) -> bool:

@@ -15,6 +15,7 @@ from foldwise.core.columns import named_like_an_id
 from foldwise.core.table import Column, Note
 from foldwise.reading.arrays import matches, text_bytes
 from foldwise.reading.cells import counted
+from foldwise.reading.kinds import kind_flag
 from foldwise.reading.spool import Chunk, in_runs
 from foldwise.reading.words import EMAIL
 
@@ -22,6 +23,7 @@ from foldwise.reading.words import EMAIL
 RUN = 2**16
 MOST_DISTINCT_COUNTED = 100
 YEARS = range(1002, 2200)
+SPREADSHEET_DAYS = (36_526, 49_310)  # From 2000 to 2035.
 NINES = [10.0**digits - 1 for digits in range(2, 10)]
 CODES_FOR_MISSING = frozenset({-1.0, -9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for code in NINES)})
 
@@ -104,6 +106,8 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
         for code, count in sorted(codes.items())
         if _stands_apart(code, low, high, len(few))
     ]
+    if whole and len(few) > 10 and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
+        notes.append(_days_of_a_spreadsheet(name))
     return Measured(column, digest.digest(), notes)
 
 
@@ -125,6 +129,15 @@ def _code_for_missing(name: str, code: float, count: int) -> Note:
     return Note(
         f"Column {name!r} holds {code:.10g} in {counted(count, 'row')}, far from all its other values. "
         f"If that is a code for missing, add --read blanks={code:.10g}.",
+        name,
+        warning=True,
+    )
+
+
+def _days_of_a_spreadsheet(name: str) -> Note:
+    return Note(
+        f"Column {name!r} is read as numbers, but they all look like a spreadsheet's count of days. "
+        f"If they are dates, add {kind_flag(name, 'date')}.",
         name,
         warning=True,
     )

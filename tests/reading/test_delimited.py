@@ -34,6 +34,7 @@ TWINS = {
     "group names": ",Flat,\n" + CLEAN,
     "repeated group names": "Place,Flat,Flat\n" + CLEAN,
     "units": f"{HEADER}\n,EUR,count\n{BODY}",
+    "dashes for units": f"{HEADER}\n,-,-\n{BODY}",
     "empty rows": "\n" + CLEAN.replace("Oslo", "\n,,\n   \nOslo") + "\n\n,,\n",
     "trailing separators": SEMICOLONS.replace("\n", ";;\n"),
     "trailing separators in the rows alone": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
@@ -105,6 +106,8 @@ def test_one_column(read, text):
 
 def test_other_separators_inside_values_do_not_split_them(read):
     assert read("id,tags,n\n1,a|b,5\n2,c|d,6\n3,a;b,7\n")["tags"] == ["a|b", "c|d", "a;b"]
+    assert read("id,tags\n" + "1,a|b|c|d\n" * 9)["tags"][0] == "a|b|c|d"
+    assert read("Title\na;b\n" + "1,5;2,5\n" * 50)["b"][0] == 2.5
     assert read("Price, EUR;Mass, kg\n1,5;2,5\n3,5;4,5\n")["Mass, kg"] == [2.5, 4.5]
 
 

@@ -108,6 +108,10 @@ def test_a_code_for_missing_is_pointed_out_and_blanks_settles_it(read_cells):
     assert not read_cells([-1, 0, 1, 0, 1]).warnings
 
 
+def test_a_spreadsheets_days_are_pointed_out(read_cells):
+    assert "--kind x=date" in read_cells(range(45_000, 45_300, 7)).warnings[0].message
+
+
 def test_levels_take_their_commonest_spelling(read_cells):
     assert read_cells(["yes", " Yes", "Yes ", "NO", "NO", "no"])["x"] == ["Yes"] * 3 + ["NO"] * 3
 
