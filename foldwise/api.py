@@ -13,9 +13,18 @@ from foldwise.core.result import Result, judge
 from foldwise.core.study import prepare
 from foldwise.core.table import Table
 from foldwise.core.validation import validate
-from foldwise.reading.addresses import source_stem
+from foldwise.reading.addresses import source_stem, without_password
 from foldwise.reading.experiments import is_experiment_file, load_experiment
 from foldwise.reading.sources import open_table
+
+
+class ShownResult(Result):
+    """A Result that a notebook displays as its report."""
+
+    def _repr_html_(self) -> str:
+        from foldwise.report.page import notebook_frame
+
+        return notebook_frame(self)
 
 
 def evaluate(source: str | os.PathLike[str] | pd.DataFrame, **keys: Any) -> Result:
@@ -48,4 +57,7 @@ def check(
 
 
 def check_table(table: Table, experiment: Experiment, progress: Progress | None = None) -> Result:
-    return judge(cross_validate(prepare(table, experiment), progress))
+    # The Evidence keeps the experiment, and the report shows it.
+    experiment = experiment.changed(source=without_password(experiment.source))
+    result = judge(cross_validate(prepare(table, experiment), progress))
+    return ShownResult(result.evidence, result.findings)

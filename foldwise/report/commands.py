@@ -14,6 +14,11 @@ OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "webhook"}
 REPEATED_FLAGS = {"features": "feature", "params": "param", "thresholds": "threshold", "kinds": "kind"}
 
 
+def has_file(experiment: Experiment) -> bool:
+    """Whether a command can name the source, as it cannot a DataFrame."""
+    return experiment.source != "the DataFrame"
+
+
 def command_for(experiment: Experiment) -> str:
     """The `foldwise run` that trains it, quoted for a shell."""
     keys = _keys(experiment)

@@ -32,8 +32,11 @@ def is_unstable(row: Coefficient) -> bool:
     return row.vif is not None and row.vif > UNSTABLE_VIF
 
 
-def term_label(row: Coefficient) -> str:
-    return row.term if row.label is None else f"{row.term} → {row.label}"
+def marked(row: Coefficient) -> str:
+    """The term, with its class and the mark of an unstable one."""
+    return (row.term if row.label is None else f"{row.term} → {row.label}") + f" {UNSTABLE}" * is_unstable(
+        row
+    )
 
 
 def strongest(evidence: Evidence) -> list[Coefficient]:
@@ -82,8 +85,9 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
         }
     if any(row.p_value is not None for row in terms):
         columns["p"] = [p_value(row.p_value) for row in terms]
-    labels = [term_label(row) + f" {UNSTABLE}" * is_unstable(row) for row in terms]
-    return Listing(["Strongest terms", *columns], list(zip(labels, *columns.values(), strict=True)))
+    return Listing(
+        ["Strongest terms", *columns], list(zip(map(marked, terms), *columns.values(), strict=True))
+    )
 
 
 @_drivers.register

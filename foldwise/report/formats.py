@@ -8,8 +8,13 @@ UNDEFINED = "n/a"
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def printable(text: object) -> str:
-    return UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", str(text))
+def printable(text: object, *, lines: bool = False) -> str:
+    """`lines` keeps line breaks and tabs, which a command may need."""
+
+    def replacement(found: re.Match[str]) -> str:
+        return found[0] if lines and found[0] in "\n\t" else " " if found[0].isspace() else "\ufffd"
+
+    return UNPRINTABLE.sub(replacement, str(text))
 
 
 def capitalized(text: str) -> str:
@@ -24,6 +29,8 @@ def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str
     if value == 0:
         return "0"
     sign = "+" * signed
+    if math.isinf(value):
+        return f"{value:{sign}}".replace("inf", "∞")
     if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:{sign},.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:{sign},.{digits}g}")
@@ -50,6 +57,6 @@ def percent(share: float) -> str:
 def setting(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {setting(item)}" for key, item in value.items())
-    if isinstance(value, float):
+    if isinstance(value, float) and math.isfinite(value):
         return number(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.evidence import Evidence
-from foldwise.core.finding import Finding, Status
+from foldwise.core.finding import Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
-from foldwise.report.formats import capitalized, score, setting
+from foldwise.report.formats import capitalized, number, percent, score, setting
 
 Standing = Mapping[str, Any]  # name and version; champion and reason once the decision is made.
 
@@ -62,11 +62,6 @@ def verdict_in_words(result: Result) -> str:
     return "This model can be used: it passes every check that applies."
 
 
-def headlines(result: Result) -> list[tuple[str, Finding, tuple[str, ...]]]:
-    found = [(name, f, ()) for name, f in result.findings.items() if f.status in (Status.WARN, Status.FAIL)]
-    return sorted(found, key=lambda each: -each[1].effective_status.severity)
-
-
 def scores(evidence: Evidence) -> list[Score]:
     """The score that the checks judge, and then the one that best rounds it out."""
     metrics = evidence.metrics
@@ -104,6 +99,31 @@ def score_in_words(evidence: Evidence) -> str:
         f"for always predicting {baseline_in_words(evidence)}."
     )
     return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
+
+
+def meaning(evidence: Evidence) -> str:
+    """The judged score, for a reader who has never met it."""
+    first, cv, target = scores(evidence)[0], evidence.metrics.cv, evidence.model.features.target
+    if np.isnan(first.value):
+        return "Too few rows differ from each other to measure it."
+    if first.baseline is None:
+        if first.metric == "silhouette":
+            return (
+                "A silhouette near 1 means that segments lie well apart, and near 0 that they run together."
+            )
+        kept = counted(evidence.model.params["n_components"], "component")
+        return f"With {kept} in place of {counted(evidence.n_terms, 'term')}, {percent(first.value)} of the variance is kept."
+    plain = f"always predicting {baseline_in_words(evidence)}"
+    if evidence.task.has_classes:
+        where = ", on average over the classes" * (first.metric == "balanced_accuracy")
+        return (
+            f"On rows that it has not seen, the model is right {percent(first.value)} of the time{where}, "
+            f"against {percent(first.baseline)} for {plain}."
+        )
+    return (
+        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average, "
+        f"against {number(evidence.metrics.baseline['mae'], 3)} for {plain}."
+    )
 
 
 def tuning_in_words(evidence: Evidence) -> str | None:

@@ -64,9 +64,7 @@ class Command:
     line: str
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        # A query may span lines, and a separator may be a tab.
-        parts = re.split(r"([\n\t])", self.line)
-        text = "".join(part if part.isspace() else printable(part) for part in parts)
+        text = printable(self.line, lines=True)
         yield from (Segment("  "), Segment(text, Style(color="cyan")), Segment.line())
 
 
@@ -109,7 +107,7 @@ def _spaced(*blocks: Sequence[RenderableType]) -> Group:
 
 
 def _findings(result: Result) -> Iterator[Paragraph]:
-    for name, finding, echoes in overview.headlines(result):
+    for name, finding, echoes in result.headlines:
         yield from _finding(name, finding, [f"{echo} ({result.findings[echo].status})" for echo in echoes])
     for status in (Status.PASS, Status.SKIP):
         if names := overview.named(result, status):

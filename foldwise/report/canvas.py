@@ -1,0 +1,184 @@
+"""A standalone SVG that grows downwards.
+
+A plotting library takes longer to import than all that a run may spend on its plots, so they are
+written directly. Text stays text, and nothing has an id or a style sheet, so any number fit in one page.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from foldwise.report.formats import printable
+
+# About a phone's width, so that text is hardly scaled there.
+WIDTH, EDGE = 380, 8
+INNER = WIDTH - 2 * EDGE
+FONT, LINE = 12.5, 16
+INK, MUTED, GREY, GRID, WHITE = "#1c2430", "#515c6b", "#8b95a3", "#e4e8ed", "#fff"
+# Okabe and Ito's colours, less their yellow. Shapes and dashes repeat what they say.
+BLUE, ORANGE = "#0072b2", "#d55e00"
+COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#333333")
+DASHES = ("", "7 3", "1 4", "9 4 1 4")
+# A dot is the cap of a stroke that has next to no length.
+SHAPES = {"circle": ("round", "h0"), "square": ("square", "h.01"), "diamond": ("square", "l.01.01")}
+LAYERS = 6
+# Ems, in Arial and the fonts that share its metrics; rounded up.
+EMS = {
+    **dict.fromkeys(map(chr, range(32, 127)), 0.59),
+    **dict.fromkeys("abdeghnopqu0123456789_$#?", 0.56),
+    **dict.fromkeys("cksvxyz", 0.51),
+    **dict.fromkeys("ABCDEFGHKNOPQRSTUVXYZ&w", 0.78),
+    **dict.fromkeys("fijlt I.,:;!|'/\\[]", 0.28),
+    **dict.fromkeys("r()-", 0.34),
+    **dict.fromkeys("mMW%@…→", 1.02),
+}
+
+Anchor = Literal["start", "middle", "end"]
+
+
+@dataclass(frozen=True)
+class Pen:
+    colour: str = BLUE
+    dash: str = ""
+    shape: str = "circle"
+    width: float = 2
+
+    @staticmethod
+    def nth(n: int) -> "Pen":
+        return Pen(COLOURS[n % len(COLOURS)], DASHES[n % len(DASHES)], list(SHAPES)[n % len(SHAPES)])
+
+
+MAIN, ACCENT = Pen(), Pen(ORANGE, shape="diamond")
+GUIDE, RULE = Pen(MUTED, "4 4", width=1), Pen(GRID, width=1)
+Key = tuple[str, Pen, Literal["line", "dot"]]
+
+
+def text_width(text: str) -> float:
+    return FONT * sum(EMS.get(letter) or _em(letter) for letter in printable(text))
+
+
+def _em(letter: str) -> float:
+    if unicodedata.east_asian_width(letter) in "WF":
+        return 1.3 if unicodedata.category(letter) == "So" else 1.0
+    return 0.9 if letter.isupper() else 0.72
+
+
+def shortened(text: str, room: float) -> str:
+    """The middle goes, since long names tend to differ at one end or the other."""
+    kept, short = min(len(text), int(room / 3)), text
+    while kept and text_width(short) > room:
+        kept -= 1
+        short = f"{text[: (kept + 1) // 2]}…{text[len(text) - kept // 2 :]}"
+    return short
+
+
+def blend(colour: str, strength: float) -> str:
+    """From white, at 0, to the colour, at 1."""
+    return "#" + "".join(f"{round(255 + (part - 255) * strength):02x}" for part in bytes.fromhex(colour[1:]))
+
+
+class Canvas:
+    """`bottom` is where the next block starts."""
+
+    def __init__(self, title: str, caption: str = "") -> None:
+        self.title, self.caption = title, caption
+        self._parts: list[str] = []
+        self.bottom = 28.0
+        self._parts.append(
+            f'<text x="{EDGE}" y="19" font-size="14" font-weight="bold">{escape(title)}</text>'
+        )
+
+    def svg(self) -> str:
+        height = round(self.bottom + EDGE)
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
+            f'viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{escape(self.title)}" '
+            f'font-family="Arial, Helvetica, Liberation Sans, sans-serif" font-size="{FONT}" fill="{INK}">'
+            f'<rect width="{WIDTH}" height="{height}" fill="{WHITE}"/>{"".join(self._parts)}</svg>'
+        )
+
+    def text(
+        self,
+        x: float,
+        y: float,
+        text: str,
+        anchor: Anchor = "start",
+        colour: str = INK,
+        *,
+        room: float = INNER,
+        upright: bool = False,
+        halo: bool = False,
+    ) -> None:
+        """`y` is the middle of the line. Text wider than `room` is shortened, and shown whole on hover."""
+        whole = printable(text)
+        shown = shortened(whole, room)
+        extras = f' transform="rotate(-90 {x:.1f} {y:.1f})"' * upright
+        extras += f' stroke="{WHITE}" stroke-width="3" stroke-linejoin="round" paint-order="stroke"' * halo
+        hover = f"<title>{escape(whole)}</title>" * (shown != whole)
+        self._parts.append(
+            f'<text x="{x:.1f}" y="{y + 0.35 * FONT:.1f}" text-anchor="{anchor}" fill="{colour}"{extras}>'
+            f"{escape(shown)}{hover}</text>"
+        )
+
+    def line(self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN) -> None:
+        if points := _points(xs, ys):
+            dash = f' stroke-dasharray="{pen.dash}"' * bool(pen.dash)
+            self._parts.append(
+                f'<path d="M{"L".join(points)}" fill="none" stroke="{pen.colour}" stroke-width="{pen.width}" '
+                f'stroke-linecap="round" stroke-linejoin="round"{dash}/>'
+            )
+
+    def area(self, xs: ArrayLike, ys: ArrayLike, colour: str) -> None:
+        if points := _points(xs, ys):
+            self._parts.append(f'<path d="M{"L".join(points)}z" fill="{colour}"/>')
+
+    def box(self, x: float, y: float, width: float, height: float, colour: str) -> None:
+        self._parts.append(
+            f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" fill="{colour}"/>'
+        )
+
+    def dots(
+        self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN, size: float = 8, opacity: float = 1
+    ) -> None:
+        points, (cap, stroke) = _points(xs, ys), SHAPES[pen.shape]
+        # One path never darkens where it overlaps itself, so a cloud is dealt into several.
+        layers = LAYERS if opacity < 1 else 1
+        for layer in range(min(layers, len(points))):
+            path = "".join(f"M{point}{stroke}" for point in points[layer::layers])
+            self._parts.append(
+                f'<path d="{path}" stroke="{pen.colour}" stroke-width="{size * (1 if cap == "round" else 0.85):.1f}" '
+                f'stroke-linecap="{cap}" stroke-opacity="{opacity:.2g}"/>'
+            )
+
+    def legend(self, keys: Sequence[Key]) -> None:
+        """In as many lines as it takes."""
+        x = float(EDGE)
+        for label, pen, mark in keys:
+            indent = 27 if mark == "line" else 15
+            width = min(indent + text_width(label), INNER)
+            if x > EDGE and x + width > WIDTH - EDGE:
+                x, self.bottom = EDGE, self.bottom + LINE + 1
+            y = self.bottom + LINE / 2
+            if mark == "line":
+                self.line([x + 1, x + 21], [y, y], pen)
+            else:
+                self.dots([x + 5], [y], pen)
+            self.text(x + indent, y, label, colour=MUTED, room=INNER - indent)
+            x += width + 14
+        self.bottom += (LINE + 2) * bool(keys)
+
+    def footer(self, text: str, centre: float = WIDTH / 2) -> None:
+        """An axis label under all that is drawn, as near to `centre` as it fits."""
+        half = min(text_width(text), INNER) / 2
+        self.text(min(max(centre, EDGE + half), WIDTH - EDGE - half), self.bottom + LINE / 2, text, "middle")
+        self.bottom += LINE
+
+
+def _points(xs: ArrayLike, ys: ArrayLike) -> list[str]:
+    pairs = np.column_stack(np.broadcast_arrays(np.atleast_1d(xs), ys))
+    return [f"{x:.1f} {y:.1f}" for x, y in pairs[np.isfinite(pairs).all(axis=1)].tolist()]

@@ -1,0 +1,164 @@
+"""The report: one HTML file that needs nothing else."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from html import escape
+from importlib.metadata import version
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from foldwise.core.checks import CHECKS
+from foldwise.core.finding import Finding, Status
+from foldwise.core.result import Result
+from foldwise.core.wording import counted, listing
+from foldwise.report import commands, overview, tables
+from foldwise.report.drivers import drivers
+from foldwise.report.formats import printable, score
+from foldwise.report.plots import Plot, draw_plots
+
+# The plots that show what each check judges, the best first.
+SHOWN_BY = {
+    "data_validation": ("blanks",),
+    "convergence": ("loss",),
+    "performance": ("predicted_actual", "confusion", "silhouettes", "scree"),
+    "baseline": ("roc", "predicted_actual"),
+    "generalization": ("folds",),
+    "conditioning": ("vif",),
+    "collinearity": ("vif",),
+    "distribution": ("qq", "confusion"),
+    "outliers": ("residuals", "misfit"),
+    "linearity": ("residuals",),
+    "equal_variance": ("scale_location",),
+    "independence": ("residuals_in_time",),
+    "influence": ("influence",),
+    "calibration": ("calibration",),
+    "drift": ("drift",),
+}
+# A finding that needs attention may also borrow a plot from the later sections.
+ALSO_SHOWN_BY = {
+    "leakage": ("coefficients", "odds_ratios", "importances"),
+    "stability": ("coefficients", "odds_ratios", "segment_map", "loadings"),
+    "duplicates": ("folds",),
+    "challenger": ("coefficient_change",),
+}
+OF_DRIVERS = (
+    *("coefficients", "odds_ratios", "tree", "importances", "path"),
+    *("profiles", "segment_map", "loadings", "projection"),
+)
+OF_THE_CHAMPION = ("drift", "coefficient_change")
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Findings, by check, and the plot that shows them."""
+
+    findings: dict[str, Finding]
+    plot: Plot | None
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    code: str | None = None
+    check: str | None = None  # The finding that says more.
+
+
+def render_report(result: Result, plots: Sequence[Plot], *, registry: overview.Standing | None = None) -> str:
+    evidence, unplaced = result.evidence, {plot.name: plot for plot in plots}
+    attention = list(_needing_attention(result, unplaced))
+    passed = list(_passed(result, unplaced))
+    of_drivers, of_champion = (
+        [unplaced.pop(name) for name in names if name in unplaced] for names in (OF_DRIVERS, OF_THE_CHAMPION)
+    )
+    template = _environment().get_template("report.html")
+    return template.render(
+        result=result,
+        evidence=evidence,
+        experiment=evidence.experiment,
+        registry=registry,
+        steps=list(_steps(result, registry)),
+        attention=attention,
+        passed=passed,
+        skipped={name: result.findings[name] for name in overview.named(result, Status.SKIP)},
+        plots={"drivers": of_drivers, "champion": of_champion, "scores": list(unplaced.values())},
+    )
+
+
+def notebook_frame(result: Result) -> str:
+    """The report in a frame of its own, so that its styles and the notebook's leave each other alone."""
+    # Without this base, a link within the page would load the notebook into the frame.
+    page = render_report(result, draw_plots(result)).replace("<head>", '<head><base href="about:srcdoc">', 1)
+    return (
+        f'<iframe title="foldwise report" sandbox srcdoc="{escape(page)}" '
+        'style="box-sizing: border-box; width: 100%; height: 720px; border: 1px solid #d5dae1"></iframe>'
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("foldwise.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value, lines=True),
+    )
+    environment.filters |= {"score": score, "counted": counted, "listing": listing}
+    environment.globals |= {
+        "CHECKS": CHECKS,
+        "commands": commands,
+        "drivers": drivers,
+        "overview": overview,
+        "tables": tables,
+        "release": version("foldwise"),
+    }
+    return environment
+
+
+def _needing_attention(result: Result, unplaced: dict[str, Plot]) -> Iterator[Exhibit]:
+    for name, _, consequences in result.headlines:
+        checks = (name, *consequences)
+        wanted = (plot for check in checks for plot in (SHOWN_BY | ALSO_SHOWN_BY).get(check, ()))
+        plot = next((unplaced.pop(plot) for plot in wanted if plot in unplaced), None)
+        yield Exhibit({check: result.findings[check] for check in checks}, plot)
+
+
+def _passed(result: Result, unplaced: dict[str, Plot]) -> Iterator[Exhibit]:
+    """Checks that the same plot shows stand together, as do those that have none."""
+    groups: dict[str, dict[str, Finding]] = {}
+    for name in overview.named(result, Status.PASS):
+        plot = next((plot for plot in SHOWN_BY.get(name, ()) if plot in unplaced), "")
+        groups.setdefault(plot, {})[name] = result.findings[name]
+    for plot, findings in groups.items():
+        yield Exhibit(findings, unplaced.pop(plot, None))
+
+
+def _steps(result: Result, registry: overview.Standing | None) -> Iterator[Step]:
+    failures = [each for each in result.headlines if each.finding.effective_status is Status.FAIL]
+    for name, finding, _ in failures:
+        yield Step(
+            f"Mend what {name} found" + ("; it suggests:" if finding.remedy else "."), finding.remedy, name
+        )
+    if failures:
+        yield Step(
+            "Train it again. A failure that you understand can be accepted:",
+            f"--waive {failures[0].name}=REASON",
+        )
+        return
+    if headlines := result.headlines:
+        names = listing([each.name for each in headlines])
+        yield Step(f"Read what {names} found, and decide if it matters here.", check=headlines[0].name)
+    if registry:
+        which = () if registry.get("champion") else ("--version", str(registry["version"]))
+        words = ("foldwise", "predict", registry["name"], "NEW_ROWS.csv", "--out", "scores.csv", *which)
+        yield Step("Score new rows:", shlex.join(words))
+    elif commands.has_file(result.evidence.experiment):
+        yield Step(
+            "Register it, to score rows and retrain it:", commands.command_for(result.evidence.experiment)
+        )
+    else:
+        yield Step("Use the fitted scikit-learn pipeline:", "result.model.predict(new_rows)")

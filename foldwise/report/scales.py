@@ -1,0 +1,104 @@
+"""An axis: the range that holds some values, and its ticks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from foldwise.report.formats import number
+
+PADDING = 0.04
+MOST_STEPS = 6
+LARGEST = 1e300  # The distance between two larger values would overflow.
+SUFFIXES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str
+    low: float  # Of a logarithmic scale, the logarithm.
+    high: float
+    ticks: Sequence[tuple[float, str]]
+    log: bool = False
+
+    def share(self, values: ArrayLike) -> np.ndarray:
+        """How far along the axis each value lies, from 0 to 1; NaN for one that has no place on it."""
+        return (_placed(values, self.log) - self.low) / (self.high - self.low)
+
+    @property
+    def ends(self) -> np.ndarray:
+        ends = np.array([self.low, self.high])
+        return 10**ends if self.log else ends
+
+
+def linear(label: str, *values: ArrayLike, whole: bool = False) -> Scale:
+    low, high = _range(values, log=False)
+    return Scale(label, low, high, _labelled(_steps(low, high, whole)))
+
+
+def logarithmic(label: str, *values: ArrayLike) -> Scale:
+    low, high = _range(values, log=True)
+    if high - low < 0.8:
+        return Scale(label, low, high, _labelled(_steps(10**low, 10**high)), log=True)
+    leads = (1, 2, 5) if high - low < 2 else (1, 3) if high - low < 3 else (1,)
+    stride = math.ceil((high - low) / MOST_STEPS)
+    powers = [power for power in range(math.floor(low), math.ceil(high)) if power % stride == 0]
+    ticks = [
+        lead * 10.0**power for power in powers for lead in leads if low <= power + math.log10(lead) <= high
+    ]
+    return Scale(label, low, high, [_labelled([tick])[0] for tick in ticks], log=True)
+
+
+def shares(label: str) -> Scale:
+    return Scale(label, -0.02, 1.02, [(k / 4, f"{k * 25}%") for k in range(5)])
+
+
+def days(label: str, values: ArrayLike) -> Scale:
+    """Of dates, as days since 1970."""
+    low, high = _range([values], log=False)
+    unit = "m" if high - low < 4 else "D" if high - low < 130 else "M" if high - low < 1500 else "Y"
+    first, last = (np.datetime64(round(end * 1440), "m").astype(f"M8[{unit}]") for end in (low, high))
+    marks = np.arange(first + 1, last + 1, max((last - first).astype(int) // 4, 1))
+    ticks = [(mark.astype("M8[m]").astype(float) / 1440, str(mark).replace("T", " ")) for mark in marks]
+    return Scale(label, low, high, ticks)
+
+
+def named(label: str, names: Sequence[str]) -> Scale:
+    """One place for each name, at 0, 1, 2 and so on."""
+    return Scale(label, -0.6, len(names) - 0.4, list(enumerate(names)))
+
+
+def _placed(values: ArrayLike, log: bool) -> np.ndarray:
+    numbers = np.asarray(values, dtype=float)
+    numbers = np.where(np.abs(numbers) < LARGEST, numbers, np.nan)
+    return np.log10(np.where(numbers > 1 / LARGEST, numbers, np.nan)) if log else numbers
+
+
+def _range(values: Sequence[ArrayLike], log: bool) -> tuple[float, float]:
+    placed = np.concatenate([_placed(part, log).ravel() for part in values])
+    placed = placed[~np.isnan(placed)]
+    low, high = (float(placed.min()), float(placed.max())) if len(placed) else (0.0, 1.0)
+    if high - low <= max(1e-12 * abs(high), 1 / LARGEST):
+        margin = abs(high) / 10 if abs(high) > 1 / LARGEST and not log else 1.0
+    else:
+        margin = (high - low) * PADDING
+    return (max(low - margin, -307), min(high + margin, 307)) if log else (low - margin, high + margin)
+
+
+def _steps(low: float, high: float, whole: bool = False) -> list[float]:
+    least = (high - low) / MOST_STEPS
+    unit = 10.0 ** math.floor(math.log10(least))
+    step = max(next(unit * lead for lead in (1, 2, 5, 10, 20) if unit * lead >= least), whole)
+    return [k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _labelled(ticks: Sequence[float]) -> list[tuple[float, str]]:
+    """With just the digits that tell neighbours apart."""
+    largest = max(map(abs, ticks), default=0)
+    step = ticks[1] - ticks[0] if len(ticks) > 1 else largest
+    digits = math.ceil(math.log10(largest / step)) + 2 if largest else 1
+    fits = 1e4 <= largest < 1e12
+    unit, suffix = next(((u, s) for u, s in SUFFIXES if fits and largest >= u and step > u / 11), (1, ""))
+    return [(tick, number(tick / unit, max(digits, 4)) + suffix * bool(tick)) for tick in ticks]

@@ -1,0 +1,147 @@
+"""The report's tables, as text."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from foldwise.core.evidence import Evidence
+from foldwise.core.succession import Succession
+from foldwise.core.wording import counted, listing, metric_name
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest
+from foldwise.report.formats import capitalized, number, p_value, score, setting
+
+STATISTIC_NAMES = {
+    "adjusted_r2": "Adjusted R2",
+    "r2_uncentred": "Uncentred R2",
+    "aic": "AIC",
+    "bic": "BIC",
+    "effective_dof": "Effective degrees of freedom",
+    "noise_variance_ml": "Noise variance (maximum likelihood)",
+    "noise_variance_unbiased": "Noise variance (unbiased)",
+    "std_errors": "Standard errors",
+}
+
+
+def metrics(evidence: Evidence) -> Listing:
+    found = evidence.metrics
+    columns = {
+        "Held out": found.cv,
+        "SD over folds": {name: sd for name, sd in found.cv_std.items() if name not in found.pooled},
+        "Training rows": found.train,
+        "Baseline": found.baseline,
+    }
+    columns = {heading: values for heading, values in columns.items() if values}
+    rows = [
+        (capitalized(metric_name(name)), *(score(values.get(name)) for values in columns.values()))
+        for name in found.cv
+    ]
+    note = "Inertia is a sum over rows, so it is smaller for a fold." * ("inertia" in found.cv)
+    return Listing(["Metric", *columns], rows, note=note)
+
+
+def coefficients(evidence: Evidence) -> Listing:
+    terms = [*strongest(evidence), *(row for row in evidence.coefficients if not row.columns)]
+    has_classes = evidence.task.has_classes
+    columns = {
+        "Odds ratio" if has_classes else "Per SD": [
+            number(row.odds_ratio if has_classes else row.standardized) if row.columns else ""
+            for row in terms
+        ],
+        "Log-odds per unit" if has_classes else "Per unit": [number(row.estimate) for row in terms],
+    }
+    if any(row.std_error is not None for row in terms):
+        columns["95% interval"] = [
+            number(None) if row.ci_low is None else f"{number(row.ci_low)} to {number(row.ci_high)}"
+            for row in terms
+        ]
+        columns["p"] = [p_value(row.p_value) for row in terms]
+    else:
+        columns["SD over folds"] = [number(row.fold_std, 2) for row in terms]
+    if any(row.vif is not None for row in terms):
+        columns["VIF"] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
+    note = (
+        f"{next(iter(columns))} is for one standard deviation of a number, and for a level against the first of "
+        "its column. The next columns are in the term's own units."
+    )
+    if any(map(is_unstable, terms)):
+        note += (
+            f" {UNSTABLE} Unstable: other terms nearly repeat this one (VIF above {UNSTABLE_VIF}), so its size "
+            "and even its sign could change with other rows."
+        )
+    return Listing(
+        ["Term", *columns], list(zip(map(marked, terms), *columns.values(), strict=True)), note=note
+    )
+
+
+def columns(evidence: Evidence) -> Listing:
+    """Those that the model does not learn from come first, since they are the ones to question."""
+    model, rows = evidence.model, []
+    learned = model.encoding.describe()
+    for column in sorted(
+        evidence.profile.columns, key=lambda each: evidence.roles[each.name].name == "feature"
+    ):
+        role = evidence.roles[column.name]
+        if role.name == "feature":
+            treatment = capitalized("; ".join(_treatments(evidence, column.name, learned[column.name])))
+        else:
+            treatment = _use(evidence, role.name) + (f": {role.reason}" if role.reason else "")
+        rows.append((column.name, column.kind, f"{column.missing:,}", treatment))
+    return Listing(["Column", "Kind", "Blanks", "Treatment"], rows, words=(0, 1, 3))
+
+
+def _use(evidence: Evidence, role: str) -> str:
+    return {
+        "target": "The target" + ", fitted as its logarithm" * evidence.model.features.log_target,
+        "id": "Set aside as an identifier",
+        "group": "Keeps its rows in one fold",
+        "time": "Orders the folds",
+        "ignored": "Set aside",
+    }[role]
+
+
+def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> Iterator[str]:
+    encoding = evidence.model.encoding
+    if levels := learned.get("levels"):
+        yield counted(len(levels), "level") + ", and one for the rarer" * learned["pooled"]
+        if encoding.basis.drop_first:
+            yield f"the first is {levels[0] or 'blank'}"
+        return
+    if transform := encoding.features.transforms.get(name):
+        yield f"{transform} taken"
+    if name in evidence.blanks:
+        yield "blanks take the mean"
+    facts = f"mean {number(learned['mean'])}, SD {number(learned['deviation'])}"
+    yield f"{'standardized' if encoding.basis.standardize else 'used as it is'} ({facts})"
+
+
+def champion(evidence: Evidence, succession: Succession) -> Listing:
+    rows = [
+        ("Model", succession.model, evidence.model.spec.name),
+        ("Rows", f"{succession.rows_used:,}", f"{evidence.rows_used:,}"),
+    ]
+    if succession.metric in evidence.metrics.cv:
+        label = f"{capitalized(metric_name(succession.metric))}, each on its own folds"
+        rows.append((label, score(succession.score), score(evidence.metrics.cv[succession.metric])))
+    if duel := succession.duel:
+        metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
+        label = (
+            f"{capitalized(metric_name(metric))}, on the same {counted(duel.rows, 'row')} (lower is better)"
+        )
+        rows.append((label, score(duel.champion**power), score(duel.candidate**power)))
+    note = f"This model lacks the champion's {listing(succession.dropped, 10)}." * bool(succession.dropped)
+    return Listing(["Measure", f"Version {succession.version}", "This model"], rows, note=note)
+
+
+def statistics(evidence: Evidence) -> dict[str, str]:
+    """What is particular to the model."""
+    return {
+        STATISTIC_NAMES.get(key, capitalized(key.replace("_", " "))): (
+            f"{len(value):,} of {evidence.n_terms:,}" if isinstance(value, list | tuple) else setting(value)
+        )
+        for key, value in evidence.statistics.items()
+        if value is not None
+    }
+
+
+def settings(evidence: Evidence) -> str:
+    given = {key: value for key, value in evidence.model.params.items() if value is not None and value != {}}
+    return "; ".join(f"{key} = {setting(value)}" for key, value in given.items())
