@@ -107,9 +107,7 @@ def logistic() -> None:
         log_loss(y, probabilities, normalize=False) + np.square(slopes).sum() / (2 * C)
         for probabilities, slopes in ((ours.output(Z), ours.weights[1:]), (peer.predict_proba(Z), peer.coef_))
     ]
-    print(
-        f"| logistic: objective | {objectives[0]:.3f} | LogisticRegression | {objectives[1]:.3f} | | no worse |"
-    )
+    print(f"| logistic: objective | {objectives[0]:.3f} | its L-BFGS | {objectives[1]:.3f} | | no worse |")
 
 
 def kmeans() -> None:

@@ -118,7 +118,7 @@ def trace(study: Study, trained: Trained) -> Path | None:
         return None
     values = sorted(tried or {*PENALTIES, getattr(trained.settings, key)})
     candidates = [trained.settings.model_copy(update={key: value}) for value in values]
-    fits = study.spec.fit(trained.design, candidates, None)
+    fits = study.fit(trained.design, candidates)
     slopes = np.array(
         [fit.predictor.weights[1:, 0] for fit in fits if isinstance(fit.predictor, Linear | Logit)]
     )

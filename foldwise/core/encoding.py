@@ -129,8 +129,8 @@ class Encoding:
         return np.concatenate([numbers, np.ones(len(self.terms) - len(numbers))])
 
     def filled(self, rows: Rows) -> np.ndarray:
-        blank = np.isnan(rows.numbers)
-        return np.where(blank, self.mean, rows.numbers) if blank.any() else rows.numbers
+        has_blanks = np.isnan(rows.numbers.min(initial=0))
+        return np.where(np.isnan(rows.numbers), self.mean, rows.numbers) if has_blanks else rows.numbers
 
     def apply(self, rows: Rows) -> np.ndarray:
         """The design of these rows."""

@@ -125,6 +125,7 @@ def _levels(encoding: Encoding) -> tuple[Pipeline, list[str]] | None:
             known.append([levels[level] for level in category.kept])
             flagged.append(np.array(codes, dtype=float))
     steps = [
+        ("cells", _as("object")),
         # This spells whole-number codes as text, and turns None and pd.NA into NaN.
         ("text", FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})),
         ("blank", SimpleImputer(strategy="constant", fill_value=BLANK, keep_empty_features=True)),

@@ -21,7 +21,7 @@ class Linear:
     @property
     def weights(self) -> np.ndarray:
         """The intercept and then the slopes, as one column."""
-        return np.r_[self.intercept, self.slopes][:, None]
+        return np.concatenate([[self.intercept], self.slopes])[:, None]
 
     def output(self, X: np.ndarray) -> np.ndarray:
         return self.intercept + X @ self.slopes

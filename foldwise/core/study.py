@@ -17,7 +17,7 @@ from foldwise.core.features import Features, Rows, Transform
 from foldwise.core.folds import Cells, Folds
 from foldwise.core.grid import Grid
 from foldwise.core.models import find_model
-from foldwise.core.models.spec import ModelSpec
+from foldwise.core.models.spec import Fit, ModelSpec, Settings
 from foldwise.core.records import Array
 from foldwise.core.summaries import Method, Summary, summarize, width
 from foldwise.core.survey import Survey, choose_folds, survey
@@ -55,6 +55,7 @@ class Study:
         self.spec: ModelSpec = find_model(str(plan.experiment.model))
         self.grid = Grid.parse(self.spec, plan.experiment.params)
         self._designs: dict[tuple[Cells, Basis], Design] = {}
+        self._fits: dict[tuple[Cells, str], list[Fit]] = {}
 
     def design(self, cells: Cells, basis: Basis) -> Design:
         """These cells as a training set: encoded with what they alone teach."""
@@ -66,6 +67,18 @@ class Study:
         if 32 * design.p**2 * (len(self._designs) + 1) < MOST_BYTES_KEPT:
             self._designs[cells, basis] = design
         return design
+
+    def fit(self, design: Design, candidates: Sequence[Settings], start: Fit | None = None) -> list[Fit]:
+        """Fits from the moments are remembered, since most training sets come up twice in nested tuning.
+
+        Others are not: they depend on `start`, if only in the last digits, and so on the order of the folds.
+        """
+        if not self.spec.streams or (design.cells, design.encoding.basis) not in self._designs:
+            return self.spec.fit(design, candidates, start)
+        key = design.cells, str([vars(settings) for settings in candidates])
+        if key not in self._fits:
+            self._fits[key] = self.spec.fit(design, candidates, None)
+        return self._fits[key]
 
     def fold_encoding(self, k: int) -> Encoding:
         """What fold k's training rows teach, before any powers."""

@@ -53,7 +53,7 @@ def train(study: Study, cells: Cells, *, final: bool = False) -> Trained:
         choose_cutoff(study, cells, settings) if plan.experiment.cutoff == "auto" else plan.experiment.cutoff
     )
     design = study.design(cells, settings.basis)
-    fit = spec.fit(design, [settings], None)[0]
+    fit = study.fit(design, [settings])[0]
     if final and spec.finish:
         fit = spec.finish(design, settings, fit)
     columns = study.table.profile.columns
@@ -104,9 +104,10 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
 def in_sample(sample: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which of these ascending table positions are in the sample, and their places in it."""
     low, high = np.searchsorted(sample, [index[0], index[-1] + 1])
-    found = np.searchsorted(index, sample[low:high])
-    hit = index[found] == sample[low:high]
-    return found[hit], low + np.flatnonzero(hit)
+    places = np.full(index[-1] + 1 - index[0], -1)
+    places[sample[low:high] - index[0]] = np.arange(low, high)
+    places = places[index - index[0]]
+    return (found := np.flatnonzero(places >= 0)), places[found]
 
 
 def _ids(study: Study, model: Model, cells: Cells) -> pd.DataFrame | None:

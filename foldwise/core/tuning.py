@@ -121,7 +121,7 @@ def _fits(
     start = None
     for fold in folds:
         design = study.design(fold.train, candidates[0].basis)
-        fits = study.spec.fit(design, candidates, start)
+        fits = study.fit(design, candidates, start)
         yield design, design.held_out(fold.test), fits
         design.release()
         start = fits[0]

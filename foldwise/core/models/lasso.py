@@ -55,6 +55,7 @@ def _path_of(settings: Either) -> tuple[float, int]:
 
 def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: int) -> np.ndarray:
     """The slopes at each of these falling penalties, a column each."""
+    from sklearn import config_context
     from sklearn.linear_model import enet_path
 
     X, y = np.asfortranarray(moments.X), np.ascontiguousarray(moments.y)
@@ -64,7 +65,8 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
     largest = np.abs(X.T @ y).max() / moments.n
     lead = largest * 0.25 ** np.arange(1, 10)
     steps = np.r_[lead[lead > alphas[0]], alphas] * moments.n / len(X)
-    with warnings.catch_warnings(action="ignore"):  # Convergence is judged by the optimality conditions.
+    # Convergence is judged by the optimality conditions. Validation would take longer than the descent.
+    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         path = enet_path(
             X,
             y,

@@ -83,8 +83,8 @@ def _ransac(design: Design, settings: RansacSettings) -> Fit:
             search.fit(basis.Q, basis.y)
     except ValueError:
         problem = (
-            f"RANSAC found no set of the {design.n:,} rows that agree, so this fit is the least-squares "
-            "one. Raise `residual_threshold` or `max_trials`, lower `min_samples`, or use --model huber."
+            f"RANSAC found no set of the {design.n:,} rows that agree, so this is the least-squares "
+            "fit. Raise `residual_threshold` or `max_trials`, lower `min_samples`, or use --model huber."
         )
         return Fit(least_squares(design.moments), problem)
     inliers = search.inlier_mask_

@@ -1,0 +1,11 @@
+"""Every benchmark of speed and memory, each in a process of its own. Run it on a quiet machine.
+
+python -m benchmarks
+"""
+
+import subprocess
+import sys
+
+for name in ("speed", "startup", "memory", "reading"):
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
