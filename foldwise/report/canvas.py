@@ -5,6 +5,7 @@ written directly. Text stays text, and nothing has an id or a style sheet, so an
 """
 
 import unicodedata
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -75,6 +76,15 @@ def shortened(text: str, room: float) -> str:
         kept -= 1
         short = f"{text[: (kept + 1) // 2]}…{text[len(text) - kept // 2 :]}"
     return short
+
+
+def wrapped(text: str, room: float) -> list[str]:
+    """One line if it fits, or else two. Drawing shortens a second line that is still too long."""
+    if text_width(text) <= room:
+        return [text]
+    fits = bisect(range(len(text)), room, key=lambda end: text_width(text[: end + 1]))
+    gap = max(text.rfind(sign, fits // 2, fits) for sign in " _-[*") + 1
+    return [text[: gap or fits], text[gap or fits :]]
 
 
 def blend(colour: str, strength: float) -> str:

@@ -25,10 +25,11 @@ from foldwise.report.canvas import (
     Pen,
     blend,
     text_width,
+    wrapped,
 )
 from foldwise.report.scales import Scale
 
-RIGHT = WIDTH - EDGE - 4
+RIGHT = WIDTH - EDGE - 8
 AXIS = Pen(GREY, width=1)
 WIDEST_MARGIN = 175
 MOST_POINTS = 2_000
@@ -105,15 +106,27 @@ class Plane(Frame):
         size, opacity = np.interp(crowd, [1.3, 3.3], [7, 3.6]), np.interp(crowd, [1.3, 3.3], [0.85, 0.35])
         self.canvas.dots(self.x(xs), self.y(ys), pen, float(size), float(opacity))
 
-    def label(self, at: float, height: float, text: str, *, centred: bool = False) -> None:
-        """Beside a point or on it, unless that would cover another label."""
+    def label(self, at: float, height: float, text: str) -> None:
+        """Beside a point, unless that would cover another label."""
         x, y, width = float(self.x(at)), float(self.y(height)), text_width(text)
-        for start in (x - width / 2,) if centred else (x + 8, x - 8 - width):
-            free = all(abs(y - row) > LINE or start > b or start + width < a for a, b, row in self._taken)
-            if free and self.left < start < RIGHT - width and np.isfinite(y):
-                self._taken.append((start - 3, start + width + 3, y))
+        for start in (x + 8, x - 8 - width):
+            if self._claim(start, start + width, y):
                 self.canvas.text(start, y, text, halo=True)
                 return
+
+    def token(self, at: float, height: float, text: str, pen: Pen) -> None:
+        """A short label in a ring, on a point."""
+        x, y, size = float(self.x(at)), float(self.y(height)), text_width(text) + 12
+        if self._claim(x - size / 2, x + size / 2, y):
+            self.canvas.dots(x, y, Pen(pen.colour), size + 3)
+            self.canvas.dots(x, y, Pen(WHITE), size)
+            self.canvas.text(x, y, text, "middle")
+
+    def _claim(self, start: float, end: float, y: float) -> bool:
+        free = all(abs(y - row) > LINE or start > b or end < a for a, b, row in self._taken)
+        if claimed := free and self.left < start and end < RIGHT and self.top < y < self.base - 2:
+            self._taken.append((start - 3, end + 3, y))
+        return claimed
 
 
 class Rows(Frame):
@@ -123,7 +136,7 @@ class Rows(Frame):
         left, above = _margin(labels)
         pitch = 20 + above
         super().__init__(canvas, scale, left, pitch * len(labels))
-        self.ys = self.top + above + 10 + pitch * np.arange(len(labels)) - above / 5
+        self.ys = self.top + above + 10 + pitch * np.arange(len(labels)) - 2 * bool(above)
         self._origin, self._stacked = origin, bool(above)
         for label, y in zip(labels, self.ys, strict=True):
             canvas.line([left, RIGHT], y, RULE)
@@ -162,7 +175,7 @@ def grid(
     left, above = _margin(labels, max(INNER - needed * len(headings), 90))
     blocks = int(np.ceil(len(headings) / max((RIGHT - left) // needed, 1)))
     per_block = int(np.ceil(len(headings) / blocks))
-    width, height = (RIGHT - left) / per_block, 22 if len(labels) > 4 else 44
+    width, height = (RIGHT - left) / per_block, 22 if above or len(labels) > 4 else 44
     for start in range(0, len(headings), per_block):
         columns = range(start, min(start + per_block, len(headings)))
         for j in columns:
@@ -170,7 +183,7 @@ def grid(
         canvas.bottom += 20
         for label, row, shades in zip(labels, cells, np.nan_to_num(tones).clip(-1, 1), strict=True):
             top = canvas.bottom + above
-            _label_row(canvas, label, left, top + (5 if above else height / 2 - 1), above)
+            _label_row(canvas, label, left, top + (6 if above else height / 2 - 1), above)
             for j in columns:
                 x, strength = left + (j - start) * width, abs(shades[j])
                 # Between these strengths neither ink nor white would stand out.
@@ -186,12 +199,16 @@ def grid(
 
 def _margin(labels: Sequence[str], widest: float = WIDEST_MARGIN) -> tuple[float, float]:
     """Where rows start, and the room above each for a label that does not fit beside it."""
-    width = max(map(text_width, labels))
-    return (EDGE + width + 8, 0) if width <= min(widest, WIDEST_MARGIN) else (EDGE + 4, LINE)
+    width, left = max(map(text_width, labels)), EDGE + 4
+    if width <= min(widest, WIDEST_MARGIN):
+        return EDGE + width + 8, 0
+    return left, LINE * (1 if width <= RIGHT - left else 2)
 
 
 def _label_row(canvas: Canvas, label: str, left: float, y: float, above: float) -> None:
-    if above:
-        canvas.text(left, y - 14, label, room=RIGHT - left)
-    else:
+    if not above:
         canvas.text(left - 8, y, label, "end")
+        return
+    lines = wrapped(label, RIGHT - left)
+    for k, line in enumerate(lines):
+        canvas.text(left, y - (LINE - 1) * (len(lines) - k), line, room=RIGHT - left)

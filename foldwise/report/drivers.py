@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.coefficients import Coefficient
+from foldwise.core.encoding import Encoding
 from foldwise.core.evidence import Evidence
+from foldwise.core.features import Features
 from foldwise.core.predictors import Centres, Components, Tree
 from foldwise.core.reasons import rules
 from foldwise.core.tasks.classification import called
@@ -18,6 +20,7 @@ from foldwise.report.formats import number, p_value, percent
 UNSTABLE_VIF = 10
 UNSTABLE = "†"
 MOST_TRAITS = 3
+MOST_SENTENCES = 6
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,42 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     return sorted(slopes, key=lambda row: -np.nan_to_num(abs(row.standardized)))
 
 
+def effects_in_words(evidence: Evidence) -> list[str]:
+    """The strongest coefficients as sentences. A power or a product cannot change alone, so gives none."""
+    encoding = evidence.model.encoding
+    if encoding.basis.degree > 1:
+        return []
+    position = {term.name: j for j, term in enumerate(encoding.terms)}
+    return [
+        f"{_contrast(encoding, position[row.term])} goes with {_effect(encoding.features, row)}."
+        + f" {UNSTABLE} Other terms nearly repeat it, so this is unstable." * is_unstable(row)
+        + " The table cannot tell this from no effect." * (row.p_value is not None and row.p_value >= 0.05)
+        for row in strongest(evidence)[:MOST_SENTENCES]
+        if 0 < abs(row.standardized) < np.inf
+    ]
+
+
+def _contrast(encoding: Encoding, j: int) -> str:
+    term = encoding.terms[j]
+    column = term.columns[0]
+    if term.kind == "number":
+        return f"A rise of {number(encoding.deviation[j], 3)} in {term.name} (one standard deviation)"
+    if term.kind == "blank":
+        return f"A blank in {column}"
+    category = encoding.categories[list(encoding.features.levels).index(column)]
+    return f"{term.name}, against {encoding.features.levels[column][category.kept[0]] or 'blank'},"
+
+
+def _effect(features: Features, row: Coefficient) -> str:
+    if features.classes:
+        of = features.classes[1] if row.label is None else f"{row.label} over {features.classes[0]}"
+        return f"{number(row.odds_ratio, 3)} times the odds of {of}"
+    size = number(abs(row.standardized), 3)
+    if features.log_target:
+        size = f"{number(100 * abs(np.expm1(min(row.standardized, 700))), 3)}%"
+    return f"a {'rise' if row.standardized > 0 else 'fall'} of {size} in {features.target}"
+
+
 def segment_profiles(centres: Centres, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Each centre in the columns' own units, and how far that lies from the mean of all rows.
 
@@ -65,7 +104,7 @@ def segment_sizes(centres: Centres, evidence: Evidence) -> np.ndarray:
 
 def centre_in_words(evidence: Evidence, term: int, value: float, digits: int = 4) -> str:
     is_number = evidence.model.encoding.terms[term].kind == "number"
-    return number(value, digits) if is_number else percent(round(value, 9))
+    return number(value, digits) if is_number else percent(abs(round(value, 9)))
 
 
 def drivers(evidence: Evidence) -> Listing:

@@ -121,7 +121,7 @@ def meaning(evidence: Evidence) -> str:
             f"against {percent(first.baseline)} for {plain}."
         )
     return (
-        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average, "
+        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average (MAE), "
         f"against {number(evidence.metrics.baseline['mae'], 3)} for {plain}."
     )
 

@@ -1,7 +1,7 @@
 """The report: one HTML file that needs nothing else."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from html import escape
@@ -15,7 +15,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.report import commands, overview, tables
-from foldwise.report.drivers import drivers
+from foldwise.report.drivers import drivers, effects_in_words
 from foldwise.report.formats import printable, score
 from foldwise.report.plots import Plot, draw_plots
 
@@ -69,7 +69,7 @@ class Step:
 def render_report(result: Result, plots: Sequence[Plot], *, registry: overview.Standing | None = None) -> str:
     evidence, unplaced = result.evidence, {plot.name: plot for plot in plots}
     attention = list(_needing_attention(result, unplaced))
-    passed = list(_passed(result, unplaced))
+    passed = _exhibits(result, overview.named(result, Status.PASS), SHOWN_BY, unplaced)
     of_drivers, of_champion = (
         [unplaced.pop(name) for name in names if name in unplaced] for names in (OF_DRIVERS, OF_THE_CHAMPION)
     )
@@ -112,6 +112,7 @@ def _environment() -> Environment:
         "CHECKS": CHECKS,
         "commands": commands,
         "drivers": drivers,
+        "effects_in_words": effects_in_words,
         "overview": overview,
         "tables": tables,
         "release": version("foldwise"),
@@ -119,22 +120,21 @@ def _environment() -> Environment:
     return environment
 
 
-def _needing_attention(result: Result, unplaced: dict[str, Plot]) -> Iterator[Exhibit]:
+def _needing_attention(result: Result, unplaced: dict[str, Plot]) -> Iterator[list[Exhibit]]:
+    """For each cause, its finding and then those that follow from it."""
     for name, _, consequences in result.headlines:
-        checks = (name, *consequences)
-        wanted = (plot for check in checks for plot in (SHOWN_BY | ALSO_SHOWN_BY).get(check, ()))
-        plot = next((unplaced.pop(plot) for plot in wanted if plot in unplaced), None)
-        yield Exhibit({check: result.findings[check] for check in checks}, plot)
+        yield _exhibits(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
 
 
-def _passed(result: Result, unplaced: dict[str, Plot]) -> Iterator[Exhibit]:
-    """Checks that the same plot shows stand together, as do those that have none."""
+def _exhibits(
+    result: Result, checks: Sequence[str], shown_by: Mapping[str, Sequence[str]], unplaced: dict[str, Plot]
+) -> list[Exhibit]:
+    """Checks that the same plot shows stand together, as do those that have none. A plot is placed once."""
     groups: dict[str, dict[str, Finding]] = {}
-    for name in overview.named(result, Status.PASS):
-        plot = next((plot for plot in SHOWN_BY.get(name, ()) if plot in unplaced), "")
+    for name in checks:
+        plot = next((plot for plot in shown_by.get(name, ()) if plot in unplaced), "")
         groups.setdefault(plot, {})[name] = result.findings[name]
-    for plot, findings in groups.items():
-        yield Exhibit(findings, unplaced.pop(plot, None))
+    return [Exhibit(findings, unplaced.pop(plot, None)) for plot, findings in groups.items()]
 
 
 def _steps(result: Result, registry: overview.Standing | None) -> Iterator[Step]:

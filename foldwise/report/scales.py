@@ -90,7 +90,8 @@ def _range(values: Sequence[ArrayLike], log: bool) -> tuple[float, float]:
 def _steps(low: float, high: float, whole: bool = False) -> list[float]:
     least = (high - low) / MOST_STEPS
     unit = 10.0 ** math.floor(math.log10(least))
-    step = max(next(unit * lead for lead in (1, 2, 5, 10, 20) if unit * lead >= least), whole)
+    leads = (1, 2, 5, 10, 20) if whole else (1, 2, 2.5, 5, 10, 20)
+    step = max(next(unit * lead for lead in leads if unit * lead >= least), whole)
     return [k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 

@@ -14,6 +14,7 @@ from foldwise.report.formats import percent, score
 MOST_ROWS = 1_500
 MOST_TERMS = 12
 MOST_SEGMENTS = 12
+MOST_CELLS = 60
 MOST_COMPONENTS, MOST_IN_THE_SCREE = 6, 20
 
 
@@ -54,7 +55,9 @@ def profiles(result: Result) -> Canvas | None:
     own, apart = segment_profiles(centres, evidence)
     sizes = segment_sizes(centres, evidence)
     segments = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
-    terms = np.argsort(-(sizes @ np.square(apart)), kind="stable")[:MOST_TERMS]
+    terms = np.argsort(-(sizes @ np.square(apart)), kind="stable")[
+        : min(MOST_TERMS, MOST_CELLS // len(segments))
+    ]
     canvas = Canvas(
         "Segment profiles",
         "Each segment's mean, in the column's own units: blue above the mean of all rows, and orange below."
@@ -96,9 +99,10 @@ def segment_map(result: Result) -> Canvas:
     plane = Plane(canvas, across, up, 240)
     for k in present:
         plane.cloud(points[segments == k, 0], points[segments == k, 1], Pen.nth(k), among=len(X) // 2)
-    for k in present:
+    # A token would hide the rows of a small segment.
+    for k in np.flatnonzero(np.bincount(segments) >= 10):
         x, y = np.median(points[segments == k], axis=0)
-        plane.label(x, y, str(k), centred=True)
+        plane.token(x, y, str(k), Pen.nth(k))
     return canvas
 
 

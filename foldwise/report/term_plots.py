@@ -17,6 +17,7 @@ from foldwise.report.canvas import (
     GREY,
     GRID,
     GUIDE,
+    LINE,
     MAIN,
     MUTED,
     ORANGE,
@@ -25,6 +26,7 @@ from foldwise.report.canvas import (
     Pen,
     shortened,
     text_width,
+    wrapped,
 )
 from foldwise.report.charts import AXIS, RIGHT, Rows, bar_chart
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, marked, strongest
@@ -140,9 +142,11 @@ def tree(result: Result) -> Canvas | None:
             canvas.line([x - 14, x - 14, x], [places[steps[-1][0]], y, y], AXIS)
         size = f"{grown.rows[node]:,}" if steps else counted(grown.rows[node], "row")
         text = condition(grown, model.encoding, *steps[-1]) if steps else "All"
-        canvas.text(x + 9, y, text, room=RIGHT - x - 19 - text_width(size))
         canvas.text(RIGHT, y, size, "end", MUTED)
-        canvas.bottom += 19
+        for line in wrapped(text, room := RIGHT - x - 19 - text_width(size)):
+            canvas.text(x + 9, canvas.bottom + 10, line, room=room)
+            canvas.bottom += LINE
+        canvas.bottom += 3
         if grown.left[node] == LEAF or len(steps) == deepest:
             _draw_leaf(canvas, result.evidence, x, calls[node], grown.probabilities[node, calls[node]])
             canvas.dots(x, y, Pen.nth(calls[node]) if grown.left[node] == LEAF else Pen(GREY))

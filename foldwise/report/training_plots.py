@@ -19,7 +19,8 @@ from foldwise.report.formats import capitalized, setting
 BASELINE, TRAINING = Pen(GREY, shape="square"), Pen(INK, "5 4", width=1.3)
 MOST_TERMS_NAMED, MOST_TERMS_DRAWN = 6, 40
 # Values that span more than this factor get a logarithmic axis.
-WIDE = 30
+WIDE = 8
+MANY_PASSES = 50
 
 
 def scores_by_fold(result: Result) -> Canvas:
@@ -133,10 +134,14 @@ def loss_curve(result: Result) -> Canvas | None:
         return None
     passes, losses = curve.T
     canvas = Canvas("Loss curve", "The training loss falls and levels off when descent converges.")
-    scale = scales.logarithmic if 0 < losses.min() < losses.max() / WIDE else scales.linear
-    plane = Plane(
-        canvas, scales.linear("Passes over the rows", passes, whole=True), scale("Loss", losses), 200
-    )
+    label = "Passes over the rows"
+    across = scales.linear(label, passes, whole=True)
+    if passes[-1] > MANY_PASSES:
+        # Nearly all of the fall comes in the first few.
+        passes, losses = passes[1:], losses[1:]
+        across = scales.logarithmic(label, passes)
+    up = scales.logarithmic if 0 < losses.min() < losses.max() / WIDE else scales.linear
+    plane = Plane(canvas, across, up("Loss", losses), 200)
     plane.line(passes, losses)
     plane.dots(passes[-1], losses[-1], size=6)
     return canvas
