@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
@@ -91,7 +92,7 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
     return tuple(table)
 
 
-def _tested(row: Coefficient, std_error: np.float64, dof: float) -> Coefficient:
+def _tested(row: Coefficient, std_error: Any, dof: float) -> Coefficient:
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = row.estimate / std_error
     tail = stdtr(dof, -abs(statistic)) if dof < np.inf else ndtr(-abs(statistic))

@@ -90,7 +90,9 @@ class Design:
         """The error of each of many linear models, whose slopes are the columns."""
         constants = intercepts + self._shift[:-1] @ slopes - self._shift[-1]
         weights = np.vstack([constants, slopes, -np.ones(len(constants))])
-        return sum(np.square(block @ weights).sum(axis=0) for block in self._equivalent_rows()) / self.n
+        return (
+            np.sum([np.square(block @ weights).sum(axis=0) for block in self._equivalent_rows()], 0) / self.n
+        )
 
     @property
     def _summarized(self) -> bool:

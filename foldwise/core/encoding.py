@@ -14,7 +14,7 @@ from scipy import sparse
 from foldwise.core.errors import InputError
 from foldwise.core.features import Features, Rows
 from foldwise.core.records import Array
-from foldwise.core.summaries import Summary, level_starts
+from foldwise.core.summaries import ROWS_FOR_ORIGIN, Summary, level_starts
 
 MOST_LEVELS = 100
 NO_TERM = -1
@@ -29,6 +29,7 @@ class Basis:
     standardize: bool = True
     intercept: bool = True
     drop_first: bool = True
+    always_centre: bool = False  # For a model that a shift does not change, but costs digits.
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ class Encoding:
         return self._scaling(self.power_mean, self.power_deviation)
 
     def _scaling(self, mean: np.ndarray, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        centre = mean if self.basis.standardize and self.basis.intercept else np.zeros(len(mean))
-        return centre, np.where(self.basis.standardize & (deviation > 0), deviation, 1.0)
+        basis = self.basis
+        centred = basis.always_centre or (basis.standardize and basis.intercept)
+        return mean * centred, np.where(basis.standardize & (deviation > 0), deviation, 1.0)
 
     @cached_property
     def powers(self) -> tuple[Power, ...]:
@@ -244,11 +246,11 @@ def _category(counts: np.ndarray) -> Category:
 
 
 def _with_scaled_powers(encoding: Encoding, blocks: Iterable[Rows], n: int) -> Encoding:
-    origin, (sums, squares) = None, np.zeros((2, len(encoding.powers)))
+    origin, sums, squares = np.zeros((3, len(encoding.powers)))
     with np.errstate(over="ignore", invalid="ignore"):
-        for rows in blocks:
+        for number, rows in enumerate(blocks):
             powers = encoding.apply(rows)[:, : len(sums)]
-            origin = np.median(powers[:33], axis=0) if origin is None else origin
+            origin = origin if number else np.median(powers[:ROWS_FOR_ORIGIN], axis=0)
             powers -= origin
             sums += powers.sum(axis=0)
             squares += np.einsum("ij,ij->j", powers, powers)

@@ -4,6 +4,7 @@ Its size does not grow with the table: it holds totals over all rows, and a seed
 """
 
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from foldwise.core.coefficients import Coefficient, Path
 from foldwise.core.columns import Role
 from foldwise.core.experiment import Experiment
+from foldwise.core.features import Rows
 from foldwise.core.geometry import Geometry
 from foldwise.core.metrics import Metrics
 from foldwise.core.model import Model
@@ -75,6 +77,13 @@ class Evidence:
     @property
     def n_terms(self) -> int:
         return len(self.model.encoding.terms)
+
+    @cached_property
+    def sampled_rows(self) -> Rows:
+        """The sample's features and target as arrays, made once for all the checks that search them."""
+        rows = self.model.features.rows(self.sample.frame, self.sample.frame.index.to_numpy())
+        _lock(rows)
+        return rows
 
     @property
     def is_sampled(self) -> bool:

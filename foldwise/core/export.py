@@ -71,8 +71,8 @@ def _encoder(model: Model) -> ColumnTransformer:
         _set_scaler(fitted["scale"], *encoding.scaling)
         if encoding.basis.degree > 1:
             _set_scaler(fitted["rescale"], *encoding.power_scaling)
-    for part in encoder.named_transformers_.values():
-        for _, step, _ in getattr(part.named_steps.get("read"), "transformers_", []):
+    for name, _, _ in parts:
+        for _, step, _ in getattr(encoder.named_transformers_[name][0], "transformers_", []):
             if "days" in step.named_steps:
                 _set_scaler(step["days"], np.zeros(1), np.array([SECONDS_PER_DAY]))
     return encoder

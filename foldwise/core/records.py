@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeVar
@@ -60,11 +61,11 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 def save(record: Any, file: Path | IO[bytes]) -> None:
     """Write a dataclass whose fields are JSON values, `Array`, `Frame` or such dataclasses."""
     with zipfile.ZipFile(file, "w") as archive:
-        document = _adapter(type(record)).dump_json((record,), context=archive)
+        document = _adapter(record.__class__).dump_json((record,), context=archive)
         archive.writestr(DOCUMENT, document, zipfile.ZIP_DEFLATED)
 
 
-def load(kind: type[Record], file: Path | IO[bytes]) -> Record:
+def load(kind: Callable[..., Record], file: Path | IO[bytes]) -> Record:
     """Read what `save` wrote. A field that was added since takes its default."""
     with zipfile.ZipFile(file) as archive:
         return _adapter(kind).validate_json(archive.read(DOCUMENT), context=archive)[0]

@@ -73,7 +73,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     precision = np.float64 if design.n <= MOST_ROWS_IN_FULL_PRECISION else np.float32
     plain, numbers = np.empty(design.n, dtype=precision), np.empty(design.n, dtype=np.int32)
     gaussian = plain
-    tallies, sampled, notable = [], [], []
+    tallies, sampled, notable = [], [], list[Outcomes]()
     start, unit, total_leverage, squared_error = 0, 0.0, 0.0, 0.0
     for rows, X in design.batches():
         output = model.predictor.output(X)
@@ -96,7 +96,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
             )
         if fit.leverage_root is not None:
             outcomes = _with_influence(outcomes, X, fit.leverage_root)
-            total_leverage += float(np.sum(outcomes.leverage))
+            total_leverage += float(np.asarray(outcomes.leverage).sum())
             squared_error += float(residuals @ residuals)
         sampled.append(outcomes[in_sample(sample, rows.index)[0]])
         notable = [Outcomes.join([*notable, outcomes.most_notable()]).most_notable()]

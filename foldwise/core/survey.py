@@ -1,5 +1,6 @@
 """A first look at the table: which rows can be used, their levels and classes, and their folds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,7 @@ def survey(table: Table, experiment: Experiment, features: list[str], classify: 
     profile = table.profile
     columns = {column.name: column for column in profile.columns}
     categories = [name for name in features if columns[name].kind in ("category", "text")]
-    required = {
+    required: dict[str, Sequence[str | None]] = {
         f"a blank target {experiment.target!r}": [experiment.target],
         f"a blank time {experiment.time!r}": [experiment.time],
         "a blank feature (`missing: drop`)": features if experiment.missing == "drop" else [],

@@ -18,9 +18,11 @@ from foldwise.core.predictors import Linear
 from foldwise.core.tasks import REGRESSION
 
 # Relative gradients: descent stops at the first, and counts as converged below the second.
-WHOLE_BATCH_GOALS = 1e-10, 1e-5
+WHOLE_BATCH_GOALS = 1e-10, 1e-4
 SMALL_BATCH_GOALS = 1e-4, 2e-2
 HOPELESS = 1e12  # Times the first loss.
+# Without `max_iter`, whole batches get as many passes as read this many cells, within these bounds.
+CELLS_AFFORDED, FEWEST_PASSES, MOST_PASSES = 10**10, 1_000, 100_000
 MOST_CURVE_POINTS = 1_000
 
 
@@ -44,7 +46,7 @@ class Problem:
             self.X, self.y, ones = rows[:, :-1], rows[:, -1], np.r_[root, np.zeros(len(rows) - 1)]
         else:
             self.X, self.y, ones = design.X, design.y - self.level, np.ones(design.n)
-        self.X = np.column_stack([self.X, ones * design.intercept])
+        self.X = np.ascontiguousarray(np.column_stack([self.X, ones * design.intercept]))
         self.shrink = np.r_[np.full(design.p, alpha / design.n), 0]
 
     def at(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -74,13 +76,14 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
     given = settings.learning_rate if isinstance(settings.learning_rate, float) else settings.eta0
     rate = first_rate = given or ceiling / 2
     goal, enough = WHOLE_BATCH_GOALS if whole else SMALL_BATCH_GOALS
+    affordable = int(np.clip(CELLS_AFFORDED // problem.X.size, FEWEST_PASSES, MOST_PASSES))
     epoch = _epochs(problem, size, design)
 
     weights = np.zeros(design.p + 1)
     loss, gradient = problem.at(weights)
     losses, steepness = [loss], np.sqrt(2 * loss * curvature)
     with np.errstate(over="ignore", invalid="ignore"):
-        for t in range(settings.max_iter or (100_000 if whole else 1_000)):
+        for t in range(settings.max_iter or (affordable if whole else FEWEST_PASSES)):
             if np.linalg.norm(gradient) <= goal * steepness or loss > HOPELESS * losses[0]:
                 break
             rate = first_rate / (1 + t) if settings.learning_rate == "eta0/(1+t)" else rate
@@ -118,7 +121,7 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
 
 def _epochs(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray, float], np.ndarray]:
     """A function that takes the weights through all rows once, in a new order each time."""
-    random, X, y = np.random.default_rng(design.seed), np.ascontiguousarray(problem.X), problem.y
+    random, X, y = np.random.default_rng(design.seed), problem.X, problem.y
 
     def mini_batches(weights: np.ndarray, rate: float) -> np.ndarray:
         order = random.permutation(len(y))

@@ -9,6 +9,7 @@ from pydantic import Field
 from scipy.special import chdtrc, xlogy
 
 from foldwise.core.design import Design
+from foldwise.core.encoding import Basis
 from foldwise.core.models.losses import LOG_LOSS
 from foldwise.core.models.newton import MOST_WEIGHTS_FOR_NEWTON, Likelihood, Point, inverse_root
 from foldwise.core.models.spec import Count, Fit, Inference, LinearSettings, ModelSpec
@@ -25,6 +26,11 @@ class LogisticSettings(LinearSettings):
     C: Annotated[float, Field(gt=0)] = 1.0
     class_weight: Literal["balanced"] | None = None
     max_iter: Count = 1_000
+
+    @property
+    def basis(self) -> Basis:
+        # The intercept takes up a shift, unless there are powers to penalise.
+        return replace(super().basis, always_centre=self.fit_intercept and self.degree == 1)
 
     @property
     def penalised(self) -> bool:

@@ -67,6 +67,7 @@ class ExactTerms:
         return entries + list(expansion(powers, [*map(Fraction, self.centre)], [*map(Fraction, self.unit)]))
 
 
+@np.errstate(over="ignore")  # Only in the measure of doubt, which then asks for another pass.
 def refine(design: Design, start: Linear) -> Refined:
     decomposition, terms = design.moments.decomposition, ExactTerms(design.encoding)
     root = terms.from_design @ design.moments.with_intercept(decomposition.whitener)
@@ -87,7 +88,7 @@ def refine(design: Design, start: Linear) -> Refined:
     for _ in range(MOST_PASSES):
         gradient, squared_error = _gradient(design, terms, weights)
         step = root.T @ gradient
-        size = np.linalg.norm(step)
+        size = float(np.linalg.norm(step))
         if not size < 0.9 * previous:
             break
         weights, previous = twofold.add(weights, (root @ step, 0.0)), size

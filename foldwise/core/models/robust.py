@@ -95,7 +95,7 @@ def _ransac(design: Design, settings: RansacSettings) -> Fit:
 
 
 def _quantile(design: Design, settings: QuantileSettings) -> Fit:
-    """The dual linear programme: p constraints, where scikit-learn's primal has n. The optimum is the same."""
+    """The dual linear programme: the optimum of scikit-learn's primal, with p constraints and not n."""
     from scipy.optimize import linprog
 
     basis = Orthonormal(design)

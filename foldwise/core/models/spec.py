@@ -28,7 +28,7 @@ class Settings(Keys):
 
     @property
     def basis(self) -> Basis:
-        return Basis(standardize=self.standardize, drop_first=False)
+        return Basis(standardize=self.standardize, drop_first=False, always_centre=True)
 
     @property
     def tolerates_collinearity(self) -> bool:
