@@ -1,7 +1,9 @@
 """Dagster's history: where it is kept, which runs are alive, and who has been told of a failure."""
 
 import os
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -59,10 +61,48 @@ def _create_databases(folder: Path) -> None:
         instance.get_runs_count()
 
 
-def open_instance(home: Home) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     folder = dagster_home(home)
-    with home.lock("dagster"):
-        return dg.DagsterInstance.from_config(str(folder))
+    with _few_flushes(folder):
+        with home.lock("dagster"):
+            instance = dg.DagsterInstance.from_config(str(folder))
+        with instance:
+            yield instance
+
+
+@contextmanager
+def _few_flushes(folder: Path) -> Iterator[None]:
+    """Spare a run some 700 waits for the disk.
+
+    Dagster opens and closes a SQLite file for each event, and closing the last connection flushes the
+    write-ahead log and folds it into the file. One idle connection puts that off until the end. A power
+    cut can then cost the last events, but cannot damage the file.
+    """
+    from sqlalchemy import Engine, event
+
+    idle: dict[str, sqlite3.Connection] = {}
+
+    def on_connect(connection: Any, record: Any) -> None:
+        if not isinstance(connection, sqlite3.Connection):
+            return
+        file = connection.execute("PRAGMA database_list").fetchone()[2]
+        if (
+            Path(file).is_relative_to(folder)
+            and connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+        ):
+            connection.execute("PRAGMA synchronous = NORMAL")
+            if file not in idle:
+                idle[file] = sqlite3.connect(file, check_same_thread=False)
+                idle[file].execute("PRAGMA schema_version").fetchall()
+
+    event.listen(Engine, "connect", on_connect)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "connect", on_connect)
+        for connection in idle.values():
+            connection.close()
 
 
 def run_leases(home: Home) -> Leases:

@@ -65,12 +65,9 @@ def execute(arguments: Sequence[str]) -> NoReturn:
 
 
 def main() -> None:
-    # Importing the stack makes a million long-lived objects. At its usual pace, the collector would
-    # spend a fifth of a short run searching them for cycles, and search them all again at exit.
-    gc.set_threshold(200_000, 20, 100)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     try:
         execute(sys.argv[1:])
     finally:
-        gc.freeze()
+        gc.freeze()  # Or the interpreter searches every object for cycles as it exits.

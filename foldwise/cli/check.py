@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.flags import Request, with_experiment_flags
+from foldwise.cli.loading import load
 from foldwise.cli.report import refuse_to_overwrite, write_report
 from foldwise.cli.terminal import FAILED, AsJson, command_line, emit, emit_json, progress_bar
 
@@ -19,6 +20,7 @@ def check(
     if report:
         refuse_to_overwrite(report)
     with progress_bar("Reading") as progress:
+        load("foldwise.api")
         from foldwise import api
 
         result = api.check(experiment, progress=progress)

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.flags import Request, with_experiment_flags
+from foldwise.cli.loading import load
 from foldwise.cli.terminal import FAILED, AsJson, emit, emit_json, progress_bar
 
 
@@ -15,6 +16,7 @@ def compare(
     """Rank every model that fits the task, on the same folds."""
     experiment = request.experiment()
     with progress_bar("Reading") as progress:
+        load("foldwise.api")
         from foldwise.core import comparison
         from foldwise.core.validation import validate
         from foldwise.reading.sources import open_table

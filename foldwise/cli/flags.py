@@ -139,13 +139,13 @@ class Request:
         named = {"name": default_name(source_stem(self.source), keys), "source": anchored(self.source, ".")}
         return Experiment.parse(named | keys)
 
-    def words(self, *, without: Iterable[str] = ()) -> list[str]:
+    def words(self) -> list[str]:
         """The arguments that ask for the same again."""
         from foldwise.reading.addresses import without_password
 
         words = [without_password(self.source)]
         for name, value in self.flags.items():
-            for item in () if name in without else value if FLAGS[name].gather else [value]:
+            for item in value if FLAGS[name].gather else [value]:
                 words += [name, item]
         return words
 

@@ -1,11 +1,13 @@
 from dataclasses import asdict
 from datetime import datetime
 
+from foldwise.cli.loading import MLFLOW, load
 from foldwise.cli.terminal import AsJson, Name, emit, emit_json, table
 
 
 def history(name: Name, as_json: AsJson = False) -> None:
     """List a model's versions, and each promotion and refusal."""
+    load(*MLFLOW)
     from foldwise.resources.registry import Registry, decisions_on
 
     registry = Registry.here()

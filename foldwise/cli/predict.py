@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.flags import read_options
+from foldwise.cli.loading import MLFLOW, load
 from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
 from foldwise.core.errors import InputError
 
@@ -25,6 +26,7 @@ def predict(
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval is {interval:g}, but should lie between 0 and 1, such as 0.95.")
     with progress_bar("Reading") as progress:
+        load("foldwise.resources.scorer", *MLFLOW)
         from foldwise.core.experiment import Scoring
         from foldwise.resources.registry import Registry
         from foldwise.resources.scorer import score

@@ -15,9 +15,7 @@ MOST_SHOWN = 10
 def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False) -> None:
     """Train a version again, and compare the numbers."""
     with progress_bar("Reading") as progress:
-        from foldwise.core.evaluation import cross_validate
-        from foldwise.core.result import judge
-        from foldwise.core.study import prepare
+        from foldwise.api import check_table
         from foldwise.reading.snapshots import open_snapshot
         from foldwise.resources.lineage import library_versions
         from foldwise.resources.registry import Registry
@@ -30,7 +28,7 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
             raise InputError(f"{snapshot}: the snapshot of version {found.number} is gone. Restore it first.")
         stored = registry.result(found)
         with open_snapshot(snapshot) as table:
-            again = judge(cross_validate(prepare(table, stored.evidence.experiment), progress))
+            again = check_table(table, stored.evidence.experiment, progress)
         with registry.artifact(found, "libraries.json") as file:
             libraries = json.loads(file.read_text())
     then, now = stored.to_dict(), again.to_dict()

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from foldwise.cli.flags import Request, with_experiment_flags
+from foldwise.cli.loading import DAGSTER, MLFLOW, load
 from foldwise.cli.terminal import (
     BAD_INPUT,
     FAILED,
@@ -29,6 +30,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
     """Train, check and register a model. Promote it if sound."""
     experiment = request.experiment()
     with progress_bar("Reading") as progress:
+        load("foldwise.resources.warehouse", "sklearn.model_selection")
         from foldwise.pipelines.project import Project
         from foldwise.resources.registry import Registry
         from foldwise.resources.warehouse import Warehouse
@@ -37,6 +39,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
         with closing(Warehouse(project.home)) as warehouse:
             _refuse_bad_input(experiment, warehouse)
             progress("Starting Dagster", 0, 0)
+            load(*DAGSTER, *MLFLOW, "skops.io")
             from foldwise.pipelines.launch import launch
 
             outcomes = [launch("train", experiment, warehouse, registry.store, progress)]

@@ -28,7 +28,7 @@ def emit(renderable: Any) -> None:
         return
     from rich.console import Console
 
-    Console(markup=False, highlight=False, emoji=False).print(renderable)
+    Console(markup=False, highlight=False, emoji=False).print(renderable, crop=False)
 
 
 def emit_json(document: Any) -> None:
