@@ -14,12 +14,12 @@ RoleName = Literal["feature", "target", "id", "group", "time", "ignored"]
 
 # In a table this short, 1, 2, 3, ... is as likely a dose or a year of study as a row number.
 MOST_ROWS_IN_A_TINY_TABLE = 20
-# Levels that nearly all stand alone teach a model nothing about the next row.
-NEARLY_UNIQUE = 0.9
+NEARLY_ALL = 0.9
 
-ID_WORDS = frozenset({"id", "uuid", "guid", "key", "pk", "rowid", "rownames", "rownum", "идентификатор"})
+ID_WORDS = frozenset({"id", "uuid", "guid", "key", "pk", "rowid", "rownames", "rownum"})
 ID_LAST_WORDS = frozenset({"no", "nr", "num", "number", "nummer", "code", "ref", "#"})
-ID_NAMES = re.compile(r"index|idx|row|column_\d+|unnamed: \d+|(cust(omer)?|user|order|patient|record)id")
+UNNAMED = re.compile(r"column_\d+|unnamed: \d+")
+ID_NAMES = re.compile(rf"{UNNAMED.pattern}|index|idx|row|(cust(omer)?|user|order|patient|record)id")
 
 # Keys that cannot name the same column. A `time` column may be a feature too, and an id may be the group.
 RIVAL_KEYS = (
@@ -139,14 +139,16 @@ def _why_unusable(column: Column, n_rows: int) -> str | None:
     if not filled:
         return "every cell is blank"
     # A tick box is exported as one word or nothing, and so has two levels.
-    if column.distinct == 1 and not (column.missing and column.kind == "category"):
+    if column.distinct == 1 and not (column.missing and filled > 1 and column.kind == "category"):
         return "constant"
+    if UNNAMED.fullmatch(name_key(column.name)) and column.missing > NEARLY_ALL * n_rows:
+        return "has no name and hardly any values, like a remark in the margin"
     if column.emails:
         return "e-mail addresses"
     if column.kind == "text":
         return "free text"
     if column.kind == "date":
         return "a date, which is a feature only when listed in features"
-    if column.kind == "category" and column.distinct > max(NEARLY_UNIQUE * filled, MOST_ROWS_IN_A_TINY_TABLE):
+    if column.kind == "category" and column.distinct > max(NEARLY_ALL * filled, MOST_ROWS_IN_A_TINY_TABLE):
         return "nearly every row has a value of its own"
     return None

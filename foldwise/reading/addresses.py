@@ -50,7 +50,7 @@ def split_password(address: str) -> tuple[str, str | None]:
 
 
 def with_password_in_environment(source: str) -> str:
-    """`source`, fit to store and log: a typed password moves to a variable of this process and its children."""
+    """`source`, fit to store and log: a typed password moves to a variable of this process."""
     address, password = split_password(source)
     if not SCHEME.match(source) or not password or VARIABLE.fullmatch(password):
         return source

@@ -15,7 +15,7 @@ from foldwise.core.table import Note
 from foldwise.reading.spool import Chunk, Spool
 
 MOST_COLUMNS = 10_000
-CELLS_IN_A_BATCH = 2**21
+CELLS_IN_A_BATCH = 1_500_000
 MOST_LINES_KEPT = 100
 MOST_LINES_NAMED = 5
 
@@ -94,6 +94,10 @@ class Cells:
             return
         for name, chunks in self.columns.items():
             chunks.append(self.spool.keep(arrays[name]) if name in arrays else _blanks(n_rows))
+        self.add_piece(n_rows, lines)
+
+    def add_piece(self, n_rows: int, lines: Sequence[int] | np.ndarray | None = None) -> None:
+        """Count rows whose chunks the caller puts in `columns` itself."""
         numbering = partial(pa.arange, self.n_rows + 1, self.n_rows + n_rows + 1)
         numbers = numbering if lines is None else self.spool.keep(pa.array(lines))
         self.pieces.append(Piece(self.n_rows, n_rows, numbers, separator=self.separator))

@@ -32,7 +32,7 @@ class Conventions:
     @classmethod
     def of(cls, surveys: Iterable[Survey], cells: Cells, read: ReadOptions, scoring: bool) -> "Conventions":
         numeric = [survey for survey in surveys if prevails(survey.numbers, survey.words, survey.dates)]
-        marks = defaultdict(set)
+        marks: dict[str, set[str]] = defaultdict(set)
         for survey in numeric:
             for file, rivals in survey.marks.items():
                 marks[file] |= rivals.proven

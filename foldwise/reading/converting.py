@@ -104,7 +104,7 @@ class Conversion:
             self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
 
     def _dates(self) -> tuple[list[Chunk], Measured]:
-        survey, declared = self.survey, self.wanted.kind is not None
+        survey = self.survey
         orders = self.conventions.date_orders(self.name, survey)
         chunks, strays, good = [], Tally(), Tally()
         for piece, chunk in self._chunks():
@@ -113,11 +113,12 @@ class Conversion:
                 continue
             text, index = distinct_cells(as_text(array), self.read.blanks)
             dates = Dates.of(text).values(day_first=orders.ways.get(piece.file) == "day")
-            numerals = Numerals.of(text)
-            if declared and numerals.valid.any():
-                dates = np.where(numerals.valid, dates_from_numbers(numerals.values(".")), dates)
-            strays.add(numerals.valid & np.isnat(dates), text, piece.first_row, index)
-            good.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
+            if survey.numbers:
+                numerals = Numerals.of(text)
+                if self.wanted.kind:
+                    dates = np.where(numerals.valid, dates_from_numbers(numerals.values(".")), dates)
+                strays.add(numerals.valid & np.isnat(dates), text, piece.first_row, index)
+                good.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
             chunks.append(self.cells.spool.keep(pa.array(dates[index], DATE, from_pandas=True)))
         self._note_strays(Tally(survey.dates.count + good.count), [survey.words, strays], "dates")
         self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
@@ -175,7 +176,11 @@ class Conversion:
         survey = self.survey
         remedy = f"To read it as numbers, add {kind_flag(self.name, 'numeric')}."
         if survey.codes and not survey.fractions:
-            self._note(f"holds codes such as {survey.codes.example!r}, which keep every digit. {remedy}")
+            # Codes are all of one length. Otherwise the zero may be a slip.
+            uneven = len(set(map(len, survey.numbers.examples))) > 1 and survey.codes.example[0] == "0"
+            self._note(
+                f"holds codes such as {survey.codes.example!r}, which keep every digit. {remedy}", uneven
+            )
         elif survey.numbers.count >= survey.words.count + survey.dates.count > 0:
             message = "Read as a category: most cells are numbers, but there are {cells} such as {values}"
             self._note_cells(survey.words or survey.dates, message, warning=True, remedy=remedy)

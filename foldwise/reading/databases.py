@@ -17,6 +17,7 @@ from foldwise.reading.cells import Cells, rows_in_a_batch
 from foldwise.reading.engine import connected, quoted
 
 CONNECT_SECONDS = 10
+SPARE_MEGABYTES = 512  # For a table of unknown width, or a view that joins.
 LIST_TABLES = """
     SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_catalog = current_database() AND table_schema NOT IN ('pg_catalog', 'information_schema')
@@ -30,7 +31,7 @@ PRIMARY_KEY = """
 
 def read_duckdb(path: Path, cells: Cells, table: str | None) -> None:
     try:
-        with connected(path, megabytes=1024) as database:
+        with connected(path, spare_megabytes=SPARE_MEGABYTES) as database:
             name = _choose_table(database.execute(LIST_TABLES).fetchall(), table, cells)
             add_result(database, f"FROM {name}", cells)
     except duckdb.Error as error:

@@ -1,12 +1,13 @@
 """Dates in their common spellings, and which of day and month comes first."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.reading.arrays import TEXT, matches
+from foldwise.reading.arrays import DATE, TEXT, matches
 
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -20,7 +21,8 @@ DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 YEAR = r"(?P<year>\d{4}|\d\d)"
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 TIME = (
-    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
+    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
 # Their `day` and `month` may be the other way round. The second is narrow, so that 1.2.10 stays a version.
@@ -37,6 +39,7 @@ ONE_ORDER = (
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
     r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
 )
+ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
 COULD_BE_A_DATE = r"\d\d?[-/.] ?\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"
 FIRST_TWO_DIGIT_YEAR = 1969  # As in POSIX.
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
@@ -53,7 +56,13 @@ class Dates:
     @classmethod
     def of(cls, text: pa.Array) -> "Dates":
         dates = cls(np.full(len(text), NAT), np.full(len(text), NAT))
-        left = np.flatnonzero(matches(text, COULD_BE_A_DATE))
+        left = matches(text, COULD_BE_A_DATE)
+        if left.any() and (iso := matches(text, ISO)).any():
+            # The quick way, unless one of them is a day that does not exist.
+            with suppress(pa.ArrowInvalid):
+                dates.day_first[iso] = dates.month_first[iso] = text.filter(iso).cast(DATE).to_numpy()
+                left &= ~iso
+        left = np.flatnonzero(left)
         for form in (*ONE_ORDER, *EITHER_ORDER):
             if not len(left):
                 break

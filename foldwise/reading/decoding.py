@@ -34,7 +34,12 @@ def _detected(path: Path) -> str:
     # The library ranks by how much like prose each reading is. A table is not prose: that ranking takes
     # UTF-8 with many euro signs for Windows-1252. So every reading that decodes counts, in our order.
     readings = from_bytes(block, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return min((reading.encoding for reading in readings), key=ENCODINGS.index, default="utf_8")
+    return min((reading.encoding for reading in readings), key=ENCODINGS.index, default="utf-8")
+
+
+def is_unicode(path: Path) -> bool:
+    """Whether the file is plain ASCII, UTF-8 or UTF-16, and so needs no `encoding`."""
+    return _detected(path) in ("utf_8", "utf_16")
 
 
 @contextmanager

@@ -10,11 +10,20 @@ import pyarrow as pa
 
 from foldwise.core.table import Column, Table
 from foldwise.reading.arrays import DATE, NUMBER, TEXT
+from foldwise.reading.cells import CELLS_IN_A_BATCH
 
 ARROW_TYPES = {"numeric": NUMBER, "date": DATE, "category": TEXT, "text": TEXT}
 SQL_TYPES = {"numeric": "DOUBLE", "date": "TIMESTAMP", "category": "VARCHAR", "text": "VARCHAR"}
-# Trying these on every column costs more than all the rest of a write, and gains little on measurements.
-SLOW_COMPRESSION = "alp,alprd,chimp,patas,fsst,zstd"
+VECTOR = 2048  # A row group holds a whole number of these.
+LOCKED_SETTINGS = (
+    "TimeZone = 'UTC'",
+    "enable_progress_bar = false",
+    "python_enable_replacements = false",
+    # Trying these on every column costs more than the rest of a write, and gains little on measurements.
+    "disabled_compression_methods = 'alp,alprd,chimp,patas,fsst,zstd'",
+    "enable_external_access = false",
+    "lock_configuration = true",
+)
 
 
 def quoted(name: str) -> str:
@@ -40,38 +49,31 @@ def sql_names(names: Sequence[str]) -> list[str]:
 
 @contextmanager
 def connected(
-    path: Path | None = None, *, write: bool = False, megabytes: int = 256
+    path: Path | None = None, *, n_columns: int = 1, write: bool = False, spare_megabytes: int = 0
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A private connection that sees the database at `path` and no other file.
 
-    One thread keeps the order of rows, and so every result, the same from run to run.
+    Its memory is enough to pass `n_columns` through, and `spare_megabytes` more. One thread keeps the order
+    of rows, and so every result, the same from run to run.
     """
     with tempfile.TemporaryDirectory(prefix="foldwise-") as scratch:
         settings = {
             "threads": "1",
-            "memory_limit": f"{megabytes}MB",
+            "memory_limit": f"{128 + n_columns // 8 + spare_megabytes}MB",
             "temp_directory": scratch,
             "autoinstall_known_extensions": "false",
             "autoload_known_extensions": "false",
         }
         with duckdb.connect(config=dict(settings)) as database:
             if path is not None:
-                # Small blocks, since each column holds one of its own.
-                mode = "BLOCK_SIZE 16384" if write else "READ_ONLY"
-                database.execute(
-                    f"ATTACH {literal(str(path.absolute()))} AS stored (TYPE duckdb, {mode}); USE stored"
-                )
-            database.execute(
-                "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false;"
-                f"SET disabled_compression_methods = '{SLOW_COMPRESSION}';"
-                "SET enable_external_access = false; SET lock_configuration = true"
-            )
+                # DuckDB holds a whole row group, and a block for each column, as it writes.
+                group = VECTOR * max(1, min(60, CELLS_IN_A_BATCH // n_columns // VECTOR))
+                mode = f"BLOCK_SIZE 16384, ROW_GROUP_SIZE {group}" if write else "READ_ONLY"
+                database.execute(f"ATTACH {literal(str(path.absolute()))} AS stored (TYPE duckdb, {mode})")
+                database.execute("USE stored")
+            for setting in LOCKED_SETTINGS:
+                database.execute(f"SET {setting}")
             yield database
-
-
-def room_for(columns: Sequence[Column]) -> int:
-    """The megabytes that DuckDB needs to pass these columns through."""
-    return 128 + len(columns) // 4
 
 
 def store(

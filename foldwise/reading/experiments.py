@@ -80,10 +80,11 @@ def _load(text: str, origin: str) -> Any:
         root = yaml.compose(text, yaml.BaseLoader)
         return root and _Values(origin).of(root, as_typed=False)
     except yaml.MarkedYAMLError as error:
-        line = min(error.problem_mark.line if error.problem_mark else 0, len(text.splitlines()) - 1)
+        lines = text.splitlines()
+        line = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
         # The line itself is not quoted, since it may hold a password.
         raise InputError(
-            f"{origin}, line {line + 1}: it is not valid YAML ({error.problem}). {_remedy(text.split(chr(10))[line])}"
+            f"{origin}, line {line + 1}: it is not valid YAML ({error.problem}). {_remedy(lines[line])}"
         ) from None
     except (yaml.YAMLError, ValueError) as error:
         if isinstance(error, InputError):
@@ -102,7 +103,7 @@ def _remedy(line: str) -> str:
         return "Use spaces, not tabs."
     if line.startswith("```"):
         return "Remove the ``` lines around it."
-    return "Check the indentation, and put 'single quotes' around a value that holds a colon, a backslash or a *."
+    return "Check the indentation, and put 'single quotes' around a value with a colon, a \\ or a *."
 
 
 class _Values:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,12 @@ import pyarrow as pa
 from foldwise.core.errors import InputError
 from foldwise.reading.arrays import from_arrow, from_values
 from foldwise.reading.cells import Cells, rows_in_a_batch
+from foldwise.reading.spool import Chunk
 
+if TYPE_CHECKING:
+    import pyarrow.parquet
+
+COLUMNS_AT_ONCE = 12
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -75,16 +81,29 @@ def read_parquet(path: Path, cells: Cells) -> None:
             path.open("rb") as raw,
             pyarrow.parquet.ParquetFile(raw, buffer_size=2**18, pre_buffer=False) as file,
         ):
-            headers = file.schema_arrow.names
-            kept = [column for column, header in enumerate(headers) if not UNNAMED_INDEX.fullmatch(header)]
-            names = cells.name_columns(headers[column] for column in kept)
-            for batch in file.iter_batches(rows_in_a_batch(len(names)), use_threads=False):
-                cells.add(
-                    {name: from_arrow(batch.column(column)) for name, column in zip(names, kept, strict=True)}
-                )
+            _add_columns(file, cells)
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise InputError(
             f"{cells.origin}: it is not a whole Parquet file ({error}). Export it again."
         ) from None
+
+
+def _add_columns(file: "pyarrow.parquet.ParquetFile", cells: Cells) -> None:
+    """A few columns at a time, since Arrow holds some pages of every column that it is reading."""
+    headers = [header for header in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(header)]
+    if len(set(headers)) < len(headers):
+        raise InputError(
+            f"{cells.origin}: two columns are called {max(headers, key=headers.count)!r}. Rename one."
+        )
+    names = dict(zip(headers, cells.name_columns(headers), strict=True))
+    chunks: dict[str, list[Chunk]] = {name: [] for name in names.values()}
+    for start in range(0, len(headers), COLUMNS_AT_ONCE):
+        group = headers[start : start + COLUMNS_AT_ONCE]
+        for batch in file.iter_batches(rows_in_a_batch(COLUMNS_AT_ONCE), columns=group, use_threads=False):
+            for header in group:
+                chunks[names[header]].append(cells.spool.keep(from_arrow(batch.column(header))))
+            if not start:
+                cells.add_piece(batch.num_rows)
+    cells.columns = chunks

@@ -1,7 +1,7 @@
 """The rows below a header: leaves out empty ones, and the totals and notes at the foot, and says so."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,12 +15,13 @@ from foldwise.reading.header import Heading, Row, is_word
 
 MOST_FOOT_ROWS = 30
 TOTAL = re.compile(
-    r"(?:grand |sub ?|overall )?(?:totals?|sum|average|mean|summe|gesamt(?:summe|ergebnis)?|totale?s?|totaal|suma?"
-    r"|summa|somme|итого|合计|合計)(?: général| general| result)?\W*(?:\(.*\))?",
+    r"(?:grand |sub ?|overall )?(?:totals?|sum|average|mean|summe"
+    r"|gesamt(?:summe|ergebnis)?|totale?s?|totaal|suma?|summa|somme|итого|合计|合計)"
+    r"(?: général| general| result)?\W*(?:\(.*\))?",
     re.IGNORECASE,
 )
 NOTE = re.compile(
-    r"[*©`]|# |\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|quelle|fuente)\s*:"
+    r"[*©`]|# |\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|quelle|fuente|total\b.*)\s*:"
     r"|(?:generated|exported|printed|created) (?:on|by|at)\b|end of (?:report|file|data)",
     re.IGNORECASE,
 )
@@ -141,7 +142,7 @@ class Grid:
         unsure: list[int] = []  # Rows of a word or two, which are notes only below a gap or a total.
         for row in reversed(rows[1:]):
             first = row.at(row.filled[0])
-            if self._is_total(row, rows):
+            if self._is_total(row):
                 totals.append(row.line)
             elif len(row.filled) > (2 if len(self._used) > 4 or row.line in self._short else 1):
                 break
@@ -154,12 +155,14 @@ class Grid:
             notes, unsure = notes + unsure, []
         return sorted(totals), sorted(notes)
 
-    def _is_total(self, row: Row, rows: Sequence[Row]) -> bool:
+    def _is_total(self, row: Row) -> bool:
         """One label such as Total among numbers and blanks, where that label is not a level of its column."""
         words = [column for column in row.filled if is_word(row.at(column))]
         if not words or not all(TOTAL.fullmatch(row.at(column)) for column in words):
             return False
-        return sum(other.at(words[0]) == row.at(words[0]) for other in rows) == 1
+        column = (as_text(block.arrays[words[0]]) for block in self._held)
+        uses = sum(among(pc.utf8_trim_whitespace(cells), [row.at(words[0])]).sum() for cells in column)
+        return words[0] == row.filled[0] and uses == 1
 
 
 def is_empty(array: pa.Array) -> np.ndarray:

@@ -13,8 +13,10 @@ MOST_DETAILS = 20
 DETAIL = re.compile(r".*:|# .*")
 # A rough test will do here: a number or a date, as opposed to a name.
 VALUE = re.compile(
-    r"[^\w]*(?:[A-Z]{3} )?\d[\d\W]*(?:[eE][-+]?\d+|T[\d\W]+Z?| ?[A-Z]{3}| ?[AP]M)?|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}"
+    r"[^\w]*(?:[A-Z]{3} )?\d[\d\W]*(?:[eE][-+]?\d+|T[\d\W]+Z?| ?[A-Z]{3}| ?[AP]M)?"
+    r"|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}"
 )
+YEAR = re.compile(r"(19|20)\d\d")
 NO_NAME = frozenset({"", *BLANKS, *BLANK_WORDS, *DASHES})
 
 
@@ -102,6 +104,8 @@ class _Body:
         cells = [row.at(column) for column in sorted(self.of_values) if row.at(column) not in NO_NAME]
         if not cells or not all(map(is_value, cells)):
             return False
+        if len(cells) > 1 and all(map(YEAR.fullmatch, cells)) and len(set(cells)) == len(cells):
+            return False
         try:
             steps = [after - before for before, after in pairwise(map(float, cells))]
         except ValueError:
@@ -113,6 +117,11 @@ class _Body:
 
     def is_units(self, row: Row, later: Sequence[Row]) -> bool:
         """Whether the row has words over the columns of values, and nothing that the other columns repeat."""
+        years = [column for column in self.of_values if YEAR.fullmatch(row.at(column))]
+        if len(years) == len(self.of_values) > 1:
+            return not any(
+                re.fullmatch(r"[12]\d{3}", other.at(column)) for column in years for other in later
+            )
         if all(cell in DASHES for cell in row.cells if cell):
             return True
         words = sum(is_word(row.at(column)) for column in self.of_values)

@@ -47,7 +47,7 @@ WITH_COMMA = _grammar(",", r"\.")
 
 
 def plain_numbers(text: pa.Array) -> tuple[pa.Array, pa.Array] | None:
-    """The quick way, for cells that a program wrote: the text less its blanks, and its correctly rounded values."""
+    """The quick way, for cells that a program wrote: the text less its blanks, and its nearest floats."""
     if text_bytes(text).translate(None, PLAIN_CHARACTERS):
         text = blanked(text, among(text, ["", *BLANKS, *BLANK_WORDS]))
         if text_bytes(text).translate(None, PLAIN_CHARACTERS):
@@ -74,6 +74,8 @@ class Numerals:
             for pattern, plain in LOOK_ALIKES.items():
                 text = pc.replace_substring_regex(text, pattern, plain)
         with_point, with_comma = matches(text, WITH_POINT), matches(text, WITH_COMMA)
+        if b"," not in text_bytes(text):
+            return cls(text, with_point, with_comma)
         # Dollars and pounds are not written with decimal commas and three decimals.
         return cls(text, with_point, with_comma & ~(with_point & matches(text, r"^[-+( ]*[$£].*,")))
 

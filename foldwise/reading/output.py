@@ -1,4 +1,4 @@
-"""Writes a table as CSV, Parquet or a workbook: a batch at a time, all or nothing, and never over an input."""
+"""Writes a table as CSV, Parquet or a workbook: streamed, all or nothing, and never over an input."""
 
 import gzip
 import os

@@ -27,6 +27,7 @@ SPREADSHEET_DAYS = (36_526, 49_310)  # From 2000 to 2035.
 NINES = [10.0**digits - 1 for digits in range(2, 10)]
 CODES_FOR_MISSING = frozenset({-1.0, -9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for code in NINES)})
 
+SUBTOTAL = r"^(?i:(?:grand |sub[- ]?)?totals?:?)$|^.{1,30} Total$"
 FEWEST_VALUES_IN_FREE_TEXT = 20
 FEWEST_WORDS_IN_A_SENTENCE = 5
 
@@ -157,6 +158,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     """A category, unless its values never repeat, or are e-mail addresses or free text."""
     digest, distinct = hashlib.sha256(), Distinct()
     missing = filled = spaced = emails = sentences = 0
+    totals: list[str] = []
     for run in in_runs(chunks, RUN):
         digest.update(pc.binary_length(run).fill_null(-1).to_numpy())
         digest.update(text_bytes(run.drop_null()))
@@ -167,6 +169,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
         distinct.add(levels.to_numpy(zero_copy_only=False))
         spaced += counts[matches(levels, r"\s")].sum()
         emails += counts[matches(levels, EMAIL)].sum()
+        totals += levels.filter(matches(levels, SUBTOTAL))[:1].to_pylist()
         sentences += _count_rare_sentences(levels, counts)
     n_levels = distinct.count()
     spaces, addresses = bool(2 * spaced > filled), bool(2 * emails > filled)
@@ -178,7 +181,15 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     column = Column(
         name, "text" if is_text else "category", missing, n_levels, spaces=spaces, emails=addresses
     )
-    return Measured(column, digest.digest())
+    return Measured(column, digest.digest(), [_subtotals(name, level) for level in totals[:1]])
+
+
+def _subtotals(name: str, level: str) -> Note:
+    return Note(
+        f"Column {name!r} holds {level!r}. If such rows sum other rows, leave them out with --query.",
+        name,
+        warning=True,
+    )
 
 
 def _count_rare_sentences(levels: pa.Array, counts: np.ndarray) -> int:

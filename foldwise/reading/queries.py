@@ -16,13 +16,13 @@ from foldwise.core.table import Column, Note
 from foldwise.reading.arrays import TEXT
 from foldwise.reading.cells import Cells
 from foldwise.reading.databases import add_result
-from foldwise.reading.engine import ARROW_TYPES, connected, room_for, sql_names, store
+from foldwise.reading.engine import ARROW_TYPES, connected, sql_names, store
 from foldwise.reading.kinds import Wanted
 from foldwise.reading.spool import Spool
 from foldwise.reading.typed import TypedTable, typed
 
 # Beyond this, sorts and joins spill to the temporary folder.
-QUERY_MEGABYTES = 512
+QUERY_MEGABYTES = 256
 
 # A part of DuckDB's syntax tree.
 Node = dict[str, Any]
@@ -53,7 +53,8 @@ class Query:
         if tree["error"] or len(tree["statements"]) != 1:
             cause = f" ({tree['error_message']})" if tree.get("error_type") == "parser" else ""
             raise InputError(
-                f"query: {sql!r:.200} is not one SELECT{cause}. Write it like: SELECT * FROM source WHERE age > 18"
+                f"query: {sql!r:.200} is not one SELECT{cause}. "
+                "Write it like: SELECT * FROM source WHERE age > 18"
             )
         return cls(sql, tree)
 
@@ -120,9 +121,9 @@ def _result(query: Query, source: TypedTable, spool: Spool) -> Cells:
     cells = Cells(f"{origin}, after the query", spool)
     with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
         path = Path(folder, "source.duckdb")
-        with connected(path, write=True, megabytes=room_for(columns)) as database:
+        with connected(path, write=True, n_columns=len(columns)) as database:
             store(source, database, "source", whole_as_integers=True)
-        with connected(path, megabytes=QUERY_MEGABYTES + room_for(columns)) as database:
+        with connected(path, n_columns=len(columns), spare_megabytes=QUERY_MEGABYTES) as database:
             try:
                 database.execute("SELECT setseed(0)").fetchall()
                 add_result(database, query.sql, cells)
@@ -133,7 +134,8 @@ def _result(query: Query, source: TypedTable, spool: Spool) -> Cells:
             except (duckdb.Error, OSError) as error:
                 cause = " ".join(str(error).partition("\n\nLINE")[0].split())
                 raise InputError(
-                    f"{origin}: the query failed. {cause:.400} (The table is called source. Put a column's name in "
+                    f"{origin}: the query failed. {cause:.400} (The table is called source. "
+                    "Put a column's name in "
                     "\"double quotes\" and text in 'single quotes'.)"
                 ) from None
     if not cells.n_rows:

@@ -63,7 +63,8 @@ def _parse(text: str, first_line: int, origin: str) -> Any:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{origin}, line {first_line + error.lineno - 1}: it is not valid JSON ({error.msg}, at "
-            f"{text[error.pos : error.pos + 20]!r}). JSON allows no comments, and no comma after the last item."
+            f"{text[error.pos : error.pos + 20]!r}). "
+            "JSON allows no comments, no text around it, and no comma after the last item."
         ) from None
     except ValueError as error:
         raise InputError(f"{origin}: {error}. Correct the file.") from None
@@ -122,7 +123,7 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     """Nested objects become columns such as `address.city`."""
     if dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         inner = (
             {f"{key}.{name}": cell for name, cell in _flat(value).items()} if type(value) is dict else None

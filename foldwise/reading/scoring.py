@@ -1,5 +1,6 @@
 """Reads a table that is to be scored, with the columns and kinds that a model was trained with."""
 
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,9 @@ from foldwise.core.columns import find_column, fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Kind, ReadOptions
 from foldwise.core.table import Column, Note
+from foldwise.reading.addresses import source_files
 from foldwise.reading.cells import Cells
+from foldwise.reading.decoding import is_unicode
 from foldwise.reading.files import read_source
 from foldwise.reading.kinds import Wanted
 from foldwise.reading.spool import Spool
@@ -33,6 +36,7 @@ def read_for_scoring(
     needed = [column.name for column in trained if not column.made_from]
     inputs = {name: Wanted(kind) for column in columns.values() for name, kind in column.made_from}
     cells = _read_any_layout(source, read, spool, needed)
+    _warn_of_gaps(cells)
     if query:
         passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
         before = {name: Wanted(kind) for name, kind in kinds.items()} | inputs | passed
@@ -58,11 +62,19 @@ def _as_an_id(column: Column) -> Wanted:
 
 
 def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Collection[str]) -> Cells:
-    """With the settings as given or, if that does not find the columns, with the layout that the file shows."""
+    """With the settings as given or, if they do not find the columns, with the file's own layout."""
 
     def has_all(cells: Cells) -> bool:
         return all(fitting_names(name, cells.columns) for name in needed)
 
+    # Any bytes decode as a legacy encoding, so a wrong one would show only as new levels.
+    with suppress(OSError, EOFError, zlib.error):
+        if (
+            read.encoding
+            and not read.encoding.lower().startswith("utf")
+            and all(map(is_unicode, source_files(source)))
+        ):
+            read = read.model_copy(update={"encoding": None})
     failure = None
     try:
         if has_all(cells := read_source(source, read, spool, needed)):
@@ -80,6 +92,16 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
     return cells
 
 
+def _warn_of_gaps(cells: Cells) -> None:
+    """Lines skipped between rows put the scores out of step with the file."""
+    if cells.n_rows:
+        first, last = cells.lines([0, cells.n_rows - 1])
+        cells.notes = [
+            replace(note, warning=True) if any(first < line < last for line in note.lines) else note
+            for note in cells.notes
+        ]
+
+
 def _spell_as_trained(cells: Cells, names: Collection[str]) -> None:
     others = [name for name in cells.columns if name not in names]
     spelt = {
@@ -94,7 +116,8 @@ def _require(origin: str, needed: Sequence[str], present: Collection[str], known
     if missing := [name for name in dict.fromkeys(needed) if name not in present]:
         near = suggestion(missing[0], (name for name in present if name not in known))
         raise InputError(
-            f"{origin}: the model needs the column{'s' * (len(missing) > 1)} {', '.join(map(repr, missing[:10]))}"
+            f"{origin}: the model needs the column{'s' * (len(missing) > 1)} "
+            f"{', '.join(map(repr, missing[:10]))}"
             f"{', ...' * (len(missing) > 10)}, which the table lacks. "
             + (
                 f"{near} If so, rename it."
@@ -125,12 +148,13 @@ def _derived(
     _require(origin, [column.name for column in trained], table.chunks, wanted)
     notes = [*table.profile.notes]
     if table.profile.n_rows != source.profile.n_rows:
-        message = f"The query groups or joins rows, so {table.profile.n_rows:,} are scored, not {source.profile.n_rows:,}."
+        scored, given = table.profile.n_rows, source.profile.n_rows
+        message = f"The query groups or joins rows, so {scored:,} are scored, not {given:,}."
         notes.append(Note(message, warning=True))
     elif depends_on_other_rows(query):
         notes.append(
             Note(
-                "The query derives values from other rows, so a score depends on which rows are scored with it.",
+                "The query derives values from other rows, so each score depends on the rest of this table.",
                 warning=True,
             )
         )

@@ -15,7 +15,7 @@ from foldwise.reading.queries import Node, Query, mentions, nodes
 
 
 def unavailable(query: Query, present: Collection[str]) -> dict[str, str]:
-    """Each name in the query that cannot be had from the `present` columns, with the missing column to blame."""
+    """Each name in the query that the `present` columns cannot give, with the missing column to blame."""
     have = {name.lower() for name in present}
     definitions = query.definitions
     made = {name for name, parts in definitions if name not in parts}
@@ -47,7 +47,7 @@ def for_scoring(query: Query, lost: Collection[str]) -> Query:
 
 
 def depends_on_other_rows(query: Query) -> bool:
-    """Whether a row's derived values depend on which rows come with it, as with a rank or a share of the total."""
+    """Whether a row's derived values depend on the rows that come with it, as a rank or a share does."""
     with connected() as database:
         aggregates = _aggregates(database)
     items = [node["select_list"] for node in nodes(query.tree) if "select_list" in node]
@@ -62,7 +62,7 @@ def _aggregates(database: duckdb.DuckDBPyConnection) -> set[str]:
 
 
 def _selects_of_rows(tree: Node) -> Iterator[Node]:
-    """The SELECTs through which the rows flow. The filter of a subquery that yields a value is part of that value."""
+    """The SELECTs through which the rows flow. A filter inside a value, a join or a union is part of it."""
     in_values = {
         id(inner) for node in nodes(tree) if node.get("class") == "SUBQUERY" for inner in nodes(node)
     }

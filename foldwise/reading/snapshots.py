@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from foldwise.core.errors import InputError
 from foldwise.core.table import Profile, Table
 from foldwise.reading.arrays import from_arrow
-from foldwise.reading.engine import connected, quoted, room_for, sql_names, store
+from foldwise.reading.engine import connected, quoted, sql_names, store
 from foldwise.reading.output import replacing
 from foldwise.reading.typed import as_frame, batch_starts
 
@@ -41,7 +41,7 @@ def write_snapshot(table: Table, path: str | Path) -> None:
     try:
         with (
             replacing(Path(path)) as draft,
-            connected(draft, write=True, megabytes=room_for(table.profile.columns)) as database,
+            connected(draft, write=True, n_columns=len(table.profile.columns)) as database,
         ):
             store(table, database, "cells")
             database.execute("CREATE TABLE profile AS SELECT ? AS json", [profile])
@@ -56,7 +56,7 @@ def open_snapshot(path: str | Path) -> Iterator[Table]:
     try:
         with connected(Path(path)) as database:
             profile = TypeAdapter(Profile).validate_json(database.execute("FROM profile").fetchall()[0][0])
-        with connected(Path(path), megabytes=room_for(profile.columns)) as database:
+        with connected(Path(path), n_columns=len(profile.columns)) as database:
             yield Snapshot(profile, database)
     except duckdb.IOException as error:
         raise InputError(

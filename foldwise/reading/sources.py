@@ -23,7 +23,7 @@ __all__ = ["open_scoring_table", "open_table", "source_files", "source_stamp"]
 
 @contextmanager
 def open_table(experiment: Experiment, frame: pd.DataFrame | None = None) -> Iterator[Table]:
-    """The experiment's table, after its `query`. With a `frame`, the experiment's `source` is only a label."""
+    """The experiment's table, after its `query`. With a `frame`, its `source` is only a label."""
     with Spool() if frame is None else Spool(room=math.inf) as spool:
         yield _read(experiment, frame, spool)
 
@@ -39,7 +39,7 @@ def open_scoring_table(
     levels: Mapping[str, Sequence[str]] = {},
     kinds: Mapping[str, Kind] = {},
 ) -> Iterator[Table]:
-    """The `trained` columns of `source` with their trained kinds and `levels`, and any `optional` ones it has."""
+    """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present."""
     with Spool() as spool:
         yield read_for_scoring(source, trained, optional, read, query, levels, kinds, spool)
 

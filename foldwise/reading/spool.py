@@ -3,11 +3,14 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import IO, Self
 
 import pyarrow as pa
 
-MOST_BYTES_IN_MEMORY = 64 * 2**20
+from foldwise.core.errors import InputError
+
+MOST_BYTES_IN_MEMORY = 48 * 2**20
 
 # Some rows of one column. Calling it fetches them.
 Chunk = Callable[[], pa.Array]
@@ -24,7 +27,8 @@ class Spool:
 
     def __exit__(self, *_: object) -> None:
         if self._file:
-            self._file.close()
+            with suppress(OSError):  # Closing tries again to write what a full disk refused.
+                self._file.close()
 
     def keep(self, array: pa.Array) -> Chunk:
         self._room -= array.nbytes
@@ -33,9 +37,16 @@ class Spool:
         batch = pa.record_batch([array], ["cells"])
         data, schema = batch.serialize(), batch.schema
         with self._lock:
-            file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            start = file.seek(0, 2)
-            size = file.write(data)
+            try:
+                file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                start = file.seek(0, 2)
+                size = file.write(data)
+                file.flush()
+            except OSError as error:
+                raise InputError(
+                    f"{tempfile.gettempdir()}: a large table cannot be kept here while it is read "
+                    f"({error.strerror}). Free some space, or set TMPDIR to a roomier folder."
+                ) from None
 
         def fetch() -> pa.Array:
             with self._lock:

@@ -86,8 +86,9 @@ def typed(
         notes=(*cells.notes, *(note for measured in measures for note in measured.notes), *advice),
     )
     table = TypedTable(profile, {name: chunks for name, (chunks, _) in converted.items()}, advice)
-    if cells.may_end_in_totals and not scoring and _ends_in_sums(table):
-        return typed(_without_last_row(cells), wanted, read)
+    if cells.may_end_in_totals and _ends_in_sums(table):
+        return typed(_without_last_row(cells), wanted, read, scoring=scoring)
+    pa.default_memory_pool().release_unused()
     return table
 
 

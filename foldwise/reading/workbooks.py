@@ -15,7 +15,7 @@ from foldwise.core.columns import fitting_names, name_key
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.arrays import from_values, spelt
-from foldwise.reading.cells import Cells, counted, rows_in_a_batch
+from foldwise.reading.cells import Cells, rows_in_a_batch
 from foldwise.reading.grid import Grid
 from foldwise.reading.header import ROWS_SEARCHED, Row, find_heading
 
@@ -61,8 +61,9 @@ def _check_size(path: Path, origin: str) -> None:
             width = sum(26**place * (letter - ord("@")) for place, letter in enumerate(reversed(letters)))
             if width * last_row > MOST_CELLS_SPANNED:
                 raise InputError(
-                    f"{origin}: a sheet reaches to column {letters.decode()} and row {last_row:,}, and the limit is "
-                    f"{MOST_CELLS_SPANNED:,} cells. Clear stray cells far from the table, or save it as CSV."
+                    f"{origin}: a sheet reaches to column {letters.decode()} and row {last_row:,}, "
+                    f"and the limit is {MOST_CELLS_SPANNED:,} cells. "
+                    "Clear stray cells far from the table, or save it as CSV."
                 )
 
 
@@ -96,14 +97,14 @@ def _choose_sheet(book: CalamineWorkbook, origin: str, read: ReadOptions, needed
     choices = fitting or tables or [name for name in names if heads[name]] or names[:1]
     if len(choices) != 1:
         raise InputError(
-            f"{origin}: {counted(len(choices), 'sheet')} could hold the table: {', '.join(map(repr, choices))}. "
+            f"{origin}: several sheets could hold the table: {', '.join(map(repr, choices))}. "
             "Choose one with --read sheet=NAME."
         )
     return choices[0]
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    """The rows from the sheet's first. A cell merged down a column gives its value to each row that it covers."""
+    """The rows from the sheet's first. A cell merged down a column fills each row that it covers."""
     if sheet.start is None:
         return
     merged: dict[int, list[tuple[int, int]]] = {}

@@ -71,7 +71,17 @@ def test_notes_name_each_line_that_is_not_a_row(read):
 
 
 def test_a_level_called_total_is_not_a_totals_row(read):
-    assert read("sex,n\nM,1\nF,5\nTotal,6\nM,3\nF,4\nTotal,7\n").profile.n_rows == 6
+    table = read("sex,n\nM,1\nF,5\nTotal,6\nM,3\nF,4\nTotal,7\n")
+
+    assert table.profile.n_rows == 6
+    assert "If such rows sum other rows" in table.warnings[0].message
+    assert read("grade,n\nAverage,1\n" + "Good,2\n" * 99 + "Average,3\n").profile.n_rows == 101
+
+
+def test_years_below_group_names_are_not_a_row(read):
+    table = read("Shop,Sales,Sales\nname,2023,2024\na,1,2\nb,3,4\nc,5,7\n")
+
+    assert (table.profile.n_rows, table.warnings[-1].lines) == (3, (2,))
 
 
 def test_a_sparse_last_row_is_a_row(read):
@@ -85,7 +95,7 @@ def test_headers_become_tidy_and_distinct(read):
     assert table["x_3"] == [5, 5]
 
 
-@pytest.mark.parametrize("header", ["country,2019,2020,2021", "0,1,2,3", ",2024-01,2024-02,2024-03"])
+@pytest.mark.parametrize("header", ["country,1990,2000,2021", "0,1,2,3", ",2024-01,2024-02,2024-03"])
 def test_names_may_be_numbers(read, header):
     first = "7" if header[0] == "0" else "a"
     assert read(f"{header}\n{first},5,1,3\n{first},2,8,4\n").profile.n_rows == 2
@@ -142,9 +152,9 @@ def test_an_accent_far_into_a_windows_file_is_read(read):
 
 
 def test_settings_settle_other_encodings_and_separators(read):
-    table = read("город:x\nКиев:1\nКиев:2\n".encode("cp1251"), read={"encoding": "cp1251", "separator": ":"})
+    table = read("miasto:x\nŁódź:1\nŁódź:2\n".encode("cp1250"), read={"encoding": "cp1250", "separator": ":"})
 
-    assert table["город"] == ["Киев", "Киев"]
+    assert table["miasto"] == ["Łódź", "Łódź"]
 
 
 @pytest.mark.parametrize(

@@ -49,11 +49,15 @@ def test_an_unset_variable_and_other_addresses_are_refused(read):
 def postgres():
     with running_postgres() as server:
         server.execute("""
-            CREATE TABLE "Flats 100%" (id bigint PRIMARY KEY, area real, city text, built date, price numeric(9, 3));
-            INSERT INTO "Flats 100%" SELECT i, 30 + i * 37 % 90, (ARRAY['Köln', 'Oslo'])[1 + i % 2], DATE '2000-01-01' + i,
-                (30 + i * 37 % 90) * 2 + i % 2 * 20 + 9 * (sin(i) + sin(i * i)) FROM generate_series(1, 300) i;
+            CREATE TABLE "Flats 100%"
+                (id bigint PRIMARY KEY, area real, city text, built date, price numeric(9, 3));
+            INSERT INTO "Flats 100%" SELECT i, 30 + i * 37 % 90,
+                (ARRAY['Köln', 'Oslo'])[1 + i % 2], DATE '2000-01-01' + i,
+                (30 + i * 37 % 90) * 2 + i % 2 * 20 + 9 * (sin(i) + sin(i * i))
+                FROM generate_series(1, 300) i;
             UPDATE "Flats 100%" SET area = NULL WHERE id = 1;
-            CREATE VIEW odd AS SELECT gen_random_uuid() u, '{"a": 1}'::jsonb j, true b, 'NaN'::numeric n, TIMESTAMPTZ '2024-01-01 01:00+01' t;
+            CREATE VIEW odd AS SELECT gen_random_uuid() u, '{"a": 1}'::jsonb j, true b,
+                'NaN'::numeric n, TIMESTAMPTZ '2024-01-01 01:00+01' t;
         """)
         yield server
 

@@ -2,7 +2,11 @@ import pytest
 
 from foldwise.core.errors import InputError
 
-TEXT = 'zip,"Price (€)",x,X,day,y\n01234,"1,200.5",1,5,01/02/2024,a\n01234,80,2,6,03/04/2024,b\n98765,,4,7,05/06/2024,a\n'
+TEXT = """zip,"Price (€)",x,X,day,y
+01234,"1,200.5",1,5,01/02/2024,a
+01234,80,2,6,03/04/2024,b
+98765,,4,7,05/06/2024,a
+"""
 
 
 def test_a_query_filters_and_derives_from_typed_columns(read):

@@ -4,7 +4,12 @@ import pytest
 from foldwise.core.errors import InputError
 from foldwise.reading.sources import open_scoring_table
 
-TRAINING = "id,zip,plan,fee,size,y\n1,01234,Basic,$5.50,2,1\n2,98765,None,$7,NA,0\n5,01234,NA,-,4,1\n7,98765,Basic,$9,8,\n"
+TRAINING = """id,zip,plan,fee,size,y
+1,01234,Basic,$5.50,2,1
+2,98765,None,$7,NA,0
+5,01234,NA,-,4,1
+7,98765,Basic,$9,8,
+"""
 
 
 @pytest.fixture
@@ -35,6 +40,19 @@ def test_columns_take_their_trained_kinds_names_and_spellings(score, tmp_path):
 
     assert list(table.frame) == ["zip", "plan"]
     assert (table["zip"], table["plan"]) == (["01234", None], ["Basic", "Gold"])
+
+
+def test_a_skipped_line_between_rows_is_a_warning(score):
+    assert [note.lines for note in score("size,id\n1,1\n,\n2,2\n", ["size"]).warnings] == [(3,)]
+    assert not score("size,id\n1,1\n2,2\n\n", ["size"]).warnings
+
+
+def test_a_unicode_file_needs_no_encoding_whatever_the_training_file_did(score):
+    training = "city,y\nŁódź,1\nŁódź,2\n".encode("cp1250")
+
+    assert score("city,y\nŁódź,1\n", ["city"], training=training, read={"encoding": "cp1250"})["city"] == [
+        "Łódź"
+    ]
 
 
 def test_a_short_file_is_read_as_the_training_file_was(score):
@@ -74,7 +92,8 @@ def test_a_table_that_cannot_be_scored_says_why(score, content, message):
         "SELECT *, fee * size AS cost FROM source WHERE y IS NOT NULL ORDER BY fee DESC LIMIT 3",
         "SELECT DISTINCT id, fee * size AS cost, y = 1 AS y FROM source WHERE size > 1",
         "SELECT * EXCLUDE (zip) REPLACE (1 - y AS y), fee * size AS cost FROM source",
-        "WITH t AS (SELECT id, y, fee AS f, size FROM source s WHERE s.y >= 0) SELECT id, y + 1 AS z, f * size AS cost FROM t",
+        "WITH t AS (SELECT id, y, fee AS f, size FROM source s WHERE s.y >= 0) "
+        "SELECT id, y + 1 AS z, f * size AS cost FROM t",
     ],
 )
 def test_the_query_derives_its_columns_again_and_drops_no_row(score, query):

@@ -50,7 +50,10 @@ def test_a_snapshot_gives_back_the_same_profile_and_batches(table, tmp_path, col
 def test_plain_duckdb_reads_a_snapshot_that_is_open_elsewhere(table, tmp_path):
     path = tmp_path / "s.duckdb"
     write_snapshot(table, path)
-    script = "import duckdb, sys; print(duckdb.connect(sys.argv[1], read_only=True).sql('SELECT count(x) FROM cells').fetchone()[0])"
+    script = """
+import duckdb, sys
+print(*duckdb.connect(sys.argv[1], read_only=True).execute("SELECT count(x) FROM cells").fetchone())
+"""
 
     with open_snapshot(path) as snapshot, open_snapshot(path):
         counted = subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True).stdout
