@@ -52,30 +52,55 @@ def _same_rows(cause: Finding, effect: Finding) -> bool:
     return 2 * len({*cause.rows} & {*effect.rows}) >= len(effect.rows) > 0
 
 
-RESIDUALS = ("outliers", "influence", "linearity", "equal_variance", "distribution")
+def _if_failed_on_the_columns(cause: Finding, effect: Finding) -> bool:
+    return _if_failed(cause, effect) and _same_columns(cause, effect)
+
+
+def _of_residuals(cause: Finding, effect: Finding) -> bool:
+    """`distribution` names the target when it is about classes, and nothing when it is about residuals."""
+    return not effect.columns
+
+
+def _if_failed_of_residuals(cause: Finding, effect: Finding) -> bool:
+    return _if_failed(cause, effect) and _of_residuals(cause, effect)
+
+
+MISFITS = ("outliers", "influence", "linearity", "equal_variance", "calibration")
 REDUNDANCY = ("collinearity", "conditioning", "stability")
 SCORES = ("baseline", "challenger", "generalization", "performance")
 # For each cause, the findings that it can bring about, and what shows that it did.
 EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
     "drift": {**dict.fromkeys(SCORES, _if_failed), "data_validation": _same_columns},
     "leakage": {
-        **dict.fromkeys((*RESIDUALS[:-1], "calibration"), _if_failed),
-        **dict.fromkeys(("data_validation", "convergence", *REDUNDANCY), _same_columns),
+        **dict.fromkeys(MISFITS, _if_failed),
+        **dict.fromkeys(("convergence", *REDUNDANCY), _if_failed_on_the_columns),
+        "data_validation": _same_columns,
+        "distribution": _if_failed_of_residuals,
     },
-    "data_validation": dict.fromkeys(("convergence", *SCORES, *REDUNDANCY, *RESIDUALS[:-1]), _if_failed),
-    "convergence": dict.fromkeys((*SCORES, *RESIDUALS[:-1], "calibration", "stability"), _always),
-    "baseline": dict.fromkeys((*SCORES[1:], "calibration", "stability"), _always),
-    "generalization": {"performance": _always, "calibration": _always, "stability": _always},
-    "linearity": dict.fromkeys((*RESIDUALS, "performance", "calibration"), _always),
-    "outliers": {"influence": _same_rows, **dict.fromkeys(("performance", "equal_variance"), _if_failed)},
-    "collinearity": dict.fromkeys(REDUNDANCY[1:], _same_columns),
-    "conditioning": dict.fromkeys(("collinearity", "stability"), _same_columns),
+    "data_validation": {
+        **dict.fromkeys(("convergence", *SCORES, *REDUNDANCY, *MISFITS), _if_failed),
+        "distribution": _if_failed_of_residuals,
+    },
+    "duplicates": {"leakage": _same_columns},
+    "convergence": {
+        **dict.fromkeys((*SCORES, *MISFITS, "stability"), _always),
+        "distribution": _of_residuals,
+    },
+    "baseline": {
+        **dict.fromkeys((*SCORES[1:], "calibration", "stability"), _if_failed),
+        "distribution": _same_columns,
+    },
+    "generalization": dict.fromkeys(("performance", "calibration", "stability"), _always),
+    "linearity": {**dict.fromkeys((*MISFITS, "performance"), _always), "distribution": _of_residuals},
+    "outliers": {
+        **dict.fromkeys(("performance", "equal_variance"), _if_failed),
+        "influence": _same_rows,
+        "distribution": _of_residuals,
+    },
+    "collinearity": dict.fromkeys(REDUNDANCY, _same_columns),
+    "conditioning": dict.fromkeys(REDUNDANCY, _same_columns),
+    "equal_variance": {"distribution": _of_residuals},
 }
-# Unbalanced classes name the target. Residuals that are not Gaussian name nothing, and follow from these.
-for _cause in ("leakage", "data_validation", "convergence", "linearity", "outliers", "equal_variance"):
-    EFFECTS.setdefault(_cause, {})["distribution"] = lambda cause, effect: (
-        not effect.columns and (cause.status is Status.FAIL or not cause.columns or cause.rows != ())
-    )
 
 
 def headlines(findings: Mapping[str, Finding]) -> list[Headline]:

@@ -3,6 +3,8 @@
 import math
 
 from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.dependence import dependence
+from foldwise.core.diagnostics.remedies import leaving_out
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.geometry import Conditioning
@@ -10,6 +12,7 @@ from foldwise.core.moments import WIDEST
 from foldwise.core.wording import listing
 
 SCALE = Scale(30, 100, higher_is_better=False, inclusive=False)
+HARMLESS_VIF = 50  # A pair with this VIF has a condition number of 14.
 
 
 def _judge(evidence: Evidence, measured: Conditioning | None, tolerated: bool) -> Finding:
@@ -29,8 +32,14 @@ def _judge(evidence: Evidence, measured: Conditioning | None, tolerated: bool) -
     if tolerated:
         message += " That does this model's predictions no harm, but do not read their effects one by one."
         return Finding(Status.WARN, message, measured.number, measured.columns)
-    message += " Leave one of them out with --exclude, or use a penalised model."
-    return Finding(status, message, measured.number, measured.columns)
+    redundant = (
+        dependence(evidence.geometry, evidence.rows_used, HARMLESS_VIF).redundant
+        if evidence.geometry
+        else None
+    )
+    how, remedy = leaving_out(evidence, redundant) if redundant else ("use fewer terms", None)
+    message += f" To tell them apart, {how}, or use a penalised model."
+    return Finding(status, message, measured.number, measured.columns, remedy=remedy)
 
 
 def scaled(evidence: Evidence) -> Finding:

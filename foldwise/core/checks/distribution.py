@@ -3,6 +3,7 @@
 import numpy as np
 
 from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 
@@ -62,16 +63,10 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     measured = f"Shapiro-Wilk W = {statistic:.3f}, p = {p:.2g}{note}; PASS with {limits}"
     if status is Status.PASS:
         return Finding(status, f"The residuals look Gaussian ({measured}).", p)
-    can_log = not evidence.model.features.log_target and (evidence.sample.outcomes.y > 0).all()
-    is_skewed = np.mean((residuals - residuals.mean()) / residuals.std() > 0) < 0.48
-    advice = (
-        "Try --param target_transform=log."
-        if can_log and is_skewed
-        else "Look for outlying rows or a missing term."
-    )
-    return Finding(
-        status, f"The residuals are not Gaussian ({measured}), so intervals may mislead. {advice}", p
-    )
+    remedy = TAKING_LOGS if logged(evidence) else None
+    advice = f"Try {remedy}." if remedy else "Look for outlying rows or a missing term."
+    message = f"The residuals are not Gaussian ({measured}), so intervals may mislead. {advice}"
+    return Finding(status, message, p, remedy=remedy)
 
 
 DISTRIBUTION = Check(

@@ -29,6 +29,9 @@ def _judge(evidence: Evidence, metric: str) -> Finding:
         f"a gap of {gap:.3f} ({scale})."
     )
     if (status := scale.status(gap)) is not Status.PASS:
+        worst = min(evidence.folds, key=lambda fold: fold.metrics[metric])
+        if metric not in evidence.metrics.pooled and cv - worst.metrics[metric] > scale.warn:
+            message += f" Fold {worst.k} alone scores {worst.metrics[metric]:.3f}, on {worst.n_test:,} rows."
         message += " Use a simpler model, a stronger penalty or fewer columns, or add rows."
     return Finding(status, message, gap)
 

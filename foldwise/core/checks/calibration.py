@@ -1,0 +1,83 @@
+"""Do the predicted probabilities match how often things happen?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.sampling import sample_note
+from foldwise.core.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.finding import Finding, Status
+
+ERROR = Scale(0.05, None, higher_is_better=False)
+FALSE_ALARMS = 0.001
+MOST_BANDS, ROWS_PER_BAND = 10, 25
+
+
+@dataclass(frozen=True)
+class _Bands:
+    sizes: np.ndarray
+    predicted: np.ndarray
+    observed: np.ndarray
+
+    @property
+    def error(self) -> float:
+        return float(np.average(np.abs(self.observed - self.predicted), weights=self.sizes))
+
+    @property
+    def p(self) -> float:
+        """Hosmer and Lemeshow's test. A leaf that says 0% has a variance too, if it is ever wrong."""
+        variance = np.max([rate * (1 - rate) for rate in (self.predicted, self.observed)], axis=0)
+        statistic = self.sizes @ (np.square(self.observed - self.predicted) / (variance + 0.25 / self.sizes))
+        return float(chdtrc(len(self.sizes), statistic))
+
+
+def calibration(evidence: Evidence) -> Finding:
+    """The value is the expected calibration error of the out-of-fold probabilities, for the worst class."""
+    if not evidence.task.has_classes:
+        return Finding(Status.SKIP, f"{evidence.model.spec.name} gives no probabilities.")
+    sample, classes = evidence.sample, evidence.model.features.classes
+    scored = sample.fold != NEVER_HELD_OUT
+    if scored.sum() < 2 * ROWS_PER_BAND:
+        return Finding(
+            Status.SKIP, f"Rates can be compared only on {2 * ROWS_PER_BAND} held-out rows or more."
+        )
+    y, chances = sample.outcomes.y[scored], np.asarray(sample.held_out)[scored]
+    judged = {k: _bands(y == k, chances[:, k]) for k in ([1] if len(classes) == 2 else range(len(classes)))}
+    proven = [k for k, bands in judged.items() if bands.p < FALSE_ALARMS / len(judged)]
+    worst = max(proven or judged, key=lambda k: judged[k].error)
+    bands, scale = judged[worst], ERROR.set_by(evidence, "calibration")
+    message = f"The probabilities of {classes[worst]!r} are off by {bands.error:.3f} on average"
+    if not proven or (status := scale.status(bands.error)) is Status.PASS:
+        message += f": within {scale.warn:g}, or within chance.{sample_note(evidence)}"
+        return Finding(Status.PASS, message, bands.error)
+    band, remedy = np.argmax(bands.sizes * np.abs(bands.observed - bands.predicted)), _remedy(evidence)
+    advice = f"use {remedy}" if remedy else "look for a missing term, or a change over time"
+    message += (
+        f" ({scale}): where the model says {bands.predicted[band]:.0%}, the rate is "
+        f"{bands.observed[band]:.0%}. To read them as chances, {advice}."
+    )
+    return Finding(status, message + sample_note(evidence), bands.error, remedy=remedy)
+
+
+def _bands(happened: np.ndarray, chances: np.ndarray) -> _Bands:
+    """Of about equal size, from the lowest probabilities. Equal probabilities share a band."""
+    count = min(MOST_BANDS, len(chances) // ROWS_PER_BAND)
+    edges = np.quantile(chances, np.arange(1, count) / count)
+    band = np.searchsorted(edges, chances, "left") + np.searchsorted(edges, chances, "right")
+    sizes = np.bincount(band)
+    kept = sizes > 0
+    return _Bands(sizes[kept], *(np.bincount(band, each)[kept] / sizes[kept] for each in (chances, happened)))
+
+
+def _remedy(evidence: Evidence) -> str | None:
+    params, tuned = evidence.model.params, evidence.tuning.chosen if evidence.tuning else {}
+    if params.get("class_weight"):  # Weights shift the probabilities on purpose; a cutoff does their job.
+        return "--param class_weight=null" + " --cutoff auto" * (len(evidence.model.features.classes) == 2)
+    return next(
+        (f"--param {key}=auto" for key in ("C", "max_depth") if key in params and key not in tuned), None
+    )
+
+
+CALIBRATION = Check("calibration", "The probabilities match the observed rates", calibration, better="lower")

@@ -1,0 +1,98 @@
+"""Do folds part rows that are copies of each other, or about the same entity?"""
+
+import numpy as np
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.entities import Entity, entities
+from foldwise.core.diagnostics.regrouping import Fall, fall
+from foldwise.core.diagnostics.remedies import filtering, sql_name
+from foldwise.core.diagnostics.repeats import Repeats, repeats
+from foldwise.core.diagnostics.sampling import sample_note
+from foldwise.core.errors import InputError
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.residuals import MOST_ROWS_NAMED
+from foldwise.core.wording import counted, flags, listing, metric_name
+
+# The fall in the score. The lower limit is for a column that only might be an entity.
+FALL = Scale(0.02, 0.15, higher_is_better=False)
+MOST_ENTITIES_TRIED = 2
+FEWEST_ROWS_EACH = 1.9  # An entity that seldom repeats matters only if the score falls.
+
+
+def duplicates(evidence: Evidence) -> Finding:
+    """The value is how far the score falls with grouped folds."""
+    if not evidence.task.has_target:
+        return Finding(Status.SKIP, "The score is not taken on held-out rows, so repeats cannot flatter it.")
+    scale, experiment = FALL.set_by(evidence, "duplicates"), evidence.experiment
+    found = [_of_rows(evidence, copies, scale) if (copies := repeats(evidence)) else None]
+    # Whoever declares either has said what the next row will be: a new group, or a later time.
+    if not (experiment.group or experiment.time):
+        tried = (_of_entity(evidence, each, scale) for each in entities(evidence)[:MOST_ENTITIES_TRIED])
+        found += [next(filter(None, tried), None)]
+    fired = [finding for finding in found if finding]
+    if not fired:
+        message = "No repeated rows or undeclared entity span the folds, beyond what chance gives."
+        return Finding(Status.PASS, message + sample_note(evidence))
+    # Grouping by an entity keeps its copies together too, so where both are as grave the entity leads.
+    return max(reversed(fired), key=lambda finding: finding.status.severity)
+
+
+def _measure(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall | None:
+    try:
+        return fall(evidence, groups, column)
+    except InputError:  # The sample is too small a part of the table for these settings.
+        return None
+
+
+def _status(fell: Fall | None, scale: Scale) -> Status:
+    is_grave = fell and fell.beyond_noise and scale.status(fell.size) is Status.FAIL
+    return Status.FAIL if is_grave else Status.WARN
+
+
+def _effect(fell: Fall | None, scale: Scale) -> str:
+    if fell is None:
+        return "The score with them kept together could not be measured"
+    change = f"falls by {fell.size:.3f}" if fell.size >= 0.0005 else "does not fall"
+    return (
+        f"With them kept together, the {metric_name(fell.metric)} {change}: from {fell.before:.3f} to "
+        f"{fell.after:.3f} (FAIL above {scale.fail:g})"
+    )
+
+
+def _of_rows(evidence: Evidence, found: Repeats, scale: Scale) -> Finding:
+    fell, frame = _measure(evidence, found.groups), evidence.sample.frame
+    rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
+    spare = [name for name, role in evidence.roles.items() if role.name not in ("feature", "target")]
+    differing = [name for name in spare if frame[name].groupby(found.groups).nunique(dropna=False).max() > 1]
+    on = f" ON (COLUMNS(* EXCLUDE ({', '.join(map(sql_name, differing))})))" if differing else ""
+    remedy = filtering(evidence, f"DISTINCT{on} *")
+    message = (
+        f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) repeat a row of another "
+        f"fold in every feature and the target: rows {listing(rows, total=len(found.copies))}. "
+        f"{_effect(fell, scale)}. If they are copies, keep one of each with {remedy}.{sample_note(evidence)}"
+    )
+    return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows, remedy=remedy)
+
+
+def _of_entity(evidence: Evidence, entity: Entity, scale: Scale) -> Finding | None:
+    fell = _measure(evidence, entity.groups, entity.column)
+    is_plain = entity.is_certain and entity.rows_each >= FEWEST_ROWS_EACH
+    if not is_plain and not (fell and fell.beyond_noise and fell.size > scale.warn):
+        return None
+    is_feature = evidence.roles[entity.column].name == "feature"
+    can_fail = entity.is_memorised and (entity.is_certain or not is_feature)
+    remedy = flags("--group", [entity.column])
+    listed = entity.column in evidence.experiment.features
+    message = (
+        f"Rows with the same {entity.column} are alike (a correlation of {entity.likeness:.2f}) and lie in "
+        f"different folds. {_effect(fell, scale)}. If the model is to predict for a new {entity.column}, "
+        f"{'take it out of `features` and ' * listed}use {remedy}.{sample_note(evidence)}"
+    )
+    status = _status(fell, scale) if can_fail else Status.WARN
+    return Finding(
+        status, message, fell.size if fell else None, (entity.column,), remedy=None if listed else remedy
+    )
+
+
+DUPLICATES = Check("duplicates", "No repeated rows or entities span the folds", duplicates, better="lower")

@@ -1,0 +1,92 @@
+"""Is the error about as large everywhere?"""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
+from foldwise.core.diagnostics.sampling import sample_note, some_rows
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.tasks import REGRESSION
+from foldwise.core.wording import amount
+
+RATIO = Scale(1.5, None, higher_is_better=False)
+FALSE_ALARMS = 0.005
+ROWS, FEWEST_ROWS, ROWS_FOR_FIFTHS = 5_000, 20, 200
+
+
+def equal_variance(evidence: Evidence) -> Finding:
+    """The value is the widest spread of the residuals over the narrowest, among bands of rows."""
+    model = evidence.model
+    if evidence.task is not REGRESSION or model.params.get("quantile"):
+        return Finding(Status.SKIP, f"{model.spec.name} does not assume an even spread.")
+    if evidence.rows_used < evidence.n_terms + FEWEST_ROWS:
+        return Finding(Status.SKIP, f"Spreads can be compared only with {FEWEST_ROWS} more rows than terms.")
+    places = some_rows(evidence, ROWS)
+    outcomes, note = evidence.sample.outcomes[places], sample_note(evidence, len(places))
+    if outcomes.residuals.std() <= 1e-9 * np.abs(outcomes.fitted).max():
+        return Finding(Status.PASS, "The model fits exactly, so there is no spread to judge.", 1.0)
+    scale = RATIO.set_by(evidence, "equal_variance")
+    ratio, column, spreads, p = 1.0, None, np.ones(1), 1.0
+    for name, values, tried in _candidates(evidence, places):
+        found, chance = spreads_along(values, outcomes.residuals)
+        if chance * tried < FALSE_ALARMS and scale.status(ratio) is Status.PASS:
+            ratio, column, spreads, p = (
+                found.max() / max(found.min(), 1e-9 * found.max()),
+                name,
+                found,
+                chance,
+            )
+    if (status := scale.status(ratio)) is Status.PASS:
+        message = f"The residuals' spread changes by no more than {scale.warn:g} times, beyond chance."
+        return Finding(status, message + note, float(ratio))
+    where = [("low", "middling", "high")[(k > 0) + (k == len(spreads) - 1)] for k in range(len(spreads))]
+    message = (
+        f"The typical error is {amount(spreads.max())} where {column or 'the prediction'} is "
+        f"{where[spreads.argmax()]} and {amount(spreads.min())} where it is {where[spreads.argmin()]}: "
+        f"{amount(ratio)} times as large ({scale}; Brown-Forsythe p = {p:.2g})."
+    )
+    errors = model.params.get("std_errors")
+    if errors not in (None, "classic"):
+        return Finding(Status.PASS, f"{message} The HC3 standard errors allow for that.{note}", float(ratio))
+    remedy = "--param std_errors=hc3" if errors else None
+    if trial := logged(evidence):
+        after, chance = spreads_along(trial.fitted, trial.residuals)
+        remedy = TAKING_LOGS if chance > FALSE_ALARMS or after.max() <= scale.warn * after.min() else remedy
+    advice = f"Use {remedy}." if remedy else "For a range that follows the spread, use --model quantile."
+    message += f" One figure for the error misleads. {advice}{note}"
+    return Finding(status, message, float(ratio), (column,) if column else (), remedy=remedy)
+
+
+def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None, np.ndarray, int]]:
+    """The prediction, and the number that the errors' size follows most, with how many it was picked from."""
+    outcomes, encoding = evidence.sample.outcomes[places], evidence.model.encoding
+    candidates: list[tuple[str | None, np.ndarray, int]] = [(None, outcomes.fitted, 1)]
+    if names := encoding.features.numbers:
+        X, sizes = encoding.filled(evidence.sampled_rows[places]), np.abs(outcomes.residuals)
+        scores = (sizes - sizes.mean()) @ X / np.where(encoding.deviation > 0, encoding.deviation, np.inf)
+        best = np.abs(scores).argmax()
+        candidates.append((names[best], X[:, best], len(names)))
+    return candidates
+
+
+def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
+    """The residuals' mean distance from their median in each band of the values, and the Brown-Forsythe p."""
+    count = 5 if len(values) >= ROWS_FOR_FIFTHS else 3
+    edges = np.quantile(values, np.arange(1, count) / count)
+    # Equal values share a band, and so a column of two values has two bands.
+    bands = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    parts = [residuals[bands == band] for band in np.flatnonzero(np.bincount(bands) >= 5)]
+    distances = [np.abs(part - np.median(part)) for part in parts]
+    if len(parts) < 2:
+        return np.ones(1), 1.0
+    means, sizes = np.array([[each.mean(), len(each)] for each in distances]).T
+    between = sizes @ np.square(means - sizes @ means / sizes.sum()) / (len(parts) - 1)
+    within = sum(len(each) * each.var() for each in distances) / (free := sizes.sum() - len(parts))
+    return means, float(fdtrc(len(parts) - 1, free, between / within)) if within else 1.0
+
+
+EQUAL_VARIANCE = Check(
+    "equal_variance", "The error is about as large everywhere", equal_variance, better="lower"
+)

@@ -1,0 +1,55 @@
+"""Does one row's error foretell the next one's?"""
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.sampling import sample_note
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.wording import flags
+
+CORRELATION = Scale(0.2, None, higher_is_better=False)
+STANDARD_ERRORS = 3
+FEWEST_PAIRS = 12
+
+
+def independence(evidence: Evidence) -> Finding:
+    """The value is the lag-one autocorrelation of the residuals along `time`, within each group."""
+    experiment, frame = evidence.experiment, evidence.sample.frame
+    if not evidence.task.has_target:
+        return Finding(Status.SKIP, "There is no target, so there are no errors to follow.")
+    if not (time := experiment.time):
+        dates = [column.name for column in evidence.profile.columns if column.kind == "date"]
+        hint = f" If they have one, give it, as in {flags('--time', dates[:1])}." if dates else ""
+        return Finding(Status.SKIP, f"The rows have no order in time.{hint}")
+    residuals = evidence.sample.outcomes.residuals
+    groups = pd.factorize(frame[experiment.group])[0] if experiment.group else np.zeros(len(frame))
+    # Rows of one moment have no order, and the table's may be that of the target.
+    ties = np.random.default_rng(experiment.seed).random(len(frame))
+    order = np.lexsort((ties, pd.factorize(frame[time], sort=True)[0], groups))
+    errors, follows = (residuals - residuals.mean())[order], np.diff(groups[order]) == 0
+    if (pairs := int(follows.sum())) < FEWEST_PAIRS:
+        return Finding(Status.SKIP, f"Fewer than {FEWEST_PAIRS} rows follow another along {time}.")
+    if errors.std() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
+        return Finding(Status.PASS, "The model fits exactly, so there are no errors to follow.", 0.0)
+    products = (errors[1:] * errors[:-1])[follows]
+    value = float(products.sum() / (errors @ errors) * (len(errors) - 1) / pairs)
+    # Two outliers side by side are no serial correlation, so the ranks must show it too.
+    ranks = pd.Series(errors).rank().to_numpy() - (len(errors) + 1) / 2
+    z = (ranks[1:] * ranks[:-1])[follows].sum() / ranks.var() / np.sqrt(pairs)
+    scale = CORRELATION.set_by(evidence, "independence")
+    status = scale.status(abs(value)) if abs(z) > STANDARD_ERRORS else Status.PASS
+    message = f"Successive errors along {time} have a correlation of {value:.2f}"
+    if status is Status.PASS:
+        return Finding(
+            status, f"{message}: within {scale.warn:g}, or within chance.{sample_note(evidence)}", value
+        )
+    message += (
+        f" ({scale}). A trend, a season or the last value is missing from the model, and its standard errors "
+        f"are wrong. Add {time} as a feature, or derive such columns with --query.{sample_note(evidence)}"
+    )
+    return Finding(status, message, value, (time,))
+
+
+INDEPENDENCE = Check("independence", "Errors do not follow each other in time", independence, better="lower")

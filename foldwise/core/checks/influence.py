@@ -1,0 +1,68 @@
+"""Do single rows move the fit?"""
+
+import numpy as np
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.remedies import filtering, sql_name
+from foldwise.core.evidence import Evidence
+from foldwise.core.features import as_numbers
+from foldwise.core.finding import Finding, Status
+from foldwise.core.wording import amount, listing
+
+COOKS_DISTANCE = Scale(0.5, None, higher_is_better=False)
+FEWEST_SPARE_ROWS = 5
+
+
+def influence(evidence: Evidence) -> Finding:
+    """The value is the largest Cook's distance of any row."""
+    notable, model = evidence.notable, evidence.model
+    if notable.cooks_distance is None or notable.leverage is None or evidence.total_leverage is None:
+        return Finding(Status.SKIP, f"Cook's distance is not defined for this {model.spec.name} model.")
+    if evidence.rows_used < evidence.total_leverage + FEWEST_SPARE_ROWS:
+        return Finding(Status.SKIP, "With hardly more rows than terms, every row moves the fit.")
+    if np.abs(notable.residuals).max() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
+        return Finding(Status.PASS, "The model fits exactly, so no row pulls at it.", 0.0)
+    scale, largest = COOKS_DISTANCE.set_by(evidence, "influence"), float(notable.cooks_distance[0])
+    if (status := scale.status(largest)) is Status.PASS:
+        message = f"No row moves the fit much: the largest Cook's distance is {largest:.2g} ({scale})."
+        return Finding(status, message, largest)
+    rows, leverage = notable.rows[notable.cooks_distance > scale.warn], notable.leverage[0]
+    message = (
+        f"The fit hangs on row{'s' * (len(rows) > 1)} {listing(rows.tolist())}. Row {rows[0]} has a Cook's "
+        f"distance of {amount(largest)} ({scale}) and "
+        f"{leverage * evidence.rows_used / evidence.total_leverage:,.1f} times the mean leverage"
+    )
+    if not evidence.task.has_classes:
+        without = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)
+        own, other = model.features.in_units(np.array([notable.fitted[0], without]))
+        message += f", and pulls its own prediction from {amount(other)} to {amount(own)}"
+    column, remedy = _standing_apart(evidence, rows) or (None, None)
+    message += ". Check such rows for errors"
+    if remedy:
+        message += f"; these stand apart in {column}, and {remedy} leaves them out"
+    return Finding(status, f"{message}.", largest, (column,) if column else (), tuple(rows.tolist()), remedy)
+
+
+def _standing_apart(evidence: Evidence, rows: np.ndarray) -> tuple[str, str] | None:
+    """A number in which all these rows lie far beyond all others, and the filter that leaves them out."""
+    sample = evidence.sample
+    named = np.isin(sample.outcomes.rows, rows)
+    if named.sum() < len(rows) or named.all():
+        return None
+    widest, found = 0.5, None
+    for name in filter(None, (*evidence.model.features.numbers[:200], evidence.experiment.target)):
+        if sample.frame[name].dtype.kind != "f":
+            continue
+        values = as_numbers(sample.frame[name])
+        own, others = values[named], values[~named & ~np.isnan(values)]
+        if not len(others) or not (span := np.ptp(others)):
+            continue
+        for sign, near, far in (("<", others.max(), own.min()), (">", others.min(), own.max())):
+            if (gap := (far - near if sign == "<" else near - far) / span) > widest:
+                digits = max(1 - int(np.floor(np.log10(gap * span))), 0)
+                column, bound = sql_name(name), f"{(near + far) / 2:.{digits}f}"
+                widest, found = gap, (name, f"WHERE {column} {sign} {bound} OR {column} IS NULL")
+    return (found[0], filtering(evidence, "*", found[1])) if found else None
+
+
+INFLUENCE = Check("influence", "No single row moves the fit", influence, better="lower")

@@ -1,0 +1,132 @@
+"""Does each fold tell the same story?"""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.sampling import plain_encoding, sample_note, some_rows
+from foldwise.core.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.predictors import Centres, Components
+from foldwise.core.wording import amount, listing
+
+# All three are agreements between folds, from 1 for the same down to 0.
+SEGMENTS, COMPONENTS, SIGNS = Scale(0.8, None), Scale(0.9, None), Scale(0.9, None)
+ROWS, MOST_FOLDS = 2_000, 10
+RIDGE = "--model ridge --param alpha=auto --param one_se=true"
+LOGISTIC_VARIANCE = math.pi**2 / 3
+
+
+def stability(evidence: Evidence) -> Finding:
+    """The value is 1 when the folds agree entirely."""
+    if isinstance(evidence.model.predictor, Centres):
+        return _segments(evidence)
+    if isinstance(evidence.model.predictor, Components):
+        return _components(evidence, evidence.model.predictor)
+    if evidence.coefficients:
+        return _signs(evidence)
+    return Finding(Status.SKIP, f"{evidence.model.spec.name} has no coefficients, segments or components.")
+
+
+def _outputs(evidence: Evidence) -> list[np.ndarray]:
+    """Of the folds' models, on the same rows."""
+    rows = evidence.sampled_rows[some_rows(evidence, ROWS)]
+    models = [fold.model for fold in evidence.folds[:MOST_FOLDS]]
+    return [model.predictor.output(model.encoding.apply(rows))[:, 1:] for model in models]
+
+
+def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
+    def pairs(labels: np.ndarray) -> float:
+        sizes = np.unique(labels, return_counts=True)[1]
+        return float(sizes @ (sizes - 1) / 2)
+
+    both, each = pairs(first * (second.max() + 1) + second), (pairs(first), pairs(second))
+    expected = each[0] * each[1] / math.comb(len(first), 2)
+    return (both - expected) / (sum(each) / 2 - expected) if sum(each) / 2 > expected else 1.0
+
+
+def _segments(evidence: Evidence) -> Finding:
+    outputs, scale = _outputs(evidence), SEGMENTS.set_by(evidence, "stability")
+    value = float(np.mean([adjusted_rand(a[:, 0], b[:, 0]) for a, b in combinations(outputs, 2)]))
+    measured, note = f"(adjusted Rand index {value:.2f}; {scale})", sample_note(evidence, len(outputs[0]))
+    if (status := scale.status(value)) is Status.PASS:
+        return Finding(status, f"The folds find the same segments {measured}.{note}", value)
+    remedy = None if evidence.tuning else "--param n_clusters=auto"
+    advice = f"Use {remedy}" if remedy else "The rows may have no segments: try other columns"
+    return Finding(
+        status, f"The folds find different segments {measured}. {advice}.{note}", value, remedy=remedy
+    )
+
+
+def _components(evidence: Evidence, final: Components) -> Finding:
+    outputs, scale = _outputs(evidence), COMPONENTS.set_by(evidence, "stability")
+    # A direction without variance is arbitrary, and holds nothing.
+    count = min(int((final.ratios > 1e-12).sum()), *(output.shape[1] for output in outputs))
+    centred = [output[:, :count] - output[:, :count].mean(axis=0) for output in outputs]
+    unit = [each / np.maximum(np.linalg.norm(each, axis=0), 1e-300) for each in centred]
+    agreement = np.mean([np.abs((a * b).sum(axis=0)) for a, b in combinations(unit, 2)], axis=0)
+    value, note = float(agreement.min(initial=1)), sample_note(evidence, len(outputs[0]))
+    measured = f"(scores correlate by {value:.2f}; {scale})"
+    if (status := scale.status(value)) is Status.PASS:
+        return Finding(status, f"The folds find the same components {measured}.{note}", value)
+    turning = np.flatnonzero(agreement < scale.warn)
+    remedy = f"--param n_components={turning[0]}" if turning[0] else None
+    message = (
+        f"The direction of {listing([f'pc{k + 1}' for k in turning])} changes between folds {measured}, as "
+        f"another has about as much variance. {_caution('those loadings', remedy)}"
+    )
+    return Finding(status, message + note, value, remedy=remedy)
+
+
+def _signs(evidence: Evidence) -> Finding:
+    """A term without effect changes sign all the time, so a change counts by the smaller of its two sides."""
+    model, outcomes = evidence.model, evidence.sample.outcomes
+    # The powers of a column trade off against each other, and are never read one by one.
+    plain = {term.name for term in plain_encoding(evidence).terms}
+    flips = [
+        c for c in evidence.coefficients if c.term in plain and min(c.by_fold, default=0) < 0 < max(c.by_fold)
+    ]
+    swings = np.array([min(-min(each.by_fold), max(each.by_fold)) for each in flips])
+    if flags := {term.name: j for j, term in enumerate(model.encoding.terms) if term.kind != "number"}:
+        X = model.encoding.apply(evidence.sampled_rows[some_rows(evidence, ROWS)])
+        swings *= [X[:, flags[each.term]].std() if each.term in flags else 1.0 for each in flips]
+    if evidence.task.has_classes:
+        log_odds = np.log(np.maximum(outcomes.fitted, 1e-300))
+        spread = math.sqrt((log_odds[:, 1:] - log_odds[:, :1]).var(axis=0).max() + LOGISTIC_VARIANCE)
+    else:
+        spread = float(model.features.response(outcomes.y).std()) or 1.0
+    agreement, scale = np.maximum(1 - swings / spread, 0), SIGNS.set_by(evidence, "stability")
+    value = float(agreement.min(initial=1))
+    if (status := scale.status(value)) is Status.PASS:
+        return Finding(status, "No coefficient that matters changes sign between folds.", value)
+    worst = [flips[j] for j in np.argsort(-swings) if agreement[j] < scale.warn]
+    remedy = _penalty(evidence)
+    message = (
+        f"The sign of {listing(list(dict.fromkeys(each.term for each in worst)))} changes between folds: "
+        f"the standardized coefficient of {worst[0].term} runs from {amount(min(worst[0].by_fold))} to "
+        f"{amount(max(worst[0].by_fold))} (PASS while one side is within {1 - scale.warn:.0%} of the "
+        f"target's deviation). {_caution('such effects', remedy)}"
+    )
+    columns = tuple(dict.fromkeys(name for each in worst for name in each.columns))
+    return Finding(status, message, value, columns, remedy=remedy)
+
+
+def _caution(what: str, remedy: str | None) -> str:
+    return f"Do not read {what}, or use {remedy}." if remedy else f"Do not read {what}."
+
+
+def _penalty(evidence: Evidence) -> str | None:
+    """The strongest penalty that costs no more than noise."""
+    params = evidence.model.params
+    if params["one_se"]:
+        return None
+    if key := next((key for key in ("C", "alpha") if key in params), None):
+        return f"--param {key}=auto --param one_se=true"
+    return None if "std_errors" in evidence.experiment.params or evidence.model.spec.robust else RIDGE
+
+
+STABILITY = Check(
+    "stability", "Segments, components and signs hold from fold to fold", stability, better="higher"
+)
