@@ -157,11 +157,11 @@ class Canvas:
     ) -> None:
         points, (cap, stroke) = _points(xs, ys), SHAPES[pen.shape]
         # One path never darkens where it overlaps itself, so a cloud is dealt into several.
-        layers = LAYERS if opacity < 1 else 1
+        layers, width = LAYERS if opacity < 1 else 1, size if cap == "round" else 0.85 * size
         for layer in range(min(layers, len(points))):
             path = "".join(f"M{point}{stroke}" for point in points[layer::layers])
             self._parts.append(
-                f'<path d="{path}" stroke="{pen.colour}" stroke-width="{size * (1 if cap == "round" else 0.85):.1f}" '
+                f'<path d="{path}" stroke="{pen.colour}" stroke-width="{width:.1f}" '
                 f'stroke-linecap="{cap}" stroke-opacity="{opacity:.2g}"/>'
             )
 

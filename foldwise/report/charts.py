@@ -40,6 +40,13 @@ def thinned(count: int, seed: int, most: int = MOST_POINTS) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
 
 
+def in_bins(xs: np.ndarray, ys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean of each, and the size, in bins of about equal size along `xs`. Ties stay together."""
+    edges = np.quantile(xs, np.arange(1, count) / count)
+    _, bins, sizes = np.unique(np.searchsorted(edges, xs), return_inverse=True, return_counts=True)
+    return np.bincount(bins, xs) / sizes, np.bincount(bins, ys) / sizes, sizes
+
+
 class Frame:
     """A horizontal axis, under a block of the given height."""
 

@@ -9,7 +9,7 @@ from foldwise.core.result import Result
 from foldwise.core.tasks.classification import ranked
 from foldwise.report import scales
 from foldwise.report.canvas import ACCENT, GUIDE, INNER, MAIN, Canvas, Key, Pen, text_width
-from foldwise.report.charts import Plane, grid
+from foldwise.report.charts import Plane, grid, in_bins
 from foldwise.report.formats import number
 
 MOST_CLASSES = 7
@@ -32,7 +32,8 @@ def roc(result: Result) -> Canvas:
     for n, (_, hits, alarms) in enumerate(curves):
         plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], Pen.nth(n))
     if len(counts := _confusion(evidence)) == 2 and curves:
-        plane.dots(*(counts[:, 1] / counts.sum(axis=1)), ACCENT, 9)
+        false_rate, recall = counts[:, 1] / counts.sum(axis=1)
+        plane.dots(false_rate, recall, ACCENT, 9)
     return canvas
 
 
@@ -68,12 +69,7 @@ def calibration(result: Result) -> Canvas:
             y == probabilities.argmax(axis=1),
             "the likeliest class",
         )
-    count = int(np.clip(len(y) // ROWS_PER_BIN, 2, MOST_BINS))
-    _, bins = np.unique(
-        np.searchsorted(np.quantile(stated, np.arange(1, count) / count), stated), return_inverse=True
-    )
-    sizes = np.bincount(bins)
-    means, rates = np.bincount(bins, stated) / sizes, np.bincount(bins, happened) / sizes
+    means, rates, sizes = in_bins(stated, happened, min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS))
     # Wilson's interval, which stays honest at rates of 0 and 1.
     middle = (rates * sizes + Z**2 / 2) / (sizes + Z**2)
     reach = Z * np.sqrt(rates * (1 - rates) * sizes + Z**2 / 4) / (sizes + Z**2)

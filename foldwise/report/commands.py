@@ -41,13 +41,17 @@ def call_for(experiment: Experiment) -> str:
     return f"foldwise.evaluate(\n    frame,\n{keys})"
 
 
+def nearby(source: str) -> str:
+    """A path within the working folder, without that folder. Anything else stays as it is."""
+    if not Path(source).is_relative_to(Path.cwd()):
+        return source
+    relative = str(Path(source).relative_to(Path.cwd()))
+    return "./" * relative.startswith("-") + relative
+
+
 def _keys(experiment: Experiment) -> dict[str, Any]:
     keys = experiment.model_dump(mode="json", exclude=OPERATING_KEYS, exclude_defaults=True)
-    source = Path(experiment.source)
-    if source.is_relative_to(Path.cwd()):
-        relative = str(source.relative_to(Path.cwd()))
-        keys["source"] = "./" * relative.startswith("-") + relative
-    return keys
+    return keys | {"source": nearby(experiment.source)}
 
 
 def _values(key: str, value: Any) -> Iterator[str]:

@@ -20,7 +20,7 @@ from foldwise.report.formats import number, p_value, percent
 UNSTABLE_VIF = 10
 UNSTABLE = "†"
 MOST_TRAITS = 3
-MOST_SENTENCES = 6
+MOST_SENTENCES = 5
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def effects_in_words(evidence: Evidence) -> list[str]:
     return [
         f"{_contrast(encoding, position[row.term])} goes with {_effect(encoding.features, row)}."
         + f" {UNSTABLE} Other terms nearly repeat it, so this is unstable." * is_unstable(row)
-        + " The table cannot tell this from no effect." * (row.p_value is not None and row.p_value >= 0.05)
+        + " That could be chance." * (row.p_value is not None and row.p_value >= 0.05)
         for row in strongest(evidence)[:MOST_SENTENCES]
         if 0 < abs(row.standardized) < np.inf
     ]

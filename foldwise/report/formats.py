@@ -59,4 +59,6 @@ def setting(value: object) -> str:
         return ", ".join(f"{key}: {setting(item)}" for key, item in value.items())
     if isinstance(value, float) and math.isfinite(value):
         return number(value)
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:,}" if isinstance(value, int) else str(value)

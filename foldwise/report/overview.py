@@ -52,7 +52,7 @@ def named(result: Result, status: Status) -> list[str]:
 
 def verdict_in_words(result: Result) -> str:
     if failed := named(result, Status.FAIL):
-        return f"Do not use this model: it fails {listing(failed)}."
+        return f"Do not use this model: it fails the {listing(failed)} check{'s' * (len(failed) > 1)}."
     waived = [name for name, finding in result.findings.items() if finding.waived]
     warned = len(named(result, Status.WARN)) - len(waived)
     caveats = [f"{counted(warned, 'warning')} to read"] * bool(warned)
@@ -112,7 +112,8 @@ def meaning(evidence: Evidence) -> str:
                 "A silhouette near 1 means that segments lie well apart, and near 0 that they run together."
             )
         kept = counted(evidence.model.params["n_components"], "component")
-        return f"With {kept} in place of {counted(evidence.n_terms, 'term')}, {percent(first.value)} of the variance is kept."
+        terms = counted(evidence.n_terms, "term")
+        return f"With {kept} in place of {terms}, {percent(first.value)} of the variance is kept."
     plain = f"always predicting {baseline_in_words(evidence)}"
     if evidence.task.has_classes:
         where = ", on average over the classes" * (first.metric == "balanced_accuracy")
@@ -121,8 +122,8 @@ def meaning(evidence: Evidence) -> str:
             f"against {percent(first.baseline)} for {plain}."
         )
     return (
-        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average (MAE), "
-        f"against {number(evidence.metrics.baseline['mae'], 3)} for {plain}."
+        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average "
+        f"(MAE), against {number(evidence.metrics.baseline['mae'], 3)} for {plain}."
     )
 
 

@@ -140,18 +140,15 @@ def _exhibits(
 def _steps(result: Result, registry: overview.Standing | None) -> Iterator[Step]:
     failures = [each for each in result.headlines if each.finding.effective_status is Status.FAIL]
     for name, finding, _ in failures:
-        yield Step(
-            f"Mend what {name} found" + ("; it suggests:" if finding.remedy else "."), finding.remedy, name
-        )
+        option = " The finding explains this option:" * bool(finding.remedy)
+        yield Step(f"Look into why {name} fails.{option}", finding.remedy, name)
     if failures:
-        yield Step(
-            "Train it again. A failure that you understand can be accepted:",
-            f"--waive {failures[0].name}=REASON",
-        )
+        waiver = f"--waive {failures[0].name}=REASON"
+        yield Step("Train it again. A failure that you understand can be accepted with:", waiver)
         return
     if headlines := result.headlines:
-        names = listing([each.name for each in headlines])
-        yield Step(f"Read what {names} found, and decide if it matters here.", check=headlines[0].name)
+        warnings = f"warning{'s' * (len(headlines) > 1)} from {listing([each.name for each in headlines])}"
+        yield Step(f"Weigh the {warnings}.", check=headlines[0].name)
     if registry:
         which = () if registry.get("champion") else ("--version", str(registry["version"]))
         words = ("foldwise", "predict", registry["name"], "NEW_ROWS.csv", "--out", "scores.csv", *which)

@@ -1,5 +1,6 @@
 """The catalogue of plots. Each is drawn from the Evidence, and marks the rows that a finding names."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -86,6 +87,16 @@ def draw_plots(result: Result) -> list[Plot]:
     # A model that diverged has outputs that are not finite. Such points are left out.
     with np.errstate(all="ignore"):
         for name, draw in (OF_THE_TASK[result.evidence.task.name] | OF_EVERY_TASK).items():
-            if canvas := draw(result):
+            if canvas := _attempt(name, draw, result):
                 plots.append(Plot(name, canvas.title, canvas.svg(), name in KEY, canvas.caption))
     return plots
+
+
+def _attempt(name: str, draw: Drawing, result: Result) -> Canvas | None:
+    """An unattended run must not lose its model over a picture."""
+    try:
+        return draw(result)
+    except Exception as error:
+        cause = f"This is a fault in foldwise: {type(error).__name__}: {error}"
+        warnings.warn(f"The plot {name} could not be drawn. {cause}", RuntimeWarning, stacklevel=2)
+        return Canvas(f"Could not draw {name}", cause)

@@ -10,7 +10,7 @@ from foldwise.core.result import Result
 from foldwise.core.tasks import CLUSTERING
 from foldwise.report import scales
 from foldwise.report.canvas import ACCENT, GUIDE, INK, Canvas, Key, Pen
-from foldwise.report.charts import Plane, thinned
+from foldwise.report.charts import Plane, in_bins, thinned
 
 TREND = Pen(INK)
 MOST_ROWS_LABELLED = 4
@@ -193,6 +193,8 @@ def _scatter(
     plane.dots(xs[faulty], ys[faulty], ACCENT, 7 if faulty.sum() < 30 else 4.5)
     candidates = np.flatnonzero(faulty | (always_label & (ys > 0)))
     for k in candidates[np.argsort(-np.abs(ys[candidates]), kind="stable")][:MOST_ROWS_LABELLED]:
+        if not faulty[k]:
+            plane.dots(xs[k], ys[k], size=6)
         plane.label(xs[k], ys[k], f"row {rows.rows[k]}")
 
 
@@ -200,9 +202,8 @@ def _has_trend(rows: Outcomes) -> bool:
     return len(rows.rows) >= 3 * ROWS_PER_BIN
 
 
-def _local_means(xs: np.ndarray, ys: np.ndarray, most: int = MOST_BINS) -> np.ndarray:
-    """Over bins of about equal counts, with ties kept together. Too few rows give none."""
+def _local_means(xs: np.ndarray, ys: np.ndarray, most: int = MOST_BINS) -> tuple[np.ndarray, np.ndarray]:
+    """Too few rows give none."""
     if (count := min(len(xs) // ROWS_PER_BIN, most)) < 3:
-        return np.zeros((2, 0))
-    bins = np.searchsorted(np.nanquantile(xs, np.arange(1, count) / count), xs)
-    return np.array([(xs[bins == k].mean(), ys[bins == k].mean()) for k in np.unique(bins)]).T
+        return xs[:0], ys[:0]
+    return in_bins(xs, ys, count)[:2]

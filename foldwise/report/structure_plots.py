@@ -33,7 +33,7 @@ def silhouettes(result: Result) -> Canvas | None:
             ticks.append((-middle, str(k)))
     canvas = Canvas(
         "Silhouettes",
-        "One line for each row. Near 1 a row clearly belongs to its segment; below 0 another suits it better.",
+        "A line for each row. Near 1 a row clearly belongs to its segment; below 0 another suits it better.",
     )
     mean = result.evidence.metrics.train["silhouette"]
     canvas.legend([(f"Mean {score(mean)}", GUIDE, "line")])
@@ -100,7 +100,7 @@ def segment_map(result: Result) -> Canvas:
     for k in present:
         plane.cloud(points[segments == k, 0], points[segments == k, 1], Pen.nth(k), among=len(X) // 2)
     # A token would hide the rows of a small segment.
-    for k in np.flatnonzero(np.bincount(segments) >= 10):
+    for k in np.flatnonzero(np.bincount(segments) >= 10).tolist():
         x, y = np.median(points[segments == k], axis=0)
         plane.token(x, y, str(k), Pen.nth(k))
     return canvas

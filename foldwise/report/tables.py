@@ -17,6 +17,10 @@ STATISTIC_NAMES = {
     "effective_dof": "Effective degrees of freedom",
     "noise_variance_ml": "Noise variance (maximum likelihood)",
     "noise_variance_unbiased": "Noise variance (unbiased)",
+    "residual_dof": "Residual degrees of freedom",
+    "f_p_value": "p of the F test",
+    "pseudo_r2": "McFadden's pseudo R2",
+    "likelihood_ratio_p_value": "p of the likelihood ratio",
     "std_errors": "Standard errors",
 }
 
@@ -59,13 +63,13 @@ def coefficients(evidence: Evidence) -> Listing:
     if any(row.vif is not None for row in terms):
         columns["VIF"] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
     note = (
-        f"{next(iter(columns))} is for one standard deviation of a number, and for a level against the first of "
-        "its column. The next columns are in the term's own units."
+        f"{next(iter(columns))} is for one standard deviation of a number, and for a level against the first "
+        "of its column. The columns after it are in the term's own units."
     )
     if any(map(is_unstable, terms)):
         note += (
-            f" {UNSTABLE} Unstable: other terms nearly repeat this one (VIF above {UNSTABLE_VIF}), so its size "
-            "and even its sign could change with other rows."
+            f" {UNSTABLE} Unstable: other terms nearly repeat this one (VIF above {UNSTABLE_VIF}), so its "
+            "size and even its sign could change with other rows."
         )
     return Listing(
         ["Term", *columns], list(zip(map(marked, terms), *columns.values(), strict=True)), note=note
@@ -118,9 +122,10 @@ def champion(evidence: Evidence, succession: Succession) -> Listing:
         ("Model", succession.model, evidence.model.spec.name),
         ("Rows", f"{succession.rows_used:,}", f"{evidence.rows_used:,}"),
     ]
-    if succession.metric in evidence.metrics.cv:
-        label = f"{capitalized(metric_name(succession.metric))}, each on its own folds"
-        rows.append((label, score(succession.score), score(evidence.metrics.cv[succession.metric])))
+    own = evidence.metrics.cv if evidence.task.has_target else evidence.metrics.train
+    if succession.metric in own:
+        label = f"{capitalized(metric_name(succession.metric))}, each on its own table"
+        rows.append((label, score(succession.score), score(own[succession.metric])))
     if duel := succession.duel:
         metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
         label = (

@@ -111,7 +111,7 @@ def blanks(result: Result) -> Canvas | None:
 
 def importances(result: Result) -> Canvas | None:
     model = result.evidence.model
-    if not isinstance(tree := model.predictor, Tree) or not (used := np.count_nonzero(tree.importances)):
+    if not isinstance(tree := model.predictor, Tree) or not (used := int(np.count_nonzero(tree.importances))):
         return None
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
     caption = f"{_some(len(order), used, 'most important')}How much of the tree's sorting each term does."

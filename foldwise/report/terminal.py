@@ -6,6 +6,7 @@ Print them with `crop=False`: a command wider than the screen is left whole, so 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -74,7 +75,7 @@ def summary(
     """What a person should know of a result, in about one screen. `next_steps` are commands."""
     evidence = result.evidence
     tuning = overview.tuning_in_words(evidence) or ""
-    opening = [
+    opening: list[RenderableType] = [
         Text.assemble((evidence.experiment.name, "bold"), f": {printable(overview.subject(evidence))}"),
         Paragraph(result.verdict, "", f"bold {STYLES[result.verdict]}", overview.verdict_in_words(result)),
         Paragraph("", f"{overview.score_in_words(evidence)} {tuning}"),
@@ -142,11 +143,14 @@ def _drivers(evidence: Evidence) -> Iterator[RenderableType]:
     every = drivers(evidence)
     if not every.rows:
         return
-    yield _table(Listing(every.headings, every.rows[:MOST_DRIVERS], every.words))
-    remarks = [f"The report has {more:,} more."] if (more := len(every.rows[MOST_DRIVERS:])) else []
+    # The rules of a deep tree run to several lines each.
+    lengths = accumulate(len("".join(row)) for row in every.rows[:MOST_DRIVERS])
+    shown = max(sum(length <= MOST_DRIVERS * WIDEST for length in lengths), 1)
+    yield _table(Listing(every.headings, every.rows[:shown], every.words))
+    remarks = [f"The report has {more:,} more."] if (more := len(every.rows[shown:])) else []
     if len(classes := evidence.model.features.classes) > 2 and evidence.coefficients:
         remarks.append(f"Each class is set against {classes[0]}.")
-    if any(map(is_unstable, strongest(evidence)[:MOST_DRIVERS])):
+    if any(map(is_unstable, strongest(evidence)[:shown])):
         remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")
     if remarks:
         yield Text(printable(" ".join(remarks)), "dim")

@@ -1,0 +1,70 @@
+import shlex
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from foldwise.cli.flags import Request, with_experiment_flags
+from foldwise.core.experiment import Experiment
+from foldwise.reading.experiments import load_experiment
+from foldwise.report.commands import OPERATING_KEYS, call_for, command_for, file_for
+
+EVERY_KEY = {
+    "query": "SELECT *, a || 'x' AS \"b c\"\nFROM source",
+    "target": "it's $HOME",
+    "features": ["-minus", "a=b"],
+    "exclude": ["<b>x</b> $_$ [a](b)"],
+    "id": ["row id"],
+    "group": "patient",
+    "time": "01",
+    "model": "logistic",
+    "params": {"C": [1e-05, "inf"], "degree": "auto", "standardize": False, "transform": {"größe, m": "log"}},
+    "positive": "yes",
+    "missing": "drop",
+    "folds": 3,
+    "seed": 7,
+    "rules": "classic",
+    "thresholds": {"performance": {"warn": 0.4, "fail": 0.2}, "outliers": {"fail": 9}},
+    "waive": {"outliers": "known = fine, really"},
+    "cutoff": 0.3,
+    "read": {"separator": "\t", "header_row": 2, "day_first": False, "blanks": ["-999", "n/a"]},
+    "kinds": {"zip=code": "category"},
+}
+
+
+@pytest.fixture(params=[{"model": "pca"}, EVERY_KEY], ids=["plain", "every key"])
+def experiment(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Experiment.parse({"name": "sales", "source": str(tmp_path / "-my sales.csv"), **request.param})
+
+
+def test_the_fullest_case_has_every_key_that_changes_what_is_learned():
+    assert {*EVERY_KEY, *OPERATING_KEYS, "name", "source"} == {*Experiment.model_fields}
+
+
+def test_the_command_gives_the_same_experiment_again(experiment, tmp_path):
+    app, parsed = typer.Typer(), []
+
+    @app.command()
+    @with_experiment_flags
+    def run(request: Request):
+        parsed.append(request.experiment())
+
+    CliRunner().invoke(app, shlex.split(command_for(experiment))[2:], catch_exceptions=False)
+
+    assert parsed == [experiment]
+    assert str(tmp_path) not in command_for(experiment)
+
+
+def test_the_file_gives_the_same_experiment_again(experiment, tmp_path):
+    (file := tmp_path / "again.yaml").write_text(file_for(experiment), encoding="utf-8")
+
+    assert load_experiment(file) == experiment
+
+
+def test_the_call_gives_the_same_experiment_again(experiment):
+    class Door:
+        def evaluate(self, frame, **keys):
+            return Experiment.parse({"source": frame, **keys})
+
+    assert eval(call_for(experiment), {"foldwise": Door(), "frame": experiment.source}) == experiment

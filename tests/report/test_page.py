@@ -1,0 +1,158 @@
+import html
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import foldwise
+from foldwise.api import check_table
+from foldwise.core.experiment import Experiment
+from foldwise.reading.sources import open_table
+from foldwise.report import page as report_page
+from foldwise.report.page import render_report
+from foldwise.report.plots import OF_EVERY_TASK, OF_THE_TASK, draw_plots
+
+HOSTILE = "<b>x</b> $_$ [a](b)"
+STANDING = {"name": "houses", "version": 3, "run_id": "abc123"}
+
+
+def report(result, **options):
+    return render_report(result, draw_plots(result), **options)
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.split("<body>")[1])).split())
+
+
+@pytest.mark.filterwarnings("error")
+def test_every_finding_and_plot_is_there_once_and_every_link_leads_to_one(result):
+    page = report(result)
+    ids = re.findall(r' id="([^"]+)"', page)
+
+    expected = [f"check-{name}" for name in result.findings] + [f"plot-{p.name}" for p in draw_plots(result)]
+    assert sorted(ids) == sorted(expected)
+    assert {*re.findall(r'(?:href|src)="([^"]*)"', page)} <= {"data:,", *(f"#{each}" for each in ids)}
+    assert not re.search(r"\b(None|nan|np\.\w+)\b", words(page))
+
+
+def test_the_layout_names_only_checks_and_plots_that_exist():
+    shown_by = report_page.SHOWN_BY | report_page.ALSO_SHOWN_BY
+    named = {*report_page.OF_DRIVERS, *report_page.OF_THE_CHAMPION}.union(*shown_by.values())
+
+    assert named <= {*OF_EVERY_TASK}.union(*OF_THE_TASK.values())
+    assert {*shown_by} <= {*report_page.CHECKS}
+
+
+def test_it_opens_with_the_verdict_the_score_and_what_to_do(case):
+    result = case("noise")
+    text, metrics = words(report(result)), result.evidence.metrics
+    order = [
+        "Do not use this model",
+        f"{metrics.cv['r2']:.3f} baseline {metrics.baseline['r2']:.3f}",
+        "What to do next",
+        "What needs attention",
+        "What drives the predictions",
+        "associations, not causes",
+        "What was done to the data",
+        "How to reproduce it",
+    ]
+
+    assert sorted(order, key=text.index) == order
+
+
+def test_a_finding_stands_beside_its_plot(case):
+    exhibits = report(case("outlier")).split('<div class="exhibit">')[1:]
+
+    beside = next(each for each in exhibits if 'id="check-outliers"' in each).split("</article>")[0]
+
+    assert 'id="plot-residuals"' in beside
+
+
+def test_only_collinear_terms_are_marked_unstable(table):
+    twin = table["area"] + np.random.default_rng(5).normal(0, 1, len(table))
+
+    page = report(foldwise.evaluate(table.assign(twin=twin), target="price", model="ols"))
+
+    assert {*re.findall(r'data-label="Term">([^<]*) †', page)} == {"area", "twin"}
+
+
+def test_effects_are_put_in_the_columns_own_units(case, table):
+    slopes = {term: row["estimate"] for term, row in case("log target").to_dict()["coefficients"].items()}
+    step = table["age"].std(ddof=0)
+
+    text = words(report(case("log target")))
+
+    fall = 100 * (1 - np.exp(step * slopes["age"]))
+    assert (
+        f"A rise of {step:.3g} in age (one standard deviation) goes with a fall of {fall:.3g}% in price."
+        in text
+    )
+    assert (
+        f"kind[villa], against flat, goes with a rise of {100 * np.expm1(slopes['kind[villa]']):.3g}%" in text
+    )
+
+
+def test_it_shows_the_change_from_the_champion(case):
+    section = words(report(case("challenger"))).split("The change from the champion")[1]
+
+    assert "Version 7" in section and "area has a mean of" in section
+    assert "The change from the champion" not in report(case("ridge"))
+
+
+@pytest.mark.parametrize(
+    ("decision", "said", "ending"),
+    [
+        ({}, "", " --version 3"),
+        ({"champion": True, "reason": "It is the first."}, "is the champion. It is the first.", "</pre>"),
+        ({"champion": False}, "is not the champion.", " --version 3"),
+    ],
+)
+def test_the_next_command_scores_with_this_version(case, decision, said, ending):
+    page = re.sub("</?span>", "", report(case("ridge"), registry=STANDING | decision))
+
+    assert f"foldwise predict houses NEW_ROWS.csv --out scores.csv{ending}" in page
+    assert said in page and "foldwise reproduce houses --version 3" in page
+
+
+@pytest.mark.parametrize("name", ["hostile", "hostile tree", "hostile segments", "waived"])
+def test_markup_in_names_and_reasons_stays_text(case, name):
+    page = report(case(name))
+
+    assert HOSTILE in words(page)
+    assert not re.search("<b>|<script|\x1b", page)
+
+
+def test_it_holds_no_secret_and_no_cell_of_a_column_set_aside(table):
+    frame = table.assign(email=[f"person{k}@example.com" for k in range(len(table))])
+    keys = {"name": "houses", "target": "price", "webhook": "https://hooks.example/SECRET"}
+    experiment = Experiment.parse(keys | {"source": "postgresql://ann:SECRET@db.example/shop"})
+    with open_table(experiment.changed(source="houses.csv"), frame) as opened:
+        page = report(check_table(opened, experiment))
+
+    assert "postgresql://ann@db.example/shop" in page
+    assert "SECRET" not in page and "@example.com" not in page
+
+
+def test_its_size_does_not_grow_with_the_table():
+    def size(n):
+        x, noise = np.random.default_rng(0).normal(size=(2, n))
+        return len(report(foldwise.evaluate(pd.DataFrame({"x": x, "y": 3 * x + noise}), target="y")))
+
+    assert size(100_000) < 1.1 * size(5_000) < 300_000
+
+
+def test_a_notebook_shows_the_report_in_a_frame_of_its_own(case):
+    frame = re.fullmatch(r'<iframe [^<>]*srcdoc="([^"<>]*)"[^<>]*></iframe>', case("hostile")._repr_html_())
+
+    assert words(html.unescape(frame[1])) == words(report(case("hostile")))
+
+
+def test_drawing_and_writing_import_nothing_heavy():
+    script = "import sys, foldwise.report.page, foldwise.report.terminal; print(*sys.modules)"
+
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+
+    assert not {"matplotlib", "sklearn", "duckdb", "mlflow", "dagster"} & {*loaded.split()}
