@@ -48,7 +48,8 @@ def open_text(path: Path, encoding: str | None, origin: str) -> Iterator[io.Text
     remedy = "Name its encoding, as in --read encoding=cp1250, or save it as UTF-8."
     try:
         encoding = codecs.lookup(encoding or _detected(path)).name
-        with io.TextIOWrapper(_open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding) as text:
+        codec = "utf-8-sig" if encoding == "utf-8" else encoding
+        with _open_bytes(path) as file, io.TextIOWrapper(file, codec) as text:
             yield text
     except UnicodeError as error:
         raise InputError(f"{origin}: it is not {encoding} text ({error}). {remedy}") from None

@@ -14,7 +14,7 @@ from foldwise.reading.cells import Cells, rows_in_a_batch
 from foldwise.reading.spool import Chunk
 
 if TYPE_CHECKING:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
 COLUMNS_AT_ONCE = 12
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
@@ -82,7 +82,7 @@ def read_parquet(path: Path, cells: Cells) -> None:
             pyarrow.parquet.ParquetFile(raw, buffer_size=2**18, pre_buffer=False) as file,
         ):
             _add_columns(file, cells)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise InputError(
@@ -90,7 +90,7 @@ def read_parquet(path: Path, cells: Cells) -> None:
         ) from None
 
 
-def _add_columns(file: "pyarrow.parquet.ParquetFile", cells: Cells) -> None:
+def _add_columns(file: "ParquetFile", cells: Cells) -> None:
     """A few columns at a time, since Arrow holds some pages of every column that it is reading."""
     headers = [header for header in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(header)]
     if len(set(headers)) < len(headers):
@@ -102,6 +102,7 @@ def _add_columns(file: "pyarrow.parquet.ParquetFile", cells: Cells) -> None:
     for start in range(0, len(headers), COLUMNS_AT_ONCE):
         group = headers[start : start + COLUMNS_AT_ONCE]
         for batch in file.iter_batches(rows_in_a_batch(COLUMNS_AT_ONCE), columns=group, use_threads=False):
+            batch.validate(full=True)
             for header in group:
                 chunks[names[header]].append(cells.spool.keep(from_arrow(batch.column(header))))
             if not start:

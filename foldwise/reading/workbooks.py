@@ -36,7 +36,7 @@ def read_workbook(path: Path, cells: Cells, read: ReadOptions, needed: Collectio
             if len(book.sheet_names) > 1:
                 cells.origin += f", sheet {name!r}"
             _read_sheet(book.get_sheet_by_name(name), cells, read)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise InputError(
             f"{cells.origin}: it cannot be read as a workbook ({error}). "
             "Save it again as xlsx or CSV, without a password."
