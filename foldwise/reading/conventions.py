@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.cells import Cells
 from foldwise.reading.kinds import prevails
-from foldwise.reading.survey import Rivals, Survey
+from foldwise.reading.survey import Rivals, Survey, Tally
 
 
 @dataclass
@@ -47,12 +47,7 @@ class Conventions:
             given = None if self.scoring and len(proven) == 1 else self.read.decimal
             mark = given or _only(proven or self.marks.get(file) or elsewhere)
             has_comma = any("," in example for example in either.examples)
-            # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
-            if (
-                not mark
-                and either
-                and (proven or has_comma or self.cells.piece(either.rows[0]).separator == ";")
-            ):
+            if not mark and either and (proven or has_comma or self._point_is_suspect(survey, either)):
                 settled.doubt = self._doubt(
                     name,
                     rivals,
@@ -68,6 +63,11 @@ class Conventions:
             elif has_comma and not settled.doubt:
                 settled.remarks["is read with a thousands comma."] = False
         return settled
+
+    def _point_is_suspect(self, survey: Survey, either: Tally) -> bool:
+        """Semicolons go with decimal commas, and 987 beside 1.234 looks like a count."""
+        separator = self.cells.piece(either.rows[0]).separator
+        return separator == ";" or (separator != "," and either.count < survey.numbers.count)
 
     def date_orders(self, name: str, survey: Survey) -> Settled:
         settled, elsewhere = Settled(), _proven_anywhere(survey.orders)

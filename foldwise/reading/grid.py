@@ -21,7 +21,7 @@ TOTAL = re.compile(
     re.IGNORECASE,
 )
 NOTE = re.compile(
-    r"[*©`]|# |\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|quelle|fuente|total\b.*)\s*:"
+    r"[*©`\x1a]|# |\(?\d+ (?:rows?|records?)\b|(?:sources?|notes?|quelle|fuente|total\b.*)\s*:"
     r"|(?:generated|exported|printed|created) (?:on|by|at)\b|end of (?:report|file|data)",
     re.IGNORECASE,
 )
@@ -108,7 +108,7 @@ class Grid:
         cells.note_lines(
             f"Skipped what stands above the header on {cells.unit} {heading.header.line}",
             heading.above,
-            len(heading.above) > 5,
+            warning=heading.above_like_rows,
         )
         cells.note_lines("Set aside a second header, or units, below the header", heading.units, warning=True)
         cells.note_lines("Skipped empty rows", self._empty)

@@ -38,6 +38,7 @@ class Heading:
     header: Row
     above: list[int]  # The lines of titles and notes.
     units: list[int]  # The line of units below the header, if there is one.
+    above_like_rows: bool  # Some of what is skipped could be rows of the table.
 
     @property
     def last_line(self) -> int:
@@ -70,7 +71,9 @@ def find_heading(head: Sequence[Row], header_row: int | None, origin: str, unit:
         raise InputError(f"{origin}: header_row is {header_row}, but no header starts on that {unit}.")
     below = rows[rows.index(header) + 1 :]
     units = [row.line for row in below[:1] if len(below) > 2 and body.is_units(row, below[1:])]
-    return Heading(header, [row.line for row in rows if row.line < header.line], units)
+    above = [row for row in rows if row.line < header.line]
+    like_rows = header_row is None and any(body.is_wide(row) and body.has_values(row) for row in above)
+    return Heading(header, [row.line for row in above], units, like_rows)
 
 
 class _Body:
@@ -116,9 +119,9 @@ class _Body:
         return not (evenly or (len(steps) > 3 and (min(steps) > 0 or max(steps) < 0)))
 
     def is_units(self, row: Row, later: Sequence[Row]) -> bool:
-        """Whether the row has words over the columns of values, and nothing that the other columns repeat."""
+        """Whether the row has units, years or dashes over the columns of values, and no known level."""
         years = [column for column in self.of_values if YEAR.fullmatch(row.at(column))]
-        if len(years) == len(self.of_values) > 1:
+        if len({row.at(column) for column in years}) == len(self.of_values) > 1:
             return not any(
                 re.fullmatch(r"[12]\d{3}", other.at(column)) for column in years for other in later
             )

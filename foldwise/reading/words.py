@@ -44,6 +44,7 @@ BLANK_WORDS = (
 INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
 EMAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
+TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
 
 
@@ -74,7 +75,7 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
-    """For each level that is a trained one spelt otherwise, the trained one. 1, 01 and 1.0 are alike."""
+    """For each level that is a trained one spelt otherwise, the trained one. 1, 01, 1.0 and yes are alike."""
     spellings: dict[str, str] = {}
     strangers = set(levels).difference(trained)
     for key in (_level_key, _number_key):
@@ -100,5 +101,5 @@ def _level_key(level: str) -> str:
 
 
 def _number_key(level: str) -> str:
-    number = NUMBER_AS_LEVEL.fullmatch(level)
+    number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(level.casefold(), level))
     return f"{number[1]}{number[2]}.{number[3] or ''}" if number else name_key(level)

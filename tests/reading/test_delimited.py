@@ -45,6 +45,7 @@ TWINS = {
     "totals under any label": CLEAN + "All cities,1288.75,10\n",
     "totals and notes": CLEAN + "Grand Total,1288.75,\n\nPrices are monthly\nSource: our survey\n",
     "row count": CLEAN + "(4 rows)\n",
+    "DOS end of file": CLEAN + "\x1a",
     "code fence": "```csv\n" + CLEAN + "```\n",
     "two exports run together": CLEAN.replace("Oslo", f"{HEADER}\nOslo"),
     "spaces around names": CLEAN.replace(HEADER, " city , price,rooms "),
@@ -82,6 +83,12 @@ def test_years_below_group_names_are_not_a_row(read):
     table = read("Shop,Sales,Sales\nname,2023,2024\na,1,2\nb,3,4\nc,5,7\n")
 
     assert (table.profile.n_rows, table.warnings[-1].lines) == (3, (2,))
+
+
+def test_details_that_look_like_rows_are_skipped_with_a_warning(read):
+    table = read("Report,Sales\nYear,2024\n\nshop,sold\na,1\nb,5\nc,2\nd,9\n")
+
+    assert (list(table.frame), table.warnings[0].lines) == (["shop", "sold"], (1, 2))
 
 
 def test_a_sparse_last_row_is_a_row(read):

@@ -63,6 +63,7 @@ def test_another_column_settles_the_decimal_mark(read):
     assert read("x;y\n1.234;0.5\n2.500;2\n")["x"] == [1.234, 2.5]
     assert read('x,y\n"1,234",0.5\n"2,500",2\n')["x"] == [1234, 2500]
     assert read("x;y\n1.234;1\n2.500;2\n").column("x").doubt
+    assert read("x\ty\n1.234\t1\n987\t2\n").column("x").doubt
     assert read("x,y\n1.234,1\n2.500,2\n").column("x").doubt is None
 
 

@@ -61,6 +61,10 @@ def test_a_short_file_is_read_as_the_training_file_was(score):
     assert (table["plan"], table["fee"], table["size"]) == ([None, "None"], [0, 0], [None, None])
 
 
+def test_truth_values_in_another_spelling_are_the_trained_ones(score):
+    assert score("a,y\nTRUE,1\n0,2\n", ["a"], training="a,y\nYes,1\nNo,2\nNo,2\n")["a"] == ["Yes", "No"]
+
+
 def test_an_id_is_never_blanked(score):
     assert score("id,size\n1,2\n2,2\n3,2\nA4,2\n", ["size"])["id"] == ["1", "2", "3", "A4"]
 
