@@ -9,7 +9,8 @@ from pathlib import Path
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.study import Plan, Study, prepare
+from foldwise.core.plan import Plan
+from foldwise.core.study import Study, prepare
 from foldwise.core.table import Profile, Table
 from foldwise.reading.snapshots import open_snapshot, write_snapshot
 from foldwise.reading.sources import open_table

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,43 +11,31 @@ from foldwise.core.features import Rows
 from foldwise.core.folds import Cells
 from foldwise.core.moments import Moments
 from foldwise.core.summaries import Summary, triangle
+from foldwise.core.supply import Supply
 
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
 WORST_FOR_PRODUCTS = 3e3
 CELLS_PER_BATCH = 250_000
 
 
-class Source(Protocol):
-    """Where a Design gets its rows. A Study is one."""
-
-    seed: int
-
-    def blocks(self, cells: Cells) -> Iterator[Rows]: ...
-
-    def rows(self, cells: Cells) -> Rows: ...
-
-    def summaries(self, cells: Cells, *, exact: bool = False) -> list[Summary]: ...
-
-    @property
-    def has_exact_summaries(self) -> bool: ...
-
-
 class Design:
-    def __init__(self, source: Source, cells: Cells, encoding: Encoding, *, exact: bool = False) -> None:
-        self._source, self._exact = source, exact
-        self.cells, self.encoding, self.seed = cells, encoding, source.seed
-        self.n = sum(summary.n for summary in source.summaries(cells))
+    def __init__(
+        self, supply: Supply, cells: Cells, encoding: Encoding, seed: int, *, exact: bool = False
+    ) -> None:
+        self._supply, self._exact = supply, exact
+        self.cells, self.encoding, self.seed = cells, encoding, seed
+        self.n = sum(summary.n for summary in supply.summaries(cells))
         self.p = len(encoding.terms)
         self.intercept = encoding.basis.intercept
 
     def held_out(self, cells: Cells) -> "Design":
         """Other rows, encoded with what was learned from these."""
-        return Design(self._source, cells, self.encoding, exact=self._exact)
+        return Design(self._supply, cells, self.encoding, self.seed, exact=self._exact)
 
     @cached_property
     def rows(self) -> Rows:
         """All rows in memory, in the table's order."""
-        return self._source.rows(self.cells)
+        return self._supply.rows(self.cells)
 
     @cached_property
     def X(self) -> np.ndarray:
@@ -66,7 +53,7 @@ class Design:
     def blocks(self) -> Iterator[Rows]:
         """The rows, a few at a time and in no particular order."""
         step = max(CELLS_PER_BATCH // (self.p + 1), 2 * self.p, 100)
-        for block in self._source.blocks(self.cells):
+        for block in self._supply.blocks(self.cells):
             yield from (block[start : start + step] for start in range(0, len(block), step))
 
     def batches(self) -> Iterator[tuple[Rows, np.ndarray]]:
@@ -84,7 +71,7 @@ class Design:
     @property
     def is_exact(self) -> bool:
         """Whether the moments come from QR, and not from cross-products."""
-        return self._exact or self._source.has_exact_summaries or not self._summarized
+        return self._exact or self._supply.method == "qr" or not self._summarized
 
     def mean_squared_errors(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The error of each of many linear models, whose slopes are the columns."""
@@ -96,9 +83,7 @@ class Design:
 
     @property
     def _summarized(self) -> bool:
-        return (
-            self.encoding.basis.degree == 1 and self._source.summaries(self.cells[:1])[0].factor is not None
-        )
+        return self.encoding.basis.degree == 1 and self._supply.method != "totals"
 
     @cached_property
     def _shift(self) -> np.ndarray:
@@ -113,7 +98,7 @@ class Design:
     def _equivalent_rows(self) -> Iterator[np.ndarray]:
         """Rows with the same cross-products as [1, design - shift, response - shift]."""
         if self._summarized:
-            for summary in self._source.summaries(self.cells, exact=self._exact):
+            for summary in self._supply.summaries(self.cells, exact=self._exact):
                 yield _encode_factor(summary, self.encoding)
             return
         for rows, X in self.batches():

@@ -8,13 +8,11 @@ import numpy as np
 from foldwise.core import coefficients, geometry
 from foldwise.core.champion import Champion
 from foldwise.core.evidence import NEVER_HELD_OUT, Evidence, Sample
-from foldwise.core.features import BLANK
 from foldwise.core.metrics import Metrics, combine
 from foldwise.core.model import Uncertainty
 from foldwise.core.residuals import Outcomes, inspect
 from foldwise.core.rivalry import against
 from foldwise.core.study import Study
-from foldwise.core.summaries import level_starts
 from foldwise.core.table import Note
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
 from foldwise.core.training import FoldResult, Trained, fit_fold, train
@@ -45,7 +43,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         roles=plan.roles,
         notes=(*profile.notes, *plan.notes, *_notes(metrics, plan.rows_used, len(plan.sample))),
         rows_used=plan.rows_used,
-        blanks=_blanks(study),
+        blanks=plan.blanks,
         model=model,
         problem=fit.problem,
         culprits=fit.culprits,
@@ -81,7 +79,7 @@ def _final(study: Study, champion: Champion | None) -> Trained:
 
 
 def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sample:
-    frame = study.frame([column.name for column in study.table.profile.columns], study.plan.sample)
+    frame = study.supply.frame([column.name for column in study.table.profile.columns], study.plan.sample)
     numbers = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
     held_out = np.full(outcomes.fitted.shape, np.nan) if study.spec.task.has_target else None
     for fold in folds:
@@ -89,16 +87,6 @@ def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sa
         if held_out is not None:
             held_out[fold.places] = fold.output
     return Sample(frame, outcomes, numbers, held_out)
-
-
-def _blanks(study: Study) -> dict[str, int]:
-    features, summaries = study.plan.features, study.plan.summaries.values()
-    observed = np.sum([summary.observed for summary in summaries], axis=0)
-    level_counts = np.sum([summary.level_counts for summary in summaries], axis=0)
-    blanks = dict(zip(features.numbers, study.plan.rows_used - observed[:-1], strict=True))
-    for (name, levels), end in zip(features.levels.items(), level_starts(features)[1:], strict=True):
-        blanks[name] = level_counts[end - 1] if levels[-1] == BLANK else 0
-    return {name: int(count) for name, count in blanks.items() if count}
 
 
 def _notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:

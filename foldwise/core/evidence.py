@@ -16,8 +16,9 @@ from foldwise.core.features import Rows
 from foldwise.core.geometry import Geometry
 from foldwise.core.metrics import Metrics
 from foldwise.core.model import Model
+from foldwise.core.outlying import Outliers
 from foldwise.core.records import Array, Frame, read_only
-from foldwise.core.residuals import Outcomes, Outliers
+from foldwise.core.residuals import Outcomes
 from foldwise.core.succession import Succession
 from foldwise.core.table import Note, Profile
 from foldwise.core.tasks.task import Task

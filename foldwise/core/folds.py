@@ -114,16 +114,16 @@ def by_group(used: np.ndarray, k: int, seed: int, groups: np.ndarray, classes: n
     return _from_cells(used, cell[groups], parts)
 
 
-def by_time(used: np.ndarray, k: int, moments: np.ndarray, groups: np.ndarray | None) -> Folds:
+def by_time(used: np.ndarray, k: int, times: np.ndarray, groups: np.ndarray | None) -> Folds:
     """k + 1 successive blocks: each is scored by a model of those before it. Equal times stay together.
 
-    `moments` ranks the distinct times from 0. With groups, a row whose group was seen in an earlier
+    `times` ranks the distinct times from 0. With groups, a row whose group was seen in an earlier
     period goes in an odd cell, which is trained on and never scored.
     """
-    sizes = np.bincount(moments)
+    sizes = np.bincount(times)
     block = _even_runs(sizes, k + 1)
     period = np.concatenate([b * PARTS + _even_runs(sizes[block == b], PARTS) for b in range(k + 1)])
-    period = period[moments].astype(np.int16)
+    period = period[times].astype(np.int16)
     seen = np.zeros(len(period), dtype=bool)
     if groups is not None:
         first = np.full(groups.max() + 1, period.max())

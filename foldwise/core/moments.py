@@ -86,17 +86,18 @@ class Moments:
         condition = values[0] / values[-1] if len(values) else 1.0
         return Decomposition(whitener, dependent, np.where(varies, lengths, 1.0), vectors, condition)
 
-    def estimable(self, contrasts: sparse.csr_array) -> np.ndarray:
-        """Flags the combinations of [intercept, slopes], one per row, that every solution agrees on."""
+    def estimable(self, to_own_units: sparse.csr_array) -> np.ndarray:
+        """Flags the raw terms, the intercept first, whose coefficient every solution agrees on."""
         decomposition = self.decomposition
         if not decomposition.dependent.any():
-            return np.ones(contrasts.shape[0], dtype=bool)
-        # The intercept is the mean response less these multiples of the slopes.
-        of_slopes = contrasts[:, 1:].toarray() - contrasts[:, [0]].toarray() * self.mean[:-1] * self.intercept
-        scaled = of_slopes / decomposition.units
-        stray = scaled - scaled @ decomposition.directions.T @ decomposition.directions
-        sizes = np.linalg.norm(scaled, axis=1) + np.abs(contrasts[:, [0]].toarray()[:, 0]) / np.sqrt(self.n)
-        return np.linalg.norm(stray, axis=1) <= 1e-6 * sizes
+            return np.ones(to_own_units.shape[0], dtype=bool)
+        # The first row is the intercept: the mean response less these multiples of the slopes.
+        first = (to_own_units[[0], 1:].toarray() - self.mean[:-1] * self.intercept) / decomposition.units
+        scaled = sparse.vstack([sparse.csr_array(first), to_own_units[1:, 1:] / decomposition.units]).tocsr()
+        whole = scaled.multiply(scaled).sum(axis=1)
+        stray = whole - np.square(scaled @ decomposition.directions.T).sum(axis=1)
+        whole[0] += 1 / self.n
+        return stray <= 1e-10 * whole
 
     def least_squares(self) -> np.ndarray:
         """The slopes; of many that fit equally well, the shortest."""

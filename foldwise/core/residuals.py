@@ -4,15 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from scipy.special import ndtri
 
+from foldwise.core.outlying import Ledger, Outliers, worst_first
 from foldwise.core.records import Array
 from foldwise.core.training import Trained, in_sample
-
-CLASSIC_CUTOFF = 2.5
-MOST_ROWS_NAMED = 200
-MOST_ROWS_IN_FULL_PRECISION = 1_000_000
-STEP = 500_000
 
 
 @dataclass(frozen=True)
@@ -39,19 +34,7 @@ class Outcomes:
     def most_notable(self) -> "Outcomes":
         """Those with the largest Cook's distance or, without one, the largest residual; the largest first."""
         size = np.abs(self.residuals) if self.cooks_distance is None else self.cooks_distance
-        chosen = _largest(size)
-        return self[chosen[np.lexsort((self.rows[chosen], -size[chosen]))]]
-
-
-@dataclass(frozen=True)
-class Outliers:
-    """The rows, among all that were used, whose standardized residual lies beyond a cut-off."""
-
-    cutoff: float
-    count: int
-    rows: tuple[int, ...]  # The worst first.
-    largest: float  # The largest abs(z) of any row.
-    share: float  # Of the squared error, which these rows carry.
+        return self[worst_first(size, self.rows)]
 
 
 @dataclass(frozen=True)
@@ -69,34 +52,28 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     model, design, fit = trained.model, trained.design, trained.fit
     task, context = model.task, model.context
     random = np.random.default_rng(context.seed)
-    # One number per row is kept, to find the exact median. Single precision halves that on large tables.
-    precision = np.float64 if design.n <= MOST_ROWS_IN_FULL_PRECISION else np.float32
-    plain, numbers = np.empty(design.n, dtype=precision), np.empty(design.n, dtype=np.int32)
-    gaussian = plain
+    plain = Ledger(np.empty(design.n, dtype=np.int32))
+    gaussian = plain if task.has_gaussian_residuals else Ledger(plain.rows)
     tallies, sampled, notable = [], [], list[Outcomes]()
-    start, unit, total_leverage, squared_error = 0, 0.0, 0.0, 0.0
+    span, total_leverage, squared_error = slice(0, 0), 0.0, 0.0
     for rows, X in design.batches():
         output = model.predictor.output(X)
         tallies.append(task.tally(context, X, rows.y, output))
         residuals = task.residuals(context, rows.y, output)
-        transformed = task.gaussian_residuals(rows.y, output, residuals, random)
-        if transformed is not residuals and gaussian is plain:
-            gaussian = np.empty_like(plain)
-        unit = unit or float(np.abs(residuals).max())
-        span = slice(start, start := start + len(rows))
-        gaussian[span], numbers[span] = (
-            transformed / (unit or 1.0) if gaussian is plain else transformed,
-            rows.index + 1,
-        )
-        plain[span] = residuals / (unit or 1.0)
         outcomes = Outcomes(rows.index + 1, rows.y, output, residuals)
+
+        span = slice(span.stop, span.stop + len(rows))
+        plain.rows[span] = outcomes.rows
+        plain.enter(span, residuals)
+        if gaussian is not plain:
+            gaussian.enter(span, task.gaussian_residuals(rows.y, output, residuals, random))
         if fit.row_weights is not None:
-            outcomes = replace(
-                outcomes, weights=fit.row_weights[np.searchsorted(design.rows.index, rows.index)]
-            )
+            weights = fit.row_weights[np.searchsorted(design.rows.index, rows.index)]
+            outcomes = replace(outcomes, weights=weights)
         if fit.leverage_root is not None:
-            outcomes = _with_influence(outcomes, X, fit.leverage_root)
-            total_leverage += float(np.asarray(outcomes.leverage).sum())
+            leverage, pull = _influence(outcomes, X, fit.leverage_root)
+            outcomes = replace(outcomes, leverage=leverage, cooks_distance=pull)
+            total_leverage += float(leverage.sum())
             squared_error += float(residuals @ residuals)
         sampled.append(outcomes[in_sample(sample, rows.index)[0]])
         notable = [Outcomes.join([*notable, outcomes.most_notable()]).most_notable()]
@@ -110,89 +87,23 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         scale = noise * total_leverage or np.inf
         kept = [replace(part, cooks_distance=np.asarray(part.cooks_distance) / scale) for part in kept]
     return Inspection(
-        task.metrics(context, tallies),
-        task.counts(context, tallies),
-        kept[0],
-        kept[1],
-        _classic(plain, numbers),
-        _robust(gaussian, numbers, two_sided=task.has_target),
-        None if fit.leverage_root is None else total_leverage,
+        metrics=task.metrics(context, tallies),
+        counts=task.counts(context, tallies),
+        sampled=kept[0],
+        notable=kept[1],
+        classic=plain.classic(),
+        robust=gaussian.robust(two_sided=task.has_target),
+        total_leverage=None if fit.leverage_root is None else total_leverage,
     )
 
 
-def _with_influence(outcomes: Outcomes, X: np.ndarray, root: np.ndarray) -> Outcomes:
+def _influence(outcomes: Outcomes, X: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's leverage, and its Cook's distance but for a factor that all rows share."""
     whitened = X @ root[1:]
     whitened += root[0]
-    variance = outcomes.fitted.prod(axis=1) if outcomes.fitted.ndim == 2 else 1.0
     reach = np.einsum("ij,ij->i", whitened, whitened)
+    variance = outcomes.fitted.prod(axis=1) if outcomes.fitted.ndim == 2 else 1.0
     leverage = np.minimum(reach * variance, 1)
     # A row with a term of its own is fitted exactly, and Cook's distance is then undefined: it counts as 0.
-    moved = (
-        np.square(outcomes.residuals) * reach / np.where(leverage < 1 - 1e-9, np.square(1 - leverage), np.inf)
-    )
-    return replace(outcomes, leverage=leverage, cooks_distance=moved)
-
-
-def _classic(residuals: np.ndarray, numbers: np.ndarray) -> Outliers:
-    mean = float(residuals.mean(dtype=np.float64))
-    deviation = np.sqrt(_sum_of_squares(residuals, mean) / len(residuals))
-    deviation = deviation if deviation > 1e-12 * abs(mean) else 0.0
-    return _beyond(residuals, numbers, mean, deviation, CLASSIC_CUTOFF, two_sided=True)
-
-
-def _robust(residuals: np.ndarray, numbers: np.ndarray, *, two_sided: bool) -> Outliers:
-    work = residuals.copy()
-    median = float(np.median(work, overwrite_input=True))
-    np.abs(np.subtract(work, median, out=work), out=work)
-    # When over half the rows fit exactly the MAD is zero, and the mean distance stands in for it.
-    deviation = float(np.median(work, overwrite_input=True)) / ndtri(0.75)
-    if deviation <= 1e-9 * float(work.mean()):
-        deviation = float(work.mean()) * np.sqrt(np.pi / 2)
-    deviation = deviation if deviation > 1e-12 * abs(median) else 0.0
-    return _beyond(
-        residuals, numbers, median, deviation, float(-ndtri(0.005 / len(work))), two_sided=two_sided
-    )
-
-
-def _beyond(
-    residuals: np.ndarray,
-    numbers: np.ndarray,
-    centre: float,
-    deviation: float,
-    cutoff: float,
-    *,
-    two_sided: bool,
-) -> Outliers:
-    """A distance can only be too large, and its error is what lies above the usual distance."""
-    if not deviation > 0:
-        return Outliers(cutoff, 0, (), 0.0, 0.0)
-    zero = 0.0 if two_sided else centre
-    count, carried, largest, sizes, rows = 0, 0.0, 0.0, np.zeros(0), numbers[:0]
-    for start in range(0, len(residuals), STEP):
-        part = residuals[start : start + STEP].astype(np.float64)
-        z = np.abs(part - centre) / deviation if two_sided else (part - centre) / deviation
-        far = np.flatnonzero(z > cutoff)
-        count, carried, largest = (
-            count + len(far),
-            carried + _sum_of_squares(part[far], zero),
-            max(largest, z.max()),
-        )
-        sizes, rows = np.r_[sizes, z[far]], np.r_[rows, numbers[start + far]]
-        sizes, rows = sizes[kept := _largest(sizes)], rows[kept]
-    worst_first = rows[np.lexsort((rows, -sizes))].tolist()
-    return Outliers(
-        cutoff, count, tuple(worst_first), float(largest), carried / _sum_of_squares(residuals, zero)
-    )
-
-
-def _sum_of_squares(values: np.ndarray, about: float) -> float:
-    parts = (values[start : start + STEP].astype(np.float64) - about for start in range(0, len(values), STEP))
-    return float(sum(part @ part for part in parts))
-
-
-def _largest(sizes: np.ndarray) -> np.ndarray:
-    return (
-        np.argpartition(-sizes, MOST_ROWS_NAMED)[:MOST_ROWS_NAMED]
-        if len(sizes) > MOST_ROWS_NAMED
-        else np.arange(len(sizes))
-    )
+    room = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
+    return leverage, np.square(outcomes.residuals / room) * reach

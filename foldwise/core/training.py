@@ -112,7 +112,9 @@ def in_sample(sample: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _ids(study: Study, model: Model, cells: Cells) -> pd.DataFrame | None:
     names = [column.name for column in model.ids]
-    return study.frame(names, np.flatnonzero(np.isin(study.plan.folds.cells, cells))) if names else None
+    return (
+        study.supply.frame(names, np.flatnonzero(np.isin(study.plan.folds.cells, cells))) if names else None
+    )
 
 
 def _predictions(

@@ -5,7 +5,7 @@ import pytest
 
 import foldwise
 from benchmarks.digits import HARD_PROBLEMS, correct_digits, exact_solution
-from foldwise.core import study
+from foldwise.core import plan
 from tests.tables import column, numbers
 
 
@@ -21,7 +21,7 @@ def test_coefficients_are_right_to_the_last_digit(name):
 
 
 def test_refinement_also_corrects_a_factor_made_from_cross_products(monkeypatch):
-    monkeypatch.setattr(study, "CHEAP_QR", 0)
+    monkeypatch.setattr(plan, "CHEAP_QR", 0)
     problem = HARD_PROBLEMS["mean 1e9 times the spread"]()
 
     document = foldwise.evaluate(numbers(problem.X, problem.y), **problem.keys).to_dict()

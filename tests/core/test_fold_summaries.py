@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 import foldwise
-from foldwise.core import study
+from foldwise.core import plan, supply
 from tests.tables import column, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
@@ -56,9 +56,9 @@ def plain(estimator, drop="first", degree=1):
 def route(request, monkeypatch):
     """Small tables are sent down the routes that large ones take."""
     if request.param != "qr":
-        monkeypatch.setattr(study, "CHEAP_QR", 0)
+        monkeypatch.setattr(plan, "CHEAP_QR", 0)
     if request.param == "streamed":
-        monkeypatch.setattr(study, "MOST_BYTES_KEPT", 0)
+        monkeypatch.setattr(supply, "MOST_BYTES_KEPT", 0)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -138,7 +138,7 @@ def test_tuning_is_a_grid_search_nested_in_each_fold(route):
 
 
 def test_an_ill_conditioned_large_table_keeps_its_digits(monkeypatch):
-    monkeypatch.setattr(study, "CHEAP_QR", 0)
+    monkeypatch.setattr(plan, "CHEAP_QR", 0)
     random = np.random.default_rng(0)
     X = random.normal(size=(2000, 1)) + 1e-7 * random.normal(size=(2000, 3))
     y = X @ [1e7, -2e7, 1e7] + random.normal(size=2000)

@@ -11,7 +11,7 @@ from foldwise.core.diagnostics.sampling import sample_note
 from foldwise.core.errors import InputError
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.residuals import MOST_ROWS_NAMED
+from foldwise.core.outlying import MOST_ROWS_NAMED
 from foldwise.core.wording import counted, flags, listing, metric_name
 
 # The fall in the score. The lower limit is for a column that only might be an entity.

@@ -3,7 +3,7 @@
 from foldwise.core.checks.check import Check, Scale
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.residuals import Outliers
+from foldwise.core.outlying import Outliers
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import counted, listing
 

@@ -64,7 +64,8 @@ def areas(positive: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
 
 
 class Classification(Task):
-    name, primary, has_target, has_classes = "classification", "accuracy", True, True
+    name, primary = "classification", "accuracy"
+    has_target = has_classes = True
 
     def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Tally:
         return y, output

@@ -25,7 +25,8 @@ def pinball(errors: np.ndarray, quantile: float) -> float:
 
 
 class Regression(Task):
-    name, primary, has_target = "regression", "r2", True
+    name, primary = "regression", "r2"
+    has_target = has_gaussian_residuals = True
 
     def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Tally:
         errors, apart = y - context.features.in_units(output), y - y[0]

@@ -27,6 +27,7 @@ class Task(ABC):
     primary: ClassVar[str]
     has_target: ClassVar[bool] = False
     has_classes: ClassVar[bool] = False
+    has_gaussian_residuals: ClassVar[bool] = False  # Without a transformation.
 
     @abstractmethod
     def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Any:

@@ -1,0 +1,80 @@
+"""Which of all rows have an outlying residual, by the classic measure and by a robust one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+CLASSIC_CUTOFF = 2.5
+MOST_ROWS_NAMED = 200
+MOST_ROWS_IN_FULL_PRECISION = 1_000_000
+STEP = 500_000
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The rows, among all that were used, whose standardized residual lies beyond a cut-off."""
+
+    cutoff: float
+    count: int
+    rows: tuple[int, ...]  # The worst first.
+    largest: float  # The largest abs(z) of any row.
+    share: float  # Of the squared error, which these rows carry.
+
+
+class Ledger:
+    """One number for every row, which an exact median needs. Single precision halves that on large tables."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows  # Their numbers, which the caller fills in.
+        precision = np.float64 if len(rows) <= MOST_ROWS_IN_FULL_PRECISION else np.float32
+        self.values: np.ndarray = np.empty(len(rows), precision)
+        self._unit = 0.0  # Keeps the values within the range of single precision.
+
+    def enter(self, span: slice, residuals: np.ndarray) -> None:
+        self._unit = self._unit or float(np.abs(residuals).max())
+        self.values[span] = residuals / (self._unit or 1.0)
+
+    def classic(self) -> Outliers:
+        mean = float(self.values.mean(dtype=np.float64))
+        deviation = np.sqrt(_sum_of_squares(self.values, mean) / len(self.values))
+        return self._beyond(mean, deviation, CLASSIC_CUTOFF, two_sided=True)
+
+    def robust(self, *, two_sided: bool) -> Outliers:
+        """From the median and the MAD, with a cut-off that one clean table in a hundred passes."""
+        work = self.values.copy()
+        median = float(np.median(work, overwrite_input=True))
+        np.abs(np.subtract(work, median, out=work), out=work)
+        deviation = float(np.median(work, overwrite_input=True)) / ndtri(0.75)
+        # When over half the rows fit exactly the MAD is zero, and the mean distance stands in for it.
+        if deviation <= 1e-9 * float(work.mean()):
+            deviation = float(work.mean()) * np.sqrt(np.pi / 2)
+        return self._beyond(median, deviation, float(-ndtri(0.005 / len(work))), two_sided=two_sided)
+
+    def _beyond(self, centre: float, deviation: float, cutoff: float, *, two_sided: bool) -> Outliers:
+        """A distance can only be too large, and its error is what lies above the usual distance."""
+        if not deviation > 1e-12 * abs(centre):
+            return Outliers(cutoff, 0, (), 0.0, 0.0)
+        zero, largest, places = 0.0 if two_sided else centre, 0.0, []
+        for start in range(0, len(self.values), STEP):
+            z = (self.values[start : start + STEP].astype(np.float64) - centre) / deviation
+            z = np.abs(z) if two_sided else z
+            largest = max(largest, float(z.max()))
+            places.append(start + np.flatnonzero(z > cutoff))
+        far = np.concatenate(places)
+        worst = far[worst_first(np.abs(self.values[far] - centre), self.rows[far])]
+        share = _sum_of_squares(self.values[far], zero) / _sum_of_squares(self.values, zero)
+        return Outliers(cutoff, len(far), tuple(self.rows[worst].tolist()), largest, share)
+
+
+def worst_first(sizes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The places of the largest few sizes, from the largest; equal ones in the order of their rows."""
+    places = np.arange(len(sizes))
+    if len(sizes) > MOST_ROWS_NAMED:
+        places = np.argpartition(-sizes, MOST_ROWS_NAMED)[:MOST_ROWS_NAMED]
+    return places[np.lexsort((rows[places], -sizes[places]))]
+
+
+def _sum_of_squares(values: np.ndarray, about: float) -> float:
+    parts = (values[start : start + STEP].astype(np.float64) - about for start in range(0, len(values), STEP))
+    return float(sum(part @ part for part in parts))
