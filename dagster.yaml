@@ -2,6 +2,10 @@
 telemetry:
   enabled: false
 
+# The dialog that asks new users for their e-mail address.
+nux:
+  enabled: false
+
 # Steps print nothing, and capturing their output would take the terminal from the progress bar.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager

@@ -60,4 +60,6 @@ def _rematch(candidate: Version, warehouse: Warehouse, registry: Registry) -> Re
     with warehouse.home.lock("snapshots"):
         attempts = attempts_in(warehouse.home, candidate.name)
         own = next((one for one in attempts if one.request.started == candidate.facts.started), None)
-    return own and (lambda rival: failed_checks(evaluate(own, rival, warehouse, registry)))
+    if own is None:
+        return None
+    return lambda rival: failed_checks(evaluate(own, rival, warehouse, registry))

@@ -71,6 +71,7 @@ def asset_check(name: str, finding: Finding | None) -> dg.AssetCheckResult:
         check_name=name,
         passed=finding.status in (Status.PASS, Status.SKIP),
         severity=dg.AssetCheckSeverity.ERROR if blocks else dg.AssetCheckSeverity.WARN,
-        description=finding.message,
+        # The message is in the metadata, since Dagster would read its column names as Markdown here.
+        description=f"{finding.status}, waived" if finding.waived else str(finding.status),
         metadata={label: value for label, value in metadata.items() if value is not None},
     )

@@ -1,10 +1,8 @@
 """The source as a typed, immutable DuckDB snapshot."""
 
 from functools import partial
-from typing import Any
 
 import dagster as dg
-from pydantic import Field
 
 from foldwise.assets.step import as_markdown, materialized, notes_list, step
 from foldwise.core.experiment import Experiment
@@ -16,25 +14,34 @@ from foldwise.resources.tracker import Tracker
 from foldwise.resources.warehouse import Warehouse
 
 
-class Changes(dg.Config):
-    """What the launchpad can change for one run. All later steps follow it."""
-
-    model: str | None = Field(None, description="Another model. It starts from its own default settings.")
-    params: dict[str, Any] | None = Field(None, description="Settings of the model, such as {alpha: 10}.")
-    seed: int | None = Field(None, description="Another seed for the folds and the model.")
+def launchpad(experiment: Experiment) -> dict[str, dg.Field]:
+    """What can be changed for one run. All later steps follow it."""
+    return {
+        "model": dg.Field(
+            dg.Noneable(str), experiment.model, description="Another model starts from its own settings."
+        ),
+        "params": dg.Field(dg.Permissive(), experiment.params, description="The model's settings."),
+        "seed": dg.Field(int, experiment.seed, description="The seed of the folds and the model."),
+    }
 
 
 def raw_table(experiment: Experiment) -> dg.AssetsDefinition:
-    source = as_markdown(without_password(experiment.source))
+    description = f"A typed snapshot of {as_markdown(without_password(experiment.source))}"
 
-    @step(experiment, "raw_table", kinds={"duckdb"}, description=f"A typed snapshot of {source}")
+    @step(
+        experiment,
+        "raw_table",
+        kinds={"duckdb"},
+        description=description,
+        config_schema=launchpad(experiment),
+    )
     def asset(
         context: dg.AssetExecutionContext,
-        config: Changes,
         warehouse: dg.ResourceParam[Warehouse],
         tracker: dg.ResourceParam[Tracker],
     ) -> dg.MaterializeResult:
-        changed = overridden(experiment, config.model_dump(exclude_none=True))
+        asked = context.op_execution_context.op_config.items()
+        changed = overridden(experiment, {k: value for k, value in asked if value != getattr(experiment, k)})
         validate(changed)
         # Also the first word with MLflow: if it is down, the run fails before it has trained for nothing.
         tracker.close_dead_runs()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import dagster as dg
@@ -9,6 +10,7 @@ from filelock import BaseFileLock
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.reading.addresses import without_password
 from foldwise.resources.home import Home
 from foldwise.resources.runs import close_dead_runs, run_leases
 
@@ -54,19 +56,28 @@ def _in_process() -> dg.Executor:
 def _celery() -> dg.Executor:
     from dagster._core.execution.retries import RetryMode
 
-    refuse_missing_celery()
+    require_broker()
     from dagster_celery.executor import CeleryExecutor
 
     return CeleryExecutor(RetryMode.ENABLED, broker(), broker(), config_source=celery_settings())
 
 
-def refuse_missing_celery() -> None:
-    try:
-        import dagster_celery  # noqa: F401
-    except ImportError:
+def require_broker() -> None:
+    if not find_spec("dagster_celery"):
         raise InputError(
             "FOLDWISE_BROKER is set, but Celery is not installed. Install foldwise with its `cluster` extra, "
             "or unset the variable."
+        )
+    from kombu import Connection
+    from kombu.exceptions import OperationalError
+
+    try:
+        with Connection(broker(), transport_options={"socket_timeout": 15}) as connection:
+            connection.ensure_connection(max_retries=0)
+    except (OperationalError, KeyError) as error:
+        raise InputError(
+            without_password(f"The broker at {broker()} cannot be reached ({error}). ")
+            + "Start it, or correct or unset FOLDWISE_BROKER."
         ) from None
 
 
@@ -82,6 +93,10 @@ class _Leased(dg.Executor):
     @property
     def retries(self) -> Any:
         return self._inner.retries
+
+    def __getattr__(self, name: str) -> Any:
+        # Celery's loop asks the run's executor, which is this one, for its settings.
+        return getattr(self._inner, name)
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         self._held.append(run_leases(self._home).take(plan_context.run_id))

@@ -10,7 +10,7 @@ import dagster as dg
 from foldwise.assets import assets_of
 from foldwise.core.experiment import Experiment
 from foldwise.pipelines import jobs
-from foldwise.pipelines.executors import broker, executor, refuse_missing_celery
+from foldwise.pipelines.executors import broker, executor, require_broker
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.runs import (
@@ -88,10 +88,14 @@ def _on_workers(
     instance: dg.DagsterInstance,
     progress: Callable[[str, int, int], None],
 ) -> str:
-    refuse_missing_celery()
+    require_broker()
     # Dagster stores these arguments with the run.
-    arguments = (verb, without_secrets(experiment).model_dump_json(), str(home.path))
-    job = dg.build_reconstructable_job(__name__, rebuild_job.__name__, arguments)
+    arguments = {
+        "verb": verb,
+        "experiment": without_secrets(experiment).model_dump_json(),
+        "home": str(home.path),
+    }
+    job = dg.build_reconstructable_job(__name__, rebuild_job.__name__, reconstructable_kwargs=arguments)
     progress("Waiting for the workers", 0, 0)
     with dg.execute_job(job, instance, run_config=QUIET) as result:
         return result.run_id
@@ -100,7 +104,7 @@ def _on_workers(
 def _follower(
     job: dg.JobDefinition, progress: Callable[[str, int, int], None]
 ) -> Callable[[dg.EventLogEntry], None]:
-    started = []
+    started: list[str] = []
 
     def follow(entry: dg.EventLogEntry) -> None:
         if entry.dagster_event_type is dg.DagsterEventType.STEP_START and entry.step_key:

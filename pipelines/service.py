@@ -33,18 +33,16 @@ class Service:
     def __init__(self, project: Project, port: int, mlflow_port: int) -> None:
         self._project = project
         self._ports = {"--port": port, "--mlflow-port": mlflow_port}
-        self._environment = {
-            "FOLDWISE_HOME": str(project.home.path),
-            "FOLDWISE_MLFLOW_PORT": str(mlflow_port),
-        }
+        self._environment = {"FOLDWISE_HOME": str(project.home.path)}
         self._store = Store(project.home)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._waiting: dict[str, list[str]] = {}
         self._code_port = 0
         self.dagster_address = f"http://{LOOPBACK}:{port}"
-        self.mlflow_address = (
-            self._store.address if self._store.is_server else f"http://{LOOPBACK}:{mlflow_port}"
-        )
+
+    @property
+    def mlflow_address(self) -> str:
+        return self._store.address
 
     def start(self) -> None:
         self._refuse_taken_ports()
@@ -90,6 +88,7 @@ class Service:
 
     def _start_mlflow(self) -> None:
         self._store.client  # noqa: B018  (creates the store under a lock, before the server can race to)
+        self._store.port_file.write_text(str(self._ports["--mlflow-port"]))
         address = ["--host", LOOPBACK, "--port", str(self._ports["--mlflow-port"])]
         self._spawn(
             "mlflow",

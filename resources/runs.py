@@ -1,6 +1,7 @@
 """Dagster's history: where it is kept, which runs are alive, and who has been told of a failure."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from foldwise.resources.leases import Leases
 from foldwise.resources.webhook import Event, tell
 
 EXPERIMENT_TAG = "foldwise/experiment"
+# How the system, SQLite and MLflow's client word a full disk, a missing permission or a lost server.
+OUTSIDE_TROUBLE = re.compile(r"^OSError|\[Errno \d|disk I/O error|disk is full|API request to ")
 WARNING = "Warning: "
 TOLD_TAG = "foldwise/told"
 UNFINISHED = [
@@ -31,6 +34,7 @@ UNFINISHED = [
 # The same as dagster.yaml at the top of the repository, which says why.
 SETTINGS = {
     "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
     "compute_logs": {
         "module": "dagster._core.storage.noop_compute_log_manager",
         "class": "NoOpComputeLogManager",
@@ -158,8 +162,8 @@ def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
     cause = error.cause or error
     if cause.cls_name == "InputError":
         return Failure("input", cause.message.strip().split("InputError: ", 1)[-1])
-    if "[Errno " in cause.message:
-        return Failure("input", f"A file could not be read or written: {cause.message.strip()}")
+    if OUTSIDE_TROUBLE.search(cause.message):
+        return Failure("input", f"A file or a server could not be used: {cause.message.strip():.1000}")
     return Failure("fault", cause.message.strip(), cause.to_string())
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from foldwise.core.errors import InputError
 from foldwise.reading.addresses import without_password
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 DEFAULT_PORT = 5000
-PATIENCE = {"connect_timeout": 15}
+PATIENCE_SECONDS = 15
 # Where MLflow records the absolute address of a run's files.
 ADDRESS_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -34,6 +34,11 @@ class Store:
         self.home = home
         self._database = home.path / "mlflow.db"
         self.uri = os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(self._database)
+        if self.is_server and (address := urlsplit(self.uri)).password:
+            # MLflow quotes the address in its errors, which Dagster stores.
+            os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(address.username or "")
+            os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(address.password or "")
+            self.uri = address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
 
     @property
     def is_server(self) -> bool:
@@ -49,23 +54,25 @@ class Store:
 
     @property
     def address(self) -> str:
-        """Where a browser finds the MLflow UI. `foldwise ui` passes on the port that it chose."""
+        """Where a browser finds the MLflow UI."""
         if self.is_server:
-            return without_password(self.uri).rstrip("/")
-        return f"http://127.0.0.1:{os.environ.get('FOLDWISE_MLFLOW_PORT', DEFAULT_PORT)}"
+            return self.uri.rstrip("/")
+        return f"http://127.0.0.1:{self.port_file.read_text() if self.port_file.exists() else DEFAULT_PORT}"
+
+    @property
+    def port_file(self) -> Path:
+        """Holds the port on which `foldwise ui` last served MLflow."""
+        return self.home.path / "ui" / "mlflow_port"
 
     @cached_property
     def client(self) -> "MlflowClient":
         """A client that has had an answer from the store."""
         from mlflow import MlflowClient
         from mlflow.exceptions import MlflowException
-        from sqlalchemy import NullPool, create_engine
         from sqlalchemy.exc import SQLAlchemyError
 
         try:
-            if self.uri.startswith("postgresql"):
-                # MLflow would try a database that is down for nearly two minutes.
-                create_engine(self.uri, poolclass=NullPool, connect_args=PATIENCE).connect().close()
+            self._knock()
             with self.home.lock("mlflow"):
                 if self._is_in_home:
                     self._follow_a_move() if self._database.exists() else self._create()
@@ -74,6 +81,21 @@ class Store:
         except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
             raise InputError(without_password(f"MLflow at {self.uri}: {self._why(error)}")) from None
         return client
+
+    def _knock(self) -> None:
+        """Try a server once. MLflow's client would try one that is down for a minute or two."""
+        from mlflow.utils.credentials import get_default_host_creds
+        from mlflow.utils.rest_utils import http_request
+        from sqlalchemy import NullPool, create_engine
+
+        if self.is_server:
+            server = get_default_host_creds(self.uri)
+            http_request(
+                server, "/health", "GET", max_retries=0, timeout=PATIENCE_SECONDS, raise_on_status=False
+            )
+        elif self.uri.startswith("postgresql"):
+            options = {"connect_timeout": PATIENCE_SECONDS}
+            create_engine(self.uri, poolclass=NullPool, connect_args=options).connect().close()
 
     def _why(self, error: Exception) -> str:
         if "out-of-date database schema" in str(error):

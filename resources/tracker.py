@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from foldwise.report.plots import Plot
 
 LEASE_TAG = "foldwise.lease"
+# Without these two, MLflow's UI opens on its pages for language models.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+VIEW = "?workflowType=machine_learning"
 NEEDED_TO_LOAD = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
 
 
@@ -80,7 +83,7 @@ class Tracker:
 
     def link(self, run_id: str) -> str:
         experiment_id = self.store.client.get_run(run_id).info.experiment_id
-        return f"{self.store.address}/#/experiments/{experiment_id}/runs/{run_id}"
+        return f"{self.store.address}/#/experiments/{experiment_id}/runs/{run_id}{VIEW}"
 
     def close_dead_runs(self) -> None:
         """End the runs that MLflow shows as running although their process is gone."""
@@ -97,7 +100,7 @@ class Tracker:
             if experiment is None:
                 # A server keeps the files itself.
                 location = None if self.store.is_server else f"{self.store.artifact_root}/{name}"
-                return client.create_experiment(name, location)
+                return client.create_experiment(name, location, EXPERIMENT_TAGS)
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(experiment.experiment_id)
             return experiment.experiment_id

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -36,6 +37,7 @@ def cluster(tmp_path_factory):
         postgres = stack.enter_context(running_postgres())
         redis = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--requirepass", PASSWORD]
         stack.enter_context(stopping(desk.start(*redis, program=["redis-server"], stdout=subprocess.DEVNULL)))
+        postgres.create_database("dagster")
         postgres.create_database("mlflow")
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for variable, value in {
@@ -43,7 +45,7 @@ def cluster(tmp_path_factory):
             "FOLDWISE_BROKER": f"redis://:{PASSWORD}@127.0.0.1:{port}/0",
             "FOLDWISE_RETRY_SECONDS": "45",
             "DAGSTER_HOME": str(desk.folder / "dagster"),
-            "DAGSTER_DATABASE": postgres.create_database("dagster"),
+            "DAGSTER_DATABASE": postgres.url("dagster", "postgresql+psycopg2"),
             "MLFLOW_TRACKING_URI": postgres.url("mlflow", "postgresql+psycopg"),
         }.items():
             patch.setenv(variable, value)
@@ -113,3 +115,14 @@ def test_a_killed_worker_ends_in_a_retry_or_a_failed_run(cluster, whole_machine)
     else:
         assert (ran.status, outcome, desk.champion(name)) == (1, dg.DagsterRunStatus.FAILURE, None)
         assert "WorkerLostError" in ran.err
+
+
+def test_a_broker_that_is_down_is_named(cluster, monkeypatch):
+    desk, _ = cluster
+    desk.export(sales())
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("FOLDWISE_BROKER", f"redis://:{PASSWORD}@127.0.0.1:{unused.getsockname()[1]}/0")
+        ran = desk("run", desk.experiment("unsent"))
+
+    assert (ran.status, "FOLDWISE_BROKER" in ran.err, PASSWORD in ran.err) == (2, True, False)

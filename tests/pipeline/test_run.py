@@ -132,7 +132,7 @@ def test_every_asset_has_versions_and_the_model_links_to_mlflow(examples):
     assert made["raw_table"].metadata["dagster/row_count"].value == 2000
     assert sum(made[fold].metadata["dagster/row_count"].value for fold in folds) == 2000
     assert made["model"].metadata["version"].value == 1
-    assert made["model"].metadata["MLflow run"].value.endswith(version.run_id)
+    assert f"/runs/{version.run_id}" in made["model"].metadata["MLflow run"].value
     assert any("data:image/svg+xml" in str(entry.value) for entry in made["model"].metadata.values())
     assert set(asset_checks(desk, version)) > set(checks_for("scaled"))
 

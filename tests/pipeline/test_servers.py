@@ -84,6 +84,8 @@ def test_with_the_tracking_server_down_a_run_fails_within_a_minute_and_says_why(
         port.bind(("127.0.0.1", 0))
         if silent:
             port.listen()
+        for variable in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
+            monkeypatch.setenv(variable, "")  # So that what the run puts there is taken out again.
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.format(port.getsockname()[1]))
         began = time.monotonic()
         ran = desk.train(sales())

@@ -1,0 +1,83 @@
+"""The Dagster and MLflow UIs in Chromium."""
+
+import base64
+import re
+from html import escape
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.pipeline.desk import AWKWARD, eventually, sales
+
+pytestmark = pytest.mark.browser
+
+PATIENCE = 120_000
+
+
+@pytest.fixture(scope="module")
+def served(new_desk):
+    """A running `foldwise ui`, with one ridge version of a table in which two columns are twins."""
+    desk = new_desk()
+    table = sales().rename(columns={"price": AWKWARD})
+    desk.export(table.assign(twin=2 * table[AWKWARD]))
+    assert desk("run", desk.experiment(folds=3)).status == 0
+    with desk.ui() as ui:
+        yield desk, ui
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    page = browser.new_page(viewport={"width": 1500, "height": 1000})
+    page.set_default_timeout(PATIENCE)
+    expect.set_options(timeout=PATIENCE)
+    yield page
+    page.screenshot(path=tmp_path / "last.png")
+    page.close()
+
+
+def test_a_model_is_materialized_from_the_launchpad_and_shows_its_checks_and_a_plot(served, page):
+    desk, ui = served
+    page.goto(f"{ui.dagster}/locations/foldwise/jobs/train_sales")
+    page.get_by_role("button", name="Materialize all").click(modifiers=["Shift"])
+    page.locator(".CodeMirror").click()
+    page.keyboard.press("Control+A")
+    page.keyboard.insert_text("ops: {sales__raw_table: {config: {model: lasso, params: {alpha: 0.01}}}}")
+    page.get_by_role("dialog").get_by_role("button", name="Materialize").click()
+    eventually(lambda: desk.champion() == 2)
+    assert desk.registry.champion("sales").facts.model == "lasso"
+
+    page.goto(f"{ui.dagster}/assets/sales/model?view=checks&checkDetail=conditioning")
+    expect(page.get_by_text("performance", exact=True)).to_be_visible()
+    expect(page.get_by_role("row").filter(has_text="finding")).to_contain_text(AWKWARD)
+    expect(page.get_by_role("row").filter(has_text="status")).to_contain_text("WARN")
+
+    page.goto(f"{ui.dagster}/assets/sales/raw_table")
+    expect(page.get_by_text(AWKWARD, exact=True)).to_be_visible()
+
+    page.goto(f"{ui.dagster}/assets/sales/model")
+    link = page.get_by_role("link", name=re.compile(re.escape(ui.mlflow))).get_attribute("href")
+    page.get_by_role("row").filter(has_text="Coefficients").get_by_text("Show Markdown").click()
+    plot = page.get_by_role("dialog").locator("img")
+    eventually(lambda: plot.evaluate("image => image.naturalWidth"))
+    assert escape(AWKWARD) in base64.b64decode(plot.get_attribute("src").partition(",")[2]).decode()
+
+    page.goto(link)
+    expect(page.get_by_role("heading", name="lasso v2")).to_be_visible()
+
+
+def test_two_runs_line_up_in_mlflows_compare_view(served, page):
+    desk, ui = served
+    version = desk("run", "experiments/sales.yaml", "--model", "huber", "--json").json["registry"]["version"]
+    experiment_id = desk.mlflow.get_experiment_by_name("sales").experiment_id
+
+    page.goto(f"{ui.mlflow}/#/experiments/{experiment_id}")
+    for name in ("ridge v1", f"huber v{version}"):
+        page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").first.check()
+    page.get_by_role("button", name="Compare").click()
+
+    def row(key):
+        return page.get_by_role("row").filter(has=page.get_by_text(key, exact=True)).first
+
+    expect(row("model")).to_contain_text(re.compile("huber.*ridge|ridge.*huber"))
+    expect(row("cv_r2")).to_contain_text(re.compile(r"0\.9\d.*0\.9\d"))
+    row("cv_r2").scroll_into_view_if_needed()
