@@ -74,7 +74,8 @@ class Supply:
             start += len(batch)
         frame = pd.concat(parts).set_axis(positions)
         # Whether text came as a pandas category depends on the source, and must not show in what is stored.
-        return frame.astype({name: "str" for name, dtype in frame.dtypes.items() if dtype.kind == "O"})
+        categories = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and dtype != "str"]
+        return frame.astype(dict.fromkeys(categories, "str")) if categories else frame
 
     @cached_property
     def _all_rows(self) -> Rows:

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from foldwise.core.design import Design
+from foldwise.core.errors import InputError
 from foldwise.core.models.losses import BRIER
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Settings, one_by_one
 from foldwise.core.predictors import Tree
@@ -20,6 +21,8 @@ class TreeSettings(Settings):
 def _fit(design: Design, settings: TreeSettings) -> Fit:
     from sklearn.tree import DecisionTreeClassifier
 
+    if np.abs(design.X).max(initial=0) > np.finfo(np.float32).max:
+        raise InputError("A tree works in single precision, which ends at 3e38. Leave `standardize` on.")
     grown = DecisionTreeClassifier(
         max_depth=settings.max_depth,
         min_samples_leaf=settings.min_samples_leaf,
