@@ -146,6 +146,6 @@ def _against(candidate: Candidate, best: Candidate, metric: str) -> Candidate:
     overlap = np.mean([fold.n_test / fold.n_train for fold, _ in pairs])
     error = np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + overlap))
     p_value = float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)) if error else float(not gaps.any())
-    return replace(
-        candidate, p_value=p_value, differs=bool(p_value < SIGNIFICANCE and gaps.mean() > NEGLIGIBLE)
-    )
+    # An erratic model's own spread would hide any gap, so one far outside the best's range differs too.
+    is_clear = p_value < SIGNIFICANCE or gaps.mean() > 2 * best.spread
+    return replace(candidate, p_value=p_value, differs=bool(is_clear and gaps.mean() > NEGLIGIBLE))

@@ -54,6 +54,14 @@ def test_a_model_that_is_better_beyond_noise_is_recommended():
     assert comparison.recommended.name == "tree"
 
 
+def test_an_erratic_models_own_spread_does_not_make_it_as_good_as_the_best(reference):
+    comparison = compared(str(reference / "winequality-red.csv"), target="quality")
+
+    worst = comparison.candidates[-1]
+    assert (worst.name, worst.differs) == ("ransac", True)
+    assert worst.p_value > 0.05
+
+
 def test_one_models_refusal_does_not_stop_the_rest():
     comparison = compared(houses(), target="sold", exclude="price", params={"transform": {"noise": "log"}})
 
