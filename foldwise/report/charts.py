@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
+from foldwise.core.evidence import Evidence
 from foldwise.report import scales
 from foldwise.report.canvas import (
     BLUE,
@@ -38,6 +39,13 @@ MOST_POINTS = 2_000
 def thinned(count: int, seed: int, most: int = MOST_POINTS) -> np.ndarray:
     """The positions of the rows to draw, ascending."""
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
+
+
+def sampling(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = False) -> str:
+    """What a caption must add when not every row is drawn."""
+    if evidence.rows_used <= most:
+        return ""
+    return f" Drawn are {most:,} rows picked at random{', and the most extreme of all' * notable}."
 
 
 def in_bins(xs: np.ndarray, ys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -112,6 +120,10 @@ class Plane(Frame):
         crowd = np.log10(max(among or len(xs), 1))
         size, opacity = np.interp(crowd, [1.3, 3.3], [7, 3.6]), np.interp(crowd, [1.3, 3.3], [0.85, 0.35])
         self.canvas.dots(self.x(xs), self.y(ys), pen, float(size), float(opacity))
+
+    def keep_clear(self, xs: ArrayLike, ys: ArrayLike) -> None:
+        """No label will cover these points."""
+        self._taken += [(x - 3, x + 3, y) for x, y in zip(self.x(xs), self.y(ys), strict=True)]
 
     def label(self, at: float, height: float, text: str) -> None:
         """Beside a point, unless that would cover another label."""

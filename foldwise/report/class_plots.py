@@ -78,10 +78,13 @@ def calibration(result: Result) -> Canvas:
         "Held-out rows in groups of like probability. Where probabilities mean what they say, "
         "the 95% intervals cross the dashed line.",
     )
-    plane = Plane(
-        canvas, scales.shares(f"Predicted probability of {subject}"), scales.shares("Observed rate")
+    # The probabilities of a rare class would otherwise huddle in a corner.
+    top = next(top for top in (0.04, 0.2, 0.4, 1.0) if top == 1 or top >= np.r_[means, middle + reach].max())
+    across, up = (
+        scales.shares(label, top) for label in (f"Predicted probability of {subject}", "Observed rate")
     )
-    plane.line([0, 1], [0, 1], GUIDE)
+    plane = Plane(canvas, across, up)
+    plane.line([0, top], [0, top], GUIDE)
     for mean, low, high in zip(means, middle - reach, middle + reach, strict=True):
         plane.line([mean, mean], [low, high], Pen(width=1.2))
     plane.dots(means, rates, MAIN, 7)

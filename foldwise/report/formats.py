@@ -57,7 +57,7 @@ def percent(share: float) -> str:
 def setting(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}: {setting(item)}" for key, item in value.items())
-    if isinstance(value, float) and math.isfinite(value):
+    if isinstance(value, float) and value != math.inf:
         return number(value)
     if isinstance(value, bool):
         return str(value).lower()

@@ -55,7 +55,9 @@ def verdict_in_words(result: Result) -> str:
         return f"Do not use this model: it fails the {listing(failed)} check{'s' * (len(failed) > 1)}."
     waived = [name for name, finding in result.findings.items() if finding.waived]
     warned = len(named(result, Status.WARN)) - len(waived)
-    caveats = [f"{counted(warned, 'warning')} to read"] * bool(warned)
+    causes = len(result.headlines)
+    detail = f"from {counted(causes, 'cause')}" if causes < warned else "to read"
+    caveats = [f"{counted(warned, 'warning')} {detail}"] * bool(warned)
     caveats += [f"the failure of {listing(waived)} waived"] * bool(waived)
     if caveats:
         return f"This model can be used, with {' and '.join(caveats)}."

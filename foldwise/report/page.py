@@ -13,7 +13,7 @@ from markupsafe import Markup
 from foldwise.core.checks import CHECKS
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import counted, flags, listing
 from foldwise.report import commands, overview, tables
 from foldwise.report.drivers import drivers, effects_in_words
 from foldwise.report.formats import printable, score
@@ -25,7 +25,7 @@ SHOWN_BY = {
     "convergence": ("loss",),
     "performance": ("predicted_actual", "confusion", "silhouettes", "scree"),
     "baseline": ("roc", "predicted_actual"),
-    "generalization": ("folds",),
+    "generalization": ("silhouettes", "scree", "folds"),
     "conditioning": ("vif",),
     "collinearity": ("vif",),
     "distribution": ("qq", "confusion"),
@@ -143,7 +143,7 @@ def _steps(result: Result, registry: overview.Standing | None) -> Iterator[Step]
         option = " The finding explains this option:" * bool(finding.remedy)
         yield Step(f"Look into why {name} fails.{option}", finding.remedy, name)
     if failures:
-        waiver = f"--waive {failures[0].name}=REASON"
+        waiver = flags("--waive", [f"{name}=REASON" for name in overview.named(result, Status.FAIL)])
         yield Step("Train it again. A failure that you understand can be accepted with:", waiver)
         return
     if headlines := result.headlines:

@@ -10,9 +10,11 @@ from foldwise.core.result import Result
 from foldwise.core.tasks import CLUSTERING
 from foldwise.report import scales
 from foldwise.report.canvas import ACCENT, GUIDE, INK, Canvas, Key, Pen
-from foldwise.report.charts import Plane, in_bins, thinned
+from foldwise.report.charts import Plane, in_bins, sampling, thinned
+from foldwise.report.formats import percent
 
 TREND = Pen(INK)
+TREND_KEY: Key = ("Local mean", TREND, "line")
 MOST_ROWS_LABELLED = 4
 ROWS_PER_BIN, MOST_BINS = 15, 12
 
@@ -25,7 +27,8 @@ def predicted_against_actual(result: Result) -> Canvas:
     predicted, actual = features.in_units(np.asarray(sample.held_out)[shown]), sample.outcomes.y[shown]
     canvas = Canvas(
         "Predicted against actual",
-        "Each row is predicted by a model that never saw it. The nearer the dashed line, the better.",
+        "Each row is predicted by a model that never saw it. The nearer the dashed line, the better."
+        + sampling(evidence),
     )
     scale = scales.logarithmic if features.log_target else scales.linear
     across, up = (scale(f"{word} {features.target}", predicted, actual) for word in ("Predicted", "Actual"))
@@ -36,18 +39,24 @@ def predicted_against_actual(result: Result) -> Canvas:
 
 
 def residuals_against_fit(result: Result) -> Canvas:
-    canvas = Canvas("Residuals against fit", "A sound model leaves a level band around zero, with no curve.")
+    evidence = result.evidence
+    every, quantile = evidence.sample.outcomes, evidence.model.context.quantile
+    caption = "A sound model leaves a level band around zero, with no curve."
+    if quantile:
+        caption = f"All along the fit, {percent(quantile)} of the rows should lie below zero."
+    canvas = Canvas("Residuals against fit", caption + sampling(evidence, notable=True))
     rows, faulty = _drawn(result, "outliers")
-    every = result.evidence.sample.outcomes
-    canvas.legend(_keys(faulty, "Outlying row", "Local mean" * _has_trend(every)))
+    has_trend = _has_trend(every) and not quantile
+    canvas.legend(_keys(faulty, "Outlying row", has_trend))
     plane = Plane(
         canvas,
-        scales.linear(f"Fitted {_response(result.evidence)}", rows.fitted),
+        scales.linear(f"Fitted {_response(evidence)}", rows.fitted),
         scales.linear("Residual (actual less fitted)", rows.residuals, 0),
     )
     _scatter(plane, rows, faulty, rows.fitted, rows.residuals)
     plane.level(0)
-    plane.line(*_local_means(every.fitted, every.residuals), TREND)
+    if has_trend:
+        plane.line(*_local_means(every.fitted, every.residuals), TREND)
     return canvas
 
 
@@ -77,8 +86,11 @@ def scale_location(result: Result) -> Canvas:
     every = evidence.sample.outcomes
     sizes = np.sqrt(np.abs(_standardized(every)))
     shown = thinned(len(sizes), evidence.experiment.seed)
-    canvas = Canvas("Scale and location", "Where errors are the same size throughout, the cloud stays level.")
-    canvas.legend([("Local mean", TREND, "line")] if _has_trend(every) else [])
+    canvas = Canvas(
+        "Scale and location",
+        "Where errors are the same size throughout, the cloud stays level." + sampling(evidence),
+    )
+    canvas.legend([TREND_KEY] * _has_trend(every))
     plane = Plane(
         canvas,
         scales.linear(f"Fitted {_response(evidence)}", every.fitted),
@@ -95,7 +107,8 @@ def influence(result: Result) -> Canvas | None:
         return None
     canvas = Canvas(
         "Leverage and Cook's distance",
-        "Rows to the right have unusual features. Rows at the top move the fit most; they are numbered.",
+        "Rows to the right have unusual features. Rows at the top move the fit most; they are numbered."
+        + sampling(result.evidence, notable=True),
     )
     canvas.legend(_keys(faulty, "Influential row"))
     plane = Plane(
@@ -111,7 +124,10 @@ def row_weights(result: Result) -> Canvas | None:
     rows, faulty = _drawn(result, "outliers")
     if rows.weights is None:
         return None
-    canvas = Canvas("Weight given to each row", "A robust model listens less to rows that it fits badly.")
+    canvas = Canvas(
+        "Weight given to each row",
+        "A robust model listens less to rows that it fits badly." + sampling(result.evidence, notable=True),
+    )
     canvas.legend(_keys(faulty, "Outlying row"))
     plane = Plane(canvas, scales.linear("Residual", rows.residuals), scales.shares("Weight"))
     _scatter(plane, rows, faulty, rows.residuals, rows.weights)
@@ -127,9 +143,10 @@ def residuals_in_time(result: Result) -> Canvas | None:
         return None
     moments, shown = as_numbers(column), thinned(len(column), evidence.experiment.seed)
     canvas = Canvas(
-        "Residuals over time", "Waves or a drift mean that the model misses something that lasts."
+        "Residuals over time",
+        "Waves or a drift mean that the model misses something that lasts." + sampling(evidence),
     )
-    canvas.legend([("Local mean", TREND, "line")] if _has_trend(evidence.sample.outcomes) else [])
+    canvas.legend([TREND_KEY] * _has_trend(evidence.sample.outcomes))
     across = scales.days(time, moments) if column.dtype.kind == "M" else scales.linear(time, moments)
     plane = Plane(canvas, across, scales.linear("Residual", residuals, 0))
     plane.cloud(moments[shown], residuals[shown])
@@ -142,7 +159,10 @@ def misfit_by_row(result: Result) -> Canvas:
     """For a model without a target."""
     rows, faulty = _drawn(result, "outliers")
     misfit = "Distance to its centre" if result.evidence.task is CLUSTERING else "Reconstruction error"
-    canvas = Canvas(f"{misfit}, by row", "Rows that stand far above the rest are unlike any others.")
+    canvas = Canvas(
+        f"{misfit}, by row",
+        "Rows that stand far above the rest are unlike any others." + sampling(result.evidence, notable=True),
+    )
     canvas.legend(_keys(faulty, "Outlying row"))
     plane = Plane(
         canvas, scales.linear("Row", rows.rows, whole=True), scales.linear(misfit, rows.residuals, 0)
@@ -176,9 +196,8 @@ def _drawn(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
     return rows, np.isin(rows.rows, named)
 
 
-def _keys(faulty: np.ndarray, fault: str, trend: str = "") -> list[Key]:
-    keys: list[Key] = [(trend, TREND, "line")] if trend else []
-    return [*keys, (fault, ACCENT, "dot")] if faulty.any() else keys
+def _keys(faulty: np.ndarray, fault: str, has_trend: bool = False) -> list[Key]:
+    return [TREND_KEY] * has_trend + [(fault, ACCENT, "dot")] * bool(faulty.any())
 
 
 def _scatter(
@@ -192,9 +211,12 @@ def _scatter(
     plane.cloud(xs[~faulty], ys[~faulty])
     plane.dots(xs[faulty], ys[faulty], ACCENT, 7 if faulty.sum() < 30 else 4.5)
     candidates = np.flatnonzero(faulty | (always_label & (ys > 0)))
-    for k in candidates[np.argsort(-np.abs(ys[candidates]), kind="stable")][:MOST_ROWS_LABELLED]:
-        if not faulty[k]:
-            plane.dots(xs[k], ys[k], size=6)
+    labelled = candidates[np.argsort(-np.abs(ys[candidates]), kind="stable")][:MOST_ROWS_LABELLED]
+    plain = labelled[~faulty[labelled]]
+    plane.dots(xs[plain], ys[plain], size=6)
+    bold = np.r_[plain, np.flatnonzero(faulty)]
+    plane.keep_clear(xs[bold], ys[bold])
+    for k in labelled:
         plane.label(xs[k], ys[k], f"row {rows.rows[k]}")
 
 

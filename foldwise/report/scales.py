@@ -51,8 +51,8 @@ def logarithmic(label: str, *values: ArrayLike) -> Scale:
     return Scale(label, low, high, [_labelled([tick])[0] for tick in ticks], log=True)
 
 
-def shares(label: str) -> Scale:
-    return Scale(label, -0.02, 1.02, [(k / 4, f"{k * 25}%") for k in range(5)])
+def shares(label: str, top: float = 1) -> Scale:
+    return Scale(label, -0.02 * top, 1.02 * top, [(top * k / 4, f"{top * k / 4:.0%}") for k in range(5)])
 
 
 def days(label: str, values: ArrayLike) -> Scale:

@@ -7,7 +7,7 @@ from foldwise.core.predictors import Centres, Components
 from foldwise.core.result import Result
 from foldwise.report import scales
 from foldwise.report.canvas import BLUE, GREY, GUIDE, INK, MAIN, Canvas, Pen, blend
-from foldwise.report.charts import Plane, grid, thinned
+from foldwise.report.charts import Plane, grid, sampling, thinned
 from foldwise.report.drivers import centre_in_words, segment_profiles, segment_sizes
 from foldwise.report.formats import percent, score
 
@@ -33,7 +33,8 @@ def silhouettes(result: Result) -> Canvas | None:
             ticks.append((-middle, str(k)))
     canvas = Canvas(
         "Silhouettes",
-        "A line for each row. Near 1 a row clearly belongs to its segment; below 0 another suits it better.",
+        "A line for each row. Near 1 a row clearly belongs to its segment; below 0 another suits it better."
+        + sampling(result.evidence, MOST_ROWS),
     )
     mean = result.evidence.metrics.train["silhouette"]
     canvas.legend([(f"Mean {score(mean)}", GUIDE, "line")])
@@ -90,7 +91,10 @@ def segment_map(result: Result) -> Canvas:
         caption = "Each row, in the colour and shape of its segment."
     if points.shape[1] == 1:
         points, labels = np.column_stack([points, segments]), [*labels, "Segment"]
-    canvas, present = Canvas("Map of the segments", caption), np.unique(segments)
+    canvas, present = (
+        Canvas("Map of the segments", caption + sampling(evidence, MOST_ROWS)),
+        np.unique(segments),
+    )
     canvas.legend([(str(k), Pen.nth(k), "dot") for k in present[:MOST_SEGMENTS]])
     across, up = (
         scales.linear(labels[0], points[:, 0]),
@@ -159,7 +163,10 @@ def projection(result: Result) -> Canvas | None:
     fitted = fitted[thinned(len(fitted), evidence.experiment.seed)]
     labels = [f"pc{k} ({percent(ratio)} of the variance)" for k, ratio in enumerate(components.ratios[:2], 1)]
     label, ys = (labels[1], fitted[:, 2]) if fitted.shape[1] > 2 else ("Reconstruction error", fitted[:, 0])
-    canvas = Canvas("Projection", "The rows as the model sees them. Rows that lie together are alike.")
+    canvas = Canvas(
+        "Projection",
+        "The rows as the model sees them. Rows that lie together are alike." + sampling(evidence),
+    )
     plane = Plane(canvas, scales.linear(labels[0], fitted[:, 1]), scales.linear(label, ys), 240)
     plane.cloud(fitted[:, 1], ys, MAIN)
     return canvas

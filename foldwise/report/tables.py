@@ -38,7 +38,7 @@ def metrics(evidence: Evidence) -> Listing:
         (capitalized(metric_name(name)), *(score(values.get(name)) for values in columns.values()))
         for name in found.cv
     ]
-    note = "Inertia is a sum over rows, so it is smaller for a fold." * ("inertia" in found.cv)
+    note = "The last two grow with the rows, so they are smaller for a fold." * ("inertia" in found.cv)
     return Listing(["Metric", *columns], rows, note=note)
 
 

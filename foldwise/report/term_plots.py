@@ -77,7 +77,9 @@ def coefficients(result: Result) -> Canvas | None:
 
 
 def variance_inflation(result: Result) -> Canvas | None:
-    inflation = {row.term: row.vif for row in result.evidence.coefficients if row.vif is not None}
+    inflation = {
+        row.term: row.vif for row in result.evidence.coefficients if row.vif is not None and row.vif > 0
+    }
     if len(inflation) < 2:
         return None
     terms = sorted(inflation, key=lambda term: -inflation[term])[:10]

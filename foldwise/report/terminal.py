@@ -26,6 +26,7 @@ from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, drivers, is
 from foldwise.report.formats import capitalized, p_value, printable, score, setting
 
 STYLES = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "red", Status.SKIP: "dim"}
+PASTEABLE = Style(color="cyan")
 WIDEST = 110
 MARGIN = 6
 MOST_DRIVERS = 5
@@ -37,27 +38,34 @@ WORD = r"""--[a-z-]+[ =](?:'[^']*'|\S)+|\S+"""
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Text that hangs from a label in the margin, and is wrapped between words but never inside `whole`."""
+    """Text that hangs from a label in the margin. It is wrapped between words, and never inside `remedy`."""
 
     label: str
     text: str
     label_style: str = "bold"
     lead: str = ""  # Bold words before the text.
-    whole: str | None = None
+    remedy: str | None = None
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        pattern = rf"{re.escape(printable(self.whole))}\S*|{WORD}" if self.whole else WORD
-        words = [(word, Style(bold=True)) for word in printable(self.lead).split()]
-        words += [(word, Style()) for word in re.findall(pattern, printable(self.text))]
         yield Segment(self.label, Style.parse(self.label_style))
-        used, gap = len(self.label), MARGIN - len(self.label)
-        for word, style in words:
-            if used > MARGIN and used + gap + cell_len(word) > min(options.max_width, WIDEST):
+        used, gap, ended = len(self.label), MARGIN - len(self.label), False
+        for word, style, ends_line in self._words():
+            if ended or (used > MARGIN and used + gap + cell_len(word) > min(options.max_width, WIDEST)):
                 yield Segment.line()
                 used, gap = 0, MARGIN
             yield from (Segment(" " * gap), Segment(word, style))
-            used, gap = used + gap + cell_len(word), 1
+            used, gap, ended = used + gap + cell_len(word), 1, ends_line
         yield Segment.line()
+
+    def _words(self) -> Iterator[tuple[str, Style, bool]]:
+        yield from ((word, Style(bold=True), False) for word in printable(self.lead).split())
+        remedy = printable(self.remedy or "")
+        for word in re.findall(rf"{re.escape(remedy)}\S*|{WORD}" if remedy else WORD, printable(self.text)):
+            # A full stop would be pasted along with a remedy, so a line break stands in for it.
+            if remedy and word in (remedy, f"{remedy}."):
+                yield remedy, PASTEABLE, word != remedy
+            else:
+                yield word, Style(), False
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class Command:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         text = printable(self.line, lines=True)
-        yield from (Segment("  "), Segment(text, Style(color="cyan")), Segment.line())
+        yield from (Segment("  "), Segment(text, PASTEABLE), Segment.line())
 
 
 def summary(
@@ -93,11 +101,13 @@ def ranking(comparison: Comparison, *, command: str | None = None) -> Renderable
     metric = capitalized(metric_name(comparison.metric))
     rows = [_ranked(each, comparison) for each in comparison.candidates]
     table = _table(Listing(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4)))
-    troubles = [trouble for each in comparison.candidates if (trouble := _trouble(each))]
+    troubles = list(_troubles(comparison))
     if (chosen := comparison.recommended) is None:
-        advice = "No model passes its checks. `foldwise check`, with --model, shows why and what to do."
-        return _spaced([table], troubles, [Text(advice, "bold")])
-    advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any other. Train it:"
+        name, result = next((each.name, each.result) for each in comparison.candidates if each.result)
+        check, finding, _ = result.headlines[0]
+        advice = f"No model passes its checks. What most holds back {name}, which scores best:"
+        return _spaced([table], troubles, [Text(advice, "bold"), _finding(check, finding)])
+    advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any.\nTrain it:"
     return _spaced(
         [table], troubles, [Text(advice, "bold"), Command(command or command_for(chosen.experiment))]
     )
@@ -109,13 +119,13 @@ def _spaced(*blocks: Sequence[RenderableType]) -> Group:
 
 def _findings(result: Result) -> Iterator[Paragraph]:
     for name, finding, echoes in result.headlines:
-        yield from _finding(name, finding, [f"{echo} ({result.findings[echo].status})" for echo in echoes])
+        yield _finding(name, finding, [f"{echo} ({result.findings[echo].status})" for echo in echoes])
     for status in (Status.PASS, Status.SKIP):
         if names := overview.named(result, status):
             yield Paragraph(status, ", ".join(names), STYLES[status])
 
 
-def _finding(name: str, finding: Finding, echoes: Sequence[str]) -> Iterator[Paragraph]:
+def _finding(name: str, finding: Finding, echoes: Sequence[str] = ()) -> Paragraph:
     text = finding.message
     if finding.remedy and finding.remedy not in text:
         text += f" Remedy: {finding.remedy}"
@@ -123,7 +133,7 @@ def _finding(name: str, finding: Finding, echoes: Sequence[str]) -> Iterator[Par
         text += f" The same cause shows in {listing(echoes, most=len(echoes))}."
     if finding.waived:
         text += f" Waived: {finding.waived}"
-    yield Paragraph(
+    return Paragraph(
         finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:", finding.remedy
     )
 
@@ -178,7 +188,7 @@ def _ranked(candidate: Candidate, comparison: Comparison) -> list[str]:
         against = "too few folds to tell"
     else:
         test = p_value(candidate.p_value)
-        against = f"{'worse' if candidate.differs else 'as good'} (p{'=' * (test[0] != '<')}{test})"
+        against = f"{'worse' if candidate.differs else 'within noise'} (p{'=' * (test[0] != '<')}{test})"
     tuning = candidate.result.evidence.tuning
     return [
         candidate.name,
@@ -189,8 +199,13 @@ def _ranked(candidate: Candidate, comparison: Comparison) -> list[str]:
     ]
 
 
-def _trouble(candidate: Candidate) -> Paragraph | None:
-    if candidate.result is None:
-        return Paragraph("Error", f"{candidate.name} could not be trained. {candidate.error}", "red")
-    failed = overview.named(candidate.result, Status.FAIL)
-    return Paragraph(Status.FAIL, f"{candidate.name} fails {listing(failed)}.", "red") if failed else None
+def _troubles(comparison: Comparison) -> Iterator[Paragraph]:
+    failing: dict[str, list[str]] = {}
+    for each in comparison.candidates:
+        if each.result is None:
+            yield Paragraph("Error", f"{each.name} could not be trained. {each.error}", "red")
+        elif failed := overview.named(each.result, Status.FAIL):
+            failing.setdefault(listing(failed), []).append(each.name)
+    for checks, names in failing.items():
+        text = f"{listing(names, len(names))} fail{'s' * (len(names) == 1)} {checks}."
+        yield Paragraph(Status.FAIL, text, "red")

@@ -86,6 +86,7 @@ CASES = {name: of_model(spec) for name, spec in MODELS.items()} | {
     "huge numbers": (houses().assign(price=lambda frame: 1e100 * frame["price"]), PRICE),
     "large offset": (houses().assign(price=lambda frame: 1e9 + frame["price"] / 1e4), PRICE),
     "exact": (TINY.assign(price=2 * TINY["x"]), PRICE | {"model": "ols"}),
+    "saturated": (TINY, PRICE | {"model": "ols", "params": {"degree": 2}}),
     "tiny": (TINY, PRICE | {"model": "ols"}),
     "tiny classes": (pd.DataFrame({"x": [1.0, 2, 4, 5], "price": list("aabb")}), PRICE | {"model": "tree"}),
     "tiny segments": (TINY[["x"]], {"model": "kmeans", "params": {"n_clusters": 2}}),

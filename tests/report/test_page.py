@@ -71,6 +71,14 @@ def test_a_finding_stands_beside_its_plot(case):
     assert 'id="plot-residuals"' in beside
 
 
+def test_a_remedy_is_set_apart_once_and_the_message_stays_whole(case):
+    finding = case("blanks").findings["data_validation"]
+    page = report(case("blanks"))
+
+    assert finding.message in words(page) and words(page).count(finding.remedy) == 1
+    assert f"<code>{finding.remedy}</code>" in re.sub("</?span[^>]*>", "", page)
+
+
 def test_only_collinear_terms_are_marked_unstable(table):
     twin = table["area"] + np.random.default_rng(5).normal(0, 1, len(table))
 
@@ -111,7 +119,7 @@ def test_it_shows_the_change_from_the_champion(case):
     ],
 )
 def test_the_next_command_scores_with_this_version(case, decision, said, ending):
-    page = re.sub("</?span>", "", report(case("ridge"), registry=STANDING | decision))
+    page = re.sub("</?span[^>]*>", "", report(case("ridge"), registry=STANDING | decision))
 
     assert f"foldwise predict houses NEW_ROWS.csv --out scores.csv{ending}" in page
     assert said in page and "foldwise reproduce houses --version 3" in page

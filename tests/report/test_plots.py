@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -184,6 +185,15 @@ def test_a_plot_that_crashes_says_so_and_spares_the_others(case, monkeypatch):
 
     assert [plot.name for plot in plots if plot not in whole] == ["folds"]
     assert len(plots) == len(whole)
+
+
+def test_a_vif_that_could_not_be_computed_gets_no_bar(case):
+    evidence = case("ols").evidence
+    rows = tuple(replace(row, vif=np.nan) if row.term == "age" else row for row in evidence.coefficients)
+
+    texts = Drawn(replace(case("ols"), evidence=replace(evidence, coefficients=rows)), "vif").texts
+
+    assert "area" in texts and "age" not in texts
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

@@ -78,7 +78,7 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
         summary(replace(case("ridge"), findings={"leakage": finding}), next_steps=[command]), width
     )
 
-    assert text.count(remedy) == 2
+    assert text.count(f"{remedy}\n") == 2
     assert text.splitlines()[-1] == f"  {command}"
 
 
@@ -127,6 +127,7 @@ def test_a_ranking_of_failures_recommends_nothing(case):
     text = flat(ranking(rank([candidate("ridge", case("noise"))])))
 
     assert "No model passes" in text and "foldwise run" not in text
+    assert case("noise").headlines[0].finding.message[:40] in text
 
 
 @pytest.mark.parametrize(
