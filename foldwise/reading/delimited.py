@@ -141,7 +141,8 @@ def _first_rows(head: list[str], separator: str, lines_before: int = 0) -> list[
 def _separator(head: list[str]) -> str:
     """The separator under which most lines make a table, with fewest other separators left in its cells.
 
-    The sniffers of DuckDB and of Python would do, but that they split `1,5;2,5` at the commas.
+    No library's sniffer is safe here. Those of DuckDB and Python split `1,5;2,5` at the commas, and
+    CleverCSV splits a comma-separated file at the bars of a column such as `a|b|c|d`.
     """
 
     def tidiness(separator: str) -> float:

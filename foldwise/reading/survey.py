@@ -53,7 +53,9 @@ class Tally:
         self.rows += (first_row + rows[: MOST_LINES_KEPT - len(self.rows)]).tolist()
         if len(self.examples) < MOST_EXAMPLES:
             shown = values.take(np.flatnonzero(which)[:1000]).unique()[:MOST_EXAMPLES]
-            self.examples |= dict.fromkeys(map(str, shown.to_pylist()))
+            # A stored date can lie beyond the year 9999, where Python's end.
+            listed = shown.to_numpy(zero_copy_only=False) if shown.type == DATE else shown.to_pylist()
+            self.examples |= dict.fromkeys(map(str, listed))
 
 
 @dataclass

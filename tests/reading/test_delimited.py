@@ -123,7 +123,9 @@ def test_one_column(read, text):
 
 def test_other_separators_inside_values_do_not_split_them(read):
     assert read("id,tags,n\n1,a|b,5\n2,c|d,6\n3,a;b,7\n")["tags"] == ["a|b", "c|d", "a;b"]
-    assert read("id,tags\n" + "1,a|b|c|d\n" * 9)["tags"][0] == "a|b|c|d"
+    assert read("id,tags\n" + "1,a|b|c|d\n" * 90)["tags"][0] == "a|b|c|d"
+    assert read("tags,n\n" + "a; b; c; d,1\n" * 90)["tags"][0] == "a; b; c; d"
+    assert read("id;sizes\n" + "1;[1,2,3,4,5,6]\n" * 90)["sizes"][0] == "[1,2,3,4,5,6]"
     assert read("Title\na;b\n" + "1,5;2,5\n" * 50)["b"][0] == 2.5
     assert read("Price, EUR;Mass, kg\n1,5;2,5\n3,5;4,5\n")["Mass, kg"] == [2.5, 4.5]
 
