@@ -48,6 +48,9 @@ def test_ols_reports_what_statsmodels_does(errors, intercept):
         "noise_variance_unbiased": peer.scale,
     }
     assert {name: document["statistics"][name] for name in expected} == pytest.approx(expected, rel=1e-9)
+    assert document["metrics"]["train"]["r2"] == pytest.approx(peer.rsquared, rel=1e-12)
+    gap = 1 - peer.ssr / peer.centered_tss - document["metrics"]["cv"]["r2"]
+    assert document["checks"]["generalization"]["value"] == pytest.approx(abs(gap))
     np.testing.assert_allclose(document["rows"]["leverage"], peer.get_influence().hat_matrix_diag)
     np.testing.assert_allclose(document["rows"]["cooks_distance"], peer.get_influence().cooks_distance[0])
 
