@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from foldwise.report.plots import Plot
 
 LEASE_TAG = "foldwise.lease"
-# Without these two, MLflow's UI opens on its pages for language models.
+# Both steer MLflow's UI away from its pages for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 VIEW = "?workflowType=machine_learning"
 NEEDED_TO_LOAD = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")

@@ -7,6 +7,7 @@ import gc
 import sys
 import warnings
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import NoReturn
 
 import typer
@@ -65,6 +66,9 @@ def execute(arguments: Sequence[str]) -> NoReturn:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A pipe on Windows cannot take every character that a column's name may hold.
+        sys.stdout.reconfigure(errors="replace")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     try:

@@ -22,8 +22,8 @@ PRECEDENCE = (
     "baseline",
     "challenger",
     "generalization",
-    "performance",
     "linearity",
+    "performance",
     "outliers",
     "influence",
     "collinearity",
@@ -36,12 +36,20 @@ PRECEDENCE = (
 )
 
 
+# A trend that is this share of the residuals may be why other checks fail, though it only warns itself.
+DOMINANT_TREND = 0.5
+
+
 def _always(cause: Finding, effect: Finding) -> bool:
     return True
 
 
 def _if_failed(cause: Finding, effect: Finding) -> bool:
     return cause.status is Status.FAIL
+
+
+def _if_dominant(cause: Finding, effect: Finding) -> bool:
+    return (cause.value or 0) >= DOMINANT_TREND
 
 
 def _same_columns(cause: Finding, effect: Finding) -> bool:
@@ -91,7 +99,11 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
         "distribution": _same_columns,
     },
     "generalization": dict.fromkeys(("performance", "calibration", "stability"), _always),
-    "linearity": {**dict.fromkeys((*MISFITS, "performance"), _always), "distribution": _of_residuals},
+    "linearity": {
+        **dict.fromkeys(MISFITS, _always),
+        "performance": _if_dominant,
+        "distribution": _of_residuals,
+    },
     "outliers": {
         **dict.fromkeys(("performance", "equal_variance"), _if_failed),
         "influence": _same_rows,
@@ -104,11 +116,14 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
 
 
 def headlines(findings: Mapping[str, Finding]) -> list[Headline]:
-    """Unwaived FAILs come first. A finding is only ever folded under one that is at least as grave."""
+    """Unwaived FAILs come first. Only a dominant trend has graver findings folded under it."""
 
     def urgency(name: str) -> tuple[int, int]:
         place = PRECEDENCE.index(name) if name in PRECEDENCE else len(PRECEDENCE)
-        return -findings[name].effective_status.severity, place
+        caused = [name]
+        if name == "linearity" and _if_dominant(findings[name], findings[name]):
+            caused += ["performance", "outliers"]
+        return -max(findings[each].effective_status.severity for each in caused), place
 
     fired = [name for name, finding in findings.items() if finding.status in (Status.WARN, Status.FAIL)]
     leaders: dict[str, list[str]] = {}

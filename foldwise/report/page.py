@@ -138,12 +138,16 @@ def _exhibits(
 
 
 def _steps(result: Result, registry: overview.Standing | None) -> Iterator[Step]:
-    failures = [each for each in result.headlines if each.finding.effective_status is Status.FAIL]
-    for name, finding, _ in failures:
+    failed = overview.named(result, Status.FAIL)
+    for name, finding, consequences in result.headlines:
         option = " The finding explains this option:" * bool(finding.remedy)
-        yield Step(f"Look into why {name} fails.{option}", finding.remedy, name)
-    if failures:
-        waiver = flags("--waive", [f"{name}=REASON" for name in overview.named(result, Status.FAIL)])
+        if name in failed:
+            yield Step(f"Look into why {name} fails.{option}", finding.remedy, name)
+        elif caused := [each for each in consequences if each in failed]:
+            text = f"Look into {name}, the likely reason for the failure of {listing(caused)}.{option}"
+            yield Step(text, finding.remedy, name)
+    if failed:
+        waiver = flags("--waive", [f"{name}=REASON" for name in failed])
         yield Step("Train it again. A failure that you understand can be accepted with:", waiver)
         return
     if headlines := result.headlines:

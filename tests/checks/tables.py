@@ -1,19 +1,15 @@
 """Sound tables to plant defects in, and ways to judge them."""
 
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import yaml
 from scipy.special import expit
 
-from foldwise.core.champion import Champion
-from foldwise.core.evaluation import gather_evidence
-from foldwise.core.experiment import Experiment
-from foldwise.core.result import judge
-from foldwise.core.study import prepare
-from foldwise.core.training import fit_fold
-from foldwise.reading.sources import open_table
+from benchmarks.detection import judged as judge_case
+from benchmarks.detection.tables import Case
+from foldwise.reading.experiments import parse_value
 
 
 def amounts(n=500, seed=0, noise=1.0):
@@ -38,25 +34,17 @@ def blobs(n=300, seed=0, apart=8.0):
     return pd.DataFrame(centres + random.normal(size=(n, 3)), columns=["a", "b", "c"])
 
 
-def experiment(**keys):
-    supervised = keys.get("model") not in ("kmeans", "pca")
-    return Experiment.parse({"name": "t", "source": "t", "target": "y" if supervised else None, **keys})
-
-
 def judged(frame, champion=None, **keys):
-    settings = experiment(**keys)
-    with open_table(settings, frame) as table:
-        study = prepare(table, settings)
-        folds = [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
-        return judge(gather_evidence(study, folds, champion))
+    return judge_case(_case(frame, keys), champion)
 
 
 def succeeding(old, new, before=None, **keys):
     """The result for `new`, when the champion was trained on `old` with the keys `before`."""
-    before = keys if before is None else before
-    result = judged(old, **before)
-    with open_table(experiment(**before), old) as table:
-        return judged(new, Champion(1, result.evidence, result.findings, table), **keys)
+    return judge_case(replace(_case(new, keys), old=_case(old, keys if before is None else before)))
+
+
+def _case(frame, keys):
+    return Case(frame, keys if keys.get("model") in ("kmeans", "pca") else {"target": "y", **keys})
 
 
 def following(remedy, **keys):
@@ -67,7 +55,7 @@ def following(remedy, **keys):
         if key == "exclude":
             keys[key] = [*keys.get(key, ()), value]
         elif key == "param":
-            keys["params"] = {**keys.get("params", {}), name: yaml.safe_load(setting)}
+            keys["params"] = {**keys.get("params", {}), name: parse_value(setting)}
         elif key == "threshold":
             keys["thresholds"] = {
                 name: dict(zip(("warn", "fail"), map(float, setting.split(",")), strict=True))

@@ -12,7 +12,7 @@ from foldwise.core.champion import Champion
 from foldwise.core.result import Result
 from foldwise.core.shift import compare, shifts
 from foldwise.reading.sources import open_table
-from tests.checks.tables import amounts, answers, blobs, experiment, judged, succeeding
+from tests.checks.tables import amounts, answers, blobs, judged, succeeding
 
 OLD, NEW = amounts(seed=1), amounts(seed=2)
 
@@ -75,7 +75,7 @@ def test_rows_to_be_scored_are_told_apart_only_when_they_differ():
     evidence = judged(OLD).evidence
 
     def sentences(frame):
-        with open_table(experiment(), frame) as table:
+        with open_table(evidence.experiment, frame) as table:
             return shifts(evidence, table)
 
     assert sentences(NEW) == sentences(NEW[:1]) == sentences(amounts(30_000, seed=3)) == []

@@ -11,7 +11,7 @@ from tests.pipeline.desk import AWKWARD, eventually, sales
 
 pytestmark = pytest.mark.browser
 
-PATIENCE = 120_000
+PATIENCE = 90_000
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +42,7 @@ def test_a_model_is_materialized_from_the_launchpad_and_shows_its_checks_and_a_p
     page.locator(".CodeMirror").click()
     page.keyboard.press("Control+A")
     page.keyboard.insert_text("ops: {sales__raw_table: {config: {model: lasso, params: {alpha: 0.01}}}}")
+    page.wait_for_timeout(3000)  # The editor hands its text on only after a pause.
     page.get_by_role("dialog").get_by_role("button", name="Materialize").click()
     eventually(lambda: desk.champion() == 2)
     assert desk.registry.champion("sales").facts.model == "lasso"
@@ -67,10 +68,12 @@ def test_a_model_is_materialized_from_the_launchpad_and_shows_its_checks_and_a_p
 
 def test_two_runs_line_up_in_mlflows_compare_view(served, page):
     desk, ui = served
-    version = desk("run", "experiments/sales.yaml", "--model", "huber", "--json").json["registry"]["version"]
+    ran = desk.process("run", "experiments/sales.yaml", "--model", "huber", "--json")
+    version = ran.json["registry"]["version"]
     experiment_id = desk.mlflow.get_experiment_by_name("sales").experiment_id
 
     page.goto(f"{ui.mlflow}/#/experiments/{experiment_id}")
+    page.get_by_role("button", name="Model training").click()
     for name in ("ridge v1", f"huber v{version}"):
         page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").first.check()
     page.get_by_role("button", name="Compare").click()

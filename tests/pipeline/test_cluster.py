@@ -14,6 +14,7 @@ import dagster as dg
 import psutil
 import pytest
 
+from foldwise.resources.attempts import attempts_in
 from tests.pipeline.desk import Desk, eventually, files_holding, finished, sales, stopping
 from tests.postgres import PASSWORD, free_port, running_postgres
 
@@ -85,6 +86,17 @@ def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champ
     assert desk.process("run", file).status == 3
     assert (len(desk.registry.versions("sales")), desk.champion()) == (2, 1)
     assert not files_holding(desk.folder, PASSWORD)
+
+
+def test_workers_follow_an_experiment_that_is_edited_between_runs(cluster):
+    desk, _ = cluster
+    desk.export(sales())
+    launch = ["asset", "materialize", "-m", "foldwise.pipelines.definitions", "--select", "edited/raw_table"]
+    for seed in (1, 2, 3):  # Three, so that one of the two workers meets the job twice.
+        desk.experiment("edited", seed=seed)
+        ran = desk.process(*launch, program=[sys.executable, "-m", "dagster"])
+        assert ran.status == 0, ran.err
+        assert [attempt.request.experiment.seed for attempt in attempts_in(desk.home, "edited")] == [seed]
 
 
 @pytest.mark.parametrize("whole_machine", [False, True], ids=["its process", "its machine"])

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -108,7 +109,9 @@ def test_every_command_explains_itself(empty_desk, command):
 )
 def test_a_command_loads_only_what_it_needs(empty_desk, arguments, unwanted):
     empty_desk.export(sales())
-    ran = empty_desk.process(*arguments, program=[sys.executable, "-c", LOADED])
+    ran = empty_desk.process(
+        *arguments, program=[sys.executable, "-c", LOADED], env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
 
     assert (ran.status, ran.err) == (0, "")
     assert not unwanted & set(json.loads(ran.out.splitlines()[-1]))

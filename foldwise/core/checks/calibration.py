@@ -13,6 +13,7 @@ from foldwise.core.finding import Finding, Status
 ERROR = Scale(0.05, None, higher_is_better=False)
 FALSE_ALARMS = 0.001
 MOST_BANDS, ROWS_PER_BAND = 10, 25
+ROWS_FOR_A_RATE = 200  # A leaf this large knows its rate to within about 0.03.
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,10 @@ def _remedy(evidence: Evidence) -> str | None:
     params, tuned = evidence.model.params, evidence.tuning.chosen if evidence.tuning else {}
     if params.get("class_weight"):  # Weights shift the probabilities on purpose; a cutoff does their job.
         return "--param class_weight=null" + " --cutoff auto" * (len(evidence.model.features.classes) == 2)
-    return next(
-        (f"--param {key}=auto" for key in ("C", "max_depth") if key in params and key not in tuned), None
-    )
+    if "min_samples_leaf" in params:
+        leaf = min(evidence.rows_used // 6, ROWS_FOR_A_RATE)
+        return f"--param min_samples_leaf={leaf}" if leaf > params["min_samples_leaf"] else None
+    return None if "C" in tuned else "--param C=auto"
 
 
 CALIBRATION = Check("calibration", "The probabilities match the observed rates", calibration, better="lower")

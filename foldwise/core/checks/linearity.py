@@ -16,7 +16,6 @@ from foldwise.core.wording import amount, flags, listing
 # The share of the residuals' variance. A yes or no is mostly noise, so less of it can be a trend.
 SHARE, SHARE_OF_CLASSES = (Scale(limit, None, higher_is_better=False) for limit in (0.05, 0.02))
 FEWEST_SPARE_ROWS = 10
-MOST_TRENDS = 3
 
 
 def linearity(evidence: Evidence) -> Finding:
@@ -26,15 +25,12 @@ def linearity(evidence: Evidence) -> Finding:
     if evidence.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, f"A trend shows only with {FEWEST_SPARE_ROWS} more rows than terms.")
     scale = (SHARE_OF_CLASSES if evidence.task.has_classes else SHARE).set_by(evidence, "linearity")
-    found, note = trends(evidence), sample_note(evidence, min(ROWS, len(evidence.sample.frame)))
+    found, note = trends(evidence, scale.warn), sample_note(evidence, min(ROWS, len(evidence.sample.frame)))
     share = found[0].share if found else 0.0
     if (status := scale.status(share)) is Status.PASS:
         message = f"No bend or interaction explains over {scale.warn:.0%} of the residuals, beyond chance."
         return Finding(status, message + note, share)
-    strong = list({trend.columns: trend for trend in reversed(found) if trend.share > scale.warn}.values())
-    strong.sort(key=lambda trend: -trend.share)
-    # A bend along the prediction names no column, and mostly echoes one that does.
-    named = [trend for trend in strong if trend.columns] or strong
+    named = [trend for trend in found if trend.share > scale.warn]
     features = evidence.model.features
     unit = (
         "log-odds"
@@ -43,9 +39,9 @@ def linearity(evidence: Evidence) -> Finding:
         if features.log_target
         else features.target
     )
-    remedy = _remedy(evidence, named)
+    remedy = _remedy(evidence, found)
     message = (
-        f"The residuals follow {listing([_name(trend) for trend in named], MOST_TRENDS)}. The strongest "
+        f"The residuals follow {listing(list(dict.fromkeys(map(_name, named))))}. The strongest "
         f"trend explains {share:.0%} of them (PASS up to {scale.warn:.0%}), and is typically "
         f"{amount(found[0].size)} in {unit}. Use {remedy or '--query to add such a term'}.{note}"
     )
@@ -63,8 +59,12 @@ def _remedy(evidence: Evidence, found: list[Trend]) -> str | None:
     if (trial := logged(evidence)) and trial.gain > 0.9 * found[0].share:
         return TAKING_LOGS
     features, basis = evidence.model.features, evidence.model.encoding.basis
-    bent = [trend.columns[0] for trend in found if trend.is_logarithmic]
-    if len(bent) == len(found) and not features.transforms and all(map(str.isidentifier, bent)):
+    bent = list(dict.fromkeys(trend.columns[0] for trend in found if trend.is_logarithmic))
+    if (
+        all(trend.is_logarithmic for trend in found)
+        and not features.transforms
+        and all(map(str.isidentifier, bent))
+    ):
         return flags("--param", [f"transform={{{', '.join(f'{name}: log' for name in bent)}}}"])
     degree = max(basis.degree + 1, *(trend.degree for trend in found))
     terms = count_terms(features, replace(basis, degree=degree))

@@ -13,7 +13,7 @@ from foldwise.core.predictors import Centres, Components
 from foldwise.core.wording import amount, listing
 
 # All three are agreements between folds, from 1 for the same down to 0.
-SEGMENTS, COMPONENTS, SIGNS = Scale(0.8, None), Scale(0.9, None), Scale(0.9, None)
+SEGMENTS, COMPONENTS, SIGNS = Scale(0.8, None), Scale(0.95, None), Scale(0.9, None)
 ROWS, MOST_FOLDS = 2_000, 10
 RIDGE = "--model ridge --param alpha=auto --param one_se=true"
 LOGISTIC_VARIANCE = math.pi**2 / 3

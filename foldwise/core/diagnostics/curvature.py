@@ -1,7 +1,8 @@
 """Bends and interactions that a linear model has left in its residuals."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import comb
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from foldwise.core.evidence import Evidence
 
 ROWS = 5_000
 MOST_COLUMNS_PAIRED, SUSPECTS_OF_A_KIND, MOST_CLASSES = 60, 4, 10
+MOST_TRENDS = 4
 FALSE_ALARMS = 0.01
 ROUNDING = 1e-9  # A share of the target's variance that is no trend at all.
 
@@ -39,27 +41,57 @@ class _Fit:
     )
 
 
-def trends(evidence: Evidence) -> list[Trend]:
+@dataclass(frozen=True)
+class _Suspect:
+    kind: Literal["column", "product", "fit"]
+    columns: tuple[str, ...]
+    values: tuple[np.ndarray, ...]  # Standardized.
+    chance: float  # The p-value that it must beat.
+    raw: np.ndarray | None = None
+
+    def curved(self, degree: int) -> list[np.ndarray]:
+        product = self.values[0] * self.values[-1]
+        return [product] if degree == 2 else [product, product * self.values[0]]
+
+
+def trends(evidence: Evidence, least: float) -> list[Trend]:
     """Those beyond chance, the strongest first. All columns are screened, and a few suspects then tested."""
     places, encoding = some_rows(evidence, ROWS), plain_encoding(evidence)
-    rows = (
-        evidence.sampled_rows if len(places) == len(evidence.sampled_rows) else evidence.sampled_rows[places]
-    )
-    raw, names = encoding.filled(rows), encoding.features.numbers
+    raw, names = encoding.filled(evidence.sampled_rows[places]), encoding.features.numbers
     Z = (raw - encoding.mean) / encoding.scaling[1]
     fits, count = list(_fits(evidence, places)), len(names)
     # A third of the allowance each for the columns, their pairs and the prediction.
-    chance = FALSE_ALARMS / 3 / max(len(fits), 1)
+    chance = FALSE_ALARMS / 3 / len(fits)
     found: list[Trend] = []
     for fit in fits:
-        for j in _bent(Z, fit):
-            found += _along("column", (names[j],), Z[:, j], fit, chance / count, raw[:, j])
-        for i, j in _interacting(Z, fit):
-            tested = _test(fit, [Z[:, i], Z[:, j]], [Z[:, i] * Z[:, j]], 2 * chance / count / (count - 1))
-            found += [Trend("product", (names[i], names[j]), *tested, 2)] if tested else []
+        suspects = [
+            _Suspect("column", (names[j],), (Z[:, j],), chance / count, raw[:, j]) for j in _bent(Z, fit)
+        ]
+        suspects += [
+            _Suspect("product", (names[i], names[j]), (Z[:, i], Z[:, j]), chance / comb(count, 2))
+            for i, j in _interacting(Z, fit)
+        ]
         if spread := fit.fitted.std():
-            found += _along("fit", (), (fit.fitted - fit.fitted.mean()) / spread, fit, chance)
+            suspects.append(_Suspect("fit", (), ((fit.fitted - fit.fitted.mean()) / spread,), chance))
+        found += _one_by_one(suspects, fit, least)
     return sorted(found, key=lambda trend: -trend.share)
+
+
+def _one_by_one(suspects: list[_Suspect], fit: _Fit, least: float) -> Iterator[Trend]:
+    """A column that is correlated with a bent one seems bent too, until the first is allowed for."""
+    known: list[np.ndarray] = []
+    remaining = 1.0
+    for _ in range(MOST_TRENDS):
+        tested = [(trend, suspect) for suspect in suspects if (trend := _trend(suspect, fit, known))]
+        if not tested:
+            return
+        # A bend along the prediction names no column, so it must be clearly the stronger.
+        best, chosen = max(tested, key=lambda pair: pair[0].share * (1 if pair[0].columns else 0.8))
+        yield replace(best, share=best.share * remaining)
+        if best.share <= least:
+            return
+        known += [*chosen.values, *chosen.curved(best.degree)]
+        suspects, remaining = [each for each in suspects if each is not chosen], remaining * (1 - best.share)
 
 
 def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
@@ -106,21 +138,19 @@ def _interacting(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
         yield paired[first[best]], paired[second[best]]
 
 
-def _along(
-    kind: Literal["column", "fit"],
-    columns: tuple[str, ...],
-    z: np.ndarray,
-    fit: _Fit,
-    chance: float,
-    raw: np.ndarray | None = None,
-) -> Iterator[Trend]:
-    square = _test(fit, [z], [z * z], chance / 2)
-    cubic = _test(fit, [z], [z * z, z * z * z], chance / 2)
+def _trend(suspect: _Suspect, fit: _Fit, known: list[np.ndarray]) -> Trend | None:
+    straight = [*known, *suspect.values]
+    if suspect.kind == "product":
+        tested = _test(fit, straight, suspect.curved(2), suspect.chance)
+        return Trend(suspect.kind, suspect.columns, *tested, 2) if tested else None
+    square, cubic = (_test(fit, straight, suspect.curved(degree), suspect.chance / 2) for degree in (2, 3))
     if not (best := square if square and not (cubic and cubic[0] > 1.1 * square[0]) else cubic):
-        return
-    logged = _test(fit, [z], [np.log(raw)], chance) if raw is not None and raw.min() > 0 else None
-    is_logarithmic = bool(logged and best is not square and logged[0] >= 0.98 * best[0])
-    yield Trend(kind, columns, *best, 2 if best is square else 3, is_logarithmic)
+        return None
+    is_logarithmic = False
+    if best is cubic and suspect.raw is not None and suspect.raw.min() > 0:
+        logged = _test(fit, straight, [np.log(suspect.raw)], suspect.chance)
+        is_logarithmic = bool(logged and logged[0] >= 0.98 * best[0])
+    return Trend(suspect.kind, suspect.columns, *best, 2 if best is square else 3, is_logarithmic)
 
 
 def _test(

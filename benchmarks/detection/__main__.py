@@ -1,0 +1,3 @@
+from benchmarks.detection import main
+
+main()
