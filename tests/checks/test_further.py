@@ -183,3 +183,13 @@ def test_a_useless_column_may_change_sign():
 
     assert any(min(each.by_fold) < 0 < max(each.by_fold) for each in result.evidence.coefficients)
     assert result.findings["stability"].status == "PASS"
+
+
+def test_a_small_component_whose_loadings_hold_is_stable():
+    random = np.random.default_rng(0)
+    mixing = np.linalg.qr(random.normal(size=(3, 3)))[0]
+    table = pd.DataFrame(random.normal(size=(50, 3)) * [10, 3, 0.2] @ mixing).add_prefix("x")
+
+    finding = judged(table, model="pca", params={"n_components": 3}).findings["stability"]
+
+    assert (finding.status, finding.value > 0.99) == ("PASS", True)

@@ -27,7 +27,13 @@ def baseline(evidence: Evidence) -> Finding:
     status = scale.status(gain) if gain > noise else Status.FAIL
     limits = f"a gain of {gain:.3f}, where {max(noise, scale.warn):.3f} is needed given the spread over folds"
     if status is not Status.PASS:
-        how = "is worse than" if gain < -noise else "hardly beats" if gain > 0 else "does not beat"
+        how = (
+            "is worse than"
+            if gain < -max(noise, scale.warn)
+            else "hardly beats"
+            if gain > 0
+            else "does not beat"
+        )
         message = f"The model {how} a guess: {measured}, {limits}. Add informative columns, or rows."
         return Finding(status, message, gain)
     if evidence.task.has_classes and (missed := _missed_classes(evidence, gain)):

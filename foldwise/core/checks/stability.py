@@ -9,6 +9,7 @@ from foldwise.core.checks.check import Check, Scale
 from foldwise.core.diagnostics.sampling import plain_encoding, sample_note, some_rows
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.model import Model
 from foldwise.core.predictors import Centres, Components
 from foldwise.core.wording import amount, listing
 
@@ -30,11 +31,8 @@ def stability(evidence: Evidence) -> Finding:
     return Finding(Status.SKIP, f"{evidence.model.spec.name} has no coefficients, segments or components.")
 
 
-def _outputs(evidence: Evidence) -> list[np.ndarray]:
-    """Of the folds' models, on the same rows."""
-    rows = evidence.sampled_rows[some_rows(evidence, ROWS)]
-    models = [fold.model for fold in evidence.folds[:MOST_FOLDS]]
-    return [model.predictor.output(model.encoding.apply(rows))[:, 1:] for model in models]
+def _models(evidence: Evidence) -> list[Model]:
+    return [fold.model for fold in evidence.folds[:MOST_FOLDS]]
 
 
 def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
@@ -48,9 +46,10 @@ def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _segments(evidence: Evidence) -> Finding:
-    outputs, scale = _outputs(evidence), SEGMENTS.set_by(evidence, "stability")
-    value = float(np.mean([adjusted_rand(a[:, 0], b[:, 0]) for a, b in combinations(outputs, 2)]))
-    measured, note = f"(adjusted Rand index {value:.2f}; {scale})", sample_note(evidence, len(outputs[0]))
+    rows, scale = evidence.sampled_rows[some_rows(evidence, ROWS)], SEGMENTS.set_by(evidence, "stability")
+    labels = [model.predictor.output(model.encoding.apply(rows))[:, 1] for model in _models(evidence)]
+    value = float(np.mean([adjusted_rand(a, b) for a, b in combinations(labels, 2)]))
+    measured, note = f"(adjusted Rand index {value:.2f}; {scale})", sample_note(evidence, len(rows))
     if (status := scale.status(value)) is Status.PASS:
         return Finding(status, f"The folds find the same segments {measured}.{note}", value)
     remedy = None if evidence.tuning else "--param n_clusters=auto"
@@ -60,24 +59,32 @@ def _segments(evidence: Evidence) -> Finding:
     )
 
 
+def _congruence(first: Model, second: Model, count: int) -> np.ndarray:
+    """The cosine between two models' loadings of each leading component, whatever their signs."""
+    assert isinstance(first.predictor, Components) and isinstance(second.predictor, Components)
+    here, there = first.encoding.shared_terms(second.encoding)
+    products = first.predictor.loadings[:count, here] * second.predictor.loadings[:count, there]
+    return np.abs(products.sum(axis=1))
+
+
 def _components(evidence: Evidence, final: Components) -> Finding:
-    outputs, scale = _outputs(evidence), COMPONENTS.set_by(evidence, "stability")
+    models, scale = _models(evidence), COMPONENTS.set_by(evidence, "stability")
     # A direction without variance is arbitrary, and holds nothing.
-    count = min(int((final.ratios > 1e-12).sum()), *(output.shape[1] for output in outputs))
-    centred = [output[:, :count] - output[:, :count].mean(axis=0) for output in outputs]
-    unit = [each / np.maximum(np.linalg.norm(each, axis=0), 1e-300) for each in centred]
-    agreement = np.mean([np.abs((a * b).sum(axis=0)) for a, b in combinations(unit, 2)], axis=0)
-    value, note = float(agreement.min(initial=1)), sample_note(evidence, len(outputs[0]))
-    measured = f"(scores correlate by {value:.2f}; {scale})"
+    count = min(
+        int((final.ratios > 1e-12).sum()), *(m.params["n_components"] for m in (evidence.model, *models))
+    )
+    agreement = np.mean([_congruence(a, b, count) for a, b in combinations(models, 2)], axis=0)
+    value = float(agreement.min(initial=1))
+    measured = f"(their loadings have a cosine of {value:.2f}; {scale})"
     if (status := scale.status(value)) is Status.PASS:
-        return Finding(status, f"The folds find the same components {measured}.{note}", value)
+        return Finding(status, f"The folds find the same components {measured}.", value)
     turning = np.flatnonzero(agreement < scale.warn)
     remedy = f"--param n_components={turning[0]}" if turning[0] else None
     message = (
         f"The direction of {listing([f'pc{k + 1}' for k in turning])} changes between folds {measured}, as "
         f"another has about as much variance. {_caution('those loadings', remedy)}"
     )
-    return Finding(status, message + note, value, remedy=remedy)
+    return Finding(status, message, value, remedy=remedy)
 
 
 def _signs(evidence: Evidence) -> Finding:
