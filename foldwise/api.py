@@ -8,7 +8,7 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import Progress, cross_validate
-from foldwise.core.experiment import Experiment, default_name
+from foldwise.core.experiment import DATAFRAME, Experiment, default_name
 from foldwise.core.result import Result, judge
 from foldwise.core.study import prepare
 from foldwise.core.table import Table
@@ -35,7 +35,7 @@ def evaluate(source: str | os.PathLike[str] | pd.DataFrame, **keys: Any) -> Resu
     """
     if isinstance(source, pd.DataFrame):
         return check(
-            Experiment.parse({"name": default_name("table", keys), **keys, "source": "the DataFrame"}), source
+            Experiment.parse({"name": default_name("table", keys), **keys, "source": DATAFRAME}), source
         )
     if not isinstance(source, str | os.PathLike):
         raise InputError(

@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import OPERATING_KEYS, Experiment
 from foldwise.reading.addresses import without_password
 
-# These say where the rows are and when to act. They change nothing that is learned from given rows.
-OPERATING_KEYS = {"source", "schedule", "timezone", "watch", "score", "webhook"}
 LIBRARIES = ("foldwise", "duckdb", "mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
 
 FOLDWISE_VERSION = version("foldwise")
@@ -37,7 +35,7 @@ def without_secrets(experiment: Experiment) -> Experiment:
 
 def experiment_digest(experiment: Experiment) -> str:
     """Equal for two experiments that learn the same from the same rows, in this release of foldwise."""
-    keys = experiment.model_dump(mode="json", exclude=OPERATING_KEYS, exclude_defaults=True)
+    keys = experiment.model_dump(mode="json", exclude={"source", *OPERATING_KEYS}, exclude_defaults=True)
     return digest(FOLDWISE_VERSION, json.dumps(keys, sort_keys=True))
 
 

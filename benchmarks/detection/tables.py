@@ -129,6 +129,14 @@ def factors(random: Random, n: int, sizes: Sequence[int] = (5, 3)) -> Case:
     return Case(pd.DataFrame(X).add_prefix("x"), {"model": "pca"})
 
 
+def _with_a_category(make: Callable[[Random, int], Case]) -> Callable[[Random, int], Case]:
+    def extended(random: Random, n: int) -> Case:
+        case = make(random, n)
+        return replace(case, table=case.table.assign(plan=np.where(random.random(n) < 0.1, "plus", "basic")))
+
+    return extended
+
+
 def _retrained(task: str, **keys: Any) -> Callable[[Random, int], Case]:
     def make(random: Random, n: int) -> Case:
         old, new = (_rules(random, n) if keys else plain(random, n, task) for _ in range(2))
@@ -152,7 +160,9 @@ SOUND: dict[str, Callable[[Random, int], Case]] = {
     "declared time": _in_time,
     "declared groups": _in_groups,
     "segments": segments,
+    "segments, with a category": _with_a_category(segments),
     "components": factors,
+    "components, with a category": _with_a_category(factors),
     "retrained, regression": _retrained("regression"),
     "retrained, two classes": _retrained("classification"),
     "retrained, tree": _retrained("classification", model="tree"),

@@ -12,6 +12,10 @@ Kind = Literal["numeric", "category", "text", "date"]
 
 # A name becomes a folder, a Dagster asset key and part of an MLflow URI.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+# The `source` of an experiment whose table was handed over in Python.
+DATAFRAME = "the DataFrame"
+# These say when to act and whom to tell. They change nothing that is learned.
+OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "webhook"}
 
 
 class ReadOptions(Keys):

@@ -86,12 +86,12 @@ class Centres:
     centres: Array
     kind: Literal["centres"] = "centres"
 
-    def output(self, X: np.ndarray) -> np.ndarray:
-        """Two columns: the distance to the nearest centre, and that centre's number."""
+    def output(self, X: np.ndarray, along: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Two columns: the distance to the nearest centre, `along` these terms, and that centre's number."""
         middle = self.centres.mean(axis=0)
         X, centres = X - middle, self.centres - middle
         nearest = np.argmin(np.square(centres).sum(axis=1) - 2 * X @ centres.T, axis=1)
-        distance = np.linalg.norm(X - centres[nearest], axis=1)
+        distance = np.linalg.norm((X - centres[nearest])[:, along], axis=1)
         distance[distance < 1e-13 * np.abs(self.centres).max()] = 0
         return np.column_stack([distance, nearest])
 
@@ -107,11 +107,11 @@ class Components:
     def ratios(self) -> np.ndarray:
         return self.variances / (self.variances.sum() or 1.0)
 
-    def output(self, X: np.ndarray) -> np.ndarray:
-        """Each row's squared reconstruction error, and then its projection."""
+    def output(self, X: np.ndarray, along: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Each row's squared reconstruction error `along` these terms, and then its projection."""
         centred = X - self.mean
         projection = centred @ self.loadings.T
-        error = np.square(centred - projection @ self.loadings).sum(axis=1)
+        error = np.square(centred - projection @ self.loadings)[:, along].sum(axis=1)
         error[error < 1e-25 * (self.variances.sum() + self.mean @ self.mean)] = 0
         return np.column_stack([error, projection])
 

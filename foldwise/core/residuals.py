@@ -5,7 +5,9 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from foldwise.core.model import Model
 from foldwise.core.outlying import Ledger, Outliers, worst_first
+from foldwise.core.predictors import Centres, Components
 from foldwise.core.records import Array
 from foldwise.core.training import Trained, in_sample
 
@@ -66,7 +68,8 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         plain.rows[span] = outcomes.rows
         plain.enter(span, residuals)
         if gaussian is not plain:
-            gaussian.enter(span, task.gaussian_residuals(rows.y, output, residuals, random))
+            measured = _without_flags(model, X, residuals)
+            gaussian.enter(span, task.gaussian_residuals(rows.y, output, measured, random))
         if fit.row_weights is not None:
             weights = fit.row_weights[np.searchsorted(design.rows.index, rows.index)]
             outcomes = replace(outcomes, weights=weights)
@@ -95,6 +98,14 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         robust=gaussian.robust(two_sided=task.has_target),
         total_leverage=None if fit.leverage_root is None else total_leverage,
     )
+
+
+def _without_flags(model: Model, X: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """A level adds a fixed step to a distance, which no transformation makes Gaussian, and is never wild."""
+    numbers = np.array([term.kind == "number" for term in model.encoding.terms])
+    if numbers.all() or not isinstance(model.predictor, Centres | Components):
+        return residuals
+    return model.predictor.output(X, along=numbers)[:, 0]
 
 
 def _influence(outcomes: Outcomes, X: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

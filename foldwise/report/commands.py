@@ -6,17 +6,15 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import DATAFRAME, OPERATING_KEYS, Experiment
 from foldwise.core.wording import flags
 
-# They change nothing that is learned, and two of them hold addresses that a reader should not get.
-OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "webhook"}
 REPEATED_FLAGS = {"features": "feature", "params": "param", "thresholds": "threshold", "kinds": "kind"}
 
 
 def has_file(experiment: Experiment) -> bool:
     """Whether a command can name the source, as it cannot a DataFrame."""
-    return experiment.source != "the DataFrame"
+    return experiment.source != DATAFRAME
 
 
 def command_for(experiment: Experiment) -> str:
@@ -50,6 +48,7 @@ def nearby(source: str) -> str:
 
 
 def _keys(experiment: Experiment) -> dict[str, Any]:
+    # `score` and `webhook` hold addresses that a reader should not get.
     keys = experiment.model_dump(mode="json", exclude=OPERATING_KEYS, exclude_defaults=True)
     return keys | {"source": nearby(experiment.source)}
 

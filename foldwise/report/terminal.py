@@ -96,8 +96,8 @@ def summary(
     return _spaced(opening, [*_findings(result), *_data(evidence)], list(_drivers(evidence)), closing)
 
 
-def ranking(comparison: Comparison, *, command: str | None = None) -> RenderableType:
-    """The candidates from the best, and the one to train. `command` replaces the one made from its keys."""
+def ranking(comparison: Comparison) -> RenderableType:
+    """The candidates from the best, and the one to train."""
     metric = capitalized(metric_name(comparison.metric))
     rows = [_ranked(each, comparison) for each in comparison.candidates]
     table = _table(Listing(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4)))
@@ -108,9 +108,7 @@ def ranking(comparison: Comparison, *, command: str | None = None) -> Renderable
         advice = f"No model passes its checks. What most holds back {name}, which scores best:"
         return _spaced([table], troubles, [Text(advice, "bold"), _finding(check, finding)])
     advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any.\nTrain it:"
-    return _spaced(
-        [table], troubles, [Text(advice, "bold"), Command(command or command_for(chosen.experiment))]
-    )
+    return _spaced([table], troubles, [Text(advice, "bold"), Command(command_for(chosen.experiment))])
 
 
 def _spaced(*blocks: Sequence[RenderableType]) -> Group:

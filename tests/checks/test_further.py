@@ -193,3 +193,14 @@ def test_a_small_component_whose_loadings_hold_is_stable():
     finding = judged(table, model="pca", params={"n_components": 3}).findings["stability"]
 
     assert (finding.status, finding.value > 0.99) == ("PASS", True)
+
+
+@pytest.mark.parametrize("model", ["kmeans", "pca"])
+def test_levels_make_no_outliers_without_a_target_and_a_wild_number_still_does(model):
+    table = blobs(3_000).assign(
+        **dict(zip("uv", np.random.default_rng(1).choice([*"wxyz"], (2, 3_000)), strict=True))
+    )
+    wild = table.assign(c=table.c.mask(table.index == 7, 30))
+
+    assert judged(table, model=model).findings["outliers"].status == "PASS"
+    assert judged(wild, model=model).findings["outliers"].rows == (8,)

@@ -5,9 +5,9 @@ import typer
 from typer.testing import CliRunner
 
 from foldwise.cli.flags import Request, with_experiment_flags
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import OPERATING_KEYS, Experiment
 from foldwise.reading.experiments import load_experiment
-from foldwise.report.commands import OPERATING_KEYS, call_for, command_for, file_for
+from foldwise.report.commands import call_for, command_for, file_for
 
 EVERY_KEY = {
     "query": "SELECT *, a || 'x' AS \"b c\"\nFROM source",

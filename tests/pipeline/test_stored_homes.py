@@ -1,0 +1,66 @@
+"""What a release stored must open in every later one. The archives are never made again."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import mlflow.pyfunc
+import pandas as pd
+import pytest
+
+from foldwise.resources.home import FORMAT
+from tests.pipeline.desk import Desk
+from tests.pipeline.homes.make import EXPERIMENTS, table
+
+
+@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
+def old_desk(request, tmp_path_factory):
+    desk = Desk(tmp_path_factory.mktemp("restored"))
+    archive = Path(__file__).with_name("homes") / f"format_{request.param}.tar.xz"
+    shutil.unpack_archive(archive, desk.folder, filter="data")
+    # The manual's step for an MLflow that is newer than the home.
+    upgrade = desk.process(
+        "db", "upgrade", "sqlite:///.foldwise/mlflow.db", program=[sys.executable, "-m", "mlflow"]
+    )
+    assert upgrade.status == 0, upgrade.err
+    return desk
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_each_champion_says_what_it_said_and_keeps_its_record(old_desk, name):
+    folder = old_desk.folder
+    history, stored = (
+        old_desk("history", name, "--json").json,
+        json.loads((folder / f"said/{name}.json").read_text()),
+    )
+
+    assert old_desk("predict", name, "new.csv", "--out", "now.csv").status == 0
+    assert old_desk("report", name, "--out", "report.html").status == 0
+
+    pd.testing.assert_frame_equal(
+        *map(pd.read_csv, (folder / "now.csv", folder / f"said/{name}.csv")), rtol=1e-12
+    )
+    assert (history["champion"], history["decisions"]) == (stored["champion"], stored["decisions"])
+    assert all(
+        then.items() <= now.items() for then, now in zip(stored["versions"], history["versions"], strict=True)
+    )
+
+
+def test_plain_mlflow_loads_a_stored_champion(old_desk):
+    model = mlflow.pyfunc.load_model(old_desk.mlflow.get_model_version_by_alias("sales", "champion").source)
+
+    predicted = model.predict(pd.read_csv(old_desk.folder / "new.csv"))
+
+    assert predicted == pytest.approx(pd.read_csv(old_desk.folder / "said/sales.csv")["prediction"], rel=1e-9)
+
+
+def test_a_stored_version_trains_again_and_is_succeeded(old_desk, new_desk):
+    desk = new_desk(old_desk)
+    desk.export(table(4))
+
+    assert desk("reproduce", "sales", "--version", 2, "--json").json["same"]
+    result = desk("run", "experiments/sales.yaml", "--json").json
+
+    assert (result["registry"]["version"], result["registry"]["champion"]) == (4, True)
+    assert [result["checks"][check]["status"] for check in ("drift", "challenger")] == ["PASS", "PASS"]
