@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from zoneinfo import ZoneInfo, available_timezones
 
 import yaml
 
-from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
+from foldwise.core.validation import not_a_cron_line
 from foldwise.reading.experiments import is_experiment_file
 from foldwise.reading.output import replacing
 from foldwise.resources.home import Home
@@ -68,16 +67,8 @@ class Project:
 def refuse_bad_triggers(experiment: Experiment) -> None:
     """The keys that only matter once nobody is watching are checked while someone is."""
     refuse_bad_webhook(experiment)
-    try:
-        ZoneInfo(experiment.timezone)
-    except (KeyError, ValueError, OSError):
-        nearest = suggestion(experiment.timezone, sorted(available_timezones()))
-        raise InputError(f"timezone: {experiment.timezone!r} is not known. {nearest}") from None
     if experiment.schedule is not None:
         from dagster._utils.schedules import is_valid_cron_schedule
 
         if not is_valid_cron_schedule(experiment.schedule):
-            raise InputError(
-                f"schedule: {experiment.schedule!r} is not a cron line. Give minute, hour, day of month, "
-                'month and day of week, such as "0 6 * * 1" for six on Monday morning.'
-            )
+            raise not_a_cron_line(experiment.schedule)

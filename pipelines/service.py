@@ -15,6 +15,7 @@ import yaml
 
 from foldwise.core.errors import InputError
 from foldwise.pipelines.project import Project
+from foldwise.reading.addresses import source_stamp
 from foldwise.resources.store import Store
 
 LOOPBACK = "127.0.0.1"
@@ -123,9 +124,18 @@ class Service:
         return _answers(request, timeout=180)
 
     def faults(self) -> list[str]:
+        """What keeps an experiment from loading, or would fail its next run."""
         from foldwise.pipelines.definitions import read_experiments
 
-        return list(read_experiments(self._project)[1].values())
+        experiments, broken = read_experiments(self._project)
+        faults = list(broken.values())
+        for experiment in experiments:
+            try:
+                if experiment.schedule or experiment.watch:
+                    source_stamp(experiment.source)
+            except InputError as error:
+                faults.append(f"{experiment.name}: {error}")
+        return faults
 
     def stop(self) -> None:
         """End every process that was started, and all that they started."""

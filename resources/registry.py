@@ -24,6 +24,7 @@ CHAMPION = "champion"
 EVIDENCE_FILE = "evaluation.zip"
 DECISION_TAG = "decision."
 LONGEST_REASON = 2000
+NO_MODELS = "Go to the folder where it was trained, set FOLDWISE_HOME, or train one with `foldwise run`."
 
 Action = Literal["promoted", "promoted_by_hand", "refused"]
 
@@ -123,7 +124,7 @@ class Registry:
         names = self.names()
         raise InputError(
             f"{self.store.home.path}: no model is named {name!r}. "
-            + (suggestion(name, names) if names else "Train one here with `foldwise run`.")
+            + (suggestion(name, names) if names else NO_MODELS)
         )
 
     def find(self, name: str, number: int | None) -> Version:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from foldwise.core.evidence import Evidence
 from foldwise.core.experiment import Scoring
-from foldwise.core.model import Model
 from foldwise.core.shift import shifts
-from foldwise.core.table import Table
+from foldwise.core.table import Column, Table
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.output import write_table
 from foldwise.reading.sources import open_scoring_table
@@ -43,7 +43,7 @@ def score(
 
     def batches(table: Table) -> Iterator[pd.DataFrame]:
         present = {column.name: column for column in table.profile.columns}
-        ids = [column.name for column in model.ids if column.name in present]
+        ids = [column.name for column in _carried(evidence) if column.name in present]
         whole = {name: "Int64" for name in ids if present[name].kind == "numeric" and present[name].whole}
         done = 0
         for rows in table.batches(list(present)):
@@ -55,7 +55,7 @@ def score(
             done += len(rows)
             progress("Scoring", done, table.profile.n_rows)
 
-    with _open(model, scoring) as table:
+    with _open(evidence, scoring) as table:
         unlike = shifts(evidence, table)
         rows = write_table(batches(table), scoring.out, inputs=[scoring.source, model.experiment.source])
         noted = [note.message for note in table.profile.notes if note.warning]
@@ -66,7 +66,7 @@ def scoring_mark(registry: Registry, version: Version, scoring: Scoring) -> str:
     """A text that changes whenever scoring again would write something else."""
     state = source_stamp(scoring.source)
     if state is None:
-        with _open(registry.result(version).evidence.model, scoring) as table:
+        with _open(registry.result(version).evidence, scoring) as table:
             state = table.profile.fingerprint
     return digest(version.run_id, state, scoring.out, scoring.read.model_dump_json())
 
@@ -76,13 +76,20 @@ def mark_file(registry: Registry, name: str) -> Path:
     return registry.store.home.folder("scored") / name
 
 
-def _open(model: Model, scoring: Scoring) -> AbstractContextManager[Table]:
-    trained = model.experiment
+def _carried(evidence: Evidence) -> list[Column]:
+    """The columns that say whose score a row holds, and when."""
+    experiment = evidence.experiment
+    names = {*(column.name for column in evidence.model.ids), experiment.group, experiment.time}
+    return [column for column in evidence.profile.columns if column.name in names]
+
+
+def _open(evidence: Evidence, scoring: Scoring) -> AbstractContextManager[Table]:
+    model, trained = evidence.model, evidence.experiment
     read = trained.read.model_copy(update=scoring.read.model_dump(exclude_defaults=True))
     return open_scoring_table(
         scoring.source,
         model.inputs,
-        optional=model.ids,
+        optional=_carried(evidence),
         read=read,
         query=trained.query,
         levels=model.levels,

@@ -26,7 +26,7 @@ from foldwise.core.study import prepare
 from foldwise.core.training import fit_fold
 from foldwise.reading.sources import open_table
 
-FIRST_SEED = {"tuning": 0, "confirmation": 1_000}
+FIRST_SEED = {"tuning": 0, "confirmation": 2_000}
 SEEDS_BY_SIZE = {300: 20, 3_000: 8, 100_000: 2}
 STRENGTHS = ("blatant", "moderate", "faint")
 PEER_ROWS, PEER_SEEDS = 1_000, 2

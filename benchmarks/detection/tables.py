@@ -67,6 +67,16 @@ def _skewed(random: Random, n: int) -> Case:
     return Case(table.assign(spend=spend.round(2), visits=visits, y=outcome(random, signal, "regression")))
 
 
+def _whole_amounts(task: str) -> Callable[[Random, int], Case]:
+    def make(random: Random, n: int) -> Case:
+        table, signal = features(random, n)
+        income, age = random.lognormal(np.log(3 * n), 0.5, n).round(), random.integers(18, 80, n)
+        signal = (signal + income / (1.8 * n) + age / 30 - 3.5) / 1.5
+        return Case(table.assign(income=income, age=age, y=outcome(random, signal, task)))
+
+    return make
+
+
 def _discrete(task: str) -> Callable[[Random, int], Case]:
     def make(random: Random, n: int) -> Case:
         common = random.normal(size=(n, 1))
@@ -150,6 +160,8 @@ SOUND: dict[str, Callable[[Random, int], Case]] = {
     "all features explain 99.99%": _noise_of(0.01),
     "one strong honest predictor": _strong_predictor,
     "skewed features": _skewed,
+    "whole amounts that repeat, regression": _whole_amounts("regression"),
+    "whole amounts that repeat, two classes": _whole_amounts("classification"),
     "few discrete columns, regression": _discrete("regression"),
     "few discrete columns, two classes": _discrete("classification"),
     "a category of many levels": _many_levels,

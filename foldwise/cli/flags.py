@@ -33,7 +33,7 @@ def _params(texts: list[str]) -> dict[str, Any]:
         text = text.strip()
         value = parse_value(f"[{text}]" if "," in text and text[0] not in "[{" else text)
         name, dot, inner = key.partition(".")
-        if value is None:
+        if not text:
             raise InputError(f"--param {key}=: give a value after the equals sign.")
         if dot:
             earlier = params.get(name)

@@ -38,8 +38,8 @@ def report(
 
 def refuse_to_overwrite(path: Path) -> None:
     """A slip such as `--report churn.csv` must not cost anyone their table."""
-    if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
-        raise InputError(f"{path} exists and is not an HTML file. Give the report a name that ends in .html.")
+    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: the report is an HTML file, so give it a name that ends in .html.")
 
 
 def write_report(result: "Result", path: Path, registry: dict[str, Any] | None = None) -> None:

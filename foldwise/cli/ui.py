@@ -18,8 +18,10 @@ def ui(
         if name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda number, frame: stop.set())
 
+    from foldwise.pipelines.news import News
     from foldwise.pipelines.project import Project
     from foldwise.pipelines.service import Service, ServiceStopped
+    from foldwise.resources.runs import open_instance
 
     project = Project.here()
     service = Service(project, port, mlflow_port)
@@ -35,13 +37,17 @@ def ui(
         emit("Schedules and sensors run while this does. Ctrl-C stops everything.")
         for fault in service.faults():
             warn(fault)
-        while not stop.wait(1):
-            service.require_alive()
-            if (stamp := project.stamp()) != loaded and service.reload():
-                loaded = stamp
-                emit("The experiments have changed, and were reloaded.")
-                for fault in service.faults():
-                    warn(fault)
+        with open_instance(project.home) as instance:
+            news = News(instance)
+            while not stop.wait(1):
+                service.require_alive()
+                for text, is_trouble in news.since_the_last_look():
+                    (warn if is_trouble else emit)(text)
+                if (stamp := project.stamp()) != loaded and service.reload():
+                    loaded = stamp
+                    emit("The experiments have changed, and were reloaded.")
+                    for fault in service.faults():
+                        warn(fault)
     except ServiceStopped as error:
         if not stop.is_set():
             complain(str(error))

@@ -52,7 +52,9 @@ def find_column(name: str, names: Collection[str], *, key: str, origin: str) -> 
     """The one column that `name`, given for the experiment's `key`, means."""
     fitting = fitting_names(name, names)
     if not fitting:
-        raise InputError(f"{origin}: there is no column {name!r}, named in {key}. {suggestion(name, names)}")
+        is_list = "," in name and all(fitting_names(part, names) for part in name.split(","))
+        hint = "Repeat the flag for each column, or use a YAML list." if is_list else suggestion(name, names)
+        raise InputError(f"{origin}: there is no column {name!r}, named in {key}. {hint}")
     if len(fitting) > 1:
         listed = " or ".join(map(repr, fitting))
         raise InputError(f"{origin}: {name!r}, named in {key}, could be {listed}. Spell it exactly.")
@@ -148,7 +150,7 @@ def _why_unusable(column: Column, n_rows: int) -> str | None:
     if column.kind == "text":
         return "free text"
     if column.kind == "date":
-        return "a date, which is a feature only when listed in features"
+        return "a date: give it as --time, or list it with the other features"
     if column.kind == "category" and column.distinct > max(NEARLY_ALL * filled, MOST_ROWS_IN_A_TINY_TABLE):
         return "nearly every row has a value of its own"
     return None

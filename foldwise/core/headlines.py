@@ -19,6 +19,7 @@ PRECEDENCE = (
     "data_validation",
     "duplicates",
     "convergence",
+    "independence",
     "baseline",
     "challenger",
     "generalization",
@@ -28,7 +29,6 @@ PRECEDENCE = (
     "influence",
     "collinearity",
     "conditioning",
-    "independence",
     "equal_variance",
     "calibration",
     "distribution",
@@ -36,8 +36,12 @@ PRECEDENCE = (
 )
 
 
-# A trend that is this share of the residuals may be why other checks fail, though it only warns itself.
-DOMINANT_TREND = 0.5
+# These only warn, yet a pattern that makes up most of the residuals is why the checks listed fail.
+DOMINANT = 0.5
+MAY_FAIL_OTHERS = {
+    "linearity": ("performance", "outliers"),
+    "independence": ("baseline", "generalization", "performance"),
+}
 
 
 def _always(cause: Finding, effect: Finding) -> bool:
@@ -49,7 +53,7 @@ def _if_failed(cause: Finding, effect: Finding) -> bool:
 
 
 def _if_dominant(cause: Finding, effect: Finding) -> bool:
-    return (cause.value or 0) >= DOMINANT_TREND
+    return (cause.value or 0) >= DOMINANT
 
 
 def _same_columns(cause: Finding, effect: Finding) -> bool:
@@ -94,6 +98,10 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
         **dict.fromkeys((*SCORES, *MISFITS, "stability"), _always),
         "distribution": _of_residuals,
     },
+    "independence": {
+        **dict.fromkeys((*MAY_FAIL_OTHERS["independence"], "equal_variance"), _if_dominant),
+        "linearity": _same_columns,
+    },
     "baseline": {
         **dict.fromkeys((*SCORES[1:], "calibration", "stability"), _if_failed),
         "distribution": _same_columns,
@@ -116,13 +124,13 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
 
 
 def headlines(findings: Mapping[str, Finding]) -> list[Headline]:
-    """Unwaived FAILs come first. Only a dominant trend has graver findings folded under it."""
+    """Unwaived FAILs come first. Only a dominant pattern has graver findings folded under it."""
 
     def urgency(name: str) -> tuple[int, int]:
         place = PRECEDENCE.index(name) if name in PRECEDENCE else len(PRECEDENCE)
         caused = [name]
-        if name == "linearity" and _if_dominant(findings[name], findings[name]):
-            caused += ["performance", "outliers"]
+        if name in MAY_FAIL_OTHERS and _if_dominant(findings[name], findings[name]):
+            caused += MAY_FAIL_OTHERS[name]
         return -max(findings[each].effective_status.severity for each in caused), place
 
     fired = [name for name, finding in findings.items() if finding.status in (Status.WARN, Status.FAIL)]

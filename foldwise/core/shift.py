@@ -88,6 +88,10 @@ def _of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[_Difference]:
         f"has a mean of {amount(now.mean())} and a deviation of {amount(now.std())}, "
         f"against {amount(before.mean())} and {amount(before.std())}"
     )
+    if before.std() and now.std() and before.mean():
+        factor = now.std() / before.std()
+        if not 0.2 < factor < 5 and 0.8 < now.mean() / before.mean() / factor < 1.25:
+            text += f", as if it had been multiplied by {amount(float(f'{factor:.1g}'))} in a change of unit"
     yield _Difference("values", float(distance), float(kolmogorov(distance * np.sqrt(m * n / (m + n)))), text)
     width = before[-1] - before[0]
     if far := int(((now < before[0] - width) | (now > before[-1] + width)).sum()):

@@ -1,7 +1,7 @@
 """The typed table, as the statistics see it. `foldwise.reading` makes them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import pandas as pd
@@ -26,7 +26,10 @@ class Column:
     emails: bool = False  # Most values are e-mail addresses.
     # Why the values may be misread, and the setting that settles it. An error once the column is used.
     doubt: str | None = None
-    # A scoring file may be too short to show the next three, so they travel with the model.
+    # A scoring file may be too short to show the rest, so they travel with the model.
+    # The convention is the decimal mark, or whether the "day" or the "month" came first.
+    convention: str | None = field(default=None, compare=False)
+    percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     dash_is_zero: bool = False
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.

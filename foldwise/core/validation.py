@@ -1,5 +1,7 @@
 """What can be seen to be wrong with an experiment before any model is fitted."""
 
+from zoneinfo import ZoneInfo, available_timezones
+
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.grid import Grid
@@ -13,6 +15,7 @@ def validate(experiment: Experiment) -> None:
     from foldwise.core.checks import validate_rules
 
     validate_rules(experiment)
+    _validate_schedule(experiment)
     if experiment.model is None:
         if experiment.target is None:
             raise InputError(
@@ -30,6 +33,25 @@ def validate(experiment: Experiment) -> None:
         )
     if not spec.task.has_classes and (experiment.positive is not None or experiment.cutoff != 0.5):
         raise InputError(f"`positive` and `cutoff` are for classifiers, and {spec.name} is not one.")
+
+
+def _validate_schedule(experiment: Experiment) -> None:
+    """Its outline only: the fields are for Dagster to judge, which `check` does not load."""
+    if (cron := experiment.schedule) is not None and len(cron.split()) != 5 and not cron.startswith("@"):
+        raise not_a_cron_line(cron)
+    try:
+        if experiment.timezone != "UTC":
+            ZoneInfo(experiment.timezone)
+    except (KeyError, ValueError, OSError):
+        nearest = suggestion(experiment.timezone, sorted(available_timezones()))
+        raise InputError(f"timezone: {experiment.timezone!r} is not known. {nearest}") from None
+
+
+def not_a_cron_line(schedule: str) -> InputError:
+    return InputError(
+        f"schedule: {schedule!r} is not a cron line. Give minute, hour, day of month, "
+        'month and day of week, such as "0 6 * * 1" for six on Monday morning.'
+    )
 
 
 def choose_model(experiment: Experiment, profile: Profile) -> Experiment:

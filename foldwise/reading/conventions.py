@@ -17,6 +17,11 @@ class Settled:
     ways: dict[str, str] = field(default_factory=dict)
     doubt: str | None = None
     remarks: dict[str, bool] = field(default_factory=dict)  # What to say of the column, and whether to warn.
+    shown: set[str] = field(default_factory=set)  # The ways that some cell was really read in.
+
+    @property
+    def convention(self) -> str | None:
+        return None if self.doubt else _only(self.shown)
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Conventions:
         blank_words = frozenset(word for survey in numeric for word in survey.blank_words)
         return cls(cells, read, scoring, dict(marks), blank_words)
 
-    def decimal_marks(self, name: str, survey: Survey) -> Settled:
+    def decimal_marks(self, name: str, survey: Survey, trained: str | None) -> Settled:
         settled, elsewhere = Settled(), _proven_anywhere(survey.marks)
         for file, rivals in survey.marks.items():
             proven, either = rivals.proven, rivals.either
@@ -47,7 +52,10 @@ class Conventions:
             given = None if self.scoring and len(proven) == 1 else self.read.decimal
             mark = given or _only(proven or self.marks.get(file) or elsewhere)
             has_comma = any("," in example for example in either.examples)
-            if not mark and either and (proven or has_comma or self._point_is_suspect(survey, either)):
+            is_open = not mark and either and (proven or has_comma or self._point_is_suspect(survey, either))
+            if assumed := bool(is_open and trained and not (proven or self.marks.get(file))):
+                mark = trained
+            elif is_open:
                 settled.doubt = self._doubt(
                     name,
                     rivals,
@@ -55,7 +63,10 @@ class Conventions:
                     "Give the decimal mark: --read decimal=. or --read decimal=,",
                 )
             settled.ways[file] = mark = mark or "."
-            if len(proven | {mark} if either else proven) > 1:
+            settled.shown |= proven | {mark} if either else proven
+            if assumed:
+                settled.remarks[f"is read with the decimal mark {mark!r}, as in training."] = True
+            elif len(proven | {mark} if either else proven) > 1:
                 odd = rivals.proofs["," if mark == "." else "."].example
                 settled.remarks[f"mixes decimal marks: {odd!r} is read as it is written."] = True
             elif mark == "," and (either or "," in proven):
@@ -69,19 +80,22 @@ class Conventions:
         separator = self.cells.piece(either.rows[0]).separator
         return separator == ";" or (separator != "," and either.count < survey.numbers.count)
 
-    def date_orders(self, name: str, survey: Survey) -> Settled:
+    def date_orders(self, name: str, survey: Survey, trained: str | None) -> Settled:
         settled, elsewhere = Settled(), _proven_anywhere(survey.orders)
         given = {True: "day", False: "month", None: None}[self.read.day_first]
         for file, rivals in survey.orders.items():
             first = _only(rivals.proven) or given or _only(elsewhere)
+            if assumed := bool(rivals.either and trained and not (first or rivals.proven)):
+                first = trained
             settled.ways[file] = first or "month"
+            settled.shown |= rivals.proven | {settled.ways[file]} if rivals.either else rivals.proven
             if rivals.either and not first:
                 remedy = "Add --read day_first=true or --read day_first=false."
                 settled.doubt = self._doubt(name, rivals, "the day or the month first", remedy)
             elif len(rivals.proven) > 1:
                 settled.remarks["has the day first in some cells and the month first in others."] = True
             elif rivals.either:
-                settled.remarks[f"is read with the {first} first."] = given not in (None, first)
+                settled.remarks[f"is read with the {first} first."] = assumed or given not in (None, first)
         return settled
 
     def _doubt(self, name: str, rivals: Rivals, choice: str, remedy: str) -> str:

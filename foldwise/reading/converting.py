@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
-from foldwise.core.table import Note
+from foldwise.core.table import Column, Note
 from foldwise.reading.arrays import DATE, NUMBER, among, as_text, blanked, matches
 from foldwise.reading.cells import Piece, counted
 from foldwise.reading.conventions import Conventions, Settled
@@ -38,6 +38,7 @@ class Conversion:
         self.name, self.survey, self.wanted, self.conventions = name, survey, wanted, conventions
         self.cells, self.read, self.scoring = conventions.cells, conventions.read, conventions.scoring
         self.notes: list[Note] = []
+        self._trained_convention = wanted.trained.convention if wanted.trained else None
 
     def run(self) -> tuple[list[Chunk], Measured]:
         kind = kind_of(self.survey, self.wanted)
@@ -51,7 +52,7 @@ class Conversion:
 
     def _numbers(self) -> tuple[list[Chunk], Measured]:
         survey, trained = self.survey, self.wanted.trained
-        marks = self.conventions.decimal_marks(self.name, survey)
+        marks = self.conventions.decimal_marks(self.name, survey, self._trained_convention)
         dash_is_zero = survey.accounting or bool(trained and trained.dash_is_zero)
         codes = _as_numbers(self.read.blanks)
         chunks, coded, infinite = [], Tally(), Tally()
@@ -77,9 +78,22 @@ class Conversion:
         self._note_settled(marks)
         self._note_style()
         measured = measure_numbers(self.name, chunks)
-        return chunks, replace(
-            measured, column=replace(measured.column, doubt=marks.doubt, dash_is_zero=dash_is_zero)
+        column = replace(
+            measured.column,
+            doubt=marks.doubt,
+            convention=marks.convention,
+            percentages=bool(survey.percentages),
+            dash_is_zero=dash_is_zero,
         )
+        self._warn_of_lost_percent_signs(column)
+        return chunks, replace(measured, column=column)
+
+    def _warn_of_lost_percent_signs(self, column: Column) -> None:
+        trained = self.wanted.trained
+        if not trained or not trained.percentages or column.percentages:
+            return
+        if abs(column.mean or 0) > 10 * abs(trained.mean or 0):
+            self._note("held percentages in training, so 5 means 500%. Write 5% or 0.05.", True)
 
     def _parse_numbers(self, array: pa.Array, mark: str, dash_is_zero: bool) -> np.ndarray:
         text, index = distinct_cells(array, self.read.blanks)
@@ -105,7 +119,7 @@ class Conversion:
 
     def _dates(self) -> tuple[list[Chunk], Measured]:
         survey = self.survey
-        orders = self.conventions.date_orders(self.name, survey)
+        orders = self.conventions.date_orders(self.name, survey, self._trained_convention)
         chunks, strays, good = [], Tally(), Tally()
         for piece, chunk in self._chunks():
             if (array := chunk()).type == DATE:
@@ -124,7 +138,8 @@ class Conversion:
         self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
         self._note_settled(orders)
         measured = measure_dates(self.name, chunks)
-        return chunks, replace(measured, column=replace(measured.column, doubt=orders.doubt))
+        column = replace(measured.column, doubt=orders.doubt, convention=orders.convention)
+        return chunks, replace(measured, column=column)
 
     def _words(self) -> tuple[list[Chunk], Measured]:
         survey, wanted = self.survey, self.wanted

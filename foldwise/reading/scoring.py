@@ -122,7 +122,7 @@ def _require(origin: str, needed: Sequence[str], present: Collection[str], known
             + (
                 f"{near} If so, rename it."
                 if near.endswith("?")
-                else "Add what is missing, with blanks if need be."
+                else "Add what is missing or, if it is not known in time, train without it."
             )
         )
 

@@ -20,6 +20,7 @@ from foldwise.report.formats import number, p_value, percent
 UNSTABLE_VIF = 10
 UNSTABLE = "†"
 MOST_TRAITS = 3
+LEAST_TRAIT = 0.25  # In standard deviations from the mean of all rows.
 MOST_SENTENCES = 5
 
 
@@ -116,7 +117,7 @@ def drivers(evidence: Evidence) -> Listing:
 def _drivers(predictor: Any, evidence: Evidence) -> Listing:
     terms, features = strongest(evidence), evidence.model.features
     if features.classes:
-        columns = {"Odds ratio": [number(row.odds_ratio, 3) for row in terms]}
+        columns = {"Odds ratio per SD or level": [number(row.odds_ratio, 3) for row in terms]}
     else:
         columns = {
             "Per SD": [number(row.standardized, signed=True) for row in terms],
@@ -154,8 +155,11 @@ def _of_centres(predictor: Centres, evidence: Evidence) -> Listing:
             f"{'high' if apart[segment, j] > 0 else 'low'} {terms[j].name} "
             f"({centre_in_words(evidence, j, own[segment, j], 3)})"
             for j in _largest(apart[segment])
+            if abs(apart[segment, j]) >= LEAST_TRAIT
         ]
-        rows.append((str(segment), f"{size:,}", listing(traits) or "the mean of all rows"))
+        rows.append(
+            (str(segment), f"{size:,}", listing(traits) or "nothing: it lies near the mean of all rows")
+        )
     return Listing(["Segment", "Rows", "Stands out by"], rows, words=(0, 2))
 
 

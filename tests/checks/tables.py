@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from benchmarks.detection import judged as judge_case
 from benchmarks.detection.tables import Case
-from foldwise.reading.experiments import parse_value
+from foldwise.cli.flags import FLAGS
 
 
 def amounts(n=500, seed=0, noise=1.0):
@@ -48,18 +48,14 @@ def _case(frame, keys):
 
 
 def following(remedy, **keys):
-    """The keys with a remedy's flags added."""
-    words = shlex.split(remedy)
+    """The keys, after pasting a finding's flags onto the command that gave them."""
+    words, typed = shlex.split(remedy), {}
     for flag, value in zip(words[::2], words[1::2], strict=True):
-        key, (name, _, setting) = flag.removeprefix("--"), value.partition("=")
-        if key == "exclude":
-            keys[key] = [*keys.get(key, ()), value]
-        elif key == "param":
-            keys["params"] = {**keys.get("params", {}), name: parse_value(setting)}
-        elif key == "threshold":
-            keys["thresholds"] = {
-                name: dict(zip(("warn", "fail"), map(float, setting.split(",")), strict=True))
-            }
-        else:
-            keys[key] = value
+        typed.setdefault(flag, []).append(value)
+    for name, values in typed.items():
+        flag = FLAGS[name]
+        value = flag.gather(values) if flag.gather else values[-1]
+        if isinstance(value, list):
+            value = [*keys.get(flag.key, ()), *value]
+        keys[flag.key] = keys.get(flag.key, {}) | value if isinstance(value, dict) else value
     return keys

@@ -204,3 +204,20 @@ def test_levels_make_no_outliers_without_a_target_and_a_wild_number_still_does(m
 
     assert judged(table, model=model).findings["outliers"].status == "PASS"
     assert judged(wild, model=model).findings["outliers"].rows == (8,)
+
+
+@pytest.mark.parametrize("keys", [{}, {"features": ["a", "b", "c"]}, {"features": ["a", "b", "c", "week"]}])
+def test_a_missed_trend_and_season_lead_the_findings_and_the_query_given_clears_them(keys):
+    week = np.arange(len(TABLE))
+    table = TABLE.assign(
+        week=pd.date_range("2016-01-04", periods=len(week), freq="7D"),
+        y=TABLE.y + week / 10 + 8 * np.sin(2 * np.pi * week / 52.18),
+    )
+
+    (name, finding, _), *_ = judged(table, time="week", **keys).headlines
+    after = judged(table, **following(finding.remedy, time="week", **keys))
+
+    assert (name, after.findings["independence"].status) == ("independence", "PASS")
+    assert after.evidence.metrics.cv["rmse"] == pytest.approx(
+        judged(TABLE).evidence.metrics.cv["rmse"], rel=0.15
+    )

@@ -172,3 +172,12 @@ def test_a_crash_while_measuring_is_a_fail_that_no_waiver_covers_and_survives_st
     for name, error in (("drift", "IndexError"), ("challenger", "ZeroDivisionError")):
         finding = result.findings[name]
         assert (finding.effective_status, error in finding.message) == ("FAIL", True)
+
+
+def test_a_change_of_unit_is_pointed_out_and_can_be_made_to_fail():
+    in_cents = NEW.assign(y=100 * NEW.y)
+
+    finding = succeeding(OLD, in_cents).findings["drift"]
+
+    assert (finding.status, "multiplied by 100 " in finding.message) == ("WARN", True)
+    assert succeeding(OLD, in_cents, thresholds={"drift": {"fail": 0.9}}).findings["drift"].status == "FAIL"

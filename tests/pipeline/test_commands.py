@@ -76,8 +76,8 @@ def test_predict_adds_intervals_and_reasons(desk):
         (["predict", "sales", "sales.csv", "--out", "x.csv", "--version", 9], "no version 9"),
         (["predict", "sales", "sales.csv", "--out", "x.csv", "--interval", 95], "0.95"),
         (["predict", "sales", "sales.csv", "--out", "sales.csv"], "sales.csv"),
-        (["report", "sales", "--out", "sales.csv"], "not an HTML file"),
-        (["check", "sales.csv", "--target", "units", "--report", "sales.csv"], "not an HTML file"),
+        (["report", "sales", "--out", "sales.csv"], "ends in .html"),
+        (["check", "sales.csv", "--target", "units", "--report", "sales.csv"], "ends in .html"),
         (["promote", "sales", 3], "--reason"),
         (["promote", "sales", 3, "--reason", " "], "--reason"),
     ],
@@ -214,3 +214,14 @@ def test_the_comparison_job_logs_runs_and_registers_nothing(desk):
     runs = desk.mlflow.search_runs([desk.mlflow.get_experiment_by_name("sales").experiment_id])
     assert {run.data.params["model"] for run in runs} == {"logistic", "tree"}
     assert desk.registry.names() == []
+
+
+def test_predict_carries_the_group_and_the_time(desk):
+    def visits(seed):
+        return sales(seed).assign(shop=np.arange(400) // 4 + 1000, day=np.arange(400) // 8 * 3)
+
+    assert desk.train(visits(1), "--group", "shop", "--time", "day").status == 0
+
+    scored, _ = scores(desk, visits(2))
+
+    assert scored[["order_id", "shop", "day"]].equals(visits(2)[["order_id", "shop", "day"]])

@@ -81,6 +81,9 @@ def test_the_daemon_retrains_on_schedule_and_on_change_and_stops_cleanly(desk, w
         assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
         ui.process.send_signal(signal.SIGTERM)
         assert ui.process.wait(60) == 0
+        assert (
+            "train_sales: Version 2. No check blocks it. It replaces version 1." in ui.process.stdout.read()
+        )
     assert not working_in(desk.folder)
 
 

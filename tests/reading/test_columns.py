@@ -47,7 +47,7 @@ def test_each_column_gets_its_role_and_each_one_set_aside_a_reason(read, frame):
         "resent": "nearly every row has a value of its own",
         "same": "constant",
         "empty": "every cell is blank",
-        "day": "a date, which is a feature only when listed in features",
+        "day": "a date: give it as --time, or list it with the other features",
         **dict.fromkeys(["year", "income", "patient", "answer", "ticked"], "feature"),
         "Churn": "target",
     }

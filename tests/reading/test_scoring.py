@@ -131,3 +131,21 @@ def test_a_value_made_from_other_rows_is_pointed_out(score):
 
     assert table["share"] == [1, 4]
     assert "other rows" in table.warnings[0].message
+
+
+GERMAN = "fee;day;rate;y\n1.200,5;25.03.2024;5,0 %;1\n7,25;01.04.2024;2,5 %;0\n"
+
+
+def test_what_a_short_file_leaves_open_is_read_as_in_training_with_a_warning(score):
+    table = score("fee;day\n2.500;01/02/2025\n", ["fee", "day"], training=GERMAN)
+
+    assert (table["fee"], pd.Timestamp(table["day"][0])) == ([2500], pd.Timestamp("2025-02-01"))
+    assert [note.column for note in table.profile.notes if note.warning] == ["fee", "day"]
+    assert score("fee,x\n2.500,1\n", ["fee"], training=GERMAN)["fee"] == [2.5]
+
+
+@pytest.mark.parametrize(("cell", "warned"), [("5", True), ("5%", False), ("0.05", False)])
+def test_percentages_that_have_lost_their_sign_are_pointed_out(score, cell, warned):
+    table = score(f"rate,x\n{cell},1\n", ["rate"], training=GERMAN)
+
+    assert any("500%" in note.message for note in table.profile.notes) == warned

@@ -86,7 +86,7 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
     ("name", "expected"),
     [
         ("ols", r"Per unit p area \+\S+ \+[23]\.\d+ <0.001 kind\[villa\]"),
-        ("logistic", r"Odds ratio area \d"),
+        ("logistic", r"Odds ratio per SD or level area \d"),
         ("tree", r"Rule Predicts Probability Rows area (<=|>) \d"),
         ("kmeans", r"Segment Rows Stands out by 0 \d+ (high|low) "),
         ("pca", r"Largest loadings pc1 \d+% (area|price) \(\+0\.\d\d\)"),

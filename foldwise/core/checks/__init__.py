@@ -59,6 +59,9 @@ def validate_rules(experiment: Experiment) -> None:
         for name in names:
             if name not in CHECKS:
                 raise InputError(f"{key}: there is no check called {name!r}. {suggestion(name, CHECKS)}")
+    for name, reason in experiment.waive.items():
+        if reason == "REASON":
+            raise InputError(f"waive: in place of REASON, say why the FAIL of {name} can be accepted.")
     for name, limits in experiment.thresholds.items():
         better = CHECKS[name].better
         if better is None:

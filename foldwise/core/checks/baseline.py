@@ -8,7 +8,7 @@ from foldwise.core.checks.check import Check, Scale
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.losses import loss_name
-from foldwise.core.wording import amount, listing
+from foldwise.core.wording import amount, listing, metric_name
 
 # The least gain that counts, however many rows prove it: in ROC AUC, or as a share of the guess's loss.
 GAIN = Scale(0.02, 0.02)
@@ -25,7 +25,7 @@ def baseline(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "Too few held-out rows differ from each other to compare with a guess.")
     scale = GAIN.set_by(evidence, "baseline")
     status = scale.status(gain) if gain > noise else Status.FAIL
-    limits = f"a gain of {gain:.3f}, where {max(noise, scale.warn):.3f} is needed given the spread over folds"
+    limits = f"where a gain of {max(noise, scale.warn):.3f} is needed, given the spread over folds"
     if status is not Status.PASS:
         how = (
             "is worse than"
@@ -64,7 +64,7 @@ def _ranking(evidence: Evidence) -> tuple[float, float, str]:
     # Folds train on each other's rows, which makes a cross-validated area vary about 1.3 times as much.
     least, most = 2.7 * luck, 4 * luck / math.sqrt(_independent_share(evidence))
     noise = _noise([fold.metrics["roc_auc"] for fold in evidence.folds], min(least, 0.45), min(most, 0.45))
-    return area - 0.5, noise, f"its ROC AUC is {area:.3f}, against 0.5"
+    return area - 0.5, noise, f"its ROC AUC of {area:.3f} gains {area - 0.5:.3f} on 0.5"
 
 
 def _error(evidence: Evidence) -> tuple[float, float, str]:
@@ -79,7 +79,10 @@ def _error(evidence: Evidence) -> tuple[float, float, str]:
     shown, name, constant = (
         ("rmse", "RMSE", "mean") if metric == "mse" else (metric, "pinball loss", "quantile")
     )
-    measured = f"its {name} is {amount(cv[shown])}, against {amount(guess[shown])} for the plain {constant}"
+    measured = (
+        f"its {name} is {amount(cv[shown])}, against {amount(guess[shown])} for the plain {constant}. "
+        f"The share of the {metric_name(metric)} that it removes is {amount(gain(cv, guess))}"
+    )
     return gain(cv, guess), noise, measured
 
 

@@ -12,7 +12,7 @@ from foldwise.core.wording import amount, counted, listing, metric_name
 
 # How much more loss than the champion's, as a share of it, is too little to refuse a model for.
 EXCESS = Scale(0.02, 0.02, higher_is_better=False)
-CONFIDENCE = 0.995
+CONFIDENCE = 0.999
 # Between two nearly perfect models, a large ratio of losses means nothing.
 LEAST_BRIER, LEAST_SHARE_OF_BASELINE = 1e-3, 1e-9
 WHERE = {

@@ -30,9 +30,9 @@ def collinearity(evidence: Evidence) -> Finding:
     found = dependence(evidence.geometry, evidence.rows_used, scale.warn)
     worst = float(max(found.inflation.values(), default=1))
     if not found.sets or (status := scale.status(worst)) is Status.PASS:
-        return Finding(
-            Status.PASS, f"No column is redundant: the largest VIF is {worst:.1f} ({scale}).", worst
-        )
+        as_one = ", with a category's levels taken as one" * bool(evidence.model.features.levels)
+        message = f"No column is redundant: the largest VIF is {worst:.1f}{as_one} ({scale})."
+        return Finding(Status.PASS, message, worst)
     clauses = [_clause(members, found.inflation[members[0]]) for members in found.sets[:MOST_SETS]]
     if len(found.sets) > MOST_SETS:
         clauses.append(f"and {counted(len(found.sets) - MOST_SETS, 'more set')}")

@@ -86,7 +86,8 @@ def _of_entity(evidence: Evidence, entity: Entity, scale: Scale) -> Finding | No
     listed = entity.column in evidence.experiment.features
     message = (
         f"Rows with the same {entity.column} are alike (a correlation of {entity.likeness:.2f}) and lie in "
-        f"different folds. {_effect(fell, scale)}. If the model is to predict for a new {entity.column}, "
+        f"different folds{', and the model learns each one as a feature' * is_feature}. "
+        f"{_effect(fell, scale)}. If the model is to predict for a new {entity.column}, "
         f"{'take it out of `features` and ' * listed}use {remedy}.{sample_note(evidence)}"
     )
     status = _status(fell, scale) if can_fail else Status.WARN

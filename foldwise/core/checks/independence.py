@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.remedies import filtering, sql_name
 from foldwise.core.diagnostics.sampling import sample_note
+from foldwise.core.diagnostics.seasons import calendar_terms
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import flags
@@ -45,11 +47,23 @@ def independence(evidence: Evidence) -> Finding:
         return Finding(
             status, f"{message}: within {scale.warn:g}, or within chance.{sample_note(evidence)}", value
         )
-    message += (
-        f" ({scale}). A trend, a season or the last value is missing from the model, and its standard errors "
-        f"are wrong. Add {time} as a feature, or derive such columns with --query.{sample_note(evidence)}"
+    remedy = _adding(evidence, calendar_terms(evidence, time))
+    advice = (
+        f"A trend or a season is missing from it: add that with {remedy}."
+        if remedy
+        else "Something that changes slowly is missing from it: add such a column, or a lag() with --query."
     )
-    return Finding(status, message, value, (time,))
+    message += f" ({scale}), so the model's standard errors are wrong. {advice}{sample_note(evidence)}"
+    return Finding(status, message, value, (time,), remedy=remedy)
+
+
+def _adding(evidence: Evidence, columns: dict[str, str]) -> str | None:
+    if not columns or columns.keys() & evidence.roles.keys():
+        return None
+    query = filtering(
+        evidence, ", ".join(["*", *(f"{sql} AS {sql_name(name)}" for name, sql in columns.items())])
+    )
+    return f"{query} {flags('--feature', columns)}" if evidence.experiment.features else query
 
 
 INDEPENDENCE = Check("independence", "Errors do not follow each other in time", independence, better="lower")

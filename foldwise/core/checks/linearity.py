@@ -66,6 +66,8 @@ def _remedy(evidence: Evidence, found: list[Trend]) -> str | None:
         and all(map(str.isidentifier, bent))
     ):
         return flags("--param", [f"transform={{{', '.join(f'{name}: log' for name in bent)}}}"])
+    if evidence.experiment.time in features.columns:  # Its powers would run away in the future.
+        return None
     degree = max(basis.degree + 1, *(trend.degree for trend in found))
     terms = count_terms(features, replace(basis, degree=degree))
     return (

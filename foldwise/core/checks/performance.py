@@ -31,9 +31,7 @@ def _judge(evidence: Evidence, metric: str) -> Finding:
     status, message = scale.status(value), f"{subject} is {value:.3f} ({scale})."
     if status is Status.PASS:
         return Finding(status, message, value)
-    message += (
-        f" {ADVICE.get(metric, 'Add informative columns, or see other models with `foldwise compare`.')}"
-    )
+    message += f" {ADVICE.get(metric, 'Add informative columns, or see other models with foldwise compare.')}"
     if status is Status.WARN or value <= max(evidence.metrics.baseline.get(metric, 0), 0):
         return Finding(status, message, value)
     floor = math.floor(value * 20) / 20

@@ -6,84 +6,27 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.special import fdtrc, ndtri
 
 from foldwise.core.columns import named_like_an_id
 from foldwise.core.evidence import Evidence
 from foldwise.core.table import Column
 
-ENTITY_WORDS = frozenset(
-    [
-        "account",
-        "animal",
-        "athlete",
-        "author",
-        "client",
-        "customer",
-        "device",
-        "donor",
-        "driver",
-        "email",
-        "employee",
-        "family",
-        "household",
-        "individual",
-        "machine",
-        "member",
-        "participant",
-        "patient",
-        "person",
-        "player",
-        "pupil",
-        "respondent",
-        "sensor",
-        "session",
-        "speaker",
-        "specimen",
-        "student",
-        "subject",
-        "user",
-        "vehicle",
-        "visitor",
-    ]
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+ENTITY_WORDS = _words(
+    "account animal athlete author client customer device donor driver email employee family household "
+    "individual machine member participant patient person player pupil respondent sensor session "
+    "speaker specimen student subject user vehicle visitor"
 )
 # The next row will come from a place or kind that is known already, however many of them there are.
-CATEGORY_WORDS = frozenset(
-    [
-        "area",
-        "brand",
-        "category",
-        "city",
-        "class",
-        "country",
-        "county",
-        "day",
-        "department",
-        "district",
-        "hour",
-        "industry",
-        "language",
-        "month",
-        "neighborhood",
-        "neighbourhood",
-        "occupation",
-        "postal",
-        "postcode",
-        "product",
-        "province",
-        "quarter",
-        "region",
-        "sector",
-        "segment",
-        "state",
-        "town",
-        "type",
-        "week",
-        "year",
-        "zip",
-        "zipcode",
-        "zone",
-    ]
+CATEGORY_WORDS = _words(
+    "area brand category city class country county day department district hour industry language month "
+    "neighborhood neighbourhood occupation postal postcode product province quarter region sector "
+    "segment state town type week year zip zipcode zone"
 )
 FEWEST_LEVELS, FEWEST_NAMED_LEVELS = 20, 8
 MOST_ROWS_IN_A_SMALL_GROUP = 20
@@ -107,10 +50,6 @@ def entities(evidence: Evidence) -> list[Entity]:
     """The likeliest first."""
     found = [entity for column in _candidates(evidence) if (entity := _entity(column, evidence))]
     return sorted(found, key=lambda entity: (not entity.is_certain, -entity.likeness))
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
 def _is_named(column: Column) -> bool:
@@ -143,14 +82,16 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
     if (~blank).sum() - len(values) < FEWEST_REPEATS:
         return None
     groups[blank] = len(values) + np.arange(blank.sum())
-    sizes, y = np.bincount(groups), sample.outcomes.y
+    sizes, y, residuals = np.bincount(groups), sample.outcomes.y, sample.outcomes.residuals
     flags = [y == k for k in np.unique(y)[1:10]] if evidence.task.has_classes else [y]
-    likeness = max(intraclass(each, groups, sizes) for each in (*flags, sample.outcomes.residuals))
+    likeness = max(intraclass(each, groups, sizes) for each in (*flags, residuals))
     if likeness < ALIKE:
         return None
     is_named = _is_named(column) or role == "id"
-    if not is_named and column.kind == "numeric" and _is_a_measurement(flags, groups, sizes, len(values)):
-        return None
+    if not is_named and column.kind == "numeric":
+        stands_out = any(_is_unlike_its_neighbours(each, groups, blank) for each in (*flags, residuals))
+        if not stands_out or _is_a_measurement(flags, groups, sizes, len(values)):
+            return None
     rows_each = (~blank).sum() / len(values) * evidence.rows_used / len(groups)
     is_small = rows_each <= MOST_ROWS_IN_A_SMALL_GROUP
     is_ordinary = bool(_words(column.name) & CATEGORY_WORDS) and role == "feature"
@@ -177,6 +118,16 @@ def _is_a_measurement(flags: list[np.ndarray], groups: np.ndarray, sizes: np.nda
     """Rows of age 41 are like those of age 42, and patient 41 is nothing like patient 42."""
     means = np.array([(np.bincount(groups, each) / sizes)[:count] for each in flags])
     return bool(np.square(np.diff(means)).mean() < 1.4 * means.var(axis=1).mean())
+
+
+def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.ndarray) -> bool:
+    """Two rows with one income are alike, but no more so than two whose incomes are next to each other."""
+    order = np.flatnonzero(~blank)[np.argsort(groups[~blank], kind="stable")]
+    steps, same = np.square(np.diff(values[order].astype(np.float64))), np.diff(groups[order]) == 0
+    if same.all():
+        return False
+    noise = steps.std() * np.sqrt(1 / same.sum() + 1 / (~same).sum())
+    return bool(steps[~same].mean() - steps[same].mean() > -ndtri(FALSE_ALARMS) * noise)
 
 
 def _has_fingerprint(column: Column, evidence: Evidence, groups: np.ndarray, sizes: np.ndarray) -> bool:

@@ -1,0 +1,50 @@
+"""A line for each run that ends while `foldwise ui` is up."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import dagster as dg
+
+from foldwise.resources.runs import failure_of
+
+ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
+ABOUT_ASSETS = {dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.ASSET_OBSERVATION}
+# A run's end is stamped before it is committed, so each look reaches back before the last.
+OVERLAP = timedelta(minutes=1)
+
+
+class Item(NamedTuple):
+    text: str
+    is_trouble: bool
+
+
+class News:
+    def __init__(self, instance: dg.DagsterInstance) -> None:
+        self._instance, self._looked = instance, datetime.now(UTC)
+        self._told = {run.run_id for run in self._ended_lately()}
+
+    def since_the_last_look(self) -> Iterator[Item]:
+        for run in self._ended_lately():
+            if run.run_id not in self._told:
+                self._told.add(run.run_id)
+                what = self._success(run) if run.is_success else failure_of(self._instance, run.run_id).reason
+                yield Item(f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}: {what}", not run.is_success)
+
+    def _ended_lately(self) -> list[dg.DagsterRun]:
+        since, self._looked = self._looked - OVERLAP, datetime.now(UTC)
+        return list(
+            self._instance.get_runs(dg.RunsFilter(statuses=ENDED, updated_after=since), ascending=True)
+        )
+
+    def _success(self, run: dg.DagsterRun) -> str:
+        for entry in self._instance.all_logs(run.run_id, of_type=ABOUT_ASSETS):
+            event = entry.asset_materialization or entry.asset_observation
+            if event and event.asset_key.path[-1] == "champion":
+                return f"Version {event.metadata['version'].value}. {event.metadata['reason'].value}"
+        return "Finished."
+
+
+def _subject(run: dg.DagsterRun) -> str:
+    """The job or, for assets that were picked in the UI, their experiments."""
+    return ", ".join(sorted({key.path[0] for key in run.asset_selection or ()})) or run.job_name
