@@ -139,8 +139,10 @@ class Encoding:
         X = np.empty((len(rows), len(self.terms)), order="F")
         count, end = len(self.mean), len(self.powers)
         centre, scale = self.scaling
-        np.subtract(self.filled(rows), centre, out=X[:, :count])
-        X[:, :count] /= scale
+        numbers = np.subtract(rows.numbers, centre, out=X[:, :count])
+        if np.isnan(numbers.min(initial=0)):
+            np.copyto(numbers, self.mean - centre, where=np.isnan(numbers))
+        numbers /= scale
         if end > count:
             position = {power: j for j, power in enumerate(self.powers)}
             for j, power in enumerate(self.powers[count:], count):

@@ -12,7 +12,7 @@ from foldwise.core.metrics import Metrics, combine
 from foldwise.core.model import Uncertainty
 from foldwise.core.residuals import Outcomes, inspect
 from foldwise.core.rivalry import against
-from foldwise.core.study import Study
+from foldwise.core.study import Study, on_fitting_threads
 from foldwise.core.table import Note
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
 from foldwise.core.training import FoldResult, Trained, fit_fold, train
@@ -32,6 +32,7 @@ def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
     return gather_evidence(study, folds)
 
 
+@on_fitting_threads
 def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champion | None = None) -> Evidence:
     plan, profile = study.plan, study.table.profile
     trained = _final(study, champion)

@@ -10,6 +10,7 @@ from foldwise.core.document import as_document
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.headlines import Headline, headlines
+from foldwise.core.threads import threads_for
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Result:
 
 def judge(evidence: Evidence) -> Result:
     checks = checks_for(evidence.experiment.rules)
-    return Result(evidence, {name: _run(check, evidence) for name, check in checks.items()})
+    with threads_for(evidence.n_terms):
+        return Result(evidence, {name: _run(check, evidence) for name, check in checks.items()})
 
 
 def _run(check: Check, evidence: Evidence) -> Finding:

@@ -1,10 +1,13 @@
 """A Plan bound to its table: it makes each training set's design, and remembers what comes up again."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from foldwise.core.design import Design
-from foldwise.core.encoding import Basis, Encoding, learn
+from foldwise.core.encoding import Basis, Encoding, count_terms, learn
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.folds import Cells
@@ -12,8 +15,13 @@ from foldwise.core.grid import Grid
 from foldwise.core.models import find_model
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.plan import Plan, make_plan
+from foldwise.core.summaries import width
 from foldwise.core.supply import MOST_BYTES_KEPT, Supply
 from foldwise.core.table import Table
+from foldwise.core.threads import threads_for
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Study:
@@ -54,10 +62,23 @@ class Study:
         return self.design(self.plan.folds.fold(k).train, replace(self.grid.first.basis, degree=1)).encoding
 
 
+def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Concatenate[Study, P], R]:
+    """Fits from the moments work on small matrices, whatever the number of rows."""
+
+    @wraps(work)
+    def limited(study: Study, /, *arguments: P.args, **options: P.kwargs) -> R:
+        terms = count_terms(study.plan.features, study.grid.first.basis)
+        with threads_for(terms if study.spec.streams else math.inf):
+            return work(study, *arguments, **options)
+
+    return limited
+
+
 def prepare(table: Table, experiment: Experiment) -> Study:
     """Give the columns their roles and the rows their folds, and summarize each fold's rows."""
     study = Study(table, make_plan(table, experiment))
-    summaries = study.supply.summaries(study.plan.folds.everything)
+    with threads_for(width(study.plan.features)):
+        summaries = study.supply.summaries(study.plan.folds.everything)
     study.plan = replace(study.plan, summaries=study.supply.known)
     varies = len({each.origin[-1] for each in summaries}) > 1 or any(each.squares[-1] for each in summaries)
     if (target := study.plan.features.target) and not varies:

@@ -12,7 +12,7 @@ from foldwise.core.folds import Cells
 from foldwise.core.model import Model
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.records import Array
-from foldwise.core.study import Study
+from foldwise.core.study import Study, on_fitting_threads
 from foldwise.core.tasks.classification import labels
 from foldwise.core.tuning import Tuning, choose_cutoff, tune
 
@@ -45,6 +45,7 @@ class FoldResult:
     output: Array
 
 
+@on_fitting_threads
 def train(study: Study, cells: Cells, *, final: bool = False) -> Trained:
     """Tune and fit a model on these cells alone."""
     plan, spec = study.plan, study.spec
@@ -63,6 +64,7 @@ def train(study: Study, cells: Cells, *, final: bool = False) -> Trained:
     return Trained(model, design, settings, fit, tuning)
 
 
+@on_fitting_threads
 def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
     """Train without fold k, counted from 1, and score on it. `sink` gets its predictions in batches."""
     fold, sample = study.plan.folds.fold(k), study.plan.sample

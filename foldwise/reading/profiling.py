@@ -1,6 +1,5 @@
 """Measures a typed column: its blanks, distinct values, mean and digest."""
 
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from xxhash import xxh3_128
 
 from foldwise.core.columns import named_like_an_id
 from foldwise.core.table import Column, Note
@@ -56,7 +56,7 @@ class Distinct:
 
 
 def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
-    digest, few, codes = hashlib.sha256(), set[float](), Counter[float]()
+    digest, few, codes = xxh3_128(), set[float](), Counter[float]()
     exact = Distinct() if named_like_an_id(name) else None
     sums: list[float] = []
     n_rows = filled = 0
@@ -145,7 +145,7 @@ def _days_of_a_spreadsheet(name: str) -> Note:
 
 
 def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
-    digest, few, missing = hashlib.sha256(), set[float](), 0
+    digest, few, missing = xxh3_128(), set[float](), 0
     for run in in_runs(chunks, RUN):
         ticks = run.to_numpy(zero_copy_only=False).view(np.int64)
         digest.update(ticks)
@@ -156,7 +156,7 @@ def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
 
 def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     """A category, unless its values never repeat, or are e-mail addresses or free text."""
-    digest, distinct = hashlib.sha256(), Distinct()
+    digest, distinct = xxh3_128(), Distinct()
     missing = filled = spaced = emails = sentences = 0
     totals: list[str] = []
     for run in in_runs(chunks, RUN):

@@ -62,7 +62,7 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
     if not X.shape[1]:
         return np.zeros((0, len(alphas)))
     # A small penalty is reached soonest from larger ones.
-    largest = np.abs(X.T @ y).max() / moments.n
+    largest = np.abs(pulls := X.T @ y).max() / moments.n
     lead = largest * 0.25 ** np.arange(1, 10)
     steps = np.r_[lead[lead > alphas[0]], alphas] * moments.n / len(X)
     # Convergence is judged by the optimality conditions. Validation would take longer than the descent.
@@ -72,7 +72,8 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
             y,
             l1_ratio=l1_ratio,
             alphas=steps,
-            precompute=False,
+            precompute=X.T @ X if X.shape[1] <= len(X) else False,
+            Xy=pulls,
             tol=TOLERANCE,
             max_iter=max_iter,
             check_input=False,
