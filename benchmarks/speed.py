@@ -25,13 +25,14 @@ from foldwise.core.training import Trained, train
 from foldwise.reading.sources import open_table
 
 ROWS, COLUMNS = 200_000, 50
+LEAST_SECONDS = 4
 FOLDS = {"n_splits": 5, "shuffle": True, "random_state": 0}
 
 
 def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
-    """The shortest of a few runs, in seconds, and what the work returned."""
-    seconds = []
-    for _ in range(repeats):
+    """The shortest of these runs, or of as many as fit in a few seconds, and what the work returned."""
+    seconds: list[float] = []
+    while len(seconds) < repeats or sum(seconds) < LEAST_SECONDS:
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore"):
             outcome = work()

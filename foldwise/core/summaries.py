@@ -106,7 +106,10 @@ class _Totals:
 
     def _choose_origin(self, numbers: np.ndarray, response: np.ndarray) -> None:
         """One of the column's own values, so that a constant column becomes exactly zero."""
-        for j in np.flatnonzero(self.observed == 0):
+        head = np.sort(np.column_stack([numbers[:ROWS_FOR_ORIGIN], response[:ROWS_FOR_ORIGIN]]), axis=0)
+        lacking = self.observed == 0
+        self.origin[lacking] = head[len(head) // 2, lacking]
+        for j in np.flatnonzero(lacking & np.isnan(head[-1])):
             column = numbers[:, j] if j < numbers.shape[1] else response
             first = np.sort(column[~np.isnan(column)][:ROWS_FOR_ORIGIN])
             self.origin[j] = first[len(first) // 2] if len(first) else 0.0

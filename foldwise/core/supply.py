@@ -1,7 +1,7 @@
 """The table's rows and their summaries, served by cell: from memory if they are few, else read again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from foldwise.core.features import Features, Rows
 from foldwise.core.folds import Cells, Folds
 from foldwise.core.summaries import Method, Summary, summarize
 from foldwise.core.table import Table
+from foldwise.core.threads import one_ahead
 
 MOST_BYTES_KEPT = 128 * 2**20
 
@@ -22,6 +23,7 @@ class Supply:
     folds: Folds
     method: Method
     known: dict[int, Summary]  # The summaries by that method, if they have been made.
+    _kept: list[tuple[int, Rows]] | None = field(default=None, init=False)
 
     def summaries(self, cells: Cells, *, exact: bool = False) -> list[Summary]:
         """`exact` asks for factors from QR, which takes another pass if the method was a faster one."""
@@ -45,14 +47,17 @@ class Supply:
         if 8 * len(self.folds.cells) * (len(self.features.columns) + 2) > MOST_BYTES_KEPT:
             return self._read_blocks(cells)
         wanted = set(cells)
-        return (block for block in self._kept_blocks if block[0] in wanted)
+        return (block for block in self._kept or self._read_and_keep() if block[0] in wanted)
 
-    @cached_property
-    def _kept_blocks(self) -> list[tuple[int, Rows]]:
-        return list(self._read_blocks(self.folds.everything))
+    def _read_and_keep(self) -> Iterator[tuple[int, Rows]]:
+        kept = []
+        for block in self._read_blocks(self.folds.everything):
+            kept.append(block)
+            yield block
+        self._kept = kept
 
     def _read_blocks(self, cells: Cells) -> Iterator[tuple[int, Rows]]:
-        for rows in self._read(cells, by_cell=True):
+        for rows in one_ahead(self._read(cells, by_cell=True)):
             found, starts = np.unique(self.folds.cells[rows.index], return_index=True)
             for cell, start, end in zip(found.tolist(), starts, [*starts[1:], len(rows)], strict=False):
                 yield cell, rows[start:end]

@@ -1,16 +1,17 @@
-"""Keeps the linear algebra of narrow designs on one thread.
+"""How the statistics use threads."""
 
-NumPy and SciPy each have a pool of threads, which spin while they wait. Over many small matrices they
-cost more time than they save.
-"""
-
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from typing import TypeVar
 
+import pyarrow as pa
 import scipy.linalg  # noqa: F401 (a pool must be loaded before it can be found)
 from threadpoolctl import ThreadpoolController
 
 MOST_TERMS_FOR_ONE_THREAD = 150
+Item = TypeVar("Item")
 
 
 @cache
@@ -19,4 +20,17 @@ def _pools() -> ThreadpoolController:
 
 
 def threads_for(terms: float) -> AbstractContextManager[object]:
+    """NumPy's and SciPy's pools spin while they wait, and on small matrices cost more than they save."""
     return _pools().limit(limits=1, user_api="blas") if terms <= MOST_TERMS_FOR_ONE_THREAD else nullcontext()
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Makes each item while the one before it is in use, unless the process is held to one thread."""
+    if pa.cpu_count() == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

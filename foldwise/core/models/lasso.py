@@ -1,7 +1,7 @@
 """The lasso and the elastic net, by coordinate descent on the moments."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Annotated, ClassVar
@@ -22,6 +22,9 @@ from foldwise.core.tasks import REGRESSION
 TOLERANCE = 1e-9
 # How far the optimality conditions may be missed, as a share of the largest gradient at zero.
 SLACK = 1e-7
+FELL_SHORT = "Coordinate descent did not reach the optimum. Raise `alpha` or `max_iter`."
+
+Penalty = float | np.ndarray
 
 
 class LassoSettings(PenalisedSettings):
@@ -38,14 +41,14 @@ Either = LassoSettings | ElasticNetSettings
 
 
 def _fit(design: Design, candidates: Sequence[Either], _start: Fit | None) -> list[Fit]:
-    moments, fits = design.moments, {}
+    moments, fits = design.moments, dict[int, Fit]()
     order = sorted(range(len(candidates)), key=lambda i: (*_path_of(candidates[i]), -candidates[i].alpha))
     for (l1_ratio, max_iter), group in groupby(order, key=lambda i: _path_of(candidates[i])):
         members = list(group)
         alphas = np.array([candidates[i].alpha for i in members])
         path = _descend(moments, alphas, l1_ratio, max_iter)
-        for i, alpha, slopes in zip(members, alphas, path.T, strict=True):
-            fits[i] = _settle(moments, slopes, alpha * moments.n, l1_ratio, alone=len(candidates) == 1)
+        settled = _settle(moments, path, alphas * moments.n, l1_ratio, alone=len(candidates) == 1)
+        fits.update(zip(members, settled, strict=True))
     return [fits[i] for i in range(len(candidates))]
 
 
@@ -81,21 +84,25 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
     return path[:, -len(alphas) :]
 
 
-def _settle(moments: Moments, slopes: np.ndarray, penalty: float, l1_ratio: float, *, alone: bool) -> Fit:
+def _settle(
+    moments: Moments, path: np.ndarray, penalties: np.ndarray, l1_ratio: float, *, alone: bool
+) -> Iterator[Fit]:
     """Finish what descent began: exactly for a model that is kept, and otherwise where it fell short."""
-    if penalty == 0:
-        return Fit(least_squares(moments))
-    X, y, l1, l2 = moments.X, moments.y, penalty * l1_ratio, penalty * (1 - l1_ratio)
+    X, y, l1s, l2s = moments.X, moments.y, penalties * l1_ratio, penalties * (1 - l1_ratio)
     allowed = SLACK * np.abs(X.T @ y).max(initial=0)
-    if alone or _violations(X, y, slopes, l1, l2).max(initial=0) > allowed:
-        slopes = _active_set(X, y, slopes, l1, l2, steps=20 * X.shape[1] if alone else 30)
-    predictor = Linear(moments.intercept_for(slopes), slopes)
-    if alone and _violations(X, y, slopes, l1, l2).max(initial=0) > allowed:
-        return Fit(predictor, "Coordinate descent did not reach the optimum. Raise `alpha` or `max_iter`.")
-    return Fit(predictor)
+    misses = _violations(X, y[:, None], path, l1s, l2s).max(axis=0, initial=0)
+    for slopes, l1, l2, missed in zip(path.T, l1s, l2s, misses, strict=True):
+        if l1 == l2 == 0:
+            yield Fit(least_squares(moments))
+            continue
+        if alone or missed > allowed:
+            slopes = _active_set(X, y, slopes, l1, l2, steps=20 * X.shape[1] if alone else 30)
+        fell_short = alone and _violations(X, y, slopes, l1, l2).max(initial=0) > allowed
+        yield Fit(Linear(moments.intercept_for(slopes), slopes), FELL_SHORT if fell_short else None)
 
 
-def _violations(X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: float, l2: float) -> np.ndarray:
+def _violations(X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: Penalty, l2: Penalty) -> np.ndarray:
+    """Of the optimality conditions, for one model or for a column each of many."""
     pull = X.T @ (y - X @ slopes) - l2 * slopes
     return np.where(slopes != 0, np.abs(pull - l1 * np.sign(slopes)), np.maximum(np.abs(pull) - l1, 0))
 
