@@ -89,7 +89,9 @@ def skore(problem: Problem) -> list[str]:
     fired = (found["section"] == "issue") | (
         (found["section"] == "tip") & found["code"].isin(TIPS_THAT_ARE_ALARMS)
     )
-    return sorted(found["code"][fired])
+    # SKD009 also speaks when the model is as good as its boosted trees.
+    is_praise = found["explanation"].str.contains("on par with or better", na=False)
+    return sorted(found["code"][fired & ~is_praise])
 
 
 if __name__ == "__main__":
