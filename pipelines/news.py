@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import dagster as dg
 
+from foldwise.core.wording import listing
 from foldwise.resources.runs import failure_of
 
 ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
@@ -28,7 +29,7 @@ class News:
         for run in self._ended_lately():
             if run.run_id not in self._told:
                 self._told.add(run.run_id)
-                what = self._success(run) if run.is_success else failure_of(self._instance, run.run_id).reason
+                what = self._success(run) if run.is_success else self._failure(run)
                 yield Item(f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}: {what}", not run.is_success)
 
     def _ended_lately(self) -> list[dg.DagsterRun]:
@@ -43,6 +44,14 @@ class News:
             if event and event.asset_key.path[-1] == "champion":
                 return f"Version {event.metadata['version'].value}. {event.metadata['reason'].value}"
         return "Finished."
+
+    def _failure(self, run: dg.DagsterRun) -> str:
+        if (failure := failure_of(self._instance, run.run_id)).kind != "check":
+            return failure.reason
+        entries = self._instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        checks = [entry.get_dagster_event().asset_check_evaluation_data for entry in entries]
+        failed = [c.check_name for c in checks if not c.passed and c.severity is dg.AssetCheckSeverity.ERROR]
+        return f"The new version failed {listing(failed)}, and is not put in use."
 
 
 def _subject(run: dg.DagsterRun) -> str:

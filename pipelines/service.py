@@ -15,11 +15,12 @@ import yaml
 
 from foldwise.core.errors import InputError
 from foldwise.pipelines.project import Project
-from foldwise.reading.addresses import source_stamp
+from foldwise.reading.addresses import is_server, source_files
 from foldwise.resources.store import Store
 
 LOOPBACK = "127.0.0.1"
 LOCATION = "foldwise"
+RELATIVE = "Paths in an experiment file are relative to that file."
 GRACE_SECONDS = 10
 # A tick reads the source to learn whether it has changed, which for a large table takes minutes.
 TICK_SECONDS = "1800"
@@ -131,8 +132,8 @@ class Service:
         faults = list(broken.values())
         for experiment in experiments:
             try:
-                if experiment.schedule or experiment.watch:
-                    source_stamp(experiment.source)
+                if not (is_server(experiment.source) or source_files(experiment.source)):
+                    faults.append(f"{experiment.name}: there is no {experiment.source} yet. {RELATIVE}")
             except InputError as error:
                 faults.append(f"{experiment.name}: {error}")
         return faults

@@ -12,7 +12,6 @@ from foldwise.core.errors import InputError
 
 Transform = Literal["log", "sqrt", "sin", "cos"]
 BLANK = ""
-UNSEEN = -1
 SECONDS_PER_DAY = 86_400
 
 
@@ -22,7 +21,7 @@ class Rows:
 
     index: np.ndarray  # Positions in the table as read, from 0.
     numbers: np.ndarray  # Transformed, with NaN for a blank.
-    codes: np.ndarray  # Positions among each category's levels, or UNSEEN.
+    codes: np.ndarray  # Positions among each category's levels, or -1 for one that is not there.
     y: np.ndarray  # The target in its own units, or a position among the classes; zero without a target.
 
     def __len__(self) -> int:

@@ -49,16 +49,6 @@ def split_password(address: str) -> tuple[str, str | None]:
     return _without_password(address, keep_variables=False), unquote(found[2]) if found else None
 
 
-def with_password_in_environment(source: str) -> str:
-    """`source`, fit to store and log: a typed password moves to a variable of this process."""
-    address, password = split_password(source)
-    if not SCHEME.match(source) or not password or VARIABLE.fullmatch(password):
-        return source
-    variable = f"FOLDWISE_PASSWORD_{hashlib.sha256(address.encode()).hexdigest()[:6].upper()}"
-    os.environ[variable] = password
-    return f"{address}{'&' if '?' in address else '?'}password=${{{variable}}}"
-
-
 def expanded(source: str) -> str:
     """`source` with each `${VARIABLE}` replaced by its value."""
 

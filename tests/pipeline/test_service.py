@@ -12,6 +12,9 @@ import pandas as pd
 import psutil
 import pytest
 
+from foldwise.pipelines.news import News
+from foldwise.pipelines.project import Project
+from foldwise.pipelines.service import Service
 from tests.pipeline.desk import Desk, eventually, fetch, sales, stopping
 from tests.postgres import free_port
 
@@ -122,3 +125,23 @@ def _connections(process):
         return process.net_connections("tcp")
     except psutil.NoSuchProcess:
         return []
+
+
+def test_each_run_that_ends_is_told_of_once(used_desk):
+    with used_desk.instance() as instance:
+        news = News(instance)
+        assert [used_desk.train(table).status for table in (sales(4), sales(5, noise=30))] == [0, 3]
+
+        promoted, refused = news.since_the_last_look()
+
+        assert promoted.text.endswith("train_sales: Version 4. No check blocks it. It replaces version 2.")
+        assert (refused.is_trouble, "failed performance" in refused.text) == (True, True)
+        assert not list(news.since_the_last_look())
+
+
+def test_a_source_that_is_not_there_is_pointed_out_before_its_first_run(empty_desk):
+    empty_desk.experiment(source="sales.csv")
+
+    (fault,) = Service(Project(empty_desk.folder, empty_desk.home), 1, 2).faults()
+
+    assert "relative to that file" in fault

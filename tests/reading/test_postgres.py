@@ -11,7 +11,6 @@ from foldwise.reading.addresses import (
     anchored,
     source_stem,
     split_password,
-    with_password_in_environment,
     without_password,
 )
 from tests.postgres import PASSWORD, free_port, running_postgres
@@ -27,15 +26,10 @@ from tests.postgres import PASSWORD, free_port, running_postgres
         ("postgresql://db:5432/sales?user=me@corp", "postgresql://db:5432/sales?user=me@corp", None),
     ],
 )
-def test_a_password_is_taken_out_of_an_address(monkeypatch, address, bare, password):
-    monkeypatch.setattr(os, "environ", {})
-
+def test_a_password_is_taken_out_of_an_address(address, bare, password):
     assert split_password(address) == (bare, password)
     assert without_password(address) == bare
-    assert (source_stem(address), anchored(address, "/work")) == ("sales", address)
-    safe = with_password_in_environment(address)
-    assert (without_password(safe), split_password(safe)[0]) == (safe, bare)
-    assert list(os.environ.values()) == [password] * bool(password)
+    assert (source_stem(address), anchored(address, "/srv")) == ("sales", address)
 
 
 def test_an_unset_variable_and_other_addresses_are_refused(read):
