@@ -40,7 +40,7 @@ class Ledger:
         deviation = np.sqrt(_sum_of_squares(self.values, mean) / len(self.values))
         return self._beyond(mean, deviation, CLASSIC_CUTOFF, two_sided=True)
 
-    def robust(self, *, two_sided: bool) -> Outliers:
+    def robust(self, *, two_sided: bool, least_deviation: float = 0.0) -> Outliers:
         """From the median and the MAD, with a cut-off that one clean table in a hundred passes."""
         work = self.values.copy()
         median = float(np.median(work, overwrite_input=True))
@@ -49,6 +49,7 @@ class Ledger:
         # When over half the rows fit exactly the MAD is zero, and the mean distance stands in for it.
         if deviation <= 1e-9 * float(work.mean()):
             deviation = float(work.mean()) * np.sqrt(np.pi / 2)
+        deviation = max(deviation, least_deviation / (self._unit or 1.0))
         return self._beyond(median, deviation, float(-ndtri(0.005 / len(work))), two_sided=two_sided)
 
     def _beyond(self, centre: float, deviation: float, cutoff: float, *, two_sided: bool) -> Outliers:

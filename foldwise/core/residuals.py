@@ -95,7 +95,8 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         sampled=kept[0],
         notable=kept[1],
         classic=plain.classic(),
-        robust=gaussian.robust(two_sided=task.has_target),
+        # Quantile residuals have a deviation of 1, and a smaller MAD is only the luck of their draw.
+        robust=gaussian.robust(two_sided=task.has_target, least_deviation=float(task.has_classes)),
         total_leverage=None if fit.leverage_root is None else total_leverage,
     )
 

@@ -221,3 +221,18 @@ def test_a_missed_trend_and_season_lead_the_findings_and_the_query_given_clears_
     assert after.evidence.metrics.cv["rmse"] == pytest.approx(
         judged(TABLE).evidence.metrics.cv["rmse"], rel=0.15
     )
+
+
+def test_the_outliers_of_a_skewed_target_go_with_its_logarithm():
+    table = TABLE.assign(y=np.exp(TABLE.y / 6))
+
+    finding = judged(table).findings["outliers"]
+
+    assert (finding.status, finding.remedy) == ("FAIL", "--param target_transform=log")
+    assert judged(table, **following(finding.remedy)).findings["outliers"].status == "PASS"
+
+
+def test_the_draw_of_quantile_residuals_makes_no_outliers_on_few_rows():
+    statuses = [judged(answers(30), seed=seed, folds=2).findings["outliers"].status for seed in range(60)]
+
+    assert statuses.count("PASS") >= 58 and "FAIL" not in statuses

@@ -76,12 +76,12 @@ def _error(evidence: Evidence) -> tuple[float, float, str]:
     least, most = (1 - math.exp(-luck / rows) for luck in (3, 10 / _independent_share(evidence)))
     noise = _noise([gain(fold.metrics, fold.baseline) for fold in evidence.folds], least, most)
     cv, guess = evidence.metrics.cv, evidence.metrics.baseline
-    shown, name, constant = (
-        ("rmse", "RMSE", "mean") if metric == "mse" else (metric, "pinball loss", "quantile")
+    power, name, constant = (
+        (0.5, "pooled RMSE", "mean") if metric == "mse" else (1, "pinball loss", "quantile")
     )
     measured = (
-        f"its {name} is {amount(cv[shown])}, against {amount(guess[shown])} for the plain {constant}. "
-        f"The share of the {metric_name(metric)} that it removes is {amount(gain(cv, guess))}"
+        f"its {name} is {amount(cv[metric] ** power)}, against {amount(guess[metric] ** power)} for the "
+        f"plain {constant}. The share of the {metric_name(metric)} that it removes is {gain(cv, guess):.3f}"
     )
     return gain(cv, guess), noise, measured
 

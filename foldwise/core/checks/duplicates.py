@@ -83,10 +83,11 @@ def _of_entity(evidence: Evidence, entity: Entity, scale: Scale) -> Finding | No
     is_feature = evidence.roles[entity.column].name == "feature"
     can_fail = entity.is_memorised and (entity.is_certain or not is_feature)
     remedy = flags("--group", [entity.column])
+    is_learned = entity.column in evidence.model.features.levels
     listed = entity.column in evidence.experiment.features
     message = (
         f"Rows with the same {entity.column} are alike (a correlation of {entity.likeness:.2f}) and lie in "
-        f"different folds{', and the model learns each one as a feature' * is_feature}. "
+        f"different folds{', and the model learns each one as a feature' * is_learned}. "
         f"{_effect(fell, scale)}. If the model is to predict for a new {entity.column}, "
         f"{'take it out of `features` and ' * listed}use {remedy}.{sample_note(evidence)}"
     )

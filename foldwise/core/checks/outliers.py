@@ -1,6 +1,9 @@
 """Are some rows fitted far worse than the rest?"""
 
+import numpy as np
+
 from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.outlying import Outliers
@@ -22,10 +25,20 @@ def _finding(evidence: Evidence, found: Outliers, status: Status, limits: str) -
         f"Residuals lie beyond {cutoff} in {counted(found.count, 'row')}, with {found.share:.0%} of the "
         f"squared error ({limits}): row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}."
     )
+    remedy = None
     if status is not Status.PASS:
-        can_be_robust = evidence.task is REGRESSION and not evidence.model.spec.robust
-        message += f" Check them for errors{', or use --model huber' * can_be_robust}."
-    return Finding(status, message, float(found.count), rows=found.rows)
+        remedy, advice = _remedy(evidence, found, status)
+        message += f" Check them for errors{advice}."
+    return Finding(status, message, float(found.count), rows=found.rows, remedy=remedy)
+
+
+def _remedy(evidence: Evidence, found: Outliers, status: Status) -> tuple[str | None, str]:
+    """Flags that clear the finding, if any do, and a clause of advice."""
+    if evidence.task is not REGRESSION or evidence.model.spec.robust:
+        return None, ", and if they are real, use --waive outliers=REASON" * (status is Status.FAIL)
+    if (trial := logged(evidence)) and np.abs(trial.residuals).max() < found.cutoff * trial.residuals.std():
+        return TAKING_LOGS, f", or use {TAKING_LOGS}"
+    return None, ", or use --model huber"
 
 
 def classic(evidence: Evidence) -> Finding:
