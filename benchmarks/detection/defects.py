@@ -192,9 +192,9 @@ def _tied_components(random: Random, n: int, task: str, factors_tied: float) -> 
 @defect("signs that flip between folds", "stability", AMOUNTS, 0.001, 0.05, 0.3)
 def _flipping(random: Random, n: int, task: str, noise: float) -> Case:
     table = plain(random, n, task).table
-    twins = {
-        f"twin{j}": table[f"x{j}"] + 10 * noise / np.sqrt(n) * random.normal(size=n) for j in range(1, 7)
-    }
+    # A single twin's sign holds over the folds about half the time, and then there is nothing to find.
+    apart = 10 * noise / np.sqrt(n)
+    twins = {f"twin{j}": table[f"x{j % 6 + 1}"] + apart * random.normal(size=n) for j in range(12)}
     return Case(table.assign(**twins)).under(model="ols")
 
 

@@ -96,7 +96,7 @@ def _metrics(evidence: Evidence) -> dict[str, Any]:
         # As R, statsmodels and NIST give it for least squares through the origin. No check reads it.
         metrics["train"] |= {"r2": evidence.statistics["r2_uncentred"], "r2_centred": metrics["train"]["r2"]}
     if evidence.task.has_classes:
-        metrics["confusion"] = sum(np.asarray(fold.counts) for fold in evidence.folds)
+        metrics["confusion"] = evidence.confusion
     return metrics | {
         "folds": [
             {"fold": f.k, "n_train": f.n_train, "n_test": f.n_test, **f.metrics} for f in evidence.folds

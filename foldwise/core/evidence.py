@@ -79,6 +79,16 @@ class Evidence:
     def n_terms(self) -> int:
         return len(self.model.encoding.terms)
 
+    @property
+    def judged_metrics(self) -> dict[str, float]:
+        """Those on held-out rows. A model without a target is judged on all rows."""
+        return self.metrics.cv if self.task.has_target else self.metrics.train
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Of a classifier: the held-out rows, by actual and by predicted class."""
+        return np.sum([np.asarray(fold.counts) for fold in self.folds], axis=0)
+
     @cached_property
     def sampled_rows(self) -> Rows:
         """The sample's features and target as arrays, made once for all the checks that search them."""

@@ -20,7 +20,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         model=old.model.spec.name,
         rows_used=old.rows_used,
         metric=old.metrics.judged,
-        score=(old.metrics.cv if old.task.has_target else old.metrics.train)[old.metrics.judged],
+        score=old.judged_metrics[old.metrics.judged],
         coefficients=old.coefficients,
         dropped=tuple(name for name in old.model.features.columns if name not in kept),
         leaks=leakage.columns if leakage and leakage.status is not Status.PASS else (),

@@ -31,7 +31,7 @@ def roc(result: Result) -> Canvas:
     plane.line([0, 1], [0, 1], GUIDE)
     for n, (_, hits, alarms) in enumerate(curves):
         plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], Pen.nth(n))
-    if len(counts := _confusion(evidence)) == 2 and curves:
+    if len(counts := evidence.confusion) == 2 and curves:
         false_rate, recall = counts[:, 1] / counts.sum(axis=1)
         plane.dots(false_rate, recall, ACCENT, 9)
     return canvas
@@ -44,7 +44,7 @@ def precision_recall(result: Result) -> Canvas:
         "The more of a class the model is asked to find, the fewer of its calls are right."
         + _one_against_the_rest(evidence),
     )
-    curves, counts = list(_curves(evidence)), _confusion(evidence)
+    curves, counts = list(_curves(evidence)), evidence.confusion
     chance: list[Key] = [("Chance", GUIDE, "line")] if len(counts) == 2 else []
     canvas.legend([*_keys(evidence, curves), *chance])
     plane = Plane(canvas, scales.shares("Recall (share found)"), scales.shares("Precision (share right)"))
@@ -92,7 +92,7 @@ def calibration(result: Result) -> Canvas:
 
 
 def confusion(result: Result) -> Canvas:
-    counts, names = _confusion(result.evidence), list(result.evidence.model.features.classes)
+    counts, names = result.evidence.confusion, list(result.evidence.model.features.classes)
     caption = "Held-out rows, shaded by their share of the actual class. Right calls lie on the diagonal."
     if len(names) > MOST_CLASSES:
         kept = _commonest(result.evidence, MOST_CLASSES - 1)
@@ -116,10 +116,6 @@ def _held_out(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     sample = evidence.sample
     scored = sample.fold != NEVER_HELD_OUT
     return sample.outcomes.y[scored], np.asarray(sample.held_out)[scored]
-
-
-def _confusion(evidence: Evidence) -> np.ndarray:
-    return np.sum([np.asarray(fold.counts) for fold in evidence.folds], axis=0)
 
 
 def _commonest(evidence: Evidence, most: int) -> list[int]:

@@ -122,7 +122,7 @@ def champion(evidence: Evidence, succession: Succession) -> Listing:
         ("Model", succession.model, evidence.model.spec.name),
         ("Rows", f"{succession.rows_used:,}", f"{evidence.rows_used:,}"),
     ]
-    own = evidence.metrics.cv if evidence.task.has_target else evidence.metrics.train
+    own = evidence.judged_metrics
     if succession.metric in own:
         label = f"{capitalized(metric_name(succession.metric))}, each on its own table"
         rows.append((label, score(succession.score), score(own[succession.metric])))

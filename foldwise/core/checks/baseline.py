@@ -56,7 +56,7 @@ def _independent_share(evidence: Evidence) -> float:
 
 def _ranking(evidence: Evidence) -> tuple[float, float, str]:
     area = evidence.metrics.cv["roc_auc"]
-    sizes = np.sum([np.asarray(fold.counts).sum(axis=1) for fold in evidence.folds], axis=0)
+    sizes = evidence.confusion.sum(axis=1)
     sizes = sizes[sizes > 0]
     # The deviation of the Mann-Whitney statistic when the scores are noise, for the mean over the classes.
     each = (sizes.sum() + 1) / (12 * sizes * np.maximum(sizes.sum() - sizes, 1))
@@ -87,7 +87,7 @@ def _error(evidence: Evidence) -> tuple[float, float, str]:
 
 
 def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
-    confusion = np.sum([np.asarray(fold.counts) for fold in evidence.folds], axis=0)
+    confusion = evidence.confusion
     actual, called, classes = confusion.sum(axis=1), confusion.sum(axis=0), evidence.model.features.classes
     missed = np.flatnonzero(confusion.diagonal() < LEAST_RECALL * actual)
     if not len(missed):

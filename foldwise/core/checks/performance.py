@@ -22,10 +22,9 @@ ADVICE = {
 
 
 def _judge(evidence: Evidence, metric: str) -> Finding:
-    validated = evidence.task.has_target
-    value = (evidence.metrics.cv if validated else evidence.metrics.train)[metric]
+    value = evidence.judged_metrics[metric]
     scale = SCALES[metric].set_by(evidence, "performance")
-    subject = f"{'Cross-validated' if validated else 'The'} {metric_name(metric)}"
+    subject = f"{'Cross-validated' if evidence.task.has_target else 'The'} {metric_name(metric)}"
     if math.isnan(value):
         return Finding(Status.FAIL, f"{subject} is undefined: too few rows differ from each other. Add rows.")
     status, message = scale.status(value), f"{subject} is {value:.3f} ({scale})."
