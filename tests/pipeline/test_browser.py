@@ -39,7 +39,9 @@ def test_a_model_is_materialized_from_the_launchpad_and_shows_its_checks_and_a_p
     desk, ui = served
     page.goto(f"{ui.dagster}/locations/foldwise/jobs/train_sales")
     page.get_by_role("button", name="Materialize all").click(modifiers=["Shift"])
-    page.locator(".CodeMirror").click()
+    editor = page.get_by_role("dialog").locator(".CodeMirror")
+    expect(editor).to_contain_text("sales__raw_table")
+    editor.click()
     page.keyboard.press("Control+A")
     page.keyboard.insert_text("ops: {sales__raw_table: {config: {model: lasso, params: {alpha: 0.01}}}}")
     page.wait_for_timeout(3000)  # The editor hands its text on only after a pause.
@@ -48,15 +50,15 @@ def test_a_model_is_materialized_from_the_launchpad_and_shows_its_checks_and_a_p
     assert desk.registry.champion("sales").facts.model == "lasso"
 
     page.goto(f"{ui.dagster}/assets/sales/model?view=checks&checkDetail=conditioning")
-    expect(page.get_by_text("performance", exact=True)).to_be_visible()
+    expect(page.get_by_text("performance", exact=True).first).to_be_visible()
     expect(page.get_by_role("row").filter(has_text="finding")).to_contain_text(AWKWARD)
     expect(page.get_by_role("row").filter(has_text="status")).to_contain_text("WARN")
 
     page.goto(f"{ui.dagster}/assets/sales/raw_table")
-    expect(page.get_by_text(AWKWARD, exact=True)).to_be_visible()
+    expect(page.get_by_text(AWKWARD, exact=True).first).to_be_visible()
 
     page.goto(f"{ui.dagster}/assets/sales/model")
-    link = page.get_by_role("link", name=re.compile(re.escape(ui.mlflow))).get_attribute("href")
+    link = page.locator(f'a[href^="{ui.mlflow}"]').first.get_attribute("href")
     page.get_by_role("row").filter(has_text="Coefficients").get_by_text("Show Markdown").click()
     plot = page.get_by_role("dialog").locator("img")
     eventually(lambda: plot.evaluate("image => image.naturalWidth"))
@@ -82,5 +84,7 @@ def test_two_runs_line_up_in_mlflows_compare_view(served, page):
         return page.get_by_role("row").filter(has=page.get_by_text(key, exact=True)).first
 
     expect(row("model")).to_contain_text(re.compile("huber.*ridge|ridge.*huber"))
-    expect(row("cv_r2")).to_contain_text(re.compile(r"0\.9\d.*0\.9\d"))
-    row("cv_r2").scroll_into_view_if_needed()
+    expect(row("check.performance")).to_contain_text(re.compile("PASS.*PASS"))
+    # The metrics are a grid without rows, which holds only those near its top.
+    expect(page.get_by_role("link", name="cv_mae", exact=True)).to_be_attached()
+    expect(page.get_by_text(f"{ran.json['metrics']['cv']['mae']:.3f}".rstrip("0")).first).to_be_attached()
