@@ -10,6 +10,7 @@ from foldwise.core.champion import Champion
 from foldwise.core.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.metrics import Metrics, combine
 from foldwise.core.model import Uncertainty
+from foldwise.core.refitting import held_out
 from foldwise.core.residuals import Outcomes, inspect
 from foldwise.core.rivalry import against
 from foldwise.core.study import Study, on_fitting_threads
@@ -82,12 +83,11 @@ def _final(study: Study, champion: Champion | None) -> Trained:
 def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sample:
     frame = study.supply.frame([column.name for column in study.table.profile.columns], study.plan.sample)
     numbers = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
-    held_out = np.full(outcomes.fitted.shape, np.nan) if study.spec.task.has_target else None
     for fold in folds:
         numbers[fold.places] = fold.k
-        if held_out is not None:
-            held_out[fold.places] = fold.output
-    return Sample(frame, outcomes, numbers, held_out)
+    return Sample(
+        frame, outcomes, numbers, held_out(folds, len(frame)) if study.spec.task.has_target else None
+    )
 
 
 def _notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:

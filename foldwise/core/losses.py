@@ -4,6 +4,7 @@ import numpy as np
 
 from foldwise.core.model import Model
 from foldwise.core.tasks.classification import balanced_weights, brier_scores
+from foldwise.core.tasks.regression import pinball_losses
 
 
 def loss_name(model: Model) -> str:
@@ -16,7 +17,7 @@ def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray) -> np.ndarray
         return brier_scores(y, predicted) * (balanced_weights(y) if model.params.get("class_weight") else 1)
     errors = y - predicted
     if quantile := model.params.get("quantile"):
-        return np.maximum(quantile * errors, (quantile - 1) * errors)
+        return pinball_losses(errors, quantile)
     with np.errstate(over="ignore"):
         return np.square(errors)
 

@@ -1,5 +1,6 @@
 """Out-of-fold predictions of a trained model's recipe, on another table or under other folds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +34,7 @@ def refit(table: Table, experiment: Experiment, positions: np.ndarray) -> list[F
     return [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
 
 
-def held_out(folds: list[FoldResult], count: int) -> np.ndarray:
+def held_out(folds: Sequence[FoldResult], count: int) -> np.ndarray:
     """The output for each of `count` positions, and NaN where no fold scored the row."""
     output = np.full((count, *folds[0].output.shape[1:]), np.nan)
     for fold in folds:

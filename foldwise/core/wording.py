@@ -30,6 +30,12 @@ def listing(items: Sequence[object], most: int = 5, total: int | None = None) ->
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def joined(clauses: Sequence[str], most: int) -> str:
+    """`a; b; and 4 more`."""
+    more = [f"and {len(clauses) - most:,} more"] if len(clauses) > most else []
+    return "; ".join([*clauses[:most], *more])
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -32,10 +32,6 @@ def check_width(n_columns: int, origin: str) -> None:
         )
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(unit: str, numbers: Sequence[int], count: int | None = None) -> str:
     """As in "lines 4, 9, 12, 20, 31 and 7 more"."""
     shown = numbers[:MOST_LINES_NAMED]

@@ -63,10 +63,11 @@ class Conventions:
                     "Give the decimal mark: --read decimal=. or --read decimal=,",
                 )
             settled.ways[file] = mark = mark or "."
-            settled.shown |= proven | {mark} if either else proven
+            shown = proven | {mark} if either else proven
+            settled.shown |= shown
             if assumed:
                 settled.remarks[f"is read with the decimal mark {mark!r}, as in training."] = True
-            elif len(proven | {mark} if either else proven) > 1:
+            elif len(shown) > 1:
                 odd = rivals.proofs["," if mark == "." else "."].example
                 settled.remarks[f"mixes decimal marks: {odd!r} is read as it is written."] = True
             elif mark == "," and (either or "," in proven):

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import Column, Note
+from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, NUMBER, among, as_text, blanked, matches
-from foldwise.reading.cells import Piece, counted
+from foldwise.reading.cells import Piece
 from foldwise.reading.conventions import Conventions, Settled
 from foldwise.reading.dates import Dates, dates_from_numbers
 from foldwise.reading.kinds import Wanted, kind_flag, kind_of

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
+from foldwise.core.wording import counted
 from foldwise.reading.arrays import TEXT, among, as_mask, as_text, is_null
-from foldwise.reading.cells import Cells, check_width, counted
+from foldwise.reading.cells import Cells, check_width
 from foldwise.reading.header import Heading, Row, is_word
 
 MOST_FOOT_ROWS = 30

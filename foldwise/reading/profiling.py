@@ -13,8 +13,8 @@ from xxhash import xxh3_128
 
 from foldwise.core.columns import named_like_an_id
 from foldwise.core.table import Column, Note
+from foldwise.core.wording import counted
 from foldwise.reading.arrays import matches, text_bytes
-from foldwise.reading.cells import counted
 from foldwise.reading.kinds import kind_flag
 from foldwise.reading.spool import Chunk, in_runs
 from foldwise.reading.words import EMAIL

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.bands import bands_of
 from foldwise.core.diagnostics.sampling import sample_note
 from foldwise.core.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.finding import Finding, Status
@@ -63,10 +64,7 @@ def calibration(evidence: Evidence) -> Finding:
 
 
 def _bands(happened: np.ndarray, chances: np.ndarray) -> _Bands:
-    """Of about equal size, from the lowest probabilities. Equal probabilities share a band."""
-    count = min(MOST_BANDS, len(chances) // ROWS_PER_BAND)
-    edges = np.quantile(chances, np.arange(1, count) / count)
-    band = np.searchsorted(edges, chances, "left") + np.searchsorted(edges, chances, "right")
+    band = bands_of(chances, min(MOST_BANDS, len(chances) // ROWS_PER_BAND))
     sizes = np.bincount(band)
     kept = sizes > 0
     return _Bands(sizes[kept], *(np.bincount(band, each)[kept] / sizes[kept] for each in (chances, happened)))

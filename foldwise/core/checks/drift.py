@@ -5,6 +5,7 @@ from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.shift import NOTABLE
 from foldwise.core.succession import Change, Shift
+from foldwise.core.wording import joined
 
 # A real shift must not block the retraining that cures it, so by default no distance is a FAIL.
 DISTANCE = Scale(NOTABLE, None, higher_is_better=False)
@@ -27,10 +28,8 @@ def drift(evidence: Evidence) -> Finding:
     others = [change for change in found.changes if not change.broken]
     differences: list[Change | Shift] = [*broken, *others, *found.shifts]
     clauses = [each.text for each in differences]
-    if len(clauses) > MOST_CLAUSES:
-        clauses[MOST_CLAUSES:] = [f"and {len(clauses) - MOST_CLAUSES:,} more"]
     columns = tuple(dict.fromkeys(each.column for each in differences if each.column))
-    message = f"Against {against}: {'; '.join(clauses)}."
+    message = f"Against {against}: {joined(clauses, MOST_CLAUSES)}."
     if broken:
         message += (
             " That looks like a broken export, so mend the source. If the change is meant, accept it "

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from foldwise.core.checks.check import Check, Scale
+from foldwise.core.diagnostics.bands import bands_of
 from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
 from foldwise.core.diagnostics.sampling import sample_note, some_rows
 from foldwise.core.evidence import Evidence
@@ -73,10 +74,7 @@ def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None
 
 def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
     """The residuals' mean distance from their median in each band of the values, and the Brown-Forsythe p."""
-    count = 5 if len(values) >= ROWS_FOR_FIFTHS else 3
-    edges = np.quantile(values, np.arange(1, count) / count)
-    # Equal values share a band, and so a column of two values has two bands.
-    bands = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    bands = bands_of(values, 5 if len(values) >= ROWS_FOR_FIFTHS else 3)
     parts = [residuals[bands == band] for band in np.flatnonzero(np.bincount(bands) >= 5)]
     distances = [np.abs(part - np.median(part)) for part in parts]
     if len(parts) < 2:

@@ -9,7 +9,7 @@ from foldwise.core.diagnostics.remedies import leaving_out
 from foldwise.core.diagnostics.sampling import sample_note
 from foldwise.core.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import amount, listing
+from foldwise.core.wording import amount, joined, listing
 
 LEFT = Scale(0.05, 0.001)  # The share of the target's variance.
 A_FEW = 5
@@ -33,8 +33,6 @@ def leakage(evidence: Evidence) -> Finding:
     columns = tuple(dict.fromkeys([*(name for each in named for name in each.columns), *blanks]))
     clauses = [_clause(each, evidence) for each in named]
     clauses += [clause for name, clause in blanks.items() if (name,) not in [each.columns for each in named]]
-    if len(clauses) > MOST_CLAUSES:
-        clauses[MOST_CLAUSES:] = [f"and {len(clauses) - MOST_CLAUSES:,} more"]
     how, remedy = leaving_out(evidence, columns)
     limits = f" (WARN under {100 * scale.warn:g}%, FAIL under {100 * (scale.fail or 0):g}%)" * bool(named)
     advice = (
@@ -45,7 +43,7 @@ def leakage(evidence: Evidence) -> Finding:
     )
     return Finding(
         Status.FAIL if leaks else Status.WARN,
-        f"{'; '.join(clauses)}{limits}. {advice}{sample_note(evidence)}",
+        f"{joined(clauses, MOST_CLAUSES)}{limits}. {advice}{sample_note(evidence)}",
         min((each.left for each in named), default=None),
         columns,
         remedy=remedy,

@@ -36,9 +36,10 @@ def calendar_terms(evidence: Evidence, time: str) -> dict[str, str]:
         residuals = evidence.sample.outcomes.residuals
         return float(np.square(residuals - X @ np.linalg.lstsq(X, residuals)[0]).sum())
 
+    with_all = left(candidates)
     kept = [
         each
         for each in candidates
-        if left(candidates) < (1 - LEAST_SHARE) * left([other for other in candidates if other is not each])
+        if with_all < (1 - LEAST_SHARE) * left([other for other in candidates if other is not each])
     ]
     return {f"{time}_{name}": text for each in kept for name, (text, _) in each.items()}

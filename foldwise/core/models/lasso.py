@@ -24,7 +24,7 @@ TOLERANCE = 1e-9
 SLACK = 1e-7
 FELL_SHORT = "Coordinate descent did not reach the optimum. Raise `alpha` or `max_iter`."
 
-Penalty = float | np.ndarray
+Penalties = float | np.ndarray
 
 
 class LassoSettings(PenalisedSettings):
@@ -101,7 +101,7 @@ def _settle(
         yield Fit(Linear(moments.intercept_for(slopes), slopes), FELL_SHORT if fell_short else None)
 
 
-def _violations(X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: Penalty, l2: Penalty) -> np.ndarray:
+def _violations(X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: Penalties, l2: Penalties) -> np.ndarray:
     """Of the optimality conditions, for one model or for a column each of many."""
     pull = X.T @ (y - X @ slopes) - l2 * slopes
     return np.where(slopes != 0, np.abs(pull - l1 * np.sign(slopes)), np.maximum(np.abs(pull) - l1, 0))

@@ -20,8 +20,12 @@ class Tally(NamedTuple):
     pairs: tuple[np.ndarray, np.ndarray] | None  # Only a quantile's metric needs the rows themselves.
 
 
+def pinball_losses(errors: np.ndarray, quantile: float) -> np.ndarray:
+    return np.maximum(quantile * errors, (quantile - 1) * errors)
+
+
 def pinball(errors: np.ndarray, quantile: float) -> float:
-    return float(np.maximum(quantile * errors, (quantile - 1) * errors).mean())
+    return float(pinball_losses(errors, quantile).mean())
 
 
 class Regression(Task):
