@@ -3,17 +3,18 @@
 import codecs
 import gzip
 import io
-import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+import chardet
+
 from foldwise.core.errors import InputError
 
 BLOCK = 2**16
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 GZIP_MARK = b"\x1f\x8b"
 
 
@@ -24,22 +25,16 @@ def _open_bytes(path: Path) -> IO[bytes]:
 
 
 def _detected(path: Path) -> str:
-    """The encoding, judged by the first block that is not plain ASCII."""
-    from charset_normalizer import from_bytes
-
+    """The encoding, judged by the first lines that are not plain ASCII. Binary data passes for UTF-8."""
     with _open_bytes(path) as file:
-        block = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), b"")
-        # Up to a line's end, so that no character is cut in half.
-        block += b"" if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else file.readline(BLOCK)
-    # The library ranks by how much like prose each reading is. A table is not prose: that ranking takes
-    # UTF-8 with many euro signs for Windows-1252. So every reading that decodes counts, in our order.
-    readings = from_bytes(block, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return min((reading.encoding for reading in readings), key=ENCODINGS.index, default="utf-8")
+        blocks = iter(lambda: file.read(BLOCK) + file.readline(BLOCK), b"")
+        sample = next((block for block in blocks if not block.isascii()), b"")
+    return chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
 
 
 def is_unicode(path: Path) -> bool:
     """Whether the file is plain ASCII, UTF-8 or UTF-16, and so needs no `encoding`."""
-    return _detected(path) in ("utf_8", "utf_16")
+    return _detected(path).lower().startswith("utf")
 
 
 @contextmanager
