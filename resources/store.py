@@ -1,4 +1,8 @@
-"""Finds MLflow's store, and creates the default one safely."""
+"""Finds MLflow's store, and creates the default one safely.
+
+Only this file goes past MLflow's public interface, which cannot try a server just once, close a store, or
+change the address of a run's files. tests/pipeline/test_store.py fails when MLflow's tables change.
+"""
 
 import os
 import sqlite3
@@ -72,7 +76,7 @@ class Store:
         from sqlalchemy.exc import SQLAlchemyError
 
         try:
-            self._knock()
+            self._try_once()
             with self.home.lock("mlflow"):
                 if self._is_in_home:
                     self._follow_a_move() if self._database.exists() else self._create()
@@ -82,7 +86,7 @@ class Store:
             raise InputError(without_password(f"MLflow at {self.uri}: {self._why(error)}")) from None
         return client
 
-    def _knock(self) -> None:
+    def _try_once(self) -> None:
         """Try a server once. MLflow's client would try one that is down for a minute or two."""
         from mlflow.utils.credentials import get_default_host_creds
         from mlflow.utils.rest_utils import http_request
@@ -98,14 +102,13 @@ class Store:
             create_engine(self.uri, poolclass=NullPool, connect_args=options).connect().close()
 
     def _why(self, error: Exception) -> str:
-        if "out-of-date database schema" in str(error):
-            return (
-                "another release of MLflow made this store. Back it up, then run `mlflow db upgrade` on "
-                "this address, or install the newer MLflow that made it."
-            )
+        from mlflow.exceptions import MlflowException
+
         cause: BaseException = error
         while cause.__context__:
             cause = cause.__context__
+        if isinstance(cause, MlflowException):  # A refusal of MLflow's own, which names its remedy.
+            return f"{cause!s:.600}"
         remedy = (
             "Restore the home from a backup."
             if self._is_in_home
