@@ -5,11 +5,11 @@ from contextlib import nullcontext
 import dagster as dg
 
 from foldwise.assets.step import materialized, numbers, run_ids, step
-from foldwise.core.champion import Champion
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.experiment import Experiment
+from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import Result, judge
-from foldwise.core.training import FoldResult
+from foldwise.core.training.fitting import FoldResult
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.registry import Registry, Version

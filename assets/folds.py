@@ -4,7 +4,7 @@ import dagster as dg
 
 from foldwise.assets.step import materialized, numbers, run_ids, step
 from foldwise.core.experiment import Experiment
-from foldwise.core.training import fit_fold
+from foldwise.core.training.fitting import fit_fold
 from foldwise.resources.warehouse import Warehouse
 
 

@@ -20,8 +20,8 @@ from sklearn.preprocessing import StandardScaler
 
 import foldwise
 from foldwise.core.experiment import Experiment
-from foldwise.core.study import prepare
-from foldwise.core.training import Trained, train
+from foldwise.core.training.fitting import Trained, train
+from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
 ROWS, COLUMNS = 200_000, 50

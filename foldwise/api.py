@@ -10,8 +10,8 @@ from foldwise.core.errors import InputError
 from foldwise.core.evaluation import Progress, cross_validate
 from foldwise.core.experiment import DATAFRAME, Experiment, default_name
 from foldwise.core.result import Result, judge
-from foldwise.core.study import prepare
 from foldwise.core.table import Table
+from foldwise.core.training.study import prepare
 from foldwise.core.validation import validate
 from foldwise.reading.addresses import source_stem, without_password
 from foldwise.reading.experiments import is_experiment_file, load_experiment

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from foldwise.core import records
+from foldwise.core import serialization
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.reading.output import replacing
@@ -51,7 +51,7 @@ class Attempt:
 
     def save(self, step: str, record: object) -> None:
         with replacing(self.file(step)) as draft:
-            records.save(record, draft)
+            serialization.save(record, draft)
 
     def load(self, step: str, kind: type[Record]) -> Record:
         if not self.holds(step):
@@ -59,7 +59,7 @@ class Attempt:
                 f"{self.folder.parent.name}: {step} has not been materialized since the table was last "
                 "read. Materialize it first."
             )
-        return records.load(kind, self.file(step))
+        return serialization.load(kind, self.file(step))
 
     @contextmanager
     def prediction_sink(self, fold: int) -> Iterator[Callable[[pd.DataFrame], None]]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foldwise.core.coefficients import Path
+from foldwise.core.evidence.coefficients import Path
 from foldwise.core.result import Result
 
 if TYPE_CHECKING:

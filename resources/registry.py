@@ -160,11 +160,11 @@ class Registry:
 
     def result(self, version: Version) -> "Result":
         """The version's Evidence and findings."""
-        from foldwise.core import records
+        from foldwise.core import serialization
         from foldwise.core.result import Result
 
         with self.artifact(version, EVIDENCE_FILE) as file:
-            return records.load(Result, file)
+            return serialization.load(Result, file)
 
     @contextmanager
     def artifact(self, version: Version, path: str) -> Iterator[Path]:

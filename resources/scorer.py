@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Scoring
-from foldwise.core.shift import shifts
+from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.table import Column, Table
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.output import write_table

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from foldwise.core.export import TRUSTED_TYPES
+from foldwise.core.models.export import TRUSTED_TYPES
 from foldwise.core.result import Result
 from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import library_versions

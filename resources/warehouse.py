@@ -9,9 +9,9 @@ from pathlib import Path
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.plan import Plan
-from foldwise.core.study import Study, prepare
 from foldwise.core.table import Profile, Table
+from foldwise.core.training.plan import Plan
+from foldwise.core.training.study import Study, prepare
 from foldwise.reading.snapshots import open_snapshot, write_snapshot
 from foldwise.reading.sources import open_table
 from foldwise.resources.attempts import Attempt, Request, attempts_in

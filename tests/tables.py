@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.experiment import Experiment
-from foldwise.core.models import MODELS
-from foldwise.core.study import prepare
+from foldwise.core.models.catalogue import MODELS
+from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
 TARGETS = {"regression": "price", "classification": "sold"}

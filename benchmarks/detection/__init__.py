@@ -17,13 +17,13 @@ import numpy as np
 from benchmarks.detection import peers
 from benchmarks.detection.defects import DEFECTS, Defect
 from benchmarks.detection.tables import SOUND, Case, Random
-from foldwise.core.champion import Champion
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
+from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import Result, judge
-from foldwise.core.study import prepare
-from foldwise.core.training import fit_fold
+from foldwise.core.training.fitting import fit_fold
+from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
 FIRST_SEED = {"tuning": 0, "confirmation": 2_000}

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from foldwise.core.columns import resolve_columns
-from foldwise.core.document import FORMAT, strict
+from foldwise.core.data.roles import resolve_columns
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import Progress, cross_validate
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Status
-from foldwise.core.models import MODELS, find_model
+from foldwise.core.models.catalogue import MODELS, find_model
 from foldwise.core.models.spec import ModelSpec
 from foldwise.core.result import Result, judge
-from foldwise.core.study import prepare
+from foldwise.core.result_json import FORMAT, strict
 from foldwise.core.table import Table
-from foldwise.core.validation import choose_model, validate
+from foldwise.core.training.model_choice import choose_model
+from foldwise.core.training.study import prepare
+from foldwise.core.validation import validate
 
 SIGNIFICANCE = 0.05
 # With many rows any difference is significant. One this small is not worth a less simple model.

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldwise.core import coefficients, geometry
-from foldwise.core.champion import Champion
-from foldwise.core.evidence import NEVER_HELD_OUT, Evidence, Sample
-from foldwise.core.metrics import Metrics, combine
-from foldwise.core.model import Uncertainty
-from foldwise.core.refitting import held_out
-from foldwise.core.residuals import Outcomes, inspect
-from foldwise.core.rivalry import against
-from foldwise.core.study import Study, on_fitting_threads
+from foldwise.core.evidence import coefficients, collinearity
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
+from foldwise.core.evidence.metrics import Metrics, combine
+from foldwise.core.evidence.residuals import Outcomes, inspect
+from foldwise.core.models.model import Uncertainty
+from foldwise.core.monitoring.against_champion import against
+from foldwise.core.monitoring.champion import Champion
 from foldwise.core.table import Note
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
-from foldwise.core.training import FoldResult, Trained, fit_fold, train
+from foldwise.core.training.fitting import FoldResult, Trained, fit_fold, train
+from foldwise.core.training.refitting import held_out
+from foldwise.core.training.study import Study, on_fitting_threads
 
 Progress = Callable[[str, int, int], object]  # What starts now, the steps done and the steps in all.
 
@@ -54,7 +54,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         counts=inspection.counts,
         coefficients=coefficients.tabulate(trained, folds),
         statistics=fit.statistics,
-        geometry=geometry.measure(study, trained.design),
+        geometry=collinearity.measure(study, trained.design),
         tuning=trained.tuning,
         path=coefficients.trace(study, trained),
         loss_curve=fit.loss_curve,

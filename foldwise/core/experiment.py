@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from foldwise.core.keys import Keys, Text, TextList
+from foldwise.core.config import Keys, Text, TextList
 
 Kind = Literal["numeric", "category", "text", "date"]
 

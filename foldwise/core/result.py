@@ -6,10 +6,10 @@ from typing import Any
 
 from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check
-from foldwise.core.document import as_document
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.headlines import Headline, headlines
+from foldwise.core.result_json import as_document
+from foldwise.core.root_causes import Headline, headlines
 from foldwise.core.threads import threads_for
 
 
@@ -32,7 +32,7 @@ class Result:
     @cached_property
     def model(self) -> Any:
         """The fitted scikit-learn pipeline, from the typed table's columns to the prediction."""
-        from foldwise.core.export import as_pipeline
+        from foldwise.core.models.export import as_pipeline
 
         return as_pipeline(self.evidence.model)
 

@@ -2,37 +2,17 @@
 
 from zoneinfo import ZoneInfo, available_timezones
 
+from foldwise.core.checks import validate_rules
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
-from foldwise.core.grid import Grid
-from foldwise.core.models import MODELS, find_model
-from foldwise.core.table import Profile
+from foldwise.core.training.model_choice import validate_model
 
 
 def validate(experiment: Experiment) -> None:
     """Refuse an unknown model, setting or check. It needs no table."""
-    # Some checks refit the model, so they import this module in turn.
-    from foldwise.core.checks import validate_rules
-
     validate_rules(experiment)
     _validate_schedule(experiment)
-    if experiment.model is None:
-        if experiment.target is None:
-            raise InputError(
-                "There is nothing to learn: name the column to predict with --target, "
-                "or find structure without one with --model kmeans or --model pca."
-            )
-        return
-    spec = find_model(experiment.model)
-    Grid.parse(spec, experiment.params)
-    if spec.task.has_target and experiment.target is None:
-        raise InputError(f"{spec.name} needs a column to predict: name it with --target.")
-    if not spec.task.has_target and experiment.target is not None:
-        raise InputError(
-            f"{spec.name} takes no target. To leave {experiment.target!r} out of it, use --exclude instead."
-        )
-    if not spec.task.has_classes and (experiment.positive is not None or experiment.cutoff != 0.5):
-        raise InputError(f"`positive` and `cutoff` are for classifiers, and {spec.name} is not one.")
+    validate_model(experiment)
 
 
 def _validate_schedule(experiment: Experiment) -> None:
@@ -52,28 +32,3 @@ def not_a_cron_line(schedule: str) -> InputError:
         f"schedule: {schedule!r} is not a cron line. Give minute, hour, day of month, "
         'month and day of week, such as "0 6 * * 1" for six on Monday morning.'
     )
-
-
-def choose_model(experiment: Experiment, profile: Profile) -> Experiment:
-    """The experiment with a model that suits its target."""
-    if experiment.target is None:
-        return experiment
-    columns = {column.name: column for column in profile.columns}
-    if experiment.target not in columns:
-        raise InputError(
-            f"{profile.origin} has no {experiment.target!r}. {suggestion(experiment.target, columns)}"
-        )
-    target = columns[experiment.target]
-    if target.kind == "date":
-        raise InputError(f"The target {target.name!r} holds dates. Derive a number of days with --query.")
-    if experiment.model is None:
-        is_label = target.kind != "numeric" or target.distinct == 2
-        experiment = experiment.changed(model="logistic" if is_label else "ridge")
-        validate(experiment)
-    spec = find_model(str(experiment.model))
-    if target.kind != "numeric" and not spec.task.has_classes and target.distinct:
-        classifiers = " or ".join(name for name, other in MODELS.items() if other.task.has_classes)
-        raise InputError(
-            f"{spec.name} predicts a number, but the target {target.name!r} holds text. Use {classifiers}."
-        )
-    return experiment.changed(model=spec.name)

@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from foldwise.core.columns import fitting_names
+from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.reading.addresses import expanded, split_password
 from foldwise.reading.arrays import from_arrow, from_values

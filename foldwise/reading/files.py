@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from foldwise.core.columns import fitting_names
+from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.addresses import expanded, is_server, source_files, without_password

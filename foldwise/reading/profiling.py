@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128
 
-from foldwise.core.columns import named_like_an_id
+from foldwise.core.data.roles import named_like_an_id
 from foldwise.core.table import Column, Note
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import matches, text_bytes

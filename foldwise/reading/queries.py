@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from foldwise.core.columns import fitting_names
+from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Column, Note

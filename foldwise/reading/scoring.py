@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from foldwise.core.columns import find_column, fitting_names
+from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Kind, ReadOptions
 from foldwise.core.table import Column, Note

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pandas as pd
 
-from foldwise.core.columns import find_column, fitting_names
+from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.experiment import Experiment, Kind, ReadOptions
 from foldwise.core.table import Column, Table
 from foldwise.reading.addresses import source_files, source_stamp

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.core.columns import name_key
+from foldwise.core.data.roles import name_key
 from foldwise.reading.arrays import TEXT, among, blanked, text_bytes
 
 SPREADSHEET_ERRORS = (

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from foldwise.core.columns import fitting_names, name_key
+from foldwise.core.data.roles import fitting_names, name_key
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.arrays import from_values, spelt

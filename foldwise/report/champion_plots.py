@@ -5,7 +5,7 @@ import numpy as np
 from foldwise.core.result import Result
 from foldwise.report import scales
 from foldwise.report.canvas import GREY, MAIN, Canvas, Pen
-from foldwise.report.charts import Rows, bar_chart
+from foldwise.report.charts import RowChart, bar_chart
 from foldwise.report.drivers import marked
 
 BEFORE = Pen(GREY, shape="square")
@@ -36,7 +36,7 @@ def coefficient_change(result: Result) -> Canvas | None:
     values = np.array([(then, row.standardized) for row, then in pairs])
     canvas = Canvas("Coefficients then and now", "Of the terms that both models have, those that moved most.")
     canvas.legend([(f"Version {succession.version}", BEFORE, "dot"), ("This model", MAIN, "dot")])
-    rows = Rows(
+    rows = RowChart(
         canvas, scales.linear("Standardized coefficient", values, 0), [marked(row) for row, _ in pairs]
     )
     xs = rows.x(values)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.report import scales
 from foldwise.report.canvas import (
     BLUE,
@@ -148,7 +148,7 @@ class Plane(Frame):
         return claimed
 
 
-class Rows(Frame):
+class RowChart(Frame):
     """A row for each label, and one axis. Long labels stand above their rows instead of beside them."""
 
     def __init__(self, canvas: Canvas, scale: Scale, labels: Sequence[str], origin: float = 0) -> None:
@@ -178,7 +178,7 @@ class Rows(Frame):
 
 def bar_chart(canvas: Canvas, label: str, values: dict[str, float], *, whole: bool = False) -> Canvas:
     lengths = list(values.values())
-    Rows(canvas, scales.linear(label, 0, lengths, whole=whole), list(values)).bars(lengths)
+    RowChart(canvas, scales.linear(label, 0, lengths, whole=whole), list(values)).bars(lengths)
     return canvas
 
 

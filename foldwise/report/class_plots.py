@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from foldwise.core.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import ranked
 from foldwise.report import scales

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.coefficients import Coefficient
-from foldwise.core.encoding import Encoding
-from foldwise.core.evidence import Evidence
-from foldwise.core.features import Features
-from foldwise.core.predictors import Centres, Components, Tree
-from foldwise.core.reasons import rules
+from foldwise.core.data.features import Features
+from foldwise.core.evidence.coefficients import Coefficient
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.explanations import rules
+from foldwise.core.models.predictors import Centres, Components, Tree
+from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
 from foldwise.report.formats import number, p_value, percent

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
-from foldwise.core.evidence import NEVER_HELD_OUT, Evidence
-from foldwise.core.features import as_numbers
-from foldwise.core.residuals import Outcomes
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.result import Result
 from foldwise.core.tasks import CLUSTERING
 from foldwise.report import scales

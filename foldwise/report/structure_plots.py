@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from foldwise.core.evidence import Evidence
-from foldwise.core.predictors import Centres, Components
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.predictors import Centres, Components
 from foldwise.core.result import Result
 from foldwise.report import scales
 from foldwise.report.canvas import BLUE, GREY, GUIDE, INK, MAIN, Canvas, Pen, blend

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from foldwise.core.evidence import Evidence
-from foldwise.core.succession import Succession
+from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest
 from foldwise.report.formats import capitalized, number, p_value, score, setting

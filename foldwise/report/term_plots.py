@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from foldwise.core.coefficients import Coefficient
-from foldwise.core.evidence import Evidence
-from foldwise.core.predictors import LEAF, Tree
-from foldwise.core.reasons import condition
+from foldwise.core.evidence.coefficients import Coefficient
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.explanations import condition
+from foldwise.core.models.predictors import LEAF, Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import counted
@@ -28,7 +28,7 @@ from foldwise.report.canvas import (
     text_width,
     wrapped,
 )
-from foldwise.report.charts import AXIS, RIGHT, Rows, bar_chart
+from foldwise.report.charts import AXIS, RIGHT, RowChart, bar_chart
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, marked, strongest
 from foldwise.report.formats import percent
 
@@ -68,7 +68,7 @@ def coefficients(result: Result) -> Canvas | None:
         scale = scales.linear(f"Change in {target}", marks, origin)
     keys: list[Key] = [("95% interval" if tested else "Range over folds", MAIN, "line")]
     canvas.legend([*keys, (f"{UNSTABLE} Unstable", ACCENT, "dot")] if any(map(is_unstable, terms)) else keys)
-    rows = Rows(canvas, scale, [marked(row) for row in terms], origin)
+    rows = RowChart(canvas, scale, [marked(row) for row in terms], origin)
     for row, (value, low, high), y in zip(terms, rows.x(marks), rows.ys, strict=True):
         pen = ACCENT if is_unstable(row) else MAIN
         canvas.line([low, high], y, pen)
@@ -94,7 +94,7 @@ def variance_inflation(result: Result) -> Canvas | None:
     canvas.legend([(f"Unstable above {UNSTABLE_VIF}", GUIDE, "line")])
     labels = [term + " (∞)" * bool(np.isinf(value)) for term, value in zip(terms, values, strict=True)]
     values = values.clip(1, LARGEST_VIF)
-    rows = Rows(canvas, scales.logarithmic("VIF", values, 1, 1.2 * UNSTABLE_VIF), labels, origin=1)
+    rows = RowChart(canvas, scales.logarithmic("VIF", values, 1, 1.2 * UNSTABLE_VIF), labels, origin=1)
     rows.bars(values, [ORANGE if value > UNSTABLE_VIF else BLUE for value in values])
     rows.mark(UNSTABLE_VIF, GUIDE)
     return canvas

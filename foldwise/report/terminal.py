@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from foldwise.core.comparison import Candidate, Comparison
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name

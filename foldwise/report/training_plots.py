@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.grid import AXES
 from foldwise.core.result import Result
-from foldwise.core.tuning import Tuning
+from foldwise.core.training.grid import AXES
+from foldwise.core.training.tuning import Tuning
 from foldwise.core.wording import metric_name
 from foldwise.report import scales
 from foldwise.report.canvas import ACCENT, BLUE, GREY, GUIDE, INK, MAIN, Canvas, Key, Pen, blend

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import foldwise
-from foldwise.core.models import MODELS
+from foldwise.core.models.catalogue import MODELS
 
 SETTINGS = {
     "standardize": [False],

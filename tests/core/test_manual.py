@@ -7,7 +7,7 @@ import pytest
 
 import foldwise
 from foldwise.core.experiment import Experiment
-from foldwise.core.models import MODELS
+from foldwise.core.models.catalogue import MODELS
 from tests.tables import houses, keys_for
 
 ROOT = Path(__file__).resolve().parents[2]

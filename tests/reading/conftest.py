@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pytest
 
-from foldwise.core.columns import assign_roles, resolve_columns
+from foldwise.core.data.roles import assign_roles, resolve_columns
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Profile
 from foldwise.reading.sources import open_table

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foldwise.core.columns import named_like_an_id, resolve_columns
+from foldwise.core.data.roles import named_like_an_id, resolve_columns
 from foldwise.core.errors import InputError
 
 N = 120

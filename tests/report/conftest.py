@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 import foldwise
-from foldwise.core.champion import Champion
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.experiment import Experiment
-from foldwise.core.models import MODELS
+from foldwise.core.models.catalogue import MODELS
+from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import judge
-from foldwise.core.study import prepare
-from foldwise.core.training import fit_fold
+from foldwise.core.training.fitting import fit_fold
+from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
 HOSTILE = "<b>x</b> $_$ [a](b)"

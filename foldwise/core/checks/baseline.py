@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.losses import loss_name
 from foldwise.core.finding import Finding, Status
-from foldwise.core.losses import loss_name
 from foldwise.core.wording import amount, listing, metric_name
 
 # The least gain that counts, however many rows prove it: in ROC AUC, or as a share of the guess's loss.
-GAIN = Scale(0.02, 0.02)
+GAIN = Thresholds(0.02, 0.02)
 STANDARD_ERRORS = 2
 LEAST_RECALL = 0.05
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.bands import bands_of
-from foldwise.core.diagnostics.sampling import sample_note
-from foldwise.core.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.binning import bands_of
+from foldwise.core.checks.searches.sampling import sample_note
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.finding import Finding, Status
 
-ERROR = Scale(0.05, None, higher_is_better=False)
+ERROR = Thresholds(0.05, None, higher_is_better=False)
 FALSE_ALARMS = 0.001
 MOST_BANDS, ROWS_PER_BAND = 10, 25
 ROWS_FOR_A_RATE = 200  # A leaf this large knows its rate to within about 0.03.

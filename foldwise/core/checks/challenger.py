@@ -4,14 +4,14 @@ import math
 
 from scipy.special import stdtrit
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.evidence.champion_comparison import Duel
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.succession import Duel
 from foldwise.core.wording import amount, counted, listing, metric_name
 
 # How much more loss than the champion's, as a share of it, is too little to refuse a model for.
-EXCESS = Scale(0.02, 0.02, higher_is_better=False)
+EXCESS = Thresholds(0.02, 0.02, higher_is_better=False)
 CONFIDENCE = 0.999
 # Between two nearly perfect models, a large ratio of losses means nothing.
 LEAST_BRIER, LEAST_SHARE_OF_BASELINE = 1e-3, 1e-9

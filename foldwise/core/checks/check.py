@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.finding import Finding, Status
 
@@ -22,7 +22,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Scale:
+class Thresholds:
     """PASS from `warn` on, WARN from `fail` on, and otherwise FAIL. Without `fail`, never FAIL."""
 
     warn: float
@@ -30,7 +30,7 @@ class Scale:
     higher_is_better: bool = True
     inclusive: bool = True  # Whether a value on a limit takes the better status.
 
-    def set_by(self, evidence: Evidence, check: str) -> "Scale":
+    def set_by(self, evidence: Evidence, check: str) -> "Thresholds":
         """With the experiment's `thresholds`. A limit given alone pushes the other out of its way."""
         limits = evidence.experiment.thresholds.get(check, Limits())
         stricter, looser = (max, min) if self.higher_is_better else (min, max)
@@ -42,7 +42,7 @@ class Scale:
             warn = stricter(warn, fail)
         elif fail is not None:
             fail = looser(warn, fail)
-        return Scale(warn, fail, self.higher_is_better, self.inclusive)
+        return Thresholds(warn, fail, self.higher_is_better, self.inclusive)
 
     def status(self, value: float) -> Status:
         """A value that is not a number meets no limit."""

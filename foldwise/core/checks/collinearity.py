@@ -2,15 +2,15 @@
 
 import math
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.dependence import dependence
-from foldwise.core.diagnostics.remedies import leaving_out
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.collinear_sets import dependence
+from foldwise.core.checks.searches.remedies import leaving_out
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.moments import WIDEST
+from foldwise.core.preprocessing.moments import WIDEST
 from foldwise.core.wording import counted, listing
 
-VIF = Scale(10, None, higher_is_better=False)
+VIF = Thresholds(10, None, higher_is_better=False)
 # With fewer rows than this for each term, unrelated columns have a VIF of 5 and more.
 FEWEST_ROWS_PER_TERM = 1.25
 MOST_SETS = 3

@@ -2,16 +2,16 @@
 
 import math
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.dependence import dependence
-from foldwise.core.diagnostics.remedies import leaving_out
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.collinear_sets import dependence
+from foldwise.core.checks.searches.remedies import leaving_out
+from foldwise.core.evidence.collinearity import Conditioning
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.geometry import Conditioning
-from foldwise.core.moments import WIDEST
+from foldwise.core.preprocessing.moments import WIDEST
 from foldwise.core.wording import listing
 
-SCALE = Scale(30, 100, higher_is_better=False, inclusive=False)
+SCALE = Thresholds(30, 100, higher_is_better=False, inclusive=False)
 HARMLESS_VIF = 50  # A pair with this VIF has a condition number of 14.
 
 

@@ -1,9 +1,9 @@
 """Did every solver reach its optimum?"""
 
 from foldwise.core.checks.check import Check
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.training import FoldResult
+from foldwise.core.training.fitting import FoldResult
 
 
 def convergence(evidence: Evidence) -> Finding:

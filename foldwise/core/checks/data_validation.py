@@ -1,7 +1,7 @@
 """Are there more rows than terms, and are the features complete?"""
 
 from foldwise.core.checks.check import Check
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import counted, listing
 

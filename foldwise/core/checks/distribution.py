@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 
-RAREST_SHARE = Scale(0.25, 0.10)
+RAREST_SHARE = Thresholds(0.25, 0.10)
 ENOUGH_OF_THE_RAREST = 100
 # Shapiro-Wilk p-values, and above 100 rows the W under which a departure is large enough to matter.
-CLASSIC_P, SCALED_P, SCALED_W = Scale(0.05, None), Scale(0.01, None), 0.98
+CLASSIC_P, SCALED_P, SCALED_W = Thresholds(0.05, None), Thresholds(0.01, None), 0.98
 MOST_RESIDUALS = 5_000  # Beyond this, the test's p-value is not accurate.
 
 

@@ -1,14 +1,14 @@
 """Is the table still like the one that the champion was trained on?"""
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.evidence.champion_comparison import Change, Shift
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.shift import NOTABLE
-from foldwise.core.succession import Change, Shift
+from foldwise.core.monitoring.distribution_drift import NOTABLE
 from foldwise.core.wording import joined
 
 # A real shift must not block the retraining that cures it, so by default no distance is a FAIL.
-DISTANCE = Scale(NOTABLE, None, higher_is_better=False)
+DISTANCE = Thresholds(NOTABLE, None, higher_is_better=False)
 MOST_CLAUSES = 5
 
 

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.entities import Entity, entities
-from foldwise.core.diagnostics.regrouping import Fall, fall
-from foldwise.core.diagnostics.remedies import filtering, sql_name
-from foldwise.core.diagnostics.repeats import Repeats, repeats
-from foldwise.core.diagnostics.sampling import sample_note
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.entities import Entity, entities
+from foldwise.core.checks.searches.grouped_cv import Fall, fall
+from foldwise.core.checks.searches.remedies import filtering, sql_name
+from foldwise.core.checks.searches.repeated_rows import Repeats, repeats
+from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.errors import InputError
-from foldwise.core.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.outliers import MOST_ROWS_NAMED
 from foldwise.core.finding import Finding, Status
-from foldwise.core.outlying import MOST_ROWS_NAMED
 from foldwise.core.wording import counted, flags, listing, metric_name
 
 # The fall in the score. The lower limit is for a column that only might be an entity.
-FALL = Scale(0.02, 0.15, higher_is_better=False)
+FALL = Thresholds(0.02, 0.15, higher_is_better=False)
 MOST_ENTITIES_TRIED = 2
 FEWEST_ROWS_EACH = 1.9  # An entity that seldom repeats matters only if the score falls.
 
@@ -45,12 +45,12 @@ def _measure(evidence: Evidence, groups: np.ndarray, column: str | None = None) 
         return None
 
 
-def _status(fell: Fall | None, scale: Scale) -> Status:
+def _status(fell: Fall | None, scale: Thresholds) -> Status:
     is_grave = fell and fell.beyond_noise and scale.status(fell.size) is Status.FAIL
     return Status.FAIL if is_grave else Status.WARN
 
 
-def _effect(fell: Fall | None, scale: Scale) -> str:
+def _effect(fell: Fall | None, scale: Thresholds) -> str:
     if fell is None:
         return "The score with them kept together could not be measured"
     change = f"falls by {fell.size:.3f}" if fell.size >= 0.0005 else "does not fall"
@@ -60,7 +60,7 @@ def _effect(fell: Fall | None, scale: Scale) -> str:
     )
 
 
-def _of_rows(evidence: Evidence, found: Repeats, scale: Scale) -> Finding:
+def _of_rows(evidence: Evidence, found: Repeats, scale: Thresholds) -> Finding:
     fell, frame = _measure(evidence, found.groups), evidence.sample.frame
     rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
     spare = [name for name, role in evidence.roles.items() if role.name not in ("feature", "target")]
@@ -75,7 +75,7 @@ def _of_rows(evidence: Evidence, found: Repeats, scale: Scale) -> Finding:
     return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows, remedy=remedy)
 
 
-def _of_entity(evidence: Evidence, entity: Entity, scale: Scale) -> Finding | None:
+def _of_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Finding | None:
     fell = _measure(evidence, entity.groups, entity.column)
     is_plain = entity.is_certain and entity.rows_each >= FEWEST_ROWS_EACH
     if not is_plain and not (fell and fell.beyond_noise and fell.size > scale.warn):

@@ -3,16 +3,16 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.bands import bands_of
-from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
-from foldwise.core.diagnostics.sampling import sample_note, some_rows
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.binning import bands_of
+from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
+from foldwise.core.checks.searches.sampling import sample_note, some_rows
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import amount
 
-RATIO = Scale(1.5, None, higher_is_better=False)
+RATIO = Thresholds(1.5, None, higher_is_better=False)
 FALSE_ALARMS = 0.005
 ROWS, FEWEST_ROWS, ROWS_FOR_FIFTHS = 5_000, 20, 200
 

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.wording import counted, metric_name
 
-GAP = Scale(0.15, 0.25, higher_is_better=False)
-SMALLEST_CLUSTER = Scale(2, 2)
-EXPLAINED_VARIANCE = Scale(0.80, None)
+GAP = Thresholds(0.15, 0.25, higher_is_better=False)
+SMALLEST_CLUSTER = Thresholds(2, 2)
+EXPLAINED_VARIANCE = Thresholds(0.80, None)
 
 
 def _judge(evidence: Evidence, metric: str) -> Finding:

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.remedies import filtering, sql_name
-from foldwise.core.diagnostics.sampling import sample_note
-from foldwise.core.diagnostics.seasons import calendar_terms
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.remedies import filtering, sql_name
+from foldwise.core.checks.searches.sampling import sample_note
+from foldwise.core.checks.searches.seasonality import calendar_terms
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import flags
 
-CORRELATION = Scale(0.2, None, higher_is_better=False)
+CORRELATION = Thresholds(0.2, None, higher_is_better=False)
 STANDARD_ERRORS = 3
 FEWEST_PAIRS = 12
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.remedies import filtering, sql_name
-from foldwise.core.evidence import Evidence
-from foldwise.core.features import as_numbers
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.remedies import filtering, sql_name
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, listing
 
-COOKS_DISTANCE = Scale(0.5, None, higher_is_better=False)
+COOKS_DISTANCE = Thresholds(0.5, None, higher_is_better=False)
 FEWEST_SPARE_ROWS = 5
 
 

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.combinations import Combination, combination
-from foldwise.core.diagnostics.giveaways import Giveaway, giveaways, telling_blanks
-from foldwise.core.diagnostics.remedies import leaving_out
-from foldwise.core.diagnostics.sampling import sample_note
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.combinations import Combination, combination
+from foldwise.core.checks.searches.remedies import leaving_out
+from foldwise.core.checks.searches.sampling import sample_note
+from foldwise.core.checks.searches.target_leakage import Giveaway, giveaways, telling_blanks
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, joined, listing
 
-LEFT = Scale(0.05, 0.001)  # The share of the target's variance.
+LEFT = Thresholds(0.05, 0.001)  # The share of the target's variance.
 A_FEW = 5
 MOST_CLAUSES = 3
 # A column is no copy when the others explain this much of what it leaves.
@@ -50,7 +50,7 @@ def leakage(evidence: Evidence) -> Finding:
     )
 
 
-def _suspects(evidence: Evidence, scale: Scale) -> list[Giveaway]:
+def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
     limit, features = scale.fail or 0.0, evidence.model.features.columns
     singles = giveaways(evidence, scale.warn)
     if len(features) == 1:  # A calibration line is meant to be exact, and a leak needs honest company.

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.curvature import ROWS, Trend, trends
-from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
-from foldwise.core.diagnostics.sampling import sample_note
-from foldwise.core.encoding import count_terms
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.curvature import ROWS, Trend, trends
+from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
+from foldwise.core.checks.searches.sampling import sample_note
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.moments import WIDEST
-from foldwise.core.predictors import Linear, Logit
+from foldwise.core.models.predictors import Linear, Logit
+from foldwise.core.preprocessing.encoding import count_terms
+from foldwise.core.preprocessing.moments import WIDEST
 from foldwise.core.wording import amount, flags, listing
 
 # The share of the residuals' variance. A yes or no is mostly noise, so less of it can be a trend.
-SHARE, SHARE_OF_CLASSES = (Scale(limit, None, higher_is_better=False) for limit in (0.05, 0.02))
+SHARE, SHARE_OF_CLASSES = (Thresholds(limit, None, higher_is_better=False) for limit in (0.05, 0.02))
 FEWEST_SPARE_ROWS = 10
 
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.remedies import TAKING_LOGS, logged
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.outliers import Outliers
 from foldwise.core.finding import Finding, Status
-from foldwise.core.outlying import Outliers
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import counted, listing
 
-COUNT = Scale(0, 2, higher_is_better=False)
+COUNT = Thresholds(0, 2, higher_is_better=False)
 MOST_ROWS_FOR_THE_CLASSIC_COUNT = 100
 HARMFUL_SHARE = 0.25
 

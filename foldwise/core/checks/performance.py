@@ -2,18 +2,18 @@
 
 import math
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import metric_name
 
 SCALES = {
-    "accuracy": Scale(0.80, 0.65),
-    "balanced_accuracy": Scale(0.80, 0.65),
-    "r2": Scale(0.80, 0.60),
-    "d2_pinball": Scale(0.55, 0.35),
-    "silhouette": Scale(0.40, 0.25),
-    "explained_variance": Scale(0.80, 0.60),
+    "accuracy": Thresholds(0.80, 0.65),
+    "balanced_accuracy": Thresholds(0.80, 0.65),
+    "r2": Thresholds(0.80, 0.60),
+    "d2_pinball": Thresholds(0.55, 0.35),
+    "silhouette": Thresholds(0.40, 0.25),
+    "explained_variance": Thresholds(0.80, 0.60),
 }
 ADVICE = {
     "silhouette": "Try other columns, or --param n_clusters=auto.",

@@ -5,16 +5,16 @@ from itertools import combinations
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Scale
-from foldwise.core.diagnostics.sampling import plain_encoding, sample_note, some_rows
-from foldwise.core.evidence import Evidence
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.searches.sampling import plain_encoding, sample_note, some_rows
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.model import Model
-from foldwise.core.predictors import Centres, Components
+from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import Centres, Components
 from foldwise.core.wording import amount, listing
 
 # All three are agreements between folds, from 1 for the same down to 0.
-SEGMENTS, COMPONENTS, SIGNS = Scale(0.8, None), Scale(0.95, None), Scale(0.9, None)
+SEGMENTS, COMPONENTS, SIGNS = Thresholds(0.8, None), Thresholds(0.95, None), Thresholds(0.9, None)
 ROWS, MOST_FOLDS = 2_000, 10
 RIDGE = "--model ridge --param alpha=auto --param one_se=true"
 LOGISTIC_VARIANCE = math.pi**2 / 3

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.design import Design
+from foldwise.core.models.predictors import Linear
 from foldwise.core.models.spec import Loss
-from foldwise.core.predictors import Linear
+from foldwise.core.preprocessing.design import Design
 from foldwise.core.tasks.classification import balanced_weights, brier_scores, log_losses
 from foldwise.core.tasks.regression import pinball
 

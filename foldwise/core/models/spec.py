@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from foldwise.core.design import Design
-from foldwise.core.encoding import Basis, Encoding
-from foldwise.core.features import Transform
-from foldwise.core.keys import Keys, Text
-from foldwise.core.predictors import Predictor
-from foldwise.core.records import Array
+from foldwise.core.config import Keys, Text
+from foldwise.core.data.features import Transform
+from foldwise.core.models.predictors import Predictor
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.encoding import Basis, Encoding
+from foldwise.core.serialization import Array
 from foldwise.core.tasks.task import Task
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from foldwise.core.features import Features
+from foldwise.core.data.features import Features
 
 
 @dataclass(frozen=True)

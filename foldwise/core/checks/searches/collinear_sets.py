@@ -1,0 +1,103 @@
+"""Sets of columns that nearly determine each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.csgraph import connected_components
+
+from foldwise.core.evidence.collinearity import Geometry
+
+# Added to the correlations' diagonal, so that an exact dependence has a huge VIF instead of none.
+NUDGE, EXACT = 1e-11, 1e9
+# Two columns belong to one set when, given the others or on their own, they are correlated this much.
+PARTIAL, PLAIN = 0.3, 0.8
+MOST_DROPPED = 20
+
+
+@dataclass(frozen=True)
+class Dependence:
+    inflation: dict[str, float]  # Each column's VIF; a category's is that of its worst contrast of levels.
+    sets: list[list[str]]  # The worst set first, and in each the worst column.
+    redundant: list[str] | None  # Leaving these out brings every VIF within the limit. None if they are many.
+
+
+def dependence(geometry: Geometry, rows: int, limit: float) -> Dependence:
+    # Columns that are blank together share one fact, and no choice of columns is to blame for it.
+    kept = [
+        j
+        for j, term in enumerate(geometry.terms)
+        if not term.name.endswith("[blank]") and geometry.root[:, j].any()
+    ]
+    blocks: dict[str, list[int]] = {}
+    for place, j in enumerate(kept):
+        blocks.setdefault(geometry.terms[j].columns[0], []).append(place)
+    root = geometry.root[:, kept]
+    # With a category's levels made orthonormal, they cannot inflate each other.
+    for block in (block for block in blocks.values() if len(block) > 1):
+        basis = linalg.orth(root[:, block], rcond=1e-7)
+        root[:, block] = np.pad(basis, ((0, 0), (0, len(block) - basis.shape[1])))
+    correlation = root.T @ root
+    np.fill_diagonal(correlation, 1 + NUDGE)
+    precision = np.linalg.inv(correlation)
+    inflation = _inflation(precision, blocks)
+    if max(inflation.values(), default=1) <= limit:
+        return Dependence(inflation, [], [])
+
+    starts, names = [block[0] for block in blocks.values()], list(blocks)
+
+    def strongest(matrix: np.ndarray) -> np.ndarray:
+        return np.maximum.reduceat(np.maximum.reduceat(np.abs(matrix), starts), starts, axis=1)
+
+    units = np.sqrt(precision.diagonal())
+    least = max(PARTIAL, 4 / np.sqrt(max(rows - len(kept), 20)))
+    partial, exact = strongest(precision / np.outer(units, units)), np.array([*inflation.values()]) > EXACT
+    # Seven twins have partial correlations of only a sixth, but chance has no part in those.
+    links = (partial > np.where(np.outer(exact, exact), 0.01, least)) | (strongest(correlation) > PLAIN)
+    flagged = np.array(list(inflation.values())) > limit
+    links &= flagged | flagged[:, None]
+    # Many columns that all measure one thing may have no partner in particular.
+    alone = flagged & (links.sum(axis=1) == 1)
+    labels = connected_components(links | np.outer(alone, alone), directed=False)[1]
+    sets: dict[int, list[str]] = {label: [] for label in labels[flagged]}
+    for j in np.argsort([-value for value in inflation.values()], kind="stable"):
+        sets.get(labels[j], []).append(names[j])
+    return Dependence(
+        {name: np.inf if value > EXACT else value for name, value in inflation.items()},
+        sorted(sets.values(), key=lambda members: -inflation[members[0]]),
+        _redundant(correlation, precision, blocks, limit),
+    )
+
+
+def _inflation(precision: np.ndarray, blocks: dict[str, list[int]]) -> dict[str, float]:
+    diagonal = precision.diagonal().tolist()
+    return {
+        name: diagonal[block[0]]
+        if len(block) == 1
+        else np.linalg.eigvalsh(precision[np.ix_(block, block)])[-1]
+        for name, block in blocks.items()
+    }
+
+
+def _redundant(
+    correlation: np.ndarray, precision: np.ndarray, blocks: dict[str, list[int]], limit: float
+) -> list[str] | None:
+    """Drops the worst column, again and again."""
+    blocks = dict(blocks)
+    dropped: list[str] = []
+    # Each drop can mend one weak direction, or one for each level of a category.
+    if (
+        len(blocks) == len(correlation)
+        and (np.linalg.eigvalsh(correlation) < 0.1 / limit).sum() > MOST_DROPPED
+    ):
+        return None
+    while max((inflation := _inflation(precision, blocks)).values()) > limit:
+        if len(dropped) == MOST_DROPPED:
+            return None
+        # Of twins the later goes, as it is more likely the copy.
+        dropped.append(max(reversed(inflation), key=lambda name: float(f"{inflation[name]:.3e}")))
+        block = blocks.pop(dropped[-1])
+        precision = precision - precision[:, block] @ np.linalg.solve(
+            precision[np.ix_(block, block)], precision[block]
+        )
+    return dropped

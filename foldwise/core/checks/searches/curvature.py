@@ -1,0 +1,187 @@
+"""Bends and interactions that a linear model has left in its residuals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import comb
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc, logit
+
+from foldwise.core.checks.searches.sampling import plain_encoding, some_rows
+from foldwise.core.evidence.evidence import Evidence
+
+ROWS = 5_000
+MOST_COLUMNS_PAIRED, SUSPECTS_OF_A_KIND, MOST_CLASSES = 60, 4, 10
+MOST_TRENDS = 4
+FALSE_ALARMS = 0.01
+ROUNDING = 1e-9  # A share of the target's variance that is no trend at all.
+
+
+@dataclass(frozen=True)
+class Trend:
+    kind: Literal["column", "product", "fit"]
+    columns: tuple[str, ...]
+    share: float  # Of the residuals' variance.
+    size: float  # Its standard deviation over the rows, on the scale that the model is fitted on.
+    degree: int  # The lowest that would take up nearly all of it.
+    is_logarithmic: bool = False
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """One response as weighted least squares sees it."""
+
+    fitted: np.ndarray
+    residuals: np.ndarray
+    weights: np.ndarray  # The square roots.
+    floor: float  # A sum of squares that rounding alone could leave.
+    least_noise: float = (
+        0.0  # Of a row. A penalty leaves easy classes small, smooth residuals that mean nothing.
+    )
+
+
+@dataclass(frozen=True)
+class _Suspect:
+    kind: Literal["column", "product", "fit"]
+    columns: tuple[str, ...]
+    values: tuple[np.ndarray, ...]  # Standardized.
+    chance: float  # The p-value that it must beat.
+    raw: np.ndarray | None = None
+
+    def curved(self, degree: int) -> list[np.ndarray]:
+        product = self.values[0] * self.values[-1]
+        return [product] if degree == 2 else [product, product * self.values[0]]
+
+
+def trends(evidence: Evidence, least: float) -> list[Trend]:
+    """Those beyond chance, the strongest first. All columns are screened, and a few suspects then tested."""
+    places, encoding = some_rows(evidence, ROWS), plain_encoding(evidence)
+    raw, names = encoding.filled(evidence.sampled_rows[places]), encoding.features.numbers
+    Z = (raw - encoding.mean) / encoding.scaling[1]
+    fits, count = list(_fits(evidence, places)), len(names)
+    # A third of the allowance each for the columns, their pairs and the prediction.
+    chance = FALSE_ALARMS / 3 / len(fits)
+    found: list[Trend] = []
+    for fit in fits:
+        suspects = [
+            _Suspect("column", (names[j],), (Z[:, j],), chance / count, raw[:, j]) for j in _bent(Z, fit)
+        ]
+        suspects += [
+            _Suspect("product", (names[i], names[j]), (Z[:, i], Z[:, j]), chance / comb(count, 2))
+            for i, j in _interacting(Z, fit)
+        ]
+        if spread := fit.fitted.std():
+            suspects.append(_Suspect("fit", (), ((fit.fitted - fit.fitted.mean()) / spread,), chance))
+        found += _one_by_one(suspects, fit, least)
+    return sorted(found, key=lambda trend: -trend.share)
+
+
+def _one_by_one(suspects: list[_Suspect], fit: _Fit, least: float) -> Iterator[Trend]:
+    """A column that is correlated with a bent one seems bent too, until the first is allowed for."""
+    known: list[np.ndarray] = []
+    remaining = 1.0
+    for _ in range(MOST_TRENDS):
+        tested = [(trend, suspect) for suspect in suspects if (trend := _trend(suspect, fit, known))]
+        if not tested:
+            return
+        # A bend along the prediction names no column, so it must be clearly the stronger.
+        best, chosen = max(tested, key=lambda pair: pair[0].share * (1 if pair[0].columns else 0.8))
+        yield replace(best, share=best.share * remaining)
+        if best.share <= least:
+            return
+        known += [*chosen.values, *chosen.curved(best.degree)]
+        suspects, remaining = [each for each in suspects if each is not chosen], remaining * (1 - best.share)
+
+
+def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
+    outcomes = evidence.sample.outcomes[places]
+    if not evidence.task.has_classes:
+        # Rounding error is relative to the values, and not to their spread.
+        floor = ROUNDING * outcomes.fitted.var() + np.square(1e-12 * np.abs(outcomes.fitted).max())
+        yield _Fit(outcomes.fitted, outcomes.residuals, np.ones(len(places)), floor * len(places))
+        return
+    sizes, chances = np.asarray(evidence.counts).sum(axis=1), outcomes.fitted
+    if evidence.model.params.get("class_weight"):
+        chances = chances * sizes / (chances @ sizes)[:, None]
+    for k in [1] if len(sizes) == 2 else np.argsort(-sizes)[:MOST_CLASSES]:
+        # Rows that a model is sure of, and wrong about, would otherwise outweigh all the others.
+        p = np.clip(chances[:, k], 1e-12, 1 - 1e-12)
+        weights = np.sqrt(np.maximum(p * (1 - p), 0.01))
+        yield _Fit(logit(p), ((outcomes.y == k) - p) / weights, weights, ROUNDING * len(places), 1.0)
+
+
+def _bent(Z: np.ndarray, fit: _Fit) -> np.ndarray:
+    if Z.shape[1] <= 2 * SUSPECTS_OF_A_KIND:
+        return np.arange(Z.shape[1])
+    signal, n = fit.residuals * fit.weights, len(Z)
+    signal, squares = signal - signal.mean(), Z * Z
+    cubes = squares * Z
+    third, fourth, sixth = (
+        np.einsum("ij,ij->j", a, b) / n for a, b in ((squares, Z), (cubes, Z), (cubes, cubes))
+    )
+    straight = signal @ Z
+    scores = (
+        np.square(signal @ squares - third * straight) / np.maximum(fourth - third**2 - 1, 0.01),
+        np.square(signal @ cubes - fourth * straight) / np.maximum(sixth - fourth**2 - third**2, 0.01),
+    )
+    return np.unique([np.argsort(-score)[:SUSPECTS_OF_A_KIND] for score in scores])
+
+
+def _interacting(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
+    paired = np.arange(Z.shape[1])
+    if len(paired) > MOST_COLUMNS_PAIRED:  # Columns that matter together mostly matter alone too.
+        paired = np.sort(np.argsort(-np.abs((fit.fitted - fit.fitted.mean()) @ Z))[:MOST_COLUMNS_PAIRED])
+    signal, first, second = fit.residuals * fit.weights, *np.triu_indices(len(paired), 1)
+    scores = ((Z[:, paired].T * (signal - signal.mean())) @ Z[:, paired])[first, second]
+    for best in np.argsort(-np.abs(scores))[:SUSPECTS_OF_A_KIND]:
+        yield paired[first[best]], paired[second[best]]
+
+
+def _trend(suspect: _Suspect, fit: _Fit, known: list[np.ndarray]) -> Trend | None:
+    straight = [*known, *suspect.values]
+    if suspect.kind == "product":
+        tested = _test(fit, straight, suspect.curved(2), suspect.chance)
+        return Trend(suspect.kind, suspect.columns, *tested, 2) if tested else None
+    square, cubic = (_test(fit, straight, suspect.curved(degree), suspect.chance / 2) for degree in (2, 3))
+    if not (best := square if square and not (cubic and cubic[0] > 1.1 * square[0]) else cubic):
+        return None
+    is_logarithmic = False
+    if best is cubic and suspect.raw is not None and suspect.raw.min() > 0:
+        logged = _test(fit, straight, [np.log(suspect.raw)], suspect.chance)
+        is_logarithmic = bool(logged and logged[0] >= 0.98 * best[0])
+    return Trend(suspect.kind, suspect.columns, *best, 2 if best is square else 3, is_logarithmic)
+
+
+def _test(
+    fit: _Fit, straight: Sequence[np.ndarray], curved: Sequence[np.ndarray], chance: float
+) -> tuple[float, float] | None:
+    """The share and size of what the curved terms explain besides the straight ones, if beyond chance.
+
+    Both the usual F test and a Wald test with HC3 errors must agree, so that neither a few outlying rows
+    nor uneven spread passes for a bend.
+    """
+    n = len(fit.residuals)
+    directions: list[np.ndarray] = []
+    for place, column in enumerate((np.ones(n), fit.fitted, *straight, *curved)):
+        if place == 2 + len(straight):
+            kept = len(directions)
+        direction = column * fit.weights
+        length = np.linalg.norm(direction)
+        for other in directions:
+            direction -= other * (other @ direction)
+        if (remaining := np.linalg.norm(direction)) > 1e-7 * length:
+            directions.append(direction / remaining)
+    basis, added = np.array(directions), len(directions) - kept
+    scores = basis @ fit.residuals
+    errors, explained = fit.residuals - scores @ basis, scores[kept:] @ scores[kept:]
+    free, left = n - len(basis), max(errors @ errors, fit.least_noise * n)
+    if not added or free < 3 or explained <= fit.floor:
+        return None
+    if left > 1e-9 * explained:
+        if fdtrc(added, free, explained / added / (left / free)) > chance:
+            return None
+        weighted = basis[kept:] * (errors / np.maximum(1 - np.einsum("ij,ij->j", basis, basis), 1e-3))
+        if chdtrc(added, scores[kept:] @ np.linalg.pinv(weighted @ weighted.T) @ scores[kept:]) > chance:
+            return None
+    return float(explained / (explained + left)), float(np.sqrt(explained / (fit.weights @ fit.weights)))

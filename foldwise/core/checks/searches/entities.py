@@ -1,0 +1,141 @@
+"""Columns that say whom a row is about, where the rows of one value are alike."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc, ndtri
+
+from foldwise.core.data.roles import named_like_an_id
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.table import Column
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+ENTITY_WORDS = _words(
+    "account animal athlete author client customer device donor driver email employee family household "
+    "individual machine member participant patient person player pupil respondent sensor session "
+    "speaker specimen student subject user vehicle visitor"
+)
+# The next row will come from a place or kind that is known already, however many of them there are.
+CATEGORY_WORDS = _words(
+    "area brand category city class country county day department district hour industry language month "
+    "neighborhood neighbourhood occupation postal postcode product province quarter region sector "
+    "segment state town type week year zip zipcode zone"
+)
+FEWEST_LEVELS, FEWEST_NAMED_LEVELS = 20, 8
+MOST_ROWS_IN_A_SMALL_GROUP = 20
+FEWEST_REPEATS = 10
+MOST_NUMBERS_TRIED, MOST_FEATURES_COMPARED = 20, 30
+# Intraclass correlations: of the target or residual, and of the features that give an entity away.
+ALIKE, FINGERPRINT, FALSE_ALARMS = 0.15, 0.5, 1e-4
+
+
+@dataclass(frozen=True)
+class Entity:
+    column: str
+    groups: np.ndarray  # For each row of the sample, a number that the rows of its entity share.
+    likeness: float  # The intraclass correlation of the target or the residual, whichever is larger.
+    rows_each: float
+    is_certain: bool  # Its name or the other columns show what it is, and not just its many levels.
+    is_memorised: bool  # It is not a feature whose few known values a model may fairly learn.
+
+
+def entities(evidence: Evidence) -> list[Entity]:
+    """The likeliest first."""
+    found = [entity for column in _candidates(evidence) if (entity := _entity(column, evidence))]
+    return sorted(found, key=lambda entity: (not entity.is_certain, -entity.likeness))
+
+
+def _is_named(column: Column) -> bool:
+    words = _words(column.name)
+    if words & CATEGORY_WORDS:
+        return False
+    # `patient` and `patient name` are entities, and `patient age` is not.
+    return named_like_an_id(column.name) or (bool(words) and words - {"name"} <= ENTITY_WORDS)
+
+
+def _candidates(evidence: Evidence) -> Iterator[Column]:
+    numbers = 0
+    for column in evidence.profile.columns:
+        if column.distinct < FEWEST_NAMED_LEVELS or column.counter or column.kind == "date":
+            continue
+        if column.name == evidence.experiment.target or (column.kind == "numeric" and not column.whole):
+            continue
+        if _is_named(column) or evidence.roles[column.name].name == "id":
+            yield column
+        elif column.distinct >= FEWEST_LEVELS:
+            numbers += column.kind == "numeric"
+            if column.kind != "numeric" or numbers <= MOST_NUMBERS_TRIED:
+                yield column
+
+
+def _entity(column: Column, evidence: Evidence) -> Entity | None:
+    sample, role = evidence.sample, evidence.roles[column.name].name
+    groups, values = pd.factorize(sample.frame[column.name], sort=column.kind == "numeric")
+    blank = groups < 0
+    if (~blank).sum() - len(values) < FEWEST_REPEATS:
+        return None
+    groups[blank] = len(values) + np.arange(blank.sum())
+    sizes, y, residuals = np.bincount(groups), sample.outcomes.y, sample.outcomes.residuals
+    flags = [y == k for k in np.unique(y)[1:10]] if evidence.task.has_classes else [y]
+    likeness = max(intraclass(each, groups, sizes) for each in (*flags, residuals))
+    if likeness < ALIKE:
+        return None
+    is_named = _is_named(column) or role == "id"
+    if not is_named and column.kind == "numeric":
+        stands_out = any(_is_unlike_its_neighbours(each, groups, blank) for each in (*flags, residuals))
+        if not stands_out or _is_a_measurement(flags, groups, sizes, len(values)):
+            return None
+    rows_each = (~blank).sum() / len(values) * evidence.rows_used / len(groups)
+    is_small = rows_each <= MOST_ROWS_IN_A_SMALL_GROUP
+    is_ordinary = bool(_words(column.name) & CATEGORY_WORDS) and role == "feature"
+    is_certain = is_named or (not is_ordinary and _has_fingerprint(column, evidence, groups, sizes))
+    if not is_certain and (is_ordinary or not is_small):
+        return None
+    return Entity(column.name, groups, likeness, rows_each, is_certain, role != "feature" or is_small)
+
+
+def intraclass(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> float:
+    """ICC(1) from a one-way analysis of variance, or 0 where chance could give as much."""
+    n, count = len(values), len(sizes)
+    values = values - values.mean()
+    totals = np.bincount(groups, values)
+    between = totals @ (totals / sizes)
+    within, between = max(values @ values - between, 0) / (n - count), between / (count - 1)
+    if not between > within or (within and fdtrc(count - 1, n - count, between / within) > FALSE_ALARMS):
+        return 0.0
+    typical = (n - sizes @ sizes / n) / (count - 1)
+    return float((between - within) / (between + (typical - 1) * within))
+
+
+def _is_a_measurement(flags: list[np.ndarray], groups: np.ndarray, sizes: np.ndarray, count: int) -> bool:
+    """Rows of age 41 are like those of age 42, and patient 41 is nothing like patient 42."""
+    means = np.array([(np.bincount(groups, each) / sizes)[:count] for each in flags])
+    return bool(np.square(np.diff(means)).mean() < 1.4 * means.var(axis=1).mean())
+
+
+def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.ndarray) -> bool:
+    """Two rows with one income are alike, but no more so than two whose incomes are next to each other."""
+    order = np.flatnonzero(~blank)[np.argsort(groups[~blank], kind="stable")]
+    steps, same = np.square(np.diff(values[order].astype(np.float64))), np.diff(groups[order]) == 0
+    if same.all():
+        return False
+    noise = steps.std() * np.sqrt(1 / same.sum() + 1 / (~same).sum())
+    return bool(steps[~same].mean() - steps[same].mean() > -ndtri(FALSE_ALARMS) * noise)
+
+
+def _has_fingerprint(column: Column, evidence: Evidence, groups: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether the other features are mostly the same from one row of a value to the next."""
+    rows, encoding = evidence.sampled_rows, evidence.model.encoding
+    names = encoding.features.numbers[:MOST_FEATURES_COMPARED]
+    others = [np.nan_to_num(rows.numbers[:, j], nan=encoding.mean[j]) for j in range(len(names))]
+    alike = [
+        intraclass(x, groups, sizes) for name, x in zip(names, others, strict=True) if name != column.name
+    ]
+    return len(alike) >= 2 and float(np.mean(alike)) >= FINGERPRINT

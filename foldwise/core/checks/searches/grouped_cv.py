@@ -1,0 +1,77 @@
+"""How far the score falls when rows that belong together stay in one fold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.losses import row_losses, std_error
+from foldwise.core.evidence.metrics import combine
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Column, Profile
+from foldwise.core.training.refitting import held_out, recipe, refit
+
+MOST_FOLDS = 5
+STANDARD_ERRORS = 2
+
+
+@dataclass(frozen=True)
+class Fall:
+    metric: str
+    before: float
+    after: float
+    beyond_noise: bool
+
+    @property
+    def size(self) -> float:
+        return self.before - self.after
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    frame: pd.DataFrame
+    profile: Profile
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        yield self.frame[list(columns)]
+
+
+def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall:
+    """Refits the sample twice, with the settings as tuned. The groups' `column` stops being a feature."""
+    model, y = evidence.model, evidence.sample.outcomes.y
+    used = {*model.features.columns, model.features.target}
+    key = "group" + "_" * max(map(len, map(str, used)))
+    columns = [each for each in evidence.profile.columns if each.name in used]
+    frame = evidence.sample.frame[[each.name for each in columns]].reset_index(drop=True)
+    columns.append(Column(key, "numeric", missing=0, distinct=int(groups.max()) + 1))
+    profile = replace(evidence.profile, n_rows=len(frame), columns=tuple(columns), notes=())
+    table = _InMemory(pd.concat([frame, pd.Series(groups, dtype=float, name=key)], axis=1), profile)
+    folds = evidence.experiment.changed(folds=min(len(evidence.folds), MOST_FOLDS), group=None, time=None)
+    shuffled = recipe(model, folds)
+    # With nothing else to learn from, the entity stays a feature whose every level is new.
+    features = [name for name in shuffled.features if name != column] or shuffled.features
+    transforms = {name: how for name, how in model.features.transforms.items() if name in features}
+    params = model.params | ({"transform": transforms} if model.features.transforms else {})
+
+    # Among unbalanced classes accuracy hardly moves, whatever the model has memorised.
+    metric = "roc_auc" if evidence.metrics.baseline.get("accuracy", 0) > 0.7 else evidence.metrics.judged
+
+    def scored(experiment: Experiment) -> tuple[float, np.ndarray]:
+        folds = refit(table, experiment, np.arange(len(frame)))
+        predicted = model.features.in_units(held_out(folds, len(frame)))
+        labels = _among(y, model.features.classes, folds[0].model.features.classes)
+        score = combine(folds[0].model, {}, folds, labels).cv[metric]
+        return score, row_losses(folds[0].model, labels, predicted)
+
+    before, low = scored(shuffled)
+    after, high = scored(shuffled.changed(group=key, features=features, params=params))
+    return Fall(
+        metric, before, after, bool((high - low).mean() > STANDARD_ERRORS * std_error(high - low, groups))
+    )
+
+
+def _among(y: np.ndarray, classes: Sequence[str], sampled: Sequence[str]) -> np.ndarray:
+    """A sample may lack a rare class, and then numbers the others anew."""
+    return pd.Index(sampled).get_indexer(list(classes))[y] if classes else y

@@ -1,0 +1,67 @@
+"""Rows that repeat each other more often than their columns' few values explain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.evidence.evidence import Evidence
+
+FEWEST_REPEATS, FEWEST_DISTINCT_ROWS = 5, 20
+LEAST_SHARE = 0.01
+TIMES_CHANCE = 4
+MOST_COLUMNS_VARIED = 100
+MOST_COPIES_OF_THE_USUAL_ROW = 20
+
+
+@dataclass(frozen=True)
+class Repeats:
+    groups: np.ndarray  # For each row of the sample, a number that its copies share.
+    copies: np.ndarray  # The places of the rows that repeat an earlier row of another fold.
+
+
+def repeats(evidence: Evidence) -> Repeats | None:
+    """Rows alike in every feature and the target, when folds part them and chance does not explain them."""
+    rows, n = evidence.sampled_rows, len(evidence.sampled_rows)
+    columns = [*rows.numbers.T, *rows.codes.T, rows.y]
+    # Rows that differ in a few columns differ, which spares most tables the rest.
+    if n - len(pd.unique(_hashes(columns[-1:] + columns[:7]))) < FEWEST_REPEATS:
+        return None
+    hashes = _hashes(columns)
+    groups = pd.factorize(hashes)[0]
+    sizes = np.bincount(groups)
+    # One row that stands for "nothing happened", such as all zeros, is a state and not a copy.
+    second, largest = np.sort(np.r_[0, sizes])[-2:]
+    is_usual = largest > max(MOST_COPIES_OF_THE_USUAL_ROW, 5 * second)
+    counted = sizes[groups] < largest if is_usual else np.ones(n, dtype=bool)
+    first = np.unique(groups, return_index=True)[1][groups]
+    copies = np.flatnonzero(counted & (evidence.sample.fold != evidence.sample.fold[first]))
+    # A sample holds both rows of a pair with the square of the chance that it holds one.
+    least = max(FEWEST_REPEATS, LEAST_SHARE * n * n / evidence.rows_used)
+    if len(copies) < least or len(sizes) < FEWEST_DISTINCT_ROWS:
+        return None
+    pairs = _pairs(hashes[counted])
+    varied = np.unique(np.linspace(0, len(columns) - 1, MOST_COLUMNS_VARIED).astype(np.intp))
+    for j in varied:
+        # Rows that agree by chance agree still more often in all columns but one; true copies do not.
+        own = _hashes([columns[j]], j)[counted]
+        agreement = _pairs(own) / (len(own) * (len(own) - 1) / 2)
+        nearly = _pairs(hashes[counted] - own) - pairs
+        if agreement < 1 and TIMES_CHANCE * nearly * min(agreement / (1 - agreement), 10) > pairs:
+            return None
+    return Repeats(groups, copies)
+
+
+def _hashes(columns: list[np.ndarray], start: int = 0) -> np.ndarray:
+    """A sum over the columns, so that one of them can be taken out again."""
+    total = np.zeros(len(columns[0]), dtype=np.uint64)
+    for j, column in enumerate(columns, start):
+        # Adding zero turns -0.0 into 0.0, and every NaN into the same infinity.
+        bits = np.nan_to_num(column + 0.0, nan=np.inf, posinf=np.inf).view(np.uint64)
+        total += pd.util.hash_array(bits + np.uint64(j * 0x9E3779B97F4A7C15 % 2**64))
+    return total
+
+
+def _pairs(hashes: np.ndarray) -> float:
+    sizes = np.bincount(pd.factorize(hashes)[0])
+    return float(sizes @ (sizes - 1) / 2)

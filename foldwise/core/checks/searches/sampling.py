@@ -1,0 +1,33 @@
+"""Parts of the Evidence's sample, for searches that need not see all of it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.preprocessing.encoding import Basis, Encoding
+
+
+def at_most(most: int, places: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """A seeded choice of these ascending places."""
+    if len(places) <= most:
+        return places
+    return np.sort(np.random.default_rng(evidence.experiment.seed).choice(places, most, replace=False))
+
+
+def some_rows(evidence: Evidence, most: int) -> np.ndarray:
+    return at_most(most, np.arange(len(evidence.sample.frame)), evidence)
+
+
+def plain_encoding(evidence: Evidence) -> Encoding:
+    """The model's encoding as it would be with standardized numbers and no powers."""
+    encoding = evidence.model.encoding
+    if encoding.basis == Basis():
+        return encoding
+    return replace(encoding, basis=Basis(), power_mean=None, power_deviation=None)
+
+
+def sample_note(evidence: Evidence, rows: int | None = None) -> str:
+    """A sentence, with a space before it, for a finding that did not see every row."""
+    rows = len(evidence.sample.frame) if rows is None else rows
+    return f" Measured on a seeded sample of {rows:,} rows." if rows < evidence.rows_used else ""

@@ -1,0 +1,258 @@
+"""Single columns that leave little of the target to be guessed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import betainc, chdtrc, entr
+
+from foldwise.core.checks.searches.sampling import plain_encoding, some_rows
+from foldwise.core.data.features import BLANK
+from foldwise.core.evidence.evidence import Evidence
+
+# The chance that any column of a table of noise is named.
+FALSE_ALARMS = 1e-4
+ROWS_SCREENED, ROUGHEST, MOST_SUSPECTS = 400, 0.4, 200
+MOST_CODES = 30  # A number with no more values than this may be a code for a category.
+# In a short table two columns that both grow with time are in the same order.
+FEWEST_ROWS_FOR_RANKS = 100
+FEWEST_FILLED_ROWS = 30
+COPY = 0.02  # A number that leaves less than this of the classes in a straight line is their copy with noise.
+EASY = 0.3  # Classes are easy to tell apart when the other columns leave less than this.
+
+
+@dataclass(frozen=True)
+class Giveaway:
+    columns: tuple[str, ...]
+    left: float  # The share of the target's variance that they leave.
+    how: str  # What they do to the target, to follow their names.
+    doubt: str | None = None  # Why this may be honest after all.
+
+
+def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
+    """Each feature that leaves under this share of the target's variance, beyond chance. The least first."""
+    rows, features = evidence.sampled_rows, evidence.model.features
+    target = _Target(evidence, FALSE_ALARMS / len(features.columns))
+    found: list[Giveaway] = []
+    for name, codes in zip(features.levels, rows.codes.T, strict=True):
+        found += target.by_level(name, codes, codes == _blank_code(features.levels[name]))
+    for j in _suspects(evidence, most_left):
+        found += target.by_number(features.numbers[j], rows.numbers[:, j])
+    best: dict[tuple[str, ...], Giveaway] = {}
+    for giveaway in sorted(found, key=lambda each: (each.doubt is not None, each.left)):
+        if giveaway.left < most_left:
+            best.setdefault(giveaway.columns, giveaway)
+    return _unless_easy(evidence, sorted(best.values(), key=lambda each: each.left), target.separating)
+
+
+def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    """Each feature that is filled, or blank, only in rows with one outcome, and a clause that says so."""
+    rows, features = evidence.sampled_rows, evidence.model.features
+    # An amount that is often zero says first whether anything happened.
+    outcome = rows.y if features.classes else (rows.y > rows.y.min()).astype(np.intp)
+    labels = [repr(label) for label in features.classes] or [
+        f"{word}{rows.y.min():g}" for word in ("", "above ")
+    ]
+    sizes = np.bincount(outcome)
+    for name in evidence.blanks:
+        blank = evidence.sample.frame[name].isna().to_numpy()
+        for state, flagged in (("blank", outcome[blank]), ("filled", outcome[~blank])):
+            if not len(flagged) or np.ptp(flagged):
+                continue
+            share, chance = (
+                len(flagged) / sizes[flagged[0]],
+                (sizes[flagged[0]] / len(outcome)) ** len(flagged),
+            )
+            if share >= 0.25 and chance < 1e-12:
+                when = f"{features.target} is {labels[flagged[0]]}"
+                yield name, f"{name} is {state} only when {when}, in {share:.0%} of those rows"
+                break
+
+
+def _blank_code(levels: tuple[str, ...]) -> int:
+    return len(levels) - 1 if levels[-1] == BLANK else len(levels)
+
+
+def _suspects(evidence: Evidence, most_left: float) -> np.ndarray:
+    """The numbers along which the target changes smoothly, judged on a few rows that span its range."""
+    rows, random = evidence.sampled_rows, np.random.default_rng(evidence.experiment.seed)
+    order, n = np.argsort(rows.y), len(rows)
+    if evidence.task.has_classes:
+        members = np.split(order, np.cumsum(np.bincount(rows.y))[:-1])
+        each = max(ROWS_SCREENED // len(members), 20)
+        chosen = np.concatenate([random.permutation(part)[:each] for part in members])
+    else:
+        spaced = np.linspace(0, n - 1, ROWS_SCREENED).astype(np.intp)
+        chosen = order[np.unique(np.r_[spaced, : min(n, 20), max(n - 20, 0) : n])]
+    # Shuffled, or the order within a column's ties would be that of the target.
+    chosen = random.permutation(chosen)
+    X, y = np.ascontiguousarray(rows.numbers[chosen].T), rows.y[chosen]
+    along = np.argsort(X, axis=1)
+    if evidence.task.has_classes:
+        steps, usual = np.diff(y[along]) != 0, 1 - np.square(np.bincount(y) / len(y)).sum()
+    else:
+        ranks = _ranks(y)
+        steps, usual = np.square(np.diff(ranks[along])), 2 * ranks.var()
+    pairs = (~np.isnan(X)).sum(axis=1) - 1
+    filled = (steps * (np.arange(len(y) - 1) < pairs[:, None])).sum(axis=1) / np.maximum(pairs, 1)
+    roughness = np.minimum(steps.mean(axis=1), np.where(pairs >= 10, filled, np.inf)) / (usual or 1.0)
+    if not evidence.task.has_classes:
+        # A copy with noise of a target that is mostly zero is smooth in value, though not in rank.
+        values = (y - y.mean()) / (y.std() or 1.0)
+        roughness = np.minimum(roughness, np.square(np.diff(values[along])).mean(axis=1) / 2)
+    smoothest = np.argsort(roughness, kind="stable")[:MOST_SUSPECTS]
+    return smoothest[roughness[smoothest] < max(ROUGHEST, 2 * most_left) + 6 / len(y)]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.Series(values).rank().to_numpy()
+
+
+def _unexplained(x: np.ndarray, y: np.ndarray) -> float:
+    """The share of y's variance about its straight line on x."""
+    x, y = x - x.mean(), y - y.mean()
+    if not x.any() or not y.any():
+        return 1.0
+    x, y = x / np.abs(x).max(), y / np.abs(y).max()
+    return float(np.square(y - x * (x @ y) / (x @ x)).sum() / (y @ y))
+
+
+class _Target:
+    def __init__(self, evidence: Evidence, chance: float) -> None:
+        self.y, self.features, self.chance = evidence.sampled_rows.y, evidence.model.features, chance
+        self.name, self.classes = self.features.target, len(self.features.classes)
+        self.separating: set[str] = set()  # Numbers that split the classes, as a good measurement might.
+
+    def by_level(self, name: str, codes: np.ndarray, blank: np.ndarray) -> Iterator[Giveaway]:
+        if blank.any() and (left := self._within(blank.astype(np.intp))) < 1:
+            commonest = self.features.classes[np.bincount(self.y[blank]).argmax()] if self.classes else None
+            how = (
+                f"is blank just when {self.name} is {commonest!r}" if commonest else "tells it by its blanks"
+            )
+            yield Giveaway((name,), left, how)
+        yield Giveaway((name,), self._within(codes), f"has values that map onto {self.name}")
+
+    def by_number(self, name: str, x: np.ndarray) -> Iterator[Giveaway]:
+        blank = np.isnan(x)
+        codes, values = pd.factorize(x, use_na_sentinel=False)
+        if self.classes:
+            yield from self.by_level(
+                name, codes if len(values) <= MOST_CODES else np.zeros_like(codes), blank
+            )
+            ranges = np.zeros(len(x), dtype=np.intp)
+            ranges[~blank] = 1 + self._ranges(x[~blank], self.y[~blank])
+            left = self._within(ranges)
+            spreads = pd.Series(x).groupby(self.y).std()
+            if not blank.any() and spreads.min() > 0 and self._between(x) > COPY:
+                self.separating.add(name)
+            yield Giveaway((name,), left, f"has ranges that sort the rows by {self.name}")
+            return
+        if not blank.any():
+            yield self._copy(name, x, self.y)
+        elif (~blank).sum() >= FEWEST_FILLED_ROWS:
+            copy = self._copy(name, x[~blank], self.y[~blank])
+            doubt = f"it is blank in {blank.mean():.0%} of the rows" if blank.mean() > 0.5 else copy.doubt
+            yield replace(copy, how=f"{copy.how} wherever it is filled", doubt=doubt)
+        if len(values) <= MOST_CODES:
+            yield from self.by_level(name, codes, blank)
+
+    def _within(self, codes: np.ndarray) -> float:
+        """The share of the variance that lies within these levels, or 1 if chance could do as well."""
+        sizes = np.bincount(codes)
+        n, count = len(codes), np.count_nonzero(sizes)
+        if not 1 < count <= n / 2:
+            return 1.0
+        if self.classes:
+            table = np.bincount(codes * self.classes + self.y, minlength=len(sizes) * self.classes)
+            table = table.reshape(-1, self.classes)
+            totals = table.sum(axis=0)
+            spread = n - totals @ totals / n
+            left = (n - (np.square(table).sum(axis=1) / np.maximum(sizes, 1)).sum()) / spread if spread else 1
+            p = chdtrc((count - 1) * (self.classes - 1), 2 * n * entr(totals / n).sum() * max(1 - left, 0))
+        else:
+            y = self.y - self.y.mean()
+            means = np.bincount(codes, y) / np.maximum(sizes, 1)
+            left = min(np.square(y - means[codes]).sum() / (y @ y), 1) if y.any() else 1
+            # One far value with a level of its own would otherwise pass for a mapping.
+            inner = _without_extremes(y)
+            if np.square(y - means[codes])[inner].mean() > 0.5 * y[inner].var() > 0:
+                return 1.0
+            p = betainc((n - count) / 2, (count - 1) / 2, left)
+        return float(max(left, 0) * (n - 1) / (n - count)) if p < self.chance else 1.0
+
+    def _between(self, x: np.ndarray) -> float:
+        """The share of a number's variance that lies within the classes."""
+        means = np.bincount(self.y, x) / np.maximum(np.bincount(self.y), 1)
+        return float(np.mean(np.square(x - means[self.y])) / x.var())
+
+    def _ranges(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Numbers each row's range, of as many as there are classes, cut where Gini impurity falls most."""
+        order = np.argsort(x)
+        ends = np.r_[0, np.flatnonzero(np.diff(x[order])) + 1, len(x)]
+        flags = y[order, None] == np.arange(self.classes)
+        counts = np.vstack([np.zeros(self.classes), np.cumsum(flags, axis=0)])[ends]
+
+        def purity(part: np.ndarray) -> np.ndarray:
+            return np.square(part).sum(axis=-1) / np.maximum(part.sum(axis=-1), 1)
+
+        def best_cut(low: int, high: int) -> tuple[float, int, int, int]:
+            inner = counts[low : high + 1]
+            gains = purity(inner - inner[0]) + purity(inner[-1] - inner) - purity(inner[-1] - inner[0])
+            return gains.max(), low, low + int(gains.argmax()), high
+
+        pending, ranges = [best_cut(0, len(ends) - 1)], np.zeros(len(x), dtype=np.intp)
+        while len(pending) < self.classes and (best := max(pending))[0] > 1e-9:
+            _, low, cut, high = best
+            pending.remove(best)
+            pending += [best_cut(low, cut), best_cut(cut, high)]
+            ranges[order[ends[cut] :]] += 1
+        return ranges
+
+    def _copy(self, name: str, x: np.ndarray, y: np.ndarray) -> Giveaway:
+        forms = [(f"follows {self.name} in a straight line", x, y)]
+        if len(y) >= FEWEST_ROWS_FOR_RANKS:
+            forms.append((f"puts the rows in the order of {self.name}", _ranks(x), _ranks(y)))
+        if y.min() > 0:
+            forms.append((f"follows the logarithm of {self.name}", x, np.log(y)))
+        if y.min() > 0 and x.min() > 0:
+            forms.append((f"follows a power of {self.name}", np.log(x), np.log(y)))
+        # The plainest account wins, unless another leaves far less.
+        lefts = [_unexplained(a, b) for _, a, b in forms]
+        best = (
+            0
+            if lefts[0] < max(4 * min(lefts), 1e-12) and not lefts[0] > 1e-3 > min(lefts)
+            else np.argmin(lefts)
+        )
+        (how, a, b), left = forms[best], lefts[best]
+        # A row of totals makes any two columns look like copies.
+        inner = _without_extremes(b)
+        hangs_on_a_few = np.ptp(b[inner]) > 0 and _unexplained(a[inner], b[inner]) > max(0.25, 5 * left)
+        if len(y) < 4 or hangs_on_a_few or betainc((len(y) - 2) / 2, 0.5, min(left, 1)) > self.chance:
+            left = 1.0
+        return Giveaway((name,), left, how)
+
+
+def _without_extremes(y: np.ndarray) -> np.ndarray:
+    kept = len(y) - max(len(y) // 1_000, min(len(y) // 10, 2))
+    return np.argpartition(np.abs(y - np.median(y)), kept - 1)[:kept]
+
+
+def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]) -> list[Giveaway]:
+    """A leak stands out. Where every column tells the classes apart, they are simply far apart."""
+    if not any(each.columns[0] in separating for each in found):
+        return found
+    named, encoding = {each.columns[0] for each in found}, plain_encoding(evidence)
+    rows = evidence.sampled_rows[some_rows(evidence, 2_000)]
+    X = encoding.apply(rows)[:, [term.columns[0] not in named for term in encoding.terms]]
+    n, p = X.shape
+    if 2 * p > n:
+        return found
+    flags = rows.y[:, None] == np.unique(rows.y)
+    X, Y = X - X.mean(axis=0), flags - flags.mean(axis=0)
+    left = np.square(Y - X @ np.linalg.lstsq(X, Y)[0]).sum() / np.square(Y).sum() * (n - 1) / (n - 1 - p)
+    # A straight line can tell only two classes apart, so more of them leave more whatever the columns.
+    if p and left > 1 - (1 - EASY) / (Y.shape[1] - 1):
+        return found
+    doubt = "the other columns tell the classes apart too"
+    return [replace(each, doubt=doubt) if each.columns[0] in separating else each for each in found]

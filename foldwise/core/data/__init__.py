@@ -1,0 +1,1 @@
+"""Which columns and rows an experiment uses, their classes, and their folds."""

@@ -1,0 +1,64 @@
+"""A target's classes, and which of two is the positive one."""
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import factorize
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Note
+
+MOST_CLASSES = 100
+POSITIVE_WORDS, NEGATIVE_WORDS = ("yes", "true", "1"), ("no", "false", "0")
+NEARLY_EVEN = 0.45
+
+
+def find_classes(target: pd.Series, experiment: Experiment) -> tuple[tuple[str, ...], np.ndarray]:
+    """The classes, in the order that Features wants, and each row's position among them."""
+    codes, found = factorize(target)
+    name = f"The target {experiment.target!r}"
+    if len(found) == 1:
+        raise InputError(f"{name} has a single class, {found[0]!r}, so there is nothing to tell apart.")
+    counts = dict(zip(found, np.bincount(codes), strict=True))
+    if len(found) > MOST_CLASSES or max(counts.values()) < 2:
+        raise InputError(
+            f"{name} has {len(found):,} different values in {len(codes):,} rows: too many for classes "
+            f"(the limit is {MOST_CLASSES}, and they must repeat). For a number use a regression model, "
+            "such as --model ridge; otherwise merge classes with --query."
+        )
+    classes = sorted(found, key=float if target.dtype.kind == "f" else str)
+    if len(classes) == 2:
+        positive = _positive(classes, counts, experiment)
+        classes.sort(key=lambda label: label == positive)
+    elif experiment.positive is not None or experiment.cutoff != 0.5:
+        raise InputError(f"{name} has {len(classes)} classes, and `positive` and `cutoff` apply only to two.")
+    return tuple(classes), pd.Index(classes).get_indexer(found)[codes]
+
+
+def _positive(classes: list[str], counts: dict[str, int], experiment: Experiment) -> str:
+    folded = {label.strip().casefold(): label for label in classes}
+    if experiment.positive is None:
+        affirmed = [folded[word] for word in POSITIVE_WORDS if word in folded]
+        return affirmed[0] if affirmed else min(reversed(classes), key=counts.__getitem__)
+    if experiment.positive in classes:
+        return experiment.positive
+    asked = experiment.positive.strip().casefold().removesuffix(".0")
+    # YAML reads yes and no as true and false, so each of these words stands for the others.
+    synonyms = [words for words in (POSITIVE_WORDS, NEGATIVE_WORDS) if asked in words]
+    for word in (asked, *(synonyms[0] if synonyms else ())):
+        if word in folded:
+            return folded[word]
+    raise InputError(
+        f"`positive` is {experiment.positive!r}, which is not a class of {experiment.target!r}. "
+        + suggestion(experiment.positive, classes)
+    )
+
+
+def positive_notes(classes: tuple[str, ...], labels: np.ndarray, experiment: Experiment) -> list[Note]:
+    """Says so when the positive class was chosen only for being the rarer."""
+    if len(classes) != 2 or experiment.positive is not None or classes[1].casefold() in POSITIVE_WORDS:
+        return []
+    message = f"The positive class is {classes[1]!r}, the rarer one."
+    if could_flip := bool(labels.mean() > NEARLY_EVEN):
+        message += " The two are nearly even, so name it with --positive, or new data may swap them."
+    return [Note(message, experiment.target, warning=could_flip)]

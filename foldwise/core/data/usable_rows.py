@@ -1,0 +1,105 @@
+"""A first look at the table: which rows can be used, and their levels, classes, groups and times."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.classes import find_classes, positive_notes
+from foldwise.core.data.features import BLANK, factorize
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Note, Table
+from foldwise.core.wording import counted
+
+
+@dataclass(frozen=True)
+class UsableRows:
+    used: np.ndarray  # A flag for each row of the table.
+    blanks: dict[str, int]  # Of each feature that has any, in the used rows.
+    levels: dict[str, tuple[str, ...]]
+    classes: tuple[str, ...]
+    # These number the used rows from 0, and are None where the experiment has no such column.
+    labels: np.ndarray | None
+    groups: np.ndarray | None
+    times: np.ndarray | None
+    notes: tuple[Note, ...]
+
+
+def survey(table: Table, experiment: Experiment, features: Sequence[str], has_classes: bool) -> UsableRows:
+    """Reads only the columns that it must: of a complete table of numbers, none."""
+    columns = {column.name: column for column in table.profile.columns}
+
+    def incomplete(*names: str | None) -> list[str]:
+        return [name for name in names if name and columns[name].missing]
+
+    gappy = incomplete(*features)
+    required = {
+        f"a blank target {experiment.target!r}": incomplete(experiment.target),
+        f"a blank time {experiment.time!r}": incomplete(experiment.time),
+        "a blank feature (`missing: drop`)": gappy if experiment.missing == "drop" else [],
+    }
+    levels = {name: set[str]() for name in features if columns[name].kind in ("category", "text")}
+    keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
+    pieces = {name: list[pd.Series]() for name in keys if name}
+    wanted = list(dict.fromkeys([*levels, *pieces, *gappy, *incomplete(experiment.target)]))
+
+    used, start = np.ones(table.profile.n_rows, dtype=bool), 0
+    dropped, blanks = Counter[str](), Counter[str]()
+    for frame in table.batches(wanted) if wanted else ():
+        usable = used[start : start + len(frame)]
+        start += len(frame)
+        for why, names in required.items():
+            lacking = frame[names].isna().any(axis=1).to_numpy() & usable
+            dropped[why] += int(lacking.sum())
+            usable &= ~lacking
+        kept = frame if usable.all() else frame[usable]
+        blanks.update(kept[gappy].isna().sum().to_dict())
+        for name, found in levels.items():
+            found.update(factorize(kept[name])[1])
+        for name, series in pieces.items():
+            series.append(kept[name])
+
+    notes = [
+        Note(f"Dropped {counted(n, 'row')} with {why}.", warning=True) for why, n in dropped.items() if n
+    ]
+    if used.sum() < 2:
+        left = counted(int(used.sum()), "usable row")
+        cause = " ".join(note.message for note in notes) or "Add rows."
+        raise InputError(f"{table.profile.origin} has {left}, and a model needs 2 or more. {cause}")
+    whole = {name: pd.concat(series, ignore_index=True) for name, series in pieces.items()}
+    classes, labels = find_classes(whole[str(experiment.target)], experiment) if has_classes else ((), None)
+    return UsableRows(
+        used=used,
+        blanks={name: int(count) for name, count in blanks.items() if count},
+        levels={name: (*sorted(found - {BLANK}), *found & {BLANK}) for name, found in levels.items()},
+        classes=classes,
+        labels=labels,
+        groups=_groups(whole[experiment.group]) if experiment.group else None,
+        times=_times(whole[experiment.time]) if experiment.time else None,
+        notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
+    )
+
+
+def _groups(column: pd.Series) -> np.ndarray:
+    """A number for each group. A row without one is a group of its own."""
+    codes, found = pd.factorize(column)
+    blank = codes < 0
+    codes[blank] = len(found) + np.arange(blank.sum())
+    return codes
+
+
+def _times(column: pd.Series) -> np.ndarray:
+    """Each row's rank among the distinct times."""
+    if column.dtype.kind in "fM":
+        return np.unique(column.to_numpy(), return_inverse=True)[1]
+    codes, found = factorize(column)
+    # Periods such as 2024-Q3 sort as text. Month names and 3/2024 would be put in a wrong order.
+    if len(set(map(len, found))) > 1 or not all(period[:4].isdigit() for period in found):
+        raise InputError(
+            f"The time column {column.name!r} holds text such as {found[0]!r}, whose order is not known. "
+            "Use a column of dates or numbers, or derive one with --query."
+        )
+    return np.argsort(np.argsort(found))[codes]

@@ -1,0 +1,68 @@
+"""What the Evidence keeps of how a candidate differs from the champion."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from foldwise.core.evidence.coefficients import Coefficient
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A column whose values or blanks are distributed otherwise than before."""
+
+    column: str
+    distance: float  # From 0 for alike to 1 for nothing in common.
+    text: str  # A clause that starts with the column's name.
+
+
+@dataclass(frozen=True)
+class Change:
+    """A difference in what the table holds or how it is read."""
+
+    column: str | None  # None for the number of rows.
+    text: str  # A clause.
+    broken: bool = False  # It is a sign of a broken export.
+
+
+@dataclass(frozen=True)
+class Drift:
+    changes: tuple[Change, ...]
+    shifts: tuple[Shift, ...]  # The furthest apart first.
+
+
+@dataclass(frozen=True)
+class Duel:
+    """The mean losses of the two models on the same rows, which neither was trained on."""
+
+    # "new rows": the champion itself, on rows that came after it. "refit": its experiment, on the candidate's
+    # folds. "old table": the candidate's experiment on the champion's folds, as this table lacks its columns.
+    method: Literal["new rows", "refit", "old table"]
+    rows: int
+    metric: str  # mse, pinball or brier: lower is better.
+    candidate: float
+    champion: float
+    std_error: float  # Of the difference.
+    handicap: float  # How much of the difference comes from training on a part of the table only.
+
+    @property
+    def difference(self) -> float:
+        """Above zero when the candidate is the worse."""
+        return self.candidate - self.champion
+
+
+@dataclass(frozen=True)
+class Succession:
+    """The first fields describe the champion as it was when trained."""
+
+    version: int
+    model: str
+    rows_used: int
+    metric: str
+    score: float
+    coefficients: tuple[Coefficient, ...]
+    dropped: tuple[str, ...]  # Its features that the candidate lacks.
+    leaks: tuple[str, ...]  # The columns that its `leakage` check named.
+    drift: Drift | None = None
+    duel: Duel | None = None
+    no_duel: str | None = None  # Why the two cannot be compared.
+    crashes: dict[str, str] = field(default_factory=dict)  # By the check whose measurement crashed.

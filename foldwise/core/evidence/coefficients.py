@@ -1,0 +1,128 @@
+"""What a linear or logistic model says of each term."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from foldwise.core.evidence.collinearity import variance_inflation
+from foldwise.core.models.predictors import Linear, Logit, Predictor
+from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.serialization import Array
+from foldwise.core.training.fitting import FoldResult, Trained
+from foldwise.core.training.grid import PENALTIES
+from foldwise.core.training.study import Study
+
+CONFIDENCE = 0.95
+MOST_TERMS_TRACED = 200
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    term: str
+    columns: tuple[str, ...]
+    label: str | None  # Among more than two classes, the one that this sets against the first.
+    estimate: float  # In the column's own units.
+    standardized: float  # Per standard deviation of a number; against the baseline for a level.
+    by_fold: tuple[float, ...]  # `standardized` in each fold that has the term.
+    fold_std: float | None  # Of `estimate`.
+    vif: float | None = None
+    odds_ratio: float | None = None
+    std_error: float | None = None
+    statistic: float | None = None
+    p_value: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+
+
+@dataclass(frozen=True)
+class Path:
+    """The standardized coefficients along a penalty; among more than two classes, those of the second."""
+
+    setting: str
+    values: tuple[float, ...]
+    terms: tuple[str, ...]
+    coefficients: Array  # A row for each value.
+
+
+def _both_scales(predictor: Predictor, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    assert isinstance(predictor, Linear | Logit)
+    weights = predictor.weights
+    return encoding.to_own_units() @ weights, weights * np.r_[1, encoding.term_deviations][:, None]
+
+
+def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient, ...]:
+    """Empty for a model that has no coefficients."""
+    predictor, encoding, inference = trained.fit.predictor, trained.design.encoding, trained.fit.inference
+    if not isinstance(predictor, Linear | Logit):
+        return ()
+    estimates, standardized = _both_scales(predictor, encoding)
+    estimates = inference.estimates if inference else estimates
+    # Own units, then standardized; each term, class and fold.
+    spread = np.full((2, *estimates.shape, len(folds)), np.nan)
+    for number, fold in enumerate(folds):
+        here, there = (np.array([-1, *side]) + 1 for side in encoding.shared_terms(fold.model.encoding))
+        spread[..., number][:, here] = np.array(_both_scales(fold.model.predictor, fold.model.encoding))[
+            :, there
+        ]
+    inflation = variance_inflation(trained.design)
+    classes = encoding.features.classes
+    terms = [("intercept", ()), *((term.name, term.columns) for term in encoding.terms)]
+    table = []
+    for j, k in np.ndindex(estimates.shape):
+        if j == 0 and not encoding.basis.intercept:
+            continue
+        own, scaled = spread[:, j, k, ~np.isnan(spread[0, j, k])]
+        with np.errstate(over="ignore", invalid="ignore"):
+            row = Coefficient(
+                *terms[j],
+                label=classes[k + 1] if len(classes) > 2 else None,
+                estimate=float(estimates[j, k]),
+                standardized=float(standardized[j, k]),
+                by_fold=tuple(scaled.tolist()),
+                fold_std=float(own.std(ddof=1)) if len(own) > 1 else None,
+                vif=float(inflation[j - 1]) if j and inflation is not None else None,
+                odds_ratio=float(np.exp(standardized[j, k])) if j and classes else None,
+            )
+        if inference and not np.isnan(inference.std_errors[j, k]):
+            row = _tested(row, inference.std_errors[j, k], inference.dof)
+        table.append(row)
+    return tuple(table)
+
+
+def _tested(row: Coefficient, std_error: Any, dof: float) -> Coefficient:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = row.estimate / std_error
+    tail = stdtr(dof, -abs(statistic)) if dof < np.inf else ndtr(-abs(statistic))
+    reach = std_error * (stdtrit(dof, (1 + CONFIDENCE) / 2) if dof < np.inf else ndtri((1 + CONFIDENCE) / 2))
+    return replace(
+        row,
+        std_error=float(std_error),
+        statistic=float(statistic),
+        p_value=float(2 * tail),
+        ci_low=float(row.estimate - reach),
+        ci_high=float(row.estimate + reach),
+    )
+
+
+def trace(study: Study, trained: Trained) -> Path | None:
+    """The path over the values that tuning tried or, where the moments make it free, the usual range."""
+    key, encoding = study.spec.path, trained.design.encoding
+    tried = (
+        {point.params[key] for point in trained.tuning.curve if key in point.params}
+        if trained.tuning
+        else set()
+    )
+    if key is None or not (tried or study.spec.streams):
+        return None
+    values = sorted(tried or {*PENALTIES, getattr(trained.settings, key)})
+    candidates = [trained.settings.model_copy(update={key: value}) for value in values]
+    fits = study.fit(trained.design, candidates)
+    slopes = np.array(
+        [fit.predictor.weights[1:, 0] for fit in fits if isinstance(fit.predictor, Linear | Logit)]
+    )
+    slopes = slopes * encoding.term_deviations
+    largest = np.sort(np.argsort(-np.abs(slopes).sum(axis=0), kind="stable")[:MOST_TERMS_TRACED])
+    return Path(key, tuple(values), tuple(encoding.terms[j].name for j in largest), slopes[:, largest])

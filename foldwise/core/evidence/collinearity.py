@@ -1,0 +1,81 @@
+"""How nearly the terms depend on each other: condition numbers and variance inflation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.encoding import Term
+from foldwise.core.preprocessing.moments import WIDEST, Moments, svd
+from foldwise.core.serialization import Array
+from foldwise.core.training.study import Study
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    number: float  # The largest over the smallest singular value; infinite when rank is lacking.
+    columns: tuple[str, ...]  # Those that make up the weakest directions.
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Of all rows, with the first level of each category dropped whatever the model."""
+
+    terms: tuple[Term, ...]  # Before powers.
+    root: Array  # root.T @ root is their correlation matrix; a constant term has a column of zeros.
+    dependent: tuple[str, ...]  # Those terms that are exactly a combination of others.
+    before_powers: Conditioning
+    after_powers: Conditioning | None  # None when there are too many terms.
+
+
+def measure(study: Study, design: Design) -> Geometry | None:
+    """None for a table that is too wide for a matrix of terms by terms."""
+    basis = replace(design.encoding.basis, drop_first=True)
+    plain = study.design(design.cells, replace(basis, degree=1))
+    if not 0 < plain.p <= WIDEST:
+        return None
+    full = design if basis.degree > 1 else plain
+    terms, moments = plain.encoding.terms, plain.moments
+    centred = replace(moments, intercept=True)
+    root = (
+        centred.X / centred.decomposition.units * (np.abs(centred.decomposition.directions).sum(axis=0) > 0)
+    )
+    # Columns that are blank in the same rows share one fact, and their twin flags are no fault of the table.
+    flags = [j for j, term in enumerate(terms) if term.kind == "blank"]
+    twins = np.triu(np.abs(root[:, flags].T @ root[:, flags]) > 1 - 1e-9, 1).any(axis=0)
+    distinct = np.setdiff1d(np.arange(plain.p), np.array(flags, dtype=int)[twins])
+    return Geometry(
+        terms,
+        root,
+        tuple(
+            term.name for term, flagged in zip(terms, moments.decomposition.dependent, strict=True) if flagged
+        ),
+        _conditioning(moments.only(distinct), [terms[j] for j in distinct]),
+        _conditioning(full.moments, list(full.encoding.terms)) if full.p <= WIDEST else None,
+    )
+
+
+def _conditioning(moments: Moments, terms: list[Term]) -> Conditioning:
+    involved, number = moments.decomposition.dependent, np.inf
+    if not involved.any():
+        spread = np.linalg.norm(moments.centred[:, :-1], axis=0)
+        units = moments.decomposition.units
+        _, values, vectors = svd(moments.X / np.where(spread > 1e-12 * units, spread, units))
+        weak = np.abs(vectors[values <= max(values[-1], values[0] / 30)])
+        involved, number = (weak > 0.25 * weak.max(axis=1, keepdims=True)).any(axis=0), values[0] / values[-1]
+    columns = (column for j in np.flatnonzero(involved) for column in terms[j].columns)
+    return Conditioning(float(number), tuple(dict.fromkeys(columns)))
+
+
+def variance_inflation(design: Design) -> np.ndarray | None:
+    """The VIF of each raw term, which is infinite for one that others determine."""
+    if not 0 < design.p <= WIDEST:
+        return None
+    moments, to_own_units = replace(design.moments, intercept=True), design.encoding.to_own_units()
+    convert = to_own_units[1:, 1:].toarray()
+    lengths = np.linalg.norm(
+        linalg.solve_triangular(convert, moments.X.T, trans="T", check_finite=False), axis=1
+    )
+    inflation = np.square(np.linalg.norm(convert @ moments.decomposition.whitener, axis=1) * lengths)
+    return np.where(moments.estimable(to_own_units)[1:], inflation, np.inf)

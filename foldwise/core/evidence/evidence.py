@@ -1,0 +1,113 @@
+"""The Evidence: one immutable record of all that the checks and the reports read.
+
+Its size does not grow with the table: it holds totals over all rows, and a seeded sample of them.
+"""
+
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from foldwise.core.data.features import Rows
+from foldwise.core.data.roles import Role
+from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.coefficients import Coefficient, Path
+from foldwise.core.evidence.collinearity import Geometry
+from foldwise.core.evidence.metrics import Metrics
+from foldwise.core.evidence.outliers import Outliers
+from foldwise.core.evidence.residuals import Outcomes
+from foldwise.core.experiment import Experiment
+from foldwise.core.models.model import Model
+from foldwise.core.serialization import Array, Frame, read_only
+from foldwise.core.table import Note, Profile
+from foldwise.core.tasks.task import Task
+from foldwise.core.training.fitting import FoldResult
+from foldwise.core.training.tuning import Tuning
+
+NEVER_HELD_OUT = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Up to 20,000 of the used rows, in the table's order: all of them, for most tables."""
+
+    frame: Frame  # Every column, also those set aside. The index is the position in the table, from 0.
+    outcomes: Outcomes
+    fold: Array  # The fold that scored each row, or NEVER_HELD_OUT for the earliest rows along time.
+    held_out: Array | None  # That fold's output, or NaN. None without a target.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    profile: Profile
+    roles: dict[str, Role]
+    notes: tuple[Note, ...]  # All that was decided, from reading the source to dealing the folds.
+    rows_used: int
+    blanks: dict[str, int]  # Of each feature that has any, in the used rows.
+    model: Model  # Fitted on all rows.
+    problem: str | None  # Why that fit did not converge.
+    culprits: tuple[str, ...]
+    folds: tuple[FoldResult, ...]
+    metrics: Metrics
+    counts: Array | None  # The final model's confusion matrix, or the size of each cluster.
+    coefficients: tuple[Coefficient, ...]
+    statistics: dict[str, Any]  # What is particular to the model, such as AIC or the step ceiling.
+    geometry: Geometry | None  # None for a table too wide for it.
+    tuning: Tuning | None
+    path: Path | None
+    loss_curve: Array | None  # Rows of (pass, loss).
+    sample: Sample
+    notable: Outcomes  # Of all rows, those with the largest Cook's distance or residual.
+    total_leverage: float | None
+    classic_outliers: Outliers
+    robust_outliers: Outliers
+    succession: Succession | None = None  # None without a champion.
+
+    def __post_init__(self) -> None:
+        _lock(self)
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.model.experiment
+
+    @property
+    def task(self) -> Task:
+        return self.model.task
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.model.encoding.terms)
+
+    @property
+    def judged_metrics(self) -> dict[str, float]:
+        """Those on held-out rows. A model without a target is judged on all rows."""
+        return self.metrics.cv if self.task.has_target else self.metrics.train
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Of a classifier: the held-out rows, by actual and by predicted class."""
+        return np.sum([np.asarray(fold.counts) for fold in self.folds], axis=0)
+
+    @cached_property
+    def sampled_rows(self) -> Rows:
+        """The sample's features and target as arrays, made once for all the checks that search them."""
+        rows = self.model.features.rows(self.sample.frame, self.sample.frame.index.to_numpy())
+        _lock(rows)
+        return rows
+
+    @property
+    def is_sampled(self) -> bool:
+        return len(self.sample.frame) < self.rows_used
+
+
+def _lock(value: Any) -> None:
+    """Freezing a dataclass does not protect the arrays in it."""
+    if isinstance(value, np.ndarray):
+        read_only(value)
+    elif is_dataclass(value):
+        for field in fields(value):
+            _lock(getattr(value, field.name))
+    elif isinstance(value, tuple) and value and isinstance(value[0], FoldResult):
+        for fold in value:
+            _lock(fold)

@@ -1,0 +1,73 @@
+"""The scores of all folds, brought together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foldwise.core.models.model import Model
+from foldwise.core.training.fitting import FoldResult
+
+# On fewer rows a ratio such as R2 is mostly noise, and its mean over folds is ruled by the worst.
+FEWEST_ROWS_FOR_A_RATIO = 5
+MEANS_OVER_ROWS = ("mse", "rmse", "mae", "pinball", "accuracy", "log_loss", "brier")
+
+
+@dataclass(frozen=True)
+class Metrics:
+    primary: str
+    judged: str  # The metric that the checks read under the experiment's rules.
+    train: dict[str, float]
+    cv: dict[str, float]
+    cv_std: dict[str, float]
+    baseline: dict[str, float]
+    pooled: tuple[str, ...]  # Computed once on all out-of-fold predictions, since a fold was too small.
+
+
+def judged_metric(model: Model) -> str:
+    if model.experiment.rules == "scaled" and model.params.get("quantile"):
+        return "d2_pinball"
+    if model.experiment.rules == "scaled" and (
+        model.params.get("class_weight") or model.experiment.cutoff != 0.5
+    ):
+        return "balanced_accuracy"
+    return model.task.primary
+
+
+def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], y: np.ndarray) -> Metrics:
+    """`y` is the target of the Plan's sample, in its own units."""
+    cv, spread = _over_folds([fold.metrics for fold in folds])
+    baseline, _ = _over_folds([fold.baseline for fold in folds])
+    pooled: tuple[str, ...] = ()
+    if model.task.has_target and all(len(fold.places) == fold.n_test for fold in folds):
+        small = min(fold.n_test for fold in folds) < FEWEST_ROWS_FOR_A_RATIO
+        pooled = tuple(
+            name
+            for name in cv
+            if (small and name not in MEANS_OVER_ROWS) or any(np.isnan(fold.metrics[name]) for fold in folds)
+        )
+    if pooled:
+        actual = y[np.concatenate([fold.places for fold in folds])]
+        cutoffs = np.concatenate([np.full(fold.n_test, fold.model.cutoff) for fold in folds])
+        outputs = np.concatenate([fold.output for fold in folds])
+        # A fold's own baseline leans away from its held-out rows: pooled, they would rank below chance.
+        constant = np.mean([np.asarray(fold.baseline_output) for fold in folds], axis=0)
+        for scores, output, cutoff in (
+            (cv, outputs, cutoffs),
+            (baseline, np.broadcast_to(constant, outputs.shape), 0.5),
+        ):
+            context = replace(model.context, cutoff=cutoff)
+            together = model.task.metrics(context, [model.task.tally(context, np.empty(0), actual, output)])
+            scores.update({name: together[name] for name in pooled})
+    return Metrics(model.task.primary, judged_metric(model), train, cv, spread, baseline, pooled)
+
+
+def _over_folds(scores: Sequence[dict[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
+    """The mean and standard deviation of each metric, over the folds that define it."""
+    means, deviations = {}, {}
+    for name in scores[0]:
+        values = np.array([each[name] for each in scores if not np.isnan(each[name])])
+        with np.errstate(over="ignore", invalid="ignore"):
+            means[name] = float(values.mean()) if len(values) else np.nan
+            deviations[name] = float(values.std(ddof=1)) if len(values) > 1 else np.nan
+    return means, deviations

@@ -1,0 +1,121 @@
+"""How the final model fits each row: one pass over the table, of which only the notable rows are kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from foldwise.core.evidence.outliers import Ledger, Outliers, worst_first
+from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.serialization import Array
+from foldwise.core.training.fitting import Trained, in_sample
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The final model on some rows."""
+
+    rows: Array  # Counted from 1 in the table as read.
+    y: Array  # In the target's own units, or a position among the classes.
+    fitted: Array  # The predictor's output.
+    residuals: Array
+    leverage: Array | None = None
+    cooks_distance: Array | None = None
+    weights: Array | None = None  # Those that a robust model gave the rows.
+
+    def __getitem__(self, which: np.ndarray) -> "Outcomes":
+        arrays = (getattr(self, field.name) for field in fields(self))
+        return Outcomes(*(None if array is None else array[which] for array in arrays))  # type: ignore[arg-type]
+
+    @staticmethod
+    def join(parts: Sequence["Outcomes"]) -> "Outcomes":
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(Outcomes))
+        return Outcomes(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))  # type: ignore[arg-type]
+
+    def most_notable(self) -> "Outcomes":
+        """Those with the largest Cook's distance or, without one, the largest residual; the largest first."""
+        size = np.abs(self.residuals) if self.cooks_distance is None else self.cooks_distance
+        return self[worst_first(size, self.rows)]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    metrics: dict[str, float]
+    counts: np.ndarray | None
+    sampled: Outcomes
+    notable: Outcomes
+    classic: Outliers
+    robust: Outliers
+    total_leverage: float | None
+
+
+def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
+    model, design, fit = trained.model, trained.design, trained.fit
+    task, context = model.task, model.context
+    random = np.random.default_rng(context.seed)
+    plain = Ledger(np.empty(design.n, dtype=np.int32))
+    gaussian = plain if task.has_gaussian_residuals else Ledger(plain.rows)
+    tallies, sampled, notable = [], [], list[Outcomes]()
+    span, total_leverage, squared_error = slice(0, 0), 0.0, 0.0
+    for rows, X in design.batches():
+        output = model.predictor.output(X)
+        tallies.append(task.tally(context, X, rows.y, output))
+        residuals = task.residuals(context, rows.y, output)
+        outcomes = Outcomes(rows.index + 1, rows.y, output, residuals)
+
+        span = slice(span.stop, span.stop + len(rows))
+        plain.rows[span] = outcomes.rows
+        plain.enter(span, residuals)
+        if gaussian is not plain:
+            measured = _without_flags(model, X, residuals)
+            gaussian.enter(span, task.gaussian_residuals(rows.y, output, measured, random))
+        if fit.row_weights is not None:
+            weights = fit.row_weights[np.searchsorted(design.rows.index, rows.index)]
+            outcomes = replace(outcomes, weights=weights)
+        if fit.leverage_root is not None:
+            leverage, pull = _influence(outcomes, X, fit.leverage_root)
+            outcomes = replace(outcomes, leverage=leverage, cooks_distance=pull)
+            total_leverage += float(leverage.sum())
+            squared_error += float(residuals @ residuals)
+        sampled.append(outcomes[in_sample(sample, rows.index)[0]])
+        notable = [Outcomes.join([*notable, outcomes.most_notable()]).most_notable()]
+
+    together = Outcomes.join(sampled)
+    kept = [together[np.argsort(together.rows)], notable[0]]
+    if fit.leverage_root is not None:
+        # Cook's distance is in units of the noise and per term, which are known only now.
+        free = design.n - total_leverage
+        noise = 1.0 if task.has_classes else squared_error / free if free > 1e-6 else 0.0
+        scale = noise * total_leverage or np.inf
+        kept = [replace(part, cooks_distance=np.asarray(part.cooks_distance) / scale) for part in kept]
+    return Inspection(
+        metrics=task.metrics(context, tallies),
+        counts=task.counts(context, tallies),
+        sampled=kept[0],
+        notable=kept[1],
+        classic=plain.classic(),
+        # Quantile residuals have a deviation of 1, and a smaller MAD is only the luck of their draw.
+        robust=gaussian.robust(two_sided=task.has_target, least_deviation=float(task.has_classes)),
+        total_leverage=None if fit.leverage_root is None else total_leverage,
+    )
+
+
+def _without_flags(model: Model, X: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """A level adds a fixed step to a distance, which no transformation makes Gaussian, and is never wild."""
+    numbers = np.array([term.kind == "number" for term in model.encoding.terms])
+    if numbers.all() or not isinstance(model.predictor, Centres | Components):
+        return residuals
+    return model.predictor.output(X, along=numbers)[:, 0]
+
+
+def _influence(outcomes: Outcomes, X: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's leverage, and its Cook's distance but for a factor that all rows share."""
+    whitened = X @ root[1:]
+    whitened += root[0]
+    reach = np.einsum("ij,ij->i", whitened, whitened)
+    variance = outcomes.fitted.prod(axis=1) if outcomes.fitted.ndim == 2 else 1.0
+    leverage = np.minimum(reach * variance, 1)
+    # A row with a term of its own is fitted exactly, and Cook's distance is then undefined: it counts as 0.
+    room = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
+    return leverage, np.square(outcomes.residuals / room) * reach

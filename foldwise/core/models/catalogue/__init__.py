@@ -1,0 +1,24 @@
+"""The catalogue of models. Within a task they stand from the simplest, which `compare` prefers."""
+
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.models.catalogue.gradient_descent import GD
+from foldwise.core.models.catalogue.kmeans import KMEANS
+from foldwise.core.models.catalogue.lasso import ELASTIC_NET, LASSO
+from foldwise.core.models.catalogue.logistic import LOGISTIC
+from foldwise.core.models.catalogue.ols import OLS
+from foldwise.core.models.catalogue.pca import PCA
+from foldwise.core.models.catalogue.ridge import RIDGE
+from foldwise.core.models.catalogue.robust import HUBER, QUANTILE, RANSAC
+from foldwise.core.models.catalogue.tree import TREE
+from foldwise.core.models.spec import ModelSpec
+
+MODELS = {
+    spec.name: spec
+    for spec in (OLS, RIDGE, LASSO, ELASTIC_NET, HUBER, QUANTILE, RANSAC, GD, LOGISTIC, TREE, KMEANS, PCA)
+}
+
+
+def find_model(name: str) -> ModelSpec:
+    if spec := MODELS.get(name.strip().casefold()):
+        return spec
+    raise InputError(f"There is no model called {name!r}. {suggestion(name, MODELS)}")

@@ -1,0 +1,184 @@
+"""Least squares by gradient descent: on whole batches, mini-batches or single rows.
+
+The loss is half the mean squared error, plus alpha |slopes|^2 / 2n: alpha is that of ridge.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from foldwise.core.models.catalogue.ridge import leverage_root
+from foldwise.core.models.losses import SQUARED_ERROR
+from foldwise.core.models.predictors import Linear
+from foldwise.core.models.spec import Count, Fit, ModelSpec, PenalisedSettings, Penalty, Positive, one_by_one
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.moments import WIDEST
+from foldwise.core.tasks import REGRESSION
+
+# Relative gradients: descent stops at the first, and counts as converged below the second.
+WHOLE_BATCH_GOALS = 1e-10, 1e-4
+SMALL_BATCH_GOALS = 1e-4, 2e-2
+HOPELESS = 1e12  # Times the first loss.
+# Without `max_iter`, whole batches get as many passes as read this many cells, within these bounds.
+CELLS_AFFORDED, FEWEST_PASSES, MOST_PASSES = 10**10, 1_000, 100_000
+MOST_CURVE_POINTS = 1_000
+
+
+class DescentSettings(PenalisedSettings):
+    alpha: Penalty = 0.0
+    batch_size: Literal["all"] | Count = "all"
+    learning_rate: Positive | Literal["auto", "constant", "eta0/(1+t)"] = "auto"
+    eta0: Positive | None = None
+    max_iter: Count | None = None
+
+
+class Problem:
+    """The loss as a function of the weights. The last weight is the intercept, less the mean response."""
+
+    def __init__(self, design: Design, alpha: float, whole: bool) -> None:
+        self.n, self.level = design.n, design.encoding.response_mean * design.intercept
+        if whole and design.p <= min(design.n, WIDEST):
+            # These few rows have the table's cross-products, and so its gradients.
+            moments, root = design.moments, np.sqrt(design.n)
+            rows = np.vstack([root * (moments.mean - np.r_[np.zeros(design.p), self.level]), moments.centred])
+            self.X, self.y, ones = rows[:, :-1], rows[:, -1], np.r_[root, np.zeros(len(rows) - 1)]
+        else:
+            self.X, self.y, ones = design.X, design.y - self.level, np.ones(design.n)
+        self.X = np.ascontiguousarray(np.column_stack([self.X, ones * design.intercept]))
+        self.shrink = np.r_[np.full(design.p, alpha / design.n), 0]
+
+    def at(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss and its gradient."""
+        errors = self.X @ weights - self.y
+        loss = (errors @ errors / self.n + self.shrink @ np.square(weights)) / 2
+        return float(loss), self.X.T @ errors / self.n + self.shrink * weights
+
+    def largest_eigenvalue(self) -> float:
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+        size = len(self.shrink)
+        if size <= 500:
+            return float(np.linalg.eigvalsh(self.X.T @ self.X / self.n + np.diag(self.shrink))[-1])
+        hessian = LinearOperator((size, size), lambda v: self.X.T @ (self.X @ v) / self.n + self.shrink * v)
+        start = np.random.default_rng(0).normal(size=size)
+        return float(eigsh(hessian, k=1, v0=start, tol=1e-10, return_eigenvectors=False)[0])
+
+
+def _fit(design: Design, settings: DescentSettings) -> Fit:
+    size = design.n if settings.batch_size == "all" else min(settings.batch_size, design.n)
+    whole = size == design.n
+    problem = Problem(design, settings.alpha, whole)
+    curvature = problem.largest_eigenvalue() or 1.0
+    steepest = curvature if whole else (np.square(problem.X).sum(axis=1).max() + problem.shrink.max()) or 1.0
+    ceiling = 2 / steepest
+    given = settings.learning_rate if isinstance(settings.learning_rate, float) else settings.eta0
+    rate = first_rate = given or ceiling / 2
+    goal, enough = WHOLE_BATCH_GOALS if whole else SMALL_BATCH_GOALS
+    affordable = int(np.clip(CELLS_AFFORDED // problem.X.size, FEWEST_PASSES, MOST_PASSES))
+    epoch = _epochs(problem, size, design)
+
+    weights = np.zeros(design.p + 1)
+    loss, gradient = problem.at(weights)
+    losses, steepness = [loss], np.sqrt(2 * loss * curvature)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for t in range(settings.max_iter or (affordable if whole else FEWEST_PASSES)):
+            if np.linalg.norm(gradient) <= goal * steepness or loss > HOPELESS * losses[0]:
+                break
+            rate = first_rate / (1 + t) if settings.learning_rate == "eta0/(1+t)" else rate
+            trial = weights - rate * gradient if whole else epoch(weights, rate)
+            loss, gradient = problem.at(trial)
+            if not loss < 1e200:
+                loss, gradient = np.inf, np.full(1, np.inf)
+                break
+            if settings.learning_rate == "auto" and not whole and loss > losses[-1]:
+                rate /= 2  # The loss has reached the noise that this step size makes.
+            weights = trial
+            losses.append(loss)
+
+    bound = f"{ceiling:.4g}, which is 2 / {'lambda_max' if whole else 'the largest squared row norm'}"
+    left = np.linalg.norm(gradient) / (steepness or 1.0)
+    problem_text = None
+    if first_rate >= ceiling and (loss > losses[0] or (whole and rate >= ceiling and left > goal)):
+        problem_text = (
+            f"Descent diverged: the learning rate {first_rate:g} is not below the ceiling {bound}. "
+            "Choose a lower `learning_rate`, or leave it out."
+        )
+    elif not left <= enough:
+        problem_text = (
+            f"Descent stopped after {len(losses) - 1:,} passes with {left:.2g} of the gradient left. Raise "
+            f"`max_iter` or `alpha`. The learning rate was {first_rate:.4g}, and its ceiling is {bound}."
+        )
+    statistics = {
+        "step_ceiling": float(ceiling),
+        "learning_rate": float(first_rate),
+        "iterations": len(losses) - 1,
+    }
+    predictor = Linear(float(weights[-1] + problem.level), weights[:-1])
+    return Fit(predictor, problem_text, statistics=statistics, loss_curve=_thinned(losses))
+
+
+def _epochs(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray, float], np.ndarray]:
+    """A function that takes the weights through all rows once, in a new order each time."""
+    random, X, y = np.random.default_rng(design.seed), problem.X, problem.y
+
+    def mini_batches(weights: np.ndarray, rate: float) -> np.ndarray:
+        order = random.permutation(len(y))
+        for start in range(0, len(y), size):
+            batch = X[rows := order[start : start + size]]
+            # A short last batch takes a shorter step, so that every row counts the same.
+            weights = weights - rate / size * (
+                batch.T @ (batch @ weights - y[rows]) + len(rows) * problem.shrink * weights
+            )
+        return weights
+
+    def single_rows(weights: np.ndarray, rate: float) -> np.ndarray:
+        from sklearn.linear_model import SGDRegressor
+
+        # Its compiled loop clips large errors, so it is given a target of unit size.
+        unit = np.abs(y).max() or 1.0
+        step = SGDRegressor(
+            alpha=problem.shrink.max(),
+            fit_intercept=design.intercept,
+            learning_rate="constant",
+            eta0=rate,
+            max_iter=1,
+            tol=None,
+            random_state=random.integers(2**31),
+        )
+        try:
+            step.fit(X[:, :-1], y / unit, coef_init=weights[:-1] / unit, intercept_init=weights[-1] / unit)
+        except ValueError:  # It overflowed.
+            return weights + np.inf
+        return np.r_[step.coef_, step.intercept_] * unit
+
+    return single_rows if size == 1 and design.p else mini_batches
+
+
+def _thinned(losses: list[float]) -> np.ndarray:
+    """Rows of (pass, loss): every pass of a short run; of a long one, fewer as it goes on."""
+    passes = np.arange(len(losses))
+    if len(losses) > MOST_CURVE_POINTS:
+        passes = np.unique(np.geomspace(1, len(losses), MOST_CURVE_POINTS).round().astype(int)) - 1
+    return np.column_stack([passes, np.array(losses)[passes]])
+
+
+def _with_leverage(design: Design, settings: DescentSettings, fit: Fit) -> Fit:
+    return (
+        fit
+        if design.p > WIDEST
+        else replace(fit, leverage_root=leverage_root(design.moments, settings.alpha))
+    )
+
+
+GD = ModelSpec(
+    name="gd",
+    description="Least squares by gradient descent, for very wide tables",
+    task=REGRESSION,
+    settings=DescentSettings,
+    fit=one_by_one(_fit),
+    loss=SQUARED_ERROR,
+    finish=_with_leverage,
+    least_squares=True,
+)

@@ -1,0 +1,101 @@
+"""k-means: k-means++ starts and Lloyd's steps."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from foldwise.core.errors import InputError
+from foldwise.core.models.predictors import Centres
+from foldwise.core.models.spec import Count, Fit, Loss, ModelSpec, Settings
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.tasks import CLUSTERING
+from foldwise.core.tasks.clustering import silhouette
+
+# On a larger table the starts compete on a sample of this size, and the winner is finished on all rows.
+ROWS_FOR_STARTS = 10_000
+# A point on the tuning curve is worth less care than a model that is kept.
+STARTS_IN_TUNING, ROWS_IN_TUNING = 3, 1_000
+
+
+class KMeansSettings(Settings):
+    n_clusters: Annotated[int, Field(ge=2, le=1_000)] = 3
+    n_init: Count = 20
+    max_iter: Count = 300
+
+    def require_support(self, n: int, terms: int) -> None:
+        if self.n_clusters > n:
+            raise InputError(f"n_clusters is {self.n_clusters}, but there are only {n} rows. Lower it.")
+
+
+def _fit(design: Design, candidates: Sequence[KMeansSettings], _start: Fit | None) -> list[Fit]:
+    import sklearn.cluster  # noqa: F401 (its thread pool must be loaded before it can be limited)
+    from threadpoolctl import threadpool_limits
+
+    X = np.ascontiguousarray(design.X)
+    # Threads add their partial sums in whatever order they finish, which would change the last digits.
+    # The warning about fewer distinct rows than clusters is left to the checks, which see an empty cluster.
+    with threadpool_limits(1, "openmp"), warnings.catch_warnings(action="ignore"):
+        if len(candidates) == 1:
+            return [_finished(X, candidates[0], design.seed)]
+        starts = [(settings, min(settings.n_init, STARTS_IN_TUNING)) for settings in candidates]
+        return [Fit(Centres(_best_start(X, *each, ROWS_IN_TUNING, design.seed))) for each in starts]
+
+
+def _best_start(
+    X: np.ndarray, settings: KMeansSettings, starts: int, most_rows: int, seed: int
+) -> np.ndarray:
+    from sklearn.cluster import KMeans
+
+    k = min(settings.n_clusters, len(X))
+    if len(X) > (size := max(most_rows, 100 * k)):
+        X = X[np.random.default_rng(seed).choice(len(X), size, replace=False)]
+    return KMeans(k, n_init=starts, max_iter=settings.max_iter, random_state=seed).fit(X).cluster_centers_
+
+
+def _finished(X: np.ndarray, settings: KMeansSettings, seed: int) -> Fit:
+    from sklearn.cluster import KMeans
+
+    start = _best_start(X, settings, settings.n_init, ROWS_FOR_STARTS, seed)
+    tolerance = 0 if len(X) <= ROWS_FOR_STARTS else 1e-4
+    found = KMeans(len(start), init=start, max_iter=settings.max_iter + 1, tol=tolerance).fit(X)
+    largest_first = np.argsort(-np.bincount(found.labels_, minlength=len(start)), kind="stable")
+    predictor = Centres(found.cluster_centers_[largest_first])
+    if found.n_iter_ > settings.max_iter:
+        return Fit(predictor, f"The centres still moved after {settings.max_iter:,} steps. Raise `max_iter`.")
+    return Fit(predictor)
+
+
+def _silhouette_loss(design: Design, predictors: Sequence[Centres], _settings: Any) -> np.ndarray:
+    scores = [
+        silhouette(design.X, each.output(design.X)[:, 1], design.seed, ROWS_IN_TUNING) for each in predictors
+    ]
+    return 1 - np.nan_to_num(scores)
+
+
+def _keep_numbers(new: Centres, encoding: Encoding, old: Centres, old_encoding: Encoding) -> Centres:
+    """Give each segment the number of the earlier segment that it lies nearest to, one to one."""
+    from scipy.optimize import linear_sum_assignment
+
+    here, there = encoding.shared_terms(old_encoding)
+    k = len(new.centres)
+    earlier = encoding.from_units(old_encoding.in_units(old.centres)[:k, there], here)
+    # Numbers run from 0 without a gap, so with fewer segments the highest of the old ones fall away.
+    costs = np.zeros((k, k))
+    costs[: len(earlier)] = np.square(earlier[:, None] - new.centres[:, here]).sum(axis=2)
+    return Centres(new.centres[linear_sum_assignment(costs)[1]])
+
+
+KMEANS = ModelSpec(
+    name="kmeans",
+    description="Segments of similar rows",
+    task=CLUSTERING,
+    settings=KMeansSettings,
+    fit=_fit,
+    loss=Loss("1 - silhouette", _silhouette_loss),
+    align=_keep_numbers,
+    to_compare={"n_clusters": "auto"},
+)

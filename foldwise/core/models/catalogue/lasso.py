@@ -1,0 +1,178 @@
+"""The lasso and the elastic net, by coordinate descent on the moments."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy import linalg
+
+from foldwise.core.models.catalogue.ols import least_squares
+from foldwise.core.models.catalogue.ridge import leverage_root
+from foldwise.core.models.losses import SQUARED_ERROR
+from foldwise.core.models.predictors import Linear
+from foldwise.core.models.spec import Count, Fit, ModelSpec, PenalisedSettings
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.moments import Moments
+from foldwise.core.tasks import REGRESSION
+
+TOLERANCE = 1e-9
+# How far the optimality conditions may be missed, as a share of the largest gradient at zero.
+SLACK = 1e-7
+FELL_SHORT = "Coordinate descent did not reach the optimum. Raise `alpha` or `max_iter`."
+
+Penalties = float | np.ndarray
+
+
+class LassoSettings(PenalisedSettings):
+    max_iter: Count = 1_000
+    l1_ratio: ClassVar[float] = 1.0
+
+
+class ElasticNetSettings(PenalisedSettings):
+    max_iter: Count = 1_000
+    l1_ratio: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+
+Either = LassoSettings | ElasticNetSettings
+
+
+def _fit(design: Design, candidates: Sequence[Either], _start: Fit | None) -> list[Fit]:
+    moments, fits = design.moments, dict[int, Fit]()
+    order = sorted(range(len(candidates)), key=lambda i: (*_path_of(candidates[i]), -candidates[i].alpha))
+    for (l1_ratio, max_iter), group in groupby(order, key=lambda i: _path_of(candidates[i])):
+        members = list(group)
+        alphas = np.array([candidates[i].alpha for i in members])
+        path = _descend(moments, alphas, l1_ratio, max_iter)
+        settled = _settle(moments, path, alphas * moments.n, l1_ratio, alone=len(candidates) == 1)
+        fits.update(zip(members, settled, strict=True))
+    return [fits[i] for i in range(len(candidates))]
+
+
+def _path_of(settings: Either) -> tuple[float, int]:
+    return settings.l1_ratio, settings.max_iter
+
+
+def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: int) -> np.ndarray:
+    """The slopes at each of these falling penalties, a column each."""
+    from sklearn import config_context
+    from sklearn.linear_model import enet_path
+
+    X, y = np.asfortranarray(moments.X), np.ascontiguousarray(moments.y)
+    if not X.shape[1]:
+        return np.zeros((0, len(alphas)))
+    # A small penalty is reached soonest from larger ones.
+    largest = np.abs(pulls := X.T @ y).max() / moments.n
+    lead = largest * 0.25 ** np.arange(1, 10)
+    steps = np.r_[lead[lead > alphas[0]], alphas] * moments.n / len(X)
+    # Convergence is judged by the optimality conditions. Validation would take longer than the descent.
+    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
+        path = enet_path(
+            X,
+            y,
+            l1_ratio=l1_ratio,
+            alphas=steps,
+            precompute=X.T @ X if X.shape[1] <= len(X) else False,
+            Xy=pulls,
+            tol=TOLERANCE,
+            max_iter=max_iter,
+            check_input=False,
+        )[1]
+    return path[:, -len(alphas) :]
+
+
+def _settle(
+    moments: Moments, path: np.ndarray, penalties: np.ndarray, l1_ratio: float, *, alone: bool
+) -> Iterator[Fit]:
+    """Finish what descent began: exactly for a model that is kept, and otherwise where it fell short."""
+    X, y, l1s, l2s = moments.X, moments.y, penalties * l1_ratio, penalties * (1 - l1_ratio)
+    allowed = SLACK * np.abs(X.T @ y).max(initial=0)
+    misses = _violations(X, y[:, None], path, l1s, l2s).max(axis=0, initial=0)
+    for slopes, l1, l2, missed in zip(path.T, l1s, l2s, misses, strict=True):
+        if l1 == l2 == 0:
+            yield Fit(least_squares(moments))
+            continue
+        if alone or missed > allowed:
+            slopes = _active_set(X, y, slopes, l1, l2, steps=20 * X.shape[1] if alone else 30)
+        fell_short = alone and _violations(X, y, slopes, l1, l2).max(initial=0) > allowed
+        yield Fit(Linear(moments.intercept_for(slopes), slopes), FELL_SHORT if fell_short else None)
+
+
+def _violations(X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: Penalties, l2: Penalties) -> np.ndarray:
+    """Of the optimality conditions, for one model or for a column each of many."""
+    pull = X.T @ (y - X @ slopes) - l2 * slopes
+    return np.where(slopes != 0, np.abs(pull - l1 * np.sign(slopes)), np.maximum(np.abs(pull) - l1, 0))
+
+
+def _active_set(
+    X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: float, l2: float, steps: int
+) -> np.ndarray:
+    """With the signs known the optimum solves a linear system, which collinear terms do not slow down.
+
+    Walk towards it; drop a term that reaches zero on the way, and add one that pulls harder than l1.
+    """
+    slopes, signs = slopes.copy(), np.sign(slopes)
+    for _ in range(steps):
+        if len(active := np.flatnonzero(signs)):
+            now = slopes[active]
+            move, reach = _direction(X[:, active], y, now, l1 * signs[active], l2)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                to_zero = np.where(move * signs[active] < 0, -now / move, np.inf)
+            if not np.isfinite(length := min(to_zero.min(), reach)):
+                break
+            slopes[active] += length * move
+            if length < reach:
+                slopes[active[to_zero.argmin()]] = signs[active[to_zero.argmin()]] = 0
+                continue
+        pull = np.where(signs == 0, X.T @ (y - X @ slopes), 0)
+        if np.abs(pull).max(initial=0) <= l1 * (1 + 1e-9):
+            break
+        signs[np.abs(pull).argmax()] = np.sign(pull[np.abs(pull).argmax()])
+    return slopes
+
+
+def _direction(
+    X: np.ndarray, y: np.ndarray, now: np.ndarray, l1: np.ndarray, l2: float
+) -> tuple[np.ndarray, float]:
+    """Where the objective falls while the signs hold, and how many such steps it falls for."""
+    units = np.sqrt(np.square(X).sum(axis=0) + l2)
+    _, values, right = linalg.svd(
+        np.vstack([X, np.sqrt(l2) * np.eye(len(now))])[: None if l2 else len(X)] / units, full_matrices=False
+    )
+    kept = values > 1e-11 * values[0]
+    right, values = right[kept], values[kept]
+    # Among dependent terms the fit can stay as it is while the penalty falls.
+    free = l1 / units - right.T @ (right @ (l1 / units))
+    if np.linalg.norm(free) > 1e-7 * np.linalg.norm(l1 / units):
+        return -free / units, np.inf
+    pull = (X.T @ (y - X @ now) - l2 * now - l1) / units
+    return right.T @ (right @ pull / values**2) / units, 1.0
+
+
+def _with_terms_kept(design: Design, settings: Either, fit: Fit) -> Fit:
+    assert isinstance(fit.predictor, Linear)
+    kept = np.flatnonzero(fit.predictor.slopes)
+    root = leverage_root(design.moments, settings.alpha * design.n * (1 - settings.l1_ratio), kept)
+    names = [design.encoding.terms[j].name for j in kept]
+    return replace(fit, statistics={"terms_kept": names}, leverage_root=root)
+
+
+LASSO = ModelSpec(
+    name="lasso",
+    description="Least squares that drops the terms it does not need",
+    task=REGRESSION,
+    settings=LassoSettings,
+    fit=_fit,
+    loss=SQUARED_ERROR,
+    finish=_with_terms_kept,
+    defaults={"alpha": "auto"},
+    path="alpha",
+    streams=True,
+    least_squares=True,
+)
+ELASTIC_NET = replace(
+    LASSO, name="elastic_net", description="A blend of the lasso and ridge", settings=ElasticNetSettings
+)

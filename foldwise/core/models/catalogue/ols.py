@@ -1,0 +1,101 @@
+"""Ordinary least squares, with inference."""
+
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import fdtrc
+
+from foldwise.core.models.losses import SQUARED_ERROR
+from foldwise.core.models.predictors import Linear
+from foldwise.core.models.solvers.refinement import refine
+from foldwise.core.models.spec import Fit, Inference, ModelSpec, RegressionSettings, one_by_one
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.moments import Moments
+from foldwise.core.tasks import REGRESSION
+
+
+class OlsSettings(RegressionSettings):
+    std_errors: Literal["classic", "hc3", "HC3"] = "classic"
+
+
+def least_squares(moments: Moments) -> Linear:
+    slopes = moments.least_squares()
+    return Linear(moments.intercept_for(slopes), slopes)
+
+
+def _with_inference(design: Design, settings: OlsSettings, fit: Fit) -> Fit:
+    assert isinstance(fit.predictor, Linear)
+    moments, refined = design.moments, refine(design, fit.predictor)
+    decomposition = moments.decomposition
+    leverage_root = moments.with_intercept(decomposition.whitener)
+    dof = design.n - decomposition.rank - design.intercept
+    noise = np.sqrt(refined.squared_error / dof) if dof > 0 else np.nan
+    robust = settings.std_errors != "classic"
+    middle = (
+        _hc3(design, refined.predictor, leverage_root) if robust else np.eye(refined.root.shape[1]) * noise**2
+    )
+    std_errors = np.sqrt(np.maximum(((refined.root @ middle) * refined.root).sum(axis=1), 0))
+    std_errors[~moments.estimable(design.encoding.to_own_units())] = np.nan
+    statistics = _statistics(moments, refined.squared_error, dof) | {
+        "std_errors": settings.std_errors.lower()
+    }
+    if robust and decomposition.rank and np.isfinite(middle).all():
+        # The Wald test that every slope is zero, in the coordinates that make the design orthonormal.
+        slopes = (moments.X @ decomposition.whitener).T @ moments.y
+        inner = middle[design.intercept :, design.intercept :]
+        statistics |= _f_test(slopes @ np.linalg.pinv(inner) @ slopes / len(slopes), len(slopes), dof)
+    inference = Inference(refined.estimates[:, None], std_errors[:, None], float(dof), float(noise))
+    return Fit(refined.predictor, statistics=statistics, leverage_root=leverage_root, inference=inference)
+
+
+def _hc3(design: Design, predictor: Linear, leverage_root: np.ndarray) -> np.ndarray:
+    """The middle of the sandwich of MacKinnon and White (1985), for the orthonormal design."""
+    middle = np.zeros((leverage_root.shape[1],) * 2)
+    for rows, X in design.batches():
+        orthonormal = leverage_root[0] + X @ leverage_root[1:]
+        free = 1 - np.square(orthonormal).sum(axis=1)
+        residuals = design.encoding.features.response(rows.y) - predictor.output(X)
+        # A row with a term of its own is fitted exactly, and says nothing about the noise.
+        orthonormal *= np.divide(residuals, free, out=np.zeros(len(X)), where=free > 1e-10)[:, None]
+        middle += orthonormal.T @ orthonormal
+    return middle if design.n > len(middle) else middle * np.nan
+
+
+def _statistics(moments: Moments, squared_error: float, dof: int) -> dict[str, Any]:
+    """As R and statsmodels define them: without an intercept, against zero and not against the mean."""
+    n, rank, total = moments.n, moments.decomposition.rank, moments.y @ moments.y
+    estimated = rank + moments.intercept
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unbiased = np.float64(squared_error) / dof if dof > 0 else np.float64(np.nan)
+        log_likelihood = -n / 2 * (np.log(2 * np.pi * np.float64(squared_error) / n) + 1)
+        statistics = {
+            "adjusted_r2": 1 - unbiased / (total / (n - moments.intercept)),
+            **({} if moments.intercept else {"r2_uncentred": 1 - squared_error / total}),
+            **_f_test((total - squared_error) / np.float64(rank) / unbiased, rank, dof),
+            "log_likelihood": log_likelihood,
+            "aic": 2 * estimated - 2 * log_likelihood,
+            "bic": np.log(n) * estimated - 2 * log_likelihood,
+            "noise_variance_ml": squared_error / n,
+            "noise_variance_unbiased": unbiased,
+        }
+    return {name: float(value) for name, value in statistics.items()} | {
+        "rank": estimated,
+        "residual_dof": dof,
+    }
+
+
+def _f_test(statistic: float, slopes: int, dof: int) -> dict[str, float]:
+    return {"f_statistic": float(statistic), "f_p_value": float(fdtrc(slopes, dof, max(statistic, 0)))}
+
+
+OLS = ModelSpec(
+    name="ols",
+    description="Least squares, with standard errors and tests",
+    task=REGRESSION,
+    settings=OlsSettings,
+    fit=one_by_one(lambda design, _settings: Fit(least_squares(design.moments))),
+    loss=SQUARED_ERROR,
+    finish=_with_inference,
+    streams=True,
+    least_squares=True,
+)

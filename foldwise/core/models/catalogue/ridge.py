@@ -1,0 +1,74 @@
+"""Ridge regression: one SVD serves every penalty."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.core.models.catalogue.ols import least_squares
+from foldwise.core.models.losses import SQUARED_ERROR
+from foldwise.core.models.predictors import Linear
+from foldwise.core.models.spec import Fit, ModelSpec, PenalisedSettings
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.moments import EPS, Moments, svd
+from foldwise.core.tasks import REGRESSION
+
+
+class RidgeSettings(PenalisedSettings):
+    alpha_per_row: bool = False
+
+    def penalty(self, n: int) -> float:
+        """What is added to the eigenvalues of X'X."""
+        return self.alpha * n if self.alpha_per_row else self.alpha
+
+
+def _fit(design: Design, candidates: Sequence[RidgeSettings], _start: Fit | None) -> list[Fit]:
+    moments = design.moments
+    left, values, right = svd(moments.X)
+    # A singular value at rounding level is noise, which a tiny penalty would otherwise magnify.
+    along = np.where(values > 8 * EPS * values.max(initial=0), values, 0) * (left.T @ moments.y)
+
+    def solve(penalty: float) -> Linear:
+        if penalty == 0:
+            return least_squares(moments)
+        slopes = right.T @ (along / (values**2 + penalty))
+        return Linear(moments.intercept_for(slopes), slopes)
+
+    return [Fit(solve(settings.penalty(design.n))) for settings in candidates]
+
+
+def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """The root of the hat matrix of a ridge regression on these terms."""
+    _, values, right = svd(moments.X[:, terms])
+    kept = values > 1e-10 * values.max(initial=0)
+    root = np.zeros((moments.X.shape[1], kept.sum()))
+    root[terms] = right[kept].T / np.sqrt(values[kept] ** 2 + penalty)
+    return moments.with_intercept(root)
+
+
+def _with_prior(design: Design, settings: RidgeSettings, fit: Fit) -> Fit:
+    assert isinstance(fit.predictor, Linear)
+    moments, penalty = design.moments, settings.penalty(design.n)
+    root = leverage_root(moments, penalty)
+    used = float(np.square(moments.X @ root[1:]).sum()) + design.intercept
+    squared_error = float(np.square(moments.y - moments.X @ fit.predictor.slopes).sum())
+    noise = squared_error / (design.n - used) if design.n - used > 1e-6 else np.nan
+    # As a Gaussian prior on the slopes, the penalty is the noise variance over the prior variance.
+    prior = float(np.sqrt(noise / penalty)) if penalty else np.inf
+    statistics = {"effective_dof": used, "noise_variance": noise, "prior_deviation": prior}
+    return replace(fit, statistics=statistics, leverage_root=root)
+
+
+RIDGE = ModelSpec(
+    name="ridge",
+    description="Least squares with every coefficient shrunk",
+    task=REGRESSION,
+    settings=RidgeSettings,
+    fit=_fit,
+    loss=SQUARED_ERROR,
+    finish=_with_prior,
+    to_compare={"alpha": "auto"},
+    path="alpha",
+    streams=True,
+    least_squares=True,
+)

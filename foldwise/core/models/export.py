@@ -1,0 +1,232 @@
+"""A Model as a scikit-learn pipeline of library parts, which loads where foldwise is not installed.
+
+Each step is fitted on a few made-up rows, for its shapes, and then given what the Model learned.
+"""
+
+import warnings
+from functools import singledispatch
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.cluster import KMeans
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree._tree import NODE_DTYPE
+from sklearn.tree._tree import Tree as Nodes
+
+from foldwise.core.data.features import BLANK, SECONDS_PER_DAY
+from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import Centres, Components, Linear, Logit, Tree
+from foldwise.core.preprocessing.encoding import MOST_LEVELS, Encoding
+from foldwise.core.tasks.classification import labels
+
+# What skops must be told to trust, beyond its own list, to load these pipelines.
+TRUSTED_TYPES = ["numpy.asarray", "numpy.dtype", "pandas.DataFrame", "sklearn.tree._tree.Tree"]
+NOT_A_TIME = float(np.datetime64("NaT").astype(np.int64))
+OTHER = MOST_LEVELS  # A number that no kept level has.
+Steps = list[tuple[str, Any]]
+
+
+def as_pipeline(model: Model) -> Pipeline:
+    with warnings.catch_warnings(action="ignore"):  # About the made-up rows.
+        return Pipeline([("encode", _encoder(model)), *_estimator(model.predictor, model)])
+
+
+def _as(dtype: str) -> FunctionTransformer:
+    return FunctionTransformer(np.asarray, kw_args={"dtype": dtype})
+
+
+def _encoder(model: Model) -> ColumnTransformer:
+    encoding, features = model.encoding, model.features
+    dates = {column.name for column in model.inputs if column.kind == "date"}
+    parts: list[tuple[str, Any, list[str]]] = []
+    if features.numbers:
+        parts.append(("numbers", _numbers(model, dates), list(features.numbers)))
+    if flagged := [features.numbers[j] for j in encoding.blanks]:
+        steps = [("read", _reader(flagged, dates, {})), ("flag", MissingIndicator(features="all"))]
+        parts.append(("blanks", Pipeline(steps), flagged))
+    if levels := _levels(encoding):
+        parts.append(("levels", *levels))
+    made_up = {name: np.datetime64("2000-01-01", "s") if name in dates else 1.0 for name in features.numbers}
+    frame = pd.DataFrame([made_up | dict.fromkeys(features.levels, "")] * 2)
+    encoder = ColumnTransformer(parts, sparse_threshold=0).fit(frame)
+    if features.numbers:
+        fitted = encoder.named_transformers_["numbers"]
+        fitted["fill"].statistics_ = np.array(encoding.mean)
+        _set_scaler(fitted["scale"], *encoding.scaling)
+        if encoding.basis.degree > 1:
+            _set_scaler(fitted["rescale"], *encoding.power_scaling)
+    for name, _, _ in parts:
+        for _, step, _ in getattr(encoder.named_transformers_[name][0], "transformers_", []):
+            if "days" in step.named_steps:
+                _set_scaler(step["days"], np.zeros(1), np.array([SECONDS_PER_DAY]))
+    return encoder
+
+
+def _reader(columns: list[str], dates: set[str], transforms: dict[str, Any]) -> Any:
+    """Columns as float64: dates in days, and transformed."""
+    if not transforms and dates.isdisjoint(columns):
+        return _as("float64")
+    parts = []
+    for j, name in enumerate(columns):
+        steps: Steps = [("float", _as("float64"))]
+        if name in dates:
+            blank = SimpleImputer(
+                missing_values=NOT_A_TIME, strategy="constant", fill_value=np.nan, keep_empty_features=True
+            )
+            steps = [("seconds", _as("datetime64[s]")), *steps, ("blank", blank), ("days", StandardScaler())]
+        if name in transforms:
+            steps.append((transforms[name], FunctionTransformer(getattr(np, transforms[name]))))
+        parts.append((f"column_{j}", Pipeline(steps), [name]))
+    return ColumnTransformer(parts)
+
+
+def _numbers(model: Model, dates: set[str]) -> Pipeline:
+    encoding, features = model.encoding, model.features
+    steps: Steps = [
+        ("read", _reader(list(features.numbers), dates, features.transforms)),
+        ("fill", SimpleImputer()),
+        ("scale", StandardScaler()),
+    ]
+    if (degree := encoding.basis.degree) > 1:
+        steps.append(("powers", PolynomialFeatures(degree, include_bias=False)))
+        if features.two_valued:
+            numbers, wanted = range(len(features.numbers)), set(encoding.powers)
+            every = (
+                power for d in range(1, degree + 1) for power in combinations_with_replacement(numbers, d)
+            )
+            kept = [j for j, power in enumerate(every) if power in wanted]
+            steps.append(("distinct", ColumnTransformer([("kept", "passthrough", kept)])))
+        steps.append(("rescale", StandardScaler()))
+    return Pipeline(steps)
+
+
+def _levels(encoding: Encoding) -> tuple[Pipeline, list[str]] | None:
+    """Levels become numbers, with OTHER for the rest; then only the numbers that have a term get a flag."""
+    names, known, flagged = [], [], []
+    for category, (name, levels) in zip(encoding.categories, encoding.features.levels.items(), strict=True):
+        if codes := list(range(encoding.basis.drop_first, len(category.kept))) + [OTHER] * category.pooled:
+            names.append(name)
+            known.append([levels[level] for level in category.kept])
+            flagged.append(np.array(codes, dtype=float))
+    steps = [
+        ("cells", _as("object")),
+        # This spells whole-number codes as text, and turns None and pd.NA into NaN.
+        ("text", FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})),
+        ("blank", SimpleImputer(strategy="constant", fill_value=BLANK, keep_empty_features=True)),
+        ("number", OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=OTHER)),
+        ("flag", OneHotEncoder(categories=flagged, handle_unknown="ignore", sparse_output=False)),
+    ]
+    return (Pipeline(steps), names) if names else None
+
+
+def _set_scaler(scaler: StandardScaler, centre: np.ndarray, scale: np.ndarray) -> None:
+    scaler.mean_, scaler.scale_, scaler.var_ = np.array(centre), np.array(scale), np.square(scale)
+
+
+def _regression(slopes: np.ndarray, intercept: Any) -> LinearRegression:
+    stock = LinearRegression()
+    stock.coef_, stock.intercept_, stock.n_features_in_ = np.array(slopes), intercept, slopes.shape[-1]
+    return stock
+
+
+@singledispatch
+def _estimator(predictor: Any, model: Model) -> Steps:
+    raise NotImplementedError(type(predictor))
+
+
+@_estimator.register
+def _of_linear(predictor: Linear, model: Model) -> Steps:
+    stock = _regression(predictor.slopes, predictor.intercept)
+    if not model.features.log_target:
+        return [("model", stock)]
+    wrapped = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp)
+    wrapped.fit(np.zeros((2, len(predictor.slopes))), np.ones(2)).regressor_ = stock
+    return [("model", wrapped)]
+
+
+@_estimator.register
+def _of_logit(predictor: Logit, model: Model) -> Steps:
+    classes = labels(model.features.classes)
+    order = np.argsort(classes)
+    weights = np.column_stack([np.zeros(len(predictor.weights)), predictor.weights])[:, order]
+    weights = (
+        weights[:, 1:] - weights[:, :1] if len(order) == 2 else weights - weights.mean(axis=1, keepdims=True)
+    )
+    stock = LogisticRegression(C=model.params["C"])
+    stock.classes_, stock.coef_, stock.intercept_ = classes[order], weights[1:].T.copy(), weights[0].copy()
+    stock.n_features_in_ = len(weights) - 1
+    return _with_cutoff(stock, model, can_tie=not weights[0].any())
+
+
+@_estimator.register
+def _of_tree(predictor: Tree, model: Model) -> Steps:
+    classes = labels(model.features.classes)
+    order, terms = np.argsort(classes), len(predictor.importances)
+    nodes = np.zeros(len(predictor.left), dtype=NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"], nodes["feature"] = (
+        predictor.left,
+        predictor.right,
+        predictor.term,
+    )
+    nodes["threshold"], nodes["impurity"] = predictor.threshold, predictor.impurity
+    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = predictor.rows, predictor.weight
+    values = np.ascontiguousarray(predictor.probabilities[:, None, order])
+    depth = max(len(steps) for _, steps in predictor.paths())
+    stock = DecisionTreeClassifier(max_depth=model.params["max_depth"]).fit(
+        np.zeros((len(order), terms)), classes
+    )
+    stock.tree_ = Nodes(terms, np.array([len(order)], dtype=np.intp), 1)
+    stock.tree_.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return _with_cutoff(stock, model, can_tie=bool(np.isclose(predictor.probabilities, 0.5).any()))
+
+
+def _with_cutoff(stock: Any, model: Model, *, can_tie: bool) -> Steps:
+    """A row on the cutoff is called positive, where a plain classifier would call its first class."""
+    classes = labels(model.features.classes)
+    if len(classes) > 2 or (model.cutoff == 0.5 and not can_tie):
+        return [("model", stock)]
+    wrapped = FixedThresholdClassifier(
+        FrozenEstimator(stock),
+        threshold=model.cutoff,
+        pos_label=classes.tolist()[1],
+        response_method="predict_proba",
+    )
+    return [("model", wrapped.fit(np.zeros((2, stock.n_features_in_)), classes))]
+
+
+@_estimator.register
+def _of_centres(predictor: Centres, model: Model) -> Steps:
+    centres = np.array(predictor.centres, order="C")
+    stock = KMeans(len(centres), init=centres, max_iter=1).fit(centres)
+    stock.cluster_centers_ = centres
+    return [("model", stock)]
+
+
+@_estimator.register
+def _of_components(predictor: Components, model: Model) -> Steps:
+    count, terms = predictor.loadings.shape
+    stock = PCA(count)
+    stock.components_, stock.mean_ = np.array(predictor.loadings), np.array(predictor.mean)
+    stock.explained_variance_, stock.explained_variance_ratio_ = (
+        predictor.variances[:count].copy(),
+        predictor.ratios[:count],
+    )
+    stock.n_components_, stock.n_features_in_ = count, terms
+    # MLflow serves only what has `predict`, so the projection passes through an identity regression.
+    return [("pca", stock), ("model", _regression(np.eye(count), np.zeros(count)))]

@@ -1,0 +1,120 @@
+"""A trained model as one record: everything that scoring a typed table needs."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from foldwise.core.data.features import BLANK, Features, factorize
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.explanations import reasons
+from foldwise.core.models.predictors import Predictor
+from foldwise.core.models.spec import ModelSpec, Settings
+from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.serialization import Array
+from foldwise.core.table import Column
+from foldwise.core.tasks.task import Context, Task
+
+CELLS_PER_STEP = 2_000_000
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """A new row's error has the deviation noise * sqrt(1 + |[1, x] root|^2), on `dof` degrees of freedom."""
+
+    root: Array
+    noise: float
+    dof: float
+
+
+@dataclass(frozen=True)
+class Model:
+    experiment: Experiment
+    params: dict[str, Any]  # Every setting, after tuning.
+    inputs: tuple[Column, ...]
+    ids: tuple[Column, ...]
+    encoding: Encoding
+    predictor: Predictor
+    cutoff: float = 0.5
+    uncertainty: Uncertainty | None = None
+
+    @property
+    def spec(self) -> ModelSpec:
+        return find_model(str(self.experiment.model))
+
+    @property
+    def task(self) -> Task:
+        return self.spec.task
+
+    @property
+    def settings(self) -> Settings:
+        return self.spec.settings.parse(self.params)
+
+    @property
+    def features(self) -> Features:
+        return self.encoding.features
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The levels of each category, as the training table spelt them."""
+        return {name: tuple(filter(None, levels)) for name, levels in self.features.levels.items()}
+
+    @property
+    def context(self) -> Context:
+        return Context(self.features, self.experiment.seed, self.cutoff, self.params.get("quantile"))
+
+    def design(self, frame: pd.DataFrame) -> np.ndarray:
+        """The terms of these typed rows. An error counts rows by the frame's index, from 0."""
+        index = frame.index.to_numpy() if frame.index.dtype.kind == "i" else np.arange(len(frame))
+        return self.encoding.apply(self.features.rows(frame[list(self.features.columns)], index))
+
+    def output(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.predictor.output(self.design(frame))
+
+    def score(
+        self, frame: pd.DataFrame, *, interval: float | None = None, explain: bool = False
+    ) -> pd.DataFrame:
+        """The predictions for these typed rows, with prediction intervals and reasons on request."""
+        if interval is not None and self.uncertainty is None:
+            raise InputError(
+                f"Prediction intervals need ols on more rows than terms, and this is {self.spec.name}."
+            )
+        if interval is not None and not 0 < interval < 1:
+            raise InputError(
+                f"An interval's level lies between 0 and 1, such as 0.95, and not at {interval:g}."
+            )
+        step = max(CELLS_PER_STEP // (len(self.encoding.terms) + 1), 1)
+        parts = [
+            self._score(frame[start : start + step], interval, explain)
+            for start in range(0, len(frame) or 1, step)
+        ]
+        return pd.concat(parts)
+
+    def _score(self, frame: pd.DataFrame, interval: float | None, explain: bool) -> pd.DataFrame:
+        X = self.design(frame)
+        output = self.predictor.output(X)
+        columns = self.task.predictions(self.context, output)
+        if interval is not None and self.uncertainty:
+            root, noise, dof = self.uncertainty.root, self.uncertainty.noise, self.uncertainty.dof
+            leverage = np.square(root[0] + X @ root[1:]).sum(axis=1)
+            reach = stdtrit(dof, (1 + interval) / 2) * noise * np.sqrt(1 + leverage)
+            columns["prediction_low"] = self.features.in_units(output - reach)
+            columns["prediction_high"] = self.features.in_units(output + reach)
+        if explain:
+            columns |= reasons(self.predictor, self.encoding, X)
+        return pd.DataFrame(columns, index=frame.index)
+
+    def unfamiliar(self, frame: pd.DataFrame) -> Counter[tuple[str, str]]:
+        """How many of these rows hold each (column, level) that the training table never did."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for name, levels in self.features.levels.items():
+            codes, found = factorize(frame[name])
+            sizes = np.bincount(codes)
+            for code in np.flatnonzero(~pd.Index(found, dtype=object).isin(levels)):
+                counts[name, "blank" if found[code] == BLANK else found[code]] = int(sizes[code])
+        return counts

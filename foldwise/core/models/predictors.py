@@ -1,0 +1,119 @@
+"""Fitted models as plain data. Each turns a design into its task's output."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from foldwise.core.serialization import Array
+
+LEAF = -1
+
+
+@dataclass(frozen=True)
+class Linear:
+    intercept: float
+    slopes: Array
+    kind: Literal["linear"] = "linear"
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The intercept and then the slopes, as one column."""
+        return np.concatenate([[self.intercept], self.slopes])[:, None]
+
+    def output(self, X: np.ndarray) -> np.ndarray:
+        return self.intercept + X @ self.slopes
+
+
+@dataclass(frozen=True)
+class Logit:
+    weights: Array  # The intercept and then the slopes; a column for each class against the first.
+    kind: Literal["logit"] = "logit"
+
+    def log_odds(self, X: np.ndarray) -> np.ndarray:
+        return self.weights[0] + X @ self.weights[1:]
+
+    def output(self, X: np.ndarray) -> np.ndarray:
+        """The probability of each class."""
+        scores = np.vstack([np.zeros(len(X)), self.log_odds(X).T])
+        scores = np.exp(scores - scores.max(axis=0))
+        return (scores / scores.sum(axis=0)).T
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One entry per node; the root is node 0. A row goes left when its term is at most the threshold."""
+
+    left: Array  # LEAF for a leaf.
+    right: Array
+    term: Array
+    threshold: Array
+    probabilities: Array
+    rows: Array
+    weight: Array
+    impurity: Array
+    importances: Array  # One per term.
+    kind: Literal["tree"] = "tree"
+
+    def leaves(self, X: np.ndarray) -> np.ndarray:
+        node = np.zeros(len(X), dtype=np.intp)
+        while len(moving := np.flatnonzero(self.left[node] != LEAF)):
+            at = node[moving]
+            # scikit-learn grows and applies its trees in single precision.
+            goes_left = X[moving, self.term[at]].astype(np.float32) <= self.threshold[at]
+            node[moving] = np.where(goes_left, self.left[at], self.right[at])
+        return node
+
+    def paths(self) -> Iterator[tuple[int, list[tuple[int, bool]]]]:
+        """Each node, parents first, with the (node, went left) steps that lead to it."""
+        pending: list[tuple[int, list[tuple[int, bool]]]] = [(0, [])]
+        while pending:
+            node, steps = pending.pop()
+            yield node, steps
+            if self.left[node] != LEAF:
+                pending.append((int(self.right[node]), [*steps, (node, False)]))
+                pending.append((int(self.left[node]), [*steps, (node, True)]))
+
+    def output(self, X: np.ndarray) -> np.ndarray:
+        """The probability of each class."""
+        return self.probabilities[self.leaves(X)]
+
+
+@dataclass(frozen=True)
+class Centres:
+    centres: Array
+    kind: Literal["centres"] = "centres"
+
+    def output(self, X: np.ndarray, along: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Two columns: the distance to the nearest centre, `along` these terms, and that centre's number."""
+        middle = self.centres.mean(axis=0)
+        X, centres = X - middle, self.centres - middle
+        nearest = np.argmin(np.square(centres).sum(axis=1) - 2 * X @ centres.T, axis=1)
+        distance = np.linalg.norm((X - centres[nearest])[:, along], axis=1)
+        distance[distance < 1e-13 * np.abs(self.centres).max()] = 0
+        return np.column_stack([distance, nearest])
+
+
+@dataclass(frozen=True)
+class Components:
+    mean: Array
+    loadings: Array  # A row for each component.
+    variances: Array  # Along every direction, also those that were not kept.
+    kind: Literal["components"] = "components"
+
+    @property
+    def ratios(self) -> np.ndarray:
+        return self.variances / (self.variances.sum() or 1.0)
+
+    def output(self, X: np.ndarray, along: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Each row's squared reconstruction error `along` these terms, and then its projection."""
+        centred = X - self.mean
+        projection = centred @ self.loadings.T
+        error = np.square(centred - projection @ self.loadings)[:, along].sum(axis=1)
+        error[error < 1e-25 * (self.variances.sum() + self.mean @ self.mean)] = 0
+        return np.column_stack([error, projection])
+
+
+Predictor = Annotated[Linear | Logit | Tree | Centres | Components, Field(discriminator="kind")]

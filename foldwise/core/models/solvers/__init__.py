@@ -1,0 +1,1 @@
+"""Numerical methods of our own, for where the libraries are slower or lose digits."""

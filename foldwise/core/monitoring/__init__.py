@@ -1,0 +1,1 @@
+"""How a candidate and its table compare with the champion and its table."""

@@ -1,0 +1,39 @@
+"""Measures a candidate against the champion, for the `drift` and `challenger` checks."""
+
+from dataclasses import replace
+
+from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.finding import Status
+from foldwise.core.monitoring import drift
+from foldwise.core.monitoring.challenger import IncomparableError, duel
+from foldwise.core.monitoring.champion import Champion
+from foldwise.core.table import Table
+
+
+def against(champion: Champion, new: Evidence, table: Table) -> Succession:
+    """A measurement that crashes is kept as its check's crash, so that the model is still registered."""
+    old, leakage = champion.evidence, champion.findings.get("leakage")
+    kept = set(new.model.features.columns)
+    succession = Succession(
+        version=champion.version,
+        model=old.model.spec.name,
+        rows_used=old.rows_used,
+        metric=old.metrics.judged,
+        score=old.judged_metrics[old.metrics.judged],
+        coefficients=old.coefficients,
+        dropped=tuple(name for name in old.model.features.columns if name not in kept),
+        leaks=leakage.columns if leakage and leakage.status is not Status.PASS else (),
+    )
+    crashes = {}
+    try:
+        succession = replace(succession, drift=drift.measure(old, new))
+    except Exception as error:
+        crashes["drift"] = f"{type(error).__name__}: {error}"
+    try:
+        succession = replace(succession, duel=duel(champion, new, table))
+    except IncomparableError as error:
+        succession = replace(succession, no_duel=str(error))
+    except Exception as error:
+        crashes["challenger"] = f"{type(error).__name__}: {error}"
+    return replace(succession, crashes=crashes)

@@ -1,0 +1,115 @@
+"""How a candidate's table differs from the one that the champion was trained on."""
+
+from collections.abc import Iterator
+
+from foldwise.core.data.features import BLANK
+from foldwise.core.evidence.champion_comparison import Change, Drift
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import Limits
+from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
+from foldwise.core.table import Column
+from foldwise.core.wording import listing
+
+FEWER_ROWS, BROKEN_ROWS = 0.9, 0.5
+MOSTLY_BLANK = 0.5
+# A column that was 48% blank and is 52% blank has not broken.
+SUDDEN_RISE = 0.25
+KIND_WORDS = {"numeric": "numbers", "category": "categories", "text": "free text", "date": "dates"}
+
+
+def measure(old: Evidence, new: Evidence) -> Drift:
+    changes = [*_rows(old, new), *_columns(old, new)]
+    settled = {change.column for change in changes}
+    shared = [name for name in _modelled(new) if name in _modelled(old) and name not in settled]
+    changes += [change for name in shared if (change := _new_levels(name, old, new))]
+    limits = new.experiment.thresholds.get("drift", Limits())
+    least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
+    moving = [name for name in shared if name != new.experiment.time]
+    return Drift(tuple(changes), tuple(compare(old.sample.frame, new.sample.frame, moving, least)))
+
+
+def _modelled(evidence: Evidence) -> dict[str, str]:
+    return {name: role.name for name, role in evidence.roles.items() if role.name in ("feature", "target")}
+
+
+def _rows(old: Evidence, new: Evidence) -> Iterator[Change]:
+    def same(*keys: str) -> bool:
+        return all(getattr(old.experiment, key) == getattr(new.experiment, key) for key in keys)
+
+    counts = [("rows", old.profile.n_rows, new.profile.n_rows)]
+    if same("target", "missing", "time"):
+        counts.append(("usable rows", old.rows_used, new.rows_used))
+    noun, before, now = min(counts, key=lambda count: count[2] / count[1])
+    if now < FEWER_ROWS * before:
+        text = f"there are {now:,} {noun}, against {before:,}{'' if same('query') else ' from another query'}"
+        yield Change(None, text, broken=now < BROKEN_ROWS * before and same("query"))
+
+
+def _columns(old: Evidence, new: Evidence) -> Iterator[Change]:
+    before, now = ({column.name: column for column in each.profile.columns} for each in (old, new))
+    used, using = _modelled(old), _modelled(new)
+    for name in used:
+        if _is_left_out(name, used[name], new):
+            continue
+        if name not in now:
+            asked = old.experiment.query != new.experiment.query
+            yield Change(name, f"{name} is gone from the {'query' if asked else 'source'}", broken=not asked)
+        elif change := _altered(before[name], now[name], old, new):
+            yield change
+    for name, role in using.items():
+        if name not in before:
+            yield Change(name, f"{name} is new, and is used as {'a' if role == 'feature' else 'the'} {role}")
+        elif name not in used and not _was_chosen(name, old, new):
+            yield Change(name, f"{name} is now a feature, and was set aside ({old.roles[name].reason})")
+
+
+def _is_left_out(name: str, role: str, new: Evidence) -> bool:
+    """Whether the experiment itself gives a column that the champion used another part."""
+    experiment = new.experiment
+    if name == experiment.target or name in experiment.features:
+        return False
+    named = (*experiment.exclude, *experiment.id, experiment.group, experiment.time)
+    return role == "target" or name in named or bool(experiment.features)
+
+
+def _was_chosen(name: str, old: Evidence, new: Evidence) -> bool:
+    """Whether a column came into use because the experiment changed, and not the table."""
+    before, now = old.experiment, new.experiment
+    named = (*before.exclude, *before.id, before.group, before.time, *now.features, now.target)
+    return name in named or bool(before.features) or before.kinds.get(name) != now.kinds.get(name)
+
+
+def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Change | None:
+    name, was, blank = now.name, before.missing / old.profile.n_rows, now.missing / new.profile.n_rows
+    emptied = blank - was >= SUDDEN_RISE or (blank == 1 and (1 - was) * new.profile.n_rows >= 10)
+    if blank > MOSTLY_BLANK and emptied:
+        return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
+    if before.kind != now.kind and blank < 1:
+        asked = old.experiment.kinds != new.experiment.kinds and new.experiment.kinds.get(name) == now.kind
+        asked |= name in old.experiment.kinds and name not in new.experiment.kinds
+        # Whether words are categories or free text is a matter of degree.
+        mild = asked or {before.kind, now.kind} == {"category", "text"}
+        return Change(
+            name, f"{name} holds {KIND_WORDS[now.kind]}, and held {KIND_WORDS[before.kind]}", not mild
+        )
+    if new.roles[name].name not in ("feature", "target"):
+        return Change(name, f"{name} was a feature, and is now set aside ({new.roles[name].reason})")
+    return None
+
+
+def _new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:
+    def levels(evidence: Evidence) -> tuple[str, ...]:
+        features = evidence.model.features
+        return features.classes if name == features.target else features.levels.get(name, ())
+
+    known = {*levels(old), BLANK}
+    unseen = [level for level in levels(new) if level not in known]
+    if not unseen or not levels(old):
+        return None
+    # The share of levels seen once estimates the chance that the next row brings a new one (Good-Turing).
+    expected = (old.sample.frame[name].value_counts() == 1).sum() / len(old.sample.frame)
+    if expected and new.sample.frame[name].isin(unseen).mean() <= 3 * expected:
+        return None
+    return Change(
+        name, f"{name} has the new level{'s' * (len(unseen) > 1)} {listing(list(map(repr, unseen)), 3)}"
+    )

@@ -1,0 +1,149 @@
+"""Some cells' rows under one Encoding, in whichever form a model asks for: whole, in batches or reduced."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from foldwise.core.data.features import Rows
+from foldwise.core.data.folds import CellSet
+from foldwise.core.preprocessing.encoding import NO_TERM, Encoding
+from foldwise.core.preprocessing.moments import Moments
+from foldwise.core.preprocessing.row_source import Supply
+from foldwise.core.preprocessing.sufficient_statistics import Summary, triangle
+
+# Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
+WORST_FOR_PRODUCTS = 3e3
+CELLS_PER_BATCH = 250_000
+
+
+class Design:
+    def __init__(
+        self, supply: Supply, cells: CellSet, encoding: Encoding, seed: int, *, exact: bool = False
+    ) -> None:
+        self._supply, self._exact = supply, exact
+        self.cells, self.encoding, self.seed = cells, encoding, seed
+        self.n = sum(summary.n for summary in supply.summaries(cells))
+        self.p = len(encoding.terms)
+        self.intercept = encoding.basis.intercept
+
+    def held_out(self, cells: CellSet) -> "Design":
+        """Other rows, encoded with what was learned from these."""
+        return Design(self._supply, cells, self.encoding, self.seed, exact=self._exact)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """All rows in memory, in the table's order."""
+        return self._supply.rows(self.cells)
+
+    @cached_property
+    def X(self) -> np.ndarray:
+        return self.encoding.apply(self.rows)
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        return self.encoding.features.response(self.rows.y)
+
+    def release(self) -> None:
+        """Give back the memory of the rows, and keep the moments."""
+        for name in ("rows", "X", "y"):
+            self.__dict__.pop(name, None)
+
+    def blocks(self) -> Iterator[Rows]:
+        """The rows, a few at a time and in no particular order."""
+        step = max(CELLS_PER_BATCH // (self.p + 1), 2 * self.p, 100)
+        for block in self._supply.blocks(self.cells):
+            yield from (block[start : start + step] for start in range(0, len(block), step))
+
+    def batches(self) -> Iterator[tuple[Rows, np.ndarray]]:
+        """Each of `blocks` with its design."""
+        return ((rows, self.encoding.apply(rows)) for rows in self.blocks())
+
+    @cached_property
+    def moments(self) -> Moments:
+        moments = self._moments()
+        if not self.is_exact and _is_ill_conditioned(moments.centred):
+            self._exact = True
+            return self._moments()
+        return moments
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the moments come from QR, and not from cross-products."""
+        return self._exact or self._supply.method == "qr" or not self._summarized
+
+    def mean_squared_errors(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The error of each of many linear models, whose slopes are the columns."""
+        constants = intercepts + self._shift[:-1] @ slopes - self._shift[-1]
+        weights = np.vstack([constants, slopes, -np.ones(len(constants))])
+        return (
+            np.sum([np.square(block @ weights).sum(axis=0) for block in self._equivalent_rows()], 0) / self.n
+        )
+
+    @property
+    def _summarized(self) -> bool:
+        return self.encoding.basis.degree == 1 and self._supply.method != "totals"
+
+    @cached_property
+    def _shift(self) -> np.ndarray:
+        """Near the mean of each term and of the response. Taking it off first saves their digits."""
+        encoding, shift = self.encoding, np.zeros(self.p + 1)
+        mean, (centre, scale) = encoding.mean, encoding.scaling
+        if encoding.power_mean is not None:
+            mean, (centre, scale) = encoding.power_mean, encoding.power_scaling
+        shift[: len(mean)], shift[-1] = (mean - centre) / scale, encoding.response_mean
+        return shift
+
+    def _equivalent_rows(self) -> Iterator[np.ndarray]:
+        """Rows with the same cross-products as [1, design - shift, response - shift]."""
+        if self._summarized:
+            for summary in self._supply.summaries(self.cells, exact=self._exact):
+                yield _encode_factor(summary, self.encoding)
+            return
+        for rows, X in self.batches():
+            shifted = np.column_stack([np.ones(len(X)), X, self.encoding.features.response(rows.y)])
+            shifted[:, 1:] -= self._shift
+            yield shifted
+
+    def _moments(self) -> Moments:
+        pending: list[np.ndarray] = []
+        for block in self._equivalent_rows():
+            pending.append(block)
+            if sum(map(len, pending)) > max(4 * self.p, 2_000):
+                pending = [triangle(*pending)]
+        factor = triangle(*pending)
+        centre, scale = self.encoding.scaling
+        offset = np.zeros(self.p)
+        offset[: len(centre)] = centre / scale
+        # Factoring the constant first centres the rest. At least one row is kept, even if of zeros.
+        centred = factor[1 : self.n, 1:] if self.n > 1 else np.zeros((1, self.p + 1))
+        return Moments(self.n, self._shift + factor[0, 1:] / factor[0, 0], centred, offset, self.intercept)
+
+
+def _encode_factor(summary: Summary, encoding: Encoding) -> np.ndarray:
+    assert summary.factor is not None
+    features, count = encoding.features, len(encoding.mean)
+    ones, numbers, response, blanks, levels = np.split(
+        summary.factor, np.cumsum([1, count, 1, len(features.with_blanks)]), axis=1
+    )
+    apart, flagged = summary.origin[:-1] - encoding.mean, list(features.with_blanks)
+    centred = numbers + ones * apart
+    centred[:, flagged] = numbers[:, flagged] + (ones - blanks) * apart[flagged]
+    X = np.zeros((len(ones), len(encoding.terms)), order="F")
+    X[:, :count] = centred / encoding.scaling[1]
+    X[:, count : count + len(encoding.blanks)] = blanks[:, np.searchsorted(flagged, encoding.blanks)]
+    if encoding.categories:
+        terms = np.concatenate([lookup[:-1] for lookup in encoding.level_terms])
+        np.add.at(X.T, terms[terms != NO_TERM], levels.T[terms != NO_TERM])
+    return np.hstack([ones, X, response + ones * (summary.origin[-1] - encoding.response_mean)])
+
+
+def _is_ill_conditioned(factor: np.ndarray) -> bool:
+    lengths = np.linalg.norm(factor, axis=0)
+    if lengths[-1] == 0:  # There is no target.
+        factor, lengths = factor[:-1, :-1], lengths[:-1]
+    if factor.shape[0] != factor.shape[1] or not lengths.all():
+        return True
+    # LAPACK's estimate is in the 1-norm, which runs about sqrt(p) above the ratio of singular values.
+    return bool(lapack.dtrcon(factor / lengths)[0] * np.sqrt(len(factor)) * WORST_FOR_PRODUCTS < 1)

@@ -1,0 +1,97 @@
+"""The table's rows and their summaries, served by cell: from memory if they are few, else read again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import Features, Rows
+from foldwise.core.data.folds import CellSet, Folds
+from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, summarize
+from foldwise.core.table import Table
+from foldwise.core.threads import one_ahead
+
+MOST_BYTES_KEPT = 128 * 2**20
+
+
+@dataclass
+class Supply:
+    table: Table
+    features: Features
+    folds: Folds
+    method: Method
+    known: dict[int, Summary]  # The summaries by that method, if they have been made.
+    _kept: list[tuple[int, Rows]] | None = field(default=None, init=False)
+
+    def summaries(self, cells: CellSet, *, exact: bool = False) -> list[Summary]:
+        """`exact` asks for factors from QR, which takes another pass if the method was a faster one."""
+        if not self.known:
+            self.known = self._summarize(self.method)
+        summaries = self._exact_summaries if exact else self.known
+        return [summaries[cell] for cell in cells]
+
+    @cached_property
+    def _exact_summaries(self) -> dict[int, Summary]:
+        return self._summarize("qr")
+
+    def _summarize(self, method: Method) -> dict[int, Summary]:
+        return summarize(self._cell_blocks(self.folds.everything), self.features, method)
+
+    def blocks(self, cells: CellSet) -> Iterator[Rows]:
+        """The rows of these cells, in blocks that each lie within one cell and ascend."""
+        return (rows for _, rows in self._cell_blocks(cells))
+
+    def _cell_blocks(self, cells: CellSet) -> Iterator[tuple[int, Rows]]:
+        if 8 * len(self.folds.cells) * (len(self.features.columns) + 2) > MOST_BYTES_KEPT:
+            return self._read_blocks(cells)
+        wanted = set(cells)
+        return (block for block in self._kept or self._read_and_keep() if block[0] in wanted)
+
+    def _read_and_keep(self) -> Iterator[tuple[int, Rows]]:
+        kept = []
+        for block in self._read_blocks(self.folds.everything):
+            kept.append(block)
+            yield block
+        self._kept = kept
+
+    def _read_blocks(self, cells: CellSet) -> Iterator[tuple[int, Rows]]:
+        for rows in one_ahead(self._read(cells, by_cell=True)):
+            found, starts = np.unique(self.folds.cells[rows.index], return_index=True)
+            for cell, start, end in zip(found.tolist(), starts, [*starts[1:], len(rows)], strict=False):
+                yield cell, rows[start:end]
+
+    def rows(self, cells: CellSet) -> Rows:
+        """The rows of these cells in memory, in the table's order."""
+        rows = self._all_rows
+        if cells == self.folds.everything:
+            return rows
+        take = np.flatnonzero(np.isin(self.folds.cells[rows.index], cells))
+        return Rows(rows.index[take], rows.numbers.T.take(take, axis=1).T, rows.codes[take], rows.y[take])
+
+    def frame(self, columns: Sequence[str], positions: np.ndarray) -> pd.DataFrame:
+        """These columns of the rows at these ascending positions, which become the index."""
+        parts, start = [], 0
+        for batch in self.table.batches(columns):
+            low, high = np.searchsorted(positions, [start, start + len(batch)])
+            parts.append(batch.take(positions[low:high] - start))
+            start += len(batch)
+        frame = pd.concat(parts).set_axis(positions)
+        # Whether text came as a pandas category depends on the source, and must not show in what is stored.
+        categories = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and dtype != "str"]
+        return frame.astype(dict.fromkeys(categories, "str")) if categories else frame
+
+    @cached_property
+    def _all_rows(self) -> Rows:
+        return Rows.join(list(self._read(self.folds.everything, by_cell=False)))
+
+    def _read(self, cells: CellSet, *, by_cell: bool) -> Iterator[Rows]:
+        features, start = self.features, 0
+        for frame in self.table.batches([*features.columns, *filter(None, [features.target])]):
+            own = self.folds.cells[start : start + len(frame)]
+            take = np.flatnonzero(np.isin(own, cells))
+            if by_cell:
+                take = take[np.argsort(own[take], kind="stable")]
+            yield features.rows(frame, start + take, take)
+            start += len(frame)

@@ -1,0 +1,135 @@
+"""Each cell's rows, read once into totals from which any training set's least squares follows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import linalg
+
+from foldwise.core.data.features import Features, Rows
+from foldwise.core.errors import InputError
+from foldwise.core.serialization import Array
+
+# Cross-products are several times faster than QR, but square the condition number.
+Method = Literal["totals", "products", "qr"]
+ROWS_FOR_ORIGIN = 33
+CELLS_PER_STEP = 250_000  # About what stays in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One cell. The vectors run over the numbers and then the response.
+
+    `factor` is any F with F'F = A'A, where a row of A is
+    [1, numbers and response less their origins (0 for a blank), blank flags, a flag for every level].
+    Whatever a training set learns turns A into its design by a linear map, which applies to F as well.
+    """
+
+    n: int
+    origin: Array  # A typical value, taken off first so that a large mean costs no digits.
+    observed: Array
+    sums: Array
+    squares: Array
+    level_counts: Array  # The levels of all categories, end to end.
+    factor: Array | None
+
+
+def width(features: Features) -> int:
+    """The columns of a Summary's factor."""
+    return 2 + len(features.numbers) + len(features.with_blanks) + level_starts(features)[-1]
+
+
+def level_starts(features: Features) -> list[int]:
+    return np.cumsum([0, *map(len, features.levels.values())]).tolist()
+
+
+def summarize(blocks: Iterable[tuple[int, Rows]], features: Features, method: Method) -> dict[int, Summary]:
+    """A Summary for each cell, from blocks of rows in any number."""
+    totals: dict[int, _Totals] = {}
+    step = max(CELLS_PER_STEP // width(features), 4 * width(features) if method != "totals" else 1000)
+    for cell, rows in blocks:
+        if cell not in totals:
+            totals[cell] = _Totals(features, method)
+        for start in range(0, len(rows), step):
+            totals[cell].add(rows[start : start + step])
+    return {cell: totals[cell].summary() for cell in sorted(totals)}
+
+
+def triangle(*blocks: np.ndarray) -> np.ndarray:
+    """R of the QR factorization of these rows."""
+    stacked = np.empty((sum(map(len, blocks)), blocks[0].shape[1]), order="F")
+    np.concatenate(blocks, out=stacked)
+    return linalg.qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1]
+
+
+class _Totals:
+    def __init__(self, features: Features, method: Method) -> None:
+        self.features, self.method = features, method
+        self.starts = level_starts(features)
+        self.n = 0
+        self.origin, self.observed, self.sums, self.squares = np.zeros((4, len(features.numbers) + 1))
+        self.level_counts = np.zeros(self.starts[-1], dtype=np.int64)
+        self.width = width(features) - (self.starts[-1] if method == "totals" else 0)
+        self.matrix = np.zeros((self.width if method == "products" else 0, self.width))
+
+    def add(self, rows: Rows) -> None:
+        count = len(self.origin)
+        wide = np.empty((len(rows), self.width), order="F")
+        wide[:, 0] = 1
+        values, flags = wide[:, 1 : 1 + count], wide[:, 1 + count :]
+        response = self.features.response(rows.y)
+        if not self.observed.all():
+            self._choose_origin(rows.numbers, response)
+        np.subtract(rows.numbers, self.origin[:-1], out=values[:, :-1])
+        np.subtract(response, self.origin[-1], out=values[:, -1])
+        self.n += len(rows)
+        self.observed += len(rows)
+        flags[:] = 0
+        for flag, j in enumerate(self.features.with_blanks):
+            blank = np.isnan(values[:, j])
+            values[blank, j], flags[:, flag] = 0, blank
+            self.observed[j] -= blank.sum()
+        levels = rows.codes + np.array(self.starts[:-1], dtype=np.intp)
+        self.level_counts += np.bincount(levels.ravel(), minlength=self.starts[-1])
+        if self.method != "totals":
+            np.put_along_axis(flags, levels + len(self.features.with_blanks), 1, axis=1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.method == "products":
+                self.matrix += wide.T @ wide
+                self.sums, self.squares = self.matrix[0, 1 : 1 + count], self.matrix.diagonal()[1 : 1 + count]
+                return
+            self.sums += values.sum(axis=0)
+            self.squares += np.einsum("ij,ij->j", values, values)
+        if self.method == "qr":
+            self.matrix = triangle(self.matrix, wide)
+
+    def _choose_origin(self, numbers: np.ndarray, response: np.ndarray) -> None:
+        """One of the column's own values, so that a constant column becomes exactly zero."""
+        head = np.sort(np.column_stack([numbers[:ROWS_FOR_ORIGIN], response[:ROWS_FOR_ORIGIN]]), axis=0)
+        lacking = self.observed == 0
+        self.origin[lacking] = head[len(head) // 2, lacking]
+        for j in np.flatnonzero(lacking & np.isnan(head[-1])):
+            column = numbers[:, j] if j < numbers.shape[1] else response
+            first = np.sort(column[~np.isnan(column)][:ROWS_FOR_ORIGIN])
+            self.origin[j] = first[len(first) // 2] if len(first) else 0.0
+
+    def summary(self) -> Summary:
+        for j in np.flatnonzero(~(self.squares < 1e300) | (np.abs(self.origin) > 1e150)):
+            name = (*self.features.numbers, self.features.target)[j]
+            raise InputError(
+                f"Column {name!r} holds numbers too large to square (about 1e150 or more). "
+                "Rescale it with `query`, or list the value under `read: {blanks: ...}` if it means missing."
+            )
+        factors = {"totals": lambda _: None, "qr": lambda factor: factor, "products": _root}
+        factor = factors[self.method](self.matrix)
+        totals = (self.origin, self.observed, self.sums.copy(), self.squares.copy(), self.level_counts)
+        return Summary(self.n, *totals, factor)
+
+
+def _root(products: np.ndarray) -> np.ndarray:
+    """A factor of cross-products, which the flags of a category always make singular."""
+    lengths = np.sqrt(products.diagonal())
+    units = np.where(lengths > 0, lengths, 1.0)
+    values, vectors = np.linalg.eigh(products / np.outer(units, units))
+    return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * lengths

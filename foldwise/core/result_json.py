@@ -1,0 +1,222 @@
+"""A result as one JSON document. Its keys are public: see docs/results.md."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.models.explanations import rules
+from foldwise.core.models.predictors import Centres, Components, Tree
+from foldwise.core.tasks.classification import called
+
+FORMAT = 1
+MOST_ROWS_LISTED = 1_000
+
+
+def as_document(evidence: Evidence, findings: Mapping[str, Finding], verdict: Status) -> dict[str, Any]:
+    model, classes = evidence.model, evidence.model.features.classes
+    document = {
+        "format": FORMAT,
+        "experiment": evidence.experiment.name,
+        "task": evidence.task.name,
+        "model": model.spec.name,
+        "params": _params(model.params),
+        "rules": evidence.experiment.rules,
+        "classes": list(classes) or None,
+        "positive": classes[1] if len(classes) == 2 else None,
+        "cutoff": model.cutoff if len(classes) == 2 else None,
+        "data": _data(evidence),
+        "metrics": _metrics(evidence),
+        "coefficients": _coefficients(evidence) or None,
+        "statistics": _statistics(evidence) or None,
+        **_structure(model.predictor, evidence),
+        "tuning": _tuning(evidence),
+        "path": asdict(evidence.path) if evidence.path else None,
+        "loss_curve": _loss_curve(evidence),
+        "rows": _rows(evidence),
+        "checks": {name: asdict(finding) for name, finding in findings.items()},
+        "verdict": verdict,
+    }
+    return strict(_given(document))
+
+
+def strict(value: Any) -> Any:
+    """Plain JSON values, with null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        return strict(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.value if isinstance(value, Status) else value
+
+
+def _given(parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in parts.items() if value is not None}
+
+
+def _params(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: "inf" if value == math.inf else value for key, value in _given(params).items() if value != {}
+    }
+
+
+def _data(evidence: Evidence) -> dict[str, Any]:
+    profile, columns = evidence.profile, {}
+    for column in profile.columns:
+        role = evidence.roles[column.name]
+        facts = {
+            "role": role.name,
+            "reason": role.reason,
+            "kind": column.kind,
+            "missing": column.missing,
+            "mean": column.mean,
+        }
+        columns[column.name] = _given(facts)
+    return {
+        "fingerprint": profile.fingerprint,
+        "rows_read": profile.n_rows,
+        "rows_used": evidence.rows_used,
+        "terms": evidence.n_terms,
+        "columns": columns,
+        "notes": [_given(asdict(note)) for note in evidence.notes],
+    }
+
+
+def _metrics(evidence: Evidence) -> dict[str, Any]:
+    metrics = {key: value for key, value in asdict(evidence.metrics).items() if value}
+    if "r2_uncentred" in evidence.statistics and not evidence.model.features.log_target:
+        # As R, statsmodels and NIST give it for least squares through the origin. No check reads it.
+        metrics["train"] |= {"r2": evidence.statistics["r2_uncentred"], "r2_centred": metrics["train"]["r2"]}
+    if evidence.task.has_classes:
+        metrics["confusion"] = evidence.confusion
+    return metrics | {
+        "folds": [
+            {"fold": f.k, "n_train": f.n_train, "n_test": f.n_test, **f.metrics} for f in evidence.folds
+        ]
+    }
+
+
+def _coefficients(evidence: Evidence) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for row in evidence.coefficients:
+        values = _given(
+            {
+                key: value
+                for key, value in vars(row).items()
+                if key not in ("term", "columns", "label", "by_fold")
+            }
+        )
+        if row.label is None:
+            table[row.term] = values
+        else:
+            entry = table.setdefault(row.term, _given({"vif": row.vif, "by_class": {}}))
+            entry["by_class"][row.label] = {key: value for key, value in values.items() if key != "vif"}
+    return table
+
+
+def _statistics(evidence: Evidence) -> dict[str, Any]:
+    dependent = list(dict.fromkeys(row.term for row in evidence.coefficients if row.vif == math.inf))
+    return evidence.statistics | _given(
+        {"dependent_terms": dependent or None, "total_leverage": evidence.total_leverage}
+    )
+
+
+def _tuning(evidence: Evidence) -> dict[str, Any] | None:
+    if (tuning := evidence.tuning) is None:
+        return None
+    losses = [
+        {"train": point.train, "validation": point.validation, "std_error": point.std_error}
+        for point in tuning.curve
+    ]
+    return {
+        "chosen": _params(tuning.chosen),
+        "loss": tuning.loss,
+        "curve": [_params(point.params) | loss for point, loss in zip(tuning.curve, losses, strict=True)],
+        "by_fold": [
+            _params({key: fold.model.params[key] for key in tuning.chosen}) for fold in evidence.folds
+        ],
+    }
+
+
+def _loss_curve(evidence: Evidence) -> list[dict[str, float]] | None:
+    curve = evidence.loss_curve
+    return (
+        None if curve is None else [{"iteration": int(iteration), "loss": loss} for iteration, loss in curve]
+    )
+
+
+def _rows(evidence: Evidence) -> dict[str, Any]:
+    """Every row of a small table; of a large one, the most notable."""
+    outcomes = evidence.sample.outcomes if evidence.rows_used <= MOST_ROWS_LISTED else evidence.notable
+    columns = {
+        "row": outcomes.rows,
+        "residual": outcomes.residuals,
+        "leverage": outcomes.leverage,
+        "cooks_distance": outcomes.cooks_distance,
+        "weight": outcomes.weights,
+    }
+    return _given(columns)
+
+
+@singledispatch
+def _structure(predictor: Any, evidence: Evidence) -> dict[str, Any]:
+    """What stands in for coefficients in a model that has none."""
+    return {}
+
+
+@_structure.register
+def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
+    model = evidence.model
+    classes, calls = model.features.classes, called(predictor.probabilities, model.cutoff)
+    leaves = [
+        {
+            "rule": rule,
+            "prediction": classes[calls[leaf]],
+            "rows": predictor.rows[leaf],
+            "probabilities": dict(zip(classes, predictor.probabilities[leaf], strict=True)),
+        }
+        for leaf, rule in rules(predictor, model.encoding).items()
+    ]
+    return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
+
+
+@_structure.register
+def _of_centres(predictor: Centres, evidence: Evidence) -> dict[str, Any]:
+    encoding, sizes = evidence.model.encoding, np.asarray(evidence.counts)
+    mean, deviation = encoding.mean, np.where(encoding.deviation > 0, encoding.deviation, 1)
+    clusters = []
+    for number, centre in enumerate(encoding.in_units(predictor.centres)):
+        standardized = np.r_[(centre[: len(mean)] - mean) / deviation, centre[len(mean) :]]
+        clusters.append(
+            {
+                "id": number,
+                "size": sizes[number] if number < len(sizes) else 0,
+                "center": _by_term(evidence, centre),
+                "center_standardized": _by_term(evidence, standardized),
+            }
+        )
+    return {"clusters": clusters}
+
+
+@_structure.register
+def _of_components(predictor: Components, evidence: Evidence) -> dict[str, Any]:
+    count = len(predictor.loadings)
+    components = {
+        "explained_variance_ratio": predictor.ratios[:count],
+        "explained_variance": predictor.variances[:count],
+        "loadings": {f"pc{k}": _by_term(evidence, row) for k, row in enumerate(predictor.loadings, 1)},
+        "scree": predictor.ratios,
+    }
+    return {"components": components}
+
+
+def _by_term(evidence: Evidence, values: np.ndarray) -> dict[str, float]:
+    return dict(zip((term.name for term in evidence.model.encoding.terms), values.tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""Planning an experiment, tuning its settings, and fitting its folds."""

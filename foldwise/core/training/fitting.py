@@ -1,0 +1,137 @@
+"""Training one model, and scoring it on a fold that it never saw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import Rows
+from foldwise.core.data.folds import CellSet
+from foldwise.core.models.model import Model
+from foldwise.core.models.spec import Fit, Settings
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.serialization import Array
+from foldwise.core.tasks.classification import labels
+from foldwise.core.training.study import Study, on_fitting_threads
+from foldwise.core.training.tuning import Tuning, choose_cutoff, tune
+
+Sink = Callable[[pd.DataFrame], object]
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    design: Design
+    settings: Settings
+    fit: Fit
+    tuning: Tuning | None
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    k: int
+    n_train: int
+    n_test: int
+    model: Model
+    problem: str | None
+    culprits: tuple[str, ...]
+    metrics: dict[str, float]
+    counts: Array | None  # The confusion matrix, or the size of each cluster.
+    baseline: dict[str, float]
+    baseline_output: Array | None
+    # The held-out rows that are in the Plan's sample: their places in it, and the model's output.
+    places: Array
+    output: Array
+
+
+@on_fitting_threads
+def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
+    """Tune and fit a model on these cells alone."""
+    plan, spec = study.plan, study.spec
+    settings, tuning = tune(study, cells, with_training_curve=final)
+    cutoff = (
+        choose_cutoff(study, cells, settings) if plan.experiment.cutoff == "auto" else plan.experiment.cutoff
+    )
+    design = study.design(cells, settings.basis)
+    fit = study.fit(design, [settings])[0]
+    if final and spec.finish:
+        fit = spec.finish(design, settings, fit)
+    columns = study.table.profile.columns
+    inputs = tuple(column for column in columns if plan.roles[column.name].name == "feature")
+    ids = tuple(column for column in columns if plan.roles[column.name].name == "id")
+    model = Model(plan.experiment, settings.model_dump(), inputs, ids, design.encoding, fit.predictor, cutoff)
+    return Trained(model, design, settings, fit, tuning)
+
+
+@on_fitting_threads
+def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
+    """Train without fold k, counted from 1, and score on it. `sink` gets its predictions in batches."""
+    fold, sample = study.plan.folds.fold(k), study.plan.sample
+    trained = train(study, fold.train)
+    model, test = trained.model, trained.design.held_out(fold.test)
+    task, context = model.task, model.context
+    constant = task.baseline(context, trained.design)
+    trained.design.release()
+    ids = _ids(study, model, fold.test) if sink else None
+
+    tallies, plain, places, outputs = [], [], [], []
+    for rows, X in test.batches():
+        output = model.predictor.output(X)
+        tallies.append(task.tally(context, X, rows.y, output))
+        if constant is not None:
+            plain.append(task.tally(context, X, rows.y, np.broadcast_to(constant, output.shape)))
+        found, place = in_sample(sample, rows.index)
+        places.append(place)
+        outputs.append(output[found])
+        if sink:
+            sink(_predictions(model, k, rows, output, ids))
+    return FoldResult(
+        k=k,
+        n_train=trained.design.n,
+        n_test=test.n,
+        model=model,
+        problem=trained.fit.problem,
+        culprits=trained.fit.culprits,
+        metrics=task.metrics(context, tallies),
+        counts=task.counts(context, tallies),
+        # The baseline calls the commonest class, whatever the model's own cutoff.
+        baseline=task.metrics(replace(context, cutoff=0.5), plain) if plain else {},
+        baseline_output=constant,
+        places=np.concatenate(places),
+        output=np.concatenate(outputs),
+    )
+
+
+def in_sample(sample: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of these ascending table positions are in the sample, and their places in it."""
+    low, high = np.searchsorted(sample, [index[0], index[-1] + 1])
+    places = np.full(index[-1] + 1 - index[0], -1)
+    places[sample[low:high] - index[0]] = np.arange(low, high)
+    places = places[index - index[0]]
+    return (found := np.flatnonzero(places >= 0)), places[found]
+
+
+def _ids(study: Study, model: Model, cells: CellSet) -> pd.DataFrame | None:
+    names = [column.name for column in model.ids]
+    return (
+        study.supply.frame(names, np.flatnonzero(np.isin(study.plan.folds.cells, cells))) if names else None
+    )
+
+
+def _predictions(
+    model: Model, k: int, rows: Rows, output: np.ndarray, ids: pd.DataFrame | None
+) -> pd.DataFrame:
+    columns = {"row": rows.index + 1, "fold": np.full(len(rows), k)}
+    if model.task.has_target:
+        columns["actual"] = labels(model.features.classes)[rows.y] if model.task.has_classes else rows.y
+    frame = pd.DataFrame(columns | model.task.predictions(model.context, output))
+    if ids is None:
+        return frame
+    # An id may itself be called `row` or `fold`.
+    keys = (
+        ids.loc[rows.index]
+        .reset_index(drop=True)
+        .rename(columns=lambda name: f"id_{name}" if name in frame else name)
+    )
+    return pd.concat([keys, frame], axis=1)

@@ -1,0 +1,105 @@
+"""An experiment's `params` as the candidates that tuning chooses among."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+from foldwise.core.data.features import Features
+from foldwise.core.errors import InputError
+from foldwise.core.models.spec import ModelSpec, Settings
+from foldwise.core.preprocessing.encoding import Basis, count_terms
+
+MOST_CANDIDATES = 2_000
+MOST_TERMS_FOR_AUTO_DEGREE = 300
+# These define the problem or the report, so scores under different values cannot be compared.
+NEVER_TUNED = ("transform", "target_transform", "quantile", "class_weight", "one_se", "std_errors")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A setting that can be `auto`."""
+
+    values: tuple[Any, ...]
+    simpler: int  # 1 if a larger value makes a simpler model, -1 if a smaller one does.
+    is_penalty: bool = False  # Its range is widened and then refined.
+
+
+PENALTIES = tuple(10 ** (half / 2) for half in range(-6, 7))
+AXES = {
+    "degree": Axis(tuple(range(1, 11)), -1),
+    "max_depth": Axis(tuple(range(1, 11)), -1),
+    "n_clusters": Axis(tuple(range(2, 11)), -1),
+    "n_components": Axis(tuple(range(1, 51)), -1),
+    "alpha": Axis(PENALTIES, 1, is_penalty=True),
+    "C": Axis(PENALTIES, -1, is_penalty=True),
+    "l1_ratio": Axis((0.1, 0.5, 0.7, 0.9, 0.95, 1.0), 1),
+}
+
+
+@dataclass(frozen=True)
+class ParameterGrid:
+    first: Settings  # Holds every setting that is not tuned.
+    choices: dict[str, tuple[Any, ...]]
+    auto: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, spec: ModelSpec, params: Mapping[str, Any]) -> "ParameterGrid":
+        where = f"Settings of {spec.name}"
+        params = {**spec.defaults, **{key: value for key, value in params.items() if value is not None}}
+        auto = tuple(key for key, value in params.items() if value == "auto" and key in AXES)
+        listed = {key: value for key, value in params.items() if isinstance(value, list)}
+        listed |= {key: list(AXES[key].values) for key in auto}
+        for key, values in listed.items():
+            if not values or key in NEVER_TUNED:
+                raise InputError(
+                    f"{where}: {key} {'cannot be tuned' if values else 'is an empty list'}. Give one value."
+                )
+        if (count := prod(map(len, listed.values()))) > MOST_CANDIDATES:
+            raise InputError(
+                f"{where}: the lists make {count:,} candidates, and the limit is {MOST_CANDIDATES:,}."
+            )
+        fixed = params | {key: values[0] for key, values in listed.items()}
+        first = spec.settings.parse(fixed, where)
+        choices = {
+            key: tuple(
+                dict.fromkeys(getattr(spec.settings.parse(fixed | {key: v}, where), key) for v in values)
+            )
+            for key, values in listed.items()
+        }
+        return cls(first, choices, auto)
+
+    def candidates(self, features: Features, n: int) -> list[Settings]:
+        """Every combination; `auto` stops at what n rows of these features can support."""
+        terms = count_terms(features, self.first.model_copy(update={"degree": 1}).basis)
+        supported: dict[str, Callable[[int], bool]] = {
+            "degree": lambda degree: (
+                count_terms(features, Basis(degree)) < min(n / 2, MOST_TERMS_FOR_AUTO_DEGREE)
+            ),
+            "n_clusters": lambda clusters: clusters <= n / 4,
+            "n_components": lambda components: components < min(terms, n / 2),
+        }
+        choices = {
+            key: (values[0], *filter(supported[key], values[1:]))
+            if key in self.auto and key in supported
+            else values
+            for key, values in self.choices.items()
+        }
+        return [
+            self.first.model_copy(update=dict(zip(choices, values, strict=True)))
+            for values in product(*choices.values())
+        ]
+
+    def widest_basis(self, features: Features, n: int) -> Basis:
+        return max(
+            (settings.basis for settings in self.candidates(features, n)), key=lambda basis: basis.degree
+        )
+
+    def complexity(self, settings: Settings) -> tuple[float, ...]:
+        """Orders candidates from the simplest; settings with no such order keep that of their list."""
+        known = [-AXES[key].simpler * getattr(settings, key) for key in AXES if key in self.choices]
+        others = [
+            values.index(getattr(settings, key)) for key, values in self.choices.items() if key not in AXES
+        ]
+        return (*known, *others)

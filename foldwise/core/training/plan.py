@@ -1,0 +1,195 @@
+"""All that is decided about an experiment and its table before any model is fitted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from foldwise.core import limits
+from foldwise.core.data import folds
+from foldwise.core.data.features import Features, Transform
+from foldwise.core.data.folds import Folds
+from foldwise.core.data.roles import Role, assign_roles, resolve_columns
+from foldwise.core.data.usable_rows import UsableRows, survey
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import Experiment
+from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.spec import ModelSpec
+from foldwise.core.preprocessing.encoding import MOST_LEVELS, count_terms
+from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, width
+from foldwise.core.serialization import Array
+from foldwise.core.table import Note, Profile, Table
+from foldwise.core.training.grid import ParameterGrid
+from foldwise.core.training.model_choice import choose_model, validate_model
+from foldwise.core.wording import counted
+
+SAMPLE_ROWS = 20_000
+SAMPLE_CELLS = 4_000_000
+RUN_LENGTH = 50  # Along time the sample is runs of neighbours, so that serial correlation shows in it.
+# Up to this many operations QR costs nothing that anyone would notice.
+CHEAP_QR = 5e7
+NARROW = 300  # Factors of this many columns are cheap enough to keep for any model.
+
+
+@dataclass(frozen=True)
+class Plan:
+    experiment: Experiment  # With its model chosen, and its columns spelt as in the table.
+    roles: dict[str, Role]
+    features: Features
+    folds: Folds
+    rows_used: int
+    blanks: dict[str, int]  # Of each feature that has any, in the used rows.
+    sample: Array  # The positions of the rows that the Evidence keeps, ascending.
+    notes: tuple[Note, ...]
+    method: Method
+    summaries: dict[int, Summary] = field(default_factory=dict)
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.folds)
+
+
+def make_plan(table: Table, experiment: Experiment) -> Plan:
+    """A Plan that still lacks its summaries. What cannot be fitted is refused here, before they are made."""
+    validate_model(experiment)
+    profile = table.profile
+    experiment = choose_model(resolve_columns(experiment, profile), profile)
+    spec = find_model(str(experiment.model))
+    grid = ParameterGrid.parse(spec, experiment.params)
+    roles = assign_roles(experiment, profile)
+    chosen = dict.fromkeys([*experiment.features, *roles])
+    names = [name for name in chosen if roles[name].name == "feature"]
+    if not names:
+        raise InputError(f"{profile.origin} has no column to learn from. Name some with --feature.")
+    found = survey(table, experiment, names, spec.task.has_classes)
+    features, n = _features(names, found, experiment, profile, grid), int(found.used.sum())
+
+    terms = count_terms(features, grid.widest_basis(features, n))
+    if not terms:
+        raise InputError(f"The features ({', '.join(names)}) never vary in the usable rows. Choose others.")
+    limits.require_few_terms(terms)
+    limits.require_memory(spec.name, n, terms, spec.streams)
+    for settings in grid.candidates(features, n):
+        settings.require_support(n, terms)
+    count, reason = _fold_count(found, experiment)
+    return Plan(
+        experiment=experiment,
+        roles=roles,
+        features=features,
+        folds=_deal(found, count, experiment.seed),
+        rows_used=n,
+        blanks=found.blanks,
+        sample=_sample(found, len(profile.columns), experiment.seed),
+        notes=(*found.notes, *_fold_notes(experiment, count, reason), *_encoding_notes(features, profile)),
+        method=_method(features, n, terms, spec),
+    )
+
+
+def _features(
+    names: list[str], found: UsableRows, experiment: Experiment, profile: Profile, grid: ParameterGrid
+) -> Features:
+    columns = {column.name: column for column in profile.columns}
+    numbers = tuple(name for name in names if name not in found.levels)
+    return Features(
+        numbers,
+        found.levels,
+        _transforms(getattr(grid.first, "transform", {}), numbers),
+        with_blanks=tuple(j for j, name in enumerate(numbers) if name in found.blanks),
+        two_valued=tuple(j for j, name in enumerate(numbers) if columns[name].distinct <= 2),
+        target=experiment.target,
+        classes=found.classes,
+        log_target=getattr(grid.first, "target_transform", None) == "log",
+    )
+
+
+def _transforms(asked: dict[str, Transform], numbers: tuple[str, ...]) -> dict[str, Transform]:
+    transforms = {}
+    for name, transform in asked.items():
+        alike = [number for number in numbers if number.strip().casefold() == name.strip().casefold()]
+        if name not in numbers and len(alike) != 1:
+            raise InputError(
+                f"`transform` names {name!r}, which is not a numeric feature. {suggestion(name, numbers)}"
+            )
+        transforms[name if name in numbers else alike[0]] = transform
+    return transforms
+
+
+def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
+    """As many folds as were asked for, or as the table allows; and what would limit them first."""
+    rows = int(found.used.sum())
+    limits = [(rows, f"there are only {rows} rows")]
+    for key, numbers, unscored in (("time", found.times, 1), ("group", found.groups, 0)):
+        if numbers is None:
+            continue
+        count, column = int(numbers.max()) + 1, getattr(experiment, key)
+        if count - unscored < 2:
+            raise InputError(
+                f"The {key} column {column!r} has {counted(count, 'different value')}, and folds need at "
+                f"least {2 + unscored}. Choose another column, or leave `{key}` out."
+            )
+        limits.append((count - unscored, f"{column!r} has only {count} different values"))
+    if found.labels is not None and found.times is None:
+        sizes = np.bincount(found.labels)
+        size, rarest = int(sizes.min()), found.classes[sizes.argmin()]
+        limits.append((max(size, 2), f"the class {rarest!r} has only {counted(size, 'row')}"))
+    most, reason = min(limits)
+    return min(experiment.folds, most), reason
+
+
+def _deal(found: UsableRows, count: int, seed: int) -> Folds:
+    if found.times is not None:
+        return folds.by_time(found.used, count, found.times, found.groups)
+    if found.groups is not None:
+        return folds.by_group(found.used, count, seed, found.groups, found.labels)
+    return folds.shuffled(found.used, count, seed, found.labels)
+
+
+def _fold_notes(experiment: Experiment, count: int, reason: str) -> Iterator[Note]:
+    if count < experiment.folds:
+        yield Note(f"Used {count} folds, not {experiment.folds}: {reason}.", warning=True)
+    if experiment.time:
+        yield Note(f"Each fold is scored on later rows than it trains on, by {experiment.time!r}.")
+    if experiment.time and experiment.group:
+        yield Note(f"Only rows whose {experiment.group!r} is new in their period are scored.")
+
+
+def _encoding_notes(features: Features, profile: Profile) -> Iterator[Note]:
+    for name, levels in features.levels.items():
+        if len(levels) > MOST_LEVELS:
+            message = (
+                f"{name!r} has {len(levels):,} levels. All but the {MOST_LEVELS - 1} commonest in the "
+                f"training rows are pooled as {name}[other]."
+            )
+            yield Note(message, name, warning=True)
+    filled = {features.numbers[j] for j in features.with_blanks}
+    for column in profile.columns:
+        if column.name in filled:
+            yield Note(
+                f"Blanks in {column.name!r} take the training rows' mean, and a term that flags them.",
+                column.name,
+            )
+        elif column.kind == "date" and column.name in features.numbers:
+            yield Note(f"The date {column.name!r} is counted in days.", column.name)
+
+
+def _method(features: Features, n: int, terms: int, spec: ModelSpec) -> Method:
+    columns = width(features)
+    # Pooling, or a model that wants no p x p matrix, would make the factors far wider than is of use.
+    if columns > max(NARROW, 2 * terms) or (columns > NARROW and not spec.streams):
+        return "totals"
+    return "qr" if n * columns**2 < CHEAP_QR or n < 20 * columns else "products"
+
+
+def _sample(found: UsableRows, n_columns: int, seed: int) -> np.ndarray:
+    n = int(found.used.sum())
+    size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // n_columns, 1_000))
+    random = np.random.default_rng(seed)
+    if n <= size:
+        chosen = np.arange(n)
+    elif found.times is None:
+        chosen = np.sort(random.choice(n, size, replace=False, shuffle=False))
+    else:
+        runs = random.choice(n // RUN_LENGTH, size // RUN_LENGTH, replace=False)
+        places = (runs[:, None] * RUN_LENGTH + np.arange(RUN_LENGTH)).ravel()
+        chosen = np.sort(np.argsort(found.times, kind="stable")[places])
+    return chosen if n == len(found.used) else np.flatnonzero(found.used)[chosen]

@@ -1,0 +1,42 @@
+"""Out-of-fold predictions of a trained model's recipe, on another table or under other folds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.core.experiment import Experiment
+from foldwise.core.models.model import Model
+from foldwise.core.table import Table
+from foldwise.core.training.fitting import FoldResult, fit_fold
+from foldwise.core.training.study import prepare
+
+
+def recipe(model: Model, folds: Experiment) -> Experiment:
+    """The model's features and settings as they were tuned, with the folds of the other experiment."""
+    features = [column.name for column in model.inputs if column.name != folds.group]
+    classes = model.features.classes
+    return model.experiment.changed(
+        features=features,
+        exclude=(),
+        id=(),
+        params=model.params,
+        cutoff=model.cutoff,
+        positive=classes[1] if len(classes) == 2 else None,
+        **{key: getattr(folds, key) for key in ("folds", "seed", "group", "time")},
+    )
+
+
+def refit(table: Table, experiment: Experiment, positions: np.ndarray) -> list[FoldResult]:
+    """Each fold of the experiment, with its output for the rows at these ascending positions."""
+    study = prepare(table, experiment)
+    study.plan = replace(study.plan, sample=positions)
+    return [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
+
+
+def held_out(folds: Sequence[FoldResult], count: int) -> np.ndarray:
+    """The output for each of `count` positions, and NaN where no fold scored the row."""
+    output = np.full((count, *folds[0].output.shape[1:]), np.nan)
+    for fold in folds:
+        output[fold.places] = fold.output
+    return output

@@ -1,0 +1,86 @@
+"""A Plan bound to its table: it makes each training set's design, and remembers what comes up again."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+from foldwise.core.data.folds import CellSet
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.spec import Fit, Settings
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.encoding import Basis, Encoding, count_terms, learn
+from foldwise.core.preprocessing.row_source import MOST_BYTES_KEPT, Supply
+from foldwise.core.preprocessing.sufficient_statistics import width
+from foldwise.core.table import Table
+from foldwise.core.threads import threads_for
+from foldwise.core.training.grid import ParameterGrid
+from foldwise.core.training.plan import Plan, make_plan
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Study:
+    def __init__(self, table: Table, plan: Plan) -> None:
+        self.table, self.plan = table, plan
+        self.supply = Supply(table, plan.features, plan.folds, plan.method, plan.summaries)
+        self.spec = find_model(str(plan.experiment.model))
+        self.grid = ParameterGrid.parse(self.spec, plan.experiment.params)
+        self._designs: dict[tuple[CellSet, Basis], Design] = {}
+        self._fits: dict[tuple[CellSet, str], list[Fit]] = {}
+
+    def design(self, cells: CellSet, basis: Basis) -> Design:
+        """These cells as a training set: encoded with what they alone teach."""
+        if design := self._designs.get((cells, basis)):
+            return design
+        supply = self.supply
+        encoding = learn(supply.features, basis, supply.summaries(cells), lambda: supply.blocks(cells))
+        design = Design(supply, cells, encoding, self.plan.experiment.seed)
+        # Inner folds of different folds share training sets. Callers release the rows, not the moments.
+        if 32 * design.p**2 * (len(self._designs) + 1) < MOST_BYTES_KEPT:
+            self._designs[cells, basis] = design
+        return design
+
+    def fit(self, design: Design, candidates: Sequence[Settings], start: Fit | None = None) -> list[Fit]:
+        """Fits from the moments are remembered, since most training sets come up twice in nested tuning.
+
+        Others are not: they depend on `start`, if only in the last digits, and so on the order of the folds.
+        """
+        if not self.spec.streams or (design.cells, design.encoding.basis) not in self._designs:
+            return self.spec.fit(design, candidates, start)
+        key = design.cells, str([vars(settings) for settings in candidates])
+        if key not in self._fits:
+            self._fits[key] = self.spec.fit(design, candidates, None)
+        return self._fits[key]
+
+    def fold_encoding(self, k: int) -> Encoding:
+        """What fold k's training rows teach, before any powers."""
+        return self.design(self.plan.folds.fold(k).train, replace(self.grid.first.basis, degree=1)).encoding
+
+
+def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Concatenate[Study, P], R]:
+    """Fits from the moments work on small matrices, whatever the number of rows."""
+
+    @wraps(work)
+    def limited(study: Study, /, *arguments: P.args, **options: P.kwargs) -> R:
+        terms = count_terms(study.plan.features, study.grid.first.basis)
+        with threads_for(terms if study.spec.streams else math.inf):
+            return work(study, *arguments, **options)
+
+    return limited
+
+
+def prepare(table: Table, experiment: Experiment) -> Study:
+    """Give the columns their roles and the rows their folds, and summarize each fold's rows."""
+    study = Study(table, make_plan(table, experiment))
+    with threads_for(width(study.plan.features)):
+        summaries = study.supply.summaries(study.plan.folds.everything)
+    study.plan = replace(study.plan, summaries=study.supply.known)
+    varies = len({each.origin[-1] for each in summaries}) > 1 or any(each.squares[-1] for each in summaries)
+    if (target := study.plan.features.target) and not varies:
+        raise InputError(f"The target {target!r} has a single value, so there is nothing to predict.")
+    return study

@@ -1,0 +1,163 @@
+"""Choosing settings by cross-validation within one training set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.core.data.folds import CellSet, Fold
+from foldwise.core.models.spec import Fit, Settings
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.encoding import Basis
+from foldwise.core.tasks.classification import ranked
+from foldwise.core.training.grid import AXES
+from foldwise.core.training.study import Study
+
+WIDEST_RANGE = 1e-9, 1e9
+WIDER = 10 ** (np.arange(1, 7) / 2)
+FINER = 10 ** (np.array([-3, -2, -1, 1, 2, 3]) / 8)
+TIE = 1e-12  # Losses this close, relatively, are equal, and the simpler model wins.
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    params: dict[str, Any]
+    validation: float
+    std_error: float
+    train: float | None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    chosen: dict[str, Any]
+    loss: str
+    curve: tuple[CurvePoint, ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Settings
+    validation: np.ndarray  # The loss on each inner fold.
+    train: np.ndarray
+
+    @property
+    def loss(self) -> float:
+        return float(self.validation.mean())
+
+    @property
+    def std_error(self) -> float:
+        count = len(self.validation)
+        return (
+            float(self.validation.std(ddof=1) / np.sqrt(count)) if count > 1 and self.loss < np.inf else 0.0
+        )
+
+
+def tune(
+    study: Study, cells: CellSet, *, with_training_curve: bool = False
+) -> tuple[Settings, Tuning | None]:
+    """The best settings for a model of these cells, judged on these cells alone."""
+    grid, folds = study.grid, study.plan.folds.within(cells)
+    if not grid.choices:
+        return grid.first, None
+    candidates = grid.candidates(study.plan.features, study.plan.rows_used)
+    if not folds:
+        return min(candidates, key=grid.complexity), None
+
+    def attempt(more: Sequence[Settings]) -> list[Trial]:
+        return _trials(study, folds, sorted(more, key=grid.complexity), with_training_curve)
+
+    def simplest_within(margin: float) -> Trial:
+        lowest = min(trial.loss for trial in trials)
+        close = [trial for trial in trials if trial.loss <= lowest + margin + TIE * abs(lowest)]
+        return min(close, key=lambda trial: grid.complexity(trial.settings))
+
+    trials = attempt(candidates)
+    for key in (key for key in grid.auto if AXES[key].is_penalty):
+        while values := _beyond_the_edge(trials, simplest_within(0), key):
+            best = simplest_within(0).settings
+            trials += attempt([best.model_copy(update={key: value}) for value in values])
+        best = simplest_within(0).settings
+        trials += attempt([best.model_copy(update={key: float(getattr(best, key) * step)}) for step in FINER])
+    chosen = simplest_within(simplest_within(0).std_error if grid.first.one_se else 0).settings
+
+    def varied(settings: Settings) -> dict[str, Any]:
+        return {key: getattr(settings, key) for key in grid.choices}
+
+    order = [key for key in AXES if key in grid.choices]
+    trials.sort(
+        key=lambda trial: [*(getattr(trial.settings, key) for key in order), *grid.complexity(trial.settings)]
+    )
+    curve = [
+        CurvePoint(
+            varied(t.settings), t.loss, t.std_error, float(t.train.mean()) if with_training_curve else None
+        )
+        for t in trials
+    ]
+    return chosen, Tuning(varied(chosen), study.spec.loss.name, tuple(curve))
+
+
+def _beyond_the_edge(trials: Sequence[Trial], best: Trial, key: str) -> list[float]:
+    """Further values of a penalty, while the best so far lies at an end of its range."""
+    line = [
+        trial
+        for trial in trials
+        if trial.settings.model_copy(update={key: getattr(best.settings, key)}) == best.settings
+    ]
+    line.sort(key=lambda trial: getattr(trial.settings, key))
+    low, high = (getattr(trial.settings, key) for trial in (line[0], line[-1]))
+    # A curve that is flat throughout says nothing: the target's units put the action outside the range.
+    flat = all(abs(trial.loss - best.loss) <= TIE * abs(best.loss) for trial in line)
+    values: list[float] = []
+    if flat or (best is line[0] and line[1].loss > best.loss + TIE * abs(best.loss)):
+        values += (low / WIDER).tolist()
+    if flat or (best is line[-1] and line[-2].loss > best.loss + TIE * abs(best.loss)):
+        values += (high * WIDER).tolist()
+    return [value for value in values if 0.99 * WIDEST_RANGE[0] < value < 1.01 * WIDEST_RANGE[1]]
+
+
+def _fits(
+    study: Study, folds: Sequence[Fold], candidates: Sequence[Settings]
+) -> Iterator[tuple[Design, Design, list[Fit]]]:
+    """For each fold: its training and held-out rows, and the fits of candidates that share a basis."""
+    start = None
+    for fold in folds:
+        design = study.design(fold.train, candidates[0].basis)
+        fits = study.fit(design, candidates, start)
+        yield design, design.held_out(fold.test), fits
+        design.release()
+        start = fits[0]
+
+
+def _trials(
+    study: Study, folds: Sequence[Fold], candidates: Sequence[Settings], with_training: bool
+) -> list[Trial]:
+    by_basis: dict[Basis, list[Settings]] = {}
+    for settings in candidates:
+        by_basis.setdefault(settings.basis, []).append(settings)
+    trials = []
+    for group in by_basis.values():
+        losses = np.zeros((2, len(folds), len(group)))
+        for number, (train, test, fits) in enumerate(_fits(study, folds, group)):
+            predictors = [fit.predictor for fit in fits]
+            with np.errstate(over="ignore", invalid="ignore"):
+                for side, design in enumerate((test, train)[: 1 + with_training]):
+                    losses[side, number] = study.spec.loss.measure(design, predictors, group[0])
+        losses[~(losses < 1e150)] = np.inf
+        trials += [Trial(settings, *losses[:, :, i]) for i, settings in enumerate(group)]
+    return trials
+
+
+def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
+    """The cutoff with the best balanced accuracy on probabilities held out within these cells."""
+    held_out = [
+        (test.y, fits[0].predictor.output(test.X)[:, 1])
+        for _, test, fits in _fits(study, study.plan.folds.within(cells), [settings])
+    ]
+    if not held_out:
+        return 0.5
+    scores, hits, false_alarms = ranked(*map(np.concatenate, zip(*held_out, strict=True)))
+    if len(scores) < 2 or not hits[-1] or not false_alarms[-1]:
+        return 0.5
+    best = np.argmax((hits / hits[-1] - false_alarms / false_alarms[-1])[:-1])
+    return float(np.clip((scores[best] + scores[best + 1]) / 2, 1e-12, 1 - 1e-12))

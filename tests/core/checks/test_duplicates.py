@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.core.checks.tables import amounts, answers, following, judged
+
+DEEP = {"model": "tree", "params": {"max_depth": 20}}
+
+
+def duplicates(table, **keys):
+    return judged(table, **keys).findings["duplicates"]
+
+
+def visits(name="patient", people=60, each=8, seed=0):
+    """The measurements tell who the person is, and nothing of their diagnosis."""
+    random = np.random.default_rng(seed)
+    who = np.repeat(np.arange(people), each)
+    X = random.normal(size=(people, 4))[who] + random.normal(size=(len(who), 4)) / 20
+    table = pd.DataFrame(X).add_prefix("x").assign(y=random.choice(["yes", "no"], people)[who])
+    return table.assign(**{name: [f"P{number}" for number in who]})
+
+
+@pytest.mark.parametrize(
+    ("table", "keys"),
+    [
+        (visits(), {}),
+        (visits("k"), {"exclude": ["k"]}),
+        (visits("k"), {"id": ["k"]}),
+        (visits("k").pipe(lambda table: table.assign(k=table.k.str[1:].astype(int))), {}),
+        (visits(people=20, each=5), {}),
+    ],
+)
+def test_an_entity_is_found_wherever_it_stands_and_the_fall_is_that_of_grouped_folds(table, keys):
+    result = judged(table, **DEEP, **keys)
+
+    finding = result.findings["duplicates"]
+    grouped = judged(table, **following(finding.remedy, **DEEP, **keys))
+    assert (finding.status, finding.columns) == ("FAIL", (table.columns[-1],)), finding.message
+    assert grouped.findings["duplicates"].status == "PASS"
+    before, after = (each.evidence.metrics.cv["accuracy"] for each in (result, grouped))
+    assert finding.value == pytest.approx(
+        before - after, abs=0.15 * (table.dtypes.iloc[-1].kind == "i") + 1e-9
+    )
+
+
+def test_copies_that_a_model_memorises_fail_and_harmless_ones_warn():
+    table = answers(300).assign(y=answers(300, seed=5).y)
+
+    assert duplicates(pd.concat([table] * 3), **DEEP).status == "FAIL"
+    assert duplicates(pd.concat([amounts()] * 2)).status == "WARN"
+
+
+def test_the_remedy_for_copies_looks_past_their_ids_and_keeps_the_query():
+    table = pd.concat([amounts(200)] * 2).assign(**{"order id": [f"A{row}" for row in range(400)]})
+    keys = {"query": "SELECT * FROM source WHERE a > 8 -- the usual ones"}
+
+    finding = duplicates(table, **keys)
+
+    after = judged(table, **following(finding.remedy, **keys))
+    assert (after.findings["duplicates"].status, after.evidence.rows_used) == (
+        "PASS",
+        (table.a > 8).sum() / 2,
+    )
+    assert min(finding.rows) > (table.a > 8).sum() / 2
+
+
+def test_copies_are_found_in_a_sample_of_a_large_table_which_is_said():
+    table = amounts(45_000)
+
+    finding = duplicates(pd.concat([table, table[:5_000]]))
+
+    assert (finding.status, "seeded sample of 20,000" in finding.message) == ("WARN", True)
+
+
+def _ordinary():
+    random, table = np.random.default_rng(3), amounts(1_000)
+    level = random.integers(50, size=1_000)
+    effect = 4 * random.normal(size=50)[level]
+    yield table.assign(state=[f"S{k}" for k in level], y=table.y + effect)
+    yield table.assign(depot=[f"S{k}" for k in level // 2], y=table.y + effect)
+    yield table.assign(customer_id=[f"C{k}" for k in random.integers(300, size=1_000)])
+    yield table.assign(a=(table.a * 5).round())
+    yield table.assign(a=table.a.round(), b=(table.b / 2).round(), c=table.c > 10, y=table.y > 62)
+    yield pd.concat([table, table[:1].assign(a=0, b=0, c=0, y=50).loc[[0] * 200]])
+    yield pd.DataFrame({"dose": level % 6, "y": 2.0 * (level % 6)})
+
+
+@pytest.mark.parametrize("table", list(_ordinary()))
+def test_ordinary_categories_and_chance_repeats_are_no_findings(table):
+    finding = duplicates(table)
+
+    assert finding.status == "PASS", finding.message

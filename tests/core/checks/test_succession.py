@@ -1,0 +1,184 @@
+"""`drift` and `challenger`."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from foldwise.core import serialization
+from foldwise.core.monitoring import against_champion
+from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.distribution_drift import compare, shifts
+from foldwise.core.result import Result
+from foldwise.reading.sources import open_table
+from tests.core.checks.tables import amounts, answers, blobs, judged, succeeding
+
+OLD, NEW = amounts(seed=1), amounts(seed=2)
+
+
+def test_without_a_champion_both_are_skipped():
+    findings = judged(OLD).findings
+
+    assert (findings["drift"].status, findings["challenger"].status) == ("SKIP", "SKIP")
+
+
+@pytest.mark.parametrize(
+    ("export", "keys", "status", "column"),
+    [
+        (NEW, {}, "PASS", None),
+        (pd.concat([OLD, NEW]), {}, "PASS", None),
+        (NEW[:450], {}, "PASS", None),
+        (NEW[:449], {}, "WARN", None),
+        (NEW[:250], {}, "WARN", None),
+        (NEW[:249], {}, "FAIL", None),
+        (NEW.assign(y=NEW.y.where(NEW.index < 200)), {}, "FAIL", "y"),
+        (NEW, {"query": "SELECT * FROM source LIMIT 100"}, "WARN", None),
+        (NEW.assign(a=NEW.a + 2, y=NEW.y + 4), {}, "WARN", "a"),
+        (NEW.assign(b=NEW.b.where(NEW.index % 4 > 0)), {}, "WARN", "b"),
+        (NEW.assign(b=NEW.b.where(NEW.index % 4 == 0)), {}, "FAIL", "b"),
+        (NEW.assign(region=None), {}, "FAIL", "region"),
+        (NEW.assign(region=NEW.region.where(NEW.index > 2, "south")), {}, "WARN", "region"),
+        (NEW.drop(columns="c"), {}, "FAIL", "c"),
+        (NEW.rename(columns={"c": "d"}), {}, "FAIL", "c"),
+        (NEW, {"exclude": "c"}, "PASS", None),
+        (NEW.drop(columns="c"), {"features": ["a", "b", "region"]}, "PASS", None),
+        (NEW.assign(c=np.where(NEW.c > 10, "high", "low")), {}, "FAIL", "c"),
+        (NEW.assign(c=NEW.c.round()), {"kinds": {"c": "category"}}, "WARN", "c"),
+        (NEW.assign(c=0.0), {}, "WARN", "c"),
+        (NEW.assign(d=OLD.a), {}, "WARN", "d"),
+    ],
+)
+def test_drift_fails_only_a_broken_export_and_names_the_column(export, keys, status, column):
+    drift = succeeding(OLD, export, {}, **keys).findings["drift"]
+
+    assert drift.status == status, drift.message
+    assert column is None or (column in drift.columns and column in drift.message)
+
+
+def test_a_column_that_was_always_sparse_has_not_broken():
+    old, new = (
+        OLD.assign(c=OLD.c.where(OLD.index % 100 < 52)),
+        NEW.assign(c=NEW.c.where(NEW.index % 100 < 48)),
+    )
+
+    assert succeeding(old, new).findings["drift"].status == "PASS"
+
+
+def test_the_distance_is_that_of_kolmogorov_and_smirnov():
+    (shift,) = compare(OLD, NEW.assign(a=NEW.a + 1), ["a", "b", "region"])
+
+    assert (shift.column, shift.distance) == ("a", pytest.approx(stats.ks_2samp(OLD.a, NEW.a + 1).statistic))
+
+
+def test_rows_to_be_scored_are_told_apart_only_when_they_differ():
+    evidence = judged(OLD).evidence
+
+    def sentences(frame):
+        with open_table(evidence.experiment, frame) as table:
+            return shifts(evidence, table)
+
+    assert sentences(NEW) == sentences(NEW[:1]) == sentences(amounts(30_000, seed=3)) == []
+    assert ["b has a mean" in text for text in sentences(NEW.assign(b=NEW.b * 100))] == [True]
+    assert ["'west' in 100%" in text for text in sentences(NEW.assign(region="west"))] == [True]
+    assert ["far outside" in text for text in sentences(NEW.assign(c=NEW.c.where(NEW.index > 15, -999)))] == [
+        True
+    ]
+
+
+@pytest.mark.parametrize("make", [amounts, answers])
+@pytest.mark.parametrize("method", ["new rows", "refit", "old table"])
+def test_a_candidate_that_passes_alone_but_lost_a_useful_feature_fails(make, method):
+    old, new = make(2_000, seed=1), make(2_000, seed=1 if method == "refit" else 2)
+    keys = {"query": "SELECT * EXCLUDE (c) FROM source"} if method == "old table" else {"exclude": "c"}
+
+    result = succeeding(old, new, {}, **keys)
+
+    assert [name for name, finding in result.findings.items() if finding.status == "FAIL"] == ["challenger"]
+    assert (result.findings["challenger"].columns, result.evidence.succession.duel.method) == (("c",), method)
+
+
+def test_the_champion_is_scored_on_just_the_rows_that_it_never_saw():
+    result = succeeding(OLD, pd.concat([NEW[:120], OLD]))
+
+    duel, errors = result.evidence.succession.duel, NEW.y[:120] - judged(OLD).model.predict(NEW[:120])
+    assert (duel.method, duel.rows, duel.champion) == ("new rows", 120, pytest.approx(np.mean(errors**2)))
+    assert duel.candidate == pytest.approx(
+        np.mean((NEW.y[:120] - result.evidence.sample.held_out[:120]) ** 2)
+    )
+
+
+def test_a_known_customer_is_not_a_new_row_however_its_columns_changed():
+    old = OLD.assign(customer_id=[f"C{row}" for row in OLD.index])
+
+    assert succeeding(old, old.assign(a=old.a + 0.01)).evidence.succession.duel.method == "refit"
+
+
+@pytest.mark.parametrize(("make", "keys"), [(amounts, {}), (answers, {}), (answers, {"model": "tree"})])
+def test_fresh_samples_of_one_process_are_not_refused(make, keys):
+    champion = judged(make(300, seed=100), **keys)
+    held = Champion(1, champion.evidence, champion.findings, None)
+
+    results = [judged(make(300, seed=seed), held, **keys) for seed in range(17)]
+
+    assert {result.evidence.succession.duel.method for result in results} == {"new rows"}
+    assert {result.findings["challenger"].status for result in results} == {"PASS"}
+
+
+def test_a_real_change_in_the_world_does_not_freeze_the_champion():
+    assert succeeding(OLD, NEW.assign(a=NEW.a + 5, y=NEW.y - 4 * NEW.a)).verdict == "WARN"
+
+
+def test_along_time_the_champion_gains_nothing_from_knowing_more_of_the_past():
+    table = amounts(1_200).assign(day=np.arange(1_200) // 4)
+    table["y"] += table.day / 40
+
+    assert succeeding(table[:1_100], table, time="day").findings["challenger"].status == "PASS"
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_weighting_the_classes_is_not_taken_for_getting_worse(seed):
+    old, new = answers(3_000, seed=1, offset=-4), answers(3_000, seed=seed, offset=-4)
+    weighted = {"params": {"class_weight": "balanced"}}
+
+    for before, keys in (({}, weighted), (weighted, {})):
+        finding = succeeding(old, new, before, **keys).findings["challenger"]
+        assert (finding.status, abs(finding.value) < 0.05) == ("PASS", True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "before", "keys", "why"),
+    [
+        (blobs(), blobs(seed=1), {"model": "kmeans"}, {"model": "kmeans"}, "Without a target"),
+        (OLD, NEW, {}, {"target": "a"}, "It predicts y"),
+        (OLD, answers(), {}, {}, "Its task is regression"),
+        (OLD, NEW.rename(columns={"c": "d"}), {}, {}, "It needs c"),
+    ],
+)
+def test_models_that_cannot_be_compared_are_skipped_with_the_reason(old, new, before, keys, why):
+    finding = succeeding(old, new, before, **keys).findings["challenger"]
+
+    assert (finding.status, why in finding.message) == ("SKIP", True)
+
+
+def test_a_crash_while_measuring_is_a_fail_that_no_waiver_covers_and_survives_storing(monkeypatch):
+    monkeypatch.setattr(against_champion, "duel", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(against_champion.drift, "measure", lambda *arguments: [][0])
+    stored = io.BytesIO()
+
+    serialization.save(succeeding(OLD, NEW, waive={"drift": "known", "challenger": "known"}), stored)
+
+    result = serialization.load(Result, stored)
+    for name, error in (("drift", "IndexError"), ("challenger", "ZeroDivisionError")):
+        finding = result.findings[name]
+        assert (finding.effective_status, error in finding.message) == ("FAIL", True)
+
+
+def test_a_change_of_unit_is_pointed_out_and_can_be_made_to_fail():
+    in_cents = NEW.assign(y=100 * NEW.y)
+
+    finding = succeeding(OLD, in_cents).findings["drift"]
+
+    assert (finding.status, "multiplied by 100 " in finding.message) == ("WARN", True)
+    assert succeeding(OLD, in_cents, thresholds={"drift": {"fail": 0.9}}).findings["drift"].status == "FAIL"
