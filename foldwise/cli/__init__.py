@@ -13,6 +13,7 @@ from typing import NoReturn
 import typer
 
 from foldwise.cli import check, compare, history, init, predict, promote, prune, report, reproduce, run, ui
+from foldwise.cli.request import InOrder
 from foldwise.cli.terminal import BAD_INPUT, complain, emit
 from foldwise.core.errors import InputError
 
@@ -36,7 +37,7 @@ for command in (
     prune.prune,
     ui.ui,
 ):
-    app.command()(command)
+    app.command(cls=InOrder)(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from foldwise.cli.flags import Request, with_experiment_flags
 from foldwise.cli.loading import load
+from foldwise.cli.request import Request, with_experiment_flags
 from foldwise.cli.terminal import FAILED, AsJson, emit, emit_json, progress_bar
 
 

@@ -1,18 +1,10 @@
 """The flags that describe an experiment, which `run`, `check` and `compare` share."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import Any
 
 from foldwise.core.errors import InputError
-
-if TYPE_CHECKING:
-    from foldwise.core.experiment import Experiment
 
 
 def _pairs(
@@ -109,66 +101,4 @@ FLAGS = {
         lambda texts: dict(_pairs("--kind", texts, str.rpartition)),
     ),
 }
-
-
-@dataclass(frozen=True)
-class Request:
-    """A SOURCE and the flags that came with it, as typed."""
-
-    source: str
-    flags: dict[str, Any]
-
-    @property
-    def file(self) -> Path | None:
-        from foldwise.reading.experiments import is_experiment_file
-
-        return Path(self.source) if is_experiment_file(self.source) else None
-
-    def experiment(self) -> "Experiment":
-        from foldwise.core.experiment import Experiment, default_name
-        from foldwise.reading.addresses import anchored, source_stem
-        from foldwise.reading.experiments import load_experiment
-        from foldwise.resources.lineage import overridden
-
-        keys = {}
-        for name, value in self.flags.items():
-            flag = FLAGS[name]
-            keys[flag.key] = flag.gather(value) if flag.gather else value
-        if self.file:
-            return overridden(load_experiment(self.file), keys)
-        named = {"name": default_name(source_stem(self.source), keys), "source": anchored(self.source, ".")}
-        return Experiment.parse(named | keys)
-
-    def words(self) -> list[str]:
-        """The arguments that ask for the same again."""
-        from foldwise.reading.addresses import without_password
-
-        words = [without_password(self.source)]
-        for name, value in self.flags.items():
-            for item in value if FLAGS[name].gather else [value]:
-                words += [name, item]
-        return words
-
-
-def with_experiment_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command SOURCE and all the flags in place of its first parameter, a Request."""
-
-    def parameter(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
-        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
-
-    @wraps(command)
-    def wrapper(source: str, **given: Any) -> None:
-        flags = {name: given.pop(f"flag_{flag.key}") for name, flag in FLAGS.items()}
-        command(Request(source, {name: value for name, value in flags.items() if value is not None}), **given)
-
-    source = typer.Argument(metavar="SOURCE", help="A table, or an experiment file.", show_default=False)
-    parameters = [parameter("source", Annotated[str, source], inspect.Parameter.empty)]
-    for name, flag in FLAGS.items():
-        option = typer.Option(name, metavar=flag.shape, help=flag.help + " Repeatable." * bool(flag.gather))
-        kind: Any = list[str] if flag.gather else str
-        parameters.append(parameter(f"flag_{flag.key}", Annotated[kind | None, option]))
-    own = list(inspect.signature(command).parameters.values())[1:]
-    parameters += [parameter(one.name, one.annotation, one.default) for one in own]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
-    return wrapper
+UNSET = Flag("unset", "KEY[.ENTRY]", "Take back a key or one entry, such as params.degree.", list)

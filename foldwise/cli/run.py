@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from foldwise.cli.flags import Request, with_experiment_flags
 from foldwise.cli.loading import DAGSTER, MLFLOW, load
+from foldwise.cli.request import Request, with_experiment_flags
 from foldwise.cli.terminal import (
     BAD_INPUT,
     FAILED,
@@ -45,7 +45,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
             outcomes = [launch("train", experiment, warehouse, registry.store, progress)]
             version = registry.made_by(experiment.name, [outcomes[0].run_id])
             if version:
-                project.keep(experiment, None if "--name" in request.flags else request.file)
+                project.keep(experiment, None if "--name" in dict(request.flags) else request.file)
             # A refusal stops the run before `predictions`, yet the champion still has rows to score.
             refused = version and version.decisions and version.decisions[-1].action == "refused"
             if refused and experiment.score and registry.champion(experiment.name):

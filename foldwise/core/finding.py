@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 
 class Status(StrEnum):
@@ -25,9 +26,11 @@ class Finding:
     value: float | None = None
     columns: tuple[str, ...] = ()
     rows: tuple[int, ...] = ()  # Counted from 1 in the table as read, the worst first.
-    remedy: str | None = None  # Flags that the message offers, ready to paste into a shell.
+    remedy: str | None = None  # `change` as flags, ready to append to the command.
     classic_status: Status = Status.SKIP  # What `rules: classic` gives.
     waived: str | None = None  # The user's reason for accepting this FAIL.
+    # The remedy as experiment keys with JSON values, each of which replaces the old key whole.
+    change: dict[str, Any] | None = None
 
     @property
     def effective_status(self) -> Status:

@@ -1,15 +1,11 @@
 """An experiment written out again: as a command, a file or a Python call."""
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
 from shlex import quote
 from typing import Any
 
 from foldwise.core.experiment import DATAFRAME, OPERATING_KEYS, Experiment
-from foldwise.core.wording import flags
-
-REPEATED_FLAGS = {"features": "feature", "params": "param", "thresholds": "threshold", "kinds": "kind"}
+from foldwise.core.flags import flags_of
 
 
 def has_file(experiment: Experiment) -> bool:
@@ -21,8 +17,10 @@ def command_for(experiment: Experiment) -> str:
     """The `foldwise run` that trains it, quoted for a shell."""
     keys = _keys(experiment)
     words = ["foldwise run", quote(keys.pop("source"))]
+    # Last, since an --exclude after it could take a column of a like name out of the features.
+    keys["features"] = keys.pop("features", [])
     keys["name"] = keys.pop("name")
-    words += [flags(f"--{REPEATED_FLAGS.get(key, key)}", _values(key, value)) for key, value in keys.items()]
+    words += [flags_of(key, value) for key, value in keys.items()]
     return " ".join(filter(None, words))
 
 
@@ -51,16 +49,3 @@ def _keys(experiment: Experiment) -> dict[str, Any]:
     # `score` and `webhook` hold addresses that a reader should not get.
     keys = experiment.model_dump(mode="json", exclude=OPERATING_KEYS, exclude_defaults=True)
     return keys | {"source": nearby(experiment.source)}
-
-
-def _values(key: str, value: Any) -> Iterator[str]:
-    if not isinstance(value, dict):
-        yield from map(str, value if isinstance(value, list) else [value])
-        return
-    for name, item in value.items():
-        if key == "thresholds":
-            yield f"{name}={item.get('warn', '')},{item.get('fail', '')}"
-        elif key == "read" and isinstance(item, list):
-            yield from (f"{name}={each}" for each in item)
-        elif item is not None:
-            yield f"{name}={item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)}"

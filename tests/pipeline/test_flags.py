@@ -6,7 +6,8 @@ import pytest
 import typer
 
 from foldwise.cli import app
-from foldwise.cli.flags import FLAGS, Request
+from foldwise.cli.flags import FLAGS
+from foldwise.cli.request import parse_request
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from tests.pipeline.desk import sales
@@ -20,7 +21,9 @@ main()
 
 
 def experiment(source="t.csv", **flags):
-    return Request(str(source), {f"--{name}": value for name, value in flags.items()}).experiment()
+    lists = {name: value if isinstance(value, list) else [value] for name, value in flags.items()}
+    words = [f"--{name}={value}" for name, values in lists.items() for value in values]
+    return parse_request([str(source), *words]).experiment()
 
 
 @pytest.mark.parametrize(
@@ -72,6 +75,9 @@ def test_nested_flags_become_their_keys():
         ({"threshold": ["performance=high"]}, "number"),
         ({"read": ["sheets=1"]}, "Did you mean 'sheet'"),
         ({"read": ["blanks=-999,-1"]}, r"\[-999,-1\]"),
+        ({"unset": "param"}, "Did you mean 'params'"),
+        ({"unset": "folds.x"}, "has no entries"),
+        ({"feature": "a", "exclude": "A"}, "no feature"),
         ({"folds": "one"}, "integer"),
         ({"name": "../outside"}, "letters, digits"),
     ],

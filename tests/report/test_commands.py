@@ -1,10 +1,8 @@
 import shlex
 
 import pytest
-import typer
-from typer.testing import CliRunner
 
-from foldwise.cli.flags import Request, with_experiment_flags
+from foldwise.cli.request import parse_request
 from foldwise.core.experiment import OPERATING_KEYS, Experiment
 from foldwise.reading.experiments import load_experiment
 from foldwise.report.commands import call_for, command_for, file_for
@@ -43,16 +41,7 @@ def test_the_fullest_case_has_every_key_that_changes_what_is_learned():
 
 
 def test_the_command_gives_the_same_experiment_again(experiment, tmp_path):
-    app, parsed = typer.Typer(), []
-
-    @app.command()
-    @with_experiment_flags
-    def run(request: Request):
-        parsed.append(request.experiment())
-
-    CliRunner().invoke(app, shlex.split(command_for(experiment))[2:], catch_exceptions=False)
-
-    assert parsed == [experiment]
+    assert parse_request(shlex.split(command_for(experiment))[2:]).experiment() == experiment
     assert str(tmp_path) not in command_for(experiment)
 
 

@@ -1,0 +1,154 @@
+"""From a SOURCE and its flags to an experiment. Flags count from left to right, so one can be appended."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from foldwise.cli.flags import FLAGS, UNSET
+from foldwise.core.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from foldwise.core.experiment import Experiment
+
+OPTIONS = FLAGS | {"--unset": UNSET}
+BY_KEY = {flag.key: flag for flag in FLAGS.values()}
+ORDER = "foldwise.order"
+
+
+@dataclass(frozen=True)
+class Request:
+    """A SOURCE and the flags that came with it, as typed."""
+
+    source: str
+    flags: tuple[tuple[str, str], ...]
+
+    @property
+    def file(self) -> Path | None:
+        from foldwise.reading.experiments import is_experiment_file
+
+        return Path(self.source) if is_experiment_file(self.source) else None
+
+    def experiment(self) -> "Experiment":
+        from foldwise.core.experiment import Experiment, default_name
+        from foldwise.reading.addresses import anchored, source_stem
+        from foldwise.reading.experiments import load_experiment
+        from foldwise.resources.lineage import overridden
+
+        draft = _Draft(load_experiment(self.file).model_dump() if self.file else {})
+        for name, text in self.flags:
+            draft.take(OPTIONS[name].key, text)
+        keys = draft.keys()
+        if self.file:
+            return overridden(Experiment.parse(draft.file), keys)
+        named = {"name": default_name(source_stem(self.source), keys), "source": anchored(self.source, ".")}
+        return Experiment.parse(named | keys)
+
+    def words(self) -> list[str]:
+        """The arguments that ask for the same again."""
+        from foldwise.reading.addresses import without_password
+
+        return [without_password(self.source), *(word for pair in self.flags for word in pair)]
+
+
+@dataclass
+class _Draft:
+    """The keys of the experiment file, and what has been typed for each key so far."""
+
+    file: dict[str, Any]
+    typed: dict[str, list[str]] = field(default_factory=dict)
+
+    def take(self, key: str, text: str) -> None:
+        if key == UNSET.key:
+            self._unset(text)
+        elif not (key == "exclude" and self._drop_feature(text)):
+            if key == "features":
+                self._remove("exclude", text)
+            if key == "model" and self.file.get("model") not in (None, text):
+                self.file["params"] = {}
+            self.typed[key] = [*(earlier for earlier in self.typed.get(key, ()) if earlier != text), text]
+
+    def keys(self) -> dict[str, Any]:
+        return {
+            key: gather(texts) if (gather := BY_KEY[key].gather) else texts[-1]
+            for key, texts in self.typed.items()
+        }
+
+    def _listed(self, key: str) -> Sequence[str]:
+        return self.typed.get(key, self.file.get(key, ()))
+
+    def _remove(self, key: str, column: str) -> None:
+        holder = self.typed if key in self.typed else self.file
+        holder[key] = [name for name in self._listed(key) if name != column]
+
+    def _drop_feature(self, column: str) -> bool:
+        """Whether the column was among the listed features."""
+        from foldwise.core.data.roles import fitting_names
+
+        for name in (fitting := fitting_names(column, self._listed("features"))):
+            self._remove("features", name)
+        if fitting and not self._listed("features"):
+            raise InputError(f"--exclude {column!r} leaves no feature. List another with --feature.")
+        return bool(fitting)
+
+    def _unset(self, text: str) -> None:
+        key, dot, entry = text.partition(".")
+        if key not in BY_KEY:
+            raise InputError(f"--unset {text!r}: unknown key {key!r}. {suggestion(key, BY_KEY)}")
+        gather = BY_KEY[key].gather
+        if not dot:
+            self.typed.pop(key, None)
+            self.file.pop(key, None)
+        elif gather and isinstance(gather([]), dict):
+            self.typed[key] = [each for each in self.typed.get(key, ()) if entry not in gather([each])]
+            self.file.get(key, {}).pop(entry, None)
+        else:
+            raise InputError(f"--unset {text!r}: {key} has no entries. Use --unset {key}.")
+
+
+class InOrder(TyperCommand):
+    """Keeps the order in which options were typed, which Typer gives within one option only."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta[ORDER] = [parameter.opts[0] for parameter in order]
+        return super().parse_args(ctx, args)
+
+
+def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give an InOrder command SOURCE and all the flags in place of its first parameter, a Request."""
+
+    def parameter(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+    @wraps(command)
+    def wrapper(context: typer.Context, source: str, **given: Any) -> Any:
+        texts = {name: iter(given.pop(f"flag_{flag.key}") or ()) for name, flag in OPTIONS.items()}
+        flags = tuple((name, next(texts[name])) for name in context.meta[ORDER] if name in texts)
+        return command(Request(source, flags), **given)
+
+    source = typer.Argument(metavar="SOURCE", help="A table, or an experiment file.", show_default=False)
+    parameters = [
+        parameter("context", typer.Context, inspect.Parameter.empty),
+        parameter("source", Annotated[str, source], inspect.Parameter.empty),
+    ]
+    for name, flag in OPTIONS.items():
+        option = typer.Option(name, metavar=flag.shape, help=flag.help + " Repeatable." * bool(flag.gather))
+        parameters.append(parameter(f"flag_{flag.key}", Annotated[list[str] | None, option]))
+    own = list(inspect.signature(command).parameters.values())[1:]
+    parameters += [parameter(one.name, one.annotation, one.default) for one in own]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
+    return wrapper
+
+
+def parse_request(arguments: Sequence[str]) -> Request:
+    """What `foldwise check` would be asked by these arguments."""
+    app = typer.Typer(add_completion=False)
+    app.command(cls=InOrder)(with_experiment_flags(lambda request: request))
+    return app(list(arguments), standalone_mode=False)

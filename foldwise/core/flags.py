@@ -1,0 +1,102 @@
+"""Experiment keys written as the flags of the command line."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from foldwise.core.experiment import OPERATING_KEYS, Experiment
+from foldwise.core.wording import flags
+
+REPEATED_FLAGS = {"features": "feature", "params": "param", "thresholds": "threshold", "kinds": "kind"}
+# Text that --param reads as itself, and not as a number, a boolean or a list.
+PLAIN_WORD = re.compile(r"(?!(true|false|yes|no|on|off|null)\Z)[a-z][\w/()+]*", re.IGNORECASE)
+PLAIN_NAME = re.compile(r"[^=\s]([^=]*[^=\s])?")
+
+
+def flags_of(key: str, value: Any) -> str:
+    """The flags that give a key this JSON value, quoted for a shell."""
+    return flags(f"--{REPEATED_FLAGS.get(key, key)}", _values(key, value))
+
+
+def flags_for(experiment: Experiment, change: Mapping[str, Any]) -> str:
+    """Flags that, appended to any command that gives `experiment`, give `experiment.changed(**change)`."""
+    if without_flag := {"source", *OPERATING_KEYS} & {*change}:
+        raise ValueError(f"No flag sets {sorted(without_flag)}.")
+    changed = experiment.changed(**change)
+    old, new = (each.model_dump(mode="json", exclude_defaults=True) for each in (experiment, changed))
+    keys = [key for key in change if old.get(key) != new.get(key)]
+    if "model" in keys:
+        # Another model drops the settings of an experiment file, so those that stay are given again.
+        keys = ["model", "params", *keys]
+    if "target" in keys or ("model" in keys and not changed.target):
+        # Or the default name would follow them.
+        keys.append("name")
+    words = []
+    for key in dict.fromkeys(keys):
+        before, after = old.get(key), changed.model_dump(mode="json")[key]
+        if isinstance(after, dict):
+            words += _entries(key, before or {}, new.get(key, {}), key == "params" and "model" in keys)
+        elif key in ("features", "exclude"):
+            continue
+        elif isinstance(after, list):
+            words += _listed(key, before or [], after)
+        else:
+            words.append(_unset(key) if after is None else flags_of(key, after))
+    return " ".join(filter(None, [*words, *_columns(experiment, changed)]))
+
+
+def _unset(*keys: str) -> str:
+    return flags("--unset", keys)
+
+
+def _listed(key: str, before: Sequence[str], after: Sequence[str]) -> list[str]:
+    """The whole list, since its flag replaces the list of an experiment file."""
+    return [_unset(key) * bool({*before} - {*after}), flags_of(key, list(after))]
+
+
+def _columns(old: Experiment, new: Experiment) -> list[str]:
+    if new.exclude != old.exclude:
+        # Beside a list of features, --exclude would shorten that list instead.
+        excluded = _listed("exclude", old.exclude, new.exclude)
+        return [_unset("features") * bool(old.features), *excluded, flags_of("features", list(new.features))]
+    if new.features and new.features == tuple(name for name in old.features if name in new.features):
+        return [flags("--exclude", (name for name in old.features if name not in new.features))]
+    return _listed("features", old.features, new.features) if new.features != old.features else []
+
+
+def _entries(key: str, before: dict[str, Any], after: dict[str, Any], again: bool) -> Iterator[str]:
+    given = {name: value for name, value in after.items() if again or (name, value) not in before.items()}
+    # Repeated flags add to a setting per column, and to a list of blanks.
+    adds = dict | list if key == "read" else dict if key == "params" else ()
+    gone = [name for name in before if name not in after or (name in given and isinstance(given[name], adds))]
+    yield _unset(*(f"{key}.{name}" for name in gone))
+    yield flags_of(key, given)
+
+
+def _values(key: str, value: Any) -> Iterator[str]:
+    if not isinstance(value, dict):
+        yield from map(str, value if isinstance(value, list) else [value])
+        return
+    for name, item in value.items():
+        if key == "params":
+            yield from _setting(name, item)
+        elif key == "thresholds":
+            yield f"{name}={item.get('warn', '')},{item.get('fail', '')}"
+        elif isinstance(item, list):
+            yield from (f"{name}={each}" for each in item)
+        else:
+            yield f"{name}={item if isinstance(item, str) else json.dumps(item)}"
+
+
+def _setting(name: str, value: Any) -> Iterator[str]:
+    if isinstance(value, dict) and value and all(map(PLAIN_NAME.fullmatch, value)):
+        yield from (f"{name}.{column}={_typed(each)}" for column, each in value.items())
+    else:
+        yield f"{name}={_typed(value)}"
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, str) and PLAIN_WORD.fullmatch(value):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ": "))
