@@ -32,7 +32,7 @@ def flags_for(experiment: Experiment, change: Mapping[str, Any]) -> str:
     if "target" in keys or ("model" in keys and not changed.target):
         # Or the default name would follow them.
         keys.append("name")
-    words = []
+    words: list[str] = []
     for key in dict.fromkeys(keys):
         before, after = old.get(key), changed.model_dump(mode="json")[key]
         if isinstance(after, dict):

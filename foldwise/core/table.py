@@ -33,6 +33,8 @@ class Column:
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     dash_is_zero: bool = False
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
+    # How `query` computes it from the target of the same or a later row: a clause that follows its name.
+    leak: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,13 @@ def nodes(tree: Any) -> Iterator[Node]:
 def mentions(tree: Any) -> set[str]:
     """The columns that a part of the query names, in lower case, as all names here are."""
     return {node["column_names"][-1].lower() for node in nodes(tree) if node.get("class") == "COLUMN_REF"}
+
+
+@cache
+def aggregate_functions() -> frozenset[str]:
+    listing = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
+    with connected() as database:
+        return frozenset(name for (name,) in database.execute(listing).fetchall())
 
 
 @dataclass(frozen=True)

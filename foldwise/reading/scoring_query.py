@@ -8,10 +8,8 @@ import copy
 import json
 from collections.abc import Collection, Iterator
 
-import duckdb
-
 from foldwise.reading.engine import connected
-from foldwise.reading.queries import Node, Query, mentions, nodes
+from foldwise.reading.queries import Node, Query, aggregate_functions, mentions, nodes
 
 
 def unavailable(query: Query, present: Collection[str]) -> dict[str, str]:
@@ -33,9 +31,8 @@ def for_scoring(query: Query, lost: Collection[str]) -> Query:
     tree = copy.deepcopy(query.tree)
     null = Query.parse("SELECT NULL").tree["statements"][0]["node"]["select_list"][0]
     with connected() as database:
-        aggregates = _aggregates(database)
         for select in _selects_of_rows(tree):
-            if _summarizes(select, aggregates):
+            if _summarizes(select):
                 continue
             select |= {"where_clause": None, "qualify": None, "sample": None, "modifiers": []}
             if "sample" in select["from_table"]:
@@ -48,17 +45,11 @@ def for_scoring(query: Query, lost: Collection[str]) -> Query:
 
 def depends_on_other_rows(query: Query) -> bool:
     """Whether a row's derived values depend on the rows that come with it, as a rank or a share does."""
-    with connected() as database:
-        aggregates = _aggregates(database)
+    aggregates = aggregate_functions()
     items = [node["select_list"] for node in nodes(query.tree) if "select_list" in node]
     return any(
         node.get("class") == "WINDOW" or node.get("function_name") in aggregates for node in nodes(items)
     )
-
-
-def _aggregates(database: duckdb.DuckDBPyConnection) -> set[str]:
-    listing = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
-    return {name for (name,) in database.execute(listing).fetchall()}
 
 
 def _selects_of_rows(tree: Node) -> Iterator[Node]:
@@ -73,14 +64,14 @@ def _selects_of_rows(tree: Node) -> Iterator[Node]:
             yield node
 
 
-def _summarizes(select: Node, aggregates: set[str]) -> bool:
+def _summarizes(select: Node) -> bool:
     """Whether the SELECT groups rows, in which case its filter is part of what its columns mean."""
     in_values = {
         id(inner) for node in nodes(select) if node.get("class") == "SUBQUERY" for inner in nodes(node)
     }
     calls = (node for node in nodes(select["select_list"]) if node.get("class") == "FUNCTION")
     return bool(select["group_expressions"]) or any(
-        call["function_name"] in aggregates and id(call) not in in_values for call in calls
+        call["function_name"] in aggregate_functions() and id(call) not in in_values for call in calls
     )
 
 

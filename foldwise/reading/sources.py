@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pandas as pd
 
@@ -53,6 +54,7 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, spool: Spool) -> T
 
 
 def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
+    from foldwise.reading.leaks import with_leaks
     from foldwise.reading.queries import Query, run_query
 
     query = Query.parse(sql)
@@ -62,7 +64,10 @@ def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None
     late = {name: kind for name, kind in experiment.kinds.items() if fitting_names(name, made)}
     early = {name: kind for name, kind in experiment.kinds.items() if name not in late}
     source = typed(cells, _declared(early, cells.columns, cells.origin), experiment.read)
-    return run_query(query, source, spool, {name: Wanted(kind) for name, kind in late.items()})
+    result = run_query(query, source, spool, {name: Wanted(kind) for name, kind in late.items()})
+    if experiment.target is None:
+        return result
+    return replace(result, profile=with_leaks(result.profile, query, source.profile, experiment.target))
 
 
 def _cells(
