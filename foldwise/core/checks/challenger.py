@@ -45,17 +45,17 @@ def challenger(evidence: Evidence) -> Finding:
     dropped = succession.dropped
     if dropped and set(dropped) <= set(succession.leaks):
         message += (
-            f" That is to be expected without {listing(dropped)}, which `leakage` named in the champion."
+            f" No remedy is needed: that is to be expected without {listing(dropped)}, which `leakage` named "
+            "in the champion."
         )
         return Finding(Status.WARN, message, excess, dropped)
-    message += (
-        f" It lacks the champion's {listing(dropped)}: bring back what was useful."
+    advice = (
+        f"it lacks the champion's {listing(dropped)}, so bring back what was useful"
         if dropped
-        else " Look at what changed in the table or the settings."
+        else "look at what changed in the table or the settings"
     )
-    return Finding(
-        status, f"{message} To accept a worse model, use --waive challenger=REASON.", excess, dropped
-    )
+    message += f" No remedy is tried, since the champion is already the better model: {advice}."
+    return Finding(status, message, excess, dropped)
 
 
 def _losses(duel: Duel) -> str:

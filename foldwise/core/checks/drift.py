@@ -32,14 +32,18 @@ def drift(evidence: Evidence) -> Finding:
     message = f"Against {against}: {joined(clauses, MOST_CLAUSES)}."
     if broken:
         message += (
-            " That looks like a broken export, so mend the source. If the change is meant, accept it "
-            "for one run with --waive drift=REASON."
+            " That looks like a broken export. No setting mends this: mend the source. If the change is "
+            "meant, waive `drift` for one run, and later runs are compared with this table."
         )
         return Finding(Status.FAIL, message, distance, columns)
     scale = DISTANCE.set_by(evidence, "drift")
     if scale.status(distance) is Status.FAIL:
-        return Finding(Status.FAIL, f"{message} The distance is {distance:.2f} ({scale}).", distance, columns)
-    message += " If the world has changed, this model has learned it; if not, look at the export."
+        message += f" The distance is {distance:.2f} ({scale}). No setting mends this: look at the export."
+        return Finding(Status.FAIL, message, distance, columns)
+    message += (
+        " No remedy is needed if the world has changed, since this model has learned it. If it has not, "
+        "look at the export."
+    )
     return Finding(Status.WARN, message, distance, columns)
 
 

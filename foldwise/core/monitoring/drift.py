@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from foldwise.core.data.features import BLANK
 from foldwise.core.evidence.champion_comparison import Change, Drift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
+from foldwise.core.monitoring.unit_change import unit_change
 from foldwise.core.table import Column
 from foldwise.core.wording import listing
 
@@ -15,6 +18,9 @@ MOSTLY_BLANK = 0.5
 # A column that was 48% blank and is 52% blank has not broken.
 SUDDEN_RISE = 0.25
 KIND_WORDS = {"numeric": "numbers", "category": "categories", "text": "free text", "date": "dates"}
+# How words look that could be read as this kind: `12 kg`, `EUR 5`, `Jan 2024`.
+WRITTEN_AS = {"numeric": r"^\W*(?:[A-Z]{3}\W*)?\d", "date": r"\d"}
+NEARLY_ALL = 0.9
 
 
 def measure(old: Evidence, new: Evidence) -> Drift:
@@ -22,6 +28,10 @@ def measure(old: Evidence, new: Evidence) -> Drift:
     settled = {change.column for change in changes}
     shared = [name for name in _modelled(new) if name in _modelled(old) and name not in settled]
     changes += [change for name in shared if (change := _new_levels(name, old, new))]
+    target = new.experiment.target
+    same_amount = target in shared and target == old.experiment.target and old.task is new.task
+    if same_amount and not new.task.has_classes and (change := unit_change(old, new)):
+        changes.insert(0, change)
     limits = new.experiment.thresholds.get("drift", Limits())
     least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
     moving = [name for name in shared if name != new.experiment.time]
@@ -81,6 +91,8 @@ def _was_chosen(name: str, old: Evidence, new: Evidence) -> bool:
 
 def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Change | None:
     name, was, blank = now.name, before.missing / old.profile.n_rows, now.missing / new.profile.n_rows
+    if now.blank_words and before.kind in ("category", "text"):
+        was += old.sample.frame[name].isin(now.blank_words).mean()
     emptied = blank - was >= SUDDEN_RISE or (blank == 1 and (1 - was) * new.profile.n_rows >= 10)
     if blank > MOSTLY_BLANK and emptied:
         return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
@@ -88,13 +100,23 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
         asked = old.experiment.kinds != new.experiment.kinds and new.experiment.kinds.get(name) == now.kind
         asked |= name in old.experiment.kinds and name not in new.experiment.kinds
         # Whether words are categories or free text is a matter of degree.
-        mild = asked or {before.kind, now.kind} == {"category", "text"}
+        mild = asked or {before.kind, now.kind} == {"category", "text"} or _is_reread(before, now, old, new)
         return Change(
             name, f"{name} holds {KIND_WORDS[now.kind]}, and held {KIND_WORDS[before.kind]}", not mild
         )
     if new.roles[name].name not in ("feature", "target"):
         return Change(name, f"{name} was a feature, and is now set aside ({new.roles[name].reason})")
     return None
+
+
+def _is_reread(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:
+    """Whether the cells could be as they were, and this release of foldwise reads them as another kind."""
+    if before.kind in ("category", "text"):
+        return old.sample.frame[now.name].dropna().str.contains(WRITTEN_AS[now.kind]).mean() >= NEARLY_ALL
+    if before.kind == "numeric" and now.kind == "date":
+        return before.whole  # Such as 20240131.
+    words = new.sample.frame[now.name].dropna()
+    return before.kind == "numeric" and pd.to_numeric(words, errors="coerce").notna().mean() >= NEARLY_ALL
 
 
 def _new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:

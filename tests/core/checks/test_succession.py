@@ -175,10 +175,77 @@ def test_a_crash_while_measuring_is_a_fail_that_no_waiver_covers_and_survives_st
         assert (finding.effective_status, error in finding.message) == ("FAIL", True)
 
 
-def test_a_change_of_unit_is_pointed_out_and_can_be_made_to_fail():
-    in_cents = NEW.assign(y=100 * NEW.y)
+@pytest.mark.parametrize(
+    ("export", "words"),
+    [
+        (NEW.assign(y=100 * NEW.y), "multiplied by about 100,"),
+        (OLD.assign(y=OLD.y / 1_000), "divided by about 1,000,"),
+        (NEW.assign(y=12 * NEW.y), "multiplied by about 12,"),
+        (NEW.assign(y=100 * NEW.y, a=100 * NEW.a, b=100 * NEW.b), "multiplied by about 100,"),
+        (pd.concat([OLD, NEW[:20].assign(y=100 * NEW.y[:20])]), "multiplied by about 100 in 20 new rows"),
+    ],
+)
+def test_a_target_in_another_unit_fails(export, words):
+    finding = succeeding(OLD, export).findings["drift"]
 
-    finding = succeeding(OLD, in_cents).findings["drift"]
+    assert (finding.status, finding.columns[0]) == ("FAIL", "y")
+    assert words in finding.message and "No setting mends" in finding.message
 
-    assert (finding.status, "multiplied by 100 " in finding.message) == ("WARN", True)
-    assert succeeding(OLD, in_cents, thresholds={"drift": {"fail": 0.9}}).findings["drift"].status == "FAIL"
+
+def test_a_skewed_target_with_zeros_and_losses_shows_its_unit_too():
+    old, new = (each.assign(y=np.sinh((each.y - 60) / 3).round()) for each in (OLD, NEW))
+
+    assert succeeding(old, new).findings["drift"].status == "PASS"
+    assert succeeding(old, new.assign(y=100 * new.y)).findings["drift"].status == "FAIL"
+
+
+@pytest.mark.parametrize(
+    ("export", "keys"),
+    [
+        (OLD.assign(y=1.08 * OLD.y), {}),
+        (NEW.assign(y=3 * NEW.y), {}),
+        (NEW.assign(y=NEW.y + 1_000), {}),
+        (NEW.assign(a=100 * NEW.a), {}),
+        (NEW, {"query": "SELECT * REPLACE (100 * y AS y) FROM source"}),
+    ],
+    ids=["inflation", "tripled", "a surcharge", "a feature's unit", "asked for"],
+)
+def test_a_real_shift_only_warns(export, keys):
+    finding = succeeding(OLD, export, {}, **keys).findings["drift"]
+
+    assert (finding.status, "No remedy is needed" in finding.message) == ("WARN", True)
+
+
+def test_larger_customers_are_no_change_of_unit():
+    old, new = (
+        each.assign(a=k * each.a, y=k * (5 * each.a + each.b / 9)) for each, k in ((OLD, 1), (NEW, 10))
+    )
+
+    assert succeeding(old, new).findings["drift"].status == "WARN"
+
+
+def test_steady_growth_is_no_change_of_unit():
+    table = amounts(600).assign(day=np.arange(600))
+    table["y"] *= 1.01**table.day
+
+    assert succeeding(table[:450], table, time="day").findings["drift"].status == "WARN"
+
+
+def test_a_shift_can_be_made_to_fail():
+    result = succeeding(OLD, NEW.assign(y=3 * NEW.y), thresholds={"drift": {"fail": 0.9}})
+
+    assert result.findings["drift"].status == "FAIL"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [("{} stone", "{}", "WARN"), ("{}", "0{}", "WARN"), ("size {}", "{}", "FAIL"), ("{}", "size {}", "FAIL")],
+)
+def test_cells_that_are_only_read_as_another_kind_are_no_broken_export(old, new, status):
+    old, new = (
+        each.assign(c=each.c.round().astype(int).map(form.format)) for each, form in ((OLD, old), (NEW, new))
+    )
+
+    finding = succeeding(old, new).findings["drift"]
+
+    assert (finding.status, "c holds" in finding.message) == (status, True)
