@@ -7,8 +7,8 @@ import yaml
 
 from foldwise.core.experiment import Experiment
 from foldwise.core.validation import not_a_cron_line
+from foldwise.reading.atomic import replacing
 from foldwise.reading.experiments import is_experiment_file
-from foldwise.reading.output import replacing
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.webhook import refuse_bad_webhook

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from foldwise.core import serialization
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.reading.output import replacing
+from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
 
 Record = TypeVar("Record")

@@ -13,7 +13,7 @@ import dagster as dg
 import yaml
 
 from foldwise.core.experiment import Experiment
-from foldwise.reading.output import replacing
+from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
 from foldwise.resources.leases import Leases
 from foldwise.resources.webhook import Event, tell

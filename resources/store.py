@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from foldwise.core.errors import InputError
 from foldwise.reading.addresses import without_password
-from foldwise.reading.output import replacing
+from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
 
 if TYPE_CHECKING:

@@ -43,7 +43,7 @@ def refuse_to_overwrite(path: Path) -> None:
 
 
 def write_report(result: "Result", path: Path, registry: dict[str, Any] | None = None) -> None:
-    from foldwise.reading.output import replacing
+    from foldwise.reading.atomic import replacing
     from foldwise.report.page import render_report
     from foldwise.report.plots import draw_plots
 

@@ -12,7 +12,7 @@ from foldwise.core.errors import InputError
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-# Greedy up to the last @, since people paste passwords that hold @ or / unescaped. A port is no password.
+# Greedy up to the last @, since people paste passwords that hold @ or / unescaped. A port is skipped.
 PASSWORD_IN_ADDRESS = re.compile(r"(://[^\s:/]*):(?!\d+/[^@]*[?\s]|\d+\W?\s)(\S*|.*?)@")
 PASSWORD_AS_OPTION = re.compile(r"([?&]|^| )password=([^&\s]*)(&?)", re.IGNORECASE)
 

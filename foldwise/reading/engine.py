@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from foldwise.core.table import Column, Table
 from foldwise.reading.arrays import DATE, NUMBER, TEXT
-from foldwise.reading.cells import CELLS_IN_A_BATCH
+from foldwise.reading.raw_table import CELLS_IN_A_BATCH
 
 ARROW_TYPES = {"numeric": NUMBER, "date": DATE, "category": TEXT, "text": TEXT}
 SQL_TYPES = {"numeric": "DOUBLE", "date": "TIMESTAMP", "category": "VARCHAR", "text": "VARCHAR"}

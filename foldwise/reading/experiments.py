@@ -10,7 +10,7 @@ import yaml
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, plain_name
 from foldwise.reading.addresses import anchored, without_password
-from foldwise.reading.decoding import open_text
+from foldwise.reading.formats.decoding import open_text
 
 LARGEST_FILE = 2**20
 MOST_VALUES = 100_000  # Counted with every alias written out.

@@ -1,20 +1,20 @@
 """Writes a table as CSV, Parquet or a workbook: streamed, all or nothing, and never over an input."""
 
 import gzip
-import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
 
 from foldwise.core.errors import InputError
 from foldwise.reading.addresses import source_files, would_be_read
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import pyarrow as pa
+from foldwise.reading.arrays import TEXT, as_text, from_arrow, matches, text_bytes
+from foldwise.reading.atomic import replacing
 
 MOST_SHEET_ROWS = 1_048_576
 MOST_SHEET_COLUMNS = 16_384
@@ -24,22 +24,8 @@ FORMULA = r"^\s*[-=+@]|^[\t\r]"
 HARMLESS = r"^[-+]+$|^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A name to write under, which becomes `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if draft.is_file():
-            # Otherwise a power cut could leave the new name on an empty file.
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-        os.replace(draft, path)
-
-
 def write_table(
-    batches: Iterable["pd.DataFrame"], path: str | Path, *, inputs: Iterable[str | Path] = ()
+    batches: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[str | Path] = ()
 ) -> int:
     """Write the rows to `path`, in the format that its name gives, and return how many there were.
 
@@ -50,7 +36,7 @@ def write_table(
     _check_not_an_input(path, inputs)
     n_rows = 0
 
-    def tables() -> Iterator["pa.Table"]:
+    def tables() -> Iterator[pa.Table]:
         nonlocal n_rows
         for frame in batches:
             n_rows += len(frame)
@@ -87,7 +73,7 @@ def _check_not_an_input(path: Path, inputs: Iterable[str | Path]) -> None:
             )
 
 
-def _writer(path: Path) -> Callable[["pa.Schema", Iterable["pa.Table"], Path], None]:
+def _writer(path: Path) -> Callable[[pa.Schema, Iterable[pa.Table], Path], None]:
     writers = {
         ".csv": _write_text,
         ".csv.gz": _write_text,
@@ -103,9 +89,7 @@ def _writer(path: Path) -> Callable[["pa.Schema", Iterable["pa.Table"], Path], N
     )
 
 
-def _as_arrow(frame: "pd.DataFrame") -> "pa.Table":
-    import pyarrow as pa
-
+def _as_arrow(frame: pd.DataFrame) -> pa.Table:
     arrays = [pa.array(column, from_pandas=True) for _, column in frame.items()]
     arrays = [
         array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array for array in arrays
@@ -117,20 +101,13 @@ def _as_arrow(frame: "pd.DataFrame") -> "pa.Table":
     return pa.table(arrays, names=list(map(str, frame.columns)))
 
 
-def _write_parquet(schema: "pa.Schema", tables: Iterable["pa.Table"], path: Path) -> None:
-    import pyarrow.parquet
-
+def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> None:
     with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for table in tables:
             writer.write_table(table)
 
 
-def _write_text(schema: "pa.Schema", tables: Iterable["pa.Table"], path: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    from foldwise.reading.arrays import TEXT, as_text, from_arrow, matches, text_bytes
-
+def _write_text(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> None:
     separator, quote, apostrophe, nothing, line_end = (
         pa.scalar(text, TEXT) for text in ("\t" if path.suffix.lower() == ".tsv" else ",", '"', "'", "", "\n")
     )
@@ -151,7 +128,7 @@ def _write_text(schema: "pa.Schema", tables: Iterable["pa.Table"], path: Path) -
             file.write(text_bytes(pc.binary_join_element_wise(lines, nothing, line_end)))
 
 
-def _write_workbook(schema: "pa.Schema", tables: Iterable["pa.Table"], path: Path) -> None:
+def _write_workbook(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> None:
     import xlsxwriter
 
     def refuse(what: str) -> InputError:

@@ -10,12 +10,12 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Kind, ReadOptions
 from foldwise.core.table import Column, Note
 from foldwise.reading.addresses import source_files
-from foldwise.reading.cells import Cells
-from foldwise.reading.decoding import is_unicode
-from foldwise.reading.files import read_source
-from foldwise.reading.kinds import Wanted
+from foldwise.reading.formats.decoding import is_unicode
+from foldwise.reading.formats.dispatch import read_source
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
-from foldwise.reading.typed import TypedTable, typed
 
 
 def read_for_scoring(
@@ -35,17 +35,17 @@ def read_for_scoring(
     columns = {column.name: column for column in (*optional, *trained)}
     needed = [column.name for column in trained if not column.made_from]
     inputs = {name: Wanted(kind) for column in columns.values() for name, kind in column.made_from}
-    cells = _read_any_layout(source, read, spool, needed)
-    _warn_of_gaps(cells)
+    raw = _read_any_layout(source, read, spool, needed)
+    _warn_of_gaps(raw)
     if query:
         passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
         before = {name: Wanted(kind) for name, kind in kinds.items()} | inputs | passed
-        _spell_as_trained(cells, before)
-        table = _derived(query, typed(cells, before, read, scoring=True), trained, wanted, spool)
+        _spell_as_trained(raw, before)
+        table = _derived(query, typed(raw, before, read, scoring=True), trained, wanted, spool)
     else:
-        _spell_as_trained(cells, wanted)
-        _require(cells.origin, [column.name for column in trained], cells.columns, wanted)
-        table = typed(cells, wanted, read, scoring=True)
+        _spell_as_trained(raw, wanted)
+        _require(raw.origin, [column.name for column in trained], raw.columns, wanted)
+        table = typed(raw, wanted, read, scoring=True)
     present = {column.name: column for column in table.profile.columns}
     for column in trained:
         if doubt := present[column.name].doubt:
@@ -57,15 +57,15 @@ def read_for_scoring(
 
 
 def _as_an_id(column: Column) -> Wanted:
-    """An id is carried, not used, so nothing in it is worth a blank or an error."""
+    """An id is only copied to the output, so it is read as text if a cell would otherwise be lost."""
     return Wanted(None if column.kind in ("numeric", "date") else column.kind, trained=column, exact=True)
 
 
-def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Collection[str]) -> Cells:
+def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Collection[str]) -> RawTable:
     """With the settings as given or, if they do not find the columns, with the file's own layout."""
 
-    def has_all(cells: Cells) -> bool:
-        return all(fitting_names(name, cells.columns) for name in needed)
+    def has_all(raw: RawTable) -> bool:
+        return all(fitting_names(name, raw.columns) for name in needed)
 
     # Any bytes decode as a legacy encoding, so a wrong one would show only as new levels.
     with suppress(OSError, EOFError, zlib.error):
@@ -77,8 +77,8 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
             read = read.model_copy(update={"encoding": None})
     failure = None
     try:
-        if has_all(cells := read_source(source, read, spool, needed)):
-            return cells
+        if has_all(raw := read_source(source, read, spool, needed)):
+            return raw
     except InputError as error:
         failure = error
     # Another table of a database is other data, whatever its columns.
@@ -89,27 +89,27 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
             return found
     if failure:
         raise failure
-    return cells
+    return raw
 
 
-def _warn_of_gaps(cells: Cells) -> None:
+def _warn_of_gaps(raw: RawTable) -> None:
     """Lines skipped between rows put the scores out of step with the file."""
-    if cells.n_rows:
-        first, last = cells.lines([0, cells.n_rows - 1])
-        cells.notes = [
+    if raw.n_rows:
+        first, last = raw.lines([0, raw.n_rows - 1])
+        raw.notes = [
             replace(note, warning=True) if any(first < line < last for line in note.lines) else note
-            for note in cells.notes
+            for note in raw.notes
         ]
 
 
-def _spell_as_trained(cells: Cells, names: Collection[str]) -> None:
-    others = [name for name in cells.columns if name not in names]
+def _spell_as_trained(raw: RawTable, names: Collection[str]) -> None:
+    others = [name for name in raw.columns if name not in names]
     spelt = {
-        find_column(name, others, key="the model", origin=cells.origin): name
+        find_column(name, others, key="the model", origin=raw.origin): name
         for name in names
-        if name not in cells.columns and fitting_names(name, others)
+        if name not in raw.columns and fitting_names(name, others)
     }
-    cells.columns = {spelt.get(name, name): chunks for name, chunks in cells.columns.items()}
+    raw.columns = {spelt.get(name, name): chunks for name, chunks in raw.columns.items()}
 
 
 def _require(origin: str, needed: Sequence[str], present: Collection[str], known: Collection[str]) -> None:
@@ -130,8 +130,8 @@ def _require(origin: str, needed: Sequence[str], present: Collection[str], known
 def _derived(
     sql: str, source: TypedTable, trained: Sequence[Column], wanted: Mapping[str, Wanted], spool: Spool
 ) -> TypedTable:
-    from foldwise.reading.queries import Query, run_query
-    from foldwise.reading.scoring_query import depends_on_other_rows, for_scoring, unavailable
+    from foldwise.reading.sql.queries import Query, run_query
+    from foldwise.reading.sql.scoring_query import depends_on_other_rows, for_scoring, unavailable
 
     query, origin = Query.parse(sql), source.profile.origin
     # A column left over from an earlier run of the query would shadow the one that it makes now.

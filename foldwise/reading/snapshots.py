@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 from foldwise.core.errors import InputError
 from foldwise.core.table import Profile, Table
 from foldwise.reading.arrays import from_arrow
+from foldwise.reading.atomic import replacing
 from foldwise.reading.engine import connected, quoted, sql_names, store
-from foldwise.reading.output import replacing
-from foldwise.reading.typed import as_frame, batch_starts
+from foldwise.reading.parsing.typed_table import as_frame, batch_starts
 
 
 @dataclass(frozen=True)

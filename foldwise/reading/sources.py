@@ -10,16 +10,13 @@ import pandas as pd
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.experiment import Experiment, Kind, ReadOptions
 from foldwise.core.table import Column, Table
-from foldwise.reading.addresses import source_files, source_stamp
-from foldwise.reading.cells import Cells
-from foldwise.reading.files import read_source
-from foldwise.reading.frames import read_frame
-from foldwise.reading.kinds import Wanted
+from foldwise.reading.formats.dispatch import read_source
+from foldwise.reading.formats.frames import read_frame
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.raw_table import RawTable
 from foldwise.reading.scoring import read_for_scoring
 from foldwise.reading.spool import Spool
-from foldwise.reading.typed import TypedTable, typed
-
-__all__ = ["open_scoring_table", "open_table", "source_files", "source_stamp"]
 
 
 @contextmanager
@@ -49,35 +46,35 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, spool: Spool) -> T
     if experiment.query:
         return _read_and_query(experiment, experiment.query, frame, spool)
     named = [name for name in (experiment.target, *experiment.features) if name]
-    cells = _cells(experiment, frame, spool, named)
-    return typed(cells, _declared(experiment.kinds, cells.columns, cells.origin), experiment.read)
+    raw = _raw_table(experiment, frame, spool, named)
+    return typed(raw, _declared(experiment.kinds, raw.columns, raw.origin), experiment.read)
 
 
 def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
-    from foldwise.reading.leaks import with_leaks
-    from foldwise.reading.queries import Query, run_query
+    from foldwise.reading.sql.leaks import with_leaks
+    from foldwise.reading.sql.queries import Query, run_query
 
     query = Query.parse(sql)
-    cells = _cells(experiment, frame, spool, ())
+    raw = _raw_table(experiment, frame, spool, ())
     made = {name for name, _ in query.definitions}
     # A kind applies to the column that the model will see: after the query, if the query makes it.
     late = {name: kind for name, kind in experiment.kinds.items() if fitting_names(name, made)}
     early = {name: kind for name, kind in experiment.kinds.items() if name not in late}
-    source = typed(cells, _declared(early, cells.columns, cells.origin), experiment.read)
+    source = typed(raw, _declared(early, raw.columns, raw.origin), experiment.read)
     result = run_query(query, source, spool, {name: Wanted(kind) for name, kind in late.items()})
     if experiment.target is None:
         return result
     return replace(result, profile=with_leaks(result.profile, query, source.profile, experiment.target))
 
 
-def _cells(
+def _raw_table(
     experiment: Experiment, frame: pd.DataFrame | None, spool: Spool, needed: Collection[str]
-) -> Cells:
+) -> RawTable:
     if frame is None:
         return read_source(experiment.source, experiment.read, spool, needed)
-    cells = Cells(experiment.source, spool)
-    read_frame(frame, cells)
-    return cells
+    raw = RawTable(experiment.source, spool)
+    read_frame(frame, raw)
+    return raw
 
 
 def _declared(kinds: Mapping[str, Kind], names: Collection[str], origin: str) -> dict[str, Wanted]:

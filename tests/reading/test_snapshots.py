@@ -7,7 +7,7 @@ import pytest
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.reading import cells
+from foldwise.reading import raw_table
 from foldwise.reading.snapshots import open_snapshot, write_snapshot
 from foldwise.reading.sources import open_table
 
@@ -16,7 +16,7 @@ NAMES = ['say "hi"; DROP TABLE cells', "x", "X", "rowid", "a.b €"]
 
 @pytest.fixture
 def table(monkeypatch):
-    monkeypatch.setattr(cells, "CELLS_IN_A_BATCH", 5 * 1001)
+    monkeypatch.setattr(raw_table, "CELLS_IN_A_BATCH", 5 * 1001)
     rng, n = np.random.default_rng(0), 5000
     columns = [
         rng.choice(np.array(["a", "b\0c", None]), n),

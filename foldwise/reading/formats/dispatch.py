@@ -1,0 +1,109 @@
+"""Reads whatever a source names as cells: one file of any format, several like files, or a server's table."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import ReadOptions
+from foldwise.reading.addresses import expanded, is_server, source_files, without_password
+from foldwise.reading.formats.delimited import read_delimited
+from foldwise.reading.formats.frames import read_parquet
+from foldwise.reading.formats.json_records import read_json
+from foldwise.reading.formats.workbooks import read_workbook
+from foldwise.reading.raw_table import RawTable
+from foldwise.reading.spool import Spool
+
+
+def read_source(source: str, read: ReadOptions, spool: Spool, needed: Collection[str] = ()) -> RawTable:
+    """`needed` names columns that the table is known to have, which tells a workbook's sheets apart."""
+    origin = without_password(source)
+    if is_server(source):
+        if not expanded(source).lower().startswith("postgres"):
+            raise InputError(
+                f"{origin}: the only addresses that can be read start with postgresql://. "
+                "For anything else, DuckDB and SQLite included, give the path of a file."
+            )
+        from foldwise.reading.formats.databases import read_postgres
+
+        raw = RawTable(origin, spool)
+        read_postgres(source, raw, read.table)
+        return raw
+    try:
+        paths = source_files(source)
+        if not paths:
+            raise _nothing_at(source, origin)
+        if paths == [Path(expanded(source)).expanduser()]:
+            return _read_file(paths[0], RawTable(origin, spool), read, needed)
+        parts = {path: _read_file(path, RawTable(str(path), spool), read, needed) for path in paths}
+    except OSError as error:
+        if error.filename is None:  # Not the source's fault: the temporary folder is full, say.
+            raise
+        raise InputError(
+            f"{origin}: it cannot be opened ({error.strerror}). Check the path and its permissions."
+        ) from None
+    return _joined(parts, RawTable(origin, spool))
+
+
+def _nothing_at(source: str, origin: str) -> InputError:
+    path = Path(expanded(source))
+    if path.is_dir():
+        return InputError(f"{origin}: the folder holds no table. Put CSV, xlsx, Parquet or JSON files in it.")
+    near = suggestion(path.name, (file.name for file in path.parent.glob("*"))) if source == origin else ""
+    return InputError(f"{origin}: there is no such file. {near if near.endswith('?') else 'Check the path.'}")
+
+
+def _read_file(path: Path, raw: RawTable, read: ReadOptions, needed: Collection[str]) -> RawTable:
+    """The format is told from the first bytes, since names mislead: report.xls is often text."""
+    if not path.is_file():
+        raise InputError(f"{raw.origin}: it is not an ordinary file. Save the table to one first.")
+    with path.open("rb") as file:
+        start = file.read(16)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if start.startswith(b"PAR1") or (suffix == ".parquet" and start):
+        read_parquet(path, raw)
+    elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        read_workbook(path, raw, read, needed)
+    elif start == b"SQLite format 3\0" or (start[8:12] == b"DUCK" and b"\0" in start):
+        # DuckDB is slow to import, so only databases and queries load it.
+        from foldwise.reading.formats.databases import read_duckdb, read_sqlite
+
+        (read_sqlite if start.startswith(b"SQLite") else read_duckdb)(path, raw, read.table)
+    elif suffix in (".json", ".jsonl", ".ndjson") or b"".join(start.split()).startswith((b'{"', b'[{"')):
+        read_json(path, raw, read)
+    else:
+        read_delimited(path, raw, read)
+    return raw
+
+
+def _joined(parts: dict[Path, RawTable], raw: RawTable) -> RawTable:
+    first = next(iter(parts.values()))
+    raw.columns = {name: [] for name in first.columns}
+    raw.unit = first.unit
+    raw.note(f"Read {len(parts):,} files, from {first.origin} to {list(parts)[-1]}.")
+    alike_names = len({path.name for path in parts}) < len(parts)
+    for path, part in parts.items():
+        own = {
+            name: fitting[0] for name in raw.columns if len(fitting := fitting_names(name, part.columns)) == 1
+        }
+        lacking = [f"lacks {name!r}" for name in raw.columns if name not in own]
+        extra = [f"adds {name!r}" for name in sorted(part.columns.keys() - own.values())]
+        if lacking or extra:
+            raise InputError(
+                f"{part.origin}: its columns differ from those of {first.origin}: it "
+                f"{', '.join(lacking[:3] + extra[:3])}. Correct it, or use a pattern that leaves it out."
+            )
+        label = str(path) if alike_names else path.name
+        for name, chunks in raw.columns.items():
+            chunks += part.columns[own[name]]
+        raw.pieces += [
+            replace(piece, first_row=raw.n_rows + piece.first_row, file=label) for piece in part.pieces
+        ]
+        raw.n_rows += part.n_rows
+        # What every file has in common need be said only of the first.
+        news = [note for note in part.notes if part is first or note.lines or note not in first.notes]
+        raw.notes += [replace(note, message=f"{label}: {note.message}") for note in news]
+        if not part.n_rows:
+            raw.note(f"{label}: It has no rows.", warning=True)
+    return raw

@@ -1,0 +1,102 @@
+"""Reads a DataFrame, or a Parquet file, as cells."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from foldwise.core.errors import InputError
+from foldwise.reading.arrays import from_arrow, from_values
+from foldwise.reading.raw_table import RawTable, rows_in_a_batch
+from foldwise.reading.spool import Chunk
+
+COLUMNS_AT_ONCE = 12
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def read_frame(frame: pd.DataFrame, raw: RawTable) -> None:
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    headers = (" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns)
+    columns = dict(zip(raw.name_columns(headers), (column for _, column in frame.items()), strict=True))
+    raw.kinds = {name: "category" for name, column in columns.items() if _is_coded(column)}
+    floats = _contiguous(
+        {name: column.to_numpy() for name, column in columns.items() if column.dtype == float}
+    )
+    try:
+        raw.add(
+            {
+                name: pa.array(floats[name]) if name in floats else _array(column)
+                for name, column in columns.items()
+            }
+        )
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{raw.origin}: {error.object!a:.60} holds half a character. Decode it again."
+        ) from None
+
+
+def _is_coded(column: pd.Series) -> bool:
+    """Numbers that the user has made categorical."""
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype.kind in "iuf"
+
+
+def _contiguous(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A frame made from a matrix may keep its rows together. Copying a band at a time stays in the cache."""
+    scattered = {name: values for name, values in columns.items() if not values.flags.c_contiguous}
+    copies = {name: np.empty(len(values)) for name, values in scattered.items()}
+    band = max(2**17 // max(len(scattered), 1), 1024)
+    for start in range(0, max(map(len, scattered.values()), default=0), band):
+        for name, values in scattered.items():
+            copies[name][start : start + band] = values[start : start + band]
+    return columns | copies
+
+
+def _array(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    plain = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    if (
+        plain.dtype != object
+        and plain.dtype.kind != "c"
+        and not isinstance(plain.dtype, pd.IntervalDtype | pd.PeriodDtype)
+    ):
+        return from_arrow(pa.array(column, from_pandas=True))
+    return from_values(column.astype(object).where(column.notna(), None).tolist())
+
+
+def read_parquet(path: Path, raw: RawTable) -> None:
+    try:
+        with path.open("rb") as data, ParquetFile(data, buffer_size=2**18, pre_buffer=False) as file:
+            _add_columns(file, raw)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise InputError(
+            f"{raw.origin}: it is not a whole Parquet file ({error}). Export it again."
+        ) from None
+
+
+def _add_columns(file: ParquetFile, raw: RawTable) -> None:
+    """A few columns at a time, since Arrow holds some pages of every column that it is reading."""
+    headers = [header for header in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(header)]
+    if len(set(headers)) < len(headers):
+        raise InputError(
+            f"{raw.origin}: two columns are called {max(headers, key=headers.count)!r}. Rename one."
+        )
+    names = dict(zip(headers, raw.name_columns(headers), strict=True))
+    chunks: dict[str, list[Chunk]] = {name: [] for name in names.values()}
+    for start in range(0, len(headers), COLUMNS_AT_ONCE):
+        group = headers[start : start + COLUMNS_AT_ONCE]
+        for batch in file.iter_batches(rows_in_a_batch(COLUMNS_AT_ONCE), columns=group, use_threads=False):
+            batch.validate(full=True)
+            for header in group:
+                chunks[names[header]].append(raw.spool.keep(from_arrow(batch.column(header))))
+            if not start:
+                raw.add_piece(batch.num_rows)
+    raw.columns = chunks

@@ -1,0 +1,144 @@
+"""Reads one sheet of an Excel workbook as cells."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from foldwise.core.data.roles import fitting_names, name_key
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import ReadOptions
+from foldwise.reading.arrays import from_values, spelt
+from foldwise.reading.formats.body import Body
+from foldwise.reading.formats.header import ROWS_SEARCHED, Row, find_heading
+from foldwise.reading.raw_table import RawTable, rows_in_a_batch
+
+MOST_UNPACKED_BYTES = 256 * 2**20
+# The reader allocates the whole rectangle, however few of its cells are filled.
+MOST_CELLS_SPANNED = 20_000_000
+FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^>]*?\s)?r=["']([A-Z]+)(\d+)["'][^>]*(?<!/)>""")
+
+
+def read_workbook(path: Path, raw: RawTable, read: ReadOptions, needed: Collection[str]) -> None:
+    """Of several sheets, `read.sheet` or else the only one that has the `needed` columns is read."""
+    try:
+        if zipfile.is_zipfile(path):
+            _check_size(path, raw.origin)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            name = _choose_sheet(book, raw.origin, read, needed)
+            raw.note(f"Read the sheet {name!r}.", warning=read.sheet is None and len(book.sheet_names) > 1)
+            if len(book.sheet_names) > 1:
+                raw.origin += f", sheet {name!r}"
+            _read_sheet(book.get_sheet_by_name(name), raw, read)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise InputError(
+            f"{raw.origin}: it cannot be read as a workbook ({error}). "
+            "Save it again as xlsx or CSV, without a password."
+        ) from None
+
+
+def _check_size(path: Path, origin: str) -> None:
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        size = sum(member.file_size for member in members)
+        if size > MOST_UNPACKED_BYTES:
+            raise InputError(
+                f"{origin}: the workbook unpacks to {size / 2**20:,.0f} MB, and the limit is "
+                f"{MOST_UNPACKED_BYTES // 2**20} MB. Save the sheet as CSV or Parquet."
+            )
+        if any(member.flag_bits & 1 for member in members):
+            raise zipfile.BadZipFile("it is encrypted")
+        # Reading each member to its end also proves that its stated size is true.
+        for member in members:
+            with archive.open(member) as part:
+                letters, last_row = _last_cell(part)
+            width = sum(26**place * (letter - ord("@")) for place, letter in enumerate(reversed(letters)))
+            if width * last_row > MOST_CELLS_SPANNED:
+                raise InputError(
+                    f"{origin}: a sheet reaches to column {letters.decode()} and row {last_row:,}, "
+                    f"and the limit is {MOST_CELLS_SPANNED:,} cells. "
+                    "Clear stray cells far from the table, or save it as CSV."
+                )
+
+
+def _last_cell(part: IO[bytes]) -> tuple[bytes, int]:
+    letters, last_row, tail = {b""}, 0, b""
+    while block := part.read(2**22):
+        if found := FILLED_CELL.findall(tail + block):
+            columns, rows = zip(*found, strict=True)
+            letters.update(columns)
+            last_row = max(last_row, *(int(row[:12]) for row in set(rows)))
+        tail = block[-500:]
+    return max(letters, key=lambda column: (len(column), column))[:8], last_row
+
+
+def _choose_sheet(book: CalamineWorkbook, origin: str, read: ReadOptions, needed: Collection[str]) -> str:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    if read.sheet is not None:
+        if fitting := fitting_names(read.sheet, names):
+            return fitting[0]
+        if read.sheet.isdecimal() and 1 <= int(read.sheet) <= len(names):
+            return names[int(read.sheet) - 1]
+        raise InputError(f"{origin}: there is no sheet {read.sheet!r}. {suggestion(read.sheet, names)}")
+    names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
+    if len(names) == 1:
+        return names[0]
+    heads = {name: [row for row in _head(book.get_sheet_by_name(name), 0) if row.filled] for name in names}
+    keys = set(map(name_key, needed))
+    tables = [name for name in names if sum(len(row.filled) > 1 for row in heads[name]) > 1]
+    fitting = [name for name in tables if any(keys <= set(map(name_key, row.cells)) for row in heads[name])]
+    choices = fitting or tables or [name for name in names if heads[name]] or names[:1]
+    if len(choices) != 1:
+        raise InputError(
+            f"{origin}: several sheets could hold the table: {', '.join(map(repr, choices))}. "
+            "Choose one with --read sheet=NAME."
+        )
+    return choices[0]
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    """The rows from the sheet's first. A cell merged down a column fills each row that it covers."""
+    if sheet.start is None:
+        return
+    merged: dict[int, list[tuple[int, int]]] = {}
+    for (top, column), (bottom, right) in sheet.merged_cell_ranges or ():
+        if column == right and 0 <= column - sheet.start[1] < sheet.width:
+            merged.setdefault(top, []).append((column - sheet.start[1], bottom))
+    covering: list[tuple[int, int, Any]] = []
+    for number, row in enumerate(sheet.iter_rows()):
+        covering = [cover for cover in covering if cover[1] >= number]
+        for column, _, value in covering:
+            row[column] = value
+        covering += [(column, bottom, row[column]) for column, bottom in merged.get(number, ())]
+        yield row
+
+
+def _head(sheet: CalamineSheet, header_row: int) -> list[Row]:
+    count = ROWS_SEARCHED + max(header_row, sheet.start[0] if sheet.start else 0)
+    rows = enumerate(islice(_rows(sheet), count), 1)
+    return [Row(line, [_shown(value) for value in row]) for line, row in rows]
+
+
+def _shown(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else spelt(value).strip()
+
+
+def _read_sheet(sheet: CalamineSheet, raw: RawTable, read: ReadOptions) -> None:
+    heading = find_heading(_head(sheet, read.header_row or 0), read.header_row, raw.origin, raw.unit)
+    body = Body(raw, heading, sheet.width)
+    line = heading.last_line
+    rows = islice(_rows(sheet), line, None)
+    while block := list(islice(rows, max(rows_in_a_batch(sheet.width) // 4, 100))):
+        columns = (
+            [None if value == "" else value for value in column] for column in zip(*block, strict=True)
+        )
+        body.add(list(map(from_values, columns)), line + 1 + np.arange(len(block)))
+        line += len(block)
+    body.finish()

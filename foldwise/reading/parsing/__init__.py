@@ -1,0 +1,1 @@
+"""From a RawTable's cells to numbers, dates, levels and blanks."""

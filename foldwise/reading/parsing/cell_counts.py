@@ -1,0 +1,186 @@
+"""Looks at every cell of a column, and sizes the evidence for how to read it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.reading.arrays import DATE, NUMBER, among, blanked, is_null, matches, text_bytes
+from foldwise.reading.parsing.dates import Dates
+from foldwise.reading.parsing.numbers import (
+    ACCOUNTING,
+    CURRENCY,
+    CURRENCY_DASH,
+    PROVES_POINT,
+    Numerals,
+    plain_numbers,
+)
+from foldwise.reading.parsing.words import BLANK_WORDS, BLANKS, DASHES, distinct_cells
+from foldwise.reading.raw_table import MOST_LINES_KEPT, Piece, RawTable
+from foldwise.reading.spool import Chunk
+
+MOST_EXAMPLES = 25
+ZERO_LED = r"^0\d+$"
+LONG_DIGITS = r"^-?\d{16,}$"
+
+
+@dataclass
+class Tally:
+    """The cells of one sort: how many, the first rows that hold one, and some of their different values."""
+
+    count: int = 0
+    rows: list[int] = field(default_factory=list)
+    examples: dict[str, None] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+    @property
+    def example(self) -> str:
+        return next(iter(self.examples))
+
+    def add(
+        self, which: np.ndarray, values: pa.Array, first_row: int, index: np.ndarray | None = None
+    ) -> None:
+        """Count the `values` that `which` marks. With `index`, row i holds `values[index[i]]`."""
+        if not which.any():
+            return
+        rows = np.flatnonzero(which if index is None else which[index])
+        self.count += len(rows)
+        self.rows += (first_row + rows[: MOST_LINES_KEPT - len(self.rows)]).tolist()
+        if len(self.examples) < MOST_EXAMPLES:
+            shown = values.take(np.flatnonzero(which)[:1000]).unique()[:MOST_EXAMPLES]
+            # A stored date can lie beyond the year 9999, where Python's end.
+            listed = shown.to_numpy(zero_copy_only=False) if shown.type == DATE else shown.to_pylist()
+            self.examples |= dict.fromkeys(map(str, listed))
+
+
+@dataclass
+class Ambiguity:
+    """Two ways to read a cell: the cells that prove each, and those that could be read either way."""
+
+    proofs: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    either: Tally = field(default_factory=Tally)
+
+    @property
+    def proven(self) -> set[str]:
+        return {way for way, proof in self.proofs.items() if proof}
+
+
+@dataclass
+class CellCounts:
+    # Every cell that is not empty is counted in just one of these.
+    numbers: Tally = field(default_factory=Tally)
+    dates: Tally = field(default_factory=Tally)
+    words: Tally = field(default_factory=Tally)
+    blanks: Tally = field(default_factory=Tally)
+    dashes: Tally = field(default_factory=Tally)
+
+    # By file, since a folder's files may differ: "." against ",", and "day" against "month" first.
+    marks: dict[str, Ambiguity] = field(default_factory=lambda: defaultdict(Ambiguity))
+    orders: dict[str, Ambiguity] = field(default_factory=lambda: defaultdict(Ambiguity))
+
+    codes: Tally = field(default_factory=Tally)  # Digits that would lose something as a number.
+    fractions: bool = False
+    accounting: bool = False
+    currencies: set[str] = field(default_factory=set)
+    percentages: int = 0
+    zeros: int = 0
+    # The values of the chunks that proved to be plain numbers, so that they are not parsed twice.
+    parsed: dict[int, Chunk] = field(default_factory=dict)
+    blank_words: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, raw: RawTable, name: str, blanks: Sequence[str]) -> "CellCounts":
+        counts = cls()
+        for number, (piece, chunk) in enumerate(zip(raw.pieces, raw.columns[name], strict=True)):
+            array = chunk()
+            if array.type in (NUMBER, DATE):
+                counts._see_typed(array, piece.first_row)
+            elif plain := plain_numbers(blanked(array, among(array, blanks)) if blanks else array):
+                text, values = plain
+                counts.parsed[number] = raw.spool.keep(values)
+                counts._see_plain(text, piece)
+                if text.null_count > array.null_count:
+                    counts._see_blanks(array, piece.first_row)
+            else:
+                counts._see_text(*distinct_cells(array, blanks), piece)
+        return counts
+
+    def _see_typed(self, array: pa.Array, first_row: int) -> None:
+        tally = self.numbers if array.type == NUMBER else self.dates
+        filled = ~np.isnan(array.to_numpy(zero_copy_only=False))
+        self._count(tally, filled, array, first_row)
+
+    def _count(self, tally: Tally, filled: np.ndarray, array: pa.Array, first_row: int) -> None:
+        """Tally the start of a chunk in full and merely count the rest, which is most of a large table."""
+        tally.add(filled[:200], array, first_row)
+        if tally:
+            tally.count += int(np.count_nonzero(filled[200:]))
+        else:
+            tally.add(filled, array, first_row)
+
+    def _see_plain(self, text: pa.Array, piece: Piece) -> None:
+        first_row, marks = piece.first_row, self.marks[piece.file]
+        self._count(self.numbers, ~is_null(text), text, first_row)
+        data = text_bytes(text)
+        if b"." not in data:
+            self.codes.add(matches(text, f"{ZERO_LED}|{LONG_DIGITS}"), text, first_row)
+            return
+        self.fractions = True
+        for part in (text[:20], text):
+            if not marks.proofs["."]:
+                marks.proofs["."].add(matches(part, PROVES_POINT), part, first_row)
+        if not marks.proofs["."]:
+            marks.either.add(matches(text, r"\."), text, first_row)
+        elif not marks.either:
+            # One is enough to know, should a later chunk have decimal commas.
+            marks.either.add(matches(text[:1000], r"^-?[1-9]\d{0,2}\.\d{3}$"), text, first_row)
+
+    def _see_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
+        blank = among(text, [*BLANKS, *BLANK_WORDS])
+        self.blanks.add(blank, text, first_row, index)
+        self.blank_words.update(text.filter(among(text, BLANK_WORDS)).unique().to_pylist())
+        return blank
+
+    def _see_text(self, text: pa.Array, index: np.ndarray, piece: Piece) -> None:
+        first_row, marks, orders = piece.first_row, self.marks[piece.file], self.orders[piece.file]
+
+        def see(tally: Tally, which: np.ndarray) -> None:
+            tally.add(which, text, first_row, index)
+
+        dash = among(text, DASHES)
+        left = ~(is_null(text) | self._see_blanks(text, first_row, index) | dash)
+        if matches(text, r"[\pN\p{Sc}]").any():
+            numerals = Numerals.of(text)
+            valid, priced_dash = numerals.valid, matches(numerals.text, CURRENCY_DASH)
+            dash = dash | priced_dash
+            left &= ~(valid | dash)
+            self.accounting |= bool(priced_dash.any())
+            if valid.any():
+                see(self.numbers, valid)
+                see(marks.proofs["."], valid & ~numerals.with_comma)
+                see(marks.proofs[","], valid & ~numerals.with_point)
+                see(marks.either, numerals.ambiguous)
+                see(self.codes, matches(text, f"{ZERO_LED}|{LONG_DIGITS}"))
+                self._see_style(numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid])
+            dates = Dates.of(blanked(text, ~left))
+            left &= ~dates.valid
+            see(self.dates, dates.valid)
+            see(orders.proofs["day"], dates.valid & np.isnat(dates.month_first))
+            see(orders.proofs["month"], dates.valid & np.isnat(dates.day_first))
+            see(orders.either, dates.ambiguous)
+        see(self.dashes, dash)
+        see(self.words, left)
+
+    def _see_style(self, numbers: pa.Array, sizes: np.ndarray) -> None:
+        self.fractions |= bool(matches(numbers, r"[^-\d]").any())
+        self.percentages += int(sizes[matches(numbers, "%")].sum())
+        self.zeros += int(sizes[matches(numbers, r"^[0.,]+$")].sum())
+        if (priced := matches(numbers, ACCOUNTING)).any():
+            self.accounting = True
+            signs = pc.extract_regex(numbers.filter(priced), f"(?P<sign>{CURRENCY})").flatten()[0]
+            self.currencies.update(signs.drop_null().unique().to_pylist())

@@ -1,0 +1,122 @@
+"""Settles the cells that could be read two ways, such as 1,234 and 01/02/2024, or says why it cannot."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from foldwise.core.experiment import ReadOptions
+from foldwise.reading.parsing.cell_counts import Ambiguity, CellCounts, Tally
+from foldwise.reading.parsing.kinds import prevails
+from foldwise.reading.raw_table import RawTable
+
+
+@dataclass
+class Settled:
+    """One column's convention in each file. With a `doubt` it is a guess, and must not be used."""
+
+    ways: dict[str, str] = field(default_factory=dict)
+    doubt: str | None = None
+    remarks: dict[str, bool] = field(default_factory=dict)  # What to say of the column, and whether to warn.
+    shown: set[str] = field(default_factory=set)  # The ways that some cell was really read in.
+
+    @property
+    def convention(self) -> str | None:
+        return None if self.doubt else _only(self.shown)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the settings and the source as a whole say of how it was written."""
+
+    raw: RawTable
+    read: ReadOptions
+    scoring: bool
+    marks: dict[str, set[str]]  # Those that some column of each file proves.
+    blank_words: frozenset[str]
+
+    @classmethod
+    def of(
+        cls, all_counts: Iterable[CellCounts], raw: RawTable, read: ReadOptions, scoring: bool
+    ) -> "Conventions":
+        numeric = [counts for counts in all_counts if prevails(counts.numbers, counts.words, counts.dates)]
+        marks: dict[str, set[str]] = defaultdict(set)
+        for counts in numeric:
+            for file, ambiguity in counts.marks.items():
+                marks[file] |= ambiguity.proven
+        blank_words = frozenset(word for counts in numeric for word in counts.blank_words)
+        return cls(raw, read, scoring, dict(marks), blank_words)
+
+    def decimal_marks(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
+        settled, elsewhere = Settled(), _proven_anywhere(counts.marks)
+        for file, ambiguity in counts.marks.items():
+            proven, either = ambiguity.proven, ambiguity.either
+            # The settings describe the training file, and a scoring file may be written otherwise.
+            given = None if self.scoring and len(proven) == 1 else self.read.decimal
+            mark = given or _only(proven or self.marks.get(file) or elsewhere)
+            has_comma = any("," in example for example in either.examples)
+            is_open = not mark and either and (proven or has_comma or self._point_is_suspect(counts, either))
+            if assumed := bool(is_open and trained and not (proven or self.marks.get(file))):
+                mark = trained
+            elif is_open:
+                settled.doubt = self._doubt(
+                    name,
+                    ambiguity,
+                    "a decimal mark or a thousands separator",
+                    "Give the decimal mark: --read decimal=. or --read decimal=,",
+                )
+            settled.ways[file] = mark = mark or "."
+            shown = proven | {mark} if either else proven
+            settled.shown |= shown
+            if assumed:
+                settled.remarks[f"is read with the decimal mark {mark!r}, as in training."] = True
+            elif len(shown) > 1:
+                odd = ambiguity.proofs["," if mark == "." else "."].example
+                settled.remarks[f"mixes decimal marks: {odd!r} is read as it is written."] = True
+            elif mark == "," and (either or "," in proven):
+                settled.remarks["is read with a decimal comma."] = False
+            elif has_comma and not settled.doubt:
+                settled.remarks["is read with a thousands comma."] = False
+        return settled
+
+    def _point_is_suspect(self, counts: CellCounts, either: Tally) -> bool:
+        """Whether 1.234 may mean 1234: in a file with semicolons, or beside whole numbers such as 987."""
+        separator = self.raw.piece(either.rows[0]).separator
+        return separator == ";" or (separator != "," and either.count < counts.numbers.count)
+
+    def date_orders(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
+        settled, elsewhere = Settled(), _proven_anywhere(counts.orders)
+        given = {True: "day", False: "month", None: None}[self.read.day_first]
+        for file, ambiguity in counts.orders.items():
+            first = _only(ambiguity.proven) or given or _only(elsewhere)
+            if assumed := bool(ambiguity.either and trained and not (first or ambiguity.proven)):
+                first = trained
+            settled.ways[file] = first or "month"
+            settled.shown |= ambiguity.proven | {settled.ways[file]} if ambiguity.either else ambiguity.proven
+            if ambiguity.either and not first:
+                remedy = "Add --read day_first=true or --read day_first=false."
+                settled.doubt = self._doubt(name, ambiguity, "the day or the month first", remedy)
+            elif len(ambiguity.proven) > 1:
+                settled.remarks["has the day first in some cells and the month first in others."] = True
+            elif ambiguity.either:
+                settled.remarks[f"is read with the {first} first."] = assumed or given not in (None, first)
+        return settled
+
+    def _doubt(self, name: str, ambiguity: Ambiguity, choice: str, remedy: str) -> str:
+        cause = "no other value settles which"
+        if len(ambiguity.proven) > 1:
+            cause = "the column holds both " + " and ".join(
+                repr(proof.example) for proof in ambiguity.proofs.values()
+            )
+        either = ambiguity.either
+        return (
+            f"{self.raw.origin}, {self.raw.place(either.rows[:1])}: {either.example!r} in "
+            f"column {name!r} could have {choice}, and {cause}. {remedy}"
+        )
+
+
+def _proven_anywhere(by_file: dict[str, Ambiguity]) -> set[str]:
+    return {way for ambiguity in by_file.values() for way in ambiguity.proven}
+
+
+def _only(ways: set[str]) -> str | None:
+    return next(iter(ways)) if len(ways) == 1 else None

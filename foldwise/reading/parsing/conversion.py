@@ -1,0 +1,245 @@
+"""Turns one column of cells into typed values, and says what was decided or blanked on the way."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.core.errors import InputError
+from foldwise.core.table import Column, Note
+from foldwise.core.wording import counted
+from foldwise.reading.arrays import DATE, NUMBER, among, as_text, blanked, matches
+from foldwise.reading.parsing.cell_counts import CellCounts, Tally
+from foldwise.reading.parsing.conventions import Conventions, Settled
+from foldwise.reading.parsing.dates import Dates, dates_from_numbers
+from foldwise.reading.parsing.kinds import Wanted, kind_flag, kind_of
+from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
+from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
+from foldwise.reading.parsing.words import (
+    BLANKS,
+    DASHES,
+    distinct_cells,
+    respelt,
+    trained_spellings,
+    usual_spellings,
+)
+from foldwise.reading.raw_table import Piece
+from foldwise.reading.spool import Chunk
+
+# With more levels than this a column holds identifiers or free text, whose spellings are left alone.
+MOST_LEVELS_MERGED = 100_000
+
+
+class Conversion:
+    def __init__(self, name: str, counts: CellCounts, wanted: Wanted, conventions: Conventions) -> None:
+        self.name, self.counts, self.wanted, self.conventions = name, counts, wanted, conventions
+        self.raw, self.read, self.scoring = conventions.raw, conventions.read, conventions.scoring
+        self.notes: list[Note] = []
+        self._trained_convention = wanted.trained.convention if wanted.trained else None
+
+    def run(self) -> tuple[list[Chunk], Measured]:
+        kind = kind_of(self.counts, self.wanted)
+        convert = {"numeric": self._numbers, "date": self._dates}.get(kind, self._words)
+        chunks, measured = convert()
+        column = replace(measured.column, kind=kind) if self.wanted.kind else measured.column
+        return chunks, replace(measured, column=column, notes=self.notes)
+
+    def _chunks(self) -> Iterator[tuple[Piece, Chunk]]:
+        return zip(self.raw.pieces, self.raw.columns[self.name], strict=True)
+
+    def _numbers(self) -> tuple[list[Chunk], Measured]:
+        counts, trained = self.counts, self.wanted.trained
+        marks = self.conventions.decimal_marks(self.name, counts, self._trained_convention)
+        dash_is_zero = counts.accounting or bool(trained and trained.dash_is_zero)
+        codes = _as_numbers(self.read.blanks)
+        chunks, coded, infinite = [], Tally(), Tally()
+        for number, (piece, chunk) in enumerate(self._chunks()):
+            mark = marks.ways.get(piece.file, ".")
+            chunk = counts.parsed.get(number, chunk) if mark == "." else chunk
+            array = chunk()
+            values = stored = array.to_numpy() if array.type == NUMBER else None
+            if values is None:
+                values = self._parse_numbers(as_text(array), mark, dash_is_zero)
+            if codes or not _is_canonical(values):
+                is_code, is_infinite = np.isin(values, codes), np.isinf(values)
+                coded.add(is_code, as_text(pa.array(values)) if codes else array, piece.first_row)
+                infinite.add(is_infinite, array, piece.first_row)
+                values = np.where(is_code | is_infinite | np.isnan(values), np.nan, values + 0.0)
+            chunks.append(chunk if values is stored else self.raw.spool.keep(pa.array(values)))
+        self._note_strays(counts.numbers, [counts.words, counts.dates], "numbers")
+        self._note_cells(infinite, "Blanked {cells} with an infinite value", warning=True)
+        self._note_cells(coded, "Read {cells} holding {values} as blank")
+        self._note_cells(
+            counts.dashes, f"Read {{cells}} holding a dash as {'zero' if dash_is_zero else 'blank'}"
+        )
+        self._note_settled(marks)
+        self._note_style()
+        measured = measure_numbers(self.name, chunks)
+        column = replace(
+            measured.column,
+            doubt=marks.doubt,
+            convention=marks.convention,
+            percentages=bool(counts.percentages),
+            dash_is_zero=dash_is_zero,
+        )
+        self._warn_of_lost_percent_signs(column)
+        return chunks, replace(measured, column=column)
+
+    def _warn_of_lost_percent_signs(self, column: Column) -> None:
+        trained = self.wanted.trained
+        if not trained or not trained.percentages or column.percentages:
+            return
+        if abs(column.mean or 0) > 10 * abs(trained.mean or 0):
+            self._note("held percentages in training, so 5 means 500%. Write 5% or 0.05.", True)
+
+    def _parse_numbers(self, array: pa.Array, mark: str, dash_is_zero: bool) -> np.ndarray:
+        text, index = distinct_cells(array, self.read.blanks)
+        numerals = Numerals.of(text)
+        values = numerals.values(mark)
+        if dash_is_zero:
+            values[among(text, DASHES) | matches(numerals.text, CURRENCY_DASH)] = 0.0
+        return values[index]
+
+    def _note_settled(self, settled: Settled) -> None:
+        for remark, warning in settled.remarks.items():
+            self._note(remark, warning)
+
+    def _note_style(self) -> None:
+        counts = self.counts
+        if 0 < counts.percentages < counts.numbers.count - counts.zeros:
+            self._note("has a % sign in only some cells, and only those are divided by 100.", True)
+        elif counts.percentages:
+            self._note("holds percentages, which are divided by 100.")
+        if signs := ", ".join(sorted(counts.currencies)):
+            mixed = len(counts.currencies) > 1
+            self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
+
+    def _dates(self) -> tuple[list[Chunk], Measured]:
+        counts = self.counts
+        orders = self.conventions.date_orders(self.name, counts, self._trained_convention)
+        chunks, strays, good = [], Tally(), Tally()
+        for piece, chunk in self._chunks():
+            if (array := chunk()).type == DATE:
+                chunks.append(chunk)
+                continue
+            text, index = distinct_cells(as_text(array), self.read.blanks)
+            dates = Dates.of(text).values(day_first=orders.ways.get(piece.file) == "day")
+            if counts.numbers:
+                numerals = Numerals.of(text)
+                if self.wanted.kind:
+                    dates = np.where(numerals.valid, dates_from_numbers(numerals.values(".")), dates)
+                strays.add(numerals.valid & np.isnat(dates), text, piece.first_row, index)
+                good.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
+            chunks.append(self.raw.spool.keep(pa.array(dates[index], DATE, from_pandas=True)))
+        self._note_strays(Tally(counts.dates.count + good.count), [counts.words, strays], "dates")
+        self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
+        self._note_settled(orders)
+        measured = measure_dates(self.name, chunks)
+        column = replace(measured.column, doubt=orders.doubt, convention=orders.convention)
+        return chunks, replace(measured, column=column)
+
+    def _words(self) -> tuple[list[Chunk], Measured]:
+        counts, wanted = self.counts, self.wanted
+        blank_words = wanted.trained.blank_words if wanted.trained else ()
+        blank_words = tuple(sorted(self.conventions.blank_words.union(blank_words)))
+        # Where + is a level, so is -.
+        dashes = () if "+" in counts.words.examples else DASHES
+        blanks = sorted({*BLANKS, *blank_words, *dashes}.difference(wanted.levels or ()))
+        only_numbers = counts.numbers and not (counts.words or counts.dates)
+        chunks, sizes, emptied = [], Counter[str](), Tally()
+        for piece, chunk in self._chunks():
+            text, index = distinct_cells(as_text(chunk()), self.read.blanks)
+            blank = among(text, blanks)
+            emptied.add(blank, text, piece.first_row, index)
+            text = blanked(text, blank)
+            if only_numbers and wanted.levels is None:
+                text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+            if len(sizes) <= MOST_LEVELS_MERGED or wanted.levels is not None:
+                self._count_levels(sizes, text, index)
+            chunks.append(self.raw.spool.keep(text.take(index)))
+        if spellings := self._spellings(sizes):
+            chunks = [self.raw.spool.keep(respelt(chunk(), spellings)) for chunk in chunks]
+            pairs = [f"{old!r} as {new!r}" for old, new in sorted(spellings.items())[:5]]
+            self._note(
+                f"has {counted(len(spellings), 'other spelling')} of its levels. Read {', '.join(pairs)}."
+            )
+        self._note_cells(emptied, "Read {cells} holding {values} as blank")
+        if not (wanted.kind or wanted.words or wanted.exact):
+            self._note_why_not_numbers()
+        measured = measure_words(self.name, chunks)
+        return chunks, replace(measured, column=replace(measured.column, blank_words=blank_words))
+
+    @staticmethod
+    def _count_levels(sizes: Counter[str], text: pa.Array, index: np.ndarray) -> None:
+        for level, count in zip(text.to_pylist(), np.bincount(index).tolist(), strict=True):
+            if level is not None:
+                sizes[level] += count
+
+    def _spellings(self, sizes: Counter[str]) -> dict[str, str]:
+        if self.wanted.levels is not None:
+            return trained_spellings(sizes, self.wanted.levels)
+        # Identifiers that differ in case alone are different identifiers.
+        identifiers = len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) > 20
+        if identifiers or self.wanted.exact or len(sizes) > MOST_LEVELS_MERGED:
+            return {}
+        return usual_spellings(sizes)
+
+    def _note_why_not_numbers(self) -> None:
+        counts = self.counts
+        remedy = f"To read it as numbers, add {kind_flag(self.name, 'numeric')}."
+        if counts.codes and not counts.fractions:
+            # Codes have one length. If the lengths differ, the leading zero may be a typing error, so warn.
+            uneven = len(set(map(len, counts.numbers.examples))) > 1 and counts.codes.example[0] == "0"
+            self._note(
+                f"holds codes such as {counts.codes.example!r}, which keep every digit. {remedy}", uneven
+            )
+        elif counts.numbers.count >= counts.words.count + counts.dates.count > 0:
+            message = "Read as a category: most cells are numbers, but there are {cells} such as {values}"
+            self._note_cells(counts.words or counts.dates, message, warning=True, remedy=remedy)
+
+    def _note_strays(self, good: Tally, others: Sequence[Tally], what: str) -> None:
+        strays = next((other for other in others if other), None)
+        if strays and self.wanted.kind and (not good or (self.scoring and strays.count > good.count)):
+            remedy = (
+                "Check that the file has the columns in their places" if self.scoring else "Change its kind"
+            )
+            raise InputError(
+                f"{self.raw.origin}, {self.raw.place(strays.rows, strays.count)}: column {self.name!r} "
+                f"must hold {what}, but holds {strays.example!r:.60}. {remedy}, or correct the values."
+            )
+        remedy = f"Correct them, or add {kind_flag(self.name, 'category')}."
+        for other in others:
+            message = f"Blanked {{cells}} among {what}, holding {{values}}"
+            self._note_cells(other, message, warning=True, remedy="" if self.scoring else remedy)
+        self._note_cells(self.counts.blanks, "Read {cells} holding {values} as blank")
+
+    def _note(self, predicate: str, warning: bool = False) -> None:
+        self.notes.append(Note(f"Column {self.name!r} {predicate}", self.name, warning=warning))
+
+    def _note_cells(self, tally: Tally, template: str, warning: bool = False, remedy: str = "") -> None:
+        if tally:
+            values = ", ".join(f"{example!r:.40}" for example in list(tally.examples)[:3])
+            what = template.format(cells=counted(tally.count, "cell"), values=values)
+            message = f"Column {self.name!r}, {self.raw.place(tally.rows, tally.count)}. {what}. {remedy}"
+            self.notes.append(Note(message.strip(), self.name, self.raw.lines(tally.rows), warning))
+
+
+def _is_canonical(values: np.ndarray) -> bool:
+    """Whether all values are finite, with one bit pattern for zero and one for a blank, as a digest needs."""
+    bits = values.view(np.int64)
+    if (bits == np.float64(-0.0).view(np.int64)).any():
+        return False
+    finite = np.isfinite(values)
+    return bool(finite.all() or (bits[~finite] == np.float64(np.nan).view(np.int64)).all())
+
+
+def _as_numbers(blanks: Sequence[str]) -> list[float]:
+    numbers = []
+    for blank in blanks:
+        with suppress(ValueError):
+            numbers.append(float(blank))
+    return numbers

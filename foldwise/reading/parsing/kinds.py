@@ -1,0 +1,60 @@
+"""Decides from the counts of a column's cells what kind it is."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from foldwise.core.experiment import Kind
+from foldwise.core.table import Column
+from foldwise.reading.parsing.cell_counts import CellCounts, Tally
+
+MOST_STRAYS = 0.05  # As a share of the filled cells.
+MOST_STEPS_IN_A_SCALE = 12
+FEWEST_VALUES_IN_A_MEASUREMENT = 20
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is known of a column before it is read."""
+
+    kind: Kind | None = None
+    words: bool = False  # A category or text, whichever its values show.
+    trained: Column | None = None
+    levels: Sequence[str] | None = None
+    exact: bool = False  # An id, which is read as text sooner than lose a cell.
+
+
+def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:
+    """Numbers, dates, or else "category". Whether words are free text shows only once they are counted."""
+    if wanted.kind or wanted.words:
+        return wanted.kind or "category"
+    numbers, dates, words = counts.numbers, counts.dates, counts.words
+    if wanted.exact and (words or (numbers and dates) or counts.codes):
+        return "text"
+    if not (numbers or dates or words):
+        return "category" if counts.blank_words else "numeric"
+    if prevails(numbers, words, dates):
+        return "category" if counts.codes and not counts.fractions else "numeric"
+    return "date" if prevails(dates, words, numbers) else "category"
+
+
+def kind_flag(name: str, kind: Kind) -> str:
+    return f"--kind {shlex.quote(f'{name}={kind}')}"
+
+
+def prevails(values: Tally, *others: Tally) -> bool:
+    """Whether the other cells are few enough to be blanked as errors among these values."""
+    strays = sum(other.count for other in others)
+    spellings = [example for other in others for example in other.examples]
+    if not values or not strays:
+        return bool(values)
+    # In a scale such as 0, 1, 2, 3+ the cells that are not numbers are a level, not typing errors.
+    steps = all(any(map(str.isdigit, spelling)) for spelling in spellings) and strays > len(spellings)
+    if steps and len(values.examples) <= MOST_STEPS_IN_A_SCALE:
+        return False
+    return (
+        strays <= MOST_STRAYS * (values.count + strays)
+        or strays <= min(2, values.count / 3)
+        # Many measurements, and a word or two such as "refused" for those not taken.
+        or (len(spellings) <= 3 and len(values.examples) > FEWEST_VALUES_IN_A_MEASUREMENT)
+    )

@@ -1,0 +1,104 @@
+"""Numbers as people write them: 1.234,5 and $(12.00) and 45% and 7-."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.reading.arrays import NUMBER, among, blanked, matches, text_bytes
+from foldwise.reading.parsing.words import BLANK_WORDS, BLANKS
+
+CURRENCY = (
+    r"(?:(?:[A-Z]{1,2})?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR"
+    r"|kr|zł|Kč|Ft)"
+)
+ACCOUNTING = rf"{CURRENCY}|\("
+CURRENCY_DASH = rf"^(?:{CURRENCY} *-|- *{CURRENCY})$"
+LOOK_ALIKES = {
+    "[\N{MINUS SIGN}\N{EN DASH}\N{FULLWIDTH HYPHEN-MINUS}]": "-",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    "\N{FULLWIDTH FULL STOP}": ".",
+    "\N{FULLWIDTH COMMA}": ",",
+    **{chr(ord("\N{FULLWIDTH DIGIT ZERO}") + digit): str(digit) for digit in range(10)},
+}
+PLAIN_CHARACTERS = b"0123456789.+-eE"
+# A point that cannot be a thousands separator, in a cell that is known to be a plain number.
+PROVES_POINT = r"^[-+]?(?:0\d*|\d{4,})?\.|\.(?:\d{0,2}|\d{4,})$|\..*[eE]"
+
+
+def _grammar(mark: str, thousands: str) -> str:
+    groups = (rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+" for separator in (thousands, " ", "'"))
+    lakhs = rf"[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
+    digits = rf"(?:(?:\d+|{'|'.join(groups)}|{lakhs})(?:{mark}\d*)?|{mark}\d+)"
+    before, after = rf"(?:{CURRENCY} *)?", rf"(?: *(?:{CURRENCY}|%))?"
+    forms = (
+        rf"[-+]?(?:\d+(?:{mark}\d*)?|{mark}\d+)[eE][-+]?\d+",
+        rf"(?:[-+] *)?{before}{digits}{after}",
+        rf"{before}[-+] *{digits}",
+        rf"{before}{digits}-{after}",
+        rf"{before}\( *{before}{digits}{after} *\){after}",
+    )
+    return f"^(?:{'|'.join(forms)})$"
+
+
+WITH_POINT = _grammar(r"\.", ",")
+WITH_COMMA = _grammar(",", r"\.")
+
+
+def plain_numbers(text: pa.Array) -> tuple[pa.Array, pa.Array] | None:
+    """The quick way, for cells that a program wrote: the text less its blanks, and its nearest floats."""
+    if text_bytes(text).translate(None, PLAIN_CHARACTERS):
+        text = blanked(text, among(text, ["", *BLANKS, *BLANK_WORDS]))
+        if text_bytes(text).translate(None, PLAIN_CHARACTERS):
+            return None
+    try:
+        # A cast that fails is slow, so a few cells go first.
+        text[:20].cast(NUMBER)
+        return text, text.cast(NUMBER).fill_null(np.nan)
+    except pa.ArrowInvalid:
+        return None
+
+
+@dataclass(frozen=True)
+class Numerals:
+    """Tidied cells, and which of them are numbers under each decimal mark."""
+
+    text: pa.Array
+    with_point: np.ndarray
+    with_comma: np.ndarray
+
+    @classmethod
+    def of(cls, text: pa.Array) -> "Numerals":
+        if not text_bytes(text).isascii():
+            for pattern, plain in LOOK_ALIKES.items():
+                text = pc.replace_substring_regex(text, pattern, plain)
+        with_point, with_comma = matches(text, WITH_POINT), matches(text, WITH_COMMA)
+        if b"," not in text_bytes(text):
+            return cls(text, with_point, with_comma)
+        # Dollars and pounds are not written with decimal commas and three decimals.
+        return cls(text, with_point, with_comma & ~(with_point & matches(text, r"^[-+( ]*[$£].*,")))
+
+    @property
+    def valid(self) -> np.ndarray:
+        return self.with_point | self.with_comma
+
+    @property
+    def ambiguous(self) -> np.ndarray:
+        return self.with_point & self.with_comma & matches(self.text, "[.,]")
+
+    def values(self, mark: str) -> np.ndarray:
+        """NaN for what is no number. `mark` decides only the cells that could be read either way."""
+        comma = self.with_comma if mark == "," else self.with_comma & ~self.with_point
+        text = blanked(self.text, ~self.valid)
+        digits = pc.replace_substring_regex(text, r"^[^\d.,]+|[ ']|\D+$", "")
+        digits = pc.if_else(
+            comma,
+            pc.replace_substring(pc.replace_substring(digits, ".", ""), ",", "."),
+            pc.replace_substring(digits, ",", ""),
+        )
+        if (percent := matches(text, "%")).any():
+            # Dividing by 100 afterwards would round twice.
+            digits = pc.if_else(percent, pc.replace_substring_regex(digits, r"(.)$", r"\1e-2"), digits)
+        values = digits.cast(NUMBER).to_numpy(zero_copy_only=False)
+        return np.where(matches(text, r"^\D*[-(]|-\D*$"), -values, values)

@@ -1,0 +1,128 @@
+"""A table whose columns have their kinds, made from a source's cells."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
+from foldwise.core.table import Note, Profile
+from foldwise.reading.arrays import NUMBER, TEXT
+from foldwise.reading.parsing.cell_counts import CellCounts
+from foldwise.reading.parsing.conventions import Conventions
+from foldwise.reading.parsing.conversion import Conversion
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.profiling import Measured
+from foldwise.reading.raw_table import CELLS_IN_A_BATCH, RawTable, rows_in_a_batch
+from foldwise.reading.spool import Chunk, in_runs
+
+# Each thread holds a column's distinct values, so more of them would cost memory.
+MOST_THREADS = 4
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class TypedTable:
+    profile: Profile
+    chunks: Mapping[str, Sequence[Chunk]]
+    advice: tuple[Note, ...] = ()  # The profile's notes that are about values, not how they were read.
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        starts = batch_starts(self.profile)
+        runs = {name: in_runs(self.chunks[name], starts.step) for name in columns}
+        for start in starts:
+            arrays = {name: next(run) for name, run in runs.items()}
+            yield as_frame(arrays, start, min(starts.step, starts.stop - start))
+
+
+def batch_starts(profile: Profile) -> range:
+    return range(0, profile.n_rows, rows_in_a_batch(len(profile.columns)))
+
+
+def as_frame(arrays: Mapping[str, pa.Array], start: int, n_rows: int) -> pd.DataFrame:
+    """A batch, indexed by row number. Numbers and text are not copied."""
+    columns = {name: _for_pandas(array) for name, array in arrays.items()}
+    return pd.DataFrame(columns, pd.RangeIndex(start, start + n_rows), copy=False)
+
+
+def _for_pandas(array: pa.Array) -> np.ndarray | pd.api.extensions.ExtensionArray:
+    if array.type == TEXT:
+        return pd.array(array, dtype="str")
+    return array.to_numpy(zero_copy_only=False)
+
+
+def typed(
+    raw: RawTable, wanted: Mapping[str, Wanted], read: ReadOptions, *, scoring: bool = False
+) -> TypedTable:
+    """Count every column's cells first, since one column can show another's decimal mark; then convert."""
+    if not raw.n_rows:
+        raise InputError(f"{raw.origin}: the table has no rows. Check that the export finished.")
+    all_counts = _each(lambda name: CellCounts.of(raw, name, read.blanks), raw.columns, raw)
+    asked = {name: wanted.get(name) or Wanted(raw.kinds.get(name)) for name in all_counts}
+    maybe_numeric = (all_counts[name] for name in all_counts if asked[name].kind in (None, "numeric"))
+    conventions = Conventions.of(maybe_numeric, raw, read, scoring)
+
+    def convert(name: str) -> tuple[list[Chunk], Measured]:
+        return Conversion(name, all_counts[name], asked[name], conventions).run()
+
+    converted = _each(convert, raw.columns, raw)
+    measures = [measured for _, measured in converted.values()]
+    content = [(measured.column.name, measured.column.kind, measured.digest.hex()) for measured in measures]
+    advice = tuple(note for measured in measures for note in measured.advice)
+    profile = Profile(
+        origin=raw.origin,
+        fingerprint=hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32],
+        n_rows=raw.n_rows,
+        columns=tuple(measured.column for measured in measures),
+        notes=(*raw.notes, *(note for measured in measures for note in measured.notes), *advice),
+    )
+    table = TypedTable(profile, {name: chunks for name, (chunks, _) in converted.items()}, advice)
+    if raw.may_end_in_totals and _ends_in_sums(table):
+        return typed(_without_last_row(raw), wanted, read, scoring=scoring)
+    pa.default_memory_pool().release_unused()
+    return table
+
+
+def _each(work: Callable[[str], Result], names: Iterable[str], raw: RawTable) -> dict[str, Result]:
+    threads = min(pa.cpu_count(), MOST_THREADS)
+    if threads == 1 or raw.n_rows * len(raw.columns) < CELLS_IN_A_BATCH:
+        return {name: work(name) for name in names}
+    with ThreadPoolExecutor(threads) as pool:
+        return dict(zip(names, pool.map(work, names), strict=True))
+
+
+def _ends_in_sums(table: TypedTable) -> bool:
+    """Whether the last row holds the sums of the rows above, as a totals row does under any label or none."""
+    filled = sums = 0
+    for column in table.profile.columns:
+        last = table.chunks[column.name][-1]()[-1]
+        if last.type != NUMBER or column.mean is None or np.isnan(value := last.as_py()):
+            continue
+        filled += 1
+        above = column.mean * (table.profile.n_rows - column.missing) - value
+        # A sheet shows its cells rounded, but sums them unrounded.
+        close = abs(value - above) <= (0 if column.whole else 1e-4 * abs(value)) + 1e-9 * abs(value)
+        sums += bool(value and close and column.distinct > 4)
+    return 2 * sums >= filled and sums >= (1 if filled == 1 and table.profile.n_rows > 10 else 2)
+
+
+def _without_last_row(raw: RawTable) -> RawTable:
+    last = raw.pieces[-1]
+    shorter = replace(
+        raw,
+        columns={
+            name: [*chunks[:-1], raw.spool.keep(chunks[-1]()[:-1])] for name, chunks in raw.columns.items()
+        },
+        pieces=[*raw.pieces[:-1], replace(last, n_rows=last.n_rows - 1)],
+        n_rows=raw.n_rows - 1,
+        may_end_in_totals=False,
+    )
+    shorter.note_lines("Set aside a totals row, which sums the rows above", raw.lines([raw.n_rows - 1]), True)
+    return shorter

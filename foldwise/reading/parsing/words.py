@@ -1,0 +1,105 @@
+"""Text cells: which are blanks, and which spellings are one level."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.core.data.roles import name_key
+from foldwise.reading.arrays import TEXT, among, blanked, text_bytes
+
+SPREADSHEET_ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#N/D", "#¡VALOR!", "#¡DIV/0!"),
+)
+# Blank in any column.
+BLANKS = (
+    *(
+        "N/A",
+        "n/a",
+        "N/a",
+        "NaN",
+        "nan",
+        "NULL",
+        "null",
+        "Null",
+        "(null)",
+        "\\N",
+        "<NA>",
+        "NaT",
+        "?",
+        "(blank)",
+    ),
+    *SPREADSHEET_ERRORS,
+)
+DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}")
+# Blank among numbers and dates. Among words they may be levels: NA for Namibia, None for no garage.
+BLANK_WORDS = (
+    *("NA", "na", "Na", "N.A.", "n.a.", "NAN", "Nan", "None", "none", "NONE"),
+    *("nil", "Nil", "NIL", "missing", "Missing", "MISSING", ".", ".."),
+)
+
+INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
+EMAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
+TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+
+
+def tidied(text: pa.Array, blanks: Sequence[str] = ()) -> pa.Array:
+    """Cells without the differences that nobody can see. Empty ones, and the user's `blanks`, become null."""
+    data = text_bytes(text)
+    if not data.isascii() or b"\0" in data:
+        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), ODD_SPACES, " ")
+        text = pc.utf8_trim(text, INVISIBLE + " ")
+    if b"\r" in data:
+        text = pc.replace_substring_regex(text, "\r\n?", "\n")
+    text = pc.utf8_trim_whitespace(text)
+    return blanked(text, among(text, ["", *(blank.strip() for blank in blanks)]))
+
+
+def distinct_cells(text: pa.Array, blanks: Sequence[str]) -> tuple[pa.Array, np.ndarray]:
+    """Each different cell once, tidied, and for every row its place among them."""
+    encoded = pc.dictionary_encode(text, null_encoding="encode")
+    return tidied(encoded.dictionary, blanks), encoded.indices.to_numpy()
+
+
+def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each level that differs from a commoner one in case or spacing alone, that commoner one."""
+    usual: dict[str, str] = {}
+    ranked = sorted(counts, key=lambda level: (-counts[level], level))
+    spellings = {level: usual.setdefault(_level_key(level), level) for level in ranked}
+    return {level: spelling for level, spelling in spellings.items() if level != spelling}
+
+
+def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
+    """For each level that is a trained one spelt otherwise, the trained one. 1, 01, 1.0 and yes are alike."""
+    spellings: dict[str, str] = {}
+    strangers = set(levels).difference(trained)
+    for key in (_level_key, _number_key):
+        known: dict[str, list[str]] = {}
+        for level in trained:
+            known.setdefault(key(level), []).append(level)
+        for level in strangers.difference(spellings):
+            if len(fitting := known.get(key(level), [])) == 1:
+                spellings[level] = fitting[0]
+    return spellings
+
+
+def respelt(text: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
+    if not spellings:
+        return text
+    found = pc.index_in(text, pa.array(spellings.keys(), TEXT))
+    return pc.coalesce(pa.array(spellings.values(), TEXT).take(found), text)
+
+
+def _level_key(level: str) -> str:
+    # Not `name_key`, whose compatibility forms would make m² and m2 one level.
+    return " ".join(level.casefold().split())
+
+
+def _number_key(level: str) -> str:
+    number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(level.casefold(), level))
+    return f"{number[1]}{number[2]}.{number[3] or ''}" if number else name_key(level)

@@ -1,0 +1,1 @@
+"""The experiment's `query`, in training and in scoring."""

@@ -1,0 +1,155 @@
+"""Finds the columns that a query computes from the target of the same or a later row.
+
+A leak refuses a model, so a column is named only where the query shows one. Where it joins two periods,
+or joins in a way that says nothing of order, the other rows may all be earlier, and nothing is named.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.table import Note, Profile
+from foldwise.reading.engine import sql_names
+from foldwise.reading.sql.lineage import MOST_SCANS, ROWS, Condition, Lineage, TooIntricateError, Value
+from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.windows import Reach
+
+EARLIER, SAME, LATER = -1, 0, 1
+# For each comparison of a with b, the signs that a - b may have.
+SIGNS = {
+    "COMPARE_EQUAL": {0},
+    "COMPARE_NOT_DISTINCT_FROM": {0},
+    "COMPARE_NOTEQUAL": {-1, 1},
+    "COMPARE_LESSTHAN": {-1},
+    "COMPARE_LESSTHANOREQUALTO": {-1, 0},
+    "COMPARE_GREATERTHAN": {1},
+    "COMPARE_GREATERTHANOREQUALTO": {0, 1},
+}
+
+
+def with_leaks(result: Profile, query: Query, source: Profile, target: str) -> Profile:
+    """The profile of the query's result, with a `leak` on each column that has one."""
+    names, inputs = ([column.name for column in each.columns] for each in (result, source))
+    try:
+        lineage = Lineage(query.tree, sql_names(inputs))
+    except (TooIntricateError, RecursionError):
+        message = (
+            f"The query is nested too deeply, or reads the source over {MOST_SCANS} times, so it was not "
+            "searched for columns that are computed from the target."
+        )
+        return replace(result, notes=(*result.notes, Note(message, warning=True)))
+    values = {each.name: each.value for each in reversed(lineage.outputs)}
+    if len(lineage.outputs) == len(names):
+        # DuckDB makes up the name of an expression that has no alias.
+        values = {name: each.value for name, each in zip(names, lineage.outputs, strict=True)}
+    if len(targets := fitting_names(target, values)) != 1:
+        return result
+    numeric = {key for key, each in zip(lineage.names, source.columns, strict=True) if each.kind == "numeric"}
+    outcome = _Outcome(lineage, targets[0], values.pop(targets[0]), numeric)
+    columns = (
+        replace(c, leak=outcome.leak(values[c.name])) if c.name in values else c for c in result.columns
+    )
+    return replace(result, columns=tuple(columns))
+
+
+class _Outcome:
+    """The target, and the expressions that give it away."""
+
+    def __init__(self, lineage: Lineage, name: str, target: Value, numeric: set[int]) -> None:
+        self._lineage, self._name, self._target = lineage, name, target
+        self._filters: dict[int, dict[int, Condition]] = defaultdict(dict)
+        self._links: dict[tuple[int, int], list[int | None]] = defaultdict(list)
+        for condition in lineage.conditions:
+            self._file(condition)
+        places = {scan: self._places(scan) for scan in target.scans}
+        # Of a change between two rows, the later row is the one that is not yet known.
+        past = {b for a, b in self._links if a in places and places[a].get(b) not in (SAME, LATER)}
+        self._homes = {scan: own for scan, own in places.items() if scan not in past}
+        columns = lineage.columns(target)
+        self._sources = {key for key, _ in target.parts if lineage.plain.get(key) == columns}
+        # price / area is not given away by area. Nor is one field of a text by the next.
+        self._keys = {target.key} | (self._sources if columns <= numeric else set())
+
+    def leak(self, feature: Value) -> str | None:
+        """A clause that follows the column's name."""
+        for home, places in self._homes.items():
+            known_from = {
+                key: reach.news for (key, scan), reach in self._target.parts.items() if scan == home
+            }
+            keys = self._keys | ({feature.key} & self._sources)
+            for key, scan, reach in self._readings(feature, home):
+                place = SAME if scan in self._homes else places.get(scan, SAME)
+                if key not in keys or key not in known_from or place in (None, EARLIER):
+                    continue
+                if reach.last + (place or 0) >= known_from[key]:
+                    later = reach.news + (place or 0) > 0
+                    return self._clause(feature, key, later, reach.by or "a join" * (scan not in self._homes))
+        return None
+
+    def _readings(self, feature: Value, home: int) -> Iterator[tuple[int, int, Reach]]:
+        for (key, scan), reach in feature.parts.items():
+            yield key, scan, reach
+            if scan in self._homes or not (key == ROWS or reach.by):
+                continue
+            # A count of the rows WHERE y = 1 reads y as much as a sum of y does.
+            for condition in self._filters[scan].values():
+                if "NULL" not in condition.kind and condition.whole.key not in self._filters[home]:
+                    for (part, _), inner in condition.whole.parts.items():
+                        yield part, scan, inner.then(reach)
+
+    def _clause(self, feature: Value, key: int, later: bool, by: str) -> str:
+        if feature.key == key and not later and not by:
+            same = key == self._target.key
+            return f"is {self._name} under another name" if same else f"is what {self._name} is computed from"
+        what = self._name if key == self._target.key else self._lineage.names.get(key, self._name)
+        clause = f"is computed from the {what} of {'a later' if later else 'its own'} row"
+        clause += f", by {by}" * bool(by)
+        return clause + f", and {what} makes the target" * (what != self._name)
+
+    def _file(self, condition: Condition) -> None:
+        scans = condition.whole.scans
+        if len(scans) == 1:
+            self._filters[min(scans)][condition.whole.key] = condition
+            return
+        for first in scans:
+            for second in scans - {first}:
+                self._links[first, second].append(_order(condition, first, second))
+
+    def _places(self, home: int) -> dict[int, int | None]:
+        """Where the rows of each scan lie from those of this one. None if the query does not show it."""
+        places: dict[int, int | None] = {home: SAME}
+        for scan in (reached := [home]):
+            for (first, second), orders in self._links.items():
+                if first == scan and second not in places:
+                    places[second] = _overall([places[scan], *orders])
+                    reached.append(second)
+        return places | {scan: None for scan in self._filters if self._may_be_apart(scan, home)}
+
+    def _may_be_apart(self, first: int, second: int) -> bool:
+        """Whether they are filtered differently on one column, as last year's rows and this year's are."""
+        ours, theirs = (self._filters.get(scan, {}) for scan in (first, second))
+        columns = [
+            {key for each in own.keys() - other.keys() for key in self._lineage.columns(own[each].whole)}
+            for own, other in ((ours, theirs), (theirs, ours))
+        ]
+        return bool(columns[0] & columns[1])
+
+
+def _overall(orders: list[int | None]) -> int | None:
+    return EARLIER if EARLIER in orders else None if None in orders else LATER if LATER in orders else SAME
+
+
+def _order(condition: Condition, first: int, second: int) -> int | None:
+    """Where the condition puts the second scan's rows, from the first's."""
+    scans = [side.scans for side in condition.sides]
+    if condition.kind not in SIGNS or scans not in ([{first}, {second}], [{second}, {first}]):
+        return None
+    turn = 1 if scans[0] == {second} else -1
+    (key, step), (other_key, other_step) = (side.moved or (side.key, 0) for side in condition.sides)
+    if key != other_key:
+        return None
+    signs, gap = {turn * sign for sign in SIGNS[condition.kind]}, turn * (other_step - step)
+    if 1 not in signs and (gap < 0 or (gap == 0 and 0 not in signs)):
+        return EARLIER
+    return SAME if (gap > 0) - (gap < 0) in {-sign for sign in signs} else LATER

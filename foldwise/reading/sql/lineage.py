@@ -1,0 +1,314 @@
+"""Follows each column of a query back to the source: what it is computed from, and in which rows.
+
+What cannot be followed, such as a PIVOT or a recursive query, counts as computed from nothing.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any, NamedTuple
+
+from foldwise.reading.sql.queries import Node, aggregate_functions, nodes
+from foldwise.reading.sql.windows import Reach, constant, frame_of
+
+# A CTE is followed each time that it is named, so nested ones could double the work without end.
+MOST_SCANS = 200
+# These say where an expression stands or what it is called, and nothing of what it computes.
+LABELS = frozenset({"alias", "query_location", "query_location_length"})
+# The key of a scan's rows as such, which is all that count(*) reads.
+ROWS = -1
+
+
+class TooIntricateError(Exception):
+    """The query reads the source more than MOST_SCANS times."""
+
+
+@dataclass(frozen=True)
+class Value:
+    key: int  # Equal for equal expressions, whatever aliases they went through.
+    # By the key of each expression within it, and the scan of the source that gave the rows.
+    parts: Mapping[tuple[int, int], Reach] = field(default_factory=dict)
+    moved: tuple[int, float] | None = None  # For `t - 7`: the key of t, and -7.
+    running_sum_of: int | None = None
+
+    @property
+    def scans(self) -> set[int]:
+        return {scan for _, scan in self.parts}
+
+
+class Field(NamedTuple):
+    table: str
+    name: str
+    value: Value
+    hidden: bool = False  # The second copy of a column in USING, which `*` leaves out.
+
+
+class Condition(NamedTuple):
+    """One term of a WHERE or an ON."""
+
+    kind: str  # DuckDB's name for it, such as COMPARE_LESSTHAN.
+    sides: tuple[Value, ...]  # Of a comparison.
+    whole: Value
+
+
+@dataclass(frozen=True)
+class Scope:
+    fields: Sequence[Field] = ()
+    tables: Mapping[str, Any] = field(default_factory=dict)  # Each CTE, with the scope that it was made in.
+    outer: "Scope | None" = None
+    starred: Sequence[Value] = ()  # What a COLUMNS(...) within the expression stands for.
+
+    def find(self, names: Sequence[str]) -> Value | None:
+        *path, name = (each.lower() for each in names)
+        for each in self.fields:
+            if each.name.lower() == name and path[-1:] in ([], [each.table]):
+                return each.value
+        return self.outer.find(names) if self.outer else None
+
+
+class Lineage:
+    """`outputs` has the query's columns, and `conditions` all that filters or joins their rows."""
+
+    def __init__(self, tree: Node, columns: Sequence[str]) -> None:
+        self._scans = count()
+        self._keys: dict[Any, int] = defaultdict(count().__next__)
+        self.names = {self._keys["column", name]: name for name in columns}  # The source's columns, by key.
+        # The source's columns in each expression that holds no window.
+        self.plain: dict[int, frozenset[int]] = {key: frozenset([key]) for key in self.names}
+        self.conditions: list[Condition] = []
+        self.outputs = self._query(tree["statements"][0]["node"], Scope())
+
+    def columns(self, value: Value) -> frozenset[int]:
+        return frozenset(key for key, _ in value.parts if key in self.names)
+
+    def _query(self, node: Node, outer: Scope) -> list[Field]:
+        for cte in node["cte_map"]["map"]:
+            outer = replace(outer, tables={**outer.tables, cte["key"].lower(): (cte["value"], outer)})
+        if node["type"] == "SET_OPERATION_NODE":
+            return self._stacked(node["setop_type"], [self._query(each, outer) for each in node["children"]])
+        if node["type"] != "SELECT_NODE":
+            return []
+        inputs = self._table(node["from_table"], outer)
+        outputs: list[Field] = []
+        for item in node["select_list"]:
+            # An item may name an earlier one, though a column of that name comes first.
+            outputs += self._item(item, inputs, Scope([*inputs, *outputs], outer.tables, outer))
+        self._note(node["where_clause"], Scope([*inputs, *outputs], outer.tables, outer))
+        rows = _rows_of(each.value for each in inputs)
+        return [
+            each if each.value.parts else each._replace(value=replace(each.value, parts=rows.parts))
+            for each in outputs
+        ]
+
+    def _stacked(self, operation: str, tables: Sequence[Sequence[Field]]) -> list[Field]:
+        columns: dict[object, list[Field]] = defaultdict(list)
+        for table in tables if operation.startswith("UNION") else tables[:1]:
+            for place, each in enumerate(table):
+                columns[each.name.lower() if "NAME" in operation else place].append(each)
+        stacked = []
+        for alike in columns.values():
+            values = [each.value for each in alike]
+            same = len({value.key for value in values}) == 1
+            value = Value(values[0].key, _merged(values)) if same else self._made(operation, values)
+            stacked.append(Field("", alike[0].name, value))
+        return stacked
+
+    def _table(self, node: Node, scope: Scope) -> list[Field]:
+        if node["type"] == "JOIN":
+            return self._joined(node, scope)
+        name, fields = node.get("table_name", "").lower(), []
+        if node["type"] == "SUBQUERY":
+            fields = self._query(node["subquery"]["node"], scope)
+        elif node["type"] == "EXPRESSION_LIST":
+            fields = [
+                Field("", f"col{k}", self._value(item, scope)) for k, item in enumerate(node["values"][0])
+            ]
+        elif name in scope.tables:
+            cte, where = scope.tables[name]
+            fields = _renamed(self._query(cte["query_node"], where), cte["aliases"])
+        elif name == "source":
+            if (scan := next(self._scans)) == MOST_SCANS:
+                raise TooIntricateError
+            fields = [Field("", each, Value(key, {(key, scan): Reach()})) for key, each in self.names.items()]
+        table = (node["alias"] or name).lower()
+        return [each._replace(table=table) for each in _renamed(fields, node.get("column_name_alias", ()))]
+
+    def _joined(self, node: Node, scope: Scope) -> list[Field]:
+        left = self._table(node["left"], scope)
+        right = self._table(node["right"], Scope(left, scope.tables, scope))
+        shared = [name.lower() for name in node["using_columns"]]
+        if node["ref_type"] == "NATURAL":
+            shared = [each.name.lower() for each in left if Scope(right).find([each.name])]
+        start = len(self.conditions)
+        self._note(node["condition"], Scope([*left, *right], scope.tables, scope))
+        for name in shared:
+            if len(sides := [found for side in (left, right) if (found := Scope(side).find([name]))]) == 2:
+                self._compare("COMPARE_EQUAL", sides)
+        if node["join_type"] in ("SEMI", "ANTI"):
+            return left
+        on = [condition.whole for condition in self.conditions[start:]]
+        right = [each._replace(hidden=each.hidden or each.name.lower() in shared) for each in right]
+        # A constant that is looked up, as from a list of bands, is computed from what chose its row.
+        return [
+            each if each.value.parts else each._replace(value=self._made("on", [each.value, *on]))
+            for each in (*left, *right)
+        ]
+
+    def _note(self, node: Node | None, scope: Scope) -> None:
+        if node is None:
+            return
+        if node["type"] == "CONJUNCTION_AND":
+            for child in node["children"]:
+                self._note(child, scope)
+        elif node["class"] == "COMPARISON":
+            self._compare(node["type"], [self._value(node[side], scope) for side in ("left", "right")])
+        elif node["class"] == "BETWEEN":
+            for kind, end in (("GREATER", "lower"), ("LESS", "upper")):
+                sides = [self._value(node[side], scope) for side in ("input", end)]
+                self._compare(f"COMPARE_{kind}THANOREQUALTO", sides)
+        else:
+            whole = self._value(node, scope)
+            self.conditions.append(Condition(node["type"], (), whole))
+
+    def _compare(self, kind: str, sides: Sequence[Value]) -> None:
+        self.conditions.append(Condition(kind, tuple(sides), self._made(kind, sides)))
+
+    def _item(self, item: Node, inputs: Sequence[Field], scope: Scope) -> list[Field]:
+        if item["class"] == "STAR":
+            return list(self._star(item, inputs, scope))
+        own = list(_outside_subqueries(item))
+        star = next((node for node in own if node.get("class") == "STAR" and node["columns"]), None)
+        chosen = list(self._star(star, inputs, scope)) if star else []
+        if star and not any(node.get("type") == "OPERATOR_UNPACK" for node in own):
+            return [
+                one._replace(value=self._value(item, replace(scope, starred=[one.value]))) for one in chosen
+            ]
+        value = self._value(item, replace(scope, starred=[one.value for one in chosen]))
+        return [Field("", item["alias"] or item.get("column_names", [""])[-1], value)]
+
+    def _star(self, star: Node, inputs: Sequence[Field], scope: Scope) -> Iterator[Field]:
+        table = star["relation_name"].lower()
+        gone = {("", name.lower()) for name in star["exclude_list"]}
+        gone |= {(each["table"].lower(), each["column"].lower()) for each in star["qualified_exclude_list"]}
+        replaced = {each["key"].lower(): each["value"] for each in star["replace_list"]}
+        renamed = {each["key"]["column"].lower(): each["value"] for each in star["rename_list"]}
+        for each in inputs:
+            name = each.name.lower()
+            wanted = each.table == table if table else not each.hidden
+            if wanted and not {("", name), (each.table, name)} & gone and _matches(each.name, star["expr"]):
+                value = self._value(replaced[name], scope) if name in replaced else each.value
+                yield Field("", renamed.get(name, each.name), value)
+
+    def _value(self, node: Node, scope: Scope) -> Value:
+        if node["class"] == "COLUMN_REF":
+            names = node["column_names"]
+            return scope.find(names) or scope.find(names[:1]) or Value(self._keys["unknown", *names])
+        if node["class"] == "POSITIONAL_REFERENCE" and node["index"] <= len(scope.fields):
+            return scope.fields[node["index"] - 1].value
+        if node["class"] == "STAR":
+            return scope.starred[0] if len(scope.starred) == 1 else self._made("*", scope.starred)
+        operands: dict[int, Value] = {}
+
+        def shape(part: Any) -> Any:
+            """The part, with each expression and subquery in it moved to `operands`."""
+            if isinstance(part, list):
+                return [shape(each) for each in part]
+            if not isinstance(part, dict):
+                return part
+            if part is not node and "class" in part:
+                operands[id(part)] = self._value(part, scope)
+            elif "cte_map" in part:
+                values = [each.value for each in self._query(part, scope)]
+                exists = node["subquery_type"] == "EXISTS"
+                operands[id(part)] = _rows_of(values) if exists else self._made("select", values)
+            else:
+                return {name: shape(each) for name, each in part.items() if name not in LABELS}
+            return None
+
+        return self._computed(node, json.dumps(shape(node)), operands, scope)
+
+    def _computed(self, node: Node, shape: str, operands: dict[int, Value], scope: Scope) -> Value:
+        function = node.get("function_name", "")
+        arguments = [each["expression"] for each in node.get("arguments", ())]
+        given = [operands[id(each)] for each in arguments]
+        if function == "count" and not node["distinct"] and given and given[0].key in self.names:
+            # Rows without a target are dropped, so counting a column is counting rows.
+            operands[id(arguments[0])] = _rows_of(given)
+        if node["class"] == "WINDOW" or function in aggregate_functions():
+            if not any(value.parts for value in operands.values()):
+                operands[0] = _rows_of(each.value for each in scope.fields)
+            if node["class"] == "WINDOW":
+                return self._window(node, shape, operands)
+            return self._made(shape, [_changed(each, Reach.pooled, function) for each in operands.values()])
+        value = self._made(shape, list(operands.values()))
+        if node["class"] == "CAST":
+            return replace(value, moved=operands[id(node["child"])].moved)
+        if function not in ("+", "-") or len(given) != 2:
+            return value
+        if function == "-" and given[0].running_sum_of == given[1].key:
+            return self._made(shape, [_changed(given[0], Reach.then, Reach(-1, -1))], plain=False)
+        if given[0].moved is None and not given[1].parts and (step := constant(arguments[1])) is not None:
+            return replace(value, moved=(given[0].key, step if function == "+" else -step))
+        return value
+
+    def _window(self, node: Node, shape: str, operands: Mapping[int, Value]) -> Value:
+        frame, arguments = frame_of(node), [each["expression"] for each in node["arguments"]]
+        steps = node["type"] in ("WINDOW_LAG", "WINDOW_LEAD")
+        framed = {id(each) for each in (*arguments[: 1 if steps else None], node["filter_expr"])}
+        own_row = Reach(by=frame.by)
+        values = [
+            _changed(each, Reach.then, frame if k in framed else own_row) for k, each in operands.items()
+        ]
+        running = node["function_name"] == "sum" and frame.last == 0
+        summed = operands[id(arguments[0])].key if running else None
+        return replace(self._made(shape, values, plain=False), running_sum_of=summed)
+
+    def _made(self, shape: str, operands: Sequence[Value], plain: bool = True) -> Value:
+        key, parts = self._keys[shape, *(each.key for each in operands)], _merged(operands)
+        value = Value(key, parts | {(key, scan): Reach() for _, scan in parts})
+        if plain and all(each.key in self.plain or not self.columns(each) for each in operands):
+            self.plain[key] = self.columns(value)
+        return value
+
+
+def _merged(values: Iterable[Value]) -> dict[tuple[int, int], Reach]:
+    parts: dict[tuple[int, int], Reach] = {}
+    for value in values:
+        parts |= {part: reach.beside(parts.get(part, reach)) for part, reach in value.parts.items()}
+    return parts
+
+
+def _changed(value: Value, step: Any, argument: Any) -> Value:
+    return Value(value.key, {part: step(reach, argument) for part, reach in value.parts.items()})
+
+
+def _rows_of(values: Iterable[Value]) -> Value:
+    return Value(ROWS, {(ROWS, scan): Reach() for value in values for scan in value.scans})
+
+
+def _renamed(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
+    return [
+        *(each._replace(name=name) for each, name in zip(fields, names, strict=False)),
+        *fields[len(names) :],
+    ]
+
+
+def _outside_subqueries(item: Node) -> Iterator[Node]:
+    inner = {id(each) for node in nodes(item) if "cte_map" in node for each in nodes(node)}
+    return (node for node in nodes(item) if id(node) not in inner)
+
+
+def _matches(name: str, pattern: Node | None) -> bool:
+    """Whether COLUMNS(pattern) takes the column. The pattern is a regular expression or a list of names."""
+    if pattern is None or pattern["class"] == "STAR":
+        return True
+    texts = [node["literal"].get("text", "") for node in nodes(pattern) if node.get("class") == "CONSTANT"]
+    if pattern["class"] != "CONSTANT":
+        return pattern["class"] != "LAMBDA" and name.lower() in map(str.lower, texts)
+    try:
+        return bool(re.search(texts[0], name))
+    except re.error:  # DuckDB's dialect has a few forms that Python's lacks.
+        return False

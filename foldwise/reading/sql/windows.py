@@ -1,0 +1,71 @@
+"""Which rows a window function reads, counted from its own row: -1 is the one before."""
+
+import re
+from math import inf
+from typing import NamedTuple
+
+from foldwise.reading.sql.queries import Node, nodes
+
+
+class Reach(NamedTuple):
+    """The rows that go into a value."""
+
+    # The first of them that is not yet known once the row before has passed: 1 for a sum of the next
+    # seven rows, 0 for a mean of all rows, and -1 for a mean of earlier ones.
+    news: float = 0
+    last: float = 0
+    by: str = ""  # The step that brings in other rows, in words.
+
+    def then(self, step: "Reach") -> "Reach":
+        return Reach(self.news + step.news, self.last + step.last, self.by if self.last > 0 else step.by)
+
+    def pooled(self, aggregate: str) -> "Reach":
+        """A group's rows include each other's neighbours."""
+        return Reach(
+            max(self.news, 0), max(self.last, 0), f"{aggregate.removesuffix('_star')}() over a group"
+        )
+
+    def beside(self, other: "Reach") -> "Reach":
+        return max(self, other, key=lambda reach: reach.last)._replace(news=max(self.news, other.news))
+
+
+def frame_of(window: Node) -> Reach:
+    function, orders = window["function_name"], window["orders"]
+    if window["type"] in ("WINDOW_LAG", "WINDOW_LEAD"):
+        offsets = window["arguments"][1:2]
+        step = _distance(offsets[0]["expression"]) if offsets else 1
+        first = last = step if function == "lead" else -step
+        by = f"{function}()"
+    else:
+        first, last = (
+            _bound(window[end], window[f"{end}_expr"], bool(orders), end) for end in ("start", "end")
+        )
+        by = f"{function}() over a window"
+    if orders and all(order["type"] == "DESCENDING" for order in orders):
+        first, last, by = -last, -first, f"{by} in descending order"
+    if window["exclude_clause"] in ("CURRENT_ROW", "GROUP") and first <= 0 <= last:
+        return Reach(1, last, by) if last else Reach(-1, -1, by)
+    return Reach(last if last < 0 else max(first, 0), last, by)
+
+
+def constant(expression: Node) -> float | None:
+    """The number in `7`, `-7`, `INTERVAL 7 DAY` or `INTERVAL '7 days'`."""
+    parts = list(nodes(expression))
+    texts = [part["literal"].get("text", "") for part in parts if part.get("class") == "CONSTANT"]
+    number = re.match(r"\s*-?\d+(\.\d+)?", texts[0]) if len(texts) == 1 else None
+    if number is None or any(part.get("class") == "COLUMN_REF" for part in parts):
+        return None
+    return float(number[0]) * (-1) ** sum(part.get("function_name") == "-" for part in parts)
+
+
+def _distance(expression: Node) -> float:
+    """One that is computed is taken to point the way that its keyword says."""
+    return 1 if (number := constant(expression)) is None else number
+
+
+def _bound(kind: str, expression: Node, ordered: bool, end: str) -> float:
+    if kind.startswith("CURRENT_ROW"):
+        # Without an order, every row is a peer of the current one.
+        return 0 if ordered or kind.endswith("_ROWS") else inf if end == "end" else -inf
+    distance = inf if kind.startswith("UNBOUNDED") else _distance(expression)
+    return -distance if "PRECEDING" in kind else distance

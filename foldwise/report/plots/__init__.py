@@ -1,0 +1,95 @@
+"""The catalogue of plots. Each is drawn from the Evidence, and marks the rows that a finding names."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.core.result import Result
+from foldwise.core.tasks import CLASSIFICATION, CLUSTERING, DECOMPOSITION, REGRESSION
+from foldwise.report.plots import champion, classes, residuals, structure, terms, training
+from foldwise.report.plots.canvas import Canvas
+
+# None where the model, or the table, has nothing of the kind to show.
+Drawing = Callable[[Result], Canvas | None]
+
+OF_THE_TASK: dict[str, dict[str, Drawing]] = {
+    REGRESSION.name: {
+        "predicted_actual": residuals.predicted_against_actual,
+        "residuals": residuals.residuals_against_fit,
+        "qq": residuals.quantiles,
+        "scale_location": residuals.scale_location,
+        "influence": residuals.influence,
+        "row_weights": residuals.row_weights,
+        "residuals_in_time": residuals.residuals_in_time,
+        "coefficients": terms.coefficients,
+    },
+    CLASSIFICATION.name: {
+        "roc": classes.roc,
+        "precision_recall": classes.precision_recall,
+        "calibration": classes.calibration,
+        "confusion": classes.confusion,
+        "influence": residuals.influence,
+        "residuals_in_time": residuals.residuals_in_time,
+        "odds_ratios": terms.coefficients,
+        "tree": terms.tree,
+        "importances": terms.importances,
+    },
+    CLUSTERING.name: {
+        "silhouettes": structure.silhouettes,
+        "profiles": structure.profiles,
+        "segment_map": structure.segment_map,
+        "misfit": residuals.misfit_by_row,
+    },
+    DECOMPOSITION.name: {
+        "scree": structure.scree,
+        "loadings": structure.loadings,
+        "projection": structure.projection,
+        "misfit": residuals.misfit_by_row,
+    },
+}
+OF_EVERY_TASK: dict[str, Drawing] = {
+    "folds": training.scores_by_fold,
+    "tuning": training.tuning_curve,
+    "path": training.coefficient_path,
+    "loss": training.loss_curve,
+    "vif": terms.variance_inflation,
+    "blanks": terms.blanks,
+    "drift": champion.drift,
+    "coefficient_change": champion.coefficient_change,
+}
+KEY = {
+    *("predicted_actual", "residuals", "coefficients"),
+    *("roc", "confusion", "odds_ratios", "tree"),
+    *("profiles", "segment_map", "scree", "loadings"),
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # Fit for a file's name.
+    title: str
+    svg: str  # A standalone document.
+    key: bool  # One of the few to show where there is no room for all.
+    caption: str = ""  # How to read it.
+
+
+def draw_plots(result: Result) -> list[Plot]:
+    plots = []
+    # A model that diverged has outputs that are not finite. Such points are left out.
+    with np.errstate(all="ignore"):
+        for name, draw in (OF_THE_TASK[result.evidence.task.name] | OF_EVERY_TASK).items():
+            if canvas := _attempt(name, draw, result):
+                plots.append(Plot(name, canvas.title, canvas.svg(), name in KEY, canvas.caption))
+    return plots
+
+
+def _attempt(name: str, draw: Drawing, result: Result) -> Canvas | None:
+    """An unattended run must not lose its model over a picture."""
+    try:
+        return draw(result)
+    except Exception as error:
+        cause = f"This is a fault in foldwise: {type(error).__name__}: {error}"
+        warnings.warn(f"The plot {name} could not be drawn. {cause}", RuntimeWarning, stacklevel=2)
+        return Canvas(f"Could not draw {name}", cause)

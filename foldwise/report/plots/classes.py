@@ -1,0 +1,148 @@
+"""How well a classifier tells its classes apart, on rows that it never saw."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.result import Result
+from foldwise.core.tasks.classification import ranked
+from foldwise.report.formats import number
+from foldwise.report.plots import scales
+from foldwise.report.plots.canvas import ACCENT, GUIDE, INNER, MAIN, Canvas, Key, Pen, text_width
+from foldwise.report.plots.charts import Plane, grid, in_bins
+
+MOST_CLASSES = 7
+MOST_CORNERS = 400
+ROWS_PER_BIN, MOST_BINS = 20, 10
+Z = 1.96
+
+
+def roc(result: Result) -> Canvas:
+    evidence = result.evidence
+    canvas = Canvas(
+        "ROC curve",
+        "Every possible cutoff is a point on the curve. The nearer the top left corner, the better."
+        + _one_against_the_rest(evidence),
+    )
+    curves = list(_curves(evidence))
+    canvas.legend([*_keys(evidence, curves), ("Chance", GUIDE, "line")])
+    plane = Plane(canvas, scales.shares("False positive rate"), scales.shares("Recall (true positive rate)"))
+    plane.line([0, 1], [0, 1], GUIDE)
+    for n, (_, hits, alarms) in enumerate(curves):
+        plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], Pen.nth(n))
+    if len(counts := evidence.confusion) == 2 and curves:
+        false_rate, recall = counts[:, 1] / counts.sum(axis=1)
+        plane.dots(false_rate, recall, ACCENT, 9)
+    return canvas
+
+
+def precision_recall(result: Result) -> Canvas:
+    evidence = result.evidence
+    canvas = Canvas(
+        "Precision and recall",
+        "The more of a class the model is asked to find, the fewer of its calls are right."
+        + _one_against_the_rest(evidence),
+    )
+    curves, counts = list(_curves(evidence)), evidence.confusion
+    chance: list[Key] = [("Chance", GUIDE, "line")] if len(counts) == 2 else []
+    canvas.legend([*_keys(evidence, curves), *chance])
+    plane = Plane(canvas, scales.shares("Recall (share found)"), scales.shares("Precision (share right)"))
+    for n, (_, hits, alarms) in enumerate(curves):
+        # Steps, since precision does not change in a straight line between two cutoffs.
+        recall = np.repeat(np.r_[0, hits / hits[-1]], 2)[1:-1]
+        plane.line(recall, np.repeat(hits / (hits + alarms), 2), Pen.nth(n))
+    if chance:
+        plane.level(counts[1].sum() / counts.sum())
+        if curves and counts[:, 1].any():
+            plane.dots(counts[1, 1] / counts[1].sum(), counts[1, 1] / counts[:, 1].sum(), ACCENT, 9)
+    return canvas
+
+
+def calibration(result: Result) -> Canvas:
+    y, probabilities = _held_out(result.evidence)
+    if len(classes := result.evidence.model.features.classes) == 2:
+        stated, happened, subject = probabilities[:, 1], y == 1, classes[1]
+    else:
+        stated, happened, subject = (
+            probabilities.max(axis=1),
+            y == probabilities.argmax(axis=1),
+            "the likeliest class",
+        )
+    means, rates, sizes = in_bins(stated, happened, min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS))
+    # Wilson's interval, which stays honest at rates of 0 and 1.
+    middle = (rates * sizes + Z**2 / 2) / (sizes + Z**2)
+    reach = Z * np.sqrt(rates * (1 - rates) * sizes + Z**2 / 4) / (sizes + Z**2)
+    canvas = Canvas(
+        "Calibration",
+        "Held-out rows in groups of like probability. Where probabilities mean what they say, "
+        "the 95% intervals cross the dashed line.",
+    )
+    # The probabilities of a rare class would otherwise huddle in a corner.
+    top = next(top for top in (0.04, 0.2, 0.4, 1.0) if top == 1 or top >= np.r_[means, middle + reach].max())
+    across, up = (
+        scales.shares(label, top) for label in (f"Predicted probability of {subject}", "Observed rate")
+    )
+    plane = Plane(canvas, across, up)
+    plane.line([0, top], [0, top], GUIDE)
+    for mean, low, high in zip(means, middle - reach, middle + reach, strict=True):
+        plane.line([mean, mean], [low, high], Pen(width=1.2))
+    plane.dots(means, rates, MAIN, 7)
+    return canvas
+
+
+def confusion(result: Result) -> Canvas:
+    counts, names = result.evidence.confusion, list(result.evidence.model.features.classes)
+    caption = "Held-out rows, shaded by their share of the actual class. Right calls lie on the diagonal."
+    if len(names) > MOST_CLASSES:
+        kept = _commonest(result.evidence, MOST_CLASSES - 1)
+        merging = np.eye(len(names), dtype=int)[kept]
+        merging = np.vstack([merging, 1 - merging.sum(axis=0)])
+        counts = merging @ counts @ merging.T
+        names = [*(names[k] for k in kept), f"{len(names) - len(kept)} others"]
+        caption += " The rarer classes count as one."
+    headings = names
+    if (max(map(text_width, names)) + 8) * (len(names) + 1) > INNER - 12:
+        headings = [chr(ord("A") + k) for k in range(len(names))]
+        names = [f"{letter}: {name}" for letter, name in zip(headings, names, strict=True)]
+    canvas = Canvas("Confusion matrix", caption)
+    cells = [[f"{count:,}" for count in row] for row in counts]
+    grid(canvas, names, headings, cells, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+    canvas.footer("Rows: actual class. Columns: predicted class.")
+    return canvas
+
+
+def _held_out(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    sample = evidence.sample
+    scored = sample.fold != NEVER_HELD_OUT
+    return sample.outcomes.y[scored], np.asarray(sample.held_out)[scored]
+
+
+def _commonest(evidence: Evidence, most: int) -> list[int]:
+    return sorted(np.argsort(-np.asarray(evidence.counts).sum(axis=1), kind="stable")[:most].tolist())
+
+
+def _curves(evidence: Evidence) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """For each class that is drawn, the hits and false alarms from the highest cutoff down."""
+    (y, probabilities), classes = _held_out(evidence), evidence.model.features.classes
+    for k in [1] if len(classes) == 2 else _commonest(evidence, MOST_CLASSES):
+        if 0 < np.count_nonzero(y == k) < len(y):
+            _, hits, alarms = ranked(y == k, probabilities[:, k])
+            # Evenly along the curve, so that the steep start that a rare class gives it is kept.
+            length = hits / hits[-1] + alarms / alarms[-1]
+            corners = np.unique(np.searchsorted(length, np.linspace(0, 2, MOST_CORNERS)))
+            yield classes[k], hits[corners], alarms[corners]
+
+
+def _keys(evidence: Evidence, curves: list[tuple[str, np.ndarray, np.ndarray]]) -> list[Key]:
+    keys: list[Key] = [(name, Pen.nth(n), "line") for n, (name, *_) in enumerate(curves)]
+    if len(evidence.model.features.classes) > 2:
+        return keys
+    tuned = evidence.experiment.cutoff == "auto"
+    return [*keys, ("Tuned cutoff" if tuned else f"Cutoff {number(evidence.model.cutoff)}", ACCENT, "dot")]
+
+
+def _one_against_the_rest(evidence: Evidence) -> str:
+    count = len(evidence.model.features.classes)
+    which = "Each class" if count <= MOST_CLASSES else f"Each of the {MOST_CLASSES} commonest classes"
+    return f" {which} is set against the rest." * (count > 2)

@@ -1,0 +1,231 @@
+"""How the model fits each row."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.residuals import Outcomes
+from foldwise.core.result import Result
+from foldwise.core.tasks import CLUSTERING
+from foldwise.report.formats import percent
+from foldwise.report.plots import scales
+from foldwise.report.plots.canvas import ACCENT, GUIDE, INK, Canvas, Key, Pen
+from foldwise.report.plots.charts import Plane, in_bins, sampling, thinned
+
+TREND = Pen(INK)
+TREND_KEY: Key = ("Local mean", TREND, "line")
+MOST_ROWS_LABELLED = 4
+ROWS_PER_BIN, MOST_BINS = 15, 12
+
+
+def predicted_against_actual(result: Result) -> Canvas:
+    evidence = result.evidence
+    sample, features = evidence.sample, evidence.model.features
+    scored = np.flatnonzero(sample.fold != NEVER_HELD_OUT)
+    shown = scored[thinned(len(scored), evidence.experiment.seed)]
+    predicted, actual = features.in_units(np.asarray(sample.held_out)[shown]), sample.outcomes.y[shown]
+    canvas = Canvas(
+        "Predicted against actual",
+        "Each row is predicted by a model that never saw it. The nearer the dashed line, the better."
+        + sampling(evidence),
+    )
+    scale = scales.logarithmic if features.log_target else scales.linear
+    across, up = (scale(f"{word} {features.target}", predicted, actual) for word in ("Predicted", "Actual"))
+    plane = Plane(canvas, across, up)
+    plane.cloud(predicted, actual)
+    plane.line(across.ends, up.ends, GUIDE)
+    return canvas
+
+
+def residuals_against_fit(result: Result) -> Canvas:
+    evidence = result.evidence
+    every, quantile = evidence.sample.outcomes, evidence.model.context.quantile
+    caption = "A sound model leaves a level band around zero, with no curve."
+    if quantile:
+        caption = f"All along the fit, {percent(quantile)} of the rows should lie below zero."
+    canvas = Canvas("Residuals against fit", caption + sampling(evidence, notable=True))
+    rows, faulty = _drawn(result, "outliers")
+    has_trend = _has_trend(every) and not quantile
+    canvas.legend(_keys(faulty, "Outlying row", has_trend))
+    plane = Plane(
+        canvas,
+        scales.linear(f"Fitted {_response(evidence)}", rows.fitted),
+        scales.linear("Residual (actual less fitted)", rows.residuals, 0),
+    )
+    _scatter(plane, rows, faulty, rows.fitted, rows.residuals)
+    plane.level(0)
+    if has_trend:
+        plane.line(*_local_means(every.fitted, every.residuals), TREND)
+    return canvas
+
+
+def quantiles(result: Result) -> Canvas:
+    residuals = np.sort(_standardized(result.evidence.sample.outcomes))
+    n = len(residuals)
+    expected = ndtri((np.arange(n) + 0.625) / (n + 0.25))
+    # Evenly along the axis, which keeps every row in the tails.
+    shown = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 500)))
+    canvas = Canvas(
+        "Q-Q plot of the residuals", "Gaussian residuals follow the dashed line, also at its ends."
+    )
+    middle, slope = np.median(residuals), np.ptp(np.quantile(residuals, [0.25, 0.75])) / (2 * ndtri(0.75))
+    ends = expected[[0, -1]]
+    plane = Plane(
+        canvas,
+        scales.linear("Gaussian quantile", expected),
+        scales.linear("Standardized residual", residuals, middle + slope * ends),
+    )
+    plane.cloud(expected[shown], residuals[shown])
+    plane.line(ends, middle + slope * ends, GUIDE)
+    return canvas
+
+
+def scale_location(result: Result) -> Canvas:
+    evidence = result.evidence
+    every = evidence.sample.outcomes
+    sizes = np.sqrt(np.abs(_standardized(every)))
+    shown = thinned(len(sizes), evidence.experiment.seed)
+    canvas = Canvas(
+        "Scale and location",
+        "Where errors are the same size throughout, the cloud stays level." + sampling(evidence),
+    )
+    canvas.legend([TREND_KEY] * _has_trend(every))
+    plane = Plane(
+        canvas,
+        scales.linear(f"Fitted {_response(evidence)}", every.fitted),
+        scales.linear("√|standardized residual|", sizes, 0),
+    )
+    plane.cloud(every.fitted[shown], sizes[shown])
+    plane.line(*_local_means(every.fitted, sizes), TREND)
+    return canvas
+
+
+def influence(result: Result) -> Canvas | None:
+    rows, faulty = _drawn(result, "influence")
+    if rows.leverage is None or rows.cooks_distance is None:
+        return None
+    canvas = Canvas(
+        "Leverage and Cook's distance",
+        "Rows to the right have unusual features. Rows at the top move the fit most; they are numbered."
+        + sampling(result.evidence, notable=True),
+    )
+    canvas.legend(_keys(faulty, "Influential row"))
+    plane = Plane(
+        canvas,
+        scales.linear("Leverage", rows.leverage, 0),
+        scales.linear("Cook's distance", rows.cooks_distance, 0),
+    )
+    _scatter(plane, rows, faulty, rows.leverage, rows.cooks_distance, always_label=True)
+    return canvas
+
+
+def row_weights(result: Result) -> Canvas | None:
+    rows, faulty = _drawn(result, "outliers")
+    if rows.weights is None:
+        return None
+    canvas = Canvas(
+        "Weight given to each row",
+        "A robust model listens less to rows that it fits badly." + sampling(result.evidence, notable=True),
+    )
+    canvas.legend(_keys(faulty, "Outlying row"))
+    plane = Plane(canvas, scales.linear("Residual", rows.residuals), scales.shares("Weight"))
+    _scatter(plane, rows, faulty, rows.residuals, rows.weights)
+    return canvas
+
+
+def residuals_in_time(result: Result) -> Canvas | None:
+    evidence = result.evidence
+    if (time := evidence.experiment.time) is None:
+        return None
+    column, residuals = evidence.sample.frame[time], evidence.sample.outcomes.residuals
+    if column.dtype.kind not in "Mf":
+        return None
+    moments, shown = as_numbers(column), thinned(len(column), evidence.experiment.seed)
+    canvas = Canvas(
+        "Residuals over time",
+        "Waves or a drift mean that the model misses something that lasts." + sampling(evidence),
+    )
+    canvas.legend([TREND_KEY] * _has_trend(evidence.sample.outcomes))
+    across = scales.days(time, moments) if column.dtype.kind == "M" else scales.linear(time, moments)
+    plane = Plane(canvas, across, scales.linear("Residual", residuals, 0))
+    plane.cloud(moments[shown], residuals[shown])
+    plane.level(0)
+    plane.line(*_local_means(moments, residuals, 3 * MOST_BINS), TREND)
+    return canvas
+
+
+def misfit_by_row(result: Result) -> Canvas:
+    """For a model without a target."""
+    rows, faulty = _drawn(result, "outliers")
+    misfit = "Distance to its centre" if result.evidence.task is CLUSTERING else "Reconstruction error"
+    canvas = Canvas(
+        f"{misfit}, by row",
+        "Rows that stand far above the rest are unlike any others." + sampling(result.evidence, notable=True),
+    )
+    canvas.legend(_keys(faulty, "Outlying row"))
+    plane = Plane(
+        canvas, scales.linear("Row", rows.rows, whole=True), scales.linear(misfit, rows.residuals, 0)
+    )
+    _scatter(plane, rows, faulty, rows.rows, rows.residuals)
+    return canvas
+
+
+def _response(evidence: Evidence) -> str:
+    features = evidence.model.features
+    return f"log({features.target})" if features.log_target else str(features.target)
+
+
+def _standardized(rows: Outcomes) -> np.ndarray:
+    """A row with high leverage pulls the fit towards itself, which this undoes."""
+    residuals = rows.residuals / (np.abs(rows.residuals).max() or 1.0)
+    if rows.leverage is not None:
+        residuals = residuals / np.sqrt(np.maximum(1 - rows.leverage, 1e-9))
+    return residuals / (residuals.std() or 1.0)
+
+
+def _drawn(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
+    """A sample, with the most notable rows and those that the check names; and which are the latter."""
+    evidence = result.evidence
+    sample, finding = evidence.sample.outcomes, result.findings.get(check)
+    named = finding.rows if finding else ()
+    known = Outcomes.join([sample, evidence.notable])
+    chosen = sample.rows[thinned(len(sample.rows), evidence.experiment.seed)]
+    wanted = np.r_[chosen, evidence.notable.rows[:MOST_ROWS_LABELLED], named]
+    rows = known[np.intersect1d(known.rows, wanted, return_indices=True)[1]]
+    return rows, np.isin(rows.rows, named)
+
+
+def _keys(faulty: np.ndarray, fault: str, has_trend: bool = False) -> list[Key]:
+    return [TREND_KEY] * has_trend + [(fault, ACCENT, "dot")] * bool(faulty.any())
+
+
+def _scatter(
+    plane: Plane,
+    rows: Outcomes,
+    faulty: np.ndarray,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    always_label: bool = False,
+) -> None:
+    plane.cloud(xs[~faulty], ys[~faulty])
+    plane.dots(xs[faulty], ys[faulty], ACCENT, 7 if faulty.sum() < 30 else 4.5)
+    candidates = np.flatnonzero(faulty | (always_label & (ys > 0)))
+    labelled = candidates[np.argsort(-np.abs(ys[candidates]), kind="stable")][:MOST_ROWS_LABELLED]
+    plain = labelled[~faulty[labelled]]
+    plane.dots(xs[plain], ys[plain], size=6)
+    bold = np.r_[plain, np.flatnonzero(faulty)]
+    plane.keep_clear(xs[bold], ys[bold])
+    for k in labelled:
+        plane.label(xs[k], ys[k], f"row {rows.rows[k]}")
+
+
+def _has_trend(rows: Outcomes) -> bool:
+    return len(rows.rows) >= 3 * ROWS_PER_BIN
+
+
+def _local_means(xs: np.ndarray, ys: np.ndarray, most: int = MOST_BINS) -> tuple[np.ndarray, np.ndarray]:
+    """Too few rows give none."""
+    if (count := min(len(xs) // ROWS_PER_BIN, most)) < 3:
+        return xs[:0], ys[:0]
+    return in_bins(xs, ys, count)[:2]

@@ -1,0 +1,179 @@
+"""The segments that k-means finds, and the components of PCA."""
+
+import numpy as np
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.result import Result
+from foldwise.report.drivers import centre_in_words, segment_profiles, segment_sizes
+from foldwise.report.formats import percent, score
+from foldwise.report.plots import scales
+from foldwise.report.plots.canvas import BLUE, GREY, GUIDE, INK, MAIN, Canvas, Pen, blend
+from foldwise.report.plots.charts import Plane, grid, sampling, thinned
+
+MOST_ROWS = 1_500
+MOST_TERMS = 12
+MOST_SEGMENTS = 12
+MOST_CELLS = 60
+MOST_COMPONENTS, MOST_IN_THE_SCREE = 6, 20
+
+
+def silhouettes(result: Result) -> Canvas | None:
+    from sklearn.metrics import silhouette_samples
+
+    X, segments = _segmented(result.evidence)
+    if not 1 < len(present := np.unique(segments)) < len(X):
+        return None
+    values = silhouette_samples(X - X.mean(axis=0), segments)
+    gap = max(len(X) / 4 / len(present), 1)
+    starts = np.cumsum([0, *(np.count_nonzero(segments == k) + gap for k in present)])
+    ticks: list[tuple[float, str]] = []
+    for k, middle in zip(present, (starts[:-1] + starts[1:] - gap) / 2, strict=True):
+        if not ticks or middle + ticks[-1][0] > starts[-1] / 14:
+            ticks.append((-middle, str(k)))
+    canvas = Canvas(
+        "Silhouettes",
+        "A line for each row. Near 1 a row clearly belongs to its segment; below 0 another suits it better."
+        + sampling(result.evidence, MOST_ROWS),
+    )
+    mean = result.evidence.metrics.train["silhouette"]
+    canvas.legend([(f"Mean {score(mean)}", GUIDE, "line")])
+    plane = Plane(
+        canvas, scales.linear("Silhouette", values, 0, 1), scales.Scale("Segment", -starts[-1], gap, ticks)
+    )
+    for k, start in zip(present, starts, strict=False):
+        own = np.sort(values[segments == k])[::-1]
+        depths = start + np.repeat(np.arange(len(own) + 1), 2)
+        plane.area(np.r_[0, np.repeat(own, 2), 0], -depths, Pen.nth(k).colour)
+    plane.upright(mean)
+    return canvas
+
+
+def profiles(result: Result) -> Canvas | None:
+    evidence = result.evidence
+    if not isinstance(centres := evidence.model.predictor, Centres):
+        return None
+    own, apart = segment_profiles(centres, evidence)
+    sizes = segment_sizes(centres, evidence)
+    segments = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
+    terms = np.argsort(-(sizes @ np.square(apart)), kind="stable")[
+        : min(MOST_TERMS, MOST_CELLS // len(segments))
+    ]
+    canvas = Canvas(
+        "Segment profiles",
+        "Each segment's mean, in the column's own units: blue above the mean of all rows, and orange below."
+        + f" These {len(terms)} terms differ most." * (len(terms) < own.shape[1])
+        + f" These are the {len(segments)} largest segments." * (len(segments) < len(own)),
+    )
+    cells = [[centre_in_words(evidence, j, own[k, j], 3) for k in segments] for j in terms]
+    labels = [evidence.model.encoding.terms[j].name for j in terms]
+    grid(canvas, labels, [str(k) for k in segments], cells, apart[segments][:, terms].T / 1.6)
+    canvas.footer("Rows: terms. Columns: segments.")
+    return canvas
+
+
+def segment_map(result: Result) -> Canvas:
+    from sklearn.utils.extmath import randomized_svd
+
+    evidence = result.evidence
+    X, segments = _segmented(evidence)
+    if X.shape[1] > 2:
+        X = X - X.mean(axis=0)
+        left, lengths, _ = randomized_svd(X, 2, random_state=0)
+        points, kept = left * lengths, np.square(lengths) / (np.square(X).sum() or 1.0)
+        labels = [f"Component {k} ({percent(share)} of the variance)" for k, share in enumerate(kept, 1)]
+        caption = "The rows on the two directions along which they differ most. Segments may part in others."
+    else:
+        points, labels = (
+            evidence.model.encoding.in_units(X),
+            [term.name for term in evidence.model.encoding.terms],
+        )
+        caption = "Each row, in the colour and shape of its segment."
+    if points.shape[1] == 1:
+        points, labels = np.column_stack([points, segments]), [*labels, "Segment"]
+    canvas, present = (
+        Canvas("Map of the segments", caption + sampling(evidence, MOST_ROWS)),
+        np.unique(segments),
+    )
+    canvas.legend([(str(k), Pen.nth(k), "dot") for k in present[:MOST_SEGMENTS]])
+    across, up = (
+        scales.linear(labels[0], points[:, 0]),
+        scales.linear(labels[1], points[:, 1], whole=X.shape[1] == 1),
+    )
+    plane = Plane(canvas, across, up, 240)
+    for k in present:
+        plane.cloud(points[segments == k, 0], points[segments == k, 1], Pen.nth(k), among=len(X) // 2)
+    # A token would hide the rows of a small segment.
+    for k in np.flatnonzero(np.bincount(segments) >= 10).tolist():
+        x, y = np.median(points[segments == k], axis=0)
+        plane.token(x, y, str(k), Pen.nth(k))
+    return canvas
+
+
+def scree(result: Result) -> Canvas | None:
+    if not isinstance(components := result.evidence.model.predictor, Components):
+        return None
+    kept = len(components.loadings)
+    ratios = components.ratios[: max(MOST_IN_THE_SCREE, 2 * kept)]
+    canvas = Canvas("Scree plot", "The share of the variance along each component, and their running total.")
+    total, dropped = Pen(INK), Pen(blend(GREY, 0.7), shape="square")
+    canvas.legend(
+        [("Kept", Pen(shape="square"), "dot"), ("Left out", dropped, "dot"), ("Total", total, "line")]
+    )
+    places = np.arange(len(ratios))
+    plane = Plane(
+        canvas,
+        scales.named("Component", [str(k + 1) for k in places]),
+        scales.shares("Share of the variance"),
+    )
+    for k, ratio in enumerate(ratios):
+        plane.area(
+            k + np.array([-0.4, -0.4, 0.4, 0.4]), [0, ratio, ratio, 0], BLUE if k < kept else dropped.colour
+        )
+    plane.line(places, np.cumsum(ratios), total)
+    plane.dots(kept - 1, ratios[:kept].sum(), total)
+    return canvas
+
+
+def loadings(result: Result) -> Canvas | None:
+    model = result.evidence.model
+    if not isinstance(components := model.predictor, Components):
+        return None
+    weights = components.loadings[:MOST_COMPONENTS]
+    terms = np.sort(np.argsort(-np.abs(weights).max(axis=0), kind="stable")[:MOST_TERMS])
+    canvas = Canvas(
+        "Loadings",
+        "How much each term adds to a component (blue), or takes from it (orange)."
+        + f" These {len(terms)} of {weights.shape[1]:,} terms weigh most." * (len(terms) < weights.shape[1])
+        + f" These are the first {len(weights)} components." * (len(weights) < len(components.loadings)),
+    )
+    shown = weights[:, terms].T
+    cells = [[f"{weight:+.2f}" for weight in row] for row in shown]
+    labels = [model.encoding.terms[j].name for j in terms]
+    grid(canvas, labels, [f"pc{k + 1}" for k in range(len(weights))], cells, shown / np.abs(shown).max())
+    canvas.footer("Rows: terms. Columns: components.")
+    return canvas
+
+
+def projection(result: Result) -> Canvas | None:
+    evidence = result.evidence
+    if not isinstance(components := evidence.model.predictor, Components):
+        return None
+    fitted = evidence.sample.outcomes.fitted
+    fitted = fitted[thinned(len(fitted), evidence.experiment.seed)]
+    labels = [f"pc{k} ({percent(ratio)} of the variance)" for k, ratio in enumerate(components.ratios[:2], 1)]
+    label, ys = (labels[1], fitted[:, 2]) if fitted.shape[1] > 2 else ("Reconstruction error", fitted[:, 0])
+    canvas = Canvas(
+        "Projection",
+        "The rows as the model sees them. Rows that lie together are alike." + sampling(evidence),
+    )
+    plane = Plane(canvas, scales.linear(labels[0], fitted[:, 1]), scales.linear(label, ys), 240)
+    plane.cloud(fitted[:, 1], ys, MAIN)
+    return canvas
+
+
+def _segmented(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """The design of some rows, and their segments."""
+    sample = evidence.sample
+    shown = thinned(len(sample.frame), evidence.experiment.seed, MOST_ROWS)
+    return evidence.model.design(sample.frame.iloc[shown]), sample.outcomes.fitted[shown, 1].astype(int)

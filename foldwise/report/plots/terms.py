@@ -1,0 +1,177 @@
+"""What a model makes of its terms, and what is amiss with them."""
+
+import numpy as np
+
+from foldwise.core.evidence.coefficients import Coefficient
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.explanations import condition
+from foldwise.core.models.predictors import LEAF, Tree
+from foldwise.core.result import Result
+from foldwise.core.tasks.classification import called
+from foldwise.core.wording import counted
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, marked, strongest
+from foldwise.report.formats import percent
+from foldwise.report.plots import scales
+from foldwise.report.plots.canvas import (
+    ACCENT,
+    BLUE,
+    EDGE,
+    GREY,
+    GRID,
+    GUIDE,
+    LINE,
+    MAIN,
+    MUTED,
+    ORANGE,
+    Canvas,
+    Key,
+    Pen,
+    shortened,
+    text_width,
+    wrapped,
+)
+from foldwise.report.plots.charts import AXIS, RIGHT, RowChart, bar_chart
+
+MOST_TERMS = 15
+MOST_NODES = 31
+DEEPEST = 8
+LARGEST_VIF = 1e4
+LARGEST_LOG_ODDS = 30
+
+
+def coefficients(result: Result) -> Canvas | None:
+    """For a classifier, as odds ratios."""
+    evidence = result.evidence
+    if not (every := strongest(evidence)):
+        return None
+    terms, features = every[:MOST_TERMS], evidence.model.features
+    # With powers, a standardized coefficient mixes several raw ones, and their intervals do not carry over.
+    tested = evidence.model.encoding.basis.degree == 1 and any(row.ci_low is not None for row in terms)
+    marks = np.array([(row.standardized, *_interval(row, tested)) for row in terms])
+    caption = (
+        f"{_some(len(terms), len(every), 'strongest')}A number counts per standard deviation, and a level "
+        "against the first of its column. "
+        + (
+            "Lines are 95% confidence intervals."
+            if tested
+            else "Lines span the folds' estimates: they are not confidence intervals."
+        )
+    )
+    if features.classes:
+        canvas, origin = Canvas("Odds ratios", caption), 1
+        marks = np.exp(marks.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
+        of = f"for {features.classes[1]}" if len(features.classes) == 2 else f"against {features.classes[0]}"
+        scale = scales.logarithmic(f"Odds ratio {of}", marks, origin)
+    else:
+        canvas, origin = Canvas("Coefficients", caption), 0
+        target = f"log({features.target})" if features.log_target else features.target
+        scale = scales.linear(f"Change in {target}", marks, origin)
+    keys: list[Key] = [("95% interval" if tested else "Range over folds", MAIN, "line")]
+    canvas.legend([*keys, (f"{UNSTABLE} Unstable", ACCENT, "dot")] if any(map(is_unstable, terms)) else keys)
+    rows = RowChart(canvas, scale, [marked(row) for row in terms], origin)
+    for row, (value, low, high), y in zip(terms, rows.x(marks), rows.ys, strict=True):
+        pen = ACCENT if is_unstable(row) else MAIN
+        canvas.line([low, high], y, pen)
+        canvas.dots(value, y, pen)
+    return canvas
+
+
+def variance_inflation(result: Result) -> Canvas | None:
+    inflation = {
+        row.term: row.vif for row in result.evidence.coefficients if row.vif is not None and row.vif > 0
+    }
+    if len(inflation) < 2:
+        return None
+    terms = sorted(inflation, key=lambda term: -inflation[term])[:10]
+    values = np.array([inflation[term] for term in terms])
+    canvas = Canvas(
+        "Variance inflation",
+        f"{_some(len(terms), len(inflation), 'most inflated')}The more nearly other terms repeat a term, the "
+        "less its coefficient can be trusted."
+        + f" Bars stop at {LARGEST_VIF:,.0f}."
+        * bool(values.max() > LARGEST_VIF),
+    )
+    canvas.legend([(f"Unstable above {UNSTABLE_VIF}", GUIDE, "line")])
+    labels = [term + " (∞)" * bool(np.isinf(value)) for term, value in zip(terms, values, strict=True)]
+    values = values.clip(1, LARGEST_VIF)
+    rows = RowChart(canvas, scales.logarithmic("VIF", values, 1, 1.2 * UNSTABLE_VIF), labels, origin=1)
+    rows.bars(values, [ORANGE if value > UNSTABLE_VIF else BLUE for value in values])
+    rows.mark(UNSTABLE_VIF, GUIDE)
+    return canvas
+
+
+def blanks(result: Result) -> Canvas | None:
+    counts = result.evidence.blanks
+    # The finding says all that a single bar would.
+    if len(counts) < 2:
+        return None
+    columns = sorted(counts, key=lambda name: -counts[name])[:10]
+    caption = f"{_some(len(columns), len(counts), 'emptiest')}They are filled inside each fold."
+    label = f"Blank cells in {counted(result.evidence.rows_used, 'row')}"
+    return bar_chart(Canvas("Blanks by column", caption), label, {c: counts[c] for c in columns}, whole=True)
+
+
+def importances(result: Result) -> Canvas | None:
+    model = result.evidence.model
+    if not isinstance(tree := model.predictor, Tree) or not (used := int(np.count_nonzero(tree.importances))):
+        return None
+    order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
+    caption = f"{_some(len(order), used, 'most important')}How much of the tree's sorting each term does."
+    values = {model.encoding.terms[j].name: tree.importances[j] for j in order}
+    return bar_chart(Canvas("Importances", caption), "Share of the fall in impurity", values)
+
+
+def tree(result: Result) -> Canvas | None:
+    """As an outline, which stays legible on a phone where a fan of boxes would not."""
+    model = result.evidence.model
+    if not isinstance(grown := model.predictor, Tree):
+        return None
+    paths = list(grown.paths())
+    depths = np.sort([len(steps) for _, steps in paths])
+    deepest = min(depths[MOST_NODES] - 1 if len(paths) > MOST_NODES else depths[-1], DEEPEST)
+    canvas = Canvas(
+        "The tree and its rules",
+        "Follow the conditions that hold for a row down to a dot. Each bar is the probability of the class "
+        "that is called."
+        + f" The first {deepest} of {depths[-1]} levels are drawn."
+        * bool(deepest < depths[-1]),
+    )
+    calls, places = called(grown.probabilities, model.cutoff), {}
+    for node, steps in (path for path in paths if len(path[1]) <= deepest):
+        x, y = EDGE + 5 + 14 * len(steps), canvas.bottom + 10
+        places[node] = y
+        if steps:
+            canvas.line([x - 14, x - 14, x], [places[steps[-1][0]], y, y], AXIS)
+        size = f"{grown.rows[node]:,}" if steps else counted(grown.rows[node], "row")
+        text = condition(grown, model.encoding, *steps[-1]) if steps else "All"
+        canvas.text(RIGHT, y, size, "end", MUTED)
+        for line in wrapped(text, room := RIGHT - x - 19 - text_width(size)):
+            canvas.text(x + 9, canvas.bottom + 10, line, room=room)
+            canvas.bottom += LINE
+        canvas.bottom += 3
+        if grown.left[node] == LEAF or len(steps) == deepest:
+            _draw_leaf(canvas, result.evidence, x, calls[node], grown.probabilities[node, calls[node]])
+            canvas.dots(x, y, Pen.nth(calls[node]) if grown.left[node] == LEAF else Pen(GREY))
+    return canvas
+
+
+def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, call: int, probability: float) -> None:
+    y, start = canvas.bottom + 7, x + 9
+    canvas.box(start, y - 5, 60, 10, GRID)
+    canvas.box(start, y - 5, 60 * probability, 10, Pen.nth(call).colour)
+    label = shortened(evidence.model.features.classes[call], RIGHT - start - 120)
+    canvas.text(start + 66, y, f"{label}, {percent(probability)}", colour=MUTED)
+    canvas.bottom += 20
+
+
+def _interval(row: Coefficient, tested: bool) -> tuple[float, float]:
+    if not tested:
+        return min(row.by_fold, default=np.nan), max(row.by_fold, default=np.nan)
+    if row.ci_low is None or row.ci_high is None or not row.estimate:
+        return np.nan, np.nan
+    unit = row.standardized / row.estimate
+    return row.ci_low * unit, row.ci_high * unit
+
+
+def _some(shown: int, total: int, which: str) -> str:
+    return f"The {shown} {which} of {total:,}. " if shown < total else ""
