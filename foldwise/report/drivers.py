@@ -80,7 +80,7 @@ def _effect(features: Features, row: Coefficient) -> str:
         of = features.classes[1] if row.label is None else f"{row.label} over {features.classes[0]}"
         return f"{number(row.odds_ratio, 3)} times the odds of {of}"
     size = number(abs(row.standardized), 3)
-    if features.log_target:
+    if features.family.log_link:
         size = f"{number(100 * abs(np.expm1(min(row.standardized, 700))), 3)}%"
     return f"a {'rise' if row.standardized > 0 else 'fall'} of {size} in {features.target}"
 

@@ -37,7 +37,7 @@ def subject(evidence: Evidence) -> str:
     """What was learned from what, such as `logistic model of churned = yes, on 2,000 rows and 9 terms`."""
     features = evidence.model.features
     of = f" of {features.target}" if features.target else ""
-    if features.log_target:
+    if features.family.log_target:
         of = f" of log({features.target})"
     elif len(features.classes) == 2:
         of += f" = {features.classes[1]}"
@@ -87,7 +87,7 @@ def baseline_in_words(evidence: Evidence) -> str:
     if classes := evidence.model.features.classes:
         sizes = np.asarray(evidence.counts).sum(axis=1)
         return classes[sizes.argmax()] if (sizes == sizes.max()).sum() == 1 else "the commonest class"
-    quantile = evidence.model.context.quantile
+    quantile = evidence.model.family.quantile
     return "the mean" if not quantile else "the median" if quantile == 0.5 else f"the {quantile:g} quantile"
 
 

@@ -94,7 +94,7 @@ def columns(evidence: Evidence) -> Listing:
 
 def _use(evidence: Evidence, role: str) -> str:
     return {
-        "target": "The target" + ", fitted as its logarithm" * evidence.model.features.log_target,
+        "target": "The target" + ", fitted as its logarithm" * evidence.model.features.family.log_target,
         "id": "Set aside as an identifier",
         "group": "Keeps its rows in one fold",
         "time": "Orders the folds",

@@ -1,14 +1,16 @@
 """The table's columns as arrays. Nothing here is learned from the rows that a model is fitted on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, PlainValidator
 
 from foldwise.core.errors import InputError
+from foldwise.core.families import Family, Gaussian
 
 Transform = Literal["log", "sqrt", "sin", "cos"]
 BLANK = ""
@@ -47,7 +49,12 @@ class Features:
     two_valued: tuple[int, ...] = ()  # Their powers would only repeat them.
     target: str | None = None
     classes: tuple[str, ...] = ()  # Of two, the positive class is the second; more are sorted.
-    log_target: bool = False
+    log_target: bool = False  # As the family says.
+    # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
+    family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
+
+    def of(self, family: Family) -> "Features":
+        return replace(self, family=family, log_target=family.log_target)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -77,18 +84,17 @@ class Features:
         if self.classes:
             return _codes(frame[self.target], pd.Index(self.classes))[take]
         y = as_numbers(frame[self.target])[take]
-        if self.log_target:
+        if self.family.log_target:
             _require_domain(y, "log", self.target, index)
         return y
 
     def response(self, y: np.ndarray) -> np.ndarray:
         """The target on the scale that the model is fitted on."""
-        return np.log(y) if self.log_target else y
+        return self.family.response(y)
 
     def in_units(self, response: np.ndarray) -> np.ndarray:
         """A prediction, brought back from the model's scale to the target's."""
-        with np.errstate(over="ignore"):
-            return np.exp(response) if self.log_target else response
+        return self.family.mean(response)
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.encoding import Term
 from foldwise.core.preprocessing.moments import WIDEST, Moments, svd
+from foldwise.core.preprocessing.steps.step import Term
 from foldwise.core.serialization import Array
 from foldwise.core.training.study import Study
 

@@ -2,21 +2,22 @@
 
 import numpy as np
 
+from foldwise.core.families.categorical import brier_scores
+from foldwise.core.families.location import pinball_losses
 from foldwise.core.models.model import Model
-from foldwise.core.tasks.classification import balanced_weights, brier_scores
-from foldwise.core.tasks.regression import pinball_losses
 
 
 def loss_name(model: Model) -> str:
-    return "brier" if model.task.has_classes else "pinball" if model.params.get("quantile") else "mse"
+    return "brier" if model.task.has_classes else "pinball" if model.family.quantile else "mse"
 
 
 def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The loss that suits the model, of probabilities or of values in the target's units."""
     if model.task.has_classes:
-        return brier_scores(y, predicted) * (balanced_weights(y) if model.params.get("class_weight") else 1)
+        weights = model.family.row_weights(y)
+        return brier_scores(y, predicted) * (1 if weights is None else weights)
     errors = y - predicted
-    if quantile := model.params.get("quantile"):
+    if quantile := model.family.quantile:
         return pinball_losses(errors, quantile)
     with np.errstate(over="ignore"):
         return np.square(errors)

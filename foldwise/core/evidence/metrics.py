@@ -25,11 +25,9 @@ class Metrics:
 
 
 def judged_metric(model: Model) -> str:
-    if model.experiment.rules == "scaled" and model.params.get("quantile"):
+    if model.experiment.rules == "scaled" and model.family.quantile:
         return "d2_pinball"
-    if model.experiment.rules == "scaled" and (
-        model.params.get("class_weight") or model.experiment.cutoff != 0.5
-    ):
+    if model.experiment.rules == "scaled" and (model.family.balanced or model.experiment.cutoff != 0.5):
         return "balanced_accuracy"
     return model.task.primary
 

@@ -5,7 +5,6 @@ Each step is fitted on a few made-up rows, for its shapes, and then given what t
 
 import warnings
 from functools import singledispatch
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -14,31 +13,19 @@ from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    OneHotEncoder,
-    OrdinalEncoder,
-    PolynomialFeatures,
-    StandardScaler,
-)
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as Nodes
 
-from foldwise.core.data.features import BLANK, SECONDS_PER_DAY
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Centres, Components, Linear, Logit, Tree
-from foldwise.core.preprocessing.encoding import MOST_LEVELS, Encoding
 from foldwise.core.tasks.classification import labels
 
 # What skops must be told to trust, beyond its own list, to load these pipelines.
 TRUSTED_TYPES = ["numpy.asarray", "numpy.dtype", "pandas.DataFrame", "sklearn.tree._tree.Tree"]
-NOT_A_TIME = float(np.datetime64("NaT").astype(np.int64))
-OTHER = MOST_LEVELS  # A number that no kept level has.
 Steps = list[tuple[str, Any]]
 
 
@@ -47,96 +34,15 @@ def as_pipeline(model: Model) -> Pipeline:
         return Pipeline([("encode", _encoder(model)), *_estimator(model.predictor, model)])
 
 
-def _as(dtype: str) -> FunctionTransformer:
-    return FunctionTransformer(np.asarray, kw_args={"dtype": dtype})
-
-
 def _encoder(model: Model) -> ColumnTransformer:
-    encoding, features = model.encoding, model.features
+    features, steps = model.features, [step for step, _ in model.encoding.spans]
     dates = {column.name for column in model.inputs if column.kind == "date"}
-    parts: list[tuple[str, Any, list[str]]] = []
-    if features.numbers:
-        parts.append(("numbers", _numbers(model, dates), list(features.numbers)))
-    if flagged := [features.numbers[j] for j in encoding.blanks]:
-        steps = [("read", _reader(flagged, dates, {})), ("flag", MissingIndicator(features="all"))]
-        parts.append(("blanks", Pipeline(steps), flagged))
-    if levels := _levels(encoding):
-        parts.append(("levels", *levels))
     made_up = {name: np.datetime64("2000-01-01", "s") if name in dates else 1.0 for name in features.numbers}
-    frame = pd.DataFrame([made_up | dict.fromkeys(features.levels, "")] * 2)
-    encoder = ColumnTransformer(parts, sparse_threshold=0).fit(frame)
-    if features.numbers:
-        fitted = encoder.named_transformers_["numbers"]
-        fitted["fill"].statistics_ = np.array(encoding.mean)
-        _set_scaler(fitted["scale"], *encoding.scaling)
-        if encoding.basis.degree > 1:
-            _set_scaler(fitted["rescale"], *encoding.power_scaling)
-    for name, _, _ in parts:
-        for _, step, _ in getattr(encoder.named_transformers_[name][0], "transformers_", []):
-            if "days" in step.named_steps:
-                _set_scaler(step["days"], np.zeros(1), np.array([SECONDS_PER_DAY]))
+    encoder = ColumnTransformer([(step.name, *step.transformer(dates)) for step in steps], sparse_threshold=0)
+    encoder.fit(pd.DataFrame([made_up | dict.fromkeys(features.levels, "")] * 2))
+    for step in steps:
+        step.restore(encoder.named_transformers_[step.name])
     return encoder
-
-
-def _reader(columns: list[str], dates: set[str], transforms: dict[str, Any]) -> Any:
-    """Columns as float64: dates in days, and transformed."""
-    if not transforms and dates.isdisjoint(columns):
-        return _as("float64")
-    parts = []
-    for j, name in enumerate(columns):
-        steps: Steps = [("float", _as("float64"))]
-        if name in dates:
-            blank = SimpleImputer(
-                missing_values=NOT_A_TIME, strategy="constant", fill_value=np.nan, keep_empty_features=True
-            )
-            steps = [("seconds", _as("datetime64[s]")), *steps, ("blank", blank), ("days", StandardScaler())]
-        if name in transforms:
-            steps.append((transforms[name], FunctionTransformer(getattr(np, transforms[name]))))
-        parts.append((f"column_{j}", Pipeline(steps), [name]))
-    return ColumnTransformer(parts)
-
-
-def _numbers(model: Model, dates: set[str]) -> Pipeline:
-    encoding, features = model.encoding, model.features
-    steps: Steps = [
-        ("read", _reader(list(features.numbers), dates, features.transforms)),
-        ("fill", SimpleImputer()),
-        ("scale", StandardScaler()),
-    ]
-    if (degree := encoding.basis.degree) > 1:
-        steps.append(("powers", PolynomialFeatures(degree, include_bias=False)))
-        if features.two_valued:
-            numbers, wanted = range(len(features.numbers)), set(encoding.powers)
-            every = (
-                power for d in range(1, degree + 1) for power in combinations_with_replacement(numbers, d)
-            )
-            kept = [j for j, power in enumerate(every) if power in wanted]
-            steps.append(("distinct", ColumnTransformer([("kept", "passthrough", kept)])))
-        steps.append(("rescale", StandardScaler()))
-    return Pipeline(steps)
-
-
-def _levels(encoding: Encoding) -> tuple[Pipeline, list[str]] | None:
-    """Levels become numbers, with OTHER for the rest; then only the numbers that have a term get a flag."""
-    names, known, flagged = [], [], []
-    for category, (name, levels) in zip(encoding.categories, encoding.features.levels.items(), strict=True):
-        if codes := list(range(encoding.basis.drop_first, len(category.kept))) + [OTHER] * category.pooled:
-            names.append(name)
-            known.append([levels[level] for level in category.kept])
-            flagged.append(np.array(codes, dtype=float))
-    steps = [
-        ("cells", _as("object")),
-        # This spells whole-number codes as text, and turns None and pd.NA into NaN.
-        ("text", FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})),
-        ("blank", SimpleImputer(strategy="constant", fill_value=BLANK, keep_empty_features=True)),
-        ("number", OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=OTHER)),
-        ("flag", OneHotEncoder(categories=flagged, handle_unknown="ignore", sparse_output=False)),
-    ]
-    return (Pipeline(steps), names) if names else None
-
-
-def _set_scaler(scaler: StandardScaler, centre: np.ndarray, scale: np.ndarray) -> None:
-    scaler.mean_, scaler.scale_, scaler.var_ = np.array(centre), np.array(scale), np.square(scale)
 
 
 def _regression(slopes: np.ndarray, intercept: Any) -> LinearRegression:
@@ -153,7 +59,7 @@ def _estimator(predictor: Any, model: Model) -> Steps:
 @_estimator.register
 def _of_linear(predictor: Linear, model: Model) -> Steps:
     stock = _regression(predictor.slopes, predictor.intercept)
-    if not model.features.log_target:
+    if not model.family.log_link:
         return [("model", stock)]
     wrapped = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp)
     wrapped.fit(np.zeros((2, len(predictor.slopes))), np.ones(2)).regressor_ = stock

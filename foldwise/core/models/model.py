@@ -1,7 +1,7 @@
 """A trained model as one record: everything that scoring a typed table needs."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from foldwise.core.data.features import BLANK, Features, factorize
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.families import Family
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.explanations import reasons
 from foldwise.core.models.predictors import Predictor
@@ -43,6 +44,11 @@ class Model:
     cutoff: float = 0.5
     uncertainty: Uncertainty | None = None
 
+    def __post_init__(self) -> None:
+        family = self.settings.make_family(len(self.features.classes))
+        if self.family != family:  # It was read from disk.
+            object.__setattr__(self, "encoding", replace(self.encoding, features=self.features.of(family)))
+
     @property
     def spec(self) -> ModelSpec:
         return find_model(str(self.experiment.model))
@@ -60,13 +66,17 @@ class Model:
         return self.encoding.features
 
     @property
+    def family(self) -> Family:
+        return self.features.family
+
+    @property
     def levels(self) -> dict[str, tuple[str, ...]]:
         """The levels of each category, as the training table spelt them."""
         return {name: tuple(filter(None, levels)) for name, levels in self.features.levels.items()}
 
     @property
     def context(self) -> Context:
-        return Context(self.features, self.experiment.seed, self.cutoff, self.params.get("quantile"))
+        return Context(self.features, self.experiment.seed, self.cutoff)
 
     def design(self, frame: pd.DataFrame) -> np.ndarray:
         """The terms of these typed rows. An error counts rows by the frame's index, from 0."""

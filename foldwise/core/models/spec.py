@@ -9,9 +9,11 @@ from pydantic import Field
 
 from foldwise.core.config import Keys, Text
 from foldwise.core.data.features import Transform
+from foldwise.core.families import Family, Gaussian
 from foldwise.core.models.predictors import Predictor
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.encoding import Basis, Encoding
+from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.serialization import Array
 from foldwise.core.tasks.task import Task
 
@@ -33,6 +35,10 @@ class Settings(Keys):
     @property
     def tolerates_collinearity(self) -> bool:
         return True
+
+    def make_family(self, classes: int) -> Family:
+        """For a target with this many classes: 0 for a number."""
+        return Gaussian()
 
     def require_support(self, n: int, terms: int) -> None:
         """Raise an InputError if a table of this size cannot be fitted with these settings."""
@@ -58,6 +64,9 @@ class LinearSettings(Settings):
 
 class RegressionSettings(LinearSettings):
     target_transform: Literal["log"] | None = None
+
+    def make_family(self, classes: int) -> Family:
+        return Gaussian(self.target_transform == "log")
 
 
 class PenalisedSettings(RegressionSettings):
@@ -93,10 +102,10 @@ class Fit:
 
 @dataclass(frozen=True)
 class Loss:
-    """What tuning minimises: one value for each fit, on the rows of a design."""
+    """What tuning minimises for a model without a target, and so without a family."""
 
     name: str
-    measure: Callable[[Design, Sequence[Any], Any], np.ndarray]  # Design, predictors, settings.
+    measure: Callable[[Design, Sequence[Any]], np.ndarray]  # One value for each predictor.
 
 
 # Candidates that share a design come together, from the simplest, so that a path can be followed.
@@ -115,7 +124,7 @@ class ModelSpec:
     task: Task
     settings: type[Settings]
     fit: Solver
-    loss: Loss
+    loss: Loss | None = None
     # Adds what only the model on all rows reports, such as inference.
     finish: Callable[[Design, Any, Fit], Fit] | None = None
     # Renumbers or turns a predictor to mean what an earlier one meant; each comes with its Encoding.

@@ -45,7 +45,7 @@ def _require_the_same_question(old: Model, new: Model) -> None:
         raise IncomparableError(f"Its task is {old.task.name}, and this model's is {new.task.name}.")
     if old.task.has_classes and len({*old.features.classes} & {*new.features.classes}) < 2:
         raise IncomparableError(f"It knows other classes: {listing(old.features.classes)}.")
-    if (old.params.get("quantile") or 0.5) != (new.params.get("quantile") or 0.5):
+    if (old.family.quantile or 0.5) != (new.family.quantile or 0.5):
         raise IncomparableError("The two predict different quantiles of the target.")
 
 
@@ -100,7 +100,7 @@ def _as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.nd
     if not model.task.has_classes:
         return model.features.in_units(output)
     classes = judge.model.features.classes
-    weighted, judged_weighted = (bool(each.params.get("class_weight")) for each in (model, judge.model))
+    weighted, judged_weighted = model.family.balanced, judge.model.family.balanced
     if weighted != judged_weighted:
         sizes = np.maximum(np.asarray(counts).sum(axis=1), 1)
         output = output * sizes if weighted else output / sizes

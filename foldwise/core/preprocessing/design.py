@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 
 from foldwise.core.data.features import Rows
 from foldwise.core.data.folds import CellSet
-from foldwise.core.preprocessing.encoding import NO_TERM, Encoding
+from foldwise.core.families import Gaussian
+from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
 from foldwise.core.preprocessing.row_source import Supply
 from foldwise.core.preprocessing.sufficient_statistics import Summary, triangle
@@ -26,7 +27,7 @@ class Design:
         self.cells, self.encoding, self.seed = cells, encoding, seed
         self.n = sum(summary.n for summary in supply.summaries(cells))
         self.p = len(encoding.terms)
-        self.intercept = encoding.basis.intercept
+        self.intercept, self.family = encoding.basis.intercept, encoding.features.family
 
     def held_out(self, cells: CellSet) -> "Design":
         """Other rows, encoded with what was learned from these."""
@@ -72,6 +73,18 @@ class Design:
     def is_exact(self) -> bool:
         """Whether the moments come from QR, and not from cross-products."""
         return self._exact or self._supply.method == "qr" or not self._summarized
+
+    def best_constant(self) -> np.ndarray:
+        """The one output with the least loss on these rows."""
+        if self.family.least_squares:
+            return np.array(self.encoding.response_mean)
+        return self.family.best_constant(self.blocks())
+
+    def baseline(self) -> np.ndarray:
+        """The output of a model that ignores the features."""
+        if self.family == Gaussian():
+            return self.best_constant()
+        return self.family.baseline(self.blocks())
 
     def mean_squared_errors(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The error of each of many linear models, whose slopes are the columns."""
@@ -122,20 +135,10 @@ class Design:
 
 
 def _encode_factor(summary: Summary, encoding: Encoding) -> np.ndarray:
-    assert summary.factor is not None
-    features, count = encoding.features, len(encoding.mean)
-    ones, numbers, response, blanks, levels = np.split(
-        summary.factor, np.cumsum([1, count, 1, len(features.with_blanks)]), axis=1
-    )
-    apart, flagged = summary.origin[:-1] - encoding.mean, list(features.with_blanks)
-    centred = numbers + ones * apart
-    centred[:, flagged] = numbers[:, flagged] + (ones - blanks) * apart[flagged]
-    X = np.zeros((len(ones), len(encoding.terms)), order="F")
-    X[:, :count] = centred / encoding.scaling[1]
-    X[:, count : count + len(encoding.blanks)] = blanks[:, np.searchsorted(flagged, encoding.blanks)]
-    if encoding.categories:
-        terms = np.concatenate([lookup[:-1] for lookup in encoding.level_terms])
-        np.add.at(X.T, terms[terms != NO_TERM], levels.T[terms != NO_TERM])
+    ones, _, response, _, _ = summary.parts(encoding.features)
+    X = np.empty((len(ones), len(encoding.terms)), order="F")
+    for step, span in encoding.spans:
+        step.write_summary(summary, X[:, span])
     return np.hstack([ones, X, response + ones * (summary.origin[-1] - encoding.response_mean)])
 
 

@@ -2,126 +2,71 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import combinations_with_replacement, product
+from itertools import product
 from math import comb, prod
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from foldwise.core.data.features import Features, Rows
-from foldwise.core.errors import InputError
-from foldwise.core.preprocessing.sufficient_statistics import ROWS_FOR_ORIGIN, Summary, level_starts
+from foldwise.core.preprocessing.steps import STEPS
+from foldwise.core.preprocessing.steps.levels import Category
+from foldwise.core.preprocessing.steps.numbers import Numbers, Power
+from foldwise.core.preprocessing.steps.step import Basis, Step, Term
+from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 from foldwise.core.serialization import Array
 
-MOST_LEVELS = 100
-NO_TERM = -1
-Power = tuple[int, ...]  # The numbers multiplied together: (0, 0, 2) is the first squared times the third.
-
-
-@dataclass(frozen=True)
-class Basis:
-    """The settings that shape the design."""
-
-    degree: int = 1
-    standardize: bool = True
-    intercept: bool = True
-    drop_first: bool = True
-    always_centre: bool = False  # For a model that a shift does not change, but costs digits.
-
-
-@dataclass(frozen=True)
-class Term:
-    """One column of the design."""
-
-    name: str
-    columns: tuple[str, ...]
-    kind: Literal["number", "blank", "level"]
-
-
-@dataclass(frozen=True)
-class Category:
-    """How one category is encoded. Levels are positions among the column's levels in Features."""
-
-    kept: tuple[int, ...]
-    pooled: bool  # The other levels, and new ones, then share a last term; otherwise they have none.
+S = TypeVar("S", bound=Step)
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """Transform, fill, scale, take powers, scale again; then the blank flags, then the levels."""
+    """The fields of all the steps, in the form that is stored."""
 
     features: Features
     basis: Basis
-    mean: Array  # Of each number; it also fills the blanks.
+    mean: Array
     deviation: Array
     response_mean: float
-    blanks: tuple[int, ...]  # The numbers that were blank in some training row.
+    blanks: tuple[int, ...]
     categories: tuple[Category, ...]
-    power_mean: Array | None = None  # Of each power of the scaled numbers; None at degree 1.
+    power_mean: Array | None = None
     power_deviation: Array | None = None
 
     @cached_property
-    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        """What is taken from each number, and what it is then divided by."""
-        return self._scaling(self.mean, self.deviation)
+    def _steps(self) -> dict[type, Any]:
+        return {kind: kind(*(getattr(self, field.name) for field in fields(kind))) for kind in STEPS}
+
+    def step(self, kind: type[S]) -> S:
+        return self._steps[kind]
 
     @cached_property
-    def power_scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.power_mean is None or self.power_deviation is None:
-            return np.zeros(len(self.powers)), np.ones(len(self.powers))
-        return self._scaling(self.power_mean, self.power_deviation)
-
-    def _scaling(self, mean: np.ndarray, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        basis = self.basis
-        centred = basis.always_centre or (basis.standardize and basis.intercept)
-        return mean * centred, np.where(basis.standardize & (deviation > 0), deviation, 1.0)
-
-    @cached_property
-    def powers(self) -> tuple[Power, ...]:
-        numbers, flat = range(len(self.mean)), set(self.features.two_valued)
-        # Built a degree at a time, so that the many repeats of two-valued columns are never visited.
-        layers = [list(combinations_with_replacement(numbers, 1))]
-        for _ in range(1, self.basis.degree):
-            layers.append([(*p, j) for p in layers[-1] for j in numbers[p[-1] + (p[-1] in flat) :]])
-        return tuple(power for layer in layers for power in layer)
-
-    @cached_property
-    def level_terms(self) -> list[np.ndarray]:
-        """For each category, the term of each of its levels, and last that of an unseen level."""
-        lookups, start = [], len(self.powers) + len(self.blanks)
-        for category, levels in zip(self.categories, self.features.levels.values(), strict=True):
-            own = list(category.kept[self.basis.drop_first :])
-            lookup = np.full(len(levels) + 1, start + len(own) if category.pooled else NO_TERM)
-            lookup[list(category.kept)] = NO_TERM
-            lookup[own] = np.arange(start, start + len(own))
-            lookups.append(lookup)
-            start += len(own) + category.pooled
-        return lookups
+    def spans(self) -> list[tuple[Step, slice]]:
+        """Each step that makes any terms, with their columns in the design."""
+        spans, start = [], 0
+        for step in self._steps.values():
+            if count := len(list(step.terms())):
+                spans.append((step, slice(start, start := start + count)))
+        return spans
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        names, transforms = self.features.numbers, self.features.transforms
-        labels = [f"{transforms[name]}({name})" if name in transforms else name for name in names]
-        terms = [
-            Term(
-                "*".join(
-                    labels[j] + (f"^{times}" if times > 1 else "") for j, times in Counter(power).items()
-                ),
-                tuple(dict.fromkeys(names[j] for j in power)),
-                "number",
-            )
-            for power in self.powers
-        ]
-        terms += [Term(f"{names[j]}[blank]", (names[j],), "blank") for j in self.blanks]
-        for category, (name, levels) in zip(self.categories, self.features.levels.items(), strict=True):
-            own = [levels[level] or "blank" for level in category.kept[self.basis.drop_first :]]
-            terms += [
-                Term(f"{name}[{label}]", (name,), "level") for label in own + ["other"] * category.pooled
-            ]
-        return tuple(_named_apart(terms))
+        return tuple(_named_apart(term for step, _ in self.spans for term in step.terms()))
+
+    @property
+    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.step(Numbers).scaling
+
+    @property
+    def power_scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.step(Numbers).power_scaling
+
+    @property
+    def powers(self) -> tuple[Power, ...]:
+        return self.step(Numbers).powers
 
     @property
     def term_deviations(self) -> np.ndarray:
@@ -137,25 +82,8 @@ class Encoding:
     def apply(self, rows: Rows) -> np.ndarray:
         """The design of these rows."""
         X = np.empty((len(rows), len(self.terms)), order="F")
-        count, end = len(self.mean), len(self.powers)
-        centre, scale = self.scaling
-        numbers = np.subtract(rows.numbers, centre, out=X[:, :count])
-        if np.isnan(numbers.min(initial=0)):
-            np.copyto(numbers, self.mean - centre, where=np.isnan(numbers))
-        numbers /= scale
-        if end > count:
-            position = {power: j for j, power in enumerate(self.powers)}
-            for j, power in enumerate(self.powers[count:], count):
-                np.multiply(X[:, position[power[:-1]]], X[:, power[-1]], out=X[:, j])
-        if self.power_mean is not None:
-            X[:, :end] -= self.power_scaling[0]
-            X[:, :end] /= self.power_scaling[1]
-        X[:, end:] = 0
-        X[:, end : end + len(self.blanks)] = np.isnan(rows.numbers[:, list(self.blanks)])
-        for codes, lookup in zip(rows.codes.T, self.level_terms, strict=True):
-            terms = lookup[codes]
-            flagged = np.flatnonzero(terms != NO_TERM)
-            X[flagged, terms[flagged]] = 1
+        for step, span in self.spans:
+            step.write(rows, X[:, span])
         return X
 
     def to_own_units(self) -> sparse.csr_array:
@@ -190,13 +118,7 @@ class Encoding:
 
     def describe(self) -> dict[str, Any]:
         """All that was learned, by column."""
-        learned: dict[str, Any] = {
-            name: {"fill": float(mean), "mean": float(mean), "deviation": float(deviation)}
-            for name, mean, deviation in zip(self.features.numbers, self.mean, self.deviation, strict=True)
-        }
-        for category, (name, levels) in zip(self.categories, self.features.levels.items(), strict=True):
-            learned[name] = {"levels": [levels[level] for level in category.kept], "pooled": category.pooled}
-        return learned
+        return {name: learned for step in self._steps.values() for name, learned in step.describe().items()}
 
 
 def expansion(powers: Sequence[Power], centre: Any, scale: Any) -> Iterator[tuple[int, int, Any]]:
@@ -216,62 +138,16 @@ def expansion(powers: Sequence[Power], centre: Any, scale: Any) -> Iterator[tupl
 def learn(
     features: Features, basis: Basis, summaries: Sequence[Summary], rows: Callable[[], Iterable[Rows]]
 ) -> Encoding:
-    """The Encoding of the training set with these summaries. Only powers need its `rows`."""
-    n = sum(summary.n for summary in summaries)
-    origins, observed, sums, squares = (
-        np.array([getattr(summary, name) for summary in summaries])
-        for name in ("origin", "observed", "sums", "squares")
-    )
-    base = np.take_along_axis(origins, observed.argmax(axis=0)[None], axis=0)[0]
-    offset = (observed * (origins - base) + sums).sum(axis=0) / np.maximum(observed.sum(axis=0), 1)
-    apart = origins - base - offset
-    deviation = np.sqrt(np.maximum((squares + 2 * apart * sums + observed * apart**2).sum(axis=0), 0) / n)
-    counts, starts = sum(summary.level_counts for summary in summaries), level_starts(features)
-    encoding = Encoding(
-        features,
-        basis,
-        mean=(base + offset)[:-1],
-        deviation=deviation[:-1],
-        response_mean=float(base[-1] + offset[-1]),
-        blanks=tuple(np.flatnonzero(observed.sum(axis=0)[:-1] < n).tolist()),
-        categories=tuple(_category(part) for part in np.split(counts, starts[1:])[:-1]),
-    )
-    return encoding if basis.degree == 1 else _with_scaled_powers(encoding, rows(), n)
-
-
-def _category(counts: np.ndarray) -> Category:
-    seen = np.flatnonzero(counts)
-    if len(seen) <= MOST_LEVELS:
-        return Category(tuple(seen.tolist()), pooled=False)
-    commonest = np.argsort(-counts, kind="stable")[: MOST_LEVELS - 1]
-    return Category(tuple(sorted(commonest.tolist())), pooled=True)
-
-
-def _with_scaled_powers(encoding: Encoding, blocks: Iterable[Rows], n: int) -> Encoding:
-    origin, sums, squares = np.zeros((3, len(encoding.powers)))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for number, rows in enumerate(blocks):
-            powers = encoding.apply(rows)[:, : len(sums)]
-            origin = origin if number else np.median(powers[:ROWS_FOR_ORIGIN], axis=0)
-            powers -= origin
-            sums += powers.sum(axis=0)
-            squares += np.einsum("ij,ij->j", powers, powers)
-    for j in np.flatnonzero(~np.isfinite(squares)):
-        raise InputError(
-            f"The term {encoding.terms[j].name!r} is too large to compute. "
-            "Lower `degree`, or leave `standardize` on."
-        )
-    deviation = np.sqrt(np.maximum(squares / n - (sums / n) ** 2, 0))
-    return replace(encoding, power_mean=origin + sums / n, power_deviation=deviation)
+    """The Encoding of the training set with these summaries and rows."""
+    totals = Totals(features, summaries)
+    steps = [kind.learn(features, basis, totals, rows) for kind in STEPS]
+    learned = {field.name: getattr(step, field.name) for step in steps for field in fields(step)}
+    return Encoding(response_mean=float(totals.mean[-1]), **learned)
 
 
 def count_terms(features: Features, basis: Basis) -> int:
-    """The most terms that any training set can have, found without building them."""
-    flat = len(features.two_valued)
-    free = len(features.numbers) - flat
-    powers = sum(comb(flat, k) * comb(free + basis.degree - k, free) for k in range(basis.degree + 1)) - 1
-    levels = sum(min(len(levels), MOST_LEVELS) - basis.drop_first for levels in features.levels.values())
-    return powers + len(features.with_blanks) + levels
+    """The most terms that any training set can have."""
+    return sum(kind.most_terms(features, basis) for kind in STEPS)
 
 
 def _named_apart(terms: Iterable[Term]) -> Iterator[Term]:

@@ -1,8 +1,8 @@
 """Each cell's rows, read once into totals from which any training set's least squares follows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -15,6 +15,16 @@ from foldwise.core.serialization import Array
 Method = Literal["totals", "products", "qr"]
 ROWS_FOR_ORIGIN = 33
 CELLS_PER_STEP = 250_000  # About what stays in the processor's cache.
+
+
+class Parts(NamedTuple):
+    """The columns of a Summary's factor."""
+
+    ones: np.ndarray
+    numbers: np.ndarray
+    response: np.ndarray
+    blanks: np.ndarray
+    levels: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,30 @@ class Summary:
     level_counts: Array  # The levels of all categories, end to end.
     factor: Array | None
 
+    def parts(self, features: Features) -> Parts:
+        assert self.factor is not None
+        ends = np.cumsum([1, len(features.numbers), 1, len(features.with_blanks)])
+        return Parts(*np.split(self.factor, ends, axis=1))
+
+
+class Totals:
+    """A training set: its cells' summaries, merged. The vectors run over the numbers and the response."""
+
+    def __init__(self, features: Features, summaries: Sequence[Summary]) -> None:
+        self.n = sum(summary.n for summary in summaries)
+        origins, observed, sums, squares = (
+            np.array([getattr(summary, name) for summary in summaries])
+            for name in ("origin", "observed", "sums", "squares")
+        )
+        base = np.take_along_axis(origins, observed.argmax(axis=0)[None], axis=0)[0]
+        offset = (observed * (origins - base) + sums).sum(axis=0) / np.maximum(observed.sum(axis=0), 1)
+        apart = origins - base - offset
+        spread = (squares + 2 * apart * sums + observed * apart**2).sum(axis=0)
+        self.mean, self.deviation = base + offset, np.sqrt(np.maximum(spread, 0) / self.n)
+        self.blanks = observed.sum(axis=0) < self.n
+        counts = sum(summary.level_counts for summary in summaries)
+        self.level_counts = np.split(counts, level_starts(features)[1:])[:-1]
+
 
 def width(features: Features) -> int:
     """The columns of a Summary's factor."""
@@ -46,11 +80,11 @@ def level_starts(features: Features) -> list[int]:
 
 def summarize(blocks: Iterable[tuple[int, Rows]], features: Features, method: Method) -> dict[int, Summary]:
     """A Summary for each cell, from blocks of rows in any number."""
-    totals: dict[int, _Totals] = {}
+    totals: dict[int, _Accumulator] = {}
     step = max(CELLS_PER_STEP // width(features), 4 * width(features) if method != "totals" else 1000)
     for cell, rows in blocks:
         if cell not in totals:
-            totals[cell] = _Totals(features, method)
+            totals[cell] = _Accumulator(features, method)
         for start in range(0, len(rows), step):
             totals[cell].add(rows[start : start + step])
     return {cell: totals[cell].summary() for cell in sorted(totals)}
@@ -63,7 +97,7 @@ def triangle(*blocks: np.ndarray) -> np.ndarray:
     return linalg.qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1]
 
 
-class _Totals:
+class _Accumulator:
     def __init__(self, features: Features, method: Method) -> None:
         self.features, self.method = features, method
         self.starts = level_starts(features)

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
+from foldwise.core.families.categorical import TINY, brier_scores, log_losses
 from foldwise.core.tasks.task import Context, Task
 
 Tally = tuple[np.ndarray, np.ndarray]
-TINY = np.finfo(np.float64).eps
 
 
 def called(probabilities: np.ndarray, cutoff: float | np.ndarray) -> np.ndarray:
@@ -29,22 +28,6 @@ def labels(classes: Sequence[str]) -> np.ndarray:
     return np.array(classes, dtype=object)
 
 
-def balanced_weights(y: np.ndarray) -> np.ndarray:
-    """Row weights that give each class the same total, and average 1."""
-    counts = np.bincount(y)
-    return len(y) / np.count_nonzero(counts) / counts[y]
-
-
-def log_losses(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    return -np.log(np.maximum(probabilities[np.arange(len(y)), y], TINY))
-
-
-def brier_scores(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Of two classes, the squared error of the positive one's probability; of more, the sum over all."""
-    errors = np.square(probabilities - (y[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1)
-    return errors / 2 if probabilities.shape[1] == 2 else errors
-
-
 def ranked(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct score from the highest, with the positives and the negatives at or above it."""
     order = np.argsort(-scores)
@@ -54,7 +37,7 @@ def ranked(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def areas(positive: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """The area under the ROC curve and the average precision, from one sort."""
+    """The area under the ROC curve and the average precision, from one sort: scikit-learn sorts for each."""
     if positive.all() or not positive.any():
         return np.nan, np.nan
     _, hits, false_alarms = ranked(positive, scores)
@@ -104,14 +87,6 @@ class Classification(Task):
         if len(classes) == 2:
             return prediction | {"probability": output[:, 1]}
         return prediction | {f"probability_{label}": output[:, k] for k, label in enumerate(classes)}
-
-    def baseline(self, context: Context, design: Any) -> np.ndarray:
-        return np.bincount(design.y, minlength=len(context.features.classes)) / design.n
-
-    def residuals(self, context: Context, y: np.ndarray, output: np.ndarray) -> np.ndarray:
-        """y less the probability; with more than two classes, one less that of the actual class."""
-        residuals = y - output[:, 1] if output.shape[1] == 2 else 1 - output[np.arange(len(y)), y]
-        return np.where(np.abs(residuals) > 1e-12, residuals, 0.0)
 
     def gaussian_residuals(
         self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator

@@ -17,7 +17,6 @@ class Context:
     features: Features
     seed: int
     cutoff: float | np.ndarray = 0.5  # Pooled folds give one for each row.
-    quantile: float | None = None
 
 
 class Task(ABC):
@@ -45,13 +44,9 @@ class Task(ABC):
         """The confusion matrix, or the size of each cluster."""
         return None
 
-    def baseline(self, context: Context, design: Any) -> np.ndarray | None:
-        """The output of a model that has learned from this training Design and ignores the features."""
-        return None
-
     def residuals(self, context: Context, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         """How badly each row is fitted. Without a target, that is the output's first column."""
-        return output[:, 0]
+        return context.features.family.residuals(y, output) if self.has_target else output[:, 0]
 
     def gaussian_residuals(
         self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator

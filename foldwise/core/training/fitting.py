@@ -71,7 +71,7 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
     trained = train(study, fold.train)
     model, test = trained.model, trained.design.held_out(fold.test)
     task, context = model.task, model.context
-    constant = task.baseline(context, trained.design)
+    constant = trained.design.baseline() if task.has_target else None
     trained.design.release()
     ids = _ids(study, model, fold.test) if sink else None
 

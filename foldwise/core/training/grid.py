@@ -9,7 +9,8 @@ from typing import Any
 from foldwise.core.data.features import Features
 from foldwise.core.errors import InputError
 from foldwise.core.models.spec import ModelSpec, Settings
-from foldwise.core.preprocessing.encoding import Basis, count_terms
+from foldwise.core.preprocessing.encoding import count_terms
+from foldwise.core.preprocessing.steps.step import Basis
 
 MOST_CANDIDATES = 2_000
 MOST_TERMS_FOR_AUTO_DEGREE = 300

@@ -15,7 +15,8 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.spec import ModelSpec
-from foldwise.core.preprocessing.encoding import MOST_LEVELS, count_terms
+from foldwise.core.preprocessing.encoding import count_terms
+from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, width
 from foldwise.core.serialization import Array
 from foldwise.core.table import Note, Profile, Table
@@ -98,8 +99,7 @@ def _features(
         two_valued=tuple(j for j, name in enumerate(numbers) if columns[name].distinct <= 2),
         target=experiment.target,
         classes=found.classes,
-        log_target=getattr(grid.first, "target_transform", None) == "log",
-    )
+    ).of(grid.first.make_family(len(found.classes)))
 
 
 def _transforms(asked: dict[str, Transform], numbers: tuple[str, ...]) -> dict[str, Transform]:

@@ -12,8 +12,9 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.encoding import Basis, Encoding, count_terms, learn
+from foldwise.core.preprocessing.encoding import Encoding, count_terms, learn
 from foldwise.core.preprocessing.row_source import MOST_BYTES_KEPT, Supply
+from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.preprocessing.sufficient_statistics import width
 from foldwise.core.table import Table
 from foldwise.core.threads import threads_for
@@ -26,10 +27,11 @@ R = TypeVar("R")
 
 class Study:
     def __init__(self, table: Table, plan: Plan) -> None:
-        self.table, self.plan = table, plan
-        self.supply = Supply(table, plan.features, plan.folds, plan.method, plan.summaries)
         self.spec = find_model(str(plan.experiment.model))
         self.grid = ParameterGrid.parse(self.spec, plan.experiment.params)
+        features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
+        self.table, self.plan = table, replace(plan, features=features)
+        self.supply = Supply(table, features, plan.folds, plan.method, plan.summaries)
         self._designs: dict[tuple[CellSet, Basis], Design] = {}
         self._fits: dict[tuple[CellSet, str], list[Fit]] = {}
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.data.folds import CellSet, Fold
-from foldwise.core.models.spec import Fit, Settings
+from foldwise.core.models.predictors import Linear
+from foldwise.core.models.spec import Fit, Loss, Settings
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.encoding import Basis
+from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.tasks.classification import ranked
 from foldwise.core.training.grid import AXES
 from foldwise.core.training.study import Study
@@ -94,7 +95,22 @@ def tune(
         )
         for t in trials
     ]
-    return chosen, Tuning(varied(chosen), study.spec.loss.name, tuple(curve))
+    return chosen, Tuning(varied(chosen), _loss(study).name, tuple(curve))
+
+
+def _loss(study: Study) -> Loss:
+    return study.spec.loss or Loss(study.plan.features.family.loss_name, _family_losses)
+
+
+def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
+    family = design.family
+    if family.least_squares and isinstance(predictors[0], Linear):
+        columns = np.hstack([predictor.weights for predictor in predictors])
+        return design.mean_squared_errors(columns[0], columns[1:])
+    y, weights = design.rows.y, family.row_weights(design.rows.y)
+    return np.array(
+        [np.average(family.losses(y, each.output(design.X)), weights=weights) for each in predictors]
+    )
 
 
 def _beyond_the_edge(trials: Sequence[Trial], best: Trial, key: str) -> list[float]:
@@ -142,7 +158,7 @@ def _trials(
             predictors = [fit.predictor for fit in fits]
             with np.errstate(over="ignore", invalid="ignore"):
                 for side, design in enumerate((test, train)[: 1 + with_training]):
-                    losses[side, number] = study.spec.loss.measure(design, predictors, group[0])
+                    losses[side, number] = _loss(study).measure(design, predictors)
         losses[~(losses < 1e150)] = np.inf
         trials += [Trial(settings, *losses[:, :, i]) for i, settings in enumerate(group)]
     return trials

@@ -30,7 +30,7 @@ def predicted_against_actual(result: Result) -> Canvas:
         "Each row is predicted by a model that never saw it. The nearer the dashed line, the better."
         + sampling(evidence),
     )
-    scale = scales.logarithmic if features.log_target else scales.linear
+    scale = scales.logarithmic if features.family.log_link else scales.linear
     across, up = (scale(f"{word} {features.target}", predicted, actual) for word in ("Predicted", "Actual"))
     plane = Plane(canvas, across, up)
     plane.cloud(predicted, actual)
@@ -40,7 +40,7 @@ def predicted_against_actual(result: Result) -> Canvas:
 
 def residuals_against_fit(result: Result) -> Canvas:
     evidence = result.evidence
-    every, quantile = evidence.sample.outcomes, evidence.model.context.quantile
+    every, quantile = evidence.sample.outcomes, evidence.model.family.quantile
     caption = "A sound model leaves a level band around zero, with no curve."
     if quantile:
         caption = f"All along the fit, {percent(quantile)} of the rows should lie below zero."
@@ -173,7 +173,7 @@ def misfit_by_row(result: Result) -> Canvas:
 
 def _response(evidence: Evidence) -> str:
     features = evidence.model.features
-    return f"log({features.target})" if features.log_target else str(features.target)
+    return f"log({features.target})" if features.family.log_link else str(features.target)
 
 
 def _standardized(rows: Outcomes) -> np.ndarray:

@@ -64,7 +64,7 @@ def coefficients(result: Result) -> Canvas | None:
         scale = scales.logarithmic(f"Odds ratio {of}", marks, origin)
     else:
         canvas, origin = Canvas("Coefficients", caption), 0
-        target = f"log({features.target})" if features.log_target else features.target
+        target = f"log({features.target})" if features.family.log_link else features.target
         scale = scales.linear(f"Change in {target}", marks, origin)
     keys: list[Key] = [("95% interval" if tested else "Range over folds", MAIN, "line")]
     canvas.legend([*keys, (f"{UNSTABLE} Unstable", ACCENT, "dot")] if any(map(is_unstable, terms)) else keys)

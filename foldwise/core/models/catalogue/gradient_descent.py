@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from foldwise.core.models.catalogue.ridge import leverage_root
-from foldwise.core.models.losses import SQUARED_ERROR
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.spec import Count, Fit, ModelSpec, PenalisedSettings, Penalty, Positive, one_by_one
 from foldwise.core.preprocessing.design import Design
@@ -178,7 +177,6 @@ GD = ModelSpec(
     task=REGRESSION,
     settings=DescentSettings,
     fit=one_by_one(_fit),
-    loss=SQUARED_ERROR,
     finish=_with_leverage,
     least_squares=True,
 )

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -69,7 +69,7 @@ def _finished(X: np.ndarray, settings: KMeansSettings, seed: int) -> Fit:
     return Fit(predictor)
 
 
-def _silhouette_loss(design: Design, predictors: Sequence[Centres], _settings: Any) -> np.ndarray:
+def _silhouette_loss(design: Design, predictors: Sequence[Centres]) -> np.ndarray:
     scores = [
         silhouette(design.X, each.output(design.X)[:, 1], design.seed, ROWS_IN_TUNING) for each in predictors
     ]

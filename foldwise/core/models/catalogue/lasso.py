@@ -12,7 +12,6 @@ from scipy import linalg
 
 from foldwise.core.models.catalogue.ols import least_squares
 from foldwise.core.models.catalogue.ridge import leverage_root
-from foldwise.core.models.losses import SQUARED_ERROR
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.spec import Count, Fit, ModelSpec, PenalisedSettings
 from foldwise.core.preprocessing.design import Design
@@ -166,7 +165,6 @@ LASSO = ModelSpec(
     task=REGRESSION,
     settings=LassoSettings,
     fit=_fit,
-    loss=SQUARED_ERROR,
     finish=_with_terms_kept,
     defaults={"alpha": "auto"},
     path="alpha",

@@ -8,14 +8,13 @@ import numpy as np
 from pydantic import Field
 from scipy.special import chdtrc, xlogy
 
-from foldwise.core.models.losses import LOG_LOSS
+from foldwise.core.families import Categorical, Family
 from foldwise.core.models.predictors import Logit
 from foldwise.core.models.solvers.newton import MOST_WEIGHTS_FOR_NEWTON, Likelihood, Point, inverse_root
 from foldwise.core.models.spec import Count, Fit, Inference, LinearSettings, ModelSpec
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.encoding import Basis
+from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.tasks import CLASSIFICATION
-from foldwise.core.tasks.classification import balanced_weights
 
 # Newton decrements: for a model that is kept, and for one that only places a point on the tuning curve.
 EXACT, CLOSE = 1e-13, 1e-5
@@ -36,17 +35,19 @@ class LogisticSettings(LinearSettings):
     def penalised(self) -> bool:
         return np.inf > self.C
 
+    def make_family(self, classes: int) -> Family:
+        return Categorical(classes, bool(self.class_weight))
 
-def _likelihood(design: Design, settings: LogisticSettings) -> tuple[Likelihood, np.ndarray]:
+
+def _likelihood(design: Design) -> tuple[Likelihood, np.ndarray]:
     """The likelihood of the classes that occur in these rows, and which those are."""
     occurs = np.bincount(design.y) > 0
     y = (np.cumsum(occurs) - 1)[design.y]
-    weights = balanced_weights(y) if settings.class_weight else None
-    return Likelihood(design.X, y, weights, design.intercept), np.flatnonzero(occurs)
+    return Likelihood(design.X, y, design.family.row_weights(y), design.intercept), np.flatnonzero(occurs)
 
 
 def _fit(design: Design, candidates: Sequence[LogisticSettings], start: Fit | None) -> list[Fit]:
-    likelihood, present = _likelihood(design, candidates[0])
+    likelihood, present = _likelihood(design)
     classes = len(design.encoding.features.classes)
     if len(present) == 1:
         return [Fit(_of_all_classes(np.zeros(likelihood.shape), present, classes))] * len(candidates)
@@ -135,10 +136,10 @@ def _with_inference(design: Design, settings: LogisticSettings, fit: Fit) -> Fit
     weights = fit.predictor.weights
     if fit.problem or weights.size > MOST_WEIGHTS_FOR_NEWTON:
         return fit
-    likelihood, _ = _likelihood(design, settings)
+    likelihood, _ = _likelihood(design)
     point = likelihood.at(weights.T)
     root = inverse_root(likelihood.hessian(point) + likelihood.penalty_hessian(settings.C))
-    if settings.class_weight:  # A reweighted likelihood is not that of the table, so it gives no tests.
+    if design.family.balanced:  # A reweighted likelihood is not that of the table, so it gives no tests.
         return fit
     fit = replace(fit, leverage_root=root) if weights.shape[1] == 1 else fit
     if settings.penalised:
@@ -175,7 +176,6 @@ LOGISTIC = ModelSpec(
     task=CLASSIFICATION,
     settings=LogisticSettings,
     fit=_fit,
-    loss=LOG_LOSS,
     finish=_with_inference,
     to_compare={"C": "auto"},
     path="C",

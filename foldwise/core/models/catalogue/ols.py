@@ -5,7 +5,6 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import fdtrc
 
-from foldwise.core.models.losses import SQUARED_ERROR
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.solvers.refinement import refine
 from foldwise.core.models.spec import Fit, Inference, ModelSpec, RegressionSettings, one_by_one
@@ -94,7 +93,6 @@ OLS = ModelSpec(
     task=REGRESSION,
     settings=OlsSettings,
     fit=one_by_one(lambda design, _settings: Fit(least_squares(design.moments))),
-    loss=SQUARED_ERROR,
     finish=_with_inference,
     streams=True,
     least_squares=True,

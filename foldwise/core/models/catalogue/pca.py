@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ def _fit(design: Design, candidates: Sequence[PcaSettings], _start: Fit | None) 
     return [Fit(Components(mean, loadings[: settings.n_components], variances)) for settings in candidates]
 
 
-def _unlikelihood(design: Design, predictors: Sequence[Components], _settings: Any) -> np.ndarray:
+def _unlikelihood(design: Design, predictors: Sequence[Components]) -> np.ndarray:
     """Minus the mean log-likelihood under probabilistic PCA (Tipping and Bishop, 1999).
 
     The reconstruction error would not do: it falls with every component, on held-out rows too.

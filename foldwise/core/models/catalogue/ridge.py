@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.models.catalogue.ols import least_squares
-from foldwise.core.models.losses import SQUARED_ERROR
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.spec import Fit, ModelSpec, PenalisedSettings
 from foldwise.core.preprocessing.design import Design
@@ -65,7 +64,6 @@ RIDGE = ModelSpec(
     task=REGRESSION,
     settings=RidgeSettings,
     fit=_fit,
-    loss=SQUARED_ERROR,
     finish=_with_prior,
     to_compare={"alpha": "auto"},
     path="alpha",

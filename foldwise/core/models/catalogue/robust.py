@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 from scipy.special import ndtri
 
+from foldwise.core.families import Family, Laplace, Quantile
 from foldwise.core.models.catalogue.ols import least_squares
-from foldwise.core.models.losses import ABSOLUTE_ERROR, PINBALL
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, RegressionSettings, one_by_one
 from foldwise.core.preprocessing.design import Design
@@ -17,12 +17,17 @@ from foldwise.core.tasks import REGRESSION
 MAD_OF_A_GAUSSIAN = ndtri(0.75)
 
 
-class HuberSettings(RegressionSettings):
+class RobustSettings(RegressionSettings):
+    def make_family(self, classes: int) -> Family:
+        return Laplace(super().make_family(classes).log_target)
+
+
+class HuberSettings(RobustSettings):
     k: Positive = 1.345
     max_iter: Count = 1_000
 
 
-class RansacSettings(RegressionSettings):
+class RansacSettings(RobustSettings):
     residual_threshold: Positive | None = None
     min_samples: Count | None = None
     max_trials: Count = 100
@@ -30,6 +35,9 @@ class RansacSettings(RegressionSettings):
 
 class QuantileSettings(RegressionSettings):
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5
+
+    def make_family(self, classes: int) -> Family:
+        return Quantile(super().make_family(classes).log_target, self.quantile)
 
 
 class Orthonormal:
@@ -123,7 +131,6 @@ HUBER = ModelSpec(
     task=REGRESSION,
     settings=HuberSettings,
     fit=one_by_one(_huber),
-    loss=ABSOLUTE_ERROR,
     robust=True,
 )
 RANSAC = ModelSpec(
@@ -132,7 +139,6 @@ RANSAC = ModelSpec(
     task=REGRESSION,
     settings=RansacSettings,
     fit=one_by_one(_ransac),
-    loss=ABSOLUTE_ERROR,
     robust=True,
 )
 QUANTILE = ModelSpec(
@@ -141,6 +147,5 @@ QUANTILE = ModelSpec(
     task=REGRESSION,
     settings=QuantileSettings,
     fit=one_by_one(_quantile),
-    loss=PINBALL,
     robust=True,
 )

@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 
 from foldwise.core.errors import InputError
-from foldwise.core.models.losses import BRIER
+from foldwise.core.families import Family
+from foldwise.core.families.categorical import Brier
 from foldwise.core.models.predictors import Tree
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Settings, one_by_one
 from foldwise.core.preprocessing.design import Design
@@ -16,6 +17,9 @@ class TreeSettings(Settings):
     max_depth: Count = 3
     min_samples_leaf: Count = 1
     class_weight: Literal["balanced"] | None = None
+
+    def make_family(self, classes: int) -> Family:
+        return Brier(classes, bool(self.class_weight))
 
 
 def _fit(design: Design, settings: TreeSettings) -> Fit:
@@ -52,8 +56,6 @@ TREE = ModelSpec(
     task=CLASSIFICATION,
     settings=TreeSettings,
     fit=one_by_one(_fit),
-    # A pure leaf that is wrong once has an infinite log-loss.
-    loss=BRIER,
     to_compare={"max_depth": "auto"},
     robust=True,
 )
