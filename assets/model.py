@@ -1,6 +1,7 @@
 """An MLflow run and a registered version, with each check as an asset check."""
 
 import math
+from typing import Any
 
 import dagster as dg
 
@@ -10,6 +11,7 @@ from foldwise.core.checks import checks_for
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
+from foldwise.report.commands import yaml_lines
 from foldwise.resources.publishing import publish
 from foldwise.resources.registry import Registry
 from foldwise.resources.tracker import Tracker
@@ -63,6 +65,7 @@ def asset_check(name: str, finding: Finding | None) -> dg.AssetCheckResult:
         "value": float(finding.value) if finding.value is not None and math.isfinite(finding.value) else None,
         "columns": list(finding.columns) or None,
         "rows": [int(row) for row in finding.rows] or None,
+        "change": _as_yaml(finding.change) if finding.change else None,
         "remedy": finding.remedy,
         "waived": finding.waived or None,
     }
@@ -75,3 +78,8 @@ def asset_check(name: str, finding: Finding | None) -> dg.AssetCheckResult:
         description=f"{finding.status}, waived" if finding.waived else str(finding.status),
         metadata={label: value for label, value in metadata.items() if value is not None},
     )
+
+
+def _as_yaml(change: dict[str, Any]) -> dg.MetadataValue:
+    """The keys to set in the experiment file. Unlike a fence, no column's name can end an indented block."""
+    return dg.MetadataValue.md("\n".join(f"    {line}" for line in yaml_lines(change)))

@@ -8,6 +8,7 @@ from foldwise.core.errors import InputError
 
 if TYPE_CHECKING:
     from foldwise.core.result import Result
+    from foldwise.report.advice import Place
 
 
 def report(
@@ -42,11 +43,13 @@ def refuse_to_overwrite(path: Path) -> None:
         raise InputError(f"{path}: the report is an HTML file, so give it a name that ends in .html.")
 
 
-def write_report(result: "Result", path: Path, registry: dict[str, Any] | None = None) -> None:
+def write_report(
+    result: "Result", path: Path, registry: dict[str, Any] | None = None, place: "Place | None" = None
+) -> None:
     from foldwise.reading.atomic import replacing
     from foldwise.report.page import render_report
     from foldwise.report.plots import draw_plots
 
-    page = render_report(result, draw_plots(result), registry=registry)
+    page = render_report(result, draw_plots(result), registry=registry, place=place)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -1,7 +1,7 @@
 """From a SOURCE and its flags to an experiment. Flags count from left to right, so one can be appended."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
@@ -11,10 +11,12 @@ import typer
 from typer.core import TyperCommand
 
 from foldwise.cli.flags import FLAGS, UNSET
+from foldwise.cli.terminal import command_line
 from foldwise.core.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from foldwise.core.experiment import Experiment
+    from foldwise.report.advice import Place
 
 OPTIONS = FLAGS | {"--unset": UNSET}
 BY_KEY = {flag.key: flag for flag in FLAGS.values()}
@@ -54,6 +56,25 @@ class Request:
         from foldwise.reading.addresses import without_password
 
         return [without_password(self.source), *(word for pair in self.flags for word in pair)]
+
+    def place(self, verb: str) -> "Place":
+        """For showing remedies as changes to this very command."""
+        from foldwise.core.experiment import default_name
+        from foldwise.core.flags import flags_for
+        from foldwise.reading.addresses import source_stem, without_password
+        from foldwise.report.advice import Place
+        from foldwise.report.commands import command_for
+
+        experiment = self.experiment()
+
+        def command(change: Mapping[str, Any]) -> str:
+            if self.file:
+                return f"{command_line(verb, *self.words())} {flags_for(experiment, change)}"
+            changed = experiment.changed(**change, source=without_password(experiment.source))
+            named = changed.name != default_name(source_stem(self.source), changed.model_dump())
+            return command_for(changed, verb, named=named)
+
+        return Place(command, self.source if self.file else None, command_line("run", *self.words()))
 
 
 @dataclass

@@ -21,6 +21,7 @@ from foldwise.core.errors import InputError
 
 if TYPE_CHECKING:
     from foldwise.core.experiment import Experiment
+    from foldwise.report.advice import Place
     from foldwise.resources.registry import Registry, Version
     from foldwise.resources.warehouse import Warehouse
 
@@ -35,7 +36,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
         from foldwise.resources.registry import Registry
         from foldwise.resources.warehouse import Warehouse
 
-        project, registry = Project.here(), Registry.here()
+        project, registry, place = Project.here(), Registry.here(), request.place("run")
         with closing(Warehouse(project.home)) as warehouse:
             _refuse_bad_input(experiment, warehouse)
             progress("Starting Dagster", 0, 0)
@@ -51,7 +52,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
             if refused and experiment.score and registry.champion(experiment.name):
                 outcomes.append(launch("score", experiment, warehouse, registry.store, progress))
     if version:
-        _show(version, registry, as_json)
+        _show(version, registry, place, as_json)
     for outcome in outcomes:
         for warning in outcome.warnings:
             warn(warning)
@@ -77,7 +78,7 @@ def _refuse_bad_input(experiment: "Experiment", warehouse: "Warehouse") -> None:
         raise
 
 
-def _show(version: "Version", registry: "Registry", as_json: bool) -> None:
+def _show(version: "Version", registry: "Registry", place: "Place", as_json: bool) -> None:
     result, standing = registry.result(version), registry.standing(version)
     if as_json:
         emit_json(result.to_dict() | {"registry": standing})
@@ -95,4 +96,6 @@ def _show(version: "Version", registry: "Registry", as_json: bool) -> None:
             ("report", name, "--version", str(version.number), "--out", "report.html"),
             ("history", name),
         ]
-    emit(summary(result, registry=standing, next_steps=[command_line(*words) for words in steps]))
+    emit(
+        summary(result, registry=standing, next_steps=[command_line(*words) for words in steps], place=place)
+    )

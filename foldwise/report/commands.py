@@ -1,5 +1,7 @@
 """An experiment written out again: as a command, a file or a Python call."""
 
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -13,15 +15,28 @@ def has_file(experiment: Experiment) -> bool:
     return experiment.source != DATAFRAME
 
 
-def command_for(experiment: Experiment) -> str:
-    """The `foldwise run` that trains it, quoted for a shell."""
+def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True) -> str:
+    """The command that trains it, quoted for a shell."""
     keys = _keys(experiment)
-    words = ["foldwise run", quote(keys.pop("source"))]
+    words = ["foldwise", verb, quote(keys.pop("source"))]
     # Last, since an --exclude after it could take a column of a like name out of the features.
     keys["features"] = keys.pop("features", [])
-    keys["name"] = keys.pop("name")
+    name = keys.pop("name")
     words += [flags_of(key, value) for key, value in keys.items()]
-    return " ".join(filter(None, words))
+    return " ".join(filter(None, [*words, named and flags_of("name", name)]))
+
+
+def yaml_lines(change: Mapping[str, Any]) -> tuple[str, ...]:
+    """The keys as they go into an experiment file, each on a line of its own."""
+    import yaml
+
+    options: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
+    entries = (yaml.safe_dump({key: value}, width=sys.maxsize, **options) for key, value in change.items())
+    return tuple(line for entry in entries for line in entry.strip()[1:-1].split("\n"))
+
+
+def keywords_for(change: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value!r}" for key, value in change.items())
 
 
 def file_for(experiment: Experiment) -> str:

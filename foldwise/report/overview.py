@@ -16,6 +16,7 @@ Standing = Mapping[str, Any]  # name and version; champion and reason once the d
 
 # What stands beside the judged metric, where the task has it.
 COMPANIONS = ("roc_auc", "rmse", "pinball")
+ACCEPTING = "To accept a failure that you understand is your choice, and mends nothing: see {}."
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,11 @@ def verdict_in_words(result: Result) -> str:
     if failed := named(result, Status.FAIL):
         return f"Do not use this model: it fails the {listing(failed)} check{'s' * (len(failed) > 1)}."
     waived = [name for name, finding in result.findings.items() if finding.waived]
-    warned = len(named(result, Status.WARN)) - len(waived)
-    causes = len(result.headlines)
-    detail = f"from {counted(causes, 'cause')}" if causes < warned else "to read"
-    caveats = [f"{counted(warned, 'warning')} {detail}"] * bool(warned)
-    caveats += [f"the failure of {listing(waived)} waived"] * bool(waived)
-    if caveats:
-        return f"This model can be used, with {' and '.join(caveats)}."
-    return "This model can be used: it passes every check that applies."
+    causes = sum(not headline.finding.waived for headline in result.headlines)
+    if not result.headlines:
+        return "This model can be used: it passes every check that applies."
+    text = "This model can be used" + f", with the failure of {listing(waived)} waived" * bool(waived) + "."
+    return text + f" {counted(causes, 'thing')} {'is' if causes == 1 else 'are'} worth a look." * bool(causes)
 
 
 def scores(evidence: Evidence) -> list[Score]:

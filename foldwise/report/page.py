@@ -13,8 +13,9 @@ from markupsafe import Markup
 from foldwise.core.checks import CHECKS
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
-from foldwise.core.wording import counted, flags, listing
+from foldwise.core.wording import counted, listing
 from foldwise.report import commands, overview, tables
+from foldwise.report.advice import Place, Way, outcome, stored_flags, to_act_on
 from foldwise.report.drivers import drivers, effects_in_words
 from foldwise.report.formats import printable, score
 from foldwise.report.plots import Plot, draw_plots
@@ -49,6 +50,7 @@ OF_DRIVERS = (
     *("profiles", "segment_map", "loadings", "projection"),
 )
 OF_THE_CHAMPION = ("drift", "coefficient_change")
+MOST_THINGS_TO_DO = 2
 
 
 @dataclass(frozen=True)
@@ -62,24 +64,33 @@ class Exhibit:
 @dataclass(frozen=True)
 class Step:
     text: str
-    code: str | None = None
+    way: Way | None = None
     check: str | None = None  # The finding that says more.
 
 
-def render_report(result: Result, plots: Sequence[Plot], *, registry: overview.Standing | None = None) -> str:
+def render_report(
+    result: Result,
+    plots: Sequence[Plot],
+    *,
+    registry: overview.Standing | None = None,
+    place: Place | None = None,
+) -> str:
     evidence, unplaced = result.evidence, {plot.name: plot for plot in plots}
     attention = list(_needing_attention(result, unplaced))
     passed = _exhibits(result, overview.named(result, Status.PASS), SHOWN_BY, unplaced)
     of_drivers, of_champion = (
         [unplaced.pop(name) for name in names if name in unplaced] for names in (OF_DRIVERS, OF_THE_CHAMPION)
     )
+    verb, place = "run" if registry else "check", place or Place()
+    ways = {name: place.ways(each, evidence.experiment, verb) for name, each in result.findings.items()}
     template = _environment().get_template("report.html")
     return template.render(
         result=result,
         evidence=evidence,
         experiment=evidence.experiment,
         registry=registry,
-        steps=list(_steps(result, registry)),
+        ways=ways,
+        steps=list(_steps(result, registry, ways, place)),
         attention=attention,
         passed=passed,
         skipped={name: result.findings[name] for name in overview.named(result, Status.SKIP)},
@@ -89,8 +100,9 @@ def render_report(result: Result, plots: Sequence[Plot], *, registry: overview.S
 
 def notebook_frame(result: Result) -> str:
     """The report in a frame of its own, so that its styles and the notebook's leave each other alone."""
+    page = render_report(result, draw_plots(result), place=Place(python=True))
     # Without this base, a link within the page would load the notebook into the frame.
-    page = render_report(result, draw_plots(result)).replace("<head>", '<head><base href="about:srcdoc">', 1)
+    page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
     return (
         f'<iframe title="foldwise report" sandbox srcdoc="{escape(page)}" '
         'style="box-sizing: border-box; width: 100%; height: 720px; border: 1px solid #d5dae1"></iframe>'
@@ -137,29 +149,36 @@ def _exhibits(
     return [Exhibit(findings, unplaced.pop(plot, None)) for plot, findings in groups.items()]
 
 
-def _steps(result: Result, registry: overview.Standing | None) -> Iterator[Step]:
-    failed = overview.named(result, Status.FAIL)
-    for name, finding, consequences in result.headlines:
-        option = " The finding explains this option:" * bool(finding.remedy)
-        if name in failed:
-            yield Step(f"Look into why {name} fails.{option}", finding.remedy, name)
-        elif caused := [each for each in consequences if each in failed]:
-            text = f"Look into {name}, the likely reason for the failure of {listing(caused)}.{option}"
-            yield Step(text, finding.remedy, name)
+def _steps(
+    result: Result, registry: overview.Standing | None, ways: Mapping[str, Sequence[Way]], place: Place
+) -> Iterator[Step]:
+    """What to do about the first causes, and then how to go on."""
+    failed = {*overview.named(result, Status.FAIL)}
+    causes = [each for each in result.headlines if not each.finding.waived]
     if failed:
-        waiver = flags("--waive", [f"{name}=REASON" for name in failed])
-        yield Step("Train it again. A failure that you understand can be accepted with:", waiver)
-        return
-    if headlines := result.headlines:
-        warnings = f"warning{'s' * (len(headlines) > 1)} from {listing([each.name for each in headlines])}"
-        yield Step(f"Weigh the {warnings}.", check=headlines[0].name)
-    if registry:
+        causes = [each for each in causes if failed & {each.name, *each.consequences}]
+    for headline in causes[: None if failed else MOST_THINGS_TO_DO]:
+        name, finding = to_act_on(result, headline)
+        yield _about(name, finding, ways[name])
+    if failed:
+        yield Step("Train it again.")
+    elif registry:
         which = () if registry.get("champion") else ("--version", str(registry["version"]))
         words = ("foldwise", "predict", registry["name"], "NEW_ROWS.csv", "--out", "scores.csv", *which)
-        yield Step("Score new rows:", shlex.join(words))
-    elif commands.has_file(result.evidence.experiment):
-        yield Step(
-            "Register it, to score rows and retrain it:", commands.command_for(result.evidence.experiment)
-        )
+        yield Step("Score new rows:", Way("", (shlex.join(words),)))
+    elif commands.has_file(experiment := result.evidence.experiment):
+        command = place.register or commands.command_for(experiment)
+        yield Step("Register it, to score rows and retrain it:", Way("", (command,)))
     else:
-        yield Step("Use the fitted scikit-learn pipeline:", "result.model.predict(new_rows)")
+        yield Step("Use the fitted scikit-learn pipeline:", Way("", ("result.model.predict(new_rows)",)))
+
+
+def _about(name: str, finding: Finding, ways: Sequence[Way]) -> Step:
+    words = []
+    if rows := finding.rows:
+        words.append(f"Look at row{'s' * (len(rows) > 1)} {listing(sorted(rows[:5]), total=len(rows))}.")
+    if ways:
+        return Step(" ".join([*words, outcome(finding)]), ways[0], name)
+    if flags := stored_flags(finding):
+        return Step(" ".join([*words, "The finding explains this option:"]), Way("", (flags,)), name)
+    return Step(" ".join(words) or "Read what it found, and what is left to do.", check=name)

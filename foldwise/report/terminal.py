@@ -21,6 +21,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report import overview
+from foldwise.report.advice import Place, outcome, to_act_on
 from foldwise.report.commands import command_for
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, drivers, is_unstable, strongest
 from foldwise.report.formats import capitalized, p_value, printable, score, setting
@@ -71,14 +72,19 @@ class Paragraph:
 @dataclass(frozen=True)
 class Command:
     line: str
+    indent: int = 2
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         text = printable(self.line, lines=True)
-        yield from (Segment("  "), Segment(text, PASTEABLE), Segment.line())
+        yield from (Segment(" " * self.indent), Segment(text, PASTEABLE), Segment.line())
 
 
 def summary(
-    result: Result, *, registry: overview.Standing | None = None, next_steps: Sequence[str] = ()
+    result: Result,
+    *,
+    registry: overview.Standing | None = None,
+    next_steps: Sequence[str] = (),
+    place: Place | None = None,
 ) -> RenderableType:
     """What a person should know of a result, in about one screen. `next_steps` are commands."""
     evidence = result.evidence
@@ -91,9 +97,17 @@ def summary(
     closing: list[RenderableType] = (
         [Text(printable(overview.standing_in_words(registry)))] if registry else []
     )
+    if result.verdict is Status.FAIL:
+        closing.append(Text(overview.ACCEPTING.format("--waive"), "dim"))
     if next_steps:
         closing += [Text("Next:", "bold"), *map(Command, next_steps)]
-    return _spaced(opening, [*_findings(result), *_data(evidence)], list(_drivers(evidence)), closing)
+    return _spaced(
+        opening,
+        *_causes(result, place or Place()),
+        [*_others(result), *_data(evidence)],
+        list(_drivers(evidence)),
+        closing,
+    )
 
 
 def ranking(comparison: Comparison) -> RenderableType:
@@ -104,9 +118,8 @@ def ranking(comparison: Comparison) -> RenderableType:
     troubles = list(_troubles(comparison))
     if (chosen := comparison.recommended) is None:
         name, result = next((each.name, each.result) for each in comparison.candidates if each.result)
-        check, finding, _ = result.headlines[0]
         advice = f"No model passes its checks. What most holds back {name}, which scores best:"
-        return _spaced([table], troubles, [Text(advice, "bold"), _finding(check, finding)])
+        return _spaced([table], troubles, [Text(advice, "bold"), *next(_causes(result, Place()))])
     advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any.\nTrain it:"
     return _spaced([table], troubles, [Text(advice, "bold"), Command(command_for(chosen.experiment))])
 
@@ -115,25 +128,38 @@ def _spaced(*blocks: Sequence[RenderableType]) -> Group:
     return Group(*[part for block in blocks if block for part in (BLANK_LINE, *block)][1:])
 
 
-def _findings(result: Result) -> Iterator[Paragraph]:
-    for name, finding, echoes in result.headlines:
-        yield _finding(name, finding, [f"{echo} ({result.findings[echo].status})" for echo in echoes])
+def _causes(result: Result, place: Place) -> Iterator[list[RenderableType]]:
+    """Each cause with its remedy. One that several causes share is written out once."""
+    shown = []
+    for headline in result.headlines:
+        echoes = [f"{echo} ({result.findings[echo].status})" for echo in headline.consequences]
+        parts: list[RenderableType] = [_finding(headline.name, headline.finding, echoes)]
+        name, finding = to_act_on(result, headline)
+        if name != headline.name:
+            parts.append(Paragraph("", f"For {name}: {outcome(finding)}"))
+        if finding.change not in shown:
+            shown.append(finding.change)
+            for way in place.ways(finding, result.evidence.experiment):
+                parts += [Paragraph("", way.label), *(Command(line, MARGIN + 2) for line in way.lines)]
+        yield parts
+
+
+def _others(result: Result) -> Iterator[Paragraph]:
     for status in (Status.PASS, Status.SKIP):
         if names := overview.named(result, status):
             yield Paragraph(status, ", ".join(names), STYLES[status])
 
 
 def _finding(name: str, finding: Finding, echoes: Sequence[str] = ()) -> Paragraph:
-    text = finding.message
-    if finding.remedy and finding.remedy not in text:
-        text += f" Remedy: {finding.remedy}"
+    # A finding that was stored without a change has its flags within the message.
+    text, remedy = finding.message, None if finding.change else finding.remedy
+    if remedy and remedy not in text:
+        text += f" Remedy: {remedy}"
     if echoes:
         text += f" The same cause shows in {listing(echoes, most=len(echoes))}."
     if finding.waived:
         text += f" Waived: {finding.waived}"
-    return Paragraph(
-        finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:", finding.remedy
-    )
+    return Paragraph(finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:", remedy)
 
 
 def _data(evidence: Evidence) -> Iterator[Paragraph]:

@@ -71,14 +71,6 @@ def test_a_finding_stands_beside_its_plot(case):
     assert 'id="plot-residuals"' in beside
 
 
-def test_a_remedy_is_set_apart_once_and_the_message_stays_whole(case):
-    finding = case("blanks").findings["data_validation"]
-    page = report(case("blanks"))
-
-    assert finding.message in words(page) and words(page).count(finding.remedy) == 1
-    assert f"<code>{finding.remedy}</code>" in re.sub("</?span[^>]*>", "", page)
-
-
 def test_only_collinear_terms_are_marked_unstable(table):
     twin = table["area"] + np.random.default_rng(5).normal(0, 1, len(table))
 

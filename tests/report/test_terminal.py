@@ -37,7 +37,10 @@ def test_the_summary_names_every_check_and_fits_a_screen(result):
     assert lines[1].startswith(result.verdict)
     assert all(name in text for name in result.findings)
     assert len(lines) <= 50
-    assert all(cell_len(line) <= 100 or line.lstrip().startswith("--") for line in lines)
+    assert all(
+        cell_len(line) <= 100 or line.lstrip().startswith(("--", "foldwise ")) or "=" in line.split()[0]
+        for line in lines
+    )
 
 
 def test_the_score_stands_against_the_baseline(case):
