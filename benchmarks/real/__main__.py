@@ -1,0 +1,3 @@
+from benchmarks.real.verdicts import main
+
+main()
