@@ -23,7 +23,7 @@ def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True
     keys["features"] = keys.pop("features", [])
     name = keys.pop("name")
     words += [flags_of(key, value) for key, value in keys.items()]
-    return " ".join(filter(None, [*words, named and flags_of("name", name)]))
+    return " ".join(filter(None, [*words, flags_of("name", name) * named]))
 
 
 def yaml_lines(change: Mapping[str, Any]) -> tuple[str, ...]:
