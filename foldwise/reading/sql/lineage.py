@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple
 
-from foldwise.reading.sql.queries import Node, aggregate_functions, nodes
+from foldwise.reading.sql.queries import Node, aggregate_functions, mentions, nodes
 from foldwise.reading.sql.windows import Reach, constant, frame_of
 
 # A CTE is followed each time that it is named, so nested ones could double the work without end.
@@ -210,7 +210,13 @@ class Lineage:
             return scope.fields[node["index"] - 1].value
         if node["class"] == "STAR":
             return scope.starred[0] if len(scope.starred) == 1 else self._made("*", scope.starred)
+        if node.get("syntax_type") == "LAMBDA_KEYWORD":
+            parameters = [Field("", name, Value(self._keys["parameter"])) for name in mentions(node["lhs"])]
+            scope = replace(scope, fields=parameters, outer=scope)
         operands: dict[int, Value] = {}
+        # y.abs() is parsed as the function abs of a schema called y.
+        if (path := node.get("qualified_name", {}).get("path", ())[:-1]) and (receiver := scope.find(path)):
+            operands[id(node)] = receiver
 
         def shape(part: Any) -> Any:
             """The part, with each expression and subquery in it moved to `operands`."""
@@ -258,6 +264,7 @@ class Lineage:
         frame, arguments = frame_of(node), [each["expression"] for each in node["arguments"]]
         steps = node["type"] in ("WINDOW_LAG", "WINDOW_LEAD")
         framed = {id(each) for each in (*arguments[: 1 if steps else None], node["filter_expr"])}
+        framed |= {id(each["expression"]) for each in node["arg_orders"]}
         own_row = Reach(by=frame.by)
         values = [
             _changed(each, Reach.then, frame if k in framed else own_row) for k, each in operands.items()

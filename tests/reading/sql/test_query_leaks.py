@@ -28,6 +28,8 @@ EXPRESSIONS = [
     *("count(*) FILTER (WHERE y > 2) OVER ()", "lag(x) OVER (ORDER BY y)", "lag(y) OVER ()"),
     *(f"{call} {ORDERED}{way})" for call in ("lag(y)", "lead(y, 2)", "lag(y, -1)") for way in ("", " DESC")),
     *(f"{call} {ORDERED})" for call in ("lag(y, 0)", "lag(y, 1, y)", "lag(x, 1, 0)", "avg(y)")),
+    *("y.abs()", "list_transform([x], lambda y: y + 1)[1]", "list_transform([x], lambda v: v + y)[1]"),
+    f"first(x ORDER BY y) {ORDERED} ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING)",
     f"y - lag(y) {ORDERED})",
     f"sum(y) {ORDERED}) - y",
     *(
