@@ -135,7 +135,8 @@ def _interaction(random: Random, n: int, task: str, size: float) -> Case:
 @defect("spread grows with the prediction", "equal_variance", AMOUNTS, 0.5, 0.25, 0.12)
 def _fan(random: Random, n: int, task: str, growth: float) -> Case:
     table, signal = features(random, n)
-    return Case(table.assign(y=200 + 25 * signal + 8 * np.exp(growth * signal) * random.normal(size=n)))
+    y = 200 + 25 * signal + 8 * np.exp(growth * signal) * random.normal(size=n)
+    return Case(table.assign(y=y)).under(model="ols")  # Its standard errors assume an even spread.
 
 
 @defect("errors follow each other in time", "independence", BOTH, 0.95, 0.6, 0.3)

@@ -63,6 +63,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         total_leverage=inspection.total_leverage,
         classic_outliers=inspection.classic,
         robust_outliers=inspection.robust,
+        rows_apart=inspection.apart,
     )
     trained.design.release()
     return replace(evidence, succession=against(champion, evidence, study.table)) if champion else evidence

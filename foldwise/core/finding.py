@@ -33,6 +33,10 @@ class Finding:
     change: dict[str, Any] | None = None
 
     @property
+    def fired(self) -> bool:
+        return self.status in (Status.WARN, Status.FAIL)
+
+    @property
     def effective_status(self) -> Status:
         """What it counts as in the verdict."""
         return self.status.at_most(Status.WARN) if self.waived else self.status

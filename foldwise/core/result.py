@@ -8,9 +8,12 @@ from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.remedies import Adviser
 from foldwise.core.result_json import as_document
 from foldwise.core.root_causes import Headline, headlines
 from foldwise.core.threads import threads_for
+
+CRASHED = "The check crashed"
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,20 @@ class Result:
 def judge(evidence: Evidence) -> Result:
     checks = checks_for(evidence.experiment.rules)
     with threads_for(evidence.n_terms):
-        return Result(evidence, {name: _run(check, evidence) for name, check in checks.items()})
+        findings = {name: _run(check, evidence) for name, check in checks.items()}
+        adviser = Adviser(evidence, findings)
+        for name, finding in findings.items():
+            if finding.fired and not finding.message.startswith(CRASHED):
+                findings[name] = _advised(adviser, checks[name], finding)
+    return Result(evidence, findings)
+
+
+def _advised(adviser: Adviser, check: Check, finding: Finding) -> Finding:
+    try:
+        return adviser.advised(check, finding)
+    except Exception as error:  # The finding stands, and advice that is lacking must not refuse a model.
+        words = f"Trying a remedy crashed, which is a fault in foldwise: {type(error).__name__}: {error}."
+        return replace(finding, message=f"{finding.message} {words}")
 
 
 def _run(check: Check, evidence: Evidence) -> Finding:
@@ -58,7 +74,7 @@ def _run(check: Check, evidence: Evidence) -> Finding:
         finding = classic if classic and experiment.rules == "classic" else check.scaled(evidence)
     except Exception as error:
         # Nothing was judged, so no waiver covers it, and the other checks still have their say.
-        message = f"The check crashed, which is a fault in foldwise: {type(error).__name__}: {error}"
+        message = f"{CRASHED}, which is a fault in foldwise: {type(error).__name__}: {error}"
         return Finding(Status.FAIL, message, classic_status=Status.FAIL if check.classic else Status.SKIP)
     return replace(
         finding,

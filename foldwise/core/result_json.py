@@ -91,7 +91,7 @@ def _data(evidence: Evidence) -> dict[str, Any]:
 
 
 def _metrics(evidence: Evidence) -> dict[str, Any]:
-    metrics = {key: value for key, value in asdict(evidence.metrics).items() if value}
+    metrics = {key: value for key, value in asdict(evidence.metrics).items() if value or value == 0}
     if "r2_uncentred" in evidence.statistics and not evidence.model.features.family.log_target:
         # As R, statsmodels and NIST give it for least squares through the origin. No check reads it.
         metrics["train"] |= {"r2": evidence.statistics["r2_uncentred"], "r2_centred": metrics["train"]["r2"]}

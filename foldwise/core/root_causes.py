@@ -44,6 +44,17 @@ MAY_FAIL_OTHERS = {
 }
 
 
+# Errors in a few rows are a broken table, and come before any score that they spoil.
+WILD_ROWS = ("outliers", "influence")
+
+
+def _ruins_the_score(rows: Finding, findings: Mapping[str, Finding]) -> bool:
+    if rows.effective_status is Status.FAIL:  # Unless they are only the ends of a missed curve.
+        return not ((curve := findings.get("linearity")) and curve.fired and _if_dominant(curve, rows))
+    score = findings["performance"]
+    return score.effective_status is Status.FAIL and _same_rows(rows, score)
+
+
 def _always(cause: Finding, effect: Finding) -> bool:
     return True
 
@@ -113,10 +124,13 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
         "distribution": _of_residuals,
     },
     "outliers": {
-        **dict.fromkeys(("performance", "equal_variance"), _if_failed),
+        **dict.fromkeys((*SCORES, "linearity", "equal_variance", "collinearity", "stability"), _if_failed),
+        "performance": lambda cause, effect: _if_failed(cause, effect) or _same_rows(cause, effect),
         "influence": _same_rows,
         "distribution": _of_residuals,
     },
+    "influence": dict.fromkeys(("performance", "outliers"), _same_rows),
+    "performance": {"baseline": _if_failed, "generalization": _if_failed},
     "collinearity": dict.fromkeys(REDUNDANCY, _same_columns),
     "conditioning": dict.fromkeys(REDUNDANCY, _same_columns),
     "equal_variance": {"distribution": _of_residuals},
@@ -128,12 +142,14 @@ def headlines(findings: Mapping[str, Finding]) -> list[Headline]:
 
     def urgency(name: str) -> tuple[int, int]:
         place = PRECEDENCE.index(name) if name in PRECEDENCE else len(PRECEDENCE)
+        if name in WILD_ROWS and _ruins_the_score(findings[name], findings):
+            return -Status.FAIL.severity, PRECEDENCE.index("convergence")
         caused = [name]
         if name in MAY_FAIL_OTHERS and _if_dominant(findings[name], findings[name]):
             caused += MAY_FAIL_OTHERS[name]
         return -max(findings[each].effective_status.severity for each in caused), place
 
-    fired = [name for name, finding in findings.items() if finding.status in (Status.WARN, Status.FAIL)]
+    fired = [name for name, finding in findings.items() if finding.fired]
     leaders: dict[str, list[str]] = {}
     for name in sorted(fired, key=urgency):
         explaining = (

@@ -1,17 +1,22 @@
 """Is the model any better than a guess that ignores the features?"""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.remedy import Remedy, lagging, penalising, setting
+from foldwise.core.checks.searches.naive import best_naive
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import loss_name
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import amount, listing, metric_name
+from foldwise.core.wording import amount, counted, listing
 
-# The least gain that counts, however many rows prove it: in ROC AUC, or as a share of the guess's loss.
-GAIN = Thresholds(0.02, 0.02)
+# The least gain that counts, however many rows prove it: in ROC AUC, and as a share of the guess's loss.
+# A real gain that is merely small is for `performance` to point out.
+AREA_GAINED, LOSS_REMOVED = Thresholds(0.02, 0.02), Thresholds(0.005, 0.005)
 STANDARD_ERRORS = 2
 LEAST_RECALL = 0.05
 
@@ -20,10 +25,10 @@ def baseline(evidence: Evidence) -> Finding:
     """The value is the ROC AUC less 0.5, or the share of the guess's loss that the model removes."""
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target, so there is no guess to beat.")
-    gain, noise, measured = _ranking(evidence) if evidence.task.has_classes else _error(evidence)
+    value, gain, noise, measured = _ranking(evidence) if evidence.task.has_classes else _error(evidence)
     if math.isnan(gain):
         return Finding(Status.SKIP, "Too few held-out rows differ from each other to compare with a guess.")
-    scale = GAIN.set_by(evidence, "baseline")
+    scale = (AREA_GAINED if evidence.task.has_classes else LOSS_REMOVED).set_by(evidence, "baseline")
     status = scale.status(gain) if gain > noise else Status.FAIL
     limits = f"where a gain of {max(noise, scale.warn):.3f} is needed, given the spread over folds"
     if status is not Status.PASS:
@@ -34,11 +39,17 @@ def baseline(evidence: Evidence) -> Finding:
             if gain > 0
             else "does not beat"
         )
-        message = f"The model {how} a guess: {measured}, {limits}. Add informative columns, or rows."
-        return Finding(status, message, gain)
+        message = f"The model {how} a guess: {measured}, {limits}."
+        return Finding(status, message, value)
     if evidence.task.has_classes and (missed := _missed_classes(evidence, gain)):
         return missed
-    return Finding(status, f"The model beats a guess: {measured}, {limits}.", gain)
+    if (naive := best_naive(evidence)) and naive.wins:
+        message = (
+            f"The model beats the mean, but not the value {counted(naive.lag, 'period')} before, whose RMSE "
+            f"is {amount(naive.rmse)} where the model's is {amount(naive.model_rmse)}."
+        )
+        return Finding(Status.WARN, message, value)
+    return Finding(status, f"The model beats a guess: {measured}, {limits}.", value)
 
 
 def _noise(gains: list[float], least: float, most: float) -> float:
@@ -54,7 +65,7 @@ def _independent_share(evidence: Evidence) -> float:
     return (frame[group].nunique() + frame[group].isna().sum()) / len(frame) if group else 1.0
 
 
-def _ranking(evidence: Evidence) -> tuple[float, float, str]:
+def _ranking(evidence: Evidence) -> tuple[float, float, float, str]:
     area = evidence.metrics.cv["roc_auc"]
     sizes = evidence.confusion.sum(axis=1)
     sizes = sizes[sizes > 0]
@@ -64,33 +75,33 @@ def _ranking(evidence: Evidence) -> tuple[float, float, str]:
     # Folds train on each other's rows, which makes a cross-validated area vary about 1.3 times as much.
     least, most = 2.7 * luck, 4 * luck / math.sqrt(_independent_share(evidence))
     noise = _noise([fold.metrics["roc_auc"] for fold in evidence.folds], min(least, 0.45), min(most, 0.45))
-    return area - 0.5, noise, f"its ROC AUC of {area:.3f} gains {area - 0.5:.3f} on 0.5"
+    return area - 0.5, area - 0.5, noise, f"its ROC AUC of {area:.3f} gains {area - 0.5:.3f} on 0.5"
 
 
-def _error(evidence: Evidence) -> tuple[float, float, str]:
+def _error(evidence: Evidence) -> tuple[float, float, float, str]:
     metric, rows = loss_name(evidence.model), sum(fold.n_test for fold in evidence.folds)
-
-    def gain(model: dict[str, float], guess: dict[str, float]) -> float:
-        return 1 - model[metric] / guess[metric] if guess[metric] > 0 else math.nan
-
+    cv, guess = evidence.metrics.cv[metric], evidence.metrics.baseline[metric]
+    gain = 1 - cv / guess if guess > 0 else math.nan
     least, most = (1 - math.exp(-luck / rows) for luck in (3, 10 / _independent_share(evidence)))
-    noise = _noise([gain(fold.metrics, fold.baseline) for fold in evidence.folds], least, most)
-    cv, guess = evidence.metrics.cv, evidence.metrics.baseline
+    noise = _noise([1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds], least, most)
     power, name, constant = (
         (0.5, "pooled RMSE", "mean") if metric == "mse" else (1, "pinball loss", "quantile")
     )
+    skill = gain if evidence.metrics.skill is None else evidence.metrics.skill
     measured = (
-        f"its {name} is {amount(cv[metric] ** power)}, against {amount(guess[metric] ** power)} for the "
-        f"plain {constant}. The share of the {metric_name(metric)} that it removes is {gain(cv, guess):.3f}"
+        f"its {name} is {amount(cv**power)}, against {amount(guess**power)} for the plain {constant}. In the "
+        f"loss that it was fitted for, it gains {skill:.3f} of the guess's"
     )
-    return gain(cv, guess), noise, measured
+    # A robust or logged fit aims at the middle of a skewed target, and is no worse for missing its mean.
+    return gain, gain if has_limits(evidence, "baseline") else skill, noise, measured
 
 
 def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
     confusion = evidence.confusion
     actual, called, classes = confusion.sum(axis=1), confusion.sum(axis=0), evidence.model.features.classes
     missed = np.flatnonzero(confusion.diagonal() < LEAST_RECALL * actual)
-    if not len(missed):
+    # Among many classes a small one is seldom the likeliest, and its probability still serves.
+    if not len(missed) or (len(classes) > 2 and np.count_nonzero(called) > 1):
         return None
     labels, target = listing([repr(classes[k]) for k in missed]), (str(evidence.experiment.target),)
     how = (
@@ -100,13 +111,26 @@ def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
         f"The model ranks the rows better than chance (ROC AUC {gain + 0.5:.3f}), but {how} of the "
         f"{actual[missed].sum():,} held-out rows of {labels}."
     )
-    remedy = None
-    if len(classes) == 2 and evidence.experiment.cutoff != "auto":
-        remedy = "--cutoff auto"
-    elif not evidence.model.params.get("class_weight"):
-        remedy = "--param class_weight=balanced"
-    status = Status.FAIL if np.count_nonzero(called) == 1 else Status.WARN
-    return Finding(status, f"{message} Use {remedy or 'more rows of it'}.", gain, target, remedy=remedy)
+    return Finding(Status.WARN, message, gain, target)
 
 
-BASELINE = Check("baseline", "The model beats a guess that ignores the features", baseline, better="higher")
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if finding.columns:
+        if len(evidence.model.features.classes) == 2:
+            yield Remedy("choosing the cutoff inside each fold", {"cutoff": "auto"}, metric="recall")
+        weighted = setting(evidence, "giving each class the same weight", class_weight="balanced")
+        yield replace(weighted, metric="balanced_accuracy")
+    elif (naive := best_naive(evidence)) and naive.wins:
+        yield from lagging(evidence, naive.lag)
+    else:
+        yield from penalising(evidence)
+
+
+BASELINE = Check(
+    "baseline",
+    "The model beats a guess that ignores the features",
+    baseline,
+    better="higher",
+    remedies=remedies,
+    otherwise="look for columns that say more, or add rows",
+)

@@ -1,11 +1,13 @@
 """Do the predicted probabilities match how often things happen?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc
 
 from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.remedy import Remedy, penalising, setting
 from foldwise.core.checks.searches.binning import bands_of
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
@@ -54,13 +56,12 @@ def calibration(evidence: Evidence) -> Finding:
     if not proven or (status := scale.status(bands.error)) is Status.PASS:
         message += f": within {scale.warn:g}, or within chance.{sample_note(evidence)}"
         return Finding(Status.PASS, message, bands.error)
-    band, remedy = np.argmax(bands.sizes * np.abs(bands.observed - bands.predicted)), _remedy(evidence)
-    advice = f"use {remedy}" if remedy else "look for a missing term, or a change over time"
+    band = np.argmax(bands.sizes * np.abs(bands.observed - bands.predicted))
     message += (
         f" ({scale}): where the model says {bands.predicted[band]:.0%}, the rate is "
-        f"{bands.observed[band]:.0%}. To read them as chances, {advice}."
+        f"{bands.observed[band]:.0%}."
     )
-    return Finding(status, message + sample_note(evidence), bands.error, remedy=remedy)
+    return Finding(status, message + sample_note(evidence), bands.error)
 
 
 def _bands(happened: np.ndarray, chances: np.ndarray) -> _Bands:
@@ -70,14 +71,23 @@ def _bands(happened: np.ndarray, chances: np.ndarray) -> _Bands:
     return _Bands(sizes[kept], *(np.bincount(band, each)[kept] / sizes[kept] for each in (chances, happened)))
 
 
-def _remedy(evidence: Evidence) -> str | None:
-    params, tuned = evidence.model.params, evidence.tuning.chosen if evidence.tuning else {}
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    params = evidence.model.params
     if params.get("class_weight"):  # Weights shift the probabilities on purpose; a cutoff does their job.
-        return "--param class_weight=null" + " --cutoff auto" * (len(evidence.model.features.classes) == 2)
-    if "min_samples_leaf" in params:
-        leaf = min(evidence.rows_used // 6, ROWS_FOR_A_RATE)
-        return f"--param min_samples_leaf={leaf}" if leaf > params["min_samples_leaf"] else None
-    return None if "C" in tuned else "--param C=auto"
+        plain = setting(evidence, "dropping the class weights", class_weight=None)
+        if len(evidence.model.features.classes) == 2:
+            plain = Remedy("a tuned cutoff in place of class weights", plain.change | {"cutoff": "auto"})
+        yield plain
+    if (leaf := min(evidence.rows_used // 6, ROWS_FOR_A_RATE)) > params.get("min_samples_leaf", leaf):
+        yield setting(evidence, f"leaves of at least {leaf} rows", min_samples_leaf=leaf)
+    yield from penalising(evidence)
 
 
-CALIBRATION = Check("calibration", "The probabilities match the observed rates", calibration, better="lower")
+CALIBRATION = Check(
+    "calibration",
+    "The probabilities match the observed rates",
+    calibration,
+    better="lower",
+    remedies=remedies,
+    otherwise="read them as a ranking only, and look for a missing term or a change over time",
+)

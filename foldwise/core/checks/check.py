@@ -1,9 +1,10 @@
 """What a check is made of, and how a measured value meets its limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from foldwise.core.checks.remedy import Remedy
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.finding import Finding, Status
@@ -19,6 +20,24 @@ class Check:
     classic: Rule | None = None  # None for a check that runs under the scaled rules only.
     # Which values are the better ones, for a check that takes `thresholds`; "either" depends on the task.
     better: Literal["higher", "lower", "either"] | None = None
+    # What may clear its finding, the plainest first. Each is tried before it is offered.
+    remedies: Callable[[Evidence, Finding], Iterable[Remedy]] = lambda evidence, finding: ()
+    # What a remedy must do to the held-out loss. Without a "better" one the finding is no fault, and a
+    # "truer" score may be lower.
+    aim: Literal["no worse", "better", "truer"] = "no worse"
+    stepwise: bool = False  # One remedy may uncover the need for another, and the two then go together.
+    otherwise: str | Callable[[Evidence], str] = ""  # What to do when no remedy works, as a clause.
+
+    def run(self, evidence: Evidence) -> Finding:
+        """Under the experiment's rules."""
+        if self.classic and evidence.experiment.rules == "classic":
+            return self.classic(evidence)
+        return self.scaled(evidence)
+
+
+def has_limits(evidence: Evidence, check: str) -> bool:
+    """A user's threshold judges the check's value as it stands, whatever harm the finding does."""
+    return evidence.experiment.thresholds.get(check, Limits()) != Limits()
 
 
 @dataclass(frozen=True)

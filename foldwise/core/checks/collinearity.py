@@ -1,10 +1,14 @@
-"""Do some columns nearly determine each other?"""
+"""Do some columns nearly determine each other, so that their effects cannot be read?"""
 
 import math
+from collections.abc import Iterator
 
-from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.searches.collinear_sets import dependence
-from foldwise.core.checks.searches.remedies import leaving_out
+import numpy as np
+
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.remedy import Remedy, leaving_out
+from foldwise.core.checks.searches.collinear_sets import Dependence, dependence, shared_levels
+from foldwise.core.checks.searches.sampling import response_spread
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.preprocessing.moments import WIDEST
@@ -14,6 +18,8 @@ VIF = Thresholds(10, None, higher_is_better=False)
 # With fewer rows than this for each term, unrelated columns have a VIF of 5 and more.
 FEWEST_ROWS_PER_TERM = 1.25
 MOST_SETS = 3
+# An effect can be read when its standard error is under this share of the target's deviation, or of itself.
+OF_THE_TARGET, OF_THE_EFFECT = 0.03, 0.25
 
 
 def collinearity(evidence: Evidence) -> Finding:
@@ -33,17 +39,49 @@ def collinearity(evidence: Evidence) -> Finding:
         as_one = ", with a category's levels taken as one" * bool(evidence.model.features.levels)
         message = f"No column is redundant: the largest VIF is {worst:.1f}{as_one} ({scale})."
         return Finding(Status.PASS, message, worst)
-    clauses = [_clause(members, found.inflation[members[0]]) for members in found.sets[:MOST_SETS]]
-    if len(found.sets) > MOST_SETS:
-        clauses.append(f"and {counted(len(found.sets) - MOST_SETS, 'more set')}")
-    how, remedy = leaving_out(evidence, found.redundant) if found.redundant else ("use --model lasso", None)
+    own, sets = _harmful(evidence, found)
+    if not sets:
+        why = "Each effect is still known well enough to read"
+        if not evidence.coefficients:
+            why = "This model reports no coefficient that it would blur"
+        elif not own.sets:
+            why = "They only share a level, whose effect is spread over their terms"
+        return Finding(Status.PASS, f"{_clauses(found, found.sets)}. {why}.", worst)
     message = (
-        f"{'; '.join(clauses)} ({scale}). Predictions are unharmed, but their effects cannot be read one by "
-        f"one. To read them, {how}."
+        f"{_clauses(own, sets)} ({scale}). Predictions are unharmed, but these effects cannot be read one "
+        "by one."
     )
-    return Finding(
-        status, message, worst, tuple(name for members in found.sets for name in members), remedy=remedy
-    )
+    return Finding(status, message, worst, tuple(name for members in sets for name in members))
+
+
+def _harmful(evidence: Evidence, found: Dependence) -> tuple[Dependence, list[list[str]]]:
+    """The dependence that is left when a shared level counts once, and its sets that blur an effect."""
+    assert evidence.geometry
+    if has_limits(evidence, "collinearity"):
+        return found, found.sets
+    if not evidence.coefficients:
+        return found, []
+    if repeated := shared_levels(evidence.geometry):
+        found = dependence(evidence.geometry, evidence.rows_used, VIF.warn, without=repeated)
+    spread, noise = response_spread(evidence)
+    effects: dict[str, float] = {}
+    for row in evidence.coefficients:
+        if row.term in evidence.model.features.numbers:
+            effects[row.term] = max(effects.get(row.term, 0.0), abs(row.standardized))
+
+    def is_blurred(name: str) -> bool:
+        error = noise * math.sqrt(found.inflation[name] / evidence.rows_used)
+        is_sharp = error < max(OF_THE_TARGET * spread, OF_THE_EFFECT * effects.get(name, 0.0))
+        return found.inflation[name] > VIF.warn and not is_sharp
+
+    return found, [members for members in found.sets if any(map(is_blurred, members))]
+
+
+def _clauses(found: Dependence, sets: list[list[str]]) -> str:
+    clauses = [_clause(members, found.inflation[members[0]]) for members in sets[:MOST_SETS]]
+    if len(sets) > MOST_SETS:
+        clauses.append(f"and {counted(len(sets) - MOST_SETS, 'more set')}")
+    return "; ".join(clauses)
 
 
 def _clause(members: list[str], inflation: float) -> str:
@@ -55,4 +93,36 @@ def _clause(members: list[str], inflation: float) -> str:
     return f"{subject}, so that {members[0]} has a VIF of {inflation:,.1f}"
 
 
-COLLINEARITY = Check("collinearity", "No columns nearly determine each other", collinearity, better="lower")
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    """One column of each set, which may be enough; then as many as bring every VIF within the limit."""
+    if evidence.geometry is None:
+        return
+    limit = VIF.set_by(evidence, "collinearity").warn
+    found, sets = _harmful(evidence, dependence(evidence.geometry, evidence.rows_used, limit))
+    redundant = [name for name in found.redundant or () if name in finding.columns]
+    firsts = [next((name for name in redundant if name in members), None) for members in sets]
+    yield from leaving_out(evidence, [name for name in firsts if name])
+    yield from leaving_out(evidence, redundant)
+    yield from leaving_out(evidence, _least_useful(evidence, found, sets, limit))
+
+
+def _least_useful(evidence: Evidence, found: Dependence, sets: list[list[str]], limit: float) -> list[str]:
+    """Of each set, the inflated column that adds least to the others."""
+    size = dict.fromkeys(found.inflation, 0.0)
+    for row in evidence.coefficients:
+        if row.columns and row.columns[0] in size:
+            size[row.columns[0]] += np.square(row.standardized) / found.inflation[row.columns[0]]
+    return [
+        min((name for name in each if found.inflation[name] > limit), key=size.__getitem__) for each in sets
+    ]
+
+
+COLLINEARITY = Check(
+    "collinearity",
+    "No columns blur each other's effects",
+    collinearity,
+    better="lower",
+    remedies=remedies,
+    otherwise="read the effects of each set together",
+    stepwise=True,
+)

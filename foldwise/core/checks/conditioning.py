@@ -1,10 +1,13 @@
 """Can the terms be told apart? Limits from Belsley, Kuh and Welsch (1980)."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
-from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.collinearity import collinearity
+from foldwise.core.checks.remedy import Remedy, leaving_out, setting
 from foldwise.core.checks.searches.collinear_sets import dependence
-from foldwise.core.checks.searches.remedies import leaving_out
 from foldwise.core.evidence.collinearity import Conditioning
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -13,9 +16,10 @@ from foldwise.core.wording import listing
 
 SCALE = Thresholds(30, 100, higher_is_better=False, inclusive=False)
 HARMLESS_VIF = 50  # A pair with this VIF has a condition number of 14.
+DIGITS_HELD, DIGITS_REPORTED = 16, 6
 
 
-def _judge(evidence: Evidence, measured: Conditioning | None, tolerated: bool) -> Finding:
+def _against_limits(evidence: Evidence, measured: Conditioning | None) -> Finding:
     if measured is None:
         return Finding(
             Status.SKIP,
@@ -29,26 +33,53 @@ def _judge(evidence: Evidence, measured: Conditioning | None, tolerated: bool) -
     message += (
         f": the terms of {listing(measured.columns)} {'exactly' if exact else 'nearly'} repeat each other."
     )
-    if tolerated:
-        message += " That does this model's predictions no harm, but do not read their effects one by one."
-        return Finding(Status.WARN, message, measured.number, measured.columns)
-    redundant = (
-        dependence(evidence.geometry, evidence.rows_used, HARMLESS_VIF).redundant
-        if evidence.geometry
-        else None
-    )
-    how, remedy = leaving_out(evidence, redundant) if redundant else ("use fewer terms", None)
-    message += f" To tell them apart, {how}, or use a penalised model."
-    return Finding(status, message, measured.number, measured.columns, remedy=remedy)
-
-
-def scaled(evidence: Evidence) -> Finding:
-    measured = evidence.geometry.before_powers if evidence.geometry else None
-    return _judge(evidence, measured, evidence.model.settings.tolerates_collinearity)
+    return Finding(status, message, measured.number, measured.columns)
 
 
 def classic(evidence: Evidence) -> Finding:
-    return _judge(evidence, evidence.geometry.after_powers if evidence.geometry else None, tolerated=False)
+    return _against_limits(evidence, evidence.geometry.after_powers if evidence.geometry else None)
 
 
-CONDITIONING = Check("conditioning", "No terms nearly repeat each other", scaled, classic, better="lower")
+def scaled(evidence: Evidence) -> Finding:
+    found = _against_limits(evidence, evidence.geometry.before_powers if evidence.geometry else None)
+    tolerated = evidence.model.settings.tolerates_collinearity
+    if not found.fired or found.value is None:
+        return found
+    if has_limits(evidence, "conditioning"):
+        return replace(found, status=found.status.at_most(Status.WARN) if tolerated else found.status)
+
+    def concluded(status: Status, words: str) -> Finding:
+        return replace(found, status=status, message=f"{found.message} {words}")
+
+    # An exact dependence costs no digits: it is seen, and its terms are given no tests. Newton's method
+    # works on cross-products, which lose twice as many as the rounding of the table itself does.
+    lost = math.log10(found.value) * (2 if evidence.task.has_classes else 1)
+    if not tolerated and DIGITS_HELD - DIGITS_REPORTED < lost < math.inf:
+        return concluded(Status.FAIL, f"Their coefficients lose about {lost:.0f} of {DIGITS_HELD} digits.")
+    related = collinearity(evidence)
+    if related.fired:
+        return concluded(Status.PASS, "No digit is lost; `collinearity` says what it does to the effects.")
+    # One column alone is a rare baseline level, and `collinearity` has weighed what it has seen.
+    if tolerated or len(found.columns) < 2 or (related.value or 0) > HARMLESS_VIF:
+        return concluded(Status.PASS, "That costs no figure of this model a digit.")
+    return concluded(Status.WARN, "Their coefficients cannot be read one by one.")
+
+
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if evidence.model.params.get("fit_intercept") is False:
+        yield setting(evidence, "fitting an intercept", fit_intercept=None)
+    if evidence.geometry:
+        yield from leaving_out(
+            evidence, dependence(evidence.geometry, evidence.rows_used, HARMLESS_VIF).redundant or ()
+        )
+
+
+CONDITIONING = Check(
+    "conditioning",
+    "No terms repeat each other so nearly that digits are lost",
+    scaled,
+    classic,
+    better="lower",
+    remedies=remedies,
+    otherwise="use fewer terms",
+)

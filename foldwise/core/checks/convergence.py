@@ -1,9 +1,15 @@
 """Did every solver reach its optimum?"""
 
+from collections.abc import Iterator
+
 from foldwise.core.checks.check import Check
+from foldwise.core.checks.remedy import Remedy, other_model, setting
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.training.fitting import FoldResult
+from foldwise.core.wording import listing
+
+SOLVER_SETTINGS = ("learning_rate", "eta0", "max_iter", "residual_threshold", "min_samples", "max_trials")
 
 
 def convergence(evidence: Evidence) -> Finding:
@@ -18,4 +24,23 @@ def convergence(evidence: Evidence) -> Finding:
     return Finding(Status.FAIL, message, float(len(failed)), first.culprits)
 
 
-CONVERGENCE = Check("convergence", "Every fit converged", convergence, convergence)
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    params, given = evidence.model.params, evidence.experiment.params
+    if finding.columns and "C" in params:  # They separate the classes.
+        yield setting(evidence, "keeping a penalty", C=None)
+    if set_by_hand := [key for key in SOLVER_SETTINGS if key in given]:
+        yield setting(evidence, f"the default {listing(set_by_hand)}", **dict.fromkeys(set_by_hand))
+    if steps := params.get("max_iter"):
+        yield setting(evidence, "ten times as many steps", max_iter=10 * steps)
+    if evidence.model.spec.least_squares:
+        yield other_model(evidence, "solving it directly, as ridge", "ridge")
+
+
+CONVERGENCE = Check(
+    "convergence",
+    "Every fit converged",
+    convergence,
+    convergence,
+    remedies=remedies,
+    otherwise="use another model",
+)

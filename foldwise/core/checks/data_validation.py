@@ -1,32 +1,63 @@
-"""Are there more rows than terms, and are the features complete?"""
+"""Are there more rows than terms, and are the features complete enough to mean something?"""
+
+from collections.abc import Iterator
 
 from foldwise.core.checks.check import Check
+from foldwise.core.checks.remedy import Remedy, leaving_out
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import counted, listing
 
+MOSTLY_BLANK = 0.5
 
-def data_validation(evidence: Evidence) -> Finding:
+
+def classic(evidence: Evidence) -> Finding:
     """The value is the number of rows per term."""
     n, p = evidence.rows_used, evidence.n_terms
     size, value = f"{counted(n, 'row')} for {counted(p, 'term')}", n / max(p, 1)
     if n <= p:
-        message = (
-            f"{size}: there must be more rows than terms, or any pattern can be fitted. "
-            "Add rows, or use fewer columns with --feature or --exclude."
-        )
+        message = f"{size}: there must be more rows than terms, or any pattern can be fitted."
         return Finding(Status.FAIL, message, value)
     if not evidence.blanks:
         return Finding(Status.PASS, f"{size}, and no feature is blank.", value)
     columns = sorted(evidence.blanks, key=evidence.blanks.__getitem__, reverse=True)
     where = listing([f"{name} ({evidence.blanks[name]:,})" for name in columns])
+    message = f"{size}, with blanks in {where}. They are filled and flagged inside each fold."
+    return Finding(Status.WARN, message, value, tuple(columns))
+
+
+def scaled(evidence: Evidence) -> Finding:
+    """A blank in a category is a level like any other, so only numbers can be mostly made up."""
+    found, n = classic(evidence), evidence.rows_used
+    if found.status is not Status.WARN:
+        return found
+    numbers = evidence.model.features.numbers
+    hollow = [name for name in found.columns if name in numbers and evidence.blanks[name] > MOSTLY_BLANK * n]
+    if not hollow:
+        return Finding(Status.PASS, found.message, found.value, found.columns)
+    where = listing([f"{name} ({evidence.blanks[name] / n:.0%})" for name in hollow])
     message = (
-        f"{size}, with blanks in {where}. They are filled inside each fold; "
-        "to leave those rows out instead, use --missing drop."
+        f"Most rows are blank in {where}, so the effect reported for such a column holds only for the few "
+        "that are filled."
     )
-    return Finding(Status.WARN, message, value, tuple(columns), remedy="--missing drop")
+    return Finding(Status.WARN, message, found.value, tuple(hollow))
+
+
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if finding.columns and evidence.experiment.rules == "classic":
+        yield Remedy(
+            "leaving out the rows with blanks",
+            {"missing": "drop"},
+            lambda frame: frame.dropna(subset=list(finding.columns)),
+        )
+    yield from leaving_out(evidence, finding.columns)
 
 
 DATA_VALIDATION = Check(
-    "data_validation", "More rows than terms, and no blanks in the features", data_validation, data_validation
+    "data_validation",
+    "More rows than terms, and features that are mostly filled",
+    scaled,
+    classic,
+    remedies=remedies,
+    otherwise="add rows, fill the blanks at the source, or choose fewer columns",
 )

@@ -1,45 +1,75 @@
-"""Are the classes balanced, or the residuals Gaussian?"""
+"""Has every class enough rows, and are the residuals Gaussian where a figure assumes it?"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.remedy import taking_logs
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.wording import counted, listing
 
 RAREST_SHARE = Thresholds(0.25, 0.10)
 ENOUGH_OF_THE_RAREST = 100
+# With fewer rows, a class's recall is known no better than to within about 0.2.
+FEWEST_IN_A_CLASS = 20
 # Shapiro-Wilk p-values, and above 100 rows the W under which a departure is large enough to matter.
 CLASSIC_P, SCALED_P, SCALED_W = Thresholds(0.05, None), Thresholds(0.01, None), 0.98
 MOST_RESIDUALS = 5_000  # Beyond this, the test's p-value is not accurate.
+NO_TARGET = Finding(Status.SKIP, "There is no target, so there are no classes or residuals to judge.")
 
 
-def _judge(evidence: Evidence, scaled: bool) -> Finding:
+def classic(evidence: Evidence) -> Finding:
     if not evidence.task.has_target:
-        return Finding(Status.SKIP, "There is no target, so there are no classes or residuals to judge.")
-    return (
-        _balance(evidence, scaled)
-        if evidence.task.has_classes
-        else _normality(evidence, scaled and evidence.rows_used > 100)
-    )
+        return NO_TARGET
+    return _balance(evidence) if evidence.task.has_classes else _normality(evidence, with_effect_size=False)
 
 
-def _balance(evidence: Evidence, scaled: bool) -> Finding:
+def scaled(evidence: Evidence) -> Finding:
+    """The value is the rarest class's share, or the residuals' Shapiro-Wilk p."""
+    if not evidence.task.has_target:
+        return NO_TARGET
+    if evidence.task.has_classes:
+        return _class_sizes(evidence)
+    found = _normality(evidence, with_effect_size=evidence.rows_used > 100)
+    if not found.fired or has_limits(evidence, "distribution"):
+        return found
+    if evidence.model.uncertainty is None:
+        return replace(
+            found, status=Status.PASS, message=f"{found.message} No figure of this model assumes it."
+        )
+    figures = "p-values and prediction intervals" if evidence.rows_used <= 100 else "prediction intervals"
+    return replace(found, message=f"{found.message} Its {figures} assume that they are, and may mislead.")
+
+
+def _balance(evidence: Evidence) -> Finding:
     sizes, scale = np.asarray(evidence.counts).sum(axis=1), RAREST_SHARE.set_by(evidence, "distribution")
     share, label = float(sizes.min() / sizes.sum()), evidence.model.features.classes[sizes.argmin()]
     message = (
         f"The rarest class, {label!r}, has {sizes.min():,} of the rows, a share of {share:.3f} ({scale})."
     )
-    if (status := scale.status(share)) is Status.PASS:
-        return Finding(status, message, share)
-    if scaled and sizes.min() >= ENOUGH_OF_THE_RAREST:
-        status = Status.WARN
-        message += " That many rows are enough to learn from, but accuracy flatters such a model."
-    else:
-        message += " Collect more rows of that class."
-    if evidence.metrics.judged != "balanced_accuracy":
-        message += " To have it count as much as the others, use --param class_weight=balanced."
-    return Finding(status, message, share, (str(evidence.experiment.target),))
+    status = scale.status(share)
+    return Finding(
+        status, message, share, () if status is Status.PASS else (str(evidence.experiment.target),)
+    )
+
+
+def _class_sizes(evidence: Evidence) -> Finding:
+    found, sizes = _balance(evidence), np.asarray(evidence.counts).sum(axis=1)
+    if has_limits(evidence, "distribution"):
+        worst = Status.WARN if sizes.min() >= ENOUGH_OF_THE_RAREST else Status.FAIL
+        return replace(found, status=found.status.at_most(worst))
+    classes, order = evidence.model.features.classes, np.argsort(sizes, kind="stable")
+    small = [f"{classes[k]!r} ({counted(sizes[k], 'row')})" for k in order if sizes[k] < FEWEST_IN_A_CLASS]
+    if not small:
+        message = (
+            f"The rarest class, {classes[order[0]]!r}, has {sizes.min():,} rows ({found.value:.1%}): "
+            f"enough to learn and to score (PASS from {FEWEST_IN_A_CLASS})."
+        )
+        return Finding(Status.PASS, message, found.value)
+    message = f"There are too few rows to learn or to score {listing(small)} (PASS from {FEWEST_IN_A_CLASS})."
+    return Finding(Status.WARN, message, found.value, (str(evidence.experiment.target),))
 
 
 def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
@@ -61,18 +91,22 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     status = Status.PASS if with_effect_size and statistic >= SCALED_W else scale.status(p)
     limits = f"p from {scale.warn:g}" + f" or W from {SCALED_W}" * with_effect_size
     measured = f"Shapiro-Wilk W = {statistic:.3f}, p = {p:.2g}{note}; PASS with {limits}"
-    if status is Status.PASS:
-        return Finding(status, f"The residuals look Gaussian ({measured}).", p)
-    remedy = TAKING_LOGS if logged(evidence) else None
-    advice = f"Try {remedy}." if remedy else "Look for outlying rows or a missing term."
-    message = f"The residuals are not Gaussian ({measured}), so intervals may mislead. {advice}"
-    return Finding(status, message, p, remedy=remedy)
+    verb = "look" if status is Status.PASS else "are not"
+    return Finding(status, f"The residuals {verb} Gaussian ({measured}).", p)
+
+
+def _otherwise(evidence: Evidence) -> str:
+    if evidence.task.has_classes:
+        return "collect more rows of a small class, or merge it with another"
+    return "take a range from quantile regressions, which assume no shape"
 
 
 DISTRIBUTION = Check(
     "distribution",
-    "The classes are balanced, or the residuals Gaussian",
-    scaled=lambda evidence: _judge(evidence, scaled=True),
-    classic=lambda evidence: _judge(evidence, scaled=False),
+    "Each class has enough rows, and the residuals are Gaussian where that is assumed",
+    scaled,
+    classic,
     better="higher",
+    remedies=lambda evidence, _: taking_logs(evidence),
+    otherwise=_otherwise,
 )

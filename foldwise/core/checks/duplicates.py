@@ -1,18 +1,20 @@
 """Do folds part rows that are copies of each other, or about the same entity?"""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.remedy import Remedy, leaving_out, query_over, sql_name
 from foldwise.core.checks.searches.entities import Entity, entities
 from foldwise.core.checks.searches.grouped_cv import Fall, fall
-from foldwise.core.checks.searches.remedies import filtering, sql_name
 from foldwise.core.checks.searches.repeated_rows import Repeats, repeats
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.outliers import MOST_ROWS_NAMED
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import counted, flags, listing, metric_name
+from foldwise.core.wording import counted, listing, metric_name
 
 # The fall in the score. The lower limit is for a column that only might be an entity.
 FALL = Thresholds(0.02, 0.15, higher_is_better=False)
@@ -63,16 +65,12 @@ def _effect(fell: Fall | None, scale: Thresholds) -> str:
 def _of_rows(evidence: Evidence, found: Repeats, scale: Thresholds) -> Finding:
     fell, frame = _measure(evidence, found.groups), evidence.sample.frame
     rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
-    spare = [name for name, role in evidence.roles.items() if role.name not in ("feature", "target")]
-    differing = [name for name in spare if frame[name].groupby(found.groups).nunique(dropna=False).max() > 1]
-    on = f" ON (COLUMNS(* EXCLUDE ({', '.join(map(sql_name, differing))})))" if differing else ""
-    remedy = filtering(evidence, f"DISTINCT{on} *")
     message = (
         f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) repeat a row of another "
         f"fold in every feature and the target: rows {listing(rows, total=len(found.copies))}. "
-        f"{_effect(fell, scale)}. If they are copies, keep one of each with {remedy}.{sample_note(evidence)}"
+        f"{_effect(fell, scale)}. Check that they are copies.{sample_note(evidence)}"
     )
-    return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows, remedy=remedy)
+    return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows)
 
 
 def _of_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Finding | None:
@@ -82,19 +80,40 @@ def _of_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Finding
         return None
     is_feature = evidence.roles[entity.column].name == "feature"
     can_fail = entity.is_memorised and (entity.is_certain or not is_feature)
-    remedy = flags("--group", [entity.column])
     is_learned = entity.column in evidence.model.features.levels
-    listed = entity.column in evidence.experiment.features
     message = (
         f"Rows with the same {entity.column} are alike (a correlation of {entity.likeness:.2f}) and lie in "
         f"different folds{', and the model learns each one as a feature' * is_learned}. "
-        f"{_effect(fell, scale)}. If the model is to predict for a new {entity.column}, "
-        f"{'take it out of `features` and ' * listed}use {remedy}.{sample_note(evidence)}"
+        f"{_effect(fell, scale)}. That is the score to expect for a new {entity.column}."
+        f"{sample_note(evidence)}"
     )
     status = _status(fell, scale) if can_fail else Status.WARN
-    return Finding(
-        status, message, fell.size if fell else None, (entity.column,), remedy=None if listed else remedy
-    )
+    return Finding(status, message, fell.size if fell else None, (entity.column,))
 
 
-DUPLICATES = Check("duplicates", "No repeated rows or entities span the folds", duplicates, better="lower")
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    for entity in finding.columns:
+        dropped = next(leaving_out(evidence, [entity]), None)
+        # A group stops being a feature by itself, unless it is listed as one.
+        change = {key: value for key, value in dropped.change.items() if key != "exclude"} if dropped else {}
+        yield Remedy(f"keeping each {entity} in one fold", change | {"group": entity})
+    if finding.rows:
+        modelled = [name for name, role in evidence.roles.items() if role.name in ("feature", "target")]
+        on = f" ON ({', '.join(map(sql_name, modelled))})" * (len(modelled) < len(evidence.roles))
+        yield Remedy(
+            "keeping one of each",
+            {"query": query_over(evidence, f"DISTINCT{on} *")},
+            lambda frame: frame.drop_duplicates(modelled),
+        )
+
+
+DUPLICATES = Check(
+    "duplicates",
+    "No repeated rows or entities span the folds",
+    duplicates,
+    better="lower",
+    remedies=remedies,
+    aim="truer",
+    otherwise="find the column that says whom a row is about, and give it as `group`",
+    stepwise=True,
+)

@@ -1,11 +1,13 @@
 """Is the error about as large everywhere?"""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import fdtrc
 
-from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.remedy import Remedy, setting, taking_logs
 from foldwise.core.checks.searches.binning import bands_of
-from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
 from foldwise.core.checks.searches.sampling import sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -20,7 +22,7 @@ ROWS, FEWEST_ROWS, ROWS_FOR_FIFTHS = 5_000, 20, 200
 def equal_variance(evidence: Evidence) -> Finding:
     """The value is the widest spread of the residuals over the narrowest, among bands of rows."""
     model = evidence.model
-    if evidence.task is not REGRESSION or model.params.get("quantile"):
+    if evidence.task is not REGRESSION or model.family.quantile:
         return Finding(Status.SKIP, f"{model.spec.name} does not assume an even spread.")
     if evidence.rows_used < evidence.n_terms + FEWEST_ROWS:
         return Finding(Status.SKIP, f"Spreads can be compared only with {FEWEST_ROWS} more rows than terms.")
@@ -33,12 +35,7 @@ def equal_variance(evidence: Evidence) -> Finding:
     for name, values, tried in _candidates(evidence, places):
         found, chance = spreads_along(values, outcomes.residuals)
         if chance * tried < FALSE_ALARMS and scale.status(ratio) is Status.PASS:
-            ratio, column, spreads, p = (
-                found.max() / max(found.min(), 1e-9 * found.max()),
-                name,
-                found,
-                chance,
-            )
+            ratio, column, spreads, p = found.max() / found.min(), name, found, chance
     if (status := scale.status(ratio)) is Status.PASS:
         message = f"The residuals' spread changes by no more than {scale.warn:g} times, beyond chance."
         return Finding(status, message + note, float(ratio))
@@ -51,13 +48,18 @@ def equal_variance(evidence: Evidence) -> Finding:
     errors = model.params.get("std_errors")
     if errors not in (None, "classic"):
         return Finding(Status.PASS, f"{message} The HC3 standard errors allow for that.{note}", float(ratio))
-    remedy = "--param std_errors=hc3" if errors else None
-    if trial := logged(evidence):
-        after, chance = spreads_along(trial.fitted, trial.residuals)
-        remedy = TAKING_LOGS if chance > FALSE_ALARMS or after.max() <= scale.warn * after.min() else remedy
-    advice = f"Use {remedy}." if remedy else "For a range that follows the spread, use --model quantile."
-    message += f" One figure for the error misleads. {advice}{note}"
-    return Finding(status, message, float(ratio), (column,) if column else (), remedy=remedy)
+    if errors is None and not has_limits(evidence, "equal_variance"):
+        return Finding(
+            Status.PASS, f"{message} No figure of this model assumes otherwise.{note}", float(ratio)
+        )
+    message += " The standard errors and intervals assume that it is the same everywhere." * bool(errors)
+    return Finding(status, message + note, float(ratio), (column,) if column else ())
+
+
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    yield from taking_logs(evidence)
+    if "std_errors" in evidence.model.params:
+        yield setting(evidence, "using HC3 standard errors", std_errors="hc3")
 
 
 def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None, np.ndarray, int]]:
@@ -76,6 +78,8 @@ def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray
     """The residuals' mean distance from their median in each band of the values, and the Brown-Forsythe p."""
     bands = bands_of(values, 5 if len(values) >= ROWS_FOR_FIFTHS else 3)
     parts = [residuals[bands == band] for band in np.flatnonzero(np.bincount(bands) >= 5)]
+    # Rows that are all alike, such as a count's zeros at one value of the fit, have no spread to compare.
+    parts = [part for part in parts if np.ptp(part) > 1e-9 * np.ptp(residuals)]
     distances = [np.abs(part - np.median(part)) for part in parts]
     if len(parts) < 2:
         return np.ones(1), 1.0
@@ -86,5 +90,10 @@ def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray
 
 
 EQUAL_VARIANCE = Check(
-    "equal_variance", "The error is about as large everywhere", equal_variance, better="lower"
+    "equal_variance",
+    "The error is about as large everywhere",
+    equal_variance,
+    better="lower",
+    remedies=remedies,
+    otherwise="take a range from quantile regressions, which follow the spread",
 )

@@ -1,39 +1,89 @@
 """Does the model do as well on new rows as on those that it has seen?"""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks import performance
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.remedy import Remedy, penalising, setting
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
+from foldwise.core.training.skill import own_losses
 from foldwise.core.wording import counted, metric_name
 
 GAP = Thresholds(0.15, 0.25, higher_is_better=False)
 SMALLEST_CLUSTER = Thresholds(2, 2)
 EXPLAINED_VARIANCE = Thresholds(0.80, None)
+STANDARD_ERRORS = 2
 
 
-def _judge(evidence: Evidence, metric: str) -> Finding:
+def _against_limits(evidence: Evidence, metric: str) -> Finding:
     if evidence.task is CLUSTERING:
         return _smallest_cluster(evidence)
     if evidence.task is DECOMPOSITION:
-        return _explained_variance(evidence)
+        value, scale = evidence.metrics.train[metric], EXPLAINED_VARIANCE.set_by(evidence, "generalization")
+        return Finding(
+            scale.status(value), f"The components keep {value:.3f} of the variance ({scale}).", value
+        )
     train, cv = evidence.metrics.train[metric], evidence.metrics.cv[metric]
     if math.isnan(gap := abs(train - cv)):
         return Finding(Status.SKIP, f"Too few rows differ from each other to measure {metric_name(metric)}.")
     scale = GAP.set_by(evidence, "generalization")
-    message = (
-        f"The {metric_name(metric)} is {train:.3f} on the training rows and {cv:.3f} cross-validated, "
-        f"a gap of {gap:.3f} ({scale})."
+    return Finding(scale.status(gap), f"{_scores(evidence, metric)}, a gap of {gap:.3f} ({scale}).", gap)
+
+
+def _scores(evidence: Evidence, metric: str) -> str:
+    train, cv = evidence.metrics.train[metric], evidence.metrics.cv[metric]
+    return f"The {metric_name(metric)} is {train:.3f} on the training rows and {cv:.3f} cross-validated"
+
+
+def classic(evidence: Evidence) -> Finding:
+    return _against_limits(evidence, evidence.metrics.primary)
+
+
+def scaled(evidence: Evidence) -> Finding:
+    """The value is the plain gap between the two scores, though the status rests on a fairer one."""
+    metrics = evidence.metrics
+    plain = _against_limits(evidence, metrics.judged)
+    if has_limits(evidence, "generalization") or evidence.task is CLUSTERING or plain.status is Status.SKIP:
+        return plain
+    message = _scores(evidence, metrics.judged)
+    if evidence.task.has_classes or not evidence.task.has_target:
+        gaps = metrics.train[metrics.judged] - np.array([f.metrics[metrics.judged] for f in evidence.folds])
+        gain = metrics.cv[metrics.judged] - metrics.baseline.get(metrics.judged, -math.inf)
+        message += ", a gap of"
+    else:
+        gaps, gain = _loss_gaps(evidence), metrics.skill or 0.0
+        message += ". On the same rows, and as a share of a guess's loss, the gap is"
+    if not len(gaps := gaps[~np.isnan(gaps)]):
+        return Finding(Status.SKIP, "The folds are too small to be scored one by one.", plain.value)
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap, noise = gaps.mean(), STANDARD_ERRORS * gaps.std() / math.sqrt(max(len(gaps) - 1, 1))
+    status = GAP.status(gap) if gap > noise else Status.PASS
+    # The held-out score is true whatever the gap. The fit is broken when it memorised more than it learned.
+    if GAP.status(gap - noise) is not Status.FAIL or gap < gain:
+        status = status.at_most(Status.WARN)
+    limits = (
+        f"within the folds' noise of {noise:.3f}" if GAP.warn < gap <= noise else f"PASS up to {GAP.warn}"
     )
-    if (status := scale.status(gap)) is not Status.PASS:
-        worst = min(evidence.folds, key=lambda fold: fold.metrics[metric])
-        if metric not in evidence.metrics.pooled and cv - worst.metrics[metric] > scale.warn:
-            message += f" Fold {worst.k} alone scores {worst.metrics[metric]:.3f}, on {worst.n_test:,} rows."
-        message += " Use a simpler model, a stronger penalty or fewer columns, or add rows."
-    return Finding(status, message, gap)
+    learned = " The model memorises more than it learns." * (status is Status.FAIL)
+    return replace(plain, status=status, message=f"{message} {gap:.3f} ({limits}).{learned}")
+
+
+def _loss_gaps(evidence: Evidence) -> np.ndarray:
+    """Each fold's held-out loss less the final model's on the same rows, all over one denominator."""
+    outcomes, model = evidence.sample.outcomes, evidence.model
+    trained = own_losses(model, outcomes.y, outcomes.fitted)
+    gaps = [
+        (own_losses(model, outcomes.y[fold.places], fold.output) - trained[fold.places]).mean()
+        for fold in evidence.folds
+        if len(fold.places)
+    ]
+    return np.array(gaps) / (np.mean([fold.baseline_loss or 0.0 for fold in evidence.folds]) or np.nan)
 
 
 def _smallest_cluster(evidence: Evidence) -> Finding:
@@ -45,23 +95,26 @@ def _smallest_cluster(evidence: Evidence) -> Finding:
         return Finding(status, message, float(smallest))
     outcomes = evidence.sample.outcomes
     rows = outcomes.rows[sizes[outcomes.fitted[:, 1].astype(int)] == smallest][:100]
-    message += " Lower n_clusters, or look at the rows that stand apart."
+    message += " Look at the rows that stand apart." * bool(len(rows))
     return Finding(status, message, float(smallest), rows=tuple(rows.tolist()))
 
 
-def _explained_variance(evidence: Evidence) -> Finding:
-    value = evidence.metrics.train["explained_variance"]
-    scale = EXPLAINED_VARIANCE.set_by(evidence, "generalization")
-    message = f"The components keep {value:.3f} of the variance ({scale})."
-    if (status := scale.status(value)) is not Status.PASS:
-        message += " Keep more with --param n_components=N."
-    return Finding(status, message, value)
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if evidence.task is CLUSTERING:
+        if (fewer := int((np.asarray(evidence.counts) >= SMALLEST_CLUSTER.warn).sum())) > 1:
+            yield setting(evidence, f"asking for {fewer} segments", n_clusters=fewer)
+    elif evidence.task is DECOMPOSITION:
+        yield from performance.remedies(evidence, finding)
+    else:
+        yield from penalising(evidence)
 
 
 GENERALIZATION = Check(
     "generalization",
     "The score holds on rows that the model has not seen",
-    scaled=lambda evidence: _judge(evidence, evidence.metrics.judged),
-    classic=lambda evidence: _judge(evidence, evidence.metrics.primary),
+    scaled,
+    classic,
     better="either",
+    remedies=remedies,
+    otherwise="use fewer columns, or add rows",
 )

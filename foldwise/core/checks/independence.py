@@ -1,15 +1,17 @@
 """Does one row's error foretell the next one's?"""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.searches.remedies import filtering, sql_name
+from foldwise.core.checks.remedy import Remedy, adding, lagging
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.checks.searches.seasonality import calendar_terms
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import flags
+from foldwise.core.wording import flags, listing
 
 CORRELATION = Thresholds(0.2, None, higher_is_better=False)
 STANDARD_ERRORS = 3
@@ -47,23 +49,24 @@ def independence(evidence: Evidence) -> Finding:
         return Finding(
             status, f"{message}: within {scale.warn:g}, or within chance.{sample_note(evidence)}", value
         )
-    remedy = _adding(evidence, calendar_terms(evidence, time))
-    advice = (
-        f"A trend or a season is missing from it: add that with {remedy}."
-        if remedy
-        else "Something that changes slowly is missing from it: add such a column, or a lag() with --query."
+    message += f" ({scale}): something that changes slowly is missing from the model.{sample_note(evidence)}"
+    return Finding(status, message, value, (time,))
+
+
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    columns = calendar_terms(evidence, str(evidence.experiment.time))
+    yield from adding(
+        evidence, f"adding the trend or season that it lacks ({listing(list(columns))})", columns
     )
-    message += f" ({scale}), so the model's standard errors are wrong. {advice}{sample_note(evidence)}"
-    return Finding(status, message, value, (time,), remedy=remedy)
+    yield from lagging(evidence, 1)
 
 
-def _adding(evidence: Evidence, columns: dict[str, str]) -> str | None:
-    if not columns or columns.keys() & evidence.roles.keys():
-        return None
-    query = filtering(
-        evidence, ", ".join(["*", *(f"{sql} AS {sql_name(name)}" for name, sql in columns.items())])
-    )
-    return f"{query} {flags('--feature', columns)}" if evidence.experiment.features else query
-
-
-INDEPENDENCE = Check("independence", "Errors do not follow each other in time", independence, better="lower")
+INDEPENDENCE = Check(
+    "independence",
+    "Errors do not follow each other in time",
+    independence,
+    better="lower",
+    remedies=remedies,
+    otherwise="look for a column that carries it, and do not trust the standard errors",
+    stepwise=True,
+)

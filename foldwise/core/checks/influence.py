@@ -3,8 +3,7 @@
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.searches.remedies import filtering, sql_name
-from foldwise.core.data.features import as_numbers
+from foldwise.core.checks.searches.wild_values import filtering, wild_column
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, listing
@@ -36,33 +35,16 @@ def influence(evidence: Evidence) -> Finding:
         without = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)
         own, other = model.features.in_units(np.array([notable.fitted[0], without]))
         message += f", and pulls its own prediction from {amount(other)} to {amount(own)}"
-    column, remedy = _standing_apart(evidence, rows) or (None, None)
-    message += ". Check such rows for errors"
-    if remedy:
-        message += f"; these stand apart in {column}, and {remedy} leaves them out"
-    return Finding(status, f"{message}.", largest, (column,) if column else (), tuple(rows.tolist()), remedy)
+    named = tuple(rows.tolist())
+    columns = found[:1] if (found := wild_column(evidence, named)) else ()
+    message += f". Check such rows for errors{f': they stand apart in {columns[0]}' if columns else ''}."
+    return Finding(status, message, largest, columns, named)
 
 
-def _standing_apart(evidence: Evidence, rows: np.ndarray) -> tuple[str, str] | None:
-    """A number in which all these rows lie far beyond all others, and the filter that leaves them out."""
-    sample = evidence.sample
-    named = np.isin(sample.outcomes.rows, rows)
-    if named.sum() < len(rows) or named.all():
-        return None
-    widest, found = 0.5, None
-    for name in filter(None, (*evidence.model.features.numbers[:200], evidence.experiment.target)):
-        if sample.frame[name].dtype.kind != "f":
-            continue
-        values = as_numbers(sample.frame[name])
-        own, others = values[named], values[~named & ~np.isnan(values)]
-        if not len(others) or not (span := np.ptp(others)):
-            continue
-        for sign, near, far in (("<", others.max(), own.min()), (">", others.min(), own.max())):
-            if (gap := (far - near if sign == "<" else near - far) / span) > widest:
-                digits = max(1 - int(np.floor(np.log10(gap * span))), 0)
-                column, bound = sql_name(name), f"{(near + far) / 2:.{digits}f}"
-                widest, found = gap, (name, f"WHERE {column} {sign} {bound} OR {column} IS NULL")
-    return (found[0], filtering(evidence, "*", found[1])) if found else None
-
-
-INFLUENCE = Check("influence", "No single row moves the fit", influence, better="lower")
+INFLUENCE = Check(
+    "influence",
+    "No single row moves the fit",
+    influence,
+    better="lower",
+    remedies=lambda evidence, finding: filtering(evidence, finding.rows),
+)

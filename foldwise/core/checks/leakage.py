@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.remedy import leaving_out
 from foldwise.core.checks.searches.combinations import Combination, combination
-from foldwise.core.checks.searches.remedies import leaving_out
+from foldwise.core.checks.searches.growth import SORTED, growth
 from foldwise.core.checks.searches.sampling import sample_note
-from foldwise.core.checks.searches.target_leakage import Giveaway, giveaways, telling_blanks
+from foldwise.core.checks.searches.target_leakage import Giveaway, giveaways
+from foldwise.core.checks.searches.telling import telling_blanks, telling_values
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, joined, listing
@@ -23,36 +25,36 @@ def leakage(evidence: Evidence) -> Finding:
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target to give away.")
     scale = LEFT.set_by(evidence, "leakage")
+    computed = {column.name: column.leak for column in evidence.model.inputs if column.leak}
     found = _suspects(evidence, scale)
     leaks = [each for each in found if scale.status(each.left) is Status.FAIL and not each.doubt]
-    blanks = {} if leaks else dict(telling_blanks(evidence))
-    if not found and not blanks:
+    is_certain = bool(leaks or computed)
+    named = leaks if is_certain else found
+    clauses: dict[tuple[str, ...], str] = {(name,): f"{name} {how}" for name, how in computed.items()}
+    for each in named:
+        clauses.setdefault(each.columns, _clause(each, evidence))
+    for name, clause in () if is_certain else (*telling_blanks(evidence), *telling_values(evidence)):
+        clauses.setdefault((name,), clause)
+    if not clauses:
         message = f"No column, nor a few together, gives {evidence.experiment.target} away."
         return Finding(Status.PASS, message + sample_note(evidence))
-    named = leaks or found
-    columns = tuple(dict.fromkeys([*(name for each in named for name in each.columns), *blanks]))
-    clauses = [_clause(each, evidence) for each in named]
-    clauses += [clause for name, clause in blanks.items() if (name,) not in [each.columns for each in named]]
-    how, remedy = leaving_out(evidence, columns)
     limits = f" (WARN under {100 * scale.warn:g}%, FAIL under {100 * (scale.fail or 0):g}%)" * bool(named)
     advice = (
-        f"The score is not to be believed: {how}. If all this is truly known when a prediction is made, "
-        "use --waive leakage=REASON."
-        if leaks
-        else f"That is fine if it is known when a prediction is made; if not, {how}."
+        "The score is not to be believed, unless all this is truly known when a prediction is made."
+        if is_certain
+        else "That is fine only if it is known when a prediction is made."
     )
     return Finding(
-        Status.FAIL if leaks else Status.WARN,
-        f"{joined(clauses, MOST_CLAUSES)}{limits}. {advice}{sample_note(evidence)}",
+        Status.FAIL if is_certain else Status.WARN,
+        f"{joined(list(clauses.values()), MOST_CLAUSES)}{limits}. {advice}{sample_note(evidence)}",
         min((each.left for each in named), default=None),
-        columns,
-        remedy=remedy,
+        tuple(dict.fromkeys(name for columns in clauses for name in columns)),
     )
 
 
 def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
     limit, features = scale.fail or 0.0, evidence.model.features.columns
-    singles = giveaways(evidence, scale.warn)
+    singles = [kept for each in giveaways(evidence, scale.warn) if (kept := _beyond_a_trend(evidence, each))]
     if len(features) == 1:  # A calibration line is meant to be exact, and a leak needs honest company.
         return [replace(each, doubt="it is the only feature") for each in singles if each.left < limit]
     copies = [each for each in singles if each.left < limit and not each.doubt]
@@ -72,11 +74,18 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
     target = evidence.experiment.target
     how = f"make up {target} as {parts.formula}" if parts.formula else f"together determine {target}"
     rest = [name for name in features if all(name not in each.columns for each in copies)]
-    if _is_few(parts, rest):
-        return [*singles, Giveaway(parts.columns, parts.left, how)]
-    if parts.formula:
-        return [*singles, Giveaway(parts.columns, parts.left, how, "there are no other features")]
-    return singles
+    if not (_is_few(parts, rest) or parts.formula):
+        return singles
+    alone = None if _is_few(parts, rest) else "there are no other features"
+    together = _beyond_a_trend(evidence, Giveaway(parts.columns, parts.left, how, alone))
+    return [*singles, together] if together else singles
+
+
+def _beyond_a_trend(evidence: Evidence, found: Giveaway) -> Giveaway | None:
+    """None for columns that only grow along with the target."""
+    if evidence.task.has_classes or found.left < 1e-12 or not (how := growth(evidence, found.columns)):
+        return found
+    return replace(found, doubt=SORTED) if how == "unclear" else None
 
 
 def _is_few(parts: Combination, features: tuple[str, ...] | list[str]) -> bool:
@@ -91,4 +100,13 @@ def _clause(found: Giveaway, evidence: Evidence) -> str:
     return f"{clause}, though {found.doubt}" if found.doubt else clause
 
 
-LEAKAGE = Check("leakage", "No column gives the target away", leakage, better="higher")
+LEAKAGE = Check(
+    "leakage",
+    "No column gives the target away",
+    leakage,
+    better="higher",
+    remedies=lambda evidence, finding: leaving_out(evidence, finding.columns),
+    aim="truer",
+    otherwise="use other columns",
+    stepwise=True,
+)

@@ -1,21 +1,28 @@
-"""Is there a trend left in the residuals?"""
+"""Is there a trend left in the residuals that a change of model would turn into a better score?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.remedy import Remedy, adding, setting, sql_name, taking_logs
 from foldwise.core.checks.searches.curvature import ROWS, Trend, trends
-from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.predictors import Linear, Logit
 from foldwise.core.preprocessing.encoding import count_terms
-from foldwise.core.preprocessing.moments import WIDEST
-from foldwise.core.wording import amount, flags, listing
+from foldwise.core.wording import amount, listing
 
 # The share of the residuals' variance. A yes or no is mostly noise, so less of it can be a trend.
 SHARE, SHARE_OF_CLASSES = (Thresholds(limit, None, higher_is_better=False) for limit in (0.05, 0.02))
 FEWEST_SPARE_ROWS = 10
+MOST_NEW_TERMS = 40  # More powers and products than this cannot be read.
+
+
+def _scale(evidence: Evidence) -> Thresholds:
+    return (SHARE_OF_CLASSES if evidence.task.has_classes else SHARE).set_by(evidence, "linearity")
 
 
 def linearity(evidence: Evidence) -> Finding:
@@ -24,29 +31,26 @@ def linearity(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, f"{evidence.model.spec.name} assumes no straight line.")
     if evidence.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, f"A trend shows only with {FEWEST_SPARE_ROWS} more rows than terms.")
-    scale = (SHARE_OF_CLASSES if evidence.task.has_classes else SHARE).set_by(evidence, "linearity")
+    scale = _scale(evidence)
     found, note = trends(evidence, scale.warn), sample_note(evidence, min(ROWS, len(evidence.sample.frame)))
     share = found[0].share if found else 0.0
     if (status := scale.status(share)) is Status.PASS:
         message = f"No bend or interaction explains over {scale.warn:.0%} of the residuals, beyond chance."
         return Finding(status, message + note, share)
     named = [trend for trend in found if trend.share > scale.warn]
-    features = evidence.model.features
-    unit = (
-        "log-odds"
-        if features.classes
-        else f"log({features.target})"
-        if features.log_target
-        else features.target
-    )
-    remedy = _remedy(evidence, found)
     message = (
         f"The residuals follow {listing(list(dict.fromkeys(map(_name, named))))}. The strongest "
         f"trend explains {share:.0%} of them (PASS up to {scale.warn:.0%}), and is typically "
-        f"{amount(found[0].size)} in {unit}. Use {remedy or '--query to add such a term'}.{note}"
+        f"{amount(found[0].size)} in {_unit(evidence)}.{note}"
     )
-    columns = tuple(dict.fromkeys(name for trend in named for name in trend.columns))
-    return Finding(status, message, share, columns, remedy=remedy)
+    return Finding(status, message, share, tuple(dict.fromkeys(n for trend in named for n in trend.columns)))
+
+
+def _unit(evidence: Evidence) -> str:
+    features = evidence.model.features
+    if features.classes:
+        return "log-odds"
+    return f"log({features.target})" if features.family.log_link else str(features.target)
 
 
 def _name(trend: Trend) -> str:
@@ -55,24 +59,46 @@ def _name(trend: Trend) -> str:
     return f"a curve along {trend.columns[0] if trend.columns else 'the prediction'}"
 
 
-def _remedy(evidence: Evidence, found: list[Trend]) -> str | None:
-    if (trial := logged(evidence)) and trial.gain > 0.9 * found[0].share:
-        return TAKING_LOGS
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     features, basis = evidence.model.features, evidence.model.encoding.basis
-    bent = list(dict.fromkeys(trend.columns[0] for trend in found if trend.is_logarithmic))
-    if (
-        all(trend.is_logarithmic for trend in found)
-        and not features.transforms
-        and all(map(str.isidentifier, bent))
-    ):
-        return flags("--param", [f"transform={{{', '.join(f'{name}: log' for name in bent)}}}"])
-    if evidence.experiment.time in features.columns:  # Its powers would run away in the future.
-        return None
+    found = trends(evidence, _scale(evidence).warn)
+    if bent := list(dict.fromkeys(trend.columns[0] for trend in found if trend.is_logarithmic)):
+        logs = dict.fromkeys(bent, "log") | features.transforms
+        yield setting(evidence, f"taking the logarithm of {listing(bent)}", transform=logs)
+    yield from taking_logs(evidence)
     degree = max(basis.degree + 1, *(trend.degree for trend in found))
     terms = count_terms(features, replace(basis, degree=degree))
-    return (
-        f"--param degree={degree}" if evidence.n_terms < terms < min(evidence.rows_used / 3, WIDEST) else None
-    )
+    # The powers of time would run away in the future.
+    if evidence.experiment.time not in features.columns and (
+        evidence.n_terms < terms < min(evidence.rows_used / 3, evidence.n_terms + MOST_NEW_TERMS)
+    ):
+        yield setting(evidence, f"adding powers and products up to degree {degree}", degree=degree)
+    columns = {name: made for trend in found for name, made in _terms(evidence, trend)}
+    yield from adding(evidence, f"adding {listing(list(columns))}", columns)
 
 
-LINEARITY = Check("linearity", "No trend is left in the residuals", linearity, better="lower")
+def _terms(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tuple[str, np.ndarray]]]:
+    """Just the trend's own terms, centred so that they do not repeat their columns."""
+    frame, names = evidence.sample.frame, trend.columns
+    if not names or evidence.experiment.time in names or any(frame[n].dtype.kind != "f" for n in names):
+        return
+    centres = {name: float(f"{frame[name].mean():.3g}") for name in names}
+    products = {"_x_".join(names): names}
+    if trend.kind == "column":
+        powers = {"squared": 2, "cubed": 3}
+        products = {f"{names[0]}_{word}": names * k for word, k in powers.items() if k <= trend.degree}
+    for label, factors in products.items():
+        sql = " * ".join(f"({sql_name(name)}::DOUBLE {-centres[name]:+})" for name in factors)
+        yield label, (sql, np.prod([frame[name] - centres[name] for name in factors], axis=0))
+
+
+LINEARITY = Check(
+    "linearity",
+    "No trend is left in the residuals",
+    linearity,
+    better="lower",
+    remedies=remedies,
+    aim="better",
+    otherwise="add such a term with `query`",
+    stepwise=True,
+)

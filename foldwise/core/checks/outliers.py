@@ -1,9 +1,13 @@
-"""Are some rows fitted far worse than the rest?"""
+"""Do some rows stand apart from all the others in how badly they are fitted, and do they harm the model?"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.searches.remedies import TAKING_LOGS, logged
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.remedy import Remedy, other_model, taking_logs
+from foldwise.core.checks.searches.damage import damage
+from foldwise.core.checks.searches.wild_values import filtering, wild_column
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.outliers import Outliers
 from foldwise.core.finding import Finding, Status
@@ -15,7 +19,11 @@ MOST_ROWS_FOR_THE_CLASSIC_COUNT = 100
 HARMFUL_SHARE = 0.25
 
 
-def _finding(evidence: Evidence, found: Outliers, status: Status, limits: str) -> Finding:
+def _named(found: Outliers) -> str:
+    return f"row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}"
+
+
+def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
     cutoff = f"{found.cutoff:.3g} standard deviations"
     if not found.count:
         return Finding(
@@ -23,30 +31,17 @@ def _finding(evidence: Evidence, found: Outliers, status: Status, limits: str) -
         )
     message = (
         f"Residuals lie beyond {cutoff} in {counted(found.count, 'row')}, with {found.share:.0%} of the "
-        f"squared error ({limits}): row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}."
+        f"squared error ({limits}): {_named(found)}.{' Check them for errors.' * (status is not Status.PASS)}"
     )
-    remedy = None
-    if status is not Status.PASS:
-        remedy, advice = _remedy(evidence, found, status)
-        message += f" Check them for errors{advice}."
-    return Finding(status, message, float(found.count), rows=found.rows, remedy=remedy)
-
-
-def _remedy(evidence: Evidence, found: Outliers, status: Status) -> tuple[str | None, str]:
-    """Flags that clear the finding, if any do, and a clause of advice."""
-    if evidence.task is not REGRESSION or evidence.model.spec.robust:
-        return None, ", and if they are real, use --waive outliers=REASON" * (status is Status.FAIL)
-    if (trial := logged(evidence)) and np.abs(trial.residuals).max() < found.cutoff * trial.residuals.std():
-        return TAKING_LOGS, f", or use {TAKING_LOGS}"
-    return None, ", or use --model huber"
+    return Finding(status, message, float(found.count), rows=found.rows)
 
 
 def classic(evidence: Evidence) -> Finding:
     found, scale = evidence.classic_outliers, COUNT.set_by(evidence, "outliers")
-    return _finding(evidence, found, scale.status(found.count), str(scale))
+    return _by_count(found, scale.status(found.count), str(scale))
 
 
-def scaled(evidence: Evidence) -> Finding:
+def _against_limits(evidence: Evidence) -> Finding:
     spec = evidence.model.spec
     if spec.least_squares and evidence.rows_used <= MOST_ROWS_FOR_THE_CLASSIC_COUNT:
         return classic(evidence)
@@ -54,12 +49,61 @@ def scaled(evidence: Evidence) -> Finding:
     status = scale.status(found.count)
     if spec.robust or found.share <= HARMFUL_SHARE:
         status = status.at_most(Status.WARN)
-    limits = (
-        "this model withstands them"
-        if spec.robust
-        else f"FAIL above {scale.fail:g} rows and {HARMFUL_SHARE:.0%}"
+    limits = f"FAIL above {scale.fail:g} rows and {HARMFUL_SHARE:.0%}"
+    return _by_count(found, status, "this model withstands them" if spec.robust else limits)
+
+
+def scaled(evidence: Evidence) -> Finding:
+    """The value is the number of rows far out in the tail, though most of them may only make it long."""
+    counting, apart = _against_limits(evidence), evidence.rows_apart
+    if has_limits(evidence, "outliers") or not (counting.value or (apart and apart.count)):
+        return counting
+    if not apart or not apart.count:
+        message = "The residuals have a long tail, and no row stands apart from it."
+        return Finding(Status.PASS, message, counting.value)
+    one = apart.count == 1
+    column = found[0] if (found := wild_column(evidence, apart.rows)) else None
+    message = (
+        f"{_named(apart).capitalize()} {'is' if one else 'are'} fitted far worse than any other, with "
+        f"{apart.share:.0%} of the squared error"
     )
-    return _finding(evidence, found, status, limits)
+    message += f", and stand{'s' * one} apart in {column}." if column else "."
+    status = Status.WARN
+    if evidence.task is REGRESSION:
+        harm = damage(evidence, _in_the_sample(evidence, apart))
+        if harm.beyond_noise and harm.share >= 0.01:
+            status = Status.FAIL if harm.share > HARMFUL_SHARE else status
+            message += (
+                f" Without {'it' if one else 'them'} in training, the other rows' held-out loss falls by "
+                f"{harm.share:.0%} (FAIL above {HARMFUL_SHARE:.0%})."
+            )
+    message += f" Check {'it' if one else 'them'} for errors."
+    return Finding(status, message, counting.value, (column,) if column else (), apart.rows)
 
 
-OUTLIERS = Check("outliers", "No rows are fitted far worse than the rest", scaled, classic, better="lower")
+def _in_the_sample(evidence: Evidence, apart: Outliers) -> np.ndarray:
+    outcomes = evidence.sample.outcomes
+    flags = np.isin(outcomes.rows, apart.rows)
+    if apart.count > len(apart.rows):  # Only the worst are named, so the sample's share is taken by size.
+        distances = np.abs(outcomes.residuals - np.median(outcomes.residuals))
+        flags[np.argsort(-distances)[: round(apart.count * len(flags) / evidence.rows_used)]] = True
+    return flags
+
+
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    yield from filtering(evidence, finding.rows)
+    if not finding.columns:  # A logarithm would hide a wild value, and not mend it.
+        yield from taking_logs(evidence)
+    if evidence.model.spec.least_squares and has_limits(evidence, "outliers"):
+        yield other_model(evidence, "a Huber regression", "huber")
+
+
+OUTLIERS = Check(
+    "outliers",
+    "No rows are fitted far worse than the rest",
+    scaled,
+    classic,
+    better="lower",
+    remedies=remedies,
+    stepwise=True,
+)

@@ -1,12 +1,21 @@
 """Is the model's score good enough?"""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
-from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.evidence.evidence import Evidence
+import numpy as np
+
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.remedy import Remedy, penalising, setting
+from foldwise.core.checks.searches.wild_values import filtering
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import metric_name
+from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.training.skill import own_losses
+from foldwise.core.wording import listing, metric_name
 
+SKILL = Thresholds(0.05, 0)
 SCALES = {
     "accuracy": Thresholds(0.80, 0.65),
     "balanced_accuracy": Thresholds(0.80, 0.65),
@@ -15,34 +24,71 @@ SCALES = {
     "silhouette": Thresholds(0.40, 0.25),
     "explained_variance": Thresholds(0.80, 0.60),
 }
-ADVICE = {
-    "silhouette": "Try other columns, or --param n_clusters=auto.",
-    "explained_variance": "Keep more components with --param n_components=N.",
-}
+MOST_RUINOUS_ROWS = 3
 
 
-def _judge(evidence: Evidence, metric: str) -> Finding:
-    value = evidence.judged_metrics[metric]
-    scale = SCALES[metric].set_by(evidence, "performance")
+def _against_limits(evidence: Evidence, metric: str, scale: Thresholds) -> Finding:
+    value, scale = evidence.judged_metrics[metric], scale.set_by(evidence, "performance")
     subject = f"{'Cross-validated' if evidence.task.has_target else 'The'} {metric_name(metric)}"
     if math.isnan(value):
-        return Finding(Status.FAIL, f"{subject} is undefined: too few rows differ from each other. Add rows.")
-    status, message = scale.status(value), f"{subject} is {value:.3f} ({scale})."
-    if status is Status.PASS:
-        return Finding(status, message, value)
-    message += f" {ADVICE.get(metric, 'Add informative columns, or see other models with foldwise compare.')}"
-    if status is Status.WARN or value <= max(evidence.metrics.baseline.get(metric, 0), 0):
-        return Finding(status, message, value)
-    floor = math.floor(value * 20) / 20
-    remedy = f"--threshold performance={min(floor + 0.1, scale.warn):.2f},{max(floor - 0.05, 0):.2f}"
-    message += f" Many useful models score less: if this is enough for you, set other limits, as in {remedy}."
-    return Finding(status, message, value, remedy=remedy)
+        return Finding(Status.FAIL, f"{subject} is undefined: too few rows differ from each other.")
+    return Finding(scale.status(value), f"{subject} is {value:.3f} ({scale}).", value)
+
+
+def classic(evidence: Evidence) -> Finding:
+    return _against_limits(evidence, evidence.metrics.primary, SCALES[evidence.metrics.primary])
+
+
+def scaled(evidence: Evidence) -> Finding:
+    """The value is the judged metric. What counts as good in it is for the user to say."""
+    metric, skill = evidence.metrics.judged, evidence.metrics.skill
+    value = evidence.judged_metrics[metric]
+    if has_limits(evidence, "performance") or math.isnan(value):
+        return _against_limits(evidence, metric, SCALES[metric])
+    if skill is None:
+        return _against_limits(evidence, metric, replace(SCALES[metric], fail=None))
+    status = SKILL.status(skill)
+    digits = 3 if SKILL.status(round(skill, 3)) is status else 5
+    message = (
+        f"Cross-validated {metric_name(metric)} is {value:.3f}. Its skill, the share of a constant guess's "
+        f"{metric_name(evidence.model.family.loss_name)} that the model removes, is "
+        f"{skill:.{digits}f} ({SKILL})."
+    )
+    if status is Status.FAIL and (rows := _ruinous_rows(evidence)):
+        message += f" Most of the loss is in row{'s' * (len(rows) > 1)} {listing(rows)}: look there first."
+        return Finding(status, message, value, rows=rows)
+    return Finding(status, message, value)
+
+
+def _ruinous_rows(evidence: Evidence) -> tuple[int, ...]:
+    """The few rows whose wild predictions make up most of the held-out loss, if any do."""
+    sample = evidence.sample
+    scored = sample.fold != NEVER_HELD_OUT
+    losses = own_losses(evidence.model, sample.outcomes.y[scored], np.asarray(sample.held_out)[scored])
+    worst = np.argsort(-losses)[: min(MOST_RUINOUS_ROWS, len(losses) // 10)]
+    enough = np.flatnonzero(np.cumsum(losses[worst]) > losses.sum() / 2)
+    return tuple(sample.outcomes.rows[scored][worst[: enough[0] + 1]].tolist()) if len(enough) else ()
+
+
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    predictor = evidence.model.predictor
+    if isinstance(predictor, Components):
+        enough = SCALES["explained_variance"].set_by(evidence, "performance").warn
+        count = min(int(np.searchsorted(np.cumsum(predictor.ratios), enough)) + 1, len(predictor.ratios))
+        yield setting(evidence, f"keeping {count} components", n_components=count)
+    elif isinstance(predictor, Centres):
+        yield setting(evidence, "tuning the number of segments", n_clusters="auto")
+    else:
+        yield from filtering(evidence, finding.rows)
+        yield from penalising(evidence)
 
 
 PERFORMANCE = Check(
     "performance",
     "The score is high enough",
-    scaled=lambda evidence: _judge(evidence, evidence.metrics.judged),
-    classic=lambda evidence: _judge(evidence, evidence.metrics.primary),
+    scaled,
+    classic,
     better="higher",
+    remedies=remedies,
+    otherwise="look for columns that say more, or add rows",
 )

@@ -1,12 +1,14 @@
 """Does each fold tell the same story?"""
 
 import math
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.searches.sampling import plain_encoding, sample_note, some_rows
+from foldwise.core.checks.remedy import Remedy, leaving_out, penalising, setting
+from foldwise.core.checks.searches.sampling import plain_encoding, response_spread, sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.model import Model
@@ -16,8 +18,6 @@ from foldwise.core.wording import amount, listing
 # All three are agreements between folds, from 1 for the same down to 0.
 SEGMENTS, COMPONENTS, SIGNS = Thresholds(0.8, None), Thresholds(0.95, None), Thresholds(0.9, None)
 ROWS, MOST_FOLDS = 2_000, 10
-RIDGE = "--model ridge --param alpha=auto --param one_se=true"
-LOGISTIC_VARIANCE = math.pi**2 / 3
 
 
 def stability(evidence: Evidence) -> Finding:
@@ -52,11 +52,7 @@ def _segments(evidence: Evidence) -> Finding:
     measured, note = f"(adjusted Rand index {value:.2f}; {scale})", sample_note(evidence, len(rows))
     if (status := scale.status(value)) is Status.PASS:
         return Finding(status, f"The folds find the same segments {measured}.{note}", value)
-    remedy = None if evidence.tuning else "--param n_clusters=auto"
-    advice = f"Use {remedy}" if remedy else "The rows may have no segments: try other columns"
-    return Finding(
-        status, f"The folds find different segments {measured}. {advice}.{note}", value, remedy=remedy
-    )
+    return Finding(status, f"The folds find different segments {measured}.{note}", value)
 
 
 def _congruence(first: Model, second: Model, count: int) -> np.ndarray:
@@ -67,29 +63,32 @@ def _congruence(first: Model, second: Model, count: int) -> np.ndarray:
     return np.abs(products.sum(axis=1))
 
 
-def _components(evidence: Evidence, final: Components) -> Finding:
-    models, scale = _models(evidence), COMPONENTS.set_by(evidence, "stability")
+def _agreement(evidence: Evidence, final: Components) -> np.ndarray:
+    models = _models(evidence)
     # A direction without variance is arbitrary, and holds nothing.
     count = min(
         int((final.ratios > 1e-12).sum()), *(m.params["n_components"] for m in (evidence.model, *models))
     )
-    agreement = np.mean([_congruence(a, b, count) for a, b in combinations(models, 2)], axis=0)
+    return np.mean([_congruence(a, b, count) for a, b in combinations(models, 2)], axis=0)
+
+
+def _components(evidence: Evidence, final: Components) -> Finding:
+    agreement, scale = _agreement(evidence, final), COMPONENTS.set_by(evidence, "stability")
     value = float(agreement.min(initial=1))
     measured = f"(their loadings have a cosine of {value:.2f}; {scale})"
     if (status := scale.status(value)) is Status.PASS:
         return Finding(status, f"The folds find the same components {measured}.", value)
-    turning = np.flatnonzero(agreement < scale.warn)
-    remedy = f"--param n_components={turning[0]}" if turning[0] else None
+    turning = [f"pc{k + 1}" for k in np.flatnonzero(agreement < scale.warn)]
     message = (
-        f"The direction of {listing([f'pc{k + 1}' for k in turning])} changes between folds {measured}, as "
-        f"another has about as much variance. {_caution('those loadings', remedy)}"
+        f"The direction of {listing(turning)} changes between folds {measured}, as another has about as "
+        "much variance."
     )
-    return Finding(status, message, value, remedy=remedy)
+    return Finding(status, message, value)
 
 
 def _signs(evidence: Evidence) -> Finding:
     """A term without effect changes sign all the time, so a change counts by the smaller of its two sides."""
-    model, outcomes = evidence.model, evidence.sample.outcomes
+    model = evidence.model
     # The powers of a column trade off against each other, and are never read one by one.
     plain = {term.name for term in plain_encoding(evidence).terms}
     flips = [
@@ -99,41 +98,44 @@ def _signs(evidence: Evidence) -> Finding:
     if flags := {term.name: j for j, term in enumerate(model.encoding.terms) if term.kind != "number"}:
         X = model.encoding.apply(evidence.sampled_rows[some_rows(evidence, ROWS)])
         swings *= [X[:, flags[each.term]].std() if each.term in flags else 1.0 for each in flips]
-    if evidence.task.has_classes:
-        log_odds = np.log(np.maximum(outcomes.fitted, 1e-300))
-        spread = math.sqrt((log_odds[:, 1:] - log_odds[:, :1]).var(axis=0).max() + LOGISTIC_VARIANCE)
-    else:
-        spread = float(model.features.response(outcomes.y).std()) or 1.0
+    spread = response_spread(evidence)[0]
     agreement, scale = np.maximum(1 - swings / spread, 0), SIGNS.set_by(evidence, "stability")
     value = float(agreement.min(initial=1))
     if (status := scale.status(value)) is Status.PASS:
         return Finding(status, "No coefficient that matters changes sign between folds.", value)
     worst = [flips[j] for j in np.argsort(-swings) if agreement[j] < scale.warn]
-    remedy = _penalty(evidence)
     message = (
         f"The sign of {listing(list(dict.fromkeys(each.term for each in worst)))} changes between folds: "
         f"the standardized coefficient of {worst[0].term} runs from {amount(min(worst[0].by_fold))} to "
         f"{amount(max(worst[0].by_fold))} (PASS while one side is within {1 - scale.warn:.0%} of the "
-        f"target's deviation). {_caution('such effects', remedy)}"
+        f"target's deviation)."
     )
     columns = tuple(dict.fromkeys(name for each in worst for name in each.columns))
-    return Finding(status, message, value, columns, remedy=remedy)
+    return Finding(status, message, value, columns)
 
 
-def _caution(what: str, remedy: str | None) -> str:
-    return f"Do not read {what}, or use {remedy}." if remedy else f"Do not read {what}."
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    """Fewer components are no remedy: they would lose the variance that these hold."""
+    if isinstance(evidence.model.predictor, Centres):
+        yield setting(evidence, "tuning the number of segments", n_clusters="auto")
+    elif evidence.coefficients:
+        yield from penalising(evidence)
+        yield from leaving_out(evidence, finding.columns[:1])
 
 
-def _penalty(evidence: Evidence) -> str | None:
-    """The strongest penalty that costs no more than noise."""
-    params = evidence.model.params
-    if params["one_se"]:
-        return None
-    if key := next((key for key in ("C", "alpha") if key in params), None):
-        return f"--param {key}=auto --param one_se=true"
-    return None if "std_errors" in evidence.experiment.params or evidence.model.spec.robust else RIDGE
+def _otherwise(evidence: Evidence) -> str:
+    if isinstance(evidence.model.predictor, Centres):
+        return "try other columns, since these may hold no segments"
+    if isinstance(evidence.model.predictor, Components):
+        return "use those components together, and do not read their loadings"
+    return "do not read those effects"
 
 
 STABILITY = Check(
-    "stability", "Segments, components and signs hold from fold to fold", stability, better="higher"
+    "stability",
+    "Segments, components and signs hold from fold to fold",
+    stability,
+    better="higher",
+    remedies=remedies,
+    otherwise=_otherwise,
 )

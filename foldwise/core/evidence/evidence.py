@@ -63,6 +63,7 @@ class Evidence:
     classic_outliers: Outliers
     robust_outliers: Outliers
     succession: Succession | None = None  # None without a champion.
+    rows_apart: Outliers | None = None  # Those of the robust outliers that a gap parts from the tail.
 
     def __post_init__(self) -> None:
         _lock(self)

@@ -22,6 +22,7 @@ class Metrics:
     cv_std: dict[str, float]
     baseline: dict[str, float]
     pooled: tuple[str, ...]  # Computed once on all out-of-fold predictions, since a fold was too small.
+    skill: float | None = None  # The share of the best constant's held-out loss that the model removes.
 
 
 def judged_metric(model: Model) -> str:
@@ -57,7 +58,16 @@ def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], 
             context = replace(model.context, cutoff=cutoff)
             together = model.task.metrics(context, [model.task.tally(context, np.empty(0), actual, output)])
             scores.update({name: together[name] for name in pooled})
-    return Metrics(model.task.primary, judged_metric(model), train, cv, spread, baseline, pooled)
+    return Metrics(
+        model.task.primary, judged_metric(model), train, cv, spread, baseline, pooled, _skill(folds)
+    )
+
+
+def _skill(folds: Sequence[FoldResult]) -> float | None:
+    if folds[0].loss is None:
+        return None
+    loss, baseline = np.mean([[fold.loss or 0.0, fold.baseline_loss or 0.0] for fold in folds], axis=0)
+    return float(1 - loss / baseline) if baseline > 0 else np.nan
 
 
 def _over_folds(scores: Sequence[dict[str, float]]) -> tuple[dict[str, float], dict[str, float]]:

@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import fdtrc, ndtri
 
 CLASSIC_CUTOFF = 2.5
 MOST_ROWS_NAMED = 200
 MOST_ROWS_IN_FULL_PRECISION = 1_000_000
 STEP = 500_000
+# How many times as far out as the next row some rows must lie to stand apart: beyond doubt, or beyond chance.
+PLAINLY_APART, APART = 3.0, 1.3
+FALSE_ALARMS = 0.02
+MOST_APART = 0.1  # Any larger share of the rows is a part of the distribution.
+FEWEST_IN_A_TAIL = 20
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,10 @@ class Ledger:
         deviation = np.sqrt(_sum_of_squares(self.values, mean) / len(self.values))
         return self._beyond(mean, deviation, CLASSIC_CUTOFF, two_sided=True)
 
-    def robust(self, *, two_sided: bool, least_deviation: float = 0.0) -> Outliers:
-        """From the median and the MAD, with a cut-off that one clean table in a hundred passes."""
+    def robust(self, *, two_sided: bool, least_deviation: float, step: float) -> tuple[Outliers, Outliers]:
+        """The rows beyond a cut-off that one Gaussian table in a hundred passes, by the median and the MAD;
+        and those of them that stand apart from the tail. A gap of one `step` of the target does not count.
+        """
         work = self.values.copy()
         median = float(np.median(work, overwrite_input=True))
         np.abs(np.subtract(work, median, out=work), out=work)
@@ -50,7 +57,17 @@ class Ledger:
         if deviation <= 1e-9 * float(work.mean()):
             deviation = float(work.mean()) * np.sqrt(np.pi / 2)
         deviation = max(deviation, least_deviation / (self._unit or 1.0))
-        return self._beyond(median, deviation, float(-ndtri(0.005 / len(work))), two_sided=two_sided)
+        far = self._beyond(median, deviation, float(-ndtri(0.005 / len(work))), two_sided=two_sided)
+        if not far.count:
+            return far, far
+        candidates = min(far.count, max(int(MOST_APART * len(work)), 1))
+        depth = min(3 * candidates + FEWEST_IN_A_TAIL, len(work) // 2 + 1)
+        if not two_sided:
+            np.subtract(self.values, median, out=work)
+        work.partition(-depth)
+        tail = -np.sort(-work[-depth:].astype(np.float64))
+        edge = _edge_of_the_tail(np.maximum(tail, 1e-9 * tail[0]), candidates, step / (self._unit or 1.0))
+        return far, self._beyond(median, deviation, edge / deviation, two_sided=two_sided)
 
     def _beyond(self, centre: float, deviation: float, cutoff: float, *, two_sided: bool) -> Outliers:
         """A distance can only be too large, and its error is what lies above the usual distance."""
@@ -66,6 +83,31 @@ class Ledger:
         worst = far[worst_first(np.abs(self.values[far] - centre), self.rows[far])]
         share = _sum_of_squares(self.values[far], zero) / _sum_of_squares(self.values, zero)
         return Outliers(cutoff, len(far), tuple(self.rows[worst].tolist()), largest, share)
+
+
+def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
+    """A size between the tail and the rows that stand apart from it, or infinity. `sizes` descend.
+
+    In a Pareto tail, however heavy, k log(size k / size k + 1) is exponential with one mean for every k
+    (Renyi, 1953). So a gap is tested against the mean of those that follow it, which is Hill's estimate.
+    Many rows may trail off into the tail, so their gap may span a tenth as many again.
+    """
+    logs, last = np.log(sizes), len(sizes) - 1
+    totals = np.r_[0, np.cumsum(np.arange(1, len(sizes)) * -np.diff(logs))]
+    k = np.arange(1, min(candidates, last - 1) + 1)
+    end = np.minimum(k + k // 10, last - 1)
+    width, behind = end - k + 1, np.minimum(np.maximum(k, FEWEST_IN_A_TAIL), last - end)
+    gap, usual = (totals[end] - totals[k - 1]) / width, (totals[end + behind] - totals[end]) / behind
+    unlikely = fdtrc(2 * width, 2 * behind, gap / np.maximum(usual, 1e-9)) < FALSE_ALARMS / k
+    ratio = sizes[k - 1] / sizes[end]
+    apart = ((ratio > PLAINLY_APART) | (unlikely & (ratio > APART))) & (
+        sizes[k - 1] - sizes[end] > 1.5 * step
+    )
+    if not apart.any():
+        return np.inf
+    first = k[apart][-1] - 1
+    widest = first + np.argmax(-np.diff(logs[first : end[apart][-1] + 1]))
+    return float(sizes[widest : widest + 2].mean())
 
 
 def worst_first(sizes: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -47,6 +47,7 @@ class Inspection:
     notable: Outcomes
     classic: Outliers
     robust: Outliers
+    apart: Outliers
     total_leverage: float | None
 
 
@@ -89,16 +90,28 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         noise = 1.0 if task.has_classes else squared_error / free if free > 1e-6 else 0.0
         scale = noise * total_leverage or np.inf
         kept = [replace(part, cooks_distance=np.asarray(part.cooks_distance) / scale) for part in kept]
+    # Quantile residuals have a deviation of 1, and a smaller MAD is only the luck of their draw.
+    robust, apart = gaussian.robust(
+        two_sided=task.has_target,
+        least_deviation=float(task.has_classes),
+        step=_step(model, together.y) if task.has_gaussian_residuals else 0.0,
+    )
     return Inspection(
         metrics=task.metrics(context, tallies),
         counts=task.counts(context, tallies),
         sampled=kept[0],
         notable=kept[1],
         classic=plain.classic(),
-        # Quantile residuals have a deviation of 1, and a smaller MAD is only the luck of their draw.
-        robust=gaussian.robust(two_sided=task.has_target, least_deviation=float(task.has_classes)),
+        robust=robust,
+        apart=apart,
         total_leverage=None if fit.leverage_root is None else total_leverage,
     )
+
+
+def _step(model: Model, y: np.ndarray) -> float:
+    """The usual distance between neighbouring values of the target: 1 for a count."""
+    steps = np.diff(np.unique(model.features.response(y)))
+    return float(np.quantile(steps, 0.25, method="lower")) if len(steps) > 1 else 0.0
 
 
 def _without_flags(model: Model, X: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -69,14 +69,14 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     enough = FEWEST_NEW_ROWS if alike else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
     ours = new.model.features.in_units(np.asarray(sample.held_out))
     if fresh.sum() >= enough:
-        rival = _as_said_by(new, old, old.output(sample.frame), champion.evidence.counts)
+        rival = as_said_by(new, old, old.output(sample.frame), champion.evidence.counts)
         return _paired("new rows", new, ours, rival, fresh)
     if alike:
         return _paired("refit", new, ours, ours, scored)
     folds = refit(table, theirs, sample.frame.index.to_numpy())
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
     return _paired(
-        "refit", new, ours, _as_said_by(new, folds[0].model, held_out(folds, len(ours)), counts), scored
+        "refit", new, ours, as_said_by(new, folds[0].model, held_out(folds, len(ours)), counts), scored
     )
 
 
@@ -86,7 +86,7 @@ def _on_the_old_table(champion: Champion, new: Evidence, lacking: Sequence[str])
         raise IncomparableError(f"It needs {listing(lacking)}, which this table does not hold as it did.")
     theirs = old.model.features.in_units(np.asarray(old.sample.held_out))
     folds = refit(champion.table, recipe(new.model, old.experiment), old.sample.frame.index.to_numpy())
-    ours = _as_said_by(old, folds[0].model, held_out(folds, len(theirs)), old.counts)
+    ours = as_said_by(old, folds[0].model, held_out(folds, len(theirs)), old.counts)
     return _paired("old table", old, ours, theirs, old.sample.fold != NEVER_HELD_OUT)
 
 
@@ -95,7 +95,7 @@ def _recipe_keys(model: Model) -> tuple[object, ...]:
     return experiment.model, experiment.params, experiment.missing, {*model.features.columns}
 
 
-def _as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
     """A model's output in the target's units, or over the judge's classes and with its class weights."""
     if not model.task.has_classes:
         return model.features.in_units(output)

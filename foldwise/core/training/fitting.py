@@ -13,6 +13,7 @@ from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
 from foldwise.core.tasks.classification import labels
+from foldwise.core.training.skill import HeldOutLoss
 from foldwise.core.training.study import Study, on_fitting_threads
 from foldwise.core.training.tuning import Tuning, choose_cutoff, tune
 
@@ -43,6 +44,9 @@ class FoldResult:
     # The held-out rows that are in the Plan's sample: their places in it, and the model's output.
     places: Array
     output: Array
+    # In the loss that the model was fitted for: its own, and that of the training rows' best constant.
+    loss: float | None = None
+    baseline_loss: float | None = None
 
 
 @on_fitting_threads
@@ -72,6 +76,7 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
     model, test = trained.model, trained.design.held_out(fold.test)
     task, context = model.task, model.context
     constant = trained.design.baseline() if task.has_target else None
+    losses = HeldOutLoss(model.family, trained.design.best_constant()) if task.has_target else None
     trained.design.release()
     ids = _ids(study, model, fold.test) if sink else None
 
@@ -81,11 +86,14 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
         tallies.append(task.tally(context, X, rows.y, output))
         if constant is not None:
             plain.append(task.tally(context, X, rows.y, np.broadcast_to(constant, output.shape)))
+        if losses:
+            losses.add(rows.y, output)
         found, place = in_sample(sample, rows.index)
         places.append(place)
         outputs.append(output[found])
         if sink:
             sink(_predictions(model, k, rows, output, ids))
+    loss, baseline_loss = losses.means() if losses else (None, None)
     return FoldResult(
         k=k,
         n_train=trained.design.n,
@@ -100,6 +108,8 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
         baseline_output=constant,
         places=np.concatenate(places),
         output=np.concatenate(outputs),
+        loss=loss,
+        baseline_loss=baseline_loss,
     )
 
 

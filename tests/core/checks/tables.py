@@ -1,6 +1,5 @@
 """Sound tables to plant defects in, and ways to judge them."""
 
-import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,6 @@ from scipy.special import expit
 
 from benchmarks.detection import judged as judge_case
 from benchmarks.detection.tables import Case
-from foldwise.cli.flags import FLAGS
 
 
 def amounts(n=500, seed=0, noise=1.0):
@@ -47,15 +45,8 @@ def _case(frame, keys):
     return Case(frame, keys if keys.get("model") in ("kmeans", "pca") else {"target": "y", **keys})
 
 
-def following(remedy, **keys):
-    """The keys, after pasting a finding's flags onto the command that gave them."""
-    words, typed = shlex.split(remedy), {}
-    for flag, value in zip(words[::2], words[1::2], strict=True):
-        typed.setdefault(flag, []).append(value)
-    for name, values in typed.items():
-        flag = FLAGS[name]
-        value = flag.gather(values) if flag.gather else values[-1]
-        if isinstance(value, list):
-            value = [*keys.get(flag.key, ()), *value]
-        keys[flag.key] = keys.get(flag.key, {}) | value if isinstance(value, dict) else value
-    return keys
+def remedied(frame, check, **keys):
+    """The check's finding, and the result once its remedy is taken."""
+    finding = judged(frame, **keys).findings[check]
+    assert finding.change, finding.message
+    return finding, judged(frame, **keys | finding.change)

@@ -1,4 +1,4 @@
-"""Every boundary of the seven checks under both rules, and their values by a second route."""
+"""Every boundary of the seven checks, classic and as a user's limits, and their values by a second route."""
 
 from dataclasses import replace
 from functools import cache
@@ -35,9 +35,11 @@ def evidence_of(model, n=200, **params):
     return judged(table_for(model, n), model=model, params=params).evidence
 
 
-def statuses(check, evidence):
-    """Under the classic rules, and under the scaled ones."""
-    return f"{CHECKS[check].classic(evidence).status} {CHECKS[check].scaled(evidence).status}"
+def statuses(check, evidence, **limits):
+    """Under the classic rules, and under the scaled ones with these `thresholds` for the check."""
+    limited = evidence.experiment.changed(thresholds={check: limits} if limits else {})
+    scaled = CHECKS[check].scaled(replace(evidence, model=replace(evidence.model, experiment=limited)))
+    return f"{CHECKS[check].classic(evidence).status} {scaled.status}"
 
 
 def scoring(evidence, metric, cv, train=None):
@@ -47,12 +49,12 @@ def scoring(evidence, metric, cv, train=None):
 
 
 @pytest.mark.parametrize(
-    ("rows", "blank", "status"), [(4, 0, "PASS"), (4, 1, "WARN"), (3, 0, "FAIL"), (2, 0, "FAIL")]
+    ("rows", "blank", "status"),
+    [(4, 0, "PASS PASS"), (4, 2, "WARN PASS"), (4, 3, "WARN WARN"), (3, 0, "FAIL FAIL"), (2, 0, "FAIL FAIL")],
 )
 def test_there_must_be_more_rows_than_terms(rows, blank, status):
-    evidence = replace(evidence_of("ols"), rows_used=rows, blanks={"a": 1} if blank else {})
-
-    assert statuses("data_validation", evidence) == f"{status} {status}"
+    evidence = replace(evidence_of("ols"), rows_used=rows, blanks={"a": blank} if blank else {})
+    assert statuses("data_validation", evidence) == status
 
 
 def test_terms_are_counted_after_encoding_and_blanks_by_column():
@@ -60,7 +62,9 @@ def test_terms_are_counted_after_encoding_and_blanks_by_column():
     assert judged(table).findings["data_validation"].value == 6 / (3 + table.region.nunique() - 1)
 
     table = amounts(50)
-    finding = judged(table.assign(b=table.b.where(table.index > 2))).findings["data_validation"]
+    finding = judged(table.assign(b=table.b.where(table.index > 2)), rules="classic").findings[
+        "data_validation"
+    ]
     assert (finding.status, finding.columns, "b (3)" in finding.message) == ("WARN", ("b",), True)
 
 
@@ -85,7 +89,9 @@ def test_one_fold_that_did_not_converge_is_a_fail():
 def test_performance_takes_the_better_status_on_a_limit(model, metric, warn, fail):
     values = (warn, warn - HAIR, fail, fail - HAIR, np.nan)
 
-    found = [statuses("performance", scoring(evidence_of(model), metric, value)) for value in values]
+    found = [
+        statuses("performance", scoring(evidence_of(model), metric, value), warn=warn) for value in values
+    ]
 
     assert found == ["PASS PASS", "WARN WARN", "WARN WARN", "FAIL FAIL", "FAIL FAIL"]
 
@@ -102,12 +108,13 @@ def test_the_scaled_rules_judge_the_metric_that_the_model_aims_at(model, keys, m
     evidence = judged(table_for(model), model=model, **keys).evidence
 
     found = [
-        statuses("performance", scoring(evidence, metric, v)) for v in (warn, warn - HAIR, fail, fail - HAIR)
+        statuses("performance", scoring(evidence, metric, v), warn=warn)
+        for v in (warn, warn - HAIR, fail, fail - HAIR)
     ]
 
     assert [each.split()[1] for each in found] == ["PASS", "WARN", "WARN", "FAIL"]
     assert len({each.split()[0] for each in found}) == 1
-    assert statuses("generalization", scoring(evidence, metric, 0.5, train=0.9)) == "PASS FAIL"
+    assert statuses("generalization", scoring(evidence, metric, 0.5, train=0.9), warn=0.15) == "PASS FAIL"
 
 
 @pytest.mark.parametrize(("model", "metric"), [("ols", "r2"), ("logistic", "accuracy")])
@@ -118,7 +125,7 @@ def test_the_scaled_rules_judge_the_metric_that_the_model_aims_at(model, keys, m
 def test_the_gap_between_training_and_held_out_scores(model, metric, gap, status):
     evidence = scoring(evidence_of(model), metric, 0.65, train=0.65 + gap)
 
-    assert statuses("generalization", evidence) == f"{status} {status}"
+    assert statuses("generalization", evidence, warn=0.15) == f"{status} {status}"
 
 
 def test_generalization_without_a_target():
@@ -127,7 +134,7 @@ def test_generalization_without_a_target():
     assert statuses("generalization", replace(clusters, counts=np.array([100, 98, 2]))) == "PASS PASS"
     assert statuses("generalization", replace(clusters, counts=np.array([100, 99, 1]))) == "FAIL FAIL"
     found = [
-        statuses("generalization", scoring(components, "explained_variance", v))
+        statuses("generalization", scoring(components, "explained_variance", v), warn=0.8)
         for v in (0.8, 0.8 - HAIR, 0.1)
     ]
     assert found == ["PASS PASS", "WARN WARN", "WARN WARN"]
@@ -148,7 +155,7 @@ def test_conditioning_takes_the_worse_status_on_a_limit(model, number, expected)
     evidence, measured = evidence_of(model), Conditioning(number, ("a", "b"))
     geometry = replace(evidence.geometry, before_powers=measured, after_powers=measured)
 
-    assert statuses("conditioning", replace(evidence, geometry=geometry)) == expected
+    assert statuses("conditioning", replace(evidence, geometry=geometry), warn=30) == expected
 
 
 def test_the_scaled_rules_measure_conditioning_before_powers():
@@ -173,7 +180,7 @@ def test_the_scaled_rules_measure_conditioning_before_powers():
 def test_the_share_of_the_rarest_class(rarest, rows, expected):
     evidence = replace(evidence_of("logistic"), counts=np.diag([rows - rarest, rarest]))
 
-    assert statuses("distribution", evidence) == expected
+    assert statuses("distribution", evidence, warn=0.25) == expected
 
 
 @pytest.mark.parametrize(
@@ -197,7 +204,7 @@ def test_normality_is_still_judged_at_5001_rows_and_not_without_a_target():
     table = amounts(5_001, noise=0)
     skewed = table.assign(y=table.y + np.random.default_rng(5).exponential(size=5_001))
 
-    finding = judged(skewed).findings["distribution"]
+    finding = judged(skewed, model="ols").findings["distribution"]
 
     assert (finding.status, finding.classic_status, "sample of 5,000" in finding.message) == (
         "WARN",
@@ -232,7 +239,7 @@ def test_the_count_and_weight_of_outliers(model, rows, classic, robust, share, e
 
     evidence = replace(evidence_of(model, rows), classic_outliers=plain, robust_outliers=sturdy)
 
-    assert statuses("outliers", evidence) == expected
+    assert statuses("outliers", evidence, warn=0) == expected
 
 
 @pytest.mark.parametrize(("beyond", "count"), [(-1e-6, 0), (1e-6, 2)])
@@ -316,11 +323,10 @@ def test_the_values_without_a_target_agree_with_scikit_learn():
 
 
 def test_thresholds_move_the_limits_and_a_waiver_turns_a_fail_into_a_warning():
-    table = amounts(noise=8)
-
-    assert judged(table).verdict == "FAIL"
+    table, strict = amounts(noise=8), {"performance": {"warn": 0.8}}
+    assert (judged(table).verdict, judged(table, thresholds=strict).verdict) == ("PASS", "FAIL")
     assert judged(table, thresholds={"performance": {"warn": 0.1}}).findings["performance"].status == "PASS"
-    waived = judged(table, waive={"performance": "prices are noisy"})
+    waived = judged(table, thresholds=strict, waive={"performance": "prices are noisy"})
     assert (waived.verdict, waived.findings["performance"].waived) == ("WARN", "prices are noisy")
 
 

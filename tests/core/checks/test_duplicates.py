@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.core.checks.tables import amounts, answers, following, judged
+from tests.core.checks.tables import amounts, answers, judged
 
 DEEP = {"model": "tree", "params": {"max_depth": 20}}
 
@@ -34,7 +34,7 @@ def test_an_entity_is_found_wherever_it_stands_and_the_fall_is_that_of_grouped_f
     result = judged(table, **DEEP, **keys)
 
     finding = result.findings["duplicates"]
-    grouped = judged(table, **following(finding.remedy, **DEEP, **keys))
+    grouped = judged(table, **DEEP | keys | finding.change)
     assert (finding.status, finding.columns) == ("FAIL", (table.columns[-1],)), finding.message
     assert grouped.findings["duplicates"].status == "PASS"
     before, after = (each.evidence.metrics.cv["accuracy"] for each in (result, grouped))
@@ -56,7 +56,7 @@ def test_the_remedy_for_copies_looks_past_their_ids_and_keeps_the_query():
 
     finding = duplicates(table, **keys)
 
-    after = judged(table, **following(finding.remedy, **keys))
+    after = judged(table, **keys | finding.change)
     assert (after.findings["duplicates"].status, after.evidence.rows_used) == (
         "PASS",
         (table.a > 8).sum() / 2,

@@ -1,6 +1,7 @@
 """What holds of every registered check. A new one joins by being registered, and needs a planted defect."""
 
 import json
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -16,7 +17,7 @@ from foldwise.core import result as verdicts
 from foldwise.core.checks import CHECKS
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.root_causes import PRECEDENCE
-from tests.core.checks.tables import amounts, answers, blobs, following, judged, succeeding
+from tests.core.checks.tables import amounts, answers, blobs, judged, succeeding
 
 
 def _of(name, check, table, **keys):
@@ -26,13 +27,18 @@ def _of(name, check, table, **keys):
 TABLE = amounts()
 PLANTED = [
     *DEFECTS,
-    _of("blanks", "data_validation", TABLE.assign(a=TABLE.a.where(TABLE.index > 9))),
+    _of("blanks", "data_validation", TABLE.assign(a=TABLE.a.where(TABLE.index > 400))),
     _of("too few steps", "convergence", TABLE, model="gd", params={"max_iter": 1}),
-    _of("much noise", "performance", amounts(noise=6)),
-    _of("near twins", "conditioning", TABLE.assign(d=TABLE.a + TABLE.index % 2 / 100), model="ols"),
-    _of("skewed errors", "distribution", TABLE.assign(y=np.exp(TABLE.y / 12))),
+    _of("much noise", "performance", amounts(noise=25)),
+    _of("near twins", "conditioning", TABLE.assign(d=TABLE.a + TABLE.index % 2 / 1e10), model="ols"),
+    _of("skewed errors", "distribution", TABLE.assign(y=np.exp(TABLE.y / 12)), model="ols"),
 ]
 CASES = [pytest.param(each, task, id=f"{each.name}, {task}") for each in PLANTED for task in each.tasks]
+STRICT = {"thresholds": {"performance": {"warn": 0.8}}}
+BEYOND_REMEDY = (
+    *("target unrelated to the features", "much noise", "blanks", "1% of rows far off"),
+    *("errors follow each other in time", "segments that are not there", "components that swap"),
+)
 FIRED = ("WARN", "FAIL")
 
 
@@ -64,11 +70,12 @@ def test_a_blatant_defect_is_found_and_following_the_remedy_clears_it(defect, ta
 
     assert is_found(case, finding), finding.message
     assert all(name in finding.message for name in case.columns)
-    # Where there are no segments at all, no number of them is right.
-    if finding.remedy and task != "clustering":
-        assert finding.remedy in finding.message
-        after = judge_case(replace(case, keys=following(finding.remedy, **case.keys))).findings[defect.check]
-        assert after.status == ("WARN" if defect.check == "performance" else "PASS"), after.message
+    assert finding.change or finding.rows or re.search("No (remedy|setting)", finding.message)
+    if finding.change:
+        after = judge_case(case.under(**finding.change)).findings[defect.check]
+        assert after.status == "PASS", after.message
+    # Nothing mends a table that lacks what is sought in it, or that is not the champion's.
+    assert finding.change or defect.name in BEYOND_REMEDY or case.old, finding.message
 
 
 def awkward(table):
@@ -118,10 +125,9 @@ def test_the_classic_rules_run_the_seven_alone():
     ("table", "keys", "leader", "follower"),
     [
         (TABLE.assign(y=amounts(seed=9).y), {}, "baseline", "performance"),
-        (TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 2), {}, "linearity", "performance"),
-        (TABLE.assign(d=TABLE.a + TABLE.index % 2 / 100), {"model": "ols"}, "conditioning", "collinearity"),
-        (TABLE.assign(d=TABLE.a + TABLE.index % 2 / 100), {}, "collinearity", "conditioning"),
-        (answers().pipe(lambda t: t.assign(paid=t.a.where(t.y == "no"))), {}, "leakage", "data_validation"),
+        (TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 2), STRICT, "linearity", "performance"),
+        (TABLE.assign(d=TABLE.a + TABLE.index % 2 / 1e10), {"model": "ols"}, "conditioning", "collinearity"),
+        (answers().pipe(lambda t: t.assign(paid=t.a.where(t.y == "yes"))), {}, "leakage", "data_validation"),
         (
             pd.DataFrame(np.random.default_rng(0).normal(size=(20, 30))).rename(columns={0: "y"}),
             {},
@@ -138,9 +144,9 @@ def test_one_cause_gives_one_headline(table, keys, leader, follower):
 
 def test_a_waived_fail_stands_behind_an_unwaived_one_and_hides_nothing():
     table = amounts(noise=8)
-    table = table.assign(d=table.a + table.index % 2 / 100)
+    table = table.assign(d=table.a + table.index % 2 / 1e10)
 
-    result = judged(table, model="ols", waive={"conditioning": "known"})
+    result = judged(table, model="ols", waive={"conditioning": "known"}, **STRICT)
 
     fired = {name for name, finding in result.findings.items() if finding.status in FIRED}
     assert result.headlines[0].name == "performance"

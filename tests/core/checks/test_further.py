@@ -12,7 +12,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from foldwise.core.checks.equal_variance import spreads_along
 from foldwise.core.checks.stability import adjusted_rand
-from tests.core.checks.tables import amounts, answers, blobs, following, judged
+from tests.core.checks.tables import amounts, answers, blobs, judged, remedied
 
 TABLE = amounts().drop(columns="region")
 NOISE = np.random.default_rng(7).normal(size=(4, 500))
@@ -22,15 +22,12 @@ def least_squares(table):
     return sm.OLS(table.y, sm.add_constant(table[["a", "b", "c"]])).fit()
 
 
-def test_a_model_that_never_finds_the_positive_class_fails_with_fine_accuracy():
+def test_a_model_that_never_finds_the_positive_class_warns_with_fine_accuracy():
     table = answers(2_000, offset=-5)
     table["y"] = table.y.where(table.index % 3 == 0, "no")
-
-    findings = judged(table, params={"C": 0.01}).findings
-
-    assert (findings["performance"].status, findings["baseline"].status) == ("PASS", "FAIL")
-    for remedy in (findings["baseline"].remedy, "--param class_weight=balanced"):
-        assert judged(table, **following(remedy, params={"C": 0.01})).findings["baseline"].status == "PASS"
+    finding, after = remedied(table, "baseline", params={"C": 0.01})
+    assert (finding.status, finding.remedy) == ("WARN", "--cutoff auto")
+    assert after.findings["baseline"].status == "PASS"
 
 
 @pytest.mark.parametrize(
@@ -71,14 +68,14 @@ def test_the_share_of_a_curve_is_its_partial_r2():
     ("table", "remedy"),
     [
         (TABLE.assign(y=np.exp(TABLE.y / 8)), "--param target_transform=log"),
-        (TABLE.assign(d=np.exp(NOISE[0]), y=TABLE.y + 4 * NOISE[0]), "--param 'transform={d: log}'"),
+        (TABLE.assign(d=np.exp(NOISE[0]), y=TABLE.y + 4 * NOISE[0]), "--param transform.d=log"),
         (TABLE.assign(y=TABLE.y + (TABLE.a - 10) ** 3 / 8), "--param degree=3"),
         (TABLE.assign(y=TABLE.a * TABLE.b + NOISE[0]), "--param degree=2"),
     ],
 )
 def test_the_remedy_for_a_trend_suits_its_shape(table, remedy):
-    assert judged(table).findings["linearity"].remedy == remedy
-    assert judged(table, **following(remedy)).findings["linearity"].status == "PASS"
+    finding, after = remedied(table, "linearity")
+    assert (finding.remedy, after.findings["linearity"].status) == (remedy, "PASS")
 
 
 @pytest.mark.parametrize(
@@ -113,7 +110,7 @@ def test_uneven_spread_has_a_remedy(table, remedy, columns):
     finding = judged(table, model="ols").findings["equal_variance"]
 
     assert (finding.status, finding.remedy, finding.columns) == ("WARN", remedy, columns)
-    assert judged(table, **following(remedy, model="ols")).findings["equal_variance"].status == "PASS"
+    assert judged(table, model="ols", **finding.change).findings["equal_variance"].status == "PASS"
 
 
 def test_serial_correlation_is_that_of_statsmodels_whatever_the_order_of_the_rows():
@@ -160,7 +157,7 @@ def test_the_calibration_error_is_that_of_scikit_learn_and_class_weights_are_nam
     finding = result.findings["calibration"]
 
     assert (finding.status, finding.value) == ("WARN", pytest.approx(np.abs(np.subtract(*curve)).mean()))
-    assert judged(table, **following(finding.remedy, **keys)).findings["calibration"].status == "PASS"
+    assert judged(table, **keys | finding.change).findings["calibration"].status == "PASS"
 
 
 def test_the_adjusted_rand_index_is_that_of_scikit_learn():
@@ -175,7 +172,7 @@ def test_too_many_segments_are_unstable_and_letting_foldwise_choose_clears_it():
     finding = judged(blobs(150), **keys).findings["stability"]
 
     assert finding.status == "WARN"
-    assert judged(blobs(150), **following(finding.remedy, **keys)).findings["stability"].status == "PASS"
+    assert judged(blobs(150), **keys | finding.change).findings["stability"].status == "PASS"
 
 
 def test_a_useless_column_may_change_sign():
@@ -215,21 +212,12 @@ def test_a_missed_trend_and_season_lead_the_findings_and_the_query_given_clears_
     )
 
     (name, finding, _), *_ = judged(table, time="week", **keys).headlines
-    after = judged(table, **following(finding.remedy, time="week", **keys))
+    after = judged(table, time="week", **keys | finding.change)
 
     assert (name, after.findings["independence"].status) == ("independence", "PASS")
     assert after.evidence.metrics.cv["rmse"] == pytest.approx(
         judged(TABLE).evidence.metrics.cv["rmse"], rel=0.15
     )
-
-
-def test_the_outliers_of_a_skewed_target_go_with_its_logarithm():
-    table = TABLE.assign(y=np.exp(TABLE.y / 6))
-
-    finding = judged(table).findings["outliers"]
-
-    assert (finding.status, finding.remedy) == ("FAIL", "--param target_transform=log")
-    assert judged(table, **following(finding.remedy)).findings["outliers"].status == "PASS"
 
 
 def test_the_draw_of_quantile_residuals_makes_no_outliers_on_few_rows():

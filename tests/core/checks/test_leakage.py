@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from tests.core.checks.tables import amounts, answers, following, judged
+from tests.core.checks.tables import amounts, answers, judged
 
 AMOUNTS, ANSWERS = amounts(), answers()
 NOISE = np.random.default_rng(7).normal(size=(3, 500))
@@ -48,7 +48,7 @@ def test_a_leak_fails_by_name_and_the_remedy_clears_it(table, leaks):
     finding = leakage(table)
 
     assert (finding.status, set(finding.columns)) == ("FAIL", set(leaks)), finding.message
-    assert leakage(table, **following(finding.remedy)).status == "PASS"
+    assert leakage(table, **finding.change).status == "PASS"
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,53 @@ def test_a_leak_is_found_among_more_columns_than_rows_and_noise_is_not():
     assert leakage(table.assign(y=table.x5 + table.x400 - table.x77)).columns == ("x5", "x77", "x400")
 
 
-def test_a_listed_feature_is_not_offered_for_exclusion_which_would_be_refused():
+def test_a_listed_feature_is_taken_out_of_the_list():
     finding = leakage(AMOUNTS.assign(copy=Y), features=["a", "copy"])
+    assert (finding.status, finding.change) == ("FAIL", {"features": ["a"]})
 
-    assert (finding.status, finding.remedy, "out of `features`" in finding.message) == ("FAIL", None, True)
+
+@pytest.mark.parametrize("leak", [np.exp(NOISE[0]), np.where(NOISE[0] > 0, "gold", "plain")])
+def test_values_that_only_one_class_has_warn_though_they_leave_much_of_the_variance(leak):
+    table = ANSWERS.assign(card=np.where(YES & (Y.index % 15 > 0), leak, leak.dtype.type(0)))
+    finding = leakage(table)
+    assert (finding.status, finding.columns, "and in no other" in finding.message) == (
+        "WARN",
+        ("card",),
+        True,
+    )
+
+
+WEEK = np.arange(500)
+STEPS = 1 + np.abs(NOISE)
+SERIES = {
+    "running totals": (STEPS[0].cumsum(), STEPS[1].cumsum()),
+    "trends with noise": (2 * WEEK + 3 * NOISE[0], WEEK + NOISE[1]),
+    "compound growth": (np.exp(WEEK / 100 + NOISE[0] / 300), np.exp(WEEK / 150 + NOISE[1] / 300)),
+}
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_series_that_grow_together_are_no_leak_and_a_copy_of_one_still_is(name):
+    y, other = SERIES[name]
+    table = AMOUNTS.assign(y=y, other=other, week=pd.date_range("2015", periods=500, freq="7D"))
+    copy = 3 * y + NOISE[2] * np.diff(y, 2).std() / 10
+
+    assert leakage(table.sample(frac=1, random_state=0), time="week").status == "PASS"
+    assert leakage(table).status == "PASS"
+    assert leakage(table.drop(columns="week")).status != "FAIL"
+    finding = leakage(table.assign(copy=copy), time="week")
+    assert (finding.status, finding.columns) == ("FAIL", ("copy",))
+
+
+def test_a_noisy_copy_fails_in_a_table_sorted_by_its_target():
+    assert leakage(AMOUNTS.assign(copy=Y + NOISE[0] / 100).sort_values("y")).status == "FAIL"
+
+
+def test_a_query_that_averages_the_target_leaks_and_one_over_earlier_rows_does_not():
+    table = AMOUNTS.assign(g=Y.index % 200, t=Y.index)
+    query = "SELECT * EXCLUDE (g, t), avg(y) OVER (PARTITION BY g {}) AS usual FROM source"
+    earlier = "ORDER BY t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+
+    finding = leakage(table, query=query.format(""))
+    assert (finding.status, finding.change) == ("FAIL", {"exclude": ["usual"]})
+    assert leakage(table, query=query.format(earlier)).status == "PASS"

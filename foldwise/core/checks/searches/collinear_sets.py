@@ -1,5 +1,7 @@
 """Sets of columns that nearly determine each other."""
 
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,12 +24,12 @@ class Dependence:
     redundant: list[str] | None  # Leaving these out brings every VIF within the limit. None if they are many.
 
 
-def dependence(geometry: Geometry, rows: int, limit: float) -> Dependence:
+def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[int] = ()) -> Dependence:
     # Columns that are blank together share one fact, and no choice of columns is to blame for it.
     kept = [
         j
         for j, term in enumerate(geometry.terms)
-        if not term.name.endswith("[blank]") and geometry.root[:, j].any()
+        if not term.name.endswith("[blank]") and geometry.root[:, j].any() and j not in without
     ]
     blocks: dict[str, list[int]] = {}
     for place, j in enumerate(kept):
@@ -67,6 +69,24 @@ def dependence(geometry: Geometry, rows: int, limit: float) -> Dependence:
         sorted(sets.values(), key=lambda members: -inflation[members[0]]),
         _redundant(correlation, precision, blocks, limit),
     )
+
+
+def shared_levels(geometry: Geometry) -> set[int]:
+    """Terms that repeat another column's level, as "no internet" does in each of several services.
+
+    A column keeps at least one term, so two columns that repeat each other entirely are still seen to.
+    """
+    levels = [j for j, term in enumerate(geometry.terms) if term.kind != "blank"]
+    twins = np.abs(geometry.root[:, levels].T @ geometry.root[:, levels]) > 1 - 1e-9
+    np.fill_diagonal(twins, False)
+    owners = [geometry.terms[j].columns[0] for j in levels]
+    own = Counter(owner for owner, flags in zip(owners, twins, strict=True) if not flags.any())
+    repeated = set()
+    for place in reversed(range(len(levels))):
+        if own[owners[place]] and twins[place].any():
+            repeated.add(levels[place])
+            twins[:, place] = False
+    return repeated
 
 
 def _inflation(precision: np.ndarray, blocks: dict[str, list[int]]) -> dict[str, float]:

@@ -31,6 +31,7 @@ CATEGORY_WORDS = _words(
 FEWEST_LEVELS, FEWEST_NAMED_LEVELS = 20, 8
 MOST_ROWS_IN_A_SMALL_GROUP = 20
 FEWEST_REPEATS = 10
+LARGEST_SHARE = 0.1  # A number that is this often the same, as a count is zero, names nobody.
 MOST_NUMBERS_TRIED, MOST_FEATURES_COMPARED = 20, 30
 # Intraclass correlations: of the target or residual, and of the features that give an entity away.
 ALIKE, FINGERPRINT, FALSE_ALARMS = 0.15, 0.5, 1e-4
@@ -89,6 +90,8 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
         return None
     is_named = _is_named(column) or role == "id"
     if not is_named and column.kind == "numeric":
+        if sizes.max() > LARGEST_SHARE * len(groups):
+            return None
         stands_out = any(_is_unlike_its_neighbours(each, groups, blank) for each in (*flags, residuals))
         if not stands_out or _is_a_measurement(flags, groups, sizes, len(values)):
             return None

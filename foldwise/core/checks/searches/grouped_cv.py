@@ -1,16 +1,16 @@
 """How far the score falls when rows that belong together stay in one fold."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from foldwise.core.checks.searches.sample_table import SampleTable
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.evidence.metrics import combine
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Column, Profile
 from foldwise.core.training.refitting import held_out, recipe, refit
 
 MOST_FOLDS = 5
@@ -29,25 +29,12 @@ class Fall:
         return self.before - self.after
 
 
-@dataclass(frozen=True)
-class _InMemory:
-    frame: pd.DataFrame
-    profile: Profile
-
-    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        yield self.frame[list(columns)]
-
-
 def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall:
     """Refits the sample twice, with the settings as tuned. The groups' `column` stops being a feature."""
     model, y = evidence.model, evidence.sample.outcomes.y
-    used = {*model.features.columns, model.features.target}
-    key = "group" + "_" * max(map(len, map(str, used)))
-    columns = [each for each in evidence.profile.columns if each.name in used]
-    frame = evidence.sample.frame[[each.name for each in columns]].reset_index(drop=True)
-    columns.append(Column(key, "numeric", missing=0, distinct=int(groups.max()) + 1))
-    profile = replace(evidence.profile, n_rows=len(frame), columns=tuple(columns), notes=())
-    table = _InMemory(pd.concat([frame, pd.Series(groups, dtype=float, name=key)], axis=1), profile)
+    frame = evidence.sample.frame[[*model.features.columns, str(model.features.target)]]
+    key = "group" + "_" * max(map(len, evidence.roles))
+    table = SampleTable.of(evidence, pd.concat([frame, pd.Series(groups, frame.index, float, key)], axis=1))
     folds = evidence.experiment.changed(folds=min(len(evidence.folds), MOST_FOLDS), group=None, time=None)
     shuffled = recipe(model, folds)
     # With nothing else to learn from, the entity stays a feature whose every level is new.

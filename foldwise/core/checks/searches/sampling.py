@@ -1,11 +1,14 @@
 """Parts of the Evidence's sample, for searches that need not see all of it."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.preprocessing.encoding import Basis, Encoding
+
+LOGISTIC_VARIANCE = math.pi**2 / 3
 
 
 def at_most(most: int, places: np.ndarray, evidence: Evidence) -> np.ndarray:
@@ -25,6 +28,19 @@ def plain_encoding(evidence: Evidence) -> Encoding:
     if encoding.basis == Basis():
         return encoding
     return replace(encoding, basis=Basis(), power_mean=None, power_deviation=None)
+
+
+def response_spread(evidence: Evidence) -> tuple[float, float]:
+    """The deviation of the target and of a row's noise, on the scale of the model's coefficients."""
+    outcomes = evidence.sample.outcomes
+    if not evidence.task.has_classes:
+        return float(evidence.model.features.response(outcomes.y).std()) or 1.0, float(
+            outcomes.residuals.std()
+        )
+    logs = np.log(np.maximum(outcomes.fitted, 1e-300))
+    spread = math.sqrt((logs[:, 1:] - logs[:, :1]).var(axis=0).max() + LOGISTIC_VARIANCE)
+    information = (outcomes.fitted * (1 - outcomes.fitted)).mean()
+    return spread, 1 / math.sqrt(max(information, 1e-12))
 
 
 def sample_note(evidence: Evidence, rows: int | None = None) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldwise.core.checks.searches.remedies import sql_name
+from foldwise.core.checks.remedy import sql_name
 from foldwise.core.data.features import SECONDS_PER_DAY, as_numbers
 from foldwise.core.evidence.evidence import Evidence
 
@@ -11,8 +11,8 @@ LEAST_SHARE = 0.15  # Of what the other terms leave.
 FEWEST_PHASES = 4
 
 
-def calendar_terms(evidence: Evidence, time: str) -> dict[str, str]:
-    """The SQL of each new column that would explain much of the residuals, by its name."""
+def calendar_terms(evidence: Evidence, time: str) -> dict[str, tuple[str, np.ndarray]]:
+    """The SQL and the values of each new column that would explain much of the residuals, by its name."""
     column = evidence.sample.frame[time]
     if column.dtype.kind not in "Mf":
         return {}
@@ -20,7 +20,10 @@ def calendar_terms(evidence: Evidence, time: str) -> dict[str, str]:
     # A column that counts rows would be set aside, so the trend is not in whole numbers.
     sql = f"epoch({sql_name(time)})" if is_date else sql_name(time)
     unit = DAYS_IN["year"] * SECONDS_PER_DAY if is_date else 1000
-    candidates = [] if time in evidence.model.features.columns else [{"trend": (f"{sql} / {unit:.0f}", t)}]
+    trend = t * (SECONDS_PER_DAY if is_date else 1) / unit
+    candidates = (
+        [] if time in evidence.model.features.columns else [{"trend": (f"{sql} / {unit:.0f}", trend)}]
+    )
     for cycle, days in DAYS_IN.items() if is_date else ():
         angle, text = 2 * np.pi * t / days, f"2 * pi() * {sql} / {days * SECONDS_PER_DAY:.0f}"
         if np.ptp(t) >= days and len(np.unique((t / days % 1).round(2) % 1)) >= FEWEST_PHASES:
@@ -42,4 +45,4 @@ def calendar_terms(evidence: Evidence, time: str) -> dict[str, str]:
         for each in candidates
         if with_all < (1 - LEAST_SHARE) * left([other for other in candidates if other is not each])
     ]
-    return {f"{time}_{name}": text for each in kept for name, (text, _) in each.items()}
+    return {f"{time}_{name}": made for each in kept for name, made in each.items()}

@@ -46,30 +46,6 @@ def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
     return _unless_easy(evidence, sorted(best.values(), key=lambda each: each.left), target.separating)
 
 
-def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    """Each feature that is filled, or blank, only in rows with one outcome, and a clause that says so."""
-    rows, features = evidence.sampled_rows, evidence.model.features
-    # An amount that is often zero says first whether anything happened.
-    outcome = rows.y if features.classes else (rows.y > rows.y.min()).astype(np.intp)
-    labels = [repr(label) for label in features.classes] or [
-        f"{word}{rows.y.min():g}" for word in ("", "above ")
-    ]
-    sizes = np.bincount(outcome)
-    for name in evidence.blanks:
-        blank = evidence.sample.frame[name].isna().to_numpy()
-        for state, flagged in (("blank", outcome[blank]), ("filled", outcome[~blank])):
-            if not len(flagged) or np.ptp(flagged):
-                continue
-            share, chance = (
-                len(flagged) / sizes[flagged[0]],
-                (sizes[flagged[0]] / len(outcome)) ** len(flagged),
-            )
-            if share >= 0.25 and chance < 1e-12:
-                when = f"{features.target} is {labels[flagged[0]]}"
-                yield name, f"{name} is {state} only when {when}, in {share:.0%} of those rows"
-                break
-
-
 def _blank_code(levels: tuple[str, ...]) -> int:
     return len(levels) - 1 if levels[-1] == BLANK else len(levels)
 

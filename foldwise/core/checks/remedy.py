@@ -1,0 +1,110 @@
+"""A change to the experiment that may clear a finding, and the kinds that several checks propose."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.catalogue import find_model
+from foldwise.core.wording import counted, listing
+
+# These say what is modelled, and so stay when another model takes over.
+PORTABLE_SETTINGS = ("transform", "target_transform", "degree", "fit_intercept", "class_weight")
+
+
+@dataclass(frozen=True)
+class Remedy:
+    words: str  # What it does, fit to start a sentence: "leaving out a and b".
+    change: dict[str, Any]  # Experiment keys, each of which replaces the old one whole.
+    # What a new `query` does to the table. The core runs no SQL, so a trial does this to the sample.
+    edit: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    metric: str | None = None  # The one that it is meant to move, if not the judged one.
+
+
+def setting(evidence: Evidence, words: str, **params: Any) -> Remedy:
+    """The same model with other settings. None brings back a default."""
+    merged = evidence.experiment.params | params
+    return Remedy(words, {"params": {key: value for key, value in merged.items() if value is not None}})
+
+
+def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Remedy:
+    known = find_model(model).settings.model_fields
+    kept = {key: value for key, value in evidence.experiment.params.items() if key in PORTABLE_SETTINGS}
+    return Remedy(words, {"model": model, "params": {k: v for k, v in kept.items() if k in known} | params})
+
+
+def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
+    experiment, features = evidence.experiment, evidence.model.features
+    if not columns or set(columns) >= set(features.columns):
+        return
+    change: dict[str, Any] = (
+        {"features": [name for name in experiment.features if name not in columns]}
+        if experiment.features
+        else {"exclude": [*experiment.exclude, *columns]}
+    )
+    if features.transforms.keys() & columns:
+        kept = {name: how for name, how in features.transforms.items() if name not in columns}
+        change |= setting(evidence, "", transform=kept or None).change
+    yield Remedy(f"leaving out {listing(columns)}", change)
+
+
+def taking_logs(evidence: Evidence) -> Iterator[Remedy]:
+    model = evidence.model
+    if model.params.get("target_transform", "never") is None and evidence.sample.outcomes.y.min() > 0:
+        yield setting(evidence, f"modelling the logarithm of {model.features.target}", target_transform="log")
+
+
+def penalising(evidence: Evidence) -> Iterator[Remedy]:
+    """Ways to make the model simpler, the mildest first."""
+    params = evidence.model.params
+    key = next((key for key in ("C", "alpha", "max_depth") if key in params), None)
+    what = "depth" if key == "max_depth" else "penalty"
+    for words, rule in ((f"tuning the {what}", {}), (f"the simplest {what} within noise", {"one_se": True})):
+        if key:
+            yield setting(evidence, words, **{key: "auto"}, **rule)
+        elif evidence.coefficients:
+            yield other_model(evidence, f"ridge with {words}", "ridge", alpha="auto", **rule)
+    if params.get("degree", 1) > 1:
+        yield setting(evidence, "tuning the degree", degree="auto")
+
+
+def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.ndarray]]) -> Iterator[Remedy]:
+    """New features, each with its SQL and its values on the sample."""
+    taken = {name.casefold() for name in evidence.roles}
+    if not columns or taken & {name.casefold() for name in columns}:
+        return
+    made = [f"{sql} AS {sql_name(name)}" for name, (sql, _) in columns.items()]
+    change: dict[str, Any] = {"query": query_over(evidence, ", ".join(["*", *made]))}
+    if listed := evidence.experiment.features:
+        change["features"] = [*listed, *columns]
+    values = {name: np.asarray(column, dtype=np.float64) for name, (_, column) in columns.items()}
+    yield Remedy(words, change, lambda frame: pd.concat([frame, pd.DataFrame(values, frame.index)], axis=1))
+
+
+def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
+    """The target of an earlier period, where the table is one whole series with a row for each."""
+    time, target, frame = (
+        str(evidence.experiment.time),
+        str(evidence.experiment.target),
+        evidence.sample.frame,
+    )
+    if len(frame) < evidence.profile.n_rows or not frame[time].is_unique or evidence.task.has_classes:
+        return
+    sql = f"lag({sql_name(target)}, {lag}) OVER (ORDER BY {sql_name(time)})"
+    values = frame.sort_values(time)[target].shift(lag).loc[frame.index].to_numpy()
+    words = f"adding the {target} of {counted(lag, 'period')} before, if that is known in time,"
+    yield from adding(evidence, words, {f"{target}_lag_{lag}": (sql, values)})
+
+
+def query_over(evidence: Evidence, select: str, condition: str = "") -> str:
+    """A query over the rows of the experiment's own query."""
+    inner = (evidence.experiment.query or "").strip().rstrip(";")
+    source = f"({inner}{chr(10) if '--' in inner else ''})" if inner else "source"
+    return f"SELECT {select} FROM {source} {condition}".strip()
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

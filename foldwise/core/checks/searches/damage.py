@@ -1,0 +1,46 @@
+"""How much some rows harm the model's predictions for all the others."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foldwise.core.checks.searches.sample_table import SampleTable
+from foldwise.core.data.folds import UNUSED
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.losses import std_error
+from foldwise.core.training.fitting import fit_fold
+from foldwise.core.training.plan import make_plan
+from foldwise.core.training.refitting import held_out, recipe
+from foldwise.core.training.skill import own_losses
+from foldwise.core.training.study import Study
+
+STANDARD_ERRORS = 2
+
+
+@dataclass(frozen=True)
+class Damage:
+    share: float  # Of the other rows' held-out loss, which goes when these are left out of training.
+    beyond_noise: bool
+
+
+def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
+    """`suspects` flags rows of the sample. The folds stay as they were, and the settings as tuned.
+
+    The loss before is that of the whole table's folds, so suspects outside the sample count too.
+    """
+    model, sample = evidence.model, evidence.sample
+    table = SampleTable.of(evidence, sample.frame)
+    plan = make_plan(table, recipe(model, evidence.experiment))
+    cells = np.where(suspects, UNUSED, plan.folds.cells)
+    if set(np.unique(plan.folds.cells)) - set(np.unique(cells)):  # A part of a tiny table would be empty.
+        return Damage(0.0, False)
+    plan = replace(plan, folds=replace(plan.folds, cells=cells), rows_used=int((~suspects).sum()))
+    study = Study(table, plan)
+    output = held_out([fit_fold(study, k) for k in range(1, plan.n_folds + 1)], len(suspects))
+    others = (sample.fold != NEVER_HELD_OUT) & ~np.isnan(output)
+    y = sample.outcomes.y[others]
+    before, after = (own_losses(model, y, each[others]) for each in (np.asarray(sample.held_out), output))
+    gain = before - after
+    return Damage(
+        float(gain.mean() / (before.mean() or 1.0)), bool(gain.mean() > STANDARD_ERRORS * std_error(gain))
+    )

@@ -1,0 +1,61 @@
+"""Tells a leak from two series that merely grow together (Granger and Newbold, 1974)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.evidence.evidence import Evidence
+
+FEWEST_ROWS = 12
+SMOOTH = 0.2  # The variance of a series' steps, over its own, below which it is mostly trend.
+LEFT_OF_THE_CHANGES = 0.25  # A column that leaves less than this of the target's ups and downs is a leak.
+
+SORTED = "the rows are in the target's order, as they are where two series merely grow together"
+
+Growth = Literal["together", "unclear"]
+
+
+def growth(evidence: Evidence, columns: Sequence[str]) -> Growth | None:
+    """Whether these columns, which follow the target over the sample, do so only through a common trend.
+
+    A copy follows the target from one period to the next too. Second differences take the trend out
+    even where growth compounds, and their ranks are not swayed by the jump from one series to another.
+    """
+    rows, numbers = evidence.sampled_rows, evidence.model.features.numbers
+    if not set(columns) <= set(numbers):
+        return None
+    X, y = rows.numbers[:, [numbers.index(name) for name in columns]], rows.y
+    for order, is_time in _orders(evidence):
+        order = order[~np.isnan(X[order]).any(axis=1)]
+        if len(order) < FEWEST_ROWS or np.diff(y[order]).var() > SMOOTH * y[order].var():
+            continue
+        forms = [np.column_stack([X, y])[order]]
+        forms += [np.log(forms[0])] if forms[0].min() > 0 else []
+        if min(_left_of_the_changes(np.diff(form, 2, axis=0)) for form in forms) < LEFT_OF_THE_CHANGES:
+            return None
+        # In a table sorted by its target, the noise on a copy also swamps the steps between neighbours.
+        steps = np.diff(y[order])
+        is_sorted = (steps >= 0).all() or (steps <= 0).all()
+        return "unclear" if is_sorted and not is_time else "together"
+    return None
+
+
+def _left_of_the_changes(changes: np.ndarray) -> float:
+    """The share that the other columns leave of the last, by rank."""
+    X, y = changes[:, :-1], changes[:, -1]
+    ours, theirs = (pd.Series(each).rank() for each in (X @ np.linalg.lstsq(X, y)[0], y))
+    return float(1 - ours.corr(theirs) ** 2) if ours.std() and theirs.std() else 1.0
+
+
+def _orders(evidence: Evidence) -> list[tuple[np.ndarray, bool]]:
+    """The sample's rows along `time`; without one, along each date and as the table has them."""
+    experiment, frame = evidence.experiment, evidence.sample.frame
+    dates = [column.name for column in evidence.profile.columns if column.kind == "date"]
+    groups = pd.factorize(frame[experiment.group])[0] if experiment.group else np.zeros(len(frame))
+    orders = [
+        (np.lexsort((pd.factorize(frame[name], sort=True)[0], groups)), True)
+        for name in ([experiment.time] if experiment.time else dates[:3])
+    ]
+    return [*orders, (np.arange(len(frame)), False)]

@@ -1,0 +1,54 @@
+"""The naive forecasts of one regular series, as rivals to a model whose folds follow `time`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.losses import std_error
+
+# The periods in a cycle, by the days in a period: hourly, daily, weekly, monthly and quarterly.
+SEASONS = {1 / 24: 24, 1: 7, 7: 52, 30.4: 12, 91.3: 4}
+UNEVEN = 0.11  # Months differ in length by about this much.
+FEWEST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Naive:
+    lag: int
+    values: np.ndarray  # The target that many periods before each row of the sample.
+    rmse: float
+    model_rmse: float  # On the same rows.
+    wins: bool  # Beyond noise.
+
+
+def best_naive(evidence: Evidence) -> Naive | None:
+    """The last period's value or the last season's, whichever errs less. None for any other table."""
+    time, sample = evidence.experiment.time, evidence.sample
+    if not time or evidence.is_sampled or evidence.task.has_classes or evidence.model.family.quantile:
+        return None
+    if sample.frame[time].dtype.kind not in "Mf":
+        return None
+    order = np.argsort(moments := as_numbers(sample.frame[time]))
+    steps = np.diff(moments[order])
+    if np.ptp(steps) > UNEVEN * (step := float(np.median(steps))):
+        return None
+    is_date = sample.frame[time].dtype.kind == "M"
+    seasons = [count for days, count in SEASONS.items() if is_date and abs(step / days - 1) < UNEVEN]
+    rivals = [rival for lag in (1, *seasons) if (rival := _lagged(evidence, order, lag))]
+    return min(rivals, key=lambda rival: rival.rmse / (rival.model_rmse or 1.0), default=None)
+
+
+def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
+    sample, y = evidence.sample, evidence.sample.outcomes.y
+    earlier = np.full(len(y), np.nan)
+    earlier[order[lag:]] = y[order[:-lag]]
+    rows = (sample.fold != NEVER_HELD_OUT) & ~np.isnan(earlier)
+    if rows.sum() < FEWEST_ROWS:
+        return None
+    predicted = evidence.model.features.in_units(np.asarray(sample.held_out))
+    ours, theirs = (np.square(y - each)[rows] for each in (predicted, earlier))
+    noise = max(std_error(ours - theirs, clusters) for clusters in (None, sample.fold[rows]))
+    wins = bool((ours - theirs).mean() > 2 * noise)
+    return Naive(lag, earlier, float(np.sqrt(theirs.mean())), float(np.sqrt(ours.mean())), wins)

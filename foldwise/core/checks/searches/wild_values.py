@@ -1,0 +1,47 @@
+"""A column in which some rows lie far beyond all others, and the filter that leaves them out."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from foldwise.core.checks.remedy import Remedy, query_over, sql_name
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.evidence import Evidence
+
+LEAST_GAP = 0.5  # Between these rows and the others, as a share of the others' range.
+MOST_COLUMNS = 200
+
+
+def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str] | None:
+    """The column, and the sign and bound that all other rows meet."""
+    sample = evidence.sample
+    named = np.isin(sample.outcomes.rows, rows)
+    if not len(rows) or named.sum() < len(rows) or named.all():
+        return None
+    widest, found = LEAST_GAP, None
+    for name in filter(None, (*evidence.model.features.numbers[:MOST_COLUMNS], evidence.experiment.target)):
+        if sample.frame[name].dtype.kind != "f":
+            continue
+        values = as_numbers(sample.frame[name])
+        own, others = values[named], values[~named & ~np.isnan(values)]
+        if not len(others) or not (span := np.ptp(others)):
+            continue
+        for sign, near, far in (("<", others.max(), own.min()), (">", others.min(), own.max())):
+            if (gap := (far - near if sign == "<" else near - far) / span) > widest:
+                digits = 1 - int(np.floor(np.log10(gap * span)))
+                widest, found = gap, (name, sign, f"{round((near + far) / 2, digits):.{max(digits, 0)}f}")
+    return found
+
+
+def filtering(evidence: Evidence, rows: Sequence[int]) -> Iterator[Remedy]:
+    """By value and not by row number, which would drop other rows from the next export."""
+    if (found := wild_column(evidence, rows)) is None:
+        return
+    name, sign, bound = found
+    column, beyond = sql_name(name), np.greater_equal if sign == "<" else np.less_equal
+    side = "more" if sign == "<" else "less"
+    yield Remedy(
+        f"if they are errors, leaving out the rows where {name} is {bound} or {side}",
+        {"query": query_over(evidence, "*", f"WHERE {column} {sign} {bound} OR {column} IS NULL")},
+        lambda frame: frame[~beyond(frame[name], float(bound))],
+    )

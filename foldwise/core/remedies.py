@@ -1,0 +1,203 @@
+"""Tries each remedy that a check proposes, and offers only one that works."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.checks import checks_for
+from foldwise.core.checks.check import Check, has_limits
+from foldwise.core.checks.remedy import Remedy
+from foldwise.core.checks.searches.sample_table import on_the_sample
+from foldwise.core.errors import InputError
+from foldwise.core.evaluation import cross_validate
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.losses import std_error
+from foldwise.core.finding import Finding, Status
+from foldwise.core.flags import flags_for
+from foldwise.core.monitoring.challenger import as_said_by
+from foldwise.core.training.skill import own_losses
+from foldwise.core.wording import metric_name
+
+# Shares of the held-out loss. A change this small counts as none, however many rows prove it ...
+NEGLIGIBLE = 0.005
+# ... and a rise this large counts, however noisy: a few wild predictions make their own noise.
+NEVER_NOISE = 0.03
+MOST_STEPS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    remedy: Remedy
+    evidence: Evidence
+    rows: pd.Index  # The positions in the table of the rows that it was fitted on.
+    rise: float  # In the held-out loss, as a share of it, with its standard error.
+    noise: float
+
+    @property
+    def is_worse(self) -> bool:
+        return not self.rise <= np.clip(2 * self.noise, NEGLIGIBLE, NEVER_NOISE)
+
+    @property
+    def is_better(self) -> bool:
+        return self.rise < -max(self.noise, NEGLIGIBLE)
+
+    def meets(self, check: Check) -> bool:
+        return {"no worse": not self.is_worse, "better": self.is_better, "truer": True}[check.aim]
+
+
+class Adviser:
+    """Refits the Evidence's sample, which for most tables is every row, on the experiment's own folds."""
+
+    def __init__(self, evidence: Evidence, findings: Mapping[str, Finding]) -> None:
+        self.evidence = evidence
+        self._failed = {name for name, finding in findings.items() if finding.status is Status.FAIL}
+        self._leaks = "leakage" in findings and findings["leakage"].effective_status is Status.FAIL
+        self._trials: dict[str, Trial | None] = {}
+
+    def advised(self, check: Check, finding: Finding) -> Finding:
+        """The finding with its remedy and what the score becomes, or with the reason why it has none."""
+        if self._leaks and check.aim != "truer":
+            words = "No remedy is tried until `leakage` is mended, since no score can be believed."
+            return replace(finding, message=f"{finding.message} {words}")
+        trials = []
+        for trial, clears in self._attempts(check, finding, MOST_STEPS):
+            if clears and (broken := self._newly_failed(trial, check)) is None:
+                change = trial.remedy.change
+                words = f"{_sentence(trial)} clears this, and {self._scores(trial)}."
+                remedy = flags_for(self.evidence.experiment, change)
+                return replace(finding, message=f"{finding.message} {words}", change=change, remedy=remedy)
+            trials.append((trial, f"fails {broken}" if clears else None))
+        if self._needs_a_gain(check):
+            if not (helpful := [each for each in trials if each[0].is_better]):
+                words = "No change that was tried gives a better score, so there is nothing to do."
+                return replace(finding, status=Status.PASS, message=f"{finding.message} {words}")
+            trials = helpful
+        return replace(finding, message=f"{finding.message} {self._why_none(check, finding, trials)}".strip())
+
+    def _attempts(self, check: Check, finding: Finding, steps: int) -> Iterator[tuple[Trial, bool]]:
+        """Each trial, and whether it clears the finding at no cost. The best that does not is built on."""
+        unfinished = []
+        for trial in filter(None, map(self._tried, check.remedies(self.evidence, finding))):
+            after = check.run(trial.evidence) if trial.meets(check) else None
+            yield trial, after is not None and not after.fired
+            if after and after.fired:
+                unfinished.append((trial, after))
+        if not (check.stepwise and unfinished and steps > 1):
+            return
+        first, after = min(unfinished, key=lambda each: each[0].rise)
+        could_be_better = False
+        for second, clears in Adviser(first.evidence, {})._attempts(check, after, steps - 1):
+            could_be_better |= second.is_better
+            if clears and (both := self._tried(_following(first, second.remedy))):
+                yield both, both.meets(check)
+        if self._needs_a_gain(check) and not could_be_better:
+            yield first, True
+
+    def _needs_a_gain(self, check: Check) -> bool:
+        return check.aim == "better" and not has_limits(self.evidence, check.name)
+
+    def _tried(self, remedy: Remedy) -> Trial | None:
+        """None for a change that is already made, or that this table cannot be fitted under."""
+        if (key := repr(remedy.change)) not in self._trials:
+            try:
+                is_new = self.evidence.experiment.changed(**remedy.change) != self.evidence.experiment
+                self._trials[key] = self._against_the_original(remedy) if is_new else None
+            except InputError:
+                self._trials[key] = None
+        trial = self._trials[key]
+        return trial and replace(trial, remedy=remedy)
+
+    def _refit(self, remedy: Remedy) -> tuple[Evidence, pd.Index]:
+        old, frame = self.evidence.experiment, self.evidence.sample.frame
+        new, frame = old.changed(**remedy.change), remedy.edit(frame) if remedy.edit else frame
+        if self.evidence.is_sampled and self.evidence.tuning and new.model == old.model:
+            # A sample would tune to other values than the table did, and take several times as long.
+            chosen = self.evidence.tuning.chosen
+            kept = {key: value for key, value in chosen.items() if new.params.get(key) == old.params.get(key)}
+            new = new.changed(params=new.params | kept)
+        refitted = cross_validate(on_the_sample(self.evidence, new, frame))
+        return refitted, frame.index[refitted.sample.frame.index]
+
+    @cached_property
+    def _original(self) -> tuple[Evidence, pd.Index]:
+        """The experiment as it stands, on the rows that the trials get."""
+        evidence = self.evidence
+        return self._refit(Remedy("", {})) if evidence.is_sampled else (evidence, evidence.sample.frame.index)
+
+    def _against_the_original(self, remedy: Remedy) -> Trial:
+        """Both are scored in the original's loss, on the rows that both hold out."""
+        (old, old_rows), (new, rows) = self._original, self._refit(remedy)
+        if not old.task.has_target:
+            metric = old.metrics.judged
+            return Trial(remedy, new, rows, old.judged_metrics[metric] - new.judged_metrics[metric], 0.0)
+        places = old_rows.get_indexer(rows)
+        both = (
+            (places >= 0) & (new.sample.fold != NEVER_HELD_OUT) & (old.sample.fold[places] != NEVER_HELD_OUT)
+        )
+        y, ours = old.sample.outcomes.y[places[both]], np.asarray(old.sample.held_out)[places[both]]
+        theirs = as_said_by(old, new.model, np.asarray(new.sample.held_out)[both], new.counts)
+        with np.errstate(all="ignore"):
+            theirs = theirs if old.task.has_classes else old.model.features.response(theirs)
+            before, after = own_losses(old.model, y, ours), own_losses(old.model, y, theirs)
+            # Between two nearly perfect fits, a large ratio of losses means nothing.
+            unit = max(before.mean(), 1e-9 * np.mean([fold.baseline_loss or 0 for fold in old.folds]))
+            return Trial(remedy, new, rows, (after - before).mean() / unit, std_error(after - before) / unit)
+
+    def _newly_failed(self, trial: Trial, cleared: Check) -> str | None:
+        """A check that the remedy turns to FAIL. A truer score may well fail, and is still the remedy."""
+        if cleared.aim == "truer":
+            return None
+        for name, check in checks_for(trial.evidence.experiment.rules).items():
+            if name not in self._failed and check.run(trial.evidence).status is Status.FAIL:
+                return name
+        return None
+
+    def _scores(self, trial: Trial) -> str:
+        old, new = self._original[0], trial.evidence
+        metric = trial.remedy.metric or old.metrics.judged
+        metric = metric if metric in new.judged_metrics else new.metrics.judged
+        words = (
+            f"the {metric_name(metric)} {_movement(old.judged_metrics[metric], new.judged_metrics[metric])}"
+        )
+        if old.task.has_classes and not trial.remedy.metric and old.model.family == new.model.family:
+            words += f" (the skill {_movement(old.metrics.skill or 0, new.metrics.skill or 0)})"
+        return words + f", on a seeded sample of {old.rows_used:,} rows" * self.evidence.is_sampled
+
+    def _why_none(self, check: Check, finding: Finding, trials: list[tuple[Trial, str | None]]) -> str:
+        otherwise = check.otherwise(self.evidence) if callable(check.otherwise) else check.otherwise
+        if finding.rows:  # Looking at them is the remedy.
+            return ""
+        if not trials:
+            return f"No setting mends this: {otherwise}." if otherwise else ""
+        trial, fault = min(trials, key=lambda each: np.nan_to_num(each[0].rise, nan=np.inf))
+        if not fault:
+            is_costly = trial.is_worse and check.aim != "truer" and self.evidence.task.has_target
+            fault = f"raises the held-out loss by {trial.rise:.1%}" if is_costly else "leaves this finding"
+        advice = f" Instead, {otherwise}." if otherwise else ""
+        outcome = f"{trial.remedy.words} {fault}, and {self._scores(trial)}"
+        return f"No remedy that was tried works: {outcome}.{advice}"
+
+
+def _following(last: Trial, remedy: Remedy) -> Remedy:
+    """One remedy that makes both changes. The second was proposed for the experiment after the first."""
+    first, second = last.remedy, remedy.edit
+
+    def edit(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = (first.edit(frame) if first.edit else frame).loc[last.rows]
+        return second(frame) if second else frame
+
+    verb = "leaving out "
+    then = remedy.words.removeprefix(verb) if first.words.startswith(verb) else remedy.words
+    return Remedy(f"{first.words} and then {then}", first.change | remedy.change, edit, remedy.metric)
+
+
+def _sentence(trial: Trial) -> str:
+    return trial.remedy.words[0].upper() + trial.remedy.words[1:]
+
+
+def _movement(before: float, after: float) -> str:
+    old, new = f"{before:.3f}", f"{after:.3f}"
+    return f"stays at {old}" if old == new else f"goes from {old} to {new}"

@@ -1,0 +1,32 @@
+"""The loss that a model was fitted for, and the share of the best constant's that it removes."""
+
+import numpy as np
+
+from foldwise.core.families import Family
+from foldwise.core.models.model import Model
+
+
+def own_losses(model: Model, y: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """Each row's loss, for the target in its own units and a predictor's output."""
+    losses, weights = model.family.losses(y, output), model.family.row_weights(y)
+    return losses if weights is None else losses * weights
+
+
+class HeldOutLoss:
+    """Adds up the losses of a model and of the training rows' best constant, a batch at a time."""
+
+    def __init__(self, family: Family, constant: np.ndarray) -> None:
+        self._family, self._constant = family, constant
+        # Balanced classes each count the same, and their sizes are known only at the end.
+        self._totals = np.zeros((3, constant.size if family.balanced else 1))
+
+    def add(self, y: np.ndarray, output: np.ndarray) -> None:
+        guess = np.broadcast_to(self._constant, output.shape)
+        parts = y if self._family.balanced else np.zeros(len(y), dtype=np.intp)
+        losses = (self._family.losses(y, each) for each in (output, guess))
+        self._totals += [np.bincount(parts, each, self._totals.shape[1]) for each in (*losses, None)]
+
+    def means(self) -> tuple[float, float]:
+        totals = self._totals[:, self._totals[2] > 0]
+        loss, baseline = (totals[:2] / totals[2]).mean(axis=1).tolist()
+        return loss, baseline
