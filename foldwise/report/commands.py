@@ -22,6 +22,8 @@ def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True
     # Last, since an --exclude after it could take a column of a like name out of the features.
     keys["features"] = keys.pop("features", [])
     name = keys.pop("name")
+    if "query" in keys:  # It can be long, and would hide the others.
+        keys["query"] = keys.pop("query")
     words += [flags_of(key, value) for key, value in keys.items()]
     return " ".join(filter(None, [*words, flags_of("name", name) * named]))
 

@@ -101,6 +101,14 @@ def score_in_words(evidence: Evidence) -> str:
     return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
 
 
+def skill_in_words(evidence: Evidence) -> str | None:
+    """None without a target, and for a version that was stored before skill was measured."""
+    if (skill := evidence.metrics.skill) is None or not np.isfinite(skill):
+        return None
+    loss = f"the {metric_name(evidence.model.family.loss_name)} of the best constant guess"
+    return f"Skill {score(skill)}: it removes {percent(skill) if skill > 0 else 'none'} of {loss}."
+
+
 def meaning(evidence: Evidence) -> str:
     """The judged score, for a reader who has never met it."""
     first, cv, target = scores(evidence)[0], evidence.metrics.cv, evidence.model.features.target

@@ -51,6 +51,8 @@ OF_DRIVERS = (
 )
 OF_THE_CHAMPION = ("drift", "coefficient_change")
 MOST_THINGS_TO_DO = 2
+# A longer one would push the scores out of sight. It stands beside its finding in any case.
+LONGEST_CODE_IN_A_STEP = 240
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,8 @@ def _about(name: str, finding: Finding, ways: Sequence[Way]) -> Step:
     if rows := finding.rows:
         words.append(f"Look at row{'s' * (len(rows) > 1)} {listing(sorted(rows[:5]), total=len(rows))}.")
     if ways:
-        return Step(" ".join([*words, outcome(finding)]), ways[0], name)
+        is_short = sum(map(len, ways[0].lines)) <= LONGEST_CODE_IN_A_STEP
+        return Step(" ".join([*words, outcome(finding)]), ways[0] if is_short else None, name)
     if flags := stored_flags(finding):
         return Step(" ".join([*words, "The finding explains this option:"]), Way("", (flags,)), name)
     return Step(" ".join(words) or "Read what it found, and what is left to do.", check=name)

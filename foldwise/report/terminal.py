@@ -88,11 +88,11 @@ def summary(
 ) -> RenderableType:
     """What a person should know of a result, in about one screen. `next_steps` are commands."""
     evidence = result.evidence
-    tuning = overview.tuning_in_words(evidence) or ""
+    sentences = (overview.score_in_words, overview.skill_in_words, overview.tuning_in_words)
     opening: list[RenderableType] = [
         Text.assemble((evidence.experiment.name, "bold"), f": {printable(overview.subject(evidence))}"),
         Paragraph(result.verdict, "", f"bold {STYLES[result.verdict]}", overview.verdict_in_words(result)),
-        Paragraph("", f"{overview.score_in_words(evidence)} {tuning}"),
+        *(Paragraph("", text) for sentence in sentences if (text := sentence(evidence))),
     ]
     closing: list[RenderableType] = (
         [Text(printable(overview.standing_in_words(registry)))] if registry else []

@@ -152,3 +152,11 @@ def test_a_finding_that_was_stored_with_flags_in_its_message_shows_them_once(fin
     assert "so use <code>--exclude age</code>." in page
     assert steps(result)[0].endswith("option: --exclude age")
     assert flat(summary(result)).count("--exclude age") == 1
+
+
+@pytest.mark.parametrize(("name", "loss"), [("ridge", "MSE"), ("logistic", "log loss")])
+def test_the_summary_and_the_report_open_with_the_skill(case, name, loss):
+    skill = case(name).to_dict()["metrics"]["skill"]
+    sentence = f"Skill {skill:.3f}: it removes {skill:.0%} of the {loss} of the best constant guess."
+
+    assert sentence in flat(summary(case(name))) and sentence in words(render_report(case(name), []))

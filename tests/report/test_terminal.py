@@ -95,7 +95,7 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
         ("pca", r"Largest loadings pc1 \d+% (area|price) \(\+0\.\d\d\)"),
         ("lasso", r"Tuning chose alpha = \d"),
         ("blanks", r"Note Dropped \d+ rows"),
-        ("waived", r"the failure of .*performance.* waived.* Waived: <b>x</b>"),
+        ("waived", r"the failure of .*baseline.* waived.* Waived: <b>x</b>"),
     ],
 )
 def test_it_says_what_is_particular_to_the_model(case, name, expected):
