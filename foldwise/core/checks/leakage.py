@@ -83,7 +83,7 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
 
 def _beyond_a_trend(evidence: Evidence, found: Giveaway) -> Giveaway | None:
     """None for columns that only grow along with the target."""
-    if evidence.task.has_classes or found.left < 1e-12 or not (how := growth(evidence, found.columns)):
+    if evidence.task.has_classes or not (how := growth(evidence, found.columns)):
         return found
     return replace(found, doubt=SORTED) if how == "unclear" else None
 

@@ -8,6 +8,10 @@ from scipy.special import expit
 
 from benchmarks.detection import judged as judge_case
 from benchmarks.detection.tables import Case
+from foldwise.core.evaluation import cross_validate
+from foldwise.core.experiment import Experiment
+from foldwise.core.training.study import prepare
+from foldwise.reading.sources import open_table
 
 
 def amounts(n=500, seed=0, noise=1.0):
@@ -50,3 +54,10 @@ def remedied(frame, check, **keys):
     finding = judged(frame, **keys).findings[check]
     assert finding.change, finding.message
     return finding, judged(frame, **keys | finding.change)
+
+
+def measured(frame, **keys):
+    """The Evidence alone, for a test that would not wait for every check and its remedies."""
+    experiment = Experiment.parse({"name": "case", "source": "case", **_case(frame, keys).keys})
+    with open_table(experiment, frame) as table:
+        return cross_validate(prepare(table, experiment))

@@ -10,9 +10,10 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import adjusted_rand_score
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
+from foldwise.core.checks import outliers
 from foldwise.core.checks.equal_variance import spreads_along
 from foldwise.core.checks.stability import adjusted_rand
-from tests.core.checks.tables import amounts, answers, blobs, judged, remedied
+from tests.core.checks.tables import amounts, answers, blobs, judged, measured, remedied
 
 TABLE = amounts().drop(columns="region")
 NOISE = np.random.default_rng(7).normal(size=(4, 500))
@@ -221,6 +222,6 @@ def test_a_missed_trend_and_season_lead_the_findings_and_the_query_given_clears_
 
 
 def test_the_draw_of_quantile_residuals_makes_no_outliers_on_few_rows():
-    statuses = [judged(answers(30), seed=seed, folds=2).findings["outliers"].status for seed in range(60)]
+    statuses = [outliers.scaled(measured(answers(30), seed=seed, folds=2)).status for seed in range(60)]
 
     assert statuses.count("PASS") >= 58 and "FAIL" not in statuses

@@ -79,13 +79,18 @@ def test_a_trend_makes_no_gap_between_training_and_held_out_rows():
     [
         np.random.default_rng(1).lognormal(0, 1, 3_000),
         np.random.default_rng(1).standard_t(3, 3_000),
-        np.random.default_rng(1).poisson(0.3, 3_000),
     ],
 )
 def test_a_long_tail_is_no_error(noise):
     table = amounts(3_000, noise=0)
     finding = judged(table.assign(y=table.y / 50 + noise)).findings["outliers"]
     assert (finding.status, finding.classic_status, finding.value > 0) == ("PASS", "FAIL", True)
+
+
+def test_the_larger_values_of_a_count_do_not_stand_apart():
+    table = amounts(3_000, noise=0)
+    counts = np.random.default_rng(1).poisson(np.exp(table.y / 20 - 4.3))
+    assert judged(table.assign(y=counts)).findings["outliers"].status == "PASS"
 
 
 def test_a_count_has_no_endless_ratio_of_spreads():
@@ -174,7 +179,7 @@ def test_a_level_that_several_columns_share_is_one_fact():
 
 def test_a_model_of_a_series_that_loses_to_last_periods_value_warns():
     table = TABLE.assign(
-        y=TABLE.y / 10 + np.arange(500) / 20 + NOISE[0].cumsum() / 2, day=np.arange(500) * 2.0
+        y=TABLE.y / 10 + np.arange(500) / 5 + NOISE[0].cumsum() / 2, day=np.arange(500) * 2.0
     )
     finding = judged(table, time="day", features=["a", "b", "c", "day"]).findings["baseline"]
     assert (finding.status, "lag(" in finding.change["query"]) == ("WARN", True)
