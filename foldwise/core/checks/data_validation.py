@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from foldwise.core.checks.check import Check
-from foldwise.core.checks.remedy import Remedy, leaving_out
+from foldwise.core.checks.remedy import Remedy, dropping_blanks, leaving_out
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import counted, listing
@@ -45,11 +45,7 @@ def scaled(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if finding.columns and evidence.experiment.rules == "classic":
-        yield Remedy(
-            "leaving out the rows with blanks",
-            {"missing": "drop"},
-            lambda frame: frame.dropna(subset=list(finding.columns)),
-        )
+        yield dropping_blanks()
     yield from leaving_out(evidence, finding.columns)
 
 

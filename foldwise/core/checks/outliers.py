@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, other_model, taking_logs
+from foldwise.core.checks.remedy import Remedy, dropping_blanks, other_model, taking_logs
 from foldwise.core.checks.searches.damage import damage
 from foldwise.core.checks.searches.wild_values import filtering, wild_column
 from foldwise.core.evidence.evidence import Evidence
@@ -67,6 +67,11 @@ def scaled(evidence: Evidence) -> Finding:
         f"{_named(apart).capitalize()} {'is' if one else 'are'} fitted far worse than any other, with "
         f"{apart.share:.0%} of the squared error"
     )
+    if filled := _filled(evidence, apart):
+        message += (
+            f". That is no error: {listing(filled)} is blank there, and the mean is a poor guess for it."
+        )
+        return Finding(Status.WARN, message, counting.value, filled, apart.rows)
     message += f", and stand{'s' * one} apart in {column}." if column else "."
     status = Status.WARN
     if evidence.task is REGRESSION:
@@ -81,6 +86,15 @@ def scaled(evidence: Evidence) -> Finding:
     return Finding(status, message, counting.value, (column,) if column else (), apart.rows)
 
 
+def _filled(evidence: Evidence, apart: Outliers) -> tuple[str, ...]:
+    """The numbers that were filled in these rows, if every one of the rows has such a number."""
+    frame = evidence.sample.frame[_in_the_sample(evidence, apart)]
+    gappy = [name for name in evidence.model.features.numbers if name in evidence.blanks]
+    if not len(frame) or not frame[gappy].isna().any(axis=1).all():
+        return ()
+    return tuple(name for name in gappy if frame[name].isna().any())
+
+
 def _in_the_sample(evidence: Evidence, apart: Outliers) -> np.ndarray:
     outcomes = evidence.sample.outcomes
     flags = np.isin(outcomes.rows, apart.rows)
@@ -92,6 +106,8 @@ def _in_the_sample(evidence: Evidence, apart: Outliers) -> np.ndarray:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     yield from filtering(evidence, finding.rows)
+    if evidence.rows_apart and _filled(evidence, evidence.rows_apart):
+        yield dropping_blanks()
     if not finding.columns:  # A logarithm would hide a wild value, and not mend it.
         yield from taking_logs(evidence)
     if evidence.model.spec.least_squares and has_limits(evidence, "outliers"):

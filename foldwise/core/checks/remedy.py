@@ -1,7 +1,7 @@
 """A change to the experiment that may clear a finding, and the kinds that several checks propose."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,10 @@ def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
     yield Remedy(f"leaving out {listing(columns)}", change)
 
 
+def dropping_blanks() -> Remedy:
+    return Remedy("leaving out the rows with blanks", {"missing": "drop"})
+
+
 def taking_logs(evidence: Evidence) -> Iterator[Remedy]:
     model = evidence.model
     if model.params.get("target_transform", "never") is None and evidence.sample.outcomes.y.min() > 0:
@@ -96,7 +100,9 @@ def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
     sql = f"lag({sql_name(target)}, {lag}) OVER (ORDER BY {sql_name(time)})"
     values = frame.sort_values(time)[target].shift(lag).loc[frame.index].to_numpy()
     words = f"adding the {target} of {counted(lag, 'period')} before, if that is known in time,"
-    yield from adding(evidence, words, {f"{target}_lag_{lag}": (sql, values)})
+    for remedy in adding(evidence, words, {f"{target}_lag_{lag}": (sql, values)}):
+        # The first periods have no earlier value, and the mean is far from where a series starts.
+        yield remedy if evidence.blanks else replace(remedy, change=remedy.change | {"missing": "drop"})
 
 
 def query_over(evidence: Evidence, select: str, condition: str = "") -> str:

@@ -130,6 +130,15 @@ def test_blanks_in_a_column_that_matters_are_no_fault_until_it_is_mostly_blank()
     assert fired(TABLE.assign(d=np.where(NOISE[0] > 1, NOISE[1], np.nan))) == {"data_validation": "WARN"}
 
 
+def test_the_first_rows_of_a_series_with_lags_are_no_errors():
+    table = pd.DataFrame({"week": np.arange(500) * 7.0, "y": np.arange(500) / 2 + NOISE[0]})
+    query = (
+        "SELECT *, lag(y) OVER (ORDER BY week) AS last, lag(y, 2) OVER (ORDER BY week) AS prior FROM source"
+    )
+    result = judged(table, time="week", query=query)
+    assert (result.verdict, result.findings["outliers"].change) == ("WARN", {"missing": "drop"})
+
+
 @pytest.mark.parametrize(("rows", "status"), [(19, "WARN"), (20, "PASS")])
 def test_a_class_is_judged_by_its_rows_and_not_its_share(rows, status):
     table = TABLE.assign(y=np.where((TABLE.y + 3 * NOISE[0]).rank() <= rows, "yes", "no"))
