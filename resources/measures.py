@@ -44,6 +44,8 @@ def params_of(result: Result, document: Document) -> list["Param"]:
         **experiment.model_dump(
             mode="json", include={"target", "folds", "seed", "rules", "missing", "group", "time", "cutoff"}
         ),
+        "weight": experiment.weight,
+        "exposure": experiment.exposure,
         **{f"params.{name}": value for name, value in document["params"].items()},
     }
     return [Param(key, str(value)[:LONGEST_VALUE]) for key, value in params.items() if value is not None]

@@ -31,6 +31,26 @@ def houses(n=240, seed=0, blanks=True):
     return frame
 
 
+def policies(n=600, seed=0):
+    """Insured cars, with `claims` over `years`, their `cost`, a `severity` and a weight, `share`."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": random.uniform(18, 80, n),
+            "power": random.lognormal(4.5, 0.3, n),
+            "region": random.choice(["east", "north", "south", "west"], n),
+            "fuel": random.choice(["diesel", "electric", "petrol"], n),
+            "years": random.uniform(0.2, 3, n),
+            "share": random.uniform(0.2, 2, n),
+        }
+    )
+    rate = np.exp(-1 - 0.02 * frame.age + 0.008 * frame.power + 0.5 * (frame.region == "south"))
+    claims = random.poisson(rate * frame.years)
+    return frame.assign(
+        claims=claims, cost=random.gamma(2 * claims, 400), severity=random.gamma(3, 500 * rate)
+    )
+
+
 def keys_for(model, **more):
     """The keys that run this model on `houses`."""
     target = TARGETS.get(MODELS[model].task.name)

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
+from foldwise.core.data.features import OutsideDomainError
 from foldwise.core.data.roles import resolve_columns
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import Progress, cross_validate
 from foldwise.core.experiment import Experiment
+from foldwise.core.families import FOR_CLASSES, FOR_NUMBERS, Family
 from foldwise.core.finding import Status
 from foldwise.core.models.catalogue import MODELS, find_model
-from foldwise.core.models.spec import ModelSpec
+from foldwise.core.models.spec import FamilySettings, ModelSpec
 from foldwise.core.result import Result, judge
 from foldwise.core.result_json import FORMAT, strict
 from foldwise.core.table import Table
-from foldwise.core.training.model_choice import choose_model
+from foldwise.core.tasks import CLASSIFICATION, REGRESSION
+from foldwise.core.training.model_choice import choose_model, is_label
 from foldwise.core.training.study import prepare
 from foldwise.core.validation import validate
 
@@ -82,22 +85,42 @@ def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
 def candidate_experiments(experiment: Experiment, table: Table) -> list[Experiment]:
     """One experiment for each model of the task. Each takes those of the `params` that it knows."""
     plain = experiment.changed(params={})
+    family = experiment.params.get("family")
+    if experiment.model and find_model(experiment.model).any_target:
+        plain = plain.changed(params={"family": family})
     validate(plain)
-    task = find_model(str(choose_model(resolve_columns(plain, table.profile), table.profile).model)).task
-    specs = [spec for spec in MODELS.values() if spec.task is task]
+    FamilySettings.parse({"family": family}, "Settings")
+    chosen, own = choose_model(resolve_columns(plain, table.profile), table.profile)
+    target = next((column for column in table.profile.columns if column.name == chosen.target), None)
+    if not own.any_target and _family_of(own).takes_exposure:
+        family = family or _family_of(own).name
+    task = own.task if family is None else CLASSIFICATION if family in FOR_CLASSES else REGRESSION
+    specs = [spec for spec in MODELS.values() if spec.for_target(task.has_classes).task is task]
+    if family in FOR_NUMBERS and family != "gaussian":
+        # Deviances of different families cannot be compared.
+        specs = [spec for spec in specs if spec.any_target or _family_of(spec).name == family]
+    elif experiment.params.get("target_transform"):
+        specs = [spec for spec in specs if not _family_of(spec).takes_exposure]
     for key in experiment.params:
-        if not any(key in spec.settings.model_fields for spec in specs):
+        if key != "family" and not any(key in spec.settings.model_fields for spec in specs):
             validate(experiment.changed(model=specs[0].name, params={key: experiment.params[key]}))
-    experiments = [experiment.changed(model=spec.name, params=_params(spec, experiment)) for spec in specs]
+    if family is None and target and task.has_classes != is_label(target):
+        family = "multinomial" if task.has_classes else "gaussian"
+    experiments = [
+        experiment.changed(model=spec.name, params=_params(spec, experiment, family)) for spec in specs
+    ]
     for each in experiments:
         validate(each)
     return experiments
 
 
-def _params(spec: ModelSpec, experiment: Experiment) -> dict[str, Any]:
-    return spec.to_compare | {
-        key: value for key, value in experiment.params.items() if key in spec.settings.model_fields
-    }
+def _family_of(spec: ModelSpec) -> Family:
+    return spec.settings().make_family(0)
+
+
+def _params(spec: ModelSpec, experiment: Experiment, family: str | None) -> dict[str, Any]:
+    given = experiment.params | ({"family": family} if family else {})
+    return spec.to_compare | {key: value for key, value in given.items() if key in spec.settings.model_fields}
 
 
 def compare(table: Table, experiment: Experiment, progress: Progress | None = None) -> Comparison:
@@ -110,6 +133,8 @@ def compare(table: Table, experiment: Experiment, progress: Progress | None = No
             candidates.append(Candidate(name, each, judge(cross_validate(prepare(table, each)))))
         except Exception as error:  # One model's failure must not stop the rest.
             refusals.append(error)
+            if isinstance(error, OutsideDomainError):
+                continue  # Such as gamma for a target with zeros: it does not fit the task.
             text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             candidates.append(Candidate(name, each, error=text))
     if len(refusals) == len(experiments):

@@ -12,11 +12,13 @@ from foldwise.core.evidence.residuals import Outcomes, inspect
 from foldwise.core.models.model import Uncertainty
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import Note
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
 from foldwise.core.training.fitting import FoldResult, Trained, fit_fold, train
 from foldwise.core.training.refitting import held_out
 from foldwise.core.training.study import Study, on_fitting_threads
+from foldwise.core.wording import listing
 
 Progress = Callable[[str, int, int], object]  # What starts now, the steps done and the steps in all.
 
@@ -39,11 +41,16 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     trained = _final(study, champion)
     model, fit = trained.model, trained.fit
     inspection = inspect(trained, plan.sample)
-    metrics = combine(model, inspection.metrics, folds, inspection.sampled.y)
+    metrics = combine(model, inspection.metrics, folds, inspection.sampled.targets)
     evidence = Evidence(
         profile=profile,
         roles=plan.roles,
-        notes=(*profile.notes, *plan.notes, *_notes(metrics, plan.rows_used, len(plan.sample))),
+        notes=(
+            *profile.notes,
+            *plan.notes,
+            *_pooling_notes(model.encoding),
+            *_notes(metrics, plan.rows_used, len(plan.sample)),
+        ),
         rows_used=plan.rows_used,
         blanks=plan.blanks,
         model=model,
@@ -73,7 +80,11 @@ def _final(study: Study, champion: Champion | None) -> Trained:
     trained = train(study, study.plan.folds.everything, final=True)
     model, inference, root = trained.model, trained.fit.inference, trained.fit.leverage_root
     if inference and inference.noise is not None and inference.dof > 0 and root is not None:
-        model = replace(model, uncertainty=Uncertainty(root, inference.noise, inference.dof))
+        # A new row is taken to have the mean weight.
+        typical = np.sqrt(trained.design.total / trained.design.n)
+        model = replace(
+            model, uncertainty=Uncertainty(root * typical, inference.noise / typical, inference.dof)
+        )
     if study.spec.align and champion and (old := champion.evidence.model).spec is study.spec:
         model = replace(
             model, predictor=study.spec.align(model.predictor, model.encoding, old.predictor, old.encoding)
@@ -89,6 +100,18 @@ def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sa
     return Sample(
         frame, outcomes, numbers, held_out(folds, len(frame)) if study.spec.task.has_target else None
     )
+
+
+def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
+    features = encoding.features
+    for category, (name, levels) in zip(encoding.categories, features.levels.items(), strict=True):
+        if rare := [levels[level] or "blank" for level in category.rare]:
+            baseline = levels[category.kept[0]] or "blank"
+            fate = f"pooled as {name}[other]" if category.pooled else "given no term"
+            fate += f", and so scored as {baseline}" * (encoding.basis.drop_first and not category.pooled)
+            yield Note(f"Levels of {name!r} that are too rare to estimate are {fate}: {listing(rare)}.", name)
+    for name in (features.numbers[j] for j in features.with_blanks if j not in encoding.blanks):
+        yield Note(f"The blanks in {name!r} are too few to estimate that term, so it is left out.", name)
 
 
 def _notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:

@@ -62,9 +62,12 @@ class Experiment(Keys):
     id: TextList = ()
     group: Text | None = None
     time: Text | None = None
+    weight: Text | None = None
+    exposure: Text | None = None
     model: str | None = None
     params: dict[str, Any] = Field(default_factory=dict)
     positive: Annotated[str, BeforeValidator(_spelt)] | None = None
+    reference: dict[Text, Annotated[str, BeforeValidator(_spelt)]] = Field(default_factory=dict)
     missing: Literal["fill", "drop"] = "fill"
     folds: Annotated[int, Field(ge=2, le=1000)] = 5
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0

@@ -27,7 +27,7 @@ def require_memory(model: str, rows: int, terms: int, streams: bool) -> None:
             "Use fewer columns, or --model gd, which needs no matrix of terms by terms."
             if streams
             else "Use fewer rows (--query) or columns, or a model that streams: ols, ridge, lasso, "
-            "elastic_net or pca."
+            "elastic_net, poisson, logistic or pca."
         )
         raise InputError(
             f"{model} needs about {needed / 1e9:.1f} GB of memory for {rows:,} rows and {terms:,} terms, "

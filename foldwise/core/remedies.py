@@ -140,7 +140,7 @@ class Adviser:
         y, ours = old.sample.outcomes.y[places[both]], np.asarray(old.sample.held_out)[places[both]]
         theirs = as_said_by(old, new.model, np.asarray(new.sample.held_out)[both], new.counts)
         with np.errstate(all="ignore"):
-            theirs = theirs if old.task.has_classes else old.model.features.response(theirs)
+            theirs = theirs if old.task.has_classes else old.model.family.link(theirs)
             before, after = own_losses(old.model, y, ours), own_losses(old.model, y, theirs)
             # Between two nearly perfect fits, a large ratio of losses means nothing.
             unit = max(before.mean(), 1e-9 * np.mean([fold.baseline_loss or 0 for fold in old.folds]))

@@ -1,7 +1,8 @@
 """How the statistics use threads."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TypeVar
@@ -11,7 +12,9 @@ import scipy.linalg  # noqa: F401 (a pool must be loaded before it can be found)
 from threadpoolctl import ThreadpoolController
 
 MOST_TERMS_FOR_ONE_THREAD = 150
+MOST_CORES = 8  # More would wait for the interpreter's lock.
 Item = TypeVar("Item")
+Made = TypeVar("Made")
 
 
 @cache
@@ -22,6 +25,20 @@ def _pools() -> ThreadpoolController:
 def threads_for(terms: float) -> AbstractContextManager[object]:
     """NumPy's and SciPy's pools spin while they wait, and on small matrices cost more than they save."""
     return _pools().limit(limits=1, user_api="blas") if terms <= MOST_TERMS_FOR_ONE_THREAD else nullcontext()
+
+
+def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+    """`map` on the cores that the process may use. It keeps the order, so sums do not depend on them."""
+    if (cores := min(pa.cpu_count(), MOST_CORES)) == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(cores) as pool, threads_for(0):
+        pending: deque[Future[Made]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -8,6 +8,7 @@ METRIC_NAMES = {
     "mse": "MSE",
     "rmse": "RMSE",
     "mae": "MAE",
+    "d2": "D2",
     "d2_pinball": "D2 (pinball)",
     "pinball": "pinball loss",
     "f1": "F1",

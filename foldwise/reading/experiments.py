@@ -20,6 +20,7 @@ TEXT_KEYS = frozenset(
     {
         *("name", "source", "query", "target", "features", "exclude", "id", "group", "time", "positive"),
         *("waive", "kinds", "schedule", "sheet", "table", "separator", "decimal", "encoding", "blanks"),
+        *("weight", "exposure", "reference"),
     }
 )
 NULLS = ("", "~", "null", "Null", "NULL")

@@ -98,6 +98,8 @@ def _use(evidence: Evidence, role: str) -> str:
         "id": "Set aside as an identifier",
         "group": "Keeps its rows in one fold",
         "time": "Orders the folds",
+        "weight": "Weights the rows",
+        "exposure": "The exposure: predictions are in proportion to it",
         "ignored": "Set aside",
     }[role]
 

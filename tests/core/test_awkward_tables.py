@@ -1,6 +1,7 @@
-"""Random small and degenerate tables: each gives a result that can be stored and served, or an InputError."""
+"""Random small and degenerate tables: each gives a result that is served, or a refusal with a true cause."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ SETTINGS = {
     "max_depth": [[1, 5]],
     "n_clusters": [2, "auto"],
     "n_components": [1, "auto"],
+    "min_level_rows": [2, "auto"],
 }
 
 
@@ -49,6 +51,8 @@ def awkward_case(seed):
         if spec.task.has_classes or seed % 5 == 0
         else noisy
     )
+    if spec.settings().make_family(0).takes_exposure:
+        y = np.exp(y) if spec.name == "gamma" else np.maximum(y, 0)
     frame = pd.DataFrame({name: columns[name] for name in features} | {"y": y, "when": np.arange(n) // 2})
     known = [key for key in SETTINGS if key in spec.settings.model_fields and random.random() < 0.3]
     params = {key: SETTINGS[key][random.integers(len(SETTINGS[key]))] for key in known}
@@ -57,17 +61,42 @@ def awkward_case(seed):
     keys |= [{}, {}, {"group": "when"}, {"time": "when"}, {"missing": "drop"}][random.integers(5)]
     if spec.task.has_classes and len(set(y)) == 2 and random.random() < 0.3:
         keys["cutoff"] = "auto"
+    if spec.task.has_target and random.random() < 0.3:
+        frame["size"] = random.lognormal(0, 2, n)
+        keys["exposure" if spec.name in ("poisson", "tweedie") else "weight"] = "size"
     return frame, keys | {"target": "y" if spec.task.has_target else None}
 
 
+def causes(frame, keys):
+    """The words of each refusal that this table has earned."""
+    used = frame.dropna() if keys.get("missing") else frame
+    features, periods = used[keys["features"]], used.when.nunique()
+    numbers, levels = features.select_dtypes("number"), features.select_dtypes(exclude="number")
+    terms = numbers.shape[1] + numbers.isna().any().sum() + levels.nunique(dropna=False).sum()
+    sizes = [levels[name].value_counts(dropna=False).to_numpy() for name in levels]
+    counts, spec = used.y.value_counts(), MODELS[keys["model"]]
+    earned = {
+        "a model needs 2 or more": len(used) < 2,
+        "has a single (value|class)": spec.task.has_target and len(counts) == 1,
+        "(class|different values)": spec.task.has_classes and len(used) and counts.max() < 2,
+        "folds need at least": periods < 2 * ("group" in keys) + 3 * ("time" in keys),
+        "never vary": numbers.empty and all(len(each) == 1 for each in sizes),
+        "No level has enough rows": numbers.empty and all((each >= 2).sum() < 2 for each in sizes),
+        "n_clusters is": spec.name == "kmeans" and len(used) < 3,
+        "n_components is": spec.name == "pca" and terms < 2,
+        "apply only to two": "cutoff" in keys and len(counts) != 2,
+    }
+    return [words for words, holds in earned.items() if holds]
+
+
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(144))
+@pytest.mark.parametrize("seed", range(12 * len(MODELS)))
 def test_nothing_crashes_or_warns_and_the_saved_pipeline_agrees(seed):
     frame, keys = awkward_case(seed)
     try:
         result = foldwise.evaluate(frame, **keys)
-    except foldwise.InputError:
-        assert len(frame) < 40 or keys.get("missing") or len(keys["features"]) < 3
+    except foldwise.InputError as error:
+        assert any(re.search(words, str(error)) for words in causes(frame, keys)), error
         return
 
     json.dumps(result.to_dict(), allow_nan=False)

@@ -18,7 +18,7 @@ def compared(source, **keys):
 
 
 @pytest.mark.parametrize(
-    ("file", "target", "count"), [("advertising.csv", "Sales", 8), ("telco_churn.csv", "Churn", 2)]
+    ("file", "target", "count"), [("advertising.csv", "Sales", 11), ("telco_churn.csv", "Churn", 2)]
 )
 def test_each_model_gets_the_score_that_check_gives_it(reference, file, target, count):
     comparison = compared(str(reference / file), target=target)

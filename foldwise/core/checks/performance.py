@@ -20,6 +20,7 @@ SCALES = {
     "accuracy": Thresholds(0.80, 0.65),
     "balanced_accuracy": Thresholds(0.80, 0.65),
     "r2": Thresholds(0.80, 0.60),
+    "d2": Thresholds(0.80, 0.60),
     "d2_pinball": Thresholds(0.55, 0.35),
     "silhouette": Thresholds(0.40, 0.25),
     "explained_variance": Thresholds(0.80, 0.60),

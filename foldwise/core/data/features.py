@@ -15,6 +15,11 @@ from foldwise.core.families import Family, Gaussian
 Transform = Literal["log", "sqrt", "sin", "cos"]
 BLANK = ""
 SECONDS_PER_DAY = 86_400
+NO_EXPOSURE = 1e-300  # Stands in for 0 in a row that is scored, since its logarithm must be finite.
+
+
+class OutsideDomainError(InputError):
+    """The target holds a value that the model's family cannot have."""
 
 
 @dataclass(frozen=True)
@@ -25,17 +30,23 @@ class Rows:
     numbers: np.ndarray  # Transformed, with NaN for a blank.
     codes: np.ndarray  # Positions among each category's levels, or -1 for one that is not there.
     y: np.ndarray  # The target in its own units, or a position among the classes; zero without a target.
+    weight: np.ndarray | None = None
+    offset: np.ndarray | None = None  # The logarithm of the exposure.
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, which: slice | np.ndarray) -> "Rows":
-        return Rows(self.index[which], self.numbers[which], self.codes[which], self.y[which])
+        return Rows(*(array if array is None else array[which] for array in vars(self).values()))  # type: ignore[arg-type]
 
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
-        names = ("index", "numbers", "codes", "y")
-        return Rows(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Rows(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))  # type: ignore[arg-type]
+
+    def shifted(self, output: np.ndarray) -> np.ndarray:
+        """A predictor's output for these rows, with their exposure."""
+        return output if self.offset is None else output + self.offset
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,10 @@ class Features:
     target: str | None = None
     classes: tuple[str, ...] = ()  # Of two, the positive class is the second; more are sorted.
     log_target: bool = False  # As the family says.
+    weight: str | None = None
+    exposure: str | None = None
+    # The baseline of some categories, as a position among its levels; None stands for the commonest.
+    references: dict[str, int | None] = field(default_factory=dict)
     # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 
@@ -59,6 +74,15 @@ class Features:
     @property
     def columns(self) -> tuple[str, ...]:
         return (*self.numbers, *self.levels)
+
+    @property
+    def to_score(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return list(dict.fromkeys(filter(None, [*self.columns, self.exposure])))
+
+    @property
+    def to_train(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [*self.to_score, self.target, self.weight])))
 
     @cached_property
     def _lookups(self) -> dict[str, pd.Index]:
@@ -76,7 +100,17 @@ class Features:
         codes = np.empty((len(take), len(self.levels)), dtype=np.int32, order="F")
         for j, (name, lookup) in enumerate(self._lookups.items()):
             codes[:, j] = _codes(frame[name], lookup)[take]
-        return Rows(index, numbers, codes, self._target(frame, index, take))
+        weight = as_numbers(frame[self.weight])[take] if self.weight in frame else None
+        return Rows(
+            index, numbers, codes, self._target(frame, index, take), weight, self._offset(frame, index, take)
+        )
+
+    def _offset(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray) -> np.ndarray | None:
+        if self.exposure is None:
+            return None
+        exposure = as_numbers(frame[self.exposure])[take]
+        refuse_rows(~(exposure >= 0), exposure, index, self.exposure, "exposure")
+        return np.log(np.where(exposure > 0, exposure, NO_EXPOSURE))
 
     def _target(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray) -> np.ndarray:
         if self.target is None or self.target not in frame:
@@ -86,6 +120,12 @@ class Features:
         y = as_numbers(frame[self.target])[take]
         if self.family.log_target:
             _require_domain(y, "log", self.target, index)
+        if (domain := self.family.outside_domain(y)) and (first := _first(domain[0], index)) is not None:
+            raise OutsideDomainError(
+                f"Column {self.target!r}, row {index[first] + 1}: the target is {y[first]:g}, and "
+                f"{self.family.name} needs targets {domain[1]}. Correct the value, filter such rows out with "
+                "`query`, or choose another model."
+            )
         return y
 
     def response(self, y: np.ndarray) -> np.ndarray:
@@ -121,12 +161,26 @@ def _codes(column: pd.Series, levels: pd.Index) -> np.ndarray:
     return levels.get_indexer(found)[codes]
 
 
+def _first(flags: np.ndarray, index: np.ndarray) -> int | None:
+    """The place of the flagged row that comes first in the table."""
+    places = np.flatnonzero(flags)
+    return int(places[np.argmin(index[places])]) if len(places) else None
+
+
+def refuse_rows(bad: np.ndarray, values: np.ndarray, index: np.ndarray, column: str, key: str) -> None:
+    """For a weight or an exposure."""
+    if (first := _first(bad, index)) is not None:
+        raise InputError(
+            f"Column {column!r}, row {index[first] + 1}: the {key} is "
+            f"{'blank' if np.isnan(values[first]) else format(values[first], 'g')}, and must be a number of "
+            "0 or more. Correct the value, or filter such rows out."
+        )
+
+
 def _require_domain(values: np.ndarray, transform: Transform, column: str, index: np.ndarray) -> None:
     if transform not in ("log", "sqrt"):
         return
-    outside = np.flatnonzero(values <= 0 if transform == "log" else values < 0)
-    if len(outside):
-        first = outside[np.argmin(index[outside])]
+    if (first := _first(values <= 0 if transform == "log" else values < 0, index)) is not None:
         raise InputError(
             f"Column {column!r}, row {index[first] + 1}: cannot take the {transform} of {values[first]:g}, "
             f"which is {'not positive' if transform == 'log' else 'negative'}. "

@@ -10,7 +10,7 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Column, Profile
 
-RoleName = Literal["feature", "target", "id", "group", "time", "ignored"]
+RoleName = Literal["feature", "target", "id", "group", "time", "weight", "exposure", "ignored"]
 
 # In a table this short, 1, 2, 3, ... is as likely a dose or a year of study as a row number.
 MOST_ROWS_IN_A_TINY_TABLE = 20
@@ -21,10 +21,11 @@ ID_LAST_WORDS = frozenset({"no", "nr", "num", "number", "nummer", "code", "ref",
 UNNAMED = re.compile(r"column_\d+|unnamed: \d+")
 ID_NAMES = re.compile(rf"{UNNAMED.pattern}|index|idx|row|(cust(omer)?|user|order|patient|record)id")
 
-# Keys that cannot name the same column. A `time` column may be a feature too, and an id may be the group.
+# Keys that cannot name the same column. A time, weight or exposure may be a feature, and an id the group.
 RIVAL_KEYS = (
-    *(("target", key) for key in ("features", "exclude", "id", "group", "time")),
+    *(("target", key) for key in ("features", "exclude", "id", "group", "time", "weight", "exposure")),
     *(("features", key) for key in ("exclude", "id", "group")),
+    ("weight", "exposure"),
 )
 
 
@@ -79,7 +80,10 @@ def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
         return tuple(dict.fromkeys(spelt))
 
     lists = {key: found(key, getattr(experiment, key)) for key in ("features", "exclude", "id")}
-    singles = {key: found(key, [getattr(experiment, key)]) for key in ("target", "group", "time")}
+    singles = {
+        key: found(key, [getattr(experiment, key)])
+        for key in ("target", "group", "time", "weight", "exposure")
+    }
     named = lists | singles
     for first, second in RIVAL_KEYS:
         if both := [name for name in named[first] if name in named[second]]:
@@ -94,6 +98,8 @@ def assign_roles(experiment: Experiment, profile: Profile) -> dict[str, Role]:
     """A role for each column of the table, in the table's order, for a resolved experiment."""
     named: dict[str | None, Role] = {
         **dict.fromkeys(experiment.exclude, Role("ignored", "listed in exclude")),
+        experiment.weight: Role("weight"),
+        experiment.exposure: Role("exposure"),
         **dict.fromkeys(experiment.features, Role("feature")),
         **dict.fromkeys(experiment.id, Role("id")),
         experiment.group: Role("group"),
@@ -108,7 +114,7 @@ def assign_roles(experiment: Experiment, profile: Profile) -> dict[str, Role]:
         counters = [column.name for column in profile.columns if column.counter and column.name not in named]
         roles |= dict.fromkeys(counters[-1:], Role("feature"))
     for column in profile.columns:
-        if column.doubt and roles[column.name].name in ("feature", "target", "time"):
+        if column.doubt and roles[column.name].name in ("feature", "target", "time", "weight", "exposure"):
             raise InputError(column.doubt)
     return roles
 

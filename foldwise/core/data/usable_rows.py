@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.classes import find_classes, positive_notes
-from foldwise.core.data.features import BLANK, factorize
+from foldwise.core.data.features import BLANK, factorize, refuse_rows
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Table
@@ -36,15 +36,23 @@ def survey(table: Table, experiment: Experiment, features: Sequence[str], has_cl
         return [name for name in names if name and columns[name].missing]
 
     gappy = incomplete(*features)
+    sizes = {key: name for key in ("weight", "exposure") if (name := getattr(experiment, key))}
+    for key, name in sizes.items():
+        if columns[name].kind != "numeric":
+            raise InputError(
+                f"The {key} {name!r} must hold numbers, and was read as {columns[name].kind}. "
+                "Correct its cells, or derive a column of numbers with --query."
+            )
     required = {
         f"a blank target {experiment.target!r}": incomplete(experiment.target),
         f"a blank time {experiment.time!r}": incomplete(experiment.time),
+        **{f"a blank {key} {name!r}": incomplete(name) for key, name in sizes.items()},
         "a blank feature (`missing: drop`)": gappy if experiment.missing == "drop" else [],
     }
     levels = {name: set[str]() for name in features if columns[name].kind in ("category", "text")}
     keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
     pieces = {name: list[pd.Series]() for name in keys if name}
-    wanted = list(dict.fromkeys([*levels, *pieces, *gappy, *incomplete(experiment.target)]))
+    wanted = list(dict.fromkeys([*levels, *pieces, *gappy, *incomplete(experiment.target), *sizes.values()]))
 
     used, start = np.ones(table.profile.n_rows, dtype=bool), 0
     dropped, blanks = Counter[str](), Counter[str]()
@@ -55,6 +63,13 @@ def survey(table: Table, experiment: Experiment, features: Sequence[str], has_cl
             lacking = frame[names].isna().any(axis=1).to_numpy() & usable
             dropped[why] += int(lacking.sum())
             usable &= ~lacking
+        for key, name in sizes.items():
+            values = np.where(usable, frame[name], 1.0)
+            refuse_rows(values < 0, values, start - len(frame) + np.arange(len(frame)), name, key)
+            dropped[f"{'an' if key == 'exposure' else 'a'} {key} of 0 in {name!r}"] += int(
+                (values == 0).sum()
+            )
+            usable &= values != 0
         kept = frame if usable.all() else frame[usable]
         blanks.update(kept[gappy].isna().sum().to_dict())
         for name, found in levels.items():

@@ -30,6 +30,7 @@ class Coefficient:
     fold_std: float | None  # Of `estimate`.
     vif: float | None = None
     odds_ratio: float | None = None
+    relativity: float | None = None  # exp(estimate): what a unit, or the level, multiplies the mean by.
     std_error: float | None = None
     statistic: float | None = None
     p_value: float | None = None
@@ -85,6 +86,9 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
                 fold_std=float(own.std(ddof=1)) if len(own) > 1 else None,
                 vif=float(inflation[j - 1]) if j and inflation is not None else None,
                 odds_ratio=float(np.exp(standardized[j, k])) if j and classes else None,
+                relativity=float(np.exp(estimates[j, k]))
+                if encoding.features.family.takes_exposure
+                else None,
             )
         if inference and not np.isnan(inference.std_errors[j, k]):
             row = _tested(row, inference.std_errors[j, k], inference.dof)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.training.fitting import FoldResult
 
 # On fewer rows a ratio such as R2 is mostly noise, and its mean over folds is ruled by the worst.
 FEWEST_ROWS_FOR_A_RATIO = 5
-MEANS_OVER_ROWS = ("mse", "rmse", "mae", "pinball", "accuracy", "log_loss", "brier")
+MEANS_OVER_ROWS = ("mse", "rmse", "mae", "pinball", "deviance", "accuracy", "log_loss", "brier")
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,16 @@ class Metrics:
 
 
 def judged_metric(model: Model) -> str:
-    if model.experiment.rules == "scaled" and model.family.quantile:
-        return "d2_pinball"
+    # The classic rules know quantile regression, and judge it on R2.
+    if model.family.metric and (model.experiment.rules == "scaled" or not model.family.quantile):
+        return model.family.metric
     if model.experiment.rules == "scaled" and (model.family.balanced or model.experiment.cutoff != 0.5):
         return "balanced_accuracy"
     return model.task.primary
 
 
-def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], y: np.ndarray) -> Metrics:
-    """`y` is the target of the Plan's sample, in its own units."""
+def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], sample: Targets) -> Metrics:
+    """`sample` holds the rows of the Plan's sample."""
     cv, spread = _over_folds([fold.metrics for fold in folds])
     baseline, _ = _over_folds([fold.baseline for fold in folds])
     pooled: tuple[str, ...] = ()
@@ -46,14 +48,18 @@ def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], 
             if (small and name not in MEANS_OVER_ROWS) or any(np.isnan(fold.metrics[name]) for fold in folds)
         )
     if pooled:
-        actual = y[np.concatenate([fold.places for fold in folds])]
+        actual = sample.take(np.concatenate([fold.places for fold in folds]))
         cutoffs = np.concatenate([np.full(fold.n_test, fold.model.cutoff) for fold in folds])
         outputs = np.concatenate([fold.output for fold in folds])
         # A fold's own baseline leans away from its held-out rows: pooled, they would rank below chance.
         constant = np.mean([np.asarray(fold.baseline_output) for fold in folds], axis=0)
         for scores, output, cutoff in (
             (cv, outputs, cutoffs),
-            (baseline, np.broadcast_to(constant, outputs.shape), 0.5),
+            (
+                baseline,
+                np.broadcast_to(constant, outputs.shape) + (0 if actual.offset is None else actual.offset),
+                0.5,
+            ),
         ):
             context = replace(model.context, cutoff=cutoff)
             together = model.task.metrics(context, [model.task.tally(context, np.empty(0), actual, output)])

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from foldwise.core.evidence.outliers import Ledger, Outliers, worst_first
+from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.models.predictors import Centres, Components, only_multiplies
 from foldwise.core.serialization import Array
 from foldwise.core.training.fitting import Trained, in_sample
 
@@ -23,6 +24,12 @@ class Outcomes:
     leverage: Array | None = None
     cooks_distance: Array | None = None
     weights: Array | None = None  # Those that a robust model gave the rows.
+    prior_weights: Array | None = None  # The experiment's `weight`.
+    offsets: Array | None = None  # The logarithm of the exposure, which `fitted` includes.
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(self.y, self.prior_weights, self.offsets)
 
     def __getitem__(self, which: np.ndarray) -> "Outcomes":
         arrays = (getattr(self, field.name) for field in fields(self))
@@ -59,11 +66,13 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     gaussian = plain if task.has_gaussian_residuals else Ledger(plain.rows)
     tallies, sampled, notable = [], [], list[Outcomes]()
     span, total_leverage, squared_error = slice(0, 0), 0.0, 0.0
-    for rows, X in design.batches():
-        output = model.predictor.output(X)
-        tallies.append(task.tally(context, X, rows.y, output))
+    for rows, X in design.batches(compact=only_multiplies(model.predictor)):
+        output = rows.shifted(model.predictor.output(X))
+        tallies.append(task.tally(context, X, rows, output))
         residuals = task.residuals(context, rows.y, output)
-        outcomes = Outcomes(rows.index + 1, rows.y, output, residuals)
+        outcomes = Outcomes(
+            rows.index + 1, rows.y, output, residuals, prior_weights=rows.weight, offsets=rows.offset
+        )
 
         span = slice(span.stop, span.stop + len(rows))
         plain.rows[span] = outcomes.rows
@@ -75,10 +84,10 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
             weights = fit.row_weights[np.searchsorted(design.rows.index, rows.index)]
             outcomes = replace(outcomes, weights=weights)
         if fit.leverage_root is not None:
-            leverage, pull = _influence(outcomes, X, fit.leverage_root)
+            leverage, pull, pearson = _influence(model, outcomes, X, fit.leverage_root)
             outcomes = replace(outcomes, leverage=leverage, cooks_distance=pull)
             total_leverage += float(leverage.sum())
-            squared_error += float(residuals @ residuals)
+            squared_error += pearson
         sampled.append(outcomes[in_sample(sample, rows.index)[0]])
         notable = [Outcomes.join([*notable, outcomes.most_notable()]).most_notable()]
 
@@ -87,7 +96,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     if fit.leverage_root is not None:
         # Cook's distance is in units of the noise and per term, which are known only now.
         free = design.n - total_leverage
-        noise = 1.0 if task.has_classes else squared_error / free if free > 1e-6 else 0.0
+        noise = model.family.dispersion or (squared_error / free if free > 1e-6 else 0.0)
         scale = noise * total_leverage or np.inf
         kept = [replace(part, cooks_distance=np.asarray(part.cooks_distance) / scale) for part in kept]
     # Quantile residuals have a deviation of 1, and a smaller MAD is only the luck of their draw.
@@ -122,13 +131,18 @@ def _without_flags(model: Model, X: np.ndarray, residuals: np.ndarray) -> np.nda
     return model.predictor.output(X, along=numbers)[:, 0]
 
 
-def _influence(outcomes: Outcomes, X: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's leverage, and its Cook's distance but for a factor that all rows share."""
+def _influence(
+    model: Model, outcomes: Outcomes, X: np.ndarray, root: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each row's leverage, its Cook's distance but for a factor that all share, and Pearson's statistic."""
     whitened = X @ root[1:]
     whitened += root[0]
     reach = np.einsum("ij,ij->i", whitened, whitened)
-    variance = outcomes.fitted.prod(axis=1) if outcomes.fitted.ndim == 2 else 1.0
-    leverage = np.minimum(reach * variance, 1)
+    errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
+    if outcomes.prior_weights is not None:
+        errors, information = errors * outcomes.prior_weights, information * outcomes.prior_weights
+    leverage = np.minimum(reach * information, 1)
     # A row with a term of its own is fitted exactly, and Cook's distance is then undefined: it counts as 0.
     room = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
-    return leverage, np.square(outcomes.residuals / room) * reach
+    pearson = 0.0 if model.task.has_classes else float(errors @ (errors / information))
+    return leverage, np.square(errors / room) * reach, pearson

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.core.families.family import Family, Observed
+from foldwise.core.families.family import Derivatives, Family, Observed
 
 TINY = np.finfo(np.float64).eps
 
@@ -20,6 +20,12 @@ def brier_scores(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return errors / 2 if probabilities.shape[1] == 2 else errors
 
 
+def balanced_weights(y: np.ndarray, weight: np.ndarray | None, totals: np.ndarray) -> np.ndarray:
+    """Weights that even out classes with these totals, and keep their sum."""
+    even = totals.sum() / (np.count_nonzero(totals) * totals[y])
+    return even if weight is None else even * weight
+
+
 @dataclass(frozen=True)
 class Categorical(Family):
     loss_name = "log_loss"
@@ -30,14 +36,32 @@ class Categorical(Family):
     def name(self) -> str:
         return "binomial" if self.classes == 2 else "multinomial"
 
+    @property
+    def dispersion(self) -> float:
+        return 1.0
+
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         return log_losses(y, output)
 
-    def row_weights(self, y: np.ndarray) -> np.ndarray | None:
-        if not self.balanced:
-            return None
-        counts = np.bincount(y)
-        return len(y) / np.count_nonzero(counts) / counts[y]
+    def derivatives(self, y: np.ndarray, scores: np.ndarray, *, expected: bool = False) -> Derivatives:
+        """The scores are log-odds against the first class."""
+        top = np.maximum(scores.max(axis=0), 0)
+        probabilities = np.exp(scores - top)
+        total = probabilities.sum(axis=0) + np.exp(-top)
+        probabilities /= total
+        actual = (y == np.arange(1, len(scores) + 1)[:, None]).astype(np.float64)
+        return Derivatives(
+            np.log(total) + top - np.einsum("kn,kn->n", actual, scores),
+            probabilities - actual,
+            lambda i, j: probabilities[i] * ((i == j) - probabilities[j]),
+        )
+
+    def errors_and_information(self, y: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of two classes."""
+        return self.residuals(y, output), output.prod(axis=1)
+
+    def row_weights(self, y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray | None:
+        return balanced_weights(y, weight, np.bincount(y, weight)) if self.balanced else weight
 
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
         shares = self.baseline(blocks)
@@ -45,7 +69,7 @@ class Categorical(Family):
 
     def baseline(self, blocks: Iterable[Observed]) -> np.ndarray:
         """Each class's share of the rows."""
-        counts = np.sum([np.bincount(rows.y, minlength=self.classes) for rows in blocks], axis=0)
+        counts = np.sum([np.bincount(rows.y, rows.weight, self.classes) for rows in blocks], axis=0)
         return counts / counts.sum()
 
     def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """What a family says: its link, loss, gradient and weights, baseline and residual."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import ClassVar, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,17 +10,40 @@ ROUNDING = 256 * np.finfo(np.float64).eps
 
 
 class Observed(Protocol):
-    """The target of some rows."""
+    """Some rows' target and, where they have them, their weights and the logarithm of their exposure."""
 
     @property
     def y(self) -> np.ndarray: ...
+    @property
+    def weight(self) -> np.ndarray | None: ...
+    @property
+    def offset(self) -> np.ndarray | None: ...
+
+
+class Targets(NamedTuple):
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    offset: np.ndarray | None = None
+
+    def take(self, which: np.ndarray) -> "Targets":
+        return Targets(self.y[which], *(None if each is None else each[which] for each in self[1:]))
+
+
+class Derivatives(NamedTuple):
+    """Of half of each row's deviance, by its scores: one, or one for each class but the first."""
+
+    losses: np.ndarray  # But for a part that depends on the target alone.
+    gradient: np.ndarray
+    curvature: Callable[[int, int], np.ndarray]  # By these two scores.
 
 
 class Family(ABC):
     """`y` is the target in its own units, or a position among the classes. `output` is a predictor's."""
 
     loss_name: ClassVar[str]
+    metric: ClassVar[str | None] = None  # One of its own metrics, which it is judged on.
     least_squares: ClassVar[bool] = False  # The loss follows from the fold summaries, without the rows.
+    takes_exposure: ClassVar[bool] = False
     log_target: bool = False  # The model is fitted to the target's logarithm.
     quantile: float | None = None
     balanced: bool = False  # Each class has the same total weight.
@@ -34,9 +57,22 @@ class Family(ABC):
         """Whether the output is the logarithm of the prediction, so that effects multiply."""
         return self.log_target
 
+    @property
+    def dispersion(self) -> float | None:
+        """None where it is estimated from the rows."""
+        return None
+
+    def outside_domain(self, y: np.ndarray) -> tuple[np.ndarray, str] | None:
+        """Flags the targets that the family cannot have, and ends the sentence "It needs targets ..."."""
+        return None
+
     def response(self, y: np.ndarray) -> np.ndarray:
         """The target on the scale that the model is fitted on."""
         return np.log(y) if self.log_target else y
+
+    def link(self, mean: np.ndarray) -> np.ndarray:
+        """The output that gives this prediction."""
+        return np.log(mean) if self.log_link else mean
 
     def mean(self, output: np.ndarray) -> np.ndarray:
         """The prediction, in the target's units."""
@@ -47,17 +83,33 @@ class Family(ABC):
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         """Each row's loss: the one that the model is fitted for, tuned on and has its skill measured in."""
 
-    def row_weights(self, y: np.ndarray) -> np.ndarray | None:
-        """What multiplies each of these rows' losses; None if they all count the same."""
-        return None
+    def derivatives(self, y: np.ndarray, scores: np.ndarray, *, expected: bool = False) -> Derivatives:
+        """`expected` asks for the curvature's mean over the target: Fisher's information."""
+        raise NotImplementedError(f"The {self.name} loss has no curvature.")
+
+    def errors_and_information(self, y: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Minus each row's gradient, and its expected curvature, from which its influence follows."""
+        return self.residuals(y, output), np.ones(len(y))
+
+    def row_weights(self, y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray | None:
+        """What multiplies the loss of each row of a whole set; None if they all count the same."""
+        return weight
 
     @abstractmethod
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
-        """The one output with the least loss on these rows."""
+        """The one output, before any offset, with the least loss on these rows."""
 
     def baseline(self, blocks: Iterable[Observed]) -> np.ndarray:
         """The one output that does best by the task's metrics, which may not be the family's loss."""
         return self.best_constant(blocks)
+
+    def tally(self, rows: Observed, output: np.ndarray) -> Any:
+        """What `metrics` needs of one batch."""
+        return None
+
+    def metrics(self, tallies: Sequence[Any]) -> dict[str, float]:
+        """Those that a regression of this family has besides R2 and the errors."""
+        return {}
 
     def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         """On the scale where the family expects even noise. Those at rounding level are zero."""

@@ -1,21 +1,31 @@
 """Families for a number with additive noise: they predict its mean, its median or another quantile."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.core.families.family import Family, Observed
+from foldwise.core.families.family import Derivatives, Family, Observed, Targets
 
 
-def _mean(values: Iterable[np.ndarray]) -> np.ndarray:
-    total, count = np.sum([(part.sum(), len(part)) for part in values], axis=0)
-    return np.array(total / count)
+def _mean(blocks: Iterable[Observed], of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+    sums = [
+        (of(rows.y).sum(), len(rows.y))
+        if rows.weight is None
+        else (of(rows.y) @ rows.weight, rows.weight.sum())
+        for rows in blocks
+    ]
+    return np.array(np.divide(*np.sum(sums, axis=0)))
 
 
-def quantile_of(values: np.ndarray, quantile: float) -> np.ndarray:
+def quantile_of(values: np.ndarray, quantile: float, weight: np.ndarray | None = None) -> np.ndarray:
     """The middle of the constants with the least pinball loss."""
-    return np.array(np.quantile(values, quantile, method="averaged_inverted_cdf"))
+    if weight is None:
+        return np.array(np.quantile(values, quantile, method="averaged_inverted_cdf"))
+    # NumPy takes weights only for the lowest such constant, so the highest comes from the values negated.
+    low = np.quantile(values, quantile, method="inverted_cdf", weights=weight)
+    high = -np.quantile(-values, 1 - quantile, method="inverted_cdf", weights=weight)
+    return np.array((low + high) / 2)
 
 
 def pinball_losses(errors: np.ndarray, quantile: float) -> np.ndarray:
@@ -31,17 +41,22 @@ class Gaussian(Family):
         with np.errstate(over="ignore"):
             return np.square(self.response(y) - output)
 
+    def derivatives(self, y: np.ndarray, scores: np.ndarray, *, expected: bool = False) -> Derivatives:
+        errors = scores - self.response(y)
+        return Derivatives(np.square(errors[0]) / 2, errors, lambda _i, _j: np.ones(len(y)))
+
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
-        return _mean(self.response(rows.y) for rows in blocks)
+        return _mean(blocks, self.response)
 
     def baseline(self, blocks: Iterable[Observed]) -> np.ndarray:
         """The mean in the target's units, where R2 is measured."""
-        return np.array(self.response(_mean(rows.y for rows in blocks)))
+        return np.array(self.response(_mean(blocks)))
 
 
 @dataclass(frozen=True)
-class Laplace(Gaussian):
-    name, loss_name, least_squares = "laplace", "mae", False
+class Laplace(Family):
+    name, loss_name = "laplace", "mae"
+    log_target: bool = False
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         return np.abs(self.response(y) - output)
@@ -49,10 +64,13 @@ class Laplace(Gaussian):
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
         return Quantile(self.log_target).best_constant(blocks)
 
+    def baseline(self, blocks: Iterable[Observed]) -> np.ndarray:
+        return Gaussian(self.log_target).baseline(blocks)
+
 
 @dataclass(frozen=True)
 class Quantile(Family):
-    name, loss_name = "quantile", "pinball"
+    name, loss_name, metric = "quantile", "pinball", "d2_pinball"
     log_target: bool = False
     quantile: float = 0.5
 
@@ -60,4 +78,20 @@ class Quantile(Family):
         return pinball_losses(self.response(y) - output, self.quantile)
 
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
-        return quantile_of(np.concatenate([self.response(rows.y) for rows in blocks]), self.quantile)
+        y, weight = _joined([Targets(self.response(rows.y), rows.weight) for rows in blocks])
+        return quantile_of(y, self.quantile, weight)
+
+    def tally(self, rows: Observed, output: np.ndarray) -> tuple[Targets, np.ndarray]:
+        return Targets(rows.y, rows.weight), rows.y - self.mean(output)
+
+    def metrics(self, tallies: Sequence[tuple[Targets, np.ndarray]]) -> dict[str, float]:
+        """In the target's units, like every other metric."""
+        y, weight = _joined([rows for rows, _ in tallies])
+        errors = np.concatenate([errors for _, errors in tallies]), y - quantile_of(y, self.quantile, weight)
+        loss, plain = (np.average(pinball_losses(each, self.quantile), weights=weight) for each in errors)
+        return {"d2_pinball": 1 - loss / plain if plain > 0 else np.nan, "pinball": loss}
+
+
+def _joined(parts: Sequence[Targets]) -> tuple[np.ndarray, np.ndarray | None]:
+    ys, weights, _ = zip(*parts, strict=True)
+    return np.concatenate(ys), None if weights[0] is None else np.concatenate(weights)

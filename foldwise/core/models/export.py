@@ -13,15 +13,19 @@ from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as Nodes
 
+from foldwise.core.data.features import NO_EXPOSURE
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Centres, Components, Linear, Logit, Tree
+from foldwise.core.preprocessing.steps.stock import as_type
 from foldwise.core.tasks.classification import labels
 
 # What skops must be told to trust, beyond its own list, to load these pipelines.
@@ -38,7 +42,13 @@ def _encoder(model: Model) -> ColumnTransformer:
     features, steps = model.features, [step for step, _ in model.encoding.spans]
     dates = {column.name for column in model.inputs if column.kind == "date"}
     made_up = {name: np.datetime64("2000-01-01", "s") if name in dates else 1.0 for name in features.numbers}
-    encoder = ColumnTransformer([(step.name, *step.transformer(dates)) for step in steps], sparse_threshold=0)
+    parts = [(step.name, *step.transformer(dates)) for step in steps]
+    if features.exposure:
+        zero = SimpleImputer(missing_values=0.0, strategy="constant", fill_value=NO_EXPOSURE)
+        offset = [("read", as_type("float64")), ("zero", zero), ("log", FunctionTransformer(np.log))]
+        parts.append(("offset", Pipeline(offset), [features.exposure]))
+        made_up[features.exposure] = 1.0
+    encoder = ColumnTransformer(parts, sparse_threshold=0)
     encoder.fit(pd.DataFrame([made_up | dict.fromkeys(features.levels, "")] * 2))
     for step in steps:
         step.restore(encoder.named_transformers_[step.name])
@@ -58,11 +68,12 @@ def _estimator(predictor: Any, model: Model) -> Steps:
 
 @_estimator.register
 def _of_linear(predictor: Linear, model: Model) -> Steps:
-    stock = _regression(predictor.slopes, predictor.intercept)
+    slopes = np.r_[predictor.slopes, [1.0] if model.features.exposure else []]
+    stock = _regression(slopes, predictor.intercept)
     if not model.family.log_link:
         return [("model", stock)]
     wrapped = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp)
-    wrapped.fit(np.zeros((2, len(predictor.slopes))), np.ones(2)).regressor_ = stock
+    wrapped.fit(np.zeros((2, len(slopes))), np.ones(2)).regressor_ = stock
     return [("model", wrapped)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from foldwise.core.data.features import BLANK, Features, factorize
+from foldwise.core.data.features import BLANK, Features, Rows, factorize
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.families import Family
@@ -51,7 +51,7 @@ class Model:
 
     @property
     def spec(self) -> ModelSpec:
-        return find_model(str(self.experiment.model))
+        return find_model(str(self.experiment.model)).for_target(bool(self.features.classes))
 
     @property
     def task(self) -> Task:
@@ -78,13 +78,17 @@ class Model:
     def context(self) -> Context:
         return Context(self.features, self.experiment.seed, self.cutoff)
 
-    def design(self, frame: pd.DataFrame) -> np.ndarray:
-        """The terms of these typed rows. An error counts rows by the frame's index, from 0."""
+    def rows(self, frame: pd.DataFrame) -> Rows:
+        """These typed rows, without their target. An error counts rows by the frame's index, from 0."""
         index = frame.index.to_numpy() if frame.index.dtype.kind == "i" else np.arange(len(frame))
-        return self.encoding.apply(self.features.rows(frame[list(self.features.columns)], index))
+        return self.features.rows(frame[self.features.to_score], index)
+
+    def design(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.encoding.apply(self.rows(frame))
 
     def output(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.predictor.output(self.design(frame))
+        rows = self.rows(frame)
+        return rows.shifted(self.predictor.output(self.encoding.apply(rows)))
 
     def score(
         self, frame: pd.DataFrame, *, interval: float | None = None, explain: bool = False
@@ -106,8 +110,8 @@ class Model:
         return pd.concat(parts)
 
     def _score(self, frame: pd.DataFrame, interval: float | None, explain: bool) -> pd.DataFrame:
-        X = self.design(frame)
-        output = self.predictor.output(X)
+        X = self.encoding.apply(rows := self.rows(frame))
+        output = rows.shifted(self.predictor.output(X))
         columns = self.task.predictions(self.context, output)
         if interval is not None and self.uncertainty:
             root, noise, dof = self.uncertainty.root, self.uncertainty.noise, self.uncertainty.dof
@@ -117,6 +121,8 @@ class Model:
             columns["prediction_high"] = self.features.in_units(output + reach)
         if explain:
             columns |= reasons(self.predictor, self.encoding, X)
+            if "base" in columns:
+                columns["base"] = rows.shifted(columns["base"])
         return pd.DataFrame(columns, index=frame.index)
 
     def unfamiliar(self, frame: pd.DataFrame) -> Counter[tuple[str, str]]:

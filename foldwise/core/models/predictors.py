@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from foldwise.core.preprocessing.compact import CompactMatrix
 from foldwise.core.serialization import Array
 
 LEAF = -1
@@ -23,7 +24,7 @@ class Linear:
         """The intercept and then the slopes, as one column."""
         return np.concatenate([[self.intercept], self.slopes])[:, None]
 
-    def output(self, X: np.ndarray) -> np.ndarray:
+    def output(self, X: np.ndarray | CompactMatrix) -> np.ndarray:
         return self.intercept + X @ self.slopes
 
 
@@ -32,10 +33,10 @@ class Logit:
     weights: Array  # The intercept and then the slopes; a column for each class against the first.
     kind: Literal["logit"] = "logit"
 
-    def log_odds(self, X: np.ndarray) -> np.ndarray:
+    def log_odds(self, X: np.ndarray | CompactMatrix) -> np.ndarray:
         return self.weights[0] + X @ self.weights[1:]
 
-    def output(self, X: np.ndarray) -> np.ndarray:
+    def output(self, X: np.ndarray | CompactMatrix) -> np.ndarray:
         """The probability of each class."""
         scores = np.vstack([np.zeros(len(X)), self.log_odds(X).T])
         scores = np.exp(scores - scores.max(axis=0))
@@ -114,6 +115,11 @@ class Components:
         error = np.square(centred - projection @ self.loadings)[:, along].sum(axis=1)
         error[error < 1e-25 * (self.variances.sum() + self.mean @ self.mean)] = 0
         return np.column_stack([error, projection])
+
+
+def only_multiplies(predictor: object) -> bool:
+    """Whether it can take its design as a CompactMatrix."""
+    return isinstance(predictor, Linear | Logit)
 
 
 Predictor = Annotated[Linear | Logit | Tree | Centres | Components, Field(discriminator="kind")]

@@ -1,7 +1,8 @@
 """What a catalogue entry is made of."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -9,17 +10,20 @@ from pydantic import Field
 
 from foldwise.core.config import Keys, Text
 from foldwise.core.data.features import Transform
-from foldwise.core.families import Family, Gaussian
+from foldwise.core.errors import InputError
+from foldwise.core.families import FOR_CLASSES, FOR_NUMBERS, Categorical, Family, Gaussian
 from foldwise.core.models.predictors import Predictor
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
-from foldwise.core.preprocessing.steps.step import Basis
+from foldwise.core.preprocessing.steps.step import Basis, LevelRows
 from foldwise.core.serialization import Array
+from foldwise.core.tasks import CLASSIFICATION
 from foldwise.core.tasks.task import Task
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+TweediePower = Annotated[float, Field(ge=1, le=2)]
 
 
 class Settings(Keys):
@@ -27,10 +31,13 @@ class Settings(Keys):
 
     standardize: bool = True
     one_se: bool = False
+    min_level_rows: LevelRows | None = None
 
     @property
     def basis(self) -> Basis:
-        return Basis(standardize=self.standardize, drop_first=False, always_centre=True)
+        return Basis(
+            1, self.standardize, drop_first=False, always_centre=True, min_level_rows=self.min_level_rows or 1
+        )
 
     @property
     def tolerates_collinearity(self) -> bool:
@@ -44,6 +51,31 @@ class Settings(Keys):
         """Raise an InputError if a table of this size cannot be fitted with these settings."""
 
 
+class FamilySettings(Settings):
+    """Of a model that can have any family, and otherwise takes its task from the target."""
+
+    family: Literal[*FOR_NUMBERS, *FOR_CLASSES] | None = None  # type: ignore[valid-type]
+    power: TweediePower | None = None
+    class_weight: Literal["balanced"] | None = None
+    min_level_rows: LevelRows | None = "auto"
+
+    @property
+    def wants_classes(self) -> bool | None:
+        """None where the target decides."""
+        return None if self.family is None else self.family in FOR_CLASSES
+
+    def make_family(self, classes: int) -> Family:
+        if self.power is not None and self.family != "tweedie":
+            raise InputError("`power` is a setting of the tweedie family. Add --param family=tweedie.")
+        if classes > 2 and self.family == "binomial":
+            raise InputError(f"The binomial family is for 2 classes, not {classes}. Leave `family` out.")
+        if classes:
+            return Categorical(classes, bool(self.class_weight))
+        if self.class_weight:
+            raise InputError("`class_weight` is for classes, and this target is a number. Leave it out.")
+        return FOR_NUMBERS[self.family or "gaussian"](self.power or 1.5)
+
+
 class LinearSettings(Settings):
     fit_intercept: bool = True
     degree: Annotated[int, Field(ge=1, le=50)] = 1
@@ -51,7 +83,9 @@ class LinearSettings(Settings):
 
     @property
     def basis(self) -> Basis:
-        return Basis(self.degree, self.standardize, self.fit_intercept)
+        return Basis(
+            self.degree, self.standardize, self.fit_intercept, min_level_rows=self.min_level_rows or 1
+        )
 
     @property
     def penalised(self) -> bool:
@@ -93,7 +127,7 @@ class Fit:
     problem: str | None = None  # Why the solver did not converge, and what to do about it.
     culprits: tuple[str, ...] = ()  # The columns that the problem names.
     statistics: dict[str, Any] = field(default_factory=dict)
-    # W such that a row's leverage is |[1, x] W|^2, times p(1 - p) for a probability p.
+    # W such that a row's leverage is |[1, x] W|^2, times its weight and its information.
     leverage_root: Array | None = None
     inference: Inference | None = None
     row_weights: Array | None = None  # In the order of the design's rows.
@@ -133,5 +167,14 @@ class ModelSpec:
     to_compare: dict[str, Any] = field(default_factory=dict)  # What `compare` tunes besides.
     path: str | None = None  # The penalty along which coefficients are traced.
     streams: bool = False  # It needs the moments alone, never the rows in memory.
+    iterates: bool = False  # It passes over the rows several times, a block at a time.
+    any_target: bool = False  # Its settings are FamilySettings, and `task` is what it has for a number.
     least_squares: bool = False
     robust: bool = False  # Outlying rows do it little harm.
+
+    def for_target(self, has_classes: bool) -> "ModelSpec":
+        return self._for_classes if self.any_target and has_classes else self
+
+    @cached_property
+    def _for_classes(self) -> "ModelSpec":
+        return replace(self, task=CLASSIFICATION)

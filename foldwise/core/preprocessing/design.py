@@ -1,7 +1,9 @@
 """Some cells' rows under one Encoding, in whichever form a model asks for: whole, in batches or reduced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -9,10 +11,13 @@ from scipy.linalg import lapack
 from foldwise.core.data.features import Rows
 from foldwise.core.data.folds import CellSet
 from foldwise.core.families import Gaussian
+from foldwise.core.families.categorical import balanced_weights
+from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, without_codes
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
 from foldwise.core.preprocessing.row_source import Supply
-from foldwise.core.preprocessing.sufficient_statistics import Summary, triangle
+from foldwise.core.preprocessing.steps.levels import Levels
+from foldwise.core.preprocessing.sufficient_statistics import Summary, root_of, triangle
 
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
 WORST_FOR_PRODUCTS = 3e3
@@ -26,6 +31,9 @@ class Design:
         self._supply, self._exact = supply, exact
         self.cells, self.encoding, self.seed = cells, encoding, seed
         self.n = sum(summary.n for summary in supply.summaries(cells))
+        self.total = float(
+            sum(summary.observed[-1] for summary in supply.summaries(cells))
+        )  # Of the weights.
         self.p = len(encoding.terms)
         self.intercept, self.family = encoding.basis.intercept, encoding.features.family
 
@@ -51,15 +59,55 @@ class Design:
         for name in ("rows", "X", "y"):
             self.__dict__.pop(name, None)
 
-    def blocks(self) -> Iterator[Rows]:
-        """The rows, a few at a time and in no particular order."""
-        step = max(CELLS_PER_BATCH // (self.p + 1), 2 * self.p, 100)
-        for block in self._supply.blocks(self.cells):
+    @cached_property
+    def compact_width(self) -> int:
+        """The columns of `compact`: p, where codes would save nothing."""
+        if (
+            self.n * self.p <= CELLS_PER_BATCH
+            or (layout := self.encoding.step(Levels).layout).count <= FEW_FLAGS
+        ):
+            return self.p
+        return self.p - layout.count + len(layout.joined)
+
+    def compact(self, rows: Rows) -> CompactMatrix:
+        if self.compact_width < self.p:
+            return self.encoding.compact(rows)
+        return without_codes(self.encoding.apply(rows))
+
+    def blocks(self, *, compact: bool = False, every: int = 1) -> Iterator[Rows]:
+        """The rows, or one in `every`, a few at a time and in no particular order.
+
+        Blocks for `compact` are longer, and are joined across cells where those are small.
+        """
+        step = max(CELLS_PER_BATCH // ((self.compact_width if compact else self.p) + 1), 2 * self.p, 100)
+        blocks: Iterable[Rows] = self._supply.blocks(self.cells)
+        if every > 1:
+            # Copies, so that the blocks that they come from can be let go.
+            blocks = [Rows.join([block[np.arange(0, len(block), every)] for block in blocks])]
+        elif compact and self.n <= 2 * step:
+            blocks, step = [Rows.join(list(blocks))], self.n
+        for block in blocks:
             yield from (block[start : start + step] for start in range(0, len(block), step))
 
-    def batches(self) -> Iterator[tuple[Rows, np.ndarray]]:
-        """Each of `blocks` with its design."""
-        return ((rows, self.encoding.apply(rows)) for rows in self.blocks())
+    def batches(self, *, compact: bool = False) -> Iterator[tuple[Rows, Any]]:
+        """Each of `blocks`, which ascend, with its design. `compact` is for a caller that only multiplies."""
+        is_compact = compact and self.compact_width < self.p
+        return (
+            (rows, self.compact(rows) if is_compact else self.encoding.apply(rows)) for rows in self.blocks()
+        )
+
+    @cached_property
+    def class_totals(self) -> np.ndarray:
+        classes = len(self.encoding.features.classes)
+        return np.sum(
+            [np.bincount(rows.y, rows.weight, classes) for rows in self._supply.blocks(self.cells)], 0
+        )
+
+    def row_weights(self, rows: Rows) -> np.ndarray | None:
+        """What multiplies the loss of each of some of these rows."""
+        return (
+            balanced_weights(rows.y, rows.weight, self.class_totals) if self.family.balanced else rows.weight
+        )
 
     @cached_property
     def moments(self) -> Moments:
@@ -72,26 +120,33 @@ class Design:
     @property
     def is_exact(self) -> bool:
         """Whether the moments come from QR, and not from cross-products."""
-        return self._exact or self._supply.method == "qr" or not self._summarized
+        if self._summarized:
+            return self._exact or self._supply.method == "qr"
+        return self._exact or self.n < 20 * self.p or 2 * self.compact_width > self.p
 
     def best_constant(self) -> np.ndarray:
         """The one output with the least loss on these rows."""
         if self.family.least_squares:
             return np.array(self.encoding.response_mean)
-        return self.family.best_constant(self.blocks())
+        return self._best_constant
+
+    @cached_property
+    def _best_constant(self) -> np.ndarray:
+        return self.family.best_constant(self._supply.blocks(self.cells))
 
     def baseline(self) -> np.ndarray:
         """The output of a model that ignores the features."""
         if self.family == Gaussian():
             return self.best_constant()
-        return self.family.baseline(self.blocks())
+        return self.family.baseline(self._supply.blocks(self.cells))
 
     def mean_squared_errors(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The error of each of many linear models, whose slopes are the columns."""
         constants = intercepts + self._shift[:-1] @ slopes - self._shift[-1]
         weights = np.vstack([constants, slopes, -np.ones(len(constants))])
         return (
-            np.sum([np.square(block @ weights).sum(axis=0) for block in self._equivalent_rows()], 0) / self.n
+            np.sum([np.square(block @ weights).sum(axis=0) for block in self._equivalent_rows()], 0)
+            / self.total
         )
 
     @property
@@ -114,10 +169,25 @@ class Design:
             for summary in self._supply.summaries(self.cells, exact=self._exact):
                 yield _encode_factor(summary, self.encoding)
             return
+        if not self.is_exact:
+            yield root_of(self._products())
+            return
         for rows, X in self.batches():
             shifted = np.column_stack([np.ones(len(X)), X, self.encoding.features.response(rows.y)])
             shifted[:, 1:] -= self._shift
-            yield shifted
+            yield shifted if rows.weight is None else shifted * np.sqrt(rows.weight)[:, None]
+
+    def _products(self) -> np.ndarray:
+        """Of the same columns, from the codes. Only a flag goes unshifted, so it is no less accurate."""
+        products, count = np.zeros((self.p + 2, self.p + 2)), len(self.encoding.powers)
+        for rows in self.blocks(compact=True):
+            X = self.compact(rows)
+            X.dense[:, :count] -= self._shift[:count]
+            dense = np.column_stack([self.family.response(rows.y) - self._shift[-1], X.dense])
+            weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+            products += replace(X, dense=dense).cross_products(weight)
+        order = np.r_[0, 2 : self.p + 2, 1]
+        return products[np.ix_(order, order)]
 
     def _moments(self) -> Moments:
         pending: list[np.ndarray] = []
@@ -131,7 +201,9 @@ class Design:
         offset[: len(centre)] = centre / scale
         # Factoring the constant first centres the rest. At least one row is kept, even if of zeros.
         centred = factor[1 : self.n, 1:] if self.n > 1 else np.zeros((1, self.p + 1))
-        return Moments(self.n, self._shift + factor[0, 1:] / factor[0, 0], centred, offset, self.intercept)
+        return Moments(
+            self.n, self._shift + factor[0, 1:] / factor[0, 0], centred, offset, self.intercept, self.total
+        )
 
 
 def _encode_factor(summary: Summary, encoding: Encoding) -> np.ndarray:

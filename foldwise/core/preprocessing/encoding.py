@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.core.data.features import Features, Rows
+from foldwise.core.preprocessing.compact import CompactMatrix
 from foldwise.core.preprocessing.steps import STEPS
-from foldwise.core.preprocessing.steps.levels import Category
+from foldwise.core.preprocessing.steps.levels import Category, Levels
 from foldwise.core.preprocessing.steps.numbers import Numbers, Power
 from foldwise.core.preprocessing.steps.step import Basis, Step, Term
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
@@ -85,6 +86,18 @@ class Encoding:
         for step, span in self.spans:
             step.write(rows, X[:, span])
         return X
+
+    def compact(self, rows: Rows) -> CompactMatrix:
+        """The same design with its levels, which come last, held as codes."""
+        layout = self.step(Levels).layout
+        dense = np.empty((len(rows), len(self.terms) - layout.count), order="F")
+        for step, span in self.spans:
+            if not isinstance(step, Levels):
+                step.write(rows, dense[:, span])
+        return layout.matrix(dense, rows.codes)
+
+    def columns_of(self, terms: Iterable[int]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for j in terms for column in self.terms[j].columns))
 
     def to_own_units(self) -> sparse.csr_array:
         """The matrix that turns [intercept, coefficients] of the design into those of the raw terms."""

@@ -1,6 +1,6 @@
 """A training set reduced to p x p: all that least squares, VIFs and PCA need of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,11 +33,12 @@ class Moments:
     centred: np.ndarray  # A few rows with the cross-products of the centred terms and response.
     offset: np.ndarray  # What standardizing took from each term: it sets the size of its rounding error.
     intercept: bool
+    total: float  # Of the rows' weights, and so n without any.
 
     @cached_property
     def rows(self) -> np.ndarray:
         """A few rows on which least squares without an intercept gives the slopes of the whole table."""
-        return self.centred if self.intercept else np.vstack([np.sqrt(self.n) * self.mean, self.centred])
+        return self.centred if self.intercept else np.vstack([np.sqrt(self.total) * self.mean, self.centred])
 
     @property
     def X(self) -> np.ndarray:
@@ -51,7 +52,7 @@ class Moments:
         if len(terms) == len(self.offset):
             return self
         kept = np.r_[terms, -1]
-        return Moments(self.n, self.mean[kept], self.centred[:, kept], self.offset[terms], self.intercept)
+        return replace(self, mean=self.mean[kept], centred=self.centred[:, kept], offset=self.offset[terms])
 
     def intercept_for(self, slopes: np.ndarray) -> float:
         return float(self.mean[-1] - self.mean[:-1] @ slopes) if self.intercept else 0.0
@@ -60,13 +61,13 @@ class Moments:
         """A root of the slopes' covariance, extended to the intercept by a first row."""
         if not self.intercept:
             return np.vstack([np.zeros(root.shape[1]), root])
-        own = np.r_[1 / np.sqrt(self.n), np.zeros(len(root))]
+        own = np.r_[1 / np.sqrt(self.total), np.zeros(len(root))]
         return np.column_stack([own, np.vstack([-self.mean[:-1] @ root, root])])
 
     @cached_property
     def decomposition(self) -> Decomposition:
         lengths = np.linalg.norm(self.X, axis=0)
-        sizes = np.sqrt(self.n) * np.abs(self.mean[:-1] + self.offset)
+        sizes = np.sqrt(self.total) * np.abs(self.mean[:-1] + self.offset)
         varies = lengths > 4 * EPS * sizes
         units = np.where(varies, lengths, np.inf)
         _, values, vectors = svd(self.X / units)
@@ -96,7 +97,7 @@ class Moments:
         scaled = sparse.vstack([sparse.csr_array(first), to_own_units[1:, 1:] / decomposition.units]).tocsr()
         whole = scaled.multiply(scaled).sum(axis=1)
         stray = whole - np.square(scaled @ decomposition.directions.T).sum(axis=1)
-        whole[0] += 1 / self.n
+        whole[0] += 1 / self.total
         return stray <= 1e-10 * whole
 
     def least_squares(self) -> np.ndarray:

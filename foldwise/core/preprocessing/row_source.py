@@ -1,7 +1,7 @@
 """The table's rows and their summaries, served by cell: from memory if they are few, else read again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.data.folds import CellSet, Folds
+from foldwise.core.preprocessing.spool import SpooledRows
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, summarize
 from foldwise.core.table import Table
 from foldwise.core.threads import one_ahead
@@ -23,6 +24,7 @@ class Supply:
     folds: Folds
     method: Method
     known: dict[int, Summary]  # The summaries by that method, if they have been made.
+    spools: bool = False  # The model passes over the rows many times.
     _kept: list[tuple[int, Rows]] | None = field(default=None, init=False)
 
     def summaries(self, cells: CellSet, *, exact: bool = False) -> list[Summary]:
@@ -45,9 +47,13 @@ class Supply:
 
     def _cell_blocks(self, cells: CellSet) -> Iterator[tuple[int, Rows]]:
         if 8 * len(self.folds.cells) * (len(self.features.columns) + 2) > MOST_BYTES_KEPT:
-            return self._read_blocks(cells)
+            return self._spool.blocks(set(cells)) if self.spools else self._read_blocks(cells)
         wanted = set(cells)
         return (block for block in self._kept or self._read_and_keep() if block[0] in wanted)
+
+    @cached_property
+    def _spool(self) -> SpooledRows:
+        return SpooledRows(self._read_blocks(self.folds.everything))
 
     def _read_and_keep(self) -> Iterator[tuple[int, Rows]]:
         kept = []
@@ -68,7 +74,8 @@ class Supply:
         if cells == self.folds.everything:
             return rows
         take = np.flatnonzero(np.isin(self.folds.cells[rows.index], cells))
-        return Rows(rows.index[take], rows.numbers.T.take(take, axis=1).T, rows.codes[take], rows.y[take])
+        # Indexing would leave the numbers by row, and they are used by column.
+        return replace(replace(rows, numbers=rows.y)[take], numbers=rows.numbers.T.take(take, axis=1).T)
 
     def frame(self, columns: Sequence[str], positions: np.ndarray) -> pd.DataFrame:
         """These columns of the rows at these ascending positions, which become the index."""
@@ -88,7 +95,7 @@ class Supply:
 
     def _read(self, cells: CellSet, *, by_cell: bool) -> Iterator[Rows]:
         features, start = self.features, 0
-        for frame in self.table.batches([*features.columns, *filter(None, [features.target])]):
+        for frame in self.table.batches(features.to_train):
             own = self.folds.cells[start : start + len(frame)]
             take = np.flatnonzero(np.isin(own, cells))
             if by_cell:

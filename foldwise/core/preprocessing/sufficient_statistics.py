@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import linalg
 
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.errors import InputError
+from foldwise.core.preprocessing.compact import FEW_FLAGS, FlagLayout
 from foldwise.core.serialization import Array
 
 # Cross-products are several times faster than QR, but square the condition number.
@@ -33,6 +35,7 @@ class Summary:
 
     `factor` is any F with F'F = A'A, where a row of A is
     [1, numbers and response less their origins (0 for a blank), blank flags, a flag for every level].
+    With weights, a row of A is multiplied by the root of its weight, and `observed` adds up weights.
     Whatever a training set learns turns A into its design by a linear map, which applies to F as well.
     """
 
@@ -43,6 +46,8 @@ class Summary:
     squares: Array
     level_counts: Array  # The levels of all categories, end to end.
     factor: Array | None
+    level_weights: Array | None = None  # None without weights.
+    level_positives: Array | None = None  # The rows with a target above 0, where the family has a log link.
 
     def parts(self, features: Features) -> Parts:
         assert self.factor is not None
@@ -59,19 +64,31 @@ class Totals:
             np.array([getattr(summary, name) for summary in summaries])
             for name in ("origin", "observed", "sums", "squares")
         )
+        seen = observed.sum(axis=0)
+        self.total = float(seen[-1])  # Of the weights.
         base = np.take_along_axis(origins, observed.argmax(axis=0)[None], axis=0)[0]
-        offset = (observed * (origins - base) + sums).sum(axis=0) / np.maximum(observed.sum(axis=0), 1)
+        offset = (observed * (origins - base) + sums).sum(axis=0) / np.where(seen > 0, seen, 1)
         apart = origins - base - offset
         spread = (squares + 2 * apart * sums + observed * apart**2).sum(axis=0)
-        self.mean, self.deviation = base + offset, np.sqrt(np.maximum(spread, 0) / self.n)
-        self.blanks = observed.sum(axis=0) < self.n
-        counts = sum(summary.level_counts for summary in summaries)
-        self.level_counts = np.split(counts, level_starts(features)[1:])[:-1]
+        self.mean, self.deviation = base + offset, np.sqrt(np.maximum(spread, 0) / self.total)
+        # How much there is to estimate a flag from: its rows, or its weight where that is more.
+        self.blank_sizes = (self.total - seen) * max(1, self.n / self.total)
+
+        def by_category(name: str) -> list[np.ndarray]:
+            parts = [getattr(summary, name) for summary in summaries]
+            return [] if parts[0] is None else np.split(sum(parts), level_starts(features)[1:])[:-1]
+
+        self.level_counts, self.level_positives = by_category("level_counts"), by_category("level_positives")
+        self.level_weights = by_category("level_weights") or self.level_counts
 
 
 def width(features: Features) -> int:
     """The columns of a Summary's factor."""
-    return 2 + len(features.numbers) + len(features.with_blanks) + level_starts(features)[-1]
+    return _dense_width(features) + level_starts(features)[-1]
+
+
+def _dense_width(features: Features) -> int:
+    return 2 + len(features.numbers) + len(features.with_blanks)
 
 
 def level_starts(features: Features) -> list[int]:
@@ -81,10 +98,12 @@ def level_starts(features: Features) -> list[int]:
 def summarize(blocks: Iterable[tuple[int, Rows]], features: Features, method: Method) -> dict[int, Summary]:
     """A Summary for each cell, from blocks of rows in any number."""
     totals: dict[int, _Accumulator] = {}
-    step = max(CELLS_PER_STEP // width(features), 4 * width(features) if method != "totals" else 1000)
+    compact = method == "products" and level_starts(features)[-1] > 2 * FEW_FLAGS
+    columns = _dense_width(features) if compact or method == "totals" else width(features)
+    step = max(CELLS_PER_STEP // columns, 4 * width(features) if method != "totals" else 1000)
     for cell, rows in blocks:
         if cell not in totals:
-            totals[cell] = _Accumulator(features, method)
+            totals[cell] = _Accumulator(features, method, compact)
         for start in range(0, len(rows), step):
             totals[cell].add(rows[start : start + step])
     return {cell: totals[cell].summary() for cell in sorted(totals)}
@@ -98,17 +117,21 @@ def triangle(*blocks: np.ndarray) -> np.ndarray:
 
 
 class _Accumulator:
-    def __init__(self, features: Features, method: Method) -> None:
+    def __init__(self, features: Features, method: Method, compact: bool) -> None:
         self.features, self.method = features, method
         self.starts = level_starts(features)
         self.n = 0
         self.origin, self.observed, self.sums, self.squares = np.zeros((4, len(features.numbers) + 1))
         self.level_counts = np.zeros(self.starts[-1], dtype=np.int64)
-        self.width = width(features) - (self.starts[-1] if method == "totals" else 0)
-        self.matrix = np.zeros((self.width if method == "products" else 0, self.width))
+        self.level_weights = np.zeros(self.starts[-1]) if features.weight else None
+        self.level_positives = np.zeros(self.starts[-1]) if features.family.takes_exposure else None
+        self.layout = FlagLayout([np.arange(*ends) for ends in pairwise(self.starts)]) if compact else None
+        self.width = _dense_width(features) if compact or method == "totals" else width(features)
+        size = width(features) if method == "products" else self.width
+        self.matrix = np.zeros((size if method == "products" else 0, size))
 
     def add(self, rows: Rows) -> None:
-        count = len(self.origin)
+        count, weight = len(self.origin), rows.weight
         wide = np.empty((len(rows), self.width), order="F")
         wide[:, 0] = 1
         values, flags = wide[:, 1 : 1 + count], wide[:, 1 + count :]
@@ -118,25 +141,39 @@ class _Accumulator:
         np.subtract(rows.numbers, self.origin[:-1], out=values[:, :-1])
         np.subtract(response, self.origin[-1], out=values[:, -1])
         self.n += len(rows)
-        self.observed += len(rows)
+        observed = np.full(count, len(rows) if weight is None else weight.sum())
         flags[:] = 0
         for flag, j in enumerate(self.features.with_blanks):
             blank = np.isnan(values[:, j])
             values[blank, j], flags[:, flag] = 0, blank
-            self.observed[j] -= blank.sum()
-        levels = rows.codes + np.array(self.starts[:-1], dtype=np.intp)
-        self.level_counts += np.bincount(levels.ravel(), minlength=self.starts[-1])
-        if self.method != "totals":
-            np.put_along_axis(flags, levels + len(self.features.with_blanks), 1, axis=1)
+            observed[j] -= blank.sum() if weight is None else weight[blank].sum()
+        self.observed += observed
+        self._count_levels(rows)
+        if self.width > _dense_width(self.features):
+            starts = np.array(self.starts[:-1], dtype=np.intp) + len(self.features.with_blanks)
+            np.put_along_axis(flags, rows.codes + starts, 1, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
+            if self.layout:
+                compact = self.layout.matrix(wide[:, 1:], rows.codes)
+                self.matrix += compact.cross_products(np.ones(len(rows)) if weight is None else weight)
+            elif weight is not None:
+                wide *= np.sqrt(weight)[:, None]
             if self.method == "products":
-                self.matrix += wide.T @ wide
+                self.matrix += 0 if self.layout else wide.T @ wide
                 self.sums, self.squares = self.matrix[0, 1 : 1 + count], self.matrix.diagonal()[1 : 1 + count]
                 return
-            self.sums += values.sum(axis=0)
+            self.sums += values.sum(axis=0) if weight is None else wide[:, 0] @ values
             self.squares += np.einsum("ij,ij->j", values, values)
         if self.method == "qr":
             self.matrix = triangle(self.matrix, wide)
+
+    def _count_levels(self, rows: Rows) -> None:
+        for codes, (start, end) in zip(rows.codes.T, pairwise(self.starts), strict=True):
+            self.level_counts[start:end] += np.bincount(codes, minlength=end - start)
+            if self.level_weights is not None:
+                self.level_weights[start:end] += np.bincount(codes, rows.weight, end - start)
+            if self.level_positives is not None:
+                self.level_positives[start:end] += np.bincount(codes[rows.y > 0], minlength=end - start)
 
     def _choose_origin(self, numbers: np.ndarray, response: np.ndarray) -> None:
         """One of the column's own values, so that a constant column becomes exactly zero."""
@@ -155,13 +192,13 @@ class _Accumulator:
                 f"Column {name!r} holds numbers too large to square (about 1e150 or more). "
                 "Rescale it with `query`, or list the value under `read: {blanks: ...}` if it means missing."
             )
-        factors = {"totals": lambda _: None, "qr": lambda factor: factor, "products": _root}
+        factors = {"totals": lambda _: None, "qr": lambda factor: factor, "products": root_of}
         factor = factors[self.method](self.matrix)
         totals = (self.origin, self.observed, self.sums.copy(), self.squares.copy(), self.level_counts)
-        return Summary(self.n, *totals, factor)
+        return Summary(self.n, *totals, factor, self.level_weights, self.level_positives)
 
 
-def _root(products: np.ndarray) -> np.ndarray:
+def root_of(products: np.ndarray) -> np.ndarray:
     """A factor of cross-products, which the flags of a category always make singular."""
     lengths = np.sqrt(products.diagonal())
     units = np.where(lengths > 0, lengths, 1.0)

@@ -2,14 +2,25 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from foldwise.core.families.categorical import TINY, brier_scores, log_losses
+from foldwise.core.families.family import Observed
 from foldwise.core.tasks.task import Context, Task
 
-Tally = tuple[np.ndarray, np.ndarray]
+
+class Tally(NamedTuple):
+    rows: np.ndarray  # The confusion matrix, in rows.
+    confusion: np.ndarray  # And in weight.
+    log_loss: float
+    brier: float
+    # Only the areas under the curves need the rows themselves.
+    y: np.ndarray
+    weight: np.ndarray | None
+    probabilities: np.ndarray  # Of two classes, only the positive one's.
 
 
 def called(probabilities: np.ndarray, cutoff: float | np.ndarray) -> np.ndarray:
@@ -28,56 +39,96 @@ def labels(classes: Sequence[str]) -> np.ndarray:
     return np.array(classes, dtype=object)
 
 
-def ranked(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def ranked(
+    positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct score from the highest, with the positives and the negatives at or above it."""
     order = np.argsort(-scores)
     ends = np.r_[np.flatnonzero(np.diff(scores[order])), len(order) - 1]
-    hits = np.cumsum(positive[order])[ends]
-    return scores[order][ends], hits, ends + 1 - hits
+    sides = (side if weight is None else side * weight for side in (positive == 1, positive != 1))
+    hits, false_alarms = (np.cumsum(side[order])[ends] for side in sides)
+    return scores[order][ends], hits, false_alarms
 
 
-def areas(positive: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """The area under the ROC curve and the average precision, from one sort: scikit-learn sorts for each."""
+def areas(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None) -> tuple[float, float]:
+    """The area under the ROC curve and the average precision.
+
+    Each class is sorted once and on its own, in a fraction of the time and memory of scikit-learn's two.
+    """
     if positive.all() or not positive.any():
         return np.nan, np.nan
-    _, hits, false_alarms = ranked(positive, scores)
-    recall = np.r_[0, hits / hits[-1]]
-    roc = np.trapezoid(recall, np.r_[0, false_alarms / false_alarms[-1]])
-    return float(roc), float(np.diff(recall) @ (hits / (hits + false_alarms)))
+    ours, theirs = (
+        _Sorted(scores[side], None if weight is None else weight[side]) for side in (positive, ~positive)
+    )
+    below = theirs.below(ours.scores, "left")
+    beaten = np.average(below + theirs.below(ours.scores, "right"), weights=ours.weight) / 2
+    hits = ours.total - ours.below(ours.scores, "left")
+    precision = np.average(hits / (hits + theirs.total - below), weights=ours.weight)
+    return float(beaten / theirs.total), float(precision)
+
+
+class _Sorted:
+    def __init__(self, scores: np.ndarray, weight: np.ndarray | None) -> None:
+        self.scores, self.weight, self.total = scores, weight, len(scores)
+        if weight is not None:
+            self.weight = weight[np.argsort(scores)]
+            self._running = np.r_[0, np.cumsum(self.weight)]
+            self.total = self._running[-1]
+        scores.sort()
+
+    def below(self, scores: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
+        """The weight under each of these scores; from the right, at or under it."""
+        places = np.searchsorted(self.scores, scores, side)
+        return places if self.weight is None else self._running[places]
 
 
 class Classification(Task):
     name, primary = "classification", "accuracy"
     has_target = has_classes = True
 
-    def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Tally:
-        return y, output
+    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
+        y, weight, k = rows.y, rows.weight, output.shape[1]
+        cells = y * k + called(output, context.cutoff)
+        counts, confusion = (np.bincount(cells, each, k * k).reshape(k, k) for each in (None, weight))
+        log_loss, brier = (
+            losses.sum() if weight is None else losses @ weight
+            for losses in (log_losses(y, output), brier_scores(y, output))
+        )
+        # Copies, which do not keep the whole of a batch in memory.
+        kept = (
+            y.astype(np.int8),
+            None if weight is None else weight.copy(),
+            np.array(output[:, int(k == 2) :]),
+        )
+        return Tally(counts, confusion, log_loss, brier, *kept)
 
     def counts(self, context: Context, tallies: Sequence[Tally]) -> np.ndarray:
         """Rows are the actual classes, and columns the predicted ones."""
-        y, probabilities = map(np.concatenate, zip(*tallies, strict=True))
-        k = probabilities.shape[1]
-        return np.bincount(y * k + called(probabilities, context.cutoff), minlength=k * k).reshape(k, k)
+        return np.sum([tally.rows for tally in tallies], axis=0)
 
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
         """Of the positive class; with more than two classes, the plain mean over those that occur."""
-        y, probabilities = map(np.concatenate, zip(*tallies, strict=True))
-        confusion = self.counts(context, tallies)
+        _, confusions, log_loss, brier, ys, weights, probabilities = zip(*tallies, strict=True)
+        confusion, y = np.sum(confusions, axis=0), np.concatenate(ys)
+        weight = None if weights[0] is None else np.concatenate(weights)
         right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-        present = np.flatnonzero(actual)
+        present, total = np.flatnonzero(actual), actual.sum()
         judged = np.array([1]) if len(actual) == 2 else present
-        roc_auc, pr_auc = np.mean([areas(y == k, probabilities[:, k]) for k in judged], axis=0)
+        scores = (np.concatenate([each[:, k - len(actual)] for each in probabilities]) for k in judged)
+        roc_auc, pr_auc = np.mean(
+            [areas(y == k, each, weight) for k, each in zip(judged, scores, strict=True)], 0
+        )
         with np.errstate(invalid="ignore"):
             metrics = {
-                "accuracy": right.sum() / len(y),
+                "accuracy": right.sum() / total,
                 "balanced_accuracy": (right / actual)[present].mean() if len(present) > 1 else np.nan,
-                "precision": (right / np.maximum(predicted, 1))[judged].mean(),
+                "precision": (right / np.where(predicted > 0, predicted, 1))[judged].mean(),
                 "recall": (right / actual)[judged].mean(),
                 "f1": (2 * right / (actual + predicted))[judged].mean(),
                 "roc_auc": roc_auc,
                 "pr_auc": pr_auc,
-                "log_loss": log_losses(y, probabilities).mean(),
-                "brier": brier_scores(y, probabilities).mean(),
+                "log_loss": sum(log_loss) / total,
+                "brier": sum(brier) / total,
             }
         return {name: float(value) for name, value in metrics.items()}
 

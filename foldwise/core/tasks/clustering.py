@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldwise.core.families.family import Observed
 from foldwise.core.tasks.task import Context, Task
 
 # The silhouette compares every row with every other.
@@ -25,7 +26,7 @@ def silhouette(X: np.ndarray, segments: np.ndarray, seed: int, most_rows: int = 
 class Clustering(Task):
     name, primary = "clustering", "silhouette"
 
-    def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Tally:
+    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
         return X, output
 
     def counts(self, context: Context, tallies: Sequence[Tally]) -> np.ndarray:

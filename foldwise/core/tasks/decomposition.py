@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldwise.core.families.family import Observed
 from foldwise.core.tasks.task import Context, Task
 
 Tally = tuple[int, float, float]
@@ -12,7 +13,7 @@ Tally = tuple[int, float, float]
 class Decomposition(Task):
     name, primary = "decomposition", "explained_variance"
 
-    def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Tally:
+    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
         return len(output), output[:, 0].sum(), np.square(output[:, 1:]).sum()
 
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:

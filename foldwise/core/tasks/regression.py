@@ -1,35 +1,37 @@
 """Predicting a number. The metrics are added up a batch at a time, which scikit-learn's cannot be."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.core.families.location import pinball_losses, quantile_of
+from foldwise.core.families.family import Observed
 from foldwise.core.tasks.task import Context, Task
 
 
 class Tally(NamedTuple):
-    n: int
+    n: float  # The rows' total weight.
     first: float
     offset: float  # The mean less the first value, which keeps the digits of a large mean.
     spread: float
     squared_error: float
     absolute_error: float
-    pairs: tuple[np.ndarray, np.ndarray] | None  # Only a quantile's metric needs the rows themselves.
+    own: Any  # What the family's own metrics need.
 
 
 class Regression(Task):
     name, primary = "regression", "r2"
     has_target = has_gaussian_residuals = True
 
-    def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Tally:
-        errors, apart = y - context.features.in_units(output), y - y[0]
+    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
+        family, y, weight = context.features.family, rows.y, rows.weight
+        errors, apart = y - family.mean(output), y - y[0]
+        offset = np.average(apart, weights=weight)
         with np.errstate(over="ignore"):
-            totals = np.square(apart - apart.mean()).sum(), np.square(errors).sum(), np.abs(errors).sum()
-        return Tally(
-            len(y), y[0], apart.mean(), *totals, (y, errors) if context.features.family.quantile else None
-        )
+            parts = np.square(apart - offset), np.square(errors), np.abs(errors)
+            totals = (part.sum() if weight is None else part @ weight for part in parts)
+            n = len(y) if weight is None else weight.sum()
+            return Tally(n, y[0], offset, *totals, family.tally(rows, output))  # type: ignore[call-arg]
 
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
         n, first, offset, spread, squared, absolute = np.array([tally[:-1] for tally in tallies]).T
@@ -41,13 +43,8 @@ class Regression(Task):
             "mse": mse,
             "rmse": np.sqrt(mse),
             "mae": absolute.sum() / n.sum(),
+            **context.features.family.metrics([tally.own for tally in tallies]),
         }
-        if quantile := context.features.family.quantile:
-            y, errors = np.hstack([tally.pairs for tally in tallies if tally.pairs])
-            loss, plain = (
-                pinball_losses(each, quantile).mean() for each in (errors, y - quantile_of(y, quantile))
-            )
-            metrics |= {"d2_pinball": 1 - loss / plain if plain > 0 else np.nan, "pinball": loss}
         return {name: float(value) for name, value in metrics.items()}
 
     def predictions(self, context: Context, output: np.ndarray) -> dict[str, np.ndarray]:

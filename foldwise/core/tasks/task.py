@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from foldwise.core.data.features import Features
+from foldwise.core.families.family import Observed
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Task(ABC):
     has_gaussian_residuals: ClassVar[bool] = False  # Without a transformation.
 
     @abstractmethod
-    def tally(self, context: Context, X: np.ndarray, y: np.ndarray, output: np.ndarray) -> Any:
+    def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Any:
         """All that `metrics` needs of one batch."""
 
     @abstractmethod

@@ -8,7 +8,9 @@ import pandas as pd
 
 from foldwise.core.data.features import Rows
 from foldwise.core.data.folds import CellSet
+from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import only_multiplies
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
@@ -58,11 +60,15 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
         choose_cutoff(study, cells, settings) if plan.experiment.cutoff == "auto" else plan.experiment.cutoff
     )
     design = study.design(cells, settings.basis)
+    if final and not design.p:
+        raise InputError(
+            "No level has enough rows for a term of its own. Lower `min_level_rows`, or add features."
+        )
     fit = study.fit(design, [settings])[0]
     if final and spec.finish:
         fit = spec.finish(design, settings, fit)
     columns = study.table.profile.columns
-    inputs = tuple(column for column in columns if plan.roles[column.name].name == "feature")
+    inputs = tuple(column for column in columns if column.name in plan.features.to_score)
     ids = tuple(column for column in columns if plan.roles[column.name].name == "id")
     model = Model(plan.experiment, settings.model_dump(), inputs, ids, design.encoding, fit.predictor, cutoff)
     return Trained(model, design, settings, fit, tuning)
@@ -81,13 +87,13 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
     ids = _ids(study, model, fold.test) if sink else None
 
     tallies, plain, places, outputs = [], [], [], []
-    for rows, X in test.batches():
-        output = model.predictor.output(X)
-        tallies.append(task.tally(context, X, rows.y, output))
+    for rows, X in test.batches(compact=only_multiplies(model.predictor)):
+        output = rows.shifted(model.predictor.output(X))
+        tallies.append(task.tally(context, X, rows, output))
         if constant is not None:
-            plain.append(task.tally(context, X, rows.y, np.broadcast_to(constant, output.shape)))
+            plain.append(task.tally(context, X, rows, rows.shifted(np.broadcast_to(constant, output.shape))))
         if losses:
-            losses.add(rows.y, output)
+            losses.add(rows, output)
         found, place = in_sample(sample, rows.index)
         places.append(place)
         outputs.append(output[found])

@@ -15,7 +15,16 @@ from foldwise.core.preprocessing.steps.step import Basis
 MOST_CANDIDATES = 2_000
 MOST_TERMS_FOR_AUTO_DEGREE = 300
 # These define the problem or the report, so scores under different values cannot be compared.
-NEVER_TUNED = ("transform", "target_transform", "quantile", "class_weight", "one_se", "std_errors")
+NEVER_TUNED = (
+    "transform",
+    "target_transform",
+    "quantile",
+    "class_weight",
+    "one_se",
+    "std_errors",
+    "family",
+    "power",
+)
 
 
 @dataclass(frozen=True)

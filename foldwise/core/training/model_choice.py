@@ -3,7 +3,8 @@
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import MODELS, find_model
-from foldwise.core.table import Profile
+from foldwise.core.models.spec import FamilySettings, ModelSpec
+from foldwise.core.table import Column, Profile
 from foldwise.core.training.grid import ParameterGrid
 
 
@@ -17,21 +18,42 @@ def validate_model(experiment: Experiment) -> None:
             )
         return
     spec = find_model(experiment.model)
-    ParameterGrid.parse(spec, experiment.params)
+    settings = ParameterGrid.parse(spec, experiment.params).first
     if spec.task.has_target and experiment.target is None:
         raise InputError(f"{spec.name} needs a column to predict: name it with --target.")
     if not spec.task.has_target and experiment.target is not None:
         raise InputError(
             f"{spec.name} takes no target. To leave {experiment.target!r} out of it, use --exclude instead."
         )
+    if not spec.task.has_target and experiment.weight is not None:
+        raise InputError(f"`weight` is for a model with a target, and {spec.name} has none. Leave it out.")
+    if experiment.exposure is not None and not settings.make_family(0).takes_exposure:
+        raise InputError(
+            "`exposure` is for the poisson, gamma and tweedie families. "
+            + (
+                "Add --param family=poisson."
+                if spec.any_target
+                else f"In place of {spec.name}, use --model poisson."
+            )
+        )
+    if not spec.any_target:
+        _refuse_keys_for_classes(experiment, spec)
+
+
+def _refuse_keys_for_classes(experiment: Experiment, spec: ModelSpec) -> None:
     if not spec.task.has_classes and (experiment.positive is not None or experiment.cutoff != 0.5):
-        raise InputError(f"`positive` and `cutoff` are for classifiers, and {spec.name} is not one.")
+        what = "here predicts a number" if spec.any_target else "is not one"
+        raise InputError(f"`positive` and `cutoff` are for classifiers, and {spec.name} {what}.")
 
 
-def choose_model(experiment: Experiment, profile: Profile) -> Experiment:
-    """The experiment with a model that suits its target."""
+def is_label(target: Column) -> bool:
+    return target.kind != "numeric" or target.distinct == 2
+
+
+def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, ModelSpec]:
+    """The experiment with a model that suits its target, and that model with the target's task."""
     if experiment.target is None:
-        return experiment
+        return experiment, find_model(str(experiment.model))
     columns = {column.name: column for column in profile.columns}
     if experiment.target not in columns:
         raise InputError(
@@ -41,13 +63,16 @@ def choose_model(experiment: Experiment, profile: Profile) -> Experiment:
     if target.kind == "date":
         raise InputError(f"The target {target.name!r} holds dates. Derive a number of days with --query.")
     if experiment.model is None:
-        is_label = target.kind != "numeric" or target.distinct == 2
-        experiment = experiment.changed(model="logistic" if is_label else "ridge")
-        validate_model(experiment)
+        default = "poisson" if experiment.exposure else "logistic" if is_label(target) else "ridge"
+        validate_model(experiment := experiment.changed(model=default))
     spec = find_model(str(experiment.model))
+    if isinstance(settings := ParameterGrid.parse(spec, experiment.params).first, FamilySettings):
+        spec = spec.for_target(is_label(target) if settings.wants_classes is None else settings.wants_classes)
+        _refuse_keys_for_classes(experiment, spec)
     if target.kind != "numeric" and not spec.task.has_classes and target.distinct:
         classifiers = " or ".join(name for name, other in MODELS.items() if other.task.has_classes)
+        remedy = "Leave `family` out" if spec.any_target else f"Use {classifiers}"
         raise InputError(
-            f"{spec.name} predicts a number, but the target {target.name!r} holds text. Use {classifiers}."
+            f"{spec.name} predicts a number, but the target {target.name!r} holds text. {remedy}."
         )
-    return experiment.changed(model=spec.name)
+    return experiment.changed(model=spec.name), spec

@@ -9,11 +9,10 @@ from foldwise.core import limits
 from foldwise.core.data import folds
 from foldwise.core.data.features import Features, Transform
 from foldwise.core.data.folds import Folds
-from foldwise.core.data.roles import Role, assign_roles, resolve_columns
+from foldwise.core.data.roles import Role, assign_roles, fitting_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, survey
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
-from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.spec import ModelSpec
 from foldwise.core.preprocessing.encoding import count_terms
 from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
@@ -54,8 +53,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     """A Plan that still lacks its summaries. What cannot be fitted is refused here, before they are made."""
     validate_model(experiment)
     profile = table.profile
-    experiment = choose_model(resolve_columns(experiment, profile), profile)
-    spec = find_model(str(experiment.model))
+    experiment, spec = choose_model(resolve_columns(experiment, profile), profile)
     grid = ParameterGrid.parse(spec, experiment.params)
     roles = assign_roles(experiment, profile)
     chosen = dict.fromkeys([*experiment.features, *roles])
@@ -69,7 +67,8 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     if not terms:
         raise InputError(f"The features ({', '.join(names)}) never vary in the usable rows. Choose others.")
     limits.require_few_terms(terms)
-    limits.require_memory(spec.name, n, terms, spec.streams)
+    if not spec.iterates:
+        limits.require_memory(spec.name, n, terms, spec.streams)
     for settings in grid.candidates(features, n):
         settings.require_support(n, terms)
     count, reason = _fold_count(found, experiment)
@@ -99,6 +98,9 @@ def _features(
         two_valued=tuple(j for j, name in enumerate(numbers) if columns[name].distinct <= 2),
         target=experiment.target,
         classes=found.classes,
+        weight=experiment.weight,
+        exposure=experiment.exposure,
+        references=dict(_references(experiment.reference, found.levels, {*columns} - {*names})),
     ).of(grid.first.make_family(len(found.classes)))
 
 
@@ -112,6 +114,28 @@ def _transforms(asked: dict[str, Transform], numbers: tuple[str, ...]) -> dict[s
             )
         transforms[name if name in numbers else alike[0]] = transform
     return transforms
+
+
+def _references(
+    asked: dict[str, str], categories: dict[str, tuple[str, ...]], unused: set[str]
+) -> Iterator[tuple[str, int | None]]:
+    for given, level in asked.items():
+        names = fitting_names(given, categories)
+        if not names and fitting_names(given, unused):  # Leaving a column out needs no second change.
+            continue
+        if len(names) != 1:
+            raise InputError(
+                f"`reference` names {given!r}, which is not a category among the features. "
+                f"{suggestion(given, categories) if categories else 'There are none.'} "
+                "A column of numbers becomes one with --kind COLUMN=category."
+            )
+        labels = [each or "blank" for each in categories[names[0]]]
+        if len(fitting := fitting_names(level, labels)) == 1:
+            yield names[0], labels.index(fitting[0])
+        elif name_key(level) == "commonest":
+            yield names[0], None
+        else:
+            raise InputError(f"`reference`: {names[0]!r} has no level {level!r}. {suggestion(level, labels)}")
 
 
 def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:

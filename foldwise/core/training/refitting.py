@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldwise.core.data.roles import fitting_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.model import Model
 from foldwise.core.table import Table
@@ -14,12 +15,15 @@ from foldwise.core.training.study import prepare
 
 def recipe(model: Model, folds: Experiment) -> Experiment:
     """The model's features and settings as they were tuned, with the folds of the other experiment."""
-    features = [column.name for column in model.inputs if column.name != folds.group]
+    features = [c.name for c in model.inputs if c.name in model.features.columns and c.name != folds.group]
     classes = model.features.classes
     return model.experiment.changed(
         features=features,
         exclude=(),
         id=(),
+        reference={
+            name: level for name, level in model.experiment.reference.items() if fitting_names(name, features)
+        },
         params=model.params,
         cutoff=model.cutoff,
         positive=classes[1] if len(classes) == 2 else None,

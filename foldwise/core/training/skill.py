@@ -2,14 +2,20 @@
 
 import numpy as np
 
+from foldwise.core.data.features import Rows
 from foldwise.core.families import Family
 from foldwise.core.models.model import Model
 
 
-def own_losses(model: Model, y: np.ndarray, output: np.ndarray) -> np.ndarray:
-    """Each row's loss, for the target in its own units and a predictor's output."""
-    losses, weights = model.family.losses(y, output), model.family.row_weights(y)
-    return losses if weights is None else losses * weights
+def own_losses(
+    model: Model, y: np.ndarray, output: np.ndarray, weight: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's loss, for the target in its own units and a predictor's output.
+
+    Their plain mean is the weighted mean loss.
+    """
+    losses, weights = model.family.losses(y, output), model.family.row_weights(y, weight)
+    return losses if weights is None else losses * (weights / weights.mean())
 
 
 class HeldOutLoss:
@@ -20,11 +26,13 @@ class HeldOutLoss:
         # Balanced classes each count the same, and their sizes are known only at the end.
         self._totals = np.zeros((3, constant.size if family.balanced else 1))
 
-    def add(self, y: np.ndarray, output: np.ndarray) -> None:
-        guess = np.broadcast_to(self._constant, output.shape)
-        parts = y if self._family.balanced else np.zeros(len(y), dtype=np.intp)
-        losses = (self._family.losses(y, each) for each in (output, guess))
-        self._totals += [np.bincount(parts, each, self._totals.shape[1]) for each in (*losses, None)]
+    def add(self, rows: Rows, output: np.ndarray) -> None:
+        guess, weight = rows.shifted(np.broadcast_to(self._constant, output.shape)), rows.weight
+        parts = rows.y if self._family.balanced else np.zeros(len(rows), dtype=np.intp)
+        losses = (
+            self._family.losses(rows.y, each) * (1 if weight is None else weight) for each in (output, guess)
+        )
+        self._totals += [np.bincount(parts, each, self._totals.shape[1]) for each in (*losses, weight)]
 
     def means(self) -> tuple[float, float]:
         totals = self._totals[:, self._totals[2] > 0]

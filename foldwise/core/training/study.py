@@ -27,11 +27,11 @@ R = TypeVar("R")
 
 class Study:
     def __init__(self, table: Table, plan: Plan) -> None:
-        self.spec = find_model(str(plan.experiment.model))
+        self.spec = find_model(str(plan.experiment.model)).for_target(bool(plan.features.classes))
         self.grid = ParameterGrid.parse(self.spec, plan.experiment.params)
         features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
         self.table, self.plan = table, replace(plan, features=features)
-        self.supply = Supply(table, features, plan.folds, plan.method, plan.summaries)
+        self.supply = Supply(table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates)
         self._designs: dict[tuple[CellSet, Basis], Design] = {}
         self._fits: dict[tuple[CellSet, str], list[Fit]] = {}
 
@@ -70,7 +70,7 @@ def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Con
     @wraps(work)
     def limited(study: Study, /, *arguments: P.args, **options: P.kwargs) -> R:
         terms = count_terms(study.plan.features, study.grid.first.basis)
-        with threads_for(terms if study.spec.streams else math.inf):
+        with threads_for(terms if study.spec.streams or study.spec.iterates else math.inf):
             return work(study, *arguments, **options)
 
     return limited

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.data.folds import CellSet, Fold
-from foldwise.core.models.predictors import Linear
+from foldwise.core.models.predictors import Linear, only_multiplies
 from foldwise.core.models.spec import Fit, Loss, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
@@ -107,10 +107,11 @@ def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
     if family.least_squares and isinstance(predictors[0], Linear):
         columns = np.hstack([predictor.weights for predictor in predictors])
         return design.mean_squared_errors(columns[0], columns[1:])
-    y, weights = design.rows.y, family.row_weights(design.rows.y)
-    return np.array(
-        [np.average(family.losses(y, each.output(design.X)), weights=weights) for each in predictors]
-    )
+    totals = np.zeros(len(predictors))
+    for rows, X in design.batches(compact=only_multiplies(predictors[0])):
+        losses = np.array([family.losses(rows.y, rows.shifted(each.output(X))) for each in predictors])
+        totals += losses.sum(axis=1) if (weights := design.row_weights(rows)) is None else losses @ weights
+    return totals / design.total
 
 
 def _beyond_the_edge(trials: Sequence[Trial], best: Trial, key: str) -> list[float]:
@@ -167,8 +168,13 @@ def _trials(
 def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
     """The cutoff with the best balanced accuracy on probabilities held out within these cells."""
     held_out = [
-        (test.y, fits[0].predictor.output(test.X)[:, 1])
+        (
+            rows.y,
+            fits[0].predictor.output(X)[:, 1],
+            np.ones(len(rows)) if rows.weight is None else rows.weight,
+        )
         for _, test, fits in _fits(study, study.plan.folds.within(cells), [settings])
+        for rows, X in test.batches(compact=only_multiplies(fits[0].predictor))
     ]
     if not held_out:
         return 0.5

@@ -101,7 +101,7 @@ def test_a_change_of_units_changes_no_prediction(model):
 @pytest.mark.parametrize("rows", [3, 4, 6])
 def test_with_no_more_rows_than_terms_validation_fails_and_nothing_crashes(model, rows):
     frame = pd.DataFrame(np.random.default_rng(rows).normal(size=(rows, 7))).add_prefix("x")
-    frame = frame.assign(price=frame.pop("x6"), sold=["yes", "no", "no", "yes", "no", "yes"][:rows])
+    frame = frame.assign(price=np.exp(frame.pop("x6")), sold=["yes", "no", "no", "yes", "no", "yes"][:rows])
 
     result = foldwise.evaluate(frame, **keys_for(model, features=list(frame.columns[:6])))
 

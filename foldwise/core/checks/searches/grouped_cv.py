@@ -32,7 +32,7 @@ class Fall:
 def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall:
     """Refits the sample twice, with the settings as tuned. The groups' `column` stops being a feature."""
     model, y = evidence.model, evidence.sample.outcomes.y
-    frame = evidence.sample.frame[[*model.features.columns, str(model.features.target)]]
+    frame = evidence.sample.frame[model.features.to_train]
     key = "group" + "_" * max(map(len, evidence.roles))
     table = SampleTable.of(evidence, pd.concat([frame, pd.Series(groups, frame.index, float, key)], axis=1))
     folds = evidence.experiment.changed(folds=min(len(evidence.folds), MOST_FOLDS), group=None, time=None)
@@ -49,7 +49,9 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
         folds = refit(table, experiment, np.arange(len(frame)))
         predicted = model.features.in_units(held_out(folds, len(frame)))
         labels = _among(y, model.features.classes, folds[0].model.features.classes)
-        score = combine(folds[0].model, {}, folds, labels).cv[metric]
+        score = combine(folds[0].model, {}, folds, evidence.sample.outcomes.targets._replace(y=labels)).cv[
+            metric
+        ]
         return score, row_losses(folds[0].model, labels, predicted)
 
     before, low = scored(shuffled)

@@ -1,6 +1,7 @@
 """The catalogue of models. Within a task they stand from the simplest, which `compare` prefers."""
 
 from foldwise.core.errors import InputError, suggestion
+from foldwise.core.models.catalogue.glm import GAMMA, POISSON, TWEEDIE
 from foldwise.core.models.catalogue.gradient_descent import GD
 from foldwise.core.models.catalogue.kmeans import KMEANS
 from foldwise.core.models.catalogue.lasso import ELASTIC_NET, LASSO
@@ -14,7 +15,23 @@ from foldwise.core.models.spec import ModelSpec
 
 MODELS = {
     spec.name: spec
-    for spec in (OLS, RIDGE, LASSO, ELASTIC_NET, HUBER, QUANTILE, RANSAC, GD, LOGISTIC, TREE, KMEANS, PCA)
+    for spec in (
+        OLS,
+        RIDGE,
+        LASSO,
+        ELASTIC_NET,
+        HUBER,
+        QUANTILE,
+        RANSAC,
+        GD,
+        POISSON,
+        GAMMA,
+        TWEEDIE,
+        LOGISTIC,
+        TREE,
+        KMEANS,
+        PCA,
+    )
 }
 
 

@@ -38,15 +38,25 @@ class Problem:
 
     def __init__(self, design: Design, alpha: float, whole: bool) -> None:
         self.n, self.level = design.n, design.encoding.response_mean * design.intercept
+        typical = design.total / design.n  # Weights are scaled to a mean of 1.
         if whole and design.p <= min(design.n, WIDEST):
             # These few rows have the table's cross-products, and so its gradients.
             moments, root = design.moments, np.sqrt(design.n)
-            rows = np.vstack([root * (moments.mean - np.r_[np.zeros(design.p), self.level]), moments.centred])
+            rows = np.vstack(
+                [
+                    root * (moments.mean - np.r_[np.zeros(design.p), self.level]),
+                    moments.centred / np.sqrt(typical),
+                ]
+            )
             self.X, self.y, ones = rows[:, :-1], rows[:, -1], np.r_[root, np.zeros(len(rows) - 1)]
         else:
             self.X, self.y, ones = design.X, design.y - self.level, np.ones(design.n)
+            if design.rows.weight is not None:
+                ones = np.sqrt(design.rows.weight / typical)
+                self.X, self.y = self.X * ones[:, None], self.y * ones
+        self.roots = ones
         self.X = np.ascontiguousarray(np.column_stack([self.X, ones * design.intercept]))
-        self.shrink = np.r_[np.full(design.p, alpha / design.n), 0]
+        self.shrink = np.r_[np.full(design.p, alpha / design.total), 0]
 
     def at(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and its gradient."""
@@ -135,6 +145,7 @@ def _epochs(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray
     def single_rows(weights: np.ndarray, rate: float) -> np.ndarray:
         from sklearn.linear_model import SGDRegressor
 
+        plain = X[:, :-1] if design.rows.weight is None else design.X
         # Its compiled loop clips large errors, so it is given a target of unit size.
         unit = np.abs(y).max() or 1.0
         step = SGDRegressor(
@@ -147,7 +158,9 @@ def _epochs(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray
             random_state=random.integers(2**31),
         )
         try:
-            step.fit(X[:, :-1], y / unit, coef_init=weights[:-1] / unit, intercept_init=weights[-1] / unit)
+            step.fit(
+                plain, y / problem.roots / unit, weights[:-1] / unit, weights[-1] / unit, problem.roots**2
+            )
         except ValueError:  # It overflowed.
             return weights + np.inf
         return np.r_[step.coef_, step.intercept_] * unit

@@ -46,7 +46,7 @@ def _fit(design: Design, candidates: Sequence[Either], _start: Fit | None) -> li
         members = list(group)
         alphas = np.array([candidates[i].alpha for i in members])
         path = _descend(moments, alphas, l1_ratio, max_iter)
-        settled = _settle(moments, path, alphas * moments.n, l1_ratio, alone=len(candidates) == 1)
+        settled = _settle(moments, path, alphas * moments.total, l1_ratio, alone=len(candidates) == 1)
         fits.update(zip(members, settled, strict=True))
     return [fits[i] for i in range(len(candidates))]
 
@@ -64,9 +64,9 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
     if not X.shape[1]:
         return np.zeros((0, len(alphas)))
     # A small penalty is reached soonest from larger ones.
-    largest = np.abs(pulls := X.T @ y).max() / moments.n
+    largest = np.abs(pulls := X.T @ y).max() / moments.total
     lead = largest * 0.25 ** np.arange(1, 10)
-    steps = np.r_[lead[lead > alphas[0]], alphas] * moments.n / len(X)
+    steps = np.r_[lead[lead > alphas[0]], alphas] * moments.total / len(X)
     # Convergence is judged by the optimality conditions. Validation would take longer than the descent.
     with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         path = enet_path(
@@ -154,7 +154,7 @@ def _direction(
 def _with_terms_kept(design: Design, settings: Either, fit: Fit) -> Fit:
     assert isinstance(fit.predictor, Linear)
     kept = np.flatnonzero(fit.predictor.slopes)
-    root = leverage_root(design.moments, settings.alpha * design.n * (1 - settings.l1_ratio), kept)
+    root = leverage_root(design.moments, settings.alpha * design.total * (1 - settings.l1_ratio), kept)
     names = [design.encoding.terms[j].name for j in kept]
     return replace(fit, statistics={"terms_kept": names}, leverage_root=root)
 

@@ -10,14 +10,13 @@ from scipy.special import chdtrc, xlogy
 
 from foldwise.core.families import Categorical, Family
 from foldwise.core.models.predictors import Logit
-from foldwise.core.models.solvers.newton import MOST_WEIGHTS_FOR_NEWTON, Likelihood, Point, inverse_root
+from foldwise.core.models.solvers import glm
+from foldwise.core.models.solvers.likelihood import Likelihood
 from foldwise.core.models.spec import Count, Fit, Inference, LinearSettings, ModelSpec
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.tasks import CLASSIFICATION
 
-# Newton decrements: for a model that is kept, and for one that only places a point on the tuning curve.
-EXACT, CLOSE = 1e-13, 1e-5
 NEVER = 50.0  # The log-odds against a class that the training rows lack.
 
 
@@ -39,46 +38,34 @@ class LogisticSettings(LinearSettings):
         return Categorical(classes, bool(self.class_weight))
 
 
-def _likelihood(design: Design) -> tuple[Likelihood, np.ndarray]:
-    """The likelihood of the classes that occur in these rows, and which those are."""
-    occurs = np.bincount(design.y) > 0
-    y = (np.cumsum(occurs) - 1)[design.y]
-    return Likelihood(design.X, y, design.family.row_weights(y), design.intercept), np.flatnonzero(occurs)
-
-
 def _fit(design: Design, candidates: Sequence[LogisticSettings], start: Fit | None) -> list[Fit]:
-    likelihood, present = _likelihood(design)
-    classes = len(design.encoding.features.classes)
+    likelihood, classes = Likelihood(design), len(design.encoding.features.classes)
+    present = likelihood.present
     if len(present) == 1:
         return [Fit(_of_all_classes(np.zeros(likelihood.shape), present, classes))] * len(candidates)
-    point = likelihood.at(_first_guess(likelihood, start if len(present) == classes else None))
+    earlier = start.predictor.weights.T if start and isinstance(start.predictor, Logit) else None
+    penalties = [1 / settings.C for settings in candidates]
+    solutions = glm.solve(
+        likelihood, _constant(likelihood), earlier, penalties, [settings.max_iter for settings in candidates]
+    )
     fits = []
-    for settings in candidates:
-        tolerance = EXACT if len(candidates) == 1 else CLOSE
-        weights, point, converged = likelihood.maximise(point, settings.C, tolerance, settings.max_iter)
-        fit = Fit(_of_all_classes(weights, present, classes))
-        if (
-            len(candidates) == 1
-            and not settings.penalised
-            and (names := _separating(design, likelihood, point))
-        ):
-            fit = replace(fit, problem=_separation(design, names), culprits=_columns(design, names))
-        elif not converged:
-            fit = replace(
-                fit,
-                problem=f"No optimum in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`.",
-            )
-        fits.append(fit)
+    for settings, (weights, converged, unbounded) in zip(candidates, solutions, strict=True):
+        problem = (
+            None
+            if converged
+            else f"No optimum in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`."
+        )
+        problem = _separation(design, unbounded) if unbounded else problem
+        fits.append(
+            Fit(_of_all_classes(weights, present, classes), problem, design.encoding.columns_of(unbounded))
+        )
     return fits
 
 
-def _first_guess(likelihood: Likelihood, start: Fit | None) -> np.ndarray:
-    if start and isinstance(start.predictor, Logit) and start.predictor.weights.T.shape == likelihood.shape:
-        return start.predictor.weights.T.copy()
-    guess = np.zeros(likelihood.shape)
-    if likelihood.intercept and likelihood.row_weights is None:
-        shares = likelihood.actual.mean(axis=1)
-        guess[:, 0] = np.log(shares / (1 - shares.sum()))
+def _constant(likelihood: Likelihood) -> np.ndarray:
+    guess, totals = np.zeros(likelihood.shape), likelihood.design.class_totals[likelihood.present]
+    if likelihood.intercept and not likelihood.family.balanced:
+        guess[:, 0] = np.log(totals[1:] / totals[0])
     return guess
 
 
@@ -87,39 +74,6 @@ def _of_all_classes(weights: np.ndarray, present: np.ndarray, classes: int) -> L
     every[0] = -NEVER
     every[:, present] = np.column_stack([np.zeros(len(every)), weights.T])
     return Logit(every[:, 1:] - every[:, :1])
-
-
-def _separating(design: Design, likelihood: Likelihood, point: Point) -> list[int]:
-    """The terms that separate the classes, if any do.
-
-    At a true optimum a Newton step moves nothing. Under separation the likelihood has gone flat, yet
-    each step still adds about 1 to the log-odds of the separated rows.
-    """
-    if point.loss < 1e-6 or point.weights.size > MOST_WEIGHTS_FOR_NEWTON:
-        direction, separated = point.weights, point.loss < 1e-2
-    else:
-        hessian = likelihood.hessian(point)
-        root = inverse_root(hessian)
-        direction = -(root @ (root.T @ point.gradient.ravel())).reshape(likelihood.shape)
-        separated = (
-            np.abs(likelihood.log_odds(direction)).max() > 0.05 and -(direction * point.gradient).sum() < 1e-4
-        )
-        # Rows whose probabilities have rounded to 0 or 1 drop out of the Hessian, and its rank falls.
-        if not separated and root.shape[1] < len(direction) * (
-            design.moments.decomposition.rank + design.intercept
-        ):
-            direction = point.weights - (root @ (root.T @ hessian @ point.weights.ravel())).reshape(
-                likelihood.shape
-            )
-            separated = np.abs(likelihood.log_odds(direction)).max() > 10
-    if not separated:
-        return []
-    reach = np.abs(direction[:, 1:]).max(axis=0) * np.ptp(design.X, axis=0)
-    return [j for j in np.argsort(-reach)[:10].tolist() if reach[j] > 0.2 * reach.max()]
-
-
-def _columns(design: Design, terms: list[int]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(column for j in terms for column in design.encoding.terms[j].columns))
 
 
 def _separation(design: Design, terms: list[int]) -> str:
@@ -133,29 +87,24 @@ def _separation(design: Design, terms: list[int]) -> str:
 
 def _with_inference(design: Design, settings: LogisticSettings, fit: Fit) -> Fit:
     assert isinstance(fit.predictor, Logit)
-    weights = fit.predictor.weights
-    if fit.problem or weights.size > MOST_WEIGHTS_FOR_NEWTON:
+    # A reweighted likelihood is not that of the table, so it gives no tests.
+    if fit.problem or design.family.balanced:
         return fit
-    likelihood, _ = _likelihood(design)
-    point = likelihood.at(weights.T)
-    root = inverse_root(likelihood.hessian(point) + likelihood.penalty_hessian(settings.C))
-    if design.family.balanced:  # A reweighted likelihood is not that of the table, so it gives no tests.
+    if not (found := glm.curvature(Likelihood(design), fit.predictor.weights.T, 1 / settings.C)):
         return fit
-    fit = replace(fit, leverage_root=root) if weights.shape[1] == 1 else fit
+    weights = found.weights.T
+    fit = replace(fit, predictor=Logit(weights), leverage_root=found.root if weights.shape[1] == 1 else None)
     if settings.penalised:
         return fit
-    to_own_units = design.encoding.to_own_units()
-    std_errors = np.column_stack(
-        [np.linalg.norm(to_own_units @ part, axis=1) for part in np.split(root, weights.shape[1])]
+    inference = Inference(
+        design.encoding.to_own_units() @ weights, glm.std_errors(design, found.root), np.inf
     )
-    std_errors[~design.moments.estimable(to_own_units)] = np.nan
-    inference = Inference(to_own_units @ weights, std_errors, np.inf)
-    return replace(fit, inference=inference, statistics=_statistics(design, -point.loss))
+    return replace(fit, inference=inference, statistics=_statistics(design, -found.loss))
 
 
 def _statistics(design: Design, log_likelihood: float) -> dict[str, float]:
-    counts = np.bincount(design.y)
-    null = float(xlogy(counts, counts / design.n if design.intercept else 1 / len(counts)).sum())
+    counts = design.class_totals
+    null = float(xlogy(counts, counts / design.total if design.intercept else 1 / len(counts)).sum())
     slopes = (len(counts) - 1) * design.moments.decomposition.rank
     estimated = slopes + (len(counts) - 1) * design.intercept
     return {
@@ -179,4 +128,5 @@ LOGISTIC = ModelSpec(
     finish=_with_inference,
     to_compare={"C": "auto"},
     path="C",
+    iterates=True,
 )

@@ -35,9 +35,7 @@ def _with_inference(design: Design, settings: OlsSettings, fit: Fit) -> Fit:
     )
     std_errors = np.sqrt(np.maximum(((refined.root @ middle) * refined.root).sum(axis=1), 0))
     std_errors[~moments.estimable(design.encoding.to_own_units())] = np.nan
-    statistics = _statistics(moments, refined.squared_error, dof) | {
-        "std_errors": settings.std_errors.lower()
-    }
+    statistics = _statistics(design, refined.squared_error, dof) | {"std_errors": settings.std_errors.lower()}
     if robust and decomposition.rank and np.isfinite(middle).all():
         # The Wald test that every slope is zero, in the coordinates that make the design orthonormal.
         slopes = (moments.X @ decomposition.whitener).T @ moments.y
@@ -51,22 +49,25 @@ def _hc3(design: Design, predictor: Linear, leverage_root: np.ndarray) -> np.nda
     """The middle of the sandwich of MacKinnon and White (1985), for the orthonormal design."""
     middle = np.zeros((leverage_root.shape[1],) * 2)
     for rows, X in design.batches():
-        orthonormal = leverage_root[0] + X @ leverage_root[1:]
+        roots = np.ones(len(X)) if rows.weight is None else np.sqrt(rows.weight)
+        orthonormal = (leverage_root[0] + X @ leverage_root[1:]) * roots[:, None]
         free = 1 - np.square(orthonormal).sum(axis=1)
-        residuals = design.encoding.features.response(rows.y) - predictor.output(X)
+        residuals = (design.family.response(rows.y) - predictor.output(X)) * roots
         # A row with a term of its own is fitted exactly, and says nothing about the noise.
         orthonormal *= np.divide(residuals, free, out=np.zeros(len(X)), where=free > 1e-10)[:, None]
         middle += orthonormal.T @ orthonormal
     return middle if design.n > len(middle) else middle * np.nan
 
 
-def _statistics(moments: Moments, squared_error: float, dof: int) -> dict[str, Any]:
+def _statistics(design: Design, squared_error: float, dof: int) -> dict[str, Any]:
     """As R and statsmodels define them: without an intercept, against zero and not against the mean."""
+    moments, weighted = design.moments, design.encoding.features.weight
+    log_weights = sum(np.log(np.asarray(rows.weight)).sum() for rows in design.blocks()) if weighted else 0
     n, rank, total = moments.n, moments.decomposition.rank, moments.y @ moments.y
     estimated = rank + moments.intercept
     with np.errstate(divide="ignore", invalid="ignore"):
         unbiased = np.float64(squared_error) / dof if dof > 0 else np.float64(np.nan)
-        log_likelihood = -n / 2 * (np.log(2 * np.pi * np.float64(squared_error) / n) + 1)
+        log_likelihood = -n / 2 * (np.log(2 * np.pi * np.float64(squared_error) / n) + 1) + log_weights / 2
         statistics = {
             "adjusted_r2": 1 - unbiased / (total / (n - moments.intercept)),
             **({} if moments.intercept else {"r2_uncentred": 1 - squared_error / total}),

@@ -16,7 +16,7 @@ from foldwise.core.tasks import REGRESSION
 class RidgeSettings(PenalisedSettings):
     alpha_per_row: bool = False
 
-    def penalty(self, n: int) -> float:
+    def penalty(self, n: float) -> float:
         """What is added to the eigenvalues of X'X."""
         return self.alpha * n if self.alpha_per_row else self.alpha
 
@@ -33,7 +33,7 @@ def _fit(design: Design, candidates: Sequence[RidgeSettings], _start: Fit | None
         slopes = right.T @ (along / (values**2 + penalty))
         return Linear(moments.intercept_for(slopes), slopes)
 
-    return [Fit(solve(settings.penalty(design.n))) for settings in candidates]
+    return [Fit(solve(settings.penalty(design.total))) for settings in candidates]
 
 
 def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -47,7 +47,7 @@ def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = 
 
 def _with_prior(design: Design, settings: RidgeSettings, fit: Fit) -> Fit:
     assert isinstance(fit.predictor, Linear)
-    moments, penalty = design.moments, settings.penalty(design.n)
+    moments, penalty = design.moments, settings.penalty(design.total)
     root = leverage_root(moments, penalty)
     used = float(np.square(moments.X @ root[1:]).sum()) + design.intercept
     squared_error = float(np.square(moments.y - moments.X @ fit.predictor.slopes).sum())

@@ -8,6 +8,7 @@ from pydantic import Field
 from scipy.special import ndtri
 
 from foldwise.core.families import Family, Laplace, Quantile
+from foldwise.core.families.location import quantile_of
 from foldwise.core.models.catalogue.ols import least_squares
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, RegressionSettings, one_by_one
@@ -48,6 +49,10 @@ class Orthonormal:
         self.Q = self.root[0] + design.X @ self.root[1:]
         self.level = design.encoding.response_mean if design.intercept else 0.0
         self.y = design.y - self.level
+        # The columns are orthonormal under the weights. Scaling those to a mean of 1 keeps the tolerances.
+        self.given = design.rows.weight
+        self.weight = np.ones(design.n) if self.given is None else self.given * (design.n / design.total)
+        self.root, self.Q = (each * np.sqrt(design.total / design.n) for each in (self.root, self.Q))
 
     def predictor(self, coordinates: np.ndarray) -> Linear:
         weights = self.root @ coordinates
@@ -57,14 +62,14 @@ class Orthonormal:
 def _huber(design: Design, settings: HuberSettings) -> Fit:
     basis = Orthonormal(design)
     Q, y = basis.Q, basis.y
-    coordinates, floor = Q.T @ y, 1e-13 * np.abs(design.y).max()
+    coordinates, floor = Q.T @ (basis.weight * y), 1e-13 * np.abs(design.y).max()
     problem: str | None = f"Reweighting did not settle in {settings.max_iter:,} steps. Raise `max_iter`."
     for _ in range(settings.max_iter):
         residuals = y - Q @ coordinates
-        scale = np.median(np.abs(residuals)) / MAD_OF_A_GAUSSIAN
+        scale = float(quantile_of(np.abs(residuals), 0.5, basis.given)) / MAD_OF_A_GAUSSIAN
         bend = max(settings.k * scale, floor, 1e-300)
         weights = bend / np.maximum(np.abs(residuals), bend)
-        weighted = Q * weights[:, None]
+        weighted = Q * (weights * basis.weight)[:, None]
         step = np.linalg.lstsq(weighted.T @ Q, weighted.T @ residuals)[0]
         coordinates = coordinates + step
         # A step of this length moves the fit by a hundred-millionth of a standard error.
@@ -88,7 +93,7 @@ def _ransac(design: Design, settings: RansacSettings) -> Fit:
     )
     try:
         with warnings.catch_warnings(action="ignore"):  # It scores sets of one row on the way.
-            search.fit(basis.Q, basis.y)
+            search.fit(basis.Q, basis.y, sample_weight=basis.given)
     except ValueError:
         problem = (
             f"RANSAC found no set of the {design.n:,} rows that agree, so this is the least-squares "
@@ -109,14 +114,14 @@ def _quantile(design: Design, settings: QuantileSettings) -> Fit:
     basis = Orthonormal(design)
     if not basis.Q.shape[1]:
         return Fit(basis.predictor(np.zeros(0)))
-    start = basis.Q.T @ basis.y
+    start = basis.Q.T @ (basis.weight * basis.y)
     residuals = basis.y - basis.Q @ start
     spread, stretch = np.abs(residuals).mean() or 1.0, np.sqrt(design.n)
     solution = linprog(
         -residuals / spread,
         A_eq=basis.Q.T * stretch,
         b_eq=np.zeros(len(start)),
-        bounds=(settings.quantile - 1, settings.quantile),
+        bounds=np.outer(basis.weight, [settings.quantile - 1, settings.quantile]),
         method="highs-ipm",
         options={"presolve": False},
     )

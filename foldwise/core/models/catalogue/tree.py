@@ -30,9 +30,8 @@ def _fit(design: Design, settings: TreeSettings) -> Fit:
     grown = DecisionTreeClassifier(
         max_depth=settings.max_depth,
         min_samples_leaf=settings.min_samples_leaf,
-        class_weight=settings.class_weight,
         random_state=design.seed,
-    ).fit(design.X, design.y)
+    ).fit(design.X, design.y, design.row_weights(design.rows))
     nodes = grown.tree_
     probabilities = np.zeros((nodes.node_count, len(design.encoding.features.classes)))
     probabilities[:, grown.classes_] = nodes.value[:, 0]

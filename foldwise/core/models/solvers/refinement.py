@@ -122,9 +122,14 @@ def _gradient(design: Design, terms: ExactTerms, weights: double_double.Pair) ->
         for part in (slice(start, start + step) for start in range(0, len(y), step)):
             matrix = high[part], low[part]
             residual = double_double.add((y[part], 0.0), _times(matrix, (-weights[0], -weights[1])))
-            products = double_double.multiply(matrix, (residual[0][:, None], residual[1][:, None]))
+            pull = (
+                residual
+                if rows.weight is None
+                else double_double.multiply(residual, (rows.weight[part], 0.0))
+            )
+            products = double_double.multiply(matrix, (pull[0][:, None], pull[1][:, None]))
             gradient = double_double.add(gradient, double_double.total(products, axis=0))
-            squared_error += residual[0] @ residual[0]
+            squared_error += pull[0] @ residual[0]
     return gradient[0], float(squared_error)
 
 
@@ -136,7 +141,7 @@ def _corrected_root(
     for rows, X in design.batches():
         matrix = terms.of(rows, X)
         orthonormal = np.column_stack([_times(matrix, (column, 0.0))[0] for column in root.T])
-        products += orthonormal.T @ orthonormal
+        products += (orthonormal.T if rows.weight is None else orthonormal.T * rows.weight) @ orthonormal
     raw_root = np.full(root.shape, Fraction(0))
     for i, j, factor in entries:
         raw_root[i] += [factor * Fraction(value) for value in root[j]]

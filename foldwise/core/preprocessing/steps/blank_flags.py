@@ -21,7 +21,11 @@ class BlankFlags(Step):
     def learn(
         cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
     ) -> Self:
-        return cls(features, basis, tuple(np.flatnonzero(totals.blanks[:-1]).tolist()))
+        fewest = basis.fewest_rows(totals)
+        flagged = (
+            j for j in features.with_blanks if totals.blank_sizes[j] > (fewest - 1e-9 if fewest > 1 else 0)
+        )
+        return cls(features, basis, tuple(flagged))
 
     @staticmethod
     def most_terms(features: Features, basis: Basis) -> int:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import BLANK, Features, Rows
-from foldwise.core.preprocessing.steps.step import Basis, Step, Term
+from foldwise.core.preprocessing.compact import FlagLayout
+from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Step, Term
 from foldwise.core.preprocessing.steps.stock import as_type
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 
@@ -22,16 +23,36 @@ OTHER = MOST_LEVELS  # In the saved pipeline, a number that no kept level has.
 class Category:
     """How one category is encoded. Levels are positions among the column's levels in Features."""
 
-    kept: tuple[int, ...]
+    kept: tuple[int, ...]  # The baseline first.
     pooled: bool  # The other levels, and new ones, then share a last term; otherwise they have none.
+    rare: tuple[int, ...] = ()  # Those that were seen, but too seldom for a term of their own.
 
 
-def _category(counts: np.ndarray) -> Category:
-    seen = np.flatnonzero(counts)
-    if len(seen) <= MOST_LEVELS:
-        return Category(tuple(seen.tolist()), pooled=False)
-    commonest = np.argsort(-counts, kind="stable")[: MOST_LEVELS - 1]
-    return Category(tuple(sorted(commonest.tolist())), pooled=True)
+def _category(features: Features, basis: Basis, totals: Totals, j: int) -> Category:
+    name, counts, weights = list(features.levels)[j], totals.level_counts[j], totals.level_weights[j]
+    by_size = [level for level in np.argsort(-weights, kind="stable").tolist() if counts[level]]
+
+    def is_rare(levels: list[int]) -> bool:
+        if max(counts[levels].sum(), weights[levels].sum()) < basis.fewest_rows(totals):
+            return True
+        if not (basis.pool_all_zero and totals.level_positives):
+            return False
+        positives = totals.level_positives[j]
+        return not positives[levels].any() and counts[levels].sum() * positives.sum() < ENOUGH_ROWS * totals.n
+
+    asked = features.references.get(name, -1)
+    baseline = [by_size[0]] if asked is None else [asked] if asked in by_size else []
+    pools = basis.min_level_rows != 1
+    rare = {level for level in by_size if pools and level not in baseline and is_rare([level])}
+    kept = [
+        *baseline,
+        *(level for level in by_size if level not in rare and level not in baseline),
+    ] or by_size[:1]
+    rest = sorted(rare - {*kept})
+    pooled = bool(rest) and not is_rare(rest)
+    if len(kept) + pooled > MOST_LEVELS:
+        kept, pooled = kept[: MOST_LEVELS - 1], True
+    return Category((*baseline, *sorted(kept[len(baseline) :])), pooled, tuple(rest))
 
 
 @dataclass(frozen=True)
@@ -43,7 +64,9 @@ class Levels(Step):
     def learn(
         cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
     ) -> Self:
-        return cls(features, basis, tuple(map(_category, totals.level_counts)))
+        return cls(
+            features, basis, tuple(_category(features, basis, totals, j) for j in range(len(features.levels)))
+        )
 
     @staticmethod
     def most_terms(features: Features, basis: Basis) -> int:
@@ -71,6 +94,10 @@ class Levels(Step):
             lookups.append(lookup)
             start += len(own) + category.pooled
         return lookups
+
+    @cached_property
+    def layout(self) -> FlagLayout:
+        return FlagLayout(self.lookups)
 
     def write(self, rows: Rows, out: np.ndarray) -> None:
         out[:] = 0

@@ -32,17 +32,18 @@ class Numbers(Step):
         cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
     ) -> Self:
         step = cls(features, basis, totals.mean[:-1], totals.deviation[:-1])
-        return step if basis.degree == 1 else step._with_scaled_powers(rows(), totals.n)
+        return step if basis.degree == 1 else step._with_scaled_powers(rows(), totals.total)
 
-    def _with_scaled_powers(self, blocks: Iterable[Rows], n: int) -> Self:
+    def _with_scaled_powers(self, blocks: Iterable[Rows], n: float) -> Self:
         origin, sums, squares = np.zeros((3, len(self.powers)))
         with np.errstate(over="ignore", invalid="ignore"):
             for number, rows in enumerate(blocks):
                 self.write(rows, powers := np.empty((len(rows), len(sums)), order="F"))
                 origin = origin if number else np.median(powers[:ROWS_FOR_ORIGIN], axis=0)
                 powers -= origin
-                sums += powers.sum(axis=0)
-                squares += np.einsum("ij,ij->j", powers, powers)
+                weighted = powers if rows.weight is None else powers * rows.weight[:, None]
+                sums += weighted.sum(axis=0)
+                squares += np.einsum("ij,ij->j", weighted, powers)
         for j in np.flatnonzero(~np.isfinite(squares)):
             raise InputError(
                 f"The term {list(self.terms())[j].name!r} is too large to compute. "

@@ -3,12 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
+
+LevelRows = Annotated[int, Field(ge=1)] | Literal["auto"]
+# Under `auto`, a level is too rare if it has fewer rows than both of these.
+ENOUGH_ROWS, ENOUGH_SHARE = 10, 0.02
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,14 @@ class Basis:
     intercept: bool = True
     drop_first: bool = True
     always_centre: bool = False  # For a model that a shift does not change, but costs digits.
+    min_level_rows: int | Literal["auto"] = 1
+    pool_all_zero: bool = False  # A small level whose target is always 0 counts as too rare.
+
+    def fewest_rows(self, totals: Totals) -> float:
+        """That a level, or a number's blanks, need for a term of their own."""
+        if self.min_level_rows != "auto":
+            return self.min_level_rows
+        return min(ENOUGH_ROWS, ENOUGH_SHARE * max(totals.n, totals.total))
 
 
 @dataclass(frozen=True)

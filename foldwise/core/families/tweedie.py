@@ -1,0 +1,106 @@
+"""Families for counts and costs: a log link, and a variance that is a power of the mean."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import xlogy
+
+from foldwise.core.families.family import Derivatives, Family, Observed, Targets
+
+# Stands in for the mean of rows that are all zero, whose logarithm is not finite.
+NEXT_TO_NOTHING = 1e-20
+
+
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """Poisson at a power of 1, gamma at 2, and between them a Poisson number of gamma amounts."""
+
+    loss_name, metric, takes_exposure = "deviance", "d2", True
+    power: float = 1.5
+
+    @property
+    def name(self) -> str:
+        return {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
+
+    @property
+    def log_link(self) -> bool:
+        return True
+
+    @property
+    def dispersion(self) -> float | None:
+        return 1.0 if self.power == 1 else None
+
+    def outside_domain(self, y: np.ndarray) -> tuple[np.ndarray, str]:
+        if self.power == 2:
+            return y <= 0, "above 0. For amounts that can be 0 there is tweedie"
+        return y < 0, "of 0 or more"
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """The unit deviance."""
+        p = self.power
+        if p == 1:
+            half = xlogy(y, y) - y * output - y + np.exp(output)
+        elif p == 2:
+            half = np.expm1(ratio := np.log(y) - output) - ratio
+        else:
+            half = y ** (2 - p) / ((1 - p) * (2 - p)) + self.derivatives(y, output[None]).losses
+        return 2 * np.maximum(half, 0)
+
+    def derivatives(self, y: np.ndarray, scores: np.ndarray, *, expected: bool = False) -> Derivatives:
+        p, score = self.power, scores[0]
+        fitted = np.exp((2 - p) * score) if p < 2 else np.ones(len(y))
+        actual = y * np.exp((1 - p) * score) if p > 1 else y
+        losses = (fitted / (2 - p) if p < 2 else score) + (actual / (p - 1) if p > 1 else -y * score)
+        return Derivatives(
+            losses,
+            (fitted - actual)[None],
+            lambda _i, _j: fitted if expected or p == 1 else (2 - p) * fitted + (p - 1) * actual,
+        )
+
+    def errors_and_information(self, y: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = self.derivatives(y, output[None], expected=True)
+        return -found.gradient[0], found.curvature(0, 0)
+
+    def rates(self, rows: Observed) -> tuple[np.ndarray, np.ndarray]:
+        """The target per unit of exposure, and weights that give it the same deviance without an offset."""
+        weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+        if rows.offset is None:
+            return rows.y, weight
+        return rows.y * np.exp(-rows.offset), weight * np.exp((2 - self.power) * rows.offset)
+
+    def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
+        total, weight = np.sum([(y @ each, each.sum()) for y, each in map(self.rates, blocks)], axis=0)
+        return np.array(np.log(total / weight or NEXT_TO_NOTHING))
+
+    def _about_the_mean(self, rates: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+        """The mean rate, and the deviance from it."""
+        mean = float(rates @ weight / weight.sum())
+        if rates.min() == rates.max():
+            return mean, 0.0
+        return mean, float(self.losses(rates, np.full(len(rates), np.log(mean))) @ weight)
+
+    def tally(self, rows: Observed, output: np.ndarray) -> tuple[float, ...]:
+        weight, (rates, rate_weight) = self.rates(Targets(rows.y, rows.weight))[1], self.rates(rows)
+        deviance = self.losses(rows.y, output) @ weight
+        return weight.sum(), deviance, rate_weight.sum(), *self._about_the_mean(rates, rate_weight)
+
+    def metrics(self, tallies: Sequence[tuple[float, ...]]) -> dict[str, float]:
+        """D2 is measured against these rows' best constant rate.
+
+        Like a sum of squares, the deviance from it is that within the batches and that between them.
+        """
+        weight, deviance, rate_weight, rates, within = np.array(tallies).T
+        null = within.sum() + self._about_the_mean(rates, rate_weight)[1]
+        return {
+            "d2": 1 - deviance.sum() / null if null > 0 else np.nan,
+            "deviance": deviance.sum() / weight.sum(),
+        }
+
+    def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """Deviance residuals."""
+        mean = self.mean(output)
+        return np.where(
+            np.abs(y - mean) > 1e-7 * mean, np.sign(y - mean) * np.sqrt(self.losses(y, output)), 0.0
+        )

@@ -1,0 +1,162 @@
+"""Poisson, gamma and Tweedie regression: linear models of the logarithm of the mean."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from foldwise.core.families import Family, Tweedie
+from foldwise.core.models.predictors import Linear
+from foldwise.core.models.solvers import glm
+from foldwise.core.models.solvers.likelihood import Block, Likelihood
+from foldwise.core.models.spec import Count, Fit, Inference, LinearSettings, ModelSpec, Penalty, TweediePower
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.steps.step import Basis, LevelRows
+from foldwise.core.tasks import REGRESSION
+
+
+class GlmSettings(LinearSettings):
+    alpha: Penalty = 0.0
+    max_iter: Count = 1_000
+    min_level_rows: LevelRows | None = "auto"
+
+    @property
+    def basis(self) -> Basis:
+        return replace(
+            super().basis,
+            always_centre=self.fit_intercept and self.degree == 1,
+            pool_all_zero=self.min_level_rows == "auto",
+        )
+
+    @property
+    def penalised(self) -> bool:
+        return self.alpha > 0
+
+
+class PoissonSettings(GlmSettings):
+    def make_family(self, classes: int) -> Family:
+        return Tweedie(1.0)
+
+
+class GammaSettings(GlmSettings):
+    def make_family(self, classes: int) -> Family:
+        return Tweedie(2.0)
+
+
+class TweedieSettings(GlmSettings):
+    power: TweediePower = 1.5
+
+    def make_family(self, classes: int) -> Family:
+        return Tweedie(self.power)
+
+
+def _predictor(weights: np.ndarray) -> Linear:
+    return Linear(float(weights[0, 0]), weights[0, 1:])
+
+
+def _fit(design: Design, candidates: Sequence[GlmSettings], start: Fit | None) -> list[Fit]:
+    likelihood = Likelihood(design)
+    guess = np.zeros(likelihood.shape)
+    guess[0, 0] = design.best_constant() * design.intercept
+    if not design.encoding.response_mean:
+        return [Fit(_predictor(guess), "The target is 0 in every training row of a fold.")] * len(candidates)
+    earlier = start.predictor.weights.T if start and isinstance(start.predictor, Linear) else None
+    penalties = [settings.alpha * design.total for settings in candidates]
+    solutions = glm.solve(
+        likelihood, guess, earlier, penalties, [settings.max_iter for settings in candidates]
+    )
+    fits = []
+    for settings, (weights, converged, unbounded) in zip(candidates, solutions, strict=True):
+        problem = None if converged else f"No optimum in {settings.max_iter:,} steps. Raise `max_iter`."
+        if unbounded:
+            problem = (
+                f"{', '.join(design.encoding.terms[j].name for j in unbounded)} can pick out rows whose "
+                "target is always 0, so no finite coefficients maximise the likelihood. Add a penalty with "
+                "--param alpha=auto, or leave those rows out."
+            )
+        fits.append(Fit(_predictor(weights), problem, design.encoding.columns_of(unbounded)))
+    return fits
+
+
+def _with_inference(design: Design, settings: GlmSettings, fit: Fit) -> Fit:
+    assert isinstance(fit.predictor, Linear)
+    if fit.problem:
+        return fit
+    likelihood = Likelihood(design)
+    if not (found := glm.curvature(likelihood, fit.predictor.weights.T, settings.alpha * design.total)):
+        return fit
+    fit = replace(fit, predictor=(predictor := _predictor(found.weights)), leverage_root=found.root)
+    statistics = _statistics(likelihood, predictor)
+    if settings.penalised:
+        return replace(
+            fit, statistics={key: statistics[key] for key in ("deviance", "null_deviance", "dispersion")}
+        )
+    fixed = design.family.dispersion
+    inference = Inference(
+        design.encoding.to_own_units() @ predictor.weights,
+        glm.std_errors(design, found.root) * np.sqrt(fixed or statistics["dispersion"]),
+        np.inf if fixed else statistics["residual_dof"],
+    )
+    return replace(fit, inference=inference, statistics=statistics)
+
+
+def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
+    """As R's glm has them. The dispersion is Pearson's, also for Poisson, whose tests take it as 1."""
+    design, family = likelihood.design, likelihood.family
+    constant = design.best_constant() * design.intercept
+
+    def sums(block: Block) -> tuple:
+        X, y, weight, offset = block
+        offset = np.zeros(len(y)) if offset is None else offset
+        output = predictor.output(X) + offset
+        errors, information = family.errors_and_information(y, output)
+        saturated = xlogy(y, y) - y - gammaln(y + 1) if family.name == "poisson" else np.zeros(len(y))
+        parts = (
+            family.losses(y, output),
+            family.losses(y, constant + offset),
+            errors**2 / information,
+            saturated,
+        )
+        return tuple(part.sum() if weight is None else part @ weight for part in parts)
+
+    deviance, null, pearson, saturated = np.sum(list(likelihood.over_blocks(sums)), axis=0).tolist()
+    estimated = design.moments.decomposition.rank + design.intercept
+    dof = design.n - estimated
+    statistics = {
+        "deviance": deviance,
+        "null_deviance": null,
+        "dispersion": pearson / dof if dof > 0 else np.nan,
+        "rank": estimated,
+        "residual_dof": dof,
+    }
+    if family.name != "poisson":
+        return statistics
+    log_likelihood = saturated - deviance / 2
+    return statistics | {
+        "log_likelihood": log_likelihood,
+        "aic": 2 * estimated - 2 * log_likelihood,
+        "bic": float(np.log(design.n)) * estimated - 2 * log_likelihood,
+    }
+
+
+POISSON = ModelSpec(
+    name="poisson",
+    description="Counts and rates, with relativities",
+    task=REGRESSION,
+    settings=PoissonSettings,
+    fit=_fit,
+    finish=_with_inference,
+    to_compare={"alpha": "auto"},
+    path="alpha",
+    iterates=True,
+)
+GAMMA = replace(
+    POISSON, name="gamma", description="Positive amounts, with relativities", settings=GammaSettings
+)
+TWEEDIE = replace(
+    POISSON,
+    name="tweedie",
+    description="Amounts that are often zero, with relativities",
+    settings=TweedieSettings,
+)

@@ -1,0 +1,115 @@
+"""Fitting a generalized linear model: its start, when it stops, whether it has an optimum, and its errors."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.core.models.solvers.likelihood import Likelihood, Point
+from foldwise.core.models.solvers.newton import Newton, Optimum, inverse_root
+from foldwise.core.preprocessing.design import Design
+
+# Newton decrements: for a model that is kept, and for one that only places a point on the tuning curve.
+EXACT, CLOSE = 1e-13, 1e-5
+# Beyond this many rows a pass is dear. A fit then starts from that of a sample and stops when CLOSE, a few
+# ten-thousandths of a standard error from the optimum. The model of all rows takes one more step.
+MANY_ROWS, SAMPLED_ROWS = 100_000, 30_000
+
+
+class Solution(NamedTuple):
+    weights: np.ndarray
+    converged: bool
+    unbounded: list[int]  # The terms whose coefficients would grow without end.
+
+
+class Curvature(NamedTuple):
+    weights: np.ndarray
+    loss: float
+    root: np.ndarray  # Of the inverse of the penalised information: the covariance at a dispersion of 1.
+
+
+def solve(
+    likelihood: Likelihood,
+    constant: np.ndarray,
+    earlier: np.ndarray | None,
+    penalties: Sequence[float],
+    max_iters: Sequence[int],
+) -> Iterator[Solution]:
+    """The optimum under each penalty in turn. `earlier` holds the weights of a fit on similar rows."""
+    newton, large, alone = Newton(likelihood), likelihood.n > MANY_ROWS, len(penalties) == 1
+    sample = Likelihood(likelihood.design, likelihood.n // SAMPLED_ROWS) if large else likelihood
+    guess = earlier if earlier is not None and earlier.shape == likelihood.shape else None
+    if guess is None and large and newton.has_hessian:
+        guess = _fit_roughly(sample, constant, penalties[0])
+    point = newton.start(constant if guess is None else guess)
+    # Through a log link, one far row that the guess never saw can make it far worse than none.
+    if guess is not None and not point.loss < sample.at(constant).loss * sample.every + likelihood.n:
+        point = newton.start(constant)
+    for penalty, max_iter in zip(penalties, max_iters, strict=True):
+        found = newton.minimise(point, penalty, EXACT if alone and not large else CLOSE, max_iter)
+        point, doubtful = found.point, alone and not penalty and not (large and _has_settled(newton, found))
+        yield Solution(found.weights, found.converged, _unbounded(newton, point) if doubtful else [])
+
+
+def _fit_roughly(sample: Likelihood, guess: np.ndarray, penalty: float) -> np.ndarray:
+    newton = Newton(sample)
+    # Some penalty, since a rare level may separate the sample.
+    return newton.minimise(
+        newton.start(guess), max(penalty / sample.every, 0.1 * sample.unit), 1.0, 20
+    ).weights
+
+
+def _has_settled(newton: Newton, found: Optimum) -> bool:
+    """Whether the last step was tiny, as it never is for a coefficient that grows without end."""
+    deviations = np.r_[1, newton.likelihood.design.encoding.term_deviations]
+    step = np.abs((found.weights - found.point.weights) * deviations).max()
+    return newton.has_hessian and found.converged and step < 1e-3
+
+
+def _unbounded(newton: Newton, point: Point) -> list[int]:
+    """The terms that separate the classes, or the zeros from the rest, if any do.
+
+    At a true optimum a Newton step moves nothing. Under separation the likelihood has gone flat, yet
+    each step still adds about 1 to the scores of the separated rows.
+    """
+    likelihood, design = newton.likelihood, newton.likelihood.design
+    has_classes = bool(design.encoding.features.classes)
+    if (has_classes and point.loss < 1e-6) or not newton.has_hessian:
+        direction, separated = point.weights, has_classes and point.loss < 1e-2
+    else:
+        hessian = np.asarray(likelihood.at(point.weights, with_hessian=True).hessian)
+        root = inverse_root(hessian)
+        direction = -(root @ (root.T @ point.gradient.ravel())).reshape(likelihood.shape)
+        separated = likelihood.largest_score(direction) > 0.05 and -(direction * point.gradient).sum() < 1e-4
+        # Rows whose probabilities have rounded to 0 or 1 drop out of the Hessian, and its rank falls.
+        rank = len(direction) * (design.moments.decomposition.rank + design.intercept)
+        if not separated and root.shape[1] < rank and has_classes:
+            informed = root @ (root.T @ hessian @ point.weights.ravel())
+            direction = point.weights - informed.reshape(likelihood.shape)
+            separated = likelihood.largest_score(direction) > 10
+    if not separated:
+        return []
+    ends = np.vstack([end for _, X in design.batches() for end in (X.min(axis=0), X.max(axis=0))])
+    reach = np.abs(direction[:, 1:]).max(axis=0, initial=0) * np.ptp(ends, axis=0)
+    return [j for j in np.argsort(-reach)[:10].tolist() if reach[j] > 0.2 * reach.max()]
+
+
+def curvature(likelihood: Likelihood, weights: np.ndarray, penalty: float) -> Curvature | None:
+    """At the optimum. None where there are too many weights for a Hessian."""
+    newton = Newton(likelihood)
+    if not newton.has_hessian:
+        return None
+    point = likelihood.at(weights, with_hessian=True, expected=True)
+    root = inverse_root(point.hessian + newton.penalty_hessian(penalty))
+    if likelihood.n > MANY_ROWS:
+        weights = weights - (root @ (root.T @ newton.objective(point, penalty)[1])).reshape(weights.shape)
+    return Curvature(weights, point.loss * likelihood.unit, root / np.sqrt(likelihood.unit))
+
+
+def std_errors(design: Design, root: np.ndarray) -> np.ndarray:
+    """Of the raw terms, with a column for each score."""
+    to_own_units = design.encoding.to_own_units()
+    parts = np.split(root, len(root) // (design.p + 1))
+    errors = np.column_stack([np.linalg.norm(to_own_units @ part, axis=1) for part in parts])
+    errors[~design.moments.estimable(to_own_units)] = np.nan
+    return errors

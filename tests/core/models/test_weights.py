@@ -1,0 +1,162 @@
+"""Row weights: whole numbers are repeated rows, and inference and scores are those of the libraries."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sklearn import metrics
+
+import foldwise
+from foldwise.core.models.catalogue import MODELS
+from foldwise.core.training import plan
+from foldwise.core.training.fitting import train
+from tests.tables import column, houses, keys_for, study_of
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+# RANSAC draws its sets by row, so repeating a row changes the draw.
+REPEATABLE = [
+    "ols",
+    "ridge",
+    "lasso",
+    "elastic_net",
+    "huber",
+    "quantile",
+    "gd",
+    "poisson",
+    "gamma",
+    "tweedie",
+]
+CASES = [
+    *(
+        (model, {"alpha": 0.2} if "alpha" in MODELS[model].settings.model_fields else {})
+        for model in REPEATABLE
+    ),
+    ("ridge", {"alpha_per_row": True, "degree": 2, "target_transform": "log"}),
+    ("ols", {"fit_intercept": False, "degree": 2}),
+    ("quantile", {"quantile": 0.83}),
+    ("logistic", {}),
+    ("logistic", {"class_weight": "balanced", "C": 0.01}),
+    ("tree", {"class_weight": "balanced"}),
+]
+
+
+def weighted(n=240, blanks=True):
+    return houses(n, blanks=blanks).assign(w=np.random.default_rng(1).integers(0, 5, n))
+
+
+@pytest.mark.parametrize("cheap_qr", [plan.CHEAP_QR, 0], ids=["qr", "products"])
+@pytest.mark.parametrize(("model", "params"), CASES, ids=str)
+def test_whole_number_weights_give_the_model_of_repeated_rows(model, params, cheap_qr, monkeypatch):
+    monkeypatch.setattr(plan, "CHEAP_QR", cheap_qr)
+    frame, keys = weighted(400), keys_for(model, params=params)
+
+    ours, repeated = (
+        train(study, study.plan.folds.everything, final=True).model.output(frame)
+        for study in (
+            study_of(frame, weight="w", **keys),
+            study_of(frame.loc[frame.index.repeat(frame.w)], **keys),
+        )
+    )
+
+    np.testing.assert_allclose(ours, repeated, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [name for name, spec in MODELS.items() if spec.task.has_target])
+def test_every_supervised_model_follows_the_heavy_rows(model):
+    frame = houses(400).assign(w=np.tile([1, 1e-6], 200))
+    frame.loc[frame.w < 1, "price"] += 15
+
+    plain, heavy = (foldwise.evaluate(frame, **keys_for(model, weight=weight)) for weight in (None, "w"))
+
+    assert not [finding for finding in heavy.findings.values() if "crashed" in finding.message]
+    assert heavy.to_dict()["data"]["columns"]["w"]["role"] == "weight"
+    if heavy.evidence.task.has_classes:
+        assert not np.allclose(heavy.model.predict_proba(frame), plain.model.predict_proba(frame), atol=1e-3)
+    else:
+        assert 4 < np.mean(plain.model.predict(frame) - heavy.model.predict(frame.drop(columns="w"))) < 11
+
+
+@pytest.mark.parametrize("kind", ["classic", "hc3"])
+def test_least_squares_inference_is_that_of_statsmodels(kind):
+    frame = weighted(blanks=False)
+    used = frame[frame.w > 0]
+
+    result = foldwise.evaluate(frame, **keys_for("ols", weight="w", params={"std_errors": kind}))
+
+    document = result.to_dict()
+    X = sm.add_constant(pd.get_dummies(used[["area", "age", "noise", "town"]], drop_first=True).astype(float))
+    theirs = sm.WLS(used.price, X, used.w).fit(cov_type="HC3" if kind == "hc3" else "nonrobust", use_t=True)
+    assert f"Dropped {len(frame) - len(used)} rows with a weight of 0 in 'w'." in str(
+        document["data"]["notes"]
+    )
+    np.testing.assert_allclose(column(document, "estimate"), theirs.params, rtol=1e-9)
+    np.testing.assert_allclose(column(document, "std_error"), theirs.bse, rtol=1e-9)
+    statistics = [document["statistics"][key] for key in ("adjusted_r2", "aic", "f_statistic")]
+    assert statistics == pytest.approx([theirs.rsquared_adj, theirs.aic, theirs.fvalue], rel=1e-9)
+    assert "weight" not in document["rows"]
+    if kind == "classic":
+        frames = theirs.get_prediction(X, weights=used.w.mean()).summary_frame(0.1)
+        np.testing.assert_allclose(
+            result.evidence.model.score(used, interval=0.9).prediction_low, frames.obs_ci_lower
+        )
+
+
+def test_logistic_inference_is_that_of_statsmodels():
+    frame = weighted(blanks=False).eval("w = w / 3 + 0.1")
+
+    document = foldwise.evaluate(
+        frame, target="sold", features=["area", "age"], weight="w", params={"C": "inf"}
+    ).to_dict()
+
+    X = sm.add_constant(frame[["area", "age"]])
+    theirs = sm.GLM(frame.sold == "yes", X, sm.families.Binomial(), var_weights=frame.w).fit(tol=1e-14)
+    np.testing.assert_allclose(column(document, "estimate"), theirs.params, rtol=1e-8)
+    np.testing.assert_allclose(column(document, "std_error"), theirs.bse, rtol=1e-7)
+
+
+@pytest.mark.parametrize("model", ["ridge", "quantile", "logistic", "tree"])
+def test_every_held_out_score_is_weighted(model):
+    evidence = foldwise.evaluate(weighted().eval("w = w + 0.5"), **keys_for(model, weight="w")).evidence
+    fold = evidence.folds[0]
+    rows = evidence.sample.frame.iloc[fold.places]
+    scores, w = fold.model.score(rows), {"sample_weight": rows.w}
+
+    if evidence.task.has_classes:
+        y, called = rows.sold == "yes", scores.prediction == "yes"
+        of_calls = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")
+        expected = {name: getattr(metrics, f"{name}_score")(y, called, **w) for name in of_calls} | {
+            "roc_auc": metrics.roc_auc_score(y, scores.probability, **w),
+            "pr_auc": metrics.average_precision_score(y, scores.probability, **w),
+            "log_loss": metrics.log_loss(y, scores.probability, **w),
+            "brier": metrics.brier_score_loss(y, scores.probability, **w),
+        }
+    else:
+        pair = rows.price, scores.prediction
+        expected = {
+            "r2": metrics.r2_score(*pair, **w),
+            "mse": metrics.mean_squared_error(*pair, **w),
+            "rmse": metrics.root_mean_squared_error(*pair, **w),
+            "mae": metrics.mean_absolute_error(*pair, **w),
+        }
+        if model == "quantile":
+            expected["pinball"] = metrics.mean_pinball_loss(*pair, **w)
+            expected["d2_pinball"] = metrics.d2_pinball_score(*pair, **w)
+    assert fold.metrics == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "metric"),
+    [("ridge", "alpha", "mse"), ("logistic", "C", "log_loss"), ("gamma", "alpha", "deviance")],
+)
+def test_tuning_minimises_the_weighted_loss(model, key, metric):
+    frame = weighted()
+
+    tuned, fixed = (
+        foldwise.evaluate(frame, **keys_for(model, weight="w", params={key: value})).to_dict()
+        for value in ([0.1, 3], 3)
+    )
+
+    assert tuned["tuning"]["curve"][1]["validation"] == pytest.approx(
+        fixed["metrics"]["cv"][metric], rel=1e-4
+    )
