@@ -1,6 +1,6 @@
-"""Peak memory and time of ridge on a Parquet file, by `check` and by `run`, as the table grows tenfold.
+"""Peak memory and time on a Parquet file, as the table grows tenfold.
 
-python -m benchmarks.memory
+python -m benchmarks.memory [MODEL ...]
 """
 
 import os
@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 COLUMNS, SIZES = 20, (1_000_000, 10_000_000)
+MIXED = Path(__file__).resolve().with_name("mixed.py")
 WRITE = f"""
 import sys, numpy as np, pyarrow as pa, pyarrow.parquet as pq
 random, names = np.random.default_rng(0), [*(f"x{{j}}" for j in range({COLUMNS})), "y"]
@@ -19,10 +20,18 @@ with pq.ParquetWriter(sys.argv[1], pa.schema(dict.fromkeys(names, pa.float64()))
         X = random.normal(size=({COLUMNS}, 250_000))
         writer.write_table(pa.table([*X, X.sum(axis=0) + random.normal(size=250_000)], names))
 """
+# Ridge reads 20 numbers; the others read the mixed table.
+CASES = {
+    "ridge": [["check", "--target", "y"], ["run", "--target", "y"]],
+    "logistic": [["check", "--target", "lapsed", "--exclude=claims", "--exclude=years", "--exclude=spend"]],
+    "poisson": [
+        ["check", "--target", "claims", "--exposure", "years", "--exclude=lapsed", "--exclude=spend"]
+    ],
+}
 
 
-def measure(arguments: list[str], folder: str) -> tuple[float, float]:
-    """The seconds and the peak resident megabytes of one Python process."""
+def measure(arguments: list[str], folder: str) -> tuple[float, float, float]:
+    """The seconds, the CPU seconds and the peak resident megabytes of one Python process."""
     environment = os.environ | {"FOLDWISE_HOME": str(Path(folder, "home"))}
     start = time.perf_counter()
     process = subprocess.Popen(
@@ -31,27 +40,36 @@ def measure(arguments: list[str], folder: str) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), arguments)
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return (
+        time.perf_counter() - start,
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6,
+    )
 
 
-def main() -> None:
-    print("| Command | 1,000,000 rows | 10,000,000 rows | Memory ratio (goal 1.5x) | Time ratio (goal 12x) |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+def main(models: list[str]) -> None:
+    print("| Model | Command | 1,000,000 rows | 10,000,000 rows | Memory ratio | Time ratio (goal 12x) |")
+    print("| --- | --- | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
-        # Written by another process: a child's peak starts from its parent's size.
-        for rows in SIZES:
-            measure(["-c", WRITE, f"rows_{rows}.parquet", str(rows)], folder)
-        for command in ("check", "run"):
-            small, large = (
-                measure(["-m", "foldwise", command, f"rows_{rows}.parquet", "--target", "y"], folder)
-                for rows in SIZES
-            )
-            sizes = " | ".join(f"{peak:,.0f} MB, {seconds:.1f} s" for seconds, peak in (small, large))
-            print(
-                f"| `{command}` | {sizes} | {large[1] / small[1]:.2f}x | {large[0] / small[0]:.1f}x |",
-                flush=True,
-            )
+        for model in models:
+            stem, writer = ("numbers", ["-c", WRITE]) if model == "ridge" else ("mixed", [str(MIXED)])
+            files = {rows: f"{stem}_{rows}.parquet" for rows in SIZES}
+            # Written by another process: a child's peak starts from its parent's size.
+            for rows, file in files.items():
+                if not Path(folder, file).exists():
+                    measure([*writer, file, str(rows)], folder)
+            for command, *flags in CASES[model]:
+                small, large = (
+                    measure(["-m", "foldwise", command, file, "--model", model, *flags], folder)
+                    for file in files.values()
+                )
+                sizes = " | ".join(
+                    f"{peak:,.0f} MB, {seconds:.1f} s ({cpu:.1f} CPU)"
+                    for seconds, cpu, peak in (small, large)
+                )
+                ratios = f"{large[2] / small[2]:.2f}x | {large[0] / small[0]:.1f}x"
+                print(f"| `{model}` | `{command}` | {sizes} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or list(CASES))

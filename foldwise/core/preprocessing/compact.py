@@ -10,7 +10,7 @@ from scipy import sparse
 
 # Categories are joined into one code while their combinations stay this few. Fewer codes mean fewer
 # passes over the rows, but the table of two codes has this many cells squared.
-MOST_COMBINATIONS = 160
+MOST_COMBINATIONS = 256
 # With no more flags than this, dense columns are as fast.
 FEW_FLAGS = 8
 
@@ -88,10 +88,19 @@ class CompactMatrix:
         products[: 1 + width, : 1 + width] = scaled.T @ scaled
         mixed, among = products[1 + width :, : 1 + width], products[1 + width :, 1 + width :]
         parts = list(zip(self.codes, self.layout.joined, strict=True))
-        for code, (_, span, flags) in parts:
-            sums = sparse.csc_array((roots, code, np.arange(n + 1)), shape=(len(flags), n)) @ scaled
-            mixed[span] = flags.T @ sums
-            among[span, span] = flags.T * sums[:, 0] @ flags
+        if parts:
+            starts = np.cumsum([0, *(len(joined.flags) for joined in self.layout.joined)])
+            entries = (
+                roots.repeat(len(parts)),
+                (self.codes.T + starts[:-1]).ravel(),
+                np.arange(n + 1) * len(parts),
+            )
+            by_code = sparse.csc_array(entries, shape=(starts[-1], n)) @ scaled
+            for sums, (_, span, flags) in zip(
+                np.split(by_code, starts[1:-1]), self.layout.joined, strict=True
+            ):
+                mixed[span] = flags.T @ sums
+                among[span, span] = flags.T * sums[:, 0] @ flags
         for (first, (_, rows, left)), (second, (_, columns, right)) in combinations(parts, 2):
             table = np.bincount(first * len(right) + second, weights, len(left) * len(right))
             among[rows, columns] = left.T @ table.reshape(len(left), -1) @ right

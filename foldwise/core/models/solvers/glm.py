@@ -12,7 +12,7 @@ from foldwise.core.preprocessing.design import Design
 # Newton decrements: for a model that is kept, and for one that only places a point on the tuning curve.
 EXACT, CLOSE = 1e-13, 1e-5
 # Beyond this many rows a pass is dear. A fit then starts from that of a sample and stops when CLOSE, a few
-# ten-thousandths of a standard error from the optimum. The model of all rows takes one more step.
+# thousandths of a standard error from the optimum. The model of all rows takes one more step.
 MANY_ROWS, SAMPLED_ROWS = 100_000, 30_000
 
 
@@ -40,30 +40,33 @@ def solve(
     sample = Likelihood(likelihood.design, likelihood.n // SAMPLED_ROWS) if large else likelihood
     guess = earlier if earlier is not None and earlier.shape == likelihood.shape else None
     if guess is None and large and newton.has_hessian:
-        guess = _fit_roughly(sample, constant, penalties[0])
-    point = newton.start(constant if guess is None else guess)
+        # Some penalty, since a rare level may separate the sample.
+        rough, penalty = Newton(sample), max(penalties[0] / sample.every, 0.1 * sample.unit)
+        guess = rough.minimise(rough.start(constant), penalty, 1.0, 20).weights
+        own = rough.start(guess).hessian if rough.hessian is None else rough.hessian
+        hessian = (own + rough.penalty_hessian(penalty)) * sample.every
+        point = newton.start_after(guess, hessian, penalties[0])
+    else:
+        point = newton.start(constant if guess is None else guess)
     # Through a log link, one far row that the guess never saw can make it far worse than none.
     if guess is not None and not point.loss < sample.at(constant).loss * sample.every + likelihood.n:
         point = newton.start(constant)
     for penalty, max_iter in zip(penalties, max_iters, strict=True):
-        found = newton.minimise(point, penalty, EXACT if alone and not large else CLOSE, max_iter)
-        point, doubtful = found.point, alone and not penalty and not (large and _has_settled(newton, found))
+        found = newton.minimise(
+            point, penalty, EXACT if alone and not large else CLOSE, max_iter, ahead=large
+        )
+        doubtful = alone and not penalty and not (large and _has_settled(newton, found))
+        if doubtful and large and found.converged:
+            found = newton.minimise(found.point, penalty, CLOSE, max_iter)
+        point = found.point
         yield Solution(found.weights, found.converged, _unbounded(newton, point) if doubtful else [])
 
 
-def _fit_roughly(sample: Likelihood, guess: np.ndarray, penalty: float) -> np.ndarray:
-    newton = Newton(sample)
-    # Some penalty, since a rare level may separate the sample.
-    return newton.minimise(
-        newton.start(guess), max(penalty / sample.every, 0.1 * sample.unit), 1.0, 20
-    ).weights
-
-
 def _has_settled(newton: Newton, found: Optimum) -> bool:
-    """Whether the last step was tiny, as it never is for a coefficient that grows without end."""
+    """Whether the last step was short, as it never is for a coefficient that grows without end."""
     deviations = np.r_[1, newton.likelihood.design.encoding.term_deviations]
     step = np.abs((found.weights - found.point.weights) * deviations).max()
-    return newton.has_hessian and found.converged and step < 1e-3
+    return newton.has_hessian and found.converged and step < 0.02
 
 
 def _unbounded(newton: Newton, point: Point) -> list[int]:

@@ -28,13 +28,22 @@ class Newton:
         # Beyond two classes the penalty is on each class's slopes less the mean of all, as in scikit-learn.
         self._coupling = np.eye(count) - (1 / (count + 1) if count > 1 else 0)
         self._penalised = np.r_[0.0, np.ones(size - 1)] / likelihood.unit
-        self._hessian: np.ndarray | None = None
+        self.hessian: np.ndarray | None = None
         self.has_hessian = count * size <= MOST_WEIGHTS_FOR_NEWTON
 
     def start(self, weights: np.ndarray) -> Point:
         point = self.likelihood.at(weights, with_hessian=self.has_hessian)
-        self._hessian = point.hessian
+        self.hessian = point.hessian
         return point
+
+    def start_after(self, weights: np.ndarray, hessian: np.ndarray, penalty: float) -> Point:
+        """One step on with a sample's Hessian, to where one of our own will last."""
+        point = self.likelihood.at(weights)
+        value, gradient = self.objective(point, penalty)
+        if not np.isfinite(gradient).all():
+            return point
+        moved = self.start(weights - _solver(hessian)(gradient).reshape(weights.shape))
+        return moved if self.objective(moved, penalty)[0] < value else self.start(weights)
 
     def objective(self, point: Point, penalty: float) -> tuple[float, np.ndarray]:
         """The penalised loss and its gradient."""
@@ -44,23 +53,29 @@ class Newton:
     def penalty_hessian(self, penalty: float) -> np.ndarray:
         return np.kron(self._coupling, np.diag(self._penalised * penalty))
 
-    def minimise(self, point: Point, penalty: float, tolerance: float, max_iter: int) -> Optimum:
-        """The decrement that `tolerance` bounds is the squared distance to the optimum in standard errors."""
+    def minimise(
+        self, point: Point, penalty: float, tolerance: float, max_iter: int, *, ahead: bool = False
+    ) -> Optimum:
+        """The decrement that `tolerance` bounds is the squared distance to the optimum in standard errors.
+
+        `ahead` bounds the next one, as the last two foretell it, and so saves the pass that would measure it.
+        """
         if not self.has_hessian:
             return self._quasi_newton(point, penalty, max_iter)
         solve, previous, shape = None, np.inf, self.likelihood.shape
         for _ in range(max_iter):
-            if self._hessian is None:
+            if self.hessian is None:
                 point, solve = self.start(point.weights), None
             fresh = point.hessian is not None
-            solve = solve or _solver(self._hessian + self.penalty_hessian(penalty))
+            solve = solve or _solver(self.hessian + self.penalty_hessian(penalty))
             value, gradient = self.objective(point, penalty)
             step = -solve(gradient)
             decrement = -gradient @ step
             if not fresh and decrement > FAST_ENOUGH * previous:
-                self._hessian = None
+                self.hessian = None
                 continue
-            if decrement < tolerance * min(abs(value), 1.0) or decrement < 1e-17:
+            left = decrement * min(decrement / previous, 1) if ahead and previous < np.inf else decrement
+            if left < tolerance * min(abs(value), 1.0) or decrement < 1e-17:
                 return Optimum(point.weights + step.reshape(shape), point, True)
             for length in 0.5 ** np.arange(60 if fresh else 1):
                 trial = self.likelihood.at(point.weights + length * step.reshape(shape))
@@ -71,7 +86,7 @@ class Newton:
             else:
                 if fresh:
                     return Optimum(point.weights, point, decrement < 1e-6)
-                self._hessian = None
+                self.hessian = None
         return Optimum(point.weights, point, False)
 
     def _quasi_newton(self, point: Point, penalty: float, max_iter: int) -> Optimum:
