@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.evidence import coefficients, collinearity
+from foldwise.core.evidence.coverage import conformal
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.metrics import Metrics, combine
 from foldwise.core.evidence.residuals import Outcomes, inspect
-from foldwise.core.models.model import Uncertainty
+from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.preprocessing.encoding import Encoding
@@ -39,8 +40,9 @@ def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
 def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champion | None = None) -> Evidence:
     plan, profile = study.plan, study.table.profile
     trained = _final(study, champion)
-    model, fit = trained.model, trained.fit
     inspection = inspect(trained, plan.sample)
+    sample, fit = _sample(study, inspection.sampled, folds), trained.fit
+    model = replace(trained.model, conformal=conformal(trained.model, sample))
     metrics = combine(model, inspection.metrics, folds, inspection.sampled.targets)
     evidence = Evidence(
         profile=profile,
@@ -65,7 +67,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         tuning=trained.tuning,
         path=coefficients.trace(study, trained),
         loss_curve=fit.loss_curve,
-        sample=_sample(study, inspection.sampled, folds),
+        sample=sample,
         notable=inspection.notable,
         total_leverage=inspection.total_leverage,
         classic_outliers=inspection.classic,

@@ -14,11 +14,10 @@ from foldwise.core.checks.searches.sample_table import on_the_sample
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
-from foldwise.core.evidence.losses import std_error
+from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
 from foldwise.core.monitoring.challenger import as_said_by
-from foldwise.core.training.skill import own_losses
 from foldwise.core.wording import metric_name
 
 # Shares of the held-out loss. A change this small counts as none, however many rows prove it ...
@@ -128,7 +127,7 @@ class Adviser:
         return self._refit(Remedy("", {})) if evidence.is_sampled else (evidence, evidence.sample.frame.index)
 
     def _against_the_original(self, remedy: Remedy) -> Trial:
-        """Both are scored in the original's loss, on the rows that both hold out."""
+        """Both are scored on the rows that both hold out, in their loss or one that two families share."""
         (old, old_rows), (new, rows) = self._original, self._refit(remedy)
         if not old.task.has_target:
             metric = old.metrics.judged
@@ -137,11 +136,17 @@ class Adviser:
         both = (
             (places >= 0) & (new.sample.fold != NEVER_HELD_OUT) & (old.sample.fold[places] != NEVER_HELD_OUT)
         )
-        y, ours = old.sample.outcomes.y[places[both]], np.asarray(old.sample.held_out)[places[both]]
+        outcomes, ours = old.sample.outcomes[places[both]], np.asarray(old.sample.held_out)[places[both]]
         theirs = as_said_by(old, new.model, np.asarray(new.sample.held_out)[both], new.counts)
         with np.errstate(all="ignore"):
-            theirs = theirs if old.task.has_classes else old.model.family.link(theirs)
-            before, after = own_losses(old.model, y, ours), own_losses(old.model, y, theirs)
+            if (family := old.model.family) == new.model.family:
+                theirs = theirs if old.task.has_classes else family.link(theirs)
+                before, after = (outcomes.losses(old.model, each) for each in (ours, theirs))
+            else:
+                y, weight, _ = outcomes.targets
+                before, after = (
+                    row_losses(old.model, y, each, weight) for each in (family.mean(ours), theirs)
+                )
             # Between two nearly perfect fits, a large ratio of losses means nothing.
             unit = max(before.mean(), 1e-9 * np.mean([fold.baseline_loss or 0 for fold in old.folds]))
             return Trial(remedy, new, rows, (after - before).mean() / unit, std_error(after - before) / unit)
@@ -158,7 +163,7 @@ class Adviser:
     def _scores(self, trial: Trial) -> str:
         old, new = self._original[0], trial.evidence
         metric = trial.remedy.metric or old.metrics.judged
-        metric = metric if metric in new.judged_metrics else new.metrics.judged
+        metric = metric if metric in new.judged_metrics else new.metrics.primary
         words = (
             f"the {metric_name(metric)} {_movement(old.judged_metrics[metric], new.judged_metrics[metric])}"
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.explanations import rules
@@ -32,6 +33,7 @@ def as_document(evidence: Evidence, findings: Mapping[str, Finding], verdict: St
         "cutoff": model.cutoff if len(classes) == 2 else None,
         "data": _data(evidence),
         "metrics": _metrics(evidence),
+        "intervals": asdict(covered) if (covered := coverage(evidence)) else None,
         "coefficients": _coefficients(evidence) or None,
         "statistics": _statistics(evidence) or None,
         **_structure(model.predictor, evidence),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
@@ -107,6 +108,17 @@ def skill_in_words(evidence: Evidence) -> str | None:
         return None
     loss = f"the {metric_name(evidence.model.family.loss_name)} of the best constant guess"
     return f"Skill {score(skill)}: it removes {percent(skill) if skill > 0 else 'none'} of {loss}."
+
+
+def coverage_in_words(evidence: Evidence) -> str | None:
+    if (found := coverage(evidence)) is None:
+        return None
+    text = f"Its {found.level:.0%} prediction intervals hold {percent(found.coverage)} of the held-out rows"
+    if found.by_fifth:
+        text += (
+            f", and {min(found.by_fifth):.0%} to {max(found.by_fifth):.0%} in each fifth of the predictions"
+        )
+    return f"{text}."
 
 
 def meaning(evidence: Evidence) -> str:

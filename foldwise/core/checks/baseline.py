@@ -12,7 +12,7 @@ from foldwise.core.checks.searches.naive import best_naive
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import loss_name
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import amount, counted, listing
+from foldwise.core.wording import amount, counted, listing, metric_name
 
 # The least gain that counts, however many rows prove it: in ROC AUC, and as a share of the guess's loss.
 # A real gain that is merely small is for `performance` to point out.
@@ -84,9 +84,8 @@ def _error(evidence: Evidence) -> tuple[float, float, float, str]:
     gain = 1 - cv / guess if guess > 0 else math.nan
     least, most = (1 - math.exp(-luck / rows) for luck in (3, 10 / _independent_share(evidence)))
     noise = _noise([1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds], least, most)
-    power, name, constant = (
-        (0.5, "pooled RMSE", "mean") if metric == "mse" else (1, "pinball loss", "quantile")
-    )
+    power, name = (0.5, "pooled RMSE") if metric == "mse" else (1, metric_name(metric))
+    constant = "quantile" if evidence.model.family.quantile else "mean"
     skill = gain if evidence.metrics.skill is None else evidence.metrics.skill
     measured = (
         f"its {name} is {amount(cv**power)}, against {amount(guess**power)} for the plain {constant}. In the "

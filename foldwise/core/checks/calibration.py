@@ -1,4 +1,4 @@
-"""Do the predicted probabilities match how often things happen?"""
+"""Do the predicted probabilities match how often things happen, and predicted amounts their total?"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ import numpy as np
 from scipy.special import chdtrc
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.remedy import Remedy, penalising, setting
+from foldwise.core.checks.remedy import Remedy, fitting_the_mean, penalising, setting
 from foldwise.core.checks.searches.binning import bands_of
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.losses import std_error
 from foldwise.core.finding import Finding, Status
 
 ERROR = Thresholds(0.05, None, higher_is_better=False)
 FALSE_ALARMS = 0.001
+STANDARD_ERRORS = 2.5
 MOST_BANDS, ROWS_PER_BAND = 10, 25
 ROWS_FOR_A_RATE = 200  # A leaf this large knows its rate to within about 0.03.
 
@@ -38,9 +40,12 @@ class _Bands:
 
 
 def calibration(evidence: Evidence) -> Finding:
-    """The value is the expected calibration error of the out-of-fold probabilities, for the worst class."""
+    """The value is the expected calibration error of the out-of-fold probabilities, for the worst class.
+
+    For an amount it is the share by which the out-of-fold predictions miss its total.
+    """
     if not evidence.task.has_classes:
-        return Finding(Status.SKIP, f"{evidence.model.spec.name} gives no probabilities.")
+        return _total(evidence)
     sample, classes = evidence.sample, evidence.model.features.classes
     scored = sample.fold != NEVER_HELD_OUT
     if scored.sum() < 2 * ROWS_PER_BAND:
@@ -48,7 +53,10 @@ def calibration(evidence: Evidence) -> Finding:
             Status.SKIP, f"Rates can be compared only on {2 * ROWS_PER_BAND} held-out rows or more."
         )
     y, chances = sample.outcomes.y[scored], np.asarray(sample.held_out)[scored]
-    judged = {k: _bands(y == k, chances[:, k]) for k in ([1] if len(classes) == 2 else range(len(classes)))}
+    weight = sample.outcomes[scored].prior_weights
+    judged = {
+        k: _bands(y == k, chances[:, k], weight) for k in ([1] if len(classes) == 2 else range(len(classes)))
+    }
     proven = [k for k, bands in judged.items() if bands.p < FALSE_ALARMS / len(judged)]
     worst = max(proven or judged, key=lambda k: judged[k].error)
     bands, scale = judged[worst], ERROR.set_by(evidence, "calibration")
@@ -64,14 +72,47 @@ def calibration(evidence: Evidence) -> Finding:
     return Finding(status, message + sample_note(evidence), bands.error)
 
 
-def _bands(happened: np.ndarray, chances: np.ndarray) -> _Bands:
-    band = bands_of(chances, min(MOST_BANDS, len(chances) // ROWS_PER_BAND))
-    sizes = np.bincount(band)
-    kept = sizes > 0
-    return _Bands(sizes[kept], *(np.bincount(band, each)[kept] / sizes[kept] for each in (chances, happened)))
+def _bands(happened: np.ndarray, chances: np.ndarray, weight: np.ndarray | None) -> _Bands:
+    count = min(MOST_BANDS, len(chances) // ROWS_PER_BAND)
+    band = np.unique(bands_of(chances, count), return_inverse=True)[1]
+    weight = np.ones(len(band)) if weight is None else weight
+    totals = np.bincount(band, weight)
+    rates = (np.bincount(band, each * weight) / totals for each in (chances, happened))
+    return _Bands(np.square(totals) / np.bincount(band, np.square(weight)), *rates)  # Kish's effective sizes.
+
+
+def _total(evidence: Evidence) -> Finding:
+    model, sample = evidence.model, evidence.sample
+    if not evidence.task.has_target or model.family.quantile or sample.outcomes.y.min() < 0:
+        return Finding(
+            Status.SKIP, "There are no probabilities, and no amounts that should add up to a total."
+        )
+    scored = sample.fold != NEVER_HELD_OUT
+    y, weight, _ = sample.outcomes[scored].targets
+    weight = np.ones(len(y)) if weight is None else weight
+    errors = (
+        weight * (model.family.mean(np.asarray(sample.held_out)[scored]) - y) / ((weight * y).mean() or 1.0)
+    )
+    with np.errstate(invalid="ignore", over="ignore"):
+        off, noise = (
+            float(errors.mean()),
+            max(std_error(errors, each) for each in (None, sample.fold[scored])),
+        )
+    scale = ERROR.set_by(evidence, "calibration")
+    message = f"The held-out predictions add up to {1 + off:,.0%} of the real total"
+    if (status := scale.status(abs(off))) is Status.PASS or not abs(off) > STANDARD_ERRORS * noise:
+        message += f": within {scale.warn:.0%}, or within chance."
+        return Finding(Status.PASS, message + sample_note(evidence), abs(off))
+    why = " A fit of the logarithm predicts a typical row, and not the mean." * model.family.log_target
+    return Finding(status, f"{message} (PASS within {scale.warn:.0%}).{why}{sample_note(evidence)}", abs(off))
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if not evidence.task.has_classes:
+        yield from fitting_the_mean(evidence)
+        if evidence.model.family.log_target:
+            yield setting(evidence, "modelling the target itself", target_transform=None)
+        return
     params = evidence.model.params
     if params.get("class_weight"):  # Weights shift the probabilities on purpose; a cutoff does their job.
         plain = setting(evidence, "dropping the class weights", class_weight=None)
@@ -85,9 +126,9 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 CALIBRATION = Check(
     "calibration",
-    "The probabilities match the observed rates",
+    "Probabilities match the observed rates, and amounts their total",
     calibration,
     better="lower",
     remedies=remedies,
-    otherwise="read them as a ranking only, and look for a missing term or a change over time",
+    otherwise="read the predictions as a ranking only, and look for a missing term or a change over time",
 )

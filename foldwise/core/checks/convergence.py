@@ -26,8 +26,11 @@ def convergence(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     params, given = evidence.model.params, evidence.experiment.params
-    if finding.columns and "C" in params:  # They separate the classes.
-        yield setting(evidence, "keeping a penalty", C=None)
+    if finding.columns:  # They separate the classes, or the zeros of a count.
+        if evidence.model.features.levels.keys() & finding.columns:
+            yield setting(evidence, "pooling the rare levels", min_level_rows="auto")
+        penalty = {"C": None} if "C" in params else {"alpha": "auto"}
+        yield setting(evidence, "keeping a penalty", **penalty)
     if set_by_hand := [key for key in SOLVER_SETTINGS if key in given]:
         yield setting(evidence, f"the default {listing(set_by_hand)}", **dict.fromkeys(set_by_hand))
     if steps := params.get("max_iter"):

@@ -1,11 +1,12 @@
 """Has every class enough rows, and are the residuals Gaussian where a figure assumes it?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import taking_logs
+from foldwise.core.checks.remedy import Remedy, fitting_the_mean, taking_logs
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import counted, listing
@@ -17,6 +18,7 @@ FEWEST_IN_A_CLASS = 20
 # Shapiro-Wilk p-values, and above 100 rows the W under which a departure is large enough to matter.
 CLASSIC_P, SCALED_P, SCALED_W = Thresholds(0.05, None), Thresholds(0.01, None), 0.98
 MOST_RESIDUALS = 5_000  # Beyond this, the test's p-value is not accurate.
+MOST_BELOW_ZERO = 0.02
 NO_TARGET = Finding(Status.SKIP, "There is no target, so there are no classes or residuals to judge.")
 
 
@@ -33,7 +35,15 @@ def scaled(evidence: Evidence) -> Finding:
     if evidence.task.has_classes:
         return _class_sizes(evidence)
     found = _normality(evidence, with_effect_size=evidence.rows_used > 100)
-    if not found.fired or has_limits(evidence, "distribution"):
+    if has_limits(evidence, "distribution"):
+        return found
+    if (share := _below_zero(evidence)) > MOST_BELOW_ZERO:
+        message = (
+            f"{evidence.experiment.target} is a count or an amount that is never negative, yet {share:.0%} "
+            "of the held-out predictions are."
+        )
+        return Finding(Status.WARN, message, found.value)
+    if not found.fired:
         return found
     if evidence.model.uncertainty is None:
         return replace(
@@ -41,6 +51,14 @@ def scaled(evidence: Evidence) -> Finding:
         )
     figures = "p-values and prediction intervals" if evidence.rows_used <= 100 else "prediction intervals"
     return replace(found, message=f"{found.message} Its {figures} assume that they are, and may mislead.")
+
+
+def _below_zero(evidence: Evidence) -> float:
+    """The share of impossible predictions, for a skewed target that is never negative."""
+    model, y = evidence.model, evidence.sample.outcomes.y
+    if model.family.log_link or model.family.quantile or y.min() < 0 or y.mean() <= np.median(y):
+        return 0.0
+    return float(np.mean(np.asarray(evidence.sample.held_out) < -1e-3 * y.mean()))
 
 
 def _balance(evidence: Evidence) -> Finding:
@@ -75,7 +93,7 @@ def _class_sizes(evidence: Evidence) -> Finding:
 def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     from scipy.stats import shapiro
 
-    residuals, note = evidence.sample.outcomes.residuals, ""
+    residuals, note = evidence.sample.outcomes.scaled_residuals, ""
     if len(residuals) < 3:
         return Finding(Status.SKIP, "The Shapiro-Wilk test needs at least 3 rows.")
     if not np.ptp(residuals):
@@ -95,9 +113,17 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     return Finding(status, f"The residuals {verb} Gaussian ({measured}).", p)
 
 
+def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if not evidence.task.has_classes:
+        logs, families = list(taking_logs(evidence)), list(fitting_the_mean(evidence))
+        yield from families + logs if _below_zero(evidence) > MOST_BELOW_ZERO else logs + families
+
+
 def _otherwise(evidence: Evidence) -> str:
     if evidence.task.has_classes:
         return "collect more rows of a small class, or merge it with another"
+    if _below_zero(evidence) > MOST_BELOW_ZERO:
+        return "count a prediction below zero as zero"
     return "take a range from quantile regressions, which assume no shape"
 
 
@@ -107,6 +133,6 @@ DISTRIBUTION = Check(
     scaled,
     classic,
     better="higher",
-    remedies=lambda evidence, _: taking_logs(evidence),
+    remedies=remedies,
     otherwise=_otherwise,
 )

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, setting, taking_logs
+from foldwise.core.checks.remedy import Remedy, other_model, setting, taking_logs
 from foldwise.core.checks.searches.binning import bands_of
 from foldwise.core.checks.searches.sampling import sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
@@ -16,14 +16,20 @@ from foldwise.core.wording import amount
 
 RATIO = Thresholds(1.5, None, higher_is_better=False)
 FALSE_ALARMS = 0.005
+NEXT_TO_POISSON = 1.05
 ROWS, FEWEST_ROWS, ROWS_FOR_FIFTHS = 5_000, 20, 200
 
 
 def equal_variance(evidence: Evidence) -> Finding:
-    """The value is the widest spread of the residuals over the narrowest, among bands of rows."""
+    """The value is the widest spread of the residuals over the narrowest, among bands of rows.
+
+    Under a log link it is the dispersion.
+    """
     model = evidence.model
     if evidence.task is not REGRESSION or model.family.quantile:
         return Finding(Status.SKIP, f"{model.spec.name} does not assume an even spread.")
+    if model.family.takes_exposure:
+        return _dispersion(evidence)
     if evidence.rows_used < evidence.n_terms + FEWEST_ROWS:
         return Finding(Status.SKIP, f"Spreads can be compared only with {FEWEST_ROWS} more rows than terms.")
     places = some_rows(evidence, ROWS)
@@ -33,7 +39,7 @@ def equal_variance(evidence: Evidence) -> Finding:
     scale = RATIO.set_by(evidence, "equal_variance")
     ratio, column, spreads, p = 1.0, None, np.ones(1), 1.0
     for name, values, tried in _candidates(evidence, places):
-        found, chance = spreads_along(values, outcomes.residuals)
+        found, chance = spreads_along(values, outcomes.scaled_residuals)
         if chance * tried < FALSE_ALARMS and scale.status(ratio) is Status.PASS:
             ratio, column, spreads, p = found.max() / found.min(), name, found, chance
     if (status := scale.status(ratio)) is Status.PASS:
@@ -56,7 +62,35 @@ def equal_variance(evidence: Evidence) -> Finding:
     return Finding(status, message + note, float(ratio), (column,) if column else ())
 
 
+def _dispersion(evidence: Evidence) -> Finding:
+    """Pearson's statistic over its degrees of freedom, which Poisson takes to be 1."""
+    model, outcomes, statistics = evidence.model, evidence.sample.outcomes, evidence.statistics
+    errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
+    weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights
+    value = float(statistics.get("dispersion", np.mean(weight * np.square(errors) / information)))
+    if np.isnan(value):
+        return Finding(Status.SKIP, "The dispersion can be measured only with more rows than terms.")
+    if not model.family.dispersion:
+        return Finding(
+            Status.PASS, f"The dispersion is {amount(value)}, and the family allows for any.", value
+        )
+    scale, free = RATIO.set_by(evidence, "equal_variance"), statistics.get("residual_dof", len(errors))
+    message = f"The counts vary {value:,.2f} times as much as Poisson's do"
+    if (status := scale.status(value)) is Status.PASS or chdtrc(free, value * free) > FALSE_ALARMS:
+        return Finding(Status.PASS, f"{message}: within {scale.warn:g}, or within chance.", value)
+    has_errors = any(row.std_error for row in evidence.coefficients)
+    if not (has_errors or has_limits(evidence, "equal_variance")):
+        return Finding(
+            Status.PASS, f"{message}. No figure of this model is harmed by that overdispersion.", value
+        )
+    message += f" ({scale}). That overdispersion makes standard errors {value**0.5:,.1f} times too small."
+    return Finding(status, message, value)
+
+
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if evidence.model.family.dispersion:
+        words = "a Tweedie regression next to Poisson, which estimates the dispersion,"
+        yield other_model(evidence, words, "tweedie", power=NEXT_TO_POISSON)
     yield from taking_logs(evidence)
     if "std_errors" in evidence.model.params:
         yield setting(evidence, "using HC3 standard errors", std_errors="hc3")
@@ -67,7 +101,7 @@ def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None
     outcomes, encoding = evidence.sample.outcomes[places], evidence.model.encoding
     candidates: list[tuple[str | None, np.ndarray, int]] = [(None, outcomes.fitted, 1)]
     if names := encoding.features.numbers:
-        X, sizes = encoding.filled(evidence.sampled_rows[places]), np.abs(outcomes.residuals)
+        X, sizes = encoding.filled(evidence.sampled_rows[places]), np.abs(outcomes.scaled_residuals)
         scores = (sizes - sizes.mean()) @ X / np.where(encoding.deviation > 0, encoding.deviation, np.inf)
         best = np.abs(scores).argmax()
         candidates.append((names[best], X[:, best], len(names)))

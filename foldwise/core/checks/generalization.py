@@ -12,7 +12,6 @@ from foldwise.core.checks.remedy import Remedy, penalising, setting
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
-from foldwise.core.training.skill import own_losses
 from foldwise.core.wording import counted, metric_name
 
 GAP = Thresholds(0.15, 0.25, higher_is_better=False)
@@ -76,13 +75,11 @@ def scaled(evidence: Evidence) -> Finding:
 
 def _loss_gaps(evidence: Evidence) -> np.ndarray:
     """Each fold's held-out loss less the final model's on the same rows, all over one denominator."""
-    outcomes, model = evidence.sample.outcomes, evidence.model
-    trained = own_losses(model, outcomes.y, outcomes.fitted)
-    gaps = [
-        (own_losses(model, outcomes.y[fold.places], fold.output) - trained[fold.places]).mean()
-        for fold in evidence.folds
-        if len(fold.places)
-    ]
+    sample, model = evidence.sample, evidence.model
+    held_out, trained = (
+        sample.outcomes.losses(model, each) for each in (np.asarray(sample.held_out), sample.outcomes.fitted)
+    )
+    gaps = [(held_out - trained)[fold.places].mean() for fold in evidence.folds if len(fold.places)]
     return np.array(gaps) / (np.mean([fold.baseline_loss or 0.0 for fold in evidence.folds]) or np.nan)
 
 

@@ -21,17 +21,20 @@ def influence(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "With hardly more rows than terms, every row moves the fit.")
     if np.abs(notable.residuals).max() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
         return Finding(Status.PASS, "The model fits exactly, so no row pulls at it.", 0.0)
-    scale, largest = COOKS_DISTANCE.set_by(evidence, "influence"), float(notable.cooks_distance[0])
+    # Poisson's distances take the dispersion as 1, and would all be too large where it is more.
+    overdispersion = max(1, evidence.statistics.get("dispersion", 1)) if model.family.dispersion else 1
+    distances = notable.cooks_distance / overdispersion
+    scale, largest = COOKS_DISTANCE.set_by(evidence, "influence"), float(distances[0])
     if (status := scale.status(largest)) is Status.PASS:
         message = f"No row moves the fit much: the largest Cook's distance is {largest:.2g} ({scale})."
         return Finding(status, message, largest)
-    rows, leverage = notable.rows[notable.cooks_distance > scale.warn], notable.leverage[0]
+    rows, leverage = notable.rows[distances > scale.warn], notable.leverage[0]
     message = (
         f"The fit hangs on row{'s' * (len(rows) > 1)} {listing(rows.tolist())}. Row {rows[0]} has a Cook's "
         f"distance of {amount(largest)} ({scale}) and "
         f"{leverage * evidence.rows_used / evidence.total_leverage:,.1f} times the mean leverage"
     )
-    if not evidence.task.has_classes:
+    if not (evidence.task.has_classes or model.family.takes_exposure):
         without = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)
         own, other = model.features.in_units(np.array([notable.fitted[0], without]))
         message += f", and pulls its own prediction from {amount(other)} to {amount(own)}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.remedy import Remedy, adding, setting, sql_name, taking_logs
+from foldwise.core.checks.remedy import Remedy, adding, fitting_the_mean, setting, sql_name, taking_logs
 from foldwise.core.checks.searches.curvature import ROWS, Trend, trends
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.evidence.evidence import Evidence
@@ -15,14 +15,15 @@ from foldwise.core.models.predictors import Linear, Logit
 from foldwise.core.preprocessing.encoding import count_terms
 from foldwise.core.wording import amount, listing
 
-# The share of the residuals' variance. A yes or no is mostly noise, so less of it can be a trend.
+# The share of the residuals' variance. A yes, no or count is mostly noise, so less of it can be a trend.
 SHARE, SHARE_OF_CLASSES = (Thresholds(limit, None, higher_is_better=False) for limit in (0.05, 0.02))
 FEWEST_SPARE_ROWS = 10
 MOST_NEW_TERMS = 40  # More powers and products than this cannot be read.
 
 
 def _scale(evidence: Evidence) -> Thresholds:
-    return (SHARE_OF_CLASSES if evidence.task.has_classes else SHARE).set_by(evidence, "linearity")
+    is_noisy = evidence.task.has_classes or evidence.model.family.takes_exposure
+    return (SHARE_OF_CLASSES if is_noisy else SHARE).set_by(evidence, "linearity")
 
 
 def linearity(evidence: Evidence) -> Finding:
@@ -66,6 +67,8 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         logs = dict.fromkeys(bent, "log") | features.transforms
         yield setting(evidence, f"taking the logarithm of {listing(bent)}", transform=logs)
     yield from taking_logs(evidence)
+    if any(trend.kind == "fit" for trend in found) or evidence.sample.outcomes.fitted.min() < 0:
+        yield from fitting_the_mean(evidence)
     degree = max(basis.degree + 1, *(trend.degree for trend in found))
     terms = count_terms(features, replace(basis, degree=degree))
     # The powers of time would run away in the future.

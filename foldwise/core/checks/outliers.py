@@ -58,7 +58,7 @@ def scaled(evidence: Evidence) -> Finding:
     counting, apart = _against_limits(evidence), evidence.rows_apart
     if has_limits(evidence, "outliers") or not (counting.value or (apart and apart.count)):
         return counting
-    if not apart or not apart.count:
+    if not apart or not apart.count or _are_the_claims(evidence, apart):
         message = "The residuals have a long tail, and no row stands apart from it."
         return Finding(Status.PASS, message, counting.value)
     one = apart.count == 1
@@ -86,6 +86,13 @@ def scaled(evidence: Evidence) -> Finding:
     return Finding(status, message, counting.value, (column,) if column else (), apart.rows)
 
 
+def _are_the_claims(evidence: Evidence, apart: Outliers) -> bool:
+    """Where the target is mostly zero, the rows with anything at all stand apart, and are the point."""
+    y = evidence.sample.outcomes.y
+    share = (y != np.median(y)).mean()
+    return bool(evidence.task is REGRESSION and share < 0.5 and apart.count > share * evidence.rows_used / 4)
+
+
 def _filled(evidence: Evidence, apart: Outliers) -> tuple[str, ...]:
     """The numbers that were filled in these rows, if every one of the rows has such a number."""
     frame = evidence.sample.frame[_in_the_sample(evidence, apart)]
@@ -99,7 +106,7 @@ def _in_the_sample(evidence: Evidence, apart: Outliers) -> np.ndarray:
     outcomes = evidence.sample.outcomes
     flags = np.isin(outcomes.rows, apart.rows)
     if apart.count > len(apart.rows):  # Only the worst are named, so the sample's share is taken by size.
-        distances = np.abs(outcomes.residuals - np.median(outcomes.residuals))
+        distances = np.abs(outcomes.scaled_residuals - np.median(outcomes.scaled_residuals))
         flags[np.argsort(-distances)[: round(apart.count * len(flags) / evidence.rows_used)]] = True
     return flags
 

@@ -12,7 +12,6 @@ from foldwise.core.checks.searches.wild_values import filtering
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.predictors import Centres, Components
-from foldwise.core.training.skill import own_losses
 from foldwise.core.wording import listing, metric_name
 
 SKILL = Thresholds(0.05, 0)
@@ -65,7 +64,7 @@ def _ruinous_rows(evidence: Evidence) -> tuple[int, ...]:
     """The few rows whose wild predictions make up most of the held-out loss, if any do."""
     sample = evidence.sample
     scored = sample.fold != NEVER_HELD_OUT
-    losses = own_losses(evidence.model, sample.outcomes.y[scored], np.asarray(sample.held_out)[scored])
+    losses = sample.outcomes[scored].losses(evidence.model, np.asarray(sample.held_out)[scored])
     worst = np.argsort(-losses)[: min(MOST_RUINOUS_ROWS, len(losses) // 10)]
     enough = np.flatnonzero(np.cumsum(losses[worst]) > losses.sum() / 2)
     return tuple(sample.outcomes.rows[scored][worst[: enough[0] + 1]].tolist()) if len(enough) else ()

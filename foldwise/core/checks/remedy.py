@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.roles import fitting_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
+from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import counted, listing
 
 # These say what is modelled, and so stay when another model takes over.
 PORTABLE_SETTINGS = ("transform", "target_transform", "degree", "fit_intercept", "class_weight")
+LARGEST_USUAL_COUNT = 20  # Larger whole numbers are mostly amounts.
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,14 @@ def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
         if experiment.features
         else {"exclude": [*experiment.exclude, *columns]}
     )
-    if features.transforms.keys() & columns:
-        kept = {name: how for name, how in features.transforms.items() if name not in columns}
-        change |= setting(evidence, "", transform=kept or None).change
+    # A setting that names a column, such as its transform, goes with it.
+    by_column = {key: value for key, value in experiment.params.items() if isinstance(value, dict)}
+    kept = {
+        key: {n: v for n, v in value.items() if not fitting_names(n, columns)}
+        for key, value in by_column.items()
+    }
+    if kept != by_column:
+        change |= setting(evidence, "", **{key: value or None for key, value in kept.items()}).change
     yield Remedy(f"leaving out {listing(columns)}", change)
 
 
@@ -61,6 +69,19 @@ def taking_logs(evidence: Evidence) -> Iterator[Remedy]:
         yield setting(evidence, f"modelling the logarithm of {model.features.target}", target_transform="log")
 
 
+def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
+    """For a count or a cost, the family with a log link that suits it. It keeps totals, as a log does not."""
+    model, y = evidence.model, evidence.sample.outcomes.y
+    if model.task is not REGRESSION or model.family.metric or y.min() < 0:
+        return
+    is_count = (y == y.round()).all() and np.median(y) <= LARGEST_USUAL_COUNT
+    family = "poisson" if is_count else "gamma" if y.min() > 0 else "tweedie"
+    if "family" in model.params:
+        yield setting(evidence, f"the {family} family", family=family)
+    else:
+        yield other_model(evidence, f"a {family} regression", family)
+
+
 def penalising(evidence: Evidence) -> Iterator[Remedy]:
     """Ways to make the model simpler, the mildest first."""
     params = evidence.model.params
@@ -69,7 +90,7 @@ def penalising(evidence: Evidence) -> Iterator[Remedy]:
     for words, rule in ((f"tuning the {what}", {}), (f"the simplest {what} within noise", {"one_se": True})):
         if key:
             yield setting(evidence, words, **{key: "auto"}, **rule)
-        elif evidence.coefficients:
+        elif evidence.coefficients and not evidence.model.spec.robust:
             yield other_model(evidence, f"ridge with {words}", "ridge", alpha="auto", **rule)
     if params.get("degree", 1) > 1:
         yield setting(evidence, "tuning the degree", degree="auto")

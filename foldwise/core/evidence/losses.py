@@ -6,21 +6,29 @@ from foldwise.core.families.categorical import brier_scores
 from foldwise.core.families.location import pinball_losses
 from foldwise.core.models.model import Model
 
+LEAST_PREDICTION = 1e-4  # Of the mean.
+
 
 def loss_name(model: Model) -> str:
-    return "brier" if model.task.has_classes else "pinball" if model.family.quantile else "mse"
-
-
-def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The loss that suits the model, of probabilities or of values in the target's units."""
     if model.task.has_classes:
-        weights = model.family.row_weights(y)
-        return brier_scores(y, predicted) * (1 if weights is None else weights)
-    errors = y - predicted
-    if quantile := model.family.quantile:
-        return pinball_losses(errors, quantile)
+        return "brier"
+    return model.family.loss_name if model.family.metric else "mse"
+
+
+def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """A loss that any rival's probabilities, or values in the target's units, can be held to as well."""
+    family = model.family
     with np.errstate(over="ignore"):
-        return np.square(errors)
+        if model.task.has_classes:
+            losses = brier_scores(y, predicted)
+        elif family.quantile:
+            losses = pinball_losses(y - predicted, family.quantile)
+        elif family.takes_exposure:  # A rival may predict zero or less, which has no deviance.
+            losses = family.losses(y, np.log(np.maximum(predicted, LEAST_PREDICTION * (y.mean() or 1.0))))
+        else:
+            losses = np.square(y - predicted)
+    weights = family.row_weights(y, weight)
+    return losses if weights is None else losses * (weights / weights.mean())
 
 
 def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:

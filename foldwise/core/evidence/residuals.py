@@ -11,6 +11,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Centres, Components, only_multiplies
 from foldwise.core.serialization import Array
 from foldwise.core.training.fitting import Trained, in_sample
+from foldwise.core.training.skill import own_losses
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,17 @@ class Outcomes:
     @property
     def targets(self) -> Targets:
         return Targets(self.y, self.prior_weights, self.offsets)
+
+    def losses(self, model: Model, output: np.ndarray) -> np.ndarray:
+        """Of this output for each row, in the loss that the model was fitted for."""
+        return own_losses(model, self.y, output, self.prior_weights)
+
+    @property
+    def scaled_residuals(self) -> np.ndarray:
+        """A row of weight w is taken to have 1 / w of the variance, so these are alike in spread."""
+        if self.prior_weights is None:
+            return self.residuals
+        return self.residuals * np.sqrt(self.prior_weights / self.prior_weights.mean())
 
     def __getitem__(self, which: np.ndarray) -> "Outcomes":
         arrays = (getattr(self, field.name) for field in fields(self))
@@ -63,7 +75,8 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     task, context = model.task, model.context
     random = np.random.default_rng(context.seed)
     plain = Ledger(np.empty(design.n, dtype=np.int32))
-    gaussian = plain if task.has_gaussian_residuals else Ledger(plain.rows)
+    is_plain = task.has_gaussian_residuals and not (model.family.takes_exposure or model.features.weight)
+    gaussian = plain if is_plain else Ledger(plain.rows)
     tallies, sampled, notable = [], [], list[Outcomes]()
     span, total_leverage, squared_error = slice(0, 0), 0.0, 0.0
     for rows, X in design.batches(compact=only_multiplies(model.predictor)):
@@ -77,7 +90,9 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         span = slice(span.stop, span.stop + len(rows))
         plain.rows[span] = outcomes.rows
         plain.enter(span, residuals)
-        if gaussian is not plain:
+        if task.has_gaussian_residuals and not is_plain:
+            gaussian.enter(span, _comparable(model, outcomes, random))
+        elif not is_plain:
             measured = _without_flags(model, X, residuals)
             gaussian.enter(span, task.gaussian_residuals(rows.y, output, measured, random))
         if fit.row_weights is not None:
@@ -103,7 +118,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     robust, apart = gaussian.robust(
         two_sided=task.has_target,
         least_deviation=float(task.has_classes),
-        step=_step(model, together.y) if task.has_gaussian_residuals else 0.0,
+        step=_step(model, together.y) if is_plain else 0.0,
     )
     return Inspection(
         metrics=task.metrics(context, tallies),
@@ -115,6 +130,14 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         apart=apart,
         total_leverage=None if fit.leverage_root is None else total_leverage,
     )
+
+
+def _comparable(model: Model, outcomes: Outcomes, random: np.random.Generator) -> np.ndarray:
+    """Residuals of one spread whatever the weight, and without the gaps that lie between whole counts."""
+    y, residuals = outcomes.y, outcomes.residuals
+    if model.family.takes_exposure and (y == y.round()).all():
+        residuals = model.family.residuals(np.abs(y + random.uniform(-0.5, 0.5, len(y))), outcomes.fitted)
+    return residuals if outcomes.prior_weights is None else residuals * np.sqrt(outcomes.prior_weights)
 
 
 def _step(model: Model, y: np.ndarray) -> float:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from foldwise.core.data.features import BLANK, Features, Rows, factorize
 from foldwise.core.errors import InputError
@@ -14,23 +13,15 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.families import Family
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.explanations import reasons
+from foldwise.core.models.intervals import Conformal, Uncertainty
 from foldwise.core.models.predictors import Predictor
 from foldwise.core.models.spec import ModelSpec, Settings
 from foldwise.core.preprocessing.encoding import Encoding
-from foldwise.core.serialization import Array
 from foldwise.core.table import Column
+from foldwise.core.tasks import REGRESSION
 from foldwise.core.tasks.task import Context, Task
 
 CELLS_PER_STEP = 2_000_000
-
-
-@dataclass(frozen=True)
-class Uncertainty:
-    """A new row's error has the deviation noise * sqrt(1 + |[1, x] root|^2), on `dof` degrees of freedom."""
-
-    root: Array
-    noise: float
-    dof: float
 
 
 @dataclass(frozen=True)
@@ -43,6 +34,7 @@ class Model:
     predictor: Predictor
     cutoff: float = 0.5
     uncertainty: Uncertainty | None = None
+    conformal: Conformal | None = None  # For a regression without `uncertainty`.
 
     def __post_init__(self) -> None:
         family = self.settings.make_family(len(self.features.classes))
@@ -94,9 +86,12 @@ class Model:
         self, frame: pd.DataFrame, *, interval: float | None = None, explain: bool = False
     ) -> pd.DataFrame:
         """The predictions for these typed rows, with prediction intervals and reasons on request."""
-        if interval is not None and self.uncertainty is None:
+        if interval is not None and not (self.uncertainty or self.conformal):
+            if self.task is not REGRESSION:
+                raise InputError(f"Prediction intervals are for regression, and this is {self.task.name}.")
             raise InputError(
-                f"Prediction intervals need ols on more rows than terms, and this is {self.spec.name}."
+                "This version holds too few held-out errors to size an interval. Train it again, on 20 rows "
+                "or more."
             )
         if interval is not None and not 0 < interval < 1:
             raise InputError(
@@ -113,17 +108,20 @@ class Model:
         X = self.encoding.apply(rows := self.rows(frame))
         output = rows.shifted(self.predictor.output(X))
         columns = self.task.predictions(self.context, output)
-        if interval is not None and self.uncertainty:
-            root, noise, dof = self.uncertainty.root, self.uncertainty.noise, self.uncertainty.dof
-            leverage = np.square(root[0] + X @ root[1:]).sum(axis=1)
-            reach = stdtrit(dof, (1 + interval) / 2) * noise * np.sqrt(1 + leverage)
-            columns["prediction_low"] = self.features.in_units(output - reach)
-            columns["prediction_high"] = self.features.in_units(output + reach)
+        if interval is not None:
+            columns["prediction_low"], columns["prediction_high"] = self._bounds(X, output, interval)
         if explain:
             columns |= reasons(self.predictor, self.encoding, X)
             if "base" in columns:
                 columns["base"] = rows.shifted(columns["base"])
         return pd.DataFrame(columns, index=frame.index)
+
+    def _bounds(self, X: np.ndarray, output: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        if self.conformal:
+            return self.conformal.bounds(self.family.mean(output), level)
+        assert self.uncertainty
+        reach = self.uncertainty.reach(X, level)
+        return self.family.mean(output - reach), self.family.mean(output + reach)
 
     def unfamiliar(self, frame: pd.DataFrame) -> Counter[tuple[str, str]]:
         """How many of these rows hold each (column, level) that the training table never did."""

@@ -92,7 +92,8 @@ def _on_the_old_table(champion: Champion, new: Evidence, lacking: Sequence[str])
 
 def _recipe_keys(model: Model) -> tuple[object, ...]:
     experiment = model.experiment
-    return experiment.model, experiment.params, experiment.missing, {*model.features.columns}
+    settings = experiment.model, experiment.params, experiment.missing, experiment.weight, experiment.exposure
+    return *settings, {*model.features.columns}
 
 
 def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
@@ -114,7 +115,8 @@ def _paired(method: str, judge: Evidence, ours: np.ndarray, theirs: np.ndarray, 
     rows = rows & ~np.isnan(np.column_stack([ours, theirs])).any(axis=1)
     if rows.sum() < 2:
         raise IncomparableError("There are no rows that both models score.")
-    candidate, champion = (row_losses(model, sample.outcomes.y[rows], each[rows]) for each in (ours, theirs))
+    y, weight, _ = sample.outcomes[rows].targets
+    candidate, champion = (row_losses(model, y, each[rows], weight) for each in (ours, theirs))
     # Rows of a fold share a model, and rows of a group a cause, so either may err together.
     clusters = [None, sample.fold[rows]]
     if group := judge.experiment.group:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtrc, fdtrc, logit
 
-from foldwise.core.checks.searches.sampling import plain_encoding, some_rows
+from foldwise.core.checks.searches.sampling import plain_encoding, some_rows, working_residuals
 from foldwise.core.evidence.evidence import Evidence
 
 ROWS = 5_000
@@ -99,7 +99,8 @@ def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
     if not evidence.task.has_classes:
         # Rounding error is relative to the values, and not to their spread.
         floor = ROUNDING * outcomes.fitted.var() + np.square(1e-12 * np.abs(outcomes.fitted).max())
-        yield _Fit(outcomes.fitted, outcomes.residuals, np.ones(len(places)), floor * len(places))
+        fitted, pearson, roots = working_residuals(evidence.model.family, outcomes)
+        yield _Fit(fitted, pearson, roots, floor * (roots @ roots))
         return
     sizes, chances = np.asarray(evidence.counts).sum(axis=1), outcomes.fitted
     if evidence.model.params.get("class_weight"):

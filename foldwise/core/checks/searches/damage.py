@@ -11,7 +11,6 @@ from foldwise.core.evidence.losses import std_error
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.plan import make_plan
 from foldwise.core.training.refitting import held_out, recipe
-from foldwise.core.training.skill import own_losses
 from foldwise.core.training.study import Study
 
 STANDARD_ERRORS = 2
@@ -38,8 +37,8 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     study = Study(table, plan)
     output = held_out([fit_fold(study, k) for k in range(1, plan.n_folds + 1)], len(suspects))
     others = (sample.fold != NEVER_HELD_OUT) & ~np.isnan(output)
-    y = sample.outcomes.y[others]
-    before, after = (own_losses(model, y, each[others]) for each in (np.asarray(sample.held_out), output))
+    rest = sample.outcomes[others]
+    before, after = (rest.losses(model, each[others]) for each in (np.asarray(sample.held_out), output))
     gain = before - after
     return Damage(
         float(gain.mean() / (before.mean() or 1.0)), bool(gain.mean() > STANDARD_ERRORS * std_error(gain))

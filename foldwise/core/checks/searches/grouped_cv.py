@@ -52,7 +52,7 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
         score = combine(folds[0].model, {}, folds, evidence.sample.outcomes.targets._replace(y=labels)).cv[
             metric
         ]
-        return score, row_losses(folds[0].model, labels, predicted)
+        return score, row_losses(folds[0].model, labels, predicted, evidence.sample.outcomes.prior_weights)
 
     before, low = scored(shuffled)
     after, high = scored(shuffled.changed(group=key, features=features, params=params))

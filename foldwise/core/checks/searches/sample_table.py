@@ -35,7 +35,8 @@ def on_the_sample(evidence: Evidence, experiment: Experiment, frame: pd.DataFram
     """Roles and the positive class are those of the whole table, which a sample might decide otherwise."""
     model, added = evidence.model, [name for name in frame if name not in evidence.roles]
     unused = {*experiment.exclude, experiment.group}
-    inherited = [name for name in (*(column.name for column in model.inputs), *added) if name not in unused]
+    features = [name for name, role in evidence.roles.items() if role.name == "feature"]
+    inherited = [name for name in (*features, *added) if name not in unused]
     pinned = {"features": experiment.features or inherited}
     if len(model.features.classes) == 2:
         pinned["positive"] = model.features.classes[1]  # type: ignore[assignment]

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.residuals import Outcomes
+from foldwise.core.families import Family
 from foldwise.core.preprocessing.encoding import Basis, Encoding
 
 LOGISTIC_VARIANCE = math.pi**2 / 3
@@ -30,13 +32,25 @@ def plain_encoding(evidence: Evidence) -> Encoding:
     return replace(encoding, basis=Basis(), power_mean=None, power_deviation=None)
 
 
+def working_residuals(family: Family, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A regression as weighted least squares sees it: the fit less any offset, Pearson's residuals, and
+    the roots of the rows' weights.
+    """
+    errors, information = family.errors_and_information(outcomes.y, outcomes.fitted)
+    weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights / outcomes.prior_weights.mean()
+    fitted = outcomes.fitted if outcomes.offsets is None else outcomes.fitted - outcomes.offsets
+    return fitted, errors * np.sqrt(weight / information), np.sqrt(weight * information)
+
+
 def response_spread(evidence: Evidence) -> tuple[float, float]:
     """The deviation of the target and of a row's noise, on the scale of the model's coefficients."""
     outcomes = evidence.sample.outcomes
+    if (family := evidence.model.family).takes_exposure:
+        fitted, pearson, roots = working_residuals(family, outcomes)
+        noise = math.sqrt(pearson @ pearson / (roots @ roots))
+        return math.hypot(fitted.std(), noise) or 1.0, noise
     if not evidence.task.has_classes:
-        return float(evidence.model.features.response(outcomes.y).std()) or 1.0, float(
-            outcomes.residuals.std()
-        )
+        return float(family.response(outcomes.y).std()) or 1.0, float(outcomes.scaled_residuals.std())
     logs = np.log(np.maximum(outcomes.fitted, 1e-300))
     spread = math.sqrt((logs[:, 1:] - logs[:, :1]).var(axis=0).max() + LOGISTIC_VARIANCE)
     information = (outcomes.fitted * (1 - outcomes.fitted)).mean()

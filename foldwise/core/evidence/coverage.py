@@ -1,0 +1,70 @@
+"""How often a regression's prediction intervals hold the target, on rows that did not size them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
+from foldwise.core.models.intervals import Conformal
+from foldwise.core.models.model import Model
+from foldwise.core.tasks import REGRESSION
+
+LEVEL = 0.9
+FEWEST_ROWS = 10
+FEWEST_ROWS_FOR_FIFTHS = 50
+
+
+@dataclass(frozen=True)
+class Coverage:
+    method: str
+    level: float
+    coverage: float
+    mean_width: float
+    by_fifth: tuple[float, ...]  # From the lowest predictions to the highest; none for a short table.
+
+
+def _held_out(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The places in the sample of the rows that a fold predicted, and those predictions."""
+    predicted = model.family.mean(np.asarray(sample.held_out))
+    places = np.flatnonzero((sample.fold != NEVER_HELD_OUT) & np.isfinite(predicted))
+    return places, predicted[places]
+
+
+def conformal(model: Model, sample: Sample) -> Conformal | None:
+    """None for a model that has no use for one, or too few held-out rows."""
+    # The classical interval rests on the row's weight, which a row to be scored does not have.
+    if model.task is not REGRESSION or (model.uncertainty and not model.features.weight):
+        return None
+    places, predicted = _held_out(model, sample)
+    if len(places) < FEWEST_ROWS:
+        return None
+    return Conformal.fit(sample.outcomes.y[places], predicted, proportional=model.family.log_link)
+
+
+def coverage(evidence: Evidence) -> Coverage | None:
+    """Each fold's rows get the interval that the other folds' errors give, or the classical one."""
+    model, sample = evidence.model, evidence.sample
+    if not (model.uncertainty or model.conformal):
+        return None
+    places, predicted = _held_out(model, sample)
+    y, folds, bounds = sample.outcomes.y[places], sample.fold[places], np.empty((2, len(places)))
+    if model.uncertainty and not model.conformal:
+        reach = model.uncertainty.reach(model.encoding.apply(evidence.sampled_rows[places]), LEVEL)
+        bounds[:] = model.family.mean(np.asarray(sample.held_out)[places] + np.outer([-1, 1], reach))
+    else:
+        for own in (folds == k for k in np.unique(folds)):
+            if own.all():
+                return None
+            others = Conformal.fit(y[~own], predicted[~own], proportional=model.family.log_link)
+            if others.highest_level < LEVEL:
+                return None
+            bounds[:, own] = others.bounds(predicted[own], LEVEL)
+    inside = ((bounds[0] <= y) & (y <= bounds[1]))[np.argsort(predicted, kind="stable")]
+    fifths = np.array_split(inside, 5) if len(y) >= FEWEST_ROWS_FOR_FIFTHS else []
+    return Coverage(
+        "cross-conformal" if model.conformal else "classical",
+        LEVEL,
+        float(inside.mean()),
+        float((bounds[1] - bounds[0]).mean()),
+        tuple(float(part.mean()) for part in fifths),
+    )
