@@ -67,7 +67,7 @@ def _dispersion(evidence: Evidence) -> Finding:
     model, outcomes, statistics = evidence.model, evidence.sample.outcomes, evidence.statistics
     errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
     weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights
-    value = float(statistics.get("dispersion", np.mean(weight * np.square(errors) / information)))
+    value: float = statistics.get("dispersion", float(np.mean(weight * np.square(errors) / information)))
     if np.isnan(value):
         return Finding(Status.SKIP, "The dispersion can be measured only with more rows than terms.")
     if not model.family.dispersion:
