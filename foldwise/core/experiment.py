@@ -26,7 +26,7 @@ class ReadOptions(Keys):
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
-    header_row: Annotated[int, Field(ge=1)] | None = None
+    header_row: Annotated[int, Field(ge=0)] | None = None  # 0 for a table with no header.
     day_first: bool | None = None
     blanks: TextList = ()
 

@@ -8,6 +8,9 @@ import pandas as pd
 
 from foldwise.core.experiment import Kind
 
+# Numbers that differ by less than this share of their size are one number: some 64 steps of a float64.
+ROUNDING = 2.0**-46
+
 
 @dataclass(frozen=True)
 class Column:
@@ -21,7 +24,7 @@ class Column:
     distinct: int
     mean: float | None = None
     whole: bool = False  # Every number is a whole one.
-    counter: bool = False  # Each row holds one more than the row before.
+    counter: bool = False  # Nearly every row holds one more than the row before, or one less.
     spaces: bool = False  # Most values hold a space.
     emails: bool = False  # Most values are e-mail addresses.
     # Why the values may be misread, and the setting that settles it. An error once the column is used.
@@ -31,8 +34,15 @@ class Column:
     convention: str | None = field(default=None, compare=False)
     percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
+    level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.
     dash_is_zero: bool = False
+    unit: str | None = field(default=None, compare=False)  # What followed each number, such as kg.
+    flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
+    parts: tuple["Column", ...] = field(default=(), compare=False)  # Those columns, as they were read.
+    low: float | None = field(default=None, compare=False)
+    high: float | None = field(default=None, compare=False)
+    only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
     # How `query` computes it from the target of the same or a later row: a clause that follows its name.
     leak: str | None = field(default=None, compare=False)
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 TEXT = pa.large_string()
 NUMBER = pa.float64()
 DATE = pa.timestamp("us")
+FIRST_MOMENT, LAST_MOMENT = np.array(["0001-01-01", "9999-12-31T23:59:59.999999"], "datetime64[us]")
 
 # From 16 digits on, a whole number is an identifier: float64 would soon round its last digits away.
 LONG = 10**15
@@ -66,10 +67,18 @@ def from_arrow(array: pa.Array) -> pa.Array:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return from_arrow(array.dictionary_decode())
+    if getattr(kind, "extension_name", None) == "pandas.period":
+        return from_arrow(pa.array(array.to_pandas().dt.to_timestamp()))
+    if pa.types.is_run_end_encoded(kind):
+        return from_arrow(pc.run_end_decode(array))
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         return array.cast(TEXT)
     if pa.types.is_boolean(kind):
         return pc.if_else(array, "True", "False").cast(TEXT)
+    if kind == pa.date32():
+        # An infinite date would wrap round to an ordinary one. These limits are far outside any calendar.
+        days = pc.min_element_wise(array.cast(pa.int32()), pa.scalar(10**7, pa.int32()), skip_nulls=False)
+        array = pc.max_element_wise(days, pa.scalar(-(10**7), pa.int32()), skip_nulls=False).cast(kind)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return array.cast(DATE, safe=False)
     if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
@@ -80,9 +89,23 @@ def from_arrow(array: pa.Array) -> pa.Array:
         return _with_nan(array.cast(TEXT).cast(NUMBER))
     if pa.types.is_duration(kind):
         return pa.array(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    if pa.types.is_interval(kind):
+        return pa.array(
+            [np.nan if each is None else interval_seconds(*each) for each in array.to_pylist()], NUMBER
+        )
     if pa.types.is_floating(kind) or pa.types.is_null(kind):
         return _with_nan(array.cast(NUMBER))
     return from_values(array.to_pylist())
+
+
+def is_duration(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_duration(kind) or pa.types.is_interval(kind))
+
+
+def interval_seconds(months: int, days: int, nanoseconds: int) -> float:
+    """As SQL's `epoch` counts them: a month has 30 days, and twelve months have 365.25."""
+    years = int(months / 12)
+    return (years * 365.25 + (months - 12 * years) * 30 + days) * 86_400 + nanoseconds / 1e9
 
 
 def from_values(values: Sequence[Any]) -> pa.Array:
@@ -94,7 +117,9 @@ def from_values(values: Sequence[Any]) -> pa.Array:
         numbers = np.array(values, dtype=object)
         if types == {float} or not any(_is_long(value) for value in values):
             return pa.array(numbers.astype(float))
-    if types in ({datetime.date}, {datetime.datetime}, {datetime.timedelta}):
+    if types in ({datetime.date}, {datetime.datetime}) or all(
+        issubclass(each, datetime.timedelta) for each in types
+    ):
         return from_arrow(pa.array(values))
     return pa.array([None if value is None else spelt(value) for value in values], TEXT)
 

@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from foldwise.core.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write under, which becomes `path` only if the block succeeds."""
+    for folder in path.parents:
+        if folder.is_file():
+            raise InputError(f"{path}: {folder.name!r} is a file, not a folder. Choose another place.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
-        draft = Path(folder, path.name)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+        draft = Path(scratch, path.name)
         yield draft
         if draft.is_file():
             # Otherwise a power cut could leave the new name on an empty file.

@@ -34,7 +34,12 @@ def read_for_scoring(
     }
     columns = {column.name: column for column in (*optional, *trained)}
     needed = [column.name for column in trained if not column.made_from]
-    inputs = {name: Wanted(kind) for column in columns.values() for name, kind in column.made_from}
+    inputs = {
+        part.name: Wanted(part.kind, trained=part)
+        for column in columns.values()
+        # Earlier releases stored only the name and the kind of each part.
+        for part in column.parts or [Column(name, kind, 0, 0) for name, kind in column.made_from]
+    }
     raw = _read_any_layout(source, read, spool, needed)
     _warn_of_gaps(raw)
     if query:

@@ -4,13 +4,15 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, fitting_names
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, Kind, ReadOptions
 from foldwise.core.table import Column, Table
-from foldwise.reading.formats.dispatch import read_source
+from foldwise.reading.formats.dispatch import RowFilter, read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
@@ -47,37 +49,54 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, spool: Spool) -> T
         return _read_and_query(experiment, experiment.query, frame, spool)
     named = [name for name in (experiment.target, *experiment.features) if name]
     raw = _raw_table(experiment, frame, spool, named)
-    return typed(raw, _declared(experiment.kinds, raw.columns, raw.origin), experiment.read)
+    return typed(raw, _wanted(experiment.kinds, experiment, raw), experiment.read)
 
 
 def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
     from foldwise.reading.sql.leaks import with_leaks
+    from foldwise.reading.sql.pushdown import server_filter
     from foldwise.reading.sql.queries import Query, run_query
 
     query = Query.parse(sql)
-    raw = _raw_table(experiment, frame, spool, ())
+    raw = _raw_table(experiment, frame, spool, (), partial(server_filter, query, experiment.kinds))
     made = {name for name, _ in query.definitions}
     # A kind applies to the column that the model will see: after the query, if the query makes it.
     late = {name: kind for name, kind in experiment.kinds.items() if fitting_names(name, made)}
     early = {name: kind for name, kind in experiment.kinds.items() if name not in late}
-    source = typed(raw, _declared(early, raw.columns, raw.origin), experiment.read)
-    result = run_query(query, source, spool, {name: Wanted(kind) for name, kind in late.items()})
+    before, after = _wanted(early, experiment, raw), {name: Wanted(kind) for name, kind in late.items()}
+    source = typed(raw, before, experiment.read)
+    try:
+        result = run_query(query, source, spool, after)
+    except InputError:
+        # A query such as replace(weight, ' kg', '') needs the cells as they are written.
+        plain = {
+            name: how for name, how in source.plain_readings.items() if name.lower() in query.computes_with
+        }
+        if not plain:
+            raise
+        source = typed(raw, before | plain, experiment.read)
+        result = run_query(query, source, spool, after)
     if experiment.target is None:
         return result
     return replace(result, profile=with_leaks(result.profile, query, source.profile, experiment.target))
 
 
 def _raw_table(
-    experiment: Experiment, frame: pd.DataFrame | None, spool: Spool, needed: Collection[str]
+    experiment: Experiment,
+    frame: pd.DataFrame | None,
+    spool: Spool,
+    needed: Collection[str],
+    row_filter: RowFilter | None = None,
 ) -> RawTable:
     if frame is None:
-        return read_source(experiment.source, experiment.read, spool, needed)
+        return read_source(experiment.source, experiment.read, spool, needed, row_filter)
     raw = RawTable(experiment.source, spool)
     read_frame(frame, raw)
     return raw
 
 
-def _declared(kinds: Mapping[str, Kind], names: Collection[str], origin: str) -> dict[str, Wanted]:
-    return {
-        find_column(name, names, key="kinds", origin=origin): Wanted(kind) for name, kind in kinds.items()
-    }
+def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) -> dict[str, Wanted]:
+    wanted = {name: Wanted(target=True) for name in fitting_names(experiment.target or "", raw.columns)}
+    for name, kind in kinds.items():
+        wanted[find_column(name, raw.columns, key="kinds", origin=raw.origin)] = Wanted(kind)
+    return wanted

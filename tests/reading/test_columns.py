@@ -107,3 +107,44 @@ def test_untidy_public_tables_are_read_as_pandas_reads_them_with_care(read, refe
             if "equals" in expected
             else pytest.approx(expected["value"], abs=expected["abs_tol"])
         )
+
+
+@pytest.mark.parametrize(
+    ("values", "role"),
+    [
+        (np.delete(np.arange(N + 1), 50), "id"),
+        (np.r_[5001:5061, 9001:9061], "id"),
+        (np.delete(np.arange(150), np.s_[2::5]), "id"),
+        (np.delete(np.arange(N + 1), 50)[::-1], "id"),
+        (np.where(np.arange(N) == 7, np.nan, np.arange(N)), "id"),
+        (np.r_[1:61, 60:120], "id"),
+        (np.tile(np.arange(40), 3), "feature"),
+        (np.arange(N) // 2, "feature"),
+        (np.delete(np.arange(N + 1), 50) + 1900, "feature"),
+    ],
+)
+def test_a_counter_may_have_gaps(read, frame, values, role):
+    assert read(frame.assign(line=values)).roles["line"].name == role
+
+
+PRICE = np.random.default_rng(0).uniform(1, 900, N).round(2)
+NOISE = np.random.default_rng(1).normal(size=N)
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        (PRICE * 0.19 / PRICE, "constant but for rounding"),
+        (PRICE * -1.19e30 / PRICE, "constant but for rounding"),
+        (PRICE + 0.19 - PRICE, "constant but for rounding"),
+        (PRICE * 1.19 - PRICE * 0.19 - PRICE, "constant but for rounding"),
+        (np.float32(PRICE) * np.float32(0.19) / np.float32(PRICE), "constant but for rounding"),
+        (np.sin(PRICE) ** 2 + np.cos(PRICE) ** 2, "constant but for rounding"),
+        (1.7e9 + NOISE / 1000, None),
+        (1e12 + NOISE.round(1) / 10, None),
+        (52.520008 + NOISE.round() * 1e-6, None),
+        (NOISE.round() * 1e-12, None),
+    ],
+)
+def test_a_column_that_varies_by_rounding_alone_is_set_aside(read, frame, values, reason):
+    assert read(frame.assign(rate=values)).roles["rate"].reason == reason

@@ -100,3 +100,11 @@ def test_what_cannot_be_written_says_why(tmp_path, monkeypatch):
     ]:
         with pytest.raises(InputError, match=message):
             write_table([pd.DataFrame({"x": [1, 2, 3]})], tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["file/o.csv", "file/deeper/o.xlsx"])
+def test_a_file_in_the_place_of_a_folder_is_named(tmp_path, name):
+    (tmp_path / "file").write_text("kept")
+
+    with pytest.raises(InputError, match="'file' is a file, not a folder"):
+        write_table([pd.DataFrame({"x": [1]})], tmp_path / name)

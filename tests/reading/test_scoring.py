@@ -149,3 +149,21 @@ def test_percentages_that_have_lost_their_sign_are_pointed_out(score, cell, warn
     table = score(f"rate,x\n{cell},1\n", ["rate"], training=GERMAN)
 
     assert any("500%" in note.message for note in table.profile.notes) == warned
+
+
+@pytest.mark.parametrize("query", [None, "SELECT * FROM source", "SELECT w * 1 AS w, y FROM source"])
+def test_a_unit_is_the_trained_one_or_none(score, query):
+    keys = {"training": "w,y\n1 kg,1\n2 kg,5\n3 kg,2\n", "query": query}
+
+    table = score("w,z\n4 KG,a\n5,b\n6 lb,c\n", ["w"], **keys)
+
+    assert (table["w"], "'6 lb'" in table.warnings[0].message) == ([4, 5, None], True)
+    with pytest.raises(InputError, match="must hold numbers in 'kg', but holds '6 lb'"):
+        score("w,z\n6 lb,a\n", ["w"], **keys)
+
+
+def test_a_level_that_a_query_uses_stays_one_whatever_is_blank_among_numbers(score):
+    query = "SELECT *, plan IS NULL AS unknown FROM source"
+    keys = {"training": "plan,n\nNone,1\nGold,2\n,3\n", "query": query}
+
+    assert score("plan,n\nNone,None\n,2\n", ["unknown"], **keys)["unknown"] == ["False", "True"]

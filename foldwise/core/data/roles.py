@@ -149,6 +149,8 @@ def _why_unusable(column: Column, n_rows: int) -> str | None:
     # A tick box is exported as one word or nothing, and so has two levels.
     if column.distinct == 1 and not (column.missing and filled > 1 and column.kind == "category"):
         return "constant"
+    if column.only_rounding:
+        return "constant but for rounding"
     if UNNAMED.fullmatch(name_key(column.name)) and column.missing > NEARLY_ALL * n_rows:
         return "has no name and hardly any values, like a remark in the margin"
     if column.emails:

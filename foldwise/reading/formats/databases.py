@@ -1,28 +1,49 @@
 """Reads one table of a DuckDB or SQLite file, or of a PostgreSQL server, as cells."""
 
+import datetime
 import os
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
+from foldwise.core.wording import counted
 from foldwise.reading.addresses import expanded, split_password
-from foldwise.reading.arrays import from_arrow, from_values
+from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
 from foldwise.reading.engine import connected, quoted
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 
 CONNECT_SECONDS = 10
+FAR_OFF = 10**12  # Seconds from 1970 to a year outside any calendar, which stands for infinity.
 SPARE_MEGABYTES = 512  # For a table of unknown width, or a view that joins.
 LIST_TABLES = """
     SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_catalog = current_database() AND table_schema NOT IN ('pg_catalog', 'information_schema')
     ORDER BY 1, 2
 """
+# The standard listing leaves these out.
+LIST_MATERIALIZED_VIEWS = """
+    SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind = 'm' AND has_table_privilege(pg_class.oid, 'SELECT') ORDER BY 1, 2
+"""
+COLUMN_TYPES = """
+    SELECT attname, typname FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+# A server or a role may have other defaults, which change how values are written.
+SESSION = (
+    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres'; "
+    "SET extra_float_digits = 3; SET standard_conforming_strings = on; SET synchronize_seqscans = off"
+)
+# These reach Arrow as DuckDB's own bytes.
+OPAQUE_TYPES = {"BIGNUM": "DOUBLE", "UHUGEINT": "DOUBLE", "BIT": "VARCHAR", "GEOMETRY": "VARCHAR"}
 PRIMARY_KEY = """
     SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
     WHERE indrelid = %s::regclass AND indisprimary ORDER BY attnum
@@ -34,7 +55,7 @@ def read_duckdb(path: Path, raw: RawTable, table: str | None) -> None:
         with connected(path, spare_megabytes=SPARE_MEGABYTES) as database:
             name = _choose_table(database.execute(LIST_TABLES).fetchall(), table, raw)
             add_result(database, f"FROM {name}", raw)
-    except duckdb.Error as error:
+    except (duckdb.Error, OverflowError) as error:
         raise _unreadable(
             raw, error, "Close any program that is writing to it, or export the table."
         ) from None
@@ -43,7 +64,13 @@ def read_duckdb(path: Path, raw: RawTable, table: str | None) -> None:
 def add_result(database: duckdb.DuckDBPyConnection, sql: str, raw: RawTable) -> None:
     result = database.sql(sql)
     names = raw.name_columns(result.columns)
+    if casts := {
+        j: OPAQUE_TYPES[str(kind)] for j, kind in enumerate(result.types) if str(kind) in OPAQUE_TYPES
+    }:
+        items = (f"#{j + 1}::{casts[j]}" if j in casts else f"#{j + 1}" for j in range(len(names)))
+        result = result.project(", ".join(items))
     for batch in result.to_arrow_reader(rows_in_a_batch(len(names))):
+        raw.durations.update(compress(names, map(is_duration, batch.schema.types)))
         raw.add(dict(zip(names, map(from_arrow, batch.columns), strict=True)))
 
 
@@ -61,7 +88,12 @@ def read_sqlite(path: Path, raw: RawTable, table: str | None) -> None:
         ) from None
 
 
-def read_postgres(source: str, raw: RawTable, table: str | None) -> None:
+def read_postgres(
+    source: str,
+    raw: RawTable,
+    table: str | None,
+    row_filter: Callable[[Mapping[str, str]], str | None] | None,
+) -> None:
     try:
         import psycopg
     except ImportError:
@@ -79,16 +111,49 @@ def read_postgres(source: str, raw: RawTable, table: str | None) -> None:
             settings["connect_timeout"] = CONNECT_SECONDS
         with psycopg.connect(address, client_encoding="utf8", **settings) as database:
             database.read_only = True
-            database.execute("SET TimeZone = 'UTC'; SET synchronize_seqscans = off")
-            name = _choose_table(database.execute(LIST_TABLES).fetchall(), table, raw)
-            # An UPDATE changes the order of an unsorted table, which would change the folds.
-            key = ", ".join(quoted(column) for (column,) in database.execute(PRIMARY_KEY, [name]))
-            with database.cursor("foldwise") as cursor:
-                _add_rows(cursor.execute(f"SELECT * FROM {name} {'ORDER BY ' + key if key else ''}"), raw)
+            database.execute(SESSION)
+            _fetch(database, raw, table, row_filter)
     except psycopg.Error as error:
         raise _unreadable(
             raw, error, "Check the address, the password and that the server is running."
         ) from None
+
+
+def _fetch(
+    database: Any,
+    raw: RawTable,
+    table: str | None,
+    row_filter: Callable[[Mapping[str, str]], str | None] | None,
+) -> None:
+    tables = database.execute(LIST_TABLES).fetchall()
+    if table is not None or len(tables) != 1:
+        tables += database.execute(LIST_MATERIALIZED_VIEWS).fetchall()
+    name = _choose_table(tables, table, raw)
+    types = dict(database.execute(COLUMN_TYPES, [name]).fetchall())
+    # Python has no infinite date, so dates come as seconds since 1970.
+    dates = [kind in ("date", "timestamp", "timestamptz") for kind in types.values()]
+    items = (
+        f"extract(epoch FROM {quoted(column)})::numeric" if is_date else quoted(column)
+        for column, is_date in zip(types, dates, strict=True)
+    )
+    sql = f"SELECT {', '.join(items)} FROM {name} AS source"
+    if condition := row_filter and row_filter(types):
+        sql += f" WHERE {condition}"
+    # An UPDATE changes the order of an unsorted table, which would change the folds.
+    if key := ", ".join(f"source.{quoted(column)}" for (column,) in database.execute(PRIMARY_KEY, [name])):
+        sql += f" ORDER BY {key}"
+    with database.cursor("foldwise") as cursor:
+        converters = [_from_epoch if is_date else from_values for is_date in dates]
+        _add_rows(cursor.execute(sql), raw, dict(zip(types, converters, strict=True)))
+    if condition and not raw.n_rows:
+        raise InputError(f"{raw.origin}: the query leaves none of the table's rows. Loosen its filter.")
+    if condition:
+        raw.note(f"The server applied the query's filter, and sent {counted(raw.n_rows, 'row')}.")
+
+
+def _from_epoch(seconds: Sequence[Any]) -> pa.Array:
+    ticks = [None if each is None else int(10**6 * max(-FAR_OFF, min(each, FAR_OFF))) for each in seconds]
+    return pa.array(ticks, DATE)
 
 
 def _choose_table(tables: Collection[tuple[str, str]], wanted: str | None, raw: RawTable) -> str:
@@ -109,10 +174,15 @@ def _choose_table(tables: Collection[tuple[str, str]], wanted: str | None, raw: 
     return (qualified | usual)[fitting[0]]
 
 
-def _add_rows(cursor: Any, raw: RawTable) -> None:
-    names = raw.name_columns(column[0] for column in cursor.description)
+def _add_rows(cursor: Any, raw: RawTable, converters: Mapping[str, Callable[[Any], pa.Array]] = {}) -> None:
+    headers = list(converters) or [column[0] for column in cursor.description]
+    names = raw.name_columns(headers)
     while rows := cursor.fetchmany(max(rows_in_a_batch(len(names)) // 8, 100)):
-        raw.add(dict(zip(names, map(from_values, zip(*rows, strict=True)), strict=True)))
+        columns = list(zip(names, headers, zip(*rows, strict=True), strict=True))
+        raw.durations.update(
+            name for name, _, values in columns if datetime.timedelta in map(type, values[:100])
+        )
+        raw.add({name: converters.get(header, from_values)(values) for name, header, values in columns})
 
 
 def _unreadable(raw: RawTable, error: Exception, remedy: str) -> InputError:

@@ -32,6 +32,8 @@ SEPARATOR_NAMES = {name: separator for separator, name in SEPARATORS.items()} | 
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)
 # A separator left inside a field, other than a comma between digits or before a space.
 UNSPLIT = re.compile(r"[\t;|]|(?<!\d),(?! )|,(?![\d ])")
+# HTML or XML, as opposed to a first column called <5 years or <DATE>.
+MARKUP = re.compile(r"(?is)<(?:[!?]|html\b|[a-z][^<>,;\t]*>[ \n]*<|[a-z][^\n]*?(?:</|xmlns))")
 NUMBER_WITH_COMMA = re.compile(r"\s*(-?\d+(,\d+)?)?\s*")
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
@@ -83,9 +85,9 @@ def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
         check_width(max((len(row.filled) for row in rows), default=0), raw.origin)
         heading = find_heading(rows, read.header_row, raw.origin, raw.unit)
         # Passing over titles line by line forgives a stray quote in one of them.
-        for _ in islice(lines, heading.header.line - 1 - lines.taken):
+        for _ in islice(lines, max(heading.header.line - 1 - lines.taken, 0)):
             pass
-        for line, _ in _records(lines, separator):
+        for line, _ in _records(lines, separator) if heading.header.line else ():
             if line >= heading.last_line:
                 break
         below = Counter(len(row.cells) for row in rows if row.line > heading.last_line and any(row.cells))
@@ -107,7 +109,7 @@ def _head(lines: _Lines, count: int) -> list[str]:
         size += len(line)
         if size > BLOCK and len(head) > count - ROWS_SEARCHED + 5:
             break
-    if head and (head[0].count("\0") > 1 or head[0].startswith(("%PDF", "<"))):
+    if head and (head[0].count("\0") > 1 or head[0].startswith("%PDF-") or MARKUP.match("".join(head[:5]))):
         raise InputError(
             f"{lines.origin}: it is not a table of text. Save it as CSV, xlsx, Parquet or JSON. "
             "If it is UTF-16 with no byte-order mark, add --read encoding=utf-16-le."

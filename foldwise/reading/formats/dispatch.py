@@ -1,6 +1,6 @@
 """Reads whatever a source names as cells: one file of any format, several like files, or a server's table."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +15,17 @@ from foldwise.reading.formats.workbooks import read_workbook
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 
+# From the SQL types of a server's columns to a condition that the server applies, if there is one.
+RowFilter = Callable[[Mapping[str, str]], str | None]
 
-def read_source(source: str, read: ReadOptions, spool: Spool, needed: Collection[str] = ()) -> RawTable:
+
+def read_source(
+    source: str,
+    read: ReadOptions,
+    spool: Spool,
+    needed: Collection[str] = (),
+    row_filter: RowFilter | None = None,
+) -> RawTable:
     """`needed` names columns that the table is known to have, which tells a workbook's sheets apart."""
     origin = without_password(source)
     if is_server(source):
@@ -28,7 +37,7 @@ def read_source(source: str, read: ReadOptions, spool: Spool, needed: Collection
         from foldwise.reading.formats.databases import read_postgres
 
         raw = RawTable(origin, spool)
-        read_postgres(source, raw, read.table)
+        read_postgres(source, raw, read.table, row_filter)
         return raw
     try:
         paths = source_files(source)
@@ -101,6 +110,7 @@ def _joined(parts: dict[Path, RawTable], raw: RawTable) -> RawTable:
             replace(piece, first_row=raw.n_rows + piece.first_row, file=label) for piece in part.pieces
         ]
         raw.n_rows += part.n_rows
+        raw.durations |= part.durations
         # What every file has in common need be said only of the first.
         news = [note for note in part.notes if part is first or note.lines or note not in first.notes]
         raw.notes += [replace(note, message=f"{label}: {note.message}") for note in news]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from foldwise.core.errors import InputError
-from foldwise.reading.arrays import from_arrow, from_values
+from foldwise.reading.arrays import from_arrow, from_values, is_duration
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 from foldwise.reading.spool import Chunk
 
@@ -23,6 +23,7 @@ def read_frame(frame: pd.DataFrame, raw: RawTable) -> None:
     headers = (" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns)
     columns = dict(zip(raw.name_columns(headers), (column for _, column in frame.items()), strict=True))
     raw.kinds = {name: "category" for name, column in columns.items() if _is_coded(column)}
+    raw.durations = {name for name, column in columns.items() if column.dtype.kind == "m"}
     floats = _contiguous(
         {name: column.to_numpy() for name, column in columns.items() if column.dtype == float}
     )
@@ -74,7 +75,7 @@ def read_parquet(path: Path, raw: RawTable) -> None:
     try:
         with path.open("rb") as data, ParquetFile(data, buffer_size=2**18, pre_buffer=False) as file:
             _add_columns(file, raw)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise InputError(
@@ -89,7 +90,9 @@ def _add_columns(file: ParquetFile, raw: RawTable) -> None:
         raise InputError(
             f"{raw.origin}: two columns are called {max(headers, key=headers.count)!r}. Rename one."
         )
+    types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     names = dict(zip(headers, raw.name_columns(headers), strict=True))
+    raw.durations = {name for header, name in names.items() if is_duration(types[header])}
     chunks: dict[str, list[Chunk]] = {name: [] for name in names.values()}
     for start in range(0, len(headers), COLUMNS_AT_ONCE):
         group = headers[start : start + COLUMNS_AT_ONCE]

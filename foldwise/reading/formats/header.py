@@ -57,13 +57,17 @@ def find_heading(head: Sequence[Row], header_row: int | None, origin: str, unit:
     rows = [row for row in head if any(row.cells)]
     if not rows:
         raise InputError(f"{origin}: it is empty. Check that the export finished.")
+    if header_row == 0:
+        names = [f"column_{number}" for number in range(1, max(len(row.cells) for row in rows) + 1)]
+        return Heading(Row(0, names), [], [], False)
     layout = _Layout([row for row in rows if row.line > (header_row or 0)] or rows)
     if header_row is None:
         header = _best_header(rows, layout)
         if layout.is_data(header):
             raise InputError(
                 f"{origin}, {unit} {header.line}: the table starts with values, not with column names. "
-                f"Add a header, or say where it is with --read header_row={header.line}."
+                "Add a line of names, or call them column_1, column_2 and so on with --read header_row=0. "
+                f"Only if these values are the names, set header_row to {header.line}."
             )
     elif given := [row for row in rows if row.line == header_row]:
         header = given[0]
@@ -105,7 +109,7 @@ class _Layout:
     def is_data(self, row: Row) -> bool:
         """Whether a would-be header is a row of values. Years, dates or wavelengths in order are names."""
         cells = [row.at(column) for column in sorted(self.of_values) if row.at(column) not in NO_NAME]
-        if not cells or not all(map(is_value, cells)):
+        if not cells or not all(map(is_value, cells)) or (cells[0][0] in "<≤" and cells[-1][0] in ">≥"):
             return False
         if len(cells) > 1 and all(map(YEAR.fullmatch, cells)) and len(set(cells)) == len(cells):
             return False

@@ -1,9 +1,12 @@
 """Reads one sheet of an Excel workbook as cells."""
 
+import datetime
+import io
 import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -35,7 +38,7 @@ def read_workbook(path: Path, raw: RawTable, read: ReadOptions, needed: Collecti
             raw.note(f"Read the sheet {name!r}.", warning=read.sheet is None and len(book.sheet_names) > 1)
             if len(book.sheet_names) > 1:
                 raw.origin += f", sheet {name!r}"
-            _read_sheet(book.get_sheet_by_name(name), raw, read)
+            _read_sheet(book.get_sheet_by_name(name), raw, read, _EarlyDates(path, name))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise InputError(
             f"{raw.origin}: it cannot be read as a workbook ({error}). "
@@ -130,15 +133,60 @@ def _shown(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else spelt(value).strip()
 
 
-def _read_sheet(sheet: CalamineSheet, raw: RawTable, read: ReadOptions) -> None:
+def _read_sheet(sheet: CalamineSheet, raw: RawTable, read: ReadOptions, early: "_EarlyDates") -> None:
     heading = find_heading(_head(sheet, read.header_row or 0), read.header_row, raw.origin, raw.unit)
     body = Body(raw, heading, sheet.width)
     line = heading.last_line
     rows = islice(_rows(sheet), line, None)
     while block := list(islice(rows, max(rows_in_a_batch(sheet.width) // 4, 100))):
-        columns = (
+        columns = [
             [None if value == "" else value for value in column] for column in zip(*block, strict=True)
-        )
+        ]
+        for number, column in enumerate(columns):
+            if datetime.time in set(map(type, column)):
+                early.restore(column, line, number + (sheet.start or (0, 0))[1])
         body.add(list(map(from_values, columns)), line + 1 + np.arange(len(block)))
         line += len(block)
     body.finish()
+    if early.lost:
+        raw.note(
+            "An xls file cannot give dates before 1900 (or 1904, from an old Mac), and a column holds times "
+            "of day that may be such dates. Save it as xlsx or CSV.",
+            warning=True,
+        )
+
+
+class _EarlyDates:
+    """Recovers the dates before a workbook's first day, which the reader gives as mere times of day.
+
+    They are stored as negative numbers, and the reader shows those in a copy that has no styles.
+    """
+
+    def __init__(self, path: Path, sheet: str) -> None:
+        self._path, self._sheet = path, sheet
+        self.lost = False
+
+    def restore(self, values: list[Any], first_row: int, column: int) -> None:
+        times = [row for row, value in enumerate(values) if type(value) is datetime.time]
+        if not zipfile.is_zipfile(self._path):
+            has_dates = any(isinstance(value, datetime.date) for value in values)
+            self.lost |= has_dates or all(values[row] == datetime.time() for row in times)
+            return
+        epoch, numbers = self._stored
+        for row in times:
+            days = numbers[first_row + row][column]
+            if isinstance(days, int | float) and -690_000 < days < 0:
+                values[row] = epoch + datetime.timedelta(seconds=round(days * 86_400))
+
+    @cached_property
+    def _stored(self) -> tuple[datetime.datetime, list[list[Any]]]:
+        copy, epoch = io.BytesIO(), datetime.datetime(1899, 12, 30)
+        with zipfile.ZipFile(self._path) as archive, zipfile.ZipFile(copy, "w") as unstyled:
+            for name in archive.namelist():
+                if Path(name).stem != "styles":
+                    unstyled.writestr(name, part := archive.read(name))
+                    if Path(name).stem == "workbook" and re.search(rb"date1904=.(1|true)", part):
+                        epoch = datetime.datetime(1904, 1, 1)
+        copy.seek(0)
+        with CalamineWorkbook.from_filelike(copy) as book:
+            return epoch, book.get_sheet_by_name(self._sheet).to_python(skip_empty_area=False)

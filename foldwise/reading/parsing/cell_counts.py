@@ -1,6 +1,6 @@
-"""Looks at every cell of a column, and sizes the evidence for how to read it."""
+"""Looks at every cell of a column, and counts the evidence for how to read it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -23,7 +23,7 @@ from foldwise.reading.raw_table import MOST_LINES_KEPT, Piece, RawTable
 from foldwise.reading.spool import Chunk
 
 MOST_EXAMPLES = 25
-ZERO_LED = r"^0\d+$"
+ZERO_LED = r"^0\d+(?:[.,]\d+)?$"
 LONG_DIGITS = r"^-?\d{16,}$"
 
 
@@ -91,12 +91,17 @@ class CellCounts:
     zeros: int = 0
     # The values of the chunks that proved to be plain numbers, so that they are not parsed twice.
     parsed: dict[int, Chunk] = field(default_factory=dict)
-    blank_words: set[str] = field(default_factory=set)
+    blank_words: Counter[str] = field(default_factory=Counter)
+    zone_names: set[str] = field(default_factory=set)
+
+    @property
+    def filled(self) -> int:
+        return self.numbers.count + self.dates.count + self.words.count
 
     @classmethod
-    def of(cls, raw: RawTable, name: str, blanks: Sequence[str]) -> "CellCounts":
+    def of(cls, raw: RawTable, chunks: Sequence[Chunk], blanks: Sequence[str]) -> "CellCounts":
         counts = cls()
-        for number, (piece, chunk) in enumerate(zip(raw.pieces, raw.columns[name], strict=True)):
+        for number, (piece, chunk) in enumerate(zip(raw.pieces, chunks, strict=True)):
             array = chunk()
             if array.type in (NUMBER, DATE):
                 counts._see_typed(array, piece.first_row)
@@ -131,6 +136,7 @@ class CellCounts:
             self.codes.add(matches(text, f"{ZERO_LED}|{LONG_DIGITS}"), text, first_row)
             return
         self.fractions = True
+        self.codes.add(_starts_with_zero_and_digit(text), text, first_row)
         for part in (text[:20], text):
             if not marks.proofs["."]:
                 marks.proofs["."].add(matches(part, PROVES_POINT), part, first_row)
@@ -143,7 +149,11 @@ class CellCounts:
     def _see_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
         blank = among(text, [*BLANKS, *BLANK_WORDS])
         self.blanks.add(blank, text, first_row, index)
-        self.blank_words.update(text.filter(among(text, BLANK_WORDS)).unique().to_pylist())
+        if (is_word := among(text, BLANK_WORDS)).any():
+            words = text.take(np.flatnonzero(is_word) if index is None else index[is_word[index]])
+            self.blank_words.update(
+                {each["values"]: each["counts"] for each in words.value_counts().tolist()}
+            )
         return blank
 
     def _see_text(self, text: pa.Array, index: np.ndarray, piece: Piece) -> None:
@@ -170,6 +180,7 @@ class CellCounts:
             dates = Dates.of(blanked(text, ~left))
             left &= ~dates.valid
             see(self.dates, dates.valid)
+            self.zone_names |= dates.zone_names
             see(orders.proofs["day"], dates.valid & np.isnat(dates.month_first))
             see(orders.proofs["month"], dates.valid & np.isnat(dates.day_first))
             see(orders.either, dates.ambiguous)
@@ -184,3 +195,13 @@ class CellCounts:
             self.accounting = True
             signs = pc.extract_regex(numbers.filter(priced), f"(?P<sign>{CURRENCY})").flatten()[0]
             self.currencies.update(signs.drop_null().unique().to_pylist())
+
+
+def _starts_with_zero_and_digit(text: pa.Array) -> np.ndarray:
+    """Straight from the bytes, since a regular expression over every plain number would be slow."""
+    data = np.frombuffer(text_bytes(text) + b"  ", np.uint8)
+    offsets = np.frombuffer(text.buffers()[1], np.int64)[text.offset : text.offset + len(text) + 1]
+    starts = offsets[:-1] - offsets[0]
+    second = data[starts + 1]
+    found = (data[starts] == ord("0")) & (second >= ord("0")) & (second <= ord("9")) & (np.diff(offsets) > 1)
+    return found & matches(text, ZERO_LED) if found.any() else found

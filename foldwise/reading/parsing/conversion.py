@@ -1,5 +1,6 @@
 """Turns one column of cells into typed values, and says what was decided or blanked on the way."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,16 +11,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Column, Note
 from foldwise.core.wording import counted
-from foldwise.reading.arrays import DATE, NUMBER, among, as_text, blanked, matches
+from foldwise.reading.arrays import DATE, FIRST_MOMENT, LAST_MOMENT, NUMBER, among, as_text, blanked, matches
+from foldwise.reading.parsing.blanks import blank_flag, blank_words_of, blanks_for
 from foldwise.reading.parsing.cell_counts import CellCounts, Tally
 from foldwise.reading.parsing.conventions import Conventions, Settled
 from foldwise.reading.parsing.dates import Dates, dates_from_numbers
-from foldwise.reading.parsing.kinds import Wanted, kind_flag, kind_of
+from foldwise.reading.parsing.kinds import (
+    MOST_STEPS_IN_A_SCALE,
+    Wanted,
+    holds_codes,
+    kind_flag,
+    kind_of,
+    prevails,
+)
 from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
+from foldwise.reading.parsing.units import CLOCK_UNITS, Suffixes, without_suffix
 from foldwise.reading.parsing.words import (
+    ABBREVIATED_BLANKS,
     BLANKS,
     DASHES,
     distinct_cells,
@@ -27,7 +39,8 @@ from foldwise.reading.parsing.words import (
     trained_spellings,
     usual_spellings,
 )
-from foldwise.reading.raw_table import Piece
+from foldwise.reading.parsing.zones import zone_remarks
+from foldwise.reading.raw_table import Piece, RawTable
 from foldwise.reading.spool import Chunk
 
 # With more levels than this a column holds identifiers or free text, whose spellings are left alone.
@@ -35,27 +48,91 @@ MOST_LEVELS_MERGED = 100_000
 
 
 class Conversion:
-    def __init__(self, name: str, counts: CellCounts, wanted: Wanted, conventions: Conventions) -> None:
-        self.name, self.counts, self.wanted, self.conventions = name, counts, wanted, conventions
-        self.raw, self.read, self.scoring = conventions.raw, conventions.read, conventions.scoring
+    def __init__(self, name: str, raw: RawTable, wanted: Wanted, read: ReadOptions, scoring: bool) -> None:
+        self.name, self.raw, self.wanted, self.scoring = name, raw, wanted, scoring
+        self.blanks = blanks_for(name, read.blanks, raw.columns)
+        self.chunks = raw.columns[name]
+        self.counts = CellCounts.of(raw, self.chunks, self.blanks)
         self.notes: list[Note] = []
         self._trained_convention = wanted.trained.convention if wanted.trained else None
+        self._unit: str | None = None
+        self._flags = self._is_mostly_bare = self._keeps_case = False
+        if self.counts.words and wanted.kind in (None, "numeric") and not (wanted.words or wanted.exact):
+            self._take_off_suffixes()
 
-    def run(self) -> tuple[list[Chunk], Measured]:
+    def run(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         kind = kind_of(self.counts, self.wanted)
         convert = {"numeric": self._numbers, "date": self._dates}.get(kind, self._words)
-        chunks, measured = convert()
+        chunks, measured = convert(conventions)
         column = replace(measured.column, kind=kind) if self.wanted.kind else measured.column
         return chunks, replace(measured, column=column, notes=self.notes)
 
-    def _chunks(self) -> Iterator[tuple[Piece, Chunk]]:
-        return zip(self.raw.pieces, self.raw.columns[self.name], strict=True)
+    @property
+    def plain_reading(self) -> Wanted | None:
+        """How to read the column for a query that takes its unit, zone or digits apart by itself."""
+        if self.wanted.kind:
+            return None
+        if self._unit or self._flags or self.counts.zone_names:
+            return Wanted("numeric") if self._flags and self._is_mostly_bare else Wanted(words=True)
+        are_numbers = prevails(self.counts.numbers, self.counts.words, self.counts.dates)
+        return (
+            Wanted("numeric") if are_numbers and self.counts.fractions and holds_codes(self.counts) else None
+        )
 
-    def _numbers(self) -> tuple[list[Chunk], Measured]:
+    def _chunks(self) -> Iterator[tuple[Piece, Chunk]]:
+        return zip(self.raw.pieces, self.chunks, strict=True)
+
+    def _take_off_suffixes(self) -> None:
+        """Go on with the numbers alone, if they have one unit or some flags."""
+        wanted, found = self.wanted, None
+        if wanted.trained:
+            unit, flags = wanted.trained.unit, wanted.trained.flags
+        elif found := Suffixes.of(self.chunks, self.counts, self.blanks):
+            flags = found.are_flags
+            unit = None if flags else found.unit
+            if not (unit or flags):
+                self._note_mixed_units(found)
+        if not (wanted.trained or found) or not (unit or flags):
+            return
+        chunks = without_suffix(self.chunks, unit, flags, self.blanks, self.raw.spool)
+        counts = CellCounts.of(self.raw, chunks, self.blanks)
+        if found and not wanted.kind:
+            are_labels = len(counts.numbers.examples) <= MOST_STEPS_IN_A_SCALE and (flags or wanted.target)
+            if are_labels or not (flags or found.are_amounts) or kind_of(counts, wanted) != "numeric":
+                return
+        self._is_mostly_bare = prevails(self.counts.numbers, self.counts.words, self.counts.dates)
+        self.chunks, self.counts, self._unit, self._flags = chunks, counts, unit, flags
+        if found:
+            self._note_suffixes(found)
+
+    def _note_suffixes(self, found: Suffixes) -> None:
+        if self._flags:
+            self._note(f"has flags after its numbers, which are left out: {found}.", True)
+        elif self._unit in CLOCK_UNITS:
+            self._note(f"holds times written as {self._unit}, which are read as seconds.")
+        elif found.bare or len(found.sizes) > 1:
+            others = "Other units are blanked" if len(found.sizes) > 1 else "So are those with no unit"
+            self._note(f"is read as numbers in {self._unit!r}. {others}. Its cells have {found}.", True)
+        else:
+            self._note(f"is read as numbers in {self._unit!r}.")
+
+    def _note_mixed_units(self, found: Suffixes) -> None:
+        message = (
+            f"mixes units, which are never merged: its cells have {found}. "
+            "Convert them to one unit in the source, or with --query."
+        )
+        if self.wanted.kind and not self.counts.numbers:
+            raise InputError(f"{self.raw.origin}: column {self.name!r} {message}")
+        # A few values, such as 6 months and 1 year, serve well as levels.
+        if found.distinct > MOST_STEPS_IN_A_SCALE and found.sizes.total() >= 0.9 * self.counts.words.count:
+            self._note(message, True)
+            self._keeps_case = True  # 5 mW is not 5 MW.
+
+    def _numbers(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         counts, trained = self.counts, self.wanted.trained
-        marks = self.conventions.decimal_marks(self.name, counts, self._trained_convention)
+        marks = conventions.decimal_marks(self.name, counts, self._trained_convention)
         dash_is_zero = counts.accounting or bool(trained and trained.dash_is_zero)
-        codes = _as_numbers(self.read.blanks)
+        codes = _as_numbers(self.blanks)
         chunks, coded, infinite = [], Tally(), Tally()
         for number, (piece, chunk) in enumerate(self._chunks()):
             mark = marks.ways.get(piece.file, ".")
@@ -70,7 +147,8 @@ class Conversion:
                 infinite.add(is_infinite, array, piece.first_row)
                 values = np.where(is_code | is_infinite | np.isnan(values), np.nan, values + 0.0)
             chunks.append(chunk if values is stored else self.raw.spool.keep(pa.array(values)))
-        self._note_strays(counts.numbers, [counts.words, counts.dates], "numbers")
+        in_unit = f" in {self._unit!r}" if self._unit else ""
+        self._note_strays(counts.numbers, [counts.words, counts.dates], f"numbers{in_unit}")
         self._note_cells(infinite, "Blanked {cells} with an infinite value", warning=True)
         self._note_cells(coded, "Read {cells} holding {values} as blank")
         self._note_cells(
@@ -85,6 +163,8 @@ class Conversion:
             convention=marks.convention,
             percentages=bool(counts.percentages),
             dash_is_zero=dash_is_zero,
+            unit=self._unit,
+            flags=self._flags,
         )
         self._warn_of_lost_percent_signs(column)
         return chunks, replace(measured, column=column)
@@ -97,7 +177,7 @@ class Conversion:
             self._note("held percentages in training, so 5 means 500%. Write 5% or 0.05.", True)
 
     def _parse_numbers(self, array: pa.Array, mark: str, dash_is_zero: bool) -> np.ndarray:
-        text, index = distinct_cells(array, self.read.blanks)
+        text, index = distinct_cells(array, self.blanks)
         numerals = Numerals.of(text)
         values = numerals.values(mark)
         if dash_is_zero:
@@ -114,19 +194,29 @@ class Conversion:
             self._note("has a % sign in only some cells, and only those are divided by 100.", True)
         elif counts.percentages:
             self._note("holds percentages, which are divided by 100.")
+        if not self.wanted.kind and counts.codes and counts.codes.example.startswith("0"):
+            remedy = f"If they are codes, add {kind_flag(self.name, 'category')}."
+            self._note(
+                f"is read as amounts, though some are written as {counts.codes.example!r}. {remedy}", True
+            )
+        if self.name in self.raw.durations:
+            self._note("holds durations, which are read as seconds.")
         if signs := ", ".join(sorted(counts.currencies)):
             mixed = len(counts.currencies) > 1
             self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
 
-    def _dates(self) -> tuple[list[Chunk], Measured]:
+    def _dates(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         counts = self.counts
-        orders = self.conventions.date_orders(self.name, counts, self._trained_convention)
-        chunks, strays, good = [], Tally(), Tally()
+        orders = conventions.date_orders(self.name, counts, self._trained_convention)
+        chunks, strays, good, endless = [], Tally(), Tally(), Tally()
         for piece, chunk in self._chunks():
             if (array := chunk()).type == DATE:
-                chunks.append(chunk)
+                ticks = array.to_numpy(zero_copy_only=False)
+                outside = (ticks < FIRST_MOMENT) | (ticks > LAST_MOMENT)
+                endless.add(outside, array, piece.first_row)
+                chunks.append(self.raw.spool.keep(blanked(array, outside)) if outside.any() else chunk)
                 continue
-            text, index = distinct_cells(as_text(array), self.read.blanks)
+            text, index = distinct_cells(as_text(array), self.blanks)
             dates = Dates.of(text).values(day_first=orders.ways.get(piece.file) == "day")
             if counts.numbers:
                 numerals = Numerals.of(text)
@@ -137,26 +227,34 @@ class Conversion:
             chunks.append(self.raw.spool.keep(pa.array(dates[index], DATE, from_pandas=True)))
         self._note_strays(Tally(counts.dates.count + good.count), [counts.words, strays], "dates")
         self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
+        self._note_cells(
+            endless, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
+        )
+        orders.remarks |= zone_remarks(counts.zone_names)
         self._note_settled(orders)
         measured = measure_dates(self.name, chunks)
         column = replace(measured.column, doubt=orders.doubt, convention=orders.convention)
         return chunks, replace(measured, column=column)
 
-    def _words(self) -> tuple[list[Chunk], Measured]:
+    def _words(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         counts, wanted = self.counts, self.wanted
-        blank_words = wanted.trained.blank_words if wanted.trained else ()
-        blank_words = tuple(sorted(self.conventions.blank_words.union(blank_words)))
+        blank_words = self._blank_words(conventions.blank_words)
         # Where + is a level, so is -.
         dashes = () if "+" in counts.words.examples else DASHES
         blanks = sorted({*BLANKS, *blank_words, *dashes}.difference(wanted.levels or ()))
         only_numbers = counts.numbers and not (counts.words or counts.dates)
+        # In 250.0 beside 008.45 the last zero is part of the code.
+        has_decimal_codes = counts.codes and any(
+            re.search(r"\.(?!0$)|^0\d+\.", cell)
+            for cell in (*counts.codes.examples, *counts.numbers.examples)
+        )
         chunks, sizes, emptied = [], Counter[str](), Tally()
         for piece, chunk in self._chunks():
-            text, index = distinct_cells(as_text(chunk()), self.read.blanks)
+            text, index = distinct_cells(as_text(chunk()), self.blanks)
             blank = among(text, blanks)
             emptied.add(blank, text, piece.first_row, index)
             text = blanked(text, blank)
-            if only_numbers and wanted.levels is None:
+            if only_numbers and wanted.levels is None and not has_decimal_codes:
                 text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
             if len(sizes) <= MOST_LEVELS_MERGED or wanted.levels is not None:
                 self._count_levels(sizes, text, index)
@@ -171,7 +269,32 @@ class Conversion:
         if not (wanted.kind or wanted.words or wanted.exact):
             self._note_why_not_numbers()
         measured = measure_words(self.name, chunks)
-        return chunks, replace(measured, column=replace(measured.column, blank_words=blank_words))
+        kept = (
+            wanted.trained.level_words if wanted.trained else sorted(counts.blank_words.keys() - blank_words)
+        )
+        column = replace(measured.column, blank_words=tuple(sorted(blank_words)), level_words=tuple(kept))
+        return chunks, replace(measured, column=column)
+
+    def _blank_words(self, elsewhere: frozenset[str]) -> set[str]:
+        """Which of NA, None and the like are blanks here. `elsewhere` are those found among numbers."""
+        counts, wanted = self.counts, self.wanted
+        if trained := wanted.trained:
+            return {*trained.blank_words, *elsewhere}.difference(trained.level_words)
+        declared = bool(wanted.kind or wanted.words)
+        blank_words = blank_words_of(self.name, counts, declared, elsewhere)
+        for word, size in sorted(counts.blank_words.items()):
+            found = f"holds {word!r} in {counted(size, 'row')}"
+            if word not in blank_words and word in elsewhere:
+                remedy = f"If it is a blank here too, add {blank_flag(self.name, word)}."
+                self._note(
+                    f"{found}, read as a level, though among numbers it is a blank. {remedy}", not declared
+                )
+            elif word in blank_words and counts.words:
+                # A feature's blank is a level of its own, so only the target loses rows by it.
+                usual = word in ABBREVIATED_BLANKS and (word in elsewhere or not wanted.target)
+                remedy = f"If it is a level, add {kind_flag(self.name, 'category')}."
+                self._note(f"{found}, read as a blank. {remedy}", not usual)
+        return blank_words
 
     @staticmethod
     def _count_levels(sizes: Counter[str], text: pa.Array, index: np.ndarray) -> None:
@@ -184,16 +307,17 @@ class Conversion:
             return trained_spellings(sizes, self.wanted.levels)
         # Identifiers that differ in case alone are different identifiers.
         identifiers = len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) > 20
-        if identifiers or self.wanted.exact or len(sizes) > MOST_LEVELS_MERGED:
+        if identifiers or self.wanted.exact or self._keeps_case or len(sizes) > MOST_LEVELS_MERGED:
             return {}
         return usual_spellings(sizes)
 
     def _note_why_not_numbers(self) -> None:
         counts = self.counts
         remedy = f"To read it as numbers, add {kind_flag(self.name, 'numeric')}."
-        if counts.codes and not counts.fractions:
+        if holds_codes(counts):
             # Codes have one length. If the lengths differ, the leading zero may be a typing error, so warn.
-            uneven = len(set(map(len, counts.numbers.examples))) > 1 and counts.codes.example[0] == "0"
+            widths = {len(re.split("[.,]", cell)[0]) for cell in counts.numbers.examples}
+            uneven = len(widths) > 1 and counts.codes.example[0] == "0"
             self._note(
                 f"holds codes such as {counts.codes.example!r}, which keep every digit. {remedy}", uneven
             )

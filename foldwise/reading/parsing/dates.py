@@ -1,13 +1,14 @@
 """Dates in their common spellings, and which of day and month comes first."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.reading.arrays import DATE, TEXT, matches
+from foldwise.reading.arrays import DATE, TEXT, blanked, matches
+from foldwise.reading.parsing.zones import ZONE_NAME, to_utc
 
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -23,7 +24,8 @@ WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 TIME = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+    rf" ?[(\[]?(?P<zone>{ZONE_NAME})?[)\]]?)?"
 )
 # Their `day` and `month` may be the other way round. The second is narrow, so that 1.2.10 stays a version.
 EITHER_ORDER = (
@@ -40,6 +42,8 @@ ONE_ORDER = (
     r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
 )
 ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
+# As Java and the date command write it: Mon Jan 15 10:00:00 EDT 2024.
+YEAR_LAST = r"^(\pL{3} \pL{3} \d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$"
 COULD_BE_A_DATE = r"\d\d?[-/.] ?\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"
 FIRST_TWO_DIGIT_YEAR = 1969  # As in POSIX.
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
@@ -52,6 +56,7 @@ class Dates:
 
     day_first: np.ndarray
     month_first: np.ndarray
+    zone_names: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, text: pa.Array) -> "Dates":
@@ -63,6 +68,8 @@ class Dates:
                 dates.day_first[iso] = dates.month_first[iso] = text.filter(iso).cast(DATE).to_numpy()
                 left &= ~iso
         left = np.flatnonzero(left)
+        if len(left):
+            text = pc.replace_substring_regex(text, YEAR_LAST, r"\1 \3 \2")
         for form in (*ONE_ORDER, *EITHER_ORDER):
             if not len(left):
                 break
@@ -70,11 +77,14 @@ class Dates:
             fits = found.is_valid().to_numpy(zero_copy_only=False)
             if fits.any():
                 parts = dict(zip(found.type.names, found.filter(fits).flatten(), strict=True))
-                day = _whole(parts["day"]) if "day" in parts else np.ones(fits.sum(), int)
+                day = digits_as_integers(parts["day"]) if "day" in parts else np.ones(fits.sum(), int)
                 year, month, time = _year(parts["year"]), _month(parts["month"]), _time(parts)
                 swapped = (day, month) if form in EITHER_ORDER else (month, day)
-                dates.day_first[left[fits]] = _date(year, month, day) + time
-                dates.month_first[left[fits]] = _date(year, *swapped) + time
+                # An offset in digits is exact, so a name beside it is not needed.
+                zones = blanked(parts["zone"], matches(parts["sign"], ".") | ~matches(parts["zone"], "."))
+                dates.zone_names.update(zones.drop_null().unique().to_pylist())
+                dates.day_first[left[fits]] = to_utc(_date(year, month, day) + time, zones)
+                dates.month_first[left[fits]] = to_utc(_date(year, *swapped) + time, zones)
                 left = left[~fits]
         return dates
 
@@ -104,19 +114,23 @@ def dates_from_numbers(numbers: np.ndarray) -> np.ndarray:
     )
 
 
-def _whole(digits: pa.Array) -> np.ndarray:
+def digits_as_integers(digits: pa.Array) -> np.ndarray:
     return pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
 
 
 def _year(digits: pa.Array) -> np.ndarray:
-    year = _whole(digits)
+    year = digits_as_integers(digits)
     short = pc.binary_length(digits).to_numpy() == 2
     return np.where(short, FIRST_TWO_DIGIT_YEAR + (year - FIRST_TWO_DIGIT_YEAR) % 100, year)
 
 
 def _month(text: pa.Array) -> np.ndarray:
     named = pc.index_in(text, pa.array(MONTH_NUMBERS.keys(), TEXT))
-    return _whole(text) if named.null_count else np.array(list(MONTH_NUMBERS.values()))[named.to_numpy()]
+    return (
+        digits_as_integers(text)
+        if named.null_count
+        else np.array(list(MONTH_NUMBERS.values()))[named.to_numpy()]
+    )
 
 
 def _date(year: np.ndarray, month: np.ndarray | int, day: np.ndarray | int) -> np.ndarray:
@@ -126,10 +140,14 @@ def _date(year: np.ndarray, month: np.ndarray | int, day: np.ndarray | int) -> n
 
 
 def _time(parts: dict[str, pa.Array]) -> np.ndarray:
-    hour = _whole(parts["hour"])
+    hour = digits_as_integers(parts["hour"])
     hour = np.where(matches(parts["half"], "m"), hour % 12 + 12 * matches(parts["half"], "p"), hour)
-    zone = _whole(parts["zone_hour"]) * 60 + _whole(parts["zone_minute"])
-    minutes = hour * 60 + _whole(parts["minute"]) - np.where(matches(parts["sign"], "-"), -zone, zone)
-    seconds = minutes * 60 + _whole(parts["second"])
-    time = (seconds * 10**6 + _whole(pc.utf8_rpad(parts["fraction"], 6, "0"))).astype("timedelta64[us]")
+    zone = digits_as_integers(parts["zone_hour"]) * 60 + digits_as_integers(parts["zone_minute"])
+    minutes = (
+        hour * 60 + digits_as_integers(parts["minute"]) - np.where(matches(parts["sign"], "-"), -zone, zone)
+    )
+    seconds = minutes * 60 + digits_as_integers(parts["second"])
+    time = (seconds * 10**6 + digits_as_integers(pc.utf8_rpad(parts["fraction"], 6, "0"))).astype(
+        "timedelta64[us]"
+    )
     return np.where(hour <= 24, time, np.timedelta64("NaT", "us"))

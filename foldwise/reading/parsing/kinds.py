@@ -1,16 +1,19 @@
 """Decides from the counts of a column's cells what kind it is."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from foldwise.core.experiment import Kind
 from foldwise.core.table import Column
-from foldwise.reading.parsing.cell_counts import CellCounts, Tally
+from foldwise.reading.parsing.cell_counts import MOST_EXAMPLES, ZERO_LED, CellCounts, Tally
 
 MOST_STRAYS = 0.05  # As a share of the filled cells.
 MOST_STEPS_IN_A_SCALE = 12
 FEWEST_VALUES_IN_A_MEASUREMENT = 20
+MOST_SLIPS = 2
+DIGITS = re.compile(r"(\d+)(?:[.,](\d+))?")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Wanted:
     trained: Column | None = None
     levels: Sequence[str] | None = None
     exact: bool = False  # An id, which is read as text sooner than lose a cell.
+    target: bool = False  # A few values such as "3 stars" are then classes, not amounts.
 
 
 def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:
@@ -34,8 +38,23 @@ def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:
     if not (numbers or dates or words):
         return "category" if counts.blank_words else "numeric"
     if prevails(numbers, words, dates):
-        return "category" if counts.codes and not counts.fractions else "numeric"
+        return "category" if holds_codes(counts) else "numeric"
     return "date" if prevails(dates, words, numbers) else "category"
+
+
+def holds_codes(counts: CellCounts) -> bool:
+    """Whether the digits are codes, such as 00123 or 008.45, which would lose something as numbers."""
+    if not (counts.codes and counts.fractions):
+        return bool(counts.codes)
+    cells = [*counts.codes.examples, *counts.numbers.examples]
+    if not re.match(ZERO_LED, counts.codes.example) or not all(map(DIGITS.fullmatch, cells)):
+        return False
+    wholes, decimals = zip(*(map(len, DIGITS.findall(cell)[0]) for cell in cells), strict=True)
+    if len(set(wholes)) > 1:
+        return counts.codes.count > MOST_SLIPS
+    # Amounts padded to a fixed width have the same decimals throughout, and hardly repeat.
+    varied = len(counts.codes.examples) >= min(MOST_EXAMPLES, 0.8 * counts.codes.count)
+    return not (len(set(decimals)) == 1 and varied and len(set(cells)) > FEWEST_VALUES_IN_A_MEASUREMENT)
 
 
 def kind_flag(name: str, kind: Kind) -> str:

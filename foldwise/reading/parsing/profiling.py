@@ -1,7 +1,7 @@
 """Measures a typed column: its blanks, distinct values, mean and digest."""
 
 import math
-from collections import Counter
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from xxhash import xxh3_128
 
 from foldwise.core.data.roles import named_like_an_id
-from foldwise.core.table import Column, Note
-from foldwise.core.wording import counted
+from foldwise.core.table import ROUNDING, Column, Note
 from foldwise.reading.arrays import matches, text_bytes
+from foldwise.reading.parsing.far_values import far_values
 from foldwise.reading.parsing.kinds import kind_flag
 from foldwise.reading.parsing.words import EMAIL
 from foldwise.reading.spool import Chunk, in_runs
@@ -24,8 +24,8 @@ RUN = 2**16
 MOST_DISTINCT_COUNTED = 100
 YEARS = range(1002, 2200)
 SPREADSHEET_DAYS = (36_526, 49_310)  # From 2000 to 2035.
-NINES = [10.0**digits - 1 for digits in range(2, 10)]
-CODES_FOR_MISSING = frozenset({-1.0, -9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for code in NINES)})
+SAMPLED = 512  # About this many values of each run.
+MEASURE_OF_TIME = re.compile(r"(?i)\bage\b|day|week|month|year|period|time|hour")
 
 SUBTOTAL = r"^(?i:(?:grand |sub[- ]?)?totals?:?)$|^.{1,30} Total$"
 FEWEST_VALUES_IN_FREE_TEXT = 20
@@ -56,20 +56,15 @@ class Distinct:
 
 
 def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
-    digest, few, codes = xxh3_128(), set[float](), Counter[float]()
+    digest, few, steps = xxh3_128(), set[float](), _Steps()
     exact = Distinct() if named_like_an_id(name) else None
     sums: list[float] = []
+    samples: list[np.ndarray] = []
     n_rows = filled = 0
-    low, high, first = math.inf, -math.inf, math.nan  # The range leaves out codes for missing.
-    whole = counter = True
+    whole = True
     for run in in_runs(chunks, RUN):
         values = run.to_numpy()
         digest.update(values)
-        first = first if n_rows else values[0]
-        counter = counter and all(
-            np.array_equal(part, first + np.arange(n_rows, n_rows + len(part)))
-            for part in (values[:9], values)
-        )
         n_rows += len(values)
         if (blank := np.isnan(values)).any():
             values = values[~blank]
@@ -82,57 +77,82 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
         sums.append(total / 2**64 if math.isfinite(total) else (values / 2**64).sum())
         whole = whole and all(np.array_equal(part, np.floor(part)) for part in (values[:9], values))
         _note_distinct(few, values)
-        if exact and whole:
-            exact.add(pd.unique(values))
-        ends = values.min(), values.max()
-        if suspects := CODES_FOR_MISSING.intersection(ends):
-            codes.update({float(code): np.count_nonzero(values == code) for code in suspects})
-            values = values[~np.isin(values, list(suspects))]
-            ends = values.min(initial=math.inf), values.max(initial=-math.inf)
-        low, high = min(low, float(ends[0])), max(high, float(ends[1]))
+        if whole:
+            steps.add(values)
+            if exact:
+                exact.add(pd.unique(values))
+        samples.append(np.append(values[:: len(values) // SAMPLED + 1], [values.min(), values.max()]))
+    if not filled:
+        return Measured(Column(name, "numeric", n_rows, 0), digest.digest())
+    sample = np.concatenate(samples)
+    low, high = float(sample.min()), float(sample.max())
+    are_years = whole and int(low) in YEARS and int(high) + 1 in YEARS
     column = Column(
         name,
         "numeric",
         missing=n_rows - filled,
         distinct=exact.count() if exact and whole else min(len(few), MOST_DISTINCT_COUNTED + 1),
-        mean=math.fsum(sums) / filled * 2**64 if filled else None,
-        whole=whole and filled > 0,
-        counter=counter
-        and whole
-        and n_rows > 1
-        and not (int(first) in YEARS and int(first) + n_rows in YEARS),
+        mean=math.fsum(sums) / filled * 2**64,
+        whole=whole,
+        counter=whole and not are_years and _is_counter(name, steps.single_share(n_rows), low),
+        low=low,
+        high=high,
+        only_rounding=(not whole or max(-low, high) > 2**53) and _differ_by_rounding(few, low, high),
     )
-    notes = [
-        _code_for_missing(name, code, count)
-        for code, count in sorted(codes.items())
-        if _stands_apart(code, low, high, len(few))
-    ]
+    notes = [] if column.only_rounding else far_values(name, chunks, sample)
     if whole and len(few) > 10 and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
         notes.append(_days_of_a_spreadsheet(name))
     return Measured(column, digest.digest(), notes)
+
+
+class _Steps:
+    """The steps from each whole number to the next, for as long as they all go one way."""
+
+    def __init__(self) -> None:
+        self._last = np.empty(0)
+        self._directions: set[bool] = set()
+        self._single = 0
+
+    def add(self, values: np.ndarray) -> None:
+        for part in (values[:9], values[9:]):
+            if len(self._directions) < 2 and len(part):
+                with np.errstate(over="ignore"):
+                    steps = np.diff(part, prepend=self._last)
+                self._directions.update(np.unique(steps[steps != 0] > 0).tolist())
+                self._single += int(np.count_nonzero(np.abs(steps) == 1))
+                self._last = part[-1:]
+
+    def single_share(self, n_rows: int) -> float:
+        return self._single / (n_rows - 1) if len(self._directions) == 1 else 0.0
+
+
+def _is_counter(name: str, single_steps: float, low: float) -> bool:
+    """Whether the column numbers the rows, though some were deleted, repeated or left without a number."""
+    if single_steps == 1 or MEASURE_OF_TIME.search(name):
+        return single_steps == 1
+    # A table sorted by a whole measurement has mostly single steps too, but seldom starts at 0 or 1.
+    return single_steps >= (0.6 if 0 <= low <= 3 else 0.95)
+
+
+def _differ_by_rounding(few: set[float], low: float, high: float) -> bool:
+    """Whether these are one number, computed in ways that round differently, as p * 0.19 / p is."""
+    size, spread = max(-low, high), high - low
+    if spread <= ROUNDING * size or len(few) > MOST_DISTINCT_COUNTED:
+        return 0 < spread <= ROUNDING * size
+    values = np.array(list(few))
+    # A sum that should be zero leaves small multiples of the last binary digit of what was summed.
+    if 1e-25 < size < 1e-9:
+        return bool((values * 2.0 ** (12 - math.frexp(size)[1]) % 1 == 0).all())
+    if spread <= 4 * 2.0**-23 * size < 1e30 and (values.astype(np.float32) == values).all():
+        return len(few) <= 5
+    # Cancellation, as in p + 0.19 - p, leaves a larger error, in digits that no measurement has.
+    return spread <= 1e-11 * size and size < 1e6 and any(float(f"{value:.15g}") != value for value in few)
 
 
 def _note_distinct(few: set[float], values: np.ndarray) -> None:
     for part in (values[: 2 * MOST_DISTINCT_COUNTED], values):
         if len(few) <= MOST_DISTINCT_COUNTED:
             few.update(pd.unique(part)[: MOST_DISTINCT_COUNTED + 1].tolist())
-
-
-def _stands_apart(code: float, low: float, high: float, distinct: int) -> bool:
-    if not low < high:
-        return False
-    if code < 0 <= low and (code < -1 or (low > 0 and distinct > 10)):
-        return True
-    return max(low - code, code - high) > 3 * (high - low)
-
-
-def _code_for_missing(name: str, code: float, count: int) -> Note:
-    return Note(
-        f"Column {name!r} holds {code:.10g} in {counted(count, 'row')}, far from all its other values. "
-        f"If that is a code for missing, add --read blanks={code:.10g}.",
-        name,
-        warning=True,
-    )
 
 
 def _days_of_a_spreadsheet(name: str) -> Note:

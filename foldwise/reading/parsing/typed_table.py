@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -15,11 +15,9 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Note, Profile
 from foldwise.reading.arrays import NUMBER, TEXT
-from foldwise.reading.parsing.cell_counts import CellCounts
 from foldwise.reading.parsing.conventions import Conventions
 from foldwise.reading.parsing.conversion import Conversion
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.profiling import Measured
 from foldwise.reading.raw_table import CELLS_IN_A_BATCH, RawTable, rows_in_a_batch
 from foldwise.reading.spool import Chunk, in_runs
 
@@ -33,6 +31,8 @@ class TypedTable:
     profile: Profile
     chunks: Mapping[str, Sequence[Chunk]]
     advice: tuple[Note, ...] = ()  # The profile's notes that are about values, not how they were read.
+    # Another way to read some columns, for a query that cannot run on them as they are.
+    plain_readings: Mapping[str, Wanted] = field(default_factory=dict)
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         starts = batch_starts(self.profile)
@@ -64,15 +64,15 @@ def typed(
     """Count every column's cells first, since one column can show another's decimal mark; then convert."""
     if not raw.n_rows:
         raise InputError(f"{raw.origin}: the table has no rows. Check that the export finished.")
-    all_counts = _each(lambda name: CellCounts.of(raw, name, read.blanks), raw.columns, raw)
-    asked = {name: wanted.get(name) or Wanted(raw.kinds.get(name)) for name in all_counts}
-    maybe_numeric = (all_counts[name] for name in all_counts if asked[name].kind in (None, "numeric"))
+
+    def count(name: str) -> Conversion:
+        how = wanted.get(name) or Wanted()
+        return Conversion(name, raw, replace(how, kind=how.kind or raw.kinds.get(name)), read, scoring)
+
+    columns = _each(count, raw.columns, raw)
+    maybe_numeric = (each.counts for each in columns.values() if each.wanted.kind in (None, "numeric"))
     conventions = Conventions.of(maybe_numeric, raw, read, scoring)
-
-    def convert(name: str) -> tuple[list[Chunk], Measured]:
-        return Conversion(name, all_counts[name], asked[name], conventions).run()
-
-    converted = _each(convert, raw.columns, raw)
+    converted = _each(lambda name: columns[name].run(conventions), columns, raw)
     measures = [measured for _, measured in converted.values()]
     content = [(measured.column.name, measured.column.kind, measured.digest.hex()) for measured in measures]
     advice = tuple(note for measured in measures for note in measured.advice)
@@ -83,7 +83,8 @@ def typed(
         columns=tuple(measured.column for measured in measures),
         notes=(*raw.notes, *(note for measured in measures for note in measured.notes), *advice),
     )
-    table = TypedTable(profile, {name: chunks for name, (chunks, _) in converted.items()}, advice)
+    plain = {name: how for name, each in columns.items() if (how := each.plain_reading)}
+    table = TypedTable(profile, {name: chunks for name, (chunks, _) in converted.items()}, advice, plain)
     if raw.may_end_in_totals and _ends_in_sums(table):
         return typed(_without_last_row(raw), wanted, read, scoring=scoring)
     pa.default_memory_pool().release_unused()

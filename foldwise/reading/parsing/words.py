@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.data.roles import name_key
-from foldwise.reading.arrays import TEXT, among, blanked, text_bytes
+from foldwise.reading.arrays import TEXT, among, blanked, interval_seconds, text_bytes
 
 SPREADSHEET_ERRORS = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
@@ -16,29 +16,16 @@ SPREADSHEET_ERRORS = (
 )
 # Blank in any column.
 BLANKS = (
-    *(
-        "N/A",
-        "n/a",
-        "N/a",
-        "NaN",
-        "nan",
-        "NULL",
-        "null",
-        "Null",
-        "(null)",
-        "\\N",
-        "<NA>",
-        "NaT",
-        "?",
-        "(blank)",
-    ),
+    *("N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "Null"),
+    *("(null)", "\\N", "<NA>", "NaT", "?", "(blank)"),
     *SPREADSHEET_ERRORS,
 )
 DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}")
 # Blank among numbers and dates. Among words they may be levels: NA for Namibia, None for no garage.
+ABBREVIATED_BLANKS = ("NA", "na", "Na", "N.A.", "n.a.", "NAN", ".", "..")
 BLANK_WORDS = (
-    *("NA", "na", "Na", "N.A.", "n.a.", "NAN", "Nan", "None", "none", "NONE"),
-    *("nil", "Nil", "NIL", "missing", "Missing", "MISSING", ".", ".."),
+    *ABBREVIATED_BLANKS,
+    *("Nan", "None", "none", "NONE", "nil", "Nil", "NIL", "missing", "Missing", "MISSING"),
 )
 
 INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -46,6 +33,8 @@ ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGUR
 EMAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
 TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+# Models that took an INTERVAL for a category have levels such as this, and are given seconds to score.
+STORED_INTERVAL = re.compile(r"MonthDayNano\(months=(-?\d+), days=(-?\d+), nanoseconds=(-?\d+)\)")
 
 
 def tidied(text: pa.Array, blanks: Sequence[str] = ()) -> pa.Array:
@@ -101,5 +90,8 @@ def _level_key(level: str) -> str:
 
 
 def _number_key(level: str) -> str:
+    if interval := STORED_INTERVAL.fullmatch(level):
+        months, days, nanoseconds = map(int, interval.groups())
+        level = repr(interval_seconds(months, days, nanoseconds))
     number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(level.casefold(), level))
     return f"{number[1]}{number[2]}.{number[3] or ''}" if number else name_key(level)

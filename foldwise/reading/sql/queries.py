@@ -24,6 +24,8 @@ from foldwise.reading.spool import Spool
 
 # Beyond this, sorts and joins spill to the temporary folder.
 QUERY_MEGABYTES = 256
+# What only the source's cells show of a column, and scoring needs.
+HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags")
 
 # A part of DuckDB's syntax tree.
 Node = dict[str, Any]
@@ -108,9 +110,11 @@ def run_query(
     result = typed(raw, asked, ReadOptions(), scoring=scoring)
 
     def described(column: Column) -> Column:
-        if column.name in passed:
-            return replace(column, doubt=passed[column.name].doubt)
-        return replace(column, made_from=tuple((part.name, part.kind) for part in inputs))
+        if old := passed.get(column.name):
+            return replace(column, **{key: getattr(old, key) for key in HOW_IT_WAS_WRITTEN})
+        return replace(
+            column, made_from=tuple((part.name, part.kind) for part in inputs), parts=tuple(inputs)
+        )
 
     relevant = {None, *passed, *(column.name for column in inputs)}
     notes = (
@@ -139,7 +143,7 @@ def _result(query: Query, source: TypedTable, spool: Spool) -> RawTable:
                 raise InputError(
                     f"{origin}: the query may read only the table called source, and no file."
                 ) from None
-            except (duckdb.Error, OSError) as error:
+            except (duckdb.Error, OSError, OverflowError) as error:
                 cause = " ".join(str(error).partition("\n\nLINE")[0].split())
                 raise InputError(
                     f"{origin}: the query failed. {cause:.400} (The table is called source. "

@@ -239,7 +239,7 @@ def test_a_shift_can_be_made_to_fail():
 
 @pytest.mark.parametrize(
     ("old", "new", "status"),
-    [("{} stone", "{}", "WARN"), ("{}", "0{}", "WARN"), ("size {}", "{}", "FAIL"), ("{}", "size {}", "FAIL")],
+    [("{} A-B", "{}", "WARN"), ("{}", "0{}", "WARN"), ("size {}", "{}", "FAIL"), ("{}", "size {}", "FAIL")],
 )
 def test_cells_that_are_only_read_as_another_kind_are_no_broken_export(old, new, status):
     old, new = (

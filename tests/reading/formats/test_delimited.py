@@ -111,9 +111,11 @@ def test_names_may_be_numbers(read, header):
 def test_a_file_without_a_header_is_refused_until_told(read):
     text = "5.1,3.5,1.4,setosa\n4.9,3.0,1.4,setosa\n4.7,3.2,1.3,setosa\n"
 
-    with pytest.raises(InputError, match=r"line 1: .*header_row=1"):
+    with pytest.raises(InputError, match=r"line 1: .*header_row=0"):
         read(text)
     assert read(text, read={"header_row": 1}).profile.n_rows == 2
+    headless = read(text, read={"header_row": 0})
+    assert (headless.profile.n_rows, headless.profile.columns[1].name) == (3, "column_2")
 
 
 @pytest.mark.parametrize("text", ["x\n1,5\n2,25\n3\n", "x\n1.5\n2.25\n3\n"])
@@ -190,3 +192,25 @@ def test_what_cannot_be_read_says_why(read, content, settings, message):
 @pytest.mark.parametrize("n_rows", [1, 300])
 def test_a_table_of_signs_and_no_prose_is_decoded(read, encoding, cell, n_rows):
     assert read(("x,unit\n" + f"1,{cell}\n" * n_rows).encode(encoding))["unit"] == [cell] * n_rows
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["<5 years,5 to 9,older", "<DATE>,<OPEN>,<CLOSE>", "<5,5-9,>9", "<LOD count,a,b", "%PDF share,a,b"],
+)
+def test_a_header_may_start_with_any_sign(read, header):
+    assert list(read(f"{header}\n1,5,3\n4,2,9\n7,7,1\n").frame) == header.split(",")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<!DOCTYPE html>\n",
+        "<table>\n<tr><td>1,2</td></tr>\n",
+        '<?xml version="1.0"?>\n',
+        "<rows>\n  <row/>\n",
+    ],
+)
+def test_markup_is_not_taken_for_a_table(read, page):
+    with pytest.raises(InputError, match="not a table of text"):
+        read(page)

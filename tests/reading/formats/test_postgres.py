@@ -1,3 +1,4 @@
+import math
 import os
 import subprocess
 import sys
@@ -115,3 +116,61 @@ def test_a_model_trains_from_postgres_and_the_home_holds_no_password(postgres, t
     assert home / "mlflow.db" in files
     assert [path for path in files if PASSWORD.encode() in path.read_bytes() + bytes(path)] == []
     assert PASSWORD.encode() not in run.stdout + run.stderr
+
+
+@pytest.mark.server
+def test_materialized_views_infinite_dates_and_a_servers_own_styles(read, postgres):
+    url = postgres.create_database("styled")
+    postgres.execute(
+        """
+        ALTER DATABASE styled SET DateStyle = 'German, DMY';
+        ALTER DATABASE styled SET IntervalStyle = 'iso_8601';
+        ALTER DATABASE styled SET extra_float_digits = -5;
+        CREATE TABLE spans AS SELECT d::date, d::timestamp t, d::timestamptz z, INTERVAL '90 min' i, pi() p
+            FROM unnest(ARRAY['2024-02-01', 'infinity', '-infinity']) d;
+        CREATE MATERIALIZED VIEW "Kept" AS SELECT * FROM spans;
+        """,
+        "styled",
+    )
+
+    for table in (read(url), read(url, read={"table": "kept"})):
+        assert table["d"] == table["t"] == table["z"] == [pd.Timestamp("2024-02-01"), None, None]
+        assert (table["i"][0], table["p"][0], table.warnings[0].lines) == (5400, math.pi, (2, 3))
+
+
+@pytest.fixture(scope="module")
+def orders(postgres):
+    url = postgres.create_database("orders")
+    postgres.execute(
+        """
+        CREATE TABLE orders AS SELECT i "N", (i % 10 / 10.0)::real r, i / 8.0 price,
+            DATE '2024-01-01' + i AS day,
+            (ARRAY['EU', 'EU', ' eu', 'US', E'EU\\u00a0', NULL, 'EU'])[1 + i % 7] region
+            FROM generate_series(1, 200) i
+        """,
+        "orders",
+    )
+    return url
+
+
+@pytest.mark.server
+@pytest.mark.parametrize(
+    ("rest", "on_the_server"),
+    [
+        ("WHERE n > 150", True),
+        ("s WHERE 20.5 >= s.price AND n % 2 = 0", True),
+        ("WHERE r <= 0.1 OR n IN (7, 8)", True),
+        ("WHERE day BETWEEN '2024-02-01' AND DATE '2024-03-01'", True),
+        ("WHERE region = 'EU'", True),
+        ("WHERE n > 150 OR region IS NULL", False),
+        ("WHERE NOT (n > 150 AND r * 2 > 1)", False),
+        ("WHERE n > 150 AND price > (SELECT avg(price) FROM source)", False),
+    ],
+)
+def test_the_server_applies_a_plain_filter_and_the_rows_are_the_same(read, orders, rest, on_the_server):
+    query = f"SELECT * FROM source {rest}"
+
+    table = read(orders, query=query)
+
+    pd.testing.assert_frame_equal(table.frame, read(read(orders).frame, query=query).frame)
+    assert ("from the source's 200" not in table.notes) == on_the_server

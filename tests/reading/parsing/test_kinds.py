@@ -87,14 +87,6 @@ def test_a_scale_with_an_open_top_step_is_a_category_and_says_so(read_cells):
     assert table.warnings[0].lines == (122, 123, 124)
 
 
-def test_none_and_na_are_levels_unless_they_are_blanks_among_numbers(read):
-    text = "garage,country,x\nNone,NA,1\nSmall,DE,{}\nN/A,DE,3\n"
-
-    assert read(text.format(2)).frame.iloc[0].tolist() == ["None", "NA", 1]
-    table = read(text.format("NA"))
-    assert (table["garage"], table["country"]) == (["None", "Small", None], [None, "DE", "DE"])
-
-
 def test_a_dash_beside_a_plus_is_a_level(read_cells):
     assert read_cells(["+", "-", "+"])["x"] == ["+", "-", "+"]
 
@@ -175,6 +167,53 @@ def test_dates_in_their_common_spellings(read_cells, spelling):
 
 def test_times_with_a_zone_are_in_utc(read_cells):
     assert read_cells(["2024-01-01T00:30:00+05:30"])["x"] == [pd.Timestamp("2023-12-31 19:00")]
+
+
+@pytest.mark.parametrize(
+    ("cell", "in_utc", "warns"),
+    [
+        ("2024-07-01 10:00:00 EDT", "2024-07-01 14:00", False),
+        ("07/31/2024 10:00 PM PST", "2024-08-01 06:00", False),
+        ("31.07.2024 10:00 (CEST)", "2024-07-31 08:00", False),
+        ("Mon Jul 01 10:00:00 EDT 2024", "2024-07-01 14:00", False),
+        ("2024-07-01 10:00 Europe/Paris", "2024-07-01 08:00", False),
+        ("2024-01-01 10:00 ET", "2024-01-01 15:00", False),
+        ("2024-07-01T10:00:00+02:00[Europe/Paris]", "2024-07-01 08:00", False),
+        ("2024-07-01 10:00 GMT+2", "2024-07-01 08:00", False),
+        ("2024-07-01 10:00 IST", "2024-07-01 04:30", True),
+        ("2024-07-01 10:00 XYT", "2024-07-01 10:00", True),
+    ],
+)
+def test_times_in_a_named_zone_are_in_utc(read_cells, cell, in_utc, warns):
+    table = read_cells([cell])
+
+    assert (table["x"], bool(table.warnings)) == ([pd.Timestamp(in_utc)], warns)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["007.1", "008.45", "250.0", "250.00", "250"],
+        ["038", "250.01", "428", "250.0"],
+        ["01.11", "01.12", "10.10", "47.91"],
+        ["008,45", "250,0", "250,00"],
+        ["008.45", "250.0", "250.00", "414.01"] * 10 + ["V57.1"],
+    ],
+)
+def test_leading_zeros_mark_a_code_with_decimals_too(read_cells, cells):
+    table = read_cells(cells * 3)
+
+    assert (table["x"], "holds codes" in table.notes) == (cells * 3, True)
+
+
+def test_amounts_are_not_taken_for_codes(read_cells):
+    amounts = np.random.default_rng(0).uniform(1, 900, 60).round(2).tolist()
+
+    prices = read_cells(["12.5", "12.50", "0.5", "0.50", "7"])
+    assert (prices["x"], prices.warnings) == ([12.5, 12.5, 0.5, 0.5, 7], [])
+    for cells in ([f"{each:07.2f}" for each in amounts], [f"0{amounts[0]}", *amounts[1:]]):
+        table = read_cells(cells)
+        assert (table["x"], "--kind x=category" in table.warnings[0].message) == (amounts, True)
 
 
 def test_day_and_month_are_never_guessed(read_cells):

@@ -1,0 +1,63 @@
+"""Time zones given by name, such as EDT or Europe/Paris."""
+
+from collections.abc import Collection
+from functools import cache
+from zoneinfo import available_timezones
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.reading.arrays import DATE, among
+
+# Hours ahead of UTC.
+OFFSETS = {
+    "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
+    "akst": -9, "akdt": -8, "hst": -10, "ast": -4, "adt": -3, "nst": -3.5, "ndt": -2.5, "brt": -3,
+    "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3,
+    "msk": 3, "wat": 1, "cat": 2, "sast": 2, "eat": 3, "pkt": 5, "ist": 5.5, "sgt": 8, "hkt": 8,
+    "jst": 9, "kst": 9, "awst": 8, "acst": 9.5, "acdt": 10.5, "aest": 10, "aedt": 11, "nzst": 12,
+    "nzdt": 13, "utc": 0, "gmt": 0,
+}  # fmt: skip
+# Each of these also names a zone in China, Ireland or Arabia.
+SHARED = ("cst", "ist", "ast")
+REGIONS = {"et": "us/eastern", "ct": "us/central", "mt": "us/mountain", "pt": "us/pacific"}
+ZONE_NAME = r"[a-z]{1,4}t|msk|mes?z|utc|[a-z]+/[a-z_/-]+"
+
+
+@cache
+def _regions() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+def _region(name: str) -> str | None:
+    return _regions().get(REGIONS.get(name, name)) if name in REGIONS or "/" in name else None
+
+
+def to_utc(clock: np.ndarray, zones: pa.Array) -> np.ndarray:
+    """Times by the clock of each one's zone, in UTC. With no zone, or an unknown one, they stay."""
+    for name in zones.drop_null().unique().to_pylist():
+        here = among(zones, [name])
+        if region := _region(name):
+            local = pa.array(clock[here], DATE, from_pandas=True)
+            moments = pc.assume_timezone(local, region, ambiguous="earliest", nonexistent="latest")
+            clock[here] = moments.cast(DATE).to_numpy(zero_copy_only=False)
+        else:
+            clock[here] -= np.timedelta64(round(60 * OFFSETS.get(name, 0)), "m")
+    return clock
+
+
+def zone_remarks(names: Collection[str]) -> dict[str, bool]:
+    """What to say of a column with these zones, and whether to warn."""
+    remarks = {}
+    for name in sorted(names):
+        if name in OFFSETS:
+            # A summer time beside it shows which zone is meant.
+            doubtful = name in SHARED and name.replace("st", "dt") not in names
+            remark = f"has times in {name.upper()}, taken as UTC{OFFSETS[name]:+g} and moved to UTC."
+            remarks[remark + " Other zones have that name too." * doubtful] = doubtful
+        elif region := _region(name):
+            remarks[f"has times in {region}, which are moved to UTC."] = False
+        else:
+            remarks[f"has times in the unknown zone {name.upper()}, which are left as written."] = True
+    return remarks

@@ -1,0 +1,113 @@
+"""The part of a query's filter that PostgreSQL can apply, so that it need not send the whole table.
+
+The query still runs in full afterwards. So a condition here may let too many rows through, but never too
+few, and anything that the two databases could judge differently is left out.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from datetime import datetime
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.reading.engine import literal, quoted
+from foldwise.reading.sql.queries import Node, Query, mentions, nodes
+
+OPERATORS = {
+    "COMPARE_EQUAL": "=",
+    "COMPARE_NOTEQUAL": "<>",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+}
+# A number that is no integer is compared as the float64 that it is read as.
+NUMBER_CASTS = {
+    "int2": "",
+    "int4": "",
+    "int8": "",
+    "float8": "",
+    "float4": "::text::float8",
+    "numeric": "::float8",
+}
+NUMBER = re.compile(r"-?\d{1,15}(\.\d{0,15})?")
+
+
+def server_filter(query: Query, declared: Collection[str], types: Mapping[str, str]) -> str | None:
+    """`types` are PostgreSQL's, by column. Columns whose kind is `declared` may be read as another type."""
+    scans = [node for node in nodes(query.tree) if node.get("type") == "BASE_TABLE" and _is_source(node)]
+    shadowed = any(str(node.get("key")).lower() == "source" for node in nodes(query.tree))
+    if len(scans) != 1 or shadowed or "rowid" in mentions(query.tree):
+        return None
+    scan = scans[0]
+    select = next((node for node in nodes(query.tree) if node.get("from_table") is scan), None)
+    if not select or select.get("sample") or scan.get("sample") or scan.get("column_name_alias"):
+        return None
+    names = [name.lower() for name in types]
+    columns = {
+        (*qualifier, name.lower()): (quoted(name), kind)
+        for name, kind in types.items()
+        for qualifier in ((), ((scan["alias"] or "source").lower(),))
+        if names.count(name.lower()) == 1 and not fitting_names(name, declared)
+    }
+    return _condition(select["where_clause"], columns) if select.get("where_clause") else None
+
+
+def _is_source(scan: Node) -> bool:
+    return bool(scan["table_name"].lower() == "source")
+
+
+def _condition(node: Node, columns: Mapping[tuple[str, ...], tuple[str, str]]) -> str | None:
+    def compared(left: Node, operator: str, right: Node) -> str | None:
+        if right["class"] == "COLUMN_REF":
+            left, right = right, left
+            operator = operator if operator == "<>" else operator.translate(str.maketrans("<>", "><"))
+        column = columns.get(tuple(name.lower() for name in left.get("column_names", ())))
+        return _comparison(*column, operator, right) if column else None
+
+    match node["type"]:
+        case "CONJUNCTION_AND":
+            return _all([_condition(child, columns) for child in node["children"]])
+        case "CONJUNCTION_OR":
+            return _any([_condition(child, columns) for child in node["children"]])
+        case "COMPARE_IN":
+            return _any([compared(node["children"][0], "=", value) for value in node["children"][1:]])
+        case "COMPARE_BETWEEN":
+            ends = ((">=", node["lower"]), ("<=", node["upper"]))
+            return _all([compared(node["input"], operator, value) for operator, value in ends])
+        case kind if kind in OPERATORS and node["class"] == "COMPARISON":
+            return compared(node["left"], OPERATORS[kind], node["right"])
+    return None
+
+
+def _all(conditions: list[str | None]) -> str | None:
+    return f"({' AND '.join(filter(None, conditions))})" if any(conditions) else None
+
+
+def _any(conditions: list[str | None]) -> str | None:
+    return f"({' OR '.join(filter(None, conditions))})" if all(conditions) else None
+
+
+def _comparison(column: str, kind: str, operator: str, value: Node) -> str | None:
+    cast = value["type_expr"].get("type_name", "").upper() if value["class"] == "CAST" else None
+    value = value["child"] if cast else value
+    if value["class"] != "CONSTANT":
+        return None
+    text, is_string = str(value["literal"].get("text")), value["literal"]["kind"] == "STRING"
+    if kind in NUMBER_CASTS and not (cast or is_string) and NUMBER.fullmatch(text):
+        return f"{column}{NUMBER_CASTS[kind]} {operator} {text}"
+    if kind in ("date", "timestamp", "timestamptz") and is_string and cast in (None, "DATE", "TIMESTAMP"):
+        with suppress(ValueError):
+            if (moment := datetime.fromisoformat(text)).tzinfo is None:
+                moment_text = str(moment.date() if cast == "DATE" else moment)
+                return f"{column} {operator} TIMESTAMP {literal(moment_text)}"
+    if (
+        kind in ("text", "varchar", "bpchar")
+        and operator == "="
+        and not cast
+        and re.fullmatch("[A-Za-z _-]+", text)
+    ):
+        # Levels that differ in case, spacing or Unicode form are merged when they are read.
+        folded, plain = f"lower(replace({column}, ' ', '') COLLATE \"C\")", f'{column} COLLATE "C"'
+        return f"({folded} = {literal(text.replace(' ', '').lower())} OR {plain} ~ '[^ -~]')"
+    return None
