@@ -199,8 +199,9 @@ class _Accumulator:
 
 
 def root_of(products: np.ndarray) -> np.ndarray:
-    """A factor of cross-products, which the flags of a category always make singular."""
+    """A factor of cross-products, by Cholesky with pivots, since a category's flags make them singular."""
     lengths = np.sqrt(products.diagonal())
     units = np.where(lengths > 0, lengths, 1.0)
-    values, vectors = np.linalg.eigh(products / np.outer(units, units))
-    return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * lengths
+    factor, order, rank, _ = linalg.lapack.dpstrf(products / np.outer(units, units), tol=1e-15)
+    factor[rank:] = 0
+    return np.triu(factor)[:, np.argsort(order)] * lengths

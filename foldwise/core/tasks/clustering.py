@@ -1,6 +1,7 @@
 """Finding segments."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -9,18 +10,49 @@ from foldwise.core.tasks.task import Context, Task
 
 # The silhouette compares every row with every other.
 SILHOUETTE_ROWS = 5_000
+ROWS_IN_A_BLOCK = 400
 Tally = tuple[np.ndarray, np.ndarray]
 
 
-def silhouette(X: np.ndarray, segments: np.ndarray, seed: int, most_rows: int = SILHOUETTE_ROWS) -> float:
-    from sklearn.metrics import silhouette_score
-
+def silhouettes(
+    X: np.ndarray, clusterings: Sequence[np.ndarray], seed: int, most_rows: int = SILHOUETTE_ROWS
+) -> list[float]:
+    """Of each clustering of these rows. scikit-learn's would measure each pair twice for every one."""
     if len(X) > most_rows:
         chosen = np.random.default_rng(seed).choice(len(X), most_rows, replace=False)
-        X, segments = X[chosen], segments[chosen]
-    if not 1 < len(np.unique(segments)) < len(X):
+        X, clusterings = X[chosen], [segments[chosen] for segments in clusterings]
+    members = [segments[:, None] == np.unique(segments) for segments in clusterings]
+    totals = _total_distances(X - X.mean(axis=0), np.hstack(members).astype(np.float64))
+    ends = np.cumsum([each.shape[1] for each in members])
+    return list(map(_silhouette, members, np.split(totals, ends[:-1], axis=1)))
+
+
+def _total_distances(X: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """From each row to all the members of each cluster."""
+    totals, squares = np.zeros(members.shape), np.einsum("ij,ij->i", X, X)
+    blocks = [slice(start, start + ROWS_IN_A_BLOCK) for start in range(0, len(X), ROWS_IN_A_BLOCK)]
+    for rows, others in combinations_with_replacement(blocks, 2):
+        distances = -2 * X[rows] @ X[others].T
+        distances += squares[rows, None]
+        distances += squares[others]
+        np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
+        if rows is others:
+            np.fill_diagonal(distances, 0)
+        else:
+            totals[others] += distances.T @ members[rows]
+        totals[rows] += distances @ members[others]
+    return totals
+
+
+def _silhouette(members: np.ndarray, totals: np.ndarray) -> float:
+    """A row that is alone in its cluster scores 0."""
+    if not 1 < members.shape[1] < len(members):
         return np.nan
-    return float(silhouette_score(X - X.mean(axis=0), segments))
+    sizes = members.sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own = totals[members] / (members @ sizes - 1)
+        nearest = np.where(members, np.inf, totals / sizes).min(axis=1)
+        return float(np.nan_to_num((nearest - own) / np.maximum(own, nearest)).mean())
 
 
 class Clustering(Task):
@@ -39,7 +71,7 @@ class Clustering(Task):
         distances, segments = output[:, 0], output[:, 1].astype(np.intp)
         divided = 1 < np.count_nonzero(np.bincount(segments)) < len(X)
         return {
-            "silhouette": silhouette(X, segments, context.seed),
+            "silhouette": silhouettes(X, [segments], context.seed)[0],
             "inertia": float(distances @ distances),
             "calinski_harabasz": float(calinski_harabasz_score(X, segments)) if divided else np.nan,
         }

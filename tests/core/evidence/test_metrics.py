@@ -6,10 +6,12 @@ from sklearn import metrics as peer
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris, load_wine
 from sklearn.decomposition import PCA
+from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
 import foldwise
+from foldwise.core.tasks.clustering import silhouettes
 from tests.tables import houses, keys_for
 
 
@@ -119,3 +121,13 @@ def test_a_trees_rules_are_in_own_units_and_select_its_leaves():
     assert [len(iris.query(leaf["rule"])) for leaf in tree["rules"]] == [
         leaf["rows"] for leaf in tree["rules"]
     ]
+
+
+def test_silhouettes_that_share_their_distances_are_those_of_scikit_learn():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 3)).round()
+    clusterings = [np.digitize(X[:, 0], [0, 1]), np.r_[7, random.integers(0, 2, 899)]]
+
+    expected = [silhouette_score(X, each) for each in clusterings]
+
+    assert silhouettes(X, clusterings, seed=0) == pytest.approx(expected, abs=1e-8)

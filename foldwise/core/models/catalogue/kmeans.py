@@ -13,7 +13,7 @@ from foldwise.core.models.spec import Count, Fit, Loss, ModelSpec, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks import CLUSTERING
-from foldwise.core.tasks.clustering import silhouette
+from foldwise.core.tasks.clustering import silhouettes
 
 # On a larger table the starts compete on a sample of this size, and the winner is finished on all rows.
 ROWS_FOR_STARTS = 10_000
@@ -70,10 +70,8 @@ def _finished(X: np.ndarray, settings: KMeansSettings, seed: int) -> Fit:
 
 
 def _silhouette_loss(design: Design, predictors: Sequence[Centres]) -> np.ndarray:
-    scores = [
-        silhouette(design.X, each.output(design.X)[:, 1], design.seed, ROWS_IN_TUNING) for each in predictors
-    ]
-    return 1 - np.nan_to_num(scores)
+    clusterings = [each.output(design.X)[:, 1] for each in predictors]
+    return 1 - np.nan_to_num(silhouettes(design.X, clusterings, design.seed, ROWS_IN_TUNING))
 
 
 def _keep_numbers(new: Centres, encoding: Encoding, old: Centres, old_encoding: Encoding) -> Centres:
