@@ -37,7 +37,7 @@ def empty_desk(tmp_path):
 def three_versions(new_desk):
     """Read only. `sales` has two sound versions, of which 2 is the champion, and a failed version 3."""
     desk = new_desk()
-    assert [desk.train(table).status for table in (sales(1), sales(2), sales(3, noise=30))] == [0, 0, 3]
+    assert [desk.train(table).status for table in (sales(1), sales(2), sales(3, noise=900))] == [0, 0, 3]
     return desk
 
 

@@ -32,7 +32,7 @@ AWKWARD = "<b>x</b> $_$ [a](b)"
 
 
 def sales(seed=0, n=400, noise=1.0):
-    """A sound regression table, or with much noise one that fails `performance`."""
+    """A sound regression table, or with a noise of hundreds one that fails `performance` and `baseline`."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(10, 2, (n, 3)).round(3), columns=["price", "visits", "stock"])
     table.insert(0, "order_id", [f"A{seed}-{row:05}" for row in range(n)])

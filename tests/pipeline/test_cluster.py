@@ -82,7 +82,7 @@ def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champ
     steps = steps_by_worker(desk, desk.registry.champion("sales").facts.dagster_run_id)
     assert {worker for step, worker in steps if "fold" in step} == {"one", "two"}
 
-    desk.export(sales(2, noise=30))
+    desk.export(sales(2, noise=900))
     assert desk.process("run", file).status == 3
     assert (len(desk.registry.versions("sales")), desk.champion()) == (2, 1)
     assert not files_holding(desk.folder, PASSWORD)

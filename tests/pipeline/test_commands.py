@@ -199,8 +199,8 @@ def test_compare_records_candidates_side_by_side_and_moves_no_champion(used_desk
 
 
 def test_compare_exits_3_when_no_candidate_is_sound(empty_desk):
-    empty_desk.export(sales(n=150))
-    assert empty_desk("compare", "sales.csv", "--target", "region", "--folds", 2).status == 3
+    empty_desk.export(sales(n=150, noise=900))
+    assert empty_desk("compare", "sales.csv", "--target", "units", "--folds", 2).status == 3
     assert not empty_desk.home.path.exists()
 
 

@@ -66,7 +66,7 @@ def test_a_tick_is_skipped_until_data_or_experiment_differ_from_the_newest_versi
     used_desk.experiment(**keys)
     assert "version 3" in schedule_tick(used_desk)
 
-    sales(3, noise=30).to_csv(used_desk.folder / "sales.csv", index=False, sep=";")
+    sales(3, noise=900).to_csv(used_desk.folder / "sales.csv", index=False, sep=";")
     used_desk("promote", "sales", 1)
     assert "version 3" in schedule_tick(used_desk)
 

@@ -130,7 +130,7 @@ def _connections(process):
 def test_each_run_that_ends_is_told_of_once(used_desk):
     with used_desk.instance() as instance:
         news = News(instance)
-        assert [used_desk.train(table).status for table in (sales(4), sales(5, noise=30))] == [0, 3]
+        assert [used_desk.train(table).status for table in (sales(4), sales(5, noise=900))] == [0, 3]
 
         promoted, refused = news.since_the_last_look()
 
