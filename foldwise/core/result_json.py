@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.core.evidence import effects
 from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.explanations import rules
-from foldwise.core.models.predictors import Centres, Components, Tree
+from foldwise.core.models.predictors import Additive, Centres, Components, Tree
 from foldwise.core.tasks.classification import called
 
 FORMAT = 1
@@ -172,6 +173,23 @@ def _rows(evidence: Evidence) -> dict[str, Any]:
 def _structure(predictor: Any, evidence: Evidence) -> dict[str, Any]:
     """What stands in for coefficients in a model that has none."""
     return {}
+
+
+@_structure.register
+def _of_additive(predictor: Additive, evidence: Evidence) -> dict[str, Any]:
+    model = evidence.model
+    return {
+        "intercept": effects.by_score(predictor.intercept, model),
+        "importance": effects.importance(predictor, model),
+        "effects": {
+            effect.names(model.features)[0]: effects.describe(effect, model)
+            for effect in predictor.effects
+            if len(effect.axes) == 1
+        },
+        "pairs": [
+            effects.describe(each, model) for each in effects.strongest(predictor) if len(each.axes) > 1
+        ],
+    }
 
 
 @_structure.register

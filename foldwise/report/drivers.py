@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.data.features import Features
+from foldwise.core.evidence import effects
 from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.explanations import rules
-from foldwise.core.models.predictors import Centres, Components, Tree
+from foldwise.core.models.predictors import Additive, Centres, Components, Tree
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
+from foldwise.report.curves import effect_in_words, scale_in_words
 from foldwise.report.formats import number, p_value, percent
 
 UNSTABLE_VIF = 10
@@ -128,6 +130,20 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
     return Listing(
         ["Strongest terms", *columns], list(zip(map(marked, terms), *columns.values(), strict=True))
     )
+
+
+@_drivers.register
+def _of_additive(predictor: Additive, evidence: Evidence) -> Listing:
+    model, total = evidence.model, sum(effect.spread for effect in predictor.effects) or 1.0
+    rows = [
+        (
+            " with ".join(each.names(model.features)),
+            percent(each.spread / total),
+            effect_in_words(each, model),
+        )
+        for each in effects.strongest(predictor)
+    ]
+    return Listing(["Strongest effects", "Share", scale_in_words(model)], rows, words=(0, 2))
 
 
 @_drivers.register

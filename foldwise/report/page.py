@@ -18,7 +18,7 @@ from foldwise.report import commands, overview, tables
 from foldwise.report.advice import Place, Way, outcome, stored_flags, to_act_on
 from foldwise.report.drivers import drivers, effects_in_words
 from foldwise.report.formats import printable, score
-from foldwise.report.plots import Plot, draw_plots
+from foldwise.report.plots import Plot, draw_plots, effects
 
 # The plots that show what each check judges, the best first.
 SHOWN_BY = {
@@ -47,6 +47,7 @@ ALSO_SHOWN_BY = {
 }
 OF_DRIVERS = (
     *("coefficients", "odds_ratios", "tree", "importances", "path"),
+    *effects.NAMES,
     *("profiles", "segment_map", "loadings", "projection"),
 )
 OF_THE_CHAMPION = ("drift", "coefficient_change")

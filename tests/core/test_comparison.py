@@ -18,7 +18,7 @@ def compared(source, **keys):
 
 
 @pytest.mark.parametrize(
-    ("file", "target", "count"), [("advertising.csv", "Sales", 11), ("telco_churn.csv", "Churn", 2)]
+    ("file", "target", "count"), [("advertising.csv", "Sales", 12), ("telco_churn.csv", "Churn", 3)]
 )
 def test_each_model_gets_the_score_that_check_gives_it(reference, file, target, count):
     comparison = compared(str(reference / file), target=target)
@@ -47,10 +47,8 @@ def test_a_model_that_is_better_beyond_noise_is_recommended():
 
     comparison = compared(numbers(X, inside), target="y")
 
-    assert [(each.name, each.differs) for each in comparison.candidates] == [
-        ("tree", False),
-        ("logistic", True),
-    ]
+    differs = {each.name: each.differs for each in comparison.candidates}
+    assert differs["logistic"] and not differs["tree"]
     assert comparison.recommended.name == "tree"
 
 
@@ -65,8 +63,8 @@ def test_an_erratic_models_own_spread_does_not_make_it_as_good_as_the_best(refer
 def test_one_models_refusal_does_not_stop_the_rest():
     comparison = compared(houses(), target="sold", exclude="price", params={"transform": {"noise": "log"}})
 
-    tree, logistic = comparison.candidates
-    assert tree.score > 0.7
+    *others, logistic = comparison.candidates
+    assert min(each.score for each in others) > 0.7
     assert "cannot take the log" in logistic.error
 
 

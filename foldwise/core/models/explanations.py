@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.models.predictors import LEAF, Centres, Components, Linear, Logit, Tree
+from foldwise.core.models.predictors import LEAF, Additive, Centres, Components, Linear, Logit, Tree
 from foldwise.core.preprocessing.encoding import Encoding
 
 MOST_REASONS = 3
@@ -34,6 +34,28 @@ def _of_logit(predictor: Logit, encoding: Encoding, X: np.ndarray) -> dict[str, 
 
 
 @reasons.register
+def _of_additive(predictor: Additive, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
+    """Each effect's value for the row, beside the base of an average row."""
+    names = ["*".join(effect.names(encoding.features)) for effect in predictor.effects]
+    parts = np.array(list(predictor.contributions(X))).reshape(len(names), len(predictor.intercept), len(X))
+    return _of_scores(names, predictor.intercept, parts, encoding.features.classes)
+
+
+def _of_scores(
+    names: list[str], base: np.ndarray, parts: np.ndarray, classes: tuple[str, ...]
+) -> dict[str, np.ndarray]:
+    """`parts` runs over the names, the scores and the rows. Classes are treated as in logistic regression."""
+    if len(base) == 1:
+        return _largest(names, np.full(parts.shape[2], base[0]), parts[:, 0])
+    first, second = np.argsort(-base[:, None] - parts.sum(axis=0), axis=0, kind="stable")[:2]
+    rows = np.arange(len(first))
+    against = {"against": np.array(classes, dtype=object)[second]}
+    return against | _largest(
+        names, base[first] - base[second], parts[:, first, rows] - parts[:, second, rows]
+    )
+
+
+@reasons.register
 def _of_tree(predictor: Tree, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
     texts = np.empty(len(predictor.left), dtype=object)
     for leaf, rule in rules(predictor, encoding).items():
@@ -52,17 +74,22 @@ def _of_components(predictor: Components, encoding: Encoding, X: np.ndarray) -> 
 
 
 def _contributions(encoding: Encoding, X: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """A base, the largest contributions and the rest, which add up. A column's terms count as one."""
+    """A column's terms count as one."""
     sources = ["*".join(term.columns) for term in encoding.terms]
     position = {name: i for i, name in enumerate(dict.fromkeys(sources))}
     shares = np.zeros((len(position), len(X)))
     for j, source in enumerate(sources):
         shares[position[source]] += X[:, j] * weights[:, j + 1]
+    return _largest(list(position), np.array(weights[:, 0]), shares)
+
+
+def _largest(names: list[str], base: np.ndarray, shares: np.ndarray) -> dict[str, np.ndarray]:
+    """A base, the largest contributions and the rest, which add up."""
     largest = np.argsort(-np.abs(shares), axis=0, kind="stable")[:MOST_REASONS]
     listed = np.take_along_axis(shares, largest, axis=0)
-    columns = {"base": np.array(weights[:, 0])}
+    columns = {"base": base}
     for rank, (which, share) in enumerate(zip(largest, listed, strict=True), 1):
-        columns[f"reason_{rank}"] = np.array(list(position), dtype=object)[which]
+        columns[f"reason_{rank}"] = np.array(names, dtype=object)[which]
         columns[f"contribution_{rank}"] = share
     np.put_along_axis(shares, largest, 0, axis=0)
     return columns | {"contribution_rest": shares.sum(axis=0)}

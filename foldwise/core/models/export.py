@@ -23,13 +23,20 @@ from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as Nodes
 
 from foldwise.core.data.features import NO_EXPOSURE
+from foldwise.core.models.export_additive import as_linear
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Centres, Components, Linear, Logit, Tree
+from foldwise.core.models.predictors import Additive, Centres, Components, Linear, Logit, Tree
 from foldwise.core.preprocessing.steps.stock import as_type
 from foldwise.core.tasks.classification import labels
 
 # What skops must be told to trust, beyond its own list, to load these pipelines.
-TRUSTED_TYPES = ["numpy.asarray", "numpy.dtype", "pandas.DataFrame", "sklearn.tree._tree.Tree"]
+TRUSTED_TYPES = [
+    "numpy.asarray",
+    "numpy.dtype",
+    "pandas.DataFrame",
+    "scipy.interpolate._bsplines.BSpline",
+    "sklearn.tree._tree.Tree",
+]
 Steps = list[tuple[str, Any]]
 
 
@@ -69,11 +76,20 @@ def _estimator(predictor: Any, model: Model) -> Steps:
 @_estimator.register
 def _of_linear(predictor: Linear, model: Model) -> Steps:
     slopes = np.r_[predictor.slopes, [1.0] if model.features.exposure else []]
-    stock = _regression(slopes, predictor.intercept)
+    return _through_the_link(_regression(slopes, predictor.intercept), model)
+
+
+@_estimator.register
+def _of_additive(predictor: Additive, model: Model) -> Steps:
+    steps, linear = as_linear(predictor, model.encoding)
+    return [*steps, *_estimator(linear, model)]
+
+
+def _through_the_link(stock: Any, model: Model) -> Steps:
     if not model.family.log_link:
         return [("model", stock)]
     wrapped = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp)
-    wrapped.fit(np.zeros((2, len(slopes))), np.ones(2)).regressor_ = stock
+    wrapped.fit(np.zeros((2, stock.n_features_in_)), np.ones(2)).regressor_ = stock
     return [("model", wrapped)]
 
 
@@ -85,7 +101,7 @@ def _of_logit(predictor: Logit, model: Model) -> Steps:
     weights = (
         weights[:, 1:] - weights[:, :1] if len(order) == 2 else weights - weights.mean(axis=1, keepdims=True)
     )
-    stock = LogisticRegression(C=model.params["C"])
+    stock = LogisticRegression(C=model.params.get("C", 1.0))
     stock.classes_, stock.coef_, stock.intercept_ = classes[order], weights[1:].T.copy(), weights[0].copy()
     stock.n_features_in_ = len(weights) - 1
     return _with_cutoff(stock, model, can_tie=not weights[0].any())

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from foldwise.core.models.effects import Effect
+from foldwise.core.models.layout import Layout
 from foldwise.core.preprocessing.compact import CompactMatrix
 from foldwise.core.serialization import Array
 
@@ -38,9 +40,40 @@ class Logit:
 
     def output(self, X: np.ndarray | CompactMatrix) -> np.ndarray:
         """The probability of each class."""
-        scores = np.vstack([np.zeros(len(X)), self.log_odds(X).T])
-        scores = np.exp(scores - scores.max(axis=0))
-        return (scores / scores.sum(axis=0)).T
+        return softmax(np.vstack([np.zeros(len(X)), self.log_odds(X).T]))
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """From a row of scores for each class to a column of probabilities for each."""
+    scores = np.exp(scores - scores.max(axis=0))
+    return (scores / scores.sum(axis=0)).T
+
+
+def from_scores(scores: np.ndarray, has_classes: bool) -> np.ndarray:
+    """The output of a model with one row of scores or, for more than two classes, a row for each."""
+    if not has_classes:
+        return scores[0]
+    return softmax(scores if len(scores) > 1 else np.vstack([np.zeros_like(scores), scores]))
+
+
+@dataclass(frozen=True)
+class Additive:
+    layout: Layout
+    intercept: Array  # For each score.
+    effects: tuple[Effect, ...]  # Of single columns, and then of pairs.
+    has_classes: bool
+    kind: Literal["additive"] = "additive"
+
+    def contributions(self, X: np.ndarray) -> Iterator[np.ndarray]:
+        """What each effect adds to each score of each row."""
+        columns = self.layout.columns(X)
+        return (effect.of(columns) for effect in self.effects)
+
+    def output(self, X: np.ndarray) -> np.ndarray:
+        scores = np.repeat(self.intercept[:, None], len(X), axis=1)
+        for contribution in self.contributions(X):
+            scores += contribution
+        return from_scores(scores, self.has_classes)
 
 
 @dataclass(frozen=True)
@@ -122,4 +155,4 @@ def only_multiplies(predictor: object) -> bool:
     return isinstance(predictor, Linear | Logit)
 
 
-Predictor = Annotated[Linear | Logit | Tree | Centres | Components, Field(discriminator="kind")]
+Predictor = Annotated[Linear | Logit | Additive | Tree | Centres | Components, Field(discriminator="kind")]

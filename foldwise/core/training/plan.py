@@ -1,6 +1,6 @@
 """All that is decided about an experiment and its table before any model is fitted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -90,6 +90,7 @@ def _features(
 ) -> Features:
     columns = {column.name: column for column in profile.columns}
     numbers = tuple(name for name in names if name not in found.levels)
+    _require_numbers(getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names})
     return Features(
         numbers,
         found.levels,
@@ -114,6 +115,15 @@ def _transforms(asked: dict[str, Transform], numbers: tuple[str, ...]) -> dict[s
             )
         transforms[name if name in numbers else alike[0]] = transform
     return transforms
+
+
+def _require_numbers(monotone: Iterable[str], numbers: tuple[str, ...], unused: set[str]) -> None:
+    for given in monotone:
+        if len(fitting_names(given, numbers) or fitting_names(given, unused)) != 1:
+            raise InputError(
+                f"`monotone` names {given!r}, which is not a numeric feature. "
+                f"{suggestion(given, numbers) if numbers else 'There are none.'}"
+            )
 
 
 def _references(

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.core.result import Result
 from foldwise.core.tasks import CLASSIFICATION, CLUSTERING, DECOMPOSITION, REGRESSION
-from foldwise.report.plots import champion, classes, residuals, structure, terms, training
+from foldwise.report.plots import champion, classes, effects, residuals, structure, terms, training
 from foldwise.report.plots.canvas import Canvas
 
 # None where the model, or the table, has nothing of the kind to show.
@@ -24,6 +24,8 @@ OF_THE_TASK: dict[str, dict[str, Drawing]] = {
         "row_weights": residuals.row_weights,
         "residuals_in_time": residuals.residuals_in_time,
         "coefficients": terms.coefficients,
+        "tree": terms.tree,
+        "importances": terms.importances,
     },
     CLASSIFICATION.name: {
         "roc": classes.roc,
@@ -62,6 +64,7 @@ OF_EVERY_TASK: dict[str, Drawing] = {
 KEY = {
     *("predicted_actual", "residuals", "coefficients"),
     *("roc", "confusion", "odds_ratios", "tree"),
+    *("effect_1", "effect_2"),
     *("profiles", "segment_map", "scree", "loadings"),
 }
 
@@ -76,10 +79,10 @@ class Plot:
 
 
 def draw_plots(result: Result) -> list[Plot]:
-    plots = []
+    plots, drawings = [], OF_THE_TASK[result.evidence.task.name] | effects.drawings(result) | OF_EVERY_TASK
     # A model that diverged has outputs that are not finite. Such points are left out.
     with np.errstate(all="ignore"):
-        for name, draw in (OF_THE_TASK[result.evidence.task.name] | OF_EVERY_TASK).items():
+        for name, draw in drawings.items():
             if canvas := _attempt(name, draw, result):
                 plots.append(Plot(name, canvas.title, canvas.svg(), name in KEY, canvas.caption))
     return plots

@@ -3,9 +3,10 @@
 import numpy as np
 
 from foldwise.core.evidence.coefficients import Coefficient
+from foldwise.core.evidence.effects import importance
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.explanations import condition
-from foldwise.core.models.predictors import LEAF, Tree
+from foldwise.core.models.predictors import LEAF, Additive, Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import counted
@@ -113,6 +114,11 @@ def blanks(result: Result) -> Canvas | None:
 
 def importances(result: Result) -> Canvas | None:
     model = result.evidence.model
+    if isinstance(model.predictor, Additive):
+        shares = importance(model.predictor, model)
+        shown = dict(list(shares.items())[:MOST_TERMS])
+        caption = f"{_some(len(shown), len(shares), 'most important')}How far each column moves predictions."
+        return bar_chart(Canvas("Importances", caption), "Share of the model", shown)
     if not isinstance(tree := model.predictor, Tree) or not (used := int(np.count_nonzero(tree.importances))):
         return None
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]

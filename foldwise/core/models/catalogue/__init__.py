@@ -1,6 +1,7 @@
 """The catalogue of models. Within a task they stand from the simplest, which `compare` prefers."""
 
 from foldwise.core.errors import InputError, suggestion
+from foldwise.core.models.catalogue.additive import ADDITIVE
 from foldwise.core.models.catalogue.glm import GAMMA, POISSON, TWEEDIE
 from foldwise.core.models.catalogue.gradient_descent import GD
 from foldwise.core.models.catalogue.kmeans import KMEANS
@@ -29,6 +30,7 @@ MODELS = {
         TWEEDIE,
         LOGISTIC,
         TREE,
+        ADDITIVE,
         KMEANS,
         PCA,
     )

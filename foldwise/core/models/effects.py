@@ -1,0 +1,111 @@
+"""What an additive model is made of: a table of values for each column, and for a few pairs of columns."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from foldwise.core.data.features import Features
+from foldwise.core.serialization import Array
+
+Shape = Literal["lines", "steps"]
+
+
+class Columns(Protocol):
+    @property
+    def numbers(self) -> np.ndarray:
+        """NaN for a blank."""
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each category's level, or -1 for one that training did not see."""
+
+
+class Position(NamedTuple):
+    """Where rows lie on an Axis: at a node and, on a broken line, some fraction of the way to the next."""
+
+    node: np.ndarray
+    fraction: np.ndarray | None = None
+
+    def corners(self) -> list[tuple[np.ndarray, np.ndarray | float]]:
+        """The nodes that a row's value is a weighted mean of, with their weights."""
+        if self.fraction is None:
+            return [(self.node, 1.0)]
+        return [(self.node, 1 - self.fraction), (self.node + (self.fraction > 0), self.fraction)]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A column as nodes: one for each knot or level, and a last one for a blank number or an unseen level.
+
+    Lines run straight between knots, and a step runs from its knot up to the next. Both are flat beyond.
+    """
+
+    column: int  # Among the numbers or, for levels, among the categories.
+    shape: Shape | Literal["levels"]
+    knots: Array  # Ascending. For levels, their codes.
+
+    def name(self, features: Features) -> str:
+        return (list(features.levels) if self.shape == "levels" else features.numbers)[self.column]
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 1
+
+    def locate(self, rows: Columns) -> Position:
+        return self.place((rows.codes if self.shape == "levels" else rows.numbers)[:, self.column])
+
+    def place(self, values: np.ndarray) -> Position:
+        last = len(self.knots)
+        if self.shape == "levels":
+            return Position(np.where(values < 0, last, values))
+        if self.shape == "steps":
+            return Position(
+                np.where(np.isnan(values), last, np.searchsorted(self.knots[1:], values, side="right"))
+            )
+        along = np.where(np.isnan(values), last, np.interp(values, self.knots, np.arange(last)))
+        node = along.astype(np.intp)
+        return Position(node, along - node)
+
+    def shares(self, position: Position) -> np.ndarray:
+        """The share of these rows at each node."""
+        counts = sum(
+            np.bincount(node, np.broadcast_to(weight, node.shape), self.size)
+            for node, weight in position.corners()
+        )
+        return np.asarray(counts) / len(position.node)
+
+
+def interpolate(values: np.ndarray, *positions: Position) -> np.ndarray:
+    """Each row's entry of a table. `values` has one leading dimension, and then one for each position."""
+    flat = values.reshape(len(values), -1)
+    if len(positions) == 1 and (fraction := positions[0].fraction) is not None:
+        # In this form a level stretch is level to the last bit.
+        node = positions[0].node
+        return flat.take(node, axis=1) + fraction * np.diff(flat, append=0.0).take(node, axis=1)
+    total = np.zeros((len(values), len(positions[0].node)))
+    for corner in product(*(position.corners() for position in positions)):
+        (node, weight), *others = corner
+        for other, other_weight in others:
+            node, weight = node * values.shape[2] + other, weight * other_weight
+        total += weight * flat.take(node, axis=1)
+    return total
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one column, or one pair, adds on the scale of the link. Its mean over the training rows is 0."""
+
+    axes: tuple[Axis, ...]
+    values: Array  # For each score (one, or one a class), a value at each node or pair of nodes.
+    spread: float  # Its standard deviation over the training rows.
+    shares: Array | None = None  # Of one column: the share of the training rows at each node.
+    std_errors: Array | None = None  # Of one column: the posterior deviation of each value.
+
+    def names(self, features: Features) -> tuple[str, ...]:
+        return tuple(axis.name(features) for axis in self.axes)
+
+    def of(self, rows: Columns) -> np.ndarray:
+        """A row for each score, and a column for each of these rows."""
+        return interpolate(self.values, *(axis.locate(rows) for axis in self.axes))

@@ -1,0 +1,173 @@
+"""The loss of a set of rows as a function of the coefficients, summed over batches."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Protocol
+
+import numpy as np
+
+from foldwise.core.models.effects import Axis, Position
+from foldwise.core.models.solvers.additive.design import Locate, Terms
+from foldwise.core.models.solvers.additive.losses import Loss
+from foldwise.core.models.solvers.additive.terms import Block
+from foldwise.core.threads import in_parallel
+
+ROWS_PER_BATCH = 2_000  # About what keeps a batch's terms in the processor's cache.
+STALE = 0.4  # How far the rows' curvatures may move, relatively, before the Hessian is made anew.
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Training rows: numbers with NaN for a blank, and codes with -1 for a level that has no term."""
+
+    numbers: np.ndarray
+    codes: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    offset: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Cases":
+        return Cases(*(array[which] for array in vars(self).values()))
+
+    @staticmethod
+    def join(parts: Sequence["Cases"]) -> "Cases":
+        return Cases(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass
+class Point:
+    """Sums over the rows, at some coefficients. Arrays have a row for each score."""
+
+    coefficients: np.ndarray
+    gradient: np.ndarray
+    loss: float = 0.0
+    squared_gradient: float = 0.0  # Over the total curvature, this is the dispersion.
+    curvature: float = 0.0
+    # Each row's gradient and curvature, by batch, if the rows are in memory.
+    by_row: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+
+    # A step that overflows gets a loss that is not finite, and is halved.
+    @np.errstate(over="ignore", invalid="ignore")
+    def add(self, terms: Terms, cases: Cases, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+        losses, gradient, curvature = loss.derivatives(
+            cases.y, terms.scores(self.coefficients) + cases.offset
+        )
+        gradient, curvature = gradient * cases.weight, curvature * cases.weight
+        self.gradient += terms.sums(gradient)
+        self.loss += float(losses @ cases.weight)
+        self.curvature += float(curvature.sum())
+        spread = np.square(gradient) if loss.has_dispersion else curvature * cases.weight
+        self.squared_gradient += float(spread.sum())
+        return gradient, curvature
+
+
+class Likelihood(Protocol):
+    def at(self, coefficients: np.ndarray) -> Point: ...
+
+
+def slices(count: int) -> Iterator[slice]:
+    return (slice(start, start + ROWS_PER_BATCH) for start in range(0, count, ROWS_PER_BATCH))
+
+
+class InMemory:
+    """Rows whose terms are kept. Their cross-products are made anew only once the curvature has moved."""
+
+    def __init__(self, cases: Cases, loss: Loss, blocks: Sequence[Block], locate: Locate) -> None:
+        self.cases, self.loss, self.locate = cases, loss, locate
+        self.parts = list(slices(len(cases)))
+        self.terms = [Terms(blocks, partial(self._within, part), len(cases.y[part])) for part in self.parts]
+        self._products = np.empty((loss.scores, 0, 0))
+        self._weights: list[np.ndarray] = []
+
+    def _within(self, part: slice, axis: Axis) -> Position:
+        node, fraction = self.locate(axis)
+        return Position(node[part], None if fraction is None else fraction[part])
+
+    def extend(self, blocks: Sequence[Block]) -> None:
+        for terms, part in zip(self.terms, self.parts, strict=True):
+            terms.extend(blocks, partial(self._within, part))
+
+    def keep(self, kept: np.ndarray) -> None:
+        for terms in self.terms:
+            terms.keep(kept)
+        self._products = self._products[:, kept][:, :, kept]
+
+    def scores(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.hstack([terms.scores(coefficients) for terms in self.terms]) + self.cases.offset
+
+    def at(self, coefficients: np.ndarray) -> Point:
+        point = Point(coefficients, np.zeros_like(coefficients))
+        for terms, part in zip(self.terms, self.parts, strict=True):
+            point.by_row.append(point.add(terms, self.cases[part], self.loss))
+        return point
+
+    def products(self, point: Point) -> np.ndarray:
+        """For each score, the Hessian of the loss in its coefficients, as a lower triangle."""
+        weights, known = [curvature for _, curvature in point.by_row], self._products.shape[1]
+        moved = sum(np.abs(new - old).sum() for new, old in zip(weights, self._weights, strict=False))
+        if not known or moved > STALE * point.curvature:
+            self._weights, known = weights, 0
+        size = point.coefficients.shape[1]
+        if known < size:
+            products = np.zeros((self.loss.scores, size, size))
+            products[:, :known, :known] = self._products[:, :known, :known]
+            for terms, curvature in zip(self.terms, self._weights, strict=True):
+                for total, own in zip(products, curvature, strict=True):
+                    terms.add_products(total, own, known)
+            self._products = products
+        return self._products
+
+
+class Streamed:
+    """Rows that are read again for each sum."""
+
+    def __init__(self, read: Callable[[], Iterable[Cases]], loss: Loss, blocks: Sequence[Block]) -> None:
+        self.read, self.loss, self.blocks = read, loss, blocks
+
+    def at(self, coefficients: np.ndarray, products: np.ndarray | None = None) -> Point:
+        """Given `products`, the Hessians are added to them in the same pass."""
+
+        def of_batch(cases: Cases) -> tuple[Point, np.ndarray | None]:
+            own = Point(coefficients, np.zeros_like(coefficients))
+            terms = Terms(self.blocks, cache(partial(Axis.locate, rows=cases)), len(cases))
+            _, curvatures = own.add(terms, cases, self.loss)
+            if products is None:
+                return own, None
+            hessians = np.zeros_like(products)
+            for hessian, curvature in zip(hessians, curvatures, strict=True):
+                terms.add_products(hessian, curvature)
+            return own, hessians
+
+        point = Point(coefficients, np.zeros_like(coefficients))
+        batches = (block[part] for block in self.read() for part in slices(len(block)))
+        for own, hessians in in_parallel(of_batch, batches):
+            point.gradient += own.gradient
+            point.loss += own.loss
+            point.squared_gradient += own.squared_gradient
+            point.curvature += own.curvature
+            if products is not None:
+                products += hessians
+        return point
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The second-order approximation of a likelihood, which needs no rows."""
+
+    around: Point
+    hessians: np.ndarray
+
+    def at(self, coefficients: np.ndarray) -> Point:
+        around, step = self.around, coefficients - self.around.coefficients
+        lower = np.tril(self.hessians, -1)
+        change = (lower @ step[:, :, None])[:, :, 0] + (step[:, None] @ lower)[:, 0]
+        change += np.diagonal(self.hessians, axis1=1, axis2=2) * step
+        loss = around.loss + float(np.vdot(step, around.gradient + change / 2))
+        return Point(coefficients, around.gradient + change, loss, around.squared_gradient, around.curvature)
+
+    def products(self, _point: Point) -> np.ndarray:
+        return self.hessians

@@ -1,0 +1,139 @@
+"""Which pairs of columns the residuals call for. All pairs are scored at once, by three matrix products."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.core.models.effects import Axis
+from foldwise.core.models.solvers.additive.design import Locate, term_values
+from foldwise.core.models.solvers.additive.margins import Margin, evenly
+from foldwise.core.models.solvers.additive.terms import Block, Part, cosines
+
+MOST_CANDIDATES = 40  # Columns.
+KNOTS_A_SIDE, DIRECTIONS_A_SIDE, MOST_TERMS, MOST_CELLS = 7, 5, 16, 1_000
+SCEPTICISM = 0.7  # Among m pairs, the prior odds against each are m to this power.
+# The prior variances that are tried, as multiples of the sampling variance of a mean.
+STRENGTHS = np.array([2.0, 8.0, 32.0, 128.0, 1000.0])
+LEAST_STRENGTH = 0.2  # Of a term that is worth its cost.
+
+
+@dataclass(frozen=True)
+class Side:
+    """The few directions along which a column may take part in a pair. They are orthonormal over the rows."""
+
+    axis: Axis
+    basis: np.ndarray
+    spectrum: np.ndarray  # The share of the prior variance in each direction.
+
+
+def _side(margin: Margin, effect: np.ndarray, locate: Locate) -> Side:
+    """Half the prior goes to the shape of the column's own effect, as where two effects multiply."""
+    axis, shares = margin.axis, margin.shares
+    if axis.shape == "levels":
+        free = np.eye(axis.size)[:-1]
+    else:
+        knots = margin.body.start + evenly(margin.scale[margin.body], KNOTS_A_SIDE, axis.shape)
+        if len(knots) < len(axis.knots):
+            axis = Axis(axis.column, axis.shape, axis.knots[knots])
+            shares, effect = axis.shares(locate(axis)), effect[:, [*knots, -1]]
+        free = (
+            cosines(margin.scale[knots], shares, len(knots) - 1) / np.arange(1, len(knots))[:, None] ** 1.25
+        )
+        free = np.vstack([free, np.eye(axis.size)[-1:]]) if margin.has_blanks else free
+    directions = np.vstack([_of_unit_variance(free, shares), _of_unit_variance(effect, shares)])
+    variances, vectors = np.linalg.eigh((directions * shares) @ directions.T)
+    kept = np.flatnonzero(variances > 1e-6 * variances[-1])[::-1][:DIRECTIONS_A_SIDE]
+    basis = (vectors[:, kept] / np.sqrt(variances[kept])).T @ directions
+    return Side(axis, basis, variances[kept] / variances.sum())
+
+
+def _of_unit_variance(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """A node that no row has shown gets the mean."""
+    values = (values - (values @ shares)[:, None]) * (shares > 0)
+    return values / (np.sqrt((np.square(values) @ shares).sum()) or 1)
+
+
+class Screen:
+    def __init__(self, margins: Sequence[Margin], effects: Sequence[np.ndarray], locate: Locate) -> None:
+        """`effects` are the columns' own tables so far. Only the strongest columns are candidates."""
+        spreads = np.array(
+            [_spread(each, margin.shares) for margin, each in zip(margins, effects, strict=True)]
+        )
+        strongest = np.sort(np.argsort(-spreads, kind="stable")[:MOST_CANDIDATES])
+        strongest = strongest[spreads[strongest] > 0]
+        self.sides = [_side(margins[j], effects[j], locate) for j in strongest]
+        self.first, self.second = np.triu_indices(len(self.sides), 1)
+        if not len(self.first):
+            return
+        # Strong columns interact more often than weak ones do.
+        odds = spreads[strongest] / spreads[strongest].mean() + 0.1
+        odds = odds[self.first] * odds[self.second]
+        sizes = np.array([side.axis.size for side in self.sides])
+        self.log_odds = np.log(odds / odds.mean()) - SCEPTICISM * np.log(len(odds))
+        self.log_odds[sizes[self.first] * sizes[self.second] > MOST_CELLS] = -np.inf
+        self.values = np.vstack(
+            [term_values(side.basis, locate(side.axis)) for side in self.sides], dtype=np.float32
+        )
+
+    def choose(self, gradient: np.ndarray, curvature: np.ndarray, most: int) -> list[Block]:
+        """The likeliest pairs not yet chosen. Each row's gradient and curvature are over the dispersion."""
+        if not len(self.first) or not curvature.any():
+            return []
+        variances = STRENGTHS * len(curvature) / curvature.sum()
+        evidence = self._log_bayes_factors(gradient, curvature, variances)
+        odds = evidence.max(axis=0) + self.log_odds
+        chosen = [pair for pair in np.argsort(-odds, kind="stable")[:most] if odds[pair] > 0]
+        self.log_odds[chosen] = -np.inf
+        best = evidence.argmax(axis=0)
+        return [
+            _block(
+                self.sides[self.first[k]], self.sides[self.second[k]], variances[best[k]], STRENGTHS[best[k]]
+            )
+            for k in chosen
+        ]
+
+    def _log_bayes_factors(
+        self, gradients: np.ndarray, curvatures: np.ndarray, variances: np.ndarray
+    ) -> np.ndarray:
+        """For each prior variance and each pair, with the pair's terms taken as independent."""
+        values, squares = self.values, np.square(self.values)
+        spectrum = np.concatenate([side.spectrum for side in self.sides])
+        prior = variances[:, None, None] * np.outer(spectrum, spectrum)
+        total = np.zeros_like(prior)
+        for gradient, curvature in zip(gradients, curvatures, strict=True):
+            score = (values * _single(gradient)) @ values.T
+            information, observed = (_gram(squares, each) for each in (np.sqrt(curvature), np.abs(gradient)))
+            # Where the residuals are wider than the family expects, a large score means less.
+            squared = np.square(score) * information / (np.maximum(observed, information / 2) + 1e-30)
+            total += squared * prior / (1 + prior * information) - np.log1p(prior * information)
+        starts = np.cumsum([0, *(len(side.spectrum) for side in self.sides)])[:-1]
+        return np.add.reduceat(np.add.reduceat(total / 2, starts, 1), starts, 2)[:, self.first, self.second]
+
+
+def _single(values: np.ndarray) -> np.ndarray:
+    """In single precision, without the tiny values whose products would be subnormal, and so very slow."""
+    return np.where(np.abs(values) > 1e-8 * np.abs(values).max(), values, 0).astype(np.float32)
+
+
+def _gram(values: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
+    weighted = values * _single(root_weights)
+    return np.asarray(weighted @ weighted.T, dtype=float)
+
+
+def _spread(values: np.ndarray, shares: np.ndarray) -> float:
+    return float(np.sqrt((np.square(values - (values @ shares)[:, None]) @ shares).sum()))
+
+
+def _block(first: Side, second: Side, variance: float, strength: float) -> Block:
+    spectrum = np.outer(first.spectrum, second.spectrum).ravel()
+    kept = np.argsort(-spectrum, kind="stable")[:MOST_TERMS]
+    kept = kept[: max((spectrum * strength > LEAST_STRENGTH).sum(), 1)]
+    return Block(
+        (first.axis, second.axis),
+        (first.basis, second.basis),
+        np.divmod(kept, len(second.spectrum)),
+        (Part.PAIR,),
+        spectrum[None, kept],
+        np.array([variance]),
+    )

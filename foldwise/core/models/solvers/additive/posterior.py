@@ -1,0 +1,132 @@
+"""The likeliest coefficients under a prior, and the prior that makes the rows likeliest.
+
+Prior variances follow the marginal likelihood by Fellner-Schall updates (Wood and Fasiolo, 2017), each of
+which costs one Cholesky factor and holds out no rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from foldwise.core.models.solvers.additive.likelihood import Likelihood, Point
+from foldwise.core.models.solvers.additive.terms import Block, Part
+
+# Of an effect, on the scale of the link. The upper limit keeps a column that separates the classes finite.
+LEAST_VARIANCE, MOST_VARIANCE = 1e-14, 30.0
+LEAST_PENALTY = 1e-11  # Relative to a term's own curvature: what a Cholesky factor can still tell from 0.
+BORROWED = 1.0  # The degrees of freedom that each variance borrows from the others of its kind.
+MOST_HALVINGS = 30
+
+
+@dataclass(frozen=True)
+class Prior:
+    blocks: tuple[Block, ...]
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        ends = np.cumsum([len(block) for block in self.blocks]).tolist()
+        return [slice(end - len(block), end) for end, block in zip(ends, self.blocks, strict=True)]
+
+    @cached_property
+    def term_variances(self) -> np.ndarray:
+        return np.concatenate([block.variances @ block.spectra for block in self.blocks])
+
+    def updated(self, coefficients: np.ndarray, dof: np.ndarray) -> "Prior":
+        """Each variance becomes the squares that it accounts for, over the degrees of freedom that it used.
+
+        A variance that rests on few degrees of freedom is drawn towards the others of its kind. Left alone it
+        would leap between nothing and too much, which is how a wide or a short table gets overfitted.
+        """
+        each = (
+            np.array([np.square(coefficients).sum(axis=0) / self.term_variances, dof]) / self.term_variances
+        )
+        squares, used = np.hstack(
+            [each[:, own] @ block.spectra.T for block, own in zip(self.blocks, self.slices, strict=True)]
+        )
+        variances = np.concatenate([block.variances for block in self.blocks])
+        parts = np.array([part for block in self.blocks for part in block.parts])
+        squares, used = squares * variances**2, used * variances + BORROWED
+        pooled = np.bincount(parts, squares / used)[parts] / (
+            np.bincount(parts, 1 - BORROWED / used)[parts] + 1e-12
+        )
+        new = np.clip((squares + BORROWED * pooled) / used, LEAST_VARIANCE, MOST_VARIANCE)
+        new = np.where(parts == Part.CONSTANT, variances, new)
+        ends = np.cumsum([len(block.parts) for block in self.blocks])
+        return Prior(
+            tuple(
+                replace(block, variances=new[end - len(block.parts) : end])
+                for block, end in zip(self.blocks, ends, strict=True)
+            )
+        )
+
+
+class Posterior:
+    """The normal approximation under one prior. Classes get a factor each, as if they were independent."""
+
+    def __init__(self, prior: Prior, hessians: np.ndarray, dispersion: float) -> None:
+        self.prior, self.dispersion = prior, dispersion
+        self.information = np.diagonal(hessians, axis1=1, axis2=2)
+        self.penalties = np.maximum(
+            dispersion / prior.term_variances, LEAST_PENALTY * self.information.max(axis=0)
+        )
+        self.roots = [self._inverse_root(hessian) for hessian in hessians]
+        leverages = 1 - self.penalties * np.array([np.einsum("ij,ij->j", root, root) for root in self.roots])
+        free = max(len(hessians) - 1, 1) / len(hessians)
+        self.dof = np.maximum(leverages, 0).sum(axis=0) * free  # Of each term.
+
+    def _inverse_root(self, hessian: np.ndarray) -> np.ndarray:
+        """R such that R'R is the inverse of the penalised Hessian."""
+        matrix = hessian.copy()
+        matrix.flat[:: len(matrix) + 1] += self.penalties
+        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The penalised Hessian is not positive definite.")
+        return np.asarray(lapack.dtrtri(factor, overwrite_c=True)[0].T)
+
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        solved = np.array([(root @ vector) @ root for root, vector in zip(self.roots, vectors, strict=True)])
+        return solved - solved.mean(axis=0) if len(solved) > 1 else solved
+
+    def objective(self, point: Point) -> float:
+        return point.loss + float(np.square(point.coefficients).sum(axis=0) @ self.penalties) / 2
+
+    def gradient(self, point: Point) -> np.ndarray:
+        return point.gradient + self.penalties * point.coefficients
+
+    def descend(self, likelihood: Likelihood, point: Point, steps: int, gain: float) -> tuple[Point, bool]:
+        """L-BFGS from this Hessian, and whether under `gain` of log-likelihood is left."""
+        history: list[tuple[np.ndarray, np.ndarray]] = []
+        for _ in range(steps):
+            gradient = self.gradient(point)
+            step = -self._curved(gradient, history)
+            if -np.vdot(step, gradient) / 2 < gain * self.dispersion:
+                return point, True
+            reached = self.downhill(likelihood, point, step)
+            if reached is point:
+                return point, True
+            moved, change = reached.coefficients - point.coefficients, self.gradient(reached) - gradient
+            if np.vdot(moved, change) > 0:
+                history.append((moved, change))
+            point = reached
+        return point, False
+
+    def downhill(self, likelihood: Likelihood, point: Point, step: np.ndarray) -> Point:
+        """The step, halved until it lowers the objective. The same point, if only rounding is left."""
+        for halvings in range(MOST_HALVINGS):
+            trial = likelihood.at(point.coefficients + step / 2**halvings)
+            if self.objective(trial) < self.objective(point):
+                return trial
+        return point
+
+    def _curved(self, gradient: np.ndarray, history: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        amounts = []
+        for moved, change in reversed(history):
+            amounts.append(np.vdot(moved, gradient) / np.vdot(moved, change))
+            gradient = gradient - amounts[-1] * change
+        direction = self.solve(gradient)
+        for (moved, change), amount in zip(history, reversed(amounts), strict=True):
+            direction += (amount - np.vdot(change, direction) / np.vdot(moved, change)) * moved
+        return direction

@@ -1,0 +1,72 @@
+"""An additive model's effects in words."""
+
+import numpy as np
+
+from foldwise.core.evidence.effects import as_dates, is_date, level_names
+from foldwise.core.models.effects import Axis, Effect
+from foldwise.core.models.model import Model
+from foldwise.report.formats import number
+
+# Few rows lie further out than this, and a curve is least sure there.
+OUTER_SHARE = 0.02
+NEARLY_MONOTONE = 0.85  # The share of a curve's range that lies between its ends.
+
+
+def multiplies(model: Model) -> bool:
+    return model.family.log_link or bool(model.features.classes)
+
+
+def scale_in_words(model: Model) -> str:
+    features = model.features
+    if features.classes:
+        return f"Odds of {features.classes[1]}" if len(features.classes) == 2 else "Odds of a class"
+    return f"{'Factor on' if multiplies(model) else 'Change in'} {features.target}"
+
+
+def value_in_words(value: float, model: Model) -> str:
+    return f"\u00d7{number(np.exp(value), 3)}" if multiplies(model) else number(value, 3, signed=True)
+
+
+def knot_names(axis: Axis, model: Model) -> list[str]:
+    if axis.shape == "levels":
+        return level_names(axis, model)
+    if is_date(axis, model):
+        return as_dates(axis.knots)
+    names = ([number(knot, digits) for knot in axis.knots.tolist()] for digits in range(4, 18))
+    return next(each for each in names if len(set(each)) == len(each))
+
+
+def leading_score(effect: Effect) -> int:
+    """Beyond two classes, the one that the effect moves most."""
+    values = effect.values.reshape(len(effect.values), -1)
+    return int(np.average(np.square(values), axis=1, weights=effect.shares).argmax())
+
+
+def effect_in_words(effect: Effect, model: Model) -> str:
+    """Against the average row: at a curve's ends and its turn, or where a table is lowest and highest."""
+    score = leading_score(effect)
+    values = effect.values[score][(slice(-1),) * len(effect.axes)]
+    names = [knot_names(axis, model) for axis in effect.axes]
+    places = [int(values.argmin()), int(values.argmax())]
+    if effect.shares is not None and effect.axes[0].shape != "levels":
+        places = _landmarks(values, effect.shares[:-1])
+    parts = []
+    for place in dict.fromkeys(places):
+        where = " with ".join(
+            own[k] for own, k in zip(names, np.unravel_index(place, values.shape), strict=True)
+        )
+        word = {"levels": "for", "lines": "at", "steps": "from"}[effect.axes[0].shape]
+        parts.append(f"{value_in_words(values.flat[place], model)} {word} {where}")
+    if effect.shares is not None and effect.axes[0].shape != "levels" and effect.shares[-1] > OUTER_SHARE:
+        parts.append(f"{value_in_words(effect.values[score, -1], model)} if blank")
+    return (f"{model.features.classes[score]}: " if len(effect.values) > 1 else "") + ", ".join(parts)
+
+
+def _landmarks(values: np.ndarray, shares: np.ndarray) -> list[int]:
+    running = np.cumsum(shares) / (shares.sum() or 1)
+    first, last = np.searchsorted(running, [OUTER_SHARE, 1 - OUTER_SHARE]).clip(0, len(values) - 1).tolist()
+    first, last = (first, last) if first < last else (0, len(values) - 1)
+    body = values[first : last + 1]
+    if abs(body[-1] - body[0]) >= NEARLY_MONOTONE * np.ptp(body):
+        return [first, last]
+    return [first, first + int(np.abs(body - (body[0] + body[-1]) / 2).argmax()), last]

@@ -1,0 +1,139 @@
+"""An additive model's curves, level tables and pairs, the strongest first."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from foldwise.core.evidence.effects import is_date, strongest
+from foldwise.core.models.effects import Effect
+from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import Additive
+from foldwise.core.result import Result
+from foldwise.report.curves import knot_names, leading_score, multiplies, scale_in_words, value_in_words
+from foldwise.report.formats import percent
+from foldwise.report.plots import scales
+from foldwise.report.plots.canvas import BLUE, COLOURS, GREY, INNER, Canvas, Pen, blend, shortened
+from foldwise.report.plots.charts import Plane, RowChart, grid
+
+MOST_COLUMNS, MOST_PAIRS, MOST_LEVELS = 12, 4, 12
+NAMES = (*(f"effect_{k + 1}" for k in range(MOST_COLUMNS)), *(f"pair_{k + 1}" for k in range(MOST_PAIRS)))
+LONG_TAIL = 0.5  # Of the range of the rest. A longer one is left out, or it would squeeze the curve flat.
+
+
+def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
+    if not isinstance(predictor := result.evidence.model.predictor, Additive):
+        return {}
+    singles, pairs = ([each for each in strongest(predictor) if len(each.axes) == count] for count in (1, 2))
+    named = [
+        *zip(NAMES[:MOST_COLUMNS], singles, strict=False),
+        *zip(NAMES[MOST_COLUMNS:], pairs, strict=False),
+    ]
+    return {name: partial(_draw, effect) for name, effect in named}
+
+
+def _draw(effect: Effect, result: Result) -> Canvas:
+    draw = _pair if len(effect.axes) == 2 else _levels if effect.axes[0].shape == "levels" else _curve
+    return draw(effect, result.evidence.model)
+
+
+def _title(effect: Effect, model: Model) -> str:
+    return shortened(" with ".join(effect.names(model.features)), 0.8 * INNER)
+
+
+def _marks(effect: Effect, model: Model) -> np.ndarray:
+    """The values, and the ends of their 95% bands, as they are shown."""
+    marks = effect.values + np.multiply.outer([0, -1.96, 1.96], np.asarray(effect.std_errors))
+    return np.exp(marks) if multiplies(model) else marks
+
+
+def _scale(model: Model, marks: np.ndarray) -> scales.Scale:
+    label = scale_in_words(model)
+    return scales.logarithmic(label, marks, 1) if multiplies(model) else scales.linear(label, marks, 0)
+
+
+def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
+    """Beyond two classes, those that the effect moves most, with a legend."""
+    if len(effect.values) == 1:
+        return [0]
+    scores = sorted(
+        np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))[: len(COLOURS)].tolist()
+    )
+    canvas.legend([(model.features.classes[score], Pen.nth(k), "line") for k, score in enumerate(scores)])
+    return scores
+
+
+def _curve(effect: Effect, model: Model) -> Canvas:
+    (axis,), shares, marks = effect.axes, np.asarray(effect.shares), _marks(effect, model)
+    knots, name, single = axis.knots, axis.name(model.features), len(effect.values) == 1
+    caption = f"Against the average row{', with a 95% band' * single}. Grey bars show where the rows lie."
+    shown = np.arange(len(knots))
+    if len(knots) > 4:
+        is_far = np.diff(knots)[[0, -1]] > LONG_TAIL * (knots[-2] - knots[1])
+        low, high = (is_far & (shares[[0, -2]] < 0.005)).astype(int)
+        shown = shown[low : len(knots) - high]
+        if far := [knot_names(axis, model)[end] for end in [0] * low + [-1] * high]:
+            caption += f" A few rows reach {' and '.join(far)}."
+    if shares[-1] and single:
+        blank = value_in_words(effect.values[0, -1], model)
+        caption += f" A blank, in {percent(shares[-1])} of rows, gives {blank}."
+    xs, at = knots[shown], shown
+    if axis.shape == "steps":
+        xs = np.append(xs, xs[-1] + (np.ptp(xs) or 1) / len(xs)).repeat(2)[1:-1]
+        at = shown.repeat(2)
+    canvas = Canvas(_title(effect, model), caption)
+    scores = _scores(effect, model, canvas)
+    across = scales.days(name, xs) if is_date(axis, model) else scales.linear(name, xs)
+    plane = Plane(canvas, across, _scale(model, marks[: 3 if single else 1, scores][:, :, at]), 170)
+    if single:
+        plane.area(np.r_[xs, xs[::-1]], np.r_[marks[1, 0, at], marks[2, 0, at[::-1]]], blend(BLUE, 0.16))
+    for x, share in zip(plane.x(knots[shown]), shares[shown] / (shares[shown].max() or 1), strict=True):
+        canvas.box(x - 1, plane.base - 14 * share, 2, 14 * share, GREY)
+    plane.level(float(multiplies(model)))
+    for k, score in enumerate(scores):
+        plane.line(xs, marks[0, score, at], Pen.nth(k))
+    return canvas
+
+
+def _levels(effect: Effect, model: Model) -> Canvas:
+    names, shares, marks = knot_names(effect.axes[0], model), np.asarray(effect.shares), _marks(effect, model)
+    common, single = np.argsort(-shares[:-1], kind="stable")[:MOST_LEVELS], len(effect.values) == 1
+    order = common[np.argsort(-effect.values[leading_score(effect), common], kind="stable")]
+    caption = f"The {len(order)} commonest levels of {len(names)}. " * (len(order) < len(names))
+    caption += f"Against the average row{', with 95% intervals' * single}. In brackets is the share of rows."
+    canvas = Canvas(_title(effect, model), caption)
+    scores, labels = _scores(effect, model, canvas), [f"{names[k]} ({percent(shares[k])})" for k in order]
+    scale = _scale(model, marks[: 3 if single else 1, scores][:, :, order])
+    rows = RowChart(canvas, scale, labels, float(multiplies(model)))
+    for level, y in zip(order, rows.ys, strict=True):
+        if single:
+            canvas.line(rows.x(marks[1:, 0, level]), y)
+        for k, score in enumerate(scores):
+            canvas.dots(rows.x(marks[0, score, level]), y, Pen.nth(k))
+    return canvas
+
+
+def _pair(effect: Effect, model: Model) -> Canvas:
+    score = leading_score(effect)
+    values, (down, across) = effect.values[score, :-1, :-1], effect.axes
+    if (across.shape == "levels", across.size) > (down.shape == "levels", down.size):
+        values, down, across = values.T, across, down
+    rows, columns = (
+        np.sort(np.argsort(-np.abs(values).max(axis=1 - side), kind="stable")[:MOST_LEVELS])
+        for side in (0, 1)
+    )
+    scale = f"Odds of {model.features.classes[score]}" if len(effect.values) > 1 else scale_in_words(model)
+    caption = (
+        f"{scale}, on top of the two columns' own effects: {down.name(model.features)} runs down, and "
+        f"{across.name(model.features)} across."
+    ) + f" The {MOST_LEVELS} levels that matter most are shown." * (max(values.shape) > MOST_LEVELS)
+    canvas, values = Canvas(_title(effect, model), caption), values[np.ix_(rows, columns)]
+    labels, headings = knot_names(down, model), knot_names(across, model)
+    grid(
+        canvas,
+        [labels[k] for k in rows],
+        [shortened(headings[k], 90) for k in columns],
+        [[value_in_words(value, model) for value in row] for row in values],
+        values / (np.abs(values).max() or 1),
+    )
+    return canvas
