@@ -10,6 +10,7 @@ from foldwise.core.experiment import Kind
 
 # Numbers that differ by less than this share of their size are one number: some 64 steps of a float64.
 ROUNDING = 2.0**-46
+SMALLEST_RANGE = 1e-140  # The squares of smaller differences come close to underflow.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class Column:
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.
     dash_is_zero: bool = False
-    unit: str | None = field(default=None, compare=False)  # What followed each number, such as kg.
+    unit: str | None = field(
+        default=None, compare=False
+    )  # What followed each number, such as kg, in one spelling.
+    codes: bool = field(default=False, compare=False)  # Digits that are kept as words, as 008.45 is.
     flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
     parts: tuple["Column", ...] = field(default=(), compare=False)  # Those columns, as they were read.
@@ -67,6 +71,8 @@ class Profile:
     n_rows: int
     columns: tuple[Column, ...]
     notes: tuple[Note, ...] = ()
+    # The version of the rules that it was read by, so that a change of rules is not taken for one of data.
+    reader: int = 1
 
 
 class Table(Protocol):

@@ -57,11 +57,7 @@ def test_an_invalid_experiment_is_refused_with_its_cause(keys, message):
     ("changes", "keys", "message"),
     [
         ({"sold": "no"}, {"target": "sold"}, "single class, 'no'"),
-        (
-            {"area": FRAME.area * 1e40},
-            {"target": "sold", "model": "tree", "params": {"standardize": False}},
-            "single precision",
-        ),
+        ({"area": lambda frame: frame.area * 1e-170}, {"target": "price"}, "'area' holds numbers too small"),
         ({"price": 3.0}, {"target": "price"}, "single value"),
         ({"price": np.nan}, {"target": "price"}, "blank"),
         ({"area": FRAME.area * 1e200}, {"target": "price"}, "'area' holds numbers too large"),

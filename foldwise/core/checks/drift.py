@@ -20,16 +20,18 @@ def drift(evidence: Evidence) -> Finding:
         raise RuntimeError(succession.crashes["drift"])
     against = f"the table of the champion, version {succession.version}"
     distance = max((shift.distance for shift in found.shifts), default=0.0)
+    reread = joined([change.text for change in found.reread], MOST_CLAUSES) if found.reread else ""
+    note = reread and f" This release reads some columns better: {reread}."
     if not found.changes and not found.shifts:
         return Finding(
-            Status.PASS, f"The columns, their values and the row count are like {against}.", distance
+            Status.PASS, f"The columns, their values and the row count are like {against}.{note}", distance
         )
     broken = [change for change in found.changes if change.broken]
     others = [change for change in found.changes if not change.broken]
     differences: list[Change | Shift] = [*broken, *others, *found.shifts]
     clauses = [each.text for each in differences]
     columns = tuple(dict.fromkeys(each.column for each in differences if each.column))
-    message = f"Against {against}: {joined(clauses, MOST_CLAUSES)}."
+    message = f"Against {against}: {joined(clauses, MOST_CLAUSES)}.{note}"
     if broken:
         message += (
             " That looks like a broken export. No setting mends this: mend the source. If the change is "

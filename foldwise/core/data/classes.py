@@ -20,6 +20,8 @@ def find_classes(target: pd.Series, experiment: Experiment) -> tuple[tuple[str, 
     if len(found) == 1:
         raise InputError(f"{name} has a single class, {found[0]!r}, so there is nothing to tell apart.")
     counts = dict(zip(found, np.bincount(codes), strict=True))
+    if len(found) == len(codes) == 2:
+        raise InputError(f"{name} has 2 rows, one of each class. A class needs 2 rows or more, so add rows.")
     if len(found) > MOST_CLASSES or max(counts.values()) < 2:
         raise InputError(
             f"{name} has {len(found):,} different values in {len(codes):,} rows: too many for classes "

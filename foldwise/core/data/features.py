@@ -58,6 +58,7 @@ class Features:
     transforms: dict[str, Transform] = field(default_factory=dict)
     with_blanks: tuple[int, ...] = ()  # Positions among the numbers.
     two_valued: tuple[int, ...] = ()  # Their powers would only repeat them.
+    only_rounding: tuple[int, ...] = ()  # Those that vary by rounding alone, and were asked for by name.
     target: str | None = None
     classes: tuple[str, ...] = ()  # Of two, the positive class is the second; more are sorted.
     log_target: bool = False  # As the family says.

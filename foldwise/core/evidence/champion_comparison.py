@@ -28,6 +28,7 @@ class Change:
 class Drift:
     changes: tuple[Change, ...]
     shifts: tuple[Shift, ...]  # The furthest apart first.
+    reread: tuple[Change, ...] = ()  # Columns that differ only because foldwise now reads them better.
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as Nodes
@@ -117,7 +117,8 @@ def _of_tree(predictor: Tree, model: Model) -> Steps:
         predictor.right,
         predictor.term,
     )
-    nodes["threshold"], nodes["impurity"] = predictor.threshold, predictor.impurity
+    bins, thresholds = ([], predictor.threshold) if predictor.single_precision else _binned(predictor)
+    nodes["threshold"], nodes["impurity"] = thresholds, predictor.impurity
     nodes["n_node_samples"], nodes["weighted_n_node_samples"] = predictor.rows, predictor.weight
     values = np.ascontiguousarray(predictor.probabilities[:, None, order])
     depth = max(len(steps) for _, steps in predictor.paths())
@@ -126,7 +127,25 @@ def _of_tree(predictor: Tree, model: Model) -> Steps:
     )
     stock.tree_ = Nodes(terms, np.array([len(order)], dtype=np.intp), 1)
     stock.tree_.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
-    return _with_cutoff(stock, model, can_tie=bool(np.isclose(predictor.probabilities, 0.5).any()))
+    return bins + _with_cutoff(stock, model, can_tie=bool(np.isclose(predictor.probabilities, 0.5).any()))
+
+
+def _binned(tree: Tree) -> tuple[Steps, np.ndarray]:
+    """A step that numbers the stretches between each term's thresholds, and the thresholds in those numbers.
+
+    The stock tree compares in single precision, in which these numbers are exact and the values may not be.
+    """
+    terms, thresholds = len(tree.importances), np.array(tree.threshold)
+    bins = KBinsDiscretizer(2, encode="ordinal", strategy="uniform").fit(np.outer([0.0, 1.0], np.ones(terms)))
+    for j in range(terms):
+        cuts, places = np.unique(tree.threshold[tree.term == j], return_inverse=True)
+        thresholds[tree.term == j] = places + 0.5
+        # A bin includes its lower edge, whereas a value on a threshold goes left.
+        bins.bin_edges_[j], bins.n_bins_[j] = (
+            np.r_[-np.inf, np.nextafter(cuts, np.inf), np.inf],
+            len(cuts) + 1,
+        )
+    return [("bins", bins)], thresholds
 
 
 def _with_cutoff(stock: Any, model: Model, *, can_tie: bool) -> Steps:

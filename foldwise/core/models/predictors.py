@@ -90,13 +90,14 @@ class Tree:
     impurity: Array
     importances: Array  # One per term.
     kind: Literal["tree"] = "tree"
+    single_precision: bool = True  # Trees stored by the first release compare in it.
 
     def leaves(self, X: np.ndarray) -> np.ndarray:
         node = np.zeros(len(X), dtype=np.intp)
         while len(moving := np.flatnonzero(self.left[node] != LEAF)):
             at = node[moving]
-            # scikit-learn grows and applies its trees in single precision.
-            goes_left = X[moving, self.term[at]].astype(np.float32) <= self.threshold[at]
+            values = X[moving, self.term[at]]
+            goes_left = (values.astype(np.float32) if self.single_precision else values) <= self.threshold[at]
             node[moving] = np.where(goes_left, self.left[at], self.right[at])
         return node
 

@@ -12,6 +12,7 @@ from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.evidence.losses import loss_name, row_losses, std_error
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.drift import read_better
 from foldwise.core.table import Table
 from foldwise.core.training.refitting import held_out, recipe, refit
 from foldwise.core.wording import listing
@@ -28,6 +29,9 @@ class IncomparableError(Exception):
 def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     old = champion.evidence
     _require_the_same_question(old.model, new.model)
+    counters = {column.name for column in new.profile.columns if column.counter}
+    if dropped := sorted(counters & read_better(old, new).keys() - {*new.model.features.columns}):
+        raise IncomparableError(f"It learned from {listing(dropped)}, which only numbers the rows.")
     try:
         if lacking := _lacking(old.model, new):
             return _on_the_old_table(champion, new, lacking)

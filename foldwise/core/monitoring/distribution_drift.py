@@ -1,7 +1,8 @@
 """How the columns of some rows differ from those that a model was trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -11,14 +12,15 @@ from scipy.special import bdtrc, chdtrc, kolmogorov
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.champion_comparison import Shift
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.table import Table
-from foldwise.core.wording import amount, listing
+from foldwise.core.table import ROUNDING, Table
+from foldwise.core.wording import amount, counted, listing
 
 # The share of the rows that would have to change for two columns to be alike.
 NOTABLE = 0.1
 # The chance that any column of two samples of one process is called shifted.
 FALSE_ALARMS = 0.01
 FAR_OUTSIDE = 0.01
+RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
 MOST_SENTENCES = 10
 
 
@@ -42,7 +44,35 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
     sentences = [f"Unlike the training rows, {shift.text}." for shift in found[:MOST_SENTENCES]]
     if rest := [shift.column for shift in found[MOST_SENTENCES:]]:
         sentences.append(f"The training rows also differ in {listing(rest)}.")
-    return sentences
+    shifted = {shift.column for shift in found}
+    return [*sentences, *islice(_far_rows(evidence, table, shifted), MOST_SENTENCES)]
+
+
+def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Iterator[str]:
+    """Sentences that name the rows, however few, with a number far beyond those of the training table."""
+    now = {column.name: column for column in table.profile.columns}
+    for column in evidence.model.inputs:
+        name, new = column.name, now[column.name]
+        if column.kind != "numeric" or name in skipped or name not in evidence.model.features.columns:
+            continue
+        # The first release did not store a column's range.
+        seen = evidence.sample.frame[name]
+        low = float(seen.min()) if column.low is None else column.low
+        high = float(seen.max()) if column.high is None else column.high
+        reach = RANGES_BEYOND * (high - low) + ROUNDING * abs(high)
+        if new.low is None or new.high is None or (low - reach <= new.low and new.high <= high + reach):
+            continue
+        cells = (batch[name] for batch in table.batches([name]))
+        far = pd.concat(each[(each < low - reach) | (each > high + reach)] for each in cells)
+        if len(far):
+            rows = listing([str(row + 1) for row in far.index[:5]]) + (
+                " among others" if len(far) > 5 else ""
+            )
+            yield (
+                f"{name} lies far outside the {amount(low)} to {amount(high)} of the training rows in "
+                f"{counted(len(far), 'row')} (number {rows}), as with {amount(far.iloc[0])}. "
+                "The model has seen nothing like it, so do not rely on the score."
+            )
 
 
 def compare(

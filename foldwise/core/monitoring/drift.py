@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
 from foldwise.core.data.features import BLANK
 from foldwise.core.evidence.champion_comparison import Change, Drift
 from foldwise.core.evidence.evidence import Evidence
@@ -19,13 +17,15 @@ MOSTLY_BLANK = 0.5
 SUDDEN_RISE = 0.25
 KIND_WORDS = {"numeric": "numbers", "category": "categories", "text": "free text", "date": "dates"}
 # How words look that could be read as this kind: `12 kg`, `EUR 5`, `Jan 2024`.
-WRITTEN_AS = {"numeric": r"^\W*(?:[A-Z]{3}\W*)?\d", "date": r"\d"}
+WRITTEN_AS = {"numeric": r"^\W*(?:[A-Z]{3}\W*)?\d|^MonthDayNano", "date": r"\d"}
 NEARLY_ALL = 0.9
 
 
 def measure(old: Evidence, new: Evidence) -> Drift:
-    changes = [*_rows(old, new), *_columns(old, new)]
-    settled = {change.column for change in changes}
+    reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
+    changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
+    changes += [change for change in _columns(old, new) if change.column not in reread]
+    settled = {*reread, *(change.column for change in changes)}
     shared = [name for name in _modelled(new) if name in _modelled(old) and name not in settled]
     changes += [change for name in shared if (change := _new_levels(name, old, new))]
     target = new.experiment.target
@@ -35,19 +35,47 @@ def measure(old: Evidence, new: Evidence) -> Drift:
     limits = new.experiment.thresholds.get("drift", Limits())
     least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
     moving = [name for name in shared if name != new.experiment.time]
-    return Drift(tuple(changes), tuple(compare(old.sample.frame, new.sample.frame, moving, least)))
+    shifts = compare(old.sample.frame, new.sample.frame, moving, least)
+    return Drift(tuple(changes), tuple(shifts), tuple(reread.values()))
+
+
+def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
+    """The columns in use that newer rules of reading treat differently, each with a clause that says how."""
+    if old.profile.reader >= new.profile.reader:
+        return {}
+    columns = {column.name: column for column in old.profile.columns}
+    used, using, found = _modelled(old), _modelled(new), {}
+    for now in new.profile.columns:
+        name, before = now.name, columns.get(now.name)
+        if not before or (name not in used and name not in using) or _is_emptied(before, now, old, new):
+            continue
+        if before.kind != now.kind and name not in used:
+            found[name] = f"is now read as {KIND_WORDS[now.kind]}, and so is used"
+        elif before.kind != now.kind and _is_reread(before, now, old, new):
+            found[name] = f"is now read as {KIND_WORDS[now.kind]}"
+        elif (
+            name not in using
+            and (now.counter or now.only_rounding)
+            and not _is_left_out(name, used[name], new)
+        ):
+            found[name] = f"is now set aside ({new.roles[name].reason})"
+        elif kept := sorted({*now.level_words} & {*before.blank_words}):
+            found[name] = f"now keeps {listing(list(map(repr, kept)))} as a level"
+        elif name in used and before.kind != "numeric" and old.sample.frame[name].isin(now.blank_words).any():
+            found[name] = "now has blanks where it had a level such as 'NA'"
+    return found
 
 
 def _modelled(evidence: Evidence) -> dict[str, str]:
     return {name: role.name for name, role in evidence.roles.items() if role.name in ("feature", "target")}
 
 
-def _rows(old: Evidence, new: Evidence) -> Iterator[Change]:
+def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
     def same(*keys: str) -> bool:
         return all(getattr(old.experiment, key) == getattr(new.experiment, key) for key in keys)
 
     counts = [("rows", old.profile.n_rows, new.profile.n_rows)]
-    if same("target", "missing", "time"):
+    if same_target and same("target", "missing", "time"):
         counts.append(("usable rows", old.rows_used, new.rows_used))
     noun, before, now = min(counts, key=lambda count: count[2] / count[1])
     if now < FEWER_ROWS * before:
@@ -89,13 +117,21 @@ def _was_chosen(name: str, old: Evidence, new: Evidence) -> bool:
     return name in named or bool(before.features) or before.kinds.get(name) != now.kinds.get(name)
 
 
+def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:
+    was, blank = before.missing / old.profile.n_rows, now.missing / new.profile.n_rows
+    if now.blank_words and before.kind in ("category", "text") and now.name in old.sample.frame:
+        was += old.sample.frame[now.name].isin(now.blank_words).mean()
+    emptied = blank - was >= SUDDEN_RISE or (blank == 1 and (1 - was) * new.profile.n_rows >= 10)
+    return blank > MOSTLY_BLANK and emptied
+
+
 def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Change | None:
     name, was, blank = now.name, before.missing / old.profile.n_rows, now.missing / new.profile.n_rows
-    if now.blank_words and before.kind in ("category", "text"):
-        was += old.sample.frame[name].isin(now.blank_words).mean()
-    emptied = blank - was >= SUDDEN_RISE or (blank == 1 and (1 - was) * new.profile.n_rows >= 10)
-    if blank > MOSTLY_BLANK and emptied:
+    if _is_emptied(before, now, old, new):
         return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
+    if before.unit and now.unit and before.unit != now.unit:
+        text = f"{name} is in {now.unit!r}, and was in {before.unit!r}"
+        return Change(name, text, broken=name == new.experiment.target)
     if before.kind != now.kind and blank < 1:
         asked = old.experiment.kinds != new.experiment.kinds and new.experiment.kinds.get(name) == now.kind
         asked |= name in old.experiment.kinds and name not in new.experiment.kinds
@@ -115,8 +151,7 @@ def _is_reread(before: Column, now: Column, old: Evidence, new: Evidence) -> boo
         return old.sample.frame[now.name].dropna().str.contains(WRITTEN_AS[now.kind]).mean() >= NEARLY_ALL
     if before.kind == "numeric" and now.kind == "date":
         return before.whole  # Such as 20240131.
-    words = new.sample.frame[now.name].dropna()
-    return before.kind == "numeric" and pd.to_numeric(words, errors="coerce").notna().mean() >= NEARLY_ALL
+    return before.kind == "numeric" and now.codes
 
 
 def _new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:

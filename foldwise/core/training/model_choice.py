@@ -62,12 +62,16 @@ def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, 
     target = columns[experiment.target]
     if target.kind == "date":
         raise InputError(f"The target {target.name!r} holds dates. Derive a number of days with --query.")
+    if target.only_rounding:
+        raise InputError(f"The target {target.name!r} is constant but for rounding. Choose another.")
+    # Two amounts in two rows are not two classes.
+    has_labels = is_label(target) and (target.kind != "numeric" or profile.n_rows - target.missing > 2)
     if experiment.model is None:
-        default = "poisson" if experiment.exposure else "logistic" if is_label(target) else "ridge"
+        default = "poisson" if experiment.exposure else "logistic" if has_labels else "ridge"
         validate_model(experiment := experiment.changed(model=default))
     spec = find_model(str(experiment.model))
     if isinstance(settings := ParameterGrid.parse(spec, experiment.params).first, FamilySettings):
-        spec = spec.for_target(is_label(target) if settings.wants_classes is None else settings.wants_classes)
+        spec = spec.for_target(has_labels if settings.wants_classes is None else settings.wants_classes)
         _refuse_keys_for_classes(experiment, spec)
     if target.kind != "numeric" and not spec.task.has_classes and target.distinct:
         classifiers = " or ".join(name for name, other in MODELS.items() if other.task.has_classes)

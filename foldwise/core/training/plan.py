@@ -18,7 +18,7 @@ from foldwise.core.preprocessing.encoding import count_terms
 from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, width
 from foldwise.core.serialization import Array
-from foldwise.core.table import Note, Profile, Table
+from foldwise.core.table import SMALLEST_RANGE, Note, Profile, Table
 from foldwise.core.training.grid import ParameterGrid
 from foldwise.core.training.model_choice import choose_model, validate_model
 from foldwise.core.wording import counted
@@ -91,12 +91,19 @@ def _features(
     columns = {column.name: column for column in profile.columns}
     numbers = tuple(name for name in names if name not in found.levels)
     _require_numbers(getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names})
+    for name in (*numbers, experiment.target):
+        if name and 0 < (columns[name].high or 0) - (columns[name].low or 0) < SMALLEST_RANGE:
+            raise InputError(
+                f"Column {name!r} holds numbers too small to square (they span under {SMALLEST_RANGE:g}). "
+                "Rescale it with `query`."
+            )
     return Features(
         numbers,
         found.levels,
         _transforms(getattr(grid.first, "transform", {}), numbers),
         with_blanks=tuple(j for j, name in enumerate(numbers) if name in found.blanks),
         two_valued=tuple(j for j, name in enumerate(numbers) if columns[name].distinct <= 2),
+        only_rounding=tuple(j for j, name in enumerate(numbers) if columns[name].only_rounding),
         target=experiment.target,
         classes=found.classes,
         weight=experiment.weight,

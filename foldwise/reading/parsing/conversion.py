@@ -29,7 +29,7 @@ from foldwise.reading.parsing.kinds import (
 )
 from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
-from foldwise.reading.parsing.units import CLOCK_UNITS, Suffixes, without_suffix
+from foldwise.reading.parsing.units import CLOCK_UNITS, Suffixes, unit_key, without_suffix
 from foldwise.reading.parsing.words import (
     ABBREVIATED_BLANKS,
     BLANKS,
@@ -163,7 +163,7 @@ class Conversion:
             convention=marks.convention,
             percentages=bool(counts.percentages),
             dash_is_zero=dash_is_zero,
-            unit=self._unit,
+            unit=self._unit and unit_key(self._unit),
             flags=self._flags,
         )
         self._warn_of_lost_percent_signs(column)
@@ -272,7 +272,12 @@ class Conversion:
         kept = (
             wanted.trained.level_words if wanted.trained else sorted(counts.blank_words.keys() - blank_words)
         )
-        column = replace(measured.column, blank_words=tuple(sorted(blank_words)), level_words=tuple(kept))
+        column = replace(
+            measured.column,
+            blank_words=tuple(sorted(blank_words)),
+            level_words=tuple(kept),
+            codes=holds_codes(counts) and prevails(counts.numbers, counts.words, counts.dates),
+        )
         return chunks, replace(measured, column=column)
 
     def _blank_words(self, elsewhere: frozenset[str]) -> set[str]:

@@ -23,6 +23,7 @@ from foldwise.reading.spool import Chunk, in_runs
 
 # Each thread holds a column's distinct values, so more of them would cost memory.
 MOST_THREADS = 4
+READER = 2  # Raise it with any change that reads an unchanged file differently.
 Result = TypeVar("Result")
 
 
@@ -82,6 +83,7 @@ def typed(
         n_rows=raw.n_rows,
         columns=tuple(measured.column for measured in measures),
         notes=(*raw.notes, *(note for measured in measures for note in measured.notes), *advice),
+        reader=READER,
     )
     plain = {name: how for name, each in columns.items() if (how := each.plain_reading)}
     table = TypedTable(profile, {name: chunks for name, (chunks, _) in converted.items()}, advice, plain)

@@ -60,7 +60,7 @@ class Suffixes:
                 return None
         usual, sizes = dict[str, str](), Counter[str]()
         for spelling, size in spellings.most_common():
-            sizes[usual.setdefault(_unit_key(spelling), spelling)] += size
+            sizes[usual.setdefault(unit_key(spelling), spelling)] += size
         if len(sizes) > MOST_UNITS or 2 * (sizes.total() + counts.numbers.count) < counts.filled:
             return None
         return cls(sizes, counts.numbers.count - counts.zeros, len(distinct)) if sizes else None
@@ -78,7 +78,7 @@ class Suffixes:
         unit, size = self.sizes.most_common(1)[0]
         total = self.sizes.total()
         # A unit that is seldom written may be written because it differs, and 5k is not 5.
-        unlike_bare = self.bare > size or MULTIPLIER.fullmatch(_unit_key(unit)) or unit in CLOCK_UNITS
+        unlike_bare = self.bare > size or MULTIPLIER.fullmatch(unit_key(unit)) or unit in CLOCK_UNITS
         return None if total - size > MOST_STRAYS * total or (self.bare and unlike_bare) else unit
 
     @property
@@ -107,7 +107,7 @@ def without_suffix(
         known = [
             suffix
             for suffix in suffixes.drop_null().unique().to_pylist()
-            if (unit and _unit_key(suffix) == _unit_key(unit)) or (flags and is_flag(suffix))
+            if (unit and unit_key(suffix) == unit_key(unit)) or (flags and is_flag(suffix))
         ]
         return pc.if_else(among(suffixes, known), numbers, text).take(index)
 
@@ -134,9 +134,13 @@ def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     return numbers, suffixes
 
 
-def _unit_key(unit: str) -> str:
+def unit_key(unit: str) -> str:
     """What the spellings of one unit share: CC and cc, year and years, but not mW and MW or Mb and MB."""
     unit = unit.replace(".", "").replace(" ", "").replace("²", "2").replace("³", "3")
     if re.fullmatch(r"[mM][A-Z]?[A-Za-z]?z?|[kKGT][bB]", unit) and unit.lower() not in ("ml", "mm", "mi"):
         return unit[0].replace("K", "k") + unit[1:]
-    return unit.casefold().removesuffix("s") if len(unit) > 2 and ":" not in unit else unit.casefold()
+    return (
+        unit.casefold().removesuffix("s")
+        if len(unit) > 2 and not re.search(":|ss$", unit, re.I)
+        else unit.casefold()
+    )

@@ -82,6 +82,8 @@ def test_rows_to_be_scored_are_told_apart_only_when_they_differ():
     assert sentences(NEW) == sentences(NEW[:1]) == sentences(amounts(30_000, seed=3)) == []
     assert ["b has a mean" in text for text in sentences(NEW.assign(b=NEW.b * 100))] == [True]
     assert ["'west' in 100%" in text for text in sentences(NEW.assign(region="west"))] == [True]
+    (far,) = sentences(NEW.assign(a=NEW.a.where(NEW.index != 6, 900)))
+    assert far.startswith("a lies far outside") and "1 row (number 7), as with 900" in far
     assert ["far outside" in text for text in sentences(NEW.assign(c=NEW.c.where(NEW.index > 15, -999)))] == [
         True
     ]
@@ -249,3 +251,15 @@ def test_cells_that_are_only_read_as_another_kind_are_no_broken_export(old, new,
     finding = succeeding(old, new).findings["drift"]
 
     assert (finding.status, "c holds" in finding.message) == (status, True)
+
+
+@pytest.mark.parametrize(("column", "status"), [("c", "WARN"), ("y", "FAIL")])
+def test_another_unit_is_named(column, status):
+    old, same, other = (
+        each.assign(**{column: each[column].round(2).map(form.format)})
+        for each, form in ((OLD, "{} kg"), (NEW, "{} KG"), (NEW, "{} lb"))
+    )
+
+    assert succeeding(old, same).findings["drift"].status == "PASS"
+    finding = succeeding(old, other).findings["drift"]
+    assert (finding.status, f"{column} is in 'lb', and was in 'kg'" in finding.message) == (status, True)

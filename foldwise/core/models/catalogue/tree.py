@@ -1,15 +1,17 @@
 """A CART classifier with Gini impurity."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
-from foldwise.core.errors import InputError
 from foldwise.core.families import Family
 from foldwise.core.families.categorical import Brier
-from foldwise.core.models.predictors import Tree
-from foldwise.core.models.spec import Count, Fit, ModelSpec, Settings, one_by_one
+from foldwise.core.models.predictors import LEAF, Tree
+from foldwise.core.models.spec import Count, Fit, ModelSpec, Settings
 from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.tasks import CLASSIFICATION
 
 
@@ -18,20 +20,35 @@ class TreeSettings(Settings):
     min_samples_leaf: Count = 1
     class_weight: Literal["balanced"] | None = None
 
+    @property
+    def basis(self) -> Basis:
+        # Splits depend on order alone, and taking off a mean that one wild cell sets would blur the order.
+        return replace(super().basis, standardize=False, always_centre=False)
+
     def make_family(self, classes: int) -> Family:
         return Brier(classes, bool(self.class_weight))
 
 
-def _fit(design: Design, settings: TreeSettings) -> Fit:
+def _fit(design: Design, candidates: Sequence[TreeSettings], _start: Any) -> list[Fit]:
+    """Trees grow on each term's ranks, which give the same splits whatever its scale.
+
+    scikit-learn works in single precision, and takes values within 1e-7 of each other for one.
+    """
+    ranks = np.empty(design.X.shape, np.float32, order="F")
+    for j, term in enumerate(design.encoding.terms):
+        values = design.X[:, j]
+        ranks[:, j] = np.unique(values, return_inverse=True)[1] if term.kind == "number" else values
+    return [_grow(design, ranks, settings) for settings in candidates]
+
+
+def _grow(design: Design, ranks: np.ndarray, settings: TreeSettings) -> Fit:
     from sklearn.tree import DecisionTreeClassifier
 
-    if np.abs(design.X).max(initial=0) > np.finfo(np.float32).max:
-        raise InputError("A tree works in single precision, which ends at 3e38. Leave `standardize` on.")
     grown = DecisionTreeClassifier(
         max_depth=settings.max_depth,
         min_samples_leaf=settings.min_samples_leaf,
         random_state=design.seed,
-    ).fit(design.X, design.y, design.row_weights(design.rows))
+    ).fit(ranks, design.y, design.row_weights(design.rows))
     nodes = grown.tree_
     probabilities = np.zeros((nodes.node_count, len(design.encoding.features.classes)))
     probabilities[:, grown.classes_] = nodes.value[:, 0]
@@ -39,14 +56,31 @@ def _fit(design: Design, settings: TreeSettings) -> Fit:
         nodes.children_left,
         nodes.children_right,
         nodes.feature,
-        nodes.threshold,
+        _thresholds(nodes, ranks, design.X),
         probabilities,
         nodes.n_node_samples,
         nodes.weighted_n_node_samples,
         nodes.impurity,
         grown.feature_importances_,
     )
-    return Fit(Tree(*(np.array(array) for array in arrays)))  # type: ignore[arg-type]
+    return Fit(Tree(*(np.array(array) for array in arrays), single_precision=False))  # type: ignore[arg-type, misc]
+
+
+def _thresholds(nodes: Any, ranks: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """Each node's threshold in its term's own units: halfway between the rows that it parts."""
+    thresholds, pending = np.array(nodes.threshold), [(0, np.arange(len(X)))]
+    left, right, term = nodes.children_left, nodes.children_right, nodes.feature
+    while pending:
+        node, rows = pending.pop()
+        if left[node] == LEAF:
+            continue
+        values, goes_left = X[rows, term[node]], ranks[rows, term[node]] <= thresholds[node]
+        below, above = values[goes_left].max(), values[~goes_left].min()
+        # A value that lies just halfway goes left in any unit, however that unit rounds it.
+        middle, slack = below / 2 + above / 2, 4 * np.spacing(max(abs(below), abs(above)))
+        thresholds[node] = 0 if abs(middle) < slack else min(middle + slack, np.nextafter(above, below))
+        pending += [(left[node], rows[goes_left]), (right[node], rows[~goes_left])]
+    return thresholds
 
 
 TREE = ModelSpec(
@@ -54,7 +88,7 @@ TREE = ModelSpec(
     description="A few rules that sort rows into classes",
     task=CLASSIFICATION,
     settings=TreeSettings,
-    fit=one_by_one(_fit),
+    fit=_fit,
     to_compare={"max_depth": "auto"},
     robust=True,
 )

@@ -15,6 +15,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.preprocessing.steps.step import Basis, Step, Term
 from foldwise.core.preprocessing.steps.stock import number_reader, restore_reader, restore_scaler
 from foldwise.core.preprocessing.sufficient_statistics import ROWS_FOR_ORIGIN, Summary, Totals
+from foldwise.core.table import ROUNDING, SMALLEST_RANGE
 
 Power = tuple[int, ...]  # The numbers multiplied together: (0, 0, 2) is the first squared times the third.
 
@@ -31,7 +32,11 @@ class Numbers(Step):
     def learn(
         cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
     ) -> Self:
-        step = cls(features, basis, totals.mean[:-1], totals.deviation[:-1])
+        mean, deviation = totals.mean[:-1], totals.deviation[:-1]
+        # Scaled up to a deviation of 1, rounding errors would pass for a measurement.
+        constant = deviation <= ROUNDING * np.abs(mean)
+        constant[list(features.only_rounding)] = True
+        step = cls(features, basis, mean, np.where(constant, 0.0, deviation))
         return step if basis.degree == 1 else step._with_scaled_powers(rows(), totals.total)
 
     def _with_scaled_powers(self, blocks: Iterable[Rows], n: float) -> Self:
@@ -44,9 +49,13 @@ class Numbers(Step):
                 weighted = powers if rows.weight is None else powers * rows.weight[:, None]
                 sums += weighted.sum(axis=0)
                 squares += np.einsum("ij,ij->j", weighted, powers)
-        for j in np.flatnonzero(~np.isfinite(squares)):
+        # In logarithms, since the products themselves may underflow.
+        sizes = np.log(np.where(self.deviation > 0, self.deviation / self.scaling[1], 1))
+        tiny = np.array([sizes[list(power)].sum() < np.log(SMALLEST_RANGE) for power in self.powers], bool)
+        for j in np.flatnonzero(tiny | ~np.isfinite(squares)):
+            size = "small" if tiny[j] else "large"
             raise InputError(
-                f"The term {list(self.terms())[j].name!r} is too large to compute. "
+                f"The term {list(self.terms())[j].name!r} is too {size} to compute. "
                 "Lower `degree`, or leave `standardize` on."
             )
         deviation = np.sqrt(np.maximum(squares / n - (sums / n) ** 2, 0))
@@ -95,6 +104,10 @@ class Numbers(Step):
         numbers = np.subtract(rows.numbers, centre, out=out[:, :count])
         if np.isnan(numbers.min(initial=0)):
             np.copyto(numbers, self.mean - centre, where=np.isnan(numbers))
+        for j in self._constant:
+            # Made exactly constant, so that no solver can fit what is left of the rounding.
+            near = np.abs(rows.numbers[:, j] - self.mean[j]) <= self._rounding(j)
+            numbers[near, j] = self.mean[j] - centre[j]
         numbers /= scale
         if len(self.powers) > count:
             position = {power: j for j, power in enumerate(self.powers)}
@@ -110,7 +123,17 @@ class Numbers(Step):
         apart, flagged = summary.origin[:-1] - self.mean, list(self.features.with_blanks)
         out[:] = numbers + ones * apart
         out[:, flagged] = numbers[:, flagged] + (ones - blanks) * apart[flagged]
+        out[:, self._constant] = 0
         out /= self.scaling[1]
+
+    @cached_property
+    def _constant(self) -> np.ndarray:
+        return np.flatnonzero(self.deviation == 0)
+
+    def _rounding(self, j: int) -> float:
+        """How far a constant number's values may lie from its mean."""
+        size = abs(float(self.mean[j]))
+        return max(1e-6 * size, 1e-9) if j in self.features.only_rounding else 2**10 * ROUNDING * size
 
     def transformer(self, dates: Collection[str]) -> tuple[Any, list[str]]:
         from sklearn.compose import ColumnTransformer
