@@ -1,19 +1,29 @@
 """Turn a table into a cross-validated, checked, versioned model."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from foldwise.core.errors import InputError
 
 if TYPE_CHECKING:
-    from foldwise.api import evaluate
+    from foldwise.api import compare, evaluate, load, run
+    from foldwise.api.results import Comparison, Result
 
-__all__ = ["InputError", "evaluate"]
+__all__ = ["Comparison", "InputError", "Result", "compare", "evaluate", "load", "run"]
+
+# The statistics take seconds to import, which `foldwise --help` must not pay.
+_MODULES = {
+    **dict.fromkeys(("compare", "evaluate", "load", "run"), "foldwise.api"),
+    **dict.fromkeys(("Comparison", "Result"), "foldwise.api.results"),
+}
+
+if not TYPE_CHECKING:  # Or a type checker would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return getattr(import_module(_MODULES[name]), name)
+        raise AttributeError(f"module 'foldwise' has no attribute {name!r}")
 
 
-def __getattr__(name: str) -> Any:
-    # The statistics take seconds to import, which `foldwise --help` must not pay.
-    if name == "evaluate":
-        from foldwise.api import evaluate
-
-        return evaluate
-    raise AttributeError(f"module 'foldwise' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__

@@ -36,6 +36,11 @@ class Home:
                 f"{FORMAT}. Upgrade foldwise, or set FOLDWISE_HOME to another folder."
             )
 
+    @property
+    def is_writable(self) -> bool:
+        """Of a home that does not exist yet, whether it could be made."""
+        return os.access(next(path for path in (self.path, *self.path.parents) if path.exists()), os.W_OK)
+
     def folder(self, *parts: str) -> Path:
         """This folder of the home, made if need be."""
         folder = self.path.joinpath(*parts)

@@ -34,9 +34,11 @@ class Leases:
         lease = self.take(key)
         try:
             yield
-            Path(lease.lock_file).unlink()
         finally:
             lease.release()
+        # Windows cannot remove a file that is held.
+        with self._home.lock("leases"):
+            Path(lease.lock_file).unlink(missing_ok=True)
 
     def is_held(self, key: str) -> bool:
         with self._home.lock("leases"):

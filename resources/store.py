@@ -4,9 +4,13 @@ Only this file goes past MLflow's public interface, which cannot try a server ju
 change the address of a run's files. tests/pipeline/test_store.py fails when MLflow's tables change.
 """
 
+import atexit
 import os
+import shutil
 import sqlite3
-from contextlib import closing
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,14 +81,37 @@ class Store:
 
         try:
             self._try_once()
-            with self.home.lock("mlflow"):
-                if self._is_in_home:
-                    self._follow_a_move() if self._database.exists() else self._create()
-                client = MlflowClient(self.uri, self.uri)
+            with self._opening() as uri:
+                client = MlflowClient(uri, uri)
             client.search_registered_models(max_results=1)
         except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
             raise InputError(without_password(f"MLflow at {self.uri}: {self._why(error)}")) from None
         return client
+
+    @contextmanager
+    def _opening(self) -> Iterator[str]:
+        """The address to open, with the store made ready and other processes kept away meanwhile."""
+        if not self.home.is_writable:
+            yield self._private_copy() if self._is_in_home and self._database.exists() else self.uri
+            return
+        with self.home.lock("mlflow"):
+            if self._is_in_home:
+                self._follow_a_move(self._database) if self._database.exists() else self._create()
+            yield self.uri
+
+    def _private_copy(self) -> str:
+        """A read-only home is often mounted at another path, which only a copy can be told."""
+        folder = tempfile.mkdtemp(prefix="foldwise-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        copy = Path(folder, self._database.name)
+        with (
+            closing(sqlite3.connect(f"{self._database.as_uri()}?mode=ro", uri=True, timeout=60)) as original,
+            closing(sqlite3.connect(copy)) as target,
+        ):
+            original.backup(target)
+        self._follow_a_move(copy)
+        copy.chmod(0o400)  # A change to it would be lost without a word.
+        return _sqlite_uri(copy)
 
     def _try_once(self) -> None:
         """Try a server once. MLflow's client would try one that is down for a minute or two."""
@@ -130,9 +157,9 @@ class Store:
         with replacing(self._database) as draft:
             SqlAlchemyStore(_sqlite_uri(draft), self.artifact_root).engine.dispose()
 
-    def _follow_a_move(self) -> None:
+    def _follow_a_move(self, file: Path) -> None:
         """Point MLflow at this home's files, if the home was moved, copied or restored elsewhere."""
-        with closing(sqlite3.connect(self._database, timeout=60)) as database, database:
+        with closing(sqlite3.connect(file, timeout=60)) as database, database:
             query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
             old = database.execute(query).fetchone()[0].removesuffix("/0")
             if old == self.artifact_root:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pandas as pd
+
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Profile, Table
@@ -35,10 +37,10 @@ class Warehouse:
         self._ahead: _ReadAhead | None = None
         self._studies: dict[Attempt, Study] = {}
 
-    def read_ahead(self, experiment: Experiment) -> None:
+    def read_ahead(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> None:
         """Read and plan for the next attempt, so that bad input is refused before anything is stored."""
         started = datetime.now(UTC)
-        table = self._open.enter_context(open_table(experiment))
+        table = self._open.enter_context(open_table(experiment, frame))
         self._ahead = _ReadAhead(started, table, prepare(table, without_secrets(experiment)).plan)
 
     def begin(self, experiment: Experiment, run_id: str) -> tuple[Attempt, Profile]:

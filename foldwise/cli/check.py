@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.loading import load
-from foldwise.cli.report import refuse_to_overwrite, write_report
 from foldwise.cli.request import Request, with_experiment_flags
 from foldwise.cli.terminal import FAILED, AsJson, command_line, emit, emit_json, progress_bar
+from foldwise.report_file import refuse_to_overwrite, write_report
 
 
 @with_experiment_flags

@@ -17,14 +17,9 @@ def compare(
     experiment = request.experiment()
     with progress_bar("Reading") as progress:
         load("foldwise.api")
-        from foldwise.core import comparison
-        from foldwise.core.validation import validate
-        from foldwise.reading.sources import open_table
-        from foldwise.resources.lineage import without_secrets
+        from foldwise.api import rank
 
-        validate(experiment)
-        with open_table(experiment) as table:
-            ranked = comparison.compare(table, without_secrets(experiment), progress)
+        ranked = rank(experiment, progress=progress)
         document = ranked.to_dict()
         if record:
             progress("Recording", 0, 0)

@@ -1,4 +1,3 @@
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 import typer
@@ -17,13 +16,10 @@ from foldwise.cli.terminal import (
     progress_bar,
     warn,
 )
-from foldwise.core.errors import InputError
 
 if TYPE_CHECKING:
-    from foldwise.core.experiment import Experiment
     from foldwise.report.advice import Place
     from foldwise.resources.registry import Registry, Version
-    from foldwise.resources.warehouse import Warehouse
 
 
 @with_experiment_flags
@@ -32,50 +28,27 @@ def run(request: Request, as_json: AsJson = False) -> None:
     experiment = request.experiment()
     with progress_bar("Reading") as progress:
         load("foldwise.resources.warehouse", "sklearn.model_selection")
-        from foldwise.pipelines.project import Project
+        from foldwise.pipelines.training import train
         from foldwise.resources.registry import Registry
-        from foldwise.resources.warehouse import Warehouse
 
-        project, registry, place = Project.here(), Registry.here(), request.place("run")
-        with closing(Warehouse(project.home)) as warehouse:
-            _refuse_bad_input(experiment, warehouse)
-            progress("Starting Dagster", 0, 0)
-            load(*DAGSTER, *MLFLOW, "skops.io")
-            from foldwise.pipelines.launch import launch
-
-            outcomes = [launch("train", experiment, warehouse, registry.store, progress)]
-            version = registry.made_by(experiment.name, [outcomes[0].run_id])
-            if version:
-                project.keep(experiment, None if "--name" in dict(request.flags) else request.file)
-            # A refusal stops the run before `predictions`, yet the champion still has rows to score.
-            refused = version and version.decisions and version.decisions[-1].action == "refused"
-            if refused and experiment.score and registry.champion(experiment.name):
-                outcomes.append(launch("score", experiment, warehouse, registry.store, progress))
-    if version:
+        registry, place = Registry.here(), request.place("run")
+        training = train(
+            experiment,
+            registry,
+            file=None if "--name" in dict(request.flags) else request.file,
+            warn=warn,
+            progress=progress,
+            before_dagster=lambda: load(*DAGSTER, *MLFLOW, "skops.io"),
+        )
+    if version := training.version:
         _show(version, registry, place, as_json)
-    for outcome in outcomes:
+    for outcome in training.outcomes:
         for warning in outcome.warnings:
             warn(warning)
         if (failure := outcome.failure) and failure.kind != "check":
             complain(failure.traceback or failure.reason)
             raise typer.Exit(BAD_INPUT if failure.kind == "input" else FAULT)
     raise typer.Exit(FAILED if version and version.failed else 0)
-
-
-def _refuse_bad_input(experiment: "Experiment", warehouse: "Warehouse") -> None:
-    """Before anything is stored. The table that is read here is the one that the run goes on with."""
-    from foldwise.core.validation import validate
-    from foldwise.pipelines.project import refuse_bad_triggers
-    from foldwise.resources.webhook import tell
-
-    validate(experiment)
-    refuse_bad_triggers(experiment)
-    try:
-        warehouse.read_ahead(experiment)
-    except InputError as error:
-        if trouble := tell(experiment, "run_failed", str(error)):
-            warn(trouble)
-        raise
 
 
 def _show(version: "Version", registry: "Registry", place: "Place", as_json: bool) -> None:

@@ -66,6 +66,8 @@ def from_arrow(array: pa.Array) -> pa.Array:
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
     if pa.types.is_dictionary(kind):
+        if pa.types.is_string_view(kind.value_type):  # As Polars has its categories. Arrow cannot decode it.
+            return array.dictionary.cast(TEXT).take(array.indices)
         return from_arrow(array.dictionary_decode())
     if getattr(kind, "extension_name", None) == "pandas.period":
         return from_arrow(pa.array(array.to_pandas().dt.to_timestamp()))

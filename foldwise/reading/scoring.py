@@ -5,13 +5,16 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import pandas as pd
+
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError, suggestion
-from foldwise.core.experiment import Kind, ReadOptions
+from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
 from foldwise.core.table import Column, Note
 from foldwise.reading.addresses import source_files
 from foldwise.reading.formats.decoding import is_unicode
 from foldwise.reading.formats.dispatch import read_source
+from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
@@ -19,7 +22,7 @@ from foldwise.reading.spool import Spool
 
 
 def read_for_scoring(
-    source: str,
+    source: str | pd.DataFrame,
     trained: Sequence[Column],
     optional: Sequence[Column],
     read: ReadOptions,
@@ -40,7 +43,10 @@ def read_for_scoring(
         # Earlier releases stored only the name and the kind of each part.
         for part in column.parts or [Column(name, kind, 0, 0) for name, kind in column.made_from]
     }
-    raw = _read_any_layout(source, read, spool, needed)
+    if isinstance(source, str):
+        raw = _read_any_layout(source, read, spool, needed)
+    else:
+        read_frame(source, raw := RawTable(DATAFRAME, spool))
     _warn_of_gaps(raw)
     if query:
         passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}

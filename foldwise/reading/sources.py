@@ -30,7 +30,7 @@ def open_table(experiment: Experiment, frame: pd.DataFrame | None = None) -> Ite
 
 @contextmanager
 def open_scoring_table(
-    source: str,
+    source: str | pd.DataFrame,
     trained: Sequence[Column],
     *,
     optional: Sequence[Column] = (),

@@ -98,7 +98,7 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
         places.append(place)
         outputs.append(output[found])
         if sink:
-            sink(_predictions(model, k, rows, output, ids))
+            sink(fold_predictions(model, k, rows, output, ids))
     loss, baseline_loss = losses.means() if losses else (None, None)
     return FoldResult(
         k=k,
@@ -135,7 +135,7 @@ def _ids(study: Study, model: Model, cells: CellSet) -> pd.DataFrame | None:
     )
 
 
-def _predictions(
+def fold_predictions(
     model: Model, k: int, rows: Rows, output: np.ndarray, ids: pd.DataFrame | None
 ) -> pd.DataFrame:
     columns = {"row": rows.index + 1, "fold": np.full(len(rows), k)}

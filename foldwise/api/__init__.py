@@ -1,0 +1,121 @@
+"""The Python interface: the commands as functions. docs/results.md describes it."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from foldwise.api import out_of_fold
+from foldwise.api.inputs import Source, experiment_of, path_or_frame
+from foldwise.api.results import Comparison, Result
+from foldwise.core import comparison, result
+from foldwise.core.errors import InputError
+from foldwise.core.evaluation import Progress, cross_validate
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Table
+from foldwise.core.training.study import prepare
+from foldwise.core.validation import validate
+from foldwise.reading.addresses import anchored
+from foldwise.reading.experiments import is_experiment_file
+from foldwise.reading.sources import open_table
+from foldwise.resources.lineage import without_secrets
+
+if TYPE_CHECKING:
+    from foldwise.resources.registry import Registry, Version
+
+
+def evaluate(source: Source, **keys: Any) -> Result:
+    """Cross-validate and check a model, and store nothing, as `foldwise check` does.
+
+    `source` is a pandas, Polars or Arrow table, a table's path or an experiment file. `keys` are those of
+    an experiment, such as `target`, `model` and `params`. Bad input raises InputError.
+    """
+    experiment, frame = _request(path_or_frame(source), keys)
+    return _unstored(check(experiment, frame), experiment, frame)
+
+
+def compare(source: Source, **keys: Any) -> Comparison:
+    """Rank every model that fits the task, on the same folds, as `foldwise compare` does."""
+    experiment, frame = _request(path_or_frame(source), keys)
+    ranked = rank(experiment, frame)
+    results = {
+        each.name: _unstored(each.result, experiment, frame) for each in ranked.candidates if each.result
+    }
+    return Comparison(ranked, results)
+
+
+def run(source: Source, **keys: Any) -> Result:
+    """Train, check and register a model, and promote it if it is sound, as `foldwise run` does.
+
+    A model that fails its checks is returned too: see the result's `verdict` and `registry`.
+    """
+    from foldwise.pipelines.training import train
+    from foldwise.resources.registry import Registry
+
+    given, file = path_or_frame(source), None
+    if isinstance(given, str) and is_experiment_file(given):
+        file = None if "name" in keys else Path(given)
+    elif isinstance(given, str):
+        given = anchored(given, ".")
+    experiment, frame = _request(given, keys)
+    registry, warn = Registry.here(), partial(warnings.warn, stacklevel=2)
+    training = train(experiment, registry, file=file, frame=frame, warn=warn)
+    for outcome in training.outcomes:
+        for warning in outcome.warnings:
+            warn(warning)
+        if (failure := outcome.failure) and failure.kind != "check":
+            raise (InputError if failure.kind == "input" else RuntimeError)(
+                failure.traceback or failure.reason
+            )
+    assert training.version
+    return _stored(registry, training.version, out_of_fold.labels_of(experiment, frame))
+
+
+def load(name: str, version: int | None = None) -> Result:
+    """The stored result of the champion, or of that version."""
+    from foldwise.resources.registry import Registry
+
+    registry = Registry.here()
+    return _stored(registry, registry.find(name, version))
+
+
+def check(
+    experiment: Experiment, frame: pd.DataFrame | None = None, progress: Progress | None = None
+) -> result.Result:
+    validate(experiment)
+    with open_table(experiment, frame) as table:
+        return check_table(table, experiment, progress)
+
+
+def check_table(table: Table, experiment: Experiment, progress: Progress | None = None) -> result.Result:
+    # The Evidence keeps the experiment, and the report shows it.
+    return result.judge(cross_validate(prepare(table, without_secrets(experiment)), progress))
+
+
+def rank(
+    experiment: Experiment, frame: pd.DataFrame | None = None, progress: Progress | None = None
+) -> comparison.Comparison:
+    validate(experiment)
+    with open_table(experiment, frame) as table:
+        return comparison.compare(table, without_secrets(experiment), progress)
+
+
+def _request(source: str | pd.DataFrame, keys: dict[str, Any]) -> tuple[Experiment, pd.DataFrame | None]:
+    return experiment_of(source, keys), None if isinstance(source, str) else source
+
+
+def _unstored(judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None) -> Result:
+    evidence = judged.evidence
+    rows = (
+        partial(out_of_fold.refitted, evidence, experiment, frame)
+        if evidence.is_sampled
+        else partial(out_of_fold.sampled, evidence)
+    )
+    return Result(evidence, judged.findings, rows, out_of_fold.labels_of(experiment, frame))
+
+
+def _stored(registry: "Registry", version: "Version", labels: pd.Index | None = None) -> Result:
+    judged, rows = registry.result(version), partial(out_of_fold.stored, registry.store.home, version)
+    return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version))

@@ -1,0 +1,50 @@
+"""Where a result finds its out-of-fold predictions, which are too many to keep in the Evidence."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import Experiment
+from foldwise.core.training.fitting import fit_fold, fold_predictions
+from foldwise.core.training.study import prepare
+from foldwise.reading.sources import open_table
+
+if TYPE_CHECKING:
+    from foldwise.resources.home import Home
+    from foldwise.resources.registry import Version
+
+
+def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:
+    """The index of the user's frame, if the table's rows are still its rows."""
+    return None if frame is None or experiment.query else frame.index
+
+
+def sampled(evidence: Evidence) -> list[pd.DataFrame]:
+    """Of a table that is small enough for its sample to be all of it."""
+    ids = evidence.sample.frame[[column.name for column in evidence.model.ids]]
+    return [
+        fold_predictions(fold.model, fold.k, evidence.sampled_rows[fold.places], fold.output, ids)
+        for fold in evidence.folds
+    ]
+
+
+def refitted(evidence: Evidence, experiment: Experiment, frame: pd.DataFrame | None) -> list[pd.DataFrame]:
+    """The same table and seed give the same folds and the same fits."""
+    batches: list[pd.DataFrame] = []
+    with open_table(experiment, frame) as table:
+        if table.profile.fingerprint != evidence.profile.fingerprint:
+            raise InputError(f"{table.profile.origin} has changed since it was evaluated. Evaluate it again.")
+        study = prepare(table, evidence.experiment)
+        for fold in evidence.folds:
+            fit_fold(study, fold.k, batches.append)
+    return batches
+
+
+def stored(home: "Home", version: "Version") -> list[pd.DataFrame]:
+    from foldwise.resources.registry import Registry
+    from foldwise.resources.store import Store
+
+    with Registry(Store(home)).artifact(version, "out_of_fold") as folder:
+        return [pd.read_parquet(file) for file in folder.iterdir() if file.stat().st_size]

@@ -1,0 +1,147 @@
+"""What the Python calls return."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from foldwise.api.inputs import Source, path_or_frame
+from foldwise.core import comparison, result
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import ReadOptions
+from foldwise.report_file import refuse_to_overwrite, write_report
+from foldwise.scoring import Scorer, whole_numbers
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(result.Result):
+    """A cross-validated, checked model. A notebook displays it as its report."""
+
+    _out_of_fold: Callable[[], list[pd.DataFrame]]
+    _labels: pd.Index | None = None
+    # Of a stored result: its name, version and run_id, and whether it was the champion when it was loaded.
+    registry: dict[str, Any] | None = None
+
+    @property
+    def version(self) -> int | None:
+        """None for a result that is not stored."""
+        return self.registry["version"] if self.registry else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as strict JSON values, as `--json` prints them."""
+        return super().to_dict() | ({"registry": dict(self.registry)} if self.registry else {})
+
+    def predict(
+        self,
+        rows: Source,
+        interval: float | None = None,
+        explain: bool = False,
+        *,
+        read: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """What `foldwise predict` writes. The rows are read as the training table was, and keep their index.
+
+        New levels, and rows unlike the training rows, give warnings.
+        """
+        source, scorer = path_or_frame(rows), Scorer(self.evidence, self.version)
+        with scorer.open(source, ReadOptions.parse(dict(read or {}))) as table:
+            scores = pd.concat(scorer.batches(table, interval=interval, explain=explain), ignore_index=True)
+            for warning in scorer.warnings(table):
+                warnings.warn(warning, stacklevel=2)
+        in_step = isinstance(source, pd.DataFrame) and len(source) == len(scores) and scorer.keeps_rows
+        return scores.set_axis(source.index) if in_step else scores
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """A row for each term or, beyond two classes, for each term and class. Empty if there are none."""
+        rows = pd.DataFrame([vars(row) for row in self.evidence.coefficients] or {"term": [], "estimate": []})
+        if rows.empty:
+            return rows.set_index("term")
+        rows = rows.drop(columns=["columns", "by_fold"]).dropna(axis=1, how="all")
+        rows = rows.rename(columns={"label": "class"})
+        return rows.set_index([key for key in ("term", "class") if key in rows]).astype(float)
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """A row for each check, with the fields that the JSON has."""
+        table = pd.DataFrame(map(asdict, self.findings.values()), pd.Index(self.findings, name="check"))
+        return table.assign(status=table.status.map(str), classic_status=table.classic_status.map(str))
+
+    @cached_property
+    def out_of_fold(self) -> pd.DataFrame:
+        """Each row's ids, and the prediction of the fold that did not train on it, in the table's order."""
+        rows = pd.concat(self._out_of_fold()).sort_values("row")
+        rows = rows.astype(whole_numbers(column for column in self.evidence.model.ids if column.name in rows))
+        positions = rows["row"].to_numpy() - 1
+        return rows.set_axis(positions if self._labels is None else self._labels[positions])
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write the HTML report."""
+        from foldwise.report.advice import Place
+
+        refuse_to_overwrite(Path(path))
+        write_report(self, Path(path), self.registry, Place(python=True))
+
+    def __repr__(self) -> str:
+        experiment, metric = self.evidence.experiment, self.evidence.metrics.judged
+        name = experiment.name + (f" version {self.version}" if self.version else "")
+        score = f"{metric} {self.evidence.judged_metrics[metric]:.3f}"
+        return f"<foldwise result of {name}: {experiment.model}, {score}, {self.verdict}>"
+
+    def __str__(self) -> str:
+        from foldwise.report.advice import Place
+        from foldwise.report.terminal import summary
+
+        return _as_text(summary(self, registry=self.registry, place=Place(python=True)))
+
+    def _repr_html_(self) -> str:
+        from foldwise.report.page import notebook_frame
+
+        return notebook_frame(self)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """The models of one task, ranked on the same folds. `comparison["ridge"]` is that model's Result."""
+
+    _ranked: comparison.Comparison
+    _results: dict[str, Result]
+
+    @property
+    def recommended(self) -> str | None:
+        """The simplest sound model that is as good as the best. None if no model is sound."""
+        return self._ranked.recommended.name if self._ranked.recommended else None
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        """A row for each model, the best first. `tuned` is the `params` that train it again."""
+        return pd.DataFrame(self.to_dict()["candidates"]).drop(columns="metrics").set_index("model")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The ranking as strict JSON values, as `--json` prints them."""
+        return self._ranked.to_dict()
+
+    def __getitem__(self, model: str) -> Result:
+        if model not in self._results:
+            error = next((each.error for each in self._ranked.candidates if each.name == model), None)
+            raise InputError(f"There is no result for {model!r}. {error or suggestion(model, self._results)}")
+        return self._results[model]
+
+    def __repr__(self) -> str:
+        from foldwise.report.terminal import ranking
+
+        return _as_text(ranking(self._ranked))
+
+
+def _as_text(renderable: Any) -> str:
+    from rich.console import Console
+
+    console = Console(width=110, color_system=None, force_jupyter=False)
+    with console.capture() as captured:
+        console.print(renderable)
+    return captured.get().strip("\n")

@@ -1,0 +1,72 @@
+"""One training, from an experiment to a registered version: what `foldwise run` and `foldwise.run` do."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.validation import validate
+from foldwise.pipelines.project import Project, refuse_bad_triggers
+from foldwise.resources.registry import Registry, Version
+from foldwise.resources.warehouse import Warehouse
+from foldwise.resources.webhook import tell
+
+if TYPE_CHECKING:
+    from foldwise.pipelines.launch import Outcome
+
+
+@dataclass(frozen=True)
+class Training:
+    version: Version | None  # None if the run ended before it registered one.
+    outcomes: list["Outcome"]
+
+
+def train(
+    experiment: Experiment,
+    registry: Registry,
+    *,
+    file: Path | None,
+    warn: Callable[[str], object],
+    frame: pd.DataFrame | None = None,
+    progress: Callable[[str, int, int], None] = lambda label, done, total: None,
+    before_dagster: Callable[[], object] = lambda: None,
+) -> Training:
+    """Train on the experiment's source, or on `frame`. `file` is the one that describes the experiment."""
+    project = Project.here()
+    with closing(Warehouse(project.home)) as warehouse:
+        _refuse_bad_input(experiment, warehouse, frame, warn)
+        progress("Starting Dagster", 0, 0)
+        before_dagster()
+        from foldwise.pipelines.executors import broker
+        from foldwise.pipelines.launch import launch
+
+        if frame is not None and broker():
+            raise InputError("The workers cannot see a DataFrame. Save it as Parquet, and give its path.")
+        outcomes = [launch("train", experiment, warehouse, registry.store, progress)]
+        version = registry.made_by(experiment.name, [outcomes[0].run_id])
+        if version and frame is None:
+            project.keep(experiment, file)
+        # A refusal stops the run before `predictions`, yet the champion still has rows to score.
+        refused = version and version.decisions and version.decisions[-1].action == "refused"
+        if refused and experiment.score and registry.champion(experiment.name):
+            outcomes.append(launch("score", experiment, warehouse, registry.store, progress))
+    return Training(version, outcomes)
+
+
+def _refuse_bad_input(
+    experiment: Experiment, warehouse: Warehouse, frame: pd.DataFrame | None, warn: Callable[[str], object]
+) -> None:
+    """Before anything is stored. The table that is read here is the one that the run goes on with."""
+    validate(experiment)
+    refuse_bad_triggers(experiment)
+    try:
+        warehouse.read_ahead(experiment, frame)
+    except InputError as error:
+        if trouble := tell(experiment, "run_failed", str(error)):
+            warn(trouble)
+        raise
