@@ -42,6 +42,7 @@ def awkward_case(seed):
         "nearly all blank": np.where(np.arange(n) == 1, 7.0, np.nan),
         "flag": random.integers(0, 2, n),
         "rare level": np.where(np.arange(n) == 0, "rare", "usual"),
+        "code": random.choice([10, 20, 30], n),
         "levels": random.choice(np.array(["a", "b", "c", None]), n),
     }
     features = random.choice(list(columns), random.integers(1, 5), replace=False).tolist()
@@ -58,6 +59,7 @@ def awkward_case(seed):
     params = {key: SETTINGS[key][random.integers(len(SETTINGS[key]))] for key in known}
     params |= {key: 30 for key in ("max_iter", "max_trials") if key in spec.settings.model_fields}
     keys = {"model": spec.name, "features": features, "params": params, "folds": int(random.choice([2, 3]))}
+    keys |= {"kinds": {"code": "category"}} if "code" in features else {}
     keys |= [{}, {}, {"group": "when"}, {"time": "when"}, {"missing": "drop"}][random.integers(5)]
     if spec.task.has_classes and len(set(y)) == 2 and random.random() < 0.3:
         keys["cutoff"] = "auto"
@@ -70,7 +72,7 @@ def awkward_case(seed):
 def causes(frame, keys):
     """The words of each refusal that this table has earned."""
     used = frame.dropna() if keys.get("missing") else frame
-    features, periods = used[keys["features"]], used.when.nunique()
+    features, periods = used[keys["features"]].astype(keys.get("kinds", {})), used.when.nunique()
     numbers, levels = features.select_dtypes("number"), features.select_dtypes(exclude="number")
     terms = numbers.shape[1] + numbers.isna().any().sum() + levels.nunique(dropna=False).sum()
     sizes = [levels[name].value_counts(dropna=False).to_numpy() for name in levels]
@@ -101,10 +103,12 @@ def test_nothing_crashes_or_warns_and_the_saved_pipeline_agrees(seed):
 
     json.dumps(result.to_dict(), allow_nan=False)
     assert not [finding.message for finding in result.findings.values() if "crashed" in finding.message]
+    # The pipeline gets the rows as the user has them, with whole numbers and None, and not as they were typed.
     typed = result.evidence.sample.frame
-    scores, served = result.evidence.model.score(typed), result.model.predict(typed)
+    given = frame.iloc[typed.index, ::-1].drop(columns="y")
+    scores, served = result.evidence.model.score(typed), result.model.predict(given)
     if result.evidence.task.has_classes:  # Equally likely classes would be called by rounding errors.
-        scores, served = scores.iloc[:, -1], result.model.predict_proba(typed)[:, -1]
+        scores, served = scores.iloc[:, -1], result.model.predict_proba(given)[:, -1]
         served = served if result.to_dict()["classes"][-1] == str(max(frame.y)) else 1 - served
     expected = scores.to_numpy(dtype=float).reshape(served.shape)
     np.testing.assert_allclose(served, expected, rtol=1e-6, atol=1e-3 * np.abs(expected).max() + 1e-9)

@@ -69,7 +69,7 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
             :, there
         ]
     inflation = variance_inflation(trained.design)
-    classes = encoding.features.classes
+    classes, family = encoding.features.classes, encoding.features.family
     terms = [("intercept", ()), *((term.name, term.columns) for term in encoding.terms)]
     table = []
     for j, k in np.ndindex(estimates.shape):
@@ -87,7 +87,7 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
                 vif=float(inflation[j - 1]) if j and inflation is not None else None,
                 odds_ratio=float(np.exp(standardized[j, k])) if j and classes else None,
                 relativity=float(np.exp(estimates[j, k]))
-                if encoding.features.family.takes_exposure
+                if family.log_link and not family.log_target
                 else None,
             )
         if inference and not np.isnan(inference.std_errors[j, k]):
