@@ -103,7 +103,7 @@ def test_nothing_crashes_or_warns_and_the_saved_pipeline_agrees(seed):
 
     json.dumps(result.to_dict(), allow_nan=False)
     assert not [finding.message for finding in result.findings.values() if "crashed" in finding.message]
-    # The pipeline gets the rows as the user has them, with whole numbers and None, and not as they were typed.
+    # The pipeline gets the rows as the user has them, with whole numbers and None.
     typed = result.evidence.sample.frame
     given = frame.iloc[typed.index, ::-1].drop(columns="y")
     scores, served = result.evidence.model.score(typed), result.model.predict(given)

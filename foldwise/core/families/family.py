@@ -6,8 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-ROUNDING = 256 * np.finfo(np.float64).eps
-
 
 class Observed(Protocol):
     """Some rows' target and, where they have them, their weights and the logarithm of their exposure."""
@@ -89,7 +87,8 @@ class Family(ABC):
 
     def errors_and_information(self, y: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Minus each row's gradient, and its expected curvature, from which its influence follows."""
-        return self.residuals(y, output), np.ones(len(y))
+        found = self.derivatives(y, output[None], expected=True)
+        return -found.gradient[0], found.curvature(0, 0)
 
     def row_weights(self, y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray | None:
         """What multiplies the loss of each row of a whole set; None if they all count the same."""
@@ -112,7 +111,8 @@ class Family(ABC):
         return {}
 
     def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
-        """On the scale where the family expects even noise. Those at rounding level are zero."""
-        response = self.response(y)
-        residuals = response - output
-        return np.where(np.abs(residuals) > ROUNDING * np.abs(response).max(), residuals, 0.0)
+        """Deviance residuals, unless the family has plainer ones. Those at rounding level are zero."""
+        errors = y - self.mean(output)
+        return np.where(
+            np.abs(errors) > 1e-7 * np.abs(y), np.sign(errors) * np.sqrt(self.losses(y, output)), 0.0
+        )

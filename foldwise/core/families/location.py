@@ -7,6 +7,8 @@ import numpy as np
 
 from foldwise.core.families.family import Derivatives, Family, Observed, Targets
 
+ROUNDING = 256 * np.finfo(np.float64).eps
+
 
 def _mean(blocks: Iterable[Observed], of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
     sums = [
@@ -32,8 +34,19 @@ def pinball_losses(errors: np.ndarray, quantile: float) -> np.ndarray:
     return np.maximum(quantile * errors, (quantile - 1) * errors)
 
 
+class Location(Family):
+    def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """On the scale that the model is fitted on, since that is where it expects even noise."""
+        response = self.response(y)
+        residuals = response - output
+        return np.where(np.abs(residuals) > ROUNDING * np.abs(response).max(), residuals, 0.0)
+
+    def errors_and_information(self, y: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.residuals(y, output), np.ones(len(y))
+
+
 @dataclass(frozen=True)
-class Gaussian(Family):
+class Gaussian(Location):
     name, loss_name, least_squares = "gaussian", "mse", True
     log_target: bool = False
 
@@ -54,7 +67,7 @@ class Gaussian(Family):
 
 
 @dataclass(frozen=True)
-class Laplace(Family):
+class Laplace(Location):
     name, loss_name = "laplace", "mae"
     log_target: bool = False
 
@@ -69,7 +82,7 @@ class Laplace(Family):
 
 
 @dataclass(frozen=True)
-class Quantile(Family):
+class Quantile(Location):
     name, loss_name, metric = "quantile", "pinball", "d2_pinball"
     log_target: bool = False
     quantile: float = 0.5

@@ -59,10 +59,6 @@ class Tweedie(Family):
             lambda _i, _j: fitted if expected or p == 1 else (2 - p) * fitted + (p - 1) * actual,
         )
 
-    def errors_and_information(self, y: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        found = self.derivatives(y, output[None], expected=True)
-        return -found.gradient[0], found.curvature(0, 0)
-
     def rates(self, rows: Observed) -> tuple[np.ndarray, np.ndarray]:
         """The target per unit of exposure, and weights that give it the same deviance without an offset."""
         weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
@@ -97,10 +93,3 @@ class Tweedie(Family):
             "d2": 1 - deviance.sum() / null if null > 0 else np.nan,
             "deviance": deviance.sum() / weight.sum(),
         }
-
-    def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
-        """Deviance residuals."""
-        mean = self.mean(output)
-        return np.where(
-            np.abs(y - mean) > 1e-7 * mean, np.sign(y - mean) * np.sqrt(self.losses(y, output)), 0.0
-        )

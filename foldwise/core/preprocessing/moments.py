@@ -83,7 +83,10 @@ class Moments:
             shared = dependent & varies
             spanned = linalg.orth((vectors[:, shared]).T, rcond=1e-6) * lengths[shared, None]
             basis = linalg.qr(spanned, mode="economic")[0]
-            whitener[shared] = basis @ (basis.T @ whitener[shared])
+            shortest = basis @ (basis.T @ whitener[shared])
+            # Among terms whose sizes differ by many orders, rounding would make that a different fit.
+            if np.abs(self.X[:, shared] @ (shortest - whitener[shared])).max(initial=0) < 1e-2:
+                whitener[shared] = shortest
         condition = values[0] / values[-1] if len(values) else 1.0
         return Decomposition(whitener, dependent, np.where(varies, lengths, 1.0), vectors, condition)
 

@@ -199,3 +199,13 @@ def test_95_percent_intervals_of_logistic_cover_94_to_96_percent_of_the_time():
         covered += [row.ci_low <= value <= row.ci_high for row, value in zip(table, truth, strict=True)]
 
     assert 0.94 <= np.mean(covered) <= 0.96
+
+
+def test_dependent_terms_of_very_different_sizes_are_still_fitted():
+    X = np.array([[-1.3e-40, 1e6, 0], [1.1e-40, 0, 0], [1.2e-40, 0, 1]])
+
+    result = foldwise.evaluate(
+        numbers(X, [0, 2, 0.5]), target="y", model="ols", params={"standardize": False, "degree": 2}
+    )
+
+    np.testing.assert_allclose(result.to_dict()["rows"]["residual"], 0, atol=1e-9)
