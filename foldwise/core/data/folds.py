@@ -66,7 +66,7 @@ def shuffled(used: np.ndarray, k: int, seed: int, classes: np.ndarray | None = N
     n = int(used.sum())
     fold = np.empty(n, dtype=np.int16)
     if classes is None:
-        # KFold itself holds several index arrays at once, which is felt at ten million rows.
+        # KFold itself holds several index arrays at once, which takes too much memory at ten million rows.
         order = np.arange(n, dtype=np.int32)
         np.random.RandomState(seed).shuffle(order)
         for number, rows in enumerate(np.array_split(order, k)):
@@ -102,7 +102,7 @@ def by_group(used: np.ndarray, k: int, seed: int, groups: np.ndarray, classes: n
     shares = counts / np.maximum(counts.sum(axis=0), 1)
     order = np.random.default_rng(seed).permutation(len(shares))
     order = order[np.argsort(-shares[order].sum(axis=1), kind="stable")]
-    # The weightiest group goes first, each to the fold that has least of its classes so far.
+    # The largest group goes first, each to the fold that has least of its classes so far.
     held, members = np.zeros((k, shares.shape[1])), np.zeros(k, dtype=np.intp)
     parts = PARTS if k == 2 else 1
     cell = np.empty(len(shares), dtype=np.int16)

@@ -29,7 +29,7 @@ class UsableRows:
 
 
 def survey(table: Table, experiment: Experiment, features: Sequence[str], has_classes: bool) -> UsableRows:
-    """Reads only the columns that it must: of a complete table of numbers, none."""
+    """Reads only categories, keys and columns with blanks, so a complete numeric table costs no pass."""
     columns = {column.name: column for column in table.profile.columns}
 
     def incomplete(*names: str | None) -> list[str]:

@@ -41,7 +41,7 @@ def measure(study: Study, design: Design) -> Geometry | None:
     root = (
         centred.X / centred.decomposition.units * (np.abs(centred.decomposition.directions).sum(axis=0) > 0)
     )
-    # Columns that are blank in the same rows share one fact, and their twin flags are no fault of the table.
+    # Columns that are blank in the same rows have identical flags. That is harmless, so only one counts.
     flags = [j for j, term in enumerate(terms) if term.kind == "blank"]
     twins = np.triu(np.abs(root[:, flags].T @ root[:, flags]) > 1 - 1e-9, 1).any(axis=0)
     distinct = np.setdiff1d(np.arange(plain.p), np.array(flags, dtype=int)[twins])

@@ -161,7 +161,7 @@ class ModelSpec:
     loss: Loss | None = None
     # Adds what only the model on all rows reports, such as inference.
     finish: Callable[[Design, Any, Fit], Fit] | None = None
-    # Renumbers or turns a predictor to mean what an earlier one meant; each comes with its Encoding.
+    # Matches cluster numbers or component signs to the champion's. Each predictor comes with its Encoding.
     align: Callable[[Any, Encoding, Any, Encoding], Predictor] | None = None
     defaults: dict[str, Any] = field(default_factory=dict)  # Those that are tuned.
     to_compare: dict[str, Any] = field(default_factory=dict)  # What `compare` tunes besides.

@@ -1,4 +1,4 @@
-"""Some cells' rows under one Encoding, in whichever form a model asks for: whole, in batches or reduced."""
+"""The design matrix of a training or held-out set: whole, in batches, or as its cross-products."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -155,7 +155,7 @@ class Design:
 
     @cached_property
     def _shift(self) -> np.ndarray:
-        """Near the mean of each term and of the response. Taking it off first saves their digits."""
+        """About the mean of each term and of the response. Subtracting it first avoids cancellation."""
         encoding, shift = self.encoding, np.zeros(self.p + 1)
         mean, (centre, scale) = encoding.mean, encoding.scaling
         if encoding.power_mean is not None:
@@ -178,7 +178,7 @@ class Design:
             yield shifted if rows.weight is None else shifted * np.sqrt(rows.weight)[:, None]
 
     def _products(self) -> np.ndarray:
-        """Of the same columns, from the codes. Only a flag goes unshifted, so it is no less accurate."""
+        """The cross-products of the columns of `_equivalent_rows`, without a dense matrix of flags."""
         products, count = np.zeros((self.p + 2, self.p + 2)), len(self.encoding.powers)
         for rows in self.blocks(compact=True):
             X = self.compact(rows)

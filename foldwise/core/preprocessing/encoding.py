@@ -1,4 +1,4 @@
-"""What a training set teaches about its columns, and the terms that follow from it."""
+"""The preprocessing steps as fitted on one training set, and the terms that they make."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -126,7 +126,10 @@ class Encoding:
     def shared_terms(self, other: "Encoding") -> tuple[list[int], list[int]]:
         """The positions, here and in the other, of the terms that both have."""
         theirs = {term.name: j for j, term in enumerate(other.terms)}
-        ours = [j for j, term in enumerate(self.terms) if term.name in theirs]
+        # A level that is set against another baseline is another term.
+        baselines, others = self.step(Levels).baselines, other.step(Levels).baselines
+        moved = {(name,) for name, level in baselines.items() if others.get(name, level) != level}
+        ours = [j for j, term in enumerate(self.terms) if term.name in theirs and term.columns not in moved]
         return ours, [theirs[self.terms[j].name] for j in ours]
 
     def describe(self) -> dict[str, Any]:
@@ -164,7 +167,7 @@ def count_terms(features: Features, basis: Basis) -> int:
 
 
 def _named_apart(terms: Iterable[Term]) -> Iterator[Term]:
-    """A column may be called `intercept` or `x^2`, and a level `blank`: a later twin takes a prime."""
+    """A column may be called `intercept` or `x^2`, and a level `blank`: a repeat gets an apostrophe."""
     taken = {"intercept"}
     for term in terms:
         while term.name in taken:

@@ -37,7 +37,7 @@ class Moments:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """A few rows on which least squares without an intercept gives the slopes of the whole table."""
+        """A matrix root of the cross-products: least squares on it gives the whole table's slopes."""
         return self.centred if self.intercept else np.vstack([np.sqrt(self.total) * self.mean, self.centred])
 
     @property
@@ -79,7 +79,7 @@ class Moments:
         whitener = vectors.T / values / units[:, None]
         dependent = 1 - np.einsum("ij,ij->j", vectors, vectors) > 1e-9
         if (dependent & varies).any():
-            # Of all solutions the shortest lies in the row space, which scaling the terms had bent.
+            # The minimum-norm solution lies in the row space of the unscaled terms, so project onto that.
             shared = dependent & varies
             spanned = linalg.orth((vectors[:, shared]).T, rcond=1e-6) * lengths[shared, None]
             basis = linalg.qr(spanned, mode="economic")[0]

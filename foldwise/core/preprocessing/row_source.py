@@ -1,4 +1,4 @@
-"""The table's rows and their summaries, served by cell: from memory if they are few, else read again."""
+"""The table's rows and sufficient statistics by cell. Few rows stay in memory; many are read again."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace

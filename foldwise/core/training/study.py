@@ -1,4 +1,4 @@
-"""A Plan bound to its table: it makes each training set's design, and remembers what comes up again."""
+"""A Plan with its table: it builds each training set's design, and caches designs and fits for reuse."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ class Study:
         self._fits: dict[tuple[CellSet, str], list[Fit]] = {}
 
     def design(self, cells: CellSet, basis: Basis) -> Design:
-        """These cells as a training set: encoded with what they alone teach."""
+        """These cells as a training set: with preprocessing fitted on them alone."""
         if design := self._designs.get((cells, basis)):
             return design
         supply = self.supply
@@ -60,7 +60,7 @@ class Study:
         return self._fits[key]
 
     def fold_encoding(self, k: int) -> Encoding:
-        """What fold k's training rows teach, before any powers."""
+        """The preprocessing fitted on fold k's training rows, before any powers."""
         return self.design(self.plan.folds.fold(k).train, replace(self.grid.first.basis, degree=1)).encoding
 
 

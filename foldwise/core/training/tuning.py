@@ -123,7 +123,7 @@ def _beyond_the_edge(trials: Sequence[Trial], best: Trial, key: str) -> list[flo
     ]
     line.sort(key=lambda trial: getattr(trial.settings, key))
     low, high = (getattr(trial.settings, key) for trial in (line[0], line[-1]))
-    # A curve that is flat throughout says nothing: the target's units put the action outside the range.
+    # A wholly flat curve means that, in the target's units, the useful penalties lie outside the range.
     flat = all(abs(trial.loss - best.loss) <= TIE * abs(best.loss) for trial in line)
     values: list[float] = []
     if flat or (best is line[0] and line[1].loss > best.loss + TIE * abs(best.loss)):

@@ -84,3 +84,14 @@ def test_two_blank_cells_no_longer_separate_a_logistic_model(column):
 
 def test_the_levels_of_a_small_designed_table_are_not_rare():
     assert list(towns(foldwise.evaluate(houses(12, blanks=False), **keys_for("gamma")))) == ["Birch", "Cedar"]
+
+
+def test_folds_with_another_baseline_do_not_count_in_a_terms_spread():
+    frame = houses(blanks=False)
+    frame["town"] = np.resize(["Ash", "Birch", "Ash", "Birch", "Cedar"], len(frame))
+    frame["price"] += 100 * (frame.town == "Birch")
+
+    result = foldwise.evaluate(frame, **keys_for("ols", reference={"town": "commonest"}))
+
+    assert len({fold.model.encoding.categories[0].kept[0] for fold in result.evidence.folds}) == 2
+    assert towns(result)["Cedar"]["fold_std"] < 10

@@ -77,6 +77,10 @@ class Levels(Step):
         for category, (name, levels) in zip(self.categories, self.features.levels.items(), strict=True):
             yield name, [levels[level] for level in category.kept], category.pooled
 
+    @property
+    def baselines(self) -> dict[str, str]:
+        return {name: kept[0] for name, kept, _ in self._kept() if self.basis.drop_first}
+
     def terms(self) -> Iterator[Term]:
         for name, kept, pooled in self._kept():
             for label in kept[self.basis.drop_first :] + ["other"] * pooled:
