@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 
 from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
+from foldwise.core.table import Column
 from foldwise.reading.sources import open_scoring_table
 
 TRAINING = """id,zip,plan,fee,size,y
@@ -167,3 +169,15 @@ def test_a_level_that_a_query_uses_stays_one_whatever_is_blank_among_numbers(sco
     keys = {"training": "plan,n\nNone,1\nGold,2\n,3\n", "query": query}
 
     assert score("plan,n\nNone,None\n,2\n", ["unknown"], **keys)["unknown"] == ["False", "True"]
+
+
+def test_a_model_that_took_an_interval_or_a_unit_for_levels_still_finds_them(save, gather):
+    trained = [Column("span", "category", 0, 2, made_from=(("n", "numeric"),)), Column("w", "category", 0, 3)]
+    spans = [f"MonthDayNano(months=0, days={days}, nanoseconds=0)" for days in (1, 2)]
+    levels = {"span": spans, "w": ["1 kg", "2 kg", "3 kg"]}
+    path, query = save("n,w\n2,3 kg\n1,1 kg\n1,2 kg\n"), "SELECT w, to_days(n) AS span FROM source"
+
+    with open_scoring_table(str(path), trained, read=ReadOptions(), query=query, levels=levels) as table:
+        read = gather(table)
+
+    assert (read["span"], read["w"]) == ([spans[1], spans[0], spans[0]], ["3 kg", "1 kg", "2 kg"])

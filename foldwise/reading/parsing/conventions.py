@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.parsing.cell_counts import Ambiguity, CellCounts, Tally
-from foldwise.reading.parsing.kinds import prevails
+from foldwise.reading.parsing.kinds import holds_codes, prevails
 from foldwise.reading.raw_table import RawTable
 
 
@@ -40,7 +41,8 @@ class Conventions:
     ) -> "Conventions":
         numeric = [counts for counts in all_counts if prevails(counts.numbers, counts.words, counts.dates)]
         marks: dict[str, set[str]] = defaultdict(set)
-        for counts in numeric:
+        # The point in a code such as 008.45 says nothing of how amounts are written.
+        for counts in filterfalse(holds_codes, numeric):
             for file, ambiguity in counts.marks.items():
                 marks[file] |= ambiguity.proven
         blank_words = frozenset(word for counts in numeric for word in counts.blank_words)
@@ -55,7 +57,7 @@ class Conventions:
             mark = given or _only(proven or self.marks.get(file) or elsewhere)
             has_comma = any("," in example for example in either.examples)
             is_open = not mark and either and (proven or has_comma or self._point_is_suspect(counts, either))
-            if assumed := bool(is_open and trained and not (proven or self.marks.get(file))):
+            if assumed := bool(is_open and trained and not proven):
                 mark = trained
             elif is_open:
                 settled.doubt = self._doubt(
@@ -79,9 +81,10 @@ class Conventions:
         return settled
 
     def _point_is_suspect(self, counts: CellCounts, either: Tally) -> bool:
-        """Whether 1.234 may mean 1234: in a file with semicolons, or beside whole numbers such as 987."""
-        separator = self.raw.piece(either.rows[0]).separator
-        return separator == ";" or (separator != "," and either.count < counts.numbers.count)
+        """Whether 1.234 may mean 1234: with semicolons, beside whole numbers, or near decimal commas."""
+        piece = self.raw.piece(either.rows[0])
+        hinted = either.count < counts.numbers.count or "," in self.marks.get(piece.file, ())
+        return piece.separator == ";" or (piece.separator != "," and hinted)
 
     def date_orders(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
         settled, elsewhere = Settled(), _proven_anywhere(counts.orders)

@@ -31,6 +31,7 @@ BLANK_WORDS = (
 INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
 EMAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
+FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
 # Models that took an INTERVAL for a category have levels such as this, and are given seconds to score.
@@ -56,7 +57,7 @@ def distinct_cells(text: pa.Array, blanks: Sequence[str]) -> tuple[pa.Array, np.
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each level that differs from a commoner one in case or spacing alone, that commoner one."""
+    """For each level that differs from a commoner one in case, spacing, width or a full stop, that commoner one."""
     usual: dict[str, str] = {}
     ranked = sorted(counts, key=lambda level: (-counts[level], level))
     spellings = {level: usual.setdefault(_level_key(level), level) for level in ranked}
@@ -86,7 +87,8 @@ def respelt(text: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
 
 def _level_key(level: str) -> str:
     # Not `name_key`, whose compatibility forms would make m² and m2 one level.
-    return " ".join(level.casefold().split())
+    key = " ".join(level.translate(FULL_WIDTH).casefold().split())
+    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
 
 def _number_key(level: str) -> str:

@@ -1,6 +1,7 @@
 """`drift` and `challenger`."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from foldwise.core import serialization
 from foldwise.core.monitoring import against_champion
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.distribution_drift import compare, shifts
+from foldwise.core.monitoring.drift import measure
 from foldwise.core.result import Result
 from foldwise.reading.sources import open_table
-from tests.core.checks.tables import amounts, answers, blobs, judged, succeeding
+from tests.core.checks.tables import amounts, answers, blobs, judged, measured, succeeding
 
 OLD, NEW = amounts(seed=1), amounts(seed=2)
 
@@ -263,3 +265,24 @@ def test_another_unit_is_named(column, status):
     assert succeeding(old, same).findings["drift"].status == "PASS"
     finding = succeeding(old, other).findings["drift"]
     assert (finding.status, f"{column} is in 'lb', and was in 'kg'" in finding.message) == (status, True)
+
+
+def test_a_column_that_is_now_read_better_is_a_note():
+    table = OLD.assign(
+        line=np.delete(np.arange(len(OLD) + 1), 50),
+        engine=OLD.c.round().map("{:g} CC".format),
+        code=np.resize(["007.1", "250.0", "250.00"], len(OLD)),
+    )
+    new = measured(table)
+    # What the first rules of reading made of the same cells.
+    old = measured(table, kinds={"line": "numeric", "engine": "category", "code": "numeric"})
+    old = replace(old, profile=replace(old.profile, reader=1))
+
+    found = measure(old, new)
+
+    assert (found.changes, found.shifts) == ((), ())
+    assert [change.text for change in found.reread] == [
+        "line is now set aside (a row counter)",
+        "engine is now read as numbers",
+        "code is now read as categories",
+    ]

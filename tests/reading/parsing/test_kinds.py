@@ -64,6 +64,8 @@ def test_another_column_settles_the_decimal_mark(read):
     assert read('x,y\n"1,234",0.5\n"2,500",2\n')["x"] == [1234, 2500]
     assert read("x;y\n1.234;1\n2.500;2\n").column("x").doubt
     assert read("x\ty\n1.234\t1\n987\t2\n").column("x").doubt
+    assert read("x\ty\tz\n1.234\t0,5\t0.5\n2.500\t2\t2\n").column("x").doubt
+    assert read("x;y;code\n1.234;0,5;008.45\n2.500;2;250.0\n")["x"] == [1234, 2500]
     assert read("x,y\n1.234,1\n2.500,2\n").column("x").doubt is None
 
 
@@ -107,6 +109,7 @@ def test_a_spreadsheets_days_are_pointed_out(read_cells):
 
 def test_levels_take_their_commonest_spelling(read_cells):
     assert read_cells(["yes", " Yes", "Yes ", "NO", "NO", "no"])["x"] == ["Yes"] * 3 + ["NO"] * 3
+    assert read_cells(["EU", "EU", "EU.", "\uff25\uff35", "US"])["x"] == ["EU"] * 4 + ["US"]
 
 
 def test_identifiers_that_differ_in_case_stay_apart(read_cells):
