@@ -14,6 +14,8 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Table
 from foldwise.core.wording import counted
 
+MOST_COUNTS = 1_000_000  # A longer table is not taken for one of counts.
+
 
 @dataclass(frozen=True)
 class UsableRows:
@@ -86,16 +88,42 @@ def survey(table: Table, experiment: Experiment, features: Sequence[str], has_cl
         raise InputError(f"{table.profile.origin} has {left}, and a model needs 2 or more. {cause}")
     whole = {name: pd.concat(series, ignore_index=True) for name, series in pieces.items()}
     classes, labels = find_classes(whole[str(experiment.target)], experiment) if has_classes else ((), None)
+    groups = _groups(whole[experiment.group]) if experiment.group else None
+    could_be_counts = (
+        experiment.weight and not (experiment.group or experiment.time) and len(used) <= MOST_COUNTS
+    )
+    if (
+        could_be_counts
+        and labels is not None
+        and (groups := _combinations(table, features, used, labels)) is not None
+    ):
+        notes.append(
+            Note("This is a table of counts by class, so rows with the same features stay in one fold.")
+        )
     return UsableRows(
         used=used,
         blanks={name: int(count) for name, count in blanks.items() if count},
         levels={name: (*sorted(found - {BLANK}), *found & {BLANK}) for name, found in levels.items()},
         classes=classes,
         labels=labels,
-        groups=_groups(whole[experiment.group]) if experiment.group else None,
+        groups=groups,
         times=_times(whole[experiment.time]) if experiment.time else None,
         notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
     )
+
+
+def _combinations(
+    table: Table, features: Sequence[str], used: np.ndarray, labels: np.ndarray
+) -> np.ndarray | None:
+    """A number for each combination of the features, if most have a row for each of several classes.
+
+    Holding out one class of a combination while training on its others would make any model look wrong.
+    """
+    frame = pd.concat(table.batches(features))[used]
+    numbers = frame.groupby(list(features), dropna=False, sort=False, observed=True).ngroup().to_numpy()
+    sizes = np.bincount(numbers)
+    once_each = not pd.MultiIndex.from_arrays([numbers, labels]).has_duplicates
+    return numbers.copy() if once_each and len(sizes) > 2 and np.mean(sizes > 1) > 0.5 else None
 
 
 def _groups(column: pd.Series) -> np.ndarray:

@@ -168,7 +168,8 @@ def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
                 f"The {key} column {column!r} has {counted(count, 'different value')}, and folds need at "
                 f"least {2 + unscored}. Choose another column, or leave `{key}` out."
             )
-        limits.append((count - unscored, f"{column!r} has only {count} different values"))
+        whose = f"{column!r} has" if column else "the features have"
+        limits.append((count - unscored, f"{whose} only {count} different values"))
     if found.labels is not None and found.times is None:
         sizes = np.bincount(found.labels)
         size, rarest = int(sizes.min()), found.classes[sizes.argmin()]
