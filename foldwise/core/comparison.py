@@ -130,7 +130,9 @@ def compare(table: Table, experiment: Experiment, progress: Progress | None = No
         if progress:
             progress(f"Training {name}", number, len(experiments))
         try:
-            candidates.append(Candidate(name, each, judge(cross_validate(prepare(table, each)))))
+            candidates.append(
+                Candidate(name, each, judge(cross_validate(prepare(table, each)), advise=False))
+            )
         except Exception as error:  # One model's failure must not stop the rest.
             refusals.append(error)
             if isinstance(error, OutsideDomainError):

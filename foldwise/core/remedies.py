@@ -84,7 +84,10 @@ class Adviser:
             yield trial, after is not None and not after.fired
             if after and after.fired:
                 unfinished.append((trial, after))
-        if not (check.stepwise and unfinished and steps > 1):
+        # A solver that must hold the rows is too slow to be sent down a chain of trials.
+        spec = self.evidence.model.spec
+        is_quick = spec.streams or spec.iterates or check.aim != "no worse"
+        if not (check.stepwise and unfinished and steps > 1 and is_quick):
             return
         first, after = min(unfinished, key=lambda each: each[0].rise)
         could_be_better = False

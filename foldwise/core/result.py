@@ -48,13 +48,15 @@ class Result:
         return f"<foldwise result of {experiment.name}: {experiment.model}, {self.verdict}>"
 
 
-def judge(evidence: Evidence) -> Result:
+def judge(evidence: Evidence, *, advise: bool = True) -> Result:
+    """Without `advise`, remedies are tried only where a status rests on them."""
     checks = checks_for(evidence.experiment.rules)
     with threads_for(evidence.n_terms):
         findings = {name: _run(check, evidence) for name, check in checks.items()}
         adviser = Adviser(evidence, findings)
         for name, finding in findings.items():
-            if finding.fired and not finding.message.startswith(CRASHED):
+            is_wanted = advise or checks[name].aim == "better"
+            if is_wanted and finding.fired and not finding.message.startswith(CRASHED):
                 findings[name] = _advised(adviser, checks[name], finding)
     return Result(evidence, findings)
 

@@ -6,7 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.remedy import Remedy, adding, fitting_the_mean, setting, sql_name, taking_logs
+from foldwise.core.checks.remedy import (
+    Remedy,
+    adding,
+    curving,
+    fitting_the_mean,
+    setting,
+    sql_name,
+    taking_logs,
+)
 from foldwise.core.checks.searches.curvature import ROWS, Trend, trends
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.evidence.evidence import Evidence
@@ -61,14 +69,24 @@ def _name(trend: Trend) -> str:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    features, basis = evidence.model.features, evidence.model.encoding.basis
+    """The additive model scores best, but whoever asked for tests of the coefficients would lose them."""
     found = trends(evidence, _scale(evidence).warn)
+    if any(trend.kind == "fit" for trend in found):
+        yield from taking_logs(evidence)
+        yield from fitting_the_mean(evidence)
+    groups = [curving(evidence), _more_terms(evidence, found)]
+    has_tests = any(row.std_error is not None for row in evidence.coefficients)
+    for group in reversed(groups) if has_tests else groups:
+        yield from group
+    columns = {name: made for trend in found for name, made in _terms(evidence, trend)}
+    yield from adding(evidence, f"adding {listing(list(columns))}", columns)
+
+
+def _more_terms(evidence: Evidence, found: list[Trend]) -> Iterator[Remedy]:
+    features, basis = evidence.model.features, evidence.model.encoding.basis
     if bent := list(dict.fromkeys(trend.columns[0] for trend in found if trend.is_logarithmic)):
         logs = dict.fromkeys(bent, "log") | features.transforms
         yield setting(evidence, f"taking the logarithm of {listing(bent)}", transform=logs)
-    yield from taking_logs(evidence)
-    if any(trend.kind == "fit" for trend in found) or evidence.sample.outcomes.fitted.min() < 0:
-        yield from fitting_the_mean(evidence)
     degree = max(basis.degree + 1, *(trend.degree for trend in found))
     terms = count_terms(features, replace(basis, degree=degree))
     # The powers of time would run away in the future.
@@ -76,8 +94,6 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         evidence.n_terms < terms < min(evidence.rows_used / 3, evidence.n_terms + MOST_NEW_TERMS)
     ):
         yield setting(evidence, f"adding powers and products up to degree {degree}", degree=degree)
-    columns = {name: made for trend in found for name, made in _terms(evidence, trend)}
-    yield from adding(evidence, f"adding {listing(list(columns))}", columns)
 
 
 def _terms(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tuple[str, np.ndarray]]]:

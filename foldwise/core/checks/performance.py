@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, penalising, setting
+from foldwise.core.checks.remedy import Remedy, curving, penalising, setting
 from foldwise.core.checks.searches.wild_values import filtering
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.finding import Finding, Status
@@ -81,6 +81,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     else:
         yield from filtering(evidence, finding.rows)
         yield from penalising(evidence)
+        yield from curving(evidence)
 
 
 PERFORMANCE = Check(

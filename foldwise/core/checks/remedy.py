@@ -10,6 +10,7 @@ import pandas as pd
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.predictors import Tree
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import counted, listing
 
@@ -82,10 +83,23 @@ def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
         yield other_model(evidence, f"a {family} regression", family)
 
 
+def curving(evidence: Evidence) -> Iterator[Remedy]:
+    """The additive model of the same family, in place of a straight one that predicts a mean."""
+    model = evidence.model
+    if not evidence.coefficients or model.spec.robust:
+        return
+    family = {"family": model.family.name} if model.family.takes_exposure else {}
+    power = {"power": model.params["power"]} if "power" in evidence.experiment.params else {}
+    yield other_model(
+        evidence, "the additive model, with a curve for each column,", "additive", **family, **power
+    )
+
+
 def penalising(evidence: Evidence) -> Iterator[Remedy]:
     """Ways to make the model simpler, the mildest first."""
     params = evidence.model.params
-    key = next((key for key in ("C", "alpha", "max_depth") if key in params), None)
+    # A solver that cannot follow a path would start afresh for every penalty, in every inner fold.
+    key = "max_depth" if isinstance(evidence.model.predictor, Tree) else evidence.model.spec.path
     what = "depth" if key == "max_depth" else "penalty"
     for words, rule in ((f"tuning the {what}", {}), (f"the simplest {what} within noise", {"one_se": True})):
         if key:

@@ -75,7 +75,7 @@ def test_the_share_of_a_curve_is_its_partial_r2():
     ],
 )
 def test_the_remedy_for_a_trend_suits_its_shape(table, remedy):
-    finding, after = remedied(table, "linearity")
+    finding, after = remedied(table, "linearity", model="ols")
     assert (finding.remedy, after.findings["linearity"].status) == (remedy, "PASS")
 
 
@@ -90,6 +90,18 @@ def test_the_remedy_for_a_trend_suits_its_shape(table, remedy):
 )
 def test_shrinkage_an_outlier_uneven_spread_and_class_weights_are_no_trend(table, keys):
     assert judged(table, **keys).findings["linearity"].status == "PASS"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        TABLE.assign(y=TABLE.y + 3 * np.abs(TABLE.a - 10)),
+        answers(1_500).pipe(lambda t: t.assign(y=t.y.where(abs(t.c - 10) < 2, "no"))),
+    ],
+)
+def test_without_tests_to_keep_the_remedy_for_a_bend_is_the_additive_model(table):
+    finding, after = remedied(table, "linearity")
+    assert (finding.remedy, after.verdict) == ("--model additive", "PASS")
 
 
 def test_the_test_of_spreads_is_that_of_brown_and_forsythe():

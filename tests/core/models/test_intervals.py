@@ -51,6 +51,14 @@ def test_the_classical_interval_is_shown_to_miss_where_the_spread_is_uneven():
     )
 
 
+def test_weighted_least_squares_covers_rows_whose_weight_is_not_known():
+    table, new = (claims(3_000, seed).assign(w=lambda t: t.x**-2.0) for seed in (0, 1))
+    scores = foldwise.evaluate(table, target="y", model="ols", weight="w").evidence.model.score(
+        new, interval=0.9
+    )
+    assert new.y.between(scores.prediction_low, scores.prediction_high).mean() == pytest.approx(0.9, abs=0.02)
+
+
 def test_a_classifier_has_no_interval():
     table = claims(200, 0)
     result = foldwise.evaluate(table.assign(y=table.y > 40), target="y")

@@ -96,11 +96,6 @@ def test_least_squares_inference_is_that_of_statsmodels(kind):
     statistics = [document["statistics"][key] for key in ("adjusted_r2", "aic", "f_statistic")]
     assert statistics == pytest.approx([theirs.rsquared_adj, theirs.aic, theirs.fvalue], rel=1e-9)
     assert "weight" not in document["rows"]
-    if kind == "classic":
-        frames = theirs.get_prediction(X, weights=used.w.mean()).summary_frame(0.1)
-        np.testing.assert_allclose(
-            result.evidence.model.score(used, interval=0.9).prediction_low, frames.obs_ci_lower
-        )
 
 
 def test_logistic_inference_is_that_of_statsmodels():
