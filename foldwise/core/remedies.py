@@ -18,6 +18,7 @@ from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
 from foldwise.core.monitoring.challenger import as_said_by
+from foldwise.core.preprocessing.moments import WIDEST
 from foldwise.core.wording import metric_name
 
 # Shares of the held-out loss. A change this small counts as none, however many rows prove it ...
@@ -53,14 +54,17 @@ class Adviser:
     def __init__(self, evidence: Evidence, findings: Mapping[str, Finding]) -> None:
         self.evidence = evidence
         self._failed = {name for name, finding in findings.items() if finding.status is Status.FAIL}
-        self._leaks = "leakage" in findings and findings["leakage"].effective_status is Status.FAIL
+        self._why_untried = None
+        if "leakage" in findings and findings["leakage"].effective_status is Status.FAIL:
+            self._why_untried = "until `leakage` is mended, since no score can be believed"
+        elif evidence.n_terms > WIDEST:
+            self._why_untried = f"on over {WIDEST:,} terms, where each trial would take minutes"
         self._trials: dict[str, Trial | None] = {}
 
     def advised(self, check: Check, finding: Finding) -> Finding:
         """The finding with its remedy and what the score becomes, or with the reason why it has none."""
-        if self._leaks and check.aim != "truer":
-            words = "No remedy is tried until `leakage` is mended, since no score can be believed."
-            return replace(finding, message=f"{finding.message} {words}")
+        if check.aim != "truer" and (why := self._why_untried):
+            return replace(finding, message=f"{finding.message} No remedy is tried {why}.")
         trials = []
         for trial, clears in self._attempts(check, finding, MOST_STEPS):
             if clears and (broken := self._newly_failed(trial, check)) is None:

@@ -73,7 +73,7 @@ def test_a_blatant_defect_is_found_and_following_the_remedy_clears_it(defect, ta
     assert finding.change or finding.rows or re.search("No (remedy|setting)", finding.message)
     if finding.change:
         after = judge_case(case.under(**finding.change)).findings[defect.check]
-        assert after.status == "PASS", after.message
+        assert not after.fired, after.message
     # Nothing mends a table that lacks what is sought in it, or that is not the champion's.
     assert finding.change or defect.name in BEYOND_REMEDY or case.old, finding.message
 

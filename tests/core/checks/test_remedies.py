@@ -27,7 +27,7 @@ WIDE = BENT.join(pd.DataFrame(np.random.default_rng(1).normal(size=(500, 12))).a
         (
             WIDE.rename(columns={"a": 'a "b" -- c'}),
             "linearity",
-            {"query": "SELECT * FROM source WHERE b > 6;"},
+            {"query": "SELECT * FROM source WHERE b > 6;", "model": "huber"},
         ),
         (TABLE.assign(copy=TABLE.y), "leakage", {"exclude": ["c"]}),
         (TABLE, "convergence", {"model": "gd", "params": {"learning_rate": 50.0}}),
@@ -36,7 +36,7 @@ WIDE = BENT.join(pd.DataFrame(np.random.default_rng(1).normal(size=(500, 12))).a
 def test_the_score_that_a_remedy_promises_is_the_one_that_it_gives(table, check, keys):
     finding, after = remedied(table, check, **keys)
 
-    assert after.findings[check].status == "PASS"
+    assert not after.findings[check].fired
     assert f" {after.evidence.metrics.cv['r2']:.3f}." in finding.message.partition("clears this")[2]
 
 
