@@ -1,8 +1,8 @@
 """Scores a table with a model, a batch at a time: the one route of the command, the asset and Python."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import pandas as pd
 
@@ -11,13 +11,19 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.table import Column, Table
 from foldwise.reading.sources import open_scoring_table
+from foldwise.reading.sql.expectations import applicable, columns_tested, require
 
 MOST_LEVELS_NAMED = 5
 
 
 class Scorer:
-    def __init__(self, evidence: Evidence, version: int | None = None) -> None:
+    def __init__(
+        self, evidence: Evidence, version: int | None = None, expect: Mapping[str, str] | None = None
+    ) -> None:
+        """`expect` replaces the conditions that the model was trained under."""
         self.evidence, self.version = evidence, version
+        self._expect = evidence.experiment.expect if expect is None else expect
+        self._shifts: list[str] | None = None
         self._unfamiliar: Counter[tuple[str, str]] = Counter()
 
     @property
@@ -39,18 +45,24 @@ class Scorer:
         joins = any(node.get("type") in ("JOIN", "SET_OPERATION_NODE") for node in nodes(parsed.tree))
         return not (joins or depends_on_other_rows(parsed))
 
-    def open(self, source: str | pd.DataFrame, read: ReadOptions) -> AbstractContextManager[Table]:
+    @contextmanager
+    def open(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
         """The source, read as the training table was but for what `read` says."""
         model, trained = self.evidence.model, self.evidence.experiment
-        return open_scoring_table(
+        # The target is not known yet, so conditions on it are for training alone.
+        others = [column for column in self.evidence.profile.columns if column.name != trained.target]
+        tested = columns_tested(self._expect, others)
+        with open_scoring_table(
             source,
             model.inputs,
-            optional=self.carried,
+            optional=[*tested, *self.carried],
             read=trained.read.model_copy(update=read.model_dump(exclude_defaults=True)),
             query=trained.query,
             levels=model.levels,
             kinds=trained.kinds,
-        )
+        ) as table:
+            require(applicable(self._expect, self.evidence.profile, table.profile), table)
+            yield table
 
     def batches(
         self, table: Table, *, interval: float | None = None, explain: bool = False
@@ -69,7 +81,12 @@ class Scorer:
     def warnings(self, table: Table) -> list[str]:
         """About the table, once its batches are scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
-        return [*noted, *_new_levels(self._unfamiliar), *shifts(self.evidence, table)]
+        return [*noted, *_new_levels(self._unfamiliar), *self.drift(table)]
+
+    def drift(self, table: Table) -> list[str]:
+        if self._shifts is None:
+            self._shifts = shifts(self.evidence, table)
+        return self._shifts
 
 
 def whole_numbers(columns: Iterable[Column]) -> dict[str, str]:

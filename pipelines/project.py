@@ -1,14 +1,16 @@
 """A working folder: its experiment files, and those that runs have left in the home."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.validation import not_a_cron_line
 from foldwise.reading.atomic import replacing
-from foldwise.reading.experiments import is_experiment_file
+from foldwise.reading.experiments import is_experiment_file, load_experiment
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.webhook import refuse_bad_webhook
@@ -37,6 +39,14 @@ class Project:
         own = {file.resolve() for file in self.own_files()}
         return [file for file in files if is_experiment_file(file) and file.is_file() and file not in own]
 
+    def experiment(self, name: str) -> Experiment | None:
+        """The experiment of this name as it stands now, if a file that can be read has it."""
+        for file in [*self.own_files(), *self.kept_files()]:
+            with suppress(InputError):
+                if (experiment := load_experiment(file)).name == name:
+                    return experiment
+        return None
+
     def stamp(self) -> list[tuple[Path, int, int]]:
         """Changes when an experiment is added, edited or removed."""
         try:
@@ -55,7 +65,7 @@ class Project:
             path, text = link, str(file.resolve())
         else:
             # A variation run from flags must not inherit the triggers, or overwrite the original's scores.
-            plain = without_secrets(experiment).changed(schedule=None, watch=False, score=None)
+            plain = without_secrets(experiment).changed(schedule=None, watch=False, score=None, outcomes=None)
             keys = plain.model_dump(mode="json", exclude_defaults=True)
             path, text = copy, yaml.safe_dump(keys, allow_unicode=True, sort_keys=False)
         if not path.exists() or path.read_text(encoding="utf-8") != text:

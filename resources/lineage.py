@@ -25,10 +25,12 @@ def overridden(experiment: Experiment, keys: Mapping[str, Any]) -> Experiment:
 
 def without_secrets(experiment: Experiment) -> Experiment:
     """The experiment as it may be stored and shown. A webhook's address is its password."""
-    score = experiment.score
+    score, outcomes = experiment.score, experiment.outcomes
     return experiment.changed(
         source=without_password(experiment.source),
         score=score and score.model_dump() | {"source": without_password(score.source)},
+        outcomes=outcomes
+        and outcomes.model_dump() | {"source": outcomes.source and without_password(outcomes.source)},
         webhook=None,
     )
 

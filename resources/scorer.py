@@ -1,6 +1,6 @@
 """Scores a table with a registered version, a batch at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from foldwise.core.table import Table
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.output import write_table
 from foldwise.resources.lineage import digest
+from foldwise.resources.logged_rows import log_predictions
 from foldwise.resources.registry import Registry, Version
 from foldwise.scoring import Scorer
 
@@ -28,10 +29,12 @@ def score(
     *,
     interval: float | None = None,
     explain: bool = False,
+    log: bool = False,
+    expect: Mapping[str, str] | None = None,
     progress: Callable[[str, int, int], None] = lambda label, done, total: None,
 ) -> Scored:
     """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order."""
-    scorer = Scorer(registry.result(version).evidence, version.number)
+    scorer = Scorer(registry.result(version).evidence, version.number, expect)
 
     def batches(table: Table) -> Iterator[pd.DataFrame]:
         done = 0
@@ -41,7 +44,12 @@ def score(
 
     with scorer.open(scoring.source, scoring.read) as table:
         inputs = [scoring.source, scorer.evidence.experiment.source]
-        return Scored(write_table(batches(table), scoring.out, inputs=inputs), scorer.warnings(table))
+        rows, warnings = write_table(batches(table), scoring.out, inputs=inputs), scorer.warnings(table)
+        if log:
+            warnings += log_predictions(
+                registry.store.home, version, scorer.evidence, table, scorer.drift(table)
+            )
+    return Scored(rows, warnings)
 
 
 def scoring_mark(registry: Registry, version: Version, scoring: Scoring) -> str:

@@ -1,10 +1,12 @@
-"""Tells someone that a run failed or a model was refused."""
+"""Tells someone that a run failed, a model was refused, or the champion's performance fell."""
 
 import json
 import os
 from datetime import UTC, datetime
 from typing import Any, Literal
-from urllib.request import Request, urlopen
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
@@ -12,8 +14,14 @@ from foldwise.reading.addresses import VARIABLE, without_password
 
 TIMEOUT_SECONDS = 5
 LONGEST_REASON = 1000
+# Discord refuses urllib's own name.
+HEADERS = {"Content-Type": "application/json", "User-Agent": "foldwise"}
+SEE_OTHER = 303
+DISCORD = ("discord.com", "discordapp.com")
+TEAMS = ("webhook.office.com", "logic.azure.com", "api.powerplatform.com")
+GOOGLE_CHAT = ("chat.googleapis.com",)
 
-Event = Literal["run_failed", "model_refused"]
+Event = Literal["run_failed", "model_refused", "performance_fell"]
 
 
 def refuse_bad_webhook(experiment: Experiment) -> None:
@@ -38,9 +46,43 @@ def tell(experiment: Experiment, event: Event, reason: str, **details: Any) -> s
     }
     try:
         address = os.path.expandvars(experiment.webhook)
-        request = Request(address, json.dumps(message).encode(), {"Content-Type": "application/json"})
-        urlopen(request, timeout=TIMEOUT_SECONDS).close()
+        request = Request(address, json.dumps(payload(address, message)).encode(), HEADERS)
+        build_opener(_PostAgain).open(request, timeout=TIMEOUT_SECONDS).close()
     except Exception as error:
+        # This redirect says that the message was taken, and points to a receipt.
+        if isinstance(error, HTTPError) and error.code == SEE_OTHER:
+            return None
         # The error's own text may quote the address, which is a secret.
         return f"The webhook was not reached ({getattr(error, 'code', None) or type(error).__name__})."
     return None
+
+
+def payload(address: str, message: dict[str, Any]) -> dict[str, Any]:
+    """The message as the service at this address wants it."""
+    parts, text = urlsplit(address), message["text"]
+
+    def is_at(domains: tuple[str, ...]) -> bool:
+        return f".{parts.hostname}".endswith(tuple(f".{domain}" for domain in domains))
+
+    if is_at(DISCORD) and not parts.path.endswith("/slack"):
+        return {"content": text, "allowed_mentions": {"parse": []}}
+    if is_at(GOOGLE_CHAT):
+        return {"text": text}
+    if is_at(TEAMS):
+        # A text run, unlike a text block, does not read a column's name as Markdown.
+        body = [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]}]
+        card = {"type": "AdaptiveCard", "version": "1.2", "body": body}
+        attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+        return message | {"type": "message", "attachments": [attachment]}
+    return message
+
+
+class _PostAgain(HTTPRedirectHandler):
+    """urllib would follow a 301 or 302 without the body, and a 307 or 308 not at all."""
+
+    def redirect_request(
+        self, req: Request, fp: Any, code: int, msg: str, headers: Any, newurl: str
+    ) -> Request | None:
+        if code == SEE_OTHER or urlsplit(newurl).scheme not in (req.type, "https"):
+            return None
+        return Request(newurl, req.data, HEADERS)

@@ -12,7 +12,20 @@ from typing import NoReturn
 
 import typer
 
-from foldwise.cli import check, compare, history, init, predict, promote, prune, report, reproduce, run, ui
+from foldwise.cli import (
+    check,
+    compare,
+    history,
+    init,
+    monitor,
+    predict,
+    promote,
+    prune,
+    report,
+    reproduce,
+    run,
+    ui,
+)
 from foldwise.cli.request import InOrder
 from foldwise.cli.terminal import BAD_INPUT, complain, emit
 from foldwise.core.errors import InputError
@@ -30,6 +43,7 @@ for command in (
     compare.compare,
     run.run,
     predict.predict,
+    monitor.monitor,
     report.report,
     history.history,
     promote.promote,

@@ -17,6 +17,7 @@ def predict(
         float | None, typer.Option(metavar="LEVEL", help="Add a prediction interval, such as 0.95.")
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add the reasons for each prediction.")] = False,
+    log: Annotated[bool, typer.Option("--log", help="Log the predictions, for `foldwise monitor`.")] = False,
     read: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
     ] = None,
@@ -34,7 +35,9 @@ def predict(
         scoring = Scoring.parse({"source": table, "out": out, "read": read_options(read or [])})
         registry = Registry.here()
         found = registry.find(name, version)
-        scored = score(registry, found, scoring, interval=interval, explain=explain, progress=progress)
+        scored = score(
+            registry, found, scoring, interval=interval, explain=explain, log=log, progress=progress
+        )
     failed = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
     warnings = [*failed, *scored.warnings]
     for warning in warnings:

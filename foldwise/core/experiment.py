@@ -14,8 +14,8 @@ Kind = Literal["numeric", "category", "text", "date"]
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 # The `source` of an experiment whose table was handed over in Python.
 DATAFRAME = "the DataFrame"
-# These say when to act and whom to tell. They change nothing that is learned.
-OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "webhook"}
+# These say when to act, when not to, and whom to tell. They change nothing that is learned.
+OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "outcomes", "expect", "webhook"}
 
 
 class ReadOptions(Keys):
@@ -44,6 +44,15 @@ class Scoring(Keys):
     source: str
     out: str
     read: ReadOptions = ReadOptions()
+
+
+class Monitoring(Keys):
+    """Where the outcomes of logged predictions are found, and what a fall in performance is and does."""
+
+    source: str | None = None  # By default the training source.
+    read: ReadOptions = ReadOptions()
+    tolerance: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.1  # As a share of the loss.
+    retrain: bool = False
 
 
 def _spelt(label: Any) -> Any:
@@ -81,6 +90,8 @@ class Experiment(Keys):
     timezone: str = "UTC"
     watch: bool = False
     score: Scoring | None = None
+    outcomes: Monitoring | None = None
+    expect: dict[Text, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     webhook: str | None = None
 
     @field_validator("name")

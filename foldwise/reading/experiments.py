@@ -20,7 +20,7 @@ TEXT_KEYS = frozenset(
     {
         *("name", "source", "query", "target", "features", "exclude", "id", "group", "time", "positive"),
         *("waive", "kinds", "schedule", "sheet", "table", "separator", "decimal", "encoding", "blanks"),
-        *("weight", "exposure", "reference"),
+        *("expect", "weight", "exposure", "reference"),
     }
 )
 NULLS = ("", "~", "null", "Null", "NULL")
@@ -45,7 +45,12 @@ def load_experiment(path: str | Path, overrides: Mapping[str, Any] = {}) -> Expe
         )
     keys = {key: value for key, value in keys.items() if value is not None}
     score = keys.get("score")
-    for holder, key in ((keys, "source"), (score, "source"), (score, "out")):
+    for holder, key in (
+        (keys, "source"),
+        (score, "source"),
+        (score, "out"),
+        (keys.get("outcomes"), "source"),
+    ):
         if isinstance(holder, dict) and isinstance(holder.get(key), str):
             holder[key] = anchored(holder[key], path.parent)
     try:

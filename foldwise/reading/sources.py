@@ -25,7 +25,12 @@ from foldwise.reading.spool import Spool
 def open_table(experiment: Experiment, frame: pd.DataFrame | None = None) -> Iterator[Table]:
     """The experiment's table, after its `query`. With a `frame`, its `source` is only a label."""
     with Spool() if frame is None else Spool(room=math.inf) as spool:
-        yield _read(experiment, frame, spool)
+        table = _read(experiment, frame, spool)
+        if experiment.expect:
+            from foldwise.reading.sql.expectations import require
+
+            require(experiment.expect, table)
+        yield table
 
 
 @contextmanager

@@ -98,7 +98,16 @@ def test_flags_override_a_file_key_by_key(empty_desk):
 
 def test_every_key_has_a_flag_but_those_for_unattended_runs():
     without_flag = set(Experiment.model_fields) - {flag.key for flag in FLAGS.values()}
-    assert without_flag == {"source", "schedule", "timezone", "watch", "score", "webhook"}
+    assert without_flag == {
+        "source",
+        "schedule",
+        "timezone",
+        "watch",
+        "score",
+        "outcomes",
+        "expect",
+        "webhook",
+    }
 
 
 @pytest.mark.parametrize("command", typer.main.get_command(app).commands)

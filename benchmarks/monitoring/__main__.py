@@ -1,0 +1,3 @@
+from benchmarks.monitoring import main
+
+main()

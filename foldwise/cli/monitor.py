@@ -1,0 +1,87 @@
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from foldwise.cli.flags import read_options
+from foldwise.cli.loading import MLFLOW, load
+from foldwise.cli.terminal import FAILED, AsJson, Name, emit, emit_json, progress_bar, table, warn
+from foldwise.core.wording import metric_name
+
+MOST_BATCHES_SHOWN = 26
+
+
+def monitor(
+    name: Name,
+    outcomes: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="The ids and what became of them.")
+    ] = None,
+    read: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set logged predictions beside what then happened.
+
+    Exit status 3 means that the champion's performance has fallen.
+    """
+    with progress_bar("Joining predictions to outcomes"):
+        load("foldwise.resources.monitor", *MLFLOW)
+        from foldwise.pipelines.project import Project
+        from foldwise.resources import alerts
+        from foldwise.resources import monitor as joining
+        from foldwise.resources.registry import Registry
+
+        registry = Registry.here()
+        newest = registry.known_versions(name)[-1]
+        experiment = Project.here().experiment(name) or registry.result(newest).evidence.experiment
+        settings = experiment.outcomes.model_dump() if experiment.outcomes else {}
+        if outcomes is not None:
+            settings |= {"source": outcomes, "read": {}}
+        if read:
+            settings["read"] = read_options(read)
+        experiment = experiment.changed(outcomes=settings)
+        document = joining.monitor(registry, experiment, insist=outcomes is not None)
+        trouble = alerts.tell_of_a_fall(registry.store.home, experiment, document)
+    for warning in filter(None, [*document["notes"], trouble]):
+        warn(warning)
+    (emit_json if as_json else _show)(document)
+    raise typer.Exit(FAILED if document["checks"]["live_performance"]["status"] == "FAIL" else 0)
+
+
+def _show(document: dict[str, Any]) -> None:
+    batches, check = document["batches"], document["checks"]["live_performance"]
+    if batches:
+        headings = ["Scored", "Version", "Rows", "Outcomes", "Score", "Promised", "Inputs"]
+        emit(table(headings, [_row(batch) for batch in batches[-MOST_BATCHES_SHOWN:]]))
+        if len(batches) > MOST_BATCHES_SHOWN:
+            emit(f"These are the newest of {len(batches):,} batches. --json has them all.")
+        emit("")
+        for sentence in batches[-1]["drift"]:
+            emit(f"In the newest batch: {sentence}")
+    emit(f"{check['status']} live_performance: {check['message']}")
+
+
+def _row(batch: dict[str, Any]) -> list[str]:
+    score = promise = "-"
+    if promised := batch["promised"]:
+        metric = promised["metric"]
+        promise = f"{_figure(promised['low'])} to {_figure(promised['high'])}"
+        if batch["matched"]:
+            score = f"{metric_name(metric)} {_figure(batch['metrics'].get(metric))}"
+            score += " fell" * bool(batch["fell"])
+        elif batch["expected_from"] == "probabilities":
+            score = f"{metric_name(metric)} {_figure(batch['expected'].get(metric))} estimated"
+    return [
+        f"{datetime.fromisoformat(batch['scored_at']).astimezone():%Y-%m-%d}",
+        str(batch["version"]),
+        f"{batch['rows']:,}",
+        f"{batch['matched']:,}",
+        score,
+        promise,
+        "shifted" if batch["drift"] else "alike",
+    ]
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

@@ -1,0 +1,122 @@
+"""Finds what became of each logged prediction, by its id and its period."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import as_numbers, factorize
+from foldwise.core.data.roles import ID_NAMES, name_key, named_like_an_id
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.model import Model
+
+# ASCII's separator of fields, which no id holds.
+SEPARATOR = "\x1f"
+
+
+@dataclass(frozen=True)
+class RowKey:
+    """The columns that say whose prediction a row is, and for when."""
+
+    ids: tuple[str, ...]
+    time: str | None = None
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "RowKey":
+        """A column that only counts the rows starts again in each export, and is no id."""
+        experiment, found = evidence.experiment, evidence.model.ids
+        named = [c.name for c in found if named_like_an_id(c.name) and not _numbers_rows(c.name)]
+        unique = named or [column.name for column in found if not column.counter]
+        ids = experiment.id or unique[:1] or filter(None, [experiment.group])
+        return cls(tuple(name for name in ids if name != experiment.time), experiment.time)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.ids, *filter(None, [self.time])]
+
+    def spelt(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """`id` and `period` as text, which is the same however a table's column was typed."""
+        blank = pd.Series(np.nan, frame.index, "str")
+        ids = period = blank
+        if self.ids and {*self.ids} <= {*frame}:
+            first, *rest = (_text(frame[name]) for name in self.ids)
+            ids = first.str.cat(rest, SEPARATOR) if rest else first
+        if self.time in frame:
+            period = _text(frame[self.time])
+            # A single series has nothing but its period to be known by.
+            ids = ids if self.ids else period
+        return pd.DataFrame({"id": ids, "period": period})
+
+
+def _numbers_rows(name: str) -> bool:
+    return bool(ID_NAMES.fullmatch(key := name_key(name)) and not key.endswith("id")) or key.startswith("row")
+
+
+def _text(column: pd.Series) -> pd.Series:
+    codes, spellings = factorize(column)
+    if column.dtype.kind == "M":
+        spellings = [text.removesuffix(" 00:00:00") for text in spellings]
+    return pd.Series(np.array(spellings, dtype=object)[codes], column.index, "str").mask(column.isna())
+
+
+def hashes(keys: pd.DataFrame) -> np.ndarray:
+    """Two numbers for each row, so that millions take little memory: of its id, and of id and period."""
+    ids, periods = (
+        pd.util.hash_array(keys[name].fillna("").to_numpy(dtype=object), categorize=name == "period")
+        for name in ("id", "period")
+    )
+    return np.column_stack([ids, ids * np.uint64(1_000_003) ^ periods])
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The rows of a table that have both an id and a target."""
+
+    keys: np.ndarray  # Their `hashes`.
+    target: pd.Series
+    weight: np.ndarray | None
+    has_periods: bool
+
+    @classmethod
+    def of(cls, frames: Iterable[pd.DataFrame], key: RowKey, model: Model) -> "Labels":
+        target, weight = model.features.target, model.features.weight
+        keys, kept, has_periods = [], [], False
+        for frame in frames:
+            spelt, has_periods = key.spelt(frame), key.time in frame
+            known = (frame[target].notna() & spelt["id"].notna()).to_numpy()
+            keys.append(hashes(spelt[known]))
+            kept.append(frame.loc[known, [name for name in (target, weight) if name in frame]])
+        rows = pd.concat(kept, ignore_index=True)
+        weights = as_numbers(rows[weight]) if weight in rows else None
+        return cls(np.concatenate(keys), rows[target], weights, has_periods)
+
+    def places(self, wanted: np.ndarray, *, by_period: bool) -> np.ndarray:
+        """Where each of these `hashes` is, or -1. Of rows with one key, the last corrects the rest."""
+        index, rows = self._by_period if by_period else self._by_id
+        return np.r_[rows, -1][index.get_indexer(wanted[:, int(by_period)])]
+
+    def y(self, places: np.ndarray, model: Model) -> np.ndarray:
+        """These rows' targets as the model's losses take them, or NaN for one that it cannot have."""
+        target, family = self.target.iloc[places], model.family
+        if classes := model.features.classes:
+            codes, found = factorize(target)
+            y = pd.Index(classes).get_indexer(found)[codes]
+            return np.where(y >= 0, y, np.nan)
+        y = pd.to_numeric(target, errors="coerce").to_numpy(dtype=np.float64)
+        outside = domain[0] if (domain := family.outside_domain(y)) else family.log_target & (y <= 0)
+        return np.where(outside, np.nan, y)
+
+    @cached_property
+    def _by_id(self) -> tuple[pd.Index, np.ndarray]:
+        return _last_of_each(self.keys[:, 0])
+
+    @cached_property
+    def _by_period(self) -> tuple[pd.Index, np.ndarray]:
+        return _last_of_each(self.keys[:, 1])
+
+
+def _last_of_each(keys: np.ndarray) -> tuple[pd.Index, np.ndarray]:
+    rows = np.flatnonzero(~pd.Index(keys).duplicated(keep="last"))
+    return pd.Index(keys[rows]), rows

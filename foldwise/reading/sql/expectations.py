@@ -1,0 +1,99 @@
+"""An experiment's `expect`: SQL conditions that every row of a table must meet."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from foldwise.core.errors import InputError
+from foldwise.core.table import Column, Profile, Table
+from foldwise.core.wording import listing
+from foldwise.reading.engine import connected, store
+from foldwise.reading.sql.queries import QUERY_MEGABYTES, Query, mentions
+
+MOST_ROWS_NAMED = 20
+ROW = '"foldwise row"'
+HOW = (
+    'Write a condition such as age >= 18, with a column\'s name in "double quotes" and text in '
+    "'single quotes'."
+)
+
+
+@dataclass(frozen=True)
+class Breach:
+    name: str
+    condition: str
+    count: int
+    rows: tuple[int, ...]  # The first few, counted from 1 in the table as read.
+
+    def __str__(self) -> str:
+        rows = f"row{'s' * (self.count > 1)} {listing(self.rows, total=self.count)}"
+        return f"{self.name!r} ({self.condition.strip()}) does not hold in {rows}"
+
+
+class UnmetError(InputError):
+    def __init__(self, origin: str, breaches: Sequence[Breach]) -> None:
+        self.origin, self.breaches = origin, breaches
+        causes = "; ".join(map(str, breaches))
+        super().__init__(f"{origin}: the expectation {causes}. Correct the rows, or change `expect`.")
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.origin, self.breaches)
+
+
+def require(expect: Mapping[str, str], table: Table) -> None:
+    """As in SQL's CHECK, a condition that a blank leaves unknown is met."""
+    if not expect:
+        return
+    queries = {name: _parsed(name, condition) for name, condition in expect.items()}
+    width, breaches = len(table.profile.columns), []
+    with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
+        path = Path(folder, "source.duckdb")
+        with connected(path, write=True, n_columns=width) as database:
+            store(table, database, "source", whole_as_integers=True)
+        with connected(path, n_columns=width, spare_megabytes=QUERY_MEGABYTES) as database:
+            for name, query in queries.items():
+                count, rows = _at_fault(database, query, f"{table.profile.origin}: expect.{name}")
+                if count:
+                    breaches.append(Breach(name, expect[name], count, tuple(rows)))
+    if breaches:
+        raise UnmetError(table.profile.origin, breaches)
+
+
+def columns_tested(expect: Mapping[str, str], columns: Sequence[Column]) -> list[Column]:
+    named = {
+        column for name, condition in expect.items() for column in mentions(_parsed(name, condition).tree)
+    }
+    return [column for column in columns if column.name.lower() in named]
+
+
+def applicable(expect: Mapping[str, str], trained: Profile, scored: Profile) -> dict[str, str]:
+    """The conditions that need none of the training table's columns which a scored table goes without."""
+    present = {column.name for column in scored.columns}
+    absent = [column for column in trained.columns if column.name not in present]
+    return {name: sql for name, sql in expect.items() if not columns_tested({name: sql}, absent)}
+
+
+def _parsed(name: str, condition: str) -> Query:
+    # On lines of its own, so that a comment at its end cannot swallow the rest.
+    sql = (
+        f"SELECT {ROW} AS place, (\n{condition.strip().rstrip(';')}\n) AS met "
+        f"FROM (SELECT *, row_number() OVER () AS {ROW} FROM source) AS source"
+    )
+    try:
+        return Query.parse(sql)
+    except InputError:
+        raise InputError(f"expect.{name}: {condition!r:.200} is not a SQL condition. {HOW}") from None
+
+
+def _at_fault(database: duckdb.DuckDBPyConnection, query: Query, where: str) -> tuple[int, list[int]]:
+    try:
+        tested = database.sql(query.sql)
+        if (kind := str(tested.types[1])) != "BOOLEAN":
+            raise InputError(f"{where} gives {kind}, and not true or false. {HOW}")
+        return tested.filter("NOT met").aggregate(f"count(*), min(place, {MOST_ROWS_NAMED})").fetchall()[0]
+    except duckdb.Error as error:
+        cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+        raise InputError(f"{where} cannot be tested. {cause:.400} {HOW}") from None

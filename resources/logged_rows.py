@@ -1,0 +1,84 @@
+"""Turns a scored table into a batch of the prediction log."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xxhash
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.live_performance import Batch
+from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
+from foldwise.core.table import Table
+from foldwise.reading.snapshots import open_snapshot
+from foldwise.resources.home import Home
+from foldwise.resources.lineage import digest
+from foldwise.resources.prediction_log import PredictionLog
+from foldwise.resources.registry import Version
+
+
+def log_predictions(
+    home: Home, version: Version, evidence: Evidence, table: Table, drift: Sequence[str]
+) -> list[str]:
+    """Log the version's predictions for the table. Returns warnings."""
+    profile, key = table.profile, RowKey.of(evidence)
+    inputs = {
+        column.name: {"mean": column.mean, "blank": column.missing / profile.n_rows}
+        for column in profile.columns
+        if column.name in evidence.model.features.to_score
+    }
+    same_batch = digest(version.run_id, _content(table))
+    batch = Batch(same_batch, datetime.now(UTC), version.number, profile.n_rows, tuple(drift), inputs)
+    PredictionLog(home, version.name).add(batch, _parts(home, version, evidence, table, key))
+    lacking = [name for name in key.ids or key.columns if name not in {c.name for c in profile.columns}]
+    if lacking and evidence.task.has_target:
+        return [f"The table lacks {lacking[0]!r}, so its logged predictions can never meet their outcomes."]
+    return []
+
+
+def _content(table: Table) -> str:
+    """Of the columns that are scored alone, in any order: the table's own fingerprint covers all."""
+    state = xxhash.xxh3_128()
+    for frame in table.batches(sorted(column.name for column in table.profile.columns)):
+        state.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
+    return state.hexdigest()
+
+
+def _parts(home: Home, version: Version, evidence: Evidence, table: Table, key: RowKey) -> Iterator[pa.Table]:
+    model, trained = evidence.model, _trained_on(home, version, evidence, key)
+    for frame in table.batches([column.name for column in table.profile.columns]):
+        spelt, scores = key.spelt(frame), model.score(frame)
+        columns = {name: pa.array(spelt[name], pa.string(), from_pandas=True) for name in spelt}
+        if "prediction" in scores:
+            columns["prediction"] = pa.array(scores["prediction"], from_pandas=True)
+        if model.task.has_classes:
+            chances = scores.drop(columns="prediction").to_numpy(dtype=np.float64)
+            ends = np.arange(0, chances.size + 1, chances.shape[1], dtype=np.int32)
+            columns["probability"] = pa.ListArray.from_arrays(ends, chances.ravel())
+        if model.features.exposure:
+            columns["log_exposure"] = pa.array(model.rows(frame).offset)
+        yield pa.table(columns | _flags(trained, spelt))
+
+
+def _flags(trained: Labels | None, spelt: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Noted now, since the snapshot may be pruned before the outcomes come."""
+    wanted = hashes(spelt)
+    return {
+        name: trained.places(wanted, by_period=by_period) >= 0 if trained else np.ones(len(spelt), dtype=bool)
+        for name, by_period in (("trained_on_id", False), ("trained_on_period", True))
+    }
+
+
+def _trained_on(home: Home, version: Version, evidence: Evidence, key: RowKey) -> Labels | None:
+    """The labels that the version learned from. None where that cannot be known."""
+    model, snapshot = evidence.model, home.path / "snapshots" / version.facts.snapshot
+    if not (model.features.target and key.columns):
+        return None
+    if not evidence.is_sampled:
+        return Labels.of([evidence.sample.frame], key, model)
+    if not snapshot.exists():
+        return None
+    with open_snapshot(snapshot) as table:
+        return Labels.of(table.batches([*key.columns, model.features.target]), key, model)

@@ -1,0 +1,71 @@
+"""Reads the table in which outcomes are looked for."""
+
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import DATAFRAME, Experiment, Monitoring
+from foldwise.core.monitoring.outcomes import Labels, RowKey
+from foldwise.core.table import Table
+from foldwise.reading.snapshots import open_snapshot
+from foldwise.reading.sources import open_scoring_table, open_table
+from foldwise.resources.registry import Registry
+
+
+def read_outcomes(registry: Registry, experiment: Experiment, evidence: Evidence) -> Labels:
+    """From `outcomes.source`, or else from the training source as it is now."""
+    monitoring = experiment.outcomes or Monitoring()
+    if monitoring.source is None:
+        return _labels(_training_table(registry, experiment), evidence)
+    if any(column.made_from for column in evidence.profile.columns if column.name in _columns(evidence)):
+        try:
+            return _labels(_own_table(monitoring, evidence, evidence.experiment.query), evidence)
+        except InputError:
+            pass  # The table may hold the target as the query would have made it.
+    return _labels(_own_table(monitoring, evidence, None), evidence)
+
+
+def _columns(evidence: Evidence) -> list[str]:
+    features = evidence.model.features
+    return list(dict.fromkeys(filter(None, [*RowKey.of(evidence).columns, features.target, features.weight])))
+
+
+def _training_table(registry: Registry, experiment: Experiment) -> AbstractContextManager[Table]:
+    if experiment.source != DATAFRAME:
+        return open_table(experiment.changed(expect={}))
+    newest = registry.known_versions(experiment.name)[-1]
+    return open_snapshot(registry.store.home.path / "snapshots" / newest.facts.snapshot)
+
+
+def _own_table(
+    monitoring: Monitoring, evidence: Evidence, query: str | None
+) -> AbstractContextManager[Table]:
+    features, trained = evidence.model.features, evidence.experiment
+    columns = {
+        column.name: column if query else replace(column, made_from=(), parts=())
+        for column in evidence.profile.columns
+        if column.name in _columns(evidence)
+    }
+    target = columns.pop(str(features.target))
+    return open_scoring_table(
+        str(monitoring.source),
+        [target],
+        optional=list(columns.values()),
+        read=trained.read.model_copy(update=monitoring.read.model_dump(exclude_defaults=True)),
+        query=query,
+        levels={target.name: features.classes} if features.classes and target.kind != "numeric" else {},
+        kinds=trained.kinds,
+    )
+
+
+def _labels(opened: AbstractContextManager[Table], evidence: Evidence) -> Labels:
+    key, target = RowKey.of(evidence), evidence.model.features.target
+    with opened as table:
+        present = [column.name for column in table.profile.columns if column.name in _columns(evidence)]
+        if lacking := [name for name in (*(key.ids or key.columns), target) if name not in present]:
+            raise InputError(
+                f"{table.profile.origin}: outcomes need the column {lacking[0]!r}, which the table lacks. "
+                "Add it, or rename the column that holds it."
+            )
+        return Labels.of(table.batches(present), key, evidence.model)

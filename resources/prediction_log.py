@@ -1,0 +1,105 @@
+"""Every logged batch of predictions as an immutable DuckDB file, with the outcomes so far beside it.
+
+A file is written under another name and renamed, so reading needs no lock, and a crash no repair.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from foldwise.core.errors import InputError
+from foldwise.core.monitoring.live_performance import Batch
+from foldwise.reading.atomic import replacing
+from foldwise.reading.engine import connected
+from foldwise.resources.home import Home
+
+# A year, and time for its last outcomes to come.
+KEPT_FOR = timedelta(days=400)
+MOST_BATCHES = 1_000
+FAILED_WRITE = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException, OSError)
+
+
+class PredictionLog:
+    def __init__(self, home: Home, name: str) -> None:
+        self.home, self.name = home, name
+        self.folder = home.path / "predictions" / name
+
+    def holds(self, key: str) -> bool:
+        return any(self.folder.glob(f"*-{key}.duckdb"))
+
+    def files(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.folder.glob("[0-9]*.duckdb"))
+
+    def batches(self) -> list[Batch]:
+        return [_BATCH.validate_json(_read(file, "batch")["json"][0].as_py()) for file in self.files()]
+
+    def add(self, batch: Batch, parts: Iterable[pa.Table]) -> None:
+        """Log the batch whole or not at all, unless it was logged before."""
+        with self.home.lock(f"log-{self.name}"):
+            if self.holds(batch.key):
+                return
+            with _written(self._file(batch)) as database:
+                described = _BATCH.dump_json(batch).decode()
+                database.execute("CREATE TABLE batch AS SELECT ? AS json", [described])
+                for place, part in enumerate(parts):
+                    rows = database.from_arrow(part)
+                    (rows.insert_into if place else rows.create)("predictions")
+            self._prune(batch)
+
+    def predictions(self, batch: Batch) -> pa.Table:
+        return _read(self._file(batch), "predictions")
+
+    def outcomes(self, batch: Batch) -> pa.Table | None:
+        """One row for each prediction, blank where nothing is known."""
+        file = self._outcomes_of(self._file(batch))
+        return _read(file, "outcomes") if file.exists() else None
+
+    def keep_outcomes(self, batch: Batch, outcomes: pa.Table) -> None:
+        with _written(self._outcomes_of(self._file(batch))) as database:
+            database.from_arrow(outcomes).create("outcomes")
+
+    def _file(self, batch: Batch) -> Path:
+        return self.folder / f"{batch.scored_at:%Y%m%dT%H%M%S%f}-{batch.key}.duckdb"
+
+    def _outcomes_of(self, file: Path) -> Path:
+        return self.folder / "outcomes" / file.name
+
+    def _prune(self, newest: Batch) -> None:
+        oldest_kept = f"{newest.scored_at - KEPT_FOR:%Y%m%dT%H%M%S}"
+        for place, file in enumerate(reversed(self.files())):
+            if place >= MOST_BATCHES or file.name < oldest_kept:
+                self._outcomes_of(file).unlink(missing_ok=True)
+                file.unlink(missing_ok=True)
+
+
+_BATCH = TypeAdapter(Batch)
+
+
+@contextmanager
+def _written(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        with replacing(path) as draft, connected(draft, write=True, n_columns=8) as database:
+            yield database
+            # Closing would do this too, but would keep quiet about a full disk.
+            database.execute("CHECKPOINT stored")
+    except FAILED_WRITE as error:
+        raise InputError(
+            f"{path.parent}: the prediction log cannot be written ({error!s:.300}). Check the free space, "
+            "and run the command again."
+        ) from None
+
+
+def _read(file: Path, table: str) -> pa.Table:
+    try:
+        with connected(file, n_columns=8) as database:
+            return database.table(table).to_arrow_table()
+    except duckdb.Error as error:
+        raise InputError(
+            f"{file}: this file of the prediction log is damaged ({error!s:.300}). Restore or delete it."
+        ) from None

@@ -1,0 +1,122 @@
+"""The prediction log, and `foldwise monitor`."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score, roc_auc_score
+
+from foldwise.resources.prediction_log import PredictionLog
+from tests.pipeline.desk import sales
+
+
+def log(desk, table, *flags, name="sales"):
+    ran = desk("predict", name, desk.export(table, "new.csv"), "--out", "scores.csv", "--log", *flags)
+    assert ran.status == 0, ran.err
+    return pd.read_csv(desk.folder / "scores.csv")
+
+
+def monitor(desk, outcomes=None, name="sales"):
+    flags = [] if outcomes is None else ["--outcomes", desk.export(outcomes, "outcomes.csv")]
+    return desk("monitor", name, "--json", *flags)
+
+
+def test_a_batch_is_logged_once_and_meets_outcomes_that_come_late_or_corrected(used_desk):
+    assert monitor(used_desk).json["checks"]["live_performance"]["status"] == "SKIP"
+    week = sales(11)
+    scores = log(used_desk, week.drop(columns="units"))
+    log(used_desk, week[week.columns[::-1]])
+    (file,) = PredictionLog(used_desk.home, "sales").files()
+    with duckdb.connect(file, read_only=True) as database:
+        assert database.sql("SELECT id FROM predictions").df()["id"].tolist() == week["order_id"].tolist()
+
+    outcomes = week[["order_id", "units"]]
+    (batch,) = monitor(used_desk, outcomes[:100].assign(units=0)).json["batches"]
+    assert (batch["version"], batch["rows"], batch["matched"], batch["fell"]) == (2, 400, 100, True)
+    assert monitor(used_desk, outcomes[100:]).status == 3
+
+    ran = monitor(used_desk, pd.concat([outcomes[:100].assign(units=1), outcomes[:100][::-1]]))
+    (batch,) = ran.json["batches"]
+    assert (ran.status, batch["matched"], batch["expected_from"]) == (0, 400, "cross_validation")
+    assert batch["metrics"]["r2"] == pytest.approx(r2_score(week["units"], scores["prediction"]))
+    assert batch["promised"]["low"] < batch["metrics"]["r2"] < batch["promised"]["high"]
+    assert batch["inputs"]["price"]["mean"] == pytest.approx(week["price"].mean())
+    assert "PASS live_performance" in used_desk("monitor", "sales").out
+
+
+def test_the_training_source_gives_outcomes_but_never_those_that_the_version_learned(used_desk):
+    both = pd.concat([sales(2), sales(12, n=150)])
+    log(used_desk, both)
+    used_desk.export(both)
+    used_desk.experiment()
+
+    ran = monitor(used_desk)
+
+    assert [(batch["rows"], batch["matched"]) for batch in ran.json["batches"]] == [(550, 150)]
+    assert "400 of the predictions are not judged" in ran.err
+
+
+def test_a_fall_is_told_once_and_only_warns_when_the_version_is_replaced(used_desk, webhook):
+    used_desk.experiment(webhook=webhook.address, outcomes={"source": "../outcomes.csv"})
+    week = sales(13)
+    log(used_desk, week)
+    assert "There is no" in monitor(used_desk).err
+
+    used_desk.export(week.assign(units=week["units"] + week["stock"] - 10), "outcomes.csv")
+    assert [monitor(used_desk).status for _ in range(2)] == [3, 3]
+    assert [(message["event"], message["version"]) for message in webhook.messages] == [
+        ("performance_fell", 2)
+    ]
+
+    used_desk("promote", "sales", 1)
+    assert monitor(used_desk).json["checks"]["live_performance"]["status"] == "WARN"
+
+
+def test_outcomes_without_the_id_or_the_target_are_refused(used_desk):
+    log(used_desk, week := sales(14))
+    for column in ("order_id", "units"):
+        ran = monitor(used_desk, week.drop(columns=column))
+        assert (ran.status, column in ran.err) == (2, True)
+
+
+def test_batches_past_400_days_are_pruned_as_another_is_logged(used_desk):
+    log(used_desk, sales(15))
+    kept = PredictionLog(used_desk.home, "sales")
+    (first,) = kept.batches()
+    rows = kept.predictions(first)
+    for days in (399, 401):
+        kept.add(replace(first, key=str(days), scored_at=first.scored_at + timedelta(days)), [rows])
+        assert (first in kept.batches()) == (days == 399)
+
+
+def customers(week, n=600):
+    random = np.random.default_rng(week)
+    table = pd.DataFrame({"customer": np.arange(n) * 7 + 1000, "calls": random.normal(size=n)})
+    left = random.random(n) < 1 / (1 + np.exp(-2 * table["calls"]))
+    day = pd.Timestamp("2030-01-14") + pd.Timedelta(weeks=week)
+    return table.assign(week=day, left=np.where(left, "Yes", "No"))
+
+
+def test_a_customer_scored_each_week_is_joined_by_period_and_estimated_until_then(desk):
+    desk.export(pd.concat(map(customers, range(4))), "churn.csv")
+    flags = ["--target", "left", "--id", "customer", "--time", "week", "--folds", 2, "--name", "churn"]
+    assert desk("run", "churn.csv", *flags).status == 0
+    weeks = [customers(week) for week in (3, 4, 5)]
+    scores = [log(desk, week.drop(columns="left"), name="churn") for week in weeks]
+
+    retyped = pd.concat(weeks[:2]).assign(week=lambda t: t["week"].dt.strftime("%d %b %Y"))
+    trained, known, waiting = monitor(desk, retyped.assign(left=retyped["left"].str.upper()), "churn").json[
+        "batches"
+    ]
+
+    assert (trained["matched"], known["matched"], waiting["matched"]) == (0, 600, 0)
+    actual = [
+        roc_auc_score(week["left"], each["probability"]) for week, each in zip(weeks, scores, strict=True)
+    ]
+    assert known["metrics"]["roc_auc"] == pytest.approx(actual[1])
+    assert waiting["expected_from"] == "probabilities"
+    assert waiting["expected"]["roc_auc"] == pytest.approx(actual[2], abs=0.04)
+    assert "estimated" in desk("monitor", "churn").out
