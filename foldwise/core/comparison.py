@@ -95,7 +95,11 @@ def candidate_experiments(experiment: Experiment, table: Table) -> list[Experime
     if not own.any_target and _family_of(own).takes_exposure:
         family = family or _family_of(own).name
     task = own.task if family is None else CLASSIFICATION if family in FOR_CLASSES else REGRESSION
-    specs = [spec for spec in MODELS.values() if spec.for_target(task.has_classes).task is task]
+    specs = [
+        spec
+        for spec in MODELS.values()
+        if spec.for_target(task.has_classes).task is task and not spec.candidates
+    ]
     if family in FOR_NUMBERS and family != "gaussian":
         # Deviances of different families cannot be compared.
         specs = [spec for spec in specs if spec.any_target or _family_of(spec).name == family]

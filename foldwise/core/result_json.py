@@ -13,7 +13,7 @@ from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.explanations import rules
-from foldwise.core.models.predictors import Additive, Centres, Components, Tree
+from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
 from foldwise.core.tasks.classification import called
 
 FORMAT = 1
@@ -26,7 +26,8 @@ def as_document(evidence: Evidence, findings: Mapping[str, Finding], verdict: St
         "format": FORMAT,
         "experiment": evidence.experiment.name,
         "task": evidence.task.name,
-        "model": model.spec.name,
+        "model": evidence.experiment.model,
+        "selection": _selection(evidence),
         "params": _params(model.params),
         "rules": evidence.experiment.rules,
         "classes": list(classes) or None,
@@ -132,6 +133,12 @@ def _statistics(evidence: Evidence) -> dict[str, Any]:
     )
 
 
+def _selection(evidence: Evidence) -> dict[str, Any] | None:
+    if (selection := evidence.model.selection) is None:
+        return None
+    return asdict(selection) | {"by_fold": [fold.model.spec.name for fold in evidence.folds]}
+
+
 def _tuning(evidence: Evidence) -> dict[str, Any] | None:
     if (tuning := evidence.tuning) is None:
         return None
@@ -204,6 +211,15 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
             "probabilities": dict(zip(classes, predictor.probabilities[leaf], strict=True)),
         }
         for leaf, rule in rules(predictor, model.encoding).items()
+    ]
+    return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
+
+
+@_structure.register
+def _of_regression_tree(predictor: RegressionTree, evidence: Evidence) -> dict[str, Any]:
+    leaves = [
+        {"rule": rule, "prediction": predictor.values[leaf], "rows": predictor.rows[leaf]}
+        for leaf, rule in rules(predictor, evidence.model.encoding).items()
     ]
     return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
 

@@ -12,7 +12,7 @@ from foldwise.core.evidence import effects
 from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.explanations import rules
-from foldwise.core.models.predictors import Additive, Centres, Components, Tree
+from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
@@ -160,6 +160,16 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
         for leaf in sorted(texts, key=lambda leaf: -predictor.rows[leaf])
     ]
     return Listing(["Rule", "Predicts", "Probability", "Rows"], rows, words=(0, 1))
+
+
+@_drivers.register
+def _of_regression_tree(predictor: RegressionTree, evidence: Evidence) -> Listing:
+    texts = rules(predictor, evidence.model.encoding)
+    rows = [
+        (texts[leaf], number(predictor.values[leaf]), f"{predictor.rows[leaf]:,}")
+        for leaf in sorted(texts, key=lambda leaf: -predictor.rows[leaf])
+    ]
+    return Listing(["Rule", "Predicts", "Rows"], rows)
 
 
 @_drivers.register

@@ -152,7 +152,14 @@ def tuning_in_words(evidence: Evidence) -> str | None:
     if evidence.experiment.cutoff == "auto":
         chosen["cutoff"] = evidence.model.cutoff
     settings = [f"{key} = {setting(value)}" for key, value in chosen.items()]
-    return f"Tuning chose {listing(settings)}." if settings else None
+    sentences = []
+    if selection := evidence.model.selection:
+        sentences.append(f"auto chose {selection.chosen}: {selection.reason}.")
+        if others := sum(fold.model.spec.name != selection.chosen for fold in evidence.folds):
+            sentences.append(f"The score includes {counted(others, 'fold')} that chose another.")
+    if settings:
+        sentences.append(f"Tuning chose {listing(settings)}.")
+    return " ".join(sentences) or None
 
 
 def standing_in_words(registry: Standing) -> str:

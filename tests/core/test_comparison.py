@@ -18,7 +18,7 @@ def compared(source, **keys):
 
 
 @pytest.mark.parametrize(
-    ("file", "target", "count"), [("advertising.csv", "Sales", 12), ("telco_churn.csv", "Churn", 3)]
+    ("file", "target", "count"), [("advertising.csv", "Sales", 14), ("telco_churn.csv", "Churn", 4)]
 )
 def test_each_model_gets_the_score_that_check_gives_it(reference, file, target, count):
     comparison = compared(str(reference / file), target=target)

@@ -212,7 +212,7 @@ def test_the_comparison_job_logs_runs_and_registers_nothing(desk):
     assert desk.definitions().resolve_job_def("compare_sales").execute_in_process().success
 
     runs = desk.mlflow.search_runs([desk.mlflow.get_experiment_by_name("sales").experiment_id])
-    assert {run.data.params["model"] for run in runs} == {"logistic", "tree"}
+    assert {run.data.params["model"] for run in runs} == {"logistic", "tree", "additive", "boosting"}
     assert desk.registry.names() == []
 
 

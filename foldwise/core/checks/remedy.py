@@ -30,6 +30,15 @@ class Remedy:
 
 def setting(evidence: Evidence, words: str, **params: Any) -> Remedy:
     """The same model with other settings. None brings back a default."""
+    model = evidence.model
+    if (
+        model.selection
+        and params.keys() - find_model(str(model.experiment.model)).settings.model_fields.keys()
+    ):
+        # The setting is that of the model which `auto` picked, so that model has to be named.
+        own = model.settings.model_dump(exclude_defaults=True) | params
+        kept = {key: value for key, value in own.items() if value is not None}
+        return Remedy(f"{words} in {model.spec.name}", {"model": model.spec.name, "params": kept})
     merged = evidence.experiment.params | params
     return Remedy(words, {"params": {key: value for key, value in merged.items() if value is not None}})
 
@@ -77,7 +86,7 @@ def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
         return
     is_count = (y == y.round()).all() and np.median(y) <= LARGEST_USUAL_COUNT
     family = "poisson" if is_count else "gamma" if y.min() > 0 else "tweedie"
-    if "family" in model.params:
+    if "family" in model.params or model.selection:
         yield setting(evidence, f"the {family} family", family=family)
     else:
         yield other_model(evidence, f"a {family} regression", family)

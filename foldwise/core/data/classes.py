@@ -9,6 +9,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
 
 MOST_CLASSES = 100
+FOR_A_NUMBER = "a regression model, such as --model ridge or --model regression_tree"
 POSITIVE_WORDS, NEGATIVE_WORDS = ("yes", "true", "1"), ("no", "false", "0")
 NEARLY_EVEN = 0.45
 
@@ -25,8 +26,8 @@ def find_classes(target: pd.Series, experiment: Experiment) -> tuple[tuple[str, 
     if len(found) > MOST_CLASSES or max(counts.values()) < 2:
         raise InputError(
             f"{name} has {len(found):,} different values in {len(codes):,} rows: too many for classes "
-            f"(the limit is {MOST_CLASSES}, and they must repeat). For a number use a regression model, "
-            "such as --model ridge; otherwise merge classes with --query."
+            f"(the limit is {MOST_CLASSES}, and they must repeat). For a number use {FOR_A_NUMBER}; "
+            "otherwise merge classes with --query."
         )
     classes = sorted(found, key=float if target.dtype.kind == "f" else str)
     if len(classes) == 2:

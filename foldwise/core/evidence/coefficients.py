@@ -64,6 +64,8 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
     # Own units, then standardized; each term, class and fold.
     spread = np.full((2, *estimates.shape, len(folds)), np.nan)
     for number, fold in enumerate(folds):
+        if fold.model.spec is not trained.model.spec:  # `auto` picked another there.
+            continue
         here, there = (np.array([-1, *side]) + 1 for side in encoding.shared_terms(fold.model.encoding))
         spread[..., number][:, here] = np.array(_both_scales(fold.model.predictor, fold.model.encoding))[
             :, there

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.models.predictors import LEAF, Additive, Centres, Components, Linear, Logit, Tree
+from foldwise.core.models.predictors import (
+    LEAF,
+    Additive,
+    Boosted,
+    Branches,
+    Centres,
+    Components,
+    Linear,
+    Logit,
+)
 from foldwise.core.preprocessing.encoding import Encoding
 
 MOST_REASONS = 3
@@ -41,6 +50,16 @@ def _of_additive(predictor: Additive, encoding: Encoding, X: np.ndarray) -> dict
     return _of_scores(names, predictor.intercept, parts, encoding.features.classes)
 
 
+@reasons.register
+def _of_boosted(predictor: Boosted, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
+    """Each split on a row's path is credited to its column (Saabas's method)."""
+    features, layout, scores = encoding.features, predictor.layout, len(predictor.intercept)
+    base, parts = predictor.forest.credits(layout.with_codes(X), scores)
+    names = [*features.levels, *features.numbers]
+    parts[[len(layout.levels) + j for j in layout.blanks]] += parts[len(names) :]
+    return _of_scores(names, predictor.intercept + base, parts[: len(names)], features.classes)
+
+
 def _of_scores(
     names: list[str], base: np.ndarray, parts: np.ndarray, classes: tuple[str, ...]
 ) -> dict[str, np.ndarray]:
@@ -56,7 +75,7 @@ def _of_scores(
 
 
 @reasons.register
-def _of_tree(predictor: Tree, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
+def _of_tree(predictor: Branches, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
     texts = np.empty(len(predictor.left), dtype=object)
     for leaf, rule in rules(predictor, encoding).items():
         texts[leaf] = rule
@@ -95,7 +114,7 @@ def _largest(names: list[str], base: np.ndarray, shares: np.ndarray) -> dict[str
     return columns | {"contribution_rest": shares.sum(axis=0)}
 
 
-def condition(tree: Tree, encoding: Encoding, node: int, left: bool) -> str:
+def condition(tree: Branches, encoding: Encoding, node: int, left: bool) -> str:
     """What holds for the rows that go left, or right, at this node, in the column's own units."""
     j = int(tree.term[node])
     term = encoding.terms[j]
@@ -108,7 +127,7 @@ def condition(tree: Tree, encoding: Encoding, node: int, left: bool) -> str:
     return f"{term.name} {'<=' if left else '>'} {threshold:.{digits}g}"
 
 
-def rules(tree: Tree, encoding: Encoding) -> dict[int, str]:
+def rules(tree: Branches, encoding: Encoding) -> dict[int, str]:
     """The rule of each leaf. Of several bounds on one side of a column, the last is the tightest."""
     found = {}
     for node, steps in tree.paths():

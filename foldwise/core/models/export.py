@@ -18,14 +18,24 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as Nodes
 
 from foldwise.core.data.features import NO_EXPOSURE
 from foldwise.core.models.export_additive import as_linear
+from foldwise.core.models.export_boosted import as_stock
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Additive, Centres, Components, Linear, Logit, Tree
+from foldwise.core.models.predictors import (
+    Additive,
+    Boosted,
+    Centres,
+    Components,
+    Linear,
+    Logit,
+    RegressionTree,
+    Tree,
+)
 from foldwise.core.preprocessing.steps.stock import as_type
 from foldwise.core.tasks.classification import labels
 
@@ -35,6 +45,7 @@ TRUSTED_TYPES = [
     "numpy.dtype",
     "pandas.DataFrame",
     "scipy.interpolate._bsplines.BSpline",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
 ]
 Steps = list[tuple[str, Any]]
@@ -110,27 +121,35 @@ def _of_logit(predictor: Logit, model: Model) -> Steps:
 @_estimator.register
 def _of_tree(predictor: Tree, model: Model) -> Steps:
     classes = labels(model.features.classes)
-    order, terms = np.argsort(classes), len(predictor.importances)
-    nodes = np.zeros(len(predictor.left), dtype=NODE_DTYPE)
-    nodes["left_child"], nodes["right_child"], nodes["feature"] = (
-        predictor.left,
-        predictor.right,
-        predictor.term,
-    )
-    bins, thresholds = ([], predictor.threshold) if predictor.single_precision else _binned(predictor)
-    nodes["threshold"], nodes["impurity"] = thresholds, predictor.impurity
-    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = predictor.rows, predictor.weight
-    values = np.ascontiguousarray(predictor.probabilities[:, None, order])
-    depth = max(len(steps) for _, steps in predictor.paths())
-    stock = DecisionTreeClassifier(max_depth=model.params["max_depth"]).fit(
-        np.zeros((len(order), terms)), classes
-    )
-    stock.tree_ = Nodes(terms, np.array([len(order)], dtype=np.intp), 1)
-    stock.tree_.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    order = np.argsort(classes)
+    stock = DecisionTreeClassifier(max_depth=model.params["max_depth"])
+    stock.fit(np.zeros((len(order), len(predictor.importances))), classes)
+    bins, stock.tree_ = _nodes(predictor, predictor.probabilities[:, order])
     return bins + _with_cutoff(stock, model, can_tie=bool(np.isclose(predictor.probabilities, 0.5).any()))
 
 
-def _binned(tree: Tree) -> tuple[Steps, np.ndarray]:
+@_estimator.register
+def _of_regression_tree(predictor: RegressionTree, model: Model) -> Steps:
+    stock = DecisionTreeRegressor(max_depth=model.params["max_depth"])
+    stock.fit(np.zeros((1, len(predictor.importances))), [0.0])
+    bins, stock.tree_ = _nodes(predictor, predictor.values[:, None])
+    return [*bins, ("model", stock)]
+
+
+def _nodes(tree: Tree | RegressionTree, values: np.ndarray) -> tuple[Steps, Nodes]:
+    nodes = np.zeros(len(tree.left), dtype=NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"], nodes["feature"] = tree.left, tree.right, tree.term
+    bins, thresholds = ([], tree.threshold) if tree.single_precision else _binned(tree)
+    nodes["threshold"], nodes["impurity"] = thresholds, tree.impurity
+    nodes["n_node_samples"], nodes["weighted_n_node_samples"] = tree.rows, tree.weight
+    depth = max(len(steps) for _, steps in tree.paths())
+    stock = Nodes(len(tree.importances), np.array([values.shape[1]], dtype=np.intp), 1)
+    values = np.array(values[:, None], order="C")
+    stock.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return bins, stock
+
+
+def _binned(tree: Tree | RegressionTree) -> tuple[Steps, np.ndarray]:
     """A step that numbers the stretches between each term's thresholds, and the thresholds in those numbers.
 
     The stock tree compares in single precision, in which these numbers are exact and the values may not be.
@@ -146,6 +165,14 @@ def _binned(tree: Tree) -> tuple[Steps, np.ndarray]:
             len(cuts) + 1,
         )
     return [("bins", bins)], thresholds
+
+
+@_estimator.register
+def _of_boosted(predictor: Boosted, model: Model) -> Steps:
+    steps, stock = as_stock(predictor, model.encoding)
+    if predictor.has_classes:
+        return [*steps, *_with_cutoff(stock, model, can_tie=not predictor.forest.left.any())]
+    return [*steps, *_through_the_link(stock, model)]
 
 
 def _with_cutoff(stock: Any, model: Model, *, can_tie: bool) -> Steps:

@@ -36,11 +36,18 @@ class Layout:
         numbers = np.array(X[:, : self.numbers], order="F")
         for flag, column in enumerate(self.blanks, self.numbers):
             numbers[X[:, flag] > 0, column] = np.nan
+        return Decoded(numbers, self._codes(X))
+
+    def with_codes(self, X: np.ndarray) -> np.ndarray:
+        """Each category as one column, from 1 and with 0 for no flag; then the numbers and their flags."""
+        return np.hstack([self._codes(X) + 1, X[:, : self.numbers + len(self.blanks)]])
+
+    def _codes(self, X: np.ndarray) -> np.ndarray:
         codes = np.empty((len(X), len(self.levels)), dtype=np.intp, order="F")
         for category, count in enumerate(self.levels):
             flags = self.flags(category)
             codes[:, category] = X[:, flags.start : flags.stop] @ np.arange(1.0, count + 1) - 1
-        return Decoded(numbers, codes)
+        return codes
 
     def columns_of_rows(self, rows: Rows, encoding: Encoding) -> Decoded:
         """The same as `columns` of these rows' design, without making it."""

@@ -25,6 +25,15 @@ CELLS_PER_STEP = 2_000_000
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Which model `auto` picked, and why."""
+
+    chosen: str
+    reason: str  # A clause.
+    skills: dict[str, float]  # Of each candidate that could be fitted, on inner folds. The simplest first.
+
+
+@dataclass(frozen=True)
 class Model:
     experiment: Experiment
     params: dict[str, Any]  # Every setting, after tuning.
@@ -35,6 +44,7 @@ class Model:
     cutoff: float = 0.5
     uncertainty: Uncertainty | None = None
     conformal: Conformal | None = None  # For a regression without `uncertainty`.
+    selection: Selection | None = None
 
     def __post_init__(self) -> None:
         family = self.settings.make_family(len(self.features.classes))
@@ -43,7 +53,9 @@ class Model:
 
     @property
     def spec(self) -> ModelSpec:
-        return find_model(str(self.experiment.model)).for_target(bool(self.features.classes))
+        """Of the model that was fitted, which under `auto` is the one that was picked."""
+        name = self.selection.chosen if self.selection else str(self.experiment.model)
+        return find_model(name).for_target(bool(self.features.classes))
 
     @property
     def task(self) -> Task:

@@ -1,13 +1,14 @@
 """Fitted models as plain data. Each turns a design into its task's output."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from foldwise.core.models.effects import Effect
+from foldwise.core.models.forest import Forest
 from foldwise.core.models.layout import Layout
 from foldwise.core.preprocessing.compact import CompactMatrix
 from foldwise.core.serialization import Array
@@ -77,20 +78,14 @@ class Additive:
 
 
 @dataclass(frozen=True)
-class Tree:
+class Branches:
     """One entry per node; the root is node 0. A row goes left when its term is at most the threshold."""
 
     left: Array  # LEAF for a leaf.
     right: Array
     term: Array
     threshold: Array
-    probabilities: Array
-    rows: Array
-    weight: Array
-    impurity: Array
-    importances: Array  # One per term.
-    kind: Literal["tree"] = "tree"
-    single_precision: bool = True  # Trees stored by the first release compare in it.
+    single_precision: bool = field(default=False, kw_only=True)
 
     def leaves(self, X: np.ndarray) -> np.ndarray:
         node = np.zeros(len(X), dtype=np.intp)
@@ -111,9 +106,46 @@ class Tree:
                 pending.append((int(self.right[node]), [*steps, (node, False)]))
                 pending.append((int(self.left[node]), [*steps, (node, True)]))
 
+
+@dataclass(frozen=True)
+class Tree(Branches):
+    probabilities: Array
+    rows: Array
+    weight: Array
+    impurity: Array
+    importances: Array  # One per term.
+    kind: Literal["tree"] = "tree"
+    single_precision: bool = field(default=True, kw_only=True)  # As the first release's trees compare.
+
     def output(self, X: np.ndarray) -> np.ndarray:
         """The probability of each class."""
         return self.probabilities[self.leaves(X)]
+
+
+@dataclass(frozen=True)
+class RegressionTree(Branches):
+    values: Array  # The mean target.
+    rows: Array
+    weight: Array
+    impurity: Array
+    importances: Array  # One per term.
+    kind: Literal["regression_tree"] = "regression_tree"
+
+    def output(self, X: np.ndarray) -> np.ndarray:
+        return self.values[self.leaves(X)]
+
+
+@dataclass(frozen=True)
+class Boosted:
+    layout: Layout
+    intercept: Array  # For each score.
+    forest: Forest
+    has_classes: bool
+    kind: Literal["boosted"] = "boosted"
+
+    def output(self, X: np.ndarray) -> np.ndarray:
+        scores = self.forest.scores(self.layout.with_codes(X), len(self.intercept))
+        return from_scores(self.intercept[:, None] + scores, self.has_classes)
 
 
 @dataclass(frozen=True)
@@ -156,4 +188,7 @@ def only_multiplies(predictor: object) -> bool:
     return isinstance(predictor, Linear | Logit)
 
 
-Predictor = Annotated[Linear | Logit | Additive | Tree | Centres | Components, Field(discriminator="kind")]
+Predictor = Annotated[
+    Linear | Logit | Additive | Tree | RegressionTree | Boosted | Centres | Components,
+    Field(discriminator="kind"),
+]

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from foldwise.core.config import Keys, Text
-from foldwise.core.data.features import Transform
+from foldwise.core.data.features import Features, Transform
 from foldwise.core.errors import InputError
 from foldwise.core.families import FOR_CLASSES, FOR_NUMBERS, Categorical, Family, Gaussian
 from foldwise.core.models.predictors import Predictor
@@ -169,6 +169,8 @@ class ModelSpec:
     streams: bool = False  # It needs the moments alone, never the rows in memory.
     iterates: bool = False  # It passes over the rows several times, a block at a time.
     any_target: bool = False  # Its settings are FamilySettings, and `task` is what it has for a number.
+    # Of a model that only picks among others: their names and params, from the simplest.
+    candidates: Callable[[Any, Features, int], dict[str, dict[str, Any]]] | None = None
     least_squares: bool = False
     robust: bool = False  # Outlying rows do it little harm.
 

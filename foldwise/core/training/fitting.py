@@ -15,6 +15,7 @@ from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
 from foldwise.core.tasks.classification import labels
+from foldwise.core.training.selection import select
 from foldwise.core.training.skill import HeldOutLoss
 from foldwise.core.training.study import Study, on_fitting_threads
 from foldwise.core.training.tuning import Tuning, choose_cutoff, tune
@@ -55,6 +56,10 @@ class FoldResult:
 def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     """Tune and fit a model on these cells alone."""
     plan, spec = study.plan, study.spec
+    if study.candidates:
+        selection = select(study, cells)
+        trained = train(study.candidates[selection.chosen], cells, final=final)
+        return replace(trained, model=replace(trained.model, experiment=plan.experiment, selection=selection))
     settings, tuning = tune(study, cells, with_training_curve=final)
     cutoff = (
         choose_cutoff(study, cells, settings) if plan.experiment.cutoff == "auto" else plan.experiment.cutoff

@@ -62,7 +62,7 @@ class ParameterGrid:
         listed = {key: value for key, value in params.items() if isinstance(value, list)}
         listed |= {key: list(AXES[key].values) for key in auto}
         for key, values in listed.items():
-            if not values or key in NEVER_TUNED:
+            if not values or key in NEVER_TUNED or spec.candidates:
                 raise InputError(
                     f"{where}: {key} {'cannot be tuned' if values else 'is an empty list'}. Give one value."
                 )

@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.core import limits
 from foldwise.core.data import folds
+from foldwise.core.data.classes import FOR_A_NUMBER
 from foldwise.core.data.features import Features, Transform
 from foldwise.core.data.folds import Folds
 from foldwise.core.data.roles import Role, assign_roles, fitting_names, name_key, resolve_columns
@@ -28,6 +29,7 @@ SAMPLE_CELLS = 4_000_000
 RUN_LENGTH = 50  # Along time the sample is runs of neighbours, so that serial correlation shows in it.
 # Up to this many operations QR costs nothing that anyone would notice.
 CHEAP_QR = 5e7
+FEW_CLASSES = 4  # A number with no more values than this is as likely a code for classes.
 NARROW = 300  # Factors of this many columns are cheap enough to keep for any model.
 
 
@@ -80,7 +82,12 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         rows_used=n,
         blanks=found.blanks,
         sample=_sample(found, len(profile.columns), experiment.seed),
-        notes=(*found.notes, *_fold_notes(experiment, count, reason), *_encoding_notes(features, profile)),
+        notes=(
+            *found.notes,
+            *_target_notes(features, profile, spec),
+            *_fold_notes(experiment, count, reason),
+            *_encoding_notes(features, profile),
+        ),
         method=_method(features, n, terms, spec),
     )
 
@@ -184,6 +191,17 @@ def _deal(found: UsableRows, count: int, seed: int) -> Folds:
     if found.groups is not None:
         return folds.by_group(found.used, count, seed, found.groups, found.labels)
     return folds.shuffled(found.used, count, seed, found.labels)
+
+
+def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:
+    is_number = any(column.name == features.target and column.kind == "numeric" for column in profile.columns)
+    if is_number and (count := len(features.classes)) > 2 and not spec.any_target:
+        yield Note(
+            f"{spec.name} takes each of the {count} values of {features.target!r} for a class, with no "
+            f"order. For a count or an amount use {FOR_A_NUMBER}.",
+            features.target,
+            warning=count > FEW_CLASSES,
+        )
 
 
 def _fold_notes(experiment: Experiment, count: int, reason: str) -> Iterator[Note]:

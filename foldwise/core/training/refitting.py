@@ -24,6 +24,7 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
         reference={
             name: level for name, level in model.experiment.reference.items() if fitting_names(name, features)
         },
+        model=model.spec.name,
         params=model.params,
         cutoff=model.cutoff,
         positive=classes[1] if len(classes) == 2 else None,

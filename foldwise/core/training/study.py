@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
 from foldwise.core.data.folds import CellSet
@@ -32,8 +32,26 @@ class Study:
         features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
         self.table, self.plan = table, replace(plan, features=features)
         self.supply = Supply(table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates)
+        self._remembers = self.spec.streams
         self._designs: dict[tuple[CellSet, Basis], Design] = {}
         self._fits: dict[tuple[CellSet, str], list[Fit]] = {}
+
+    @cached_property
+    def candidates(self) -> dict[str, "Study"]:
+        """For a model that picks among others: a study of each, on the same rows."""
+        plan, studies = self.plan, {}
+        listed = (
+            self.spec.candidates(self.grid.first, plan.features, plan.rows_used)
+            if self.spec.candidates
+            else {}
+        )
+        for name, params in listed.items():
+            study = Study(
+                self.table, replace(plan, experiment=plan.experiment.changed(model=name, params=params))
+            )
+            study.supply, study._remembers = self.supply, True
+            studies[name] = study
+        return studies
 
     def design(self, cells: CellSet, basis: Basis) -> Design:
         """These cells as a training set: with preprocessing fitted on them alone."""
@@ -50,9 +68,10 @@ class Study:
     def fit(self, design: Design, candidates: Sequence[Settings], start: Fit | None = None) -> list[Fit]:
         """Fits from the moments are remembered, since most training sets come up twice in nested tuning.
 
-        Others are not: they depend on `start`, if only in the last digits, and so on the order of the folds.
+        So are those of `candidates`, which have no `start`. Others depend on it, if only in the last digits,
+        and so on the order of the folds.
         """
-        if not self.spec.streams or (design.cells, design.encoding.basis) not in self._designs:
+        if not self._remembers or (design.cells, design.encoding.basis) not in self._designs:
             return self.spec.fit(design, candidates, start)
         key = design.cells, str([vars(settings) for settings in candidates])
         if key not in self._fits:

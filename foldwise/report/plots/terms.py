@@ -6,12 +6,12 @@ from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.effects import importance
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.explanations import condition
-from foldwise.core.models.predictors import LEAF, Additive, Tree
+from foldwise.core.models.predictors import LEAF, Additive, RegressionTree, Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import counted
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, marked, strongest
-from foldwise.report.formats import percent
+from foldwise.report.formats import number, percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import (
     ACCENT,
@@ -119,7 +119,9 @@ def importances(result: Result) -> Canvas | None:
         shown = dict(list(shares.items())[:MOST_TERMS])
         caption = f"{_some(len(shown), len(shares), 'most important')}How far each column moves predictions."
         return bar_chart(Canvas("Importances", caption), "Share of the model", shown)
-    if not isinstance(tree := model.predictor, Tree) or not (used := int(np.count_nonzero(tree.importances))):
+    if not isinstance(tree := model.predictor, Tree | RegressionTree) or not (
+        used := int(np.count_nonzero(tree.importances))
+    ):
         return None
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
     caption = f"{_some(len(order), used, 'most important')}How much of the tree's sorting each term does."
@@ -130,19 +132,18 @@ def importances(result: Result) -> Canvas | None:
 def tree(result: Result) -> Canvas | None:
     """As an outline, which stays legible on a phone where a fan of boxes would not."""
     model = result.evidence.model
-    if not isinstance(grown := model.predictor, Tree):
+    if not isinstance(grown := model.predictor, Tree | RegressionTree):
         return None
     paths = list(grown.paths())
     depths = np.sort([len(steps) for _, steps in paths])
     deepest = min(depths[MOST_NODES] - 1 if len(paths) > MOST_NODES else depths[-1], DEEPEST)
     canvas = Canvas(
         "The tree and its rules",
-        "Follow the conditions that hold for a row down to a dot. Each bar is the probability of the class "
-        "that is called."
-        + f" The first {deepest} of {depths[-1]} levels are drawn."
-        * bool(deepest < depths[-1]),
+        "Follow the conditions that hold for a row down to a dot. Each bar is "
+        + ("the probability of the class that is called." if model.task.has_classes else "a prediction.")
+        + f" The first {deepest} of {depths[-1]} levels are drawn." * bool(deepest < depths[-1]),
     )
-    calls, places = called(grown.probabilities, model.cutoff), {}
+    places: dict[int, float] = {}
     for node, steps in (path for path in paths if len(path[1]) <= deepest):
         x, y = EDGE + 5 + 14 * len(steps), canvas.bottom + 10
         places[node] = y
@@ -156,18 +157,26 @@ def tree(result: Result) -> Canvas | None:
             canvas.bottom += LINE
         canvas.bottom += 3
         if grown.left[node] == LEAF or len(steps) == deepest:
-            _draw_leaf(canvas, result.evidence, x, calls[node], grown.probabilities[node, calls[node]])
-            canvas.dots(x, y, Pen.nth(calls[node]) if grown.left[node] == LEAF else Pen(GREY))
+            pen = _draw_leaf(canvas, result.evidence, x, grown, node)
+            canvas.dots(x, y, pen if grown.left[node] == LEAF else Pen(GREY))
     return canvas
 
 
-def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, call: int, probability: float) -> None:
+def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree | RegressionTree, node: int) -> Pen:
     y, start = canvas.bottom + 7, x + 9
+    if isinstance(grown, Tree):
+        call = int(called(grown.probabilities[[node]], evidence.model.cutoff)[0])
+        pen, length = Pen.nth(call), grown.probabilities[node, call]
+        label = f"{shortened(evidence.model.features.classes[call], RIGHT - start - 120)}, {percent(length)}"
+    else:
+        lowest = min(grown.values.min(), 0)
+        pen, label = MAIN, number(grown.values[node])
+        length = (grown.values[node] - lowest) / (grown.values.max() - lowest or 1)
     canvas.box(start, y - 5, 60, 10, GRID)
-    canvas.box(start, y - 5, 60 * probability, 10, Pen.nth(call).colour)
-    label = shortened(evidence.model.features.classes[call], RIGHT - start - 120)
-    canvas.text(start + 66, y, f"{label}, {percent(probability)}", colour=MUTED)
+    canvas.box(start, y - 5, 60 * length, 10, pen.colour)
+    canvas.text(start + 66, y, label, colour=MUTED)
     canvas.bottom += 20
+    return pen
 
 
 def _interval(row: Coefficient, tested: bool) -> tuple[float, float]:

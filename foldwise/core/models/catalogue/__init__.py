@@ -2,6 +2,8 @@
 
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.models.catalogue.additive import ADDITIVE
+from foldwise.core.models.catalogue.auto import AUTO
+from foldwise.core.models.catalogue.boosting import BOOSTING
 from foldwise.core.models.catalogue.glm import GAMMA, POISSON, TWEEDIE
 from foldwise.core.models.catalogue.gradient_descent import GD
 from foldwise.core.models.catalogue.kmeans import KMEANS
@@ -11,7 +13,7 @@ from foldwise.core.models.catalogue.ols import OLS
 from foldwise.core.models.catalogue.pca import PCA
 from foldwise.core.models.catalogue.ridge import RIDGE
 from foldwise.core.models.catalogue.robust import HUBER, QUANTILE, RANSAC
-from foldwise.core.models.catalogue.tree import TREE
+from foldwise.core.models.catalogue.tree import REGRESSION_TREE, TREE
 from foldwise.core.models.spec import ModelSpec
 
 MODELS = {
@@ -30,7 +32,10 @@ MODELS = {
         TWEEDIE,
         LOGISTIC,
         TREE,
+        REGRESSION_TREE,
         ADDITIVE,
+        BOOSTING,
+        AUTO,
         KMEANS,
         PCA,
     )

@@ -1,5 +1,6 @@
-"""A CART classifier with Gini impurity."""
+"""CART: for classes with Gini impurity, and for numbers with squared error."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -8,28 +9,35 @@ import numpy as np
 
 from foldwise.core.families import Family
 from foldwise.core.families.categorical import Brier
-from foldwise.core.models.predictors import LEAF, Tree
+from foldwise.core.models.predictors import LEAF, RegressionTree, Tree
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Settings
 from foldwise.core.preprocessing.design import Design
-from foldwise.core.preprocessing.steps.step import Basis
-from foldwise.core.tasks import CLASSIFICATION
+from foldwise.core.preprocessing.steps.step import Basis, LevelRows
+from foldwise.core.tasks import CLASSIFICATION, REGRESSION
 
 
-class TreeSettings(Settings):
+class GrowthSettings(Settings):
     max_depth: Count = 3
     min_samples_leaf: Count = 1
-    class_weight: Literal["balanced"] | None = None
 
     @property
     def basis(self) -> Basis:
         # Splits depend on order alone, and taking off a mean that one wild cell sets would blur the order.
         return replace(super().basis, standardize=False, always_centre=False)
 
+
+class RegressionTreeSettings(GrowthSettings):
+    min_level_rows: LevelRows | None = "auto"
+
+
+class TreeSettings(GrowthSettings):
+    class_weight: Literal["balanced"] | None = None
+
     def make_family(self, classes: int) -> Family:
         return Brier(classes, bool(self.class_weight))
 
 
-def _fit(design: Design, candidates: Sequence[TreeSettings], _start: Any) -> list[Fit]:
+def _fit(design: Design, candidates: Sequence[GrowthSettings], _start: Any) -> list[Fit]:
     """Trees grow on each term's ranks, which give the same splits whatever its scale.
 
     scikit-learn works in single precision, and takes values within 1e-7 of each other for one.
@@ -41,29 +49,36 @@ def _fit(design: Design, candidates: Sequence[TreeSettings], _start: Any) -> lis
     return [_grow(design, ranks, settings) for settings in candidates]
 
 
-def _grow(design: Design, ranks: np.ndarray, settings: TreeSettings) -> Fit:
-    from sklearn.tree import DecisionTreeClassifier
+def _grow(design: Design, ranks: np.ndarray, settings: GrowthSettings) -> Fit:
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    grown = DecisionTreeClassifier(
-        max_depth=settings.max_depth,
-        min_samples_leaf=settings.min_samples_leaf,
-        random_state=design.seed,
-    ).fit(ranks, design.y, design.row_weights(design.rows))
+    classes = len(design.encoding.features.classes)
+    # scikit-learn takes variances from sums of squares, and calls a node pure below an absolute limit.
+    centre, unit = (0, 1) if classes else (design.y.mean(), design.y.std() or 1.0)
+    grown = (DecisionTreeClassifier if classes else DecisionTreeRegressor)(
+        max_depth=settings.max_depth, min_samples_leaf=settings.min_samples_leaf, random_state=design.seed
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # A note says what to do.
+        grown.fit(ranks, design.y if classes else (design.y - centre) / unit, design.row_weights(design.rows))
     nodes = grown.tree_
-    probabilities = np.zeros((nodes.node_count, len(design.encoding.features.classes)))
-    probabilities[:, grown.classes_] = nodes.value[:, 0]
+    values = centre + unit * nodes.value[:, 0, 0]
+    if classes:
+        values = np.zeros((nodes.node_count, classes))
+        values[:, grown.classes_] = nodes.value[:, 0]
     arrays = (
         nodes.children_left,
         nodes.children_right,
         nodes.feature,
         _thresholds(nodes, ranks, design.X),
-        probabilities,
+        values,
         nodes.n_node_samples,
         nodes.weighted_n_node_samples,
-        nodes.impurity,
+        nodes.impurity * unit**2,
         grown.feature_importances_,
     )
-    return Fit(Tree(*(np.array(array) for array in arrays), single_precision=False))  # type: ignore[arg-type, misc]
+    kind: Any = Tree if classes else RegressionTree
+    return Fit(kind(*(np.array(array) for array in arrays), single_precision=False))
 
 
 def _thresholds(nodes: Any, ranks: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -91,4 +106,12 @@ TREE = ModelSpec(
     fit=_fit,
     to_compare={"max_depth": "auto"},
     robust=True,
+)
+REGRESSION_TREE = ModelSpec(
+    name="regression_tree",
+    description="A few rules that each predict a number",
+    task=REGRESSION,
+    settings=RegressionTreeSettings,
+    fit=_fit,
+    to_compare={"max_depth": "auto"},
 )

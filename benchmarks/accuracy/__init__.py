@@ -1,0 +1,1 @@
+"""Skill and time of the readable models, beside gradient boosting and the Explainable Boosting Machine."""

@@ -1,0 +1,155 @@
+"""scikit-learn's histogram gradient boosting: not readable, but the measure of what readability costs."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from foldwise.core.families import Tweedie
+from foldwise.core.models.catalogue.additive import CurveSettings
+from foldwise.core.models.forest import Forest
+from foldwise.core.models.layout import Layout
+from foldwise.core.models.predictors import Boosted
+from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, one_by_one
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
+from foldwise.core.tasks import REGRESSION
+
+PATIENCE = 20  # Rounds without a gain on the rows that are set aside, which are one in ...
+ONE_IN = 10
+NEVER = -50.0  # The score of a class that the training rows lack.
+
+
+class BoostingSettings(CurveSettings):
+    learning_rate: Positive = 0.05
+    max_iter: Count = 1_000
+    max_leaf_nodes: Annotated[int, Field(ge=2, lt=2**16)] = 15
+    min_samples_leaf: Count = 20
+
+
+def _fit(design: Design, settings: BoostingSettings) -> Fit:
+    from sklearn._loss import HalfTweedieLoss
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    layout, family, classes = Layout.of(design.encoding), design.family, len(design.encoding.features.classes)
+    inputs, y, weight = layout.with_codes(design.X), design.rows.y, design.row_weights(design.rows)
+    # scikit-learn keeps gradients in single precision, and stops by an absolute tolerance.
+    centre, unit, loss = 0.0, 1.0, {}
+    if isinstance(family, Tweedie):
+        centre, (y, weight) = float(design.best_constant()), family.rates(design.rows)
+        y, loss = y * np.exp(-centre), {"loss": HalfTweedieLoss(family.power)}
+    elif not classes:
+        centre, unit = float(design.best_constant()), float(y.std()) or 1.0
+        y = (y - centre) / unit
+    aside = _set_aside(y if classes else y > y.min(), design.seed)
+    directions = np.zeros(inputs.shape[1], dtype=int)
+    for column, direction in settings.directions(design.encoding.features).items():
+        directions[len(layout.levels) + column] = direction
+    signs = orientation(inputs, layout)
+    inputs, directions = inputs * signs, directions * signs
+    if y.min() == y.max() or not aside.any():
+        return Fit(Boosted(layout, _constant(design), _forest([], [], signs), bool(classes)))
+
+    stock = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
+        **settings.model_dump(include={"learning_rate", "max_iter", "max_leaf_nodes", "min_samples_leaf"}),
+        **loss,
+        categorical_features=np.arange(inputs.shape[1]) < len(layout.levels),
+        monotonic_cst=directions if directions.any() else None,
+        early_stopping=True,
+        n_iter_no_change=PATIENCE,
+        random_state=design.seed,
+    )
+    weights = [None if weight is None else weight[part] / weight.mean() for part in (~aside, aside)]
+    stock.fit(
+        inputs[~aside],
+        y[~aside],
+        weights[0],
+        X_val=inputs[aside],
+        y_val=y[aside],
+        sample_weight_val=weights[1],
+    )
+
+    # Where a class is lacking, its trees are empty. Of two that are left, the second takes the one score.
+    intercept, places = np.zeros(1), [0]
+    if classes > 2:
+        intercept = np.where(np.isin(np.arange(classes), stock.classes_), 0.0, NEVER)
+        places = stock.classes_[-stock.n_trees_per_iteration_ :].tolist()
+    intercept[places] += centre + unit * stock._baseline_prediction[0]
+    rounds = (dict(zip(places, each, strict=True)) for each in stock._predictors)
+    trees = [each.get(score) for each in rounds for score in range(len(intercept))]
+    known = stock._preprocessor.named_transformers_["encoder"].categories_ if layout.levels else []
+    predictor = Boosted(layout, intercept, _forest(trees, known, signs, unit), bool(classes))
+    return Fit(predictor, statistics={"rounds": stock.n_iter_})
+
+
+def orientation(inputs: np.ndarray, layout: Layout) -> np.ndarray:
+    """Signs that give each number its long tail on the right.
+
+    scikit-learn splits a gap between rows at its left end, so age and year of birth would give two models.
+    """
+    signs = np.ones(inputs.shape[1], dtype=int)
+    for j in range(len(layout.levels), len(layout.levels) + layout.numbers):
+        signs[j] = -1 if inputs[:, j].mean() < np.median(inputs[:, j]) - 1e-9 * np.ptp(inputs[:, j]) else 1
+    return signs
+
+
+def _set_aside(strata: np.ndarray, seed: int) -> np.ndarray:
+    """One row in ten of each stratum, at random. The first of each stays, so that training sees them all."""
+    order = np.random.default_rng(seed).permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    aside = np.zeros(len(strata), dtype=bool)
+    aside[order[ONE_IN // 2 :: ONE_IN]] = True
+    aside[order[np.unique(strata[order], return_index=True)[1]]] = False
+    return aside
+
+
+def _constant(design: Design) -> np.ndarray:
+    constant = design.best_constant()
+    if not design.encoding.features.classes:
+        return constant[None]
+    scores = np.log(np.maximum(constant, np.exp(NEVER)))
+    return np.diff(scores) if len(scores) == 2 else scores
+
+
+def _forest(trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: float = 1.0) -> Forest:
+    """`known` gives each category's codes in the order that scikit-learn numbered them. None is no tree."""
+    from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+
+    stump = np.zeros(1, dtype=PREDICTOR_RECORD_DTYPE)
+    stump["is_leaf"] = True
+    parts = [stump if tree is None else tree.nodes for tree in trees]
+    nodes, starts = np.concatenate([stump[:0], *parts]), np.cumsum([0, *map(len, parts)])
+    owner, is_inner = np.repeat(np.arange(len(parts)), np.diff(starts)), nodes["is_leaf"] == 0
+    left, right = ((nodes[side] + starts[owner]) * is_inner for side in ("left", "right"))
+
+    value, rows = unit * nodes["value"], nodes["count"].astype(float)
+    for depth in range(int(nodes["depth"].max(initial=0)), -1, -1):
+        inner = np.flatnonzero(is_inner & (nodes["depth"] == depth))
+        value[inner] = sum(value[child] * rows[child] for child in (left[inner], right[inner])) / rows[inner]
+
+    splits = np.flatnonzero(is_inner & (nodes["is_categorical"] == 1))
+    level_set = np.full(len(nodes), -1)
+    level_set[splits] = np.arange(len(splits))
+    # A code that training did not see goes the way of a blank.
+    goes_left = np.repeat(nodes["missing_go_to_left"][splits, None] == 1, MOST_LEVELS + 1, axis=1)
+    for flags, node, tree in zip(goes_left, nodes[splits], owner[splits], strict=True):
+        codes, words = (
+            known[node["feature_idx"]].astype(np.intp),
+            trees[tree].raw_left_cat_bitsets[node["bitset_idx"]],
+        )
+        flags[codes] = np.unpackbits(words.astype("<u4").view(np.uint8), count=len(codes), bitorder="little")
+    column, threshold = nodes["feature_idx"].copy(), nodes["num_threshold"].copy()
+    turned = is_inner & (signs[column] < 0)
+    left[turned], right[turned] = right[turned], left[turned]
+    threshold[turned] = np.nextafter(-threshold[turned], -np.inf)
+    return Forest(starts[:-1], left, right, column, threshold, level_set, goes_left, value)
+
+
+BOOSTING = ModelSpec(
+    name="boosting",
+    description="Hundreds of small trees: accurate, but not readable",
+    task=REGRESSION,
+    settings=BoostingSettings,
+    fit=one_by_one(_fit),
+    any_target=True,
+)

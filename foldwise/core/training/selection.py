@@ -1,0 +1,72 @@
+"""Picking one of several models by cross-validation within one training set."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from foldwise.core.data.folds import CellSet, Fold
+from foldwise.core.models.model import Selection
+from foldwise.core.models.predictors import only_multiplies
+from foldwise.core.training.study import Study
+from foldwise.core.wording import listing
+
+ENOUGH_ROWS = 2_000  # Once this many have been held out, further inner folds are not worth their time.
+MOST_ROWS_A_FOLD = 200_000
+# A tie is a gap within one standard error, kept between these shares of the best model's loss.
+NARROWEST_TIE, WIDEST_TIE = 0.001, 0.01
+
+
+def select(study: Study, cells: CellSet) -> Selection:
+    """The simplest candidate that ties with the best, judged on these cells alone."""
+    names = list(study.candidates)
+    if len(names) == 1:
+        return Selection(names[0], "no other model can honour these settings", {})
+    if not (folds := list(_enough(study, study.plan.folds.within(cells)))):
+        return Selection(names[0], "it is the simplest, and the rows are too few to compare models", {})
+    with np.errstate(all="ignore"):
+        measured = {name: np.hstack([_losses(study.candidates[name], f) for f in folds]) for name in names}
+        losses = {name: own for name, (own, _) in measured.items() if np.isfinite(own.sum())}
+        if not losses:
+            return Selection(names[-1], "no simpler model could be fitted", {})
+        skills = {name: float(1 - own.sum() / measured[name][1].sum()) for name, own in losses.items()}
+    best = min(losses, key=lambda name: losses[name].mean())
+    chosen = next(name for name in losses if _ties(losses[name], losses[best]))
+    return Selection(chosen, _reason(chosen, best, skills), skills)
+
+
+def _enough(study: Study, folds: list[Fold]) -> Iterator[Fold]:
+    """The last first: along time they have the most to train on."""
+    rows = 0
+    for fold in reversed(folds):
+        if rows < ENOUGH_ROWS:
+            yield fold
+        rows += sum(summary.n for summary in study.supply.summaries(fold.test))
+
+
+def _losses(study: Study, fold: Fold) -> np.ndarray:
+    """Each held-out row's weighted loss, above that of the best constant. NaN for a fit that failed."""
+    design = study.design(fold.train, study.grid.first.basis)
+    if not design.p or (fit := study.fit(design, [study.grid.first])[0]).problem:
+        return np.full((2, 1), np.nan)
+    constant, test, parts = design.best_constant(), design.held_out(fold.test), []
+    design.release()
+    every = -(-test.n // MOST_ROWS_A_FOLD)
+    for rows, X in test.batches(compact=only_multiplies(fit.predictor)):
+        output, weights = fit.predictor.output(X), test.row_weights(rows)
+        outputs = (output, np.broadcast_to(constant, output.shape))
+        both = np.array([design.family.losses(rows.y, rows.shifted(each)) for each in outputs])
+        parts.append((both if weights is None else both * weights)[:, rows.index % every == 0])
+    return np.hstack(parts)
+
+
+def _ties(losses: np.ndarray, best: np.ndarray) -> bool:
+    gaps = (losses - best) / (best.mean() or 1)
+    return bool(gaps.mean() <= np.clip(gaps.std() / np.sqrt(len(gaps)), NARROWEST_TIE, WIDEST_TIE))
+
+
+def _reason(chosen: str, best: str, skills: dict[str, float]) -> str:
+    if len(skills) == 1:
+        return "the others did not converge"
+    others = listing([f"{skill:.3f} for {name}" for name, skill in skills.items() if name != chosen])
+    verdict = "it does best" if chosen == best else f"it ties with {best} and is simpler"
+    return f"{verdict}, with a skill of {skills[chosen]:.3f} on inner folds against {others}"
