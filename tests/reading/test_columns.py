@@ -120,6 +120,7 @@ def test_untidy_public_tables_are_read_as_pandas_reads_them_with_care(read, refe
         (np.r_[1:61, 60:120], "id"),
         (np.tile(np.arange(40), 3), "feature"),
         (np.arange(N) // 2, "feature"),
+        (np.arange(N) * 4 // 5, "feature"),
         (np.delete(np.arange(N + 1), 50) + 1900, "feature"),
     ],
 )

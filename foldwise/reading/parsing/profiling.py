@@ -111,7 +111,7 @@ class _Steps:
     def __init__(self) -> None:
         self._last = np.empty(0)
         self._directions: set[bool] = set()
-        self._single = 0
+        self._single = self._repeats = 0
 
     def add(self, values: np.ndarray) -> None:
         for part in (values[:9], values[9:]):
@@ -120,10 +120,13 @@ class _Steps:
                     steps = np.diff(part, prepend=self._last)
                 self._directions.update(np.unique(steps[steps != 0] > 0).tolist())
                 self._single += int(np.count_nonzero(np.abs(steps) == 1))
+                self._repeats += int(np.count_nonzero(steps == 0))
                 self._last = part[-1:]
 
     def single_share(self, n_rows: int) -> float:
-        return self._single / (n_rows - 1) if len(self._directions) == 1 else 0.0
+        """None count where numbers often repeat, as those of customers with several rows do."""
+        counts_rows = len(self._directions) == 1 and self._repeats <= 0.02 * n_rows
+        return self._single / (n_rows - 1) if counts_rows else 0.0
 
 
 def _is_counter(name: str, single_steps: float, low: float) -> bool:

@@ -57,7 +57,7 @@ def distinct_cells(text: pa.Array, blanks: Sequence[str]) -> tuple[pa.Array, np.
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each level that differs from a commoner one in case, spacing, width or a full stop, that commoner one."""
+    """For each level that is a commoner one but for case, spacing, width or a full stop, that one."""
     usual: dict[str, str] = {}
     ranked = sorted(counts, key=lambda level: (-counts[level], level))
     spellings = {level: usual.setdefault(_level_key(level), level) for level in ranked}
