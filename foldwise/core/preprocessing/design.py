@@ -30,10 +30,9 @@ class Design:
     ) -> None:
         self._supply, self._exact = supply, exact
         self.cells, self.encoding, self.seed = cells, encoding, seed
-        self.n = sum(summary.n for summary in supply.summaries(cells))
-        self.total = float(
-            sum(summary.observed[-1] for summary in supply.summaries(cells))
-        )  # Of the weights.
+        summaries = supply.summaries(cells)
+        self.n = sum(summary.n for summary in summaries)
+        self.total = float(sum(summary.observed[-1] for summary in summaries))  # Of the weights.
         self.p = len(encoding.terms)
         self.intercept, self.family = encoding.basis.intercept, encoding.features.family
 

@@ -45,17 +45,21 @@ class Encoding:
         return self._steps[kind]
 
     @cached_property
+    def _terms_by_step(self) -> list[list[Term]]:
+        return [list(step.terms()) for step in self._steps.values()]
+
+    @cached_property
     def spans(self) -> list[tuple[Step, slice]]:
         """Each step that makes any terms, with their columns in the design."""
         spans, start = [], 0
-        for step in self._steps.values():
-            if count := len(list(step.terms())):
+        for step, terms in zip(self._steps.values(), self._terms_by_step, strict=True):
+            if count := len(terms):
                 spans.append((step, slice(start, start := start + count)))
         return spans
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        return tuple(_named_apart(term for step, _ in self.spans for term in step.terms()))
+        return tuple(_named_apart(term for terms in self._terms_by_step for term in terms))
 
     @property
     def scaling(self) -> tuple[np.ndarray, np.ndarray]:
