@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import pandas as pd
 
+from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import ReadOptions
+from foldwise.core.interpretation.adverse import AdverseReasons
 from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.table import Column, Table
 from foldwise.reading.sources import open_scoring_table
@@ -18,12 +21,24 @@ MOST_LEVELS_NAMED = 5
 
 class Scorer:
     def __init__(
-        self, evidence: Evidence, version: int | None = None, expect: Mapping[str, str] | None = None
+        self,
+        evidence: Evidence,
+        version: int | None = None,
+        expect: Mapping[str, str] | None = None,
+        *,
+        adverse: Any = None,
+        reasons: int | None = None,
     ) -> None:
-        """`expect` replaces the conditions that the model was trained under."""
+        """`expect` replaces the conditions that the model was trained under.
+
+        `adverse` is the bad outcome, if each row is to get the `reasons` that count towards it.
+        """
+        if adverse is None and reasons is not None:
+            raise InputError("`reasons` counts adverse reasons. Name the bad outcome with `adverse` too.")
         self.evidence, self.version = evidence, version
         self._expect = evidence.experiment.expect if expect is None else expect
         self._shifts: list[str] | None = None
+        self._adverse = None if adverse is None else AdverseReasons(evidence, adverse, reasons)
         self._unfamiliar: Counter[tuple[str, str]] = Counter()
 
     @property
@@ -73,6 +88,8 @@ class Scorer:
         for rows in table.batches(list(present)):
             self._unfamiliar.update(model.unfamiliar(rows))
             scores = model.score(rows, interval=interval, explain=explain).reset_index(drop=True)
+            if self._adverse:
+                scores = scores.join(self._adverse.columns(rows).reset_index(drop=True))
             if self.version is not None:
                 scores["model_version"] = self.version
             keys = rows[ids].astype(whole_numbers(present[name] for name in ids)).reset_index(drop=True)

@@ -4,6 +4,7 @@ import math
 import re
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,19 @@ if TYPE_CHECKING:
 Document = dict[str, Any]
 LONGEST_VALUE = 500
 MOST_PATHS = 12  # result.json has them all.
+CHARTED = (
+    "rows",
+    "score",
+    "actual",
+    "expected",
+    "lift",
+    "gain",
+    "cutoff",
+    "flagged",
+    "precision",
+    "recall",
+    "cost",
+)
 
 
 def score_of(document: Document) -> float | None:
@@ -29,6 +43,11 @@ def tags_of(document: Document) -> dict[str, str]:
     return {
         "verdict": document["verdict"],
         "fingerprint": document["data"]["fingerprint"],
+        **(
+            {"weak_slice": weak["rule"][:LONGEST_VALUE]}
+            if (weak := document["metrics"].get("weak_slice"))
+            else {}
+        ),
         **{f"check.{name}": check["status"] for name, check in document["checks"].items()},
     }
 
@@ -44,6 +63,9 @@ def params_of(result: Result, document: Document) -> list["Param"]:
         **experiment.model_dump(
             mode="json", include={"target", "folds", "seed", "rules", "missing", "group", "time", "cutoff"}
         ),
+        "judged": document["metrics"]["judged"],
+        "slices": ", ".join(experiment.slices) or None,
+        **{f"costs.{kind}": cost for kind, cost in experiment.costs or ()},
         "weight": experiment.weight,
         "exposure": experiment.exposure,
         **{f"params.{name}": value for name, value in document["params"].items()},
@@ -78,15 +100,36 @@ def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]
             yield f"tuning/{name}", step, value
     if path := result.evidence.path:
         yield from _path_points(path)
+    yield from _decision_points(document)
+
+
+def _decision_points(document: Document) -> Iterator[tuple[str, int, Any]]:
+    metrics = document["metrics"]
+    for name in ("gini", "ks"):
+        yield f"cv_{name}", 0, metrics.get(name)
+    yield "segments_moved", 0, document.get("migration", {}).get("moved")
+    for rank, (column, share) in enumerate(islice(document.get("importance", {}).items(), MOST_PATHS), 1):
+        yield f"importance/{_key(rank, column)}", 0, share
+    tables = {name: metrics.get(name, ()) for name in ("lift", "cutoffs")}
+    tables |= {name: [metrics[name]] for name in ("least_cost", "weak_slice") if name in metrics}
+    for rank, (column, slices) in enumerate(islice(metrics.get("slices", {}).items(), MOST_PATHS), 1):
+        tables[f"slices/{_key(rank, column)}"] = slices
+    for table, rows in tables.items():
+        for step, row in enumerate(rows):
+            yield from ((f"{table}/{name}", step, row[name]) for name in CHARTED if name in row)
+
+
+def _key(rank: int, name: str) -> str:
+    """MLflow refuses most punctuation in a key, and drops the whole batch. The rank keeps keys apart."""
+    plain = re.sub(r"[\W_]+", "_", name).strip("_")[:60]
+    return f"{rank:02}_{plain}"
 
 
 def _path_points(path: Path) -> Iterator[tuple[str, int, Any]]:
     strongest = np.argsort(-np.abs(path.coefficients).max(axis=0), kind="stable")[:MOST_PATHS]
     series = {path.setting: path.values}
     for rank, j in enumerate(strongest, start=1):
-        # MLflow refuses most punctuation in a key, and drops the whole batch. The rank keeps keys apart.
-        plain = re.sub(r"[\W_]+", "_", path.terms[j]).strip("_")[:60]
-        series[f"{rank:02}_{plain}"] = path.coefficients[:, j].tolist()
+        series[_key(rank, path.terms[j])] = path.coefficients[:, j].tolist()
     for key, values in series.items():
         for step, value in enumerate(values):
             yield f"path/{key}", step, value

@@ -31,10 +31,14 @@ def score(
     explain: bool = False,
     log: bool = False,
     expect: Mapping[str, str] | None = None,
+    adverse: str | None = None,
+    reasons: int | None = None,
     progress: Callable[[str, int, int], None] = lambda label, done, total: None,
 ) -> Scored:
     """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order."""
-    scorer = Scorer(registry.result(version).evidence, version.number, expect)
+    scorer = Scorer(
+        registry.result(version).evidence, version.number, expect, adverse=adverse, reasons=reasons
+    )
 
     def batches(table: Table) -> Iterator[pd.DataFrame]:
         done = 0

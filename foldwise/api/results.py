@@ -42,13 +42,16 @@ class Result(result.Result):
         interval: float | None = None,
         explain: bool = False,
         *,
+        adverse: Any = None,
+        reasons: int | None = None,
         read: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
         """What `foldwise predict` writes. The rows are read as the training table was, and keep their index.
 
         New levels, and rows unlike the training rows, give warnings.
         """
-        source, scorer = path_or_frame(rows), Scorer(self.evidence, self.version)
+        source = path_or_frame(rows)
+        scorer = Scorer(self.evidence, self.version, adverse=adverse, reasons=reasons)
         with scorer.open(source, ReadOptions.parse(dict(read or {}))) as table:
             scores = pd.concat(scorer.batches(table, interval=interval, explain=explain), ignore_index=True)
             for warning in scorer.warnings(table):
@@ -65,6 +68,15 @@ class Result(result.Result):
         rows = rows.drop(columns=["columns", "by_fold"]).dropna(axis=1, how="all")
         rows = rows.rename(columns={"label": "class"})
         return rows.set_index([key for key in ("term", "class") if key in rows]).astype(float)
+
+    @property
+    def importance(self) -> pd.DataFrame:
+        """A row for each feature, the most important first."""
+        rows = pd.DataFrame(
+            map(asdict, self.interpretation.importance),
+            columns=["column", "share", "loss_increase", "std_error"],
+        )
+        return rows.set_index("column").dropna(axis=1, how="all")
 
     @property
     def checks(self) -> pd.DataFrame:

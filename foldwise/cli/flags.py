@@ -93,6 +93,16 @@ FLAGS = {
     "--query": Flag("query", "SQL", "One SELECT over the table `source`."),
     "--positive": Flag("positive", "CLASS", "The class to find."),
     "--cutoff": Flag("cutoff", "P|auto", "The probability from which a row is called positive (0.5)."),
+    "--cost": Flag(
+        "costs",
+        "KIND=AMOUNT",
+        "What a false_positive and a false_negative cost. --cutoff auto then minimises the cost.",
+        lambda texts: dict(_pairs("--cost", texts)),
+    ),
+    "--metric": Flag("metric", "METRIC", "The metric to judge, compare and challenge on, such as roc_auc."),
+    "--slice": Flag(
+        "slices", "COLUMN", "Also give the held-out score by this column's levels or bands.", list
+    ),
     "--missing": Flag("missing", "fill|drop", "What to do about blank features (fill)."),
     "--folds": Flag("folds", "N", "How many folds (5)."),
     "--seed": Flag("seed", "N", "The seed of all that is random (0)."),

@@ -18,6 +18,13 @@ def predict(
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add the reasons for each prediction.")] = False,
     log: Annotated[bool, typer.Option("--log", help="Log the predictions, for `foldwise monitor`.")] = False,
+    adverse: Annotated[
+        str | None,
+        typer.Option(
+            metavar="OUTCOME", help="Add the reasons that count towards this class, or high or low."
+        ),
+    ] = None,
+    reasons: Annotated[int | None, typer.Option(metavar="N", help="How many adverse reasons (4).")] = None,
     read: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
     ] = None,
@@ -36,7 +43,15 @@ def predict(
         registry = Registry.here()
         found = registry.find(name, version)
         scored = score(
-            registry, found, scoring, interval=interval, explain=explain, log=log, progress=progress
+            registry,
+            found,
+            scoring,
+            interval=interval,
+            explain=explain,
+            adverse=adverse,
+            reasons=reasons,
+            log=log,
+            progress=progress,
         )
     failed = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
     warnings = [*failed, *scored.warnings]

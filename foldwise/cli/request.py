@@ -127,7 +127,7 @@ class _Draft:
             self.file.pop(key, None)
         elif gather and isinstance(gather([]), dict):
             self.typed[key] = [each for each in self.typed.get(key, ()) if entry not in gather([each])]
-            self.file.get(key, {}).pop(entry, None)
+            (self.file.get(key) or {}).pop(entry, None)
         else:
             raise InputError(f"--unset {text!r}: {key} has no entries. Use --unset {key}.")
 

@@ -17,9 +17,10 @@ from foldwise.core.finding import Status
 from foldwise.core.models.catalogue import MODELS, find_model
 from foldwise.core.models.spec import FamilySettings, ModelSpec
 from foldwise.core.result import Result, judge
-from foldwise.core.result_json import FORMAT, strict
+from foldwise.core.result_json import FORMAT, metrics_document, params_document, strict
 from foldwise.core.table import Table
 from foldwise.core.tasks import CLASSIFICATION, REGRESSION
+from foldwise.core.tasks.metric_names import LOSSES, oriented
 from foldwise.core.training.model_choice import choose_model, is_label
 from foldwise.core.training.study import prepare
 from foldwise.core.validation import validate
@@ -67,9 +68,8 @@ class Comparison:
 
 
 def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
-    document = result.to_dict()
     return {
-        "params": document["params"],
+        "params": params_document(result.evidence.model.params),
         "score": candidate.score,
         "spread": candidate.spread,
         "p_value": candidate.p_value,
@@ -78,7 +78,7 @@ def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
         "failed_checks": [
             name for name, finding in result.findings.items() if finding.effective_status is Status.FAIL
         ],
-        "metrics": document["metrics"],
+        "metrics": metrics_document(result.evidence),
     }
 
 
@@ -152,7 +152,9 @@ def rank(candidates: Sequence[Candidate]) -> Comparison:
     """`candidates` stand from the simplest, and at least one has a result."""
     metric = next(each.result for each in candidates if each.result).evidence.metrics.judged
     scored = [_scored(each, metric) for each in candidates]
-    order = sorted(range(len(scored)), key=lambda i: -np.nan_to_num(scored[i].score, nan=-np.inf))
+    order = sorted(
+        range(len(scored)), key=lambda i: -np.nan_to_num(oriented(metric, scored[i].score), nan=-np.inf)
+    )
     sound = [scored[i] for i in order if scored[i].is_sound]
     # A model that fails its checks may owe its score to that fault, so the bar is the best sound one.
     as_good = [each.name for each in scored if each.is_sound and not _against(each, sound[0], metric).differs]
@@ -172,7 +174,9 @@ def _against(candidate: Candidate, best: Candidate, metric: str) -> Candidate:
     if candidate is best or candidate.result is None or best.result is None:
         return candidate
     pairs = list(zip(best.result.evidence.folds, candidate.result.evidence.folds, strict=True))
-    gaps = np.array([ours.metrics[metric] - theirs.metrics[metric] for ours, theirs in pairs])
+    gaps = np.array(
+        [oriented(metric, ours.metrics[metric] - theirs.metrics[metric]) for ours, theirs in pairs]
+    )
     if len(gaps := gaps[np.isfinite(gaps)]) < 2:
         return candidate
     overlap = np.mean([fold.n_test / fold.n_train for fold, _ in pairs])
@@ -180,4 +184,5 @@ def _against(candidate: Candidate, best: Candidate, metric: str) -> Candidate:
     p_value = float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)) if error else float(not gaps.any())
     # An erratic model's own spread would hide any gap, so one far outside the best's range differs too.
     is_clear = p_value < SIGNIFICANCE or gaps.mean() > 2 * best.spread
-    return replace(candidate, p_value=p_value, differs=bool(is_clear and gaps.mean() > NEGLIGIBLE))
+    least = NEGLIGIBLE * (best.score if metric in LOSSES else 1)
+    return replace(candidate, p_value=p_value, differs=bool(is_clear and gaps.mean() > least))

@@ -19,6 +19,7 @@ from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
 from foldwise.core.training.fitting import FoldResult, Trained, fit_fold, train
 from foldwise.core.training.refitting import held_out
 from foldwise.core.training.study import Study, on_fitting_threads
+from foldwise.core.training.tuning import Tuning
 from foldwise.core.wording import listing
 
 Progress = Callable[[str, int, int], object]  # What starts now, the steps done and the steps in all.
@@ -51,6 +52,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
             *profile.notes,
             *plan.notes,
             *_pooling_notes(model.encoding),
+            *_tuning_notes(trained.tuning),
             *_notes(metrics, plan.rows_used, len(plan.sample)),
         ),
         rows_used=plan.rows_used,
@@ -114,6 +116,14 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
             yield Note(f"Levels of {name!r} that are too rare to estimate are {fate}: {listing(rare)}.", name)
     for name in (features.numbers[j] for j in features.with_blanks if j not in encoding.blanks):
         yield Note(f"The blanks in {name!r} are too few to estimate that term, so it is left out.", name)
+
+
+def _tuning_notes(tuning: Tuning | None) -> Iterator[Note]:
+    if tuning and not any(point.admitted for point in tuning.curve):
+        yield Note(
+            "Each number of segments leaves one under `min_cluster_size`, so the lowest is used.",
+            warning=True,
+        )
 
 
 def _notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:

@@ -38,6 +38,16 @@ class Limits(Keys):
     fail: Annotated[float, Field(allow_inf_nan=False)] | None = None
 
 
+class Costs(Keys):
+    """What each kind of wrong call costs, in any one unit. A right call costs nothing."""
+
+    false_positive: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+    false_negative: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+    def of(self, false_alarms: Any, misses: Any) -> Any:
+        return self.false_positive * false_alarms + self.false_negative * misses
+
+
 class Scoring(Keys):
     """A table that the champion scores, and where the scores go."""
 
@@ -84,6 +94,9 @@ class Experiment(Keys):
     thresholds: dict[str, Limits] = Field(default_factory=dict)
     waive: dict[str, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     cutoff: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] = 0.5
+    metric: str | None = None
+    costs: Costs | None = None
+    slices: TextList = ()
     read: ReadOptions = ReadOptions()
     kinds: dict[Text, Kind] = Field(default_factory=dict)
     schedule: str | None = None

@@ -8,7 +8,14 @@ from typing import Any
 from foldwise.core.experiment import OPERATING_KEYS, Experiment
 from foldwise.core.wording import flags
 
-REPEATED_FLAGS = {"features": "feature", "params": "param", "thresholds": "threshold", "kinds": "kind"}
+REPEATED_FLAGS = {
+    "features": "feature",
+    "params": "param",
+    "thresholds": "threshold",
+    "kinds": "kind",
+    "costs": "cost",
+    "slices": "slice",
+}
 # Text that --param reads as itself, and not as a number, a boolean or a list.
 PLAIN_WORD = re.compile(r"(?!(true|false|yes|no|on|off|null)\Z)[a-z][\w/()+]*", re.IGNORECASE)
 PLAIN_NAME = re.compile(r"[^=\s]([^=]*[^=\s])?")

@@ -8,6 +8,7 @@ from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.interpretation import Interpretation
 from foldwise.core.remedies import Adviser
 from foldwise.core.result_json import as_document
 from foldwise.core.root_causes import Headline, headlines
@@ -39,9 +40,13 @@ class Result:
 
         return as_pipeline(self.evidence.model)
 
+    @cached_property
+    def interpretation(self) -> Interpretation:
+        return Interpretation(self.evidence)
+
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON values."""
-        return as_document(self.evidence, self.findings, self.verdict)
+        return as_document(self.evidence, self.findings, self.verdict, self.interpretation)
 
     def __repr__(self) -> str:
         experiment = self.evidence.experiment

@@ -12,40 +12,49 @@ from foldwise.core.evidence import effects
 from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.interpretation import Interpretation
+from foldwise.core.interpretation_json import among_metrics, by_column
 from foldwise.core.models.explanations import rules
 from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
+from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.classification import called
 
 FORMAT = 1
 MOST_ROWS_LISTED = 1_000
 
 
-def as_document(evidence: Evidence, findings: Mapping[str, Finding], verdict: Status) -> dict[str, Any]:
+def as_document(
+    evidence: Evidence, findings: Mapping[str, Finding], verdict: Status, found: Interpretation
+) -> dict[str, Any]:
     model, classes = evidence.model, evidence.model.features.classes
-    document = {
+    document: dict[str, Any] = {
         "format": FORMAT,
         "experiment": evidence.experiment.name,
         "task": evidence.task.name,
         "model": evidence.experiment.model,
         "selection": _selection(evidence),
-        "params": _params(model.params),
+        "params": params_document(model.params),
         "rules": evidence.experiment.rules,
         "classes": list(classes) or None,
         "positive": classes[1] if len(classes) == 2 else None,
         "cutoff": model.cutoff if len(classes) == 2 else None,
         "data": _data(evidence),
-        "metrics": _metrics(evidence),
+        "metrics": metrics_document(evidence) | among_metrics(found),
         "intervals": asdict(covered) if (covered := coverage(evidence)) else None,
         "coefficients": _coefficients(evidence) or None,
         "statistics": _statistics(evidence) or None,
+        **by_column(found, evidence),
         **_structure(model.predictor, evidence),
         "tuning": _tuning(evidence),
         "path": asdict(evidence.path) if evidence.path else None,
         "loss_curve": _loss_curve(evidence),
+        "migration": _migration(evidence),
         "rows": _rows(evidence),
         "checks": {name: asdict(finding) for name, finding in findings.items()},
         "verdict": verdict,
     }
+    for cluster, segment in zip(document.get("clusters", ()), found.segments, strict=True):
+        cluster |= asdict(segment)
     return strict(_given(document))
 
 
@@ -66,7 +75,7 @@ def _given(parts: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in parts.items() if value is not None}
 
 
-def _params(params: Mapping[str, Any]) -> dict[str, Any]:
+def params_document(params: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: "inf" if value == math.inf else value for key, value in _given(params).items() if value != {}
     }
@@ -94,7 +103,7 @@ def _data(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _metrics(evidence: Evidence) -> dict[str, Any]:
+def metrics_document(evidence: Evidence) -> dict[str, Any]:
     metrics = {key: value for key, value in asdict(evidence.metrics).items() if value or value == 0}
     if "r2_uncentred" in evidence.statistics and not evidence.model.features.family.log_target:
         # As R, statsmodels and NIST give it for least squares through the origin. No check reads it.
@@ -139,19 +148,29 @@ def _selection(evidence: Evidence) -> dict[str, Any] | None:
     return asdict(selection) | {"by_fold": [fold.model.spec.name for fold in evidence.folds]}
 
 
+def _migration(evidence: Evidence) -> dict[str, Any] | None:
+    if not (evidence.succession and (migration := evidence.succession.migration)):
+        return None
+    return {"champion": evidence.succession.version, "moved": migration.moved, "counts": migration.counts}
+
+
 def _tuning(evidence: Evidence) -> dict[str, Any] | None:
     if (tuning := evidence.tuning) is None:
         return None
     losses = [
         {"train": point.train, "validation": point.validation, "std_error": point.std_error}
+        | ({"silhouette": 1 - point.validation} if evidence.task is CLUSTERING else {})
+        | ({} if point.admitted else {"admitted": False})
         for point in tuning.curve
     ]
     return {
-        "chosen": _params(tuning.chosen),
+        "chosen": params_document(tuning.chosen),
         "loss": tuning.loss,
-        "curve": [_params(point.params) | loss for point, loss in zip(tuning.curve, losses, strict=True)],
+        "curve": [
+            params_document(point.params) | loss for point, loss in zip(tuning.curve, losses, strict=True)
+        ],
         "by_fold": [
-            _params({key: fold.model.params[key] for key in tuning.chosen}) for fold in evidence.folds
+            params_document({key: fold.model.params[key] for key in tuning.chosen}) for fold in evidence.folds
         ],
     }
 
@@ -187,12 +206,6 @@ def _of_additive(predictor: Additive, evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
     return {
         "intercept": effects.by_score(predictor.intercept, model),
-        "importance": effects.importance(predictor, model),
-        "effects": {
-            effect.names(model.features)[0]: effects.describe(effect, model)
-            for effect in predictor.effects
-            if len(effect.axes) == 1
-        },
         "pairs": [
             effects.describe(each, model) for each in effects.strongest(predictor) if len(each.axes) > 1
         ],

@@ -1,7 +1,8 @@
 """How findings and reports spell lists, metrics and flags."""
 
+import math
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 METRIC_NAMES = {
     "r2": "R2",
@@ -49,3 +50,14 @@ def flags(flag: str, values: Iterable[str]) -> str:
 def amount(value: float) -> str:
     """About three digits, and no exponent for sums of money."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def apart(values: Collection[float], digits: int = 3) -> list[str]:
+    """With more digits where the values are so close that these would hide how they differ."""
+    known = [float(value) for value in values if math.isfinite(value)] or [0.0]
+    if reach := max(known) - min(known):
+        digits = min(max(digits, math.ceil(math.log10(max(map(abs, known)) / reach)) + 2), 12)
+    return [
+        f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+        for value in values
+    ]

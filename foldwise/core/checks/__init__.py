@@ -22,6 +22,7 @@ from foldwise.core.checks.performance import PERFORMANCE
 from foldwise.core.checks.stability import STABILITY
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
+from foldwise.core.tasks.metric_names import LOSSES
 
 CHECKS = {
     check.name: check
@@ -70,6 +71,8 @@ def validate_rules(experiment: Experiment) -> None:
             )
         if better == "either":
             better = "lower" if experiment.target else "higher"
+        if name == "performance" and experiment.metric in LOSSES:
+            better = "lower"
         if limits.warn is None or limits.fail is None:
             continue
         if limits.warn < limits.fail if better == "higher" else limits.warn > limits.fail:

@@ -2,17 +2,21 @@
 
 import math
 
+import numpy as np
 from scipy.special import stdtrit
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.evidence.champion_comparison import Duel
+from foldwise.core.evidence.champion_comparison import Duel, Migration
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.tasks.metric_names import LOSSES, shortfall
 from foldwise.core.wording import amount, counted, listing, metric_name
 
 # How much more loss than the champion's, as a share of it, is too little to refuse a model for.
 EXCESS = Thresholds(0.02, 0.02, higher_is_better=False)
 CONFIDENCE = 0.999
+# The share of the rows that may change their segment. No answer is the right one, so by default none FAILs.
+MOVED = Thresholds(0.1, None, higher_is_better=False)
 # Between two nearly perfect models, a large ratio of losses means nothing.
 LEAST_BRIER, LEAST_SHARE_OF_BASELINE = 1e-3, 1e-9
 WHERE = {
@@ -23,25 +27,32 @@ WHERE = {
 
 
 def challenger(evidence: Evidence) -> Finding:
-    """The value is the candidate's loss over the champion's, less 1."""
+    """The value is the candidate's loss over the champion's, less 1. A score's loss is 1 less the score.
+
+    Between segmentations it is the share of the rows that change their segment.
+    """
     if (succession := evidence.succession) is None:
         return Finding(Status.SKIP, "There is no champion to compare the model with.")
     rival = f"the champion, version {succession.version}"
     if succession.no_duel:
         return Finding(Status.SKIP, f"The model cannot be compared with {rival}. {succession.no_duel}")
+    if succession.migration:
+        return _of_segments(evidence, succession.migration, rival)
     if (duel := succession.duel) is None:
         raise RuntimeError(succession.crashes["challenger"])
     least = LEAST_BRIER
-    if not evidence.task.has_classes:
-        least = LEAST_SHARE_OF_BASELINE * evidence.metrics.baseline[duel.metric]
-    excess, scale = duel.difference / max(duel.champion, least), EXCESS.set_by(evidence, "challenger")
+    if not evidence.task.has_classes or duel.metric == "cost":
+        least = LEAST_SHARE_OF_BASELINE * shortfall(duel.metric, evidence.metrics.baseline[duel.metric])
+    excess = duel.difference / max(shortfall(duel.metric, duel.champion), least)
+    scale = EXCESS.set_by(evidence, "challenger")
     noise = stdtrit(duel.rows - 1, CONFIDENCE) * duel.std_error + duel.handicap
     message = f"On {counted(duel.rows, 'row')} {WHERE[duel.method]}, {_losses(duel)} for {rival}"
     if duel.difference <= 0:
         return Finding(Status.PASS, f"{message}.", excess)
     if duel.difference <= max(noise, least) < math.inf or (status := scale.status(excess)) is Status.PASS:
         return Finding(Status.PASS, f"{message}: no worse beyond noise, or by over {scale.warn:.0%}.", excess)
-    message += f": {excess:.0%} more {metric_name(duel.metric)}, which is beyond noise."
+    worse = f"more {metric_name(duel.metric)}" if duel.metric in LOSSES else "further from a perfect score"
+    message += f": {excess:.0%} {worse}, which is beyond noise."
     dropped = succession.dropped
     if dropped and set(dropped) <= set(succession.leaks):
         message += (
@@ -56,6 +67,23 @@ def challenger(evidence: Evidence) -> Finding:
     )
     message += f" No remedy is tried, since the champion is already the better model: {advice}."
     return Finding(status, message, excess, dropped)
+
+
+def _of_segments(evidence: Evidence, migration: Migration, rival: str) -> Finding:
+    moved, scale = migration.moved, MOVED.set_by(evidence, "challenger")
+    message = (
+        f"Of the same {counted(migration.rows, 'row')}, {moved:.1%} are in another segment than under {rival}"
+    )
+    if (status := scale.status(moved)) is Status.PASS:
+        return Finding(status, f"{message} ({scale}).", moved)
+    moves = np.array(migration.counts)
+    np.fill_diagonal(moves, 0)
+    before, after = np.unravel_index(moves.argmax(), moves.shape)
+    message += (
+        f" ({scale}). The largest move is of {counted(int(moves.max()), 'row')}, from segment {before} to "
+        f"{after}. No setting mends this: read the profiles again, and tell those who act on the segments."
+    )
+    return Finding(status, message, moved)
 
 
 def _losses(duel: Duel) -> str:

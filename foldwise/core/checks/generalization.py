@@ -46,14 +46,14 @@ def classic(evidence: Evidence) -> Finding:
 
 def scaled(evidence: Evidence) -> Finding:
     """The value is the plain gap between the two scores, though the status rests on a fairer one."""
-    metrics = evidence.metrics
-    plain = _against_limits(evidence, metrics.judged)
+    metrics, metric = evidence.metrics, evidence.usual_metric
+    plain = _against_limits(evidence, metric)
     if has_limits(evidence, "generalization") or evidence.task is CLUSTERING or plain.status is Status.SKIP:
         return plain
-    message = _scores(evidence, metrics.judged)
+    message = _scores(evidence, metric)
     if evidence.task.has_classes or not evidence.task.has_target:
-        gaps = metrics.train[metrics.judged] - np.array([f.metrics[metrics.judged] for f in evidence.folds])
-        gain = metrics.cv[metrics.judged] - metrics.baseline.get(metrics.judged, -math.inf)
+        gaps = metrics.train[metric] - np.array([f.metrics[metric] for f in evidence.folds])
+        gain = metrics.cv[metric] - metrics.baseline.get(metric, -math.inf)
         message += ", a gap of"
     else:
         gaps, gain = _loss_gaps(evidence), metrics.skill or 0.0

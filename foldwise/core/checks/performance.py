@@ -12,6 +12,7 @@ from foldwise.core.checks.searches.wild_values import filtering
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.tasks.metric_names import LOSSES, oriented
 from foldwise.core.wording import listing, metric_name
 
 SKILL = Thresholds(0.05, 0)
@@ -27,6 +28,11 @@ SCALES = {
 MOST_RUINOUS_ROWS = 3
 
 
+def _scale(metric: str) -> Thresholds:
+    """A metric without limits of its own passes, but for those that the user sets."""
+    return SCALES.get(metric) or Thresholds(oriented(metric, -math.inf), None, metric not in LOSSES)
+
+
 def _against_limits(evidence: Evidence, metric: str, scale: Thresholds) -> Finding:
     value, scale = evidence.judged_metrics[metric], scale.set_by(evidence, "performance")
     subject = f"{'Cross-validated' if evidence.task.has_target else 'The'} {metric_name(metric)}"
@@ -36,7 +42,10 @@ def _against_limits(evidence: Evidence, metric: str, scale: Thresholds) -> Findi
 
 
 def classic(evidence: Evidence) -> Finding:
-    return _against_limits(evidence, evidence.metrics.primary, SCALES[evidence.metrics.primary])
+    metric, asked = evidence.metrics.primary, evidence.experiment.metric
+    if asked and (asked in SCALES or has_limits(evidence, "performance")):
+        metric = asked
+    return _against_limits(evidence, metric, _scale(metric))
 
 
 def scaled(evidence: Evidence) -> Finding:
@@ -44,9 +53,9 @@ def scaled(evidence: Evidence) -> Finding:
     metric, skill = evidence.metrics.judged, evidence.metrics.skill
     value = evidence.judged_metrics[metric]
     if has_limits(evidence, "performance") or math.isnan(value):
-        return _against_limits(evidence, metric, SCALES[metric])
+        return _against_limits(evidence, metric, _scale(metric))
     if skill is None:
-        return _against_limits(evidence, metric, replace(SCALES[metric], fail=None))
+        return _against_limits(evidence, metric, replace(_scale(metric), fail=None))
     status = SKILL.status(skill)
     digits = 3 if SKILL.status(round(skill, 3)) is status else 5
     message = (

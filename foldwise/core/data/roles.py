@@ -79,7 +79,7 @@ def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
         )
         return tuple(dict.fromkeys(spelt))
 
-    lists = {key: found(key, getattr(experiment, key)) for key in ("features", "exclude", "id")}
+    lists = {key: found(key, getattr(experiment, key)) for key in ("features", "exclude", "id", "slices")}
     singles = {
         key: found(key, [getattr(experiment, key)])
         for key in ("target", "group", "time", "weight", "exposure")

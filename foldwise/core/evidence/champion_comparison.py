@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from foldwise.core.evidence.coefficients import Coefficient
+from foldwise.core.tasks.metric_names import oriented
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,13 @@ class Drift:
 
 @dataclass(frozen=True)
 class Duel:
-    """The mean losses of the two models on the same rows, which neither was trained on."""
+    """The scores of the two models on the same rows, which neither was trained on."""
 
     # "new rows": the champion itself, on rows that came after it. "refit": its experiment, on the candidate's
     # folds. "old table": the candidate's experiment on the champion's folds, as this table lacks its columns.
     method: Literal["new rows", "refit", "old table"]
     rows: int
-    metric: str  # mse, pinball or brier: lower is better.
+    metric: str  # The experiment's `metric`, or else mse, pinball, deviance or brier.
     candidate: float
     champion: float
     std_error: float  # Of the difference.
@@ -48,7 +49,23 @@ class Duel:
     @property
     def difference(self) -> float:
         """Above zero when the candidate is the worse."""
-        return self.candidate - self.champion
+        return oriented(self.metric, self.champion - self.candidate)
+
+
+@dataclass(frozen=True)
+class Migration:
+    """The same rows, by their segment under the champion and then under the candidate."""
+
+    counts: tuple[tuple[int, ...], ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(map(sum, self.counts))
+
+    @property
+    def moved(self) -> float:
+        """The share that changes its segment. Segments keep their numbers from version to version."""
+        return 1 - sum(row[k] for k, row in enumerate(self.counts) if k < len(row)) / self.rows
 
 
 @dataclass(frozen=True)
@@ -67,3 +84,4 @@ class Succession:
     duel: Duel | None = None
     no_duel: str | None = None  # Why the two cannot be compared.
     crashes: dict[str, str] = field(default_factory=dict)  # By the check whose measurement crashed.
+    migration: Migration | None = None  # In place of a duel, between two segmentations.

@@ -1,4 +1,4 @@
-"""An additive model's curves, tables and pairs in the columns' own terms, and each column's share of it."""
+"""A model's curves, tables and pairs in the columns' own terms."""
 
 from typing import Any
 
@@ -14,21 +14,13 @@ def strongest(predictor: Additive) -> list[Effect]:
     return sorted(predictor.effects, key=lambda effect: -effect.spread)
 
 
-def importance(predictor: Additive, model: Model) -> dict[str, float]:
-    """Shares of the effects' deviations over the training rows, the largest first. A pair's is halved."""
-    spreads = dict.fromkeys(model.features.columns, 0.0)
-    for effect in predictor.effects:
-        for name in effect.names(model.features):
-            spreads[name] += effect.spread / len(effect.axes)
-    total = sum(spreads.values()) or 1.0
-    return {name: spreads[name] / total for name in sorted(spreads, key=lambda name: -spreads[name])}
-
-
 def level_names(axis: Axis, model: Model) -> list[str]:
     name = axis.name(model.features)
     terms = (term.name for term in model.encoding.terms if term.kind == "level" and term.columns == (name,))
     # A level called `blank` or `other` has a twin, whose term ends in a prime.
-    return ["".join(term[len(name) + 1 :].rsplit("]", 1)) for term in terms]
+    names = ["".join(term[len(name) + 1 :].rsplit("]", 1)) for term in terms]
+    baseline = model.features.levels[name][model.encoding.categories[axis.column].kept[0]]
+    return [baseline or "blank"] * model.encoding.basis.drop_first + names
 
 
 def is_date(axis: Axis, model: Model) -> bool:

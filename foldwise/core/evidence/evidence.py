@@ -14,7 +14,7 @@ from foldwise.core.data.roles import Role
 from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.coefficients import Coefficient, Path
 from foldwise.core.evidence.collinearity import Geometry
-from foldwise.core.evidence.metrics import Metrics
+from foldwise.core.evidence.metrics import Metrics, usual_metric
 from foldwise.core.evidence.outliers import Outliers
 from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.experiment import Experiment
@@ -86,9 +86,19 @@ class Evidence:
         return self.metrics.cv if self.task.has_target else self.metrics.train
 
     @property
+    def usual_metric(self) -> str:
+        """For the checks whose limits suit a score that runs up to 1, whatever the experiment's `metric`."""
+        return usual_metric(self.model) if self.experiment.metric else self.metrics.judged
+
+    @property
     def confusion(self) -> np.ndarray:
         """Of a classifier: the held-out rows, by actual and by predicted class."""
         return np.sum([np.asarray(fold.counts) for fold in self.folds], axis=0)
+
+    @property
+    def cutoffs(self) -> np.ndarray:
+        """For each sampled row, the cutoff of the fold that scored it."""
+        return np.array([self.model.cutoff, *(fold.model.cutoff for fold in self.folds)])[self.sample.fold]
 
     @cached_property
     def sampled_rows(self) -> Rows:

@@ -1,12 +1,17 @@
 """Each row's loss, so that two sets of predictions can be compared row by row."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from foldwise.core.families.categorical import brier_scores
+from foldwise.core.families.family import Targets
 from foldwise.core.families.location import pinball_losses
 from foldwise.core.models.model import Model
 
 LEAST_PREDICTION = 1e-4  # Of the mean.
+JACKKNIFE_PARTS = 40
 
 
 def loss_name(model: Model) -> str:
@@ -38,3 +43,25 @@ def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:
     if len(totals) < 2:
         return 0.0
     return float(np.linalg.norm(totals) * np.sqrt(len(totals) / (len(totals) - 1)) / len(values))
+
+
+def metrics_of(model: Model, targets: Targets, output: np.ndarray, cutoffs: np.ndarray) -> dict[str, float]:
+    """Every metric of these rows taken together."""
+    context = replace(model.context, cutoff=cutoffs)
+    return model.task.metrics(context, [model.task.tally(context, np.empty(0), targets, output)])
+
+
+def jackknife(
+    statistic: Callable[[np.ndarray], float], count: int, clusters: np.ndarray | None = None
+) -> float:
+    """The standard error of a statistic of `count` rows, from leaving out each of a few parts in turn.
+
+    `statistic` gets the positions of the rows that are kept. A cluster's rows stay in one part.
+    """
+    units = np.arange(count) if clusters is None else np.unique(clusters, return_inverse=True)[1]
+    # Dealt at random, since a table may repeat a pattern every few rows.
+    parts = np.random.default_rng(0).permutation(units.max() + 1)[units] % JACKKNIFE_PARTS
+    if not parts.any():
+        return 0.0
+    values = [statistic(np.flatnonzero(parts != part)) for part in range(parts.max() + 1)]
+    return float(np.std(values) * np.sqrt(len(values) - 1))

@@ -11,13 +11,13 @@ from foldwise.core.training.fitting import FoldResult
 
 # On fewer rows a ratio such as R2 is mostly noise, and its mean over folds is ruled by the worst.
 FEWEST_ROWS_FOR_A_RATIO = 5
-MEANS_OVER_ROWS = ("mse", "rmse", "mae", "pinball", "deviance", "accuracy", "log_loss", "brier")
+MEANS_OVER_ROWS = ("mse", "rmse", "mae", "pinball", "deviance", "accuracy", "log_loss", "brier", "cost")
 
 
 @dataclass(frozen=True)
 class Metrics:
     primary: str
-    judged: str  # The metric that the checks read under the experiment's rules.
+    judged: str  # The metric that `performance` and `compare` judge.
     train: dict[str, float]
     cv: dict[str, float]
     cv_std: dict[str, float]
@@ -26,7 +26,8 @@ class Metrics:
     skill: float | None = None  # The share of the best constant's held-out loss that the model removes.
 
 
-def judged_metric(model: Model) -> str:
+def usual_metric(model: Model) -> str:
+    """The one that is judged unless the experiment names its `metric`. Higher is always better."""
     # The classic rules know quantile regression, and judge it on R2.
     if model.family.metric and (model.experiment.rules == "scaled" or not model.family.quantile):
         return model.family.metric
@@ -64,9 +65,8 @@ def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], 
             context = replace(model.context, cutoff=cutoff)
             together = model.task.metrics(context, [model.task.tally(context, np.empty(0), actual, output)])
             scores.update({name: together[name] for name in pooled})
-    return Metrics(
-        model.task.primary, judged_metric(model), train, cv, spread, baseline, pooled, _skill(folds)
-    )
+    judged = model.experiment.metric or usual_metric(model)
+    return Metrics(model.task.primary, judged, train, cv, spread, baseline, pooled, _skill(folds))
 
 
 def _skill(folds: Sequence[FoldResult]) -> float | None:

@@ -80,7 +80,7 @@ class Model:
 
     @property
     def context(self) -> Context:
-        return Context(self.features, self.experiment.seed, self.cutoff)
+        return Context(self.features, self.experiment.seed, self.cutoff, self.experiment.costs)
 
     def rows(self, frame: pd.DataFrame) -> Rows:
         """These typed rows, without their target. An error counts rows by the frame's index, from 0."""

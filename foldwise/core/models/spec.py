@@ -47,6 +47,14 @@ class Settings(Keys):
         """For a target with this many classes: 0 for a number."""
         return Gaussian()
 
+    def auto_values(self, key: str, usual: tuple[Any, ...]) -> tuple[Any, ...]:
+        """What `auto` tries for this setting, where others of the settings bound it."""
+        return usual
+
+    def admits(self, predictor: Any, design: Design, all_rows: int) -> bool:
+        """Whether tuning may choose these settings, given their fit on a part of the rows."""
+        return True
+
     def require_support(self, n: int, terms: int) -> None:
         """Raise an InputError if a table of this size cannot be fitted with these settings."""
 

@@ -6,9 +6,10 @@ from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.monitoring import drift
-from foldwise.core.monitoring.challenger import IncomparableError, duel
+from foldwise.core.monitoring.challenger import IncomparableError, duel, migration
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.table import Table
+from foldwise.core.tasks import CLUSTERING
 
 
 def against(champion: Champion, new: Evidence, table: Table) -> Succession:
@@ -31,7 +32,10 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
     try:
-        succession = replace(succession, duel=duel(champion, new, table))
+        if old.task is new.task is CLUSTERING:
+            succession = replace(succession, migration=migration(old, new))
+        else:
+            succession = replace(succession, duel=duel(champion, new, table))
     except IncomparableError as error:
         succession = replace(succession, no_duel=str(error))
     except Exception as error:

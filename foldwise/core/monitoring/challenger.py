@@ -1,19 +1,30 @@
 """Sets a candidate against the champion, on rows that neither was trained on."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import as_numbers
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.champion_comparison import Duel
+from foldwise.core.evidence.champion_comparison import Duel, Migration
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
-from foldwise.core.evidence.losses import loss_name, row_losses, std_error
+from foldwise.core.evidence.losses import (
+    LEAST_PREDICTION,
+    jackknife,
+    loss_name,
+    metrics_of,
+    row_losses,
+    std_error,
+)
+from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.drift import read_better
 from foldwise.core.table import Table
+from foldwise.core.tasks.metric_names import AT_THE_CUTOFF, OF_FAMILIES, oriented
 from foldwise.core.training.refitting import held_out, recipe, refit
 from foldwise.core.wording import listing
 
@@ -24,6 +35,30 @@ PLENTY_OF_NEW_ROWS = 1_000
 
 class IncomparableError(Exception):
     """Says why the two models cannot be compared."""
+
+
+class Said(NamedTuple):
+    """Predictions in the target's units, or probabilities with the cutoff that each row is called at."""
+
+    values: np.ndarray
+    cutoffs: np.ndarray
+
+
+def migration(old: Evidence, new: Evidence) -> Migration:
+    """On the new table's rows or, if the champion cannot read those, on its own."""
+    if not _lacking(old.model, new):
+        frame = new.sample.frame
+    elif not _lacking(new.model, old):
+        frame = old.sample.frame
+    else:
+        raise IncomparableError("Each needs a column that the other's table does not hold.")
+    try:
+        before, after = (each.model.output(frame)[:, 1].astype(np.intp) for each in (old, new))
+    except InputError as error:
+        raise IncomparableError(f"One model cannot be applied to the other's rows. {error}") from error
+    counts = np.zeros([each.model.params["n_clusters"] for each in (old, new)], dtype=np.intp)
+    np.add.at(counts, (before, after), 1)
+    return Migration(tuple(map(tuple, counts.tolist())))
 
 
 def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
@@ -69,18 +104,23 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     fresh = scored & _unseen(champion, new)
     theirs = recipe(old, new.experiment)
     # The same experiment, tuned afresh, has nothing to lose against itself.
-    alike = _recipe_keys(old) == _recipe_keys(new.model)
+    alike = _recipe_keys(old, new.experiment.metric) == _recipe_keys(new.model, new.experiment.metric)
     enough = FEWEST_NEW_ROWS if alike else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
-    ours = new.model.features.in_units(np.asarray(sample.held_out))
+    ours = _own(new)
     if fresh.sum() >= enough:
-        rival = as_said_by(new, old, old.output(sample.frame), champion.evidence.counts)
-        return _paired("new rows", new, ours, rival, fresh)
+        rival = _said(new, old, old.output(sample.frame), champion.evidence.counts)
+        return _paired("new rows", new, new.model, ours, rival, fresh)
     if alike:
-        return _paired("refit", new, ours, ours, scored)
+        return _paired("refit", new, new.model, ours, ours, scored)
     folds = refit(table, theirs, sample.frame.index.to_numpy())
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
     return _paired(
-        "refit", new, ours, as_said_by(new, folds[0].model, held_out(folds, len(ours)), counts), scored
+        "refit",
+        new,
+        new.model,
+        ours,
+        _said(new, folds[0].model, held_out(folds, len(scored)), counts),
+        scored,
     )
 
 
@@ -88,16 +128,18 @@ def _on_the_old_table(champion: Champion, new: Evidence, lacking: Sequence[str])
     old = champion.evidence
     if champion.table is None or _lacking(new.model, old):
         raise IncomparableError(f"It needs {listing(lacking)}, which this table does not hold as it did.")
-    theirs = old.model.features.in_units(np.asarray(old.sample.held_out))
+    theirs = _own(old)
     folds = refit(champion.table, recipe(new.model, old.experiment), old.sample.frame.index.to_numpy())
-    ours = as_said_by(old, folds[0].model, held_out(folds, len(theirs)), old.counts)
-    return _paired("old table", old, ours, theirs, old.sample.fold != NEVER_HELD_OUT)
+    ours = _said(old, folds[0].model, held_out(folds, len(theirs.values)), old.counts)
+    return _paired("old table", old, new.model, ours, theirs, old.sample.fold != NEVER_HELD_OUT)
 
 
-def _recipe_keys(model: Model) -> tuple[object, ...]:
+def _recipe_keys(model: Model, metric: str | None) -> tuple[object, ...]:
     experiment = model.experiment
     settings = experiment.model, experiment.params, experiment.missing, experiment.weight, experiment.exposure
-    return *settings, {*model.features.columns}
+    # Only a chosen metric can depend on the cutoff.
+    calling = (experiment.cutoff, experiment.costs) if metric in AT_THE_CUTOFF else ()
+    return *settings, *calling, {*model.features.columns}
 
 
 def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
@@ -114,34 +156,67 @@ def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.nda
     return np.where(places >= 0, output[:, places], 0.0)
 
 
-def _paired(method: str, judge: Evidence, ours: np.ndarray, theirs: np.ndarray, rows: np.ndarray) -> Duel:
+def _own(evidence: Evidence) -> Said:
+    return Said(evidence.model.features.in_units(np.asarray(evidence.sample.held_out)), evidence.cutoffs)
+
+
+def _said(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> Said:
+    cutoff = model.cutoff
+    if len(model.features.classes) == 2:
+        cutoff = as_said_by(judge, model, np.array([[1 - cutoff, cutoff]]), counts)[0, 1]
+    return Said(as_said_by(judge, model, output, counts), np.full(len(output), cutoff))
+
+
+def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Said, rows: np.ndarray) -> Duel:
+    """`judge` holds the rows, and `asking` is the candidate, whose experiment may name the metric."""
     sample, model = judge.sample, judge.model
-    rows = rows & ~np.isnan(np.column_stack([ours, theirs])).any(axis=1)
+    rows = rows & ~np.isnan(np.column_stack([ours.values, theirs.values])).any(axis=1)
     if rows.sum() < 2:
         raise IncomparableError("There are no rows that both models score.")
-    y, weight, _ = sample.outcomes[rows].targets
-    candidate, champion = (row_losses(model, y, each[rows], weight) for each in (ours, theirs))
+    targets = sample.outcomes[rows].targets
+    sides = [Said(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
     # Rows of a fold share a model, and rows of a group a cause, so either may err together.
     clusters = [None, sample.fold[rows]]
     if group := judge.experiment.group:
         clusters.append(pd.factorize(sample.frame[group][rows], use_na_sentinel=False)[0])
-    metric, handicap = loss_name(model), 0.0
+    with np.errstate(invalid="ignore", over="ignore"):
+        metric, measured = asking.experiment.metric, None
+        if metric and (model.family == asking.family or metric not in OF_FAMILIES):
+            measured = _in_metric(
+                metric, replace(model, experiment=asking.experiment), targets, sides, clusters
+            )
+        if metric is None or measured is None:
+            metric = loss_name(model)
+            losses = [row_losses(model, targets.y, side.values, targets.weight) for side in sides]
+            noise = max(std_error(losses[0] - losses[1], each) for each in clusters)
+            measured = float(losses[0].mean()), float(losses[1].mean()), noise
+    handicap = 0.0
     if method == "new rows":
         # Half the gap between training and held-out loss is the cost of estimation, which falls as 1 / n.
-        gap = judge.metrics.cv[metric] - judge.metrics.train[metric]
+        gap = oriented(metric, judge.metrics.train[metric] - judge.metrics.cv[metric])
         trained_on = np.array([fold.n_train for fold in judge.folds])[sample.fold[rows] - 1].mean()
         handicap = max(gap, 0) / 2 * (1 - trained_on / judge.rows_used)
-    with np.errstate(invalid="ignore", over="ignore"):
-        noise = max(std_error(candidate - champion, each) for each in clusters)
-    return Duel(
-        method,  # type: ignore[arg-type]
-        int(rows.sum()),
-        metric,
-        float(candidate.mean()),
-        float(champion.mean()),
-        noise,
-        float(handicap),
-    )
+    return Duel(method, int(rows.sum()), metric, *measured, float(handicap))  # type: ignore[arg-type]
+
+
+def _in_metric(
+    metric: str, model: Model, targets: Targets, sides: Sequence[Said], clusters: Sequence[np.ndarray | None]
+) -> tuple[float, float, float] | None:
+    """Both scores and the standard error of their difference. None if these rows leave it undefined."""
+    outputs = [side.values for side in sides]
+    if model.family.log_link:  # A rival may predict zero or less, which has no logarithm.
+        outputs = [np.log(np.maximum(each, LEAST_PREDICTION * (targets.y.mean() or 1.0))) for each in outputs]
+
+    def scores(which: np.ndarray) -> list[float]:
+        return [
+            metrics_of(model, targets.take(which), output[which], side.cutoffs[which])[metric]
+            for output, side in zip(outputs, sides, strict=True)
+        ]
+
+    count = len(targets.y)
+    ours, theirs = scores(np.arange(count))
+    noise = np.max([jackknife(lambda which: np.subtract(*scores(which)), count, each) for each in clusters])
+    return (ours, theirs, float(noise)) if np.isfinite([ours, theirs, noise]).all() else None
 
 
 def _unseen(champion: Champion, new: Evidence) -> np.ndarray:

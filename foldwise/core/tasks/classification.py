@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from foldwise.core.experiment import Costs
 from foldwise.core.families.categorical import TINY, brier_scores, log_losses
 from foldwise.core.families.family import Observed
 from foldwise.core.tasks.task import Context, Task
@@ -48,6 +49,13 @@ def ranked(
     sides = (side if weight is None else side * weight for side in (positive == 1, positive != 1))
     hits, false_alarms = (np.cumsum(side[order])[ends] for side in sides)
     return scores[order][ends], hits, false_alarms
+
+
+def cheapest_cutoff(scores: np.ndarray, hits: np.ndarray, false_alarms: np.ndarray, costs: Costs) -> float:
+    """Of what `ranked` gives: halfway between two scores, or beyond them all to flag no row or every row."""
+    best = np.argmin(costs.of(np.r_[0, false_alarms], hits[-1] - np.r_[0, hits]))
+    bounds = np.r_[1, scores, 0]
+    return float(np.clip((bounds[best] + bounds[best + 1]) / 2, 1e-12, 1 - 1e-12))
 
 
 def areas(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None) -> tuple[float, float]:
@@ -130,6 +138,8 @@ class Classification(Task):
                 "log_loss": sum(log_loss) / total,
                 "brier": sum(brier) / total,
             }
+        if context.costs:
+            metrics["cost"] = context.costs.of(confusion[0, 1], confusion[1, 0]) / total
         return {name: float(value) for name, value in metrics.items()}
 
     def predictions(self, context: Context, output: np.ndarray) -> dict[str, np.ndarray]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from foldwise.core.data.features import Features
+from foldwise.core.experiment import Costs
 from foldwise.core.families.family import Observed
 
 
@@ -18,6 +19,7 @@ class Context:
     features: Features
     seed: int
     cutoff: float | np.ndarray = 0.5  # Pooled folds give one for each row.
+    costs: Costs | None = None
 
 
 class Task(ABC):

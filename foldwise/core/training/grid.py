@@ -71,7 +71,9 @@ class ParameterGrid:
                 f"{where}: the lists make {count:,} candidates, and the limit is {MOST_CANDIDATES:,}."
             )
         fixed = params | {key: values[0] for key, values in listed.items()}
-        first = spec.settings.parse(fixed, where)
+        bounds = spec.settings.parse(fixed, where)
+        listed |= {key: list(bounds.auto_values(key, AXES[key].values)) for key in auto}
+        first = spec.settings.parse(fixed | {key: listed[key][0] for key in auto}, where)
         choices = {
             key: tuple(
                 dict.fromkeys(getattr(spec.settings.parse(fixed | {key: v}, where), key) for v in values)

@@ -20,6 +20,7 @@ from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, width
 from foldwise.core.serialization import Array
 from foldwise.core.table import SMALLEST_RANGE, Note, Profile, Table
+from foldwise.core.tasks.metric_names import require_measurable
 from foldwise.core.training.grid import ParameterGrid
 from foldwise.core.training.model_choice import choose_model, validate_model
 from foldwise.core.wording import counted
@@ -65,6 +66,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     found = survey(table, experiment, names, spec.task.has_classes)
     features, n = _features(names, found, experiment, profile, grid), int(found.used.sum())
 
+    require_measurable(experiment, features)
     terms = count_terms(features, grid.widest_basis(features, n))
     if not terms:
         raise InputError(f"The features ({', '.join(names)}) never vary in the usable rows. Choose others.")

@@ -21,6 +21,7 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
         features=features,
         exclude=(),
         id=(),
+        slices=(),
         reference={
             name: level for name, level in model.experiment.reference.items() if fitting_names(name, features)
         },

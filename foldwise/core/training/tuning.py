@@ -11,7 +11,7 @@ from foldwise.core.models.predictors import Linear, only_multiplies
 from foldwise.core.models.spec import Fit, Loss, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
-from foldwise.core.tasks.classification import ranked
+from foldwise.core.tasks.classification import cheapest_cutoff, ranked
 from foldwise.core.training.grid import AXES
 from foldwise.core.training.study import Study
 
@@ -27,6 +27,7 @@ class CurvePoint:
     validation: float
     std_error: float
     train: float | None
+    admitted: bool = True  # False where a setting forbids the choice, such as for too small a segment.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Trial:
     settings: Settings
     validation: np.ndarray  # The loss on each inner fold.
     train: np.ndarray
+    admitted: bool = True
 
     @property
     def loss(self) -> float:
@@ -69,8 +71,9 @@ def tune(
         return _trials(study, folds, sorted(more, key=grid.complexity), with_training_curve)
 
     def simplest_within(margin: float) -> Trial:
-        lowest = min(trial.loss for trial in trials)
-        close = [trial for trial in trials if trial.loss <= lowest + margin + TIE * abs(lowest)]
+        admitted = [trial for trial in trials if trial.admitted] or trials[:1]
+        lowest = min(trial.loss for trial in admitted)
+        close = [trial for trial in admitted if trial.loss <= lowest + margin + TIE * abs(lowest)]
         return min(close, key=lambda trial: grid.complexity(trial.settings))
 
     trials = attempt(candidates)
@@ -91,7 +94,11 @@ def tune(
     )
     curve = [
         CurvePoint(
-            varied(t.settings), t.loss, t.std_error, float(t.train.mean()) if with_training_curve else None
+            varied(t.settings),
+            t.loss,
+            t.std_error,
+            float(t.train.mean()) if with_training_curve else None,
+            t.admitted,
         )
         for t in trials
     ]
@@ -152,21 +159,27 @@ def _trials(
     by_basis: dict[Basis, list[Settings]] = {}
     for settings in candidates:
         by_basis.setdefault(settings.basis, []).append(settings)
-    trials = []
+    trials, rows = [], study.plan.rows_used
     for group in by_basis.values():
-        losses = np.zeros((2, len(folds), len(group)))
+        losses, refusals = np.zeros((2, len(folds), len(group))), np.zeros(len(group))
         for number, (train, test, fits) in enumerate(_fits(study, folds, group)):
             predictors = [fit.predictor for fit in fits]
+            refusals += [
+                not each.admits(fit, train, rows) for each, fit in zip(group, predictors, strict=True)
+            ]
             with np.errstate(over="ignore", invalid="ignore"):
                 for side, design in enumerate((test, train)[: 1 + with_training]):
                     losses[side, number] = _loss(study).measure(design, predictors)
         losses[~(losses < 1e150)] = np.inf
-        trials += [Trial(settings, *losses[:, :, i]) for i, settings in enumerate(group)]
+        trials += [
+            Trial(settings, losses[0, :, i], losses[1, :, i], not refusals[i])
+            for i, settings in enumerate(group)
+        ]
     return trials
 
 
 def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
-    """The cutoff with the best balanced accuracy on probabilities held out within these cells."""
+    """The cutoff of least cost, or else of best balanced accuracy, on rows held out within these cells."""
     held_out = [
         (
             rows.y,
@@ -179,6 +192,8 @@ def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
     if not held_out:
         return 0.5
     scores, hits, false_alarms = ranked(*map(np.concatenate, zip(*held_out, strict=True)))
+    if costs := study.plan.experiment.costs:
+        return cheapest_cutoff(scores, hits, false_alarms, costs)
     if len(scores) < 2 or not hits[-1] or not false_alarms[-1]:
         return 0.5
     best = np.argmax((hits / hits[-1] - false_alarms / false_alarms[-1])[:-1])

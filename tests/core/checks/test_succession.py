@@ -154,7 +154,7 @@ def test_weighting_the_classes_is_not_taken_for_getting_worse(seed):
 @pytest.mark.parametrize(
     ("old", "new", "before", "keys", "why"),
     [
-        (blobs(), blobs(seed=1), {"model": "kmeans"}, {"model": "kmeans"}, "Without a target"),
+        (blobs(), blobs(seed=1), {"model": "pca"}, {"model": "pca"}, "Without a target"),
         (OLD, NEW, {}, {"target": "a"}, "It predicts y"),
         (OLD, answers(), {}, {}, "Its task is regression"),
         (OLD, NEW.rename(columns={"c": "d"}), {}, {}, "It needs c"),

@@ -43,7 +43,7 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
     params = model.params | ({"transform": transforms} if model.features.transforms else {})
 
     # Among unbalanced classes accuracy hardly moves, whatever the model has memorised.
-    metric = "roc_auc" if evidence.metrics.baseline.get("accuracy", 0) > 0.7 else evidence.metrics.judged
+    metric = "roc_auc" if evidence.metrics.baseline.get("accuracy", 0) > 0.7 else evidence.usual_metric
 
     def scored(experiment: Experiment) -> tuple[float, np.ndarray]:
         folds = refit(table, experiment, np.arange(len(frame)))

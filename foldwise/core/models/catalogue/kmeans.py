@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from foldwise.core.errors import InputError
 from foldwise.core.models.predictors import Centres
-from foldwise.core.models.spec import Count, Fit, Loss, ModelSpec, Settings
+from foldwise.core.models.spec import Count, Fit, Loss, ModelSpec, Positive, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks import CLUSTERING
@@ -19,12 +19,33 @@ from foldwise.core.tasks.clustering import silhouettes
 ROWS_FOR_STARTS = 10_000
 # A point on the tuning curve is worth less care than a model that is kept.
 STARTS_IN_TUNING, ROWS_IN_TUNING = 3, 1_000
+MOST_TRIED = 100
 
 
 class KMeansSettings(Settings):
     n_clusters: Annotated[int, Field(ge=2, le=1_000)] = 3
     n_init: Count = 20
     max_iter: Count = 300
+    # What tuning may choose. A size under 1 is a share of the rows.
+    min_clusters: Annotated[int, Field(ge=2, le=MOST_TRIED)] | None = None
+    max_clusters: Annotated[int, Field(ge=2, le=MOST_TRIED)] | None = None
+    min_cluster_size: Positive | None = None
+
+    @model_validator(mode="after")
+    def _range_is_in_order(self) -> Self:
+        if self.min_clusters and self.max_clusters and self.min_clusters > self.max_clusters:
+            raise ValueError("min_clusters is above max_clusters. Swap them")
+        return self
+
+    def auto_values(self, key: str, usual: tuple[Any, ...]) -> tuple[Any, ...]:
+        low = self.min_clusters or usual[0]
+        return tuple(range(low, (self.max_clusters or max(usual[-1], low)) + 1))
+
+    def admits(self, predictor: Centres, design: Design, all_rows: int) -> bool:
+        if (least := self.min_cluster_size) is None:
+            return True
+        sizes = np.bincount(predictor.output(design.X)[:, 1].astype(np.intp), minlength=self.n_clusters)
+        return bool(sizes.min() / design.n >= (least if least < 1 else least / all_rows))
 
     def require_support(self, n: int, terms: int) -> None:
         if self.n_clusters > n:

@@ -1,0 +1,58 @@
+"""What a reader asks of a model: what drives it, where it is weak, and where to set the cutoff.
+
+Nothing here bears on the verdict. Each part is worked out from the Evidence when it is first asked for, so
+that training does not wait for it, and versions that are already stored have it too.
+"""
+
+from functools import cached_property
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.interpretation import dependence, importance, ranking, segments, slices, weak_slice
+from foldwise.core.interpretation.held_out import HeldOut
+from foldwise.core.models.effects import Effect
+
+
+class Interpretation:
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+
+    @cached_property
+    def _held_out(self) -> HeldOut | None:
+        return HeldOut.of(self._evidence)
+
+    @cached_property
+    def importance(self) -> list[importance.Importance]:
+        """Of each feature, the largest first."""
+        if self._held_out:
+            return importance.by_permutation(self._held_out)
+        return importance.of_structure(self._evidence)
+
+    @cached_property
+    def effects(self) -> dict[str, Effect]:
+        """By column, the most important first."""
+        if not self._held_out:
+            return {}
+        return dependence.effects(self._evidence, [each.column for each in self.importance])
+
+    @cached_property
+    def search(self) -> weak_slice.Search | None:
+        if not self._held_out:
+            return None
+        return weak_slice.search(self._held_out, [each.column for each in self.importance])
+
+    @cached_property
+    def slices(self) -> dict[str, list[slices.Slice]]:
+        """By the experiment's `slices` or, without any, by the columns of the weak slice."""
+        if not (held_out := self._held_out):
+            return {}
+        weak = self.search and self.search.weak
+        names = self._evidence.experiment.slices or (weak.columns if weak else ())
+        return {name: slices.by_column(held_out, name) for name in names}
+
+    @cached_property
+    def ranking(self) -> ranking.Ranking | None:
+        return ranking.measure(self._held_out) if self._held_out else None
+
+    @cached_property
+    def segments(self) -> list[segments.Segment]:
+        return segments.describe(self._evidence)

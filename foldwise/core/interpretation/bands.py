@@ -1,0 +1,79 @@
+"""A column's rows in a few parts that a person can name: its levels, or bands of like size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import SECONDS_PER_DAY, as_numbers, factorize
+
+BANDS = 5
+MOST_VALUES, MOST_LEVELS = 10, 30
+
+
+@dataclass(frozen=True)
+class Bands:
+    column: str
+    codes: np.ndarray  # Each row's part. None of the parts is empty.
+    labels: tuple[str, ...]
+    # Of the parts that hold numbers, which come first and ascend: the least and the greatest value.
+    ends: tuple[tuple[str, str], ...] = ()
+
+    def rule(self, first: int, last: int) -> str:
+        """What holds for the rows of the parts from `first` to `last`."""
+        if first >= len(self.ends):
+            return f"{self.column} is {self.labels[first]}"
+        low, high = self.ends[first][0], self.ends[last][1]
+        if low == high:
+            return f"{self.column} is {low}"
+        if first == 0 and last < len(self.ends) - 1:
+            return f"{self.column} is up to {high}"
+        if first > 0 and last == len(self.ends) - 1:
+            return f"{self.column} is {low} or more"
+        return f"{self.column} is {low} to {high}"
+
+
+def bands(name: str, column: pd.Series) -> Bands:
+    return _of_numbers(name, column) if column.dtype.kind in "fiM" else _of_levels(name, column)
+
+
+def _of_levels(name: str, column: pd.Series) -> Bands:
+    codes, levels = factorize(column)
+    commonest = np.argsort(-np.bincount(codes), kind="stable").tolist()
+    if pooled := len(levels) > MOST_LEVELS:
+        commonest = commonest[: MOST_LEVELS - 1]
+    kept = sorted(commonest, key=lambda code: (not levels[code], levels[code]))
+    places = np.full(len(levels), len(kept))
+    places[kept] = np.arange(len(kept))
+    rest = [f"one of {len(levels) - len(kept):,} rarer levels"] * pooled
+    return Bands(name, places[codes], (*(levels[code] or "blank" for code in kept), *rest))
+
+
+def _of_numbers(name: str, column: pd.Series) -> Bands:
+    values = as_numbers(column)
+    ordered = np.sort(values[~np.isnan(values)])
+    highs = distinct = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    if len(distinct) > MOST_VALUES:
+        highs = np.unique(ordered[np.arange(1, BANDS + 1) * len(ordered) // BANDS - 1])
+    lows = distinct[np.r_[0, np.searchsorted(distinct, highs[:-1], side="right")]] if len(highs) else highs
+    words = _spelt(np.r_[lows, highs], column.dtype.kind == "M")
+    ends = tuple(zip(words[: len(lows)], words[len(lows) :], strict=True))
+    labels = [low if low == high else f"{low} to {high}" for low, high in ends]
+    # NaN sorts last, so the blanks fall in a part after all the others.
+    codes = np.searchsorted(highs, values)
+    return Bands(name, codes, (*labels, *["blank"] * (len(ordered) < len(values))), ends)
+
+
+def _spelt(values: np.ndarray, are_dates: bool) -> list[str]:
+    """With the fewest digits, from four, that keep different values apart."""
+    if are_dates:
+        moments = np.rint(values * SECONDS_PER_DAY).astype("datetime64[s]")
+        return list(np.datetime_as_string(moments, "s" if (values % 1).any() else "D").tolist())
+    for digits in range(4, 18):
+        words = [
+            f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+            for value in values
+        ]
+        if len({*words}) == len({*values}):
+            break
+    return words

@@ -1,0 +1,77 @@
+"""The sampled rows that a fold scored, with what it predicted for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.families.family import Targets
+
+ROWS_PER_PERIOD, MOST_PERIODS = 10, 100
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    evidence: Evidence
+    places: np.ndarray  # In the Evidence's sample.
+    targets: Targets
+    output: np.ndarray
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> Self | None:
+        """None without a target, and for a model that diverged."""
+        if (output := (sample := evidence.sample).held_out) is None:
+            return None
+        is_sane = (np.abs(evidence.model.family.mean(output)) < 1e100).reshape(len(output), -1).all(axis=1)
+        places = np.flatnonzero((sample.fold != NEVER_HELD_OUT) & is_sane)
+        if len(places) < 2:
+            return None
+        return cls(evidence, places, sample.outcomes.targets.take(places), output[places])
+
+    @property
+    def count(self) -> int:
+        return len(self.places)
+
+    def column(self, name: str) -> pd.Series:
+        return self.evidence.sample.frame[name].iloc[self.places]
+
+    @cached_property
+    def weight(self) -> np.ndarray:
+        return np.ones(self.count) if self.targets.weight is None else self.targets.weight
+
+    @cached_property
+    def exposure(self) -> np.ndarray:
+        return np.ones(self.count) if self.targets.offset is None else np.exp(self.targets.offset)
+
+    @cached_property
+    def cutoffs(self) -> np.ndarray:
+        return self.evidence.cutoffs[self.places]
+
+    @cached_property
+    def actual(self) -> np.ndarray:
+        """The target; 1 for the positive class; or, beyond two classes, 1 where the call is right."""
+        if self.output.ndim == 2 and self.output.shape[1] > 2:
+            return (self.targets.y == self.output.argmax(axis=1)).astype(np.float64)
+        return self.targets.y.astype(np.float64)
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        """What the model says that `actual` will be."""
+        if self.output.ndim == 1:
+            return self.evidence.model.family.mean(self.output)
+        return self.output[:, 1] if self.output.shape[1] == 2 else self.output.max(axis=1)
+
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """Numbers the rows that may err together: those of a group, or of a stretch of time."""
+        experiment = self.evidence.experiment
+        if experiment.group:
+            return pd.factorize(self.column(experiment.group), use_na_sentinel=False)[0]
+        if experiment.time:
+            order = self.column(experiment.time).rank(method="min", na_option="top").to_numpy() - 1
+            periods = np.clip(self.count // ROWS_PER_PERIOD, 2, MOST_PERIODS)
+            return (order * periods // self.count).astype(np.intp)
+        return None

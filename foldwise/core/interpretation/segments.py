@@ -1,0 +1,150 @@
+"""What sets each segment apart, and how the columns that were kept out of the fit fall in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.interpretation.bands import bands
+from foldwise.core.models.predictors import Centres
+from foldwise.core.wording import apart, listing
+
+MOST_TRAITS, MOST_PROFILED, MOST_FACTS = 3, 20, 60
+LEAST_TRAIT = 0.25  # In standard deviations from the mean of all rows.
+ONE_FACT = 0.95  # Two traits that correlate this well say the same thing.
+NOTHING = "nothing: it lies near the mean of all rows"
+
+Profile = dict[str, float | dict[str, float]]  # A number's mean, or the share of each level.
+
+
+@dataclass(frozen=True)
+class Segment:
+    description: str
+    profile: Profile
+
+
+class Fact(NamedTuple):
+    """A number, or one level of a category."""
+
+    column: str
+    level: str | None
+    means: np.ndarray  # In each segment.
+    distances: np.ndarray  # Of those from the mean of all rows, in standard deviations.
+
+    def in_words(self, segment: int) -> str:
+        is_high = self.distances[segment] > 0
+        if self.level is None:
+            return f"{'high' if is_high else 'low'} {self.column} ({apart(self.means)[segment]})"
+        share = self.means[segment] if is_high else 1 - self.means[segment]
+        return f"{self.column} is {'' if is_high else 'not '}{self.level} ({share:.0%})"
+
+
+def describe(evidence: Evidence) -> list[Segment]:
+    if not isinstance(centres := evidence.model.predictor, Centres):
+        return []
+    count, found = len(centres.centres), facts(evidence)
+    traits = [_traits(found, segment) for segment in range(count)]
+    lengths = [
+        min(sum(abs(fact.distances[k]) >= LEAST_TRAIT for fact in traits[k]), MOST_TRAITS)
+        for k in range(count)
+    ]
+
+    def gist(k: int) -> frozenset[tuple[object, ...]]:
+        return frozenset((*fact[:2], fact.distances[k] > 0) for fact in traits[k][: lengths[k]])
+
+    descriptions = []
+    for k in range(count):
+        own = traits[k][: lengths[k]]
+        # Segments with the same traits also say what most sets them apart from each other.
+        twins = [other for other in range(count) if other != k and gist(other) == gist(k)]
+        for other in twins if found else ():
+            telling = max(found, key=lambda fact: abs(fact.distances[k] - fact.distances[other]))
+            own += [telling] * all(telling is not fact for fact in own)
+        descriptions.append(listing([fact.in_words(k) for fact in own], len(own)) or NOTHING)
+    profiled = [list(_measured(evidence, name)) for name in kept_out(evidence)]
+    return [Segment(text, dict(_profile(profiled, k))) for k, text in enumerate(descriptions)]
+
+
+def kept_out(evidence: Evidence) -> list[str]:
+    """The experiment's `slices` or, without any, the numbers and categories that were set aside."""
+    return [*evidence.experiment.slices] or [
+        column.name
+        for column in evidence.profile.columns
+        if evidence.roles[column.name].name == "ignored"
+        and column.kind in ("numeric", "category")
+        and column.distinct > 1
+    ][:MOST_PROFILED]
+
+
+def facts(evidence: Evidence) -> list[Fact]:
+    """Of the features: those that differ most between the segments first, and each fact once."""
+    sizes = np.bincount(_segments(evidence), minlength=evidence.model.params["n_clusters"])
+
+    def strength(fact: Fact) -> float:
+        # Of two levels that say the same, the rarer is the one to name.
+        rarity = 0 if fact.level is None else 1e-9 * (sizes @ fact.means) / sizes.sum()
+        return float(round(sizes @ np.square(fact.distances) / sizes.sum(), 8) - rarity)
+
+    kept: list[tuple[Fact, np.ndarray]] = []
+    every = [fact for name in evidence.model.features.columns for fact, _ in _measured(evidence, name)]
+    for fact in sorted(every, key=strength, reverse=True):
+        values = next(
+            each for one, each in _measured(evidence, fact.column, fact.level) if one.level == fact.level
+        )
+        if values.any() and all(abs(values @ other) < ONE_FACT * len(values) for _, other in kept):
+            kept.append((fact, values))
+        if len(kept) == MOST_FACTS:
+            break
+    return [fact for fact, _ in kept]
+
+
+def _segments(evidence: Evidence) -> np.ndarray:
+    return evidence.sample.outcomes.fitted[:, 1].astype(np.intp)
+
+
+def _measured(evidence: Evidence, name: str, only: str | None = None) -> Iterator[tuple[Fact, np.ndarray]]:
+    """Each of the column's facts, with its standardized value in each sampled row."""
+    column, segments = evidence.sample.frame[name], _segments(evidence)
+    series: Iterator[tuple[str | None, np.ndarray]] = iter(
+        [(None, as_numbers(column))] if column.dtype.kind == "f" else []
+    )
+    if column.dtype.kind != "f":
+        parts = bands(name, column)
+        series = (
+            (label, 1.0 * (parts.codes == k)) for k, label in enumerate(parts.labels) if only in (None, label)
+        )
+    for level, values in series:
+        if not (known := ~np.isnan(values)).any():
+            continue
+        totals, sizes = (
+            np.bincount(segments[known], each, evidence.model.params["n_clusters"])
+            for each in (values[known], None)
+        )
+        mean, deviation = values[known].mean(), values[known].std() or np.inf
+        means = np.where(sizes > 0, totals / np.maximum(sizes, 1), np.nan if level is None else 0)
+        distances = np.where(sizes > 0, (means - mean) / deviation, 0)
+        yield Fact(name, level, means, distances), np.nan_to_num((values - mean) / deviation)
+
+
+def _traits(found: Sequence[Fact], segment: int) -> list[Fact]:
+    """One fact for each column, from the most marked. What a segment has goes before what it lacks."""
+    by_column: dict[str, Fact] = {}
+
+    def mark(fact: Fact) -> float:
+        distance = fact.distances[segment]
+        return float(-distance / 1.5 if fact.level is not None and distance < 0 else abs(distance))
+
+    for fact in sorted(found, key=mark, reverse=True):
+        by_column.setdefault(fact.column, fact)
+    return list(by_column.values())
+
+
+def _profile(
+    columns: Sequence[Sequence[tuple[Fact, np.ndarray]]], segment: int
+) -> Iterator[tuple[str, float | dict[str, float]]]:
+    for measured in filter(None, columns):
+        first, shares = measured[0][0], {str(fact.level): float(fact.means[segment]) for fact, _ in measured}
+        yield first.column, float(first.means[segment]) if first.level is None else shares

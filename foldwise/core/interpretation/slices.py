@@ -1,0 +1,86 @@
+"""The held-out score of some of the rows, and what happened there against what was expected."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from foldwise.core.evidence.losses import JACKKNIFE_PARTS, jackknife, metrics_of, std_error
+from foldwise.core.interpretation.bands import bands
+from foldwise.core.interpretation.held_out import HeldOut
+from foldwise.core.tasks.metric_names import LOSSES
+
+Z = 1.959964
+FEWEST_ROWS_FOR_AN_INTERVAL = 10
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Intervals are of 95%. Means are weighted, and per unit of exposure where there is one."""
+
+    level: str
+    rows: int
+    share: float
+    metrics: dict[str, float]
+    score: float  # The judged metric.
+    score_low: float
+    score_high: float
+    actual: float
+    expected: float
+    # Where `expected` lies outside these, the model is off in this slice.
+    actual_low: float
+    actual_high: float
+
+    @property
+    def ratio(self) -> float:
+        return self.actual / self.expected if self.expected else np.nan
+
+    @property
+    def is_off(self) -> bool:
+        return self.expected < self.actual_low or self.expected > self.actual_high
+
+
+def by_column(held_out: HeldOut, name: str) -> list[Slice]:
+    parts = bands(name, held_out.column(name))
+    return [
+        measure(held_out, np.flatnonzero(parts.codes == k), label) for k, label in enumerate(parts.labels)
+    ]
+
+
+@np.errstate(all="ignore")
+def measure(held_out: HeldOut, rows: np.ndarray, level: str) -> Slice:
+    """`rows` are positions among the held-out rows."""
+    evidence, judged = held_out.evidence, held_out.evidence.metrics.judged
+    targets, output, cutoffs = held_out.targets.take(rows), held_out.output[rows], held_out.cutoffs[rows]
+
+    def metrics(which: np.ndarray) -> dict[str, float]:
+        return metrics_of(evidence.model, targets.take(which), output[which], cutoffs[which])
+
+    scores, weight = metrics(np.arange(len(rows))), held_out.weight[rows]
+    size = weight @ held_out.exposure[rows]
+    actual, expected = (float(weight @ each[rows] / size) for each in (held_out.actual, held_out.expected))
+    clusters = None if held_out.clusters is None else held_out.clusters[rows]
+    units = len(rows) if clusters is None else len(np.unique(clusters))
+    score_ends = actual_ends = (np.nan, np.nan)
+    if len(rows) >= FEWEST_ROWS_FOR_AN_INTERVAL and units > 1:
+        error = jackknife(lambda which: metrics(which)[judged], len(rows), clusters)
+        reach = error * stdtrit(min(units, JACKKNIFE_PARTS) - 1, 0.975)
+        least = -np.inf if judged in ("r2", "d2", "d2_pinball") else 0
+        low, high = np.clip(
+            scores[judged] + np.array([-reach, reach]), least, np.inf if judged in LOSSES else 1
+        )
+        score_ends = float(low), float(high)
+        errors = weight * (held_out.actual[rows] - held_out.expected[rows])
+        reach = stdtrit(units - 1, 0.975) * std_error(errors, clusters) * len(rows) / size
+        actual_ends = float(actual - reach), float(actual + reach)
+        if evidence.task.has_classes and clusters is None:
+            actual_ends = wilson(actual, size**2 / (weight @ weight))
+    share = len(rows) / held_out.count
+    return Slice(level, len(rows), share, scores, scores[judged], *score_ends, actual, expected, *actual_ends)
+
+
+def wilson(rate: float, rows: float) -> tuple[float, float]:
+    """Wilson's interval, which stays honest at rates of 0 and 1."""
+    middle = (rate * rows + Z**2 / 2) / (rows + Z**2)
+    reach = Z * np.sqrt(max(rate * (1 - rate), 0) * rows + Z**2 / 4) / (rows + Z**2)
+    return float(middle - reach), float(middle + reach)

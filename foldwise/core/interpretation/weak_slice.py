@@ -1,0 +1,216 @@
+"""The search for a large slice of the rows where the model does worse than elsewhere.
+
+A slice is a level, a run of bands, or two of those together. It is weak if its errors are larger than the
+model's predictions should make them, or lean one way. Bonferroni's bound allows for the search.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import gammaincc, ndtr, stdtr
+
+from foldwise.core.evidence.losses import std_error
+from foldwise.core.families.categorical import brier_scores
+from foldwise.core.interpretation.bands import Bands, bands
+from foldwise.core.interpretation.held_out import HeldOut
+from foldwise.core.interpretation.slices import Slice, measure
+
+Fault = Literal["errors", "bias"]
+
+FALSE_ALARMS = 0.03
+LEAST_SHARE, MOST_SHARE, FEWEST_ROWS = 0.05, 0.6, 30
+MOST_COLUMNS, MOST_PAIRED = 200, 40
+MOST_STRATA, ROWS_PER_STRATUM = 10, 100
+# On a large table any difference is significant. As shares of the slice's usual error, these matter.
+LEAST_EXCESS, LEAST_LEAN = 0.2, 0.25
+# One wild row must not make a weak slice: `outliers` names it.
+CAPPED_AT = 0.995
+
+
+@dataclass(frozen=True)
+class WeakSlice:
+    columns: tuple[str, ...]
+    fault: Fault
+    p_value: float  # Allowing for the search.
+    slice: Slice  # Its level is the rule.
+    rest: Slice
+
+
+@dataclass(frozen=True)
+class Search:
+    searched: int  # How many slices; none for a table too short to hold a large one.
+    weak: WeakSlice | None
+
+
+class Signal(NamedTuple):
+    fault: Fault
+    # For each row: a value whose mean is 0 in a sound slice, its variance and third moment there, the least
+    # mean that matters, and a value whose mean must not be negative.
+    terms: np.ndarray
+
+
+class Condition(NamedTuple):
+    bands: Bands
+    first: int
+    last: int
+
+    @property
+    def holds(self) -> np.ndarray:
+        return (self.bands.codes >= self.first) & (self.bands.codes <= self.last)
+
+
+@np.errstate(all="ignore")
+def search(held_out: HeldOut, features: Sequence[str]) -> Search:
+    """`features` stand from the most important."""
+    signals, count = _signals(held_out), held_out.count
+    terms = np.vstack([np.ones(count), *(signal.terms for signal in signals)])
+    found = [each for name in _columns(held_out, features) for each in _conditions(held_out, name, terms)]
+    if not found:
+        return Search(0, None)
+    conditions, totals = [each for each, _ in found], np.array([total for _, total in found]).T
+    singles = _p_values(totals, count, signals)
+
+    # Only the most suspect are paired, but all pairs count, since the rows chose among them all.
+    suspects = np.argsort(_p_values(totals, count, signals, any_size=True).min(axis=0))[:MOST_PAIRED]
+    members = np.array([conditions[k].holds for k in suspects], dtype=np.float64)
+    left, right = np.triu_indices(len(suspects), 1)
+    apart = np.array([conditions[k].bands.column for k in suspects], dtype=object)
+    left, right = (side[apart[left] != apart[right]] for side in (left, right))
+    pairs = _p_values(
+        np.array([((members * each) @ members.T)[left, right] for each in terms]), count, signals
+    )
+    all_pairs = len(conditions) * (len(conditions) - 1) // 2
+
+    candidates = [[each] for each in conditions]
+    candidates += [
+        [conditions[suspects[a]], conditions[suspects[b]]] for a, b in zip(left, right, strict=True)
+    ]
+    # Single conditions and pairs each get half of the false alarms, and so does each signal.
+    tests = 2 * len(signals) * np.r_[np.full(len(conditions), len(conditions)), np.full(len(left), all_pairs)]
+    adjusted = np.hstack([singles, pairs]) + np.log(tests)
+    which, best = np.unravel_index(np.argmin(adjusted), adjusted.shape)
+    inside = np.logical_and.reduce([each.holds for each in candidates[best]])
+    p_value = max(np.exp(adjusted[which, best]), tests[best] * _by_cluster(held_out, signals[which], inside))
+    searched = len(conditions) + all_pairs
+    if not p_value < FALSE_ALARMS:
+        return Search(searched, None)
+    rule = " and ".join(each.bands.rule(each.first, each.last) for each in candidates[best])
+    weak = WeakSlice(
+        tuple(each.bands.column for each in candidates[best]),
+        signals[which].fault,
+        float(p_value),
+        measure(held_out, np.flatnonzero(inside), rule),
+        measure(held_out, np.flatnonzero(~inside), "the other rows"),
+    )
+    return Search(searched, weak)
+
+
+def _columns(held_out: HeldOut, features: Sequence[str]) -> list[str]:
+    evidence = held_out.evidence
+    others = [
+        column.name
+        for column in evidence.profile.columns
+        if evidence.roles[column.name].name in ("ignored", "time") and column.kind != "text"
+    ]
+    names = dict.fromkeys([*evidence.experiment.slices, *features, *others])
+    return [name for name in names if name != evidence.experiment.target][:MOST_COLUMNS]
+
+
+def _conditions(held_out: HeldOut, name: str, terms: np.ndarray) -> Iterator[tuple[Condition, np.ndarray]]:
+    """Each part of the column and each run of bands from either end that is large, with its totals."""
+    parts = bands(name, held_out.column(name))
+    totals, last = np.array([np.bincount(parts.codes, each) for each in terms]), len(parts.ends) - 1
+    runs = [(k, k) for k in range(len(parts.labels))]
+    runs += [run for k in range(1, last) for run in ((0, k), (k, last))]
+    for first, end in runs:
+        total = totals[:, first : end + 1].sum(axis=1)
+        if _is_large(total[0], held_out.count):
+            yield Condition(parts, first, end), total
+
+
+def _is_large(rows: np.ndarray, count: int) -> np.ndarray:
+    return (rows >= max(FEWEST_ROWS, LEAST_SHARE * count)) & (rows <= MOST_SHARE * count)
+
+
+def _signals(held_out: HeldOut) -> list[Signal]:
+    model, y, output = held_out.evidence.model, held_out.targets.y, held_out.output
+    scale = np.sqrt(held_out.weight / held_out.weight.mean())
+    # A row near even odds, or with a small count, errs in its own way: it is set against rows like it.
+    strata = _strata(held_out.expected)
+    if model.task.has_classes:
+        # The Brier score less what the stated probabilities lead one to expect (Spiegelhalter, 1986).
+        usual = (1 - np.square(output).sum(axis=1)) / (2 if output.shape[1] == 2 else 1)
+        losses, leans = brier_scores(y, output), held_out.actual - held_out.expected
+        excess = losses - usual
+    elif model.family.takes_exposure:
+        errors, information = model.family.errors_and_information(y, output)
+        leans = _capped(errors / np.sqrt(information) * scale)
+        losses = excess = np.square(leans)
+    else:
+        leans, strata = _capped(model.family.residuals(y, output) * scale), np.zeros(len(y), dtype=np.intp)
+        losses = excess = np.abs(leans)
+    return [
+        # Errors that are larger than expected, yet smaller than elsewhere, make no weak slice.
+        Signal("errors", _terms(excess, strata, LEAST_EXCESS * losses, losses - losses.mean())),
+        Signal("bias", _terms(leans, strata, LEAST_LEAN * np.abs(leans), np.zeros(len(y)))),
+    ]
+
+
+def _strata(expected: np.ndarray) -> np.ndarray:
+    count = int(np.clip(len(expected) // ROWS_PER_STRATUM, 1, MOST_STRATA))
+    edges = np.quantile(expected, np.arange(1, count) / count)
+    return np.unique(np.searchsorted(edges, expected), return_inverse=True)[1]
+
+
+def _capped(values: np.ndarray) -> np.ndarray:
+    """Also scaled, so that the cube of a value is finite."""
+    values = np.nan_to_num(values)
+    cap = np.quantile(np.abs(values), CAPPED_AT, method="lower") or np.abs(values).max() or 1.0
+    return values.clip(-cap, cap) / cap
+
+
+def _terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, guard: np.ndarray) -> np.ndarray:
+    def within(each: np.ndarray) -> np.ndarray:
+        return np.asarray((np.bincount(strata, each) / np.bincount(strata))[strata])
+
+    centred = values - within(values)
+    return np.array([centred, within(centred**2), within(centred**3), within(least), guard])
+
+
+def _p_values(
+    totals: np.ndarray, count: int, signals: Sequence[Signal], any_size: bool = False
+) -> np.ndarray:
+    """Their logarithms, by signal and slice. A slice that is small, or differs by too little, gets 0."""
+    rows, found = totals[0], []
+    rest = 1 - rows / count
+    for signal, (total, variance, third, least, guard) in zip(
+        signals, np.split(totals[1:], len(signals)), strict=True
+    ):
+        sides = 2 if signal.fault == "bias" else 1
+        sign = np.sign(total) if sides == 2 else 1
+        z = sign * total / np.sqrt(variance * rest)
+        skew = sign * third * (2 * rest - 1) / (variance**1.5 * np.sqrt(rest))
+        # Where the tail is too small for a float, z still orders the slices.
+        logs = np.log(np.maximum(sides * _upper_tail(z, skew), 1e-300)) - 1e-6 * z
+        matters = any_size | (_is_large(rows, count) & (sign * total >= least * rest) & (guard >= 0))
+        found.append(np.where(matters & np.isfinite(logs), logs, 0.0))
+    return np.array(found)
+
+
+def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """Of a gamma distribution with this skewness. For rare events the normal tail would be far too thin."""
+    shape = 4 / np.maximum(skew, 1e-3) ** 2
+    return np.where(skew > 1e-3, gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0)), ndtr(-z))
+
+
+def _by_cluster(held_out: HeldOut, signal: Signal, inside: np.ndarray) -> float:
+    """The slice's p-value if the rows of a group, or of a stretch of time, err together."""
+    if (clusters := held_out.clusters) is None:
+        return 0.0
+    contrast, units = signal.terms[0] * (inside - inside.mean()), len(np.unique(clusters))
+    # Centred within each side, so that the difference itself does not count as noise.
+    noise = contrast - np.where(inside, contrast[inside].mean(), contrast[~inside].mean())
+    dof = min(len(np.unique(clusters[inside])), units) - 1
+    return float(2 * stdtr(dof, -abs(contrast.mean()) / std_error(noise, clusters))) if dof else 1.0
