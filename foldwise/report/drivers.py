@@ -17,7 +17,7 @@ from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
 from foldwise.report.curves import effect_in_words, scale_in_words
-from foldwise.report.formats import number, p_value, percent
+from foldwise.report.formats import number, p_value, percent, relativity
 
 UNSTABLE_VIF = 10
 UNSTABLE = "†"
@@ -120,6 +120,11 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
     terms, features = strongest(evidence), evidence.model.features
     if features.classes:
         columns = {"Odds ratio per SD or level": [number(row.odds_ratio, 3) for row in terms]}
+    elif features.family.takes_exposure:
+        columns = {
+            "Relativity per SD or level": [relativity(row.standardized) for row in terms],
+            "Per unit": [relativity(row.estimate) for row in terms],
+        }
     else:
         columns = {
             "Per SD": [number(row.standardized, signed=True) for row in terms],

@@ -43,6 +43,14 @@ def score(value: float | None) -> str:
     return "0.000" if value == 0 else number(value, 4 if value and abs(value) >= 10 else 2)
 
 
+def relativity(coefficient: float | None) -> str:
+    """What a coefficient on the log scale multiplies by. One near 1 gets the digits that tell it from 1."""
+    if coefficient is None or not math.isfinite(coefficient):
+        return UNDEFINED
+    digits = 4 if not coefficient else min(max(4, 2 - math.floor(math.log10(abs(coefficient)))), 12)
+    return number(math.exp(coefficient) if coefficient < 700 else math.inf, digits)
+
+
 def p_value(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else score(value)
 

@@ -16,7 +16,7 @@ from foldwise.report.formats import capitalized, number, percent, score, setting
 Standing = Mapping[str, Any]  # name and version; champion and reason once the decision is made.
 
 # What stands beside the judged metric, where the task has it.
-COMPANIONS = ("roc_auc", "rmse", "pinball")
+COMPANIONS = ("roc_auc", "rmse", "pinball", "deviance")
 ACCEPTING = "To accept a failure that you understand is your choice, and mends nothing: see {}."
 
 
@@ -43,6 +43,10 @@ def subject(evidence: Evidence) -> str:
         of = f" of log({features.target})"
     elif len(features.classes) == 2:
         of += f" = {features.classes[1]}"
+    if exposure := evidence.experiment.exposure:
+        of += f" per {exposure}"
+    if weight := evidence.experiment.weight:
+        of += f", weighted by {weight}"
     size = f"{counted(evidence.rows_used, 'row')} and {counted(evidence.n_terms, 'term')}"
     return f"{evidence.model.spec.name} model{of}, on {size}"
 
@@ -86,8 +90,11 @@ def baseline_in_words(evidence: Evidence) -> str:
     if classes := evidence.model.features.classes:
         sizes = np.asarray(evidence.counts).sum(axis=1)
         return classes[sizes.argmax()] if (sizes == sizes.max()).sum() == 1 else "the commonest class"
+    if evidence.experiment.exposure:
+        return "the overall rate"
     quantile = evidence.model.family.quantile
-    return "the mean" if not quantile else "the median" if quantile == 0.5 else f"the {quantile:g} quantile"
+    centre = "mean" if not quantile else "median" if quantile == 0.5 else f"{quantile:g} quantile"
+    return f"the {'weighted ' * bool(evidence.experiment.weight)}{centre}"
 
 
 def score_in_words(evidence: Evidence) -> str:

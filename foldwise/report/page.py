@@ -35,7 +35,7 @@ SHOWN_BY = {
     "equal_variance": ("scale_location",),
     "independence": ("residuals_in_time",),
     "influence": ("influence",),
-    "calibration": ("calibration",),
+    "calibration": ("calibration", "actual_expected"),
     "drift": ("drift",),
 }
 # A finding that needs attention may also borrow a plot from the later sections.

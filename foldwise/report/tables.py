@@ -7,7 +7,7 @@ from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest
-from foldwise.report.formats import capitalized, number, p_value, score, setting
+from foldwise.report.formats import capitalized, number, p_value, relativity, score, setting
 
 STATISTIC_NAMES = {
     "adjusted_r2": "Adjusted R2",
@@ -39,6 +39,8 @@ def metrics(evidence: Evidence) -> Listing:
         for name in found.cv
     ]
     note = "The last two grow with the rows, so they are smaller for a fold." * ("inertia" in found.cv)
+    if weight := evidence.experiment.weight:
+        note += f" Each row counts by its {weight}."
     return Listing(["Metric", *columns], rows, note=note)
 
 
@@ -52,20 +54,30 @@ def coefficients(evidence: Evidence) -> Listing:
         ],
         "Log-odds per unit" if has_classes else "Per unit": [number(row.estimate) for row in terms],
     }
+    if multiplies := evidence.model.family.takes_exposure:
+        columns = {
+            "Relativity": [relativity(row.standardized) if row.columns else "" for row in terms],
+            "Log per unit": columns["Per unit"],
+            "Relativity per unit": [relativity(row.estimate) for row in terms],
+        }
     if any(row.std_error is not None for row in terms):
+        end = relativity if multiplies else number
         columns["95% interval"] = [
-            number(None) if row.ci_low is None else f"{number(row.ci_low)} to {number(row.ci_high)}"
+            number(None) if row.ci_low is None else f"{end(row.ci_low)} to {end(row.ci_high)}"
             for row in terms
         ]
         columns["p"] = [p_value(row.p_value) for row in terms]
     else:
-        columns["SD over folds"] = [number(row.fold_std, 2) for row in terms]
+        columns["SD over folds" + ", of the log" * multiplies] = [number(row.fold_std, 2) for row in terms]
     if any(row.vif is not None for row in terms):
         columns["VIF"] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
     note = (
-        f"{next(iter(columns))} is for one standard deviation of a number, and for a level against the first "
-        "of its column. The columns after it are in the term's own units."
+        f"{next(iter(columns))} is for one standard deviation of a number, and for a level against its "
+        "column's baseline level. The columns after it are in the term's own units."
     )
+    if multiplies:
+        per = f" per {evidence.experiment.exposure}" * bool(evidence.experiment.exposure)
+        note += f" A relativity multiplies the expected {evidence.experiment.target}{per}."
     if any(map(is_unstable, terms)):
         note += (
             f" {UNSTABLE} Unstable: other terms nearly repeat this one (VIF above {UNSTABLE_VIF}), so its "

@@ -54,6 +54,13 @@ def of_model(spec):
     }
 
 
+def claims(n=400):
+    random = np.random.default_rng(0)
+    age, years, van = random.uniform(20, 70, n), random.uniform(0.2, 4, n), random.random(n) < 0.4
+    counts = random.poisson(years * np.exp(0.6 - 0.03 * age + 0.7 * van))
+    return pd.DataFrame({"age": age, "kind": np.where(van, "van", "car"), "years": years, "claims": counts})
+
+
 def with_outlier():
     frame = houses()
     frame.loc[41, "price"] += 200
@@ -82,6 +89,9 @@ CASES = {name: of_model(spec) for name, spec in MODELS.items()} | {
         PRICE | {"waive": dict.fromkeys(["performance", "baseline"], HOSTILE)},
     ),
     "blanks": (houses().mask(np.random.default_rng(0).random((160, 4)) < 0.05), PRICE | {"rules": "classic"}),
+    "claims": (claims(), {"target": "claims", "model": "poisson", "exposure": "years"}),
+    "weighted": (claims(), {"target": "claims", "model": "ols", "weight": "years"}),
+    "weighted classes": (banded(houses(), ["low", "top"]), PRICE | {"weight": "age"}),
     "time": (houses().assign(day=pd.date_range("2024-01-01", periods=160)), PRICE | {"time": "day"}),
     "huge numbers": (houses().assign(price=lambda frame: 1e100 * frame["price"]), PRICE),
     "large offset": (houses().assign(price=lambda frame: 1e9 + frame["price"] / 1e4), PRICE),

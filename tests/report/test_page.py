@@ -156,3 +156,12 @@ def test_drawing_and_writing_import_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
 
     assert not {"matplotlib", "sklearn", "duckdb", "mlflow", "dagster"} & {*loaded.split()}
+
+
+def test_relativities_stand_with_their_intervals_on_their_own_scale(case):
+    van = case("claims").to_dict()["coefficients"]["kind[van]"]
+
+    text = words(report(case("claims")))
+
+    assert f"{van['relativity']:.4g}{np.exp(van['ci_low']):.4g} to {np.exp(van['ci_high']):.4g}" in text
+    assert "multiplies the expected claims per years" in text

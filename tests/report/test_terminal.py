@@ -93,6 +93,11 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
         ("tree", r"Rule Predicts Probability Rows area (<=|>) \d"),
         ("kmeans", r"Segment Rows Stands out by 0 \d+ (high|low) "),
         ("pca", r"Largest loadings pc1 \d+% (area|price) \(\+0\.\d\d\)"),
+        (
+            "claims",
+            r"claims per years, on .* the overall rate\. Deviance .* Relativity .* kind\[van\] [12]\.\d",
+        ),
+        ("weighted", r"claims, weighted by years, on .* the weighted mean"),
         ("lasso", r"Tuning chose alpha = \d"),
         ("blanks", r"Note Dropped \d+ rows"),
         ("waived", r"the failure of .*baseline.* waived.* Waived: <b>x</b>"),

@@ -17,6 +17,7 @@ Drawing = Callable[[Result], Canvas | None]
 OF_THE_TASK: dict[str, dict[str, Drawing]] = {
     REGRESSION.name: {
         "predicted_actual": residuals.predicted_against_actual,
+        "actual_expected": residuals.actual_against_expected,
         "residuals": residuals.residuals_against_fit,
         "qq": residuals.quantiles,
         "scale_location": residuals.scale_location,
@@ -62,7 +63,7 @@ OF_EVERY_TASK: dict[str, Drawing] = {
     "coefficient_change": champion.coefficient_change,
 }
 KEY = {
-    *("predicted_actual", "residuals", "coefficients"),
+    *("predicted_actual", "actual_expected", "residuals", "coefficients"),
     *("roc", "confusion", "odds_ratios", "tree"),
     *("effect_1", "effect_2"),
     *("profiles", "segment_map", "scree", "loadings"),

@@ -48,11 +48,18 @@ def sampling(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = Fal
     return f" Drawn are {most:,} rows picked at random{', and the most extreme of all' * notable}."
 
 
-def in_bins(xs: np.ndarray, ys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean of each, and the size, in bins of about equal size along `xs`. Ties stay together."""
+def in_bins(
+    xs: np.ndarray, ys: np.ndarray, count: int, weight: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean of each, and Kish's effective size, in bins of about equal size along `xs`.
+
+    Ties stay together.
+    """
+    weight = np.ones(len(xs)) if weight is None else weight
     edges = np.quantile(xs, np.arange(1, count) / count)
-    _, bins, sizes = np.unique(np.searchsorted(edges, xs), return_inverse=True, return_counts=True)
-    return np.bincount(bins, xs) / sizes, np.bincount(bins, ys) / sizes, sizes
+    bins = np.unique(np.searchsorted(edges, xs), return_inverse=True)[1]
+    totals, across, up, squares = (np.bincount(bins, weight * each) for each in (1, xs, ys, weight))
+    return across / totals, up / totals, np.square(totals) / squares
 
 
 class Frame:

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.result import Result
-from foldwise.core.tasks.classification import ranked
+from foldwise.core.tasks.classification import called, ranked
 from foldwise.report.formats import number
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, GUIDE, INNER, MAIN, Canvas, Key, Pen, text_width
@@ -31,7 +31,7 @@ def roc(result: Result) -> Canvas:
     plane.line([0, 1], [0, 1], GUIDE)
     for n, (_, hits, alarms) in enumerate(curves):
         plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], Pen.nth(n))
-    if len(counts := evidence.confusion) == 2 and curves:
+    if len(counts := _calls(evidence)) == 2 and curves:
         false_rate, recall = counts[:, 1] / counts.sum(axis=1)
         plane.dots(false_rate, recall, ACCENT, 9)
     return canvas
@@ -44,7 +44,7 @@ def precision_recall(result: Result) -> Canvas:
         "The more of a class the model is asked to find, the fewer of its calls are right."
         + _one_against_the_rest(evidence),
     )
-    curves, counts = list(_curves(evidence)), evidence.confusion
+    curves, counts = list(_curves(evidence)), _calls(evidence)
     chance: list[Key] = [("Chance", GUIDE, "line")] if len(counts) == 2 else []
     canvas.legend([*_keys(evidence, curves), *chance])
     plane = Plane(canvas, scales.shares("Recall (share found)"), scales.shares("Precision (share right)"))
@@ -60,7 +60,7 @@ def precision_recall(result: Result) -> Canvas:
 
 
 def calibration(result: Result) -> Canvas:
-    y, probabilities = _held_out(result.evidence)
+    y, probabilities, weight = _held_out(result.evidence)
     if len(classes := result.evidence.model.features.classes) == 2:
         stated, happened, subject = probabilities[:, 1], y == 1, classes[1]
     else:
@@ -69,7 +69,7 @@ def calibration(result: Result) -> Canvas:
             y == probabilities.argmax(axis=1),
             "the likeliest class",
         )
-    means, rates, sizes = in_bins(stated, happened, min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS))
+    means, rates, sizes = in_bins(stated, happened, min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS), weight)
     # Wilson's interval, which stays honest at rates of 0 and 1.
     middle = (rates * sizes + Z**2 / 2) / (sizes + Z**2)
     reach = Z * np.sqrt(rates * (1 - rates) * sizes + Z**2 / 4) / (sizes + Z**2)
@@ -94,6 +94,7 @@ def calibration(result: Result) -> Canvas:
 def confusion(result: Result) -> Canvas:
     counts, names = result.evidence.confusion, list(result.evidence.model.features.classes)
     caption = "Held-out rows, shaded by their share of the actual class. Right calls lie on the diagonal."
+    caption += " Each row counts once here, whatever its weight." * bool(result.evidence.experiment.weight)
     if len(names) > MOST_CLASSES:
         kept = _commonest(result.evidence, MOST_CLASSES - 1)
         merging = np.eye(len(names), dtype=int)[kept]
@@ -112,10 +113,20 @@ def confusion(result: Result) -> Canvas:
     return canvas
 
 
-def _held_out(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+def _held_out(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     sample = evidence.sample
     scored = sample.fold != NEVER_HELD_OUT
-    return sample.outcomes.y[scored], np.asarray(sample.held_out)[scored]
+    rows = sample.outcomes[scored]
+    return rows.y, np.asarray(sample.held_out)[scored], rows.prior_weights
+
+
+def _calls(evidence: Evidence) -> np.ndarray:
+    """The confusion matrix, weighted as the curves are."""
+    y, probabilities, weight = _held_out(evidence)
+    if weight is None:
+        return evidence.confusion
+    k = probabilities.shape[1]
+    return np.bincount(k * y + called(probabilities, evidence.model.cutoff), weight, k * k).reshape(k, k)
 
 
 def _commonest(evidence: Evidence, most: int) -> list[int]:
@@ -124,10 +135,10 @@ def _commonest(evidence: Evidence, most: int) -> list[int]:
 
 def _curves(evidence: Evidence) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """For each class that is drawn, the hits and false alarms from the highest cutoff down."""
-    (y, probabilities), classes = _held_out(evidence), evidence.model.features.classes
+    (y, probabilities, weight), classes = _held_out(evidence), evidence.model.features.classes
     for k in [1] if len(classes) == 2 else _commonest(evidence, MOST_CLASSES):
         if 0 < np.count_nonzero(y == k) < len(y):
-            _, hits, alarms = ranked(y == k, probabilities[:, k])
+            _, hits, alarms = ranked(y == k, probabilities[:, k], weight)
             # Evenly along the curve, so that the steep start that a rare class gives it is kept.
             length = hits / hits[-1] + alarms / alarms[-1]
             corners = np.unique(np.searchsorted(length, np.linspace(0, 2, MOST_CORNERS)))

@@ -17,6 +17,7 @@ TREND = Pen(INK)
 TREND_KEY: Key = ("Local mean", TREND, "line")
 MOST_ROWS_LABELLED = 4
 ROWS_PER_BIN, MOST_BINS = 15, 12
+ROWS_PER_BAND, MOST_BANDS = 10, 10
 
 
 def predicted_against_actual(result: Result) -> Canvas:
@@ -30,12 +31,49 @@ def predicted_against_actual(result: Result) -> Canvas:
         "Each row is predicted by a model that never saw it. The nearer the dashed line, the better."
         + sampling(evidence),
     )
-    scale = scales.logarithmic if features.family.log_link else scales.linear
+    # A logarithmic axis has no place for a count of zero.
+    scale = scales.logarithmic if features.family.log_link and actual.min() > 0 else scales.linear
     across, up = (scale(f"{word} {features.target}", predicted, actual) for word in ("Predicted", "Actual"))
     plane = Plane(canvas, across, up)
     plane.cloud(predicted, actual)
     plane.line(across.ends, up.ends, GUIDE)
     return canvas
+
+
+def actual_against_expected(result: Result) -> Canvas | None:
+    """For counts, costs and weighted rows, of which one says little and the totals much."""
+    evidence = result.evidence
+    family, sample, experiment = evidence.model.family, evidence.sample, evidence.experiment
+    if not (family.takes_exposure or experiment.weight) or family.quantile:
+        return None
+    expected, actual = _rates_by_band(evidence)
+    if len(expected) < 2:
+        return None
+    what = str(experiment.target) + f" per {experiment.exposure}" * bool(experiment.exposure)
+    canvas = Canvas(
+        "Actual against expected",
+        f"Held-out rows in {len(expected)} bands, from the lowest prediction. Dots on the dashed line add up "
+        "to what was predicted." + sampling(evidence, len(sample.fold)),
+    )
+    across, up = (scales.linear(f"{word} {what}", expected, actual) for word in ("Expected", "Actual"))
+    plane = Plane(canvas, across, up)
+    plane.line(across.ends, up.ends, GUIDE)
+    plane.dots(expected, actual)
+    return canvas
+
+
+def _rates_by_band(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """The expected and the actual total over the exposure, in bands along the predicted rate."""
+    sample = evidence.sample
+    predicted = evidence.model.family.mean(np.asarray(sample.held_out))
+    scored = (sample.fold != NEVER_HELD_OUT) & np.isfinite(predicted)
+    if not scored.any():
+        return predicted[:0], predicted[:0]
+    (y, weight, offset), predicted = sample.outcomes[scored].targets, predicted[scored]
+    weight = np.ones(len(y)) if weight is None else weight
+    exposure = np.ones(len(y)) if offset is None else np.exp(offset)
+    count = int(np.clip(len(y) // ROWS_PER_BAND, 1, MOST_BANDS))
+    return in_bins(predicted / exposure, y / exposure, count, weight * exposure)[:2]
 
 
 def residuals_against_fit(result: Result) -> Canvas:
@@ -44,19 +82,25 @@ def residuals_against_fit(result: Result) -> Canvas:
     caption = "A sound model leaves a level band around zero, with no curve."
     if quantile:
         caption = f"All along the fit, {percent(quantile)} of the rows should lie below zero."
+    if of_deviance := evidence.model.family.takes_exposure:
+        caption = "A sound model leaves a level band. Small counts fall in stripes, and most lie below zero."
     canvas = Canvas("Residuals against fit", caption + sampling(evidence, notable=True))
     rows, faulty = _drawn(result, "outliers")
-    has_trend = _has_trend(every) and not quantile
+    has_trend = _has_trend(every) and not quantile and not of_deviance
+    residuals, label = (
+        _alike(rows, every),
+        "Deviance residual" if of_deviance else "Residual (actual less fitted)",
+    )
     canvas.legend(_keys(faulty, "Outlying row", has_trend))
     plane = Plane(
         canvas,
         scales.linear(f"Fitted {_response(evidence)}", rows.fitted),
-        scales.linear("Residual (actual less fitted)", rows.residuals, 0),
+        scales.linear(label if every.prior_weights is None else "Weighted residual", residuals, 0),
     )
-    _scatter(plane, rows, faulty, rows.fitted, rows.residuals)
+    _scatter(plane, rows, faulty, rows.fitted, residuals)
     plane.level(0)
     if has_trend:
-        plane.line(*_local_means(every.fitted, every.residuals), TREND)
+        plane.line(*_local_means(every.fitted, every.scaled_residuals), TREND)
     return canvas
 
 
@@ -66,9 +110,10 @@ def quantiles(result: Result) -> Canvas:
     expected = ndtri((np.arange(n) + 0.625) / (n + 0.25))
     # Evenly along the axis, which keeps every row in the tails.
     shown = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 500)))
-    canvas = Canvas(
-        "Q-Q plot of the residuals", "Gaussian residuals follow the dashed line, also at its ends."
-    )
+    caption = "Gaussian residuals follow the dashed line, also at its ends."
+    if result.evidence.model.family.takes_exposure:
+        caption += " These are deviance residuals, which need not: small counts and zeros bend them."
+    canvas = Canvas("Q-Q plot of the residuals", caption)
     middle, slope = np.median(residuals), np.ptp(np.quantile(residuals, [0.25, 0.75])) / (2 * ndtri(0.75))
     ends = expected[[0, -1]]
     plane = Plane(
@@ -176,9 +221,16 @@ def _response(evidence: Evidence) -> str:
     return f"log({features.target})" if features.family.log_link else str(features.target)
 
 
+def _alike(rows: Outcomes, every: Outcomes) -> np.ndarray:
+    """The residuals of these rows, scaled as those of the whole sample are."""
+    if rows.prior_weights is None or every.prior_weights is None:
+        return rows.residuals
+    return rows.residuals * np.sqrt(rows.prior_weights / every.prior_weights.mean())
+
+
 def _standardized(rows: Outcomes) -> np.ndarray:
     """A row with high leverage pulls the fit towards itself, which this undoes."""
-    residuals = rows.residuals / (np.abs(rows.residuals).max() or 1.0)
+    residuals = rows.scaled_residuals / (np.abs(rows.residuals).max() or 1.0)
     if rows.leverage is not None:
         residuals = residuals / np.sqrt(np.maximum(1 - rows.leverage, 1e-9))
     return residuals / (residuals.std() or 1.0)

@@ -41,7 +41,7 @@ LARGEST_LOG_ODDS = 30
 
 
 def coefficients(result: Result) -> Canvas | None:
-    """For a classifier, as odds ratios."""
+    """For a classifier, as odds ratios, and for counts and costs as relativities."""
     evidence = result.evidence
     if not (every := strongest(evidence)):
         return None
@@ -51,7 +51,7 @@ def coefficients(result: Result) -> Canvas | None:
     marks = np.array([(row.standardized, *_interval(row, tested)) for row in terms])
     caption = (
         f"{_some(len(terms), len(every), 'strongest')}A number counts per standard deviation, and a level "
-        "against the first of its column. "
+        "against its column's baseline level. "
         + (
             "Lines are 95% confidence intervals."
             if tested
@@ -63,6 +63,10 @@ def coefficients(result: Result) -> Canvas | None:
         marks = np.exp(marks.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
         of = f"for {features.classes[1]}" if len(features.classes) == 2 else f"against {features.classes[0]}"
         scale = scales.logarithmic(f"Odds ratio {of}", marks, origin)
+    elif features.family.takes_exposure:
+        canvas, origin = Canvas("Relativities", caption), 1
+        marks = np.exp(marks.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
+        scale = scales.logarithmic(f"Factor on {features.target}", marks, origin)
     else:
         canvas, origin = Canvas("Coefficients", caption), 0
         target = f"log({features.target})" if features.family.log_link else features.target

@@ -3,6 +3,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -211,3 +212,32 @@ def test_a_long_name_is_wrapped_whole_and_shortened_in_the_middle():
 
     assert "".join(wrapped(name, INNER)) == name
     assert re.fullmatch(r"start_.*….*_end", shortened(name, 150)) and text_width(shortened(name, 150)) <= 150
+
+
+def test_actual_against_expected_is_in_claims_per_year(case):
+    sample, drawn = case("claims").evidence.sample, Drawn(case("claims"), "actual_expected")
+    rows = sample.frame.assign(expected=np.exp(sample.held_out))
+    totals = rows.groupby(pd.qcut(rows.expected / rows.years, 10))[["expected", "claims", "years"]].sum()
+
+    expected, actual = drawn.in_units(drawn.paths(dots=True)[0])
+
+    assert np.sort(expected) == pytest.approx(totals.expected / totals.years, abs=0.005)
+    assert actual[np.argsort(expected)] == pytest.approx(totals.claims / totals.years, abs=0.005)
+
+
+def test_counts_of_zero_are_drawn(case):
+    drawn = Drawn(case("claims"), "predicted_actual")
+
+    _, actual = drawn.in_units(drawn.paths(dots=True)[0])
+
+    assert actual.min() == pytest.approx(0, abs=0.05)
+
+
+def test_the_roc_curve_weights_the_rows(case):
+    sample, drawn = case("weighted classes").evidence.sample, Drawn(case("weighted classes"), "roc")
+    weighted = roc_auc_score(sample.outcomes.y, sample.held_out[:, 1], sample_weight=sample.frame.age)
+
+    alarms, hits = drawn.in_units(max(drawn.paths(dots=False), key=len))
+
+    assert np.trapezoid(hits, alarms) == pytest.approx(weighted, abs=0.001)
+    assert weighted != pytest.approx(roc_auc_score(sample.outcomes.y, sample.held_out[:, 1]), abs=0.002)
