@@ -108,11 +108,7 @@ def _request(source: str | pd.DataFrame, keys: dict[str, Any]) -> tuple[Experime
 
 def _unstored(judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None) -> Result:
     evidence = judged.evidence
-    rows = (
-        partial(out_of_fold.refitted, evidence, experiment, frame)
-        if evidence.is_sampled
-        else partial(out_of_fold.sampled, evidence)
-    )
+    rows = partial(out_of_fold.refitted, evidence, experiment, frame) if evidence.is_sampled else None
     return Result(evidence, judged.findings, rows, out_of_fold.labels_of(experiment, frame))
 
 

@@ -4,28 +4,38 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from foldwise.api.inputs import Source, path_or_frame
+from foldwise.api.out_of_fold import sampled
 from foldwise.core import comparison, result
 from foldwise.core.errors import InputError, suggestion
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import ReadOptions
+from foldwise.core.finding import Finding
 from foldwise.report_file import refuse_to_overwrite, write_report
 from foldwise.scoring import Scorer, whole_numbers
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Result(result.Result):
     """A cross-validated, checked model. A notebook displays it as its report."""
 
-    _out_of_fold: Callable[[], list[pd.DataFrame]]
-    _labels: pd.Index | None = None
-    # Of a stored result: its name, version and run_id, and whether it was the champion when it was loaded.
-    registry: dict[str, Any] | None = None
+    def __init__(
+        self,
+        evidence: Evidence,
+        findings: dict[str, Finding],
+        out_of_fold: Callable[[], list[pd.DataFrame]] | None = None,
+        labels: pd.Index | None = None,
+        registry: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(evidence, findings)
+        self._out_of_fold, self._labels = out_of_fold or partial(sampled, evidence), labels
+        # Of a stored result: its name, version and run_id, and whether it was the champion when loaded.
+        self.registry = registry
 
     @property
     def version(self) -> int | None:

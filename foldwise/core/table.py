@@ -36,6 +36,8 @@ class Column:
     percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.
+    # Cells as they were written, each with the level that it was read as, or "" for a blank.
+    spellings: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     dash_is_zero: bool = False
     unit: str | None = field(
         default=None, compare=False

@@ -25,6 +25,7 @@ from sklearn.tree._tree import Tree as Nodes
 from foldwise.core.data.features import NO_EXPOSURE
 from foldwise.core.models.export_additive import as_linear
 from foldwise.core.models.export_boosted import as_stock
+from foldwise.core.models.export_reading import READING_TYPES, reader
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import (
     Additive,
@@ -41,6 +42,7 @@ from foldwise.core.tasks.classification import labels
 
 # What skops must be told to trust, beyond its own list, to load these pipelines.
 TRUSTED_TYPES = [
+    *READING_TYPES,
     "numpy.asarray",
     "numpy.dtype",
     "pandas.DataFrame",
@@ -53,21 +55,27 @@ Steps = list[tuple[str, Any]]
 
 def as_pipeline(model: Model) -> Pipeline:
     with warnings.catch_warnings(action="ignore"):  # About the made-up rows.
-        return Pipeline([("encode", _encoder(model)), *_estimator(model.predictor, model)])
+        read = reader(model)
+        steps = [("read", read), ("encode", _encoder(model, read.get_feature_names_out()))]
+        return Pipeline([*steps, *_estimator(model.predictor, model)])
 
 
-def _encoder(model: Model) -> ColumnTransformer:
+def _encoder(model: Model, columns: np.ndarray) -> ColumnTransformer:
     features, steps = model.features, [step for step, _ in model.encoding.spans]
     dates = {column.name for column in model.inputs if column.kind == "date"}
     made_up = {name: np.datetime64("2000-01-01", "s") if name in dates else 1.0 for name in features.numbers}
     parts = [(step.name, *step.transformer(dates)) for step in steps]
     if features.exposure:
         zero = SimpleImputer(missing_values=0.0, strategy="constant", fill_value=NO_EXPOSURE)
-        offset = [("read", as_type("float64")), ("zero", zero), ("log", FunctionTransformer(np.log))]
+        offset = [
+            ("read", as_type("float64")),
+            ("zero", zero),
+            ("log", FunctionTransformer(np.log, feature_names_out="one-to-one")),
+        ]
         parts.append(("offset", Pipeline(offset), [features.exposure]))
         made_up[features.exposure] = 1.0
     encoder = ColumnTransformer(parts, sparse_threshold=0)
-    encoder.fit(pd.DataFrame([made_up | dict.fromkeys(features.levels, "")] * 2))
+    encoder.fit(pd.DataFrame([made_up | dict.fromkeys(features.levels, "")] * 2)[columns])
     for step in steps:
         step.restore(encoder.named_transformers_[step.name])
     return encoder

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, pairwise, takewhile
 
+from foldwise.core.data.spellings import BLANK_WORDS, BLANKS, DASHES
 from foldwise.core.errors import InputError
-from foldwise.reading.parsing.words import BLANK_WORDS, BLANKS, DASHES
 
 ROWS_SEARCHED = 200
 MOST_DETAILS = 20

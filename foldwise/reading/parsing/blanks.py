@@ -4,24 +4,12 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.spellings import ABBREVIATED_BLANKS, BLANK_WORDS, TRUTHS
 from foldwise.reading.parsing.cell_counts import CellCounts
-from foldwise.reading.parsing.words import ABBREVIATED_BLANKS, BLANK_WORDS, TRUTHS
 
 REGION_COLUMN = re.compile(r"(?i)region|continent|territor|market|\bgeo")
 REGION = re.compile(r"(?i)\b(?:europe|asia|africa|oceania|america|emea|apac|apj|latam|eu|anz)\b")
 CODE_SHAPES = {"NA": "[A-Z]{2}", "Na": "[A-Z][a-z]?", "na": "[a-z]{2}"}
-
-
-def blanks_for(name: str, blanks: Sequence[str], names: Collection[str]) -> list[str]:
-    """The entries of `read.blanks` that apply to this column. `COLUMN=VALUE` applies to that one alone."""
-    own = []
-    for blank in blanks:
-        column, _, value = blank.rpartition("=")
-        named = fitting_names(column, names) if column else []
-        if not named or name in named:
-            own.append(value if named else blank)
-    return own
 
 
 def blank_flag(name: str, value: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.data.spellings import BLANK_WORDS, BLANKS, DASHES
 from foldwise.reading.arrays import DATE, NUMBER, among, blanked, is_null, matches, text_bytes
 from foldwise.reading.parsing.dates import Dates
 from foldwise.reading.parsing.numbers import (
@@ -18,7 +19,7 @@ from foldwise.reading.parsing.numbers import (
     Numerals,
     plain_numbers,
 )
-from foldwise.reading.parsing.words import BLANK_WORDS, BLANKS, DASHES, distinct_cells
+from foldwise.reading.parsing.words import distinct_cells
 from foldwise.reading.raw_table import MOST_LINES_KEPT, Piece, RawTable
 from foldwise.reading.spool import Chunk
 

@@ -2,20 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.data.spellings import ABBREVIATED_BLANKS, BLANKS, DASHES, blank_codes, blanks_for
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Column, Note
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, FIRST_MOMENT, LAST_MOMENT, NUMBER, among, as_text, blanked, matches
-from foldwise.reading.parsing.blanks import blank_flag, blank_words_of, blanks_for
+from foldwise.reading.parsing.blanks import blank_flag, blank_words_of
 from foldwise.reading.parsing.cell_counts import CellCounts, Tally
 from foldwise.reading.parsing.conventions import Conventions, Settled
 from foldwise.reading.parsing.dates import Dates, dates_from_numbers
@@ -30,21 +30,14 @@ from foldwise.reading.parsing.kinds import (
 from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
 from foldwise.reading.parsing.units import CLOCK_UNITS, Suffixes, unit_key, without_suffix
-from foldwise.reading.parsing.words import (
-    ABBREVIATED_BLANKS,
-    BLANKS,
-    DASHES,
-    distinct_cells,
-    respelt,
-    trained_spellings,
-    usual_spellings,
-)
+from foldwise.reading.parsing.words import distinct_cells, respelt, tidied, trained_spellings, usual_spellings
 from foldwise.reading.parsing.zones import zone_remarks
 from foldwise.reading.raw_table import Piece, RawTable
 from foldwise.reading.spool import Chunk
 
 # With more levels than this a column holds identifiers or free text, whose spellings are left alone.
 MOST_LEVELS_MERGED = 100_000
+MOST_SPELLINGS_KEPT = 2_000
 
 
 class Conversion:
@@ -132,7 +125,7 @@ class Conversion:
         counts, trained = self.counts, self.wanted.trained
         marks = conventions.decimal_marks(self.name, counts, self._trained_convention)
         dash_is_zero = counts.accounting or bool(trained and trained.dash_is_zero)
-        codes = _as_numbers(self.blanks)
+        codes = blank_codes(self.blanks)
         chunks, coded, infinite = [], Tally(), Tally()
         for number, (piece, chunk) in enumerate(self._chunks()):
             mark = marks.ways.get(piece.file, ".")
@@ -163,6 +156,7 @@ class Conversion:
             convention=marks.convention,
             percentages=bool(counts.percentages),
             dash_is_zero=dash_is_zero,
+            spellings=self._blank_spellings(),
             unit=self._unit and unit_key(self._unit),
             flags=self._flags,
         )
@@ -233,8 +227,18 @@ class Conversion:
         orders.remarks |= zone_remarks(counts.zone_names)
         self._note_settled(orders)
         measured = measure_dates(self.name, chunks)
-        column = replace(measured.column, doubt=orders.doubt, convention=orders.convention)
+        column = replace(
+            measured.column,
+            doubt=orders.doubt,
+            convention=orders.convention,
+            spellings=self._blank_spellings(),
+        )
         return chunks, replace(measured, column=column)
+
+    def _blank_spellings(self) -> tuple[tuple[str, str], ...]:
+        return tuple(
+            (word, "") for word in sorted({*self.counts.blanks.examples, *self.counts.dashes.examples})
+        )
 
     def _words(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         counts, wanted = self.counts, self.wanted
@@ -249,8 +253,10 @@ class Conversion:
             for cell in (*counts.codes.examples, *counts.numbers.examples)
         )
         chunks, sizes, emptied = [], Counter[str](), Tally()
+        written: dict[str, str | None] = {}
         for piece, chunk in self._chunks():
-            text, index = distinct_cells(as_text(chunk()), self.blanks)
+            cells = pc.dictionary_encode(as_text(chunk()), null_encoding="encode")
+            text, index = tidied(cells.dictionary, self.blanks), cells.indices.to_numpy()
             blank = among(text, blanks)
             emptied.add(blank, text, piece.first_row, index)
             text = blanked(text, blank)
@@ -258,6 +264,11 @@ class Conversion:
                 text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
             if len(sizes) <= MOST_LEVELS_MERGED or wanted.levels is not None:
                 self._count_levels(sizes, text, index)
+            if len(written) < MOST_SPELLINGS_KEPT and len(sizes) < MOST_SPELLINGS_KEPT:
+                changed = pc.not_equal(cells.dictionary, text.fill_null(""))
+                written |= zip(
+                    *(each.filter(changed).to_pylist() for each in (cells.dictionary, text)), strict=True
+                )
             chunks.append(self.raw.spool.keep(text.take(index)))
         if spellings := self._spellings(sizes):
             chunks = [self.raw.spool.keep(respelt(chunk(), spellings)) for chunk in chunks]
@@ -276,6 +287,7 @@ class Conversion:
             measured.column,
             blank_words=tuple(sorted(blank_words)),
             level_words=tuple(kept),
+            spellings=_kept_spellings(written, spellings),
             codes=holds_codes(counts) and prevails(counts.numbers, counts.words, counts.dates),
         )
         return chunks, replace(measured, column=column)
@@ -357,6 +369,11 @@ class Conversion:
             self.notes.append(Note(message.strip(), self.name, self.raw.lines(tally.rows), warning))
 
 
+def _kept_spellings(tidy: Mapping[str, str | None], usual: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    read_as = {cell: usual.get(text, text) if text else "" for cell, text in tidy.items()} | dict(usual)
+    return tuple(sorted(read_as.items())[:MOST_SPELLINGS_KEPT])
+
+
 def _is_canonical(values: np.ndarray) -> bool:
     """Whether all values are finite, with one bit pattern for zero and one for a blank, as a digest needs."""
     bits = values.view(np.int64)
@@ -364,11 +381,3 @@ def _is_canonical(values: np.ndarray) -> bool:
         return False
     finite = np.isfinite(values)
     return bool(finite.all() or (bits[~finite] == np.float64(np.nan).view(np.int64)).all())
-
-
-def _as_numbers(blanks: Sequence[str]) -> list[float]:
-    numbers = []
-    for blank in blanks:
-        with suppress(ValueError):
-            numbers.append(float(blank))
-    return numbers

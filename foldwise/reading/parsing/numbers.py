@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.data.spellings import BLANK_WORDS, BLANKS
 from foldwise.reading.arrays import NUMBER, among, blanked, matches, text_bytes
-from foldwise.reading.parsing.words import BLANK_WORDS, BLANKS
 
 CURRENCY = (
     r"(?:(?:[A-Z]{1,2})?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR"

@@ -8,32 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.data.roles import name_key
+from foldwise.core.data.spellings import INVISIBLE, NUMBER_AS_LEVEL, ODD_SPACES, TRUTHS
 from foldwise.reading.arrays import TEXT, among, blanked, interval_seconds, text_bytes
 
-SPREADSHEET_ERRORS = (
-    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
-    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#N/D", "#¡VALOR!", "#¡DIV/0!"),
-)
-# Blank in any column.
-BLANKS = (
-    *("N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "Null"),
-    *("(null)", "\\N", "<NA>", "NaT", "?", "(blank)"),
-    *SPREADSHEET_ERRORS,
-)
-DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}")
-# Blank among numbers and dates. Among words they may be levels: NA for Namibia, None for no garage.
-ABBREVIATED_BLANKS = ("NA", "na", "Na", "N.A.", "n.a.", "NAN", ".", "..")
-BLANK_WORDS = (
-    *ABBREVIATED_BLANKS,
-    *("Nan", "None", "none", "NONE", "nil", "Nil", "NIL", "missing", "Missing", "MISSING"),
-)
-
-INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
-ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
 EMAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
 # Models that took an INTERVAL for a category have levels such as this, and are given seconds to score.
 STORED_INTERVAL = re.compile(r"MonthDayNano\(months=(-?\d+), days=(-?\d+), nanoseconds=(-?\d+)\)")
 

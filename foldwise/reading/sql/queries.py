@@ -25,7 +25,7 @@ from foldwise.reading.spool import Spool
 # Beyond this, sorts and joins spill to the temporary folder.
 QUERY_MEGABYTES = 256
 # What only the source's cells show of a column, and scoring needs.
-HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes")
+HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes", "spellings")
 
 # A part of DuckDB's syntax tree.
 Node = dict[str, Any]

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from foldwise.core.data.features import BLANK, Features, Rows
 from foldwise.core.preprocessing.compact import FlagLayout
 from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Step, Term
-from foldwise.core.preprocessing.steps.stock import as_type
+from foldwise.core.preprocessing.steps.stock import as_one_step, method
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 
 MOST_LEVELS = 100
 NO_TERM = -1
-OTHER = MOST_LEVELS  # In the saved pipeline, a number that no kept level has.
+BLANK_LABEL, OTHER_LABEL = "(blank)", "(other levels)"  # In the saved pipeline.
 
 
 @dataclass(frozen=True)
@@ -116,27 +116,24 @@ class Levels(Step):
         np.add.at(out.T, terms[terms != NO_TERM], summary.parts(self.features).levels.T[terms != NO_TERM])
 
     def transformer(self, dates: Collection[str]) -> tuple[Any, list[str]]:
-        """Levels become numbers, with OTHER for the rest; then the numbers that have a term get a flag."""
-        from sklearn.impute import SimpleImputer
+        """Levels that were not kept become one, and then each level that has a term gets a flag."""
         from sklearn.pipeline import Pipeline
-        from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder
+        from sklearn.preprocessing import OneHotEncoder
 
-        names, known, flagged = [], [], []
+        known, flagged = {}, []
         for name, kept, pooled in self._kept():
-            if codes := list(range(self.basis.drop_first, len(kept))) + [OTHER] * pooled:
-                names.append(name)
-                known.append(kept)
-                flagged.append(np.array(codes, dtype=float))
-        number = OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=OTHER)
-        steps = [
-            ("cells", as_type("object")),
-            # This spells whole-number codes as text, and turns None and pd.NA into NaN.
-            ("text", FunctionTransformer(pd.DataFrame, kw_args={"dtype": "str"})),
-            ("blank", SimpleImputer(strategy="constant", fill_value=BLANK, keep_empty_features=True)),
-            ("number", number),
-            ("flag", OneHotEncoder(categories=flagged, handle_unknown="ignore", sparse_output=False)),
+            kept = [level or BLANK_LABEL for level in kept]
+            if labels := kept[self.basis.drop_first :] + [OTHER_LABEL] * pooled:
+                known[name] = kept
+                flagged.append(labels)
+        pool = [
+            *method("astype", dtype="str"),
+            *method("fillna", value=BLANK),
+            *method("replace", to_replace=BLANK, value=BLANK_LABEL),
+            *method("where", cond=methodcaller("isin", known), other=OTHER_LABEL),
         ]
-        return Pipeline(steps), names
+        flag = OneHotEncoder(categories=flagged, handle_unknown="ignore", sparse_output=False)
+        return Pipeline([("pool", as_one_step(pool)), ("flag", flag)]), list(known)
 
     def describe(self) -> dict[str, Any]:
         return {name: {"levels": kept, "pooled": pooled} for name, kept, pooled in self._kept()}

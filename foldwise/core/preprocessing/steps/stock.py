@@ -1,9 +1,11 @@
 """Parts that the steps' scikit-learn transformers share. scikit-learn is imported late: it takes seconds."""
 
-from collections.abc import Collection, Mapping
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from foldwise.core.data.features import SECONDS_PER_DAY
 
@@ -13,13 +15,32 @@ NOT_A_TIME = float(np.datetime64("NaT").astype(np.int64))
 def as_type(dtype: str) -> Any:
     from sklearn.preprocessing import FunctionTransformer
 
-    return FunctionTransformer(np.asarray, kw_args={"dtype": dtype})
+    return FunctionTransformer(np.asarray, kw_args={"dtype": dtype}, feature_names_out="one-to-one")
+
+
+def call(function: Callable[..., Any], **keywords: Any) -> list[Any]:
+    """Transformers that call a library's function on their input."""
+    from sklearn.preprocessing import FunctionTransformer
+
+    return [FunctionTransformer(function, kw_args=keywords)]
+
+
+def method(name: str, **keywords: Any) -> list[Any]:
+    """Transformers that call a method of their input, such as `str.strip`. skops cannot save it as one."""
+    return [*call(operator.attrgetter(name)), *call(operator.call, **keywords)]
+
+
+def as_one_step(transformers: Sequence[Any]) -> Any:
+    """A chain that gives a column for each that it takes, under the same name, whatever lies between."""
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    return FunctionTransformer(make_pipeline(*transformers).transform, feature_names_out="one-to-one")
 
 
 def number_reader(columns: list[str], dates: Collection[str], transforms: Mapping[str, str]) -> Any:
     """Columns as float64: dates in days, and transformed. Once fitted, it needs `restore_reader`."""
     from sklearn.compose import ColumnTransformer
-    from sklearn.impute import SimpleImputer
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -29,19 +50,23 @@ def number_reader(columns: list[str], dates: Collection[str], transforms: Mappin
     for j, name in enumerate(columns):
         steps = [("float", as_type("float64"))]
         if name in dates:
-            blank = SimpleImputer(
-                missing_values=NOT_A_TIME, strategy="constant", fill_value=np.nan, keep_empty_features=True
-            )
+            blank = [
+                *call(pd.DataFrame),
+                *method("replace", to_replace=NOT_A_TIME, value=np.nan),
+                *call(np.asarray),
+            ]
             steps = [
                 ("seconds", as_type("datetime64[s]")),
                 *steps,
-                ("blank", blank),
+                ("blank", as_one_step(blank)),
                 ("days", StandardScaler()),
             ]
         if name in transforms:
-            steps.append((transforms[name], FunctionTransformer(getattr(np, transforms[name]))))
+            # Outside its domain this gives a complex number, which is refused. NaN would pass for a blank.
+            function = getattr(np.emath, transforms[name], None) or getattr(np, transforms[name])
+            steps.append((transforms[name], FunctionTransformer(function, feature_names_out="one-to-one")))
         parts.append((f"column_{j}", Pipeline(steps), [name]))
-    return ColumnTransformer(parts)
+    return ColumnTransformer(parts, verbose_feature_names_out=False)
 
 
 def restore_reader(reader: Any) -> None:

@@ -1,0 +1,65 @@
+"""How cells spell a blank or a level. Reading, the saved pipeline and the exported SQL all go by these."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.table import Column
+
+SPREADSHEET_ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#N/D", "#¡VALOR!", "#¡DIV/0!"),
+)
+# Blank in any column.
+BLANKS = (
+    *("N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "Null"),
+    *("(null)", "\\N", "<NA>", "NaT", "?", "(blank)"),
+    *SPREADSHEET_ERRORS,
+)
+DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}")
+# Blank among numbers and dates. Among words they may be levels: NA for Namibia, None for no garage.
+ABBREVIATED_BLANKS = ("NA", "na", "Na", "N.A.", "n.a.", "NAN", ".", "..")
+BLANK_WORDS = (
+    *ABBREVIATED_BLANKS,
+    *("Nan", "None", "none", "NONE", "nil", "Nil", "NIL", "missing", "Missing", "MISSING"),
+)
+
+INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
+TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+
+
+def blanks_for(name: str, blanks: Sequence[str], names: Collection[str]) -> list[str]:
+    """The entries of `read.blanks` that apply to this column. `COLUMN=VALUE` applies to that one alone."""
+    own = []
+    for blank in blanks:
+        column, _, value = blank.rpartition("=")
+        named = fitting_names(column, names) if column else []
+        if not named or name in named:
+            own.append(value if named else blank)
+    return own
+
+
+def blank_codes(blanks: Sequence[str]) -> list[float]:
+    """Those of the user's blanks that are numbers, such as -999."""
+    numbers = []
+    for blank in blanks:
+        with suppress(ValueError):
+            numbers.append(float(blank))
+    return numbers
+
+
+def own_blanks(column: Column, blanks: Sequence[str]) -> list[str]:
+    """The user's spellings of a blank in this column. They do not apply to what `query` makes."""
+    return (
+        [] if column.made_from else [each.strip() for each in blanks_for(column.name, blanks, [column.name])]
+    )
+
+
+def blank_levels(column: Column, levels: Collection[str], blanks: Sequence[str]) -> list[str]:
+    """The cells that are blanks in a trained category. Where + is a level, so is -."""
+    words = {*BLANKS, *column.blank_words, *(() if "+" in levels else DASHES)}.difference(levels)
+    own = own_blanks(column, blanks)
+    return sorted({*words, *own, *map(repr, blank_codes(own))})
