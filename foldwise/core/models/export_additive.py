@@ -40,9 +40,11 @@ def as_linear(predictor: Additive, encoding: Encoding) -> tuple[list[tuple[str, 
     steps = [("curves", widened.transformer)]
     if factors:
         matrix = np.pad(factors, ((0, 0), (0, bool(encoding.features.exposure))))
-        square = FunctionTransformer(np.square).fit(np.zeros((1, len(matrix))))
+        square = FunctionTransformer(np.square, feature_names_out="one-to-one").fit(
+            np.zeros((1, len(matrix)))
+        )
         products = Pipeline([("mix", linear_map(matrix)), ("square", square)])
-        same = FunctionTransformer().fit(matrix)
+        same = FunctionTransformer(feature_names_out="one-to-one").fit(matrix)
         steps.append(("pairs", FeatureUnion([("products", products), ("curves", same)])))
         slopes = np.hstack([np.transpose(signs), slopes])
     if not predictor.has_classes:
