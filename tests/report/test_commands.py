@@ -27,6 +27,12 @@ EVERY_KEY = {
     "cutoff": 0.3,
     "read": {"separator": "\t", "header_row": 2, "day_first": False, "blanks": ["-999", "n/a"]},
     "kinds": {"zip=code": "category"},
+    "weight": "w",
+    "exposure": "years",
+    "reference": {"kind": "01"},
+    "metric": "cost",
+    "costs": {"false_positive": 1, "false_negative": 2.5},
+    "slices": ["a=b"],
 }
 
 

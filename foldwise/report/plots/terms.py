@@ -3,7 +3,6 @@
 import numpy as np
 
 from foldwise.core.evidence.coefficients import Coefficient
-from foldwise.core.evidence.effects import importance
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.explanations import condition
 from foldwise.core.models.predictors import LEAF, Additive, RegressionTree, Tree
@@ -119,7 +118,7 @@ def blanks(result: Result) -> Canvas | None:
 def importances(result: Result) -> Canvas | None:
     model = result.evidence.model
     if isinstance(model.predictor, Additive):
-        shares = importance(model.predictor, model)
+        shares = {each.column: each.share for each in result.interpretation.importance}
         shown = dict(list(shares.items())[:MOST_TERMS])
         caption = f"{_some(len(shown), len(shares), 'most important')}How far each column moves predictions."
         return bar_chart(Canvas("Importances", caption), "Share of the model", shown)
