@@ -10,6 +10,7 @@ import argparse
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -32,20 +33,20 @@ STRENGTHS = ("blatant", "moderate", "faint")
 PEER_ROWS, PEER_SEEDS = 1_000, 2
 
 
-def judged(case: Case, champion: Champion | None = None) -> Result:
+def judged(case: Case, champion: Champion | None = None, *, advise: bool = True) -> Result:
     experiment = Experiment.parse({"name": "case", "source": "case", **case.keys})
     if case.old and not champion:
-        old = judged(case.old)
+        old = judged(case.old, advise=False)
         with open_table(old.evidence.experiment, case.old.table) as table:
-            return judged(case, Champion(1, old.evidence, old.findings, table))
+            return judged(case, Champion(1, old.evidence, old.findings, table), advise=advise)
     with open_table(experiment, case.table) as table:
         study = prepare(table, experiment)
         folds = [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
-        return judge(gather_evidence(study, folds, champion))
+        return judge(gather_evidence(study, folds, champion), advise=advise)
 
 
 def finds(check: str, case: Case) -> bool:
-    return is_found(case, judged(case).findings[check])
+    return is_found(case, judged(case, advise=False).findings[check])
 
 
 def is_found(case: Case, finding: Finding) -> bool:
@@ -75,25 +76,27 @@ def header(*cells: object) -> None:
 
 
 def detection(defects: Sequence[Defect], first: int, seeds: dict[int, int]) -> None:
-    header("Defect", "Check", "Task", *(f"{n:,} rows" for n in seeds))
-    totals = np.zeros((len(seeds), len(STRENGTHS), 2), dtype=int)
+    header("Defect", "Check", "Blatant, %", "Moderate, %", "Faint, %", "Blatant and refused, %")
+    totals = {n: list[bool]() for n in seeds}
     for defect in defects:
-        for task in defect.tasks:
-            cells = []
-            for size, (n, count) in enumerate(seeds.items()):
-                found = [
-                    sum(
-                        finds(defect.check, defect.plant(r, n, task, strength))
-                        for r in generators(defect.name, n, first, count)
-                    )
-                    for strength in defect.strengths
-                ]
-                totals[size] += [[each, count] for each in found]
-                cells.append(" / ".join(f"{100 * each / count:.0f}" for each in found))
-            row(defect.name, defect.check, task, *cells)
-    row("all", "", "", *(" / ".join(f"{100 * found / of:.1f}" for found, of in size) for size in totals))
+        found, refused = [list[bool]() for _ in STRENGTHS], []
+        for task, (n, count), (level, strength) in product(
+            defect.tasks, seeds.items(), enumerate(defect.strengths)
+        ):
+            for random in generators(defect.name, n, first, count):
+                result = judged(case := defect.plant(random, n, task, strength), advise=False)
+                found[level].append(is_found(case, result.findings[defect.check]))
+                if not level:
+                    totals[n].append(found[level][-1])
+                    refused.append(result.verdict is Status.FAIL)
+        row(
+            defect.name.capitalize(),
+            f"`{defect.check}`",
+            *(f"{100 * np.mean(each):.0f}" for each in (*found, refused)),
+        )
     print(
-        f"\nPercent found when {' / '.join(STRENGTHS)}, of {', '.join(map(str, seeds.values()))} tables each."
+        "\nBlatant defects found:",
+        ", ".join(f"{np.mean(each):.1%} at {n:,} rows" for n, each in totals.items()),
     )
 
 
@@ -104,7 +107,7 @@ def false_alarms(names: Sequence[str], first: int, seeds: dict[int, int]) -> Non
         fired: Counter[str] = Counter()
         for name in names:
             for random in generators(name, n, first, count):
-                for check, finding in judged(SOUND[name](random, n)).findings.items():
+                for check, finding in judged(SOUND[name](random, n), advise=False).findings.items():
                     statuses[finding.status] += finding.status is not Status.SKIP
                     fired[f"{check} {finding.status} ({name})"] += (
                         finding.status.severity > Status.PASS.severity

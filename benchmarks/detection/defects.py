@@ -161,6 +161,13 @@ def _outliers(random: Random, n: int, task: str, deviations: float) -> Case:
     return Case(table)
 
 
+@defect("1% of targets in another unit", "outliers", AMOUNTS, 10, 3, 1.5)
+def _other_unit(random: Random, n: int, task: str, factor: float) -> Case:
+    table, rows = plain(random, n, task).table, random.choice(n, n // 100, replace=False)
+    table.loc[rows, "y"] *= factor
+    return Case(table)
+
+
 @defect("probabilities too timid", "calibration", CLASSES, 1, 10, 50)
 def _timid(random: Random, n: int, task: str, C_times_rows: float) -> Case:
     return plain(random, n, task).under(params={"C": C_times_rows / n})

@@ -36,7 +36,13 @@ PLANTED = [
 CASES = [pytest.param(each, task, id=f"{each.name}, {task}") for each in PLANTED for task in each.tasks]
 STRICT = {"thresholds": {"performance": {"warn": 0.8}}}
 BEYOND_REMEDY = (
-    *("target unrelated to the features", "much noise", "blanks", "1% of rows far off"),
+    *(
+        "target unrelated to the features",
+        "much noise",
+        "blanks",
+        "1% of rows far off",
+        "1% of targets in another unit",
+    ),
     *("errors follow each other in time", "segments that are not there", "components that swap"),
 )
 FIRED = ("WARN", "FAIL")
