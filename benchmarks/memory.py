@@ -27,6 +27,7 @@ CASES = {
     "poisson": [
         ["check", "--target", "claims", "--exposure", "years", "--exclude=lapsed", "--exclude=spend"]
     ],
+    "additive": [["check", "--target", "lapsed", "--exclude=claims", "--exclude=years", "--exclude=spend"]],
 }
 
 

@@ -12,7 +12,7 @@ MOST_KNOTS = {"lines": 32, "steps": 10}
 KNOTS_IN_ALL = 500
 TAIL_SHARE = 0.002  # Of the rows, at each end.
 SHORTEST_TAIL = 0.02  # Of the range of the rest.
-SAME_VALUE = 1e-10  # Relative. A knot on each side of a rounding error would make a cliff.
+SAME_VALUE = 1e-14  # Relative. A knot on each side of a rounding error would make a cliff.
 
 
 @dataclass(frozen=True)

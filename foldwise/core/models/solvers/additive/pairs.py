@@ -13,6 +13,7 @@ from foldwise.core.models.solvers.additive.terms import Block, Part, cosines
 MOST_CANDIDATES = 40  # Columns.
 KNOTS_A_SIDE, DIRECTIONS_A_SIDE, MOST_TERMS, MOST_CELLS = 7, 5, 16, 1_000
 SCEPTICISM = 0.7  # Among m pairs, the prior odds against each are m to this power.
+FEWEST_RIVALS = 30  # A narrow table counts as having this many pairs, lest chance alone often add one.
 # The prior variances that are tried, as multiples of the sampling variance of a mean.
 STRENGTHS = np.array([2.0, 8.0, 32.0, 128.0, 1000.0])
 LEAST_STRENGTH = 0.2  # Of a term that is worth its cost.
@@ -70,7 +71,7 @@ class Screen:
         odds = spreads[strongest] / spreads[strongest].mean() + 0.1
         odds = odds[self.first] * odds[self.second]
         sizes = np.array([side.axis.size for side in self.sides])
-        self.log_odds = np.log(odds / odds.mean()) - SCEPTICISM * np.log(len(odds))
+        self.log_odds = np.log(odds / odds.mean()) - SCEPTICISM * np.log(max(len(odds), FEWEST_RIVALS))
         self.log_odds[sizes[self.first] * sizes[self.second] > MOST_CELLS] = -np.inf
         self.values = np.vstack(
             [term_values(side.basis, locate(side.axis)) for side in self.sides], dtype=np.float32
