@@ -56,7 +56,8 @@ class Conformal:
 
     def size_at(self, predicted: np.ndarray) -> np.ndarray:
         size = np.interp(predicted, self.knots, self.sizes)
-        return size * np.maximum(predicted / self.knots[-1], 1) if self.proportional else size
+        grows = self.proportional and self.knots[-1] > 0
+        return size * np.maximum(predicted / self.knots[-1], 1) if grows else size
 
     @property
     def highest_level(self) -> float:
