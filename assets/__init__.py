@@ -2,18 +2,28 @@
 
 import dagster as dg
 
-from foldwise.assets import champion, evaluation, folds, model, predictions, raw_table, standardized
+from foldwise.assets import (
+    champion,
+    evaluation,
+    folds,
+    model,
+    monitoring,
+    predictions,
+    raw_table,
+    standardized,
+)
 from foldwise.core.experiment import Experiment
 
 
-def assets_of(experiment: Experiment) -> list[dg.AssetsDefinition]:
+def assets_of(experiment: Experiment, upstream: dg.AssetKey | None = None) -> list[dg.AssetsDefinition]:
     """The experiment's steps, in order."""
     return [
-        raw_table.raw_table(experiment),
+        raw_table.raw_table(experiment, upstream),
         standardized.standardized(experiment),
         *(folds.fold(experiment, k) for k in range(1, experiment.folds + 1)),
         evaluation.evaluation(experiment),
         model.model(experiment),
         champion.champion(experiment),
         *([predictions.predictions(experiment, experiment.score)] if experiment.score else []),
+        *([monitoring.monitoring(experiment)] if monitoring.is_monitored(experiment) else []),
     ]

@@ -1,6 +1,7 @@
 """The `champion` alias."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
@@ -12,6 +13,7 @@ from foldwise.resources.promotion import Rematch, decide
 from foldwise.resources.publishing import failed_checks
 from foldwise.resources.registry import Decision, Registry, Version
 from foldwise.resources.runs import tell_once
+from foldwise.resources.stores import Stores
 from foldwise.resources.warehouse import Warehouse
 
 
@@ -20,24 +22,41 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
 
     @step(experiment, "champion", after=["model"], kinds={"mlflow"}, output_required=False)
     def asset(
-        context: dg.AssetExecutionContext,
-        warehouse: dg.ResourceParam[Warehouse],
-        registry: dg.ResourceParam[Registry],
+        context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]
     ) -> Iterator[dg.MaterializeResult]:
         """The version in use. It reads the stored verdict, so materializing it alone promotes no failure."""
+        warehouse, registry = foldwise.warehouse, foldwise.registry
         candidate = registry.made_by(name, run_ids(context)) or registry.known_versions(name)[-1]
         decision = settle(context, experiment, registry, candidate, _rematch(candidate, warehouse, registry))
-        standing = registry.standing(registry.find(name, candidate.number))
-        metadata = {"version": candidate.number, "reason": standing.get("reason", decision.reason)}
-        if standing["champion"]:
-            yield dg.MaterializeResult(
-                metadata=metadata | {"uri": f"models:/{name}@champion"},
-                data_version=dg.DataVersion(candidate.run_id),
-            )
-        else:
+        if not (standing := registry.standing(registry.find(name, candidate.number)))["champion"]:
+            metadata = {"version": candidate.number, "reason": standing.get("reason", decision.reason)}
             context.log_event(dg.AssetObservation(key(experiment, "champion"), "Not promoted.", metadata))
+        in_use = registry.champion(name)
+        # After a rollback the champion is not the candidate, and Dagster may not know of it yet.
+        if in_use and (decision.action != "refused" or unrecorded_champion(context.instance, registry, name)):
+            yield dg.MaterializeResult(
+                metadata=_described(in_use), data_version=dg.DataVersion(in_use.run_id)
+            )
 
     return asset
+
+
+def unrecorded_champion(
+    instance: dg.DagsterInstance, registry: Registry, name: str
+) -> dg.AssetMaterialization | None:
+    """The event that brings Dagster's asset up to date with the alias, if it is behind."""
+    in_use, asset_key = registry.champion(name), dg.AssetKey([name, "champion"])
+    last = instance.get_latest_materialization_event(asset_key)
+    shown = last and last.asset_materialization and last.asset_materialization.metadata.get("version")
+    if in_use is None or (shown and shown.value == in_use.number):
+        return None
+    tags = {"dagster/data_version": in_use.run_id, "dagster/data_version_is_user_provided": "true"}
+    return dg.AssetMaterialization(asset_key, metadata=_described(in_use), tags=tags)
+
+
+def _described(version: Version) -> dict[str, Any]:
+    reason = version.decisions[-1].reason if version.decisions else "It was set outside foldwise."
+    return {"version": version.number, "reason": reason, "uri": f"models:/{version.name}@champion"}
 
 
 def settle(
@@ -50,9 +69,15 @@ def settle(
     """Decide on the candidate, and tell of a new refusal."""
     decision = decide(registry, candidate, rematch)
     if decision.action == "refused" and not candidate.decisions:
-        details = {"version": candidate.number, "verdict": candidate.facts.verdict}
-        tell_once(context.instance, context.run, experiment, "model_refused", decision.reason, **details)
+        tell_of_a_refusal(context.instance, context.run, experiment, candidate, decision)
     return decision
+
+
+def tell_of_a_refusal(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, version: Version, why: Decision
+) -> None:
+    details = {"version": version.number, "verdict": version.facts.verdict}
+    tell_once(instance, run, experiment, "model_refused", why.reason, **details)
 
 
 def _rematch(candidate: Version, warehouse: Warehouse, registry: Registry) -> Rematch | None:

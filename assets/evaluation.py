@@ -13,6 +13,7 @@ from foldwise.core.training.fitting import FoldResult
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.registry import Registry, Version
+from foldwise.resources.stores import Stores
 from foldwise.resources.warehouse import Warehouse
 
 
@@ -20,12 +21,9 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
     folds = [f"fold_{k}" for k in range(1, experiment.folds + 1)]
 
     @step(experiment, "evaluation", after=folds, kinds={"scikitlearn"})
-    def asset(
-        context: dg.AssetExecutionContext,
-        warehouse: dg.ResourceParam[Warehouse],
-        registry: dg.ResourceParam[Registry],
-    ) -> dg.MaterializeResult:
+    def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> dg.MaterializeResult:
         """The model fitted on all rows, and the Evidence: one record of all that checks and reports read."""
+        warehouse, registry = foldwise.warehouse, foldwise.registry
         attempt = warehouse.attempt(experiment.name, run_ids(context))
         champion = registry.champion(experiment.name)
         result = evaluate(attempt, champion, warehouse, registry)
@@ -44,7 +42,7 @@ def evaluate(attempt: Attempt, champion: Version | None, warehouse: Warehouse, r
     """Judge the attempt's folds, with the champion to compare against."""
     study = warehouse.study(attempt)
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
-    if champion is None:
+    if champion is None or registry.is_erased(champion):
         return judge(gather_evidence(study, folds))
     held = registry.result(champion)
     snapshot = warehouse.snapshot(champion.facts.snapshot)

@@ -5,16 +5,15 @@ import dagster as dg
 from foldwise.assets.step import materialized, numbers, run_ids, step
 from foldwise.core.experiment import Experiment
 from foldwise.core.training.fitting import fit_fold
-from foldwise.resources.warehouse import Warehouse
+from foldwise.resources.stores import Stores
 
 
 def fold(experiment: Experiment, k: int) -> dg.AssetsDefinition:
     description = f"The model fitted without fold {k}, with its scores and predictions on that fold."
 
     @step(experiment, f"fold_{k}", after=["standardized"], kinds={"scikitlearn"}, description=description)
-    def asset(
-        context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Warehouse]
-    ) -> dg.MaterializeResult:
+    def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> dg.MaterializeResult:
+        warehouse = foldwise.warehouse
         attempt = warehouse.attempt(experiment.name, run_ids(context))
         study = warehouse.study(attempt)
         if k > study.plan.n_folds:

@@ -1,11 +1,14 @@
 """An MLflow run and a registered version, with each check as an asset check."""
 
 import math
+from collections.abc import Iterator, Mapping
+from textwrap import dedent
 from typing import Any
 
 import dagster as dg
 
 from foldwise.assets.champion import settle
+from foldwise.assets.launchpad import config_for
 from foldwise.assets.step import key, materialized, picture, run_ids, step
 from foldwise.core.checks import checks_for
 from foldwise.core.experiment import Experiment
@@ -13,9 +16,8 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.report.commands import yaml_lines
 from foldwise.resources.publishing import publish
-from foldwise.resources.registry import Registry
-from foldwise.resources.tracker import Tracker
-from foldwise.resources.warehouse import Warehouse
+from foldwise.resources.registry import Version
+from foldwise.resources.stores import Stores
 
 
 def model(experiment: Experiment) -> dg.AssetsDefinition:
@@ -27,19 +29,22 @@ def model(experiment: Experiment) -> dg.AssetsDefinition:
 
     @step(experiment, "model", after=["evaluation"], kinds={"mlflow"}, check_specs=specs)
     def asset(
-        context: dg.AssetExecutionContext,
-        warehouse: dg.ResourceParam[Warehouse],
-        tracker: dg.ResourceParam[Tracker],
-        registry: dg.ResourceParam[Registry],
-    ) -> dg.MaterializeResult:
+        context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]
+    ) -> Iterator[dg.MaterializeResult]:
         """An MLflow run and a registered version, tagged with the verdict. A failed model is kept too."""
+        warehouse, tracker, registry = foldwise.warehouse, foldwise.tracker, foldwise.registry
         attempt = warehouse.attempt(experiment.name, run_ids(context))
         result = attempt.load("evaluation", Result)
         version, plots = publish(attempt, result, context.run.run_id, tracker, registry)
         if version.failed:
             # A blocking check stops the run here, so the step that would record the refusal never starts.
             settle(context, experiment, registry, version)
-        return materialized(
+        pads = {
+            name: config_for(experiment, attempt.request.experiment, finding.change)
+            for name, finding in result.findings.items()
+            if finding.change
+        }
+        yield materialized(
             attempt,
             {
                 "version": version.number,
@@ -48,13 +53,26 @@ def model(experiment: Experiment) -> dg.AssetsDefinition:
                 "MLflow run": dg.MetadataValue.url(tracker.link(version.run_id)),
                 **{plot.title: picture(plot) for plot in plots if plot.key},
             },
-            check_results=[asset_check(name, result.findings.get(name)) for name in checks],
+            check_results=[asset_check(name, result.findings.get(name), pads.get(name)) for name in checks],
         )
+        if version.failed:
+            raise _refusal(version, result, pads)
 
     return asset
 
 
-def asset_check(name: str, finding: Finding | None) -> dg.AssetCheckResult:
+def _refusal(version: Version, result: Result, pads: Mapping[str, str]) -> dg.Failure:
+    """Dagster's own error for a blocking check gives only the check's name."""
+    failed = {name: each for name, each in result.findings.items() if each.effective_status is Status.FAIL}
+    lines = [f"Version {version.number} is registered, but is not put in use."]
+    for name, finding in failed.items():
+        lines.append(f"{name}: {finding.message}")
+        if name in pads:
+            lines.append(f"To try the remedy, enter this in the launchpad:\n{dedent(pads[name])}")
+    return dg.Failure("\n\n".join(lines), allow_retries=False)
+
+
+def asset_check(name: str, finding: Finding | None, launchpad: str | None = None) -> dg.AssetCheckResult:
     """WARN and a waived FAIL are failed checks that let the run go on. Dagster has no word for SKIP."""
     if finding is None:
         why = "This attempt ran under other rules, which lack this check."
@@ -66,6 +84,7 @@ def asset_check(name: str, finding: Finding | None) -> dg.AssetCheckResult:
         "columns": list(finding.columns) or None,
         "rows": [int(row) for row in finding.rows] or None,
         "change": _as_yaml(finding.change) if finding.change else None,
+        "launchpad": dg.MetadataValue.md(launchpad) if launchpad else None,
         "remedy": finding.remedy,
         "waived": finding.waived or None,
     }

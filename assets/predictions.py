@@ -1,12 +1,19 @@
 """The champion's scores for the experiment's `score` source."""
 
+import json
+from collections.abc import Iterator
+
 import dagster as dg
 
+from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
 from foldwise.assets.step import key, step
 from foldwise.core.experiment import Experiment, Scoring
-from foldwise.resources.registry import Registry
+from foldwise.reading.atomic import replacing
+from foldwise.reading.sql.expectations import UnmetError
+from foldwise.resources.freshness import ONLY_IF_CHANGED
 from foldwise.resources.runs import warn
-from foldwise.resources.scorer import mark_file, score, scoring_mark
+from foldwise.resources.scorer import is_scored, mark_file, score, scoring_mark
+from foldwise.resources.stores import Stores
 
 FAMILIAR = "like_the_training_rows"
 
@@ -18,33 +25,56 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
         description="The scored rows resemble those that the champion learned from.",
     )
 
-    @step(experiment, "predictions", after=["champion"], kinds={"python"}, check_specs=[familiar])
-    def asset(
-        context: dg.AssetExecutionContext, registry: dg.ResourceParam[Registry]
-    ) -> dg.MaterializeResult:
-        """The champion's scores, written whole or not at all."""
+    @step(
+        experiment,
+        "predictions",
+        after=["champion"],
+        kinds={"python"},
+        check_specs=[familiar, *expectation_specs(experiment, "predictions")],
+        output_required=False,
+    )
+    def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> Iterator:
+        """The champion's scores, written whole or not at all, and logged."""
+        registry = foldwise.registry
+        last = mark_file(registry, experiment.name)
+        remarks = last.with_suffix(".warnings")
         # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
         with registry.store.home.lock(f"scoring-{experiment.name}"):
             version = registry.find(experiment.name, None)
             mark = scoring_mark(registry, version, scoring)
-            scored = score(registry, version, scoring)
-            mark_file(registry, experiment.name).write_text(mark)
+            may_stop = ONLY_IF_CHANGED in context.run.tags and remarks.exists()
+            if may_stop and is_scored(registry, experiment.name, scoring, mark):
+                # Dagster wants each check's result even so.
+                yield from _checks(experiment, json.loads(remarks.read_text()))
+                return
+            try:
+                scored = score(registry, version, scoring, log=True, expect=experiment.expect)
+            except UnmetError as error:
+                yield from refusal(experiment, error)
+                return
+            with replacing(remarks) as draft:
+                draft.write_text(json.dumps(scored.warnings))
+            last.write_text(mark)
         for warning in scored.warnings:
             warn(context.instance, context.run, warning)
-        check = dg.AssetCheckResult(
-            check_name=FAMILIAR,
-            passed=not scored.warnings,
-            severity=dg.AssetCheckSeverity.WARN,
-            metadata={"warnings": dg.MetadataValue.json(scored.warnings)},
-        )
-        return dg.MaterializeResult(
+        yield dg.MaterializeResult(
             metadata={
                 "dagster/row_count": scored.rows,
                 "model_version": version.number,
                 "path": dg.MetadataValue.path(scoring.out),
             },
             data_version=dg.DataVersion(mark),
-            check_results=[check],
+            check_results=_checks(experiment, scored.warnings),
         )
 
     return asset
+
+
+def _checks(experiment: Experiment, warnings: list[str]) -> list[dg.AssetCheckResult]:
+    familiar = dg.AssetCheckResult(
+        check_name=FAMILIAR,
+        passed=not warnings,
+        severity=dg.AssetCheckSeverity.WARN,
+        metadata={"warnings": dg.MetadataValue.json(warnings)},
+    )
+    return [familiar, *expectation_results(experiment)]

@@ -1,57 +1,70 @@
 """The source as a typed, immutable DuckDB snapshot."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import dagster as dg
+import pandas as pd
 
-from foldwise.assets.step import as_markdown, materialized, notes_list, step
-from foldwise.core.experiment import Experiment
+from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
+from foldwise.assets.launchpad import as_launched, launchpad
+from foldwise.assets.step import as_markdown, key, materialized, notes_list, step
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.validation import validate
 from foldwise.reading.addresses import without_password
-from foldwise.resources.lineage import overridden
+from foldwise.reading.sql.expectations import UnmetError
+from foldwise.resources.freshness import ONLY_IF_CHANGED, newest_alike, nothing_new
+from foldwise.resources.promotion import note_outside_move
 from foldwise.resources.runs import is_over
-from foldwise.resources.tracker import Tracker
-from foldwise.resources.warehouse import Warehouse
+from foldwise.resources.stores import Stores
 
 
-def launchpad(experiment: Experiment) -> dict[str, dg.Field]:
-    """What can be changed for one run. All later steps follow it."""
-    return {
-        "model": dg.Field(
-            dg.Noneable(str), experiment.model, description="Another model starts from its own settings."
-        ),
-        "params": dg.Field(dg.Permissive(), experiment.params, description="The model's settings."),
-        "seed": dg.Field(int, experiment.seed, description="The seed of the folds and the model."),
-    }
-
-
-def raw_table(experiment: Experiment) -> dg.AssetsDefinition:
-    description = f"A typed snapshot of {as_markdown(without_password(experiment.source))}"
+def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg.AssetsDefinition:
+    """Without a source of its own, the table is the value of `upstream`."""
+    fed_by = upstream if experiment.source == DATAFRAME else None
+    origin = fed_by.to_user_string() if fed_by else without_password(experiment.source)
 
     @step(
         experiment,
         "raw_table",
+        after=[upstream] if upstream and not fed_by else [],
+        ins={"table": dg.AssetIn(fed_by)} if fed_by else None,
         kinds={"duckdb"},
-        description=description,
+        description=f"A typed snapshot of {as_markdown(origin)}",
         config_schema=launchpad(experiment),
+        check_specs=expectation_specs(experiment, "raw_table"),
+        output_required=False,
     )
     def asset(
-        context: dg.AssetExecutionContext,
-        warehouse: dg.ResourceParam[Warehouse],
-        tracker: dg.ResourceParam[Tracker],
-    ) -> dg.MaterializeResult:
-        asked = context.op_execution_context.op_config.items()
-        changed = overridden(experiment, {k: value for k, value in asked if value != getattr(experiment, k)})
+        context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores], **inputs: Any
+    ) -> Iterator:
+        warehouse, registry = foldwise.warehouse, foldwise.registry
+        changed = as_launched(experiment, context.op_execution_context.op_config)
         validate(changed)
         # Also the first word with MLflow: if it is down, the run fails before it has trained for nothing.
-        tracker.close_dead_runs()
+        foldwise.tracker.close_dead_runs()
+        note_outside_move(registry, experiment.name, warehouse.started)
+        try:
+            reading = warehouse.read(changed, _as_frame(inputs["table"], origin) if fed_by else None)
+        except UnmetError as error:
+            yield from refusal(experiment, error)
+            return
+        profile, checks = reading.table.profile, expectation_results(experiment)
+        newest = newest_alike(registry, changed) if ONLY_IF_CHANGED in context.run.tags else None
+        if newest and newest.facts.fingerprint == profile.fingerprint:
+            warehouse.close()
+            context.log_event(dg.AssetObservation(key(experiment, "raw_table"), nothing_new(newest)))
+            yield from checks
+            return
         warehouse.discard_attempts(experiment.name, partial(is_over, context.instance, warehouse.home))
-        attempt, profile = warehouse.begin(changed, context.run.run_id)
+        attempt = warehouse.begin(changed, context.run.run_id, reading)
         columns = [
             dg.TableColumn(column.name, column.kind, f"{column.missing:,} blank")
             for column in profile.columns
         ]
-        return materialized(
+        yield materialized(
             attempt,
             {
                 "dagster/row_count": profile.n_rows,
@@ -60,6 +73,17 @@ def raw_table(experiment: Experiment) -> dg.AssetsDefinition:
                 "snapshot": dg.MetadataValue.path(warehouse.snapshot(attempt.request.snapshot)),
                 "how it was read": notes_list(profile.notes),
             },
+            check_results=checks,
         )
 
     return asset
+
+
+def _as_frame(value: Any, origin: str) -> pd.DataFrame:
+    frame = value.to_pandas() if hasattr(value, "to_pandas") else value
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            f"The asset {origin} gives a {type(value).__name__}. Let it return a pandas, Polars or Arrow "
+            "table, or name what it writes as the experiment's `source`."
+        )
+    return frame

@@ -4,7 +4,7 @@ import dagster as dg
 
 from foldwise.assets.step import materialized, notes_list, run_ids, step
 from foldwise.core.experiment import Experiment
-from foldwise.resources.warehouse import Warehouse
+from foldwise.resources.stores import Stores
 
 # Past this many folds, their fill values and deviations would swamp Dagster's event log.
 MOST_FOLDS_SHOWN = 10
@@ -12,12 +12,11 @@ MOST_FOLDS_SHOWN = 10
 
 def standardized(experiment: Experiment) -> dg.AssetsDefinition:
     @step(experiment, "standardized", after=["raw_table"], kinds={"python"})
-    def asset(
-        context: dg.AssetExecutionContext, warehouse: dg.ResourceParam[Warehouse]
-    ) -> dg.MaterializeResult:
+    def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> dg.MaterializeResult:
         """Each column's role, each row's fold, and the fill values, levels, means and deviations of each
         fold's training rows. No one standardized table exists, since it would leak between folds.
         """
+        warehouse = foldwise.warehouse
         attempt = warehouse.attempt(experiment.name, run_ids(context))
         study = warehouse.prepare(attempt)
         plan = study.plan

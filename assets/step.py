@@ -25,11 +25,13 @@ def key(experiment: Experiment, name: str) -> dg.AssetKey:
     return dg.AssetKey([experiment.name, name])
 
 
-def step(experiment: Experiment, name: str, *, after: Iterable[str] = (), **options: Any) -> Any:
+def step(
+    experiment: Experiment, name: str, *, after: Iterable[str | dg.AssetKey] = (), **options: Any
+) -> Any:
     """A decorator that makes a function one step of the experiment. Steps hand over files, not values."""
     return dg.asset(
         key=key(experiment, name),
-        deps=[key(experiment, earlier) for earlier in after],
+        deps=[key(experiment, each) if isinstance(each, str) else each for each in after],
         group_name=identifier(experiment.name),
         code_version=experiment_digest(experiment),
         dagster_type=dg.Nothing,

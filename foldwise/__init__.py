@@ -8,13 +8,15 @@ from foldwise.core.errors import InputError
 if TYPE_CHECKING:
     from foldwise.api import compare, evaluate, load, run
     from foldwise.api.results import Comparison, Result
+    from foldwise.pipelines.embedding import build_definitions
 
-__all__ = ["Comparison", "InputError", "Result", "compare", "evaluate", "load", "run"]
+__all__ = ["Comparison", "InputError", "Result", "build_definitions", "compare", "evaluate", "load", "run"]
 
 # The statistics take seconds to import, which `foldwise --help` must not pay.
 _MODULES = {
     **dict.fromkeys(("compare", "evaluate", "load", "run"), "foldwise.api"),
     **dict.fromkeys(("Comparison", "Result"), "foldwise.api.results"),
+    "build_definitions": "foldwise.pipelines.embedding",
 }
 
 if not TYPE_CHECKING:  # Or a type checker would accept any misspelt name.

@@ -17,12 +17,16 @@ def refuse_to_overwrite(path: Path) -> None:
 
 
 def write_report(
-    result: "Result", path: Path, registry: dict[str, Any] | None = None, place: "Place | None" = None
+    result: "Result",
+    path: Path,
+    registry: dict[str, Any] | None = None,
+    place: "Place | None" = None,
+    monitored: dict[str, Any] | None = None,
 ) -> None:
     from foldwise.reading.atomic import replacing
     from foldwise.report.page import render_report
     from foldwise.report.plots import draw_plots
 
-    page = render_report(result, draw_plots(result), registry=registry, place=place)
+    page = render_report(result, draw_plots(result), registry=registry, place=place, monitored=monitored)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")

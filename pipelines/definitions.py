@@ -6,9 +6,10 @@ import dagster as dg
 
 from foldwise.assets import assets_of
 from foldwise.assets.broken import broken
+from foldwise.assets.monitoring import is_monitored
 from foldwise.assets.step import identifier
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.validation import validate
 from foldwise.pipelines import jobs, triggers
 from foldwise.pipelines.executors import executor
@@ -16,6 +17,7 @@ from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.experiments import load_experiment
 from foldwise.resources.registry import Registry
 from foldwise.resources.store import Store
+from foldwise.resources.stores import Stores
 from foldwise.resources.warehouse import Warehouse
 
 
@@ -26,14 +28,16 @@ def defs() -> dg.Definitions:
 
 def definitions(project: Project) -> dg.Definitions:
     experiments, faults = read_experiments(project)
-    store = Store(project.home)
+    stores = Stores(Warehouse(project.home), Store(project.home))
     shared = dg.Definitions(
         assets=list(broken(faults)),
         sensors=[triggers.failures(experiments)] if any(one.webhook for one in experiments) else [],
-        resources=jobs.resources(Warehouse(project.home), store),
+        resources=jobs.resources(stores),
         executor=executor(project.home, experiments),
     )
-    return dg.Definitions.merge(shared, *(_of(experiment, Registry(store)) for experiment in experiments))
+    return dg.Definitions.merge(
+        shared, *(definitions_of(jobs.Jobs(one), stores.registry) for one in experiments)
+    )
 
 
 def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str]]:
@@ -58,14 +62,25 @@ def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str
     return [experiment for _, experiment in found.values()], faults
 
 
-def _of(experiment: Experiment, registry: Registry) -> dg.Definitions:
-    training = jobs.training_job(experiment)
-    all_jobs, schedules, sensors = [training, jobs.comparison_job(experiment)], [], []
+def definitions_of(
+    plan: jobs.Jobs, registry: Registry, upstream: dg.AssetKey | None = None
+) -> dg.Definitions:
+    experiment, fire = plan.experiment, triggers.Triggers(plan, registry, upstream)
+    assets = assets_of(experiment, upstream)
+    training = plan.training(assets)
+    all_jobs, schedules, sensors = [training], [], [fire.follow_the_champion()]
+    if experiment.source != DATAFRAME:
+        all_jobs.append(plan.comparison())
     if experiment.schedule:
-        schedules.append(triggers.schedule(experiment, experiment.schedule, training, registry))
+        schedules.append(fire.schedule(experiment.schedule, training))
     if experiment.watch:
-        sensors.append(triggers.watch(experiment, training, registry))
+        sensors.append(fire.watch(training))
     if experiment.score:
-        all_jobs.append(jobs.scoring_job(experiment))
-        sensors.append(triggers.rescore(experiment, experiment.score, all_jobs[-1], registry))
-    return dg.Definitions(assets_of(experiment), schedules, sensors, all_jobs)
+        all_jobs.append(plan.scoring())
+        sensors.append(fire.rescore(experiment.score, all_jobs[-1]))
+    if is_monitored(experiment):
+        all_jobs.append(plan.monitoring())
+        sensors.append(fire.outcomes(all_jobs[-1]))
+    if experiment.outcomes and experiment.outcomes.retrain:
+        sensors.append(fire.recover(training))
+    return dg.Definitions(assets, schedules, sensors, all_jobs)

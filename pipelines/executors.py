@@ -11,6 +11,7 @@ from filelock import BaseFileLock
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.reading.addresses import without_password
+from foldwise.reading.extras import how_to_install
 from foldwise.resources.home import Home
 from foldwise.resources.runs import close_dead_runs, run_leases
 
@@ -64,10 +65,7 @@ def _celery() -> dg.Executor:
 
 def require_broker() -> None:
     if not find_spec("dagster_celery"):
-        raise InputError(
-            "FOLDWISE_BROKER is set, but Celery is not installed. Install foldwise with its `cluster` extra, "
-            "or unset the variable."
-        )
+        raise InputError(f"FOLDWISE_BROKER is set, but Celery is not installed. {how_to_install('cluster')}")
     from kombu import Connection
     from kombu.exceptions import OperationalError
 

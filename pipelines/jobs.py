@@ -1,61 +1,72 @@
-"""Each experiment's jobs, and the resources that they run with."""
+"""Each experiment's jobs, and the resource that they run with."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
+from foldwise.assets.monitoring import is_monitored
 from foldwise.assets.step import identifier, key
 from foldwise.core.comparison import compare
 from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.publishing import record_comparison
-from foldwise.resources.registry import Registry
 from foldwise.resources.runs import EXPERIMENT_TAG
-from foldwise.resources.store import Store
-from foldwise.resources.tracker import Tracker
-from foldwise.resources.warehouse import Warehouse
+from foldwise.resources.stores import Stores
 
 
-def resources(warehouse: Warehouse, store: Store) -> dict[str, Any]:
-    return {"warehouse": warehouse, "tracker": Tracker(store), "registry": Registry(store)}
+def resources(stores: Stores) -> dict[str, Any]:
+    return {"foldwise": stores}
 
 
-def job_name(verb: str, experiment: Experiment) -> str:
-    return f"{verb}_{identifier(experiment.name)}"
+@dataclass(frozen=True)
+class Jobs:
+    experiment: Experiment
+    prefix: str = ""  # Keeps their names apart from those of a project that they are merged into.
+    executor: dg.ExecutorDefinition | None = None
 
+    def name(self, verb: str) -> str:
+        return f"{self.prefix}{verb}_{identifier(self.experiment.name)}"
 
-def training_job(experiment: Experiment) -> Any:
-    return dg.define_asset_job(
-        job_name("train", experiment),
-        dg.AssetSelection.groups(identifier(experiment.name)),
-        description="Read the source, cross-validate, check, register, and promote the model if it is sound.",
-        tags={EXPERIMENT_TAG: experiment.name},
-    )
+    def training(self, assets: list[dg.AssetsDefinition]) -> Any:
+        what = "Read the source, cross-validate, check, register, and promote the model if it is sound."
+        return self._of_assets("train", [asset.key for asset in assets], what)
 
+    def scoring(self) -> Any:
+        steps = ["predictions", *["monitoring"] * is_monitored(self.experiment)]
+        keys = [key(self.experiment, step) for step in steps]
+        return self._of_assets("score", keys, "Score the `score` source with the champion.")
 
-def scoring_job(experiment: Experiment) -> Any:
-    return dg.define_asset_job(
-        job_name("score", experiment),
-        dg.AssetSelection.assets(key(experiment, "predictions")),
-        description="Score the `score` source with the champion.",
-        tags={EXPERIMENT_TAG: experiment.name},
-    )
+    def monitoring(self) -> Any:
+        keys = [key(self.experiment, "monitoring")]
+        return self._of_assets("monitor", keys, "Join the logged predictions to their outcomes.")
 
+    def comparison(self) -> dg.JobDefinition:
+        experiment = self.experiment
 
-def comparison_job(experiment: Experiment) -> dg.JobDefinition:
-    @dg.op(name=job_name("candidates", experiment), out=dg.Out(dg.Nothing))
-    def candidates(context: dg.OpExecutionContext, tracker: dg.ResourceParam[Tracker]) -> None:
-        tracker.close_dead_runs()
-        with open_table(experiment) as table:
-            comparison = compare(table, without_secrets(experiment))
-        run_ids = record_comparison(experiment.name, comparison, tracker, dagster_run_id=context.run_id)
-        links = {name: dg.MetadataValue.url(tracker.link(run_id)) for name, run_id in run_ids.items()}
-        context.add_output_metadata({"ranking": dg.MetadataValue.json(comparison.to_dict()), **links})
+        @dg.op(name=self.name("candidates"), out=dg.Out(dg.Nothing))
+        def candidates(context: dg.OpExecutionContext, foldwise: dg.ResourceParam[Stores]) -> None:
+            tracker = foldwise.tracker
+            tracker.close_dead_runs()
+            with open_table(experiment) as table:
+                comparison = compare(table, without_secrets(experiment))
+            run_ids = record_comparison(experiment.name, comparison, tracker, dagster_run_id=context.run_id)
+            links = {name: dg.MetadataValue.url(tracker.link(run_id)) for name, run_id in run_ids.items()}
+            context.add_output_metadata({"ranking": dg.MetadataValue.json(comparison.to_dict()), **links})
 
-    @dg.job(name=job_name("compare", experiment), tags={EXPERIMENT_TAG: experiment.name})
-    def job() -> None:
-        """Every model that fits the task, on the same folds, as MLflow runs. No champion moves."""
-        candidates()
+        @dg.job(name=self.name("compare"), tags={EXPERIMENT_TAG: experiment.name}, executor_def=self.executor)
+        def job() -> None:
+            """Every model that fits the task, on the same folds, as MLflow runs. No champion moves."""
+            candidates()
 
-    return job
+        return job
+
+    def _of_assets(self, verb: str, keys: list[dg.AssetKey], description: str) -> Any:
+        return dg.define_asset_job(
+            self.name(verb),
+            dg.AssetSelection.assets(*keys),
+            description=description,
+            tags={EXPERIMENT_TAG: self.experiment.name},
+            executor_def=self.executor,
+        )

@@ -8,11 +8,15 @@ from pathlib import Path
 import dagster as dg
 
 from foldwise.assets import assets_of
+from foldwise.assets.champion import tell_of_a_refusal
 from foldwise.core.experiment import Experiment
 from foldwise.pipelines import jobs
 from foldwise.pipelines.executors import broker, executor, require_broker
+from foldwise.resources.alerts import tell_of_a_fall
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
+from foldwise.resources.monitor import last_monitored
+from foldwise.resources.registry import Registry
 from foldwise.resources.runs import (
     Failure,
     close_dead_runs,
@@ -20,9 +24,11 @@ from foldwise.resources.runs import (
     open_instance,
     run_leases,
     tell_once,
+    warn,
     warnings_of,
 )
 from foldwise.resources.store import Store
+from foldwise.resources.stores import Stores
 from foldwise.resources.warehouse import Warehouse
 
 # The events are in Dagster's history, and the terminal has a progress bar.
@@ -60,17 +66,33 @@ def launch(
         if run.status is dg.DagsterRunStatus.CANCELED:
             raise KeyboardInterrupt
         failure = None if run.is_success else failure_of(instance, run_id)
+        if broker():
+            _tell_for_the_workers(instance, run, experiment, Registry(store))
         if failure and failure.kind != "check":
             tell_once(instance, run, experiment, "run_failed", failure.reason)
+        if failure and failure.kind == "stopped":
+            raise KeyboardInterrupt
         return Outcome(run_id, failure, warnings_of(instance, run_id))
 
 
+def _tell_for_the_workers(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, registry: Registry
+) -> None:
+    """They are not given the webhook, since Dagster would store it with the run."""
+    version, home = registry.made_by(experiment.name, [run.run_id]), registry.store.home
+    if version and version.decisions and version.decisions[0].action == "refused":
+        tell_of_a_refusal(instance, run, experiment, version, version.decisions[0])
+    if trouble := tell_of_a_fall(home, experiment, last_monitored(home, experiment.name)):
+        warn(instance, run, trouble)
+
+
 def _job(verb: str, experiment: Experiment, warehouse: Warehouse, store: Store) -> dg.JobDefinition:
-    job = {"train": jobs.training_job, "score": jobs.scoring_job}[verb](experiment)
+    assets, plan = assets_of(experiment), jobs.Jobs(experiment)
+    job = plan.training(assets) if verb == "train" else plan.scoring()
     return dg.Definitions(
-        assets_of(experiment),
+        assets,
         jobs=[job],
-        resources=jobs.resources(warehouse, store),
+        resources=jobs.resources(Stores(warehouse, store)),
         executor=executor(warehouse.home, [experiment]),
     ).resolve_job_def(job.name)
 

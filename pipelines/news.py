@@ -43,6 +43,8 @@ class News:
             event = entry.asset_materialization or entry.asset_observation
             if event and event.asset_key.path[-1] == "champion":
                 return f"Version {event.metadata['version'].value}. {event.metadata['reason'].value}"
+            if event and event.asset_key.path[-1] == "raw_table" and entry.asset_observation:
+                return str(event.description)
         return "Finished."
 
     def _failure(self, run: dg.DagsterRun) -> str:

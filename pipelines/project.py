@@ -1,5 +1,6 @@
 """A working folder: its experiment files, and those that runs have left in the home."""
 
+from calendar import monthrange
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from foldwise.resources.lineage import without_secrets
 from foldwise.resources.webhook import refuse_bad_webhook
 
 LINK = ".link"
+LEAP_YEAR = 2000
 
 
 @dataclass(frozen=True)
@@ -82,3 +84,18 @@ def refuse_bad_triggers(experiment: Experiment) -> None:
 
         if not is_valid_cron_schedule(experiment.schedule):
             raise not_a_cron_line(experiment.schedule)
+        if _never_fires(experiment.schedule):
+            raise InputError(
+                f"schedule: {experiment.schedule!r} never fires, since its month has no such day. For a "
+                "month's last day, write L as the day."
+            )
+
+
+def _never_fires(cron: str) -> bool:
+    from dagster._vendored.croniter import croniter
+
+    _, _, days, months, weekdays = croniter.expand(cron)[0]
+    # With a day of the week as well, either one fires it.
+    if weekdays != ["*"] or not all(isinstance(each, int) for each in (*days, *months)):
+        return False
+    return min(days) > max(monthrange(LEAP_YEAR, month)[1] for month in months)

@@ -22,8 +22,6 @@ LOOPBACK = "127.0.0.1"
 LOCATION = "foldwise"
 RELATIVE = "Paths in an experiment file are relative to that file."
 GRACE_SECONDS = 10
-# A tick reads the source to learn whether it has changed, which for a large table takes minutes.
-TICK_SECONDS = "1800"
 RELOAD = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{ __typename }} }}'
 
 
@@ -61,11 +59,7 @@ class Service:
                 f"{home.path}: `foldwise ui` is running for this home already, and a second would fire each "
                 "schedule twice. Use that one, or stop it first."
             ) from None
-        self._environment |= {
-            "DAGSTER_HOME": str(dagster_home(home)),
-            "DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": TICK_SECONDS,
-            "DAGSTER_SENSOR_GRPC_TIMEOUT_SECONDS": TICK_SECONDS,
-        }
+        self._environment["DAGSTER_HOME"] = str(dagster_home(home))
         self._start_dagster()
         if not self._store.is_server:
             self._start_mlflow()

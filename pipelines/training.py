@@ -12,6 +12,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.validation import validate
 from foldwise.pipelines.project import Project, refuse_bad_triggers
+from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.registry import Registry, Version
 from foldwise.resources.warehouse import Warehouse
 from foldwise.resources.webhook import tell
@@ -67,6 +68,8 @@ def _refuse_bad_input(
     try:
         warehouse.read_ahead(experiment, frame)
     except InputError as error:
+        if isinstance(error, UnmetError) and frame is None:
+            return  # The run meets it too, and records each expectation as an asset check.
         if trouble := tell(experiment, "run_failed", str(error)):
             warn(trouble)
         raise

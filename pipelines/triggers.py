@@ -1,85 +1,202 @@
-"""Schedules and sensors. Each skipped tick says why."""
+"""Schedules and sensors. A tick reads no large table, and each that is skipped says why."""
 
 import json
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
+from foldwise.assets.champion import unrecorded_champion
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment, Scoring
-from foldwise.pipelines.jobs import job_name
-from foldwise.reading.addresses import source_stamp
+from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
+from foldwise.pipelines.jobs import Jobs
+from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.sources import open_table
+from foldwise.resources import monitor
+from foldwise.resources.freshness import ONLY_IF_CHANGED, is_known_to_hold, newest_alike, nothing_new
 from foldwise.resources.lineage import digest, experiment_digest
+from foldwise.resources.prediction_log import PredictionLog
+from foldwise.resources.promotion import note_outside_move
 from foldwise.resources.registry import Registry
 from foldwise.resources.runs import close_dead_runs, failure_of, tell_once, unfinished_runs
-from foldwise.resources.scorer import mark_file, scoring_mark
+from foldwise.resources.scorer import is_scored, scoring_mark
 
 DEFAULT_WATCH_SECONDS = 30
-# A database has no time of last change, so each look at one reads the table.
+# A database has no time of last change, so each look at one starts a run that reads the table.
 LOOKS_PER_DATABASE_LOOK = 20
 # After this long, a change whose run came to nothing is tried again.
 RETRY_SECONDS = 6 * 3600
+# Reading this much costs less than starting a run that would.
+LARGEST_SOURCE_IN_A_TICK = 2**20
 BUSY = "A run of this experiment is still going."
+IF_CHANGED = {ONLY_IF_CHANGED: "true"}
 
 Tick = dg.RunRequest | dg.SkipReason
 
 
-def schedule(experiment: Experiment, cron: str, job: Any, registry: Registry) -> dg.ScheduleDefinition:
-    @dg.schedule(
-        cron,
-        name=job_name("schedule", experiment),
-        job=job,
-        execution_timezone=experiment.timezone,
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-    )
-    def tick(context: dg.ScheduleEvaluationContext) -> Tick:
-        """Retrains, unless nothing has changed."""
-        # The next tick may be a week away, so only another training is a reason to miss this one.
-        if any(run.job_name == job.name for run in _live_runs(context, experiment, registry)):
-            return dg.SkipReason(BUSY)
-        return retrain(experiment, registry)
+@dataclass(frozen=True)
+class Triggers:
+    jobs: Jobs
+    registry: Registry
+    upstream: dg.AssetKey | None = None
 
-    return tick
+    @property
+    def experiment(self) -> Experiment:
+        return self.jobs.experiment
 
+    def schedule(self, cron: str, job: Any) -> dg.ScheduleDefinition:
+        @dg.schedule(
+            cron,
+            name=self.jobs.name("schedule"),
+            job=job,
+            execution_timezone=self.experiment.timezone,
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+        )
+        def tick(context: dg.ScheduleEvaluationContext) -> Tick:
+            """Retrains, unless nothing has changed."""
+            # The next tick may be a week away, so only another training is a reason to miss this one.
+            if any(run.job_name == job.name for run in self._live_runs(context.instance)):
+                return dg.SkipReason(BUSY)
+            return retrain(self.experiment, self.registry)
 
-def watch(experiment: Experiment, job: Any, registry: Registry) -> dg.SensorDefinition:
-    def state() -> str:
-        return digest(
-            source_stamp(experiment.source) or _fingerprint(experiment), experiment_digest(experiment)
+        return tick
+
+    def watch(self, job: Any) -> dg.SensorDefinition:
+        polls = _is_database(self.experiment.source) and not self.upstream
+        return self._sensor("watch", job, self._table_state, self._retrain, polls=polls)
+
+    def rescore(self, scoring: Scoring, job: Any) -> dg.SensorDefinition:
+        """Apart from training, so that scores stay fresh while candidates fail."""
+        registry, name, polls = self.registry, self.experiment.name, _is_database(scoring.source)
+
+        def state(instance: dg.DagsterInstance | None = None) -> str:
+            champion = registry.champion(name)
+            if champion is None:
+                return ""
+            return champion.run_id if polls else scoring_mark(registry, champion, scoring)
+
+        def act() -> Tick:
+            if not (mark := _or_error(state)):
+                return dg.SkipReason("There is no champion yet.")
+            if is_scored(registry, name, scoring, mark):
+                return dg.SkipReason("The champion has scored these rows already.")
+            return dg.RunRequest(tags=IF_CHANGED)
+
+        return self._sensor("rescore", job, state, act, polls=polls)
+
+    def outcomes(self, job: Any) -> dg.SensorDefinition:
+        """Looks again when outcomes or predictions have come."""
+        home, experiment = self.registry.store.home, self.experiment
+
+        def state(instance: dg.DagsterInstance | None = None) -> str:
+            return monitor.monitoring_mark(home, experiment)
+
+        def act() -> Tick:
+            if not PredictionLog(home, experiment.name).files():
+                return dg.SkipReason("No predictions are logged yet.")
+            last = monitor.mark_file(home, experiment.name)
+            is_seen = last.exists() and last.read_text() == _or_error(state)
+            if is_seen and not _is_database(monitor.outcomes_source(experiment)):
+                return dg.SkipReason("These outcomes have been joined already.")
+            return dg.RunRequest()
+
+        return self._sensor("outcomes", job, state, act)
+
+    def recover(self, job: Any) -> dg.SensorDefinition:
+        """Retrains after a fall in live performance, and on new rows until it is well past."""
+
+        def batches() -> int:
+            document = monitor.last_monitored(self.registry.store.home, self.experiment.name)
+            return len(document["batches"]) if document and document["recovering"] else 0
+
+        def act() -> Tick:
+            return self._retrain() if batches() else dg.SkipReason("Live performance has not fallen.")
+
+        return self._sensor(
+            "recover", job, lambda instance: f"{batches()} {self._table_state(instance)}", act
         )
 
-    return _sensor(
-        "watch", experiment, experiment.source, job, registry, state, lambda: retrain(experiment, registry)
-    )
+    def follow_the_champion(self) -> dg.SensorDefinition:
+        @dg.sensor(
+            name=self.jobs.name("champion"),
+            minimum_interval_seconds=_watch_seconds(),
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )
+        def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+            """Records a champion that was moved outside Dagster, as in MLflow's UI."""
+            if self._live_runs(context.instance):
+                return dg.SkipReason(BUSY)
+            try:
+                note_outside_move(self.registry, self.experiment.name)
+                event = unrecorded_champion(context.instance, self.registry, self.experiment.name)
+            except InputError as error:
+                return dg.SkipReason(str(error))
+            return dg.SensorResult(asset_events=[event]) if event else dg.SkipReason("It has not moved.")
+
+        return tick
+
+    def _retrain(self) -> Tick:
+        return retrain(self.experiment, self.registry)
+
+    def _table_state(self, instance: dg.DagsterInstance) -> str:
+        source, fed = self.experiment.source, None
+        if self.upstream and (event := instance.get_latest_materialization_event(self.upstream)):
+            fed = event.timestamp
+        stamp = None if source == DATAFRAME else source_stamp(source)
+        return digest(str(stamp), str(fed), experiment_digest(self.experiment))
+
+    def _sensor(
+        self,
+        verb: str,
+        job: Any,
+        state: Callable[[dg.DagsterInstance], str],
+        act: Callable[[], Tick],
+        *,
+        polls: bool = False,
+    ) -> dg.SensorDefinition:
+        """Acts once on each new state, after it has stayed the same from one look to the next.
+
+        One that `polls` cannot see a change, and acts at each look unless its last run came to grief.
+        """
+
+        @dg.sensor(
+            name=self.jobs.name(verb),
+            job=job,
+            minimum_interval_seconds=_watch_seconds() * (LOOKS_PER_DATABASE_LOOK if polls else 1),
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )
+        def tick(context: dg.SensorEvaluationContext) -> Tick:
+            now = _or_error(lambda: state(context.instance))
+            seen, handled = json.loads(context.cursor or "[null, 0]")
+            if now != seen:
+                context.update_cursor(json.dumps([now, 0]))
+                if not polls:
+                    return dg.SkipReason(
+                        "Something changed. Waiting to see that it is not still being written."
+                    )
+            elif time.time() - handled < RETRY_SECONDS:
+                if not polls:
+                    return dg.SkipReason("Nothing has changed.")
+                if _last_run_broke(context.instance, job.name):
+                    return dg.SkipReason("The last run failed, so the next one waits.")
+            if self._live_runs(context.instance):
+                return dg.SkipReason(BUSY)
+            context.update_cursor(json.dumps([now, time.time()]))
+            return act()
+
+        return tick
+
+    def _live_runs(self, instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+        close_dead_runs(instance, self.registry.store.home, [self.experiment])
+        return unfinished_runs(instance, self.experiment)
 
 
-def rescore(experiment: Experiment, scoring: Scoring, job: Any, registry: Registry) -> dg.SensorDefinition:
-    """Apart from training, so that scores stay fresh while candidates fail."""
-
-    def state() -> str:
-        champion = registry.champion(experiment.name)
-        return scoring_mark(registry, champion, scoring) if champion else ""
-
-    def act() -> Tick:
-        mark, last = _or_error(state), mark_file(registry, experiment.name)
-        if not mark:
-            return dg.SkipReason("There is no champion yet.")
-        if last.exists() and last.read_text() == mark and os.path.exists(scoring.out):
-            return dg.SkipReason("The champion has scored these rows already.")
-        return dg.RunRequest()
-
-    return _sensor("rescore", experiment, scoring.source, job, registry, state, act)
-
-
-def failures(experiments: list[Experiment]) -> dg.SensorDefinition:
+def failures(experiments: list[Experiment], name: str = "tell_of_failures") -> dg.SensorDefinition:
     @dg.run_failure_sensor(
-        name="tell_of_failures",
-        default_status=dg.DefaultSensorStatus.RUNNING,
-        minimum_interval_seconds=_watch_seconds(),
+        name=name, default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=_watch_seconds()
     )
     def tick(context: dg.RunFailureSensorContext) -> None:
         """Posts to the experiment's webhook when a run fails."""
@@ -92,58 +209,30 @@ def failures(experiments: list[Experiment]) -> dg.SensorDefinition:
 
 
 def retrain(experiment: Experiment, registry: Registry) -> Tick:
-    """Compares with the newest version alone, so that data which goes A, B, A retrains each time."""
+    """Where it takes reading a large table to tell whether it has changed, the run does that."""
     try:
-        newest = registry.versions(experiment.name)[-1:]
-        # A version without a decision is one whose run died before the champion step.
-        if newest and newest[0].decisions:
-            facts = newest[0].facts
-            if (facts.experiment_digest, facts.fingerprint) == (
-                experiment_digest(experiment),
-                _fingerprint(experiment),
+        if newest := newest_alike(registry, experiment):
+            fingerprint = newest.facts.fingerprint
+            if is_known_to_hold(registry.store.home, experiment, fingerprint) or (
+                _is_small(experiment.source) and _fingerprint(experiment) == fingerprint
             ):
-                return dg.SkipReason(
-                    f"The data, experiment and foldwise release are those of version {newest[0].number}."
-                )
+                return dg.SkipReason(nothing_new(newest))
     except InputError:
         pass  # The run meets the same trouble, where it is seen and someone is told.
-    return dg.RunRequest()
+    return dg.RunRequest(tags=IF_CHANGED)
 
 
-def _sensor(
-    verb: str,
-    experiment: Experiment,
-    source: str,
-    job: Any,
-    registry: Registry,
-    state: Callable[[], str],
-    act: Callable[[], Tick],
-) -> dg.SensorDefinition:
-    """Acts once on each new state, after it has stayed the same from one look to the next."""
-    seconds = _watch_seconds() * (
-        1 if _or_error(lambda: source_stamp(source) or "") else LOOKS_PER_DATABASE_LOOK
-    )
+def _is_small(source: str) -> bool:
+    return 0 < sum(file.stat().st_size for file in source_files(source)) <= LARGEST_SOURCE_IN_A_TICK
 
-    @dg.sensor(
-        name=job_name(verb, experiment),
-        job=job,
-        minimum_interval_seconds=seconds,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
-    def tick(context: dg.SensorEvaluationContext) -> Tick:
-        now = _or_error(state)
-        seen, handled = json.loads(context.cursor or "[null, 0]")
-        if now != seen:
-            context.update_cursor(json.dumps([now, 0]))
-            return dg.SkipReason("Something changed. Waiting to see that it is not still being written.")
-        if time.time() - handled < RETRY_SECONDS:
-            return dg.SkipReason("Nothing has changed.")
-        if _live_runs(context, experiment, registry):
-            return dg.SkipReason(BUSY)
-        context.update_cursor(json.dumps([now, time.time()]))
-        return act()
 
-    return tick
+def _is_database(source: str) -> bool:
+    return not _or_error(lambda: source_stamp(source) or "")
+
+
+def _last_run_broke(instance: dg.DagsterInstance, job_name: str) -> bool:
+    runs = instance.get_runs(dg.RunsFilter(job_name=job_name), limit=1)
+    return any(run.is_failure and failure_of(instance, run.run_id).kind != "check" for run in runs)
 
 
 def _or_error(state: Callable[[], str]) -> str:
@@ -152,11 +241,6 @@ def _or_error(state: Callable[[], str]) -> str:
         return state()
     except InputError:
         return "unreadable"
-
-
-def _live_runs(context: Any, experiment: Experiment, registry: Registry) -> list[dg.DagsterRun]:
-    close_dead_runs(context.instance, registry.store.home, [experiment])
-    return unfinished_runs(context.instance, experiment)
 
 
 def _fingerprint(experiment: Experiment) -> str:

@@ -1,4 +1,4 @@
-"""The Celery application: `celery -A foldwise.pipelines.worker worker`."""
+"""The Celery application: `foldwise tool celery -A foldwise.pipelines.worker worker`."""
 
 from importlib import import_module
 

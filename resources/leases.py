@@ -44,6 +44,10 @@ class Leases:
         with self._home.lock("leases"):
             return (self._folder() / key).exists() and not _is_free(self._folder() / key)
 
+    def is_abandoned(self, key: str) -> bool:
+        with self._home.lock("leases"):
+            return (self._folder() / key).exists() and _is_free(self._folder() / key)
+
     def abandoned(self) -> Iterator[str]:
         """The key of each lease that nobody holds, which is forgotten once the caller has dealt with it."""
         with self._home.lock(f"abandoned-{self._kind}"):

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,10 @@ from foldwise.core.monitoring.live_performance import Batch, Review, live_perfor
 from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
 from foldwise.core.monitoring.promise import Promise
 from foldwise.core.result import Result
-from foldwise.reading.addresses import is_server, source_files
+from foldwise.reading.addresses import is_server, source_files, source_stamp
 from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
+from foldwise.resources.lineage import digest
 from foldwise.resources.outcome_sources import read_outcomes
 from foldwise.resources.prediction_log import PredictionLog
 from foldwise.resources.registry import Registry
@@ -71,6 +73,25 @@ def last_monitored(home: Home, name: str) -> dict[str, Any] | None:
     """What `monitor` last returned."""
     file = PredictionLog(home, name).folder / VERDICT_FILE
     return json.loads(file.read_text(encoding="utf-8")) if file.exists() else None
+
+
+def outcomes_source(experiment: Experiment) -> str:
+    return (experiment.outcomes and experiment.outcomes.source) or experiment.source
+
+
+def monitoring_mark(home: Home, experiment: Experiment) -> str:
+    """A text that changes when predictions are logged, or the files that hold the outcomes change."""
+    logged = (file.name for file in PredictionLog(home, experiment.name).files())
+    try:
+        stamp = source_stamp(outcomes_source(experiment))
+    except InputError:
+        stamp = None
+    return digest(str(stamp), repr(experiment.outcomes), *logged)
+
+
+def mark_file(home: Home, name: str) -> Path:
+    """Holds the mark of the experiment's last scheduled monitoring."""
+    return home.folder("monitored") / name
 
 
 class _Join:

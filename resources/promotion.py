@@ -57,18 +57,33 @@ def _claimed(champion: Version) -> datetime:
     return max([champion.facts.started, *by_hand])
 
 
-def _accounted_champion(registry: Registry, name: str) -> Version | None:
+def note_outside_move(registry: Registry, name: str, now: datetime | None = None) -> None:
+    """Date a move that was made in MLflow's UI before a run starts, lest it be taken for a later one."""
+    if registry.store.exists:
+        with registry.store.home.lock(f"champion-{name}"):
+            _accounted_champion(registry, name, now)
+
+
+def _accounted_champion(registry: Registry, name: str, now: datetime | None = None) -> Version | None:
     """The champion, after recording a move that MLflow's own UI made, or a run that died just after it."""
     champion = registry.champion(name)
     moves = [decision for decision in decisions_on(registry.versions(name)) if decision.action != "refused"]
-    if champion and (not moves or moves[-1].version != champion.number):
+    if champion is None or (moves and moves[-1].version == champion.number):
+        return champion
+    # Decisions are ordered by their time.
+    time = now if now and not (moves and moves[-1].time >= now) else None
+    if champion.decisions:
+        _crown(registry, champion, "promoted_by_hand", "The alias was moved here outside foldwise.", time)
+    else:
         reason = "The alias was found here: it was moved outside foldwise, or by a run that then died."
-        _crown(registry, champion, "promoted", reason)
-    return champion
+        _crown(registry, champion, "promoted", reason, time)
+    return registry.find(name, champion.number)
 
 
-def _crown(registry: Registry, version: Version, action: Action, reason: str) -> Decision:
-    decision = registry.record(version, action, reason)
+def _crown(
+    registry: Registry, version: Version, action: Action, reason: str, time: datetime | None = None
+) -> Decision:
+    decision = registry.record(version, action, reason, time)
     # Pruning reads this, so that it spares the snapshot even when it is pointed at another MLflow store.
     (registry.store.home.folder("champions") / version.name).write_text(version.facts.snapshot)
     return decision

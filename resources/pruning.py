@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from foldwise.resources.attempts import attempts_in
@@ -45,7 +46,9 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
         ]
         spare += [
             Spare(draft, _size(draft.rglob("*")), "a write that was cut short")
-            for draft in [*home.path.glob(".draft-*"), *home.path.glob("snapshots/.draft-*")]
+            for draft in chain(
+                *(home.path.glob(f"{folder}.draft-*") for folder in ("", "snapshots/", "predictions/**/"))
+            )
             if time.time() - draft.stat().st_mtime > DRAFT_LIFETIME_SECONDS
         ]
         for item in spare if remove else ():

@@ -2,13 +2,14 @@
 
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import NAME
@@ -42,7 +43,7 @@ class Facts(BaseModel, frozen=True):
     snapshot: str
     experiment_digest: str
     # When its run began to read the source, which is how fresh its data is.
-    started: datetime
+    started: AwareDatetime
     # The champion that `drift` and `challenger` measured it against.
     judged_against: int | None = None
     dagster_run_id: str
@@ -50,7 +51,7 @@ class Facts(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Decision:
-    time: datetime
+    time: AwareDatetime
     version: int
     action: Action
     reason: str
@@ -66,7 +67,7 @@ class Version:
 
     @property
     def failed(self) -> bool:
-        return self.facts.verdict == "FAIL"
+        return self.facts.verdict not in ("PASS", "WARN")
 
     def entry(self) -> dict[str, Any]:
         """How results and reports name this version."""
@@ -147,16 +148,29 @@ class Registry:
                 client.create_registered_model(name)
             return _version(client.create_model_version(name, source, run_id, tags=tags))
 
-    def record(self, version: Version, action: Action, reason: str) -> Decision:
+    def record(self, version: Version, action: Action, reason: str, time: datetime | None = None) -> Decision:
         """Note a decision on the version, after moving the alias if it is a promotion."""
         client, name, number = self.store.client, version.name, str(version.number)
         if action != "refused":
             client.set_registered_model_alias(name, CHAMPION, number)
-        decision = Decision(datetime.now(UTC), version.number, action, reason[:LONGEST_REASON])
-        count = len(_version(client.get_model_version(name, number)).decisions)
+        decision = Decision(time or datetime.now(UTC), version.number, action, reason[:LONGEST_REASON])
+        taken = client.get_model_version(name, number).tags
+        tag = next(tag for place in count(1) if (tag := f"{DECISION_TAG}{place}") not in taken)
         text = f"{decision.time.isoformat()} {action} {decision.reason}"
-        client.set_model_version_tag(name, number, f"{DECISION_TAG}{count + 1}", text)
+        client.set_model_version_tag(name, number, tag, text)
         return decision
+
+    def is_erased(self, version: Version) -> bool:
+        """Whether its run is gone for good, as after `mlflow gc`. The version outlives it."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            self.store.client.get_run(version.run_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return True
+        return False
 
     def result(self, version: Version) -> "Result":
         """The version's Evidence and findings."""
@@ -177,7 +191,8 @@ class Registry:
             except (MlflowException, OSError):
                 raise InputError(
                     f"{version.name} version {version.number}: MLflow cannot supply {path} of the run "
-                    f"{version.run_id}. Restore the run's files from a backup, or promote another version."
+                    f"{version.run_id}. Restore the run's files from a backup, promote another version, "
+                    "or train a new one."
                 ) from None
             yield Path(file)
 
@@ -188,15 +203,28 @@ def decisions_on(versions: list[Version]) -> list[Decision]:
 
 
 def _version(entry: "ModelVersion") -> Version:
-    number = int(entry.version)
-    noted = [text.split(" ", 2) for key, text in entry.tags.items() if key.startswith(DECISION_TAG)]
-    decisions = _DECISIONS.validate_python(
-        [{"time": time, "version": number, "action": act, "reason": why} for time, act, why in sorted(noted)]
-    )
-    return Version(entry.name, number, entry.run_id or "", Facts.model_validate(entry.tags), decisions)
+    """Anyone can add or edit a tag in MLflow, so one that is not in our form is passed over."""
+    number, decisions = int(entry.version), []
+    for key, text in entry.tags.items():
+        if key.startswith(DECISION_TAG):
+            parts = dict(zip(("time", "action", "reason"), text.split(" ", 2), strict=False))
+            with suppress(ValidationError):
+                decisions.append(_DECISION.validate_python(parts | {"version": number}))
+    decisions.sort(key=lambda decision: decision.time)
+    return Version(entry.name, number, entry.run_id or "", _facts(entry), tuple(decisions))
 
 
-_DECISIONS = TypeAdapter(tuple[Decision, ...])
+def _facts(entry: "ModelVersion") -> Facts:
+    try:
+        return Facts.model_validate(entry.tags)
+    except ValidationError as error:
+        spoilt = {fault["loc"][0] for fault in error.errors()}
+    unknown: dict[str, Any] = {name: "?" for name, field in Facts.model_fields.items() if field.is_required()}
+    unknown["started"] = datetime.fromtimestamp(entry.creation_timestamp / 1000, UTC)
+    return Facts.model_validate(unknown | {k: text for k, text in entry.tags.items() if k not in spoilt})
+
+
+_DECISION = TypeAdapter(Decision)
 
 
 def _every_page(search: Any, **arguments: str) -> list[Any]:

@@ -3,25 +3,32 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote
 
 import dagster as dg
 import yaml
 
+from foldwise.core.errors import FILE_TROUBLE, InputError
 from foldwise.core.experiment import Experiment
 from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
 from foldwise.resources.leases import Leases
+from foldwise.resources.lineage import digest
 from foldwise.resources.webhook import Event, tell
 
 EXPERIMENT_TAG = "foldwise/experiment"
-# How the system, SQLite and MLflow's client word a full disk, a missing permission or a lost server.
-OUTSIDE_TROUBLE = re.compile(r"^OSError|\[Errno \d|disk I/O error|disk is full|API request to ")
+# The last is how MLflow's client words a lost server.
+OUTSIDE_TROUBLE = re.compile(rf"^OSError|{FILE_TROUBLE.pattern}|API request to ")
+INTERRUPTIONS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 WARNING = "Warning: "
+DIED = "The run's process died: it was killed, ran out of memory, or its machine stopped."
+MOST_RUNS_SEARCHED = 1_000
 TOLD_TAG = "foldwise/told"
 UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
@@ -49,15 +56,33 @@ def dagster_home(home: Home) -> Path:
     if named := os.environ.get("DAGSTER_HOME"):
         folder = Path(named).expanduser().resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        return folder
-    folder = home.path / "dagster"
+        return _unmistakable(folder)
     with home.lock("dagster"):
+        folder = _unmistakable(home.path) / "dagster"
         if not folder.exists():
             with replacing(folder) as draft:
                 draft.mkdir()
                 (draft / "dagster.yaml").write_text(yaml.safe_dump(SETTINGS))
                 _create_databases(draft)
     return folder
+
+
+def _unmistakable(folder: Path) -> Path:
+    """Dagster puts its path into a URL unescaped, so it reaches one with %20 or ? in it through a link."""
+    if unquote(str(folder)) == str(folder) and "?" not in str(folder):
+        return folder
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    link = cache / "foldwise" / "links" / digest(str(folder))
+    try:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(folder, target_is_directory=True)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: Dagster misreads a path with % or ? in it, and no link to it can be made ({error}). "
+            "Set DAGSTER_HOME to a folder with a plain name."
+        ) from None
+    return link
 
 
 def _create_databases(folder: Path) -> None:
@@ -68,7 +93,7 @@ def _create_databases(folder: Path) -> None:
 @contextmanager
 def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     folder = dagster_home(home)
-    with _few_flushes(folder):
+    with _few_flushes(folder.resolve()):
         with home.lock("dagster"):
             instance = dg.DagsterInstance.from_config(str(folder))
         with instance:
@@ -132,20 +157,19 @@ def unfinished_runs(instance: dg.DagsterInstance, experiment: Experiment) -> lis
 
 def close_dead_runs(instance: dg.DagsterInstance, home: Home, experiments: Iterable[Experiment]) -> None:
     """Fail the runs that Dagster shows as going although their process is gone."""
-    reason = "The run's process died: it was killed, ran out of memory, or its machine stopped."
     for run_id in run_leases(home).abandoned():
         run = instance.get_run_by_id(run_id)
         if run and not run.is_finished:
             for experiment in experiments:
-                tell_once(instance, run, experiment, "run_failed", reason)
-            instance.report_run_failed(run, reason)
+                tell_once(instance, run, experiment, "run_failed", DIED)
+            instance.report_run_failed(run, DIED)
 
 
 @dataclass(frozen=True)
 class Failure:
     """Why a run failed."""
 
-    kind: Literal["check", "input", "fault"]
+    kind: Literal["check", "input", "stopped", "fault"]
     reason: str
     traceback: str = ""
 
@@ -154,17 +178,58 @@ def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
     """The innermost cause of the first step that failed, or else of the run itself."""
     kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
     entry = instance.all_logs(run_id, of_type=kinds)[0]
-    error = getattr(entry.get_dagster_event().event_specific_data, "error", None)
+    data = entry.get_dagster_event().event_specific_data
+    error = getattr(data, "error", None)
     if error is None:
         return Failure("fault", entry.message)
-    if error.cls_name == "DagsterAssetCheckFailedError":
+    is_refusal = getattr(data, "user_failure_data", None) and str(entry.step_key).endswith("__model")
+    if is_refusal or error.cls_name == "DagsterAssetCheckFailedError":
         return Failure("check", "The model failed its checks.")
     cause = error.cause or error
+    if {error.cls_name, cause.cls_name} & INTERRUPTIONS:
+        return Failure("stopped", "The run was stopped.")
     if cause.cls_name == "InputError":
         return Failure("input", cause.message.strip().split("InputError: ", 1)[-1])
     if OUTSIDE_TROUBLE.search(cause.message):
         return Failure("input", f"A file or a server could not be used: {cause.message.strip():.1000}")
     return Failure("fault", cause.message.strip(), cause.to_string())
+
+
+@dataclass(frozen=True)
+class LostRun:
+    """A training that ended without registering a version."""
+
+    run_id: str
+    started: datetime
+    reason: str
+
+
+def lost_runs(home: Home, name: str, registered: Collection[str]) -> list[LostRun]:
+    """Oldest first. `registered` holds the ids of the runs that made a version."""
+    if not (home.is_writable and has_history(home)):
+        return []
+    ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.STARTED]
+    first_step, lost = dg.AssetKey([name, "raw_table"]), []
+    with open_instance(home) as instance:
+        for record in instance.get_run_records(dg.RunsFilter(statuses=ended), limit=MOST_RUNS_SEARCHED):
+            run = record.dagster_run
+            is_training = run.tags.get(EXPERIMENT_TAG) == name and run.job_name.removeprefix(
+                "foldwise_"
+            ).startswith("train_")
+            if run.run_id in registered or not (is_training or first_step in (run.asset_selection or ())):
+                continue
+            if run.is_failure:
+                reason = failure_of(instance, run.run_id).reason
+            elif run.is_finished or run_leases(home).is_abandoned(run.run_id):
+                reason = "The run was stopped." if run.is_finished else DIED
+            else:
+                continue
+            lost.append(LostRun(run.run_id, record.create_timestamp, reason))
+    return lost[::-1]
+
+
+def has_history(home: Home) -> bool:
+    return bool(os.environ.get("DAGSTER_HOME")) or (home.path / "dagster").exists()
 
 
 def tell_once(

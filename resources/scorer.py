@@ -60,9 +60,14 @@ def scoring_mark(registry: Registry, version: Version, scoring: Scoring) -> str:
     """A text that changes whenever scoring again would write something else."""
     state = source_stamp(scoring.source)
     if state is None:
-        with Scorer(registry.result(version).evidence).open(scoring.source, scoring.read) as table:
+        with Scorer(registry.result(version).evidence, expect={}).open(scoring.source, scoring.read) as table:
             state = table.profile.fingerprint
     return digest(version.run_id, state, scoring.out, scoring.read.model_dump_json())
+
+
+def is_scored(registry: Registry, name: str, scoring: Scoring, mark: str) -> bool:
+    last = mark_file(registry, name)
+    return last.exists() and last.read_text() == mark and Path(scoring.out).exists()
 
 
 def mark_file(registry: Registry, name: str) -> Path:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
-from foldwise.core.errors import InputError
+from foldwise.core.errors import InputError, file_trouble
 from foldwise.reading.addresses import without_password
 from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
@@ -135,7 +135,9 @@ class Store:
         while cause.__context__:
             cause = cause.__context__
         if isinstance(cause, MlflowException):  # A refusal of MLflow's own, which names its remedy.
-            return f"{cause!s:.600}"
+            return f"{cause!s:.600}".replace("mlflow db ", "foldwise tool mlflow db ")
+        if trouble := self._is_in_home and file_trouble(error):
+            return f"it cannot be used ({trouble}). Check the free space and the permissions."
         remedy = (
             "Restore the home from a backup."
             if self._is_in_home

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,21 +11,23 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Profile, Table
+from foldwise.core.table import Table
 from foldwise.core.training.plan import Plan
 from foldwise.core.training.study import Study, prepare
 from foldwise.reading.snapshots import open_snapshot, write_snapshot
 from foldwise.reading.sources import open_table
 from foldwise.resources.attempts import Attempt, Request, attempts_in
+from foldwise.resources.freshness import remember, table_stamp
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest, without_secrets
 
 
 @dataclass(frozen=True)
-class _ReadAhead:
+class Reading:
     started: datetime
     table: Table
-    plan: Plan
+    stamp: str | None  # Of the source, from before it was read.
+    plan: Plan | None = None
 
 
 class Warehouse:
@@ -34,21 +36,32 @@ class Warehouse:
     def __init__(self, home: Home) -> None:
         self.home = home
         self._open = ExitStack()
-        self._ahead: _ReadAhead | None = None
+        self._ahead: Reading | None = None
         self._studies: dict[Attempt, Study] = {}
 
     def read_ahead(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> None:
         """Read and plan for the next attempt, so that bad input is refused before anything is stored."""
-        started = datetime.now(UTC)
-        table = self._open.enter_context(open_table(experiment, frame))
-        self._ahead = _ReadAhead(started, table, prepare(table, without_secrets(experiment)).plan)
+        reading = self._read(experiment, frame)
+        self._ahead = replace(reading, plan=prepare(reading.table, without_secrets(experiment)).plan)
 
-    def begin(self, experiment: Experiment, run_id: str) -> tuple[Attempt, Profile]:
-        """Read the source into a snapshot, and start an attempt on it."""
-        ahead, self._ahead = self._ahead, None
-        started = ahead.started if ahead else datetime.now(UTC)
-        table = ahead.table if ahead else self._open.enter_context(open_table(experiment))
-        profile = table.profile
+    @property
+    def started(self) -> datetime:
+        """When the next attempt's table was read, if that was before now."""
+        return self._ahead.started if self._ahead else datetime.now(UTC)
+
+    def read(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> Reading:
+        """The table that was read ahead, or else the source as it is now."""
+        reading, self._ahead = self._ahead or self._read(experiment, frame), None
+        remember(self.home, experiment, reading.stamp, reading.table.profile.fingerprint)
+        return reading
+
+    def _read(self, experiment: Experiment, frame: pd.DataFrame | None) -> Reading:
+        started, stamp = datetime.now(UTC), table_stamp(experiment)
+        return Reading(started, self._open.enter_context(open_table(experiment, frame)), stamp)
+
+    def begin(self, experiment: Experiment, run_id: str, reading: Reading) -> Attempt:
+        """Store the table as a snapshot, and start an attempt on it."""
+        started, table, profile = reading.started, reading.table, reading.table.profile
         # The same rows can come with other notes on how they were read, which the snapshot holds too.
         snapshot = f"{profile.fingerprint}-{digest(repr(profile))[:8]}.duckdb"
         attempt = Attempt(self.home.folder("attempts", experiment.name) / run_id)
@@ -58,9 +71,9 @@ class Warehouse:
         if not self.snapshot(snapshot).exists():
             write_snapshot(table, self.snapshot(snapshot))
         self.close()
-        if ahead:
-            self._keep(attempt, lambda table: Study(table, ahead.plan))
-        return attempt, profile
+        if plan := reading.plan:
+            self._keep(attempt, lambda table: Study(table, plan))
+        return attempt
 
     def prepare(self, attempt: Attempt) -> Study:
         """Plan the attempt's study, and store the plan."""

@@ -4,6 +4,7 @@ A command imports what it needs inside its function, so that `--help` loads none
 """
 
 import gc
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -24,11 +25,12 @@ from foldwise.cli import (
     report,
     reproduce,
     run,
+    tool,
     ui,
 )
 from foldwise.cli.request import InOrder
 from foldwise.cli.terminal import BAD_INPUT, complain, emit
-from foldwise.core.errors import InputError
+from foldwise.core.errors import InputError, file_trouble
 
 app = typer.Typer(
     add_completion=False,
@@ -52,6 +54,7 @@ for command in (
     ui.ui,
 ):
     app.command(cls=InOrder)(command)
+app.command(context_settings={"allow_extra_args": True, "allow_interspersed_args": False})(tool.tool)
 
 
 @app.callback(invoke_without_command=True)
@@ -73,10 +76,10 @@ def execute(arguments: Sequence[str]) -> NoReturn:
         app(arguments, prog_name="foldwise")
     except InputError as error:
         complain(str(error))
-    except OSError as error:
-        if error.errno is None:
+    except Exception as error:
+        if not (cause := file_trouble(error)):
             raise
-        complain(f"A file could not be read or written: {error}")
+        complain(f"A file could not be read or written: {cause}. Check the free space and the permissions.")
     sys.exit(BAD_INPUT)
 
 
@@ -86,6 +89,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+    # A command that is told to end tidies up as it does after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         execute(sys.argv[1:])
     finally:

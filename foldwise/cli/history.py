@@ -6,12 +6,15 @@ from foldwise.cli.terminal import AsJson, Name, emit, emit_json, table
 
 
 def history(name: Name, as_json: AsJson = False) -> None:
-    """List a model's versions, and each promotion and refusal."""
+    """List a model's versions, and each promotion, refusal and failed run."""
     load(*MLFLOW)
     from foldwise.resources.registry import Registry, decisions_on
+    from foldwise.resources.runs import lost_runs
 
     registry = Registry.here()
-    versions, champion = registry.known_versions(name), registry.champion(name)
+    versions, champion = registry.versions(name), registry.champion(name)
+    lost = lost_runs(registry.store.home, name, {version.facts.dagster_run_id for version in versions})
+    versions = versions if lost else registry.known_versions(name)
     in_use = champion.number if champion else None
     decisions = decisions_on(versions)
     if as_json:
@@ -25,6 +28,7 @@ def history(name: Name, as_json: AsJson = False) -> None:
                     for v in versions
                 ],
                 "decisions": [asdict(d) | {"time": d.time.isoformat()} for d in decisions],
+                "failed_runs": [asdict(run) | {"started": run.started.isoformat()} for run in lost],
             }
         )
         return
@@ -41,7 +45,9 @@ def history(name: Name, as_json: AsJson = False) -> None:
     ]
     emit(table(["Version", "Trained", "Data", "Model", "Score", "Verdict"], rows))
     emit("")
-    rows = [[_local(d.time), f"{d.version} {d.action.replace('_', ' ')}", d.reason] for d in decisions]
+    events = [(d.time, f"{d.version} {d.action.replace('_', ' ')}", d.reason) for d in decisions]
+    events += [(run.started, "none: the run failed", run.reason) for run in lost]
+    rows = [[_local(time), what, why] for time, what, why in sorted(events)]
     emit(table(["When", "Version", "Why"], rows))
 
 

@@ -1,4 +1,3 @@
-from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -6,7 +5,6 @@ import typer
 from foldwise.cli.flags import read_options
 from foldwise.cli.loading import MLFLOW, load
 from foldwise.cli.terminal import FAILED, AsJson, Name, emit, emit_json, progress_bar, table, warn
-from foldwise.core.wording import metric_name
 
 MOST_BATCHES_SHOWN = 26
 
@@ -50,38 +48,14 @@ def monitor(
 
 
 def _show(document: dict[str, Any]) -> None:
-    batches, check = document["batches"], document["checks"]["live_performance"]
-    if batches:
-        headings = ["Scored", "Version", "Rows", "Outcomes", "Score", "Promised", "Inputs"]
-        emit(table(headings, [_row(batch) for batch in batches[-MOST_BATCHES_SHOWN:]]))
-        if len(batches) > MOST_BATCHES_SHOWN:
-            emit(f"These are the newest of {len(batches):,} batches. --json has them all.")
+    from foldwise.report.live import batches
+
+    listing, check = batches(document), document["checks"]["live_performance"]
+    if listing.rows:
+        emit(table(listing.headings, listing.rows[:MOST_BATCHES_SHOWN][::-1]))
+        if len(listing.rows) > MOST_BATCHES_SHOWN:
+            emit(f"These are the newest of {len(listing.rows):,} batches. --json has them all.")
         emit("")
-        for sentence in batches[-1]["drift"]:
+        for sentence in document["batches"][-1]["drift"]:
             emit(f"In the newest batch: {sentence}")
     emit(f"{check['status']} live_performance: {check['message']}")
-
-
-def _row(batch: dict[str, Any]) -> list[str]:
-    score = promise = "-"
-    if promised := batch["promised"]:
-        metric = promised["metric"]
-        promise = f"{_figure(promised['low'])} to {_figure(promised['high'])}"
-        if batch["matched"]:
-            score = f"{metric_name(metric)} {_figure(batch['metrics'].get(metric))}"
-            score += " fell" * bool(batch["fell"])
-        elif batch["expected_from"] == "probabilities":
-            score = f"{metric_name(metric)} {_figure(batch['expected'].get(metric))} estimated"
-    return [
-        f"{datetime.fromisoformat(batch['scored_at']).astimezone():%Y-%m-%d}",
-        str(batch["version"]),
-        f"{batch['rows']:,}",
-        f"{batch['matched']:,}",
-        score,
-        promise,
-        "shifted" if batch["drift"] else "alike",
-    ]
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"

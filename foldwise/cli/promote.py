@@ -1,8 +1,11 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from foldwise.cli.terminal import AsJson, Name, emit, emit_json
+
+if TYPE_CHECKING:
+    from foldwise.resources.registry import Registry
 
 
 def promote(
@@ -15,8 +18,20 @@ def promote(
     from foldwise.resources.promotion import promote_by_hand
     from foldwise.resources.registry import Registry
 
-    decision = promote_by_hand(Registry.here(), name, version, reason)
+    registry = Registry.here()
+    decision = promote_by_hand(registry, name, version, reason)
+    _tell_dagster(registry, name)
     if as_json:
         emit_json({"name": name, "champion": version, "reason": decision.reason})
     else:
         emit(f"Version {version} is now the champion of {name}.")
+
+
+def _tell_dagster(registry: "Registry", name: str) -> None:
+    from foldwise.assets.champion import unrecorded_champion
+    from foldwise.resources.runs import has_history, open_instance
+
+    if has_history(registry.store.home):
+        with open_instance(registry.store.home) as instance:
+            if event := unrecorded_champion(instance, registry, name):
+                instance.report_runless_asset_event(event)

@@ -19,6 +19,7 @@ def report(
     """
     refuse_to_overwrite(out)
     with progress_bar("Drawing the report"):
+        from foldwise.resources.monitor import last_monitored
         from foldwise.resources.registry import Registry
 
         registry = Registry.here()
@@ -26,7 +27,8 @@ def report(
             found = registry.champion(name) or registry.known_versions(name)[-1]
         else:
             found = registry.find(name, version)
-        write_report(registry.result(found), out, registry.standing(found))
+        monitored = last_monitored(registry.store.home, name)
+        write_report(registry.result(found), out, registry.standing(found), monitored=monitored)
     if as_json:
         emit_json({"name": name, "version": found.number, "out": str(out)})
     else:

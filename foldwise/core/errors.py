@@ -1,13 +1,27 @@
 """The error that a user can mend, and the wording that such errors share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 MOST_CHOICES_LISTED = 12
+# How the system, SQLite and DuckDB word a full disk or a missing permission.
+FILE_TROUBLE = re.compile(
+    r"\[Errno \d.*|No space left on device|Disk quota exceeded|File too large|disk I/O error"
+    r"|database or disk is full|unable to open database file|attempt to write a readonly database"
+)
 
 
 class InputError(ValueError):
     """Bad input or configuration. The message names the place, the cause and the remedy."""
+
+
+def file_trouble(error: BaseException | None) -> str | None:
+    """The innermost cause that is a file's, under whatever the libraries wrapped it in."""
+    if error is None:
+        return None
+    found = FILE_TROUBLE.search(str(error))
+    return file_trouble(error.__cause__ or error.__context__) or (found[0] if found else None)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

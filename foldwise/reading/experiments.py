@@ -1,5 +1,6 @@
 """Reads an experiment file: YAML as people type it."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -34,7 +35,9 @@ def is_experiment_file(path: str | Path) -> bool:
     return Path(path).suffix.lower() in (".yaml", ".yml")
 
 
-def load_experiment(path: str | Path, overrides: Mapping[str, Any] = {}) -> Experiment:
+def load_experiment(
+    path: str | Path, overrides: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}
+) -> Experiment:
     """The experiment in the file, named after the file unless it says otherwise, with absolute paths."""
     path = Path(path)
     keys = _load(_text(path), str(path))
@@ -43,20 +46,23 @@ def load_experiment(path: str | Path, overrides: Mapping[str, Any] = {}) -> Expe
         raise InputError(
             f"{path}: {found}. An experiment starts like this:\n  source: table.csv\n  target: price"
         )
-    keys = {key: value for key, value in keys.items() if value is not None}
-    score = keys.get("score")
-    for holder, key in (
-        (keys, "source"),
-        (score, "source"),
-        (score, "out"),
-        (keys.get("outcomes"), "source"),
-    ):
-        if isinstance(holder, dict) and isinstance(holder.get(key), str):
-            holder[key] = anchored(holder[key], path.parent)
+    keys = dict(defaults) | with_paths_from(path.parent, keys)
     try:
         return Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
     except InputError as error:
         raise InputError(without_password(str(error))) from None
+
+
+def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that have a value, with each relative path taken to start in `folder`."""
+
+    def placed(key: str, value: Any) -> Any:
+        if key in ("score", "outcomes") and isinstance(value, Mapping):
+            return with_paths_from(folder, value)
+        is_path = key in ("source", "out") and isinstance(value, str | os.PathLike)
+        return anchored(os.fspath(value), folder) if is_path else value
+
+    return {key: placed(key, value) for key, value in keys.items() if value is not None}
 
 
 def parse_value(text: str) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from html import escape
 from importlib.metadata import version
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -18,6 +19,7 @@ from foldwise.report import commands, overview, tables
 from foldwise.report.advice import Place, Way, outcome, stored_flags, to_act_on
 from foldwise.report.drivers import drivers, effects_in_words
 from foldwise.report.formats import printable, score
+from foldwise.report.live import live
 from foldwise.report.plots import Plot, draw_plots, effects
 
 # The plots that show what each check judges, the best first.
@@ -77,6 +79,7 @@ def render_report(
     *,
     registry: overview.Standing | None = None,
     place: Place | None = None,
+    monitored: Mapping[str, Any] | None = None,
 ) -> str:
     evidence, unplaced = result.evidence, {plot.name: plot for plot in plots}
     attention = list(_needing_attention(result, unplaced))
@@ -92,6 +95,7 @@ def render_report(
         evidence=evidence,
         experiment=evidence.experiment,
         registry=registry,
+        live=live(monitored),
         ways=ways,
         steps=list(_steps(result, registry, ways, place)),
         attention=attention,

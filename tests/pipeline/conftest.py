@@ -3,6 +3,7 @@ import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import dagster as dg
 import pytest
 
 from foldwise.resources.runs import dagster_home
@@ -48,12 +49,20 @@ def used_desk(new_desk, three_versions):
 
 @pytest.fixture
 def webhook():
-    """A server on loopback with an `address`, that keeps the `messages` posted to it."""
+    """A server on loopback with an `address`, that keeps the `messages` posted to it.
+
+    `address`/moved/302 redirects there, with that status.
+    """
 
     class Inbox(BaseHTTPRequestHandler):
         def do_POST(self):
-            server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(server.status)
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if redirect := self.path.partition("/moved/")[2]:
+                self.send_response(int(redirect))
+                self.send_header("Location", server.address)
+            else:
+                server.messages.append(message)
+                self.send_response(server.status)
             self.end_headers()
 
         def log_message(self, *arguments):
@@ -65,3 +74,20 @@ def webhook():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def sensor_ticks():
+    """Like `schedule_tick`, for so many ticks of a sensor that keeps its cursor from call to call."""
+    cursors = {}
+
+    def ticks(desk, name, count):
+        defs = desk.definitions()
+        with desk.instance() as instance:
+            for _ in range(count):
+                context = dg.build_sensor_context(instance, cursors.get(name), definitions=defs)
+                tick = defs.resolve_sensor_def(name).evaluate_tick(context)
+                cursors[name] = tick.cursor
+                yield tick.skip_message
+
+    return lambda *arguments: list(ticks(*arguments))

@@ -28,6 +28,7 @@ from foldwise.resources.store import Store
 from tests.postgres import free_port
 
 FOLDWISE = [sys.executable, "-m", "foldwise"]
+TRAINING = ("raw_table", "standardized", "fold_1", "fold_2", "fold_3", "evaluation", "model")
 AWKWARD = "<b>x</b> $_$ [a](b)"
 
 
@@ -192,3 +193,11 @@ def fetch(request):
 
 def files_holding(folder, text):
     return [file for file in folder.rglob("*") if file.is_file() and text.encode() in file.read_bytes()]
+
+
+def schedule_tick(desk):
+    """None if the tick asks for a run, and otherwise why it is skipped."""
+    defs = desk.definitions()
+    with desk.instance() as instance:
+        context = dg.build_schedule_context(instance, repository_def=defs.get_repository_def())
+        return defs.resolve_schedule_def("schedule_sales").evaluate_tick(context).skip_message

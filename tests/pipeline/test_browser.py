@@ -1,13 +1,18 @@
 """The Dagster and MLflow UIs in Chromium."""
 
 import base64
+import os
 import re
+import shutil
+import subprocess
 from html import escape
+from importlib.resources import files
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.pipeline.desk import AWKWARD, eventually, sales
+from tests.pipeline.desk import AWKWARD, eventually, fetch, sales, stopping
+from tests.postgres import free_port
 
 pytestmark = pytest.mark.browser
 
@@ -88,3 +93,27 @@ def test_two_runs_line_up_in_mlflows_compare_view(served, page):
     # The metrics are a grid without rows, which holds only those near its top.
     expect(page.get_by_role("link", name="cv_mae", exact=True)).to_be_attached()
     expect(page.get_by_text(f"{ran.json['metrics']['cv']['mae']:.3f}".rstrip("0")).first).to_be_attached()
+
+
+def test_another_project_feeds_an_experiment_from_its_own_asset_and_shows_a_rollback(desk, page):
+    shutil.copy(files("foldwise.examples") / "embedded" / "definitions.py", desk.folder)
+    address = f"http://127.0.0.1:{(port := free_port())}"
+    serve = ["tool", "dagster", "dev", "-f", "definitions.py", "--host", "127.0.0.1", "--port", port]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+    def expect_champion(number):
+        page.goto(f"{address}/assets/demand/champion")
+        expect(page.get_by_role("row", name=re.compile(rf"^version\b.*\b{number}$")).first).to_be_visible()
+
+    with stopping(desk.start(*serve, env=os.environ | {"FOLDWISE_WATCH_SECONDS": "3"}, **quiet)):
+        eventually(lambda: fetch(f"{address}/server_info"))
+        for number in (1, 2):
+            page.goto(f"{address}/asset-groups")
+            page.get_by_role("button", name="Materialize all").click()
+            eventually(lambda: desk.champion("demand") == number)  # noqa: B023
+            expect_champion(number)
+        page.goto(f"{address}/assets/demand/raw_table?view=lineage&lineageScope=upstream")
+        expect(page.get_by_text("orders", exact=True).first).to_be_visible()
+
+        desk.mlflow.set_registered_model_alias("demand", "champion", "1")
+        expect_champion(1)

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from foldwise.resources.attempts import attempts_in
-from tests.pipeline.desk import Desk, eventually, files_holding, finished, sales, stopping
+from tests.pipeline.desk import FOLDWISE, Desk, eventually, files_holding, finished, sales, stopping
 from tests.postgres import PASSWORD, free_port, running_postgres
 
 pytestmark = pytest.mark.server
@@ -52,7 +52,7 @@ def cluster(tmp_path_factory):
             patch.setenv(variable, value)
 
         def worker(name):
-            celery = [sys.executable, "-m", "celery", "-A", "foldwise.pipelines.worker", "worker"]
+            celery = [*FOLDWISE, "tool", "celery", "-A", "foldwise.pipelines.worker", "worker"]
             options = {"stdout": subprocess.DEVNULL, "stderr": None, "start_new_session": True}
             return stack.enter_context(
                 stopping(desk.start("--concurrency", 1, "-n", name, program=celery, **options))
@@ -71,10 +71,10 @@ def steps_by_worker(desk, run_id):
     return [(step, worker.value.partition("@")[0]) for step, worker in tagged if worker]
 
 
-def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champion(cluster):
+def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champion(cluster, webhook):
     desk, _ = cluster
     desk.export(sales(1))
-    file = desk.experiment(params={"alpha": "auto"})
+    file = desk.experiment(params={"alpha": "auto"}, webhook=webhook.address)
     spread = desk.process("run", file, "--json")
 
     assert (spread.status, spread.err, spread.json["registry"]["champion"]) == (0, "", True)
@@ -85,6 +85,7 @@ def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champ
     desk.export(sales(2, noise=900))
     assert desk.process("run", file).status == 3
     assert (len(desk.registry.versions("sales")), desk.champion()) == (2, 1)
+    assert [(message["event"], message["version"]) for message in webhook.messages] == [("model_refused", 2)]
     assert not files_holding(desk.folder, PASSWORD)
 
 

@@ -3,8 +3,11 @@
 import multiprocessing
 import os
 import resource
+import shutil
 import signal
-from contextlib import contextmanager
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from pkgutil import resolve_name
 
 import dagster as dg
@@ -33,6 +36,16 @@ STEPS = {
     "version": "mlflow:MlflowClient.create_model_version",
     "alias": "mlflow:MlflowClient.set_registered_model_alias",
 }
+PREDICT = ("predict", "sales", "new.csv", "--out", "scores.csv", "--log")
+MONITOR = ("monitor", "sales", "--outcomes", "new.csv", "--json")
+LOGGING_STEPS = {
+    "scores": (PREDICT, "foldwise.core.models.model:Model.score"),
+    "scores written": (PREDICT, "foldwise.resources.scorer:write_table"),
+    "log": (PREDICT, "foldwise.resources.logged_rows:_flags"),
+    "log written": (PREDICT, "foldwise.resources.prediction_log:PredictionLog._prune"),
+    "outcomes": (MONITOR, "foldwise.core.monitoring.outcomes:Labels.y"),
+    "outcomes written": (MONITOR, "foldwise.resources.prediction_log:PredictionLog.keep_outcomes"),
+}
 
 # Each child is a real process that starts with the stack imported.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -41,7 +54,8 @@ PROCESSES.set_forkserver_preload(
 )
 
 
-def run_and_signal_itself(folder, source, function, number):
+def disturbed(folder, arguments, function, disturbance, report=None):
+    """Runs a command that, just after `function`, gets this signal or finds this file filling its disk."""
     module, _, path = function.partition(":")
     owner, _, name = path.rpartition(".")
     holder = resolve_name(f"{module}:{owner}")
@@ -49,17 +63,39 @@ def run_and_signal_itself(folder, source, function, number):
 
     def interrupted(*arguments, **options):
         value = original(*arguments, **options)
-        os.kill(os.getpid(), number)
+        if isinstance(disturbance, Path):
+            with suppress(OSError), disturbance.open("ab", buffering=0) as ballast:
+                while True:
+                    ballast.write(bytes(2**16))
+        else:
+            os.kill(os.getpid(), disturbance)
         return value
 
     setattr(holder, name, interrupted)
-    raise SystemExit(Desk(folder)("run", source, *RUN).status)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As the program does when it starts.
+    ran = Desk(folder)(*arguments)
+    if report:
+        report.send(ran)
+    raise SystemExit(ran.status)
 
 
-def killed(desk, function):
-    child = PROCESSES.Process(
-        target=run_and_signal_itself, args=(desk.folder, "sales.csv", function, signal.SIGKILL)
-    )
+def survived(desk, arguments, function, disturbance):
+    ours, theirs = PROCESSES.Pipe(duplex=False)
+    with theirs:
+        child = PROCESSES.Process(
+            target=disturbed, args=(desk.folder, arguments, function, disturbance, theirs)
+        )
+        child.start()
+    try:
+        assert ours.poll(300), function
+        return ours.recv()
+    finally:
+        child.join(30)
+        child.kill()
+
+
+def killed(desk, function, arguments=("run", "sales.csv", *RUN)):
+    child = PROCESSES.Process(target=disturbed, args=(desk.folder, arguments, function, signal.SIGKILL))
     child.start()
     child.join(300)
     assert child.exitcode == -signal.SIGKILL
@@ -69,7 +105,7 @@ def killed(desk, function):
 def paused(desk, source, function):
     """A live run that stands still for the length of the block, and then ends."""
     child = PROCESSES.Process(
-        target=run_and_signal_itself, args=(desk.folder, source, function, signal.SIGSTOP)
+        target=disturbed, args=(desk.folder, ("run", source, *RUN), function, signal.SIGSTOP)
     )
     child.start()
     try:
@@ -166,3 +202,61 @@ def test_after_a_failed_write_the_champion_predicts_and_the_next_run_succeeds(us
     assert_the_champion_predicts(used_desk)
     assert used_desk.train(sales(4)).json["registry"]["champion"]
     assert unfinished(used_desk) == (0, 0)
+
+
+@pytest.fixture
+def cramped_desk(three_versions, tmp_path):
+    """A desk on a small disk of its own."""
+    mount = ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", tmp_path]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a tmpfs takes root")
+    try:
+        yield Desk(shutil.copytree(three_versions.folder, tmp_path / "work"))
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def assert_refused_in_a_line(ran, step):
+    assert (step, ran.status, len(ran.err.splitlines())) in ((step, 0, 0), (step, 2, 1)), ran.err
+
+
+def test_a_full_disk_at_each_step_of_training_is_named_and_loses_nothing(cramped_desk):
+    desk, ballast = cramped_desk, cramped_desk.folder / "ballast"
+    for seed, (step, function) in enumerate(STEPS.items(), start=4):
+        before = len(desk.registry.versions("sales"))
+        ran = survived(desk, ("run", desk.export(sales(seed)), *RUN), function, ballast)
+        ballast.unlink()
+
+        assert_refused_in_a_line(ran, step)
+        assert len(desk.registry.versions("sales")) >= before
+        assert_the_champion_predicts(desk)
+    assert desk.train(sales(20)).json["registry"]["champion"]
+    assert unfinished(desk) == (0, 0)
+
+
+@pytest.mark.parametrize("disk_fills", [False, True], ids=["killed", "a full disk"])
+def test_at_each_step_of_scoring_and_logging_nothing_is_lost_or_logged_twice(request, disk_fills):
+    desk = request.getfixturevalue("cramped_desk" if disk_fills else "used_desk")
+    assert_the_champion_predicts(desk)
+    for count, (step, (command, function)) in enumerate(LOGGING_STEPS.items(), start=1):
+        desk.export(sales(count + 30, n=20), "new.csv")
+        if command is MONITOR:
+            assert desk(*PREDICT).status == 0
+        if disk_fills:
+            assert_refused_in_a_line(survived(desk, command, function, desk.folder / "ballast"), step)
+            (desk.folder / "ballast").unlink()
+        else:
+            killed(desk, function, command)
+
+        assert len(pd.read_csv(desk.folder / "scores.csv")) == 20
+        assert desk(*PREDICT).status == 0
+        assert [batch["matched"] for batch in desk(*MONITOR).json["batches"]] == [20] * count
+
+
+def test_a_run_that_is_told_to_end_does_so_quietly_and_history_lists_it_like_one_that_died(used_desk):
+    ran = survived(used_desk, ("run", used_desk.export(sales(4)), *RUN), STEPS["fold"], signal.SIGTERM)
+    assert (ran.status, ran.err.strip(), unfinished(used_desk)) == (130, "", (0, 0))
+
+    killed(used_desk, STEPS["fold"])
+    stopped, died = used_desk("history", "sales", "--json").json["failed_runs"]
+    assert ("stopped" in stopped["reason"], "died" in died["reason"]) == (True, True)

@@ -3,38 +3,10 @@
 import dagster as dg
 import numpy as np
 import pandas as pd
-import pytest
 
 from foldwise.pipelines.definitions import read_experiments
 from foldwise.pipelines.project import Project
-from tests.pipeline.desk import files_holding, sales
-
-TRAINING = ("raw_table", "standardized", "fold_1", "fold_2", "fold_3", "evaluation", "model")
-
-
-def schedule_tick(desk):
-    """None if the tick asks for a run, and otherwise why it is skipped."""
-    defs = desk.definitions()
-    with desk.instance() as instance:
-        context = dg.build_schedule_context(instance, repository_def=defs.get_repository_def())
-        return defs.resolve_schedule_def("schedule_sales").evaluate_tick(context).skip_message
-
-
-@pytest.fixture
-def sensor_ticks():
-    """Like `schedule_tick`, for so many ticks of a sensor that keeps its cursor from call to call."""
-    cursors = {}
-
-    def ticks(desk, name, count):
-        defs = desk.definitions()
-        with desk.instance() as instance:
-            for _ in range(count):
-                context = dg.build_sensor_context(instance, cursors.get(name), definitions=defs)
-                tick = defs.resolve_sensor_def(name).evaluate_tick(context)
-                cursors[name] = tick.cursor
-                yield tick.skip_message
-
-    return lambda *arguments: list(ticks(*arguments))
+from tests.pipeline.desk import TRAINING, files_holding, sales, schedule_tick
 
 
 def test_each_week_the_right_model_is_champion_and_drift_names_the_column(desk):

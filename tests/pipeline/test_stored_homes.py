@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -20,9 +19,7 @@ def old_desk(request, tmp_path_factory):
     archive = Path(__file__).with_name("homes") / f"format_{request.param}.tar.xz"
     shutil.unpack_archive(archive, desk.folder, filter="data")
     # The manual's step for an MLflow that is newer than the home.
-    upgrade = desk.process(
-        "db", "upgrade", "sqlite:///.foldwise/mlflow.db", program=[sys.executable, "-m", "mlflow"]
-    )
+    upgrade = desk.process("tool", "mlflow", "db", "upgrade", "sqlite:///.foldwise/mlflow.db")
     assert upgrade.status == 0, upgrade.err
     return desk
 
@@ -64,3 +61,14 @@ def test_a_stored_version_trains_again_and_is_succeeded(old_desk, new_desk):
 
     assert (result["registry"]["version"], result["registry"]["champion"]) == (4, True)
     assert [result["checks"][check]["status"] for check in ("drift", "challenger")] == ["PASS", "PASS"]
+
+
+def test_a_stored_champion_gains_a_prediction_log(old_desk, new_desk):
+    desk = new_desk(old_desk)
+    week = desk.export(rows := table(5), "week.csv")
+
+    assert desk("predict", "sales", week, "--out", "now.csv", "--log").status == 0
+    ran = desk("monitor", "sales", "--outcomes", week, "--json")
+
+    assert [batch["matched"] for batch in ran.json["batches"]] == [len(rows)], ran.err
+    assert ran.json["checks"]["live_performance"]["status"] == "PASS"

@@ -10,6 +10,7 @@ from scipy.special import stdtr
 from foldwise.core.families.family import Targets
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.promise import Gap, Promise
+from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import counted, metric_name
 
 CHECK = "live_performance"
@@ -154,8 +155,9 @@ def live_performance(reviews: Sequence[Review], champion: int | None) -> Finding
         f"{newest.promised[metric]:.3f} ({low:.3f} to {high:.3f} for so many rows)."
     )
     if not newest.fall:
-        outside = " That is within chance over many batches, or follows from the mix of rows."
-        message = f"Version {batch.version} holds up. {seen}{outside * bool(score < low)}"
+        is_worse = score > high if metric in LOSSES else score < low
+        why = " The shortfall is small, within chance over many batches, or due to the mix of rows."
+        message = f"Version {batch.version} holds up. {seen}{why * bool(is_worse)}"
         return Finding(Status.PASS, message, score)
     message = f"Version {batch.version} has fallen: {newest.fall}. {seen} "
     if champion != batch.version:

@@ -11,6 +11,7 @@ from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.families.categorical import brier_scores
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
+from foldwise.core.tasks.metric_names import LOSSES
 
 RESAMPLES, RESAMPLED_ROWS = 100, 1_000
 BAND_DEVIATIONS = 1.96
@@ -71,7 +72,9 @@ class Promise:
         """Where the score of 19 in 20 batches of this size falls, if they are like the training rows."""
         reach = BAND_DEVIATIONS * self._deviation * np.sqrt(1 / rows + 1 / len(self.output))
         score = self.scores[self.metric]
-        return float(score - reach), float(score + reach)
+        limits = (0, np.inf) if self.metric in LOSSES else (-np.inf, 1)
+        low, high = np.clip([score - reach, score + reach], *limits).tolist()
+        return low, high
 
     def estimate(self, output: np.ndarray) -> dict[str, float]:
         """A classifier's scores without outcomes: each row counts as each class, by its probability."""

@@ -18,6 +18,7 @@ from foldwise.core.wording import counted
 from foldwise.reading.addresses import expanded, split_password
 from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
 from foldwise.reading.engine import connected, quoted
+from foldwise.reading.extras import how_to_install
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 
 CONNECT_SECONDS = 10
@@ -98,7 +99,7 @@ def read_postgres(
         import psycopg
     except ImportError:
         raise InputError(
-            f"{raw.origin}: reading PostgreSQL needs an extra. Install it: pip install 'foldwise[postgres]'"
+            f"{raw.origin}: reading PostgreSQL needs a driver. {how_to_install('postgres')}"
         ) from None
     # The password is passed separately, since the driver's messages may quote the address.
     address, password = split_password(source)

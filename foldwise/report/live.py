@@ -1,0 +1,43 @@
+"""The report's section on live performance, from what `foldwise monitor --json` gives."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from foldwise.core.wording import metric_name
+from foldwise.report.drivers import Listing
+from foldwise.report.formats import score
+from foldwise.report.plots import Plot
+from foldwise.report.plots.live import history_plots
+
+
+class Live(NamedTuple):
+    status: str
+    message: str
+    batches: Listing  # Newest first.
+    plots: list[Plot]
+
+
+def live(document: Mapping[str, Any] | None) -> Live | None:
+    if not document:
+        return None
+    check = document["checks"]["live_performance"]
+    return Live(check["status"], check["message"], batches(document), history_plots(document))
+
+
+def batches(document: Mapping[str, Any]) -> Listing:
+    headings = ["Scored", "Version", "Rows", "Outcomes", "Score", "Promised", "Inputs"]
+    return Listing(headings, [_row(batch) for batch in reversed(document["batches"])])
+
+
+def _row(batch: Mapping[str, Any]) -> tuple[str, ...]:
+    actual = band = "-"
+    if promised := batch["promised"]:
+        metric = promised["metric"]
+        band = f"{score(promised['low'])} to {score(promised['high'])}"
+        if batch["matched"]:
+            actual = f"{metric_name(metric)} {score(batch['metrics'].get(metric))}"
+            actual += " fell" * bool(batch["fell"])
+        elif batch["expected_from"] == "probabilities":
+            actual = f"{metric_name(metric)} {score(batch['expected'].get(metric))} estimated"
+    counts = (f"{batch[name]:,}" for name in ("version", "rows", "matched"))
+    return batch["scored_at"][:10], *counts, actual, band, "shifted" if batch["drift"] else "alike"

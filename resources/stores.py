@@ -1,0 +1,12 @@
+"""The one Dagster resource that foldwise's assets take, under the key `foldwise`."""
+
+from foldwise.resources.registry import Registry
+from foldwise.resources.store import Store
+from foldwise.resources.tracker import Tracker
+from foldwise.resources.warehouse import Warehouse
+
+
+class Stores:
+    def __init__(self, warehouse: Warehouse, store: Store) -> None:
+        self.home, self.warehouse = warehouse.home, warehouse
+        self.tracker, self.registry = Tracker(store), Registry(store)
