@@ -124,7 +124,7 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
         "distribution": _of_residuals,
     },
     "outliers": {
-        **dict.fromkeys((*SCORES, "linearity", "equal_variance", "collinearity", "stability"), _if_failed),
+        **dict.fromkeys((*SCORES, "linearity", "equal_variance", "stability"), _if_failed),
         "performance": lambda cause, effect: _if_failed(cause, effect) or _same_rows(cause, effect),
         "influence": _same_rows,
         "distribution": _of_residuals,

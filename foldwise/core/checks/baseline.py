@@ -85,7 +85,9 @@ def _error(evidence: Evidence) -> tuple[float, float, float, str]:
     least, most = (1 - math.exp(-luck / rows) for luck in (3, 10 / _independent_share(evidence)))
     noise = _noise([1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds], least, most)
     power, name = (0.5, "pooled RMSE") if metric == "mse" else (1, metric_name(metric))
-    constant = "quantile" if evidence.model.family.quantile else "mean"
+    constant = (
+        "quantile" if evidence.model.family.quantile else "rate" if evidence.experiment.exposure else "mean"
+    )
     skill = gain if evidence.metrics.skill is None else evidence.metrics.skill
     measured = (
         f"its {name} is {amount(cv**power)}, against {amount(guess**power)} for the plain {constant}. In the "
