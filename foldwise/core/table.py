@@ -1,5 +1,6 @@
 """The typed table, as the statistics see it. `foldwise.reading` makes them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -39,9 +40,7 @@ class Column:
     # Cells as they were written, each with the level that it was read as, or "" for a blank.
     spellings: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     dash_is_zero: bool = False
-    unit: str | None = field(
-        default=None, compare=False
-    )  # What followed each number, such as kg, in one spelling.
+    unit: str | None = field(default=None, compare=False)  # What followed each number, such as kg.
     codes: bool = field(default=False, compare=False)  # Digits that are kept as words, as 008.45 is.
     flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
@@ -90,3 +89,15 @@ class Table(Protocol):
         blank; dates are datetime64.
         """
         ...
+
+
+def unit_key(unit: str) -> str:
+    """What the spellings of one unit share: CC and cc, year and years, but not mW and MW or Mb and MB."""
+    unit = unit.replace(".", "").replace(" ", "").replace("²", "2").replace("³", "3")
+    if re.fullmatch(r"[mM][A-Z]?[A-Za-z]?z?|[kKGT][bB]", unit) and unit.lower() not in ("ml", "mm", "mi"):
+        return unit[0].replace("K", "k") + unit[1:]
+    return (
+        unit.casefold().removesuffix("s")
+        if len(unit) > 2 and not re.search(":|ss$", unit, re.I)
+        else unit.casefold()
+    )

@@ -8,7 +8,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.unit_change import unit_change
-from foldwise.core.table import Column
+from foldwise.core.table import Column, unit_key
 from foldwise.core.wording import listing
 
 FEWER_ROWS, BROKEN_ROWS = 0.9, 0.5
@@ -129,7 +129,7 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
     name, was, blank = now.name, before.missing / old.profile.n_rows, now.missing / new.profile.n_rows
     if _is_emptied(before, now, old, new):
         return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
-    if before.unit and now.unit and before.unit != now.unit:
+    if before.unit and now.unit and unit_key(before.unit) != unit_key(now.unit):
         text = f"{name} is in {now.unit!r}, and was in {before.unit!r}"
         return Change(name, text, broken=name == new.experiment.target)
     if before.kind != now.kind and blank < 1:

@@ -17,10 +17,9 @@ from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, FIRST_MOMENT, LAST_MOMENT, NUMBER, among, as_text, blanked, matches
 from foldwise.reading.parsing.blanks import blank_flag, blank_words_of
 from foldwise.reading.parsing.cell_counts import CellCounts, Tally
-from foldwise.reading.parsing.conventions import Conventions, Settled
+from foldwise.reading.parsing.conventions import Conventions
 from foldwise.reading.parsing.dates import Dates, dates_from_numbers
 from foldwise.reading.parsing.kinds import (
-    MOST_STEPS_IN_A_SCALE,
     Wanted,
     holds_codes,
     kind_flag,
@@ -29,7 +28,7 @@ from foldwise.reading.parsing.kinds import (
 )
 from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
-from foldwise.reading.parsing.units import CLOCK_UNITS, Suffixes, unit_key, without_suffix
+from foldwise.reading.parsing.units import strip_suffixes
 from foldwise.reading.parsing.words import distinct_cells, respelt, tidied, trained_spellings, usual_spellings
 from foldwise.reading.parsing.zones import zone_remarks
 from foldwise.reading.raw_table import Piece, RawTable
@@ -44,14 +43,12 @@ class Conversion:
     def __init__(self, name: str, raw: RawTable, wanted: Wanted, read: ReadOptions, scoring: bool) -> None:
         self.name, self.raw, self.wanted, self.scoring = name, raw, wanted, scoring
         self.blanks = blanks_for(name, read.blanks, raw.columns)
-        self.chunks = raw.columns[name]
-        self.counts = CellCounts.of(raw, self.chunks, self.blanks)
+        self._as_written = CellCounts.of(raw, raw.columns[name], self.blanks)
+        self._stripped = strip_suffixes(name, raw, self._as_written, wanted, self.blanks)
+        self.counts = self._stripped.counts
         self.notes: list[Note] = []
         self._trained_convention = wanted.trained.convention if wanted.trained else None
-        self._unit: str | None = None
-        self._flags = self._is_mostly_bare = self._keeps_case = False
-        if self.counts.words and wanted.kind in (None, "numeric") and not (wanted.words or wanted.exact):
-            self._take_off_suffixes()
+        self._note_remarks(self._stripped.remarks)
 
     def run(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         kind = kind_of(self.counts, self.wanted)
@@ -63,63 +60,16 @@ class Conversion:
     @property
     def plain_reading(self) -> Wanted | None:
         """How to read the column for a query that takes its unit, zone or digits apart by itself."""
-        if self.wanted.kind:
+        counts, stripped = self._as_written, self._stripped
+        is_taken_apart = stripped.unit or stripped.flags or counts.zone_names
+        if self.wanted.kind or not (is_taken_apart or (counts.fractions and holds_codes(counts))):
             return None
-        if self._unit or self._flags or self.counts.zone_names:
-            return Wanted("numeric") if self._flags and self._is_mostly_bare else Wanted(words=True)
-        are_numbers = prevails(self.counts.numbers, self.counts.words, self.counts.dates)
         return (
-            Wanted("numeric") if are_numbers and self.counts.fractions and holds_codes(self.counts) else None
+            Wanted("numeric") if prevails(counts.numbers, counts.words, counts.dates) else Wanted(words=True)
         )
 
     def _chunks(self) -> Iterator[tuple[Piece, Chunk]]:
-        return zip(self.raw.pieces, self.chunks, strict=True)
-
-    def _take_off_suffixes(self) -> None:
-        """Go on with the numbers alone, if they have one unit or some flags."""
-        wanted, found = self.wanted, None
-        if wanted.trained:
-            unit, flags = wanted.trained.unit, wanted.trained.flags
-        elif found := Suffixes.of(self.chunks, self.counts, self.blanks):
-            flags = found.are_flags
-            unit = None if flags else found.unit
-            if not (unit or flags):
-                self._note_mixed_units(found)
-        if not (wanted.trained or found) or not (unit or flags):
-            return
-        chunks = without_suffix(self.chunks, unit, flags, self.blanks, self.raw.spool)
-        counts = CellCounts.of(self.raw, chunks, self.blanks)
-        if found and not wanted.kind:
-            are_labels = len(counts.numbers.examples) <= MOST_STEPS_IN_A_SCALE and (flags or wanted.target)
-            if are_labels or not (flags or found.are_amounts) or kind_of(counts, wanted) != "numeric":
-                return
-        self._is_mostly_bare = prevails(self.counts.numbers, self.counts.words, self.counts.dates)
-        self.chunks, self.counts, self._unit, self._flags = chunks, counts, unit, flags
-        if found:
-            self._note_suffixes(found)
-
-    def _note_suffixes(self, found: Suffixes) -> None:
-        if self._flags:
-            self._note(f"has flags after its numbers, which are left out: {found}.", True)
-        elif self._unit in CLOCK_UNITS:
-            self._note(f"holds times written as {self._unit}, which are read as seconds.")
-        elif found.bare or len(found.sizes) > 1:
-            others = "Other units are blanked" if len(found.sizes) > 1 else "So are those with no unit"
-            self._note(f"is read as numbers in {self._unit!r}. {others}. Its cells have {found}.", True)
-        else:
-            self._note(f"is read as numbers in {self._unit!r}.")
-
-    def _note_mixed_units(self, found: Suffixes) -> None:
-        message = (
-            f"mixes units, which are never merged: its cells have {found}. "
-            "Convert them to one unit in the source, or with --query."
-        )
-        if self.wanted.kind and not self.counts.numbers:
-            raise InputError(f"{self.raw.origin}: column {self.name!r} {message}")
-        # A few values, such as 6 months and 1 year, serve well as levels.
-        if found.distinct > MOST_STEPS_IN_A_SCALE and found.sizes.total() >= 0.9 * self.counts.words.count:
-            self._note(message, True)
-            self._keeps_case = True  # 5 mW is not 5 MW.
+        return zip(self.raw.pieces, self._stripped.chunks, strict=True)
 
     def _numbers(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         counts, trained = self.counts, self.wanted.trained
@@ -140,14 +90,14 @@ class Conversion:
                 infinite.add(is_infinite, array, piece.first_row)
                 values = np.where(is_code | is_infinite | np.isnan(values), np.nan, values + 0.0)
             chunks.append(chunk if values is stored else self.raw.spool.keep(pa.array(values)))
-        in_unit = f" in {self._unit!r}" if self._unit else ""
+        in_unit = f" in {self._stripped.unit!r}" if self._stripped.unit else ""
         self._note_strays(counts.numbers, [counts.words, counts.dates], f"numbers{in_unit}")
         self._note_cells(infinite, "Blanked {cells} with an infinite value", warning=True)
         self._note_cells(coded, "Read {cells} holding {values} as blank")
         self._note_cells(
             counts.dashes, f"Read {{cells}} holding a dash as {'zero' if dash_is_zero else 'blank'}"
         )
-        self._note_settled(marks)
+        self._note_remarks(marks.remarks)
         self._note_style()
         measured = measure_numbers(self.name, chunks)
         column = replace(
@@ -157,8 +107,8 @@ class Conversion:
             percentages=bool(counts.percentages),
             dash_is_zero=dash_is_zero,
             spellings=self._blank_spellings(),
-            unit=self._unit and unit_key(self._unit),
-            flags=self._flags,
+            unit=self._stripped.unit,
+            flags=self._stripped.flags,
         )
         self._warn_of_lost_percent_signs(column)
         return chunks, replace(measured, column=column)
@@ -178,8 +128,8 @@ class Conversion:
             values[among(text, DASHES) | matches(numerals.text, CURRENCY_DASH)] = 0.0
         return values[index]
 
-    def _note_settled(self, settled: Settled) -> None:
-        for remark, warning in settled.remarks.items():
+    def _note_remarks(self, remarks: dict[str, bool]) -> None:
+        for remark, warning in remarks.items():
             self._note(remark, warning)
 
     def _note_style(self) -> None:
@@ -224,8 +174,7 @@ class Conversion:
         self._note_cells(
             endless, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
         )
-        orders.remarks |= zone_remarks(counts.zone_names)
-        self._note_settled(orders)
+        self._note_remarks(orders.remarks | zone_remarks(counts.zone_names))
         measured = measure_dates(self.name, chunks)
         column = replace(
             measured.column,
@@ -324,7 +273,7 @@ class Conversion:
             return trained_spellings(sizes, self.wanted.levels)
         # Identifiers that differ in case alone are different identifiers.
         identifiers = len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) > 20
-        if identifiers or self.wanted.exact or self._keeps_case or len(sizes) > MOST_LEVELS_MERGED:
+        if identifiers or self.wanted.exact or self._stripped.mixes_units or len(sizes) > MOST_LEVELS_MERGED:
             return {}
         return usual_spellings(sizes)
 

@@ -28,7 +28,7 @@ CUSTOMARY = frozenset({-9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for 
 def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[Note]:
     """`sample` holds some of the column's values and both its extremes. Most columns need no more."""
     values = np.unique(sample)
-    if not any(_far(values, lambda _: MANY_VALUES)):
+    if _is_compact(values) or not any(_far(values, lambda _: MANY_VALUES)):
         return []
     sizes = Counter[float]()
     for chunk in chunks:
@@ -40,6 +40,14 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[N
     far = sorted({value for group in _far(values, sizes.__getitem__) for value in group})
     rest = values[~np.isin(values, far)]
     return [_note(name, value, sizes[value], rest) for value in far]
+
+
+def _is_compact(values: np.ndarray) -> bool:
+    """A quick way to rule out most columns: their ends add less than the range of the inner values."""
+    if len(values) < MANY_VALUES or values[0] < 0 <= values[MOST_AT_ONE_END]:
+        return False
+    low, inner_low, inner_high, high = values[[0, MOST_AT_ONE_END, -1 - MOST_AT_ONE_END, -1]].tolist()
+    return bool(max(inner_low - low, high - inner_high) <= FAR * (inner_high - inner_low))
 
 
 def _far(values: np.ndarray, size_of: Callable[[float], int]) -> Iterator[list[float]]:

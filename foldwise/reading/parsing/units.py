@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.errors import InputError
+from foldwise.core.table import unit_key
 from foldwise.reading.arrays import TEXT, among, as_mask, matches
 from foldwise.reading.parsing.cell_counts import CellCounts
 from foldwise.reading.parsing.dates import MONTH_NUMBERS, digits_as_integers
-from foldwise.reading.parsing.kinds import MOST_STEPS_IN_A_SCALE, MOST_STRAYS
+from foldwise.reading.parsing.kinds import MOST_STEPS_IN_A_SCALE, MOST_STRAYS, Wanted, kind_of
 from foldwise.reading.parsing.numbers import Numerals
 from foldwise.reading.parsing.words import distinct_cells
+from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Chunk, Spool
 
 UNIT = r"(?:[°/\pL]|\p{Sc}/)[\pL°/²³^.·%]*[23]?(?:/\d+ ?\pL+)?(?: \pL[\pL./]*)?"
@@ -31,6 +34,7 @@ CLOCK = (
     r"(?::(?P<seconds>[0-5]\d)(?:\.(?P<fraction>\d{1,6})\d*)?)?$"
 )
 CLOCK_UNITS = ("h:mm", "h:mm:ss")
+MIXED_REMEDY = "Convert them to one unit in the source, or with --query."
 MOST_UNITS = 8  # With more, the words after the numbers are streets or names.
 FEWEST_AMOUNTS = 3  # Two values make the same model as two levels, which keep their spelling.
 
@@ -87,22 +91,77 @@ class Suffixes:
         is_clock = not self.sizes.keys().isdisjoint(CLOCK_UNITS)
         return self.distinct >= (MOST_STEPS_IN_A_SCALE + 1 if is_clock else FEWEST_AMOUNTS)
 
+    @property
+    def remark(self) -> dict[str, bool]:
+        """What to say once the column is read as numbers, and whether to warn."""
+        if self.are_flags:
+            return {f"has flags after its numbers, which are left out: {self}.": True}
+        if self.unit in CLOCK_UNITS:
+            return {f"holds times written as {self.unit}, which are read as seconds.": False}
+        if self.bare or len(self.sizes) > 1:
+            others = "Other units are blanked" if len(self.sizes) > 1 else "So are those with no unit"
+            return {f"is read as numbers in {self.unit!r}. {others}. Its cells have {self}.": True}
+        return {f"is read as numbers in {self.unit!r}.": False}
+
     def __str__(self) -> str:
         sizes = [f"{suffix!r} in {size:,}" for suffix, size in self.sizes.most_common()]
         return ", ".join(sizes + [f"none in {self.bare:,}"] * bool(self.bare))
+
+
+@dataclass(frozen=True)
+class Stripped:
+    """A column's cells and their counts, with any unit or flags taken off the numbers."""
+
+    chunks: Sequence[Chunk]
+    counts: CellCounts
+    unit: str | None = None
+    flags: bool = False
+    mixes_units: bool = False
+    remarks: dict[str, bool] = field(default_factory=dict)  # What to say of the column, and whether to warn.
+
+
+def strip_suffixes(
+    name: str, raw: RawTable, counts: CellCounts, wanted: Wanted, blanks: Sequence[str]
+) -> Stripped:
+    """The cells stay as they are unless they have one unit or some flags. In scoring, the trained ones."""
+    chunks = raw.columns[name]
+    as_written = Stripped(chunks, counts)
+
+    def without(unit: str | None, flags: bool, remarks: dict[str, bool]) -> Stripped:
+        bare = _without_suffix(chunks, unit, flags, blanks, raw.spool)
+        return Stripped(bare, CellCounts.of(raw, bare, blanks), unit, flags, remarks=remarks)
+
+    if not counts.words or wanted.kind not in (None, "numeric") or wanted.words or wanted.exact:
+        return as_written
+    if trained := wanted.trained:
+        return without(trained.unit, trained.flags, {}) if trained.unit or trained.flags else as_written
+    if not (found := Suffixes.of(chunks, counts, blanks)):
+        return as_written
+    if not (found.are_flags or found.unit):
+        remark = f"mixes units, which are never merged: its cells have {found}. {MIXED_REMEDY}"
+        if wanted.kind and not counts.numbers:
+            raise InputError(f"{raw.origin}: column {name!r} {remark}")
+        # A few values, such as 6 months and 1 year, serve well as levels.
+        many = found.distinct > MOST_STEPS_IN_A_SCALE and found.sizes.total() >= 0.9 * counts.words.count
+        return Stripped(chunks, counts, mixes_units=True, remarks={remark: True}) if many else as_written
+    stripped = without(None if found.are_flags else found.unit, found.are_flags, found.remark)
+    few = len(stripped.counts.numbers.examples) <= MOST_STEPS_IN_A_SCALE
+    are_labels = few if found.are_flags else (few and wanted.target) or not found.are_amounts
+    are_numbers = wanted.kind or (not are_labels and kind_of(stripped.counts, wanted) == "numeric")
+    return stripped if are_numbers else as_written
 
 
 def is_flag(suffix: str) -> bool:
     return bool(FLAG.fullmatch(suffix) or FLAG_OR_UNIT.fullmatch(suffix))
 
 
-def without_suffix(
-    chunks: Sequence[Chunk], unit: str | None, flags: bool, blanks: Collection[str], spool: Spool
+def _without_suffix(
+    chunks: Sequence[Chunk], unit: str | None, flags: bool, blanks: Sequence[str], spool: Spool
 ) -> list[Chunk]:
     """The column with this unit, or its flags, taken off. Cells in any other unit stay as they are."""
 
     def stripped(array: pa.Array) -> pa.Array:
-        text, index = distinct_cells(array, list(blanks))
+        text, index = distinct_cells(array, blanks)
         numbers, suffixes = _split(text)
         known = [
             suffix
@@ -132,15 +191,3 @@ def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
         units = pa.array(CLOCK_UNITS, TEXT).take(matches(parts[3], r"\d").astype(np.int8))
         numbers, suffixes = pc.if_else(is_clock, written, numbers), pc.if_else(is_clock, units, suffixes)
     return numbers, suffixes
-
-
-def unit_key(unit: str) -> str:
-    """What the spellings of one unit share: CC and cc, year and years, but not mW and MW or Mb and MB."""
-    unit = unit.replace(".", "").replace(" ", "").replace("²", "2").replace("³", "3")
-    if re.fullmatch(r"[mM][A-Z]?[A-Za-z]?z?|[kKGT][bB]", unit) and unit.lower() not in ("ml", "mm", "mi"):
-        return unit[0].replace("K", "k") + unit[1:]
-    return (
-        unit.casefold().removesuffix("s")
-        if len(unit) > 2 and not re.search(":|ss$", unit, re.I)
-        else unit.casefold()
-    )
