@@ -130,9 +130,9 @@ class Encoding:
     def shared_terms(self, other: "Encoding") -> tuple[list[int], list[int]]:
         """The positions, here and in the other, of the terms that both have."""
         theirs = {term.name: j for j, term in enumerate(other.terms)}
-        # A level that is set against another baseline is another term.
+        # The commonest level may differ between training sets, and with it what the other terms mean.
         baselines, others = self.step(Levels).baselines, other.step(Levels).baselines
-        moved = {(name,) for name, level in baselines.items() if others.get(name, level) != level}
+        moved = {(name,) for name in self.features.references if baselines.get(name) != others.get(name)}
         ours = [j for j, term in enumerate(self.terms) if term.name in theirs and term.columns not in moved]
         return ours, [theirs[self.terms[j].name] for j in ours]
 
