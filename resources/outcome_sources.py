@@ -17,7 +17,7 @@ def read_outcomes(registry: Registry, experiment: Experiment, evidence: Evidence
     """From `outcomes.source`, or else from the training source as it is now."""
     monitoring = experiment.outcomes or Monitoring()
     if monitoring.source is None:
-        return _labels(_training_table(registry, experiment), evidence)
+        return _labels(training_table(registry, experiment.changed(expect={})), evidence)
     if any(column.made_from for column in evidence.profile.columns if column.name in _columns(evidence)):
         try:
             return _labels(_own_table(monitoring, evidence, evidence.experiment.query), evidence)
@@ -31,9 +31,10 @@ def _columns(evidence: Evidence) -> list[str]:
     return list(dict.fromkeys(filter(None, [*RowKey.of(evidence).columns, features.target, features.weight])))
 
 
-def _training_table(registry: Registry, experiment: Experiment) -> AbstractContextManager[Table]:
+def training_table(registry: Registry, experiment: Experiment) -> AbstractContextManager[Table]:
+    """The source as it is now or, of a table that was handed over in Python, its newest snapshot."""
     if experiment.source != DATAFRAME:
-        return open_table(experiment.changed(expect={}))
+        return open_table(experiment)
     newest = registry.known_versions(experiment.name)[-1]
     return open_snapshot(registry.store.home.path / "snapshots" / newest.facts.snapshot)
 

@@ -108,10 +108,15 @@ def _request(source: str | pd.DataFrame, keys: dict[str, Any]) -> tuple[Experime
 
 def _unstored(judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None) -> Result:
     evidence = judged.evidence
-    rows = partial(out_of_fold.refitted, evidence, experiment, frame) if evidence.is_sampled else None
-    return Result(evidence, judged.findings, rows, out_of_fold.labels_of(experiment, frame))
+    is_whole = not (evidence.is_sampled or evidence.backtest)
+    rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame)
+    labels, history = out_of_fold.labels_of(experiment, frame), partial(open_table, experiment, frame)
+    return Result(evidence, judged.findings, rows, labels, history=history)
 
 
 def _stored(registry: "Registry", version: "Version", labels: pd.Index | None = None) -> Result:
+    from foldwise.resources.outcome_sources import training_table
+
     judged, rows = registry.result(version), partial(out_of_fold.stored, registry.store.home, version)
-    return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version))
+    history = partial(training_table, registry, judged.evidence.experiment)
+    return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version), history)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,8 +16,11 @@ from foldwise.api.out_of_fold import sampled
 from foldwise.core import comparison, result
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.experiment import ReadOptions
+from foldwise.core.experiment import DATAFRAME, ReadOptions
 from foldwise.core.finding import Finding
+from foldwise.core.table import Table
+from foldwise.forecasts import forecast, require_forecaster
+from foldwise.reading.sources import open_table
 from foldwise.report_file import refuse_to_overwrite, write_report
 from foldwise.scoring import Scorer, whole_numbers
 
@@ -31,11 +35,13 @@ class Result(result.Result):
         out_of_fold: Callable[[], list[pd.DataFrame]] | None = None,
         labels: pd.Index | None = None,
         registry: dict[str, Any] | None = None,
+        history: Callable[[], AbstractContextManager[Table]] | None = None,
     ) -> None:
         super().__init__(evidence, findings)
         self._out_of_fold, self._labels = out_of_fold or partial(sampled, evidence), labels
         # Of a stored result: its name, version and run_id, and whether it was the champion when loaded.
         self.registry = registry
+        self._history = history
 
     @property
     def version(self) -> int | None:
@@ -69,6 +75,24 @@ class Result(result.Result):
         in_step = isinstance(source, pd.DataFrame) and len(source) == len(scores) and scorer.keeps_rows
         return scores.set_axis(source.index) if in_step else scores
 
+    def forecast(
+        self, interval: float | None = None, future: Source | None = None, *, history: Source | None = None
+    ) -> pd.DataFrame:
+        """What `foldwise forecast` writes. `history` stands in for the source, and is read as it was."""
+        require_forecaster(self.evidence)
+        experiment, plans = self.evidence.experiment, None if future is None else path_or_frame(future)
+        if history is None and self._history:
+            opened = self._history()
+        elif isinstance(source := experiment.source if history is None else path_or_frame(history), str):
+            opened = open_table(experiment.changed(source=source))
+        else:
+            opened = open_table(experiment.changed(source=DATAFRAME), source)
+        with opened as table:
+            made = forecast(self.evidence, table, future=plans, interval=interval, version=self.version)
+        for warning in made.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return made.rows
+
     @property
     def coefficients(self) -> pd.DataFrame:
         """A row for each term or, beyond two classes, for each term and class. Empty if there are none."""
@@ -97,7 +121,7 @@ class Result(result.Result):
     @cached_property
     def out_of_fold(self) -> pd.DataFrame:
         """Each row's ids, and the prediction of the fold that did not train on it, in the table's order."""
-        rows = pd.concat(self._out_of_fold()).sort_values("row")
+        rows = pd.concat(self._out_of_fold()).sort_values("row", kind="stable")
         rows = rows.astype(whole_numbers(column for column in self.evidence.model.ids if column.name in rows))
         positions = rows["row"].to_numpy() - 1
         return rows.set_axis(positions if self._labels is None else self._labels[positions])

@@ -16,6 +16,7 @@ import typer
 from foldwise.cli import (
     check,
     compare,
+    forecast,
     history,
     init,
     monitor,
@@ -45,6 +46,7 @@ for command in (
     compare.compare,
     run.run,
     predict.predict,
+    forecast.forecast,
     monitor.monitor,
     report.report,
     history.history,

@@ -82,6 +82,9 @@ FLAGS = {
     "--id": Flag("id", "COLUMN", "The row key, which is carried into the predictions.", list),
     "--group": Flag("group", "COLUMN", "The entity whose rows must stay in one fold."),
     "--time": Flag("time", "COLUMN", "Train on the past only, in this column's order."),
+    "--horizon": Flag("horizon", "N", "With --time: forecast this many periods ahead."),
+    "--series": Flag("series", "COLUMN", "For a forecast: a column that tells series apart.", list),
+    "--known": Flag("known", "COLUMN", "For a forecast: a column that is known in advance.", list),
     "--weight": Flag("weight", "COLUMN", "How much each row counts, in fitting and in every score."),
     "--exposure": Flag("exposure", "COLUMN", "The time or size that each row's count or cost arose over."),
     "--reference": Flag(

@@ -60,8 +60,10 @@ def _show(version: "Version", registry: "Registry", place: "Place", as_json: boo
 
     name = version.name
     if standing["champion"]:
-        steps = [
-            ("predict", name, "NEW_ROWS.csv", "--out", "scores.csv"),
+        steps: list[tuple[str, ...]] = [
+            ("forecast", name, "--out", "forecast.csv")
+            if result.evidence.backtest
+            else ("predict", name, "NEW_ROWS.csv", "--out", "scores.csv"),
             ("report", name, "--out", "report.html"),
         ]
     else:

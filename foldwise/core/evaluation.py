@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.evidence import coefficients, collinearity
+from foldwise.core.evidence.backtest import measure
 from foldwise.core.evidence.coverage import conformal
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.metrics import Metrics, combine
 from foldwise.core.evidence.residuals import Outcomes, inspect
+from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
@@ -44,7 +46,11 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     inspection = inspect(trained, plan.sample)
     sample, fit = _sample(study, inspection.sampled, folds), trained.fit
     model = replace(trained.model, conformal=conformal(trained.model, sample))
-    metrics = combine(model, inspection.metrics, folds, inspection.sampled.targets)
+    if study.backtest:
+        model = replace(model, uncertainty=None, conformal=None)
+        backtest, metrics = measure(study.backtest, model, folds)
+    else:
+        backtest, metrics = None, combine(model, inspection.metrics, folds, inspection.sampled.targets)
     evidence = Evidence(
         profile=profile,
         roles=plan.roles,
@@ -75,9 +81,23 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         classic_outliers=inspection.classic,
         robust_outliers=inspection.robust,
         rows_apart=inspection.apart,
+        backtest=backtest,
     )
     trained.design.release()
+    if study.backtest:
+        evidence = _of_the_source(evidence, study.backtest)
     return replace(evidence, succession=against(champion, evidence, study.table)) if champion else evidence
+
+
+def _of_the_source(evidence: Evidence, backtest: Backtest) -> Evidence:
+    profile = backtest.source.profile
+    return replace(
+        evidence,
+        profile=profile,
+        roles=backtest.roles,
+        notes=(*profile.notes, *backtest.notes()),
+        rows_used=int(np.count_nonzero(~np.isnan(backtest.panel.y))),
+    )
 
 
 def _final(study: Study, champion: Champion | None) -> Trained:

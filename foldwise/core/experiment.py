@@ -81,6 +81,9 @@ class Experiment(Keys):
     id: TextList = ()
     group: Text | None = None
     time: Text | None = None
+    horizon: Annotated[int, Field(ge=1, le=1000)] | None = None
+    series: TextList = ()
+    known: TextList = ()
     weight: Text | None = None
     exposure: Text | None = None
     model: str | None = None

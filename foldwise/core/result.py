@@ -6,6 +6,7 @@ from typing import Any
 
 from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check
+from foldwise.core.checks.forecasts import forecast_rule
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
@@ -58,6 +59,8 @@ def judge(evidence: Evidence, *, advise: bool = True) -> Result:
     checks = checks_for(evidence.experiment.rules)
     with threads_for(evidence.n_terms):
         findings = {name: _run(check, evidence) for name, check in checks.items()}
+        if evidence.backtest:  # Remedies are tried on independent rows.
+            return Result(evidence, findings)
         adviser = Adviser(evidence, findings)
         for name, finding in findings.items():
             is_wanted = advise or checks[name].aim == "better"
@@ -77,8 +80,9 @@ def _advised(adviser: Adviser, check: Check, finding: Finding) -> Finding:
 def _run(check: Check, evidence: Evidence) -> Finding:
     experiment = evidence.experiment
     try:
-        classic = check.classic(evidence) if check.classic else None
-        finding = classic if classic and experiment.rules == "classic" else check.scaled(evidence)
+        classic = check.classic(evidence) if check.classic and not evidence.backtest else None
+        scaled = forecast_rule(check.name) if evidence.backtest else check.scaled
+        finding = classic if classic and experiment.rules == "classic" else scaled(evidence)
     except Exception as error:
         # Nothing was judged, so no waiver covers it, and the other checks still have their say.
         message = f"{CRASHED}, which is a fault in foldwise: {type(error).__name__}: {error}"

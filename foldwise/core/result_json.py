@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.evidence import effects
+from foldwise.core.evidence.backtest import LEVEL, BacktestResult
 from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -55,6 +56,8 @@ def as_document(
     }
     for cluster, segment in zip(document.get("clusters", ()), found.segments, strict=True):
         cluster |= asdict(segment)
+    if evidence.backtest:
+        document |= _forecast(evidence, evidence.backtest)
     return strict(_given(document))
 
 
@@ -73,6 +76,27 @@ def strict(value: Any) -> Any:
 
 def _given(parts: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in parts.items() if value is not None}
+
+
+def _forecast(evidence: Evidence, backtest: BacktestResult) -> dict[str, Any]:
+    """What a forecast adds or replaces. Its residuals are of the backtest's rows, and so are left out."""
+    calendar = backtest.inputs.calendar
+    rivals = {name: rival.scores for name, rival in backtest.rivals.items()}
+    return {
+        "forecast": {
+            "horizon": evidence.experiment.horizon,
+            "period": calendar.name,
+            "season": calendar.season,
+            "series": backtest.n_series,
+            "origins": backtest.n_origins,
+            "last_period": calendar.label(backtest.last),
+        },
+        "metrics": metrics_document(evidence) | rivals | {"by_step": backtest.by_step},
+        "intervals": {"method": "backtest", "level": LEVEL, "coverage": backtest.coverage},
+        "rows": None,
+        "effects": None,
+        "pairs": None,
+    }
 
 
 def params_document(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from foldwise.core.checks import validate_rules
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.tasks.metric_names import validate_metric
+from foldwise.core.training.forecaster import validate_forecast
 from foldwise.core.training.model_choice import validate_model
 
 
@@ -13,6 +14,7 @@ def validate(experiment: Experiment) -> None:
     """Refuse an unknown model, setting or check. It needs no table."""
     validate_rules(experiment)
     _validate_schedule(experiment)
+    validate_forecast(experiment)
     validate_model(experiment)
     validate_metric(experiment)
 

@@ -9,6 +9,7 @@ METRIC_NAMES = {
     "mse": "MSE",
     "rmse": "RMSE",
     "mae": "MAE",
+    "mase": "MASE",
     "d2": "D2",
     "d2_pinball": "D2 (pinball)",
     "pinball": "pinball loss",

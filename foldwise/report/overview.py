@@ -11,6 +11,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
+from foldwise.report import backtest
 from foldwise.report.formats import capitalized, number, percent, score, setting
 
 Standing = Mapping[str, Any]  # name and version; champion and reason once the decision is made.
@@ -37,6 +38,8 @@ class Score:
 
 def subject(evidence: Evidence) -> str:
     """What was learned from what, such as `logistic model of churned = yes, on 2,000 rows and 9 terms`."""
+    if evidence.backtest:
+        return backtest.subject(evidence, evidence.backtest)
     features = evidence.model.features
     of = f" of {features.target}" if features.target else ""
     if features.family.log_target:
@@ -98,6 +101,8 @@ def baseline_in_words(evidence: Evidence) -> str:
 
 
 def score_in_words(evidence: Evidence) -> str:
+    if evidence.backtest:
+        return backtest.score_in_words(evidence, evidence.backtest)
     first, *others = scores(evidence)
     if first.baseline is None:
         held_out = score(evidence.metrics.cv[first.metric])
@@ -114,10 +119,14 @@ def skill_in_words(evidence: Evidence) -> str | None:
     if (skill := evidence.metrics.skill) is None or not np.isfinite(skill):
         return None
     loss = f"the {metric_name(evidence.model.family.loss_name)} of the best constant guess"
+    if evidence.backtest:
+        loss = f"the error of the {metric_name(evidence.backtest.best_rival)} forecast"
     return f"Skill {score(skill)}: it removes {percent(skill) if skill > 0 else 'none'} of {loss}."
 
 
 def coverage_in_words(evidence: Evidence) -> str | None:
+    if evidence.backtest:
+        return backtest.coverage_in_words(evidence.backtest)
     if (found := coverage(evidence)) is None:
         return None
     text = f"Its {found.level:.0%} prediction intervals hold {percent(found.coverage)} of the held-out rows"
@@ -130,6 +139,8 @@ def coverage_in_words(evidence: Evidence) -> str | None:
 
 def meaning(evidence: Evidence) -> str:
     """The judged score, for a reader who has never met it."""
+    if evidence.backtest:
+        return backtest.meaning(evidence, evidence.backtest)
     first, cv, target = scores(evidence)[0], evidence.metrics.cv, evidence.model.features.target
     if np.isnan(first.value):
         return "Too few rows differ from each other to measure it."

@@ -17,10 +17,11 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.report import commands, overview, tables
 from foldwise.report.advice import Place, Way, outcome, stored_flags, to_act_on
+from foldwise.report.backtest import by_step
 from foldwise.report.drivers import drivers, effects_in_words
 from foldwise.report.formats import printable, score
 from foldwise.report.live import live
-from foldwise.report.plots import Plot, draw_plots, effects
+from foldwise.report.plots import Plot, draw_plots, effects, forecasts
 
 # The plots that show what each check judges, the best first.
 SHOWN_BY = {
@@ -82,6 +83,7 @@ def render_report(
     monitored: Mapping[str, Any] | None = None,
 ) -> str:
     evidence, unplaced = result.evidence, {plot.name: plot for plot in plots}
+    of_forecast = [unplaced.pop(name) for name in (*forecasts.NAMES, "by_step") if name in unplaced]
     attention = list(_needing_attention(result, unplaced))
     passed = _exhibits(result, overview.named(result, Status.PASS), SHOWN_BY, unplaced)
     of_drivers, of_champion = (
@@ -101,7 +103,12 @@ def render_report(
         attention=attention,
         passed=passed,
         skipped={name: result.findings[name] for name in overview.named(result, Status.SKIP)},
-        plots={"drivers": of_drivers, "champion": of_champion, "scores": list(unplaced.values())},
+        plots={
+            "forecast": of_forecast,
+            "drivers": of_drivers,
+            "champion": of_champion,
+            "scores": list(unplaced.values()),
+        },
     )
 
 
@@ -129,6 +136,7 @@ def _environment() -> Environment:
     environment.filters |= {"score": score, "counted": counted, "listing": listing}
     environment.globals |= {
         "CHECKS": CHECKS,
+        "by_step": by_step,
         "commands": commands,
         "drivers": drivers,
         "effects_in_words": effects_in_words,
@@ -172,10 +180,16 @@ def _steps(
     elif registry:
         which = () if registry.get("champion") else ("--version", str(registry["version"]))
         words = ("foldwise", "predict", registry["name"], "NEW_ROWS.csv", "--out", "scores.csv", *which)
-        yield Step("Score new rows:", Way("", (shlex.join(words),)))
+        if result.evidence.backtest:
+            words = ("foldwise", "forecast", registry["name"], "--out", "forecast.csv", *which)
+        yield Step(
+            "Forecast:" if result.evidence.backtest else "Score new rows:", Way("", (shlex.join(words),))
+        )
     elif commands.has_file(experiment := result.evidence.experiment):
         command = place.register or commands.command_for(experiment)
         yield Step("Register it, to score rows and retrain it:", Way("", (command,)))
+    elif result.evidence.backtest:
+        yield Step("Forecast:", Way("", ("result.forecast(interval=0.9)",)))
     else:
         yield Step("Use the fitted scikit-learn pipeline:", Way("", ("result.model.predict(new_rows)",)))
 

@@ -96,7 +96,7 @@ def columns(evidence: Evidence) -> Listing:
         evidence.profile.columns, key=lambda each: evidence.roles[each.name].name == "feature"
     ):
         role = evidence.roles[column.name]
-        if role.name == "feature":
+        if role.name == "feature" and not evidence.backtest:
             treatment = capitalized("; ".join(_treatments(evidence, column.name, learned[column.name])))
         else:
             treatment = _use(evidence, role.name) + (f": {role.reason}" if role.reason else "")
@@ -110,6 +110,8 @@ def _use(evidence: Evidence, role: str) -> str:
         "id": "Set aside as an identifier",
         "group": "Keeps its rows in one fold",
         "time": "Orders the folds",
+        "series": "Names the series",
+        "feature": "Used",
         "weight": "Weights the rows",
         "exposure": "The exposure: predictions are in proportion to it",
         "ignored": "Set aside",

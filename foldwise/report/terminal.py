@@ -22,6 +22,7 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report import overview
 from foldwise.report.advice import Place, outcome, to_act_on
+from foldwise.report.backtest import by_step
 from foldwise.report.commands import command_for
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, drivers, is_unstable, strongest
 from foldwise.report.formats import capitalized, p_value, printable, score, setting
@@ -105,7 +106,7 @@ def summary(
         opening,
         *_causes(result, place or Place()),
         [*_others(result), *_data(evidence)],
-        list(_drivers(evidence)),
+        [_table(by_step(evidence.backtest, brief=True))] if evidence.backtest else list(_drivers(evidence)),
         closing,
     )
 

@@ -71,7 +71,7 @@ def validate_rules(experiment: Experiment) -> None:
             )
         if better == "either":
             better = "lower" if experiment.target else "higher"
-        if name == "performance" and experiment.metric in LOSSES:
+        if name == "performance" and (experiment.metric in LOSSES or experiment.horizon):
             better = "lower"
         if limits.warn is None or limits.fail is None:
             continue

@@ -29,6 +29,8 @@ class Folds:
     cells: Array  # Of each row of the table, or UNUSED.
     blocks: tuple[CellSet, ...]  # Along time, the first is only ever trained on.
     ordered: bool = False
+    # In a backtest a cell's block is that of its origins, and this is the block in which its outcomes come.
+    known_in: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.blocks) - self.ordered
@@ -45,6 +47,9 @@ class Folds:
         """The folds that choose a setting from these cells alone. None, if they cannot be divided."""
         if train == self.everything:
             return [self.fold(k + 1) for k in range(len(self))]
+        if self.known_in:
+            later = (self._holding_out(block, train) for block in self.blocks[1:])
+            return [fold for fold in later if fold.train and fold.test]
         # Along time, cells come in pairs that share a period: see `by_time`.
         units = np.array(train) // (2 if self.ordered else 1)
         distinct = np.unique(units)
@@ -56,6 +61,11 @@ class Folds:
         return [fold for fold in folds if fold.train and fold.test]
 
     def _holding_out(self, block: CellSet, cells: CellSet) -> Fold:
+        if self.known_in:
+            k = self.blocks.index(block)
+            return Fold(
+                tuple(c for c in cells if self.known_in[c] < k), tuple(c for c in block if c in cells)
+            )
         if self.ordered:
             return Fold(tuple(c for c in cells if c < block[0]), tuple(c for c in block if c % 2 == 0))
         return Fold(tuple(c for c in cells if c not in block), block)

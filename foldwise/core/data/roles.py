@@ -10,7 +10,7 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Column, Profile
 
-RoleName = Literal["feature", "target", "id", "group", "time", "weight", "exposure", "ignored"]
+RoleName = Literal["feature", "target", "id", "group", "time", "series", "weight", "exposure", "ignored"]
 
 # In a table this short, 1, 2, 3, ... is as likely a dose or a year of study as a row number.
 MOST_ROWS_IN_A_TINY_TABLE = 20
@@ -26,6 +26,8 @@ RIVAL_KEYS = (
     *(("target", key) for key in ("features", "exclude", "id", "group", "time", "weight", "exposure")),
     *(("features", key) for key in ("exclude", "id", "group")),
     ("weight", "exposure"),
+    *(("series", key) for key in ("target", "time", "known", "features")),
+    *(("known", key) for key in ("target", "time", "exclude")),
 )
 
 
@@ -79,7 +81,10 @@ def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
         )
         return tuple(dict.fromkeys(spelt))
 
-    lists = {key: found(key, getattr(experiment, key)) for key in ("features", "exclude", "id", "slices")}
+    lists = {
+        key: found(key, getattr(experiment, key))
+        for key in ("features", "exclude", "id", "slices", "series", "known")
+    }
     singles = {
         key: found(key, [getattr(experiment, key)])
         for key in ("target", "group", "time", "weight", "exposure")

@@ -11,6 +11,7 @@ import numpy as np
 
 from foldwise.core.data.features import Rows
 from foldwise.core.data.roles import Role
+from foldwise.core.evidence.backtest import BacktestResult
 from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.coefficients import Coefficient, Path
 from foldwise.core.evidence.collinearity import Geometry
@@ -64,6 +65,8 @@ class Evidence:
     robust_outliers: Outliers
     succession: Succession | None = None  # None without a champion.
     rows_apart: Outliers | None = None  # Those of the robust outliers that a gap parts from the tail.
+    # Of a forecast. Its profile and roles are the source's; its model and sample are of the backtest's rows.
+    backtest: BacktestResult | None = None
 
     def __post_init__(self) -> None:
         _lock(self)

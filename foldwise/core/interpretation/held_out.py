@@ -22,8 +22,8 @@ class HeldOut:
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self | None:
-        """None without a target, and for a model that diverged."""
-        if (output := (sample := evidence.sample).held_out) is None:
+        """None without a target, for a forecast, and for a model that diverged."""
+        if (output := (sample := evidence.sample).held_out) is None or evidence.backtest:
             return None
         is_sane = (np.abs(evidence.model.family.mean(output)) < 1e100).reshape(len(output), -1).all(axis=1)
         places = np.flatnonzero((sample.fold != NEVER_HELD_OUT) & is_sane)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
-from foldwise.core.monitoring import drift
+from foldwise.core.monitoring import drift, forecasts
 from foldwise.core.monitoring.challenger import IncomparableError, duel, migration
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.table import Table
@@ -27,15 +27,18 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         leaks=leakage.columns if leakage and leakage.status is not Status.PASS else (),
     )
     crashes = {}
+    measure, compete = (
+        (forecasts.drift, forecasts.duel) if old.backtest or new.backtest else (drift.measure, duel)
+    )
     try:
-        succession = replace(succession, drift=drift.measure(old, new))
+        succession = replace(succession, drift=measure(old, new))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
     try:
         if old.task is new.task is CLUSTERING:
             succession = replace(succession, migration=migration(old, new))
         else:
-            succession = replace(succession, duel=duel(champion, new, table))
+            succession = replace(succession, duel=compete(champion, new, table))
     except IncomparableError as error:
         succession = replace(succession, no_duel=str(error))
     except Exception as error:

@@ -27,6 +27,8 @@ class RowKey:
     def of(cls, evidence: Evidence) -> "RowKey":
         """A column that only counts the rows starts again in each export, and is no id."""
         experiment, found = evidence.experiment, evidence.model.ids
+        if evidence.backtest:
+            return cls(experiment.series, experiment.time)
         named = [c.name for c in found if named_like_an_id(c.name) and not _numbers_rows(c.name)]
         unique = named or [column.name for column in found if not column.counter]
         ids = experiment.id or unique[:1] or filter(None, [experiment.group])

@@ -52,6 +52,12 @@ class Promise:
     @classmethod
     def of(cls, evidence: Evidence) -> "Promise":
         sample, metrics, experiment = evidence.sample, evidence.metrics, evidence.experiment
+        if evidence.backtest:
+            # The log has no MASE: its divisor belongs to each origin. Rows of one origin err together.
+            origin, actual, predicted = (
+                evidence.backtest.outcomes[["origin", "actual", "prediction"]].to_numpy().T
+            )
+            return cls(evidence.model, "mae", metrics.cv, None, Targets(actual), predicted, origin)
         scored = sample.fold != NEVER_HELD_OUT
         return cls(
             evidence.model,

@@ -7,10 +7,11 @@ from foldwise.core.wording import listing
 
 OF_NUMBERS = ("r2", "mse", "rmse", "mae")
 OF_FAMILIES = ("d2", "deviance", "d2_pinball", "pinball")
+OF_FORECASTS = ("mase", "mae", "rmse", "mse")
 AT_THE_CUTOFF = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "cost")
 OF_CLASSES = (*AT_THE_CUTOFF, "roc_auc", "pr_auc", "log_loss", "brier")
 # Lower is better. The others are scores, whose best is 1.
-LOSSES = frozenset({"mse", "rmse", "mae", "deviance", "pinball", "log_loss", "brier", "cost"})
+LOSSES = frozenset({"mase", "mse", "rmse", "mae", "deviance", "pinball", "log_loss", "brier", "cost"})
 
 
 def oriented(metric: str, value: float) -> float:
@@ -27,7 +28,7 @@ def validate_metric(experiment: Experiment) -> None:
     """It needs no table."""
     if experiment.target is None and (experiment.metric or experiment.costs):
         raise InputError("`metric` and `costs` are for a model with a target. Leave them out.")
-    known = (*OF_NUMBERS, *OF_FAMILIES, *OF_CLASSES)
+    known = (*OF_NUMBERS, *OF_FAMILIES, *OF_CLASSES, *OF_FORECASTS)
     if experiment.metric is not None and experiment.metric not in known:
         raise InputError(
             f"metric: {experiment.metric!r} is not known. {suggestion(experiment.metric, known)}"

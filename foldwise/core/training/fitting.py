@@ -15,6 +15,7 @@ from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
 from foldwise.core.tasks.classification import labels
+from foldwise.core.training.forecaster import backtest_rows, held_out_corrections
 from foldwise.core.training.selection import select
 from foldwise.core.training.skill import HeldOutLoss
 from foldwise.core.training.study import Study, on_fitting_threads
@@ -82,6 +83,18 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
 @on_fitting_threads
 def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
     """Train without fold k, counted from 1, and score on it. `sink` gets its predictions in batches."""
+    if (backtest := study.backtest) is None:
+        return _fit_fold(study, k, sink)
+    result, own = _fit_fold(study, k, None), backtest.fold == k
+    forecasts = backtest.origins.in_units(held_out_corrections(backtest, {k: result.model}))
+    if sink:
+        sink(backtest_rows(backtest, k, forecasts))
+    naive = [backtest.scores(rival, own) for rival in backtest.rivals.values()]
+    best = min(naive, key=lambda scores: scores["mase"])
+    return replace(result, metrics=backtest.scores(forecasts, own), baseline=best)
+
+
+def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
     fold, sample = study.plan.folds.fold(k), study.plan.sample
     trained = train(study, fold.train)
     model, test = trained.model, trained.design.held_out(fold.test)

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.core.result import Result
 from foldwise.core.tasks import CLASSIFICATION, CLUSTERING, DECOMPOSITION, REGRESSION
-from foldwise.report.plots import champion, classes, effects, residuals, structure, terms, training
+from foldwise.report.plots import champion, classes, effects, forecasts, residuals, structure, terms, training
 from foldwise.report.plots.canvas import Canvas
 
 # None where the model, or the table, has nothing of the kind to show.
@@ -62,8 +62,10 @@ OF_EVERY_TASK: dict[str, Drawing] = {
     "drift": champion.drift,
     "coefficient_change": champion.coefficient_change,
 }
+OF_A_FORECAST = ("coefficients", "tree", "folds", "tuning")
 KEY = {
     *("predicted_actual", "actual_expected", "residuals", "coefficients"),
+    *("forecast_1", "by_step"),
     *("roc", "confusion", "odds_ratios", "tree"),
     *("effect_1", "effect_2"),
     *("profiles", "segment_map", "scree", "loadings"),
@@ -81,6 +83,8 @@ class Plot:
 
 def draw_plots(result: Result) -> list[Plot]:
     plots, drawings = [], OF_THE_TASK[result.evidence.task.name] | effects.drawings(result) | OF_EVERY_TASK
+    if result.evidence.backtest:
+        drawings = forecasts.drawings() | {name: drawings[name] for name in OF_A_FORECAST}
     # A model that diverged has outputs that are not finite. Such points are left out.
     with np.errstate(all="ignore"):
         for name, draw in drawings.items():

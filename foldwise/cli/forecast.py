@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from foldwise.cli.loading import MLFLOW, load
+from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
+from foldwise.core.errors import InputError
+
+
+def forecast(
+    name: Name,
+    out: Annotated[
+        str, typer.Option(metavar="FILE", help="Where the forecast goes: .csv, .parquet or .xlsx.")
+    ],
+    version: VersionNumber = None,
+    interval: Annotated[
+        float | None, typer.Option(metavar="LEVEL", help="Add a prediction interval, such as 0.9.")
+    ] = None,
+    future: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="The `known` columns in the periods to come.")
+    ] = None,
+    log: Annotated[bool, typer.Option("--log", help="Keep the forecast for `foldwise monitor`.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Forecast the periods after the source's newest rows with the champion."""
+    if interval is not None and not 0 < interval < 1:
+        raise InputError(f"--interval is {interval:g}, but should lie between 0 and 1, such as 0.9.")
+    with progress_bar("Forecasting"):
+        load("foldwise.resources.forecaster", *MLFLOW)
+        from foldwise.pipelines.project import Project
+        from foldwise.resources.forecaster import write_forecast
+        from foldwise.resources.registry import Registry
+
+        registry = Registry.here()
+        found = registry.find(name, version)
+        made = write_forecast(
+            registry, found, Project.here().experiment(name), out, future=future, interval=interval, log=log
+        )
+    failed = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
+    warnings, rows = [*failed, *made.warnings], len(made.rows)
+    for warning in warnings:
+        warn(warning)
+    if as_json:
+        emit_json({"name": name, "version": found.number, "rows": rows, "out": out, "warnings": warnings})
+    else:
+        emit(f"Forecast {rows:,} rows with {name} version {found.number}, into {out}")

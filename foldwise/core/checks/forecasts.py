@@ -1,0 +1,128 @@
+"""What the checks ask of a forecast. The rest judge independent rows, which a backtest's are not."""
+
+import math
+
+from foldwise.core.checks.challenger import challenger
+from foldwise.core.checks.check import Rule, Thresholds, has_limits
+from foldwise.core.checks.convergence import CONVERGENCE
+from foldwise.core.checks.drift import drift
+from foldwise.core.evidence.backtest import LEVEL, BacktestResult
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.flags import flags_for
+from foldwise.core.wording import amount, counted, listing, metric_name
+
+# The share of the naive forecast's error that the model removes. Nothing beats it on a random walk.
+GAIN = Thresholds(-0.05, -0.05)
+RUINOUS = -1  # Twice the error. Errors that explode now and then would hide in their own spread.
+ERROR = Thresholds(math.inf, None, higher_is_better=False)
+FEWEST_CYCLES = 2
+LEAST_COVERAGE = 0.8
+NO_MASE = "No series had changed before its backtest, so MASE is undefined."
+
+
+def _backtest(evidence: Evidence) -> BacktestResult:
+    assert evidence.backtest
+    return evidence.backtest
+
+
+def data_validation(evidence: Evidence) -> Finding:
+    backtest = _backtest(evidence)
+    calendar, periods = backtest.inputs.calendar, len(backtest.sizes)
+    message = f"There are {counted(evidence.rows_used, calendar.name)} in {backtest.n_series:,} series"
+    if periods < min(FEWEST_CYCLES * calendar.season, 1_000):
+        message += (
+            f". They span {counted(periods, calendar.name)}, and a season of {calendar.season} can be "
+            f"told from noise only after {FEWEST_CYCLES} cycles. No setting mends this: add history."
+        )
+        return Finding(Status.WARN, message)
+    return Finding(Status.PASS, f"{message}.")
+
+
+def performance(evidence: Evidence) -> Finding:
+    """The value is the MASE, or the experiment's `metric`. What counts as good is the user's to say."""
+    metric = evidence.metrics.judged
+    if math.isnan(value := evidence.metrics.cv[metric]):
+        return Finding(Status.SKIP, NO_MASE)
+    origins = counted(_backtest(evidence).n_origins, "origin")
+    message = f"The backtest's {metric_name(metric)} is {amount(value)}, from {origins}"
+    if has_limits(evidence, "performance"):
+        scale = ERROR.set_by(evidence, "performance")
+        return Finding(scale.status(value), f"{message} ({scale}).", value)
+    return Finding(Status.PASS, f"{message}.", value)
+
+
+def baseline(evidence: Evidence) -> Finding:
+    """The value is the share of the better naive forecast's MASE that the model removes."""
+    backtest, mase = _backtest(evidence), evidence.metrics.cv["mase"]
+    if math.isnan(mase):
+        return Finding(Status.SKIP, NO_MASE)
+    rivals = [
+        f"{rival.scores['mase']:.3f} for the {metric_name(name)}" for name, rival in backtest.rivals.items()
+    ]
+    measured = f"its MASE is {mase:.3f}, against {listing(rivals)} forecast"
+    best, scale = backtest.rivals[backtest.best_rival], GAIN.set_by(evidence, "baseline")
+    # A series that repeats itself exactly leaves a rival no error, and rounding is then no loss.
+    gain, name = -best.excess / max(best.scores["mase"], 0.1), metric_name(backtest.best_rival)
+    status = scale.status(gain)
+    if status is not Status.PASS and (
+        best.excess > best.noise or gain < RUINOUS or has_limits(evidence, "baseline")
+    ):
+        how = "is worse than" if gain < 0 else "gains too little on"
+        advice = (
+            "No setting is known to mend this: try the default model, a shorter horizon, or `known` columns."
+        )
+        return Finding(status, f"The model {how} the {name} forecast: {measured}. {advice}", gain)
+    if gain < 0:
+        return Finding(Status.PASS, f"The model is about as good as the {name} forecast: {measured}.", gain)
+    return Finding(Status.PASS, f"The model beats the naive forecasts: {measured}.", gain)
+
+
+def leakage(evidence: Evidence) -> Finding:
+    experiment, backtest = evidence.experiment, _backtest(evidence)
+    leaks = dict.fromkeys(backtest.revealing, f"moves exactly as {experiment.target} does")
+    leaks |= {
+        c.name: c.leak
+        for c in evidence.profile.columns
+        if c.leak and evidence.roles[c.name].name == "feature"
+    }
+    if not leaks:
+        known = f", but for {listing(experiment.known)}" if experiment.known else ""
+        return Finding(Status.PASS, f"Each forecast uses only what was there at its origin{known}.")
+    change = {
+        key: [name for name in getattr(experiment, key) if name not in leaks] for key in ("known", "features")
+    }
+    change = {key: names for key, names in change.items() if tuple(names) != getattr(experiment, key)}
+    change["exclude"] = [*experiment.exclude, *leaks]
+    message = "; ".join(f"{name} {how}" for name, how in leaks.items())
+    message += ", so the backtest has seen what it forecasts. Leaving such columns out clears this."
+    return Finding(
+        Status.FAIL, message, None, tuple(leaks), remedy=flags_for(experiment, change), change=change
+    )
+
+
+def calibration(evidence: Evidence) -> Finding:
+    """The value is the share of the backtest's outcomes that the 90% intervals hold."""
+    if (coverage := _backtest(evidence).coverage) is None:
+        return Finding(Status.SKIP, "One fold cannot both size the intervals and test them.")
+    message = f"The {LEVEL:.0%} intervals hold {coverage:.0%} of the backtest's outcomes."
+    if coverage < LEAST_COVERAGE:
+        message += " The size of the errors changes over time. No setting mends this: ask for a higher level."
+    return Finding(Status.WARN if coverage < LEAST_COVERAGE else Status.PASS, message, coverage)
+
+
+def _skipped(evidence: Evidence) -> Finding:
+    return Finding(Status.SKIP, "It judges independent rows, and a backtest's forecasts overlap.")
+
+
+RULES: dict[str, Rule] = {
+    "convergence": CONVERGENCE.scaled,
+    **{
+        rule.__name__: rule
+        for rule in (data_validation, performance, baseline, leakage, calibration, drift, challenger)
+    },
+}
+
+
+def forecast_rule(check: str) -> Rule:
+    return RULES.get(check, _skipped)

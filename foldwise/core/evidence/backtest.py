@@ -1,0 +1,160 @@
+"""What the Evidence keeps of a forecaster's backtest, all in the target's units."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from foldwise.core.evidence.losses import std_error
+from foldwise.core.evidence.metrics import Metrics
+from foldwise.core.forecasting.backtest import Backtest
+from foldwise.core.forecasting.intervals import StepIntervals
+from foldwise.core.forecasting.origins import at_origins
+from foldwise.core.forecasting.panel import Inputs, Panel
+from foldwise.core.models.model import Model
+from foldwise.core.serialization import Array, Frame
+from foldwise.core.training.fitting import FoldResult
+from foldwise.core.training.forecaster import corrections, held_out_corrections
+
+LEVEL = 0.9
+CONFIDENCE = 0.975
+MOST_SERIES_SHOWN, MOST_PERIODS_KEPT = 4, 1_000
+MOST_OUTCOMES_KEPT = 20_000
+LEAST_LEFT = 1e-3  # Of the variance of the target's changes.
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another forecast from the same origins."""
+
+    scores: dict[str, float]
+    excess: float  # The model's MASE less the rival's.
+    noise: float  # The excess that chance could give.
+
+
+@dataclass(frozen=True)
+class BacktestResult:
+    inputs: Inputs
+    intervals: StepIntervals
+    n_series: int
+    n_origins: int  # Those that were scored.
+    last: int  # The number of the latest period with a value.
+    rivals: dict[str, Rival]
+    by_step: tuple[dict[str, float], ...]
+    coverage: float | None  # Of intervals at LEVEL, each fold's sized by the other folds' errors.
+    sizes: Array  # The mean absolute value over the series, in each of the periods up to `last`.
+    shown: Frame  # Of the largest series: series, period, actual, backtest, forecast, low and high.
+    outcomes: Frame  # A sample of the scored forecasts: origin, actual and prediction.
+    revealing: tuple[str, ...]  # The known columns that move exactly as the target does.
+
+    @property
+    def best_rival(self) -> str:
+        return max(self.rivals, key=lambda name: np.nan_to_num(self.rivals[name].excess, nan=-np.inf))
+
+
+def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tuple[BacktestResult, Metrics]:
+    origins, panel, scored = backtest.origins, backtest.panel, backtest.fold > 0
+    held_out = held_out_corrections(backtest, {fold.k: fold.model for fold in folds})
+    forecasts, errors = origins.in_units(held_out), origins.correction(backtest.actual) - held_out
+    intervals = StepIntervals.fit(errors[scored])
+    inside, widths = _held_out_intervals(backtest, held_out, errors)
+    by_step = []
+    for step in range(panel.horizon):
+        at, rows = slice(step, step + 1), ~np.isnan(errors[:, step])
+        scores = {"step": step + 1, "rows": int(rows.sum()), **backtest.scores(forecasts, scored, at)}
+        for name, rival in backtest.rivals.items():
+            scores |= {f"{name}_{key}": value for key, value in backtest.scores(rival, scored, at).items()}
+        by_step.append(scores | {"coverage": _mean(inside[:, step]), "mean_width": _mean(widths[:, step])})
+    end = int(panel.ends.max())
+    recent = np.abs(panel.y[:, max(end + 1 - MOST_PERIODS_KEPT, 0) : end + 1])
+    result = BacktestResult(
+        inputs=panel.inputs,
+        intervals=intervals,
+        n_series=len(panel.keys),
+        n_origins=int(scored.sum()),
+        last=panel.first + end,
+        rivals={name: against(backtest, forecasts, rival) for name, rival in backtest.rivals.items()},
+        by_step=tuple(by_step),
+        coverage=None if np.isnan(inside).all() else _mean(inside),
+        sizes=pd.DataFrame(recent).mean().to_numpy(),
+        shown=pd.concat(_shown(backtest, model, folds, intervals), ignore_index=True),
+        outcomes=_outcomes(backtest, forecasts),
+        revealing=tuple(_revealing(panel)),
+    )
+    cv, best = backtest.scores(forecasts, scored), result.rivals[result.best_rival].scores
+    train = backtest.scores(origins.in_units(corrections(model, origins)), np.ones_like(scored))
+    spread = pd.DataFrame([fold.metrics for fold in folds]).std().to_dict()
+    skill = 1 - cv["mase"] / best["mase"] if best["mase"] > 0 else np.nan
+    return result, Metrics("mase", panel.experiment.metric or "mase", train, cv, spread, best, (), skill)
+
+
+def against(backtest: Backtest, forecasts: np.ndarray, rival: np.ndarray) -> Rival:
+    """Forecasts from origins within a horizon of each other share their outcomes, and so err together."""
+    scored = backtest.fold > 0
+    excess = (np.abs(backtest.actual - forecasts) - np.abs(backtest.actual - rival)) / backtest.scale
+    known = scored[:, None] & ~np.isnan(excess)
+    runs = np.broadcast_to(backtest.origins.period[:, None] // backtest.panel.horizon, known.shape)[known]
+    count = len(np.unique(runs))
+    noise = stdtrit(count - 1, CONFIDENCE) * std_error(excess[known], runs) if count > 1 else np.inf
+    return Rival(backtest.scores(rival, scored), _mean(excess[known]), float(noise))
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(pd.Series(values.ravel()).mean())
+
+
+def _held_out_intervals(backtest: Backtest, held_out: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Whether each interval holds its outcome, and its width. NaN where there is none."""
+    found = np.full((2, *errors.shape), np.nan)
+    for k in range(1, len(backtest.cutoffs) + 1):
+        own, others = backtest.fold == k, ~np.isin(backtest.fold, (0, k))
+        if others.any():
+            low, high = StepIntervals.fit(errors[others]).bounds(backtest.origins[own], held_out[own], LEVEL)
+            found[:, own] = (low <= backtest.actual[own]) & (backtest.actual[own] <= high), high - low
+    return np.where(np.isnan(errors), np.nan, found)
+
+
+def _outcomes(backtest: Backtest, forecasts: np.ndarray) -> pd.DataFrame:
+    origins = np.broadcast_to(backtest.origins.period[:, None], forecasts.shape)
+    columns = {"origin": origins, "actual": backtest.actual, "prediction": forecasts}
+    frame = pd.DataFrame({name: each.ravel() for name, each in columns.items()}).dropna()
+    return frame.iloc[:: len(frame) // MOST_OUTCOMES_KEPT + 1].reset_index(drop=True)
+
+
+def _shown(
+    backtest: Backtest, model: Model, folds: Sequence[FoldResult], intervals: StepIntervals
+) -> Iterator[pd.DataFrame]:
+    """The backtest is shown from origins a horizon apart, so that each period has one forecast."""
+    panel, ends = backtest.panel, backtest.panel.ends
+    for series in np.argsort(-np.nansum(np.abs(panel.y), axis=1), kind="stable")[:MOST_SERIES_SHOWN]:
+        end, present = ends[series], ~np.isnan(panel.y[series])
+        start = max(end - MOST_PERIODS_KEPT, present.argmax())
+        period = np.arange(end, max(start, backtest.cutoffs[0]) - 1, -panel.horizon)[::-1]
+        period = np.union1d(period[present[period]], [end])
+        origins = at_origins(panel, np.full(len(period), series), period)
+        lines = {name: np.full(len(present), np.nan) for name in ("backtest", "forecast", "low", "high")}
+        fold = np.searchsorted(backtest.cutoffs, period, side="right") * (period < end)
+        for k in np.unique(fold[fold > 0]):
+            own = origins[fold == k]
+            lines["backtest"][own.targets[1]] = own.in_units(corrections(folds[k - 1].model, own))
+        last = origins[period == end]
+        correction = corrections(model, last)
+        lines["forecast"][last.targets[1]] = last.in_units(correction)
+        lines["low"][last.targets[1]], lines["high"][last.targets[1]] = intervals.bounds(
+            last, correction, LEVEL
+        )
+        columns = {"series": panel.name(series), "period": panel.first + np.arange(len(present))}
+        yield pd.DataFrame(columns | {"actual": panel.y[series]} | lines)[start : end + 1 + panel.horizon]
+
+
+def _revealing(panel: Panel) -> Iterator[str]:
+    """Changes are compared, since two series that merely grow together are no leak."""
+    for name in (name for name, levels in panel.inputs.known.items() if levels is None):
+        x, y = np.diff(panel.columns[name]), np.diff(panel.y)
+        x, y = (np.where(np.isnan(x + y), 0, each) for each in (x, y))
+        squares = (x * x).sum(axis=1) * (y * y).sum(axis=1)
+        explained = (x * y).sum(axis=1) ** 2 / np.where(squares > 0, squares, np.inf)
+        if np.median(explained) > 1 - LEAST_LEFT:
+            yield name

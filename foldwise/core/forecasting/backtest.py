@@ -1,0 +1,166 @@
+"""The origins that a forecaster learns from and is scored on, as an ordinary table with its own folds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.folds import Folds
+from foldwise.core.data.roles import resolve_columns
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.origins import at_origins
+from foldwise.core.forecasting.panel import Panel, read_panel, roles_of
+from foldwise.core.forecasting.terms import window_length
+from foldwise.core.table import Column, Note, Table
+from foldwise.core.wording import counted
+
+MOST_ROWS, MOST_WINDOW_CELLS, MOST_FOLDS = 200_000, 6_000_000, 20
+FEWEST_VALUES = 3  # Before an origin.
+SPARE_PERIODS = 8  # Beyond the horizon.
+# A miss beyond this many usual errors teaches no more than one of this size, unless `known` may explain it.
+LARGEST_MISS, LARGEST_EXPLAINED_MISS = 3, 100
+
+
+class Backtest:
+    """A Table with a row for each origin and step whose outcome is known.
+
+    Fold k's model learns the outcomes up to its cutoff, and forecasts from each origin up to the next cutoff.
+    """
+
+    def __init__(self, source: Table, experiment: Experiment) -> None:
+        experiment = resolve_columns(experiment, source.profile)
+        self.source, self.roles = source, roles_of(experiment, source.profile)
+        self.panel = panel = read_panel(source, experiment)
+        series, period, self.all_origins = _chosen_origins(panel)
+        self.origins = at_origins(panel, series, period)
+        self.actual = panel.y[self.origins.targets]
+        self.cutoffs = _cutoffs(panel, period, self.actual)
+        self.fold = np.searchsorted(self.cutoffs, period, side="right")  # Of each origin; 0 is never scored.
+        self._known = ~np.isnan(self.actual).ravel()
+        frame = self.origins.frame()[self._known].reset_index(drop=True)
+        self.terms = [name for name in frame if np.ptp(frame[name].to_numpy()) > 1e-6]
+        if not self.terms or np.nanmin(panel.y) == np.nanmax(panel.y):
+            raise InputError(
+                f"The target {experiment.target!r} never changes, so there is nothing to forecast."
+            )
+        most = LARGEST_EXPLAINED_MISS if experiment.known else LARGEST_MISS
+        corrections = self.origins.correction(self.actual).ravel()[self._known].clip(-most, most)
+        self._frame = frame[self.terms].assign(**{str(experiment.target): corrections})
+        columns = tuple(Column(name, "numeric", 0, max(len(frame), 3)) for name in self._frame)
+        self.profile = replace(source.profile, n_rows=len(frame), columns=columns, notes=())
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        yield self._frame[list(columns)]
+
+    @property
+    def folds(self) -> Folds:
+        outcome = np.searchsorted(self.cutoffs, self.origins.targets[1])
+        count = len(self.cutoffs) + 1
+        pairs, cells = np.unique(
+            (self.fold[:, None] * count + outcome).ravel()[self._known], return_inverse=True
+        )
+        blocks = tuple(tuple(np.flatnonzero(pairs // count == k).tolist()) for k in range(count))
+        return Folds(cells.astype(np.int16), blocks, ordered=True, known_in=tuple((pairs % count).tolist()))
+
+    @cached_property
+    def rivals(self) -> dict[str, np.ndarray]:
+        """The forecasts to beat. A series with no value a cycle before has the naive forecast in both."""
+        y, season = self.panel.y, self.panel.inputs.calendar.season
+        series, ahead = self.origins.targets
+        naive = np.broadcast_to(y[series, self.origins.period[:, None]], ahead.shape)
+        if season == 1:
+            return {"naive": naive}
+        before = ahead - season * (np.arange(ahead.shape[1]) // season + 1)
+        seasonal = np.where(before >= 0, y[series, before.clip(0)], np.nan)
+        return {"naive": naive, "seasonal_naive": np.where(np.isnan(seasonal), naive, seasonal)}
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """MASE's divisor: the seasonal naive forecast's mean error up to each origin, or else the naive's."""
+        y, scale = self.panel.y, np.full(len(self.fold), np.nan)
+        for lag in {self.panel.inputs.calendar.season: None, 1: None}:
+            errors = np.abs(y - np.pad(y, ((0, 0), (lag, 0)), constant_values=np.nan)[:, :-lag])
+            total, count = (
+                np.cumsum(each, axis=1)[self.origins.series, self.origins.period]
+                for each in (np.nan_to_num(errors), ~np.isnan(errors))
+            )
+            usable = np.isnan(scale) & (total > 0) & (count >= min(lag, FEWEST_VALUES))
+            scale[usable] = total[usable] / count[usable]
+        return scale[:, None]
+
+    def scores(self, forecasts: np.ndarray, which: np.ndarray, step: slice = slice(None)) -> dict[str, float]:
+        """Of forecasts from every origin, on those that `which` flags."""
+        errors = (self.actual - forecasts)[which, step]
+        mse = _mean(errors**2)
+        mase = _mean(np.abs(errors) / self.scale[which])
+        return {"mase": mase, "mae": _mean(np.abs(errors)), "rmse": mse**0.5, "mse": mse}
+
+    def notes(self) -> Iterator[Note]:
+        panel, calendar = self.panel, self.panel.inputs.calendar
+        yield from panel.notes
+        if calendar.seasons:
+            yield Note(f"The season repeats every {calendar.season} {calendar.name}s.")
+        else:
+            yield Note(
+                f"{panel.experiment.time!r} shows no season, so none is modelled. Dates would show one.",
+                warning=calendar.unit == "number" and not 1000 < calendar.start < 2200,
+            )
+        if (count := len(self.cutoffs)) < panel.experiment.folds:
+            yield Note(f"Used {counted(count, 'fold')}, not {panel.experiment.folds}: there are few origins.")
+        if len(self.fold) < self.all_origins:
+            yield Note(
+                f"Used {len(self.fold):,} of the {self.all_origins:,} origins, spread over the series."
+            )
+        for name in panel.inputs.known:
+            if blanks := int((np.isnan(panel.columns[name]) & ~np.isnan(panel.y)).sum()):
+                message = (
+                    f"The known column {name!r} is taken to be as usual in its {counted(blanks, 'blank')}."
+                )
+                yield Note(message, name, warning=True)
+
+
+def _mean(values: np.ndarray) -> float:
+    values = values[~np.isnan(values)]
+    return float(values.mean()) if len(values) else np.nan
+
+
+def _chosen_origins(panel: Panel) -> tuple[np.ndarray, np.ndarray, int]:
+    """Every period with a value, a past and an outcome; of too many, a seeded sample. Also their number."""
+    present, horizon, calendar = ~np.isnan(panel.y), panel.horizon, panel.inputs.calendar
+    counts, length = np.cumsum(present, axis=1), present.shape[1] - horizon
+    # The first cycle shows no season yet, and is used only where little else is.
+    start = min(calendar.season + 2, (length - horizon) // 3)
+    usable = present[:, :length] & (counts[:, :length] >= FEWEST_VALUES) & (np.arange(length) >= start)
+    series, period = np.nonzero(usable & (counts[:, horizon:] > counts[:, :length]))
+    if length < horizon + SPARE_PERIODS or len(np.unique(period)) < 4:
+        raise _too_short(panel)
+    most = min(MOST_ROWS // horizon, MOST_WINDOW_CELLS // window_length(calendar.seasons))
+    if len(series) <= most:
+        return series, period, len(series)
+    kept = np.sort(np.random.default_rng(panel.experiment.seed).choice(len(series), most, replace=False))
+    return series[kept], period[kept], len(series)
+
+
+def _cutoffs(panel: Panel, period: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """The later half of the origins is scored, and more where the last step would otherwise have no score."""
+    complete = np.unique(period[~np.isnan(actual[:, -1])])
+    if len(complete) < 2:
+        raise _too_short(panel)
+    start = min(np.sort(period)[len(period) // 2], complete[-min(3, len(complete) - 1)])
+    outcomes = (period[:, None] + np.arange(1, panel.horizon + 1))[~np.isnan(actual)]
+    if (outcomes <= start).sum() < 2:
+        raise _too_short(panel)
+    scored = np.unique(period[period >= start])
+    count = min(panel.experiment.folds, MOST_FOLDS, len(scored))
+    return np.array([part[0] for part in np.array_split(scored, count)])
+
+
+def _too_short(panel: Panel) -> InputError:
+    name, longest = panel.inputs.calendar.name, int((~np.isnan(panel.y)).sum(axis=1).max())
+    return InputError(
+        f"The longest series has {counted(longest, name)}, which is too few to backtest a horizon of "
+        f"{panel.horizon}: that takes {panel.horizon + SPARE_PERIODS}. Lower --horizon, or add history."
+    )

@@ -1,0 +1,116 @@
+"""What `horizon` changes about training: the keys that it admits, the default model, and the plan."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.backtest import Backtest
+from foldwise.core.forecasting.origins import Origins
+from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.model import Model
+from foldwise.core.tasks.metric_names import OF_FORECASTS
+from foldwise.core.training.grid import ParameterGrid
+from foldwise.core.training.plan import Plan, make_plan
+from foldwise.core.wording import listing
+
+DEFAULT_MODEL = "ridge"
+PENALTY_PER_STEP = 10.0  # The rows of one origin say much the same, so the penalty grows with their number.
+NOT_FOR_FORECASTS = (
+    "group",
+    "weight",
+    "exposure",
+    "positive",
+    "cutoff",
+    "reference",
+    "missing",
+    "rules",
+    "costs",
+    "slices",
+)
+
+
+def validate_forecast(experiment: Experiment) -> None:
+    """Refuse keys that a forecast lacks or cannot use. It needs no table."""
+    given = experiment.model_dump(exclude_defaults=True)
+    if experiment.horizon is None:
+        if needless := [key for key in ("series", "known") if key in given]:
+            raise InputError(
+                f"`{needless[0]}` is for a forecast. Say how many periods to forecast with --horizon."
+            )
+        return
+    if not (experiment.time and experiment.target):
+        raise InputError(
+            "`horizon` needs the column of periods and the column to forecast: give --time and --target."
+        )
+    if key := next((key for key in NOT_FOR_FORECASTS if key in given), None):
+        hint = "Name the columns that tell series apart with --series." if key == "group" else "Leave it out."
+        raise InputError(f"`{key}` does not apply to a forecast. {hint}")
+    if experiment.metric not in (None, *OF_FORECASTS):
+        raise InputError(f"metric: a forecast has no {experiment.metric}. It has {listing(OF_FORECASTS)}.")
+    spec = find_model(experiment.model or DEFAULT_MODEL)
+    settings = ParameterGrid.parse(spec, experiment.params).first
+    family = settings.make_family(0)
+    if spec.task.has_classes or not spec.task.has_target or getattr(settings, "wants_classes", None):
+        raise InputError(f"{spec.name} does not predict a number, and so cannot forecast. Leave `model` out.")
+    if family.log_link or family.log_target:
+        raise InputError(
+            "A forecast takes the logarithm itself where a series allows it, and its model predicts a change "
+            "that may be negative. Use a model without a log link or `target_transform`, such as ridge."
+        )
+
+
+def fitting_params(experiment: Experiment) -> dict[str, Any]:
+    """A forecast's terms are already on one scale, and ridge shrinks it towards the first forecast."""
+    if not experiment.horizon:
+        return experiment.params
+    if experiment.model != DEFAULT_MODEL:
+        # A model that picks among others hands them its settings.
+        picks = find_model(str(experiment.model)).candidates
+        return ({"standardize": False} if picks else {}) | experiment.params
+    defaults = {"alpha": PENALTY_PER_STEP * experiment.horizon, "standardize": False, "fit_intercept": False}
+    return defaults | experiment.params
+
+
+def plan_backtest(backtest: Backtest, experiment: Experiment) -> Plan:
+    """The plan of an ordinary regression on the backtest's rows, with the backtest's folds."""
+    model = find_model(experiment.model or DEFAULT_MODEL).name
+    experiment = backtest.panel.experiment.changed(model=model, params=experiment.params)
+    keys = experiment.model_dump(include={"name", "source", "target", "model", "seed"})
+    plain = Experiment.parse(
+        keys | {"features": backtest.terms, "params": fitting_params(experiment), "folds": 2}
+    )
+    plan = make_plan(backtest, plain)
+    return replace(plan, experiment=experiment, folds=backtest.folds, notes=tuple(backtest.notes()))
+
+
+def corrections(model: Model, origins: Origins) -> np.ndarray:
+    """What the model adds to the first forecast, by origin and step."""
+    terms = origins.frame().reindex(columns=model.features.to_score, fill_value=0.0)
+    return model.score(terms)["prediction"].to_numpy().reshape(origins.first.shape)
+
+
+def held_out_corrections(backtest: Backtest, models: dict[int, Model]) -> np.ndarray:
+    """Each origin's, by the model of its fold. NaN for the origins of other folds."""
+    held_out = np.full(backtest.actual.shape, np.nan)
+    for k, model in models.items():
+        held_out[backtest.fold == k] = corrections(model, backtest.origins[backtest.fold == k])
+    return held_out
+
+
+def backtest_rows(backtest: Backtest, k: int, forecasts: np.ndarray) -> pd.DataFrame:
+    """Fold k's forecasts beside their outcomes. `row` is the outcome's."""
+    panel = backtest.panel
+    origin, step = np.nonzero((backtest.fold == k)[:, None] & ~np.isnan(backtest.actual))
+    series, period = backtest.origins.series[origin], backtest.origins.period[origin] + step + 1
+    columns = {
+        "row": panel.rows[series, period] + 1,
+        "fold": k,
+        "step": step + 1,
+        "actual": backtest.actual[origin, step],
+        "prediction": forecasts[origin, step],
+    }
+    return panel.keyed(series, period, columns)

@@ -1,0 +1,73 @@
+"""A forecast's backtest in words and as a table."""
+
+from foldwise.core.evidence.backtest import LEVEL, BacktestResult
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.wording import counted, listing, metric_name
+from foldwise.report.drivers import Listing
+from foldwise.report.formats import capitalized, number, percent, score
+
+MOST_STEPS_IN_BRIEF = 4
+
+
+def subject(evidence: Evidence, backtest: BacktestResult) -> str:
+    ahead = counted(evidence.experiment.horizon or 0, backtest.inputs.calendar.name)
+    size = f"{counted(evidence.rows_used, 'row')} of {backtest.n_series:,} series"
+    return f"{evidence.model.spec.name} forecast of {evidence.experiment.target}, {ahead} ahead, on {size}"
+
+
+def score_in_words(evidence: Evidence, backtest: BacktestResult) -> str:
+    rivals = [
+        f"{score(rival.scores['mase'])} for the {metric_name(name)}"
+        for name, rival in backtest.rivals.items()
+    ]
+    return (
+        f"MASE {score(evidence.metrics.cv['mase'])} in a backtest from "
+        f"{counted(backtest.n_origins, 'origin')}, against {listing(rivals)} forecast."
+    )
+
+
+def meaning(evidence: Evidence, backtest: BacktestResult) -> str:
+    calendar, metrics = backtest.inputs.calendar, evidence.metrics
+    repeated = (
+        "the latest value"
+        if backtest.best_rival == "naive"
+        else f"the value {counted(calendar.season, calendar.name)} before"
+    )
+    return (
+        f"Forecasting the past from what was known at the time, the model misses "
+        f"{evidence.experiment.target} by {number(metrics.cv['mae'], 3)} on average (MAE), against "
+        f"{number(metrics.baseline['mae'], 3)} for repeating {repeated}."
+    )
+
+
+def coverage_in_words(backtest: BacktestResult) -> str | None:
+    if backtest.coverage is None:
+        return None
+    return f"Its {LEVEL:.0%} intervals hold {percent(backtest.coverage)} of the backtest's outcomes."
+
+
+def by_step(backtest: BacktestResult, *, brief: bool = False) -> Listing:
+    steps = backtest.by_step
+    if brief and len(steps) > MOST_STEPS_IN_BRIEF:
+        steps = tuple(
+            steps[round(k * (len(steps) - 1) / (MOST_STEPS_IN_BRIEF - 1))] for k in range(MOST_STEPS_IN_BRIEF)
+        )
+    rivals = [capitalized(metric_name(name)) for name in backtest.rivals]
+    rows = [
+        (
+            f"{step['step']:.0f}",
+            number(step["mae"], 3),
+            *(score(step[key]) for key in ("mase", *(f"{name}_mase" for name in backtest.rivals))),
+            number(step["mean_width"], 3),
+        )
+        for step in steps
+    ]
+    headings = [
+        f"{capitalized(backtest.inputs.calendar.name)}s ahead",
+        "MAE",
+        "MASE",
+        *rivals,
+        f"{LEVEL:.0%} width",
+    ]
+    note = "The naive forecasts are given by their MASE. The width is the interval's, on average."
+    return Listing(headings, rows, note=note)

@@ -1,0 +1,77 @@
+"""A forecast's plots: each of the largest series with its backtest and forecast, and the error by step."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from foldwise.core.evidence.backtest import LEVEL, MOST_SERIES_SHOWN
+from foldwise.core.result import Result
+from foldwise.core.wording import metric_name
+from foldwise.report.formats import capitalized
+from foldwise.report.plots import scales
+from foldwise.report.plots.canvas import BLUE, INK, ORANGE, Canvas, Pen, blend, shortened
+from foldwise.report.plots.charts import Plane
+
+NAMES = tuple(f"forecast_{k}" for k in range(1, MOST_SERIES_SHOWN + 1))
+PENS = {"actual": Pen(INK, width=1.2), "backtest": Pen(ORANGE, "3 3", width=1.4), "forecast": Pen(BLUE)}
+FEWEST_PERIODS, HORIZONS_SHOWN = 60, 8
+TITLE_ROOM = 220
+
+
+def drawings() -> dict[str, Callable[[Result], Canvas | None]]:
+    return {name: partial(series, k) for k, name in enumerate(NAMES)} | {"by_step": error_by_step}
+
+
+def series(k: int, result: Result) -> Canvas | None:
+    experiment, backtest = result.evidence.experiment, result.evidence.backtest
+    assert backtest and experiment.horizon
+    if k >= len(names := backtest.shown["series"].unique()):
+        return None
+    calendar, rows = backtest.inputs.calendar, backtest.shown[backtest.shown["series"] == names[k]]
+    rows = rows.tail(max(FEWEST_PERIODS, HORIZONS_SHOWN * experiment.horizon, 3 * calendar.season))
+    canvas = Canvas(
+        f"Forecast of {shortened(names[k], TITLE_ROOM)}",
+        f"The backtest starts afresh every {experiment.horizon} {calendar.name}s, from what was known then. "
+        f"The band is the {LEVEL:.0%} interval."
+        + " Where the source has no plans, `known` columns are as usual."
+        * bool(experiment.known),
+    )
+    canvas.legend([(capitalized(name), pen, "line") for name, pen in PENS.items()])
+    time, moments = str(experiment.time), calendar.moments(rows["period"].to_numpy())
+    if calendar.unit == "number":
+        across = scales.linear(time, moments)
+    else:
+        across = scales.days(time, moments := moments.astype(np.int64) / 86_400)
+    plane = Plane(canvas, across, scales.linear(str(experiment.target), rows[[*PENS, "low", "high"]]))
+    ahead = rows["forecast"].notna().to_numpy()
+    low, high = rows["low"][ahead], rows["high"][ahead]
+    plane.area(np.r_[moments[ahead], moments[ahead][::-1]], np.r_[low, high[::-1]], blend(BLUE, 0.2))
+    for name, pen in PENS.items():
+        values = rows[name].to_numpy()
+        # A line is broken at a missing period, not drawn across it.
+        for run in np.split(np.arange(len(values)), np.flatnonzero(np.isnan(values))):
+            plane.line(moments[run], values[run], pen)
+    if experiment.horizon == 1:
+        plane.line(np.repeat(moments[ahead], 2), np.r_[low, high], Pen(blend(BLUE, 0.3), width=5))
+        plane.dots(moments[ahead], rows["forecast"][ahead], size=6)
+    return canvas
+
+
+def error_by_step(result: Result) -> Canvas | None:
+    backtest = result.evidence.backtest
+    assert backtest
+    if len(backtest.by_step) < 2:
+        return None
+    keys = {"Model": "mase"} | {capitalized(metric_name(name)): f"{name}_mase" for name in backtest.rivals}
+    lines = {label: [step[key] for step in backtest.by_step] for label, key in keys.items()}
+    canvas = Canvas(
+        "Error by step ahead", "Lower is better. The model should lie below both naive forecasts."
+    )
+    canvas.legend([(label, Pen.nth(n), "line") for n, label in enumerate(lines)])
+    steps = np.arange(1, len(backtest.by_step) + 1)
+    across = scales.linear(f"{capitalized(backtest.inputs.calendar.name)}s ahead", steps, whole=True)
+    plane = Plane(canvas, across, scales.linear("MASE", 0, *lines.values()))
+    for n, values in enumerate(lines.values()):
+        plane.line(steps, values, Pen.nth(n))
+    return canvas
