@@ -1,7 +1,8 @@
 # Classification: which customers will leave? Paths are relative to this file.
 source: ../data/customers.csv
 target: churned
-model: logistic
+# The best readable model, picked inside the folds. The summary says which, and why.
+model: auto
 
 # While `foldwise ui` runs: retrain on Monday mornings if anything has changed, and keep the
 # champion's scores for the new customers up to date.

@@ -91,6 +91,23 @@ def test_plain_mlflow_loads_each_champion_and_agrees_with_predict(examples):
             np.testing.assert_allclose(answers[name], ours.astype(float), rtol=1e-9, atol=1e-12)
 
 
+def test_the_additive_and_tree_models_run_and_load_in_plain_mlflow(examples):
+    desk, _ = examples
+    families = {"additive": ["--param", "family=gamma"], "boosting": [], "regression_tree": []}
+    for model, flags in families.items():
+        ran = desk(
+            "run", "data/houses.csv", "--target=price", "--folds=2", "--model", model, "--name", model, *flags
+        )
+        assert (ran.status, ran.err) == (0, "")
+
+    tables = json.dumps(dict.fromkeys(families, "houses"))
+    answers = desk.process(desk.registry.store.uri, tables, program=[sys.executable, "-c", PLAIN_MLFLOW]).json
+
+    for model in families:
+        assert desk("predict", model, "data/houses.csv", "--out", "scores.parquet", "--explain").status == 0
+        np.testing.assert_allclose(answers[model], pd.read_parquet(desk.folder / "scores.parquet").prediction)
+
+
 def test_the_mlflow_run_holds_scores_checks_lineage_and_out_of_fold_predictions(examples):
     desk, runs = examples
     result, version = runs["prices"].json, desk.registry.champion("prices")
