@@ -11,6 +11,7 @@ from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check, has_limits
 from foldwise.core.checks.remedy import Remedy
 from foldwise.core.checks.searches.sample_table import on_the_sample
+from foldwise.core.checks.searches.sampling import some_rows
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
@@ -19,6 +20,8 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
 from foldwise.core.monitoring.challenger import as_said_by
 from foldwise.core.preprocessing.moments import WIDEST
+from foldwise.core.tasks import CLUSTERING
+from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
 from foldwise.core.wording import metric_name
 
 # Shares of the held-out loss. A change this small counts as none, however many rows prove it ...
@@ -118,6 +121,8 @@ class Adviser:
 
     def _refit(self, remedy: Remedy) -> tuple[Evidence, pd.Index]:
         old, frame = self.evidence.experiment, self.evidence.sample.frame
+        if self.evidence.task is CLUSTERING:  # The silhouette would look at no more rows than these.
+            frame = frame.iloc[some_rows(self.evidence, SILHOUETTE_ROWS)]
         new, frame = old.changed(**remedy.change), remedy.edit(frame) if remedy.edit else frame
         if self.evidence.is_sampled and self.evidence.tuning and new.model == old.model:
             # A sample would tune to other values than the table did, and take several times as long.
@@ -131,7 +136,9 @@ class Adviser:
     def _original(self) -> tuple[Evidence, pd.Index]:
         """The experiment as it stands, on the rows that the trials get."""
         evidence = self.evidence
-        return self._refit(Remedy("", {})) if evidence.is_sampled else (evidence, evidence.sample.frame.index)
+        if evidence.is_sampled and evidence.task.has_target:
+            return self._refit(Remedy("", {}))
+        return evidence, evidence.sample.frame.index
 
     def _against_the_original(self, remedy: Remedy) -> Trial:
         """Both are scored on the rows that both hold out, in their loss or one that two families share."""
@@ -176,7 +183,9 @@ class Adviser:
         )
         if old.task.has_classes and not trial.remedy.metric and old.model.family == new.model.family:
             words += f" (the skill {_movement(old.metrics.skill or 0, new.metrics.skill or 0)})"
-        return words + f", on a seeded sample of {old.rows_used:,} rows" * self.evidence.is_sampled
+        tried_on = old.rows_used if old.task.has_target else new.rows_used
+        is_sampled = self.evidence.is_sampled or (old.task is CLUSTERING and old.rows_used > SILHOUETTE_ROWS)
+        return words + f", on a seeded sample of {tried_on:,} rows" * is_sampled
 
     def _why_none(self, check: Check, finding: Finding, trials: list[tuple[Trial, str | None]]) -> str:
         otherwise = check.otherwise(self.evidence) if callable(check.otherwise) else check.otherwise

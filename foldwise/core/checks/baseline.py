@@ -82,7 +82,9 @@ def _error(evidence: Evidence) -> tuple[float, float, float, str]:
     metric, rows = loss_name(evidence.model), sum(fold.n_test for fold in evidence.folds)
     cv, guess = evidence.metrics.cv[metric], evidence.metrics.baseline[metric]
     gain = 1 - cv / guess if guess > 0 else math.nan
-    least, most = (1 - math.exp(-luck / rows) for luck in (3, 10 / _independent_share(evidence)))
+    # With p useless terms, the rows times the skill is about chi-squared less 2p, which passes 3 in under
+    # 3% of tables and 5 in about 1%, whatever p is.
+    least, most = (1 - math.exp(-luck / rows) for luck in (3, 5 / _independent_share(evidence)))
     noise = _noise([1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds], least, most)
     power, name = (0.5, "pooled RMSE") if metric == "mse" else (1, metric_name(metric))
     constant = (
