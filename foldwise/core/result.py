@@ -7,12 +7,12 @@ from typing import Any
 from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check
 from foldwise.core.checks.forecasts import forecast_rule
+from foldwise.core.checks.root_causes import Headline, headlines
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.remedies import Adviser
 from foldwise.core.result_json import as_document
-from foldwise.core.root_causes import Headline, headlines
 from foldwise.core.threads import threads_for
 
 CRASHED = "The check crashed"

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from foldwise.core.checks.root_causes import Headline
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding
 from foldwise.core.result import Result
-from foldwise.core.root_causes import Headline
 from foldwise.report.commands import command_for, has_file, keywords_for, yaml_lines
 
 # The sentence that ends a message with what its remedy does, and what the score becomes.

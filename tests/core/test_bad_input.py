@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import foldwise
-from foldwise.core import limits
+from foldwise.core.training import limits
 from tests.tables import houses, numbers
 
 FRAME = houses(40)

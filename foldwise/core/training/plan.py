@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from foldwise.core import limits
 from foldwise.core.data import folds
 from foldwise.core.data.classes import FOR_A_NUMBER
 from foldwise.core.data.features import Features, Transform
@@ -21,6 +20,7 @@ from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, w
 from foldwise.core.serialization import Array
 from foldwise.core.table import SMALLEST_RANGE, Note, Profile, Table
 from foldwise.core.tasks.metric_names import require_measurable
+from foldwise.core.training import limits
 from foldwise.core.training.grid import ParameterGrid
 from foldwise.core.training.model_choice import choose_model, validate_model
 from foldwise.core.wording import counted

@@ -15,8 +15,8 @@ from benchmarks.detection.defects import DEFECTS, Defect
 from benchmarks.detection.tables import SOUND, Case
 from foldwise.core import result as verdicts
 from foldwise.core.checks import CHECKS
+from foldwise.core.checks.root_causes import PRECEDENCE
 from foldwise.core.models.catalogue import MODELS
-from foldwise.core.root_causes import PRECEDENCE
 from tests.core.checks.tables import amounts, answers, blobs, judged, succeeding
 
 

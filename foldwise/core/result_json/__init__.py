@@ -14,9 +14,9 @@ from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
-from foldwise.core.interpretation_json import among_metrics, by_column
 from foldwise.core.models.explanations import rules
 from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
+from foldwise.core.result_json.interpretation import among_metrics, by_column
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.classification import called
 
