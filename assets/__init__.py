@@ -24,6 +24,6 @@ def assets_of(experiment: Experiment, upstream: dg.AssetKey | None = None) -> li
         evaluation.evaluation(experiment),
         model.model(experiment),
         champion.champion(experiment),
-        *([predictions.predictions(experiment, experiment.score)] if experiment.score else []),
+        *([predictions.predictions(experiment, experiment.scoring)] if experiment.scoring else []),
         *([monitoring.monitoring(experiment)] if monitoring.is_monitored(experiment) else []),
     ]

@@ -14,7 +14,7 @@ from foldwise.resources.stores import Stores
 
 
 def is_monitored(experiment: Experiment) -> bool:
-    return bool(experiment.target and (experiment.score or experiment.outcomes))
+    return bool(experiment.target and (experiment.scoring or experiment.outcomes))
 
 
 def monitoring(experiment: Experiment) -> dg.AssetsDefinition:
@@ -23,7 +23,7 @@ def monitoring(experiment: Experiment) -> dg.AssetsDefinition:
         asset=key(experiment, "monitoring"),
         description="Logged predictions come true as often as cross-validation promised.",
     )
-    after = "predictions" if experiment.score else "champion"
+    after = "predictions" if experiment.scoring else "champion"
 
     @step(experiment, "monitoring", after=[after], kinds={"duckdb"}, check_specs=[spec])
     def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> dg.MaterializeResult:

@@ -1,4 +1,4 @@
-"""The champion's scores for the experiment's `score` source."""
+"""The champion's scores for the experiment's `score` source, or its forecast."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from foldwise.reading.atomic import replacing
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.freshness import ONLY_IF_CHANGED
 from foldwise.resources.runs import warn
-from foldwise.resources.scorer import is_scored, mark_file, score, scoring_mark
+from foldwise.resources.scorer import is_scored, mark_file, score_as_scheduled, scoring_mark
 from foldwise.resources.stores import Stores
 
 FAMILIAR = "like_the_training_rows"
@@ -41,14 +41,14 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
         # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
         with registry.store.home.lock(f"scoring-{experiment.name}"):
             version = registry.find(experiment.name, None)
-            mark = scoring_mark(registry, version, scoring)
+            mark = scoring_mark(registry, version, experiment, scoring)
             may_stop = ONLY_IF_CHANGED in context.run.tags and remarks.exists()
             if may_stop and is_scored(registry, experiment.name, scoring, mark):
                 # Dagster wants each check's result even so.
                 yield from _checks(experiment, json.loads(remarks.read_text()))
                 return
             try:
-                scored = score(registry, version, scoring, log=True, expect=experiment.expect)
+                scored = score_as_scheduled(registry, version, experiment, scoring)
             except UnmetError as error:
                 yield from refusal(experiment, error)
                 return
@@ -61,7 +61,7 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
             metadata={
                 "dagster/row_count": scored.rows,
                 "model_version": version.number,
-                "path": dg.MetadataValue.path(scoring.out),
+                **({"path": dg.MetadataValue.path(scoring.out)} if scoring.out else {}),
             },
             data_version=dg.DataVersion(mark),
             check_results=_checks(experiment, scored.warnings),

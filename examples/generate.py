@@ -76,14 +76,42 @@ def machines(rng: np.random.Generator, n: int) -> pd.DataFrame:
     )
 
 
+def demand(rng: np.random.Generator, weeks: int) -> pd.DataFrame:
+    """Six stores that grow, sell most in summer, and sell more in a week with a discount."""
+    t, parts = np.arange(weeks), []
+    for store, size in {
+        "Airport": 90,
+        "Centre": 820,
+        "East": 260,
+        "Harbour": 410,
+        "North": 150,
+        "West": 330,
+    }.items():
+        price = rng.choice([4.0, 3.6, 3.2], weeks, p=[0.75, 0.15, 0.1])
+        drift = 0.002 * t + rng.normal(0, 0.012, weeks).cumsum() - 0.3 * np.cos(2 * np.pi * t / 52.18)
+        units = rng.poisson(size * np.exp(drift + rng.normal(0, 0.03, weeks)) * (price / 4) ** -1.6)
+        week = pd.date_range("2023-01-02", periods=weeks, freq="7D").strftime("%Y-%m-%d")
+        parts.append(pd.DataFrame({"week": week, "store": store, "price": price, "units": units}))
+    return pd.concat(parts).sort_values(["week", "store"], ignore_index=True)
+
+
+def exported(table: pd.DataFrame, weeks: int) -> pd.DataFrame:
+    """As it stood after so many weeks, with the prices that were planned for four more."""
+    number = pd.factorize(table["week"])[0]
+    return table.assign(units=table["units"].astype("Int64").mask(number >= weeks))[number < weeks + 4]
+
+
 def tables() -> dict[str, pd.DataFrame]:
     rng = np.random.default_rng(0)
+    sales = demand(np.random.default_rng(1), 161)
     return {
         "customers": customers(rng, 2000),
         "new_customers": customers(rng, 200, first=2001).drop(columns="churned"),
         "houses": houses(rng, 600),
         "shoppers": shoppers(rng, 600),
         "machines": machines(rng, 400),
+        "demand": exported(sales, 156),
+        "demand_a_week_later": exported(sales, 157),
     }
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import ReadOptions
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Panel, read_panel
 from foldwise.core.table import Table
@@ -34,6 +35,7 @@ def forecast(
     history: Table,
     *,
     future: str | pd.DataFrame | None = None,
+    read: ReadOptions | None = None,
     interval: float | None = None,
     version: int | None = None,
 ) -> Forecast:
@@ -41,7 +43,7 @@ def forecast(
     assert evidence.backtest
     panel = read_panel(history, evidence.experiment, evidence.backtest.inputs)
     if future is not None:
-        panel = panel.with_future(_read_future(evidence, future))
+        panel = panel.with_future(_read_future(evidence, future, read or ReadOptions()))
     origins = at_origins(panel, np.arange(len(panel.keys)), panel.ends)
     series, periods = np.broadcast_arrays(*origins.targets)
     _require_known(panel, series, periods)
@@ -58,7 +60,7 @@ def forecast(
     return Forecast(rows, [note.message for note in panel.notes if note.warning])
 
 
-def _read_future(evidence: Evidence, source: str | pd.DataFrame) -> pd.DataFrame:
+def _read_future(evidence: Evidence, source: str | pd.DataFrame, read: ReadOptions) -> pd.DataFrame:
     assert evidence.backtest
     experiment, columns = evidence.experiment, {column.name: column for column in evidence.profile.columns}
     if not experiment.known:
@@ -69,7 +71,7 @@ def _read_future(evidence: Evidence, source: str | pd.DataFrame) -> pd.DataFrame
         source,
         needed,
         optional=optional,
-        read=experiment.read,
+        read=experiment.read.model_copy(update=read.model_dump(exclude_defaults=True)),
         query=experiment.query if any(column.made_from for column in (*needed, *optional)) else None,
         levels={name: levels for name, levels in evidence.backtest.inputs.known.items() if levels},
         kinds=experiment.kinds,

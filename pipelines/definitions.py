@@ -69,15 +69,15 @@ def definitions_of(
     assets = assets_of(experiment, upstream)
     training = plan.training(assets)
     all_jobs, schedules, sensors = [training], [], [fire.follow_the_champion()]
-    if experiment.source != DATAFRAME:
+    if experiment.source != DATAFRAME and not experiment.horizon:
         all_jobs.append(plan.comparison())
     if experiment.schedule:
         schedules.append(fire.schedule(experiment.schedule, training))
     if experiment.watch:
         sensors.append(fire.watch(training))
-    if experiment.score:
+    if experiment.scoring:
         all_jobs.append(plan.scoring())
-        sensors.append(fire.rescore(experiment.score, all_jobs[-1]))
+        sensors.append(fire.rescore(experiment.scoring, all_jobs[-1]))
     if is_monitored(experiment):
         all_jobs.append(plan.monitoring())
         sensors.append(fire.outcomes(all_jobs[-1]))

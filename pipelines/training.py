@@ -54,7 +54,7 @@ def train(
             project.keep(experiment, file)
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
         refused = version and version.decisions and version.decisions[-1].action == "refused"
-        if refused and experiment.score and registry.champion(experiment.name):
+        if refused and experiment.scoring and registry.champion(experiment.name):
             outcomes.append(launch("score", experiment, warehouse, registry.store, progress))
     return Training(version, outcomes)
 

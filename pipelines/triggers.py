@@ -22,7 +22,7 @@ from foldwise.resources.prediction_log import PredictionLog
 from foldwise.resources.promotion import note_outside_move
 from foldwise.resources.registry import Registry
 from foldwise.resources.runs import close_dead_runs, failure_of, tell_once, unfinished_runs
-from foldwise.resources.scorer import is_scored, scoring_mark
+from foldwise.resources.scorer import is_scored, scored_sources, scoring_mark
 
 DEFAULT_WATCH_SECONDS = 30
 # A database has no time of last change, so each look at one starts a run that reads the table.
@@ -70,13 +70,14 @@ class Triggers:
 
     def rescore(self, scoring: Scoring, job: Any) -> dg.SensorDefinition:
         """Apart from training, so that scores stay fresh while candidates fail."""
-        registry, name, polls = self.registry, self.experiment.name, _is_database(scoring.source)
+        registry, experiment, name = self.registry, self.experiment, self.experiment.name
+        polls = any(map(_is_database, scored_sources(experiment, scoring)))
 
         def state(instance: dg.DagsterInstance | None = None) -> str:
             champion = registry.champion(name)
             if champion is None:
                 return ""
-            return champion.run_id if polls else scoring_mark(registry, champion, scoring)
+            return champion.run_id if polls else scoring_mark(registry, champion, experiment, scoring)
 
         def act() -> Tick:
             if not (mark := _or_error(state)):

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import Experiment, ReadOptions
 from foldwise.core.monitoring.live_performance import Batch
 from foldwise.core.monitoring.outcomes import RowKey
 from foldwise.forecasts import Forecast, forecast, require_forecaster
@@ -24,6 +24,7 @@ def write_forecast(
     out: str | None,
     *,
     future: str | None = None,
+    read: ReadOptions | None = None,
     interval: float | None = None,
     log: bool = False,
 ) -> Forecast:
@@ -35,7 +36,9 @@ def write_forecast(
         source=current.source, read=current.read.model_dump(), expect=current.expect
     )
     with training_table(registry, experiment) as history:
-        made = forecast(evidence, history, future=future, interval=interval, version=version.number)
+        made = forecast(
+            evidence, history, future=future, read=read, interval=interval, version=version.number
+        )
     if out:
         write_table([made.rows], out, inputs=[experiment.source, *filter(None, [future])])
     if log:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from foldwise.core.config import Keys, Text, TextList
 
@@ -49,9 +49,9 @@ class Costs(Keys):
 
 
 class Scoring(Keys):
-    """A table that the champion scores, and where the scores go."""
+    """A table that the champion scores, and where the scores go. A forecast's is its future, if any."""
 
-    source: str
+    source: str = ""
     out: str
     read: ReadOptions = ReadOptions()
 
@@ -129,6 +129,18 @@ class Experiment(Keys):
             return "inf" if value == float("inf") else value
 
         return {name: spelt(value) for name, value in params.items()}
+
+    @model_validator(mode="after")
+    def _has_rows_to_score(self) -> Self:
+        if self.score and not (self.score.source or self.horizon):
+            raise ValueError("`score` needs a `source`: the table to score")
+        return self
+
+    @property
+    def scoring(self) -> Scoring | None:
+        """What is scored after each training. A forecast that retrains by itself is logged in any case."""
+        is_unattended = self.horizon and (self.schedule or self.watch)
+        return self.score or (Scoring(out="") if is_unattended else None)
 
     def changed(self, **keys: Any) -> "Experiment":
         """A validated copy with other values for these keys."""
