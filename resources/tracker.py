@@ -62,20 +62,8 @@ class Tracker:
             client.set_terminated(run_id)
 
     def log_model(self, run_id: str, result: Result) -> None:
-        from mlflow.sklearn import save_model
-
-        versions = library_versions()
         with tempfile.TemporaryDirectory() as folder:
-            save_model(
-                result.model,
-                folder,
-                serialization_format="skops",
-                skops_trusted_types=TRUSTED_TYPES,
-                # MLflow takes seconds to infer these, and a signature would refuse either whole numbers
-                # or blanks in the same column.
-                pip_requirements=[f"{library}=={versions[library]}" for library in NEEDED_TO_LOAD],
-                signature=False,
-            )
+            save_pipeline(result, Path(folder))
             self.store.client.log_artifacts(run_id, folder, "model")
 
     def log_report(self, run_id: str, page: str, plots: Sequence["Plot"]) -> None:
@@ -112,3 +100,20 @@ class Tracker:
                 file.parent.mkdir(exist_ok=True)
                 file.write_text(text, encoding="utf-8")
             self.store.client.log_artifacts(run_id, folder)
+
+
+def save_pipeline(result: Result, folder: Path) -> None:
+    """As an MLflow model."""
+    from mlflow.sklearn import save_model
+
+    versions = library_versions()
+    save_model(
+        result.model,
+        str(folder),
+        serialization_format="skops",
+        skops_trusted_types=TRUSTED_TYPES,
+        # MLflow takes seconds to infer these, and a signature would refuse either whole numbers
+        # or blanks in the same column.
+        pip_requirements=[f"{library}=={versions[library]}" for library in NEEDED_TO_LOAD],
+        signature=False,
+    )

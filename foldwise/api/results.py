@@ -133,6 +133,28 @@ class Result(result.Result):
         refuse_to_overwrite(Path(path))
         write_report(self, Path(path), self.registry, Place(python=True))
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        dialect: str | None = None,
+        table: str | None = None,
+        points: float | None = None,
+        odds: float | None = None,
+        double: float | None = None,
+    ) -> None:
+        """Write the model as .sql, .xlsx or .csv, as `foldwise export` does."""
+        from foldwise.export import Scale, export
+
+        export(
+            self,
+            Path(path),
+            self.version,
+            dialect=dialect,
+            table=table,
+            scale=Scale.asked(points, odds, double),
+        )
+
     def __repr__(self) -> str:
         experiment, metric = self.evidence.experiment, self.evidence.metrics.judged
         name = experiment.name + (f" version {self.version}" if self.version else "")

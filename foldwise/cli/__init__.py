@@ -16,6 +16,7 @@ import typer
 from foldwise.cli import (
     check,
     compare,
+    export,
     forecast,
     history,
     init,
@@ -49,6 +50,7 @@ for command in (
     forecast.forecast,
     monitor.monitor,
     report.report,
+    export.export,
     history.history,
     promote.promote,
     reproduce.reproduce,

@@ -9,6 +9,7 @@ from foldwise.core.evidence import coefficients, collinearity
 from foldwise.core.evidence.backtest import measure
 from foldwise.core.evidence.coverage import conformal
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
+from foldwise.core.evidence.exposures import level_exposures
 from foldwise.core.evidence.metrics import Metrics, combine
 from foldwise.core.evidence.residuals import Outcomes, inspect
 from foldwise.core.forecasting.backtest import Backtest
@@ -51,6 +52,9 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         backtest, metrics = measure(study.backtest, model, folds)
     else:
         backtest, metrics = None, combine(model, inspection.metrics, folds, inspection.sampled.targets)
+    exposures = None
+    if model.family.log_link and model.features.levels and len(plan.sample) < plan.rows_used:
+        exposures = level_exposures(model.features, trained.design.blocks(compact=True))
     evidence = Evidence(
         profile=profile,
         roles=plan.roles,
@@ -82,6 +86,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         robust_outliers=inspection.robust,
         rows_apart=inspection.apart,
         backtest=backtest,
+        level_exposures=exposures,
     )
     trained.design.release()
     if study.backtest:

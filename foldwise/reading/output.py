@@ -33,7 +33,7 @@ def write_table(
     """
     path = Path(path)
     write = _writer(path)
-    _check_not_an_input(path, inputs)
+    refuse_to_replace(path, inputs)
     n_rows = 0
 
     def tables() -> Iterator[pa.Table]:
@@ -57,7 +57,7 @@ def write_table(
     return n_rows
 
 
-def _check_not_an_input(path: Path, inputs: Iterable[str | Path]) -> None:
+def refuse_to_replace(path: Path, inputs: Iterable[str | Path]) -> None:
     for source in map(str, inputs):
         try:
             files, would_join = source_files(source), would_be_read(path, source)

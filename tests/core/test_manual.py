@@ -24,12 +24,6 @@ def run_example(page):
     return names
 
 
-def test_the_python_example_runs():
-    names = run_example("results.md")
-
-    assert (names["labels"] == names["wine"].target).mean() > 0.95
-
-
 def test_the_example_of_a_new_model_works_once_registered(monkeypatch):
     monkeypatch.setitem(MODELS, "nonnegative", run_example("architecture.md")["NONNEGATIVE"])
 

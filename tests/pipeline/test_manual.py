@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
@@ -28,3 +29,14 @@ def test_the_python_example_of_serving_runs(desk):
     ran = desk.process(program=[sys.executable, "-c", f"{example}\nprint(len(labels), probabilities.shape)"])
 
     assert ran.out == "200 (200, 2)\n", ran.err
+
+
+def test_the_notebook_example_runs(desk):
+    (example,) = blocks("results.md", "python")
+
+    with chdir(desk.folder):
+        exec(example, names := {})
+
+    assert (names["scores"].prediction == names["tumours"].target).mean() > 0.95
+    assert desk.champion("tumours") == 1
+    assert "tumours version 1" in (desk.folder / "tumours.sql").read_text(encoding="utf-8")

@@ -1,9 +1,17 @@
 """Files as people export them, for comparing the ways of scoring."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 
+import foldwise
+from foldwise.api.inputs import experiment_of
+from foldwise.core.evaluation import cross_validate
 from foldwise.core.models.catalogue import MODELS
+from foldwise.core.training.study import prepare
+from foldwise.reading.sources import open_table
+from tests.tables import houses
 
 AWKWARD = [
     "area (m²)",
@@ -81,3 +89,81 @@ def keys_of(model, names, **more):
         "folds": 2,
     }
     return keys | more
+
+
+# Every registered model as it comes, and then the settings that change how a row is scored.
+CASES = {model: (model, lambda names: {}) for model in MODELS} | {
+    "powers": (
+        "ols",
+        lambda names: {
+            "params": {
+                "degree": 2,
+                "target_transform": "log",
+                "transform": {names["size"]: "log", names["age"]: "sin"},
+            }
+        },
+    ),
+    "exposure": (
+        "poisson",
+        lambda names: {
+            "target": "claims",
+            "exposure": "years",
+            "reference": {names["tree"]: "Red oak"},
+            "params": {"min_level_rows": 50},
+        },
+    ),
+    "cutoff": ("logistic", lambda names: {"cutoff": 0.3, "positive": "didn't"}),
+    "classes": ("logistic", lambda names: {"target": "band"}),
+    "tree of classes": ("tree", lambda names: {"target": "band"}),
+    "curves of two classes": ("additive", lambda names: {"target": "sold", "params": {"min_level_rows": 50}}),
+    "curves of classes": ("additive", lambda names: {"target": "band", "params": {"family": "multinomial"}}),
+    "steps": (
+        "additive",
+        lambda names: {
+            "target": "claims",
+            "exposure": "years",
+            "params": {"shape": "steps", "family": "poisson"},
+        },
+    ),
+    "boosted classes": (
+        "boosting",
+        lambda names: {"target": "band", "params": {"family": "multinomial", "min_level_rows": 50}},
+    ),
+}
+
+
+def trained(case, folder):
+    """The case's result, and the rows to score as text and as a file. Each case has a seed of its own."""
+    model, keys = CASES[case]
+    table, new, names = untidy(zlib.crc32(case.encode()))
+    table.to_csv(folder / "train.csv", index=False)
+    new.to_csv(folder / "new.csv", index=False)
+    experiment = experiment_of(str(folder / "train.csv"), keys_of(model, names, **keys(names)))
+    with open_table(experiment) as typed:  # The checks would take most of the time, and change no score.
+        result = foldwise.Result(cross_validate(prepare(typed, experiment)), {})
+    return result, new, folder / "new.csv"
+
+
+def listings():
+    """Houses with an id, whole numbers, a date and a level in two spellings."""
+    frame = houses().drop(columns=["sold", "noise"]).rename(columns={"area": "Area"})
+    frame.loc[::7, "town"] = "BIRCH "
+    return frame.assign(
+        **{"House No": np.arange(240)[::-1]},
+        rooms=(frame.Area // 30).astype(int) - (np.arange(240) % 3 == 0),
+        listed=pd.date_range("2020-01-01", periods=240, freq="53h"),
+    )
+
+
+PORTABLE_QUERIES = [
+    "SELECT * FROM source WHERE price > 250 ORDER BY age LIMIT 200",
+    "SELECT * EXCLUDE (listed) REPLACE (ln(area) AS area, ln(price) AS price), 7 / rooms AS r, r * r AS r2 "
+    "FROM source WHERE town <> 'Cedar' -- a comment",
+    """WITH old AS (FROM source WHERE age > 5)
+    SELECT "house no", price, month(listed) AS month, extract(dow FROM listed) AS "Day of week",
+      town = 'Birch' AS birch, CASE WHEN age < 30 THEN 'new''s' ELSE lower(town) || '!' END AS kind,
+      greatest(age, 20, rooms) AS floor, log(area) AS size
+    FROM old""",
+    'SELECT "House No", price, area - lag(area) OVER (ORDER BY listed) AS step, '
+    "area / avg(area) OVER (PARTITION BY town) AS relative FROM (SELECT * FROM source WHERE rooms > 0)",
+]

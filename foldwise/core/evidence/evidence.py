@@ -67,6 +67,8 @@ class Evidence:
     rows_apart: Outliers | None = None  # Those of the robust outliers that a gap parts from the tail.
     # Of a forecast. Its profile and roles are the source's; its model and sample are of the backtest's rows.
     backtest: BacktestResult | None = None
+    # Of all used rows, by the features' levels. Kept for a model with relativities, if the sample is not all.
+    level_exposures: dict[str, tuple[float, ...]] | None = None
 
     def __post_init__(self) -> None:
         _lock(self)

@@ -72,17 +72,17 @@ class Levels(Step):
     def most_terms(features: Features, basis: Basis) -> int:
         return sum(min(len(levels), MOST_LEVELS) - basis.drop_first for levels in features.levels.values())
 
-    def _kept(self) -> Iterator[tuple[str, list[str], bool]]:
+    def kept_levels(self) -> Iterator[tuple[str, list[str], bool]]:
         """Each category's column, its kept levels, and whether the rest are pooled."""
         for category, (name, levels) in zip(self.categories, self.features.levels.items(), strict=True):
             yield name, [levels[level] for level in category.kept], category.pooled
 
     @property
     def baselines(self) -> dict[str, str]:
-        return {name: kept[0] for name, kept, _ in self._kept() if self.basis.drop_first}
+        return {name: kept[0] for name, kept, _ in self.kept_levels() if self.basis.drop_first}
 
     def terms(self) -> Iterator[Term]:
-        for name, kept, pooled in self._kept():
+        for name, kept, pooled in self.kept_levels():
             for label in kept[self.basis.drop_first :] + ["other"] * pooled:
                 yield Term(f"{name}[{label or 'blank'}]", (name,), "level")
 
@@ -121,7 +121,7 @@ class Levels(Step):
         from sklearn.preprocessing import OneHotEncoder
 
         known, flagged = {}, []
-        for name, kept, pooled in self._kept():
+        for name, kept, pooled in self.kept_levels():
             kept = [level or BLANK_LABEL for level in kept]
             if labels := kept[self.basis.drop_first :] + [OTHER_LABEL] * pooled:
                 known[name] = kept
@@ -136,4 +136,4 @@ class Levels(Step):
         return Pipeline([("pool", as_one_step(pool)), ("flag", flag)]), list(known)
 
     def describe(self) -> dict[str, Any]:
-        return {name: {"levels": kept, "pooled": pooled} for name, kept, pooled in self._kept()}
+        return {name: {"levels": kept, "pooled": pooled} for name, kept, pooled in self.kept_levels()}

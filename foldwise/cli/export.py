@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foldwise.cli.loading import MLFLOW, load
+from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
+
+
+def _setting(words: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="NUMBER", help=words)
+
+
+def export(
+    name: Name,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it: .sql, .xlsx or .csv.")],
+    version: VersionNumber = None,
+    dialect: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="duckdb (the default), postgres, sqlite, bigquery, snowflake or spark."
+        ),
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table that the SQL reads; source by default.")
+    ] = None,
+    points: Annotated[float | None, _setting("A scorecard's points at --odds; 600 by default.")] = None,
+    odds: Annotated[float | None, _setting("Those odds against the positive class; 50 by default.")] = None,
+    double: Annotated[float | None, _setting("The points that double the odds; 20 by default.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the champion as SQL, or as tables to apply by hand."""
+    with progress_bar("Exporting"):
+        load("foldwise.export", *MLFLOW)
+        from foldwise import export as formats
+        from foldwise.resources.registry import Registry
+
+        scale, registry = formats.Scale.asked(points, odds, double), Registry.here()
+        found = registry.find(name, version)
+        formats.export(registry.result(found), out, found.number, dialect=dialect, table=table, scale=scale)
+    warnings = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
+    for warning in warnings:
+        warn(warning)
+    if as_json:
+        emit_json({"name": name, "version": found.number, "out": str(out), "warnings": warnings})
+    else:
+        emit(f"Exported {name} version {found.number} to {out}")

@@ -1,0 +1,17 @@
+"""How much experience stands behind each level."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from foldwise.core.data.features import Features, Rows
+
+
+def level_exposures(features: Features, blocks: Iterable[Rows]) -> dict[str, tuple[float, ...]]:
+    """Each level's total exposure or, without one, its weight or its rows."""
+    totals = [np.zeros(len(levels)) for levels in features.levels.values()]
+    for rows in blocks:
+        amounts = rows.weight if rows.offset is None else np.exp(rows.offset)
+        for total, codes in zip(totals, rows.codes.T, strict=True):
+            total += np.bincount(codes, amounts, len(total))
+    return {name: tuple(total.tolist()) for name, total in zip(features.levels, totals, strict=True)}

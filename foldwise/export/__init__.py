@@ -1,0 +1,81 @@
+"""A model as a file that scores without foldwise: SQL, or tables for a spreadsheet."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.result import Result
+from foldwise.export.tables import Scale, Sheet, notes, sheets
+from foldwise.reading.atomic import replacing
+from foldwise.reading.output import refuse_to_replace, write_table
+
+# Points are shown to two places, and other numbers in full.
+FORMATS = {"points": "0.00", "exposure": "#,##0.0"}
+
+
+def export(
+    result: Result,
+    path: Path,
+    version: int | None = None,
+    *,
+    dialect: str | None = None,
+    table: str | None = None,
+    scale: Scale | None = None,
+) -> None:
+    """Write the format that the file's ending names, whole or not at all."""
+    evidence, ending = result.evidence, path.suffix.lower()
+    experiment = evidence.experiment
+    if evidence.backtest:
+        raise InputError(
+            f"{experiment.name} is a forecast, which rests on each series' history and cannot be exported. "
+            "Use `foldwise forecast`."
+        )
+    if ending not in (".sql", ".xlsx", ".csv"):
+        raise InputError(f"{path}: the name must end in .sql, .xlsx or .csv, to give the format.")
+    if ending != ".sql" and (dialect or table):
+        raise InputError(f"{path}: a dialect and a table are for a file that ends in .sql.")
+    if scale and (ending == ".sql" or len(evidence.model.features.classes) != 2):
+        raise InputError(f"{path}: points are for the .xlsx or .csv of a model of two classes.")
+    refuse_to_replace(path, [experiment.source, *([experiment.score.source] if experiment.score else [])])
+    name = experiment.name + (f" version {version}" if version else "")
+    title = f"{name} ({evidence.model.spec.name}, verdict {result.verdict}), exported by foldwise"
+    if ending == ".sql":
+        from foldwise.export.sql import as_sql
+
+        text = as_sql(evidence, title, version, dialect or "duckdb", table or "source")
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+        return
+    made = sheets(evidence, scale or Scale())
+    if ending == ".csv":
+        # The sheets differ only in their last columns.
+        write_table([pd.DataFrame({key: cells for sheet in made for key, cells in sheet.rows.items()})], path)
+    else:
+        about = pd.DataFrame(
+            [("Model", title), *notes(evidence.model, made)], columns=["topic", "how to apply it"]
+        )
+        with replacing(path) as draft:
+            _write_workbook([*made, Sheet("About", "", about)], draft)
+
+
+def _write_workbook(made: list[Sheet], path: Path) -> None:
+    import xlsxwriter
+
+    with (
+        path.open("wb") as file,
+        xlsxwriter.Workbook(file, {"in_memory": True, "nan_inf_to_errors": True}) as book,
+    ):
+        bold = book.add_format({"bold": True, "bottom": 1})
+        for each in made:
+            sheet = book.add_worksheet(each.name)
+            sheet.freeze_panes(1, 0)
+            for place, (name, cells) in enumerate(each.rows.items()):
+                longest = max(len(str(name)), *(len(cell) if isinstance(cell, str) else 12 for cell in cells))
+                style = {"num_format": FORMATS.get(str(name), "General"), "text_wrap": True, "valign": "top"}
+                sheet.set_column(place, place, min(longest + 2, 100), book.add_format(style))
+                sheet.write_string(0, place, name, bold)
+                for row, cell in cells.dropna().items():
+                    (sheet.write_string if isinstance(cell, str) else sheet.write_number)(
+                        row + 1, place, cell
+                    )

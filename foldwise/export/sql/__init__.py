@@ -1,0 +1,201 @@
+"""A model as one SELECT, in stages that read as `predict` works: cells, features, scores, predictions."""
+
+import re
+from collections.abc import Iterator
+
+import sqlglot
+from sqlglot import exp
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import LEAF, Centres, Components, Tree
+from foldwise.core.preprocessing.steps.levels import Levels
+from foldwise.core.table import Column
+from foldwise.core.tasks.classification import called, labels
+from foldwise.export.sql import cells
+from foldwise.export.sql.query import derive
+from foldwise.export.sql.scores import Terms, scores
+from foldwise.export.sql.writer import LINE_BREAK, Writer, case, find_dialect, indented, number, select
+from foldwise.report.formats import printable
+from foldwise.scoring import Scorer
+
+Columns = list[tuple[str, str]]
+TABLE = "\1"  # Stands for the user's table until the end.
+JINJA, END_OF_RAW = re.compile(r"\{[{%#]"), re.compile(r"\{%[-+]?\s*endraw")
+# PostgreSQL takes an exponential that underflows for an error.
+FAINT = 700
+TRANSFORMS = {"log": ("LN", "> 0"), "sqrt": ("SQRT", ">= 0"), "sin": ("SIN", ""), "cos": ("COS", "")}
+
+
+def as_sql(evidence: Evidence, title: str, version: int | None, dialect: str, table: str) -> str:
+    statement = _Statement(Writer(find_dialect(dialect)), evidence)
+    final = statement.predictions(version)
+    text = "\n".join([*statement.comment(title), f"WITH {', '.join(statement.stages)}", final])
+    name = _table_name(table, statement.sql)
+    if JINJA.search(text):
+        # dbt would run such a name or level as a template. To an engine, these marks are comments.
+        if END_OF_RAW.search(text):
+            raise InputError("A name or a level holds `{% endraw %}`, which dbt would run. Rename it.")
+        text = "-- {% raw %}\n" + text + "\n-- {% endraw %}"
+        name = "/* {% endraw %} */ " + name + " /* {% raw %} */"
+    return text.replace(f"FROM {TABLE} ", f"FROM {name} ").replace(LINE_BREAK, "\n") + "\n"
+
+
+def _table_name(table: str, sql: Writer) -> str:
+    if re.fullmatch(r"\{\{.*\}\}", table.strip()):
+        return table.strip()
+    try:
+        return sqlglot.parse_one(table, sql.dialect.name, into=exp.Table).sql(sql.dialect.name)
+    except sqlglot.errors.SqlglotError:
+        raise InputError(
+            f"{table!r} is not a table's name in {sql.dialect.title}. Quote it as you would in a query."
+        ) from None
+
+
+class _Statement:
+    def __init__(self, sql: Writer, evidence: Evidence) -> None:
+        self.sql, self.model, self.stages = sql, evidence.model, list[str]()
+        self.blanks = evidence.experiment.read.blanks
+        self.carried = Scorer(evidence).carried
+        wanted = list({column.name: column for column in (*self.carried, *self.model.inputs)}.values())
+        self.expected, self.last = wanted, f"{TABLE} AS t"
+        # Qualified, since SQLite would take a quoted name that it cannot find for text.
+        self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
+        if query := evidence.experiment.query:
+            derived = derive(sql, query, wanted, evidence.profile.columns, self.blanks)
+            self._add("source", select(derived.source, self.last), once=True)
+            self._add("query", derived.select)
+            self.expected, self.cell = derived.needs, derived.aliases
+        self.passed = [(sql.alias("id", each.name), self.cell[each.name]) for each in self.carried]
+        self._stage("cells", [self._typed(column) for column in self.model.inputs], once=True)
+        if exposure := self.model.features.exposure:
+            self.passed.append((sql.alias("exposure", ""), sql.alias("cell", exposure)))
+        self._stage("features", list(self._features()), once=True)
+
+    def _add(self, name: str, query: str, *, once: bool = False) -> None:
+        self.last = f"foldwise_{name}"
+        kind = "AS MATERIALIZED" if once and self.sql.dialect.materializes else "AS"
+        self.stages.append(f"{self.last} {kind} (\n{indented(query)}\n)")
+
+    def _stage(self, name: str, columns: Columns, *, once: bool = False) -> None:
+        self._add(name, select([*self.passed, *columns], self.last), once=once)
+        self.passed = [(alias, alias) for alias, _ in self.passed]
+
+    def _typed(self, column: Column) -> tuple[str, str]:
+        sql, cell = self.sql, self.cell[column.name]
+        if column.name in self.model.features.levels:
+            value = sql.as_text(cell)
+        elif column.kind == "date":
+            value = cells.as_timestamp(sql, cell, column, self.blanks)
+        else:
+            value = cells.as_number(sql, cell, column, self.blanks)
+        return sql.alias("cell", column.name), value
+
+    def _features(self) -> Iterator[tuple[str, str]]:
+        sql, encoding, features = self.sql, self.model.encoding, self.model.features
+        columns = {column.name: column for column in self.model.inputs}
+        for j, name in enumerate(features.numbers):
+            cell, fill = sql.alias("cell", name), number(encoding.mean[j])
+            value = cells.as_days(sql, cell) if columns[name].kind == "date" else cell
+            if transform := features.transforms.get(name):
+                function, domain = TRANSFORMS[transform]
+                inside = f"{value} {domain or 'IS NOT NULL'}"
+                yield (
+                    sql.alias("x", name),
+                    case([(f"{cell} IS NULL", fill), (inside, f"{function}({value})")]),
+                )
+            else:
+                yield sql.alias("x", name), f"COALESCE({value}, {fill})"
+            if j in encoding.blanks:
+                yield sql.alias("blank", name), f"CASE WHEN {cell} IS NULL THEN 1 ELSE 0 END"
+        for name, kept, _ in encoding.step(Levels).kept_levels():
+            cell, levels = sql.alias("cell", name), features.levels[name]
+            yield sql.alias("x", name), cells.as_level(sql, cell, columns[name], levels, kept, self.blanks)
+
+    def predictions(self, version: int | None) -> str:
+        sql = self.sql
+        sums = scores(self.model.predictor, Terms(sql, self.model))
+        names = ["score"] if len(sums) == 1 else [f"score_{k}" for k in range(1, len(sums) + 1)]
+        self._stage("scores", list(zip(names, sums, strict=True)), once=True)
+        columns = self._outputs(self.model, names)
+        if version is not None:
+            columns.append(("model_version", str(version)))
+        taken = {name for name, _ in columns}
+        ids = [
+            ("id_" * (each.name in taken) + each.name, sql.alias("id", each.name)) for each in self.carried
+        ]
+        return select([(sql.name(name), value) for name, value in (*ids, *columns)], self.last)
+
+    def _outputs(self, model: Model, names: list[str]) -> Columns:
+        # PostgreSQL would go on in decimals from a sum of constants.
+        doubles = [self.sql.cast(name, "double") for name in names]
+        if isinstance(model.predictor, Components):
+            return [(f"pc{k}", value) for k, value in enumerate(doubles, 1)]
+        if isinstance(model.predictor, Centres):
+            return [("prediction", self._best(names, [str(k) for k in range(len(names))]))]
+        if not model.features.classes:
+            value = f"EXP({doubles[0]})" if model.family.log_link else doubles[0]
+            exposed = case([("exposure >= 0", f"exposure * {value}")])
+            return [("prediction", exposed if model.features.exposure else value)]
+        classes = model.features.classes
+        spelt = [self.sql.literal(label) for label in labels(classes).tolist()]
+        headers = ["probability"] if len(classes) == 2 else [f"probability_{label}" for label in classes]
+        if isinstance(model.predictor, Tree):
+            return list(zip(["prediction", *headers], self._by_leaf(model.predictor, spelt), strict=True))
+        if len(classes) == 2:
+            limits = [(f"score < -{FAINT}", "0"), (f"score > {FAINT}", "1")]
+            self._stage("chances", [("chance", case(limits, f"1 / (1 + EXP(-{doubles[0]}))"))])
+            cutoff = number(model.cutoff)
+            call = case([(f"chance >= {cutoff}", spelt[1]), (f"chance < {cutoff}", spelt[0])])
+            return [("prediction", call), ("probability", "chance")]
+        greatest = f"{self.sql.dialect.greatest}({', '.join(names)})"
+        self._stage("greatest", [*((name, name) for name in names), ("greatest_score", greatest)])
+        odds = [f"odds_{k}" for k in range(1, len(names) + 1)]
+        powers = [
+            case([(f"{each} - greatest_score < -{FAINT}", "0")], f"EXP({each} - greatest_score)")
+            for each in doubles
+        ]
+        self._stage("odds", list(zip(odds, powers, strict=True)), once=True)
+        shares = [f"{each} / ({' + '.join(odds)})" for each in odds]
+        return [("prediction", self._best(odds, spelt)), *zip(headers, shares, strict=True)]
+
+    def _best(self, names: list[str], results: list[str]) -> str:
+        """The result of the first greatest, or NULL if any is."""
+        if len(names) == 1:
+            return results[0]
+        greatest = f"{self.sql.dialect.greatest}({', '.join(names)}) + 0 * ({' + '.join(names)})"
+        return case(zip(names, results, strict=True), of=greatest)
+
+    def _by_leaf(self, tree: Tree, spelt: list[str]) -> Iterator[str]:
+        leaves = (tree.left == LEAF).nonzero()[0]
+        calls = called(tree.probabilities, self.model.cutoff)
+        yield case(((str(leaf), spelt[calls[leaf]]) for leaf in leaves), of="score")
+        for shares in tree.probabilities.T[len(spelt) == 2 :]:
+            yield self.sql.cast(
+                case(((str(leaf), number(shares[leaf])) for leaf in leaves), of="score"), "double"
+            )
+
+    def comment(self, title: str) -> Iterator[str]:
+        yield f"-- {printable(title)}, for {self.sql.dialect.title}."
+        yield "-- It expects these columns. NULL is a blank, and a cell of another type is an error."
+        ids = {column.name for column in self.carried} - {column.name for column in self.model.inputs}
+        for column in self.expected:
+            expects = "anything" if column.name in ids else _expectation(column)
+            yield f"--   {printable(self.sql.name(column.name))}: {printable(expects)}."
+        if self.model.features.transforms:
+            yield "-- A row gets NULL if it is outside the domain of a logarithm or a square root."
+        if self.model.features.exposure:
+            yield "-- A row gets NULL if its exposure is blank or negative."
+        if self.model.experiment.query:
+            yield "-- The experiment's query derives its columns, but its filters are left out."
+
+
+def _expectation(column: Column) -> str:
+    if column.kind == "date":
+        return "a date or a timestamp in UTC, or ISO 8601 text"
+    if column.kind != "numeric":
+        return "a level, in any case, and a new one is accepted"
+    return (
+        "a number" + (f", in {column.unit}" if column.unit else "") + ", with 5% as 0.05" * column.percentages
+    )

@@ -1,0 +1,170 @@
+"""A model as tables that can be applied by hand, each with the words that say how."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.exposures import level_exposures
+from foldwise.core.models.explanations import rules
+from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
+from foldwise.core.preprocessing.steps.levels import Levels
+from foldwise.core.tasks.classification import called
+from foldwise.export.entries import Entry, Place, entries
+from foldwise.export.weights import Weighted
+
+KINDS = {
+    "base": "Every row takes this.",
+    "level": "For a cell that holds this level, in any case or spacing.",
+    "blank": "For a blank cell, in place of the column's other entries.",
+    "other": "For a level that is not listed, and for a blank if that is not.",
+    "per unit": "Multiply it by the term's value or, for a relativity, raise it to that power.",
+    "fill": "For a blank cell. Also put `at` in the cell's place in every term.",
+    "knot": "For the number `at`. Between two knots interpolate, and beyond them take the nearest. "
+    "Interpolate a relativity's logarithm.",
+    "from": "For the numbers from `at` up to the next entry's. The first also takes those below it.",
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`points` at `odds` to 1 against the positive class, and `double` more at twice those odds."""
+
+    points: float = 600
+    odds: float = 50
+    double: float = 20
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.points) and 0 < self.odds < math.inf and 0 < self.double < math.inf):
+            raise InputError("A scorecard's points must be finite, and its odds and its doubling above 0.")
+
+    @classmethod
+    def asked(cls, points: float | None, odds: float | None, double: float | None) -> "Scale | None":
+        given = {"points": points, "odds": odds, "double": double}
+        settings = {name: value for name, value in given.items() if value is not None}
+        return cls(**settings) if settings else None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    how: str
+    rows: pd.DataFrame
+
+
+def sheets(evidence: Evidence, scale: Scale) -> list[Sheet]:
+    model = evidence.model
+    if isinstance(model.predictor, Tree | RegressionTree):
+        return [_rules(model.predictor, model)]
+    if not isinstance(model.predictor, Additive | Weighted):
+        raise InputError(
+            f"A {model.spec.name} model is no sum of tables. Export it as .sql, or train `--model additive`."
+        )
+    found = entries(model)
+    places, effects = _places(found), np.array([each.effects for each in found])
+    made = [_coefficients(model, places, effects)]
+    if model.family.log_link:
+        rows = places.assign(relativity=np.exp(effects[:, 0]), exposure=_exposures(evidence, found))
+        how = f"Multiply the row's entries{_by_exposure(model, ', and its ')}. That is the prediction."
+        made.insert(0, Sheet("Relativities", how, rows))
+    if len(model.features.classes) == 2:
+        made.insert(0, _scorecard(model, scale, places, effects[:, 0]))
+    return made
+
+
+def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
+    """What a reader of the sheets needs, under headings."""
+    yield from ((sheet.name, sheet.how) for sheet in made)
+    rows = made[0].rows
+    used = {*rows.get("kind", ()), *rows.get("kind_2", ())}
+    yield from ((f"Kind: {kind}", words) for kind, words in KINDS.items() if kind in used)
+    if "column_2" in rows:
+        yield "Pairs", "An entry with a second column is looked up by both, and counts as well as their own."
+    if any(column.kind == "date" for column in model.inputs):
+        yield "Dates", "A date counts as the days since 1 January 1970."
+    if model.experiment.query:
+        yield "Query", f"The columns are those that this query gives: {model.experiment.query}"
+
+
+def _places(found: list[Entry]) -> pd.DataFrame:
+    names = [*Place._fields, *(f"{name}_2" for name in Place._fields)]
+    rows = pd.DataFrame([dict(zip(names, sum(each.places, ()), strict=False)) for each in found])
+    return rows.dropna(axis=1, how="all")
+
+
+def _by_exposure(model: Model, lead: str) -> str:
+    return f"{lead}{model.features.exposure}" if model.features.exposure else ""
+
+
+def _coefficients(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sheet:
+    classes, count = model.features.classes, effects.shape[1]
+    names, meaning = ["coefficient"], "The sum is the prediction."
+    if isinstance(model.predictor, Components):
+        names, meaning = [f"pc{k + 1}" for k in range(count)], "Each sum is that component."
+    elif isinstance(model.predictor, Centres):
+        names, meaning = [f"segment_{k}" for k in range(count)], "The greatest sum names the segment."
+    elif len(classes) > 2:
+        names = [f"coefficient_{label}" for label in classes]
+        meaning = "A class's probability is exp(its sum), divided by the total of that over the classes."
+    elif classes:
+        meaning = f"The probability of {classes[1]} is 1 / (1 + exp(-sum))."
+    elif model.family.log_link:
+        meaning = f"The prediction is exp(sum){_by_exposure(model, ', times ')}."
+    return Sheet(
+        "Coefficients",
+        f"Add up the row's entries. {meaning}",
+        places.join(pd.DataFrame(effects, columns=names)),
+    )
+
+
+def _scorecard(model: Model, scale: Scale, places: pd.DataFrame, log_odds: np.ndarray) -> Sheet:
+    factor = scale.double / math.log(2)
+    offset = scale.points - factor * math.log(scale.odds)
+    points, positive = 0.0 - factor * log_odds, model.features.classes[1]
+    points[0] += offset
+    cutoff = offset + factor * math.log((1 - model.cutoff) / model.cutoff)
+    how = (
+        f"Add up the row's points. More points make {positive} less likely: its probability is "
+        f"1 / (1 + {scale.odds:g} * 2^((points - {scale.points:g}) / {scale.double:g})). "
+        f"A row is called {positive} at {cutoff:.2f} points or fewer."
+    )
+    return Sheet("Scorecard", how, places.assign(points=points))
+
+
+def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
+    features, totals = evidence.model.features, dict[Place, float]()
+    sizes = (
+        (evidence.level_exposures or {})
+        if evidence.is_sampled
+        else level_exposures(features, [evidence.sampled_rows])
+    )
+    for name, kept, _ in evidence.model.encoding.step(Levels).kept_levels() if sizes else ():
+        totals[Place(name, "other")] = 0.0
+        for level, size in zip(features.levels[name], sizes[name], strict=True):
+            own = Place(name, "level", level) if level else Place(name, "blank")
+            place = own if level in kept else Place(name, "other")
+            totals[place] = totals.get(place, 0.0) + size
+    return [totals.get(each.places[0]) if len(each.places) == 1 else None for each in found]
+
+
+def _rules(tree: Tree | RegressionTree, model: Model) -> Sheet:
+    found, classes = rules(tree, model.encoding), model.features.classes
+    leaves = list(found)
+    rows = pd.DataFrame({"rule": found.values(), "rows": tree.rows[leaves]})
+    if isinstance(tree, Tree):
+        shares = tree.probabilities[leaves]
+        rows["prediction"] = np.array(classes)[called(shares, model.cutoff)]
+        rows[[f"probability_{label}" for label in classes]] = shares
+    else:
+        rows["prediction"] = tree.values[leaves]
+    means = zip(model.features.numbers, model.encoding.mean, strict=True)
+    fills = ", ".join(f"{name} {mean:.6g}" for name, mean in means)
+    how = "A row meets one rule. The limits are rounded." + f" A blank number counts as: {fills}." * bool(
+        fills
+    )
+    return Sheet("Rules", how, rows)

@@ -1,0 +1,130 @@
+"""The exported tables, applied as their instructions say."""
+
+import re
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import foldwise
+from tests.tables import houses, keys_for, policies
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def share(entries, cell, suffix):
+    """How much each of one column's entries counts for this cell."""
+    kind, shares = entries[f"kind{suffix}"], pd.Series(0.0, entries.index)
+    if pd.isna(cell):
+        return shares + (kind == ("blank" if (kind == "blank").any() else "other"))
+    if isinstance(cell, str):
+        listed = entries[f"level{suffix}"] == cell
+        return shares + (listed if listed.any() else kind == "other")
+    if (kind == "per unit").any():
+        return shares + cell * (kind == "per unit")
+    at = entries[f"at{suffix}"]
+    knots = at.dropna().unique()
+    if (kind == "from").any():
+        return shares + (at == max([knots[0], *knots[knots <= cell]]))
+    return at.map({knot: np.interp(cell, knots, knots == knot) for knot in knots}).fillna(0)
+
+
+def added_up(sheet, values, frame):
+    totals = np.full(len(frame), values[0])
+    for columns, entries in sheet[1:].groupby([*sheet.filter(like="column")], dropna=False):
+        for place, (_, row) in enumerate(frame.iterrows()):
+            named = [(name, end) for name, end in zip(columns, ("", "_2"), strict=False) if pd.notna(name)]
+            shares = np.prod([share(entries, row[name], end) for name, end in named], axis=0)
+            totals[place] += shares @ values[entries.index]
+    return totals
+
+
+@pytest.mark.parametrize(
+    ("model", "params"), [("logistic", {}), ("additive", {}), ("additive", {"shape": "steps"})]
+)
+def test_a_scorecards_points_add_up_to_the_probability(model, params, tmp_path):
+    frame = houses(1500).assign(sold=lambda f: f.sold.mask((f.town == "Ash") & (f.age > 50), "yes"))
+    result = foldwise.evaluate(frame, **keys_for(model, params=params) | {"target": "sold", "folds": 2})
+    rows = pd.concat(
+        [frame[:12], frame[:3].assign(town=["Elm", None, "Ash"], area=[np.nan, 1, 900], age=np.nan)]
+    )
+
+    result.export(tmp_path / "card.xlsx")
+    result.export(tmp_path / "card.csv", points=1000, odds=3, double=40)
+
+    card, other = (
+        pd.read_excel(tmp_path / "card.xlsx", "Scorecard", engine="openpyxl"),
+        pd.read_csv(tmp_path / "card.csv"),
+    )
+    assert ("column_2" in card) == (model == "additive")
+    for sheet, (points, odds, double) in (card, (600, 50, 20)), (other, (1000, 3, 40)):
+        against = odds * 2 ** ((added_up(sheet, sheet.points, rows) - points) / double)
+        np.testing.assert_allclose(1 / (1 + against), result.predict(rows).probability, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("model", "n"), [("poisson", 600), ("poisson", 21_000), ("additive", 3000)])
+def test_relativities_multiply_to_the_prediction_and_show_each_levels_exposure(model, n, tmp_path):
+    frame, params = policies(n), {"family": "poisson"} if model == "additive" else {}
+    keys = {"features": ["age", "power", "region"], "reference": {"region": "south"}, "params": params}
+    result = foldwise.evaluate(frame, target="claims", exposure="years", model=model, folds=2, **keys)
+
+    result.export(tmp_path / "rates.xlsx")
+
+    sheet = pd.read_excel(tmp_path / "rates.xlsx", "Relativities", engine="openpyxl")
+    rates = np.exp(added_up(sheet, np.log(sheet.relativity), frame[:10]))
+    np.testing.assert_allclose(rates * frame.years[:10], result.predict(frame[:10]).prediction, rtol=1e-9)
+    levels = sheet.dropna(subset=["level", "exposure"]).set_index("level")
+    assert levels.relativity["south"] == 1
+    assert levels.exposure.to_dict() == pytest.approx(frame.groupby("region").years.sum().to_dict())
+
+
+def test_powers_are_applied_to_a_filled_blank(tmp_path):
+    frame = houses()
+    result = foldwise.evaluate(frame, target="price", features=["age"], params={"degree": 2})
+    result.export(tmp_path / "model.csv")
+
+    base, slope, blank, square = pd.read_csv(tmp_path / "model.csv").itertuples()
+
+    age = frame.age.fillna(blank.at)
+    by_hand = base.coefficient + slope.coefficient * age + square.coefficient * age**2
+    np.testing.assert_allclose(
+        by_hand + blank.coefficient * frame.age.isna(), result.predict(frame).prediction
+    )
+
+
+@pytest.mark.parametrize("model", ["ols", "tree", "regression_tree", "kmeans", "pca"])
+def test_names_stay_text(model, tmp_path):
+    frame = houses().replace("Birch", "=1+1").rename(columns={"area": "=SUM(A1)"})
+    result = foldwise.evaluate(frame, **keys_for(model, features=["=SUM(A1)", "town"], folds=2))
+
+    result.export(tmp_path / "model.xlsx")
+    result.export(tmp_path / "model.csv")
+
+    cells = [
+        cell for sheet in openpyxl.load_workbook(tmp_path / "model.xlsx") for row in sheet for cell in row
+    ]
+    assert {cell.data_type for cell in cells if str(cell.value).startswith("=")} == {"s"}
+    assert not re.search(r'(?m)(^|,)"?=', (tmp_path / "model.csv").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "words"),
+    [
+        ("model.pmml", {}, "must end in .sql"),
+        ("houses.csv", {}, "it is an input"),
+        ("model.csv", {"dialect": "spark"}, "for a file that ends in .sql"),
+        ("model.csv", {"points": 500}, "two classes"),
+        ("model.csv", {"odds": 0}, "above 0"),
+        ("model.sql", {"dialect": "snowflak"}, "snowflake"),
+        ("model.sql", {"table": "a; DROP TABLE b"}, "not a table's name"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused_and_nothing_is_written(file, options, words, tmp_path):
+    houses(40).to_csv(tmp_path / "houses.csv")
+    result = foldwise.evaluate(tmp_path / "houses.csv", **keys_for("ols", folds=2))
+
+    with pytest.raises(foldwise.InputError, match=words):
+        result.export(tmp_path / file, **options)
+
+    assert [each.name for each in tmp_path.iterdir()] == ["houses.csv"]
