@@ -1,10 +1,13 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar
 from foldwise.report_file import refuse_to_overwrite, write_report
+
+if TYPE_CHECKING:
+    from foldwise.resources.registry import Version
 
 
 def report(
@@ -28,8 +31,32 @@ def report(
         else:
             found = registry.find(name, version)
         monitored = last_monitored(registry.store.home, name)
-        write_report(registry.result(found), out, registry.standing(found), monitored=monitored)
+        refused = [
+            each
+            for each in registry.versions(name)
+            if each.number > found.number and each.decisions and each.decisions[-1].action == "refused"
+        ]
+        standing = registry.standing(found) | {"refused": _in_words(refused)}
+        write_report(registry.result(found), out, standing, monitored=monitored)
     if as_json:
-        emit_json({"name": name, "version": found.number, "out": str(out)})
+        emit_json(
+            {
+                "name": name,
+                "version": found.number,
+                "out": str(out),
+                "refused": [each.number for each in refused],
+            }
+        )
     else:
         emit(f"Wrote the report of {name} version {found.number} to {out}")
+        if refused:
+            emit(f"{_in_words(refused)} To see why, add --version {refused[-1].number}.")
+
+
+def _in_words(refused: list["Version"]) -> str:
+    if not refused:
+        return ""
+    newest = refused[-1]
+    which = "A newer one" if len(refused) == 1 else f"{len(refused)} newer ones were refused. The last"
+    why = f", as it fails {newest.facts.failed_checks}" * newest.failed
+    return f"{which}, version {newest.number}, was refused{why}."

@@ -1,4 +1,4 @@
-"""An additive model's effects in words."""
+"""A model's effects in words."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from foldwise.report.formats import number
 
 # Few rows lie further out than this, and a curve is least sure there.
 OUTER_SHARE = 0.02
+BODY = 0.1  # A sentence sets the tenth percentile against the ninetieth.
 NEARLY_MONOTONE = 0.85  # The share of a curve's range that lies between its ends.
 
 
@@ -32,6 +33,8 @@ def knot_names(axis: Axis, model: Model) -> list[str]:
         return level_names(axis, model)
     if is_date(axis, model):
         return as_dates(axis.knots)
+    if (axis.knots % 1 == 0).all() and (np.abs(axis.knots) < 1e4).all():  # Such as years.
+        return [f"{knot:.0f}" for knot in axis.knots]
     names = ([number(knot, digits) for knot in axis.knots.tolist()] for digits in range(4, 18))
     return next(each for each in names if len(set(each)) == len(each))
 
@@ -60,6 +63,31 @@ def effect_in_words(effect: Effect, model: Model) -> str:
     if effect.shares is not None and effect.axes[0].shape != "levels" and effect.shares[-1] > OUTER_SHARE:
         parts.append(f"{value_in_words(effect.values[score, -1], model)} if blank")
     return (f"{model.features.classes[score]}: " if len(effect.values) > 1 else "") + ", ".join(parts)
+
+
+def contrast_in_words(effect: Effect, model: Model) -> str:
+    """The highest point of a column's effect against its lowest, among those where many rows lie."""
+    score, (axis,), shares = leading_score(effect), effect.axes, np.asarray(effect.shares)[:-1]
+    values, names = effect.values[score, :-1], knot_names(axis, model)
+    if axis.shape == "levels":
+        body = np.flatnonzero(shares >= min(OUTER_SHARE, np.sort(shares)[-2:][0]))
+    else:
+        running = np.cumsum(shares) / (shares.sum() or 1)
+        first, last = np.searchsorted(running, [BODY, 1 - BODY]).clip(0, len(values) - 1)
+        body = np.arange(first, last + 1) if first < last else np.arange(len(values))
+    low, high = body[values[body].argmin()], body[values[body].argmax()]
+    if not 0 < (gap := values[high] - values[low]) < np.inf:
+        return ""
+    features, factor = model.features, np.exp(min(gap, 700))
+    if classes := features.classes:
+        label = classes[score if len(classes) > 2 else 1]
+        size = f"{number(factor, 3 if factor < 2 else 2)} times the odds of {label}"
+    elif multiplies(model):
+        more = f"{number(factor, 2)} times the" if factor >= 2 else f"{number(100 * (factor - 1), 2)}% more"
+        size = f"{more} {features.target}"
+    else:
+        size = f"{number(gap, 3)} more {features.target}"
+    return f"{names[high]}, against {names[low]}, goes with {size}"
 
 
 def _landmarks(values: np.ndarray, shares: np.ndarray) -> list[int]:

@@ -1,19 +1,19 @@
 """What drives a model, as tables of text: its terms, rules, segments or components."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
-from foldwise.core.data.features import Features
+from foldwise.core.checks.collinearity import as_reported
 from foldwise.core.evidence import effects
 from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.explanations import rules
-from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
-from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.models.predictors import Additive, Components, RegressionTree, Tree
+from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
 from foldwise.report.curves import effect_in_words, scale_in_words
@@ -22,8 +22,7 @@ from foldwise.report.formats import number, p_value, percent, relativity
 UNSTABLE_VIF = 10
 UNSTABLE = "†"
 MOST_TRAITS = 3
-LEAST_TRAIT = 0.25  # In standard deviations from the mean of all rows.
-MOST_SENTENCES = 5
+ROWS_FOR_SHARES = 2_000
 
 
 @dataclass(frozen=True)
@@ -46,73 +45,54 @@ def marked(row: Coefficient) -> str:
 
 
 def strongest(evidence: Evidence) -> list[Coefficient]:
-    """Every coefficient but the intercept, from the largest standardized one."""
-    slopes = [row for row in evidence.coefficients if row.columns]
-    return sorted(slopes, key=lambda row: -np.nan_to_num(abs(row.standardized)))
+    """Every coefficient but the intercept, from the one that moves the predictions most.
 
-
-def effects_in_words(evidence: Evidence) -> list[str]:
-    """The strongest coefficients as sentences. A power or a product cannot change alone, so gives none."""
-    encoding = evidence.model.encoding
-    if encoding.basis.degree > 1:
-        return []
-    position = {term.name: j for j, term in enumerate(encoding.terms)}
-    return [
-        f"{_contrast(encoding, position[row.term])} goes with {_effect(encoding.features, row)}."
-        + f" {UNSTABLE} Other terms nearly repeat it, so this is unstable." * is_unstable(row)
-        + " That could be chance." * (row.p_value is not None and row.p_value >= 0.05)
-        for row in strongest(evidence)[:MOST_SENTENCES]
-        if 0 < abs(row.standardized) < np.inf
-    ]
-
-
-def _contrast(encoding: Encoding, j: int) -> str:
-    term = encoding.terms[j]
-    column = term.columns[0]
-    if term.kind == "number":
-        return f"A rise of {number(encoding.deviation[j], 3)} in {term.name} (one standard deviation)"
-    if term.kind == "blank":
-        return f"A blank in {column}"
-    category = encoding.categories[list(encoding.features.levels).index(column)]
-    return f"{term.name}, against {encoding.features.levels[column][category.kept[0]] or 'blank'},"
-
-
-def _effect(features: Features, row: Coefficient) -> str:
-    if features.classes:
-        of = features.classes[1] if row.label is None else f"{row.label} over {features.classes[0]}"
-        return f"{number(row.odds_ratio, 3)} times the odds of {of}"
-    size = number(abs(row.standardized), 3)
-    if features.family.log_link:
-        size = f"{number(100 * abs(np.expm1(min(row.standardized, 700))), 3)}%"
-    return f"a {'rise' if row.standardized > 0 else 'fall'} of {size} in {features.target}"
-
-
-def segment_profiles(centres: Centres, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-    """Each centre in the columns' own units, and how far that lies from the mean of all rows.
-
-    The distance is in standard deviations. The centre of a level is the share of rows that have it.
+    So a rare level comes late, whatever its size. A number of two values counts from one to the other.
     """
-    encoding, sizes = evidence.model.encoding, segment_sizes(centres, evidence)
-    own = encoding.in_units(centres.centres)
-    mean = np.average(own, axis=0, weights=sizes)
-    shares = mean[len(encoding.deviation) :].clip(0, 1)
-    deviation = np.r_[encoding.deviation, np.sqrt(shares * (1 - shares))]
-    return own, (own - mean) / np.where(deviation > 0, deviation, np.inf)
+    if not (slopes := [row for row in evidence.coefficients if row.columns]):
+        return []
+    encoding, rows = evidence.model.encoding, evidence.sampled_rows
+    features, terms = encoding.features, [term.name for term in encoding.terms]
+    flags = encoding.apply(rows[:: len(rows) // ROWS_FOR_SHARES + 1]).std(axis=0)
+    spreads = {term.name: 1 if term.kind == "number" else flags[j] for j, term in enumerate(encoding.terms)}
+    slopes.sort(key=lambda row: -np.nan_to_num(abs(row.standardized) * spreads[row.term]))
+    if encoding.basis.degree > 1:
+        return slopes
+    steps = {
+        terms[j]: np.ptp(encoding.filled(rows)[:, j]) / encoding.deviation[j]
+        for j in features.two_valued
+        if encoding.deviation[j]
+    }
+    # The check's figure for a column leaves out flags that only repeat others, and a page should show one.
+    inflation = (
+        as_reported(evidence).inflation if evidence.geometry and evidence.rows_used > 2 * len(terms) else {}
+    )
+    return [_as_shown(row, steps.get(row.term, 1.0), inflation.get(row.term, row.vif)) for row in slopes]
 
 
-def segment_sizes(centres: Centres, evidence: Evidence) -> np.ndarray:
+def _as_shown(row: Coefficient, deviations: float, vif: float | None) -> Coefficient:
+    effect = row.standardized * deviations
+    return replace(
+        row,
+        standardized=effect,
+        by_fold=tuple(each * deviations for each in row.by_fold),
+        odds_ratio=None if row.odds_ratio is None else float(np.exp(min(effect, 700))),
+        vif=row.vif if row.vif is None or np.isnan(row.vif) else vif,
+    )
+
+
+def segment_sizes(evidence: Evidence) -> np.ndarray:
     sizes = np.asarray(evidence.counts)
-    return np.pad(sizes, (0, len(centres.centres) - len(sizes)))
+    return np.pad(sizes, (0, evidence.model.params["n_clusters"] - len(sizes)))
 
 
-def centre_in_words(evidence: Evidence, term: int, value: float, digits: int = 4) -> str:
-    is_number = evidence.model.encoding.terms[term].kind == "number"
-    return number(value, digits) if is_number else percent(abs(round(value, 9)))
-
-
-def drivers(evidence: Evidence) -> Listing:
-    """The rows that matter most come first."""
-    return _drivers(evidence.model.predictor, evidence)
+def drivers(result: Result) -> Listing:
+    """A model's terms, pairs, rules, segments or components. The rows that matter most come first."""
+    if segments := result.interpretation.segments:
+        sizes = segment_sizes(result.evidence)
+        rows = [(str(k), f"{sizes[k]:,}", each.description) for k, each in enumerate(segments)]
+        return Listing(["Segment", "Rows", "Stands out by"], rows, words=(0, 2))
+    return _drivers(result.evidence.model.predictor, result.evidence)
 
 
 @singledispatch
@@ -139,22 +119,19 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
 
 @_drivers.register
 def _of_additive(predictor: Additive, evidence: Evidence) -> Listing:
-    model, total = evidence.model, sum(effect.spread for effect in predictor.effects) or 1.0
+    model = evidence.model
     rows = [
-        (
-            " with ".join(each.names(model.features)),
-            percent(each.spread / total),
-            effect_in_words(each, model),
-        )
+        (" with ".join(each.names(model.features)), effect_in_words(each, model))
         for each in effects.strongest(predictor)
+        if len(each.axes) > 1
     ]
-    return Listing(["Strongest effects", "Share", scale_in_words(model)], rows, words=(0, 2))
+    return Listing(["Pair", scale_in_words(model)], rows, words=(0, 1))
 
 
 @_drivers.register
 def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
     model = evidence.model
-    calls, texts = called(predictor.probabilities, model.cutoff), rules(predictor, model.encoding)
+    calls, texts = called(predictor.probabilities, model.cutoff), rules(predictor, model.encoding, brief=True)
     rows = [
         (
             texts[leaf],
@@ -169,29 +146,12 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
 
 @_drivers.register
 def _of_regression_tree(predictor: RegressionTree, evidence: Evidence) -> Listing:
-    texts = rules(predictor, evidence.model.encoding)
+    texts = rules(predictor, evidence.model.encoding, brief=True)
     rows = [
         (texts[leaf], number(predictor.values[leaf]), f"{predictor.rows[leaf]:,}")
         for leaf in sorted(texts, key=lambda leaf: -predictor.rows[leaf])
     ]
     return Listing(["Rule", "Predicts", "Rows"], rows)
-
-
-@_drivers.register
-def _of_centres(predictor: Centres, evidence: Evidence) -> Listing:
-    own, apart = segment_profiles(predictor, evidence)
-    terms, rows = evidence.model.encoding.terms, []
-    for segment, size in enumerate(segment_sizes(predictor, evidence)):
-        traits = [
-            f"{'high' if apart[segment, j] > 0 else 'low'} {terms[j].name} "
-            f"({centre_in_words(evidence, j, own[segment, j], 3)})"
-            for j in _largest(apart[segment])
-            if abs(apart[segment, j]) >= LEAST_TRAIT
-        ]
-        rows.append(
-            (str(segment), f"{size:,}", listing(traits) or "nothing: it lies near the mean of all rows")
-        )
-    return Listing(["Segment", "Rows", "Stands out by"], rows, words=(0, 2))
 
 
 @_drivers.register

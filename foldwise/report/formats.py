@@ -6,6 +6,9 @@ import re
 UNDEFINED = "n/a"
 # Control characters steer a terminal or reorder a line, and XML allows neither them nor lone surrogates.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# A run of Hebrew, Arabic or another script that is written from the right, with the gaps within it.
+_FROM_THE_RIGHT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
+RIGHT_TO_LEFT = re.compile(f"[{_FROM_THE_RIGHT}](?:[ _-]?[{_FROM_THE_RIGHT}])*")
 
 
 def printable(text: object, *, lines: bool = False) -> str:
@@ -15,6 +18,11 @@ def printable(text: object, *, lines: bool = False) -> str:
         return found[0] if lines and found[0] in "\n\t" else " " if found[0].isspace() else "\ufffd"
 
     return UNPRINTABLE.sub(replacement, str(text))
+
+
+def in_reading_order(text: str) -> str:
+    """A left-to-right mark after each such run keeps it from reversing the signs and numbers that follow."""
+    return RIGHT_TO_LEFT.sub("\\g<0>\u200e", text)
 
 
 def capitalized(text: str) -> str:

@@ -77,6 +77,8 @@ def scores(evidence: Evidence) -> list[Score]:
         # Without a target, `performance` judges the model on all rows.
         return [Score(metrics.judged, metrics.train[metrics.judged], np.nan, None)]
     companions = [name for name in COMPANIONS if name in metrics.cv][-1:]
+    if companions == [metrics.judged]:
+        companions = [evidence.usual_metric]
     return [
         Score(
             name,
@@ -154,10 +156,11 @@ def meaning(evidence: Evidence) -> str:
         return f"With {kept} in place of {terms}, {percent(first.value)} of the variance is kept."
     plain = f"always predicting {baseline_in_words(evidence)}"
     if evidence.task.has_classes:
-        where = ", on average over the classes" * (first.metric == "balanced_accuracy")
+        usual = evidence.usual_metric
+        where = ", on average over the classes" * (usual == "balanced_accuracy")
         return (
-            f"On rows that it has not seen, the model is right {percent(first.value)} of the time{where}, "
-            f"against {percent(first.baseline)} for {plain}."
+            f"On rows that it has not seen, the model is right {percent(cv[usual])} of the time{where}, "
+            f"against {percent(evidence.metrics.baseline[usual])} for {plain}."
         )
     return (
         f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average "
@@ -185,7 +188,7 @@ def standing_in_words(registry: Standing) -> str:
     if "champion" not in registry:
         return f"{version} is registered."
     state = "is the champion." if registry["champion"] else "is registered, but is not the champion."
-    return f"{version} {state} {registry.get('reason') or ''}".strip()
+    return " ".join(filter(None, [version, state, registry.get("reason"), registry.get("refused")]))
 
 
 def set_aside(evidence: Evidence) -> dict[str, list[str]]:

@@ -12,16 +12,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from foldwise.core.checks import CHECKS
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
-from foldwise.report import commands, overview, tables
+from foldwise.report import answers, commands, decision_tables, overview, tables
 from foldwise.report.advice import Place, Way, outcome, stored_flags, to_act_on
 from foldwise.report.backtest import by_step
-from foldwise.report.drivers import drivers, effects_in_words
-from foldwise.report.formats import printable, score
+from foldwise.report.drivers import drivers
+from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order, number, printable, score
 from foldwise.report.live import live
-from foldwise.report.plots import Plot, draw_plots, effects, forecasts
+from foldwise.report.plots import Plot, decisions, draw_plots, effects, forecasts
 
 # The plots that show what each check judges, the best first.
 SHOWN_BY = {
@@ -43,16 +44,14 @@ SHOWN_BY = {
 }
 # A finding that needs attention may also borrow a plot from the later sections.
 ALSO_SHOWN_BY = {
-    "leakage": ("coefficients", "odds_ratios", "importances"),
+    "leakage": ("importance",),
     "stability": ("coefficients", "odds_ratios", "segment_map", "loadings"),
     "duplicates": ("folds",),
     "challenger": ("coefficient_change",),
 }
-OF_DRIVERS = (
-    *("coefficients", "odds_ratios", "tree", "importances", "path"),
-    *effects.NAMES,
-    *("profiles", "segment_map", "loadings", "projection"),
-)
+OF_DRIVERS = ("importance", "tree", *effects.NAMES, "profiles", "segment_map", "loadings", "projection")
+OF_TERMS = ("coefficients", "odds_ratios", "importances", "path")
+OF_THE_RANKING = ("gains", "lift")
 OF_THE_CHAMPION = ("drift", "coefficient_change")
 MOST_THINGS_TO_DO = 2
 # A longer one would push the scores out of sight. It stands beside its finding in any case.
@@ -86,15 +85,23 @@ def render_report(
     of_forecast = [unplaced.pop(name) for name in (*forecasts.NAMES, "by_step") if name in unplaced]
     attention = list(_needing_attention(result, unplaced))
     passed = _exhibits(result, overview.named(result, Status.PASS), SHOWN_BY, unplaced)
-    of_drivers, of_champion = (
-        [unplaced.pop(name) for name in names if name in unplaced] for names in (OF_DRIVERS, OF_THE_CHAMPION)
-    )
+    sections = {
+        "drivers": OF_DRIVERS,
+        "terms": OF_TERMS,
+        "slices": decisions.SLICES,
+        "ranking": OF_THE_RANKING,
+        "champion": OF_THE_CHAMPION,
+    }
+    placed = {
+        key: [unplaced.pop(name) for name in names if name in unplaced] for key, names in sections.items()
+    }
     verb, place = "run" if registry else "check", place or Place()
     ways = {name: place.ways(each, evidence.experiment, verb) for name, each in result.findings.items()}
     template = _environment().get_template("report.html")
     return template.render(
         result=result,
         evidence=evidence,
+        interpretation=result.interpretation,
         experiment=evidence.experiment,
         registry=registry,
         live=live(monitored),
@@ -103,12 +110,7 @@ def render_report(
         attention=attention,
         passed=passed,
         skipped={name: result.findings[name] for name in overview.named(result, Status.SKIP)},
-        plots={
-            "forecast": of_forecast,
-            "drivers": of_drivers,
-            "champion": of_champion,
-            "scores": list(unplaced.values()),
-        },
+        plots=placed | {"forecast": of_forecast, "scores": list(unplaced.values())},
     )
 
 
@@ -131,20 +133,34 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else printable(value, lines=True),
+        finalize=lambda value: (
+            value if isinstance(value, Markup) else in_reading_order(printable(value, lines=True))
+        ),
     )
-    environment.filters |= {"score": score, "counted": counted, "listing": listing}
+    environment.filters |= {
+        "score": score,
+        "number": number,
+        "counted": counted,
+        "listing": listing,
+        "verbatim": _verbatim,
+    }
     environment.globals |= {
         "CHECKS": CHECKS,
         "by_step": by_step,
         "commands": commands,
         "drivers": drivers,
-        "effects_in_words": effects_in_words,
+        "answers": answers,
+        "decision_tables": decision_tables,
         "overview": overview,
         "tables": tables,
         "release": version("foldwise"),
     }
     return environment
+
+
+def _verbatim(text: str) -> Markup:
+    """For text that may be copied, where a mark of direction would be pasted with it."""
+    return Markup(RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", escape(printable(text, lines=True))))
 
 
 def _needing_attention(result: Result, unplaced: dict[str, Plot]) -> Iterator[list[Exhibit]]:
@@ -174,7 +190,7 @@ def _steps(
         causes = [each for each in causes if failed & {each.name, *each.consequences}]
     for headline in causes[: None if failed else MOST_THINGS_TO_DO]:
         name, finding = to_act_on(result, headline)
-        yield _about(name, finding, ways[name])
+        yield _about(name, finding, ways[name], result.evidence)
     if failed:
         yield Step("Train it again.")
     elif registry:
@@ -194,7 +210,7 @@ def _steps(
         yield Step("Use the fitted scikit-learn pipeline:", Way("", ("result.model.predict(new_rows)",)))
 
 
-def _about(name: str, finding: Finding, ways: Sequence[Way]) -> Step:
+def _about(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence) -> Step:
     words = []
     if rows := finding.rows:
         words.append(f"Look at row{'s' * (len(rows) > 1)} {listing(sorted(rows[:5]), total=len(rows))}.")
@@ -203,4 +219,6 @@ def _about(name: str, finding: Finding, ways: Sequence[Way]) -> Step:
         return Step(" ".join([*words, outcome(finding)]), ways[0] if is_short else None, name)
     if flags := stored_flags(finding):
         return Step(" ".join([*words, "The finding explains this option:"]), Way("", (flags,)), name)
+    if not words and name in CHECKS and (otherwise := CHECKS[name].otherwise):
+        words.append(f"{capitalized(otherwise if isinstance(otherwise, str) else otherwise(evidence))}.")
     return Step(" ".join(words) or "Read what it found, and what is left to do.", check=name)

@@ -5,6 +5,7 @@ from typing import Any
 
 from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest
 from foldwise.report.formats import capitalized, number, p_value, relativity, score, setting
@@ -72,8 +73,9 @@ def coefficients(evidence: Evidence) -> Listing:
     if any(row.vif is not None for row in terms):
         columns["VIF"] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
     note = (
-        f"{next(iter(columns))} is for one standard deviation of a number, and for a level against its "
-        "column's baseline level. The columns after it are in the term's own units."
+        f"{next(iter(columns))} is for one standard deviation of a number, for the step in one of two "
+        "values, and for a level against its column's baseline level. "
+        "The columns after it are in the term's own units."
     )
     if multiplies:
         per = f" per {evidence.experiment.exposure}" * bool(evidence.experiment.exposure)
@@ -144,9 +146,8 @@ def champion(evidence: Evidence, succession: Succession) -> Listing:
         rows.append((label, score(succession.score), score(own[succession.metric])))
     if duel := succession.duel:
         metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
-        label = (
-            f"{capitalized(metric_name(metric))}, on the same {counted(duel.rows, 'row')} (lower is better)"
-        )
+        label = f"{capitalized(metric_name(metric))}, on the same {counted(duel.rows, 'row')}"
+        label += " (lower is better)" * (metric in LOSSES)
         rows.append((label, score(duel.champion**power), score(duel.candidate**power)))
     note = f"This model lacks the champion's {listing(succession.dropped, 10)}." * bool(succession.dropped)
     return Listing(["Measure", f"Version {succession.version}", "This model"], rows, note=note)

@@ -6,7 +6,7 @@ Print them with `crop=False`: a command wider than the screen is left whole, so 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -18,9 +18,10 @@ from rich.text import Text
 from foldwise.core.comparison import Candidate, Comparison
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
+from foldwise.core.models.predictors import Additive
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
-from foldwise.report import overview
+from foldwise.report import answers, decision_tables, overview
 from foldwise.report.advice import Place, outcome, to_act_on
 from foldwise.report.backtest import by_step
 from foldwise.report.commands import command_for
@@ -94,6 +95,7 @@ def summary(
         Text.assemble((evidence.experiment.name, "bold"), f": {printable(overview.subject(evidence))}"),
         Paragraph(result.verdict, "", f"bold {STYLES[result.verdict]}", overview.verdict_in_words(result)),
         *(Paragraph("", text) for sentence in sentences if (text := sentence(evidence))),
+        *(Paragraph("", text) for text in islice(answers.calls_in_words(evidence), 1)),
     ]
     closing: list[RenderableType] = (
         [Text(printable(overview.standing_in_words(registry)))] if registry else []
@@ -106,7 +108,7 @@ def summary(
         opening,
         *_causes(result, place or Place()),
         [*_others(result), *_data(evidence)],
-        [_table(by_step(evidence.backtest, brief=True))] if evidence.backtest else list(_drivers(evidence)),
+        [_table(by_step(evidence.backtest, brief=True))] if evidence.backtest else list(_drivers(result)),
         closing,
     )
 
@@ -174,8 +176,11 @@ def _data(evidence: Evidence) -> Iterator[Paragraph]:
         yield Paragraph("Note", f"Set aside: {groups}.")
 
 
-def _drivers(evidence: Evidence) -> Iterator[RenderableType]:
-    every = drivers(evidence)
+def _drivers(result: Result) -> Iterator[RenderableType]:
+    """A model without terms, rules, segments or components is told by its columns."""
+    evidence, every = result.evidence, drivers(result)
+    if not every.rows or isinstance(evidence.model.predictor, Additive):
+        every = decision_tables.importance(result)
     if not every.rows:
         return
     # The rules of a deep tree run to several lines each.
@@ -189,6 +194,8 @@ def _drivers(evidence: Evidence) -> Iterator[RenderableType]:
         remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")
     if remarks:
         yield Text(printable(" ".join(remarks)), "dim")
+    if result.interpretation.slices:
+        yield Paragraph("Slice", " ".join(answers.weakness_in_words(result)))
 
 
 def _table(content: Listing) -> Table:

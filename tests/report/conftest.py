@@ -67,6 +67,13 @@ def with_outlier():
     return frame
 
 
+def with_weak_slice():
+    frame = houses(800)
+    return frame.assign(
+        price=frame["price"] + (frame["kind"] == "villa") * np.random.default_rng(3).normal(0, 30, 800)
+    )
+
+
 TINY = pd.DataFrame({"x": [1.0, 2, 4], "price": [2, 2.5, 4]})
 MANY_CLASSES = [f"a rather long name for class {k}" for k in range(9)]
 CASES = {name: of_model(spec) for name, spec in MODELS.items()} | {
@@ -74,6 +81,26 @@ CASES = {name: of_model(spec) for name, spec in MODELS.items()} | {
     "tuned cutoff": (
         banded(houses(), ["no", "yes"]),
         PRICE | {"cutoff": "auto", "params": {"C": [1, "inf"]}},
+    ),
+    "decided": (
+        banded(houses(400), ["low", "top"]),
+        PRICE
+        | {"metric": "cost", "costs": {"false_positive": 1, "false_negative": 5}, "slices": ["kind", "age"]},
+    ),
+    "weak slice": (with_weak_slice(), PRICE | {"metric": "rmse"}),
+    "profiled segments": (
+        houses(),
+        {
+            "model": "kmeans",
+            "exclude": ["kind", "price"],
+            "params": {"n_clusters": "auto", "max_clusters": 8, "min_cluster_size": 20},
+            "folds": 2,
+        },
+    ),
+    "right to left": (houses().rename(columns={"area": "שטח הדירה"}), PRICE | {"model": "regression_tree"}),
+    "fifteen classes": (
+        banded(houses(450), list("abcdefghijklmno")),
+        PRICE | {"model": "tree", "params": {"max_depth": 5}},
     ),
     "two settings": (houses(), PRICE | {"params": {"alpha": "auto", "degree": [1, 2]}}),
     "log target": (houses(), PRICE | {"model": "ols", "params": {"target_transform": "log"}}),

@@ -1,9 +1,12 @@
-"""The report in real Chromium, where text has its true size."""
+"""The report in real Chromium and Firefox, where text has its true size."""
+
+import re
 
 import pytest
 
 from foldwise.report.page import render_report
 from foldwise.report.plots import draw_plots
+from tests.report.firefox import running_firefox
 
 pytestmark = pytest.mark.browser
 
@@ -39,6 +42,22 @@ FAULTS = """smallest => {
     }
     return faults;
 }"""
+# Whether the threshold of a rule stands to the right of the name, in each plot and cell that has one.
+IN_ORDER = """() => [...document.querySelectorAll("text, td")].map(each => each.firstChild)
+    .filter(node => /^שטח.* <= \\d/.test(node?.data))
+    .map(node => [0, node.data.indexOf("<=") + 3].map(at => {
+        const range = new Range();
+        range.setStart(node, at);
+        range.setEnd(node, at + 1);
+        return range.getBoundingClientRect().left;
+    }))
+    .map(([name, threshold]) => name < threshold)"""
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    with running_firefox(tmp_path_factory.mktemp("firefox")) as running:
+        yield running
 
 
 @pytest.fixture
@@ -90,6 +109,35 @@ def test_folded_rows_are_printed(tab, tmp_path, case):
     tab.emulate_media(media="print")
 
     assert (on_screen, tab.evaluate(visible)) == (20, 201)
+
+
+def test_in_firefox_too_nothing_overlaps_or_is_cut_off(firefox, tmp_path, result):
+    show(firefox, tmp_path, render_report(result, draw_plots(result)))
+
+    for width in (width for media, width in VIEWS if media == "screen"):
+        firefox.set_width(width)
+        assert firefox.evaluate(FAULTS, SMALLEST_TEXT) == [], width
+
+
+def test_firefox_prints_folded_rows(firefox, tmp_path, case):
+    def sheets(page):
+        show(firefox, tmp_path, page)
+        return firefox.printed_pages()
+
+    page = render_report(case("200 terms"), [])
+    without_the_rule = re.sub("details::details-content", "nothing", page)
+
+    assert sheets(without_the_rule) < sheets(page) == sheets(page.replace("<details", "<details open"))
+
+
+def test_a_name_written_from_the_right_leaves_a_rule_in_order(tab, firefox, tmp_path, case):
+    page = render_report(case("right to left"), draw_plots(case("right to left")))
+
+    for each in (tab, firefox):
+        show(each, tmp_path, page)
+        assert {*each.evaluate(IN_ORDER)} == {True}
+        show(each, tmp_path, page.replace("\u200e", ""))
+        assert False in each.evaluate(IN_ORDER)
 
 
 def test_a_notebook_and_the_report_keep_their_own_styles(tab, tmp_path, case):

@@ -2,6 +2,7 @@ import html
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import foldwise
 from foldwise.api import check_table
+from foldwise.core.evidence.champion_comparison import Migration
 from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
 from foldwise.report import page as report_page
@@ -33,14 +35,19 @@ def test_every_finding_and_plot_is_there_once_and_every_link_leads_to_one(result
     ids = re.findall(r' id="([^"]+)"', page)
 
     expected = [f"check-{name}" for name in result.findings] + [f"plot-{p.name}" for p in draw_plots(result)]
-    assert sorted(ids) == sorted(expected)
+    assert sorted(each for each in ids if each not in ("drivers", "slices", "ranking")) == sorted(expected)
     assert {*re.findall(r'(?:href|src)="([^"]*)"', page)} <= {"data:,", *(f"#{each}" for each in ids)}
     assert not re.search(r"\b(None|nan|np\.\w+)\b", words(page))
 
 
 def test_the_layout_names_only_checks_and_plots_that_exist():
     shown_by = report_page.SHOWN_BY | report_page.ALSO_SHOWN_BY
-    named = {*report_page.OF_DRIVERS, *report_page.OF_THE_CHAMPION}.union(*shown_by.values())
+    named = {
+        *report_page.OF_DRIVERS,
+        *report_page.OF_TERMS,
+        *report_page.OF_THE_RANKING,
+        *report_page.OF_THE_CHAMPION,
+    }.union(*shown_by.values())
 
     assert named <= {*OF_EVERY_TASK, *effects.NAMES}.union(*OF_THE_TASK.values())
     assert {*shown_by} <= {*report_page.CHECKS}
@@ -52,6 +59,8 @@ def test_it_opens_with_the_verdict_the_score_and_what_to_do(case):
     order = [
         "Do not use this model",
         f"{metrics.cv['r2']:.3f} baseline {metrics.baseline['r2']:.3f}",
+        "What drives it",
+        "Where it is weak",
         "What to do next",
         "What needs attention",
         "What drives the predictions",
@@ -79,20 +88,83 @@ def test_only_collinear_terms_are_marked_unstable(table):
     assert {*re.findall(r'data-label="Term">([^<]*) †', page)} == {"area", "twin"}
 
 
-def test_effects_are_put_in_the_columns_own_units(case, table):
-    slopes = {term: row["estimate"] for term, row in case("log target").to_dict()["coefficients"].items()}
-    step = table["age"].std(ddof=0)
+def opening(result):
+    return words(report(result)).split("What to do next")[0]
 
-    text = words(report(case("log target")))
 
-    fall = 100 * (1 - np.exp(step * slopes["age"]))
-    assert (
-        f"A rise of {step:.3g} in age (one standard deviation) goes with a fall of {fall:.3g}% in price."
-        in text
+def test_effects_are_put_in_the_columns_own_units(table):
+    frame = table.assign(villa=1.0 * (table["kind"] == "villa")).drop(columns="kind")
+    result = foldwise.evaluate(frame, target="price", model="ols", params={"target_transform": "log"})
+    slopes, page = result.coefficients.estimate, report(result)
+
+    old, new, more = map(
+        float, re.search(r"age: (\S+), against (\S+), goes with (\S+)%", opening(result)).groups()
     )
-    assert (
-        f"kind[villa], against flat, goes with a rise of {100 * np.expm1(slopes['kind[villa]']):.3g}%" in text
+    assert more == pytest.approx(100 * np.expm1(slopes["age"] * (old - new)), abs=0.06)
+    assert f"villa: 1, against 0, goes with {100 * np.expm1(slopes['villa']):.2g}% more price" in opening(
+        result
     )
+    assert re.search(rf">villa</td><td[^>]*>{slopes['villa']:.4g}<", page)
+
+
+def test_the_first_screen_says_what_is_missed_and_what_that_costs(case):
+    result = case("decided")
+    rows, text = result.out_of_fold, opening(result)
+    missed = (rows.prediction[rows.actual == "top"] == "low").mean()
+
+    assert f"It misses {missed:.0%} of the rows where price is top" in text
+    assert "that is the ROC AUC" in text and "against 0.500 for flagging every row" in text
+    assert "0.5, in use" in words(report(result)) and ", cheapest" in words(report(result))
+
+
+def test_the_first_screen_names_a_weak_slice_and_only_a_weak_one(case):
+    assert re.search(r"Where kind is villa \(\d+ rows, \d+%\), it misses by 2\d", opening(case("weak slice")))
+    assert "no large one is worse beyond chance" in opening(case("ridge"))
+
+
+def test_columns_that_overlap_are_read_together_and_have_one_vif(table):
+    twin = table["area"] + np.random.default_rng(5).normal(0, 2, len(table))
+    frame = table.assign(twin=twin.mask(table.index < 1))
+    result = foldwise.evaluate(frame, target="price", model="ols")
+
+    assert "area and twin, which overlap and are read together: price averages" in opening(result)
+    quoted = re.search(r"VIF of ([\d.]+\d)", result.findings["collinearity"].message)[1]
+    assert f'data-label="VIF">{float(quoted):.3g}<' in report(result)
+
+
+def test_a_rare_level_is_no_headline(table):
+    frame = table.assign(pool=np.where(table.index < 2, "yes", "no"))
+    result = foldwise.evaluate(
+        frame.assign(price=frame.price + 90 * (frame.pool == "yes")), target="price", model="ols"
+    )
+
+    assert "pool" not in opening(result).split("What drives it")[1].split("Where it is weak")[0]
+    assert re.findall(r'data-label="Term">([^<]*)', report(result))[0] == "area"
+
+
+def test_a_rule_does_not_deny_levels_once_it_names_one():
+    random = np.random.default_rng(0)
+    town = random.choice(list("abcd"), 400, p=[0.4, 0.3, 0.2, 0.1])
+    frame = pd.DataFrame({"town": town, "y": pd.Series(town).map({"a": 9, "b": 5, "c": 1, "d": 0}) + 0.0})
+
+    rules = re.findall(
+        r'data-label="Rule">([^<]*)', report(foldwise.evaluate(frame, target="y", model="regression_tree"))
+    )
+
+    assert rules[:2] == ["town is a", "town is b"]
+
+
+def test_segments_are_profiled_and_their_migration_is_shown(case, table):
+    result = case("profiled segments")
+    prices = table.price.groupby(result.predict(table).prediction).mean()
+    succession = replace(
+        case("challenger").evidence.succession, duel=None, migration=Migration(((70, 30), (1, 99)))
+    )
+    moved = replace(result, evidence=replace(result.evidence, succession=succession))
+
+    assert f'data-label="Segment 0">{prices[0]:.0f}' in report(result)
+    assert "16% of the rows change their segment" in opening(moved)
+    assert 'data-label="Segment 1">30<' in report(moved)
 
 
 def test_it_shows_the_change_from_the_champion(case):

@@ -88,7 +88,7 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("ols", r"Per unit p area \+\S+ \+[23]\.\d+ <0.001 kind\[villa\]"),
+        ("ols", r"Per unit p area \+\S+ \+[23]\.\d+ <0.001 age .* kind\[villa\]"),
         ("logistic", r"Odds ratio per SD or level area \d"),
         ("tree", r"Rule Predicts Probability Rows area (<=|>) \d"),
         ("kmeans", r"Segment Rows Stands out by 0 \d+ (high|low) "),
@@ -98,6 +98,8 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
             r"claims per years, on .* the overall rate\. Deviance .* Relativity .* kind\[van\] [12]\.\d",
         ),
         ("weighted", r"claims, weighted by years, on .* the weighted mean"),
+        ("boosting", r"Column Importance Effect area \d+% \S+ against \S+ goes with \S+ more price"),
+        ("decided", r"It misses \d+% of the rows where price is top.* Slice .*(By|Where) kind"),
         ("lasso", r"Tuning chose alpha = \d"),
         ("blanks", r"Note Dropped \d+ rows"),
         ("waived", r"the failure of .*baseline.* waived.* Waived: <b>x</b>"),

@@ -86,13 +86,14 @@ def _error(evidence: Evidence) -> tuple[float, float, float, str]:
     # 3% of tables and 5 in about 1%, whatever p is.
     least, most = (1 - math.exp(-luck / rows) for luck in (3, 5 / _independent_share(evidence)))
     noise = _noise([1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds], least, most)
-    power, name = (0.5, "pooled RMSE") if metric == "mse" else (1, metric_name(metric))
+    shown = "rmse" if metric == "mse" else metric
+    ours, theirs = (amount(scores[shown]) for scores in (evidence.metrics.cv, evidence.metrics.baseline))
     constant = (
         "quantile" if evidence.model.family.quantile else "rate" if evidence.experiment.exposure else "mean"
     )
     skill = gain if evidence.metrics.skill is None else evidence.metrics.skill
     measured = (
-        f"its {name} is {amount(cv**power)}, against {amount(guess**power)} for the plain {constant}. In the "
+        f"its {metric_name(shown)} is {ours}, against {theirs} for the plain {constant}. In the "
         f"loss that it was fitted for, it gains {skill:.3f} of the guess's"
     )
     # A robust or logged fit aims at the middle of a skewed target, and is no worse for missing its mean.

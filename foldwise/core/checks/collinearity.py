@@ -54,6 +54,14 @@ def collinearity(evidence: Evidence) -> Finding:
     return Finding(status, message, worst, tuple(name for members in sets for name in members))
 
 
+def as_reported(evidence: Evidence) -> Dependence:
+    """The VIFs and sets that the finding quotes, for a report that must not show others beside them."""
+    assert evidence.geometry
+    found = dependence(evidence.geometry, evidence.rows_used, VIF.set_by(evidence, "collinearity").warn)
+    own, sets = _harmful(evidence, found) if found.sets else (found, [])
+    return own if sets else found
+
+
 def _harmful(evidence: Evidence, found: Dependence) -> tuple[Dependence, list[list[str]]]:
     """The dependence that is left when a shared level counts once, and its sets that blur an effect."""
     assert evidence.geometry

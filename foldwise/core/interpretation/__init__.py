@@ -49,6 +49,9 @@ class Interpretation:
         names = self._evidence.experiment.slices or (weak.columns if weak else ())
         return {name: slices.by_column(held_out, name) for name in names}
 
+    def extremes(self, name: str) -> dict[str, float]:
+        return slices.extremes(self._held_out, name) if self._held_out else {}
+
     @cached_property
     def ranking(self) -> ranking.Ranking | None:
         return ranking.measure(self._held_out) if self._held_out else None

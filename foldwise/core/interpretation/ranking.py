@@ -84,6 +84,8 @@ def _of_two_classes(held_out: HeldOut, tenths: tuple[Tenth, ...], gini: float) -
     usual = [each for each in CUTOFFS.tolist() if scores[-1] < each <= scores[0]]
     more = [each for each in by_share if 0 < each < CUTOFFS[0] or CUTOFFS[-1] < each < 1 or len(usual) < 3]
     cheapest = [cheapest_cutoff(*curve, costs)] if costs else []
+    if cheapest and ((scores >= cheapest[0]) == (scores >= model.cutoff)).all():
+        cheapest = [model.cutoff]
     table = {each: _at(each, *curve, costs) for each in sorted({*usual, *more, model.cutoff, *cheapest})}
     ks = float(np.abs(hits / hits[-1] - alarms / alarms[-1]).max())
     return Ranking(tenths, gini, ks, tuple(table.values()), table[cheapest[0]] if cheapest else None)

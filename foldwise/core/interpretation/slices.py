@@ -12,6 +12,7 @@ from foldwise.core.tasks.metric_names import LOSSES
 
 Z = 1.959964
 FEWEST_ROWS_FOR_AN_INTERVAL = 10
+LARGE = 0.02  # Of the rows.
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,17 @@ def by_column(held_out: HeldOut, name: str) -> list[Slice]:
     return [
         measure(held_out, np.flatnonzero(parts.codes == k), label) for k, label in enumerate(parts.labels)
     ]
+
+
+def extremes(held_out: HeldOut, name: str) -> dict[str, float]:
+    """Of the column's large parts, the rule and the mean target of the highest, and then of the lowest."""
+    parts = bands(name, held_out.column(name))
+    totals, sizes = (
+        np.bincount(parts.codes, held_out.weight * each) for each in (held_out.actual, held_out.exposure)
+    )
+    large = np.flatnonzero(sizes >= LARGE * sizes.sum())
+    order = large[np.argsort(-totals[large] / sizes[large], kind="stable")].tolist()
+    return {parts.rule(k, k): totals[k] / sizes[k] for k in (order[0], order[-1])} if len(order) > 1 else {}
 
 
 @np.errstate(all="ignore")

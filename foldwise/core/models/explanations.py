@@ -127,11 +127,23 @@ def condition(tree: Branches, encoding: Encoding, node: int, left: bool) -> str:
     return f"{term.name} {'<=' if left else '>'} {threshold:.{digits}g}"
 
 
-def rules(tree: Branches, encoding: Encoding) -> dict[int, str]:
-    """The rule of each leaf. Of several bounds on one side of a column, the last is the tightest."""
+def rules(tree: Branches, encoding: Encoding, *, brief: bool = False) -> dict[int, str]:
+    """The rule of each leaf. Of several bounds on one side of a column, the last is the tightest.
+
+    `brief` also leaves out the levels that a column is not, once the rule says which it is.
+    """
     found = {}
     for node, steps in tree.paths():
         if tree.left[node] == LEAF:
             tightest = {(tree.term[at], left): condition(tree, encoding, at, left) for at, left in steps}
-            found[node] = " and ".join(tightest.values()) or "every row"
+            levels = {
+                (j, left): encoding.terms[j].columns
+                for j, left in tightest
+                if encoding.terms[j].kind == "level"
+            }
+            known = {columns for (_, left), columns in levels.items() if brief and not left}
+            kept = (
+                text for (j, left), text in tightest.items() if not (left and levels.get((j, left)) in known)
+            )
+            found[node] = " and ".join(kept) or "every row"
     return found

@@ -8,7 +8,17 @@ import numpy as np
 
 from foldwise.core.result import Result
 from foldwise.core.tasks import CLASSIFICATION, CLUSTERING, DECOMPOSITION, REGRESSION
-from foldwise.report.plots import champion, classes, effects, forecasts, residuals, structure, terms, training
+from foldwise.report.plots import (
+    champion,
+    classes,
+    decisions,
+    effects,
+    forecasts,
+    residuals,
+    structure,
+    terms,
+    training,
+)
 from foldwise.report.plots.canvas import Canvas
 
 # None where the model, or the table, has nothing of the kind to show.
@@ -53,6 +63,9 @@ OF_THE_TASK: dict[str, dict[str, Drawing]] = {
     },
 }
 OF_EVERY_TASK: dict[str, Drawing] = {
+    "importance": decisions.importance,
+    "gains": decisions.gains,
+    "lift": decisions.lift,
     "folds": training.scores_by_fold,
     "tuning": training.tuning_curve,
     "path": training.coefficient_path,
@@ -64,10 +77,10 @@ OF_EVERY_TASK: dict[str, Drawing] = {
 }
 OF_A_FORECAST = ("coefficients", "tree", "folds", "tuning")
 KEY = {
-    *("predicted_actual", "actual_expected", "residuals", "coefficients"),
+    *("predicted_actual", "actual_expected", "residuals"),
+    *("roc", "confusion", "tree"),
+    "importance",
     *("forecast_1", "by_step"),
-    *("roc", "confusion", "odds_ratios", "tree"),
-    *("effect_1", "effect_2"),
     *("profiles", "segment_map", "scree", "loadings"),
 }
 
@@ -82,7 +95,8 @@ class Plot:
 
 
 def draw_plots(result: Result) -> list[Plot]:
-    plots, drawings = [], OF_THE_TASK[result.evidence.task.name] | effects.drawings(result) | OF_EVERY_TASK
+    plots, by_column = [], effects.drawings(result) | decisions.drawings(result)
+    drawings = OF_THE_TASK[result.evidence.task.name] | OF_EVERY_TASK | by_column
     if result.evidence.backtest:
         drawings = forecasts.drawings() | {name: drawings[name] for name in OF_A_FORECAST}
     # A model that diverged has outputs that are not finite. Such points are left out.

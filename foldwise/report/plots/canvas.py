@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foldwise.report.formats import printable
+from foldwise.report.formats import in_reading_order, printable
 
 # About a phone's width, so that text is hardly scaled there.
 WIDTH, EDGE = 380, 8
@@ -96,11 +96,12 @@ class Canvas:
     """`bottom` is where the next block starts."""
 
     def __init__(self, title: str, caption: str = "") -> None:
-        self.title, self.caption = title, caption
+        self.title, self.caption = printable(title), caption
         self._parts: list[str] = []
         self.bottom = 28.0
         self._parts.append(
-            f'<text x="{EDGE}" y="19" font-size="14" font-weight="bold">{escape(title)}</text>'
+            f'<text x="{EDGE}" y="19" font-size="14" font-weight="bold">'
+            f"{escape(in_reading_order(self.title))}</text>"
         )
 
     def svg(self) -> str:
@@ -132,7 +133,7 @@ class Canvas:
         hover = f"<title>{escape(whole)}</title>" * (shown != whole)
         self._parts.append(
             f'<text x="{x:.1f}" y="{y + 0.35 * FONT:.1f}" text-anchor="{anchor}" fill="{colour}"{extras}>'
-            f"{escape(shown)}{hover}</text>"
+            f"{escape(in_reading_order(shown))}{hover}</text>"
         )
 
     def line(self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN) -> None:

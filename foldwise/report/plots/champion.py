@@ -6,7 +6,7 @@ from foldwise.core.result import Result
 from foldwise.report.drivers import marked
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import GREY, MAIN, Canvas, Pen
-from foldwise.report.plots.charts import RowChart, bar_chart
+from foldwise.report.plots.charts import RowChart
 
 BEFORE = Pen(GREY, shape="square")
 MOST_ROWS = 10
@@ -20,7 +20,9 @@ def drift(result: Result) -> Canvas | None:
         "Columns that have shifted", "From 0, for values like the champion's, to 1, for none in common."
     )
     distances = {shift.column: shift.distance for shift in succession.drift.shifts[:MOST_ROWS]}
-    return bar_chart(canvas, "Distance from the champion's table", distances)
+    scale = scales.linear("Distance from the champion's table", 0, 1)
+    RowChart(canvas, scale, list(distances)).bars(list(distances.values()))
+    return canvas
 
 
 def coefficient_change(result: Result) -> Canvas | None:

@@ -34,6 +34,7 @@ RIGHT = WIDTH - EDGE - 8
 AXIS = Pen(GREY, width=1)
 WIDEST_MARGIN = 175
 MOST_POINTS = 2_000
+TALLEST = 320
 
 
 def thinned(count: int, seed: int, most: int = MOST_POINTS) -> np.ndarray:
@@ -181,6 +182,11 @@ class RowChart(Frame):
         zero = float(self.x(self._origin))
         for k, x in enumerate(self.x(values).tolist()):
             self.canvas.box(min(x, zero), self.ys[k] - 6, abs(x - zero), 12, colours[k] if colours else BLUE)
+
+
+def that_fit(labels: Sequence[str], most: int) -> int:
+    """How many rows to draw. Long labels make rows tall, and a tall plot leaves a printed page half empty."""
+    return min(most, int(TALLEST // (20 + _margin(labels[:most])[1])))
 
 
 def bar_chart(canvas: Canvas, label: str, values: dict[str, float], *, whole: bool = False) -> Canvas:

@@ -12,7 +12,7 @@ from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, GUIDE, INNER, MAIN, Canvas, Key, Pen, text_width
 from foldwise.report.plots.charts import Plane, grid, in_bins
 
-MOST_CLASSES = 7
+MOST_CLASSES, MOST_IN_THE_MATRIX = 7, 12
 MOST_CORNERS = 400
 ROWS_PER_BIN, MOST_BINS = 20, 10
 Z = 1.96
@@ -95,17 +95,20 @@ def confusion(result: Result) -> Canvas:
     counts, names = result.evidence.confusion, list(result.evidence.model.features.classes)
     caption = "Held-out rows, shaded by their share of the actual class. Right calls lie on the diagonal."
     caption += " Each row counts once here, whatever its weight." * bool(result.evidence.experiment.weight)
-    if len(names) > MOST_CLASSES:
-        kept = _commonest(result.evidence, MOST_CLASSES - 1)
+    if merged := len(names) > MOST_IN_THE_MATRIX:
+        kept = _commonest(result.evidence, MOST_IN_THE_MATRIX - 2)
         merging = np.eye(len(names), dtype=int)[kept]
         merging = np.vstack([merging, 1 - merging.sum(axis=0)])
-        counts = merging @ counts @ merging.T
+        right, counts = merging[-1] @ counts.diagonal(), merging @ counts @ merging.T
+        counts = np.column_stack([counts, np.r_[np.zeros(len(kept), dtype=int), counts[-1, -1] - right]])
+        counts[-1, -2] = right
         names = [*(names[k] for k in kept), f"{len(names) - len(kept)} others"]
-        caption += " The rarer classes count as one."
+        caption += " The rarer classes share a row. The last column counts one of them called another."
     headings = names
     if (max(map(text_width, names)) + 8) * (len(names) + 1) > INNER - 12:
         headings = [chr(ord("A") + k) for k in range(len(names))]
         names = [f"{letter}: {name}" for letter, name in zip(headings, names, strict=True)]
+    headings = [*headings, *["≠"] * merged]
     canvas = Canvas("Confusion matrix", caption)
     cells = [[f"{count:,}" for count in row] for row in counts]
     grid(canvas, names, headings, cells, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))

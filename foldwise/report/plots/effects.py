@@ -1,30 +1,46 @@
-"""An additive model's curves, level tables and pairs, the strongest first."""
+"""Each column's curve or level table, and an additive model's pairs, the most important first."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import stdtrit
 
 from foldwise.core.evidence.effects import is_date, strongest
+from foldwise.core.interpretation.dependence import MOST_FOLDS
 from foldwise.core.models.effects import Effect
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Additive
 from foldwise.core.result import Result
+from foldwise.core.wording import listing
+from foldwise.report.answers import overlapping
 from foldwise.report.curves import knot_names, leading_score, multiplies, scale_in_words, value_in_words
+from foldwise.report.drivers import UNSTABLE
 from foldwise.report.formats import percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import BLUE, COLOURS, GREY, INNER, Canvas, Pen, blend, shortened
-from foldwise.report.plots.charts import Plane, RowChart, grid
+from foldwise.report.plots.charts import Plane, RowChart, grid, that_fit
 
-MOST_COLUMNS, MOST_PAIRS, MOST_LEVELS = 12, 4, 12
+MOST_COLUMNS, MOST_PAIRS, MOST_LEVELS = 8, 4, 12
 NAMES = (*(f"effect_{k + 1}" for k in range(MOST_COLUMNS)), *(f"pair_{k + 1}" for k in range(MOST_PAIRS)))
+LARGEST_LOG = 30
 LONG_TAIL = 0.5  # Of the range of the rest. A longer one is left out, or it would squeeze the curve flat.
 
 
 def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
-    if not isinstance(predictor := result.evidence.model.predictor, Additive):
-        return {}
-    singles, pairs = ([each for each in strongest(predictor) if len(each.axes) == count] for count in (1, 2))
+    found, predictor = result.interpretation, result.evidence.model.predictor
+    # A curve of noise would only invite a story.
+    singles = [
+        found.effects[each.column]
+        for each in found.importance
+        if each.is_clear and each.column in found.effects
+    ]
+    pairs = (
+        [each for each in strongest(predictor) if len(each.axes) == 2]
+        if isinstance(predictor, Additive)
+        else []
+    )
     named = [
         *zip(NAMES[:MOST_COLUMNS], singles, strict=False),
         *zip(NAMES[MOST_COLUMNS:], pairs, strict=False),
@@ -34,7 +50,17 @@ def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
 
 def _draw(effect: Effect, result: Result) -> Canvas:
     draw = _pair if len(effect.axes) == 2 else _levels if effect.axes[0].shape == "levels" else _curve
-    return draw(effect, result.evidence.model)
+    model = result.evidence.model
+    if effect.std_errors is not None and not isinstance(model.predictor, Additive):
+        # A jackknife over a few folds is itself unsure, and Student's t allows for that.
+        widening = stdtrit(min(len(result.evidence.folds), MOST_FOLDS) - 1, 0.975) / 1.96
+        effect = replace(effect, std_errors=np.nan_to_num(effect.std_errors * widening))
+    canvas, names = draw(effect, model), effect.names(model.features)
+    if others := [
+        name for each in overlapping(result) if names[0] in each for name in each if name not in names
+    ]:
+        canvas.caption += f" {UNSTABLE} It overlaps with {listing(others, 3)}, and cannot be read alone."
+    return canvas
 
 
 def _title(effect: Effect, model: Model) -> str:
@@ -44,7 +70,7 @@ def _title(effect: Effect, model: Model) -> str:
 def _marks(effect: Effect, model: Model) -> np.ndarray:
     """The values, and the ends of their 95% bands, as they are shown."""
     marks = effect.values + np.multiply.outer([0, -1.96, 1.96], np.asarray(effect.std_errors))
-    return np.exp(marks) if multiplies(model) else marks
+    return np.exp(marks.clip(-LARGEST_LOG, LARGEST_LOG)) if multiplies(model) else marks
 
 
 def _scale(model: Model, marks: np.ndarray) -> scales.Scale:
@@ -97,7 +123,10 @@ def _curve(effect: Effect, model: Model) -> Canvas:
 
 def _levels(effect: Effect, model: Model) -> Canvas:
     names, shares, marks = knot_names(effect.axes[0], model), np.asarray(effect.shares), _marks(effect, model)
-    common, single = np.argsort(-shares[:-1], kind="stable")[:MOST_LEVELS], len(effect.values) == 1
+    common, single = (
+        np.argsort(-shares[:-1], kind="stable")[: that_fit(names, MOST_LEVELS)],
+        len(effect.values) == 1,
+    )
     order = common[np.argsort(-effect.values[leading_score(effect), common], kind="stable")]
     caption = f"The {len(order)} commonest levels of {len(names)}. " * (len(order) < len(names))
     caption += f"Against the average row{', with 95% intervals' * single}. In brackets is the share of rows."

@@ -3,13 +3,15 @@
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.interpretation.segments import facts
+from foldwise.core.models.predictors import Components
 from foldwise.core.result import Result
-from foldwise.report.drivers import centre_in_words, segment_profiles, segment_sizes
+from foldwise.core.wording import apart
+from foldwise.report.drivers import segment_sizes
 from foldwise.report.formats import percent, score
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import BLUE, GREY, GUIDE, INK, MAIN, Canvas, Pen, blend
-from foldwise.report.plots.charts import Plane, grid, sampling, thinned
+from foldwise.report.plots.charts import Plane, grid, sampling, that_fit, thinned
 
 MOST_ROWS = 1_500
 MOST_TERMS = 12
@@ -51,23 +53,24 @@ def silhouettes(result: Result) -> Canvas | None:
 
 def profiles(result: Result) -> Canvas | None:
     evidence = result.evidence
-    if not isinstance(centres := evidence.model.predictor, Centres):
+    if not (found := facts(evidence)):
         return None
-    own, apart = segment_profiles(centres, evidence)
-    sizes = segment_sizes(centres, evidence)
+    sizes = segment_sizes(evidence)
     segments = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
-    terms = np.argsort(-(sizes @ np.square(apart)), kind="stable")[
-        : min(MOST_TERMS, MOST_CELLS // len(segments))
-    ]
+    labels = [fact.column if fact.level is None else f"{fact.column}[{fact.level}]" for fact in found]
+    shown = found[: that_fit(labels, min(MOST_TERMS, MOST_CELLS // len(segments)))]
     canvas = Canvas(
         "Segment profiles",
         "Each segment's mean, in the column's own units: blue above the mean of all rows, and orange below."
-        + f" These {len(terms)} terms differ most." * (len(terms) < own.shape[1])
-        + f" These are the {len(segments)} largest segments." * (len(segments) < len(own)),
+        + f" These {len(shown)} terms differ most." * (len(shown) < len(found))
+        + f" These are the {len(segments)} largest segments." * (len(segments) < len(sizes)),
     )
-    cells = [[centre_in_words(evidence, j, own[k, j], 3) for k in segments] for j in terms]
-    labels = [evidence.model.encoding.terms[j].name for j in terms]
-    grid(canvas, labels, [str(k) for k in segments], cells, apart[segments][:, terms].T / 1.6)
+    cells = [
+        apart(fact.means[segments]) if fact.level is None else [*map(percent, fact.means[segments])]
+        for fact in shown
+    ]
+    tones = np.array([fact.distances[segments] for fact in shown]) / 1.6
+    grid(canvas, labels[: len(shown)], [str(k) for k in segments], cells, tones)
     canvas.footer("Rows: terms. Columns: segments.")
     return canvas
 

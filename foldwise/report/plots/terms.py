@@ -5,7 +5,7 @@ import numpy as np
 from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.explanations import condition
-from foldwise.core.models.predictors import LEAF, Additive, RegressionTree, Tree
+from foldwise.core.models.predictors import LEAF, RegressionTree, Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import counted
@@ -30,7 +30,7 @@ from foldwise.report.plots.canvas import (
     text_width,
     wrapped,
 )
-from foldwise.report.plots.charts import AXIS, RIGHT, RowChart, bar_chart
+from foldwise.report.plots.charts import AXIS, RIGHT, RowChart, bar_chart, that_fit
 
 MOST_TERMS = 15
 MOST_NODES = 31
@@ -44,13 +44,13 @@ def coefficients(result: Result) -> Canvas | None:
     evidence = result.evidence
     if not (every := strongest(evidence)):
         return None
-    terms, features = every[:MOST_TERMS], evidence.model.features
+    terms, features = every[: that_fit([*map(marked, every)], MOST_TERMS)], evidence.model.features
     # With powers, a standardized coefficient mixes several raw ones, and their intervals do not carry over.
     tested = evidence.model.encoding.basis.degree == 1 and any(row.ci_low is not None for row in terms)
     marks = np.array([(row.standardized, *_interval(row, tested)) for row in terms])
     caption = (
-        f"{_some(len(terms), len(every), 'strongest')}A number counts per standard deviation, and a level "
-        "against its column's baseline level. "
+        f"{_some(len(terms), len(every), 'strongest')}A number counts per standard deviation, or from one "
+        "of two values to the other, and a level against its column's baseline level. "
         + (
             "Lines are 95% confidence intervals."
             if tested
@@ -82,11 +82,12 @@ def coefficients(result: Result) -> Canvas | None:
 
 def variance_inflation(result: Result) -> Canvas | None:
     inflation = {
-        row.term: row.vif for row in result.evidence.coefficients if row.vif is not None and row.vif > 0
+        row.term: row.vif for row in strongest(result.evidence) if row.vif is not None and row.vif > 0
     }
     if len(inflation) < 2:
         return None
-    terms = sorted(inflation, key=lambda term: -inflation[term])[:10]
+    terms = sorted(inflation, key=lambda term: -inflation[term])
+    terms = terms[: that_fit(terms, 10)]
     values = np.array([inflation[term] for term in terms])
     canvas = Canvas(
         "Variance inflation",
@@ -117,11 +118,6 @@ def blanks(result: Result) -> Canvas | None:
 
 def importances(result: Result) -> Canvas | None:
     model = result.evidence.model
-    if isinstance(model.predictor, Additive):
-        shares = {each.column: each.share for each in result.interpretation.importance}
-        shown = dict(list(shares.items())[:MOST_TERMS])
-        caption = f"{_some(len(shown), len(shares), 'most important')}How far each column moves predictions."
-        return bar_chart(Canvas("Importances", caption), "Share of the model", shown)
     if not isinstance(tree := model.predictor, Tree | RegressionTree) or not (
         used := int(np.count_nonzero(tree.importances))
     ):
@@ -129,7 +125,7 @@ def importances(result: Result) -> Canvas | None:
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
     caption = f"{_some(len(order), used, 'most important')}How much of the tree's sorting each term does."
     values = {model.encoding.terms[j].name: tree.importances[j] for j in order}
-    return bar_chart(Canvas("Importances", caption), "Share of the fall in impurity", values)
+    return bar_chart(Canvas("Importance in the tree", caption), "Share of the fall in impurity", values)
 
 
 def tree(result: Result) -> Canvas | None:

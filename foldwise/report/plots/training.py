@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.result import Result
+from foldwise.core.tasks import CLUSTERING
 from foldwise.core.training.grid import AXES
 from foldwise.core.training.tuning import Tuning
 from foldwise.core.wording import metric_name
@@ -52,9 +53,15 @@ def tuning_curve(result: Result) -> Canvas | None:
     """A panel for each tuned setting, with the others at their chosen values."""
     if (tuning := result.evidence.tuning) is None:
         return None
+    what = "loss on inner folds, give or take one standard error; lower"
+    if result.evidence.task is CLUSTERING:
+        what = "silhouette on inner folds, give or take one standard error; higher"
+        curve = [replace(p, validation=1 - p.validation, train=1 - (p.train or 0)) for p in tuning.curve]
+        tuning = Tuning(tuning.chosen, "silhouette", tuple(curve))
     canvas = Canvas(
         "Tuning curve",
-        "The loss on inner folds, give or take one standard error; lower is better."
+        f"The {what} is better."
+        + " Grey squares leave too small a segment." * any(not point.admitted for point in tuning.curve)
         + " Each panel holds the other settings at their chosen values." * (len(tuning.chosen) > 1),
     )
     canvas.legend(
@@ -88,6 +95,8 @@ def _tuning_panel(canvas: Canvas, tuning: Tuning, key: str) -> None:
     plane.area(np.r_[xs[order], xs[order[::-1]]], band, blend(BLUE, 0.18))
     plane.line(xs[order], np.where(training >= floor, training, np.nan)[order], TRAINING)
     plane.line(xs[order], losses[order])
+    barred = np.array([not point.admitted for point in points])
+    plane.dots(xs[barred], losses[barred], BASELINE)
     chosen = values.index(tuning.chosen[key])
     plane.dots(xs[chosen], losses[chosen], ACCENT, 10)
 

@@ -121,7 +121,7 @@ def test_coefficient_intervals_are_those_of_statsmodels_on_standardized_columns(
 
     X = (table[["area", "age"]] - table[["area", "age"]].mean()) / table[["area", "age"]].std(ddof=0)
     X["villa"] = (table["kind"] == "villa").astype(float)
-    expected = sm.OLS(table["price"], sm.add_constant(X)).fit().conf_int().loc[["area", "villa", "age"]]
+    expected = sm.OLS(table["price"], sm.add_constant(X)).fit().conf_int().loc[["area", "age", "villa"]]
     plot = Drawn(case("ols"), "coefficients")
 
     _legend, *lines = plot.paths(dots=False)
@@ -142,11 +142,45 @@ def test_the_confusion_matrix_counts_every_row_once(case, name):
     assert sum(counts) == case(name).evidence.rows_used
 
 
+def test_only_right_calls_lie_on_the_diagonal_among_many_classes(case):
+    result = case("fifteen classes")
+    cells = np.array([int(text) for text in Drawn(result, "confusion").texts if text.isdigit()]).reshape(
+        11, 12
+    )
+
+    assert (cells.trace(), cells.sum()) == (result.evidence.confusion.trace(), 450)
+
+
+def test_a_drift_is_drawn_on_an_axis_that_runs_to_1(case):
+    assert "1" in Drawn(case("challenger"), "drift").texts
+
+
+def test_the_curve_of_the_number_of_segments_shows_the_silhouette(case):
+    result = case("profiled segments")
+    plot = Drawn(result, "tuning")
+
+    drawn = plot.in_units(max(plot.paths(dots=False), key=len))[1]
+
+    np.testing.assert_allclose(
+        drawn, [each["silhouette"] for each in result.to_dict()["tuning"]["curve"]], atol=2e-3
+    )
+
+
+def test_the_gains_curve_passes_through_each_tenths_gain(case):
+    plot = Drawn(case("decided"), "gains")
+
+    drawn = plot.in_units(max(plot.paths(dots=False), key=len))[1]
+
+    np.testing.assert_allclose(
+        drawn[1:], [each["gain"] for each in case("decided").to_dict()["metrics"]["lift"]], atol=2e-3
+    )
+
+
 def test_segment_profiles_are_in_the_columns_own_units(case, table):
     means = table["area"].groupby(case("kmeans").model.predict(table)).mean()
     texts = Drawn(case("kmeans"), "profiles").texts
 
-    assert texts[texts.index("area") + 1 :][:3] == [f"{mean:.3g}" for mean in means]
+    assert [*map(float, texts[texts.index("area") + 1 :][:3])] == pytest.approx(means.tolist(), abs=0.5)
 
 
 def test_the_row_that_a_finding_names_is_marked(case):

@@ -1,0 +1,108 @@
+"""Which columns matter, where the model is off, and how well it puts the rows in order."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from foldwise.core.result import Result
+from foldwise.core.wording import metric_name
+from foldwise.report.answers import overlapping, quantity
+from foldwise.report.drivers import UNSTABLE
+from foldwise.report.plots import scales
+from foldwise.report.plots.canvas import ACCENT, BLUE, GREY, GUIDE, INK, INNER, MAIN, Canvas, Pen, shortened
+from foldwise.report.plots.charts import Plane, RowChart, that_fit
+
+MOST_COLUMNS, MOST_SLICED, MOST_SLICES = 12, 6, 12
+SLICES = tuple(f"slices_{k + 1}" for k in range(MOST_SLICED))
+
+
+def importance(result: Result) -> Canvas | None:
+    evidence, every = result.evidence, result.interpretation.importance
+    if len(every) < 2 or not every[0].share:
+        return None
+    shown = every[: that_fit([each.column for each in every], MOST_COLUMNS)]
+    blurred = {name for members in overlapping(result) for name in members}
+    if evidence.task.has_target:
+        loss = metric_name(evidence.model.family.loss_name)
+        caption = f"How much the held-out {loss} rises when a column is shuffled. Lines are 95% intervals."
+    else:
+        which = "between the segments" if result.interpretation.segments else "that the components keep"
+        caption = f"Each column's part in the variance {which}."
+    caption = f"The {len(shown)} most important of {len(every):,}. " * (len(shown) < len(every)) + caption
+    if any(each.column in blurred for each in shown):
+        caption += f" {UNSTABLE} Overlaps with other columns, so its share is overstated."
+    shares = np.array([each.share for each in shown])
+    reach = (
+        1.96 * np.array([each.std_error or 0 for each in shown]) * shares[0] / (shown[0].loss_increase or 1)
+    )
+    ends = np.column_stack([shares - reach, shares + reach]).clip(0, 1)
+    top = next(top for top in (0.2, 0.4, 0.6, 0.8, 1.0) if top >= ends.max())
+    canvas = Canvas("Importance by column", caption)
+    labels = [each.column + f" {UNSTABLE}" * (each.column in blurred) for each in shown]
+    rows = RowChart(canvas, scales.shares("Share of the importance", top), labels)
+    rows.bars(shares, [BLUE if each.is_clear else GREY for each in shown])
+    for xs, y in zip(rows.x(ends), rows.ys, strict=True):
+        if evidence.task.has_target:
+            canvas.line(xs, y, Pen(INK, width=1.2))
+    return canvas
+
+
+def gains(result: Result) -> Canvas | None:
+    if (ranking := result.interpretation.ranking) is None:
+        return None
+    features = result.evidence.model.features
+    canvas = Canvas(
+        "Gains", "Go down the held-out rows from the highest prediction: how much have you found?"
+    )
+    canvas.legend([("This model", MAIN, "line"), ("At random", GUIDE, "line")])
+    found = f"Share of {features.classes[1] if features.classes else features.target}"
+    plane = Plane(
+        canvas, scales.shares(f"Share of {features.exposure or 'the rows'}"), scales.shares(found), 200
+    )
+    xs, ys = np.linspace(0, 1, len(ranking.tenths) + 1), [0, *(each.gain for each in ranking.tenths)]
+    plane.line([0, 1], [0, 1], GUIDE)
+    plane.line(xs, ys)
+    plane.dots(xs[1:], ys[1:], size=6)
+    return canvas
+
+
+def lift(result: Result) -> Canvas | None:
+    if (ranking := result.interpretation.ranking) is None:
+        return None
+    canvas = Canvas(
+        "Lift by tenth", "What happened in each tenth of the held-out rows, as a multiple of the mean."
+    )
+    canvas.legend([("At random", GUIDE, "line")])
+    lifts = [each.lift for each in ranking.tenths]
+    across = scales.named("Tenth, from the highest predictions", [str(each.tenth) for each in ranking.tenths])
+    plane = Plane(canvas, across, scales.linear("Lift", lifts, 0), 200)
+    for k, height in enumerate(lifts):
+        plane.area(k + np.array([-0.4, -0.4, 0.4, 0.4]), [0, height, height, 0], BLUE)
+    plane.level(1)
+    return canvas
+
+
+def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
+    return {
+        plot: partial(_slices, name) for plot, name in zip(SLICES, result.interpretation.slices, strict=False)
+    }
+
+
+def _slices(name: str, result: Result) -> Canvas:
+    every = result.interpretation.slices[name]
+    count = that_fit([each.level for each in every], MOST_SLICES)
+    shown = [every[k] for k in sorted(np.argsort([-each.rows for each in every], kind="stable")[:count])]
+    caption = f"The {len(shown)} largest of {len(every)}. " * (len(shown) < len(every))
+    caption += "Where a diamond lies off its line, the model is off. In brackets are the held-out rows."
+    canvas = Canvas(shortened(f"Actual and expected by {name}", 0.85 * INNER), caption)
+    canvas.legend([("Actual, with a 95% interval", MAIN, "dot"), ("Expected", ACCENT, "dot")])
+    marks = np.array([(each.actual, each.expected, each.actual_low, each.actual_high) for each in shown])
+    scale = scales.linear(quantity(result.evidence), marks)
+    rows = RowChart(canvas, scale, [f"{each.level} ({each.rows:,})" for each in shown], scale.ends[0])
+    xs = rows.x(marks)
+    for ends, y in zip(xs[:, 2:], rows.ys, strict=True):
+        canvas.line(ends, y)
+    canvas.dots(xs[:, 0], rows.ys, MAIN, 9)
+    canvas.dots(xs[:, 1], rows.ys, ACCENT, 7)
+    return canvas
