@@ -133,6 +133,31 @@ def test_both_ways_to_a_report_write_a_page(used_desk):
         assert all(words in page for words in ("<svg", "visits", "FAIL"))
 
 
+def test_the_champions_report_says_that_a_newer_version_was_refused(used_desk):
+    ran = used_desk("report", "sales", "--out", "champion.html")
+
+    assert "version 3, was refused" in " ".join(ran.out.split())
+    assert "version 3, was refused" in (used_desk.folder / "champion.html").read_text()
+
+
+def test_the_run_holds_what_drives_the_model_and_how_it_ranks(used_desk):
+    registry = used_desk.registry
+    version = registry.find("sales", 2)
+    document, client = registry.result(version).to_dict(), registry.store.client
+    logged = client.get_run(version.run_id).data.metrics
+
+    column, share = next(iter(document["importance"].items()))
+    assert (logged[f"importance/01_{column}"], logged["cv_gini"]) == (share, document["metrics"]["gini"])
+    assert len(client.get_metric_history(version.run_id, "lift/gain")) == 10
+
+
+def test_predict_adds_adverse_reasons_on_request(used_desk):
+    used_desk("predict", "sales", "sales.csv", "--out", "why.csv", "--adverse", "low", "--reasons", 1)
+
+    header = (used_desk.folder / "why.csv").read_text().splitlines()[0]
+    assert header.endswith("prediction,adverse_1,adverse_1_value,adverse_1_contribution,model_version")
+
+
 def test_a_version_trains_again_from_its_snapshot_to_the_same_numbers(used_desk):
     (used_desk.folder / "sales.csv").unlink()
     assert used_desk("reproduce", "sales", "--version", 1, "--json").json["same"]

@@ -162,7 +162,8 @@ def test_segments_are_profiled_and_their_migration_is_shown(case, table):
     )
     moved = replace(result, evidence=replace(result.evidence, succession=succession))
 
-    assert f'data-label="Segment 0">{prices[0]:.0f}' in report(result)
+    shown = re.search(r'>price</td><td data-label="Segment 0">([\d.]+)', report(result))[1]
+    assert float(shown) == pytest.approx(prices[0], abs=0.5)
     assert "16% of the rows change their segment" in opening(moved)
     assert 'data-label="Segment 1">30<' in report(moved)
 

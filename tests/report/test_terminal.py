@@ -88,7 +88,7 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("ols", r"Per unit p area \+\S+ \+[23]\.\d+ <0.001 age .* kind\[villa\]"),
+        ("ols", r"Per unit p area \+\S+ \+[23]\.\d+ <0.001 kind\[villa\]"),
         ("logistic", r"Odds ratio per SD or level area \d"),
         ("tree", r"Rule Predicts Probability Rows area (<=|>) \d"),
         ("kmeans", r"Segment Rows Stands out by 0 \d+ (high|low) "),

@@ -46,7 +46,7 @@ class AdverseReasons:
         self._step = max(CELLS_PER_STEP // (len(model.encoding.terms) + 1), 1)
         if is_a_sum_of_columns(model):
             parts = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
-            self._means = sum(self._own_parts(part).sum(axis=1) for part in parts) / len(rows)
+            self._means = np.sum([self._own_parts(part).sum(axis=1) for part in parts], axis=0) / len(rows)
 
     def columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """For these typed rows. A row with fewer reasons than were asked for has blanks after its last."""

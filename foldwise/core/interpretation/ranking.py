@@ -102,5 +102,5 @@ def _at(
         precision=right / (right + wrong) if reached else np.nan,
         recall=right / float(hits[-1]),
         false_positive_rate=wrong / float(alarms[-1]),
-        cost=costs and float(costs.of(wrong, hits[-1] - right)) / total,
+        cost=float(costs.of(wrong, hits[-1] - right)) / total if costs else None,
     )

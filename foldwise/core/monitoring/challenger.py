@@ -215,7 +215,7 @@ def _in_metric(
 
     count = len(targets.y)
     ours, theirs = scores(np.arange(count))
-    noise = np.max([jackknife(lambda which: np.subtract(*scores(which)), count, each) for each in clusters])
+    noise = np.max([jackknife(lambda which: np.diff(scores(which))[0], count, each) for each in clusters])
     return (ours, theirs, float(noise)) if np.isfinite([ours, theirs, noise]).all() else None
 
 

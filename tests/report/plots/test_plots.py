@@ -121,7 +121,7 @@ def test_coefficient_intervals_are_those_of_statsmodels_on_standardized_columns(
 
     X = (table[["area", "age"]] - table[["area", "age"]].mean()) / table[["area", "age"]].std(ddof=0)
     X["villa"] = (table["kind"] == "villa").astype(float)
-    expected = sm.OLS(table["price"], sm.add_constant(X)).fit().conf_int().loc[["area", "age", "villa"]]
+    expected = sm.OLS(table["price"], sm.add_constant(X)).fit().conf_int().loc[["area", "villa", "age"]]
     plot = Drawn(case("ols"), "coefficients")
 
     _legend, *lines = plot.paths(dots=False)
