@@ -44,7 +44,7 @@ FAULTS = """smallest => {
 }"""
 # Whether the threshold of a rule stands to the right of the name, in each plot and cell that has one.
 IN_ORDER = """() => [...document.querySelectorAll("text, td")].map(each => each.firstChild)
-    .filter(node => /^שטח.* <= \\d/.test(node?.data))
+    .filter(node => /^שטח \\S+ <= \\d/.test(node?.data))
     .map(node => [0, node.data.indexOf("<=") + 3].map(at => {
         const range = new Range();
         range.setStart(node, at);
