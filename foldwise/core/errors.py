@@ -21,7 +21,7 @@ def file_trouble(error: BaseException | None) -> str | None:
     if error is None:
         return None
     found = FILE_TROUBLE.search(str(error))
-    return file_trouble(error.__cause__ or error.__context__) or (found[0] if found else None)
+    return file_trouble(error.__cause__) or (found[0] if found else None)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

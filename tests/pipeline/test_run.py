@@ -144,6 +144,7 @@ def test_every_asset_has_versions_and_the_model_links_to_mlflow(examples):
         "model",
         "champion",
         "predictions",
+        "monitoring",
     ]
     assert all({"dagster/code_version", "dagster/data_version"} <= set(one.tags) for one in made.values())
     assert made["raw_table"].metadata["dagster/row_count"].value == 2000
