@@ -74,7 +74,9 @@ def baseline(evidence: Evidence) -> Finding:
         )
         return Finding(status, f"The model {how} the {name} forecast: {measured}. {advice}", gain)
     if gain < 0:
-        return Finding(Status.PASS, f"The model is about as good as the {name} forecast: {measured}.", gain)
+        return Finding(
+            Status.PASS, f"The model is within noise, or 5%, of the {name} forecast: {measured}.", gain
+        )
     return Finding(Status.PASS, f"The model beats the naive forecasts: {measured}.", gain)
 
 

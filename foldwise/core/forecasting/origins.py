@@ -16,6 +16,7 @@ from foldwise.core.forecasting.terms import (
     unexplained,
     weighted_mean,
     window_length,
+    without_spikes,
 )
 
 CELLS_AT_ONCE = 250_000
@@ -81,7 +82,10 @@ def at_origins(panel: Panel, series: np.ndarray, period: np.ndarray) -> Origins:
 
 def _origins(panel: Panel, series: np.ndarray, period: np.ndarray, past: dict[str, np.ndarray]) -> Origins:
     calendar, target = panel.inputs.calendar, str(panel.experiment.target)
-    y, ahead = past[target], period[:, None] + np.arange(1, panel.horizon + 1)
+    y, ahead = (
+        without_spikes(past[target], calendar.season),
+        period[:, None] + np.arange(1, panel.horizon + 1),
+    )
     logged, size = _is_far_from_zero(y), np.nanmean(np.abs(y), axis=1, keepdims=True)
     size = np.where(size > 0, size, 1)
     scaled = np.where(logged, np.log(np.where(logged, y, 1)), y / size)

@@ -18,6 +18,7 @@ TREND_CYCLES = 3
 DAMPING, FADING = 0.98, 0.75  # What each step keeps of the trend, and of the latest periods' surprise.
 LEAST_GAIN = 0.1
 FEWEST_CHANGES = 8
+WILD = 8
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,25 @@ def _seasonality(cycles: np.ndarray) -> np.ndarray:
     return np.where(freedom >= 3, share, 0.5 * (counts > 0).all(axis=1))
 
 
+def without_spikes(windows: np.ndarray, season: int) -> np.ndarray:
+    """A lone wild value, such as a typing error, would echo through the season for years. It is blanked.
+
+    It lies far from its two neighbours, as nothing does a season before or after it.
+    """
+    apart = np.pad(np.abs(np.diff(windows, 2)), ((0, 0), (1, 1)), constant_values=np.nan)
+    count, ordered = (~np.isnan(apart)).sum(axis=1, keepdims=True), np.sort(apart, axis=1)
+    median, usual = (np.take_along_axis(ordered, (share * count).astype(int), axis=1) for share in (0.5, 0.9))
+    padded, width = np.pad(apart, ((0, 0), (season, season)), constant_values=np.nan), windows.shape[1]
+
+    def either_side(lag: int) -> np.ndarray:
+        return np.fmax(*(padded[:, start : start + width] for start in (season - lag, season + lag)))
+
+    usual = np.maximum(usual, either_side(season)) if season > 1 else usual
+    # A step is no spike: it sets two values equally far from their neighbours.
+    is_wild = (apart > WILD * usual) & (apart > 1.5 * either_side(1)) & (median > 0)
+    return np.where(is_wild, np.nan, windows)
+
+
 def unexplained(windows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
     """Less the effects that these columns seem to have in each window, which would pass for noise."""
     for column in columns:
@@ -121,7 +141,8 @@ def smoother(windows: np.ndarray, season: int, horizon: int) -> Smoother:
 
     near, far = variance(1), (variance(4) + variance(5) + variance(6)) / 3
     # A series of a few values, or one that has not moved yet, still errs.
-    least = (0.3 / np.maximum((~np.isnan(windows)).sum(axis=1), 2) ** 2) ** 2
+    count, moved = np.maximum((~np.isnan(windows)).sum(axis=1), 2), np.nanvar(windows, axis=1)
+    least = np.where((count > FEWEST_CHANGES) & (moved > 1e-24), 1e-6 * moved, (0.3 / count**2) ** 2)
     near = np.maximum(np.where(near > 0, near, far), least)
     wander = np.clip((far - near) / 4, near * 0.005, near)
     noise = (near - wander) / 2

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.core.checks.searches.naive import naive_rivals
 from foldwise.core.evidence import effects
 from foldwise.core.evidence.backtest import LEVEL, BacktestResult
 from foldwise.core.evidence.coverage import coverage
@@ -58,6 +59,10 @@ def as_document(
         cluster |= asdict(segment)
     if evidence.backtest:
         document |= _forecast(evidence, evidence.backtest)
+    else:
+        for rival in naive_rivals(evidence):
+            scores = {"lag": rival.lag, "rmse": rival.rmse, "model_rmse": rival.model_rmse}
+            document["metrics"]["naive" if rival.lag == 1 else "seasonal_naive"] = scores
     return strict(_given(document))
 
 

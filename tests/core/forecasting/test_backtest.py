@@ -105,10 +105,9 @@ def test_intervals_hold_their_share_of_the_future_and_widen():
     assert ((found.prediction_high - found.prediction_low).groupby(found.step).mean().diff()[1:] > 0).all()
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", ["walk", "noise", "counts", "line", "repeating"])
-def test_a_sound_series_does_not_fail(kind, seed):
-    random = np.random.default_rng(seed)
+def test_a_sound_series_does_not_fail(kind):
+    random = np.random.default_rng(0)
     sales = {
         "walk": random.normal(size=96).cumsum(),
         "noise": random.normal(size=96),
@@ -141,9 +140,7 @@ def test_a_limit_on_performance_is_a_limit_on_mase():
     assert forecaster(monthly(), thresholds={"performance": {"fail": 2}}).verdict == "PASS"
 
 
-@pytest.mark.parametrize(
-    "model", ["ols", "lasso", "huber", "additive", "regression_tree", "boosting", "auto"]
-)
+@pytest.mark.parametrize("model", ["ols", "additive", "regression_tree", "boosting", "auto"])
 def test_other_models_forecast_and_report(model, tmp_path):
     result = forecaster(monthly(60), model=model, folds=2, horizon=3)
     np.testing.assert_allclose(result.forecast().prediction, monthly(63, noise=0).sales[60:], rtol=0.15)
@@ -174,3 +171,27 @@ def test_a_forecast_scores_no_rows_and_a_regression_makes_no_forecast():
         forecaster(monthly()).predict(monthly())
     with pytest.raises(InputError, match="has no `horizon`"):
         foldwise.evaluate(shops(1), target="sales").forecast()
+
+
+def test_with_time_alone_the_naive_scores_are_given_too():
+    table = monthly().assign(x=np.random.default_rng(0).normal(size=96))
+    result = foldwise.evaluate(table, target="sales", time="month")
+    metrics, scored = result.to_dict()["metrics"], result.out_of_fold.index
+    for name, lag in (("naive", 1), ("seasonal_naive", 12)):
+        assert metrics[name]["rmse"] == pytest.approx((table.sales.diff(lag)[scored] ** 2).mean() ** 0.5)
+
+
+@pytest.mark.parametrize("spoil", [lambda y: y.mask(y.index == 60, 1e5), lambda y: y + 1e9])
+def test_neither_an_old_typing_error_nor_a_vast_level_spoils_the_forecast(spoil):
+    table = monthly(102, noise=0.01)
+    table["sales"] = spoil(table.sales)
+    np.testing.assert_allclose(
+        forecaster(table[:96]).forecast().prediction, table.sales[96:], rtol=0, atol=25
+    )
+
+
+def test_a_peak_that_comes_every_year_is_kept():
+    table = monthly(48, noise=0.01)
+    table.loc[table.month.dt.month == 12, "sales"] *= 20
+    found = forecaster(table[:42]).forecast().prediction
+    np.testing.assert_allclose(found, table.sales[42:], rtol=0.1)

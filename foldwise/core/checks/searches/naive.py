@@ -7,6 +7,7 @@ import numpy as np
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
 from foldwise.core.evidence.losses import std_error
+from foldwise.core.tasks import REGRESSION
 
 # The periods in a cycle, by the days in a period: hourly, daily, weekly, monthly and quarterly.
 SEASONS = {1 / 24: 24, 1: 7, 7: 52, 30.4: 12, 91.3: 4}
@@ -25,19 +26,22 @@ class Naive:
 
 def best_naive(evidence: Evidence) -> Naive | None:
     """The last period's value or the last season's, whichever errs less. None for any other table."""
+    return min(naive_rivals(evidence), key=lambda rival: rival.rmse / (rival.model_rmse or 1.0), default=None)
+
+
+def naive_rivals(evidence: Evidence) -> list[Naive]:
     time, sample = evidence.experiment.time, evidence.sample
-    if not time or evidence.is_sampled or evidence.task.has_classes or evidence.model.family.quantile:
-        return None
+    if not time or evidence.is_sampled or evidence.task is not REGRESSION or evidence.model.family.quantile:
+        return []
     if sample.frame[time].dtype.kind not in "Mf":
-        return None
+        return []
     order = np.argsort(moments := as_numbers(sample.frame[time]))
     steps = np.diff(moments[order])
     if np.ptp(steps) > UNEVEN * (step := float(np.median(steps))):
-        return None
+        return []
     is_date = sample.frame[time].dtype.kind == "M"
     seasons = [count for days, count in SEASONS.items() if is_date and abs(step / days - 1) < UNEVEN]
-    rivals = [rival for lag in (1, *seasons) if (rival := _lagged(evidence, order, lag))]
-    return min(rivals, key=lambda rival: rival.rmse / (rival.model_rmse or 1.0), default=None)
+    return [rival for lag in (1, *seasons) if (rival := _lagged(evidence, order, lag))]
 
 
 def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:

@@ -1,1 +1,0 @@
-"""Forecasts on real series: error and coverage beside other tools, and the time for a large panel."""
