@@ -131,17 +131,14 @@ def single_series(problems: list[Problem], ets: list[float]) -> None:
     table = table.groupby([each.name for each in problems], sort=False).mean()
     print(pd.concat([table, table.mean().to_frame("mean").T]).round(3).to_string())
     for name, found in (("ridge", default), ("auto", auto)):
-        print(
-            f"{name}: 90% intervals hold {np.average(found.covered, weights=found.rows):.1%}, and the last is "
-            f"{found.widening.median():.1f} times as wide as the first. {found.failed.sum()} of {len(found)} FAIL."
-        )
+        covered = np.average(found.covered, weights=found.rows)
+        print(f"{name}: 90% intervals hold {covered:.1%}, and widen {found.widening.median():.1f} times.")
+        print(f"{name}: {found.failed.sum()} of {len(found)} FAIL.")
 
 
 def panel(problem: Problem, ets_series: int | None = None) -> None:
     found, (others,) = ours(problem), peers([problem], ets_series)
-    print(
-        f"{problem.name}\nfoldwise    MASE {found['mase']:.3f}  {found['seconds']:.1f} s, backtest and checks included"
-    )
+    print(f"{problem.name}\nfoldwise    MASE {found['mase']:.3f}  {found['seconds']:.1f} s with its backtest")
     for name, each in others.items():
         share = len(each["forecasts"]) / found["rows"]
         seconds, part = each["seconds"] / share, f", scaled from {share:.0%} of the series" * (share < 1)

@@ -115,8 +115,9 @@ def _origins(panel: Panel, series: np.ndarray, period: np.ndarray, past: dict[st
 
 def _is_far_from_zero(windows: np.ndarray) -> np.ndarray:
     """Such a series is taken to move in proportion to its level, its season too."""
-    neighbours = np.fmax(windows[:, :-2], 0) + np.fmax(windows[:, 2:], 0)
-    dips = (windows[:, 1:-1] < NEAR_ZERO * neighbours / 2).any(axis=1)
+    # The geometric mean, so that the periods beside a tall peak are no dips.
+    neighbours = np.sqrt(np.abs(windows[:, :-2] * windows[:, 2:]))
+    dips = (windows[:, 1:-1] < NEAR_ZERO * neighbours).any(axis=1)
     return ~(dips | (windows <= 0).any(axis=1))[:, None]
 
 

@@ -3,8 +3,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import foldwise
 from foldwise import InputError
@@ -13,12 +11,10 @@ from tests.core.forecasting.series import forecaster, monthly, shops
 PANEL = {"series": "shop", "known": "price"}
 
 
-@settings(max_examples=6, deadline=None, derandomize=True)
-@given(
-    st.integers(30, 57), st.integers(0, 99), st.sampled_from([1e-3, 1, 1e6]), st.sampled_from([1, [1, 99]])
-)
-def test_nothing_after_an_origin_changes_a_forecast_from_it(origin, seed, size, alpha):
+@pytest.mark.parametrize("seed", range(6))
+def test_nothing_after_an_origin_changes_a_forecast_from_it(seed):
     random = np.random.default_rng(seed)
+    origin, size, alpha = random.integers(35, 57), 10.0 ** random.integers(-3, 7), [1, 99][: 1 + seed % 2]
     table = shops(3, 60).assign(visits=np.random.default_rng(0).normal(size=180))
     changed, later = table.copy(), table.month > table.month[origin]
     changed.loc[later, ["sales", "visits"]] = size * random.normal(size=(later.sum(), 2))
@@ -26,8 +22,8 @@ def test_nothing_after_an_origin_changes_a_forecast_from_it(origin, seed, size, 
         forecaster(each, params={"alpha": alpha}, **PANEL).out_of_fold for each in (table, changed)
     )
     earlier = (before.row.to_numpy() - 1) % 60 - before.step.to_numpy() <= origin
-    if earlier.any():
-        np.testing.assert_allclose(after.prediction[earlier], before.prediction[earlier], rtol=1e-9)
+    assert earlier.any()
+    np.testing.assert_allclose(after.prediction[earlier], before.prediction[earlier], rtol=1e-9)
     assert not np.allclose(after.prediction[~earlier], before.prediction[~earlier])
 
 
