@@ -29,7 +29,7 @@ def _backtest(evidence: Evidence) -> BacktestResult:
 def data_validation(evidence: Evidence) -> Finding:
     backtest = _backtest(evidence)
     calendar, periods = backtest.inputs.calendar, len(backtest.sizes)
-    message = f"There are {counted(evidence.rows_used, calendar.name)} in {backtest.n_series:,} series"
+    message = f"There are {counted(evidence.rows_used, 'value')} in {backtest.n_series:,} series"
     if periods < min(FEWEST_CYCLES * calendar.season, 1_000):
         message += (
             f". They span {counted(periods, calendar.name)}, and a season of {calendar.season} can be "

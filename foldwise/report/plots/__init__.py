@@ -75,7 +75,7 @@ OF_EVERY_TASK: dict[str, Drawing] = {
     "drift": champion.drift,
     "coefficient_change": champion.coefficient_change,
 }
-OF_A_FORECAST = ("coefficients", "tree", "folds", "tuning")
+OF_A_FORECAST = ("folds", "tuning")
 KEY = {
     *("predicted_actual", "actual_expected", "residuals"),
     *("roc", "confusion", "tree"),

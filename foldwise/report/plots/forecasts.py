@@ -29,7 +29,9 @@ def series(k: int, result: Result) -> Canvas | None:
     if k >= len(names := backtest.shown["series"].unique()):
         return None
     calendar, rows = backtest.inputs.calendar, backtest.shown[backtest.shown["series"] == names[k]]
-    rows = rows.tail(max(FEWEST_PERIODS, HORIZONS_SHOWN * experiment.horizon, 3 * calendar.season))
+    rows = rows.tail(
+        max(FEWEST_PERIODS, HORIZONS_SHOWN * experiment.horizon, calendar.season + experiment.horizon)
+    )
     canvas = Canvas(
         f"Forecast of {shortened(names[k], TITLE_ROOM)}",
         f"The backtest starts afresh every {experiment.horizon} {calendar.name}s, from what was known then. "
@@ -65,9 +67,7 @@ def error_by_step(result: Result) -> Canvas | None:
         return None
     keys = {"Model": "mase"} | {capitalized(metric_name(name)): f"{name}_mase" for name in backtest.rivals}
     lines = {label: [step[key] for step in backtest.by_step] for label, key in keys.items()}
-    canvas = Canvas(
-        "Error by step ahead", "Lower is better. The model should lie below both naive forecasts."
-    )
+    canvas = Canvas("Error by step ahead", "Lower is better. The model should lie below the naive forecasts.")
     canvas.legend([(label, Pen.nth(n), "line") for n, label in enumerate(lines)])
     steps = np.arange(1, len(backtest.by_step) + 1)
     across = scales.linear(f"{capitalized(backtest.inputs.calendar.name)}s ahead", steps, whole=True)
