@@ -36,6 +36,8 @@ LEFT_OUT = {
     "in each period, name the period with `time`.",
     "repeated": "their id was scored before, and only its first prediction is judged. To judge each, "
     "give the scored rows and the outcomes the experiment's `time` column.",
+    "ambiguous": "other rows of their batch have the same id, so it is not known which outcome is whose. "
+    "Name a column that tells them apart with `id`.",
     "impossible": "their outcome is a class or a value that the model cannot have.",
 }
 
@@ -163,6 +165,7 @@ class _Join:
         by_period = labels.has_periods and rows["period"].null_count < len(rows)
         places = labels.places(wanted, by_period=by_period)
         refused = {"trained": rows["trained_on_period" if by_period else "trained_on_id"].to_numpy()}
+        refused["ambiguous"] = pd.Index(wanted[:, int(by_period)]).duplicated(keep=False)
         if not by_period:
             # The last prediction would not do: those who leave drop out of later batches because they left.
             ids = pd.Index(np.concatenate([*earlier, wanted[:, 0]]))

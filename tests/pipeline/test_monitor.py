@@ -49,14 +49,15 @@ def test_a_batch_is_logged_once_and_meets_outcomes_that_come_late_or_corrected(u
 
 def test_the_training_source_gives_outcomes_but_never_those_that_the_version_learned(used_desk):
     both = pd.concat([sales(2), sales(12, n=150)])
-    log(used_desk, both)
+    log(used_desk, pd.concat([both, both[-10:].assign(price=1)]))
     used_desk.export(both)
     used_desk.experiment()
 
     ran = monitor(used_desk)
 
-    assert [(batch["rows"], batch["matched"]) for batch in ran.json["batches"]] == [(550, 150)]
+    assert [(batch["rows"], batch["matched"]) for batch in ran.json["batches"]] == [(560, 140)]
     assert "400 of the predictions are not judged" in ran.err
+    assert "20 of the predictions are not judged: other rows" in ran.err
 
 
 def test_a_fall_is_told_once_and_only_warns_when_the_version_is_replaced(used_desk, webhook):

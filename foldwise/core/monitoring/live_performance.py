@@ -11,7 +11,7 @@ from foldwise.core.families.family import Targets
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.promise import Gap, Promise
 from foldwise.core.tasks.metric_names import LOSSES
-from foldwise.core.wording import counted, metric_name
+from foldwise.core.wording import amount, counted, metric_name
 
 CHECK = "live_performance"
 # How many of a version's newest batches are pooled: a sharp fall shows in one, a slight one in several.
@@ -98,10 +98,11 @@ def with_falls(reviews: Sequence[Review]) -> list[Review]:
     return judged
 
 
+@np.errstate(over="ignore")
 def _harm(gap: Gap) -> np.ndarray:
     """A bias costs its square, so that it is measured as the loss is."""
     cost = np.r_[gap.mean[0], min(gap.mean[1], 0) ** 2, np.square(gap.mean[2:])]
-    return cost / np.maximum(gap.scale, np.finfo(float).eps)
+    return cost / np.maximum(gap.scale, np.finfo(float).tiny)
 
 
 def _fall(gaps: Sequence[Gap], tolerance: float) -> str | None:
@@ -121,7 +122,7 @@ def _fall(gaps: Sequence[Gap], tolerance: float) -> str | None:
     fell = (chance < limits) & (harm > tolerance) & (_harm(gaps[-1]) > tolerance / 2)
     over = f" over its last {len(gaps)} batches" if len(gaps) > 1 else ""
     if fell[0]:
-        size = f"{1 + harm[0]:,.0f} times" if harm[0] > 4 else f"{harm[0]:.0%} above"
+        size = f"{amount(1 + harm[0])} times" if harm[0] > 4 else f"{harm[0]:.0%} above"
         return f"its loss{over} is {size} that of held-out rows with the same predictions"
     if not fell.any():
         return None

@@ -161,6 +161,8 @@ class Promise:
             noise = apart.var(axis=0) * np.mean(1 / np.bincount(periods))
             between = np.maximum(averaged(apart, periods).var(axis=0, ddof=1) - noise, 0)
         scales = np.column_stack([means[:, 0], variances[:, 1:]])
+        if not self.model.task.has_classes:  # An exact fit's errors are rounding, whose size means nothing.
+            scales += np.finfo(float).eps * level.var() * np.array([1, level.var(), 1])
         return edges, means, variances, np.bincount(strata), scales, between
 
     @cached_property
