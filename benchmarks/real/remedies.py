@@ -110,7 +110,7 @@ def _rise(old: Evidence, new: Evidence) -> tuple[float, float]:
         places = pd.Index(new.model.features.classes).get_indexer(list(old.model.features.classes))
         output = np.where(places >= 0, output[:, places], 0.0)
     else:
-        output = old.model.features.response(new.model.features.in_units(output))
+        output = old.model.family.response(new.model.family.mean(output))
     weights = family.row_weights(y)
     before, after = (
         family.losses(y, each) * (1 if weights is None else weights)

@@ -36,7 +36,7 @@ def influence(evidence: Evidence) -> Finding:
     )
     if not (evidence.task.has_classes or model.family.takes_exposure):
         without = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)
-        own, other = model.features.in_units(np.array([notable.fitted[0], without]))
+        own, other = model.family.mean(np.array([notable.fitted[0], without]))
         message += f", and pulls its own prediction from {amount(other)} to {amount(own)}"
     named = tuple(rows.tolist())
     columns = found[:1] if (found := wild_column(evidence, named)) else ()

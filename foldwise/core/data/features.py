@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,20 @@ class OutsideDomainError(InputError):
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowArrays:
+    """A record whose every field is an array with an entry for each row, or None."""
+
+    def __getitem__(self, which: slice | np.ndarray) -> Self:
+        return type(self)(**{name: each[which] for name, each in vars(self).items() if each is not None})
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        names = [name for name, each in vars(parts[0]).items() if each is not None]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+
+
+@dataclass(frozen=True)
+class Rows(RowArrays):
     """Some rows of the table, not yet filled, scaled or encoded."""
 
     index: np.ndarray  # Positions in the table as read, from 0.
@@ -35,14 +48,6 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.index)
-
-    def __getitem__(self, which: slice | np.ndarray) -> "Rows":
-        return Rows(*(array if array is None else array[which] for array in vars(self).values()))  # type: ignore[arg-type]
-
-    @staticmethod
-    def join(parts: Sequence["Rows"]) -> "Rows":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return Rows(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))  # type: ignore[arg-type]
 
     def shifted(self, output: np.ndarray) -> np.ndarray:
         """A predictor's output for these rows, with their exposure."""
@@ -61,7 +66,7 @@ class Features:
     only_rounding: tuple[int, ...] = ()  # Those that vary by rounding alone, and were asked for by name.
     target: str | None = None
     classes: tuple[str, ...] = ()  # Of two, the positive class is the second; more are sorted.
-    log_target: bool = False  # As the family says.
+    log_target: bool = False  # A stored copy of the family's.
     weight: str | None = None
     exposure: str | None = None
     # The baseline of some categories, as a position among its levels; None stands for the commonest.
@@ -129,14 +134,6 @@ class Features:
             )
         return y
 
-    def response(self, y: np.ndarray) -> np.ndarray:
-        """The target on the scale that the model is fitted on."""
-        return self.family.response(y)
-
-    def in_units(self, response: np.ndarray) -> np.ndarray:
-        """A prediction, brought back from the model's scale to the target's."""
-        return self.family.mean(response)
-
 
 def as_numbers(column: pd.Series) -> np.ndarray:
     """A column of numbers as it is, or one of dates as days since 1970."""
@@ -169,7 +166,7 @@ def _first(flags: np.ndarray, index: np.ndarray) -> int | None:
 
 
 def refuse_rows(bad: np.ndarray, values: np.ndarray, index: np.ndarray, column: str, key: str) -> None:
-    """For a weight or an exposure."""
+    """Raise for the first row whose weight or exposure (the `key`) is flagged as bad."""
     if (first := _first(bad, index)) is not None:
         raise InputError(
             f"Column {column!r}, row {index[first] + 1}: the {key} is "

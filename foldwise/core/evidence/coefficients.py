@@ -61,15 +61,14 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
         return ()
     estimates, standardized = _both_scales(predictor, encoding)
     estimates = inference.estimates if inference else estimates
-    # Own units, then standardized; each term, class and fold.
+    # Its axes are the scale (own units, then standardized), the term, the class and the fold.
     spread = np.full((2, *estimates.shape, len(folds)), np.nan)
     for number, fold in enumerate(folds):
         if fold.model.spec is not trained.model.spec:  # `auto` picked another there.
             continue
         here, there = (np.array([-1, *side]) + 1 for side in encoding.shared_terms(fold.model.encoding))
-        spread[..., number][:, here] = np.array(_both_scales(fold.model.predictor, fold.model.encoding))[
-            :, there
-        ]
+        of_fold = np.array(_both_scales(fold.model.predictor, fold.model.encoding))
+        spread[..., number][:, here] = of_fold[:, there]
     inflation = variance_inflation(trained.design)
     classes, family = encoding.features.classes, encoding.features.family
     terms = [("intercept", ()), *((term.name, term.columns) for term in encoding.terms)]

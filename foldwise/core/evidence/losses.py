@@ -10,7 +10,7 @@ from foldwise.core.families.family import Targets
 from foldwise.core.families.location import pinball_losses
 from foldwise.core.models.model import Model
 
-LEAST_PREDICTION = 1e-4  # Of the mean.
+LEAST_PREDICTION = 1e-4  # As a share of the mean target.
 JACKKNIFE_PARTS = 40
 
 
@@ -21,7 +21,7 @@ def loss_name(model: Model) -> str:
 
 
 def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """A loss that any rival's probabilities, or values in the target's units, can be held to as well."""
+    """Each row's loss, from probabilities or values in the target's units, so that any rival can share it."""
     family = model.family
     with np.errstate(over="ignore"):
         if model.task.has_classes:
@@ -32,12 +32,11 @@ def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray, weight: np.nd
             losses = family.losses(y, np.log(np.maximum(predicted, LEAST_PREDICTION * (y.mean() or 1.0))))
         else:
             losses = np.square(y - predicted)
-    weights = family.row_weights(y, weight)
-    return losses if weights is None else losses * (weights / weights.mean())
+    return family.weighted(losses, y, weight)
 
 
 def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:
-    """Of the mean, when the rows of a cluster (numbered from 0) may err together."""
+    """The standard error of the mean; cluster-robust, given `clusters` numbered from 0."""
     apart = values - values.mean()
     totals = apart if clusters is None else np.bincount(clusters, apart)[np.bincount(clusters) > 0]
     if len(totals) < 2:
@@ -45,7 +44,9 @@ def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:
     return float(np.linalg.norm(totals) * np.sqrt(len(totals) / (len(totals) - 1)) / len(values))
 
 
-def metrics_of(model: Model, targets: Targets, output: np.ndarray, cutoffs: np.ndarray) -> dict[str, float]:
+def metrics_of(
+    model: Model, targets: Targets, output: np.ndarray, cutoffs: np.ndarray | float
+) -> dict[str, float]:
     """Every metric of these rows taken together."""
     context = replace(model.context, cutoff=cutoffs)
     return model.task.metrics(context, [model.task.tally(context, np.empty(0), targets, output)])

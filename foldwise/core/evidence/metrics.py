@@ -1,10 +1,11 @@
 """The scores of all folds, brought together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.core.evidence.losses import metrics_of
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.training.fitting import FoldResult
@@ -54,16 +55,9 @@ def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], 
         outputs = np.concatenate([fold.output for fold in folds])
         # A fold's own baseline leans away from its held-out rows: pooled, they would rank below chance.
         constant = np.mean([np.asarray(fold.baseline_output) for fold in folds], axis=0)
-        for scores, output, cutoff in (
-            (cv, outputs, cutoffs),
-            (
-                baseline,
-                np.broadcast_to(constant, outputs.shape) + (0 if actual.offset is None else actual.offset),
-                0.5,
-            ),
-        ):
-            context = replace(model.context, cutoff=cutoff)
-            together = model.task.metrics(context, [model.task.tally(context, np.empty(0), actual, output)])
+        guesses = np.broadcast_to(constant, outputs.shape) + (0 if actual.offset is None else actual.offset)
+        for scores, output, cutoff in ((cv, outputs, cutoffs), (baseline, guesses, 0.5)):
+            together = metrics_of(model, actual, output, cutoff)
             scores.update({name: together[name] for name in pooled})
     judged = model.experiment.metric or usual_metric(model)
     return Metrics(model.task.primary, judged, train, cv, spread, baseline, pooled, _skill(folds))

@@ -28,7 +28,7 @@ class Outliers:
 
 
 class Ledger:
-    """One number for every row, which an exact median needs. Single precision halves that on large tables."""
+    """Every row's residual, which an exact median needs. Large tables keep them in single precision."""
 
     def __init__(self, rows: np.ndarray) -> None:
         self.rows = rows  # Their numbers, which the caller fills in.
@@ -70,7 +70,7 @@ class Ledger:
         return far, self._beyond(median, deviation, edge / deviation, two_sided=two_sided)
 
     def _beyond(self, centre: float, deviation: float, cutoff: float, *, two_sided: bool) -> Outliers:
-        """A distance can only be too large, and its error is what lies above the usual distance."""
+        """The rows past the cut-off. One-sided is for distances, whose error is measured from the centre."""
         if not deviation > 1e-12 * abs(centre):
             return Outliers(cutoff, 0, (), 0.0, 0.0)
         zero, largest, places = 0.0 if two_sided else centre, 0.0, []

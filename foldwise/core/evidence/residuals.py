@@ -1,21 +1,20 @@
 """How the final model fits each row: one pass over the table, of which only the notable rows are kept."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from foldwise.core.data.features import RowArrays
 from foldwise.core.evidence.outliers import Ledger, Outliers, worst_first
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Centres, Components, only_multiplies
 from foldwise.core.serialization import Array
 from foldwise.core.training.fitting import Trained, in_sample
-from foldwise.core.training.skill import own_losses
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class Outcomes(RowArrays):
     """The final model on some rows."""
 
     rows: Array  # Counted from 1 in the table as read.
@@ -33,8 +32,8 @@ class Outcomes:
         return Targets(self.y, self.prior_weights, self.offsets)
 
     def losses(self, model: Model, output: np.ndarray) -> np.ndarray:
-        """Of this output for each row, in the loss that the model was fitted for."""
-        return own_losses(model, self.y, output, self.prior_weights)
+        """Each row's loss under this output, in the loss that the model was fitted for."""
+        return model.family.weighted(model.family.losses(self.y, output), self.y, self.prior_weights)
 
     @property
     def scaled_residuals(self) -> np.ndarray:
@@ -42,15 +41,6 @@ class Outcomes:
         if self.prior_weights is None:
             return self.residuals
         return self.residuals * np.sqrt(self.prior_weights / self.prior_weights.mean())
-
-    def __getitem__(self, which: np.ndarray) -> "Outcomes":
-        arrays = (getattr(self, field.name) for field in fields(self))
-        return Outcomes(*(None if array is None else array[which] for array in arrays))  # type: ignore[arg-type]
-
-    @staticmethod
-    def join(parts: Sequence["Outcomes"]) -> "Outcomes":
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(Outcomes))
-        return Outcomes(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))  # type: ignore[arg-type]
 
     def most_notable(self) -> "Outcomes":
         """Those with the largest Cook's distance or, without one, the largest residual; the largest first."""
@@ -142,12 +132,12 @@ def _comparable(model: Model, outcomes: Outcomes, random: np.random.Generator) -
 
 def _step(model: Model, y: np.ndarray) -> float:
     """The usual distance between neighbouring values of the target: 1 for a count."""
-    steps = np.diff(np.unique(model.features.response(y)))
+    steps = np.diff(np.unique(model.family.response(y)))
     return float(np.quantile(steps, 0.25, method="lower")) if len(steps) > 1 else 0.0
 
 
 def _without_flags(model: Model, X: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """A level adds a fixed step to a distance, which no transformation makes Gaussian, and is never wild."""
+    """The residuals along the numeric terms alone: a flag adds a fixed step, which is never an outlier."""
     numbers = np.array([term.kind == "number" for term in model.encoding.terms])
     if numbers.all() or not isinstance(model.predictor, Centres | Components):
         return residuals

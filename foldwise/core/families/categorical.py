@@ -15,7 +15,7 @@ def log_losses(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 
 
 def brier_scores(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Of two classes, the squared error of the positive one's probability; of more, the sum over all."""
+    """The squared error of the positive class's probability; with more classes, the sum over them all."""
     errors = np.square(probabilities - (y[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1)
     return errors / 2 if probabilities.shape[1] == 2 else errors
 
@@ -29,16 +29,13 @@ def balanced_weights(y: np.ndarray, weight: np.ndarray | None, totals: np.ndarra
 @dataclass(frozen=True)
 class Categorical(Family):
     loss_name = "log_loss"
+    dispersion = 1.0
     classes: int
     balanced: bool = False
 
     @property
     def name(self) -> str:
         return "binomial" if self.classes == 2 else "multinomial"
-
-    @property
-    def dispersion(self) -> float:
-        return 1.0
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         return log_losses(y, output)
@@ -57,7 +54,7 @@ class Categorical(Family):
         )
 
     def errors_and_information(self, y: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of two classes."""
+        """For two classes only."""
         return self.residuals(y, output), output.prod(axis=1)
 
     def row_weights(self, y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray | None:

@@ -27,12 +27,20 @@ class Targets(NamedTuple):
         return Targets(self.y[which], *(None if each is None else each[which] for each in self[1:]))
 
 
-class Derivatives(NamedTuple):
-    """Of half of each row's deviance, by its scores: one, or one for each class but the first."""
+def weighted_sum(values: np.ndarray, weight: np.ndarray | None) -> float:
+    return values.sum() if weight is None else values @ weight
 
-    losses: np.ndarray  # But for a part that depends on the target alone.
+
+def total_weight(rows: Observed) -> float:
+    return len(rows.y) if rows.weight is None else rows.weight.sum()
+
+
+class Derivatives(NamedTuple):
+    """Derivatives of half of each row's deviance. A row has one score, or one per class but the first."""
+
+    losses: np.ndarray  # Up to a term that depends on the target alone.
     gradient: np.ndarray
-    curvature: Callable[[int, int], np.ndarray]  # By these two scores.
+    curvature: Callable[[int, int], np.ndarray]  # The second derivative by scores i and j.
 
 
 class Family(ABC):
@@ -93,6 +101,11 @@ class Family(ABC):
     def row_weights(self, y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray | None:
         """What multiplies the loss of each row of a whole set; None if they all count the same."""
         return weight
+
+    def weighted(self, losses: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+        """These rows' losses, scaled so that their plain mean is the weighted mean loss."""
+        weights = self.row_weights(y, weight)
+        return losses if weights is None else losses * (weights / weights.mean())
 
     @abstractmethod
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:

@@ -5,23 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.core.families.family import Derivatives, Family, Observed, Targets
+from foldwise.core.families.family import Derivatives, Family, Observed, Targets, total_weight, weighted_sum
 
 ROUNDING = 256 * np.finfo(np.float64).eps
 
 
 def _mean(blocks: Iterable[Observed], of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
-    sums = [
-        (of(rows.y).sum(), len(rows.y))
-        if rows.weight is None
-        else (of(rows.y) @ rows.weight, rows.weight.sum())
-        for rows in blocks
-    ]
+    sums = [(weighted_sum(of(rows.y), rows.weight), total_weight(rows)) for rows in blocks]
     return np.array(np.divide(*np.sum(sums, axis=0)))
 
 
 def quantile_of(values: np.ndarray, quantile: float, weight: np.ndarray | None = None) -> np.ndarray:
-    """The middle of the constants with the least pinball loss."""
+    """The weighted quantile. Where a range of values has the least pinball loss, its midpoint."""
     if weight is None:
         return np.array(np.quantile(values, quantile, method="averaged_inverted_cdf"))
     # NumPy takes weights only for the lowest such constant, so the highest comes from the values negated.
@@ -34,7 +29,10 @@ def pinball_losses(errors: np.ndarray, quantile: float) -> np.ndarray:
     return np.maximum(quantile * errors, (quantile - 1) * errors)
 
 
+@dataclass(frozen=True)
 class Location(Family):
+    log_target: bool = False
+
     def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         """On the scale that the model is fitted on, since that is where it expects even noise."""
         response = self.response(y)
@@ -45,10 +43,8 @@ class Location(Family):
         return self.residuals(y, output), np.ones(len(y))
 
 
-@dataclass(frozen=True)
 class Gaussian(Location):
     name, loss_name, least_squares = "gaussian", "mse", True
-    log_target: bool = False
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -66,10 +62,8 @@ class Gaussian(Location):
         return np.array(self.response(_mean(blocks)))
 
 
-@dataclass(frozen=True)
 class Laplace(Location):
     name, loss_name = "laplace", "mae"
-    log_target: bool = False
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         return np.abs(self.response(y) - output)
@@ -84,7 +78,6 @@ class Laplace(Location):
 @dataclass(frozen=True)
 class Quantile(Location):
     name, loss_name, metric = "quantile", "pinball", "d2_pinball"
-    log_target: bool = False
     quantile: float = 0.5
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:

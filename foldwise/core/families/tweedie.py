@@ -17,15 +17,12 @@ class Tweedie(Family):
     """Poisson at a power of 1, gamma at 2, and between them a Poisson number of gamma amounts."""
 
     loss_name, metric, takes_exposure = "deviance", "d2", True
+    log_link = True
     power: float = 1.5
 
     @property
     def name(self) -> str:
         return {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
-
-    @property
-    def log_link(self) -> bool:
-        return True
 
     @property
     def dispersion(self) -> float | None:

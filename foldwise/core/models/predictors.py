@@ -85,6 +85,10 @@ class Branches:
     right: Array
     term: Array
     threshold: Array
+    rows: Array
+    weight: Array
+    impurity: Array
+    importances: Array  # One per term.
     single_precision: bool = field(default=False, kw_only=True)
 
     def leaves(self, X: np.ndarray) -> np.ndarray:
@@ -110,12 +114,8 @@ class Branches:
 @dataclass(frozen=True)
 class Tree(Branches):
     probabilities: Array
-    rows: Array
-    weight: Array
-    impurity: Array
-    importances: Array  # One per term.
     kind: Literal["tree"] = "tree"
-    single_precision: bool = field(default=True, kw_only=True)  # As the first release's trees compare.
+    single_precision: bool = field(default=True, kw_only=True)  # The first release compared in float32.
 
     def output(self, X: np.ndarray) -> np.ndarray:
         """The probability of each class."""
@@ -125,10 +125,6 @@ class Tree(Branches):
 @dataclass(frozen=True)
 class RegressionTree(Branches):
     values: Array  # The mean target.
-    rows: Array
-    weight: Array
-    impurity: Array
-    importances: Array  # One per term.
     kind: Literal["regression_tree"] = "regression_tree"
 
     def output(self, X: np.ndarray) -> np.ndarray:

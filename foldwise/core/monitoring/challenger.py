@@ -103,7 +103,7 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     scored = sample.fold != NEVER_HELD_OUT
     fresh = scored & _unseen(champion, new)
     theirs = recipe(old, new.experiment)
-    # The same experiment, tuned afresh, has nothing to lose against itself.
+    # With the same settings and features, a refit of the champion would only repeat the candidate.
     alike = _recipe_keys(old, new.experiment.metric) == _recipe_keys(new.model, new.experiment.metric)
     enough = FEWEST_NEW_ROWS if alike else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
     ours = _own(new)
@@ -114,14 +114,8 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
         return _paired("refit", new, new.model, ours, ours, scored)
     folds = refit(table, theirs, sample.frame.index.to_numpy())
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
-    return _paired(
-        "refit",
-        new,
-        new.model,
-        ours,
-        _said(new, folds[0].model, held_out(folds, len(scored)), counts),
-        scored,
-    )
+    rival = _said(new, folds[0].model, held_out(folds, len(scored)), counts)
+    return _paired("refit", new, new.model, ours, rival, scored)
 
 
 def _on_the_old_table(champion: Champion, new: Evidence, lacking: Sequence[str]) -> Duel:
@@ -145,7 +139,7 @@ def _recipe_keys(model: Model, metric: str | None) -> tuple[object, ...]:
 def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
     """A model's output in the target's units, or over the judge's classes and with its class weights."""
     if not model.task.has_classes:
-        return model.features.in_units(output)
+        return model.family.mean(output)
     classes = judge.model.features.classes
     weighted, judged_weighted = model.family.balanced, judge.model.family.balanced
     if weighted != judged_weighted:
@@ -157,7 +151,7 @@ def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.nda
 
 
 def _own(evidence: Evidence) -> Said:
-    return Said(evidence.model.features.in_units(np.asarray(evidence.sample.held_out)), evidence.cutoffs)
+    return Said(evidence.model.family.mean(np.asarray(evidence.sample.held_out)), evidence.cutoffs)
 
 
 def _said(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> Said:
@@ -168,14 +162,14 @@ def _said(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray 
 
 
 def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Said, rows: np.ndarray) -> Duel:
-    """`judge` holds the rows, and `asking` is the candidate, whose experiment may name the metric."""
+    """Compares on rows of `judge`'s sample. `asking` is the candidate, which may name the metric."""
     sample, model = judge.sample, judge.model
     rows = rows & ~np.isnan(np.column_stack([ours.values, theirs.values])).any(axis=1)
     if rows.sum() < 2:
         raise IncomparableError("There are no rows that both models score.")
     targets = sample.outcomes[rows].targets
     sides = [Said(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
-    # Rows of a fold share a model, and rows of a group a cause, so either may err together.
+    # Errors may be correlated within a fold, which shares a model, and within a group.
     clusters = [None, sample.fold[rows]]
     if group := judge.experiment.group:
         clusters.append(pd.factorize(sample.frame[group][rows], use_na_sentinel=False)[0])
@@ -243,7 +237,7 @@ def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
             ends = (batch[time].dropna() for batch in batches([time]))
             latest = max((end.astype(frame[time].dtype).max() for end in ends if len(end)), default=None)
             unseen &= latest is None or (frame[time] > latest).to_numpy()
-        # A fold that starts before the champion's table ends, or has little past, knows less than it does.
+        # Leave out a fold that starts within the champion's table or trains on few rows: it knows less.
         for fold in new.folds:
             if not unseen[fold.places].all() or 2 * fold.n_train < new.rows_used - fold.n_test:
                 unseen[fold.places] = False

@@ -94,7 +94,7 @@ def _differences(before: pd.Series, now: pd.Series) -> Iterator[_Difference]:
     if blank_before.any() or blank_now.any():
         was, rate = blank_before.mean(), blank_now.mean()
         counts = np.array([np.bincount(blank, minlength=2) for blank in (blank_before, blank_now)])
-        # Blanks are filled with a guess, so half as many of them matter as much.
+        # A change in the share of blanks counts double, since they are filled with a guess.
         text = f"is blank in {rate:.0%} of the rows, against {was:.0%}"
         yield _Difference("blanks", min(2 * abs(rate - was), 1.0), _homogeneity(counts), text)
     # Dates move on by their nature.
@@ -109,7 +109,7 @@ def _differences(before: pd.Series, now: pd.Series) -> Iterator[_Difference]:
 
 
 def _of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[_Difference]:
-    """The Kolmogorov-Smirnov distance, and the few wild values that it cannot see."""
+    """The Kolmogorov-Smirnov distance (scipy.stats loads slowly), and the few wild values that it misses."""
     both, m, n = np.concatenate([before, now]), len(before), len(now)
     distance = np.abs(
         np.searchsorted(before, both, "right") / m - np.searchsorted(now, both, "right") / n
@@ -146,7 +146,7 @@ def _of_levels(before: pd.Series, now: pd.Series) -> _Difference:
 
 
 def _homogeneity(counts: np.ndarray) -> float:
-    """The p-value of a G test that two rows of counts have the same shares."""
+    """The p-value of a G test that two rows of counts have the same shares (scipy.stats loads slowly)."""
     counts = counts[:, counts.sum(axis=0) > 0]
     if counts.shape[1] < 2:
         return 1.0

@@ -71,7 +71,7 @@ def _foreseen(old: Evidence, rows: pd.DataFrame) -> bool:
     ):
         return False
     try:
-        predicted = np.abs(model.features.in_units(model.output(rows))).mean()
+        predicted = np.abs(model.family.mean(model.output(rows))).mean()
     except InputError:
         return False
     return bool(1 / 3 < predicted / rows[model.features.target].abs().mean() < 3)

@@ -32,7 +32,7 @@ class Design:
         self.cells, self.encoding, self.seed = cells, encoding, seed
         summaries = supply.summaries(cells)
         self.n = sum(summary.n for summary in summaries)
-        self.total = float(sum(summary.observed[-1] for summary in summaries))  # Of the weights.
+        self.total = float(sum(summary.observed[-1] for summary in summaries))  # The rows' total weight.
         self.p = len(encoding.terms)
         self.intercept, self.family = encoding.basis.intercept, encoding.features.family
 
@@ -51,7 +51,7 @@ class Design:
 
     @cached_property
     def y(self) -> np.ndarray:
-        return self.encoding.features.response(self.rows.y)
+        return self.family.response(self.rows.y)
 
     def release(self) -> None:
         """Give back the memory of the rows, and keep the moments."""
@@ -172,7 +172,7 @@ class Design:
             yield root_of(self._products())
             return
         for rows, X in self.batches():
-            shifted = np.column_stack([np.ones(len(X)), X, self.encoding.features.response(rows.y)])
+            shifted = np.column_stack([np.ones(len(X)), X, self.family.response(rows.y)])
             shifted[:, 1:] -= self._shift
             yield shifted if rows.weight is None else shifted * np.sqrt(rows.weight)[:, None]
 

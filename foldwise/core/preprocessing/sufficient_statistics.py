@@ -10,6 +10,7 @@ from scipy import linalg
 
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.errors import InputError
+from foldwise.core.families.family import total_weight
 from foldwise.core.preprocessing.compact import FEW_FLAGS, FlagLayout
 from foldwise.core.serialization import Array
 
@@ -65,7 +66,7 @@ class Totals:
             for name in ("origin", "observed", "sums", "squares")
         )
         seen = observed.sum(axis=0)
-        self.total = float(seen[-1])  # Of the weights.
+        self.total = float(seen[-1])  # The rows' total weight.
         base = np.take_along_axis(origins, observed.argmax(axis=0)[None], axis=0)[0]
         offset = (observed * (origins - base) + sums).sum(axis=0) / np.where(seen > 0, seen, 1)
         apart = origins - base - offset
@@ -135,13 +136,13 @@ class _Accumulator:
         wide = np.empty((len(rows), self.width), order="F")
         wide[:, 0] = 1
         values, flags = wide[:, 1 : 1 + count], wide[:, 1 + count :]
-        response = self.features.response(rows.y)
+        response = self.features.family.response(rows.y)
         if not self.observed.all():
             self._choose_origin(rows.numbers, response)
         np.subtract(rows.numbers, self.origin[:-1], out=values[:, :-1])
         np.subtract(response, self.origin[-1], out=values[:, -1])
         self.n += len(rows)
-        observed = np.full(count, len(rows) if weight is None else weight.sum())
+        observed = np.full(count, total_weight(rows))
         flags[:] = 0
         for flag, j in enumerate(self.features.with_blanks):
             blank = np.isnan(values[:, j])

@@ -9,13 +9,13 @@ from scipy.special import ndtri
 
 from foldwise.core.experiment import Costs
 from foldwise.core.families.categorical import TINY, brier_scores, log_losses
-from foldwise.core.families.family import Observed
+from foldwise.core.families.family import Observed, weighted_sum
 from foldwise.core.tasks.task import Context, Task
 
 
 class Tally(NamedTuple):
     rows: np.ndarray  # The confusion matrix, in rows.
-    confusion: np.ndarray  # And in weight.
+    confusion: np.ndarray  # The same, in total weight.
     log_loss: float
     brier: float
     # Only the areas under the curves need the rows themselves.
@@ -52,7 +52,7 @@ def ranked(
 
 
 def cheapest_cutoff(scores: np.ndarray, hits: np.ndarray, false_alarms: np.ndarray, costs: Costs) -> float:
-    """Of what `ranked` gives: halfway between two scores, or beyond them all to flag no row or every row."""
+    """Takes `ranked`'s output. The cutoff lies between two scores, or past them all to flag none or all."""
     best = np.argmin(costs.of(np.r_[0, false_alarms], hits[-1] - np.r_[0, hits]))
     bounds = np.r_[1, scores, 0]
     return float(np.clip((bounds[best] + bounds[best + 1]) / 2, 1e-12, 1 - 1e-12))
@@ -98,10 +98,7 @@ class Classification(Task):
         y, weight, k = rows.y, rows.weight, output.shape[1]
         cells = y * k + called(output, context.cutoff)
         counts, confusion = (np.bincount(cells, each, k * k).reshape(k, k) for each in (None, weight))
-        log_loss, brier = (
-            losses.sum() if weight is None else losses @ weight
-            for losses in (log_losses(y, output), brier_scores(y, output))
-        )
+        log_loss, brier = (weighted_sum(losses(y, output), weight) for losses in (log_losses, brier_scores))
         # Copies, which do not keep the whole of a batch in memory.
         kept = (
             y.astype(np.int8),

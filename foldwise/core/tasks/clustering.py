@@ -17,7 +17,7 @@ Tally = tuple[np.ndarray, np.ndarray]
 def silhouettes(
     X: np.ndarray, clusterings: Sequence[np.ndarray], seed: int, most_rows: int = SILHOUETTE_ROWS
 ) -> list[float]:
-    """Of each clustering of these rows. scikit-learn's would measure each pair twice for every one."""
+    """The mean silhouette of each clustering. scikit-learn's would redo all the distances for each."""
     if len(X) > most_rows:
         chosen = np.random.default_rng(seed).choice(len(X), most_rows, replace=False)
         X, clusterings = X[chosen], [segments[chosen] for segments in clusterings]

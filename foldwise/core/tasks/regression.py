@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.core.families.family import Observed
+from foldwise.core.families.family import Observed, total_weight, weighted_sum
 from foldwise.core.tasks.task import Context, Task
 
 
@@ -29,9 +29,8 @@ class Regression(Task):
         offset = np.average(apart, weights=weight)
         with np.errstate(over="ignore"):
             parts = np.square(apart - offset), np.square(errors), np.abs(errors)
-            totals = (part.sum() if weight is None else part @ weight for part in parts)
-            n = len(y) if weight is None else weight.sum()
-            return Tally(n, y[0], offset, *totals, family.tally(rows, output))  # type: ignore[call-arg]
+            totals = (weighted_sum(part, weight) for part in parts)
+            return Tally(total_weight(rows), y[0], offset, *totals, family.tally(rows, output))  # type: ignore[call-arg]
 
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
         n, first, offset, spread, squared, absolute = np.array([tally[:-1] for tally in tallies]).T
@@ -48,4 +47,4 @@ class Regression(Task):
         return {name: float(value) for name, value in metrics.items()}
 
     def predictions(self, context: Context, output: np.ndarray) -> dict[str, np.ndarray]:
-        return {"prediction": context.features.in_units(output)}
+        return {"prediction": context.features.family.mean(output)}

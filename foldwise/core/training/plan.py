@@ -147,7 +147,7 @@ def _references(
 ) -> Iterator[tuple[str, int | None]]:
     for given, level in asked.items():
         names = fitting_names(given, categories)
-        if not names and fitting_names(given, unused):  # Leaving a column out needs no second change.
+        if not names and fitting_names(given, unused):  # The column is excluded, which is no error.
             continue
         if len(names) != 1:
             raise InputError(
@@ -165,7 +165,7 @@ def _references(
 
 
 def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
-    """As many folds as were asked for, or as the table allows; and what would limit them first."""
+    """The number of folds, cut to what the table allows, and the reason for the tightest limit."""
     rows = int(found.used.sum())
     limits = [(rows, f"there are only {rows} rows")]
     for key, numbers, unscored in (("time", found.times, 1), ("group", found.groups, 0)):

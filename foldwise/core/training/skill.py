@@ -4,18 +4,6 @@ import numpy as np
 
 from foldwise.core.data.features import Rows
 from foldwise.core.families import Family
-from foldwise.core.models.model import Model
-
-
-def own_losses(
-    model: Model, y: np.ndarray, output: np.ndarray, weight: np.ndarray | None = None
-) -> np.ndarray:
-    """Each row's loss, for the target in its own units and a predictor's output.
-
-    Their plain mean is the weighted mean loss.
-    """
-    losses, weights = model.family.losses(y, output), model.family.row_weights(y, weight)
-    return losses if weights is None else losses * (weights / weights.mean())
 
 
 class HeldOutLoss:

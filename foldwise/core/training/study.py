@@ -95,7 +95,7 @@ def _backtest(table: Table, experiment: Experiment) -> Backtest | None:
 
 
 def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Concatenate[Study, P], R]:
-    """Fits from the moments work on small matrices, whatever the number of rows."""
+    """Limits the threads by the number of terms where a fit works on small matrices, whatever the rows."""
 
     @wraps(work)
     def limited(study: Study, /, *arguments: P.args, **options: P.kwargs) -> R:

@@ -25,7 +25,7 @@ def predicted_against_actual(result: Result) -> Canvas:
     sample, features = evidence.sample, evidence.model.features
     scored = np.flatnonzero(sample.fold != NEVER_HELD_OUT)
     shown = scored[thinned(len(scored), evidence.experiment.seed)]
-    predicted, actual = features.in_units(np.asarray(sample.held_out)[shown]), sample.outcomes.y[shown]
+    predicted, actual = features.family.mean(np.asarray(sample.held_out)[shown]), sample.outcomes.y[shown]
     canvas = Canvas(
         "Predicted against actual",
         "Each row is predicted by a model that never saw it. The nearer the dashed line, the better."

@@ -25,7 +25,7 @@ class Dependence:
 
 
 def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[int] = ()) -> Dependence:
-    # Columns that are blank together share one fact, and no choice of columns is to blame for it.
+    # Blank flags are left out: columns that are blank in the same rows are not thereby redundant.
     kept = [
         j
         for j, term in enumerate(geometry.terms)
@@ -54,7 +54,7 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
     units = np.sqrt(precision.diagonal())
     least = max(PARTIAL, 4 / np.sqrt(max(rows - len(kept), 20)))
     partial, exact = strongest(precision / np.outer(units, units)), np.array([*inflation.values()]) > EXACT
-    # Seven twins have partial correlations of only a sixth, but chance has no part in those.
+    # Exact dependences get a lower limit: seven identical columns have partial correlations of only 1/6.
     links = (partial > np.where(np.outer(exact, exact), 0.01, least)) | (strongest(correlation) > PLAIN)
     flagged = np.array(list(inflation.values())) > limit
     links &= flagged | flagged[:, None]

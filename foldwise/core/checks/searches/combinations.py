@@ -76,11 +76,9 @@ def _search(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
         direction -= (basis[:step] @ direction) @ basis[:step]
         basis[step] = direction / np.linalg.norm(direction)
         loadings, along = basis[step] @ X, basis[step] @ residuals
-        spare, scores, residuals = (
-            spare - loadings**2,
-            scores - along * loadings,
-            residuals - along * basis[step],
-        )
+        spare -= loadings**2
+        scores -= along * loadings
+        residuals -= along * basis[step]
     if not chosen or residuals @ residuals > 2 * most_left:
         return np.array([], dtype=np.intp)
     terms = np.array(chosen)

@@ -36,9 +36,8 @@ class _Fit:
     residuals: np.ndarray
     weights: np.ndarray  # The square roots.
     floor: float  # A sum of squares that rounding alone could leave.
-    least_noise: float = (
-        0.0  # Of a row. A penalty leaves easy classes small, smooth residuals that mean nothing.
-    )
+    # The least variance assumed of a row: penalised fits of easy classes leave small, meaningless residuals.
+    least_noise: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def trends(evidence: Evidence, least: float) -> list[Trend]:
     raw, names = encoding.filled(evidence.sampled_rows[places]), encoding.features.numbers
     Z = (raw - encoding.mean) / encoding.scaling[1]
     fits, count = list(_fits(evidence, places)), len(names)
-    # A third of the allowance each for the columns, their pairs and the prediction.
+    # The false-alarm rate is split in three: for the columns, their pairs and the prediction.
     chance = FALSE_ALARMS / 3 / len(fits)
     found: list[Trend] = []
     for fit in fits:

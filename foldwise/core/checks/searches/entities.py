@@ -1,4 +1,4 @@
-"""Columns that say whom a row is about, where the rows of one value are alike."""
+"""Columns that identify an entity, such as a patient, whose rows resemble each other."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ ENTITY_WORDS = _words(
     "individual machine member participant patient person player pupil respondent sensor session "
     "speaker specimen student subject user vehicle visitor"
 )
-# The next row will come from a place or kind that is known already, however many of them there are.
+# Names of ordinary categories: new rows will have known values, however many values there are.
 CATEGORY_WORDS = _words(
     "area brand category city class country county day department district hour industry language month "
     "neighborhood neighbourhood occupation postal postcode product province quarter region sector "
@@ -31,7 +31,7 @@ CATEGORY_WORDS = _words(
 FEWEST_LEVELS, FEWEST_NAMED_LEVELS = 20, 8
 MOST_ROWS_IN_A_SMALL_GROUP = 20
 FEWEST_REPEATS = 10
-LARGEST_SHARE = 0.1  # A number that is this often the same, as a count is zero, names nobody.
+LARGEST_SHARE = 0.1  # A number with one value in more of the rows than this is no identifier.
 MOST_NUMBERS_TRIED, MOST_FEATURES_COMPARED = 20, 30
 # Intraclass correlations: of the target or residual, and of the features that give an entity away.
 ALIKE, FINGERPRINT, FALSE_ALARMS = 0.15, 0.5, 1e-4
@@ -118,13 +118,13 @@ def intraclass(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> flo
 
 
 def _is_a_measurement(flags: list[np.ndarray], groups: np.ndarray, sizes: np.ndarray, count: int) -> bool:
-    """Rows of age 41 are like those of age 42, and patient 41 is nothing like patient 42."""
+    """Whether neighbouring values have similar targets, as ages do and patient numbers do not."""
     means = np.array([(np.bincount(groups, each) / sizes)[:count] for each in flags])
     return bool(np.square(np.diff(means)).mean() < 1.4 * means.var(axis=1).mean())
 
 
 def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.ndarray) -> bool:
-    """Two rows with one income are alike, but no more so than two whose incomes are next to each other."""
+    """Whether rows with the same value are more alike than rows with neighbouring values, beyond chance."""
     order = np.flatnonzero(~blank)[np.argsort(groups[~blank], kind="stable")]
     steps, same = np.square(np.diff(values[order].astype(np.float64))), np.diff(groups[order]) == 0
     if same.all():

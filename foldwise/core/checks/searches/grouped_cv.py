@@ -47,12 +47,11 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
 
     def scored(experiment: Experiment) -> tuple[float, np.ndarray]:
         folds = refit(table, experiment, np.arange(len(frame)))
-        predicted = model.features.in_units(held_out(folds, len(frame)))
+        predicted = model.family.mean(held_out(folds, len(frame)))
         labels = _among(y, model.features.classes, folds[0].model.features.classes)
-        score = combine(folds[0].model, {}, folds, evidence.sample.outcomes.targets._replace(y=labels)).cv[
-            metric
-        ]
-        return score, row_losses(folds[0].model, labels, predicted, evidence.sample.outcomes.prior_weights)
+        targets = evidence.sample.outcomes.targets._replace(y=labels)
+        score = combine(folds[0].model, {}, folds, targets).cv[metric]
+        return score, row_losses(folds[0].model, labels, predicted, targets.weight)
 
     before, low = scored(shuffled)
     after, high = scored(shuffled.changed(group=key, features=features, params=params))

@@ -51,7 +51,7 @@ def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
     rows = (sample.fold != NEVER_HELD_OUT) & ~np.isnan(earlier)
     if rows.sum() < FEWEST_ROWS:
         return None
-    predicted = evidence.model.features.in_units(np.asarray(sample.held_out))
+    predicted = evidence.model.family.mean(np.asarray(sample.held_out))
     ours, theirs = (np.square(y - each)[rows] for each in (predicted, earlier))
     noise = max(std_error(ours - theirs, clusters) for clusters in (None, sample.fold[rows]))
     wins = bool((ours - theirs).mean() > 2 * noise)

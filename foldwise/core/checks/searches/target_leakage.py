@@ -1,4 +1,4 @@
-"""Single columns that leave little of the target to be guessed."""
+"""Single columns that explain nearly all of the target, as a leak does."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ MOST_CODES = 30  # A number with no more values than this may be a code for a ca
 # In a short table two columns that both grow with time are in the same order.
 FEWEST_ROWS_FOR_RANKS = 100
 FEWEST_FILLED_ROWS = 30
-COPY = 0.02  # A number that leaves less than this of the classes in a straight line is their copy with noise.
+COPY = 0.02  # A number with less of its variance than this within the classes is a noisy copy of them.
 EASY = 0.3  # Classes are easy to tell apart when the other columns leave less than this.
 
 
@@ -120,7 +120,7 @@ class _Target:
             ranges[~blank] = 1 + self._ranges(x[~blank], self.y[~blank])
             left = self._within(ranges)
             spreads = pd.Series(x).groupby(self.y).std()
-            if not blank.any() and spreads.min() > 0 and self._between(x) > COPY:
+            if not blank.any() and spreads.min() > 0 and self._share_within_classes(x) > COPY:
                 self.separating.add(name)
             yield Giveaway((name,), left, f"has ranges that sort the rows by {self.name}")
             return
@@ -157,7 +157,7 @@ class _Target:
             p = betainc((n - count) / 2, (count - 1) / 2, left)
         return float(max(left, 0) * (n - 1) / (n - count)) if p < self.chance else 1.0
 
-    def _between(self, x: np.ndarray) -> float:
+    def _share_within_classes(self, x: np.ndarray) -> float:
         """The share of a number's variance that lies within the classes."""
         means = np.bincount(self.y, x) / np.maximum(np.bincount(self.y), 1)
         return float(np.mean(np.square(x - means[self.y])) / x.var())
@@ -193,13 +193,10 @@ class _Target:
             forms.append((f"follows the logarithm of {self.name}", x, np.log(y)))
         if y.min() > 0 and x.min() > 0:
             forms.append((f"follows a power of {self.name}", np.log(x), np.log(y)))
-        # The plainest account wins, unless another leaves far less.
+        # The straight line is preferred, unless another form leaves far less unexplained.
         lefts = [_unexplained(a, b) for _, a, b in forms]
-        best = (
-            0
-            if lefts[0] < max(4 * min(lefts), 1e-12) and not lefts[0] > 1e-3 > min(lefts)
-            else np.argmin(lefts)
-        )
+        is_straight = lefts[0] < max(4 * min(lefts), 1e-12) and not lefts[0] > 1e-3 > min(lefts)
+        best = 0 if is_straight else np.argmin(lefts)
         (how, a, b), left = forms[best], lefts[best]
         # A row of totals makes any two columns look like copies.
         inner = _without_extremes(b)
@@ -215,7 +212,7 @@ def _without_extremes(y: np.ndarray) -> np.ndarray:
 
 
 def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]) -> list[Giveaway]:
-    """A leak stands out. Where every column tells the classes apart, they are simply far apart."""
+    """Casts doubt on a separating number if the other columns also separate the classes."""
     if not any(each.columns[0] in separating for each in found):
         return found
     named, encoding = {each.columns[0] for each in found}, plain_encoding(evidence)

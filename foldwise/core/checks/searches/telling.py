@@ -14,7 +14,7 @@ FEWEST_IN_A_CLASS = 30
 def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Each feature that is filled, or blank, only in rows with one outcome, and a clause that says so."""
     rows, features = evidence.sampled_rows, evidence.model.features
-    # An amount that is often zero says first whether anything happened.
+    # A numeric target counts as two outcomes: its lowest value, such as zero, and any above.
     outcome = rows.y if features.classes else (rows.y > rows.y.min()).astype(np.intp)
     labels = [repr(label) for label in features.classes] or [
         f"{word}{rows.y.min():g}" for word in ("", "above ")
@@ -25,10 +25,8 @@ def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
         for state, flagged in (("blank", outcome[blank]), ("filled", outcome[~blank])):
             if not len(flagged) or np.ptp(flagged):
                 continue
-            share, chance = (
-                len(flagged) / sizes[flagged[0]],
-                (sizes[flagged[0]] / len(outcome)) ** len(flagged),
-            )
+            share = len(flagged) / sizes[flagged[0]]
+            chance = (sizes[flagged[0]] / len(outcome)) ** len(flagged)
             if share >= 0.25 and chance < 1e-12:
                 when = f"{features.target} is {labels[flagged[0]]}"
                 yield name, f"{name} is {state} only when {when}, in {share:.0%} of those rows"

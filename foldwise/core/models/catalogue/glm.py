@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from foldwise.core.families import Family, Tweedie
+from foldwise.core.families.family import weighted_sum
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.solvers import glm
 from foldwise.core.models.solvers.likelihood import Block, Likelihood
@@ -118,7 +119,7 @@ def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
             errors**2 / information,
             saturated,
         )
-        return tuple(part.sum() if weight is None else part @ weight for part in parts)
+        return tuple(weighted_sum(part, weight) for part in parts)
 
     deviance, null, pearson, saturated = np.sum(list(likelihood.over_blocks(sums)), axis=0).tolist()
     estimated = design.moments.decomposition.rank + design.intercept

@@ -177,11 +177,9 @@ def _thinned(losses: list[float]) -> np.ndarray:
 
 
 def _with_leverage(design: Design, settings: DescentSettings, fit: Fit) -> Fit:
-    return (
-        fit
-        if design.p > WIDEST
-        else replace(fit, leverage_root=leverage_root(design.moments, settings.alpha))
-    )
+    if design.p > WIDEST:
+        return fit
+    return replace(fit, leverage_root=leverage_root(design.moments, settings.alpha))
 
 
 GD = ModelSpec(

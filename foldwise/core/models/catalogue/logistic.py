@@ -27,7 +27,7 @@ class LogisticSettings(LinearSettings):
 
     @property
     def basis(self) -> Basis:
-        # The intercept takes up a shift, unless there are powers to penalise.
+        # Centring changes only the intercept, unless there are powers.
         return replace(super().basis, always_centre=self.fit_intercept and self.degree == 1)
 
     @property
@@ -50,12 +50,9 @@ def _fit(design: Design, candidates: Sequence[LogisticSettings], start: Fit | No
     )
     fits = []
     for settings, (weights, converged, unbounded) in zip(candidates, solutions, strict=True):
-        problem = (
-            None
-            if converged
-            else f"No optimum in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`."
-        )
-        problem = _separation(design, unbounded) if unbounded else problem
+        problem = _separation(design, unbounded) if unbounded else None
+        if not (converged or unbounded):
+            problem = f"No optimum in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`."
         fits.append(
             Fit(_of_all_classes(weights, present, classes), problem, design.encoding.columns_of(unbounded))
         )

@@ -71,11 +71,11 @@ def _grow(design: Design, ranks: np.ndarray, settings: GrowthSettings) -> Fit:
         nodes.children_right,
         nodes.feature,
         _thresholds(nodes, ranks, design.X),
-        values,
         nodes.n_node_samples,
         nodes.weighted_n_node_samples,
         nodes.impurity * unit**2,
         grown.feature_importances_,
+        values,
     )
     kind: Any = Tree if classes else RegressionTree
     return Fit(kind(*(np.array(array) for array in arrays), single_precision=False))

@@ -11,7 +11,7 @@ from foldwise.core.preprocessing.design import Design
 
 # Newton decrements: for a model that is kept, and for one that only places a point on the tuning curve.
 EXACT, CLOSE = 1e-13, 1e-5
-# Beyond this many rows a pass is dear. A fit then starts from that of a sample and stops when CLOSE, a few
+# Beyond this many rows a pass is slow. A fit then starts from that of a sample and stops when CLOSE, a few
 # thousandths of a standard error from the optimum. The model of all rows takes one more step.
 MANY_ROWS, SAMPLED_ROWS = 100_000, 30_000
 

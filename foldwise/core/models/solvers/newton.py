@@ -37,7 +37,7 @@ class Newton:
         return point
 
     def start_after(self, weights: np.ndarray, hessian: np.ndarray, penalty: float) -> Point:
-        """One step on with a sample's Hessian, to where one of our own will last."""
+        """Take one step with a sample's Hessian, so that the full one is computed near the optimum."""
         point = self.likelihood.at(weights)
         value, gradient = self.objective(point, penalty)
         if not np.isfinite(gradient).all():

@@ -67,7 +67,7 @@ class ExactTerms:
         return entries + list(expansion(powers, [*map(Fraction, self.centre)], [*map(Fraction, self.unit)]))
 
 
-@np.errstate(over="ignore")  # Only in the measure of doubt, which then asks for another pass.
+@np.errstate(over="ignore")  # Only the error bound can overflow, and it then asks for another pass.
 def refine(design: Design, start: Linear) -> Refined:
     decomposition, terms = design.moments.decomposition, ExactTerms(design.encoding)
     root = terms.from_design @ design.moments.with_intercept(decomposition.whitener)
@@ -77,11 +77,8 @@ def refine(design: Design, start: Linear) -> Refined:
     raw_root = to_raw @ root
     # The share of a correction that can be wrong. A factor made from cross-products squares the condition.
     slack = 1e3 * EPS * decomposition.condition ** (1 if design.is_exact else 2)
-    slack *= (
-        1
-        if design.intercept
-        else 1 + np.abs(design.moments.mean[:-1] @ decomposition.whitener).max(initial=0)
-    )
+    if not design.intercept:
+        slack *= 1 + np.abs(design.moments.mean[:-1] @ decomposition.whitener).max(initial=0)
 
     weights: double_double.Pair = (terms.from_design @ start.weights[:, 0], np.zeros(design.p + 1))
     previous = np.inf
@@ -118,15 +115,13 @@ def _gradient(design: Design, terms: ExactTerms, weights: double_double.Pair) ->
     gradient: double_double.Pair = (0.0, 0.0)
     squared_error, step = 0.0, max(CELLS_PER_STEP // (design.p + 1), 64)
     for rows, X in design.batches():
-        (high, low), y = terms.of(rows, X), design.encoding.features.response(rows.y)
+        (high, low), y = terms.of(rows, X), design.family.response(rows.y)
         for part in (slice(start, start + step) for start in range(0, len(y), step)):
             matrix = high[part], low[part]
             residual = double_double.add((y[part], 0.0), _times(matrix, (-weights[0], -weights[1])))
-            pull = (
-                residual
-                if rows.weight is None
-                else double_double.multiply(residual, (rows.weight[part], 0.0))
-            )
+            pull = residual
+            if rows.weight is not None:
+                pull = double_double.multiply(residual, (rows.weight[part], 0.0))
             products = double_double.multiply(matrix, (pull[0][:, None], pull[1][:, None]))
             gradient = double_double.add(gradient, double_double.total(products, axis=0))
             squared_error += pull[0] @ residual[0]

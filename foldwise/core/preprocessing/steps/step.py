@@ -24,12 +24,12 @@ class Basis:
     standardize: bool = True
     intercept: bool = True
     drop_first: bool = True
-    always_centre: bool = False  # For a model that a shift does not change, but costs digits.
+    always_centre: bool = False  # Centre even unscaled numbers, to keep digits, if the fit is the same.
     min_level_rows: int | Literal["auto"] = 1
     pool_all_zero: bool = False  # A small level whose target is always 0 counts as too rare.
 
     def fewest_rows(self, totals: Totals) -> float:
-        """That a level, or a number's blanks, need for a term of their own."""
+        """How many rows a level, or a number's blanks, need for a term of their own."""
         if self.min_level_rows != "auto":
             return self.min_level_rows
         return min(ENOUGH_ROWS, ENOUGH_SHARE * max(totals.n, totals.total))
@@ -57,12 +57,12 @@ class Step(ABC):
     def learn(
         cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
     ) -> Self:
-        """From a training set's totals or, at the cost of a pass, its rows."""
+        """Fit the step from a training set's totals or, at the cost of a pass, from its rows."""
 
     @staticmethod
     @abstractmethod
     def most_terms(features: Features, basis: Basis) -> int:
-        """Of any training set, counted without building them."""
+        """The most terms that any training set can give, counted without building them."""
 
     @abstractmethod
     def terms(self) -> Iterator[Term]: ...
