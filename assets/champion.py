@@ -9,11 +9,11 @@ from foldwise.assets.evaluation import evaluate
 from foldwise.assets.step import key, run_ids, step
 from foldwise.core.experiment import Experiment
 from foldwise.resources.attempts import attempts_in
-from foldwise.resources.promotion import Rematch, decide
-from foldwise.resources.publishing import failed_checks
-from foldwise.resources.registry import Decision, Registry, Version
 from foldwise.resources.runs import tell_once
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.promotion import Rematch, decide
+from foldwise.resources.tracking.publishing import failed_checks
+from foldwise.resources.tracking.registry import Decision, Registry, Version
 from foldwise.resources.warehouse import Warehouse
 
 

@@ -12,8 +12,8 @@ from foldwise.core.result import Result, judge
 from foldwise.core.training.fitting import FoldResult
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.attempts import Attempt, Rival
-from foldwise.resources.registry import Registry, Version
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.resources.warehouse import Warehouse
 
 

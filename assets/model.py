@@ -15,9 +15,9 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.report.commands import yaml_lines
-from foldwise.resources.publishing import publish
-from foldwise.resources.registry import Version
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.publishing import publish
+from foldwise.resources.tracking.registry import Version
 
 
 def model(experiment: Experiment) -> dg.AssetsDefinition:

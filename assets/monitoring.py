@@ -7,8 +7,8 @@ from foldwise.assets.step import key, numbers, picture, step
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.live_performance import CHECK
-from foldwise.resources.alerts import tell_of_a_fall
-from foldwise.resources.monitor import mark_file, monitor, monitoring_mark
+from foldwise.resources.live.alerts import tell_of_a_fall
+from foldwise.resources.live.monitor import mark_file, monitor, monitoring_mark
 from foldwise.resources.runs import warn
 from foldwise.resources.stores import Stores
 

@@ -16,9 +16,9 @@ from foldwise.core.validation import validate
 from foldwise.reading.addresses import without_password
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.freshness import ONLY_IF_CHANGED, newest_alike, nothing_new
-from foldwise.resources.promotion import note_outside_move
 from foldwise.resources.runs import is_over
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.promotion import note_outside_move
 
 
 def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg.AssetsDefinition:

@@ -16,8 +16,8 @@ import pandas as pd
 
 from foldwise.pipelines.definitions import definitions
 from foldwise.pipelines.project import Project
-from foldwise.resources.registry import Registry
 from foldwise.resources.runs import open_instance
+from foldwise.resources.tracking.registry import Registry
 
 EXPERIMENT = "{source: ../large.parquet, target: y, folds: 2, schedule: '@daily'}"
 

@@ -15,9 +15,9 @@ from foldwise.pipelines import jobs, triggers
 from foldwise.pipelines.executors import executor
 from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.experiments import load_experiment
-from foldwise.resources.registry import Registry
-from foldwise.resources.store import Store
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.store import Store
 from foldwise.resources.warehouse import Warehouse
 
 

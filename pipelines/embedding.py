@@ -18,8 +18,8 @@ from foldwise.pipelines.project import refuse_bad_triggers
 from foldwise.reading.addresses import source_stem
 from foldwise.reading.experiments import load_experiment, with_paths_from
 from foldwise.resources.home import Home
-from foldwise.resources.store import Store
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.store import Store
 from foldwise.resources.warehouse import Warehouse
 
 PREFIX = "foldwise_"

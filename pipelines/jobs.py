@@ -11,9 +11,9 @@ from foldwise.core.comparison import compare
 from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
 from foldwise.resources.lineage import without_secrets
-from foldwise.resources.publishing import record_comparison
 from foldwise.resources.runs import EXPERIMENT_TAG
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.publishing import record_comparison
 
 
 def resources(stores: Stores) -> dict[str, Any]:

@@ -12,11 +12,10 @@ from foldwise.assets.champion import tell_of_a_refusal
 from foldwise.core.experiment import Experiment
 from foldwise.pipelines import jobs
 from foldwise.pipelines.executors import broker, executor, require_broker
-from foldwise.resources.alerts import tell_of_a_fall
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
-from foldwise.resources.monitor import last_monitored
-from foldwise.resources.registry import Registry
+from foldwise.resources.live.alerts import tell_of_a_fall
+from foldwise.resources.live.monitor import last_monitored
 from foldwise.resources.runs import (
     Failure,
     close_dead_runs,
@@ -27,8 +26,9 @@ from foldwise.resources.runs import (
     warn,
     warnings_of,
 )
-from foldwise.resources.store import Store
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.store import Store
 from foldwise.resources.warehouse import Warehouse
 
 # The events are in Dagster's history, and the terminal has a progress bar.

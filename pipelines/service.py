@@ -16,7 +16,7 @@ import yaml
 from foldwise.core.errors import InputError
 from foldwise.pipelines.project import Project
 from foldwise.reading.addresses import is_server, source_files
-from foldwise.resources.store import Store
+from foldwise.resources.tracking.store import Store
 
 LOOPBACK = "127.0.0.1"
 LOCATION = "foldwise"

@@ -13,7 +13,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.validation import validate
 from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.sql.expectations import UnmetError
-from foldwise.resources.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.resources.warehouse import Warehouse
 from foldwise.resources.webhook import tell
 

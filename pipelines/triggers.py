@@ -15,14 +15,14 @@ from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.pipelines.jobs import Jobs
 from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.sources import open_table
-from foldwise.resources import monitor
 from foldwise.resources.freshness import ONLY_IF_CHANGED, is_known_to_hold, newest_alike, nothing_new
 from foldwise.resources.lineage import digest, experiment_digest
-from foldwise.resources.prediction_log import PredictionLog
-from foldwise.resources.promotion import note_outside_move
-from foldwise.resources.registry import Registry
+from foldwise.resources.live import monitor
+from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.runs import close_dead_runs, failure_of, tell_once, unfinished_runs
 from foldwise.resources.scorer import is_scored, scored_sources, scoring_mark
+from foldwise.resources.tracking.promotion import note_outside_move
+from foldwise.resources.tracking.registry import Registry
 
 DEFAULT_WATCH_SECONDS = 30
 # A database has no time of last change, so each look at one starts a run that reads the table.

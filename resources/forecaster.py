@@ -12,9 +12,9 @@ from foldwise.core.monitoring.outcomes import RowKey
 from foldwise.forecasts import Forecast, forecast, require_forecaster
 from foldwise.reading.output import write_table
 from foldwise.resources.lineage import digest
-from foldwise.resources.outcome_sources import training_table
-from foldwise.resources.prediction_log import PredictionLog
-from foldwise.resources.registry import Registry, Version
+from foldwise.resources.live.outcome_sources import training_table
+from foldwise.resources.live.prediction_log import PredictionLog
+from foldwise.resources.tracking.registry import Registry, Version
 
 
 def write_forecast(

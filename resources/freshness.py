@@ -6,7 +6,7 @@ from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.reading.addresses import source_stamp
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest, experiment_digest
-from foldwise.resources.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry, Version
 
 # A run with this tag stops after reading its source, if that turns out not to have changed.
 ONLY_IF_CHANGED = "foldwise/only_if_changed"

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from foldwise.resources.attempts import attempts_in
-from foldwise.resources.registry import Registry
+from foldwise.resources.tracking.registry import Registry
 
 # A draft this old belongs to a writer that died.
 DRAFT_LIFETIME_SECONDS = 24 * 3600

@@ -14,8 +14,8 @@ from foldwise.reading.addresses import source_stamp
 from foldwise.reading.output import write_table
 from foldwise.resources.forecaster import write_forecast
 from foldwise.resources.lineage import digest
-from foldwise.resources.logged_rows import log_predictions
-from foldwise.resources.registry import Registry, Version
+from foldwise.resources.live.logged_rows import log_predictions
+from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.scoring import Scorer
 
 

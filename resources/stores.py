@@ -1,8 +1,8 @@
 """The one Dagster resource that foldwise's assets take, under the key `foldwise`."""
 
-from foldwise.resources.registry import Registry
-from foldwise.resources.store import Store
-from foldwise.resources.tracker import Tracker
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.store import Store
+from foldwise.resources.tracking.tracker import Tracker
 from foldwise.resources.warehouse import Warehouse
 
 

@@ -23,7 +23,7 @@ from foldwise.reading.sources import open_table
 from foldwise.resources.lineage import without_secrets
 
 if TYPE_CHECKING:
-    from foldwise.resources.registry import Registry, Version
+    from foldwise.resources.tracking.registry import Registry, Version
 
 
 def evaluate(source: Source, **keys: Any) -> Result:
@@ -52,7 +52,7 @@ def run(source: Source, **keys: Any) -> Result:
     A model that fails its checks is returned too: see the result's `verdict` and `registry`.
     """
     from foldwise.pipelines.training import train
-    from foldwise.resources.registry import Registry
+    from foldwise.resources.tracking.registry import Registry
 
     given, file = path_or_frame(source), None
     if isinstance(given, str) and is_experiment_file(given):
@@ -75,7 +75,7 @@ def run(source: Source, **keys: Any) -> Result:
 
 def load(name: str, version: int | None = None) -> Result:
     """The stored result of the champion, or of that version."""
-    from foldwise.resources.registry import Registry
+    from foldwise.resources.tracking.registry import Registry
 
     registry = Registry.here()
     return _stored(registry, registry.find(name, version))
@@ -115,7 +115,7 @@ def _unstored(judged: result.Result, experiment: Experiment, frame: pd.DataFrame
 
 
 def _stored(registry: "Registry", version: "Version", labels: pd.Index | None = None) -> Result:
-    from foldwise.resources.outcome_sources import training_table
+    from foldwise.resources.live.outcome_sources import training_table
 
     judged, rows = registry.result(version), partial(out_of_fold.stored, registry.store.home, version)
     history = partial(training_table, registry, judged.evidence.experiment)

@@ -13,7 +13,7 @@ from foldwise.reading.sources import open_table
 
 if TYPE_CHECKING:
     from foldwise.resources.home import Home
-    from foldwise.resources.registry import Version
+    from foldwise.resources.tracking.registry import Version
 
 
 def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:
@@ -43,8 +43,8 @@ def refitted(evidence: Evidence, experiment: Experiment, frame: pd.DataFrame | N
 
 
 def stored(home: "Home", version: "Version") -> list[pd.DataFrame]:
-    from foldwise.resources.registry import Registry
-    from foldwise.resources.store import Store
+    from foldwise.resources.tracking.registry import Registry
+    from foldwise.resources.tracking.store import Store
 
     with Registry(Store(home)).artifact(version, "out_of_fold") as folder:
         return [pd.read_parquet(file) for file in folder.iterdir() if file.stat().st_size]

@@ -1,4 +1,4 @@
-"""The command line: one file per command.
+"""The command line: `commands` has one file for each.
 
 A command imports what it needs inside its function, so that `--help` loads none of the statistics.
 """
@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import typer
 
-from foldwise.cli import (
+from foldwise.cli.commands import (
     check,
     compare,
     export,

@@ -4,7 +4,7 @@ import gc
 import sys
 from importlib import import_module
 
-MLFLOW = ("foldwise.resources.registry", "mlflow", "mlflow.store.tracking.sqlalchemy_store")
+MLFLOW = ("foldwise.resources.tracking.registry", "mlflow", "mlflow.store.tracking.sqlalchemy_store")
 DAGSTER = ("foldwise.pipelines.launch", "dagster._core.storage.sqlite_storage")
 
 

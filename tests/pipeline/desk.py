@@ -22,9 +22,9 @@ from foldwise.cli import execute
 from foldwise.pipelines.definitions import definitions
 from foldwise.pipelines.project import Project
 from foldwise.resources.home import Home
-from foldwise.resources.registry import Registry
 from foldwise.resources.runs import open_instance
-from foldwise.resources.store import Store
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.store import Store
 from tests.postgres import free_port
 
 FOLDWISE = [sys.executable, "-m", "foldwise"]

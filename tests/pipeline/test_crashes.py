@@ -41,10 +41,10 @@ MONITOR = ("monitor", "sales", "--outcomes", "new.csv", "--json")
 LOGGING_STEPS = {
     "scores": (PREDICT, "foldwise.core.models.model:Model.score"),
     "scores written": (PREDICT, "foldwise.resources.scorer:write_table"),
-    "log": (PREDICT, "foldwise.resources.logged_rows:_flags"),
-    "log written": (PREDICT, "foldwise.resources.prediction_log:PredictionLog._prune"),
+    "log": (PREDICT, "foldwise.resources.live.logged_rows:_flags"),
+    "log written": (PREDICT, "foldwise.resources.live.prediction_log:PredictionLog._prune"),
     "outcomes": (MONITOR, "foldwise.core.monitoring.outcomes:Labels.y"),
-    "outcomes written": (MONITOR, "foldwise.resources.prediction_log:PredictionLog.keep_outcomes"),
+    "outcomes written": (MONITOR, "foldwise.resources.live.prediction_log:PredictionLog.keep_outcomes"),
 }
 
 # Each child is a real process that starts with the stack imported.

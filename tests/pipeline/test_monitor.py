@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
-from foldwise.resources.prediction_log import PredictionLog
+from foldwise.resources.live.prediction_log import PredictionLog
 from tests.pipeline.desk import sales
 
 

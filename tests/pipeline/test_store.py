@@ -1,9 +1,9 @@
-"""What resources/store.py assumes of MLflow's tables."""
+"""What resources/tracking/store.py assumes of MLflow's tables."""
 
 import sqlite3
 from contextlib import closing
 
-from foldwise.resources.store import ADDRESS_COLUMNS, Store
+from foldwise.resources.tracking.store import ADDRESS_COLUMNS, Store
 
 
 def test_mlflow_keeps_the_address_of_the_home_in_the_columns_that_a_move_corrects(used_desk):

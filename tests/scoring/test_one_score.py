@@ -13,7 +13,7 @@ from mlflow.pyfunc.scoring_server import infer_and_parse_data
 
 import foldwise
 from foldwise.export.sql.writer import DIALECTS
-from foldwise.resources.tracker import save_pipeline
+from foldwise.resources.tracking.tracker import save_pipeline
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
 from tests.scoring.tables import CASES, keys_of, trained, untidy
 from tests.tables import houses, keys_for

@@ -10,7 +10,7 @@ from urllib.request import Request
 import pandas as pd
 import pytest
 
-from foldwise.resources.tracker import save_pipeline
+from foldwise.resources.tracking.tracker import save_pipeline
 from tests.pipeline.desk import eventually, fetch, stopping
 from tests.postgres import free_port
 from tests.scoring.engines import assert_same_scores

@@ -14,8 +14,8 @@ from foldwise.core.models.export import TRUSTED_TYPES
 from foldwise.core.result import Result
 from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import library_versions
-from foldwise.resources.measures import metrics_of, params_of, tags_of
-from foldwise.resources.store import Store
+from foldwise.resources.tracking.measures import metrics_of, params_of, tags_of
+from foldwise.resources.tracking.store import Store
 
 if TYPE_CHECKING:
     from foldwise.report.plots import Plot

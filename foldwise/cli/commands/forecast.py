@@ -29,7 +29,7 @@ def forecast(
         load("foldwise.resources.forecaster", *MLFLOW)
         from foldwise.pipelines.project import Project
         from foldwise.resources.forecaster import write_forecast
-        from foldwise.resources.registry import Registry
+        from foldwise.resources.tracking.registry import Registry
 
         registry = Registry.here()
         found = registry.find(name, version)

@@ -19,7 +19,7 @@ from foldwise.cli.terminal import (
 
 if TYPE_CHECKING:
     from foldwise.report.advice import Place
-    from foldwise.resources.registry import Registry, Version
+    from foldwise.resources.tracking.registry import Registry, Version
 
 
 @with_experiment_flags
@@ -29,7 +29,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
     with progress_bar("Reading") as progress:
         load("foldwise.resources.warehouse", "sklearn.model_selection")
         from foldwise.pipelines.training import train
-        from foldwise.resources.registry import Registry
+        from foldwise.resources.tracking.registry import Registry
 
         registry, place = Registry.here(), request.place("run")
         training = train(

@@ -10,7 +10,7 @@ from foldwise.core.monitoring.outcomes import Labels, RowKey
 from foldwise.core.table import Table
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.reading.sources import open_scoring_table, open_table
-from foldwise.resources.registry import Registry
+from foldwise.resources.tracking.registry import Registry
 
 
 def read_outcomes(registry: Registry, experiment: Experiment, evidence: Evidence) -> Labels:

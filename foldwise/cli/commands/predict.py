@@ -36,8 +36,8 @@ def predict(
     with progress_bar("Reading") as progress:
         load("foldwise.resources.scorer", *MLFLOW)
         from foldwise.core.experiment import Scoring
-        from foldwise.resources.registry import Registry
         from foldwise.resources.scorer import score
+        from foldwise.resources.tracking.registry import Registry
 
         scoring = Scoring.parse({"source": table, "out": out, "read": read_options(read or [])})
         registry = Registry.here()

@@ -23,7 +23,7 @@ def tool(context: typer.Context, program: Annotated[Program, typer.Argument(show
     What follows the program's name is passed on to it, as in: foldwise tool mlflow gc
     """
     from foldwise.resources.home import Home
-    from foldwise.resources.store import Store
+    from foldwise.resources.tracking.store import Store
 
     if not find_spec(program):
         raise InputError(f"{program} is not installed. {how_to_install('cluster')}")

@@ -25,9 +25,9 @@ from foldwise.reading.addresses import is_server, source_files, source_stamp
 from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest
-from foldwise.resources.outcome_sources import read_outcomes
-from foldwise.resources.prediction_log import PredictionLog
-from foldwise.resources.registry import Registry
+from foldwise.resources.live.outcome_sources import read_outcomes
+from foldwise.resources.live.prediction_log import PredictionLog
+from foldwise.resources.tracking.registry import Registry
 
 VERDICT_FILE = "monitor.json"
 NO_ID = "The model has no id, so predictions cannot be joined to outcomes. Name one with `id`, and retrain."

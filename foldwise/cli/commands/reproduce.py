@@ -18,7 +18,7 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         from foldwise.api import check_table
         from foldwise.reading.snapshots import open_snapshot
         from foldwise.resources.lineage import library_versions
-        from foldwise.resources.registry import Registry
+        from foldwise.resources.tracking.registry import Registry
         from foldwise.resources.warehouse import Warehouse
 
         registry = Registry.here()

@@ -15,8 +15,8 @@ from foldwise.core.table import Table
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest
-from foldwise.resources.prediction_log import PredictionLog
-from foldwise.resources.registry import Version
+from foldwise.resources.live.prediction_log import PredictionLog
+from foldwise.resources.tracking.registry import Version
 
 
 def log_predictions(

@@ -8,8 +8,8 @@ from foldwise.cli.terminal import AsJson, Name, emit, emit_json, table
 def history(name: Name, as_json: AsJson = False) -> None:
     """List a model's versions, and each promotion, refusal and failed run."""
     load(*MLFLOW)
-    from foldwise.resources.registry import Registry, decisions_on
     from foldwise.resources.runs import lost_runs
+    from foldwise.resources.tracking.registry import Registry, decisions_on
 
     registry = Registry.here()
     versions, champion = registry.versions(name), registry.champion(name)

@@ -24,11 +24,11 @@ def monitor(
     Exit status 3 means that the champion's performance has fallen.
     """
     with progress_bar("Joining predictions to outcomes"):
-        load("foldwise.resources.monitor", *MLFLOW)
+        load("foldwise.resources.live.monitor", *MLFLOW)
         from foldwise.pipelines.project import Project
-        from foldwise.resources import alerts
-        from foldwise.resources import monitor as joining
-        from foldwise.resources.registry import Registry
+        from foldwise.resources.live import alerts
+        from foldwise.resources.live import monitor as joining
+        from foldwise.resources.tracking.registry import Registry
 
         registry = Registry.here()
         newest = registry.known_versions(name)[-1]

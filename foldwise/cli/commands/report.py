@@ -7,7 +7,7 @@ from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, 
 from foldwise.report_file import refuse_to_overwrite, write_report
 
 if TYPE_CHECKING:
-    from foldwise.resources.registry import Version
+    from foldwise.resources.tracking.registry import Version
 
 
 def report(
@@ -22,8 +22,8 @@ def report(
     """
     refuse_to_overwrite(out)
     with progress_bar("Drawing the report"):
-        from foldwise.resources.monitor import last_monitored
-        from foldwise.resources.registry import Registry
+        from foldwise.resources.live.monitor import last_monitored
+        from foldwise.resources.tracking.registry import Registry
 
         registry = Registry.here()
         if version is None:

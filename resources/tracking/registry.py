@@ -14,7 +14,7 @@ from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import NAME
 from foldwise.resources.home import Home
-from foldwise.resources.store import Store
+from foldwise.resources.tracking.store import Store
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion

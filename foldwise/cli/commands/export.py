@@ -33,7 +33,7 @@ def export(
     with progress_bar("Exporting"):
         load("foldwise.export", *MLFLOW)
         from foldwise import export as formats
-        from foldwise.resources.registry import Registry
+        from foldwise.resources.tracking.registry import Registry
 
         scale, registry = formats.Scale.asked(points, odds, double), Registry.here()
         found = registry.find(name, version)

@@ -16,7 +16,7 @@ def prune(
     from rich.filesize import decimal
 
     from foldwise.resources import pruning
-    from foldwise.resources.registry import Registry
+    from foldwise.resources.tracking.registry import Registry
 
     spare = pruning.prune(Registry.here(), keep, remove=yes)
     if as_json:

@@ -7,9 +7,9 @@ from foldwise.core.finding import Status
 from foldwise.core.result import Result
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.lineage import experiment_digest
-from foldwise.resources.measures import score_of
-from foldwise.resources.registry import Facts, Registry, Version
-from foldwise.resources.tracker import Tracker
+from foldwise.resources.tracking.measures import score_of
+from foldwise.resources.tracking.registry import Facts, Registry, Version
+from foldwise.resources.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
     from foldwise.report.plots import Plot

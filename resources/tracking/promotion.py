@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from foldwise.core.errors import InputError
-from foldwise.resources.registry import Action, Decision, Registry, Version, decisions_on
+from foldwise.resources.tracking.registry import Action, Decision, Registry, Version, decisions_on
 
 # Given the champion, the checks that the candidate fails against it.
 Rematch = Callable[[Version], str]

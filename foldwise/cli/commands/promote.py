@@ -5,7 +5,7 @@ import typer
 from foldwise.cli.terminal import AsJson, Name, emit, emit_json
 
 if TYPE_CHECKING:
-    from foldwise.resources.registry import Registry
+    from foldwise.resources.tracking.registry import Registry
 
 
 def promote(
@@ -15,8 +15,8 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Move the champion by hand, forward or back."""
-    from foldwise.resources.promotion import promote_by_hand
-    from foldwise.resources.registry import Registry
+    from foldwise.resources.tracking.promotion import promote_by_hand
+    from foldwise.resources.tracking.registry import Registry
 
     registry = Registry.here()
     decision = promote_by_hand(registry, name, version, reason)

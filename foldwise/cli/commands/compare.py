@@ -24,9 +24,9 @@ def compare(
         if record:
             progress("Recording", 0, 0)
             from foldwise.resources.home import Home
-            from foldwise.resources.publishing import record_comparison
-            from foldwise.resources.store import Store
-            from foldwise.resources.tracker import Tracker
+            from foldwise.resources.tracking.publishing import record_comparison
+            from foldwise.resources.tracking.store import Store
+            from foldwise.resources.tracking.tracker import Tracker
 
             document["runs"] = record_comparison(experiment.name, ranked, Tracker(Store(Home.of())))
     if as_json:

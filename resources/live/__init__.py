@@ -1,0 +1,1 @@
+"""A model in use: the prediction log, its outcomes, and alerts."""
