@@ -62,7 +62,7 @@ def overlapping(result: Result) -> list[list[str]]:
     }
     if not (blurred & {*evidence.model.features.columns} and evidence.geometry):
         return []
-    return [members for members in as_reported(evidence).sets if blurred & {*members}]
+    return [members for members in as_reported(evidence).sets if len(members) > 1 and blurred & {*members}]
 
 
 def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
@@ -137,6 +137,12 @@ def _weak_slice(evidence: Evidence, weak: WeakSlice) -> str:
     if weak.fault == "bias":
         return f"{where}, {_actual_against_expected(evidence, own)}."
     if evidence.task.has_classes:
+        if (
+            len(evidence.model.features.classes) == 2
+            and own.metrics["roc_auc"] < rest.metrics["roc_auc"] - 0.02
+        ):
+            ours, theirs = (percent(each.metrics["roc_auc"]) for each in (own, rest))
+            return f"{where}, it ranks rows rightly {ours} of the time, against {theirs} elsewhere."
         wrong = [percent(1 - each.metrics["accuracy"]) for each in (own, rest)]
         if own.metrics["accuracy"] < rest.metrics["accuracy"] and wrong[0] != wrong[1]:
             return f"{where}, {wrong[0]} of its calls are wrong, against {wrong[1]} elsewhere."

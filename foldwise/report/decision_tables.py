@@ -9,34 +9,38 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.ranking import Ranking
 from foldwise.core.interpretation.slices import Slice
 from foldwise.core.result import Result
-from foldwise.core.wording import apart, metric_name
+from foldwise.core.wording import apart, listing, metric_name
 from foldwise.report.answers import overlapping, quantity
 from foldwise.report.curves import contrast_in_words
 from foldwise.report.drivers import UNSTABLE, Listing
 from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
 
 OFF = "*"
-MOST_LEVELS = 6
+MOST_LEVELS, MOST_IDLE = 6, 5
 
 
 def importance(result: Result) -> Listing:
     found, model = result.interpretation, result.evidence.model
     blurred, rows = {name for members in overlapping(result) for name in members}, []
-    for each in found.importance:
+    idle = [each.column for each in found.importance if not each.is_clear]
+    idle = idle if MOST_IDLE < len(idle) < len(found.importance) else []
+    for each in (each for each in found.importance if each.column not in idle):
         effect = found.effects.get(each.column)
         words = (
             (contrast_in_words(effect, model) if effect else "") if each.is_clear else "nothing beyond noise"
         )
         rows.append((each.column + f" {UNSTABLE}" * (each.column in blurred), percent(each.share), words))
     note = f"{UNSTABLE} Overlaps with other columns: its share is overstated, and it cannot be read alone."
-    return Listing(["Column", "Importance", "Effect"], rows, words=(0, 2), note=note * bool(blurred))
+    rest = f"{len(idle):,} more columns add nothing beyond noise: {listing(idle, 10)}. " * bool(idle)
+    return Listing(["Column", "Importance", "Effect"], rows, words=(0, 2), note=rest + note * bool(blurred))
 
 
 def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
     def between(low: float, high: float, spelt: Sequence[str]) -> str:
         return f" ({spelt[0]} to {spelt[1]})" if np.isfinite([low, high]).all() else ""
 
-    rows = []
+    # R2 and its like fall in a slice whose target varies little, however small the errors.
+    rows, errors = [], ["mae"] * (evidence.metrics.judged in ("r2", "d2", "d2_pinball"))
     for each in found:
         actual, expected, *ends = _amounts(
             evidence, [each.actual, each.expected, each.actual_low, each.actual_high]
@@ -47,6 +51,7 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
                 each.level,
                 f"{each.rows:,}",
                 score(each.score) + between(each.score_low, each.score_high, scores),
+                *(score(each.metrics[name]) for name in errors),
                 actual + between(each.actual_low, each.actual_high, ends),
                 expected,
                 (f"{each.ratio:.2f}" if each.expected > 0 else UNDEFINED) + f" {OFF}" * each.is_off,
@@ -57,7 +62,9 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
         each.is_off for each in found
     )
     judged = capitalized(metric_name(evidence.metrics.judged))
-    return Listing([heading, "Rows", judged, "Actual", "Expected", "Ratio"], rows, note=note)
+    return Listing(
+        [heading, "Rows", judged, *map(metric_name, errors), "Actual", "Expected", "Ratio"], rows, note=note
+    )
 
 
 def _amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:

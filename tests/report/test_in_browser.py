@@ -29,7 +29,13 @@ FAULTS = """smallest => {
         const name = svg.getAttribute("aria-label"), texts = [...svg.querySelectorAll("text")];
         const size = svg.getAttribute("font-size") * box(svg).width / svg.getAttribute("width");
         if (size < smallest) faults.push(`${name}: text of ${size}px`);
-        const boxes = texts.map(box);
+        // Firefox pads the client rectangle of SVG text, so each is placed from its own box instead.
+        const boxes = texts.map(text => {
+            const {x, y, width, height} = text.getBBox(), place = text.getScreenCTM();
+            const [a, b] = [[x, y], [x + width, y + height]]
+                .map(corner => new DOMPoint(...corner).matrixTransform(place));
+            return new DOMRect(a.x, a.y, b.x - a.x, b.y - a.y);
+        });
         boxes.forEach((a, i) => {
             if (!within(a, box(svg))) faults.push(`${name}: cut off: ${texts[i].textContent}`);
             boxes.slice(0, i).forEach((b, j) => {

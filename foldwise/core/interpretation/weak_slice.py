@@ -16,6 +16,7 @@ from foldwise.core.families.categorical import brier_scores
 from foldwise.core.interpretation.bands import Bands, bands
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.slices import Slice, measure
+from foldwise.core.interpretation.swapping import as_scores
 
 Fault = Literal["errors", "bias"]
 
@@ -26,7 +27,7 @@ MOST_STRATA, ROWS_PER_STRATUM = 10, 100
 # On a large table any difference is significant. As shares of the slice's usual error, these matter.
 LEAST_EXCESS, LEAST_LEAN = 0.2, 0.25
 # One wild row must not make a weak slice: `outliers` names it.
-CAPPED_AT = 0.995
+CAPPED_AT, LEAST_PROBABILITY = 0.995, 1e-3
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def search(held_out: HeldOut, features: Sequence[str]) -> Search:
     candidates += [
         [conditions[suspects[a]], conditions[suspects[b]]] for a, b in zip(left, right, strict=True)
     ]
-    # Single conditions and pairs each get half of the false alarms, and so does each signal.
+    # Single conditions and pairs each get half of the false alarms, which the signals share.
     tests = 2 * len(signals) * np.r_[np.full(len(conditions), len(conditions)), np.full(len(left), all_pairs)]
     adjusted = np.hstack([singles, pairs]) + np.log(tests)
     which, best = np.unravel_index(np.argmin(adjusted), adjusted.shape)
@@ -151,11 +152,26 @@ def _signals(held_out: HeldOut) -> list[Signal]:
     else:
         leans, strata = _capped(model.family.residuals(y, output) * scale), np.zeros(len(y), dtype=np.intp)
         losses = excess = np.abs(leans)
-    return [
+    signals = [
         # Errors that are larger than expected, yet smaller than elsewhere, make no weak slice.
         Signal("errors", _terms(excess, strata, LEAST_EXCESS * losses, losses - losses.mean())),
         Signal("bias", _terms(leans, strata, LEAST_LEAN * np.abs(leans), np.zeros(len(y)))),
     ]
+    if len(model.features.classes) == 2 and np.bincount(y, minlength=2).min() >= FEWEST_ROWS:
+        signals.append(_disorder(held_out, strata))
+    return signals
+
+
+def _disorder(held_out: HeldOut, strata: np.ndarray) -> Signal:
+    """Cox's test of the calibration slope. A rare class's loss mostly counts its rows, and hides this."""
+    y, probability = held_out.actual, held_out.expected
+    log_odds = as_scores(held_out.output, LEAST_PROBABILITY)[0]
+    centre = np.average(log_odds, weights=probability * (1 - probability) + 1e-12)
+    excess = (y - probability) * (centre - log_odds)
+    # The slice must also gain less on the overall rate than the other rows do.
+    losses, plain = np.square(y - probability), np.square(y - y.mean())
+    guard = losses - plain * losses.mean() / plain.mean()
+    return Signal("errors", _terms(excess, strata, LEAST_EXCESS * np.abs(excess), guard))
 
 
 def _strata(expected: np.ndarray) -> np.ndarray:

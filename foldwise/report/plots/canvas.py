@@ -65,7 +65,7 @@ def text_width(text: str) -> float:
 
 def _em(letter: str) -> float:
     if unicodedata.east_asian_width(letter) in "WF":
-        return 1.3 if unicodedata.category(letter) == "So" else 1.0
+        return 1.3  # An emoji, or the box that Firefox draws for a letter that no font has.
     return 0.9 if letter.isupper() else 0.72
 
 

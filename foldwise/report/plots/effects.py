@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
@@ -85,7 +86,8 @@ def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
     scores = sorted(
         np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))[: len(COLOURS)].tolist()
     )
-    canvas.legend([(model.features.classes[score], Pen.nth(k), "line") for k, score in enumerate(scores)])
+    mark: Literal["dot", "line"] = "dot" if effect.axes[0].shape == "levels" else "line"
+    canvas.legend([(model.features.classes[score], Pen.nth(k), mark) for k, score in enumerate(scores)])
     return scores
 
 

@@ -73,7 +73,7 @@ def test_a_slice_that_is_no_column_is_refused():
         foldwise.evaluate(houses(), **keys_for("ridge", slices="twon"))
 
 
-@pytest.mark.parametrize("kind", ["Gaussian", "two classes", "three classes", "counts"])
+@pytest.mark.parametrize("kind", ["Gaussian", "two classes", "rare class", "three classes", "counts"])
 def test_a_planted_weak_slice_is_named(kind):
     metrics = foldwise.evaluate(table(kind, 4_000, 0, True), target="y", **KINDS[kind]).to_dict()["metrics"]
 
