@@ -75,7 +75,9 @@ def test_a_slice_that_is_no_column_is_refused():
 
 @pytest.mark.parametrize("kind", ["Gaussian", "two classes", "rare class", "three classes", "counts"])
 def test_a_planted_weak_slice_is_named(kind):
-    metrics = foldwise.evaluate(table(kind, 4_000, 0, True), target="y", **KINDS[kind]).to_dict()["metrics"]
+    metrics = foldwise.evaluate(
+        table(kind, 12_000 if kind == "rare class" else 4_000, 0, True), target="y", **KINDS[kind]
+    ).to_dict()["metrics"]
 
     assert "region is west" in metrics["weak_slice"]["rule"]
     assert metrics["weak_slice"]["p_value"] < 0.01
