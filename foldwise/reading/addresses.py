@@ -4,6 +4,7 @@ import glob
 import hashlib
 import os
 import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -28,6 +29,9 @@ TABLE_SUFFIXES = (
 OTHER_SUFFIXES = (".txt", ".txt.gz", ".dat", ".tab", ".psv", ".duckdb", ".sqlite", ".db")
 # Hidden files, Spark's _SUCCESS, and the lock file of an open workbook.
 NOT_TABLES = (".", "_", "~$")
+
+# From the SQL types of a server's columns to a condition that the server applies, if there is one.
+RowFilter = Callable[[Mapping[str, str]], str | None]
 
 
 def without_password(text: str) -> str:

@@ -12,7 +12,8 @@ from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, Kind, ReadOptions
 from foldwise.core.table import Column, Table
-from foldwise.reading.formats.dispatch import RowFilter, read_source
+from foldwise.reading.addresses import RowFilter
+from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed

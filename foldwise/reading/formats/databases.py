@@ -15,7 +15,7 @@ import pyarrow as pa
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.wording import counted
-from foldwise.reading.addresses import expanded, split_password
+from foldwise.reading.addresses import RowFilter, expanded, split_password
 from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
 from foldwise.reading.engine import connected, quoted
 from foldwise.reading.extras import how_to_install
@@ -24,6 +24,7 @@ from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 CONNECT_SECONDS = 10
 FAR_OFF = 10**12  # Seconds from 1970 to a year outside any calendar, which stands for infinity.
 SPARE_MEGABYTES = 512  # For a table of unknown width, or a view that joins.
+FOR_A_FILE = "Close any program that is writing to it, or export the table."
 LIST_TABLES = """
     SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_catalog = current_database() AND table_schema NOT IN ('pg_catalog', 'information_schema')
@@ -57,9 +58,7 @@ def read_duckdb(path: Path, raw: RawTable, table: str | None) -> None:
             name = _choose_table(database.execute(LIST_TABLES).fetchall(), table, raw)
             add_result(database, f"FROM {name}", raw)
     except (duckdb.Error, OverflowError) as error:
-        raise _unreadable(
-            raw, error, "Close any program that is writing to it, or export the table."
-        ) from None
+        raise _unreadable(raw, error, FOR_A_FILE) from None
 
 
 def add_result(database: duckdb.DuckDBPyConnection, sql: str, raw: RawTable) -> None:
@@ -84,17 +83,10 @@ def read_sqlite(path: Path, raw: RawTable, table: str | None) -> None:
             name = _choose_table(database.execute(listing).fetchall(), table, raw)
             _add_rows(database.execute(f"SELECT * FROM {name}"), raw)
     except sqlite3.Error as error:
-        raise _unreadable(
-            raw, error, "Close any program that is writing to it, or export the table."
-        ) from None
+        raise _unreadable(raw, error, FOR_A_FILE) from None
 
 
-def read_postgres(
-    source: str,
-    raw: RawTable,
-    table: str | None,
-    row_filter: Callable[[Mapping[str, str]], str | None] | None,
-) -> None:
+def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
     try:
         import psycopg
     except ImportError:
@@ -120,12 +112,7 @@ def read_postgres(
         ) from None
 
 
-def _fetch(
-    database: Any,
-    raw: RawTable,
-    table: str | None,
-    row_filter: Callable[[Mapping[str, str]], str | None] | None,
-) -> None:
+def _fetch(database: Any, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
     tables = database.execute(LIST_TABLES).fetchall()
     if table is not None or len(tables) != 1:
         tables += database.execute(LIST_MATERIALIZED_VIEWS).fetchall()

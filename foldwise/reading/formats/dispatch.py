@@ -1,22 +1,19 @@
 """Reads whatever a source names as cells: one file of any format, several like files, or a server's table."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
-from foldwise.reading.addresses import expanded, is_server, source_files, without_password
+from foldwise.reading.addresses import RowFilter, expanded, is_server, source_files, without_password
 from foldwise.reading.formats.delimited import read_delimited
 from foldwise.reading.formats.frames import read_parquet
 from foldwise.reading.formats.json_records import read_json
 from foldwise.reading.formats.workbooks import read_workbook
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
-
-# From the SQL types of a server's columns to a condition that the server applies, if there is one.
-RowFilter = Callable[[Mapping[str, str]], str | None]
 
 
 def read_source(
