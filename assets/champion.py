@@ -11,7 +11,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.resources.attempts import attempts_in
 from foldwise.resources.runs import tell_once
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.promotion import Rematch, decide
+from foldwise.resources.tracking.promotion import Rematch, decide, note_outside_move
 from foldwise.resources.tracking.publishing import failed_checks
 from foldwise.resources.tracking.registry import Decision, Registry, Version
 from foldwise.resources.warehouse import Warehouse
@@ -45,7 +45,7 @@ def unrecorded_champion(
     instance: dg.DagsterInstance, registry: Registry, name: str
 ) -> dg.AssetMaterialization | None:
     """The event that brings Dagster's asset up to date with the alias, if it is behind."""
-    in_use, asset_key = registry.champion(name), dg.AssetKey([name, "champion"])
+    in_use, asset_key = note_outside_move(registry, name), dg.AssetKey([name, "champion"])
     last = instance.get_latest_materialization_event(asset_key)
     shown = last and last.asset_materialization and last.asset_materialization.metadata.get("version")
     if in_use is None or (shown and shown.value == in_use.number):

@@ -21,7 +21,6 @@ from foldwise.resources.live import monitor
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.runs import close_dead_runs, failure_of, tell_once, unfinished_runs
 from foldwise.resources.scorer import is_scored, scored_sources, scoring_mark
-from foldwise.resources.tracking.promotion import note_outside_move
 from foldwise.resources.tracking.registry import Registry
 
 DEFAULT_WATCH_SECONDS = 30
@@ -131,7 +130,6 @@ class Triggers:
             if self._live_runs(context.instance):
                 return dg.SkipReason(BUSY)
             try:
-                note_outside_move(self.registry, self.experiment.name)
                 event = unrecorded_champion(context.instance, self.registry, self.experiment.name)
             except InputError as error:
                 return dg.SkipReason(str(error))

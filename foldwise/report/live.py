@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from foldwise.core.wording import metric_name
 from foldwise.report.drivers import Listing
-from foldwise.report.formats import score
+from foldwise.report.formats import capitalized, score
 from foldwise.report.plots import Plot
 from foldwise.report.plots.live import history_plots
 
@@ -25,19 +25,21 @@ def live(document: Mapping[str, Any] | None) -> Live | None:
 
 
 def batches(document: Mapping[str, Any]) -> Listing:
-    headings = ["Scored", "Version", "Rows", "Outcomes", "Score", "Promised", "Inputs"]
-    return Listing(headings, [_row(batch) for batch in reversed(document["batches"])])
+    metrics = {batch["promised"]["metric"] for batch in document["batches"] if batch["promised"]}
+    heading = capitalized(metric_name(*metrics)) if len(metrics) == 1 else "Score"
+    headings = ["Scored", "Version", "Rows", "Outcomes", heading, "Promised", "Inputs"]
+    return Listing(headings, [_row(batch, len(metrics) > 1) for batch in reversed(document["batches"])])
 
 
-def _row(batch: Mapping[str, Any]) -> tuple[str, ...]:
+def _row(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:
     actual = band = "-"
     if promised := batch["promised"]:
         metric = promised["metric"]
+        name = f"{metric_name(metric)} " * names_metric
         band = f"{score(promised['low'])} to {score(promised['high'])}"
         if batch["matched"]:
-            actual = f"{metric_name(metric)} {score(batch['metrics'].get(metric))}"
-            actual += " fell" * bool(batch["fell"])
+            actual = f"{name}{score(batch['metrics'].get(metric))}{' fell' * bool(batch['fell'])}"
         elif batch["expected_from"] == "probabilities":
-            actual = f"{metric_name(metric)} {score(batch['expected'].get(metric))} estimated"
+            actual = f"{name}{score(batch['expected'].get(metric))} estimated"
     counts = (f"{batch[name]:,}" for name in ("version", "rows", "matched"))
     return batch["scored_at"][:10], *counts, actual, band, "shifted" if batch["drift"] else "alike"

@@ -57,11 +57,12 @@ def _claimed(champion: Version) -> datetime:
     return max([champion.facts.started, *by_hand])
 
 
-def note_outside_move(registry: Registry, name: str, now: datetime | None = None) -> None:
-    """Date a move that was made in MLflow's UI before a run starts, lest it be taken for a later one."""
-    if registry.store.exists:
-        with registry.store.home.lock(f"champion-{name}"):
-            _accounted_champion(registry, name, now)
+def note_outside_move(registry: Registry, name: str, now: datetime | None = None) -> Version | None:
+    """The champion. A move in MLflow's UI is dated before a run starts, lest it be taken for a later one."""
+    if not registry.store.exists:
+        return None
+    with registry.store.home.lock(f"champion-{name}"):
+        return _accounted_champion(registry, name, now)
 
 
 def _accounted_champion(registry: Registry, name: str, now: datetime | None = None) -> Version | None:

@@ -5,6 +5,7 @@ change the address of a run's files. tests/pipeline/test_store.py fails when MLf
 """
 
 import atexit
+import logging
 import os
 import shutil
 import sqlite3
@@ -79,6 +80,8 @@ class Store:
         from mlflow.exceptions import MlflowException
         from sqlalchemy.exc import SQLAlchemyError
 
+        # It logs the whole trace of each database error, and then raises that error all the same.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         try:
             self._try_once()
             with self._opening() as uri:

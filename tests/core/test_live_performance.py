@@ -26,7 +26,7 @@ def test_a_changed_effect_is_flagged_within_two_batches_and_retraining_recovers(
 
 @pytest.fixture(scope="module")
 def churn():
-    world = World("churn", 1, shift_from=200)
+    world = World("churn", 1, shift_from=200, change_from=1_000)
     return world, Promise.of(world.train(-1))
 
 

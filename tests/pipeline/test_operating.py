@@ -32,7 +32,7 @@ def test_dagster_follows_a_rollback_wherever_it_was_made(used_desk):
     with used_desk.instance() as instance:
         context = dg.build_sensor_context(instance, definitions=defs)
         (event,) = defs.resolve_sensor_def("champion_sales").evaluate_tick(context).asset_events
-    assert event.metadata["version"].value == 2
+    assert (event.metadata["version"].value, "outside" in event.metadata["reason"].value) == (2, True)
     assert used_desk.materialize("champion").success
     assert champion_in_dagster(used_desk) == 2
 
