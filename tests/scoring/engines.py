@@ -24,7 +24,7 @@ def in_sqlite(sql, frame):
 def in_postgres(server, sql, frame):
     engine = sqlalchemy.create_engine(server.url(scheme="postgresql+psycopg"), poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
-        frame.to_sql("source", connection, index=False)
+        frame.to_sql("source", connection, index=False, if_exists="replace")
         cursor = connection.connection.cursor().execute(sql)
         return pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
 
