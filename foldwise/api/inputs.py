@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -20,7 +20,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-Source = str | os.PathLike[str] | pd.DataFrame | ArrowStream
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | ArrowStream
 
 
 def path_or_frame(source: Source) -> str | pd.DataFrame:

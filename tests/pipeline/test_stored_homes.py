@@ -11,6 +11,7 @@ import pytest
 from foldwise.resources.home import FORMAT
 from tests.pipeline.desk import Desk
 from tests.pipeline.homes.make import EXPERIMENTS, table
+from tests.scoring.engines import assert_same_scores, in_duckdb
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT + 1))
@@ -42,6 +43,15 @@ def test_each_champion_says_what_it_said_and_keeps_its_record(old_desk, name):
     assert all(
         then.items() <= now.items() for then, now in zip(stored["versions"], history["versions"], strict=True)
     )
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_each_champion_exports_what_it_said(old_desk, name):
+    assert old_desk("export", name, "--out", "model.sql").status == 0
+    assert old_desk("export", name, "--out", "model.xlsx").status == 0
+
+    found = in_duckdb((old_desk.folder / "model.sql").read_text(), pd.read_csv(old_desk.folder / "new.csv"))
+    assert_same_scores(found, pd.read_csv(old_desk.folder / f"said/{name}.csv"))
 
 
 def test_plain_mlflow_loads_a_stored_champion(old_desk):

@@ -164,6 +164,10 @@ PORTABLE_QUERIES = [
       town = 'Birch' AS birch, CASE WHEN age < 30 THEN 'new''s' ELSE lower(town) || '!' END AS kind,
       greatest(age, 20, rooms) AS floor, log(area) AS size
     FROM old""",
+    """SELECT "House No", price, area, listed > '2020-01-01' AS late, listed < DATE '2020-03-01' AS early,
+      date_diff('day', listed, '2021-01-01 12:00:00'::TIMESTAMP) AS wait, 1.5 * rooms / (rooms - 2) AS odd,
+      CASE WHEN rooms = 2 THEN 0 ELSE age / (rooms - 2) END AS guarded
+    FROM source""",
     'SELECT "House No", price, area - lag(area) OVER (ORDER BY listed) AS step, '
     "area / avg(area) OVER (PARTITION BY town) AS relative FROM (SELECT * FROM source WHERE rooms > 0)",
 ]

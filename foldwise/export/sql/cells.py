@@ -10,7 +10,6 @@ from foldwise.core.table import Column
 from foldwise.export.sql.writer import Writer, case, number
 from foldwise.reading.parsing.words import trained_spellings
 
-NOT_FINITE = ("nan", "-nan", "inf", "-inf", "infinity", "-infinity")
 # What a loader may make of a level such as Yes.
 TRUTH_VALUES = (*spellings.TRUTHS, "1", "0", "1.0", "0.0")
 
@@ -20,12 +19,13 @@ def as_number(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> 
     text, branches = sql.as_text(cell), []
     if column.dash_is_zero:
         branches.append((f"{text} IN {sql.literals(spellings.DASHES)}", "0"))
-    branches.append((_is_blank(sql, text, column, [*NOT_FINITE, *own]), "NULL"))
+    branches.append((_is_blank(sql, text, column, own), "NULL"))
     if sql.dialect.name == "sqlite":
         branches.append((f"{value} <> {cell}", sql.failure("not a number", cell, "double")))
     if codes := spellings.blank_codes(own):
         branches.append((f"{value} IN ({', '.join(map(number, codes))})", "NULL"))
-    return case(branches, value)
+    # This leaves out NaN as well as infinity.
+    return case([*branches, (f"ABS({value}) < 1e308", value)])
 
 
 def as_timestamp(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
@@ -43,8 +43,9 @@ def as_days(sql: Writer, timestamp: str) -> str:
 
 
 def _is_blank(sql: Writer, text: str, column: Column, words: Sequence[str]) -> str:
+    """Only the words that training met: DuckDB plans a long list as a join, one for each column."""
     seen = (word for word, _ in column.spellings)
-    return f"LOWER({text}) IN {sql.literals(word.lower() for word in ('', *words, *seen))}"
+    return f"{text} IN {sql.literals(['', *words, *seen])}"
 
 
 def as_level(

@@ -134,7 +134,28 @@ def _date_part(node: Any) -> str | None:
     return part if part in SQLITE_PARTS else None
 
 
+def _fixed_date(node: Any) -> str | None:
+    """Of a date that is written out, with its type or as text beside a date."""
+    if (
+        isinstance(node, exp.Cast)
+        and node.is_type("date", "timestamp", "timestampntz")
+        and node.this.is_string
+    ):
+        return node.name
+    if node.is_string and not isinstance(node.parent, exp.Cast):
+        beside = node.parent.iter_expressions()
+        if any(each.type and each.is_type(*exp.DataType.TEMPORAL_TYPES) for each in beside):
+            return node.name
+    return None
+
+
+def _counts_days(node: Any) -> bool:
+    return isinstance(node, exp.DateDiff) and node.text("unit").lower() == "day"
+
+
 def _is_portable(node: Any) -> bool:
+    if _fixed_date(node) or _counts_days(node):
+        return True
     if isinstance(node, exp.Cast):  # Engines round differently on the way to a whole number or to text.
         return node.is_type("double") and not isinstance(node, exp.TryCast)
     if isinstance(node, exp.DPipe):
@@ -146,9 +167,20 @@ def _as_written(node: Any) -> str:
     return node.sql("duckdb").replace(f"{SOURCE}.", "").replace("q_", "")[:80]
 
 
+def _stays_infinite(node: Any) -> bool:
+    """Whether an infinite value here makes its column's value infinite too."""
+    while isinstance(node.parent, exp.Paren | exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Abs) or (
+        isinstance(node.parent, exp.Div) and node.arg_key == "this"
+    ):
+        node = node.parent
+    return isinstance(node.parent, exp.Alias)
+
+
 def _translated(sql: Writer, tree: Any) -> str:
     dialect = sql.dialect
-    for node in reversed(list(tree.walk())) if dialect.name != "duckdb" else ():
+    # From the leaves up, with the dates found first, while what stands beside them still has its type.
+    nodes = [] if dialect.name == "duckdb" else [(node, _fixed_date(node)) for node in tree.walk()]
+    for node, day in reversed(nodes):
         if part := _date_part(node):
             moment = (node.expression if isinstance(node, exp.Extract) else node.this).sql(dialect.name)
             text = (
@@ -157,6 +189,17 @@ def _translated(sql: Writer, tree: Any) -> str:
             if dialect.name == "sqlite":
                 text = f"STRFTIME('{SQLITE_PARTS[part]}', {moment})"
             node.replace(exp.var(sql.cast(text, "bigint")))
+        elif day:
+            node.replace(exp.var(dialect.timestamp.format(sql.literal(day))))
+        elif _counts_days(node):
+            end, start = (cells.as_days(sql, each.sql(dialect.name)) for each in (node.this, node.expression))
+            node.replace(exp.var(f"(FLOOR({end}) - FLOOR({start}))"))
+        elif isinstance(node, exp.Div) and not node.right.is_number:
+            # DuckDB gives infinity, which is a blank in the end, but not on the way through a comparison.
+            divisor = node.right.sql(dialect.name)
+            instead = "NULL" if _stays_infinite(node) else sql.failure("division by zero", divisor, "double")
+            guarded = f"CASE WHEN {divisor} = 0 THEN {instead} ELSE {sql.cast(divisor, 'double')} END"
+            node.set("expression", exp.var(guarded))
         elif isinstance(node, exp.Greatest | exp.Least):
             # DuckDB passes over a NULL, where most engines give one.
             values = [node.this, *node.expressions]

@@ -64,7 +64,9 @@ class Terms:
     def at_most(self, term: int, threshold: float) -> str:
         """The condition under which a term of a design without powers is at most the threshold."""
         if term < len(self.numbers):
-            return f"{self.numbers[term]} <= {number(self.encoding.in_units(np.array(threshold), term))}"
+            return (
+                f"{self.numbers[term]} <= {number(float(self.encoding.in_units(np.array(threshold), term)))}"
+            )
         if (flag := term - len(self.numbers)) < len(self.blanks):
             return f"{list(self.blanks.values())[flag]} = 0"
         alias, level = self.levels[flag - len(self.blanks)]
