@@ -21,6 +21,7 @@ TEXT_KEYS = frozenset(
     {
         *("name", "source", "query", "target", "features", "exclude", "id", "group", "time", "positive"),
         *("waive", "kinds", "schedule", "sheet", "table", "separator", "decimal", "encoding", "blanks"),
+        *("slices", "series", "known"),
         *("expect", "weight", "exposure", "reference"),
     }
 )
