@@ -61,13 +61,13 @@ def named(kind: str, rows: int, tables: int, planted: bool) -> Iterator[str | No
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=100)
+    parser.add_argument("--tables", type=int, default=60)
     count = parser.parse_args().tables
     print(f"{'':18}{'alarms, 400 rows':>18}{'alarms, 3,000':>16}{'found, 3,000':>15}")
     for kind in KINDS:
         short, long = (sum(map(bool, named(kind, rows, count, False))) for rows in (400, 3_000))
         found = sum("region is west" in (rule or "") for rule in named(kind, 3_000, count // 4, True))
-        print(f"{kind:18}{short / count:18.0%}{long / count:16.0%}{found / (count // 4):15.0%}", flush=True)
+        print(f"{kind:18}{short:18}{long:16}{f'{found} of {count // 4}':>15}", flush=True)
 
 
 if __name__ == "__main__":
