@@ -49,7 +49,7 @@ def build_definitions(
 def _parsed(experiment: str | os.PathLike[str] | Mapping[str, Any], key: dg.AssetKey | None) -> Experiment:
     fed = {"source": DATAFRAME} if key else {}
     if isinstance(experiment, str | os.PathLike):
-        return load_experiment(experiment, defaults=fed)
+        return load_experiment(os.fspath(experiment), defaults=fed)
     if not isinstance(experiment, Mapping):
         raise InputError(f"Give an experiment file or a dict of keys, not a {type(experiment).__name__}.")
     keys = with_paths_from(Path.cwd(), experiment)

@@ -11,6 +11,8 @@ for variable in [name for name in os.environ if name.startswith("FOLDWISE_")]:
     del os.environ[variable]
 for variable in ("DAGSTER_HOME", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
     os.environ.pop(variable, None)
+# The workers have a core each, and so have the commands that they start.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "DAGSTER_DISABLE_TELEMETRY": "true"}
 
 
