@@ -99,7 +99,9 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
     is_small = rows_each <= MOST_ROWS_IN_A_SMALL_GROUP
     is_ordinary = bool(_words(column.name) & CATEGORY_WORDS) and role == "feature"
     is_certain = is_named or (not is_ordinary and _has_fingerprint(column, evidence, groups, sizes))
-    if not is_certain and (is_ordinary or not is_small):
+    # Any useful count would pass for one: the score falls when it is left out, whatever the folds.
+    is_a_count = column.kind == "numeric" and role == "feature"
+    if not is_certain and (is_ordinary or is_a_count or not is_small):
         return None
     return Entity(column.name, groups, likeness, rows_each, is_certain, role != "feature" or is_small)
 
