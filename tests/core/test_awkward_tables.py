@@ -56,6 +56,8 @@ def awkward_case(seed):
         y = np.exp(y) if spec.name == "gamma" else np.maximum(y, 0)
     frame = pd.DataFrame({name: columns[name] for name in features} | {"y": y, "when": np.arange(n) // 2})
     known = [key for key in SETTINGS if key in spec.settings.model_fields and random.random() < 0.3]
+    if spec.any_target and not len(set(y)) == 2 < n:  # A number has no classes to weigh.
+        known = [key for key in known if key != "class_weight"]
     params = {key: SETTINGS[key][random.integers(len(SETTINGS[key]))] for key in known}
     params |= {key: 30 for key in ("max_iter", "max_trials") if key in spec.settings.model_fields}
     keys = {"model": spec.name, "features": features, "params": params, "folds": int(random.choice([2, 3]))}

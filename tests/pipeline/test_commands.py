@@ -224,7 +224,7 @@ def test_compare_records_candidates_side_by_side_and_moves_no_champion(used_desk
 
 
 def test_compare_exits_3_when_no_candidate_is_sound(empty_desk):
-    empty_desk.export(sales(n=150, noise=900))
+    empty_desk.export(sales(n=150, noise=90_000))
     assert empty_desk("compare", "sales.csv", "--target", "units", "--folds", 2).status == 3
     assert not empty_desk.home.path.exists()
 

@@ -33,6 +33,9 @@ EVERY_KEY = {
     "metric": "cost",
     "costs": {"false_positive": 1, "false_negative": 2.5},
     "slices": ["a=b"],
+    "horizon": 4,
+    "series": ["shop, town"],
+    "known": ["-price"],
 }
 
 

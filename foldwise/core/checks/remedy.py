@@ -12,6 +12,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.predictors import Tree
 from foldwise.core.tasks import REGRESSION
+from foldwise.core.training.model_choice import is_label
 from foldwise.core.wording import counted, listing
 
 # These say what is modelled, and so stay when another model takes over.
@@ -97,7 +98,10 @@ def curving(evidence: Evidence) -> Iterator[Remedy]:
     model = evidence.model
     if not evidence.coefficients or model.spec.robust:
         return
-    family = {"family": model.family.name} if model.family.takes_exposure else {}
+    # Left to itself, it would take grades for amounts and a target of 0 and 1 for classes.
+    target = next(column for column in evidence.profile.columns if column.name == model.features.target)
+    is_implied = model.task.has_classes == is_label(target) and not model.family.takes_exposure
+    family = {} if is_implied else {"family": model.family.name}
     power = {"power": model.params["power"]} if "power" in evidence.experiment.params else {}
     yield other_model(
         evidence, "the additive model, with a curve for each column,", "additive", **family, **power

@@ -102,3 +102,15 @@ def test_a_large_table_is_tried_on_its_sample_which_is_said():
     table = amounts(30_000)
     finding, after = remedied(table.assign(d=2 * table.a), "collinearity", params={"alpha": "auto"})
     assert ("sample of 20,000" in finding.message, after.verdict) == (True, "PASS")
+
+
+@pytest.mark.parametrize(
+    ("model", "edges", "family"), [("logistic", [0.3, 1.2], "multinomial"), ("ridge", [0.5], "gaussian")]
+)
+def test_the_additive_remedy_keeps_the_task_where_the_target_suggests_another(model, edges, family):
+    table = pd.DataFrame(
+        {"a": NOISE[0], "b": NOISE[1], "y": np.digitize(NOISE[0] ** 2 + NOISE[2] / 4, edges)}
+    )
+    finding, after = remedied(table, "performance", model=model)
+    assert finding.change == {"model": "additive", "params": {"family": family}}
+    assert after.findings["performance"].status == "PASS"

@@ -34,6 +34,8 @@ def _fit(design: Design, candidates: Sequence[PcaSettings], _start: Fit | None) 
     largest = np.abs(loadings).round(9).argmax(axis=1)
     loadings *= np.sign(loadings[np.arange(len(loadings)), largest])[:, None]
     mean, variances = design.moments.mean[:-1], values**2 / max(design.n - 1, 1)
+    # In the order in which they are stored, or a stored model's products would differ in the last digit.
+    loadings = np.ascontiguousarray(loadings)
     return [Fit(Components(mean, loadings[: settings.n_components], variances)) for settings in candidates]
 
 
