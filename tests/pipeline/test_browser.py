@@ -54,7 +54,7 @@ def test_a_model_is_materialized_from_the_launchpad_and_shows_its_checks_and_a_p
     eventually(lambda: desk.champion() == 2)
     assert desk.registry.champion("sales").facts.model == "lasso"
 
-    page.goto(f"{ui.dagster}/assets/sales/model?view=checks&checkDetail=conditioning")
+    page.goto(f"{ui.dagster}/assets/sales/model?view=checks&checkDetail=collinearity")
     expect(page.get_by_text("performance", exact=True).first).to_be_visible()
     expect(page.get_by_role("row").filter(has_text="finding")).to_contain_text(AWKWARD)
     expect(page.get_by_role("row").filter(has_text="status")).to_contain_text("WARN")
