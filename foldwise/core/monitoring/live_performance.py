@@ -173,5 +173,5 @@ def _why_not_judged(reviews: Sequence[Review]) -> str:
     if reviews[-1].metric is None:
         return "A model without a target has no outcomes to be held to."
     if any(one.matched for one in reviews):
-        return f"Too few outcomes are in: it takes {FEWEST_ROWS}, and of classes more than one."
+        return f"Too few outcomes are in: it takes {FEWEST_ROWS} that are not all alike."
     return "No outcome of a logged prediction is known yet."

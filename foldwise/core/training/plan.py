@@ -62,7 +62,11 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     chosen = dict.fromkeys([*experiment.features, *roles])
     names = [name for name in chosen if roles[name].name == "feature"]
     if not names:
-        raise InputError(f"{profile.origin} has no column to learn from. Name some with --feature.")
+        is_series = experiment.time and not spec.task.has_classes and experiment.target
+        raise InputError(
+            f"{profile.origin} has no column to learn from. Name some with --feature"
+            + (", or forecast the target from its own past with --horizon." if is_series else ".")
+        )
     found = survey(table, experiment, names, spec.task.has_classes)
     features, n = _features(names, found, experiment, profile, grid), int(found.used.sum())
 

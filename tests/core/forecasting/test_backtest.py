@@ -191,3 +191,8 @@ def test_a_peak_that_comes_every_year_is_kept():
     table.loc[table.month.dt.month == 12, "sales"] *= 20
     found = forecaster(table[:42]).forecast().prediction
     np.testing.assert_allclose(found, table.sales[42:], rtol=0.1)
+
+
+def test_a_date_and_a_target_alone_are_pointed_to_a_forecast():
+    with pytest.raises(InputError, match="from its own past with --horizon"):
+        foldwise.evaluate(monthly(), target="sales", time="month")
