@@ -56,7 +56,7 @@ def test_everything_works_with_a_tracking_server(empty_desk, new_desk, monkeypat
         desk.export(sales(3))
         script = "from tests.pipeline.test_crashes import *; import pathlib, sys; "
         script += (
-            f"run_and_signal_itself(pathlib.Path(sys.argv[1]), 'sales.csv', {STEPS['model files']!r}, 9)"
+            f"disturbed(pathlib.Path(sys.argv[1]), ('run', 'sales.csv', *RUN), {STEPS['model files']!r}, 9)"
         )
         assert subprocess.run([sys.executable, "-c", script, desk.folder]).returncode == -9
         assert unfinished(desk) == (1, 1)

@@ -109,6 +109,8 @@ class Canvas:
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
             f'viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{escape(self.title)}" '
+            # Where there is no such font, the one that stands in is scaled to Arial's width.
+            f'style="font-size-adjust: ch-width 0.556" '
             f'font-family="Arial, Helvetica, Liberation Sans, sans-serif" font-size="{FONT}" fill="{INK}">'
             f'<rect width="{WIDTH}" height="{height}" fill="{WHITE}"/>{"".join(self._parts)}</svg>'
         )
