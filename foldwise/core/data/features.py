@@ -1,6 +1,6 @@
 """The table's columns as arrays. Nothing here is learned from the rows that a model is fitted on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -24,15 +24,26 @@ class OutsideDomainError(InputError):
 
 @dataclass(frozen=True)
 class RowArrays:
-    """A record whose every field is an array with an entry for each row, or None."""
+    """A record whose arrays each have an entry for every row. Its other fields hold for all rows."""
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+
+    def __len__(self) -> int:
+        return len(next(iter(self._arrays().values())))
 
     def __getitem__(self, which: slice | np.ndarray) -> Self:
-        return type(self)(**{name: each[which] for name, each in vars(self).items() if each is not None})
+        return replace(self, **{name: each[which] for name, each in self._arrays().items()})
+
+    def parts(self, size: int) -> Iterator[Self]:
+        return (self[start : start + size] for start in range(0, len(self), size))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        names = [name for name, each in vars(parts[0]).items() if each is not None]
-        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+        joined = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
+        }
+        return replace(parts[0], **joined)
 
 
 @dataclass(frozen=True)
@@ -45,9 +56,6 @@ class Rows(RowArrays):
     y: np.ndarray  # The target in its own units, or a position among the classes; zero without a target.
     weight: np.ndarray | None = None
     offset: np.ndarray | None = None  # The logarithm of the exposure.
-
-    def __len__(self) -> int:
-        return len(self.index)
 
     def shifted(self, output: np.ndarray) -> np.ndarray:
         """A predictor's output for these rows, with their exposure."""

@@ -1,12 +1,13 @@
 """A row for each series, origin and step ahead, holding only what was known at the origin."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from foldwise.core.data.features import RowArrays
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.terms import (
     FADING,
@@ -29,7 +30,7 @@ LARGEST_SURPRISE = 5
 
 
 @dataclass(frozen=True)
-class Origins:
+class Origins(RowArrays):
     """Arrays of origins by steps. A model predicts `correction`: what `first` misses, over `spread`."""
 
     series: np.ndarray
@@ -46,10 +47,6 @@ class Origins:
     def targets(self) -> tuple[np.ndarray, np.ndarray]:
         """The panel's cells that are forecast."""
         return self.series[:, None], self.period[:, None] + np.arange(1, self.first.shape[1] + 1)
-
-    def __getitem__(self, which: np.ndarray) -> "Origins":
-        arrays = {f.name: getattr(self, f.name)[which] for f in fields(self) if f.name != "names"}
-        return Origins(**arrays, names=self.names)
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.terms.reshape(-1, len(self.names)), columns=list(self.names))
@@ -75,9 +72,7 @@ def at_origins(panel: Panel, series: np.ndarray, period: np.ndarray) -> Origins:
     for start in range(0, len(series), count):
         cells = series[start : start + count], period[start : start + count]
         parts.append(_origins(panel, *cells, {name: each[cells] for name, each in windows.items()}))
-    names = [field.name for field in fields(Origins) if field.name != "names"]
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return Origins(**arrays, names=parts[0].names)
+    return Origins.join(parts)
 
 
 def _origins(panel: Panel, series: np.ndarray, period: np.ndarray, past: dict[str, np.ndarray]) -> Origins:

@@ -12,7 +12,6 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation.swapping import (
-    CELLS_PER_STEP,
     as_scores,
     column_parts,
     is_a_sum_of_columns,
@@ -43,15 +42,14 @@ class AdverseReasons:
         self._count, self._direction = count, _direction(model.features.classes, spelling(outcome))
         rows, random = evidence.sampled_rows, np.random.default_rng(evidence.experiment.seed)
         self._background = rows[random.permutation(len(rows))[:BACKGROUND_ROWS]]
-        self._step = max(CELLS_PER_STEP // (len(model.encoding.terms) + 1), 1)
         if is_a_sum_of_columns(model):
-            parts = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
+            parts = rows.parts(model.rows_per_step)
             self._means = np.sum([self._own_parts(part).sum(axis=1) for part in parts], axis=0) / len(rows)
 
     def columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """For these typed rows. A row with fewer reasons than were asked for has blanks after its last."""
         names, rows = list(self._model.features.columns), self._model.rows(frame)
-        parts = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
+        parts = rows.parts(self._model.rows_per_step)
         pushes = np.hstack([np.empty((len(names), 0)), *map(self._contributions, parts)])
         order, columns = np.argsort(-pushes, axis=0, kind="stable")[: self._count], {}
         for rank, which in enumerate(order, 1):

@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.interpretation.held_out import HeldOut
-from foldwise.core.interpretation.swapping import CELLS_PER_STEP, has_closed_form, outputs, swapped
+from foldwise.core.interpretation.swapping import has_closed_form, outputs, swapped
 from foldwise.core.models.predictors import Centres, Components
 
 # A short table is shuffled several times, until this many rows have been scored.
@@ -45,7 +45,7 @@ def by_permutation(held_out: HeldOut) -> list[Importance]:
     rises = np.zeros((len(names), len(places)))
     for fold in evidence.folds:
         own = np.flatnonzero(evidence.sample.fold[places] == fold.k)
-        step = max(CELLS_PER_STEP // (len(fold.model.encoding.terms) + 1), 1)
+        step = fold.model.rows_per_step
         for part in (own[start : start + step] for start in range(0, len(own), step)):
             rows, others = (evidence.sampled_rows[each[part]] for each in (places, donors))
             before = model.family.losses(rows.y, rows.shifted(outputs(fold.model, rows)))

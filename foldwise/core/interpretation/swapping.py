@@ -10,7 +10,6 @@ from foldwise.core.models.effects import interpolate
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Additive, Linear, Logit, from_scores
 
-CELLS_PER_STEP = 2_000_000
 TINY = 1e-300
 
 
@@ -25,8 +24,7 @@ def has_closed_form(model: Model) -> bool:
 
 def outputs(model: Model, rows: Rows) -> np.ndarray:
     """The predictor's, and so without any exposure."""
-    step = max(CELLS_PER_STEP // (len(model.encoding.terms) + 1), 1)
-    parts = (rows[start : start + step] for start in range(0, len(rows), step))
+    parts = rows.parts(model.rows_per_step)
     return np.concatenate([model.predictor.output(model.encoding.apply(part)) for part in parts])
 
 

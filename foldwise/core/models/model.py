@@ -82,6 +82,11 @@ class Model:
     def context(self) -> Context:
         return Context(self.features, self.experiment.seed, self.cutoff, self.experiment.costs)
 
+    @property
+    def rows_per_step(self) -> int:
+        """How many rows to encode at once, so that their design stays small."""
+        return max(CELLS_PER_STEP // (len(self.encoding.terms) + 1), 1)
+
     def rows(self, frame: pd.DataFrame) -> Rows:
         """These typed rows, without their target. An error counts rows by the frame's index, from 0."""
         index = frame.index.to_numpy() if frame.index.dtype.kind == "i" else np.arange(len(frame))
@@ -109,7 +114,7 @@ class Model:
             raise InputError(
                 f"An interval's level lies between 0 and 1, such as 0.95, and not at {interval:g}."
             )
-        step = max(CELLS_PER_STEP // (len(self.encoding.terms) + 1), 1)
+        step = self.rows_per_step
         parts = [
             self._score(frame[start : start + step], interval, explain)
             for start in range(0, len(frame) or 1, step)

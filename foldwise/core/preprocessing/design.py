@@ -86,7 +86,7 @@ class Design:
         elif compact and self.n <= 2 * step:
             blocks, step = [Rows.join(list(blocks))], self.n
         for block in blocks:
-            yield from (block[start : start + step] for start in range(0, len(block), step))
+            yield from block.parts(step)
 
     def batches(self, *, compact: bool = False) -> Iterator[tuple[Rows, Any]]:
         """Each of `blocks`, which ascend, with its design. `compact` is for a caller that only multiplies."""

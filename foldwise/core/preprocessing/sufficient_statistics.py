@@ -105,8 +105,8 @@ def summarize(blocks: Iterable[tuple[int, Rows]], features: Features, method: Me
     for cell, rows in blocks:
         if cell not in totals:
             totals[cell] = _Accumulator(features, method, compact)
-        for start in range(0, len(rows), step):
-            totals[cell].add(rows[start : start + step])
+        for part in rows.parts(step):
+            totals[cell].add(part)
     return {cell: totals[cell].summary() for cell in sorted(totals)}
 
 

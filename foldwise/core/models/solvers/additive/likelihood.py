@@ -1,12 +1,13 @@
 """The loss of a set of rows as a function of the coefficients, summed over batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
 
+from foldwise.core.data.features import RowArrays
 from foldwise.core.models.effects import Axis, Position
 from foldwise.core.models.solvers.additive.design import Locate, Terms
 from foldwise.core.models.solvers.additive.losses import Loss
@@ -18,7 +19,7 @@ STALE = 0.4  # How far the rows' curvatures may move, relatively, before the Hes
 
 
 @dataclass(frozen=True)
-class Cases:
+class Cases(RowArrays):
     """Training rows: numbers with NaN for a blank, and codes with -1 for a level that has no term."""
 
     numbers: np.ndarray
@@ -26,16 +27,6 @@ class Cases:
     y: np.ndarray
     weight: np.ndarray
     offset: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, which: slice | np.ndarray) -> "Cases":
-        return Cases(*(array[which] for array in vars(self).values()))
-
-    @staticmethod
-    def join(parts: Sequence["Cases"]) -> "Cases":
-        return Cases(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 @dataclass
@@ -69,16 +60,12 @@ class Likelihood(Protocol):
     def at(self, coefficients: np.ndarray) -> Point: ...
 
 
-def slices(count: int) -> Iterator[slice]:
-    return (slice(start, start + ROWS_PER_BATCH) for start in range(0, count, ROWS_PER_BATCH))
-
-
 class InMemory:
     """Rows whose terms are kept. Their cross-products are made anew only once the curvature has moved."""
 
     def __init__(self, cases: Cases, loss: Loss, blocks: Sequence[Block], locate: Locate) -> None:
         self.cases, self.loss, self.locate = cases, loss, locate
-        self.parts = list(slices(len(cases)))
+        self.parts = [slice(start, start + ROWS_PER_BATCH) for start in range(0, len(cases), ROWS_PER_BATCH)]
         self.terms = [Terms(blocks, partial(self._within, part), len(cases.y[part])) for part in self.parts]
         self._products = np.empty((loss.scores, 0, 0))
         self._weights: list[np.ndarray] = []
@@ -143,7 +130,7 @@ class Streamed:
             return own, hessians
 
         point = Point(coefficients, np.zeros_like(coefficients))
-        batches = (block[part] for block in self.read() for part in slices(len(block)))
+        batches = (part for block in self.read() for part in block.parts(ROWS_PER_BATCH))
         for own, hessians in in_parallel(of_batch, batches):
             point.gradient += own.gradient
             point.loss += own.loss
