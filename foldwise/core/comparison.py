@@ -93,7 +93,7 @@ def candidate_experiments(experiment: Experiment, table: Table) -> list[Experime
     validate(plain)
     FamilySettings.parse({"family": family}, "Settings")
     chosen, own = choose_model(resolve_columns(plain, table.profile), table.profile)
-    target = next((column for column in table.profile.columns if column.name == chosen.target), None)
+    target = table.profile.by_name[chosen.target] if chosen.target else None
     if not own.any_target and _family_of(own).takes_exposure:
         family = family or _family_of(own).name
     task = own.task if family is None else CLASSIFICATION if family in FOR_CLASSES else REGRESSION

@@ -122,7 +122,7 @@ def _final(study: Study, champion: Champion | None) -> Trained:
 
 
 def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sample:
-    frame = study.supply.frame([column.name for column in study.table.profile.columns], study.plan.sample)
+    frame = study.supply.frame(list(study.table.profile.by_name), study.plan.sample)
     numbers = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
     for fold in folds:
         numbers[fold.places] = fold.k

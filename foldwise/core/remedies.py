@@ -14,7 +14,7 @@ from foldwise.core.checks.searches.sample_table import on_the_sample
 from foldwise.core.checks.searches.sampling import some_rows
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import cross_validate
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
@@ -147,11 +147,9 @@ class Adviser:
             metric = old.metrics.judged
             return Trial(remedy, new, rows, old.judged_metrics[metric] - new.judged_metrics[metric], 0.0)
         places = old_rows.get_indexer(rows)
-        both = (
-            (places >= 0) & (new.sample.fold != NEVER_HELD_OUT) & (old.sample.fold[places] != NEVER_HELD_OUT)
-        )
-        outcomes, ours = old.sample.outcomes[places[both]], np.asarray(old.sample.held_out)[places[both]]
-        theirs = as_said_by(old, new.model, np.asarray(new.sample.held_out)[both], new.counts)
+        both = (places >= 0) & new.sample.scored & old.sample.scored[places]
+        outcomes, ours = old.sample.outcomes[places[both]], old.sample.output[places[both]]
+        theirs = as_said_by(old, new.model, new.sample.output[both], new.counts)
         with np.errstate(all="ignore"):
             if (family := old.model.family) == new.model.family:
                 theirs = theirs if old.task.has_classes else family.link(theirs)

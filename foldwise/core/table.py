@@ -75,6 +75,10 @@ class Profile:
     # The version of the rules that it was read by, so that a change of rules is not taken for one of data.
     reader: int = 1
 
+    @property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
 
 class Table(Protocol):
     """Rows in a fixed order, read a batch at a time so that the table need not fit in memory."""

@@ -10,7 +10,7 @@ from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy, fitting_the_mean, penalising, setting
 from foldwise.core.checks.searches.binning import bands_of
 from foldwise.core.checks.searches.sampling import sample_note
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.finding import Finding, Status
 
@@ -47,12 +47,12 @@ def calibration(evidence: Evidence) -> Finding:
     if not evidence.task.has_classes:
         return _total(evidence)
     sample, classes = evidence.sample, evidence.model.features.classes
-    scored = sample.fold != NEVER_HELD_OUT
+    scored = sample.scored
     if scored.sum() < 2 * ROWS_PER_BAND:
         return Finding(
             Status.SKIP, f"Rates can be compared only on {2 * ROWS_PER_BAND} held-out rows or more."
         )
-    y, chances = sample.outcomes.y[scored], np.asarray(sample.held_out)[scored]
+    y, chances = sample.outcomes.y[scored], sample.output[scored]
     weight = sample.outcomes[scored].prior_weights
     judged = {
         k: _bands(y == k, chances[:, k], weight) for k in ([1] if len(classes) == 2 else range(len(classes)))
@@ -87,12 +87,10 @@ def _total(evidence: Evidence) -> Finding:
         return Finding(
             Status.SKIP, "There are no probabilities, and no amounts that should add up to a total."
         )
-    scored = sample.fold != NEVER_HELD_OUT
+    scored = sample.scored
     y, weight, _ = sample.outcomes[scored].targets
     weight = np.ones(len(y)) if weight is None else weight
-    errors = (
-        weight * (model.family.mean(np.asarray(sample.held_out)[scored]) - y) / ((weight * y).mean() or 1.0)
-    )
+    errors = weight * (model.family.mean(sample.output[scored]) - y) / ((weight * y).mean() or 1.0)
     with np.errstate(invalid="ignore", over="ignore"):
         off, noise = (
             float(errors.mean()),

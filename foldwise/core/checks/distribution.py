@@ -58,7 +58,7 @@ def _below_zero(evidence: Evidence) -> float:
     model, y = evidence.model, evidence.sample.outcomes.y
     if model.family.log_link or model.family.quantile or y.min() < 0 or y.mean() <= np.median(y):
         return 0.0
-    return float(np.mean(np.asarray(evidence.sample.held_out) < -1e-3 * y.mean()))
+    return float(np.mean(evidence.sample.output < -1e-3 * y.mean()))
 
 
 def _balance(evidence: Evidence) -> Finding:

@@ -77,7 +77,7 @@ def _loss_gaps(evidence: Evidence) -> np.ndarray:
     """Each fold's held-out loss less the final model's on the same rows, all over one denominator."""
     sample, model = evidence.sample, evidence.model
     held_out, trained = (
-        sample.outcomes.losses(model, each) for each in (np.asarray(sample.held_out), sample.outcomes.fitted)
+        sample.outcomes.losses(model, each) for each in (sample.output, sample.outcomes.fitted)
     )
     gaps = [(held_out - trained)[fold.places].mean() for fold in evidence.folds if len(fold.places)]
     return np.array(gaps) / (np.mean([fold.baseline_loss or 0.0 for fold in evidence.folds]) or np.nan)

@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, curving, penalising, setting
 from foldwise.core.checks.searches.wild_values import filtering
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.predictors import Centres, Components
 from foldwise.core.tasks.metric_names import LOSSES, oriented
@@ -71,9 +71,8 @@ def scaled(evidence: Evidence) -> Finding:
 
 def _ruinous_rows(evidence: Evidence) -> tuple[int, ...]:
     """The few rows whose wild predictions make up most of the held-out loss, if any do."""
-    sample = evidence.sample
-    scored = sample.fold != NEVER_HELD_OUT
-    losses = sample.outcomes[scored].losses(evidence.model, np.asarray(sample.held_out)[scored])
+    sample, scored = evidence.sample, evidence.sample.scored
+    losses = sample.outcomes[scored].losses(evidence.model, sample.output[scored])
     worst = np.argsort(-losses)[: min(MOST_RUINOUS_ROWS, len(losses) // 10)]
     enough = np.flatnonzero(np.cumsum(losses[worst]) > losses.sum() / 2)
     return tuple(sample.outcomes.rows[scored][worst[: enough[0] + 1]].tolist()) if len(enough) else ()

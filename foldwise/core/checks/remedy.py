@@ -99,7 +99,7 @@ def curving(evidence: Evidence) -> Iterator[Remedy]:
     if not evidence.coefficients or model.spec.robust:
         return
     # Left to itself, it would take grades for amounts and a target of 0 and 1 for classes.
-    target = next(column for column in evidence.profile.columns if column.name == model.features.target)
+    target = evidence.profile.by_name[str(model.features.target)]
     is_implied = model.task.has_classes == is_label(target) and not model.family.takes_exposure
     family = {} if is_implied else {"family": model.family.name}
     power = {"power": model.params["power"]} if "power" in evidence.experiment.params else {}

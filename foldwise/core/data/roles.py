@@ -73,7 +73,7 @@ def named_like_an_id(name: str) -> bool:
 
 def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
     """The experiment with every column that it names spelt as the table spells it."""
-    names = dict.fromkeys(column.name for column in profile.columns)
+    names = profile.by_name
 
     def found(key: str, given: Iterable[str | None]) -> tuple[str, ...]:
         spelt = (

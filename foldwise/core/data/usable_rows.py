@@ -32,7 +32,7 @@ class UsableRows:
 
 def survey(table: Table, experiment: Experiment, features: Sequence[str], has_classes: bool) -> UsableRows:
     """Reads only categories, keys and columns with blanks, so a complete numeric table costs no pass."""
-    columns = {column.name: column for column in table.profile.columns}
+    columns = table.profile.by_name
 
     def incomplete(*names: str | None) -> list[str]:
         return [name for name in names if name and columns[name].missing]

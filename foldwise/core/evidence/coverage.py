@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
+from foldwise.core.evidence.evidence import Evidence, Sample
 from foldwise.core.models.intervals import Conformal
 from foldwise.core.models.model import Model
 from foldwise.core.tasks import REGRESSION
@@ -25,8 +25,8 @@ class Coverage:
 
 def _held_out(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """The places in the sample of the rows that a fold predicted, and those predictions."""
-    predicted = model.family.mean(np.asarray(sample.held_out))
-    places = np.flatnonzero((sample.fold != NEVER_HELD_OUT) & np.isfinite(predicted))
+    predicted = model.family.mean(sample.output)
+    places = np.flatnonzero(sample.scored & np.isfinite(predicted))
     return places, predicted[places]
 
 
@@ -50,7 +50,7 @@ def coverage(evidence: Evidence) -> Coverage | None:
     y, folds, bounds = sample.outcomes.y[places], sample.fold[places], np.empty((2, len(places)))
     if model.uncertainty and not model.conformal:
         reach = model.uncertainty.reach(model.encoding.apply(evidence.sampled_rows[places]), LEVEL)
-        bounds[:] = model.family.mean(np.asarray(sample.held_out)[places] + np.outer([-1, 1], reach))
+        bounds[:] = model.family.mean(sample.output[places] + np.outer([-1, 1], reach))
     else:
         for own in (folds == k for k in np.unique(folds)):
             if own.all():

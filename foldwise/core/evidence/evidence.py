@@ -38,6 +38,17 @@ class Sample:
     fold: Array  # The fold that scored each row, or NEVER_HELD_OUT for the earliest rows along time.
     held_out: Array | None  # That fold's output, or NaN. None without a target.
 
+    @property
+    def scored(self) -> np.ndarray:
+        """Flags the rows that some fold held out."""
+        return self.fold != NEVER_HELD_OUT
+
+    @property
+    def output(self) -> np.ndarray:
+        """`held_out`, of a model that has a target."""
+        assert self.held_out is not None
+        return self.held_out
+
 
 @dataclass(frozen=True)
 class Evidence:

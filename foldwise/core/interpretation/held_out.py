@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.family import Targets
 
 ROWS_PER_PERIOD, MOST_PERIODS = 10, 100
@@ -26,7 +26,7 @@ class HeldOut:
         if (output := (sample := evidence.sample).held_out) is None or evidence.backtest:
             return None
         is_sane = (np.abs(evidence.model.family.mean(output)) < 1e100).reshape(len(output), -1).all(axis=1)
-        places = np.flatnonzero((sample.fold != NEVER_HELD_OUT) & is_sane)
+        places = np.flatnonzero(sample.scored & is_sane)
         if len(places) < 2:
             return None
         return cls(evidence, places, sample.outcomes.targets.take(places), output[places])

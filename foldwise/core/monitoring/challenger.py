@@ -10,7 +10,7 @@ import pandas as pd
 from foldwise.core.data.features import as_numbers
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Duel, Migration
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import (
     LEAST_PREDICTION,
     jackknife,
@@ -100,7 +100,7 @@ def _lacking(model: Model, evidence: Evidence) -> list[str]:
 
 def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     old, sample = champion.evidence.model, new.sample
-    scored = sample.fold != NEVER_HELD_OUT
+    scored = sample.scored
     fresh = scored & _unseen(champion, new)
     theirs = recipe(old, new.experiment)
     # With the same settings and features, a refit of the champion would only repeat the candidate.
@@ -125,7 +125,7 @@ def _on_the_old_table(champion: Champion, new: Evidence, lacking: Sequence[str])
     theirs = _own(old)
     folds = refit(champion.table, recipe(new.model, old.experiment), old.sample.frame.index.to_numpy())
     ours = _said(old, folds[0].model, held_out(folds, len(theirs.values)), old.counts)
-    return _paired("old table", old, new.model, ours, theirs, old.sample.fold != NEVER_HELD_OUT)
+    return _paired("old table", old, new.model, ours, theirs, old.sample.scored)
 
 
 def _recipe_keys(model: Model, metric: str | None) -> tuple[object, ...]:
@@ -151,7 +151,7 @@ def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.nda
 
 
 def _own(evidence: Evidence) -> Said:
-    return Said(evidence.model.family.mean(np.asarray(evidence.sample.held_out)), evidence.cutoffs)
+    return Said(evidence.model.family.mean(evidence.sample.output), evidence.cutoffs)
 
 
 def _said(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> Said:
@@ -218,7 +218,7 @@ def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
     old, frame, experiment = champion.evidence, new.sample.frame, new.experiment
     if champion.table is None and old.is_sampled:
         return np.zeros(len(frame), dtype=bool)
-    before = {column.name: column for column in old.profile.columns}
+    before = old.profile.by_name
     shared = {c.name for c in new.profile.columns if c.name in before and before[c.name].kind == c.kind}
 
     def batches(names: Sequence[str]) -> Iterable[pd.DataFrame]:

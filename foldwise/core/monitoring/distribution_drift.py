@@ -50,7 +50,7 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
 
 def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Iterator[str]:
     """Sentences that name the rows, however few, with a number far beyond those of the training table."""
-    now = {column.name: column for column in table.profile.columns}
+    now = table.profile.by_name
     for column in evidence.model.inputs:
         name, new = column.name, now[column.name]
         if column.kind != "numeric" or name in skipped or name not in evidence.model.features.columns:

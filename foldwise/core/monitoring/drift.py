@@ -43,7 +43,7 @@ def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
     """The columns in use that newer rules of reading treat differently, each with a clause that says how."""
     if old.profile.reader >= new.profile.reader:
         return {}
-    columns = {column.name: column for column in old.profile.columns}
+    columns = old.profile.by_name
     used, using, found = _modelled(old), _modelled(new), {}
     for now in new.profile.columns:
         name, before = now.name, columns.get(now.name)
@@ -51,7 +51,7 @@ def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
             continue
         if before.kind != now.kind and name not in used:
             found[name] = f"is now read as {KIND_WORDS[now.kind]}, and so is used"
-        elif before.kind != now.kind and _is_reread(before, now, old, new):
+        elif before.kind != now.kind and _is_reread(before, now, old):
             found[name] = f"is now read as {KIND_WORDS[now.kind]}"
         elif (
             name not in using
@@ -84,7 +84,7 @@ def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
 
 
 def _columns(old: Evidence, new: Evidence) -> Iterator[Change]:
-    before, now = ({column.name: column for column in each.profile.columns} for each in (old, new))
+    before, now = old.profile.by_name, new.profile.by_name
     used, using = _modelled(old), _modelled(new)
     for name in used:
         if _is_left_out(name, used[name], new):
@@ -136,7 +136,7 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
         asked = old.experiment.kinds != new.experiment.kinds and new.experiment.kinds.get(name) == now.kind
         asked |= name in old.experiment.kinds and name not in new.experiment.kinds
         # Whether words are categories or free text is a matter of degree.
-        mild = asked or {before.kind, now.kind} == {"category", "text"} or _is_reread(before, now, old, new)
+        mild = asked or {before.kind, now.kind} == {"category", "text"} or _is_reread(before, now, old)
         return Change(
             name, f"{name} holds {KIND_WORDS[now.kind]}, and held {KIND_WORDS[before.kind]}", not mild
         )
@@ -145,7 +145,7 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
     return None
 
 
-def _is_reread(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:
+def _is_reread(before: Column, now: Column, old: Evidence) -> bool:
     """Whether the cells could be as they were, and this release of foldwise reads them as another kind."""
     if before.kind in ("category", "text"):
         return old.sample.frame[now.name].dropna().str.contains(WRITTEN_AS[now.kind]).mean() >= NEARLY_ALL

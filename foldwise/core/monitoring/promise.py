@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import entr, log_softmax, softmax
 
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.categorical import brier_scores
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
@@ -58,15 +58,14 @@ class Promise:
                 evidence.backtest.outcomes[["origin", "actual", "prediction"]].to_numpy().T
             )
             return cls(evidence.model, "mae", metrics.cv, None, Targets(actual), predicted, origin)
-        scored = sample.fold != NEVER_HELD_OUT
         return cls(
             evidence.model,
             metrics.judged,
             metrics.cv,
             metrics.skill,
-            sample.outcomes.targets.take(scored),
-            np.asarray(sample.held_out)[scored],
-            sample.fold[scored] if experiment.time or experiment.group else None,
+            sample.outcomes.targets.take(sample.scored),
+            sample.output[sample.scored],
+            sample.fold[sample.scored] if experiment.time or experiment.group else None,
         )
 
     def metrics(self, targets: Targets, output: np.ndarray) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Which model an experiment gets, and whether its settings and its target suit that model."""
 
-from foldwise.core.errors import InputError, suggestion
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import MODELS, find_model
 from foldwise.core.models.spec import FamilySettings, ModelSpec
@@ -51,15 +51,10 @@ def is_label(target: Column) -> bool:
 
 
 def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, ModelSpec]:
-    """The experiment with a model that suits its target, and that model with the target's task."""
+    """A resolved experiment with a model that suits its target, and that model with the target's task."""
     if experiment.target is None:
         return experiment, find_model(str(experiment.model))
-    columns = {column.name: column for column in profile.columns}
-    if experiment.target not in columns:
-        raise InputError(
-            f"{profile.origin} has no {experiment.target!r}. {suggestion(experiment.target, columns)}"
-        )
-    target = columns[experiment.target]
+    target = profile.by_name[experiment.target]
     if target.kind == "date":
         raise InputError(f"The target {target.name!r} holds dates. Derive a number of days with --query.")
     if target.only_rounding:

@@ -101,7 +101,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
 def _features(
     names: list[str], found: UsableRows, experiment: Experiment, profile: Profile, grid: ParameterGrid
 ) -> Features:
-    columns = {column.name: column for column in profile.columns}
+    columns = profile.by_name
     numbers = tuple(name for name in names if name not in found.levels)
     _require_numbers(getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names})
     for name in (*numbers, experiment.target):
@@ -200,8 +200,8 @@ def _deal(found: UsableRows, count: int, seed: int) -> Folds:
 
 
 def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:
-    is_number = any(column.name == features.target and column.kind == "numeric" for column in profile.columns)
-    if is_number and (count := len(features.classes)) > 2 and not spec.any_target:
+    count = len(features.classes)
+    if count > 2 and profile.by_name[str(features.target)].kind == "numeric" and not spec.any_target:
         yield Note(
             f"{spec.name} takes each of the {count} values of {features.target!r} for a class, with no "
             f"order. For a count or an amount use {FOR_A_NUMBER}.",

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.checks.searches.sample_table import SampleTable
 from foldwise.core.data.folds import UNUSED
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.plan import make_plan
@@ -36,9 +36,9 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     plan = replace(plan, folds=replace(plan.folds, cells=cells), rows_used=int((~suspects).sum()))
     study = Study(table, plan)
     output = held_out([fit_fold(study, k) for k in range(1, plan.n_folds + 1)], len(suspects))
-    others = (sample.fold != NEVER_HELD_OUT) & ~np.isnan(output)
+    others = sample.scored & ~np.isnan(output)
     rest = sample.outcomes[others]
-    before, after = (rest.losses(model, each[others]) for each in (np.asarray(sample.held_out), output))
+    before, after = (rest.losses(model, each[others]) for each in (sample.output, output))
     gain = before - after
     return Damage(
         float(gain.mean() / (before.mean() or 1.0)), bool(gain.mean() > STANDARD_ERRORS * std_error(gain))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.core.data.features import as_numbers
-from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.tasks import REGRESSION
 
@@ -48,10 +48,10 @@ def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
     sample, y = evidence.sample, evidence.sample.outcomes.y
     earlier = np.full(len(y), np.nan)
     earlier[order[lag:]] = y[order[:-lag]]
-    rows = (sample.fold != NEVER_HELD_OUT) & ~np.isnan(earlier)
+    rows = sample.scored & ~np.isnan(earlier)
     if rows.sum() < FEWEST_ROWS:
         return None
-    predicted = evidence.model.family.mean(np.asarray(sample.held_out))
+    predicted = evidence.model.family.mean(sample.output)
     ours, theirs = (np.square(y - each)[rows] for each in (predicted, earlier))
     noise = max(std_error(ours - theirs, clusters) for clusters in (None, sample.fold[rows]))
     wins = bool((ours - theirs).mean() > 2 * noise)

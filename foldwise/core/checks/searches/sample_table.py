@@ -19,7 +19,7 @@ class SampleTable:
     @classmethod
     def of(cls, evidence: Evidence, frame: pd.DataFrame) -> "SampleTable":
         """`frame` holds rows of the sample, and may have new columns of numbers."""
-        known, blanks = {column.name: column for column in evidence.profile.columns}, frame.isna().sum()
+        known, blanks = evidence.profile.by_name, frame.isna().sum()
         columns = tuple(
             replace(known.get(name) or Column(name, "numeric", 0, frame[name].nunique()), missing=int(count))
             for name, count in zip(frame.columns, blanks, strict=True)
