@@ -10,7 +10,7 @@ from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, lagging, penalising, setting
 from foldwise.core.checks.searches.naive import best_naive
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.losses import loss_name
+from foldwise.core.evidence.losses import loss_name, std_error
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, counted, listing, metric_name
 
@@ -32,13 +32,9 @@ def baseline(evidence: Evidence) -> Finding:
     status = scale.status(gain) if gain > noise else Status.FAIL
     limits = f"where a gain of {max(noise, scale.warn):.3f} is needed, given the spread over folds"
     if status is not Status.PASS:
-        how = (
-            "is worse than"
-            if gain < -max(noise, scale.warn)
-            else "hardly beats"
-            if gain > 0
-            else "does not beat"
-        )
+        how = "hardly beats" if gain > 0 else "does not beat"
+        if gain < -max(noise, scale.warn):
+            how = "is worse than"
         message = f"The model {how} a guess: {measured}, {limits}."
         return Finding(status, message, value)
     if evidence.task.has_classes and (missed := _missed_classes(evidence, gain)):
@@ -55,7 +51,7 @@ def baseline(evidence: Evidence) -> Finding:
 def _noise(gains: list[float], least: float, most: float) -> float:
     """A few folds show their spread only roughly, so it is held between what luck alone can give."""
     known = [gain for gain in gains if math.isfinite(gain)]
-    spread = np.std(known, ddof=1) / math.sqrt(len(known)) if len(known) > 1 else math.inf
+    spread = std_error(np.array(known)) if len(known) > 1 else math.inf
     return float(np.clip(STANDARD_ERRORS * spread, least, most))
 
 

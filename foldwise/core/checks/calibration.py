@@ -8,8 +8,8 @@ from scipy.special import chdtrc
 
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy, fitting_the_mean, penalising, setting
-from foldwise.core.checks.searches.binning import bands_of
 from foldwise.core.checks.searches.sampling import sample_note
+from foldwise.core.data.binning import bands_of
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.finding import Finding, Status

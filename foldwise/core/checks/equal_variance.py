@@ -7,8 +7,8 @@ from scipy.special import chdtrc, fdtrc
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, other_model, setting, taking_logs
-from foldwise.core.checks.searches.binning import bands_of
 from foldwise.core.checks.searches.sampling import sample_note, some_rows
+from foldwise.core.data.binning import bands_of
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION

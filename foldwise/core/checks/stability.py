@@ -8,6 +8,7 @@ import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy, leaving_out, penalising, setting
+from foldwise.core.checks.searches.repeated_rows import equal_pairs
 from foldwise.core.checks.searches.sampling import plain_encoding, response_spread, sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -36,11 +37,8 @@ def _models(evidence: Evidence) -> list[Model]:
 
 
 def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
-    def pairs(labels: np.ndarray) -> float:
-        sizes = np.unique(labels, return_counts=True)[1]
-        return float(sizes @ (sizes - 1) / 2)
 
-    both, each = pairs(first * (second.max() + 1) + second), (pairs(first), pairs(second))
+    both, each = equal_pairs(first * (second.max() + 1) + second), (equal_pairs(first), equal_pairs(second))
     expected = each[0] * each[1] / math.comb(len(first), 2)
     return (both - expected) / (sum(each) / 2 - expected) if sum(each) / 2 > expected else 1.0
 
@@ -50,9 +48,9 @@ def _segments(evidence: Evidence) -> Finding:
     labels = [model.predictor.output(model.encoding.apply(rows))[:, 1] for model in _models(evidence)]
     value = float(np.mean([adjusted_rand(a, b) for a, b in combinations(labels, 2)]))
     measured, note = f"(adjusted Rand index {value:.2f}; {scale})", sample_note(evidence, len(rows))
-    if (status := scale.status(value)) is Status.PASS:
-        return Finding(status, f"The folds find the same segments {measured}.{note}", value)
-    return Finding(status, f"The folds find different segments {measured}.{note}", value)
+    status = scale.status(value)
+    which = "the same" if status is Status.PASS else "different"
+    return Finding(status, f"The folds find {which} segments {measured}.{note}", value)
 
 
 def _congruence(first: Model, second: Model, count: int) -> np.ndarray:

@@ -113,7 +113,7 @@ class Features:
                 numbers[:, j] = getattr(np, self.transforms[name])(numbers[:, j])
         codes = np.empty((len(take), len(self.levels)), dtype=np.int32, order="F")
         for j, (name, lookup) in enumerate(self._lookups.items()):
-            codes[:, j] = _codes(frame[name], lookup)[take]
+            codes[:, j] = codes_among(frame[name], lookup)[take]
         weight = as_numbers(frame[self.weight])[take] if self.weight in frame else None
         return Rows(
             index, numbers, codes, self._target(frame, index, take), weight, self._offset(frame, index, take)
@@ -130,7 +130,7 @@ class Features:
         if self.target is None or self.target not in frame:
             return np.zeros(len(take))
         if self.classes:
-            return _codes(frame[self.target], pd.Index(self.classes))[take]
+            return codes_among(frame[self.target], pd.Index(self.classes))[take]
         y = as_numbers(frame[self.target])[take]
         if self.family.log_target:
             _require_domain(y, "log", self.target, index)
@@ -151,6 +151,11 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     return np.where(np.isnat(seconds), np.nan, seconds.astype(np.float64) / SECONDS_PER_DAY)
 
 
+def as_dates(days: np.ndarray) -> list[str]:
+    moments = np.rint(days * SECONDS_PER_DAY).astype("datetime64[s]")
+    return list(np.datetime_as_string(moments, "s" if (days % 1).any() else "D").tolist())
+
+
 def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """A code for each cell, and the level that each code stands for."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
@@ -162,7 +167,8 @@ def spelling(value: object) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _codes(column: pd.Series, levels: pd.Index) -> np.ndarray:
+def codes_among(column: pd.Series, levels: pd.Index) -> np.ndarray:
+    """Each cell's position among these levels, or -1."""
     codes, found = factorize(column)
     return levels.get_indexer(found)[codes]
 

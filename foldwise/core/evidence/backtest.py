@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.evidence.metrics import Metrics
-from foldwise.core.forecasting.backtest import Backtest
+from foldwise.core.forecasting.backtest import Backtest, nan_mean
 from foldwise.core.forecasting.intervals import StepIntervals
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Inputs, Panel
@@ -66,7 +66,9 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         scores = {"step": step + 1, "rows": int(rows.sum()), **backtest.scores(forecasts, scored, at)}
         for name, rival in backtest.rivals.items():
             scores |= {f"{name}_{key}": value for key, value in backtest.scores(rival, scored, at).items()}
-        by_step.append(scores | {"coverage": _mean(inside[:, step]), "mean_width": _mean(widths[:, step])})
+        by_step.append(
+            scores | {"coverage": nan_mean(inside[:, step]), "mean_width": nan_mean(widths[:, step])}
+        )
     end = int(panel.ends.max())
     recent = np.abs(panel.y[:, max(end + 1 - MOST_PERIODS_KEPT, 0) : end + 1])
     result = BacktestResult(
@@ -77,7 +79,7 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         last=panel.first + end,
         rivals={name: against(backtest, forecasts, rival) for name, rival in backtest.rivals.items()},
         by_step=tuple(by_step),
-        coverage=None if np.isnan(inside).all() else _mean(inside),
+        coverage=None if np.isnan(inside).all() else nan_mean(inside),
         sizes=pd.DataFrame(recent).mean().to_numpy(),
         shown=pd.concat(_shown(backtest, model, folds, intervals), ignore_index=True),
         outcomes=_outcomes(backtest, forecasts),
@@ -98,11 +100,7 @@ def against(backtest: Backtest, forecasts: np.ndarray, rival: np.ndarray) -> Riv
     runs = np.broadcast_to(backtest.origins.period[:, None] // backtest.panel.horizon, known.shape)[known]
     count = len(np.unique(runs))
     noise = stdtrit(count - 1, CONFIDENCE) * std_error(excess[known], runs) if count > 1 else np.inf
-    return Rival(backtest.scores(rival, scored), _mean(excess[known]), float(noise))
-
-
-def _mean(values: np.ndarray) -> float:
-    return float(pd.Series(values.ravel()).mean())
+    return Rival(backtest.scores(rival, scored), nan_mean(excess[known]), float(noise))
 
 
 def _held_out_intervals(backtest: Backtest, held_out: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -140,11 +138,9 @@ def _shown(
             own = origins[fold == k]
             lines["backtest"][own.targets[1]] = own.in_units(corrections(folds[k - 1].model, own))
         last = origins[period == end]
-        correction = corrections(model, last)
-        lines["forecast"][last.targets[1]] = last.in_units(correction)
-        lines["low"][last.targets[1]], lines["high"][last.targets[1]] = intervals.bounds(
-            last, correction, LEVEL
-        )
+        correction, ahead = corrections(model, last), last.targets[1]
+        lines["forecast"][ahead] = last.in_units(correction)
+        lines["low"][ahead], lines["high"][ahead] = intervals.bounds(last, correction, LEVEL)
         columns = {"series": panel.name(series), "period": panel.first + np.arange(len(present))}
         yield pd.DataFrame(columns | {"actual": panel.y[series]} | lines)[start : end + 1 + panel.horizon]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.data.features import SECONDS_PER_DAY
+from foldwise.core.data.features import as_dates
 from foldwise.core.models.effects import Axis, Effect
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Additive
@@ -26,11 +26,6 @@ def level_names(axis: Axis, model: Model) -> list[str]:
 def is_date(axis: Axis, model: Model) -> bool:
     name = axis.name(model.features)
     return any(column.name == name and column.kind == "date" for column in model.inputs)
-
-
-def as_dates(days: np.ndarray) -> list[str]:
-    moments = np.rint(days * SECONDS_PER_DAY).astype("datetime64[s]")
-    return list(np.datetime_as_string(moments, "s" if (days % 1).any() else "D").tolist())
 
 
 def has_last_node(axis: Axis, model: Model) -> bool:

@@ -20,6 +20,11 @@ def loss_name(model: Model) -> str:
     return model.family.loss_name if model.family.metric else "mse"
 
 
+def floored_log(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A rival may predict zero or less, which has no logarithm."""
+    return np.log(np.maximum(predicted, LEAST_PREDICTION * (y.mean() or 1.0)))
+
+
 def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """Each row's loss, from probabilities or values in the target's units, so that any rival can share it."""
     family = model.family
@@ -28,8 +33,8 @@ def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray, weight: np.nd
             losses = brier_scores(y, predicted)
         elif family.quantile:
             losses = pinball_losses(y - predicted, family.quantile)
-        elif family.takes_exposure:  # A rival may predict zero or less, which has no deviance.
-            losses = family.losses(y, np.log(np.maximum(predicted, LEAST_PREDICTION * (y.mean() or 1.0))))
+        elif family.takes_exposure:
+            losses = family.losses(y, floored_log(predicted, y))
         else:
             losses = np.square(y - predicted)
     return family.weighted(losses, y, weight)

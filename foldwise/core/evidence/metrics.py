@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from foldwise.core.evidence.losses import metrics_of
 from foldwise.core.families.family import Targets
@@ -72,10 +73,6 @@ def _skill(folds: Sequence[FoldResult]) -> float | None:
 
 def _over_folds(scores: Sequence[dict[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
     """The mean and standard deviation of each metric, over the folds that define it."""
-    means, deviations = {}, {}
-    for name in scores[0]:
-        values = np.array([each[name] for each in scores if not np.isnan(each[name])])
-        with np.errstate(over="ignore", invalid="ignore"):
-            means[name] = float(values.mean()) if len(values) else np.nan
-            deviations[name] = float(values.std(ddof=1)) if len(values) > 1 else np.nan
-    return means, deviations
+    frame = pd.DataFrame(list(scores))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return frame.mean().to_dict(), frame.std().to_dict()

@@ -94,9 +94,9 @@ class Backtest:
     def scores(self, forecasts: np.ndarray, which: np.ndarray, step: slice = slice(None)) -> dict[str, float]:
         """Of forecasts from every origin, on those that `which` flags."""
         errors = (self.actual - forecasts)[which, step]
-        mse = _mean(errors**2)
-        mase = _mean(np.abs(errors) / self.scale[which])
-        return {"mase": mase, "mae": _mean(np.abs(errors)), "rmse": mse**0.5, "mse": mse}
+        mse = nan_mean(errors**2)
+        mase = nan_mean(np.abs(errors) / self.scale[which])
+        return {"mase": mase, "mae": nan_mean(np.abs(errors)), "rmse": mse**0.5, "mse": mse}
 
     def notes(self) -> Iterator[Note]:
         panel, calendar = self.panel, self.panel.inputs.calendar
@@ -122,7 +122,8 @@ class Backtest:
                 yield Note(message, name, warning=True)
 
 
-def _mean(values: np.ndarray) -> float:
+def nan_mean(values: np.ndarray) -> float:
+    """Unlike NumPy's, it does not warn where there is no value."""
     values = values[~np.isnan(values)]
     return float(values.mean()) if len(values) else np.nan
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import Rows, spelling
+from foldwise.core.data.features import Rows, factorize, spelling
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.evidence.evidence import Evidence
@@ -108,8 +108,5 @@ def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:
 
 
 def _cells(column: pd.Series) -> np.ndarray:
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    words = [
-        "blank" if pd.isna(each) else spelling(each).removesuffix(" 00:00:00") for each in values.tolist()
-    ]
-    return np.array(words, dtype=object)[codes]
+    codes, levels = factorize(column)
+    return np.array([level.removesuffix(" 00:00:00") or "blank" for level in levels], dtype=object)[codes]

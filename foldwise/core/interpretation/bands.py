@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import SECONDS_PER_DAY, as_numbers, factorize
+from foldwise.core.data.features import as_dates, as_numbers, factorize
 
 BANDS = 5
 MOST_VALUES, MOST_LEVELS = 10, 30
@@ -67,8 +67,7 @@ def _of_numbers(name: str, column: pd.Series) -> Bands:
 def _spelt(values: np.ndarray, are_dates: bool) -> list[str]:
     """With the fewest digits, from four, that keep different values apart."""
     if are_dates:
-        moments = np.rint(values * SECONDS_PER_DAY).astype("datetime64[s]")
-        return list(np.datetime_as_string(moments, "s" if (values % 1).any() else "D").tolist())
+        return as_dates(values)
     for digits in range(4, 18):
         words = [
             f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import gammaincc, ndtr, stdtr
 
+from foldwise.core.data.binning import strata_of
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.families.categorical import brier_scores
 from foldwise.core.interpretation.bands import Bands, bands
@@ -139,7 +140,7 @@ def _signals(held_out: HeldOut) -> list[Signal]:
     model, y, output = held_out.evidence.model, held_out.targets.y, held_out.output
     scale = np.sqrt(held_out.weight / held_out.weight.mean())
     # A row near even odds, or with a small count, errs in its own way: it is set against rows like it.
-    strata = _strata(held_out.expected)
+    strata = strata_of(held_out.expected, ROWS_PER_STRATUM, MOST_STRATA)
     if model.task.has_classes:
         # The Brier score less what the stated probabilities lead one to expect (Spiegelhalter, 1986).
         usual = (1 - np.square(output).sum(axis=1)) / (2 if output.shape[1] == 2 else 1)
@@ -172,12 +173,6 @@ def _disorder(held_out: HeldOut, strata: np.ndarray) -> Signal:
     losses, plain = np.square(y - probability), np.square(y - y.mean())
     guard = losses - plain * losses.mean() / plain.mean()
     return Signal("errors", _terms(excess, strata, LEAST_EXCESS * np.abs(excess), guard))
-
-
-def _strata(expected: np.ndarray) -> np.ndarray:
-    count = int(np.clip(len(expected) // ROWS_PER_STRATUM, 1, MOST_STRATA))
-    edges = np.quantile(expected, np.arange(1, count) / count)
-    return np.unique(np.searchsorted(edges, expected), return_inverse=True)[1]
 
 
 def _capped(values: np.ndarray) -> np.ndarray:
@@ -225,8 +220,8 @@ def _by_cluster(held_out: HeldOut, signal: Signal, inside: np.ndarray) -> float:
     """The slice's p-value if the rows of a group, or of a stretch of time, err together."""
     if (clusters := held_out.clusters) is None:
         return 0.0
-    contrast, units = signal.terms[0] * (inside - inside.mean()), len(np.unique(clusters))
+    contrast = signal.terms[0] * (inside - inside.mean())
     # Centred within each side, so that the difference itself does not count as noise.
     noise = contrast - np.where(inside, contrast[inside].mean(), contrast[~inside].mean())
-    dof = min(len(np.unique(clusters[inside])), units) - 1
+    dof = len(np.unique(clusters[inside])) - 1
     return float(2 * stdtr(dof, -abs(contrast.mean()) / std_error(noise, clusters))) if dof else 1.0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from foldwise.core.data.binning import strata_of
 from foldwise.core.errors import InputError
 from foldwise.core.serialization import Array
 
@@ -42,9 +43,7 @@ class Conformal:
 
     @classmethod
     def fit(cls, y: np.ndarray, predicted: np.ndarray, *, proportional: bool) -> "Conformal":
-        errors, count = y - predicted, int(np.clip(len(y) // ROWS_PER_BAND, 1, MOST_BANDS))
-        edges = np.quantile(predicted, np.arange(1, count) / count)
-        band = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
+        errors, band = y - predicted, strata_of(predicted, ROWS_PER_BAND, MOST_BANDS)
         knots, sizes = (np.bincount(band, each) / np.bincount(band) for each in (predicted, np.abs(errors)))
         sizes = np.maximum(sizes, LEAST_SIZE * np.abs(errors).mean() or 1.0)
         floor = 0.0 if y.min() >= 0 else -np.inf

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.special import softmax
 
 from foldwise.core.models.effects import Effect
 from foldwise.core.models.forest import Forest
@@ -36,25 +37,17 @@ class Logit:
     weights: Array  # The intercept and then the slopes; a column for each class against the first.
     kind: Literal["logit"] = "logit"
 
-    def log_odds(self, X: np.ndarray | CompactMatrix) -> np.ndarray:
-        return self.weights[0] + X @ self.weights[1:]
-
     def output(self, X: np.ndarray | CompactMatrix) -> np.ndarray:
         """The probability of each class."""
-        return softmax(np.vstack([np.zeros(len(X)), self.log_odds(X).T]))
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """From a row of scores for each class to a column of probabilities for each."""
-    scores = np.exp(scores - scores.max(axis=0))
-    return (scores / scores.sum(axis=0)).T
+        log_odds = self.weights[0] + X @ self.weights[1:]
+        return softmax(np.vstack([np.zeros(len(X)), log_odds.T]), axis=0).T
 
 
 def from_scores(scores: np.ndarray, has_classes: bool) -> np.ndarray:
     """The output of a model with one row of scores or, for more than two classes, a row for each."""
     if not has_classes:
         return scores[0]
-    return softmax(scores if len(scores) > 1 else np.vstack([np.zeros_like(scores), scores]))
+    return softmax(scores if len(scores) > 1 else np.vstack([np.zeros_like(scores), scores]), axis=0).T
 
 
 @dataclass(frozen=True)

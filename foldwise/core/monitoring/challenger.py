@@ -11,14 +11,7 @@ from foldwise.core.data.features import as_numbers
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Duel, Migration
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.losses import (
-    LEAST_PREDICTION,
-    jackknife,
-    loss_name,
-    metrics_of,
-    row_losses,
-    std_error,
-)
+from foldwise.core.evidence.losses import floored_log, jackknife, loss_name, metrics_of, row_losses, std_error
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.champion import Champion
@@ -197,9 +190,9 @@ def _in_metric(
     metric: str, model: Model, targets: Targets, sides: Sequence[Said], clusters: Sequence[np.ndarray | None]
 ) -> tuple[float, float, float] | None:
     """Both scores and the standard error of their difference. None if these rows leave it undefined."""
-    outputs = [side.values for side in sides]
-    if model.family.log_link:  # A rival may predict zero or less, which has no logarithm.
-        outputs = [np.log(np.maximum(each, LEAST_PREDICTION * (targets.y.mean() or 1.0))) for each in outputs]
+    outputs = [
+        floored_log(side.values, targets.y) if model.family.log_link else side.values for side in sides
+    ]
 
     def scores(which: np.ndarray) -> list[float]:
         return [

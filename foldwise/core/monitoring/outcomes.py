@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import as_numbers, factorize
+from foldwise.core.data.features import as_numbers, codes_among, factorize
 from foldwise.core.data.roles import ID_NAMES, name_key, named_like_an_id
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.model import Model
@@ -103,8 +103,7 @@ class Labels:
         """These rows' targets as the model's losses take them, or NaN for one that it cannot have."""
         target, family = self.target.iloc[places], model.family
         if classes := model.features.classes:
-            codes, found = factorize(target)
-            y = pd.Index(classes).get_indexer(found)[codes]
+            y = codes_among(target, pd.Index(classes))
             return np.where(y >= 0, y, np.nan)
         y = pd.to_numeric(target, errors="coerce").to_numpy(dtype=np.float64)
         outside = domain[0] if (domain := family.outside_domain(y)) else family.log_target & (y <= 0)

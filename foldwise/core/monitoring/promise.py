@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import entr, log_softmax, softmax
 
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.losses import metrics_of
 from foldwise.core.families.categorical import brier_scores
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
@@ -69,9 +70,8 @@ class Promise:
         )
 
     def metrics(self, targets: Targets, output: np.ndarray) -> dict[str, float]:
-        task, context = self.model.task, self.model.context
         with np.errstate(all="ignore"):
-            return task.metrics(context, [task.tally(context, np.empty(0), targets, output)])
+            return metrics_of(self.model, targets, output, self.model.cutoff)
 
     def band(self, rows: int) -> tuple[float, float]:
         """Where the score of 19 in 20 batches of this size falls, if they are like the training rows."""

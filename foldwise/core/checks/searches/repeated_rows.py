@@ -40,13 +40,13 @@ def repeats(evidence: Evidence) -> Repeats | None:
     least = max(FEWEST_REPEATS, LEAST_SHARE * n * n / evidence.rows_used)
     if len(copies) < least or len(sizes) < FEWEST_DISTINCT_ROWS:
         return None
-    pairs = _pairs(hashes[counted])
+    pairs = equal_pairs(hashes[counted])
     varied = np.unique(np.linspace(0, len(columns) - 1, MOST_COLUMNS_VARIED).astype(np.intp))
     for j in varied:
         # Rows that agree by chance agree still more often in all columns but one; true copies do not.
         own = _hashes([columns[j]], j)[counted]
-        agreement = _pairs(own) / (len(own) * (len(own) - 1) / 2)
-        nearly = _pairs(hashes[counted] - own) - pairs
+        agreement = equal_pairs(own) / (len(own) * (len(own) - 1) / 2)
+        nearly = equal_pairs(hashes[counted] - own) - pairs
         if agreement < 1 and TIMES_CHANCE * nearly * min(agreement / (1 - agreement), 10) > pairs:
             return None
     return Repeats(groups, copies)
@@ -62,6 +62,6 @@ def _hashes(columns: list[np.ndarray], start: int = 0) -> np.ndarray:
     return total
 
 
-def _pairs(hashes: np.ndarray) -> float:
-    sizes = np.bincount(pd.factorize(hashes)[0])
+def equal_pairs(values: np.ndarray) -> float:
+    sizes = np.bincount(pd.factorize(values)[0])
     return float(sizes @ (sizes - 1) / 2)
