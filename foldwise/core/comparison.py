@@ -17,7 +17,8 @@ from foldwise.core.finding import Status
 from foldwise.core.models.catalogue import MODELS, find_model
 from foldwise.core.models.spec import FamilySettings, ModelSpec
 from foldwise.core.result import Result, judge
-from foldwise.core.result_json import FORMAT, metrics_document, params_document, strict
+from foldwise.core.result_json import FORMAT, metrics_document, params_document
+from foldwise.core.serialization import strict
 from foldwise.core.table import Table
 from foldwise.core.tasks import CLASSIFICATION, REGRESSION
 from foldwise.core.tasks.metric_names import LOSSES, oriented

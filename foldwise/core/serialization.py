@@ -1,8 +1,10 @@
-"""Frozen dataclasses on disk, without pickle: a zip of one JSON document, its arrays and its frames."""
+"""Strict JSON, and frozen dataclasses on disk without pickle: a zip of JSON, arrays and frames."""
 
 import io
+import math
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from enum import Enum
 from functools import cache
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeVar
@@ -69,3 +71,20 @@ def load(kind: Callable[..., Record], file: Path | IO[bytes]) -> Record:
     """Read what `save` wrote. A field that was added since takes its default."""
     with zipfile.ZipFile(file) as archive:
         return _adapter(kind).validate_json(archive.read(DOCUMENT), context=archive)[0]
+
+
+def strict(value: Any) -> Any:
+    """Plain JSON values, with null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        return strict(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.value if isinstance(value, Enum) else value
+
+
+def given(parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in parts.items() if value is not None}

@@ -11,6 +11,7 @@ from foldwise.core.data.roles import fitting_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.predictors import Tree
+from foldwise.core.serialization import given
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.training.model_choice import is_label
 from foldwise.core.wording import counted, listing
@@ -38,10 +39,8 @@ def setting(evidence: Evidence, words: str, **params: Any) -> Remedy:
     ):
         # The setting is that of the model which `auto` picked, so that model has to be named.
         own = model.settings.model_dump(exclude_defaults=True) | params
-        kept = {key: value for key, value in own.items() if value is not None}
-        return Remedy(f"{words} in {model.spec.name}", {"model": model.spec.name, "params": kept})
-    merged = evidence.experiment.params | params
-    return Remedy(words, {"params": {key: value for key, value in merged.items() if value is not None}})
+        return Remedy(f"{words} in {model.spec.name}", {"model": model.spec.name, "params": given(own)})
+    return Remedy(words, {"params": given(evidence.experiment.params | params)})
 
 
 def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Remedy:
@@ -138,11 +137,8 @@ def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.n
 
 def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
     """The target of an earlier period, where the table is one whole series with a row for each."""
-    time, target, frame = (
-        str(evidence.experiment.time),
-        str(evidence.experiment.target),
-        evidence.sample.frame,
-    )
+    time, target = str(evidence.experiment.time), str(evidence.experiment.target)
+    frame = evidence.sample.frame
     if len(frame) < evidence.profile.n_rows or not frame[time].is_unique or evidence.task.has_classes:
         return
     sql = f"lag({sql_name(target)}, {lag}) OVER (ORDER BY {sql_name(time)})"

@@ -18,11 +18,13 @@ from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.explanations import rules
 from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
 from foldwise.core.result_json.interpretation import among_metrics, by_column
+from foldwise.core.serialization import given, strict
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.classification import called
 
 FORMAT = 1
 MOST_ROWS_LISTED = 1_000
+NOT_LISTED = ("term", "columns", "label", "by_fold")  # Of a coefficient's fields.
 
 
 def as_document(
@@ -63,24 +65,7 @@ def as_document(
         for rival in naive_rivals(evidence):
             scores = {"lag": rival.lag, "rmse": rival.rmse, "model_rmse": rival.model_rmse}
             document["metrics"]["naive" if rival.lag == 1 else "seasonal_naive"] = scores
-    return strict(_given(document))
-
-
-def strict(value: Any) -> Any:
-    """Plain JSON values, with null for a number that is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
-        return strict(value.tolist())
-    if isinstance(value, Mapping):
-        return {key: strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value.value if isinstance(value, Status) else value
-
-
-def _given(parts: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in parts.items() if value is not None}
+    return strict(given(document))
 
 
 def _forecast(evidence: Evidence, backtest: BacktestResult) -> dict[str, Any]:
@@ -105,9 +90,7 @@ def _forecast(evidence: Evidence, backtest: BacktestResult) -> dict[str, Any]:
 
 
 def params_document(params: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: "inf" if value == math.inf else value for key, value in _given(params).items() if value != {}
-    }
+    return {key: "inf" if value == math.inf else value for key, value in given(params).items() if value != {}}
 
 
 def _data(evidence: Evidence) -> dict[str, Any]:
@@ -121,14 +104,14 @@ def _data(evidence: Evidence) -> dict[str, Any]:
             "missing": column.missing,
             "mean": column.mean,
         }
-        columns[column.name] = _given(facts)
+        columns[column.name] = given(facts)
     return {
         "fingerprint": profile.fingerprint,
         "rows_read": profile.n_rows,
         "rows_used": evidence.rows_used,
         "terms": evidence.n_terms,
         "columns": columns,
-        "notes": [_given(asdict(note)) for note in evidence.notes],
+        "notes": [given(asdict(note)) for note in evidence.notes],
     }
 
 
@@ -149,24 +132,18 @@ def metrics_document(evidence: Evidence) -> dict[str, Any]:
 def _coefficients(evidence: Evidence) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for row in evidence.coefficients:
-        values = _given(
-            {
-                key: value
-                for key, value in vars(row).items()
-                if key not in ("term", "columns", "label", "by_fold")
-            }
-        )
+        values = given({key: value for key, value in vars(row).items() if key not in NOT_LISTED})
         if row.label is None:
             table[row.term] = values
         else:
-            entry = table.setdefault(row.term, _given({"vif": row.vif, "by_class": {}}))
+            entry = table.setdefault(row.term, given({"vif": row.vif, "by_class": {}}))
             entry["by_class"][row.label] = {key: value for key, value in values.items() if key != "vif"}
     return table
 
 
 def _statistics(evidence: Evidence) -> dict[str, Any]:
     dependent = list(dict.fromkeys(row.term for row in evidence.coefficients if row.vif == math.inf))
-    return evidence.statistics | _given(
+    return evidence.statistics | given(
         {"dependent_terms": dependent or None, "total_leverage": evidence.total_leverage}
     )
 
@@ -186,8 +163,9 @@ def _migration(evidence: Evidence) -> dict[str, Any] | None:
 def _tuning(evidence: Evidence) -> dict[str, Any] | None:
     if (tuning := evidence.tuning) is None:
         return None
-    losses = [
-        {"train": point.train, "validation": point.validation, "std_error": point.std_error}
+    curve = [
+        params_document(point.params)
+        | {"train": point.train, "validation": point.validation, "std_error": point.std_error}
         | ({"silhouette": 1 - point.validation} if evidence.task is CLUSTERING else {})
         | ({} if point.admitted else {"admitted": False})
         for point in tuning.curve
@@ -195,9 +173,7 @@ def _tuning(evidence: Evidence) -> dict[str, Any] | None:
     return {
         "chosen": params_document(tuning.chosen),
         "loss": tuning.loss,
-        "curve": [
-            params_document(point.params) | loss for point, loss in zip(tuning.curve, losses, strict=True)
-        ],
+        "curve": curve,
         "by_fold": [
             params_document({key: fold.model.params[key] for key in tuning.chosen}) for fold in evidence.folds
         ],
@@ -221,7 +197,7 @@ def _rows(evidence: Evidence) -> dict[str, Any]:
         "cooks_distance": outcomes.cooks_distance,
         "weight": outcomes.weights,
     }
-    return _given(columns)
+    return given(columns)
 
 
 @singledispatch
@@ -242,27 +218,16 @@ def _of_additive(predictor: Additive, evidence: Evidence) -> dict[str, Any]:
 
 
 @_structure.register
-def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
-    model = evidence.model
-    classes, calls = model.features.classes, called(predictor.probabilities, model.cutoff)
-    leaves = [
-        {
-            "rule": rule,
-            "prediction": classes[calls[leaf]],
-            "rows": predictor.rows[leaf],
-            "probabilities": dict(zip(classes, predictor.probabilities[leaf], strict=True)),
-        }
-        for leaf, rule in rules(predictor, model.encoding).items()
-    ]
-    return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
-
-
-@_structure.register
-def _of_regression_tree(predictor: RegressionTree, evidence: Evidence) -> dict[str, Any]:
-    leaves = [
-        {"rule": rule, "prediction": predictor.values[leaf], "rows": predictor.rows[leaf]}
-        for leaf, rule in rules(predictor, evidence.model.encoding).items()
-    ]
+def _of_tree(predictor: Tree | RegressionTree, evidence: Evidence) -> dict[str, Any]:
+    model, classes, leaves = evidence.model, evidence.model.features.classes, []
+    for leaf, rule in rules(predictor, model.encoding).items():
+        if isinstance(predictor, Tree):
+            chances = predictor.probabilities[leaf]
+            prediction = classes[called(chances[None], model.cutoff)[0]]
+            more = {"probabilities": dict(zip(classes, chances, strict=True))}
+        else:
+            prediction, more = predictor.values[leaf], {}
+        leaves.append({"rule": rule, "prediction": prediction, "rows": predictor.rows[leaf], **more})
     return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from foldwise.core.evidence.effects import describe
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation import Interpretation
-from foldwise.core.interpretation.ranking import Cutoff
 from foldwise.core.interpretation.slices import Slice
+from foldwise.core.serialization import given
 
 
 def by_column(found: Interpretation, evidence: Evidence) -> dict[str, Any]:
@@ -37,8 +37,8 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
             "gini": ranking.gini,
             "ks": ranking.ks,
             "lift": [asdict(each) for each in ranking.tenths],
-            "cutoffs": [_cutoff(each) for each in ranking.cutoffs],
-            "least_cost": ranking.least_cost and _cutoff(ranking.least_cost),
+            "cutoffs": [given(asdict(each)) for each in ranking.cutoffs],
+            "least_cost": ranking.least_cost and given(asdict(ranking.least_cost)),
         }
     return {key: value for key, value in parts.items() if value or value == 0}
 
@@ -47,7 +47,3 @@ def _slice(one: Slice) -> dict[str, Any]:
     fields = asdict(one)
     metrics = fields.pop("metrics")
     return fields | {"ratio": one.ratio} | metrics
-
-
-def _cutoff(one: Cutoff) -> dict[str, Any]:
-    return {key: value for key, value in asdict(one).items() if value is not None}

@@ -11,6 +11,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.models.spec import ModelSpec, Settings
 from foldwise.core.preprocessing.encoding import count_terms
 from foldwise.core.preprocessing.steps.step import Basis
+from foldwise.core.serialization import given
 
 MOST_CANDIDATES = 2_000
 MOST_TERMS_FOR_AUTO_DEGREE = 300
@@ -57,7 +58,7 @@ class ParameterGrid:
     @classmethod
     def parse(cls, spec: ModelSpec, params: Mapping[str, Any]) -> "ParameterGrid":
         where = f"Settings of {spec.name}"
-        params = {**spec.defaults, **{key: value for key, value in params.items() if value is not None}}
+        params = spec.defaults | given(params)
         auto = tuple(key for key, value in params.items() if value == "auto" and key in AXES)
         listed = {key: value for key, value in params.items() if isinstance(value, list)}
         listed |= {key: list(AXES[key].values) for key in auto}
