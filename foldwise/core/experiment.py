@@ -1,7 +1,7 @@
 """The one description of an experiment, shared by the file, the flags, the Python call and Dagster."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -141,6 +141,10 @@ class Experiment(Keys):
         """What is scored after each training. A forecast that retrains by itself is logged in any case."""
         is_unattended = self.horizon and (self.schedule or self.watch)
         return self.score or (Scoring(out="") if is_unattended else None)
+
+    def differing(self, other: "Experiment", keys: Iterable[str]) -> list[str]:
+        """Those of these keys for which the other has another value."""
+        return [key for key in keys if getattr(self, key) != getattr(other, key)]
 
     def changed(self, **keys: Any) -> "Experiment":
         """A validated copy with other values for these keys."""

@@ -92,10 +92,8 @@ def _total(evidence: Evidence) -> Finding:
     weight = np.ones(len(y)) if weight is None else weight
     errors = weight * (model.family.mean(sample.output[scored]) - y) / ((weight * y).mean() or 1.0)
     with np.errstate(invalid="ignore", over="ignore"):
-        off, noise = (
-            float(errors.mean()),
-            max(std_error(errors, each) for each in (None, sample.fold[scored])),
-        )
+        off = float(errors.mean())
+        noise = max(std_error(errors, each) for each in (None, sample.fold[scored]))
     scale = ERROR.set_by(evidence, "calibration")
     message = f"The held-out predictions add up to {1 + off:,.0%} of the real total"
     if (status := scale.status(abs(off))) is Status.PASS or not abs(off) > STANDARD_ERRORS * noise:

@@ -1,7 +1,7 @@
 """What a check is made of, and how a measured value meets its limits."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from foldwise.core.checks.remedy import Remedy
@@ -53,15 +53,13 @@ class Thresholds:
         """With the experiment's `thresholds`. A limit given alone pushes the other out of its way."""
         limits = evidence.experiment.thresholds.get(check, Limits())
         stricter, looser = (max, min) if self.higher_is_better else (min, max)
-        warn, fail = (
-            self.warn if limits.warn is None else limits.warn,
-            self.fail if limits.fail is None else limits.fail,
-        )
+        warn = self.warn if limits.warn is None else limits.warn
+        fail = self.fail if limits.fail is None else limits.fail
         if fail is not None and limits.warn is None:
             warn = stricter(warn, fail)
         elif fail is not None:
             fail = looser(warn, fail)
-        return Thresholds(warn, fail, self.higher_is_better, self.inclusive)
+        return replace(self, warn=warn, fail=fail)
 
     def status(self, value: float) -> Status:
         """A value that is not a number meets no limit."""

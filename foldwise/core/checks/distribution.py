@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, fitting_the_mean, taking_logs
+from foldwise.core.checks.searches.sampling import some_rows
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import counted, listing
@@ -93,17 +94,13 @@ def _class_sizes(evidence: Evidence) -> Finding:
 def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     from scipy.stats import shapiro
 
-    residuals, note = evidence.sample.outcomes.scaled_residuals, ""
+    residuals = evidence.sample.outcomes.scaled_residuals
     if len(residuals) < 3:
         return Finding(Status.SKIP, "The Shapiro-Wilk test needs at least 3 rows.")
     if not np.ptp(residuals):
         return Finding(Status.PASS, "The model fits exactly, so there are no residuals to judge.", 1.0)
-    if len(residuals) > MOST_RESIDUALS:
-        residuals = np.random.default_rng(evidence.experiment.seed).choice(
-            residuals, MOST_RESIDUALS, replace=False
-        )
-    if len(residuals) < evidence.rows_used:
-        note = f" on a seeded sample of {len(residuals):,}"
+    residuals = residuals[some_rows(evidence, MOST_RESIDUALS)]
+    note = f" on a seeded sample of {len(residuals):,}" * (len(residuals) < evidence.rows_used)
     statistic, p = map(float, shapiro(residuals / (np.abs(residuals).max() or 1.0)))
     scale = (SCALED_P if with_effect_size else CLASSIC_P).set_by(evidence, "distribution")
     status = Status.PASS if with_effect_size and statistic >= SCALED_W else scale.status(p)

@@ -4,7 +4,7 @@ import math
 
 from foldwise.core.checks.challenger import challenger
 from foldwise.core.checks.check import Rule, Thresholds, has_limits
-from foldwise.core.checks.convergence import CONVERGENCE
+from foldwise.core.checks.convergence import convergence
 from foldwise.core.checks.drift import drift
 from foldwise.core.evidence.backtest import LEVEL, BacktestResult
 from foldwise.core.evidence.evidence import Evidence
@@ -117,14 +117,8 @@ def _skipped(evidence: Evidence) -> Finding:
     return Finding(Status.SKIP, "It judges independent rows, and a backtest's forecasts overlap.")
 
 
-RULES: dict[str, Rule] = {
-    "convergence": CONVERGENCE.scaled,
-    **{
-        rule.__name__: rule
-        for rule in (data_validation, performance, baseline, leakage, calibration, drift, challenger)
-    },
-}
+RULES = (convergence, data_validation, performance, baseline, leakage, calibration, drift, challenger)
 
 
 def forecast_rule(check: str) -> Rule:
-    return RULES.get(check, _skipped)
+    return next((rule for rule in RULES if rule.__name__ == check), _skipped)

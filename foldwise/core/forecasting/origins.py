@@ -77,10 +77,8 @@ def at_origins(panel: Panel, series: np.ndarray, period: np.ndarray) -> Origins:
 
 def _origins(panel: Panel, series: np.ndarray, period: np.ndarray, past: dict[str, np.ndarray]) -> Origins:
     calendar, target = panel.inputs.calendar, str(panel.experiment.target)
-    y, ahead = (
-        without_spikes(past[target], calendar.season),
-        period[:, None] + np.arange(1, panel.horizon + 1),
-    )
+    y = without_spikes(past[target], calendar.season)
+    ahead = period[:, None] + np.arange(1, panel.horizon + 1)
     logged, size = _is_far_from_zero(y), np.nanmean(np.abs(y), axis=1, keepdims=True)
     size = np.where(size > 0, size, 1)
     scaled = np.where(logged, np.log(np.where(logged, y, 1)), y / size)
@@ -141,17 +139,16 @@ def _as_numbers(
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """A known column up to the origin and after it. A category gives a flag for each level."""
     if (levels := panel.inputs.known[name]) is not None:
-        flags = [
-            [np.where(np.isnan(x), np.nan, x == code) for x in (before, after)] for code in range(len(levels))
-        ]
-        return {
-            f"{name}[{level}]": (past, future) for level, (past, future) in zip(levels, flags, strict=True)
-        }
+        return {f"{name}[{level}]": (_flag(before, k), _flag(after, k)) for k, level in enumerate(levels)}
     if panel.experiment.series:
         # Series share the effect of a change in proportion, whatever the size of their prices.
         positive = ~(np.hstack([before, after]) <= 0).any(axis=1, keepdims=True)
         before, after = (np.where(positive, np.log(np.where(positive, x, 1)), x) for x in (before, after))
     return {name: (before, after)}
+
+
+def _flag(codes: np.ndarray, level: int) -> np.ndarray:
+    return np.where(np.isnan(codes), np.nan, codes == level)
 
 
 def _surprise(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:

@@ -139,10 +139,8 @@ def read_panel(table: Table, experiment: Experiment, inputs: Inputs | None = Non
     inputs = inputs or Inputs(find_calendar(frame[time]), dict(_levels(frame, experiment)), lagged)
     periods = inputs.calendar.numbers(frame[time])
     filled = periods[frame[target].notna().to_numpy()]
-    first, shape = (
-        int(filled.min()),
-        (int(series.max()) + 1, int(np.ptp(filled)) + 1 + (experiment.horizon or 0)),
-    )
+    first = int(filled.min())
+    shape = int(series.max()) + 1, int(np.ptp(filled)) + 1 + (experiment.horizon or 0)
     if shape[0] * shape[1] > MOST_CELLS:
         raise InputError(
             f"{shape[0]:,} series of {shape[1]:,} {inputs.calendar.name}s are more than the {MOST_CELLS:,} "

@@ -11,14 +11,11 @@ import pandas as pd
 from foldwise.core.errors import InputError
 
 HOUR, DAY, WEEK = 3_600, 86_400, 604_800
-NAMES: dict[tuple[str, float], str] = {
-    **{
-        ("second", size): name
-        for size, name in ((60, "minute"), (HOUR, "hour"), (DAY, "day"), (WEEK, "week"))
-    },
-    **{("month", size): name for size, name in ((1, "month"), (3, "quarter"), (12, "year"))},
-    ("weekday", 1): "weekday",
-    **{("number", 1 / count): name for count, name in ((12, "month"), (4, "quarter"))},
+NAMES: dict[str, dict[float, str]] = {
+    "second": {60: "minute", HOUR: "hour", DAY: "day", WEEK: "week"},
+    "month": {1: "month", 3: "quarter", 12: "year"},
+    "weekday": {1: "weekday"},
+    "number": {1 / 12: "month", 1 / 4: "quarter"},
 }
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 YEAR, GAP = r"(?P<year>\d{4}|\d\d)", r"[-/ .']*"
@@ -51,7 +48,7 @@ class Calendar:
 
     @property
     def name(self) -> str:
-        return NAMES.get((self.unit, self.size), "period")
+        return NAMES[self.unit].get(self.size, "period")
 
     @property
     def seasons(self) -> tuple[float, ...]:

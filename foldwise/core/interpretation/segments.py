@@ -1,6 +1,6 @@
 """What sets each segment apart, and how the columns that were kept out of the fit fall in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,25 +47,21 @@ def describe(evidence: Evidence) -> list[Segment]:
         return []
     count, found = len(centres.centres), facts(evidence)
     traits = [_traits(found, segment) for segment in range(count)]
-    lengths = [
-        min(sum(abs(fact.distances[k]) >= LEAST_TRAIT for fact in traits[k]), MOST_TRAITS)
-        for k in range(count)
-    ]
 
     def gist(k: int) -> frozenset[tuple[object, ...]]:
-        return frozenset((*fact[:2], fact.distances[k] > 0) for fact in traits[k][: lengths[k]])
+        return frozenset((*fact[:2], fact.distances[k] > 0) for fact in traits[k])
 
     descriptions = []
     for k in range(count):
-        own = traits[k][: lengths[k]]
+        own = list(traits[k])
         # Segments with the same traits also say what most sets them apart from each other.
         twins = [other for other in range(count) if other != k and gist(other) == gist(k)]
         for other in twins if found else ():
             telling = max(found, key=lambda fact: abs(fact.distances[k] - fact.distances[other]))
             own += [telling] * all(telling is not fact for fact in own)
         descriptions.append(listing([fact.in_words(k) for fact in own], len(own)) or NOTHING)
-    profiled = [list(_measured(evidence, name)) for name in kept_out(evidence)]
-    return [Segment(text, dict(_profile(profiled, k))) for k, text in enumerate(descriptions)]
+    profiled = [[fact for fact, _ in _measured(evidence, name)] for name in kept_out(evidence)]
+    return [Segment(text, _profile(profiled, k)) for k, text in enumerate(descriptions)]
 
 
 def kept_out(evidence: Evidence) -> list[str]:
@@ -108,10 +104,10 @@ def _segments(evidence: Evidence) -> np.ndarray:
 def _measured(evidence: Evidence, name: str, only: str | None = None) -> Iterator[tuple[Fact, np.ndarray]]:
     """Each of the column's facts, with its standardized value in each sampled row."""
     column, segments = evidence.sample.frame[name], _segments(evidence)
-    series: Iterator[tuple[str | None, np.ndarray]] = iter(
-        [(None, as_numbers(column))] if column.dtype.kind == "f" else []
-    )
-    if column.dtype.kind != "f":
+    series: Iterable[tuple[str | None, np.ndarray]]
+    if column.dtype.kind == "f":
+        series = [(None, as_numbers(column))]
+    else:
         parts = bands(name, column)
         series = (
             (label, 1.0 * (parts.codes == k)) for k, label in enumerate(parts.labels) if only in (None, label)
@@ -130,7 +126,7 @@ def _measured(evidence: Evidence, name: str, only: str | None = None) -> Iterato
 
 
 def _traits(found: Sequence[Fact], segment: int) -> list[Fact]:
-    """One fact for each column, from the most marked. What a segment has goes before what it lacks."""
+    """The few most marked facts, one a column. What a segment has goes before what it lacks."""
     by_column: dict[str, Fact] = {}
 
     def mark(fact: Fact) -> float:
@@ -139,12 +135,13 @@ def _traits(found: Sequence[Fact], segment: int) -> list[Fact]:
 
     for fact in sorted(found, key=mark, reverse=True):
         by_column.setdefault(fact.column, fact)
-    return list(by_column.values())
+    marked = sum(abs(fact.distances[segment]) >= LEAST_TRAIT for fact in by_column.values())
+    return list(by_column.values())[: min(marked, MOST_TRAITS)]
 
 
-def _profile(
-    columns: Sequence[Sequence[tuple[Fact, np.ndarray]]], segment: int
-) -> Iterator[tuple[str, float | dict[str, float]]]:
-    for measured in filter(None, columns):
-        first, shares = measured[0][0], {str(fact.level): float(fact.means[segment]) for fact, _ in measured}
-        yield first.column, float(first.means[segment]) if first.level is None else shares
+def _profile(columns: Sequence[Sequence[Fact]], segment: int) -> Profile:
+    profile: Profile = {}
+    for own in filter(None, columns):
+        shares = {str(fact.level): float(fact.means[segment]) for fact in own}
+        profile[own[0].column] = float(own[0].means[segment]) if own[0].level is None else shares
+    return profile

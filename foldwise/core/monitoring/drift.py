@@ -71,16 +71,15 @@ def _modelled(evidence: Evidence) -> dict[str, str]:
 
 
 def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
-    def same(*keys: str) -> bool:
-        return all(getattr(old.experiment, key) == getattr(new.experiment, key) for key in keys)
+    same_query = old.experiment.query == new.experiment.query
 
     counts = [("rows", old.profile.n_rows, new.profile.n_rows)]
-    if same_target and same("target", "missing", "time"):
+    if same_target and not old.experiment.differing(new.experiment, ("target", "missing", "time")):
         counts.append(("usable rows", old.rows_used, new.rows_used))
     noun, before, now = min(counts, key=lambda count: count[2] / count[1])
     if now < FEWER_ROWS * before:
-        text = f"there are {now:,} {noun}, against {before:,}{'' if same('query') else ' from another query'}"
-        yield Change(None, text, broken=now < BROKEN_ROWS * before and same("query"))
+        text = f"there are {now:,} {noun}, against {before:,}{'' if same_query else ' from another query'}"
+        yield Change(None, text, broken=now < BROKEN_ROWS * before and same_query)
 
 
 def _columns(old: Evidence, new: Evidence) -> Iterator[Change]:

@@ -35,10 +35,7 @@ def drift(old: Evidence, new: Evidence) -> Drift:
         if now < FEWER_ROWS * before:
             broken = now < BROKEN_ROWS * before and same_query
             changes.append(Change(None, f"there are {now:,} {noun}, against {before:,}", broken))
-    asked = not same_query or any(
-        getattr(old.experiment, key) != getattr(new.experiment, key)
-        for key in ("known", "features", "exclude")
-    )
+    asked = old.experiment.differing(new.experiment, ("query", "known", "features", "exclude"))
     for name, role in old.roles.items():
         if role.name == "feature" and not asked and new.roles.get(name) != role:
             changes.append(Change(name, f"{name} is gone from the source, or no longer usable", broken=True))
@@ -76,11 +73,11 @@ def _sizes(old: BacktestResult, new: BacktestResult, target: str, same_query: bo
 def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     """The champion's experiment is backtested on this table, from the same origins."""
     theirs, ours = champion.evidence.experiment, new.experiment
-    if key := next((key for key in SAME_QUESTION if getattr(theirs, key) != getattr(ours, key)), None):
-        raise IncomparableError(f"The two differ in `{key}`.")
+    if keys := ours.differing(theirs, SAME_QUESTION):
+        raise IncomparableError(f"The two differ in `{keys[0]}`.")
     assert isinstance(table, Backtest)
     forecasts = rival = table.origins.in_units(held_out_corrections(table, {f.k: f.model for f in new.folds}))
-    if any(getattr(theirs, key) != getattr(ours, key) for key in LEARNING_KEYS):
+    if ours.differing(theirs, LEARNING_KEYS):
         try:
             study = prepare(
                 table.source, ours.changed(**{key: getattr(theirs, key) for key in LEARNING_KEYS})
@@ -91,12 +88,5 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
         models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
         rival = study.backtest.origins.in_units(held_out_corrections(study.backtest, models))
     found, rows = against(table, forecasts, rival), sum(fold.n_test for fold in new.folds)
-    return Duel(
-        "refit",
-        rows,
-        "mase",
-        new.metrics.cv["mase"],
-        found.scores["mase"],
-        found.noise / STANDARD_ERRORS,
-        0.0,
-    )
+    scores = new.metrics.cv["mase"], found.scores["mase"]
+    return Duel("refit", rows, "mase", *scores, std_error=found.noise / STANDARD_ERRORS, handicap=0.0)

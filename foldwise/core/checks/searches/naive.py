@@ -18,7 +18,6 @@ FEWEST_ROWS = 12
 @dataclass(frozen=True)
 class Naive:
     lag: int
-    values: np.ndarray  # The target that many periods before each row of the sample.
     rmse: float
     model_rmse: float  # On the same rows.
     wins: bool  # Beyond noise.
@@ -55,4 +54,4 @@ def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
     ours, theirs = (np.square(y - each)[rows] for each in (predicted, earlier))
     noise = max(std_error(ours - theirs, clusters) for clusters in (None, sample.fold[rows]))
     wins = bool((ours - theirs).mean() > 2 * noise)
-    return Naive(lag, earlier, float(np.sqrt(theirs.mean())), float(np.sqrt(ours.mean())), wins)
+    return Naive(lag, float(np.sqrt(theirs.mean())), float(np.sqrt(ours.mean())), wins)

@@ -38,9 +38,8 @@ def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
     rows, features = evidence.sampled_rows, evidence.model.features
     if len(features.classes) != 2 or np.bincount(rows.y, minlength=2).min() < FEWEST_IN_A_CLASS:
         return
-    sides = [(rows[rows.y == k], rows[rows.y != k], features.classes[k]) for k in (0, 1)]
-    for own, others, label in sides:
-        found = {}
+    for k, label in enumerate(features.classes):
+        own, others, found = rows[rows.y == k], rows[rows.y != k], {}
         low, high = np.fmin.reduce(others.numbers), np.fmax.reduce(others.numbers)
         shares = np.array([(own.numbers > high).mean(axis=0), (own.numbers < low).mean(axis=0)])
         for side, j in zip(*np.nonzero(shares >= NEARLY_ALL), strict=True):
@@ -51,7 +50,7 @@ def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
             ours, theirs = (np.bincount(each.codes[:, j], minlength=len(levels)) for each in (own, others))
             only = np.flatnonzero((theirs == 0) & (ours * len(others) > 5 * len(own)))
             if (share := ours[only].sum() / len(own)) >= NEARLY_ALL:
-                named = listing([repr(levels[k] or "blank") for k in only], 3)
+                named = listing([repr(levels[code] or "blank") for code in only], 3)
                 found[name] = "one of " * (len(only) > 1) + named, share
         for name, (where, share) in found.items():
             when = f"{features.target} is {label!r}"
