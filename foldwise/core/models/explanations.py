@@ -27,13 +27,8 @@ def reasons(predictor: Any, encoding: Encoding, X: np.ndarray) -> dict[str, np.n
 
 
 @reasons.register
-def _of_linear(predictor: Linear, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
-    return _contributions(encoding, X, np.broadcast_to(predictor.weights.T, (len(X), X.shape[1] + 1)))
-
-
-@reasons.register
-def _of_logit(predictor: Logit, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
-    """In log-odds: of the positive class or, among more than two, of the likeliest against the next."""
+def _of_linear(predictor: Linear | Logit, encoding: Encoding, X: np.ndarray) -> dict[str, np.ndarray]:
+    """For classes, in log-odds: of the positive one or, beyond two, of the likeliest against the next."""
     weights = np.vstack([np.zeros(len(predictor.weights)), predictor.weights.T])
     if len(weights) == 2:
         return _contributions(encoding, X, np.broadcast_to(weights[1], (len(X), X.shape[1] + 1)))

@@ -17,13 +17,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer
+from sklearn.preprocessing import KBinsDiscretizer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.tree._tree import NODE_DTYPE
 from sklearn.tree._tree import Tree as Nodes
 
 from foldwise.core.data.features import NO_EXPOSURE
-from foldwise.core.models.export_additive import as_linear
+from foldwise.core.models.export_additive import as_linear, linear_regression
 from foldwise.core.models.export_boosted import as_stock
 from foldwise.core.models.export_reading import READING_TYPES, reader
 from foldwise.core.models.model import Model
@@ -37,7 +37,7 @@ from foldwise.core.models.predictors import (
     RegressionTree,
     Tree,
 )
-from foldwise.core.preprocessing.steps.stock import as_type
+from foldwise.core.preprocessing.steps.stock import as_type, by_column
 from foldwise.core.tasks.classification import labels
 
 # What skops must be told to trust, beyond its own list, to load these pipelines.
@@ -67,11 +67,7 @@ def _encoder(model: Model, columns: np.ndarray) -> ColumnTransformer:
     parts = [(step.name, *step.transformer(dates)) for step in steps]
     if features.exposure:
         zero = SimpleImputer(missing_values=0.0, strategy="constant", fill_value=NO_EXPOSURE)
-        offset = [
-            ("read", as_type("float64")),
-            ("zero", zero),
-            ("log", FunctionTransformer(np.log, feature_names_out="one-to-one")),
-        ]
+        offset = [("read", as_type("float64")), ("zero", zero), ("log", by_column(np.log))]
         parts.append(("offset", Pipeline(offset), [features.exposure]))
         made_up[features.exposure] = 1.0
     encoder = ColumnTransformer(parts, sparse_threshold=0)
@@ -79,12 +75,6 @@ def _encoder(model: Model, columns: np.ndarray) -> ColumnTransformer:
     for step in steps:
         step.restore(encoder.named_transformers_[step.name])
     return encoder
-
-
-def _regression(slopes: np.ndarray, intercept: Any) -> LinearRegression:
-    stock = LinearRegression()
-    stock.coef_, stock.intercept_, stock.n_features_in_ = np.array(slopes), intercept, slopes.shape[-1]
-    return stock
 
 
 @singledispatch
@@ -95,7 +85,7 @@ def _estimator(predictor: Any, model: Model) -> Steps:
 @_estimator.register
 def _of_linear(predictor: Linear, model: Model) -> Steps:
     slopes = np.r_[predictor.slopes, [1.0] if model.features.exposure else []]
-    return _through_the_link(_regression(slopes, predictor.intercept), model)
+    return _through_the_link(linear_regression(slopes, predictor.intercept), model)
 
 
 @_estimator.register
@@ -168,10 +158,8 @@ def _binned(tree: Tree | RegressionTree) -> tuple[Steps, np.ndarray]:
         cuts, places = np.unique(tree.threshold[tree.term == j], return_inverse=True)
         thresholds[tree.term == j] = places + 0.5
         # A bin includes its lower edge, whereas a value on a threshold goes left.
-        bins.bin_edges_[j], bins.n_bins_[j] = (
-            np.r_[-np.inf, np.nextafter(cuts, np.inf), np.inf],
-            len(cuts) + 1,
-        )
+        bins.bin_edges_[j] = np.r_[-np.inf, np.nextafter(cuts, np.inf), np.inf]
+        bins.n_bins_[j] = len(cuts) + 1
     return [("bins", bins)], thresholds
 
 
@@ -210,10 +198,8 @@ def _of_components(predictor: Components, model: Model) -> Steps:
     count, terms = predictor.loadings.shape
     stock = PCA(count)
     stock.components_, stock.mean_ = np.array(predictor.loadings), np.array(predictor.mean)
-    stock.explained_variance_, stock.explained_variance_ratio_ = (
-        predictor.variances[:count].copy(),
-        predictor.ratios[:count],
-    )
+    stock.explained_variance_ = predictor.variances[:count].copy()
+    stock.explained_variance_ratio_ = predictor.ratios[:count]
     stock.n_components_, stock.n_features_in_ = count, terms
     # MLflow serves only what has `predict`, so the projection passes through an identity regression.
-    return [("pca", stock), ("model", _regression(np.eye(count), np.zeros(count)))]
+    return [("pca", stock), ("model", linear_regression(np.eye(count), np.zeros(count)))]

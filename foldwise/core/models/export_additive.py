@@ -5,18 +5,26 @@ from typing import Any
 import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import TruncatedSVD
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, PolynomialFeatures, SplineTransformer
+from sklearn.preprocessing import KBinsDiscretizer, PolynomialFeatures, SplineTransformer
 
 from foldwise.core.models.effects import Axis, interpolate
 from foldwise.core.models.predictors import Additive, Linear, Logit
 from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.preprocessing.steps.stock import by_column
 
 
 def linear_map(matrix: np.ndarray) -> TruncatedSVD:
     """The stock transformer that does nothing but multiply by a matrix."""
     stock = TruncatedSVD(len(matrix))
     stock.components_, stock.n_features_in_ = np.array(matrix), matrix.shape[1]
+    return stock
+
+
+def linear_regression(slopes: np.ndarray, intercept: Any) -> LinearRegression:
+    stock = LinearRegression()
+    stock.coef_, stock.intercept_, stock.n_features_in_ = np.array(slopes), intercept, slopes.shape[-1]
     return stock
 
 
@@ -40,11 +48,9 @@ def as_linear(predictor: Additive, encoding: Encoding) -> tuple[list[tuple[str, 
     steps = [("curves", widened.transformer)]
     if factors:
         matrix = np.pad(factors, ((0, 0), (0, bool(encoding.features.exposure))))
-        square = FunctionTransformer(np.square, feature_names_out="one-to-one").fit(
-            np.zeros((1, len(matrix)))
-        )
+        square = by_column(np.square).fit(np.zeros((1, len(matrix))))
         products = Pipeline([("mix", linear_map(matrix)), ("square", square)])
-        same = FunctionTransformer(feature_names_out="one-to-one").fit(matrix)
+        same = by_column(None).fit(matrix)
         steps.append(("pairs", FeatureUnion([("products", products), ("curves", same)])))
         slopes = np.hstack([np.transpose(signs), slopes])
     if not predictor.has_classes:

@@ -11,7 +11,7 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 
-from foldwise.core.models.export_additive import linear_map
+from foldwise.core.models.export_additive import linear_map, linear_regression
 from foldwise.core.models.forest import Forest
 from foldwise.core.models.predictors import Boosted
 from foldwise.core.preprocessing.encoding import Encoding
@@ -34,8 +34,7 @@ def as_stock(predictor: Boosted, encoding: Encoding) -> tuple[list[tuple[str, An
     if not exposure:
         return [("codes", codes)], _ensemble(predictor, encoding, 1)
     # The one stock way to add an offset to trees is a vote, which halves both.
-    offset = LinearRegression()
-    offset.coef_, offset.intercept_, offset.n_features_in_ = 2 * np.eye(width)[-1], 0.0, width
+    offset = linear_regression(2 * np.eye(width)[-1], 0.0)
     trees = Pipeline([("codes", codes), ("trees", _ensemble(predictor, encoding, 2))])
     vote = VotingRegressor([("trees", LinearRegression()), ("offset", offset)])
     vote.estimators_ = [trees, offset]

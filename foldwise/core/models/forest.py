@@ -29,10 +29,8 @@ class Forest:
         together = max(PATHS_AT_ONCE // max(rows, 1), 1)
         for start in range(0, len(self.roots), together):
             trees = np.arange(start, min(start + together, len(self.roots)))
-            node, cell = (
-                self.roots[trees].repeat(rows),
-                (trees[:, None] % scores * rows + np.arange(rows)).ravel(),
-            )
+            node = self.roots[trees].repeat(rows)
+            cell = (trees[:, None] % scores * rows + np.arange(rows)).ravel()
             while len(inner := np.flatnonzero(self.left[node])):
                 node, cell = node[inner], cell[inner]
                 values, sets = inputs[cell % rows, self.column[node]], self.level_set[node]

@@ -1,7 +1,7 @@
 """The preprocessing steps as fitted on one training set, and the terms that they make."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import product
@@ -16,7 +16,7 @@ from foldwise.core.preprocessing.compact import CompactMatrix
 from foldwise.core.preprocessing.steps import STEPS
 from foldwise.core.preprocessing.steps.levels import Category, Levels
 from foldwise.core.preprocessing.steps.numbers import Numbers, Power
-from foldwise.core.preprocessing.steps.step import Basis, Step, Term
+from foldwise.core.preprocessing.steps.step import Basis, Reread, Step, Term
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 from foldwise.core.serialization import Array
 
@@ -155,9 +155,7 @@ def expansion(powers: Sequence[Power], centre: Any, scale: Any) -> Iterator[tupl
             yield position[tuple(i for (i, _), k in pairs for _ in range(k))], j, weight
 
 
-def learn(
-    features: Features, basis: Basis, summaries: Sequence[Summary], rows: Callable[[], Iterable[Rows]]
-) -> Encoding:
+def learn(features: Features, basis: Basis, summaries: Sequence[Summary], rows: Reread) -> Encoding:
     """The Encoding of the training set with these summaries and rows."""
     totals = Totals(features, summaries)
     steps = [kind.learn(features, basis, totals, rows) for kind in STEPS]

@@ -163,9 +163,5 @@ def fold_predictions(
     if ids is None:
         return frame
     # An id may itself be called `row` or `fold`.
-    keys = (
-        ids.loc[rows.index]
-        .reset_index(drop=True)
-        .rename(columns=lambda name: f"id_{name}" if name in frame else name)
-    )
-    return pd.concat([keys, frame], axis=1)
+    keys = ids.loc[rows.index].rename(columns={name: f"id_{name}" for name in frame})
+    return pd.concat([keys.reset_index(drop=True), frame], axis=1)

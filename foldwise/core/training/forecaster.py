@@ -56,7 +56,7 @@ def validate_forecast(experiment: Experiment) -> None:
     family = settings.make_family(0)
     if spec.task.has_classes or not spec.task.has_target or getattr(settings, "wants_classes", None):
         raise InputError(f"{spec.name} does not predict a number, and so cannot forecast. Leave `model` out.")
-    if family.log_link or family.log_target:
+    if family.log_link:
         raise InputError(
             "A forecast takes the logarithm itself where a series allows it, and its model predicts a change "
             "that may be negative. Use a model without a log link or `target_transform`, such as ridge."

@@ -43,16 +43,12 @@ class Study:
     @cached_property
     def candidates(self) -> dict[str, "Study"]:
         """For a model that picks among others: a study of each, on the same rows."""
+        if not self.spec.candidates:
+            return {}
         plan, studies = self.plan, {}
-        listed = (
-            self.spec.candidates(self.grid.first, plan.features, plan.rows_used)
-            if self.spec.candidates
-            else {}
-        )
-        for name, params in listed.items():
-            study = Study(
-                self.table, replace(plan, experiment=plan.experiment.changed(model=name, params=params))
-            )
+        for name, params in self.spec.candidates(self.grid.first, plan.features, plan.rows_used).items():
+            experiment = plan.experiment.changed(model=name, params=params)
+            study = Study(self.table, replace(plan, experiment=experiment))
             study.supply, study._remembers = self.supply, True
             studies[name] = study
         return studies

@@ -133,10 +133,8 @@ def _forest(trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: 
     # A code that training did not see goes the way of a blank.
     goes_left = np.repeat(nodes["missing_go_to_left"][splits, None] == 1, MOST_LEVELS + 1, axis=1)
     for flags, node, tree in zip(goes_left, nodes[splits], owner[splits], strict=True):
-        codes, words = (
-            known[node["feature_idx"]].astype(np.intp),
-            trees[tree].raw_left_cat_bitsets[node["bitset_idx"]],
-        )
+        codes = known[node["feature_idx"]].astype(np.intp)
+        words = trees[tree].raw_left_cat_bitsets[node["bitset_idx"]]
         flags[codes] = np.unpackbits(words.astype("<u4").view(np.uint8), count=len(codes), bitorder="little")
     column, threshold = nodes["feature_idx"].copy(), nodes["num_threshold"].copy()
     turned = is_inner & (signs[column] < 0)

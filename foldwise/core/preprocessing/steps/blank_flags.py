@@ -1,13 +1,13 @@
 """A flag for each number that was blank in some training row."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from foldwise.core.data.features import Features, Rows
-from foldwise.core.preprocessing.steps.step import Basis, Step, Term
+from foldwise.core.preprocessing.steps.step import Basis, Reread, Step, Term
 from foldwise.core.preprocessing.steps.stock import number_reader, restore_reader
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 
@@ -18,9 +18,7 @@ class BlankFlags(Step):
     blanks: tuple[int, ...]  # Positions among the numbers.
 
     @classmethod
-    def learn(
-        cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
-    ) -> Self:
+    def learn(cls, features: Features, basis: Basis, totals: Totals, rows: Reread) -> Self:
         fewest = basis.fewest_rows(totals)
         flagged = (
             j for j in features.with_blanks if totals.blank_sizes[j] > (fewest - 1e-9 if fewest > 1 else 0)

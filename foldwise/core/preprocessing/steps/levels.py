@@ -1,6 +1,6 @@
 """A flag for each level of each category."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from operator import methodcaller
@@ -10,7 +10,7 @@ import numpy as np
 
 from foldwise.core.data.features import BLANK, Features, Rows
 from foldwise.core.preprocessing.compact import FlagLayout
-from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Step, Term
+from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Reread, Step, Term
 from foldwise.core.preprocessing.steps.stock import as_one_step, method
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 
@@ -44,10 +44,8 @@ def _category(features: Features, basis: Basis, totals: Totals, j: int) -> Categ
     baseline = [by_size[0]] if asked is None else [asked] if asked in by_size else []
     pools = basis.min_level_rows != 1
     rare = {level for level in by_size if pools and level not in baseline and is_rare([level])}
-    kept = [
-        *baseline,
-        *(level for level in by_size if level not in rare and level not in baseline),
-    ] or by_size[:1]
+    common = [level for level in by_size if level not in rare and level not in baseline]
+    kept = baseline + common or by_size[:1]
     rest = sorted(rare - {*kept})
     pooled = bool(rest) and not is_rare(rest)
     if len(kept) + pooled > MOST_LEVELS:
@@ -61,9 +59,7 @@ class Levels(Step):
     categories: tuple[Category, ...]
 
     @classmethod
-    def learn(
-        cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
-    ) -> Self:
+    def learn(cls, features: Features, basis: Basis, totals: Totals, rows: Reread) -> Self:
         return cls(
             features, basis, tuple(_category(features, basis, totals, j) for j in range(len(features.levels)))
         )

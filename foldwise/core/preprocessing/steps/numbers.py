@@ -1,7 +1,7 @@
 """Numbers: filled with the mean, scaled, raised to powers and scaled again."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -12,7 +12,7 @@ import numpy as np
 
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.errors import InputError
-from foldwise.core.preprocessing.steps.step import Basis, Step, Term
+from foldwise.core.preprocessing.steps.step import Basis, Reread, Step, Term
 from foldwise.core.preprocessing.steps.stock import number_reader, restore_reader, restore_scaler
 from foldwise.core.preprocessing.sufficient_statistics import ROWS_FOR_ORIGIN, Summary, Totals
 from foldwise.core.table import ROUNDING, SMALLEST_RANGE
@@ -29,9 +29,7 @@ class Numbers(Step):
     power_deviation: np.ndarray | None = None
 
     @classmethod
-    def learn(
-        cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
-    ) -> Self:
+    def learn(cls, features: Features, basis: Basis, totals: Totals, rows: Reread) -> Self:
         mean, deviation = totals.mean[:-1], totals.deviation[:-1]
         # Scaled up to a deviation of 1, rounding errors would pass for a measurement.
         constant = deviation <= ROUNDING * np.abs(mean)

@@ -12,6 +12,7 @@ from foldwise.core.data.features import Features, Rows
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 
 LevelRows = Annotated[int, Field(ge=1)] | Literal["auto"]
+Reread = Callable[[], Iterable[Rows]]  # Passes over a training set's rows once more.
 # Under `auto`, a level is too rare if it has fewer rows than both of these.
 ENOUGH_ROWS, ENOUGH_SHARE = 10, 0.02
 
@@ -54,9 +55,7 @@ class Step(ABC):
 
     @classmethod
     @abstractmethod
-    def learn(
-        cls, features: Features, basis: Basis, totals: Totals, rows: Callable[[], Iterable[Rows]]
-    ) -> Self:
+    def learn(cls, features: Features, basis: Basis, totals: Totals, rows: Reread) -> Self:
         """Fit the step from a training set's totals or, at the cost of a pass, from its rows."""
 
     @staticmethod

@@ -12,10 +12,15 @@ from foldwise.core.data.features import SECONDS_PER_DAY
 NOT_A_TIME = float(np.datetime64("NaT").astype(np.int64))
 
 
-def as_type(dtype: str) -> Any:
+def by_column(function: Callable[..., Any] | None, **keywords: Any) -> Any:
+    """A transformer that gives a column for each that it takes, under the same name."""
     from sklearn.preprocessing import FunctionTransformer
 
-    return FunctionTransformer(np.asarray, kw_args={"dtype": dtype}, feature_names_out="one-to-one")
+    return FunctionTransformer(function, kw_args=keywords or None, feature_names_out="one-to-one")
+
+
+def as_type(dtype: str) -> Any:
+    return by_column(np.asarray, dtype=dtype)
 
 
 def call(function: Callable[..., Any], **keywords: Any) -> list[Any]:
@@ -31,18 +36,17 @@ def method(name: str, **keywords: Any) -> list[Any]:
 
 
 def as_one_step(transformers: Sequence[Any]) -> Any:
-    """A chain that gives a column for each that it takes, under the same name, whatever lies between."""
+    """A chain that keeps the columns' names, whatever lies between."""
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import FunctionTransformer
 
-    return FunctionTransformer(make_pipeline(*transformers).transform, feature_names_out="one-to-one")
+    return by_column(make_pipeline(*transformers).transform)
 
 
 def number_reader(columns: list[str], dates: Collection[str], transforms: Mapping[str, str]) -> Any:
     """Columns as float64: dates in days, and transformed. Once fitted, it needs `restore_reader`."""
     from sklearn.compose import ColumnTransformer
     from sklearn.pipeline import Pipeline
-    from sklearn.preprocessing import FunctionTransformer, StandardScaler
+    from sklearn.preprocessing import StandardScaler
 
     if not transforms and not any(name in dates for name in columns):
         return as_type("float64")
@@ -64,7 +68,7 @@ def number_reader(columns: list[str], dates: Collection[str], transforms: Mappin
         if name in transforms:
             # Outside its domain this gives a complex number, which is refused. NaN would pass for a blank.
             function = getattr(np.emath, transforms[name], None) or getattr(np, transforms[name])
-            steps.append((transforms[name], FunctionTransformer(function, feature_names_out="one-to-one")))
+            steps.append((transforms[name], by_column(function)))
         parts.append((f"column_{j}", Pipeline(steps), [name]))
     return ColumnTransformer(parts, verbose_feature_names_out=False)
 

@@ -1,19 +1,13 @@
 """The stages of a fit: the columns' own effects, rounds of pairs, then all the rows and the constraints."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from foldwise.core.families import Family
 from foldwise.core.models.effects import Axis, Effect, Position, Shape, interpolate
-from foldwise.core.models.solvers.additive.likelihood import (
-    Cases,
-    InMemory,
-    Likelihood,
-    Quadratic,
-    Streamed,
-)
+from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory, Likelihood, Quadratic, Streamed
 from foldwise.core.models.solvers.additive.losses import Huber, loss_for
 from foldwise.core.models.solvers.additive.margins import find_margins
 from foldwise.core.models.solvers.additive.monotone import Directions, constrain, is_held, straighten
@@ -37,10 +31,10 @@ class Problem:
     levels: Sequence[int]  # How many each category has.
     blanks: Sequence[int]  # The numbers that are blank in some row.
     family: Family
-    shape: Shape = "lines"
-    pairs: int = 20
-    monotone: Directions = field(default_factory=dict)
-    seed: int = 0
+    shape: Shape
+    pairs: int
+    monotone: Directions
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -146,19 +140,20 @@ class _Fit:
             posterior.information.max(axis=0) * self.problem.rows / self.rows
             > LEAST_DOF * posterior.penalties
         )
-        for block, own in zip(self.prior.blocks, self.prior.slices, strict=True):
+        for block, own in self.prior.spans:
             held = any(is_held(axis, self.problem.monotone) for axis in block.axes)
             kept[own] |= held or (len(block.axes) == 1 and block.axes[0].shape == "levels")
             kept[own.start] = True
-        pairs = zip(self.prior.blocks, self.prior.slices, strict=True)
-        self.prior = Prior(tuple(b if kept[own].all() else b.keeping(kept[own]) for b, own in pairs))
+        self.prior = Prior(
+            tuple(b if kept[own].all() else b.keeping(kept[own]) for b, own in self.prior.spans)
+        )
         self.memory.keep(kept)
         self.point = replace(self.point, coefficients=self.point.coefficients[:, kept])
 
     def _tables(self) -> list[np.ndarray]:
         return [
             block.table(self.point.coefficients[:, own]) if block.axes else self.point.coefficients[:, own]
-            for block, own in zip(self.prior.blocks, self.prior.slices, strict=True)
+            for block, own in self.prior.spans
         ]
 
     def add_pairs(self) -> None:

@@ -77,9 +77,8 @@ def _body(ordered: np.ndarray) -> tuple[float, float]:
     few = int(TAIL_SHARE * len(ordered))
     low, high = ordered[few], ordered[-1 - few]
     reach = SHORTEST_TAIL * (high - low) if high - low > SAME_VALUE * abs(high) else np.inf
-    return low if low - ordered[0] > reach else ordered[0], high if ordered[-1] - high > reach else ordered[
-        -1
-    ]
+    least, most = ordered[0], ordered[-1]
+    return low if low - least > reach else least, high if most - high > reach else most
 
 
 def evenly(scale: np.ndarray, count: int, shape: str) -> np.ndarray:

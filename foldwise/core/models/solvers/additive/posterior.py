@@ -4,7 +4,7 @@ Prior variances follow the marginal likelihood by Fellner-Schall updates (Wood a
 which costs one Cholesky factor and holds out no rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +30,10 @@ class Prior:
         ends = np.cumsum([len(block) for block in self.blocks]).tolist()
         return [slice(end - len(block), end) for end, block in zip(ends, self.blocks, strict=True)]
 
+    @property
+    def spans(self) -> Iterator[tuple[Block, slice]]:
+        return zip(self.blocks, self.slices, strict=True)
+
     @cached_property
     def term_variances(self) -> np.ndarray:
         return np.concatenate([block.variances @ block.spectra for block in self.blocks])
@@ -43,9 +47,7 @@ class Prior:
         each = (
             np.array([np.square(coefficients).sum(axis=0) / self.term_variances, dof]) / self.term_variances
         )
-        squares, used = np.hstack(
-            [each[:, own] @ block.spectra.T for block, own in zip(self.blocks, self.slices, strict=True)]
-        )
+        squares, used = np.hstack([each[:, own] @ block.spectra.T for block, own in self.spans])
         variances = np.concatenate([block.variances for block in self.blocks])
         parts = np.array([part for block in self.blocks for part in block.parts])
         squares, used = squares * variances**2, used * variances + BORROWED
@@ -54,13 +56,8 @@ class Prior:
         )
         new = np.clip((squares + BORROWED * pooled) / used, LEAST_VARIANCE, MOST_VARIANCE)
         new = np.where(parts == Part.CONSTANT, variances, new)
-        ends = np.cumsum([len(block.parts) for block in self.blocks])
-        return Prior(
-            tuple(
-                replace(block, variances=new[end - len(block.parts) : end])
-                for block, end in zip(self.blocks, ends, strict=True)
-            )
-        )
+        by_block = np.split(new, np.cumsum([len(block.parts) for block in self.blocks])[:-1])
+        return Prior(tuple(replace(b, variances=own) for b, own in zip(self.blocks, by_block, strict=True)))
 
 
 class Posterior:
