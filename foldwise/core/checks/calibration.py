@@ -12,6 +12,7 @@ from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.data.binning import bands_of
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
+from foldwise.core.families.family import weights_of
 from foldwise.core.finding import Finding, Status
 
 ERROR = Thresholds(0.05, None, higher_is_better=False)
@@ -53,7 +54,7 @@ def calibration(evidence: Evidence) -> Finding:
             Status.SKIP, f"Rates can be compared only on {2 * ROWS_PER_BAND} held-out rows or more."
         )
     y, chances = sample.outcomes.y[scored], sample.output[scored]
-    weight = sample.outcomes[scored].prior_weights
+    weight = weights_of(sample.outcomes[scored].targets)
     judged = {
         k: _bands(y == k, chances[:, k], weight) for k in ([1] if len(classes) == 2 else range(len(classes)))
     }
@@ -72,10 +73,9 @@ def calibration(evidence: Evidence) -> Finding:
     return Finding(status, message + sample_note(evidence), bands.error)
 
 
-def _bands(happened: np.ndarray, chances: np.ndarray, weight: np.ndarray | None) -> _Bands:
+def _bands(happened: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> _Bands:
     count = min(MOST_BANDS, len(chances) // ROWS_PER_BAND)
     band = np.unique(bands_of(chances, count), return_inverse=True)[1]
-    weight = np.ones(len(band)) if weight is None else weight
     totals = np.bincount(band, weight)
     rates = (np.bincount(band, each * weight) / totals for each in (chances, happened))
     return _Bands(np.square(totals) / np.bincount(band, np.square(weight)), *rates)  # Kish's effective sizes.
@@ -88,8 +88,7 @@ def _total(evidence: Evidence) -> Finding:
             Status.SKIP, "There are no probabilities, and no amounts that should add up to a total."
         )
     scored = sample.scored
-    y, weight, _ = sample.outcomes[scored].targets
-    weight = np.ones(len(y)) if weight is None else weight
+    y, weight = sample.outcomes.y[scored], weights_of(sample.outcomes[scored].targets)
     errors = weight * (model.family.mean(sample.output[scored]) - y) / ((weight * y).mean() or 1.0)
     with np.errstate(invalid="ignore", over="ignore"):
         off = float(errors.mean())

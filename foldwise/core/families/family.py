@@ -31,6 +31,10 @@ def weighted_sum(values: np.ndarray, weight: np.ndarray | None) -> float:
     return values.sum() if weight is None else values @ weight
 
 
+def weights_of(rows: Observed) -> np.ndarray:
+    return np.ones(len(rows.y)) if rows.weight is None else rows.weight
+
+
 def total_weight(rows: Observed) -> float:
     return len(rows.y) if rows.weight is None else rows.weight.sum()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from foldwise.core.families.family import Derivatives, Family, Observed, Targets
+from foldwise.core.families.family import Derivatives, Family, Observed, weights_of
 
 # Stands in for the mean of rows that are all zero, whose logarithm is not finite.
 NEXT_TO_NOTHING = 1e-20
@@ -58,7 +58,7 @@ class Tweedie(Family):
 
     def rates(self, rows: Observed) -> tuple[np.ndarray, np.ndarray]:
         """The target per unit of exposure, and weights that give it the same deviance without an offset."""
-        weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+        weight = weights_of(rows)
         if rows.offset is None:
             return rows.y, weight
         return rows.y * np.exp(-rows.offset), weight * np.exp((2 - self.power) * rows.offset)
@@ -75,7 +75,7 @@ class Tweedie(Family):
         return mean, float(self.losses(rates, np.full(len(rates), np.log(mean))) @ weight)
 
     def tally(self, rows: Observed, output: np.ndarray) -> tuple[float, ...]:
-        weight, (rates, rate_weight) = self.rates(Targets(rows.y, rows.weight))[1], self.rates(rows)
+        weight, (rates, rate_weight) = weights_of(rows), self.rates(rows)
         deviance = self.losses(rows.y, output) @ weight
         return weight.sum(), deviance, rate_weight.sum(), *self._about_the_mean(rates, rate_weight)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.families.family import Targets
+from foldwise.core.families.family import Targets, weights_of
 
 ROWS_PER_PERIOD, MOST_PERIODS = 10, 100
 
@@ -40,7 +40,7 @@ class HeldOut:
 
     @cached_property
     def weight(self) -> np.ndarray:
-        return np.ones(self.count) if self.targets.weight is None else self.targets.weight
+        return weights_of(self.targets)
 
     @cached_property
     def exposure(self) -> np.ndarray:

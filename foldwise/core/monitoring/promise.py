@@ -10,7 +10,7 @@ from scipy.special import entr, log_softmax, softmax
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import metrics_of
 from foldwise.core.families.categorical import brier_scores
-from foldwise.core.families.family import Targets
+from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.models.model import Model
 from foldwise.core.tasks.metric_names import LOSSES
 
@@ -99,7 +99,7 @@ class Promise:
         strata = np.searchsorted(edges, _level(output))
         values, expected = self._surprises(targets.y, output)
         values -= means[strata]
-        weight = np.ones(len(output)) if targets.weight is None else targets.weight
+        weight = weights_of(targets)
         weight = weight / weight.sum()
         mean, shares = weight @ values, np.bincount(strata, weight, len(counts))
         # The larger of the two, since one wild row must not pass for a fall, nor a quiet batch for proof.
@@ -145,7 +145,7 @@ class Promise:
         edges = np.unique(np.quantile(level, np.arange(1, count) / count, method="lower"))
         edges = edges[edges < level.max()]
         strata, values = np.searchsorted(edges, level), self._surprises(self.targets.y, self.output)[0]
-        weight = np.ones(n) if self.targets.weight is None else self.targets.weight
+        weight = weights_of(self.targets)
 
         def averaged(columns: np.ndarray, by: np.ndarray) -> np.ndarray:
             totals = np.column_stack([np.bincount(by, column * weight) for column in columns.T])
@@ -175,9 +175,9 @@ class Promise:
 
     @cached_property
     def _recalibration(self) -> np.ndarray:
-        logs, y, weight = _logarithm(self.output), self.targets.y, self.targets.weight
+        logs, y, weight = _logarithm(self.output), self.targets.y, weights_of(self.targets)
         actual = y[:, None] == np.arange(logs.shape[1])
-        weights = np.ones((len(y), 1)) if weight is None else weight[:, None] / weight.mean()
+        weights = weight[:, None] / weight.mean()
 
         def loss(change: np.ndarray) -> tuple[float, np.ndarray]:
             fitted = log_softmax(_logits(change, logs), axis=1)

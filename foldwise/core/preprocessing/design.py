@@ -12,6 +12,7 @@ from foldwise.core.data.features import Rows
 from foldwise.core.data.folds import CellSet
 from foldwise.core.families import Gaussian
 from foldwise.core.families.categorical import balanced_weights
+from foldwise.core.families.family import weights_of
 from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, without_codes
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
@@ -183,8 +184,7 @@ class Design:
             X = self.compact(rows)
             X.dense[:, :count] -= self._shift[:count]
             dense = np.column_stack([self.family.response(rows.y) - self._shift[-1], X.dense])
-            weight = np.ones(len(rows)) if rows.weight is None else rows.weight
-            products += replace(X, dense=dense).cross_products(weight)
+            products += replace(X, dense=dense).cross_products(weights_of(rows))
         order = np.r_[0, 2 : self.p + 2, 1]
         return products[np.ix_(order, order)]
 

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.errors import InputError
-from foldwise.core.families.family import total_weight
+from foldwise.core.families.family import total_weight, weights_of
 from foldwise.core.preprocessing.compact import FEW_FLAGS, FlagLayout
 from foldwise.core.serialization import Array
 
@@ -156,7 +156,7 @@ class _Accumulator:
         with np.errstate(over="ignore", invalid="ignore"):
             if self.layout:
                 compact = self.layout.matrix(wide[:, 1:], rows.codes)
-                self.matrix += compact.cross_products(np.ones(len(rows)) if weight is None else weight)
+                self.matrix += compact.cross_products(weights_of(rows))
             elif weight is not None:
                 wide *= np.sqrt(weight)[:, None]
             if self.method == "products":

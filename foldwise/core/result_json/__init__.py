@@ -218,16 +218,27 @@ def _of_additive(predictor: Additive, evidence: Evidence) -> dict[str, Any]:
 
 
 @_structure.register
-def _of_tree(predictor: Tree | RegressionTree, evidence: Evidence) -> dict[str, Any]:
-    model, classes, leaves = evidence.model, evidence.model.features.classes, []
-    for leaf, rule in rules(predictor, model.encoding).items():
-        if isinstance(predictor, Tree):
-            chances = predictor.probabilities[leaf]
-            prediction = classes[called(chances[None], model.cutoff)[0]]
-            more = {"probabilities": dict(zip(classes, chances, strict=True))}
-        else:
-            prediction, more = predictor.values[leaf], {}
-        leaves.append({"rule": rule, "prediction": prediction, "rows": predictor.rows[leaf], **more})
+def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
+    model = evidence.model
+    classes, calls = model.features.classes, called(predictor.probabilities, model.cutoff)
+    leaves = [
+        {
+            "rule": rule,
+            "prediction": classes[calls[leaf]],
+            "rows": predictor.rows[leaf],
+            "probabilities": dict(zip(classes, predictor.probabilities[leaf], strict=True)),
+        }
+        for leaf, rule in rules(predictor, model.encoding).items()
+    ]
+    return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
+
+
+@_structure.register
+def _of_regression_tree(predictor: RegressionTree, evidence: Evidence) -> dict[str, Any]:
+    leaves = [
+        {"rule": rule, "prediction": predictor.values[leaf], "rows": predictor.rows[leaf]}
+        for leaf, rule in rules(predictor, evidence.model.encoding).items()
+    ]
     return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
 
 

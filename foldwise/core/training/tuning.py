@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.data.folds import CellSet, Fold
+from foldwise.core.families.family import weights_of
 from foldwise.core.models.predictors import Linear, only_multiplies
 from foldwise.core.models.spec import Fit, Loss, Settings
 from foldwise.core.preprocessing.design import Design
@@ -181,11 +182,7 @@ def _trials(
 def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
     """The cutoff of least cost, or else of best balanced accuracy, on rows held out within these cells."""
     held_out = [
-        (
-            rows.y,
-            fits[0].predictor.output(X)[:, 1],
-            np.ones(len(rows)) if rows.weight is None else rows.weight,
-        )
+        (rows.y, fits[0].predictor.output(X)[:, 1], weights_of(rows))
         for _, test, fits in _fits(study, study.plan.folds.within(cells), [settings])
         for rows, X in test.batches(compact=only_multiplies(fits[0].predictor))
     ]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import fdtrc
 
+from foldwise.core.families.family import weights_of
 from foldwise.core.models.predictors import Linear
 from foldwise.core.models.solvers.refinement import refine
 from foldwise.core.models.spec import Fit, Inference, ModelSpec, RegressionSettings, one_by_one
@@ -49,7 +50,7 @@ def _hc3(design: Design, predictor: Linear, leverage_root: np.ndarray) -> np.nda
     """The middle of the sandwich of MacKinnon and White (1985), for the orthonormal design."""
     middle = np.zeros((leverage_root.shape[1],) * 2)
     for rows, X in design.batches():
-        roots = np.ones(len(X)) if rows.weight is None else np.sqrt(rows.weight)
+        roots = np.sqrt(weights_of(rows))
         orthonormal = (leverage_root[0] + X @ leverage_root[1:]) * roots[:, None]
         free = 1 - np.square(orthonormal).sum(axis=1)
         residuals = (design.family.response(rows.y) - predictor.output(X)) * roots
