@@ -147,7 +147,8 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
 def _is_reread(before: Column, now: Column, old: Evidence) -> bool:
     """Whether the cells could be as they were, and this release of foldwise reads them as another kind."""
     if before.kind in ("category", "text"):
-        return old.sample.frame[now.name].dropna().str.contains(WRITTEN_AS[now.kind]).mean() >= NEARLY_ALL
+        cells = old.sample.frame[now.name].dropna()
+        return now.kind in WRITTEN_AS and cells.str.contains(WRITTEN_AS[now.kind]).mean() >= NEARLY_ALL
     if before.kind == "numeric" and now.kind == "date":
         return before.whole  # Such as 20240131.
     return before.kind == "numeric" and now.codes

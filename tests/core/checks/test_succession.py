@@ -286,3 +286,12 @@ def test_a_column_that_is_now_read_better_is_a_note():
         "engine is now read as numbers",
         "code is now read as categories",
     ]
+
+
+def test_categories_that_become_free_text_under_newer_rules_of_reading_are_a_mild_change():
+    old, new = measured(OLD), measured(OLD, kinds={"region": "text"})
+    old = replace(old, profile=replace(old.profile, reader=1))
+
+    (change,) = measure(old, new).changes
+
+    assert (change.text, change.broken) == ("region holds free text, and held categories", False)
