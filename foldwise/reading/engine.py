@@ -10,11 +10,15 @@ import pyarrow as pa
 
 from foldwise.core.table import Column, Table
 from foldwise.reading.arrays import DATE, NUMBER, TEXT
+from foldwise.reading.atomic import replacing
 from foldwise.reading.raw_table import CELLS_IN_A_BATCH
 
 ARROW_TYPES = {"numeric": NUMBER, "date": DATE, "category": TEXT, "text": TEXT}
 SQL_TYPES = {"numeric": "DOUBLE", "date": "TIMESTAMP", "category": "VARCHAR", "text": "VARCHAR"}
 VECTOR = 2048  # A row group holds a whole number of these.
+# Beyond this, a query's sorts and joins spill to the temporary folder.
+QUERY_MEGABYTES = 256
+FAILED_WRITE = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
 LOCKED_SETTINGS = (
     "TimeZone = 'UTC'",
     "enable_progress_bar = false",
@@ -76,12 +80,33 @@ def connected(
             yield database
 
 
+@contextmanager
+def written(path: Path, n_columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A new database, which appears at `path` whole or not at all."""
+    with replacing(path) as draft, connected(draft, write=True, n_columns=n_columns) as database:
+        yield database
+        # Closing would do this too, but would keep quiet about a full disk.
+        database.execute("CHECKPOINT stored")
+
+
+@contextmanager
+def as_source(table: Table) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection for the user's own SQL, which can only read the table, as `source`."""
+    width = len(table.profile.columns)
+    with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
+        path = Path(folder, "source.duckdb")
+        with connected(path, write=True, n_columns=width) as database:
+            store(table, database, "source", whole_as_integers=True)
+        with connected(path, n_columns=width, spare_megabytes=QUERY_MEGABYTES) as database:
+            yield database
+
+
 def store(
     table: Table, database: duckdb.DuckDBPyConnection, name: str, *, whole_as_integers: bool = False
 ) -> None:
     columns = table.profile.columns
     names = sql_names([column.name for column in columns])
-    types = [_sql_type(column, whole_as_integers) for column in columns]
+    types = ["BIGINT" if whole_as_integers and is_integer(each) else SQL_TYPES[each.kind] for each in columns]
     fields = ", ".join(f"{quoted(field)} {kind}" for field, kind in zip(names, types, strict=True))
     schema = pa.schema(
         (field, ARROW_TYPES[column.kind]) for field, column in zip(names, columns, strict=True)
@@ -96,6 +121,6 @@ def store(
     database.execute("COMMIT")
 
 
-def _sql_type(column: Column, whole_as_integers: bool) -> str:
-    small = column.whole and abs(column.mean or 0) < 1e9
-    return "BIGINT" if whole_as_integers and small else SQL_TYPES[column.kind]
+def is_integer(column: Column) -> bool:
+    """Whether the user's SQL sees the column as integers."""
+    return column.whole and abs(column.mean or 0) < 1e9

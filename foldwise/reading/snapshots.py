@@ -12,8 +12,7 @@ from pydantic import TypeAdapter
 from foldwise.core.errors import InputError
 from foldwise.core.table import Profile, Table
 from foldwise.reading.arrays import from_arrow
-from foldwise.reading.atomic import replacing
-from foldwise.reading.engine import connected, quoted, sql_names, store
+from foldwise.reading.engine import FAILED_WRITE, connected, quoted, sql_names, store, written
 from foldwise.reading.parsing.typed_table import as_frame, batch_starts
 
 
@@ -39,15 +38,10 @@ class Snapshot:
 def write_snapshot(table: Table, path: str | Path) -> None:
     profile = TypeAdapter(Profile).dump_json(table.profile).decode()
     try:
-        with (
-            replacing(Path(path)) as draft,
-            connected(draft, write=True, n_columns=len(table.profile.columns)) as database,
-        ):
+        with written(Path(path), len(table.profile.columns)) as database:
             store(table, database, "cells")
             database.execute("CREATE TABLE profile AS SELECT ? AS json", [profile])
-            # Closing would do this too, but would keep quiet about a full disk.
-            database.execute("CHECKPOINT stored")
-    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+    except FAILED_WRITE as error:
         raise OSError(f"{path}: the snapshot cannot be written. {error}") from error
 
 

@@ -14,23 +14,18 @@ from pydantic import TypeAdapter
 
 from foldwise.core.errors import InputError
 from foldwise.core.monitoring.live_performance import Batch
-from foldwise.reading.atomic import replacing
-from foldwise.reading.engine import connected
+from foldwise.reading.engine import FAILED_WRITE, connected, written
 from foldwise.resources.home import Home
 
 # A year, and time for its last outcomes to come.
 KEPT_FOR = timedelta(days=400)
 MOST_BATCHES = 1_000
-FAILED_WRITE = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException, OSError)
 
 
 class PredictionLog:
     def __init__(self, home: Home, name: str) -> None:
         self.home, self.name = home, name
         self.folder = home.path / "predictions" / name
-
-    def holds(self, key: str) -> bool:
-        return any(self.folder.glob(f"*-{key}.duckdb"))
 
     def files(self) -> list[Path]:
         """Oldest first."""
@@ -42,7 +37,7 @@ class PredictionLog:
     def add(self, batch: Batch, parts: Iterable[pa.Table]) -> None:
         """Log the batch whole or not at all, unless it was logged before."""
         with self.home.lock(f"log-{self.name}"):
-            if self.holds(batch.key):
+            if any(self.folder.glob(f"*-{batch.key}.duckdb")):
                 return
             with _written(self._file(batch)) as database:
                 described = _BATCH.dump_json(batch).decode()
@@ -84,11 +79,9 @@ _BATCH = TypeAdapter(Batch)
 @contextmanager
 def _written(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
-        with replacing(path) as draft, connected(draft, write=True, n_columns=8) as database:
+        with written(path, n_columns=8) as database:
             yield database
-            # Closing would do this too, but would keep quiet about a full disk.
-            database.execute("CHECKPOINT stored")
-    except FAILED_WRITE as error:
+    except (*FAILED_WRITE, OSError) as error:
         raise InputError(
             f"{path.parent}: the prediction log cannot be written ({error!s:.300}). Check the free space, "
             "and run the command again."

@@ -16,7 +16,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.table import Column
 from foldwise.export.sql import cells
 from foldwise.export.sql.writer import LINE_BREAK, Writer, case
-from foldwise.reading.engine import SQL_TYPES
+from foldwise.reading.engine import SQL_TYPES, is_integer
 
 SOURCE = "foldwise_source"
 # What gives the same answer for 3 as for 3.0, in every dialect. SQLGlot translates much more, but some of
@@ -227,7 +227,7 @@ def _typed(sql: Writer, cell: str, column: Column, blanks: Sequence[str], *, exa
     if column.kind != "numeric":
         return cells.as_word(sql, cell, column, blanks)
     value = cells.as_number(sql, cell, column, blanks)
-    if not (exact and column.whole and abs(column.mean or 0) < 1e9):
+    if not (exact and is_integer(column)):
         return value
     refusal = sql.failure("not a whole number", cell, "bigint")
     return case([(f"{value} % 1 <> 0", refusal)], sql.cast(value, "bigint"))

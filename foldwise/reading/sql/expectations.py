@@ -1,17 +1,15 @@
 """An experiment's `expect`: SQL conditions that every row of a table must meet."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import duckdb
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import Column, Profile, Table
 from foldwise.core.wording import listing
-from foldwise.reading.engine import connected, store
-from foldwise.reading.sql.queries import QUERY_MEGABYTES, Query, mentions
+from foldwise.reading.engine import as_source
+from foldwise.reading.sql.queries import Query, mentions
 
 MOST_ROWS_NAMED = 20
 ROW = '"foldwise row"'
@@ -48,16 +46,12 @@ def require(expect: Mapping[str, str], table: Table) -> None:
     if not expect:
         return
     queries = {name: _parsed(name, condition) for name, condition in expect.items()}
-    width, breaches = len(table.profile.columns), []
-    with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
-        path = Path(folder, "source.duckdb")
-        with connected(path, write=True, n_columns=width) as database:
-            store(table, database, "source", whole_as_integers=True)
-        with connected(path, n_columns=width, spare_megabytes=QUERY_MEGABYTES) as database:
-            for name, query in queries.items():
-                count, rows = _at_fault(database, query, f"{table.profile.origin}: expect.{name}")
-                if count:
-                    breaches.append(Breach(name, expect[name], count, tuple(rows)))
+    breaches = []
+    with as_source(table) as database:
+        for name, query in queries.items():
+            count, rows = _at_fault(database, query, f"{table.profile.origin}: expect.{name}")
+            if count:
+                breaches.append(Breach(name, expect[name], count, tuple(rows)))
     if breaches:
         raise UnmetError(table.profile.origin, breaches)
 

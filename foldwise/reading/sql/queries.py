@@ -1,11 +1,9 @@
 """Runs an experiment's `query`: one SELECT over the typed table `source`, which can reach nothing else."""
 
 import json
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -15,15 +13,13 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Column, Note
 from foldwise.reading.arrays import TEXT
-from foldwise.reading.engine import ARROW_TYPES, connected, sql_names, store
+from foldwise.reading.engine import ARROW_TYPES, as_source, connected, sql_names
 from foldwise.reading.formats.databases import add_result
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 
-# Beyond this, sorts and joins spill to the temporary folder.
-QUERY_MEGABYTES = 256
 # What only the source's cells show of a column, and scoring needs.
 HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes", "spellings")
 
@@ -131,25 +127,20 @@ def run_query(
 def _result(query: Query, source: TypedTable, spool: Spool) -> RawTable:
     origin, columns = source.profile.origin, source.profile.columns
     raw = RawTable(f"{origin}, after the query", spool)
-    with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
-        path = Path(folder, "source.duckdb")
-        with connected(path, write=True, n_columns=len(columns)) as database:
-            store(source, database, "source", whole_as_integers=True)
-        with connected(path, n_columns=len(columns), spare_megabytes=QUERY_MEGABYTES) as database:
-            try:
-                database.execute("SELECT setseed(0)").fetchall()
-                add_result(database, query.sql, raw)
-            except duckdb.PermissionException:
-                raise InputError(
-                    f"{origin}: the query may read only the table called source, and no file."
-                ) from None
-            except (duckdb.Error, OSError, OverflowError) as error:
-                cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-                raise InputError(
-                    f"{origin}: the query failed. {cause:.400} (The table is called source. "
-                    "Put a column's name in "
-                    "\"double quotes\" and text in 'single quotes'.)"
-                ) from None
+    with as_source(source) as database:
+        try:
+            database.execute("SELECT setseed(0)").fetchall()
+            add_result(database, query.sql, raw)
+        except duckdb.PermissionException:
+            raise InputError(
+                f"{origin}: the query may read only the table called source, and no file."
+            ) from None
+        except (duckdb.Error, OSError, OverflowError) as error:
+            cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+            raise InputError(
+                f"{origin}: the query failed. {cause:.400} (The table is called source. "
+                "Put a column's name in \"double quotes\" and text in 'single quotes'.)"
+            ) from None
     if not raw.n_rows:
         raise InputError(
             f"{origin}: the query leaves none of the {source.profile.n_rows:,} rows. Loosen its filter."
