@@ -13,7 +13,7 @@ from foldwise.core.forecasting.panel import Panel, read_panel
 from foldwise.core.table import Table
 from foldwise.core.training.forecaster import corrections
 from foldwise.core.wording import counted, listing
-from foldwise.reading.sources import open_scoring_table
+from foldwise.reading.scoring import open_scoring_table
 
 
 @dataclass(frozen=True)

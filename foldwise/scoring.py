@@ -13,7 +13,7 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.core.interpretation.adverse import AdverseReasons
 from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.table import Column, Table
-from foldwise.reading.sources import open_scoring_table
+from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.sql.expectations import applicable, columns_tested, require
 
 MOST_LEVELS_NAMED = 5

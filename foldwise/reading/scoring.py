@@ -1,8 +1,8 @@
 """Reads a table that is to be scored, with the columns and kinds that a model was trained with."""
 
 import zlib
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
-from foldwise.core.table import Column, Note
+from foldwise.core.table import Column, Note, Table
 from foldwise.reading.addresses import source_files
 from foldwise.reading.formats.decoding import is_unicode
 from foldwise.reading.formats.dispatch import read_source
@@ -21,16 +21,18 @@ from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 
 
-def read_for_scoring(
+@contextmanager
+def open_scoring_table(
     source: str | pd.DataFrame,
     trained: Sequence[Column],
-    optional: Sequence[Column],
+    *,
+    optional: Sequence[Column] = (),
     read: ReadOptions,
-    query: str | None,
-    levels: Mapping[str, Sequence[str]],
-    kinds: Mapping[str, Kind],
-    spool: Spool,
-) -> TypedTable:
+    query: str | None = None,
+    levels: Mapping[str, Sequence[str]] = {},
+    kinds: Mapping[str, Kind] = {},
+) -> Iterator[Table]:
+    """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present."""
     wanted = {column.name: _as_an_id(column) for column in optional}
     wanted |= {
         column.name: Wanted(column.kind, trained=column, levels=levels.get(column.name)) for column in trained
@@ -43,28 +45,31 @@ def read_for_scoring(
         # Earlier releases stored only the name and the kind of each part.
         for part in column.parts or [Column(name, kind, 0, 0) for name, kind in column.made_from]
     }
-    if isinstance(source, str):
-        raw = _read_any_layout(source, read, spool, needed)
-    else:
-        read_frame(source, raw := RawTable(DATAFRAME, spool))
-    _warn_of_gaps(raw)
-    if query:
-        passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
-        before = {name: Wanted(kind) for name, kind in kinds.items()} | inputs | passed
-        _spell_as_trained(raw, before)
-        table = _derived(query, typed(raw, before, read, scoring=True), trained, wanted, spool)
-    else:
-        _spell_as_trained(raw, wanted)
-        _require(raw.origin, [column.name for column in trained], raw.columns, wanted)
-        table = typed(raw, wanted, read, scoring=True)
-    present = {column.name: column for column in table.profile.columns}
-    for column in trained:
-        if doubt := present[column.name].doubt:
-            raise InputError(doubt)
-    kept = [name for name in wanted if name in present]
-    notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
-    profile = replace(table.profile, columns=tuple(present[name] for name in kept), notes=tuple(notes))
-    return TypedTable(profile, {name: table.chunks[name] for name in kept})
+
+    with Spool() as spool:
+        if isinstance(source, str):
+            raw = _read_any_layout(source, read, spool, needed)
+        else:
+            raw = read_frame(source, DATAFRAME, spool)
+        _warn_of_gaps(raw)
+        if query:
+            passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
+            before = {name: Wanted(kind) for name, kind in kinds.items()} | inputs | passed
+            _spell_as_trained(raw, before)
+            table = _derived(query, typed(raw, before, read, scoring=True), trained, wanted, spool)
+        else:
+            _spell_as_trained(raw, wanted)
+            _require(raw.origin, [column.name for column in trained], raw.columns, wanted)
+            table = typed(raw, wanted, read, scoring=True)
+
+        present = {column.name: column for column in table.profile.columns}
+        for column in trained:
+            if doubt := present[column.name].doubt:
+                raise InputError(doubt)
+        kept = [name for name in wanted if name in present]
+        notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
+        profile = replace(table.profile, columns=tuple(present[name] for name in kept), notes=tuple(notes))
+        yield TypedTable(profile, {name: table.chunks[name] for name in kept})
 
 
 def _as_an_id(column: Column) -> Wanted:
@@ -157,21 +162,15 @@ def _derived(
     _require(origin, needed + [spelt.get(name, name) for name in causes], present, wanted)
     table = run_query(for_scoring(query, lost), source, spool, wanted, scoring=True)
     _require(origin, [column.name for column in trained], table.chunks, wanted)
-    notes = [*table.profile.notes]
-    if table.profile.n_rows != source.profile.n_rows:
-        scored, given = table.profile.n_rows, source.profile.n_rows
-        message = f"The query groups or joins rows, so {scored:,} are scored, not {given:,}."
-        notes.append(Note(message, warning=True))
+    scored, given = table.profile.n_rows, source.profile.n_rows
+    if scored != given:
+        note = Note(f"The query groups or joins rows, so {scored:,} are scored, not {given:,}.", warning=True)
     elif depends_on_other_rows(query):
-        notes.append(
-            Note(
-                "The query derives values from other rows, so each score depends on the rest of this table.",
-                warning=True,
-            )
-        )
+        message = "The query derives values from other rows, so each score depends on the rest of this table."
+        note = Note(message, warning=True)
     else:
-        notes.append(
-            Note("The query's columns were derived again. Its filters were not applied: every row is scored.")
+        note = Note(
+            "The query's columns were derived again. Its filters were not applied: every row is scored."
         )
     columns = tuple(column for column in table.profile.columns if column.name.lower() not in lost)
-    return replace(table, profile=replace(table.profile, columns=columns, notes=tuple(notes)))
+    return replace(table, profile=replace(table.profile, columns=columns, notes=(*table.profile.notes, note)))

@@ -1,7 +1,7 @@
 """Opens a source as a typed table."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,15 +10,14 @@ import pandas as pd
 
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment, Kind, ReadOptions
-from foldwise.core.table import Column, Table
+from foldwise.core.experiment import Experiment, Kind
+from foldwise.core.table import Table
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
-from foldwise.reading.scoring import read_for_scoring
 from foldwise.reading.spool import Spool
 
 
@@ -32,22 +31,6 @@ def open_table(experiment: Experiment, frame: pd.DataFrame | None = None) -> Ite
 
             require(experiment.expect, table)
         yield table
-
-
-@contextmanager
-def open_scoring_table(
-    source: str | pd.DataFrame,
-    trained: Sequence[Column],
-    *,
-    optional: Sequence[Column] = (),
-    read: ReadOptions,
-    query: str | None = None,
-    levels: Mapping[str, Sequence[str]] = {},
-    kinds: Mapping[str, Kind] = {},
-) -> Iterator[Table]:
-    """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present."""
-    with Spool() as spool:
-        yield read_for_scoring(source, trained, optional, read, query, levels, kinds, spool)
 
 
 def _read(experiment: Experiment, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
@@ -96,9 +79,7 @@ def _raw_table(
 ) -> RawTable:
     if frame is None:
         return read_source(experiment.source, experiment.read, spool, needed, row_filter)
-    raw = RawTable(experiment.source, spool)
-    read_frame(frame, raw)
-    return raw
+    return read_frame(frame, experiment.source, spool)
 
 
 def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) -> dict[str, Wanted]:

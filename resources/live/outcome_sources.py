@@ -8,8 +8,9 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment, Monitoring
 from foldwise.core.monitoring.outcomes import Labels, RowKey
 from foldwise.core.table import Table
+from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.snapshots import open_snapshot
-from foldwise.reading.sources import open_scoring_table, open_table
+from foldwise.reading.sources import open_table
 from foldwise.resources.tracking.registry import Registry
 
 

@@ -4,7 +4,7 @@ import pytest
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Column
-from foldwise.reading.sources import open_scoring_table
+from foldwise.reading.scoring import open_scoring_table
 
 TRAINING = """id,zip,plan,fee,size,y
 1,01234,Basic,$5.50,2,1

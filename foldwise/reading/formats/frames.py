@@ -11,13 +11,14 @@ from pyarrow.parquet import ParquetFile
 from foldwise.core.errors import InputError
 from foldwise.reading.arrays import from_arrow, from_values, is_duration
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
-from foldwise.reading.spool import Chunk
+from foldwise.reading.spool import Chunk, Spool
 
 COLUMNS_AT_ONCE = 12
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def read_frame(frame: pd.DataFrame, raw: RawTable) -> None:
+def read_frame(frame: pd.DataFrame, origin: str, spool: Spool) -> RawTable:
+    raw = RawTable(origin, spool)
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     headers = (" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns)
@@ -28,16 +29,14 @@ def read_frame(frame: pd.DataFrame, raw: RawTable) -> None:
         {name: column.to_numpy() for name, column in columns.items() if column.dtype == float}
     )
     try:
-        raw.add(
-            {
-                name: pa.array(floats[name]) if name in floats else _array(column)
-                for name, column in columns.items()
-            }
-        )
+        arrays = {
+            name: pa.array(floats[name]) if name in floats else _array(column)
+            for name, column in columns.items()
+        }
     except UnicodeEncodeError as error:
-        raise InputError(
-            f"{raw.origin}: {error.object!a:.60} holds half a character. Decode it again."
-        ) from None
+        raise InputError(f"{origin}: {error.object!a:.60} holds half a character. Decode it again.") from None
+    raw.add(arrays)
+    return raw
 
 
 def _is_coded(column: pd.Series) -> bool:
