@@ -13,7 +13,7 @@ import pyarrow.parquet
 
 from foldwise.core.errors import InputError
 from foldwise.reading.addresses import source_files, would_be_read
-from foldwise.reading.arrays import TEXT, as_text, from_arrow, matches, text_bytes
+from foldwise.reading.arrays import LONG, TEXT, as_text, from_arrow, matches, text_bytes
 from foldwise.reading.atomic import replacing
 
 MOST_SHEET_ROWS = 1_048_576
@@ -90,14 +90,13 @@ def _writer(path: Path) -> Callable[[pa.Schema, Iterable[pa.Table], Path], None]
 
 
 def _as_arrow(frame: pd.DataFrame) -> pa.Table:
-    arrays = [pa.array(column, from_pandas=True) for _, column in frame.items()]
-    arrays = [
-        array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array for array in arrays
-    ]
-    # A column of text that starts with a batch of blanks has no type yet.
-    arrays = [
-        array.cast(pa.large_string()) if array.type in (pa.null(), pa.string()) else array for array in arrays
-    ]
+    arrays = []
+    for _, column in frame.items():
+        array = pa.array(column, from_pandas=True)
+        if pa.types.is_dictionary(array.type):
+            array = array.cast(array.type.value_type)
+        # A column of text that starts with a batch of blanks has no type yet.
+        arrays.append(array.cast(TEXT) if array.type in (pa.null(), pa.string()) else array)
     return pa.table(arrays, names=list(map(str, frame.columns)))
 
 
@@ -141,7 +140,7 @@ def _write_workbook(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -
 
     def write_whole(sheet: Any, row: int, column: int, number: int, *_: Any) -> int | None:
         # A spreadsheet keeps 15 digits.
-        return sheet.write_string(row, column, str(number)) if abs(number) >= 10**15 else None
+        return sheet.write_string(row, column, str(number)) if abs(number) >= LONG else None
 
     if len(schema) > MOST_SHEET_COLUMNS:
         raise refuse(f"{MOST_SHEET_COLUMNS:,} columns")

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
-from foldwise.reading.arrays import TEXT, text_bytes
+from foldwise.reading.arrays import TEXT, from_arrow, text_bytes
 from foldwise.reading.formats.body import Body, is_empty
 from foldwise.reading.formats.decoding import open_text
 from foldwise.reading.formats.header import ROWS_SEARCHED, Row, find_heading
@@ -253,7 +253,5 @@ def _regular(block: str, n_lines: int, separator: str, width: int) -> list[pa.Ar
         return None
     if table.num_rows != n_lines:
         return None
-    arrays = [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
-    ]
+    arrays = list(map(from_arrow, table.columns))
     return None if b"\n" in text_bytes(arrays[-1][-1:]) else arrays

@@ -123,8 +123,8 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
         return record
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        inner = (
-            {f"{key}.{name}": cell for name, cell in _flat(value).items()} if type(value) is dict else None
-        )
-        flat |= {key: value} if inner is None else inner
+        if type(value) is dict:
+            flat |= {f"{key}.{name}": cell for name, cell in _flat(value).items()}
+        else:
+            flat[key] = value
     return flat

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +45,7 @@ class Conversion:
         self._as_written = CellCounts.of(raw, raw.columns[name], self.blanks)
         self._stripped = strip_suffixes(name, raw, self._as_written, wanted, self.blanks)
         self.counts = self._stripped.counts
-        self.notes: list[Note] = []
+        self.notes: list[Note] = []  # On how the cells were read.
         self._trained_convention = wanted.trained.convention if wanted.trained else None
         self._note_remarks(self._stripped.remarks)
 
@@ -54,8 +53,7 @@ class Conversion:
         kind = kind_of(self.counts, self.wanted)
         convert = {"numeric": self._numbers, "date": self._dates}.get(kind, self._words)
         chunks, measured = convert(conventions)
-        column = replace(measured.column, kind=kind) if self.wanted.kind else measured.column
-        return chunks, replace(measured, column=column, notes=self.notes)
+        return chunks, measured.knowing(kind=kind) if self.wanted.kind else measured
 
     @property
     def plain_reading(self) -> Wanted | None:
@@ -99,9 +97,7 @@ class Conversion:
         )
         self._note_remarks(marks.remarks)
         self._note_style()
-        measured = measure_numbers(self.name, chunks)
-        column = replace(
-            measured.column,
+        measured = measure_numbers(self.name, chunks).knowing(
             doubt=marks.doubt,
             convention=marks.convention,
             percentages=bool(counts.percentages),
@@ -110,8 +106,8 @@ class Conversion:
             unit=self._stripped.unit,
             flags=self._stripped.flags,
         )
-        self._warn_of_lost_percent_signs(column)
-        return chunks, replace(measured, column=column)
+        self._warn_of_lost_percent_signs(measured.column)
+        return chunks, measured
 
     def _warn_of_lost_percent_signs(self, column: Column) -> None:
         trained = self.wanted.trained
@@ -175,14 +171,9 @@ class Conversion:
             endless, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
         )
         self._note_remarks(orders.remarks | zone_remarks(counts.zone_names))
-        measured = measure_dates(self.name, chunks)
-        column = replace(
-            measured.column,
-            doubt=orders.doubt,
-            convention=orders.convention,
-            spellings=self._blank_spellings(),
+        return chunks, measure_dates(self.name, chunks).knowing(
+            doubt=orders.doubt, convention=orders.convention, spellings=self._blank_spellings()
         )
-        return chunks, replace(measured, column=column)
 
     def _blank_spellings(self) -> tuple[tuple[str, str], ...]:
         return tuple(
@@ -228,18 +219,15 @@ class Conversion:
         self._note_cells(emptied, "Read {cells} holding {values} as blank")
         if not (wanted.kind or wanted.words or wanted.exact):
             self._note_why_not_numbers()
-        measured = measure_words(self.name, chunks)
         kept = (
             wanted.trained.level_words if wanted.trained else sorted(counts.blank_words.keys() - blank_words)
         )
-        column = replace(
-            measured.column,
+        return chunks, measure_words(self.name, chunks).knowing(
             blank_words=tuple(sorted(blank_words)),
             level_words=tuple(kept),
             spellings=_kept_spellings(written, spellings),
             codes=holds_codes(counts) and prevails(counts.numbers, counts.words, counts.dates),
         )
-        return chunks, replace(measured, column=column)
 
     def _blank_words(self, elsewhere: frozenset[str]) -> set[str]:
         """Which of NA, None and the like are blanks here. `elsewhere` are those found among numbers."""

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.reading.arrays import DATE, TEXT, blanked, matches
+from foldwise.reading.arrays import DATE, TEXT, as_mask, blanked, matches
 from foldwise.reading.parsing.zones import ZONE_NAME, to_utc
 
 MONTHS = (
@@ -74,7 +74,7 @@ class Dates:
             if not len(left):
                 break
             found = pc.extract_regex(pc.ascii_lower(text.take(left)), f"^{WEEKDAY}{form}{TIME}$")
-            fits = found.is_valid().to_numpy(zero_copy_only=False)
+            fits = as_mask(found.is_valid())
             if fits.any():
                 parts = dict(zip(found.type.names, found.filter(fits).flatten(), strict=True))
                 day = digits_as_integers(parts["day"]) if "day" in parts else np.ones(fits.sum(), int)
@@ -126,11 +126,9 @@ def _year(digits: pa.Array) -> np.ndarray:
 
 def _month(text: pa.Array) -> np.ndarray:
     named = pc.index_in(text, pa.array(MONTH_NUMBERS.keys(), TEXT))
-    return (
-        digits_as_integers(text)
-        if named.null_count
-        else np.array(list(MONTH_NUMBERS.values()))[named.to_numpy()]
-    )
+    if named.null_count:
+        return digits_as_integers(text)
+    return np.array(list(MONTH_NUMBERS.values()))[named.to_numpy()]
 
 
 def _date(year: np.ndarray, month: np.ndarray | int, day: np.ndarray | int) -> np.ndarray:
@@ -147,7 +145,5 @@ def _time(parts: dict[str, pa.Array]) -> np.ndarray:
         hour * 60 + digits_as_integers(parts["minute"]) - np.where(matches(parts["sign"], "-"), -zone, zone)
     )
     seconds = minutes * 60 + digits_as_integers(parts["second"])
-    time = (seconds * 10**6 + digits_as_integers(pc.utf8_rpad(parts["fraction"], 6, "0"))).astype(
-        "timedelta64[us]"
-    )
-    return np.where(hour <= 24, time, np.timedelta64("NaT", "us"))
+    ticks = seconds * 10**6 + digits_as_integers(pc.utf8_rpad(parts["fraction"], 6, "0"))
+    return np.where(hour <= 24, ticks.astype("timedelta64[us]"), np.timedelta64("NaT", "us"))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from foldwise.core.table import Note
 from foldwise.core.wording import counted
 from foldwise.reading.parsing.blanks import blank_flag
 from foldwise.reading.spool import Chunk
@@ -25,7 +24,7 @@ NINES = [10.0**digits - 1 for digits in range(2, 10)]
 CUSTOMARY = frozenset({-9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for code in NINES)})
 
 
-def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[Note]:
+def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[str]:
     """`sample` holds some of the column's values and both its extremes. Most columns need no more."""
     values = np.unique(sample)
     if _is_compact(values) or not any(_far(values, lambda _: MANY_VALUES)):
@@ -39,7 +38,7 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[N
     values = np.union1d(values, list(sizes))
     far = sorted({value for group in _far(values, sizes.__getitem__) for value in group})
     rest = values[~np.isin(values, far)]
-    return [_note(name, value, sizes[value], rest) for value in far]
+    return [_advice(name, value, sizes[value], rest) for value in far]
 
 
 def _is_compact(values: np.ndarray) -> bool:
@@ -84,14 +83,12 @@ def _stands_apart(value: float, size: int, rest: np.ndarray) -> bool:
     return len(rest) > 2 and gap > max(VERY_FAR * width, TIMES_THE_WIDEST_GAP * np.diff(rest).max())
 
 
-def _note(name: str, value: float, size: int, rest: np.ndarray) -> Note:
+def _advice(name: str, value: float, size: int, rest: np.ndarray) -> str:
     code = repr(value).removesuffix(".0")
     # A value that another column could well hold is blanked in this one alone.
     flag = f"--read blanks={code}" if value <= -99 or value >= 9_999 else blank_flag(name, code)
     meaning = "a code for missing" if size > 1 else "an error or a code for missing, correct it or"
-    return Note(
-        f"Column {name!r} holds {code} in {counted(size, 'row')}, far from its other values, which run from "
-        f"{rest[0]:.6g} to {rest[-1]:.6g}. If that is {meaning}{',' * (size > 1)} add {flag}.",
-        name,
-        warning=True,
+    return (
+        f"holds {code} in {counted(size, 'row')}, far from its other values, which run from "
+        f"{rest[0]:.6g} to {rest[-1]:.6g}. If that is {meaning}{',' * (size > 1)} add {flag}."
     )

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_128
 
 from foldwise.core.data.roles import named_like_an_id
-from foldwise.core.table import ROUNDING, Column, Note
+from foldwise.core.table import ROUNDING, Column
 from foldwise.reading.arrays import matches, text_bytes
 from foldwise.reading.parsing.far_values import far_values
 from foldwise.reading.parsing.kinds import kind_flag
@@ -36,8 +37,11 @@ FEWEST_WORDS_IN_A_SENTENCE = 5
 class Measured:
     column: Column
     digest: bytes
-    advice: list[Note] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)  # Warnings about its values, each to follow its name.
+
+    def knowing(self, **facts: Any) -> "Measured":
+        """With fields of the column that its values do not show."""
+        return replace(self, column=replace(self.column, **facts))
 
 
 class Distinct:
@@ -99,10 +103,13 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
         high=high,
         only_rounding=(not whole or max(-low, high) > 2**53) and _differ_by_rounding(few, low, high),
     )
-    notes = [] if column.only_rounding else far_values(name, chunks, sample)
+    advice = [] if column.only_rounding else far_values(name, chunks, sample)
     if whole and len(few) > 10 and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
-        notes.append(_days_of_a_spreadsheet(name))
-    return Measured(column, digest.digest(), notes)
+        advice.append(
+            "is read as numbers, but they all look like a spreadsheet's count of days. "
+            f"If they are dates, add {kind_flag(name, 'date')}."
+        )
+    return Measured(column, digest.digest(), advice)
 
 
 class _Steps:
@@ -158,15 +165,6 @@ def _note_distinct(few: set[float], values: np.ndarray) -> None:
             few.update(pd.unique(part)[: MOST_DISTINCT_COUNTED + 1].tolist())
 
 
-def _days_of_a_spreadsheet(name: str) -> Note:
-    return Note(
-        f"Column {name!r} is read as numbers, but they all look like a spreadsheet's count of days. "
-        f"If they are dates, add {kind_flag(name, 'date')}.",
-        name,
-        warning=True,
-    )
-
-
 def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
     digest, few, missing = xxh3_128(), set[float](), 0
     for run in in_runs(chunks, RUN):
@@ -204,15 +202,10 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     column = Column(
         name, "text" if is_text else "category", missing, n_levels, spaces=spaces, emails=addresses
     )
-    return Measured(column, digest.digest(), [_subtotals(name, level) for level in totals[:1]])
-
-
-def _subtotals(name: str, level: str) -> Note:
-    return Note(
-        f"Column {name!r} holds {level!r}. If such rows sum other rows, leave them out with --query.",
-        name,
-        warning=True,
-    )
+    advice = [
+        f"holds {level!r}. If such rows sum other rows, leave them out with --query." for level in totals[:1]
+    ]
+    return Measured(column, digest.digest(), advice)
 
 
 def _count_rare_sentences(levels: pa.Array, counts: np.ndarray) -> int:

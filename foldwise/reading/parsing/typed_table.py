@@ -76,13 +76,17 @@ def typed(
     converted = _each(lambda name: columns[name].run(conventions), columns, raw)
     measures = [measured for _, measured in converted.values()]
     content = [(measured.column.name, measured.column.kind, measured.digest.hex()) for measured in measures]
-    advice = tuple(note for measured in measures for note in measured.advice)
+    advice = tuple(
+        Note(f"Column {name!r} {words}", name, warning=True)
+        for name, (_, measured) in converted.items()
+        for words in measured.advice
+    )
     profile = Profile(
         origin=raw.origin,
         fingerprint=hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32],
         n_rows=raw.n_rows,
         columns=tuple(measured.column for measured in measures),
-        notes=(*raw.notes, *(note for measured in measures for note in measured.notes), *advice),
+        notes=(*raw.notes, *(note for each in columns.values() for note in each.notes), *advice),
         reader=READER,
     )
     plain = {name: how for name, each in columns.items() if (how := each.plain_reading)}

@@ -58,8 +58,6 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
 
 
 def respelt(text: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
-    if not spellings:
-        return text
     found = pc.index_in(text, pa.array(spellings.keys(), TEXT))
     return pc.coalesce(pa.array(spellings.values(), TEXT).take(found), text)
 

@@ -35,7 +35,8 @@ NUMBER = re.compile(r"-?\d{1,15}(\.\d{0,15})?")
 
 def server_filter(query: Query, declared: Collection[str], types: Mapping[str, str]) -> str | None:
     """`types` are PostgreSQL's, by column. Columns whose kind is `declared` may be read as another type."""
-    scans = [node for node in nodes(query.tree) if node.get("type") == "BASE_TABLE" and _is_source(node)]
+    tables = (node for node in nodes(query.tree) if node.get("type") == "BASE_TABLE")
+    scans = [table for table in tables if table["table_name"].lower() == "source"]
     shadowed = any(str(node.get("key")).lower() == "source" for node in nodes(query.tree))
     if len(scans) != 1 or shadowed or "rowid" in mentions(query.tree):
         return None
@@ -51,10 +52,6 @@ def server_filter(query: Query, declared: Collection[str], types: Mapping[str, s
         if names.count(name.lower()) == 1 and not fitting_names(name, declared)
     }
     return _condition(select["where_clause"], columns) if select.get("where_clause") else None
-
-
-def _is_source(scan: Node) -> bool:
-    return bool(scan["table_name"].lower() == "source")
 
 
 def _condition(node: Node, columns: Mapping[tuple[str, ...], tuple[str, str]]) -> str | None:

@@ -52,11 +52,14 @@ def depends_on_other_rows(query: Query) -> bool:
     )
 
 
+def _in_values(tree: Node) -> set[int]:
+    """The ids of the nodes within a subquery that gives a value."""
+    return {id(inner) for node in nodes(tree) if node.get("class") == "SUBQUERY" for inner in nodes(node)}
+
+
 def _selects_of_rows(tree: Node) -> Iterator[Node]:
     """The SELECTs through which the rows flow. A filter inside a value, a join or a union is part of it."""
-    in_values = {
-        id(inner) for node in nodes(tree) if node.get("class") == "SUBQUERY" for inner in nodes(node)
-    }
+    in_values = _in_values(tree)
     for node in nodes(tree):
         if node.get("type") in ("SET_OPERATION_NODE", "JOIN"):
             in_values.update(map(id, nodes(node)))
@@ -66,9 +69,7 @@ def _selects_of_rows(tree: Node) -> Iterator[Node]:
 
 def _summarizes(select: Node) -> bool:
     """Whether the SELECT groups rows, in which case its filter is part of what its columns mean."""
-    in_values = {
-        id(inner) for node in nodes(select) if node.get("class") == "SUBQUERY" for inner in nodes(node)
-    }
+    in_values = _in_values(select)
     calls = (node for node in nodes(select["select_list"]) if node.get("class") == "FUNCTION")
     return bool(select["group_expressions"]) or any(
         call["function_name"] in aggregate_functions() and id(call) not in in_values for call in calls
