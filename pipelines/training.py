@@ -53,8 +53,7 @@ def train(
         if version and frame is None:
             project.keep(experiment, file)
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
-        refused = version and version.decisions and version.decisions[-1].action == "refused"
-        if refused and experiment.scoring and registry.champion(experiment.name):
+        if version and version.refused and experiment.scoring and registry.champion(experiment.name):
             outcomes.append(launch("score", experiment, warehouse, registry.store, progress))
     return Training(version, outcomes)
 

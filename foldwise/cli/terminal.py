@@ -12,12 +12,19 @@ import typer
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from foldwise.resources.tracking.registry import Version
+
 FAULT, BAD_INPUT, FAILED = 1, 2, 3
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The experiment's name.", show_default=False)]
 VersionNumber = Annotated[
     int | None, typer.Option("--version", metavar="N", help="Use this version instead of the champion.")
+]
+
+
+ReadSettings = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
 ]
 
 
@@ -41,6 +48,20 @@ def complain(message: str) -> None:
 
 def warn(message: str) -> None:
     typer.echo(f"{typer.style('Warning:', fg='yellow', bold=True)} {message}", err=True)
+
+
+def emit_written(
+    version: "Version", sentence: str, as_json: bool, warnings: Sequence[str] = (), **fields: Any
+) -> None:
+    """Tell of a file that a version gave: its warnings, and then the sentence or the JSON fields."""
+    if version.failed:
+        warnings = [f"Version {version.number} failed {version.facts.failed_checks}.", *warnings]
+    for warning in warnings:
+        warn(warning)
+    if as_json:
+        emit_json({"name": version.name, "version": version.number, **fields, "warnings": warnings})
+    else:
+        emit(sentence)
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> "Table":

@@ -1,6 +1,5 @@
 """The report: one HTML file that needs nothing else."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -194,13 +193,10 @@ def _steps(
     if failed:
         yield Step("Train it again.")
     elif registry:
-        which = () if registry.get("champion") else ("--version", str(registry["version"]))
-        words = ("foldwise", "predict", registry["name"], "NEW_ROWS.csv", "--out", "scores.csv", *which)
-        if result.evidence.backtest:
-            words = ("foldwise", "forecast", registry["name"], "--out", "forecast.csv", *which)
-        yield Step(
-            "Forecast:" if result.evidence.backtest else "Score new rows:", Way("", (shlex.join(words),))
-        )
+        command = commands.scoring_command(result.evidence, registry["name"])
+        if not registry.get("champion"):
+            command += f" --version {registry['version']}"
+        yield Step("Forecast:" if result.evidence.backtest else "Score new rows:", Way("", (command,)))
     elif commands.has_file(experiment := result.evidence.experiment):
         command = place.register or commands.command_for(experiment)
         yield Step("Register it, to score rows and retrain it:", Way("", (command,)))

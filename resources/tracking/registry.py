@@ -69,6 +69,10 @@ class Version:
     def failed(self) -> bool:
         return self.facts.verdict not in ("PASS", "WARN")
 
+    @property
+    def refused(self) -> bool:
+        return bool(self.decisions) and self.decisions[-1].action == "refused"
+
     def entry(self) -> dict[str, Any]:
         """How results and reports name this version."""
         return {"name": self.name, "version": self.number, "run_id": self.run_id}
@@ -113,10 +117,11 @@ class Registry:
         """The version's entry, with whether it is the champion now and the last decision on it."""
         champion = self.champion(version.name)
         entry = version.entry() | {"champion": champion is not None and champion.number == version.number}
-        decision = version.decisions[-1] if version.decisions else None
-        if decision and decision.action != "refused" and champion and not entry["champion"]:
+        if not version.decisions:
+            return entry
+        if champion and not (version.refused or entry["champion"]):
             return entry | {"reason": f"Version {champion.number} has since taken its place."}
-        return entry | ({"reason": decision.reason} if decision else {})
+        return entry | {"reason": version.decisions[-1].reason}
 
     def known_versions(self, name: str) -> list[Version]:
         """The versions of a name that a user typed."""

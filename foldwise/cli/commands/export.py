@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.loading import MLFLOW, load
-from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
+from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit_written, progress_bar
 
 
 def _setting(words: str) -> typer.models.OptionInfo:
@@ -38,10 +38,4 @@ def export(
         scale, registry = formats.Scale.asked(points, odds, double), Registry.here()
         found = registry.find(name, version)
         formats.export(registry.result(found), out, found.number, dialect=dialect, table=table, scale=scale)
-    warnings = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
-    for warning in warnings:
-        warn(warning)
-    if as_json:
-        emit_json({"name": name, "version": found.number, "out": str(out), "warnings": warnings})
-    else:
-        emit(f"Exported {name} version {found.number} to {out}")
+    emit_written(found, f"Exported {name} version {found.number} to {out}", as_json, out=str(out))

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.loading import MLFLOW, load
-from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
+from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit_written, progress_bar
 from foldwise.core.errors import InputError
 
 
@@ -36,11 +36,5 @@ def forecast(
         made = write_forecast(
             registry, found, Project.here().experiment(name), out, future=future, interval=interval, log=log
         )
-    failed = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
-    warnings, rows = [*failed, *made.warnings], len(made.rows)
-    for warning in warnings:
-        warn(warning)
-    if as_json:
-        emit_json({"name": name, "version": found.number, "rows": rows, "out": out, "warnings": warnings})
-    else:
-        emit(f"Forecast {rows:,} rows with {name} version {found.number}, into {out}")
+    sentence = f"Forecast {len(made.rows):,} rows with {name} version {found.number}, into {out}"
+    emit_written(found, sentence, as_json, made.warnings, rows=len(made.rows), out=out)

@@ -4,7 +4,17 @@ import typer
 
 from foldwise.cli.flags import read_options
 from foldwise.cli.loading import MLFLOW, load
-from foldwise.cli.terminal import FAILED, AsJson, Name, emit, emit_json, progress_bar, table, warn
+from foldwise.cli.terminal import (
+    FAILED,
+    AsJson,
+    Name,
+    ReadSettings,
+    emit,
+    emit_json,
+    progress_bar,
+    table,
+    warn,
+)
 
 MOST_BATCHES_SHOWN = 26
 
@@ -14,9 +24,7 @@ def monitor(
     outcomes: Annotated[
         str | None, typer.Option(metavar="TABLE", help="The ids and what became of them.")
     ] = None,
-    read: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
-    ] = None,
+    read: ReadSettings = None,
     as_json: AsJson = False,
 ) -> None:
     """Set logged predictions beside what then happened.

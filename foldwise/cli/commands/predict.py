@@ -4,7 +4,7 @@ import typer
 
 from foldwise.cli.flags import read_options
 from foldwise.cli.loading import MLFLOW, load
-from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
+from foldwise.cli.terminal import AsJson, Name, ReadSettings, VersionNumber, emit_written, progress_bar
 from foldwise.core.errors import InputError
 
 
@@ -25,9 +25,7 @@ def predict(
         ),
     ] = None,
     reasons: Annotated[int | None, typer.Option(metavar="N", help="How many adverse reasons (4).")] = None,
-    read: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
-    ] = None,
+    read: ReadSettings = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a table with the champion."""
@@ -53,13 +51,5 @@ def predict(
             log=log,
             progress=progress,
         )
-    failed = [f"Version {found.number} failed {found.facts.failed_checks}."] if found.failed else []
-    warnings = [*failed, *scored.warnings]
-    for warning in warnings:
-        warn(warning)
-    if as_json:
-        emit_json(
-            {"name": name, "version": found.number, "rows": scored.rows, "out": out, "warnings": warnings}
-        )
-    else:
-        emit(f"Scored {scored.rows:,} rows with {name} version {found.number}, into {out}")
+    sentence = f"Scored {scored.rows:,} rows with {name} version {found.number}, into {out}"
+    emit_written(found, sentence, as_json, scored.warnings, rows=scored.rows, out=out)

@@ -26,8 +26,6 @@ def prune(
         emit("There is nothing to remove.")
     else:
         emit(table(["File", "Size", "Used by"], [[s.path.name, decimal(s.size), s.used_by] for s in spare]))
-        size, again = (
-            decimal(sum(item.size for item in spare)),
-            command_line("prune", "--keep", keep, "--yes"),
-        )
+        size = decimal(sum(item.size for item in spare))
+        again = command_line("prune", "--keep", keep, "--yes")
         emit(f"Freed {size}." if yes else f"Nothing was removed. To free {size}: {again}")

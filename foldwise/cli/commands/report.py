@@ -31,22 +31,12 @@ def report(
         else:
             found = registry.find(name, version)
         monitored = last_monitored(registry.store.home, name)
-        refused = [
-            each
-            for each in registry.versions(name)
-            if each.number > found.number and each.decisions and each.decisions[-1].action == "refused"
-        ]
+        refused = [each for each in registry.versions(name) if each.number > found.number and each.refused]
         standing = registry.standing(found) | {"refused": _in_words(refused)}
         write_report(registry.result(found), out, standing, monitored=monitored)
     if as_json:
-        emit_json(
-            {
-                "name": name,
-                "version": found.number,
-                "out": str(out),
-                "refused": [each.number for each in refused],
-            }
-        )
+        numbers = [each.number for each in refused]
+        emit_json({"name": name, "version": found.number, "out": str(out), "refused": numbers})
     else:
         emit(f"Wrote the report of {name} version {found.number} to {out}")
         if refused:

@@ -37,15 +37,8 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
     if as_json:
         emit_json(found.entry() | {"same": not differences, "differences": differences, "libraries": changed})
     elif differences:
-        emit(
-            "\n".join(
-                [
-                    f"{name} version {found.number} gives other numbers now:",
-                    *differences[:MOST_SHOWN],
-                    *changed,
-                ]
-            )
-        )
+        emit(f"{name} version {found.number} gives other numbers now:")
+        emit("\n".join([*differences[:MOST_SHOWN], *changed]))
     else:
         emit(f"{name} version {found.number} trains again to the same settings, scores and coefficients.")
     raise typer.Exit(FAILED if differences else 0)

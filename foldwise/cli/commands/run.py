@@ -56,21 +56,13 @@ def _show(version: "Version", registry: "Registry", place: "Place", as_json: boo
     if as_json:
         emit_json(result.to_dict() | {"registry": standing})
         return
+    from foldwise.report.commands import scoring_command
     from foldwise.report.terminal import summary
 
     name = version.name
     if standing["champion"]:
-        steps: list[tuple[str, ...]] = [
-            ("forecast", name, "--out", "forecast.csv")
-            if result.evidence.backtest
-            else ("predict", name, "NEW_ROWS.csv", "--out", "scores.csv"),
-            ("report", name, "--out", "report.html"),
-        ]
+        steps = [scoring_command(result.evidence, name), command_line("report", name, "--out", "report.html")]
     else:
-        steps = [
-            ("report", name, "--version", str(version.number), "--out", "report.html"),
-            ("history", name),
-        ]
-    emit(
-        summary(result, registry=standing, next_steps=[command_line(*words) for words in steps], place=place)
-    )
+        report = command_line("report", name, "--version", version.number, "--out", "report.html")
+        steps = [report, command_line("history", name)]
+    emit(summary(result, registry=standing, next_steps=steps, place=place))
