@@ -69,6 +69,7 @@ def open_scoring_table(
         kept = [name for name in wanted if name in present]
         notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
         profile = replace(table.profile, columns=tuple(present[name] for name in kept), notes=tuple(notes))
+        del raw  # Its cells need not stay in memory while the rows are scored.
         yield TypedTable(profile, {name: table.chunks[name] for name in kept})
 
 
