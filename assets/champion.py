@@ -14,7 +14,6 @@ from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.promotion import Rematch, decide, note_outside_move
 from foldwise.resources.tracking.publishing import failed_checks
 from foldwise.resources.tracking.registry import Decision, Registry, Version
-from foldwise.resources.warehouse import Warehouse
 
 
 def champion(experiment: Experiment) -> dg.AssetsDefinition:
@@ -25,9 +24,9 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]
     ) -> Iterator[dg.MaterializeResult]:
         """The version in use. It reads the stored verdict, so materializing it alone promotes no failure."""
-        warehouse, registry = foldwise.warehouse, foldwise.registry
+        registry = foldwise.registry
         candidate = registry.made_by(name, run_ids(context)) or registry.known_versions(name)[-1]
-        decision = settle(context, experiment, registry, candidate, _rematch(candidate, warehouse, registry))
+        decision = settle(context, experiment, registry, candidate, _rematch(candidate, foldwise))
         if not (standing := registry.standing(registry.find(name, candidate.number)))["champion"]:
             metadata = {"version": candidate.number, "reason": standing.get("reason", decision.reason)}
             context.log_event(dg.AssetObservation(key(experiment, "champion"), "Not promoted.", metadata))
@@ -80,11 +79,11 @@ def tell_of_a_refusal(
     tell_once(instance, run, experiment, "model_refused", why.reason, **details)
 
 
-def _rematch(candidate: Version, warehouse: Warehouse, registry: Registry) -> Rematch | None:
+def _rematch(candidate: Version, stores: Stores) -> Rematch | None:
     """A way to judge the candidate against a champion that it has not met, while its folds are kept."""
-    with warehouse.home.lock("snapshots"):
-        attempts = attempts_in(warehouse.home, candidate.name)
+    with stores.home.lock("snapshots"):
+        attempts = attempts_in(stores.home, candidate.name)
         own = next((one for one in attempts if one.request.started == candidate.facts.started), None)
     if own is None:
         return None
-    return lambda rival: failed_checks(evaluate(own, rival, warehouse, registry))
+    return lambda rival: failed_checks(evaluate(own, rival, stores))

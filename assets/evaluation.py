@@ -13,8 +13,7 @@ from foldwise.core.training.fitting import FoldResult
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.registry import Registry, Version
-from foldwise.resources.warehouse import Warehouse
+from foldwise.resources.tracking.registry import Version
 
 
 def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
@@ -23,10 +22,9 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
     @step(experiment, "evaluation", after=folds, kinds={"scikitlearn"})
     def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> dg.MaterializeResult:
         """The model fitted on all rows, and the Evidence: one record of all that checks and reports read."""
-        warehouse, registry = foldwise.warehouse, foldwise.registry
-        attempt = warehouse.attempt(experiment.name, run_ids(context))
-        champion = registry.champion(experiment.name)
-        result = evaluate(attempt, champion, warehouse, registry)
+        attempt = foldwise.warehouse.attempt(experiment.name, run_ids(context))
+        champion = foldwise.registry.champion(experiment.name)
+        result = evaluate(attempt, champion, foldwise)
         attempt.save("evaluation", result)
         attempt.save("rival", Rival(champion.number if champion else None))
         document = result.to_dict()
@@ -38,15 +36,14 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
     return asset
 
 
-def evaluate(attempt: Attempt, champion: Version | None, warehouse: Warehouse, registry: Registry) -> Result:
+def evaluate(attempt: Attempt, champion: Version | None, stores: Stores) -> Result:
     """Judge the attempt's folds, with the champion to compare against."""
-    study = warehouse.study(attempt)
+    study = stores.warehouse.study(attempt)
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
-    if champion is None or registry.is_erased(champion):
+    if champion is None or stores.registry.is_erased(champion):
         return judge(gather_evidence(study, folds))
-    held = registry.result(champion)
-    snapshot = warehouse.snapshot(champion.facts.snapshot)
+    held = stores.registry.result(champion)
+    snapshot = stores.home.snapshot(champion.facts.snapshot)
     with open_snapshot(snapshot) if snapshot.exists() else nullcontext() as table:
-        return judge(
-            gather_evidence(study, folds, Champion(champion.number, held.evidence, held.findings, table))
-        )
+        rival = Champion(champion.number, held.evidence, held.findings, table)
+        return judge(gather_evidence(study, folds, rival))

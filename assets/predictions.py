@@ -39,7 +39,7 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
         last = mark_file(registry, experiment.name)
         remarks = last.with_suffix(".warnings")
         # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
-        with registry.store.home.lock(f"scoring-{experiment.name}"):
+        with registry.home.lock(f"scoring-{experiment.name}"):
             version = registry.find(experiment.name, None)
             mark = scoring_mark(registry, version, experiment, scoring)
             may_stop = ONLY_IF_CHANGED in context.run.tags and remarks.exists()

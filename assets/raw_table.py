@@ -70,7 +70,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
                 "dagster/row_count": profile.n_rows,
                 "dagster/column_schema": dg.TableSchema(columns),
                 "fingerprint": profile.fingerprint,
-                "snapshot": dg.MetadataValue.path(warehouse.snapshot(attempt.request.snapshot)),
+                "snapshot": dg.MetadataValue.path(foldwise.home.snapshot(attempt.request.snapshot)),
                 "how it was read": notes_list(profile.notes),
             },
             check_results=checks,

@@ -17,8 +17,6 @@ from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.experiments import load_experiment
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Registry
-from foldwise.resources.tracking.store import Store
-from foldwise.resources.warehouse import Warehouse
 
 
 @dg.definitions
@@ -28,11 +26,11 @@ def defs() -> dg.Definitions:
 
 def definitions(project: Project) -> dg.Definitions:
     experiments, faults = read_experiments(project)
-    stores = Stores(Warehouse(project.home), Store(project.home))
+    stores = Stores.of(project.home)
     shared = dg.Definitions(
         assets=list(broken(faults)),
         sensors=[triggers.failures(experiments)] if any(one.webhook for one in experiments) else [],
-        resources=jobs.resources(stores),
+        resources={"foldwise": stores},
         executor=executor(project.home, experiments),
     )
     return dg.Definitions.merge(

@@ -19,8 +19,6 @@ from foldwise.reading.addresses import source_stem
 from foldwise.reading.experiments import load_experiment, with_paths_from
 from foldwise.resources.home import Home
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.store import Store
-from foldwise.resources.warehouse import Warehouse
 
 PREFIX = "foldwise_"
 
@@ -42,7 +40,7 @@ def build_definitions(
     # On each job, since the project's definitions may have an executor of their own.
     plan = jobs.Jobs(parsed, PREFIX, executor(home, [parsed]))
     failures = [triggers.failures([parsed], plan.name("failures"))] if parsed.webhook else []
-    shared = dg.Definitions(sensors=failures, resources=jobs.resources(stores))
+    shared = dg.Definitions(sensors=failures, resources={"foldwise": stores})
     return dg.Definitions.merge(shared, definitions_of(plan, stores.registry, key))
 
 
@@ -60,4 +58,4 @@ def _parsed(experiment: str | os.PathLike[str] | Mapping[str, Any], key: dg.Asse
 @cache
 def _stores(home: Home, tracking_uri: str | None) -> Stores:
     """Dagster merges two resources of one key only if they are the same object."""
-    return Stores(Warehouse(home), Store(home))
+    return Stores.of(home)

@@ -1,4 +1,4 @@
-"""Each experiment's jobs, and the resource that they run with."""
+"""Each experiment's jobs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,6 @@ from foldwise.resources.lineage import without_secrets
 from foldwise.resources.runs import EXPERIMENT_TAG
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.publishing import record_comparison
-
-
-def resources(stores: Stores) -> dict[str, Any]:
-    return {"foldwise": stores}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import dagster as dg
 
 from foldwise.assets import assets_of
 from foldwise.assets.champion import tell_of_a_refusal
+from foldwise.core.evaluation import Progress
 from foldwise.core.experiment import Experiment
 from foldwise.pipelines import jobs
 from foldwise.pipelines.executors import broker, executor, require_broker
@@ -28,8 +29,6 @@ from foldwise.resources.runs import (
 )
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Registry
-from foldwise.resources.tracking.store import Store
-from foldwise.resources.warehouse import Warehouse
 
 # The events are in Dagster's history, and the terminal has a progress bar.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -42,21 +41,15 @@ class Outcome:
     warnings: list[str]
 
 
-def launch(
-    verb: str,
-    experiment: Experiment,
-    warehouse: Warehouse,
-    store: Store,
-    progress: Callable[[str, int, int], None],
-) -> Outcome:
+def launch(verb: str, experiment: Experiment, stores: Stores, progress: Progress) -> Outcome:
     """Run the experiment's `train` or `score` job to its end."""
-    home = warehouse.home
+    home = stores.home
     with open_instance(home) as instance:
         if broker():
             run_id = _on_workers(verb, experiment, home, instance, progress)
         else:
             run_id = str(uuid.uuid4())
-            job = _job(verb, experiment, warehouse, store)
+            job = _job(verb, experiment, stores)
             instance.add_event_listener(run_id, _follower(job, progress))
             with run_leases(home).holding(run_id):
                 close_dead_runs(instance, home, [experiment])
@@ -67,7 +60,7 @@ def launch(
             raise KeyboardInterrupt
         failure = None if run.is_success else failure_of(instance, run_id)
         if broker():
-            _tell_for_the_workers(instance, run, experiment, Registry(store))
+            _tell_for_the_workers(instance, run, experiment, stores.registry)
         if failure and failure.kind != "check":
             tell_once(instance, run, experiment, "run_failed", failure.reason)
         if failure and failure.kind == "stopped":
@@ -79,36 +72,28 @@ def _tell_for_the_workers(
     instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, registry: Registry
 ) -> None:
     """They are not given the webhook, since Dagster would store it with the run."""
-    version, home = registry.made_by(experiment.name, [run.run_id]), registry.store.home
+    version, home = registry.made_by(experiment.name, [run.run_id]), registry.home
     if version and version.decisions and version.decisions[0].action == "refused":
         tell_of_a_refusal(instance, run, experiment, version, version.decisions[0])
     if trouble := tell_of_a_fall(home, experiment, last_monitored(home, experiment.name)):
         warn(instance, run, trouble)
 
 
-def _job(verb: str, experiment: Experiment, warehouse: Warehouse, store: Store) -> dg.JobDefinition:
+def _job(verb: str, experiment: Experiment, stores: Stores) -> dg.JobDefinition:
     assets, plan = assets_of(experiment), jobs.Jobs(experiment)
     job = plan.training(assets) if verb == "train" else plan.scoring()
     return dg.Definitions(
-        assets,
-        jobs=[job],
-        resources=jobs.resources(Stores(warehouse, store)),
-        executor=executor(warehouse.home, [experiment]),
+        assets, jobs=[job], resources={"foldwise": stores}, executor=executor(stores.home, [experiment])
     ).resolve_job_def(job.name)
 
 
 def rebuild_job(verb: str, experiment: str, home: str) -> dg.JobDefinition:
     """The job again, on a worker."""
-    shared = Home(Path(home))
-    return _job(verb, Experiment.model_validate_json(experiment), Warehouse(shared), Store(shared))
+    return _job(verb, Experiment.model_validate_json(experiment), Stores.of(Home(Path(home))))
 
 
 def _on_workers(
-    verb: str,
-    experiment: Experiment,
-    home: Home,
-    instance: dg.DagsterInstance,
-    progress: Callable[[str, int, int], None],
+    verb: str, experiment: Experiment, home: Home, instance: dg.DagsterInstance, progress: Progress
 ) -> str:
     require_broker()
     # Dagster stores these arguments with the run.
@@ -123,9 +108,7 @@ def _on_workers(
         return result.run_id
 
 
-def _follower(
-    job: dg.JobDefinition, progress: Callable[[str, int, int], None]
-) -> Callable[[dg.EventLogEntry], None]:
+def _follower(job: dg.JobDefinition, progress: Progress) -> Callable[[dg.EventLogEntry], None]:
     started: list[str] = []
 
     def follow(entry: dg.EventLogEntry) -> None:

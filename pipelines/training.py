@@ -45,16 +45,18 @@ def train(
         before_dagster()
         from foldwise.pipelines.executors import broker
         from foldwise.pipelines.launch import launch
+        from foldwise.resources.stores import Stores
 
         if frame is not None and broker():
             raise InputError("The workers cannot see a DataFrame. Save it as Parquet, and give its path.")
-        outcomes = [launch("train", experiment, warehouse, registry.store, progress)]
+        stores = Stores(warehouse, registry.store)
+        outcomes = [launch("train", experiment, stores, progress)]
         version = registry.made_by(experiment.name, [outcomes[0].run_id])
         if version and frame is None:
             project.keep(experiment, file)
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
         if version and version.refused and experiment.scoring and registry.champion(experiment.name):
-            outcomes.append(launch("score", experiment, warehouse, registry.store, progress))
+            outcomes.append(launch("score", experiment, stores, progress))
     return Training(version, outcomes)
 
 

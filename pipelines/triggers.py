@@ -89,7 +89,7 @@ class Triggers:
 
     def outcomes(self, job: Any) -> dg.SensorDefinition:
         """Looks again when outcomes or predictions have come."""
-        home, experiment = self.registry.store.home, self.experiment
+        home, experiment = self.registry.home, self.experiment
 
         def state(instance: dg.DagsterInstance | None = None) -> str:
             return monitor.monitoring_mark(home, experiment)
@@ -109,7 +109,7 @@ class Triggers:
         """Retrains after a fall in live performance, and on new rows until it is well past."""
 
         def batches() -> int:
-            document = monitor.last_monitored(self.registry.store.home, self.experiment.name)
+            document = monitor.last_monitored(self.registry.home, self.experiment.name)
             return len(document["batches"]) if document and document["recovering"] else 0
 
         def act() -> Tick:
@@ -189,7 +189,7 @@ class Triggers:
         return tick
 
     def _live_runs(self, instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-        close_dead_runs(instance, self.registry.store.home, [self.experiment])
+        close_dead_runs(instance, self.registry.home, [self.experiment])
         return unfinished_runs(instance, self.experiment)
 
 
@@ -212,7 +212,7 @@ def retrain(experiment: Experiment, registry: Registry) -> Tick:
     try:
         if newest := newest_alike(registry, experiment):
             fingerprint = newest.facts.fingerprint
-            if is_known_to_hold(registry.store.home, experiment, fingerprint) or (
+            if is_known_to_hold(registry.home, experiment, fingerprint) or (
                 _is_small(experiment.source) and _fingerprint(experiment) == fingerprint
             ):
                 return dg.SkipReason(nothing_new(newest))

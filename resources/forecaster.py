@@ -57,4 +57,4 @@ def _log(registry: Registry, version: Version, evidence: Evidence, rows: pd.Data
     )
     same_batch = digest(version.run_id, spelt.assign(prediction=rows["prediction"]).to_csv())
     batch = Batch(same_batch, datetime.now(UTC), version.number, len(rows))
-    PredictionLog(registry.store.home, version.name).add(batch, [part])
+    PredictionLog(registry.home, version.name).add(batch, [part])

@@ -50,6 +50,9 @@ class Home:
             marker.write_text(f"{FORMAT}\n")
         return folder
 
+    def snapshot(self, name: str) -> Path:
+        return self.path / "snapshots" / name
+
     def lock(self, name: str) -> BaseFileLock:
         """A lock among all processes that share the home. The system frees it if its holder dies."""
         return FileLock(self.folder("locks") / name)

@@ -27,7 +27,7 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
     The snapshots of each champion, of each experiment's `keep` newest versions and of the current
     attempts are never spare.
     """
-    home = registry.store.home
+    home = registry.home
     if not (home.path / "snapshots").is_dir():
         return []
     with home.lock("snapshots"):

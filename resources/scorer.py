@@ -53,9 +53,7 @@ def score(
         inputs = [scoring.source, scorer.evidence.experiment.source]
         rows, warnings = write_table(batches(table), scoring.out, inputs=inputs), scorer.warnings(table)
         if log:
-            warnings += log_predictions(
-                registry.store.home, version, scorer.evidence, table, scorer.drift(table)
-            )
+            warnings += log_predictions(registry.home, version, scorer.evidence, table, scorer.drift(table))
     return Scored(rows, warnings)
 
 
@@ -98,4 +96,4 @@ def is_scored(registry: Registry, name: str, scoring: Scoring, mark: str) -> boo
 
 def mark_file(registry: Registry, name: str) -> Path:
     """Holds the mark of the experiment's last scheduled scoring."""
-    return registry.store.home.folder("scored") / name
+    return registry.home.folder("scored") / name

@@ -1,5 +1,6 @@
 """The one Dagster resource that foldwise's assets take, under the key `foldwise`."""
 
+from foldwise.resources.home import Home
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.store import Store
 from foldwise.resources.tracking.tracker import Tracker
@@ -10,3 +11,7 @@ class Stores:
     def __init__(self, warehouse: Warehouse, store: Store) -> None:
         self.home, self.warehouse = warehouse.home, warehouse
         self.tracker, self.registry = Tracker(store), Registry(store)
+
+    @classmethod
+    def of(cls, home: Home) -> "Stores":
+        return cls(Warehouse(home), Store(home))

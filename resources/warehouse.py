@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pandas as pd
 
@@ -68,8 +67,8 @@ class Warehouse:
         # Pruning spares what an attempt names, so the name is stored before the snapshot is relied on.
         with self.home.lock("snapshots"):
             attempt.save("raw_table", Request(without_secrets(experiment), snapshot, started))
-        if not self.snapshot(snapshot).exists():
-            write_snapshot(table, self.snapshot(snapshot))
+        if not (file := self.home.snapshot(snapshot)).exists():
+            write_snapshot(table, file)
         self.close()
         if plan := reading.plan:
             self._keep(attempt, lambda table: Study(table, plan))
@@ -104,16 +103,13 @@ class Warehouse:
                 if is_over(folder.name):
                     shutil.rmtree(folder, ignore_errors=True)
 
-    def snapshot(self, name: str) -> Path:
-        return self.home.path / "snapshots" / name
-
     def close(self) -> None:
         self._studies.clear()
         self._open.close()
 
     def _keep(self, attempt: Attempt, make: Callable[[Table], Study]) -> None:
         self.close()
-        snapshot = self.snapshot(attempt.request.snapshot)
+        snapshot = self.home.snapshot(attempt.request.snapshot)
         if not snapshot.exists():
             raise InputError(f"{snapshot}: the snapshot is gone. Materialize raw_table again.")
         self._studies[attempt] = make(self._open.enter_context(open_snapshot(snapshot)))

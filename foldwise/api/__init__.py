@@ -117,6 +117,6 @@ def _unstored(judged: result.Result, experiment: Experiment, frame: pd.DataFrame
 def _stored(registry: "Registry", version: "Version", labels: pd.Index | None = None) -> Result:
     from foldwise.resources.live.outcome_sources import training_table
 
-    judged, rows = registry.result(version), partial(out_of_fold.stored, registry.store.home, version)
+    judged, rows = registry.result(version), partial(out_of_fold.stored, registry, version)
     history = partial(training_table, registry, judged.evidence.experiment)
     return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version), history)

@@ -12,8 +12,7 @@ from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
 if TYPE_CHECKING:
-    from foldwise.resources.home import Home
-    from foldwise.resources.tracking.registry import Version
+    from foldwise.resources.tracking.registry import Registry, Version
 
 
 def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:
@@ -42,9 +41,6 @@ def refitted(evidence: Evidence, experiment: Experiment, frame: pd.DataFrame | N
     return batches
 
 
-def stored(home: "Home", version: "Version") -> list[pd.DataFrame]:
-    from foldwise.resources.tracking.registry import Registry
-    from foldwise.resources.tracking.store import Store
-
-    with Registry(Store(home)).artifact(version, "out_of_fold") as folder:
+def stored(registry: "Registry", version: "Version") -> list[pd.DataFrame]:
+    with registry.artifact(version, "out_of_fold") as folder:
         return [pd.read_parquet(file) for file in folder.iterdir() if file.stat().st_size]

@@ -73,7 +73,7 @@ def _flags(trained: Labels | None, spelt: pd.DataFrame) -> dict[str, np.ndarray]
 
 def _trained_on(home: Home, version: Version, evidence: Evidence, key: RowKey) -> Labels | None:
     """The labels that the version learned from. None where that cannot be known."""
-    model, snapshot = evidence.model, home.path / "snapshots" / version.facts.snapshot
+    model, snapshot = evidence.model, home.snapshot(version.facts.snapshot)
     if not (model.features.target and key.columns):
         return None
     if not evidence.is_sampled:

@@ -44,7 +44,7 @@ LEFT_OUT = {
 
 def monitor(registry: Registry, experiment: Experiment, *, insist: bool = False) -> dict[str, Any]:
     """Outcomes that cannot be read are a note, and those known so far are judged, unless one `insist`s."""
-    name, home = experiment.name, registry.store.home
+    name, home = experiment.name, registry.home
     log, champion = PredictionLog(home, name), registry.champion(name)
     with home.lock(f"log-{name}"):
         join, versions = (

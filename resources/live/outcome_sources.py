@@ -37,7 +37,7 @@ def training_table(registry: Registry, experiment: Experiment) -> AbstractContex
     if experiment.source != DATAFRAME:
         return open_table(experiment)
     newest = registry.known_versions(experiment.name)[-1]
-    return open_snapshot(registry.store.home.path / "snapshots" / newest.facts.snapshot)
+    return open_snapshot(registry.home.snapshot(newest.facts.snapshot))
 
 
 def _own_table(

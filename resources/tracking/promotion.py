@@ -12,7 +12,7 @@ Rematch = Callable[[Version], str]
 
 def decide(registry: Registry, candidate: Version, rematch: Rematch | None = None) -> Decision:
     """Promote the candidate or refuse it, once: asking again returns the decision that stands."""
-    with registry.store.home.lock(f"champion-{candidate.name}"):
+    with registry.home.lock(f"champion-{candidate.name}"):
         champion = _accounted_champion(registry, candidate.name)
         candidate = registry.find(candidate.name, candidate.number)
         if candidate.decisions:
@@ -30,7 +30,7 @@ def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> 
             f"{name} version {number} failed {version.facts.failed_checks}. "
             'To put it in use anyway, say why with --reason "...".'
         )
-    with registry.store.home.lock(f"champion-{name}"):
+    with registry.home.lock(f"champion-{name}"):
         _accounted_champion(registry, name)
         return _crown(registry, version, "promoted_by_hand", reason.strip() or "No reason was given.")
 
@@ -61,7 +61,7 @@ def note_outside_move(registry: Registry, name: str, now: datetime | None = None
     """The champion. A move in MLflow's UI is dated before a run starts, lest it be taken for a later one."""
     if not registry.store.exists:
         return None
-    with registry.store.home.lock(f"champion-{name}"):
+    with registry.home.lock(f"champion-{name}"):
         return _accounted_champion(registry, name, now)
 
 
@@ -86,5 +86,5 @@ def _crown(
 ) -> Decision:
     decision = registry.record(version, action, reason, time)
     # Pruning reads this, so that it spares the snapshot even when it is pointed at another MLflow store.
-    (registry.store.home.folder("champions") / version.name).write_text(version.facts.snapshot)
+    (registry.home.folder("champions") / version.name).write_text(version.facts.snapshot)
     return decision

@@ -82,7 +82,7 @@ class Registry:
     """MLflow holds all of it, so one backup or one server has the whole story."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self.home = store, store.home
 
     @classmethod
     def here(cls) -> "Registry":
@@ -129,7 +129,7 @@ class Registry:
             return versions
         names = self.names()
         raise InputError(
-            f"{self.store.home.path}: no model is named {name!r}. "
+            f"{self.home.path}: no model is named {name!r}. "
             + (suggestion(name, names) if names else NO_MODELS)
         )
 
@@ -148,7 +148,7 @@ class Registry:
         client = self.store.client
         tags = facts.model_dump(mode="json", exclude_defaults=True)
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
-        with self.store.home.lock("registering"):
+        with self.home.lock("registering"):
             if not client.search_registered_models(f"name = '{name}'"):
                 client.create_registered_model(name)
             return _version(client.create_model_version(name, source, run_id, tags=tags))

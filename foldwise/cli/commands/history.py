@@ -13,7 +13,7 @@ def history(name: Name, as_json: AsJson = False) -> None:
 
     registry = Registry.here()
     versions, champion = registry.versions(name), registry.champion(name)
-    lost = lost_runs(registry.store.home, name, {version.facts.dagster_run_id for version in versions})
+    lost = lost_runs(registry.home, name, {version.facts.dagster_run_id for version in versions})
     versions = versions if lost else registry.known_versions(name)
     in_use = champion.number if champion else None
     decisions = decisions_on(versions)

@@ -48,7 +48,7 @@ def monitor(
             settings["read"] = read_options(read)
         experiment = experiment.changed(outcomes=settings)
         document = joining.monitor(registry, experiment, insist=outcomes is not None)
-        trouble = alerts.tell_of_a_fall(registry.store.home, experiment, document)
+        trouble = alerts.tell_of_a_fall(registry.home, experiment, document)
     for warning in filter(None, [*document["notes"], trouble]):
         warn(warning)
     (emit_json if as_json else _show)(document)

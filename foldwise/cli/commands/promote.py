@@ -31,7 +31,7 @@ def _tell_dagster(registry: "Registry", name: str) -> None:
     from foldwise.assets.champion import unrecorded_champion
     from foldwise.resources.runs import has_history, open_instance
 
-    if has_history(registry.store.home):
-        with open_instance(registry.store.home) as instance:
+    if has_history(registry.home):
+        with open_instance(registry.home) as instance:
             if event := unrecorded_champion(instance, registry, name):
                 instance.report_runless_asset_event(event)

@@ -30,7 +30,7 @@ def report(
             found = registry.champion(name) or registry.known_versions(name)[-1]
         else:
             found = registry.find(name, version)
-        monitored = last_monitored(registry.store.home, name)
+        monitored = last_monitored(registry.home, name)
         refused = [each for each in registry.versions(name) if each.number > found.number and each.refused]
         standing = registry.standing(found) | {"refused": _in_words(refused)}
         write_report(registry.result(found), out, standing, monitored=monitored)

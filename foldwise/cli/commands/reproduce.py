@@ -19,11 +19,10 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         from foldwise.reading.snapshots import open_snapshot
         from foldwise.resources.lineage import library_versions
         from foldwise.resources.tracking.registry import Registry
-        from foldwise.resources.warehouse import Warehouse
 
         registry = Registry.here()
         found = registry.find(name, version)
-        snapshot = Warehouse(registry.store.home).snapshot(found.facts.snapshot)
+        snapshot = registry.home.snapshot(found.facts.snapshot)
         if not snapshot.exists():
             raise InputError(f"{snapshot}: the snapshot of version {found.number} is gone. Restore it first.")
         stored = registry.result(found)
