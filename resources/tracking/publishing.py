@@ -36,7 +36,9 @@ def publish(
         # Only now that all which scoring needs is stored may the version exist.
         version = registry.register(name, run_id, facts)
         client.set_tag(run_id, "mlflow.runName", f"{facts.model} v{version.number}")
-        tracker.log_report(run_id, render_report(result, plots, registry=version.entry()), plots)
+        client.log_text(run_id, render_report(result, plots, registry=version.entry()), "report.html")
+        for plot in plots:
+            client.log_text(run_id, plot.svg, f"plots/{plot.name}.svg")
     return version, plots
 
 

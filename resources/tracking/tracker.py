@@ -3,10 +3,9 @@
 import json
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import yaml
 
@@ -16,9 +15,6 @@ from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import library_versions
 from foldwise.resources.tracking.measures import metrics_of, params_of, tags_of
 from foldwise.resources.tracking.store import Store
-
-if TYPE_CHECKING:
-    from foldwise.report.plots import Plot
 
 LEASE_TAG = "foldwise.lease"
 # Both steer MLflow's UI away from its pages for language models.
@@ -45,14 +41,12 @@ class Tracker:
             try:
                 client.log_batch(run_id, metrics_of(result, document), params_of(result, document))
                 experiment = result.evidence.experiment.model_dump(mode="json", exclude_defaults=True)
-                self._log_texts(
-                    run_id,
-                    {
-                        "result.json": json.dumps(document, indent=1, ensure_ascii=False),
-                        "experiment.yaml": yaml.safe_dump(experiment, allow_unicode=True, sort_keys=False),
-                        "libraries.json": json.dumps(library_versions(), indent=1),
-                    },
-                )
+                for file, text in {
+                    "result.json": json.dumps(document, indent=1, ensure_ascii=False),
+                    "experiment.yaml": yaml.safe_dump(experiment, allow_unicode=True, sort_keys=False),
+                    "libraries.json": json.dumps(library_versions(), indent=1),
+                }.items():
+                    client.log_text(run_id, text, file)
                 yield run_id
             except BaseException:
                 # If this fails too, the lease is left behind, and the next run closes this one.
@@ -65,9 +59,6 @@ class Tracker:
         with tempfile.TemporaryDirectory() as folder:
             save_pipeline(result, Path(folder))
             self.store.client.log_artifacts(run_id, folder, "model")
-
-    def log_report(self, run_id: str, page: str, plots: Sequence["Plot"]) -> None:
-        self._log_texts(run_id, {"report.html": page} | {f"plots/{p.name}.svg": p.svg for p in plots})
 
     def link(self, run_id: str) -> str:
         experiment_id = self.store.client.get_run(run_id).info.experiment_id
@@ -92,14 +83,6 @@ class Tracker:
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(experiment.experiment_id)
             return experiment.experiment_id
-
-    def _log_texts(self, run_id: str, texts: Mapping[str, str]) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, text in texts.items():
-                file = Path(folder, name)
-                file.parent.mkdir(exist_ok=True)
-                file.write_text(text, encoding="utf-8")
-            self.store.client.log_artifacts(run_id, folder)
 
 
 def save_pipeline(result: Result, folder: Path) -> None:
