@@ -41,22 +41,18 @@ def executor(home: Home, experiments: list[Experiment]) -> dg.ExecutorDefinition
     # It takes no configuration, since Dagster would store the broker's password with every run.
     @dg.executor(name="celery" if broker() else "in_process")
     def create(context: dg.InitExecutorContext) -> dg.Executor:
-        return _Leased(_celery() if broker() else _in_process(), home, experiments)
+        return _Leased(_runner(), home, experiments)
 
     return create
 
 
-def _in_process() -> dg.Executor:
-    """A process for each step, Dagster's default, would import the whole stack for each fold."""
+def _runner() -> dg.Executor:
     from dagster._core.execution.retries import RetryMode
     from dagster._core.executor.in_process import InProcessExecutor
 
-    return InProcessExecutor(retries=RetryMode.ENABLED)
-
-
-def _celery() -> dg.Executor:
-    from dagster._core.execution.retries import RetryMode
-
+    if not broker():
+        # A process for each step, Dagster's default, would import the whole stack for each fold.
+        return InProcessExecutor(retries=RetryMode.ENABLED)
     require_broker()
     from dagster_celery.executor import CeleryExecutor
 

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +60,7 @@ class Triggers:
             # The next tick may be a week away, so only another training is a reason to miss this one.
             if any(run.job_name == job.name for run in self._live_runs(context.instance)):
                 return dg.SkipReason(BUSY)
-            return retrain(self.experiment, self.registry)
+            return self._retrain()
 
         return tick
 
@@ -138,7 +139,17 @@ class Triggers:
         return tick
 
     def _retrain(self) -> Tick:
-        return retrain(self.experiment, self.registry)
+        """Where it takes reading a large table to tell whether it has changed, the run does that."""
+        experiment = self.experiment
+        # On bad input the run meets the same trouble, where it is seen and someone is told.
+        with suppress(InputError):
+            if newest := newest_alike(self.registry, experiment):
+                fingerprint = newest.facts.fingerprint
+                if is_known_to_hold(self.registry.home, experiment, fingerprint) or (
+                    _is_small(experiment.source) and _fingerprint(experiment) == fingerprint
+                ):
+                    return dg.SkipReason(nothing_new(newest))
+        return dg.RunRequest(tags=IF_CHANGED)
 
     def _table_state(self, instance: dg.DagsterInstance) -> str:
         source, fed = self.experiment.source, None
@@ -205,20 +216,6 @@ def failures(experiments: list[Experiment], name: str = "tell_of_failures") -> d
             tell_once(context.instance, run, experiment, "run_failed", reason)
 
     return tick
-
-
-def retrain(experiment: Experiment, registry: Registry) -> Tick:
-    """Where it takes reading a large table to tell whether it has changed, the run does that."""
-    try:
-        if newest := newest_alike(registry, experiment):
-            fingerprint = newest.facts.fingerprint
-            if is_known_to_hold(registry.home, experiment, fingerprint) or (
-                _is_small(experiment.source) and _fingerprint(experiment) == fingerprint
-            ):
-                return dg.SkipReason(nothing_new(newest))
-    except InputError:
-        pass  # The run meets the same trouble, where it is seen and someone is told.
-    return dg.RunRequest(tags=IF_CHANGED)
 
 
 def _is_small(source: str) -> bool:

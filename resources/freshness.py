@@ -38,13 +38,9 @@ def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
     """The newest version, if this experiment made it. No older one, so that data going A, B, A retrains."""
     versions = registry.versions(experiment.name)
     # A version without a decision is one whose run died before the champion step.
-    if (
-        versions
-        and versions[-1].decisions
-        and versions[-1].facts.experiment_digest == experiment_digest(experiment)
-    ):
-        return versions[-1]
-    return None
+    if not (versions and versions[-1].decisions):
+        return None
+    return versions[-1] if versions[-1].facts.experiment_digest == experiment_digest(experiment) else None
 
 
 def nothing_new(version: Version) -> str:

@@ -2,9 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from foldwise.resources.attempts import attempts_in
@@ -44,17 +42,11 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
             for file in sorted(home.path.glob("snapshots/*.duckdb"))
             if file.name not in needed
         ]
-        spare += [
-            Spare(draft, _size(draft.rglob("*")), "a write that was cut short")
-            for draft in chain(
-                *(home.path.glob(f"{folder}.draft-*") for folder in ("", "snapshots/", "predictions/**/"))
-            )
-            if time.time() - draft.stat().st_mtime > DRAFT_LIFETIME_SECONDS
-        ]
+        for folder in ("", "snapshots/", "predictions/**/"):
+            for draft in home.path.glob(f"{folder}.draft-*"):
+                if time.time() - draft.stat().st_mtime > DRAFT_LIFETIME_SECONDS:
+                    size = sum(file.stat().st_size for file in draft.rglob("*"))
+                    spare.append(Spare(draft, size, "a write that was cut short"))
         for item in spare if remove else ():
             shutil.rmtree(item.path) if item.path.is_dir() else item.path.unlink()
     return spare
-
-
-def _size(files: Iterable[Path]) -> int:
-    return sum(file.stat().st_size for file in files)

@@ -63,7 +63,8 @@ def dagster_home(home: Home) -> Path:
             with replacing(folder) as draft:
                 draft.mkdir()
                 (draft / "dagster.yaml").write_text(yaml.safe_dump(SETTINGS))
-                _create_databases(draft)
+                with dg.DagsterInstance.from_config(str(draft)) as instance:
+                    instance.get_runs_count()  # Creates the databases.
     return folder
 
 
@@ -83,11 +84,6 @@ def _unmistakable(folder: Path) -> Path:
             "Set DAGSTER_HOME to a folder with a plain name."
         ) from None
     return link
-
-
-def _create_databases(folder: Path) -> None:
-    with dg.DagsterInstance.from_config(str(folder)) as instance:
-        instance.get_runs_count()
 
 
 @contextmanager
@@ -213,9 +209,8 @@ def lost_runs(home: Home, name: str, registered: Collection[str]) -> list[LostRu
     with open_instance(home) as instance:
         for record in instance.get_run_records(dg.RunsFilter(statuses=ended), limit=MOST_RUNS_SEARCHED):
             run = record.dagster_run
-            is_training = run.tags.get(EXPERIMENT_TAG) == name and run.job_name.removeprefix(
-                "foldwise_"
-            ).startswith("train_")
+            job = run.job_name.removeprefix("foldwise_")
+            is_training = run.tags.get(EXPERIMENT_TAG) == name and job.startswith("train_")
             if run.run_id in registered or not (is_training or first_step in (run.asset_selection or ())):
                 continue
             if run.is_failure:

@@ -47,10 +47,8 @@ def monitor(registry: Registry, experiment: Experiment, *, insist: bool = False)
     name, home = experiment.name, registry.home
     log, champion = PredictionLog(home, name), registry.champion(name)
     with home.lock(f"log-{name}"):
-        join, versions = (
-            _Join(registry, experiment, log, insist),
-            {v.number: v for v in registry.versions(name)},
-        )
+        join = _Join(registry, experiment, log, insist)
+        versions = {version.number: version for version in registry.versions(name)}
         reviews: list[Review] = []
         logged = log.batches()
         for number in sorted({batch.version for batch in logged}):

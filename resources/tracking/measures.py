@@ -40,16 +40,10 @@ def score_of(document: Document) -> float | None:
 
 
 def tags_of(document: Document) -> dict[str, str]:
-    return {
-        "verdict": document["verdict"],
-        "fingerprint": document["data"]["fingerprint"],
-        **(
-            {"weak_slice": weak["rule"][:LONGEST_VALUE]}
-            if (weak := document["metrics"].get("weak_slice"))
-            else {}
-        ),
-        **{f"check.{name}": check["status"] for name, check in document["checks"].items()},
-    }
+    tags = {"verdict": document["verdict"], "fingerprint": document["data"]["fingerprint"]}
+    if weak := document["metrics"].get("weak_slice"):
+        tags["weak_slice"] = weak["rule"][:LONGEST_VALUE]
+    return tags | {f"check.{name}": check["status"] for name, check in document["checks"].items()}
 
 
 def params_of(result: Result, document: Document) -> list["Param"]:
