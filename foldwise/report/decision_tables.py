@@ -58,9 +58,8 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
             )
         )
     note = f"Actual and expected: {quantity(evidence)}. In brackets are 95% intervals."
-    note += f" {OFF} Expected lies outside the interval, as it will for one slice in twenty by chance." * any(
-        each.is_off for each in found
-    )
+    if any(each.is_off for each in found):
+        note += f" {OFF} Expected lies outside the interval, as it will for one slice in twenty by chance."
     judged = capitalized(metric_name(evidence.metrics.judged))
     return Listing(
         [heading, "Rows", judged, *map(metric_name, errors), "Actual", "Expected", "Ratio"], rows, note=note
@@ -74,9 +73,8 @@ def _amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
 def cutoffs(evidence: Evidence, ranking: Ranking) -> Listing:
     rows, has_costs = [], bool(evidence.experiment.costs)
     for each in ranking.cutoffs:
-        marks = ["in use"] * (each.cutoff == evidence.model.cutoff) + ["cheapest"] * (
-            each is ranking.least_cost
-        )
+        marks = ["in use"] * (each.cutoff == evidence.model.cutoff)
+        marks += ["cheapest"] * (each is ranking.least_cost)
         label = ", ".join([number(each.cutoff, 3), *marks])
         shares = (each.flagged, each.precision, each.recall, each.false_positive_rate)
         cells = (f"{share:.1%}" if np.isfinite(share) else UNDEFINED for share in shares)

@@ -39,9 +39,8 @@ def is_unstable(row: Coefficient) -> bool:
 
 def marked(row: Coefficient) -> str:
     """The term, with its class and the mark of an unstable one."""
-    return (row.term if row.label is None else f"{row.term} → {row.label}") + f" {UNSTABLE}" * is_unstable(
-        row
-    )
+    term = row.term if row.label is None else f"{row.term} → {row.label}"
+    return term + f" {UNSTABLE}" * is_unstable(row)
 
 
 def strongest(evidence: Evidence) -> list[Coefficient]:

@@ -48,10 +48,15 @@ ALSO_SHOWN_BY = {
     "duplicates": ("folds",),
     "challenger": ("coefficient_change",),
 }
-OF_DRIVERS = ("importance", "tree", *effects.NAMES, "profiles", "segment_map", "loadings", "projection")
-OF_TERMS = ("coefficients", "odds_ratios", "importances", "path")
-OF_THE_RANKING = ("gains", "lift")
-OF_THE_CHAMPION = ("drift", "coefficient_change")
+# Where the plots go that no finding takes. The rest stand with the scores.
+SECTIONS = {
+    "forecast": (*forecasts.NAMES, "by_step"),
+    "drivers": ("importance", "tree", *effects.NAMES, "profiles", "segment_map", "loadings", "projection"),
+    "terms": ("coefficients", "odds_ratios", "importances", "path"),
+    "slices": decisions.SLICES,
+    "ranking": ("gains", "lift"),
+    "champion": ("drift", "coefficient_change"),
+}
 MOST_THINGS_TO_DO = 2
 # A longer one would push the scores out of sight. It stands beside its finding in any case.
 LONGEST_CODE_IN_A_STEP = 240
@@ -81,18 +86,14 @@ def render_report(
     monitored: Mapping[str, Any] | None = None,
 ) -> str:
     evidence, unplaced = result.evidence, {plot.name: plot for plot in plots}
-    of_forecast = [unplaced.pop(name) for name in (*forecasts.NAMES, "by_step") if name in unplaced]
-    attention = list(_needing_attention(result, unplaced))
+    # For each cause, its finding and then those that follow from it.
+    attention = [
+        _exhibits(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
+        for name, _, consequences in result.headlines
+    ]
     passed = _exhibits(result, overview.named(result, Status.PASS), SHOWN_BY, unplaced)
-    sections = {
-        "drivers": OF_DRIVERS,
-        "terms": OF_TERMS,
-        "slices": decisions.SLICES,
-        "ranking": OF_THE_RANKING,
-        "champion": OF_THE_CHAMPION,
-    }
     placed = {
-        key: [unplaced.pop(name) for name in names if name in unplaced] for key, names in sections.items()
+        key: [unplaced.pop(name) for name in names if name in unplaced] for key, names in SECTIONS.items()
     }
     verb, place = "run" if registry else "check", place or Place()
     ways = {name: place.ways(each, evidence.experiment, verb) for name, each in result.findings.items()}
@@ -109,7 +110,7 @@ def render_report(
         attention=attention,
         passed=passed,
         skipped={name: result.findings[name] for name in overview.named(result, Status.SKIP)},
-        plots=placed | {"forecast": of_forecast, "scores": list(unplaced.values())},
+        plots=placed | {"scores": list(unplaced.values())},
     )
 
 
@@ -160,12 +161,6 @@ def _environment() -> Environment:
 def _verbatim(text: str) -> Markup:
     """For text that may be copied, where a mark of direction would be pasted with it."""
     return Markup(RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", escape(printable(text, lines=True))))
-
-
-def _needing_attention(result: Result, unplaced: dict[str, Plot]) -> Iterator[list[Exhibit]]:
-    """For each cause, its finding and then those that follow from it."""
-    for name, _, consequences in result.headlines:
-        yield _exhibits(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
 
 
 def _exhibits(

@@ -97,9 +97,9 @@ def summary(
         *(Paragraph("", text) for sentence in sentences if (text := sentence(evidence))),
         *(Paragraph("", text) for text in islice(answers.calls_in_words(evidence), 1)),
     ]
-    closing: list[RenderableType] = (
-        [Text(printable(overview.standing_in_words(registry)))] if registry else []
-    )
+    closing: list[RenderableType] = []
+    if registry:
+        closing.append(Text(printable(overview.standing_in_words(registry))))
     if result.verdict is Status.FAIL:
         closing.append(Text(overview.ACCEPTING.format("--waive"), "dim"))
     if next_steps:
@@ -153,7 +153,7 @@ def _others(result: Result) -> Iterator[Paragraph]:
             yield Paragraph(status, ", ".join(names), STYLES[status])
 
 
-def _finding(name: str, finding: Finding, echoes: Sequence[str] = ()) -> Paragraph:
+def _finding(name: str, finding: Finding, echoes: Sequence[str]) -> Paragraph:
     # A finding that was stored without a change has its flags within the message.
     text, remedy = finding.message, None if finding.change else finding.remedy
     if remedy and remedy not in text:

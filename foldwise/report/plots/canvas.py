@@ -97,12 +97,9 @@ class Canvas:
 
     def __init__(self, title: str, caption: str = "") -> None:
         self.title, self.caption = printable(title), caption
-        self._parts: list[str] = []
         self.bottom = 28.0
-        self._parts.append(
-            f'<text x="{EDGE}" y="19" font-size="14" font-weight="bold">'
-            f"{escape(in_reading_order(self.title))}</text>"
-        )
+        heading = escape(in_reading_order(self.title))
+        self._parts = [f'<text x="{EDGE}" y="19" font-size="14" font-weight="bold">{heading}</text>']
 
     def svg(self) -> str:
         height = round(self.bottom + EDGE)

@@ -120,6 +120,9 @@ class Plane(Frame):
     def area(self, xs: ArrayLike, ys: ArrayLike, colour: str) -> None:
         self.canvas.area(self.x(xs), self.y(ys), colour)
 
+    def column(self, at: int, height: float, colour: str) -> None:
+        self.area(at + np.array([-0.4, -0.4, 0.4, 0.4]), [0, height, height, 0], colour)
+
     def dots(self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN, size: float = 8) -> None:
         self.canvas.dots(self.x(xs), self.y(ys), pen, size)
 

@@ -64,11 +64,8 @@ def calibration(result: Result) -> Canvas:
     if len(classes := result.evidence.model.features.classes) == 2:
         stated, happened, subject = probabilities[:, 1], y == 1, classes[1]
     else:
-        stated, happened, subject = (
-            probabilities.max(axis=1),
-            y == probabilities.argmax(axis=1),
-            "the likeliest class",
-        )
+        stated, happened = probabilities.max(axis=1), y == probabilities.argmax(axis=1)
+        subject = "the likeliest class"
     means, rates, sizes = in_bins(stated, happened, min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS), weight)
     # Wilson's interval, which stays honest at rates of 0 and 1.
     middle = (rates * sizes + Z**2 / 2) / (sizes + Z**2)
@@ -80,10 +77,8 @@ def calibration(result: Result) -> Canvas:
     )
     # The probabilities of a rare class would otherwise huddle in a corner.
     top = next(top for top in (0.04, 0.2, 0.4, 1.0) if top == 1 or top >= np.r_[means, middle + reach].max())
-    across, up = (
-        scales.shares(label, top) for label in (f"Predicted probability of {subject}", "Observed rate")
-    )
-    plane = Plane(canvas, across, up)
+    across = scales.shares(f"Predicted probability of {subject}", top)
+    plane = Plane(canvas, across, scales.shares("Observed rate", top))
     plane.line([0, top], [0, top], GUIDE)
     for mean, low, high in zip(means, middle - reach, middle + reach, strict=True):
         plane.line([mean, mean], [low, high], Pen(width=1.2))

@@ -78,7 +78,7 @@ def lift(result: Result) -> Canvas | None:
     across = scales.named("Tenth, from the highest predictions", [str(each.tenth) for each in ranking.tenths])
     plane = Plane(canvas, across, scales.linear("Lift", lifts, 0), 200)
     for k, height in enumerate(lifts):
-        plane.area(k + np.array([-0.4, -0.4, 0.4, 0.4]), [0, height, height, 0], BLUE)
+        plane.column(k, height, BLUE)
     plane.level(1)
     return canvas
 

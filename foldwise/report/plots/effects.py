@@ -37,16 +37,11 @@ def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
         for each in found.importance
         if each.is_clear and each.column in found.effects
     ]
-    pairs = (
-        [each for each in strongest(predictor) if len(each.axes) == 2]
-        if isinstance(predictor, Additive)
-        else []
-    )
-    named = [
-        *zip(NAMES[:MOST_COLUMNS], singles, strict=False),
-        *zip(NAMES[MOST_COLUMNS:], pairs, strict=False),
-    ]
-    return {name: partial(_draw, effect) for name, effect in named}
+    named = dict(zip(NAMES[:MOST_COLUMNS], singles, strict=False))
+    if isinstance(predictor, Additive):
+        pairs = (each for each in strongest(predictor) if len(each.axes) == 2)
+        named |= zip(NAMES[MOST_COLUMNS:], pairs, strict=False)
+    return {name: partial(_draw, effect) for name, effect in named.items()}
 
 
 def _draw(effect: Effect, result: Result) -> Canvas:
@@ -125,10 +120,8 @@ def _curve(effect: Effect, model: Model) -> Canvas:
 
 def _levels(effect: Effect, model: Model) -> Canvas:
     names, shares, marks = knot_names(effect.axes[0], model), np.asarray(effect.shares), _marks(effect, model)
-    common, single = (
-        np.argsort(-shares[:-1], kind="stable")[: that_fit(names, MOST_LEVELS)],
-        len(effect.values) == 1,
-    )
+    common = np.argsort(-shares[:-1], kind="stable")[: that_fit(names, MOST_LEVELS)]
+    single = len(effect.values) == 1
     order = common[np.argsort(-effect.values[leading_score(effect), common], kind="stable")]
     caption = f"The {len(order)} commonest levels of {len(names)}. " * (len(order) < len(names))
     caption += f"Against the average row{', with 95% intervals' * single}. In brackets is the share of rows."

@@ -87,10 +87,8 @@ def residuals_against_fit(result: Result) -> Canvas:
     canvas = Canvas("Residuals against fit", caption + sampling(evidence, notable=True))
     rows, faulty = _drawn(result, "outliers")
     has_trend = _has_trend(every) and not quantile and not of_deviance
-    residuals, label = (
-        _alike(rows, every),
-        "Deviance residual" if of_deviance else "Residual (actual less fitted)",
-    )
+    residuals = _alike(rows, every)
+    label = "Deviance residual" if of_deviance else "Residual (actual less fitted)"
     canvas.legend(_keys(faulty, "Outlying row", has_trend))
     plane = Plane(
         canvas,

@@ -87,22 +87,16 @@ def segment_map(result: Result) -> Canvas:
         labels = [f"Component {k} ({percent(share)} of the variance)" for k, share in enumerate(kept, 1)]
         caption = "The rows on the two directions along which they differ most. Segments may part in others."
     else:
-        points, labels = (
-            evidence.model.encoding.in_units(X),
-            [term.name for term in evidence.model.encoding.terms],
-        )
+        points = evidence.model.encoding.in_units(X)
+        labels = [term.name for term in evidence.model.encoding.terms]
         caption = "Each row, in the colour and shape of its segment."
     if points.shape[1] == 1:
         points, labels = np.column_stack([points, segments]), [*labels, "Segment"]
-    canvas, present = (
-        Canvas("Map of the segments", caption + sampling(evidence, MOST_ROWS)),
-        np.unique(segments),
-    )
+    canvas = Canvas("Map of the segments", caption + sampling(evidence, MOST_ROWS))
+    present = np.unique(segments)
     canvas.legend([(str(k), Pen.nth(k), "dot") for k in present[:MOST_SEGMENTS]])
-    across, up = (
-        scales.linear(labels[0], points[:, 0]),
-        scales.linear(labels[1], points[:, 1], whole=X.shape[1] == 1),
-    )
+    across = scales.linear(labels[0], points[:, 0])
+    up = scales.linear(labels[1], points[:, 1], whole=X.shape[1] == 1)
     plane = Plane(canvas, across, up, 240)
     for k in present:
         plane.cloud(points[segments == k, 0], points[segments == k, 1], Pen.nth(k), among=len(X) // 2)
@@ -130,9 +124,7 @@ def scree(result: Result) -> Canvas | None:
         scales.shares("Share of the variance"),
     )
     for k, ratio in enumerate(ratios):
-        plane.area(
-            k + np.array([-0.4, -0.4, 0.4, 0.4]), [0, ratio, ratio, 0], BLUE if k < kept else dropped.colour
-        )
+        plane.column(k, ratio, BLUE if k < kept else dropped.colour)
     plane.line(places, np.cumsum(ratios), total)
     plane.dots(kept - 1, ratios[:kept].sum(), total)
     return canvas

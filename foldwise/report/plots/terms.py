@@ -118,10 +118,9 @@ def blanks(result: Result) -> Canvas | None:
 
 def importances(result: Result) -> Canvas | None:
     model = result.evidence.model
-    if not isinstance(tree := model.predictor, Tree | RegressionTree) or not (
-        used := int(np.count_nonzero(tree.importances))
-    ):
+    if not isinstance(tree := model.predictor, Tree | RegressionTree) or not tree.importances.any():
         return None
+    used = int(np.count_nonzero(tree.importances))
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
     caption = f"{_some(len(order), used, 'most important')}How much of the tree's sorting each term does."
     values = {model.encoding.terms[j].name: tree.importances[j] for j in order}

@@ -86,11 +86,8 @@ def _tuning_panel(canvas: Canvas, tuning: Tuning, key: str) -> None:
         up = scales.logarithmic(label, losses + errors, losses, np.maximum(training, finite.min() / WIDE))
     else:
         up = scales.linear(label, losses - errors, losses + errors, training)
-    plane, order, floor = (
-        Plane(canvas, across, up, 200 if len(tuning.chosen) == 1 else 150),
-        np.argsort(xs),
-        up.ends[0],
-    )
+    plane = Plane(canvas, across, up, 200 if len(tuning.chosen) == 1 else 150)
+    order, floor = np.argsort(xs), up.ends[0]
     band = np.r_[(losses + errors)[order], np.maximum(losses - errors, floor)[order[::-1]]]
     plane.area(np.r_[xs[order], xs[order[::-1]]], band, blend(BLUE, 0.18))
     plane.line(xs[order], np.where(training >= floor, training, np.nan)[order], TRAINING)
