@@ -76,6 +76,5 @@ def _write_workbook(made: list[Sheet], path: Path) -> None:
                 sheet.set_column(place, place, min(longest + 2, 100), book.add_format(style))
                 sheet.write_string(0, place, name, bold)
                 for row, cell in cells.dropna().items():
-                    (sheet.write_string if isinstance(cell, str) else sheet.write_number)(
-                        row + 1, place, cell
-                    )
+                    write = sheet.write_string if isinstance(cell, str) else sheet.write_number
+                    write(row + 1, place, cell)

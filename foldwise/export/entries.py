@@ -41,15 +41,10 @@ def entries(model: Model) -> list[Entry]:
     )
     of_levels = [each for each in found if len(each.places) == 1 and each.places[0].column in model.levels]
     shifts = {each.places[0].column: each.effects for each in reversed(of_levels)}
-    return [
-        Entry(base.places, base.effects + sum(shifts.values())),
-        *(
-            Entry(each.places, each.effects - shifts.get(each.places[0].column, 0))
-            if len(each.places) == 1
-            else each
-            for each in found
-        ),
-    ]
+    for k, each in enumerate(found):
+        if len(each.places) == 1:
+            found[k] = Entry(each.places, each.effects - shifts.get(each.places[0].column, 0))
+    return [Entry(base.places, base.effects + sum(shifts.values())), *found]
 
 
 def _level_places(name: str, kept: list[str]) -> list[Place]:
@@ -76,9 +71,8 @@ def _of_weights(predictor: Weighted, model: Model) -> Iterator[Entry]:
     for name, kept, pooled in encoding.step(Levels).kept_levels():
         effects = [nothing if k < encoding.basis.drop_first else next(flags) for k in range(len(kept))]
         effects.append(next(flags) if pooled else nothing)
-        yield from (
-            Entry((place,), each) for place, each in zip(_level_places(name, kept), effects, strict=True)
-        )
+        for place, each in zip(_level_places(name, kept), effects, strict=True):
+            yield Entry((place,), each)
 
 
 def _of_additive(predictor: Additive, model: Model) -> Iterator[Entry]:

@@ -164,7 +164,7 @@ def _rules(tree: Tree | RegressionTree, model: Model) -> Sheet:
         rows["prediction"] = tree.values[leaves]
     means = zip(model.features.numbers, model.encoding.mean, strict=True)
     fills = ", ".join(f"{name} {mean:.6g}" for name, mean in means)
-    how = "A row meets one rule. The limits are rounded." + f" A blank number counts as: {fills}." * bool(
-        fills
-    )
+    how = "A row meets one rule. The limits are rounded."
+    if fills:
+        how += f" A blank number counts as: {fills}."
     return Sheet("Rules", how, rows)

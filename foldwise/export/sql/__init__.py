@@ -101,12 +101,10 @@ class _Statement:
             if transform := features.transforms.get(name):
                 function, domain = TRANSFORMS[transform]
                 inside = f"{value} {domain or 'IS NOT NULL'}"
-                yield (
-                    sql.alias("x", name),
-                    case([(f"{cell} IS NULL", fill), (inside, f"{function}({value})")]),
-                )
+                value = case([(f"{cell} IS NULL", fill), (inside, f"{function}({value})")])
             else:
-                yield sql.alias("x", name), f"COALESCE({value}, {fill})"
+                value = f"COALESCE({value}, {fill})"
+            yield sql.alias("x", name), value
             if j in encoding.blanks:
                 yield sql.alias("blank", name), f"CASE WHEN {cell} IS NULL THEN 1 ELSE 0 END"
         for name, kept, _ in encoding.step(Levels).kept_levels():

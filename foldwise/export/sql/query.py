@@ -183,11 +183,12 @@ def _translated(sql: Writer, tree: Any) -> str:
     for node, day in reversed(nodes):
         if part := _date_part(node):
             moment = (node.expression if isinstance(node, exp.Extract) else node.this).sql(dialect.name)
-            text = (
-                dialect.weekday.format(moment) if part == "dow" else f"EXTRACT({part.upper()} FROM {moment})"
-            )
             if dialect.name == "sqlite":
                 text = f"STRFTIME('{SQLITE_PARTS[part]}', {moment})"
+            elif part == "dow":
+                text = dialect.weekday.format(moment)
+            else:
+                text = f"EXTRACT({part.upper()} FROM {moment})"
             node.replace(exp.var(sql.cast(text, "bigint")))
         elif day:
             node.replace(exp.var(dialect.timestamp.format(sql.literal(day))))
@@ -206,11 +207,9 @@ def _translated(sql: Writer, tree: Any) -> str:
             filled = [
                 exp.func("coalesce", *values[k:], *values[:k]).sql(dialect.name) for k in range(len(values))
             ]
-            name = (
-                node.sql_name()
-                if dialect.name != "sqlite"
-                else {"GREATEST": "MAX", "LEAST": "MIN"}[node.sql_name()]
-            )
+            name = node.sql_name()
+            if dialect.name == "sqlite":
+                name = {"GREATEST": "MAX", "LEAST": "MIN"}[name]
             node.replace(exp.var(f"{name}({', '.join(filled)})"))
         elif isinstance(node, exp.Log) and dialect.name == "postgres":  # It takes a base only for decimals.
             base, value = (node.this, node.expression) if node.expression else (exp.convert(10), node.this)
