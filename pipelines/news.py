@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import dagster as dg
 
@@ -14,18 +15,22 @@ ABOUT_ASSETS = {dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.A
 OVERLAP = timedelta(minutes=1)
 
 
+class Item(NamedTuple):
+    text: str
+    is_trouble: bool
+
+
 class News:
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance, self._looked = instance, datetime.now(UTC)
         self._told = {run.run_id for run in self._ended_lately()}
 
-    def since_the_last_look(self) -> Iterator[tuple[str, bool]]:
-        """Each line, and whether it tells of trouble."""
+    def since_the_last_look(self) -> Iterator[Item]:
         for run in self._ended_lately():
             if run.run_id not in self._told:
                 self._told.add(run.run_id)
                 what = self._success(run) if run.is_success else self._failure(run)
-                yield (f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}: {what}", not run.is_success)
+                yield Item(f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}: {what}", not run.is_success)
 
     def _ended_lately(self) -> list[dg.DagsterRun]:
         since, self._looked = self._looked - OVERLAP, datetime.now(UTC)
