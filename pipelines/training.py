@@ -18,13 +18,14 @@ from foldwise.resources.warehouse import Warehouse
 from foldwise.resources.webhook import tell
 
 if TYPE_CHECKING:
-    from foldwise.pipelines.launch import Outcome
+    from foldwise.resources.runs import Failure
 
 
 @dataclass(frozen=True)
 class Training:
     version: Version | None  # None if the run ended before it registered one.
-    outcomes: list["Outcome"]
+    warnings: list[str]
+    failure: "Failure | None"  # Not a check's: that is the version's verdict.
 
 
 def train(
@@ -57,7 +58,8 @@ def train(
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
         if version and version.refused and experiment.scoring and registry.champion(experiment.name):
             outcomes.append(launch("score", experiment, stores, progress))
-    return Training(version, outcomes)
+    failures = (each.failure for each in outcomes if each.failure and each.failure.kind != "check")
+    return Training(version, [text for each in outcomes for text in each.warnings], next(failures, None))
 
 
 def _refuse_bad_input(

@@ -62,13 +62,10 @@ def run(source: Source, **keys: Any) -> Result:
     experiment, frame = _request(given, keys)
     registry, warn = Registry.here(), partial(warnings.warn, stacklevel=2)
     training = train(experiment, registry, file=file, frame=frame, warn=warn)
-    for outcome in training.outcomes:
-        for warning in outcome.warnings:
-            warn(warning)
-        if (failure := outcome.failure) and failure.kind != "check":
-            raise (InputError if failure.kind == "input" else RuntimeError)(
-                failure.traceback or failure.reason
-            )
+    for warning in training.warnings:
+        warn(warning)
+    if failure := training.failure:
+        raise (InputError if failure.kind == "input" else RuntimeError)(failure.traceback or failure.reason)
     assert training.version
     return _stored(registry, training.version, out_of_fold.labels_of(experiment, frame))
 

@@ -42,12 +42,11 @@ def run(request: Request, as_json: AsJson = False) -> None:
         )
     if version := training.version:
         _show(version, registry, place, as_json)
-    for outcome in training.outcomes:
-        for warning in outcome.warnings:
-            warn(warning)
-        if (failure := outcome.failure) and failure.kind != "check":
-            complain(failure.traceback or failure.reason)
-            raise typer.Exit(BAD_INPUT if failure.kind == "input" else FAULT)
+    for warning in training.warnings:
+        warn(warning)
+    if failure := training.failure:
+        complain(failure.traceback or failure.reason)
+        raise typer.Exit(BAD_INPUT if failure.kind == "input" else FAULT)
     raise typer.Exit(FAILED if version and version.failed else 0)
 
 
