@@ -1,4 +1,4 @@
-"""How findings and reports spell lists, metrics and flags."""
+"""How findings and reports spell lists, metrics, flags and names in SQL."""
 
 import math
 import shlex
@@ -46,6 +46,11 @@ def counted(count: int, noun: str) -> str:
 def flags(flag: str, values: Iterable[str]) -> str:
     """The flag once for each value, quoted for a shell."""
     return " ".join(f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}" for value in values)
+
+
+def quoted(name: str) -> str:
+    """A column's or a table's name in SQL."""
+    return '"' + name.replace('"', '""') + '"'
 
 
 def amount(value: float) -> str:

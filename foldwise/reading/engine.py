@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from foldwise.core.table import Column, Table
+from foldwise.core.wording import quoted
 from foldwise.reading.arrays import DATE, NUMBER, TEXT
 from foldwise.reading.atomic import replacing
 from foldwise.reading.raw_table import CELLS_IN_A_BATCH
@@ -28,10 +29,6 @@ LOCKED_SETTINGS = (
     "enable_external_access = false",
     "lock_configuration = true",
 )
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:

@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import Profile, Table
+from foldwise.core.wording import quoted
 from foldwise.reading.arrays import from_arrow
-from foldwise.reading.engine import FAILED_WRITE, connected, quoted, sql_names, store, written
+from foldwise.reading.engine import FAILED_WRITE, connected, sql_names, store, written
 from foldwise.reading.parsing.typed_table import as_frame, batch_starts
 
 

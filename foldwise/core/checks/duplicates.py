@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.checks.remedy import Remedy, leaving_out, query_over, sql_name
+from foldwise.core.checks.remedy import Remedy, leaving_out, query_over
 from foldwise.core.checks.searches.entities import Entity, entities
 from foldwise.core.checks.searches.grouped_cv import Fall, fall
 from foldwise.core.checks.searches.repeated_rows import Repeats, repeats
@@ -14,7 +14,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.outliers import MOST_ROWS_NAMED
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import counted, listing, metric_name
+from foldwise.core.wording import counted, listing, metric_name, quoted
 
 # The fall in the score. The lower limit is for a column that only might be an entity.
 FALL = Thresholds(0.02, 0.15, higher_is_better=False)
@@ -99,7 +99,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         yield Remedy(f"keeping each {entity} in one fold", change | {"group": entity})
     if finding.rows:
         modelled = [name for name, role in evidence.roles.items() if role.name in ("feature", "target")]
-        on = f" ON ({', '.join(map(sql_name, modelled))})" * (len(modelled) < len(evidence.roles))
+        on = f" ON ({', '.join(map(quoted, modelled))})" * (len(modelled) < len(evidence.roles))
         yield Remedy(
             "keeping one of each",
             {"query": query_over(evidence, f"DISTINCT{on} *")},

@@ -12,7 +12,6 @@ from foldwise.core.checks.remedy import (
     curving,
     fitting_the_mean,
     setting,
-    sql_name,
     taking_logs,
 )
 from foldwise.core.checks.searches.curvature import ROWS, Trend, trends
@@ -21,7 +20,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.predictors import Linear, Logit
 from foldwise.core.preprocessing.encoding import count_terms
-from foldwise.core.wording import amount, listing
+from foldwise.core.wording import amount, listing, quoted
 
 # The share of the residuals' variance. A yes, no or count is mostly noise, so less of it can be a trend.
 SHARE, SHARE_OF_CLASSES = (Thresholds(limit, None, higher_is_better=False) for limit in (0.05, 0.02))
@@ -107,7 +106,7 @@ def _terms(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tuple[str, n
         powers = {"squared": 2, "cubed": 3}
         products = {f"{names[0]}_{word}": names * k for word, k in powers.items() if k <= trend.degree}
     for label, factors in products.items():
-        sql = " * ".join(f"({sql_name(name)}::DOUBLE {-centres[name]:+})" for name in factors)
+        sql = " * ".join(f"({quoted(name)}::DOUBLE {-centres[name]:+})" for name in factors)
         yield label, (sql, np.prod([frame[name] - centres[name] for name in factors], axis=0))
 
 

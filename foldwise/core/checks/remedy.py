@@ -14,7 +14,7 @@ from foldwise.core.models.predictors import Tree
 from foldwise.core.serialization import given
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.training.model_choice import is_label
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import counted, listing, quoted
 
 # These say what is modelled, and so stay when another model takes over.
 PORTABLE_SETTINGS = ("transform", "target_transform", "degree", "fit_intercept", "class_weight")
@@ -127,7 +127,7 @@ def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.n
     taken = {name.casefold() for name in evidence.roles}
     if not columns or taken & {name.casefold() for name in columns}:
         return
-    made = [f"{sql} AS {sql_name(name)}" for name, (sql, _) in columns.items()]
+    made = [f"{sql} AS {quoted(name)}" for name, (sql, _) in columns.items()]
     change: dict[str, Any] = {"query": query_over(evidence, ", ".join(["*", *made]))}
     if listed := evidence.experiment.features:
         change["features"] = [*listed, *columns]
@@ -141,7 +141,7 @@ def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
     frame = evidence.sample.frame
     if len(frame) < evidence.profile.n_rows or not frame[time].is_unique or evidence.task.has_classes:
         return
-    sql = f"lag({sql_name(target)}, {lag}) OVER (ORDER BY {sql_name(time)})"
+    sql = f"lag({quoted(target)}, {lag}) OVER (ORDER BY {quoted(time)})"
     values = frame.sort_values(time)[target].shift(lag).loc[frame.index].to_numpy()
     words = f"adding the {target} of {counted(lag, 'period')} before, if that is known in time,"
     for remedy in adding(evidence, words, {f"{target}_lag_{lag}": (sql, values)}):
@@ -154,7 +154,3 @@ def query_over(evidence: Evidence, select: str, condition: str = "") -> str:
     inner = (evidence.experiment.query or "").strip().rstrip(";")
     source = f"({inner}{chr(10) if '--' in inner else ''})" if inner else "source"
     return f"SELECT {select} FROM {source} {condition}".strip()
-
-
-def sql_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
-from foldwise.core.wording import counted
+from foldwise.core.wording import counted, quoted
 from foldwise.reading.addresses import RowFilter, expanded, split_password
 from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
-from foldwise.reading.engine import connected, quoted
+from foldwise.reading.engine import connected
 from foldwise.reading.extras import how_to_install
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 

@@ -10,7 +10,8 @@ from contextlib import suppress
 from datetime import datetime
 
 from foldwise.core.data.roles import fitting_names
-from foldwise.reading.engine import literal, quoted
+from foldwise.core.wording import quoted
+from foldwise.reading.engine import literal
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
 
 OPERATORS = {

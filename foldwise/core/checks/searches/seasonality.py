@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from foldwise.core.checks.remedy import sql_name
 from foldwise.core.data.features import SECONDS_PER_DAY, as_numbers
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.wording import quoted
 
 DAYS_IN = {"year": 365.25, "week": 7, "day": 1}
 LEAST_SHARE = 0.15  # Of what the other terms leave.
@@ -18,7 +18,7 @@ def calendar_terms(evidence: Evidence, time: str) -> dict[str, tuple[str, np.nda
         return {}
     t, is_date = as_numbers(column), column.dtype.kind == "M"
     # A column that counts rows would be set aside, so the trend is not in whole numbers.
-    sql = f"epoch({sql_name(time)})" if is_date else sql_name(time)
+    sql = f"epoch({quoted(time)})" if is_date else quoted(time)
     unit = DAYS_IN["year"] * SECONDS_PER_DAY if is_date else 1000
     trend = t * (SECONDS_PER_DAY if is_date else 1) / unit
     candidates = (

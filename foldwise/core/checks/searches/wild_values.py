@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from foldwise.core.checks.remedy import Remedy, query_over, sql_name
+from foldwise.core.checks.remedy import Remedy, query_over
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.wording import quoted
 
 LEAST_GAP = 0.5  # Between these rows and the others, as a share of the others' range.
 MOST_COLUMNS = 200
@@ -38,7 +39,7 @@ def filtering(evidence: Evidence, rows: Sequence[int]) -> Iterator[Remedy]:
     if (found := wild_column(evidence, rows)) is None:
         return
     name, sign, bound = found
-    column, beyond = sql_name(name), np.greater_equal if sign == "<" else np.less_equal
+    column, beyond = quoted(name), np.greater_equal if sign == "<" else np.less_equal
     side = "more" if sign == "<" else "less"
     yield Remedy(
         f"if they are errors, leaving out the rows where {name} is {bound} or {side}",
