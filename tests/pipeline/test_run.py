@@ -91,9 +91,11 @@ def test_plain_mlflow_loads_each_champion_and_agrees_with_predict(examples):
             np.testing.assert_allclose(answers[name], ours.astype(float), rtol=1e-9, atol=1e-12)
 
 
-def test_the_additive_and_tree_models_run_and_load_in_plain_mlflow(examples):
+@pytest.mark.slow
+def test_the_additive_tree_and_log_link_models_run_and_load_in_plain_mlflow(examples):
     desk, _ = examples
-    families = {"additive": ["--param", "family=gamma"], "boosting": [], "regression_tree": []}
+    families = {model: [] for model in ("auto", "boosting", "regression_tree", "poisson", "gamma", "tweedie")}
+    families["additive"] = ["--param", "family=gamma"]
     for model, flags in families.items():
         ran = desk(
             "run", "data/houses.csv", "--target=price", "--folds=2", "--model", model, "--name", model, *flags
