@@ -93,8 +93,14 @@ def causes(frame, keys):
     return [words for words, holds in earned.items() if holds]
 
 
+SEEDS = [
+    pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 3 * len(MODELS)))
+    for seed in range(12 * len(MODELS))
+]
+
+
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(12 * len(MODELS)))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_crashes_or_warns_and_the_saved_pipeline_agrees(seed):
     frame, keys = awkward_case(seed)
     try:

@@ -20,6 +20,7 @@ def compared(source, **keys):
 @pytest.mark.parametrize(
     ("file", "target", "count"), [("advertising.csv", "Sales", 14), ("telco_churn.csv", "Churn", 4)]
 )
+@pytest.mark.slow
 def test_each_model_gets_the_score_that_check_gives_it(reference, file, target, count):
     comparison = compared(str(reference / file), target=target)
 
@@ -52,6 +53,7 @@ def test_a_model_that_is_better_beyond_noise_is_recommended():
     assert comparison.recommended.name == "tree"
 
 
+@pytest.mark.slow
 def test_an_erratic_models_own_spread_does_not_make_it_as_good_as_the_best(reference):
     comparison = compared(str(reference / "winequality-red.csv"), target="quality")
 

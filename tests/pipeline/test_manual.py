@@ -6,6 +6,8 @@ import sys
 from contextlib import chdir
 from pathlib import Path
 
+import pytest
+
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
@@ -13,6 +15,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
+@pytest.mark.slow
 def test_the_commands_run_in_order(desk):
     lines = "".join(blocks("commands.md", "sh")).splitlines()
     assert len(lines) > 10
@@ -21,6 +24,7 @@ def test_the_commands_run_in_order(desk):
         assert ran.status == 0, (line, ran.err)
 
 
+@pytest.mark.slow
 def test_the_python_example_of_serving_runs(desk):
     desk("init")
     desk("run", "experiments/churn.yaml")

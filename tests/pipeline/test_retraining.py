@@ -3,12 +3,14 @@
 import dagster as dg
 import numpy as np
 import pandas as pd
+import pytest
 
 from foldwise.pipelines.definitions import read_experiments
 from foldwise.pipelines.project import Project
 from tests.pipeline.desk import TRAINING, files_holding, sales, schedule_tick
 
 
+@pytest.mark.slow
 def test_each_week_the_right_model_is_champion_and_drift_names_the_column(desk):
     grown = pd.concat([sales(1), sales(2, n=100)])
 

@@ -267,6 +267,7 @@ def test_bad_input_exits_2_with_one_message_and_stores_nothing(empty_desk, argum
     assert not empty_desk.home.path.exists()
 
 
+@pytest.mark.slow
 def test_a_first_run_on_a_real_table_is_quiet_and_predict_keeps_its_ids(reference, empty_desk):
     table = reference / "telco_churn.csv"
     ran = empty_desk.process("run", table, "--target", "Churn")

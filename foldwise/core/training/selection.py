@@ -13,9 +13,7 @@ from foldwise.core.wording import listing
 ENOUGH_ROWS = 2_000  # Once this many have been held out, further inner folds are not worth their time.
 MOST_ROWS_A_FOLD = 200_000
 # A tie is a gap within one standard error, kept between these shares of the best model's loss.
-TIE = 0.001, 0.01
-# Forecasts from neighbouring origins share their outcomes, so their standard error is far too small.
-TIE_OF_FORECASTS = 0.05, 0.05
+NARROWEST_TIE, WIDEST_TIE = 0.001, 0.01
 
 
 def select(study: Study, cells: CellSet) -> Selection:
@@ -32,11 +30,9 @@ def select(study: Study, cells: CellSet) -> Selection:
             return Selection(names[-1], "no simpler model could be fitted", {})
         skills = {name: float(1 - own.sum() / measured[name][1].sum()) for name, own in losses.items()}
     best = min(losses, key=lambda name: losses[name].mean())
-    tie = TIE_OF_FORECASTS if study.backtest else TIE
-    chosen = next(name for name in losses if _ties(losses[name], losses[best], tie))
+    chosen = next(name for name in losses if _ties(losses[name], losses[best]))
     if study.backtest:  # Its skills are those of the corrections, and would be taken for the forecast's.
-        verdict = "it does best" if chosen == best else f"it is simpler than {best}, and nearly as good"
-        return Selection(chosen, f"{verdict} on inner backtests", skills)
+        return Selection(chosen, "no other does clearly better on inner backtests", skills)
     return Selection(chosen, _reason(chosen, best, skills), skills)
 
 
@@ -65,9 +61,9 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
     return np.hstack(parts)
 
 
-def _ties(losses: np.ndarray, best: np.ndarray, tie: tuple[float, float]) -> bool:
+def _ties(losses: np.ndarray, best: np.ndarray) -> bool:
     gaps = (losses - best) / (best.mean() or 1)
-    return bool(gaps.mean() <= np.clip(gaps.std() / np.sqrt(len(gaps)), *tie))
+    return bool(gaps.mean() <= np.clip(gaps.std() / np.sqrt(len(gaps)), NARROWEST_TIE, WIDEST_TIE))
 
 
 def _reason(chosen: str, best: str, skills: dict[str, float]) -> str:

@@ -96,6 +96,7 @@ def awkward(table):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_constant_columns_and_tiny_folds_give_readable_findings(model):
     task = MODELS[model].task
     table = answers() if task.has_classes else amounts() if task.has_target else blobs()

@@ -88,6 +88,7 @@ def test_the_limits_are_on_the_share_of_variance_left(left, status):
     assert status == "PASS" or finding.value == pytest.approx(1 - np.corrcoef(copy, Y)[0, 1] ** 2)
 
 
+@pytest.mark.slow
 def test_a_leak_is_found_among_more_columns_than_rows_and_noise_is_not():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 600))).add_prefix("x")
 

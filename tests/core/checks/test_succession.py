@@ -120,6 +120,7 @@ def test_a_known_customer_is_not_a_new_row_however_its_columns_changed():
 
 
 @pytest.mark.parametrize(("make", "keys"), [(amounts, {}), (answers, {}), (answers, {"model": "tree"})])
+@pytest.mark.slow
 def test_fresh_samples_of_one_process_are_not_refused(make, keys):
     champion = judged(make(300, seed=100), **keys)
     held = Champion(1, champion.evidence, champion.findings, None)

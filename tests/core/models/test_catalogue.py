@@ -36,6 +36,7 @@ def test_it_converges_and_beats_the_baseline(model):
     )
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_result_and_another_does_not(model):
     again, other = (foldwise.evaluate(houses(), **keys_for(model, seed=seed)).to_dict() for seed in (0, 1))
 
@@ -99,6 +100,7 @@ def test_a_change_of_units_changes_no_prediction(model):
 
 
 @pytest.mark.parametrize("rows", [3, 4, 6])
+@pytest.mark.slow
 def test_with_no_more_rows_than_terms_validation_fails_and_nothing_crashes(model, rows):
     frame = pd.DataFrame(np.random.default_rng(rows).normal(size=(rows, 7))).add_prefix("x")
     frame = frame.assign(price=np.exp(frame.pop("x6")), sold=["yes", "no", "no", "yes", "no", "yes"][:rows])

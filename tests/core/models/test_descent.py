@@ -40,6 +40,7 @@ def test_a_falling_rate_is_the_first_over_one_plus_the_passes_made():
 
 @pytest.mark.parametrize(("batch_size", "ceiling"), [("all", "0.4286"), (1, "0.2222"), (2, "0.2222")])
 @pytest.mark.parametrize("rate", [2.0, 1e300])
+@pytest.mark.slow
 def test_divergence_fails_names_the_ceiling_and_leaves_no_nan(batch_size, ceiling, rate):
     document = descend(learning_rate=rate, batch_size=batch_size)
 
@@ -50,6 +51,7 @@ def test_divergence_fails_names_the_ceiling_and_leaves_no_nan(batch_size, ceilin
 
 @pytest.mark.parametrize("alpha", [0, 50])
 @pytest.mark.parametrize(("batch_size", "tolerance"), [("all", 1e-6), (32, 0.1), (1, 0.1)])
+@pytest.mark.slow
 def test_every_variant_approaches_the_closed_form_on_a_real_table(batch_size, tolerance, alpha):
     keys = {"target": "target", "features": ["age", "bmi", "bp", "s3", "s5"], "rules": "classic", "folds": 2}
     frame = load_diabetes(as_frame=True, scaled=False).frame

@@ -169,6 +169,7 @@ def test_perfect_separation_is_named(extent):
     assert np.isfinite(column(result.to_dict(), "estimate")).all()
 
 
+@pytest.mark.slow
 def test_95_percent_intervals_cover_94_to_96_percent_of_the_time():
     random, truth = np.random.default_rng(0), np.arange(13.0)
     confidence, prediction = [], []
@@ -188,6 +189,7 @@ def test_95_percent_intervals_cover_94_to_96_percent_of_the_time():
     assert 0.94 <= np.mean(prediction) <= 0.96
 
 
+@pytest.mark.slow
 def test_95_percent_intervals_of_logistic_cover_94_to_96_percent_of_the_time():
     random, truth, covered = np.random.default_rng(0), np.linspace(-0.5, 0.5, 11), []
     for _ in range(400):

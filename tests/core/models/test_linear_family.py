@@ -72,6 +72,7 @@ def test_ridge_reports_the_prior_that_its_penalty_implies():
 @pytest.mark.parametrize(("n", "p", "repeats"), [(None, None, 0), (25, 60, 0), (80, 6, 2)])
 @pytest.mark.parametrize(("alpha", "l1_ratio"), [(0.2, 1), (1e-4, 1), (0.05, 0.4)])
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_lasso_and_elastic_net_meet_their_optimality_conditions(seed, alpha, l1_ratio, n, p, repeats):
     X, y = random_table(seed, n, p)
     X = np.column_stack([X, X[:, :repeats]])

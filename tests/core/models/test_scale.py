@@ -30,6 +30,7 @@ def held_out(frame, **keys):
 @pytest.mark.parametrize("keys", UNPENALISED, ids=lambda keys: f"{keys['model']}{keys['params']}")
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
 @given(column=st.sampled_from(FEATURES[:3]), power=st.integers(-200, 200), standardize=st.booleans())
+@pytest.mark.slow
 def test_rescaling_a_column_changes_no_prediction_or_is_refused_by_name(keys, column, power, standardize):
     keys = keys | {"features": FEATURES, "params": keys["params"] | {"standardize": standardize}}
 

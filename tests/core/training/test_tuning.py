@@ -22,6 +22,7 @@ def sparse_signal(unit=1.0):
     return numbers(X, (X[:, 0] + X[:, 1] + random.normal(size=120)) * unit)
 
 
+@pytest.mark.slow
 def test_a_tuned_lasso_on_noise_scores_at_chance_and_fails():
     random = np.random.default_rng(0)
 
