@@ -15,7 +15,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
 from foldwise.report import page as report_page
 from foldwise.report.page import render_report
-from foldwise.report.plots import OF_EVERY_TASK, OF_THE_TASK, draw_plots, effects
+from foldwise.report.plots import OF_EVERY_TASK, OF_THE_TASK, decisions, draw_plots, effects, forecasts
 
 HOSTILE = "<b>x</b> $_$ [a](b)"
 STANDING = {"name": "houses", "version": 3, "run_id": "abc123"}
@@ -42,14 +42,10 @@ def test_every_finding_and_plot_is_there_once_and_every_link_leads_to_one(result
 
 def test_the_layout_names_only_checks_and_plots_that_exist():
     shown_by = report_page.SHOWN_BY | report_page.ALSO_SHOWN_BY
-    named = {
-        *report_page.OF_DRIVERS,
-        *report_page.OF_TERMS,
-        *report_page.OF_THE_RANKING,
-        *report_page.OF_THE_CHAMPION,
-    }.union(*shown_by.values())
+    named = set().union(*report_page.SECTIONS.values(), *shown_by.values())
+    drawn = {*OF_EVERY_TASK, *effects.NAMES, *decisions.SLICES, *forecasts.NAMES, "by_step"}
 
-    assert named <= {*OF_EVERY_TASK, *effects.NAMES}.union(*OF_THE_TASK.values())
+    assert named <= drawn.union(*OF_THE_TASK.values())
     assert {*shown_by} <= {*report_page.CHECKS}
 
 

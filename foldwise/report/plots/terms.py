@@ -94,7 +94,9 @@ def variance_inflation(result: Result) -> Canvas | None:
         f"{_some(len(terms), len(inflation), 'most inflated')}The more nearly other terms repeat a term, the "
         "less its coefficient can be trusted."
         + f" Bars stop at {LARGEST_VIF:,.0f}."
-        * bool(values.max() > LARGEST_VIF),
+        * bool(values.max() > LARGEST_VIF)
+        + " ∞ marks a term that others repeat exactly, as when several columns share a level."
+        * bool(np.isinf(values).any()),
     )
     canvas.legend([(f"Unstable above {UNSTABLE_VIF}", GUIDE, "line")])
     labels = [term + " (∞)" * bool(np.isinf(value)) for term, value in zip(terms, values, strict=True)]
