@@ -12,6 +12,8 @@ from foldwise.core.models.predictors import Centres, Components, only_multiplies
 from foldwise.core.serialization import Array
 from foldwise.core.training.fitting import Trained, in_sample
 
+ROWS_BETWEEN_SORTS = 20_000
+
 
 @dataclass(frozen=True)
 class Outcomes(RowArrays):
@@ -94,10 +96,12 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
             total_leverage += float(leverage.sum())
             squared_error += pearson
         sampled.append(outcomes[in_sample(sample, rows.index)[0]])
-        notable = [Outcomes.join([*notable, outcomes.most_notable()]).most_notable()]
+        notable.append(outcomes)
+        if sum(len(each.rows) for each in notable) > ROWS_BETWEEN_SORTS:
+            notable = [Outcomes.join(notable).most_notable()]
 
     together = Outcomes.join(sampled)
-    kept = [together[np.argsort(together.rows)], notable[0]]
+    kept = [together[np.argsort(together.rows)], Outcomes.join(notable).most_notable()]
     if fit.leverage_root is not None:
         # Cook's distance is in units of the noise and per term, which are known only now.
         free = design.n - total_leverage

@@ -93,8 +93,7 @@ def variance_inflation(result: Result) -> Canvas | None:
         "Variance inflation",
         f"{_some(len(terms), len(inflation), 'most inflated')}The more nearly other terms repeat a term, the "
         "less its coefficient can be trusted."
-        + f" Bars stop at {LARGEST_VIF:,.0f}."
-        * bool(values.max() > LARGEST_VIF)
+        + f" Bars stop at {LARGEST_VIF:,.0f}." * bool(values.max() > LARGEST_VIF)
         + " ∞ marks a term that others repeat exactly, as when several columns share a level."
         * bool(np.isinf(values).any()),
     )

@@ -93,7 +93,8 @@ class Numbers(Step):
     def terms(self) -> Iterator[Term]:
         names, transforms = self.features.numbers, self.features.transforms
         labels = [f"{transforms[name]}({name})" if name in transforms else name for name in names]
-        for power in self.powers:
+        yield from (Term(label, (name,), "number") for label, name in zip(labels, names, strict=True))
+        for power in self.powers[len(names) :]:
             factors = (labels[j] + (f"^{times}" if times > 1 else "") for j, times in Counter(power).items())
             yield Term("*".join(factors), tuple(dict.fromkeys(names[j] for j in power)), "number")
 
