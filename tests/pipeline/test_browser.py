@@ -64,7 +64,7 @@ def test_a_model_is_materialized_from_the_launchpad_and_shows_its_checks_and_a_p
 
     page.goto(f"{ui.dagster}/assets/sales/model")
     link = page.locator(f'a[href^="{ui.mlflow}"]').first.get_attribute("href")
-    page.get_by_role("row").filter(has_text="Coefficients").get_by_text("Show Markdown").click()
+    page.get_by_role("row").filter(has_text="Importance by column").get_by_text("Show Markdown").click()
     plot = page.get_by_role("dialog").locator("img")
     eventually(lambda: plot.evaluate("image => image.naturalWidth"))
     assert escape(AWKWARD) in base64.b64decode(plot.get_attribute("src").partition(",")[2]).decode()
