@@ -69,6 +69,7 @@ def test_each_check_passes_some_sound_table_and_has_a_planted_defect(check):
 
 
 @pytest.mark.parametrize(("defect", "task"), CASES)
+@pytest.mark.slow
 def test_a_blatant_defect_is_found_and_following_the_remedy_clears_it(defect, task):
     case = planted(defect, task)
 

@@ -16,6 +16,7 @@ FEATURES = ["area", "age", "noise", "town"]
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_every_model_ranks_its_columns_and_one_with_a_target_has_their_effects(model):
     document = foldwise.evaluate(houses(), **keys_for(model, rules="classic")).to_dict()
     importance = document["importance"]

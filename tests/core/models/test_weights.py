@@ -64,6 +64,7 @@ def test_whole_number_weights_give_the_model_of_repeated_rows(model, params, che
 
 
 @pytest.mark.parametrize("model", [name for name, spec in MODELS.items() if spec.task.has_target])
+@pytest.mark.slow
 def test_every_supervised_model_follows_the_heavy_rows(model):
     frame = houses(400).assign(w=np.tile([1, 1e-6], 200))
     frame.loc[frame.w < 1, "price"] += 15

@@ -47,6 +47,7 @@ class Drawn:
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_every_plot_is_a_standalone_document_with_its_marks_inside_it(result):
     plots = draw_plots(result)
 
