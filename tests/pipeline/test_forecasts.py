@@ -9,6 +9,7 @@ import pytest
 import foldwise
 
 
+@pytest.mark.slow
 def test_the_example_retrains_forecasts_and_shows_last_weeks_error(desk):
     desk("init")
     data = desk.folder / "data"

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_every_route_gives_the_same_score(case, tmp_path):
     result, cells, file = trained(case, tmp_path)
     expected, parsed = result.predict(file), pd.read_csv(file)

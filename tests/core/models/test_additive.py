@@ -87,6 +87,7 @@ def test_it_finds_the_curve_and_the_one_pair(family):
 
 @pytest.mark.parametrize("shape", ["lines", "steps"])
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_the_saved_pipeline_and_the_reasons_give_the_prediction(family, shape):
     model, new = of_family(family, shape=shape), table(200, seed=1)
     new.loc[0, ["slope", "shop", "zone"]] = [np.nan, "new", "new"]

@@ -139,6 +139,7 @@ def test_a_familys_derivatives_are_those_of_its_loss(family):
 
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
 @pytest.mark.parametrize("model", THEIRS)
+@pytest.mark.slow
 def test_the_units_of_the_target_and_the_weights_change_no_slope(model, scale):
     frame, target = policies(), THEIRS[model][1]
     keys = {"model": model, "target": target, "features": FEATURES, "weight": "share"}

@@ -64,6 +64,7 @@ def route(request, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("model", PEERS)
+@pytest.mark.slow
 def test_scores_and_coefficients_are_those_of_the_plain_pipeline(model, seed, route):
     (params, peer), frame, degree = PEERS[model], untidy(seed), 1 + (seed == 3)
     keys = {"features": [*NUMBERS, "kind"], "group": "site" if seed % 2 else None, "seed": seed}

@@ -118,6 +118,7 @@ def moves_with_the_present(query):
 
 
 @pytest.mark.parametrize("query", QUERIES)
+@pytest.mark.slow
 def test_a_column_is_named_just_when_it_moves_with_the_present_or_future_target(query):
     assert ("f" in leaks(query)) == moves_with_the_present(query)
 
