@@ -7,8 +7,8 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 
 from foldwise.core.errors import InputError
-
-FORMAT = 1
+from foldwise.core.migrations import FORMAT
+from foldwise.reading.atomic import replacing
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,30 @@ class Home:
     def _refuse_other_formats(self) -> None:
         if self.path.is_file():
             raise InputError(f"{self.path} is a file. Set FOLDWISE_HOME to a folder.")
+        self._marked_format()
+
+    def _marked_format(self) -> int | None:
+        """Return the newest format that the home may hold, or None before anything is stored in it."""
         marker = self.path / "format"
         found = marker.read_text().strip() if marker.exists() else ""
-        if found and found != str(FORMAT):
+        if not found:
+            return None
+        if not found.isdecimal() or int(found) > FORMAT:
             raise InputError(
-                f"{self.path} is in format {found:.20}, from a newer foldwise; this one reads format "
-                f"{FORMAT}. Upgrade foldwise, or set FOLDWISE_HOME to another folder."
+                f"{self.path} is in format {found:.20}, from a newer foldwise; this one reads formats up "
+                f"to {FORMAT}. Upgrade foldwise, or set FOLDWISE_HOME to another folder."
             )
+        return int(found)
+
+    def mark_format(self) -> None:
+        """Mark the home with today's format. Call this before a record is stored in it.
+
+        An older foldwise then refuses the home, instead of misreading the record. Reading leaves the mark
+        as it is, so a user can try a new release on an old home and still go back.
+        """
+        if self._marked_format() != FORMAT:
+            with replacing(self.path / "format") as draft:
+                draft.write_text(f"{FORMAT}\n")
 
     @property
     def is_writable(self) -> bool:
@@ -45,9 +62,8 @@ class Home:
         """This folder of the home, made if need be."""
         folder = self.path.joinpath(*parts)
         folder.mkdir(parents=True, exist_ok=True)
-        marker = self.path / "format"
-        if not marker.exists() or not marker.stat().st_size:
-            marker.write_text(f"{FORMAT}\n")
+        if self._marked_format() is None:
+            self.mark_format()
         return folder
 
     def snapshot(self, name: str) -> Path:

@@ -63,6 +63,7 @@ class Warehouse:
         started, table, profile = reading.started, reading.table, reading.table.profile
         # The same rows can come with other notes on how they were read, which the snapshot holds too.
         snapshot = f"{profile.fingerprint}-{digest(repr(profile))[:8]}.duckdb"
+        self.home.mark_format()
         attempt = Attempt(self.home.folder("attempts", experiment.name) / run_id)
         # Pruning spares what an attempt names, so the name is stored before the snapshot is relied on.
         with self.home.lock("snapshots"):
@@ -93,6 +94,7 @@ class Warehouse:
             attempts = {attempt.folder.name: attempt for attempt in attempts_in(self.home, name)}
             if not attempts:
                 raise InputError(f"{name}: the table has not been read yet. Materialize raw_table first.")
+            self.home.mark_format()  # The step will store a record, perhaps in an older release's attempt.
             own = next((attempts[run_id] for run_id in run_ids if run_id in attempts), None)
             return own or max(attempts.values(), key=lambda attempt: attempt.request.started)
 

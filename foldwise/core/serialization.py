@@ -1,9 +1,9 @@
 """Strict JSON, and frozen dataclasses on disk without pickle: a zip of JSON, arrays and frames."""
 
-import io
+import json
 import math
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,9 @@ from pydantic import (
     TypeAdapter,
     ValidationInfo,
 )
+
+from foldwise.core.migrations import FORMAT, upgrade
+from foldwise.core.migrations.stored import StoredRecord
 
 Record = TypeVar("Record")
 DOCUMENT = "record.json"
@@ -36,16 +39,18 @@ def _write_member(value: np.ndarray | pd.DataFrame, info: SerializationInfo) -> 
     return name
 
 
-def _read_member(name: str, info: ValidationInfo) -> np.ndarray | pd.DataFrame:
-    archive: Any = info.context
-    if name.endswith(".parquet"):
-        return pd.read_parquet(io.BytesIO(archive.read(name)))
-    with archive.open(name) as member:
-        return read_only(np.lib.format.read_array(member, allow_pickle=False))
+def _read_array(name: str, info: ValidationInfo) -> np.ndarray:
+    stored: Any = info.context
+    return read_only(stored.array(name))
 
 
-Array = Annotated[np.ndarray, PlainValidator(_read_member), PlainSerializer(_write_member)]
-Frame = Annotated[pd.DataFrame, PlainValidator(_read_member), PlainSerializer(_write_member)]
+def _read_frame(name: str, info: ValidationInfo) -> pd.DataFrame:
+    stored: Any = info.context
+    return stored.frame(name)
+
+
+Array = Annotated[np.ndarray, PlainValidator(_read_array), PlainSerializer(_write_member)]
+Frame = Annotated[pd.DataFrame, PlainValidator(_read_frame), PlainSerializer(_write_member)]
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -63,14 +68,37 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 def save(record: Any, file: Path | IO[bytes]) -> None:
     """Write a dataclass whose fields are JSON values, `Array`, `Frame` or such dataclasses."""
     with zipfile.ZipFile(file, "w") as archive:
-        document = _adapter(record.__class__).dump_json((record,), context=archive)
-        archive.writestr(DOCUMENT, document, zipfile.ZIP_DEFLATED)
+        archive.writestr(DOCUMENT, to_json(record, archive), zipfile.ZIP_DEFLATED)
 
 
-def load(kind: Callable[..., Record], file: Path | IO[bytes]) -> Record:
-    """Read what `save` wrote. A field that was added since takes its default."""
+def load(kind: type[Record], file: Path | IO[bytes], origin: str | None = None) -> Record:
+    """Return the record that `save` wrote, in this or any earlier format.
+
+    `origin` is how a message names the record, where the file's own name would mean nothing to the user.
+    """
     with zipfile.ZipFile(file) as archive:
-        return _adapter(kind).validate_json(archive.read(DOCUMENT), context=archive)[0]
+        return from_json(kind, archive.read(DOCUMENT), origin or str(file), archive)
+
+
+def to_json(record: Any, archive: zipfile.ZipFile | None = None) -> str:
+    """Return the record's fields and the number of their format. Its arrays and frames go into `archive`."""
+    [fields] = json.loads(_adapter(record.__class__).dump_json((record,), context=archive))
+    assert "format" not in fields, "A record cannot have a field called format."
+    return json.dumps({"format": FORMAT} | fields)
+
+
+def from_json(
+    kind: type[Record], text: str | bytes, origin: str, archive: zipfile.ZipFile | None = None
+) -> Record:
+    """Return the record that `to_json` wrote, in this or any earlier format."""
+    document = json.loads(text)
+    # Format 1 has no number, and in an archive it wraps the document in a list.
+    if isinstance(document, list):
+        [document] = document
+    stored_format = document.pop("format", 1)
+    stored = StoredRecord(kind.__name__, document, archive)
+    upgrade(stored, stored_format, origin)
+    return _adapter(kind).validate_json(json.dumps([stored.document]), context=stored)[0]
 
 
 def strict(value: Any) -> Any:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import duckdb
 import pandas as pd
-from pydantic import TypeAdapter
 
 from foldwise.core.errors import InputError
+from foldwise.core.serialization import from_json, to_json
 from foldwise.core.table import Profile, Table
 from foldwise.core.wording import quoted
 from foldwise.reading.arrays import from_arrow
@@ -37,7 +37,7 @@ class Snapshot:
 
 
 def write_snapshot(table: Table, path: str | Path) -> None:
-    profile = TypeAdapter(Profile).dump_json(table.profile).decode()
+    profile = to_json(table.profile)
     try:
         with written(Path(path), len(table.profile.columns)) as database:
             store(table, database, "cells")
@@ -50,7 +50,7 @@ def write_snapshot(table: Table, path: str | Path) -> None:
 def open_snapshot(path: str | Path) -> Iterator[Table]:
     try:
         with connected(Path(path)) as database:
-            profile = TypeAdapter(Profile).validate_json(database.execute("FROM profile").fetchall()[0][0])
+            profile = from_json(Profile, database.execute("FROM profile").fetchall()[0][0], str(path))
         with connected(Path(path), n_columns=len(profile.columns)) as database:
             yield Snapshot(profile, database)
     except duckdb.IOException as error:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from foldwise.core.errors import InputError
 from foldwise.core.monitoring.live_performance import Batch
+from foldwise.core.serialization import from_json, to_json
 from foldwise.reading.engine import FAILED_WRITE, connected, written
 from foldwise.resources.home import Home
 
@@ -32,16 +32,16 @@ class PredictionLog:
         return sorted(self.folder.glob("[0-9]*.duckdb"))
 
     def batches(self) -> list[Batch]:
-        return [_BATCH.validate_json(_read(file, "batch")["json"][0].as_py()) for file in self.files()]
+        return [from_json(Batch, _read(file, "batch")["json"][0].as_py(), str(file)) for file in self.files()]
 
     def add(self, batch: Batch, parts: Iterable[pa.Table]) -> None:
         """Log the batch whole or not at all, unless it was logged before."""
         with self.home.lock(f"log-{self.name}"):
             if any(self.folder.glob(f"*-{batch.key}.duckdb")):
                 return
+            self.home.mark_format()
             with _written(self._file(batch)) as database:
-                described = _BATCH.dump_json(batch).decode()
-                database.execute("CREATE TABLE batch AS SELECT ? AS json", [described])
+                database.execute("CREATE TABLE batch AS SELECT ? AS json", [to_json(batch)])
                 for place, part in enumerate(parts):
                     rows = database.from_arrow(part)
                     (rows.insert_into if place else rows.create)("predictions")
@@ -71,9 +71,6 @@ class PredictionLog:
             if place >= MOST_BATCHES or file.name < oldest_kept:
                 self._outcomes_of(file).unlink(missing_ok=True)
                 file.unlink(missing_ok=True)
-
-
-_BATCH = TypeAdapter(Batch)
 
 
 @contextmanager

@@ -183,7 +183,7 @@ class Registry:
         from foldwise.core.result import Result
 
         with self.artifact(version, EVIDENCE_FILE) as file:
-            return serialization.load(Result, file)
+            return serialization.load(Result, file, f"{version.name} version {version.number}")
 
     @contextmanager
     def artifact(self, version: Version, path: str) -> Iterator[Path]:

@@ -201,7 +201,7 @@ def test_a_home_that_was_moved_keeps_to_its_new_place(used_desk, tmp_path):
 )
 def test_a_home_from_a_newer_foldwise_is_refused_untouched(used_desk, command):
     home = used_desk.home.path
-    (home / "format").write_text("2\n")
+    (home / "format").write_text("99\n")
     before = {file: file.stat().st_mtime_ns for file in home.rglob("*")}
 
     ran = used_desk(*command)

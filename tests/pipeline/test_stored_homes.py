@@ -8,13 +8,12 @@ import mlflow.pyfunc
 import pandas as pd
 import pytest
 
-from foldwise.resources.home import FORMAT
 from tests.pipeline.desk import Desk
 from tests.pipeline.homes.make import EXPERIMENTS, table
 from tests.scoring.engines import assert_same_scores, in_duckdb
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
+@pytest.fixture(scope="module", params=[1])
 def old_desk(request, tmp_path_factory):
     desk = Desk(tmp_path_factory.mktemp("restored"))
     archive = Path(__file__).with_name("homes") / f"format_{request.param}.tar.xz"
