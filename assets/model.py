@@ -10,7 +10,7 @@ import dagster as dg
 from foldwise.assets.champion import settle
 from foldwise.assets.launchpad import config_for
 from foldwise.assets.step import key, materialized, picture, run_ids, step
-from foldwise.core.checks import checks_for
+from foldwise.core.checks.rule_sets import rule_set_for
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
@@ -21,7 +21,7 @@ from foldwise.resources.tracking.registry import Version
 
 
 def model(experiment: Experiment) -> dg.AssetsDefinition:
-    checks = checks_for(experiment.rules)
+    checks = rule_set_for(experiment).checks
     specs = [
         dg.AssetCheckSpec(name, asset=key(experiment, "model"), description=check.description, blocking=True)
         for name, check in checks.items()

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from foldwise.core.config import Keys, Text, TextList
+from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
 
 Kind = Literal["numeric", "category", "text", "date"]
 
@@ -135,6 +136,11 @@ class Experiment(Keys):
         if self.score and not (self.score.source or self.horizon):
             raise ValueError("`score` needs a `source`: the table to score")
         return self
+
+    @property
+    def study_kind(self) -> StudyKind:
+        """The kind of study that these keys ask for. Nothing else tells the kinds apart."""
+        return FORECAST if self.horizon else ROWS
 
     @property
     def scoring(self) -> Scoring | None:

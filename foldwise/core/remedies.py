@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check, has_limits
 from foldwise.core.checks.remedy import Remedy
+from foldwise.core.checks.rule_sets import rule_set_for
 from foldwise.core.checks.searches.sample_table import on_the_sample
 from foldwise.core.checks.searches.sampling import some_rows
 from foldwise.core.errors import InputError
@@ -87,7 +87,7 @@ class Adviser:
         """Each trial, and whether it clears the finding at no cost. The best that does not is built on."""
         unfinished = []
         for trial in filter(None, map(self._tried, check.remedies(self.evidence, finding))):
-            after = check.run(trial.evidence) if trial.meets(check) else None
+            after = check.rule(trial.evidence) if trial.meets(check) else None
             yield trial, after is not None and not after.fired
             if after and after.fired:
                 unfinished.append((trial, after))
@@ -167,8 +167,8 @@ class Adviser:
         """A check that the remedy turns to FAIL. A truer score may well fail, and is still the remedy."""
         if cleared.aim == "truer":
             return None
-        for name, check in checks_for(trial.evidence.experiment.rules).items():
-            if name not in self._failed and check.run(trial.evidence).status is Status.FAIL:
+        for name, check in rule_set_for(trial.evidence.experiment).checks.items():
+            if name not in self._failed and check.rule(trial.evidence).status is Status.FAIL:
                 return name
         return None
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from foldwise.core.checks import checks_for
 from foldwise.core.checks.check import Check
-from foldwise.core.checks.forecasts import forecast_rule
 from foldwise.core.checks.root_causes import Headline, headlines
+from foldwise.core.checks.rule_sets import RuleSet, rule_set_for
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
@@ -55,17 +54,21 @@ class Result:
 
 
 def judge(evidence: Evidence, *, advise: bool = True) -> Result:
-    """Without `advise`, remedies are tried only where a status rests on them."""
-    checks = checks_for(evidence.experiment.rules)
+    """Run the experiment's rule set on the Evidence, and return the Result.
+
+    Without `advise`, remedies are tried only where a status rests on them.
+    """
+    rules = rule_set_for(evidence.experiment)
     with threads_for(evidence.n_terms):
-        findings = {name: _run(check, evidence) for name, check in checks.items()}
-        if evidence.backtest:  # Remedies are tried on independent rows.
+        findings = {name: _run(check, rules, evidence) for name, check in rules.checks.items()}
+        if not rules.tries_remedies:
             return Result(evidence, findings)
         adviser = Adviser(evidence, findings)
         for name, finding in findings.items():
-            is_wanted = advise or checks[name].aim == "better"
+            check = rules.checks[name]
+            is_wanted = advise or check.aim == "better"
             if is_wanted and finding.fired and not finding.message.startswith(CRASHED):
-                findings[name] = _advised(adviser, checks[name], finding)
+                findings[name] = _advised(adviser, check, finding)
     return Result(evidence, findings)
 
 
@@ -77,18 +80,15 @@ def _advised(adviser: Adviser, check: Check, finding: Finding) -> Finding:
         return replace(finding, message=f"{finding.message} {words}")
 
 
-def _run(check: Check, evidence: Evidence) -> Finding:
-    experiment = evidence.experiment
+def _run(check: Check, rules: RuleSet, evidence: Evidence) -> Finding:
+    """Return the check's finding, with its classic status and any waiver."""
+    classic = rules.classic_checks.get(check.name)
     try:
-        classic = check.classic(evidence) if check.classic and not evidence.backtest else None
-        scaled = forecast_rule(check.name) if evidence.backtest else check.scaled
-        finding = classic if classic and experiment.rules == "classic" else scaled(evidence)
+        finding = check.rule(evidence)
+        classic_status = classic.rule(evidence).status if classic else Status.SKIP
     except Exception as error:
         # Nothing was judged, so no waiver covers it, and the other checks still have their say.
         message = f"{CRASHED}, which is a fault in foldwise: {type(error).__name__}: {error}"
-        return Finding(Status.FAIL, message, classic_status=Status.FAIL if check.classic else Status.SKIP)
-    return replace(
-        finding,
-        classic_status=classic.status if classic else Status.SKIP,
-        waived=experiment.waive.get(check.name) if finding.status is Status.FAIL else None,
-    )
+        return Finding(Status.FAIL, message, classic_status=Status.FAIL if classic else Status.SKIP)
+    waived = evidence.experiment.waive.get(check.name) if finding.status is Status.FAIL else None
+    return replace(finding, classic_status=classic_status, waived=waived)

@@ -2,7 +2,7 @@
 
 from zoneinfo import ZoneInfo, available_timezones
 
-from foldwise.core.checks import validate_rules
+from foldwise.core.checks.rule_sets import validate_rules
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.tasks.metric_names import validate_metric

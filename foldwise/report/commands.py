@@ -6,7 +6,6 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
-from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, OPERATING_KEYS, Experiment
 from foldwise.core.flags import flags_of
 
@@ -27,13 +26,6 @@ def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True
         keys["query"] = keys.pop("query")
     words += [flags_of(key, value) for key, value in keys.items()]
     return " ".join(filter(None, [*words, flags_of("name", name) * named]))
-
-
-def scoring_command(evidence: Evidence, name: str) -> str:
-    """The command that puts the champion of this name to use."""
-    if evidence.backtest:
-        return f"foldwise forecast {name} --out forecast.csv"
-    return f"foldwise predict {name} NEW_ROWS.csv --out scores.csv"
 
 
 def yaml_lines(change: Mapping[str, Any]) -> tuple[str, ...]:

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
-from foldwise.report import backtest
-from foldwise.report.formats import capitalized, number, percent, score, setting
+from foldwise.report.formats import capitalized, score, setting
 
 Standing = Mapping[str, Any]  # name and version; champion and reason once the decision is made.
 
@@ -34,24 +32,6 @@ class Score:
 
     def __str__(self) -> str:
         return score(self.value) + (f" ± {score(self.spread)}" if np.isfinite(self.spread) else "")
-
-
-def subject(evidence: Evidence) -> str:
-    """What was learned from what, such as `logistic model of churned = yes, on 2,000 rows and 9 terms`."""
-    if evidence.backtest:
-        return backtest.subject(evidence, evidence.backtest)
-    features = evidence.model.features
-    of = f" of {features.target}" if features.target else ""
-    if features.family.log_target:
-        of = f" of log({features.target})"
-    elif len(features.classes) == 2:
-        of += f" = {features.classes[1]}"
-    if exposure := evidence.experiment.exposure:
-        of += f" per {exposure}"
-    if weight := evidence.experiment.weight:
-        of += f", weighted by {weight}"
-    size = f"{counted(evidence.rows_used, 'row')} and {counted(evidence.n_terms, 'term')}"
-    return f"{evidence.model.spec.name} model{of}, on {size}"
 
 
 def named(result: Result, status: Status) -> list[str]:
@@ -100,72 +80,6 @@ def baseline_in_words(evidence: Evidence) -> str:
     quantile = evidence.model.family.quantile
     centre = "mean" if not quantile else "median" if quantile == 0.5 else f"{quantile:g} quantile"
     return f"the {'weighted ' * bool(evidence.experiment.weight)}{centre}"
-
-
-def score_in_words(evidence: Evidence) -> str:
-    if evidence.backtest:
-        return backtest.score_in_words(evidence, evidence.backtest)
-    first, *others = scores(evidence)
-    if first.baseline is None:
-        held_out = score(evidence.metrics.cv[first.metric])
-        return f"{first.label} {first} on all rows, and {held_out} on held-out rows."
-    text = (
-        f"{first.label} {first} on held-out rows, against {score(first.baseline)} "
-        f"for always predicting {baseline_in_words(evidence)}."
-    )
-    return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
-
-
-def skill_in_words(evidence: Evidence) -> str | None:
-    """None without a target, and for a version that was stored before skill was measured."""
-    if (skill := evidence.metrics.skill) is None or not np.isfinite(skill):
-        return None
-    loss = f"the {metric_name(evidence.model.family.loss_name)} of the best constant guess"
-    if evidence.backtest:
-        loss = f"the error of the {metric_name(evidence.backtest.best_rival)} forecast"
-    return f"Skill {score(skill)}: it removes {percent(skill) if skill > 0 else 'none'} of {loss}."
-
-
-def coverage_in_words(evidence: Evidence) -> str | None:
-    if evidence.backtest:
-        return backtest.coverage_in_words(evidence.backtest)
-    if (found := coverage(evidence)) is None:
-        return None
-    text = f"Its {found.level:.0%} prediction intervals hold {percent(found.coverage)} of the held-out rows"
-    if found.by_fifth:
-        text += (
-            f", and {min(found.by_fifth):.0%} to {max(found.by_fifth):.0%} in each fifth of the predictions"
-        )
-    return f"{text}."
-
-
-def meaning(evidence: Evidence) -> str:
-    """The judged score, for a reader who has never met it."""
-    if evidence.backtest:
-        return backtest.meaning(evidence, evidence.backtest)
-    first, cv, target = scores(evidence)[0], evidence.metrics.cv, evidence.model.features.target
-    if np.isnan(first.value):
-        return "Too few rows differ from each other to measure it."
-    if first.baseline is None:
-        if first.metric == "silhouette":
-            return (
-                "A silhouette near 1 means that segments lie well apart, and near 0 that they run together."
-            )
-        kept = counted(evidence.model.params["n_components"], "component")
-        terms = counted(evidence.n_terms, "term")
-        return f"With {kept} in place of {terms}, {percent(first.value)} of the variance is kept."
-    plain = f"always predicting {baseline_in_words(evidence)}"
-    if evidence.task.has_classes:
-        usual = evidence.usual_metric
-        where = ", on average over the classes" * (usual == "balanced_accuracy")
-        return (
-            f"On rows that it has not seen, the model is right {percent(cv[usual])} of the time{where}, "
-            f"against {percent(evidence.metrics.baseline[usual])} for {plain}."
-        )
-    return (
-        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average "
-        f"(MAE), against {number(evidence.metrics.baseline['mae'], 3)} for {plain}."
-    )
 
 
 def tuning_in_words(evidence: Evidence) -> str | None:

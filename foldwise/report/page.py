@@ -10,18 +10,18 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from foldwise.core.checks import CHECKS
+from foldwise.core.checks.rule_sets import rule_set_for
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.report import answers, commands, decision_tables, overview, tables
 from foldwise.report.advice import Place, Way, outcome, stored_flags, to_act_on
-from foldwise.report.backtest import by_step
 from foldwise.report.drivers import drivers
 from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order, number, printable, score
 from foldwise.report.live import live
 from foldwise.report.plots import Plot, decisions, draw_plots, effects, forecasts
+from foldwise.report.presentations import presentation_of
 
 # The plots that show what each check judges, the best first.
 SHOWN_BY = {
@@ -97,8 +97,12 @@ def render_report(
     }
     verb, place = "run" if registry else "check", place or Place()
     ways = {name: place.ways(each, evidence.experiment, verb) for name, each in result.findings.items()}
-    template = _environment().get_template("report.html")
+    presentation = presentation_of(evidence)
+    template = _environment().get_template(presentation.template)
     return template.render(
+        presentation.template_functions,
+        presentation=presentation,
+        checks=rule_set_for(evidence.experiment).checks,
         result=result,
         evidence=evidence,
         interpretation=result.interpretation,
@@ -145,8 +149,6 @@ def _environment() -> Environment:
         "verbatim": _verbatim,
     }
     environment.globals |= {
-        "CHECKS": CHECKS,
-        "by_step": by_step,
         "commands": commands,
         "drivers": drivers,
         "answers": answers,
@@ -178,6 +180,7 @@ def _steps(
     result: Result, registry: overview.Standing | None, ways: Mapping[str, Sequence[Way]], place: Place
 ) -> Iterator[Step]:
     """What to do about the first causes, and then how to go on."""
+    presentation = presentation_of(result.evidence)
     failed = {*overview.named(result, Status.FAIL)}
     causes = [each for each in result.headlines if not each.finding.waived]
     if failed:
@@ -188,17 +191,15 @@ def _steps(
     if failed:
         yield Step("Train it again.")
     elif registry:
-        command = commands.scoring_command(result.evidence, registry["name"])
+        command = presentation.command.format(name=registry["name"])
         if not registry.get("champion"):
             command += f" --version {registry['version']}"
-        yield Step("Forecast:" if result.evidence.backtest else "Score new rows:", Way("", (command,)))
+        yield Step(presentation.command_label, Way("", (command,)))
     elif commands.has_file(experiment := result.evidence.experiment):
         command = place.register or commands.command_for(experiment)
         yield Step("Register it, to score rows and retrain it:", Way("", (command,)))
-    elif result.evidence.backtest:
-        yield Step("Forecast:", Way("", ("result.forecast(interval=0.9)",)))
     else:
-        yield Step("Use the fitted scikit-learn pipeline:", Way("", ("result.model.predict(new_rows)",)))
+        yield Step(presentation.call_label, Way("", (presentation.call,)))
 
 
 def _about(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence) -> Step:
@@ -210,6 +211,8 @@ def _about(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence)
         return Step(" ".join([*words, outcome(finding)]), ways[0] if is_short else None, name)
     if flags := stored_flags(finding):
         return Step(" ".join([*words, "The finding explains this option:"]), Way("", (flags,)), name)
-    if not words and name in CHECKS and (otherwise := CHECKS[name].otherwise):
+    checks = rule_set_for(evidence.experiment).checks
+    otherwise = checks[name].otherwise if name in checks else None
+    if otherwise and not words:
         words.append(f"{capitalized(otherwise if isinstance(otherwise, str) else otherwise(evidence))}.")
     return Step(" ".join(words) or "Read what it found, and what is left to do.", check=name)

@@ -98,7 +98,7 @@ def columns(evidence: Evidence) -> Listing:
         evidence.profile.columns, key=lambda each: evidence.roles[each.name].name == "feature"
     ):
         role = evidence.roles[column.name]
-        if role.name == "feature" and not evidence.backtest:
+        if role.name == "feature" and evidence.experiment.study_kind.fits_source_rows:
             treatment = capitalized("; ".join(_treatments(evidence, column.name, learned[column.name])))
         else:
             treatment = _use(evidence, role.name) + (f": {role.reason}" if role.reason else "")

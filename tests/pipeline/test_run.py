@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import foldwise
-from foldwise.core.checks import checks_for
+from foldwise.core.checks import CHECKS
 from foldwise.examples.generate import tables
 from foldwise.resources.runs import SETTINGS
 from tests.pipeline.desk import AWKWARD, sales
@@ -154,7 +154,7 @@ def test_every_asset_has_versions_and_the_model_links_to_mlflow(examples):
     assert made["model"].metadata["version"].value == 1
     assert f"/runs/{version.run_id}" in made["model"].metadata["MLflow run"].value
     assert any("data:image/svg+xml" in str(entry.value) for entry in made["model"].metadata.values())
-    assert set(asset_checks(desk, version)) > set(checks_for("scaled"))
+    assert set(asset_checks(desk, version)) > set(CHECKS)
 
 
 def test_a_failing_model_is_registered_shows_a_failed_check_and_leaves_the_champion(three_versions):

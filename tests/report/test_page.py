@@ -10,6 +10,7 @@ import pytest
 
 import foldwise
 from foldwise.api import check_table
+from foldwise.core.checks import CHECKS
 from foldwise.core.evidence.champion_comparison import Migration
 from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
@@ -46,7 +47,7 @@ def test_the_layout_names_only_checks_and_plots_that_exist():
     drawn = {*OF_EVERY_TASK, *effects.NAMES, *decisions.SLICES, *forecasts.NAMES, "by_step"}
 
     assert named <= drawn.union(*OF_THE_TASK.values())
-    assert {*shown_by} <= {*report_page.CHECKS}
+    assert {*shown_by} <= {*CHECKS}
 
 
 def test_it_opens_with_the_verdict_the_score_and_what_to_do(case):

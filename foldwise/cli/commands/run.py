@@ -55,12 +55,13 @@ def _show(version: "Version", registry: "Registry", place: "Place", as_json: boo
     if as_json:
         emit_json(result.to_dict() | {"registry": standing})
         return
-    from foldwise.report.commands import scoring_command
+    from foldwise.report.presentations import presentation_of
     from foldwise.report.terminal import summary
 
     name = version.name
     if standing["champion"]:
-        steps = [scoring_command(result.evidence, name), command_line("report", name, "--out", "report.html")]
+        use = presentation_of(result.evidence).command.format(name=name)
+        steps = [use, command_line("report", name, "--out", "report.html")]
     else:
         report = command_line("report", name, "--version", version.number, "--out", "report.html")
         steps = [report, command_line("history", name)]

@@ -6,20 +6,25 @@ from typing import Literal
 
 from foldwise.core.checks.remedy import Remedy
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.experiment import Limits
+from foldwise.core.experiment import Experiment, Limits
 from foldwise.core.finding import Finding, Status
 
 Rule = Callable[[Evidence], Finding]
+Direction = Literal["higher", "lower"]
 
 
 @dataclass(frozen=True)
 class Check:
+    """A rule that judges the Evidence, and what may be done about its finding.
+
+    Another rule set takes the same check with `replace(check, rule=...)`.
+    """
+
     name: str
     description: str
-    scaled: Rule
-    classic: Rule | None = None  # None for a check that runs under the scaled rules only.
-    # Which values are the better ones, for a check that takes `thresholds`; "either" depends on the task.
-    better: Literal["higher", "lower", "either"] | None = None
+    rule: Rule
+    # Which values are the better ones, for a check that takes `thresholds`.
+    better: Direction | Callable[[Experiment], Direction] | None = None
     # What may clear its finding, the plainest first. Each is tried before it is offered.
     remedies: Callable[[Evidence, Finding], Iterable[Remedy]] = lambda evidence, finding: ()
     # What a remedy must do to the held-out loss. Without a "better" one the finding is no fault, and a
@@ -27,12 +32,6 @@ class Check:
     aim: Literal["no worse", "better", "truer"] = "no worse"
     stepwise: bool = False  # One remedy may uncover the need for another, and the two then go together.
     otherwise: str | Callable[[Evidence], str] = ""  # What to do when no remedy works, as a clause.
-
-    def run(self, evidence: Evidence) -> Finding:
-        """Under the experiment's rules."""
-        if self.classic and evidence.experiment.rules == "classic":
-            return self.classic(evidence)
-        return self.scaled(evidence)
 
 
 def has_limits(evidence: Evidence, check: str) -> bool:

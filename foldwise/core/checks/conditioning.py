@@ -78,8 +78,8 @@ CONDITIONING = Check(
     "conditioning",
     "No terms repeat each other so nearly that digits are lost",
     scaled,
-    classic,
     better="lower",
     remedies=remedies,
     otherwise="use fewer terms",
 )
+CLASSIC_CONDITIONING = replace(CONDITIONING, rule=classic)

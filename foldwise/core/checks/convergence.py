@@ -43,7 +43,6 @@ CONVERGENCE = Check(
     "convergence",
     "Every fit converged",
     convergence,
-    convergence,
     remedies=remedies,
     otherwise="use another model",
 )

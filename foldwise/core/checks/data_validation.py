@@ -1,6 +1,7 @@
 """Are there more rows than terms, and are the features complete enough to mean something?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from foldwise.core.checks.check import Check
 from foldwise.core.checks.remedy import Remedy, dropping_blanks, leaving_out
@@ -44,16 +45,21 @@ def scaled(evidence: Evidence) -> Finding:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    if finding.columns and evidence.experiment.rules == "classic":
-        yield dropping_blanks()
     yield from leaving_out(evidence, finding.columns)
+
+
+def classic_remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    """The classic rule warns of any blank, so dropping a few rows may be enough."""
+    if finding.columns:
+        yield dropping_blanks()
+    yield from remedies(evidence, finding)
 
 
 DATA_VALIDATION = Check(
     "data_validation",
     "More rows than terms, and features that are mostly filled",
     scaled,
-    classic,
     remedies=remedies,
     otherwise="add rows, fill the blanks at the source, or choose fewer columns",
 )
+CLASSIC_DATA_VALIDATION = replace(DATA_VALIDATION, rule=classic, remedies=classic_remedies)

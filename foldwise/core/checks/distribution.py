@@ -128,8 +128,8 @@ DISTRIBUTION = Check(
     "distribution",
     "Each class has enough rows, and the residuals are Gaussian where that is assumed",
     scaled,
-    classic,
     better="higher",
     remedies=remedies,
     otherwise=_otherwise,
 )
+CLASSIC_DISTRIBUTION = replace(DISTRIBUTION, rule=classic)

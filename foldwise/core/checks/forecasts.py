@@ -1,13 +1,19 @@
 """What the checks ask of a forecast. The rest judge independent rows, which a backtest's are not."""
 
 import math
+from dataclasses import replace
 
-from foldwise.core.checks.challenger import challenger
-from foldwise.core.checks.check import Rule, Thresholds, has_limits
-from foldwise.core.checks.convergence import convergence
-from foldwise.core.checks.drift import drift
-from foldwise.core.evidence.backtest import LEVEL, BacktestResult
-from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.checks.baseline import BASELINE
+from foldwise.core.checks.calibration import CALIBRATION
+from foldwise.core.checks.challenger import CHALLENGER
+from foldwise.core.checks.check import Check, Thresholds, has_limits
+from foldwise.core.checks.convergence import CONVERGENCE
+from foldwise.core.checks.data_validation import DATA_VALIDATION
+from foldwise.core.checks.drift import DRIFT
+from foldwise.core.checks.leakage import LEAKAGE
+from foldwise.core.checks.performance import PERFORMANCE
+from foldwise.core.evidence.backtest import LEVEL
+from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
 from foldwise.core.wording import amount, counted, listing, metric_name
@@ -21,13 +27,8 @@ LEAST_COVERAGE = 0.8
 NO_MASE = "No series had changed before its backtest, so MASE is undefined."
 
 
-def _backtest(evidence: Evidence) -> BacktestResult:
-    assert evidence.backtest
-    return evidence.backtest
-
-
 def data_validation(evidence: Evidence) -> Finding:
-    backtest = _backtest(evidence)
+    backtest = backtest_of(evidence)
     calendar, periods = backtest.inputs.calendar, len(backtest.sizes)
     message = f"There are {counted(evidence.rows_used, 'value')} in {backtest.n_series:,} series"
     if periods < min(FEWEST_CYCLES * calendar.season, 1_000):
@@ -44,7 +45,7 @@ def performance(evidence: Evidence) -> Finding:
     metric = evidence.metrics.judged
     if math.isnan(value := evidence.metrics.cv[metric]):
         return Finding(Status.SKIP, NO_MASE)
-    origins = counted(_backtest(evidence).n_origins, "origin")
+    origins = counted(backtest_of(evidence).n_origins, "origin")
     message = f"The backtest's {metric_name(metric)} is {amount(value)}, from {origins}"
     if has_limits(evidence, "performance"):
         scale = ERROR.set_by(evidence, "performance")
@@ -54,7 +55,7 @@ def performance(evidence: Evidence) -> Finding:
 
 def baseline(evidence: Evidence) -> Finding:
     """The value is the share of the better naive forecast's MASE that the model removes."""
-    backtest, mase = _backtest(evidence), evidence.metrics.cv["mase"]
+    backtest, mase = backtest_of(evidence), evidence.metrics.cv["mase"]
     if math.isnan(mase):
         return Finding(Status.SKIP, NO_MASE)
     rivals = [
@@ -81,7 +82,7 @@ def baseline(evidence: Evidence) -> Finding:
 
 
 def leakage(evidence: Evidence) -> Finding:
-    experiment, backtest = evidence.experiment, _backtest(evidence)
+    experiment, backtest = evidence.experiment, backtest_of(evidence)
     leaks = dict.fromkeys(backtest.revealing, f"moves exactly as {experiment.target} does")
     leaks |= {
         c.name: c.leak
@@ -105,7 +106,7 @@ def leakage(evidence: Evidence) -> Finding:
 
 def calibration(evidence: Evidence) -> Finding:
     """The value is the share of the backtest's outcomes that the 90% intervals hold."""
-    if (coverage := _backtest(evidence).coverage) is None:
+    if (coverage := backtest_of(evidence).coverage) is None:
         return Finding(Status.SKIP, "One fold cannot both size the intervals and test them.")
     message = f"The {LEVEL:.0%} intervals hold {coverage:.0%} of the backtest's outcomes."
     if coverage < LEAST_COVERAGE:
@@ -113,12 +114,19 @@ def calibration(evidence: Evidence) -> Finding:
     return Finding(Status.WARN if coverage < LEAST_COVERAGE else Status.PASS, message, coverage)
 
 
-def _skipped(evidence: Evidence) -> Finding:
-    return Finding(Status.SKIP, "It judges independent rows, and a backtest's forecasts overlap.")
+def skipped(check: Check) -> Check:
+    """Return a check of independent rows as one that says why it does not judge a forecast."""
+    finding = Finding(Status.SKIP, "It judges independent rows, and a backtest's forecasts overlap.")
+    return replace(check, rule=lambda evidence: finding)
 
 
-RULES = (convergence, data_validation, performance, baseline, leakage, calibration, drift, challenger)
-
-
-def forecast_rule(check: str) -> Rule:
-    return next((rule for rule in RULES if rule.__name__ == check), _skipped)
+CHECKS = (
+    replace(DATA_VALIDATION, rule=data_validation),
+    CONVERGENCE,
+    replace(PERFORMANCE, rule=performance, better="lower"),
+    replace(BASELINE, rule=baseline),
+    replace(LEAKAGE, rule=leakage),
+    replace(CALIBRATION, rule=calibration),
+    DRIFT,
+    CHALLENGER,
+)

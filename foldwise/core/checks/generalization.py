@@ -110,8 +110,8 @@ GENERALIZATION = Check(
     "generalization",
     "The score holds on rows that the model has not seen",
     scaled,
-    classic,
-    better="either",
+    better=lambda experiment: "lower" if experiment.target else "higher",
     remedies=remedies,
     otherwise="use fewer columns, or add rows",
 )
+CLASSIC_GENERALIZATION = replace(GENERALIZATION, rule=classic)

@@ -1,6 +1,7 @@
 """Do some rows stand apart from all the others in how badly they are fitted, and do they harm the model?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -125,8 +126,8 @@ OUTLIERS = Check(
     "outliers",
     "No rows are fitted far worse than the rest",
     scaled,
-    classic,
     better="lower",
     remedies=remedies,
     stepwise=True,
 )
+CLASSIC_OUTLIERS = replace(OUTLIERS, rule=classic)

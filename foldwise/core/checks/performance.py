@@ -96,8 +96,8 @@ PERFORMANCE = Check(
     "performance",
     "The score is high enough",
     scaled,
-    classic,
-    better="higher",
+    better=lambda experiment: "lower" if experiment.metric in LOSSES else "higher",
     remedies=remedies,
     otherwise="look for columns that say more, or add rows",
 )
+CLASSIC_PERFORMANCE = replace(PERFORMANCE, rule=classic)

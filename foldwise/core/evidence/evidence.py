@@ -128,6 +128,12 @@ class Evidence:
         return len(self.sample.frame) < self.rows_used
 
 
+def backtest_of(evidence: Evidence) -> BacktestResult:
+    """Return the backtest, for code that only a forecast reaches."""
+    assert evidence.backtest
+    return evidence.backtest
+
+
 def _lock(value: Any) -> None:
     """Freezing a dataclass does not protect the arrays in it."""
     if isinstance(value, np.ndarray):

@@ -29,13 +29,26 @@ class Metrics:
 
 
 def usual_metric(model: Model) -> str:
-    """The one that is judged unless the experiment names its `metric`. Higher is always better."""
-    # The classic rules know quantile regression, and judge it on R2.
-    if model.family.metric and (model.experiment.rules == "scaled" or not model.family.quantile):
+    """Return the metric that is judged unless the experiment names its `metric`. Higher is always better."""
+    return USUAL_METRICS[model.experiment.rules](model)
+
+
+def _scaled_metric(model: Model) -> str:
+    if model.family.metric:
         return model.family.metric
-    if model.experiment.rules == "scaled" and (model.family.balanced or model.experiment.cutoff != 0.5):
+    if model.family.balanced or model.experiment.cutoff != 0.5:
         return "balanced_accuracy"
     return model.task.primary
+
+
+def _classic_metric(model: Model) -> str:
+    """The classic rules know quantile regression, and judge it on R2."""
+    if model.family.metric and not model.family.quantile:
+        return model.family.metric
+    return model.task.primary
+
+
+USUAL_METRICS = {"scaled": _scaled_metric, "classic": _classic_metric}
 
 
 def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], sample: Targets) -> Metrics:

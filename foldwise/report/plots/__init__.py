@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.core.result import Result
+from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.tasks import CLASSIFICATION, CLUSTERING, DECOMPOSITION, REGRESSION
 from foldwise.report.plots import (
     champion,
@@ -75,7 +76,6 @@ OF_EVERY_TASK: dict[str, Drawing] = {
     "drift": champion.drift,
     "coefficient_change": champion.coefficient_change,
 }
-OF_A_FORECAST = ("folds", "tuning")
 KEY = {
     *("predicted_actual", "actual_expected", "residuals"),
     *("roc", "confusion", "tree"),
@@ -94,11 +94,22 @@ class Plot:
     caption: str = ""  # How to read it.
 
 
+def _drawings_of_rows(result: Result) -> dict[str, Drawing]:
+    by_column = effects.drawings(result) | decisions.drawings(result)
+    return OF_THE_TASK[result.evidence.task.name] | OF_EVERY_TASK | by_column
+
+
+def _drawings_of_a_forecast(result: Result) -> dict[str, Drawing]:
+    return forecasts.drawings() | {"folds": training.scores_by_fold, "tuning": training.tuning_curve}
+
+
+DRAWINGS = {ROWS: _drawings_of_rows, FORECAST: _drawings_of_a_forecast}
+
+
 def draw_plots(result: Result) -> list[Plot]:
-    plots, by_column = [], effects.drawings(result) | decisions.drawings(result)
-    drawings = OF_THE_TASK[result.evidence.task.name] | OF_EVERY_TASK | by_column
-    if result.evidence.backtest:
-        drawings = forecasts.drawings() | {name: drawings[name] for name in OF_A_FORECAST}
+    """Return the plots of the result's kind of study, leaving out those that have nothing to show."""
+    drawings = DRAWINGS[result.evidence.experiment.study_kind](result)
+    plots = []
     # A model that diverged has outputs that are not finite. Such points are left out.
     with np.errstate(all="ignore"):
         for name, draw in drawings.items():

@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler, scale
 
 import foldwise
 from foldwise.core.checks import CHECKS
+from foldwise.core.checks.rule_sets import CLASSIC_CHECKS
 from foldwise.core.evidence.collinearity import Conditioning
 from foldwise.core.evidence.residuals import Outliers
 from tests.core.checks.tables import amounts, answers, blobs, judged
@@ -38,8 +39,8 @@ def evidence_of(model, n=200, **params):
 def statuses(check, evidence, **limits):
     """Under the classic rules, and under the scaled ones with these `thresholds` for the check."""
     limited = evidence.experiment.changed(thresholds={check: limits} if limits else {})
-    scaled = CHECKS[check].scaled(replace(evidence, model=replace(evidence.model, experiment=limited)))
-    return f"{CHECKS[check].classic(evidence).status} {scaled.status}"
+    scaled = CHECKS[check].rule(replace(evidence, model=replace(evidence.model, experiment=limited)))
+    return f"{CLASSIC_CHECKS[check].rule(evidence).status} {scaled.status}"
 
 
 def scoring(evidence, metric, cv, train=None):

@@ -16,6 +16,7 @@ from benchmarks.detection.tables import SOUND, Case
 from foldwise.core import result as verdicts
 from foldwise.core.checks import CHECKS
 from foldwise.core.checks.root_causes import PRECEDENCE
+from foldwise.core.checks.rule_sets import RULE_SETS
 from foldwise.core.models.catalogue import MODELS
 from tests.core.checks.tables import amounts, answers, blobs, judged, succeeding
 
@@ -116,8 +117,8 @@ def test_constant_columns_and_tiny_folds_give_readable_findings(model):
 def test_a_check_that_crashes_fails_whatever_is_waived_and_the_others_still_run(name, monkeypatch):
     evidence = sound("regression").evidence
     waiving = replace(evidence.model, experiment=evidence.experiment.changed(waive={name: "known"}))
-    checks = CHECKS | {name: replace(CHECKS[name], scaled=lambda evidence: 1 / 0)}
-    monkeypatch.setattr(verdicts, "checks_for", lambda rules: checks)
+    checks = CHECKS | {name: replace(CHECKS[name], rule=lambda evidence: 1 / 0)}
+    monkeypatch.setitem(RULE_SETS, "scaled", replace(RULE_SETS["scaled"], checks=checks))
 
     result = verdicts.judge(replace(evidence, model=waiving))
 

@@ -1,21 +1,30 @@
-"""A forecast's backtest in words and as a table."""
+"""How a forecast is shown. Its sections of the report are in forecast.html."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
 
 from foldwise.core.evidence.backtest import LEVEL, BacktestResult
-from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence, backtest_of
+from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
+from foldwise.report.console import as_table
 from foldwise.report.drivers import Listing
 from foldwise.report.formats import capitalized, number, percent, score
+from foldwise.report.presentations.presentation import Presentation
 
 MOST_STEPS_IN_BRIEF = 4
 
 
-def subject(evidence: Evidence, backtest: BacktestResult) -> str:
+def subject(evidence: Evidence) -> str:
+    backtest = backtest_of(evidence)
     ahead = counted(evidence.experiment.horizon or 0, backtest.inputs.calendar.name)
     size = f"{counted(evidence.rows_used, 'row')} of {backtest.n_series:,} series"
     return f"{evidence.model.spec.name} forecast of {evidence.experiment.target}, {ahead} ahead, on {size}"
 
 
-def score_in_words(evidence: Evidence, backtest: BacktestResult) -> str:
+def score_in_words(evidence: Evidence) -> str:
+    backtest = backtest_of(evidence)
     rivals = [
         f"{score(rival.scores['mase'])} for the {metric_name(name)}"
         for name, rival in backtest.rivals.items()
@@ -26,7 +35,8 @@ def score_in_words(evidence: Evidence, backtest: BacktestResult) -> str:
     )
 
 
-def meaning(evidence: Evidence, backtest: BacktestResult) -> str:
+def meaning(evidence: Evidence) -> str:
+    backtest = backtest_of(evidence)
     calendar, metrics = backtest.inputs.calendar, evidence.metrics
     repeated = (
         "the latest value"
@@ -40,7 +50,12 @@ def meaning(evidence: Evidence, backtest: BacktestResult) -> str:
     )
 
 
-def coverage_in_words(backtest: BacktestResult) -> str | None:
+def baseline_loss_in_words(evidence: Evidence) -> str:
+    return f"the error of the {metric_name(backtest_of(evidence).best_rival)} forecast"
+
+
+def coverage_in_words(evidence: Evidence) -> str | None:
+    backtest = backtest_of(evidence)
     if backtest.coverage is None:
         return None
     return f"Its {LEVEL:.0%} intervals hold {percent(backtest.coverage)} of the backtest's outcomes."
@@ -71,3 +86,23 @@ def by_step(backtest: BacktestResult, *, brief: bool = False) -> Listing:
     ]
     note = "The naive forecasts are given by their MASE. The width is the interval's, on average."
     return Listing(headings, rows, note=note)
+
+
+def terminal_sections(result: Result) -> Iterator[RenderableType]:
+    yield as_table(by_step(backtest_of(result.evidence), brief=True))
+
+
+PRESENTATION = Presentation(
+    template="forecast.html",
+    subject=subject,
+    score_in_words=score_in_words,
+    meaning=meaning,
+    baseline_loss_in_words=baseline_loss_in_words,
+    coverage_in_words=coverage_in_words,
+    terminal_sections=terminal_sections,
+    command_label="Forecast:",
+    command="foldwise forecast {name} --out forecast.csv",
+    call_label="Forecast:",
+    call="result.forecast(interval=0.9)",
+    template_functions={"by_step": by_step},
+)

@@ -1,0 +1,132 @@
+"""How a model of independent rows is shown."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+from rich.console import RenderableType
+from rich.text import Text
+
+from foldwise.core.evidence.coverage import coverage
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.models.predictors import Additive
+from foldwise.core.result import Result
+from foldwise.core.wording import counted, metric_name
+from foldwise.report import answers, decision_tables
+from foldwise.report.console import WIDEST, Paragraph, as_table
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, drivers, is_unstable, strongest
+from foldwise.report.formats import number, percent, printable, score
+from foldwise.report.overview import baseline_in_words, scores
+from foldwise.report.presentations.presentation import Presentation
+
+MOST_DRIVERS = 5
+
+
+def subject(evidence: Evidence) -> str:
+    """What was learned from what, such as `logistic model of churned = yes, on 2,000 rows and 9 terms`."""
+    features = evidence.model.features
+    of = f" of {features.target}" if features.target else ""
+    if features.family.log_target:
+        of = f" of log({features.target})"
+    elif len(features.classes) == 2:
+        of += f" = {features.classes[1]}"
+    if exposure := evidence.experiment.exposure:
+        of += f" per {exposure}"
+    if weight := evidence.experiment.weight:
+        of += f", weighted by {weight}"
+    size = f"{counted(evidence.rows_used, 'row')} and {counted(evidence.n_terms, 'term')}"
+    return f"{evidence.model.spec.name} model{of}, on {size}"
+
+
+def score_in_words(evidence: Evidence) -> str:
+    first, *others = scores(evidence)
+    if first.baseline is None:
+        held_out = score(evidence.metrics.cv[first.metric])
+        return f"{first.label} {first} on all rows, and {held_out} on held-out rows."
+    text = (
+        f"{first.label} {first} on held-out rows, against {score(first.baseline)} "
+        f"for always predicting {baseline_in_words(evidence)}."
+    )
+    return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
+
+
+def baseline_loss_in_words(evidence: Evidence) -> str:
+    return f"the {metric_name(evidence.model.family.loss_name)} of the best constant guess"
+
+
+def coverage_in_words(evidence: Evidence) -> str | None:
+    if (found := coverage(evidence)) is None:
+        return None
+    text = f"Its {found.level:.0%} prediction intervals hold {percent(found.coverage)} of the held-out rows"
+    if found.by_fifth:
+        text += (
+            f", and {min(found.by_fifth):.0%} to {max(found.by_fifth):.0%} in each fifth of the predictions"
+        )
+    return f"{text}."
+
+
+def meaning(evidence: Evidence) -> str:
+    """The judged score, for a reader who has never met it."""
+    first, cv, target = scores(evidence)[0], evidence.metrics.cv, evidence.model.features.target
+    if np.isnan(first.value):
+        return "Too few rows differ from each other to measure it."
+    if first.baseline is None:
+        if first.metric == "silhouette":
+            return (
+                "A silhouette near 1 means that segments lie well apart, and near 0 that they run together."
+            )
+        kept = counted(evidence.model.params["n_components"], "component")
+        terms = counted(evidence.n_terms, "term")
+        return f"With {kept} in place of {terms}, {percent(first.value)} of the variance is kept."
+    plain = f"always predicting {baseline_in_words(evidence)}"
+    if evidence.task.has_classes:
+        usual = evidence.usual_metric
+        where = ", on average over the classes" * (usual == "balanced_accuracy")
+        return (
+            f"On rows that it has not seen, the model is right {percent(cv[usual])} of the time{where}, "
+            f"against {percent(evidence.metrics.baseline[usual])} for {plain}."
+        )
+    return (
+        f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average "
+        f"(MAE), against {number(evidence.metrics.baseline['mae'], 3)} for {plain}."
+    )
+
+
+def terminal_sections(result: Result) -> Iterator[RenderableType]:
+    """Yield the strongest drivers, and the weak slice.
+
+    A model without terms, rules, segments or components is told by its columns.
+    """
+    evidence, every = result.evidence, drivers(result)
+    if not every.rows or isinstance(evidence.model.predictor, Additive):
+        every = decision_tables.importance(result)
+    if not every.rows:
+        return
+    # The rules of a deep tree run to several lines each.
+    lengths = accumulate(len("".join(row)) for row in every.rows[:MOST_DRIVERS])
+    shown = max(sum(length <= MOST_DRIVERS * WIDEST for length in lengths), 1)
+    yield as_table(Listing(every.headings, every.rows[:shown], every.words))
+    remarks = [f"The report has {more:,} more."] if (more := len(every.rows[shown:])) else []
+    if len(classes := evidence.model.features.classes) > 2 and evidence.coefficients:
+        remarks.append(f"Each class is set against {classes[0]}.")
+    if any(map(is_unstable, strongest(evidence)[:shown])):
+        remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")
+    if remarks:
+        yield Text(printable(" ".join(remarks)), "dim")
+    if result.interpretation.slices:
+        yield Paragraph("Slice", " ".join(answers.weakness_in_words(result)))
+
+
+PRESENTATION = Presentation(
+    template="report.html",
+    subject=subject,
+    score_in_words=score_in_words,
+    meaning=meaning,
+    baseline_loss_in_words=baseline_loss_in_words,
+    coverage_in_words=coverage_in_words,
+    terminal_sections=terminal_sections,
+    command_label="Score new rows:",
+    command="foldwise predict {name} NEW_ROWS.csv --out scores.csv",
+    call_label="Use the fitted scikit-learn pipeline:",
+    call="result.model.predict(new_rows)",
+)
