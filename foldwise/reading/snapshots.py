@@ -54,6 +54,17 @@ def open_snapshot(path: str | Path) -> Iterator[Table]:
         with connected(Path(path), n_columns=len(profile.columns)) as database:
             yield Snapshot(profile, database)
     except duckdb.IOException as error:
+        if is_locked(error):
+            raise InputError(
+                f"{path}: another program has this snapshot open for writing. Close it there, or open it "
+                "with `duckdb -readonly`. Then run the command again."
+            ) from None
         raise InputError(
             f"{path}: the snapshot is missing or damaged ({error}). Delete it and run the experiment again."
         ) from None
+
+
+def is_locked(error: duckdb.Error) -> bool:
+    """Return whether a file could not be opened because another process has it open for writing."""
+    # DuckDB has no error class for this. The second wording is that of Windows.
+    return "Could not set lock on file" in str(error) or "File is already open in" in str(error)

@@ -3,6 +3,9 @@
 A file is written under another name and renamed, so reading needs no lock, and a crash no repair.
 """
 
+import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -15,6 +18,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.monitoring.live_performance import Batch
 from foldwise.core.serialization import from_json, to_json
 from foldwise.reading.engine import FAILED_WRITE, connected, written
+from foldwise.reading.snapshots import is_locked
 from foldwise.resources.home import Home
 
 # A year, and time for its last outcomes to come.
@@ -86,10 +90,27 @@ def _written(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 def _read(file: Path, table: str) -> pa.Table:
+    """Return one table of a file of the log, even while someone is looking at the file in DuckDB."""
     try:
-        with connected(file, n_columns=8) as database:
-            return database.table(table).to_arrow_table()
+        try:
+            return _table_in(file, table)
+        except duckdb.IOException as error:
+            if not is_locked(error) and os.access(file, os.R_OK):
+                raise
+        # DuckDB locks a file that is merely open. These files never change, so a copy is as good.
+        with tempfile.TemporaryDirectory(prefix="foldwise-") as scratch:
+            return _table_in(Path(shutil.copyfile(file, Path(scratch, file.name))), table)
+    except OSError as error:
+        raise InputError(
+            f"{file}: this file of the prediction log cannot be opened ({error.strerror}). Close any "
+            "program that has it open, check its permissions, and run the command again."
+        ) from None
     except duckdb.Error as error:
         raise InputError(
             f"{file}: this file of the prediction log is damaged ({error!s:.300}). Restore or delete it."
         ) from None
+
+
+def _table_in(file: Path, table: str) -> pa.Table:
+    with connected(file, n_columns=8) as database:
+        return database.table(table).to_arrow_table()

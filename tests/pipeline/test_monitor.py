@@ -1,5 +1,7 @@
 """The prediction log, and `foldwise monitor`."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,8 +11,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
+from foldwise.core.errors import InputError
+from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.live.prediction_log import PredictionLog
-from tests.pipeline.desk import sales
+from tests.pipeline.desk import sales, stopping
 
 
 def log(desk, table, *flags, name="sales"):
@@ -81,6 +85,25 @@ def test_outcomes_without_the_id_or_the_target_are_refused(used_desk):
     for column in ("order_id", "units"):
         ran = monitor(used_desk, week.drop(columns=column))
         assert (ran.status, column in ran.err) == (2, True)
+
+
+def test_a_file_that_is_open_in_another_duckdb_is_not_called_damaged(used_desk):
+    log(used_desk, week := sales(16))
+    before = monitor(used_desk, week).json
+    files = [*used_desk.home.path.rglob("predictions/sales/**/*.duckdb")]
+    snapshot = used_desk.home.snapshot(used_desk.registry.champion("sales").facts.snapshot)
+    hold = "import duckdb, sys; held = [*map(duckdb.connect, sys.argv[1:])]; print(flush=True); input()"
+    holder = used_desk.start(*files, snapshot, program=[sys.executable, "-c", hold], stdin=subprocess.PIPE)
+
+    with stopping(holder):
+        holder.stdout.readline()
+        assert (len(files), monitor(used_desk).json["batches"]) == (2, before["batches"])
+        with pytest.raises(InputError, match="another program has this snapshot open"):
+            open_snapshot(snapshot).__enter__()
+        holder.communicate("\n")
+
+    files[0].write_bytes(b"no database")
+    assert "is damaged" in monitor(used_desk).err
 
 
 def test_batches_past_400_days_are_pruned_as_another_is_logged(used_desk):
