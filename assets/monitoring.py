@@ -7,6 +7,7 @@ from foldwise.assets.step import key, numbers, picture, step
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.live_performance import CHECK
+from foldwise.reading.atomic import replace_text
 from foldwise.resources.live.alerts import tell_of_a_fall
 from foldwise.resources.live.monitor import mark_file, monitor, monitoring_mark
 from foldwise.resources.runs import warn
@@ -32,7 +33,7 @@ def monitoring(experiment: Experiment) -> dg.AssetsDefinition:
 
         mark = monitoring_mark(foldwise.home, experiment)
         document = monitor(foldwise.registry, experiment)
-        mark_file(foldwise.home, experiment.name).write_text(mark)
+        replace_text(mark_file(foldwise.home, experiment.name), mark)
         if trouble := tell_of_a_fall(foldwise.home, experiment, document):
             warn(context.instance, context.run, trouble)
         check, batches = document["checks"][CHECK], document["batches"]

@@ -8,7 +8,7 @@ import dagster as dg
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
 from foldwise.assets.step import key, step
 from foldwise.core.experiment import Experiment, Scoring
-from foldwise.reading.atomic import replacing
+from foldwise.reading.atomic import replace_text
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.freshness import ONLY_IF_CHANGED
 from foldwise.resources.runs import warn
@@ -52,9 +52,8 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
             except UnmetError as error:
                 yield from refusal(experiment, error)
                 return
-            with replacing(remarks) as draft:
-                draft.write_text(json.dumps(scored.warnings))
-            last.write_text(mark)
+            replace_text(remarks, json.dumps(scored.warnings))
+            replace_text(last, mark)
         for warning in scored.warnings:
             warn(context.instance, context.run, warning)
         yield dg.MaterializeResult(

@@ -16,6 +16,7 @@ import yaml
 from foldwise.core.errors import InputError
 from foldwise.pipelines.project import Project
 from foldwise.reading.addresses import is_server, source_files
+from foldwise.reading.atomic import replace_text
 from foldwise.resources.tracking.store import Store
 
 LOOPBACK = "127.0.0.1"
@@ -70,7 +71,7 @@ class Service:
             self._code_port = probe.getsockname()[1]
         workspace = self._project.home.folder("ui") / "workspace.yaml"
         server = {"host": LOOPBACK, "port": self._code_port, "location_name": LOCATION}
-        workspace.write_text(yaml.safe_dump({"load_from": [{"grpc_server": server}]}))
+        replace_text(workspace, yaml.safe_dump({"load_from": [{"grpc_server": server}]}))
         definitions = ["-m", "foldwise.pipelines.definitions", "-a", "defs", "--location-name", LOCATION]
         self._spawn(
             "code",
@@ -84,7 +85,7 @@ class Service:
 
     def _start_mlflow(self) -> None:
         self._store.client  # noqa: B018  (creates the store under a lock, before the server can race to)
-        self._store.port_file.write_text(str(self._ports["--mlflow-port"]))
+        replace_text(self._store.port_file, str(self._ports["--mlflow-port"]))
         address = ["--host", LOOPBACK, "--port", str(self._ports["--mlflow-port"])]
         self._spawn(
             "mlflow",

@@ -4,6 +4,7 @@ import re
 
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.reading.addresses import source_stamp
+from foldwise.reading.atomic import replace_text
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest, experiment_digest
 from foldwise.resources.tracking.registry import Registry, Version
@@ -26,7 +27,7 @@ def table_stamp(experiment: Experiment) -> str | None:
 def remember(home: Home, experiment: Experiment, stamp: str | None, fingerprint: str) -> None:
     """Note what the source held when it had this stamp."""
     if stamp:
-        (home.folder("read") / experiment.name).write_text(_mark(experiment, stamp, fingerprint))
+        replace_text(home.folder("read") / experiment.name, _mark(experiment, stamp, fingerprint))
 
 
 def is_known_to_hold(home: Home, experiment: Experiment, fingerprint: str) -> bool:

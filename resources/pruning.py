@@ -30,7 +30,8 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
         return []
     with home.lock("snapshots"):
         needed = {attempt.request.snapshot for attempt in attempts_in(home)}
-        needed |= {file.read_text() for file in home.path.glob("champions/*")}
+        # A write that is under way, or was cut short, has a draft folder here.
+        needed |= {file.read_text() for file in home.path.glob("champions/*") if file.is_file()}
         users: dict[str, list[str]] = {}
         for name in registry.names():
             versions, champion = registry.versions(name), registry.champion(name)

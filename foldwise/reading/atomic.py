@@ -24,3 +24,9 @@ def replacing(path: Path) -> Iterator[Path]:
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
         os.replace(draft, path)
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8, so that a reader finds the old text or the new, and never a part."""
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

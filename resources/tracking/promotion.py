@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from foldwise.core.errors import InputError
+from foldwise.reading.atomic import replace_text
 from foldwise.resources.tracking.registry import Action, Decision, Registry, Version, decisions_on
 
 # Given the champion, the checks that the candidate fails against it.
@@ -86,5 +87,5 @@ def _crown(
 ) -> Decision:
     decision = registry.record(version, action, reason, time)
     # Pruning reads this, so that it spares the snapshot even when it is pointed at another MLflow store.
-    (registry.home.folder("champions") / version.name).write_text(version.facts.snapshot)
+    replace_text(registry.home.folder("champions") / version.name, version.facts.snapshot)
     return decision

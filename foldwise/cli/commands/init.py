@@ -8,6 +8,7 @@ import typer
 
 from foldwise.cli.terminal import AsJson, emit, emit_json
 from foldwise.core.errors import InputError
+from foldwise.reading.atomic import replacing
 
 
 def init(
@@ -27,7 +28,8 @@ def init(
             if os.path.lexists(target):
                 kept.append(str(target))
             else:
-                target.write_bytes(example.read_bytes())
+                with replacing(target) as draft:
+                    draft.write_bytes(example.read_bytes())
                 written.append(str(target))
     if as_json:
         emit_json({"written": written, "kept": kept})
