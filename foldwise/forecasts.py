@@ -22,14 +22,6 @@ class Forecast:
     warnings: list[str]
 
 
-def require_forecaster(evidence: Evidence) -> None:
-    if evidence.backtest is None:
-        raise InputError(
-            f"{evidence.experiment.name} has no `horizon`, so it does not forecast. Score rows with "
-            "`predict`, or train it again with --time and --horizon."
-        )
-
-
 def forecast(
     evidence: Evidence,
     history: Table,

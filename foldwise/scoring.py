@@ -35,11 +35,7 @@ class Scorer:
         """
         if adverse is None and reasons is not None:
             raise InputError("`reasons` counts adverse reasons. Name the bad outcome with `adverse` too.")
-        if evidence.backtest:
-            raise InputError(
-                f"{evidence.experiment.name} is a forecast, and scores no rows. "
-                "Use `foldwise forecast`, or result.forecast() in Python."
-            )
+        evidence.experiment.study_kind.require("predict", evidence.experiment.name)
         self.evidence, self.version = evidence, version
         self._expect = evidence.experiment.expect if expect is None else expect
         self._shifts: list[str] | None = None

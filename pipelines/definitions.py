@@ -67,7 +67,7 @@ def definitions_of(
     assets = assets_of(experiment, upstream)
     training = plan.training(assets)
     all_jobs, schedules, sensors = [training], [], [fire.follow_the_champion()]
-    if experiment.source != DATAFRAME and not experiment.horizon:
+    if experiment.source != DATAFRAME and experiment.study_kind.offers("compare"):
         all_jobs.append(plan.comparison())
     if experiment.schedule:
         schedules.append(fire.schedule(experiment.schedule, training))

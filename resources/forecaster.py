@@ -9,7 +9,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment, ReadOptions
 from foldwise.core.monitoring.live_performance import Batch
 from foldwise.core.monitoring.outcomes import RowKey
-from foldwise.forecasts import Forecast, forecast, require_forecaster
+from foldwise.forecasts import Forecast, forecast
 from foldwise.reading.output import write_table
 from foldwise.resources.lineage import digest
 from foldwise.resources.live.outcome_sources import training_table
@@ -30,7 +30,7 @@ def write_forecast(
 ) -> Forecast:
     """`current` is the experiment as it stands now, which knows where its source is and the password."""
     evidence = registry.result(version).evidence
-    require_forecaster(evidence)
+    evidence.experiment.study_kind.require("forecast", evidence.experiment.name)
     current = current or evidence.experiment
     experiment = evidence.experiment.changed(
         source=current.source, read=current.read.model_dump(), expect=current.expect

@@ -105,7 +105,7 @@ def _request(source: str | pd.DataFrame, keys: dict[str, Any]) -> tuple[Experime
 
 def _unstored(judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None) -> Result:
     evidence = judged.evidence
-    is_whole = not (evidence.is_sampled or evidence.backtest)
+    is_whole = evidence.experiment.study_kind.fits_source_rows and not evidence.is_sampled
     rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame)
     labels, history = out_of_fold.labels_of(experiment, frame), partial(open_table, experiment, frame)
     return Result(evidence, judged.findings, rows, labels, history=history)

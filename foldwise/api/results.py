@@ -19,7 +19,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, ReadOptions
 from foldwise.core.finding import Finding
 from foldwise.core.table import Table
-from foldwise.forecasts import forecast, require_forecaster
+from foldwise.forecasts import forecast
 from foldwise.reading.sources import open_table
 from foldwise.report_file import refuse_to_overwrite, write_report
 from foldwise.scoring import Scorer, whole_numbers
@@ -79,7 +79,7 @@ class Result(result.Result):
         self, interval: float | None = None, future: Source | None = None, *, history: Source | None = None
     ) -> pd.DataFrame:
         """What `foldwise forecast` writes. `history` stands in for the source, and is read as it was."""
-        require_forecaster(self.evidence)
+        self.evidence.experiment.study_kind.require("forecast", self.evidence.experiment.name)
         experiment, plans = self.evidence.experiment, None if future is None else path_or_frame(future)
         if history is None and self._history:
             opened = self._history()

@@ -85,8 +85,7 @@ def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
 
 def candidate_experiments(experiment: Experiment, table: Table) -> list[Experiment]:
     """One experiment for each model of the task. Each takes those of the `params` that it knows."""
-    if experiment.horizon:
-        raise InputError("`compare` does not rank forecasts. To pick one by its backtest, use --model auto.")
+    experiment.study_kind.require("compare", experiment.name)
     plain = experiment.changed(params={})
     family = experiment.params.get("family")
     if experiment.model and find_model(experiment.model).any_target:

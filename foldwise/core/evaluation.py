@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldwise.core.assessments import assessment_of
+from foldwise.core.assessments.assessment import Fitted
 from foldwise.core.evidence import coefficients, collinearity
-from foldwise.core.evidence.backtest import measure
-from foldwise.core.evidence.coverage import conformal
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.exposures import level_exposures
-from foldwise.core.evidence.metrics import Metrics, combine
+from foldwise.core.evidence.metrics import Metrics
 from foldwise.core.evidence.residuals import Outcomes, inspect
-from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
@@ -46,12 +45,9 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     trained = _final(study, champion)
     inspection = inspect(trained, plan.sample)
     sample, fit = _sample(study, inspection.sampled, folds), trained.fit
-    model = replace(trained.model, conformal=conformal(trained.model, sample))
-    if study.backtest:
-        model = replace(model, uncertainty=None, conformal=None)
-        backtest, metrics = measure(study.backtest, model, folds)
-    else:
-        backtest, metrics = None, combine(model, inspection.metrics, folds, inspection.sampled.targets)
+    assessment = assessment_of(plan.experiment)
+    measured = assessment.measure(Fitted(study.table, trained.model, inspection.metrics, folds, sample))
+    model = measured.model
     exposures = None
     if model.family.log_link and model.features.levels and len(plan.sample) < plan.rows_used:
         exposures = level_exposures(model.features, trained.design.blocks(compact=True))
@@ -63,7 +59,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
             *plan.notes,
             *_pooling_notes(model.encoding),
             *_tuning_notes(trained.tuning),
-            *_notes(metrics, plan.rows_used, len(plan.sample)),
+            *_notes(measured.metrics, plan.rows_used, len(plan.sample)),
         ),
         rows_used=plan.rows_used,
         blanks=plan.blanks,
@@ -71,7 +67,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         problem=fit.problem,
         culprits=fit.culprits,
         folds=tuple(folds),
-        metrics=metrics,
+        metrics=measured.metrics,
         counts=inspection.counts,
         coefficients=coefficients.tabulate(trained, folds),
         statistics=fit.statistics,
@@ -85,24 +81,14 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         classic_outliers=inspection.classic,
         robust_outliers=inspection.robust,
         rows_apart=inspection.apart,
-        backtest=backtest,
+        backtest=measured.backtest,
         level_exposures=exposures,
     )
     trained.design.release()
-    if study.backtest:
-        evidence = _of_the_source(evidence, study.backtest)
-    return replace(evidence, succession=against(champion, evidence, study.table)) if champion else evidence
-
-
-def _of_the_source(evidence: Evidence, backtest: Backtest) -> Evidence:
-    profile = backtest.source.profile
-    return replace(
-        evidence,
-        profile=profile,
-        roles=backtest.roles,
-        notes=(*profile.notes, *backtest.notes()),
-        rows_used=int(np.count_nonzero(~np.isnan(backtest.panel.y))),
-    )
+    evidence = assessment.describe_source(evidence, study.table)
+    if champion is None:
+        return evidence
+    return replace(evidence, succession=against(champion, evidence, study.table))
 
 
 def _final(study: Study, champion: Champion | None) -> Trained:

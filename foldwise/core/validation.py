@@ -6,7 +6,7 @@ from foldwise.core.checks.rule_sets import validate_rules
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.tasks.metric_names import validate_metric
-from foldwise.core.training.forecaster import validate_forecast
+from foldwise.core.training.framing import framing_of
 from foldwise.core.training.model_choice import validate_model
 
 
@@ -14,7 +14,7 @@ def validate(experiment: Experiment) -> None:
     """Refuse an unknown model, setting or check. It needs no table."""
     validate_rules(experiment)
     _validate_schedule(experiment)
-    validate_forecast(experiment)
+    framing_of(experiment).validate(experiment)
     validate_model(experiment)
     validate_metric(experiment)
 

@@ -26,11 +26,7 @@ def export(
     """Write the format that the file's ending names, whole or not at all."""
     evidence, ending = result.evidence, path.suffix.lower()
     experiment = evidence.experiment
-    if evidence.backtest:
-        raise InputError(
-            f"{experiment.name} is a forecast, which rests on each series' history and cannot be exported. "
-            "Use `foldwise forecast`."
-        )
+    experiment.study_kind.require("export", experiment.name)
     if ending not in (".sql", ".xlsx", ".csv"):
         raise InputError(f"{path}: the name must end in .sql, .xlsx or .csv, to give the format.")
     if ending != ".sql" and (dialect or table):

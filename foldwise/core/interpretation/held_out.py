@@ -23,7 +23,9 @@ class HeldOut:
     @classmethod
     def of(cls, evidence: Evidence) -> Self | None:
         """None without a target, for a forecast, and for a model that diverged."""
-        if (output := (sample := evidence.sample).held_out) is None or evidence.backtest:
+        sample = evidence.sample
+        output = sample.held_out
+        if output is None or not evidence.experiment.study_kind.fits_source_rows:
             return None
         is_sane = (np.abs(evidence.model.family.mean(output)) < 1e100).reshape(len(output), -1).all(axis=1)
         places = np.flatnonzero(sample.scored & is_sane)

@@ -173,6 +173,8 @@ class ModelSpec:
     align: Callable[[Any, Encoding, Any, Encoding], Predictor] | None = None
     defaults: dict[str, Any] = field(default_factory=dict)  # Those that are tuned.
     to_compare: dict[str, Any] = field(default_factory=dict)  # What `compare` tunes besides.
+    # Its default params in a forecast of this horizon, whose terms are already on one scale.
+    to_forecast: Callable[[int], dict[str, Any]] | None = None
     path: str | None = None  # The penalty along which coefficients are traced.
     streams: bool = False  # It needs the moments alone, never the rows in memory.
     iterates: bool = False  # It passes over the rows several times, a block at a time.

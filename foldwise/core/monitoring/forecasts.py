@@ -84,9 +84,9 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
             )
         except InputError as error:
             raise IncomparableError(f"Its experiment cannot be backtested on this table. {error}") from None
-        assert study.backtest
+        assert isinstance(study.table, Backtest)
         models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
-        rival = study.backtest.origins.in_units(held_out_corrections(study.backtest, models))
+        rival = study.table.origins.in_units(held_out_corrections(study.table, models))
     found, rows = against(table, forecasts, rival), sum(fold.n_test for fold in new.folds)
     scores = new.metrics.cv["mase"], found.scores["mase"]
     return Duel("refit", rows, "mase", *scores, std_error=found.noise / STANDARD_ERRORS, handicap=0.0)

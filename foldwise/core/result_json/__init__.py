@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.core.checks.searches.naive import naive_rivals
+from foldwise.core.assessments import assessment_of
 from foldwise.core.evidence import effects
-from foldwise.core.evidence.backtest import LEVEL, BacktestResult
 from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -59,34 +58,8 @@ def as_document(
     }
     for cluster, segment in zip(document.get("clusters", ()), found.segments, strict=True):
         cluster |= asdict(segment)
-    if evidence.backtest:
-        document |= _forecast(evidence, evidence.backtest)
-    else:
-        for rival in naive_rivals(evidence):
-            scores = {"lag": rival.lag, "rmse": rival.rmse, "model_rmse": rival.model_rmse}
-            document["metrics"]["naive" if rival.lag == 1 else "seasonal_naive"] = scores
+    document |= assessment_of(evidence.experiment).document_parts(evidence, document)
     return strict(given(document))
-
-
-def _forecast(evidence: Evidence, backtest: BacktestResult) -> dict[str, Any]:
-    """What a forecast adds or replaces. Its residuals are of the backtest's rows, and so are left out."""
-    calendar = backtest.inputs.calendar
-    rivals = {name: rival.scores for name, rival in backtest.rivals.items()}
-    return {
-        "forecast": {
-            "horizon": evidence.experiment.horizon,
-            "period": calendar.name,
-            "season": calendar.season,
-            "series": backtest.n_series,
-            "origins": backtest.n_origins,
-            "last_period": calendar.label(backtest.last),
-        },
-        "metrics": metrics_document(evidence) | rivals | {"by_step": backtest.by_step},
-        "intervals": {"method": "backtest", "level": LEVEL, "coverage": backtest.coverage},
-        "rows": None,
-        "effects": None,
-        "pairs": None,
-    }
 
 
 def params_document(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Training one model, and scoring it on a fold that it never saw."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,13 +14,11 @@ from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
 from foldwise.core.tasks.classification import labels
-from foldwise.core.training.forecaster import backtest_rows, held_out_corrections
+from foldwise.core.training.framing import Sink
 from foldwise.core.training.selection import select
 from foldwise.core.training.skill import HeldOutLoss
 from foldwise.core.training.study import Study, on_fitting_threads
 from foldwise.core.training.tuning import Tuning, choose_cutoff, tune
-
-Sink = Callable[[pd.DataFrame], object]
 
 
 @dataclass(frozen=True)
@@ -83,15 +80,12 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
 @on_fitting_threads
 def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
     """Train without fold k, counted from 1, and score on it. `sink` gets its predictions in batches."""
-    if (backtest := study.backtest) is None:
+    score_fold = study.framing.score_fold
+    if score_fold is None:
         return _fit_fold(study, k, sink)
-    result, own = _fit_fold(study, k, None), backtest.fold == k
-    forecasts = backtest.origins.in_units(held_out_corrections(backtest, {k: result.model}))
-    if sink:
-        sink(backtest_rows(backtest, k, forecasts))
-    naive = [backtest.scores(rival, own) for rival in backtest.rivals.values()]
-    best = min(naive, key=lambda scores: scores["mase"])
-    return replace(result, metrics=backtest.scores(forecasts, own), baseline=best)
+    result = _fit_fold(study, k, None)
+    metrics, baseline = score_fold(study.table, k, result.model, sink)
+    return replace(result, metrics=metrics, baseline=baseline)
 
 
 def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:

@@ -1,5 +1,6 @@
 """What `horizon` changes about training: the keys that it admits, the default model, and the plan."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +13,14 @@ from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.forecasting.origins import Origins
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.model import Model
+from foldwise.core.table import Table
 from foldwise.core.tasks.metric_names import OF_FORECASTS
 from foldwise.core.training.grid import ParameterGrid
 from foldwise.core.training.plan import Plan, make_plan
 from foldwise.core.wording import listing
 
 DEFAULT_MODEL = "ridge"
-PENALTY_PER_STEP = 10.0  # The rows of one origin say much the same, so the penalty grows with their number.
+ONLY_FOR_FORECASTS = ("series", "known")
 NOT_FOR_FORECASTS = (
     "group",
     "weight",
@@ -36,12 +38,6 @@ NOT_FOR_FORECASTS = (
 def validate_forecast(experiment: Experiment) -> None:
     """Refuse keys that a forecast lacks or cannot use. It needs no table."""
     given = experiment.model_dump(exclude_defaults=True)
-    if experiment.horizon is None:
-        if needless := [key for key in ("series", "known") if key in given]:
-            raise InputError(
-                f"`{needless[0]}` is for a forecast. Say how many periods to forecast with --horizon."
-            )
-        return
     if not (experiment.time and experiment.target):
         raise InputError(
             "`horizon` needs the column of periods and the column to forecast: give --time and --target."
@@ -64,15 +60,16 @@ def validate_forecast(experiment: Experiment) -> None:
 
 
 def fitting_params(experiment: Experiment) -> dict[str, Any]:
-    """A forecast's terms are already on one scale, and ridge shrinks it towards the first forecast."""
-    if not experiment.horizon:
-        return experiment.params
-    if experiment.model != DEFAULT_MODEL:
-        # A model that picks among others hands them its settings.
-        picks = find_model(str(experiment.model)).candidates
-        return ({"standardize": False} if picks else {}) | experiment.params
-    defaults = {"alpha": PENALTY_PER_STEP * experiment.horizon, "standardize": False, "fit_intercept": False}
+    """Return the experiment's params, over those that its model takes by default in a forecast."""
+    assert experiment.horizon
+    to_forecast = find_model(str(experiment.model)).to_forecast
+    defaults = to_forecast(experiment.horizon) if to_forecast else {}
     return defaults | experiment.params
+
+
+def backtest_of_source(table: Table, experiment: Experiment) -> Backtest:
+    """Return the backtest of a source. A table that already is one is returned as it is."""
+    return table if isinstance(table, Backtest) else Backtest(table, experiment)
 
 
 def plan_backtest(backtest: Backtest, experiment: Experiment) -> Plan:
@@ -99,6 +96,22 @@ def held_out_corrections(backtest: Backtest, models: dict[int, Model]) -> np.nda
     for k, model in models.items():
         held_out[backtest.fold == k] = corrections(model, backtest.origins[backtest.fold == k])
     return held_out
+
+
+def score_backtest_fold(
+    backtest: Backtest, k: int, model: Model, sink: Callable[[pd.DataFrame], object] | None
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the scores of fold k's forecasts and those of the better naive forecast, in the target's units.
+
+    `sink` gets the forecasts beside their outcomes.
+    """
+    forecasts = backtest.origins.in_units(held_out_corrections(backtest, {k: model}))
+    if sink:
+        sink(backtest_rows(backtest, k, forecasts))
+    in_fold = backtest.fold == k
+    naive = [backtest.scores(rival, in_fold) for rival in backtest.rivals.values()]
+    best_naive = min(naive, key=lambda scores: scores["mase"])
+    return backtest.scores(forecasts, in_fold), best_naive
 
 
 def backtest_rows(backtest: Backtest, k: int, forecasts: np.ndarray) -> pd.DataFrame:

@@ -31,9 +31,8 @@ def select(study: Study, cells: CellSet) -> Selection:
         skills = {name: float(1 - own.sum() / measured[name][1].sum()) for name, own in losses.items()}
     best = min(losses, key=lambda name: losses[name].mean())
     chosen = next(name for name in losses if _ties(losses[name], losses[best]))
-    if study.backtest:  # Its skills are those of the corrections, and would be taken for the forecast's.
-        return Selection(chosen, "no other does clearly better on inner backtests", skills)
-    return Selection(chosen, _reason(chosen, best, skills), skills)
+    reason = study.framing.selection_reason or _reason(chosen, best, skills)
+    return Selection(chosen, reason, skills)
 
 
 def _enough(study: Study, folds: list[Fold]) -> Iterator[Fold]:

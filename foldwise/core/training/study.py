@@ -9,7 +9,6 @@ from typing import Concatenate, ParamSpec, TypeVar
 from foldwise.core.data.folds import CellSet
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
@@ -19,9 +18,9 @@ from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.preprocessing.sufficient_statistics import width
 from foldwise.core.table import Table
 from foldwise.core.threads import threads_for
-from foldwise.core.training.forecaster import fitting_params, plan_backtest
+from foldwise.core.training.framing import framing_of
 from foldwise.core.training.grid import ParameterGrid
-from foldwise.core.training.plan import Plan, make_plan
+from foldwise.core.training.plan import Plan
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,10 +28,10 @@ R = TypeVar("R")
 
 class Study:
     def __init__(self, table: Table, plan: Plan) -> None:
-        self.backtest = _backtest(table, plan.experiment)
-        table = self.backtest or table
+        self.framing = framing_of(plan.experiment)
+        table = self.framing.table_to_fit(table, plan.experiment)
         self.spec = find_model(str(plan.experiment.model)).for_target(bool(plan.features.classes))
-        self.grid = ParameterGrid.parse(self.spec, fitting_params(plan.experiment))
+        self.grid = ParameterGrid.parse(self.spec, self.framing.params(plan.experiment))
         features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
         self.table, self.plan = table, replace(plan, features=features)
         self.supply = Supply(table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates)
@@ -83,13 +82,6 @@ class Study:
         return self.design(self.plan.folds.fold(k).train, replace(self.grid.first.basis, degree=1)).encoding
 
 
-def _backtest(table: Table, experiment: Experiment) -> Backtest | None:
-    """A forecaster is fitted to its backtest's rows, in place of the table's."""
-    if experiment.horizon is None:
-        return None
-    return table if isinstance(table, Backtest) else Backtest(table, experiment)
-
-
 def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Concatenate[Study, P], R]:
     """Limits the threads by the number of terms where a fit works on small matrices, whatever the rows."""
 
@@ -104,10 +96,9 @@ def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Con
 
 def prepare(table: Table, experiment: Experiment) -> Study:
     """Give the columns their roles and the rows their folds, and summarize each fold's rows."""
-    if backtest := _backtest(table, experiment):
-        study = Study(backtest, plan_backtest(backtest, experiment))
-    else:
-        study = Study(table, make_plan(table, experiment))
+    framing = framing_of(experiment)
+    table = framing.table_to_fit(table, experiment)
+    study = Study(table, framing.plan(table, experiment))
     with threads_for(width(study.plan.features)):
         summaries = study.supply.summaries(study.plan.folds.everything)
     study.plan = replace(study.plan, summaries=study.supply.known)

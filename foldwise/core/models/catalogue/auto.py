@@ -40,6 +40,7 @@ AUTO = ModelSpec(
     task=REGRESSION,
     settings=AdditiveSettings,
     fit=ADDITIVE.fit,
+    to_forecast=lambda horizon: {"standardize": False},
     iterates=True,
     any_target=True,
     candidates=_candidates,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from foldwise.core.models.spec import Fit, ModelSpec, PenalisedSettings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.moments import EPS, Moments, svd
 from foldwise.core.tasks import REGRESSION
+
+# A forecast's rows of one origin say much the same, so its penalty grows with their number.
+PENALTY_PER_STEP = 10.0
 
 
 class RidgeSettings(PenalisedSettings):
@@ -58,6 +62,11 @@ def _with_prior(design: Design, settings: RidgeSettings, fit: Fit) -> Fit:
     return replace(fit, statistics=statistics, leverage_root=root)
 
 
+def _to_forecast(horizon: int) -> dict[str, Any]:
+    """Return the params that shrink a forecast towards the first forecast, which its terms correct."""
+    return {"alpha": PENALTY_PER_STEP * horizon, "standardize": False, "fit_intercept": False}
+
+
 RIDGE = ModelSpec(
     name="ridge",
     description="Least squares with every coefficient shrunk",
@@ -66,6 +75,7 @@ RIDGE = ModelSpec(
     fit=_fit,
     finish=_with_prior,
     to_compare={"alpha": "auto"},
+    to_forecast=_to_forecast,
     path="alpha",
     streams=True,
     least_squares=True,

@@ -1,0 +1,31 @@
+"""How a model of independent rows is measured."""
+
+from dataclasses import replace
+
+from foldwise.core.assessments.assessment import Assessment, Document, Fitted, Measured
+from foldwise.core.checks.searches.naive import naive_rivals
+from foldwise.core.evidence.coverage import conformal
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.metrics import combine
+
+
+def _measure(fitted: Fitted) -> Measured:
+    model = replace(fitted.model, conformal=conformal(fitted.model, fitted.sample))
+    metrics = combine(model, fitted.train_metrics, fitted.folds, fitted.sample.outcomes.targets)
+    return Measured(model, metrics)
+
+
+def _document_parts(evidence: Evidence, document: Document) -> Document:
+    """Return the metrics with the naive forecasts' scores, which one regular series along `time` has."""
+    metrics = dict(document["metrics"])
+    for rival in naive_rivals(evidence):
+        name = "naive" if rival.lag == 1 else "seasonal_naive"
+        metrics[name] = {"lag": rival.lag, "rmse": rival.rmse, "model_rmse": rival.model_rmse}
+    return {"metrics": metrics}
+
+
+ASSESSMENT = Assessment(
+    measure=_measure,
+    describe_source=lambda evidence, table: evidence,
+    document_parts=_document_parts,
+)

@@ -1,0 +1,64 @@
+"""How each kind of study poses its question as a table with folds, which any model can then be fitted to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.models.model import Model
+from foldwise.core.study_kind import FORECAST, ROWS
+from foldwise.core.table import Table
+from foldwise.core.training import forecaster
+from foldwise.core.training.plan import Plan, make_plan
+
+Sink = Callable[[pd.DataFrame], object]
+Scores = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Framing:
+    """What training does differently for one kind of study.
+
+    `plan` and `score_fold` are given the table that `table_to_fit` returned.
+    """
+
+    validate: Callable[[Experiment], None]  # Refuses the keys that it lacks or cannot use.
+    table_to_fit: Callable[[Table, Experiment], Table]  # From the source.
+    plan: Callable[[Any, Experiment], Plan]
+    params: Callable[[Experiment], dict[str, Any]]  # Those that the model is fitted with.
+    # Where the fitted target is not the user's: the scores of fold k's model and of its baseline, in the
+    # user's units. It also sends the fold's predictions to the sink.
+    score_fold: Callable[[Any, int, Model, Sink | None], tuple[Scores, Scores]] | None = None
+    # Why `auto` chose a model, where its skill on the fitted target would mislead.
+    selection_reason: str | None = None
+
+
+def _refuse_forecast_keys(experiment: Experiment) -> None:
+    for key in forecaster.ONLY_FOR_FORECASTS:
+        if getattr(experiment, key):
+            raise InputError(f"`{key}` is for a forecast. Say how many periods to forecast with --horizon.")
+
+
+FRAMINGS = {
+    ROWS: Framing(
+        validate=_refuse_forecast_keys,
+        table_to_fit=lambda source, experiment: source,
+        plan=make_plan,
+        params=lambda experiment: experiment.params,
+    ),
+    FORECAST: Framing(
+        validate=forecaster.validate_forecast,
+        table_to_fit=forecaster.backtest_of_source,
+        plan=forecaster.plan_backtest,
+        params=forecaster.fitting_params,
+        score_fold=forecaster.score_backtest_fold,
+        selection_reason="no other does clearly better on inner backtests",
+    ),
+}
+
+
+def framing_of(experiment: Experiment) -> Framing:
+    return FRAMINGS[experiment.study_kind]
