@@ -169,7 +169,9 @@ def read_panel(table: Table, experiment: Experiment, inputs: Inputs | None = Non
 
 
 def _lagged(experiment: Experiment, profile: Profile) -> tuple[str, ...]:
-    return tuple(name for name, role in roles_of(experiment, profile).items() if role.reason == "lagged")
+    """Return the features that are not known in advance."""
+    features = [name for name, role in roles_of(experiment, profile).items() if role.name == "feature"]
+    return tuple(name for name in features if name not in experiment.known)
 
 
 def _series_numbers(frame: pd.DataFrame, experiment: Experiment) -> np.ndarray:
