@@ -40,10 +40,7 @@ def open_scoring_table(
     columns = {column.name: column for column in (*optional, *trained)}
     needed = [column.name for column in trained if not column.made_from]
     inputs = {
-        part.name: Wanted(part.kind, trained=part)
-        for column in columns.values()
-        # Earlier releases stored only the name and the kind of each part.
-        for part in column.parts or [Column(name, kind, 0, 0) for name, kind in column.made_from]
+        part.name: Wanted(part.kind, trained=part) for column in columns.values() for part in column.parts
     }
 
     with Spool() as spool:

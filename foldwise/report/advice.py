@@ -57,11 +57,4 @@ def to_act_on(result: Result, headline: Headline) -> tuple[str, Finding]:
 def outcome(finding: Finding) -> str:
     """Of a finding that has a change."""
     found = OUTCOME.fullmatch(finding.message)
-    return found[1] if found else "A change to the experiment clears this."
-
-
-def stored_flags(finding: Finding) -> str | None:
-    """The remedy of a finding from before there were changes, unless it only accepts the finding."""
-    if finding.change or not finding.remedy or finding.remedy.startswith(("--threshold", "--waive")):
-        return None
-    return finding.remedy
+    return found[1] if found else "The finding suggests a change to the experiment."

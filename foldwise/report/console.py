@@ -25,34 +25,30 @@ WORD = r"""--[a-z-]+[ =](?:'[^']*'|\S)+|\S+"""
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Text that hangs from a label in the margin. It is wrapped between words, and never inside `remedy`."""
+    """Text that hangs from a label in the margin. It is wrapped between words."""
 
     label: str
     text: str
     label_style: str = "bold"
     lead: str = ""  # Bold words before the text.
-    remedy: str | None = None
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield Segment(self.label, Style.parse(self.label_style))
-        used, gap, ended = len(self.label), MARGIN - len(self.label), False
-        for word, style, ends_line in self._words():
-            if ended or (used > MARGIN and used + gap + cell_len(word) > min(options.max_width, WIDEST)):
+        used = len(self.label)
+        gap = MARGIN - len(self.label)
+        for word, style in self._words():
+            if used > MARGIN and used + gap + cell_len(word) > min(options.max_width, WIDEST):
                 yield Segment.line()
-                used, gap = 0, MARGIN
+                used = 0
+                gap = MARGIN
             yield from (Segment(" " * gap), Segment(word, style))
-            used, gap, ended = used + gap + cell_len(word), 1, ends_line
+            used += gap + cell_len(word)
+            gap = 1
         yield Segment.line()
 
-    def _words(self) -> Iterator[tuple[str, Style, bool]]:
-        yield from ((word, Style(bold=True), False) for word in printable(self.lead).split())
-        remedy = printable(self.remedy or "")
-        for word in re.findall(rf"{re.escape(remedy)}\S*|{WORD}" if remedy else WORD, printable(self.text)):
-            # A full stop would be pasted along with a remedy, so a line break stands in for it.
-            if remedy and word in (remedy, f"{remedy}."):
-                yield remedy, PASTEABLE, word != remedy
-            else:
-                yield word, Style(), False
+    def _words(self) -> Iterator[tuple[str, Style]]:
+        yield from ((word, Style(bold=True)) for word in printable(self.lead).split())
+        yield from ((word, Style()) for word in re.findall(WORD, printable(self.text)))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.report import answers, commands, decision_tables, overview, tables
-from foldwise.report.advice import Place, Way, outcome, stored_flags, to_act_on
+from foldwise.report.advice import Place, Way, outcome, to_act_on
 from foldwise.report.drivers import drivers
 from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order, number, printable, score
 from foldwise.report.live import live
@@ -209,8 +209,6 @@ def _about(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence)
     if ways:
         is_short = sum(map(len, ways[0].lines)) <= LONGEST_CODE_IN_A_STEP
         return Step(" ".join([*words, outcome(finding)]), ways[0] if is_short else None, name)
-    if flags := stored_flags(finding):
-        return Step(" ".join([*words, "The finding explains this option:"]), Way("", (flags,)), name)
     checks = rule_set_for(evidence.experiment).checks
     otherwise = checks[name].otherwise if name in checks else None
     if otherwise and not words:

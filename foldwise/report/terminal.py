@@ -102,15 +102,12 @@ def _others(result: Result) -> Iterator[Paragraph]:
 
 
 def _finding(name: str, finding: Finding, echoes: Sequence[str]) -> Paragraph:
-    # A finding that was stored without a change has its flags within the message.
-    text, remedy = finding.message, None if finding.change else finding.remedy
-    if remedy and remedy not in text:
-        text += f" Remedy: {remedy}"
+    text = finding.message
     if echoes:
         text += f" The same cause shows in {listing(echoes, most=len(echoes))}."
     if finding.waived:
         text += f" Waived: {finding.waived}"
-    return Paragraph(finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:", remedy)
+    return Paragraph(finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:")
 
 
 def _data(evidence: Evidence) -> Iterator[Paragraph]:

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+import foldwise
 from foldwise.core import migrations, serialization
+from foldwise.core.migrations.findings import derive_changes
+from foldwise.core.migrations.skill import measure_skill
 from foldwise.core.migrations.stored import StoredRecord
 from foldwise.core.serialization import Array
+from tests.pipeline.homes.make import FEATURES, shops
 
 
 @dataclass(frozen=True)
@@ -72,3 +76,56 @@ def test_every_model_is_visited_and_a_column_is_not_taken_for_one():
     models = StoredRecord("Result", {"evidence": evidence}).each("Model")
 
     assert [model["cutoff"] for model in models] == [0.1, 0.2, 0.3]
+
+
+@pytest.mark.parametrize(
+    ("remedy", "change"),
+    [
+        ("--exclude 'a b' --exclude=-c", {"exclude": ["id", "a b", "-c"]}),
+        ("--param class_weight=null --cutoff auto", {"params": {"C": 2}, "cutoff": "auto"}),
+        (
+            "--param 'transform={no: log}'",
+            {"params": {"C": 2, "class_weight": "balanced", "transform": {"no": "log"}}},
+        ),
+        (
+            "--model ridge --param alpha=auto --param one_se=true",
+            {"model": "ridge", "params": {"alpha": "auto", "one_se": True}},
+        ),
+        (
+            "--query 'SELECT *, x = 1 AS y FROM source' --feature y",
+            {"query": "SELECT *, x = 1 AS y FROM source", "features": ["x", "y"]},
+        ),
+        ("--threshold performance=0.3,0.1", None),
+    ],
+)
+def test_a_remedy_that_was_stored_as_flags_becomes_a_change(remedy, change):
+    experiment = {"exclude": ["id"], "features": ["x"], "params": {"C": 2, "class_weight": "balanced"}}
+    finding = {"remedy": remedy}
+    result = {"evidence": {"model": {"experiment": experiment}}, "findings": {"any": finding}}
+
+    derive_changes(StoredRecord("Result", result))
+
+    assert finding["change"] == change
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model": "huber", "time": "opened"},
+        {"model": "quantile", "params": {"quantile": 0.3, "target_transform": "log"}},
+        {"model": "tree", "target": "busy", "params": {"class_weight": "balanced"}},
+    ],
+)
+def test_the_skill_that_an_upgrade_works_out_is_the_one_that_training_measures(keys):
+    evidence = foldwise.evaluate(
+        shops(1), **{"target": "units", "features": FEATURES, "folds": 3} | keys
+    ).evidence
+    file = io.BytesIO()
+    serialization.save(evidence, file)
+    with zipfile.ZipFile(file) as archive:
+        document = json.loads(archive.read("record.json"))
+        del document["metrics"]["skill"]
+
+        measure_skill(StoredRecord("Evidence", document, archive))
+
+    assert document["metrics"]["skill"] == pytest.approx(evidence.metrics.skill, rel=1e-9)

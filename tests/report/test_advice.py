@@ -144,16 +144,6 @@ def test_a_cause_without_a_remedy_offers_that_of_a_finding_that_follows_from_it(
     assert f"For performance: {OUTCOME} To apply it:" in flat(summary(result))
 
 
-def test_a_finding_that_was_stored_with_flags_in_its_message_shows_them_once(finding_of):
-    stored = Finding(Status.WARN, "They are twins, so use --exclude age.", remedy="--exclude age")
-    result = finding_of(collinearity=stored)
-    page = re.sub("</?span[^>]*>", "", render_report(result, []))
-
-    assert "so use <code>--exclude age</code>." in page
-    assert steps(result)[0].endswith("option: --exclude age")
-    assert flat(summary(result)).count("--exclude age") == 1
-
-
 @pytest.mark.parametrize(("name", "loss"), [("ridge", "MSE"), ("logistic", "log loss")])
 def test_the_summary_and_the_report_open_with_the_skill(case, name, loss):
     skill = case(name).to_dict()["metrics"]["skill"]

@@ -9,7 +9,7 @@ from rich.console import Console
 from foldwise.core.comparison import Candidate, rank
 from foldwise.core.finding import Finding, Status
 from foldwise.report import formats
-from foldwise.report.commands import command_for
+from foldwise.report.commands import command_for, keywords_for
 from foldwise.report.terminal import ranking, summary
 
 HOSTILE = "<b>x</b> $_$ [a](b)"
@@ -75,13 +75,14 @@ def test_remedies_and_commands_stay_on_one_line(case, width):
         "--exclude 'date  of refund' --exclude 'amount that was refunded to the customer' --group patient"
     )
     command = f"foldwise run 'my table.csv' --target 'price [EUR]' {remedy}"
-    finding = Finding(Status.FAIL, f"It leaks, so use {remedy}. Then train again.", remedy=remedy)
+    change = {"exclude": ["date  of refund", "amount that was refunded to the customer"], "group": "patient"}
+    finding = Finding(Status.FAIL, "It leaks.", remedy=remedy, change=change)
 
     text = printed(
         summary(replace(case("ridge"), findings={"leakage": finding}), next_steps=[command]), width
     )
 
-    assert text.count(f"{remedy}\n") == 2
+    assert f" {keywords_for(change)}\n" in text
     assert text.splitlines()[-1] == f"  {command}"
 
 

@@ -10,7 +10,7 @@ Format 1 gained fields over several releases, so a step to format 2 may find its
 from collections.abc import Callable
 
 from foldwise.core.errors import InputError
-from foldwise.core.migrations import columns
+from foldwise.core.migrations import columns, findings, skill
 from foldwise.core.migrations.stored import StoredRecord
 
 Step = Callable[[StoredRecord], None]
@@ -19,6 +19,9 @@ Step = Callable[[StoredRecord], None]
 STEPS: dict[int, list[Step]] = {
     2: [
         columns.describe_parts,
+        columns.measure_ranges,
+        findings.derive_changes,
+        skill.measure_skill,
     ],
 }
 FORMAT = max(STEPS)

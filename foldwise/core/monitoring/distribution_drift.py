@@ -55,10 +55,10 @@ def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Ite
         name, new = column.name, now[column.name]
         if column.kind != "numeric" or name in skipped or name not in evidence.model.features.columns:
             continue
-        # The first release did not store a column's range.
-        seen = evidence.sample.frame[name]
-        low = float(seen.min()) if column.low is None else column.low
-        high = float(seen.max()) if column.high is None else column.high
+        low = column.low
+        high = column.high
+        if low is None or high is None:  # The column was blank throughout.
+            continue
         reach = RANGES_BEYOND * (high - low) + ROUNDING * abs(high)
         if new.low is None or new.high is None or (low - reach <= new.low and new.high <= high + reach):
             continue

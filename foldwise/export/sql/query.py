@@ -48,11 +48,7 @@ class Derived:
 def derive(
     sql: Writer, query: str, wanted: Sequence[Column], columns: Sequence[Column], blanks: Sequence[str]
 ) -> Derived:
-    parts = {
-        part.name.lower(): part
-        for column in columns
-        for part in column.parts or [Column(name, kind, 0, 0) for name, kind in column.made_from]
-    }
+    parts = {part.name.lower(): part for column in columns for part in column.parts}
     known = {column.name.lower(): column for column in columns if not column.made_from} | parts
     aliases = {column.name: sql.alias("q", column.name.lower()) for column in wanted}
     try:
