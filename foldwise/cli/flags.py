@@ -48,7 +48,12 @@ def read_options(texts: list[str]) -> dict[str, Any]:
     """Values stay text, since a sheet may be called 01 and a separator may be a comma."""
     options: dict[str, Any] = {}
     for key, text in _pairs("--read", texts):
-        options[key] = [*options.get(key, ()), *_blanks(text)] if key == "blanks" else text
+        if key == "blanks":
+            options[key] = [*options.get(key, ()), *_blanks(text)]
+        elif key == "first_year":
+            options[key] = [*options.get(key, ()), text]
+        else:
+            options[key] = text
     return options
 
 

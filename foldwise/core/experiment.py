@@ -30,6 +30,15 @@ class ReadOptions(Keys):
     header_row: Annotated[int, Field(ge=0)] | None = None  # 0 for a table with no header.
     day_first: bool | None = None
     blanks: TextList = ()
+    first_year: TextList | None = None  # Each entry is YEAR or COLUMN=YEAR: where two-digit years start.
+
+    @field_validator("first_year")
+    @classmethod
+    def _are_years(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        for entry in entries:
+            if not re.fullmatch(r"(.+=)?[12][0-9]{3}", entry):
+                raise ValueError(f"write {entry!r} as a year of four digits, such as 1930 or birth=1930")
+        return entries
 
 
 class Limits(Keys):

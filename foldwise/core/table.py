@@ -12,6 +12,7 @@ from foldwise.core.experiment import Kind
 # Numbers that differ by less than this share of their size are one number: some 64 steps of a float64.
 ROUNDING = 2.0**-46
 SMALLEST_RANGE = 1e-140  # The squares of smaller differences come close to underflow.
+POSIX_FIRST_YEAR = 1969  # By that standard, two-digit years run from 1969 to 2068.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Column:
     # A scoring file may be too short to show the rest, so they travel with the model.
     # The convention is the decimal mark, or whether the "day" or the "month" came first.
     convention: str | None = field(default=None, compare=False)
+    # A year that is written with two digits is read as one of the hundred that start with this one.
+    first_year: int = field(default=POSIX_FIRST_YEAR, compare=False)
+    # The earliest and the latest year that was written so, as they were read.
+    short_years: tuple[int, int] | None = field(default=None, compare=False)
     percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.
@@ -50,6 +55,20 @@ class Column:
     only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
     # How `query` computes it from the target of the same or a later row: a clause that follows its name.
     leak: str | None = field(default=None, compare=False)
+
+    def changed_century(self, before: "Column") -> bool:
+        """Return whether `before` would read some of this column's two-digit years in another century.
+
+        For a column that a query made, the question is asked of the columns that it was made from.
+        """
+        if self.short_years:
+            earliest, latest = self.short_years
+            if earliest < before.first_year or latest >= before.first_year + 100:
+                return True
+        old_parts = {part.name: part for part in before.parts}
+        return any(
+            part.changed_century(old_parts[part.name]) for part in self.parts if part.name in old_parts
+        )
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,14 @@ def sql_names(names: Sequence[str]) -> list[str]:
 
 @contextmanager
 def connected(
-    path: Path | None = None, *, n_columns: int = 1, write: bool = False, spare_megabytes: int = 0
+    path: Path | None = None,
+    *,
+    n_columns: int = 1,
+    write: bool = False,
+    spare_megabytes: int = 0,
+    may_read: Path | None = None,
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private connection that sees the database at `path` and no other file.
+    """A private connection that sees the database at `path`, the file `may_read`, and no other file.
 
     Its memory is enough to pass `n_columns` through, and `spare_megabytes` more. One thread keeps the order
     of rows, and so every result, the same from run to run.
@@ -72,6 +77,8 @@ def connected(
                 mode = f"BLOCK_SIZE 16384, ROW_GROUP_SIZE {group}" if write else "READ_ONLY"
                 database.execute(f"ATTACH {literal(str(path.absolute()))} AS stored (TYPE duckdb, {mode})")
                 database.execute("USE stored")
+            if may_read is not None:
+                database.execute(f"SET allowed_paths = [{literal(str(may_read))}]")
             for setting in LOCKED_SETTINGS:
                 database.execute(f"SET {setting}")
             yield database

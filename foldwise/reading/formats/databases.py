@@ -3,6 +3,7 @@
 import datetime
 import os
 import sqlite3
+import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from itertools import compress
@@ -11,13 +12,14 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
 
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.wording import counted, quoted
 from foldwise.reading.addresses import RowFilter, expanded, split_password
 from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
-from foldwise.reading.engine import connected
+from foldwise.reading.engine import connected, literal
 from foldwise.reading.extras import how_to_install
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 
@@ -45,7 +47,14 @@ SESSION = (
     "SET extra_float_digits = 3; SET standard_conforming_strings = on; SET synchronize_seqscans = off"
 )
 # These reach Arrow as DuckDB's own bytes.
-OPAQUE_TYPES = {"BIGNUM": "DOUBLE", "UHUGEINT": "DOUBLE", "BIT": "VARCHAR", "GEOMETRY": "VARCHAR"}
+OPAQUE_TYPES = {
+    "bignum": "DOUBLE",
+    "uhugeint": "DOUBLE",
+    "bit": "VARCHAR",
+    "geometry": "VARCHAR",
+    "variant": "VARCHAR",
+}
+NESTED_TYPES = ("list", "array", "struct", "map", "union")
 PRIMARY_KEY = """
     SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
     WHERE indrelid = %s::regclass AND indisprimary ORDER BY attnum
@@ -64,14 +73,36 @@ def read_duckdb(path: Path, raw: RawTable, table: str | None) -> None:
 def add_result(database: duckdb.DuckDBPyConnection, sql: str, raw: RawTable) -> None:
     result = database.sql(sql)
     names = raw.name_columns(result.columns)
-    if casts := {
-        j: OPAQUE_TYPES[str(kind)] for j, kind in enumerate(result.types) if str(kind) in OPAQUE_TYPES
-    }:
-        items = (f"#{j + 1}::{casts[j]}" if j in casts else f"#{j + 1}" for j in range(len(names)))
+    casts = [_readable_type(kind) for kind in result.types]
+    if any(casts):
+        items = (f"#{place}::{cast}" if cast else f"#{place}" for place, cast in enumerate(casts, 1))
         result = result.project(", ".join(items))
     for batch in result.to_arrow_reader(rows_in_a_batch(len(names))):
         raw.durations.update(compress(names, map(is_duration, batch.schema.types)))
         raw.add(dict(zip(names, map(from_arrow, batch.columns), strict=True)))
+
+
+def _readable_type(kind: DuckDBPyType) -> str | None:
+    """Return the type to cast a column to, or None if Arrow can make sense of it as it is."""
+    if kind.id in NESTED_TYPES:
+        # An array lists its length among its children.
+        inner_types = [child for _, child in kind.children if isinstance(child, DuckDBPyType)]
+        return "VARCHAR" if any(map(_readable_type, inner_types)) else None
+    return OPAQUE_TYPES.get(kind.id)
+
+
+def read_parquet_with_duckdb(path: Path, raw: RawTable, columns: Sequence[str]) -> None:
+    """Read these columns of a Parquet file that has types, such as VARIANT, which Arrow leaves as bytes."""
+    with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
+        # DuckDB would take a name such as d[1].parquet for a pattern, and a folder year=2024 for a column.
+        link = Path(folder, "table.parquet")
+        link.symlink_to(path.absolute())
+        sql = f"SELECT {', '.join(map(quoted, columns))} FROM read_parquet({literal(str(link))})"
+        try:
+            with connected(spare_megabytes=SPARE_MEGABYTES, may_read=link) as database:
+                add_result(database, sql, raw)
+        except (duckdb.Error, OverflowError) as error:
+            raise _unreadable(raw, error, "Export it again.") from None
 
 
 def read_sqlite(path: Path, raw: RawTable, table: str | None) -> None:

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -19,6 +20,7 @@ from foldwise.reading.arrays import TEXT, from_arrow, text_bytes
 from foldwise.reading.formats.body import Body, is_empty
 from foldwise.reading.formats.decoding import open_text
 from foldwise.reading.formats.header import ROWS_SEARCHED, Row, find_heading
+from foldwise.reading.formats.row_names import QUOTED_NAMES_BETWEEN_SPACES, has_row_names
 from foldwise.reading.raw_table import RawTable, check_width
 
 BLOCK = 2**23
@@ -90,7 +92,18 @@ def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
         for line, _ in _records(lines, separator) if heading.header.line else ():
             if line >= heading.last_line:
                 break
-        below = Counter(len(row.cells) for row in rows if row.line > heading.last_line and any(row.cells))
+        body_rows = [row for row in rows if row.line > heading.last_line and any(row.cells)]
+        if body_rows and heading.header.line:
+            first_line = head[body_rows[0].line - 1 - bool(declared)]
+            if has_row_names(heading.header, body_rows, first_line, separator, raw.origin):
+                heading = replace(heading, header=Row(heading.header.line, ["", *heading.header.cells]))
+                raw.note(
+                    "The header is one field short, so the first field of each line is read as a row name, "
+                    "as R writes it. If the header lacks another name, add it.",
+                    # Only R's own quotes make it certain.
+                    warning=not first_line.startswith('"'),
+                )
+        below = Counter(len(row.cells) for row in body_rows)
         named = len(heading.header.cells)
         # The header, or else all the rows, may end in spare separators.
         usual = max(below, key=lambda width: (below[width], width == named), default=named)
@@ -158,6 +171,8 @@ def _separator(head: list[str]) -> str:
         first = min(shares)
         return sum(shares.values()) * (0.4 if first and rows[first - 1] and shares[first] < 1 else 1)
 
+    if head and QUOTED_NAMES_BETWEEN_SPACES.fullmatch(head[0]):
+        return " "
     if (
         len(head) > 1
         and "," not in head[0]

@@ -15,6 +15,7 @@ from foldwise.reading.spool import Chunk, Spool
 
 COLUMNS_AT_ONCE = 12
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+OPAQUE_TYPE = re.compile(r" \((?:Variant|Geometry|Geography)\(")
 
 
 def read_frame(frame: pd.DataFrame, origin: str, spool: Spool) -> RawTable:
@@ -73,7 +74,14 @@ def _array(column: pd.Series) -> pa.Array:
 def read_parquet(path: Path, raw: RawTable) -> None:
     try:
         with path.open("rb") as data, ParquetFile(data, buffer_size=2**18, pre_buffer=False) as file:
-            _add_columns(file, raw)
+            headers = _headers(file, raw.origin)
+            if _has_opaque_types(file):
+                # DuckDB is slow to import, so only such files load it.
+                from foldwise.reading.formats.databases import read_parquet_with_duckdb
+
+                read_parquet_with_duckdb(path, raw, headers)
+            else:
+                _add_columns(file, headers, raw)
     except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
@@ -82,13 +90,22 @@ def read_parquet(path: Path, raw: RawTable) -> None:
         ) from None
 
 
-def _add_columns(file: ParquetFile, raw: RawTable) -> None:
-    """A few columns at a time, since Arrow holds some pages of every column that it is reading."""
+def _has_opaque_types(file: ParquetFile) -> bool:
+    """Return whether a column is a variant or a geometry, which Arrow gives as undecoded bytes."""
+    is_geoparquet = b"geo" in (file.metadata.metadata or {})
+    # Only the printed schema shows the logical type of a group of fields.
+    return is_geoparquet or OPAQUE_TYPE.search(str(file.schema)) is not None
+
+
+def _headers(file: ParquetFile, origin: str) -> list[str]:
     headers = [header for header in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(header)]
     if len(set(headers)) < len(headers):
-        raise InputError(
-            f"{raw.origin}: two columns are called {max(headers, key=headers.count)!r}. Rename one."
-        )
+        raise InputError(f"{origin}: two columns are called {max(headers, key=headers.count)!r}. Rename one.")
+    return headers
+
+
+def _add_columns(file: ParquetFile, headers: list[str], raw: RawTable) -> None:
+    """A few columns at a time, since Arrow holds some pages of every column that it is reading."""
     types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     names = dict(zip(headers, raw.name_columns(headers), strict=True))
     raw.durations = {name for header, name in names.items() if is_duration(types[header])}

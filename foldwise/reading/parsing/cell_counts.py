@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from foldwise.core.data.spellings import BLANK_WORDS, BLANKS, DASHES
 from foldwise.reading.arrays import DATE, NUMBER, among, blanked, is_null, matches, text_bytes
-from foldwise.reading.parsing.dates import Dates
+from foldwise.reading.parsing.dates import Dates, distinct_years
 from foldwise.reading.parsing.numbers import (
     ACCOUNTING,
     CURRENCY,
@@ -94,6 +94,8 @@ class CellCounts:
     parsed: dict[int, Chunk] = field(default_factory=dict)
     blank_words: Counter[str] = field(default_factory=Counter)
     zone_names: set[str] = field(default_factory=set)
+    short_years: set[int] = field(default_factory=set)  # Written with two digits, so in any century.
+    full_years: set[int] = field(default_factory=set)  # Written with four.
 
     @property
     def filled(self) -> int:
@@ -182,6 +184,9 @@ class CellCounts:
             left &= ~dates.valid
             see(self.dates, dates.valid)
             self.zone_names |= dates.zone_names
+            self.short_years |= dates.short_years
+            has_full_year = dates.valid & ~dates.has_short_year
+            self.full_years.update(distinct_years(dates.values(day_first=True)[has_full_year]))
             see(orders.proofs["day"], dates.valid & np.isnat(dates.month_first))
             see(orders.proofs["month"], dates.valid & np.isnat(dates.day_first))
             see(orders.either, dates.ambiguous)

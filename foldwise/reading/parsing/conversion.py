@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from foldwise.core.data.spellings import ABBREVIATED_BLANKS, BLANKS, DASHES, blank_codes, blanks_for
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
-from foldwise.core.table import Column, Note
+from foldwise.core.table import POSIX_FIRST_YEAR, Column, Note
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, FIRST_MOMENT, LAST_MOMENT, NUMBER, among, as_text, blanked, matches
 from foldwise.reading.parsing.blanks import blank_flag, blank_words_of
 from foldwise.reading.parsing.cell_counts import CellCounts, Tally
+from foldwise.reading.parsing.centuries import Window, chosen_window, given_first_year, trained_window
 from foldwise.reading.parsing.conventions import Conventions
 from foldwise.reading.parsing.dates import Dates, dates_from_numbers
 from foldwise.reading.parsing.kinds import (
@@ -148,6 +149,8 @@ class Conversion:
     def _dates(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         counts = self.counts
         orders = conventions.date_orders(self.name, counts, self._trained_convention)
+        window = self._window(conventions.read)
+        first_year = window.first_year if window else POSIX_FIRST_YEAR
         chunks, strays, good, endless = [], Tally(), Tally(), Tally()
         for piece, chunk in self._chunks():
             if (array := chunk()).type == DATE:
@@ -157,7 +160,7 @@ class Conversion:
                 chunks.append(self.raw.spool.keep(blanked(array, outside)) if outside.any() else chunk)
                 continue
             text, index = distinct_cells(as_text(array), self.blanks)
-            dates = Dates.of(text).values(day_first=orders.ways.get(piece.file) == "day")
+            dates = Dates.of(text, first_year).values(day_first=orders.ways.get(piece.file) == "day")
             if counts.numbers:
                 numerals = Numerals.of(text)
                 if self.wanted.kind:
@@ -171,9 +174,26 @@ class Conversion:
             endless, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
         )
         self._note_remarks(orders.remarks | zone_remarks(counts.zone_names))
-        return chunks, measure_dates(self.name, chunks).knowing(
+        measured = measure_dates(self.name, chunks).knowing(
             doubt=orders.doubt, convention=orders.convention, spellings=self._blank_spellings()
         )
+        if window:
+            self._note_remarks(window.remarks)
+            measured = measured.knowing(
+                first_year=window.first_year, short_years=window.span, doubt=orders.doubt or window.doubt
+            )
+        return chunks, measured
+
+    def _window(self, read: ReadOptions) -> Window | None:
+        """Return the century of two-digit years, or None if there are none and nothing names one."""
+        if self.wanted.trained:
+            return trained_window(self.counts, self.wanted.trained)
+        # The setting may name a column that a table to be scored rightly lacks.
+        entries = () if self.scoring else read.first_year or ()
+        given = given_first_year(self.name, entries, self.raw.columns, self.raw.origin)
+        if self.counts.short_years:
+            return chosen_window(self.name, self.counts, given, self.raw.origin)
+        return Window(given) if given else None
 
     def _blank_spellings(self) -> tuple[tuple[str, str], ...]:
         return tuple(

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.table import POSIX_FIRST_YEAR
 from foldwise.reading.arrays import DATE, TEXT, as_mask, blanked, matches
 from foldwise.reading.parsing.zones import ZONE_NAME, to_utc
 
@@ -45,7 +46,6 @@ ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
 # As Java and the date command write it: Mon Jan 15 10:00:00 EDT 2024.
 YEAR_LAST = r"^(\pL{3} \pL{3} \d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$"
 COULD_BE_A_DATE = r"\d\d?[-/.] ?\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"
-FIRST_TWO_DIGIT_YEAR = 1969  # As in POSIX.
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 NAT = np.datetime64("NaT", "us")
 
@@ -56,11 +56,14 @@ class Dates:
 
     day_first: np.ndarray
     month_first: np.ndarray
+    has_short_year: np.ndarray  # The year was written with two digits.
     zone_names: set[str] = field(default_factory=set)
+    short_years: set[int] = field(default_factory=set)  # Those years, before any move to UTC.
 
     @classmethod
-    def of(cls, text: pa.Array) -> "Dates":
-        dates = cls(np.full(len(text), NAT), np.full(len(text), NAT))
+    def of(cls, text: pa.Array, first_year: int = POSIX_FIRST_YEAR) -> "Dates":
+        """Return the dates, with each two-digit year among the hundred that start with `first_year`."""
+        dates = cls(np.full(len(text), NAT), np.full(len(text), NAT), np.zeros(len(text), bool))
         left = matches(text, COULD_BE_A_DATE)
         if left.any() and (iso := matches(text, ISO)).any():
             # The quick way, unless one of them is a day that does not exist.
@@ -78,7 +81,13 @@ class Dates:
             if fits.any():
                 parts = dict(zip(found.type.names, found.filter(fits).flatten(), strict=True))
                 day = digits_as_integers(parts["day"]) if "day" in parts else np.ones(fits.sum(), int)
-                year, month, time = _year(parts["year"]), _month(parts["month"]), _time(parts)
+                is_short = pc.binary_length(parts["year"]).to_numpy() == 2
+                year = digits_as_integers(parts["year"])
+                year = np.where(is_short, in_century(year, first_year), year)
+                month = _month(parts["month"])
+                time = _time(parts)
+                dates.has_short_year[left[fits]] = is_short
+                dates.short_years.update(np.unique(year[is_short]).tolist())
                 swapped = (day, month) if form in EITHER_ORDER else (month, day)
                 # An offset in digits is exact, so a name beside it is not needed.
                 zones = blanked(parts["zone"], matches(parts["sign"], ".") | ~matches(parts["zone"], "."))
@@ -118,10 +127,16 @@ def digits_as_integers(digits: pa.Array) -> np.ndarray:
     return pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
 
 
-def _year(digits: pa.Array) -> np.ndarray:
-    year = digits_as_integers(digits)
-    short = pc.binary_length(digits).to_numpy() == 2
-    return np.where(short, FIRST_TWO_DIGIT_YEAR + (year - FIRST_TWO_DIGIT_YEAR) % 100, year)
+def in_century(years: np.ndarray, first_year: int) -> np.ndarray:
+    """Return the years with the same last two digits, among the hundred that start with `first_year`."""
+    return first_year + (years - first_year) % 100
+
+
+def distinct_years(moments: np.ndarray) -> list[int]:
+    """Return the different years of these datetime64 values, none of which is NaT."""
+    days = pc.unique(moments.astype("datetime64[D]").view(np.int64)).to_numpy()
+    years = days.view("datetime64[D]").astype("datetime64[Y]").view(np.int64) + 1970
+    return np.unique(years).tolist()
 
 
 def _month(text: pa.Array) -> np.ndarray:

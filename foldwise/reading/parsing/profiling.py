@@ -15,6 +15,8 @@ from xxhash import xxh3_128
 from foldwise.core.data.roles import named_like_an_id
 from foldwise.core.table import ROUNDING, Column
 from foldwise.reading.arrays import matches, text_bytes
+from foldwise.reading.parsing.centuries import first_year_around
+from foldwise.reading.parsing.dates import distinct_years
 from foldwise.reading.parsing.far_values import far_values
 from foldwise.reading.parsing.kinds import kind_flag
 from foldwise.reading.parsing.words import EMAIL
@@ -167,12 +169,17 @@ def _note_distinct(few: set[float], values: np.ndarray) -> None:
 
 def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
     digest, few, missing = xxh3_128(), set[float](), 0
+    years: set[int] = set()
     for run in in_runs(chunks, RUN):
         ticks = run.to_numpy(zero_copy_only=False).view(np.int64)
         digest.update(ticks)
         missing += run.null_count
-        _note_distinct(few, run.drop_null().to_numpy().view(np.int64))
-    return Measured(Column(name, "date", missing, min(len(few), MOST_DISTINCT_COUNTED + 1)), digest.digest())
+        moments = run.drop_null().to_numpy()
+        _note_distinct(few, moments.view(np.int64))
+        years.update(distinct_years(moments))
+    distinct = min(len(few), MOST_DISTINCT_COUNTED + 1)
+    column = Column(name, "date", missing, distinct, first_year=first_year_around(years))
+    return Measured(column, digest.digest())
 
 
 def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:

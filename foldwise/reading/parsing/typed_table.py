@@ -23,7 +23,7 @@ from foldwise.reading.spool import Chunk, in_runs
 
 # Each thread holds a column's distinct values, so more of them would cost memory.
 MOST_THREADS = 4
-READER = 2  # Raise it with any change that reads an unchanged file differently.
+READER = 3  # Raise it with any change that reads an unchanged file differently.
 Result = TypeVar("Result")
 
 

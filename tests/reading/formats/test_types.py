@@ -47,6 +47,26 @@ def test_an_interval_is_the_seconds_that_duckdb_counts(read, interval):
     assert "read as seconds" in table.notes
 
 
+@pytest.mark.parametrize("name", ["t.duckdb", "year=2024/t[1].parquet"])
+def test_variants_and_geometries_are_read_as_their_values(read, tmp_path, name):
+    rows = """
+        SELECT n::VARIANT AS n, day::VARIANT AS day, word::VARIANT AS word,
+            place::GEOMETRY('OGC:CRS84') AS place, [word::VARIANT] AS words
+        FROM (VALUES (1.5, DATE '2024-01-31', 'a', 'POINT (1 2)'), (NULL, NULL, NULL, NULL))
+            AS given(n, day, word, place)
+    """
+    (tmp_path / "year=2024").mkdir()
+    with duckdb.connect(tmp_path / "t.duckdb") as database:
+        database.execute(f"CREATE TABLE t AS {rows}")
+        database.sql("SELECT * REPLACE (words::VARCHAR AS words) FROM t").to_parquet(str(tmp_path / "t.pq"))
+    (tmp_path / "t.pq").rename(tmp_path / "year=2024" / "t[1].parquet")
+
+    table = read(tmp_path / name)
+
+    assert table.frame.iloc[0].tolist() == [1.5, DAY, "a", "POINT (1 2)", "[a]"]
+    assert table.frame.iloc[1, :4].isna().all()
+
+
 def test_an_infinite_date_is_a_blank_with_a_warning(read, tmp_path):
     with duckdb.connect(tmp_path / "t.duckdb") as database:
         database.execute("CREATE TABLE t AS SELECT unnest(['2024-01-31', 'infinity', '-infinity'])::DATE d")
