@@ -55,6 +55,13 @@ class Column:
     only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
     # How `query` computes it from the target of the same or a later row: a clause that follows its name.
     leak: str | None = field(default=None, compare=False)
+    # Whether its values change if `query` leaves the target out of an IS NOT NULL, a GROUP BY or a
+    # DISTINCT, as it must for rows whose outcome is not known. None if that was not tried.
+    needs_target: bool | None = field(default=None, compare=False)
+    # The source's columns in their order, if `query` reads some without naming them, as DISTINCT * does.
+    whole_row: tuple[str, ...] = field(default=(), compare=False)
+    # Of a category among another column's `parts`, if they are few: the levels that `query` saw.
+    levels: tuple[str, ...] = field(default=(), compare=False)
 
     def changed_century(self, before: "Column") -> bool:
         """Return whether `before` would read some of this column's two-digit years in another century.
