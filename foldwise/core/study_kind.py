@@ -25,6 +25,8 @@ class StudyKind:
     fits_source_rows: bool = True
     # Whether it predicts from its training source, and so needs no other table to score.
     predicts_from_source: bool = False
+    # Whether times with a zone are read by their own clock, and not moved to UTC.
+    keeps_local_clock: bool = False
     # The name of the kind's own rule set. Without one, the experiment's `rules` chooses.
     rules: str | None = None
 
@@ -61,6 +63,7 @@ FORECAST = StudyKind(
     },
     fits_source_rows=False,
     predicts_from_source=True,
+    keeps_local_clock=True,
     rules="forecast",
 )
 

@@ -39,6 +39,8 @@ class Column:
     first_year: int = field(default=POSIX_FIRST_YEAR, compare=False)
     # The earliest and the latest year that was written so, as they were read.
     short_years: tuple[int, int] | None = field(default=None, compare=False)
+    # Times with a zone keep their own clock, as a forecast's periods do. Otherwise they are moved to UTC.
+    local_clock: bool = field(default=False, compare=False)
     percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.

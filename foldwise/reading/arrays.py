@@ -119,9 +119,9 @@ def from_values(values: Sequence[Any]) -> pa.Array:
         numbers = np.array(values, dtype=object)
         if types == {float} or not any(_is_long(value) for value in values):
             return pa.array(numbers.astype(float))
-    if types in ({datetime.date}, {datetime.datetime}) or all(
-        issubclass(each, datetime.timedelta) for each in types
-    ):
+    # As text, each time keeps its own zone.
+    is_naive = types == {datetime.datetime} and not any(value and value.tzinfo for value in values)
+    if is_naive or types == {datetime.date} or all(issubclass(each, datetime.timedelta) for each in types):
         return from_arrow(pa.array(values))
     return pa.array([None if value is None else spelt(value) for value in values], TEXT)
 

@@ -86,4 +86,6 @@ def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) ->
     wanted = {name: Wanted(target=True) for name in fitting_names(experiment.target or "", raw.columns)}
     for name, kind in kinds.items():
         wanted[find_column(name, raw.columns, key="kinds", origin=raw.origin)] = Wanted(kind)
+    if experiment.study_kind.keeps_local_clock:
+        wanted = {name: replace(wanted.get(name, Wanted()), local_clock=True) for name in raw.columns}
     return wanted

@@ -30,7 +30,7 @@ from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
 from foldwise.reading.parsing.units import strip_suffixes
 from foldwise.reading.parsing.words import distinct_cells, respelt, tidied, trained_spellings, usual_spellings
-from foldwise.reading.parsing.zones import zone_remarks
+from foldwise.reading.parsing.zones import is_regular_in_utc, on_local_clock, zone_remarks
 from foldwise.reading.raw_table import Piece, RawTable
 from foldwise.reading.spool import Chunk
 
@@ -151,31 +151,50 @@ class Conversion:
         orders = conventions.date_orders(self.name, counts, self._trained_convention)
         window = self._window(conventions.read)
         first_year = window.first_year if window else POSIX_FIRST_YEAR
-        chunks, strays, good, endless = [], Tally(), Tally(), Tally()
+        strays, good, endless = Tally(), Tally(), Tally()
+        trained = self.wanted.trained
+        local_clock = trained.local_clock if trained else self.wanted.local_clock
+        chunks: list[Chunk] = []
+        local_chunks: list[Chunk] = []
+        keep = self.raw.spool.keep
         for piece, chunk in self._chunks():
             if (array := chunk()).type == DATE:
                 ticks = array.to_numpy(zero_copy_only=False)
                 outside = (ticks < FIRST_MOMENT) | (ticks > LAST_MOMENT)
                 endless.add(outside, array, piece.first_row)
-                chunks.append(self.raw.spool.keep(blanked(array, outside)) if outside.any() else chunk)
+                chunks.append(keep(blanked(array, outside)) if outside.any() else chunk)
+                if local_clock:
+                    local_chunks.append(keep(on_local_clock(chunks[-1](), self.raw.zones.get(self.name))))
                 continue
             text, index = distinct_cells(as_text(array), self.blanks)
-            dates = Dates.of(text, first_year).values(day_first=orders.ways.get(piece.file) == "day")
+            day_first = orders.ways.get(piece.file) == "day"
+            dates = Dates.of(text, first_year).values(day_first)
             if counts.numbers:
                 numerals = Numerals.of(text)
                 if self.wanted.kind:
                     dates = np.where(numerals.valid, dates_from_numbers(numerals.values(".")), dates)
                 strays.add(numerals.valid & np.isnat(dates), text, piece.first_row, index)
                 good.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
-            chunks.append(self.raw.spool.keep(pa.array(dates[index], DATE, from_pandas=True)))
+            chunks.append(keep(pa.array(dates[index], DATE, from_pandas=True)))
+            if local_clock:
+                local = Dates.of(text, first_year, local_clock=True).values(day_first)
+                local = np.where(np.isnat(local), dates, local)
+                local_chunks.append(keep(pa.array(local[index], DATE, from_pandas=True)))
+        if local_clock and not trained:
+            local_clock = not is_regular_in_utc(chunks, local_chunks)
+        if local_clock:
+            chunks = local_chunks
         self._note_strays(Tally(counts.dates.count + good.count), [counts.words, strays], "dates")
         self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
         self._note_cells(
             endless, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
         )
-        self._note_remarks(orders.remarks | zone_remarks(counts.zone_names))
+        self._note_remarks(orders.remarks | zone_remarks(() if local_clock else counts.zone_names))
         measured = measure_dates(self.name, chunks).knowing(
-            doubt=orders.doubt, convention=orders.convention, spellings=self._blank_spellings()
+            doubt=orders.doubt,
+            convention=orders.convention,
+            spellings=self._blank_spellings(),
+            local_clock=local_clock,
         )
         if window:
             self._note_remarks(window.remarks)

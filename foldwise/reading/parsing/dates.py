@@ -61,8 +61,11 @@ class Dates:
     short_years: set[int] = field(default_factory=set)  # Those years, before any move to UTC.
 
     @classmethod
-    def of(cls, text: pa.Array, first_year: int = POSIX_FIRST_YEAR) -> "Dates":
-        """Return the dates, with each two-digit year among the hundred that start with `first_year`."""
+    def of(cls, text: pa.Array, first_year: int = POSIX_FIRST_YEAR, local_clock: bool = False) -> "Dates":
+        """Return the dates, with each two-digit year among the hundred that start with `first_year`.
+
+        With `local_clock`, times stay as they are written, whatever their zone.
+        """
         dates = cls(np.full(len(text), NAT), np.full(len(text), NAT), np.zeros(len(text), bool))
         left = matches(text, COULD_BE_A_DATE)
         if left.any() and (iso := matches(text, ISO)).any():
@@ -85,12 +88,13 @@ class Dates:
                 year = digits_as_integers(parts["year"])
                 year = np.where(is_short, in_century(year, first_year), year)
                 month = _month(parts["month"])
-                time = _time(parts)
+                time = _time(parts) if local_clock else _time(parts) - _offset(parts)
                 dates.has_short_year[left[fits]] = is_short
                 dates.short_years.update(np.unique(year[is_short]).tolist())
                 swapped = (day, month) if form in EITHER_ORDER else (month, day)
                 # An offset in digits is exact, so a name beside it is not needed.
                 zones = blanked(parts["zone"], matches(parts["sign"], ".") | ~matches(parts["zone"], "."))
+                zones = blanked(zones, np.full(len(zones), local_clock))
                 dates.zone_names.update(zones.drop_null().unique().to_pylist())
                 dates.day_first[left[fits]] = to_utc(_date(year, month, day) + time, zones)
                 dates.month_first[left[fits]] = to_utc(_date(year, *swapped) + time, zones)
@@ -155,10 +159,13 @@ def _date(year: np.ndarray, month: np.ndarray | int, day: np.ndarray | int) -> n
 def _time(parts: dict[str, pa.Array]) -> np.ndarray:
     hour = digits_as_integers(parts["hour"])
     hour = np.where(matches(parts["half"], "m"), hour % 12 + 12 * matches(parts["half"], "p"), hour)
-    zone = digits_as_integers(parts["zone_hour"]) * 60 + digits_as_integers(parts["zone_minute"])
-    minutes = (
-        hour * 60 + digits_as_integers(parts["minute"]) - np.where(matches(parts["sign"], "-"), -zone, zone)
-    )
+    minutes = hour * 60 + digits_as_integers(parts["minute"])
     seconds = minutes * 60 + digits_as_integers(parts["second"])
     ticks = seconds * 10**6 + digits_as_integers(pc.utf8_rpad(parts["fraction"], 6, "0"))
     return np.where(hour <= 24, ticks.astype("timedelta64[us]"), np.timedelta64("NaT", "us"))
+
+
+def _offset(parts: dict[str, pa.Array]) -> np.ndarray:
+    """Return how far ahead of UTC each time's digits say that it is."""
+    minutes = digits_as_integers(parts["zone_hour"]) * 60 + digits_as_integers(parts["zone_minute"])
+    return np.where(matches(parts["sign"], "-"), -minutes, minutes).astype("timedelta64[m]")

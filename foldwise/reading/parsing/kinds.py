@@ -25,6 +25,7 @@ class Wanted:
     trained: Column | None = None
     levels: Sequence[str] | None = None
     exact: bool = False  # An id, which is read as text sooner than lose a cell.
+    local_clock: bool = False  # Times with a zone may keep their own clock.
     target: bool = False  # A few values such as "3 stars" are then classes, not amounts.
 
 

@@ -1,6 +1,6 @@
-"""Time zones given by name, such as EDT or Europe/Paris."""
+"""Time zones given by name, such as EDT or Europe/Paris, and the choice between a zone's clock and UTC."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 from zoneinfo import available_timezones
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.reading.arrays import DATE, among
+from foldwise.reading.spool import Chunk
 
 # Hours ahead of UTC.
 OFFSETS = {
@@ -22,6 +23,7 @@ OFFSETS = {
 # Each of these also names a zone in China, Ireland or Arabia.
 SHARED = ("cst", "ist", "ast")
 REGIONS = {"et": "us/eastern", "ct": "us/central", "mt": "us/mountain", "pt": "us/pacific"}
+TICKS_IN_A_DAY = 86_400 * 10**6
 ZONE_NAME = r"[a-z]{1,4}t|msk|mes?z|utc|[a-z]+/[a-z_/-]+"
 
 
@@ -45,6 +47,21 @@ def to_utc(clock: np.ndarray, zones: pa.Array) -> np.ndarray:
         else:
             clock[here] -= np.timedelta64(round(60 * OFFSETS.get(name, 0)), "m")
     return clock
+
+
+def on_local_clock(utc: pa.Array, zone: str | None) -> pa.Array:
+    """Return these times as a clock in the zone shows them."""
+    return pc.local_timestamp(utc.cast(pa.timestamp("us", zone))) if zone else utc
+
+
+def is_regular_in_utc(utc: Sequence[Chunk], local: Sequence[Chunk]) -> bool:
+    """Return whether times keep step with UTC and not with their own clock, as midnight UTC in Paris does."""
+
+    def count_times_of_day(chunks: Sequence[Chunk]) -> int:
+        ticks = (chunk().drop_null().to_numpy().view(np.int64) for chunk in chunks)
+        return len(np.unique(np.concatenate([np.unique(each % TICKS_IN_A_DAY) for each in ticks])))
+
+    return 0 < 2 * count_times_of_day(utc) <= count_times_of_day(local)
 
 
 def zone_remarks(names: Collection[str]) -> dict[str, bool]:
