@@ -142,7 +142,7 @@ class Experiment(Keys):
 
     @model_validator(mode="after")
     def _has_rows_to_score(self) -> Self:
-        if self.score and not (self.score.source or self.horizon):
+        if self.score and not (self.score.source or self.study_kind.predicts_from_source):
             raise ValueError("`score` needs a `source`: the table to score")
         return self
 
@@ -154,7 +154,7 @@ class Experiment(Keys):
     @property
     def scoring(self) -> Scoring | None:
         """What is scored after each training. A forecast that retrains by itself is logged in any case."""
-        is_unattended = self.horizon and (self.schedule or self.watch)
+        is_unattended = self.study_kind.predicts_from_source and (self.schedule or self.watch)
         return self.score or (Scoring(out="") if is_unattended else None)
 
     def differing(self, other: "Experiment", keys: Iterable[str]) -> list[str]:
