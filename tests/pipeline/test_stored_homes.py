@@ -1,22 +1,31 @@
-"""What a release stored must open in every later one. The archives are never made again."""
+"""The first home that was kept, from before records had a format. Its archive is never made again."""
 
 import json
 import shutil
 from pathlib import Path
 
 import mlflow.pyfunc
+import numpy as np
 import pandas as pd
 import pytest
 
-from tests.pipeline.desk import Desk
-from tests.pipeline.homes.make import EXPERIMENTS, table
+from tests.pipeline.desk import Desk, sales
 from tests.scoring.engines import assert_same_scores, in_duckdb
 
+EXPERIMENTS = ("sales", "tuned", "odds", "rules", "segments", "axes")
 
-@pytest.fixture(scope="module", params=[1])
-def old_desk(request, tmp_path_factory):
+
+def table(seed):
+    """Return rows like those that the home's models were trained on."""
+    rows = sales(seed, n=200)
+    busy = rows["units"] + np.random.default_rng(seed).normal(0, 2, len(rows)) > 52
+    return rows.assign(busy=np.where(busy, "yes", "no"), stock=rows["stock"].mask(rows.index % 40 == 0))
+
+
+@pytest.fixture(scope="module")
+def old_desk(tmp_path_factory):
     desk = Desk(tmp_path_factory.mktemp("restored"))
-    archive = Path(__file__).with_name("homes") / f"format_{request.param}.tar.xz"
+    archive = Path(__file__).with_name("homes") / "format_1.tar.xz"
     shutil.unpack_archive(archive, desk.folder, filter="data")
     # The manual's step for an MLflow that is newer than the home.
     upgrade = desk.process("tool", "mlflow", "db", "upgrade", "sqlite:///.foldwise/mlflow.db")

@@ -158,8 +158,10 @@ def demand(weeks):
     return table[week < weeks + 3]
 
 
-def tidied(rows):
+def tidied(rows, is_early):
     """Return the rows as the MLflow model of these releases needs them, with the query's columns made."""
+    if is_early:
+        rows = rows.assign(opened=pd.to_datetime(rows["opened"], dayfirst=True))
     discount = rows["discount"].str.rstrip("%").astype(float) / 100
     return rows.assign(
         rent=rows["rent"].str.replace(r"[$,]", "", regex=True).astype(float),
@@ -263,7 +265,7 @@ def fill(is_early):
     new.loc[1, "town"] = "a new town"
     new.loc[2, "price"] = 90.0  # Far outside the training rows.
     new.to_csv("new.csv", index=False)
-    tidied(new).to_csv("tidy.csv", index=False)
+    tidied(new, is_early).to_csv("tidy.csv", index=False)
 
     experiments = EXPERIMENTS if is_early else EXPERIMENTS | LATER_EXPERIMENTS | {"demand": FORECAST}
     if not is_early:
