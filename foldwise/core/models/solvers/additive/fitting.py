@@ -9,10 +9,11 @@ from foldwise.core.families import Family
 from foldwise.core.models.effects import Axis, Effect, Position, Shape, interpolate
 from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory, Likelihood, Quadratic, Streamed
 from foldwise.core.models.solvers.additive.losses import Huber, loss_for
-from foldwise.core.models.solvers.additive.margins import find_margins
+from foldwise.core.models.solvers.additive.margins import few_rows, find_margins
 from foldwise.core.models.solvers.additive.monotone import Directions, constrain, is_held, straighten
 from foldwise.core.models.solvers.additive.pairs import Screen
 from foldwise.core.models.solvers.additive.posterior import Posterior, Prior
+from foldwise.core.models.solvers.additive.tails import limit_thin_tails
 from foldwise.core.models.solvers.additive.terms import Block, constant_block, main_block
 
 MOST_ROWS_IN_MEMORY = 50_000
@@ -20,6 +21,7 @@ FIRST_UPDATES, LATER_UPDATES, ROUNDS_OF_PAIRS = 6, 3, 2
 STEPS_AN_UPDATE, MOST_STEPS = 4, 200
 LEAST_DOF = 0.1  # Of a term that is kept beside the pairs.
 REACH, LEAST_REACH = 0.6, 3.0  # Of an error that counts in full, in deviations.
+APART = 2.0  # An error this many times the largest of the rest is no part of their tail.
 # Log-likelihood left to gain: while the prior still moves, at the end, and per row of a table that streams.
 ROUGHLY, CLOSE, CLOSE_PER_ROW = 0.5, 1e-2, 1e-5
 
@@ -121,16 +123,29 @@ class _Fit:
         return np.asarray(self.cases.y - self.memory.scores(self.point.coefficients)[0])
 
     def _limit_errors(self) -> None:
-        """Cap the pull of one wild row. The cap widens with the rows per degree of freedom, so that the fit
-        still tends to the mean (Sun, Zhou and Fan, 2020).
+        """Cap the pull of a wild row, and let that of the few wildest fade as their errors grow.
+
+        The cap widens with the rows per degree of freedom, so that the fit still tends to the mean (Sun, Zhou
+        and Fan, 2020). Where rows are sparse, as in a corner of a pair, even a capped pull bends the fit.
         """
         if not isinstance(self.loss, Huber):
             return
-        errors, rows, before = self._errors(), self.problem.rows, self.loss.limit
-        variance = np.average(np.square(errors), weights=self.cases.weight) / self._free_share()
+        sizes = np.abs(self._errors())
+        place = -1 - few_rows(len(sizes))
+        largest_of_the_rest = np.partition(sizes, place)[place]
+        # The few wildest would otherwise widen the cap that is meant for them.
+        squares = np.square(np.minimum(sizes, largest_of_the_rest))
+        variance = np.average(squares, weights=self.cases.weight) / self._free_share()
+        rows = self.problem.rows
         reach = max(LEAST_REACH, REACH * np.sqrt(rows / (self.dof + np.log(rows + 1))))
+        before = self.loss.limit
         self.loss.limit = reach * np.sqrt(variance)
-        if min(before, self.loss.limit) < np.abs(errors).max():
+
+        fades_from = max(self.loss.limit, APART * largest_of_the_rest)
+        shares = np.square(np.divide(fades_from, sizes, out=np.ones_like(sizes), where=sizes > fades_from))
+        was_faded = (self.memory.cases.weight != self.cases.weight).any()
+        self.memory.cases = replace(self.cases, weight=self.cases.weight * shares)
+        if was_faded or min(before, self.loss.limit) < sizes.max():
             self.point = self.memory.at(self.point.coefficients)
 
     def _prune(self) -> None:
@@ -186,10 +201,14 @@ class _Fit:
         self.point, converged = self.posterior.descend(likelihood, self.point, MOST_STEPS, gain)
         if self.problem.monotone:
             self.point = constrain(
-                self.posterior, likelihood, self.point, self.problem.monotone, MOST_STEPS, gain
+                self.posterior, likelihood, self.point, self.margins, self.problem.monotone, MOST_STEPS, gain
             )
+        limited = limit_thin_tails(
+            self.posterior, self.point.coefficients, self.margins, self.cases, self.loss
+        )
+        self.point = replace(self.point, coefficients=limited)
         tables = self._tables()
-        straighten(self.prior.blocks, tables, self.problem.monotone)
+        straighten(self.prior.blocks, tables, self.margins, self.problem.monotone)
         intercept, effects = self.point.coefficients[:, self.constant].copy(), []
         if isinstance(self.loss, Huber) and not streams:  # Capped errors must not leave the total short.
             intercept += np.average(self._errors(), weights=self.cases.weight)

@@ -1,30 +1,54 @@
 """Where each number's knots go, and how many: more for more rows, fewer for more columns and classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from foldwise.core.models.effects import Axis, Columns, Position, Shape
+from foldwise.core.models.effects import Axis, Columns, Position, Shape, interpolate
+from foldwise.core.models.solvers.additive.special_values import (
+    SAME_VALUE,
+    SpecialValues,
+    find_special_values,
+    first_of_each_value,
+)
 
 FEWEST_KNOTS = 6
 MOST_KNOTS = {"lines": 32, "steps": 10}
 KNOTS_IN_ALL = 500
 TAIL_SHARE = 0.002  # Of the rows, at each end.
 SHORTEST_TAIL = 0.02  # Of the range of the rest.
-SAME_VALUE = 1e-14  # Relative. A knot on each side of a rounding error would make a cliff.
+# In a short table that share is no row or two. A few more make a tail if they reach much further.
+FEW_ROWS, MOST_TAIL_SHARE = 4, 0.02
+SHORTEST_FAR_TAIL = 0.4
+MOST_VALUES_WITH_A_BIN_EACH = MOST_KNOTS["steps"]
+
+
+def _no_nodes() -> np.ndarray:
+    return np.empty(0, dtype=np.intp)
 
 
 @dataclass(frozen=True)
 class Margin:
-    """One column, as the training rows show it."""
+    """One column, as the training rows show it. The fields after `has_blanks` are empty for a category."""
 
     axis: Axis
     position: Position  # Of each row.
     shares: np.ndarray  # Of the rows, at each node.
-    scale: np.ndarray  # Where each knot lies on the scale that smoothness is judged on, from 0 to 1.
-    body: slice  # The knots, but for those at the end of a tail.
     has_blanks: bool  # Some training rows are at the last node.
+    # Where each knot lies on the scale that smoothness is judged on, from 0 to 1.
+    scale: np.ndarray = field(default_factory=_no_nodes)
+    # Where each knot lies in the column's own units: from 0 to 1 over the body, and beyond that in a tail.
+    along: np.ndarray = field(default_factory=_no_nodes)
+    # The nodes at which the curve bends. They leave out the tails, and the knots of special values.
+    body: np.ndarray = field(default_factory=_no_nodes)
+    special: np.ndarray = field(default_factory=_no_nodes)  # The nodes that have an effect of their own.
+    codes: np.ndarray = field(default_factory=_no_nodes)  # Those of them that are not on the curve.
+
+    @property
+    def amounts(self) -> np.ndarray:
+        """The nodes of all the knots but the codes, which are consecutive."""
+        return np.delete(np.arange(len(self.axis.knots)), self.codes)
 
 
 def find_margins(
@@ -33,7 +57,7 @@ def find_margins(
     """In a table too wide for every number to bend, those least related to the target stay straight."""
 
     def margin(column: int, knots: int) -> Margin:
-        return _number_margin(cases.numbers[:, column], column, knots, shape, column in blanks)
+        return _number_margin(cases.numbers[:, column], residuals, column, knots, shape, column in blanks)
 
     head = np.sort(cases.numbers[:: max(len(cases.numbers) // 200, 1)], axis=0)
     varied = max(int(((np.diff(head, axis=0) > 0).sum(axis=0) > FEWEST_KNOTS).sum()), 1)
@@ -51,32 +75,87 @@ def _level_margin(codes: np.ndarray, column: int, levels: int) -> Margin:
     axis = Axis(column, "levels", np.arange(levels))
     position = axis.place(codes)
     shares = axis.shares(position)
-    return Margin(axis, position, shares, np.empty(0), slice(None), bool(shares[-1]))
+    return Margin(axis, position, shares, bool(shares[-1]))
 
 
-def _number_margin(values: np.ndarray, column: int, knots: int, shape: Shape, has_blanks: bool) -> Margin:
-    """Knots go evenly along a blend of rank and value: thick where the rows are, yet into a long tail."""
+def _number_margin(
+    values: np.ndarray, residuals: np.ndarray, column: int, knots: int, shape: Shape, has_blanks: bool
+) -> Margin:
+    """Return the margin of a curve on about so many knots, with further ones for its special values."""
     ordered = np.sort(values[~np.isnan(values)])
     if not len(ordered):
         ordered = np.zeros(1)
+    has_few_values = len(first_of_each_value(ordered)) <= min(knots, MOST_VALUES_WITH_A_BIN_EACH)
+    stays_straight = knots < FEWEST_KNOTS
+    special = find_special_values(
+        values, ordered, residuals, shape, only_codes=has_few_values or stays_straight
+    )
+    amounts = ordered[~np.isin(ordered, special.codes)]
+    curve, body_knots, scale = _curve(amounts, column, knots, shape)
+    along = (curve.knots - body_knots[0]) / ((body_knots[-1] - body_knots[0]) or 1)
+
+    axis = _with_special_values(curve, special, amounts[0])
+    if axis is not curve:
+        scale, along = interpolate(np.array([scale, along]), curve.place(axis.knots))
+    position = axis.place(values)
+    return Margin(
+        axis,
+        position,
+        axis.shares(position),
+        has_blanks,
+        scale,
+        along,
+        body=np.searchsorted(axis.knots, body_knots, side="right") - 1,
+        special=np.searchsorted(axis.knots, special.values),
+        codes=np.searchsorted(axis.knots, special.codes),
+    )
+
+
+def _curve(ordered: np.ndarray, column: int, knots: int, shape: Shape) -> tuple[Axis, np.ndarray, np.ndarray]:
+    """Return the axis of a curve through these values, the knots of its body, and each knot's `scale`.
+
+    Knots go evenly along a blend of rank and value: thick where the rows are, yet into a long tail.
+    """
     body = np.clip(ordered, *_body(ordered))
-    starts = np.flatnonzero(np.diff(body, prepend=-np.inf) > SAME_VALUE * np.abs(body))
-    distinct, ranks = body[starts], (starts + np.append(starts[1:], len(body))) / 2
+    starts = first_of_each_value(body)
+    distinct = body[starts]
+    ranks = (starts + np.append(starts[1:], len(body))) / 2
     scale = (2 * _unit(ranks) + _unit(distinct) + _unit(np.arange(len(distinct)))) / 4
     chosen = evenly(scale, knots, shape)
-    inner = distinct[chosen]
     low, high = (int(shape == "lines" and body[end] != ordered[end]) for end in (0, -1))
-    axis = Axis(column, shape, np.concatenate([ordered[:low], inner, ordered[::-1][:high]]))
-    position = axis.place(values)
-    along = np.concatenate([[0] * low, _unit(scale[chosen]), [1] * high])
-    return Margin(axis, position, axis.shares(position), along, slice(low, low + len(inner)), has_blanks)
+    axis = Axis(column, shape, np.concatenate([ordered[:low], distinct[chosen], ordered[::-1][:high]]))
+    return axis, distinct[chosen], np.concatenate([[0] * low, _unit(scale[chosen]), [1] * high])
+
+
+def _with_special_values(curve: Axis, special: SpecialValues, least_amount: float) -> Axis:
+    """Return the curve's axis with the knots that the special values need."""
+    if not len(special.values):
+        return curve
+    knots = curve.knots
+    if curve.shape == "steps":
+        # The first bin of amounts starts just after the codes below it, or else at the least amount.
+        follows_a_code = special.knots[0] < least_amount
+        knots = knots[1:] if follows_a_code else np.append(least_amount, knots[1:])
+    return replace(curve, knots=np.union1d(knots, special.knots))
+
+
+def few_rows(rows: int) -> int:
+    """Return how many of so many rows are too few to shape a curve."""
+    return min(FEW_ROWS, int(MOST_TAIL_SHARE * rows))
 
 
 def _body(ordered: np.ndarray) -> tuple[float, float]:
-    """The ends of the values, short of a tail that reaches well beyond the rest."""
-    few = int(TAIL_SHARE * len(ordered))
-    low, high = ordered[few], ordered[-1 - few]
-    reach = SHORTEST_TAIL * (high - low) if high - low > SAME_VALUE * abs(high) else np.inf
+    """Return the ends of the values, short of a tail that reaches well beyond the rest."""
+    rows = len(ordered)
+    low, high = _without_tails(ordered, int(TAIL_SHARE * rows), SHORTEST_TAIL)
+    far_low, far_high = _without_tails(ordered, few_rows(rows), SHORTEST_FAR_TAIL)
+    return max(low, far_low), min(high, far_high)
+
+
+def _without_tails(ordered: np.ndarray, rows: int, shortest: float) -> tuple[float, float]:
+    """Return the ends without so many rows at each, where those add over `shortest` of the others' range."""
+    low, high = ordered[rows], ordered[-1 - rows]
+    reach = shortest * (high - low) if high - low > SAME_VALUE * abs(high) else np.inf
     least, most = ordered[0], ordered[-1]
     return low if low - least > reach else least, high if most - high > reach else most
 

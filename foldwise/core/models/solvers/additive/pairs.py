@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.core.models.effects import Axis
+from foldwise.core.models.effects import Axis, interpolate
 from foldwise.core.models.solvers.additive.design import Locate, term_values
 from foldwise.core.models.solvers.additive.margins import Margin, evenly
-from foldwise.core.models.solvers.additive.terms import Block, Part, cosines
+from foldwise.core.models.solvers.additive.terms import Block, Part, centred, cosines
 
 MOST_CANDIDATES = 40  # Columns.
 KNOTS_A_SIDE, DIRECTIONS_A_SIDE, MOST_TERMS, MOST_CELLS = 7, 5, 16, 1_000
@@ -16,6 +16,7 @@ SCEPTICISM = 0.7  # Among m pairs, the prior odds against each are m to this pow
 FEWEST_RIVALS = 30  # A narrow table counts as having this many pairs, lest chance alone often add one.
 # The prior variances that are tried, as multiples of the sampling variance of a mean.
 STRENGTHS = np.array([2.0, 8.0, 32.0, 128.0, 1000.0])
+LEAST_SPECIAL_SHARE = 0.03  # Of the rows, for a special value to have its own place in a grid.
 LEAST_STRENGTH = 0.2  # Of a term that is worth its cost.
 
 
@@ -34,19 +35,32 @@ def _side(margin: Margin, effect: np.ndarray, locate: Locate) -> Side:
     if axis.shape == "levels":
         free = np.eye(axis.size)[:-1]
     else:
-        knots = margin.body.start + evenly(margin.scale[margin.body], KNOTS_A_SIDE, axis.shape)
-        if len(knots) < len(axis.knots):
-            axis = Axis(axis.column, axis.shape, axis.knots[knots])
-            shares, effect = axis.shares(locate(axis)), effect[:, [*knots, -1]]
-        free = (
-            cosines(margin.scale[knots], shares, len(knots) - 1) / np.arange(1, len(knots))[:, None] ** 1.25
-        )
-        free = np.vstack([free, np.eye(axis.size)[-1:]]) if margin.has_blanks else free
+        axis, shares, free = _coarse_curve(margin, locate)
+        effect = interpolate(effect, margin.axis.place(np.append(axis.knots, np.nan)))
     directions = np.vstack([_of_unit_variance(free, shares), _of_unit_variance(effect, shares)])
     variances, vectors = np.linalg.eigh((directions * shares) @ directions.T)
     kept = np.flatnonzero(variances > 1e-6 * variances[-1])[::-1][:DIRECTIONS_A_SIDE]
     basis = (vectors[:, kept] / np.sqrt(variances[kept])).T @ directions
     return Side(axis, basis, variances[kept] / variances.sum())
+
+
+def _coarse_curve(margin: Margin, locate: Locate) -> tuple[Axis, np.ndarray, np.ndarray]:
+    """Return a number's axis in a grid, the share of the rows at each node, and the shapes it may take."""
+    axis = margin.axis
+    shares = margin.shares
+    bends = margin.body[evenly(margin.scale[margin.body], KNOTS_A_SIDE, axis.shape)]
+    special = margin.special[shares[margin.special] >= LEAST_SPECIAL_SHARE]
+    beside = [special + 1, special - 1] if axis.shape == "lines" else [special + 1]
+    nodes = np.unique(np.concatenate([bends, special, *beside]).clip(0, len(axis.knots) - 1))
+    if len(nodes) < len(axis.knots):
+        axis = Axis(axis.column, axis.shape, axis.knots[nodes])
+        shares = axis.shares(locate(axis))
+
+    frequency = np.arange(1, len(bends))
+    codes = np.flatnonzero(np.isin(nodes, margin.codes))
+    waves = centred(cosines(margin.scale[nodes], len(frequency)), shares, codes) / frequency[:, None] ** 1.25
+    has_flag = np.append(np.isin(nodes, special), margin.has_blanks)
+    return axis, shares, np.vstack([waves, np.eye(axis.size)[has_flag]])
 
 
 def _of_unit_variance(values: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ class Part(IntEnum):
     PAIR = 4
     TAIL = 5
     CONSTANT = 6
+    SPECIAL = 7
 
 
 # Where the search for each variance starts, as a share of that of a line.
@@ -60,6 +61,10 @@ class Block:
         """For each axis, each term's values at its nodes."""
         return [basis[pick] for basis, pick in zip(self.bases, self.picks, strict=True)]
 
+    def terms_of(self, part: Part) -> np.ndarray:
+        """Flag the terms whose prior variance is of this kind."""
+        return np.asarray(self.spectra[[each == part for each in self.parts]].any(axis=0))
+
     def table(self, coefficients: np.ndarray) -> np.ndarray:
         """The values at the nodes, for each row of coefficients."""
         first, *second = self.factors
@@ -82,15 +87,19 @@ def constant_block() -> Block:
     return Block((), (), (), (Part.CONSTANT,), np.ones((1, 1)), np.array([1e6]))
 
 
-def centred(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Values at the knots as values at the nodes, with a mean of 0 and with 0 for a blank."""
+def centred(values: np.ndarray, shares: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return values at the knots as values at the nodes: 0 for a blank or a code, and 0 on average."""
+    amounts = shares[:-1].copy()
+    amounts[codes] = 0
     nodes = np.zeros((len(values), len(shares)))
-    nodes[:, :-1] = values - (values @ shares[:-1])[:, None] / (shares[:-1].sum() or 1)
+    nodes[:, :-1] = values - (values @ amounts)[:, None] / (amounts.sum() or 1)
+    nodes[:, codes] = 0
     return nodes
 
 
-def cosines(scale: np.ndarray, shares: np.ndarray, count: int) -> np.ndarray:
-    return centred(np.cos(np.pi * np.arange(1, count + 1)[:, None] * scale), shares)
+def cosines(scale: np.ndarray, count: int) -> np.ndarray:
+    """Return the first `count` cosines at these points from 0 to 1, with shape (count, n_points)."""
+    return np.cos(np.pi * np.arange(1, count + 1)[:, None] * scale)
 
 
 def main_block(margin: Margin, variance: float) -> Block | None:
@@ -120,25 +129,42 @@ def _level_terms(margin: Margin) -> list[Piece]:
 
 
 def _curve_terms(margin: Margin) -> list[Piece]:
-    knots, shares = margin.axis.knots, margin.shares
     pieces: list[Piece] = []
-    body = knots[margin.body]
-    if len(body) > 1:
-        # The line stops at the body's ends, lest a few far rows set its slope or be carried away by it.
-        along = (knots - body[0]) / (body[-1] - body[0])
-        line = centred(np.clip(along, 0, 1)[None], shares)
-        deviation = np.sqrt(np.square(line) @ shares)
-        pieces.append((line / deviation, {Part.LINE: 1.0}))
-        if tails := [tail for tail in (np.minimum(along, 0), np.maximum(along - 1, 0)) if tail.any()]:
-            lengths = np.abs(tails).max(axis=1, keepdims=True)
-            pieces.append(
-                (centred(tails / np.maximum(deviation, lengths / LONGEST_TAIL), shares), {Part.TAIL: 1.0})
-            )
-    if len(body) > 2:
-        waves, frequency = cosines(margin.scale, shares, len(body) - 1), np.arange(1.0, len(body))
-        sizes, rough, smooth = np.square(waves) @ shares, frequency**-2, frequency**-4
+    if len(margin.body) > 1:
+        pieces += _line_terms(margin)
+    if len(margin.body) > 2:
+        frequency = np.arange(1.0, len(margin.body))
+        waves = centred(cosines(margin.scale, len(frequency)), margin.shares, margin.codes)
+        sizes = np.square(waves) @ margin.shares
+        rough = frequency**-2
+        smooth = frequency**-4
         pieces.append((waves, {Part.ROUGH: rough / (rough @ sizes), Part.SMOOTH: smooth / (smooth @ sizes)}))
+    pieces += [_flag(margin.shares, node, Part.SPECIAL) for node in margin.special]
     if margin.has_blanks:
-        flag = (np.arange(len(shares)) == len(knots)) - shares[-1]
-        pieces.append((flag[None], {Part.LEVELS: 1 / max(shares[-1] * (1 - shares[-1]), 0.05)}))
+        pieces.append(_flag(margin.shares, len(margin.axis.knots), Part.LEVELS))
     return pieces
+
+
+def _line_terms(margin: Margin) -> list[Piece]:
+    """Return a straight line over the body, and one over each tail.
+
+    The body's line stops at its ends, lest a few far rows set its slope or be carried away by it.
+    """
+    line = centred(np.clip(margin.along, 0, 1)[None], margin.shares, margin.codes)
+    deviation = np.sqrt(np.square(line) @ margin.shares)
+    pieces: list[Piece] = [(line / deviation, {Part.LINE: 1.0})]
+    tails = [tail for tail in (np.minimum(margin.along, 0), np.maximum(margin.along - 1, 0)) if tail.any()]
+    if tails:
+        lengths = np.abs(tails).max(axis=1, keepdims=True)
+        scaled = tails / np.maximum(deviation, lengths / LONGEST_TAIL)
+        # These are not centred, so that limiting a tail moves no row outside it.
+        nodes = np.pad(scaled, ((0, 0), (0, 1)))
+        nodes[:, margin.codes] = 0
+        pieces.append((nodes, {Part.TAIL: 1.0}))
+    return pieces
+
+
+def _flag(shares: np.ndarray, node: int, part: Part) -> Piece:
+    """Return the term that gives one node a value of its own."""
+    flag = (np.arange(len(shares)) == node) - shares[node]
+    return flag[None], {part: 1 / max(shares[node] * (1 - shares[node]), 0.05)}
