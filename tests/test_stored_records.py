@@ -29,23 +29,28 @@ def versions_in(folder):
     versions = {}
     for (name, number), run in runs.items():
         stored = serialization.load(result.Result, folder / run / "evaluation.zip")
-        versions[name, number] = Result(stored.evidence, stored.findings, registry={"version": number})
+        entry = {"name": name, "version": number}
+        versions[name, number] = Result(stored.evidence, stored.findings, registry=entry)
     return versions
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_each_version_gives_the_scores_intervals_and_reasons_that_it_gave(homes, release, tmp_path):
     folder = homes[release]
-    for call in said(folder, "calls"):
-        version = versions_in(folder)[call["name"], call["version"]]
+    for key, version in versions_in(folder).items():
+        calls = [call for call in said(folder, "calls") if (call["name"], call["version"]) == key]
+        # Reading the rows takes most of the time, so all the options are asked for at once.
+        options = {option: value for call in calls for option, value in call["options"].items()}
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            if call["verb"] == "forecast":
-                rows = version.forecast(history=folder / "demand.csv", **call["options"])
+            if calls[0]["verb"] == "forecast":
+                rows = version.forecast(history=folder / "demand.csv", **options)
             else:
-                rows = version.predict(folder / "new.csv", **call["options"])
-        rows.to_csv(tmp_path / "now.csv", index=False)
+                rows = version.predict(folder / "new.csv", **options)
 
-        assert_same_table(tmp_path / "now.csv", folder / call["said"])
+        for call in calls:
+            columns = pd.read_csv(folder / call["said"], nrows=0).columns
+            rows[columns].to_csv(tmp_path / "now.csv", index=False)
+            assert_same_table(tmp_path / "now.csv", folder / call["said"])
 
 
 @pytest.mark.slow
