@@ -27,11 +27,11 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         leaks=leakage.columns if leakage and leakage.status is not Status.PASS else (),
     )
     crashes = {}
-    measure, compete = (
-        (forecasts.drift, forecasts.duel) if old.backtest or new.backtest else (drift.measure, duel)
-    )
+    is_forecast = bool(old.backtest or new.backtest)
+    compete = forecasts.duel if is_forecast else duel
     try:
-        succession = replace(succession, drift=measure(old, new))
+        found = forecasts.drift(old, new) if is_forecast else drift.measure(old, new, champion.table)
+        succession = replace(succession, drift=found)
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
     try:

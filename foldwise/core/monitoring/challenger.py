@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.features import as_numbers
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Duel, Migration
 from foldwise.core.evidence.evidence import Evidence
@@ -16,6 +15,7 @@ from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.drift import read_better
+from foldwise.core.monitoring.matching import row_hashes
 from foldwise.core.table import Table
 from foldwise.core.tasks.metric_names import AT_THE_CUTOFF, OF_FAMILIES, oriented
 from foldwise.core.training.refitting import held_out, recipe, refit
@@ -222,9 +222,9 @@ def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
     keys = [list(old.model.features.columns), ids, [experiment.group] if experiment.group in shared else []]
     unseen = np.ones(len(frame), dtype=bool)
     for names in filter(None, keys):
-        ours = pd.Series(_hashes(frame[names]))
+        ours = pd.Series(row_hashes(frame[names]))
         for batch in batches(names):
-            unseen &= ~ours.isin(_hashes(batch)).to_numpy()
+            unseen &= ~ours.isin(row_hashes(batch)).to_numpy()
     if time := experiment.time:
         if time in shared:
             ends = (batch[time].dropna() for batch in batches([time]))
@@ -235,8 +235,3 @@ def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
             if not unseen[fold.places].all() or 2 * fold.n_train < new.rows_used - fold.n_test:
                 unseen[fold.places] = False
     return unseen
-
-
-def _hashes(frame: pd.DataFrame) -> np.ndarray:
-    dates = {name: as_numbers(frame[name]) for name, dtype in frame.dtypes.items() if dtype.kind == "M"}
-    return pd.util.hash_pandas_object(frame.assign(**dates), index=False).to_numpy()

@@ -1,14 +1,18 @@
 """How a candidate's table differs from the one that the champion was trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from foldwise.core.data.features import BLANK
+from foldwise.core.data.roles import Role
 from foldwise.core.evidence.champion_comparison import Change, Drift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
-from foldwise.core.monitoring.unit_change import unit_change
-from foldwise.core.table import Column, unit_key
+from foldwise.core.monitoring.inversion import inversions
+from foldwise.core.monitoring.matching import match_rows
+from foldwise.core.monitoring.staleness import staleness
+from foldwise.core.monitoring.unit_change import unit_changes
+from foldwise.core.table import Column, Table, unit_key
 from foldwise.core.wording import listing
 
 FEWER_ROWS, BROKEN_ROWS = 0.9, 0.5
@@ -21,22 +25,66 @@ WRITTEN_AS = {"numeric": r"^\W*(?:[A-Z]{3}\W*)?\d|^MonthDayNano", "date": r"\d"}
 NEARLY_ALL = 0.9
 
 
-def measure(old: Evidence, new: Evidence) -> Drift:
+def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Drift:
+    """Return how the candidate's table differs from the champion's, which `old_table` holds if it is stored."""
     reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
     changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
     changes += [change for change in _columns(old, new) if change.column not in reread]
     settled = {*reread, *(change.column for change in changes)}
     shared = [name for name in _modelled(new) if name in _modelled(old) and name not in settled]
-    changes += [change for name in shared if (change := _new_levels(name, old, new))]
-    target = new.experiment.target
-    same_amount = target in shared and target == old.experiment.target and old.task is new.task
-    if same_amount and not new.task.has_classes and (change := unit_change(old, new)):
-        changes.insert(0, change)
+    changes += filter(None, (_new_levels(name, old, new) for name in shared))
+    changes += filter(None, [staleness(old, new), _other_positive_class(old, new)])
+
+    comparable = [name for name in _in_the_same_role(old, new) if name not in reread]
+    changes = [*_changes_of_meaning(old, new, old_table, comparable), *changes]
+
     limits = new.experiment.thresholds.get("drift", Limits())
     least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
-    moving = [name for name in shared if name != new.experiment.time]
+    sizes = [name for name in comparable if new.roles[name].name in ("weight", "exposure")]
+    moving = [name for name in (*shared, *sizes) if name != new.experiment.time]
     shifts = compare(old.sample.frame, new.sample.frame, moving, least)
     return Drift(tuple(changes), tuple(shifts), tuple(reread.values()))
+
+
+def _in_the_same_role(old: Evidence, new: Evidence) -> list[str]:
+    """Return the columns that both models learn from in the same way, the target first."""
+    before = old.profile.by_name
+    names = [
+        column.name
+        for column in new.profile.columns
+        if new.roles[column.name].name in ("target", "feature", "weight", "exposure")
+        and old.roles.get(column.name) == new.roles[column.name]
+        and before[column.name].kind == column.kind
+        and column.name != new.experiment.time
+        and (column.name != new.experiment.target or old.task is new.task)
+    ]
+    return sorted(names, key=lambda name: name != new.experiment.target)
+
+
+def _changes_of_meaning(
+    old: Evidence, new: Evidence, old_table: Table | None, names: Sequence[str]
+) -> list[Change]:
+    """Return the columns that look sound by themselves, but come inverted or in another unit."""
+    matched = match_rows(old, new, old_table)
+    inverted = list(inversions(old, new, matched, names))
+    skipped = {change.column for change in inverted}
+    if new.task.has_classes:
+        skipped.add(new.experiment.target)
+    columns = new.profile.by_name
+    numbers = [name for name in names if columns[name].kind == "numeric" and name not in skipped]
+    return [*inverted, *unit_changes(old, new, matched, numbers)]
+
+
+def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:
+    """Return a Change if `probability` is now that of the other class."""
+    before = old.model.features
+    now = new.model.features
+    if before.target != now.target or len(now.classes) != 2 or now.classes != before.classes[::-1]:
+        return None
+    text = f"the positive class is {now.classes[1]!r}, and was {before.classes[1]!r}"
+    if new.experiment.positive is not None:
+        return Change(now.target, text)
+    return Change(now.target, f"{text}, so `probability` is reversed unless `positive` names it", broken=True)
 
 
 def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
@@ -96,8 +144,15 @@ def _columns(old: Evidence, new: Evidence) -> Iterator[Change]:
     for name, role in using.items():
         if name not in before:
             yield Change(name, f"{name} is new, and is used as {'a' if role == 'feature' else 'the'} {role}")
-        elif name not in used and not _was_chosen(name, old, new):
-            yield Change(name, f"{name} is now a feature, and was set aside ({old.roles[name].reason})")
+        elif name not in used:
+            yield Change(name, f"{name} is now {_part(new.roles[name])}, and was {_part(old.roles[name])}")
+
+
+def _part(role: Role) -> str:
+    """Return the part that a column plays, as words that follow "is"."""
+    if role.name == "feature":
+        return "a feature"
+    return f"set aside ({role.reason})" if role.reason else f"the {role.name}"
 
 
 def _is_left_out(name: str, role: str, new: Evidence) -> bool:
@@ -107,13 +162,6 @@ def _is_left_out(name: str, role: str, new: Evidence) -> bool:
         return False
     named = (*experiment.exclude, *experiment.id, experiment.group, experiment.time)
     return role == "target" or name in named or bool(experiment.features)
-
-
-def _was_chosen(name: str, old: Evidence, new: Evidence) -> bool:
-    """Whether a column came into use because the experiment changed, and not the table."""
-    before, now = old.experiment, new.experiment
-    named = (*before.exclude, *before.id, before.group, before.time, *now.features, now.target)
-    return name in named or bool(before.features) or before.kinds.get(name) != now.kinds.get(name)
 
 
 def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:
@@ -130,7 +178,9 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
         return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
     if before.unit and now.unit and unit_key(before.unit) != unit_key(now.unit):
         text = f"{name} is in {now.unit!r}, and was in {before.unit!r}"
-        return Change(name, text, broken=name == new.experiment.target)
+        # A feature whose numbers are as they were has only had its unit spelt anew.
+        has_moved = bool(compare(old.sample.frame, new.sample.frame, [name], least=0))
+        return Change(name, text, broken=has_moved or name == new.experiment.target)
     if before.kind != now.kind and blank < 1:
         asked = old.experiment.kinds != new.experiment.kinds and new.experiment.kinds.get(name) == now.kind
         asked |= name in old.experiment.kinds and name not in new.experiment.kinds

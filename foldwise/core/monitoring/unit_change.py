@@ -1,6 +1,11 @@
-"""Tells a target that is exported in another unit from one that has really moved."""
+"""Tells a column that is exported in another unit from one that has really moved.
 
-from collections.abc import Iterator
+Where both tables hold the same rows, each row's two values settle it. Elsewhere a unit shows as a jump in
+size that keeps the relative spread, and the champion is asked whether the new values are to be believed.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,75 +13,260 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.losses import row_losses, std_error
+from foldwise.core.monitoring.intent import inputs_kept_their_size, is_redefined
+from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows
 from foldwise.core.wording import amount, counted
 
-# Ten, less what sampling may take from it. A smaller factor cannot be told from inflation or growth.
-LEAST_FACTOR = 7.5
+# Seven, less what sampling may take from it. Between different rows, a smaller factor may be growth.
+LEAST_FACTOR = 6
+# In the same rows, prices may all be restated or doubled. Beyond that, an exact factor is a unit.
+LEAST_EXACT_FACTOR = 2.5
+# A longer exposure brings more events, so the target shows whether a smaller factor is real.
+LEAST_EXPOSURE_FACTOR = 1.5
 # From here on, features that have grown with the target are more likely in the new unit too.
 BEYOND_GROWTH = 50
 FEWEST_ROWS = 5
+STANDARD_ERRORS = 3
+# The (factor, offset) of conversions that are too small to count by their size alone.
+CONVERSIONS = {
+    "kilograms and pounds": (2.20462, 0.0),
+    "miles and kilometres": (1.60934, 0.0),
+    "nautical miles and kilometres": (1.852, 0.0),
+    "Celsius and Fahrenheit": (1.8, 32.0),
+    "Celsius and kelvins": (1.0, 273.15),
+}
 
 
-def unit_change(old: Evidence, new: Evidence) -> Change | None:
-    """For two models of one numeric target. The rows that were added may be alone in the new unit."""
-    target = str(new.experiment.target)
-    for rows in _suspects(old, new):
-        factor = _factor(_before(old, len(rows))[target].to_numpy(), rows[target].to_numpy())
-        if factor is None or (1 / BEYOND_GROWTH < factor < BEYOND_GROWTH and _foreseen(old, rows)):
-            continue
-        where = "" if len(rows) == len(new.sample.frame) else f" in {counted(len(rows), 'new row')}"
-        how = f"{'multiplied' if factor > 1 else 'divided'} by {_rounded(max(factor, 1 / factor))}"
-        derived = any(c.made_from for each in (old, new) for c in each.profile.columns if c.name == target)
-        asked = derived and old.experiment.query != new.experiment.query
-        return Change(target, f"{target} has been {how}{where}, as in a change of unit", broken=not asked)
+@dataclass(frozen=True)
+class _Jump:
+    """A column whose values in some rows of the candidate's sample are `factor` times their usual size."""
+
+    column: str
+    rows: pd.Index
+    factor: float
+    is_whole_column: bool
+
+    @property
+    def is_beyond_growth(self) -> bool:
+        return not 1 / BEYOND_GROWTH < abs(self.factor) < BEYOND_GROWTH
+
+
+def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequence[str]) -> list[Change]:
+    """Return a Change for each of these numeric columns that comes in another unit."""
+    clauses = {}
+    jumps = []
+    for name in names:
+        if clause := _exact_conversion(name, new, matched):
+            clauses[name] = clause
+        elif jump := _find_jump(name, old, new, matched):
+            jumps.append(jump)
+    for jump in jumps:
+        if _is_a_unit(jump, jumps, old, new):
+            where = "" if jump.is_whole_column else f" in {counted(len(jump.rows), 'new row')}"
+            clauses[jump.column] = f"{_rescaled(jump.factor)}{where}, as in a change of unit"
+
+    changes = []
+    for name, clause in clauses.items():
+        is_asked_for = is_redefined(name, old, new) and inputs_kept_their_size(name, old, new, LEAST_FACTOR)
+        changes.append(Change(name, f"{name} {clause}", broken=not is_asked_for))
+    return changes
+
+
+def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | None:
+    """Return a clause if most of the rows that both tables hold were converted by one formula."""
+    before, now = (values.to_numpy() for values in matched.values(name))
+    nonzero = (before != 0) & (now != 0)
+    before = before[nonzero]
+    now = now[nonzero]
+    # A column with one or two values, such as a flag or a year, moves by "one factor" whenever it moves.
+    if len(before) < FEWEST_MATCHES or len(np.unique(before)) < 3:
+        return None
+
+    for units, (scale, offset) in CONVERSIONS.items():
+        if _is_converted(before, now, scale, offset) or _is_converted(now, before, scale, offset):
+            return f"has been converted between {units}, as in a change of unit"
+
+    factor = float(np.median(now / before))
+    least = LEAST_EXACT_FACTOR
+    if name == new.experiment.exposure and _is_unchanged(str(new.experiment.target), matched):
+        least = LEAST_EXPOSURE_FACTOR
+    is_exact = np.mean(np.abs(now - factor * before) <= 0.03 * np.abs(now)) > 0.5
+    if is_exact and not 1 / least < abs(factor) < least:
+        return f"{_rescaled(factor)}, as in a change of unit"
     return None
 
 
-def _suspects(old: Evidence, new: Evidence) -> Iterator[pd.DataFrame]:
-    before, now = old.sample.frame, new.sample.frame
-    yield now
-    if old.is_sampled:
-        yield now[now.index >= old.profile.n_rows]
-        return
-    names = [name for name in now if name in before and now[name].dtype == before[name].dtype]
-    names = [name for name in names if new.roles[name].name in ("feature", "target", "time")]
-    theirs, ours = (pd.util.hash_pandas_object(frame[names], index=False) for frame in (before, now))
-    yield now[~ours.isin(theirs)]
+def _is_converted(source: np.ndarray, result: np.ndarray, scale: float, offset: float) -> bool:
+    """Return whether `result` is `scale * source + offset`, but for rounding."""
+    errors = result - (scale * source + offset)
+    is_close = np.median(np.abs(errors)) <= 0.05 * np.median(np.abs(result - np.median(result)))
+    is_centred = abs(np.median(errors)) <= 0.002 * np.median(np.abs(result))
+    return bool(is_close and is_centred)
 
 
-def _before(old: Evidence, n: int) -> pd.DataFrame:
-    """Along time, as many of the latest rows, so that steady growth makes no jump."""
-    time = old.experiment.time
-    return old.sample.frame.sort_values(time).tail(n) if time else old.sample.frame
+def _is_unchanged(name: str, matched: MatchedRows) -> bool:
+    before, now = matched.values(name)
+    return bool(len(before) and np.abs(now - before).sum() <= 0.1 * np.abs(before).sum())
 
 
-def _factor(before: np.ndarray, now: np.ndarray) -> float | None:
-    """A unit moves the logarithms and leaves their spread, and the signs, as they were."""
-    logs = [np.log(np.abs(y[y != 0])) for y in (before, now)]
-    if min(map(len, logs)) < FEWEST_ROWS:
+def _find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) -> _Jump | None:
+    """Return the largest group of rows in which the column has jumped in size, if there is one."""
+    column = new.sample.frame[name].dropna()
+    usual = old.sample.frame
+    if old.experiment.time:
+        usual = usual.sort_values(old.experiment.time)
+    history = usual[name].dropna().to_numpy()
+    magnitudes = np.abs(history[history != 0])
+    if len(magnitudes) < FEWEST_ROWS:
         return None
-    jump, spreads = logs[1].mean() - logs[0].mean(), [each.std() for each in logs]
-    noise = spreads[0] * np.sqrt(sum(1 / len(each) for each in logs))
-    is_far = abs(jump) >= max(np.log(LEAST_FACTOR), np.log(LEAST_FACTOR / 2) + 3 * noise)
-    is_alike = max(spreads) <= 2.5 * min(spreads) and abs((before < 0).mean() - (now < 0).mean()) < 0.4
-    return float(np.exp(jump)) if is_far and is_alike else None
+
+    for values, least in _suspect_rows(column, magnitudes, old, new, matched):
+        # Along time, as many of the latest rows are the reference, so that steady growth makes no jump.
+        reference = history[-len(values) :] if old.experiment.time else history
+        factor = _factor(reference, values.to_numpy(), least)
+        if factor is None:
+            continue
+        is_whole_column = len(values) >= 0.9 * len(column)
+        # New customers have a short tenure and few orders. Such values are small, but not unheard of.
+        typical = values[values != 0].abs().median()
+        is_feature = new.roles[name].name == "feature"
+        if is_feature and not is_whole_column and 0 < factor < 1 and typical >= np.quantile(magnitudes, 0.01):
+            continue
+        return _Jump(name, values.index, factor, is_whole_column)
+    return None
 
 
-def _foreseen(old: Evidence, rows: pd.DataFrame) -> bool:
-    """Whether the champion itself predicts values of this size, as it would for larger customers."""
-    model, before = old.model, old.sample.frame
-    if any(
-        name not in rows or rows[name].dtype.kind != before[name].dtype.kind
-        for name in model.features.columns
-    ):
-        return False
+def _suspect_rows(
+    column: pd.Series, magnitudes: np.ndarray, old: Evidence, new: Evidence, matched: MatchedRows
+) -> Iterator[tuple[pd.Series, float]]:
+    """Yield the values of each group of rows that may be alone in a new unit, and the factor that counts."""
+    name = str(column.name)
+    least = LEAST_EXPOSURE_FACTOR if name == new.experiment.exposure else LEAST_FACTOR
+    before, now = matched.values(name)
+    kept_its_size = (now.abs() <= np.sqrt(least) * before.abs()) & (before.abs() <= np.sqrt(least) * now.abs())
+    kept_its_size &= (now * before >= 0) & (now != 0)
+    suspects = column.drop(now.index[kept_its_size])
+    if not kept_its_size.any():
+        yield suspects, least
+    else:
+        # A zero is the same in any unit, so old zeros say nothing about the rows that did change.
+        yield suspects.drop(now.index[(now == 0) & (before == 0)]), least
+    yield suspects.drop(now.index, errors="ignore"), least
+    yield suspects[suspects.index >= old.profile.n_rows], least
+    # The unit may have changed partway through the new rows. These are picked for being far out, so only a
+    # very large factor counts.
+    sizes = suspects.abs()
+    for far in (sizes > 3 * magnitudes.max(), (sizes > 0) & (sizes < magnitudes.min() / 3)):
+        if far.mean() >= 0.01:
+            yield suspects[far], BEYOND_GROWTH
+
+
+def _factor(before: np.ndarray, now: np.ndarray, least: float) -> float | None:
+    """Return the factor between two samples, if it is at least `least` and looks like that of a unit.
+
+    A unit moves the logarithms, and leaves their spread and the signs as they were. A factor of -1 stands
+    for values of the same size that all have the other sign.
+    """
+    before = before[before != 0]
+    now = now[now != 0]
+    if min(len(before), len(now)) < FEWEST_ROWS:
+        return None
+    old_logs = np.log(np.abs(before))
+    new_logs = np.log(np.abs(now))
+    spreads = old_logs.std(), new_logs.std()
+    if max(spreads) > 2.5 * min(spreads) + 1e-9:
+        return None
+
+    jump = new_logs.mean() - old_logs.mean()
+    noise = old_logs.std() * np.sqrt(1 / len(before) + 1 / len(now))
+    sign_change = abs((before < 0).mean() - (now < 0).mean())
+    if sign_change > 0.9 and abs(jump) < np.log(1.25):
+        return -1.0
+    is_far = abs(jump) >= max(np.log(least), np.log(max(least / 2, 1)) + STANDARD_ERRORS * noise)
+    return float(np.exp(jump)) if is_far and sign_change < 0.4 else None
+
+
+def _is_a_unit(jump: _Jump, jumps: Sequence[_Jump], old: Evidence, new: Evidence) -> bool:
+    """Return whether the jump is a change of unit, and no real shift that the champion can account for."""
+    rows = new.sample.frame.loc[jump.rows]
+    role = new.roles[jump.column].name
+    if role == "weight":
+        return True
+    if any(each.column == new.experiment.target for each in jumps):
+        return jump.is_beyond_growth or not _predicts_their_size(old, rows)
+
+    # Two columns in cents may cancel in the prediction, so all the jumps are undone together.
+    converted = rows.copy()
+    for each in jumps:
+        converted.loc[rows.index.intersection(each.rows), each.column] /= each.factor
+    gain = _gain_from_converting(old, rows, converted)
+    if abs(gain) > STANDARD_ERRORS:
+        return gain > 0
+    # The champion cannot tell, so the size of the jump must speak for itself.
+    if jump.is_whole_column:
+        return not 1 / LEAST_FACTOR < jump.factor < LEAST_FACTOR
+    return jump.factor >= BEYOND_GROWTH or (role == "exposure" and jump.is_beyond_growth)
+
+
+def _predictions(old: Evidence, rows: pd.DataFrame) -> np.ndarray | None:
+    """Return the champion's predictions or probabilities for these rows, or None if it cannot read them."""
+    model = old.model
+    trained_on = old.sample.frame
+    for name in model.features.to_train:
+        if name not in rows or rows[name].dtype.kind != trained_on[name].dtype.kind:
+            return None
     try:
-        predicted = np.abs(model.family.mean(model.output(rows))).mean()
+        with np.errstate(over="ignore"):
+            return model.family.mean(model.output(rows))
     except InputError:
+        return None
+
+
+def _predicts_their_size(old: Evidence, rows: pd.DataFrame) -> bool:
+    """Return whether the champion predicts targets of this size, as it would for larger customers."""
+    predicted = _predictions(old, rows)
+    if predicted is None:
         return False
-    return bool(1 / 3 < predicted / rows[model.features.target].abs().mean() < 3)
+    actual = rows[old.model.features.target].to_numpy()
+    has_their_sign = np.mean(np.sign(predicted) * actual) > 0
+    return bool(has_their_sign and 1 / 3 < np.abs(predicted).mean() / np.abs(actual).mean() < 3)
 
 
-def _rounded(factor: float) -> str:
-    power = 10.0 ** round(np.log10(factor))
-    return f"about {amount(power if 0.85 < factor / power < 1.15 else float(f'{factor:.2g}'))}"
+def _gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataFrame) -> float:
+    """Return how far the champion's loss falls once the rows are converted back, in standard errors.
+
+    It is 0 where the champion cannot be scored on these rows.
+    """
+    model = old.model
+    if not model.task.has_target:
+        return 0.0
+    as_given = _predictions(old, rows)
+    as_converted = _predictions(old, converted)
+    if as_given is None or as_converted is None:
+        return 0.0
+    try:
+        y = model.features.rows(rows, rows.index.to_numpy()).y
+    except InputError:
+        return 0.0
+    with np.errstate(invalid="ignore"):
+        losses = np.array([row_losses(model, y, each, None) for each in (as_given, as_converted)])
+    if model.task.has_classes:
+        losses = losses[:, y >= 0]
+    if not losses.size:
+        return 0.0
+    # Predictions in the wrong unit can be so wild that they would drown the difference in its own noise.
+    losses = np.nan_to_num(losses, nan=np.inf)
+    losses = np.minimum(losses, losses.max(axis=1).min())
+    differences = losses[0] - losses[1]
+    return float(differences.mean() / max(std_error(differences), np.finfo(float).eps * losses.max(), 1e-300))
+
+
+def _rescaled(factor: float) -> str:
+    """Return a clause such as "has been divided by about 100"."""
+    size = max(abs(factor), 1 / abs(factor))
+    if factor < 0 and size < LEAST_EXACT_FACTOR:
+        return "has the opposite sign"
+    power = 10.0 ** round(np.log10(size))
+    rounded = power if 0.85 < size / power < 1.15 else float(f"{size:.2g}")
+    return f"has been {'multiplied' if abs(factor) > 1 else 'divided'} by about {amount(rounded)}"

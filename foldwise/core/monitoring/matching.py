@@ -1,0 +1,155 @@
+"""Finds the rows that the champion's table and a candidate's both hold, so that they can be compared."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.table import Table
+
+FEWEST_MATCHES = 10
+# Unrelated tables match on their features in at most 18% of the rows, since a key must be unique in both.
+LEAST_SHARE_MATCHED_BY_CONTENT = 0.25
+LEAST_RANK_CORRELATION = 0.8
+LEAST_KAPPA = 0.5
+# A customer's usage moves from one export to the next, so most columns of a true match may differ.
+LEAST_SHARE_OF_COLUMNS_AGREEING = 0.25
+
+
+@dataclass(frozen=True)
+class MatchedRows:
+    """The same records in both tables. Both frames have the index of the candidate's sample."""
+
+    before: pd.DataFrame
+    now: pd.DataFrame
+
+    def values(self, name: str) -> tuple[pd.Series, pd.Series]:
+        """Return a column as it was and as it is, in the rows where neither is blank."""
+        if name not in self.before:
+            return pd.Series(dtype=float), pd.Series(dtype=float)
+        filled = self.before[name].notna() & self.now[name].notna()
+        return self.before[name][filled], self.now[name][filled]
+
+
+@dataclass(frozen=True)
+class _OldRows:
+    """The champion's whole table where it is still stored, and otherwise its sample."""
+
+    evidence: Evidence
+    table: Table | None
+
+    def __len__(self) -> int:
+        return self.table.profile.n_rows if self.table else len(self.evidence.sample.frame)
+
+    def batches(self, names: Sequence[str]) -> Iterable[pd.DataFrame]:
+        return self.table.batches(names) if self.table else [self.evidence.sample.frame[list(names)]]
+
+
+def row_hashes(frame: pd.DataFrame) -> np.ndarray:
+    """Return one hash for each row. Dates hash alike whatever their resolution."""
+    dates = {name: as_numbers(frame[name]) for name, dtype in frame.dtypes.items() if dtype.kind == "M"}
+    return pd.util.hash_pandas_object(frame.assign(**dates), index=False).to_numpy()
+
+
+def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> MatchedRows:
+    """Return the rows of the candidate's sample that the champion's table holds too.
+
+    Ids may be absent, or start again in each export. So several keys are tried in turn, and one is trusted
+    only if the rows that it matches also agree in other columns.
+    """
+    frame = new.sample.frame
+    old_rows = _OldRows(old, old_table)
+    names = _shared_columns(old, new)
+    content = [name for name in names if new.roles[name].name not in ("id", "target")]
+    if not content:
+        return MatchedRows(pd.DataFrame(), pd.DataFrame())
+    possible_matches = len(frame) * min(len(old_rows) / new.profile.n_rows, 1)
+
+    for key in _keys(new, names, content):
+        before = _rows_at(old_rows, _old_positions(old_rows, frame, key), names)
+        if len(before) < FEWEST_MATCHES:
+            continue
+        matched = MatchedRows(before, frame.loc[before.index, names])
+        if key == content:
+            is_trusted = len(before) >= LEAST_SHARE_MATCHED_BY_CONTENT * possible_matches
+        else:
+            is_trusted = _are_the_same_records(matched, [name for name in content if name not in key])
+        if is_trusted:
+            return matched
+    return MatchedRows(pd.DataFrame(), pd.DataFrame())
+
+
+def _shared_columns(old: Evidence, new: Evidence) -> list[str]:
+    """Return the columns that the candidate has a use for, and that both tables hold as the same kind."""
+    old_kinds = {column.name: column.kind for column in old.profile.columns}
+    return [
+        column.name
+        for column in new.profile.columns
+        if old_kinds.get(column.name) == column.kind and new.roles[column.name].name != "ignored"
+    ]
+
+
+def _keys(new: Evidence, names: Sequence[str], content: list[str]) -> Iterator[list[str]]:
+    """Yield the sets of columns that may identify a row, the surest first. No columns means its position."""
+    experiment = new.experiment
+    ids = [name for name in names if new.roles[name].name == "id"]
+    declared = [name for name in experiment.id if name in names]
+    entities = [declared] if declared else [[name] for name in ids]
+    if experiment.group in names:
+        entities.append([str(experiment.group)])
+    for entity in entities:
+        if experiment.time in names:
+            yield [*entity, str(experiment.time)]
+        yield entity
+    yield content
+    yield []
+    # A column that hardly repeats serves as an id. Two are tried, since one may be the column that changed.
+    distinct = new.sample.frame[content].nunique().nlargest(2)
+    yield from ([str(name)] for name in distinct.index)
+
+
+def _old_positions(old_rows: _OldRows, frame: pd.DataFrame, key: Sequence[str]) -> pd.Series:
+    """Return the position in the old table of each row of `frame` whose key occurs once in both."""
+    if not key:
+        return frame.index.to_series()
+    new_hashes = pd.Series(row_hashes(frame[list(key)]), index=frame.index).drop_duplicates(keep=False)
+    found = []
+    for batch in old_rows.batches(key):
+        hashes = pd.Series(row_hashes(batch), index=batch.index)
+        found.append(hashes[hashes.isin(new_hashes)])
+    old_hashes = pd.concat(found).drop_duplicates(keep=False)
+    places = pd.Index(new_hashes).get_indexer(pd.Index(old_hashes))
+    return pd.Series(old_hashes.index, index=new_hashes.index[places])
+
+
+def _rows_at(old_rows: _OldRows, positions: pd.Series, names: Sequence[str]) -> pd.DataFrame:
+    """Return the old rows at those of these positions that exist, under the index of `positions`."""
+    if len(positions) < FEWEST_MATCHES:
+        return pd.DataFrame()
+    rows = pd.concat(batch[batch.index.isin(positions)] for batch in old_rows.batches(names))
+    present = positions[positions.isin(rows.index)]
+    return rows.loc[present.to_numpy()].set_axis(present.index)
+
+
+def _are_the_same_records(matched: MatchedRows, names: Sequence[str]) -> bool:
+    """Return whether enough of these columns agree, beyond chance, between the matched rows."""
+    agreements = []
+    for name in names:
+        before, now = matched.values(name)
+        if len(before) >= FEWEST_MATCHES and before.nunique() > 1 and now.nunique() > 1:
+            agreements.append(_agrees(before, now))
+    return bool(agreements and np.mean(agreements) >= LEAST_SHARE_OF_COLUMNS_AGREEING)
+
+
+def _agrees(before: pd.Series, now: pd.Series) -> bool:
+    """Return whether numbers keep their order, as they do in another unit, or levels stay the same."""
+    if before.dtype.kind in "fM":
+        return bool(before.rank().corr(now.rank()) >= LEAST_RANK_CORRELATION)
+    before = before.astype("str")
+    now = now.astype("str")
+    by_chance = (before.value_counts(normalize=True) * now.value_counts(normalize=True)).sum()
+    kappa = ((before == now).mean() - by_chance) / (1 - by_chance)
+    return bool(kappa >= LEAST_KAPPA)
