@@ -1,17 +1,20 @@
 """The model fitted on all rows, and the Evidence that checks and reports read."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 import dagster as dg
 
 from foldwise.assets.step import materialized, numbers, run_ids, step
 from foldwise.core.evaluation import gather_evidence
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import Experiment, Scoring
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import Result, judge
 from foldwise.core.training.fitting import FoldResult
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.attempts import Attempt, Rival
+from foldwise.resources.score_source import inspect_score_source
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Version
 
@@ -24,7 +27,8 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
         """The model fitted on all rows, and the Evidence: one record of all that checks and reports read."""
         attempt = foldwise.warehouse.attempt(experiment.name, run_ids(context))
         champion = foldwise.registry.champion(experiment.name)
-        result = evaluate(attempt, champion, foldwise)
+        # The attempt's own copy of the experiment has no password for the `score` source.
+        result = evaluate(attempt, champion, foldwise, experiment.score)
         attempt.save("evaluation", result)
         attempt.save("rival", Rival(champion.number if champion else None))
         document = result.to_dict()
@@ -36,14 +40,27 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
     return asset
 
 
-def evaluate(attempt: Attempt, champion: Version | None, stores: Stores) -> Result:
-    """Judge the attempt's folds, with the champion to compare against."""
+def evaluate(
+    attempt: Attempt, champion: Version | None, stores: Stores, scoring: Scoring | None = None
+) -> Result:
+    """Judge the attempt's folds, with the champion to compare against and the table that is to be scored."""
     study = stores.warehouse.study(attempt)
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
+    with _opened(champion, stores) as rival:
+        evidence = gather_evidence(study, folds, rival)
+    if scoring and not evidence.backtest:
+        found = inspect_score_source(scoring, evidence, rival.evidence if rival else None)
+        evidence = replace(evidence, score_source=found)
+    return judge(evidence)
+
+
+@contextmanager
+def _opened(champion: Version | None, stores: Stores) -> Iterator[Champion | None]:
+    """Yield the champion with its training table, or None if there is no champion to beat."""
     if champion is None or stores.registry.is_erased(champion):
-        return judge(gather_evidence(study, folds))
+        yield None
+        return
     held = stores.registry.result(champion)
     snapshot = stores.home.snapshot(champion.facts.snapshot)
     with open_snapshot(snapshot) if snapshot.exists() else nullcontext() as table:
-        rival = Champion(champion.number, held.evidence, held.findings, table)
-        return judge(gather_evidence(study, folds, rival))
+        yield Champion(champion.number, held.evidence, held.findings, table)

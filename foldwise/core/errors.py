@@ -16,6 +16,14 @@ class InputError(ValueError):
     """Bad input or configuration. The message names the place, the cause and the remedy."""
 
 
+class MissingColumnsError(InputError):
+    """A table that is to be scored lacks these `columns`, which the model needs."""
+
+    def __init__(self, message: str, columns: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = tuple(columns)
+
+
 def file_trouble(error: BaseException | None) -> str | None:
     """The innermost cause that is a file's, under whatever the libraries wrapped it in."""
     if error is None:

@@ -1,7 +1,9 @@
-"""Is the table still like the one that the champion was trained on?"""
+"""Is the table still like the one that the champion was trained on, and can the model score its rows?"""
+
+from dataclasses import replace
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.evidence.champion_comparison import Change, Shift
+from foldwise.core.evidence.champion_comparison import Change, Shift, Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.distribution_drift import NOTABLE
@@ -14,9 +16,17 @@ MOST_CLAUSES = 5
 
 def drift(evidence: Evidence) -> Finding:
     """The value is the largest distance between a column then and now, of those that have shifted."""
-    if (succession := evidence.succession) is None:
-        return Finding(Status.SKIP, "There is no champion to compare the table with.")
-    if (found := succession.drift) is None:
+    if evidence.succession is None:
+        finding = Finding(Status.SKIP, "There is no champion to compare the table with.")
+    else:
+        finding = _against_the_champion(evidence, evidence.succession)
+    finding = _with_the_score_source(finding, evidence)
+    return _with_the_waiver(finding, evidence)
+
+
+def _against_the_champion(evidence: Evidence, succession: Succession) -> Finding:
+    found = succession.drift
+    if found is None:
         raise RuntimeError(succession.crashes["drift"])
     against = f"the table of the champion, version {succession.version}"
     distance = max((shift.distance for shift in found.shifts), default=0.0)
@@ -28,7 +38,10 @@ def drift(evidence: Evidence) -> Finding:
         )
     broken = [change for change in found.changes if change.broken]
     others = [change for change in found.changes if not change.broken]
-    differences: list[Change | Shift] = [*broken, *others, *found.shifts]
+    # The shift in a column that is broken is the same news again.
+    explained = {change.column for change in broken}
+    shifts = [shift for shift in found.shifts if shift.column not in explained]
+    differences: list[Change | Shift] = [*broken, *others, *shifts]
     clauses = [each.text for each in differences]
     columns = tuple(dict.fromkeys(each.column for each in differences if each.column))
     message = f"Against {against}: {joined(clauses, MOST_CLAUSES)}.{note}"
@@ -47,6 +60,51 @@ def drift(evidence: Evidence) -> Finding:
         "look at the export."
     )
     return Finding(Status.WARN, message, distance, columns)
+
+
+def _with_the_score_source(finding: Finding, evidence: Evidence) -> Finding:
+    """Return the finding as a FAIL if the `score` source cannot supply what the model needs."""
+    source = evidence.score_source
+    if source is None:
+        return finding
+    if not source.was_read:
+        note = "The `score` source could not be read, so it is not known whether it has this model's columns."
+        return replace(finding, message=f"{finding.message} {note}")
+    if not source.faults:
+        return finding
+    message = (
+        f"This model cannot score the `score` source: {joined([f.text for f in source.faults], MOST_CLAUSES)}. "
+        "Supply what it needs there or, if that is not known in time, leave it out with `exclude`. "
+        "Then run the experiment again."
+    )
+    if finding.status is Status.FAIL:
+        message = f"{finding.message} {message}"
+    named = (fault.column for fault in source.faults if fault.column)
+    earlier = finding.columns if finding.status is Status.FAIL else ()
+    return Finding(Status.FAIL, message, finding.value, tuple(dict.fromkeys((*earlier, *named))))
+
+
+def _with_the_waiver(finding: Finding, evidence: Evidence) -> Finding:
+    """Return the finding with a warning of a waiver that has outlived the change that it was written for.
+
+    Once a waived table is the champion's, the next one is compared with it and needs no waiver.
+    """
+    succession = evidence.succession
+    if succession is None or "drift" not in evidence.experiment.waive:
+        return finding
+    if finding.status is not Status.FAIL:
+        advice = (
+            "`drift` is waived, and this table needs no waiver. While the waiver stays, a broken export "
+            "replaces the champion. Remove it from `waive`."
+        )
+        return replace(finding, status=Status.WARN, message=f"{advice} {finding.message}")
+    if "drift" in succession.waivers_kept:
+        advice = (
+            f"The waiver that accepts this was already there for version {succession.version}, so it may "
+            "have been written for something else."
+        )
+        return replace(finding, message=f"{finding.message} {advice}")
+    return finding
 
 
 DRIFT = Check("drift", "The table is like the champion's, and not a broken export", drift, better="lower")

@@ -8,7 +8,7 @@ from foldwise.core.checks.searches.combinations import Combination, combination
 from foldwise.core.checks.searches.growth import SORTED, growth
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.checks.searches.target_leakage import Giveaway, giveaways
-from foldwise.core.checks.searches.telling import telling_blanks, telling_values
+from foldwise.core.checks.searches.telling import marks_of_an_outcome, telling_blanks, telling_values
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, joined, listing
@@ -33,8 +33,12 @@ def leakage(evidence: Evidence) -> Finding:
     clauses: dict[tuple[str, ...], str] = {(name,): f"{name} {how}" for name, how in computed.items()}
     for each in named:
         clauses.setdefault(each.columns, _clause(each, evidence))
-    for name, clause in () if is_certain else (*telling_blanks(evidence), *telling_values(evidence)):
-        clauses.setdefault((name,), clause)
+    if not is_certain:
+        for name, clause in (*telling_blanks(evidence), *telling_values(evidence)):
+            clauses.setdefault((name,), clause)
+        since_the_champion = _new_since_the_champion(evidence, clauses, named)
+        if since_the_champion:
+            return since_the_champion
     if not clauses:
         message = f"No column, nor a few together, gives {evidence.experiment.target} away."
         return Finding(Status.PASS, message + sample_note(evidence))
@@ -50,6 +54,41 @@ def leakage(evidence: Evidence) -> Finding:
         min((each.left for each in named), default=None),
         tuple(dict.fromkeys(name for columns in clauses for name in columns)),
     )
+
+
+def _new_since_the_champion(
+    evidence: Evidence, clauses: dict[tuple[str, ...], str], found: list[Giveaway]
+) -> Finding | None:
+    """Return a FAIL for those of the suspects in `clauses` that the champion did without, if there are any.
+
+    A leak always improves the score, so `challenger` would welcome it, and nobody reads a scheduled run's
+    warnings.
+    """
+    succession = evidence.succession
+    if succession is None:
+        return None
+    added = set(succession.added)
+    suspects = {columns: clause for columns, clause in clauses.items() if added.intersection(columns)}
+    # A column that the champion used is as good as new if it has shifted, and only now marks the outcome.
+    shifted = {shift.column for shift in succession.drift.shifts} if succession.drift else set()
+    overwritten = shifted - added - set(succession.leaks)
+    marking = [*marks_of_an_outcome(evidence, succession.added)]
+    marking += [
+        (name, clause) for name, clause in marks_of_an_outcome(evidence, overwritten) if (name,) in clauses
+    ]
+    for name, clause in marking:
+        suspects.setdefault((name,), clauses.get((name,), clause))
+    if not suspects:
+        return None
+    columns = dict.fromkeys(name for names in suspects for name in names if name in added | overwritten)
+    message = (
+        f"{joined(list(suspects.values()), MOST_CLAUSES)}. The champion, version {succession.version}, did "
+        f"not rely on that. If {listing(list(columns))} is filled in after the outcome, this model will fail "
+        "in use. If it is known when a prediction is made, waive `leakage` for one run, and then remove the "
+        f"waiver.{sample_note(evidence)}"
+    )
+    left = min((each.left for each in found if each.columns in suspects), default=None)
+    return Finding(Status.FAIL, message, left, tuple(columns))
 
 
 def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:

@@ -33,6 +33,14 @@ class Drift:
 
 
 @dataclass(frozen=True)
+class ScoreSource:
+    """What was found when the experiment's `score` source was read for the candidate."""
+
+    faults: tuple[Change, ...] = ()  # What it cannot supply.
+    was_read: bool = True
+
+
+@dataclass(frozen=True)
 class Duel:
     """The scores of the two models on the same rows, which neither was trained on."""
 
@@ -85,3 +93,7 @@ class Succession:
     no_duel: str | None = None  # Why the two cannot be compared.
     crashes: dict[str, str] = field(default_factory=dict)  # By the check whose measurement crashed.
     migration: Migration | None = None  # In place of a duel, between two segmentations.
+    # The candidate's features that it did without, though its target was the same. A column that is in use
+    # only because foldwise now reads it better is not among them.
+    added: tuple[str, ...] = ()
+    waivers_kept: tuple[str, ...] = ()  # The checks that both experiments waive, with the same reason.

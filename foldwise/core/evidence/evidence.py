@@ -12,7 +12,7 @@ import numpy as np
 from foldwise.core.data.features import Rows
 from foldwise.core.data.roles import Role
 from foldwise.core.evidence.backtest import BacktestResult
-from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.champion_comparison import ScoreSource, Succession
 from foldwise.core.evidence.coefficients import Coefficient, Path
 from foldwise.core.evidence.collinearity import Geometry
 from foldwise.core.evidence.metrics import Metrics, usual_metric
@@ -80,6 +80,7 @@ class Evidence:
     backtest: BacktestResult | None = None
     # Of all used rows, by the features' levels. Kept for a model with relativities, if the sample is not all.
     level_exposures: dict[str, tuple[float, ...]] | None = None
+    score_source: ScoreSource | None = None  # None where no `score` source was tried.
 
     def __post_init__(self) -> None:
         _lock(self)

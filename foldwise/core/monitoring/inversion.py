@@ -85,7 +85,9 @@ def _renamed_and_inverted(moves: dict[str, tuple[str, int, int]], old: Evidence,
     destinations = tuple(moves[label][0] for label in old_classes if label in moves)
     if destinations != new_classes[::-1] or not _is_beyond_chance(old_classes, moves):
         return None
-    return f"{_described(old_classes, moves)}, so the positive class {new_classes[1]!r} has the opposite meaning"
+    return (
+        f"{_described(old_classes, moves)}, so the positive class {new_classes[1]!r} has the opposite meaning"
+    )
 
 
 def _is_beyond_chance(levels: Sequence[str], moves: dict[str, tuple[str, int, int]]) -> bool:

@@ -144,7 +144,9 @@ def _suspect_rows(
     name = str(column.name)
     least = LEAST_EXPOSURE_FACTOR if name == new.experiment.exposure else LEAST_FACTOR
     before, now = matched.values(name)
-    kept_its_size = (now.abs() <= np.sqrt(least) * before.abs()) & (before.abs() <= np.sqrt(least) * now.abs())
+    kept_its_size = (now.abs() <= np.sqrt(least) * before.abs()) & (
+        before.abs() <= np.sqrt(least) * now.abs()
+    )
     kept_its_size &= (now * before >= 0) & (now != 0)
     suspects = column.drop(now.index[kept_its_size])
     if not kept_its_size.any():

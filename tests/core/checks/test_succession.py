@@ -210,10 +210,10 @@ def test_a_skewed_target_with_zeros_and_losses_shows_its_unit_too():
         (OLD.assign(y=1.08 * OLD.y), {}),
         (NEW.assign(y=3 * NEW.y), {}),
         (NEW.assign(y=NEW.y + 1_000), {}),
-        (NEW.assign(a=100 * NEW.a), {}),
+        (NEW.assign(a=2 * NEW.a), {}),
         (NEW, {"query": "SELECT * REPLACE (100 * y AS y) FROM source"}),
     ],
-    ids=["inflation", "tripled", "a surcharge", "a feature's unit", "asked for"],
+    ids=["inflation", "tripled", "a surcharge", "a feature doubled", "asked for"],
 )
 def test_a_real_shift_only_warns(export, keys):
     finding = succeeding(OLD, export, {}, **keys).findings["drift"]

@@ -1,24 +1,67 @@
 """Blanks and values that occur with one outcome only, which is how a leak often looks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from foldwise.core.data.features import factorize
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.wording import amount, listing
+from foldwise.core.wording import amount, counted, listing
 
 NEARLY_ALL = 0.9
 FEWEST_IN_A_CLASS = 30
+LEAST_SHARE_MARKED = 0.25
+MOST_STRAYS = 0.02  # As a share of the marked rows.
+
+
+def _outcomes(evidence: Evidence) -> tuple[np.ndarray, list[str]]:
+    """Return the code of each sampled row's outcome, and the words for each code.
+
+    A numeric target counts as two outcomes: its lowest value, such as zero, and any above.
+    """
+    y = evidence.sampled_rows.y
+    classes = evidence.model.features.classes
+    if classes:
+        return y, [repr(label) for label in classes]
+    return (y > y.min()).astype(np.intp), [f"{y.min():g}", f"above {y.min():g}"]
+
+
+def marks_of_an_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield each of these features that keeps one value until an outcome occurs, and a clause that says so.
+
+    A closing bill is 0, "no" or blank for all who stayed, and something else for many who left.
+    """
+    outcome, labels = _outcomes(evidence)
+    sizes = np.bincount(outcome, minlength=len(labels))
+    # A value that rules the usual outcome in is common in honest data: nobody leaves a fixed contract.
+    events = [k for k in range(len(labels)) if k != sizes.argmax() or (len(labels) == 2 and k == 1)]
+    for name in evidence.model.features.columns:
+        if name not in names:
+            continue
+        codes, values = factorize(evidence.sample.frame[name])
+        for k in events:
+            own = codes[outcome == k]
+            others = codes[outcome != k]
+            if min(len(own), len(others)) < FEWEST_IN_A_CLASS:
+                continue
+            usual = np.bincount(others).argmax()
+            marked = int(np.sum(own != usual))
+            strays = int(np.sum(others != usual))
+            share = marked / len(own)
+            is_pure = strays <= MOST_STRAYS * min(marked, len(others))
+            chance = (1 - share) ** len(others)
+            if is_pure and share >= LEAST_SHARE_MARKED and chance < 1e-9:
+                state = f"other than {values[usual]!r}" if values[usual] else "filled"
+                when = f"{evidence.experiment.target} is {labels[k]}"
+                rest = counted(strays, "other row") if strays else "no other"
+                yield name, f"{name} is {state} in {share:.0%} of the rows where {when}, and in {rest}"
+                break
 
 
 def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Each feature that is filled, or blank, only in rows with one outcome, and a clause that says so."""
-    rows, features = evidence.sampled_rows, evidence.model.features
-    # A numeric target counts as two outcomes: its lowest value, such as zero, and any above.
-    outcome = rows.y if features.classes else (rows.y > rows.y.min()).astype(np.intp)
-    labels = [repr(label) for label in features.classes] or [
-        f"{word}{rows.y.min():g}" for word in ("", "above ")
-    ]
+    features = evidence.model.features
+    outcome, labels = _outcomes(evidence)
     sizes = np.bincount(outcome)
     for name in evidence.blanks:
         blank = evidence.sample.frame[name].isna().to_numpy()

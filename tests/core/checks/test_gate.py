@@ -1,0 +1,367 @@
+"""Exports that look sound by themselves and must not replace the champion, and sound ones that must."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from foldwise.core.checks.drift import drift
+from foldwise.core.checks.leakage import leakage
+from foldwise.core.evaluation import gather_evidence
+from foldwise.core.experiment import Experiment
+from foldwise.core.monitoring.champion import Champion
+from foldwise.core.result import judge
+from foldwise.core.training.fitting import fit_fold
+from foldwise.core.training.study import prepare
+from foldwise.reading.sources import open_table
+
+N = 1_000
+CHURN = {"target": "churned", "features": ["charge", "tenure", "plan", "calls"]}
+SPEND = CHURN | {"target": "spend"}
+TIER = CHURN | {"target": "tier"}
+CLAIMS = CHURN | {"target": "claims", "exposure": "years"}
+WEIGHTED = CHURN | {"weight": "years"}
+DATED = CHURN | {"time": "day"}
+SEGMENTS = {"model": "kmeans", "features": ["charge", "tenure"], "params": {"n_clusters": 2}}
+
+
+def customers(n=N, first=0, use=1.0):
+    """Customers with four targets. `use` scales their charges, and the outcomes really follow."""
+    random = np.random.default_rng([first, n])
+    table = pd.DataFrame(
+        {
+            "customer_id": [f"C{number}" for number in range(first, first + n)],
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(first, first + n) // 2, unit="D"),
+            "charge": (use * random.lognormal(4, 0.3, n)).round(2),
+            "tenure": random.integers(1, 73, n),
+            "plan": random.choice(["basic", "plus"], n),
+            "calls": random.poisson(1.5, n),
+            "years": random.uniform(0.1, 1, n).round(3),
+        }
+    )
+    risk = 0.05 * (table.charge - 57) - 0.03 * (table.tenure - 36) + 0.4 * table.calls - 1
+    return table.assign(
+        churned=(random.random(n) < expit(risk)).astype(int),
+        spend=(3 * table.charge + 0.5 * table.tenure + random.normal(0, 25, n)).round(2),
+        tier=pd.cut(risk + random.logistic(size=n) / 2, [-np.inf, -1, 0, np.inf], labels=[*"abc"]).astype(
+            str
+        ),
+        claims=random.poisson(table.years * np.exp(0.5 - 0.02 * table.tenure)),
+    )
+
+
+OLD = customers()
+ADDED = customers(150, N)
+GROWN = pd.concat([OLD, ADDED], ignore_index=True)
+FRESH = customers(N, N)
+CHANCE = np.random.default_rng(1).random(N)
+
+
+def trained(table, keys, champion=None):
+    experiment = Experiment.parse({"name": "case", "source": "case", "folds": 2, **keys})
+    with open_table(experiment, table) as opened:
+        study = prepare(opened, experiment)
+        folds = [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
+        return gather_evidence(study, folds, champion)
+
+
+@cache
+def usual_champion(keys):
+    return trained(OLD, dict(keys))
+
+
+def candidate(table, keys, old=OLD, before=None, is_stored=True):
+    """The Evidence of `table`, when the champion was trained on `old` with the keys `before`."""
+    before = keys if before is None else before
+    if old is OLD and not any(isinstance(value, dict) for value in before.values()):
+        held = usual_champion(tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in before.items()))
+    else:
+        held = trained(old, before)
+    with open_table(held.experiment, old) as stored:
+        return trained(
+            table, keys, Champion(1, held, {"leakage": leakage(held)}, stored if is_stored else None)
+        )
+
+
+def times(table, factor, *columns):
+    return table.assign(**{name: factor * table[name] for name in columns})
+
+
+def then(rows):
+    return pd.concat([OLD, rows], ignore_index=True)
+
+
+def inverted(table, where=True):
+    return table.assign(churned=np.where(where, 1 - table.churned, table.churned))
+
+
+def shuffled(table):
+    return table.sample(frac=1, random_state=0)
+
+
+def without_ids(table):
+    return table.drop(columns="customer_id")
+
+
+def renumbered(table):
+    return table.assign(customer_id=[f"C{number}" for number in range(len(table))])
+
+
+def cases(table):
+    return pytest.mark.parametrize("case", table.values(), ids=table.keys())
+
+
+@cases(
+    {
+        "exposure in days": (times(GROWN, 365, "years"), CLAIMS, "years has been multiplied by about 360,"),
+        "other rows' exposure in months": (times(FRESH, 12, "years"), CLAIMS, "years has been multiplied"),
+        "exposure in half years": (times(OLD, 2, "years"), CLAIMS, "years has been multiplied by about 2,"),
+        "new rows' exposure in weeks": (then(times(ADDED, 52, "years")), CLAIMS, "in 150 new rows"),
+        "weights in thousands": (
+            times(GROWN, 1e-3, "years"),
+            WEIGHTED,
+            "years has been divided by about 1,000",
+        ),
+        "new rows' weights": (then(times(ADDED, 100, "years")), WEIGHTED, "years has been multiplied"),
+        "cents": (times(GROWN, 100, "charge"), CHURN, "charge has been multiplied by about 100,"),
+        "other rows in cents": (
+            times(FRESH, 100, "charge"),
+            CHURN,
+            "charge has been multiplied by about 100,",
+        ),
+        "other rows by the year": (
+            times(FRESH, 12, "charge"),
+            CHURN,
+            "charge has been multiplied by about 12",
+        ),
+        "new rows in cents": (then(times(ADDED[:20], 100, "charge")), CHURN, "100 in 20 new rows"),
+        "new rows in hundreds": (then(times(ADDED, 0.01, "charge")), CHURN, "charge has been divided"),
+        "cents from midweek": (
+            pd.concat([FRESH[:900], times(FRESH[900:], 100, "charge")]),
+            CHURN,
+            "100 in 100 new rows",
+        ),
+        "two columns": (times(FRESH, 30, "charge", "tenure"), CHURN, "tenure has been multiplied"),
+        "quarters": (times(GROWN, 3, "charge"), CHURN, "charge has been multiplied by about 3,"),
+        "pounds": (OLD.assign(charge=(2.20462 * OLD.charge).round()), CHURN, "kilograms and pounds"),
+        "Fahrenheit": (OLD.assign(charge=1.8 * OLD.charge + 32), CHURN, "Celsius and Fahrenheit"),
+        "no ids": (shuffled(without_ids(times(GROWN, 4, "charge"))), CHURN, "charge has been multiplied"),
+        "segments": (times(FRESH, 100, "charge"), SEGMENTS, "charge has been multiplied"),
+        "along time": (then(times(ADDED, 100, "charge")), DATED, "charge has been multiplied"),
+        "labels": (inverted(GROWN), CHURN, "churned is inverted in 1,000 rows"),
+        "labels, a month on": (
+            inverted(shuffled(GROWN)).assign(tenure=GROWN.tenure + 1, charge=1.01 * GROWN.charge),
+            CHURN,
+            "churned is inverted in 1,000 rows",
+        ),
+        "labels without ids": (shuffled(without_ids(inverted(GROWN))), CHURN, "churned is inverted"),
+        "labels, ids restart": (renumbered(inverted(GROWN[300:])), CHURN, "churned is inverted"),
+        "a third of the labels": (inverted(OLD, CHANCE < 0.33), CHURN, "churned is inverted between"),
+        "labels recoded": (OLD.assign(churned=OLD.churned + 1), CHURN, "opposite meaning"),
+        "classes rotated": (
+            GROWN.assign(tier=GROWN.tier.map({"a": "b", "b": "c", "c": "a"})),
+            TIER,
+            "'a' to 'b', 'b' to 'c' and 'c' to 'a'",
+        ),
+        "two classes of three": (
+            GROWN.assign(tier=GROWN.tier.replace({"b": "c", "c": "b"})),
+            TIER,
+            "'b' to 'c'",
+        ),
+        "target negated": (times(GROWN, -1, "spend"), SPEND, "spend is inverted"),
+        "other rows negated": (times(FRESH, -1, "spend"), SPEND, "spend has the opposite sign"),
+        "scale reversed": (OLD.assign(spend=600 - OLD.spend), SPEND, "spend is inverted"),
+        "a feature's levels": (
+            OLD.assign(plan=OLD.plan.map({"basic": "plus", "plus": "basic"})),
+            CHURN,
+            "plan is inverted",
+        ),
+        "an older file": (OLD[:800], DATED, "day ends at 2025-02-01, and ended at 2025-05-12"),
+        "an older file, no time": (OLD[:800], CHURN, "lacks the newest 20% of the champion's rows"),
+        "an older file with a typo": (
+            OLD[:800].assign(day=OLD.day.where(OLD.index != 5, pd.Timestamp("2042-01-01"))),
+            DATED,
+            "day ends at 2025-02-02",
+        ),
+    }
+)
+def test_a_broken_export_fails_drift(case):
+    table, keys, words = case
+
+    finding = drift(candidate(table, keys))
+
+    assert (finding.status, words in finding.message) == ("FAIL", True), finding.message
+
+
+@cases(
+    {
+        "more rows": (GROWN, CHURN),
+        "a sliding window": (GROWN[150:], DATED),
+        "an unfinished period dropped": (OLD[:980], DATED),
+        "inflation": (times(GROWN, 1.08, "charge", "spend"), SPEND),
+        "doubled in the same rows": (times(GROWN, 2, "charge"), CHURN),
+        "doubled in real use": (customers(N, N, use=2), CHURN),
+        "larger customers": (then(customers(150, N, use=10)), SPEND),
+        "new customers": (then(ADDED.assign(tenure=1 + ADDED.index % 3, churned=0)), CHURN),
+        "new policies": (then(ADDED.assign(years=ADDED.years / 12, claims=ADDED.index % 25 // 24)), CLAIMS),
+        "longer policies": (times(FRESH, 3, "years", "claims"), CLAIMS),
+        "corrected labels": (inverted(OLD, CHANCE < 0.05), CHURN),
+        "many have since left": (OLD.assign(churned=OLD.churned | (CHANCE < 0.6)), CHURN),
+        "classes move up": (OLD.assign(tier=OLD.tier.replace({"a": "b", "b": "c"})), TIER),
+        "labels drawn afresh": (
+            OLD.assign(churned=(expit(0.05 * (OLD.charge - 57) - 0.03 * (OLD.tenure - 36)) > CHANCE) * 1),
+            CHURN,
+        ),
+        "ids restart, effects reverse": (renumbered(inverted(FRESH)), CHURN),
+    }
+)
+def test_a_sound_retraining_fails_nothing(case):
+    result = judge(candidate(*case), advise=False)
+
+    assert result.verdict != "FAIL", [each.message for each in result.findings.values() if each.fired]
+
+
+def test_an_honest_and_strong_new_column_is_welcome():
+    noise = np.random.default_rng(2).normal(size=N)
+    table = OLD.assign(survey=2.5 * OLD.churned + noise, locked=(OLD.churned == 0) & (CHANCE < 0.4))
+
+    evidence = candidate(table, CHURN | {"features": [*CHURN["features"], "survey", "locked"]}, before=CHURN)
+
+    assert evidence.metrics.cv["roc_auc"] > 0.97
+    assert judge(evidence, advise=False).verdict == "WARN"
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.parametrize(
+    "keys",
+    [{"id": ["shop", "number"]}, {"id": "number", "time": "shop"}, {"group": "number"}],
+    ids=["composite ids", "ids that repeat along time", "groups"],
+)
+def test_rows_are_matched_by_several_columns(keys, is_stored):
+    old = without_ids(OLD).assign(shop=OLD.index // 100, number=OLD.index % 100 + (OLD.index // 500) * 100)
+    keys = CHURN | keys
+    # With composite ids, no feature stays as it was.
+    new = shuffled(inverted(old)).assign(tenure=old.tenure + 1, charge=old.charge + ("id" in keys) / 7)
+
+    finding = drift(candidate(new, keys, old, is_stored=is_stored))
+
+    assert (finding.status, "churned is inverted" in finding.message) == ("FAIL", True), finding.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_tables_beyond_the_sample_are_compared_too(is_stored):
+    old = customers(60_000)
+    added = customers(3_000, 60_000)
+    grown = shuffled(pd.concat([old, added]))
+    exports = [grown, inverted(grown), pd.concat([times(added, 12, "charge"), old]), old[:50_000]]
+
+    findings = [drift(candidate(table, CHURN, old, is_stored=is_stored)) for table in exports]
+
+    assert [(finding.status, finding.columns[:1]) for finding in findings] == [
+        ("PASS", ()),
+        ("FAIL", ("churned",)),
+        ("FAIL", ("charge",)),
+        ("FAIL", ("day",)),
+    ]
+
+
+CENTS = "SELECT * REPLACE (100 * charge AS charge) FROM source"
+TAXED = "SELECT * REPLACE (1.2 * charge AS charge) FROM source"
+EARLY = "SELECT * FROM source WHERE day < '2024-10-01'"
+
+
+@cases(
+    {
+        "a unit that is asked for": (OLD, None, CENTS, "WARN"),
+        "a query that undoes the export's": (times(OLD, 0.01, "charge"), None, CENTS, "PASS"),
+        "a derived column's source in cents": (times(OLD, 100, "charge"), TAXED, TAXED, "FAIL"),
+        "a new query that hides nothing": (times(OLD, 100, "charge"), None, TAXED, "FAIL"),
+        "labels inverted on purpose": (
+            OLD,
+            None,
+            "SELECT * REPLACE (1 - churned AS churned) FROM source",
+            "WARN",
+        ),
+        "an older slice": (OLD, None, EARLY, "FAIL"),
+        "a newer slice": (OLD, None, EARLY.replace("<", ">"), "WARN"),
+    }
+)
+@pytest.mark.parametrize("keys", [CHURN, DATED], ids=["no time", "time"])
+def test_a_query_excuses_only_what_it_does_itself(case, keys):
+    table, before, query, status = case
+
+    finding = drift(candidate(table, keys | {"query": query}, before=keys | {"query": before}))
+
+    assert finding.status == status, finding.message
+
+
+@pytest.mark.parametrize("written", ["%Y", "%Y-%m", "%Y-Q1"])
+def test_a_stale_table_is_found_by_years_and_by_periods(written):
+    old = OLD.assign(day=pd.date_range("2015-01-01", "2024-12-31", N).strftime(written))
+
+    assert drift(candidate(old[:700], DATED, old)).status == "FAIL"
+
+
+LEFT = (OLD.churned == 1) & (CHANCE < 0.6)
+
+
+@cases(
+    {
+        "a flag": (np.where(OLD.churned & (CHANCE < 0.97), "yes", "no"), CHURN),
+        "a flag on some, with strays": (np.where(LEFT | (OLD.index % 400 == 1), "yes", "no"), CHURN),
+        "an amount": (np.where(LEFT, OLD.charge, 0), CHURN),
+        "a reason": (np.where(LEFT, OLD.plan, None), CHURN),
+        "one class of three": (np.where((OLD.tier == "b") & (CHANCE < 0.8), "yes", "no"), TIER),
+        "a claim's cost": (np.where(OLD.claims > 0, 900 * CHANCE, 0), CLAIMS),
+        "nearly the target": (OLD.spend + 20 * CHANCE, SPEND),
+    }
+)
+def test_a_new_column_that_follows_the_outcome_fails_leakage(case):
+    column, before = case
+    keys = before | {"features": [*before["features"], "closing"]}
+    table = OLD.assign(closing=column)
+
+    finding = leakage(candidate(table, keys, before=before))
+
+    assert (finding.status, finding.columns) == ("FAIL", ("closing",)), finding.message
+    assert leakage(candidate(table, keys, old=table)).status != "FAIL"
+
+
+def test_an_old_column_that_is_now_overwritten_after_the_outcome_fails_leakage():
+    finding = leakage(
+        candidate(
+            OLD.assign(plan=np.where(OLD.churned, "closed", "open")[: N - 40].tolist() + ["open"] * 40), CHURN
+        )
+    )
+
+    assert (finding.status, finding.columns) == ("FAIL", ("plan",)), finding.message
+
+
+@pytest.mark.parametrize(
+    ("old", "before"),
+    [(OLD, {"exclude": ["calls"]}), (OLD, {"features": ["charge", "plan"]}), (OLD.assign(calls=0), {})],
+    ids=["excluded", "not listed", "constant"],
+)
+def test_a_column_that_was_set_aside_and_is_now_a_feature_warns(old, before):
+    columns = ["charge", "plan", "calls", "churned"]
+    keys = {"target": "churned"}
+
+    finding = drift(candidate(OLD[columns], keys, old[columns], keys | before))
+
+    assert (finding.status, "calls is now a feature, and was set aside" in finding.message) == ("WARN", True)
+
+
+def test_a_waiver_that_has_outlived_its_cause_is_pointed_out():
+    waived = CHURN | {"waive": {"drift": "charges are in cents now"}}
+    in_cents = times(OLD, 100, "charge")
+
+    meant = drift(candidate(in_cents, waived, before=CHURN))
+    idle = drift(candidate(in_cents, waived, in_cents))
+    reused = drift(candidate(inverted(in_cents), waived, in_cents))
+
+    assert (meant.status, "already there" in meant.message) == ("FAIL", False)
+    assert (idle.status, "Remove it from `waive`" in idle.message) == ("WARN", True)
+    assert (reused.status, "already there for version 1" in reused.message) == ("FAIL", True)
