@@ -72,8 +72,9 @@ def _with_the_score_source(finding: Finding, evidence: Evidence) -> Finding:
         return replace(finding, message=f"{finding.message} {note}")
     if not source.faults:
         return finding
+    faults = joined([fault.text for fault in source.faults], MOST_CLAUSES)
     message = (
-        f"This model cannot score the `score` source: {joined([f.text for f in source.faults], MOST_CLAUSES)}. "
+        f"This model cannot score the `score` source: {faults}. "
         "Supply what it needs there or, if that is not known in time, leave it out with `exclude`. "
         "Then run the experiment again."
     )

@@ -26,7 +26,7 @@ NEARLY_ALL = 0.9
 
 
 def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Drift:
-    """Return how the candidate's table differs from the champion's, which `old_table` holds if it is stored."""
+    """Return how the candidate's table differs from the champion's. That is `old_table`, if it is stored."""
     reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
     changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
     changes += [change for change in _columns(old, new) if change.column not in reread]

@@ -62,13 +62,14 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
     """
     frame = new.sample.frame
     old_rows = _OldRows(old, old_table)
-    names = _shared_columns(old, new)
+    shared = _shared_columns(old, new)
+    names = [name for name in shared if new.roles[name].name != "ignored"]
     content = [name for name in names if new.roles[name].name not in ("id", "target")]
     if not content:
         return MatchedRows(pd.DataFrame(), pd.DataFrame())
     possible_matches = len(frame) * min(len(old_rows) / new.profile.n_rows, 1)
 
-    for key in _keys(new, names, content):
+    for key in _keys(new, shared, content):
         before = _rows_at(old_rows, _old_positions(old_rows, frame, key), names)
         if len(before) < FEWEST_MATCHES:
             continue
@@ -83,13 +84,9 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
 
 
 def _shared_columns(old: Evidence, new: Evidence) -> list[str]:
-    """Return the columns that the candidate has a use for, and that both tables hold as the same kind."""
+    """Return the columns that both tables hold as the same kind."""
     old_kinds = {column.name: column.kind for column in old.profile.columns}
-    return [
-        column.name
-        for column in new.profile.columns
-        if old_kinds.get(column.name) == column.kind and new.roles[column.name].name != "ignored"
-    ]
+    return [column.name for column in new.profile.columns if old_kinds.get(column.name) == column.kind]
 
 
 def _keys(new: Evidence, names: Sequence[str], content: list[str]) -> Iterator[list[str]]:
@@ -107,7 +104,8 @@ def _keys(new: Evidence, names: Sequence[str], content: list[str]) -> Iterator[l
     yield content
     yield []
     # A column that hardly repeats serves as an id. Two are tried, since one may be the column that changed.
-    distinct = new.sample.frame[content].nunique().nlargest(2)
+    others = [name for name in names if name not in ids and name != experiment.target]
+    distinct = new.sample.frame[others].nunique().nlargest(2)
     yield from ([str(name)] for name in distinct.index)
 
 
