@@ -75,9 +75,12 @@ class Warehouse:
             self._keep(attempt, lambda table: Study(table, plan))
         return attempt
 
-    def prepare(self, attempt: Attempt) -> Study:
-        """Plan the attempt's study, and store the plan."""
-        if attempt not in self._studies:
+    def prepare(self, attempt: Attempt, positive: str | None = None) -> Study:
+        """Plan the attempt's study, and store the plan. With `positive`, plan anew for that class."""
+        if positive is not None:
+            experiment = attempt.request.experiment.changed(positive=positive)
+            self._keep(attempt, lambda table: prepare(table, experiment))
+        elif attempt not in self._studies:
             self._keep(attempt, lambda table: prepare(table, attempt.request.experiment))
         attempt.save("standardized", self._studies[attempt].plan)
         return self._studies[attempt]

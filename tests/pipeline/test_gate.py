@@ -1,4 +1,4 @@
-"""The gate through the command, Python and the assets. tests/core/checks/test_gate.py has each kind of export."""
+"""The gate through the command, Python and the assets. The checks' own tests have each kind of export."""
 
 import sqlite3
 from contextlib import chdir, closing

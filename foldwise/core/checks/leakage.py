@@ -69,15 +69,11 @@ def _new_since_the_champion(
         return None
     added = set(succession.added)
     suspects = {columns: clause for columns, clause in clauses.items() if added.intersection(columns)}
-    # A column that the champion used is as good as new if it has shifted, and only now marks the outcome.
+    # A column that the champion used is as good as new if it has shifted, and only now is a suspect.
     shifted = {shift.column for shift in succession.drift.shifts} if succession.drift else set()
-    overwritten = shifted - added - set(succession.leaks)
-    marking = [*marks_of_an_outcome(evidence, succession.added)]
-    marking += [
-        (name, clause) for name, clause in marks_of_an_outcome(evidence, overwritten) if (name,) in clauses
-    ]
-    for name, clause in marking:
-        suspects.setdefault((name,), clauses.get((name,), clause))
+    overwritten = {name for name in shifted if (name,) in clauses and name not in succession.leaks}
+    for name, clause in marks_of_an_outcome(evidence, added | overwritten):
+        suspects.setdefault((name,), clause)
     if not suspects:
         return None
     columns = dict.fromkeys(name for names in suspects for name in names if name in added | overwritten)

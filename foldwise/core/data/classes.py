@@ -57,11 +57,16 @@ def _positive(classes: list[str], counts: dict[str, int], experiment: Experiment
     )
 
 
+def is_positive_by_rarity(classes: tuple[str, ...], experiment: Experiment) -> bool:
+    """Return whether the second of two classes is the positive one only for being the rarer."""
+    return len(classes) == 2 and experiment.positive is None and classes[1].casefold() not in POSITIVE_WORDS
+
+
 def positive_notes(classes: tuple[str, ...], labels: np.ndarray, experiment: Experiment) -> list[Note]:
     """Says so when the positive class was chosen only for being the rarer."""
-    if len(classes) != 2 or experiment.positive is not None or classes[1].casefold() in POSITIVE_WORDS:
+    if not is_positive_by_rarity(classes, experiment):
         return []
     message = f"The positive class is {classes[1]!r}, the rarer one."
     if could_flip := bool(labels.mean() > NEARLY_EVEN):
-        message += " The two are nearly even, so name it with --positive, or new data may swap them."
+        message += " The two are nearly even, so check that it is the one you mean, or set --positive."
     return [Note(message, experiment.target, warning=could_flip)]

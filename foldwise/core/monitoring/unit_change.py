@@ -144,23 +144,19 @@ def _suspect_rows(
     name = str(column.name)
     least = LEAST_EXPOSURE_FACTOR if name == new.experiment.exposure else LEAST_FACTOR
     before, now = matched.values(name)
-    kept_its_size = (now.abs() <= np.sqrt(least) * before.abs()) & (
-        before.abs() <= np.sqrt(least) * now.abs()
-    )
-    kept_its_size &= (now * before >= 0) & (now != 0)
+    kept_its_size = (now / before).between(1 / np.sqrt(least), np.sqrt(least))
+    if kept_its_size.any():
+        # A zero is the same in any unit, so it counts as kept only beside other values that were.
+        kept_its_size |= (now == 0) & (before == 0)
     suspects = column.drop(now.index[kept_its_size])
-    if not kept_its_size.any():
-        yield suspects, least
-    else:
-        # A zero is the same in any unit, so old zeros say nothing about the rows that did change.
-        yield suspects.drop(now.index[(now == 0) & (before == 0)]), least
+    yield suspects, least
     yield suspects.drop(now.index, errors="ignore"), least
     yield suspects[suspects.index >= old.profile.n_rows], least
     # The unit may have changed partway through the new rows. These are picked for being far out, so only a
     # very large factor counts.
     sizes = suspects.abs()
     for far in (sizes > 3 * magnitudes.max(), (sizes > 0) & (sizes < magnitudes.min() / 3)):
-        if far.mean() >= 0.01:
+        if far.sum() >= 0.01 * len(suspects):
             yield suspects[far], BEYOND_GROWTH
 
 

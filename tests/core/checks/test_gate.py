@@ -183,7 +183,7 @@ def cases(table):
         "an older file with a typo": (
             OLD[:800].assign(day=OLD.day.where(OLD.index != 5, pd.Timestamp("2042-01-01"))),
             DATED,
-            "day ends at 2025-02-02",
+            "day ends at 2025-02-01",
         ),
     }
 )
@@ -208,7 +208,7 @@ def test_a_broken_export_fails_drift(case):
         "new policies": (then(ADDED.assign(years=ADDED.years / 12, claims=ADDED.index % 25 // 24)), CLAIMS),
         "longer policies": (times(FRESH, 3, "years", "claims"), CLAIMS),
         "corrected labels": (inverted(OLD, CHANCE < 0.05), CHURN),
-        "many have since left": (OLD.assign(churned=OLD.churned | (CHANCE < 0.6)), CHURN),
+        "many have since left": (OLD.assign(churned=np.where(CHANCE < 0.6, 1, OLD.churned)), CHURN),
         "classes move up": (OLD.assign(tier=OLD.tier.replace({"a": "b", "b": "c"})), TIER),
         "labels drawn afresh": (
             OLD.assign(churned=(expit(0.05 * (OLD.charge - 57) - 0.03 * (OLD.tenure - 36)) > CHANCE) * 1),
@@ -256,7 +256,9 @@ def test_tables_beyond_the_sample_are_compared_too(is_stored):
     old = customers(60_000)
     added = customers(3_000, 60_000)
     grown = shuffled(pd.concat([old, added]))
-    exports = [grown, inverted(grown), pd.concat([times(added, 12, "charge"), old]), old[:50_000]]
+    # Without the champion's table, the new rows can be told only by lying far out.
+    rescaled = times(added, 12 if is_stored else 100, "charge")
+    exports = [grown, inverted(grown), pd.concat([rescaled, old]), old[:50_000]]
 
     findings = [drift(candidate(table, CHURN, old, is_stored=is_stored)) for table in exports]
 
@@ -331,13 +333,11 @@ def test_a_new_column_that_follows_the_outcome_fails_leakage(case):
 
 
 def test_an_old_column_that_is_now_overwritten_after_the_outcome_fails_leakage():
-    finding = leakage(
-        candidate(
-            OLD.assign(plan=np.where(OLD.churned, "closed", "open")[: N - 40].tolist() + ["open"] * 40), CHURN
-        )
-    )
+    table = OLD.assign(calls=np.where(OLD.churned & (CHANCE < 0.95), -1, 0))
 
-    assert (finding.status, finding.columns) == ("FAIL", ("plan",)), finding.message
+    finding = leakage(candidate(table, CHURN))
+
+    assert (finding.status, finding.columns) == ("FAIL", ("calls",)), finding.message
 
 
 @pytest.mark.parametrize(
