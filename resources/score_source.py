@@ -1,6 +1,6 @@
 """Tries a candidate on the experiment's `score` source, before it can be put in use."""
 
-from foldwise.core.errors import InputError, MissingColumnsError
+from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Change, ScoreSource
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Scoring
@@ -16,9 +16,12 @@ def inspect_score_source(scoring: Scoring, candidate: Evidence, champion: Eviden
     """
     try:
         profile = _read(scoring, candidate)
-    except MissingColumnsError as error:
-        return ScoreSource(tuple(Change(name, f"it lacks {name}", broken=True) for name in error.columns))
-    except (InputError, OSError) as error:
+    except OSError:
+        return ScoreSource(was_read=False)
+    except InputError as error:
+        if error.missing_columns:
+            faults = (Change(name, f"it lacks {name}", broken=True) for name in error.missing_columns)
+            return ScoreSource(tuple(faults))
         if champion is None or not _can_read(scoring, champion):
             return ScoreSource(was_read=False)
         text = f"the champion can read it, and this model cannot ({str(error).removesuffix('.')})"

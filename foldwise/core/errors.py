@@ -15,13 +15,9 @@ FILE_TROUBLE = re.compile(
 class InputError(ValueError):
     """Bad input or configuration. The message names the place, the cause and the remedy."""
 
-
-class MissingColumnsError(InputError):
-    """A table that is to be scored lacks these `columns`, which the model needs."""
-
-    def __init__(self, message: str, columns: Iterable[str] = ()) -> None:
+    def __init__(self, message: str = "", *, missing_columns: Iterable[str] = ()) -> None:
         super().__init__(message)
-        self.columns = tuple(columns)
+        self.missing_columns = tuple(missing_columns)  # Those that a table to be scored lacks.
 
 
 def file_trouble(error: BaseException | None) -> str | None:

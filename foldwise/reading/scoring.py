@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, fitting_names
-from foldwise.core.errors import InputError, MissingColumnsError, suggestion
+from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
 from foldwise.core.table import Column, Note, Table
 from foldwise.reading.addresses import source_files
@@ -129,7 +129,7 @@ def _spell_as_trained(raw: RawTable, names: Collection[str]) -> None:
 def _require(origin: str, needed: Sequence[str], present: Collection[str], known: Collection[str]) -> None:
     if missing := [name for name in dict.fromkeys(needed) if name not in present]:
         near = suggestion(missing[0], (name for name in present if name not in known))
-        raise MissingColumnsError(
+        raise InputError(
             f"{origin}: the model needs the column{'s' * (len(missing) > 1)} "
             f"{', '.join(map(repr, missing[:10]))}"
             f"{', ...' * (len(missing) > 10)}, which the table lacks. "
@@ -138,7 +138,7 @@ def _require(origin: str, needed: Sequence[str], present: Collection[str], known
                 if near.endswith("?")
                 else "Add what is missing or, if it is not known in time, train without it."
             ),
-            missing,
+            missing_columns=missing,
         )
 
 
