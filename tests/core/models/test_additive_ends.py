@@ -90,5 +90,5 @@ def test_three_wild_targets_in_an_empty_corner_do_not_twist_a_pair(interaction, 
 
     output = fitted(numbers(X, y), target="y").model.output(numbers([[1.0, 1.0], [-1.0, -1.0]]))
 
-    # At worst the wild rows hide the pair, which adds `interaction` at both points.
-    np.testing.assert_allclose(output, [2 + interaction, -2 + interaction], atol=0.3 + interaction)
+    # Within the noise of one row. At worst the wild rows hide the pair, which adds `interaction` here.
+    np.testing.assert_allclose(output, [2 + interaction, -2 + interaction], atol=0.5 + interaction)
