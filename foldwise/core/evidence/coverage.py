@@ -32,13 +32,21 @@ def _held_out(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
 
 def conformal(model: Model, sample: Sample) -> Conformal | None:
     """None for a model that has no use for one, or too few held-out rows."""
-    # The classical interval rests on the row's weight, which a row to be scored does not have.
-    if model.task is not REGRESSION or (model.uncertainty and not model.features.weight):
+    # The classical interval rests on an even spread, which HC3 errors are asked for to do without, and on
+    # the row's weight, which a row to be scored does not have.
+    is_uneven = bool(model.features.weight) or model.params.get("std_errors") == "hc3"
+    if model.task is not REGRESSION or (model.uncertainty and not is_uneven):
         return None
     places, predicted = _held_out(model, sample)
     if len(places) < FEWEST_ROWS:
         return None
-    return Conformal.fit(sample.outcomes.y[places], predicted, proportional=model.family.log_link)
+    return _fit(model, sample, places, predicted)
+
+
+def _fit(model: Model, sample: Sample, places: np.ndarray, predicted: np.ndarray) -> Conformal:
+    """Return the intervals that the held-out rows at these places in the sample give."""
+    y, weight, _ = sample.outcomes.targets.take(places)
+    return Conformal.fit(y, predicted, weight, proportional=model.family.log_link)
 
 
 def coverage(evidence: Evidence) -> Coverage | None:
@@ -55,7 +63,7 @@ def coverage(evidence: Evidence) -> Coverage | None:
         for own in (folds == k for k in np.unique(folds)):
             if own.all():
                 return None
-            others = Conformal.fit(y[~own], predicted[~own], proportional=model.family.log_link)
+            others = _fit(model, sample, places[~own], predicted[~own])
             if others.highest_level < LEVEL:
                 return None
             bounds[:, own] = others.bounds(predicted[own], LEVEL)
