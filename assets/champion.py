@@ -15,6 +15,8 @@ from foldwise.resources.tracking.promotion import Rematch, decide, note_outside_
 from foldwise.resources.tracking.publishing import failed_checks
 from foldwise.resources.tracking.registry import Decision, Registry, Version
 
+NO_CHAMPION = "There is no champion: the alias or its version was removed outside foldwise."
+
 
 def champion(experiment: Experiment) -> dg.AssetsDefinition:
     name = experiment.name
@@ -32,10 +34,14 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
             context.log_event(dg.AssetObservation(key(experiment, "champion"), "Not promoted.", metadata))
         in_use = registry.champion(name)
         # After a rollback the champion is not the candidate, and Dagster may not know of it yet.
-        if in_use and (decision.action != "refused" or unrecorded_champion(context.instance, registry, name)):
+        is_behind = unrecorded_champion(context.instance, registry, name) is not None
+        if in_use and (decision.action != "refused" or is_behind):
             yield dg.MaterializeResult(
                 metadata=_described(in_use), data_version=dg.DataVersion(in_use.run_id)
             )
+        elif is_behind:
+            # As an event and not as this step's result, so that no step after it looks for a champion.
+            context.log_event(_materialization(name, None))
 
     return asset
 
@@ -43,19 +49,40 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
 def unrecorded_champion(
     instance: dg.DagsterInstance, registry: Registry, name: str
 ) -> dg.AssetMaterialization | None:
-    """The event that brings Dagster's asset up to date with the alias, if it is behind."""
-    in_use, asset_key = note_outside_move(registry, name), dg.AssetKey([name, "champion"])
-    last = instance.get_latest_materialization_event(asset_key)
-    shown = last and last.asset_materialization and last.asset_materialization.metadata.get("version")
-    if in_use is None or (shown and shown.value == in_use.number):
+    """Return the event that brings Dagster's asset up to date with the alias, or None if it is so already."""
+    in_use = note_outside_move(registry, name)
+    last = instance.get_latest_materialization_event(dg.AssetKey([name, "champion"]))
+    metadata = last.asset_materialization.metadata if last and last.asset_materialization else {}
+    shown = {label: entry.value for label, entry in metadata.items()}
+    actual = _described(in_use)
+    if all(shown.get(label) == actual.get(label) for label in ("version", "warning")):
         return None
-    tags = {"dagster/data_version": in_use.run_id, "dagster/data_version_is_user_provided": "true"}
-    return dg.AssetMaterialization(asset_key, metadata=_described(in_use), tags=tags)
+    return _materialization(name, in_use)
 
 
-def _described(version: Version) -> dict[str, Any]:
-    reason = version.decisions[-1].reason if version.decisions else "It was set outside foldwise."
-    return {"version": version.number, "reason": reason, "uri": f"models:/{version.name}@champion"}
+def _materialization(name: str, in_use: Version | None) -> dg.AssetMaterialization:
+    metadata = _described(in_use)
+    tags = {
+        "dagster/data_version": in_use.run_id if in_use else "none",
+        "dagster/data_version_is_user_provided": "true",
+    }
+    return dg.AssetMaterialization([name, "champion"], metadata.get("warning"), metadata, tags=tags)
+
+
+def _described(version: Version | None) -> dict[str, Any]:
+    """Return the asset's metadata, for the version that holds the alias or for none."""
+    if version is None:
+        return {"version": None, "reason": NO_CHAMPION}
+    metadata = {
+        "version": version.number,
+        "verdict": version.facts.verdict,
+        "reason": version.decisions[-1].reason if version.decisions else "It was set outside foldwise.",
+        "uri": f"models:/{version.name}@champion",
+    }
+    if version.failed:
+        failure = f"It failed {version.facts.failed_checks or 'its checks'}."
+        metadata["warning"] = version.unaccepted_failure or failure
+    return metadata
 
 
 def settle(

@@ -7,6 +7,7 @@ import dagster as dg
 
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
 from foldwise.assets.step import key, step
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, Scoring
 from foldwise.reading.atomic import replace_text
 from foldwise.reading.sql.expectations import UnmetError
@@ -41,6 +42,8 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
         # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
         with registry.home.lock(f"scoring-{experiment.name}"):
             version = registry.find(experiment.name, None)
+            if version.unaccepted_failure:
+                raise InputError(version.unaccepted_failure)
             mark = scoring_mark(registry, version, experiment, scoring)
             may_stop = ONLY_IF_CHANGED in context.run.tags and remarks.exists()
             if may_stop and is_scored(registry, experiment.name, scoring, mark):
@@ -60,6 +63,7 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
             metadata={
                 "dagster/row_count": scored.rows,
                 "model_version": version.number,
+                "model_verdict": version.facts.verdict,
                 **({"path": dg.MetadataValue.path(scoring.out)} if scoring.out else {}),
             },
             data_version=dg.DataVersion(mark),

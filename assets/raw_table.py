@@ -13,7 +13,7 @@ from foldwise.assets.step import as_markdown, key, materialized, notes_list, ste
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.validation import validate
-from foldwise.reading.addresses import without_password
+from foldwise.reading.redaction import public_address, redacted
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.freshness import ONLY_IF_CHANGED, newest_alike, nothing_new
 from foldwise.resources.runs import is_over
@@ -24,7 +24,7 @@ from foldwise.resources.tracking.promotion import note_outside_move
 def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg.AssetsDefinition:
     """Without a source of its own, the table is the value of `upstream`."""
     fed_by = upstream if experiment.source == DATAFRAME else None
-    origin = fed_by.to_user_string() if fed_by else without_password(experiment.source)
+    origin = fed_by.to_user_string() if fed_by else redacted(public_address(experiment.source))
 
     @step(
         experiment,

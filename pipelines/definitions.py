@@ -15,12 +15,15 @@ from foldwise.pipelines import jobs, triggers
 from foldwise.pipelines.executors import executor
 from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.experiments import load_experiment
+from foldwise.resources import mlflow_settings
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Registry
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    """Return the definitions for a code server that holds foldwise alone, and so may set up MLflow."""
+    mlflow_settings.apply_to_this_process()
     return definitions(Project.here())
 
 

@@ -10,8 +10,8 @@ from filelock import BaseFileLock
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.reading.addresses import without_password
 from foldwise.reading.extras import how_to_install
+from foldwise.reading.redaction import public_address, redacted
 from foldwise.resources.home import Home
 from foldwise.resources.runs import close_dead_runs, run_leases
 
@@ -65,13 +65,16 @@ def require_broker() -> None:
     from kombu import Connection
     from kombu.exceptions import OperationalError
 
+    address = broker() or ""
     try:
-        with Connection(broker(), transport_options={"socket_timeout": 15}) as connection:
+        with Connection(address, transport_options={"socket_timeout": 15}) as connection:
             connection.ensure_connection(max_retries=0)
-    except (OperationalError, KeyError) as error:
+    # An address that cannot be parsed gives one of the last three, with a piece of it in the message.
+    except (OperationalError, KeyError, TypeError, ValueError) as error:
+        cause = redacted(str(error), address)
         raise InputError(
-            without_password(f"The broker at {broker()} cannot be reached ({error}). ")
-            + "Start it, or correct or unset FOLDWISE_BROKER."
+            f"The broker at {redacted(public_address(address))} cannot be reached ({cause}). "
+            "Start it, or correct or unset FOLDWISE_BROKER."
         ) from None
 
 

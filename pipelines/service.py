@@ -17,6 +17,7 @@ from foldwise.core.errors import InputError
 from foldwise.pipelines.project import Project
 from foldwise.reading.addresses import is_server, source_files
 from foldwise.reading.atomic import replace_text
+from foldwise.reading.redaction import redacted
 from foldwise.resources.tracking.store import Store
 
 LOOPBACK = "127.0.0.1"
@@ -128,7 +129,9 @@ class Service:
         for experiment in experiments:
             try:
                 if not (is_server(experiment.source) or source_files(experiment.source)):
-                    faults.append(f"{experiment.name}: there is no {experiment.source} yet. {RELATIVE}")
+                    faults.append(
+                        f"{experiment.name}: there is no {redacted(experiment.source)} yet. {RELATIVE}"
+                    )
             except InputError as error:
                 faults.append(f"{experiment.name}: {error}")
         return faults

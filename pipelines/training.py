@@ -1,7 +1,7 @@
 """One training, from an experiment to a registered version: what `foldwise run` and `foldwise.run` do."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.validation import validate
 from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.sql.expectations import UnmetError
+from foldwise.resources import mlflow_settings
 from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.resources.warehouse import Warehouse
 from foldwise.resources.webhook import tell
@@ -40,7 +41,7 @@ def train(
 ) -> Training:
     """Train on the experiment's source, or on `frame`. `file` is the one that describes the experiment."""
     project = Project.here()
-    with closing(Warehouse(project.home)) as warehouse:
+    with closing(Warehouse(project.home)) as warehouse, ExitStack() as stack:
         _refuse_bad_input(experiment, warehouse, frame, warn)
         progress("Starting Dagster", 0, 0)
         before_dagster()
@@ -51,6 +52,7 @@ def train(
         if frame is not None and broker():
             raise InputError("The workers cannot see a DataFrame. Save it as Parquet, and give its path.")
         stores = Stores(warehouse, registry.store)
+        stack.enter_context(mlflow_settings.applied_meanwhile())
         outcomes = [launch("train", experiment, stores, progress)]
         version = registry.made_by(experiment.name, [outcomes[0].run_id])
         if version and frame is None:

@@ -77,6 +77,8 @@ class Triggers:
             champion = registry.champion(name)
             if champion is None:
                 return ""
+            if champion.unaccepted_failure:
+                raise InputError(champion.unaccepted_failure)
             return champion.run_id if polls else scoring_mark(registry, champion, experiment, scoring)
 
         def act() -> Tick:

@@ -3,15 +3,6 @@
 import os
 
 # MLflow and Dagster read these as they are imported, and the processes that they start inherit them.
-# MLflow's own retries would wait for minutes on a server that is down.
-for variable, default in {
-    "DAGSTER_DISABLE_TELEMETRY": "true",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_DISABLE_AGENT_HINT": "true",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}.items():
-    os.environ.setdefault(variable, default)
+# None changes what a library does for its caller. Those that would are in `mlflow_settings`.
+for variable in ("DAGSTER_DISABLE_TELEMETRY", "MLFLOW_DISABLE_TELEMETRY", "MLFLOW_DISABLE_AGENT_HINT"):
+    os.environ.setdefault(variable, "true")

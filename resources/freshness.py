@@ -1,4 +1,4 @@
-"""Whether training again would give the newest version again, told without reading the source."""
+"""Whether training again would give a stored version again, told without reading the source."""
 
 import re
 
@@ -7,7 +7,7 @@ from foldwise.reading.addresses import source_stamp
 from foldwise.reading.atomic import replace_text
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest, experiment_digest
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry, Version, decisions_on
 
 # A run with this tag stops after reading its source, if that turns out not to have changed.
 ONLY_IF_CHANGED = "foldwise/only_if_changed"
@@ -36,12 +36,31 @@ def is_known_to_hold(home: Home, experiment: Experiment, fingerprint: str) -> bo
 
 
 def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
-    """The newest version, if this experiment made it. No older one, so that data going A, B, A retrains."""
+    """Return the version whose table must change before a tick trains again, if there is one.
+
+    That is the newest that this experiment made, and no older one, so that data going A, B, A retrains.
+    """
     versions = registry.versions(experiment.name)
+    wanted = experiment_digest(experiment)
     # A version without a decision is one whose run died before the champion step.
-    if not (versions and versions[-1].decisions):
+    alike = [each for each in versions if each.decisions and each.facts.experiment_digest == wanted]
+    if not alike:
         return None
-    return versions[-1] if versions[-1].facts.experiment_digest == experiment_digest(experiment) else None
+    if alike[-1] is versions[-1]:
+        return alike[-1]
+    # Later versions had other settings, as from the launchpad. Training again would bring this experiment's
+    # model back, which is pointless if it is in use, and wrong if a person has chosen the champion.
+    champion = registry.champion(experiment.name)
+    is_in_use = champion is not None and champion.number == alike[-1].number
+    return alike[-1] if is_in_use or _was_chosen_by_hand(champion, versions) else None
+
+
+def _was_chosen_by_hand(champion: Version | None, versions: list[Version]) -> bool:
+    """Return whether a person was the last to move or remove the alias, whether or not that is on record."""
+    moves = [decision for decision in decisions_on(versions) if decision.action != "refused"]
+    if not moves:
+        return False
+    return champion is None or moves[-1].version != champion.number or moves[-1].action == "promoted_by_hand"
 
 
 def nothing_new(version: Version) -> str:

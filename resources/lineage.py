@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from foldwise.core.experiment import OPERATING_KEYS, Experiment
-from foldwise.reading.addresses import without_password
+from foldwise.reading.redaction import public_address
 
 LIBRARIES = ("foldwise", "duckdb", "mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
 
@@ -25,14 +25,12 @@ def overridden(experiment: Experiment, keys: Mapping[str, Any]) -> Experiment:
 
 def without_secrets(experiment: Experiment) -> Experiment:
     """The experiment as it may be stored and shown. A webhook's address is its password."""
-    score, outcomes = experiment.score, experiment.outcomes
-    return experiment.changed(
-        source=without_password(experiment.source),
-        score=score and score.model_dump() | {"source": without_password(score.source)},
-        outcomes=outcomes
-        and outcomes.model_dump() | {"source": outcomes.source and without_password(outcomes.source)},
-        webhook=None,
-    )
+    keys = experiment.model_dump()
+    for holder in filter(None, [keys, keys["score"], keys["outcomes"]]):
+        for key in ("source", "out"):
+            if holder.get(key):
+                holder[key] = public_address(holder[key])
+    return Experiment.parse(keys | {"webhook": None})
 
 
 def experiment_digest(experiment: Experiment) -> str:

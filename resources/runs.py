@@ -17,6 +17,7 @@ import yaml
 from foldwise.core.errors import FILE_TROUBLE, InputError
 from foldwise.core.experiment import Experiment
 from foldwise.reading.atomic import replacing
+from foldwise.reading.redaction import redacted
 from foldwise.resources.home import Home
 from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import digest
@@ -186,9 +187,11 @@ def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
         return Failure("stopped", "The run was stopped.")
     if cause.cls_name == "InputError":
         return Failure("input", cause.message.strip().split("InputError: ", 1)[-1])
+    # A library's error may quote the address of a server.
+    message = redacted(cause.message.strip())
     if OUTSIDE_TROUBLE.search(cause.message):
-        return Failure("input", f"A file or a server could not be used: {cause.message.strip():.1000}")
-    return Failure("fault", cause.message.strip(), cause.to_string())
+        return Failure("input", f"A file or a server could not be used: {message:.1000}")
+    return Failure("fault", message, redacted(cause.to_string()))
 
 
 @dataclass(frozen=True)
@@ -238,11 +241,16 @@ def tell_once(
     """One message for each run of the experiment, whoever notices first."""
     if not experiment.webhook or not belongs_to(run, experiment):
         return
-    told = (instance.get_run_by_id(run.run_id) or run).tags.get(TOLD_TAG, "").split()
-    if experiment.name not in told:
-        instance.add_run_tags(run.run_id, {TOLD_TAG: " ".join([*told, experiment.name])})
-        if trouble := tell(experiment, event, reason, dagster_run_id=run.run_id, **details):
-            warn(instance, run, trouble)
+    entries = (instance.get_run_by_id(run.run_id) or run).tags.get(TOLD_TAG, "").split()
+    # Dagster copies a run's tags to its re-executions and retries, so each entry names its run.
+    told = [entry for entry in entries if entry.endswith(f":{run.run_id}")]
+    entry = f"{experiment.name}:{run.run_id}"
+    if entry in told:
+        return
+    instance.add_run_tags(run.run_id, {TOLD_TAG: " ".join([*told, entry])})
+    trouble = tell(experiment, event, reason, dagster_run_id=run.run_id, **details)
+    if trouble:
+        warn(instance, run, trouble)
 
 
 def warn(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:

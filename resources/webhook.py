@@ -1,7 +1,9 @@
 """Tells someone that a run failed, a model was refused, or the champion's performance fell."""
 
+import html
 import json
 import os
+import re
 from datetime import UTC, datetime
 from typing import Any, Literal
 from urllib.error import HTTPError
@@ -10,7 +12,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.reading.addresses import VARIABLE, without_password
+from foldwise.reading.redaction import VARIABLE, redacted
 
 TIMEOUT_SECONDS = 5
 LONGEST_REASON = 1000
@@ -20,6 +22,9 @@ SEE_OTHER = 303
 DISCORD = ("discord.com", "discordapp.com")
 TEAMS = ("webhook.office.com", "logic.azure.com", "api.powerplatform.com")
 GOOGLE_CHAT = ("chat.googleapis.com",)
+# It cannot be seen, and breaks up markup that a service has no way to escape.
+NO_WIDTH = "\N{ZERO WIDTH SPACE}"
+BEFORE_A_MENTION = re.compile(r"(?i)(?<=@)(?=(?:all|channel|here)\b)")
 
 Event = Literal["run_failed", "model_refused", "performance_fell"]
 
@@ -34,7 +39,7 @@ def tell(experiment: Experiment, event: Event, reason: str, **details: Any) -> s
     """Post to the experiment's webhook, if it has one. Returns what went wrong, and never raises."""
     if not experiment.webhook:
         return None
-    reason = without_password(reason)[:LONGEST_REASON]
+    reason = redacted(reason)[:LONGEST_REASON]
     message = {
         "event": event,
         "experiment": experiment.name,
@@ -58,23 +63,27 @@ def tell(experiment: Experiment, event: Event, reason: str, **details: Any) -> s
 
 
 def payload(address: str, message: dict[str, Any]) -> dict[str, Any]:
-    """The message as the service at this address wants it."""
+    """Return the message as the service at this address wants it.
+
+    The text quotes the user's columns and cells, which must not become a link or call a whole channel.
+    """
     parts, text = urlsplit(address), message["text"]
 
     def is_at(domains: tuple[str, ...]) -> bool:
         return f".{parts.hostname}".endswith(tuple(f".{domain}" for domain in domains))
 
     if is_at(DISCORD) and not parts.path.endswith("/slack"):
-        return {"content": text, "allowed_mentions": {"parse": []}}
+        return {"content": text.replace("](", f"]{NO_WIDTH}("), "allowed_mentions": {"parse": []}}
     if is_at(GOOGLE_CHAT):
-        return {"text": text}
+        return {"text": text.replace("<", f"<{NO_WIDTH}")}
     if is_at(TEAMS):
         # A text run, unlike a text block, does not read a column's name as Markdown.
         body = [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]}]
         card = {"type": "AdaptiveCard", "version": "1.2", "body": body}
         attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
         return message | {"type": "message", "attachments": [attachment]}
-    return message
+    # Slack's form, which Mattermost and others take at any address. `reason` stays as it was written.
+    return message | {"text": BEFORE_A_MENTION.sub(NO_WIDTH, html.escape(text, quote=False))}
 
 
 class _PostAgain(HTTPRedirectHandler):

@@ -33,6 +33,7 @@ from foldwise.cli.commands import (
 from foldwise.cli.request import InOrder
 from foldwise.cli.terminal import BAD_INPUT, complain, emit
 from foldwise.core.errors import InputError, file_trouble
+from foldwise.resources import mlflow_settings
 
 app = typer.Typer(
     add_completion=False,
@@ -93,6 +94,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+    mlflow_settings.apply_to_this_process()
     # A command that is told to end tidies up as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -53,15 +53,16 @@ class Request:
 
     def words(self) -> list[str]:
         """The arguments that ask for the same again."""
-        from foldwise.reading.addresses import without_password
+        from foldwise.reading.redaction import public_address
 
-        return [without_password(self.source), *(word for pair in self.flags for word in pair)]
+        return [public_address(self.source), *(word for pair in self.flags for word in pair)]
 
     def place(self, verb: str) -> "Place":
         """For showing remedies as changes to this very command."""
         from foldwise.core.experiment import default_name
         from foldwise.core.flags import flags_for
-        from foldwise.reading.addresses import source_stem, without_password
+        from foldwise.reading.addresses import source_stem
+        from foldwise.reading.redaction import public_address
         from foldwise.report.advice import Place
         from foldwise.report.commands import command_for
 
@@ -70,7 +71,7 @@ class Request:
         def command(change: Mapping[str, Any]) -> str:
             if self.file:
                 return f"{command_line(verb, *self.words())} {flags_for(experiment, change)}"
-            changed = experiment.changed(**change, source=without_password(experiment.source))
+            changed = experiment.changed(**change, source=public_address(experiment.source))
             named = changed.name != default_name(source_stem(self.source), changed.model_dump())
             return command_for(changed, verb, named=named)
 

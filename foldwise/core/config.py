@@ -33,7 +33,9 @@ class Keys(BaseModel):
             return keys
         for key in keys:
             if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {suggestion(str(key), cls.model_fields)}")
+                # Without a space after its colon, a key runs on into its value, which may be an address.
+                shown = key.partition("://")[0] if isinstance(key, str) else key
+                raise ValueError(f"unknown key {shown!r}. {suggestion(str(shown), cls.model_fields)}")
         # A key with nothing after its colon means the default.
         return {key: value for key, value in keys.items() if value is not None}
 
@@ -60,4 +62,7 @@ def _cause(error: ValidationError) -> str:
         text = str(first["ctx"]["error"])
         return f"{place + ': ' if place else ''}{text}{'' if text.endswith(('.', '?')) else '.'}"
     wanted = dict.fromkeys(fault["msg"].removeprefix("Input should be ") for fault in members)
-    return f"{place} is {first['input']!r:.80}, but should be {' or '.join(wanted)}."
+    found = repr(first["input"])
+    if "://" in found or place == "webhook":  # An address may hold a secret.
+        return f"{place} should be {' or '.join(wanted)}."
+    return f"{place} is {found:.80}, but should be {' or '.join(wanted)}."

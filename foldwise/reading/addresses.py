@@ -7,15 +7,9 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote
 
 from foldwise.core.errors import InputError
-
-VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-# Greedy up to the last @, since people paste passwords that hold @ or / unescaped. A port is skipped.
-PASSWORD_IN_ADDRESS = re.compile(r"(://[^\s:/]*):(?!\d+/[^@]*[?\s]|\d+\W?\s)(\S*|.*?)@")
-PASSWORD_AS_OPTION = re.compile(r"([?&]|^| )password=([^&\s]*)(&?)", re.IGNORECASE)
+from foldwise.reading.redaction import SCHEME, VARIABLE, public_address
 
 TABLE_SUFFIXES = (
     *(
@@ -34,32 +28,13 @@ NOT_TABLES = (".", "_", "~$")
 RowFilter = Callable[[Mapping[str, str]], str | None]
 
 
-def without_password(text: str) -> str:
-    """`text` with the password taken out of every address in it. A `${VARIABLE}` is no secret, and stays."""
-    return _without_password(text, keep_variables=True)
-
-
-def _without_password(text: str, keep_variables: bool) -> str:
-    def kept(match: re.Match[str]) -> str | None:
-        return match[0] if keep_variables and VARIABLE.fullmatch(match[2]) else None
-
-    text = PASSWORD_AS_OPTION.sub(lambda match: kept(match) or match[1] * len(match[3]), text)
-    return PASSWORD_IN_ADDRESS.sub(lambda match: kept(match) or f"{match[1]}@", text)
-
-
-def split_password(address: str) -> tuple[str, str | None]:
-    """The address with no password in it, and the password, which may be a `${VARIABLE}`."""
-    found = PASSWORD_AS_OPTION.search(address) or PASSWORD_IN_ADDRESS.search(address)
-    return _without_password(address, keep_variables=False), unquote(found[2]) if found else None
-
-
-def expanded(source: str) -> str:
-    """`source` with each `${VARIABLE}` replaced by its value."""
+def expanded(source: str, origin: str | None = None) -> str:
+    """Return `source` with each `${VARIABLE}` replaced by its value. An error starts with `origin`."""
 
     def value(match: re.Match[str]) -> str:
         if not os.environ.get(match[1]):
             raise InputError(
-                f"{without_password(source)}: the environment variable {match[1]} is not set. "
+                f"{origin or public_address(source)}: the environment variable {match[1]} is not set. "
                 "Set it where foldwise runs."
             )
         return os.environ[match[1]]
@@ -82,8 +57,9 @@ def source_stem(source: str) -> str:
     """A word for the source, from which an experiment's default name is made."""
     if variable := VARIABLE.fullmatch(source):
         return variable[1].lower()
-    if SCHEME.match(source):
-        return without_password(source).partition("?")[0].rstrip("/").rpartition("/")[2]
+    is_address = SCHEME.match(source) or public_address(source) != source
+    if is_address:
+        return public_address(source).partition("?")[0].rstrip("/").rpartition("/")[2]
     path = Path(os.path.abspath(source))
     stem = Path(path.name.removesuffix(".gz")).stem
     return re.sub(r"[*?]", "", stem).strip("_-. ") or path.parent.name.strip("*")

@@ -10,8 +10,9 @@ import yaml
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, plain_name
-from foldwise.reading.addresses import anchored, without_password
+from foldwise.reading.addresses import anchored
 from foldwise.reading.formats.decoding import open_text
+from foldwise.reading.redaction import redacted
 
 LARGEST_FILE = 2**20
 MOST_VALUES = 100_000  # Counted with every alias written out.
@@ -51,7 +52,7 @@ def load_experiment(
     try:
         return Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
     except InputError as error:
-        raise InputError(without_password(str(error))) from None
+        raise InputError(redacted(str(error))) from None
 
 
 def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from foldwise.core.errors import InputError
 from foldwise.reading.addresses import source_files, would_be_read
 from foldwise.reading.arrays import LONG, TEXT, as_text, from_arrow, matches, text_bytes
 from foldwise.reading.atomic import replacing
+from foldwise.reading.redaction import SCHEME, public_address
 
 MOST_SHEET_ROWS = 1_048_576
 MOST_SHEET_COLUMNS = 16_384
@@ -31,6 +32,8 @@ def write_table(
 
     `inputs` are sources, whether files, folders or patterns, that must not be overwritten.
     """
+    if SCHEME.match(str(path)):
+        raise InputError(f"{public_address(str(path))}: scores are written to a file. Give the path of one.")
     path = Path(path)
     write = _writer(path)
     refuse_to_replace(path, inputs)

@@ -5,7 +5,15 @@ from datetime import datetime
 
 from foldwise.core.errors import InputError
 from foldwise.reading.atomic import replace_text
-from foldwise.resources.tracking.registry import Action, Decision, Registry, Version, decisions_on
+from foldwise.resources.tracking.registry import (
+    FOUND_OUTSIDE,
+    MOVED_OUTSIDE,
+    Action,
+    Decision,
+    Registry,
+    Version,
+    decisions_on,
+)
 
 # Given the champion, the checks that the candidate fails against it.
 Rematch = Callable[[Version], str]
@@ -75,10 +83,9 @@ def _accounted_champion(registry: Registry, name: str, now: datetime | None = No
     # Decisions are ordered by their time.
     time = now if now and not (moves and moves[-1].time >= now) else None
     if champion.decisions:
-        _crown(registry, champion, "promoted_by_hand", "The alias was moved here outside foldwise.", time)
+        _crown(registry, champion, "promoted_by_hand", MOVED_OUTSIDE, time)
     else:
-        reason = "The alias was found here: it was moved outside foldwise, or by a run that then died."
-        _crown(registry, champion, "promoted", reason, time)
+        _crown(registry, champion, "promoted", FOUND_OUTSIDE, time)
     return registry.find(name, champion.number)
 
 

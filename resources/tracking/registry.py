@@ -26,6 +26,9 @@ EVIDENCE_FILE = "evaluation.zip"
 DECISION_TAG = "decision."
 LONGEST_REASON = 2000
 NO_MODELS = "Go to the folder where it was trained, set FOLDWISE_HOME, or train one with `foldwise run`."
+# The reasons that are recorded for a move which nobody asked foldwise to make.
+MOVED_OUTSIDE = "The alias was moved here outside foldwise."
+FOUND_OUTSIDE = "The alias was found here: it was moved outside foldwise, or by a run that then died."
 
 Action = Literal["promoted", "promoted_by_hand", "refused"]
 
@@ -72,6 +75,22 @@ class Version:
     @property
     def refused(self) -> bool:
         return bool(self.decisions) and self.decisions[-1].action == "refused"
+
+    @property
+    def unaccepted_failure(self) -> str | None:
+        """Why the version may not score unattended, or None if it may.
+
+        Anyone can give a failed version the alias in MLflow's UI, without seeing that it failed.
+        """
+        moves = [decision for decision in self.decisions if decision.action != "refused"]
+        is_accepted = any(move.reason not in (MOVED_OUTSIDE, FOUND_OUTSIDE) for move in moves)
+        if is_accepted or not self.failed:
+            return None
+        return (
+            f"{self.name} version {self.number} failed {self.facts.failed_checks or 'its checks'}, and was "
+            "given the alias champion outside foldwise. It does no scheduled scoring. Promote a sound "
+            f'version, or accept this one with `foldwise promote {self.name} {self.number} --reason "..."`.'
+        )
 
     def entry(self) -> dict[str, Any]:
         """How results and reports name this version."""

@@ -5,7 +5,6 @@ change the address of a run's files. tests/pipeline/test_store.py fails when MLf
 """
 
 import atexit
-import logging
 import os
 import shutil
 import sqlite3
@@ -18,8 +17,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
 from foldwise.core.errors import InputError, file_trouble
-from foldwise.reading.addresses import without_password
 from foldwise.reading.atomic import replacing
+from foldwise.reading.redaction import public_address, redacted
+from foldwise.resources import mlflow_settings
 from foldwise.resources.home import Home
 
 if TYPE_CHECKING:
@@ -65,7 +65,9 @@ class Store:
     def address(self) -> str:
         """Where a browser finds the MLflow UI."""
         if self.is_server:
-            return self.uri.rstrip("/")
+            address = urlsplit(self.uri)
+            # Dagster stores links to it, and a user name on its own may be a token.
+            return f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path.rstrip('/')}"
         return f"http://127.0.0.1:{self.port_file.read_text() if self.port_file.exists() else DEFAULT_PORT}"
 
     @property
@@ -80,15 +82,17 @@ class Store:
         from mlflow.exceptions import MlflowException
         from sqlalchemy.exc import SQLAlchemyError
 
-        # It logs the whole trace of each database error, and then raises that error all the same.
-        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         try:
-            self._try_once()
-            with self._opening() as uri:
-                client = MlflowClient(uri, uri)
-            client.search_registered_models(max_results=1)
-        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-            raise InputError(without_password(f"MLflow at {self.uri}: {self._why(error)}")) from None
+            with mlflow_settings.applied_meanwhile():
+                self._try_once()
+                with self._opening() as uri:
+                    client = MlflowClient(uri, uri)
+                client.search_registered_models(max_results=1)
+        except InputError:
+            raise
+        # An address that cannot be parsed gives a ValueError, with a piece of it in the message.
+        except (MlflowException, SQLAlchemyError, sqlite3.Error, ValueError) as error:
+            raise InputError(f"MLflow at {redacted(public_address(self.uri))}: {self._why(error)}") from None
         return client
 
     @contextmanager
@@ -137,8 +141,10 @@ class Store:
         cause: BaseException = error
         while cause.__context__:
             cause = cause.__context__
+        # Before it is cut short, since half an address no longer shows which part is the password.
+        message = redacted(str(cause).strip(), "" if self.is_server and "@" not in self.uri else self.uri)
         if isinstance(cause, MlflowException):  # A refusal of MLflow's own, which names its remedy.
-            return f"{cause!s:.600}".replace("mlflow db ", "foldwise tool mlflow db ")
+            return f"{message:.600}".replace("mlflow db ", "foldwise tool mlflow db ")
         if trouble := self._is_in_home and file_trouble(error):
             return f"it cannot be used ({trouble}). Check the free space and the permissions."
         remedy = (
@@ -146,7 +152,7 @@ class Store:
             if self._is_in_home
             else "Start it, or correct or unset MLFLOW_TRACKING_URI."
         )
-        return f"it cannot be reached ({str(cause).strip():.300}). {remedy}"
+        return f"it cannot be reached ({message:.300}). {remedy}"
 
     @property
     def _is_in_home(self) -> bool:

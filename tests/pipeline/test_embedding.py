@@ -1,5 +1,8 @@
 """foldwise inside a Dagster project that has assets, jobs and resources of its own."""
 
+import logging
+import os
+import sys
 from contextlib import chdir
 
 import dagster as dg
@@ -66,3 +69,32 @@ def test_an_experiment_with_a_source_only_follows_the_asset(empty_desk):
     assert [dep.asset_key for dep in spec.deps] == [unrelated.key]
     with pytest.raises(foldwise.InputError, match="'source' is required"):
         project(empty_desk, (KEYS,))
+
+
+@pytest.mark.slow
+def test_building_the_definitions_leaves_mlflow_as_the_project_had_it(empty_desk):
+    script = (
+        "import logging, os, foldwise;"
+        "foldwise.build_definitions({'target': 'units'}, upstream='orders');"
+        "import mlflow;"
+        "print(logging.getLogger('mlflow').level, *sorted(v for v in os.environ if v.startswith('MLFLOW')))"
+    )
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW")}
+
+    ran = empty_desk.process("-c", script, program=[sys.executable], env=environment)
+
+    level, *variables = ran.out.split()
+    assert int(level) == logging.INFO, ran.err
+    assert not [name for name in variables if "HTTP" in name or "LOGGING" in name or "PRINTING" in name]
+
+
+def test_a_run_from_python_puts_mlflows_settings_back(desk):
+    def settings():
+        levels = [logging.getLogger(name).level for name in ("mlflow", "mlflow.store.db.utils")]
+        return levels, {name: value for name, value in os.environ.items() if name.startswith("MLFLOW")}
+
+    before = settings()
+    with chdir(desk.folder):
+        foldwise.run(sales(), **KEYS)
+
+    assert settings() == before

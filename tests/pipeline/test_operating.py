@@ -49,6 +49,82 @@ def test_a_rollback_in_mlflow_outlasts_a_run_in_progress_but_not_the_next(used_d
     assert used_desk.train(sales(5)).json["registry"]["champion"]
 
 
+def test_a_tick_keeps_a_rollback_past_a_version_from_the_launchpad(used_desk):
+    used_desk.export(sales(4))
+    used_desk.experiment(folds=3, schedule="@daily")
+    assert run_job(used_desk, "train_sales").success
+    launchpad = {"ops": {"sales__raw_table": {"config": {"model": "ols"}}}}
+    assert run_job(used_desk, "train_sales", run_config=launchpad).success
+    assert (used_desk.champion(), schedule_tick(used_desk)) == (5, None)
+
+    used_desk.mlflow.set_registered_model_alias("sales", "champion", "1")
+    assert "version 4" in schedule_tick(used_desk)
+    for number in (4, 2):
+        used_desk("promote", "sales", number)
+        assert "version 4" in schedule_tick(used_desk)
+    assert run_job(used_desk, "train_sales", tags={ONLY_IF_CHANGED: "true"}).success
+    assert used_desk.champion() == 2
+    used_desk.mlflow.delete_registered_model_alias("sales", "champion")
+    assert "version 4" in schedule_tick(used_desk)
+
+    used_desk.export(sales(5))
+    assert schedule_tick(used_desk) is None
+
+
+def follow_the_champion(desk):
+    """Records what a tick of the sensor finds, and returns the metadata of each of its events."""
+    defs = desk.definitions()
+    with desk.instance() as instance:
+        context = dg.build_sensor_context(instance, definitions=defs)
+        events = defs.resolve_sensor_def("champion_sales").evaluate_tick(context).asset_events
+        for event in events:
+            instance.report_runless_asset_event(event)
+    return [{label: entry.value for label, entry in event.metadata.items()} for event in events]
+
+
+def test_a_failed_version_that_gets_the_alias_in_mlflow_scores_only_once_accepted(used_desk, sensor_ticks):
+    used_desk.experiment(folds=3, score={"source": "../sales.csv", "out": "../out.csv"})
+    used_desk.mlflow.set_registered_model_alias("sales", "champion", "3")
+
+    (shown,) = follow_the_champion(used_desk)
+    assert (shown["version"], shown["verdict"], "foldwise promote" in shown["warning"]) == (3, "FAIL", True)
+    assert sensor_ticks(used_desk, "rescore_sales", 2)[1] is None
+    failure = run_job(used_desk, "score_sales").failure_data_for_node("sales__predictions")
+    assert "version 3 failed" in failure.error.cause.message
+    assert not (used_desk.folder / "out.csv").exists()
+
+    used_desk("promote", "sales", 3, "--reason", "Noise is expected")
+    assert follow_the_champion(used_desk) == []
+    assert sensor_ticks(used_desk, "rescore_sales", 2)[1] is None
+    assert run_job(used_desk, "score_sales").success
+
+
+@pytest.mark.parametrize("deletes_the_version", [False, True])
+def test_dagster_names_no_champion_once_the_alias_is_gone(used_desk, deletes_the_version):
+    used_desk.experiment(folds=3)
+    if deletes_the_version:
+        used_desk.mlflow.delete_model_version("sales", "2")
+        assert used_desk.materialize("champion").success
+    else:
+        used_desk.mlflow.delete_registered_model_alias("sales", "champion")
+        assert len(follow_the_champion(used_desk)) == 1
+
+    assert champion_in_dagster(used_desk) is None
+    assert follow_the_champion(used_desk) == []
+
+
+def test_a_run_that_is_executed_again_and_fails_again_is_told_again(desk, webhook):
+    desk.export(sales(3, noise=900))
+    desk.experiment(folds=2, webhook=webhook.address)
+    first = run_job(desk, "train_sales")
+    with desk.instance() as instance:
+        copied_tags = instance.get_run_by_id(first.run_id).tags
+
+    second = run_job(desk, "train_sales", tags=copied_tags)
+
+    assert [message["dagster_run_id"] for message in webhook.messages] == [first.run_id, second.run_id]
+
+
 def test_a_tick_reads_no_large_source_and_its_run_stops_if_nothing_changed(used_desk, monkeypatch):
     monkeypatch.setattr(triggers, "LARGEST_SOURCE_IN_A_TICK", 0)
     used_desk.experiment(folds=3, schedule="@daily")

@@ -19,6 +19,20 @@ def test_a_redirect_to_an_address_that_fails_is_not_counted_as_sent(webhook):
     assert told(f"{webhook.address}/moved/302") == "The webhook was not reached (410)."
 
 
+def test_a_columns_name_stays_text_in_a_chat(webhook):
+    reason = "R&D <!channel> <https://example.org|here> @all"
+    experiment = Experiment(name="sales", source="sales.csv", webhook=webhook.address)
+
+    tell(experiment, "model_refused", "R&D <!channel> a<b")
+
+    (message,) = webhook.messages
+    assert message["text"].endswith("R&amp;D &lt;!channel&gt; a&lt;b")
+    assert message["reason"] == "R&D <!channel> a<b"
+    assert "@all" not in payload("https://chat.example.org/hooks/a", {"text": reason})["text"]
+    assert "<!" not in payload("https://chat.googleapis.com/v1/spaces/a", {"text": reason})["text"]
+    assert "](" not in payload("https://discord.com/api/webhooks/1/a", {"text": "[a](b)"})["content"]
+
+
 def test_each_chat_service_gets_the_form_that_it_takes():
     message = {"event": "run_failed", "text": "@everyone *broke*"}
 

@@ -9,6 +9,7 @@ from contextlib import closing
 from itertools import compress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import duckdb
 import pyarrow as pa
@@ -17,11 +18,12 @@ from duckdb.sqltypes import DuckDBPyType
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.wording import counted, quoted
-from foldwise.reading.addresses import RowFilter, expanded, split_password
+from foldwise.reading.addresses import RowFilter, expanded
 from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
 from foldwise.reading.engine import connected, literal
 from foldwise.reading.extras import how_to_install
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
+from foldwise.reading.redaction import Address, redacted, with_options
 
 CONNECT_SECONDS = 10
 FAR_OFF = 10**12  # Seconds from 1970 to a year outside any calendar, which stands for infinity.
@@ -124,23 +126,33 @@ def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: Row
         raise InputError(
             f"{raw.origin}: reading PostgreSQL needs a driver. {how_to_install('postgres')}"
         ) from None
-    # The password is passed separately, since the driver's messages may quote the address.
-    address, password = split_password(source)
-    address, inner = split_password(expanded(address))
-    password = expanded(password) if password else inner
-    address = "postgresql://" + address.partition("://")[2]
+    address = _for_the_driver(source, raw.origin)
+    settings: dict[str, Any] = {"client_encoding": "utf8"}
+    if "connect_timeout" not in address and "PGCONNECT_TIMEOUT" not in os.environ:
+        settings["connect_timeout"] = CONNECT_SECONDS
     try:
-        settings: dict[str, Any] = {"password": password} if password else {}
-        if "connect_timeout" not in address and "PGCONNECT_TIMEOUT" not in os.environ:
-            settings["connect_timeout"] = CONNECT_SECONDS
-        with psycopg.connect(address, client_encoding="utf8", **settings) as database:
+        with psycopg.connect(address, **settings) as database:
             database.read_only = True
             database.execute(SESSION)
             _fetch(database, raw, table, row_filter)
     except psycopg.Error as error:
-        raise _unreadable(
-            raw, error, "Check the address, the password and that the server is running."
-        ) from None
+        remedy = "Check the address, the password and that the server is running."
+        raise _unreadable(raw, redacted(str(error), address), remedy) from None
+
+
+def _for_the_driver(source: str, origin: str) -> str:
+    """Return the address with its variables filled in, and each secret as an escaped option."""
+    # Parsed twice, since a variable may hold one secret with any character in it, or a whole address.
+    typed = Address.parse(source)
+    filled = typed and Address.parse(expanded(typed.public))
+    if not (typed and filled):
+        raise InputError(
+            f"{origin}: the address is not of the form postgresql://user@host:port/database?option=value. "
+            "Correct it, and write an @, &, ; or = in the database's name as %40, %26, %3B or %3D."
+        )
+    secrets = filled.secrets | {name: expanded(value, origin) for name, value in typed.secrets.items()}
+    escaped = {name: quote(value, safe="") for name, value in secrets.items()}
+    return with_options("postgresql://" + filled.public.partition("://")[2], escaped)
 
 
 def _fetch(database: Any, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
@@ -204,6 +216,6 @@ def _add_rows(cursor: Any, raw: RawTable, converters: Mapping[str, Callable[[Any
         raw.add({name: converters.get(header, from_values)(values) for name, header, values in columns})
 
 
-def _unreadable(raw: RawTable, error: Exception, remedy: str) -> InputError:
+def _unreadable(raw: RawTable, error: Exception | str, remedy: str) -> InputError:
     cause = str(error).strip().partition("\n")[0]
     return InputError(f"{raw.origin}: the database cannot be read ({cause}). {remedy}")

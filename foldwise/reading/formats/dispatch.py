@@ -7,12 +7,13 @@ from pathlib import Path
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
-from foldwise.reading.addresses import RowFilter, expanded, is_server, source_files, without_password
+from foldwise.reading.addresses import RowFilter, expanded, is_server, source_files
 from foldwise.reading.formats.delimited import read_delimited
 from foldwise.reading.formats.frames import read_parquet
 from foldwise.reading.formats.json_records import read_json
 from foldwise.reading.formats.workbooks import read_workbook
 from foldwise.reading.raw_table import RawTable
+from foldwise.reading.redaction import public_address, redacted
 from foldwise.reading.spool import Spool
 
 
@@ -24,7 +25,7 @@ def read_source(
     row_filter: RowFilter | None = None,
 ) -> RawTable:
     """`needed` names columns that the table is known to have, which tells a workbook's sheets apart."""
-    origin = without_password(source)
+    origin = public_address(source)
     if is_server(source):
         if not expanded(source).lower().startswith("postgres"):
             raise InputError(
@@ -39,7 +40,8 @@ def read_source(
     try:
         paths = source_files(source)
         if not paths:
-            raise _nothing_at(source, origin)
+            # It may be an address whose scheme was mistyped.
+            raise _nothing_at(source, redacted(origin))
         if paths == [Path(expanded(source)).expanduser()]:
             return _read_file(paths[0], RawTable(origin, spool), read, needed)
         parts = {path: _read_file(path, RawTable(str(path), spool), read, needed) for path in paths}

@@ -1,5 +1,6 @@
 import math
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -8,13 +9,9 @@ import pandas as pd
 import pytest
 
 from foldwise.core.errors import InputError
-from foldwise.reading.addresses import (
-    anchored,
-    source_stem,
-    split_password,
-    without_password,
-)
-from tests.postgres import PASSWORD, free_port, running_postgres
+from foldwise.reading.addresses import anchored, source_stem
+from foldwise.reading.redaction import Address, public_address
+from tests.postgres import PASSWORD, running_postgres
 
 
 @pytest.mark.parametrize(
@@ -28,8 +25,8 @@ from tests.postgres import PASSWORD, free_port, running_postgres
     ],
 )
 def test_a_password_is_taken_out_of_an_address(address, bare, password):
-    assert split_password(address) == (bare, password)
-    assert without_password(address) == bare
+    assert Address.parse(address) == Address(bare, {"password": password} if password else {})
+    assert public_address(address) == bare
     assert (source_stem(address), anchored(address, "/srv")) == ("sales", address)
 
 
@@ -76,12 +73,29 @@ def test_a_table_is_read_in_the_order_of_its_key(read, postgres, monkeypatch):
 
 
 @pytest.mark.server
-def test_no_failure_shows_the_password(read, postgres):
+def test_a_secret_that_is_not_shown_still_reaches_the_server(read, postgres, monkeypatch):
+    url = postgres.create_database("tenants")
+    postgres.execute("CREATE VIEW mine AS SELECT current_setting('app.token') AS token", "tenants")
+    typed = f"{url}?options=-c%20app.token%3Dt0k"
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+
+    assert read(typed)["token"] == ["t0k"]
+    with pytest.raises(InputError, match="PGOPTIONS is not set"):
+        read(public_address(typed))
+    monkeypatch.setenv("PGOPTIONS", "-c app.token=a&b")
+    assert read(public_address(typed))["token"] == ["a&b"]
+
+
+@pytest.mark.server
+def test_no_failure_shows_the_password(read, postgres, request):
+    closed_port = socket.socket()
+    request.addfinalizer(closed_port.close)
+    closed_port.bind(("127.0.0.1", 0))
     url = postgres.url()
     faults = {
         "name the table": url,
         "password authentication failed": url.replace(PASSWORD, PASSWORD + "%zz@x"),
-        "refused": url.replace(str(postgres.port), str(free_port())),
+        "refused": url.replace(str(postgres.port), str(closed_port.getsockname()[1])),
         "invalid URI query parameter": url + "?colour=red",
     }
 
@@ -100,7 +114,8 @@ def test_a_model_trains_from_postgres_and_the_home_holds_no_password(postgres, t
         for name, value in os.environ.items()
         if name not in ("DAGSTER_HOME", "MLFLOW_TRACKING_URI")
     }
-    command = [Path(sys.executable).with_name("foldwise"), "run", postgres.url() if typed else "${FLATS}"]
+    typed_address = f"{postgres.url()}?sslpassword=key-{PASSWORD}&options=-c%20app.token%3D{PASSWORD}"
+    command = [Path(sys.executable).with_name("foldwise"), "run", typed_address if typed else "${FLATS}"]
     command += ["--read", "table=Flats 100%", "--target", "price", "--json"]
 
     run = subprocess.run(

@@ -1,0 +1,156 @@
+"""Keeps the secrets of an address out of all that is shown or stored.
+
+An address is taken apart, and only the parts that are known to be harmless are put together again. So an
+option that nobody has thought of counts as a secret.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+SCHEME = re.compile(r"(?:jdbc:)?[A-Za-z][A-Za-z0-9+.-]+://")
+HOST = rf"(?:\[[^\]]*\]|[^\s:/?#@,;=&\[]*)(?::(?:\d*|{VARIABLE.pattern}))?"
+# People paste passwords that hold @ or / unescaped, so the login ends at the first @ that a server follows.
+ADDRESS = re.compile(
+    rf"(?P<scheme>{SCHEME.pattern}|{VARIABLE.pattern}://|(?={VARIABLE.pattern}))"
+    r"(?:(?P<user>[^:/?&=;]*)(?::(?P<password>.*?))?@)??"
+    rf"(?P<hosts>{HOST}(?:,{HOST})*)(?P<path>/[^?@;&=]*)?"
+    rf"(?:\?(?P<options>(?:\w+=|{VARIABLE.pattern}).*)?)?",
+    re.DOTALL,
+)
+# One whose start is kept in a variable, as in ${SERVER}/sales?sslpassword=x.
+ADDRESS_FROM_A_VARIABLE = re.compile(rf"{VARIABLE.pattern}(?:://|.*\?\w+=)")
+# Any part of a web address but its host may be a token, as a webhook's path is.
+WEB_SERVER = re.compile(rf"(?:[^/?#]*@)?(?P<host>{HOST})(?:[/?#][^@]*)?")
+FILE_ADDRESS = re.compile(r"(?:sqlite|duckdb|file):///[^?]*")
+ADDRESS_IN_A_TEXT = re.compile(rf"{SCHEME.pattern}\S*[^\s.,:)\]}}'\"]")
+# As in "host=db password=x" or "Server=db;Pwd=x", which are no addresses, but get typed as a source.
+SECRET_SETTING = re.compile(
+    r"(?i)((?:^|[\s;?&/])\w*(?:password|passwd|pwd|secret|token|accountkey|api_?key)\s*=\s*)"
+    r"('[^']*'|\"[^\"]*\"|[^\s;&]+)"
+)
+# What is left of a login when the scheme is mistyped or missing.
+STRAY_PASSWORD = re.compile(r"(?<=\w):[^\s:/\\]+@")
+# Those of PostgreSQL's options that say where and how to connect. A file's name is not its content.
+HARMLESS_OPTIONS = frozenset(
+    {
+        *("host", "hostaddr", "port", "dbname", "user", "service", "passfile", "application_name"),
+        *("fallback_application_name", "connect_timeout", "client_encoding", "target_session_attrs"),
+        *("load_balance_hosts", "keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count"),
+        *("tcp_user_timeout", "channel_binding", "require_auth", "requirepeer", "requiressl", "sslmode"),
+        *("sslnegotiation", "sslcompression", "sslcert", "sslcertmode", "sslkey", "sslrootcert", "sslcrl"),
+        *("sslcrldir", "sslsni", "ssl_min_protocol_version", "ssl_max_protocol_version", "gssencmode"),
+        *("gsslib", "gssdelegation", "krbsrvname", "min_protocol_version", "max_protocol_version"),
+        *("oauth_issuer", "oauth_client_id", "oauth_scope", "ssl"),
+    }
+)
+# The option `options` can set anything on the server, and these settings are the usual harmless ones.
+HARMLESS_SETTINGS = re.compile(
+    r"(?i)(?:\s*(?:-c\s*|--)?(?:search_path|role|endpoint|timezone|\w+_timeout)=\S+(?!\S))+\s*"
+)
+MASK = "***"
+
+
+@dataclass(frozen=True)
+class Address:
+    """An address in two parts: one that may be shown, and one that only the driver may see."""
+
+    public: str
+    secrets: dict[str, str]  # By the name of the option. The login's password is called "password".
+
+    @classmethod
+    def parse(cls, address: str) -> "Address | None":
+        """Return the parts, or None where it cannot be told which of them are secret."""
+        parts = ADDRESS.fullmatch(address)
+        if not parts:
+            return None
+        secrets = {}
+        harmless = []
+        for option in filter(None, (parts["options"] or "").split("&")):
+            name, _, value = option.partition("=")
+            if _is_harmless(name, unquote(value)):
+                harmless.append(option)
+            else:
+                secrets[name] = unquote(value)
+        if parts["password"]:
+            secrets.setdefault("password", unquote(parts["password"]))
+        login = f"{parts['user']}@" if parts["user"] else ""
+        options = f"?{'&'.join(harmless)}" if harmless else ""
+        return cls(f"{parts['scheme']}{login}{parts['hosts']}{parts['path'] or ''}{options}", secrets)
+
+
+def _is_harmless(name: str, value: str) -> bool:
+    if VARIABLE.fullmatch(name) and not value:
+        return True
+    if name == "options":
+        return HARMLESS_SETTINGS.fullmatch(value) is not None
+    return name in HARMLESS_OPTIONS and "=" not in value
+
+
+def public_address(source: str) -> str:
+    """Return a source or an address as it may be stored and shown, and read again by a later run.
+
+    A `${VARIABLE}` is no secret, and stays. So does the path of a file.
+    """
+    if FILE_ADDRESS.fullmatch(source):
+        return source
+    scheme = SCHEME.match(source)
+    if not (scheme or ADDRESS_FROM_A_VARIABLE.match(source)):
+        # A folder such as token=a/ is part of a path. A connection string has a space or a semicolon.
+        is_connection_string = re.search(r"=.*[\s;]\w+\s*=", source)
+        return _masked(source) if is_connection_string else source
+    start = scheme[0] if scheme else ""
+    if start.lower().startswith("http"):
+        server = WEB_SERVER.fullmatch(source.removeprefix(start))
+        return start + (server["host"] if server else MASK)
+    address = Address.parse(source)
+    return _with_variables(address, source) if address else start + MASK
+
+
+def _with_variables(address: Address, source: str) -> str:
+    """Return the public part, with the secrets that are only the names of variables."""
+    variables = {name: value for name, value in address.secrets.items() if VARIABLE.fullmatch(value)}
+    if variables == address.secrets:
+        return source
+    if "options" in address.secrets:
+        # Settings may decide which rows are seen, so a later run must not go ahead without them.
+        variables.setdefault("options", "${PGOPTIONS}")
+    return with_options(address.public, variables)
+
+
+def with_options(address: str, options: Mapping[str, str]) -> str:
+    """Return the address with these options, whose values are already escaped, after any that it has."""
+    for name, value in options.items():
+        address += f"{'&' if '?' in address else '?'}{name}={value}"
+    return address
+
+
+def redacted(message: str, address: str = "") -> str:
+    """Return a message without the secrets of any address in it.
+
+    A driver may quote the `address` that it was given, or a piece of it, so those are looked for too.
+    """
+    if address:
+        message = message.replace(address, public_address(address))
+        for piece in sorted(_secret_pieces(address), key=len, reverse=True):
+            message = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", MASK, message)
+    message = ADDRESS_IN_A_TEXT.sub(lambda found: public_address(found[0]), message)
+    return STRAY_PASSWORD.sub(lambda found: found[0] if "${" in found[0] else "@", _masked(message))
+
+
+def _secret_pieces(address: str) -> set[str]:
+    """Return each run of the address's characters that its public form lacks, as typed and as decoded."""
+
+    def pieces(text: str) -> set[str]:
+        return {piece for form in (text, unquote(text)) for piece in re.split(r"[\s:/?#@&=;]", form) if piece}
+
+    # A later option may be the tail of a secret that holds an &, but the first one's name cannot be.
+    parsed = Address.parse(address)
+    first_option = list(parsed.secrets)[:1] if parsed else []
+    return pieces(address) - pieces(public_address(address)) - {"password", "sslpassword", *first_option}
+
+
+def _masked(text: str) -> str:
+    return SECRET_SETTING.sub(lambda found: found[0] if VARIABLE.match(found[2]) else found[1] + MASK, text)
