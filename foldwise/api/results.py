@@ -22,7 +22,8 @@ from foldwise.core.table import Table
 from foldwise.forecasts import forecast
 from foldwise.reading.sources import open_table
 from foldwise.report_file import refuse_to_overwrite, write_report
-from foldwise.scoring import Scorer, whole_numbers
+from foldwise.row_scoring import whole_numbers
+from foldwise.scoring import Scorer
 
 
 class Result(result.Result):
@@ -47,6 +48,13 @@ class Result(result.Result):
     def version(self) -> int | None:
         """None for a result that is not stored."""
         return self.registry["version"] if self.registry else None
+
+    @cached_property
+    def model(self) -> Any:
+        """The fitted scikit-learn pipeline, from the source's own rows to the prediction."""
+        from foldwise.saved_model import pipeline_of
+
+        return pipeline_of(self.evidence)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON values, as `--json` prints them."""

@@ -119,14 +119,17 @@ def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sa
 
 def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
     features = encoding.features
-    for category, (name, levels) in zip(encoding.categories, features.levels.items(), strict=True):
-        if rare := [levels[level] or "blank" for level in category.rare]:
-            baseline = levels[category.kept[0]] or "blank"
+    for category in encoding.categories:
+        name = category.column
+        rare = [level or "blank" for level in category.rare]
+        if rare:
+            baseline = category.kept[0] or "blank"
             fate = f"pooled as {name}[other]" if category.pooled else "given no term"
             fate += f", and so scored as {baseline}" * (encoding.basis.drop_first and not category.pooled)
             yield Note(f"Levels of {name!r} that are too rare to estimate are {fate}: {listing(rare)}.", name)
-    for name in (features.numbers[j] for j in features.with_blanks if j not in encoding.blanks):
-        yield Note(f"The blanks in {name!r} are too few to estimate that term, so it is left out.", name)
+    for name in (features.numbers[j] for j in features.with_blanks):
+        if name not in encoding.blank_flags:
+            yield Note(f"The blanks in {name!r} are too few to estimate that term, so it is left out.", name)
 
 
 def _tuning_notes(tuning: Tuning | None) -> Iterator[Note]:

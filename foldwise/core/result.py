@@ -34,13 +34,6 @@ class Result:
         return headlines(self.findings)
 
     @cached_property
-    def model(self) -> Any:
-        """The fitted scikit-learn pipeline, from the typed table's columns to the prediction."""
-        from foldwise.core.models.export import as_pipeline
-
-        return as_pipeline(self.evidence.model)
-
-    @cached_property
     def interpretation(self) -> Interpretation:
         return Interpretation(self.evidence)
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import singledispatch
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from foldwise.core.errors import InputError
 from foldwise.core.evidence.effects import as_dates, is_date
-from foldwise.core.models.effects import Axis, interpolate
+from foldwise.core.models.effects import TermAxis, interpolate
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Additive
-from foldwise.core.preprocessing.steps.levels import Levels
-from foldwise.export.weights import Weighted, weights_of
+from foldwise.core.models.predictors import Additive, Predictor
+from foldwise.core.preprocessing.steps.levels import Category
+from foldwise.core.preprocessing.steps.numbers import Numbers
 
 Kind = Literal["base", "per unit", "fill", "knot", "from", "level", "blank", "other"]
 
@@ -34,11 +36,13 @@ class Entry:
 
 def entries(model: Model) -> list[Entry]:
     """The base comes first, and holds the effect of each category's base level, whose own is then zero."""
-    predictor = model.predictor
-    assert isinstance(predictor, Additive | Weighted)
-    base, *found = (
-        _of_additive(predictor, model) if isinstance(predictor, Additive) else _of_weights(predictor, model)
-    )
+    for term in model.terms:
+        if term.is_derived and term.step != Numbers.name:
+            raise InputError(
+                f"The term {term.name!r} of the step {term.step!r} cannot be written as a table. "
+                "Export the model as .sql."
+            )
+    base, *found = _entries(model.predictor, model)
     of_levels = [each for each in found if len(each.places) == 1 and each.places[0].column in model.levels]
     shifts = {each.places[0].column: each.effects for each in reversed(of_levels)}
     for k, each in enumerate(found):
@@ -47,34 +51,50 @@ def entries(model: Model) -> list[Entry]:
     return [Entry(base.places, base.effects + sum(shifts.values())), *found]
 
 
-def _level_places(name: str, kept: list[str]) -> list[Place]:
+def level_place(column: str, level: str) -> Place:
+    return Place(column, "level", level) if level else Place(column, "blank")
+
+
+def _level_places(category: Category) -> list[Place]:
     return [
-        *(Place(name, "level", level) if level else Place(name, "blank") for level in kept),
-        Place(name, "other"),
+        *(level_place(category.column, level) for level in category.kept),
+        Place(category.column, "other"),
     ]
 
 
-def _of_weights(predictor: Weighted, model: Model) -> Iterator[Entry]:
-    encoding, count = model.encoding, len(model.encoding.powers)
-    intercept, *weights = encoding.to_own_units() @ weights_of(predictor)
+@singledispatch
+def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
+    """Yield the entries of a predictor whose scores are linear in its terms."""
+    encoding = model.encoding
+    design_weights = predictor.weights_by_term()
+    if design_weights is None:
+        raise InputError(
+            f"A {model.spec.name} model is no sum of tables. Export it as .sql, or train `--model additive`."
+        )
+    intercept, *slopes = encoding.to_own_units() @ design_weights
     yield Entry((Place(None, "base"),), intercept)
-    flags, nothing = iter(weights[count:]), np.zeros_like(intercept)
-    blanks = {j: next(flags) for j in encoding.blanks}
-    for j, term in enumerate(encoding.terms[:count]):
-        yield Entry((Place(term.name, "per unit"),), weights[j])
-        if j < len(encoding.mean):
-            name, fill, extra = term.columns[0], float(encoding.mean[j]), blanks.get(j, nothing)
-            if encoding.basis.degree == 1:
-                yield Entry((Place(name, "blank"),), fill * weights[j] + extra)
-            else:
-                yield Entry((Place(term.name, "fill", at=fill),), extra)
-    for name, kept, pooled in encoding.step(Levels).kept_levels():
-        effects = [nothing if k < encoding.basis.drop_first else next(flags) for k in range(len(kept))]
-        effects.append(next(flags) if pooled else nothing)
-        for place, each in zip(_level_places(name, kept), effects, strict=True):
-            yield Entry((place,), each)
+    weighted = list(zip(encoding.terms, slopes, strict=True))
+    blanks = {term.columns[0]: weights for term, weights in weighted if term.kind == "blank"}
+    levels = {(term.columns[0], term.level): weights for term, weights in weighted if term.kind == "level"}
+    numbers = [(term, weights) for term, weights in weighted if term.kind == "number"]
+    nothing = np.zeros_like(intercept)
+    for (term, weights), power in zip(numbers, encoding.powers, strict=True):
+        yield Entry((Place(term.name, "per unit"),), weights)
+        if len(power) > 1:
+            continue
+        [column] = term.columns
+        fill = float(encoding.mean[power[0]])
+        if encoding.basis.degree == 1:
+            yield Entry((Place(column, "blank"),), fill * weights + blanks.get(column, nothing))
+        else:
+            yield Entry((Place(term.name, "fill", at=fill),), blanks.get(column, nothing))
+    for category in encoding.categories:
+        # A baseline has no term, and neither have the other levels unless they are pooled.
+        for place, level in zip(_level_places(category), [*category.kept, None], strict=True):
+            yield Entry((place,), levels.get((category.column, level), nothing))
 
 
+@_entries.register
 def _of_additive(predictor: Additive, model: Model) -> Iterator[Entry]:
     yield Entry((Place(None, "base"),), predictor.intercept)
     for effect in predictor.effects:
@@ -85,14 +105,14 @@ def _of_additive(predictor: Additive, model: Model) -> Iterator[Entry]:
             yield Entry(tuple(place for place, _ in cell), values)
 
 
-def _along(axis: Axis, model: Model) -> list[tuple[Place, np.ndarray]]:
-    """Each place on the axis, with its weight at each node."""
-    name, nodes = axis.name(model.features), np.eye(axis.size)
+def _along(axis: TermAxis, model: Model) -> list[tuple[Place, np.ndarray]]:
+    """Return each place on the axis, with its weight at each node."""
+    name = axis.name
+    nodes = np.eye(axis.size)
     if axis.shape == "levels":
-        _, kept, _ = list(model.encoding.step(Levels).kept_levels())[axis.column]
-        return list(zip(_level_places(name, kept), nodes, strict=False))
-    if axis.column not in model.encoding.blanks:
-        nodes[-1] = interpolate(np.eye(axis.size), axis.place(model.encoding.mean[[axis.column]]))[:, 0]
+        return list(zip(_level_places(model.encoding.category(name)), nodes, strict=False))
+    if axis.blank is None:
+        nodes[-1] = interpolate(np.eye(axis.size), axis.place(np.array([axis.term.mean])))[:, 0]
     kind: Kind = "knot" if axis.shape == "lines" else "from"
     days = as_dates(axis.knots) if is_date(axis, model) else [None] * len(axis.knots)
     places = [Place(name, kind, day, at) for day, at in zip(days, axis.knots.tolist(), strict=True)]

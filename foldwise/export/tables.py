@@ -10,13 +10,11 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.exposures import level_exposures
-from foldwise.core.models.explanations import rules
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
-from foldwise.core.preprocessing.steps.levels import Levels
+from foldwise.core.models.predictors import Tree
+from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import called
-from foldwise.export.entries import Entry, Place, entries
-from foldwise.export.weights import Weighted
+from foldwise.export.entries import Entry, Place, entries, level_place
 
 KINDS = {
     "base": "Every row takes this.",
@@ -59,12 +57,8 @@ class Sheet:
 
 def sheets(evidence: Evidence, scale: Scale) -> list[Sheet]:
     model = evidence.model
-    if isinstance(model.predictor, Tree | RegressionTree):
+    if isinstance(model.predictor, Tree):
         return [_rules(model.predictor, model)]
-    if not isinstance(model.predictor, Additive | Weighted):
-        raise InputError(
-            f"A {model.spec.name} model is no sum of tables. Export it as .sql, or train `--model additive`."
-        )
     found = entries(model)
     places, effects = _places(found), np.array([each.effects for each in found])
     made = [_coefficients(model, places, effects)]
@@ -104,9 +98,9 @@ def _by_exposure(model: Model, lead: str) -> str:
 def _coefficients(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sheet:
     classes, count = model.features.classes, effects.shape[1]
     names, meaning = ["coefficient"], "The sum is the prediction."
-    if isinstance(model.predictor, Components):
+    if model.task is DECOMPOSITION:
         names, meaning = [f"pc{k + 1}" for k in range(count)], "Each sum is that component."
-    elif isinstance(model.predictor, Centres):
+    elif model.task is CLUSTERING:
         names, meaning = [f"segment_{k}" for k in range(count)], "The greatest sum names the segment."
     elif len(classes) > 2:
         names = [f"coefficient_{label}" for label in classes]
@@ -143,21 +137,21 @@ def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
         if evidence.is_sampled
         else level_exposures(features, [evidence.sampled_rows])
     )
-    for name, kept, _ in evidence.model.encoding.step(Levels).kept_levels() if sizes else ():
+    for category in evidence.model.encoding.categories if sizes else ():
+        name = category.column
         totals[Place(name, "other")] = 0.0
         for level, size in zip(features.levels[name], sizes[name], strict=True):
-            own = Place(name, "level", level) if level else Place(name, "blank")
-            place = own if level in kept else Place(name, "other")
+            place = level_place(name, level) if level in category.kept else Place(name, "other")
             totals[place] = totals.get(place, 0.0) + size
     return [totals.get(each.places[0]) if len(each.places) == 1 else None for each in found]
 
 
-def _rules(tree: Tree | RegressionTree, model: Model) -> Sheet:
-    found, classes = rules(tree, model.encoding), model.features.classes
+def _rules(tree: Tree, model: Model) -> Sheet:
+    found, classes = tree.rules(), model.features.classes
     leaves = list(found)
     rows = pd.DataFrame({"rule": found.values(), "rows": tree.rows[leaves]})
-    if isinstance(tree, Tree):
-        shares = tree.probabilities[leaves]
+    if tree.has_classes:
+        shares = tree.values[leaves]
         rows["prediction"] = np.array(classes)[called(shares, model.cutoff)]
         rows[[f"probability_{label}" for label in classes]] = shares
     else:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldwise.core.evidence.effects import as_dates, is_date, level_names
-from foldwise.core.models.effects import Axis, Effect
+from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
 from foldwise.report.formats import number
 
@@ -28,7 +28,7 @@ def value_in_words(value: float, model: Model) -> str:
     return f"\u00d7{number(np.exp(value), 3)}" if multiplies(model) else number(value, 3, signed=True)
 
 
-def knot_names(axis: Axis, model: Model) -> list[str]:
+def knot_names(axis: TermAxis, model: Model) -> list[str]:
     if axis.shape == "levels":
         return level_names(axis, model)
     if is_date(axis, model):

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.checks.collinearity import as_reported
-from foldwise.core.evidence import effects
 from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.models.explanations import rules
-from foldwise.core.models.predictors import Additive, Components, RegressionTree, Tree
+from foldwise.core.models.predictors import Additive, Components, Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
@@ -120,8 +118,8 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
 def _of_additive(predictor: Additive, evidence: Evidence) -> Listing:
     model = evidence.model
     rows = [
-        (" with ".join(each.names(model.features)), effect_in_words(each, model))
-        for each in effects.strongest(predictor)
+        (" with ".join(each.names), effect_in_words(each, model))
+        for each in predictor.fitted_effects
         if len(each.axes) > 1
     ]
     return Listing(["Pair", scale_in_words(model)], rows, words=(0, 1))
@@ -130,27 +128,24 @@ def _of_additive(predictor: Additive, evidence: Evidence) -> Listing:
 @_drivers.register
 def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
     model = evidence.model
-    calls, texts = called(predictor.probabilities, model.cutoff), rules(predictor, model.encoding, brief=True)
+    rules = predictor.rules(brief=True)
+    leaves = sorted(rules, key=lambda leaf: -predictor.rows[leaf])
+    if not predictor.has_classes:
+        means = [
+            (rules[leaf], number(predictor.values[leaf]), f"{predictor.rows[leaf]:,}") for leaf in leaves
+        ]
+        return Listing(["Rule", "Predicts", "Rows"], means)
+    calls = called(predictor.values, model.cutoff)
     rows = [
         (
-            texts[leaf],
+            rules[leaf],
             model.features.classes[calls[leaf]],
-            percent(predictor.probabilities[leaf, calls[leaf]]),
+            percent(predictor.values[leaf, calls[leaf]]),
             f"{predictor.rows[leaf]:,}",
         )
-        for leaf in sorted(texts, key=lambda leaf: -predictor.rows[leaf])
+        for leaf in leaves
     ]
     return Listing(["Rule", "Predicts", "Probability", "Rows"], rows, words=(0, 1))
-
-
-@_drivers.register
-def _of_regression_tree(predictor: RegressionTree, evidence: Evidence) -> Listing:
-    texts = rules(predictor, evidence.model.encoding, brief=True)
-    rows = [
-        (texts[leaf], number(predictor.values[leaf]), f"{predictor.rows[leaf]:,}")
-        for leaf in sorted(texts, key=lambda leaf: -predictor.rows[leaf])
-    ]
-    return Listing(["Rule", "Predicts", "Rows"], rows)
 
 
 @_drivers.register

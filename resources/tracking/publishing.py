@@ -35,6 +35,7 @@ def publish(
         client.log_artifacts(run_id, str(attempt.predictions), attempt.predictions.name)
         # Only now that all which scoring needs is stored may the version exist.
         version = registry.register(name, run_id, facts)
+        tracker.number_model(run_id, version.number)
         client.set_tag(run_id, "mlflow.runName", f"{facts.model} v{version.number}")
         client.log_text(run_id, render_report(result, plots, registry=version.entry()), "report.html")
         for plot in plots:

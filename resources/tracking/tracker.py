@@ -9,7 +9,6 @@ from pathlib import Path
 
 import yaml
 
-from foldwise.core.models.export import TRUSTED_TYPES
 from foldwise.core.result import Result
 from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import library_versions
@@ -20,7 +19,6 @@ LEASE_TAG = "foldwise.lease"
 # Both steer MLflow's UI away from its pages for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 VIEW = "?workflowType=machine_learning"
-NEEDED_TO_LOAD = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
 
 
 class Tracker:
@@ -56,9 +54,17 @@ class Tracker:
             client.set_terminated(run_id)
 
     def log_model(self, run_id: str, result: Result) -> None:
+        from foldwise.saved_model import save_model
+
         with tempfile.TemporaryDirectory() as folder:
-            save_pipeline(result, Path(folder))
+            save_model(result.evidence, Path(folder))
             self.store.client.log_artifacts(run_id, folder, "model")
+
+    def number_model(self, run_id: str, version: int) -> None:
+        """Tell the run's model which version it has become, for the `model_version` of its scores."""
+        from foldwise.serving.pyfunc import VERSION_FILE
+
+        self.store.client.log_text(run_id, str(version), f"model/{VERSION_FILE}")
 
     def link(self, run_id: str) -> str:
         experiment_id = self.store.client.get_run(run_id).info.experiment_id
@@ -83,20 +89,3 @@ class Tracker:
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(experiment.experiment_id)
             return experiment.experiment_id
-
-
-def save_pipeline(result: Result, folder: Path) -> None:
-    """As an MLflow model."""
-    from mlflow.sklearn import save_model
-
-    versions = library_versions()
-    save_model(
-        result.model,
-        str(folder),
-        serialization_format="skops",
-        skops_trusted_types=TRUSTED_TYPES,
-        # MLflow takes seconds to infer these, and a signature would refuse either whole numbers
-        # or blanks in the same column.
-        pip_requirements=[f"{library}=={versions[library]}" for library in NEEDED_TO_LOAD],
-        signature=False,
-    )

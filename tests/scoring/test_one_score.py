@@ -13,7 +13,7 @@ from mlflow.pyfunc.scoring_server import infer_and_parse_data
 
 import foldwise
 from foldwise.export.sql.writer import DIALECTS
-from foldwise.resources.tracking.tracker import save_pipeline
+from foldwise.saved_model import save_model
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
 from tests.scoring.tables import CASES, keys_of, trained, untidy
 from tests.tables import houses, keys_for
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_route_gives_the_same_score(case, tmp_path):
     result, cells, file = trained(case, tmp_path)
     expected, parsed = result.predict(file), pd.read_csv(file)
-    save_pipeline(result, tmp_path / "model")
+    save_model(result.evidence, tmp_path / "model")
     served = mlflow.pyfunc.load_model(str(tmp_path / "model"))
     request = infer_and_parse_data({"dataframe_records": json.loads(parsed.to_json(orient="records"))})
 
@@ -75,7 +75,7 @@ def test_the_pipeline_reads_day_and_month_in_trainings_order(dated):
 
 @pytest.mark.parametrize(
     "cell",
-    [{"age": "$10.25"}, {"age": pd.Timedelta("1D")}, {"area": -1.0}, {"area": 0.0}, {"listed": "soon"}],
+    [{"age": "ten"}, {"age": pd.Timedelta("1D")}, {"area": -1.0}, {"area": 0.0}, {"listed": "soon"}],
 )
 def test_the_pipeline_refuses_a_cell_that_it_cannot_read(dated, cell):
     frame, result = dated

@@ -10,7 +10,7 @@ from urllib.request import Request
 import pandas as pd
 import pytest
 
-from foldwise.resources.tracking.tracker import save_pipeline
+from foldwise.saved_model import save_model
 from tests.pipeline.desk import eventually, fetch, stopping
 from tests.postgres import free_port
 from tests.scoring.engines import assert_same_scores
@@ -23,7 +23,7 @@ def test_csv_and_json_requests_get_predicts_numbers(tmp_path):
     if not shutil.which("uv"):
         pytest.skip("uv is not installed")
     result, cells, file = trained("additive", tmp_path)
-    save_pipeline(result, tmp_path / "model")
+    save_model(result.evidence, tmp_path / "model")
     programs, port = tmp_path / "env" / "bin", free_port()
     environment = {
         name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")

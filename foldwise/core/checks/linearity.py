@@ -18,7 +18,6 @@ from foldwise.core.checks.searches.curvature import ROWS, Trend, trends
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.models.predictors import Linear, Logit
 from foldwise.core.preprocessing.encoding import count_terms
 from foldwise.core.wording import amount, listing, quoted
 
@@ -35,7 +34,7 @@ def _scale(evidence: Evidence) -> Thresholds:
 
 def linearity(evidence: Evidence) -> Finding:
     """The value is the share of the residuals' variance that the strongest trend explains."""
-    if not isinstance(evidence.model.predictor, Linear | Logit):
+    if evidence.model.predictor.coefficients is None:
         return Finding(Status.SKIP, f"{evidence.model.spec.name} assumes no straight line.")
     if evidence.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, f"A trend shows only with {FEWEST_SPARE_ROWS} more rows than terms.")

@@ -10,7 +10,6 @@ import pandas as pd
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
-from foldwise.core.models.predictors import Tree
 from foldwise.core.serialization import given
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.training.model_choice import is_label
@@ -111,7 +110,7 @@ def penalising(evidence: Evidence) -> Iterator[Remedy]:
     """Ways to make the model simpler, the mildest first."""
     params = evidence.model.params
     # A solver that cannot follow a path would start afresh for every penalty, in every inner fold.
-    key = "max_depth" if isinstance(evidence.model.predictor, Tree) else evidence.model.spec.path
+    key = "max_depth" if evidence.task.has_classes and "max_depth" in params else evidence.model.spec.path
     what = "depth" if key == "max_depth" else "penalty"
     for words, rule in ((f"tuning the {what}", {}), (f"the simplest {what} within noise", {"one_se": True})):
         if key:

@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy, leaving_out, penalising, setting
 from foldwise.core.checks.searches.repeated_rows import equal_pairs
-from foldwise.core.checks.searches.sampling import plain_encoding, response_spread, sample_note, some_rows
+from foldwise.core.checks.searches.sampling import response_spread, sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.model import Model
@@ -88,7 +88,7 @@ def _signs(evidence: Evidence) -> Finding:
     """A term without effect changes sign all the time, so a change counts by the smaller of its two sides."""
     model = evidence.model
     # The powers of a column trade off against each other, and are never read one by one.
-    plain = {term.name for term in plain_encoding(evidence).terms}
+    plain = {term.name for term in evidence.model.encoding.plain().terms}
     flips = [
         c for c in evidence.coefficients if c.term in plain and min(c.by_fold, default=0) < 0 < max(c.by_fold)
     ]

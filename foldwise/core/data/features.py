@@ -74,7 +74,6 @@ class Features:
     only_rounding: tuple[int, ...] = ()  # Those that vary by rounding alone, and were asked for by name.
     target: str | None = None
     classes: tuple[str, ...] = ()  # Of two, the positive class is the second; more are sorted.
-    log_target: bool = False  # A stored copy of the family's.
     weight: str | None = None
     exposure: str | None = None
     # The baseline of some categories, as a position among its levels; None stands for the commonest.
@@ -83,7 +82,7 @@ class Features:
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 
     def of(self, family: Family) -> "Features":
-        return replace(self, family=family, log_target=family.log_target)
+        return replace(self, family=family)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -97,6 +96,23 @@ class Features:
     @property
     def to_train(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [*self.to_score, self.target, self.weight])))
+
+    @cached_property
+    def number_positions(self) -> dict[str, int]:
+        """Which column of `Rows.numbers` holds each number."""
+        return {name: position for position, name in enumerate(self.numbers)}
+
+    @cached_property
+    def category_positions(self) -> dict[str, int]:
+        """Which column of `Rows.codes` holds each category."""
+        return {name: position for position, name in enumerate(self.levels)}
+
+    @cached_property
+    def level_codes(self) -> dict[str, dict[str, int]]:
+        """The code of each level of each category."""
+        return {
+            name: {level: code for code, level in enumerate(levels)} for name, levels in self.levels.items()
+        }
 
     @cached_property
     def _lookups(self) -> dict[str, pd.Index]:

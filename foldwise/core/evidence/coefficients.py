@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from foldwise.core.evidence.collinearity import variance_inflation
-from foldwise.core.models.predictors import Linear, Logit, Predictor
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.serialization import Array
 from foldwise.core.training.fitting import FoldResult, Trained
@@ -48,26 +47,26 @@ class Path:
     coefficients: Array  # A row for each value.
 
 
-def _both_scales(predictor: Predictor, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
-    assert isinstance(predictor, Linear | Logit)
-    weights = predictor.weights
+def _both_scales(weights: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    """Return the design's coefficients in the columns' own units, and per standard deviation."""
     return encoding.to_own_units() @ weights, weights * np.r_[1, encoding.term_deviations][:, None]
 
 
 def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient, ...]:
     """Empty for a model that has no coefficients."""
     predictor, encoding, inference = trained.fit.predictor, trained.design.encoding, trained.fit.inference
-    if not isinstance(predictor, Linear | Logit):
+    if predictor.coefficients is None:
         return ()
-    estimates, standardized = _both_scales(predictor, encoding)
+    estimates, standardized = _both_scales(predictor.coefficients, encoding)
     estimates = inference.estimates if inference else estimates
     # Its axes are the scale (own units, then standardized), the term, the class and the fold.
     spread = np.full((2, *estimates.shape, len(folds)), np.nan)
     for number, fold in enumerate(folds):
-        if fold.model.spec is not trained.model.spec:  # `auto` picked another there.
+        weights = fold.model.predictor.coefficients
+        if weights is None or fold.model.spec is not trained.model.spec:  # `auto` picked another there.
             continue
         here, there = (np.array([-1, *side]) + 1 for side in encoding.shared_terms(fold.model.encoding))
-        of_fold = np.array(_both_scales(fold.model.predictor, fold.model.encoding))
+        of_fold = np.array(_both_scales(weights, fold.model.encoding))
         spread[..., number][:, here] = of_fold[:, there]
     inflation = variance_inflation(trained.design)
     classes, family = encoding.features.classes, encoding.features.family
@@ -125,9 +124,7 @@ def trace(study: Study, trained: Trained) -> Path | None:
     values = sorted(tried or {*PENALTIES, getattr(trained.settings, key)})
     candidates = [trained.settings.model_copy(update={key: value}) for value in values]
     fits = study.fit(trained.design, candidates)
-    slopes = np.array(
-        [fit.predictor.weights[1:, 0] for fit in fits if isinstance(fit.predictor, Linear | Logit)]
-    )
+    slopes = np.array([fit.predictor.coefficients[1:, 0] for fit in fits])
     slopes = slopes * encoding.term_deviations
     largest = np.sort(np.argsort(-np.abs(slopes).sum(axis=0), kind="stable")[:MOST_TERMS_TRACED])
     return Path(key, tuple(values), tuple(encoding.terms[j].name for j in largest), slopes[:, largest])

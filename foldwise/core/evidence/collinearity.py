@@ -7,7 +7,7 @@ from scipy import linalg
 
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.moments import WIDEST, Moments, svd
-from foldwise.core.preprocessing.steps.step import Term
+from foldwise.core.preprocessing.terms import Term, TermKind
 from foldwise.core.serialization import Array
 from foldwise.core.training.study import Study
 
@@ -19,10 +19,20 @@ class Conditioning:
 
 
 @dataclass(frozen=True)
+class TermHeading:
+    """What is known of a term without its expression."""
+
+    name: str
+    columns: tuple[str, ...]
+    kind: TermKind
+    flags_blanks: bool  # Those of a number, or of a category.
+
+
+@dataclass(frozen=True)
 class Geometry:
     """Of all rows, with the first level of each category dropped whatever the model."""
 
-    terms: tuple[Term, ...]  # Before powers.
+    terms: tuple[TermHeading, ...]  # Before powers.
     root: Array  # root.T @ root is their correlation matrix; a constant term has a column of zeros.
     dependent: tuple[str, ...]  # Those terms that are exactly a combination of others.
     before_powers: Conditioning
@@ -46,7 +56,7 @@ def measure(study: Study, design: Design) -> Geometry | None:
     twins = np.triu(np.abs(root[:, flags].T @ root[:, flags]) > 1 - 1e-9, 1).any(axis=0)
     distinct = np.setdiff1d(np.arange(plain.p), np.array(flags, dtype=int)[twins])
     return Geometry(
-        terms,
+        tuple(TermHeading(term.name, term.columns, term.kind, term.flags_blanks) for term in terms),
         root,
         tuple(
             term.name for term, flagged in zip(terms, moments.decomposition.dependent, strict=True) if flagged

@@ -8,7 +8,7 @@ from foldwise.core.data.features import RowArrays
 from foldwise.core.evidence.outliers import Ledger, Outliers, worst_first
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Centres, Components, only_multiplies
+from foldwise.core.models.predictors import Centres, Components
 from foldwise.core.serialization import Array
 from foldwise.core.training.fitting import Trained, in_sample
 
@@ -71,7 +71,7 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
     gaussian = plain if is_plain else Ledger(plain.rows)
     tallies, sampled, notable = [], [], list[Outcomes]()
     span, total_leverage, squared_error = slice(0, 0), 0.0, 0.0
-    for rows, X in design.batches(compact=only_multiplies(model.predictor)):
+    for rows, X in model.predictor.batches(design):
         output = rows.shifted(model.predictor.output(X))
         tallies.append(task.tally(context, X, rows, output))
         residuals = task.residuals(context, rows.y, output)

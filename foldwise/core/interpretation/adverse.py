@@ -1,6 +1,7 @@
 """Why a row came out worse than an average one: only the columns that count against it."""
 
 import operator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,43 @@ import pandas as pd
 from foldwise.core.data.features import Rows, factorize, spelling
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
-from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.categorical import Brier
-from foldwise.core.interpretation.swapping import (
-    as_scores,
-    column_parts,
-    is_a_sum_of_columns,
-    outputs,
-    swapped,
-)
-from foldwise.core.models.predictors import Additive
+from foldwise.core.interpretation.swapping import as_scores, has_closed_form, outputs, swapped
+from foldwise.core.models.model import Model
+from foldwise.core.preprocessing.expressions import Cells
+from foldwise.core.preprocessing.terms import values_of
+from foldwise.core.serialization import Array
 
 USUAL_REASONS, MOST_REASONS = 4, 50
 BACKGROUND_ROWS = 32
 NEGLIGIBLE = 1e-12
+
+
+@dataclass(frozen=True)
+class Averages:
+    """What a row is compared with. It holds no training row, since it travels with the saved model."""
+
+    # Of a model that is a sum: what each summand adds on average, with shape (n_summands, n_scores).
+    summands: Array | None = None
+    # Of any other: some values of each column. Each column is sorted on its own, so no row can be rebuilt.
+    numbers: Array | None = None
+    codes: Array | None = None
+
+    @classmethod
+    def of(cls, model: Model, rows: Rows) -> "Averages":
+        """Return the averages over these training rows."""
+        if not model.task.has_target:
+            return cls()
+        total = model.predictor.as_sum(model.encoding)
+        if total is None or not has_closed_form(model):
+            random = np.random.default_rng(model.experiment.seed)
+            some = rows[random.permutation(len(rows))[:BACKGROUND_ROWS]]
+            return cls(numbers=np.sort(some.numbers, axis=0), codes=np.sort(some.codes, axis=0))
+        means = np.zeros((len(total.summands), len(total.base)))
+        if not model.predictor.fitted_effects:  # Those have a mean of 0 already.
+            values = values_of(Cells(model.features, rows))
+            means[:] = [summand.of(values).mean(axis=1) for summand in total.summands]
+        return cls(summands=means)
 
 
 class AdverseReasons:
@@ -32,19 +56,15 @@ class AdverseReasons:
     average value there. So the baseline level of a category can be a reason like any other.
     """
 
-    def __init__(self, evidence: Evidence, outcome: Any, count: int | None = None) -> None:
-        self._model = model = evidence.model
+    def __init__(self, model: Model, averages: Averages, outcome: Any, count: int | None = None) -> None:
+        self._model = model
+        self._averages = averages
         if not model.task.has_target:
             raise InputError(f"Adverse reasons are for a model with a target, and this is {model.task.name}.")
         count = USUAL_REASONS if count is None else operator.index(count)
         if not 1 <= count <= MOST_REASONS:
             raise InputError(f"The number of reasons lies between 1 and {MOST_REASONS}, and not at {count}.")
         self._count, self._direction = count, _direction(model.features.classes, spelling(outcome))
-        rows, random = evidence.sampled_rows, np.random.default_rng(evidence.experiment.seed)
-        self._background = rows[random.permutation(len(rows))[:BACKGROUND_ROWS]]
-        if is_a_sum_of_columns(model):
-            parts = rows.parts(model.rows_per_step)
-            self._means = np.sum([self._own_parts(part).sum(axis=1) for part in parts], axis=0) / len(rows)
 
     def columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """For these typed rows. A row with fewer reasons than were asked for has blanks after its last."""
@@ -63,28 +83,32 @@ class AdverseReasons:
             columns[f"adverse_{rank}_contribution"] = np.where(which >= 0, push, np.nan)
         return pd.DataFrame(columns, index=frame.index)
 
-    def _own_parts(self, rows: Rows) -> np.ndarray:
-        return np.array([self._direction @ part for part in column_parts(self._model, rows)])
-
     def _contributions(self, rows: Rows) -> np.ndarray:
+        """Return how far each column pushes each row towards the bad outcome: (n_columns, n_rows)."""
         model = self._model
-        if is_a_sum_of_columns(model):
-            return np.asarray(self._own_parts(rows) - self._means[:, None])
-        if isinstance(predictor := model.predictor, Additive):
-            pushes = np.zeros((len(model.features.columns), len(rows)))
-            columns = predictor.layout.columns_of_rows(rows, model.encoding)
-            for effect in predictor.effects:  # A pair's is split evenly between its columns.
-                own = [model.features.columns.index(name) for name in effect.names(model.features)]
-                pushes[own] += self._direction @ effect.of(columns) / len(own)
-            return pushes
-        others = (
-            np.array(
-                [self._score(each) for each in swapped(model, rows, self._background[np.full(len(rows), k)])]
-            )
-            for k in range(len(self._background))
+        total = model.predictor.as_sum(model.encoding)
+        if total is None or self._averages.summands is None:
+            return self._by_swapping(rows)
+        pushes = {column: np.zeros(len(rows)) for column in model.features.columns}
+        values = values_of(Cells(model.features, rows))
+        for summand, mean in zip(total.summands, self._averages.summands, strict=True):
+            push = self._direction @ (summand.of(values) - mean[:, None])
+            for column in summand.columns:  # A pair's push is split evenly between its columns.
+                pushes[column] += push / len(summand.columns)
+        return np.array(list(pushes.values()))
+
+    def _by_swapping(self, rows: Rows) -> np.ndarray:
+        """Return the mean fall in each row's score when one column takes other rows' values."""
+        numbers = np.asarray(self._averages.numbers)
+        background = Rows(
+            np.arange(len(numbers)), numbers, np.asarray(self._averages.codes), np.zeros(len(numbers))
         )
-        own_score = self._score(outputs(model, rows))
-        return np.asarray(sum(own_score - each for each in others) / len(self._background))
+        own_score = self._score(outputs(self._model, rows))
+        falls = np.zeros((len(self._model.features.columns), len(rows)))
+        for k in range(len(background)):
+            donors = background[np.full(len(rows), k)]
+            falls += [own_score - self._score(output) for output in swapped(self._model, rows, donors)]
+        return falls / len(background)
 
     def _score(self, output: np.ndarray) -> np.ndarray:
         """A tree's is its probability, which can be 0."""

@@ -11,9 +11,11 @@ from foldwise.core.data.features import Rows, as_numbers
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation.swapping import as_scores, is_a_sum_of_columns, outputs, with_column
-from foldwise.core.models.effects import Axis, Effect, interpolate
+from foldwise.core.models.effects import Effect, TermAxis, interpolate
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Additive
+from foldwise.core.preprocessing.expressions import Cells, Number
+from foldwise.core.preprocessing.steps.numbers import Numbers
+from foldwise.core.preprocessing.terms import Term
 
 QUANTILES = np.r_[0, 0.01, 0.05, np.arange(1, 10) / 10, 0.95, 0.99, 1]
 MOST_FOLDS = 10
@@ -27,9 +29,17 @@ LEAST_PROBABILITY = 1e-3  # A tree can say 0, which has no log-odds.
 def effects(evidence: Evidence, names: Sequence[str]) -> dict[str, Effect]:
     """Of these columns or, if they are many, the first of them."""
     model = evidence.model
-    if isinstance(model.predictor, Additive):
-        own = {each.names(model.features): each for each in model.predictor.effects}
-        return {name: own[name,] for name in names if (name,) in own}
+    if not model.predictor.fitted_effects:
+        return _partial_dependence(evidence, names)
+    found = {effect.names[0]: effect for effect in model.predictor.fitted_effects if len(effect.axes) == 1}
+    # A column that other terms are made of too has more to it than its own curve.
+    shared = {column for term in model.terms if term.is_derived for column in term.columns}
+    found |= _partial_dependence(evidence, [name for name in names if name in shared])
+    return {name: found[name] for name in names if name in found}
+
+
+def _partial_dependence(evidence: Evidence, names: Sequence[str]) -> dict[str, Effect]:
+    model = evidence.model
     models = [model, *(fold.model for fold in evidence.folds[-MOST_FOLDS:])]
     is_cheap = all(map(is_a_sum_of_columns, models))
     rows, random = evidence.sampled_rows, np.random.default_rng(evidence.experiment.seed)
@@ -69,23 +79,26 @@ def _averaged(model: Model, output: np.ndarray, nodes: int) -> np.ndarray:
     return np.asarray(scores.reshape(len(scores), nodes, -1).mean(axis=2))
 
 
-def _knots(evidence: Evidence, name: str) -> tuple[Axis, np.ndarray, np.ndarray]:
+def _knots(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
     """The axis, the sampled rows' values along it, and what the model is given for each node."""
     features, values = evidence.model.features, as_numbers(evidence.sample.frame[name])
     knots = np.unique(filled := values[~np.isnan(values)])
     if len(knots) > len(QUANTILES):
         knots = np.unique(np.quantile(filled, QUANTILES, method="nearest"))
     given = getattr(np, features.transforms[name])(knots) if name in features.transforms else knots
-    return Axis(features.numbers.index(name), "lines", knots), values, np.r_[given, np.nan]
+    encoding = evidence.model.encoding
+    # The knots are in the column's own units, whatever the model makes of it.
+    term = Term(
+        name, "number", Numbers.name, Number(name, float(encoding.mean[features.number_positions[name]]))
+    )
+    return TermAxis(term, "lines", knots, encoding.blank_flags.get(name)), values, np.r_[given, np.nan]
 
 
-def _levels(evidence: Evidence, name: str) -> tuple[Axis, np.ndarray, np.ndarray]:
-    levels = evidence.model.features.levels
-    j = list(levels).index(name)
-    category = evidence.model.encoding.categories[j]
-    nodes = np.full(len(levels[name]) + 1, len(category.kept) if category.pooled else -1)
-    nodes[list(category.kept)] = np.arange(len(category.kept))
-    axis = Axis(j, "levels", np.arange(len(category.kept) + category.pooled))
+def _levels(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
+    features = evidence.model.features
+    category = evidence.model.encoding.category(name)
+    axis = TermAxis(category.code, "levels", np.arange(len(category.kept) + category.pooled))
+    nodes = axis.term.values(Cells(features, evidence.sampled_rows)).astype(np.intp)
+    kept = [features.level_codes[name][level] for level in category.kept]
     # A level that was never seen is scored with the pooled ones.
-    given = np.r_[category.kept, np.full(1 + category.pooled, -1)]
-    return axis, nodes[evidence.sampled_rows.codes[:, j]], given
+    return axis, nodes, np.r_[kept, np.full(1 + category.pooled, -1)]

@@ -8,7 +8,6 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.swapping import has_closed_form, outputs, swapped
-from foldwise.core.models.predictors import Centres, Components
 
 # A short table is shuffled several times, until this many rows have been scored.
 ENOUGH_ROWS, MOST_SHUFFLES, FEWEST_ROWS = 5_000, 20, 500
@@ -62,18 +61,14 @@ def by_permutation(held_out: HeldOut) -> list[Importance]:
 
 def of_structure(evidence: Evidence) -> list[Importance]:
     """Each column's share of the variance between the segments, or of that which the components keep."""
-    predictor, encoding = evidence.model.predictor, evidence.model.encoding
-    if isinstance(predictor, Centres):
-        sizes = np.asarray(evidence.counts)
-        centres = predictor.centres[: len(sizes)]
-        by_term = sizes @ np.square(centres - np.average(centres, axis=0, weights=sizes))
-    elif isinstance(predictor, Components):
-        by_term = predictor.variances[: len(predictor.loadings)] @ np.square(predictor.loadings)
-    else:
+    encoding = evidence.model.encoding
+    by_term = evidence.model.predictor.variance_by_term(np.asarray(evidence.counts))
+    if by_term is None:
         return []
     totals = dict.fromkeys(encoding.features.columns, 0.0)
     for term, value in zip(encoding.terms, by_term, strict=True):
-        totals[term.columns[0]] += value
+        for column in term.columns:
+            totals[column] += value / len(term.columns)
     found = map(Importance, totals, _shares(np.array([*totals.values()])))
     return sorted(found, key=lambda each: -each.share)
 

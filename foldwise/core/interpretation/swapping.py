@@ -6,26 +6,31 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.data.features import Rows
-from foldwise.core.models.effects import interpolate
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Additive, Linear, Logit, from_scores
+from foldwise.core.models.predictors import Summand, from_scores
+from foldwise.core.preprocessing.expressions import Cells
+from foldwise.core.preprocessing.terms import values_of
 
 TINY = 1e-300
 
 
 def is_a_sum_of_columns(model: Model) -> bool:
-    return isinstance(model.predictor, Linear | Logit) and model.encoding.basis.degree == 1
+    """Whether the model is a regression in which each column adds the same whatever the others hold."""
+    if model.predictor.coefficients is None or model.encoding.basis.degree > 1:
+        return False
+    return all(len(term.columns) == 1 for term in model.terms)
 
 
 def has_closed_form(model: Model) -> bool:
     """Whether `swapped` costs about two predictions a row, and not one for each column."""
-    return is_a_sum_of_columns(model) or isinstance(model.predictor, Additive)
+    return model.encoding.basis.degree == 1 and model.predictor.as_sum(model.encoding) is not None
 
 
 def outputs(model: Model, rows: Rows) -> np.ndarray:
-    """The predictor's, and so without any exposure."""
+    """Return the predictor's output for these rows, without any exposure."""
+    predictor = model.predictor
     parts = rows.parts(model.rows_per_step)
-    return np.concatenate([model.predictor.output(model.encoding.apply(part)) for part in parts])
+    return np.concatenate([predictor.output(predictor.inputs(model.encoding, part)) for part in parts])
 
 
 def as_scores(output: np.ndarray, least: float = TINY) -> np.ndarray:
@@ -48,40 +53,26 @@ def column_of(rows: Rows, j: int) -> np.ndarray:
     return rows.numbers[:, j] if j < rows.numbers.shape[1] else rows.codes[:, j - rows.numbers.shape[1]]
 
 
-def column_parts(model: Model, rows: Rows) -> Iterator[np.ndarray]:
-    """Of a sum of columns: what each adds to each score of each row. The first class's score is 0."""
-    assert isinstance(model.predictor, Linear | Logit)
-    X, weights = model.encoding.apply(rows), model.predictor.weights[1:]
-    terms: dict[str, list[int]] = {name: [] for name in model.features.columns}
-    for place, term in enumerate(model.encoding.terms):
-        terms[term.columns[0]].append(place)
-    for own in terms.values():
-        part = weights[own].T @ X[:, own].T
-        yield part if len(part) == 1 else np.vstack([np.zeros(len(X)), part])
-
-
 def swapped(model: Model, rows: Rows, donors: Rows) -> Iterator[np.ndarray]:
-    """For each column, the output when it alone takes its values from the donors, row by row."""
-    predictor, has_classes = model.predictor, model.task.has_classes
-    if is_a_sum_of_columns(model):
-        scores = as_scores(outputs(model, rows))
-        for own, other in zip(column_parts(model, rows), column_parts(model, donors), strict=True):
-            yield from_scores(scores - own + other, has_classes)
-    elif isinstance(predictor, Additive):
-        yield from _of_additive(predictor, model, rows, donors)
-    else:
+    """Yield, for each column, the output when it alone takes its values from the donors, row by row."""
+    total = model.predictor.as_sum(model.encoding)
+    if total is None or not has_closed_form(model):
         for j in range(len(model.features.columns)):
             yield outputs(model, with_column(rows, j, column_of(donors, j)))
-
-
-def _of_additive(predictor: Additive, model: Model, rows: Rows, donors: Rows) -> Iterator[np.ndarray]:
-    ours, theirs = (predictor.layout.columns_of_rows(each, model.encoding) for each in (rows, donors))
-    parts = [(effect, effect.names(model.features), effect.of(ours)) for effect in predictor.effects]
-    scores = predictor.intercept[:, None] + sum((part for *_, part in parts), np.zeros(len(rows)))
-    for name in model.features.columns:
+        return
+    cells = Cells(model.features, rows)
+    donated = Cells(model.features, donors)
+    scores = np.repeat(total.base[:, None], len(rows), axis=1)
+    # Only the summands that read a column change with it.
+    readers: dict[str, list[tuple[Summand, np.ndarray]]] = {column: [] for column in model.features.columns}
+    for summand in total.summands:
+        part = summand.of(values_of(cells))
+        scores += part
+        for column in summand.columns:
+            readers[column].append((summand, part))
+    for column, summands in readers.items():
+        values = values_of(cells.with_column_from(column, donated))
         changed = scores
-        for effect, names, part in (each for each in parts if name in each[1]):
-            sources = (theirs if each == name else ours for each in names)
-            positions = (axis.locate(source) for axis, source in zip(effect.axes, sources, strict=True))
-            changed = changed - part + interpolate(effect.values, *positions)
+        for summand, part in summands:
+            changed = changed - part + summand.of(values)
         yield from_scores(changed, model.task.has_classes)

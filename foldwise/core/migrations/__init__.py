@@ -10,7 +10,7 @@ Format 1 gained fields over several releases, so a step to format 2 may find its
 from collections.abc import Callable
 
 from foldwise.core.errors import InputError
-from foldwise.core.migrations import columns, findings, skill
+from foldwise.core.migrations import columns, description, findings, skill
 from foldwise.core.migrations.stored import StoredRecord
 
 Step = Callable[[StoredRecord], None]
@@ -22,6 +22,8 @@ STEPS: dict[int, list[Step]] = {
         columns.measure_ranges,
         findings.derive_changes,
         skill.measure_skill,
+        description.describe_models,
+        description.mark_blank_flags,
     ],
 }
 FORMAT = max(STEPS)

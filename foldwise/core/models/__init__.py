@@ -1,1 +1,1 @@
-"""The catalogue of models, their solvers, and the fitted model with its explanations and exports."""
+"""The catalogue of models, their solvers, and the description of a fitted model."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from foldwise.core.data.features import Features
+from foldwise.core.preprocessing.terms import Term, TermValues
 from foldwise.core.serialization import Array
 
 Shape = Literal["lines", "steps"]
@@ -35,26 +35,18 @@ class Position(NamedTuple):
         return [(self.node, 1 - self.fraction), (self.node + (self.fraction > 0), self.fraction)]
 
 
-@dataclass(frozen=True, eq=False)
-class Axis:
+class Nodes:
     """A column as nodes: one for each knot or level, and a last one for a blank number or an unseen level.
 
     Lines run straight between knots, and a step runs from its knot up to the next. Both are flat beyond.
     """
 
-    column: int  # Among the numbers or, for levels, among the categories.
     shape: Shape | Literal["levels"]
-    knots: Array  # Ascending. For levels, their codes.
-
-    def name(self, features: Features) -> str:
-        return (list(features.levels) if self.shape == "levels" else features.numbers)[self.column]
+    knots: np.ndarray  # Ascending. For levels, their codes.
 
     @property
     def size(self) -> int:
         return len(self.knots) + 1
-
-    def locate(self, rows: Columns) -> Position:
-        return self.place((rows.codes if self.shape == "levels" else rows.numbers)[:, self.column])
 
     def place(self, values: np.ndarray) -> Position:
         last = len(self.knots)
@@ -77,6 +69,46 @@ class Axis:
         return np.asarray(counts) / len(position.node)
 
 
+@dataclass(frozen=True, eq=False)
+class Axis(Nodes):
+    """The nodes along one column of the matrices that the solver works on."""
+
+    column: int  # Among the numbers or, for levels, among the categories.
+    shape: Shape | Literal["levels"]
+    knots: np.ndarray
+
+    def locate(self, rows: Columns) -> Position:
+        return self.place((rows.codes if self.shape == "levels" else rows.numbers)[:, self.column])
+
+
+@dataclass(frozen=True, eq=False)
+class TermAxis(Nodes):
+    """The nodes along one term of a fitted model."""
+
+    term: Term  # A number, or a category's code.
+    shape: Shape | Literal["levels"]
+    knots: Array
+    # The flag that sends a row to the last node. Without one, a blank number is scored as its fill.
+    blank: Term | None = None
+
+    @property
+    def name(self) -> str:
+        return self.term.subject
+
+    @property
+    def uses_last_node(self) -> bool:
+        return self.shape == "levels" or self.blank is not None
+
+    def locate(self, values: TermValues) -> Position:
+        along = coordinates(self.term, self.blank, values)
+        return self.place(along.astype(np.intp) if self.shape == "levels" else along)
+
+
+def coordinates(term: Term, blank: Term | None, values: TermValues) -> np.ndarray:
+    """Return the term's values, with NaN where its flag for a blank is set."""
+    return values(term) if blank is None else np.where(values(blank) > 0, np.nan, values(term))
+
+
 def interpolate(values: np.ndarray, *positions: Position) -> np.ndarray:
     """Each row's entry of a table. `values` has one leading dimension, and then one for each position."""
     flat = values.reshape(len(values), -1)
@@ -97,15 +129,21 @@ def interpolate(values: np.ndarray, *positions: Position) -> np.ndarray:
 class Effect:
     """What one column, or one pair, adds on the scale of the link. Its mean over the training rows is 0."""
 
-    axes: tuple[Axis, ...]
+    axes: tuple[TermAxis, ...]
     values: Array  # For each score (one, or one a class), a value at each node or pair of nodes.
     spread: float  # Its standard deviation over the training rows.
     shares: Array | None = None  # Of one column: the share of the training rows at each node.
     std_errors: Array | None = None  # Of one column: the posterior deviation of each value.
 
-    def names(self, features: Features) -> tuple[str, ...]:
-        return tuple(axis.name(features) for axis in self.axes)
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.axes)
 
-    def of(self, rows: Columns) -> np.ndarray:
-        """A row for each score, and a column for each of these rows."""
-        return interpolate(self.values, *(axis.locate(rows) for axis in self.axes))
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that it depends on."""
+        return tuple(dict.fromkeys(column for axis in self.axes for column in axis.term.columns))
+
+    def of(self, values: TermValues) -> np.ndarray:
+        """Return what it adds for some rows, with shape (n_scores, n_rows)."""
+        return interpolate(self.values, *(axis.locate(values) for axis in self.axes))

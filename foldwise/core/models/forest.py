@@ -1,57 +1,90 @@
-"""Boosted trees as plain arrays, end to end."""
+"""Decision trees as plain arrays: one tree, or the hundreds of a boosted model, end to end."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.core.preprocessing.terms import Term
 from foldwise.core.serialization import Array
 
+LEAF = -1
+NO_LEVEL_SET = -1
 PATHS_AT_ONCE = 100_000
+
+# The way to a node: each node above it, and whether the way goes left there.
+Path = list[tuple[int, bool]]
+
+
+class Moves(NamedTuple):
+    """Some rows, each going one level down one tree."""
+
+    tree: np.ndarray
+    row: np.ndarray
+    node: np.ndarray
+    child: np.ndarray
 
 
 @dataclass(frozen=True)
 class Forest:
-    """One entry per node. Trees take the scores in turn, and a node's children come after it."""
+    """The splits of some trees. What the nodes predict is left to the predictor that holds them."""
 
+    terms: tuple[Term, ...]  # What the splits test.
     roots: Array
-    left: Array  # 0 for a leaf.
+    # The other arrays have one entry for each node. A node's children come after it.
+    left: Array  # LEAF for a leaf.
     right: Array
-    column: Array
-    threshold: Array  # A number goes left when it is at most this.
-    level_set: Array  # For a split on a category, its row of `goes_left`; otherwise -1.
-    goes_left: Array  # A column for each code.
-    value: Array  # Of an inner node, the mean of its leaves over the training rows.
+    term: Array  # A position among `terms`.
+    threshold: Array  # A row goes left when its term is at most this.
+    level_set: Array  # A split on a category's code has no threshold, and names a row of `goes_left`.
+    goes_left: Array  # A column for a level without a code, and then one for each code.
 
-    def _steps(self, inputs: np.ndarray, scores: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Every row's steps down every tree: (score * rows + row, the node that it leaves, the next)."""
-        rows = len(inputs)
-        together = max(PATHS_AT_ONCE // max(rows, 1), 1)
-        for start in range(0, len(self.roots), together):
-            trees = np.arange(start, min(start + together, len(self.roots)))
-            node = self.roots[trees].repeat(rows)
-            cell = (trees[:, None] % scores * rows + np.arange(rows)).ravel()
-            while len(inner := np.flatnonzero(self.left[node])):
-                node, cell = node[inner], cell[inner]
-                values, sets = inputs[cell % rows, self.column[node]], self.level_set[node]
-                left, of_levels = values <= self.threshold[node], np.flatnonzero(sets >= 0)
-                left[of_levels] = self.goes_left[sets[of_levels], values[of_levels].astype(np.intp)]
-                child = np.where(left, self.left[node], self.right[node])
-                yield cell, node, child
+    def moves(self, X: np.ndarray) -> Iterator[Moves]:
+        """Yield every row's way down every tree. `X` holds the terms, with shape (n_rows, n_terms)."""
+        trees_at_once = max(PATHS_AT_ONCE // max(len(X), 1), 1)
+        for start in range(0, len(self.roots), trees_at_once):
+            trees = np.arange(start, min(start + trees_at_once, len(self.roots)))
+            tree = trees.repeat(len(X))
+            row = np.tile(np.arange(len(X)), len(trees))
+            node = self.roots[tree]
+            while True:
+                inner = np.flatnonzero(self.left[node] != LEAF)
+                if not len(inner):
+                    break
+                tree, row, node = tree[inner], row[inner], node[inner]
+                child = self._children(node, X[row, self.term[node]])
+                yield Moves(tree, row, node, child)
                 node = child
 
-    def _base(self, scores: int) -> np.ndarray:
-        return self.value[self.roots].reshape(-1, scores).sum(axis=0)
+    def _children(self, node: np.ndarray, values: np.ndarray) -> np.ndarray:
+        goes_left = values <= self.threshold[node]
+        level_set = self.level_set[node]
+        by_level = np.flatnonzero(level_set != NO_LEVEL_SET)
+        goes_left[by_level] = self.goes_left[level_set[by_level], values[by_level].astype(np.intp) + 1]
+        return np.where(goes_left, self.left[node], self.right[node])
 
-    def scores(self, inputs: np.ndarray, scores: int) -> np.ndarray:
-        total = np.zeros(scores * len(inputs))
-        for cell, node, child in self._steps(inputs, scores):
-            total += np.bincount(cell, self.value[child] - self.value[node], len(total))
-        return self._base(scores)[:, None] + total.reshape(scores, -1)
+    def paths(self, root: int = 0) -> Iterator[tuple[int, Path]]:
+        """Yield each node of one tree with the way to it: parents first, and left before right."""
+        pending: list[tuple[int, Path]] = [(root, [])]
+        while pending:
+            node, path = pending.pop()
+            yield node, path
+            if not self.is_leaf(node):
+                pending.append((int(self.right[node]), [*path, (node, False)]))
+                pending.append((int(self.left[node]), [*path, (node, True)]))
 
-    def credits(self, inputs: np.ndarray, scores: int) -> tuple[np.ndarray, np.ndarray]:
-        """The mean scores, and for each column, score and row what the splits on that column add."""
-        credits = np.zeros((inputs.shape[1], scores * len(inputs)))
-        for cell, node, child in self._steps(inputs, scores):
-            np.add.at(credits, (self.column[node], cell), self.value[child] - self.value[node])
-        return self._base(scores), credits.reshape(len(credits), scores, -1)
+    def leaf_paths(self, root: int = 0) -> Iterator[tuple[int, Path]]:
+        """Yield each leaf of one tree with the way to it, from left to right."""
+        return ((node, path) for node, path in self.paths(root) if self.is_leaf(node))
+
+    def is_leaf(self, node: int) -> bool:
+        return bool(self.left[node] == LEAF)
+
+    def tested(self, node: int) -> Term:
+        return self.terms[self.term[node]]
+
+    def limit(self, node: int) -> float:
+        """Return the node's threshold in its term's own units."""
+        term = self.tested(node)
+        return float(self.threshold[node] * term.scale + term.centre)

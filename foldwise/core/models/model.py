@@ -12,11 +12,11 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.families import Family
 from foldwise.core.models.catalogue import find_model
-from foldwise.core.models.explanations import reasons
 from foldwise.core.models.intervals import Conformal, Uncertainty
-from foldwise.core.models.predictors import Predictor
+from foldwise.core.models.predictors import StoredPredictor
 from foldwise.core.models.spec import ModelSpec, Settings
 from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.preprocessing.terms import Term
 from foldwise.core.table import Column
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.tasks.task import Context, Task
@@ -40,11 +40,13 @@ class Model:
     inputs: tuple[Column, ...]
     ids: tuple[Column, ...]
     encoding: Encoding
-    predictor: Predictor
+    predictor: StoredPredictor
     cutoff: float = 0.5
     uncertainty: Uncertainty | None = None
     conformal: Conformal | None = None  # For a regression without `uncertainty`.
     selection: Selection | None = None
+    # Whether its saved pipeline takes the source's columns. If not, it takes them as the query makes them.
+    runs_query: bool = True
 
     def __post_init__(self) -> None:
         family = self.settings.make_family(len(self.features.classes))
@@ -74,6 +76,11 @@ class Model:
         return self.features.family
 
     @property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms that the predictor reads."""
+        return self.predictor.reads(self.encoding)
+
+    @property
     def levels(self) -> dict[str, tuple[str, ...]]:
         """The levels of each category, as the training table spelt them."""
         return {name: tuple(filter(None, levels)) for name, levels in self.features.levels.items()}
@@ -96,8 +103,9 @@ class Model:
         return self.encoding.apply(self.rows(frame))
 
     def output(self, frame: pd.DataFrame) -> np.ndarray:
+        """Return the predictor's output for these typed rows, with their exposure."""
         rows = self.rows(frame)
-        return rows.shifted(self.predictor.output(self.encoding.apply(rows)))
+        return rows.shifted(self.predictor.output(self.predictor.inputs(self.encoding, rows)))
 
     def score(
         self, frame: pd.DataFrame, *, interval: float | None = None, explain: bool = False
@@ -114,7 +122,10 @@ class Model:
             raise InputError(
                 f"An interval's level lies between 0 and 1, such as 0.95, and not at {interval:g}."
             )
-        step = self.rows_per_step
+        # Reasons hold a contribution for every class.
+        step = (
+            max(self.rows_per_step // (len(self.features.classes) + 1), 1) if explain else self.rows_per_step
+        )
         parts = [
             self._score(frame[start : start + step], interval, explain)
             for start in range(0, len(frame) or 1, step)
@@ -122,13 +133,14 @@ class Model:
         return pd.concat(parts)
 
     def _score(self, frame: pd.DataFrame, interval: float | None, explain: bool) -> pd.DataFrame:
-        X = self.encoding.apply(rows := self.rows(frame))
+        rows = self.rows(frame)
+        X = self.predictor.inputs(self.encoding, rows)
         output = rows.shifted(self.predictor.output(X))
         columns = self.task.predictions(self.context, output)
         if interval is not None:
             columns["prediction_low"], columns["prediction_high"] = self._bounds(X, output, interval)
         if explain:
-            columns |= reasons(self.predictor, self.encoding, X)
+            columns |= self.predictor.reasons(self.encoding, X)
             if "base" in columns:
                 columns["base"] = rows.shifted(columns["base"])
         return pd.DataFrame(columns, index=frame.index)

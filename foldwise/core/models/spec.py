@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,7 @@ from foldwise.core.config import Keys, Text
 from foldwise.core.data.features import Features, Transform
 from foldwise.core.errors import InputError
 from foldwise.core.families import FOR_CLASSES, FOR_NUMBERS, Categorical, Family, Gaussian
-from foldwise.core.models.predictors import Predictor
+from foldwise.core.models.predictors import Predictor, StoredPredictor
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.steps.step import Basis, LevelRows
@@ -20,6 +20,7 @@ from foldwise.core.serialization import Array
 from foldwise.core.tasks import CLASSIFICATION
 from foldwise.core.tasks.task import Task
 
+P = TypeVar("P", bound=Predictor)
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -130,8 +131,8 @@ class Inference:
 
 
 @dataclass(frozen=True)
-class Fit:
-    predictor: Predictor
+class Fit(Generic[P]):
+    predictor: P
     problem: str | None = None  # Why the solver did not converge, and what to do about it.
     culprits: tuple[str, ...] = ()  # The columns that the problem names.
     statistics: dict[str, Any] = field(default_factory=dict)
@@ -170,7 +171,7 @@ class ModelSpec:
     # Adds what only the model on all rows reports, such as inference.
     finish: Callable[[Design, Any, Fit], Fit] | None = None
     # Matches cluster numbers or component signs to the champion's. Each predictor comes with its Encoding.
-    align: Callable[[Any, Encoding, Any, Encoding], Predictor] | None = None
+    align: Callable[[Any, Encoding, Any, Encoding], StoredPredictor] | None = None
     defaults: dict[str, Any] = field(default_factory=dict)  # Those that are tuned.
     to_compare: dict[str, Any] = field(default_factory=dict)  # What `compare` tunes besides.
     # Its default params in a forecast of this horizon, whose terms are already on one scale.

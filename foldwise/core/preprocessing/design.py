@@ -17,7 +17,6 @@ from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, withou
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
 from foldwise.core.preprocessing.row_source import Supply
-from foldwise.core.preprocessing.steps.levels import Levels
 from foldwise.core.preprocessing.sufficient_statistics import Summary, root_of, triangle
 
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
@@ -62,10 +61,10 @@ class Design:
     @cached_property
     def compact_width(self) -> int:
         """The columns of `compact`: p, where codes would save nothing."""
-        if (
-            self.n * self.p <= CELLS_PER_BATCH
-            or (layout := self.encoding.step(Levels).layout).count <= FEW_FLAGS
-        ):
+        if self.n * self.p <= CELLS_PER_BATCH:
+            return self.p
+        layout = self.encoding.flag_layout
+        if layout.count <= FEW_FLAGS:
             return self.p
         return self.p - layout.count + len(layout.joined)
 
@@ -151,17 +150,14 @@ class Design:
 
     @property
     def _summarized(self) -> bool:
-        return self.encoding.basis.degree == 1 and self._supply.method != "totals"
+        return self._supply.method != "totals" and self.encoding.summary_maps is not None
 
     @cached_property
     def _shift(self) -> np.ndarray:
         """About the mean of each term and of the response. Subtracting it first avoids cancellation."""
-        encoding, shift = self.encoding, np.zeros(self.p + 1)
-        mean, (centre, scale) = encoding.mean, encoding.scaling
-        if encoding.power_mean is not None:
-            mean, (centre, scale) = encoding.power_mean, encoding.power_scaling
-        shift[: len(mean)], shift[-1] = (mean - centre) / scale, encoding.response_mean
-        return shift
+        encoding = self.encoding
+        means = np.array([term.mean for term in encoding.terms])
+        return np.append(encoding.from_units(means), encoding.response_mean)
 
     def _equivalent_rows(self) -> Iterator[np.ndarray]:
         """Rows with the same cross-products as [1, design - shift, response - shift]."""
@@ -179,10 +175,10 @@ class Design:
 
     def _products(self) -> np.ndarray:
         """The cross-products of the columns of `_equivalent_rows`, without a dense matrix of flags."""
-        products, count = np.zeros((self.p + 2, self.p + 2)), len(self.encoding.powers)
+        products = np.zeros((self.p + 2, self.p + 2))
         for rows in self.blocks(compact=True):
             X = self.compact(rows)
-            X.dense[:, :count] -= self._shift[:count]
+            X.dense[:] -= self._shift[: X.dense.shape[1]]
             dense = np.column_stack([self.family.response(rows.y) - self._shift[-1], X.dense])
             products += replace(X, dense=dense).cross_products(weights_of(rows))
         order = np.r_[0, 2 : self.p + 2, 1]
@@ -208,8 +204,8 @@ class Design:
 def _encode_factor(summary: Summary, encoding: Encoding) -> np.ndarray:
     ones, _, response, _, _ = summary.parts(encoding.features)
     X = np.empty((len(ones), len(encoding.terms)), order="F")
-    for step, span in encoding.spans:
-        step.write_summary(summary, X[:, span])
+    for positions, terms_of in encoding.summary_maps or ():
+        X[:, positions] = terms_of(summary)
     return np.hstack([ones, X, response + ones * (summary.origin[-1] - encoding.response_mean)])
 
 

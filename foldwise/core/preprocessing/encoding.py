@@ -1,148 +1,217 @@
-"""The preprocessing steps as fitted on one training set, and the terms that they make."""
+"""The terms that were learned from one training set, and the design matrix that they make."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import comb, prod
-from typing import Any, TypeVar
+from typing import Any, get_args
 
 import numpy as np
 from scipy import sparse
 
 from foldwise.core.data.features import Features, Rows
-from foldwise.core.preprocessing.compact import CompactMatrix
+from foldwise.core.errors import InputError
+from foldwise.core.preprocessing.compact import CompactMatrix, FlagLayout
+from foldwise.core.preprocessing.expressions import Cells, Expression, Number
 from foldwise.core.preprocessing.steps import STEPS
-from foldwise.core.preprocessing.steps.levels import Category, Levels
-from foldwise.core.preprocessing.steps.numbers import Numbers, Power
-from foldwise.core.preprocessing.steps.step import Basis, Reread, Step, Term
-from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
+from foldwise.core.preprocessing.steps.levels import NO_TERM, Category, flag_lookups, learn_categories
+from foldwise.core.preprocessing.steps.numbers import Numbers, Power, label_of
+from foldwise.core.preprocessing.steps.step import Basis, SummaryMap, TrainingSet
+from foldwise.core.preprocessing.terms import Term, matrix_of, named_apart
 from foldwise.core.serialization import Array
-
-S = TypeVar("S", bound=Step)
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """The fields of all the steps, in the form that is stored."""
-
     features: Features
     basis: Basis
+    # The columns of the design. The numbers and their powers come first, and the levels' flags last.
+    terms: tuple[Term, ...]
+    # What the training set showed of each column, whatever terms were made of it.
     mean: Array
     deviation: Array
-    response_mean: float
-    blanks: tuple[int, ...]
     categories: tuple[Category, ...]
-    power_mean: Array | None = None
-    power_deviation: Array | None = None
-
-    @cached_property
-    def _steps(self) -> dict[type, Any]:
-        return {kind: kind(*(getattr(self, field.name) for field in fields(kind))) for kind in STEPS}
-
-    def step(self, kind: type[S]) -> S:
-        return self._steps[kind]
-
-    @cached_property
-    def _terms_by_step(self) -> list[list[Term]]:
-        return [list(step.terms()) for step in self._steps.values()]
-
-    @cached_property
-    def spans(self) -> list[tuple[Step, slice]]:
-        """Each step that makes any terms, with their columns in the design."""
-        spans, start = [], 0
-        for step, terms in zip(self._steps.values(), self._terms_by_step, strict=True):
-            if count := len(terms):
-                spans.append((step, slice(start, start := start + count)))
-        return spans
-
-    @cached_property
-    def terms(self) -> tuple[Term, ...]:
-        return tuple(_named_apart(term for terms in self._terms_by_step for term in terms))
-
-    @property
-    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.step(Numbers).scaling
-
-    @property
-    def power_scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.step(Numbers).power_scaling
-
-    @property
-    def powers(self) -> tuple[Power, ...]:
-        return self.step(Numbers).powers
-
-    @property
-    def term_deviations(self) -> np.ndarray:
-        """What turns a coefficient of the design into one per standard deviation; 1 for a flag."""
-        deviation = self.deviation if self.power_deviation is None else self.power_deviation
-        numbers = np.where(self.basis.standardize, 1.0, deviation)
-        return np.concatenate([numbers, np.ones(len(self.terms) - len(numbers))])
-
-    def filled(self, rows: Rows) -> np.ndarray:
-        has_blanks = np.isnan(rows.numbers.min(initial=0))
-        return np.where(np.isnan(rows.numbers), self.mean, rows.numbers) if has_blanks else rows.numbers
+    response_mean: float
 
     def apply(self, rows: Rows) -> np.ndarray:
-        """The design of these rows."""
-        X = np.empty((len(rows), len(self.terms)), order="F")
-        for step, span in self.spans:
-            step.write(rows, X[:, span])
+        """Return the design of these rows, with shape (n_rows, n_terms)."""
+        X = np.zeros((len(rows), len(self.terms)), order="F")
+        cells = Cells(self.features, rows)
+        for term, column in zip(self._dense_terms, X.T, strict=False):
+            term.values(cells, out=column)
+        # A row sets at most one flag of a category, so they are written together.
+        flags = X[:, len(self._dense_terms) :]
+        for codes, lookup in zip(rows.codes.T, self._flag_lookups, strict=True):
+            flag_of_row = lookup[codes]
+            flagged = np.flatnonzero(flag_of_row != NO_TERM)
+            flags[flagged, flag_of_row[flagged]] = 1
         return X
 
     def compact(self, rows: Rows) -> CompactMatrix:
-        """The same design with its levels, which come last, held as codes."""
-        layout = self.step(Levels).layout
-        dense = np.empty((len(rows), len(self.terms) - layout.count), order="F")
-        for step, span in self.spans:
-            if not isinstance(step, Levels):
-                step.write(rows, dense[:, span])
-        return layout.matrix(dense, rows.codes)
+        """Return the same design with the levels' flags held as codes."""
+        return self.flag_layout.matrix(matrix_of(self._dense_terms, Cells(self.features, rows)), rows.codes)
+
+    @cached_property
+    def _dense_terms(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if term.kind != "level")
+
+    @cached_property
+    def _flag_lookups(self) -> list[np.ndarray]:
+        return flag_lookups(self.features, self.terms[len(self._dense_terms) :])
+
+    @cached_property
+    def flag_layout(self) -> FlagLayout:
+        return FlagLayout(self._flag_lookups)
+
+    @cached_property
+    def summary_maps(self) -> list[tuple[list[int], SummaryMap]] | None:
+        """The positions of each step's terms, and how they follow from a fold's summary.
+
+        It is None if the terms of some step need the rows themselves.
+        """
+        maps = []
+        for step in STEPS:
+            positions = [j for j, term in enumerate(self.terms) if term.step == step.name]
+            if not positions:
+                continue
+            found = step.from_summaries(self.features, self.basis, [self.terms[j] for j in positions])
+            if found is None:
+                return None
+            maps.append((positions, found))
+        return maps
+
+    @cached_property
+    def coded_terms(self) -> tuple[Term, ...]:
+        """Each category as one code, and then the terms that are no level's flag."""
+        codes = [category.code for category in self.categories]
+        terms = tuple(named_apart([*self._dense_terms, *codes]))
+        return terms[len(self._dense_terms) :] + terms[: len(self._dense_terms)]
+
+    @cached_property
+    def blank_flags(self) -> dict[str, Term]:
+        """The flag of each column of numbers that has one for its blanks."""
+        return {term.columns[0]: term for term in self.terms if term.kind == "blank"}
+
+    def category(self, column: str) -> Category:
+        return self.categories[self.features.category_positions[column]]
+
+    def filled(self, rows: Rows) -> np.ndarray:
+        """Return the rows' numbers, with the training mean in place of each blank."""
+        has_blanks = np.isnan(rows.numbers.min(initial=0))
+        return np.where(np.isnan(rows.numbers), self.mean, rows.numbers) if has_blanks else rows.numbers
 
     def columns_of(self, terms: Iterable[int]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column for j in terms for column in self.terms[j].columns))
 
-    def to_own_units(self) -> sparse.csr_array:
-        """The matrix that turns [intercept, coefficients] of the design into those of the raw terms."""
-        size, count = len(self.terms) + 1, len(self.powers)
-        entries = [(j, j, 1.0) for j in (0, *range(count + 1, size))]
-        centre, scale = self.power_scaling
-        entries += [(0, j + 1, -centre[j] / scale[j]) for j in range(count)]
-        entries += [(i, j, w / scale[j - 1]) for i, j, w in expansion(self.powers, *self.scaling)]
-        raw, design, weights = zip(*entries, strict=True)
-        return sparse.csr_array((weights, (raw, design)), shape=(size, size))
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return np.array([term.centre for term in self.terms])
 
     @cached_property
-    def _term_scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        flags = len(self.terms) - len(self.mean)
-        return np.r_[self.scaling[0], np.zeros(flags)], np.r_[self.scaling[1], np.ones(flags)]
+    def scales(self) -> np.ndarray:
+        return np.array([term.scale for term in self.terms])
+
+    @property
+    def term_deviations(self) -> np.ndarray:
+        """What turns a coefficient of the design into one per standard deviation. It is 1 for a flag."""
+        return np.array([1.0 if self.basis.standardize else term.deviation for term in self.terms])
 
     def in_units(self, values: np.ndarray, terms: Any = slice(None)) -> np.ndarray:
-        """Values of these terms of a design without powers, in the columns' own units."""
-        centre, scale = self._term_scaling
-        return values * scale[terms] + centre[terms]
+        """Return values of these terms of a design without powers, in the columns' own units."""
+        return values * self.scales[terms] + self.centres[terms]
 
     def from_units(self, values: np.ndarray, terms: Any = slice(None)) -> np.ndarray:
-        centre, scale = self._term_scaling
-        return (values - centre[terms]) / scale[terms]
+        return (values - self.centres[terms]) / self.scales[terms]
+
+    @cached_property
+    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        """What is subtracted from each column of numbers, and what it is then divided by."""
+        pairs = map(self.basis.scaling, self.mean.tolist(), self.deviation.tolist())
+        centre, scale = np.array(list(pairs)).reshape(-1, 2).T
+        return centre, scale
+
+    @cached_property
+    def powers(self) -> tuple[Power, ...]:
+        """The columns of numbers that each of the first terms multiplies together."""
+        positions = self.features.number_positions
+        return tuple(
+            tuple(positions[part.column] for part in term.expression.walk() if isinstance(part, Number))
+            for term in self.terms
+            if term.step == Numbers.name
+        )
+
+    @property
+    def power_scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        """How each power of the scaled numbers is centred and scaled again. At degree 1 it is not."""
+        count = len(self.powers)
+        if self.basis.degree == 1:
+            return np.zeros(count), np.ones(count)
+        return self.centres[:count], self.scales[:count]
+
+    def to_own_units(self) -> sparse.csr_array:
+        """Return the matrix that turns [intercept, coefficients] of the design into those of raw terms."""
+        centre, scale = self.power_scaling
+        entries = [(0, 0, 1.0)]
+        entries += [(0, j + 1, -centre[j] / scale[j]) for j in range(len(self.powers))]
+        entries += [(i, j, weight / scale[j - 1]) for i, j, weight in expansion(self.powers, *self.scaling)]
+        for j, term in enumerate(self.terms[len(self.powers) :], len(self.powers) + 1):
+            entries.append((j, j, 1 / term.scale))
+            if term.centre:
+                entries.append((0, j, -term.centre / term.scale))
+        raw, design, weights = zip(*entries, strict=True)
+        size = len(self.terms) + 1
+        return sparse.csr_array((weights, (raw, design)), shape=(size, size))
+
+    def plain(self) -> "Encoding":
+        """Return the encoding as it would be with standardized numbers, baseline levels and no powers."""
+        basis = Basis()
+        if self.basis == basis:
+            return self
+        parts = (part for term in self.terms if term.step == Numbers.name for part in term.expression.walk())
+        numbers = {part.column: part for part in parts if isinstance(part, Number)}
+        moments = zip(numbers.items(), self.mean.tolist(), self.deviation.tolist(), strict=True)
+        terms = [
+            basis.number_term(label_of(column, self.features), Numbers.name, number, mean, deviation)
+            for (column, number), mean, deviation in moments
+        ]
+        for term in self._dense_terms[len(self.powers) :]:
+            centre, scale = basis.scaling(term.mean, term.deviation)
+            terms.append(replace(term, centre=centre, scale=scale))
+        for category in self.categories:
+            terms += category.flags(drop_first=True)
+        return replace(self, basis=basis, terms=tuple(named_apart(terms)))
 
     def shared_terms(self, other: "Encoding") -> tuple[list[int], list[int]]:
-        """The positions, here and in the other, of the terms that both have."""
+        """Return the positions, here and in the other, of the terms that both have."""
         theirs = {term.name: j for j, term in enumerate(other.terms)}
         # The commonest level may differ between training sets, and with it what the other terms mean.
-        baselines, others = self.step(Levels).baselines, other.step(Levels).baselines
-        moved = {(name,) for name in self.features.references if baselines.get(name) != others.get(name)}
+        moved = {
+            (column,)
+            for column in self.features.references
+            if self._baselines.get(column) != other._baselines.get(column)
+        }
         ours = [j for j, term in enumerate(self.terms) if term.name in theirs and term.columns not in moved]
         return ours, [theirs[self.terms[j].name] for j in ours]
 
+    @property
+    def _baselines(self) -> dict[str, str]:
+        return {category.column: category.kept[0] for category in self.categories if self.basis.drop_first}
+
     def describe(self) -> dict[str, Any]:
-        """All that was learned, by column."""
-        return {name: learned for step in self._steps.values() for name, learned in step.describe().items()}
+        """Return all that was learned, by column."""
+        learned: dict[str, Any] = {}
+        moments = zip(self.features.numbers, self.mean.tolist(), self.deviation.tolist(), strict=True)
+        for column, mean, deviation in moments:
+            learned[column] = {"fill": mean, "mean": mean, "deviation": deviation}
+        for category in self.categories:
+            learned[category.column] = {"levels": list(category.kept), "pooled": category.pooled}
+        return learned
 
 
 def expansion(powers: Sequence[Power], centre: Any, scale: Any) -> Iterator[tuple[int, int, Any]]:
-    """Each power of (x - centre) / scale, multiplied out: (raw term, scaled term, weight).
+    """Yield each power of (x - centre) / scale, multiplied out, as (raw term, scaled term, weight).
 
     Terms count from 1, and 0 is the constant. Given fractions, the weights are exact.
     """
@@ -155,24 +224,37 @@ def expansion(powers: Sequence[Power], centre: Any, scale: Any) -> Iterator[tupl
             yield position[tuple(i for (i, _), k in pairs for _ in range(k))], j, weight
 
 
-def learn(features: Features, basis: Basis, summaries: Sequence[Summary], rows: Reread) -> Encoding:
-    """The Encoding of the training set with these summaries and rows."""
-    totals = Totals(features, summaries)
-    steps = [kind.learn(features, basis, totals, rows) for kind in STEPS]
-    learned = {field.name: getattr(step, field.name) for step in steps for field in fields(step)}
-    return Encoding(response_mean=float(totals.mean[-1]), **learned)
+def learn(training: TrainingSet) -> Encoding:
+    """Return the encoding that every registered step gives for this training set."""
+    terms = [term for step in STEPS for term in step.learn(training)]
+    for term in terms:
+        _require_storable(term)
+    flags_last = sorted(terms, key=lambda term: term.kind == "level")
+    return Encoding(
+        training.features,
+        training.basis,
+        tuple(named_apart(flags_last)),
+        training.mean,
+        training.deviation,
+        learn_categories(training),
+        response_mean=float(training.totals.mean[-1]),
+    )
+
+
+STORABLE = get_args(get_args(Expression)[0])
+
+
+def _require_storable(term: Term) -> None:
+    """Refuse a term that could be fitted, but that no stored or exported model could compute."""
+    for part in term.expression.walk():
+        if type(part) not in STORABLE:
+            known = ", ".join(kind.__name__ for kind in STORABLE)
+            raise InputError(
+                f"The term {term.name!r} of the step {term.step!r} uses the expression "
+                f"{type(part).__name__}, which a stored model cannot hold. Build it from {known}."
+            )
 
 
 def count_terms(features: Features, basis: Basis) -> int:
-    """The most terms that any training set can have."""
-    return sum(kind.most_terms(features, basis) for kind in STEPS)
-
-
-def _named_apart(terms: Iterable[Term]) -> Iterator[Term]:
-    """A column may be called `intercept` or `x^2`, and a level `blank`: a repeat gets an apostrophe."""
-    taken = {"intercept"}
-    for term in terms:
-        while term.name in taken:
-            term = replace(term, name=term.name + "'")
-        taken.add(term.name)
-        yield term
+    """Return the most terms that any training set can have."""
+    return sum(step.most_terms(features, basis) for step in STEPS)

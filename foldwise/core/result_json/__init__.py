@@ -14,8 +14,7 @@ from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
-from foldwise.core.models.explanations import rules
-from foldwise.core.models.predictors import Additive, Centres, Components, RegressionTree, Tree
+from foldwise.core.models.predictors import Additive, Centres, Components, Tree
 from foldwise.core.result_json.interpretation import among_metrics, by_column
 from foldwise.core.serialization import given, strict
 from foldwise.core.tasks import CLUSTERING
@@ -184,44 +183,32 @@ def _of_additive(predictor: Additive, evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
     return {
         "intercept": effects.by_score(predictor.intercept, model),
-        "pairs": [
-            effects.describe(each, model) for each in effects.strongest(predictor) if len(each.axes) > 1
-        ],
+        "pairs": [effects.describe(each, model) for each in predictor.fitted_effects if len(each.axes) > 1],
     }
 
 
 @_structure.register
 def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
-    classes, calls = model.features.classes, called(predictor.probabilities, model.cutoff)
-    leaves = [
-        {
-            "rule": rule,
-            "prediction": classes[calls[leaf]],
-            "rows": predictor.rows[leaf],
-            "probabilities": dict(zip(classes, predictor.probabilities[leaf], strict=True)),
-        }
-        for leaf, rule in rules(predictor, model.encoding).items()
-    ]
-    return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
-
-
-@_structure.register
-def _of_regression_tree(predictor: RegressionTree, evidence: Evidence) -> dict[str, Any]:
-    leaves = [
-        {"rule": rule, "prediction": predictor.values[leaf], "rows": predictor.rows[leaf]}
-        for leaf, rule in rules(predictor, evidence.model.encoding).items()
-    ]
+    classes = model.features.classes
+    leaves = []
+    for leaf, rule in predictor.rules().items():
+        entry = {"rule": rule, "prediction": predictor.values[leaf], "rows": predictor.rows[leaf]}
+        if classes:
+            entry["prediction"] = classes[called(predictor.values[[leaf]], model.cutoff)[0]]
+            entry["probabilities"] = dict(zip(classes, predictor.values[leaf], strict=True))
+        leaves.append(entry)
     return {"tree": {"rules": leaves, "importances": _by_term(evidence, predictor.importances)}}
 
 
 @_structure.register
 def _of_centres(predictor: Centres, evidence: Evidence) -> dict[str, Any]:
     encoding, sizes = evidence.model.encoding, np.asarray(evidence.counts)
-    mean, deviation = encoding.mean, np.where(encoding.deviation > 0, encoding.deviation, 1)
+    means = np.array([term.mean for term in encoding.terms])
+    deviations = np.array([term.deviation or 1.0 for term in encoding.terms])
     clusters = []
     for number, centre in enumerate(encoding.in_units(predictor.centres)):
-        standardized = np.r_[(centre[: len(mean)] - mean) / deviation, centre[len(mean) :]]
+        standardized = (centre - means) / deviations
         clusters.append(
             {
                 "id": number,

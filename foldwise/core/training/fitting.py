@@ -9,7 +9,6 @@ from foldwise.core.data.features import Rows
 from foldwise.core.data.folds import CellSet
 from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import only_multiplies
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
@@ -99,7 +98,7 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
     ids = _ids(study, model, fold.test) if sink else None
 
     tallies, plain, places, outputs = [], [], [], []
-    for rows, X in test.batches(compact=only_multiplies(model.predictor)):
+    for rows, X in model.predictor.batches(test):
         output = rows.shifted(model.predictor.output(X))
         tallies.append(task.tally(context, X, rows, output))
         if constant is not None:

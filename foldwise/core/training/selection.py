@@ -6,7 +6,6 @@ import numpy as np
 
 from foldwise.core.data.folds import CellSet, Fold
 from foldwise.core.models.model import Selection
-from foldwise.core.models.predictors import only_multiplies
 from foldwise.core.training.study import Study
 from foldwise.core.wording import listing
 
@@ -52,7 +51,7 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
     constant, test, parts = design.best_constant(), design.held_out(fold.test), []
     design.release()
     every = -(-test.n // MOST_ROWS_A_FOLD)
-    for rows, X in test.batches(compact=only_multiplies(fit.predictor)):
+    for rows, X in fit.predictor.batches(test):
         output, weights = fit.predictor.output(X), test.row_weights(rows)
         outputs = (output, np.broadcast_to(constant, output.shape))
         both = np.array([design.family.losses(rows.y, rows.shifted(each)) for each in outputs])

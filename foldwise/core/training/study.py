@@ -14,8 +14,8 @@ from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding, count_terms, learn
 from foldwise.core.preprocessing.row_source import MOST_BYTES_KEPT, Supply
-from foldwise.core.preprocessing.steps.step import Basis
-from foldwise.core.preprocessing.sufficient_statistics import width
+from foldwise.core.preprocessing.steps.step import Basis, TrainingSet
+from foldwise.core.preprocessing.sufficient_statistics import Totals, width
 from foldwise.core.table import Table
 from foldwise.core.threads import threads_for
 from foldwise.core.training.framing import framing_of
@@ -57,7 +57,8 @@ class Study:
         if design := self._designs.get((cells, basis)):
             return design
         supply = self.supply
-        encoding = learn(supply.features, basis, supply.summaries(cells), lambda: supply.blocks(cells))
+        totals = Totals(supply.features, supply.summaries(cells))
+        encoding = learn(TrainingSet(supply.features, basis, totals, lambda: supply.blocks(cells)))
         design = Design(supply, cells, encoding, self.plan.experiment.seed)
         # Inner folds of different folds share training sets. Callers release the rows, not the moments.
         if 32 * design.p**2 * (len(self._designs) + 1) < MOST_BYTES_KEPT:

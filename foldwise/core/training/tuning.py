@@ -8,7 +8,6 @@ import numpy as np
 
 from foldwise.core.data.folds import CellSet, Fold
 from foldwise.core.families.family import weights_of
-from foldwise.core.models.predictors import Linear, only_multiplies
 from foldwise.core.models.spec import Fit, Loss, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis
@@ -112,11 +111,11 @@ def _loss(study: Study) -> Loss:
 
 def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
     family = design.family
-    if family.least_squares and isinstance(predictors[0], Linear):
-        columns = np.hstack([predictor.weights for predictor in predictors])
+    if family.least_squares and predictors[0].weights_by_term() is not None:
+        columns = np.hstack([predictor.weights_by_term() for predictor in predictors])
         return design.mean_squared_errors(columns[0], columns[1:])
     totals = np.zeros(len(predictors))
-    for rows, X in design.batches(compact=only_multiplies(predictors[0])):
+    for rows, X in predictors[0].batches(design):
         losses = np.array([family.losses(rows.y, rows.shifted(each.output(X))) for each in predictors])
         totals += losses.sum(axis=1) if (weights := design.row_weights(rows)) is None else losses @ weights
     return totals / design.total
@@ -184,7 +183,7 @@ def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
     held_out = [
         (rows.y, fits[0].predictor.output(X)[:, 1], weights_of(rows))
         for _, test, fits in _fits(study, study.plan.folds.within(cells), [settings])
-        for rows, X in test.batches(compact=only_multiplies(fits[0].predictor))
+        for rows, X in fits[0].predictor.batches(test)
     ]
     if not held_out:
         return 0.5

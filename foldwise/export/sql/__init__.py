@@ -9,13 +9,14 @@ from sqlglot import exp
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import LEAF, Centres, Components, Tree
-from foldwise.core.preprocessing.steps.levels import Levels
+from foldwise.core.models.predictors import Tree
 from foldwise.core.table import Column
+from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import called, labels
 from foldwise.export.sql import cells
 from foldwise.export.sql.query import derive
-from foldwise.export.sql.scores import Terms, scores
+from foldwise.export.sql.scores import scores
+from foldwise.export.sql.terms import TermWriter
 from foldwise.export.sql.writer import LINE_BREAK, Writer, case, find_dialect, indented, number, select
 from foldwise.report.formats import printable
 from foldwise.scoring import Scorer
@@ -25,7 +26,6 @@ TABLE = "\1"  # Stands for the user's table until the end.
 JINJA, END_OF_RAW = re.compile(r"\{[{%#]"), re.compile(r"\{%[-+]?\s*endraw")
 # PostgreSQL takes an exponential that underflows for an error.
 FAINT = 700
-TRANSFORMS = {"log": ("LN", "> 0"), "sqrt": ("SQRT", ">= 0"), "sin": ("SIN", ""), "cos": ("COS", "")}
 
 
 def as_sql(evidence: Evidence, title: str, version: int | None, dialect: str, table: str) -> str:
@@ -71,7 +71,8 @@ class _Statement:
         self._stage("cells", [self._typed(column) for column in self.model.inputs], once=True)
         if exposure := self.model.features.exposure:
             self.passed.append((sql.alias("exposure", ""), sql.alias("cell", exposure)))
-        self._stage("features", list(self._features()), once=True)
+        self.terms = TermWriter(sql, self.model)
+        self._stage("features", self.terms.features(), once=True)
 
     def _add(self, name: str, query: str, *, once: bool = False) -> None:
         self.last = f"foldwise_{name}"
@@ -92,28 +93,9 @@ class _Statement:
             value = cells.as_number(sql, cell, column, self.blanks)
         return sql.alias("cell", column.name), value
 
-    def _features(self) -> Iterator[tuple[str, str]]:
-        sql, encoding, features = self.sql, self.model.encoding, self.model.features
-        columns = {column.name: column for column in self.model.inputs}
-        for j, name in enumerate(features.numbers):
-            cell, fill = sql.alias("cell", name), number(encoding.mean[j])
-            value = cells.as_days(sql, cell) if columns[name].kind == "date" else cell
-            if transform := features.transforms.get(name):
-                function, domain = TRANSFORMS[transform]
-                inside = f"{value} {domain or 'IS NOT NULL'}"
-                value = case([(f"{cell} IS NULL", fill), (inside, f"{function}({value})")])
-            else:
-                value = f"COALESCE({value}, {fill})"
-            yield sql.alias("x", name), value
-            if j in encoding.blanks:
-                yield sql.alias("blank", name), f"CASE WHEN {cell} IS NULL THEN 1 ELSE 0 END"
-        for name, kept, _ in encoding.step(Levels).kept_levels():
-            cell, levels = sql.alias("cell", name), features.levels[name]
-            yield sql.alias("x", name), cells.as_level(sql, cell, columns[name], levels, kept, self.blanks)
-
     def predictions(self, version: int | None) -> str:
         sql = self.sql
-        sums = scores(self.model.predictor, Terms(sql, self.model))
+        sums = scores(self.model.predictor, self.terms)
         names = ["score"] if len(sums) == 1 else [f"score_{k}" for k in range(1, len(sums) + 1)]
         self._stage("scores", list(zip(names, sums, strict=True)), once=True)
         columns = self._outputs(self.model, names)
@@ -128,9 +110,9 @@ class _Statement:
     def _outputs(self, model: Model, names: list[str]) -> Columns:
         # PostgreSQL would go on in decimals from a sum of constants.
         doubles = [self.sql.cast(name, "double") for name in names]
-        if isinstance(model.predictor, Components):
+        if model.task is DECOMPOSITION:
             return [(f"pc{k}", value) for k, value in enumerate(doubles, 1)]
-        if isinstance(model.predictor, Centres):
+        if model.task is CLUSTERING:
             return [("prediction", self._best(names, [str(k) for k in range(len(names))]))]
         if not model.features.classes:
             value = f"EXP({doubles[0]})" if model.family.log_link else doubles[0]
@@ -166,10 +148,10 @@ class _Statement:
         return case(zip(names, results, strict=True), of=greatest)
 
     def _by_leaf(self, tree: Tree, spelt: list[str]) -> Iterator[str]:
-        leaves = (tree.left == LEAF).nonzero()[0]
-        calls = called(tree.probabilities, self.model.cutoff)
+        leaves = [leaf for leaf, _ in tree.forest.leaf_paths()]
+        calls = called(tree.values, self.model.cutoff)
         yield case(((str(leaf), spelt[calls[leaf]]) for leaf in leaves), of="score")
-        for shares in tree.probabilities.T[len(spelt) == 2 :]:
+        for shares in tree.values.T[len(spelt) == 2 :]:
             yield self.sql.cast(
                 case(((str(leaf), number(shares[leaf])) for leaf in leaves), of="score"), "double"
             )

@@ -1,200 +1,154 @@
-"""Each kind of predictor as SQL over the features: a filled number `x_`, its flag `blank_`, a level `x_`."""
+"""Each kind of predictor as SQL over its terms. One that is not known here is refused by name."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import singledispatch
-from math import prod
-from typing import Any
 
 import numpy as np
 
 from foldwise.core.errors import InputError
-from foldwise.core.models.effects import Axis
-from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import (
-    LEAF,
-    Additive,
-    Boosted,
-    RegressionTree,
-    Tree,
-)
-from foldwise.core.preprocessing.steps.levels import OTHER_LABEL, Levels
-from foldwise.export.sql.writer import Writer, case, less, number, product, total
-from foldwise.export.weights import Weighted, weights_of
+from foldwise.core.models.effects import TermAxis
+from foldwise.core.models.forest import LEAF, NO_LEVEL_SET, Forest
+from foldwise.core.models.predictors import Additive, Boosted, Predictor, Tree
+from foldwise.core.preprocessing.expressions import Lookup
+from foldwise.core.preprocessing.terms import Term
+from foldwise.export.sql.terms import TermWriter
+from foldwise.export.sql.writer import case, less, number, product, total
 
 MOST_LEAVES = 20_000
 Factors = tuple[str, ...]
 
 
-class Terms:
-    """The design's terms by the features' aliases."""
-
-    def __init__(self, sql: Writer, model: Model) -> None:
-        self.sql, self.model, self.encoding = sql, model, model.encoding
-        features = model.features
-        self.numbers = [sql.alias("x", name) for name in features.numbers]
-        self.blanks = {j: sql.alias("blank", features.numbers[j]) for j in self.encoding.blanks}
-        # Each category's alias, and the level that sets each of its flags.
-        self.categories = [
-            (sql.alias("x", name), kept[self.encoding.basis.drop_first :] + [OTHER_LABEL] * pooled)
-            for name, kept, pooled in self.encoding.step(Levels).kept_levels()
-        ]
-        self.levels = [(alias, level) for alias, levels in self.categories for level in levels]
-        self._pooled = [category.pooled for category in self.encoding.categories]
-
-    def linear(self, intercept: float, slopes: np.ndarray) -> str:
-        """Numbers stay centred, which keeps the digits of one that lies far from zero."""
-        encoding, count = self.encoding, len(self.encoding.powers)
-        centre, scale = encoding.scaling
-        weights = slopes[:count] / encoding.power_scaling[1]
-        summands = [number(intercept - weights @ encoding.power_scaling[0])]
-        for power, weight in zip(encoding.powers, weights, strict=True):
-            if weight:
-                factors = [less(self.numbers[j], centre[j]) for j in power]
-                summands.append(product(weight / prod(scale[j] for j in power), factors))
-        flags = iter(slopes[count:])
-        summands += [product(weight, [alias]) for alias in self.blanks.values() if (weight := next(flags))]
-        for alias, levels in self.categories:
-            if table := [
-                (self.sql.literal(each), number(weight)) for each in levels if (weight := next(flags))
-            ]:
-                summands.append(case(table, "0", of=alias))
-        return total(summands)
-
-    def at_most(self, term: int, threshold: float) -> str:
-        """The condition under which a term of a design without powers is at most the threshold."""
-        if term < len(self.numbers):
-            return (
-                f"{self.numbers[term]} <= {number(float(self.encoding.in_units(np.array(threshold), term)))}"
-            )
-        if (flag := term - len(self.numbers)) < len(self.blanks):
-            return f"{list(self.blanks.values())[flag]} = 0"
-        alias, level = self.levels[flag - len(self.blanks)]
-        return f"{alias} <> {self.sql.literal(level)}"
-
-    def among(self, category: int, codes: np.ndarray) -> str:
-        """`codes` says whether no flag, and then whether each of the category's flags, is wanted."""
-        alias, levels = self.categories[category]
-        rest = bool(codes[len(levels) if self._pooled[category] else 0])
-        unlike = [level for level, code in zip(levels, codes[1:], strict=False) if code != rest]
-        if not unlike:
-            return "1 = 1" if rest else "1 = 0"
-        return f"{alias} {'NOT IN' if rest else 'IN'} {self.sql.literals(unlike)}"
-
-
 @singledispatch
-def scores(predictor: Any, terms: Terms) -> list[str]:
-    """On the scale of the link: one, or else one for each class, segment or component."""
-    raise InputError(
-        f"A {terms.model.spec.name} model cannot be written as SQL. Score with `foldwise predict`."
-    )
-
-
-@scores.register
-def _of_weights(predictor: Weighted, terms: Terms) -> list[str]:
-    return [terms.linear(weights[0], weights[1:]) for weights in weights_of(predictor).T]
-
-
-@scores.register
-def _of_additive(predictor: Additive, terms: Terms) -> list[str]:
-    return [
-        total(
-            [
-                number(intercept),
-                *(_table(terms, each.axes, {(): each.values[k]}) for each in predictor.effects),
-            ]
+def scores(predictor: Predictor, terms: TermWriter) -> list[str]:
+    """Return the scores on the scale of the link: one, or one for each class, segment or component."""
+    weights = predictor.weights_by_term()
+    if weights is None:
+        raise InputError(
+            f"A {terms.model.spec.name} model cannot be written as SQL. Score with `foldwise predict`."
         )
-        for k, intercept in enumerate(predictor.intercept)
-    ]
+    return [_weighted_sum(terms, intercept, slopes) for intercept, *slopes in weights.T.tolist()]
 
 
-def _table(terms: Terms, axes: Sequence[Axis], parts: dict[Factors, np.ndarray]) -> str:
-    """A sum of products, whose weights are looked up along the axes. A line adds a product for its slope."""
+def _weighted_sum(terms: TermWriter, intercept: float, slopes: Sequence[float]) -> str:
+    summands = [number(intercept)]
+    flags: dict[str, list[tuple[Lookup, float]]] = defaultdict(list)
+    for term, slope in zip(terms.model.terms, slopes, strict=True):
+        if not slope:
+            continue
+        if term.kind == "level":
+            flags[term.columns[0]].append((_lookup_of(term), slope))
+        else:
+            summands.append(product(slope / term.scale, [terms.centred(term)]))
+    summands += [terms.table(_added_up(column, own)) for column, own in flags.items()]
+    return total(summands)
+
+
+def _added_up(column: str, weighted: Sequence[tuple[Lookup, float]]) -> Lookup:
+    """Return the one look-up that equals a weighted sum of look-ups in the same column."""
+    tables = [(dict(zip(each.levels, each.values, strict=True)), each.default, w) for each, w in weighted]
+    levels = tuple(dict.fromkeys(level for table, _, _ in tables for level in table))
+    values = tuple(sum(w * table.get(level, default) for table, default, w in tables) for level in levels)
+    return Lookup(column, levels, values, sum(w * default for _, default, w in tables))
+
+
+def _lookup_of(term: Term) -> Lookup:
+    """Return the expression of a level's flag or of a category's code."""
+    assert isinstance(term.expression, Lookup)
+    return term.expression
+
+
+@scores.register
+def _of_additive(predictor: Additive, terms: TermWriter) -> list[str]:
+    sums = []
+    for score, intercept in enumerate(predictor.intercept):
+        tables = [_table(terms, effect.axes, {(): effect.values[score]}) for effect in predictor.effects]
+        sums.append(total([number(intercept), *tables]))
+    return sums
+
+
+def _table(terms: TermWriter, axes: Sequence[TermAxis], parts: dict[Factors, np.ndarray]) -> str:
+    """Return a sum of products whose weights are looked up along the axes. A line adds one for its slope."""
     if not axes:
-        return total(
-            [product(float(weight), factors) for factors, weight in parts.items() if weight] or ["0"], " "
-        )
-    axis, branches = axes[0], []
+        products = [product(float(weight), factors) for factors, weight in parts.items() if weight]
+        return total(products or ["0"], " ")
+    axis = axes[0]
+    branches = []
     for condition, node, is_sloped in _pieces(terms, axis):
         piece = {factors: values[node] for factors, values in parts.items()}
         if is_sloped:
-            along, width = less(terms.numbers[axis.column], axis.knots[node]), np.diff(axis.knots)[node]
-            piece |= {
-                (*key, along): (values[node + 1] - values[node]) / width for key, values in parts.items()
-            }
+            along = less(terms.value(axis.term), axis.knots[node])
+            width = axis.knots[node + 1] - axis.knots[node]
+            for factors, values in parts.items():
+                piece[*factors, along] = (values[node + 1] - values[node]) / width
         branches.append((condition, _table(terms, axes[1:], piece)))
     return case(branches[:-1], branches[-1][1])
 
 
-def _pieces(terms: Terms, axis: Axis) -> Iterator[tuple[str, int, bool]]:
-    """Each stretch of the axis: its condition, its node, and whether it slopes. The last is for the rest."""
+def _pieces(terms: TermWriter, axis: TermAxis) -> Iterator[tuple[str, int, bool]]:
+    """Yield each stretch of the axis: its condition, node, and whether it slopes. The last is the rest."""
     last = len(axis.knots)
     if axis.shape == "levels":
-        alias, levels = terms.categories[axis.column]
-        pooled = levels[-1] == OTHER_LABEL
-        for node, level in enumerate(levels[: last - pooled]):
-            yield f"{alias} = {terms.sql.literal(level)}", node, False
-        yield "", last - pooled, False
+        codes = _lookup_of(axis.term)
+        for code in codes.values:
+            yield terms.among(codes, [code]), int(code), False
+        yield "", int(axis.place(np.array([codes.default])).node[0]), False
         return
-    alias = terms.numbers[axis.column]
-    if axis.column in terms.blanks:
-        yield f"{terms.blanks[axis.column]} = 1", last, False
+    value = terms.value(axis.term)
+    if axis.blank:
+        yield f"{terms.value(axis.blank)} = 1", last, False
     if axis.shape == "lines" and last > 1:
-        yield f"{alias} < {number(axis.knots[0])}", 0, False
+        yield f"{value} < {number(axis.knots[0])}", 0, False
     for node, end in enumerate(axis.knots[1:]):
-        yield f"{alias} < {number(end)}", node, axis.shape == "lines"
+        yield f"{value} < {number(end)}", node, axis.shape == "lines"
     yield "", last - 1, False
 
 
 @scores.register
-def _of_tree(predictor: Tree | RegressionTree, terms: Terms) -> list[str]:
+def _of_tree(predictor: Tree, terms: TermWriter) -> list[str]:
     """A classifier's score is the number of the row's leaf."""
-    thresholds = (
-        _beyond_single_precision(predictor.threshold) if predictor.single_precision else predictor.threshold
-    )
-    leaves = []
-    for node, steps in predictor.paths():
-        if predictor.left[node] == LEAF:
-            tightest = {predictor.term[at]: thresholds[at] for at, went_left in steps if went_left}
-            value = str(node) if isinstance(predictor, Tree) else number(predictor.values[node])
-            leaves.append(([terms.at_most(*bound) for bound in tightest.items()], value))
-    _refuse_too_many(len(leaves))
-    return [_first_leaf(leaves)]
-
-
-def _first_leaf(leaves: Sequence[tuple[list[str], str]]) -> str:
-    """Leaves stand from left to right, so a row that went right has failed an earlier one's conditions."""
-    return case(((" AND ".join(conditions), value) for conditions, value in leaves[:-1]), leaves[-1][1])
-
-
-def _beyond_single_precision(thresholds: np.ndarray) -> np.ndarray:
-    """Where values stop rounding, in single precision, to at most each threshold."""
-    single = thresholds.astype(np.float32)
-    below = np.where(single > thresholds, np.nextafter(single, np.float32(-np.inf)), single)
-    return (below.astype(float) + np.nextafter(below, np.float32(np.inf))) / 2
+    _refuse_too_many_leaves(predictor.forest)
+    if predictor.has_classes:
+        return [_tree(terms, predictor.forest, 0, str)]
+    return [_tree(terms, predictor.forest, 0, lambda leaf: number(predictor.values[leaf]))]
 
 
 @scores.register
-def _of_boosted(predictor: Boosted, terms: Terms) -> list[str]:
-    forest, categories = predictor.forest, len(predictor.layout.levels)
-    _refuse_too_many(int(np.count_nonzero(forest.left == 0)))
-
-    def leaves(node: int, conditions: list[str]) -> list[tuple[list[str], str]]:
-        if not forest.left[node]:
-            return [(conditions, number(forest.value[node]))]
-        if (column := int(forest.column[node])) < categories:
-            condition = terms.among(column, forest.goes_left[forest.level_set[node]])
-        else:
-            condition = terms.at_most(column - categories, forest.threshold[node])
-        return leaves(forest.left[node], [*conditions, condition]) + leaves(forest.right[node], conditions)
-
-    trees = defaultdict(list)
-    for place, root in enumerate(forest.roots):
-        trees[place % len(predictor.intercept)].append(_first_leaf(leaves(root, [])))
-    return [total([number(intercept), *trees[k]]) for k, intercept in enumerate(predictor.intercept)]
+def _of_boosted(predictor: Boosted, terms: TermWriter) -> list[str]:
+    forest = predictor.forest
+    _refuse_too_many_leaves(forest)
+    trees = [_tree(terms, forest, root, lambda leaf: number(predictor.values[leaf])) for root in forest.roots]
+    n_scores = len(predictor.intercept)
+    return [
+        total([number(intercept), *trees[k::n_scores]]) for k, intercept in enumerate(predictor.intercept)
+    ]
 
 
-def _refuse_too_many(leaves: int) -> None:
+def _tree(terms: TermWriter, forest: Forest, root: int, value_of: Callable[[int], str]) -> str:
+    """Return one CASE over the leaves from left to right.
+
+    A row that goes right has failed the conditions of an earlier leaf, so only the left turns are tested.
+    """
+    branches = []
+    for leaf, path in forest.leaf_paths(root):
+        turns = [node for node, went_left in path if went_left]
+        # Of several limits on one term, the last is the tightest. Sets of levels need not nest.
+        tightest = {(forest.term[node], forest.level_set[node]): node for node in turns}
+        conditions = [_goes_left(terms, forest, node) for node in tightest.values()]
+        branches.append((" AND ".join(conditions), value_of(leaf)))
+    return case(branches[:-1], branches[-1][1])
+
+
+def _goes_left(terms: TermWriter, forest: Forest, node: int) -> str:
+    term = forest.tested(node)
+    if forest.level_set[node] == NO_LEVEL_SET:
+        return terms.at_most(term, forest.limit(node))
+    codes = np.flatnonzero(forest.goes_left[forest.level_set[node]]) - 1
+    return terms.among(_lookup_of(term), codes.tolist())
+
+
+def _refuse_too_many_leaves(forest: Forest) -> None:
+    leaves = int(np.count_nonzero(forest.left == LEAF))
     if leaves > MOST_LEAVES:
         raise InputError(
             f"The model has {leaves:,} leaves, and SQL is written for at most {MOST_LEAVES:,}, since engines "

@@ -63,10 +63,10 @@ def columns_tested(expect: Mapping[str, str], columns: Sequence[Column]) -> list
     return [column for column in columns if column.name.lower() in named]
 
 
-def applicable(expect: Mapping[str, str], trained: Profile, scored: Profile) -> dict[str, str]:
+def applicable(expect: Mapping[str, str], trained: Sequence[Column], scored: Profile) -> dict[str, str]:
     """The conditions that need none of the training table's columns which a scored table goes without."""
     present = {column.name for column in scored.columns}
-    absent = [column for column in trained.columns if column.name not in present]
+    absent = [column for column in trained if column.name not in present]
     return {name: sql for name, sql in expect.items() if not columns_tested({name: sql}, absent)}
 
 

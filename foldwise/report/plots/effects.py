@@ -8,11 +8,10 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from foldwise.core.evidence.effects import is_date, strongest
+from foldwise.core.evidence.effects import is_date
 from foldwise.core.interpretation.dependence import MOST_FOLDS
 from foldwise.core.models.effects import Effect
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Additive
 from foldwise.core.result import Result
 from foldwise.core.wording import listing
 from foldwise.report.answers import overlapping
@@ -38,20 +37,20 @@ def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
         if each.is_clear and each.column in found.effects
     ]
     named = dict(zip(NAMES[:MOST_COLUMNS], singles, strict=False))
-    if isinstance(predictor, Additive):
-        pairs = (each for each in strongest(predictor) if len(each.axes) == 2)
-        named |= zip(NAMES[MOST_COLUMNS:], pairs, strict=False)
+    pairs = (each for each in predictor.fitted_effects if len(each.axes) == 2)
+    named |= zip(NAMES[MOST_COLUMNS:], pairs, strict=False)
     return {name: partial(_draw, effect) for name, effect in named.items()}
 
 
 def _draw(effect: Effect, result: Result) -> Canvas:
     draw = _pair if len(effect.axes) == 2 else _levels if effect.axes[0].shape == "levels" else _curve
     model = result.evidence.model
-    if effect.std_errors is not None and not isinstance(model.predictor, Additive):
+    is_fitted = any(effect is each for each in model.predictor.fitted_effects)
+    if effect.std_errors is not None and not is_fitted:
         # A jackknife over a few folds is itself unsure, and Student's t allows for that.
         widening = stdtrit(min(len(result.evidence.folds), MOST_FOLDS) - 1, 0.975) / 1.96
         effect = replace(effect, std_errors=np.nan_to_num(effect.std_errors * widening))
-    canvas, names = draw(effect, model), effect.names(model.features)
+    canvas, names = draw(effect, model), effect.names
     if others := [
         name for each in overlapping(result) if names[0] in each for name in each if name not in names
     ]:
@@ -60,7 +59,7 @@ def _draw(effect: Effect, result: Result) -> Canvas:
 
 
 def _title(effect: Effect, model: Model) -> str:
-    return shortened(" with ".join(effect.names(model.features)), 0.8 * INNER)
+    return shortened(" with ".join(effect.names), 0.8 * INNER)
 
 
 def _marks(effect: Effect, model: Model) -> np.ndarray:
@@ -88,7 +87,7 @@ def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
 
 def _curve(effect: Effect, model: Model) -> Canvas:
     (axis,), shares, marks = effect.axes, np.asarray(effect.shares), _marks(effect, model)
-    knots, name, single = axis.knots, axis.name(model.features), len(effect.values) == 1
+    knots, name, single = axis.knots, axis.name, len(effect.values) == 1
     caption = f"Against the average row{', with a 95% band' * single}. Grey bars show where the rows lie."
     shown = np.arange(len(knots))
     if len(knots) > 4:
@@ -148,8 +147,7 @@ def _pair(effect: Effect, model: Model) -> Canvas:
     )
     scale = f"Odds of {model.features.classes[score]}" if len(effect.values) > 1 else scale_in_words(model)
     caption = (
-        f"{scale}, on top of the two columns' own effects: {down.name(model.features)} runs down, and "
-        f"{across.name(model.features)} across."
+        f"{scale}, on top of the two columns' own effects: {down.name} runs down, and {across.name} across."
     ) + f" The {MOST_LEVELS} levels that matter most are shown." * (max(values.shape) > MOST_LEVELS)
     canvas, values = Canvas(_title(effect, model), caption), values[np.ix_(rows, columns)]
     labels, headings = knot_names(down, model), knot_names(across, model)

@@ -4,8 +4,7 @@ import numpy as np
 
 from foldwise.core.evidence.coefficients import Coefficient
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.models.explanations import condition
-from foldwise.core.models.predictors import LEAF, RegressionTree, Tree
+from foldwise.core.models.predictors import Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import counted
@@ -119,7 +118,7 @@ def blanks(result: Result) -> Canvas | None:
 
 def importances(result: Result) -> Canvas | None:
     model = result.evidence.model
-    if not isinstance(tree := model.predictor, Tree | RegressionTree) or not tree.importances.any():
+    if not isinstance(tree := model.predictor, Tree) or not tree.importances.any():
         return None
     used = int(np.count_nonzero(tree.importances))
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
@@ -131,9 +130,9 @@ def importances(result: Result) -> Canvas | None:
 def tree(result: Result) -> Canvas | None:
     """As an outline, which stays legible on a phone where a fan of boxes would not."""
     model = result.evidence.model
-    if not isinstance(grown := model.predictor, Tree | RegressionTree):
+    if not isinstance(grown := model.predictor, Tree):
         return None
-    paths = list(grown.paths())
+    paths = list(grown.forest.paths())
     depths = np.sort([len(steps) for _, steps in paths])
     deepest = min(depths[MOST_NODES] - 1 if len(paths) > MOST_NODES else depths[-1], DEEPEST)
     canvas = Canvas(
@@ -149,23 +148,23 @@ def tree(result: Result) -> Canvas | None:
         if steps:
             canvas.line([x - 14, x - 14, x], [places[steps[-1][0]], y, y], AXIS)
         size = f"{grown.rows[node]:,}" if steps else counted(grown.rows[node], "row")
-        text = condition(grown, model.encoding, *steps[-1]) if steps else "All"
+        text = grown.condition(*steps[-1]) if steps else "All"
         canvas.text(RIGHT, y, size, "end", MUTED)
         for line in wrapped(text, room := RIGHT - x - 19 - text_width(size)):
             canvas.text(x + 9, canvas.bottom + 10, line, room=room)
             canvas.bottom += LINE
         canvas.bottom += 3
-        if grown.left[node] == LEAF or len(steps) == deepest:
+        if grown.forest.is_leaf(node) or len(steps) == deepest:
             pen = _draw_leaf(canvas, result.evidence, x, grown, node)
-            canvas.dots(x, y, pen if grown.left[node] == LEAF else Pen(GREY))
+            canvas.dots(x, y, pen if grown.forest.is_leaf(node) else Pen(GREY))
     return canvas
 
 
-def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree | RegressionTree, node: int) -> Pen:
+def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: int) -> Pen:
     y, start = canvas.bottom + 7, x + 9
-    if isinstance(grown, Tree):
-        call = int(called(grown.probabilities[[node]], evidence.model.cutoff)[0])
-        pen, length = Pen.nth(call), grown.probabilities[node, call]
+    if grown.has_classes:
+        call = int(called(grown.values[[node]], evidence.model.cutoff)[0])
+        pen, length = Pen.nth(call), grown.values[node, call]
         label = f"{shortened(evidence.model.features.classes[call], RIGHT - start - 120)}, {percent(length)}"
     else:
         lowest = min(grown.values.min(), 0)

@@ -9,7 +9,6 @@ from rich.text import Text
 
 from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.models.predictors import Additive
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, metric_name
 from foldwise.report import answers, decision_tables
@@ -98,7 +97,7 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
     A model without terms, rules, segments or components is told by its columns.
     """
     evidence, every = result.evidence, drivers(result)
-    if not every.rows or isinstance(evidence.model.predictor, Additive):
+    if not every.rows or evidence.model.predictor.fitted_effects:
         every = decision_tables.importance(result)
     if not every.rows:
         return

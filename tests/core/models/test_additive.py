@@ -1,16 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
 from scipy.interpolate import RegularGridInterpolator
 from scipy.optimize import minimize
 from scipy.special import expit
 
 import foldwise
-from foldwise.core.evidence.effects import strongest
-from foldwise.core.models.export import TRUSTED_TYPES, as_pipeline
 from foldwise.core.models.solvers.additive import fitting
 from foldwise.core.training.fitting import train
+from tests.pipelines import reloaded_pipeline
 from tests.tables import numbers, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -72,15 +70,15 @@ def scores(model, frame):
 
 
 def pairs(model):
-    return [set(each.names(model.features)) for each in model.predictor.effects if len(each.axes) == 2]
+    return [set(each.names) for each in model.predictor.effects if len(each.axes) == 2]
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "multinomial"])
 def test_it_finds_the_curve_and_the_one_pair(family):
     model, new = of_family(family), table(seed=1)
 
-    first, *others = (each for each in strongest(model.predictor) if len(each.axes) == 2)
-    assert set(first.names(model.features)) == {"slope", "shop"}
+    first, *others = (each for each in model.predictor.fitted_effects if len(each.axes) == 2)
+    assert set(first.names) == {"slope", "shop"}
     assert sum(each.spread for each in others) < first.spread / 3
     assert np.sqrt(np.mean(np.square(scores(model, new) - truth(new)))) < 0.2
 
@@ -94,7 +92,7 @@ def test_the_saved_pipeline_and_the_reasons_give_the_prediction(family, shape):
     new.loc[1, ["wave", "slope"]] = [99.0, -99.0]
     new.loc[2, "wave"] = model.predictor.effects[1].axes[0].knots[2]
 
-    pipeline = skops.io.loads(skops.io.dumps(as_pipeline(model)), trusted=TRUSTED_TYPES)
+    pipeline = reloaded_pipeline(model)
 
     scored, output = model.score(new, explain=True), model.output(new)
     total = scored.filter(regex="^base|^contribution").sum(axis=1)

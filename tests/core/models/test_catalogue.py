@@ -12,9 +12,9 @@ import skops.io
 import foldwise
 from foldwise.core import serialization
 from foldwise.core.models.catalogue import MODELS
-from foldwise.core.models.export import TRUSTED_TYPES
 from foldwise.core.result import Result
 from foldwise.core.training.fitting import fit_fold
+from foldwise.saved_model import TRUSTED_TYPES
 from tests.tables import houses, keys_for, study_of
 
 pytestmark = [pytest.mark.parametrize("model", MODELS), pytest.mark.filterwarnings("error")]
@@ -72,7 +72,7 @@ def test_a_stored_result_opens_whole(model):
     pd.testing.assert_frame_equal(opened.evidence.sample.frame, result_of(model).evidence.sample.frame)
 
 
-def test_the_saved_pipeline_is_library_parts_and_predicts_what_the_model_does(model):
+def test_the_saved_pipeline_loads_without_pickle_and_predicts_what_the_model_does(model):
     result = result_of(model)
     new = houses(60, seed=1).iloc[:, ::-1]
     new.loc[0, ["town", "area"]] = ["Dogwood", np.nan]

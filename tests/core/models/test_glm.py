@@ -16,11 +16,11 @@ from sklearn.preprocessing import StandardScaler
 import foldwise
 from foldwise.core import serialization
 from foldwise.core.families import FOR_NUMBERS, Categorical
-from foldwise.core.models.export import TRUSTED_TYPES
 from foldwise.core.models.solvers import glm, likelihood
 from foldwise.core.preprocessing import design, row_source
 from foldwise.core.result import Result
 from foldwise.core.training.fitting import train
+from foldwise.saved_model import TRUSTED_TYPES
 from tests.tables import column, policies, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -9,9 +9,9 @@ from sklearn.datasets import make_blobs
 
 import foldwise
 from foldwise.core.evaluation import gather_evidence
-from foldwise.core.models.export import TRUSTED_TYPES, as_pipeline
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.training.fitting import fit_fold
+from foldwise.saved_model import TRUSTED_TYPES, pipeline_of
 from tests.tables import houses, keys_for, numbers, study_of
 
 
@@ -81,7 +81,7 @@ def retrained(first, second, model, **params):
     study = study_of(second, model=model, params=params, seed=1)
     folds = [fit_fold(study, k + 1) for k in range(5)]
     evidence = gather_evidence(study, folds, Champion(1, champion.evidence, champion.findings, None))
-    return champion.model, as_pipeline(evidence.model)
+    return champion.model, pipeline_of(evidence)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-import skops.io
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import foldwise
 from foldwise.core.models.catalogue.boosting import orientation
-from foldwise.core.models.export import TRUSTED_TYPES, as_pipeline
 from foldwise.core.training.fitting import train
 from tests.core.models.test_additive import FAMILIES, FEATURES, table
+from tests.pipelines import reloaded_pipeline
 from tests.tables import numbers, study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -53,11 +52,13 @@ def test_stored_trees_and_the_saved_pipeline_predict_what_scikit_learns_fit_does
     model, new = boosted(table(600), features=FEATURES, params=params, **keys), table(200, seed=1)
     new.loc[0, ["slope", "shop", "zone"]] = [np.nan, "new", "new"]
 
-    pipeline = skops.io.loads(skops.io.dumps(as_pipeline(model)), trusted=TRUSTED_TYPES)
+    pipeline = reloaded_pipeline(model)
 
-    inputs, output = model.predictor.layout.with_codes(model.design(new)), model.output(new)
-    layout = model.predictor.layout
-    inputs = inputs * orientation(layout.with_codes(model.design(table(600))), layout)
+    inputs, trained_on = (
+        model.predictor.inputs(model.encoding, model.rows(each)) for each in (new, table(600))
+    )
+    inputs = inputs * orientation(trained_on, model.terms) + [term.kind == "category" for term in model.terms]
+    output = model.output(new)
     scored = model.score(new, explain=True)
     total = scored.filter(regex="^base|^contribution").sum(axis=1)
     if model.features.classes:

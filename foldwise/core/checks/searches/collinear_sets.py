@@ -29,7 +29,7 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
     kept = [
         j
         for j, term in enumerate(geometry.terms)
-        if not term.name.endswith("[blank]") and geometry.root[:, j].any() and j not in without
+        if not term.flags_blanks and geometry.root[:, j].any() and j not in without
     ]
     blocks: dict[str, list[int]] = {}
     for place, j in enumerate(kept):

@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 from scipy.special import betainc
 
-from foldwise.core.checks.searches.sampling import at_most, plain_encoding
+from foldwise.core.checks.searches.sampling import at_most
 from foldwise.core.checks.searches.target_leakage import FALSE_ALARMS
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.preprocessing.sufficient_statistics import triangle
@@ -30,13 +30,14 @@ class Combination:
 
 def combination(evidence: Evidence, most_left: float, without: Collection[str] = ()) -> Combination | None:
     """The columns that are needed to leave under this share of the target's variance, if any do."""
-    rows, encoding = evidence.sampled_rows, plain_encoding(evidence)
+    rows, encoding = evidence.sampled_rows, evidence.model.encoding.plain()
     names = evidence.model.features.numbers
     usable = np.array([term.columns[0] not in without for term in encoding.terms])
     if not usable.any() or len(encoding.features.classes) > 2:
         return None
+    flagged = [encoding.features.number_positions[column] for column in encoding.blank_flags]
     # A filled blank would break an exact sum.
-    complete = np.flatnonzero(~np.isnan(rows.numbers[:, list(encoding.blanks)]).any(axis=1))
+    complete = np.flatnonzero(~np.isnan(rows.numbers[:, flagged]).any(axis=1))
     places = complete if len(complete) >= min(FEWEST_COMPLETE_ROWS, len(rows)) else np.arange(len(rows))
     some = rows[at_most(ROWS_SEARCHED, places, evidence)]
     X, y = encoding.apply(some), some.y.astype(np.float64)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtrc, fdtrc, logit
 
-from foldwise.core.checks.searches.sampling import plain_encoding, some_rows, working_residuals
+from foldwise.core.checks.searches.sampling import some_rows, working_residuals
 from foldwise.core.evidence.evidence import Evidence
 
 ROWS = 5_000
@@ -55,7 +55,7 @@ class _Suspect:
 
 def trends(evidence: Evidence, least: float) -> list[Trend]:
     """Those beyond chance, the strongest first. All columns are screened, and a few suspects then tested."""
-    places, encoding = some_rows(evidence, ROWS), plain_encoding(evidence)
+    places, encoding = some_rows(evidence, ROWS), evidence.model.encoding.plain()
     raw, names = encoding.filled(evidence.sampled_rows[places]), encoding.features.numbers
     Z = (raw - encoding.mean) / encoding.scaling[1]
     fits, count = list(_fits(evidence, places)), len(names)

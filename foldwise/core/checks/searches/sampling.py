@@ -1,14 +1,12 @@
 """Parts of the Evidence's sample, for searches that need not see all of it."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.families import Family
-from foldwise.core.preprocessing.encoding import Basis, Encoding
 
 LOGISTIC_VARIANCE = math.pi**2 / 3
 
@@ -22,14 +20,6 @@ def at_most(most: int, places: np.ndarray, evidence: Evidence) -> np.ndarray:
 
 def some_rows(evidence: Evidence, most: int) -> np.ndarray:
     return at_most(most, np.arange(len(evidence.sample.frame)), evidence)
-
-
-def plain_encoding(evidence: Evidence) -> Encoding:
-    """The model's encoding as it would be with standardized numbers and no powers."""
-    encoding = evidence.model.encoding
-    if encoding.basis == Basis():
-        return encoding
-    return replace(encoding, basis=Basis(), power_mean=None, power_deviation=None)
 
 
 def working_residuals(family: Family, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, chdtrc, entr
 
-from foldwise.core.checks.searches.sampling import plain_encoding, some_rows
+from foldwise.core.checks.searches.sampling import some_rows
 from foldwise.core.data.features import BLANK
 from foldwise.core.evidence.evidence import Evidence
 
@@ -215,7 +215,7 @@ def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]
     """Casts doubt on a separating number if the other columns also separate the classes."""
     if not any(each.columns[0] in separating for each in found):
         return found
-    named, encoding = {each.columns[0] for each in found}, plain_encoding(evidence)
+    named, encoding = {each.columns[0] for each in found}, evidence.model.encoding.plain()
     rows = evidence.sampled_rows[some_rows(evidence, 2_000)]
     X = encoding.apply(rows)[:, [term.columns[0] not in named for term in encoding.terms]]
     n, p = X.shape

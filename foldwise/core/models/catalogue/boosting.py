@@ -1,5 +1,6 @@
 """scikit-learn's histogram gradient boosting: not readable, but the measure of what readability costs."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -7,12 +8,13 @@ from pydantic import Field
 
 from foldwise.core.families import Tweedie
 from foldwise.core.models.catalogue.additive import CurveSettings
-from foldwise.core.models.forest import Forest
-from foldwise.core.models.layout import Layout
+from foldwise.core.models.forest import LEAF, NO_LEVEL_SET, Forest
 from foldwise.core.models.predictors import Boosted
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, one_by_one
 from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
+from foldwise.core.preprocessing.terms import Term, matrix_of
 from foldwise.core.tasks import REGRESSION
 
 PATIENCE = 20  # Rounds without a gain on the rows that are set aside, which are one in ...
@@ -27,12 +29,19 @@ class BoostingSettings(CurveSettings):
     min_samples_leaf: Count = 20
 
 
-def _fit(design: Design, settings: BoostingSettings) -> Fit:
+def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
     from sklearn._loss import HalfTweedieLoss
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    layout, family, classes = Layout.of(design.encoding), design.family, len(design.encoding.features.classes)
-    inputs, y, weight = layout.with_codes(design.X), design.rows.y, design.row_weights(design.rows)
+    settings.require_monotone_terms(design.encoding)
+    features = design.encoding.features
+    terms = design.encoding.coded_terms
+    is_category = np.array([term.kind == "category" for term in terms], dtype=bool)
+    family = design.family
+    classes = len(features.classes)
+    inputs = matrix_of(terms, Cells(features, design.rows))
+    y = design.rows.y
+    weight = design.row_weights(design.rows)
     # scikit-learn keeps gradients in single precision, and stops by an absolute tolerance.
     centre, unit, loss = 0.0, 1.0, {}
     if isinstance(family, Tweedie):
@@ -42,18 +51,19 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit:
         centre, unit = float(design.best_constant()), float(y.std()) or 1.0
         y = (y - centre) / unit
     aside = _set_aside(y if classes else y > y.min(), design.seed)
-    directions = np.zeros(inputs.shape[1], dtype=int)
-    for column, direction in settings.directions(design.encoding.features).items():
-        directions[len(layout.levels) + column] = direction
-    signs = orientation(inputs, layout)
-    inputs, directions = inputs * signs, directions * signs
+    held = {features.numbers[j]: direction for j, direction in settings.directions(features).items()}
+    directions = np.array([held.get(term.subject, 0) for term in terms], dtype=int)
+    signs = orientation(inputs, terms)
+    # scikit-learn takes a negative code for a blank, so every code moves up by one.
+    inputs = inputs * signs + is_category
+    directions *= signs
     if y.min() == y.max() or not aside.any():
-        return Fit(Boosted(layout, _constant(design), _forest([], [], signs), bool(classes)))
+        return Fit(Boosted(*_forest(terms, [], [], signs), _constant(design), bool(classes)))
 
     stock = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
         **settings.model_dump(include={"learning_rate", "max_iter", "max_leaf_nodes", "min_samples_leaf"}),
         **loss,
-        categorical_features=np.arange(inputs.shape[1]) < len(layout.levels),
+        categorical_features=is_category,
         monotonic_cst=directions if directions.any() else None,
         early_stopping=True,
         n_iter_no_change=PATIENCE,
@@ -77,19 +87,21 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit:
     intercept[places] += centre + unit * stock._baseline_prediction[0]
     rounds = (dict(zip(places, each, strict=True)) for each in stock._predictors)
     trees = [each.get(score) for each in rounds for score in range(len(intercept))]
-    known = stock._preprocessor.named_transformers_["encoder"].categories_ if layout.levels else []
-    predictor = Boosted(layout, intercept, _forest(trees, known, signs, unit), bool(classes))
+    known = stock._preprocessor.named_transformers_["encoder"].categories_ if is_category.any() else []
+    predictor = Boosted(*_forest(terms, trees, known, signs, unit), intercept, bool(classes))
     return Fit(predictor, statistics={"rounds": stock.n_iter_})
 
 
-def orientation(inputs: np.ndarray, layout: Layout) -> np.ndarray:
+def orientation(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
     """Signs that give each number its long tail on the right.
 
     scikit-learn splits a gap between rows at its left end, so age and year of birth would give two models.
     """
     signs = np.ones(inputs.shape[1], dtype=int)
-    for j in range(len(layout.levels), len(layout.levels) + layout.numbers):
-        signs[j] = -1 if inputs[:, j].mean() < np.median(inputs[:, j]) - 1e-9 * np.ptp(inputs[:, j]) else 1
+    for j, term in enumerate(terms):
+        values = inputs[:, j]
+        if term.kind == "number" and values.mean() < np.median(values) - 1e-9 * np.ptp(values):
+            signs[j] = -1
     return signs
 
 
@@ -111,8 +123,13 @@ def _constant(design: Design) -> np.ndarray:
     return np.diff(scores) if len(scores) == 2 else scores
 
 
-def _forest(trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: float = 1.0) -> Forest:
-    """`known` gives each category's codes in the order that scikit-learn numbered them. None is no tree."""
+def _forest(
+    terms: tuple[Term, ...], trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: float = 1.0
+) -> tuple[Forest, np.ndarray]:
+    """Return the splits of scikit-learn's trees, and the value of each node. None stands for an empty tree.
+
+    `known` gives each category's codes in the order in which scikit-learn numbered them.
+    """
     from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 
     stump = np.zeros(1, dtype=PREDICTOR_RECORD_DTYPE)
@@ -120,7 +137,7 @@ def _forest(trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: 
     parts = [stump if tree is None else tree.nodes for tree in trees]
     nodes, starts = np.concatenate([stump[:0], *parts]), np.cumsum([0, *map(len, parts)])
     owner, is_inner = np.repeat(np.arange(len(parts)), np.diff(starts)), nodes["is_leaf"] == 0
-    left, right = ((nodes[side] + starts[owner]) * is_inner for side in ("left", "right"))
+    left, right = (np.where(is_inner, nodes[side] + starts[owner], LEAF) for side in ("left", "right"))
 
     value, rows = unit * nodes["value"], nodes["count"].astype(float)
     for depth in range(int(nodes["depth"].max(initial=0)), -1, -1):
@@ -128,7 +145,7 @@ def _forest(trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: 
         value[inner] = sum(value[child] * rows[child] for child in (left[inner], right[inner])) / rows[inner]
 
     splits = np.flatnonzero(is_inner & (nodes["is_categorical"] == 1))
-    level_set = np.full(len(nodes), -1)
+    level_set = np.full(len(nodes), NO_LEVEL_SET)
     level_set[splits] = np.arange(len(splits))
     # A code that training did not see goes the way of a blank.
     goes_left = np.repeat(nodes["missing_go_to_left"][splits, None] == 1, MOST_LEVELS + 1, axis=1)
@@ -140,7 +157,7 @@ def _forest(trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: 
     turned = is_inner & (signs[column] < 0)
     left[turned], right[turned] = right[turned], left[turned]
     threshold[turned] = np.nextafter(-threshold[turned], -np.inf)
-    return Forest(starts[:-1], left, right, column, threshold, level_set, goes_left, value)
+    return Forest(terms, starts[:-1], left, right, column, threshold, level_set, goes_left), value
 
 
 BOOSTING = ModelSpec(

@@ -56,13 +56,13 @@ def _predictor(weights: np.ndarray) -> Linear:
     return Linear(float(weights[0, 0]), weights[0, 1:])
 
 
-def _fit(design: Design, candidates: Sequence[GlmSettings], start: Fit | None) -> list[Fit]:
+def _fit(design: Design, candidates: Sequence[GlmSettings], start: Fit[Linear] | None) -> list[Fit[Linear]]:
     likelihood = Likelihood(design)
     guess = np.zeros(likelihood.shape)
     guess[0, 0] = design.best_constant() * design.intercept
     if not design.encoding.response_mean:
         return [Fit(_predictor(guess), "The target is 0 in every training row of a fold.")] * len(candidates)
-    earlier = start.predictor.weights.T if start and isinstance(start.predictor, Linear) else None
+    earlier = start.predictor.weights.T if start else None
     penalties = [settings.alpha * design.total for settings in candidates]
     solutions = glm.solve(
         likelihood, guess, earlier, penalties, [settings.max_iter for settings in candidates]
@@ -80,8 +80,7 @@ def _fit(design: Design, candidates: Sequence[GlmSettings], start: Fit | None) -
     return fits
 
 
-def _with_inference(design: Design, settings: GlmSettings, fit: Fit) -> Fit:
-    assert isinstance(fit.predictor, Linear)
+def _with_inference(design: Design, settings: GlmSettings, fit: Fit[Linear]) -> Fit[Linear]:
     if fit.problem:
         return fit
     likelihood = Likelihood(design)

@@ -39,8 +39,8 @@ class ElasticNetSettings(PenalisedSettings):
 Either = LassoSettings | ElasticNetSettings
 
 
-def _fit(design: Design, candidates: Sequence[Either], _start: Fit | None) -> list[Fit]:
-    moments, fits = design.moments, dict[int, Fit]()
+def _fit(design: Design, candidates: Sequence[Either], _start: Fit[Linear] | None) -> list[Fit[Linear]]:
+    moments, fits = design.moments, dict[int, Fit[Linear]]()
     order = sorted(range(len(candidates)), key=lambda i: (*_path_of(candidates[i]), -candidates[i].alpha))
     for (l1_ratio, max_iter), group in groupby(order, key=lambda i: _path_of(candidates[i])):
         members = list(group)
@@ -85,7 +85,7 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
 
 def _settle(
     moments: Moments, path: np.ndarray, penalties: np.ndarray, l1_ratio: float, *, alone: bool
-) -> Iterator[Fit]:
+) -> Iterator[Fit[Linear]]:
     """Finish what descent began: exactly for a model that is kept, and otherwise where it fell short."""
     X, y, l1s, l2s = moments.X, moments.y, penalties * l1_ratio, penalties * (1 - l1_ratio)
     allowed = SLACK * np.abs(X.T @ y).max(initial=0)
@@ -151,8 +151,7 @@ def _direction(
     return right.T @ (right @ pull / values**2) / units, 1.0
 
 
-def _with_terms_kept(design: Design, settings: Either, fit: Fit) -> Fit:
-    assert isinstance(fit.predictor, Linear)
+def _with_terms_kept(design: Design, settings: Either, fit: Fit[Linear]) -> Fit[Linear]:
     kept = np.flatnonzero(fit.predictor.slopes)
     root = leverage_root(design.moments, settings.alpha * design.total * (1 - settings.l1_ratio), kept)
     names = [design.encoding.terms[j].name for j in kept]

@@ -38,12 +38,14 @@ class LogisticSettings(LinearSettings):
         return Categorical(classes, bool(self.class_weight))
 
 
-def _fit(design: Design, candidates: Sequence[LogisticSettings], start: Fit | None) -> list[Fit]:
+def _fit(
+    design: Design, candidates: Sequence[LogisticSettings], start: Fit[Logit] | None
+) -> list[Fit[Logit]]:
     likelihood, classes = Likelihood(design), len(design.encoding.features.classes)
     present = likelihood.present
     if len(present) == 1:
         return [Fit(_of_all_classes(np.zeros(likelihood.shape), present, classes))] * len(candidates)
-    earlier = start.predictor.weights.T if start and isinstance(start.predictor, Logit) else None
+    earlier = start.predictor.weights.T if start else None
     penalties = [1 / settings.C for settings in candidates]
     solutions = glm.solve(
         likelihood, _constant(likelihood), earlier, penalties, [settings.max_iter for settings in candidates]
@@ -82,8 +84,7 @@ def _separation(design: Design, terms: list[int]) -> str:
     )
 
 
-def _with_inference(design: Design, settings: LogisticSettings, fit: Fit) -> Fit:
-    assert isinstance(fit.predictor, Logit)
+def _with_inference(design: Design, settings: LogisticSettings, fit: Fit[Logit]) -> Fit[Logit]:
     # A reweighted likelihood is not that of the table, so it gives no tests.
     if fit.problem or design.family.balanced:
         return fit

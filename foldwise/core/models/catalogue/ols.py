@@ -23,8 +23,7 @@ def least_squares(moments: Moments) -> Linear:
     return Linear(moments.intercept_for(slopes), slopes)
 
 
-def _with_inference(design: Design, settings: OlsSettings, fit: Fit) -> Fit:
-    assert isinstance(fit.predictor, Linear)
+def _with_inference(design: Design, settings: OlsSettings, fit: Fit[Linear]) -> Fit[Linear]:
     moments, refined = design.moments, refine(design, fit.predictor)
     decomposition = moments.decomposition
     leverage_root = moments.with_intercept(decomposition.whitener)

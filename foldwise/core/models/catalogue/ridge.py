@@ -25,7 +25,9 @@ class RidgeSettings(PenalisedSettings):
         return self.alpha * n if self.alpha_per_row else self.alpha
 
 
-def _fit(design: Design, candidates: Sequence[RidgeSettings], _start: Fit | None) -> list[Fit]:
+def _fit(
+    design: Design, candidates: Sequence[RidgeSettings], _start: Fit[Linear] | None
+) -> list[Fit[Linear]]:
     moments = design.moments
     left, values, right = svd(moments.X)
     # A singular value at rounding level is noise, which a tiny penalty would otherwise magnify.
@@ -49,8 +51,7 @@ def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = 
     return moments.with_intercept(root)
 
 
-def _with_prior(design: Design, settings: RidgeSettings, fit: Fit) -> Fit:
-    assert isinstance(fit.predictor, Linear)
+def _with_prior(design: Design, settings: RidgeSettings, fit: Fit[Linear]) -> Fit[Linear]:
     moments, penalty = design.moments, settings.penalty(design.total)
     root = leverage_root(moments, penalty)
     used = float(np.square(moments.X @ root[1:]).sum()) + design.intercept

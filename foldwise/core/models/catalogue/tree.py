@@ -9,7 +9,8 @@ import numpy as np
 
 from foldwise.core.families import Family
 from foldwise.core.families.categorical import Brier
-from foldwise.core.models.predictors import LEAF, RegressionTree, Tree
+from foldwise.core.models.forest import LEAF, NO_LEVEL_SET, Forest
+from foldwise.core.models.predictors import Tree
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.steps.step import Basis, LevelRows
@@ -66,19 +67,17 @@ def _grow(design: Design, ranks: np.ndarray, settings: GrowthSettings) -> Fit:
     if classes:
         values = np.zeros((nodes.node_count, classes))
         values[:, grown.classes_] = nodes.value[:, 0]
-    arrays = (
-        nodes.children_left,
-        nodes.children_right,
-        nodes.feature,
-        _thresholds(nodes, ranks, design.X),
-        nodes.n_node_samples,
-        nodes.weighted_n_node_samples,
-        nodes.impurity * unit**2,
-        grown.feature_importances_,
-        values,
+    forest = Forest(
+        design.encoding.terms,
+        roots=np.zeros(1, dtype=np.intp),
+        left=np.array(nodes.children_left),
+        right=np.array(nodes.children_right),
+        term=np.array(nodes.feature),
+        threshold=_thresholds(nodes, ranks, design.X),
+        level_set=np.full(nodes.node_count, NO_LEVEL_SET),
+        goes_left=np.empty((0, 0), dtype=bool),
     )
-    kind: Any = Tree if classes else RegressionTree
-    return Fit(kind(*(np.array(array) for array in arrays), single_precision=False))
+    return Fit(Tree(forest, values, np.array(nodes.n_node_samples), grown.feature_importances_))
 
 
 def _thresholds(nodes: Any, ranks: np.ndarray, X: np.ndarray) -> np.ndarray:

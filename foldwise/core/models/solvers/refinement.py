@@ -62,8 +62,12 @@ class ExactTerms:
 
     def expansion(self) -> list[tuple[int, int, Fraction]]:
         """(raw term, exact term, weight), in fractions: multiplying powers out cancels many digits."""
-        powers, size = self.encoding.powers, len(self.encoding.terms) + 1
-        entries = [(j, j, Fraction(1)) for j in (0, *range(len(powers) + 1, size))]
+        powers = self.encoding.powers
+        entries = [(0, 0, Fraction(1))]
+        for j, term in enumerate(self.encoding.terms[len(powers) :], len(powers) + 1):
+            entries.append((j, j, 1 / Fraction(term.scale)))
+            if term.centre:
+                entries.append((0, j, -Fraction(term.centre) / Fraction(term.scale)))
         return entries + list(expansion(powers, [*map(Fraction, self.centre)], [*map(Fraction, self.unit)]))
 
 

@@ -1,34 +1,85 @@
 """A flag for each level of each category."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from operator import methodcaller
-from typing import Any, Self
 
 import numpy as np
 
-from foldwise.core.data.features import BLANK, Features, Rows
-from foldwise.core.preprocessing.compact import FlagLayout
-from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Reread, Step, Term
-from foldwise.core.preprocessing.steps.stock import as_one_step, method
+from foldwise.core.data.features import Features
+from foldwise.core.preprocessing.expressions import Lookup
+from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Step, SummaryMap, TrainingSet
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
+from foldwise.core.preprocessing.terms import Term
 
 MOST_LEVELS = 100
 NO_TERM = -1
-BLANK_LABEL, OTHER_LABEL = "(blank)", "(other levels)"  # In the saved pipeline.
+OTHER_LABEL = "(other levels)"  # In exported SQL.
 
 
 @dataclass(frozen=True)
 class Category:
-    """How one category is encoded. Levels are positions among the column's levels in Features."""
+    """Which of a column's levels a training set had enough rows of."""
 
-    kept: tuple[int, ...]  # The baseline first.
+    column: str
+    kept: tuple[str, ...]  # The baseline first.
     pooled: bool  # The other levels, and new ones, then share a last term; otherwise they have none.
-    rare: tuple[int, ...] = ()  # Those that were seen, but too seldom for a term of their own.
+    rare: tuple[str, ...]  # Those that were seen, but too seldom for a term of their own.
+
+    def flags(self, *, drop_first: bool) -> Iterator[Term]:
+        """Yield a term for each kept level, and one for the pooled levels."""
+        for level in self.kept[drop_first:]:
+            is_level = Lookup(self.column, (level,), (1.0,), default=0.0)
+            yield Term(f"{self.column}[{level or 'blank'}]", "level", Levels.name, is_level, level)
+        if self.pooled:
+            is_other = Lookup(self.column, self.kept, (0.0,) * len(self.kept), default=1.0)
+            yield Term(f"{self.column}[other]", "level", Levels.name, is_other)
+
+    @property
+    def code(self) -> Term:
+        """The category as one term: a kept level's position, the next for a pooled level, or else -1."""
+        positions = tuple(map(float, range(len(self.kept))))
+        default = float(len(self.kept) if self.pooled else NO_TERM)
+        return Term(self.column, "category", Levels.name, Lookup(self.column, self.kept, positions, default))
 
 
-def _category(features: Features, basis: Basis, totals: Totals, j: int) -> Category:
+class Levels(Step):
+    name = "levels"
+
+    def learn(self, training: TrainingSet) -> Iterator[Term]:
+        for category in learn_categories(training):
+            yield from category.flags(drop_first=training.basis.drop_first)
+
+    def most_terms(self, features: Features, basis: Basis) -> int:
+        return sum(min(len(levels), MOST_LEVELS) - basis.drop_first for levels in features.levels.values())
+
+    def from_summaries(self, features: Features, basis: Basis, terms: Sequence[Term]) -> SummaryMap:
+        flag_of_level = np.concatenate([lookup[:-1] for lookup in flag_lookups(features, terms)])
+        has_flag = flag_of_level != NO_TERM
+
+        def flags(summary: Summary) -> np.ndarray:
+            levels = summary.parts(features).levels
+            totals = np.zeros((len(terms), len(levels)))
+            np.add.at(totals, flag_of_level[has_flag], levels.T[has_flag])
+            return totals.T
+
+        return flags
+
+
+def flag_lookups(features: Features, flags: Sequence[Term]) -> list[np.ndarray]:
+    """Return, for each category, which of the flags each level sets, and last which a new level sets."""
+    lookups = {column: np.full(len(levels) + 1, NO_TERM) for column, levels in features.levels.items()}
+    for position, flag in enumerate(flags):
+        assert isinstance(flag.expression, Lookup)
+        lookups[flag.expression.column][flag.expression.table(features) == 1] = position
+    return list(lookups.values())
+
+
+def learn_categories(training: TrainingSet) -> tuple[Category, ...]:
+    count = len(training.features.levels)
+    return tuple(_learn_category(training.features, training.basis, training.totals, j) for j in range(count))
+
+
+def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) -> Category:
     name, counts, weights = list(features.levels)[j], totals.level_counts[j], totals.level_weights[j]
     by_size = [level for level in np.argsort(-weights, kind="stable").tolist() if counts[level]]
 
@@ -50,86 +101,6 @@ def _category(features: Features, basis: Basis, totals: Totals, j: int) -> Categ
     pooled = bool(rest) and not is_rare(rest)
     if len(kept) + pooled > MOST_LEVELS:
         kept, pooled = kept[: MOST_LEVELS - 1], True
-    return Category((*baseline, *sorted(kept[len(baseline) :])), pooled, tuple(rest))
-
-
-@dataclass(frozen=True)
-class Levels(Step):
-    name = "levels"
-    categories: tuple[Category, ...]
-
-    @classmethod
-    def learn(cls, features: Features, basis: Basis, totals: Totals, rows: Reread) -> Self:
-        return cls(
-            features, basis, tuple(_category(features, basis, totals, j) for j in range(len(features.levels)))
-        )
-
-    @staticmethod
-    def most_terms(features: Features, basis: Basis) -> int:
-        return sum(min(len(levels), MOST_LEVELS) - basis.drop_first for levels in features.levels.values())
-
-    def kept_levels(self) -> Iterator[tuple[str, list[str], bool]]:
-        """Each category's column, its kept levels, and whether the rest are pooled."""
-        for category, (name, levels) in zip(self.categories, self.features.levels.items(), strict=True):
-            yield name, [levels[level] for level in category.kept], category.pooled
-
-    @property
-    def baselines(self) -> dict[str, str]:
-        return {name: kept[0] for name, kept, _ in self.kept_levels() if self.basis.drop_first}
-
-    def terms(self) -> Iterator[Term]:
-        for name, kept, pooled in self.kept_levels():
-            for label in kept[self.basis.drop_first :] + ["other"] * pooled:
-                yield Term(f"{name}[{label or 'blank'}]", (name,), "level")
-
-    @cached_property
-    def lookups(self) -> list[np.ndarray]:
-        """For each category, which of this step's terms each level sets, and last that of an unseen level."""
-        lookups, start = [], 0
-        for category, levels in zip(self.categories, self.features.levels.values(), strict=True):
-            own = list(category.kept[self.basis.drop_first :])
-            lookup = np.full(len(levels) + 1, start + len(own) if category.pooled else NO_TERM)
-            lookup[list(category.kept)] = NO_TERM
-            lookup[own] = np.arange(start, start + len(own))
-            lookups.append(lookup)
-            start += len(own) + category.pooled
-        return lookups
-
-    @cached_property
-    def layout(self) -> FlagLayout:
-        return FlagLayout(self.lookups)
-
-    def write(self, rows: Rows, out: np.ndarray) -> None:
-        out[:] = 0
-        for codes, lookup in zip(rows.codes.T, self.lookups, strict=True):
-            terms = lookup[codes]
-            flagged = np.flatnonzero(terms != NO_TERM)
-            out[flagged, terms[flagged]] = 1
-
-    def write_summary(self, summary: Summary, out: np.ndarray) -> None:
-        out[:] = 0
-        terms = np.concatenate([lookup[:-1] for lookup in self.lookups])
-        np.add.at(out.T, terms[terms != NO_TERM], summary.parts(self.features).levels.T[terms != NO_TERM])
-
-    def transformer(self, dates: Collection[str]) -> tuple[Any, list[str]]:
-        """Levels that were not kept become one, and then each level that has a term gets a flag."""
-        from sklearn.pipeline import Pipeline
-        from sklearn.preprocessing import OneHotEncoder
-
-        known, flagged = {}, []
-        for name, kept, pooled in self.kept_levels():
-            kept = [level or BLANK_LABEL for level in kept]
-            if labels := kept[self.basis.drop_first :] + [OTHER_LABEL] * pooled:
-                known[name] = kept
-                flagged.append(labels)
-        pool = [
-            *method("astype", dtype="str"),
-            *method("fillna", value=BLANK),
-            *method("replace", to_replace=BLANK, value=BLANK_LABEL),
-            *method("where", cond=methodcaller("isin", known), other=OTHER_LABEL),
-        ]
-        flag = OneHotEncoder(categories=flagged, handle_unknown="ignore", sparse_output=False)
-        return Pipeline([("pool", as_one_step(pool)), ("flag", flag)]), list(known)
-
-    def describe(self) -> dict[str, Any]:
-        return {name: {"levels": kept, "pooled": pooled} for name, kept, pooled in self.kept_levels()}
+    in_order = [*baseline, *sorted(kept[len(baseline) :])]
+    labels = features.levels[name]
+    return Category(name, tuple(labels[k] for k in in_order), pooled, tuple(labels[k] for k in rest))

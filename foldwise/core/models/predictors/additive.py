@@ -1,0 +1,38 @@
+"""The additive model: a sum of curves and tables."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from foldwise.core.models.effects import Effect
+from foldwise.core.models.predictors.predictor import Predictor, Sum, Summand, from_scores
+from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.preprocessing.terms import Term, values_in
+from foldwise.core.serialization import Array
+
+
+@dataclass(frozen=True)
+class Additive(Predictor):
+    terms: tuple[Term, ...]  # All that the effects read.
+    intercept: Array  # One value for each score.
+    effects: tuple[Effect, ...]  # Of single terms, and then of pairs.
+    has_classes: bool
+    kind: Literal["additive"] = "additive"
+
+    def reads(self, encoding: Encoding) -> tuple[Term, ...]:
+        return self.terms
+
+    def output(self, X: np.ndarray) -> np.ndarray:
+        values = values_in(X, self.terms)
+        scores = np.repeat(self.intercept[:, None], len(X), axis=1)
+        for effect in self.effects:
+            scores += effect.of(values)
+        return from_scores(scores, self.has_classes)
+
+    def as_sum(self, encoding: Encoding) -> Sum:
+        return Sum(self.intercept, [Summand(effect.columns, effect.of) for effect in self.effects])
+
+    @property
+    def fitted_effects(self) -> tuple[Effect, ...]:
+        return tuple(sorted(self.effects, key=lambda effect: -effect.spread))

@@ -1,0 +1,177 @@
+"""The small expressions that say how a term follows from a row's cells.
+
+They are plain data, so a stored model scores without the step that made its terms. `evaluate` gives their
+meaning in Python, and `foldwise.export.sql` writes them in SQL.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from foldwise.core.data.features import Features, Rows
+
+
+class Cells:
+    """Some rows, as expressions read them: by the name of a column."""
+
+    def __init__(self, features: Features, rows: Rows) -> None:
+        self.features = features
+        self.rows = rows
+        self._replaced: dict[str, Cells] = {}
+        self._remembered: dict[BaseExpression, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.rows.index)
+
+    def with_column_from(self, column: str, donors: "Cells") -> "Cells":
+        """Return the same rows, with one column's cells taken from as many other rows."""
+        cells = Cells(self.features, self.rows)
+        cells._replaced = {column: donors}
+        return cells
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Return the column's numbers after any transform, with NaN for a blank."""
+        return self._replaced.get(column, self).rows.numbers[:, self.features.number_positions[column]]
+
+    def codes(self, column: str) -> np.ndarray:
+        """Return each row's position among the column's levels, or -1 for a level that training never saw."""
+        return self._replaced.get(column, self).rows.codes[:, self.features.category_positions[column]]
+
+    def remembered(self, expression: "BaseExpression") -> np.ndarray:
+        """Return the values of an expression that many terms share, computing them only once."""
+        if expression not in self._remembered:
+            self._remembered[expression] = expression.evaluate(self)
+        return self._remembered[expression]
+
+
+class BaseExpression(ABC):
+    @abstractmethod
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        """Return one number for each row. The caller must not write to the array."""
+
+    @property
+    def operands(self) -> tuple["BaseExpression", ...]:
+        return ()
+
+    def walk(self) -> Iterator["BaseExpression"]:
+        """Yield this expression and every expression within it, from left to right."""
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that it reads, each once."""
+        return tuple(dict.fromkeys(column for operand in self.operands for column in operand.columns))
+
+
+@dataclass(frozen=True)
+class ColumnExpression(BaseExpression):
+    """An expression that reads one column's cells."""
+
+    column: str
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+
+@dataclass(frozen=True)
+class Number(ColumnExpression):
+    """The column's number, after any transform. A date counts as its days since 1970."""
+
+    fill: float  # Stands in for a blank.
+    # A number this close to `fill` becomes `fill`, so that no solver can fit a constant's rounding errors.
+    tolerance: float = 0.0
+    kind: Literal["number"] = "number"
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        values = cells.numbers(self.column)
+        if self.tolerance:
+            return np.where(np.abs(values - self.fill) > self.tolerance, values, self.fill)
+        blank = np.isnan(values)
+        return np.where(blank, self.fill, values) if blank.any() else values
+
+
+@dataclass(frozen=True)
+class IsBlank(ColumnExpression):
+    """1 where a column of numbers is blank, and 0 elsewhere."""
+
+    kind: Literal["is_blank"] = "is_blank"
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        return np.isnan(cells.numbers(self.column)).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Lookup(ColumnExpression):
+    """A value for each of some levels of a category, and one for every other level, known or new."""
+
+    levels: tuple[str, ...]
+    values: tuple[float, ...]
+    default: float
+    kind: Literal["lookup"] = "lookup"
+
+    def table(self, features: Features) -> np.ndarray:
+        """Return the value of each of the column's levels, and last the value of a new level."""
+        codes = features.level_codes[self.column]
+        table = np.full(len(codes) + 1, self.default, dtype=np.float64)
+        table[[codes[level] for level in self.levels]] = self.values
+        return table
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        return self.table(cells.features).take(cells.codes(self.column))
+
+
+@dataclass(frozen=True)
+class Scaled(BaseExpression):
+    """(operand - centre) / scale."""
+
+    operand: "Expression"
+    centre: float
+    scale: float
+    kind: Literal["scaled"] = "scaled"
+
+    @property
+    def operands(self) -> tuple[BaseExpression, ...]:
+        return (self.operand,)
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        return (self.operand.evaluate(cells) - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
+class Product(BaseExpression):
+    factors: tuple["Expression", ...]
+    kind: Literal["product"] = "product"
+
+    @property
+    def operands(self) -> tuple[BaseExpression, ...]:
+        return self.factors
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        return reduce(np.multiply, map(cells.remembered, self.factors))
+
+
+@dataclass(frozen=True)
+class Function(BaseExpression):
+    """A function that is defined for every number, and has this name in both NumPy and SQL."""
+
+    name: Literal["abs", "floor", "sin", "cos"]
+    operand: "Expression"
+    kind: Literal["function"] = "function"
+
+    @property
+    def operands(self) -> tuple[BaseExpression, ...]:
+        return (self.operand,)
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        return getattr(np, self.name)(self.operand.evaluate(cells))
+
+
+Expression = Annotated[Number | IsBlank | Lookup | Scaled | Product | Function, Field(discriminator="kind")]

@@ -1,0 +1,99 @@
+"""A term: one number that a model reads from each row."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from foldwise.core.data.features import BLANK
+from foldwise.core.preprocessing.expressions import Cells, Expression, Number
+
+# A `level` term flags one level of a category. A `category` term is the whole category as one code.
+TermKind = Literal["number", "blank", "level", "category"]
+
+
+@dataclass(frozen=True)
+class Term:
+    """The predictor reads (expression - centre) / scale."""
+
+    name: str  # For people. It is unique in its model, and is never parsed.
+    kind: TermKind
+    step: str  # The name of the step that made it.
+    expression: Expression  # In its own units.
+    level: str | None = None  # Of a `level` term. None stands for the pooled levels.
+    centre: float = 0.0
+    scale: float = 1.0
+    # Of a `number` term's expression over the training rows. A flag is not measured, and keeps these.
+    mean: float = 0.0
+    deviation: float = 1.0
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that it is made from."""
+        return self.expression.columns
+
+    @property
+    def is_whole_column(self) -> bool:
+        """Whether it is simply a column's number or a column's code."""
+        return self.kind == "category" or isinstance(self.expression, Number)
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it is a number that is computed from columns, as a power is."""
+        return self.kind == "number" and not self.is_whole_column
+
+    @property
+    def subject(self) -> str:
+        """What a curve or a table along this term is about: its column, or else the term itself."""
+        return self.columns[0] if self.is_whole_column else self.name
+
+    @property
+    def flags_blanks(self) -> bool:
+        return self.kind == "blank" or self.level == BLANK
+
+    @property
+    def flagged(self) -> str:
+        """What a flag's column is where the flag is set: its level, `blank` or `other`."""
+        if self.kind == "level" and self.level is None:
+            return "other"
+        return self.level or "blank"
+
+    def values(self, cells: Cells, out: np.ndarray | None = None) -> np.ndarray:
+        """Return the term's value for each row, in `out` if that is given."""
+        values = np.subtract(self.expression.evaluate(cells), self.centre, out=out)
+        if self.scale != 1:
+            values /= self.scale
+        return values
+
+
+TermValues = Callable[[Term], np.ndarray]  # Gives a term's value for each of some rows.
+
+
+def values_of(cells: Cells) -> TermValues:
+    """Return a function that computes any term for these rows."""
+    return lambda term: term.values(cells)
+
+
+def values_in(X: np.ndarray, terms: Sequence[Term]) -> TermValues:
+    """Return a function that finds any of these terms among the columns of X."""
+    columns = {term.name: column for term, column in zip(terms, X.T, strict=True)}
+    return lambda term: columns[term.name]
+
+
+def matrix_of(terms: Sequence[Term], cells: Cells) -> np.ndarray:
+    """Return the terms' values, with shape (n_rows, n_terms)."""
+    matrix = np.empty((len(cells), len(terms)), order="F")
+    for term, column in zip(terms, matrix.T, strict=True):
+        term.values(cells, out=column)
+    return matrix
+
+
+def named_apart(terms: Iterable[Term]) -> Iterator[Term]:
+    """Yield the terms with an apostrophe on each repeated name: a column may be called `x^2`."""
+    taken = {"intercept"}
+    for term in terms:
+        while term.name in taken:
+            term = replace(term, name=term.name + "'")
+        taken.add(term.name)
+        yield term

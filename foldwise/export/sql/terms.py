@@ -1,0 +1,157 @@
+"""A model's terms in SQL, written from their expressions. One that is not known here is refused by name."""
+
+from collections.abc import Iterable
+from functools import singledispatchmethod
+
+from foldwise.core.errors import InputError
+from foldwise.core.models.model import Model
+from foldwise.core.preprocessing.expressions import (
+    BaseExpression,
+    Function,
+    IsBlank,
+    Lookup,
+    Number,
+    Product,
+    Scaled,
+)
+from foldwise.core.preprocessing.terms import Term
+from foldwise.export.sql import cells
+from foldwise.export.sql.writer import Writer, case, less, number
+
+# Each transform's function, and the values for which it is defined.
+TRANSFORMS = {
+    "log": ("LN", "> 0"),
+    "sqrt": ("SQRT", ">= 0"),
+    "sin": ("SIN", "IS NOT NULL"),
+    "cos": ("COS", "IS NOT NULL"),
+}
+
+
+class TermWriter:
+    """Writes terms over one stage of features, in which each cell is read once for all its terms."""
+
+    def __init__(self, sql: Writer, model: Model) -> None:
+        self.sql = sql
+        self.model = model
+        self._columns = {column.name: column for column in model.inputs}
+        parts = dict.fromkeys(part for term in model.terms for part in term.expression.walk())
+        self._numbers = [part for part in parts if isinstance(part, Number)]
+        self._blanks = [part.column for part in parts if isinstance(part, IsBlank)]
+        # The levels that some term tells apart. All others are one level.
+        self._levels = {
+            category.column: dict.fromkeys(category.kept) for category in model.encoding.categories
+        }
+        for part in parts:
+            if isinstance(part, Lookup):
+                self._levels[part.column] |= dict.fromkeys(part.levels)
+
+    def features(self) -> list[tuple[str, str]]:
+        """Return the name and the SQL of each filled number, blank flag and level, from the typed cells."""
+        sql = self.sql
+        features = [(self._alias_of(part), self._filled(part)) for part in self._numbers]
+        for column in self._blanks:
+            flag = f"CASE WHEN {sql.alias('cell', column)} IS NULL THEN 1 ELSE 0 END"
+            features.append((sql.alias("blank", column), flag))
+        for column, kept in self._levels.items():
+            level = cells.as_level(
+                sql,
+                sql.alias("cell", column),
+                self._columns[column],
+                self.model.features.levels[column],
+                list(kept),
+                self.model.experiment.read.blanks,
+            )
+            features.append((sql.alias("x", column), level))
+        return features
+
+    def _alias_of(self, part: Number) -> str:
+        """Two terms may fill the blanks of one column in different ways."""
+        ways = [other for other in self._numbers if other.column == part.column]
+        return self.sql.alias("x" * (ways.index(part) + 1), part.column)
+
+    def _filled(self, part: Number) -> str:
+        cell = self.sql.alias("cell", part.column)
+        fill = self.sql.cast(number(part.fill), "double") if part.tolerance else number(part.fill)
+        value = cells.as_days(self.sql, cell) if self._columns[part.column].kind == "date" else cell
+        transform = self.model.features.transforms.get(part.column)
+        if transform:
+            function, domain = TRANSFORMS[transform]
+            value = case([(f"{cell} IS NULL", fill), (f"{value} {domain}", f"{function}({value})")])
+        else:
+            value = f"COALESCE({value}, {fill})"
+        if part.tolerance:
+            return case([(f"ABS({value} - {fill}) <= {number(part.tolerance)}", fill)], value)
+        return value
+
+    def centred(self, term: Term) -> str:
+        """Return the term less its centre, which keeps the digits of a number that lies far from zero."""
+        return less(self.value(term), term.centre)
+
+    def value(self, term: Term) -> str:
+        """Return the term in its own units."""
+        try:
+            return self._expression(term.expression)
+        except NotImplementedError as error:
+            raise InputError(
+                f"The term {term.name!r} uses the expression {error}, which cannot be written as SQL. "
+                "Score with `foldwise predict`."
+            ) from None
+
+    def at_most(self, term: Term, limit: float) -> str:
+        """Return the condition that the term, in its own units, is at most the limit."""
+        if isinstance(term.expression, Lookup):
+            lookup = term.expression
+            return self.among(lookup, [value for value in (*lookup.values, lookup.default) if value <= limit])
+        return f"{self.value(term)} <= {number(limit)}"
+
+    def among(self, lookup: Lookup, values: Iterable[float]) -> str:
+        """Return the condition that the look-up gives one of these values."""
+        wanted = set(values)
+        wants_rest = lookup.default in wanted
+        pairs = zip(lookup.levels, lookup.values, strict=True)
+        unlike_rest = [level for level, value in pairs if (value in wanted) != wants_rest]
+        if not unlike_rest:
+            return "1 = 1" if wants_rest else "1 = 0"
+        operator = "NOT IN" if wants_rest else "IN"
+        return f"{self.sql.alias('x', lookup.column)} {operator} {self.sql.literals(unlike_rest)}"
+
+    def table(self, lookup: Lookup) -> str:
+        """Return the look-up as one CASE, without the levels that have the default."""
+        pairs = zip(lookup.levels, lookup.values, strict=True)
+        branches = [
+            (self.sql.literal(level), number(value)) for level, value in pairs if value != lookup.default
+        ]
+        return case(branches, number(lookup.default), of=self.sql.alias("x", lookup.column))
+
+    @singledispatchmethod
+    def _expression(self, expression: BaseExpression) -> str:
+        raise NotImplementedError(type(expression).__name__)
+
+    @_expression.register
+    def _number(self, expression: Number) -> str:
+        return self._alias_of(expression)
+
+    @_expression.register
+    def _is_blank(self, expression: IsBlank) -> str:
+        return self.sql.alias("blank", expression.column)
+
+    @_expression.register
+    def _lookup(self, expression: Lookup) -> str:
+        return self.sql.cast(self.table(expression), "double")
+
+    @_expression.register
+    def _scaled(self, expression: Scaled) -> str:
+        centred = less(self._expression(expression.operand), expression.centre)
+        if expression.scale == 1:
+            return centred
+        # Some engines divide whole numbers, such as a flag and 2, without a remainder.
+        divisor = self.sql.cast(number(expression.scale), "double")
+        return f"({centred} / {divisor})"
+
+    @_expression.register
+    def _product(self, expression: Product) -> str:
+        return " * ".join(map(self._expression, expression.factors))
+
+    @_expression.register
+    def _function(self, expression: Function) -> str:
+        return f"{expression.name.upper()}({self._expression(expression.operand)})"

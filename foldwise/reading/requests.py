@@ -1,0 +1,156 @@
+"""Reads a request to a saved model. Unlike a table that `predict` reads, it gets one answer for each row.
+
+So a column that the query derives from other rows must come ready-made, and any other derived column may.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
+from foldwise.core.models.model import Model
+from foldwise.core.table import Column, Table
+from foldwise.core.wording import listing
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.scoring import open_scoring_table
+from foldwise.reading.sql.sources_of_columns import sources_of_columns
+
+SOURCE, READY_MADE = "source", "ready-made"
+
+
+def as_frame(request: Any) -> pd.DataFrame:
+    """Return a request as a DataFrame. MLflow passes its `inputs` and `instances` on as arrays."""
+    if isinstance(request, pd.DataFrame):
+        return request
+    if isinstance(request, Mapping):
+        return pd.DataFrame(
+            {name: np.atleast_1d(np.asarray(cells, dtype=object)) for name, cells in request.items()}
+        )
+    if isinstance(request, list | np.ndarray) and all(isinstance(row, Mapping) for row in request):
+        return pd.DataFrame(list(request), dtype=object)
+    if hasattr(request, "to_pandas"):
+        return request.to_pandas()
+    raise InputError("The model takes its columns by name. Send a DataFrame, or records with named fields.")
+
+
+class RequestReader:
+    def __init__(self, model: Model, optional: Sequence[Column]) -> None:
+        """`optional` are the columns that are read only if a request has them, such as ids."""
+        self._model = model
+        self._optional = [column for column in optional if column not in model.inputs]
+        experiment = model.experiment
+        columns = [*model.inputs, *self._optional]
+        # For each derived column, the source's columns that a row needs for it, or None if that takes more.
+        self._sources: dict[str, list[str] | None] = {}
+        if experiment.query:
+            self._sources = sources_of_columns(experiment.query, columns, experiment.target)
+        if not model.runs_query:
+            self._sources = dict.fromkeys(self._sources)
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The columns that the model takes, and whether each is the source's own or must come ready-made."""
+        inputs: dict[str, str] = {}
+        for column in self._model.inputs:
+            sources = self._sources.get(column.name, [column.name])
+            inputs |= {column.name: READY_MADE} if sources is None else dict.fromkeys(sources, SOURCE)
+        return inputs
+
+    @contextmanager
+    def open(self, frame: pd.DataFrame) -> Iterator[Table]:
+        """Yield the model's typed columns, with a row for each row of the frame."""
+        experiment = self._model.experiment
+        present = [str(name) for name in (*frame.columns, *frame.index.names) if name is not None]
+        self._require_ready_made(present)
+        passed, derived, ready_made = self._sorted_by_origin(present)
+        # The experiment's settings for reading describe the source's cells, and not what the query makes.
+        groups = [
+            (passed, experiment.read, None),
+            (derived, experiment.read, experiment.query),
+            (ready_made, ReadOptions(), None),
+        ]
+        with ExitStack() as stack:
+            tables = [
+                stack.enter_context(self._opened(frame, columns, read, query))
+                for columns, read, query in groups
+                if columns
+            ]
+            for table in tables:
+                self._require_same_rows(table, len(frame))
+            yield _side_by_side(tables)
+
+    def _sorted_by_origin(self, present: Sequence[str]) -> tuple[list[Column], list[Column], list[Column]]:
+        """Return the columns that the query passes on, those to derive, and those to take ready-made."""
+        passed, derived, ready_made = [], [], []
+        for column in (*self._model.inputs, *self._optional):
+            sources = self._sources.get(column.name)
+            is_needed = column in self._model.inputs
+            is_sent = bool(fitting_names(column.name, present))
+            if column.name not in self._sources:
+                passed += [column] if is_needed or is_sent else []
+            elif sources is not None and all(fitting_names(name, present) for name in sources):
+                derived.append(column)
+            # Under the name of one of its own sources, a column is that source.
+            elif (is_sent and not fitting_names(column.name, self._source_names)) or (
+                sources is None and is_sent
+            ):
+                ready_made.append(column)
+            elif is_needed:
+                derived.append(column)  # Reading then names the sources that are missing.
+        return passed, derived, ready_made
+
+    @property
+    def _source_names(self) -> list[str]:
+        return [name for sources in self._sources.values() for name in sources or ()]
+
+    def _opened(
+        self, frame: pd.DataFrame, columns: Sequence[Column], read: ReadOptions, query: str | None
+    ) -> Any:
+        model = self._model
+        return open_scoring_table(
+            frame,
+            [column for column in columns if column in model.inputs],
+            optional=[column for column in columns if column not in model.inputs],
+            read=read,
+            query=query,
+            levels=model.levels,
+            kinds=model.experiment.kinds,
+        )
+
+    def _require_ready_made(self, present: Sequence[str]) -> None:
+        missing = [
+            repr(name)
+            for name, origin in self.inputs.items()
+            if origin == READY_MADE and not fitting_names(name, present)
+        ]
+        if not missing:
+            return
+        cause = (
+            "the query derives from other rows, as a group or a window does"
+            if self._model.runs_query
+            else "the query derives. This version's saved model does not run its query"
+        )
+        raise InputError(
+            f"The request lacks {listing(missing)}, which {cause}. Send such columns ready-made, as the "
+            "query makes them, or score the whole table with `foldwise predict`."
+        )
+
+    def _require_same_rows(self, table: Table, n_rows: int) -> None:
+        if table.profile.n_rows != n_rows:
+            raise InputError(
+                f"The query makes {table.profile.n_rows:,} rows of the request's {n_rows:,}, so the answers "
+                "would be out of step with it. Send rows that the query keeps, or use `foldwise predict`."
+            )
+
+
+def _side_by_side(tables: Sequence[TypedTable]) -> TypedTable:
+    columns = tuple(column for table in tables for column in table.profile.columns)
+    notes = tuple(dict.fromkeys(note for table in tables for note in table.profile.notes))
+    chunks = {name: cells for table in tables for name, cells in table.chunks.items()}
+    return TypedTable(replace(tables[0].profile, columns=columns, notes=notes), chunks)

@@ -1,0 +1,92 @@
+"""From typed rows to the columns that `predict` writes. Every way of scoring in Python runs it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.interpretation.adverse import AdverseReasons, Averages
+from foldwise.core.models.model import Model
+from foldwise.core.table import Column, Table
+from foldwise.reading.sql.expectations import applicable, columns_tested, require
+
+MOST_LEVELS_NAMED = 5
+
+
+class RowScorer:
+    def __init__(
+        self,
+        model: Model,
+        columns: Sequence[Column],
+        version: int | None = None,
+        expect: Mapping[str, str] | None = None,
+    ) -> None:
+        """`columns` are the training table's. `expect` replaces the conditions that it was trained under."""
+        self.model = model
+        self.version = version
+        self._columns = columns
+        self._expect = model.experiment.expect if expect is None else expect
+        self._adverse: AdverseReasons | None = None
+        self._unfamiliar: Counter[tuple[str, str]] = Counter()
+
+    def give_adverse_reasons(self, averages: Callable[[], Averages], outcome: Any, count: int | None) -> None:
+        """Add to each row the reasons that count towards the bad `outcome`, if one is named."""
+        if outcome is not None:
+            self._adverse = AdverseReasons(self.model, averages(), outcome, count)
+        elif count is not None:
+            raise InputError("`reasons` counts adverse reasons. Name the bad outcome with `adverse` too.")
+
+    @property
+    def carried(self) -> list[Column]:
+        """The columns that say whose score a row holds, and when."""
+        experiment = self.model.experiment
+        names = {*(column.name for column in self.model.ids), experiment.group, experiment.time}
+        return [column for column in self._columns if column.name in names]
+
+    @cached_property
+    def optional(self) -> list[Column]:
+        """The columns that are read if the table has them: those that `expect` tests, and those carried."""
+        # The target is not known yet, so conditions on it are for training alone.
+        others = [column for column in self._columns if column.name != self.model.experiment.target]
+        return [*columns_tested(self._expect, others), *self.carried]
+
+    def require_expectations(self, table: Table) -> None:
+        require(applicable(self._expect, self._columns, table.profile), table)
+
+    def batches(
+        self, table: Table, *, interval: float | None = None, explain: bool = False
+    ) -> Iterator[pd.DataFrame]:
+        """Yield each row's identifiers, prediction and model version, in the rows' order."""
+        present = table.profile.by_name
+        ids = [column.name for column in self.carried if column.name in present]
+        for rows in table.batches(list(present)):
+            self._unfamiliar.update(self.model.unfamiliar(rows))
+            scores = self.model.score(rows, interval=interval, explain=explain).reset_index(drop=True)
+            if self._adverse:
+                scores = scores.join(self._adverse.columns(rows).reset_index(drop=True))
+            if self.version is not None:
+                scores["model_version"] = self.version
+            keys = rows[ids].astype(whole_numbers(present[name] for name in ids)).reset_index(drop=True)
+            yield keys.rename(columns={name: f"id_{name}" for name in ids if name in scores}).join(scores)
+
+    def new_levels(self) -> Iterator[str]:
+        """Yield a warning for each column in which the scored rows held levels that training lacked."""
+        by_column: dict[str, Counter[str]] = {}
+        for (column, level), rows in self._unfamiliar.items():
+            by_column.setdefault(column, Counter())[level] = rows
+        for column, levels in by_column.items():
+            named = ", ".join(repr(level) for level, _ in levels.most_common(MOST_LEVELS_NAMED))
+            unnamed = len(levels) - MOST_LEVELS_NAMED
+            more = f" and {unnamed:,} more" if unnamed > 0 else ""
+            yield (
+                f"The column {column!r} holds levels that training never saw, in {levels.total():,} of the "
+                f"rows: {named}{more}. Those rows were scored all the same."
+            )
+
+
+def whole_numbers(columns: Iterable[Column]) -> dict[str, str]:
+    """Return the dtypes that keep the id 7 from being shown as 7.0."""
+    return {column.name: "Int64" for column in columns if column.kind == "numeric" and column.whole}

@@ -1,0 +1,85 @@
+"""A model with all that scoring a request needs, and none of its training rows."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core import serialization
+from foldwise.core.interpretation.adverse import Averages
+from foldwise.core.models.model import Model
+from foldwise.core.table import Column, Table
+from foldwise.reading.requests import RequestReader, as_frame
+from foldwise.row_scoring import RowScorer
+
+
+@dataclass(frozen=True)
+class PortableRecord:
+    model: Model
+    columns: tuple[Column, ...]  # Of the training table.
+    averages: Averages  # For adverse reasons.
+
+
+class PortableModel:
+    """Scores requests. It is saved as the bytes of its record, so skops need trust no other class."""
+
+    def __init__(self, record: PortableRecord) -> None:
+        self.record = record
+        self.model = record.model
+        self._scorer = RowScorer(record.model, record.columns)
+        self.reader = RequestReader(record.model, self._scorer.optional)
+        self._saved: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        # Every step of the pipeline holds this object, and skops writes one array only once.
+        if self._saved is None:
+            file = io.BytesIO()
+            serialization.save(self.record, file)
+            self._saved = np.frombuffer(file.getvalue(), dtype=np.uint8)
+        return {"record": self._saved}
+
+    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+        file = io.BytesIO(state["record"].tobytes())
+        PortableModel.__init__(self, serialization.load(PortableRecord, file, "The saved model"))
+
+    def __repr__(self) -> str:
+        return f"<{self.model.spec.name} model of {self.model.experiment.name}>"
+
+    def typed(self, request: Any) -> pd.DataFrame:
+        """Return the model's columns for each row of the request, read as training read them."""
+        frame = as_frame(request)
+        with self._open(frame) as table:
+            rows = pd.concat(table.batches([column.name for column in self.model.inputs]))
+        return rows.set_axis(frame.index)
+
+    def scores(
+        self,
+        request: Any,
+        version: int | None = None,
+        *,
+        interval: float | None = None,
+        explain: bool = False,
+        adverse: Any = None,
+        reasons: int | None = None,
+    ) -> pd.DataFrame:
+        """Return the columns that `predict` writes, for each row of the request."""
+        frame = as_frame(request)
+        scorer = RowScorer(self.model, self.record.columns, version)
+        scorer.give_adverse_reasons(lambda: self.record.averages, adverse, reasons)
+        with self._open(frame) as table:
+            scores = pd.concat(scorer.batches(table, interval=interval, explain=explain))
+        return scores.set_axis(frame.index)
+
+    @contextmanager
+    def _open(self, frame: pd.DataFrame) -> Iterator[Table]:
+        with self.reader.open(frame) as table:
+            self._scorer.require_expectations(table)
+            for note in table.profile.notes:
+                if note.warning:
+                    warnings.warn(note.message, stacklevel=2)
+            yield table

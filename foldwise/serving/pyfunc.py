@@ -1,0 +1,49 @@
+"""What `mlflow.pyfunc.load_model` and MLflow's server call. It is the saved model's loader module."""
+
+from pathlib import Path
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from foldwise.core.errors import InputError
+
+# Written into the model's folder once the version is registered, and so has a number.
+VERSION_FILE = "version.txt"
+# Each parameter of a request, with its MLflow type and its default. MLflow allows no default of None.
+PARAMS = {
+    "output": ("string", "prediction"),
+    "interval": ("double", 0.0),
+    "explain": ("boolean", False),
+    "adverse": ("string", ""),
+    "reasons": ("long", 0),
+}
+
+
+class ServedModel:
+    def __init__(self, pipeline: Pipeline, version: int | None) -> None:
+        self._pipeline = pipeline
+        self._version = version
+
+    def get_raw_model(self) -> Pipeline:
+        return self._pipeline
+
+    def predict(self, data: Any, params: dict[str, Any] | None = None) -> Any:
+        """Return what the pipeline predicts or, if `params` asks for more, the columns of `predict`."""
+        options = {name: value for name, value in (params or {}).items() if value}
+        output = options.pop("output", "prediction")
+        if output not in ("prediction", "scores"):
+            raise InputError(f"The parameter `output` is prediction or scores, and not {output!r}.")
+        if output == "prediction" and not options:
+            return self._pipeline.predict(data)
+        return self._pipeline["model"].portable.scores(data, self._version, **options)
+
+
+def _load_pyfunc(path: str) -> ServedModel:
+    import skops.io
+    from mlflow.models import Model
+
+    folder = Path(path)
+    flavor = Model.load(folder).flavors["sklearn"]
+    pipeline = skops.io.load(folder / flavor["pickled_model"], trusted=flavor["skops_trusted_types"])
+    version_file = folder / VERSION_FILE
+    return ServedModel(pipeline, int(version_file.read_text()) if version_file.exists() else None)
