@@ -73,9 +73,18 @@ def test_the_pipeline_reads_day_and_month_in_trainings_order(dated):
     np.testing.assert_allclose(result.model.predict(frame[:5]), result.predict(frame).prediction[:5])
 
 
+@pytest.mark.parametrize(("cell", "number"), [("$10.25", 10.25), (pd.Timedelta("1min"), 60), (" 12 ", 12)])
+def test_the_pipeline_reads_a_number_however_it_is_written(dated, cell, number):
+    frame, result = dated
+
+    found = result.model.predict(frame[:1].assign(age=cell))
+
+    np.testing.assert_allclose(found, result.predict(frame[:1].assign(age=number)).prediction)
+
+
 @pytest.mark.parametrize(
     "cell",
-    [{"age": "ten"}, {"age": pd.Timedelta("1D")}, {"area": -1.0}, {"area": 0.0}, {"listed": "soon"}],
+    [{"age": "ten"}, {"area": -1.0}, {"area": 0.0}, {"listed": "soon"}],
 )
 def test_the_pipeline_refuses_a_cell_that_it_cannot_read(dated, cell):
     frame, result = dated
