@@ -38,7 +38,10 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[s
     values = np.union1d(values, list(sizes))
     far = sorted({value for group in _far(values, sizes.__getitem__) for value in group})
     rest = values[~np.isin(values, far)]
-    return [_advice(name, value, sizes[value], rest) for value in far]
+    advice = [_advice(name, value, sizes[value], rest) for value in far]
+    if sum(sizes[value] > 1 for value in far) > 1:
+        advice[-1] += " Blanks all share one effect. To give each code its own, use --model additive instead."
+    return advice
 
 
 def _is_compact(values: np.ndarray) -> bool:

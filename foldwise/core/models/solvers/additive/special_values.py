@@ -185,7 +185,8 @@ def _isolating_knots(
 ) -> np.ndarray:
     """Return knots at the special values and beside them, so that no other row shares their nodes.
 
-    The knots beside a code lie within 1 of it, so a new amount in the gap is not scored as the code.
+    The knot between a code and the amounts lies next to the code, so that a new amount in the gap is not
+    scored as the code. Amounts that are never negative start at 0.
     """
     knots = []
     for place in np.flatnonzero(is_special):
@@ -193,7 +194,11 @@ def _isolating_knots(
         reach = 1.0 if is_code[place] else np.inf
         knots.append(value)
         if place + 1 < len(distinct):
-            knots.append(min(distinct[place + 1], value + reach))
-        if place > 0 and shape == "lines":
+            following = distinct[place + 1]
+            if is_code[place] and value < 0 <= following:
+                knots.append(0.0)
+            elif not is_code[place : place + 2].all():
+                knots.append(min(following, value + reach))
+        if place > 0 and shape == "lines" and not is_code[place - 1 : place + 1].all():
             knots.append(max(distinct[place - 1], value - reach))
     return np.unique(knots)
