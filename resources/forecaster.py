@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment, ReadOptions
-from foldwise.core.monitoring.live_performance import Batch
 from foldwise.core.monitoring.outcomes import RowKey
+from foldwise.core.monitoring.review import Batch
 from foldwise.forecasts import Forecast, forecast
 from foldwise.reading.output import write_table
 from foldwise.resources.lineage import digest

@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.detection.peers import CACHE
 from benchmarks.monitoring.years import DELAYS, MODELS, WEEKS, World, year
 from foldwise.core.families.family import Targets
-from foldwise.core.monitoring.promise import Promise
+from foldwise.core.monitoring.reference import ReferencePerformance
 
 # It imports statsmodels without asking for it, and predates pandas 3.
 NANNYML = ("nannyml==0.13.1", "statsmodels", "pandas<3")
@@ -57,14 +57,14 @@ def estimates(count: int, peers: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(count):
             world = World(("churn", "rare")[seed // 2 % 2], 200 + seed, rows=2_000, shift_from=10)
-            promise = Promise.of(world.train(-1))
+            reference = ReferencePerformance.of(world.train(-1))
             weeks = [world.week(week) for week in range(WEEKS)]
-            outputs = [promise.model.output(rows) for rows in weeks]
+            outputs = [reference.model.output(rows) for rows in weeks]
             for rows, output in zip(weeks, outputs, strict=True):
-                actual.append(promise.metrics(Targets((rows["y"] == "yes").to_numpy(dtype=int)), output))
-                ours.append(promise.estimate(output) | {f"cv_{k}": v for k, v in promise.scores.items()})
+                actual.append(reference.metrics(Targets((rows["y"] == "yes").to_numpy(dtype=int)), output))
+                ours.append(reference.estimate(output) | {f"cv_{k}": v for k, v in reference.scores.items()})
             (folder := Path(scratch, f"{seed:03}")).mkdir()
-            _as_scores(promise.output).assign(y=promise.targets.y).to_csv(folder / "reference.csv")
+            _as_scores(reference.output).assign(y=reference.targets.y).to_csv(folder / "reference.csv")
             scored = (_as_scores(output).assign(week=week) for week, output in enumerate(outputs))
             pd.concat(scored).to_csv(folder / "scored.csv")
         found = pd.DataFrame(ours)

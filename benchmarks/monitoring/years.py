@@ -13,17 +13,16 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment, Monitoring
 from foldwise.core.families.family import Targets
 from foldwise.core.finding import Finding
+from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
 from foldwise.core.monitoring.live_performance import (
     RECOVERY_BATCHES,
-    Batch,
-    Review,
     is_recovering,
+    judge_batches,
     live_performance,
-    review,
-    with_falls,
 )
 from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
-from foldwise.core.monitoring.promise import Promise
+from foldwise.core.monitoring.reference import ReferencePerformance
+from foldwise.core.monitoring.review import Batch, Review, review
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
@@ -77,7 +76,7 @@ class Look:
 
 def year(world: World, *, retrain: bool = False) -> Iterator[Look]:
     """Each week scores a batch, joins the outcomes that have come, and looks at `live_performance`."""
-    versions = [Promise.of(evidence := world.train(-1))]
+    versions = [ReferencePerformance.of(evidence := world.train(-1))]
     key, scored, reviews = RowKey.of(evidence), [], {}
     for week in range(WEEKS):
         rows = world.week(week)
@@ -88,19 +87,24 @@ def year(world: World, *, retrain: bool = False) -> Iterator[Look]:
                 batch, rows, output = scored[week - delay]
                 arrived = rows.sample(frac=1, random_state=0)[: int(share * len(rows))]
                 reviews[batch.key] = _joined(batch, versions[batch.version - 1], key, rows, output, arrived)
-        judged = with_falls(list(reviews.values())[-2 * RECOVERY_BATCHES :])
+        judged = judge_batches(list(reviews.values())[-2 * RECOVERY_BATCHES :])
         finding = live_performance(judged, len(versions))
         yield Look(week, len(versions), judged, finding)
         if retrain and is_recovering(judged):
-            versions.append(Promise.of(world.train(week - max(DELAYS))))
+            versions.append(ReferencePerformance.of(world.train(week - max(DELAYS))))
 
 
 def _joined(
-    batch: Batch, promise: Promise, key: RowKey, rows: pd.DataFrame, output: np.ndarray, arrived: pd.DataFrame
+    batch: Batch,
+    reference: ReferencePerformance,
+    key: RowKey,
+    rows: pd.DataFrame,
+    output: np.ndarray,
+    arrived: pd.DataFrame,
 ) -> Review:
-    labels = Labels.of([arrived], key, promise.model)
+    labels = Labels.of([arrived], key, reference.model)
     places = labels.places(hashes(key.spelt(rows)), by_period=False)
-    y = labels.y(places[places >= 0], promise.model)
-    targets = Targets(y.astype(int) if promise.model.task.has_classes else y)
-    tolerance = Monitoring().tolerance
-    return review(batch, promise, output, places >= 0, targets, tolerance=tolerance, calibrated=False)
+    y = labels.y(places[places >= 0], reference.model)
+    targets = Targets(y.astype(int) if reference.model.task.has_classes else y)
+    outcomes = LiveOutcomes.final(targets, output, known=places >= 0)
+    return review(batch, reference, outcomes, tolerance=Monitoring().tolerance)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import xxhash
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.monitoring.live_performance import Batch
 from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
+from foldwise.core.monitoring.review import Batch
 from foldwise.core.table import Table
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.home import Home
@@ -47,7 +47,7 @@ def _content(table: Table) -> str:
 
 
 def _parts(home: Home, version: Version, evidence: Evidence, table: Table, key: RowKey) -> Iterator[pa.Table]:
-    model, trained = evidence.model, _trained_on(home, version, evidence, key)
+    model, trained = evidence.model, training_labels(home, version, evidence, key)
     for frame in table.batches([column.name for column in table.profile.columns]):
         spelt, scores = key.spelt(frame), model.score(frame)
         columns = {name: pa.array(spelt[name], pa.string(), from_pandas=True) for name in spelt}
@@ -71,8 +71,8 @@ def _flags(trained: Labels | None, spelt: pd.DataFrame) -> dict[str, np.ndarray]
     }
 
 
-def _trained_on(home: Home, version: Version, evidence: Evidence, key: RowKey) -> Labels | None:
-    """The labels that the version learned from. None where that cannot be known."""
+def training_labels(home: Home, version: Version, evidence: Evidence, key: RowKey) -> Labels | None:
+    """Return the labels that the version learned from, or None where that cannot be known."""
     model, snapshot = evidence.model, home.snapshot(version.facts.snapshot)
     if not (model.features.target and key.columns):
         return None

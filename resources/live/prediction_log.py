@@ -3,20 +3,24 @@
 A file is written under another name and renamed, so reading needs no lock, and a crash no repair.
 """
 
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 
 from foldwise.core.errors import InputError
-from foldwise.core.monitoring.live_performance import Batch
+from foldwise.core.monitoring.known_outcomes import KnownOutcomes
+from foldwise.core.monitoring.review import Batch
 from foldwise.core.serialization import from_json, to_json
+from foldwise.reading.atomic import replace_text
 from foldwise.reading.engine import FAILED_WRITE, connected, written
 from foldwise.reading.snapshots import is_locked
 from foldwise.resources.home import Home
@@ -54,14 +58,27 @@ class PredictionLog:
     def predictions(self, batch: Batch) -> pa.Table:
         return _read(self._file(batch), "predictions")
 
-    def outcomes(self, batch: Batch) -> pa.Table | None:
-        """One row for each prediction, blank where nothing is known."""
+    def outcomes(self, batch: Batch) -> KnownOutcomes:
+        """Return what is known so far of each of the batch's predictions."""
         file = self._outcomes_of(self._file(batch))
-        return _read(file, "outcomes") if file.exists() else None
+        if not file.exists():
+            return KnownOutcomes.of(pd.DataFrame(index=range(batch.rows)))
+        return KnownOutcomes.of(_read(file, "outcomes").to_pandas())
 
-    def keep_outcomes(self, batch: Batch, outcomes: pa.Table) -> None:
+    def keep_outcomes(self, batch: Batch, outcomes: KnownOutcomes) -> None:
+        self.home.mark_format()
         with _written(self._outcomes_of(self._file(batch))) as database:
-            database.from_arrow(outcomes).create("outcomes")
+            database.from_arrow(pa.Table.from_pandas(outcomes.as_frame())).create("outcomes")
+
+    def first_read(self, fingerprint: str, now: datetime) -> datetime:
+        """Return when a table of outcomes with this content was first read, which may be `now`."""
+        file = self.folder / "outcomes" / "tables.json"
+        times = json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+        if fingerprint not in times:
+            times[fingerprint] = now.isoformat()
+            newest = dict(list(times.items())[-MOST_BATCHES:])
+            replace_text(file, json.dumps(newest))
+        return datetime.fromisoformat(times[fingerprint])
 
     def _file(self, batch: Batch) -> Path:
         return self.folder / f"{batch.scored_at:%Y%m%dT%H%M%S%f}-{batch.key}.duckdb"

@@ -1,12 +1,19 @@
 """The alarm and the estimate, on the benchmark's simulated years."""
 
+from datetime import UTC, datetime
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+import foldwise
 from benchmarks.monitoring.years import DELAYS, World, year
 from foldwise.core.families.family import Targets
-from foldwise.core.monitoring.promise import Promise
+from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
+from foldwise.core.monitoring.live_performance import judge_batches, live_performance
+from foldwise.core.monitoring.reference import ReferencePerformance
+from foldwise.core.monitoring.review import Batch, review
 
 
 @pytest.mark.parametrize("kind", ["churn", "skewed", "claims"])
@@ -27,12 +34,12 @@ def test_a_changed_effect_is_flagged_within_two_batches_and_retraining_recovers(
 @pytest.fixture(scope="module")
 def churn():
     world = World("churn", 1, shift_from=200, change_from=1_000)
-    return world, Promise.of(world.train(-1))
+    return world, ReferencePerformance.of(world.train(-1))
 
 
-def scored(world, promise, week):
+def scored(world, reference, week):
     rows = world.week(week)
-    return Targets((rows["y"] == "yes").to_numpy(dtype=int)), promise.model.output(rows)
+    return Targets((rows["y"] == "yes").to_numpy(dtype=int)), reference.model.output(rows)
 
 
 def test_the_band_holds_about_19_in_20_batches(churn):
@@ -42,17 +49,44 @@ def test_the_band_holds_about_19_in_20_batches(churn):
     assert 0.9 <= ((low <= scores) & (scores <= high)).mean() < 1
 
 
-def test_the_estimate_follows_a_shift_that_the_promise_misses(churn):
-    promise, weeks = churn[1], [scored(*churn, week) for week in range(210, 230)]
-    actual = np.mean([promise.metrics(*week)["accuracy"] for week in weeks])
-    estimated = np.mean([promise.estimate(output)["accuracy"] for _, output in weeks])
+def test_the_estimate_follows_a_shift_that_cross_validation_misses(churn):
+    reference, weeks = churn[1], [scored(*churn, week) for week in range(210, 230)]
+    actual = np.mean([reference.metrics(*week)["accuracy"] for week in weeks])
+    estimated = np.mean([reference.estimate(output)["accuracy"] for _, output in weeks])
 
-    assert abs(estimated - actual) < 0.02 < 0.05 < abs(promise.scores["accuracy"] - actual)
+    assert abs(estimated - actual) < 0.02 < 0.05 < abs(reference.scores["accuracy"] - actual)
 
 
 def test_recalibration_is_a_logistic_regression_on_the_log_odds(churn):
-    promise = churn[1]
-    odds = np.log(promise.output[:, 1:] / promise.output[:, :1])
-    expected = LogisticRegression(C=np.inf).fit(odds, promise.targets.y).predict_proba(odds)
+    reference = churn[1]
+    odds = np.log(reference.output[:, 1:] / reference.output[:, :1])
+    expected = LogisticRegression(C=np.inf).fit(odds, reference.targets.y).predict_proba(odds)
 
-    np.testing.assert_allclose(promise.calibrated(promise.output), expected, atol=1e-3)
+    np.testing.assert_allclose(reference.calibrated(reference.output), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("n_series", [1, 6])
+def test_a_forecast_is_judged_on_a_few_outcomes(n_series):
+    random = np.random.default_rng(0)
+    weeks = pd.date_range("2030-01-07", periods=120, freq="7D")
+    history = pd.DataFrame(
+        {"shop": np.repeat(list("abcdef"[:n_series]), len(weeks)), "week": np.tile(weeks, n_series)}
+    )
+    history["units"] = random.normal(1_000, 40, len(history))
+    result = foldwise.evaluate(history, target="units", time="week", series="shop", horizon=1, model="ridge")
+    reference = ReferencePerformance.of(result.evidence)
+    forecast = result.forecast()["prediction"].to_numpy()
+
+    def status(actual):
+        outcomes = LiveOutcomes.final(Targets(actual), forecast, known=np.ones(n_series, dtype=bool))
+        batch = Batch("week", datetime(2033, 1, 3, tzinfo=UTC), 1, n_series)
+        return live_performance(judge_batches([review(batch, reference, outcomes, tolerance=0.1)]), 1).status
+
+    usual = reference.scores["mae"]
+    assert [status(forecast + times * usual) for times in (1, -3, 20, -20)] == [
+        "PASS",
+        "SKIP",
+        "FAIL",
+        "FAIL",
+    ]
+    assert "FAIL" not in {status(random.normal(1_000, 40, n_series)) for _ in range(200)}

@@ -47,7 +47,9 @@ def monitor(
         if read:
             settings["read"] = read_options(read)
         experiment = experiment.changed(outcomes=settings)
-        document = joining.monitor(registry, experiment, insist=outcomes is not None)
+        document = joining.monitor(
+            registry, experiment, by_hand=outcomes is not None, insist=bool(settings.get("source"))
+        )
         trouble = alerts.tell_of_a_fall(registry.home, experiment, document)
     for warning in filter(None, [*document["notes"], trouble]):
         warn(warning)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from foldwise.core.finding import Finding
-from foldwise.core.monitoring.live_performance import CHECK, Review, is_recovering
+from foldwise.core.monitoring.live_performance import CHECK, is_recovering
+from foldwise.core.monitoring.review import Review
 from foldwise.core.serialization import strict
 
 
@@ -26,7 +27,7 @@ def as_document(
 def _batch(review: Review) -> dict[str, Any]:
     batch, promised = review.batch, None
     if review.metric and review.band:
-        score, (low, high) = review.promised[review.metric], review.band
+        score, (low, high) = review.cross_validated[review.metric], review.band
         promised = {"metric": review.metric, "score": score, "low": low, "high": high}
     return {
         "batch": batch.key,
@@ -35,11 +36,12 @@ def _batch(review: Review) -> dict[str, Any]:
         "rows": batch.rows,
         "matched": review.matched,
         "metrics": review.metrics,
-        "expected": review.estimated or review.promised,
+        "expected": review.estimated or review.cross_validated,
         "expected_from": "probabilities" if review.estimated else promised and "cross_validation",
         "promised": promised,
-        "excess_loss": review.harm,
-        "fell": None if review.harm is None else bool(review.fall),
+        "excess_loss": review.excess_loss,
+        "fell": None if review.excess_loss is None else bool(review.fall),
+        "unsettled": review.unsettled,
         "drift": batch.drift,
         "inputs": batch.inputs,
     }

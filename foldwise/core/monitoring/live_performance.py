@@ -1,177 +1,194 @@
 """Whether logged predictions came true as often as cross-validation promised. See docs/monitoring.md."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtr
 
-from foldwise.core.families.family import Targets
 from foldwise.core.finding import Finding, Status
-from foldwise.core.monitoring.promise import Gap, Promise
+from foldwise.core.monitoring.excess import BIAS, LOSS, Excess
+from foldwise.core.monitoring.review import Review
 from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import amount, counted, metric_name
 
 CHECK = "live_performance"
 # How many of a version's newest batches are pooled: a sharp fall shows in one, a slight one in several.
 WINDOWS = (1, 2, 4)
-# Of each one-sided test. A year of weekly batches makes some 600 of them, which overlap.
-FALSE_ALARM = 2e-4
 FEWEST_ROWS = 20
-# A model of little skill can lose all of it while its loss hardly moves.
-SHARE_OF_SKILL, LEAST_TOLERANCE = 0.5, 0.01
+# The level at which a batch that may be unfinished must itself show a fall of the pooled batches.
+LEVEL_IN_DOUBT = 0.005
+# A forecast with fewer outcomes than that holds up if its error is at most this multiple of the usual one.
+ORDINARY_RELATIVE_ERROR = 2
 # The first retraining after a fall has seen few rows since the change, so it goes on for this many batches.
 RECOVERY_BATCHES = 8
 
 
-@dataclass(frozen=True)
-class Batch:
-    """One table that one version scored."""
-
-    key: str
-    scored_at: datetime
-    version: int
-    rows: int
-    drift: tuple[str, ...] = ()  # Sentences on how its inputs are unlike the training rows.
-    inputs: dict[str, dict[str, float | None]] = field(default_factory=dict)  # Each one's mean and blanks.
-
-
-@dataclass(frozen=True)
-class Review:
-    """A batch beside what then happened."""
-
-    batch: Batch
-    matched: int = 0
-    metric: str | None = None  # None for a model without a target.
-    metrics: dict[str, float] = field(default_factory=dict)
-    promised: dict[str, float] = field(default_factory=dict)
-    band: tuple[float, float] | None = None
-    estimated: dict[str, float] | None = None  # From the probabilities alone.
-    gap: Gap | None = None  # None while the outcomes cannot be judged.
-    tolerance: float = 0.0
-    harm: float | None = None  # The loss beyond the expected, as a share of it.
-    fall: str | None = None  # A clause that says what fell.
-
-
-def review(
-    batch: Batch,
-    promise: Promise,
-    output: np.ndarray,
-    known: np.ndarray,
-    targets: Targets,
-    *,
-    tolerance: float,
-    calibrated: bool,
-) -> Review:
-    """`output` is of all the batch's rows, and `targets` of those that `known` flags."""
-    has_classes, matched = promise.model.task.has_classes, len(targets.y)
-    # Where only those who left are reported at first, the rows so far say nothing of the batch.
-    one_sided = has_classes and matched < len(output) and len(set(targets.y.tolist())) < 2
-    skill = promise.skill
-    gain = skill / (1 - skill) if skill is not None and skill < 1 else np.inf
-    return Review(
-        batch,
-        matched,
-        promise.metric,
-        promise.metrics(targets, output[known]) if matched else {},
-        promise.scores,
-        promise.band(matched or batch.rows),
-        promise.estimate(output) if has_classes and calibrated else None,
-        promise.gap(targets, output[known]) if matched and not one_sided else None,
-        min(tolerance, max(SHARE_OF_SKILL * gain, LEAST_TOLERANCE)),
-    )
-
-
-def with_falls(reviews: Sequence[Review]) -> list[Review]:
-    """Judges each batch, oldest first, together with those that its version scored just before it."""
-    gaps: dict[int, list[Gap]] = {}
+def judge_batches(reviews: Sequence[Review]) -> list[Review]:
+    """Return the reviews, oldest first, each judged together with its version's batches just before it."""
+    pools: dict[int, list[Review]] = defaultdict(list)
     judged = []
-    for one in reviews:
-        if one.gap is not None:
-            earlier = gaps.setdefault(one.batch.version, [])
-            earlier.append(one.gap)
-            if sum(gap.rows for gap in earlier[-max(WINDOWS) :]) >= FEWEST_ROWS:
-                falls = (_fall(earlier[-size:], one.tolerance) for size in WINDOWS if size <= len(earlier))
-                one = replace(one, harm=float(_harm(one.gap).max()), fall=next(filter(None, falls), None))
-        judged.append(one)
+    for review in reviews:
+        if review.excess is None:
+            judged.append(replace(review, unsettled=review.doubt))
+            continue
+        pool = pools[review.batch.version]
+        verdict = _judge([*pool, review][-max(WINDOWS) :])
+        # A batch that looks unfinished would make the next ones look so too.
+        if not (verdict.unsettled and verdict.doubt):
+            pool.append(review)
+        judged.append(verdict)
     return judged
 
 
-@np.errstate(over="ignore")
-def _harm(gap: Gap) -> np.ndarray:
-    """A bias costs its square, so that it is measured as the loss is."""
-    cost = np.r_[gap.mean[0], min(gap.mean[1], 0) ** 2, np.square(gap.mean[2:])]
-    return cost / np.maximum(gap.scale, np.finfo(float).tiny)
+def _judge(recent: Sequence[Review]) -> Review:
+    """Return the last of these reviews with its verdict. All have outcomes, and are of one version."""
+    newest = recent[-1]
+    assert newest.excess is not None
+    judged = replace(newest, excess_loss=newest.excess.largest_cost)
+    if newest.is_uniform:
+        return newest
+    if newest.is_far_off:
+        times = amount(newest.relative_error or 0)
+        return replace(judged, fall=f"its errors are {times} times those of like forecasts in the backtest")
+    if sum(review.matched for review in recent) < FEWEST_ROWS:
+        return _judge_on_few_outcomes(newest, judged)
+
+    doubts = []
+    for size in WINDOWS:
+        window = recent[-size:]
+        excesses = [review.excess for review in window if review.excess]
+        fallen = _fallen_measures(excesses, newest.tolerance)
+        if not fallen.any():
+            continue
+        least_excesses = [review.least_excess for review in window if review.least_excess]
+        surely_fallen = _fallen_measures(least_excesses, newest.tolerance)
+        if newest.doubt:
+            # What an allowance leaves is noisy, and must not pass for the rest of an earlier fall.
+            surely_fallen &= least_excesses[-1].beyond_noise(LEVEL_IN_DOUBT)
+        if surely_fallen.any():
+            return replace(judged, fall=_describe_fall(excesses, fallen))
+        doubts += [review.doubt for review in window if review.doubt]
+    return replace(newest, unsettled=newest.doubt or doubts[-1]) if doubts else judged
 
 
-def _fall(gaps: Sequence[Gap], tolerance: float) -> str | None:
-    """A fall is beyond noise, large enough to matter, and still there in the newest batch."""
-    rows = sum(gap.rows for gap in gaps)
-    if rows < FEWEST_ROWS:
-        return None
-    shares = np.array([gap.rows for gap in gaps]) / rows
-    mean, variance, doubt, scale = (
-        np.array([getattr(gap, name) for gap in gaps]) for name in ("mean", "variance", "doubt", "scale")
+def _judge_on_few_outcomes(newest: Review, judged: Review) -> Review:
+    """Only a forecast is judged on so few, since a short horizon may never have more."""
+    if newest.relative_error is None:
+        return newest
+    if newest.relative_error <= ORDINARY_RELATIVE_ERROR:
+        return judged
+    unsettled = (
+        f"Its errors are {amount(newest.relative_error)} times those of like forecasts in the backtest, "
+        f"which may be chance on {counted(newest.matched, 'outcome')}. Further periods will settle it."
     )
-    pooled = Gap(rows, shares @ mean, np.square(shares) @ variance, shares @ doubt, shares @ scale)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        chance = stdtr(rows - 1, -np.abs(pooled.mean) / np.sqrt(pooled.variance + pooled.doubt))
-    harm = _harm(pooled)
-    limits = FALSE_ALARM / np.r_[1, 1, np.full(len(harm) - 2, len(harm) - 2)]
-    fell = (chance < limits) & (harm > tolerance) & (_harm(gaps[-1]) > tolerance / 2)
-    over = f" over its last {len(gaps)} batches" if len(gaps) > 1 else ""
-    if fell[0]:
-        size = f"{amount(1 + harm[0])} times" if harm[0] > 4 else f"{harm[0]:.0%} above"
+    return replace(newest, unsettled=unsettled)
+
+
+def _fallen_measures(batches: Sequence[Excess], tolerance: float) -> np.ndarray:
+    """Flag the measures that are beyond noise, large enough to matter, and still so in the newest batch."""
+    pooled = Excess.pooled(batches)
+    matters = (pooled.costs > tolerance) & (batches[-1].costs > tolerance / 2)
+    return pooled.beyond_noise() & matters & (pooled.rows >= FEWEST_ROWS)
+
+
+def _describe_fall(batches: Sequence[Excess], fallen: np.ndarray) -> str:
+    pooled = Excess.pooled(batches)
+    over = f" over its last {len(batches)} batches" if len(batches) > 1 else ""
+    if fallen[LOSS]:
+        rise = pooled.costs[LOSS]
+        size = f"{amount(1 + rise)} times" if rise > 4 else f"{rise:.0%} above"
         return f"its loss{over} is {size} that of held-out rows with the same predictions"
-    if not fell.any():
-        return None
-    if not fell[2:].any():
+    if not fallen[BIAS].any():
         return f"its predictions{over} tell the rows apart less well than they did"
-    if len(harm) > 3:
+    biases = pooled.mean[BIAS]
+    if len(biases) > 1:
         return f"the classes{over} do not occur as often as it predicts"
-    return f"the outcomes{over} run {'higher' if pooled.mean[2] > 0 else 'lower'} than it predicts"
-
-
-def newest_judged(reviews: Sequence[Review]) -> Review | None:
-    return next((one for one in reversed(reviews) if one.harm is not None), None)
+    return f"the outcomes{over} run {'higher' if biases[0] > 0 else 'lower'} than it predicts"
 
 
 def is_recovering(reviews: Sequence[Review]) -> bool:
-    """Whether new rows should still start a retraining."""
-    judged = [one for one in reviews if one.harm is not None]
-    return any(one.fall for one in judged[-RECOVERY_BATCHES:])
+    """Return whether new rows should still start a retraining."""
+    judged = [review for review in reviews if review.excess_loss is not None]
+    return any(review.fall for review in judged[-RECOVERY_BATCHES:])
 
 
-def live_performance(reviews: Sequence[Review], champion: int | None) -> Finding:
-    """FAIL when the champion's newest batch with outcomes fell; WARN when that of a replaced version did."""
-    newest = newest_judged(reviews)
-    if newest is None:
-        return Finding(Status.SKIP, _why_not_judged(reviews))
-    batch, metric = newest.batch, str(newest.metric)
-    score, (low, high) = newest.metrics.get(metric, np.nan), newest.band or (np.nan, np.nan)
-    seen = (
-        f"On {counted(newest.matched, 'outcome')} of the batch of {batch.scored_at:%Y-%m-%d}, its "
-        f"{metric_name(metric)} is {score:.3f}, where cross-validation promised "
-        f"{newest.promised[metric]:.3f} ({low:.3f} to {high:.3f} for so many rows)."
-    )
-    if not newest.fall:
-        is_worse = score > high if metric in LOSSES else score < low
-        why = " The shortfall is small, within chance over many batches, or due to the mix of rows."
-        message = f"Version {batch.version} holds up. {seen}{why * bool(is_worse)}"
-        return Finding(Status.PASS, message, score)
-    message = f"Version {batch.version} has fallen: {newest.fall}. {seen} "
-    if champion != batch.version:
-        return Finding(Status.WARN, f"{message}It is not the champion now.", score)
+def live_performance(
+    reviews: Sequence[Review],
+    champion: int | None,
+    *,
+    unusable: str | None = None,
+    waiting: str | None = None,
+) -> Finding:
+    """FAIL when the champion's newest judged batch fell, and WARN when that of a replaced version did.
+
+    `unusable` says why the table of outcomes cannot be used, which is a WARN unless there is a fall to
+    report. `waiting` says why no outcome has been joined, if that is known.
+    """
+    judged = [review for review in reviews if review.excess_loss is not None]
+    newest = judged[-1] if judged else None
+    latest = next((review for review in reversed(reviews) if review.unsettled or review is newest), None)
+    if newest and newest.fall:
+        finding = _fallen(newest, champion)
+        if latest and latest.unsettled:
+            return replace(finding, message=f"{finding.message} {_unsettled_sentences(latest)}")
+        return finding
+    if unusable:
+        return Finding(Status.WARN, f"Live performance is not being checked. {unusable}")
+    if latest is None:
+        return Finding(Status.SKIP, _why_not_judged(reviews, waiting))
+    if latest is newest:
+        return _held_up(latest)
+    message = _unsettled_sentences(latest)
+    if newest:
+        message += f" The last batch that could be judged, of {newest.batch.scored_at:%Y-%m-%d}, held up."
+    return Finding(Status.SKIP, message)
+
+
+def _unsettled_sentences(review: Review) -> str:
+    return f"The batch of {review.batch.scored_at:%Y-%m-%d} cannot be judged yet. {review.unsettled}"
+
+
+def _fallen(review: Review, champion: int | None) -> Finding:
+    version = review.batch.version
+    message = f"Version {version} has fallen: {review.fall}. {_score_sentence(review)}"
+    if champion != version:
+        return Finding(Status.WARN, f"{message} It is not the champion now.", _score(review))
     advice = "Check that the outcomes are complete, then retrain on the rows since the change."
-    return Finding(Status.FAIL, message + advice, score)
+    return Finding(Status.FAIL, f"{message} {advice}", _score(review))
 
 
-def _why_not_judged(reviews: Sequence[Review]) -> str:
+def _held_up(review: Review) -> Finding:
+    score = _score(review)
+    low, high = review.band or (np.nan, np.nan)
+    message = f"Version {review.batch.version} holds up. {_score_sentence(review)}"
+    is_worse = score > high if review.metric in LOSSES else score < low
+    if is_worse:
+        message += " The shortfall is small, within chance over many batches, or due to the mix of rows."
+    if review.follows_earlier_labels:
+        message += " Outcomes lean towards the labels that these ids had before, which is allowed for."
+    return Finding(Status.PASS, message, score)
+
+
+def _score(review: Review) -> float:
+    return review.metrics.get(str(review.metric), np.nan)
+
+
+def _score_sentence(review: Review) -> str:
+    metric = str(review.metric)
+    low, high = review.band or (np.nan, np.nan)
+    return (
+        f"On {counted(review.matched, 'outcome')} of the batch of {review.batch.scored_at:%Y-%m-%d}, its "
+        f"{metric_name(metric)} is {_score(review):.3f}, where cross-validation promised "
+        f"{review.cross_validated[metric]:.3f} ({low:.3f} to {high:.3f} for so many rows)."
+    )
+
+
+def _why_not_judged(reviews: Sequence[Review], waiting: str | None) -> str:
     if not reviews:
         return "No predictions are logged yet. Scheduled scoring logs them, and so does `predict --log`."
     if reviews[-1].metric is None:
-        return "A model without a target has no outcomes to be held to."
-    if any(one.matched for one in reviews):
+        return waiting or "A model without a target has no outcomes to be held to."
+    if any(review.matched for review in reviews):
         return f"Too few outcomes are in: it takes {FEWEST_ROWS} that are not all alike."
-    return "No outcome of a logged prediction is known yet."
+    return " ".join(filter(None, ["No outcome of a logged prediction is known yet.", waiting]))

@@ -94,6 +94,12 @@ class Labels:
         weights = as_numbers(rows[weight]) if weight in rows else None
         return cls(np.concatenate(keys), rows[target], weights, has_periods)
 
+    @property
+    def fingerprint(self) -> str:
+        """A text that depends on the keys and their targets, and not on the order of the rows."""
+        rows = pd.DataFrame({"key": self.keys[:, 1], "target": self.target})
+        return f"{pd.util.hash_pandas_object(rows, index=False).to_numpy().sum():016x}"
+
     def places(self, wanted: np.ndarray, *, by_period: bool) -> np.ndarray:
         """Where each of these `hashes` is, or -1. Of rows with one key, the last corrects the rest."""
         index, rows = self._by_period if by_period else self._by_id

@@ -31,9 +31,10 @@ def _scores(batches: Sequence[Mapping[str, Any]], first: int) -> Canvas:
     alike = np.array([batch["promised"]["metric"] == metric for batch in batches])
     low, high = (np.where(alike, series("promised", end), np.nan) for end in ("low", "high"))
     actual, fell = series("metrics", metric), np.array([bool(batch["fell"]) for batch in batches])
-    waiting = np.array(
-        [batch["expected_from"] == "probabilities" and not batch["matched"] for batch in batches]
-    )
+    # The score of an unfinished batch says little of the model, so its estimate is drawn instead.
+    actual[[bool(batch.get("unsettled")) for batch in batches]] = np.nan
+    has_estimate = np.array([batch["expected_from"] == "probabilities" for batch in batches])
+    waiting = has_estimate & np.isnan(actual)
     estimated = np.where(waiting, series("expected", metric), np.nan)
     canvas = Canvas(
         "Score of each logged batch",

@@ -1,0 +1,167 @@
+"""Finds, in a table of labels, the outcome that each prediction of a batch may be judged by."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.models.model import Model
+from foldwise.core.monitoring.incomplete_outcomes import is_one_value
+from foldwise.core.monitoring.known_outcomes import NEVER, KnownOutcomes, Origin
+from foldwise.core.monitoring.outcomes import Labels
+from foldwise.core.monitoring.rounds import IdHistory
+
+# Labels that agree with older ones on this share of the rows are those older ones, with a few corrections.
+SHARE_IN_A_COPY = 0.99
+# Ids that were scored again were chosen by their last outcome if this share of them had the same one.
+SHARE_IN_A_SELECTION = 0.95
+
+
+@dataclass(frozen=True)
+class LoggedRows:
+    """Who a batch's predictions are about. Every array has one entry, or one row, for each prediction."""
+
+    keys: np.ndarray  # The `hashes` of the id, and of the id and the period: shape (n_rows, 2).
+    has_id: np.ndarray
+    has_periods: bool
+    trained_on_id: np.ndarray
+    trained_on_period: np.ndarray
+    round: int
+    is_scored_again: bool  # Another version scored the same table before.
+    is_first_of_version: np.ndarray  # No earlier batch of this version holds the id.
+    history: IdHistory
+
+    def shares_a_key(self, *, by_period: bool) -> np.ndarray:
+        """Flag the rows that cannot be told from another row of the batch."""
+        return pd.Index(self.keys[:, int(by_period)]).duplicated(keep=False)
+
+    def awaited(self, known: np.ndarray) -> np.ndarray:
+        """Flag the rows that have no outcome, though rows like them have.
+
+        Rows that the version was trained on, and ids that were scored before, may be unable to get one.
+        """
+        was_scored = self.history.first < self.round
+        kind = 2 * self.trained_on_id + was_scored
+        is_joinable = self.has_id & ~self.shares_a_key(by_period=self.has_periods)
+        return ~known & is_joinable & np.isin(kind, kind[known])
+
+
+@dataclass(frozen=True)
+class Report:
+    """One reading of a table that holds outcomes."""
+
+    labels: Labels
+    origin: Origin
+    read_at: np.datetime64
+    arrived: int  # The round during which a table with this content was first read.
+
+
+@dataclass
+class Matcher:
+    """Joins one report to the batches of one version, and counts what it could not use."""
+
+    report: Report
+    model: Model
+    read_training_labels: Callable[[], Labels]
+    counts: Counter[str] = field(default_factory=Counter)  # Of rows, by what became of them.
+
+    def join(self, rows: LoggedRows, known: KnownOutcomes) -> KnownOutcomes:
+        """Return the batch's known outcomes, with those of the report added."""
+        labels = self.report.labels
+        by_period = labels.has_periods and rows.has_periods
+        places = labels.places(rows.keys, by_period=by_period)
+        y = _values_at(labels, places, self.model)
+        self.counts["found"] += int((places >= 0).sum())
+        self.counts["impossible"] += int(((places >= 0) & np.isnan(y)).sum())
+        y = self._leave_out(y, "ambiguous", rows.shares_a_key(by_period=by_period), known)
+
+        trained = rows.trained_on_period if by_period else rows.trained_on_id
+        supplied_at = np.full(len(y), NEVER)
+        earlier = np.full(len(y), np.nan)
+        if self.report.origin is Origin.TRAINING_SOURCE:
+            y = self._leave_out(y, "trained", trained, known)
+            if not by_period:
+                y = self._leave_out(y, "repeated", ~rows.is_first_of_version, known)
+        else:
+            earlier = self._learned_labels(rows, trained & ~np.isnan(y), by_period)
+            y = self._without_learned_copies(y, earlier, rows, known, by_period)
+            supplied_at[:] = self.report.read_at
+            if not by_period:
+                y, is_own, earlier = self._in_rounds(y, earlier, rows, known)
+                supplied_at[~is_own] = NEVER
+
+        weight = np.full(len(y), np.nan) if labels.weight is None else np.r_[labels.weight, np.nan][places]
+        updated = known.updated(y, weight, self.report.origin, supplied_at, earlier)
+        self.counts["overruled"] += int((~np.isnan(y) & (updated.outcome != y)).sum())
+        return updated
+
+    def _without_learned_copies(
+        self, y: np.ndarray, learned: np.ndarray, rows: LoggedRows, known: KnownOutcomes, by_period: bool
+    ) -> np.ndarray:
+        """Supplied outcomes are new labels, unless they are plainly the ones that the version learned.
+
+        That is so for the same period, and after a retraining on the outcomes of an earlier prediction.
+        """
+        if not _is_copy(y, learned):
+            return y
+        was_scored = rows.is_scored_again | (rows.history.first < rows.round)
+        y = self._leave_out(y, "trained", ~np.isnan(learned) & (by_period | was_scored), known)
+        self.counts["unchanged"] += int((y == learned).sum())
+        return y
+
+    def _in_rounds(
+        self, y: np.ndarray, learned: np.ndarray, rows: LoggedRows, known: KnownOutcomes
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the outcomes that this batch takes, which of them are its own, and the earlier labels."""
+        history = rows.history
+        belongs_to = history.round_for(self.report.arrived)
+        is_own = belongs_to == rows.round
+        previous = np.where(is_own & (history.answered < rows.round), history.outcome, np.nan)
+        if _is_copy(y, previous):
+            is_own &= np.isnan(previous)
+
+        # A later version's first prediction may share the id's first outcome. If those outcomes are all
+        # alike, the others have dropped out since, and what is left says nothing of this version.
+        is_shared = rows.is_first_of_version & (belongs_to == history.first) & (history.first < rows.round)
+        if is_one_value(y[is_shared & ~np.isnan(y)]):
+            is_shared[:] = False
+        y = self._leave_out(y, "repeated", ~(is_own | is_shared), known)
+
+        # Where the ids were not chosen by their last outcome, to allow for it would excuse a lasting fall.
+        shares = pd.Series(previous).value_counts(normalize=True)
+        if shares.max() >= SHARE_IN_A_SELECTION:
+            return y, is_own, np.where(np.isnan(previous), learned, previous)
+        return y, is_own, learned
+
+    def _learned_labels(self, rows: LoggedRows, wanted: np.ndarray, by_period: bool) -> np.ndarray:
+        """Return the label that the version learned for each wanted row, and NaN for the others."""
+        if not wanted.any():
+            return np.full(len(wanted), np.nan)
+        places = self._training_labels.places(rows.keys, by_period=by_period)
+        return _values_at(self._training_labels, np.where(wanted, places, -1), self.model)
+
+    @cached_property
+    def _training_labels(self) -> Labels:
+        return self.read_training_labels()
+
+    def _leave_out(self, y: np.ndarray, why: str, rows: np.ndarray, known: KnownOutcomes) -> np.ndarray:
+        """Return `y` without the flagged rows, and count those of them that have no outcome as a result."""
+        self.counts[why] += int((rows & ~np.isnan(y) & ~known.is_known).sum())
+        return np.where(rows, np.nan, y)
+
+
+def _values_at(labels: Labels, places: np.ndarray, model: Model) -> np.ndarray:
+    y = np.full(len(places), np.nan)
+    y[places >= 0] = labels.y(places[places >= 0], model)
+    return y
+
+
+def _is_copy(y: np.ndarray, older: np.ndarray) -> bool:
+    """Return whether the labels repeat the older ones. Labels that were all alike can do so by chance."""
+    both = ~np.isnan(y) & ~np.isnan(older)
+    if not both.any() or is_one_value(older[both]):
+        return False
+    return bool(np.mean(y[both] == older[both]) >= SHARE_IN_A_COPY)

@@ -1,0 +1,197 @@
+"""Sets one logged batch beside its outcomes. `live_performance` then judges the batches together."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+
+from foldwise.core.monitoring.excess import Excess
+from foldwise.core.monitoring.incomplete_outcomes import (
+    LiveOutcomes,
+    allow_for_carry_over,
+    allow_for_placeholders,
+    allow_for_selective_reporting,
+    is_implausibly_uniform,
+    is_one_value,
+)
+from foldwise.core.monitoring.reference import ReferencePerformance
+from foldwise.core.wording import amount, counted
+
+# A model of little skill can lose all of it while its loss hardly moves.
+SHARE_OF_SKILL = 0.5
+LEAST_TOLERANCE = 0.01
+# If more rows than this merely repeat their earlier label, the table may not have been brought up to date.
+MOST_CARRIED_OVER = 0.75
+# A forecast has fallen, however few its outcomes, when its error passes both of these.
+TIMES_THE_USUAL_ERROR = 4
+TIMES_THE_LARGE_ERROR = 2
+UNCHANGED_DOUBT = (
+    "Nearly all of its outcomes repeat the label that the id had before it was scored, so the table may not "
+    "be up to date. To settle it, give the outcomes once the period has closed."
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One table that one version scored."""
+
+    key: str
+    scored_at: datetime
+    version: int
+    rows: int
+    drift: tuple[str, ...] = ()  # Sentences on how its inputs are unlike the training rows.
+    inputs: dict[str, dict[str, float | None]] = field(default_factory=dict)  # Each one's mean and blanks.
+
+
+@dataclass(frozen=True)
+class Review:
+    """A batch beside what then happened."""
+
+    batch: Batch
+    matched: int = 0
+    metric: str | None = None  # None for a model without a target.
+    metrics: dict[str, float] = field(default_factory=dict)
+    cross_validated: dict[str, float] = field(default_factory=dict)
+    band: tuple[float, float] | None = None
+    estimated: dict[str, float] | None = None  # From the probabilities alone.
+    tolerance: float = 0.0
+
+    excess: Excess | None = None  # None while there are no outcomes to compare.
+    # What is left of `excess` if the outcomes are unfinished in the way that explains most of it.
+    least_excess: Excess | None = None
+    doubt: str | None = None  # Sentences that say what that way is, and what would settle it.
+    is_uniform: bool = False  # The few outcomes so far are all alike, so they count only beside others.
+    follows_earlier_labels: bool = False  # `excess` was lessened for rows chosen by their earlier label.
+    relative_error: float | None = None  # A forecast's mean absolute error, as a multiple of the usual one.
+    is_far_off: bool = False  # That error is far beyond any in the backtest.
+
+    # `judge_batches` fills in the rest.
+    excess_loss: float | None = None  # As a share of the expected loss. None unless the batch was judged.
+    fall: str | None = None  # A clause that says what fell.
+    unsettled: str | None = None  # Why its outcomes allow no verdict, and what would settle it.
+
+
+def review(
+    batch: Batch,
+    reference: ReferencePerformance,
+    outcomes: LiveOutcomes,
+    *,
+    tolerance: float,
+    estimated: dict[str, float] | None = None,
+) -> Review:
+    """Return the batch's metrics, and how far its errors exceed those of the held-out rows."""
+    doubt = None
+    provisional = outcomes.provisional
+    provisional_y = outcomes.targets.y[provisional]
+    if is_implausibly_uniform(reference, provisional_y, outcomes.output[provisional]):
+        doubt = _placeholder_doubt(reference, provisional_y[0])
+        outcomes = outcomes.without(provisional)
+
+    matched = len(outcomes.output)
+    reviewed = Review(
+        batch,
+        matched,
+        reference.metric,
+        metrics=reference.metrics(outcomes.targets, outcomes.output) if matched else {},
+        cross_validated=reference.scores,
+        band=reference.band(matched or batch.rows),
+        estimated=estimated,
+        tolerance=_tolerance_for(reference.skill, tolerance),
+        doubt=doubt,
+    )
+    if not matched:
+        return reviewed
+    if reference.is_forecast:
+        return _with_forecast_error(reviewed, reference, outcomes)
+
+    uniform_doubt = _doubt_of_one_value(reference, outcomes)
+    if uniform_doubt and is_implausibly_uniform(reference, outcomes.targets.y, outcomes.output):
+        return replace(reviewed, doubt=uniform_doubt)
+    # A small batch can be all alike by chance. To drop it would bias the batches that it is pooled with.
+    return _with_excess(replace(reviewed, is_uniform=bool(uniform_doubt)), reference, outcomes)
+
+
+def _tolerance_for(skill: float | None, tolerance: float) -> float:
+    if skill is None or skill >= 1:
+        return tolerance
+    gain_over_a_constant = skill / (1 - skill)
+    return min(tolerance, max(SHARE_OF_SKILL * gain_over_a_constant, LEAST_TOLERANCE))
+
+
+def _with_forecast_error(reviewed: Review, reference: ReferencePerformance, outcomes: LiveOutcomes) -> Review:
+    """A forecast's outcomes come in the order of time, whatever their size, so they need no allowance."""
+    excess = reference.excess(outcomes.targets, outcomes.output)
+    error = float(reference.relative_errors(outcomes.targets.y, outcomes.output).mean())
+    is_far_off = error > TIMES_THE_USUAL_ERROR and (
+        error > TIMES_THE_LARGE_ERROR * reference.large_relative_error(reviewed.matched)
+    )
+    return replace(reviewed, excess=excess, least_excess=excess, relative_error=error, is_far_off=is_far_off)
+
+
+def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: LiveOutcomes) -> Review:
+    observed = reference.excess(outcomes.targets, outcomes.output)
+    excess = observed
+    explanations: list[tuple[Excess, str | None]] = []
+
+    def nearness(candidate: Excess) -> float:
+        return candidate.nearness_to_a_fall(reviewed.tolerance)
+
+    # Customers who stayed once are likelier to stay again than their features show. So rows that were
+    # chosen by their earlier label lean towards it, also under a sound model and with final outcomes.
+    if not np.isnan(outcomes.earlier).all():
+        left, share = allow_for_carry_over(reference, outcomes, observed, outcomes.earlier)
+        had_a_label = ~np.isnan(outcomes.earlier)
+        unchanged = np.mean((outcomes.targets.y == outcomes.earlier)[had_a_label])
+        if min(share, unchanged) > MOST_CARRIED_OVER:
+            explanations.append((left, UNCHANGED_DOUBT))
+        elif nearness(left) < nearness(observed):
+            excess = left
+
+    for left, value in allow_for_placeholders(reference, outcomes, observed):
+        explanations.append((left, _placeholder_doubt(reference, value)))
+    selective = allow_for_selective_reporting(reference, outcomes, observed)
+    if selective is not None:
+        explanations.append((selective, _awaited_doubt(outcomes)))
+
+    least_excess, doubt = min([(excess, None), *explanations], key=lambda pair: nearness(pair[0]))
+    return replace(
+        reviewed,
+        excess=excess,
+        least_excess=least_excess,
+        doubt=doubt,
+        follows_earlier_labels=nearness(excess) < 1 < nearness(observed),
+    )
+
+
+def _doubt_of_one_value(reference: ReferencePerformance, outcomes: LiveOutcomes) -> str | None:
+    """Return why outcomes that are all alike may be unfinished. None if they differ, or are surely final."""
+    y = outcomes.targets.y
+    if not is_one_value(y):
+        return None
+    if outcomes.provisional.any() and (reference.has_classes or y[0] == 0):
+        return _placeholder_doubt(reference, y[0])
+    if y[0] not in reference.targets.y:
+        return None
+    if len(outcomes.awaited_output):
+        return _awaited_doubt(outcomes)
+    if (outcomes.earlier == y).any():
+        return UNCHANGED_DOUBT
+    return None
+
+
+def _placeholder_doubt(reference: ReferencePerformance, value: float) -> str:
+    features = reference.model.features
+    label = features.classes[int(value)] if reference.has_classes else amount(value)
+    return (
+        f"Its labels so far are nearer to {features.target} = {label} than predicted, and that value may "
+        'only mean "not yet". To settle it, give the final outcomes in a table of their own, with '
+        "--outcomes or `outcomes.source`."
+    )
+
+
+def _awaited_doubt(outcomes: LiveOutcomes) -> str:
+    return (
+        f"The outcomes so far ({len(outcomes.output):,}) may not be a fair sample, since one kind of outcome "
+        "is often reported sooner than another. To settle it, give the outcomes of the other "
+        f"{counted(len(outcomes.awaited_output), 'row')}, including those to which nothing happened."
+    )

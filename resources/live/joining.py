@@ -1,0 +1,249 @@
+"""Reads a table of outcomes, adds them to the prediction log, and reviews each batch by what is known."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import Experiment, Monitoring
+from foldwise.core.families.family import Targets
+from foldwise.core.models.model import Model
+from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
+from foldwise.core.monitoring.known_outcomes import KnownOutcomes, Origin
+from foldwise.core.monitoring.outcome_matching import LoggedRows, Matcher, Report
+from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
+from foldwise.core.monitoring.reference import ReferencePerformance
+from foldwise.core.monitoring.review import Batch, Review, review
+from foldwise.core.monitoring.rounds import IdHistories, Rounds, as_moment
+from foldwise.core.result import Result
+from foldwise.core.wording import counted, listing
+from foldwise.reading.addresses import is_server, source_files
+from foldwise.resources.live.logged_rows import training_labels
+from foldwise.resources.live.outcome_sources import read_outcomes
+from foldwise.resources.live.prediction_log import PredictionLog
+from foldwise.resources.tracking.registry import Registry, Version
+
+NO_ID = "The model has no id, so predictions cannot be joined to outcomes. Name one with `id`, and retrain."
+# By the names under which a `Matcher` counts rows.
+NOTES = {
+    "trained": "{count:,} of the predictions are not judged: the version that made them may have learned "
+    "from those labels. Give what happened to them afterwards in a table of its own, with --outcomes or "
+    "`outcomes.source`. If an id gets a new label in each period, name the period with `time`.",
+    "repeated": "{count:,} of the predictions are not judged: their id was scored more than once, and its "
+    "outcome belongs to another of those predictions. To judge each, give the scored rows and the outcomes "
+    "the experiment's `time` column.",
+    "ambiguous": "{count:,} of the predictions are not judged: other rows of their batch have the same id, "
+    "so it is not known which outcome is whose. Name a column that tells them apart with `id`.",
+    "impossible": "{count:,} of the outcomes are left out: each is a class or a value that the model cannot "
+    "have.",
+    "overruled": "{count:,} of the labels just read differ from outcomes that were given earlier, which are "
+    "kept. To replace those, give the new ones with --outcomes.",
+    "unchanged": "{count:,} of the outcomes equal the labels that the version was trained on. If they are "
+    "those labels and no later ones, the score flatters the model.",
+    "unweighted": "{count:,} of the outcomes are scored without weights, since some of them have none. "
+    "Add the weight column to the table of outcomes.",
+}
+
+
+class Join:
+    """One look at an experiment's outcomes. The caller holds the lock of the log."""
+
+    def __init__(
+        self, registry: Registry, experiment: Experiment, origin: Origin, batches: Sequence[Batch]
+    ) -> None:
+        self._registry = registry
+        self._experiment = experiment
+        self._monitoring = experiment.outcomes or Monitoring()
+        self._origin = origin
+        self._log = PredictionLog(registry.home, experiment.name)
+        self._batches = batches
+        self._rounds = Rounds.of(batches)
+        self._histories = IdHistories(self._rounds, self._logged_ids())
+        self._reports: dict[object, Report | InputError] = {}
+        self._counts: Counter[str] = Counter()
+        self._notes: list[str] = []
+        # These two speak of the version that scored last. An older one may ask for other columns.
+        self.unusable: str | None = None  # Why the table of outcomes cannot be used.
+        self.waiting: str | None = None  # Why a table that is in order gave no outcome.
+
+    @property
+    def notes(self) -> list[str]:
+        counts = self._counts
+        counted_notes = [text.format(count=counts[name]) for name, text in NOTES.items() if counts[name]]
+        return list(dict.fromkeys([*self._notes, *counted_notes]))
+
+    def reviews(self, version: Version, result: Result) -> Iterator[Review]:
+        """Yield the review of each of this version's batches, oldest first."""
+        evidence = result.evidence
+        batches = [batch for batch in self._batches if batch.version == version.number]
+        if not evidence.task.has_target:
+            yield from map(Review, batches)
+            return
+
+        is_newest = self._batches[-1].version == version.number
+        matcher = self._matcher(version, evidence, is_newest)
+        reference = ReferencePerformance.of(evidence)
+        unweighted = replace(reference, targets=reference.targets._replace(weight=None))
+        calibration = result.findings.get("calibration")
+        can_estimate = evidence.task.has_classes and not (calibration and calibration.fired)
+
+        seen_ids = pd.Index([], dtype=np.uint64)
+        for batch in batches:
+            predictions = self._log.predictions(batch)
+            rows = self._logged_rows(batch, predictions, seen_ids)
+            seen_ids = seen_ids.append(pd.Index(rows.keys[:, 0])).unique()
+            known = self._log.outcomes(batch)
+            if matcher:
+                known = self._keep(batch, known, matcher.join(rows, known))
+
+            output = _output(predictions, evidence.model)
+            outcomes = _live_outcomes(known, rows, predictions, output, reference)
+            lacks_weights = bool(evidence.model.features.weight) and outcomes.targets.weight is None
+            self._counts["unweighted"] += len(outcomes.output) * lacks_weights
+            yield review(
+                batch,
+                unweighted if lacks_weights else reference,
+                outcomes,
+                tolerance=self._monitoring.tolerance,
+                estimated=reference.estimate(output) if can_estimate else None,
+            )
+
+        if matcher:
+            self._counts += matcher.counts
+        if matcher and is_newest:
+            self._explain(matcher)
+
+    def _logged_ids(self) -> Iterator[tuple[Batch, np.ndarray, KnownOutcomes]]:
+        for batch in sorted(self._batches, key=lambda batch: self._rounds.of_batch[batch.key]):
+            yield batch, _keys(self._log.predictions(batch))[:, 0], self._log.outcomes(batch)
+
+    def _logged_rows(self, batch: Batch, predictions: pa.Table, seen_ids: pd.Index) -> LoggedRows:
+        keys = _keys(predictions)
+        return LoggedRows(
+            keys=keys,
+            has_id=predictions["id"].is_valid().to_numpy(),
+            has_periods=predictions["period"].null_count < len(predictions),
+            trained_on_id=predictions["trained_on_id"].to_numpy(),
+            trained_on_period=predictions["trained_on_period"].to_numpy(),
+            round=self._rounds.of_batch[batch.key],
+            is_scored_again=self._rounds.is_scored_again(batch),
+            is_first_of_version=seen_ids.get_indexer(keys[:, 0]) < 0,
+            history=self._histories.of(keys[:, 0]),
+        )
+
+    def _keep(self, batch: Batch, before: KnownOutcomes, now: KnownOutcomes) -> KnownOutcomes:
+        if not now.as_frame().equals(before.as_frame()):
+            self._log.keep_outcomes(batch, now)
+        return now
+
+    def _matcher(self, version: Version, evidence: Evidence, is_newest: bool) -> Matcher | None:
+        """Return what joins the table to this version's batches, or None after noting why nothing can."""
+        key = RowKey.of(evidence)
+        source = self._monitoring.source
+        if not key.columns:
+            # Many a model is scored without ids, and nobody expects outcomes for it.
+            return self._no_outcomes(NO_ID, is_newest, is_fault=source is not None)
+        if source and self._origin is Origin.OUTCOMES_KEY and not (is_server(source) or source_files(source)):
+            return self._no_outcomes(f"There is no {source} yet.", is_newest, is_fault=False)
+
+        # The table is read once for all the versions that ask it the same question.
+        features = evidence.model.features
+        question = (key, features.target, features.classes, features.weight)
+        if question not in self._reports:
+            self._reports[question] = self._read(evidence)
+        report = self._reports[question]
+        if isinstance(report, InputError):
+            return self._no_outcomes(str(report), is_newest, is_fault=True)
+
+        def read_training_labels() -> Labels:
+            every_label = training_labels(self._registry.home, version, evidence, key)
+            return every_label or Labels.of([evidence.sample.frame], key, evidence.model)
+
+        return Matcher(report, evidence.model, read_training_labels)
+
+    def _read(self, evidence: Evidence) -> Report | InputError:
+        try:
+            labels = read_outcomes(self._registry, self._experiment, evidence)
+        except InputError as error:
+            return error
+        now = datetime.now(UTC)
+        is_supplied = self._origin is not Origin.TRAINING_SOURCE
+        first_read = self._log.first_read(labels.fingerprint, now) if is_supplied else now
+        arrived = int(self._rounds.at(np.asarray(as_moment(first_read))))
+        return Report(labels, self._origin, as_moment(now), arrived)
+
+    def _no_outcomes(self, why: str, is_newest: bool, *, is_fault: bool) -> None:
+        self._notes.append(f"No outcomes were read. {why}")
+        if is_newest and is_fault:
+            self.unusable = why
+        elif is_newest:
+            self.waiting = why
+
+    def _explain(self, matcher: Matcher) -> None:
+        """Say why a table that could be read gave the newest version no outcome, if it gave none."""
+        counts = matcher.counts
+        labels = matcher.report.labels
+        features = matcher.model.features
+        is_supplied = self._origin is not Origin.TRAINING_SOURCE
+        if is_supplied and counts["found"] and counts["impossible"] == counts["found"]:
+            values = listing([repr(value) for value in labels.target.drop_duplicates()[:3].tolist()])
+            wanted = f"one of {listing(features.classes)}" if features.classes else "a value that it can have"
+            self.unusable = (
+                f"The outcomes hold {features.target!r} as {values}, and the model needs {wanted}. "
+                "Write them as the training table does."
+            )
+        elif counts["trained"]:
+            self.waiting = NOTES["trained"].format(count=counts["trained"])
+        elif is_supplied and len(labels.target) and not self._counts["found"]:
+            self.waiting = (
+                f"The table has {counted(len(labels.target), 'outcome')}, but none for an id and period in "
+                "the log. Check that they are written as in the scored table."
+            )
+            self._notes.append(self.waiting)
+
+
+def _keys(predictions: pa.Table) -> np.ndarray:
+    return hashes(predictions.select(["id", "period"]).to_pandas())
+
+
+def _output(predictions: pa.Table, model: Model) -> np.ndarray:
+    """Return the predictor's output from which these logged predictions were made."""
+    if not model.task.has_classes:
+        return model.family.link(predictions["prediction"].to_numpy())
+    flat = predictions["probability"].combine_chunks().flatten().to_numpy()
+    probabilities = flat.reshape(len(predictions), -1)
+    if probabilities.shape[1] == 1:
+        return np.column_stack([1 - probabilities, probabilities])
+    return probabilities
+
+
+def _live_outcomes(
+    known: KnownOutcomes,
+    rows: LoggedRows,
+    predictions: pa.Table,
+    output: np.ndarray,
+    reference: ReferencePerformance,
+) -> LiveOutcomes:
+    used = known.is_known & (known.weight != 0)
+    y = known.outcome[used]
+    weight = known.weight[used]
+    has_exposure = reference.model.features.exposure
+    targets = Targets(
+        y=y.astype(np.intp) if reference.has_classes else y,
+        weight=weight if len(y) and (weight > 0).all() else None,
+        offset=predictions["log_exposure"].to_numpy()[used] if has_exposure else None,
+    )
+    return LiveOutcomes(
+        targets=targets,
+        output=output[used],
+        awaited_output=output[rows.awaited(known.is_known)],
+        # A series has no "not yet": its rows to come are absent or blank.
+        provisional=~known.is_final[used] & (not reference.is_forecast),
+        earlier=known.earlier[used],
+    )
