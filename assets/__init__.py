@@ -13,6 +13,7 @@ from foldwise.assets import (
     standardized,
 )
 from foldwise.core.experiment import Experiment
+from foldwise.resources.live.scheduled import is_monitored
 
 
 def assets_of(experiment: Experiment, upstream: dg.AssetKey | None = None) -> list[dg.AssetsDefinition]:
@@ -25,5 +26,5 @@ def assets_of(experiment: Experiment, upstream: dg.AssetKey | None = None) -> li
         model.model(experiment),
         champion.champion(experiment),
         *([predictions.predictions(experiment, experiment.scoring)] if experiment.scoring else []),
-        *([monitoring.monitoring(experiment)] if monitoring.is_monitored(experiment) else []),
+        *([monitoring.monitoring(experiment)] if is_monitored(experiment) else []),
     ]

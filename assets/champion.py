@@ -5,15 +5,12 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.evaluation import evaluate
 from foldwise.assets.step import key, run_ids, step
 from foldwise.core.experiment import Experiment
-from foldwise.resources.attempts import attempts_in
-from foldwise.resources.runs import tell_once
+from foldwise.resources.decisions import rematch_for, settle
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.promotion import Rematch, decide, note_outside_move
-from foldwise.resources.tracking.publishing import failed_checks
-from foldwise.resources.tracking.registry import Decision, Registry, Version
+from foldwise.resources.tracking.promotion import note_outside_move
+from foldwise.resources.tracking.registry import Registry, Version
 
 NO_CHAMPION = "There is no champion: the alias or its version was removed outside foldwise."
 
@@ -28,7 +25,7 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
         """The version in use. It reads the stored verdict, so materializing it alone promotes no failure."""
         registry = foldwise.registry
         candidate = registry.made_by(name, run_ids(context)) or registry.known_versions(name)[-1]
-        decision = settle(context, experiment, registry, candidate, _rematch(candidate, foldwise))
+        decision = settle(context, experiment, registry, candidate, rematch_for(candidate, foldwise))
         if not (standing := registry.standing(registry.find(name, candidate.number)))["champion"]:
             metadata = {"version": candidate.number, "reason": standing.get("reason", decision.reason)}
             context.log_event(dg.AssetObservation(key(experiment, "champion"), "Not promoted.", metadata))
@@ -83,34 +80,3 @@ def _described(version: Version | None) -> dict[str, Any]:
         failure = f"It failed {version.facts.failed_checks or 'its checks'}."
         metadata["warning"] = version.unaccepted_failure or failure
     return metadata
-
-
-def settle(
-    context: dg.AssetExecutionContext,
-    experiment: Experiment,
-    registry: Registry,
-    candidate: Version,
-    rematch: Rematch | None = None,
-) -> Decision:
-    """Decide on the candidate, and tell of a new refusal."""
-    decision = decide(registry, candidate, rematch)
-    if decision.action == "refused" and not candidate.decisions:
-        tell_of_a_refusal(context.instance, context.run, experiment, candidate, decision)
-    return decision
-
-
-def tell_of_a_refusal(
-    instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, version: Version, why: Decision
-) -> None:
-    details = {"version": version.number, "verdict": version.facts.verdict}
-    tell_once(instance, run, experiment, "model_refused", why.reason, **details)
-
-
-def _rematch(candidate: Version, stores: Stores) -> Rematch | None:
-    """A way to judge the candidate against a champion that it has not met, while its folds are kept."""
-    with stores.home.lock("snapshots"):
-        attempts = attempts_in(stores.home, candidate.name)
-        own = next((one for one in attempts if one.request.started == candidate.facts.started), None)
-    if own is None:
-        return None
-    return lambda rival: failed_checks(evaluate(own, rival, stores))

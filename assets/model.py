@@ -7,7 +7,6 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.champion import settle
 from foldwise.assets.launchpad import config_for
 from foldwise.assets.step import key, materialized, picture, run_ids, step
 from foldwise.core.checks.rule_sets import rule_set_for
@@ -15,6 +14,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.report.commands import yaml_lines
+from foldwise.resources.decisions import settle
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.publishing import publish
 from foldwise.resources.tracking.registry import Version

@@ -7,15 +7,9 @@ from foldwise.assets.step import key, numbers, picture, step
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.live_performance import CHECK
-from foldwise.reading.atomic import replace_text
-from foldwise.resources.live.alerts import tell_of_a_fall
-from foldwise.resources.live.monitor import mark_file, monitor, monitoring_mark
+from foldwise.resources.live.scheduled import monitor_as_scheduled
 from foldwise.resources.runs import warn
 from foldwise.resources.stores import Stores
-
-
-def is_monitored(experiment: Experiment) -> bool:
-    return bool(experiment.target and (experiment.scoring or experiment.outcomes))
 
 
 def monitoring(experiment: Experiment) -> dg.AssetsDefinition:
@@ -31,10 +25,8 @@ def monitoring(experiment: Experiment) -> dg.AssetsDefinition:
         """The prediction log, joined to the outcomes that are known so far."""
         from foldwise.report.plots.live import history_plots
 
-        mark = monitoring_mark(foldwise.home, experiment)
-        document = monitor(foldwise.registry, experiment)
-        replace_text(mark_file(foldwise.home, experiment.name), mark)
-        if trouble := tell_of_a_fall(foldwise.home, experiment, document):
+        document, trouble = monitor_as_scheduled(foldwise.registry, experiment)
+        if trouble:
             warn(context.instance, context.run, trouble)
         check, batches = document["checks"][CHECK], document["batches"]
         finding = Finding(Status(check["status"]), check["message"], check["value"])

@@ -1,19 +1,16 @@
 """The champion's scores for the experiment's `score` source, or its forecast."""
 
-import json
 from collections.abc import Iterator
 
 import dagster as dg
 
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
 from foldwise.assets.step import key, step
-from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, Scoring
-from foldwise.reading.atomic import replace_text
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.freshness import ONLY_IF_CHANGED
 from foldwise.resources.runs import warn
-from foldwise.resources.scorer import is_scored, mark_file, score_as_scheduled, scoring_mark
+from foldwise.resources.scheduled_scoring import deliver_scores
 from foldwise.resources.stores import Stores
 
 FAMILIAR = "like_the_training_rows"
@@ -36,38 +33,28 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
     )
     def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> Iterator:
         """The champion's scores, written whole or not at all, and logged."""
-        registry = foldwise.registry
-        last = mark_file(registry, experiment.name)
-        remarks = last.with_suffix(".warnings")
-        # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
-        with registry.home.lock(f"scoring-{experiment.name}"):
-            version = registry.find(experiment.name, None)
-            if version.unaccepted_failure:
-                raise InputError(version.unaccepted_failure)
-            mark = scoring_mark(registry, version, experiment, scoring)
-            may_stop = ONLY_IF_CHANGED in context.run.tags and remarks.exists()
-            if may_stop and is_scored(registry, experiment.name, scoring, mark):
-                # Dagster wants each check's result even so.
-                yield from _checks(experiment, json.loads(remarks.read_text()))
-                return
-            try:
-                scored = score_as_scheduled(registry, version, experiment, scoring)
-            except UnmetError as error:
-                yield from refusal(experiment, error)
-                return
-            replace_text(remarks, json.dumps(scored.warnings))
-            replace_text(last, mark)
-        for warning in scored.warnings:
+        only_if_changed = ONLY_IF_CHANGED in context.run.tags
+        try:
+            delivery = deliver_scores(foldwise.registry, experiment, scoring, only_if_changed=only_if_changed)
+        except UnmetError as error:
+            yield from refusal(experiment, error)
+            return
+        checks = _checks(experiment, delivery.warnings)
+        if delivery.rows_written is None:
+            # Dagster wants each check's result even where nothing is materialized.
+            yield from checks
+            return
+        for warning in delivery.warnings:
             warn(context.instance, context.run, warning)
         yield dg.MaterializeResult(
             metadata={
-                "dagster/row_count": scored.rows,
-                "model_version": version.number,
-                "model_verdict": version.facts.verdict,
+                "dagster/row_count": delivery.rows_written,
+                "model_version": delivery.version.number,
+                "model_verdict": delivery.version.facts.verdict,
                 **({"path": dg.MetadataValue.path(scoring.out)} if scoring.out else {}),
             },
-            data_version=dg.DataVersion(mark),
-            check_results=_checks(experiment, scored.warnings),
+            data_version=dg.DataVersion(delivery.mark),
+            check_results=checks,
         )
 
     return asset

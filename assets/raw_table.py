@@ -15,7 +15,7 @@ from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.validation import validate
 from foldwise.reading.redaction import public_address, redacted
 from foldwise.reading.sql.expectations import UnmetError
-from foldwise.resources.freshness import ONLY_IF_CHANGED, newest_alike, nothing_new
+from foldwise.resources.freshness import ONLY_IF_CHANGED, nothing_new, trained_on
 from foldwise.resources.runs import is_over
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.promotion import note_outside_move
@@ -52,8 +52,9 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
             yield from refusal(experiment, error)
             return
         profile, checks = reading.table.profile, expectation_results(experiment)
-        newest = newest_alike(registry, changed) if ONLY_IF_CHANGED in context.run.tags else None
-        if newest and newest.facts.fingerprint == profile.fingerprint:
+        may_stop = ONLY_IF_CHANGED in context.run.tags
+        newest = trained_on(registry, changed, profile.fingerprint) if may_stop else None
+        if newest:
             warehouse.close()
             context.log_event(dg.AssetObservation(key(experiment, "raw_table"), nothing_new(newest)))
             yield from checks

@@ -3,11 +3,9 @@
 import dagster as dg
 
 from foldwise.assets.step import materialized, notes_list, run_ids, step
-from foldwise.core.data.classes import is_positive_by_rarity
 from foldwise.core.experiment import Experiment
-from foldwise.core.training.plan import Plan
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.training import plan_attempt
 
 # Past this many folds, their fill values and deviations would swamp Dagster's event log.
 MOST_FOLDS_SHOWN = 10
@@ -19,12 +17,8 @@ def standardized(experiment: Experiment) -> dg.AssetsDefinition:
         """Each column's role, each row's fold, and the fill values, levels, means and deviations of each
         fold's training rows. No one standardized table exists, since it would leak between folds.
         """
-        warehouse = foldwise.warehouse
-        attempt = warehouse.attempt(experiment.name, run_ids(context))
-        study = warehouse.prepare(attempt)
-        positive = _positive_class_to_keep(study.plan, foldwise.registry)
-        if positive is not None:
-            study = warehouse.prepare(attempt, positive)
+        attempt = foldwise.warehouse.attempt(experiment.name, run_ids(context))
+        study = plan_attempt(attempt, foldwise)
         plan = study.plan
         roles = {name: ": ".join(filter(None, [r.name, r.reason])) for name, r in plan.roles.items()}
         shown = range(1, min(plan.n_folds, MOST_FOLDS_SHOWN) + 1)
@@ -40,19 +34,3 @@ def standardized(experiment: Experiment) -> dg.AssetsDefinition:
         )
 
     return asset
-
-
-def _positive_class_to_keep(plan: Plan, registry: Registry) -> str | None:
-    """Return the champion's positive class, if the plan would take the other only for being the rarer now.
-
-    Otherwise `probability` would turn into its complement for everyone who reads the scores.
-    """
-    features = plan.features
-    if not is_positive_by_rarity(features.classes, plan.experiment):
-        return None
-    champion = registry.champion(plan.experiment.name)
-    if champion is None or registry.is_erased(champion):
-        return None
-    before = registry.result(champion).evidence.model.features
-    is_reversed = before.target == features.target and before.classes == features.classes[::-1]
-    return before.classes[1] if is_reversed else None

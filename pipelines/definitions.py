@@ -6,7 +6,6 @@ import dagster as dg
 
 from foldwise.assets import assets_of
 from foldwise.assets.broken import broken
-from foldwise.assets.monitoring import is_monitored
 from foldwise.assets.step import identifier
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment
@@ -16,6 +15,7 @@ from foldwise.pipelines.executors import executor
 from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.experiments import load_experiment
 from foldwise.resources import mlflow_settings
+from foldwise.resources.live.scheduled import is_monitored
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Registry
 

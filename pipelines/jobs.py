@@ -5,12 +5,12 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.monitoring import is_monitored
 from foldwise.assets.step import identifier, key
 from foldwise.core.comparison import compare
 from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
 from foldwise.resources.lineage import without_secrets
+from foldwise.resources.live.scheduled import is_monitored
 from foldwise.resources.runs import EXPERIMENT_TAG
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.publishing import record_comparison

@@ -8,11 +8,11 @@ from pathlib import Path
 import dagster as dg
 
 from foldwise.assets import assets_of
-from foldwise.assets.champion import tell_of_a_refusal
 from foldwise.core.evaluation import Progress
 from foldwise.core.experiment import Experiment
 from foldwise.pipelines import jobs
 from foldwise.pipelines.executors import broker, executor, require_broker
+from foldwise.resources.decisions import tell_of_a_refusal
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.live.alerts import tell_of_a_fall

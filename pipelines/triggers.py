@@ -21,7 +21,7 @@ from foldwise.resources.lineage import digest, experiment_digest
 from foldwise.resources.live import monitor
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.runs import close_dead_runs, failure_of, tell_once, unfinished_runs
-from foldwise.resources.scorer import is_scored, scored_sources, scoring_mark
+from foldwise.resources.scheduled_scoring import is_scored, scored_sources, scoring_mark
 from foldwise.resources.tracking.registry import Registry
 
 DEFAULT_WATCH_SECONDS = 30

@@ -55,6 +55,12 @@ def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
     return alike[-1] if is_in_use or _was_chosen_by_hand(champion, versions) else None
 
 
+def trained_on(registry: Registry, experiment: Experiment, fingerprint: str) -> Version | None:
+    """Return the version that training on the table with this fingerprint would only give again, if any."""
+    newest = newest_alike(registry, experiment)
+    return newest if newest and newest.facts.fingerprint == fingerprint else None
+
+
 def _was_chosen_by_hand(champion: Version | None, versions: list[Version]) -> bool:
     """Return whether a person was the last to move or remove the alias, whether or not that is on record."""
     moves = [decision for decision in decisions_on(versions) if decision.action != "refused"]

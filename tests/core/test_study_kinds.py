@@ -12,11 +12,13 @@ from foldwise.core.checks.check import Check
 from foldwise.core.checks.rule_sets import RULE_SETS
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.catalogue import MODELS
+from foldwise.core.monitoring.against_champion import CONTESTS
 from foldwise.core.study_kind import STUDY_KINDS
 from foldwise.core.training.framing import FRAMINGS
 from foldwise.report.page import render_report
 from foldwise.report.plots import DRAWINGS
 from foldwise.report.presentations import PRESENTATIONS
+from foldwise.resources.scheduled_scoring import SCORING_ROUTES
 
 SALES = pd.DataFrame(
     {
@@ -27,7 +29,7 @@ SALES = pd.DataFrame(
 FORECAST_KEYS = {"target": "sales", "time": "month", "horizon": 2, "folds": 2}
 
 
-@pytest.mark.parametrize("table", [FRAMINGS, ASSESSMENTS, PRESENTATIONS, DRAWINGS])
+@pytest.mark.parametrize("table", [FRAMINGS, ASSESSMENTS, CONTESTS, PRESENTATIONS, DRAWINGS, SCORING_ROUTES])
 def test_every_layer_knows_every_kind_of_study(table):
     assert set(table) == set(STUDY_KINDS)
 

@@ -30,7 +30,7 @@ STEPS = {
     "snapshot": "foldwise.resources.warehouse:write_snapshot",
     "standardized": "foldwise.resources.warehouse:Warehouse.prepare",
     "fold": "foldwise.assets.folds:fit_fold",
-    "evaluation": "foldwise.assets.evaluation:judge",
+    "evaluation": "foldwise.resources.training:judge",
     "MLflow run": "mlflow:MlflowClient.create_run",
     "model files": "mlflow.sklearn:save_model",
     "version": "mlflow:MlflowClient.create_model_version",

@@ -1,15 +1,31 @@
 """Measures a candidate against the champion, for the `drift` and `challenger` checks."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from foldwise.core.evidence.champion_comparison import Drift, Succession
+from foldwise.core.evidence.champion_comparison import Drift, Duel, Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.monitoring import drift, forecasts
 from foldwise.core.monitoring.challenger import IncomparableError, duel, migration
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
 from foldwise.core.tasks import CLUSTERING
+
+
+@dataclass(frozen=True)
+class Contest:
+    """How a candidate of one kind of study is set against the champion."""
+
+    drift: Callable[[Champion, Evidence], Drift]
+    duel: Callable[[Champion, Evidence, Table], Duel]  # It is given the table that the candidate fitted.
+
+
+CONTESTS = {
+    ROWS: Contest(lambda champion, new: drift.measure(champion.evidence, new, champion.table), duel),
+    FORECAST: Contest(lambda champion, new: forecasts.drift(champion.evidence, new), forecasts.duel),
+}
 
 
 def against(champion: Champion, new: Evidence, table: Table) -> Succession:
@@ -32,10 +48,9 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         ),
     )
     crashes = {}
-    is_forecast = bool(old.backtest or new.backtest)
-    compete = forecasts.duel if is_forecast else duel
+    contest = _contest_between(old, new)
     try:
-        found = forecasts.drift(old, new) if is_forecast else drift.measure(old, new, champion.table)
+        found = contest.drift(champion, new)
         succession = replace(succession, drift=found, added=_added_features(old, new, found))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
@@ -43,12 +58,18 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         if old.task is new.task is CLUSTERING:
             succession = replace(succession, migration=migration(old, new))
         else:
-            succession = replace(succession, duel=compete(champion, new, table))
+            succession = replace(succession, duel=contest.duel(champion, new, table))
     except IncomparableError as error:
         succession = replace(succession, no_duel=str(error))
     except Exception as error:
         crashes["challenger"] = f"{type(error).__name__}: {error}"
     return replace(succession, crashes=crashes)
+
+
+def _contest_between(old: Evidence, new: Evidence) -> Contest:
+    """The contest of plain rows knows of no other kind, so in a mixed pair the other says how they differ."""
+    kind = new.experiment.study_kind
+    return CONTESTS[old.experiment.study_kind if kind is ROWS else kind]
 
 
 def _added_features(old: Evidence, new: Evidence, found: Drift) -> tuple[str, ...]:

@@ -9,11 +9,12 @@ import pytest
 from scipy import stats
 
 from foldwise.core import serialization
-from foldwise.core.monitoring import against_champion
+from foldwise.core.monitoring.against_champion import CONTESTS, Contest
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.distribution_drift import compare, shifts
 from foldwise.core.monitoring.drift import measure
 from foldwise.core.result import Result
+from foldwise.core.study_kind import ROWS
 from foldwise.reading.sources import open_table
 from tests.core.checks.tables import amounts, answers, blobs, judged, measured, succeeding
 
@@ -168,8 +169,8 @@ def test_models_that_cannot_be_compared_are_skipped_with_the_reason(old, new, be
 
 
 def test_a_crash_while_measuring_is_a_fail_that_no_waiver_covers_and_survives_storing(monkeypatch):
-    monkeypatch.setattr(against_champion, "duel", lambda *arguments: 1 / 0)
-    monkeypatch.setattr(against_champion.drift, "measure", lambda *arguments: [][0])
+    crashing = Contest(drift=lambda *arguments: [][0], duel=lambda *arguments: 1 / 0)
+    monkeypatch.setitem(CONTESTS, ROWS, crashing)
     stored = io.BytesIO()
 
     serialization.save(succeeding(OLD, NEW, waive={"drift": "known", "challenger": "known"}), stored)

@@ -1,0 +1,118 @@
+"""Scores or forecasts with the champion, unattended, and remembers what was last written."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.backtest import LEVEL
+from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
+from foldwise.core.study_kind import FORECAST, ROWS
+from foldwise.reading.addresses import source_stamp
+from foldwise.reading.atomic import replace_text
+from foldwise.resources.forecaster import write_forecast
+from foldwise.resources.lineage import digest
+from foldwise.resources.scorer import Scored, score
+from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class ScoringRoute:
+    """How a version of one kind of study is put to use on a schedule."""
+
+    write: Callable[[Registry, Version, Experiment, Scoring], Scored]  # It also logs what it writes.
+    mark: Callable[[Registry, Version, Experiment, Scoring], str]  # See `scoring_mark`.
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The champion's scores, as they now stand at their destination."""
+
+    version: Version
+    mark: str
+    warnings: list[str]
+    rows_written: int | None  # None if they were up to date already.
+
+
+def deliver_scores(
+    registry: Registry, experiment: Experiment, scoring: Scoring, *, only_if_changed: bool
+) -> Delivery:
+    """Write and log the champion's scores or its forecast, and return what was done.
+
+    With `only_if_changed`, scores that would come out the same are left as they are.
+    """
+    name = experiment.name
+    mark_file = _mark_file(registry, name)
+    warnings_file = mark_file.with_suffix(".warnings")
+    # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
+    with registry.home.lock(f"scoring-{name}"):
+        version = registry.find(name, None)
+        if version.unaccepted_failure:
+            raise InputError(version.unaccepted_failure)
+        mark = scoring_mark(registry, version, experiment, scoring)
+        if only_if_changed and warnings_file.exists() and is_scored(registry, name, scoring, mark):
+            return Delivery(version, mark, json.loads(warnings_file.read_text()), rows_written=None)
+        scored = SCORING_ROUTES[experiment.study_kind].write(registry, version, experiment, scoring)
+        replace_text(warnings_file, json.dumps(scored.warnings))
+        replace_text(mark_file, mark)
+    return Delivery(version, mark, scored.warnings, scored.rows)
+
+
+def scoring_mark(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
+    """Return a text that changes whenever scoring again would write something else."""
+    return SCORING_ROUTES[experiment.study_kind].mark(registry, version, experiment, scoring)
+
+
+def scored_sources(experiment: Experiment, scoring: Scoring) -> list[str]:
+    """Return the sources that scoring reads."""
+    sources = []
+    if experiment.study_kind.predicts_from_source and experiment.source != DATAFRAME:
+        sources.append(experiment.source)
+    if scoring.source:
+        sources.append(scoring.source)
+    return sources
+
+
+def is_scored(registry: Registry, name: str, scoring: Scoring, mark: str) -> bool:
+    """Return whether the last scheduled scoring had this mark, and its scores are still there."""
+    last = _mark_file(registry, name)
+    return last.exists() and last.read_text() == mark and Path(scoring.out).exists()
+
+
+def _mark_file(registry: Registry, name: str) -> Path:
+    return registry.home.folder("scored") / name
+
+
+def _write_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> Scored:
+    return score(registry, version, scoring, log=True, expect=experiment.expect)
+
+
+def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
+    state = source_stamp(scoring.source)
+    if state is None:
+        with Scorer(registry.result(version).evidence, expect={}).open(scoring.source, scoring.read) as table:
+            state = table.profile.fingerprint
+    return digest(version.run_id, state, scoring.out, scoring.read.model_dump_json())
+
+
+def _write_forecast(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> Scored:
+    future = scoring.source or None
+    made = write_forecast(
+        registry, version, experiment, scoring.out, future=future, read=scoring.read, interval=LEVEL, log=True
+    )
+    return Scored(len(made.rows), made.warnings)
+
+
+def _mark_of_forecast(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
+    # A database has no stamp, so it is forecast each time. The log skips a forecast that it holds.
+    stamps = (source_stamp(source) or str(time.time()) for source in scored_sources(experiment, scoring))
+    return digest(version.run_id, scoring.out, *stamps)
+
+
+SCORING_ROUTES = {
+    ROWS: ScoringRoute(_write_scores, _mark_of_scores),
+    FORECAST: ScoringRoute(_write_forecast, _mark_of_forecast),
+}

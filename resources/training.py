@@ -1,0 +1,82 @@
+"""The steps of an attempt that look at the champion: planning it, and judging its folds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+from foldwise.core.data.classes import is_positive_by_rarity
+from foldwise.core.evaluation import gather_evidence
+from foldwise.core.experiment import Scoring
+from foldwise.core.monitoring.champion import Champion
+from foldwise.core.result import Result, judge
+from foldwise.core.training.fitting import FoldResult
+from foldwise.core.training.plan import Plan
+from foldwise.core.training.study import Study
+from foldwise.reading.snapshots import open_snapshot
+from foldwise.resources.attempts import Attempt, Rival
+from foldwise.resources.score_source import inspect_score_source
+from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.registry import Registry, Version
+
+
+def plan_attempt(attempt: Attempt, stores: Stores) -> Study:
+    """Plan the attempt's study, store the plan, and return the study."""
+    study = stores.warehouse.prepare(attempt)
+    positive = _positive_class_to_keep(study.plan, stores.registry)
+    if positive is None:
+        return study
+    return stores.warehouse.prepare(attempt, positive)
+
+
+def _positive_class_to_keep(plan: Plan, registry: Registry) -> str | None:
+    """Return the champion's positive class, if the plan would take the other only for being the rarer now.
+
+    Otherwise `probability` would turn into its complement for everyone who reads the scores.
+    """
+    features = plan.features
+    if not is_positive_by_rarity(features.classes, plan.experiment):
+        return None
+    champion = registry.champion(plan.experiment.name)
+    if champion is None or registry.is_erased(champion):
+        return None
+    before = registry.result(champion).evidence.model.features
+    is_reversed = before.target == features.target and before.classes == features.classes[::-1]
+    return before.classes[1] if is_reversed else None
+
+
+def judge_attempt(attempt: Attempt, stores: Stores, scoring: Scoring | None) -> Result:
+    """Judge the attempt against today's champion, store the Result, and return it.
+
+    `scoring` is the experiment's `score`, since the attempt's own copy of that has no password.
+    """
+    champion = stores.registry.champion(attempt.request.experiment.name)
+    result = judge_against(attempt, champion, stores, scoring)
+    attempt.save("evaluation", result)
+    attempt.save("rival", Rival(champion.number if champion else None))
+    return result
+
+
+def judge_against(
+    attempt: Attempt, champion: Version | None, stores: Stores, scoring: Scoring | None = None
+) -> Result:
+    """Judge the attempt's folds, with the champion to compare against and the table that is to be scored."""
+    study = stores.warehouse.study(attempt)
+    folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
+    with _opened(champion, stores) as rival:
+        evidence = gather_evidence(study, folds, rival)
+    if scoring and evidence.experiment.study_kind.offers("predict"):
+        found = inspect_score_source(scoring, evidence, rival.evidence if rival else None)
+        evidence = replace(evidence, score_source=found)
+    return judge(evidence)
+
+
+@contextmanager
+def _opened(champion: Version | None, stores: Stores) -> Iterator[Champion | None]:
+    """Yield the champion with its training table, or None if there is no champion to beat."""
+    if champion is None or stores.registry.is_erased(champion):
+        yield None
+        return
+    held = stores.registry.result(champion)
+    snapshot = stores.home.snapshot(champion.facts.snapshot)
+    with open_snapshot(snapshot) if snapshot.exists() else nullcontext() as table:
+        yield Champion(champion.number, held.evidence, held.findings, table)
