@@ -48,6 +48,7 @@ class Column:
     spellings: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     dash_is_zero: bool = False
     unit: str | None = field(default=None, compare=False)  # What followed each number, such as kg.
+    currencies: tuple[str, ...] = field(default=(), compare=False)  # The signs beside the numbers, if known.
     codes: bool = field(default=False, compare=False)  # Digits that are kept as words, as 008.45 is.
     flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
@@ -64,20 +65,6 @@ class Column:
     whole_row: tuple[str, ...] = field(default=(), compare=False)
     # Of a category among another column's `parts`, if they are few: the levels that `query` saw.
     levels: tuple[str, ...] = field(default=(), compare=False)
-
-    def changed_century(self, before: "Column") -> bool:
-        """Return whether `before` would read some of this column's two-digit years in another century.
-
-        For a column that a query made, the question is asked of the columns that it was made from.
-        """
-        if self.short_years:
-            earliest, latest = self.short_years
-            if earliest < before.first_year or latest >= before.first_year + 100:
-                return True
-        old_parts = {part.name: part for part in before.parts}
-        return any(
-            part.changed_century(old_parts[part.name]) for part in self.parts if part.name in old_parts
-        )
 
 
 @dataclass(frozen=True)

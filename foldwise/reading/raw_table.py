@@ -67,6 +67,7 @@ class RawTable:
     n_rows: int = 0
     separator: str | None = None
     may_end_in_totals: bool = False
+    may_hold_subtotals: bool = False  # As a sheet or a text file may, but no database or query's result.
 
     def name_columns(self, headers: Iterable[str]) -> list[str]:
         """Add a column for each header, under a tidy name of its own, and return the names."""

@@ -146,11 +146,22 @@ def test_what_a_short_file_leaves_open_is_read_as_in_training_with_a_warning(sco
     assert score("fee,x\n2.500,1\n", ["fee"], training=GERMAN)["fee"] == [2.5]
 
 
-@pytest.mark.parametrize(("cell", "warned"), [("5", True), ("5%", False), ("0.05", False)])
-def test_percentages_that_have_lost_their_sign_are_pointed_out(score, cell, warned):
-    table = score(f"rate,x\n{cell},1\n", ["rate"], training=GERMAN)
+def test_percentages_that_have_lost_their_sign_are_refused(score):
+    for cell in ("5%", "0.05"):
+        assert score(f"rate,x\n{cell},1\n", ["rate"], training=GERMAN)["rate"] == [0.05]
+    with pytest.raises(InputError, match="500%"):
+        score("rate,x\n5,1\n", ["rate"], training=GERMAN)
 
-    assert any("500%" in note.message for note in table.profile.notes) == warned
+
+@pytest.mark.parametrize(
+    ("feature", "query"),
+    [("fee", None), ("fee", "SELECT * FROM source"), ("twice", "SELECT 2 * fee AS twice FROM source")],
+)
+def test_amounts_in_another_currency_than_in_training_are_refused(score, feature, query):
+    for cell in ("0", "USD 0"):
+        assert score(f"fee,x\n{cell},1\n", [feature], query=query)[feature] == [0]
+    with pytest.raises(InputError, match=r"amounts in €, but the model learned from amounts in \$"):
+        score("fee,x\n€5,1\n", [feature], query=query)
 
 
 @pytest.mark.parametrize("query", [None, "SELECT * FROM source", "SELECT w * 1 AS w, y FROM source"])

@@ -7,6 +7,7 @@ from foldwise.core.data.roles import Role
 from foldwise.core.evidence.champion_comparison import Change, Drift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
+from foldwise.core.monitoring.centuries import corrected_centuries, slipped_centuries
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.inversion import inversions
 from foldwise.core.monitoring.matching import match_rows
@@ -30,10 +31,14 @@ def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Dri
     reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
     changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
     changes += [change for change in _columns(old, new) if change.column not in reread]
+    changes += slipped_centuries(old, new)
     settled = {*reread, *(change.column for change in changes)}
     shared = [name for name in _modelled(new) if name in _modelled(old) and name not in settled]
     changes += filter(None, (_new_levels(name, old, new) for name in shared))
-    changes += filter(None, [staleness(old, new), _other_positive_class(old, new)])
+    stale = staleness(old, new)
+    if stale and stale.column not in corrected_centuries(old, new):
+        changes.append(stale)
+    changes += filter(None, [_other_positive_class(old, new)])
 
     comparable = [name for name in _in_the_same_role(old, new) if name not in reread]
     changes = [*_changes_of_meaning(old, new, old_table, comparable), *changes]
@@ -89,15 +94,21 @@ def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:
 
 def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
     """The columns in use that newer rules of reading treat differently, each with a clause that says how."""
+    found = dict.fromkeys(corrected_centuries(old, new), "now has its two-digit years in another century")
     if old.profile.reader >= new.profile.reader:
-        return {}
+        return found
     columns = old.profile.by_name
-    used, using, found = _modelled(old), _modelled(new), {}
+    used = _modelled(old)
+    using = _modelled(new)
     for now in new.profile.columns:
         name, before = now.name, columns.get(now.name)
         if not before or (name not in used and name not in using) or _is_emptied(before, now, old, new):
             continue
-        if before.kind != now.kind and name not in used:
+        if before.kind in ("category", "text") and _were_variants(name, old):
+            found[name] = "is now read as its values, not as bytes"
+        elif old.profile.reader > 1:
+            continue  # Only the first rules differ in the ways below.
+        elif before.kind != now.kind and name not in used:
             found[name] = f"is now read as {KIND_WORDS[now.kind]}, and so is used"
         elif before.kind != now.kind and _is_reread(before, now, old):
             found[name] = f"is now read as {KIND_WORDS[now.kind]}"
@@ -112,6 +123,11 @@ def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
         elif name in used and before.kind != "numeric" and old.sample.frame[name].isin(now.blank_words).any():
             found[name] = "now has blanks where it had a level such as 'NA'"
     return found
+
+
+def _were_variants(name: str, old: Evidence) -> bool:
+    cells = old.sample.frame[name].dropna() if name in old.sample.frame else []
+    return len(cells) > 0 and all(cell.startswith('{"metadata": "b\'') for cell in cells)
 
 
 def _modelled(evidence: Evidence) -> dict[str, str]:

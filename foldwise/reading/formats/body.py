@@ -106,6 +106,7 @@ class Body:
         names = raw.name_columns(self._headers[column] for column in used)
         raw.columns = {name: chunks[column] for name, column in zip(names, used, strict=True)}
         raw.may_end_in_totals = not totals
+        raw.may_hold_subtotals = True
         raw.note_lines(
             f"Skipped what stands above the header on {raw.unit} {heading.header.line}",
             heading.above,

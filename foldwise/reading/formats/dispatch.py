@@ -110,6 +110,7 @@ def _joined(parts: dict[Path, RawTable], raw: RawTable) -> RawTable:
         ]
         raw.n_rows += part.n_rows
         raw.durations |= part.durations
+        raw.may_hold_subtotals |= part.may_hold_subtotals
         raw.zones |= part.zones
         # What every file has in common need be said only of the first.
         news = [note for note in part.notes if part is first or note.lines or note not in first.notes]

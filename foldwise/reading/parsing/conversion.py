@@ -18,6 +18,7 @@ from foldwise.reading.parsing.blanks import blank_flag, blank_words_of
 from foldwise.reading.parsing.cell_counts import CellCounts, Tally
 from foldwise.reading.parsing.centuries import Window, chosen_window, given_first_year, trained_window
 from foldwise.reading.parsing.conventions import Conventions
+from foldwise.reading.parsing.currencies import are_different
 from foldwise.reading.parsing.dates import Dates, dates_from_numbers
 from foldwise.reading.parsing.kinds import (
     Wanted,
@@ -99,7 +100,8 @@ class Conversion:
         self._note_remarks(marks.remarks)
         self._note_style()
         measured = measure_numbers(self.name, chunks).knowing(
-            doubt=marks.doubt,
+            doubt=marks.doubt or self._currency_doubt(),
+            currencies=tuple(sorted(counts.currencies)) or (trained.currencies if trained else ()),
             convention=marks.convention,
             percentages=bool(counts.percentages),
             dash_is_zero=dash_is_zero,
@@ -107,15 +109,39 @@ class Conversion:
             unit=self._stripped.unit,
             flags=self._stripped.flags,
         )
-        self._warn_of_lost_percent_signs(measured.column)
+        if self._has_lost_percent_signs(measured.column):
+            doubt = (
+                f"{self.raw.origin}: column {self.name!r} held percentages in training, so 5 would mean "
+                "500%. Write 5% or 0.05."
+            )
+            measured = measured.knowing(doubt=doubt)
         return chunks, measured
 
-    def _warn_of_lost_percent_signs(self, column: Column) -> None:
+    def _currency_doubt(self) -> str | None:
+        """Return why the column's amounts cannot be compared with each other, or with those of training."""
+        signs = sorted(self.counts.currencies)
+        start = f"{self.raw.origin}: column {self.name!r}"
+        trained = self.wanted.trained.currencies if self.wanted.trained else ()
+        if trained and not are_different(trained) and are_different({*signs, *trained}):
+            return (
+                f"{start} has amounts in {', '.join(signs)}, but the model learned from amounts in "
+                f"{', '.join(trained)}. Convert them first."
+            )
+        if are_different(signs) and not self.wanted.kind:
+            return (
+                f"{start} mixes the currencies {', '.join(signs)}, whose amounts cannot be compared. "
+                f"Convert them to one, or add {kind_flag(self.name, 'numeric')} to take them as they are."
+            )
+        return None
+
+    def _has_lost_percent_signs(self, column: Column) -> bool:
+        """Return whether plain numbers are far too large for a column that was trained on percentages."""
         trained = self.wanted.trained
         if not trained or not trained.percentages or column.percentages:
-            return
-        if abs(column.mean or 0) > 10 * abs(trained.mean or 0):
-            self._note("held percentages in training, so 5 means 500%. Write 5% or 0.05.", True)
+            return False
+        largest = max(abs(column.low or 0), abs(column.high or 0))
+        largest_trained = max(abs(trained.low or 0), abs(trained.high or 0), abs(trained.mean or 0))
+        return largest > 5 * largest_trained and abs(column.mean or 0) > 10 * abs(trained.mean or 0)
 
     def _parse_numbers(self, array: pa.Array, mark: str, dash_is_zero: bool) -> np.ndarray:
         text, index = distinct_cells(array, self.blanks)
@@ -143,7 +169,7 @@ class Conversion:
         if self.name in self.raw.durations:
             self._note("holds durations, which are read as seconds.")
         if signs := ", ".join(sorted(counts.currencies)):
-            mixed = len(counts.currencies) > 1
+            mixed = are_different(counts.currencies)
             self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
 
     def _dates(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:

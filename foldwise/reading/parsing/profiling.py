@@ -30,7 +30,7 @@ SPREADSHEET_DAYS = (36_526, 49_310)  # From 2000 to 2035.
 SAMPLED = 512  # About this many values of each run.
 MEASURE_OF_TIME = re.compile(r"(?i)\bage\b|day|week|month|year|period|time|hour")
 
-SUBTOTAL = r"^(?i:(?:grand |sub[- ]?)?totals?:?)$|^.{1,30} Total$"
+SUBTOTAL = r"^(?i:(?:grand )?totals?:?|(?:.{1,30} )?sub[- ]?totals?\b.{0,30})$|^.{1,30} Total$"
 FEWEST_VALUES_IN_FREE_TEXT = 20
 FEWEST_WORDS_IN_A_SENTENCE = 5
 
@@ -40,6 +40,7 @@ class Measured:
     column: Column
     digest: bytes
     advice: list[str] = field(default_factory=list)  # Warnings about its values, each to follow its name.
+    names_totals: bool = False  # Some of its words are labels such as "East Total".
 
     def knowing(self, **facts: Any) -> "Measured":
         """With fields of the column that its values do not show."""
@@ -212,7 +213,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     advice = [
         f"holds {level!r}. If such rows sum other rows, leave them out with --query." for level in totals[:1]
     ]
-    return Measured(column, digest.digest(), advice)
+    return Measured(column, digest.digest(), advice, names_totals=bool(totals))
 
 
 def _count_rare_sentences(levels: pa.Array, counts: np.ndarray) -> int:

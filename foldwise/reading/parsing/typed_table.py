@@ -18,6 +18,7 @@ from foldwise.reading.arrays import NUMBER, TEXT
 from foldwise.reading.parsing.conventions import Conventions
 from foldwise.reading.parsing.conversion import Conversion
 from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.subtotals import subtotal_rows
 from foldwise.reading.raw_table import CELLS_IN_A_BATCH, RawTable, rows_in_a_batch
 from foldwise.reading.spool import Chunk, in_runs
 
@@ -91,8 +92,14 @@ def typed(
     )
     plain = {name: how for name, each in columns.items() if (how := each.plain_reading)}
     table = TypedTable(profile, {name: chunks for name, (chunks, _) in converted.items()}, advice, plain)
+    labelled = [measured.column.name for measured in measures if measured.names_totals]
+    subtotals = subtotal_rows(profile, table.chunks, labelled) if raw.may_hold_subtotals else []
+    if subtotals:
+        shorter = _without_rows(raw, subtotals, "subtotals, which sum the rows above them")
+        return typed(shorter, wanted, read, scoring=scoring)
     if raw.may_end_in_totals and _ends_in_sums(table):
-        return typed(_without_last_row(raw), wanted, read, scoring=scoring)
+        shorter = _without_rows(raw, [raw.n_rows - 1], "a totals row, which sums the rows above")
+        return typed(replace(shorter, may_end_in_totals=False), wanted, read, scoring=scoring)
     pa.default_memory_pool().release_unused()
     return table
 
@@ -120,16 +127,19 @@ def _ends_in_sums(table: TypedTable) -> bool:
     return 2 * sums >= filled and sums >= (1 if filled == 1 and table.profile.n_rows > 10 else 2)
 
 
-def _without_last_row(raw: RawTable) -> RawTable:
-    last = raw.pieces[-1]
-    shorter = replace(
-        raw,
-        columns={
-            name: [*chunks[:-1], raw.spool.keep(chunks[-1]()[:-1])] for name, chunks in raw.columns.items()
-        },
-        pieces=[*raw.pieces[:-1], replace(last, n_rows=last.n_rows - 1)],
-        n_rows=raw.n_rows - 1,
-        may_end_in_totals=False,
-    )
-    shorter.note_lines("Set aside a totals row, which sums the rows above", raw.lines([raw.n_rows - 1]), True)
+def _without_rows(raw: RawTable, rows: Sequence[int], what: str) -> RawTable:
+    """Return the table without these rows, and with a warning that says `what` they were."""
+    shorter = replace(raw, columns={name: [] for name in raw.columns}, pieces=[], n_rows=0)
+    for number, piece in enumerate(raw.pieces):
+        kept = ~np.isin(piece.first_row + np.arange(piece.n_rows), rows)
+        if not kept.any():
+            continue
+        for name, chunks in raw.columns.items():
+            chunk = chunks[number]
+            shorter.columns[name].append(chunk if kept.all() else raw.spool.keep(chunk().filter(kept)))
+        lines = raw.spool.keep(piece.lines().filter(kept))
+        n_rows = int(kept.sum())
+        shorter.pieces.append(replace(piece, first_row=shorter.n_rows, n_rows=n_rows, lines=lines))
+        shorter.n_rows += n_rows
+    shorter.note_lines(f"Set aside {what}", raw.lines(rows), warning=True)
     return shorter

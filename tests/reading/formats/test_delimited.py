@@ -71,6 +71,24 @@ def test_notes_name_each_line_that_is_not_a_row(read):
     assert "utf-8 text, with comma" in table.notes
 
 
+@pytest.mark.parametrize("label", ["{} Total", "Subtotal", "Sub-total {}"])
+@pytest.mark.parametrize("foot", ["", "Grand Total,,26\n"])
+def test_subtotals_that_sum_the_rows_above_are_set_aside(read, label, foot):
+    east = f"East,1,2\nEast,5,3\n{label.format('East')},,5\n"
+    west = f"West,2,6\nWest,7,7\nWest,3,8\n{label.format('West')},,21\n"
+
+    table = read(f"region,size,sales\n{east}{west}{foot}")
+
+    assert table["sales"] == [2, 3, 6, 7, 8]
+    assert table.warnings[-1].lines == (4, 8)
+
+
+def test_a_product_called_total_is_not_a_subtotal(read):
+    table = read("brand,sales\nA,1\nB,2\nColgate Total,3\nA,4\nB,5\nColgate Total,6\n")
+
+    assert table["sales"] == [1, 2, 3, 4, 5, 6]
+
+
 def test_a_level_called_total_is_not_a_totals_row(read):
     table = read("sex,n\nM,1\nF,5\nTotal,6\nM,3\nF,4\nTotal,7\n")
 

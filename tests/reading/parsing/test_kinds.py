@@ -74,6 +74,15 @@ def test_mixed_conventions_are_pointed_out(read_cells, cells):
     assert read_cells(cells).warnings
 
 
+def test_mixed_currencies_are_refused_when_used(read_cells):
+    with pytest.raises(InputError, match=r"mixes the currencies \$, €"):
+        _ = read_cells(["$5", "€7"]).roles
+
+    assert read_cells(["$5", "€7"], exclude=["x"]).roles["x"].name == "ignored"
+    assert read_cells(["$5", "€7"], kinds={"x": "numeric"}).roles["x"].name == "feature"
+    assert read_cells(["5 €", "EUR 7"]).roles["x"].name == "feature"
+
+
 def test_stray_words_among_numbers_are_blanked_by_line(read_cells):
     table = read_cells([*range(30), "ask Ann", 31, "approx 5"])
 

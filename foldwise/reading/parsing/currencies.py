@@ -1,0 +1,32 @@
+"""Amounts in different currencies, which are never converted and so must not meet in one column."""
+
+from collections.abc import Collection
+from itertools import combinations
+
+# The currencies that each sign can stand for. A code such as EUR stands for itself.
+MEANINGS = {
+    "$": {"USD", "CAD", "AUD", "NZD", "MXN", "BRL"},
+    "US$": {"USD"},
+    "C$": {"CAD"},
+    "CA$": {"CAD"},
+    "A$": {"AUD"},
+    "AU$": {"AUD"},
+    "NZ$": {"NZD"},
+    "MX$": {"MXN"},
+    "R$": {"BRL"},
+    "€": {"EUR"},
+    "£": {"GBP"},
+    "¥": {"JPY", "CNY"},
+    "\N{FULLWIDTH YEN SIGN}": {"JPY", "CNY"},
+    "₹": {"INR"},
+    "kr": {"SEK", "NOK", "DKK"},
+    "zł": {"PLN"},
+    "Kč": {"CZK"},
+    "Ft": {"HUF"},
+}
+
+
+def are_different(signs: Collection[str]) -> bool:
+    """Return whether some two of these signs cannot mean one currency, as € and EUR can."""
+    meanings = [MEANINGS.get(sign, {sign}) for sign in signs]
+    return any(first.isdisjoint(second) for first, second in combinations(meanings, 2))
