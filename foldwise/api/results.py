@@ -123,7 +123,8 @@ class Result(result.Result):
     @property
     def checks(self) -> pd.DataFrame:
         """A row for each check, with the fields that the JSON has."""
-        table = pd.DataFrame(map(asdict, self.findings.values()), pd.Index(self.findings, name="check"))
+        rows = [finding.to_dict() for finding in self.findings.values()]
+        table = pd.DataFrame(rows, pd.Index(self.findings, name="check"))
         return table.assign(status=table.status.map(str), classic_status=table.classic_status.map(str))
 
     @cached_property

@@ -1,6 +1,6 @@
 """What a check concludes."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -31,6 +31,12 @@ class Finding:
     waived: str | None = None  # The user's reason for accepting this FAIL.
     # The remedy as experiment keys with JSON values, each of which replaces the old key whole.
     change: dict[str, Any] | None = None
+    outcome: str | None = None  # The message's last sentence, where it says what `change` does.
+    crashed: bool = False  # The check raised an error, and so judged nothing.
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields that the result's JSON has. The others repeat what the message says."""
+        return {name: value for name, value in asdict(self).items() if name not in ("outcome", "crashed")}
 
     @property
     def fired(self) -> bool:

@@ -72,9 +72,10 @@ class Adviser:
         for trial, clears in self._attempts(check, finding, MOST_STEPS):
             if clears and (broken := self._newly_failed(trial, check)) is None:
                 change = trial.remedy.change
-                words = f"{_sentence(trial)} clears this, and {self._scores(trial)}."
+                outcome = f"{_sentence(trial)} clears this, and {self._scores(trial)}."
                 remedy = flags_for(self.evidence.experiment, change)
-                return replace(finding, message=f"{finding.message} {words}", change=change, remedy=remedy)
+                message = f"{finding.message} {outcome}"
+                return replace(finding, message=message, change=change, remedy=remedy, outcome=outcome)
             trials.append((trial, f"fails {broken}" if clears else None))
         if self._needs_a_gain(check):
             if not (helpful := [each for each in trials if each[0].is_better]):

@@ -14,8 +14,6 @@ from foldwise.core.remedies import Adviser
 from foldwise.core.result_json import as_document
 from foldwise.core.threads import threads_for
 
-CRASHED = "The check crashed"
-
 
 @dataclass(frozen=True)
 class Result:
@@ -60,7 +58,7 @@ def judge(evidence: Evidence, *, advise: bool = True) -> Result:
         for name, finding in findings.items():
             check = rules.checks[name]
             is_wanted = advise or check.aim == "better"
-            if is_wanted and finding.fired and not finding.message.startswith(CRASHED):
+            if is_wanted and finding.fired and not finding.crashed:
                 findings[name] = _advised(adviser, check, finding)
     return Result(evidence, findings)
 
@@ -81,7 +79,8 @@ def _run(check: Check, rules: RuleSet, evidence: Evidence) -> Finding:
         classic_status = classic.rule(evidence).status if classic else Status.SKIP
     except Exception as error:
         # Nothing was judged, so no waiver covers it, and the other checks still have their say.
-        message = f"{CRASHED}, which is a fault in foldwise: {type(error).__name__}: {error}"
-        return Finding(Status.FAIL, message, classic_status=Status.FAIL if classic else Status.SKIP)
+        message = f"The check crashed, which is a fault in foldwise: {type(error).__name__}: {error}"
+        classic_status = Status.FAIL if classic else Status.SKIP
+        return Finding(Status.FAIL, message, classic_status=classic_status, crashed=True)
     waived = evidence.experiment.waive.get(check.name) if finding.status is Status.FAIL else None
     return replace(finding, classic_status=classic_status, waived=waived)

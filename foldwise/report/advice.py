@@ -1,6 +1,5 @@
 """What to do about a finding, in the terms of the place where the experiment was written."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,9 +9,6 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding
 from foldwise.core.result import Result
 from foldwise.report.commands import command_for, has_file, keywords_for, yaml_lines
-
-# The sentence that ends a message with what its remedy does, and what the score becomes.
-OUTCOME = re.compile(r"(?:.*[.?!] )?(.*? clears this.*)", re.DOTALL)
 
 
 class Way(NamedTuple):
@@ -55,6 +51,5 @@ def to_act_on(result: Result, headline: Headline) -> tuple[str, Finding]:
 
 
 def outcome(finding: Finding) -> str:
-    """Of a finding that has a change."""
-    found = OUTCOME.fullmatch(finding.message)
-    return found[1] if found else "The finding suggests a change to the experiment."
+    """Return the sentence that says what the finding's change does."""
+    return finding.outcome or "The finding suggests a change to the experiment."

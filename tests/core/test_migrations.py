@@ -10,7 +10,7 @@ import pytest
 
 import foldwise
 from foldwise.core import migrations, serialization
-from foldwise.core.migrations.findings import derive_changes
+from foldwise.core.migrations.findings import derive_changes, separate_facts
 from foldwise.core.migrations.skill import measure_skill
 from foldwise.core.migrations.stored import StoredRecord
 from foldwise.core.serialization import Array
@@ -129,3 +129,19 @@ def test_the_skill_that_an_upgrade_works_out_is_the_one_that_training_measures(k
         measure_skill(StoredRecord("Evidence", document, archive))
 
     assert document["metrics"]["skill"] == pytest.approx(evidence.metrics.skill, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("message", "outcome", "crashed"),
+    [
+        ("It is 0.5. Leaving out age clears this, by 0.1.", "Leaving out age clears this, by 0.1.", False),
+        ("The check crashed, which is a fault in foldwise: KeyError: 1", None, True),
+        ("Fine.", None, False),
+    ],
+)
+def test_facts_that_only_a_stored_message_told_become_fields(message, outcome, crashed):
+    finding = {"message": message}
+
+    separate_facts(StoredRecord("Result", {"findings": {"collinearity": finding}}))
+
+    assert finding == {"message": message, "outcome": outcome, "crashed": crashed}

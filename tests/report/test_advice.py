@@ -11,9 +11,10 @@ from foldwise.assets.model import asset_check
 from foldwise.cli.request import parse_request
 from foldwise.core.finding import Finding, Status
 from foldwise.reading.experiments import load_experiment
-from foldwise.report.advice import Place
+from foldwise.report.advice import Place, outcome
 from foldwise.report.page import notebook_frame, render_report
 from foldwise.report.terminal import summary
+from tests.core.checks.tables import amounts, judged
 from tests.report.test_page import words
 from tests.report.test_terminal import flat, printed
 
@@ -26,7 +27,11 @@ CHANGE = {
 }
 OUTCOME = "Leaving out age clears this, and the R2 goes from 0.951 to 0.950."
 TWINS = Finding(
-    Status.WARN, f"age is e.g. area. {OUTCOME}", change={"exclude": ["age"]}, remedy="--exclude age"
+    Status.WARN,
+    f"age is e.g. area. {OUTCOME}",
+    change={"exclude": ["age"]},
+    remedy="--exclude age",
+    outcome=OUTCOME,
 )
 PASSED = dict.fromkeys(("baseline", "generalization", "performance"), Finding(Status.PASS, "Fine."))
 
@@ -150,3 +155,10 @@ def test_the_summary_and_the_report_open_with_the_skill(case, name, loss):
     sentence = f"Skill {skill:.3f}: it removes {skill:.0%} of the {loss} of the best constant guess."
 
     assert sentence in flat(summary(case(name))) and sentence in words(render_report(case(name), []))
+
+
+def test_an_outcome_is_told_whole_where_a_column_has_a_full_stop_in_its_name():
+    table = amounts()
+    result = judged(table.assign(**{"Est. total": 2 * table.y}))
+
+    assert outcome(result.findings["leakage"]).startswith("Leaving out Est. total clears this, and the R2")

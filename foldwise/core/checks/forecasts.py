@@ -98,10 +98,10 @@ def leakage(evidence: Evidence) -> Finding:
     change = {key: names for key, names in change.items() if tuple(names) != getattr(experiment, key)}
     change["exclude"] = [*experiment.exclude, *leaks]
     message = "; ".join(f"{name} {how}" for name, how in leaks.items())
-    message += ", so the backtest has seen what it forecasts. Leaving such columns out clears this."
-    return Finding(
-        Status.FAIL, message, None, tuple(leaks), remedy=flags_for(experiment, change), change=change
-    )
+    outcome = "Leaving such columns out clears this."
+    message += f", so the backtest has seen what it forecasts. {outcome}"
+    remedy = flags_for(experiment, change)
+    return Finding(Status.FAIL, message, None, tuple(leaks), remedy=remedy, change=change, outcome=outcome)
 
 
 def calibration(evidence: Evidence) -> Finding:

@@ -21,6 +21,7 @@ STEPS: dict[int, list[Step]] = {
         columns.describe_parts,
         columns.measure_ranges,
         findings.derive_changes,
+        findings.separate_facts,
         skill.measure_skill,
         description.describe_models,
         description.mark_blank_flags,

@@ -1,5 +1,6 @@
 """Upgrades of the findings in a Result."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +8,18 @@ from typing import Any
 import yaml
 
 from foldwise.core.migrations.stored import Document, StoredRecord
+
+# In format 1, the sentence that ends a message with what its remedy does, and what the score becomes.
+OUTCOME = re.compile(r"(?:.*[.?!] )?(.*? clears this.*)", re.DOTALL)
+
+
+def separate_facts(record: StoredRecord) -> None:
+    """Give a finding its `outcome` and `crashed`, which were told only in its message."""
+    for result in record.each("Result"):
+        for finding in result["findings"].values():
+            found = OUTCOME.fullmatch(finding["message"])
+            finding["outcome"] = found[1] if found else None
+            finding["crashed"] = finding["message"].startswith("The check crashed, which is a fault")
 
 
 def derive_changes(record: StoredRecord) -> None:

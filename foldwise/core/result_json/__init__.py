@@ -52,7 +52,7 @@ def as_document(
         "loss_curve": _loss_curve(evidence),
         "migration": _migration(evidence),
         "rows": _rows(evidence),
-        "checks": {name: asdict(finding) for name, finding in findings.items()},
+        "checks": {name: finding.to_dict() for name, finding in findings.items()},
         "verdict": verdict,
     }
     for cluster, segment in zip(document.get("clusters", ()), found.segments, strict=True):

@@ -124,6 +124,7 @@ def test_a_check_that_crashes_fails_whatever_is_waived_and_the_others_still_run(
 
     assert (result.verdict, [headline.name for headline in result.headlines]) == ("FAIL", [name])
     assert "ZeroDivisionError" in result.findings[name].message
+    assert [check for check, finding in result.findings.items() if finding.crashed] == [name]
 
 
 def test_the_classic_rules_run_the_seven_alone():
