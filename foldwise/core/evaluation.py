@@ -7,12 +7,14 @@ import numpy as np
 
 from foldwise.core.assessments import assessment_of
 from foldwise.core.assessments.assessment import Fitted
+from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pandas
 from foldwise.core.evidence import coefficients, collinearity
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.exposures import level_exposures
 from foldwise.core.evidence.metrics import Metrics
 from foldwise.core.evidence.residuals import Outcomes, inspect
 from foldwise.core.models.intervals import Uncertainty
+from foldwise.core.models.model import Model
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.preprocessing.encoding import Encoding
@@ -58,6 +60,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
             *profile.notes,
             *plan.notes,
             *_pooling_notes(model.encoding),
+            *_client_notes(model),
             *_tuning_notes(trained.tuning),
             *_notes(measured.metrics, plan.rows_used, len(plan.sample)),
         ),
@@ -130,6 +133,24 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
     for name in (features.numbers[j] for j in features.with_blanks):
         if name not in encoding.blank_flags:
             yield Note(f"The blanks in {name!r} are too few to estimate that term, so it is left out.", name)
+
+
+def _client_notes(model: Model) -> Iterator[Note]:
+    """Warn of the levels that a client of the saved model could not tell from blanks."""
+    read = {column.name: column for each in model.inputs for column in each.parts or [each]}
+    confused = [
+        column
+        for column in read.values()
+        if levels_lost_to_pandas(column) and not level_behind_blanks(column)
+    ]
+    if confused:
+        levels = dict.fromkeys(repr(level) for column in confused for level in levels_lost_to_pandas(column))
+        yield Note(
+            f"In {listing([repr(column.name) for column in confused])}, pandas.read_csv cannot tell "
+            f"{listing(list(levels))} from a blank, and the model scores them differently. A client of the "
+            "saved model must send JSON and not CSV, or read its file with dtype=str, keep_default_na=False.",
+            warning=True,
+        )
 
 
 def _tuning_notes(tuning: Tuning | None) -> Iterator[Note]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.core.data.roles import fitting_names
+from foldwise.core.data.roles import fitting_names, name_key
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.models.model import Model
@@ -154,3 +154,11 @@ def _side_by_side(tables: Sequence[TypedTable]) -> TypedTable:
     notes = tuple(dict.fromkeys(note for table in tables for note in table.profile.notes))
     chunks = {name: cells for table in tables for name, cells in table.chunks.items()}
     return TypedTable(replace(tables[0].profile, columns=columns, notes=notes), chunks)
+
+
+def redefined_inputs(old: Model, new: Model) -> list[str]:
+    """Return the columns that one saved model takes as the source holds them, and the other ready-made."""
+    before = RequestReader(old, optional=()).inputs
+    after = RequestReader(new, optional=()).inputs
+    origins = {name_key(name): origin for name, origin in before.items()}
+    return [name for name, origin in after.items() if origins.get(name_key(name), origin) != origin]

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, fitting_names
+from foldwise.core.data.spellings import level_behind_blanks
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
 from foldwise.core.table import Column, Note, Table
@@ -47,7 +48,7 @@ def open_scoring_table(
         if isinstance(source, str):
             raw = _read_any_layout(source, read, spool, needed)
         else:
-            raw = read_frame(source, DATAFRAME, spool)
+            raw = _read_with_lost_levels(source, trained, spool)
         _warn_of_gaps(raw)
         if query:
             passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
@@ -103,6 +104,26 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
             return found
     if failure:
         raise failure
+    return raw
+
+
+def _read_with_lost_levels(frame: pd.DataFrame, trained: Sequence[Column], spool: Spool) -> RawTable:
+    """Return the frame's cells, with a level such as NA put back where pandas has made a blank of it."""
+    names = [name for name in frame.columns if isinstance(name, str)] if frame.columns.is_unique else []
+    notes = []
+    for column in (column for each in trained for column in each.parts or [each]):
+        level = level_behind_blanks(column)
+        for name in fitting_names(column.name, names) if level else ():
+            if frame[name].hasnans:
+                frame = frame.copy(deep=False)
+                frame[name] = frame[name].astype(object).fillna(level)
+                message = (
+                    f"The blanks in {column.name!r} are scored as the level {level!r}. Training had that "
+                    "level and no blank, and pandas reads it as a blank."
+                )
+                notes.append(Note(message, column.name, warning=True))
+    raw = read_frame(frame, DATAFRAME, spool)
+    raw.notes += notes
     return raw
 
 

@@ -21,6 +21,7 @@ LIBRARIES = (
     "pandas",
     "pyarrow",
     "pydantic",
+    "python-calamine",
     "scikit-learn",
     "scipy",
     "skops",

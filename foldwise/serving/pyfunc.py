@@ -17,6 +17,7 @@ PARAMS = {
     "adverse": ("string", ""),
     "reasons": ("long", 0),
 }
+NULLABLE = {"f": "Float64", "O": "string"}
 
 
 class ServedModel:
@@ -35,7 +36,10 @@ class ServedModel:
             raise InputError(f"The parameter `output` is prediction or scores, and not {output!r}.")
         if output == "prediction" and not options:
             return self._pipeline.predict(data)
-        return self._pipeline["model"].portable.scores(data, self._version, **options)
+        scores = self._pipeline["model"].portable.scores(data, self._version, **options)
+        # MLflow's server writes a NaN as such, which is not JSON, but writes these types' blanks as null.
+        with_blanks = scores.dtypes[scores.isna().any()]
+        return scores.astype({name: NULLABLE.get(dtype.kind, dtype) for name, dtype in with_blanks.items()})
 
 
 def _load_pyfunc(path: str) -> ServedModel:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from foldwise.core.errors import InputError
+from foldwise.core.wording import listing
 from foldwise.reading.atomic import replace_text
 from foldwise.resources.tracking.registry import (
     FOUND_OUTSIDE,
@@ -26,7 +27,8 @@ def decide(registry: Registry, candidate: Version, rematch: Rematch | None = Non
         candidate = registry.find(candidate.name, candidate.number)
         if candidate.decisions:
             return candidate.decisions[-1]
-        if reason := _objection(candidate, champion, rematch):
+        reason = _objection(candidate, champion, rematch) or _harm_to_clients(registry, candidate, champion)
+        if reason:
             return registry.record(candidate, "refused", reason)
         place = f"It replaces version {champion.number}." if champion else "It is the first champion."
         return _crown(registry, candidate, "promoted", f"No check blocks it. {place}")
@@ -58,6 +60,25 @@ def _objection(candidate: Version, champion: Version | None, rematch: Rematch | 
         if failed := rematch(champion):
             return f"{overtaken}, and against it this one fails {failed}."
     return None
+
+
+def _harm_to_clients(registry: Registry, candidate: Version, champion: Version | None) -> str | None:
+    """Return why a client of the champion's saved model would get wrong scores from the candidate's."""
+    from foldwise.reading.requests import redefined_inputs
+
+    if champion is None:
+        return None
+    columns = redefined_inputs(
+        *(registry.result(version).evidence.model for version in (champion, candidate))
+    )
+    if not columns:
+        return None
+    return (
+        f"Its saved model and that of version {champion.number} mean different things by "
+        f"{listing([repr(name) for name in columns])}: one takes the source's cells, and the other what the "
+        "query makes of them. A client of the MLflow model that goes on as before would get wrong scores. "
+        f"Update any such client, and then run `foldwise promote {candidate.name} {candidate.number}`."
+    )
 
 
 def _claimed(champion: Version) -> datetime:

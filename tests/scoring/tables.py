@@ -10,6 +10,7 @@ from foldwise.api.inputs import experiment_of
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.training.study import prepare
+from foldwise.core.wording import quoted
 from foldwise.reading.sources import open_table
 from tests.tables import houses
 
@@ -132,16 +133,32 @@ CASES = {model: (model, lambda names: {}) for model in MODELS} | {
 }
 
 
-def trained(case, folder):
+# Row by row, so that one request can bring a single row. The first column keeps its name.
+DERIVING = (
+    "SELECT * REPLACE (sqrt({size}) AS {size}), {age} * coalesce({size}, 1) AS wear, "
+    "month({day}) > 6 AND {tree} = 'Alder' AS planted FROM source WHERE coalesce({age}, 0) < 75"
+)
+
+
+def fitted(source, **keys):
+    """A result without its checks, which would take most of the time and change no score."""
+    frame = source if isinstance(source, pd.DataFrame) else None
+    experiment = experiment_of(source, keys)
+    with open_table(experiment, frame) as typed:
+        return foldwise.Result(cross_validate(prepare(typed, experiment)), {})
+
+
+def trained(case, folder, with_query=False):
     """The case's result, and the rows to score as text and as a file. Each case has a seed of its own."""
-    model, keys = CASES[case]
+    model, keys_for = CASES[case]
     table, new, names = untidy(zlib.crc32(case.encode()))
     table.to_csv(folder / "train.csv", index=False)
     new.to_csv(folder / "new.csv", index=False)
-    experiment = experiment_of(str(folder / "train.csv"), keys_of(model, names, **keys(names)))
-    with open_table(experiment) as typed:  # The checks would take most of the time, and change no score.
-        result = foldwise.Result(cross_validate(prepare(typed, experiment)), {})
-    return result, new, folder / "new.csv"
+    keys = keys_of(model, names, **keys_for(names))
+    if with_query:
+        keys["query"] = DERIVING.format(**{role: quoted(name) for role, name in names.items()})
+        keys["features"] += ["wear", "planted"]
+    return fitted(str(folder / "train.csv"), **keys), new, folder / "new.csv"
 
 
 def listings():

@@ -21,10 +21,18 @@ from tests.tables import houses, keys_for
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.slow
-def test_every_route_gives_the_same_score(case, tmp_path):
-    result, cells, file = trained(case, tmp_path)
+# These few run with the quick tests.
+QUICK = {("powers", True), ("curves of two classes", True), ("steps", False), ("tree of classes", False)}
+ROUTES = [
+    pytest.param(case, with_query, marks=() if (case, with_query) in QUICK else pytest.mark.slow)
+    for case in CASES
+    for with_query in (False, True)
+]
+
+
+@pytest.mark.parametrize(("case", "with_query"), ROUTES)
+def test_every_route_gives_the_same_score(case, with_query, tmp_path):
+    result, cells, file = trained(case, tmp_path, with_query)
     expected, parsed = result.predict(file), pd.read_csv(file)
     save_model(result.evidence, tmp_path / "model")
     served = mlflow.pyfunc.load_model(str(tmp_path / "model"))
@@ -37,12 +45,18 @@ def test_every_route_gives_the_same_score(case, tmp_path):
     outputs = expected.filter(regex=r"^(prediction|pc\d+)$")
     for frame in (cells, parsed, request):
         assert_same_scores(pd.DataFrame(served.predict(frame), columns=outputs.columns), outputs)
+    assert_same_scores(served.predict(cells, params={"output": "scores"}), expected)
+    # A request of one row shows nothing of how its column is written.
+    for row in range(4):
+        alone = pd.DataFrame(result.model.predict(cells[row : row + 1]), columns=outputs.columns)
+        assert_same_scores(alone, outputs[row : row + 1])
     if "probability" in expected:
         positive = list(result.model.classes_).index(result.to_dict()["positive"])
         np.testing.assert_allclose(
             result.model.predict_proba(parsed)[:, positive], expected.probability, atol=1e-9
         )
-    assert len(result.model[:2].get_feature_names_out()) >= result.evidence.n_terms
+    encoded = result.model[:2]
+    assert len(set(encoded.get_feature_names_out())) == encoded.transform(parsed).shape[1]
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

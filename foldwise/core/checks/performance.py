@@ -11,7 +11,7 @@ from foldwise.core.checks.remedy import Remedy, curving, penalising, setting
 from foldwise.core.checks.searches.wild_values import filtering
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.metric_names import LOSSES, oriented
 from foldwise.core.wording import listing, metric_name
 
@@ -79,12 +79,12 @@ def _ruinous_rows(evidence: Evidence) -> tuple[int, ...]:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    predictor = evidence.model.predictor
-    if isinstance(predictor, Components):
+    if evidence.task is DECOMPOSITION:
+        predictor = evidence.model.components
         enough = SCALES["explained_variance"].set_by(evidence, "performance").warn
         count = min(int(np.searchsorted(np.cumsum(predictor.ratios), enough)) + 1, len(predictor.ratios))
         yield setting(evidence, f"keeping {count} components", n_components=count)
-    elif isinstance(predictor, Centres):
+    elif evidence.task is CLUSTERING:
         yield setting(evidence, "tuning the number of segments", n_clusters="auto")
     else:
         yield from filtering(evidence, finding.rows)

@@ -13,7 +13,8 @@ from foldwise.core.checks.searches.sampling import response_spread, sample_note,
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.model import Model
-from foldwise.core.models.predictors import Centres, Components
+from foldwise.core.models.predictors import Components
+from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.wording import amount, listing
 
 # All three are agreements between folds, from 1 for the same down to 0.
@@ -23,10 +24,10 @@ ROWS, MOST_FOLDS = 2_000, 10
 
 def stability(evidence: Evidence) -> Finding:
     """The value is 1 when the folds agree entirely."""
-    if isinstance(evidence.model.predictor, Centres):
+    if evidence.task is CLUSTERING:
         return _segments(evidence)
-    if isinstance(evidence.model.predictor, Components):
-        return _components(evidence, evidence.model.predictor)
+    if evidence.task is DECOMPOSITION:
+        return _components(evidence, evidence.model.components)
     if evidence.coefficients:
         return _signs(evidence)
     return Finding(Status.SKIP, f"{evidence.model.spec.name} has no coefficients, segments or components.")
@@ -55,9 +56,8 @@ def _segments(evidence: Evidence) -> Finding:
 
 def _congruence(first: Model, second: Model, count: int) -> np.ndarray:
     """The cosine between two models' loadings of each leading component, whatever their signs."""
-    assert isinstance(first.predictor, Components) and isinstance(second.predictor, Components)
     here, there = first.encoding.shared_terms(second.encoding)
-    products = first.predictor.loadings[:count, here] * second.predictor.loadings[:count, there]
+    products = first.components.loadings[:count, here] * second.components.loadings[:count, there]
     return np.abs(products.sum(axis=1))
 
 
@@ -114,7 +114,7 @@ def _signs(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     """Fewer components are no remedy: they would lose the variance that these hold."""
-    if isinstance(evidence.model.predictor, Centres):
+    if evidence.task is CLUSTERING:
         yield setting(evidence, "tuning the number of segments", n_clusters="auto")
     elif evidence.coefficients:
         yield from penalising(evidence)
@@ -122,9 +122,9 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 
 def _otherwise(evidence: Evidence) -> str:
-    if isinstance(evidence.model.predictor, Centres):
+    if evidence.task is CLUSTERING:
         return "try other columns, since these may hold no segments"
-    if isinstance(evidence.model.predictor, Components):
+    if evidence.task is DECOMPOSITION:
         return "use those components together, and do not read their loadings"
     return "do not read those effects"
 

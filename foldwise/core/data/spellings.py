@@ -1,4 +1,4 @@
-"""How cells spell a blank or a level. Reading, the saved pipeline and the exported SQL all go by these."""
+"""How cells spell a blank or a level. Reading and the exported SQL both go by these."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -24,6 +24,9 @@ BLANK_WORDS = (
     *ABBREVIATED_BLANKS,
     *("Nan", "None", "none", "NONE", "nil", "Nil", "NIL", "missing", "Missing", "MISSING"),
 )
+
+# Of the words that can be levels, those that `pandas.read_csv` turns into blanks.
+BLANK_TO_PANDAS = ("NA", "None")
 
 INVISIBLE = "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 ODD_SPACES = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{FIGURE SPACE}]"
@@ -63,3 +66,14 @@ def blank_levels(column: Column, levels: Collection[str], blanks: Sequence[str])
     words = {*BLANKS, *column.blank_words, *(() if "+" in levels else DASHES)}.difference(levels)
     own = own_blanks(column, blanks)
     return sorted({*words, *own, *map(repr, blank_codes(own))})
+
+
+def levels_lost_to_pandas(column: Column) -> list[str]:
+    """Return the column's levels that reach us as blanks once `pandas.read_csv` has read them."""
+    return [word for word in column.level_words if word in BLANK_TO_PANDAS]
+
+
+def level_behind_blanks(column: Column) -> str | None:
+    """Return the level that a DataFrame's blank must stand for, since training had that and no blank."""
+    lost = levels_lost_to_pandas(column)
+    return lost[0] if len(lost) == 1 and not column.missing else None

@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.bands import bands
-from foldwise.core.models.predictors import Centres
+from foldwise.core.tasks import CLUSTERING
 from foldwise.core.wording import apart, listing
 
 MOST_TRAITS, MOST_PROFILED, MOST_FACTS = 3, 20, 60
@@ -43,9 +43,9 @@ class Fact(NamedTuple):
 
 
 def describe(evidence: Evidence) -> list[Segment]:
-    if not isinstance(centres := evidence.model.predictor, Centres):
+    if evidence.task is not CLUSTERING:
         return []
-    count, found = len(centres.centres), facts(evidence)
+    count, found = evidence.model.params["n_clusters"], facts(evidence)
     traits = [_traits(found, segment) for segment in range(count)]
 
     def gist(k: int) -> frozenset[tuple[object, ...]]:

@@ -13,7 +13,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.families import Family
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.intervals import Conformal, Uncertainty
-from foldwise.core.models.predictors import StoredPredictor
+from foldwise.core.models.predictors import Components, StoredPredictor
 from foldwise.core.models.spec import ModelSpec, Settings
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.terms import Term
@@ -79,6 +79,12 @@ class Model:
     def terms(self) -> tuple[Term, ...]:
         """The terms that the predictor reads."""
         return self.predictor.reads(self.encoding)
+
+    @property
+    def components(self) -> Components:
+        """The predictor of a model whose task is decomposition."""
+        assert isinstance(self.predictor, Components)
+        return self.predictor
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:

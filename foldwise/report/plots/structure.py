@@ -4,7 +4,6 @@ import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.segments import facts
-from foldwise.core.models.predictors import Components
 from foldwise.core.result import Result
 from foldwise.core.wording import apart
 from foldwise.report.drivers import segment_sizes
@@ -107,9 +106,8 @@ def segment_map(result: Result) -> Canvas:
     return canvas
 
 
-def scree(result: Result) -> Canvas | None:
-    if not isinstance(components := result.evidence.model.predictor, Components):
-        return None
+def scree(result: Result) -> Canvas:
+    components = result.evidence.model.components
     kept = len(components.loadings)
     ratios = components.ratios[: max(MOST_IN_THE_SCREE, 2 * kept)]
     canvas = Canvas("Scree plot", "The share of the variance along each component, and their running total.")
@@ -130,10 +128,9 @@ def scree(result: Result) -> Canvas | None:
     return canvas
 
 
-def loadings(result: Result) -> Canvas | None:
+def loadings(result: Result) -> Canvas:
     model = result.evidence.model
-    if not isinstance(components := model.predictor, Components):
-        return None
+    components = model.components
     weights = components.loadings[:MOST_COMPONENTS]
     terms = np.sort(np.argsort(-np.abs(weights).max(axis=0), kind="stable")[:MOST_TERMS])
     canvas = Canvas(
@@ -150,10 +147,9 @@ def loadings(result: Result) -> Canvas | None:
     return canvas
 
 
-def projection(result: Result) -> Canvas | None:
+def projection(result: Result) -> Canvas:
     evidence = result.evidence
-    if not isinstance(components := evidence.model.predictor, Components):
-        return None
+    components = evidence.model.components
     fitted = evidence.sample.outcomes.fitted
     fitted = fitted[thinned(len(fitted), evidence.experiment.seed)]
     labels = [f"pc{k} ({percent(ratio)} of the variance)" for k, ratio in enumerate(components.ratios[:2], 1)]

@@ -113,11 +113,11 @@ def _fit(design: Design, settings: AdditiveSettings) -> Fit[Additive]:
             settings.pairs,
             settings.directions(encoding.features),
             design.seed,
+            columns.described,
         )
     )
-    effects = tuple(replace(each, axes=tuple(map(columns.described, each.axes))) for each in solution.effects)
     return Fit(
-        Additive(encoding.coded_terms, solution.intercept, effects, bool(encoding.features.classes)),
+        Additive(encoding.coded_terms, solution.intercept, solution.effects, bool(encoding.features.classes)),
         problem=None if solution.converged else "The curves did not settle. Try --param pairs=0.",
         statistics={"effective_dof": solution.dof},
     )

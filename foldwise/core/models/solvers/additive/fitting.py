@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.core.families import Family
-from foldwise.core.models.effects import Axis, Effect, Position, Shape, interpolate
+from foldwise.core.models.effects import Axis, Effect, Position, Shape, TermAxis, interpolate
 from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory, Likelihood, Quadratic, Streamed
 from foldwise.core.models.solvers.additive.losses import Huber, loss_for
 from foldwise.core.models.solvers.additive.margins import few_rows, find_margins
@@ -37,6 +37,7 @@ class Problem:
     pairs: int
     monotone: Directions
     seed: int
+    describe: Callable[[Axis], TermAxis]  # Gives an axis the term that it runs along.
 
 
 @dataclass(frozen=True)
@@ -241,8 +242,9 @@ class _Fit:
         mean = np.average(values, axis=1, weights=self.cases.weight)
         spread = np.sqrt(np.average(np.square(values.T - mean), axis=0, weights=self.cases.weight).mean())
         table = self.unit * (table.T - mean).T
+        axes = tuple(map(self.problem.describe, block.axes))
         if len(block.axes) == 2:
-            return mean, Effect(block.axes, table, float(self.unit * spread))
+            return mean, Effect(axes, table, float(self.unit * spread))
         margin, terms = self.margins[block.axes[0]], block.factors[0]
         terms = terms - (terms @ margin.shares)[:, None]
         if not margin.has_blanks:  # What training never saw is taken for average.
@@ -251,4 +253,4 @@ class _Fit:
             [np.linalg.norm(root[own.start :, own] @ terms, axis=0) for root in self.posterior.roots]
         )
         errors *= self.unit * np.sqrt(self.posterior.dispersion)
-        return mean, Effect(block.axes, table, float(self.unit * spread), margin.shares, errors)
+        return mean, Effect(axes, table, float(self.unit * spread), margin.shares, errors)
