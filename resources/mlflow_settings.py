@@ -7,7 +7,7 @@ process that is foldwise's own. In any other they last for one call, or are left
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -37,15 +37,15 @@ def applied_meanwhile() -> Iterator[None]:
     levels = {DATABASE_LOGGER: logging.CRITICAL}
     if LOGGING_LEVEL not in os.environ:
         levels[mlflow.__name__] = logging.ERROR
-    old_levels = {name: logging.getLogger(name).level for name in levels}
-    added = {variable: value for variable, value in SETTINGS.items() if variable not in os.environ}
-    os.environ.update(added)
-    for name, level in levels.items():
-        logging.getLogger(name).setLevel(level)
-    try:
+    # Only what this block changes is put back, so that blocks in several threads may end in any order.
+    with ExitStack() as undo:
+        for variable, value in SETTINGS.items():
+            if variable not in os.environ:
+                os.environ[variable] = value
+                undo.callback(os.environ.pop, variable, None)
+        for name, level in levels.items():
+            logger = logging.getLogger(name)
+            if logger.level < level:
+                undo.callback(logger.setLevel, logger.level)
+                logger.setLevel(level)
         yield
-    finally:
-        for variable in added:
-            os.environ.pop(variable, None)
-        for name, level in old_levels.items():
-            logging.getLogger(name).setLevel(level)

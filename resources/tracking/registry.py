@@ -13,6 +13,7 @@ from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import NAME
+from foldwise.resources import mlflow_settings
 from foldwise.resources.home import Home
 from foldwise.resources.tracking.store import Store
 
@@ -211,7 +212,8 @@ class Registry:
 
         with tempfile.TemporaryDirectory() as folder:
             try:
-                file = self.store.client.download_artifacts(version.run_id, path, folder)
+                with mlflow_settings.applied_meanwhile():
+                    file = self.store.client.download_artifacts(version.run_id, path, folder)
             except (MlflowException, OSError):
                 raise InputError(
                     f"{version.name} version {version.number}: MLflow cannot supply {path} of the run "
