@@ -32,7 +32,6 @@ STANDARD_ERRORS = 3
 CONVERSIONS = {
     "kilograms and pounds": (2.20462, 0.0),
     "miles and kilometres": (1.60934, 0.0),
-    "nautical miles and kilometres": (1.852, 0.0),
     "Celsius and Fahrenheit": (1.8, 32.0),
     "Celsius and kelvins": (1.0, 273.15),
 }
@@ -100,8 +99,10 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
 def _is_converted(source: np.ndarray, result: np.ndarray, scale: float, offset: float) -> bool:
     """Return whether `result` is `scale * source + offset`, but for rounding."""
     errors = result - (scale * source + offset)
-    is_close = np.median(np.abs(errors)) <= 0.05 * np.median(np.abs(result - np.median(result)))
-    is_centred = abs(np.median(errors)) <= 0.002 * np.median(np.abs(result))
+    # Beside house prices, 273 is no more than rounding. So the errors must be small against the offset too.
+    spread = np.median(np.abs(result - np.median(result)))
+    is_close = np.median(np.abs(errors)) <= 0.05 * min(spread, offset or np.inf)
+    is_centred = abs(np.median(errors)) <= 0.003 * np.median(np.abs(result))
     return bool(is_close and is_centred)
 
 

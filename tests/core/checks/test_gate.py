@@ -223,6 +223,13 @@ def test_a_sound_retraining_fails_nothing(case):
     assert result.verdict != "FAIL", [each.message for each in result.findings.values() if each.fired]
 
 
+@pytest.mark.parametrize("factor", [1, 1.8])
+def test_large_amounts_are_not_taken_for_temperatures(factor):
+    old = times(OLD, 10_000, "charge")
+
+    assert drift(candidate(times(old, factor, "charge"), CHURN, old)).status != "FAIL"
+
+
 def test_an_honest_and_strong_new_column_is_welcome():
     noise = np.random.default_rng(2).normal(size=N)
     table = OLD.assign(survey=2.5 * OLD.churned + noise, locked=(OLD.churned == 0) & (CHANCE < 0.4))
