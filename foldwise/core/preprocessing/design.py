@@ -36,6 +36,16 @@ class Design:
         self.p = len(encoding.terms)
         self.intercept, self.family = encoding.basis.intercept, encoding.features.family
 
+    @property
+    def penalty_scale(self) -> float:
+        """What multiplies a penalty that is stated against the sum of the rows' losses.
+
+        Weights whose mean is under 1, such as shares, would make the table count as fewer rows than it has.
+        Scaling the penalty by their mean is the same as scaling them to a mean of 1. Larger weights may be
+        counts of repeated rows, and stay as they are.
+        """
+        return min(self.total / self.n, 1.0)
+
     def held_out(self, cells: CellSet) -> "Design":
         """Other rows, encoded with what was learned from these."""
         return Design(self._supply, cells, self.encoding, self.seed, exact=self._exact)

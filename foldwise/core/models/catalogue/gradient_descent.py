@@ -56,7 +56,7 @@ class Problem:
                 self.X, self.y = self.X * ones[:, None], self.y * ones
         self.roots = ones
         self.X = np.ascontiguousarray(np.column_stack([self.X, ones * design.intercept]))
-        self.shrink = np.r_[np.full(design.p, alpha / design.total), 0]
+        self.shrink = np.r_[np.full(design.p, alpha * design.penalty_scale / design.total), 0]
 
     def at(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and its gradient."""
@@ -179,7 +179,7 @@ def _thinned(losses: list[float]) -> np.ndarray:
 def _with_leverage(design: Design, settings: DescentSettings, fit: Fit) -> Fit:
     if design.p > WIDEST:
         return fit
-    return replace(fit, leverage_root=leverage_root(design.moments, settings.alpha))
+    return replace(fit, leverage_root=leverage_root(design.moments, settings.alpha * design.penalty_scale))
 
 
 GD = ModelSpec(

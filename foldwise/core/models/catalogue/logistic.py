@@ -46,7 +46,7 @@ def _fit(
     if len(present) == 1:
         return [Fit(_of_all_classes(np.zeros(likelihood.shape), present, classes))] * len(candidates)
     earlier = start.predictor.weights.T if start else None
-    penalties = [1 / settings.C for settings in candidates]
+    penalties = [design.penalty_scale / settings.C for settings in candidates]
     solutions = glm.solve(
         likelihood, _constant(likelihood), earlier, penalties, [settings.max_iter for settings in candidates]
     )
@@ -88,7 +88,8 @@ def _with_inference(design: Design, settings: LogisticSettings, fit: Fit[Logit])
     # A reweighted likelihood is not that of the table, so it gives no tests.
     if fit.problem or design.family.balanced:
         return fit
-    if not (found := glm.curvature(Likelihood(design), fit.predictor.weights.T, 1 / settings.C)):
+    found = glm.curvature(Likelihood(design), fit.predictor.weights.T, design.penalty_scale / settings.C)
+    if not found:
         return fit
     weights = found.weights.T
     fit = replace(fit, predictor=Logit(weights), leverage_root=found.root if weights.shape[1] == 1 else None)

@@ -20,9 +20,9 @@ PENALTY_PER_STEP = 10.0
 class RidgeSettings(PenalisedSettings):
     alpha_per_row: bool = False
 
-    def penalty(self, n: float) -> float:
+    def penalty(self, design: Design) -> float:
         """What is added to the eigenvalues of X'X."""
-        return self.alpha * n if self.alpha_per_row else self.alpha
+        return self.alpha * (design.total if self.alpha_per_row else design.penalty_scale)
 
 
 def _fit(
@@ -39,7 +39,7 @@ def _fit(
         slopes = right.T @ (along / (values**2 + penalty))
         return Linear(moments.intercept_for(slopes), slopes)
 
-    return [Fit(solve(settings.penalty(design.total))) for settings in candidates]
+    return [Fit(solve(settings.penalty(design))) for settings in candidates]
 
 
 def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -52,7 +52,7 @@ def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = 
 
 
 def _with_prior(design: Design, settings: RidgeSettings, fit: Fit[Linear]) -> Fit[Linear]:
-    moments, penalty = design.moments, settings.penalty(design.total)
+    moments, penalty = design.moments, settings.penalty(design)
     root = leverage_root(moments, penalty)
     used = float(np.square(moments.X @ root[1:]).sum()) + design.intercept
     squared_error = float(np.square(moments.y - moments.X @ fit.predictor.slopes).sum())
