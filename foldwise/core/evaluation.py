@@ -169,4 +169,7 @@ def _notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:
     if "silhouette" in metrics.train and rows > SILHOUETTE_ROWS:
         yield Note(f"The silhouette is measured on a seeded sample of {SILHOUETTE_ROWS:,} rows.")
     if sampled < rows:
-        yield Note(f"Scores use all rows. Plots, and checks that say so, use a seeded sample of {sampled:,}.")
+        yield Note(
+            f"Scores use all rows. Plots, and checks that say so, use a seeded sample of {sampled:,}. "
+            "So do importance, slices, lift and cutoffs, whose counts of rows are the sample's."
+        )

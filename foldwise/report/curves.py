@@ -75,6 +75,8 @@ def contrast_in_words(effect: Effect, model: Model) -> str:
         running = np.cumsum(shares) / (shares.sum() or 1)
         first, last = np.searchsorted(running, [BODY, 1 - BODY]).clip(0, len(values) - 1)
         body = np.arange(first, last + 1) if first < last else np.arange(len(values))
+        if shares.any():
+            body = body[shares[body] > 0]  # No row lies at the knot beside a code.
     low, high = body[values[body].argmin()], body[values[body].argmax()]
     if not 0 < (gap := values[high] - values[low]) < np.inf:
         return ""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class Listing:
     note: str = ""
 
 
+class TwoValues(NamedTuple):
+    """A number that holds only two values, with its standard deviation."""
+
+    low: float
+    high: float
+    deviation: float
+
+
 def is_unstable(row: Coefficient) -> bool:
     return row.vif is not None and row.vif > UNSTABLE_VIF
 
@@ -44,7 +52,8 @@ def marked(row: Coefficient) -> str:
 def strongest(evidence: Evidence) -> list[Coefficient]:
     """Every coefficient but the intercept, from the one that moves the predictions most.
 
-    So a rare level comes late, whatever its size. A number of two values counts from one to the other.
+    So a rare level comes late, whatever its size. A number of two values counts from one to the other, and
+    its name says so, as in `smoker (1 vs 0)`. A number's VIF is the one that `collinearity` quotes.
     """
     if not (slopes := [row for row in evidence.coefficients if row.columns]):
         return []
@@ -55,8 +64,9 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     slopes.sort(key=lambda row: -np.nan_to_num(abs(row.standardized) * spreads[row.term]))
     if encoding.basis.degree > 1:
         return slopes
-    steps = {
-        terms[j]: np.ptp(encoding.filled(rows)[:, j]) / encoding.deviation[j]
+    numbers = encoding.filled(rows)
+    two_valued = {
+        terms[j]: TwoValues(numbers[:, j].min(), numbers[:, j].max(), encoding.deviation[j])
         for j in features.two_valued
         if encoding.deviation[j]
     }
@@ -64,18 +74,33 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     inflation = (
         as_reported(evidence).inflation if evidence.geometry and evidence.rows_used > 2 * len(terms) else {}
     )
-    return [_as_shown(row, steps.get(row.term, 1.0), inflation.get(row.term, row.vif)) for row in slopes]
+    slopes = [_with_vif(row, inflation.get(row.term, row.vif)) for row in slopes]
+    return [_per_step(row, two_valued[row.term]) if row.term in two_valued else row for row in slopes]
 
 
-def _as_shown(row: Coefficient, deviations: float, vif: float | None) -> Coefficient:
+def _with_vif(row: Coefficient, vif: float | None) -> Coefficient:
+    return row if row.vif is None or np.isnan(row.vif) else replace(row, vif=vif)
+
+
+def _per_step(row: Coefficient, values: TwoValues) -> Coefficient:
+    """Return the coefficient for the step between a number's two values, and not per standard deviation."""
+    deviations = (values.high - values.low) / values.deviation
     effect = row.standardized * deviations
     return replace(
         row,
+        term=f"{row.term} ({values.high:.6g} vs {values.low:.6g})",
         standardized=effect,
         by_fold=tuple(each * deviations for each in row.by_fold),
         odds_ratio=None if row.odds_ratio is None else float(np.exp(min(effect, 700))),
-        vif=row.vif if row.vif is None or np.isnan(row.vif) else vif,
     )
+
+
+def vif_name(evidence: Evidence, shown: Sequence[Coefficient]) -> str:
+    """Return what to call the VIFs of these terms: plainly VIF only if they are those of the JSON."""
+    as_stored, as_shown = (
+        sorted(number(row.vif, 3) for row in rows if row.columns) for rows in (evidence.coefficients, shown)
+    )
+    return "VIF" if as_shown == as_stored else "Adjusted VIF"
 
 
 def segment_sizes(evidence: Evidence) -> np.ndarray:
@@ -104,7 +129,7 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
         }
     else:
         columns = {
-            "Per SD": [number(row.standardized, signed=True) for row in terms],
+            "Per SD or level": [number(row.standardized, signed=True) for row in terms],
             "Per unit": [number(row.estimate, signed=True) for row in terms],
         }
     if any(row.p_value is not None for row in terms):

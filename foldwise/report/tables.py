@@ -7,7 +7,7 @@ from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import counted, listing, metric_name
-from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest, vif_name
 from foldwise.report.formats import capitalized, number, p_value, relativity, score, setting
 
 STATISTIC_NAMES = {
@@ -49,7 +49,7 @@ def coefficients(evidence: Evidence) -> Listing:
     terms = [*strongest(evidence), *(row for row in evidence.coefficients if not row.columns)]
     has_classes = evidence.task.has_classes
     columns = {
-        "Odds ratio" if has_classes else "Per SD": [
+        "Odds ratio per SD or level" if has_classes else "Per SD or level": [
             number(row.odds_ratio if has_classes else row.standardized) if row.columns else ""
             for row in terms
         ],
@@ -57,7 +57,9 @@ def coefficients(evidence: Evidence) -> Listing:
     }
     if multiplies := evidence.model.family.takes_exposure:
         columns = {
-            "Relativity": [relativity(row.standardized) if row.columns else "" for row in terms],
+            "Relativity per SD or level": [
+                relativity(row.standardized) if row.columns else "" for row in terms
+            ],
             "Log per unit": columns["Per unit"],
             "Relativity per unit": [relativity(row.estimate) for row in terms],
         }
@@ -71,12 +73,17 @@ def coefficients(evidence: Evidence) -> Listing:
     else:
         columns["SD over folds" + ", of the log" * multiplies] = [number(row.fold_std, 2) for row in terms]
     if any(row.vif is not None for row in terms):
-        columns["VIF"] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
+        columns[vif_name(evidence, terms)] = ["" if row.vif is None else number(row.vif, 3) for row in terms]
     note = (
-        f"{next(iter(columns))} is for one standard deviation of a number, for the step in one of two "
-        "values, and for a level against its column's baseline level. "
-        "The columns after it are in the term's own units."
+        "The first figure is for one standard deviation (SD) of a number, and for a level against its "
+        "column's baseline level. A number of two values counts as a level, as its name shows, though the "
+        "JSON gives it per SD. The columns after it are in the term's own units."
     )
+    if "Adjusted VIF" in columns:
+        note += (
+            " A number's VIF is adjusted as in the collinearity check: it leaves out the flags of blanks, "
+            "and flags that only repeat others. The JSON's vif counts every term."
+        )
     if multiplies:
         per = f" per {evidence.experiment.exposure}" * bool(evidence.experiment.exposure)
         note += f" A relativity multiplies the expected {evidence.experiment.target}{per}."

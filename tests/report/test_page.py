@@ -126,7 +126,22 @@ def test_columns_that_overlap_are_read_together_and_have_one_vif(table):
 
     assert "area and twin, which overlap and are read together: price averages" in opening(result)
     quoted = re.search(r"VIF of ([\d.]+\d)", result.findings["collinearity"].message)[1]
-    assert f'data-label="VIF">{float(quoted):.3g}<' in report(result)
+    assert f'data-label="Adjusted VIF">{float(quoted):.3g}<' in report(result)
+    assert f"{result.to_dict()['coefficients']['area']['vif']:.3g}" != f"{float(quoted):.3g}"
+
+
+def test_the_odds_ratio_of_a_number_of_two_values_says_that_it_is_for_the_step(table):
+    frame = table.assign(large=(table["area"] > table["area"].median()) * 1)
+    frame["dear"] = table["price"] > table["price"].median()
+    result = foldwise.evaluate(frame, target="dear", features=["large", "age"])
+    stored = result.to_dict()["coefficients"]["large"]
+
+    shown = re.search(
+        r'large \(1 vs 0\)</td><td data-label="Odds ratio per SD or level">([\d.]+)', report(result)
+    )
+
+    assert float(shown[1]) == pytest.approx(np.exp(stored["estimate"]), rel=5e-3)
+    assert stored["odds_ratio"] == pytest.approx(np.exp(stored["estimate"] * frame.large.std(ddof=0)))
 
 
 def test_a_rare_level_is_no_headline(table):

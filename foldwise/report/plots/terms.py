@@ -8,7 +8,7 @@ from foldwise.core.models.predictors import Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import counted
-from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, marked, strongest
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, marked, strongest, vif_name
 from foldwise.report.formats import number, percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import (
@@ -80,9 +80,8 @@ def coefficients(result: Result) -> Canvas | None:
 
 
 def variance_inflation(result: Result) -> Canvas | None:
-    inflation = {
-        row.term: row.vif for row in strongest(result.evidence) if row.vif is not None and row.vif > 0
-    }
+    shown = strongest(result.evidence)
+    inflation = {row.term: row.vif for row in shown if row.vif is not None and row.vif > 0}
     if len(inflation) < 2:
         return None
     terms = sorted(inflation, key=lambda term: -inflation[term])
@@ -99,7 +98,8 @@ def variance_inflation(result: Result) -> Canvas | None:
     canvas.legend([(f"Unstable above {UNSTABLE_VIF}", GUIDE, "line")])
     labels = [term + " (∞)" * bool(np.isinf(value)) for term, value in zip(terms, values, strict=True)]
     values = values.clip(1, LARGEST_VIF)
-    rows = RowChart(canvas, scales.logarithmic("VIF", values, 1, 1.2 * UNSTABLE_VIF), labels, origin=1)
+    scale = scales.logarithmic(vif_name(result.evidence, shown), values, 1, 1.2 * UNSTABLE_VIF)
+    rows = RowChart(canvas, scale, labels, origin=1)
     rows.bars(values, [ORANGE if value > UNSTABLE_VIF else BLUE for value in values])
     rows.mark(UNSTABLE_VIF, GUIDE)
     return canvas
