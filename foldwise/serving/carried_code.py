@@ -43,10 +43,9 @@ def _sources() -> dict[str, str]:
     return {file.relative_to(PACKAGE).as_posix(): file.read_text(encoding="utf-8") for file in files}
 
 
-@cache
 def package_name() -> str:
     """Return the name of the copy, which is the same for the same code."""
-    return "foldwise_" + hashlib.sha256(repr(_sources()).encode()).hexdigest()[:12]
+    return "foldwise_" + hashlib.sha256("".join(_sources().values()).encode()).hexdigest()[:12]
 
 
 def carried_name(name: str) -> str:
@@ -56,10 +55,11 @@ def carried_name(name: str) -> str:
 
 def write_copy(folder: Path) -> Path:
     """Write the copy inside the folder, and return its path."""
-    package = folder / package_name()
+    name = package_name()
+    package = folder / name
     package.mkdir()
     (package / "__init__.py").write_text(OPENING, encoding="utf-8")
     with zipfile.ZipFile(package / "source.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, source in _sources().items():
-            archive.writestr(name, OWN_IMPORT.sub(rf"\g<1>{package_name()}", source))
+        for file, source in _sources().items():
+            archive.writestr(file, OWN_IMPORT.sub(rf"\g<1>{name}", source))
     return package

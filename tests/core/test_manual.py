@@ -8,6 +8,7 @@ import pytest
 import foldwise
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import MODELS
+from tests.scoring.test_new_terms import trained_with
 from tests.tables import houses, keys_for
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,19 +19,26 @@ def text(page):
     return (ROOT / "docs" / page).read_text(encoding="utf-8")
 
 
-def run_example(page):
-    (example,) = re.findall(r"```python\n(.*?)```", text(page), re.S)
-    exec(example, names := {})
+def run_examples(page):
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", text(page), re.S):
+        exec(example, names)
     return names
 
 
 def test_the_example_of_a_new_model_works_once_registered(monkeypatch):
-    monkeypatch.setitem(MODELS, "nonnegative", run_example("architecture.md")["NONNEGATIVE"])
+    monkeypatch.setitem(MODELS, "nonnegative", run_examples("architecture.md")["NONNEGATIVE"])
 
     coefficients = foldwise.evaluate(houses(), **keys_for("nonnegative")).to_dict()["coefficients"]
 
     assert coefficients["age"]["estimate"] == 0
     assert coefficients["area"]["estimate"] == pytest.approx(2, abs=0.2)
+
+
+def test_the_example_of_a_new_term_works_once_registered():
+    result = trained_with(run_examples("architecture.md")["Swell"](), model="ols", missing="drop")
+
+    assert result.coefficients.estimate["sin(phase)*height"] == pytest.approx(5, abs=0.1)
 
 
 def test_every_key_model_and_setting_is_documented():

@@ -28,11 +28,12 @@ def test_the_commands_run_in_order(desk):
 def test_the_python_example_of_serving_runs(desk):
     desk("init")
     desk("run", "experiments/churn.yaml")
-    (example,) = blocks("serving.md", "python")
+    example = "".join(blocks("serving.md", "python"))
+    shown = "len(labels), probabilities.shape, *scores, scores.model_version[0]"
 
-    ran = desk.process(program=[sys.executable, "-c", f"{example}\nprint(len(labels), probabilities.shape)"])
+    ran = desk.process(program=[sys.executable, "-c", f"{example}\nprint({shown})"])
 
-    assert ran.out == "200 (200, 2)\n", ran.err
+    assert ran.out == "200 (200, 2) customer_id prediction probability model_version 1\n", ran.err
 
 
 def test_the_notebook_example_runs(desk):

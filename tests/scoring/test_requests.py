@@ -13,6 +13,7 @@ from mlflow.pyfunc.scoring_server import invocations
 import foldwise
 from foldwise.reading.requests import redefined_inputs
 from foldwise.saved_model import save_model
+from foldwise.serving import carried_code
 from tests.scoring.engines import assert_same_scores
 from tests.scoring.tables import fitted, listings
 
@@ -180,3 +181,19 @@ def test_the_saved_model_runs_its_own_copy_of_the_code_and_holds_no_row(served):
     assert not list(folder.rglob("*.pkl"))
     with zipfile.ZipFile(io.BytesIO(steps["model"].portable.__getstate__()["record"].tobytes())) as record:
         assert not [name for name in record.namelist() if name.endswith(".parquet")]
+
+
+def test_models_that_carry_different_code_each_run_their_own(served, tmp_path, monkeypatch):
+    result, model, _ = served
+    sources = carried_code._sources()
+    doubled = sources["serving/pyfunc.py"].replace(
+        "return self._pipeline.predict", "return 2 * self._pipeline.predict"
+    )
+    monkeypatch.setattr(carried_code, "_sources", lambda: sources | {"serving/pyfunc.py": doubled})
+    save_model(result.evidence, tmp_path / "other")
+
+    other = mlflow.pyfunc.load_model(str(tmp_path / "other"))
+
+    expected = result.predict(listings()).prediction
+    np.testing.assert_allclose(other.predict(listings()), 2 * expected)
+    np.testing.assert_allclose(model.predict(listings()), expected)
