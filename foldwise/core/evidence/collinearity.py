@@ -26,6 +26,7 @@ class TermHeading:
     columns: tuple[str, ...]
     kind: TermKind
     flags_blanks: bool  # Those of a number, or of a category.
+    is_derived: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,10 @@ def measure(study: Study, design: Design) -> Geometry | None:
     twins = np.triu(np.abs(root[:, flags].T @ root[:, flags]) > 1 - 1e-9, 1).any(axis=0)
     distinct = np.setdiff1d(np.arange(plain.p), np.array(flags, dtype=int)[twins])
     return Geometry(
-        tuple(TermHeading(term.name, term.columns, term.kind, term.flags_blanks) for term in terms),
+        tuple(
+            TermHeading(term.name, term.columns, term.kind, term.flags_blanks, term.is_derived)
+            for term in terms
+        ),
         root,
         tuple(
             term.name for term, flagged in zip(terms, moments.decomposition.dependent, strict=True) if flagged

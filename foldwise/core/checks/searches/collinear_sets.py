@@ -26,10 +26,11 @@ class Dependence:
 
 def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[int] = ()) -> Dependence:
     # Blank flags are left out: columns that are blank in the same rows are not thereby redundant.
+    # So are terms that are computed from other columns, which cannot be dropped as a column can.
     kept = [
         j
         for j, term in enumerate(geometry.terms)
-        if not term.flags_blanks and geometry.root[:, j].any() and j not in without
+        if not (term.flags_blanks or term.is_derived) and geometry.root[:, j].any() and j not in without
     ]
     blocks: dict[str, list[int]] = {}
     for place, j in enumerate(kept):
@@ -94,7 +95,7 @@ def _inflation(precision: np.ndarray, blocks: dict[str, list[int]]) -> dict[str,
     return {
         name: diagonal[block[0]]
         if len(block) == 1
-        else np.linalg.eigvalsh(precision[np.ix_(block, block)])[-1]
+        else float(np.linalg.eigvalsh(precision[np.ix_(block, block)])[-1])
         for name, block in blocks.items()
     }
 
