@@ -10,8 +10,9 @@ from foldwise.reading.formats.header import Row
 
 # By default R puts quotes around each name, and a space between them.
 QUOTED_NAMES_BETWEEN_SPACES = re.compile(r'"[^"]*"(?: "[^"]*")+\s*')
+FEWEST_NUMBERED_ROWS = 3
 BEFORE_A_COMMA = re.compile(r"\W*\d+")
-AFTER_A_COMMA = re.compile(r"\d+(?:\.\d+)?\W*")
+AFTER_A_COMMA = re.compile(r"(?:\d+|\d{3}\.\d+)\W*")
 
 
 def has_row_names(header: Row, rows: Sequence[Row], first_line: str, separator: str, origin: str) -> bool:
@@ -20,6 +21,7 @@ def has_row_names(header: Row, rows: Sequence[Row], first_line: str, separator: 
     `first_line` is the first of the rows as it was written. Taking the wrong field for a row name would
     put every column under its neighbour's name, so a table that has another explanation is refused.
     """
+    _refuse_a_padded_header(header, rows, origin)
     width = len(header.cells) + 1
     full_rows = [row.cells for row in rows if len(row.cells) == width]
     if 2 * len(full_rows) <= len(rows):
@@ -32,9 +34,13 @@ def has_row_names(header: Row, rows: Sequence[Row], first_line: str, separator: 
     )
     if not any(columns[-1]):
         # Rows that end in a spare separator look the same as R's rows with a blank last column.
-        is_numbered = list(columns[0]) == [str(number + 1) for number in range(len(full_rows))]
         has_bare_cells = first_line.count('"') < 2 * len(header.cells)
-        return is_quoted and is_numbered and has_bare_cells and not named_like_an_id(header.at(0))
+        return (
+            is_quoted
+            and _counts_from_one(columns[0])
+            and has_bare_cells
+            and not named_like_an_id(header.at(0))
+        )
     may_be_split = separator == "," and not is_quoted and (", " in first_line or _has_split_numbers(columns))
     if fits_the_names and not may_be_split:
         return True
@@ -46,6 +52,24 @@ def has_row_names(header: Row, rows: Sequence[Row], first_line: str, separator: 
         "the header with a name for it. Otherwise add the missing name, or put quotes around the values "
         "that hold the separator."
     )
+
+
+def _refuse_a_padded_header(header: Row, rows: Sequence[Row], origin: str) -> None:
+    """Refuse R's table as a spreadsheet saves it again: the missing name has become a blank last one."""
+    n_names = len(header.filled)
+    is_padded = n_names < len(header.cells) and header.filled == list(range(n_names))
+    if not is_padded or len(rows) < FEWEST_NUMBERED_ROWS or named_like_an_id(header.at(0)):
+        return
+    if all(row.at(n_names) for row in rows) and _counts_from_one([row.at(0) for row in rows]):
+        raise InputError(
+            f"{origin}, line {header.line}: the last column has no name, and the first, {header.at(0)!r}, "
+            "only counts the rows. If those are row names, as R writes them, move each name one column to "
+            "the right. Otherwise give the last column a name."
+        )
+
+
+def _counts_from_one(cells: Sequence[str]) -> bool:
+    return all(cell == str(number) for number, cell in enumerate(cells, 1))
 
 
 def _never_repeats(cells: Sequence[str]) -> bool:

@@ -29,6 +29,16 @@ def test_one_row_or_a_blank_last_column_shifts_nothing(read):
     assert read('"light","co2","y"\n"1",0.5,3,\n"2",0.7,4,\n')["light"] == [0.5, 0.7]
 
 
+def test_unquoted_row_numbers_before_decimals_are_no_halves_of_numbers(read):
+    assert read("light,co2\n1,0.5,3.5\n2,0.7,4.5\n")["light"] == [0.5, 0.7]
+
+
+@pytest.mark.parametrize("end", ["", ","])
+def test_a_header_that_a_spreadsheet_has_padded_is_refused(read, end):
+    with pytest.raises(InputError, match="move each name one column to the right"):
+        read(f"light,co2,\n1,0.5,3{end}\n2,0.7,4{end}\n3,0.2,5{end}\n")
+
+
 def test_a_spare_separator_is_no_row_name(read):
     assert read('"id","x"\n"1",0.5,\n"2",0.7,\n')["x"] == [0.5, 0.7]
     assert read("week,x\n1,0.5,\n2,0.7,\n")["x"] == [0.5, 0.7]
