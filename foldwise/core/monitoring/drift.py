@@ -30,7 +30,9 @@ def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Dri
     """Return how the candidate's table differs from the champion's. That is `old_table`, if it is stored."""
     reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
     changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
-    changes += [change for change in _columns(old, new) if change.column not in reread]
+    # A column that has come into use is news, whatever the reason.
+    excused = reread.keys() & _modelled(old).keys()
+    changes += [change for change in _columns(old, new) if change.column not in excused]
     changes += slipped_centuries(old, new)
     settled = {*reread, *(change.column for change in changes)}
     shared = [name for name in _modelled(new) if name in _modelled(old) and name not in settled]

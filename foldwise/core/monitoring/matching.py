@@ -13,7 +13,7 @@ from foldwise.core.table import Table
 FEWEST_MATCHES = 10
 # Unrelated tables match on their features in at most 18% of the rows, since a key must be unique in both.
 LEAST_SHARE_MATCHED_BY_CONTENT = 0.25
-LEAST_RANK_CORRELATION = 0.8
+LEAST_RANK_CORRELATION = 0.5
 LEAST_KAPPA = 0.5
 # A customer's usage moves from one export to the next, so most columns of a true match may differ.
 LEAST_SHARE_OF_COLUMNS_AGREEING = 0.25
@@ -145,7 +145,9 @@ def _are_the_same_records(matched: MatchedRows, names: Sequence[str]) -> bool:
 def _agrees(before: pd.Series, now: pd.Series) -> bool:
     """Return whether numbers keep their order, as they do in another unit, or levels stay the same."""
     if before.dtype.kind in "fM":
-        return bool(before.rank().corr(now.rank()) >= LEAST_RANK_CORRELATION)
+        # A rank correlation of unrelated values has a standard error of about 1 / sqrt(n).
+        least = max(LEAST_RANK_CORRELATION, 3 / np.sqrt(len(before)))
+        return bool(before.rank().corr(now.rank()) >= least)
     before = before.astype("str")
     now = now.astype("str")
     by_chance = (before.value_counts(normalize=True) * now.value_counts(normalize=True)).sum()

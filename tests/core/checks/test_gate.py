@@ -1,5 +1,6 @@
 """Exports that look sound by themselves and must not replace the champion, and sound ones that must."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -153,6 +154,17 @@ def cases(table):
         "labels": (inverted(GROWN), CHURN, "churned is inverted in 1,000 rows"),
         "labels, a month on": (
             inverted(shuffled(GROWN)).assign(tenure=GROWN.tenure + 1, charge=1.01 * GROWN.charge),
+            CHURN,
+            "churned is inverted in 1,000 rows",
+        ),
+        "labels, and every feature has moved": (
+            inverted(OLD).assign(
+                charge=OLD.charge + FRESH.charge,
+                tenure=OLD.tenure + FRESH.tenure,
+                plan=FRESH.plan,
+                calls=FRESH.calls,
+                day=FRESH.day,
+            ),
             CHURN,
             "churned is inverted in 1,000 rows",
         ),
@@ -359,6 +371,17 @@ def test_a_column_that_was_set_aside_and_is_now_a_feature_warns(old, before):
     finding = drift(candidate(OLD[columns], keys, old[columns], keys | before))
 
     assert (finding.status, "calls is now a feature, and was set aside" in finding.message) == ("WARN", True)
+
+
+def test_a_column_that_is_in_use_only_because_it_is_read_better_warns_and_blocks_nothing():
+    table = OLD.assign(closing=np.where(LEFT, OLD.charge, 0))[["charge", "closing", "churned"]]
+    # What earlier rules of reading made of the same cells.
+    held = trained(table, {"target": "churned", "kinds": {"closing": "text"}})
+    held = replace(held, profile=replace(held.profile, reader=0))
+
+    result = judge(trained(table, {"target": "churned"}, Champion(1, held, {}, None)), advise=False)
+
+    assert (result.verdict, result.findings["drift"].columns) == ("WARN", ("closing",))
 
 
 def test_a_waiver_that_has_outlived_its_cause_is_pointed_out():
