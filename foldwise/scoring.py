@@ -57,6 +57,7 @@ class Scorer(RowScorer):
             optional=self.optional,
             read=trained.read.model_copy(update=read.model_dump(exclude_defaults=True)),
             query=trained.query,
+            target=trained.target,
             levels=model.levels,
             kinds=trained.kinds,
         ) as table:

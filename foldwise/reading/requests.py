@@ -119,6 +119,7 @@ class RequestReader:
             optional=[column for column in columns if column not in model.inputs],
             read=read,
             query=query,
+            target=model.experiment.target,
             levels=model.levels,
             kinds=model.experiment.kinds,
         )

@@ -30,10 +30,14 @@ def open_scoring_table(
     optional: Sequence[Column] = (),
     read: ReadOptions,
     query: str | None = None,
+    target: str | None = None,
     levels: Mapping[str, Sequence[str]] = {},
     kinds: Mapping[str, Kind] = {},
 ) -> Iterator[Table]:
-    """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present."""
+    """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present.
+
+    `target` names the result of the `query` that the table may lack, or leave blank.
+    """
     wanted = {column.name: _as_an_id(column) for column in optional}
     wanted |= {
         column.name: Wanted(column.kind, trained=column, levels=levels.get(column.name)) for column in trained
@@ -41,7 +45,9 @@ def open_scoring_table(
     columns = {column.name: column for column in (*optional, *trained)}
     needed = [column.name for column in trained if not column.made_from]
     inputs = {
-        part.name: Wanted(part.kind, trained=part) for column in columns.values() for part in column.parts
+        part.name: Wanted(part.kind, trained=part, levels=part.levels or None)
+        for column in columns.values()
+        for part in column.parts
     }
 
     with Spool() as spool:
@@ -52,9 +58,14 @@ def open_scoring_table(
         _warn_of_gaps(raw)
         if query:
             passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
+            # An id by which the query groups or joins rows must have its spellings merged, as in training.
+            words = {name: how for name, how in inputs.items() if how.kind == "category"}
+            passed = {name: how for name, how in passed.items() if name in needed or name not in words}
             before = {name: Wanted(kind) for name, kind in kinds.items()} | inputs | passed
             _spell_as_trained(raw, before)
-            table = _derived(query, typed(raw, before, read, scoring=True), trained, wanted, spool)
+            cells = typed(raw, before, read, scoring=True)
+            table = _derived(query, cells, trained, optional, target, wanted, spool)
+            del cells
         else:
             _spell_as_trained(raw, wanted)
             _require(raw.origin, [column.name for column in trained], raw.columns, wanted)
@@ -164,33 +175,25 @@ def _require(origin: str, needed: Sequence[str], present: Collection[str], known
 
 
 def _derived(
-    sql: str, source: TypedTable, trained: Sequence[Column], wanted: Mapping[str, Wanted], spool: Spool
+    sql: str,
+    source: TypedTable,
+    trained: Sequence[Column],
+    optional: Sequence[Column],
+    target: str | None,
+    wanted: Mapping[str, Wanted],
+    spool: Spool,
 ) -> TypedTable:
-    from foldwise.reading.sql.queries import Query, run_query
-    from foldwise.reading.sql.scoring_query import depends_on_other_rows, for_scoring, unavailable
+    """Return the table with the columns that the query makes."""
+    from foldwise.reading.sql.derived import Derivation
+    from foldwise.reading.sql.queries import Query
 
-    query, origin = Query.parse(sql), source.profile.origin
-    # A column left over from an earlier run of the query would shadow the one that it makes now.
-    stale = {name for name, _ in query.definitions} - query.computes_with
-    columns = tuple(column for column in source.profile.columns if column.name.lower() not in stale)
-    source = replace(source, profile=replace(source.profile, columns=columns))
-    present = [column.name for column in columns]
-    lost = unavailable(query, present)
-    spelt = {name.lower(): name for column in trained for name in (column.name, *dict(column.made_from))}
-    causes = [lost[column.name.lower()] for column in trained if column.name.lower() in lost]
-    needed = [column.name for column in trained if not column.made_from and column.name.lower() not in stale]
-    _require(origin, needed + [spelt.get(name, name) for name in causes], present, wanted)
-    table = run_query(for_scoring(query, lost), source, spool, wanted, scoring=True)
+    origin = source.profile.origin
+    derivation = Derivation(Query.parse(sql), trained, optional, target)
+    source = derivation.usable(source)
+    present = [column.name for column in source.profile.columns]
+    plan = derivation.plan(present)
+    derivation.refuse_without_target(plan, present, origin)
+    _require(origin, derivation.required(plan), present, wanted)
+    table = derivation.run(plan, source, wanted, spool)
     _require(origin, [column.name for column in trained], table.chunks, wanted)
-    scored, given = table.profile.n_rows, source.profile.n_rows
-    if scored != given:
-        note = Note(f"The query groups or joins rows, so {scored:,} are scored, not {given:,}.", warning=True)
-    elif depends_on_other_rows(query):
-        message = "The query derives values from other rows, so each score depends on the rest of this table."
-        note = Note(message, warning=True)
-    else:
-        note = Note(
-            "The query's columns were derived again. Its filters were not applied: every row is scored."
-        )
-    columns = tuple(column for column in table.profile.columns if column.name.lower() not in lost)
-    return replace(table, profile=replace(table.profile, columns=columns, notes=(*table.profile.notes, note)))
+    return table

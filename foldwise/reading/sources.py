@@ -45,6 +45,7 @@ def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None
     from foldwise.reading.sql.leaks import with_leaks
     from foldwise.reading.sql.pushdown import server_filter
     from foldwise.reading.sql.queries import Query, run_query
+    from foldwise.reading.sql.rehearsal import with_scoring_needs
 
     query = Query.parse(sql)
     raw = _raw_table(experiment, frame, spool, (), partial(server_filter, query, experiment.kinds))
@@ -65,9 +66,10 @@ def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None
             raise
         source = typed(raw, before | plain, experiment.read)
         result = run_query(query, source, spool, after)
-    if experiment.target is None:
-        return result
-    return replace(result, profile=with_leaks(result.profile, query, source.profile, experiment.target))
+    profile = with_scoring_needs(result.profile, query, source, experiment.target)
+    if experiment.target is not None:
+        profile = with_leaks(profile, query, source.profile, experiment.target)
+    return replace(result, profile=profile)
 
 
 def _raw_table(

@@ -1,7 +1,10 @@
 """Runs exported SQL over a frame, in real engines."""
 
+import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
+from itertools import count
+from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -9,24 +12,60 @@ import pandas as pd
 import sqlalchemy
 
 
-def in_duckdb(sql, frame):
+def in_duckdb(sql, frame, zone="UTC"):
     with duckdb.connect() as database:
+        database.execute(f"SET TimeZone = '{zone}'")
         database.register("source", frame)
         return database.execute(sql).df()
 
 
-def in_sqlite(sql, frame):
+def in_sqlite(sql, frame, zone="UTC"):
+    """A connection to SQLite has no time zone."""
     with closing(sqlite3.connect(":memory:")) as database:
         frame.to_sql("source", database, index=False)
         return pd.read_sql(sql, database)
 
 
-def in_postgres(server, sql, frame):
+def in_postgres(server, sql, frame, zone="UTC"):
     engine = sqlalchemy.create_engine(server.url(scheme="postgresql+psycopg"), poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
         frame.to_sql("source", connection, index=False, if_exists="replace")
+        connection.exec_driver_sql(f"SET TimeZone = '{zone}'")
         cursor = connection.connection.cursor().execute(sql)
         return pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
+
+
+@contextmanager
+def running_spark(folder):
+    """Start a local Spark, and yield a function like `in_duckdb`, which can also leave ANSI mode."""
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        # The tables are tiny, so compiling would take longer than it saves.
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    }
+    files = (folder / f"{number}.parquet" for number in count())
+
+    def in_spark(sql, frame, zone="UTC", ansi=True):
+        file = next(files)
+        frame.to_parquet(file, index=False, coerce_timestamps="us")
+        spark.conf.set("spark.sql.session.timeZone", zone)
+        spark.conf.set("spark.sql.ansi.enabled", ansi)
+        spark.read.parquet(str(file)).createOrReplaceTempView("source")
+        scores = spark.sql(sql)
+        return pd.DataFrame(scores.collect(), columns=scores.columns)
+
+    with patch.dict(os.environ, SPARK_LOCAL_IP="127.0.0.1"):
+        spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    with spark:
+        yield in_spark
 
 
 ENGINES = {"duckdb": in_duckdb, "sqlite": in_sqlite}

@@ -186,5 +186,5 @@ PORTABLE_QUERIES = [
       CASE WHEN rooms = 2 THEN 0 ELSE age / (rooms - 2) END AS guarded
     FROM source""",
     'SELECT "House No", price, area - lag(area) OVER (ORDER BY listed) AS step, '
-    "area / avg(area) OVER (PARTITION BY town) AS relative FROM (SELECT * FROM source WHERE rooms > 0)",
+    "area / avg(area) OVER (PARTITION BY town) AS relative FROM source QUALIFY rooms > 0",
 ]

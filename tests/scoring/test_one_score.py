@@ -12,7 +12,7 @@ import sqlglot
 from mlflow.pyfunc.scoring_server import infer_and_parse_data
 
 import foldwise
-from foldwise.export.sql.writer import DIALECTS
+from foldwise.export.sql.dialects import DIALECTS
 from foldwise.saved_model import save_model
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
 from tests.scoring.tables import CASES, keys_of, trained, untidy

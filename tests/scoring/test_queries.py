@@ -6,7 +6,7 @@ import pytest
 import sqlglot
 
 import foldwise
-from foldwise.export.sql.writer import DIALECTS
+from foldwise.export.sql.dialects import DIALECTS
 from tests.scoring.engines import ENGINES, assert_same_scores, exported
 from tests.scoring.tables import PORTABLE_QUERIES, listings
 
@@ -28,9 +28,8 @@ def test_derived_columns_agree_and_every_row_is_scored(query, tmp_path):
         found = run(exported(result, tmp_path, dialect), new)
         assert_same_scores(*(scores.sort_values("House No") for scores in (found, expected)))
     for dialect in DIALECTS:
-        assert "price" not in sqlglot.parse_one(exported(result, tmp_path, dialect), dialect).sql(
-            comments=False
-        )
+        statement = sqlglot.parse_one(exported(result, tmp_path, dialect), dialect)
+        assert not [each for each in statement.find_all(sqlglot.exp.Column) if "price" in each.name.lower()]
 
 
 @pytest.mark.parametrize(

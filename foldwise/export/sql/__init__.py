@@ -14,10 +14,11 @@ from foldwise.core.table import Column
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import called, labels
 from foldwise.export.sql import cells
+from foldwise.export.sql.dialects import Dialect, find_dialect
 from foldwise.export.sql.query import derive
 from foldwise.export.sql.scores import scores
 from foldwise.export.sql.terms import TermWriter
-from foldwise.export.sql.writer import LINE_BREAK, Writer, case, find_dialect, indented, number, select
+from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, number, select
 from foldwise.report.formats import printable
 from foldwise.scoring import Scorer
 
@@ -39,7 +40,18 @@ def as_sql(evidence: Evidence, title: str, version: int | None, dialect: str, ta
             raise InputError("A name or a level holds `{% endraw %}`, which dbt would run. Rename it.")
         text = "-- {% raw %}\n" + text + "\n-- {% endraw %}"
         name = "/* {% endraw %} */ " + name + " /* {% raw %} */"
-    return text.replace(f"FROM {TABLE} ", f"FROM {name} ").replace(LINE_BREAK, "\n") + "\n"
+    text = text.replace(f"FROM {TABLE} ", f"FROM {name} ").replace(LINE_BREAK, "\n") + "\n"
+    _refuse_too_long(text, statement.sql.dialect)
+    return text
+
+
+def _refuse_too_long(text: str, dialect: Dialect) -> None:
+    size = len(text.encode())
+    if dialect.longest_statement and size > dialect.longest_statement:
+        raise InputError(
+            f"The model takes {size / 1e6:.1f} MB of SQL, and {dialect.title} runs no statement over "
+            f"{dialect.longest_statement / 1e6:.0f} MB. Train a smaller model, or `--model additive`."
+        )
 
 
 def _table_name(table: str, sql: Writer) -> str:
@@ -62,11 +74,14 @@ class _Statement:
         self.expected, self.last = wanted, f"{TABLE} AS t"
         # Qualified, since SQLite would take a quoted name that it cannot find for text.
         self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
-        if query := evidence.experiment.query:
-            derived = derive(sql, query, wanted, evidence.profile.columns, self.blanks)
+        self.query_remark = ""
+        if evidence.experiment.query:
+            derived = derive(sql, evidence, wanted)
+            self.query_remark = derived.remark
             self._add("source", select(derived.source, self.last), once=True)
             self._add("query", derived.select)
             self.expected, self.cell = derived.needs, derived.aliases
+        sql.require_distinct(column.name for column in self.expected)
         self.passed = [(sql.alias("id", each.name), self.cell[each.name]) for each in self.carried]
         self._stage("cells", [self._typed(column) for column in self.model.inputs], once=True)
         if exposure := self.model.features.exposure:
@@ -105,6 +120,8 @@ class _Statement:
         ids = [
             ("id_" * (each.name in taken) + each.name, sql.alias("id", each.name)) for each in self.carried
         ]
+        if sql.dialect.name == "bigquery":
+            sql.require_distinct(name for name, _ in (*ids, *columns))
         return select([(sql.name(name), value) for name, value in (*ids, *columns)], self.last)
 
     def _outputs(self, model: Model, names: list[str]) -> Columns:
@@ -167,13 +184,13 @@ class _Statement:
             yield "-- A row gets NULL if it is outside the domain of a logarithm or a square root."
         if self.model.features.exposure:
             yield "-- A row gets NULL if its exposure is blank or negative."
-        if self.model.experiment.query:
-            yield "-- The experiment's query derives its columns, but its filters are left out."
+        if self.query_remark:
+            yield f"-- {printable(self.query_remark)}"
 
 
 def _expectation(column: Column) -> str:
     if column.kind == "date":
-        return "a date or a timestamp in UTC, or ISO 8601 text"
+        return "a date, a timestamp or ISO 8601 text, in UTC unless it has a zone"
     if column.kind != "numeric":
         return "a level, in any case, and a new one is accepted"
     return (

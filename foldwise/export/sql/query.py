@@ -1,40 +1,33 @@
-"""The experiment's `query` in another dialect: its derived columns, without the filters that chose rows."""
+"""The experiment's `query` as a stage of the exported SQL. It is the same scoring query that `predict` runs.
 
-from collections.abc import Iterator, Sequence
+DuckDB gets it in its own words. For another engine it is translated, or refused by the part that cannot be.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import sqlglot
-from sqlglot import exp
-from sqlglot.optimizer.annotate_types import annotate_types
-from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
-from sqlglot.optimizer.pushdown_projections import pushdown_projections
-from sqlglot.optimizer.qualify import qualify
-from sqlglot.optimizer.scope import traverse_scope
 
 from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
 from foldwise.export.sql import cells
-from foldwise.export.sql.writer import LINE_BREAK, Writer, case
-from foldwise.reading.engine import SQL_TYPES, is_integer
+from foldwise.export.sql.query_translation import Field, Table, Translator
+from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, Value
+from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, select
+from foldwise.reading.engine import is_integer
+from foldwise.reading.sql.derived import Derivation
+from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.queries import Node, Query, nodes
+from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
+from foldwise.reading.sql.syntax import lowered
 
 SOURCE = "foldwise_source"
-# What gives the same answer for 3 as for 3.0, in every dialect. SQLGlot translates much more, but some of
-# it into SQL that runs and means something else, such as a LIKE that ignores case.
-PORTABLE = (
-    *(exp.Select, exp.From, exp.Table, exp.TableAlias, exp.Subquery, exp.With, exp.CTE, exp.Alias, exp.Star),
-    *(exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Null, exp.Paren, exp.Var, exp.DataType),
-    *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs, exp.Sign, exp.Floor, exp.Ceil),
-    *(exp.Ln, exp.Log, exp.Exp, exp.Sqrt, exp.Pow, exp.Sin, exp.Cos, exp.Pi, exp.Greatest, exp.Least),
-    *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Is, exp.In, exp.Between),
-    *(exp.And, exp.Or, exp.Not, exp.Case, exp.If, exp.Coalesce, exp.Nullif),
-    *(exp.Lower, exp.Upper, exp.Trim, exp.Length, exp.Substring, exp.Replace),
-    *(exp.Where, exp.Group, exp.Having, exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Count),
-    *(exp.Window, exp.WindowSpec, exp.Order, exp.Ordered, exp.Lag, exp.Lead),
+KINDS: dict[str, Kind] = {"numeric": "number", "date": "date"}
+# DuckDB's functions whose result is an instant, or a day, by the clock of the connection's time zone.
+ZONED_FUNCTIONS = (
+    *("to_timestamp", "timezone", "make_timestamptz", "now", "today", "current_date", "current_timestamp"),
+    *("get_current_timestamp", "transaction_timestamp", "localtimestamp", "current_localtimestamp"),
 )
-DATE_PARTS: dict[type, str] = {exp.Year: "year", exp.Month: "month", exp.Day: "day", exp.Hour: "hour"}
-DATE_PARTS |= {exp.DayOfMonth: "day", exp.DayOfWeek: "dow"}
-SQLITE_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "dow": "%w"}
+UTC_NAMES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT")
 
 
 @dataclass(frozen=True)
@@ -43,186 +36,149 @@ class Derived:
     source: list[tuple[str, str]]  # Those columns as the query must see them.
     select: str
     aliases: dict[str, str]  # Of each wanted column in `select`.
+    remark: str  # For the statement's comment: which of the query's filters apply.
 
 
-def derive(
-    sql: Writer, query: str, wanted: Sequence[Column], columns: Sequence[Column], blanks: Sequence[str]
-) -> Derived:
-    parts = {part.name.lower(): part for column in columns for part in column.parts}
-    known = {column.name.lower(): column for column in columns if not column.made_from} | parts
+def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column]) -> Derived:
+    """Return the stages that make the `wanted` columns from the cells of the table `t`."""
+    experiment = evidence.experiment
+    derivation = Derivation(Query.parse(str(experiment.query)), wanted, (), experiment.target)
+    known = _known_columns(derivation, evidence.profile.columns)
+    plan, needs = _plan(derivation, known)
+    _refuse_stored_order(plan)
     aliases = {column.name: sql.alias("q", column.name.lower()) for column in wanted}
+
+    translator = Translator(sql, Table(SOURCE, [_field(sql, column) for column in needs]))
     try:
-        tree = _parsed(sql, query, known, wanted)
-        foreign = next((node for node in tree.walk() if not _is_portable(node)), None)
-        if foreign and sql.dialect.name != "duckdb":
+        table = translator.translate(plan.query.root)
+    except NotPortableError as error:
+        if sql.dialect.name != "duckdb":
             raise InputError(
-                f"The query uses `{_as_written(foreign)}`, which may mean something else in "
-                f"{sql.dialect.title}. Export for DuckDB, or train on a view that makes that column."
-            )
-        read = {
-            column.name
-            for scope in traverse_scope(tree)
-            for column in scope.columns
-            if isinstance(scope.sources.get(column.table), exp.Table)
-        }
-        text = _translated(sql, tree)
-    except sqlglot.errors.SqlglotError as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"The query cannot be written for {sql.dialect.title}: {cause}") from None
-    needs = [column for name, column in known.items() if sql.alias("q", name) in read]
+                f"The query uses `{str(error)[:80]}`, which may mean something else in {sql.dialect.title}. "
+                "Export for DuckDB, or train on a view that makes that column."
+            ) from None
+        table = None
+    if table and sql.dialect.name != "duckdb":
+        text = select([(alias, _named(table, name)) for name, alias in aliases.items()], f"{table.sql} AS t")
+        as_integers = False
+    else:
+        text = _for_duckdb(sql, plan.query, needs, aliases)
+        # What can be translated gives the same for 3 as for 3.0, so it can take a fraction too.
+        as_integers = table is None or translator.values.needs_integers
+
+    computed = known.keys() & (plan.query.computes_with if plan.extent == Extent.NAMED else known.keys())
     source = []
     for column in needs:
         cell = f"t.{sql.name(column.name)}"
-        if column.name.lower() in parts:
-            cell = _typed(sql, cell, column, blanks, exact=foreign is not None)
+        if column.name.lower() in computed:
+            cell = _typed(sql, cell, column, evidence, as_integers=as_integers)
         source.append((sql.alias("q", column.name.lower()), cell))
-    return Derived(needs, source, text, aliases)
+    return Derived(needs, source, text, aliases, _remark(plan))
 
 
-def _parsed(sql: Writer, query: str, known: dict[str, Column], wanted: Sequence[Column]) -> Any:
-    """The query with our aliases for names, no stars, and only what the wanted columns need."""
-    tree: Any = normalize_identifiers(sqlglot.parse_one(query, "duckdb"), "duckdb")
-    for node in tree.walk():
-        node.comments = None
-    for select in list(_selects_of_rows(tree)):
-        if not (select.args.get("group") or any(map(_aggregates, select.selects))):
-            for clause in ("where", "qualify", "sample", "distinct", "order", "limit", "offset"):
-                select.set(clause, None)
-            if table := select.args.get("from_"):
-                table.this.set("sample", None)
-    for name in tree.find_all(exp.Identifier):
-        is_source = name.name == "source" and (
-            isinstance(name.parent, exp.Table | exp.TableAlias) or name.arg_key == "table"
+def _known_columns(derivation: Derivation, results: Sequence[Column]) -> dict[str, Column]:
+    """Return the columns of the training source that the result describes, by their names in lower case."""
+    made = dict(derivation.query.definitions)
+    passed = [column for column in results if not column.made_from and column.name.lower() not in made]
+    parts = [part for column in results for part in column.parts]
+    return {column.name.lower(): column for column in (*passed, *parts)}
+
+
+def _plan(derivation: Derivation, known: Mapping[str, Column]) -> tuple[ScoringQuery, list[Column]]:
+    """Return the scoring query and the columns that it reads, without the target if it can do without."""
+    undescribed = [*_undescribed(derivation.query, known), *derivation.whole_row]
+    columns = {name.lower(): Column(name, "text", 0, 0) for name in undescribed} | dict(known)
+    plan = derivation.plan(columns.keys() - derivation.outcome)
+    if plan.extent == Extent.COMPARED and not derivation.whole_row:
+        raise InputError(
+            "The query compares whole rows, as DISTINCT * does, and this version does not record their "
+            "columns. Train it again, or score with `foldwise predict`."
         )
-        name.set("this", SOURCE if is_source else sql.alias("q", name.name.lower()))
-        name.set("quoted", False)
-    schema: Any = {SOURCE: {sql.alias("q", name): SQL_TYPES[column.kind] for name, column in known.items()}}
-    tree = qualify(tree, "duckdb", schema=schema, quote_identifiers=False, validate_qualify_columns=False)
-    names = [sql.alias("q", column.name.lower()) for column in wanted]
-    for column, name in zip(wanted, names, strict=True):
-        if tree.named_selects.count(name) != 1:
-            raise InputError(f"The query must give {column.name!r} its name with AS, once. Train it so.")
-    outer = pushdown_projections(exp.select(*(f"kept.{name}" for name in names)).from_(tree.subquery("kept")))
-    return annotate_types(outer.args["from_"].this.this.pop(), schema, dialect="duckdb")
+    # Columns that are taken by their place must stand as they did in training.
+    required = lowered(derivation.required(plan)) | plan.reads
+    ordered = dict.fromkeys([*(name.lower() for name in derivation.whole_row), *columns])
+    # A SELECT needs a column, even if the query only counts rows.
+    names = [name for name in ordered if name in required] or list(columns)[:1]
+    return derivation.plan(names), [columns[name] for name in names]
 
 
-def _selects_of_rows(tree: Any) -> Iterator[Any]:
-    """The SELECTs through which the rows flow. A filter inside a value, a join or a union is part of it."""
-    for select in tree.find_all(exp.Select):
-        node = select
-        while isinstance(node.parent, exp.Subquery | exp.From | exp.CTE | exp.With | exp.Select):
-            if node.arg_key == "expressions" and isinstance(node.parent, exp.Select):
-                break
-            if isinstance(node, exp.From) and node.parent.args.get("joins"):
-                break
-            node = node.parent
-        if node is tree:
-            yield select
+def _undescribed(query: Query, known: Mapping[str, Column]) -> list[str]:
+    """Return the source's columns that the query names, but of which the result holds no description.
+
+    Those that it computes with are the `parts` of each column that it makes, if it makes any.
+    """
+    items = [item for node in nodes(query.tree) for item in node.get("select_list", ())]
+    references = items if query.definitions else nodes(query.tree)
+    names = [node["column_names"][-1] for node in references if "column_names" in node]
+    names += [name for node in nodes(query.tree) for name in node.get("using_columns", ())]
+    others = given_names(query.tree).union(known, dict(query.definitions))
+    return [name for name in names if name.lower() not in others]
 
 
-def _aggregates(item: Any) -> bool:
-    calls = item.find_all(exp.AggFunc)
-    return any(not call.find_ancestor(exp.Window) and call.parent_select is item.parent for call in calls)
+def _refuse_stored_order(plan: ScoringQuery) -> None:
+    for kept in plan.kept:
+        if kept.arbitrary:
+            raise InputError(
+                f"The query's `{kept.text}` takes the rows that feed {kept.consumer} at random or as they "
+                "are stored, and a database would take others. Choose them by a condition or an ORDER BY "
+                "and train again, or score with `foldwise predict`."
+            )
 
 
-def _date_part(node: Any) -> str | None:
-    part = node.name.lower() if isinstance(node, exp.Extract) else DATE_PARTS.get(type(node))
-    return part if part in SQLITE_PARTS else None
+def _field(sql: Writer, column: Column) -> Field:
+    name = column.name.lower()
+    digits: Digits = "whole" if is_integer(column) else "double"
+    return Field(name, Value(sql.alias("q", name), KINDS.get(column.kind, "text"), digits))
 
 
-def _fixed_date(node: Any) -> str | None:
-    """Of a date that is written out, with its type or as text beside a date."""
-    if (
-        isinstance(node, exp.Cast)
-        and node.is_type("date", "timestamp", "timestampntz")
-        and node.this.is_string
-    ):
-        return node.name
-    if node.is_string and not isinstance(node.parent, exp.Cast):
-        beside = node.parent.iter_expressions()
-        if any(each.type and each.is_type(*exp.DataType.TEMPORAL_TYPES) for each in beside):
-            return node.name
-    return None
+def _named(table: Table, name: str) -> str:
+    """Return the column of the translated query that has this name."""
+    found = [value.sql for each, value in table.fields if each == name.lower()]
+    if len(found) != 1:
+        raise InputError(f"The query must give {name!r} its name with AS, once. Train it so.")
+    return f"t.{found[0]}"
 
 
-def _counts_days(node: Any) -> bool:
-    return isinstance(node, exp.DateDiff) and node.text("unit").lower() == "day"
+def _for_duckdb(sql: Writer, query: Query, needs: Sequence[Column], aliases: Mapping[str, str]) -> str:
+    """Return the query as DuckDB spells it, over a table `source` with the columns' own names."""
+    source = select([(sql.name(each.name), sql.alias("q", each.name.lower())) for each in needs], SOURCE)
+    own_words = indented(query.sql.replace("\n", LINE_BREAK))
+    result = select([(alias, sql.name(name)) for name, alias in aliases.items()], f"(\n{own_words}\n)")
+    text = f"WITH source AS (\n{indented(source)}\n)\n{result}"
+    if not any(map(_reads_time_zone, nodes(query.tree))):
+        return text
+    message = sql.literal("The query reads the time zone, which in training was UTC. SET TimeZone to UTC.")
+    is_utc = f"CURRENT_SETTING('TimeZone') IN {sql.literals(UTC_NAMES)}"
+    return f"{text}\nWHERE CASE WHEN {is_utc} THEN TRUE ELSE ERROR({message}) END"
 
 
-def _is_portable(node: Any) -> bool:
-    if _fixed_date(node) or _counts_days(node):
-        return True
-    if isinstance(node, exp.Cast):  # Engines round differently on the way to a whole number or to text.
-        return node.is_type("double") and not isinstance(node, exp.TryCast)
-    if isinstance(node, exp.DPipe):
-        return all(side.is_type(*exp.DataType.TEXT_TYPES) for side in (node.left, node.right))
-    return isinstance(node, PORTABLE) or _date_part(node) is not None
+def _reads_time_zone(node: Node) -> bool:
+    name = node.get("function_name") or node.get("column_names", [""])[-1]
+    sql_type = node.get("type_name", "").lower()
+    is_format = node.get("kind") == "STRING" and "%z" in node.get("text", "").lower()
+    return name.lower() in ZONED_FUNCTIONS or sql_type.endswith(("tz", "with time zone")) or is_format
 
 
-def _as_written(node: Any) -> str:
-    return node.sql("duckdb").replace(f"{SOURCE}.", "").replace("q_", "")[:80]
-
-
-def _stays_infinite(node: Any) -> bool:
-    """Whether an infinite value here makes its column's value infinite too."""
-    while isinstance(node.parent, exp.Paren | exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Abs) or (
-        isinstance(node.parent, exp.Div) and node.arg_key == "this"
-    ):
-        node = node.parent
-    return isinstance(node.parent, exp.Alias)
-
-
-def _translated(sql: Writer, tree: Any) -> str:
-    dialect = sql.dialect
-    # From the leaves up, with the dates found first, while what stands beside them still has its type.
-    nodes = [] if dialect.name == "duckdb" else [(node, _fixed_date(node)) for node in tree.walk()]
-    for node, day in reversed(nodes):
-        if part := _date_part(node):
-            moment = (node.expression if isinstance(node, exp.Extract) else node.this).sql(dialect.name)
-            if dialect.name == "sqlite":
-                text = f"STRFTIME('{SQLITE_PARTS[part]}', {moment})"
-            elif part == "dow":
-                text = dialect.weekday.format(moment)
-            else:
-                text = f"EXTRACT({part.upper()} FROM {moment})"
-            node.replace(exp.var(sql.cast(text, "bigint")))
-        elif day:
-            node.replace(exp.var(dialect.timestamp.format(sql.literal(day))))
-        elif _counts_days(node):
-            end, start = (cells.as_days(sql, each.sql(dialect.name)) for each in (node.this, node.expression))
-            node.replace(exp.var(f"(FLOOR({end}) - FLOOR({start}))"))
-        elif isinstance(node, exp.Div) and not node.right.is_number:
-            # DuckDB gives infinity, which is a blank in the end, but not on the way through a comparison.
-            divisor = node.right.sql(dialect.name)
-            instead = "NULL" if _stays_infinite(node) else sql.failure("division by zero", divisor, "double")
-            guarded = f"CASE WHEN {divisor} = 0 THEN {instead} ELSE {sql.cast(divisor, 'double')} END"
-            node.set("expression", exp.var(guarded))
-        elif isinstance(node, exp.Greatest | exp.Least):
-            # DuckDB passes over a NULL, where most engines give one.
-            values = [node.this, *node.expressions]
-            filled = [
-                exp.func("coalesce", *values[k:], *values[:k]).sql(dialect.name) for k in range(len(values))
-            ]
-            name = node.sql_name()
-            if dialect.name == "sqlite":
-                name = {"GREATEST": "MAX", "LEAST": "MIN"}[name]
-            node.replace(exp.var(f"{name}({', '.join(filled)})"))
-        elif isinstance(node, exp.Log) and dialect.name == "postgres":  # It takes a base only for decimals.
-            base, value = (node.this, node.expression) if node.expression else (exp.convert(10), node.this)
-            node.replace(exp.var(f"(LN({value.sql(dialect.name)}) / LN({base.sql(dialect.name)}))"))
-    for literal in tree.find_all(exp.Literal):
-        literal.set("this", literal.name.replace("\n", LINE_BREAK) if literal.is_string else literal.name)
-    return tree.sql(dialect.name, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE)
-
-
-def _typed(sql: Writer, cell: str, column: Column, blanks: Sequence[str], *, exact: bool) -> str:
-    """With `exact`, whole numbers are integers, as in training, for what treats them otherwise."""
+def _typed(sql: Writer, cell: str, column: Column, evidence: Evidence, *, as_integers: bool) -> str:
+    """Return the cell as the query saw it in training. With `as_integers`, whole numbers are BIGINT."""
+    blanks = evidence.experiment.read.blanks
     if column.kind == "date":
         return cells.as_timestamp(sql, cell, column, blanks)
     if column.kind != "numeric":
-        return cells.as_word(sql, cell, column, blanks)
+        is_passed = not evidence.profile.by_name.get(column.name, column).made_from
+        levels = evidence.model.levels.get(column.name, ()) if is_passed else ()
+        return cells.as_word(sql, cell, column, column.levels or levels, blanks)
     value = cells.as_number(sql, cell, column, blanks)
-    if not (exact and is_integer(column)):
+    if not (as_integers and is_integer(column)):
         return value
     refusal = sql.failure("not a whole number", cell, "bigint")
     return case([(f"{value} % 1 <> 0", refusal)], sql.cast(value, "bigint"))
+
+
+def _remark(plan: ScoringQuery) -> str:
+    if not plan.kept:
+        return "The experiment's query derives its columns, but its filters are left out."
+    return (
+        f"The experiment's query derives its columns, and applies {plan.kept_in_words} as in training. "
+        "A row or group that this leaves out gets no score."
+    )

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from sqlglot import exp
 
-from foldwise.core.errors import InputError, suggestion
+from foldwise.core.errors import InputError
+from foldwise.export.sql.dialects import Dialect
 
 INDENT = "  "
 # Stands for a line break inside a name or a level until the lines have been indented.
@@ -15,37 +15,9 @@ LINE_BREAK = "\0"
 # Engines limit the depth of an expression, which a long sum reaches unless it is bracketed.
 MOST_SUMMANDS = 100
 LONGEST_ALIAS = 40
-
-
-@dataclass(frozen=True)
-class Dialect:
-    name: str  # SQLGlot's.
-    title: str
-    seconds: str  # Whole seconds since 1970 of a timestamp.
-    timestamp: str = "CAST({} AS TIMESTAMP)"
-    weekday: str = "EXTRACT(DOW FROM {})"  # From 0 for Sunday.
-    greatest: str = "GREATEST"
-    materializes: bool = False  # It must be told to, or it computes a column again wherever it is used.
-
-
-DIALECTS = {
-    dialect.name: dialect
-    for dialect in (
-        Dialect("duckdb", "DuckDB", "FLOOR(EPOCH({}))"),
-        Dialect("postgres", "PostgreSQL", "FLOOR(EXTRACT(EPOCH FROM {}))", materializes=True),
-        Dialect("sqlite", "SQLite", "STRFTIME('%s', {})", "DATETIME({})", greatest="MAX", materializes=True),
-        Dialect("bigquery", "BigQuery", "UNIX_SECONDS({})", weekday="(EXTRACT(DAYOFWEEK FROM {}) - 1)"),
-        Dialect("snowflake", "Snowflake", "DATE_PART(EPOCH_SECOND, {})", weekday="(DAYOFWEEKISO({}) % 7)"),
-        Dialect("spark", "Spark", "UNIX_SECONDS({})", weekday="(DAYOFWEEK({}) - 1)"),
-    )
-}
-
-
-def find_dialect(name: str) -> Dialect:
-    key = name.lower().replace("postgresql", "postgres")
-    if key not in DIALECTS:
-        raise InputError(f"There is no dialect {name!r}. {suggestion(key, DIALECTS)}")
-    return DIALECTS[key]
+# BigQuery's names hold letters, digits, spaces and these few signs. Its loader makes any other an underscore.
+FORBIDDEN_IN_BIGQUERY = re.compile(r"[^\w &%=+:'<>#|-]")
+LONGEST_IN_BIGQUERY = 300
 
 
 class Writer:
@@ -54,7 +26,10 @@ class Writer:
         self._aliases: dict[tuple[str, str], str] = {}
 
     def name(self, column: str) -> str:
-        """A name of the user's. Snowflake holds one that needs no quotes in capitals."""
+        """Return a name of the user's, quoted, and spelt as the engine can hold it."""
+        if self.dialect.name == "bigquery":
+            column = FORBIDDEN_IN_BIGQUERY.sub("_", column)[:LONGEST_IN_BIGQUERY]
+        # Snowflake holds a name that needs no quotes in capitals.
         if self.dialect.name == "snowflake" and re.fullmatch(r"[a-z_][a-z0-9_]*", column):
             column = column.upper()
         return self._spelt(exp.to_identifier(column, quoted=True))
@@ -82,12 +57,32 @@ class Writer:
     def as_text(self, sql: str) -> str:
         return f"TRIM({self.cast(sql, 'text')})"
 
+    def matches(self, text: str, pattern: str) -> str:
+        """Return the condition that a regular expression is found in the text. SQLite has none."""
+        return self.dialect.matches.format(text, self.literal(pattern))
+
     def failure(self, words: str, cell: str, kind: str) -> str:
-        """An expression that ends the statement with an error that quotes the cell."""
+        """Return an expression of the type `kind` that ends the statement with an error quoting the cell."""
         message = f"{self.literal(words + ': ')} || {self.cast(cell, 'text')}"
-        if self.dialect.name == "sqlite":  # It casts anything, and has no function for raising an error.
-            return f"JSON_EXTRACT('[]', {message})"
-        return self.dialect.timestamp.format(message) if kind == "timestamp" else self.cast(message, kind)
+        error = self.dialect.error.format(message)
+        if self.dialect.name == "sqlite":
+            return error
+        if kind == "timestamp":
+            return self.dialect.timestamp.format(error)
+        # Where the error comes from a cast that fails, one to text would not do.
+        return self.cast(self.cast(error, "double") if kind == "text" else error, kind)
+
+    def require_distinct(self, columns: Iterable[str]) -> None:
+        """Raise if the engine would take two of the columns of one table for the same."""
+        seen: dict[str, str] = {}
+        for column in columns:
+            name = self.name(column)
+            other = seen.setdefault(name if self.dialect.keeps_case else name.lower(), column)
+            if other != column:
+                raise InputError(
+                    f"{self.dialect.title} cannot tell the columns {other!r} and {column!r} apart. "
+                    "Rename one of them, and train again."
+                )
 
     def _spelt(self, node: exp.Expr) -> str:
         return node.sql(self.dialect.name).replace("\n", LINE_BREAK)

@@ -198,7 +198,7 @@ class Lineage:
         for each in inputs:
             name = each.name.lower()
             wanted = each.table == table if table else not each.hidden
-            if wanted and not {("", name), (each.table, name)} & gone and _matches(each.name, star["expr"]):
+            if wanted and not {("", name), (each.table, name)} & gone and matches(each.name, star["expr"]):
                 value = self._value(replaced[name], scope) if name in replaced else each.value
                 yield Field("", renamed.get(name, each.name), value)
 
@@ -308,7 +308,7 @@ def _outside_subqueries(item: Node) -> Iterator[Node]:
     return (node for node in nodes(item) if id(node) not in inner)
 
 
-def _matches(name: str, pattern: Node | None) -> bool:
+def matches(name: str, pattern: Node | None) -> bool:
     """Whether COLUMNS(pattern) takes the column. The pattern is a regular expression or a list of names."""
     if pattern is None or pattern["class"] == "STAR":
         return True

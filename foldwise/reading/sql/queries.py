@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import duckdb
@@ -23,8 +23,19 @@ from foldwise.reading.spool import Spool
 # What only the source's cells show of a column, and scoring needs.
 HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes", "spellings")
 
+MOST_LEVELS_STORED = 100
+# DuckDB lists these as macros, though each stands for an aggregate.
+AGGREGATE_MACROS = frozenset(
+    {"geomean", "geometric_mean", "wavg", "weighted_avg", "variant_group_array"}
+    | {"json_group_array", "json_group_object", "json_group_structure"}
+)
+
 # A part of DuckDB's syntax tree.
 Node = dict[str, Any]
+
+
+class QueryError(InputError):
+    """DuckDB could not run the query on this table."""
 
 
 def nodes(tree: Any) -> Iterator[Node]:
@@ -44,7 +55,14 @@ def mentions(tree: Any) -> set[str]:
 def aggregate_functions() -> frozenset[str]:
     listing = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
     with connected() as database:
-        return frozenset(name for (name,) in database.execute(listing).fetchall())
+        return frozenset(name for (name,) in database.execute(listing).fetchall()) | AGGREGATE_MACROS
+
+
+@lru_cache(maxsize=256)
+def converted(function: str, text: str) -> str:
+    """Return SQL as a syntax tree in JSON, or the reverse. Opening a connection costs more than either."""
+    with connected() as database:
+        return database.execute(f"SELECT {function}(?)", [text]).fetchall()[0][0]
 
 
 @dataclass(frozen=True)
@@ -54,8 +72,7 @@ class Query:
 
     @classmethod
     def parse(cls, sql: str) -> "Query":
-        with connected() as database:
-            tree = json.loads(database.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
+        tree = json.loads(converted("json_serialize_sql", sql))
         if tree["error"] or len(tree["statements"]) != 1:
             cause = f" ({tree['error_message']})" if tree.get("error_type") == "parser" else ""
             raise InputError(
@@ -63,6 +80,19 @@ class Query:
                 "Write it like: SELECT * FROM source WHERE age > 18"
             )
         return cls(sql, tree)
+
+    @property
+    def root(self) -> Node:
+        """The outermost SELECT or set operation."""
+        return self.tree["statements"][0]["node"]
+
+    @property
+    def random_draws(self) -> int:
+        """The number of samples without a seed, and of calls of random()."""
+        return sum(
+            node.get("repeatable") is False or node.get("function_name") == "random"
+            for node in nodes(self.tree)
+        )
 
     @property
     def definitions(self) -> list[tuple[str, set[str]]]:
@@ -77,23 +107,54 @@ class Query:
     @property
     def computes_with(self) -> set[str]:
         """The columns whose values matter to the query, as those that it merely passes on do not."""
-        passed = {id(item) for node in nodes(self.tree) for item in node.get("select_list", ())}
+        # The last DISTINCT only chooses final rows.
+        parts = list(nodes(self.root | {"modifiers": []}))
+        compared = {id(inner) for node in parts if _compares(node) for inner in nodes(node)}
+        selects = [node for node in parts if id(node) not in compared]
+        passed = {id(item) for node in selects for item in node.get("select_list", ())}
+        joined = {name.lower() for node in nodes(self.tree) for name in node.get("using_columns", ())}
         used = [
             node for node in nodes(self.tree) if node.get("class") == "COLUMN_REF" and id(node) not in passed
         ]
-        return mentions(used).union(*(parts for _, parts in self.definitions))
+        return mentions(used).union(joined, *(parts for _, parts in self.definitions))
+
+
+def _compares(node: Node) -> bool:
+    """Return whether the node compares or groups the items of a select list, or takes their values."""
+    return (
+        node.get("class") == "SUBQUERY"
+        or node.get("type") == "SET_OPERATION_NODE"
+        or node.get("aggregate_handling") == "FORCE_AGGREGATES"
+        or any(key["class"] == "CONSTANT" for key in node.get("group_expressions", ()))
+        or any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in node.get("modifiers", ()))
+    )
 
 
 def run_query(
-    query: Query, source: TypedTable, spool: Spool, wanted: Mapping[str, Wanted], *, scoring: bool = False
+    query: Query,
+    source: TypedTable,
+    spool: Spool,
+    wanted: Mapping[str, Wanted],
+    *,
+    scoring: bool = False,
+    if_empty: str = "Loosen its filter.",
 ) -> TypedTable:
-    """A column that the query passes on keeps its kind. One that it makes has the kind of its SQL type."""
+    """Return the query's result. `if_empty` ends the message for a result that has no rows.
+
+    A column that the query passes on keeps its kind. One that it makes has the kind of its SQL type.
+    """
     before = {column.name: column for column in source.profile.columns}
-    inputs = [column for name, column in before.items() if name.lower() in query.computes_with]
+    computes_with = query.computes_with
+    inputs = [column for name, column in before.items() if name.lower() in computes_with]
     for column in inputs:
         if column.doubt:
             raise InputError(column.doubt)
+    if not scoring:
+        inputs = [replace(column, levels=_levels(column, source)) for column in inputs]
     raw = _result(query, source, spool)
+    if not raw.n_rows:
+        given = source.profile
+        raise InputError(f"{given.origin}: the query leaves none of the {given.n_rows:,} rows. {if_empty}")
     made = {name for name, _ in query.definitions}
     passed = {
         name: before[name]
@@ -124,6 +185,14 @@ def run_query(
     )
 
 
+def _levels(column: Column, source: TypedTable) -> tuple[str, ...]:
+    """Return the levels of a category that has few, so that scoring can spell them as the query expects."""
+    if column.kind != "category" or column.distinct > MOST_LEVELS_STORED:
+        return ()
+    chunks = source.chunks[column.name]
+    return tuple(sorted({level for chunk in chunks for level in chunk().drop_null().unique().to_pylist()}))
+
+
 def _result(query: Query, source: TypedTable, spool: Spool) -> RawTable:
     origin, columns = source.profile.origin, source.profile.columns
     raw = RawTable(f"{origin}, after the query", spool)
@@ -137,14 +206,10 @@ def _result(query: Query, source: TypedTable, spool: Spool) -> RawTable:
             ) from None
         except (duckdb.Error, OSError, OverflowError) as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-            raise InputError(
+            raise QueryError(
                 f"{origin}: the query failed. {cause:.400} (The table is called source. "
                 "Put a column's name in \"double quotes\" and text in 'single quotes'.)"
             ) from None
-    if not raw.n_rows:
-        raise InputError(
-            f"{origin}: the query leaves none of the {source.profile.n_rows:,} rows. Loosen its filter."
-        )
     names = [column.name for column in columns]
     own_names = dict(zip(sql_names(names), names, strict=True))
     raw.columns = {own_names.get(name, name): chunks for name, chunks in raw.columns.items()}

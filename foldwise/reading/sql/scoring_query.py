@@ -1,106 +1,153 @@
-"""The training query, made fit for a table that is to be scored.
+"""The training query, made fit for a table that is to be scored. `predict` and the exported SQL both run it.
 
-Its filters chose the rows to learn from, often by a target that the new rows lack, so they go: every row
-gets a score. Its derived columns stay, but for those made of columns that the new table does not have.
+It gives each row the values that training gave it, and reads no more columns than that takes.
 """
 
 import copy
-import json
-from collections.abc import Collection, Iterator
+import re
+from collections import ChainMap
+from collections.abc import Collection
+from dataclasses import dataclass
 
-from foldwise.reading.engine import connected
-from foldwise.reading.sql.queries import Node, Query, aggregate_functions, mentions, nodes
+from foldwise.core.wording import listing
+from foldwise.reading.engine import sql_names
+from foldwise.reading.sql.filters import Filters, KeptFilter, Place, Role
+from foldwise.reading.sql.needs import Extent, Needs
+from foldwise.reading.sql.queries import Node, Query, mentions, nodes
+from foldwise.reading.sql.rewriting import Rewriter
+from foldwise.reading.sql.syntax import as_text, groups_rows, lowered, windows_in
 
 
-def unavailable(query: Query, present: Collection[str]) -> dict[str, str]:
-    """Each name in the query that the `present` columns cannot give, with the missing column to blame."""
-    have = {name.lower() for name in present}
+@dataclass(frozen=True)
+class ScoringQuery:
+    query: Query
+    kept: tuple[KeptFilter, ...]
+    # The names that it asks the source for. In a join, some of them belong to the other table.
+    reads: frozenset[str]
+    extent: Extent  # How much it reads of the source's other columns.
+    keyed_by: frozenset[str]  # The names that a DISTINCT or a GROUP BY cannot do without.
+    # Whether it has left the target out of a filter, a GROUP BY or a DISTINCT that feeds other values.
+    skips_target: bool
+
+    @property
+    def kept_in_words(self) -> str:
+        """The filters that stay, as a list for a sentence."""
+        return listing(list(dict.fromkeys(f"`{each.text}`" for each in self.kept)))
+
+
+def for_scoring(
+    query: Query,
+    wanted: Collection[str],
+    present: Collection[str],
+    target: str | None = None,
+    needs_target: bool | None = None,
+    final_filters: Role = Role.CHOOSES,
+) -> ScoringQuery:
+    """Return the query that makes the `wanted` columns from a source that has the `present` ones.
+
+    `needs_target` is what training found: see `Column.needs_target`. Where that is not known, only a
+    GROUP BY does without a target that is absent, since a label is usually the same all through its group.
+    """
+    have = lowered(present)
+    outcome = target_columns(query, target)
+    skipped = outcome if needs_target is False else frozenset()
+    ungrouped = outcome - have if needs_target is None else skipped
+    unknown = frozenset(made_of(query, outcome | unavailable(query, have).keys()))
+    filters = Filters(unknown, given_names(query.tree).union(dict(query.definitions)), skipped)
+    rewriter = Rewriter(filters, _numbered_by_duckdb(query, wanted, present), ungrouped, skipped)
+
+    rewritten = Query(query.sql, copy.deepcopy(query.tree))
+    rewriter.query(rewritten.root, Needs(lowered(wanted)), Place(final_filters), ChainMap())
+    _drop_absent_from_stars(rewritten.root, have)
+    return ScoringQuery(
+        query=Query(as_text(rewritten.tree), rewritten.tree),
+        kept=tuple(reversed(filters.kept)),
+        reads=rewriter.of_source.names,
+        extent=rewriter.of_source.extent,
+        keyed_by=frozenset(rewriter.compared | (rewriter.grouped_by if needs_target else set())),
+        skips_target=filters.skipped_blank_target or rewriter.skipped_key,
+    )
+
+
+def target_columns(query: Query, target: str | None) -> frozenset[str]:
+    """Return the names under which the target passes through the query: `y` and `sold` for `sold > 0 AS y`.
+
+    A column that a window makes it from is not among them, since today's price is known and tomorrow's not.
+    """
+    if target is None:
+        return frozenset()
+    items = [item for node in nodes(query.tree) for item in node.get("select_list", ())]
+    shifted = lowered(item["alias"] for item in items if windows_in(item))
+    names = {target.lower()}
+    definitions = [(name, parts) for name, parts in query.definitions if name not in shifted]
+    for _ in definitions:
+        names.update(*(parts for name, parts in definitions if name in names and len(parts) == 1))
+    return frozenset(names)
+
+
+def made_of(query: Query, names: Collection[str]) -> dict[str, str]:
+    """Return these names and each that the query makes of one, with the one that it is made of."""
+    blame = {name: name for name in names}
     definitions = query.definitions
-    made = {name for name, parts in definitions if name not in parts}
-    named = mentions(query.tree) | {name.lower() for node in nodes(query.tree) for name in _starred(node)}
-    named |= {part for _, parts in definitions for part in parts}
-    blame = {name: name for name in named - have - made - _not_columns(query)}
     for _ in definitions:
         for name, parts in definitions:
-            if lost := sorted(parts & blame.keys()):
-                blame.setdefault(name, blame[lost[0]])
+            if found := sorted(parts & blame.keys()):
+                blame.setdefault(name, blame[found[0]])
     return blame
 
 
-def for_scoring(query: Query, lost: Collection[str]) -> Query:
-    tree = copy.deepcopy(query.tree)
-    null = Query.parse("SELECT NULL").tree["statements"][0]["node"]["select_list"][0]
-    with connected() as database:
-        for select in _selects_of_rows(tree):
-            if _summarizes(select):
-                continue
-            select |= {"where_clause": None, "qualify": None, "sample": None, "modifiers": []}
-            if "sample" in select["from_table"]:
-                select["from_table"]["sample"] = None
-        for node in list(nodes(tree)):
-            _leave_out(node, set(lost), null)
-        sql = database.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()[0][0]
-    return Query(sql, tree)
+def unavailable(query: Query, present: Collection[str]) -> dict[str, str]:
+    """Return each name in the query that the `present` columns cannot give, with the column to blame."""
+    definitions = query.definitions
+    made = {name for name, parts in definitions if name not in parts}
+    named = mentions(query.tree).union(*(parts for _, parts in definitions))
+    return made_of(query, named - lowered(present) - made - _not_columns(query))
 
 
 def depends_on_other_rows(query: Query) -> bool:
-    """Whether a row's derived values depend on the rows that come with it, as a rank or a share does."""
-    aggregates = aggregate_functions()
-    items = [node["select_list"] for node in nodes(query.tree) if "select_list" in node]
-    return any(
-        node.get("class") == "WINDOW" or node.get("function_name") in aggregates for node in nodes(items)
+    """Return whether a row's values depend on the rows that come with it, as a rank or a share does."""
+    scans = [node for node in nodes(query.tree) if node.get("type") == "BASE_TABLE"]
+    return len({scan["table_name"].lower() for scan in scans}) < len(scans) or any(
+        windows_in(node["select_list"]) or groups_rows(node) or node["from_table"]["type"] == "PIVOT"
+        for node in nodes(query.tree)
+        if node.get("type") == "SELECT_NODE"
     )
 
 
-def _in_values(tree: Node) -> set[int]:
-    """The ids of the nodes within a subquery that gives a value."""
-    return {id(inner) for node in nodes(tree) if node.get("class") == "SUBQUERY" for inner in nodes(node)}
+def _numbered_by_duckdb(query: Query, wanted: Collection[str], present: Collection[str]) -> frozenset[str]:
+    """Return the names of columns that are asked for by another, as the second of two `x` is by `x_1`."""
+    own = lowered(present).union(dict(query.definitions))
+    asked = (lowered(wanted) | mentions(query.tree)) - own
+    stems = {numbered[1] for name in asked if (numbered := re.fullmatch(r"(.+)[_:]\d+", name))}
+    return lowered([*stems, *set(sql_names(list(present))).difference(present)])
 
 
-def _selects_of_rows(tree: Node) -> Iterator[Node]:
-    """The SELECTs through which the rows flow. A filter inside a value, a join or a union is part of it."""
-    in_values = _in_values(tree)
-    for node in nodes(tree):
-        if node.get("type") in ("SET_OPERATION_NODE", "JOIN"):
-            in_values.update(map(id, nodes(node)))
-        if node.get("type") == "SELECT_NODE" and id(node) not in in_values:
-            yield node
+def _drop_absent_from_stars(root: Node, present: frozenset[str]) -> None:
+    """Take out of each EXCLUDE and REPLACE the columns that are not there, for which DuckDB would stop."""
+    selects = [node for node in nodes(root) if node.get("type") == "SELECT_NODE"]
+    for select in selects:
+        others = [other for other in selects if other is not select]
+        exists = present | given_names(root)
+        exists |= lowered(item["alias"] for other in others for item in other["select_list"])
+        for star in (item for item in select["select_list"] if item["class"] == "STAR"):
+            star["exclude_list"] = [name for name in star["exclude_list"] if name.lower() in exists]
+            star["replace_list"] = [entry for entry in star["replace_list"] if entry["key"].lower() in exists]
+            star["qualified_exclude_list"] = [
+                entry for entry in star["qualified_exclude_list"] if entry["column"].lower() in exists
+            ]
 
 
-def _summarizes(select: Node) -> bool:
-    """Whether the SELECT groups rows, in which case its filter is part of what its columns mean."""
-    in_values = _in_values(select)
-    calls = (node for node in nodes(select["select_list"]) if node.get("class") == "FUNCTION")
-    return bool(select["group_expressions"]) or any(
-        call["function_name"] in aggregate_functions() and id(call) not in in_values for call in calls
-    )
+def given_names(tree: Node) -> frozenset[str]:
+    """Return the names that lists such as `t(a, b)` give to columns."""
+    lists = (node.get("column_name_alias") or node.get("aliases") or () for node in nodes(tree))
+    return lowered(name for names in lists for name in names)
 
 
-def _leave_out(node: Node, lost: set[str], null: Node) -> None:
-    if node.get("class") == "STAR":
-        node["exclude_list"] = [name for name in node["exclude_list"] if name.lower() not in lost]
-        node["replace_list"] = [item for item in node["replace_list"] if item["key"].lower() not in lost]
-        node["rename_list"] = [
-            item for item in node["rename_list"] if item["key"]["column"].lower() not in lost
-        ]
-    if node.get("type") == "SELECT_NODE":
-        # A blank keeps the item's place, which GROUP BY 2 may count on.
-        node["select_list"] = [
-            null | {"alias": item["alias"] or min(mentions(item) & lost)}
-            if item["class"] != "STAR" and mentions(item) & lost
-            else item
-            for item in node["select_list"]
-        ]
-        for clause in ("where_clause", "having"):
-            if mentions(node[clause]) & lost:
-                node[clause] = None
-
-
-def _starred(node: Node) -> list[str]:
-    return [*node.get("exclude_list", ()), *(item["key"] for item in node.get("replace_list", ()))]
-
-
-def _not_columns(query: Query) -> set[str]:
-    """Names that the syntax tree files as columns: a lambda's parameters, and functions without brackets."""
+def _not_columns(query: Query) -> frozenset[str]:
+    """Return names that the tree files as columns, though they are not the source's."""
     parameters = mentions([node["lhs"] for node in nodes(query.tree) if node.get("class") == "LAMBDA"])
-    return parameters | {"current_date", "current_timestamp", "localtimestamp", "rowid"}
+    return (
+        given_names(query.tree)
+        | parameters
+        | {"current_date", "current_timestamp", "localtimestamp", "rowid"}
+    )

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from foldwise.core.table import Column
-from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.derived import Derivation
+from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.queries import Query, nodes
+from foldwise.reading.sql.row_order import order_as_source
 from foldwise.reading.sql.scoring_query import depends_on_other_rows
 
 
@@ -11,9 +14,21 @@ def sources_of_columns(
     sql: str, columns: Sequence[Column], target: str | None
 ) -> dict[str, list[str] | None]:
     """Return the source's columns that each derived column is made from, or None if it takes other rows."""
-    mixes_rows = depends_on_other_rows(Query.parse(sql))
+    query = Query.parse(sql)
+    made = dict(query.definitions)
+    present = list(Derivation(query, columns, (), target).source_names.values())
     return {
-        column.name: None if mixes_rows else [name for name, _ in column.made_from if name != target]
+        column.name: _sources(Derivation(query, [column], (), target), present)
         for column in columns
-        if column.made_from
+        if column.made_from or column.name.lower() in made
     }
+
+
+def _sources(derivation: Derivation, present: Sequence[str]) -> list[str] | None:
+    plan = derivation.plan(present)
+    if depends_on_other_rows(plan.query) or plan.extent == Extent.COMPARED:
+        return None
+    joins = any(node.get("type") == "JOIN" for node in nodes(plan.query.tree))
+    if joins and not order_as_source(plan.query.root):
+        return None
+    return derivation.required(plan)

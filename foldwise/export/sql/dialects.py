@@ -1,0 +1,110 @@
+"""What each engine spells in its own way. In a template, {} or {0} stands for the first operand."""
+
+from dataclasses import dataclass
+
+from foldwise.core.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str  # SQLGlot's.
+    title: str
+    seconds: str  # Whole seconds since 1970 of a timestamp.
+    is_text: str  # Whether a cell's type is text.
+    error: str = "ERROR({})"  # Ends the statement with this message, at the latest when cast to a number.
+    timestamp: str = "CAST({} AS TIMESTAMP)"  # Text without an offset, as the same clock time.
+    in_utc: str = "(CAST({} AS TIMESTAMPTZ) AT TIME ZONE 'UTC')"  # Text with an offset, as a time in UTC.
+    date_part: str = "EXTRACT({1} FROM {0})"
+    weekday: str = "EXTRACT(DOW FROM {})"  # From 0 for Sunday.
+    matches: str = ""  # Whether a regular expression is found in text.
+    replaces: str = "REGEXP_REPLACE({}, {}, {})"  # Text with each match of a regular expression replaced.
+    log10: str = "LOG10({})"
+    greatest: str = "GREATEST"
+    least: str = "LEAST"
+    by_code_point: str = "{}"  # Text that sorts as it does in DuckDB, whatever the database's language.
+    keeps_case: bool = False  # Quoted names that differ only in case are two names.
+    materializes: bool = False  # It must be told to, or it computes a column again wherever it is used.
+    longest_statement: int | None = None  # In bytes, with comments and spaces.
+
+
+DUCKDB = Dialect(
+    "duckdb",
+    "DuckDB",
+    seconds="FLOOR(EPOCH({}))",
+    is_text="TYPEOF({}) = 'VARCHAR'",
+    matches="REGEXP_MATCHES({}, {})",
+    replaces="REGEXP_REPLACE({}, {}, {}, 'g')",
+)
+POSTGRES = Dialect(
+    "postgres",
+    "PostgreSQL",
+    seconds="FLOOR(EXTRACT(EPOCH FROM {}))",
+    is_text="CAST(PG_TYPEOF({}) AS TEXT) IN ('text', 'character varying', 'character')",
+    error="{}",
+    matches="{} ~ {}",
+    replaces="REGEXP_REPLACE({}, {}, {}, 'g')",
+    log10="LOG({})",
+    by_code_point='({} COLLATE "C")',
+    keeps_case=True,
+    materializes=True,
+)
+SQLITE = Dialect(
+    "sqlite",
+    "SQLite",
+    seconds="STRFTIME('%s', {})",
+    is_text="TYPEOF({}) = 'text'",
+    # It casts anything, and has no function for raising an error.
+    error="JSON_EXTRACT('[]', {})",
+    timestamp="STRFTIME('%Y-%m-%d %H:%M:%f', {})",
+    weekday="STRFTIME('%w', {})",
+    greatest="MAX",
+    least="MIN",
+    materializes=True,
+)
+BIGQUERY = Dialect(
+    "bigquery",
+    "BigQuery",
+    seconds="UNIX_SECONDS({})",
+    is_text="TYPEOF({}) = 'STRING'",
+    error="{}",
+    timestamp="TIMESTAMP(CAST({} AS DATETIME), 'UTC')",
+    in_utc="CAST({} AS TIMESTAMP)",
+    date_part="EXTRACT({1} FROM {0} AT TIME ZONE 'UTC')",
+    weekday="(EXTRACT(DAYOFWEEK FROM {} AT TIME ZONE 'UTC') - 1)",
+    matches="REGEXP_CONTAINS({}, {})",
+    longest_statement=1_024_000,
+)
+SNOWFLAKE = Dialect(
+    "snowflake",
+    "Snowflake",
+    seconds="DATE_PART(EPOCH_SECOND, {})",
+    is_text="IS_VARCHAR(TO_VARIANT({}))",
+    error="{}",
+    timestamp="CAST({} AS TIMESTAMP_NTZ)",
+    in_utc="CAST(CONVERT_TIMEZONE('UTC', CAST({} AS TIMESTAMP_TZ)) AS TIMESTAMP_NTZ)",
+    weekday="(DAYOFWEEKISO({}) % 7)",
+    matches="REGEXP_INSTR({}, {}) > 0",
+    log10="LOG(10, {})",
+    keeps_case=True,
+)
+SPARK = Dialect(
+    "spark",
+    "Spark",
+    # Its own functions for this pass through the session's time zone.
+    seconds="(UNIX_DATE(CAST({0} AS DATE)) * 86400L + HOUR({0}) * 3600 + MINUTE({0}) * 60 + SECOND({0}))",
+    is_text="TYPEOF({}) = 'string'",
+    error="RAISE_ERROR({})",
+    timestamp="CAST({} AS TIMESTAMP_NTZ)",
+    in_utc="(CAST('1970-01-01' AS TIMESTAMP_NTZ) "
+    "+ INTERVAL '0.000001' SECOND * UNIX_MICROS(CAST({} AS TIMESTAMP)))",
+    weekday="(DAYOFWEEK(CAST({} AS DATE)) - 1)",
+    matches="{} RLIKE {}",
+)
+DIALECTS = {dialect.name: dialect for dialect in (DUCKDB, POSTGRES, SQLITE, BIGQUERY, SNOWFLAKE, SPARK)}
+
+
+def find_dialect(name: str) -> Dialect:
+    key = name.lower().replace("postgresql", "postgres")
+    if key not in DIALECTS:
+        raise InputError(f"There is no dialect {name!r}. {suggestion(key, DIALECTS)}")
+    return DIALECTS[key]

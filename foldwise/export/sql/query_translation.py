@@ -1,0 +1,331 @@
+"""Writes a scoring query for another engine, from the syntax tree that DuckDB made of it.
+
+Stars, aliases and CTEs are resolved here, and every conversion is spelt out, so that nothing rests on the
+other engine's own rules. What is not known to mean the same there raises NotPortableError.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+from foldwise.core.table import Column
+from foldwise.export.sql import cells
+from foldwise.export.sql.query_functions import FUNCTIONS, Call
+from foldwise.export.sql.query_values import NotPortableError, Value, Values
+from foldwise.export.sql.query_windows import aggregate, window
+from foldwise.export.sql.writer import Writer, indented
+from foldwise.reading.sql.queries import Node, aggregate_functions, mentions
+from foldwise.reading.sql.syntax import (
+    aggregates_in,
+    expression_text,
+    groups_by_all,
+    groups_rows,
+    item_name,
+    lowered,
+    place_of,
+    table_alias,
+    windows_in,
+)
+
+COMPARISONS = {
+    "COMPARE_EQUAL": "=",
+    "COMPARE_NOTEQUAL": "<>",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+}
+CLAUSES = {"qualify": "QUALIFY", "sample": "USING SAMPLE"}
+
+
+class Field(NamedTuple):
+    name: str
+    value: Value
+
+
+class Table(NamedTuple):
+    """What may follow FROM, with its columns. The SQL of each is its bare name."""
+
+    sql: str
+    fields: Sequence[Field]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The names that an expression can use."""
+
+    ctes: Mapping[str, tuple[Node, "Scope"]] = field(default_factory=dict)
+    table: str = ""
+    columns: Sequence[Field] = ()
+    items: Sequence[Field] = ()  # The earlier items of the select list.
+    # In a select that groups, the columns that can stand outside an aggregate. Otherwise None.
+    keys: frozenset[str] | None = None
+    outer: "Scope | None" = None
+
+    def find(self, path: Sequence[str]) -> Value:
+        *qualifier, name = (each.lower() for each in path)
+        candidates = self.columns if qualifier == [self.table] else []
+        if not qualifier:
+            is_column = self.keys is None or name in self.keys
+            candidates = [*self.columns, *self.items] if is_column else [*self.items, *self.columns]
+        for candidate in candidates:
+            if candidate.name == name:
+                return candidate.value
+        if self.outer is None:
+            raise NotPortableError
+        return self.outer.find(path)
+
+
+class Translator:
+    def __init__(self, sql: Writer, source: Table) -> None:
+        self._sql = sql
+        self._source = source
+        self._tables = count(1)
+        self.values = Values(sql)
+
+    def translate(self, root: Node) -> Table:
+        """Return the query as a subquery in brackets."""
+        # The first pass finds the operations that must raise an error: see `Values`.
+        self._select(root, Scope())
+        self._tables = count(1)
+        return self._select(root, Scope())
+
+    def _select(self, select: Node, outer: Scope) -> Table:
+        _require_portable_clauses(select)
+        ctes = dict(outer.ctes)
+        for entry in select["cte_map"]["map"]:
+            ctes[entry["key"].lower()] = (entry["value"], replace(outer, ctes=dict(ctes)))
+        table = self._table(select["from_table"], replace(outer, ctes=ctes))
+        alias = f"t{next(self._tables)}"
+        columns = [Field(name, replace(value, sql=f"{alias}.{value.sql}")) for name, value in table.fields]
+        scope = Scope(ctes, table_alias(select["from_table"]), columns, outer=outer)
+
+        keys = _group_keys(select)
+        group_scope = replace(scope, keys=frozenset(mentions(keys)) if groups_rows(select) else None)
+        items: list[Field] = []
+        for item in select["select_list"]:
+            items += self._items(item, replace(group_scope, items=tuple(items)))
+        is_distinct = any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in select["modifiers"])
+        if is_distinct:
+            items = [Field(name, self.values.exact(value)) for name, value in items]
+        names = _unique([self._sql.alias("q", name) for name, _ in items])
+        listed = ",\n".join(f"{value.sql} AS {name}" for name, (_, value) in zip(names, items, strict=True))
+        lines = [f"SELECT{' DISTINCT' * is_distinct}", indented(listed)]
+        if table.sql:
+            lines.append(f"FROM {table.sql} AS {alias}")
+        if select["where_clause"]:
+            lines.append(f"WHERE {self._condition(select['where_clause'], replace(scope, items=items))}")
+        if keys:
+            lines.append(f"GROUP BY {self._grouping(keys, replace(scope, items=items))}")
+        if select["having"]:
+            lines.append(f"HAVING {self._condition(select['having'], replace(group_scope, items=items))}")
+        fields = [
+            Field(name, replace(value, sql=own, constant=None))
+            for own, (name, value) in zip(names, items, strict=True)
+        ]
+        return Table("(\n" + indented("\n".join(lines)) + "\n)", fields)
+
+    def _table(self, table: Node, scope: Scope) -> Table:
+        name = table.get("table_name", "").lower()
+        if table["sample"]:
+            raise NotPortableError("TABLESAMPLE")
+        if table["type"] == "EMPTY":
+            return Table("", [])
+        if table["type"] == "SUBQUERY":
+            found = self._select(table["subquery"]["node"], scope)
+        elif name in scope.ctes:
+            cte, visible = scope.ctes[name]
+            found = _renamed(self._select(cte["query_node"], visible), cte["aliases"])
+        elif name == "source":
+            found = self._source
+        else:
+            raise NotPortableError(table["type"].replace("EXPRESSION_LIST", "VALUES").replace("_", " "))
+        return _renamed(found, table["column_name_alias"])
+
+    def _items(self, item: Node, scope: Scope) -> Iterator[Field]:
+        if item["class"] != "STAR":
+            yield Field(item_name(item), self._value(item, scope))
+            return
+        if item["columns"] or item["expr"]:
+            raise NotPortableError(expression_text(item))
+        excluded = lowered(
+            [*item["exclude_list"], *(each["column"] for each in item["qualified_exclude_list"])]
+        )
+        replaced = {each["key"].lower(): each["value"] for each in item["replace_list"]}
+        renamed = {each["key"]["column"].lower(): each["value"].lower() for each in item["rename_list"]}
+        for name, value in scope.columns:
+            if name not in excluded:
+                value = self._value(replaced[name], scope) if name in replaced else value
+                yield Field(renamed.get(name, name), value)
+
+    def _grouping(self, keys: list[Node], scope: Scope) -> str:
+        """Return the keys of GROUP BY, by number where they are items, which every engine understands."""
+        listed = [value.sql for _, value in scope.items]
+        texts = [self.values.defined(self._value(key, scope)).sql for key in keys]
+        return ", ".join(str(listed.index(text) + 1) if text in listed else text for text in texts)
+
+    def _condition(self, node: Node, scope: Scope) -> str:
+        return self.values.converted(self._value(node, scope), "truth").sql
+
+    def _value(self, node: Node, scope: Scope) -> Value:
+        """Return an expression's translation, or raise with the smallest part of it that has none."""
+        try:
+            return self._translated(node, scope)
+        except NotPortableError as error:
+            raise (error if error.args else NotPortableError(expression_text(node))) from None
+
+    def _translated(self, node: Node, scope: Scope) -> Value:
+        translate = partial(self._value, scope=scope)
+        match node["class"]:
+            case "COLUMN_REF":
+                return scope.find(node["column_names"])
+            case "CONSTANT":
+                return self.values.literal(node["literal"]["kind"], node["literal"].get("text", ""))
+            case "FUNCTION" if node["function_name"] in aggregate_functions() and not node["schema"]:
+                return aggregate(self.values, node, partial(self._value, scope=replace(scope, keys=None)))
+            case "FUNCTION" if node["function_name"] in FUNCTIONS and node["schema"] in ("", "main"):
+                arguments = [translate(each["expression"]) for each in node["arguments"]]
+                name = node["function_name"]
+                return FUNCTIONS[name](Call(self.values, name, arguments, id(node)))
+            case "WINDOW":
+                return window(self.values, node, translate)
+            case "COMPARISON":
+                return self._comparison(node["type"], translate(node["left"]), translate(node["right"]))
+            case "BETWEEN":
+                value, lower, upper = self._compared(
+                    [translate(node[key]) for key in ("input", "lower", "upper")]
+                )
+                return Value(f"({self.values.sortable(value)} BETWEEN {lower.sql} AND {upper.sql})", "truth")
+            case "CONJUNCTION":
+                word = node["type"].removeprefix("CONJUNCTION_")
+                terms = [self._condition(child, scope) for child in node["children"]]
+                return Value(f"({f' {word} '.join(terms)})", "truth")
+            case "OPERATOR":
+                return self._operator(node, scope)
+            case "CASE":
+                return self._case(node, scope)
+            case "CAST" if not node["try_cast"]:
+                return self._cast(translate(node["child"]), node["type_expr"].get("type_name", "").upper())
+            case "SUBQUERY":
+                return self._subquery(node, scope)
+        raise NotPortableError
+
+    def _compared(self, operands: Sequence[Value]) -> list[Value]:
+        return [self.values.exact(each) for each in self.values.alike(operands)]
+
+    def _comparison(self, kind: str, left: Value, right: Value) -> Value:
+        left, right = self._compared([left, right])
+        if kind in COMPARISONS:
+            is_ordered = COMPARISONS[kind] not in ("=", "<>")
+            first = self.values.sortable(left) if is_ordered else left.sql
+            return Value(f"({first} {COMPARISONS[kind]} {right.sql})", "truth")
+        # DuckDB files IS TRUE as IS NOT DISTINCT FROM TRUE. Some engines lack the one or the other.
+        same = f"COALESCE({left.sql} = {right.sql}, {left.sql} IS NULL AND {right.sql} IS NULL)"
+        return Value(same if kind == "COMPARE_NOT_DISTINCT_FROM" else f"(NOT {same})", "truth")
+
+    def _operator(self, node: Node, scope: Scope) -> Value:
+        kind = node["type"]
+        if kind == "OPERATOR_NOT":
+            return Value(f"(NOT {self._condition(node['children'][0], scope)})", "truth")
+        if kind not in (
+            "OPERATOR_IS_NULL",
+            "OPERATOR_IS_NOT_NULL",
+            "OPERATOR_COALESCE",
+            "COMPARE_IN",
+            "COMPARE_NOT_IN",
+        ):
+            raise NotPortableError
+        operands = [self.values.defined(self._value(child, scope)) for child in node["children"]]
+        words = kind.partition("_")[2].replace("_", " ")
+        if words.startswith("IS"):
+            return Value(f"({operands[0].sql} {words})", "truth")
+        if words == "COALESCE":
+            operands = self.values.alike(operands)
+            texts = [each.sql for each in operands]
+            return self.values.one_of(f"COALESCE({', '.join(texts)})" if texts[1:] else texts[0], operands)
+        value, *choices = self._compared(operands)
+        return Value(f"({value.sql} {words} ({', '.join(each.sql for each in choices)}))", "truth")
+
+    def _case(self, node: Node, scope: Scope) -> Value:
+        checks = node["case_checks"]
+        conditions = [self._condition(check["when_expr"], scope) for check in checks]
+        choices = [*(check["then_expr"] for check in checks), node["else_expr"]]
+        results = self.values.alike([self._value(choice, scope) for choice in choices])
+        branches = [
+            f"WHEN {condition} THEN {result.sql}"
+            for condition, result in zip(conditions, results, strict=False)
+        ]
+        return self.values.one_of(f"CASE {' '.join(branches)} ELSE {results[-1].sql} END", results)
+
+    def _cast(self, value: Value, sql_type: str) -> Value:
+        """Engines round differently on the way to a whole number or to text, so those casts are refused."""
+        if sql_type in ("BOOLEAN", "BOOL"):
+            return self.values.converted(value, "truth")
+        if sql_type in ("DATE", "TIMESTAMP", "DATETIME") and value.kind == "text" and value.constant:
+            return self.values.date(value.constant, sql_type)
+        if sql_type not in ("DOUBLE", "FLOAT8"):
+            raise NotPortableError
+        if value.kind == "text":
+            return Value(cells.as_number(self._sql, value.sql, Column("", "numeric", 0, 0), ()), "number")
+        number = self.values.converted(value, "number")
+        number = self.values.exact(number) if number.digits == "rounded" else number
+        return Value(self.values.double(number), "number", undefined=number.undefined)
+
+    def _subquery(self, node: Node, scope: Scope) -> Value:
+        table = self._select(node["subquery"]["node"], scope)
+        if node["subquery_type"] == "EXISTS":
+            return Value(f"(EXISTS {table.sql})", "truth")
+        result = table.fields[0].value
+        if node["subquery_type"] == "SCALAR":
+            return replace(result, sql=table.sql)
+        if node["comparison_type"] != "COMPARE_EQUAL" or len(table.fields) > 1 or result.digits == "rounded":
+            raise NotPortableError
+        value = self.values.converted(self._value(node["child"], scope), self.values.defined(result).kind)
+        return Value(f"({self.values.exact(value).sql} IN {table.sql})", "truth")
+
+
+def _require_portable_clauses(select: Node) -> None:
+    if select["type"] != "SELECT_NODE":
+        raise NotPortableError(select.get("setop_type", "WITH RECURSIVE").replace("_", " "))
+    for key, words in CLAUSES.items():
+        if select[key]:
+            raise NotPortableError(words)
+    if len(select["group_sets"]) > 1:
+        raise NotPortableError("GROUPING SETS")
+    # An ORDER BY alone is left out: nothing that is translated depends on the order of rows.
+    for modifier in select["modifiers"]:
+        if modifier["type"] == "LIMIT_MODIFIER" or modifier.get("distinct_on_targets"):
+            raise NotPortableError("LIMIT" if modifier["type"] == "LIMIT_MODIFIER" else "DISTINCT ON")
+
+
+def _group_keys(select: Node) -> list[Node]:
+    """Return the expressions that a select groups by, with each number and ALL replaced by its items."""
+    items = select["select_list"]
+    places = [place_of(key) for key in select["group_expressions"]]
+    by_place = groups_by_all(select) or any(place is not None for place in places)
+    if by_place and any(item["class"] == "STAR" for item in items):
+        raise NotPortableError("GROUP BY with *")
+    if not groups_by_all(select):
+        keys = zip(select["group_expressions"], places, strict=True)
+        return [key if place is None else items[place] for key, place in keys]
+    totals: set[str] = set()
+    plain = []
+    for item in items:
+        if aggregates_in(item) or windows_in(item) or mentions(item) & totals:
+            # Beside `sum(x) AS x`, the name x is still the column.
+            totals |= {item_name(item)} - mentions(item)
+        elif mentions(item):
+            plain.append(item)
+    return plain
+
+
+def _renamed(table: Table, names: Sequence[str]) -> Table:
+    given = [Field(name.lower(), value) for name, (_, value) in zip(names, table.fields, strict=False)]
+    return Table(table.sql, [*given, *table.fields[len(given) :]])
+
+
+def _unique(names: Sequence[str]) -> list[str]:
+    """Return the names, with its place after each that repeats an earlier one."""
+    return [f"{name}__{place}" if name in names[:place] else name for place, name in enumerate(names)]

@@ -1,0 +1,116 @@
+"""The aggregates and windows of DuckDB that are written for other engines."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from foldwise.export.sql.query_values import NotPortableError, Value, Values
+from foldwise.reading.sql.queries import Node
+
+AGGREGATES = {"sum": "SUM", "avg": "AVG", "mean": "AVG", "min": "MIN", "max": "MAX"}
+AGGREGATES |= {"count": "COUNT", "count_star": "COUNT"}
+RANKS = ("row_number", "rank", "dense_rank")
+
+Translate = Callable[[Node], Value]
+
+
+def aggregate(values: Values, call: Node, translate: Translate, over: str = "") -> Value:
+    """Return an aggregate of a group or, with `over`, of a window."""
+    name = call["function_name"]
+    arguments = [values.defined(translate(each["expression"])) for each in call["arguments"]]
+    is_sorted = call.get("arg_orders") or call.get("order_bys", {}).get("orders")
+    if name not in AGGREGATES or len(arguments) > 1 or is_sorted or (over and call["distinct"]):
+        raise NotPortableError
+    function = AGGREGATES[name]
+    given = arguments[0] if arguments else values.literal("INTEGER", "1")
+    operand = (
+        values.converted(given, "number") if function in ("SUM", "AVG") or given.kind == "truth" else given
+    )
+    sql = values.double(operand) if function in ("SUM", "AVG") else values.sortable(operand)
+    if condition := call.get("filter") or call.get("filter_expr"):
+        sql = f"CASE WHEN {values.converted(translate(condition), 'truth').sql} THEN {sql} END"
+    sql = f"{function}({'DISTINCT ' * call['distinct']}{sql}){over}"
+    if function == "COUNT":
+        return Value(values.sql.cast(sql, "double"), "number", "whole")
+    if function == "AVG":
+        return Value(sql, "number")
+    if function == "SUM":
+        return Value(sql, "number", "rounded" if operand.digits == "decimal" else operand.digits)
+    return (
+        Value(f"({sql} = 1)", "truth") if given.kind == "truth" else replace(operand, sql=sql, constant=None)
+    )
+
+
+def window(values: Values, call: Node, translate: Translate) -> Value:
+    """Return a window function. One that counts rows needs an ORDER BY, since a table has no order."""
+    name = call["function_name"]
+    counts_rows = name in ("lag", "lead", "row_number")
+    if call["ignore_nulls"] or call["exclude_clause"] != "NO_OTHER" or (counts_rows and not call["orders"]):
+        raise NotPortableError
+    clauses = []
+    if call["partitions"]:
+        keys = (_partition_key(values, translate(key)) for key in call["partitions"])
+        clauses.append(f"PARTITION BY {', '.join(keys)}")
+    if call["orders"]:
+        keys = (_order_key(values, order, translate(order["expression"])) for order in call["orders"])
+        clauses.append(f"ORDER BY {', '.join(keys)}")
+    if name in AGGREGATES:
+        over = " ".join([*clauses, _frame(values, call, translate)]).strip()
+        return aggregate(values, call, translate, f" OVER ({over})")
+    over = f"OVER ({' '.join(clauses)})"
+    if call["arg_orders"] or not call["orders"]:
+        raise NotPortableError
+    if name in RANKS:
+        return Value(values.sql.cast(f"{name.upper()}() {over}", "double"), "number", "whole")
+    if name not in ("lag", "lead"):
+        raise NotPortableError
+    operand, *rest = (translate(each["expression"]) for each in call["arguments"])
+    steps = rest[0].constant if rest else "1"
+    if not (steps or "").isdecimal():
+        raise NotPortableError
+    choices = [operand, *(values.converted(default, operand.kind) for default in rest[1:])]
+    # DuckDB rounds the default to the operand's type.
+    if operand.digits == "whole" and any(each.digits != "whole" for each in choices if each.kind == "number"):
+        raise NotPortableError
+    first, *default = (values.double(each) if each.kind == "number" else each.sql for each in choices)
+    return values.one_of(f"{name.upper()}({', '.join([first, str(steps), *default])}) {over}", choices)
+
+
+def _partition_key(values: Values, key: Value) -> str:
+    key = values.exact(key)
+    if key.kind == "number" and values.sql.dialect.name == "bigquery":
+        # It partitions by no FLOAT64. Seventeen digits tell any two apart, and adding 0 makes -0 into 0.
+        return f"FORMAT('%.17g', {values.double(key)} + 0)"
+    return key.sql
+
+
+def _order_key(values: Values, order: Node, key: Value) -> str:
+    """Return a key of an ORDER BY with the place of its blanks, which in DuckDB is last either way."""
+    is_descending = order["type"] == "DESCENDING"
+    blanks_first = order["null_order"] == "NULLS FIRST"
+    sql = values.sortable(key) + " DESC" * is_descending
+    if values.sql.dialect.name != "bigquery":
+        return f"{sql} NULLS {'FIRST' if blanks_first else 'LAST'}"
+    # It takes NULL for the least value, and allows no other place for it in a RANGE frame.
+    return sql if blanks_first != is_descending else f"{key.sql} IS NULL{' DESC' * blanks_first}, {sql}"
+
+
+def _frame(values: Values, call: Node, translate: Translate) -> str:
+    """Return the frame of a window, or nothing if it is the whole partition."""
+    ends = [call["start"], call["end"]]
+    is_whole = ends == ["UNBOUNDED_PRECEDING", "UNBOUNDED_FOLLOWING"]
+    unit = "ROWS" if is_whole or any(end.endswith("_ROWS") for end in ends) else "RANGE"
+    if not call["orders"] and (is_whole or ends == ["UNBOUNDED_PRECEDING", "CURRENT_ROW_RANGE"]):
+        return ""
+    if not call["orders"] or any(end.endswith("_GROUPS") for end in ends):
+        raise NotPortableError
+    bounds = []
+    for end, distance in zip(ends, (call["start_expr"], call["end_expr"]), strict=True):
+        words = end.removesuffix(f"_{unit}").replace("_", " ")
+        if distance:
+            steps = translate(distance).constant or ""
+            # BigQuery takes a distance only along one key, and the place of blanks needs a second.
+            if not steps.isdecimal() or (unit == "RANGE" and values.sql.dialect.name == "bigquery"):
+                raise NotPortableError
+            words = words.replace("EXPR", steps)
+        bounds.append(words)
+    return f"{unit} BETWEEN {bounds[0]} AND {bounds[1]}"

@@ -1,0 +1,195 @@
+"""Makes a query's columns again for a table that is to be scored, or says why that cannot be done."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from foldwise.core.errors import InputError
+from foldwise.core.table import Column, Note
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.spool import Spool
+from foldwise.reading.sql.filters import Role
+from foldwise.reading.sql.lineage import matches
+from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.queries import Query, QueryError, run_query
+from foldwise.reading.sql.row_order import order_as_source
+from foldwise.reading.sql.scoring_query import (
+    ScoringQuery,
+    depends_on_other_rows,
+    for_scoring,
+    target_columns,
+    unavailable,
+)
+from foldwise.reading.sql.syntax import as_text, columns_by_pattern, lowered
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """A training query, with the columns that a model takes from it."""
+
+    query: Query
+    trained: Sequence[Column]
+    optional: Sequence[Column]  # Such as ids. They are made where the table allows it.
+    target: str | None
+
+    @property
+    def outcome(self) -> frozenset[str]:
+        return target_columns(self.query, self.target)
+
+    @property
+    def needs_target(self) -> bool | None:
+        findings = {column.needs_target for column in self.trained} - {None}
+        return any(findings) if findings else None
+
+    @property
+    def whole_row(self) -> tuple[str, ...]:
+        return next((column.whole_row for column in self.trained if column.whole_row), ())
+
+    @property
+    def source_names(self) -> dict[str, str]:
+        """The columns that the training source is known to have had, by their names in lower case."""
+        made = {name for name, _ in self.query.definitions}
+        names = [*self.whole_row]
+        for column in (*self.trained, *self.optional):
+            names += [name for name, _ in column.made_from]
+            if not column.made_from and column.name.lower() not in made:
+                names.append(column.name)
+        return {name.lower(): name for name in names}
+
+    def plan(self, present: Collection[str], final_filters: Role = Role.CHOOSES) -> ScoringQuery:
+        """Return the scoring query for a table with these columns."""
+        lost = unavailable(self.query, present)
+        wanted = [column.name for column in self.trained]
+        absent = self.source_names.keys() - lowered(present)
+        wanted += [column.name for column in self.optional if column.name.lower() not in {*lost, *absent}]
+        return for_scoring(self.query, wanted, present, self.target, self.needs_target, final_filters)
+
+    def required(self, plan: ScoringQuery) -> list[str]:
+        """Return the source's columns that the plan cannot do without."""
+        known = self.source_names
+        names = [name for key, name in known.items() if key in plan.reads]
+        if plan.extent != Extent.NAMED:
+            patterns = [star["expr"] for star in columns_by_pattern(plan.query.tree)] or [None]
+            spare = self.outcome if self.needs_target is False else ()
+            names += [
+                name
+                for name in self.whole_row
+                if name.lower() not in spare and any(matches(name, pattern) for pattern in patterns)
+            ]
+        return list(dict.fromkeys(names))
+
+    def usable(self, source: TypedTable) -> TypedTable:
+        """Return the table without the results of an earlier run, which would shadow the query's own."""
+        made = {name for name, _ in self.query.definitions}
+        knows_inputs = any(column.made_from for column in (*self.trained, *self.optional))
+        stale = made - (self.source_names.keys() if knows_inputs else self.query.computes_with)
+        return _with_columns(source, (c for c in source.profile.columns if c.name.lower() not in stale))
+
+    def refuse_without_target(self, plan: ScoringQuery, known: Collection[str], origin: str) -> None:
+        """Raise if the plan picks or compares rows by the target, which is not among the `known` columns."""
+        if not self.outcome or self.outcome & lowered(known):
+            return
+        for kept in plan.kept:
+            if kept.columns & self.outcome:
+                raise InputError(
+                    f"{origin}: the query's `{kept.text}` chooses the rows that feed {kept.consumer}, and "
+                    f"the table has no value of {min(kept.columns & self.outcome)!r}. So the features cannot "
+                    "be computed as in training. Apply that condition last, in an outer SELECT, and train "
+                    "again."
+                )
+        is_compared = plan.extent == Extent.COMPARED and self.needs_target is not False
+        if is_compared or plan.keyed_by & self.outcome:
+            raise InputError(
+                f"{origin}: the query's DISTINCT or GROUP BY tells rows apart by the target, and the table "
+                f"has no value of {self.target!r}. So the features cannot be computed as in training. Leave "
+                "the target out of that clause, as in DISTINCT ON (id), and train again."
+            )
+
+    def run(
+        self, plan: ScoringQuery, source: TypedTable, wanted: Mapping[str, Wanted], spool: Spool
+    ) -> TypedTable:
+        """Return the plan's columns, in the source's order where its rows are the source's."""
+        try:
+            return self._run(plan, source, wanted, spool)
+        except QueryError as error:
+            # A filter may be there to guard an expression, as `WHERE area > 0` guards `ln(area)`.
+            guarded = self.plan([column.name for column in source.profile.columns], Role.SHAPES)
+            if guarded.kept == plan.kept:
+                raise
+            try:
+                return self._run(guarded, source, wanted, spool)
+            except InputError:
+                raise error from None
+
+    def _run(
+        self, plan: ScoringQuery, source: TypedTable, wanted: Mapping[str, Wanted], spool: Spool
+    ) -> TypedTable:
+        origin = source.profile.origin
+        n_rows = source.profile.n_rows
+        filled = [column.name for column in source.profile.columns if column.missing < n_rows]
+        self.refuse_without_target(plan, filled, origin)
+        self._refuse_new_draw(plan, origin)
+        if plan.extent != Extent.NAMED and self.whole_row:
+            source = self._as_in_training(plan, source)
+
+        query = plan.query
+        mixes_rows = depends_on_other_rows(query)
+        if (mixes_rows or "JOIN" in query.sql) and order_as_source(query.root):
+            query = Query(as_text(query.tree), query.tree)
+        remedy = (
+            f"Its {plan.kept_in_words} must apply as in training." if plan.kept else "It joins none of them."
+        )
+        table = run_query(query, source, spool, wanted, scoring=True, if_empty=remedy)
+
+        lost = unavailable(self.query, [column.name for column in source.profile.columns])
+        trained = lowered(column.name for column in self.trained)
+        absent = {*lost, *self.source_names} - lowered(column.name for column in source.profile.columns)
+        dropped = (absent | lost.keys()) - trained
+        table = _with_columns(table, (c for c in table.profile.columns if c.name.lower() not in dropped))
+        note = _note(plan, n_rows, table.profile.n_rows, mixes_rows)
+        return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, note)))
+
+    def _refuse_new_draw(self, plan: ScoringQuery, origin: str) -> None:
+        """Raise for a random choice of rows that would not come out as it did in training.
+
+        Draws without a seed share one sequence of numbers, so one repeats only if it is alone in the query.
+        """
+        unseeded = [kept for kept in plan.kept if not kept.seeded]
+        if unseeded and self.query.random_draws > 1:
+            raise InputError(
+                f"{origin}: the query's `{unseeded[0].text}` draws the rows that feed {unseeded[0].consumer} "
+                "at random, and scoring cannot draw them as training did. Choose them by a condition such as "
+                "hash(id) % 10 = 0, and train again."
+            )
+
+    def _as_in_training(self, plan: ScoringQuery, source: TypedTable) -> TypedTable:
+        """Return the table with the training source's columns alone, in their order."""
+        by_name = {column.name.lower(): column for column in source.profile.columns}
+        spare = self.outcome - plan.reads if self.needs_target is False else frozenset()
+        names = [name.lower() for name in self.whole_row if name.lower() not in spare]
+        return _with_columns(source, (by_name[name] for name in names if name in by_name))
+
+
+def _with_columns(table: TypedTable, columns: Iterable[Column]) -> TypedTable:
+    return replace(table, profile=replace(table.profile, columns=tuple(columns)))
+
+
+def _note(plan: ScoringQuery, given: int, scored: int, mixes_rows: bool) -> Note:
+    """Return what the user is told of the rows that the query has merged, multiplied or left out."""
+    sentences = []
+    if scored != given:
+        sentences.append(f"The query groups, joins or filters rows, so {scored:,} are scored, not {given:,}.")
+    elif mixes_rows:
+        sentences.append(
+            "The query derives values from other rows, so each score depends on the rest of this table."
+        )
+    if plan.kept:
+        sentences.append(
+            f"It applies {plan.kept_in_words} as in training. "
+            "A row or group that this leaves out gets no score."
+        )
+    if not sentences:
+        return Note(
+            "The query's columns were derived again. Its filters were not applied: every row is scored."
+        )
+    return Note(" ".join(sentences), warning=scored != given or mixes_rows)
