@@ -13,6 +13,8 @@ from foldwise.core.checks.rule_sets import RULE_SETS
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.monitoring.against_champion import CONTESTS
+from foldwise.core.monitoring.outcomes import ROW_KEYS
+from foldwise.core.monitoring.reference import REFERENCES
 from foldwise.core.study_kind import STUDY_KINDS
 from foldwise.core.training.framing import FRAMINGS
 from foldwise.report.page import render_report
@@ -29,7 +31,9 @@ SALES = pd.DataFrame(
 FORECAST_KEYS = {"target": "sales", "time": "month", "horizon": 2, "folds": 2}
 
 
-@pytest.mark.parametrize("table", [FRAMINGS, ASSESSMENTS, CONTESTS, PRESENTATIONS, DRAWINGS, SCORING_ROUTES])
+@pytest.mark.parametrize(
+    "table", [FRAMINGS, ASSESSMENTS, CONTESTS, ROW_KEYS, REFERENCES, PRESENTATIONS, DRAWINGS, SCORING_ROUTES]
+)
 def test_every_layer_knows_every_kind_of_study(table):
     assert set(table) == set(STUDY_KINDS)
 

@@ -11,6 +11,7 @@ from foldwise.core.data.features import as_numbers, codes_among, factorize
 from foldwise.core.data.roles import ID_NAMES, name_key, named_like_an_id
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.model import Model
+from foldwise.core.study_kind import FORECAST, ROWS
 
 # ASCII's separator of fields, which no id holds.
 SEPARATOR = "\x1f"
@@ -25,14 +26,8 @@ class RowKey:
 
     @classmethod
     def of(cls, evidence: Evidence) -> "RowKey":
-        """A column that only counts the rows starts again in each export, and is no id."""
-        experiment, found = evidence.experiment, evidence.model.ids
-        if evidence.backtest:
-            return cls(experiment.series, experiment.time)
-        named = [c.name for c in found if named_like_an_id(c.name) and not _numbers_rows(c.name)]
-        unique = named or [column.name for column in found if not column.counter]
-        ids = experiment.id or unique[:1] or filter(None, [experiment.group])
-        return cls(tuple(name for name in ids if name != experiment.time), experiment.time)
+        """Return the key that the model's kind of study gives its predictions."""
+        return ROW_KEYS[evidence.experiment.study_kind](evidence)
 
     @property
     def columns(self) -> list[str]:
@@ -50,6 +45,23 @@ class RowKey:
             # A single series has nothing but its period to be known by.
             ids = ids if self.ids else period
         return pd.DataFrame({"id": ids, "period": period})
+
+
+def _key_of_rows(evidence: Evidence) -> RowKey:
+    """A column that only counts the rows starts again in each export, and is no id."""
+    experiment = evidence.experiment
+    found = evidence.model.ids
+    named = [c.name for c in found if named_like_an_id(c.name) and not _numbers_rows(c.name)]
+    unique = named or [column.name for column in found if not column.counter]
+    ids = experiment.id or unique[:1] or filter(None, [experiment.group])
+    return RowKey(tuple(name for name in ids if name != experiment.time), experiment.time)
+
+
+def _key_of_forecasts(evidence: Evidence) -> RowKey:
+    return RowKey(evidence.experiment.series, evidence.experiment.time)
+
+
+ROW_KEYS = {ROWS: _key_of_rows, FORECAST: _key_of_forecasts}
 
 
 def _numbers_rows(name: str) -> bool:

@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import entr, log_softmax, softmax
 
-from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.losses import metrics_of
 from foldwise.core.families.categorical import brier_scores
 from foldwise.core.families.family import Targets, weights_of
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.excess import LOSS, SLOPE, Excess
+from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.tasks.metric_names import LOSSES
 
 RESAMPLES = 100
@@ -74,30 +75,8 @@ class ReferencePerformance:
 
     @classmethod
     def of(cls, evidence: Evidence) -> "ReferencePerformance":
-        metrics = evidence.metrics
-        if evidence.backtest:
-            outcomes = evidence.backtest.outcomes
-            return cls(
-                model=evidence.model,
-                metric="mae",  # The log has no MASE, whose divisor belongs to each origin.
-                scores=metrics.cv,
-                skill=None,
-                targets=Targets(outcomes["actual"].to_numpy()),
-                output=outcomes["prediction"].to_numpy(),
-                clusters=outcomes["origin"].to_numpy(),
-                is_forecast=True,
-            )
-        sample = evidence.sample
-        has_clusters = evidence.experiment.time or evidence.experiment.group
-        return cls(
-            model=evidence.model,
-            metric=metrics.judged,
-            scores=metrics.cv,
-            skill=metrics.skill,
-            targets=sample.outcomes.targets.take(sample.scored),
-            output=sample.output[sample.scored],
-            clusters=sample.fold[sample.scored] if has_clusters else None,
-        )
+        """Return the reference that the model's kind of study gives."""
+        return REFERENCES[evidence.experiment.study_kind](evidence)
 
     @property
     def has_classes(self) -> bool:
@@ -260,6 +239,38 @@ class ReferencePerformance:
             return loss, np.r_[(errors * logs).sum(), errors.sum(axis=0)] + prior
 
         return minimize(loss_and_gradient, np.zeros(logs.shape[1] + 1), jac=True, method="L-BFGS-B").x
+
+
+def _from_held_out_rows(evidence: Evidence) -> ReferencePerformance:
+    metrics = evidence.metrics
+    sample = evidence.sample
+    has_clusters = evidence.experiment.time or evidence.experiment.group
+    return ReferencePerformance(
+        model=evidence.model,
+        metric=metrics.judged,
+        scores=metrics.cv,
+        skill=metrics.skill,
+        targets=sample.outcomes.targets.take(sample.scored),
+        output=sample.output[sample.scored],
+        clusters=sample.fold[sample.scored] if has_clusters else None,
+    )
+
+
+def _from_the_backtest(evidence: Evidence) -> ReferencePerformance:
+    outcomes = backtest_of(evidence).outcomes
+    return ReferencePerformance(
+        model=evidence.model,
+        metric="mae",  # The log has no MASE, whose divisor belongs to each origin.
+        scores=evidence.metrics.cv,
+        skill=None,
+        targets=Targets(outcomes["actual"].to_numpy()),
+        output=outcomes["prediction"].to_numpy(),
+        clusters=outcomes["origin"].to_numpy(),
+        is_forecast=True,
+    )
+
+
+REFERENCES = {ROWS: _from_held_out_rows, FORECAST: _from_the_backtest}
 
 
 def group_means(values: np.ndarray, group: np.ndarray, weight: np.ndarray) -> np.ndarray:
