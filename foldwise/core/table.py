@@ -29,6 +29,7 @@ class Column:
     whole: bool = False  # Every number is a whole one.
     counter: bool = False  # Nearly every row holds one more than the row before, or one less.
     spaces: bool = False  # Most values hold a space.
+    unspaced: bool = field(default=False, compare=False, kw_only=True)  # Most are prose without spaces.
     emails: bool = False  # Most values are e-mail addresses.
     # Why the values may be misread, and the setting that settles it. An error once the column is used.
     doubt: str | None = None

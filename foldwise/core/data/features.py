@@ -8,7 +8,9 @@ from typing import Annotated, Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, PlainValidator
+from scipy import sparse
 
+from foldwise.core.data.words import Vocabulary
 from foldwise.core.errors import InputError
 from foldwise.core.families import Family, Gaussian
 
@@ -27,7 +29,9 @@ class RowArrays:
     """A record whose arrays each have an entry for every row. Its other fields hold for all rows."""
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return {
+            name: each for name, each in vars(self).items() if isinstance(each, np.ndarray | sparse.csr_array)
+        }
 
     def __len__(self) -> int:
         return len(next(iter(self._arrays().values())))
@@ -40,9 +44,10 @@ class RowArrays:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        joined = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
-        }
+        joined = {}
+        for name, first in parts[0]._arrays().items():
+            stack = sparse.vstack if sparse.issparse(first) else np.concatenate
+            joined[name] = stack([getattr(part, name) for part in parts])
         return replace(parts[0], **joined)
 
 
@@ -56,6 +61,7 @@ class Rows(RowArrays):
     y: np.ndarray  # The target in its own units, or a position among the classes; zero without a target.
     weight: np.ndarray | None = None
     offset: np.ndarray | None = None  # The logarithm of the exposure.
+    words: sparse.csr_array | None = None  # The flags of each text's words, one text after another.
 
     def shifted(self, output: np.ndarray) -> np.ndarray:
         """A predictor's output for these rows, with their exposure."""
@@ -78,6 +84,12 @@ class Features:
     exposure: str | None = None
     # The baseline of some categories, as a position among its levels; None stands for the commonest.
     references: dict[str, int | None] = field(default_factory=dict)
+    # These are empty for a model that learns from numbers and categories alone.
+    dates: tuple[str, ...] = ()  # Those of the numbers that are dates.
+    time: str | None = None  # The number that orders the folds.
+    # Of each text, as `common_words` lists them. A text whose values repeat is among the categories too.
+    words: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    places: tuple[tuple[str, str], ...] = ()  # Each latitude with its longitude.
     # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 
@@ -86,7 +98,7 @@ class Features:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*self.numbers, *self.levels)
+        return tuple(dict.fromkeys([*self.numbers, *self.levels, *self.words]))
 
     @property
     def to_score(self) -> list[str]:
@@ -115,6 +127,23 @@ class Features:
         }
 
     @cached_property
+    def word_spans(self) -> dict[str, slice]:
+        """Which columns of `Rows.words` hold each text's words."""
+        ends = np.cumsum([len(words) for words in self.words.values()]).tolist()
+        return {
+            name: slice(end - len(self.words[name]), end) for name, end in zip(self.words, ends, strict=True)
+        }
+
+    @cached_property
+    def word_positions(self) -> dict[str, dict[str, int]]:
+        """The position of each word among its text's."""
+        return {name: {word: j for j, word in enumerate(words)} for name, words in self.words.items()}
+
+    @cached_property
+    def _vocabularies(self) -> dict[str, Vocabulary]:
+        return {name: Vocabulary(words) for name, words in self.words.items()}
+
+    @cached_property
     def _lookups(self) -> dict[str, pd.Index]:
         return {name: pd.Index(levels) for name, levels in self.levels.items()}
 
@@ -131,9 +160,14 @@ class Features:
         for j, (name, lookup) in enumerate(self._lookups.items()):
             codes[:, j] = codes_among(frame[name], lookup)[take]
         weight = as_numbers(frame[self.weight])[take] if self.weight in frame else None
+        y = self._target(frame, index, take)
         return Rows(
-            index, numbers, codes, self._target(frame, index, take), weight, self._offset(frame, index, take)
+            index, numbers, codes, y, weight, self._offset(frame, index, take), self._words(frame, take)
         )
+
+    def _words(self, frame: pd.DataFrame, take: np.ndarray) -> sparse.csr_array | None:
+        flags = [vocabulary.flags(frame[name].take(take)) for name, vocabulary in self._vocabularies.items()]
+        return sparse.hstack(flags, format="csr") if flags else None
 
     def _offset(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray) -> np.ndarray | None:
         if self.exposure is None:

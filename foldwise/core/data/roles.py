@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from foldwise.core.data.column_uses import NEARLY_ALL, is_text, words_of_name
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Column, Profile
@@ -14,7 +15,6 @@ RoleName = Literal["feature", "target", "id", "group", "time", "series", "weight
 
 # In a table this short, 1, 2, 3, ... is as likely a dose or a year of study as a row number.
 MOST_ROWS_IN_A_TINY_TABLE = 20
-NEARLY_ALL = 0.9
 
 ID_WORDS = frozenset({"id", "uuid", "guid", "key", "pk", "rowid", "rownames", "rownum"})
 ID_LAST_WORDS = frozenset({"no", "nr", "num", "number", "nummer", "code", "ref", "#"})
@@ -66,7 +66,7 @@ def find_column(name: str, names: Collection[str], *, key: str, origin: str) -> 
 
 def named_like_an_id(name: str) -> bool:
     """True for `customerID`, `order_no` or a column with no name; false for `paid` or `number of rooms`."""
-    words = re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    words = words_of_name(name)
     last = words[-1] if words else ""
     return last in ID_WORDS | ID_LAST_WORDS or words[:1] == ["id"] or bool(ID_NAMES.fullmatch(name_key(name)))
 
@@ -99,8 +99,11 @@ def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
     return experiment.model_copy(update=lists | {key: one[0] for key, one in singles.items() if one})
 
 
-def assign_roles(experiment: Experiment, profile: Profile) -> dict[str, Role]:
-    """A role for each column of the table, in the table's order, for a resolved experiment."""
+def assign_roles(experiment: Experiment, profile: Profile, *, any_column: bool = False) -> dict[str, Role]:
+    """Return a role for each column of the table, in the table's order, for a resolved experiment.
+
+    `any_column` is for a model that learns from dates and text too.
+    """
     named: dict[str | None, Role] = {
         **dict.fromkeys(experiment.exclude, Role("ignored", "listed in exclude")),
         experiment.weight: Role("weight"),
@@ -112,7 +115,7 @@ def assign_roles(experiment: Experiment, profile: Profile) -> dict[str, Role]:
         experiment.target: Role("target"),
     }
     roles = {
-        column.name: named.get(column.name) or _unnamed_role(column, experiment, profile.n_rows)
+        column.name: named.get(column.name) or _unnamed_role(column, experiment, profile.n_rows, any_column)
         for column in profile.columns
     }
     if Role("feature") not in roles.values():
@@ -124,12 +127,14 @@ def assign_roles(experiment: Experiment, profile: Profile) -> dict[str, Role]:
     return roles
 
 
-def _unnamed_role(column: Column, experiment: Experiment, n_rows: int) -> Role:
-    if why := _why_an_identifier(column, n_rows, experiment):
+def _unnamed_role(column: Column, experiment: Experiment, n_rows: int, any_column: bool) -> Role:
+    is_prose = any_column and is_text(column) and not named_like_an_id(column.name)
+    why = _why_an_identifier(column, n_rows, experiment)
+    if why and not is_prose:
         return Role("id", why)
     if experiment.features:
         return Role("ignored", "not listed in features")
-    if why := _why_unusable(column, n_rows):
+    if why := _why_unusable(column, n_rows, any_column):
         return Role("ignored", why)
     return Role("feature")
 
@@ -147,7 +152,7 @@ def _why_an_identifier(column: Column, n_rows: int, experiment: Experiment) -> s
     return None
 
 
-def _why_unusable(column: Column, n_rows: int) -> str | None:
+def _why_unusable(column: Column, n_rows: int, any_column: bool) -> str | None:
     filled = n_rows - column.missing
     if not filled:
         return "every cell is blank"
@@ -160,6 +165,8 @@ def _why_unusable(column: Column, n_rows: int) -> str | None:
         return "has no name and hardly any values, like a remark in the margin"
     if column.emails:
         return "e-mail addresses"
+    if any_column and (is_text(column) or column.kind == "date"):
+        return None
     if column.kind == "text":
         return "free text"
     if column.kind == "date":

@@ -9,12 +9,14 @@ import pandas as pd
 
 from foldwise.core.data.classes import find_classes, positive_notes
 from foldwise.core.data.features import BLANK, factorize, refuse_rows
+from foldwise.core.data.words import common_words
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Table
 from foldwise.core.wording import counted
 
 MOST_COUNTS = 1_000_000  # A longer table is not taken for one of counts.
+MOST_TEXTS_COUNTED = 100_000  # A longer table's words are counted in evenly spaced rows.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class UsableRows:
     used: np.ndarray  # A flag for each row of the table.
     blanks: dict[str, int]  # Of each feature that has any, in the used rows.
     levels: dict[str, tuple[str, ...]]
+    words: dict[str, tuple[str, ...]]  # Of each text in which some words recur.
     classes: tuple[str, ...]
     # These number the used rows from 0, and are None where the experiment has no such column.
     labels: np.ndarray | None
@@ -30,7 +33,14 @@ class UsableRows:
     notes: tuple[Note, ...]
 
 
-def survey(table: Table, experiment: Experiment, features: Sequence[str], has_classes: bool) -> UsableRows:
+def survey(
+    table: Table,
+    experiment: Experiment,
+    features: Sequence[str],
+    has_classes: bool,
+    categories: Sequence[str],
+    texts: Sequence[str] = (),
+) -> UsableRows:
     """Reads only categories, keys and columns with blanks, so a complete numeric table costs no pass."""
     columns = table.profile.by_name
 
@@ -51,10 +61,14 @@ def survey(table: Table, experiment: Experiment, features: Sequence[str], has_cl
         **{f"a blank {key} {name!r}": incomplete(name) for key, name in sizes.items()},
         "a blank feature (`missing: drop`)": gappy if experiment.missing == "drop" else [],
     }
-    levels = {name: set[str]() for name in features if columns[name].kind in ("category", "text")}
+    levels = {name: set[str]() for name in categories}
+    sampled_texts = {name: list[pd.Series]() for name in texts}
+    every = -(-table.profile.n_rows // MOST_TEXTS_COUNTED)
     keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
     pieces = {name: list[pd.Series]() for name in keys if name}
-    wanted = list(dict.fromkeys([*levels, *pieces, *gappy, *incomplete(experiment.target), *sizes.values()]))
+    wanted = list(
+        dict.fromkeys([*levels, *texts, *pieces, *gappy, *incomplete(experiment.target), *sizes.values()])
+    )
 
     used, start = np.ones(table.profile.n_rows, dtype=bool), 0
     dropped, blanks = Counter[str](), Counter[str]()
@@ -78,6 +92,8 @@ def survey(table: Table, experiment: Experiment, features: Sequence[str], has_cl
             found.update(factorize(kept[name])[1])
         for name, series in pieces.items():
             series.append(kept[name])
+        for name, series in sampled_texts.items():
+            series.append(kept[name][::every].copy())
 
     notes = [
         Note(f"Dropped {counted(n, 'row')} with {why}.", warning=True) for why, n in dropped.items() if n
@@ -100,10 +116,12 @@ def survey(table: Table, experiment: Experiment, features: Sequence[str], has_cl
         notes.append(
             Note("This is a table of counts by class, so rows with the same features stay in one fold.")
         )
+    words = {name: common_words(pd.concat(series)) for name, series in sampled_texts.items()}
     return UsableRows(
         used=used,
         blanks={name: int(count) for name, count in blanks.items() if count},
         levels={name: (*sorted(found - {BLANK}), *found & {BLANK}) for name, found in levels.items()},
+        words={name: found for name, found in words.items() if found},
         classes=classes,
         labels=labels,
         groups=groups,

@@ -7,16 +7,19 @@ import numpy as np
 from foldwise.core.data.features import as_dates
 from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
+from foldwise.core.preprocessing.expressions import WEEKDAYS, Lookup
 
 
 def level_names(axis: TermAxis, model: Model) -> list[str]:
     """Return the name of each node along a category. A second `blank` or `other` gets an apostrophe."""
-    names: list[str] = []
-    for flag in model.encoding.category(axis.name).flags(drop_first=False):
-        name = flag.flagged
-        while name in names:
-            name += "'"
-        names.append(name)
+    if not isinstance(axis.term.expression, Lookup):
+        return list(WEEKDAYS)
+    levels = axis.term.expression.levels
+    is_pooled = len(axis.knots) > len(levels)
+    names = [level or "blank" for level in levels] + ["other"] * is_pooled
+    for twin in ("blank", "other"):
+        for place in [place for place, name in enumerate(names) if name == twin][1:]:
+            names[place] += "'"
     return names
 
 

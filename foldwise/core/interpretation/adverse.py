@@ -1,11 +1,12 @@
 """Why a row came out worse than an average one: only the columns that count against it."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from foldwise.core.data.features import Rows, factorize, spelling
 from foldwise.core.data.roles import fitting_names
@@ -43,7 +44,7 @@ class Averages:
             some = rows[random.permutation(len(rows))[:BACKGROUND_ROWS]]
             return cls(numbers=np.sort(some.numbers, axis=0), codes=np.sort(some.codes, axis=0))
         means = np.zeros((len(total.summands), len(total.base)))
-        if not model.predictor.fitted_effects:  # Those have a mean of 0 already.
+        if model.predictor.coefficients is not None:  # Fitted effects have a mean of 0 already.
             values = values_of(Cells(model.features, rows))
             means[:] = [summand.of(values).mean(axis=1) for summand in total.summands]
         return cls(summands=means)
@@ -103,6 +104,8 @@ class AdverseReasons:
         background = Rows(
             np.arange(len(numbers)), numbers, np.asarray(self._averages.codes), np.zeros(len(numbers))
         )
+        if rows.words is not None:  # A text is compared with an empty one.
+            background = replace(background, words=sparse.csr_array((len(numbers), rows.words.shape[1])))
         own_score = self._score(outputs(self._model, rows))
         falls = np.zeros((len(self._model.features.columns), len(rows)))
         for k in range(len(background)):

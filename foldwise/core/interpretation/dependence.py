@@ -29,13 +29,12 @@ LEAST_PROBABILITY = 1e-3  # A tree can say 0, which has no log-odds.
 def effects(evidence: Evidence, names: Sequence[str]) -> dict[str, Effect]:
     """Of these columns or, if they are many, the first of them."""
     model = evidence.model
-    if not model.predictor.fitted_effects:
-        return _partial_dependence(evidence, names)
-    found = {effect.names[0]: effect for effect in model.predictor.fitted_effects if len(effect.axes) == 1}
-    # A column that other terms are made of too has more to it than its own curve.
-    shared = {column for term in model.terms if term.is_derived for column in term.columns}
-    found |= _partial_dependence(evidence, [name for name in names if name in shared])
-    return {name: found[name] for name in names if name in found}
+    if not (model.predictor.fitted_effects or model.predictor.word_effects):
+        return _partial_dependence(evidence, [name for name in names if name not in model.features.words])
+    ranks = {name: rank for rank, name in enumerate(names)}
+    curves = [effect for effect in model.predictor.fitted_effects if len(effect.axes) == 1]
+    curves = [effect for effect in curves if effect.columns[0] in ranks]
+    return {effect.names[0]: effect for effect in sorted(curves, key=lambda effect: ranks[effect.columns[0]])}
 
 
 def _partial_dependence(evidence: Evidence, names: Sequence[str]) -> dict[str, Effect]:

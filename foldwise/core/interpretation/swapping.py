@@ -9,7 +9,7 @@ from foldwise.core.data.features import Rows
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Summand, from_scores
 from foldwise.core.preprocessing.expressions import Cells
-from foldwise.core.preprocessing.terms import values_of
+from foldwise.core.preprocessing.terms import matrix_of, values_of
 
 TINY = 1e-300
 
@@ -49,19 +49,14 @@ def with_column(rows: Rows, j: int, values: np.ndarray) -> Rows:
     return replace(rows, **{name: changed})
 
 
-def column_of(rows: Rows, j: int) -> np.ndarray:
-    return rows.numbers[:, j] if j < rows.numbers.shape[1] else rows.codes[:, j - rows.numbers.shape[1]]
-
-
 def swapped(model: Model, rows: Rows, donors: Rows) -> Iterator[np.ndarray]:
     """Yield, for each column, the output when it alone takes its values from the donors, row by row."""
-    total = model.predictor.as_sum(model.encoding)
-    if total is None or not has_closed_form(model):
-        for j in range(len(model.features.columns)):
-            yield outputs(model, with_column(rows, j, column_of(donors, j)))
-        return
     cells = Cells(model.features, rows)
     donated = Cells(model.features, donors)
+    total = model.predictor.as_sum(model.encoding)
+    if total is None or not has_closed_form(model):
+        yield from _predicted_again(model, cells, donated)
+        return
     scores = np.repeat(total.base[:, None], len(rows), axis=1)
     # Only the summands that read a column change with it.
     readers: dict[str, list[tuple[Summand, np.ndarray]]] = {column: [] for column in model.features.columns}
@@ -76,3 +71,14 @@ def swapped(model: Model, rows: Rows, donors: Rows) -> Iterator[np.ndarray]:
         for summand, part in summands:
             changed = changed - part + summand.of(values)
         yield from_scores(changed, model.task.has_classes)
+
+
+def _predicted_again(model: Model, cells: Cells, donated: Cells) -> Iterator[np.ndarray]:
+    """Yield the same outputs for any model, by computing again the terms that read each column."""
+    X = model.predictor.inputs(model.encoding, cells.rows)
+    for column in model.features.columns:
+        own = [j for j, term in enumerate(model.terms) if column in term.columns]
+        before = X[:, own]
+        X[:, own] = matrix_of([model.terms[j] for j in own], cells.with_column_from(column, donated))
+        yield model.predictor.output(X)
+        X[:, own] = before

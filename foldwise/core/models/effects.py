@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from foldwise.core.preprocessing.expressions import WordSum
 from foldwise.core.preprocessing.terms import Term, TermValues
 from foldwise.core.serialization import Array
 
@@ -76,6 +77,12 @@ class Axis(Nodes):
     column: int  # Among the numbers or, for levels, among the categories.
     shape: Shape | Literal["levels"]
     knots: np.ndarray
+    is_closed: bool = False  # Its last knot is its first again, as midnight is.
+
+    @property
+    def key(self) -> tuple[bool, int]:
+        """What all axes along one column share."""
+        return self.shape == "levels", self.column
 
     def locate(self, rows: Columns) -> Position:
         return self.place((rows.codes if self.shape == "levels" else rows.numbers)[:, self.column])
@@ -134,6 +141,7 @@ class Effect:
     spread: float  # Its standard deviation over the training rows.
     shares: Array | None = None  # Of one column: the share of the training rows at each node.
     std_errors: Array | None = None  # Of one column: the posterior deviation of each value.
+    trend: Array | None = None  # Of a curve along time: each score's slope beyond the last knot.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -146,4 +154,39 @@ class Effect:
 
     def of(self, values: TermValues) -> np.ndarray:
         """Return what it adds for some rows, with shape (n_scores, n_rows)."""
-        return interpolate(self.values, *(axis.locate(values) for axis in self.axes))
+        added = interpolate(self.values, *(axis.locate(values) for axis in self.axes))
+        if self.trend is None:
+            return added
+        [axis] = self.axes
+        beyond = np.fmax(coordinates(axis.term, axis.blank, values) - axis.knots[-1], 0)
+        return added + self.trend[:, None] * beyond
+
+
+@dataclass(frozen=True)
+class WordEffect:
+    """What one text adds on the scale of the link. Its mean over the training rows is 0."""
+
+    terms: tuple[Term, ...]  # For each score, the sum of the words' weights.
+    spread: float  # Its standard deviation over the training rows.
+    rows: Array  # How many training rows hold each word.
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.terms[0].columns
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return self._sums[0].words
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The weight of each word, with shape (n_scores, n_words)."""
+        return np.array([each.weights for each in self._sums])
+
+    @property
+    def _sums(self) -> list[WordSum]:
+        return [cast(WordSum, term.expression) for term in self.terms]
+
+    def of(self, values: TermValues) -> np.ndarray:
+        """Return what it adds for some rows, with shape (n_scores, n_rows)."""
+        return np.array([values(term) for term in self.terms])

@@ -180,6 +180,7 @@ class ModelSpec:
     streams: bool = False  # It needs the moments alone, never the rows in memory.
     iterates: bool = False  # It passes over the rows several times, a block at a time.
     any_target: bool = False  # Its settings are FamilySettings, and `task` is what it has for a number.
+    any_column: bool = False  # It learns from dates, codes, text and places too.
     # Of a model that only picks among others: their names and params, from the simplest.
     candidates: Callable[[Any, Features, int], dict[str, dict[str, Any]]] | None = None
     least_squares: bool = False

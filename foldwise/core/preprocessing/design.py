@@ -17,7 +17,7 @@ from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, withou
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
 from foldwise.core.preprocessing.row_source import Supply
-from foldwise.core.preprocessing.sufficient_statistics import Summary, root_of, triangle
+from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals, root_of, triangle
 
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
 WORST_FOR_PRODUCTS = 3e3
@@ -104,6 +104,20 @@ class Design:
         return (
             (rows, self.compact(rows) if is_compact else self.encoding.apply(rows)) for rows in self.blocks()
         )
+
+    @cached_property
+    def level_counts(self) -> list[np.ndarray]:
+        """For each category, how many of these rows hold each of its levels."""
+        return Totals(self.encoding.features, self._supply.summaries(self.cells)).level_counts
+
+    @cached_property
+    def word_counts(self) -> np.ndarray:
+        """How many of these rows hold each word of each text."""
+        counts = np.zeros(sum(map(len, self.encoding.features.words.values())), dtype=np.int64)
+        for rows in self._supply.blocks(self.cells) if len(counts) else ():
+            assert rows.words is not None
+            counts += np.bincount(rows.words.indices, minlength=len(counts))
+        return counts
 
     @cached_property
     def class_totals(self) -> np.ndarray:

@@ -12,8 +12,15 @@ from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy import sparse
 
-from foldwise.core.data.features import Features, Rows
+from foldwise.core.data.features import SECONDS_PER_DAY, Features, Rows
+
+Cycle = Literal["time of day", "weekday", "time of year"]
+PERIODS: dict[Cycle, int] = {"time of day": 24, "weekday": 7, "time of year": 366}
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+# Those of a leap year, so that a date has the same place in every year.
+DAYS_BEFORE_MONTH = (0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335)
 
 
 class Cells:
@@ -41,6 +48,16 @@ class Cells:
     def codes(self, column: str) -> np.ndarray:
         """Return each row's position among the column's levels, or -1 for a level that training never saw."""
         return self._replaced.get(column, self).rows.codes[:, self.features.category_positions[column]]
+
+    def clock(self, column: str) -> np.ndarray:
+        """Return a column of dates as days since 1970 by the local clock, with NaN for a blank."""
+        return self.numbers(column)
+
+    def words(self, column: str) -> sparse.csr_array:
+        """Return the flags of the text's words, with shape (n_rows, n_words)."""
+        words = self._replaced.get(column, self).rows.words
+        assert words is not None
+        return words if len(self.features.words) == 1 else words[:, self.features.word_spans[column]]
 
     def remembered(self, expression: "BaseExpression") -> np.ndarray:
         """Return the values of an expression that many terms share, computing them only once."""
@@ -129,6 +146,65 @@ class Lookup(ColumnExpression):
 
 
 @dataclass(frozen=True)
+class DatePart(ColumnExpression):
+    """Where a date lies in a cycle, by its local clock. A blank gives -1.
+
+    The time of day is in hours, the weekday counts from 0 for Monday, and the time of year from 0 for 1 January.
+    """
+
+    part: Cycle
+    kind: Literal["date_part"] = "date_part"
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        clock = cells.clock(self.column)
+        is_blank = np.isnan(clock)
+        seconds = np.rint(np.where(is_blank, 0, clock) * SECONDS_PER_DAY).astype(np.int64)
+        days = seconds // SECONDS_PER_DAY
+        if self.part == "time of day":
+            values = (seconds - days * SECONDS_PER_DAY) / 3600
+        elif self.part == "weekday":
+            values = (days + WEEKDAYS.index("Thursday")) % 7  # 1970 began on a Thursday.
+        else:
+            dates = days.astype("datetime64[D]")
+            months = dates.astype("datetime64[M]")
+            values = np.take(DAYS_BEFORE_MONTH, months.astype(np.int64) % 12) + (dates - months).astype(
+                np.int64
+            )
+        return np.where(is_blank, -1.0, values)
+
+
+@dataclass(frozen=True)
+class WordSum(ColumnExpression):
+    """The sum of the weights of the words and pairs that a text holds, over the root of its length in words.
+
+    Each counts once, however often it occurs. `core.data.words` says how a text is split.
+    """
+
+    words: tuple[str, ...]
+    weights: tuple[float, ...]
+    kind: Literal["word_sum"] = "word_sum"
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        positions = cells.features.word_positions[self.column]
+        weights = np.zeros(len(positions))
+        weights[[positions[word] for word in self.words]] = self.weights
+        return cells.words(self.column) @ weights
+
+
+@dataclass(frozen=True)
+class Sum(BaseExpression):
+    addends: tuple["Expression", ...]
+    kind: Literal["sum"] = "sum"
+
+    @property
+    def operands(self) -> tuple[BaseExpression, ...]:
+        return self.addends
+
+    def evaluate(self, cells: Cells) -> np.ndarray:
+        return reduce(np.add, (addend.evaluate(cells) for addend in self.addends))
+
+
+@dataclass(frozen=True)
 class Scaled(BaseExpression):
     """(operand - centre) / scale."""
 
@@ -174,4 +250,7 @@ class Function(BaseExpression):
         return getattr(np, self.name)(self.operand.evaluate(cells))
 
 
-Expression = Annotated[Number | IsBlank | Lookup | Scaled | Product | Function, Field(discriminator="kind")]
+Expression = Annotated[
+    Number | IsBlank | Lookup | DatePart | WordSum | Sum | Scaled | Product | Function,
+    Field(discriminator="kind"),
+]

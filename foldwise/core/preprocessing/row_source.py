@@ -15,6 +15,7 @@ from foldwise.core.table import Table
 from foldwise.core.threads import one_ahead
 
 MOST_BYTES_KEPT = 128 * 2**20
+BYTES_OF_A_TEXT = 500  # The flags of some twenty words and their pairs.
 
 
 @dataclass
@@ -46,7 +47,8 @@ class Supply:
         return (rows for _, rows in self._cell_blocks(cells))
 
     def _cell_blocks(self, cells: CellSet) -> Iterator[tuple[int, Rows]]:
-        if 8 * len(self.folds.cells) * (len(self.features.columns) + 2) > MOST_BYTES_KEPT:
+        bytes_a_row = 8 * (len(self.features.columns) + 2) + BYTES_OF_A_TEXT * len(self.features.words)
+        if len(self.folds.cells) * bytes_a_row > MOST_BYTES_KEPT:
             return self._spool.blocks(set(cells)) if self.spools else self._read_blocks(cells)
         wanted = set(cells)
         return (block for block in self._kept or self._read_and_keep() if block[0] in wanted)

@@ -4,11 +4,14 @@ import mmap
 import tempfile
 import weakref
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import fields
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.core.data.features import Rows
+
+Place = tuple[tuple[int, ...], np.dtype, int]  # An array's shape and type, and where in its block it starts.
 
 
 class SpooledRows:
@@ -20,22 +23,37 @@ class SpooledRows:
         self._blocks = [(cell, *self._write(rows)) for cell, rows in blocks]
         self._file.flush()
 
-    def _write(self, rows: Rows) -> tuple[int, int, list[tuple | None]]:
+    def _write(self, rows: Rows) -> tuple[int, int, dict[str, list[Place]]]:
         start = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
-        places: list[tuple | None] = []
-        for array in (getattr(rows, field.name) for field in fields(Rows)):
-            if array is None:
-                places.append(None)
+        places: dict[str, list[Place]] = {}
+        for name, value in vars(rows).items():
+            if value is None:
                 continue
-            places.append((array.shape, array.dtype, self._file.tell() - start))
-            self._file.write(array.tobytes(order="F") + bytes(-array.nbytes % 8))
+            places[name] = []
+            for array in _as_arrays(value):
+                places[name].append((array.shape, array.dtype, self._file.tell() - start))
+                self._file.write(array.tobytes(order="F") + bytes(-array.nbytes % 8))
         return start, self._file.tell() - start, places
 
     def blocks(self, cells: Collection[int]) -> Iterator[tuple[int, Rows]]:
         for cell, start, size, places in self._blocks:
-            if cell in cells:
-                mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
-                arrays = (
-                    place and np.ndarray(place[0], place[1], mapped, place[2], order="F") for place in places
+            if cell not in cells:
+                continue
+            mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
+            fields = {
+                name: _from_arrays(
+                    [np.ndarray(shape, dtype, mapped, at, order="F") for shape, dtype, at in own]
                 )
-                yield cell, Rows(*arrays)  # type: ignore[arg-type]
+                for name, own in places.items()
+            }
+            yield cell, Rows(**fields)
+
+
+def _as_arrays(value: Any) -> list[np.ndarray]:
+    if sparse.issparse(value):
+        return [value.data, value.indices, value.indptr, np.array(value.shape)]
+    return [value]
+
+
+def _from_arrays(arrays: list[np.ndarray]) -> Any:
+    return arrays[0] if len(arrays) == 1 else sparse.csr_array(tuple(arrays[:3]), shape=tuple(arrays[3]))

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from foldwise.core.data.features import BLANK
-from foldwise.core.preprocessing.expressions import Cells, Expression, Number
+from foldwise.core.preprocessing.expressions import Cells, Cycle, DatePart, Expression, Number
 
 # A `level` term flags one level of a category. A `category` term is the whole category as one code.
 TermKind = Literal["number", "blank", "level", "category"]
@@ -42,6 +42,11 @@ class Term:
     def is_derived(self) -> bool:
         """Whether it is a number that is computed from columns, as a power is."""
         return self.kind == "number" and not self.is_whole_column
+
+    @property
+    def cycle(self) -> Cycle | None:
+        """Which part of a date it is, if it is one."""
+        return self.expression.part if isinstance(self.expression, DatePart) else None
 
     @property
     def subject(self) -> str:

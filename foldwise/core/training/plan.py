@@ -5,17 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from foldwise.core.data import folds
+from foldwise.core.data import column_uses, folds
 from foldwise.core.data.classes import FOR_A_NUMBER
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform
 from foldwise.core.data.folds import Folds
 from foldwise.core.data.roles import Role, assign_roles, fitting_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, survey
+from foldwise.core.data.words import FEWEST_ROWS
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.spec import ModelSpec
 from foldwise.core.preprocessing.encoding import count_terms
-from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, width
 from foldwise.core.serialization import Array
 from foldwise.core.table import SMALLEST_RANGE, Note, Profile, Table
@@ -58,20 +59,33 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     profile = table.profile
     experiment, spec = choose_model(resolve_columns(experiment, profile), profile)
     grid = ParameterGrid.parse(spec, experiment.params)
-    roles = assign_roles(experiment, profile)
+    roles = assign_roles(experiment, profile, any_column=spec.any_column)
     chosen = dict.fromkeys([*experiment.features, *roles])
     names = [name for name in chosen if roles[name].name == "feature"]
+    if spec.any_column and _learns_from_time(experiment, profile, names):
+        names.append(str(experiment.time))
     if not names:
         is_series = experiment.time and not spec.task.has_classes and experiment.target
         raise InputError(
             f"{profile.origin} has no column to learn from. Name some with --feature"
             + (", or forecast the target from its own past with --horizon." if is_series else ".")
         )
-    found = survey(table, experiment, names, spec.task.has_classes)
-    features, n = _features(names, found, experiment, profile, grid), int(found.used.sum())
+    categories, texts = _categories_and_texts(names, experiment, profile, spec)
+    found = survey(table, experiment, names, spec.task.has_classes, categories, texts)
+    wordless = [name for name in texts if name not in found.words and name not in categories]
+    roles |= dict.fromkeys(wordless, Role("ignored", "free text in which no word recurs"))
+    features = _features(
+        [name for name in names if name not in wordless], found, experiment, profile, grid, spec
+    )
+    n = int(found.used.sum())
 
     require_measurable(experiment, features)
-    terms = count_terms(features, grid.widest_basis(features, n))
+    terms = count_terms(features, grid.widest_basis(features, n)) + len(features.words)
+    if wordless and not features.columns:
+        raise InputError(
+            f"{profile.origin} has no column to learn from: no word of {wordless[0]!r} is in "
+            f"{FEWEST_ROWS} rows or more. Add rows, or other columns."
+        )
     if not terms:
         raise InputError(f"The features ({', '.join(names)}) never vary in the usable rows. Choose others.")
     limits.require_few_terms(terms)
@@ -86,23 +100,56 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         features=features,
         folds=_deal(found, count, experiment.seed),
         rows_used=n,
-        blanks=found.blanks,
+        blanks={name: count for name, count in found.blanks.items() if name in features.columns},
         sample=_sample(found, len(profile.columns), experiment.seed),
         notes=(
             *found.notes,
             *_target_notes(features, profile, spec),
             *_fold_notes(experiment, count, reason),
-            *_encoding_notes(features, profile),
+            *_encoding_notes(features, profile, spec),
         ),
         method=_method(features, n, terms, spec),
     )
 
 
+def _learns_from_time(experiment: Experiment, profile: Profile, features: list[str]) -> bool:
+    """Return whether the `time` column gives a trend and cycles, though it is not among the features."""
+    time = experiment.time
+    if time is None or time in (*features, *experiment.exclude, *experiment.id) or experiment.features:
+        return False
+    return profile.by_name[time].kind in ("numeric", "date")
+
+
+def _categories_and_texts(
+    names: list[str], experiment: Experiment, profile: Profile, spec: ModelSpec
+) -> tuple[list[str], list[str]]:
+    """Return the features whose values are levels, and those whose words count. A column can be both."""
+    columns = [profile.by_name[name] for name in names]
+    if not spec.any_column:
+        return [column.name for column in columns if column.kind in ("category", "text")], []
+    # A number stays one if the user has said so in any way.
+    kept_as_numbers = [experiment.time, *experiment.kinds, *experiment.params.get("monotone", ())]
+    codes = {column.name for column in columns if column_uses.is_numeric_code(column)}
+    codes -= {name for given in filter(None, kept_as_numbers) for name in fitting_names(given, codes)}
+    categories = [
+        column.name
+        for column in columns
+        if column.name in codes or column_uses.is_category(column, profile.n_rows)
+    ]
+    return categories, [column.name for column in columns if column_uses.is_text(column)]
+
+
 def _features(
-    names: list[str], found: UsableRows, experiment: Experiment, profile: Profile, grid: ParameterGrid
+    names: list[str],
+    found: UsableRows,
+    experiment: Experiment,
+    profile: Profile,
+    grid: ParameterGrid,
+    spec: ModelSpec,
 ) -> Features:
     columns = profile.by_name
-    numbers = tuple(name for name in names if name not in found.levels)
+    numbers = tuple(name for name in names if name not in found.levels and name not in found.words)
+    special = [columns[name] for name in numbers if spec.any_column]
     _require_numbers(getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names})
     for name in (*numbers, experiment.target):
         if name and 0 < (columns[name].high or 0) - (columns[name].low or 0) < SMALLEST_RANGE:
@@ -122,6 +169,10 @@ def _features(
         weight=experiment.weight,
         exposure=experiment.exposure,
         references=dict(_references(experiment.reference, found.levels, {*columns} - {*names})),
+        dates=tuple(column.name for column in special if column.kind == "date"),
+        time=next((column.name for column in special if column.name == experiment.time), None),
+        words=found.words,
+        places=tuple(column_uses.places(special)),
     ).of(grid.first.make_family(len(found.classes)))
 
 
@@ -219,14 +270,26 @@ def _fold_notes(experiment: Experiment, count: int, reason: str) -> Iterator[Not
         yield Note(f"Only rows whose {experiment.group!r} is new in their period are scored.")
 
 
-def _encoding_notes(features: Features, profile: Profile) -> Iterator[Note]:
+def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:
     for name, levels in features.levels.items():
-        if len(levels) > MOST_LEVELS:
+        if profile.by_name[name].kind == "numeric":
+            yield Note(
+                f"The numbers in {name!r} are taken for codes, by its name. If they are amounts, give it the "
+                "kind numeric.",
+                name,
+            )
+        if len(levels) > MOST_LEVELS and spec.any_column:
+            yield Note(f"Each of the {len(levels):,} levels of {name!r} gets its own, shrunken effect.", name)
+        elif len(levels) > MOST_LEVELS:
             message = (
                 f"{name!r} has {len(levels):,} levels. All but the {MOST_LEVELS - 1} commonest in the "
                 f"training rows are pooled as {name}[other]."
             )
             yield Note(message, name, warning=True)
+    for name, words in features.words.items():
+        yield Note(f"The text {name!r} is read as {len(words):,} words and pairs of words.", name)
+    for latitude, longitude in features.places:
+        yield Note(f"{latitude!r} and {longitude!r} are taken for a place.", latitude)
     filled = {features.numbers[j] for j in features.with_blanks}
     for column in profile.columns:
         if column.name in filled:
@@ -234,6 +297,8 @@ def _encoding_notes(features: Features, profile: Profile) -> Iterator[Note]:
                 f"Blanks in {column.name!r} take the training rows' mean, and a term that flags them.",
                 column.name,
             )
+        elif column.name in features.dates:
+            yield Note(f"The date {column.name!r} gives its elapsed time and its cycles.", column.name)
         elif column.kind == "date" and column.name in features.numbers:
             yield Note(f"The date {column.name!r} is counted in days.", column.name)
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_128
 
 from foldwise.core.data.roles import named_like_an_id
+from foldwise.core.data.words import UNSPACED_SCRIPTS
 from foldwise.core.table import ROUNDING, Column
 from foldwise.reading.arrays import matches, text_bytes
 from foldwise.reading.parsing.centuries import first_year_around
@@ -31,6 +32,7 @@ SAMPLED = 512  # About this many values of each run.
 MEASURE_OF_TIME = re.compile(r"(?i)\bage\b|day|week|month|year|period|time|hour")
 
 SUBTOTAL = r"^(?i:(?:grand )?totals?:?|(?:.{1,30} )?sub[- ]?totals?\b.{0,30})$|^.{1,30} Total$"
+UNSPACED_PROSE = f"[{UNSPACED_SCRIPTS}]{{4}}"
 FEWEST_VALUES_IN_FREE_TEXT = 20
 FEWEST_WORDS_IN_A_SENTENCE = 5
 
@@ -186,7 +188,7 @@ def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
 def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     """A category, unless its values never repeat, or are e-mail addresses or free text."""
     digest, distinct = xxh3_128(), Distinct()
-    missing = filled = spaced = emails = sentences = 0
+    missing = filled = spaced = unspaced = emails = sentences = 0
     totals: list[str] = []
     for run in in_runs(chunks, RUN):
         digest.update(pc.binary_length(run).fill_null(-1).to_numpy())
@@ -197,6 +199,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
         counts = counts.to_numpy()
         distinct.add(levels.to_numpy(zero_copy_only=False))
         spaced += counts[matches(levels, r"\s")].sum()
+        unspaced += counts[matches(levels, UNSPACED_PROSE)].sum()
         emails += counts[matches(levels, EMAIL)].sum()
         totals += levels.filter(matches(levels, SUBTOTAL))[:1].to_pylist()
         sentences += _count_rare_sentences(levels, counts)
@@ -208,7 +211,13 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     )
     is_text = n_levels == filled > 1 or addresses or free
     column = Column(
-        name, "text" if is_text else "category", missing, n_levels, spaces=spaces, emails=addresses
+        name,
+        "text" if is_text else "category",
+        missing,
+        n_levels,
+        spaces=spaces,
+        unspaced=bool(2 * unspaced > filled),
+        emails=addresses,
     )
     advice = [
         f"holds {level!r}. If such rows sum other rows, leave them out with --query." for level in totals[:1]

@@ -43,5 +43,6 @@ AUTO = ModelSpec(
     to_forecast=lambda horizon: {"standardize": False},
     iterates=True,
     any_target=True,
+    any_column=True,
     candidates=_candidates,
 )

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.families import Tweedie
 from foldwise.core.models.catalogue.additive import CurveSettings
 from foldwise.core.models.forest import LEAF, NO_LEVEL_SET, Forest
@@ -13,7 +14,6 @@ from foldwise.core.models.predictors import Boosted
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, one_by_one
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import Cells
-from foldwise.core.preprocessing.steps.levels import MOST_LEVELS
 from foldwise.core.preprocessing.terms import Term, matrix_of
 from foldwise.core.tasks import REGRESSION
 
@@ -167,4 +167,5 @@ BOOSTING = ModelSpec(
     settings=BoostingSettings,
     fit=one_by_one(_fit),
     any_target=True,
+    any_column=True,
 )

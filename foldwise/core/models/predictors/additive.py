@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from foldwise.core.models.effects import Effect
+from foldwise.core.models.effects import Effect, WordEffect
 from foldwise.core.models.predictors.predictor import Predictor, Sum, Summand, from_scores
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.terms import Term, values_in
@@ -18,6 +18,7 @@ class Additive(Predictor):
     intercept: Array  # One value for each score.
     effects: tuple[Effect, ...]  # Of single terms, and then of pairs.
     has_classes: bool
+    words: tuple[WordEffect, ...] = ()
     kind: Literal["additive"] = "additive"
 
     def reads(self, encoding: Encoding) -> tuple[Term, ...]:
@@ -26,12 +27,20 @@ class Additive(Predictor):
     def output(self, X: np.ndarray) -> np.ndarray:
         values = values_in(X, self.terms)
         scores = np.repeat(self.intercept[:, None], len(X), axis=1)
-        for effect in self.effects:
+        for effect in self._all_effects:
             scores += effect.of(values)
         return from_scores(scores, self.has_classes)
 
     def as_sum(self, encoding: Encoding) -> Sum:
-        return Sum(self.intercept, [Summand(effect.columns, effect.of) for effect in self.effects])
+        return Sum(self.intercept, [Summand(effect.columns, effect.of) for effect in self._all_effects])
+
+    @property
+    def _all_effects(self) -> list[Effect | WordEffect]:
+        return [*self.effects, *self.words]
+
+    @property
+    def word_effects(self) -> tuple[WordEffect, ...]:
+        return self.words
 
     @property
     def fitted_effects(self) -> tuple[Effect, ...]:

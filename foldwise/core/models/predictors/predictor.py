@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from foldwise.core.data.features import Rows
-from foldwise.core.models.effects import Effect
+from foldwise.core.models.effects import Effect, WordEffect
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.expressions import Cells
@@ -78,6 +78,11 @@ class Predictor(ABC):
     @property
     def fitted_effects(self) -> tuple[Effect, ...]:
         """The curves and tables that the model is made of, the strongest first. Most models have none."""
+        return ()
+
+    @property
+    def word_effects(self) -> tuple[WordEffect, ...]:
+        """What each text adds, word by word. Most models have none."""
         return ()
 
     def variance_by_term(self, sizes: np.ndarray) -> np.ndarray | None:

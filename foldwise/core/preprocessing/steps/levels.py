@@ -1,17 +1,17 @@
 """A flag for each level of each category."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features
 from foldwise.core.preprocessing.expressions import Lookup
 from foldwise.core.preprocessing.steps.step import ENOUGH_ROWS, Basis, Step, SummaryMap, TrainingSet
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 from foldwise.core.preprocessing.terms import Term
 
-MOST_LEVELS = 100
 NO_TERM = -1
 OTHER_LABEL = "(other levels)"  # In exported SQL.
 
@@ -81,24 +81,28 @@ def learn_categories(training: TrainingSet) -> tuple[Category, ...]:
 
 def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) -> Category:
     name, counts, weights = list(features.levels)[j], totals.level_counts[j], totals.level_weights[j]
-    by_size = [level for level in np.argsort(-weights, kind="stable").tolist() if counts[level]]
+    order = np.argsort(-weights, kind="stable")
+    by_size = order[counts[order] > 0].tolist()
+    fewest_rows = basis.fewest_rows(totals)
 
-    def is_rare(levels: list[int]) -> bool:
-        if max(counts[levels].sum(), weights[levels].sum()) < basis.fewest_rows(totals):
-            return True
-        if not (basis.pool_all_zero and totals.level_positives):
-            return False
-        positives = totals.level_positives[j]
-        return not positives[levels].any() and counts[levels].sum() * positives.sum() < ENOUGH_ROWS * totals.n
+    positives = totals.level_positives[j] if basis.pool_all_zero and totals.level_positives else None
+
+    def is_rare(size: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`size` picks, from a figure for every level, those to judge: each level's own, or a pool's total."""
+        too_few = np.maximum(size(counts), size(weights)) < fewest_rows
+        if positives is None:
+            return too_few
+        return too_few | (size(positives) == 0) & (size(counts) * positives.sum() < ENOUGH_ROWS * totals.n)
 
     asked = features.references.get(name, -1)
     baseline = [by_size[0]] if asked is None else [asked] if asked in by_size else []
     pools = basis.min_level_rows != 1
-    rare = {level for level in by_size if pools and level not in baseline and is_rare([level])}
+    is_rare_alone = is_rare(np.asarray).tolist()
+    rare = {level for level in by_size if pools and level not in baseline and is_rare_alone[level]}
     common = [level for level in by_size if level not in rare and level not in baseline]
     kept = baseline + common or by_size[:1]
     rest = sorted(rare - {*kept})
-    pooled = bool(rest) and not is_rare(rest)
+    pooled = bool(rest) and not is_rare(lambda figures: figures[rest].sum())
     if len(kept) + pooled > MOST_LEVELS:
         kept, pooled = kept[: MOST_LEVELS - 1], True
     in_order = [*baseline, *sorted(kept[len(baseline) :])]

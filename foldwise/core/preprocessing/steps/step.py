@@ -36,6 +36,7 @@ class Basis:
     always_centre: bool = False  # Centre even unscaled numbers, to keep digits, if the fit is the same.
     min_level_rows: int | Literal["auto"] = 1
     pool_all_zero: bool = False  # A small level whose target is always 0 counts as too rare.
+    date_parts: bool = False  # Dates get terms for their cycles, and for the spans between them.
 
     def fewest_rows(self, totals: Totals) -> float:
         """Return how many rows a level, or a number's blanks, need for a term of their own."""
@@ -89,6 +90,15 @@ class TrainingSet:
         if position in self.features.only_rounding:
             return Number(column, mean, tolerance=max(1e-6 * abs(mean), 1e-9))
         return Number(column, mean, tolerance=2**10 * ROUNDING * abs(mean))
+
+    def some_rows(self, most: int) -> Rows:
+        """Return the first so many rows that a pass comes to."""
+        taken: list[Rows] = []
+        for rows in self.blocks():
+            taken.append(rows[:most])
+            if sum(map(len, taken)) >= most:
+                break
+        return Rows.join(taken)
 
     def number_terms(
         self, step: str, expressions: Mapping[str, Expression] | Sequence[tuple[str, Expression]]

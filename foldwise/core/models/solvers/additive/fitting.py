@@ -1,23 +1,32 @@
 """The stages of a fit: the columns' own effects, rounds of pairs, then all the rows and the constraints."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.core.families import Family
-from foldwise.core.models.effects import Axis, Effect, Position, Shape, TermAxis, interpolate
+from foldwise.core.models.effects import Axis, Position, Shape, interpolate
+from foldwise.core.models.solvers.additive import finer_grids
 from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory, Likelihood, Quadratic, Streamed
 from foldwise.core.models.solvers.additive.losses import Huber, loss_for
 from foldwise.core.models.solvers.additive.margins import few_rows, find_margins
 from foldwise.core.models.solvers.additive.monotone import Directions, constrain, is_held, straighten
-from foldwise.core.models.solvers.additive.pairs import Screen
+from foldwise.core.models.solvers.additive.pairs import Screen, spread_of
 from foldwise.core.models.solvers.additive.posterior import Posterior, Prior
+from foldwise.core.models.solvers.additive.sparse_blocks import Grid, SparseBlock, Words, likeliest_variance
+from foldwise.core.models.solvers.additive.sparse_fit import DenseTerms, SparseFit, SparseTerms, without_terms
+from foldwise.core.models.solvers.additive.tables import Table, by_columns
 from foldwise.core.models.solvers.additive.tails import limit_thin_tails
 from foldwise.core.models.solvers.additive.terms import Block, constant_block, main_block
+from foldwise.core.models.solvers.additive.trends import validated_slope
 
 MOST_ROWS_IN_MEMORY = 50_000
 FIRST_UPDATES, LATER_UPDATES, ROUNDS_OF_PAIRS = 6, 3, 2
+FIRST_SPARSE_UPDATES = 6
+MOST_ROWS_OF_SPARSE_BLOCKS = 2_000_000  # Their terms are held in memory.
 STEPS_AN_UPDATE, MOST_STEPS = 4, 200
 LEAST_DOF = 0.1  # Of a term that is kept beside the pairs.
 REACH, LEAST_REACH = 0.6, 3.0  # Of an error that counts in full, in deviations.
@@ -37,13 +46,22 @@ class Problem:
     pairs: int
     monotone: Directions
     seed: int
-    describe: Callable[[Axis], TermAxis]  # Gives an axis the term that it runs along.
+    periods: Mapping[int, float] = field(default_factory=dict)  # Of the numbers that are places in a cycle.
+    times: Sequence[int] = ()  # The numbers along which a trend may be carried forward.
+    places: Sequence[tuple[int, int]] = ()  # Each latitude with its longitude, among the numbers.
+    # Codes and words, each with the flags of its terms that have enough rows, or None if all have.
+    sparse_blocks: Sequence[tuple[SparseBlock, np.ndarray | None]] = ()
 
 
 @dataclass(frozen=True)
 class Solution:
+    """All values are in the target's units, on the scale of the link."""
+
     intercept: np.ndarray  # For each score.
-    effects: tuple[Effect, ...]
+    tables: Sequence[Table]  # They are not yet centred.
+    word_weights: np.ndarray  # With shape (n_scores, n_words).
+    trends: Mapping[int, np.ndarray]  # For some of the `times`, each score's slope.
+    sample: Cases  # The rows that the knots were chosen on.
     dof: float
     converged: bool
 
@@ -51,7 +69,9 @@ class Solution:
 def fit_additive(problem: Problem) -> Solution:
     fit = _Fit(problem)
     fit.learn(FIRST_UPDATES)
+    fit.add_sparse_blocks()
     fit.add_pairs()
+    fit.add_finer_grids()
     return fit.finish()
 
 
@@ -73,9 +93,14 @@ class _Fit:
             self.centre, self.unit = float(raw.y.mean()), float(raw.y.std()) or 1.0
         self.cases = cases = self._scaled(raw)
         self.rows = len(cases)
+        self._own_offset = cases.offset
+        self.sparse = SparseTerms.none(self.loss.scores)
+        self._sparse_information = np.empty((self.loss.scores, 0))
         start = self.loss.constant(cases.y, cases.weight, cases.offset)
         residuals = self.loss.derivatives(cases.y, start[:, None] + cases.offset)[1] * cases.weight
-        margins = find_margins(cases, residuals, problem.levels, problem.blanks, problem.shape)
+        margins = find_margins(
+            cases, residuals, problem.levels, problem.blanks, problem.shape, problem.periods
+        )
         variance = (0.5 if self.loss.has_dispersion else 2.0) / max(len(margins), 1)
         mains = [block for margin in margins if (block := main_block(margin, variance))]
         self.margins = {margin.axis: margin for margin in margins}
@@ -98,7 +123,7 @@ class _Fit:
         return self._positions[axis]
 
     def _free_share(self) -> float:
-        return max(1 - self.dof / self.rows, 1 / self.rows)
+        return max(1 - (self.dof + self.sparse.dof) / self.rows, 1 / self.rows)
 
     def _dispersion(self) -> float:
         """The variance of the gradient over its expectation. Uneven weights raise it, as they should."""
@@ -172,6 +197,83 @@ class _Fit:
             for block, own in self.prior.spans
         ]
 
+    def _by_row(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's gradient and curvature over the dispersion, with shape (n_scores, n_rows)."""
+        gradient, curvature = (np.hstack(each) for each in zip(*self.point.by_row, strict=True))
+        return gradient / self._dispersion(), curvature / self._dispersion()
+
+    def _free_axes(self) -> dict[tuple[bool, int], Axis]:
+        """Return the axis of each column that varies, and is not held to one direction."""
+        axes = (block.axes[0] for block in self.prior.blocks if len(block.axes) == 1)
+        return {axis.key: axis for axis in axes if not is_held(axis, self.problem.monotone)}
+
+    def add_sparse_blocks(self) -> None:
+        """Add the codes, the words, and a surface for each place."""
+        blocks = list(self.problem.sparse_blocks)
+        axes = self._free_axes()
+        for place in self.problem.places if self.problem.pairs else ():
+            if all((False, column) in axes for column in place):
+                grids = finer_grids.surface_grids(axes[False, place[0]], axes[False, place[1]], self.rows)
+                blocks += [(grid, None) for grid in grids]
+        if not blocks:
+            return
+        gradient, curvature = self._by_row()
+        for block, is_used in blocks:
+            variance = likeliest_variance(block.matrix(self.cases), gradient, curvature)[0]
+            self.sparse = self.sparse.with_block(block, variance or 1.0, is_used)
+        self._learn_sparse(FIRST_SPARSE_UPDATES)
+        self.learn(LATER_UPDATES)
+
+    def add_finer_grids(self) -> None:
+        """Add the fine grids that the residuals call for, and fit all the sparse blocks again."""
+        added = self._finer_grids() if self.problem.pairs and self.rows >= finer_grids.FEWEST_ROWS else []
+        for grid, variance in added:
+            self.sparse = self.sparse.with_block(grid, variance)
+        if self.sparse.blocks:
+            self._learn_sparse(FIRST_SPARSE_UPDATES if added else LATER_UPDATES)
+
+    def _finer_grids(self) -> list[tuple[Grid, float]]:
+        axes = self._free_axes()
+        spreads = {
+            block.axes[0]: spread_of(table, self.margins[block.axes[0]].shares)
+            for block, table in zip(self.prior.blocks, self._tables(), strict=True)
+            if len(block.axes) == 1 and block.axes[0].key in axes
+        }
+        fitted = [[axis.key for axis in block.axes] for block in self.prior.blocks if len(block.axes) == 2]
+        free = [(axes[first], axes[second]) for first, second in fitted if first in axes and second in axes]
+        surfaces = [{(False, column) for column in place} for place in self.problem.places]
+        grids = [
+            grid
+            for grid in finer_grids.pair_grids(spreads, free)
+            if {a.key for a in grid.axes} not in surfaces
+        ]
+        for axis in axes.values():
+            if axis.shape == "lines" and axis.column not in (*self.problem.times, *self.problem.periods):
+                grids += filter(None, [finer_grids.value_grid(axis, self.cases)])
+
+        chosen = []
+        pairs = {frozenset(keys) for keys in fitted}
+        for grid, variance in finer_grids.supported(grids, self.cases, *self._by_row()):
+            with_it = pairs | {frozenset(axis.key for axis in grid.axes)} if len(grid.axes) == 2 else pairs
+            if len(with_it) <= self.problem.pairs:
+                pairs = with_it
+                chosen.append((grid, variance))
+        return chosen[: finer_grids.MOST_GRIDS]
+
+    def _learn_sparse(self, updates: int) -> None:
+        """Fit the sparse blocks together with the dense terms, and then hold them in the rows' offsets."""
+        matrix = self.sparse.matrix(self.cases)
+        dense = DenseTerms(self.memory, self.posterior, self.point.coefficients)
+        cases = replace(self.memory.cases, offset=self._own_offset)
+        fit = SparseFit(self.sparse, matrix, cases, self.loss, self.problem.seed, dense)
+        fit.learn(updates)
+        self.sparse = fit.terms
+        self._sparse_information = fit.information / fit.dispersion
+        offset = self._own_offset[:, None] + matrix @ self.sparse.coefficients.T
+        self.cases = replace(self.cases, offset=offset)
+        self.memory.cases = replace(self.memory.cases, offset=offset)
+        self.point = self.memory.at(dense.coefficients)
+
     def add_pairs(self) -> None:
         if not self.problem.pairs:
             return
@@ -181,10 +283,7 @@ class _Fit:
         screen = Screen([self.margins[axis] for axis, _ in mains], [table for _, table in mains], self.locate)
         room = self.problem.pairs
         for rounds_left in range(ROUNDS_OF_PAIRS, 0, -1):
-            gradient, curvature = (
-                np.hstack(each) / self._dispersion() for each in zip(*self.point.by_row, strict=True)
-            )
-            blocks = screen.choose(gradient, curvature, -(-room // rounds_left))
+            blocks = screen.choose(*self._by_row(), -(-room // rounds_left))
             if not blocks:
                 return
             room -= len(blocks)
@@ -197,6 +296,7 @@ class _Fit:
     def finish(self) -> Solution:
         likelihood: Likelihood = self.memory
         streams, gain = self.problem.rows > MOST_ROWS_IN_MEMORY, CLOSE
+        trends = self._trends()
         if streams:
             likelihood, gain = self._to_all_rows(), CLOSE_PER_ROW * self.problem.rows
         self.point, converged = self.posterior.descend(likelihood, self.point, MOST_STEPS, gain)
@@ -210,15 +310,37 @@ class _Fit:
         self.point = replace(self.point, coefficients=limited)
         tables = self._tables()
         straighten(self.prior.blocks, tables, self.margins, self.problem.monotone)
-        intercept, effects = self.point.coefficients[:, self.constant].copy(), []
+        intercept = self.point.coefficients[:, self.constant].copy()
         if isinstance(self.loss, Huber) and not streams:  # Capped errors must not leave the total short.
             intercept += np.average(self._errors(), weights=self.cases.weight)
-        for block, own, table in zip(self.prior.blocks, self.prior.slices, tables, strict=True):
-            if block.axes:
-                mean, effect = self._effect(block, own, table)
-                intercept += mean
-                effects.append(effect)
-        return Solution(self.centre + self.unit * intercept, tuple(effects), self.dof, converged)
+        spans = zip(self.prior.blocks, self.prior.slices, tables, strict=True)
+        dense = [self._dense_table(block, own, table) for block, own, table in spans if block.axes]
+        return Solution(
+            self.centre + self.unit * intercept,
+            by_columns([*dense, *self._sparse_tables()], self.problem.places),
+            self._word_weights(),
+            trends,
+            self.cases,
+            self.dof + self.sparse.dof,
+            converged,
+        )
+
+    def _trends(self) -> dict[int, np.ndarray]:
+        """Return the slopes of the curves along time that later rows bear out."""
+        trends = {}
+        gradient, curvature = self._by_row()
+        for block, table in zip(self.prior.blocks, self._tables(), strict=True):
+            axis = block.axes[0] if len(block.axes) == 1 else None
+            if axis is None or axis.shape != "lines" or axis.column not in self.problem.times:
+                continue
+            times = self.cases.numbers[:, axis.column]
+            has_time = ~np.isnan(times)
+            effects = interpolate(table, self.locate(axis)) - gradient / np.maximum(curvature, 1e-300)
+            pairs = zip(effects[:, has_time], curvature[:, has_time], strict=True)
+            slopes = self.unit * np.array([validated_slope(times[has_time], *pair) for pair in pairs])
+            if slopes.any() and (slopes * self.problem.monotone.get(axis.column, 0) >= 0).all():
+                trends[axis.column] = slopes
+        return trends
 
     def _to_all_rows(self) -> Streamed:
         """One pass gives the Hessian of all the rows, under which the prior is learned again."""
@@ -226,7 +348,18 @@ class _Fit:
         del self.memory
         if isinstance(self.loss, Huber):
             self.loss.limit = np.inf
-        streamed = Streamed(lambda: map(self._scaled, self.problem.read()), self.loss, self.prior.blocks)
+        if self.sparse.blocks:
+            self._learn_sparse_on_all_rows()
+
+        def with_sparse_scores(cases: Cases) -> Cases:
+            cases = self._scaled(cases)
+            if not self.sparse.blocks:
+                return cases
+            return replace(cases, offset=cases.offset[:, None] + self.sparse.scores(cases).T, words=None)
+
+        streamed = Streamed(
+            lambda: map(with_sparse_scores, self.problem.read()), self.loss, self.prior.blocks
+        )
         scores, terms = self.point.coefficients.shape
         hessians = np.zeros((scores, terms, terms))
         start = self.point = streamed.at(self.point.coefficients, hessians)
@@ -236,21 +369,54 @@ class _Fit:
             self.point = start
         return streamed
 
-    def _effect(self, block: Block, own: slice, table: np.ndarray) -> tuple[np.ndarray, Effect]:
-        """The table's mean over the rows, and the rest of it in the target's units."""
-        values = interpolate(table, *map(self.locate, block.axes))
-        mean = np.average(values, axis=1, weights=self.cases.weight)
-        spread = np.sqrt(np.average(np.square(values.T - mean), axis=0, weights=self.cases.weight).mean())
-        table = self.unit * (table.T - mean).T
-        axes = tuple(map(self.problem.describe, block.axes))
+    def _learn_sparse_on_all_rows(self) -> None:
+        """The sample has too few rows of each level and word. The dense terms stay as it gave them."""
+        every = -(-self.problem.rows // MOST_ROWS_OF_SPARSE_BLOCKS)
+        tables = list(zip(self.prior.blocks, self._tables(), strict=True))
+        matrices = []
+        parts = []
+        for block in self.problem.read():
+            cases = self._scaled(block[::every] if every > 1 else block)
+            locate = cache(partial(Axis.locate, rows=cases))
+            scores = cases.offset + sum(
+                interpolate(table, *map(locate, own.axes)) if own.axes else table for own, table in tables
+            )
+            matrices.append(self.sparse.matrix(cases))
+            parts.append(without_terms(replace(cases, offset=scores.T)))
+        matrix = sparse.vstack(matrices, format="csr")
+        matrices.clear()
+        fit = SparseFit(self.sparse, matrix, Cases.join(parts), self.loss, self.problem.seed)
+        fit.learn(LATER_UPDATES)
+        self.sparse = fit.terms
+        self._sparse_information = fit.information / fit.dispersion
+
+    def _dense_table(self, block: Block, own: slice, values: np.ndarray) -> Table:
+        """Return the block's table in the target's units, with the errors of a single column's."""
         if len(block.axes) == 2:
-            return mean, Effect(axes, table, float(self.unit * spread))
-        margin, terms = self.margins[block.axes[0]], block.factors[0]
-        terms = terms - (terms @ margin.shares)[:, None]
-        if not margin.has_blanks:  # What training never saw is taken for average.
-            table[:, -1], terms[:, -1] = 0, 0
+            return Table(block.axes, self.unit * values)
+        margin = self.margins[block.axes[0]]
+        terms = block.factors[0] - (block.factors[0] @ margin.shares)[:, None]
         errors = np.array(
             [np.linalg.norm(root[own.start :, own] @ terms, axis=0) for root in self.posterior.roots]
         )
-        errors *= self.unit * np.sqrt(self.posterior.dispersion)
-        return mean, Effect(axes, table, float(self.unit * spread), margin.shares, errors)
+        return Table(block.axes, self.unit * values, self.unit * np.sqrt(self.posterior.dispersion) * errors)
+
+    def _sparse_tables(self) -> Iterator[Table]:
+        """Yield each grid's table. The errors take a term alone, and so are a little too small."""
+        errors = 1 / np.sqrt(self._sparse_information + 1 / self.sparse.term_variances)
+        for block, own in zip(self.sparse.blocks, self.sparse.slices, strict=True):
+            if isinstance(block, Grid):
+                values = self.unit * block.table(self.sparse.coefficients[:, own])
+                yield Table(
+                    block.axes,
+                    values,
+                    self.unit * block.table(errors[:, own]) if len(block.axes) == 1 else None,
+                )
+
+    def _word_weights(self) -> np.ndarray:
+        words = self.cases.words
+        weights = np.zeros((self.loss.scores, 0 if words is None else words.shape[1]))
+        for block, own in zip(self.sparse.blocks, self.sparse.slices, strict=True):
+            if isinstance(block, Words):
+                weights[:, block.span] = self.unit * self.sparse.coefficients[:, own]
+        return weights

@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.core.data.features import RowArrays
 from foldwise.core.models.effects import Axis, Position
@@ -26,7 +27,8 @@ class Cases(RowArrays):
     codes: np.ndarray
     y: np.ndarray
     weight: np.ndarray
-    offset: np.ndarray
+    offset: np.ndarray  # With shape (n_rows,), or (n_rows, n_scores) once sparse blocks are in it.
+    words: sparse.csr_array | None = None
 
 
 @dataclass
@@ -45,7 +47,7 @@ class Point:
     @np.errstate(over="ignore", invalid="ignore")
     def add(self, terms: Terms, cases: Cases, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
         losses, gradient, curvature = loss.derivatives(
-            cases.y, terms.scores(self.coefficients) + cases.offset
+            cases.y, terms.scores(self.coefficients) + cases.offset.T
         )
         gradient, curvature = gradient * cases.weight, curvature * cases.weight
         self.gradient += terms.sums(gradient)
@@ -84,7 +86,7 @@ class InMemory:
         self._products = self._products[:, kept][:, :, kept]
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
-        return np.hstack([terms.scores(coefficients) for terms in self.terms]) + self.cases.offset
+        return np.hstack([terms.scores(coefficients) for terms in self.terms]) + self.cases.offset.T
 
     def at(self, coefficients: np.ndarray) -> Point:
         point = Point(coefficients, np.zeros_like(coefficients))

@@ -1,6 +1,6 @@
 """Where each number's knots go, and how many: more for more rows, fewer for more columns and classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from foldwise.core.models.solvers.additive.special_values import (
 
 FEWEST_KNOTS = 6
 MOST_KNOTS = {"lines": 32, "steps": 10}
+PIECES_OF_A_CYCLE = {"lines": 24, "steps": 12}
 KNOTS_IN_ALL = 500
 TAIL_SHARE = 0.002  # Of the rows, at each end.
 SHORTEST_TAIL = 0.02  # Of the range of the rest.
@@ -52,11 +53,21 @@ class Margin:
 
 
 def find_margins(
-    cases: Columns, residuals: np.ndarray, levels: Sequence[int], blanks: Sequence[int], shape: Shape
+    cases: Columns,
+    residuals: np.ndarray,
+    levels: Sequence[int],
+    blanks: Sequence[int],
+    shape: Shape,
+    periods: Mapping[int, float],
 ) -> list[Margin]:
-    """In a table too wide for every number to bend, those least related to the target stay straight."""
+    """In a table too wide for every number to bend, those least related to the target stay straight.
+
+    `periods` gives the length of each number that is a place in a cycle.
+    """
 
     def margin(column: int, knots: int) -> Margin:
+        if column in periods:
+            return _cycle_margin(cases.numbers[:, column], column, periods[column], shape, column in blanks)
         return _number_margin(cases.numbers[:, column], residuals, column, knots, shape, column in blanks)
 
     head = np.sort(cases.numbers[:: max(len(cases.numbers) // 200, 1)], axis=0)
@@ -76,6 +87,14 @@ def _level_margin(codes: np.ndarray, column: int, levels: int) -> Margin:
     position = axis.place(codes)
     shares = axis.shares(position)
     return Margin(axis, position, shares, bool(shares[-1]))
+
+
+def _cycle_margin(values: np.ndarray, column: int, period: float, shape: Shape, has_blanks: bool) -> Margin:
+    """Return the margin of a curve whose ends meet, on evenly spaced knots."""
+    scale = np.linspace(0, 1, PIECES_OF_A_CYCLE[shape] + 1)[: None if shape == "lines" else -1]
+    axis = Axis(column, shape, scale * period, is_closed=shape == "lines")
+    position = axis.place(values)
+    return Margin(axis, position, axis.shares(position), has_blanks, scale, scale, np.arange(len(scale)))
 
 
 def _number_margin(

@@ -1,14 +1,14 @@
 """Which pairs of columns the residuals call for. All pairs are scored at once, by three matrix products."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from foldwise.core.models.effects import Axis, interpolate
 from foldwise.core.models.solvers.additive.design import Locate, term_values
 from foldwise.core.models.solvers.additive.margins import Margin, evenly
-from foldwise.core.models.solvers.additive.terms import Block, Part, centred, cosines
+from foldwise.core.models.solvers.additive.terms import Block, Part, centred, waves
 
 MOST_CANDIDATES = 40  # Columns.
 KNOTS_A_SIDE, DIRECTIONS_A_SIDE, MOST_TERMS, MOST_CELLS = 7, 5, 16, 1_000
@@ -48,19 +48,21 @@ def _coarse_curve(margin: Margin, locate: Locate) -> tuple[Axis, np.ndarray, np.
     """Return a number's axis in a grid, the share of the rows at each node, and the shapes it may take."""
     axis = margin.axis
     shares = margin.shares
-    bends = margin.body[evenly(margin.scale[margin.body], KNOTS_A_SIDE, axis.shape)]
+    # A cycle keeps all its knots, so that a pair can follow the peaks of its own curve.
+    knots = len(axis.knots) if axis.is_closed else KNOTS_A_SIDE
+    bends = margin.body[evenly(margin.scale[margin.body], knots, axis.shape)]
     special = margin.special[shares[margin.special] >= LEAST_SPECIAL_SHARE]
     beside = [special + 1, special - 1] if axis.shape == "lines" else [special + 1]
     nodes = np.unique(np.concatenate([bends, special, *beside]).clip(0, len(axis.knots) - 1))
     if len(nodes) < len(axis.knots):
-        axis = Axis(axis.column, axis.shape, axis.knots[nodes])
+        axis = replace(axis, knots=axis.knots[nodes])
         shares = axis.shares(locate(axis))
 
-    frequency = np.arange(1, len(bends))
+    shapes, frequency = waves(axis, margin.scale[nodes], len(bends) - 1 - axis.is_closed)
     codes = np.flatnonzero(np.isin(nodes, margin.codes))
-    waves = centred(cosines(margin.scale[nodes], len(frequency)), shares, codes) / frequency[:, None] ** 1.25
+    shapes = centred(shapes, shares, codes) / frequency[:, None] ** 1.25
     has_flag = np.append(np.isin(nodes, special), margin.has_blanks)
-    return axis, shares, np.vstack([waves, np.eye(axis.size)[has_flag]])
+    return axis, shares, np.vstack([shapes, np.eye(axis.size)[has_flag]])
 
 
 def _of_unit_variance(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -73,7 +75,7 @@ class Screen:
     def __init__(self, margins: Sequence[Margin], effects: Sequence[np.ndarray], locate: Locate) -> None:
         """`effects` are the columns' own tables so far. Only the strongest columns are candidates."""
         spreads = np.array(
-            [_spread(each, margin.shares) for margin, each in zip(margins, effects, strict=True)]
+            [spread_of(each, margin.shares) for margin, each in zip(margins, effects, strict=True)]
         )
         strongest = np.sort(np.argsort(-spreads, kind="stable")[:MOST_CANDIDATES])
         strongest = strongest[spreads[strongest] > 0]
@@ -136,7 +138,7 @@ def _gram(values: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
     return np.asarray(weighted @ weighted.T, dtype=float)
 
 
-def _spread(values: np.ndarray, shares: np.ndarray) -> float:
+def spread_of(values: np.ndarray, shares: np.ndarray) -> float:
     return float(np.sqrt((np.square(values - (values @ shares)[:, None]) @ shares).sum()))
 
 

@@ -49,7 +49,7 @@ def limit_thin_tails(
     rises = np.array([tail.rise[in_a_tail] for tail in tails])
     far = cases[in_a_tail]
     design = Terms(prior.blocks, cache(partial(Axis.locate, rows=far)), len(far))
-    level_scores = design.scores(coefficients) + far.offset - coefficients[:, terms] @ rises
+    level_scores = design.scores(coefficients) + far.offset.T - coefficients[:, terms] @ rises
     sizes = np.square(trends).sum(axis=0)
     penalties = posterior.penalties[terms] * sizes
 

@@ -102,6 +102,15 @@ def cosines(scale: np.ndarray, count: int) -> np.ndarray:
     return np.cos(np.pi * np.arange(1, count + 1)[:, None] * scale)
 
 
+def waves(axis: Axis, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `count` waves at these points from 0 to 1, and the frequency of each. On a cycle their ends meet."""
+    if not axis.is_closed:
+        return cosines(scale, count), np.arange(1.0, count + 1)
+    turns = np.arange(count) // 2 + 1.0
+    is_sine = np.arange(count) % 2
+    return np.cos(2 * np.pi * turns[:, None] * (scale % 1) - is_sine[:, None] * np.pi / 2), turns
+
+
 def main_block(margin: Margin, variance: float) -> Block | None:
     """The terms of a column's own effect, at first thought to have this variance. None if it is constant."""
     pieces = _level_terms(margin) if margin.axis.shape == "levels" else _curve_terms(margin)
@@ -130,15 +139,16 @@ def _level_terms(margin: Margin) -> list[Piece]:
 
 def _curve_terms(margin: Margin) -> list[Piece]:
     pieces: list[Piece] = []
-    if len(margin.body) > 1:
+    if len(margin.body) > 1 and not margin.axis.is_closed:
         pieces += _line_terms(margin)
     if len(margin.body) > 2:
-        frequency = np.arange(1.0, len(margin.body))
-        waves = centred(cosines(margin.scale, len(frequency)), margin.shares, margin.codes)
-        sizes = np.square(waves) @ margin.shares
+        count = len(margin.body) - 1 - margin.axis.is_closed
+        bends, frequency = waves(margin.axis, margin.scale, count)
+        bends = centred(bends, margin.shares, margin.codes)
+        sizes = np.square(bends) @ margin.shares
         rough = frequency**-2
         smooth = frequency**-4
-        pieces.append((waves, {Part.ROUGH: rough / (rough @ sizes), Part.SMOOTH: smooth / (smooth @ sizes)}))
+        pieces.append((bends, {Part.ROUGH: rough / (rough @ sizes), Part.SMOOTH: smooth / (smooth @ sizes)}))
     pieces += [_flag(margin.shares, node, Part.SPECIAL) for node in margin.special]
     if margin.has_blanks:
         pieces.append(_flag(margin.shares, len(margin.axis.knots), Part.LEVELS))

@@ -1,0 +1,103 @@
+"""Turns the solver's tables into the model's description: effects along terms, each with a mean of 0."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+from itertools import compress
+
+import numpy as np
+
+from foldwise.core.models.effects import Axis, Effect, TermAxis, WordEffect, interpolate
+from foldwise.core.models.predictors import Additive
+from foldwise.core.models.solvers.additive.columns import SolverColumns
+from foldwise.core.models.solvers.additive.fitting import Solution
+from foldwise.core.models.solvers.additive.tables import Table, added_up
+from foldwise.core.preprocessing.expressions import WordSum
+from foldwise.core.preprocessing.terms import Term
+
+
+def describe(solution: Solution, columns: SolverColumns) -> Additive:
+    encoding = columns.design.encoding
+    sample = solution.sample
+    locate = cache(partial(Axis.locate, rows=sample))
+    level_rows = {code.column: code.rows for code in columns.codes}
+    intercept = solution.intercept.copy()
+    effects = []
+    for table in _with_whole_codes(solution, columns):
+        mean, spread = _moments(interpolate(table.values, *map(locate, table.axes)), sample.weight)
+        intercept += mean
+        values = (table.values.T - mean).T
+        axes = tuple(_term_axis(axis, columns) for axis in table.axes)
+        if table.errors is None:
+            effects.append(Effect(axes, values, spread))
+            continue
+        [axis] = table.axes
+        shares = axis.shares(locate(axis))
+        if axis.shape == "levels" and axis.column in level_rows:
+            shares = np.append(level_rows[axis.column], 0) / columns.design.n
+        errors = table.errors.copy()
+        is_flagged = axis.shape != "levels" and axes[0].term.columns[0] in encoding.blank_flags
+        if not (shares[-1] or is_flagged):  # What training never saw is taken for average.
+            values[:, -1] = 0
+            errors[:, -1] = 0
+        trend = None if axis.shape == "levels" else solution.trends.get(axis.column)
+        effects.append(Effect(axes, values, spread, shares, errors, trend))
+
+    words = tuple(_word_effects(solution, columns))
+    for effect in words:
+        intercept += [term.centre for term in effect.terms]
+    terms = {term.name: term for term in encoding.coded_terms}
+    for term in (
+        *columns.categories,
+        *filter(None, columns.blanks),
+        *(t for each in words for t in each.terms),
+    ):
+        terms.setdefault(term.name, term)
+    return Additive(tuple(terms.values()), intercept, tuple(effects), bool(encoding.features.classes), words)
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each score's mean over the rows, and one standard deviation for all scores."""
+    mean = np.average(values, axis=1, weights=weights)
+    return mean, float(np.sqrt(np.average(np.square(values.T - mean), axis=0, weights=weights).mean()))
+
+
+def _term_axis(axis: Axis, columns: SolverColumns) -> TermAxis:
+    if axis.shape == "levels":
+        return TermAxis(columns.categories[axis.column], axis.shape, axis.knots)
+    return TermAxis(columns.numbers[axis.column], axis.shape, axis.knots, columns.blanks[axis.column])
+
+
+def _with_whole_codes(solution: Solution, columns: SolverColumns) -> list[Table]:
+    """Return the tables, with that of each code's commonest levels added into that of all its levels."""
+    tables = {table.columns: table for table in solution.tables}
+    for code in columns.codes:
+        key = frozenset([(True, code.column)])
+        coarse = tables.pop(frozenset([(True, code.coarse_column)]), None)
+        if coarse:
+            nodes = np.append(code.coarse_codes, -1)
+            # A common level is estimated once in each table, and only the sum is known well.
+            spread_out = replace(tables[key], values=coarse.values[:, nodes], errors=None)
+            tables[key] = added_up([tables[key], spread_out])
+    return list(tables.values())
+
+
+def _word_effects(solution: Solution, columns: SolverColumns) -> Iterator[WordEffect]:
+    features = columns.design.encoding.features
+    for column, span in features.word_spans.items():
+        assert solution.sample.words is not None
+        weights = solution.word_weights[:, span]
+        means, spread = _moments((solution.sample.words[:, span] @ weights.T).T, solution.sample.weight)
+        terms = word_terms(columns, column, weights)
+        centred = tuple(replace(term, centre=mean) for term, mean in zip(terms, means.tolist(), strict=True))
+        yield WordEffect(centred, spread, columns.design.word_counts[span][columns.is_common_word[span]])
+
+
+def word_terms(columns: SolverColumns, column: str, weights: np.ndarray) -> Iterator[Term]:
+    """Yield for each score the sum of a text's word weights, which have shape (n_scores, n_words)."""
+    features = columns.design.encoding.features
+    is_common = columns.is_common_word[features.word_spans[column]]
+    words = tuple(compress(features.words[column], is_common))
+    labels = [f" for {label}" for label in features.classes] if len(weights) > 1 else [""]
+    for label, own in zip(labels, weights[:, is_common].tolist(), strict=True):
+        yield Term(f"{column}: words{label}", "number", "words", WordSum(column, words, tuple(own)))

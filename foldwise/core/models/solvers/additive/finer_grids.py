@@ -1,0 +1,69 @@
+"""Where the rows support more detail than a curve or a coarse pair has: places, pairs and single values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from foldwise.core.models.effects import Axis
+from foldwise.core.models.solvers.additive.likelihood import Cases
+from foldwise.core.models.solvers.additive.sparse_blocks import Grid, likeliest_variance
+
+FEWEST_ROWS = 1_000  # A shorter table has too few rows in a cell to be worth the search.
+MOST_CANDIDATES = 10  # Columns, all of whose pairs are tried.
+MOST_CELLS = 2_500
+MOST_GRIDS = 12
+LEAST_EVIDENCE = 8.0  # A log Bayes factor.
+MOST_VALUES = 1_000  # Of a number that gets an effect for each.
+FEWEST_ROWS_A_VALUE = 10  # On average.
+SURFACE_ZOOM = 3  # From one of a surface's grids to the next.
+ROWS_FOR_THE_FINEST = 2_000
+
+
+def surface_grids(latitude: Axis, longitude: Axis, n_rows: int) -> list[Grid]:
+    """Return grids from coarse to fine, whose sum is a surface that is smooth but where many rows say more.
+
+    The middle one has the knots of the two columns' own curves, which lie thick where the rows do.
+    """
+    grids = [Grid((_coarser(latitude), _coarser(longitude))), Grid((latitude, longitude))]
+    if n_rows >= ROWS_FOR_THE_FINEST:
+        grids.append(Grid((_finer(latitude), _finer(longitude))))
+    return grids
+
+
+def _coarser(axis: Axis) -> Axis:
+    return replace(axis, knots=np.union1d(axis.knots[::SURFACE_ZOOM], axis.knots[-1:]))
+
+
+def _finer(axis: Axis) -> Axis:
+    places = np.arange((len(axis.knots) - 1) * SURFACE_ZOOM + 1) / SURFACE_ZOOM
+    return replace(axis, knots=np.unique(np.interp(places, np.arange(len(axis.knots)), axis.knots)))
+
+
+def pair_grids(spreads: Mapping[Axis, float], fitted: Sequence[tuple[Axis, Axis]]) -> Iterator[Grid]:
+    """Yield a grid on the curves' own knots for the fitted pairs, and for those of the strongest columns."""
+    strongest = sorted(spreads, key=lambda axis: -spreads[axis])[:MOST_CANDIDATES]
+    pairs = {frozenset(pair): pair for pair in [*combinations(strongest, 2), *fitted]}
+    return (grid for grid in map(Grid, pairs.values()) if len(grid) <= MOST_CELLS)
+
+
+def value_grid(axis: Axis, cases: Cases) -> Grid | None:
+    """Return a term for each value of a whole number, which may be a code or have amounts that stand out."""
+    values = cases.numbers[:, axis.column]
+    values = values[~np.isnan(values)]
+    if (values % 1).any():
+        return None
+    distinct = np.unique(values)
+    if len(axis.knots) < len(distinct) <= min(MOST_VALUES, len(cases) / FEWEST_ROWS_A_VALUE):
+        return Grid((replace(axis, knots=distinct),))
+    return None
+
+
+def supported(
+    grids: Sequence[Grid], cases: Cases, gradient: np.ndarray, curvature: np.ndarray
+) -> list[tuple[Grid, float]]:
+    """Return the grids that the residuals call for, the likeliest first, each with its prior variance."""
+    judged = [(grid, *likeliest_variance(grid.matrix(cases), gradient, curvature)) for grid in grids]
+    judged.sort(key=lambda each: -each[2])
+    return [(grid, variance) for grid, variance, evidence in judged if evidence > LEAST_EVIDENCE]

@@ -1,0 +1,72 @@
+"""The parts of a date that repeat, and the spans between dates. Its elapsed time is the date's own number."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from foldwise.core.data.features import Features
+from foldwise.core.preprocessing.expressions import PERIODS, Cells, DatePart, Scaled, Sum
+from foldwise.core.preprocessing.steps.step import Basis, Step, TrainingSet
+from foldwise.core.preprocessing.terms import Term
+
+# The days that the training rows must span for a cycle to be told from elapsed time.
+SHORTEST_SPANS = {"time of day": 1.5, "weekday": 13, "time of year": 540}
+MOST_DATES_WITH_SPANS = 5
+ROWS_LOOKED_AT = 2_000
+
+
+class Dates(Step):
+    name = "dates"
+
+    def learn(self, training: TrainingSet) -> Iterator[Term]:
+        if not (training.basis.date_parts and training.features.dates):
+            return
+        yield from self._cycles(training)
+        spans = {
+            f"days from {first} to {second}": Sum(
+                (training.number(second), Scaled(training.number(first), 0, -1))
+            )
+            for first, second in combinations(self._in_order(training)[:MOST_DATES_WITH_SPANS], 2)
+        }
+        if spans:
+            yield from training.number_terms(self.name, spans)
+
+    def _cycles(self, training: TrainingSet) -> Iterator[Term]:
+        features = training.features
+        cells = Cells(features, training.some_rows(ROWS_LOOKED_AT))
+        for column in features.dates:
+            # Evenly spread dates span this many standard deviations.
+            span = np.sqrt(12) * training.deviation[features.number_positions[column]]
+            is_filled = ~np.isnan(cells.numbers(column))
+            for part, period in PERIODS.items():
+                expression = DatePart(column, part)
+                values = expression.evaluate(cells)[is_filled]
+                if span < SHORTEST_SPANS[part] or len(np.unique(values)) < 2:
+                    continue
+                # The first of each month falls on every weekday, and so shows nothing about them.
+                if part == "weekday" and not _has_close_days(cells.clock(column)[is_filled]):
+                    continue
+                yield Term(
+                    f"{column}: {part}",
+                    "number",
+                    self.name,
+                    expression,
+                    mean=period / 2,
+                    deviation=period / 4,
+                )
+
+    def _in_order(self, training: TrainingSet) -> list[str]:
+        """Return the dates from the earliest on average, so that most spans are positive."""
+        features = training.features
+        return sorted(features.dates, key=lambda column: training.mean[features.number_positions[column]])
+
+    def most_terms(self, features: Features, basis: Basis) -> int:
+        if not basis.date_parts:
+            return 0
+        return len(PERIODS) * len(features.dates) + comb(min(len(features.dates), MOST_DATES_WITH_SPANS), 2)
+
+
+def _has_close_days(days: np.ndarray) -> bool:
+    return bool(np.diff(np.unique(np.floor(days))).min(initial=np.inf) < 7)
