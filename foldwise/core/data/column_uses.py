@@ -26,14 +26,14 @@ def words_of_name(name: str) -> list[str]:
 
 
 def is_text(column: Column) -> bool:
-    """Return whether the column's words are worth a look. Those of a few levels say no more than the levels."""
+    """Return whether the column's words count. Those of a few levels say no more than the levels do."""
     if column.kind not in ("category", "text") or column.emails:
         return False
     return (column.spaces or column.unspaced) and (column.kind == "text" or column.distinct > MOST_LEVELS)
 
 
 def is_category(column: Column, n_rows: int) -> bool:
-    """Return whether each of the column's values gets an effect. A text's do too, where whole texts repeat."""
+    """Return whether each of the column's values gets an effect. A text's do, where whole texts repeat."""
     repeats = column.distinct <= NEARLY_ALL * (n_rows - column.missing)
     if is_text(column):
         return repeats and column.distinct <= MOST_TEXTS_AS_CODES

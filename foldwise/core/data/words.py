@@ -43,7 +43,7 @@ def tokens_of(texts: pa.Array) -> Tokens:
 
 
 def common_words(column: pd.Series) -> tuple[str, ...]:
-    """Return the words that enough rows hold, and then such pairs of words, each written as "first second"."""
+    """Return the words that enough rows hold, and then such pairs, each written as "first second"."""
     codes, texts = _distinct_texts(column)
     repeats = np.bincount(codes, minlength=len(texts))
     tokens = tokens_of(texts)
@@ -55,7 +55,7 @@ def common_words(column: pd.Series) -> tuple[str, ...]:
     keys, text = _pair_keys(np.where(np.isin(numbers, words), numbers, -1), tokens.text, len(spelt))
     pairs, pair_rows = _held_by_enough_rows(keys, text, repeats)
 
-    # No pair has more rows than its words have, so a limit on the rows keeps the words of every pair it keeps.
+    # No pair has more rows than its words have, so a pair that is kept has its words kept too.
     rows = np.sort(np.concatenate([word_rows, pair_rows]))
     too_few = rows[-MOST_WORDS - 1] if len(rows) > MOST_WORDS else 0
     first, second = np.divmod(pairs[pair_rows > too_few], max(len(spelt), 1))

@@ -149,7 +149,8 @@ class Lookup(ColumnExpression):
 class DatePart(ColumnExpression):
     """Where a date lies in a cycle, by its local clock. A blank gives -1.
 
-    The time of day is in hours, the weekday counts from 0 for Monday, and the time of year from 0 for 1 January.
+    The time of day is in hours. The weekday counts from 0 for Monday, and the time of year in days from 0
+    for 1 January.
     """
 
     part: Cycle

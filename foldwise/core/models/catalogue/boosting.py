@@ -11,10 +11,11 @@ from foldwise.core.families import Tweedie
 from foldwise.core.models.catalogue.additive import CurveSettings
 from foldwise.core.models.forest import LEAF, NO_LEVEL_SET, Forest
 from foldwise.core.models.predictors import Boosted
+from foldwise.core.models.solvers.additive.column_scores import column_scores
 from foldwise.core.models.spec import Count, Fit, ModelSpec, Positive, one_by_one
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import Cells
-from foldwise.core.preprocessing.terms import Term, matrix_of
+from foldwise.core.preprocessing.terms import Term, matrix_of, named_apart
 from foldwise.core.tasks import REGRESSION
 
 PATIENCE = 20  # Rounds without a gain on the rows that are set aside, which are one in ...
@@ -35,11 +36,13 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
 
     settings.require_monotone_terms(design.encoding)
     features = design.encoding.features
-    terms = design.encoding.coded_terms
+    scores = list(column_scores(design))
+    terms = tuple(named_apart([*design.encoding.coded_terms, *(term for term, _ in scores)]))
     is_category = np.array([term.kind == "category" for term in terms], dtype=bool)
     family = design.family
     classes = len(features.classes)
-    inputs = matrix_of(terms, Cells(features, design.rows))
+    own_values = matrix_of(design.encoding.coded_terms, Cells(features, design.rows))
+    inputs = np.column_stack([own_values, *(held_out for _, held_out in scores)])
     y = design.rows.y
     weight = design.row_weights(design.rows)
     # scikit-learn keeps gradients in single precision, and stops by an absolute tolerance.

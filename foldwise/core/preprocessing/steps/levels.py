@@ -88,7 +88,7 @@ def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) ->
     positives = totals.level_positives[j] if basis.pool_all_zero and totals.level_positives else None
 
     def is_rare(size: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """`size` picks, from a figure for every level, those to judge: each level's own, or a pool's total."""
+        """`size` takes a figure of every level, and gives each level's own or a pool's total."""
         too_few = np.maximum(size(counts), size(weights)) < fewest_rows
         if positives is None:
             return too_few

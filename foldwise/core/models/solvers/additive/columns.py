@@ -23,6 +23,7 @@ class Code(NamedTuple):
     """A category with too many levels for a dense term each."""
 
     term: Term  # A level's position among all those that the training rows hold.
+    levels: tuple[str, ...]
     column: int  # Of the solver's codes.
     coarse_column: int  # The one that tells apart only the commonest levels, and can take part in pairs.
     coarse_codes: np.ndarray  # What that column holds for each level.
@@ -72,7 +73,9 @@ class SolverColumns:
             levels = tuple(np.array(features.levels[name], dtype=object)[seen])
             positions = Lookup(name, levels, tuple(np.arange(len(seen), dtype=float).tolist()), default=-1.0)
             term = Term(f"{coarse.name}[every level]", "category", coarse.step, positions)
-            yield Code(term, column, j, coarse.expression.table(features)[seen].astype(np.intp), counts[seen])
+            yield Code(
+                term, levels, column, j, coarse.expression.table(features)[seen].astype(np.intp), counts[seen]
+            )
 
     def cases(self, rows: Rows) -> Cases:
         cells = Cells(self._features, rows)

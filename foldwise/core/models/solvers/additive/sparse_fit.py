@@ -167,6 +167,12 @@ class SparseFit:
             self._measure(self.scores)
         self._step(LAST_ITERATIONS, probes=False)
 
+    def descend(self, steps: int, dispersion: float) -> None:
+        """Take Newton steps under the variances as they are, and a dispersion that is already known."""
+        for _ in range(steps):
+            self.dispersion = dispersion
+            self._step(ITERATIONS_A_STEP, probes=False)
+
     def _step(self, iterations: int, *, probes: bool) -> np.ndarray:
         """Take one Newton step. With `probes`, return each block's degrees of freedom."""
         penalties = self.dispersion / self.terms.term_variances

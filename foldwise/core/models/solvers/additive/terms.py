@@ -103,7 +103,7 @@ def cosines(scale: np.ndarray, count: int) -> np.ndarray:
 
 
 def waves(axis: Axis, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return `count` waves at these points from 0 to 1, and the frequency of each. On a cycle their ends meet."""
+    """Return `count` waves at these points from 0 to 1, and their frequencies. A cycle's ends meet."""
     if not axis.is_closed:
         return cosines(scale, count), np.arange(1.0, count + 1)
     turns = np.arange(count) // 2 + 1.0
