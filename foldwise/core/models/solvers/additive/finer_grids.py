@@ -17,6 +17,7 @@ MOST_GRIDS = 12
 LEAST_EVIDENCE = 8.0  # A log Bayes factor.
 MOST_VALUES = 1_000  # Of a number that gets an effect for each.
 FEWEST_ROWS_A_VALUE = 10  # On average.
+MOST_PERIODS = 400
 SURFACE_ZOOM = 3  # From one of a surface's grids to the next.
 ROWS_FOR_THE_FINEST = 2_000
 
@@ -58,6 +59,16 @@ def value_grid(axis: Axis, cases: Cases) -> Grid | None:
     if len(axis.knots) < len(distinct) <= min(MOST_VALUES, len(cases) / FEWEST_ROWS_A_VALUE):
         return Grid((replace(axis, knots=distinct),))
     return None
+
+
+def period_grid(axis: Axis, cases: Cases) -> Grid | None:
+    """Return a term for each day, or for each of many short periods, along a curve of elapsed time."""
+    first, last = axis.knots[[0, -1]]
+    days = np.ceil((last - first) / MOST_PERIODS)
+    knots = np.arange(np.ceil(first), last, days) if days else np.empty(0)
+    if not len(axis.knots) < len(knots) <= len(cases) / FEWEST_ROWS_A_VALUE:
+        return None
+    return Grid((replace(axis, knots=np.union1d(knots, [first, last])),), has_level_ends=True)
 
 
 def supported(

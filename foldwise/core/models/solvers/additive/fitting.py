@@ -25,7 +25,7 @@ from foldwise.core.models.solvers.additive.trends import validated_slope
 
 MOST_ROWS_IN_MEMORY = 50_000
 FIRST_UPDATES, LATER_UPDATES, ROUNDS_OF_PAIRS = 6, 3, 2
-FIRST_SPARSE_UPDATES = 6
+FIRST_SPARSE_UPDATES = 10
 MOST_ROWS_OF_SPARSE_BLOCKS = 2_000_000  # Their terms are held in memory.
 STEPS_AN_UPDATE, MOST_STEPS = 4, 200
 LEAST_DOF = 0.1  # Of a term that is kept beside the pairs.
@@ -71,8 +71,10 @@ def fit_additive(problem: Problem) -> Solution:
     fit.learn(FIRST_UPDATES)
     fit.add_sparse_blocks()
     fit.add_pairs()
+    # A trend is judged before a fine grid takes up the ups and downs that it must stand out from.
+    trends = fit.trends()
     fit.add_finer_grids()
-    return fit.finish()
+    return fit.finish(trends)
 
 
 def _sample(problem: Problem) -> Cases:
@@ -248,8 +250,11 @@ class _Fit:
             if {a.key for a in grid.axes} not in surfaces
         ]
         for axis in axes.values():
-            if axis.shape == "lines" and axis.column not in (*self.problem.times, *self.problem.periods):
-                grids += filter(None, [finer_grids.value_grid(axis, self.cases)])
+            if axis.shape == "lines" and axis.column not in self.problem.periods:
+                finer = (
+                    finer_grids.period_grid if axis.column in self.problem.times else finer_grids.value_grid
+                )
+                grids += filter(None, [finer(axis, self.cases)])
 
         chosen = []
         pairs = {frozenset(keys) for keys in fitted}
@@ -293,10 +298,9 @@ class _Fit:
             self.point = self.memory.at(np.pad(self.point.coefficients, ((0, 0), (0, sum(map(len, blocks))))))
             self.learn(LATER_UPDATES)
 
-    def finish(self) -> Solution:
+    def finish(self, trends: Mapping[int, np.ndarray]) -> Solution:
         likelihood: Likelihood = self.memory
         streams, gain = self.problem.rows > MOST_ROWS_IN_MEMORY, CLOSE
-        trends = self._trends()
         if streams:
             likelihood, gain = self._to_all_rows(), CLOSE_PER_ROW * self.problem.rows
         self.point, converged = self.posterior.descend(likelihood, self.point, MOST_STEPS, gain)
@@ -325,7 +329,7 @@ class _Fit:
             converged,
         )
 
-    def _trends(self) -> dict[int, np.ndarray]:
+    def trends(self) -> dict[int, np.ndarray]:
         """Return the slopes of the curves along time that later rows bear out."""
         trends = {}
         gradient, curvature = self._by_row()

@@ -22,6 +22,8 @@ class Grid:
     """A term for each node of one axis, or for each pair of nodes of two."""
 
     axes: tuple[Axis, ...]
+    # The first and last knots of its one axis get no term, lest one odd day set the level of all later ones.
+    has_level_ends: bool = False
 
     def __len__(self) -> int:
         return int(np.prod([axis.size for axis in self.axes]))
@@ -41,6 +43,8 @@ class Grid:
         starts = np.arange(len(cases) + 1, dtype=np.int32) * len(nodes)
         entries = np.column_stack(weights).ravel(), np.column_stack(nodes).ravel(), starts
         matrix = sparse.csr_array(entries, shape=(len(cases), len(self)))
+        if self.has_level_ends:
+            matrix.data[(matrix.indices == 0) | (matrix.indices == len(self) - 2)] = 0
         matrix.eliminate_zeros()
         return matrix
 

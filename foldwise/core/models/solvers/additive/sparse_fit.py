@@ -18,7 +18,9 @@ from foldwise.core.models.solvers.additive.sparse_blocks import SparseBlock, mat
 ITERATIONS_A_STEP = 12
 LAST_ITERATIONS = 40
 LEAST_VARIANCE = 1e-10
-MOST_CHANGE = 10.0  # The factor by which one update may change a variance.
+MOST_CHANGE = 2.3  # Of the logarithm of a variance, in one update.
+MOMENTUM = 0.6
+LEAST_GAIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -152,19 +154,27 @@ class SparseFit:
         squares = sparse.csr_array((np.square(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
         return self.curvature @ squares
 
-    def learn(self, updates: int) -> None:
+    def learn(self, most_updates: int) -> None:
         """Alternate between a Newton step and an update of the variances, and end with a closer step."""
-        for _ in range(updates):
+        previous = np.zeros(len(self.terms.blocks))
+        for _ in range(most_updates):
             dof = self._step(ITERATIONS_A_STEP, probes=True)
             squares = np.array(
                 [np.square(self.terms.coefficients[:, own]).sum() for own in self.terms.slices]
             )
             old = self.terms.variances
             # One degree of freedom stays with the old variance, which steadies a block that has few.
-            variances = np.clip((squares + old) / (dof + 1), old / MOST_CHANGE, old * MOST_CHANGE)
-            variances = np.clip(variances, LEAST_VARIANCE, MOST_VARIANCE)
+            change = np.log((squares + old) / (dof + 1) / old)
+            # Where levels have few rows each, the updates creep. So one that keeps its direction is stretched.
+            previous = (change + MOMENTUM * previous * (change * previous > 0)).clip(
+                -MOST_CHANGE, MOST_CHANGE
+            )
+            variances = np.clip(old * np.exp(previous), LEAST_VARIANCE, MOST_VARIANCE)
             self.terms = replace(self.terms, variances=variances, dof=float(dof.sum()))
             self._measure(self.scores)
+            # The marginal log-likelihood that such a change gains is about dof * change^2 / 4.
+            if dof @ np.square(change) / 4 < LEAST_GAIN:
+                break
         self._step(LAST_ITERATIONS, probes=False)
 
     def descend(self, steps: int, dispersion: float) -> None:
