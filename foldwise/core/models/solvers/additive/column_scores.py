@@ -9,7 +9,7 @@ from foldwise.core.models.solvers.additive.columns import SolverColumns
 from foldwise.core.models.solvers.additive.description import word_terms
 from foldwise.core.models.solvers.additive.likelihood import Cases
 from foldwise.core.models.solvers.additive.losses import Huber, Loss, loss_for
-from foldwise.core.models.solvers.additive.sparse_blocks import Words, likeliest_variance
+from foldwise.core.models.solvers.additive.sparse_blocks import Words, likeliest_variance, matrix_of
 from foldwise.core.models.solvers.additive.sparse_fit import SparseFit, SparseTerms, without_terms
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import Expression, Lookup, Sum
@@ -39,7 +39,7 @@ def column_scores(design: Design) -> Iterator[tuple[Term, np.ndarray]]:
         terms = SparseTerms.none(loss.scores)
         for block, is_used in own:
             variance, _ = likeliest_variance(
-                block.matrix(cases), gradient * cases.weight, curvature * cases.weight
+                matrix_of([block], cases, is_used), gradient * cases.weight, curvature * cases.weight
             )
             terms = terms.with_block(block, variance or 1.0, is_used)
         terms, held_out = _cross_fitted(terms, cases, loss, design.seed)

@@ -63,7 +63,7 @@ class SolverColumns:
 
     def _codes(self, categories: list[Term], first_column: int) -> Iterator[Code]:
         features = self._features
-        many = [j for j, levels in enumerate(features.levels.values()) if len(levels) > MOST_LEVELS]
+        many = [j for j, rows in enumerate(self.design.level_counts) if np.count_nonzero(rows) > MOST_LEVELS]
         for column, j in enumerate(many, first_column):
             coarse = categories[j]
             assert isinstance(coarse.expression, Lookup)

@@ -16,7 +16,13 @@ from foldwise.core.models.solvers.additive.margins import few_rows, find_margins
 from foldwise.core.models.solvers.additive.monotone import Directions, constrain, is_held, straighten
 from foldwise.core.models.solvers.additive.pairs import Screen, spread_of
 from foldwise.core.models.solvers.additive.posterior import Posterior, Prior
-from foldwise.core.models.solvers.additive.sparse_blocks import Grid, SparseBlock, Words, likeliest_variance
+from foldwise.core.models.solvers.additive.sparse_blocks import (
+    Grid,
+    SparseBlock,
+    Words,
+    likeliest_variance,
+    matrix_of,
+)
 from foldwise.core.models.solvers.additive.sparse_fit import DenseTerms, SparseFit, SparseTerms, without_terms
 from foldwise.core.models.solvers.additive.tables import Table, by_columns
 from foldwise.core.models.solvers.additive.tails import limit_thin_tails
@@ -221,7 +227,7 @@ class _Fit:
             return
         gradient, curvature = self._by_row()
         for block, is_used in blocks:
-            variance = likeliest_variance(block.matrix(self.cases), gradient, curvature)[0]
+            variance = likeliest_variance(matrix_of([block], self.cases, is_used), gradient, curvature)[0]
             self.sparse = self.sparse.with_block(block, variance or 1.0, is_used)
         self._learn_sparse(FIRST_SPARSE_UPDATES)
         self.learn(LATER_UPDATES)

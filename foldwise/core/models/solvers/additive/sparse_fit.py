@@ -19,7 +19,7 @@ ITERATIONS_A_STEP = 12
 LAST_ITERATIONS = 40
 LEAST_VARIANCE = 1e-10
 MOST_CHANGE = 2.3  # Of the logarithm of a variance, in one update.
-MOMENTUM = 0.6
+MOST_STRETCH = 4.0
 LEAST_GAIN = 0.3
 
 
@@ -74,25 +74,15 @@ class DenseTerms:
         self.memory = memory
         self.posterior = posterior
         self.coefficients = coefficients
-        batches = memory.terms
-        self._first_dense = batches[0].first_dense
-        # These only steer the steps, so single precision will do, and it halves the time.
-        self._dense = np.hstack([batch.dense for batch in batches], dtype=np.float32)
-        self._flags = sparse.vstack([batch.flags for batch in batches]) if self._first_dense else None
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return the rough scores of each row of coefficients, with shape (n_vectors, n_rows)."""
-        own = coefficients[:, self._first_dense :].astype(np.float32)
-        # For so few vectors, one product each is faster than a product of matrices.
-        scores = np.array([vector @ self._dense for vector in own], dtype=np.float64)
-        if self._flags is not None:
-            scores += (self._flags @ coefficients[:, : self._first_dense].T).T
-        return scores
+        """Return the scores of each row of coefficients, with shape (n_vectors, n_rows)."""
+        return np.hstack([batch.scores(coefficients) for batch in self.memory.terms])
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Return the rough sum over the rows of each term times each row of `values`."""
-        sums = np.array([self._dense @ vector for vector in values.astype(np.float32)], dtype=np.float64)
-        return sums if self._flags is None else np.hstack([values @ self._flags, sums])
+        """Return the sum over the rows of each term times each row of `values`."""
+        batches = zip(self.memory.terms, self.memory.parts, strict=True)
+        return np.sum([batch.sums(values[:, part]) for batch, part in batches], axis=0)
 
 
 class SparseFit:
@@ -114,7 +104,10 @@ class SparseFit:
         self._loss = loss
         self._n_dense = dense.coefficients.shape[1] if dense else 0
         self._dense_dof = float(dense.posterior.dof.sum()) if dense else 0.0
-        self._signs = np.random.default_rng(seed).choice([-1.0, 1.0], terms.coefficients.shape)
+        # Unused terms draw nothing, or words that only held-out rows have would change the others' draws.
+        self._signs = np.zeros_like(terms.coefficients)
+        draws = loss.scores, int(terms.is_used.sum())
+        self._signs[:, terms.is_used] = np.random.default_rng(seed).choice([-1.0, 1.0], draws)
         self._probed = np.zeros((loss.scores, self._n_dense + matrix.shape[1]))
         self._measure(self._scores(self._coefficients))
 
@@ -130,8 +123,7 @@ class SparseFit:
     def _scores(self, coefficients: np.ndarray) -> np.ndarray:
         scores = (self._matrix @ coefficients[:, self._n_dense :].T).T + self._cases.offset.T
         if self.dense:
-            batches = self.dense.memory.terms
-            scores += np.hstack([batch.scores(coefficients[:, : self._n_dense]) for batch in batches])
+            scores += self.dense.scores(coefficients[:, : self._n_dense])
         return scores
 
     def _measure(self, scores: np.ndarray) -> None:
@@ -157,6 +149,7 @@ class SparseFit:
     def learn(self, most_updates: int) -> None:
         """Alternate between a Newton step and an update of the variances, and end with a closer step."""
         previous = np.zeros(len(self.terms.blocks))
+        stretch = np.ones(len(self.terms.blocks))
         for _ in range(most_updates):
             dof = self._step(ITERATIONS_A_STEP, probes=True)
             squares = np.array(
@@ -165,11 +158,12 @@ class SparseFit:
             old = self.terms.variances
             # One degree of freedom stays with the old variance, which steadies a block that has few.
             change = np.log((squares + old) / (dof + 1) / old)
-            # Where levels have few rows each, the updates creep. So one that keeps its direction is stretched.
-            previous = (change + MOMENTUM * previous * (change * previous > 0)).clip(
-                -MOST_CHANGE, MOST_CHANGE
-            )
-            variances = np.clip(old * np.exp(previous), LEAST_VARIANCE, MOST_VARIANCE)
+            # Where levels have few rows each, the updates creep. So they are stretched while they do.
+            is_creeping = change * previous > np.square(previous) / 2
+            stretch = np.where(is_creeping, np.minimum(2 * stretch, MOST_STRETCH), 1.0)
+            previous = change
+            factors = np.exp(np.clip(stretch * change, -MOST_CHANGE, MOST_CHANGE))
+            variances = np.clip(old * factors, LEAST_VARIANCE, MOST_VARIANCE)
             self.terms = replace(self.terms, variances=variances, dof=float(dof.sum()))
             self._measure(self.scores)
             # The marginal log-likelihood that such a change gains is about dof * change^2 / 4.
