@@ -1,18 +1,21 @@
 """Forecasts the periods after a table's last: the one route of the command, the asset and Python."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.experiment import ReadOptions
-from foldwise.core.forecasting.origins import at_origins
-from foldwise.core.forecasting.panel import Panel, read_panel
+from foldwise.core.forecasting.history import read_panel
+from foldwise.core.forecasting.panel import Panel
+from foldwise.core.forecasting.plans import require_plans, with_future, within_experience
+from foldwise.core.monitoring.forecasts import history_changes
 from foldwise.core.table import Table
-from foldwise.core.training.forecaster import corrections
-from foldwise.core.wording import counted, listing
+from foldwise.core.training.forecaster import forecast_rows
+from foldwise.core.wording import listing
 from foldwise.reading.scoring import open_scoring_table
 
 
@@ -20,6 +23,7 @@ from foldwise.reading.scoring import open_scoring_table
 class Forecast:
     rows: pd.DataFrame  # The series columns, the time column, step and prediction.
     warnings: list[str]
+    history: Panel  # What it went on from.
 
 
 def forecast(
@@ -31,33 +35,60 @@ def forecast(
     interval: float | None = None,
     version: int | None = None,
 ) -> Forecast:
-    """Each series' next `horizon` periods. `known` columns come from `future`, or else the history."""
-    assert evidence.backtest
-    panel = read_panel(history, evidence.experiment, evidence.backtest.inputs)
+    """Return each series' next `horizon` periods. `known` columns come from `future`, or else the history."""
+    backtest = backtest_of(evidence)
+    panel = read_panel(history, evidence.experiment, backtest.inputs)
+    _refuse_broken_export(evidence, panel, history.profile.origin)
     if future is not None:
-        panel = panel.with_future(_read_future(evidence, future, read or ReadOptions()))
-    origins = at_origins(panel, np.arange(len(panel.keys)), panel.ends)
-    series, periods = np.broadcast_arrays(*origins.targets)
-    _require_known(panel, series, periods)
-    correction = corrections(evidence.model, origins)
-    columns = {"step": periods - origins.period[:, None], "prediction": origins.in_units(correction)}
-    if interval is not None:
-        bounds = evidence.backtest.intervals.bounds(origins, correction, interval)
-        columns["prediction_low"], columns["prediction_high"] = bounds
+        panel = with_future(panel, _read_future(evidence, history, future, read or ReadOptions()))
+    require_plans(panel)
+    panel = within_experience(panel)
+    rows = forecast_rows(panel, evidence.model, backtest.intervals, interval)
     if version is not None:
-        columns["model_version"] = np.full(periods.shape, version)
-    rows = panel.keyed(
-        series.ravel(), periods.ravel(), {name: each.ravel() for name, each in columns.items()}
-    )
-    return Forecast(rows, [note.message for note in panel.notes if note.warning])
+        rows = rows.rename(columns={"model_version": "id_model_version"}).assign(model_version=version)
+    return Forecast(rows, [note.message for note in panel.notes if note.warning], panel)
 
 
-def _read_future(evidence: Evidence, source: str | pd.DataFrame, read: ReadOptions) -> pd.DataFrame:
-    assert evidence.backtest
-    experiment, columns = evidence.experiment, {column.name: column for column in evidence.profile.columns}
+def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> Iterator[pd.DataFrame]:
+    """Yield the table's outcomes as a forecast names them: totalled by `period`, and only of whole periods.
+
+    `columns` are those of the series, the time and the target that the table has.
+    """
+    experiment = evidence.experiment
+    inputs = replace(backtest_of(evidence).inputs, known={}, lagged=())
+    try:
+        panel = read_panel(table, experiment.changed(known=()), inputs)
+    except InputError:
+        if experiment.period:
+            raise
+        # Outcomes need not make whole series: a later row may correct an earlier one.
+        yield from table.batches(columns)
+    else:
+        series, periods = np.nonzero(~np.isnan(panel.y))
+        yield panel.keyed(series, periods, {str(experiment.target): panel.y[series, periods]})
+
+
+def _refuse_broken_export(evidence: Evidence, history: Panel, origin: str) -> None:
+    """A forecast goes on from its history, so a table that the gate would refuse gives no forecast either."""
+    faults = [change.text for change in history_changes(evidence, history) if change.broken]
+    if faults:
+        raise InputError(
+            f"{origin} looks like a broken export, so nothing is forecast from it. Against the table that "
+            f"the model was trained on, {listing(faults)}. Mend the source. If the change is meant, train on "
+            "this table, and waive `drift` for that run."
+        )
+
+
+def _read_future(
+    evidence: Evidence, history: Table, source: str | pd.DataFrame, read: ReadOptions
+) -> pd.DataFrame:
+    experiment = evidence.experiment
     if not experiment.known:
         raise InputError(f"{experiment.name} has no `known` column, so it takes no table of future values.")
-    needed = [columns[name] for name in (str(experiment.time), *experiment.known)]
+    columns = evidence.profile.by_name
+    # The plans' periods must be read by the same clock as the history's.
+    time = history.profile.by_name[str(experiment.time)]
+    needed = [time, *(columns[name] for name in experiment.known)]
     optional = [columns[name] for name in experiment.series]
     with open_scoring_table(
         source,
@@ -65,21 +96,7 @@ def _read_future(evidence: Evidence, source: str | pd.DataFrame, read: ReadOptio
         optional=optional,
         read=experiment.read.model_copy(update=read.model_dump(exclude_defaults=True)),
         query=experiment.query if any(column.made_from for column in (*needed, *optional)) else None,
-        levels={name: levels for name, levels in evidence.backtest.inputs.known.items() if levels},
+        levels={name: levels for name, levels in backtest_of(evidence).inputs.known.items() if levels},
         kinds=experiment.kinds,
     ) as table:
         return pd.concat(table.batches([column.name for column in table.profile.columns]))
-
-
-def _require_known(panel: Panel, series: np.ndarray, periods: np.ndarray) -> None:
-    """Series that have ended need no plans, and are forecast with the column as usual."""
-    current = (panel.ends == panel.ends.max())[:, None]
-    for name in panel.inputs.known:
-        if (lacking := np.isnan(panel.columns[name][series, periods]) & current).any():
-            cells = zip(series[lacking][:3], periods[lacking][:3], strict=True)
-            places = listing([panel.place(*cell) for cell in cells], total=int(lacking.sum()))
-            raise InputError(
-                f"The known column {name!r} has no value for {places}. Give it for the next "
-                f"{counted(panel.horizon, panel.inputs.calendar.name)} with --future, or in rows of the "
-                "source whose target is blank."
-            )

@@ -35,7 +35,7 @@ def write_forecast(
     experiment = evidence.experiment.changed(
         source=current.source, read=current.read.model_dump(), expect=current.expect
     )
-    with training_table(registry, experiment) as history:
+    with training_table(registry, experiment, version) as history:
         made = forecast(
             evidence, history, future=future, read=read, interval=interval, version=version.number
         )

@@ -115,5 +115,5 @@ def _stored(registry: "Registry", version: "Version", labels: pd.Index | None = 
     from foldwise.resources.live.outcome_sources import training_table
 
     judged, rows = registry.result(version), partial(out_of_fold.stored, registry, version)
-    history = partial(training_table, registry, judged.evidence.experiment)
+    history = partial(training_table, registry, judged.evidence.experiment, version)
     return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version), history)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:
     """The index of the user's frame, if the table's rows are still its rows."""
-    return None if frame is None or experiment.query else frame.index
+    return None if frame is None or experiment.query or experiment.period else frame.index
 
 
 def sampled(evidence: Evidence) -> list[pd.DataFrame]:

@@ -90,6 +90,8 @@ FLAGS = {
     "--horizon": Flag("horizon", "N", "With --time: forecast this many periods ahead."),
     "--series": Flag("series", "COLUMN", "For a forecast: a column that tells series apart.", list),
     "--known": Flag("known", "COLUMN", "For a forecast: a column that is known in advance.", list),
+    "--period": Flag("period", "day|week|month", "For a forecast: total the rows by this period."),
+    "--holidays": Flag("holidays", "COUNTRY", "For a forecast: learn this country's holidays, such as US."),
     "--weight": Flag("weight", "COLUMN", "How much each row counts, in fitting and in every score."),
     "--exposure": Flag("exposure", "COLUMN", "The time or size that each row's count or cost arose over."),
     "--reference": Flag(

@@ -94,6 +94,8 @@ class Experiment(Keys):
     horizon: Annotated[int, Field(ge=1, le=1000)] | None = None
     series: TextList = ()
     known: TextList = ()
+    period: Literal["day", "week", "month"] | None = None
+    holidays: Text | None = None
     weight: Text | None = None
     exposure: Text | None = None
     model: str | None = None

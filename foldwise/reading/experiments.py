@@ -22,7 +22,7 @@ TEXT_KEYS = frozenset(
     {
         *("name", "source", "query", "target", "features", "exclude", "id", "group", "time", "positive"),
         *("waive", "kinds", "schedule", "sheet", "table", "separator", "decimal", "encoding", "blanks"),
-        *("slices", "series", "known"),
+        *("slices", "series", "known", "holidays"),
         *("expect", "weight", "exposure", "reference"),
     }
 )

@@ -1,17 +1,28 @@
 """Reads the table in which outcomes are looked for."""
 
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+
+import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment, Monitoring
 from foldwise.core.monitoring.outcomes import Labels, RowKey
+from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
 from foldwise.core.table import Table
+from foldwise.forecasts import outcomes_by_period
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.reading.sources import open_table
-from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.registry import Registry, Version
+
+# For each kind of study, the rows of a table of outcomes as its predictions name them.
+OUTCOME_ROWS: dict[StudyKind, Callable[[Table, Evidence, list[str]], Iterable[pd.DataFrame]]] = {
+    ROWS: lambda table, evidence, columns: table.batches(columns),
+    FORECAST: outcomes_by_period,
+}
 
 
 def read_outcomes(registry: Registry, experiment: Experiment, evidence: Evidence) -> Labels:
@@ -32,11 +43,21 @@ def _columns(evidence: Evidence) -> list[str]:
     return list(dict.fromkeys(filter(None, [*RowKey.of(evidence).columns, features.target, features.weight])))
 
 
-def training_table(registry: Registry, experiment: Experiment) -> AbstractContextManager[Table]:
-    """The source as it is now or, of a table that was handed over in Python, its newest snapshot."""
+def training_table(
+    registry: Registry, experiment: Experiment, version: Version | None = None
+) -> AbstractContextManager[Table]:
+    """Open the source as it is now or, of a table that was handed over in Python, its newest snapshot.
+
+    For the use of one `version`, that is the newer of its own and the champion's, and so never the table of
+    a later run that was refused.
+    """
     if experiment.source != DATAFRAME:
         return open_table(experiment)
-    newest = registry.known_versions(experiment.name)[-1]
+    if version:
+        candidates = [version, registry.champion(experiment.name) or version]
+    else:
+        candidates = registry.known_versions(experiment.name)
+    newest = max(candidates, key=lambda candidate: candidate.number)
     return open_snapshot(registry.home.snapshot(newest.facts.snapshot))
 
 
@@ -70,4 +91,5 @@ def _labels(opened: AbstractContextManager[Table], evidence: Evidence) -> Labels
                 f"{table.profile.origin}: outcomes need the column {lacking[0]!r}, which the table lacks. "
                 "Add it, or rename the column that holds it."
             )
-        return Labels.of(table.batches(present), key, evidence.model)
+        rows = OUTCOME_ROWS[evidence.experiment.study_kind](table, evidence, present)
+        return Labels.of(rows, key, evidence.model)

@@ -13,6 +13,7 @@ from foldwise.core.forecasting.backtest import Backtest, nan_mean
 from foldwise.core.forecasting.intervals import StepIntervals
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Inputs, Panel
+from foldwise.core.forecasting.revealing import revealing_columns
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame
 from foldwise.core.training.fitting import FoldResult
@@ -22,7 +23,6 @@ LEVEL = 0.9
 CONFIDENCE = 0.975
 MOST_SERIES_SHOWN, MOST_PERIODS_KEPT = 4, 1_000
 MOST_OUTCOMES_KEPT = 20_000
-LEAST_LEFT = 1e-3  # Of the variance of the target's changes.
 
 
 @dataclass(frozen=True)
@@ -62,34 +62,38 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
     inside, widths = _held_out_intervals(backtest, held_out, errors)
     by_step = []
     for step in range(panel.horizon):
-        at, rows = slice(step, step + 1), ~np.isnan(errors[:, step])
+        at, rows = slice(step, step + 1), scored & ~np.isnan(backtest.actual[:, step])
         scores = {"step": step + 1, "rows": int(rows.sum()), **backtest.scores(forecasts, scored, at)}
         for name, rival in backtest.rivals.items():
             scores |= {f"{name}_{key}": value for key, value in backtest.scores(rival, scored, at).items()}
         by_step.append(
             scores | {"coverage": nan_mean(inside[:, step]), "mean_width": nan_mean(widths[:, step])}
         )
-    end = int(panel.ends.max())
-    recent = np.abs(panel.y[:, max(end + 1 - MOST_PERIODS_KEPT, 0) : end + 1])
     result = BacktestResult(
         inputs=panel.inputs,
         intervals=intervals,
         n_series=len(panel.keys),
         n_origins=int(scored.sum()),
-        last=panel.first + end,
+        last=panel.first + int(panel.ends.max()),
         rivals={name: against(backtest, forecasts, rival) for name, rival in backtest.rivals.items()},
         by_step=tuple(by_step),
         coverage=None if np.isnan(inside).all() else nan_mean(inside),
-        sizes=pd.DataFrame(recent).mean().to_numpy(),
+        sizes=mean_sizes(panel),
         shown=pd.concat(_shown(backtest, model, folds, intervals), ignore_index=True),
         outcomes=_outcomes(backtest, forecasts),
-        revealing=tuple(_revealing(panel)),
+        revealing=tuple(revealing_columns(panel)),
     )
     cv, best = backtest.scores(forecasts, scored), result.rivals[result.best_rival].scores
     train = backtest.scores(origins.in_units(corrections(model, origins)), np.ones_like(scored))
     spread = pd.DataFrame([fold.metrics for fold in folds]).std().to_dict()
     skill = 1 - cv["mase"] / best["mase"] if best["mase"] > 0 else np.nan
     return result, Metrics("mase", panel.experiment.metric or "mase", train, cv, spread, best, (), skill)
+
+
+def mean_sizes(panel: Panel) -> np.ndarray:
+    """Return the mean absolute value over the series, in each of the latest periods."""
+    end = int(panel.ends.max()) + 1
+    return pd.DataFrame(np.abs(panel.y[:, max(end - MOST_PERIODS_KEPT, 0) : end])).mean().to_numpy()
 
 
 def against(backtest: Backtest, forecasts: np.ndarray, rival: np.ndarray) -> Rival:
@@ -108,10 +112,10 @@ def _held_out_intervals(backtest: Backtest, held_out: np.ndarray, errors: np.nda
     found = np.full((2, *errors.shape), np.nan)
     for k in range(1, len(backtest.cutoffs) + 1):
         own, others = backtest.fold == k, ~np.isin(backtest.fold, (0, k))
-        if others.any():
+        if not np.isnan(errors[others]).all():
             low, high = StepIntervals.fit(errors[others]).bounds(backtest.origins[own], held_out[own], LEVEL)
             found[:, own] = (low <= backtest.actual[own]) & (backtest.actual[own] <= high), high - low
-    return np.where(np.isnan(errors), np.nan, found)
+    return np.where(np.isnan(backtest.actual), np.nan, found)
 
 
 def _outcomes(backtest: Backtest, forecasts: np.ndarray) -> pd.DataFrame:
@@ -143,14 +147,3 @@ def _shown(
         lines["low"][ahead], lines["high"][ahead] = intervals.bounds(last, correction, LEVEL)
         columns = {"series": panel.name(series), "period": panel.first + np.arange(len(present))}
         yield pd.DataFrame(columns | {"actual": panel.y[series]} | lines)[start : end + 1 + panel.horizon]
-
-
-def _revealing(panel: Panel) -> Iterator[str]:
-    """Changes are compared, since two series that merely grow together are no leak."""
-    for name in (name for name, levels in panel.inputs.known.items() if levels is None):
-        x, y = np.diff(panel.columns[name]), np.diff(panel.y)
-        x, y = (np.where(np.isnan(x + y), 0, each) for each in (x, y))
-        squares = (x * x).sum(axis=1) * (y * y).sum(axis=1)
-        explained = (x * y).sum(axis=1) ** 2 / np.where(squares > 0, squares, np.inf)
-        if np.median(explained) > 1 - LEAST_LEFT:
-            yield name

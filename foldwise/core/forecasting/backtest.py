@@ -11,8 +11,9 @@ from foldwise.core.data.folds import Folds
 from foldwise.core.data.roles import resolve_columns
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.forecasting.origins import at_origins
-from foldwise.core.forecasting.panel import Panel, read_panel, roles_of
+from foldwise.core.forecasting.history import read_panel, roles_of
+from foldwise.core.forecasting.origins import at_origins, with_shared_effects
+from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.terms import window_length
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted
@@ -20,8 +21,7 @@ from foldwise.core.wording import counted
 MOST_ROWS, MOST_WINDOW_CELLS, MOST_FOLDS = 200_000, 6_000_000, 20
 FEWEST_VALUES = 3  # Before an origin.
 SPARE_PERIODS = 8  # Beyond the horizon.
-# A miss beyond this many usual errors teaches no more than one of this size, unless `known` may explain it.
-LARGEST_MISS, LARGEST_EXPLAINED_MISS = 3, 100
+LARGEST_MISS = 3  # A miss beyond this many usual errors teaches no more than one of this size.
 
 
 class Backtest:
@@ -30,24 +30,27 @@ class Backtest:
     Fold k's model learns the outcomes up to its cutoff, and forecasts from each origin up to the next cutoff.
     """
 
-    def __init__(self, source: Table, experiment: Experiment) -> None:
+    def __init__(self, source: Table, experiment: Experiment, *, blends: bool = False) -> None:
         experiment = resolve_columns(experiment, source.profile)
         self.source, self.roles = source, roles_of(experiment, source.profile)
-        self.panel = panel = read_panel(source, experiment)
+        panel = read_panel(source, experiment, blends=blends)
         series, period, self.all_origins = _chosen_origins(panel)
+        self.panel = panel = with_shared_effects(panel, series, period)
         self.origins = at_origins(panel, series, period)
         self.actual = panel.y[self.origins.targets]
         self.cutoffs = _cutoffs(panel, period, self.actual)
         self.fold = np.searchsorted(self.cutoffs, period, side="right")  # Of each origin; 0 is never scored.
         self._known = ~np.isnan(self.actual).ravel()
-        frame = self.origins.frame()[self._known].reset_index(drop=True)
+        # A closed period is scored, and teaches nothing: its terms and its correction are all 0.
+        is_open = (self.origins.factor > 0).reshape(-1, 1)
+        frame = (self.origins.frame() * is_open)[self._known].reset_index(drop=True)
         self.terms = [name for name in frame if np.ptp(frame[name].to_numpy()) > 1e-6]
         if not self.terms or np.nanmin(panel.y) == np.nanmax(panel.y):
             raise InputError(
                 f"The target {experiment.target!r} never changes, so there is nothing to forecast."
             )
-        most = LARGEST_EXPLAINED_MISS if experiment.known else LARGEST_MISS
-        corrections = self.origins.correction(self.actual).ravel()[self._known].clip(-most, most)
+        corrections = np.nan_to_num(self.origins.correction(self.actual).ravel()[self._known])
+        corrections = corrections.clip(-LARGEST_MISS, LARGEST_MISS)
         self._frame = frame[self.terms].assign(**{str(experiment.target): corrections})
         columns = tuple(Column(name, "numeric", 0, max(len(frame), 3)) for name in self._frame)
         self.profile = replace(source.profile, n_rows=len(frame), columns=columns, notes=())
@@ -101,6 +104,10 @@ class Backtest:
     def notes(self) -> Iterator[Note]:
         panel, calendar = self.panel, self.panel.inputs.calendar
         yield from panel.notes
+        if calendar.opening_times:
+            yield Note(f"The table has no rows {calendar.closures_in_words()}, so those are not forecast.")
+        if panel.closed_as_zero.any():
+            yield Note("Periods in which a series is regularly 0 are taken as closed, and forecast as 0.")
         if calendar.seasons:
             yield Note(f"The season repeats every {calendar.season} {calendar.name}s.")
         else:

@@ -1,14 +1,15 @@
 """A row for each series, origin and step ahead, holding only what was known at the origin."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
 from foldwise.core.data.features import RowArrays
+from foldwise.core.forecasting.known_effects import shared_by_period, usual_values
 from foldwise.core.forecasting.panel import Panel
+from foldwise.core.forecasting.smoothing import holt_winters, last_cycle, theta
 from foldwise.core.forecasting.terms import (
     FADING,
     Smoother,
@@ -19,14 +20,17 @@ from foldwise.core.forecasting.terms import (
     window_length,
     without_spikes,
 )
+from foldwise.core.forecasting.windows import NEAR_ZERO, Regressor, Windows, windows_at
 
-CELLS_AT_ONCE = 250_000
-# A window is logged unless some value is under this share of the mean of its neighbours.
-NEAR_ZERO = 0.1
 LARGEST_LOG = 50
 HARMONICS = 3
 TYPICAL_SEASON = 0.1  # As a share of the level. It puts the shared waves on the scale of the other terms.
 LARGEST_SURPRISE = 5
+TREND_TERMS = ("trend", "recent trend", "long mean")
+# In a logged window, the known columns may move a forecast by this factor beyond any effect that they had.
+FURTHEST_EFFECT = 5
+
+Terms = dict[str, np.ndarray]  # By name, an array of origins by steps.
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,10 @@ class Origins(RowArrays):
     logged: np.ndarray
     size: np.ndarray  # What a series that is not logged is divided by.
     floor: np.ndarray  # Zero for a series that has never been negative.
-    first: np.ndarray
+    first: np.ndarray  # For an ordinary day.
     spread: np.ndarray
+    factor: np.ndarray  # Of a special day, and 0 for a period that is closed.
+    shift: np.ndarray
     terms: np.ndarray  # By origin, step and term.
     names: tuple[str, ...]
 
@@ -52,107 +58,176 @@ class Origins(RowArrays):
         return pd.DataFrame(self.terms.reshape(-1, len(self.names)), columns=list(self.names))
 
     def correction(self, y: np.ndarray) -> np.ndarray:
+        """Return the correction that would forecast `y`. It is NaN for a closed period, which has none."""
+        ordinary = (y - self.shift) / np.where(self.factor > 0, self.factor, np.nan)
         # A logged series may yet fall to zero.
-        logs = np.log(np.maximum(y, NEAR_ZERO * np.exp(self.first.clip(-LARGEST_LOG, LARGEST_LOG))))
-        return (np.where(self.logged, logs, y / self.size) - self.first) / self.spread
+        logs = np.log(np.maximum(ordinary, NEAR_ZERO * np.exp(self.first.clip(-LARGEST_LOG, LARGEST_LOG))))
+        return (np.where(self.logged, logs, ordinary / self.size) - self.first) / self.spread
 
     def in_units(self, correction: np.ndarray) -> np.ndarray:
+        """Return the forecasts that these corrections make, in the target's units."""
         scaled = self.first + self.spread * correction
-        y = np.where(self.logged, np.exp(scaled.clip(-LARGEST_LOG, LARGEST_LOG)), scaled * self.size)
-        return np.maximum(y, self.floor)
+        ordinary = np.where(self.logged, np.exp(scaled.clip(-LARGEST_LOG, LARGEST_LOG)), scaled * self.size)
+        return np.maximum(ordinary * self.factor + self.shift, self.floor)
 
 
 def at_origins(panel: Panel, series: np.ndarray, period: np.ndarray) -> Origins:
-    width = window_length(panel.inputs.calendar.seasons)
-    windows = {
-        name: sliding_window_view(np.pad(array, ((0, 0), (width - 1, 0)), constant_values=np.nan), width, 1)
-        for name, array in {str(panel.experiment.target): panel.y, **panel.columns}.items()
-    }
-    parts, count = [], max(CELLS_AT_ONCE // width, 1)
-    for start in range(0, len(series), count):
-        cells = series[start : start + count], period[start : start + count]
-        parts.append(_origins(panel, *cells, {name: each[cells] for name, each in windows.items()}))
-    return Origins.join(parts)
+    return Origins.join([_origins(panel, windows) for windows in windows_at(panel, series, period)])
 
 
-def _origins(panel: Panel, series: np.ndarray, period: np.ndarray, past: dict[str, np.ndarray]) -> Origins:
-    calendar, target = panel.inputs.calendar, str(panel.experiment.target)
-    y = without_spikes(past[target], calendar.season)
-    ahead = period[:, None] + np.arange(1, panel.horizon + 1)
-    logged, size = _is_far_from_zero(y), np.nanmean(np.abs(y), axis=1, keepdims=True)
-    size = np.where(size > 0, size, 1)
-    scaled = np.where(logged, np.log(np.where(logged, y, 1)), y / size)
-    known: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-    for name in panel.inputs.known:
-        # The column is smoothed over the very periods that the target is.
-        before, after = np.where(np.isnan(y), np.nan, past[name]), panel.columns[name][series[:, None], ahead]
-        known |= _as_numbers(panel, name, before, after)
-    weights = smoother(
-        unexplained(scaled, [before for before, _ in known.values()]), calendar.season, panel.horizon
-    )
-    first, own = decompose(scaled, weights, calendar.seasons[1:])
-    terms = {f"{target} ({name})": term for name, term in own.items()}
-    terms |= dict(_calendar_terms(panel, weights, y, ahead))
-    for name, (before, after) in known.items():
-        # The target's first forecast holds the effect of the column's own, so only the difference counts.
-        usual, own = decompose(before, weights, ())
-        terms[f"{name} (known)"] = np.where(np.isnan(before).all(axis=1, keepdims=True), 0, after - usual)
-        terms[f"{name} (latest)"] = own["latest"]
+def with_shared_effects(panel: Panel, series: np.ndarray, period: np.ndarray) -> Panel:
+    """Return the panel with the known columns' effects that its series share, as seen from these origins."""
+    effects = panel.inputs.effects
+    if not (effects and panel.experiment.series and (panel.inputs.known or panel.holidays)):
+        return panel
+    names: list[str] = []
+    regressions = []
+    for windows in windows_at(panel, series, period):
+        names = [each.name for each in windows.regressors]
+        if not names:
+            return panel
+        regressions.append(windows.regression(panel.inputs.calendar.season))
+    shared_then = dict(zip(names, shared_by_period(regressions, period, panel.y.shape[1]).T, strict=True))
+    shared = {name: float(by_period[-1]) for name, by_period in shared_then.items()}
+    inputs = replace(panel.inputs, effects=replace(effects, shared=shared))
+    return replace(panel, inputs=inputs, shared_then=shared_then)
+
+
+def _origins(panel: Panel, windows: Windows) -> Origins:
+    calendar = panel.inputs.calendar
+    ahead = windows.period[:, None] + np.arange(1, panel.horizon + 1)
+    scaled, effect_ahead, own_effects = _without_known_effects(panel, windows)
+    # A column is smoothed over the very periods that the target is.
+    known = [_beside(scaled, each) for each in windows.regressors if each.has_terms]
+    weights = smoother(unexplained(scaled, [each.before for each in known]), calendar.season, panel.horizon)
+    first, own_terms = decompose(scaled, weights, calendar.seasons[1:])
+    if panel.inputs.blends:
+        first, own_terms = _blended(panel, scaled, windows.logged, first, own_terms)
+
+    terms = {f"{panel.experiment.target} ({name})": term for name, term in own_terms.items()}
+    terms |= dict(_calendar_terms(panel, weights, scaled, ahead))
+    for regressor in known:
+        terms |= _known_terms(panel, regressor, weights, own_effects.get(regressor.name))
     terms = {name: term / weights.spread for name, term in terms.items()}
-    for name in panel.inputs.lagged:
-        terms[f"{name} (lagged)"] = _surprise(past[name], calendar.season, panel.horizon)
-    floor = np.where((y < 0).any(axis=1, keepdims=True), -np.inf, 0)
-    stacked = np.nan_to_num(np.stack(list(terms.values()), axis=-1))
-    return Origins(series, period, logged, size, floor, first, weights.spread, stacked, tuple(terms))
+    for name, past in windows.lagged.items():
+        terms[f"{name} (lagged)"] = _surprise(past, calendar.season, panel.horizon)
+
+    cells = windows.series[:, None], ahead
+    is_open = ~windows.is_closed_ahead
+    return Origins(
+        windows.series,
+        windows.period,
+        windows.logged,
+        windows.size,
+        windows.floor,
+        first=first + effect_ahead,
+        spread=weights.spread,
+        factor=panel.special_days.factor[cells] * is_open,
+        shift=panel.special_days.shift[cells] * is_open,
+        terms=np.nan_to_num(np.stack(list(terms.values()), axis=-1)),
+        names=tuple(terms),
+    )
 
 
-def _is_far_from_zero(windows: np.ndarray) -> np.ndarray:
-    """Such a series is taken to move in proportion to its level, its season too."""
-    # The geometric mean, so that the periods beside a tall peak are no dips.
-    neighbours = np.sqrt(np.abs(windows[:, :-2] * windows[:, 2:]))
-    dips = (windows[:, 1:-1] < NEAR_ZERO * neighbours).any(axis=1)
-    return ~(dips | (windows <= 0).any(axis=1))[:, None]
+def _blended(
+    panel: Panel, windows: np.ndarray, logged: np.ndarray, first: np.ndarray, terms: Terms
+) -> tuple[np.ndarray, Terms]:
+    """Return the mean of the first forecast, Holt-Winters and the theta method, and its terms."""
+    calendar = panel.inputs.calendar
+    season = calendar.season
+    windows = windows[:, -window_length((season,)) :]
+    others = {
+        "Holt-Winters": holt_winters(windows, season, panel.horizon),
+        "theta": theta(windows, logged, season, panel.horizon),
+    }
+    # A window whose latest cycles are all blank leaves those methods nothing to fit.
+    is_blank = np.isnan(windows).all(axis=1, keepdims=True)
+    others = {name: np.where(is_blank, first, each) for name, each in others.items()}
+    blend = np.mean([first, *others.values()], axis=0)
+    if season > 1:
+        others["last cycle"] = last_cycle(windows, season, panel.horizon)
+    if not calendar.periods_in_a_week:
+        # How far trends went on in one run of years says little of the next, so the blend's own stands.
+        terms = {name: term for name, term in terms.items() if name not in TREND_TERMS}
+    return blend, terms | {name: each - blend for name, each in others.items()}
+
+
+def _without_known_effects(panel: Panel, windows: Windows) -> tuple[np.ndarray, np.ndarray | float, Terms]:
+    """Return the windows less the known columns' effects and spikes, and those effects by step ahead.
+
+    The third part has, by regressor, how far each window's slope is from the shared one.
+    """
+    effects = panel.inputs.effects
+    if not (effects and windows.regressors):
+        return np.where(windows.is_spike, np.nan, windows.scaled), 0.0, {}
+    season = panel.inputs.calendar.season
+    names = [each.name for each in windows.regressors]
+    if panel.shared_then:
+        shared = np.column_stack([panel.shared_then[name][windows.period] for name in names])
+    else:
+        shared = np.tile([effects.shared.get(name, 0.0) for name in names], (len(windows.period), 1))
+    slopes = windows.regression(season).effects(shared)
+
+    past = np.zeros(windows.scaled.shape)
+    ahead = np.zeros(windows.is_closed_ahead.shape)
+    for regressor, slope in zip(windows.regressors, slopes.T, strict=True):
+        usual = usual_values(regressor.before)
+        past += slope[:, None] * np.nan_to_num(regressor.before - usual)
+        ahead += slope[:, None] * np.nan_to_num(regressor.after - usual)
+    reach = np.where(windows.logged, np.log(FURTHEST_EFFECT), np.inf)
+    ahead = ahead.clip(past.min(axis=1, keepdims=True) - reach, past.max(axis=1, keepdims=True) + reach)
+    own_effects = dict(zip(names, (slopes - shared).T[:, :, None], strict=True))
+    return without_spikes(windows.scaled - past, season), ahead, own_effects
+
+
+def _beside(scaled: np.ndarray, regressor: Regressor) -> Regressor:
+    """Return the regressor without the periods that the target lacks, or in which it is held at its floor."""
+    is_blank = np.isnan(scaled) | (regressor.is_floored[0] if regressor.is_floored else False)
+    return replace(regressor, before=np.where(is_blank, np.nan, regressor.before))
+
+
+def _known_terms(
+    panel: Panel, regressor: Regressor, weights: Smoother, own_slope: np.ndarray | None
+) -> Terms:
+    """Return the terms by which a model corrects a known column's effect."""
+    # Whatever effect is left in the target's first forecast is that of the column's own.
+    usual, own_terms = decompose(regressor.before, weights, ())
+    change = np.where(np.isnan(regressor.before).all(axis=1, keepdims=True), 0, regressor.after - usual)
+    if own_slope is not None and regressor.is_floored:
+        # A few such rows would outweigh all others in the model's slope.
+        change = np.where(regressor.is_floored[1], 0, change)
+    terms = {f"{regressor.name} (known)": change, f"{regressor.name} (latest)": own_terms["latest"]}
+    if own_slope is not None and panel.experiment.series:
+        terms[f"{regressor.name} (own effect)"] = own_slope * change
+    return terms
 
 
 def _calendar_terms(
-    panel: Panel, weights: Smoother, y: np.ndarray, ahead: np.ndarray
+    panel: Panel, weights: Smoother, windows: np.ndarray, ahead: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
-    calendar, time, season = panel.inputs.calendar, panel.experiment.time, weights.season
+    calendar = panel.inputs.calendar
+    time = panel.experiment.time
+    season = weights.season
     if (calendar.unit, calendar.size) == ("month", 1):
         yield f"{time} (weekdays)", calendar.extra_weekdays(panel.first + ahead)
     if not panel.experiment.series:
         return
     # A series too short or too noisy to show its own season borrows that of the others.
-    lacking, ages = TYPICAL_SEASON * (1 - weights.seasonality[:, None]), np.arange(season)[::-1]
-    then, now = (panel.first + ahead) % season, (panel.first + ahead[:, :1] - 1 - ages) % season
-    in_level = ~np.isnan(y[:, -season:]) * (1 - weights.gain[:, None]) ** ages
-    in_level /= in_level.sum(axis=1, keepdims=True)
+    lacking = TYPICAL_SEASON * (1 - weights.seasonality[:, None])
+    ages = np.arange(season)[::-1]
+    phases_ahead = (panel.first + ahead) % season
+    phases_before = (panel.first + ahead[:, :1] - 1 - ages) % season
+    in_level = ~np.isnan(windows[:, -season:]) * (1 - weights.gain[:, None]) ** ages
+    in_level /= np.maximum(in_level.sum(axis=1, keepdims=True), 1e-300)
     for k in range(1, min(HARMONICS, season // 2) + 1):
         for wave in (np.cos,) if 2 * k == season else (np.cos, np.sin):
             values = wave(2 * np.pi * k * np.arange(season) / season)
-            change = values[then] - (values[now] * in_level).sum(axis=1, keepdims=True)
+            change = values[phases_ahead] - (values[phases_before] * in_level).sum(axis=1, keepdims=True)
             yield f"{time} ({wave.__name__} {k})", lacking * change
 
 
-def _as_numbers(
-    panel: Panel, name: str, before: np.ndarray, after: np.ndarray
-) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """A known column up to the origin and after it. A category gives a flag for each level."""
-    if (levels := panel.inputs.known[name]) is not None:
-        return {f"{name}[{level}]": (_flag(before, k), _flag(after, k)) for k, level in enumerate(levels)}
-    if panel.experiment.series:
-        # Series share the effect of a change in proportion, whatever the size of their prices.
-        positive = ~(np.hstack([before, after]) <= 0).any(axis=1, keepdims=True)
-        before, after = (np.where(positive, np.log(np.where(positive, x, 1)), x) for x in (before, after))
-    return {name: (before, after)}
-
-
-def _flag(codes: np.ndarray, level: int) -> np.ndarray:
-    return np.where(np.isnan(codes), np.nan, codes == level)
-
-
 def _surprise(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
-    """How far a column is from its recent mean at the origin, in its usual changes."""
+    """Return how far a column is from its recent mean at the origin, in its usual changes, fading by step."""
     usual = weighted_mean(np.abs(np.diff(windows)), np.ones(1))
     change = windows[:, -1] - weighted_mean(windows[:, -max(season, 4) :], np.ones(1))
     surprise = np.clip(change / np.where(usual > 0, usual, np.inf), -LARGEST_SURPRISE, LARGEST_SURPRISE)

@@ -1,204 +1,245 @@
 """The period of a time column, its seasons, and a whole number for each period."""
 
-import re
-from dataclasses import dataclass
-from datetime import date
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.errors import InputError
+from foldwise.core.forecasting.month_days import MonthDay, find_month_day
+from foldwise.core.forecasting.opening_times import DAY, HOUR, MONDAY, WEEK, find_opening_times
+from foldwise.core.forecasting.period_labels import read_periods, type_period
+from foldwise.core.wording import listing, quoted
 
-HOUR, DAY, WEEK = 3_600, 86_400, 604_800
 NAMES: dict[str, dict[float, str]] = {
     "second": {60: "minute", HOUR: "hour", DAY: "day", WEEK: "week"},
     "month": {1: "month", 3: "quarter", 12: "year"},
-    "weekday": {1: "weekday"},
     "number": {1 / 12: "month", 1 / 4: "quarter"},
 }
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-YEAR, GAP = r"(?P<year>\d{4}|\d\d)", r"[-/ .']*"
-TYPED = [
-    re.compile(pattern, re.IGNORECASE)
-    for part in (r"W(?P<week>\d\d?)", r"Q(?P<quarter>[1-4])", rf"(?P<name>(?:{'|'.join(MONTHS)})[a-z]*)")
-    for pattern in (rf"{part}{GAP}{YEAR}", rf"{YEAR}{GAP}{part}")
-] + [
-    re.compile(r"(?P<year>\d{4})(?:[-/ ]?M|[-/])(?P<month>\d\d?)"),
-    re.compile(r"(?P<month>\d\d?)[-/](?P<year>\d{4})"),
-]
-FIELDS = {"week": "{week:02}", "quarter": "{quarter}", "name": "{name}", "month": "{month:02}"}
-YEAR_AND_MONTH = "{year}{month:02}"  # Typed as a number, such as 202401.
-LAST_SHORT_YEAR = 68  # As POSIX reads two digits: 69 is 1969.
-FEWEST_WEEKDAYS = 10
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 TOLERANCE = 0.02  # Of a period. Years such as 1960.083 are rounded.
 
-Unit = Literal["second", "weekday", "month", "number"]
+Unit = Literal["second", "month", "number"]
 
 
 @dataclass(frozen=True)
 class Calendar:
-    """Period n starts at `start + n * size`, in units since 1970."""
+    """Period n starts at `start + n * size`, in units since 1970 by the series' own clock.
+
+    With `opening_times`, only the open periods are numbered, and `start` is 0.
+    """
 
     unit: Unit
     size: float
     start: float
-    day: int = 1  # Of the month, where months are given as dates.
     template: str | None = None  # How periods are typed, where they are not dates.
+    month_day: MonthDay = field(default_factory=MonthDay)
+    opening_times: tuple[int, ...] = ()  # Seconds into the week, from Thursday.
 
     @property
     def name(self) -> str:
+        if self.opening_times and self.size == DAY:
+            return "weekday" if self.closed_weekdays == WEEKDAYS[5:] else "open day"
         return NAMES[self.unit].get(self.size, "period")
+
+    @property
+    def closed_weekdays(self) -> tuple[str, ...]:
+        open_days = {(time - MONDAY) % WEEK // DAY for time in self.opening_times}
+        return tuple(name for k, name in enumerate(WEEKDAYS) if open_days and k not in open_days)
+
+    @property
+    def periods_in_a_week(self) -> int | None:
+        """None unless the periods are days, or even parts of a day."""
+        if self.unit != "second" or DAY % self.size:
+            return None
+        return len(self.opening_times) or int(WEEK // self.size)
 
     @property
     def seasons(self) -> tuple[float, ...]:
         """The periods in each cycle. The first is a whole number, and is the seasonal naive forecast's."""
-        if self.unit == "weekday":
-            return (5, 260, 260.9)
-        if self.unit == "second" and self.size == DAY:
-            return (7, 364, 365.25)  # A year ago: the same day of the week, and the same date.
-        if self.unit == "second" and self.size < DAY:
-            return () if DAY % self.size else (DAY // self.size, WEEK // self.size)
-        year = {"second": 364 * DAY, "month": 12, "number": 1}[self.unit] / self.size
-        return (round(year),) if 1.5 < year < 60 and abs(year / round(year) - 1) < 0.01 else ()
+        week = self.periods_in_a_week
+        if week is None:
+            year = {"second": 364 * DAY, "month": 12, "number": 1}[self.unit] / self.size
+            return (round(year),) if 1.5 < year < 60 and abs(year / round(year) - 1) < 0.01 else ()
+        if self.size == DAY:
+            # A year ago: the same day of the week, and the same date.
+            return (week, 52 * week, round(365.25 * week / 7, 2 if week == 7 else 1))
+        if not self.opening_times:
+            return (week // 7, week)
+        days_open = Counter(time % DAY for time in self.opening_times)
+        has_equal_days = set(days_open.values()) == {7 - len(self.closed_weekdays)}
+        return (len(days_open), week) if has_equal_days and 1 < len(days_open) < week else (week,)
 
     @property
     def season(self) -> int:
         return int(self.seasons[0]) if self.seasons else 1
 
     def numbers(self, column: pd.Series) -> np.ndarray:
-        """Each cell's period. The column has no blanks."""
+        """Return each cell's period, and refuse a time between two periods. The column has no blanks."""
         codes, cells = pd.factorize(column)
-        moments = _moments(pd.Series(cells, name=column.name))[0]
-        if (moments.dtype.kind == "M") == (self.unit == "number"):
-            raise InputError(f"The time column {column.name!r} is not typed as the model's periods were.")
-        exact = (_in_units(moments, self.unit) - self.start) / self.size
-        off = np.abs(exact - np.rint(exact)) > (TOLERANCE if self.unit == "number" else 1e-6)
-        if self.unit == "weekday":
-            off |= ~np.is_busday(moments.astype("datetime64[D]"))
-        if off.any():
-            cell = str(cells[int(off.argmax())]).removesuffix(" 00:00:00")
+        exact = self.positions(self._read(pd.Series(cells, name=column.name)))
+        is_between = np.abs(exact - np.rint(exact)) > (TOLERANCE if self.unit == "number" else 1e-6)
+        if is_between.any():
+            cell = str(cells[int(is_between.argmax())]).removesuffix(" 00:00:00")
             raise InputError(
                 f"The time column {column.name!r} is irregular: {cell} lies between two {self.name}s. A "
-                "forecast needs evenly spaced periods: correct it, or total the rows by period with --query "
-                "and date_trunc()."
+                "forecast needs evenly spaced periods: correct it, or total the rows with --period."
             )
         return np.rint(exact).astype(np.int64)[codes]
 
+    def is_closed(self, column: pd.Series) -> np.ndarray:
+        """Return which cells name a day or an hour that `opening_times` leaves out."""
+        if not self.opening_times:
+            return np.zeros(len(column), dtype=bool)
+        codes, cells = pd.factorize(column)
+        seconds = self._read(pd.Series(cells, name=column.name)).astype(np.int64)
+        starts_a_period = (seconds - self.opening_times[0]) % self.size == 0
+        return (starts_a_period & ~np.isin(seconds % WEEK, self.opening_times))[codes]
+
+    def positions(self, moments: np.ndarray) -> np.ndarray:
+        """Return the number of the period that starts at each moment, with a fraction for one between two."""
+        units = _in_units(moments, self.unit)
+        if not self.opening_times:
+            return (units - self.start) / self.size
+        weeks, seconds = np.divmod(units - self.opening_times[0], WEEK)
+        times = np.subtract([*self.opening_times, self.opening_times[0] + WEEK], self.opening_times[0])
+        return weeks * len(self.opening_times) + np.interp(seconds, times, np.arange(len(times)))
+
     def moments(self, numbers: np.ndarray) -> np.ndarray:
-        """These periods as dates or, where they were numbered, as numbers."""
+        """Return these periods as datetime64[s] or, where they were numbered, as numbers."""
+        if self.opening_times:
+            weeks, slots = np.divmod(numbers, len(self.opening_times))
+            return (weeks * WEEK + np.array(self.opening_times)[slots]).astype("datetime64[s]")
         units = self.start + numbers * self.size
         if self.unit == "number":
             return units.round(6)
         units = np.rint(units).astype(np.int64)
         if self.unit == "second":
             return units.astype("datetime64[s]")
-        if self.unit == "weekday":
-            return np.busday_offset(date(1970, 1, 1), units).astype("datetime64[s]")
-        first, following = ((units + k).astype("datetime64[M]").astype("datetime64[D]") for k in (0, 1))
-        return np.minimum(first + (self.day - 1), following - 1).astype("datetime64[s]")
+        return self.month_day.in_months(units.astype("datetime64[M]"))
 
     def labels(self, numbers: np.ndarray) -> pd.Series:
-        """These periods as the table has them."""
+        """Return these periods as the table has them."""
         distinct, codes = np.unique(numbers, return_inverse=True)
-        moments = pd.Series(self.moments(distinct))
+        labels = pd.Series(self.moments(distinct))
         if self.template:
-            moments = moments.map(self._typed)
-        if self.template == YEAR_AND_MONTH or (self.unit == "number" and not (moments % 1).any()):
-            moments = moments.astype("int64")
-        return moments.take(codes).reset_index(drop=True)
+            labels = labels.map(type_period, template=self.template)
+        elif self.unit == "number" and not (labels % 1).any():
+            labels = labels.astype("int64")
+        return labels.take(codes).reset_index(drop=True)
 
     def label(self, number: int) -> str:
         return str(self.labels(np.array([number]))[0]).removesuffix(" 00:00:00")
 
-    def _typed(self, moment: pd.Timestamp) -> str:
-        year, week, _ = moment.isocalendar() if self.unit == "second" else (moment.year, 0, 0)
-        name = MONTHS[moment.month - 1].title()
-        return str(self.template).format(
-            year=year, short=year % 100, week=week, quarter=moment.quarter, month=moment.month, name=name
-        )
+    def closures_in_words(self) -> str:
+        """Return what `opening_times` leaves out, such as "on Sundays or at some hours"."""
+        closures = []
+        if days := self.closed_weekdays:
+            closures.append("on " + listing([f"{day}s" for day in days], most=7))
+        if len(self.opening_times) < (7 - len(days)) * DAY / self.size:
+            closures.append("at some hours")
+        return " or ".join(closures)
+
+    def stamped_like(self, column: pd.Series) -> "Calendar":
+        """Return this calendar with the column's way of dating a period, such as its time of day.
+
+        A column whose periods are of another kind changes nothing, and is refused by `numbers`.
+        """
+        try:
+            found = find_calendar(column, self.template)
+        except InputError:
+            return self
+        if (found.unit, found.size, found.seasons) != (self.unit, self.size, self.seasons):
+            return self
+        return found
+
+    def may_be_clock_change(self, numbers: np.ndarray) -> np.ndarray:
+        """Return which of these periods are in the hours that clocks skip or repeat somewhere.
+
+        Clocks are changed on a weekend night, in spring and in autumn.
+        """
+        if self.unit != "second" or self.size > 2 * HOUR:
+            return np.zeros(numbers.shape, dtype=bool)
+        times = pd.DatetimeIndex(self.moments(numbers).ravel()) + pd.Timedelta(hours=1)
+        is_candidate = (times.day_of_week >= 4) & (times.hour <= 4) & times.month.isin([3, 4, 9, 10, 11])
+        return is_candidate.reshape(numbers.shape)
 
     def extra_weekdays(self, numbers: np.ndarray) -> np.ndarray:
-        """The share by which each month has more days from Monday to Friday than in the years before."""
-        months = (
-            np.arange(numbers.min() - 48, numbers.max() + 2).astype("datetime64[M]").astype("datetime64[D]")
-        )
-        counts, at = np.busday_count(months[:-1], months[1:]), numbers - numbers.min() + 48
+        """Return the share by which each month has more days from Monday to Friday than in earlier years."""
+        months = np.arange(numbers.min() - 48, numbers.max() + 2).astype("datetime64[M]")
+        starts = months.astype("datetime64[D]")
+        counts = np.busday_count(starts[:-1], starts[1:])
+        at = numbers - numbers.min() + 48
         return counts[at] / np.mean([counts[at - 12 * years] for years in range(1, 5)], axis=0) - 1
 
+    def _read(self, cells: pd.Series) -> np.ndarray:
+        if self.unit == "number" and cells.dtype.kind in "fi":
+            return cells.to_numpy(dtype=float)
+        moments = read_periods(cells, self.template)[0]
+        if self.unit == "number" or moments.dtype.kind != "M":
+            raise InputError(f"The time column {cells.name!r} is not typed as the model's periods were.")
+        return moments
 
-def find_calendar(column: pd.Series) -> Calendar:
-    """The commonest gap between the column's times is its period."""
-    moments, template = _moments(pd.Series(column.unique(), name=column.name))
+
+def find_calendar(column: pd.Series, template: str | None = None) -> Calendar:
+    """Return the column's calendar, in which the commonest gap between its times is the period."""
+    moments, template = read_periods(pd.Series(column.unique(), name=column.name), template)
     moments = np.unique(moments)
     if len(moments) < 3:
         raise InputError(f"The time column {column.name!r} has too few different values to find its period.")
-    unit = _unit(moments)
-    units = _in_units(moments, unit)
-    gaps, counts = np.unique(np.diff(units).round(6), return_counts=True)
-    size = float(gaps[counts.argmax()])
-    if unit == "number":
-        if size < 1 and abs(1 / size - round(1 / size)) < TOLERANCE / size:
-            size = float(np.ptp(units) / np.rint(np.diff(units) / size).sum())
-            size = 1 / round(1 / size) if abs(1 / size - round(1 / size)) < TOLERANCE else size
-        return Calendar(unit, size, float(units[0]))
-    starts, counts = np.unique(units % size, return_counts=True)
-    dates = pd.DatetimeIndex(moments)
-    day = 1 if unit != "month" else 31 if dates.is_month_end.all() else int(dates.day[-1])
-    return Calendar(unit, size, float(starts[counts.argmax()]), day, template)
-
-
-def _unit(moments: np.ndarray) -> Unit:
     if moments.dtype.kind != "M":
-        return "number"
+        return _numbered(moments)
+    _refuse_another_zone(moments, str(column.name))
+    unit: Unit = "month" if _is_monthly(moments) else "second"
+    units = _in_units(moments, unit)
+    size = _commonest(np.diff(units))
+    calendar = Calendar(unit, size, _commonest(units % size), template)
+    if unit == "month":
+        return replace(calendar, month_day=find_month_day(moments))
+    size, opening_times = find_opening_times(moments.astype(np.int64), int(size))
+    return (
+        Calendar(unit, float(size), 0.0, template, opening_times=opening_times) if opening_times else calendar
+    )
+
+
+def _numbered(numbers: np.ndarray) -> Calendar:
+    size = _commonest(np.diff(numbers).round(6))
+    if size < 1 and abs(1 / size - round(1 / size)) < TOLERANCE / size:
+        size = float(np.ptp(numbers) / np.rint(np.diff(numbers) / size).sum())
+        size = 1 / round(1 / size) if abs(1 / size - round(1 / size)) < TOLERANCE else size
+    return Calendar("number", size, float(numbers[0]))
+
+
+def _is_monthly(moments: np.ndarray) -> bool:
+    """Return whether each month has one date at most, unless the dates are a fixed number of weeks apart."""
+    if len(np.unique(moments.astype("datetime64[M]"))) < len(moments):
+        return False
     gaps = np.diff(moments).astype(np.int64)
-    one_a_month = len(np.unique(moments.astype("datetime64[M]"))) == len(moments)
-    if (gaps % WEEK).any() and one_a_month:
-        return "month"
-    daily = not (gaps % DAY).any() and np.median(gaps) == DAY
-    on_weekdays = len(moments) >= FEWEST_WEEKDAYS and np.is_busday(moments.astype("datetime64[D]")).all()
-    return "weekday" if daily and on_weekdays else "second"
+    return bool((gaps % WEEK).any() or (gaps % _commonest(gaps)).any())
+
+
+def _refuse_another_zone(moments: np.ndarray, column: str) -> None:
+    """Refuse days or months that were moved to UTC, and so may stand under the date before their own."""
+    seconds = moments.astype(np.int64)
+    times, counts = np.unique(seconds % DAY, return_counts=True)
+    shifts = len(times) == 2 and np.ptp(times) in (HOUR, DAY - HOUR) and counts.min() > 1
+    if shifts and np.diff(seconds).min() >= DAY - HOUR:
+        name = quoted(column)
+        raise InputError(
+            f"The times in {column!r} shift by an hour with the clocks, so they seem to be in UTC and not in "
+            "the series' own zone. Export them with their zone, or name it in a query such as: SELECT * "
+            f"REPLACE (timezone('Europe/Berlin', timezone('UTC', {name})) AS {name}) FROM source"
+        )
+
+
+def _commonest(values: np.ndarray) -> float:
+    distinct, counts = np.unique(values, return_counts=True)
+    return float(distinct[counts.argmax()])
 
 
 def _in_units(moments: np.ndarray, unit: Unit) -> np.ndarray:
-    if unit == "weekday":
-        return np.busday_count("1970-01-01", moments.astype("datetime64[D]")).astype(float)
     if unit == "month":
         moments = moments.astype("datetime64[M]")
     return moments if unit == "number" else moments.astype(np.int64).astype(float)
-
-
-def _moments(cells: pd.Series) -> tuple[np.ndarray, str | None]:
-    """Dates or numbers, and how to type another period like these."""
-    if cells.dtype.kind == "M":
-        return cells.to_numpy(dtype="datetime64[s]"), None
-    if cells.dtype.kind in "fi":
-        year, month = np.divmod(numbers := cells.to_numpy(dtype=float), 100)
-        if ((year >= 1800) & (year < 2200) & np.isin(month, range(1, 13))).all():
-            months = (12 * (year - 1970) + month - 1).astype(np.int64)
-            return months.astype("datetime64[M]").astype("datetime64[s]"), YEAR_AND_MONTH
-        return numbers, None
-    days, templates = zip(*(_parse(str(cell).strip(), str(cells.name)) for cell in cells), strict=True)
-    return np.array(days, dtype="datetime64[s]"), templates[-1]
-
-
-def _parse(text: str, column: str) -> tuple[date, str]:
-    try:
-        match = next(match for pattern in TYPED if (match := pattern.fullmatch(text)))
-        parts, year = match.groupdict(), int(match["year"])
-        year += 0 if year > 99 else 2000 if year <= LAST_SHORT_YEAR else 1900
-        if "week" in parts:
-            day = date.fromisocalendar(year, int(parts["week"]), 1)
-        elif "name" in parts:
-            day = date(year, MONTHS.index(parts["name"][:3].lower()) + 1, 1)
-        else:
-            day = date(year, int(parts["month"]) if "month" in parts else 3 * int(parts["quarter"]) - 2, 1)
-    except (StopIteration, ValueError):
-        raise InputError(
-            f"The time column {column!r} holds {text!r}, which is not a period. Use dates, numbers, or "
-            "periods such as 2024-W01 (ISO weeks), Q1 2019 or Jan-23."
-        ) from None
-    fields = FIELDS | {"year": "{year}" if len(match["year"]) == 4 else "{short:02}"}
-    for name in sorted(parts, key=match.start, reverse=True):
-        text = text[: match.start(name)] + fields[name] + text[match.end(name) :]
-    return day, text

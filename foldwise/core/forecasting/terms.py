@@ -90,6 +90,22 @@ def _seasonality(cycles: np.ndarray) -> np.ndarray:
     return np.where(freedom >= 3, share, 0.5 * (counts > 0).all(axis=1))
 
 
+def seasonal_share(windows: np.ndarray, season: int) -> np.ndarray:
+    """Return the share of each window's seasonal pattern that is not noise, which is 0 with no season."""
+    return _seasonality(_cycles(windows, season)) if season > 1 else np.zeros(len(windows))
+
+
+def seasonal_pattern(windows: np.ndarray, season: int, decay: float) -> np.ndarray:
+    """Return the pattern, shrunk as far as it is noise, by window and phase from the first step ahead.
+
+    `decay` is the weight of a cycle against the one after it.
+    """
+    if season == 1:
+        return np.zeros((len(windows), 1))
+    cycles = _cycles(windows, season)
+    return _seasonality(cycles)[:, None] * _pattern(cycles, decay)
+
+
 def without_spikes(windows: np.ndarray, season: int) -> np.ndarray:
     """A lone wild value, such as a typing error, would echo through the season for years. It is blanked.
 

@@ -1,14 +1,18 @@
 """Measures a forecaster against the champion, for the `drift` and `challenger` checks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.backtest import BacktestResult, against
+from foldwise.core.evidence.backtest import against, mean_sizes
 from foldwise.core.evidence.champion_comparison import Change, Drift, Duel
-from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.forecasting.backtest import Backtest
+from foldwise.core.forecasting.history import OTHER_UNIT
+from foldwise.core.forecasting.panel import Panel
+from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.monitoring.challenger import IncomparableError
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.drift import BROKEN_ROWS, FEWER_ROWS
@@ -18,52 +22,105 @@ from foldwise.core.training.forecaster import held_out_corrections
 from foldwise.core.training.study import prepare
 from foldwise.core.wording import amount
 
-SAME_QUESTION = ("target", "time", "series", "horizon")
-LEARNING_KEYS = ("model", "params", "known", "features", "exclude")
-OTHER_UNIT, REVISED = 7.5, 1.25
+SAME_QUESTION = ("target", "time", "series", "horizon", "period")
+LEARNING_KEYS = ("model", "params", "known", "features", "exclude", "holidays")
+REVISED = 1.25
+WELL_BEFORE = 0.05  # The share of the periods that a table must lack at its end to be a stale export.
 STANDARD_ERRORS = 3  # About what `challenger` allows for noise.
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much history a table holds, and of what size."""
+
+    calendar: Calendar
+    n_values: int
+    n_series: int
+    last: int  # The number of the latest period with a value.
+    sizes: np.ndarray  # The mean absolute value over the series, in each of the periods up to `last`.
+
+    @classmethod
+    def of_training(cls, evidence: Evidence) -> "Extent":
+        backtest = backtest_of(evidence)
+        return cls(
+            backtest.inputs.calendar, evidence.rows_used, backtest.n_series, backtest.last, backtest.sizes
+        )
+
+    @classmethod
+    def of_panel(cls, panel: Panel) -> "Extent":
+        n_values = int(np.count_nonzero(~np.isnan(panel.y)))
+        last = panel.first + int(panel.ends.max())
+        return cls(panel.inputs.calendar, n_values, len(panel.keys), last, mean_sizes(panel))
 
 
 def drift(old: Evidence, new: Evidence) -> Drift:
     """A series is meant to move on, so only what it was, and a leap from there, are compared."""
     if not (old.backtest and new.backtest):
         return Drift((Change(None, "only one of the two is a forecast"),), ())
-    same_query = old.experiment.query == new.experiment.query
-    changes = []
-    counts = ("rows", old.rows_used, new.rows_used), ("series", old.backtest.n_series, new.backtest.n_series)
-    for noun, before, now in counts:
-        if now < FEWER_ROWS * before:
-            broken = now < BROKEN_ROWS * before and same_query
-            changes.append(Change(None, f"there are {now:,} {noun}, against {before:,}", broken))
-    asked = old.experiment.differing(new.experiment, ("query", "known", "features", "exclude"))
+    before = Extent.of_training(old)
+    now = Extent.of_training(new)
+    same_query = not old.experiment.differing(new.experiment, ("query", "period"))
+    changes = list(_fewer(before, now, same_query))
+    asked = old.experiment.differing(new.experiment, ("query", "period", "known", "features", "exclude"))
     for name, role in old.roles.items():
         if role.name == "feature" and not asked and new.roles.get(name) != role:
             changes.append(Change(name, f"{name} is gone from the source, or no longer usable", broken=True))
-    then, period = (each.inputs.calendar for each in (old.backtest, new.backtest))
-    if (then.unit, then.size) != (period.unit, period.size):
-        changes.append(Change(new.experiment.time, f"the period is a {period.name}, and was a {then.name}"))
+    if (before.calendar.unit, before.calendar.size) != (now.calendar.unit, now.calendar.size):
+        text = f"the period is a {now.calendar.name}, and was a {before.calendar.name}"
+        changes.append(Change(new.experiment.time, text))
+    elif before.calendar.seasons != now.calendar.seasons:
+        changes.append(Change(new.experiment.time, "the days or hours that are closed have changed"))
     elif old.experiment.target == new.experiment.target:
-        changes += _sizes(old.backtest, new.backtest, str(new.experiment.target), same_query)
+        changes += _sizes(before, now, str(new.experiment.target), same_query)
     return Drift(tuple(changes), ())
 
 
-def _sizes(old: BacktestResult, new: BacktestResult, target: str, same_query: bool) -> Iterator[Change]:
-    calendar = new.inputs.calendar
-    added = new.last - old.last + round((calendar.start - old.inputs.calendar.start) / calendar.size)
+def history_changes(trained: Evidence, history: Panel) -> list[Change]:
+    """Return how the history that a forecast starts from differs from the table that it was trained on."""
+    before = Extent.of_training(trained)
+    now = Extent.of_panel(history)
+    return [*_fewer(before, now, True), *_sizes(before, now, str(trained.experiment.target), True)]
+
+
+def _fewer(old: Extent, new: Extent, same_query: bool) -> Iterator[Change]:
+    for noun, before, now in (("rows", old.n_values, new.n_values), ("series", old.n_series, new.n_series)):
+        if now < FEWER_ROWS * before:
+            broken = now < BROKEN_ROWS * before and same_query
+            yield Change(None, f"there are {now:,} {noun}, against {before:,}", broken)
+
+
+def _sizes(old: Extent, new: Extent, target: str, same_query: bool) -> Iterator[Change]:
+    """Yield what is amiss with the end of the series, with their old periods, and with the latest one."""
+    old_end = old.calendar.moments(np.array([old.last]))
+    added = new.last - round(new.calendar.positions(old_end)[0])
     if added < 0:
-        yield Change(None, f"the series end at {calendar.label(new.last)}, before the champion's did")
-        return
-    again, fresh = np.split(new.sizes, [max(len(new.sizes) - added, 0)])
-    if not (shared := min(len(again), len(old.sizes))):
-        return
-    with np.errstate(all="ignore"):
-        ratio = np.nansum(again[-shared:]) / np.nansum(old.sizes[-shared:])
-    if np.isfinite(ratio) and not 1 / REVISED < ratio < REVISED:
-        broken = same_query and not 1 / OTHER_UNIT < ratio < OTHER_UNIT
-        yield Change(target, f"{target} is now {amount(ratio)} times what it was in the same periods", broken)
-    # Any value that the series has had, in any season, is a usual one.
-    fresh, low, high = fresh[~np.isnan(fresh)], np.nanmin(again), np.nanmax(again)
-    if len(fresh) and low > 0 and not low / OTHER_UNIT < fresh[-1] < high * OTHER_UNIT:
+        text = (
+            f"the series end at {new.calendar.label(new.last)}, and ended at {old.calendar.label(old.last)}"
+        )
+        yield Change(None, text, broken=same_query and -added > max(WELL_BEFORE * len(old.sizes), 1))
+    earlier = old.sizes[: max(len(old.sizes) + min(added, 0), 0)]
+    again, fresh = np.split(new.sizes, [max(len(new.sizes) - max(added, 0), 0)])
+    n_shared = min(len(again), len(earlier))
+    if n_shared:
+        with np.errstate(all="ignore"):
+            ratio = np.nansum(again[-n_shared:]) / np.nansum(earlier[-n_shared:])
+        if np.isfinite(ratio) and not 1 / REVISED < ratio < REVISED:
+            text = f"{target} is now {amount(ratio)} times what it was in the same periods"
+            yield Change(target, text, broken=same_query and not 1 / OTHER_UNIT < ratio < OTHER_UNIT)
+        yield from _leap(again[~np.isnan(again)], fresh[~np.isnan(fresh)], target)
+
+
+def _leap(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]:
+    """Any value that the series have had, in any season, is a usual one."""
+    if np.count_nonzero(usual) <= len(usual) / 2:
+        return  # Where most periods are empty, the size of the others says little.
+    if not usual.all():
+        # Closed periods are passed over.
+        usual = usual[usual > 0]
+        fresh = fresh[fresh > 0]
+    low = usual.min()
+    high = usual.max()
+    if len(fresh) and not low / OTHER_UNIT < fresh[-1] < high * OTHER_UNIT:
         text = (
             f"{target} is {amount(fresh[-1])} in the latest period, and was {amount(low)} to {amount(high)}"
         )
@@ -85,6 +142,8 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
         except InputError as error:
             raise IncomparableError(f"Its experiment cannot be backtested on this table. {error}") from None
         assert isinstance(study.table, Backtest)
+        if study.table.actual.shape != table.actual.shape:
+            raise IncomparableError("Only one of the two takes the last period to be unfinished.")
         models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
         rival = study.table.origins.in_units(held_out_corrections(study.table, models))
     found, rows = against(table, forecasts, rival), sum(fold.n_test for fold in new.folds)

@@ -10,7 +10,10 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.forecasting.backtest import Backtest
-from foldwise.core.forecasting.origins import Origins
+from foldwise.core.forecasting.intervals import StepIntervals
+from foldwise.core.forecasting.origins import Origins, at_origins
+from foldwise.core.forecasting.panel import Panel
+from foldwise.core.forecasting.public_holidays import holiday_names
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.model import Model
 from foldwise.core.table import Table
@@ -20,7 +23,7 @@ from foldwise.core.training.plan import Plan, make_plan
 from foldwise.core.wording import listing
 
 DEFAULT_MODEL = "ridge"
-ONLY_FOR_FORECASTS = ("series", "known")
+ONLY_FOR_FORECASTS = ("series", "known", "period", "holidays")
 NOT_FOR_FORECASTS = (
     "group",
     "weight",
@@ -47,6 +50,8 @@ def validate_forecast(experiment: Experiment) -> None:
         raise InputError(f"`{key}` does not apply to a forecast. {hint}")
     if experiment.metric not in (None, *OF_FORECASTS):
         raise InputError(f"metric: a forecast has no {experiment.metric}. It has {listing(OF_FORECASTS)}.")
+    if experiment.holidays:
+        holiday_names(experiment.holidays, years=())
     spec = find_model(experiment.model or DEFAULT_MODEL)
     settings = ParameterGrid.parse(spec, experiment.params).first
     family = settings.make_family(0)
@@ -69,7 +74,11 @@ def fitting_params(experiment: Experiment) -> dict[str, Any]:
 
 def backtest_of_source(table: Table, experiment: Experiment) -> Backtest:
     """Return the backtest of a source. A table that already is one is returned as it is."""
-    return table if isinstance(table, Backtest) else Backtest(table, experiment)
+    if isinstance(table, Backtest):
+        return table
+    # A model that picks among others is asked for accuracy before speed.
+    picks = find_model(experiment.model or DEFAULT_MODEL).candidates is not None
+    return Backtest(table, experiment, blends=picks)
 
 
 def plan_backtest(backtest: Backtest, experiment: Experiment) -> Plan:
@@ -88,6 +97,21 @@ def corrections(model: Model, origins: Origins) -> np.ndarray:
     """What the model adds to the first forecast, by origin and step."""
     terms = origins.frame().reindex(columns=model.features.to_score, fill_value=0.0)
     return model.score(terms)["prediction"].to_numpy().reshape(origins.first.shape)
+
+
+def forecast_rows(panel: Panel, model: Model, intervals: StepIntervals, level: float | None) -> pd.DataFrame:
+    """Return the forecast from each series' last value, with intervals if a `level` is given.
+
+    A period in which a series regularly has no row has none here either.
+    """
+    origins = at_origins(panel, np.arange(len(panel.keys)), panel.ends)
+    series, periods = np.broadcast_arrays(*origins.targets)
+    correction = corrections(model, origins)
+    columns = {"step": periods - origins.period[:, None], "prediction": origins.in_units(correction)}
+    if level is not None:
+        columns["prediction_low"], columns["prediction_high"] = intervals.bounds(origins, correction, level)
+    kept = ~panel.closed_as_absent[series, periods]
+    return panel.keyed(series[kept], periods[kept], {name: each[kept] for name, each in columns.items()})
 
 
 def held_out_corrections(backtest: Backtest, models: dict[int, Model]) -> np.ndarray:

@@ -26,3 +26,26 @@ def shops(count=6, n=72, seed=0):
 
 def forecaster(table, **keys):
     return foldwise.evaluate(table, **{"target": "sales", "time": "month", "horizon": 6} | keys)
+
+
+def weekly(n=160, names="ABCD", seed=0, noise=0.03):
+    """Shops that each sell about 1,000 a week."""
+    random = np.random.default_rng(seed)
+    weeks = pd.date_range("2021-01-04", periods=n, freq="7D")
+    parts = [
+        pd.DataFrame({"shop": name, "t": weeks, "y": random.lognormal(0, noise, n) * 1000}) for name in names
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def around(level, times, seed=0):
+    """One series with 3% of noise. `level` is a number, or one for each time."""
+    return pd.DataFrame({"t": times, "y": level * np.random.default_rng(seed).lognormal(0, 0.03, len(times))})
+
+
+def fitted(table, horizon, **keys):
+    """A forecaster of `y` along `t`, on two folds to save time."""
+    series = ["shop"] if "shop" in getattr(table, "columns", ()) else []
+    return foldwise.evaluate(
+        table, **{"target": "y", "time": "t", "series": series, "folds": 2} | keys, horizon=horizon
+    )

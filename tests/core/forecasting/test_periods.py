@@ -19,6 +19,11 @@ from tests.core.forecasting.series import forecaster, monthly
         ("ME", "month", 12),
         ("QE", "quarter", 4),
         ("YS", "year", 1),
+        ("BMS", "month", 12),
+        ("BME", "month", 12),
+        ("BQS", "quarter", 4),
+        ("WOM-2TUE", "month", 12),
+        ("LWOM-FRI", "month", 12),
     ],
 )
 def test_dates_go_on_as_pandas_continues_them(frequency, name, season):
@@ -26,6 +31,41 @@ def test_dates_go_on_as_pandas_continues_them(frequency, name, season):
     calendar = find_calendar(dates[:30].drop(7))
     assert (calendar.name, calendar.season) == (name, season)
     assert list(calendar.labels(calendar.numbers(dates[:1])[0] + np.arange(45))) == list(dates)
+
+
+@pytest.mark.parametrize("start", ["2018-01-28", "2018-01-29", "2018-01-30 17:30", "2018-01-31"])
+def test_a_day_of_the_month_comes_back_after_february(start):
+    dates = pd.Series([pd.Timestamp(start) + pd.DateOffset(months=k) for k in range(66)])
+    calendar = find_calendar(dates[:62])
+    assert list(calendar.labels(calendar.numbers(dates[:1])[0] + np.arange(66))) == list(dates)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "is_open", "seasons"),
+    [
+        ("D", "day < 6", (6, 312, 313.1)),
+        ("D", "day not in (4, 5)", (5, 260, 260.9)),
+        ("D", "day in (1, 3, 5)", (3, 156, 156.5)),
+        ("D", "day in (0, 3)", (2, 104, 104.4)),
+        ("h", "7 <= hour < 17", (10, 70)),
+        ("h", "hour >= 18 or hour < 2", (8, 56)),
+        ("h", "hour in (9, 13, 18)", (3, 21)),
+        ("30min", "day < 5 and 9 <= hour < 17", (16, 80)),
+        ("h", "day < 6 and 9 <= hour < 18 and (day < 5 or hour < 13)", (49,)),
+    ],
+)
+def test_closed_days_and_hours_are_skipped(frequency, is_open, seasons):
+    times = pd.date_range("2024-01-01", "2024-04-30", freq=frequency)
+    times = pd.DataFrame({"t": times, "day": times.day_of_week, "hour": times.hour}).query(is_open).t
+    calendar = find_calendar(times[times < "2024-03-01"].drop(times.index[7]))
+    assert calendar.seasons == seasons
+    assert list(calendar.labels(calendar.numbers(times[:1])[0] + np.arange(len(times)))) == list(times)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gaps_at_random_close_no_hour(seed):
+    hours = pd.Series(pd.date_range("2024-01-01", periods=24 * 20, freq="h"))
+    assert not find_calendar(hours.sample(frac=0.75, random_state=seed)).opening_times
 
 
 @pytest.mark.parametrize(
@@ -37,6 +77,11 @@ def test_dates_go_on_as_pandas_continues_them(frequency, name, season):
         (["Oct-99", "Nov-99", "Dec-99"], "Jan-00", 12),
         (["2019M10", "2019M11", "2019M12"], "2020M01", 12),
         ([201910.0, 201911.0, 201912.0], 202001, 12),
+        ([202350.0, 202351.0, 202352.0], 202401, 52),
+        ([202051.0, 202052.0, 202053.0], 202101, 52),
+        ([20232.0, 20233.0, 20234.0], 20241, 4),
+        ([20231229.0, 20231230.0, 20231231.0], 20240101, 7),
+        ([2023123121.0, 2023123122.0, 2023123123.0], 2024010100, 24),
         ([2018.0, 2019.0, 2020.0], 2021, 1),
         ([1960.25, 1960.5, 1960.75], 1961, 4),
     ],

@@ -40,7 +40,8 @@ AUTO = ModelSpec(
     task=REGRESSION,
     settings=AdditiveSettings,
     fit=ADDITIVE.fit,
-    to_forecast=lambda horizon: {"standardize": False},
+    # A forecast's rows overlap, so pairs of its terms would mostly fit noise, at most of the cost.
+    to_forecast=lambda horizon: {"standardize": False, "pairs": 0},
     iterates=True,
     any_target=True,
     candidates=_candidates,

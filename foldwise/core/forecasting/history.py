@@ -1,0 +1,279 @@
+"""Reads a table's series into a Panel, and says what is amiss with them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.roles import Role, assign_roles
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.known_effects import acts_in_proportion
+from foldwise.core.forecasting.panel import Inputs, KnownEffects, Panel, coded
+from foldwise.core.forecasting.periods import Calendar, find_calendar
+from foldwise.core.forecasting.totals import CALENDARS, require_room, total_by_period
+from foldwise.core.forecasting.unfinished import without_unfinished_period
+from foldwise.core.table import Note, Profile, Table
+from foldwise.core.wording import amount, counted, listing
+
+MOST_LEVELS = 30
+MOST_MISSING = 0.5
+OTHER_UNIT = 7.5  # A smaller factor cannot be told from growth.
+FEWEST_TO_LEAP_FROM = 20
+
+
+def roles_of(experiment: Experiment, profile: Profile) -> dict[str, Role]:
+    """Return the roles of the table's own columns. A feature that is not `known` is lagged."""
+    roles = assign_roles(experiment, profile)
+    for column in profile.columns:
+        name = column.name
+        is_unasked = roles[name].name == "feature" and name not in experiment.features
+        if name in experiment.series:
+            roles[name] = Role("series")
+        elif name == experiment.time:
+            roles[name] = Role("time")
+        elif name in experiment.known:
+            if column.doubt:
+                raise InputError(column.doubt)
+            roles[name] = Role("feature", "known in advance")
+        elif is_unasked and column.counter:
+            roles[name] = Role("id", "a row counter")
+        elif is_unasked and experiment.period:
+            roles[name] = Role("ignored", "not listed in known or features, so it is not totalled")
+        elif roles[name].name == "feature":
+            lagged = column.kind == "numeric"
+            roles[name] = Role("feature", "lagged") if lagged else Role("ignored", "not listed in known")
+    return roles
+
+
+def read_panel(
+    table: Table, experiment: Experiment, trained: Inputs | None = None, *, blends: bool = False
+) -> Panel:
+    """Return the table's series. Without a `trained` model's inputs, they are found from the table."""
+    origin = table.profile.origin
+    lagged = trained.lagged if trained else _lagged(experiment, table.profile)
+    frame, notes = _dated_rows(table, experiment, trained, lagged)
+    is_cut_short = False
+    if experiment.period:
+        frame, more_notes, is_cut_short = total_by_period(frame, experiment, lagged)
+        notes += more_notes
+    calendar = _calendar(frame, experiment, trained)
+    frame, more_notes = _usable_rows(frame, experiment, calendar, origin)
+    notes += more_notes
+
+    if trained:
+        inputs = replace(trained, calendar=calendar)
+    else:
+        inputs = Inputs(calendar, dict(_levels(frame, experiment)), lagged, learns_days=True, blends=blends)
+    panel = _as_arrays(frame, experiment, inputs, origin)
+    if not trained:
+        panel = replace(panel, inputs=replace(inputs, effects=KnownEffects(_logged_columns(panel))))
+    if not is_cut_short:
+        panel = without_unfinished_period(panel)
+    notes += [*panel.notes, *_gap_notes(panel, origin), *_leap_notes(panel)]
+    return replace(panel, notes=tuple(notes))
+
+
+def _lagged(experiment: Experiment, profile: Profile) -> tuple[str, ...]:
+    """Return the features that are not known in advance."""
+    features = [name for name, role in roles_of(experiment, profile).items() if role.name == "feature"]
+    return tuple(name for name in features if name not in experiment.known)
+
+
+def _dated_rows(
+    table: Table, experiment: Experiment, trained: Inputs | None, lagged: Sequence[str]
+) -> tuple[pd.DataFrame, list[Note]]:
+    """Return the columns that the forecaster reads, of the rows with a time, indexed by their position."""
+    profile = table.profile
+    time = str(experiment.time)
+    target = str(experiment.target)
+    names = [*experiment.series, time, target, *experiment.known, *lagged]
+    known_numbers = [name for name, levels in trained.known.items() if levels is None] if trained else []
+    for name in names:
+        if name not in profile.by_name:
+            raise InputError(f"{profile.origin} has no column {name!r}, which the forecaster reads.")
+        kind = profile.by_name[name].kind
+        if name in (target, *lagged, *known_numbers) and kind != "numeric":
+            raise InputError(
+                f"{profile.origin}: a forecast needs numbers in {name!r}, which was read as {kind}. "
+                "Correct its cells, or derive a column of numbers with --query."
+            )
+    frame = pd.concat(table.batches(names), ignore_index=True).dropna(subset=time)
+    if frame[target].isna().all():
+        raise InputError(f"{profile.origin} has no row with both {time!r} and {target!r}.")
+    notes = []
+    if dropped := profile.n_rows - len(frame):
+        notes.append(Note(f"Dropped {counted(dropped, 'row')} with a blank time {time!r}.", warning=True))
+    return frame, notes
+
+
+def _calendar(frame: pd.DataFrame, experiment: Experiment, trained: Inputs | None) -> Calendar:
+    if experiment.period:
+        return CALENDARS[experiment.period]
+    times = frame[experiment.time]
+    if trained:
+        return trained.calendar.stamped_like(times)
+    calendar = find_calendar(times)
+    if experiment.holidays and calendar.unit == "number":
+        raise InputError(f"`holidays` needs dates, and {experiment.time!r} holds plain numbers.")
+    return calendar
+
+
+def _usable_rows(
+    frame: pd.DataFrame, experiment: Experiment, calendar: Calendar, origin: str
+) -> tuple[pd.DataFrame, list[Note]]:
+    """Return the rows of open periods and of series with a value, with their time as its period's number."""
+    time = str(experiment.time)
+    target = str(experiment.target)
+    notes = []
+    is_closed = calendar.is_closed(frame[time])
+    strays = frame[time][is_closed & frame[target].notna()]
+    if len(strays):
+        examples = [str(cell).removesuffix(" 00:00:00") for cell in strays.unique()]
+        message = (
+            f"Left out {counted(len(strays), 'row')}, since the table seldom has any "
+            f"{calendar.closures_in_words()}: {listing(examples, most=3)}."
+        )
+        notes.append(Note(message, time, warning=True))
+    frame = frame[~is_closed]
+
+    series = _series_numbers(frame, experiment)
+    has_values = np.bincount(series, frame[target].notna(), minlength=1) > 0
+    if not has_values.any():
+        raise InputError(f"{origin} has no whole {calendar.name} with a value of {target!r}.")
+    if n_empty := int((~has_values).sum()):
+        notes.append(Note(f"Left out {n_empty:,} series with no value of {target!r}.", warning=True))
+    frame = frame[has_values[series]]
+    frame = frame.assign(**{time: calendar.numbers(frame[time])})
+
+    # The hour that the clocks repeat has two rows, and one place in the day.
+    at_night = frame[calendar.may_be_clock_change(frame[time].to_numpy())]
+    hours = at_night.groupby([*experiment.series, time], dropna=False)[target]
+    is_twice = hours.transform("size") == 2
+    if is_twice.any():
+        frame.loc[at_night.index[is_twice], target] = hours.transform("mean")[is_twice]
+        frame = frame.drop(at_night.index[is_twice & (hours.cumcount() == 1)])
+        first = calendar.label(at_night[time][is_twice].min())
+        notes.append(Note(f"Times that the clocks repeat, such as {first}, have the mean of their two rows."))
+    return frame, notes
+
+
+def _as_arrays(frame: pd.DataFrame, experiment: Experiment, inputs: Inputs, origin: str) -> Panel:
+    series = _series_numbers(frame, experiment)
+    periods = frame[experiment.time].to_numpy()
+    filled = periods[frame[experiment.target].notna().to_numpy()]
+    first = int(filled.min())
+    shape = int(series.max()) + 1, int(np.ptp(filled)) + 1 + (experiment.horizon or 0)
+    require_room(*shape, inputs.calendar, str(experiment.time))
+    inside = (periods >= first) & (periods < first + shape[1])
+    frame = frame[inside]
+    cells = series[inside], periods[inside] - first
+
+    def spread(values: np.ndarray, blank: float = np.nan) -> np.ndarray:
+        array = np.full(shape, blank)
+        array[cells] = values
+        return array
+
+    first_rows = np.unique(cells[0], return_index=True)[1]
+    others = (*inputs.known, *inputs.lagged)
+    panel = Panel(
+        experiment,
+        inputs,
+        keys=frame[list(experiment.series)].iloc[first_rows].reset_index(drop=True),
+        first=first,
+        y=spread(frame[experiment.target].to_numpy()),
+        rows=spread(frame.index.to_numpy(), -1),
+        columns={name: spread(coded(frame[name], inputs.known.get(name))) for name in others},
+    )
+    _refuse_repeats(panel, cells, frame.index.to_numpy(), origin)
+    return panel
+
+
+def _series_numbers(frame: pd.DataFrame, experiment: Experiment) -> np.ndarray:
+    if not experiment.series:
+        return np.zeros(len(frame), dtype=np.intp)
+    return frame.groupby(list(experiment.series), dropna=False, sort=False).ngroup().to_numpy()
+
+
+def _levels(frame: pd.DataFrame, experiment: Experiment) -> Iterator[tuple[str, tuple[str, ...] | None]]:
+    """Yield each known column's levels. The baseline is its blanks, or else its commonest level."""
+    for name in experiment.known:
+        if frame[name].dtype.kind == "f":
+            yield name, None
+            continue
+        counts = frame[name].dropna().astype(str).value_counts()
+        if len(counts) > MOST_LEVELS:
+            raise InputError(
+                f"The known column {name!r} has {len(counts):,} levels, and may have {MOST_LEVELS}. "
+                "Pool them with --query."
+            )
+        yield name, tuple(sorted(counts.index[0 if frame[name].hasnans else 1 :]))
+
+
+def _logged_columns(panel: Panel) -> tuple[str, ...]:
+    """Return the known numbers that act in proportion. No period that the backtest scores has a say."""
+    y = panel.y.copy()
+    y[:, (y.shape[1] - 2 * panel.horizon) // 2 :] = np.nan
+    numbers = [name for name, levels in panel.inputs.known.items() if levels is None]
+    return tuple(name for name in numbers if acts_in_proportion(panel.columns[name], y))
+
+
+def _refuse_repeats(
+    panel: Panel, cells: tuple[np.ndarray, np.ndarray], rows: np.ndarray, origin: str
+) -> None:
+    is_repeated = panel.rows[cells] != rows
+    if is_repeated.any():
+        at = int(is_repeated.argmax())
+        cell = cells[0][at], cells[1][at]
+        raise InputError(
+            f"{origin}: {panel.place(*cell)} is repeated, in rows {rows[at] + 1} and "
+            f"{panel.rows[cell] + 1}. A series has one row a period: name the columns that tell "
+            "series apart with --series, or total the rows with --period."
+        )
+
+
+def _gap_notes(panel: Panel, origin: str) -> Iterator[Note]:
+    calendar = panel.inputs.calendar
+    periods = np.arange(panel.y.shape[1])
+    is_expected = ~panel.closed_as_absent
+    gaps = panel.gaps & is_expected & ~calendar.may_be_clock_change(panel.first + periods)
+    if count := int(gaps.sum()):
+        places = listing([panel.place(*cell) for cell in np.argwhere(gaps)[:3]], total=count)
+        if count > MOST_MISSING * (count + np.count_nonzero(~np.isnan(panel.y))):
+            raise InputError(
+                f"{origin}: the series is irregular, since most {calendar.name}s have no value: {places}. "
+                "If no row means 0, or a longer period would suit, total the rows with --period."
+            )
+        yield Note(
+            f"No value for {counted(count, calendar.name)}: {places}. Such a gap is unknown, not 0: it is "
+            "neither learned from nor scored, and lags keep their distance across it.",
+            panel.experiment.time,
+            warning=True,
+        )
+    after_its_end = (periods > panel.ends[:, None]) & (periods <= panel.ends.max())
+    early = np.flatnonzero((after_its_end & is_expected).any(axis=1))
+    if len(early):
+        names = listing([panel.name(series) for series in early[:3]], total=len(early))
+        message = f"Series that end before the others are forecast from their own end: {names}."
+        yield Note(message, warning=True)
+
+
+def _leap_notes(panel: Panel) -> Iterator[Note]:
+    """Yield a note on series whose latest value is out of all proportion, since a forecast starts from it."""
+    earlier = np.abs(panel.y)
+    latest_cells = np.arange(len(earlier)), panel.ends
+    latest = earlier[latest_cells]
+    earlier[latest_cells] = np.nan
+    largest = np.nan_to_num(earlier).max(axis=1)
+    leaping = np.flatnonzero(
+        (latest > OTHER_UNIT * largest) & ((earlier > 0).sum(axis=1) >= FEWEST_TO_LEAP_FROM)
+    )
+    if len(leaping):
+        places = [f"{panel.place(k, panel.ends[k])} ({amount(latest[k])})" for k in leaping[:3]]
+        yield Note(
+            f"The latest value is over {OTHER_UNIT} times any before it in "
+            f"{listing(places, total=len(leaping))}. The forecast goes on from it, so check its unit.",
+            panel.experiment.target,
+            warning=True,
+        )

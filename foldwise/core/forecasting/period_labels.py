@@ -1,0 +1,118 @@
+"""Periods that are typed as text or as digits, such as 2024-W01, Q1 2019 or 202401.
+
+A template, such as "{year}-W{week:02}", records how they were typed, so that later periods are typed alike.
+"""
+
+import re
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+YEAR = r"(?P<year>\d{4}|\d\d)"
+GAP = r"[-/ .']*"
+AS_TEXT = [
+    re.compile(pattern, re.IGNORECASE)
+    for part in (r"W(?P<week>\d\d?)", r"Q(?P<quarter>[1-4])", rf"(?P<name>(?:{'|'.join(MONTHS)})[a-z]*)")
+    for pattern in (rf"{part}{GAP}{YEAR}", rf"{YEAR}{GAP}{part}")
+] + [
+    re.compile(r"(?P<year>\d{4})(?:[-/ ]?M|[-/])(?P<month>\d\d?)"),
+    re.compile(r"(?P<month>\d\d?)[-/](?P<year>\d{4})"),
+]
+FIELDS = {"week": "{week:02}", "quarter": "{quarter}", "name": "{name}", "month": "{month:02}"}
+LAST_SHORT_YEAR = 68  # As POSIX reads two digits: 69 is 1969.
+
+FULL_YEAR = r"(?P<year>(?:1[89]|2[01])\d\d)"
+MONTH = r"(?P<month>0[1-9]|1[0-2])"
+DAY = r"(?P<day>0[1-9]|[12]\d|3[01])"
+# By template. Months come before weeks, which show themselves by a number above 12.
+AS_DIGITS = {
+    "{year}{quarter}": re.compile(rf"{FULL_YEAR}(?P<quarter>[1-4])"),
+    "{year}{month:02}": re.compile(rf"{FULL_YEAR}{MONTH}"),
+    "{year}{week:02}": re.compile(rf"{FULL_YEAR}(?P<week>[0-4]\d|5[0-3])"),
+    "{year}{month:02}{day:02}": re.compile(rf"{FULL_YEAR}{MONTH}{DAY}"),
+    "{year}{month:02}{day:02}{hour:02}": re.compile(rf"{FULL_YEAR}{MONTH}{DAY}(?P<hour>[01]\d|2[0-3])"),
+}
+
+
+def read_periods(cells: pd.Series, template: str | None = None) -> tuple[np.ndarray, str | None]:
+    """Return the start of each cell's period, and the template that the cells follow.
+
+    The starts are datetime64, or floats where the periods are merely numbered. Dates and such numbers have
+    no template. A known `template` settles whether 202401 is a month or a week.
+    """
+    if cells.dtype.kind == "M":
+        return cells.to_numpy(dtype="datetime64[s]"), None
+    column = str(cells.name)
+    if cells.dtype.kind in "fi":
+        return _read_numbers(cells.to_numpy(dtype=float), column, template)
+    starts, templates = zip(*(_read_text(str(cell).strip(), column) for cell in cells), strict=True)
+    return np.array(starts, dtype="datetime64[s]"), templates[-1]
+
+
+def type_period(start: pd.Timestamp, template: str) -> str | int:
+    """Return the period that begins at `start`, as the template has it."""
+    iso = start.isocalendar()
+    year = iso.year if "{week" in template else start.year
+    text = template.format(
+        year=year,
+        short=year % 100,
+        quarter=start.quarter,
+        month=start.month,
+        name=MONTHS[start.month - 1].title(),
+        week=iso.week,
+        day=start.day,
+        hour=start.hour,
+    )
+    return int(text) if template in AS_DIGITS else text
+
+
+def _read_numbers(numbers: np.ndarray, column: str, known: str | None) -> tuple[np.ndarray, str | None]:
+    digits = [f"{number:.12g}" for number in numbers]
+    for template in sorted(AS_DIGITS, key=lambda template: template != known):
+        pattern = AS_DIGITS[template]
+        if all(map(pattern.fullmatch, digits)):
+            starts = [_start(match, column) for match in map(pattern.fullmatch, digits) if match]
+            return np.array(starts, dtype="datetime64[s]"), template
+    return numbers, None
+
+
+def _read_text(text: str, column: str) -> tuple[np.datetime64, str]:
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in AS_TEXT)), None)
+    if match is None:
+        raise _not_a_period(text, column)
+    fields = FIELDS | {"year": "{year}" if len(match["year"]) == 4 else "{short:02}"}
+    template = text
+    for name in sorted(match.groupdict(), key=match.start, reverse=True):
+        template = template[: match.start(name)] + fields[name] + template[match.end(name) :]
+    return _start(match, column), template
+
+
+def _start(match: re.Match[str], column: str) -> np.datetime64:
+    parts = match.groupdict()
+    year = int(parts["year"])
+    if year <= 99:
+        year += 2000 if year <= LAST_SHORT_YEAR else 1900
+    try:
+        if "week" in parts:
+            day = date.fromisocalendar(year, int(parts["week"]), 1)
+        elif "name" in parts:
+            day = date(year, MONTHS.index(parts["name"][:3].lower()) + 1, 1)
+        elif "quarter" in parts:
+            day = date(year, 3 * int(parts["quarter"]) - 2, 1)
+        else:
+            day = date(year, int(parts["month"]), int(parts.get("day", 1)))
+    except ValueError:
+        raise _not_a_period(match.string, column) from None
+    return np.datetime64(day, "s") + np.timedelta64(int(parts.get("hour", 0)), "h")
+
+
+def _not_a_period(text: str, column: str) -> InputError:
+    return InputError(
+        f"The time column {column!r} holds {text!r}, which is not a period. Use dates, numbers, or "
+        "periods such as 2024-W01, Q1 2019 or Jan-23. Weeks must be ISO weeks: there is no week 0, and "
+        "only some years have a week 53."
+    )

@@ -1,0 +1,101 @@
+"""The values that the `known` columns are planned to take in the periods to be forecast."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.forecasting.known_effects import least_believed
+from foldwise.core.forecasting.panel import Panel, coded, spelt
+from foldwise.core.forecasting.totals import known_by_period, period_starts
+from foldwise.core.forecasting.windows import logs_column
+from foldwise.core.table import Note
+from foldwise.core.wording import amount, counted, listing
+
+# A planned number may lie this many times the range of its column's history outside that range.
+FURTHEST_RANGES = 2
+
+
+def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
+    """Return the panel with the `known` columns of a table. A row that names no series holds for all."""
+    calendar = panel.inputs.calendar
+    time = str(panel.experiment.time)
+    naming = [name for name in panel.keys if name in future]
+    future = future.dropna(subset=time).reset_index(drop=True)
+    if panel.experiment.period:
+        future[time] = period_starts(future[time], calendar)
+        future = known_by_period(future, [*naming, time], panel.experiment.known).reset_index()
+    future = future[~calendar.is_closed(future[time])]
+    given = spelt(future[naming]).assign(**{time: calendar.numbers(future[time])})
+    is_repeated = given.duplicated().to_numpy()
+    is_fault = is_repeated & ~calendar.may_be_clock_change(given[time].to_numpy())
+    if is_fault.any():
+        when = calendar.label(given[time].iloc[is_fault.argmax()])
+        raise InputError(f"The table of future values has {when} twice for one series. Keep one row.")
+
+    series, periods = (each.ravel() for each in cells_ahead(panel))
+    wanted = spelt(panel.keys[naming]).iloc[series].assign(**{time: panel.first + periods})
+    rows = pd.MultiIndex.from_frame(given[~is_repeated]).get_indexer(pd.MultiIndex.from_frame(wanted))
+    found = rows >= 0
+    columns = dict(panel.columns)
+    for name, levels in panel.inputs.known.items():
+        columns[name] = columns[name].copy()
+        columns[name][series[found], periods[found]] = coded(future[name][~is_repeated], levels)[rows[found]]
+    return replace(panel, columns=columns)
+
+
+def cells_ahead(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """Return the series and the place of each cell to be forecast, in shape (n_series, horizon)."""
+    periods = panel.ends[:, None] + np.arange(1, panel.horizon + 1)
+    return np.broadcast_to(np.arange(len(periods))[:, None], periods.shape), periods
+
+
+def require_plans(panel: Panel) -> None:
+    """Refuse a forecast that lacks a known value. A series that has ended is forecast with it as usual."""
+    cells = cells_ahead(panel)
+    is_current = (panel.ends == panel.ends.max())[:, None]
+    may_not_exist = panel.closed_as_absent[cells] | panel.inputs.calendar.may_be_clock_change(
+        panel.first + cells[1]
+    )
+    for name in panel.inputs.known:
+        is_lacking = np.isnan(panel.columns[name][cells]) & is_current & ~may_not_exist
+        if is_lacking.any():
+            raise InputError(
+                f"The known column {name!r} has no value for {_places(panel, is_lacking)}. Give it for the "
+                f"next {counted(panel.horizon, panel.inputs.calendar.name)} with --future, or in rows of the "
+                "source whose target is blank."
+            )
+
+
+def within_experience(panel: Panel) -> Panel:
+    """Return the panel with planned numbers held near those of the history, and a note on each column."""
+    cells = cells_ahead(panel)
+    columns = dict(panel.columns)
+    notes = list(panel.notes)
+    for name in (name for name, levels in panel.inputs.known.items() if levels is None):
+        past = np.where(np.isnan(panel.y), np.nan, columns[name])
+        if np.isnan(past).all():
+            continue
+        planned = columns[name][cells]
+        is_logged = logs_column(panel, name, past)
+        reach = FURTHEST_RANGES * (np.nanmax(past) - np.nanmin(past))
+        held = np.where(is_logged, planned, planned.clip(np.nanmin(past) - reach, np.nanmax(past) + reach))
+        columns[name] = columns[name].copy()
+        columns[name][cells] = held
+        # A logged column meets its floor in each window.
+        is_far = (np.abs(held - planned) > 0) | (is_logged & (planned < least_believed(past)))
+        if is_far.any():
+            message = (
+                f"The known column {name!r} is far from its usual values in {_places(panel, is_far)}, where "
+                f"it is first {amount(planned[is_far][0])}. The history shows little of such an effect, so "
+                "it is held to that of a nearer value."
+            )
+            notes.append(Note(message, name, warning=True))
+    return replace(panel, columns=columns, notes=tuple(notes))
+
+
+def _places(panel: Panel, which: np.ndarray) -> str:
+    series, periods = (each[which][:3] for each in cells_ahead(panel))
+    places = [panel.place(*cell) for cell in zip(series, periods, strict=True)]
+    return listing(places, total=int(which.sum()))

@@ -1,0 +1,85 @@
+"""A country's public holidays, from the `holidays` library."""
+
+import re
+from collections.abc import Iterable
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.forecasting.periods import Calendar
+
+# Always the same years, so that whether a holiday moves does not depend on the table.
+YEARS_COMPARED = range(2015, 2031)
+FIXED_SHARE = 0.8  # Of a fixed holiday's days, which fall on its commonest date.
+
+
+def holiday_names(country: str, years: Iterable[int]) -> dict[date, str]:
+    """Return the name of each holiday in these years. `country` is a code such as DE or DE-BY."""
+    import holidays
+
+    code, _, region = country.strip().upper().partition("-")
+    if region and region not in holidays.list_supported_countries().get(code, ()):
+        raise _unknown(country)
+    try:
+        found = holidays.country_holidays(code, subdiv=region or None, years=years, language="en_US")
+    except NotImplementedError:
+        raise _unknown(country) from None
+    # A date that rests on a sighting of the moon is an estimate until the year has come.
+    return {day: re.sub(r" \(estimated\)|, estimated", "", found.get_list(day)[0]) for day in found}
+
+
+def name_days(country: str, days: np.ndarray) -> pd.DataFrame:
+    """Return the columns `name`, `is_holiday` and `moves`, for these consecutive datetime64[D] days.
+
+    The days on either side of a holiday that moves have names too, since no fixed date stands for them. Any
+    other day's name is blank.
+    """
+    dates = pd.DatetimeIndex(days)
+    years = range(dates[0].year - 1, dates[-1].year + 2)
+    names = pd.Series(holiday_names(country, years), dtype=object)
+    names.index = pd.DatetimeIndex(names.index)
+    fixed = _fixed_holidays(country, "%m-%d")
+    moving = names[~names.isin(fixed) & ~names.str.contains("observed")]
+
+    own = names.reindex(dates)
+    after = "the day after " + moving.shift(1, freq="D")
+    before = "the day before " + moving.shift(-1, freq="D")
+    name = own.combine_first(after.reindex(dates)).combine_first(before.reindex(dates))
+    moves = dates.isin(moving.index) | (name.notna() & own.isna())
+    return pd.DataFrame({"name": name, "is_holiday": own.notna(), "moves": moves})
+
+
+def holiday_counts(country: str, calendar: Calendar, periods: np.ndarray) -> dict[str, np.ndarray]:
+    """Return, by holiday, its number of days in each of these consecutive weeks or longer periods.
+
+    A holiday that always falls in the same month is left out of monthly periods, whose season holds it.
+    """
+    edges = calendar.moments(np.append(periods, periods[-1] + 1))
+    if calendar.unit == "month":
+        edges = edges.astype("datetime64[M]")
+    edges = edges.astype("datetime64[D]")
+    years = range(edges[0].item().year, edges[-1].item().year + 1)
+    in_the_season = _fixed_holidays(country, "%m", share=1) if calendar.unit == "month" else set()
+    counts: dict[str, np.ndarray] = {}
+    for day, name in holiday_names(country, years).items():
+        place = np.searchsorted(edges, np.datetime64(day), side="right") - 1
+        if 0 <= place < len(periods) and name not in in_the_season and "observed" not in name:
+            counts.setdefault(name, np.zeros(len(periods)))[place] += 1
+    return dict(sorted(counts.items()))
+
+
+def _fixed_holidays(country: str, date_format: str, share: float = FIXED_SHARE) -> set[str]:
+    """Return the holidays of which this share of the days are written the same in `date_format`."""
+    written: dict[str, list[str]] = {}
+    for day, name in holiday_names(country, YEARS_COMPARED).items():
+        written.setdefault(name, []).append(day.strftime(date_format))
+    return {name for name, days in written.items() if max(map(days.count, days)) >= share * len(days)}
+
+
+def _unknown(country: str) -> InputError:
+    return InputError(
+        f"holidays: {country!r} is not a country that the `holidays` library knows. Give an ISO code such "
+        "as US or DE, or one with a region, such as DE-BY."
+    )

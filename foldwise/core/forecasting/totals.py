@@ -1,0 +1,183 @@
+"""The key `period`: a log's rows as one total for each series and day, week or month."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.forecasting.opening_times import DAY, MONDAY, WEEK
+from foldwise.core.forecasting.period_labels import read_periods
+from foldwise.core.forecasting.periods import Calendar
+from foldwise.core.table import Note
+from foldwise.core.wording import counted
+
+CALENDARS = {
+    "day": Calendar("second", DAY, 0),
+    "week": Calendar("second", WEEK, MONDAY),
+    "month": Calendar("month", 1, 0),
+}
+MOST_CELLS = 50_000_000
+WEEKS_COMPARED = 26
+# The rest of a period is missing if the same span of earlier weeks had rows at this many different times,
+# or is a day or more and had rows this often.
+MANY_TIMES = 5
+NEARLY_ALWAYS = 0.9
+LEAST_SHARE_MISSING = 0.02
+# Rows are strays if they are this few, beyond a silence that is this many times any other.
+STRAY_SHARE = 0.01
+LONG_SILENCE = 10
+
+
+def period_starts(column: pd.Series, calendar: Calendar) -> pd.Series:
+    """Return the start of the period that each cell's time falls in."""
+    periods = _periods(_seconds(column), calendar)
+    return pd.Series(calendar.moments(periods), column.index, name=column.name)
+
+
+def known_by_period(rows: pd.DataFrame, keys: Sequence[str], known: Sequence[str]) -> pd.DataFrame:
+    """Return each group's mean of a known number and first level of a known category, indexed by `keys`."""
+    groups = rows.groupby(list(keys), dropna=False)
+    how = {name: "mean" if rows[name].dtype.kind == "f" else "first" for name in known}
+    return groups.agg(how) if how else pd.DataFrame(index=groups.size().index)
+
+
+def total_by_period(
+    rows: pd.DataFrame, experiment: Experiment, lagged: Sequence[str]
+) -> tuple[pd.DataFrame, list[Note], bool]:
+    """Return a row for each series and period, notes on what was done, and whether the log ends mid-period.
+
+    A series has a total of 0 in each period without a row, from its first row to the log's last whole period.
+    """
+    time = str(experiment.time)
+    target = str(experiment.target)
+    calendar = CALENDARS[str(experiment.period)]
+    seconds = _seconds(rows[time])
+    has_value = rows[target].notna().to_numpy()
+    times = np.unique(seconds[has_value])
+    _refuse_strays(times, calendar, time)
+    first, last, notes = _whole_periods(times, calendar, time)
+
+    rows = rows.assign(**{time: _periods(seconds, calendar)})
+    rows = rows[rows[time] >= first]
+    keys = [*experiment.series, time]
+    summed = [target, *lagged]
+    totals = known_by_period(rows, keys, experiment.known)
+    totals[summed] = rows.groupby(keys, dropna=False)[summed].sum(min_count=1).to_numpy()
+    totals = totals.reset_index()
+    totals.loc[totals[time] > last, summed] = np.nan
+
+    empty = _empty_periods(totals, experiment, last).assign(**dict.fromkeys(summed, 0.0))
+    totals = pd.concat([totals, empty]).sort_values(keys, ignore_index=True)
+    totals[time] = calendar.moments(totals[time].to_numpy())
+    message = f"Totalled {counted(len(rows), 'row')} by {calendar.name}."
+    if len(empty):
+        message += f" In {counted(len(empty), calendar.name)} a series has no row, and its total is 0."
+    notes.append(Note(message, target))
+    if blanks := int((rows[target].isna() & (rows[time] <= last)).sum()):
+        message = f"The totals lack {counted(blanks, 'row')} in which {target!r} is blank."
+        notes.append(Note(message, target, warning=True))
+    return totals, notes, last < _periods(times[-1:], calendar)[0]
+
+
+def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -> None:
+    if n_series * n_periods > MOST_CELLS:
+        raise InputError(
+            f"{n_series:,} series of {n_periods:,} {calendar.name}s are more than the {MOST_CELLS:,} "
+            f"cells that a forecast takes. Check {time!r} for a stray date, or filter the rows with --query."
+        )
+
+
+def _seconds(column: pd.Series) -> np.ndarray:
+    codes, cells = pd.factorize(column)
+    moments = read_periods(pd.Series(cells, name=column.name))[0]
+    if moments.dtype.kind != "M":
+        raise InputError(f"`period` totals rows by their dates, and {column.name!r} holds plain numbers.")
+    return moments.astype(np.int64)[codes]
+
+
+def _periods(seconds: np.ndarray, calendar: Calendar) -> np.ndarray:
+    return np.floor(calendar.positions(seconds.astype("datetime64[s]"))).astype(np.int64)
+
+
+def _starts(periods: np.ndarray, calendar: Calendar) -> np.ndarray:
+    return calendar.moments(periods).astype(np.int64)
+
+
+def _written(seconds: int) -> str:
+    return str(pd.Timestamp(seconds, unit="s")).removesuffix(" 00:00:00")
+
+
+def _refuse_strays(times: np.ndarray, calendar: Calendar, column: str) -> None:
+    """Refuse a mistyped year, which would add years of zeros. `times` are distinct and ascending."""
+    steps = np.diff(_periods(times, calendar))
+    n_few = max(int(STRAY_SHARE * len(times)), 2)
+    if len(steps) <= 4 * n_few:
+        return
+    usual = max(steps[n_few:-n_few].max(), 1)
+    if steps.max() >= LONG_SILENCE * usual:
+        at = int(steps.argmax())
+        stray = times[at] if at < n_few else times[at + 1]
+        raise InputError(
+            f"The time column {column!r} holds {_written(stray)}, which is {steps.max():,} {calendar.name}s "
+            "from the other rows. The totals in between would all be 0. Correct it, or filter the rows "
+            "with --query."
+        )
+
+
+def _whole_periods(times: np.ndarray, calendar: Calendar, column: str) -> tuple[int, int, list[Note]]:
+    """Return the first and the last period that the rows cover whole, and notes on those left out."""
+    periods = _periods(times, calendar)
+    first = int(periods[0])
+    last = int(periods[-1])
+    notes = []
+    if _is_cut_short(times, _starts(periods + 1, calendar)):
+        message = (
+            f"The {calendar.name} of {calendar.label(last)} is unfinished: its rows end at "
+            f"{_written(times[-1])}. It is left out, and is the first to be forecast."
+        )
+        notes.append(Note(message, column, warning=True))
+        last -= 1
+    # Backwards in time, a period ends just before its start.
+    if _is_cut_short(-times[::-1], 1 - _starts(periods[::-1], calendar)):
+        message = f"The rows begin within the {calendar.name} of {calendar.label(first)}, which is left out."
+        notes.append(Note(message, column))
+        first += 1
+    return first, last, notes
+
+
+def _is_cut_short(times: np.ndarray, period_ends: np.ndarray) -> bool:
+    """Return whether the last of these ascending times leaves a part of its period that usually has rows."""
+    is_last_of_period = np.diff(period_ends) > 0
+    n_weeks = min(int(times[-1] - times[0]) // WEEK, WEEKS_COMPARED)
+    if not (is_last_of_period.any() and n_weeks):
+        return False
+    rest = period_ends[-1] - times[-1]
+    earlier_rests = (period_ends - times)[:-1][is_last_of_period]
+    if np.median(earlier_rests[-WEEKS_COMPARED:]) >= rest:
+        return False
+    # Whole weeks back, so that a month which ends on a closed weekend lacks nothing.
+    shifts = WEEK * np.arange(1, n_weeks + 1)
+    counts = np.searchsorted(times, period_ends[-1] - shifts) - np.searchsorted(
+        times, times[-1] - shifts, side="right"
+    )
+    in_a_period = np.unique(period_ends, return_counts=True)[1][-WEEKS_COMPARED:].mean()
+    is_sure = np.median(counts) >= MANY_TIMES or (rest > DAY and (counts > 0).mean() >= NEARLY_ALWAYS)
+    return bool(is_sure and counts.mean() >= LEAST_SHARE_MISSING * in_a_period)
+
+
+def _empty_periods(totals: pd.DataFrame, experiment: Experiment, last: int) -> pd.DataFrame:
+    """Return the series and period of each cell that `totals` lacks, from a series' first value on."""
+    time = str(experiment.time)
+    keys = [*experiment.series, time]
+    begun = totals.loc[totals[experiment.target].notna(), keys].sort_values(time)
+    starts = begun.drop_duplicates(list(experiment.series)) if experiment.series else begun[:1]
+    if starts.empty:
+        return starts
+    lengths = last + 1 - starts[time]
+    require_room(len(starts), int(lengths.max()), CALENDARS[str(experiment.period)], time)
+    cells = starts.loc[starts.index.repeat(lengths)]
+    cells[time] += cells.groupby(level=0).cumcount().to_numpy()
+    found = cells.merge(totals[keys], how="left", indicator="\0found")
+    return found.loc[found["\0found"] == "left_only", keys]

@@ -1,0 +1,123 @@
+"""Recognises a last period that is only partly there, such as one day of a week, by how all series fall."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.core.forecasting.origins import at_origins
+from foldwise.core.forecasting.panel import Panel
+from foldwise.core.table import Note
+
+FEWEST_PERIODS = 9
+# One or two series have no others to bear them out, so their fall must be deeper and clearer.
+SEVERAL_SERIES = 3
+LARGEST_SHARE = {True: 0.8, False: 0.6}  # Of the expected total, by whether there are several series.
+DEVIATIONS = {True: 4, False: 6}
+STRAY_NEGATIVES = 0.01  # With more, the target is no total of something.
+SLUMP = 0.5  # Of its forecast. A period below this was itself a fall.
+FALLING_TOGETHER = 0.8  # The share of the series that must fall at least half as far as the total.
+
+
+def without_unfinished_period(panel: Panel) -> Panel:
+    """Return the panel without its last period if that looks unfinished, with a note that says so."""
+    last = int(panel.ends.max())
+    share = _unfinished_share(panel, last)
+    if share is None:
+        return panel
+    y = panel.y.copy()
+    y[:, last] = np.nan
+    has_values = ~np.isnan(y).all(axis=1)
+    calendar = panel.inputs.calendar
+    note = Note(
+        f"The {calendar.name} of {calendar.label(panel.first + last)} looks unfinished: its total is only "
+        f"{share:.0%} of what was expected. It is left out, and is the first to be forecast. If the fall is "
+        f"real, it counts as soon as another {calendar.name} follows.",
+        panel.experiment.target,
+        warning=True,
+    )
+    return replace(
+        panel,
+        keys=panel.keys[has_values].reset_index(drop=True),
+        y=y[has_values, :-1],
+        rows=panel.rows[has_values, :-1],
+        columns={name: values[has_values, :-1] for name, values in panel.columns.items()},
+        notes=(*panel.notes, note),
+    )
+
+
+def _unfinished_share(panel: Panel, last: int) -> float | None:
+    """Return the last period's total as a share of its forecast, or None if it may well be whole."""
+    if last < FEWEST_PERIODS:
+        return None
+    series = np.flatnonzero(~np.isnan(panel.y[:, last - 1 : last + 1]).any(axis=1))
+    y = panel.y[series, : last + 1]
+    if not len(series) or y[:, -1].sum() < 0 or (y < 0).mean() > STRAY_NEGATIVES:
+        return None
+    several = len(series) >= SEVERAL_SERIES
+    # The return to normal after a peak is no fall, however high the peak has lifted the forecast.
+    lately = np.nanmedian(
+        y[:, -1 - max(FEWEST_PERIODS, panel.inputs.calendar.periods_in_a_week or 0) : -1], axis=1
+    )
+    if y[:, -1].sum() >= LARGEST_SHARE[several] * lately.sum():
+        return None
+
+    share, falling = _against_forecast(panel, series, last)
+    changes = _changes_of_total(y)
+    noise = DEVIATIONS[several] * _deviation(changes[:-1], panel.cycle)
+    is_deep = share < min(LARGEST_SHARE[several], np.exp(-noise))
+    if not is_deep or falling < FALLING_TOGETHER or _has_precedent(panel, changes):
+        return None
+    # Only one period can be unfinished, so a fall that began earlier is real.
+    has_earlier = ~np.isnan(y[:, -1 - FEWEST_PERIODS : -2]).all(axis=1)
+    began_earlier = has_earlier.any() and (
+        _against_forecast(panel, series[has_earlier], last - 1)[0] < max(np.sqrt(share), SLUMP)
+    )
+    return None if began_earlier else share
+
+
+def _against_forecast(panel: Panel, series: np.ndarray, period: int) -> tuple[float, float]:
+    """Return these series' total as a share of its first forecast, and the share that fall with it."""
+    origins = at_origins(panel, series, np.full(len(series), period - 1))
+    expected = origins.in_units(np.zeros(origins.first.shape))[:, 0]
+    actual = panel.y[series, period]
+    is_open = expected > 0
+    if not is_open.any():
+        return 1.0, 0.0
+    share = float(actual[is_open].sum() / expected[is_open].sum())
+    has_fallen = actual < expected * (1 + share) / 2
+    return share, float(has_fallen[is_open].mean())
+
+
+def _changes_of_total(y: np.ndarray) -> np.ndarray:
+    """Return the logarithm of each period's total over the one before, of the series that have both."""
+    has_both = ~np.isnan(y[:, 1:] + y[:, :-1])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(y[:, 1:].sum(axis=0, where=has_both) / y[:, :-1].sum(axis=0, where=has_both))
+
+
+def _has_precedent(panel: Panel, changes: np.ndarray) -> bool:
+    """Return whether the total fell much as far a season earlier, or twice at other times."""
+    latest = changes[-1]
+    if latest >= 0:
+        return False
+    # Weeks and days drift against the year.
+    lags = {
+        round(season) + drift * (season > 50)
+        for season in panel.inputs.calendar.seasons
+        for drift in (-1, 0, 1)
+    }
+    if any(changes[-1 - lag] <= latest / 2 for lag in lags if lag < len(changes)):
+        return True
+    # Closed Sundays are no precedent for a short Tuesday.
+    falls = np.flatnonzero(changes[:-1] <= latest)
+    is_routine = (falls < panel.cycle) | (changes[(falls - panel.cycle).clip(0)] <= latest / 2)
+    return np.count_nonzero(~is_routine) >= 2
+
+
+def _deviation(changes: np.ndarray, cycle: int) -> float:
+    """Return a robust standard deviation of the changes, less their season if that makes it smaller."""
+    with np.errstate(invalid="ignore"):
+        candidates = [changes, (changes[cycle:] - changes[:-cycle]) / np.sqrt(2)]
+    finite = [np.abs(each[np.isfinite(each)]) for each in candidates]
+    deviations = [np.quantile(each, 0.9) / 1.645 for each in finite if len(each) >= FEWEST_PERIODS - 1]
+    return float(min(deviations, default=np.inf))

@@ -1,0 +1,17 @@
+"""Upgrades of a forecaster's calendar."""
+
+from foldwise.core.migrations.stored import StoredRecord
+
+DAY = 86_400
+MONDAY_TO_FRIDAY = [0, DAY, 4 * DAY, 5 * DAY, 6 * DAY]  # Seconds into a week that begins on Thursday.
+
+
+def generalize_calendars(record: StoredRecord) -> None:
+    """Turn the unit "weekday" into opening times, which number its periods alike, and `day` into a rule."""
+    for evidence in record.each("Evidence"):
+        if not evidence.get("backtest"):
+            continue
+        calendar = evidence["backtest"]["inputs"]["calendar"]
+        calendar.setdefault("month_day", {"day": calendar.pop("day", 1)})
+        if calendar["unit"] == "weekday":
+            calendar.update(unit="second", size=DAY, start=0, opening_times=MONDAY_TO_FRIDAY)

@@ -1,0 +1,129 @@
+"""The history that a forecast starts from: broken exports, unfinished periods, and totals of a log."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from foldwise import InputError
+from tests.core.forecasting.series import around, fitted, weekly
+
+TABLE = weekly(161)
+LAST = TABLE.t.max()
+NEWEST = TABLE.t == LAST
+
+
+def scaled(which, factor, table=TABLE):
+    return table.assign(y=table.y * np.where(which, factor, 1))
+
+
+@pytest.fixture(scope="module")
+def result():
+    return fitted(TABLE[~NEWEST], 4)
+
+
+@pytest.mark.parametrize(
+    ("history", "cause"),
+    [
+        (scaled(NEWEST, 100), "in the latest period"),
+        (scaled(NEWEST & (TABLE.shop == "A"), 100), "in the latest period"),
+        (scaled(True, 0.001), "0.001 times what it was"),
+        (TABLE[TABLE.shop == "A"], "there are 1 series, against 4"),
+        (TABLE[TABLE.t < "2023-06-01"], "end at 2023-05-29, and ended at 2024-01-22"),
+    ],
+)
+def test_a_broken_export_gives_no_forecast(result, history, cause):
+    with pytest.raises(InputError, match=f"broken export.*{cause}"):
+        result.forecast(history=history)
+
+
+def test_a_leap_in_a_first_table_is_named():
+    with pytest.warns(match="over 7.5 times any before it in 2024-01-29 of A"):
+        fitted(scaled(NEWEST & (TABLE.shop == "A"), 100), 4).forecast()
+
+
+@pytest.mark.parametrize(("shops", "share"), [("ABCD", 1 / 7), ("ABCD", 5 / 7), ("ABCD", 0), ("A", 2 / 7)])
+def test_an_unfinished_last_period_is_left_out_and_forecast(shops, share):
+    table = scaled(NEWEST, share)[TABLE.shop.isin(list(shops))]
+    with pytest.warns(match="week of 2024-01-29 looks unfinished"):
+        found = fitted(table, 4).forecast()
+    pd.testing.assert_frame_equal(found, fitted(table[table.t < LAST], 4).forecast())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "table",
+    [
+        pytest.param(scaled(NEWEST & (TABLE.shop < "C"), 0.2), id="only some series fall"),
+        pytest.param(scaled((LAST - TABLE.t).dt.days % 364 == 0, 0.2), id="as every year"),
+        pytest.param(scaled((LAST - TABLE.t).dt.days <= 7, 0.3), id="since the week before"),
+        pytest.param(scaled((LAST - TABLE.t).dt.days == 7, 5), id="after a peak"),
+    ],
+)
+def test_a_real_fall_is_kept(table):
+    assert fitted(table, 4).forecast().t.min() > LAST
+
+
+def orders(end, per_day=6, weekdays=7, start="2022-01-03"):
+    """A log in which the product `rare` begins late, and sells in few periods."""
+    random = np.random.default_rng(0)
+    days = pd.date_range(start, end)
+    days = days[days.day_of_week < weekdays].repeat(per_day)
+    times = days + pd.to_timedelta(random.integers(9 * 3600, 18 * 3600, len(days)), unit="s")
+    is_rare = (random.random(len(days)) < 0.02) & (days > "2022-10-01")
+    columns = {"t": times, "shop": np.where(is_rare, "rare", "usual"), "y": random.integers(1, 5, len(days))}
+    return pd.DataFrame(columns | {"customer": random.integers(1, 99, len(days))})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("period", "frequency"), [("day", "D"), ("week", "W-SUN"), ("month", "M")])
+def test_totals_forecast_as_the_table_that_pandas_makes_of_the_log(period, frequency):
+    log = orders("2023-12-31", start="2022-08-01")
+    wide = log.pivot_table("y", log.t.dt.to_period(frequency), "shop", aggfunc="sum")
+    wide = wide.fillna(0).where(wide.notna().cummax())
+    table = wide.to_timestamp().melt(ignore_index=False, value_name="y").dropna().reset_index()
+
+    found = fitted(log.sample(frac=1, random_state=0), 3, period=period)
+
+    pd.testing.assert_frame_equal(found.forecast(0.9), fitted(table, 3).forecast(0.9), check_dtype=False)
+    assert found.out_of_fold.actual.min() == table[table.t >= found.out_of_fold.t.min()].y.min()
+
+
+@pytest.mark.filterwarnings("ignore:.*unfinished")
+@pytest.mark.parametrize(
+    ("log", "period", "first_forecast"),
+    [
+        (orders("2023-12-26"), "week", "2023-12-25"),
+        (orders("2023-12-30"), "week", "2023-12-25"),
+        (orders("2023-12-29", weekdays=5), "week", "2024-01-01"),
+        (orders("2023-12-27"), "month", "2023-12-01"),
+        (orders("2023-12-29", weekdays=5), "month", "2024-01-01"),
+        (orders("2023-12-27", 40, start="2023-09-01").query("t < '2023-12-27 15:00'"), "day", "2023-12-27"),
+        (around(100, pd.date_range("2021-01-01", "2023-12-01", freq="MS")), "month", "2024-01-01"),
+    ],
+)
+def test_a_period_is_unfinished_if_the_rows_end_before_they_usually_do(log, period, first_forecast):
+    assert fitted(log, 2, period=period).forecast().t.min() == pd.Timestamp(first_forecast)
+
+
+def test_totals_take_the_mean_of_a_known_column_and_of_its_plans():
+    days = pd.date_range("2022-01-03", periods=7 * 102)
+    price = np.repeat(np.r_[np.random.default_rng(0).uniform(8, 12, 100), 8, 12], 7)
+    log = around(1000 / price, days).assign(price=price)
+
+    found = fitted(log[:-14], 2, period="week", known="price").forecast(future=log[-14:])
+
+    np.testing.assert_allclose(found.prediction, [7000 / 8, 7000 / 12], rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (lambda t: t.mask(t.index == 9, pd.Timestamp("2032-01-05")), "holds 2032-01-05, which is"),
+        (lambda t: t.mask(t.index == 9, pd.Timestamp("1970-01-01")), "holds 1970-01-01, which is"),
+        (lambda t: t.index // 6, "holds plain numbers"),
+    ],
+)
+def test_a_log_that_cannot_be_totalled_is_refused_by_name(times, message):
+    log = orders("2023-12-31")
+    with pytest.raises(InputError, match=message):
+        fitted(log.assign(t=times(log.t)), 2, period="week")

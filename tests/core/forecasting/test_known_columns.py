@@ -1,0 +1,118 @@
+"""The effects of columns that are known in advance."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from foldwise.core.forecasting.known_effects import Regression
+from tests.core.forecasting.series import around, fitted, weekly
+
+NEXT_WEEKS = pd.date_range("2024-01-29", periods=4, freq="7D")
+PLAN = pd.DataFrame({"t": NEXT_WEEKS, "price": [9.0, 11, 10, 10], "discount": 0.0})
+
+
+def sales_at(price, discount=0.0):
+    return 1000 * (price / 10) ** -2 * np.exp(2 * discount)
+
+
+@pytest.fixture(scope="module")
+def priced():
+    table = weekly(names="ABC")
+    random = np.random.default_rng(1)
+    table["price"] = random.uniform(8, 12, len(table))
+    table["discount"] = random.choice([0, 0, 0, 0.1, 0.2], len(table))
+    return table.assign(y=table.y / 1000 * sales_at(table.price, table.discount))
+
+
+@pytest.fixture(scope="module")
+def result(priced):
+    return fitted(priced, 4, known=["price", "discount"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_known_value_changes_only_its_own_step_and_never_explodes(result, seed):
+    random = np.random.default_rng(seed)
+    step = random.integers(4)
+    changed = PLAN.copy()
+    changed.loc[step, ["price", "discount"][seed % 2]] = [0, -5, 1e-6, 0.5, 25, 1e6][seed // 2]
+
+    with warnings.catch_warnings(action="ignore"):
+        before, after = (result.forecast(0.9, future=plan) for plan in (PLAN, changed))
+
+    others = before.step != step + 1
+    pd.testing.assert_frame_equal(after[others], before[others], check_exact=True)
+    assert after.prediction.max() < 10_000
+
+
+def test_a_planned_price_of_zero_is_named_and_sells_more_than_any_price_seen(result):
+    with pytest.warns(match="'price' is far from its usual values in 2024-02-19 of A"):
+        found = result.forecast(future=PLAN.assign(price=[9, 11, 10, 0]))
+    assert (found.query("step == 4").prediction > sales_at(8)).all()
+
+
+@pytest.mark.parametrize(("row", "typed"), [(5, 0), (158, 0), (5, -1), (80, 1000), (80, 0.01)])
+def test_one_mistyped_price_in_the_history_spoils_no_series(priced, result, row, typed):
+    history = priced.copy()
+    history.loc[row, "price"] = typed
+    retrained = fitted(history, 4, known=["price", "discount"])
+
+    for found in (result.forecast(future=PLAN, history=history), retrained.forecast(future=PLAN)):
+        np.testing.assert_allclose(found.prediction, np.tile(sales_at(PLAN.price), 3), rtol=0.04)
+
+
+@pytest.mark.parametrize(("factor", "share"), [(3, 0.25), (3, 0.03), (20, 0.5), (0.1, 0.1)])
+def test_a_large_effect_is_learned_whole(factor, share):
+    table = weekly(164, names="A").drop(columns="shop")
+    table["promotion"] = np.r_[np.random.default_rng(0).random(160) < share, 1, 0, 1, 0]
+    table["y"] *= factor**table.promotion
+
+    result = fitted(table[:160], 4, known="promotion")
+
+    assert result.verdict == "PASS"
+    np.testing.assert_allclose(
+        result.forecast(future=table[160:]).prediction, [1000 * factor, 1000] * 2, rtol=0.07
+    )
+
+
+def test_each_series_has_its_own_effect_and_one_that_was_never_promoted_borrows_theirs():
+    table = weekly(164)
+    table["promotion"] = (np.random.default_rng(0).random(len(table)) < 0.2) & (table.shop != "D")
+    table["promotion"] = (table.promotion | (table.t >= NEXT_WEEKS[0])) * 1
+    table["y"] *= table.shop.map({"A": 1.5, "B": 2, "C": 3, "D": 2}) ** table.promotion
+
+    found = fitted(table.assign(y=table.y.where(table.t < NEXT_WEEKS[0])), 4, known="promotion").forecast()
+
+    np.testing.assert_allclose(found.groupby("shop").prediction.mean(), [1500, 2000, 3000, 2080], rtol=0.1)
+
+
+def test_the_slope_is_that_of_least_squares_on_the_changes():
+    random = np.random.default_rng(0)
+    x = random.uniform(size=(2, 400))
+    y = 3 * x[0] - x[1] + random.uniform(-0.1, 0.1, 400).cumsum()
+
+    slopes = Regression.fit(y[None], x[None], season=1).own_effects()[0]
+
+    np.testing.assert_allclose(slopes, np.linalg.lstsq(np.diff(x).T, np.diff(y))[0], atol=2e-3)
+
+
+@pytest.mark.parametrize("noise", [1, 0])
+def test_a_calendar_flag_is_no_leak_and_is_not_counted_again_as_a_date(noise):
+    days = pd.date_range("2021-01-01", "2024-07-04")
+    expected = np.where(days.day == 1, 1000.0, 100.0)
+    table = around(expected, days).assign(first=(days.day == 1) * 1)
+    table["y"] = (table.y if noise else pd.Series(expected)).where(days <= "2024-06-20")
+
+    result = fitted(table, 14, known="first")
+
+    assert result.verdict != "FAIL"
+    np.testing.assert_allclose(result.forecast().prediction, expected[-14:], rtol=0.04)
+
+
+def test_a_rounded_copy_of_the_target_is_still_a_leak():
+    table = weekly(names="AB")
+    assert (
+        fitted(table.assign(boxes=(table.y / 2).round()), 4, known="boxes").findings["leakage"].status
+        == "FAIL"
+    )
