@@ -148,9 +148,11 @@ class Join:
         source = self._monitoring.source
         if not key.columns:
             # Many a model is scored without ids, and nobody expects outcomes for it.
-            return self._no_outcomes(NO_ID, is_newest, is_fault=source is not None)
+            self._note_no_outcomes(NO_ID, is_newest, is_fault=source is not None)
+            return None
         if source and self._origin is Origin.OUTCOMES_KEY and not (is_server(source) or source_files(source)):
-            return self._no_outcomes(f"There is no {source} yet.", is_newest, is_fault=False)
+            self._note_no_outcomes(f"There is no {source} yet.", is_newest, is_fault=False)
+            return None
 
         # The table is read once for all the versions that ask it the same question.
         features = evidence.model.features
@@ -159,7 +161,8 @@ class Join:
             self._reports[question] = self._read(evidence)
         report = self._reports[question]
         if isinstance(report, InputError):
-            return self._no_outcomes(str(report), is_newest, is_fault=True)
+            self._note_no_outcomes(str(report), is_newest, is_fault=True)
+            return None
 
         def read_training_labels() -> Labels:
             every_label = training_labels(self._registry.home, version, evidence, key)
@@ -178,7 +181,7 @@ class Join:
         arrived = int(self._rounds.at(np.asarray(as_moment(first_read))))
         return Report(labels, self._origin, as_moment(now), arrived)
 
-    def _no_outcomes(self, why: str, is_newest: bool, *, is_fault: bool) -> None:
+    def _note_no_outcomes(self, why: str, is_newest: bool, *, is_fault: bool) -> None:
         self._notes.append(f"No outcomes were read. {why}")
         if is_newest and is_fault:
             self.unusable = why

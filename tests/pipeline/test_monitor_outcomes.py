@@ -170,3 +170,34 @@ def test_outcomes_kept_without_their_origin_are_not_overwritten_by_the_training_
 
     assert look(churn) == ("PASS", [(600, False)])
     assert kept(churn) == [new["churned"].tolist()]
+
+
+@pytest.mark.slow
+def test_the_sensor_and_the_asset_neither_lose_supplied_outcomes_nor_retrain_on_placeholders(
+    churn, sensor_ticks
+):
+    describe(churn, outcomes={"retrain": True})
+    score(churn, new := customers(5, 600))
+    churn.export(pd.concat([customers(0), new.assign(churned=0)]), "churn.csv")
+
+    def status():
+        (check,) = churn.materialize("monitoring", name="churn").get_asset_check_evaluations()
+        return check.metadata["status"].value
+
+    assert sensor_ticks(churn, "outcomes_churn", 2)[1] is None
+    assert status() == "SKIP"
+    assert "not fallen" in sensor_ticks(churn, "recover_churn", 2)[1]
+    look(churn, new)
+    assert status() == "PASS"
+    assert kept(churn) == [new["churned"].tolist()]
+
+
+def test_a_table_that_only_grew_gives_no_next_outcome(used_desk):
+    week = sales(22)
+    log(used_desk, week)
+    monitor(used_desk, week)
+    log(used_desk, week.assign(price=week["price"] + 1))
+
+    ran = monitor(used_desk, pd.concat([week, sales(23)]))
+
+    assert [batch["matched"] for batch in ran.json["batches"]] == [400, 0]

@@ -14,7 +14,7 @@ from foldwise.core.monitoring.known_outcomes import NEVER, KnownOutcomes, Origin
 from foldwise.core.monitoring.outcomes import Labels
 from foldwise.core.monitoring.rounds import IdHistory
 
-# Labels that agree with older ones on this share of the rows are those older ones, with a few corrections.
+# Labels that agree with the trained ones on this share of the rows are those, with a few corrections.
 SHARE_IN_A_COPY = 0.99
 # Ids that were scored again were chosen by their last outcome if this share of them had the same one.
 SHARE_IN_A_SELECTION = 0.95
@@ -105,7 +105,7 @@ class Matcher:
 
         That is so for the same period, and after a retraining on the outcomes of an earlier prediction.
         """
-        if not _is_copy(y, learned):
+        if not _is_copy(y, learned, SHARE_IN_A_COPY):
             return y
         was_scored = rows.is_scored_again | (rows.history.first < rows.round)
         y = self._leave_out(y, "trained", ~np.isnan(learned) & (by_period | was_scored), known)
@@ -120,7 +120,8 @@ class Matcher:
         belongs_to = history.round_for(self.report.arrived)
         is_own = belongs_to == rows.round
         previous = np.where(is_own & (history.answered < rows.round), history.outcome, np.nan)
-        if _is_copy(y, previous):
+        # A table that has only grown by other ids still holds the previous outcomes of these.
+        if _is_copy(y, previous, share=1.0):
             is_own &= np.isnan(previous)
 
         # A later version's first prediction may share the id's first outcome. If those outcomes are all
@@ -159,9 +160,9 @@ def _values_at(labels: Labels, places: np.ndarray, model: Model) -> np.ndarray:
     return y
 
 
-def _is_copy(y: np.ndarray, older: np.ndarray) -> bool:
-    """Return whether the labels repeat the older ones. Labels that were all alike can do so by chance."""
+def _is_copy(y: np.ndarray, older: np.ndarray, share: float) -> bool:
+    """Return whether this share of the labels repeat the older ones, which were not all alike."""
     both = ~np.isnan(y) & ~np.isnan(older)
     if not both.any() or is_one_value(older[both]):
         return False
-    return bool(np.mean(y[both] == older[both]) >= SHARE_IN_A_COPY)
+    return bool(np.mean(y[both] == older[both]) >= share)
