@@ -139,5 +139,6 @@ def test_a_model_trains_from_postgresql_and_the_password_is_kept_nowhere(desk):
     assert not any(PASSWORD in one.out + one.err for one in ran)
     assert not files_holding(desk.home.path, PASSWORD)
     for file in desk.home.path.rglob("*.zip"):
-        assert PASSWORD.encode() not in zipfile.ZipFile(file).read("record.json")
+        with zipfile.ZipFile(file) as archive:
+            assert not any(PASSWORD.encode() in archive.read(name) for name in archive.namelist())
     assert PASSWORD not in str([spec.description for spec in desk.definitions().resolve_all_asset_specs()])

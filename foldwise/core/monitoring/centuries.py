@@ -8,6 +8,7 @@ from foldwise.core.table import Column
 
 # The first version of the rules of reading that takes the century from the column.
 FIRST_READER_OF_CENTURIES = 3
+NOW_CORRECTED = "now has its two-digit years in another century"
 
 
 def corrected_centuries(old: Evidence, new: Evidence) -> list[str]:

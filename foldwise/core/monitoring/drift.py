@@ -7,7 +7,7 @@ from foldwise.core.data.roles import Role
 from foldwise.core.evidence.champion_comparison import Change, Drift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
-from foldwise.core.monitoring.centuries import corrected_centuries, slipped_centuries
+from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.inversion import inversions
 from foldwise.core.monitoring.matching import match_rows
@@ -96,7 +96,7 @@ def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:
 
 def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
     """The columns in use that newer rules of reading treat differently, each with a clause that says how."""
-    found = dict.fromkeys(corrected_centuries(old, new), "now has its two-digit years in another century")
+    found = dict.fromkeys(corrected_centuries(old, new), NOW_CORRECTED)
     if old.profile.reader >= new.profile.reader:
         return found
     columns = old.profile.by_name

@@ -13,6 +13,7 @@ from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.forecasting.history import OTHER_UNIT
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.periods import Calendar
+from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
 from foldwise.core.monitoring.challenger import IncomparableError
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.drift import BROKEN_ROWS, FEWER_ROWS
@@ -65,6 +66,11 @@ def drift(old: Evidence, new: Evidence) -> Drift:
     for name, role in old.roles.items():
         if role.name == "feature" and not asked and new.roles.get(name) != role:
             changes.append(Change(name, f"{name} is gone from the source, or no longer usable", broken=True))
+    changes += slipped_centuries(old, new)
+    time = new.experiment.time
+    if time in corrected_centuries(old, new):
+        # The champion's periods were misdated, so none of them can be set beside the candidate's.
+        return Drift(tuple(changes), (), (Change(time, f"{time} {NOW_CORRECTED}"),))
     if (before.calendar.unit, before.calendar.size) != (now.calendar.unit, now.calendar.size):
         text = f"the period is a {now.calendar.name}, and was a {before.calendar.name}"
         changes.append(Change(new.experiment.time, text))

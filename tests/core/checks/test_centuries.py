@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from foldwise.core.monitoring.drift import measure
-from tests.core.checks.tables import measured
+from tests.core.checks.tables import measured, succeeding
 
 
 def people(first, last, spelling="%d-%b-%y"):
@@ -46,6 +46,18 @@ def test_the_retraining_that_corrects_the_century_is_not_refused(keys, by_hand):
 
     assert (found.changes, found.shifts) == ((), ())
     assert "another century" in found.reread[0].text
+
+
+def test_a_forecast_whose_century_is_corrected_is_not_stale():
+    months = pd.date_range("1960-01-01", periods=48, freq="MS")
+    sales = 100 + np.arange(48) + np.random.default_rng(0).normal(size=48)
+    table = pd.DataFrame({"month": months.strftime("%d-%b-%y"), "y": sales})
+    keys = {"time": "month", "horizon": 2, "folds": 2}
+
+    findings = succeeding(table, table, before=keys | {"read": {"first_year": 1969}}, **keys).findings
+
+    assert (findings["drift"].status, "another century" in findings["drift"].message) == ("PASS", True)
+    assert findings["challenger"].status in ("PASS", "SKIP")
 
 
 def test_a_file_that_loses_its_centuries_does_not_move_the_dates_unnoticed():
