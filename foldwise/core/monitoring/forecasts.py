@@ -17,6 +17,7 @@ from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centurie
 from foldwise.core.monitoring.challenger import IncomparableError
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.drift import BROKEN_ROWS, FEWER_ROWS
+from foldwise.core.monitoring.unit_change import unit_change_of_whole_column
 from foldwise.core.table import Table
 from foldwise.core.training.fitting import train
 from foldwise.core.training.forecaster import held_out_corrections
@@ -66,6 +67,8 @@ def drift(old: Evidence, new: Evidence) -> Drift:
     for name, role in old.roles.items():
         if role.name == "feature" and not asked and new.roles.get(name) != role:
             changes.append(Change(name, f"{name} is gone from the source, or no longer usable", broken=True))
+        elif role.name == "feature" and new.roles.get(name) == role:
+            changes += filter(None, [unit_change_of_whole_column(name, old, new)])
     changes += slipped_centuries(old, new)
     time = new.experiment.time
     if time in corrected_centuries(old, new):
@@ -103,7 +106,7 @@ def _sizes(old: Extent, new: Extent, target: str, same_query: bool) -> Iterator[
         text = (
             f"the series end at {new.calendar.label(new.last)}, and ended at {old.calendar.label(old.last)}"
         )
-        yield Change(None, text, broken=same_query and -added > max(WELL_BEFORE * len(old.sizes), 1))
+        yield Change(None, text, broken=-added > max(WELL_BEFORE * len(old.sizes), 1))
     earlier = old.sizes[: max(len(old.sizes) + min(added, 0), 0)]
     again, fresh = np.split(new.sizes, [max(len(new.sizes) - max(added, 0), 0)])
     n_shared = min(len(again), len(earlier))

@@ -65,11 +65,30 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
             where = "" if jump.is_whole_column else f" in {counted(len(jump.rows), 'new row')}"
             clauses[jump.column] = f"{_rescaled(jump.factor)}{where}, as in a change of unit"
 
-    changes = []
-    for name, clause in clauses.items():
-        is_asked_for = is_redefined(name, old, new) and inputs_kept_their_size(name, old, new, LEAST_FACTOR)
-        changes.append(Change(name, f"{name} {clause}", broken=not is_asked_for))
-    return changes
+    return [_as_change(name, clause, old, new) for name, clause in clauses.items()]
+
+
+def unit_change_of_whole_column(name: str, old: Evidence, new: Evidence) -> Change | None:
+    """Return a Change if a column's mean and its range have jumped by one factor.
+
+    This needs the profiles alone, and so serves a forecast, whose sample does not hold the source's rows.
+    """
+    before = old.profile.by_name[name]
+    now = new.profile.by_name[name]
+    old_range = (before.high or 0) - (before.low or 0)
+    new_range = (now.high or 0) - (now.low or 0)
+    if not (before.kind == now.kind == "numeric" and before.mean and now.mean and old_range):
+        return None
+    factor = now.mean / before.mean
+    if 1 / LEAST_FACTOR < factor < LEAST_FACTOR or not 1 / 2 < new_range / old_range / factor < 2:
+        return None
+    return _as_change(name, f"{_rescaled(factor)}, as in a change of unit", old, new)
+
+
+def _as_change(name: str, clause: str, old: Evidence, new: Evidence) -> Change:
+    """Return the Change, which is no sign of a broken export if the `query` itself converts the column."""
+    is_asked_for = is_redefined(name, old, new) and inputs_kept_their_size(name, old, new, LEAST_FACTOR)
+    return Change(name, f"{name} {clause}", broken=not is_asked_for)
 
 
 def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | None:
