@@ -4,41 +4,53 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Change, ScoreSource
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Scoring
+from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.monitoring.score_source import blank_columns
-from foldwise.core.table import Profile
+from foldwise.core.table import Profile, Table
+from foldwise.forecasts import forecast
 from foldwise.scoring import Scorer
 
 
-def inspect_score_source(scoring: Scoring, candidate: Evidence, champion: Evidence | None) -> ScoreSource:
+def inspect_score_source(
+    scoring: Scoring, candidate: Evidence, champion: Evidence | None, fitted_to: Table
+) -> ScoreSource:
     """Return what the source cannot supply to the candidate, when it is read as scoring would read it.
 
-    A source that is not there yet, or that is out of reach, is no fault of the candidate's.
+    `fitted_to` is the study's table. A source that is not there yet, or that is out of reach, is no fault of
+    the candidate's.
     """
     try:
-        profile = _read(scoring, candidate)
+        profile = _try_source(scoring, candidate, fitted_to)
     except OSError:
         return ScoreSource(was_read=False)
     except InputError as error:
         if error.missing_columns:
             faults = (Change(name, f"it lacks {name}", broken=True) for name in error.missing_columns)
             return ScoreSource(tuple(faults))
-        if champion is None or not _can_read(scoring, champion):
+        if champion is None or not _can_use_source(scoring, champion, fitted_to):
             return ScoreSource(was_read=False)
-        text = f"the champion can read it, and this model cannot ({str(error).removesuffix('.')})"
+        text = f"the champion can use it, and this model cannot ({str(error).removesuffix('.')})"
         return ScoreSource((Change(None, text, broken=True),))
+    if profile is None:
+        return ScoreSource()
     in_use = champion.model.features.to_score if champion else ()
     return ScoreSource(tuple(blank_columns(candidate, profile, in_use)))
 
 
-def _read(scoring: Scoring, evidence: Evidence) -> Profile:
+def _try_source(scoring: Scoring, evidence: Evidence, fitted_to: Table) -> Profile | None:
+    """Return the profile of the rows to score, or None for a forecast, which itself refuses a blank plan."""
+    if isinstance(fitted_to, Backtest):
+        evidence.experiment.study_kind.require("forecast", evidence.experiment.name)
+        forecast(evidence, fitted_to.source, future=scoring.source, read=scoring.read)
+        return None
     # A row that breaks an expectation stops the scoring by any model, so it says nothing about this one.
     with Scorer(evidence, expect={}).open(scoring.source, scoring.read) as table:
         return table.profile
 
 
-def _can_read(scoring: Scoring, evidence: Evidence) -> bool:
+def _can_use_source(scoring: Scoring, evidence: Evidence, fitted_to: Table) -> bool:
     try:
-        _read(scoring, evidence)
+        _try_source(scoring, evidence, fitted_to)
     except (InputError, OSError):
         return False
     return True

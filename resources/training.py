@@ -64,8 +64,8 @@ def judge_against(
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
     with _opened(champion, stores) as rival:
         evidence = gather_evidence(study, folds, rival)
-    if scoring and evidence.experiment.study_kind.offers("predict"):
-        found = inspect_score_source(scoring, evidence, rival.evidence if rival else None)
+    if scoring and scoring.source:
+        found = inspect_score_source(scoring, evidence, rival.evidence if rival else None, study.table)
         evidence = replace(evidence, score_source=found)
     return judge(evidence)
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import foldwise
+from tests.core.forecasting.series import shops
 from tests.pipeline.desk import TRAINING, sales
 
 pytestmark = pytest.mark.slow
@@ -68,8 +69,21 @@ def test_a_first_version_must_be_able_to_score_unless_there_is_nothing_to_score_
     (desk.folder / "new.csv").unlink()
     assert desk.materialize(*TRAINING, "champion").success
     assert (
-        "could not be read" in desk.registry.result(desk.registry.champion("sales")).findings["drift"].message
+        "could not be used" in desk.registry.result(desk.registry.champion("sales")).findings["drift"].message
     )
+
+
+def test_a_forecast_is_refused_if_the_future_table_lacks_a_known_column(desk):
+    table = shops(count=2, n=50)
+    is_past = table.month < "2014-01-01"
+    desk.export(table[is_past])
+    desk.export(table[~is_past][["month", "shop"]], "plans.csv")
+    keys = {"target": "sales", "time": "month", "horizon": 2, "series": ["shop"], "known": ["price"]}
+    file = desk.experiment(folds=2, score={"source": "../plans.csv", "out": "../out.csv"}, **keys)
+
+    drift = desk("run", file, "--json").json["checks"]["drift"]
+
+    assert (drift["status"], drift["columns"], desk.champion()) == ("FAIL", ["price"], None)
 
 
 def test_the_positive_class_stays_when_it_is_no_longer_the_rarer(desk):

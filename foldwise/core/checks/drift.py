@@ -68,7 +68,7 @@ def _with_the_score_source(finding: Finding, evidence: Evidence) -> Finding:
     if source is None:
         return finding
     if not source.was_read:
-        note = "The `score` source could not be read, so it is not known whether it has this model's columns."
+        note = "The `score` source could not be used, so it is not known whether this model can score it."
         return replace(finding, message=f"{finding.message} {note}")
     if not source.faults:
         return finding

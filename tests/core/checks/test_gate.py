@@ -17,6 +17,7 @@ from foldwise.core.result import judge
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
+from tests.core.forecasting.series import shops
 
 N = 1_000
 CHURN = {"target": "churned", "features": ["charge", "tenure", "plan", "calls"]}
@@ -324,6 +325,27 @@ def test_a_stale_table_is_found_by_years_and_by_periods(written):
     old = OLD.assign(day=pd.date_range("2015-01-01", "2024-12-31", N).strftime(written))
 
     assert drift(candidate(old[:700], DATED, old)).status == "FAIL"
+
+
+MONTHS = shops(count=2, n=48)
+FORECAST = {"target": "sales", "time": "month", "horizon": 2, "series": ["shop"], "known": ["price"]}
+
+
+@cases(
+    {
+        "an older slice": (MONTHS, "SELECT * FROM source WHERE month < '2013-06-01'", "FAIL"),
+        "an unfinished month dropped": (MONTHS, "SELECT * FROM source WHERE month < '2013-12-01'", "WARN"),
+        "prices in cents": (times(MONTHS, 100, "price"), None, "FAIL"),
+        "prices doubled": (times(MONTHS, 2, "price"), None, "PASS"),
+    }
+)
+@pytest.mark.slow
+def test_a_forecast_is_refused_for_the_same_exports(case):
+    table, query, status = case
+
+    finding = drift(candidate(table, FORECAST | {"query": query}, MONTHS, FORECAST))
+
+    assert finding.status == status, finding.message
 
 
 LEFT = (OLD.churned == 1) & (CHANCE < 0.6)
