@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from foldwise.core.migrations import FORMAT
+from foldwise.saved_model import pipeline_of
 from tests.pipeline.desk import Desk
 from tests.pipeline.homes.make import demand, shops
 from tests.scoring.engines import assert_same_scores, in_duckdb
@@ -127,6 +128,21 @@ def test_a_stored_champion_is_succeeded_and_the_home_then_has_todays_format(old_
 
     assert old_desk.champion("sales") == 4
     assert marked_format(old_desk) == FORMAT
+    # Its query redefines `visits`, which clients of the stored version send ready-made.
+    refusal = old_desk.registry.find("derived", 2).decisions[-1].reason
+    assert old_desk.champion("derived") == 1
+    assert "'visits'" in refusal and "foldwise promote derived 2" in refusal
+    succeeded(old_desk("promote", "derived", 2))
+    assert old_desk("run", "experiments/derived.yaml", "--seed", 1, "--json").json["registry"]["champion"]
+
+
+def test_the_pipeline_of_a_stored_version_keeps_the_inputs_that_it_had(old_desk):
+    rows = pd.read_csv(old_desk.folder / "tidy.csv")
+    stored = old_desk.registry.result(old_desk.registry.find("derived", 1))
+
+    found = pipeline_of(stored.evidence).predict(rows)
+
+    np.testing.assert_allclose(found, said(old_desk.folder, "derived.served")["predict"], rtol=1e-9)
 
 
 @with_a_log
