@@ -1,6 +1,6 @@
 """A model as entries to look up and add: a base, and then one for each column or pair of columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from itertools import product
@@ -10,13 +10,15 @@ import numpy as np
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.effects import as_dates, is_date
-from foldwise.core.models.effects import TermAxis, interpolate
+from foldwise.core.models.effects import Effect, TermAxis, interpolate
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Additive, Predictor
+from foldwise.core.preprocessing.expressions import WEEKDAYS, Lookup, WordSum
+from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.preprocessing.steps.levels import Category
 from foldwise.core.preprocessing.steps.numbers import Numbers
 
-Kind = Literal["base", "per unit", "fill", "knot", "from", "level", "blank", "other"]
+Kind = Literal["base", "per unit", "fill", "knot", "from", "trend", "level", "blank", "other", "word"]
 
 
 class Place(NamedTuple):
@@ -24,7 +26,7 @@ class Place(NamedTuple):
 
     column: str | None
     kind: Kind
-    level: str | None = None  # Of a date, the day that `at` counts.
+    level: str | None = None  # Or a word or, of a date, the day that `at` counts.
     at: float | None = None
 
 
@@ -36,12 +38,11 @@ class Entry:
 
 def entries(model: Model) -> list[Entry]:
     """The base comes first, and holds the effect of each category's base level, whose own is then zero."""
-    for term in model.terms:
-        if term.is_derived and term.step != Numbers.name:
-            raise InputError(
-                f"The term {term.name!r} of the step {term.step!r} cannot be written as a table. "
-                "Export the model as .sql."
-            )
+    if not isinstance(model.predictor, Additive) and model.predictor.weights_by_term() is None:
+        raise InputError(
+            f"A {model.spec.name} model is no sum of tables. Export it as .sql, or train `--model additive`."
+        )
+    _refuse_unknown_terms(model)
     base, *found = _entries(model.predictor, model)
     of_levels = [each for each in found if len(each.places) == 1 and each.places[0].column in model.levels]
     shifts = {each.places[0].column: each.effects for each in reversed(of_levels)}
@@ -49,6 +50,16 @@ def entries(model: Model) -> list[Entry]:
         if len(each.places) == 1:
             found[k] = Entry(each.places, each.effects - shifts.get(each.places[0].column, 0))
     return [Entry(base.places, base.effects + sum(shifts.values())), *found]
+
+
+def _refuse_unknown_terms(model: Model) -> None:
+    for term in model.terms:
+        is_known = term.step in (Numbers.name, Dates.name) or isinstance(term.expression, WordSum)
+        if term.is_derived and not is_known:
+            raise InputError(
+                f"The term {term.name!r} of the step {term.step!r} cannot be written as a table. "
+                "Export the model as .sql."
+            )
 
 
 def level_place(column: str, level: str) -> Place:
@@ -67,10 +78,7 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
     """Yield the entries of a predictor whose scores are linear in its terms."""
     encoding = model.encoding
     design_weights = predictor.weights_by_term()
-    if design_weights is None:
-        raise InputError(
-            f"A {model.spec.name} model is no sum of tables. Export it as .sql, or train `--model additive`."
-        )
+    assert design_weights is not None
     intercept, *slopes = encoding.to_own_units() @ design_weights
     yield Entry((Place(None, "base"),), intercept)
     weighted = list(zip(encoding.terms, slopes, strict=True))
@@ -96,24 +104,54 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
 
 @_entries.register
 def _of_additive(predictor: Additive, model: Model) -> Iterator[Entry]:
-    yield Entry((Place(None, "base"),), predictor.intercept)
+    word_means = sum(np.array([term.centre for term in effect.terms]) for effect in predictor.words)
+    yield Entry((Place(None, "base"),), predictor.intercept - word_means)
     for effect in predictor.effects:
-        for cell in product(*(_along(axis, model) for axis in effect.axes)):
-            values = effect.values
-            for _, nodes in reversed(cell):
-                values = values @ nodes
-            yield Entry(tuple(place for place, _ in cell), values)
+        yield from _of_effect(effect, model)
+    for text in predictor.words:
+        name = f"{text.columns[0]}: words"
+        for word, weights in zip(text.words, text.weights.T, strict=True):
+            yield Entry((Place(name, "word", word),), weights)
 
 
-def _along(axis: TermAxis, model: Model) -> list[tuple[Place, np.ndarray]]:
-    """Return each place on the axis, with its weight at each node."""
+def _of_effect(effect: Effect, model: Model) -> Iterator[Entry]:
+    values = effect.values
+    for dimension, axis in enumerate(effect.axes, 1):
+        if not axis.uses_last_node:
+            values = _with_blanks_as_fills(values, dimension, axis)
+    for cell in product(*(_along(axis, model).items() for axis in effect.axes)):
+        places, nodes = zip(*cell, strict=True)
+        yield Entry(places, values[:, *nodes])
+    if effect.trend is not None:
+        [axis] = effect.axes
+        *_, last_knot, _blank = _along(axis, model)
+        yield Entry((last_knot._replace(kind="trend"),), effect.trend)
+
+
+def _with_blanks_as_fills(values: np.ndarray, dimension: int, axis: TermAxis) -> np.ndarray:
+    """Return the values with, at the axis's last node, those of the number that stands in for a blank."""
+    weights = np.eye(axis.size)
+    weights[:, -1] = interpolate(np.eye(axis.size), axis.place(np.array([axis.term.mean])))[:, 0]
+    return np.moveaxis(np.moveaxis(values, dimension, -1) @ weights, -1, dimension)
+
+
+def _along(axis: TermAxis, model: Model) -> dict[Place, int]:
+    """Return the node of each place on the axis."""
     name = axis.name
-    nodes = np.eye(axis.size)
-    if axis.shape == "levels":
-        return list(zip(_level_places(model.encoding.category(name)), nodes, strict=False))
-    if axis.blank is None:
-        nodes[-1] = interpolate(np.eye(axis.size), axis.place(np.array([axis.term.mean])))[:, 0]
-    kind: Kind = "knot" if axis.shape == "lines" else "from"
-    days = as_dates(axis.knots) if is_date(axis, model) else [None] * len(axis.knots)
-    places = [Place(name, kind, day, at) for day, at in zip(days, axis.knots.tolist(), strict=True)]
-    return list(zip([*places, Place(name, "blank")], nodes, strict=True))
+    expression = axis.term.expression
+    if isinstance(expression, Lookup):
+        nodes = {level_place(name, level): node for node, level in enumerate(expression.levels)}
+        nodes[Place(name, "other")] = len(expression.levels)
+        base_level = level_place(name, model.encoding.category(name).kept[0])
+        return {base_level: nodes[base_level]} | nodes
+    if axis.term.cycle == "weekday":
+        places = [Place(name, "level", day) for day in WEEKDAYS]
+    else:
+        kind: Kind = "knot" if axis.shape == "lines" else "from"
+        knots = zip(_knot_labels(axis, model), axis.knots.tolist(), strict=True)
+        places = [Place(name, kind, label, at) for label, at in knots]
+    return {place: node for node, place in enumerate([*places, Place(name, "blank")])}
+
+
+def _knot_labels(axis: TermAxis, model: Model) -> Sequence[str | None]:
+    return as_dates(axis.knots) if is_date(axis, model) else [None] * len(axis.knots)

@@ -12,6 +12,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.exposures import level_exposures
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Tree
+from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import called
 from foldwise.export.entries import Entry, Place, entries, level_place
@@ -26,7 +27,21 @@ KINDS = {
     "knot": "For the number `at`. Between two knots interpolate, and beyond them take the nearest. "
     "Interpolate a relativity's logarithm.",
     "from": "For the numbers from `at` up to the next entry's. The first also takes those below it.",
+    "trend": "For a number above `at`, as well as the column's last entry. Multiply it by the number less "
+    "`at` or, for a relativity, raise it to that power.",
+    "word": "For a text that holds this word, or these two in a row, however often. Divide it by the square "
+    "root of the number of words in the text or, for a relativity, raise it to 1 over that root.",
 }
+CYCLES = {
+    "time of day": "The hours since midnight, so that 09:30 is 9.5.",
+    "weekday": "The day of the week.",
+    "time of year": "The days since 1 January, counted as in a leap year, so that 1 March is always 60.",
+}
+WORDS = (
+    "Put the text in lower case, and split it at spaces and punctuation. In Chinese, Japanese, Thai, Lao, "
+    "Khmer and Burmese each character is a word. A word that is not listed adds nothing, but counts in the "
+    "number of words."
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +95,14 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
     if "column_2" in rows:
         yield "Pairs", "An entry with a second column is looked up by both, and counts as well as their own."
     if any(column.kind == "date" for column in model.inputs):
-        yield "Dates", "A date counts as the days since 1 January 1970."
+        yield "Dates", "A date counts as the days since 1 January 1970 in UTC, with the fraction of a day."
+    for cycle, meaning in CYCLES.items():
+        if any(term.cycle == cycle for term in model.terms):
+            yield cycle.capitalize(), f"{meaning} Read it from the local time, as it was written."
+    if any(term.step == Dates.name and term.is_derived and not term.cycle for term in model.terms):
+        yield "Days from, to", "The second date less the first, in days. It is blank if either is."
+    if "word" in used:
+        yield "Words", WORDS
     if model.experiment.query:
         yield "Query", f"The columns are those that this query gives: {model.experiment.query}"
 
@@ -137,11 +159,11 @@ def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
         if evidence.is_sampled
         else level_exposures(features, [evidence.sampled_rows])
     )
-    for category in evidence.model.encoding.categories if sizes else ():
-        name = category.column
+    listed = {each.places[0] for each in found}
+    for name in features.levels if sizes else ():
         totals[Place(name, "other")] = 0.0
         for level, size in zip(features.levels[name], sizes[name], strict=True):
-            place = level_place(name, level) if level in category.kept else Place(name, "other")
+            place = level_place(name, level) if level_place(name, level) in listed else Place(name, "other")
             totals[place] = totals.get(place, 0.0) + size
     return [totals.get(each.places[0]) if len(each.places) == 1 else None for each in found]
 

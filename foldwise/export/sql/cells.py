@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 
 from foldwise.core.data import spellings
 from foldwise.core.data.features import BLANK, SECONDS_PER_DAY
-from foldwise.core.preprocessing.steps.levels import OTHER_LABEL
 from foldwise.core.table import Column
 from foldwise.export.sql.writer import Writer, case, number
 from foldwise.reading.parsing.words import trained_spellings
 
+OTHER_LABEL = "(other levels)"
 DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = "[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
 OFFSET = " ?(Z|UTC|[-+][0-9]{2}(:?[0-9]{2}){0,2})"

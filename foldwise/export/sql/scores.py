@@ -7,7 +7,7 @@ from functools import singledispatch
 import numpy as np
 
 from foldwise.core.errors import InputError
-from foldwise.core.models.effects import TermAxis
+from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.forest import LEAF, NO_LEVEL_SET, Forest
 from foldwise.core.models.predictors import Additive, Boosted, Predictor, Tree
 from foldwise.core.preprocessing.expressions import Lookup
@@ -63,8 +63,21 @@ def _of_additive(predictor: Additive, terms: TermWriter) -> list[str]:
     sums = []
     for score, intercept in enumerate(predictor.intercept):
         tables = [_table(terms, effect.axes, {(): effect.values[score]}) for effect in predictor.effects]
-        sums.append(total([number(intercept), *tables]))
+        trends = [_trend(terms, effect, score) for effect in predictor.effects if effect.trend is not None]
+        words = [terms.centred(effect.terms[score]) for effect in predictor.words]
+        sums.append(total([number(intercept), *tables, *trends, *words]))
     return sums
+
+
+def _trend(terms: TermWriter, effect: Effect, score: int) -> str:
+    """Return what a curve along time adds to its last value, beyond its last knot."""
+    assert effect.trend is not None
+    [axis] = effect.axes
+    value = terms.value(axis.term)
+    end = axis.knots[-1]
+    branches = [(f"{terms.value(axis.blank)} > 0", "0")] if axis.blank else []
+    branches.append((f"{value} > {number(end)}", product(effect.trend[score], [less(value, end)])))
+    return case(branches, "0")
 
 
 def _table(terms: TermWriter, axes: Sequence[TermAxis], parts: dict[Factors, np.ndarray]) -> str:
@@ -88,6 +101,11 @@ def _table(terms: TermWriter, axes: Sequence[TermAxis], parts: dict[Factors, np.
 def _pieces(terms: TermWriter, axis: TermAxis) -> Iterator[tuple[str, int, bool]]:
     """Yield each stretch of the axis: its condition, node, and whether it slopes. The last is the rest."""
     last = len(axis.knots)
+    if axis.term.cycle == "weekday":
+        for day in range(last):
+            yield f"{terms.value(axis.term)} = {day}", day, False
+        yield "", last, False
+        return
     if axis.shape == "levels":
         codes = _lookup_of(axis.term)
         for code in codes.values:
@@ -96,7 +114,7 @@ def _pieces(terms: TermWriter, axis: TermAxis) -> Iterator[tuple[str, int, bool]
         return
     value = terms.value(axis.term)
     if axis.blank:
-        yield f"{terms.value(axis.blank)} = 1", last, False
+        yield f"{terms.value(axis.blank)} > 0", last, False
     if axis.shape == "lines" and last > 1:
         yield f"{value} < {number(axis.knots[0])}", 0, False
     for node, end in enumerate(axis.knots[1:]):

@@ -7,15 +7,17 @@ from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import (
     BaseExpression,
+    DatePart,
     Function,
     IsBlank,
     Lookup,
     Number,
     Product,
     Scaled,
+    Sum,
 )
 from foldwise.core.preprocessing.terms import Term
-from foldwise.export.sql import cells
+from foldwise.export.sql import cells, dates
 from foldwise.export.sql.writer import Writer, case, less, number
 
 # Each transform's function, and the values for which it is defined.
@@ -37,6 +39,7 @@ class TermWriter:
         parts = dict.fromkeys(part for term in model.terms for part in term.expression.walk())
         self._numbers = [part for part in parts if isinstance(part, Number)]
         self._blanks = [part.column for part in parts if isinstance(part, IsBlank)]
+        self._date_parts = [part for part in parts if isinstance(part, DatePart)]
         # The levels that some term tells apart. All others are one level.
         self._levels = {
             category.column: dict.fromkeys(category.kept) for category in model.encoding.categories
@@ -46,12 +49,15 @@ class TermWriter:
                 self._levels[part.column] |= dict.fromkeys(part.levels)
 
     def features(self) -> list[tuple[str, str]]:
-        """Return the name and the SQL of each filled number, blank flag and level, from the typed cells."""
+        """Return the name and the SQL of each filled number, blank flag, date part and level."""
         sql = self.sql
         features = [(self._alias_of(part), self._filled(part)) for part in self._numbers]
         for column in self._blanks:
             flag = f"CASE WHEN {sql.alias('cell', column)} IS NULL THEN 1 ELSE 0 END"
             features.append((sql.alias("blank", column), flag))
+        for part in self._date_parts:
+            value = dates.date_part(sql, sql.alias("cell", part.column), part.part)
+            features.append((self._expression(part), value))
         for column, kept in self._levels.items():
             level = cells.as_level(
                 sql,
@@ -138,6 +144,14 @@ class TermWriter:
     @_expression.register
     def _lookup(self, expression: Lookup) -> str:
         return self.sql.cast(self.table(expression), "double")
+
+    @_expression.register
+    def _date_part(self, expression: DatePart) -> str:
+        return self.sql.alias(expression.part.replace(" ", "_"), expression.column)
+
+    @_expression.register
+    def _sum(self, expression: Sum) -> str:
+        return f"({' + '.join(map(self._expression, expression.addends))})"
 
     @_expression.register
     def _scaled(self, expression: Scaled) -> str:

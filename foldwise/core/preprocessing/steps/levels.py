@@ -13,7 +13,6 @@ from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals
 from foldwise.core.preprocessing.terms import Term
 
 NO_TERM = -1
-OTHER_LABEL = "(other levels)"  # In exported SQL.
 
 
 @dataclass(frozen=True)
