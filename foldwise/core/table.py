@@ -42,6 +42,12 @@ class Column:
     short_years: tuple[int, int] | None = field(default=None, compare=False)
     # Times with a zone keep their own clock, as a forecast's periods do. Otherwise they are moved to UTC.
     local_clock: bool = field(default=False, compare=False)
+    # The minutes by which the written times were ahead of UTC, ascending. Empty if none had a zone.
+    offsets: tuple[int, ...] = field(default=(), compare=False, kw_only=True)
+    # The one zone that gives each of those times its offset: "UTC", a region such as "Europe/Berlin", or a
+    # fixed offset such as "+05:30". None if there is no such zone. `core.data.clocks` says how it is used.
+    zone: str | None = field(default=None, compare=False, kw_only=True)
+    unzoned: int = field(default=0, compare=False, kw_only=True)  # Times without a zone, among some with one.
     percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.
