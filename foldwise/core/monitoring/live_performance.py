@@ -54,6 +54,7 @@ def _judge(recent: Sequence[Review]) -> Review:
     if sum(review.matched for review in recent) < FEWEST_ROWS:
         return _judge_on_few_outcomes(newest, judged)
 
+    looks_unfinished = newest.doubt and _fallen_measures([newest.excess], newest.tolerance).any()
     doubts = []
     for size in WINDOWS:
         window = recent[-size:]
@@ -63,7 +64,7 @@ def _judge(recent: Sequence[Review]) -> Review:
             continue
         least_excesses = [review.least_excess for review in window if review.least_excess]
         surely_fallen = _fallen_measures(least_excesses, newest.tolerance)
-        if newest.doubt:
+        if looks_unfinished:
             # What an allowance leaves is noisy, and must not pass for the rest of an earlier fall.
             surely_fallen &= least_excesses[-1].beyond_noise(LEVEL_IN_DOUBT)
         if surely_fallen.any():
