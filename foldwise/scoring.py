@@ -40,12 +40,11 @@ class Scorer(RowScorer):
         """Whether the scores come in the order of the source's rows."""
         if not (query := self.evidence.experiment.query):
             return True
-        from foldwise.reading.sql.queries import Query, nodes
-        from foldwise.reading.sql.scoring_query import depends_on_other_rows
+        from foldwise.reading.sql.derived import Derivation
+        from foldwise.reading.sql.queries import Query
 
-        parsed = Query.parse(query)
-        joins = any(node.get("type") in ("JOIN", "SET_OPERATION_NODE") for node in nodes(parsed.tree))
-        return not (joins or depends_on_other_rows(parsed))
+        target = self.evidence.experiment.target
+        return Derivation(Query.parse(query), self.model.inputs, self.optional, target).keeps_rows()
 
     @contextmanager
     def open(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:

@@ -10,14 +10,10 @@ import pytest
 import sqlglot
 
 import foldwise
-from foldwise.api.inputs import experiment_of
-from foldwise.core.evaluation import cross_validate
-from foldwise.core.training.study import prepare
 from foldwise.export.sql.dialects import DIALECTS
-from foldwise.reading.sources import open_table
 from tests.postgres import running_postgres
 from tests.scoring.engines import ENGINES, assert_same_scores, exported, in_postgres, running_spark
-from tests.scoring.tables import PORTABLE_QUERIES, listings, trained
+from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -88,18 +84,15 @@ def visits():
     )
 
 
-def fitted(frame, **keys):
-    """Return a model without its checks, which would take most of the time and change no score."""
-    experiment = experiment_of(frame, {"target": "y", "id": "id", "model": "ridge", "folds": 2} | keys)
-    with open_table(experiment, frame) as table:
-        return foldwise.Result(cross_validate(prepare(table, experiment)), {})
+def model(frame, **keys):
+    return fitted(frame, **{"target": "y", "id": "id", "model": "ridge", "folds": 2} | keys)
 
 
 @cache
 def model_of(*expressions):
     names = [f"f{place}" for place in range(len(expressions))]
     items = ", ".join(f"{expression} AS {name}" for expression, name in zip(expressions, names, strict=True))
-    return fitted(visits(), query=f"SELECT id, y, {items} FROM source", features=names)
+    return model(visits(), query=f"SELECT id, y, {items} FROM source", features=names)
 
 
 @pytest.fixture(scope="module")
@@ -164,14 +157,14 @@ def test_times_are_read_in_utc_whatever_the_connections_zone(score, form):
 @cache
 def hourly():
     query = 'SELECT id, y, "at", hour("at") AS hour, dayofweek("at") AS weekday FROM source'
-    return fitted(visits(), query=query, features=["at", "hour", "weekday"])
+    return model(visits(), query=query, features=["at", "hour", "weekday"])
 
 
 @cache
 def by_level(in_query):
     query = "SELECT id, y, x * (code = '10000001' OR word = 'red oak')::DOUBLE AS f FROM source"
     keys = {"query": query} if in_query else {"features": ["code", "word"]}
-    return fitted(visits(), kinds={"code": "category"}, **keys)
+    return model(visits(), kinds={"code": "category"}, **keys)
 
 
 @pytest.mark.parametrize("in_query", [False, True])
@@ -209,7 +202,7 @@ def test_a_row_that_would_differ_is_an_error(score, dialect, expression, cells, 
 
 def test_text_with_a_point_is_an_error_where_training_had_a_decimal_comma(score):
     frame = visits().assign(x=lambda rows: (rows.x * 1000).round(1))
-    result = fitted(frame.assign(x=frame.x.astype(str).str.replace(".", ",")), features=["x"])
+    result = model(frame.assign(x=frame.x.astype(str).str.replace(".", ",")), features=["x"])
     frame.loc[0, "x"] = 1.234
 
     assert_same_scores(score(result, frame), result.predict(frame))
@@ -228,7 +221,7 @@ def test_each_kind_of_model_agrees_in_spark(spark, case, tmp_path):
 @pytest.mark.spark
 @pytest.mark.parametrize("query", PORTABLE_QUERIES[1:])
 def test_queries_agree_in_spark(spark, query, tmp_path):
-    result = fitted(listings(), target="price", id="House No", query=query)
+    result = model(listings(), target="price", id="House No", query=query)
 
     found = spark(exported(result, tmp_path, "spark"), listings())
 
@@ -266,7 +259,7 @@ def test_bigquery_and_snowflake_get_only_what_their_manuals_allow(group, tmp_pat
 
 def test_bigquery_gets_names_that_it_can_hold(tmp_path):
     def result(*classes):
-        return fitted(visits().assign(y=np.resize(classes, N_ROWS)), model="logistic", features=["x"])
+        return model(visits().assign(y=np.resize(classes, N_ROWS)), model="logistic", features=["x"])
 
     assert "AS `probability_Shop _own_`" in exported(
         result("Shop (own)", "Web", "Fair"), tmp_path, "bigquery"
@@ -277,7 +270,7 @@ def test_bigquery_gets_names_that_it_can_hold(tmp_path):
 
 def test_a_statement_over_bigquerys_limit_is_refused(tmp_path):
     codes = [f"{'long name of a product ' * 300}{k}" for k in range(40)]
-    result = fitted(
+    result = model(
         visits().assign(word=np.resize(codes, N_ROWS)), features=["word"], kinds={"word": "category"}
     )
 

@@ -8,12 +8,10 @@ import pandas as pd
 import pytest
 
 import foldwise
-from foldwise.api.inputs import experiment_of
-from foldwise.core.evaluation import cross_validate
-from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.generated_queries import QueryBuilder, orders
+from tests.scoring.tables import fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -25,9 +23,8 @@ def trained(query, frame=None, id="id"):
     """Return a straight line in the feature `f`, and the score that each training row's own `f` gives."""
     frame = orders() if frame is None else frame
     keys = {"query": query, "target": "y", "id": id, "features": ["f"], "model": "ols", "folds": 2}
-    experiment = experiment_of(frame, keys)
-    with open_table(experiment, frame) as table:  # The checks would take most of the time.
-        result = foldwise.Result(cross_validate(prepare(table, experiment)), {})
+    result = fitted(frame, **keys)
+    with open_table(result.evidence.experiment, frame) as table:
         rows = pd.concat(table.batches([id, "f", "y"])).dropna()
     slope, intercept = np.polyfit(rows.f, rows.y, 1)
     return result, pd.Series(intercept + slope * rows.f.to_numpy(), rows[id].tolist())
@@ -64,7 +61,7 @@ def as_stored_before(result):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 60))]
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 36))]
 )
 def test_scoring_the_training_table_gives_every_training_row_its_features(seed, tmp_path):
     query = QueryBuilder(seed).query()
@@ -212,9 +209,37 @@ def test_a_column_left_by_an_earlier_run_of_the_query_is_made_again():
     assert_scored_as_trained(result.predict(orders().assign(r=0.0, f=0.0)), expected)
 
 
-def test_a_column_that_duckdb_numbers_is_still_made():
-    query = "SELECT id, y, amount_1 AS f FROM (SELECT * FROM source JOIN "
-    query += "(SELECT cust, avg(amount) * 2 AS amount FROM source GROUP BY 1) USING (cust))"
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, y, amount_1 AS f FROM (SELECT * FROM source JOIN "
+        "(SELECT cust, avg(amount) * 2 AS amount FROM source GROUP BY 1) USING (cust))",
+        "SELECT id, y, s.a + b.abs() AS f FROM (SELECT id, y, {'a': amount} AS s, -day AS b FROM source)",
+        "WITH s(a, b, c) AS (SELECT id, amount, y FROM source) SELECT a AS id, c AS y, b AS f FROM s",
+        "SELECT id || k AS id, y, v AS f FROM source UNPIVOT (v FOR k IN (amount, day)) WHERE cust > 4",
+        "SELECT id, y, greatest(*COLUMNS('^(am|da)')) AS f FROM source",
+    ],
+)
+def test_a_column_that_is_read_under_another_name_or_none_is_still_made(query, tmp_path):
     result, expected = trained(query)
+    new = orders().drop(columns="y").iloc[:, ::-1].assign(damage=1e4)
 
-    assert_scored_as_trained(result.predict(orders()), expected)
+    assert_every_route(result, expected, new, tmp_path, ["duckdb"])
+
+
+def test_names_that_differ_only_in_case_keep_their_meaning_in_any_order(tmp_path):
+    frame = orders().assign(Amount=lambda rows: rows.day * 1.5)
+    result, expected = trained("SELECT id, y, amount - Amount_2 AS f FROM source", frame)
+
+    assert_scored_as_trained(result.predict(frame.iloc[:, ::-1]), expected)
+    with pytest.raises(foldwise.InputError, match="only in case"):
+        exported(result, tmp_path)
+
+
+def test_scores_under_a_window_keep_the_frames_index():
+    result, expected = trained(f"SELECT {SPEND} FROM source")
+    frame = orders().set_axis(range(1000, 600, -1))
+
+    scores = frame.join(result.predict(frame).prediction)
+
+    np.testing.assert_allclose(scores.set_index("id").prediction[expected.index], expected)

@@ -13,7 +13,7 @@ from foldwise.export.sql import cells
 from foldwise.export.sql.query_translation import Field, Table, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, Value
 from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, select
-from foldwise.reading.engine import is_integer
+from foldwise.reading.engine import is_integer, sql_names
 from foldwise.reading.sql.derived import Derivation
 from foldwise.reading.sql.needs import Extent
 from foldwise.reading.sql.queries import Node, Query, nodes
@@ -46,6 +46,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column]) -> Derived
     known = _known_columns(derivation, evidence.profile.columns)
     plan, needs = _plan(derivation, known)
     _refuse_stored_order(plan)
+    _refuse_twins(derivation, plan)
     aliases = {column.name: sql.alias("q", column.name.lower()) for column in wanted}
 
     translator = Translator(sql, Table(SOURCE, [_field(sql, column) for column in needs]))
@@ -86,7 +87,9 @@ def _known_columns(derivation: Derivation, results: Sequence[Column]) -> dict[st
 
 def _plan(derivation: Derivation, known: Mapping[str, Column]) -> tuple[ScoringQuery, list[Column]]:
     """Return the scoring query and the columns that it reads, without the target if it can do without."""
-    undescribed = [*_undescribed(derivation.query, known), *derivation.whole_row]
+    made = lowered(column.name for column in derivation.trained if column.made_from)
+    undescribed = [name for name in _undescribed(derivation.query, known) if name.lower() not in made]
+    undescribed += derivation.whole_row
     columns = {name.lower(): Column(name, "text", 0, 0) for name in undescribed} | dict(known)
     plan = derivation.plan(columns.keys() - derivation.outcome)
     if plan.extent == Extent.COMPARED and not derivation.whole_row:
@@ -108,7 +111,7 @@ def _undescribed(query: Query, known: Mapping[str, Column]) -> list[str]:
     Those that it computes with are the `parts` of each column that it makes, if it makes any.
     """
     items = [item for node in nodes(query.tree) for item in node.get("select_list", ())]
-    references = items if query.definitions else nodes(query.tree)
+    references = [item for item in items if not item["alias"]] if query.definitions else nodes(query.tree)
     names = [node["column_names"][-1] for node in references if "column_names" in node]
     names += [name for node in nodes(query.tree) for name in node.get("using_columns", ())]
     others = given_names(query.tree).union(known, dict(query.definitions))
@@ -123,6 +126,15 @@ def _refuse_stored_order(plan: ScoringQuery) -> None:
                 "are stored, and a database would take others. Choose them by a condition or an ORDER BY "
                 "and train again, or score with `foldwise predict`."
             )
+
+
+def _refuse_twins(derivation: Derivation, plan: ScoringQuery) -> None:
+    names = derivation.required(plan)
+    if twins := [name for name, in_sql in zip(names, sql_names(names), strict=True) if name != in_sql]:
+        raise InputError(
+            f"The query reads {twins[0]!r}, and another column's name differs from that only in case. "
+            "Rename one of them, and train again."
+        )
 
 
 def _field(sql: Writer, column: Column) -> Field:

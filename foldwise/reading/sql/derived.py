@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import Column, Note
+from foldwise.reading.engine import sql_names
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.filters import Role
 from foldwise.reading.sql.lineage import matches
 from foldwise.reading.sql.needs import Extent
-from foldwise.reading.sql.queries import Query, QueryError, run_query
+from foldwise.reading.sql.queries import Query, QueryError, nodes, run_query
 from foldwise.reading.sql.row_order import order_as_source
 from foldwise.reading.sql.scoring_query import (
     ScoringQuery,
     depends_on_other_rows,
     for_scoring,
+    made_of,
     target_columns,
     unavailable,
 )
@@ -56,18 +58,44 @@ class Derivation:
                 names.append(column.name)
         return {name.lower(): name for name in names}
 
+    @property
+    def _knows_inputs(self) -> bool:
+        """Whether `source_names` has all that the query computes with, as any column that it makes tells."""
+        return any(column.made_from for column in (*self.trained, *self.optional))
+
     def plan(self, present: Collection[str], final_filters: Role = Role.CHOOSES) -> ScoringQuery:
         """Return the scoring query for a table with these columns."""
-        lost = unavailable(self.query, present)
+        lost = self._lost(present)
         wanted = [column.name for column in self.trained]
-        absent = self.source_names.keys() - lowered(present)
-        wanted += [column.name for column in self.optional if column.name.lower() not in {*lost, *absent}]
+        wanted += [column.name for column in self.optional if column.name.lower() not in lost]
         return for_scoring(self.query, wanted, present, self.target, self.needs_target, final_filters)
+
+    def keeps_rows(self) -> bool:
+        """Return whether a result with as many rows as the table has the table's rows, in its order."""
+        query = self.plan(list(self.source_names.values())).query
+        if any(node.get("type") in ("JOIN", "SET_OPERATION_NODE") for node in nodes(query.tree)):
+            return False
+        return not depends_on_other_rows(query) or order_as_source(query.root)
+
+    def _lost(self, present: Collection[str]) -> set[str]:
+        """Return the source's columns that are not present, and all that the query makes of them."""
+        absent = self.source_names.keys() - lowered(present)
+        if not self._knows_inputs:
+            absent |= set(unavailable(self.query, present).values())
+        return set(made_of(self.query, absent))
 
     def required(self, plan: ScoringQuery) -> list[str]:
         """Return the source's columns that the plan cannot do without."""
         known = self.source_names
         names = [name for key, name in known.items() if key in plan.reads]
+        # Of x and X, the second is X_2 only beside the first.
+        spellings = zip(self.whole_row, sql_names(self.whole_row), strict=True)
+        twins = {
+            name.lower()
+            for name, in_sql in spellings
+            if name != in_sql and plan.reads & lowered([name, in_sql])
+        }
+        names += [name for name in self.whole_row if name.lower() in twins]
         if plan.extent != Extent.NAMED:
             patterns = [star["expr"] for star in columns_by_pattern(plan.query.tree)] or [None]
             spare = self.outcome if self.needs_target is False else ()
@@ -81,8 +109,7 @@ class Derivation:
     def usable(self, source: TypedTable) -> TypedTable:
         """Return the table without the results of an earlier run, which would shadow the query's own."""
         made = {name for name, _ in self.query.definitions}
-        knows_inputs = any(column.made_from for column in (*self.trained, *self.optional))
-        stale = made - (self.source_names.keys() if knows_inputs else self.query.computes_with)
+        stale = made - (self.source_names.keys() if self._knows_inputs else self.query.computes_with)
         return _with_columns(source, (c for c in source.profile.columns if c.name.lower() not in stale))
 
     def refuse_without_target(self, plan: ScoringQuery, known: Collection[str], origin: str) -> None:
@@ -129,22 +156,21 @@ class Derivation:
         filled = [column.name for column in source.profile.columns if column.missing < n_rows]
         self.refuse_without_target(plan, filled, origin)
         self._refuse_new_draw(plan, origin)
-        if plan.extent != Extent.NAMED and self.whole_row:
+        present = [column.name for column in source.profile.columns]
+        if self.whole_row:
             source = self._as_in_training(plan, source)
 
         query = plan.query
         mixes_rows = depends_on_other_rows(query)
-        if (mixes_rows or "JOIN" in query.sql) and order_as_source(query.root):
+        joins = any(node.get("type") == "JOIN" for node in nodes(query.tree))
+        if (mixes_rows or joins) and order_as_source(query.root):
             query = Query(as_text(query.tree), query.tree)
         remedy = (
             f"Its {plan.kept_in_words} must apply as in training." if plan.kept else "It joins none of them."
         )
         table = run_query(query, source, spool, wanted, scoring=True, if_empty=remedy)
 
-        lost = unavailable(self.query, [column.name for column in source.profile.columns])
-        trained = lowered(column.name for column in self.trained)
-        absent = {*lost, *self.source_names} - lowered(column.name for column in source.profile.columns)
-        dropped = (absent | lost.keys()) - trained
+        dropped = self._lost(present) - lowered(column.name for column in self.trained)
         table = _with_columns(table, (c for c in table.profile.columns if c.name.lower() not in dropped))
         note = _note(plan, n_rows, table.profile.n_rows, mixes_rows)
         return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, note)))
@@ -164,10 +190,12 @@ class Derivation:
 
     def _as_in_training(self, plan: ScoringQuery, source: TypedTable) -> TypedTable:
         """Return the table with the training source's columns alone, in their order."""
-        by_name = {column.name.lower(): column for column in source.profile.columns}
+        exact = source.profile.by_name
+        in_any_case = {name.lower(): column for name, column in exact.items() if name not in self.whole_row}
         spare = self.outcome - plan.reads if self.needs_target is False else frozenset()
-        names = [name.lower() for name in self.whole_row if name.lower() not in spare]
-        return _with_columns(source, (by_name[name] for name in names if name in by_name))
+        names = [name for name in self.whole_row if name.lower() not in spare]
+        found = (exact.get(name) or in_any_case.pop(name.lower(), None) for name in names)
+        return _with_columns(source, filter(None, found))
 
 
 def _with_columns(table: TypedTable, columns: Iterable[Column]) -> TypedTable:

@@ -16,6 +16,7 @@ from foldwise.reading.sql.syntax import (
     item_name,
     joined_tables,
     lowered,
+    names_read,
     own_nodes,
     table_alias,
 )
@@ -60,12 +61,13 @@ def needed_places(select: Node, needs: Needs, clauses: Any) -> set[int]:
         return set(range(len(items)))
     places = {*needs.places, *(place for place, item in enumerate(items) if _matters_unnamed(item, needs))}
     places &= set(range(len(items)))
-    names = needs.names | mentions(clauses)
-    # An item may name an earlier one, but never a later one.
+    names = needs.names | names_read(clauses)
+    aliases: frozenset[str] = frozenset()
+    # An item may name the alias of an earlier one. A column it reads from the table, and not from the list.
     for place, item in reversed(list(enumerate(items))):
-        if place in places or item_name(item) in names:
+        if place in places or item_name(item) in names or item["alias"].lower() in aliases:
             places.add(place)
-            names |= mentions(item)
+            aliases |= names_read(item)
     return places
 
 
@@ -86,7 +88,7 @@ def _matters_unnamed(item: Node, needs: Needs) -> bool:
 def needs_of_tables(select: Node, needs: Needs, clauses: Any) -> Needs:
     """Return what a select needs of its FROM clause, once its unneeded items are blank."""
     expressions = [select["select_list"], clauses]
-    names = mentions(expressions)
+    names = names_read(expressions)
     extent = Extent.NAMED
     for item in select["select_list"]:
         if item["class"] == "STAR":
@@ -97,7 +99,7 @@ def needs_of_tables(select: Node, needs: Needs, clauses: Any) -> Needs:
     tables = {table_alias(table) for table in joined_tables(select["from_table"])}
     if any(_reads_unnamed_columns(node, tables) for node in own_nodes(expressions) if not is_query(node)):
         extent = Extent.ALL
-    return Needs(frozenset(names), extent=extent)
+    return Needs(names, extent=extent)
 
 
 def _reads_unnamed_columns(node: Node, tables: set[str]) -> bool:

@@ -48,7 +48,14 @@ def nodes(tree: Any) -> Iterator[Node]:
 
 def mentions(tree: Any) -> set[str]:
     """The columns that a part of the query names, in lower case, as all names here are."""
-    return {node["column_names"][-1].lower() for node in nodes(tree) if node.get("class") == "COLUMN_REF"}
+    names = set()
+    for node in nodes(tree):
+        if node.get("class") == "COLUMN_REF":
+            names.add(node["column_names"][-1].lower())
+        # DuckDB files x.abs() as the function abs of a schema called x.
+        elif node.get("class") == "FUNCTION" and node["schema"] not in ("", "main"):
+            names.add(node["schema"].lower())
+    return names
 
 
 @cache
@@ -120,9 +127,10 @@ class Query:
 
 
 def _compares(node: Node) -> bool:
-    """Return whether the node compares or groups the items of a select list, or takes their values."""
+    """Return whether the node compares, groups or renames a select list's items, or takes their values."""
     return (
         node.get("class") == "SUBQUERY"
+        or bool(node.get("aliases") or node.get("column_name_alias"))
         or node.get("type") == "SET_OPERATION_NODE"
         or node.get("aggregate_handling") == "FORCE_AGGREGATES"
         or any(key["class"] == "CONSTANT" for key in node.get("group_expressions", ()))

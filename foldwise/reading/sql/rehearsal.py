@@ -11,7 +11,7 @@ import duckdb
 
 from foldwise.core.table import Column, Profile
 from foldwise.core.wording import quoted
-from foldwise.reading.engine import as_source
+from foldwise.reading.engine import as_source, sql_names
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.sql.needs import Extent
 from foldwise.reading.sql.queries import Query
@@ -33,7 +33,9 @@ def with_scoring_needs(result: Profile, query: Query, source: TypedTable, target
         findings = {column.name: findings.get(column.name, finding) for column in others}
 
     plan = for_scoring(query, [column.name for column in others], inputs, target)
-    whole_row = () if plan.extent == Extent.NAMED else inputs
+    # The order of columns also decides which of x and X the query knows as X_2.
+    is_named = plan.extent == Extent.NAMED and sql_names(inputs) == list(inputs)
+    whole_row = () if is_named else inputs
     columns = (replace(c, needs_target=findings.get(c.name), whole_row=whole_row) for c in result.columns)
     return replace(result, columns=tuple(columns))
 

@@ -27,6 +27,7 @@ from foldwise.reading.sql.syntax import (
     is_query,
     item_name,
     lowered,
+    names_read,
     own_nodes,
     place_of,
     windows_in,
@@ -110,7 +111,7 @@ class Rewriter:
     def _set_operation(self, query: Node, needs: Needs, place: Place, scope: Scope) -> None:
         branches = query["children"]
         operation = query["setop_type"].removesuffix("_BY_NAME")
-        needs |= Needs(frozenset(mentions(query["modifiers"])))
+        needs |= Needs(names_read(query["modifiers"]))
         is_counted = place.role == Role.FEEDS and not query["setop_all"]
         if operation != "UNION" or is_counted or self._is_distinct(query, place):
             needs |= Needs(extent=Extent.COMPARED)
@@ -253,7 +254,7 @@ class Rewriter:
         leader = leading_side(join, partial(_definition, scope))
         self._subqueries(join["condition"], scope)
         needs |= Needs(
-            lowered(join["using_columns"]) | mentions([join["condition"], join.get("ranking_expression")])
+            lowered(join["using_columns"]) | names_read([join["condition"], join.get("ranking_expression")])
         )
         if join["ref_type"] == "NATURAL":
             needs |= _shared_columns(join, scope)
@@ -262,10 +263,10 @@ class Rewriter:
                 join[side], needs, place.shaping(JOIN) if side == leader else place.feeding(JOIN), scope
             )
             # A subquery on the right may read the columns on its left.
-            needs |= Needs(frozenset(mentions(join[side])))
+            needs |= Needs(names_read(join[side]))
 
     def _pivot(self, pivot: Node, needs: Needs, place: Place, scope: Scope) -> None:
-        needs |= Needs(frozenset(mentions([pivot["aggregates"], pivot["pivots"]])) | lowered(pivot["groups"]))
+        needs |= Needs(names_read([pivot["aggregates"], pivot["pivots"]]) | lowered(pivot["groups"]))
         if not pivot["unpivot_names"]:
             # PIVOT groups by every column that it does not name.
             needs |= Needs(extent=Extent.NAMED if pivot["groups"] else Extent.COMPARED)

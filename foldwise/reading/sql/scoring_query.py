@@ -139,7 +139,8 @@ def _drop_absent_from_stars(root: Node, present: frozenset[str]) -> None:
 
 def given_names(tree: Node) -> frozenset[str]:
     """Return the names that lists such as `t(a, b)` give to columns."""
-    lists = (node.get("column_name_alias") or node.get("aliases") or () for node in nodes(tree))
+    keys = ("column_name_alias", "aliases", "unpivot_names")
+    lists = (node.get(key, ()) for node in nodes(tree) for key in keys)
     return lowered(name for names in lists for name in names)
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from foldwise.reading.sql.queries import Node, Query, aggregate_functions, converted, nodes
+from foldwise.reading.sql.queries import Node, Query, aggregate_functions, converted, mentions, nodes
 
 
 def as_text(tree: Node) -> str:
@@ -112,6 +112,12 @@ def joined_tables(table: Node) -> list[Node]:
     if table["type"] != "JOIN":
         return [table]
     return [*joined_tables(table["left"]), *joined_tables(table["right"])]
+
+
+def names_read(tree: Any) -> frozenset[str]:
+    """Return each name that may be a column that a part of a query reads. In `s.a`, s may be a struct."""
+    paths = (node["column_names"] for node in nodes(tree) if node.get("class") == "COLUMN_REF")
+    return lowered(name for path in paths for name in path) | mentions(tree)
 
 
 def lowered(names: Iterable[str]) -> frozenset[str]:
