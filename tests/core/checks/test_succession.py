@@ -107,7 +107,8 @@ def test_a_candidate_that_passes_alone_but_lost_a_useful_feature_fails(make, met
 def test_the_champion_is_scored_on_just_the_rows_that_it_never_saw():
     result = succeeding(OLD, pd.concat([NEW[:120], OLD]))
 
-    duel, errors = result.evidence.succession.duel, NEW.y[:120] - judged(OLD).model.predict(NEW[:120])
+    duel = result.evidence.succession.duel
+    errors = NEW.y[:120] - judged(OLD).evidence.model.score(NEW[:120]).prediction
     assert (duel.method, duel.rows, duel.champion) == ("new rows", 120, pytest.approx(np.mean(errors**2)))
     assert duel.candidate == pytest.approx(
         np.mean((NEW.y[:120] - result.evidence.sample.held_out[:120]) ** 2)
