@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from enum import Enum
 from functools import cache
 from pathlib import Path
-from typing import IO, Annotated, Any, TypeVar
+from typing import IO, Annotated, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from foldwise.core.migrations import FORMAT, upgrade
-from foldwise.core.migrations.stored import StoredRecord
+from foldwise.core.migrations.stored import Document, StoredRecord
 
 Record = TypeVar("Record")
 DOCUMENT = "record.json"
@@ -83,22 +83,36 @@ def load(kind: type[Record], file: Path | IO[bytes], origin: str | None = None) 
 def to_json(record: Any, archive: zipfile.ZipFile | None = None) -> str:
     """Return the record's fields and the number of their format. Its arrays and frames go into `archive`."""
     [fields] = json.loads(_adapter(record.__class__).dump_json((record,), context=archive))
-    assert "format" not in fields, "A record cannot have a field called format."
-    return json.dumps({"format": FORMAT} | fields)
+    return dump_document(fields)
 
 
 def from_json(
     kind: type[Record], text: str | bytes, origin: str, archive: zipfile.ZipFile | None = None
 ) -> Record:
     """Return the record that `to_json` wrote, in this or any earlier format."""
+    stored = load_document(kind.__name__, text, origin, archive)
+    adapter = _adapter(cast(Any, kind))
+    return adapter.validate_json(json.dumps([stored.document]), context=stored)[0]
+
+
+def dump_document(document: Document) -> str:
+    """Return JSON values as text, with the number of their format."""
+    assert "format" not in document, "A record cannot have a field called format."
+    return json.dumps({"format": FORMAT} | document)
+
+
+def load_document(
+    kind: str, text: str | bytes, origin: str, archive: zipfile.ZipFile | None = None
+) -> StoredRecord:
+    """Return what `dump_document` wrote, upgraded to today's format. The steps know it as `kind`."""
     document = json.loads(text)
     # Format 1 has no number, and in an archive it wraps the document in a list.
     if isinstance(document, list):
         [document] = document
     stored_format = document.pop("format", 1)
-    stored = StoredRecord(kind.__name__, document, archive)
+    stored = StoredRecord(kind, document, archive)
     upgrade(stored, stored_format, origin)
-    return _adapter(kind).validate_json(json.dumps([stored.document]), context=stored)[0]
+    return stored
 
 
 def strict(value: Any) -> Any:

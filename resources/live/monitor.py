@@ -1,15 +1,16 @@
 """Judges an experiment's prediction log by its outcomes, and keeps the latest verdict."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.migrations import NewerFormatError
 from foldwise.core.monitoring.history_json import as_document
 from foldwise.core.monitoring.known_outcomes import Origin
 from foldwise.core.monitoring.live_performance import judge_batches, live_performance
 from foldwise.core.monitoring.review import Review
+from foldwise.core.serialization import dump_document, load_document
 from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.atomic import replace_text
 from foldwise.resources.home import Home
@@ -42,6 +43,8 @@ def monitor(
         for number in sorted({batch.version for batch in batches}):
             try:
                 result = registry.result(versions[number])
+            except NewerFormatError:
+                raise
             except (InputError, KeyError):
                 notes.append(f"Version {number} is gone from MLflow, so its batches cannot be judged.")
                 reviews += [Review(batch) for batch in batches if batch.version == number]
@@ -55,7 +58,8 @@ def monitor(
         finding = live_performance(reviews, in_use, unusable=join.unusable, waiting=waiting)
         document = as_document(name, in_use, reviews, finding, notes + join.notes)
         if reviews:
-            replace_text(log.folder / VERDICT_FILE, json.dumps(document))
+            registry.home.mark_format()
+            replace_text(log.folder / VERDICT_FILE, dump_document(document))
     return document
 
 
@@ -81,7 +85,9 @@ def _origin(experiment: Experiment, by_hand: bool) -> Origin:
 def last_monitored(home: Home, name: str) -> dict[str, Any] | None:
     """What `monitor` last returned."""
     file = PredictionLog(home, name).folder / VERDICT_FILE
-    return json.loads(file.read_text(encoding="utf-8")) if file.exists() else None
+    if not file.exists():
+        return None
+    return load_document("LiveVerdict", file.read_bytes(), str(file)).document
 
 
 def outcomes_source(experiment: Experiment) -> str:

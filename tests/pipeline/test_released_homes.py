@@ -4,7 +4,9 @@ tests/test_stored_records.py compares every score. These tests go through the co
 """
 
 import hashlib
+import json
 import shutil
+import zipfile
 
 import mlflow.pyfunc
 import mlflow.sklearn
@@ -156,3 +158,19 @@ def test_a_stored_forecaster_forecasts_as_it_did_and_is_succeeded(old_desk):
 
     assert [result["checks"][check]["status"] for check in ("drift", "challenger")] == ["PASS", "PASS"]
     assert (result["registry"]["version"], result["registry"]["champion"]) == (2, True)
+
+
+@with_a_log
+def test_a_version_from_a_newer_foldwise_is_refused_by_name_and_not_taken_for_gone(old_desk):
+    """A shared MLflow server can hold such a version, whatever the home's own format."""
+    record = old_desk.folder / champions(old_desk)["sales"]["run"] / "evaluation.zip"
+    original = record.read_bytes()
+    with zipfile.ZipFile(record, "w") as archive:
+        archive.writestr("record.json", json.dumps({"format": FORMAT + 1}))
+
+    runs = [old_desk("predict", "sales", "new.csv", "--out", "now.csv"), old_desk("monitor", "sales")]
+    record.write_bytes(original)
+
+    for ran in runs:
+        assert ran.status == 2
+        assert "sales version 1 was stored by a newer foldwise" in " ".join(ran.err.split())

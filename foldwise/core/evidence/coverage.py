@@ -1,10 +1,9 @@
 """How often a regression's prediction intervals hold the target, on rows that did not size them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence, Sample
+from foldwise.core.evidence.metrics import Coverage
 from foldwise.core.models.intervals import Conformal
 from foldwise.core.models.model import Model
 from foldwise.core.tasks import REGRESSION
@@ -12,15 +11,6 @@ from foldwise.core.tasks import REGRESSION
 LEVEL = 0.9
 FEWEST_ROWS = 10
 FEWEST_ROWS_FOR_FIFTHS = 50
-
-
-@dataclass(frozen=True)
-class Coverage:
-    method: str
-    level: float
-    coverage: float
-    mean_width: float
-    by_fifth: tuple[float, ...]  # From the lowest predictions to the highest; none for a short table.
 
 
 def _held_out(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
@@ -51,6 +41,8 @@ def _fit(model: Model, sample: Sample, places: np.ndarray, predicted: np.ndarray
 
 def coverage(evidence: Evidence) -> Coverage | None:
     """Each fold's rows get the interval that the other folds' errors give, or the classical one."""
+    if evidence.coverage:
+        return evidence.coverage
     model, sample = evidence.model, evidence.sample
     if not (model.uncertainty or model.conformal):
         return None

@@ -15,7 +15,7 @@ from foldwise.core.evidence.backtest import BacktestResult
 from foldwise.core.evidence.champion_comparison import ScoreSource, Succession
 from foldwise.core.evidence.coefficients import Coefficient, Path
 from foldwise.core.evidence.collinearity import Geometry
-from foldwise.core.evidence.metrics import Metrics, usual_metric
+from foldwise.core.evidence.metrics import Coverage, Metrics, usual_metric
 from foldwise.core.evidence.outliers import Outliers
 from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.experiment import Experiment
@@ -81,6 +81,8 @@ class Evidence:
     # Of all used rows, by the features' levels. Kept for a model with relativities, if the sample is not all.
     level_exposures: dict[str, tuple[float, ...]] | None = None
     score_source: ScoreSource | None = None  # None where no `score` source was tried.
+    # Set only where the intervals cannot be fitted again from the sample. Read it through `coverage()`.
+    coverage: Coverage | None = None
 
     def __post_init__(self) -> None:
         _lock(self)

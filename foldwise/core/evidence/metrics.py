@@ -28,6 +28,17 @@ class Metrics:
     skill: float | None = None  # The share of the best constant's held-out loss that the model removes.
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """How often prediction intervals hold the target, on rows that did not size them."""
+
+    method: str
+    level: float
+    coverage: float
+    mean_width: float
+    by_fifth: tuple[float, ...]  # From the lowest predictions to the highest; none for a short table.
+
+
 def usual_metric(model: Model) -> str:
     """Return the metric that is judged unless the experiment names its `metric`. Higher is always better."""
     return USUAL_METRICS[model.experiment.rules](model)
