@@ -5,13 +5,16 @@ from collections.abc import Iterator
 import dagster as dg
 
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
-from foldwise.assets.step import key, step
+from foldwise.assets.step import key, picture, step
+from foldwise.core.evidence.outlook import MOST_SERIES_SHOWN
 from foldwise.core.experiment import Experiment, Scoring
 from foldwise.reading.sql.expectations import UnmetError
+from foldwise.resources.forecaster import latest_outlook
 from foldwise.resources.freshness import ONLY_IF_CHANGED
 from foldwise.resources.runs import warn
 from foldwise.resources.scheduled_scoring import deliver_scores
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.registry import Registry, Version
 
 FAMILIAR = "like_the_training_rows"
 
@@ -52,12 +55,36 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
                 "model_version": delivery.version.number,
                 "model_verdict": delivery.version.facts.verdict,
                 **({"path": dg.MetadataValue.path(scoring.out)} if scoring.out else {}),
+                **_latest_forecast(foldwise.registry, delivery.version),
             },
             data_version=dg.DataVersion(delivery.mark),
             check_results=checks,
         )
 
     return asset
+
+
+def _latest_forecast(registry: Registry, version: Version) -> dict[str, dg.MetadataValue]:
+    """Return the table and the plot of the forecast that the version has just logged, if it logged one."""
+    from foldwise.report.plots import Plot
+    from foldwise.report.plots.forecasts import draw_series
+    from foldwise.report.presentations.forecast import outlook_in_words, outlook_table
+
+    outlook = latest_outlook(registry, version)
+    if outlook is None:
+        return {}
+    experiment = registry.result(version).evidence.experiment
+    table = outlook_table(experiment, outlook)
+    records = [dg.TableRecord(dict(zip(table.headings, row, strict=True))) for row in table.rows]
+    schema = dg.TableSchema([dg.TableColumn(heading) for heading in table.headings])
+    shown: dict[str, dg.MetadataValue] = {
+        "about": dg.MetadataValue.text(f"{outlook_in_words(outlook)} {table.note}".strip()),
+        "forecast": dg.MetadataValue.table(records, schema=schema),
+    }
+    for k in range(MOST_SERIES_SHOWN):
+        if canvas := draw_series(k, experiment, outlook):
+            shown[canvas.title] = picture(Plot(f"forecast_{k + 1}", canvas.title, canvas.svg(), key=True))
+    return shown
 
 
 def _checks(experiment: Experiment, warnings: list[str]) -> list[dg.AssetCheckResult]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence, backtest_of
+from foldwise.core.evidence.outlook import Outlook, outlook_of
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.forecasting.history import read_panel
 from foldwise.core.forecasting.panel import Panel
@@ -24,6 +26,12 @@ class Forecast:
     rows: pd.DataFrame  # The series columns, the time column, step and prediction.
     warnings: list[str]
     history: Panel  # What it went on from.
+
+    def outlook(self, evidence: Evidence) -> Outlook:
+        """Return it as it is shown, beside the backtest of the model that made it."""
+        backtest = backtest_of(evidence)
+        outlook = outlook_of(self.history, evidence.model, backtest.intervals)
+        return replace(outlook.with_backtest(backtest.outlook.lines), made_at=datetime.now(UTC))
 
 
 def forecast(

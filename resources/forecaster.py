@@ -1,15 +1,21 @@
 """Forecasts with a registered version, from the source as it is now."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
-from foldwise.core.evidence.evidence import Evidence
+from foldwise.core import serialization
+from foldwise.core.evidence.evidence import Evidence, backtest_of
+from foldwise.core.evidence.outlook import Outlook
 from foldwise.core.experiment import Experiment, ReadOptions
 from foldwise.core.monitoring.outcomes import RowKey
 from foldwise.core.monitoring.review import Batch
+from foldwise.core.result import Result
 from foldwise.forecasts import Forecast, forecast
+from foldwise.reading.atomic import replacing
 from foldwise.reading.output import write_table
 from foldwise.resources.lineage import digest
 from foldwise.resources.live.outcome_sources import training_table
@@ -43,7 +49,29 @@ def write_forecast(
         write_table([made.rows], out, inputs=[experiment.source, *filter(None, [future])])
     if log:
         _log(registry, version, evidence, made.rows)
+        with replacing(_outlook_file(registry, version)) as draft:
+            serialization.save(made.outlook(evidence), draft)
     return made
+
+
+def latest_outlook(registry: Registry, version: Version) -> Outlook | None:
+    """Return the last forecast that this version logged, as it is shown."""
+    file = _outlook_file(registry, version)
+    return serialization.load(Outlook, file) if file.exists() else None
+
+
+def with_latest_outlook(registry: Registry, version: Version) -> Result:
+    """Return the version's result, with any forecast that it has logged in place of the one from training."""
+    result = registry.result(version)
+    outlook = latest_outlook(registry, version)
+    if outlook is None:
+        return result
+    backtest = replace(backtest_of(result.evidence), outlook=outlook)
+    return replace(result, evidence=replace(result.evidence, backtest=backtest))
+
+
+def _outlook_file(registry: Registry, version: Version) -> Path:
+    return registry.home.folder("outlooks", version.name) / f"{version.run_id}.zip"
 
 
 def _log(registry: Registry, version: Version, evidence: Evidence, rows: pd.DataFrame) -> None:
@@ -51,10 +79,8 @@ def _log(registry: Registry, version: Version, evidence: Evidence, rows: pd.Data
     spelt = key.spelt(rows.iloc[:, : len(key.columns)].set_axis(key.columns, axis=1))
     columns = {name: pa.array(spelt[name], pa.string(), from_pandas=True) for name in spelt}
     unseen = pa.array([False] * len(rows))
-    part = pa.table(
-        columns
-        | {"prediction": pa.array(rows["prediction"]), "trained_on_id": unseen, "trained_on_period": unseen}
-    )
+    columns |= {name: pa.array(rows[name]) for name in ("step", "prediction")}
+    part = pa.table(columns | {"trained_on_id": unseen, "trained_on_period": unseen})
     same_batch = digest(version.run_id, spelt.assign(prediction=rows["prediction"]).to_csv())
     batch = Batch(same_batch, datetime.now(UTC), version.number, len(rows))
     PredictionLog(registry.home, version.name).add(batch, [part])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.backtest import LEVEL
+from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.reading.addresses import source_stamp

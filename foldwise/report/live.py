@@ -28,7 +28,18 @@ def batches(document: Mapping[str, Any]) -> Listing:
     metrics = {batch["promised"]["metric"] for batch in document["batches"] if batch["promised"]}
     heading = capitalized(metric_name(*metrics)) if len(metrics) == 1 else "Score"
     headings = ["Scored", "Version", "Rows", "Outcomes", heading, "Promised", "Inputs"]
-    return Listing(headings, [_row(batch, len(metrics) > 1) for batch in reversed(document["batches"])])
+    newest_first = document["batches"][::-1]
+    rows = [_row(batch, len(metrics) > 1) for batch in newest_first]
+    if any(batch.get("periods") for batch in newest_first):
+        headings += ["Periods", "Backtest at those steps"]
+        rows = [(*row, *_span(batch.get("periods"))) for row, batch in zip(rows, newest_first, strict=True)]
+    return Listing(headings, rows)
+
+
+def _span(periods: Mapping[str, Any] | None) -> tuple[str, str]:
+    if not periods:
+        return "-", "-"
+    return " to ".join(dict.fromkeys([periods["first"], periods["last"]])), score(periods["backtest_mae"])
 
 
 def _row(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:

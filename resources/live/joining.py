@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.experiment import Experiment, Monitoring
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
@@ -19,7 +19,7 @@ from foldwise.core.monitoring.known_outcomes import KnownOutcomes, Origin
 from foldwise.core.monitoring.outcome_matching import LoggedRows, Matcher, Report
 from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.review import Batch, Review, review
+from foldwise.core.monitoring.review import Batch, Review, Span, review
 from foldwise.core.monitoring.rounds import IdHistories, Rounds, as_moment
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
@@ -106,13 +106,14 @@ class Join:
             outcomes = _live_outcomes(known, rows, predictions, output, reference)
             lacks_weights = bool(evidence.model.features.weight) and outcomes.targets.weight is None
             self._counts["unweighted"] += len(outcomes.output) * lacks_weights
-            yield review(
+            reviewed = review(
                 batch,
                 unweighted if lacks_weights else reference,
                 outcomes,
                 tolerance=self._monitoring.tolerance,
                 estimated=reference.estimate(output) if can_estimate else None,
             )
+            yield replace(reviewed, span=_span(predictions.filter(known.is_known), evidence))
 
         if matcher:
             self._counts += matcher.counts
@@ -213,6 +214,14 @@ class Join:
 
 def _keys(predictions: pa.Table) -> np.ndarray:
     return hashes(predictions.select(["id", "period"]).to_pandas())
+
+
+def _span(matched: pa.Table, evidence: Evidence) -> Span | None:
+    """Return the periods that these predictions with outcomes cover, if they were logged with their steps."""
+    if "step" not in matched.column_names or not len(matched):
+        return None
+    mae_by_step = [step["mae"] for step in backtest_of(evidence).by_step]
+    return Span.of(matched["period"].to_numpy(), matched["step"].to_numpy(), mae_by_step)
 
 
 def _output(predictions: pa.Table, model: Model) -> np.ndarray:

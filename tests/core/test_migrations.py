@@ -7,10 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 
 import foldwise
 from foldwise.core import migrations, serialization
+from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.migrations.findings import derive_changes, separate_facts
+from foldwise.core.migrations.forecasts import generalize_calendars
 from foldwise.core.migrations.skill import measure_skill
 from foldwise.core.migrations.stored import StoredRecord
 from foldwise.core.serialization import Array
@@ -145,3 +148,14 @@ def test_facts_that_only_a_stored_message_told_become_fields(message, outcome, c
     separate_facts(StoredRecord("Result", {"findings": {"collinearity": finding}}))
 
     assert finding == {"message": message, "outcome": outcome, "crashed": crashed}
+
+
+def test_a_stored_calendar_of_weekdays_numbers_its_periods_as_it_did():
+    stored = {"unit": "weekday", "size": 1.0, "start": 0.0, "day": 1, "template": None}
+    generalize_calendars(StoredRecord("Evidence", {"backtest": {"inputs": {"calendar": stored}}}))
+
+    calendar = TypeAdapter(Calendar).validate_python(stored)
+
+    numbers = np.arange(-10, 20_000, 7)
+    np.testing.assert_array_equal(calendar.moments(numbers), np.busday_offset("1970-01-01", numbers))
+    assert (calendar.name, calendar.seasons) == ("weekday", (5, 260, 260.9))

@@ -20,6 +20,7 @@ from foldwise.core.training.framing import FRAMINGS
 from foldwise.report.page import render_report
 from foldwise.report.plots import DRAWINGS
 from foldwise.report.presentations import PRESENTATIONS
+from foldwise.resources.live.outcome_sources import OUTCOME_ROWS
 from foldwise.resources.scheduled_scoring import SCORING_ROUTES
 
 SALES = pd.DataFrame(
@@ -32,7 +33,18 @@ FORECAST_KEYS = {"target": "sales", "time": "month", "horizon": 2, "folds": 2}
 
 
 @pytest.mark.parametrize(
-    "table", [FRAMINGS, ASSESSMENTS, CONTESTS, ROW_KEYS, REFERENCES, PRESENTATIONS, DRAWINGS, SCORING_ROUTES]
+    "table",
+    [
+        FRAMINGS,
+        ASSESSMENTS,
+        CONTESTS,
+        ROW_KEYS,
+        REFERENCES,
+        PRESENTATIONS,
+        DRAWINGS,
+        SCORING_ROUTES,
+        OUTCOME_ROWS,
+    ],
 )
 def test_every_layer_knows_every_kind_of_study(table):
     assert set(table) == set(STUDY_KINDS)

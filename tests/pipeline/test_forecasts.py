@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import foldwise
+from tests.core.forecasting.series import around, weekly
 
 
 @pytest.mark.slow
@@ -26,12 +27,71 @@ def test_the_example_retrains_forecasts_and_shows_last_weeks_error(desk):
     second = desk("run", "experiments/demand.yaml", "--json").json
     assert second["registry"]["champion"]
     assert {second["checks"][name]["status"] for name in ("drift", "challenger")} == {"PASS"}
-    first, latest = desk("monitor", "demand", "--json").json["batches"]
+    monitored = desk("monitor", "demand", "--json").json
+    first, latest = monitored["batches"]
     happened = scheduled.merge(table := pd.read_csv(data / "demand.csv")).dropna()
     assert (first["matched"], latest["matched"]) == (6, 0)
     assert first["metrics"]["mae"] == pytest.approx((happened.units - happened.prediction).abs().mean())
+    week = happened.week[0]
+    backtest_mae = desk.registry.result(desk.registry.find("demand", 1)).to_dict()["metrics"]["by_step"][0][
+        "mae"
+    ]
+    assert first["periods"] == {"first": week, "last": week, "backtest_mae": pytest.approx(backtest_mae)}
+    assert f"6 outcomes of {week}" in monitored["checks"]["live_performance"]["message"]
 
     table.assign(units=table.units * 1000).to_csv(data / "demand.csv", index=False)
     third = desk("run", "experiments/demand.yaml", "--exclude", "price", "--unset", "known", "--json").json
     assert {third["checks"][name]["status"] for name in ("drift", "challenger")} == {"FAIL"}
     assert desk.champion("demand") == 2
+    refused = desk("forecast", "demand", "--out", "by_hand.csv")
+    assert refused.status == 2
+    assert "broken export" in refused.err
+
+
+@pytest.mark.slow
+def test_totals_of_a_log_are_shown_afresh_and_judged_on_whole_weeks(desk):
+    days = pd.date_range("2023-01-02", "2024-01-09")  # To a Tuesday.
+    log = pd.concat(around(10 * k, days, k).assign(shop=f"<b>{k}") for k in range(1, 6))
+    desk.export(log[log.t < "2024-01-01"], "log.csv")
+    keys = {"target": "y", "time": "t", "series": "shop", "period": "week", "horizon": 2, "folds": 2}
+    file = desk.experiment("orders", source="../log.csv", holidays="NO", score={"out": "../next.csv"}, **keys)
+    assert desk("run", file).status == 0
+
+    desk.export(log, "log.csv")
+    ran = desk.materialize("predictions", name="orders")
+
+    written = pd.read_csv(desk.folder / "next.csv").query("shop == '<b>5'")
+    assert list(written.t) == ["2024-01-08", "2024-01-15"]
+    metadata = ran.get_asset_materialization_events()[0].materialization.metadata
+    shown = metadata["forecast"].records[1].data
+    assert (shown["Series"], shown["Week"]) == ("<b>5", "2024-01-15")
+    assert float(shown["90% high"]) == pytest.approx(written.prediction_high.iloc[1], rel=1e-3)
+    assert "image/svg" in metadata["Forecast of <b>5"].value
+
+    batch = desk("monitor", "orders", "--json").json["batches"][0]
+    assert (batch["matched"], batch["periods"]["last"]) == (5, "2024-01-01")
+    assert batch["metrics"]["mae"] < 10
+    assert desk("report", "orders", "--out", "report.html").status == 0
+    page = (desk.folder / "report.html").read_text()
+    for text in (
+        "2024-01-15",
+        shown["Forecast"],
+        "only the 4 largest are drawn",
+        "mean absolute scaled error",
+    ):
+        assert text in page
+    assert "<b>5" not in page
+
+
+@pytest.mark.slow
+def test_a_refused_run_changes_no_earlier_forecast(desk, monkeypatch):
+    monkeypatch.chdir(desk.folder)
+    table = weekly(60)
+    keys = {"name": "shops", "target": "y", "time": "t", "series": "shop", "horizon": 2, "folds": 2}
+    first = foldwise.run(table, **keys)
+    before = first.forecast()
+
+    assert foldwise.run(table.assign(y=table.y * 1000), **keys).verdict == "FAIL"
+
+    pd.testing.assert_frame_equal(first.forecast(), before)
+    pd.testing.assert_frame_equal(foldwise.load("shops").forecast(), before)

@@ -22,6 +22,7 @@ def report(
     """
     refuse_to_overwrite(out)
     with progress_bar("Drawing the report"):
+        from foldwise.resources.forecaster import with_latest_outlook
         from foldwise.resources.live.monitor import last_monitored
         from foldwise.resources.tracking.registry import Registry
 
@@ -33,7 +34,7 @@ def report(
         monitored = last_monitored(registry.home, name)
         refused = [each for each in registry.versions(name) if each.number > found.number and each.refused]
         standing = registry.standing(found) | {"refused": _in_words(refused)}
-        write_report(registry.result(found), out, standing, monitored=monitored)
+        write_report(with_latest_outlook(registry, found), out, standing, monitored=monitored)
     if as_json:
         numbers = [each.number for each in refused]
         emit_json({"name": name, "version": found.number, "out": str(out), "refused": numbers})

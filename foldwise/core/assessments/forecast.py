@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.assessments.assessment import Assessment, Document, Fitted, Measured
-from foldwise.core.evidence.backtest import LEVEL, measure
+from foldwise.core.evidence.backtest import measure
 from foldwise.core.evidence.evidence import Evidence, backtest_of
+from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.table import Table
 

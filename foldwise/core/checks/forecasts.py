@@ -12,8 +12,8 @@ from foldwise.core.checks.data_validation import DATA_VALIDATION
 from foldwise.core.checks.drift import DRIFT
 from foldwise.core.checks.leakage import LEAKAGE
 from foldwise.core.checks.performance import PERFORMANCE
-from foldwise.core.evidence.backtest import LEVEL
 from foldwise.core.evidence.evidence import Evidence, backtest_of
+from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
 from foldwise.core.wording import amount, counted, listing, metric_name

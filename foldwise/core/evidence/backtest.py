@@ -1,6 +1,6 @@
 """What the Evidence keeps of a forecaster's backtest, all in the target's units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +9,26 @@ from scipy.special import stdtrit
 
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.evidence.metrics import Metrics
+from foldwise.core.evidence.outlook import (
+    LEVEL,
+    MOST_PERIODS_KEPT,
+    MOST_SERIES_SHOWN,
+    Outlook,
+    largest_series,
+    outlook_of,
+)
 from foldwise.core.forecasting.backtest import Backtest, nan_mean
 from foldwise.core.forecasting.intervals import StepIntervals
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Inputs, Panel
+from foldwise.core.forecasting.plans import within_experience
 from foldwise.core.forecasting.revealing import revealing_columns
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame
 from foldwise.core.training.fitting import FoldResult
 from foldwise.core.training.forecaster import corrections, held_out_corrections
 
-LEVEL = 0.9
 CONFIDENCE = 0.975
-MOST_SERIES_SHOWN, MOST_PERIODS_KEPT = 4, 1_000
 MOST_OUTCOMES_KEPT = 20_000
 
 
@@ -45,7 +52,7 @@ class BacktestResult:
     by_step: tuple[dict[str, float], ...]
     coverage: float | None  # Of intervals at LEVEL, each fold's sized by the other folds' errors.
     sizes: Array  # The mean absolute value over the series, in each of the periods up to `last`.
-    shown: Frame  # Of the largest series: series, period, actual, backtest, forecast, low and high.
+    outlook: Outlook
     outcomes: Frame  # A sample of the scored forecasts: origin, actual and prediction.
     revealing: tuple[str, ...]  # The known columns that move exactly as the target does.
 
@@ -69,6 +76,7 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         by_step.append(
             scores | {"coverage": nan_mean(inside[:, step]), "mean_width": nan_mean(widths[:, step])}
         )
+    outlook = outlook_of(within_experience(panel), model, intervals)
     result = BacktestResult(
         inputs=panel.inputs,
         intervals=intervals,
@@ -79,7 +87,7 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         by_step=tuple(by_step),
         coverage=None if np.isnan(inside).all() else nan_mean(inside),
         sizes=mean_sizes(panel),
-        shown=pd.concat(_shown(backtest, model, folds, intervals), ignore_index=True),
+        outlook=outlook.with_backtest(_shown_backtest(backtest, folds)),
         outcomes=_outcomes(backtest, forecasts),
         revealing=tuple(revealing_columns(panel)),
     )
@@ -125,25 +133,25 @@ def _outcomes(backtest: Backtest, forecasts: np.ndarray) -> pd.DataFrame:
     return frame.iloc[:: len(frame) // MOST_OUTCOMES_KEPT + 1].reset_index(drop=True)
 
 
-def _shown(
-    backtest: Backtest, model: Model, folds: Sequence[FoldResult], intervals: StepIntervals
-) -> Iterator[pd.DataFrame]:
-    """The backtest is shown from origins a horizon apart, so that each period has one forecast."""
-    panel, ends = backtest.panel, backtest.panel.ends
-    for series in np.argsort(-np.nansum(np.abs(panel.y), axis=1), kind="stable")[:MOST_SERIES_SHOWN]:
-        end, present = ends[series], ~np.isnan(panel.y[series])
-        start = max(end - MOST_PERIODS_KEPT, present.argmax())
-        period = np.arange(end, max(start, backtest.cutoffs[0]) - 1, -panel.horizon)[::-1]
-        period = np.union1d(period[present[period]], [end])
+def _shown_backtest(backtest: Backtest, folds: Sequence[FoldResult]) -> pd.DataFrame:
+    """Return the series, period and `backtest` of the series that are drawn.
+
+    Its origins are a horizon apart, so that each period has one forecast.
+    """
+    panel = backtest.panel
+    parts = [pd.DataFrame({"series": pd.Series(dtype="str"), "period": 0, "backtest": 0.0})]
+    for series in largest_series(panel)[:MOST_SERIES_SHOWN]:
+        end = panel.ends[series]
+        earliest = max(end - MOST_PERIODS_KEPT, backtest.cutoffs[0])
+        period = np.arange(end - panel.horizon, earliest - 1, -panel.horizon)
+        period = period[~np.isnan(panel.y[series, period])]
+        if not len(period):
+            continue
         origins = at_origins(panel, np.full(len(period), series), period)
-        lines = {name: np.full(len(present), np.nan) for name in ("backtest", "forecast", "low", "high")}
-        fold = np.searchsorted(backtest.cutoffs, period, side="right") * (period < end)
-        for k in np.unique(fold[fold > 0]):
+        fold = np.searchsorted(backtest.cutoffs, period, side="right")
+        for k in np.unique(fold):
             own = origins[fold == k]
-            lines["backtest"][own.targets[1]] = own.in_units(corrections(folds[k - 1].model, own))
-        last = origins[period == end]
-        correction, ahead = corrections(model, last), last.targets[1]
-        lines["forecast"][ahead] = last.in_units(correction)
-        lines["low"][ahead], lines["high"][ahead] = intervals.bounds(last, correction, LEVEL)
-        columns = {"series": panel.name(series), "period": panel.first + np.arange(len(present))}
-        yield pd.DataFrame(columns | {"actual": panel.y[series]} | lines)[start : end + 1 + panel.horizon]
+            forecasts = own.in_units(corrections(folds[k - 1].model, own))
+            columns = {"period": panel.first + own.targets[1].ravel(), "backtest": forecasts.ravel()}
+            parts.append(pd.DataFrame({"series": panel.name(series), **columns}))
+    return pd.concat(parts)

@@ -147,6 +147,8 @@ class Calendar:
 
         A column whose periods are of another kind changes nothing, and is refused by `numbers`.
         """
+        if self.unit == "number":
+            return self
         try:
             found = find_calendar(column, self.template)
         except InputError:

@@ -206,9 +206,10 @@ def _credibility(surprises: np.ndarray, recurrence: _Recurrence) -> np.ndarray:
     count = (~np.isnan(surprises)).sum(axis=-1)
     # Of two middle values the one nearer 0, so that one wild year in two is no effect.
     typical = np.clip(0, *_middle_values(surprises))
-    is_clear = (count >= recurrence.fewest) & (typical**2 * count > recurrence.bar**2)
-    evidence = np.where(is_clear, typical**2 * count, recurrence.bar**2)
-    return 1 - (recurrence.bar**2 / evidence) ** 2
+    # Only the majority that reaches this value bears it out.
+    evidence = typical**2 * (count // 2 + 1)
+    is_clear = (count >= recurrence.fewest) & (evidence > recurrence.bar**2)
+    return 1 - (recurrence.bar**2 / np.where(is_clear, evidence, recurrence.bar**2)) ** 2
 
 
 def _noise(excess: np.ndarray) -> np.ndarray:

@@ -69,7 +69,13 @@ def total_by_period(
     totals.loc[totals[time] > last, summed] = np.nan
 
     empty = _empty_periods(totals, experiment, last).assign(**dict.fromkeys(summed, 0.0))
-    totals = pd.concat([totals, empty]).sort_values(keys, ignore_index=True)
+    n_filled = len(totals)
+    totals = pd.concat([totals, empty], ignore_index=True).sort_values(keys)
+    # An empty period keeps the known values of the one before. A blank would give its total of 0 away.
+    latest_filled = np.maximum.accumulate(np.arange(len(totals)) * (totals.index < n_filled))
+    totals = totals.reset_index(drop=True)
+    for name in experiment.known:
+        totals[name] = totals[name].array[latest_filled]
     totals[time] = calendar.moments(totals[time].to_numpy())
     message = f"Totalled {counted(len(rows), 'row')} by {calendar.name}."
     if len(empty):

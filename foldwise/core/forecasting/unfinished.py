@@ -111,7 +111,7 @@ def _has_precedent(panel: Panel, changes: np.ndarray) -> bool:
     # Closed Sundays are no precedent for a short Tuesday.
     falls = np.flatnonzero(changes[:-1] <= latest)
     is_routine = (falls < panel.cycle) | (changes[(falls - panel.cycle).clip(0)] <= latest / 2)
-    return np.count_nonzero(~is_routine) >= 2
+    return int(np.count_nonzero(~is_routine)) >= 2
 
 
 def _deviation(changes: np.ndarray, cycle: int) -> float:

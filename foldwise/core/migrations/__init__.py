@@ -10,7 +10,7 @@ Format 1 gained fields over several releases, so a step to format 2 may find its
 from collections.abc import Callable
 
 from foldwise.core.errors import InputError
-from foldwise.core.migrations import calendars, columns, description, findings, skill
+from foldwise.core.migrations import columns, description, findings, forecasts, skill
 from foldwise.core.migrations.stored import StoredRecord
 
 Step = Callable[[StoredRecord], None]
@@ -18,7 +18,8 @@ Step = Callable[[StoredRecord], None]
 # For each format, the steps that lead to it from the one before, in the order in which they run.
 STEPS: dict[int, list[Step]] = {
     2: [
-        calendars.generalize_calendars,
+        forecasts.generalize_calendars,
+        forecasts.gather_outlooks,
         columns.describe_parts,
         columns.measure_ranges,
         findings.derive_changes,

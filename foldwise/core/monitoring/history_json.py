@@ -1,6 +1,7 @@
 """The history of live performance as strict JSON. docs/monitoring.md describes it."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from foldwise.core.finding import Finding
@@ -36,6 +37,7 @@ def _batch(review: Review) -> dict[str, Any]:
         "rows": batch.rows,
         "matched": review.matched,
         "metrics": review.metrics,
+        "periods": review.span and asdict(review.span),
         "expected": review.estimated or review.cross_validated,
         "expected_from": "probabilities" if review.estimated else promised and "cross_validation",
         "promised": promised,

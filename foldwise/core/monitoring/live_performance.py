@@ -177,6 +177,12 @@ def _score(review: Review) -> float:
 
 def _score_sentence(review: Review) -> str:
     metric = str(review.metric)
+    if review.span:
+        return (
+            f"On {counted(review.matched, 'outcome')} of {review.span}, forecast on "
+            f"{review.batch.scored_at:%Y-%m-%d}, its MAE is {amount(_score(review))}. The backtest's is "
+            f"{amount(review.span.backtest_mae)} at the same steps ahead."
+        )
     low, high = review.band or (np.nan, np.nan)
     return (
         f"On {counted(review.matched, 'outcome')} of the batch of {review.batch.scored_at:%Y-%m-%d}, its "

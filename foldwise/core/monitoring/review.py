@@ -1,5 +1,6 @@
 """Sets one logged batch beside its outcomes. `live_performance` then judges the batches together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -44,6 +45,24 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Span:
+    """The periods of a forecast whose outcomes are in."""
+
+    first: str
+    last: str
+    backtest_mae: float  # At the same steps ahead, since the first steps are the easiest.
+
+    @classmethod
+    def of(cls, periods: np.ndarray, steps: np.ndarray, mae_by_step: Sequence[float]) -> "Span":
+        """Return the span of these forecasts, which each have a period's label and a step from 1."""
+        backtest_mae = float(np.mean(np.array(mae_by_step)[steps - 1]))
+        return cls(periods[steps.argmin()], periods[steps.argmax()], backtest_mae)
+
+    def __str__(self) -> str:
+        return self.first if self.first == self.last else f"{self.first} to {self.last}"
+
+
+@dataclass(frozen=True)
 class Review:
     """A batch beside what then happened."""
 
@@ -64,6 +83,7 @@ class Review:
     follows_earlier_labels: bool = False  # `excess` was lessened for rows chosen by their earlier label.
     relative_error: float | None = None  # A forecast's mean absolute error, as a multiple of the usual one.
     is_far_off: bool = False  # That error is far beyond any in the backtest.
+    span: Span | None = None  # Of a forecast with outcomes.
 
     # `judge_batches` fills in the rest.
     excess_loss: float | None = None  # As a share of the expected loss. None unless the batch was judged.

@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from foldwise.core.evidence.backtest import LEVEL, MOST_SERIES_SHOWN
+from foldwise.core.evidence.evidence import backtest_of
+from foldwise.core.evidence.outlook import LEVEL, MOST_SERIES_SHOWN, Outlook
+from foldwise.core.experiment import Experiment
 from foldwise.core.result import Result
 from foldwise.core.wording import metric_name
 from foldwise.report.formats import capitalized
@@ -24,20 +26,24 @@ def drawings() -> dict[str, Callable[[Result], Canvas | None]]:
 
 
 def series(k: int, result: Result) -> Canvas | None:
-    experiment, backtest = result.evidence.experiment, result.evidence.backtest
-    assert backtest and experiment.horizon
-    if k >= len(names := backtest.shown["series"].unique()):
+    return draw_series(k, result.evidence.experiment, backtest_of(result.evidence).outlook)
+
+
+def draw_series(k: int, experiment: Experiment, outlook: Outlook) -> Canvas | None:
+    """Return the plot of the k-th largest series, from 0, or None if there are fewer."""
+    assert experiment.horizon
+    names = outlook.lines["series"].unique()
+    if k >= len(names):
         return None
-    calendar, rows = backtest.inputs.calendar, backtest.shown[backtest.shown["series"] == names[k]]
+    calendar = outlook.calendar
+    rows = outlook.lines[outlook.lines["series"] == names[k]]
     rows = rows.tail(
         max(FEWEST_PERIODS, HORIZONS_SHOWN * experiment.horizon, calendar.season + experiment.horizon)
     )
     canvas = Canvas(
         f"Forecast of {shortened(names[k], TITLE_ROOM)}",
         f"The backtest starts afresh every {experiment.horizon} {calendar.name}s, from what was known then. "
-        f"The band is the {LEVEL:.0%} interval."
-        + " Where the source has no plans, `known` columns are as usual."
-        * bool(experiment.known),
+        f"The band is the {LEVEL:.0%} interval.",
     )
     canvas.legend([(capitalized(name), pen, "line") for name, pen in PENS.items()])
     time, moments = str(experiment.time), calendar.moments(rows["period"].to_numpy())

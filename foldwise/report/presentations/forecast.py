@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from foldwise.core.evidence.backtest import LEVEL, BacktestResult
+from foldwise.core.evidence.backtest import BacktestResult
 from foldwise.core.evidence.evidence import Evidence, backtest_of
+from foldwise.core.evidence.outlook import LEVEL, Outlook
+from foldwise.core.experiment import Experiment
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.console import as_table
@@ -88,6 +90,45 @@ def by_step(backtest: BacktestResult, *, brief: bool = False) -> Listing:
     return Listing(headings, rows, note=note)
 
 
+def outlook_table(experiment: Experiment, outlook: Outlook) -> Listing:
+    """Return the series, period, forecast and interval of the periods to come."""
+    calendar = outlook.calendar
+    rows = [
+        (row.series, calendar.label(row.period), *map(number, (row.forecast, row.low, row.high)))
+        for row in outlook.rows.itertuples()
+    ]
+    headings = ["Series", capitalized(calendar.name), "Forecast", f"{LEVEL:.0%} low", f"{LEVEL:.0%} high"]
+    sentences = []
+    n_listed = outlook.rows["series"].nunique()
+    if n_listed < outlook.n_series:
+        sentences.append(f"These are the {n_listed:,} largest of {outlook.n_series:,} series.")
+        sentences.append("`foldwise forecast` writes them all.")
+    if experiment.known and not outlook.has_plans:
+        sentences.append(f"Where no plan was given, it takes {listing(experiment.known)} to be as usual.")
+    return Listing(headings, rows, words=(0, 1), note=" ".join(sentences))
+
+
+def outlook_in_words(outlook: Outlook) -> str:
+    """Return when the forecast was made, and which series are drawn."""
+    when = f"on {outlook.made_at:%Y-%m-%d at %H:%M} UTC" if outlook.made_at else "in training"
+    latest = outlook.lines.dropna(subset="actual")["period"].max()
+    sentence = f"This forecast was made {when}, from the history up to {outlook.calendar.label(latest)}."
+    n_drawn = outlook.lines["series"].nunique()
+    if n_drawn < outlook.n_series:
+        sentence += f" Of the {outlook.n_series:,} series, only the {n_drawn} largest are drawn."
+    return sentence
+
+
+def mase_in_words(backtest: BacktestResult) -> str:
+    calendar = backtest.inputs.calendar
+    return (
+        "MASE is the mean absolute scaled error. Each miss is divided by how far that series had typically "
+        f"been from its own value {counted(calendar.season, calendar.name)} before, so large and small "
+        "series count alike. At 0.8 the misses are a fifth smaller than that change. Later steps are harder, "
+        "so set the model beside the naive forecasts, and not beside 1."
+    )
+
+
 def terminal_sections(result: Result) -> Iterator[RenderableType]:
     yield as_table(by_step(backtest_of(result.evidence), brief=True))
 
@@ -104,5 +145,10 @@ PRESENTATION = Presentation(
     command="foldwise forecast {name} --out forecast.csv",
     call_label="Forecast:",
     call="result.forecast(interval=0.9)",
-    template_functions={"by_step": by_step},
+    template_functions={
+        "by_step": by_step,
+        "outlook_table": outlook_table,
+        "outlook_in_words": outlook_in_words,
+        "mase_in_words": mase_in_words,
+    },
 )

@@ -115,6 +115,13 @@ def test_totals_take_the_mean_of_a_known_column_and_of_its_plans():
     np.testing.assert_allclose(found.prediction, [7000 / 8, 7000 / 12], rtol=0.02)
 
 
+def test_a_known_category_does_not_give_away_the_periods_without_orders():
+    random = np.random.default_rng(0)
+    days = pd.date_range("2023-01-02", periods=300)
+    log = around(10, days).assign(weather=random.choice(["dry", "wet"], 300))[random.random(300) < 0.5]
+    assert fitted(log, 2, period="day", known="weather").to_dict()["metrics"]["cv"]["mae"] > 4.5
+
+
 @pytest.mark.parametrize(
     ("times", "message"),
     [
