@@ -49,7 +49,7 @@ def _row(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:
         name = f"{metric_name(metric)} " * names_metric
         band = f"{score(promised['low'])} to {score(promised['high'])}"
         if batch["matched"]:
-            verdict = " fell" if batch["fell"] else " unsettled" if batch.get("unsettled") else ""
+            verdict = " fell" if batch["fell"] else " unsettled" if batch["unsettled"] else ""
             actual = f"{name}{score(batch['metrics'].get(metric))}{verdict}"
         elif batch["expected_from"] == "probabilities":
             actual = f"{name}{score(batch['expected'].get(metric))} estimated"

@@ -10,7 +10,7 @@ Format 1 gained fields over several releases, so a step to format 2 may find its
 from collections.abc import Callable
 
 from foldwise.core.errors import InputError
-from foldwise.core.migrations import columns, description, findings, forecasts, skill
+from foldwise.core.migrations import columns, coverage, description, findings, forecasts, monitoring, skill
 from foldwise.core.migrations.stored import StoredRecord
 
 Step = Callable[[StoredRecord], None]
@@ -25,6 +25,8 @@ STEPS: dict[int, list[Step]] = {
         findings.derive_changes,
         findings.separate_facts,
         skill.measure_skill,
+        coverage.measure_coverage,
+        monitoring.settle_batches,
         description.describe_models,
         description.mark_blank_flags,
     ],

@@ -32,7 +32,7 @@ def _scores(batches: Sequence[Mapping[str, Any]], first: int) -> Canvas:
     low, high = (np.where(alike, series("promised", end), np.nan) for end in ("low", "high"))
     actual, fell = series("metrics", metric), np.array([bool(batch["fell"]) for batch in batches])
     # The score of an unfinished batch says little of the model, so its estimate is drawn instead.
-    actual[[bool(batch.get("unsettled")) for batch in batches]] = np.nan
+    actual[[bool(batch["unsettled"]) for batch in batches]] = np.nan
     has_estimate = np.array([batch["expected_from"] == "probabilities" for batch in batches])
     waiting = has_estimate & np.isnan(actual)
     estimated = np.where(waiting, series("expected", metric), np.nan)
