@@ -10,7 +10,7 @@ Format 1 gained fields over several releases, so a step to format 2 may find its
 from collections.abc import Callable
 
 from foldwise.core.errors import InputError
-from foldwise.core.migrations import calendars, columns, description, findings, skill
+from foldwise.core.migrations import columns, coverage, description, findings, forecasts, monitoring, skill
 from foldwise.core.migrations.stored import StoredRecord
 
 Step = Callable[[StoredRecord], None]
@@ -18,12 +18,15 @@ Step = Callable[[StoredRecord], None]
 # For each format, the steps that lead to it from the one before, in the order in which they run.
 STEPS: dict[int, list[Step]] = {
     2: [
-        calendars.generalize_calendars,
+        forecasts.generalize_calendars,
+        forecasts.gather_outlooks,
         columns.describe_parts,
         columns.measure_ranges,
         findings.derive_changes,
         findings.separate_facts,
         skill.measure_skill,
+        coverage.measure_coverage,
+        monitoring.settle_batches,
         description.describe_models,
         description.mark_blank_flags,
     ],

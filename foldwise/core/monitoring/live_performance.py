@@ -54,6 +54,7 @@ def _judge(recent: Sequence[Review]) -> Review:
     if sum(review.matched for review in recent) < FEWEST_ROWS:
         return _judge_on_few_outcomes(newest, judged)
 
+    looks_unfinished = newest.doubt and _fallen_measures([newest.excess], newest.tolerance).any()
     doubts = []
     for size in WINDOWS:
         window = recent[-size:]
@@ -63,7 +64,7 @@ def _judge(recent: Sequence[Review]) -> Review:
             continue
         least_excesses = [review.least_excess for review in window if review.least_excess]
         surely_fallen = _fallen_measures(least_excesses, newest.tolerance)
-        if newest.doubt:
+        if looks_unfinished:
             # What an allowance leaves is noisy, and must not pass for the rest of an earlier fall.
             surely_fallen &= least_excesses[-1].beyond_noise(LEVEL_IN_DOUBT)
         if surely_fallen.any():
@@ -176,6 +177,12 @@ def _score(review: Review) -> float:
 
 def _score_sentence(review: Review) -> str:
     metric = str(review.metric)
+    if review.span:
+        return (
+            f"On {counted(review.matched, 'outcome')} of {review.span}, forecast on "
+            f"{review.batch.scored_at:%Y-%m-%d}, its MAE is {amount(_score(review))}. The backtest's is "
+            f"{amount(review.span.backtest_mae)} at the same steps ahead."
+        )
     low, high = review.band or (np.nan, np.nan)
     return (
         f"On {counted(review.matched, 'outcome')} of the batch of {review.batch.scored_at:%Y-%m-%d}, its "
