@@ -6,7 +6,9 @@ import pytest
 from scipy.special import expit
 
 from foldwise.core.models.solvers.additive.special_values import find_special_values
+from foldwise.core.training.fitting import train
 from tests.core.models.test_additive import fitted
+from tests.tables import study_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -104,3 +106,16 @@ def test_only_what_looks_typed_and_stands_apart_is_a_code(values, codes):
     column = np.repeat(np.array(values, dtype=float), 40)
     noise = np.random.default_rng(0).normal(size=(1, len(column)))
     assert find_special_values(column, column, noise, "lines", only_codes=False).codes.tolist() == codes
+
+
+def test_a_blank_is_not_scored_at_a_mean_that_a_code_has_pulled_away():
+    random = np.random.default_rng(0)
+    months = np.where(random.random(1_000) < 0.2, 999, random.integers(0, 60, 1_000))
+    table = pd.DataFrame(
+        {"months": months, "y": np.where(months == 999, 30, months) + random.normal(size=1_000)}
+    )
+    study = study_of(table, target="y", model="additive")
+
+    model = train(study, study.plan.folds.everything).model
+
+    assert model.output(pd.DataFrame({"months": [np.nan]}))[0] == pytest.approx(table.y.mean(), abs=0.1)

@@ -1,6 +1,6 @@
 """Turns the solver's tables into the model's description: effects along terms, each with a mean of 0."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
@@ -12,7 +12,8 @@ from foldwise.core.models.predictors import Additive
 from foldwise.core.models.solvers.additive.columns import SolverColumns
 from foldwise.core.models.solvers.additive.fitting import Solution
 from foldwise.core.models.solvers.additive.tables import Table, added_up
-from foldwise.core.preprocessing.expressions import WordSum
+from foldwise.core.preprocessing.expressions import IsBlank, WordSum
+from foldwise.core.preprocessing.steps.blank_flags import BlankFlags
 from foldwise.core.preprocessing.terms import Term
 
 
@@ -22,12 +23,13 @@ def describe(solution: Solution, columns: SolverColumns) -> Additive:
     locate = cache(partial(Axis.locate, rows=sample))
     level_rows = {code.column: code.rows for code in columns.codes}
     intercept = solution.intercept.copy()
+    blanks = _blank_flags(solution, columns)
     effects = []
     for table in _with_whole_codes(solution, columns):
         mean, spread = _moments(interpolate(table.values, *map(locate, table.axes)), sample.weight)
         intercept += mean
         values = (table.values.T - mean).T
-        axes = tuple(_term_axis(axis, columns) for axis in table.axes)
+        axes = tuple(_term_axis(axis, columns, blanks) for axis in table.axes)
         if table.errors is None:
             effects.append(Effect(axes, values, spread))
             continue
@@ -49,7 +51,7 @@ def describe(solution: Solution, columns: SolverColumns) -> Additive:
     terms = {term.name: term for term in encoding.coded_terms}
     for term in (
         *columns.categories,
-        *filter(None, columns.blanks),
+        *filter(None, blanks),
         *(t for each in words for t in each.terms),
     ):
         terms.setdefault(term.name, term)
@@ -62,10 +64,28 @@ def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float
     return mean, float(np.sqrt(np.average(np.square(values.T - mean), axis=0, weights=weights).mean()))
 
 
-def _term_axis(axis: Axis, columns: SolverColumns) -> TermAxis:
+def _blank_flags(solution: Solution, columns: SolverColumns) -> list[Term | None]:
+    """Return for each number the flag that sends a blank to its last node, or None to score it as the mean.
+
+    A code such as 999 can pull the mean far from every amount. A blank is then scored as the average row.
+    """
+    flags = list(columns.blanks)
+    for j, term in enumerate(columns.numbers):
+        values = solution.sample.numbers[:, j]
+        below = values[values < term.mean]
+        above = values[values > term.mean]
+        if flags[j] or not term.is_whole_column or not (len(below) and len(above)):
+            continue
+        gap = above.min() - below.max()
+        if 0 < np.ptp(below) + np.ptp(above) < gap:
+            flags[j] = Term(f"{term.name}[blank]", "blank", BlankFlags.name, IsBlank(term.columns[0]))
+    return flags
+
+
+def _term_axis(axis: Axis, columns: SolverColumns, blanks: Sequence[Term | None]) -> TermAxis:
     if axis.shape == "levels":
         return TermAxis(columns.categories[axis.column], axis.shape, axis.knots)
-    return TermAxis(columns.numbers[axis.column], axis.shape, axis.knots, columns.blanks[axis.column])
+    return TermAxis(columns.numbers[axis.column], axis.shape, axis.knots, blanks[axis.column])
 
 
 def _with_whole_codes(solution: Solution, columns: SolverColumns) -> list[Table]:
