@@ -26,6 +26,8 @@ from foldwise.resources.webhook import Event, tell
 EXPERIMENT_TAG = "foldwise/experiment"
 # The last is how MLflow's client words a lost server.
 OUTSIDE_TROUBLE = re.compile(rf"^OSError|{FILE_TROUBLE.pattern}|API request to ")
+# Dagster keeps only the name of an error's class. These are InputError and its subclasses.
+INPUT_ERRORS = {"InputError", "NewerFormatError", "OutsideDomainError", "QueryError", "UnmetError"}
 INTERRUPTIONS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 WARNING = "Warning: "
 DIED = "The run's process died: it was killed, ran out of memory, or its machine stopped."
@@ -185,8 +187,8 @@ def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
     cause = error.cause or error
     if {error.cls_name, cause.cls_name} & INTERRUPTIONS:
         return Failure("stopped", "The run was stopped.")
-    if cause.cls_name == "InputError":
-        return Failure("input", cause.message.strip().split("InputError: ", 1)[-1])
+    if cause.cls_name in INPUT_ERRORS:
+        return Failure("input", cause.message.strip().split(f"{cause.cls_name}: ", 1)[-1])
     # A library's error may quote the address of a server.
     message = redacted(cause.message.strip())
     if OUTSIDE_TROUBLE.search(cause.message):

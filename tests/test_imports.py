@@ -1,9 +1,14 @@
 """import-linter holds the order of the folders. This holds that no modules form a cycle within them."""
 
+import re
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 
 import grimp
 import pytest
+
+import foldwise
+from foldwise.resources.runs import INPUT_ERRORS
 
 
 def test_no_modules_import_each_other_in_a_cycle_even_inside_a_function():
@@ -16,3 +21,12 @@ def test_no_modules_import_each_other_in_a_cycle_even_inside_a_function():
         TopologicalSorter(imports).prepare()
     except CycleError as error:
         pytest.fail(" imports ".join(reversed(error.args[1])))
+
+
+def test_a_run_knows_every_kind_of_bad_input_by_name():
+    package = Path(foldwise.__file__).parent
+    sources = (file.read_text(encoding="utf-8") for file in package.glob("*/**/*.py"))
+
+    subclasses = {name for source in sources for name in re.findall(r"class (\w+)\(InputError\)", source)}
+
+    assert subclasses | {"InputError"} == INPUT_ERRORS
