@@ -100,17 +100,21 @@ class _Statement:
 
     def _typed(self, column: Column) -> tuple[str, str]:
         sql, cell = self.sql, self.cell[column.name]
-        if column.name in self.model.features.levels:
-            value = sql.as_text(cell)
+        if column.kind == "numeric":
+            value = cells.as_number(sql, cell, column, self.blanks)
         elif column.kind == "date":
             value = cells.as_timestamp(sql, cell, column, self.blanks)
         else:
-            value = cells.as_number(sql, cell, column, self.blanks)
+            value = cell
+        if column.name in self.model.features.levels or column.name in self.model.features.words:
+            value = sql.as_text(value)
         return sql.alias("cell", column.name), value
 
     def predictions(self, version: int | None) -> str:
         sql = self.sql
         sums = scores(self.model.predictor, self.terms)
+        for stage in self.terms.joins(features=self.last):
+            self._add(stage.name, stage.after(self.last), once=True)
         names = ["score"] if len(sums) == 1 else [f"score_{k}" for k in range(1, len(sums) + 1)]
         self._stage("scores", list(zip(names, sums, strict=True)), once=True)
         columns = self._outputs(self.model, names)
@@ -179,6 +183,8 @@ class _Statement:
         ids = {column.name for column in self.carried} - {column.name for column in self.model.inputs}
         for column in self.expected:
             expects = "anything" if column.name in ids else _expectation(column)
+            if column.name in self.model.features.words:
+                expects = "a text"
             yield f"--   {printable(self.sql.name(column.name))}: {printable(expects)}."
         if self.model.features.transforms:
             yield "-- A row gets NULL if it is outside the domain of a logarithm or a square root."

@@ -98,13 +98,13 @@ def as_word(sql: Writer, cell: str, column: Column, levels: Sequence[str], blank
     """
     text = sql.as_text(cell)
     # A code such as 10000001 in a column of doubles, which Spark writes as 1.0000001E7.
-    value = _as_code(sql, text)
+    value = as_code(sql, text)
     looks_computed = (
         f"{text} LIKE '%_._%E%'" if column.codes else f"({text} LIKE '%.0' OR {text} LIKE '%_._%E%')"
     )
     is_whole = f"{looks_computed} AND {value} = FLOOR({value}) AND ABS({value}) < 1e15"
     own_text = case(
-        [(is_whole, sql.cast(sql.cast(sql.cast(text, "double"), "bigint"), "text"))], _tidied(sql, text)
+        [(is_whole, sql.cast(sql.cast(sql.cast(text, "double"), "bigint"), "text"))], tidied(sql, text)
     )
     kept = dict.fromkeys([*levels, *(level for _, level in column.spellings)])
     return _matched(sql, text, column, levels, kept, blanks, "NULL", own_text)
@@ -124,23 +124,30 @@ def _matched(
     written: dict[str, list[str]] = {level: [level] for level in (BLANK, *levels, *kept)}
     for cell, level in column.spellings:
         written.setdefault(level, []).append(cell.strip(" "))
-    blank_words = sql.literals([*written[BLANK], *spellings.blank_levels(column, levels, blanks)])
-    branches = [(f"{text} IS NULL OR {text} IN {blank_words}", blank)]
+    branches = [(f"{text} IS NULL OR {text} IN {sql.literals(blank_words(column, levels, blanks))}", blank)]
     branches += [(f"{text} IN {sql.literals(written[level])}", sql.literal(level)) for level in kept if level]
-    tidied = _tidied(sql, text)
-    branches.append((f"{tidied} = ''", blank))
+    tidy = tidied(sql, text)
+    branches.append((f"{tidy} = ''", blank))
 
     named = [level for level in levels if level]
     by_word = [
         (word, sql.literal(level)) for word, level in _lowered_words(sql, named).items() if level in kept
     ]
-    by_code = [(number(code), sql.literal(level)) for code, level in _codes(named).items() if level in kept]
-    guesses = [case(by_word, of=f"LOWER({tidied})")] if by_word else []
-    guesses += [case(by_code, of=_as_code(sql, text))] if by_code else []
+    by_code = [
+        (number(code), sql.literal(level)) for code, level in levels_by_number(named).items() if level in kept
+    ]
+    guesses = [case(by_word, of=f"LOWER({tidy})")] if by_word else []
+    guesses += [case(by_code, of=as_code(sql, text))] if by_code else []
     return case(branches, f"COALESCE({', '.join([*guesses, otherwise])})" if guesses else otherwise)
 
 
-def _tidied(sql: Writer, text: str) -> str:
+def blank_words(column: Column, levels: Sequence[str], blanks: Sequence[str]) -> list[str]:
+    """Return the trimmed cells that are blanks in a category or a text."""
+    seen = [cell.strip(" ") for cell, level in column.spellings if level == BLANK]
+    return [BLANK, *seen, *spellings.blank_levels(column, levels, blanks)]
+
+
+def tidied(sql: Writer, text: str) -> str:
     """Return the text with one plain space for each run of spaces of any kind, and none at its ends."""
     if sql.dialect.name != "sqlite":
         return f"TRIM({sql.dialect.replaces.format(text, sql.literal(f'[{ANY_SPACE}]+'), sql.literal(' '))})"
@@ -172,7 +179,7 @@ def _lowered_words(sql: Writer, levels: Sequence[str]) -> dict[str, str]:
     return words
 
 
-def _codes(levels: Sequence[str]) -> dict[float, str]:
+def levels_by_number(levels: Sequence[str]) -> dict[float, str]:
     """Return the level that each number stands for, where it is one alone: 1 may be 1, 01, 1.0 or yes."""
     claims: dict[float, list[str]] = {}
     for level in levels:
@@ -185,7 +192,7 @@ def _codes(levels: Sequence[str]) -> dict[float, str]:
     return codes | {code: level for code, level in plain.items() if level in claims[code]}
 
 
-def _as_code(sql: Writer, text: str) -> str:
+def as_code(sql: Writer, text: str) -> str:
     """Return the number that the text spells, in any engine's notation, or NULL."""
     value = sql.cast(text, "double")
     is_number = f"{value} = {text}" if sql.dialect.name == "sqlite" else sql.matches(text, NUMBER)

@@ -18,6 +18,9 @@ class Dialect:
     weekday: str = "EXTRACT(DOW FROM {})"  # From 0 for Sunday.
     matches: str = ""  # Whether a regular expression is found in text.
     replaces: str = "REGEXP_REPLACE({}, {}, {})"  # Text with each match of a regular expression replaced.
+    first_group: str = r"\1"  # In such a replacement.
+    splits: str = ""  # A row for each part of a text between the signs |. Without it, words are refused.
+    composes: str = ""  # Text in Unicode's form NFC.
     log10: str = "LOG10({})"
     greatest: str = "GREATEST"
     least: str = "LEAST"
@@ -33,6 +36,8 @@ DUCKDB = Dialect(
     seconds="FLOOR(EPOCH({}))",
     is_text="TYPEOF({}) = 'VARCHAR'",
     matches="REGEXP_MATCHES({}, {})",
+    splits="UNNEST(STRING_SPLIT({}, '|'))",
+    composes="NFC_NORMALIZE({})",
     replaces="REGEXP_REPLACE({}, {}, {}, 'g')",
 )
 POSTGRES = Dialect(
@@ -42,6 +47,8 @@ POSTGRES = Dialect(
     is_text="CAST(PG_TYPEOF({}) AS TEXT) IN ('text', 'character varying', 'character')",
     error="{}",
     matches="{} ~ {}",
+    splits="UNNEST(STRING_TO_ARRAY({}, '|'))",
+    composes="NORMALIZE({}, NFC)",
     replaces="REGEXP_REPLACE({}, {}, {}, 'g')",
     log10="LOG({})",
     by_code_point='({} COLLATE "C")',
@@ -99,6 +106,8 @@ SPARK = Dialect(
     "+ INTERVAL '0.000001' SECOND * UNIX_MICROS(CAST({} AS TIMESTAMP)))",
     weekday="(DAYOFWEEK(CAST({} AS DATE)) - 1)",
     matches="{} RLIKE {}",
+    first_group="$1",
+    splits="EXPLODE(SPLIT({}, '[|]'))",
 )
 DIALECTS = {dialect.name: dialect for dialect in (DUCKDB, POSTGRES, SQLITE, BIGQUERY, SNOWFLAKE, SPARK)}
 

@@ -16,6 +16,7 @@ from foldwise.export.sql.terms import TermWriter
 from foldwise.export.sql.writer import case, less, number, product, total
 
 MOST_LEAVES = 20_000
+MOST_CELLS_IN_A_CASE = 150  # A pair with more is looked up by a join.
 Factors = tuple[str, ...]
 
 
@@ -60,13 +61,36 @@ def _lookup_of(term: Term) -> Lookup:
 
 @scores.register
 def _of_additive(predictor: Additive, terms: TermWriter) -> list[str]:
+    effects = [_effect(terms, effect) for effect in predictor.effects]
     sums = []
     for score, intercept in enumerate(predictor.intercept):
-        tables = [_table(terms, effect.axes, {(): effect.values[score]}) for effect in predictor.effects]
+        tables = [by_score[score] for by_score in effects]
         trends = [_trend(terms, effect, score) for effect in predictor.effects if effect.trend is not None]
         words = [terms.centred(effect.terms[score]) for effect in predictor.words]
         sums.append(total([number(intercept), *tables, *trends, *words]))
     return sums
+
+
+def _effect(terms: TermWriter, effect: Effect) -> list[str]:
+    """Return the effect's value for each score, without any trend."""
+    if len(effect.axes) > 1 and effect.values[0].size > MOST_CELLS_IN_A_CASE:
+        return terms.grids.add(effect, [_position(terms, axis) for axis in effect.axes])
+    axis, *others = effect.axes
+    if isinstance(axis.term.expression, Lookup) and not others:
+        return [terms.table(_through(axis.term.expression, axis, values)) for values in effect.values]
+    return [_table(terms, effect.axes, {(): values}) for values in effect.values]
+
+
+def _through(codes: Lookup, axis: TermAxis, values: np.ndarray) -> Lookup:
+    """Return the look-up that goes straight from a level to the value at its node."""
+    nodes = axis.place(np.array([*codes.values, codes.default], dtype=np.intp)).node
+    *by_level, default = values[nodes].tolist()
+    return Lookup(codes.column, codes.levels, tuple(by_level), default)
+
+
+def _position(terms: TermWriter, axis: TermAxis) -> str:
+    """Return the row's node along the axis and, on a broken line, its fraction of the way to the next."""
+    return _table(terms, [axis], {(): np.arange(axis.size, dtype=float)})
 
 
 def _trend(terms: TermWriter, effect: Effect, score: int) -> str:

@@ -1,8 +1,9 @@
 """A model's terms in SQL, written from their expressions. One that is not known here is refused by name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import singledispatchmethod
 
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.errors import InputError
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import (
@@ -15,9 +16,14 @@ from foldwise.core.preprocessing.expressions import (
     Product,
     Scaled,
     Sum,
+    WordSum,
 )
 from foldwise.core.preprocessing.terms import Term
 from foldwise.export.sql import cells, dates
+from foldwise.export.sql.codes import Code
+from foldwise.export.sql.grids import Grids
+from foldwise.export.sql.joins import Stage
+from foldwise.export.sql.words import Text
 from foldwise.export.sql.writer import Writer, case, less, number
 
 # Each transform's function, and the values for which it is defined.
@@ -47,9 +53,23 @@ class TermWriter:
         for part in parts:
             if isinstance(part, Lookup):
                 self._levels[part.column] |= dict.fromkeys(part.levels)
+        levels = model.features.levels
+        blanks = model.experiment.read.blanks
+        self._codes = {
+            name: Code(sql, self._columns[name], levels[name], blanks)
+            for name, told_apart in self._levels.items()
+            if len(told_apart) > MOST_LEVELS
+        }
+        self._texts = {}
+        for name in dict.fromkeys(part.column for part in parts if isinstance(part, WordSum)):
+            blank_words = cells.blank_words(self._columns[name], levels.get(name, ()), blanks)
+            self._texts[name] = Text(sql, self._columns[name], model.features.words[name], blank_words)
+        self.grids = Grids(sql)
+        # By name. Trees ask for a term thousands of times, and a long look-up is slow to hash.
+        self._written: dict[str, str] = {}
 
     def features(self) -> list[tuple[str, str]]:
-        """Return the name and the SQL of each filled number, blank flag, date part and level."""
+        """Return the name and the SQL of each filled number, blank flag, date part, level and text."""
         sql = self.sql
         features = [(self._alias_of(part), self._filled(part)) for part in self._numbers]
         for column in self._blanks:
@@ -59,6 +79,8 @@ class TermWriter:
             value = dates.date_part(sql, sql.alias("cell", part.column), part.part)
             features.append((self._expression(part), value))
         for column, kept in self._levels.items():
+            if column in self._codes:
+                continue
             level = cells.as_level(
                 sql,
                 sql.alias("cell", column),
@@ -68,7 +90,15 @@ class TermWriter:
                 self.model.experiment.read.blanks,
             )
             features.append((sql.alias("x", column), level))
-        return features
+        return features + [each.feature() for each in (*self._codes.values(), *self._texts.values())]
+
+    def joins(self, features: str) -> Iterator[Stage]:
+        """Yield the stages that the terms written so far need, after the stage named `features`."""
+        for code in self._codes.values():
+            yield from code.stages()
+        for text in self._texts.values():
+            yield from text.stages(features)
+        yield from self.grids.stages()
 
     def _alias_of(self, part: Number) -> str:
         """Two terms may fill the blanks of one column in different ways."""
@@ -96,7 +126,9 @@ class TermWriter:
     def value(self, term: Term) -> str:
         """Return the term in its own units."""
         try:
-            return self._expression(term.expression)
+            if term.name not in self._written:
+                self._written[term.name] = self._expression(term.expression)
+            return self._written[term.name]
         except NotImplementedError as error:
             raise InputError(
                 f"The term {term.name!r} uses the expression {error}, which cannot be written as SQL. "
@@ -105,7 +137,7 @@ class TermWriter:
 
     def at_most(self, term: Term, limit: float) -> str:
         """Return the condition that the term, in its own units, is at most the limit."""
-        if isinstance(term.expression, Lookup):
+        if isinstance(term.expression, Lookup) and term.expression.column not in self._codes:
             lookup = term.expression
             return self.among(lookup, [value for value in (*lookup.values, lookup.default) if value <= limit])
         return f"{self.value(term)} <= {number(limit)}"
@@ -113,6 +145,8 @@ class TermWriter:
     def among(self, lookup: Lookup, values: Iterable[float]) -> str:
         """Return the condition that the look-up gives one of these values."""
         wanted = set(values)
+        if lookup.column in self._codes:
+            return f"{self.table(lookup)} IN ({', '.join(map(number, sorted(wanted))) or 'NULL'})"
         wants_rest = lookup.default in wanted
         pairs = zip(lookup.levels, lookup.values, strict=True)
         unlike_rest = [level for level, value in pairs if (value in wanted) != wants_rest]
@@ -122,7 +156,9 @@ class TermWriter:
         return f"{self.sql.alias('x', lookup.column)} {operator} {self.sql.literals(unlike_rest)}"
 
     def table(self, lookup: Lookup) -> str:
-        """Return the look-up as one CASE, without the levels that have the default."""
+        """Return the look-up as a joined column, or as one CASE without the levels that have the default."""
+        if lookup.column in self._codes:
+            return self._codes[lookup.column].value(lookup)
         pairs = zip(lookup.levels, lookup.values, strict=True)
         branches = [
             (self.sql.literal(level), number(value)) for level, value in pairs if value != lookup.default
@@ -148,6 +184,10 @@ class TermWriter:
     @_expression.register
     def _date_part(self, expression: DatePart) -> str:
         return self.sql.alias(expression.part.replace(" ", "_"), expression.column)
+
+    @_expression.register
+    def _word_sum(self, expression: WordSum) -> str:
+        return self._texts[expression.column].value(expression)
 
     @_expression.register
     def _sum(self, expression: Sum) -> str:

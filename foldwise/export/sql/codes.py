@@ -1,0 +1,135 @@
+"""A category with very many levels, looked up by a join.
+
+A cell becomes a key, which all spellings of one level share: a number's shortest digits, or else its text in
+lower case, with single spaces and no final full stop. The list's keys are made in Python by the same rules.
+"""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from foldwise.core.data.features import BLANK
+from foldwise.core.preprocessing.expressions import Lookup
+from foldwise.core.table import Column
+from foldwise.export.sql import cells
+from foldwise.export.sql.joins import Stage, constant_table, left_join
+from foldwise.export.sql.letters import small_letters, translated
+from foldwise.export.sql.writer import Writer, case, number
+
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?")
+# Engines differ on which of the others are numbers: +5, .5 and 1E5 are to SQLite.
+ANY_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+MOST_DIGITS = 15  # That a double holds, and that every engine writes.
+PLAIN_FRACTIONS = (1e-3, 1e7)  # Beyond these, Spark writes an exponent.
+
+
+class Code:
+    """Writes all look-ups in one column as the columns of one list."""
+
+    def __init__(self, sql: Writer, column: Column, levels: Sequence[str], blanks: Sequence[str]) -> None:
+        self.sql = sql
+        self._name = column.name
+        self._blank_words = cells.blank_words(column, levels, blanks)
+        self._aliases: dict[Lookup, str] = {}
+        named = [level for level in levels if level and "\0" not in level]
+        self._numbers = cells.levels_by_number(named)
+        if sql.dialect.name == "sqlite":
+            self._small = dict(zip(string.ascii_uppercase, string.ascii_lowercase, strict=True))
+        else:
+            self._small = small_letters([*named, *_casefolded(named)], _casefolded)
+        self._translation = str.maketrans(self._small)
+
+        keys = {level: self._key_of(level) for level in named}
+        claims = Counter(keys.values())
+        # These are matched only as they are spelt. Of 1 and 01, a column of numbers holds the first.
+        self._exact = [
+            level
+            for level, key in keys.items()
+            if _is_unclear_number(level) or (claims[key] > 1 and not _is_shortest_number(level, key))
+        ]
+        keys |= {level: level + " " for level in self._exact}
+        self._level_of_key = {BLANK: BLANK} | {key: level for level, key in keys.items()}
+        for spelling, level in self._other_spellings(column, named):
+            key = self._key_of(spelling)
+            if claims[key] <= 1 and "\0" not in key:
+                self._level_of_key.setdefault(key, level)
+
+    def _other_spellings(self, column: Column, levels: Sequence[str]) -> Iterator[tuple[str, str]]:
+        yield from column.spellings
+        yield from ((repr(value), level) for value, level in self._numbers.items())
+        for level in levels:
+            if not level.isascii():
+                for word in (level, level.lower(), level.upper(), level.title(), level.casefold()):
+                    yield from ((unicodedata.normalize(form, word), level) for form in ("NFC", "NFD"))
+
+    def _key_of(self, spelling: str) -> str:
+        """Return the key that the SQL makes of a cell."""
+        if self._numbers and PLAIN_NUMBER.fullmatch(spelling) and abs(float(spelling)) < 10**MOST_DIGITS:
+            return repr(float(spelling) + 0.0).removesuffix(".0")
+        key = re.sub(f"[{cells.ANY_SPACE}]+", " ", spelling).strip(" ").translate(self._translation)
+        return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
+
+    def feature(self) -> tuple[str, str]:
+        """Return the name and the SQL of the cell's key, which may still have its full stop."""
+        sql = self.sql
+        text = sql.alias("cell", self._name)
+        branches = [(f"{text} IS NULL OR {text} IN {sql.literals(self._blank_words)}", sql.literal(BLANK))]
+        if self._exact:
+            # No other key ends in a space.
+            branches.append((f"{text} IN {sql.literals(self._exact)}", f"{text} || ' '"))
+        if self._numbers:
+            value = sql.cast(text, "double")
+            whole = sql.cast(sql.cast(value, "bigint"), "text")
+            digits = case([(f"{value} = FLOOR({value})", whole)], sql.cast(value, "text"))
+            branches.append((f"ABS({cells.as_code(sql, text)}) < 1e{MOST_DIGITS}", digits))
+        tidied = cells.tidied(sql, text)
+        lowered = f"LOWER({tidied})" if sql.dialect.name == "sqlite" else translated(sql, tidied, self._small)
+        return sql.alias("key", self._name), case(branches, lowered)
+
+    def value(self, lookup: Lookup) -> str:
+        """Return the name of the column that will hold the look-up's value."""
+        alias = self.sql.alias(f"lookup{len(self._aliases) + 1}", self._name)
+        return self._aliases.setdefault(lookup, alias)
+
+    def stages(self) -> Iterator[Stage]:
+        """Yield the join that gives every look-up that was asked for, if any was."""
+        if not self._aliases:
+            return
+        sql = self.sql
+        listed = {"spelling": [sql.literal(key) for key in self._level_of_key]}
+        columns = []
+        for lookup, alias in self._aliases.items():
+            values = dict(zip(lookup.levels, lookup.values, strict=True))
+            listed[alias] = [
+                number(values.get(level, lookup.default)) for level in self._level_of_key.values()
+            ]
+            columns.append((alias, sql.cast(f"COALESCE(listed.{alias}, {number(lookup.default)})", "double")))
+        join = left_join(constant_table(sql, listed), f"listed.spelling = {self._without_full_stop()}")
+        yield Stage(sql.alias("levels", self._name), columns, join)
+
+    def _without_full_stop(self) -> str:
+        key = f"t.{self.sql.alias('key', self._name)}"
+        endings = sorted({each[-1] + "." for each in self._level_of_key if each[-1:].isalpha()})
+        if not endings:
+            return key
+        has_stop = f"{key} LIKE '%_.' AND SUBSTR({key}, LENGTH({key}) - 1) IN {self.sql.literals(endings)}"
+        return case([(has_stop, f"SUBSTR({key}, 1, LENGTH({key}) - 1)")], key)
+
+
+def _casefolded(texts: list[str]) -> list[str]:
+    return [text.casefold() for text in texts]
+
+
+def _is_shortest_number(level: str, key: str) -> bool:
+    return level == key and bool(PLAIN_NUMBER.fullmatch(level))
+
+
+def _is_unclear_number(level: str) -> bool:
+    """Return whether engines differ on reading the level as a number, or on writing that number."""
+    if not PLAIN_NUMBER.fullmatch(level):
+        return bool(ANY_NUMBER.fullmatch(level))
+    size = abs(float(level))
+    lowest, highest = PLAIN_FRACTIONS
+    return not size.is_integer() and not (lowest <= size < highest and len(level) <= MOST_DIGITS)

@@ -1,0 +1,18 @@
+from functools import partial
+
+import pytest
+
+from tests.postgres import running_postgres
+from tests.scoring.engines import in_postgres, running_spark
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with running_postgres() as server:
+        yield partial(in_postgres, server)
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    with running_spark(tmp_path_factory.mktemp("spark")) as run:
+        yield run
