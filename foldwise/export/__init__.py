@@ -12,6 +12,7 @@ from foldwise.reading.output import refuse_to_replace, write_table
 
 # Points are shown to two places, and other numbers in full.
 FORMATS = {"points": "0.00", "exposure": "#,##0.0"}
+MOST_ROWS_IN_A_SHEET = 2**20 - 1  # Under its header.
 
 
 def export(
@@ -48,6 +49,11 @@ def export(
         # The sheets differ only in their last columns.
         write_table([pd.DataFrame({key: cells for sheet in made for key, cells in sheet.rows.items()})], path)
     else:
+        if len(made[0].rows) > MOST_ROWS_IN_A_SHEET:
+            raise InputError(
+                f"{path}: the model has {len(made[0].rows):,} entries, and a sheet holds only "
+                f"{MOST_ROWS_IN_A_SHEET:,}. Export it as .csv or .sql."
+            )
         about = pd.DataFrame(
             [("Model", title), *notes(evidence.model, made)], columns=["topic", "how to apply it"]
         )

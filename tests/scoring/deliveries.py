@@ -11,16 +11,40 @@ from tests.scoring.tables import fitted
 N_ROWS = 1_500
 N_SCORED = 120
 PHRASES = {
-    **{"very late": 2, "late": 0.5, "a gift": -1, "O'Hara's {{x}}": 1, "=1+1": 0, "cañón": -1, "n": 1},
-    **{"очень поздно": 2, "οδός": -1, "遅れて": 1.5, "ล่าช้า": 1, "متأخر": -1, "देर": 1, "늦은 배송": -1},
+    "very late": 2, "late": 0.5, "a gift": -1, "O'Hara's {{x}}": 1, "=1+1": 0, "cañón": -1, "n": 1,
+    "очень поздно": 2, "οδός": -1, "遅れて": 1.5, "ล่าช้า": 1, "متأخر": -1, "देर": 1, "늦은 배송": -1,
 }
-SKUS = [*(f"Box {k}a" for k in range(100)), *(f"Ящик é{k}" for k in range(20)), *map(str, range(20))]
-SKUS += ["01", "0042", "8.50", "1E5", "it's", "=A1", "12345678901234567890", "12345678901234567891", ""]
+SKUS = [*(f"Box-{k}a" for k in range(100)), *(f"Ящик é{k}" for k in range(20)), *map(str, range(20))]
+SKUS += ["01", "0042", "8.50", "1E5", "it's new", "=A1", "12345678901234567890", "12345678901234567891", ""]
 # Cells that training never met, each of which goes into a row of its own.
 STRANGE_CELLS = {
-    "sku": ["BOX  7A", " box 8a.", "ЯЩИК É3", "Ящик e\u03014", "42", "007", "8.5", "1.0", "Crate", "N/A", "-"],
+    "sku": [
+        "BOX-7A",
+        " box-8a.",
+        "IT'S  new",
+        "ЯЩИК É3",
+        "Ящик e\u03014",
+        "42",
+        "007",
+        "8.5",
+        "3.0",
+        "Crate",
+        "N/A",
+        "-",
+    ],
+    "title": ["THE  BLUE cup 7.", "The blue jug 500", ""],
     "postcode": ["99999", "", "NA", "10003.0", "010004"],
-    "note": ["", "N/A", "?!", "VERY\tLATE,very\r\nlate", "ОЧЕНЬ—ПОЗДНО", "ΟΔΌΣ", "very|late", "late遅れて。", "new"],
+    "note": [
+        "",
+        "N/A",
+        "?!",
+        "VERY\tLATE,very\r\nlate",
+        "ОЧЕНЬ—ПОЗДНО",
+        "ΟΔΌΣ",
+        "very|late",
+        "late遅れて。",
+        "new",
+    ],
     "ordered": ["", "2031-02-28T23:59:59-05:00", "2028-02-29 00:00:00+09:00", "1961-12-31T23:30:00Z"],
     "due": ["", "1999-01-01"],
     "lat": ["", "80"],
@@ -37,17 +61,20 @@ def deliveries():
     wait = random.integers(1, 30, N_ROWS)
     sku = random.integers(0, len(SKUS), N_ROWS)
     postcode = random.integers(0, 130, N_ROWS)
+    title = random.integers(0, 110, N_ROWS)
     phrases = random.choice(list(PHRASES), (N_ROWS, 4))
     lat, lon = random.uniform(0, 3, (2, N_ROWS))
     signal = (
         days / 100
         + 2 * np.sin(hours / 24 * 2 * np.pi)
-        + 4 * (ordered.dayofweek < 5) * np.cos(hours / 6 * 2 * np.pi)
-        + 2 * (ordered.dayofweek == 6)
-        + np.cos(ordered.dayofyear / 58)
+        + 4 * (ordered.day_of_week < 5) * np.cos(hours / 6 * 2 * np.pi)
+        + 2 * (ordered.day_of_week == 6)
+        + np.cos(ordered.day_of_year / 58)
         + wait / 6
         + random.normal(size=len(SKUS))[sku]
         + random.normal(size=130)[postcode]
+        + title % 2 * 2
+        + np.sin(title)
         + np.vectorize(PHRASES.get, otypes=[float])(phrases).sum(axis=1)
         + 2 * np.sin(2 * lat) * np.sin(2 * lon)
     ).to_numpy()
@@ -58,13 +85,14 @@ def deliveries():
             "due": (ordered + pd.to_timedelta(wait, "D")).strftime("%Y-%m-%d"),
             "sku": np.take(SKUS, sku),
             "postcode": (10_000 + postcode).astype(str),
+            "title": [f"The {('red', 'blue')[k % 2]} cup {k}" for k in title],
             "note": [" ".join(row) + "." for row in phrases],
             "lat": (40 + lat).round(4).astype(str),
             "lon": (lon - 75).round(4).astype(str),
         }
     )
-    for column in ("due", "postcode", "note"):
-        table.loc[random.random(N_ROWS) < 0.03, column] = ""
+    for column, blank in ("due", ""), ("postcode", "NA"), ("note", ""):
+        table.loc[random.random(N_ROWS) < 0.03, column] = blank
     new = table[:N_SCORED].copy()
     strange = [(column, cell) for column, cells in STRANGE_CELLS.items() for cell in cells]
     for row, (column, cell) in enumerate(strange):
@@ -74,14 +102,14 @@ def deliveries():
     return table.assign(delay=delay, band=np.digitize(delay, np.quantile(delay, [0.3, 0.7])) * 10), new
 
 
-COLUMNS = ["ordered", "due", "sku", "postcode", "note", "lat", "lon"]
+COLUMNS = ["ordered", "due", "sku", "postcode", "note", "title", "lat", "lon"]
 QUERY = "SELECT * REPLACE (note || ' late' AS note, lat + 1 AS lat) FROM source WHERE delay > -50"
 CASES = {
     "curves": {"model": "additive"},
-    "steps without text": {
+    "steps": {"model": "additive", "params": {"shape": "steps"}},
+    "without text": {
         "model": "additive",
-        "params": {"shape": "steps"},
-        "features": [column for column in COLUMNS if column != "note"],
+        "features": [column for column in COLUMNS if column not in ("note", "title")],
     },
     "classes after a query": {
         "model": "additive",
@@ -93,10 +121,11 @@ CASES = {
 }
 IN_EVERY_CASE = {"time of day", "weekday", "time of year", "span", "code sku", "code postcode"}
 TERMS = {
-    "curves": IN_EVERY_CASE | {"words", "trend", "surface", "fine pair"},
-    "steps without text": IN_EVERY_CASE | {"surface"},
+    "curves": IN_EVERY_CASE | {"words", "code title", "trend", "surface", "fine pair"},
+    "steps": IN_EVERY_CASE | {"words", "fine pair"},
+    "without text": IN_EVERY_CASE | {"trend", "surface", "fine pair"},
     "classes after a query": IN_EVERY_CASE | {"words", "surface"},
-    "boosting": IN_EVERY_CASE | {"words"},
+    "boosting": IN_EVERY_CASE | {"words", "code title"},
 }
 
 
@@ -105,7 +134,8 @@ def delivery_model(case):
     """Return the case's result, having seen that its scores do depend on the terms that it is there for."""
     keys = {"target": "delay", "features": COLUMNS, "id": "row id", "folds": 2} | CASES[case]
     result = fitted(deliveries()[0], **keys)
-    assert TERMS[case] - set(kinds_of_term(result.evidence.model)) == set()
+    lacking = TERMS[case] - set(kinds_of_term(result.evidence.model))
+    assert not lacking, lacking
     return result
 
 

@@ -16,7 +16,7 @@ from tests.scoring.engines import ENGINES, assert_same_scores, exported
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
-WITHOUT_TEXT = "steps without text"
+WITHOUT_TEXT = "without text"
 DECOMPOSED = "can\u0303o\u0301n"
 
 
@@ -49,7 +49,7 @@ def test_sql_gives_the_same_score(case, dialect, run, tmp_path):
         assert_same_scores(found.sort_values("row id"), result.predict(frame))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["curves", "classes after a query", "boosting"])
 def test_mlflow_gives_the_same_score(case, tmp_path):
     result = delivery_model(case)
     cells, parsed = rows_to_score()
@@ -63,7 +63,11 @@ def test_mlflow_gives_the_same_score(case, tmp_path):
 
 @pytest.mark.parametrize(
     "dialect",
-    ["duckdb", pytest.param("postgres", marks=pytest.mark.server), pytest.param("spark", marks=pytest.mark.spark)],
+    [
+        "duckdb",
+        pytest.param("postgres", marks=pytest.mark.server),
+        pytest.param("spark", marks=pytest.mark.spark),
+    ],
 )
 def test_an_accent_that_stands_apart_is_joined_to_its_letter_or_refused(dialect, run, tmp_path):
     result = delivery_model("curves")

@@ -23,7 +23,7 @@ def left_join(query: str, condition: str) -> str:
 
 
 def constant_table(sql: Writer, columns: Mapping[str, Iterable[str]]) -> str:
-    """Return a SELECT of constants, given as each column's name and the SQL of its cells."""
+    """Return a SELECT of constants, given as each column's name and the SQL of its cells. No rows repeat."""
     rows = list(zip(*columns.values(), strict=True))
     names = list(columns)
     if sql.dialect.name == "bigquery":
@@ -33,7 +33,9 @@ def constant_table(sql: Writer, columns: Mapping[str, Iterable[str]]) -> str:
         return f"SELECT * FROM UNNEST(ARRAY<STRUCT<{fields}>>[\n{_listed(rows)}\n])"
     values = f"(VALUES\n{_listed(rows)}\n)"
     if sql.dialect.name == "sqlite":
-        return select([(name, f"column{place}") for place, name in enumerate(names, 1)], values)
+        named = select([(name, f"column{place}") for place, name in enumerate(names, 1)], values)
+        # Its planner takes a list of over 32,767 rows for an empty one, and would scan it for every row.
+        return f"{named}\nGROUP BY {', '.join(names)}"
     return f"SELECT * FROM {values} AS constants ({', '.join(names)})"
 
 
