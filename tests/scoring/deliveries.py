@@ -122,7 +122,7 @@ CASES = {
 IN_EVERY_CASE = {"time of day", "weekday", "time of year", "span", "code sku", "code postcode"}
 TERMS = {
     "curves": IN_EVERY_CASE | {"words", "code title", "trend", "surface", "fine pair"},
-    "steps": IN_EVERY_CASE | {"words", "fine pair"},
+    "steps": IN_EVERY_CASE | {"words"},
     "without text": IN_EVERY_CASE | {"trend", "surface", "fine pair"},
     "classes after a query": IN_EVERY_CASE | {"words", "surface"},
     "boosting": IN_EVERY_CASE | {"words", "code title"},
