@@ -147,6 +147,16 @@ def _serial(random: Random, n: int, task: str, correlation: float) -> Case:
     return Case(table.sample(frac=1, random_state=random, ignore_index=True)).under(time="day")
 
 
+@defect("shuffled folds hide a level that wanders", "time_order", AMOUNTS, 3, 1, 0.4)
+def _wandering(random: Random, n: int, task: str, size: float) -> Case:
+    table, signal = features(random, n)
+    months = np.arange(n) * 15 // n
+    level = size * random.normal(size=15)[months]
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n) * 450 // n, "D")
+    table = table.assign(day=day, y=outcome(random, signal + level, task))
+    return Case(table, columns=("day",)).under(model="additive")
+
+
 @defect("one row far out moves the fit", "influence", AMOUNTS, 1, 0.2, 0.05)
 def _lever(random: Random, n: int, task: str, reach: float) -> Case:
     table, row = plain(random, n, task).table, int(random.integers(n))

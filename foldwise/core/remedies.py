@@ -29,6 +29,7 @@ NEGLIGIBLE = 0.005
 # ... and a rise this large counts, however noisy: a few wild predictions make their own noise.
 NEVER_NOISE = 0.03
 MOST_STEPS = 3
+WORTHWHILE_SKILL = 0.05  # A change that gains more is offered even to a model that passes.
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,7 @@ class Adviser:
         trials = []
         for trial, clears in self._attempts(check, finding, MOST_STEPS):
             if clears and (broken := self._newly_failed(trial, check)) is None:
-                change = trial.remedy.change
-                outcome = f"{_sentence(trial)} clears this, and {self._scores(trial)}."
-                remedy = flags_for(self.evidence.experiment, change)
-                message = f"{finding.message} {outcome}"
-                return replace(finding, message=message, change=change, remedy=remedy, outcome=outcome)
+                return self._offering(trial, finding)
             trials.append((trial, f"fails {broken}" if clears else None))
         if self._needs_a_gain(check):
             if not (helpful := [each for each in trials if each[0].is_better]):
@@ -83,6 +80,33 @@ class Adviser:
                 return replace(finding, status=Status.PASS, message=f"{finding.message} {words}")
             trials = helpful
         return replace(finding, message=f"{finding.message} {self._why_none(check, finding, trials)}".strip())
+
+    def improved(self, check: Check, finding: Finding) -> Finding:
+        """Return a finding that passes as a WARN, with its remedy, if one of the improvements gains much."""
+        skill = self.evidence.metrics.skill
+        if self._why_untried or has_limits(self.evidence, check.name):
+            return finding
+        if skill is None or skill > 1 - WORTHWHILE_SKILL:
+            return finding
+        for trial in filter(None, map(self._tried, check.improvements(self.evidence))):
+            gain = -trial.rise * (1 - (self._original[0].metrics.skill or 0))
+            if gain <= WORTHWHILE_SKILL or not trial.is_better:
+                continue
+            if broken := self._newly_failed(trial, check):
+                words = f"{_sentence(trial)} scores higher, but fails {broken}."
+                return replace(finding, message=f"{finding.message} {words}")
+            words = f"Another {gain:.3f} of skill is within reach (PASS up to {WORTHWHILE_SKILL:g})."
+            warning = replace(finding, status=Status.WARN, message=f"{finding.message} {words}")
+            return self._offering(trial, warning)
+        return finding
+
+    def _offering(self, trial: Trial, finding: Finding) -> Finding:
+        """Return the finding with the trial as its remedy."""
+        change = trial.remedy.change
+        outcome = f"{_sentence(trial)} clears this, and {self._scores(trial)}."
+        remedy = flags_for(self.evidence.experiment, change)
+        message = f"{finding.message} {outcome}"
+        return replace(finding, message=message, change=change, remedy=remedy, outcome=outcome)
 
     def _attempts(self, check: Check, finding: Finding, steps: int) -> Iterator[tuple[Trial, bool]]:
         """Each trial, and whether it clears the finding at no cost. The best that does not is built on."""
@@ -169,6 +193,8 @@ class Adviser:
         if cleared.aim == "truer":
             return None
         for name, check in rule_set_for(trial.evidence.experiment).checks.items():
+            if check.only_warns and not has_limits(trial.evidence, name):
+                continue
             if name not in self._failed and check.rule(trial.evidence).status is Status.FAIL:
                 return name
         return None

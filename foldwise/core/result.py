@@ -1,5 +1,6 @@
 """The verdict on a model: every check's Finding about its Evidence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -47,7 +48,8 @@ class Result:
 def judge(evidence: Evidence, *, advise: bool = True) -> Result:
     """Run the experiment's rule set on the Evidence, and return the Result.
 
-    Without `advise`, remedies are tried only where a status rests on them.
+    Without `advise`, remedies are tried only where a finding is no fault without one, and no other model
+    is tried for one that passes.
     """
     rules = rule_set_for(evidence.experiment)
     with threads_for(evidence.n_terms):
@@ -59,13 +61,15 @@ def judge(evidence: Evidence, *, advise: bool = True) -> Result:
             check = rules.checks[name]
             is_wanted = advise or check.aim == "better"
             if is_wanted and finding.fired and not finding.crashed:
-                findings[name] = _advised(adviser, check, finding)
+                findings[name] = _advised(adviser.advised, check, finding)
+            elif advise and finding.status is Status.PASS:
+                findings[name] = _advised(adviser.improved, check, finding)
     return Result(evidence, findings)
 
 
-def _advised(adviser: Adviser, check: Check, finding: Finding) -> Finding:
+def _advised(advise: Callable[[Check, Finding], Finding], check: Check, finding: Finding) -> Finding:
     try:
-        return adviser.advised(check, finding)
+        return advise(check, finding)
     except Exception as error:  # The finding stands, and advice that is lacking must not refuse a model.
         words = f"Trying a remedy crashed, which is a fault in foldwise: {type(error).__name__}: {error}."
         return replace(finding, message=f"{finding.message} {words}")

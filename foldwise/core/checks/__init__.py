@@ -22,6 +22,7 @@ from foldwise.core.checks.linearity import LINEARITY
 from foldwise.core.checks.outliers import OUTLIERS
 from foldwise.core.checks.performance import PERFORMANCE
 from foldwise.core.checks.stability import STABILITY
+from foldwise.core.checks.time_order import TIME_ORDER
 
 CHECKS = {
     check.name: check
@@ -36,6 +37,7 @@ CHECKS = {
         BASELINE,
         LEAKAGE,
         DUPLICATES,
+        TIME_ORDER,
         COLLINEARITY,
         LINEARITY,
         EQUAL_VARIANCE,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, lagging, penalising, setting
+from foldwise.core.checks.remedy import Remedy, lagging, penalising, reading_every_column, setting
 from foldwise.core.checks.searches.naive import best_naive
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import loss_name, std_error
@@ -123,6 +123,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     elif (naive := best_naive(evidence)) and naive.wins:
         yield from lagging(evidence, naive.lag)
     else:
+        yield from reading_every_column(evidence)
         yield from penalising(evidence)
 
 

@@ -32,6 +32,9 @@ class Check:
     aim: Literal["no worse", "better", "truer"] = "no worse"
     stepwise: bool = False  # One remedy may uncover the need for another, and the two then go together.
     otherwise: str | Callable[[Evidence], str] = ""  # What to do when no remedy works, as a clause.
+    # What is tried even when it passes. A change that gains much skill makes the finding a WARN.
+    improvements: Callable[[Evidence], Iterable[Remedy]] = lambda evidence: ()
+    only_warns: bool = False  # Without a threshold it cannot FAIL, so another check's trial need not run it.
 
 
 def has_limits(evidence: Evidence, check: str) -> bool:

@@ -8,7 +8,7 @@ from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy, leaving_out, query_over
 from foldwise.core.checks.searches.entities import Entity, entities
 from foldwise.core.checks.searches.grouped_cv import Fall, fall
-from foldwise.core.checks.searches.repeated_rows import Repeats, repeats
+from foldwise.core.checks.searches.repeated_rows import Repeats, compared_columns, repeats
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
@@ -67,7 +67,7 @@ def _of_rows(evidence: Evidence, found: Repeats, scale: Thresholds) -> Finding:
     rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
     message = (
         f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) repeat a row of another "
-        f"fold in every feature and the target: rows {listing(rows, total=len(found.copies))}. "
+        f"fold in every column but any ids: rows {listing(rows, total=len(found.copies))}. "
         f"{_effect(fell, scale)}. Check that they are copies.{sample_note(evidence)}"
     )
     return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows)
@@ -98,12 +98,12 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         change = {key: value for key, value in dropped.change.items() if key != "exclude"} if dropped else {}
         yield Remedy(f"keeping each {entity} in one fold", change | {"group": entity})
     if finding.rows:
-        modelled = [name for name, role in evidence.roles.items() if role.name in ("feature", "target")]
-        on = f" ON ({', '.join(map(quoted, modelled))})" * (len(modelled) < len(evidence.roles))
+        compared = compared_columns(evidence)
+        on = f" ON ({', '.join(map(quoted, compared))})" * (len(compared) < len(evidence.roles))
         yield Remedy(
             "keeping one of each",
             {"query": query_over(evidence, f"DISTINCT{on} *")},
-            lambda frame: frame.drop_duplicates(modelled),
+            lambda frame: frame.drop_duplicates(compared),
         )
 
 

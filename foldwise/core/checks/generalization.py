@@ -9,15 +9,18 @@ import numpy as np
 from foldwise.core.checks import performance
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, penalising, setting
+from foldwise.core.checks.searches.column_kinds import shrunken_columns
+from foldwise.core.checks.searches.sampling import at_most, loss_of_a_guess, shuffling
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
-from foldwise.core.wording import counted, metric_name
+from foldwise.core.wording import counted, listing, metric_name
 
 GAP = Thresholds(0.15, 0.25, higher_is_better=False)
 SMALLEST_CLUSTER = Thresholds(2, 2)
 EXPLAINED_VARIANCE = Thresholds(0.80, None)
 STANDARD_ERRORS = 2
+ROWS_OF_EACH_FOLD = 1_000
 
 
 def _against_limits(evidence: Evidence, metric: str) -> Finding:
@@ -63,6 +66,13 @@ def scaled(evidence: Evidence) -> Finding:
     with np.errstate(invalid="ignore", over="ignore"):
         gap, noise = gaps.mean(), STANDARD_ERRORS * gaps.std() / math.sqrt(max(len(gaps) - 1, 1))
     status = GAP.status(gap) if gap > noise else Status.PASS
+    shrunken = shrunken_columns(evidence) if status is not Status.PASS else []
+    if shrunken and GAP.status(_gap_without(evidence, shrunken)) is Status.PASS:
+        why = (
+            f"It comes from {listing(shrunken)}, where a rare level or word takes part of its effect from "
+            "the row itself. That is by design, and the cross-validated score allows for it"
+        )
+        return replace(plain, status=Status.PASS, message=f"{message} {gap:.3f}. {why}.")
     # The held-out score is true whatever the gap. The fit is broken when it memorised more than it learned.
     if GAP.status(gap - noise) is not Status.FAIL or gap < gain:
         status = status.at_most(Status.WARN)
@@ -80,7 +90,22 @@ def _loss_gaps(evidence: Evidence) -> np.ndarray:
         sample.outcomes.losses(model, each) for each in (sample.output, sample.outcomes.fitted)
     )
     gaps = [(held_out - trained)[fold.places].mean() for fold in evidence.folds if len(fold.places)]
-    return np.array(gaps) / (np.mean([fold.baseline_loss or 0.0 for fold in evidence.folds]) or np.nan)
+    return np.array(gaps) / loss_of_a_guess(evidence)
+
+
+def _gap_without(evidence: Evidence, columns: list[str]) -> float:
+    """Return the gap in loss that is left when these columns are shuffled, and so tell nothing of a row."""
+    sample = evidence.sample
+    gaps = []
+    for fold in evidence.folds:
+        places = at_most(ROWS_OF_EACH_FOLD, fold.places, evidence)
+        if len(places):
+            frame = shuffling(columns, sample.frame.iloc[places], evidence)
+            outcomes = sample.outcomes[places]
+            held_out = outcomes.losses(evidence.model, fold.model.output(frame))
+            trained = outcomes.losses(evidence.model, evidence.model.output(frame))
+            gaps.append((held_out - trained).mean())
+    return float(np.mean(gaps) / loss_of_a_guess(evidence))
 
 
 def _smallest_cluster(evidence: Evidence) -> Finding:

@@ -9,6 +9,7 @@ from foldwise.core.checks.searches.growth import SORTED, growth
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.checks.searches.target_leakage import Giveaway, giveaways
 from foldwise.core.checks.searches.telling import marks_of_an_outcome, telling_blanks, telling_values
+from foldwise.core.checks.searches.telling_words import telling_marks
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, joined, listing
@@ -34,8 +35,9 @@ def leakage(evidence: Evidence) -> Finding:
     for each in named:
         clauses.setdefault(each.columns, _clause(each, evidence))
     if not is_certain:
-        for name, clause in (*telling_blanks(evidence), *telling_values(evidence)):
-            clauses.setdefault((name,), clause)
+        for name, clause in (*telling_blanks(evidence), *telling_marks(evidence), *telling_values(evidence)):
+            if evidence.roles[name].name != "time":  # When a row happens is always known.
+                clauses.setdefault((name,), clause)
         since_the_champion = _new_since_the_champion(evidence, clauses, named)
         if since_the_champion:
             return since_the_champion
@@ -103,7 +105,7 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
             doubt = "the other columns explain the rest"
             return [replace(each, doubt=doubt) if each is copies[0] else each for each in singles]
     # Leaving the copies out must clear the finding, so what the other columns add up to counts too.
-    parts = combination(evidence, limit, without={each.columns[0] for each in copies})
+    parts = combination(evidence, limit, without={name for each in copies for name in each.columns})
     if parts is None or len(parts.columns) == 1:
         return singles
     target = evidence.experiment.target

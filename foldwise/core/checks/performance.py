@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, curving, penalising, setting
+from foldwise.core.checks.remedy import Remedy, curving, penalising, reading_every_column, setting
 from foldwise.core.checks.searches.wild_values import filtering
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -88,6 +88,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         yield setting(evidence, "tuning the number of segments", n_clusters="auto")
     else:
         yield from filtering(evidence, finding.rows)
+        yield from reading_every_column(evidence)
         yield from penalising(evidence)
         yield from curving(evidence)
 
@@ -99,5 +100,6 @@ PERFORMANCE = Check(
     better=lambda experiment: "lower" if experiment.metric in LOSSES else "higher",
     remedies=remedies,
     otherwise="look for columns that say more, or add rows",
+    improvements=reading_every_column,
 )
-CLASSIC_PERFORMANCE = replace(PERFORMANCE, rule=classic)
+CLASSIC_PERFORMANCE = replace(PERFORMANCE, rule=classic, improvements=lambda evidence: ())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foldwise.core.checks.searches.column_kinds import unread_columns
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
@@ -96,14 +97,27 @@ def curving(evidence: Evidence) -> Iterator[Remedy]:
     model = evidence.model
     if not evidence.coefficients or model.spec.robust:
         return
+    yield other_model(
+        evidence, "the additive model, with a curve for each column,", "additive", **_same_family(evidence)
+    )
+
+
+def reading_every_column(evidence: Evidence) -> Iterator[Remedy]:
+    """`auto`, in place of a model that predicts a mean and makes little of dates, text, codes or places."""
+    if not evidence.model.spec.robust and (unread := unread_columns(evidence)):
+        words = f"the model auto, which makes full use of {listing(unread)},"
+        yield other_model(evidence, words, "auto", **_same_family(evidence))
+
+
+def _same_family(evidence: Evidence) -> dict[str, Any]:
+    """Return the settings under which `additive` or `auto` has the model's family."""
+    model = evidence.model
     # Left to itself, it would take grades for amounts and a target of 0 and 1 for classes.
     target = evidence.profile.by_name[str(model.features.target)]
     is_implied = model.task.has_classes == is_label(target) and not model.family.takes_exposure
     family = {} if is_implied else {"family": model.family.name}
     power = {"power": model.params["power"]} if "power" in evidence.experiment.params else {}
-    yield other_model(
-        evidence, "the additive model, with a curve for each column,", "additive", **family, **power
-    )
+    return family | power
 
 
 def penalising(evidence: Evidence) -> Iterator[Remedy]:

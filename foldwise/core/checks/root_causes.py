@@ -18,6 +18,7 @@ PRECEDENCE = (
     "leakage",
     "data_validation",
     "duplicates",
+    "time_order",
     "convergence",
     "independence",
     "baseline",

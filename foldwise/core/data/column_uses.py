@@ -49,6 +49,11 @@ def is_numeric_code(column: Column) -> bool:
     return words[-1].rstrip("0123456789") in CODE_WORDS | CODE_LAST_WORDS
 
 
+def is_code(column: Column) -> bool:
+    """Return whether a column that is read as levels is a code: it holds numbers, or has many levels."""
+    return column.kind == "numeric" or column.distinct > MOST_LEVELS
+
+
 def places(columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
     """Yield each latitude with its longitude: two numbers whose names differ in those words alone."""
 

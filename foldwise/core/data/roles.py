@@ -129,7 +129,7 @@ def assign_roles(experiment: Experiment, profile: Profile, *, any_column: bool =
 
 def _unnamed_role(column: Column, experiment: Experiment, n_rows: int, any_column: bool) -> Role:
     is_prose = any_column and is_text(column) and not named_like_an_id(column.name)
-    why = _why_an_identifier(column, n_rows, experiment)
+    why = why_an_identifier(column, n_rows, experiment)
     if why and not is_prose:
         return Role("id", why)
     if experiment.features:
@@ -139,7 +139,7 @@ def _unnamed_role(column: Column, experiment: Experiment, n_rows: int, any_colum
     return Role("feature")
 
 
-def _why_an_identifier(column: Column, n_rows: int, experiment: Experiment) -> str | None:
+def why_an_identifier(column: Column, n_rows: int, experiment: Experiment) -> str | None:
     if column.counter and n_rows > MOST_ROWS_IN_A_TINY_TABLE and column.name not in experiment.kinds:
         return "a row counter"
     filled = n_rows - column.missing

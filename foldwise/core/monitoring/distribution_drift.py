@@ -1,17 +1,18 @@
 """How the columns of some rows differ from those that a model was trained on."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc, chdtrc, kolmogorov
 
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.champion_comparison import Shift
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.differences import Difference, of_blanks, of_levels, of_new_levels, of_numbers
+from foldwise.core.monitoring.term_differences import of_date, of_place, of_text
+from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import ROUNDING, Table
 from foldwise.core.wording import amount, counted, listing
 
@@ -24,14 +25,6 @@ RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond th
 MOST_SENTENCES = 10
 
 
-@dataclass(frozen=True)
-class _Difference:
-    kind: Literal["values", "range", "blanks"]
-    distance: float
-    p: float
-    text: str
-
-
 def shifts(evidence: Evidence, table: Table) -> list[str]:
     """Sentences on how a table to be scored is unlike the training rows. Empty when it is alike."""
     names, n = list(evidence.model.features.columns), table.profile.n_rows
@@ -40,7 +33,7 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
     random = np.random.default_rng(evidence.experiment.seed)
     share = max(len(evidence.sample.frame), 1_000) / n
     frame = pd.concat([batch[random.random(len(batch)) < share] for batch in table.batches(names)])
-    found = compare(evidence.sample.frame, frame, names)
+    found = compare(evidence.sample.frame, frame, names, evidence.model.encoding)
     sentences = [f"Unlike the training rows, {shift.text}." for shift in found[:MOST_SENTENCES]]
     if rest := [shift.column for shift in found[MOST_SENTENCES:]]:
         sentences.append(f"The training rows also differ in {listing(rest)}.")
@@ -51,9 +44,12 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
 def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Iterator[str]:
     """Sentences that name the rows, however few, with a number far beyond those of the training table."""
     now = table.profile.by_name
+    features = evidence.model.features
     for column in evidence.model.inputs:
         name, new = column.name, now[column.name]
-        if column.kind != "numeric" or name in skipped or name not in evidence.model.features.columns:
+        if column.kind != "numeric" or name in skipped or name not in features.numbers:
+            continue
+        if name == features.time:  # Time always moves on.
             continue
         low = column.low
         high = column.high
@@ -76,12 +72,15 @@ def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Ite
 
 
 def compare(
-    before: pd.DataFrame, now: pd.DataFrame, names: Sequence[str], least: float = NOTABLE
+    before: pd.DataFrame, now: pd.DataFrame, names: Sequence[str], encoding: Encoding, least: float = NOTABLE
 ) -> list[Shift]:
-    """The columns that differ by more than `least` and more than chance, the furthest apart first."""
+    """Return the columns that differ by more than `least` and more than chance, the furthest apart first.
+
+    Each is compared in what the `encoding` makes of it.
+    """
     found = []
     for name in names:
-        for difference in _differences(before[name], now[name]):
+        for difference in _differences(before, now, name, names, encoding):
             notable = difference.distance > (FAR_OUTSIDE if difference.kind == "range" else least)
             if notable and difference.p < FALSE_ALARMS / len(names):
                 found.append(Shift(name, difference.distance, f"{name} {difference.text}"))
@@ -89,67 +88,28 @@ def compare(
     return sorted(found, key=lambda shift: -shift.distance)
 
 
-def _differences(before: pd.Series, now: pd.Series) -> Iterator[_Difference]:
-    blank_before, blank_now = before.isna().to_numpy(), now.isna().to_numpy()
-    if blank_before.any() or blank_now.any():
-        was, rate = blank_before.mean(), blank_now.mean()
-        counts = np.array([np.bincount(blank, minlength=2) for blank in (blank_before, blank_now)])
-        # A change in the share of blanks counts double, since they are filled with a guess.
-        text = f"is blank in {rate:.0%} of the rows, against {was:.0%}"
-        yield _Difference("blanks", min(2 * abs(rate - was), 1.0), _homogeneity(counts), text)
-    # Dates move on by their nature.
-    if blank_before.all() or blank_now.all() or "M" in (before.dtype.kind, now.dtype.kind):
+def _differences(
+    before: pd.DataFrame, now: pd.DataFrame, name: str, names: Sequence[str], encoding: Encoding
+) -> Iterator[Difference]:
+    """Yield the ways in which one of the `names` may differ, the plainest first."""
+    features = encoding.features
+    yield from of_blanks(before[name], now[name])
+    old = before[name].dropna()
+    new = now[name].dropna()
+    if old.empty or new.empty:
         return
-    if before.dtype.kind == now.dtype.kind == "f":
-        yield from _of_numbers(
-            np.sort(as_numbers(before)[~blank_before]), np.sort(as_numbers(now)[~blank_now])
-        )
+    if "M" in (old.dtype.kind, new.dtype.kind):  # Elapsed time always moves on, so it is not compared.
+        yield from of_date(before, now, name, names, encoding)
+    elif name == features.time:
+        return
+    elif name in features.words:
+        yield from of_text(old, new)
+    elif old.dtype.kind == new.dtype.kind == "f" and name not in features.levels:
+        yield from of_numbers(np.sort(as_numbers(old)), np.sort(as_numbers(new)))
+        for place in map(list, features.places):
+            if name == place[0] and place[1] in names:
+                yield from of_place(before[place].dropna(), now[place].dropna())
     else:
-        yield _of_levels(before[~blank_before], now[~blank_now])
-
-
-def _of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[_Difference]:
-    """The Kolmogorov-Smirnov distance (scipy.stats loads slowly), and the few wild values that it misses."""
-    both, m, n = np.concatenate([before, now]), len(before), len(now)
-    distance = np.abs(
-        np.searchsorted(before, both, "right") / m - np.searchsorted(now, both, "right") / n
-    ).max()
-    text = (
-        f"has a mean of {amount(now.mean())} and a deviation of {amount(now.std())}, "
-        f"against {amount(before.mean())} and {amount(before.std())}"
-    )
-    if before.std() and now.std() and before.mean():
-        factor = now.std() / before.std()
-        if not 0.2 < factor < 5 and 0.8 < now.mean() / before.mean() / factor < 1.25:
-            text += f", as if it had been multiplied by {amount(float(f'{factor:.1g}'))} in a change of unit"
-    yield _Difference("values", float(distance), float(kolmogorov(distance * np.sqrt(m * n / (m + n)))), text)
-    width = before[-1] - before[0]
-    if far := int(((now < before[0] - width) | (now > before[-1] + width)).sum()):
-        text = f"lies far outside {amount(before[0])} to {amount(before[-1])} in {far / n:.0%} of the rows"
-        yield _Difference("range", far / n, float(bdtrc(far - 1, n, 1 / (m + 1))), text)
-
-
-def _of_levels(before: pd.Series, now: pd.Series) -> _Difference:
-    """The total variation distance. Rare levels count as one, or noise alone would make it large."""
-    counts = pd.DataFrame(
-        {"before": before.astype("str").value_counts(), "now": now.astype("str").value_counts()}
-    )
-    counts = counts.fillna(0).sort_index()
-    shares = counts / counts.sum()
-    level = (shares["now"] - shares["before"]).abs().idxmax()
-    text = f"is {level!r} in {shares['now'][level]:.0%} of the rows, against {shares['before'][level]:.0%}"
-    table = counts.to_numpy().T
-    rare = table.sum(axis=0) * table.sum(axis=1).min() / table.sum() < 5
-    table = np.column_stack([table[:, ~rare], table[:, rare].sum(axis=1)])
-    distance = np.abs(table[0] / table[0].sum() - table[1] / table[1].sum()).sum() / 2
-    return _Difference("values", float(distance), _homogeneity(table), text)
-
-
-def _homogeneity(counts: np.ndarray) -> float:
-    """The p-value of a G test that two rows of counts have the same shares (scipy.stats loads slowly)."""
-    counts = counts[:, counts.sum(axis=0) > 0]
-    if counts.shape[1] < 2:
-        return 1.0
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    statistic = 2 * (counts * np.log(np.where(counts > 0, counts, 1) / expected)).sum()
-    return float(chdtrc(counts.shape[1] - 1, max(statistic, 0)))
+        if old.nunique() > MOST_LEVELS:
+            yield of_new_levels(old, new)
+        yield of_levels(old, new)

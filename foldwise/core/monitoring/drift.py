@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from foldwise.core.data.features import BLANK
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.column_uses import MOST_LEVELS
+from foldwise.core.data.features import BLANK, codes_among
 from foldwise.core.data.roles import Role
 from foldwise.core.evidence.champion_comparison import Change, Drift
 from foldwise.core.evidence.evidence import Evidence
@@ -49,7 +53,7 @@ def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Dri
     least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
     sizes = [name for name in comparable if new.roles[name].name in ("weight", "exposure")]
     moving = [name for name in (*shared, *sizes) if name != new.experiment.time]
-    shifts = compare(old.sample.frame, new.sample.frame, moving, least)
+    shifts = compare(old.sample.frame, new.sample.frame, moving, new.model.encoding, least)
     return Drift(tuple(changes), tuple(shifts), tuple(reread.values()))
 
 
@@ -78,6 +82,7 @@ def _changes_of_meaning(
     if new.task.has_classes:
         skipped.add(new.experiment.target)
     columns = new.profile.by_name
+    skipped.update(new.model.features.levels)  # A numeric code has no unit.
     numbers = [name for name in names if columns[name].kind == "numeric" and name not in skipped]
     return [*inverted, *unit_changes(old, new, matched, numbers)]
 
@@ -197,7 +202,7 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
     if before.unit and now.unit and unit_key(before.unit) != unit_key(now.unit):
         text = f"{name} is in {now.unit!r}, and was in {before.unit!r}"
         # A feature whose numbers are as they were has only had its unit spelt anew.
-        has_moved = bool(compare(old.sample.frame, new.sample.frame, [name], least=0))
+        has_moved = bool(compare(old.sample.frame, new.sample.frame, [name], new.model.encoding, least=0))
         return Change(name, text, broken=has_moved or name == new.experiment.target)
     if before.kind != now.kind and blank < 1:
         asked = old.experiment.kinds != new.experiment.kinds and new.experiment.kinds.get(name) == now.kind
@@ -229,11 +234,12 @@ def _new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:
 
     known = {*levels(old), BLANK}
     unseen = [level for level in levels(new) if level not in known]
-    if not unseen or not levels(old):
+    # A code always brings some new levels, so it is their share of the rows that is watched, as a shift.
+    if not unseen or not 0 < len(levels(old)) <= MOST_LEVELS or name in new.model.features.words:
         return None
     # The share of levels seen once estimates the chance that the next row brings a new one (Good-Turing).
     expected = (old.sample.frame[name].value_counts() == 1).sum() / len(old.sample.frame)
-    if expected and new.sample.frame[name].isin(unseen).mean() <= 3 * expected:
+    if expected and np.mean(codes_among(new.sample.frame[name], pd.Index(unseen)) >= 0) <= 3 * expected:
         return None
     return Change(
         name, f"{name} has the new level{'s' * (len(unseen) > 1)} {listing(list(map(repr, unseen)), 3)}"

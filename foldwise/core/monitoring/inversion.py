@@ -37,10 +37,10 @@ def inversions(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequen
                 or _renamed_and_inverted(moves, old, new)
                 or _partly_inverted(before, now, new)
             )
-        elif before.dtype.kind == "f":
-            clause = _reversed_numbers(before, now)
         elif name in new.model.features.levels:
             clause = _exchanged_levels(_moves(before, now))
+        elif before.dtype.kind == "f":
+            clause = _reversed_numbers(before, now)
         else:
             continue
         if clause:

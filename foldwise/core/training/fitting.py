@@ -62,7 +62,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
         choose_cutoff(study, cells, settings) if plan.experiment.cutoff == "auto" else plan.experiment.cutoff
     )
     design = study.design(cells, settings.basis)
-    if final and not design.p:
+    if final and not (design.p or plan.features.words):
         raise InputError(
             "No level has enough rows for a term of its own. Lower `min_level_rows`, or add features."
         )

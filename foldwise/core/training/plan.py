@@ -24,7 +24,7 @@ from foldwise.core.tasks.metric_names import require_measurable
 from foldwise.core.training import limits
 from foldwise.core.training.grid import ParameterGrid
 from foldwise.core.training.model_choice import choose_model, validate_model
-from foldwise.core.wording import counted
+from foldwise.core.wording import counted, listing
 
 SAMPLE_ROWS = 20_000
 SAMPLE_CELLS = 4_000_000
@@ -62,9 +62,10 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     roles = assign_roles(experiment, profile, any_column=spec.any_column)
     chosen = dict.fromkeys([*experiment.features, *roles])
     names = [name for name in chosen if roles[name].name == "feature"]
-    if spec.any_column and _learns_from_time(experiment, profile, names):
+    if spec.any_column and learns_from_time(experiment, profile, names):
         names.append(str(experiment.time))
     if not names:
+        _refuse_text_alone(experiment, profile, spec)
         is_series = experiment.time and not spec.task.has_classes and experiment.target
         raise InputError(
             f"{profile.origin} has no column to learn from. Name some with --feature"
@@ -112,7 +113,20 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     )
 
 
-def _learns_from_time(experiment: Experiment, profile: Profile, features: list[str]) -> bool:
+def _refuse_text_alone(experiment: Experiment, profile: Profile, spec: ModelSpec) -> None:
+    """Point to `auto` if the model has no feature, and the table has text or dates that it sets aside."""
+    if not spec.task.has_target:
+        return
+    roles = assign_roles(experiment, profile, any_column=True)
+    unread = [repr(name) for name, role in roles.items() if role.name == "feature"]
+    if unread:
+        raise InputError(
+            f"{profile.origin} has no column to learn from with {spec.name}, which sets aside text and dates "
+            f"such as {listing(unread)}. Use --model auto, which learns from them."
+        )
+
+
+def learns_from_time(experiment: Experiment, profile: Profile, features: list[str]) -> bool:
     """Return whether the `time` column gives a trend and cycles, though it is not among the features."""
     time = experiment.time
     if time is None or time in (*features, *experiment.exclude, *experiment.id) or experiment.features:

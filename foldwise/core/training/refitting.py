@@ -17,6 +17,9 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
     """The model's features and settings as they were tuned, with the folds of the other experiment."""
     features = [c.name for c in model.inputs if c.name in model.features.columns and c.name != folds.group]
     classes = model.features.classes
+    # Named by itself, a linear model that `auto` picked would take text and numeric codes for other things.
+    keeps_picking = model.selection and not model.spec.any_column and _has_text_or_numeric_codes(model)
+    tuned = {} if keeps_picking else {"model": model.spec.name, "params": model.params}
     return model.experiment.changed(
         features=features,
         exclude=(),
@@ -25,12 +28,16 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
         reference={
             name: level for name, level in model.experiment.reference.items() if fitting_names(name, features)
         },
-        model=model.spec.name,
-        params=model.params,
+        **tuned,
         cutoff=model.cutoff,
         positive=classes[1] if len(classes) == 2 else None,
         **{key: getattr(folds, key) for key in ("folds", "seed", "group", "time")},
     )
+
+
+def _has_text_or_numeric_codes(model: Model) -> bool:
+    numeric = {column.name for column in model.inputs if column.kind == "numeric"}
+    return bool(model.features.words or numeric.intersection(model.features.levels))
 
 
 def refit(table: Table, experiment: Experiment, positions: np.ndarray) -> list[FoldResult]:

@@ -70,7 +70,7 @@ def test_a_column_that_was_always_sparse_has_not_broken():
 
 
 def test_the_distance_is_that_of_kolmogorov_and_smirnov():
-    (shift,) = compare(OLD, NEW.assign(a=NEW.a + 1), ["a", "b", "region"])
+    (shift,) = compare(OLD, NEW.assign(a=NEW.a + 1), ["a", "b", "region"], measured(OLD).model.encoding)
 
     assert (shift.column, shift.distance) == ("a", pytest.approx(stats.ks_2samp(OLD.a, NEW.a + 1).statistic))
 

@@ -32,7 +32,7 @@ def combination(evidence: Evidence, most_left: float, without: Collection[str] =
     """The columns that are needed to leave under this share of the target's variance, if any do."""
     rows, encoding = evidence.sampled_rows, evidence.model.encoding.plain()
     names = evidence.model.features.numbers
-    usable = np.array([term.columns[0] not in without for term in encoding.terms])
+    usable = np.array([set(term.columns).isdisjoint(without) for term in encoding.terms])
     if not usable.any() or len(encoding.features.classes) > 2:
         return None
     flagged = [encoding.features.number_positions[column] for column in encoding.blank_flags]
@@ -44,7 +44,7 @@ def combination(evidence: Evidence, most_left: float, without: Collection[str] =
     if len(terms := _search(X * usable, y, most_left)):
         every = rows[places]
         X = encoding.apply(every)[:, terms]
-        columns = [encoding.terms[j].columns[0] for j in terms]
+        columns = list(encoding.columns_of(terms))
         scales = encoding.scaling[1][terms] if terms.max() < len(names) else None
         return _confirmed(
             X, every.y.astype(np.float64), columns, scales, "+-", most_left, len(encoding.terms)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtri
 
-from foldwise.core.data.roles import named_like_an_id
+from foldwise.core.checks.searches.column_kinds import shrunken_columns
+from foldwise.core.data.roles import ID_NAMES, ID_WORDS, name_key, named_like_an_id
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
 
@@ -61,6 +62,13 @@ def _is_named(column: Column) -> bool:
     return named_like_an_id(column.name) or (bool(words) and words - {"name"} <= ENTITY_WORDS)
 
 
+def _is_someone(column: Column) -> bool:
+    """Return whether the name is that of a person's or a device's id, or says nothing but "id"."""
+    words = _words(column.name)
+    is_bare_id = words <= ID_WORDS or ID_NAMES.fullmatch(name_key(column.name))
+    return _is_named(column) and bool(words & ENTITY_WORDS or is_bare_id)
+
+
 def _candidates(evidence: Evidence) -> Iterator[Column]:
     numbers = 0
     for column in evidence.profile.columns:
@@ -88,8 +96,10 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
     likeness = max(intraclass(each, groups, sizes) for each in (*flags, residuals))
     if likeness < ALIKE:
         return None
-    is_named = _is_named(column) or role == "id"
-    if not is_named and column.kind == "numeric":
+    # A shop or a product is learned so that its next row can be scored. A person is still an entity.
+    is_a_thing = column.name in shrunken_columns(evidence) and not _is_someone(column)
+    is_named = (_is_named(column) and not is_a_thing) or role == "id"
+    if not is_named and column.kind == "numeric" and not is_a_thing:
         if sizes.max() > LARGEST_SHARE * len(groups):
             return None
         stands_out = any(_is_unlike_its_neighbours(each, groups, blank) for each in (*flags, residuals))
@@ -101,8 +111,10 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
     is_certain = is_named or (not is_ordinary and _has_fingerprint(column, evidence, groups, sizes))
     # Any useful count would pass for one: the score falls when it is left out, whatever the folds.
     is_a_count = column.kind == "numeric" and role == "feature"
-    if not is_certain and (is_ordinary or is_a_count or not is_small):
+    if not is_certain and (is_ordinary or is_a_thing or is_a_count or not is_small):
         return None
+    if is_a_thing:  # Its rows are near copies, which is worth a word if the score rests on that.
+        return Entity(column.name, groups, likeness, rows_each, False, False) if is_small else None
     return Entity(column.name, groups, likeness, rows_each, is_certain, role != "feature" or is_small)
 
 

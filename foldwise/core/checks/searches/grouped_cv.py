@@ -10,7 +10,7 @@ from foldwise.core.checks.searches.sample_table import SampleTable
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.evidence.metrics import combine
-from foldwise.core.experiment import Experiment
+from foldwise.core.training.fitting import FoldResult
 from foldwise.core.training.refitting import held_out, recipe, refit
 
 MOST_FOLDS = 5
@@ -30,7 +30,7 @@ class Fall:
 
 
 def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall:
-    """Refits the sample twice, with the settings as tuned. The groups' `column` stops being a feature."""
+    """Scores the sample both ways, with the settings as tuned. The groups' `column` stops being a feature."""
     model, y = evidence.model, evidence.sample.outcomes.y
     frame = evidence.sample.frame[model.features.to_train]
     key = "group" + "_" * max(map(len, evidence.roles))
@@ -40,24 +40,34 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
     # With nothing else to learn from, the entity stays a feature whose every level is new.
     features = [name for name in shuffled.features if name != column] or shuffled.features
     transforms = {name: how for name, how in model.features.transforms.items() if name in features}
-    params = model.params | ({"transform": transforms} if model.features.transforms else {})
+    params = shuffled.params | ({"transform": transforms} if model.features.transforms else {})
 
     # Among unbalanced classes accuracy hardly moves, whatever the model has memorised.
     metric = "roc_auc" if evidence.metrics.baseline.get("accuracy", 0) > 0.7 else evidence.usual_metric
 
-    def scored(experiment: Experiment) -> tuple[float, np.ndarray]:
-        folds = refit(table, experiment, np.arange(len(frame)))
+    def scored(folds: Sequence[FoldResult]) -> tuple[float, np.ndarray]:
         predicted = model.family.mean(held_out(folds, len(frame)))
         labels = _among(y, model.features.classes, folds[0].model.features.classes)
         targets = evidence.sample.outcomes.targets._replace(y=labels)
         score = combine(folds[0].model, {}, folds, targets).cv[metric]
         return score, row_losses(folds[0].model, labels, predicted, targets.weight)
 
-    before, low = scored(shuffled)
-    after, high = scored(shuffled.changed(group=key, features=features, params=params))
+    everything = np.arange(len(frame))
+    is_fitted = _repeats_the_folds(evidence)
+    before, low = scored(evidence.folds if is_fitted else refit(table, shuffled, everything))
+    grouped = shuffled.changed(group=key, features=features, params=params)
+    after, high = scored(refit(table, grouped, everything))
     return Fall(
         metric, before, after, bool((high - low).mean() > STANDARD_ERRORS * std_error(high - low, groups))
     )
+
+
+def _repeats_the_folds(evidence: Evidence) -> bool:
+    """Return whether the sample's shuffled folds, with the settings as tuned, are the Evidence's own."""
+    experiment = evidence.experiment
+    is_dealt_otherwise = experiment.group or experiment.time or len(evidence.folds) > MOST_FOLDS
+    is_tuned = evidence.tuning or evidence.model.selection or experiment.cutoff == "auto"
+    return not (evidence.is_sampled or is_dealt_otherwise or is_tuned)
 
 
 def _among(y: np.ndarray, classes: Sequence[str], sampled: Sequence[str]) -> np.ndarray:

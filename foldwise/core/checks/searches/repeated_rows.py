@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.roles import why_an_identifier
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.table import Column
 
 FEWEST_REPEATS, FEWEST_DISTINCT_ROWS = 5, 20
 LEAST_SHARE = 0.01
@@ -20,10 +22,26 @@ class Repeats:
     copies: np.ndarray  # The places of the rows that repeat an earlier row of another fold.
 
 
+def compared_columns(evidence: Evidence) -> list[str]:
+    """Return the columns in which a copy equals its original: all but those that only name or count rows."""
+
+    def only_names_rows(column: Column) -> bool:
+        role = evidence.roles[column.name].name
+        if role == "ignored":  # An id that is listed in `exclude` has this role.
+            return why_an_identifier(column, evidence.profile.n_rows, evidence.experiment) is not None
+        return role in ("id", "group")
+
+    return [column.name for column in evidence.profile.columns if not only_names_rows(column)]
+
+
 def repeats(evidence: Evidence) -> Repeats | None:
-    """Rows alike in every feature and the target, when folds part them and chance does not explain them."""
+    """Rows alike in all but their ids, when folds part them and chance does not explain them."""
     rows, n = evidence.sampled_rows, len(evidence.sampled_rows)
-    columns = [*rows.numbers.T, *rows.codes.T, rows.y]
+    features = evidence.model.features
+    in_rows = {*features.numbers, *features.levels, features.target}
+    others = [name for name in compared_columns(evidence) if name not in in_rows]
+    other_codes = [pd.factorize(evidence.sample.frame[name])[0] for name in others]
+    columns = [*rows.numbers.T, *rows.codes.T, *other_codes, rows.y]
     # Rows that differ in a few columns differ, which spares most tables the rest.
     if n - len(pd.unique(_hashes(columns[-1:] + columns[:7]))) < FEWEST_REPEATS:
         return None

@@ -5,9 +5,13 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from foldwise.core.data.column_uses import is_text
+from foldwise.core.data.roles import assign_roles
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
+from foldwise.core.models.catalogue import find_model
 from foldwise.core.table import Column, Profile
+from foldwise.core.training.plan import learns_from_time
 from foldwise.core.training.study import Study, prepare
 
 
@@ -20,11 +24,13 @@ class SampleTable:
     def of(cls, evidence: Evidence, frame: pd.DataFrame) -> "SampleTable":
         """`frame` holds rows of the sample, and may have new columns of numbers."""
         known, blanks = evidence.profile.by_name, frame.isna().sum()
-        columns = tuple(
-            replace(known.get(name) or Column(name, "numeric", 0, frame[name].nunique()), missing=int(count))
-            for name, count in zip(frame.columns, blanks, strict=True)
-        )
-        profile = replace(evidence.profile, n_rows=len(frame), columns=columns, notes=())
+        columns = []
+        for name, count in zip(frame.columns, blanks, strict=True):
+            column = known.get(name) or Column(name, "numeric", 0, frame[name].nunique())
+            if is_text(column):  # Whether whole texts repeat is judged against the rows that there are.
+                column = replace(column, kind="text", distinct=frame[name].nunique())
+            columns.append(replace(column, missing=int(count)))
+        profile = replace(evidence.profile, n_rows=len(frame), columns=tuple(columns), notes=())
         return cls(frame.reset_index(drop=True), profile)
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
@@ -34,12 +40,23 @@ class SampleTable:
 def on_the_sample(evidence: Evidence, experiment: Experiment, frame: pd.DataFrame) -> Study:
     """Roles and the positive class are those of the whole table, which a sample might decide otherwise."""
     model, added = evidence.model, [name for name in frame if name not in evidence.roles]
-    unused = {*experiment.exclude, experiment.group}
-    features = [name for name, role in evidence.roles.items() if role.name == "feature"]
-    inherited = [name for name in (*features, *added) if name not in unused]
-    pinned = {"features": experiment.features or inherited}
+    pinned = {"features": experiment.features or [*_features(evidence, experiment), *added]}
     if len(model.features.classes) == 2:
         pinned["positive"] = model.features.classes[1]  # type: ignore[assignment]
     study = prepare(SampleTable.of(evidence, frame), experiment.changed(**pinned))
     study.plan = replace(study.plan, experiment=experiment)
     return study
+
+
+def _features(evidence: Evidence, experiment: Experiment) -> list[str]:
+    """Return the columns of the Evidence's table that this experiment would learn from."""
+    any_column = find_model(str(experiment.model)).any_column
+    if any_column == find_model(str(evidence.experiment.model)).any_column:
+        roles = evidence.roles
+    else:
+        roles = assign_roles(experiment, evidence.profile, any_column=any_column)
+    unused = {*experiment.exclude, experiment.group, experiment.time}
+    names = [name for name, role in roles.items() if role.name == "feature" and name not in unused]
+    if any_column and learns_from_time(experiment, evidence.profile, names):
+        names.append(str(experiment.time))
+    return names

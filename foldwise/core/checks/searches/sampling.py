@@ -1,8 +1,10 @@
 """Parts of the Evidence's sample, for searches that need not see all of it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.residuals import Outcomes
@@ -20,6 +22,15 @@ def at_most(most: int, places: np.ndarray, evidence: Evidence) -> np.ndarray:
 
 def some_rows(evidence: Evidence, most: int) -> np.ndarray:
     return at_most(most, np.arange(len(evidence.sample.frame)), evidence)
+
+
+def shuffling(columns: Sequence[str], frame: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
+    """Return these rows with the cells of some columns dealt out again, in a seeded order."""
+    order = np.random.default_rng(evidence.experiment.seed).permutation(len(frame))
+    shuffled = frame.copy()
+    for name in columns:
+        shuffled[name] = frame[name].array[order]
+    return shuffled
 
 
 def working_residuals(family: Family, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -45,6 +56,11 @@ def response_spread(evidence: Evidence) -> tuple[float, float]:
     spread = math.sqrt((logs[:, 1:] - logs[:, :1]).var(axis=0).max() + LOGISTIC_VARIANCE)
     information = (outcomes.fitted * (1 - outcomes.fitted)).mean()
     return spread, 1 / math.sqrt(max(information, 1e-12))
+
+
+def loss_of_a_guess(evidence: Evidence) -> float:
+    """Return the best constant's mean held-out loss, of which skill is a share. It is NaN in place of 0."""
+    return float(np.mean([fold.baseline_loss or 0.0 for fold in evidence.folds])) or math.nan
 
 
 def sample_note(evidence: Evidence, rows: int | None = None) -> str:

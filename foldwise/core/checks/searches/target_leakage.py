@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy.special import betainc, chdtrc, entr
 
 from foldwise.core.checks.searches.sampling import some_rows
+from foldwise.core.checks.searches.telling_words import Marks, mapping_words, words_of
 from foldwise.core.data.features import BLANK
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.preprocessing.expressions import Cells
+from foldwise.core.preprocessing.steps.dates import MOST_DATES_WITH_SPANS
 
 # The chance that any column of a table of noise is named.
 FALSE_ALARMS = 1e-4
@@ -38,7 +42,16 @@ def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
     for name, codes in zip(features.levels, rows.codes.T, strict=True):
         found += target.by_level(name, codes, codes == _blank_code(features.levels[name]))
     for j in _suspects(evidence, most_left):
-        found += target.by_number(features.numbers[j], rows.numbers[:, j])
+        if evidence.roles[features.numbers[j]].name != "time":  # When a row happens is always known.
+            found += target.by_number(features.numbers[j], rows.numbers[:, j])
+    for words in words_of(evidence):
+        found += target.by_words(words)
+    # A date that gives the target away by itself, as by its blanks, would do so in each of its spans too.
+    alone = {each.columns[0] for each in found if each.left < most_left}
+    dates = [name for name in features.dates if name not in alone]
+    cells = Cells(features, rows)
+    for first, second in combinations(dates[:MOST_DATES_WITH_SPANS], 2):
+        found += target.by_span(first, second, cells.numbers(second) - cells.numbers(first))
     best: dict[tuple[str, ...], Giveaway] = {}
     for giveaway in sorted(found, key=lambda each: (each.doubt is not None, each.left)):
         if giveaway.left < most_left:
@@ -133,6 +146,23 @@ class _Target:
         if len(values) <= MOST_CODES:
             yield from self.by_level(name, codes, blank)
 
+    def by_words(self, words: Marks) -> Iterator[Giveaway]:
+        values, classes = np.unique(self.y, return_inverse=True)
+        if len(values) > MOST_CODES or not (chosen := mapping_words(words, classes)):
+            return
+        codes = np.zeros(len(self.y), dtype=np.intp)
+        for code, word in enumerate(chosen, 1):
+            codes[words.rows_with(word)] = code
+        how = f"tells {self.name} by whether it {words.named(chosen)}"
+        yield Giveaway((words.column,), self._within(codes), how)
+
+    def by_span(self, first: str, second: str, days: np.ndarray) -> Iterator[Giveaway]:
+        """Yield what the days between two dates give away."""
+        if np.isnan(days).all():
+            return
+        for found in self.by_number(f"{first} to {second}", days):
+            yield replace(found, columns=(first, second), how=f"lie apart by a time that {found.how}")
+
     def _within(self, codes: np.ndarray) -> float:
         """The share of the variance that lies within these levels, or 1 if chance could do as well."""
         sizes = np.bincount(codes)
@@ -217,7 +247,7 @@ def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]
         return found
     named, encoding = {each.columns[0] for each in found}, evidence.model.encoding.plain()
     rows = evidence.sampled_rows[some_rows(evidence, 2_000)]
-    X = encoding.apply(rows)[:, [term.columns[0] not in named for term in encoding.terms]]
+    X = encoding.apply(rows)[:, np.array([named.isdisjoint(term.columns) for term in encoding.terms], bool)]
     n, p = X.shape
     if 2 * p > n:
         return found

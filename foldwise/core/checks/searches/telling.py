@@ -14,7 +14,7 @@ LEAST_SHARE_MARKED = 0.25
 MOST_STRAYS = 0.02  # As a share of the marked rows.
 
 
-def _outcomes(evidence: Evidence) -> tuple[np.ndarray, list[str]]:
+def outcomes_of(evidence: Evidence) -> tuple[np.ndarray, list[str]]:
     """Return the code of each sampled row's outcome, and the words for each code.
 
     A numeric target counts as two outcomes: its lowest value, such as zero, and any above.
@@ -26,15 +26,22 @@ def _outcomes(evidence: Evidence) -> tuple[np.ndarray, list[str]]:
     return (y > y.min()).astype(np.intp), [f"{y.min():g}", f"above {y.min():g}"]
 
 
+def events_among(outcome: np.ndarray, count: int) -> list[int]:
+    """Return the outcomes whose marks are suspect: the positive one of two, and any but the commonest.
+
+    A value that rules the usual outcome in is common in honest data: nobody leaves a fixed contract.
+    """
+    commonest = np.bincount(outcome).argmax()
+    return [k for k in range(count) if k != commonest or (count == 2 and k == 1)]
+
+
 def marks_of_an_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Yield each of these features that keeps one value until an outcome occurs, and a clause that says so.
 
     A closing bill is 0, "no" or blank for all who stayed, and something else for many who left.
     """
-    outcome, labels = _outcomes(evidence)
-    sizes = np.bincount(outcome, minlength=len(labels))
-    # A value that rules the usual outcome in is common in honest data: nobody leaves a fixed contract.
-    events = [k for k in range(len(labels)) if k != sizes.argmax() or (len(labels) == 2 and k == 1)]
+    outcome, labels = outcomes_of(evidence)
+    events = events_among(outcome, len(labels))
     for name in evidence.model.features.columns:
         if name not in names:
             continue
@@ -61,7 +68,7 @@ def marks_of_an_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[
 def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Each feature that is filled, or blank, only in rows with one outcome, and a clause that says so."""
     features = evidence.model.features
-    outcome, labels = _outcomes(evidence)
+    outcome, labels = outcomes_of(evidence)
     sizes = np.bincount(outcome)
     for name in evidence.blanks:
         blank = evidence.sample.frame[name].isna().to_numpy()

@@ -1,0 +1,89 @@
+"""How much worse a model does on rows that come after all that it was trained on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foldwise.core.checks.searches.sample_table import on_the_sample
+from foldwise.core.checks.searches.sampling import loss_of_a_guess, shuffling, some_rows
+from foldwise.core.data.column_uses import words_of_name
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.losses import std_error
+from foldwise.core.experiment import Experiment
+from foldwise.core.monitoring.challenger import as_said_by
+from foldwise.core.training.fitting import fit_fold
+from foldwise.core.training.refitting import held_out, recipe
+
+# The last two of five folds along time train on 4/6 and 5/6 of the rows, about as many as shuffled folds do.
+# The earlier ones would score lower for their few rows alone.
+FOLDS = 5
+ROWS_SWAPPED = 2_000
+RUNS = 20  # Errors follow each other in time, so noise is measured between this many runs of rows.
+STANDARD_ERRORS = 2
+MOST_BLANKS = 0.05
+BIRTH_WORDS = frozenset({"birth", "birthdate", "birthday", "born", "dob", "geburtsdatum"})
+
+
+@dataclass(frozen=True)
+class Fall:
+    size: float  # The rise in the held-out loss, as a share of a constant guess's loss.
+    beyond_noise: bool
+
+
+def ordering_dates(evidence: Evidence) -> list[str]:
+    """Return the model's dates that could say when a row happened. A birth or a date often blank cannot."""
+    return [
+        name
+        for name in evidence.model.features.numbers
+        if evidence.profile.by_name[name].kind == "date"
+        and evidence.blanks.get(name, 0) <= MOST_BLANKS * evidence.rows_used
+        and BIRTH_WORDS.isdisjoint(words_of_name(name))
+    ]
+
+
+def reliance(evidence: Evidence, date: str) -> float:
+    """Return the skill that the model loses on its own rows when their dates are shuffled."""
+    places = some_rows(evidence, ROWS_SWAPPED)
+    frame = evidence.sample.frame.iloc[places]
+    outcomes = evidence.sample.outcomes[places]
+    swapped = shuffling([date], frame, evidence)
+    before = outcomes.losses(evidence.model, outcomes.fitted)
+    after = outcomes.losses(evidence.model, evidence.model.output(swapped))
+    return float((after - before).mean() / loss_of_a_guess(evidence))
+
+
+def fall_along(evidence: Evidence, date: str, matters_from: float) -> Fall:
+    """Return the skill that the latest third of the sample loses when only earlier rows are trained on."""
+    shuffled = recipe(evidence.model, evidence.experiment.changed(folds=FOLDS))
+    in_order = _losses(evidence, shuffled.changed(time=date))
+    as_scored = evidence.sample.outcomes.losses(evidence.model, evidence.sample.output)
+    fall = _paired(evidence, date, in_order - as_scored)
+    if evidence.is_sampled and fall.size > matters_from:
+        # The table's own folds had more rows to learn from, which may be all of the difference.
+        return _paired(evidence, date, in_order - _losses(evidence, shuffled))
+    return fall
+
+
+def _losses(evidence: Evidence, experiment: Experiment) -> np.ndarray:
+    """Return each sampled row's loss in the last folds of this experiment, and NaN for the other rows."""
+    sample = evidence.sample
+    study = on_the_sample(evidence, experiment, sample.frame)
+    study.plan = replace(study.plan, sample=np.arange(len(sample.frame)))
+    last = study.plan.n_folds
+    folds = [fit_fold(study, last - 1), fit_fold(study, last)]
+    output = held_out(folds, len(sample.frame))
+    if evidence.task.has_classes:
+        output = as_said_by(evidence, folds[0].model, output, folds[0].counts)
+    scored = np.concatenate([fold.places for fold in folds])
+    losses = np.full(len(output), np.nan)
+    losses[scored] = sample.outcomes[scored].losses(evidence.model, output[scored])
+    return losses
+
+
+def _paired(evidence: Evidence, date: str, rises: np.ndarray) -> Fall:
+    """Return the mean of the rows' rises in loss, which are NaN where a row was not scored both ways."""
+    along_time = rises[np.argsort(evidence.sample.frame[date].to_numpy(), kind="stable")]
+    along_time = along_time[~np.isnan(along_time)] / loss_of_a_guess(evidence)
+    runs = np.arange(len(along_time)) * RUNS // len(along_time)
+    size = float(along_time.mean())
+    return Fall(size, size > STANDARD_ERRORS * std_error(along_time, runs))

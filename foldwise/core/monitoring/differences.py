@@ -1,0 +1,101 @@
+"""How far two samples of one column lie apart, and whether chance explains it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc, chdtrc, kolmogorov
+
+from foldwise.core.data.column_uses import MOST_LEVELS
+from foldwise.core.data.features import factorize
+from foldwise.core.wording import amount
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Literal["values", "range", "blanks"]
+    distance: float
+    p: float
+    text: str  # A clause, to follow the column's name.
+
+
+def of_blanks(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
+    """Yield the change in the share of blanks, if there are any. It counts double, as a guess fills them."""
+    blank_before = before.isna().to_numpy()
+    blank_now = now.isna().to_numpy()
+    if blank_before.any() or blank_now.any():
+        was = blank_before.mean()
+        rate = blank_now.mean()
+        counts = np.array([np.bincount(blank, minlength=2) for blank in (blank_before, blank_now)])
+        text = f"is blank in {rate:.0%} of the rows, against {was:.0%}"
+        yield Difference("blanks", min(2 * abs(rate - was), 1.0), homogeneity(counts), text)
+
+
+def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
+    """The Kolmogorov-Smirnov distance (scipy.stats loads slowly), and the few wild values that it misses."""
+    both, m, n = np.concatenate([before, now]), len(before), len(now)
+    distance = np.abs(
+        np.searchsorted(before, both, "right") / m - np.searchsorted(now, both, "right") / n
+    ).max()
+    text = (
+        f"has a mean of {amount(now.mean())} and a deviation of {amount(now.std())}, "
+        f"against {amount(before.mean())} and {amount(before.std())}"
+    )
+    if before.std() and now.std() and before.mean():
+        factor = now.std() / before.std()
+        if not 0.2 < factor < 5 and 0.8 < now.mean() / before.mean() / factor < 1.25:
+            text += f", as if it had been multiplied by {amount(float(f'{factor:.1g}'))} in a change of unit"
+    yield Difference("values", float(distance), float(kolmogorov(distance * np.sqrt(m * n / (m + n)))), text)
+    width = before[-1] - before[0]
+    if far := int(((now < before[0] - width) | (now > before[-1] + width)).sum()):
+        text = f"lies far outside {amount(before[0])} to {amount(before[-1])} in {far / n:.0%} of the rows"
+        yield Difference("range", far / n, float(bdtrc(far - 1, n, 1 / (m + 1))), text)
+
+
+def of_levels(before: pd.Series, now: pd.Series) -> Difference:
+    """The total variation distance. Rare levels count as one, or noise alone would make it large."""
+    counts = pd.DataFrame({"before": _level_counts(before), "now": _level_counts(now)})
+    counts = counts.fillna(0).sort_index()
+    shares = counts / counts.sum()
+    level = (shares["now"] - shares["before"]).abs().idxmax()
+    text = f"is {level!r} in {shares['now'][level]:.0%} of the rows, against {shares['before'][level]:.0%}"
+    table = counts.to_numpy().T
+    rare = table.sum(axis=0) * table.sum(axis=1).min() / table.sum() < 5
+    table = np.column_stack([table[:, ~rare], table[:, rare].sum(axis=1)])
+    distance = np.abs(table[0] / table[0].sum() - table[1] / table[1].sum()).sum() / 2
+    if table.shape[1] > MOST_LEVELS:
+        # Over many levels the noise adds up all the same, so what chance alone gives is taken off.
+        pooled = table.sum(axis=0) / table.sum()
+        distance -= np.sqrt(pooled * (1 - pooled) * (1 / table.sum(axis=1)).sum() / (2 * np.pi)).sum()
+    return Difference("values", float(distance), homogeneity(table), text)
+
+
+def of_new_levels(before: pd.Series, now: pd.Series) -> Difference:
+    """Return the share of the rows with a new level, beyond the trickle that such a code always brings."""
+    known = _level_counts(before)
+    counts = _level_counts(now)
+    new_rows = int(counts[~counts.index.isin(known.index)].sum())
+    # The share of levels seen once estimates the chance that the next row brings a new one (Good-Turing).
+    singles = int((known == 1).sum())
+    share = new_rows / len(now)
+    usual = singles / len(before)
+    table = np.array([[singles, len(before) - singles], [new_rows, len(now) - new_rows]])
+    text = f"has a new level in {share:.0%} of the rows, where {usual:.0%} would be usual"
+    return Difference("values", share - usual, homogeneity(table), text)
+
+
+def _level_counts(column: pd.Series) -> pd.Series:
+    codes, levels = factorize(column)
+    return pd.Series(np.bincount(codes), index=levels)
+
+
+def homogeneity(counts: np.ndarray) -> float:
+    """The p-value of a G test that two rows of counts have the same shares (scipy.stats loads slowly)."""
+    counts = counts[:, counts.sum(axis=0) > 0]
+    if counts.shape[1] < 2:
+        return 1.0
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    statistic = 2 * (counts * np.log(np.where(counts > 0, counts, 1) / expected)).sum()
+    return float(chdtrc(counts.shape[1] - 1, max(statistic, 0)))
