@@ -9,9 +9,9 @@ from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Rows
 from foldwise.core.data.words import FEWEST_ROWS, is_pair
 from foldwise.core.models.effects import Axis, Shape, coordinates
-from foldwise.core.models.solvers.additive.fitting import Problem
 from foldwise.core.models.solvers.additive.likelihood import Cases
 from foldwise.core.models.solvers.additive.monotone import Directions
+from foldwise.core.models.solvers.additive.problem import Problem
 from foldwise.core.models.solvers.additive.sparse_blocks import Grid, SparseBlock, Words
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import PERIODS, Cells, IsBlank, Lookup, Sum
@@ -92,12 +92,21 @@ class SolverColumns:
             numbers, codes, rows.y, np.ones(len(rows)) if weight is None else weight, offset, rows.words
         )
 
+    def _sample(self, share: float) -> Cases:
+        """Return a seeded sample of about this share of the rows, or all of them."""
+        generator = np.random.default_rng(self.design.seed)
+        blocks = self.design.blocks(compact=True)
+        if share < 1:
+            blocks = (rows[np.flatnonzero(generator.random(len(rows)) < share)] for rows in blocks)
+        return self.cases(Rows.join(list(blocks)))
+
     def problem(self, shape: Shape, pairs: int, monotone: Directions) -> Problem:
         features = self._features
         positions = features.number_positions
         flagged = self.design.encoding.blank_flags.keys()
         return Problem(
             read=lambda: map(self.cases, self.design.blocks(compact=True)),
+            sample=self._sample,
             rows=self.design.n,
             levels=self._level_counts,
             blanks=[j for j, term in enumerate(self.numbers) if self.blanks[j] and flagged & term.columns],

@@ -10,7 +10,7 @@ import numpy as np
 from foldwise.core.models.effects import Axis, Effect, TermAxis, WordEffect, interpolate
 from foldwise.core.models.predictors import Additive
 from foldwise.core.models.solvers.additive.columns import SolverColumns
-from foldwise.core.models.solvers.additive.fitting import Solution
+from foldwise.core.models.solvers.additive.problem import Solution
 from foldwise.core.models.solvers.additive.tables import Table, added_up
 from foldwise.core.preprocessing.expressions import IsBlank, WordSum
 from foldwise.core.preprocessing.steps.blank_flags import BlankFlags

@@ -8,8 +8,6 @@ from scipy import sparse
 from foldwise.core.models.effects import Axis, Position
 from foldwise.core.models.solvers.additive.terms import Block
 
-# Rows that weigh less than this share of the mean are left out of cross-products, which only steer steps.
-NEGLIGIBLE = 0.02
 Locate = Callable[[Axis], Position]
 
 
@@ -70,10 +68,15 @@ class Terms:
         sums = values @ self.dense.T
         return sums if self.flags is None else np.hstack([values @ self.flags, sums])
 
-    def add_products(self, total: np.ndarray, weights: np.ndarray, known: int = 0) -> None:
-        """Add the weighted cross-products to the lower triangle of `total`, below its `known` rows."""
+    def add_products(
+        self, total: np.ndarray, weights: np.ndarray, known: int = 0, negligible: float = 0.0
+    ) -> None:
+        """Add the weighted cross-products to the lower triangle of `total`, below its `known` rows.
+
+        Rows that weigh under the share `negligible` of the mean may be left out.
+        """
         dense, flags, first = self.dense, self.flags, self.first_dense
-        heavy = np.flatnonzero(weights > NEGLIGIBLE * weights.mean())
+        heavy = np.flatnonzero(weights > negligible * weights.mean())
         if len(heavy) < 0.7 * len(weights):
             dense, weights = dense.take(heavy, axis=1), weights[heavy]
             flags = None if flags is None else flags[heavy]

@@ -1,8 +1,8 @@
 """The loss of a set of rows as a function of the coefficients, summed over batches."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -13,9 +13,10 @@ from foldwise.core.models.effects import Axis, Position
 from foldwise.core.models.solvers.additive.design import Locate, Terms
 from foldwise.core.models.solvers.additive.losses import Loss
 from foldwise.core.models.solvers.additive.terms import Block
-from foldwise.core.threads import in_parallel
 
 ROWS_PER_BATCH = 2_000  # About what keeps a batch's terms in the processor's cache.
+# Rows that weigh less than this share of the mean are left out of cross-products, which only steer steps.
+NEGLIGIBLE = 0.02
 STALE = 0.4  # How far the rows' curvatures may move, relatively, before the Hessian is made anew.
 
 
@@ -29,6 +30,14 @@ class Cases(RowArrays):
     weight: np.ndarray
     offset: np.ndarray  # With shape (n_rows,), or (n_rows, n_scores) once sparse blocks are in it.
     words: sparse.csr_array | None = None
+
+
+class Products(Protocol):
+    """The terms of some rows, as far as a gradient needs them."""
+
+    def scores(self, coefficients: np.ndarray) -> np.ndarray: ...
+
+    def sums(self, values: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass
@@ -45,7 +54,8 @@ class Point:
 
     # A step that overflows gets a loss that is not finite, and is halved.
     @np.errstate(over="ignore", invalid="ignore")
-    def add(self, terms: Terms, cases: Cases, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+    def add(self, terms: Products, cases: Cases, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+        """Add these rows to the sums. Return each one's gradient and curvature: (n_scores, n_rows)."""
         losses, gradient, curvature = loss.derivatives(
             cases.y, terms.scores(self.coefficients) + cases.offset.T
         )
@@ -56,6 +66,13 @@ class Point:
         spread = np.square(gradient) if loss.has_dispersion else curvature * cases.weight
         self.squared_gradient += float(spread.sum())
         return gradient, curvature
+
+    def include(self, other: "Point") -> None:
+        """Add the sums of other rows at the same coefficients."""
+        self.gradient += other.gradient
+        self.loss += other.loss
+        self.squared_gradient += other.squared_gradient
+        self.curvature += other.curvature
 
 
 class Likelihood(Protocol):
@@ -106,41 +123,9 @@ class InMemory:
             products[:, :known, :known] = self._products[:, :known, :known]
             for terms, curvature in zip(self.terms, self._weights, strict=True):
                 for total, own in zip(products, curvature, strict=True):
-                    terms.add_products(total, own, known)
+                    terms.add_products(total, own, known, NEGLIGIBLE)
             self._products = products
         return self._products
-
-
-class Streamed:
-    """Rows that are read again for each sum."""
-
-    def __init__(self, read: Callable[[], Iterable[Cases]], loss: Loss, blocks: Sequence[Block]) -> None:
-        self.read, self.loss, self.blocks = read, loss, blocks
-
-    def at(self, coefficients: np.ndarray, products: np.ndarray | None = None) -> Point:
-        """Given `products`, the Hessians are added to them in the same pass."""
-
-        def of_batch(cases: Cases) -> tuple[Point, np.ndarray | None]:
-            own = Point(coefficients, np.zeros_like(coefficients))
-            terms = Terms(self.blocks, cache(partial(Axis.locate, rows=cases)), len(cases))
-            _, curvatures = own.add(terms, cases, self.loss)
-            if products is None:
-                return own, None
-            hessians = np.zeros_like(products)
-            for hessian, curvature in zip(hessians, curvatures, strict=True):
-                terms.add_products(hessian, curvature)
-            return own, hessians
-
-        point = Point(coefficients, np.zeros_like(coefficients))
-        batches = (part for block in self.read() for part in block.parts(ROWS_PER_BATCH))
-        for own, hessians in in_parallel(of_batch, batches):
-            point.gradient += own.gradient
-            point.loss += own.loss
-            point.squared_gradient += own.squared_gradient
-            point.curvature += own.curvature
-            if products is not None:
-                products += hessians
-        return point
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ frequency, whose prior variance falls as that of a random walk (rough) or of its
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Block:
         """Whether its terms are the flags of many levels, which are summed by level and never multiplied."""
         return len(self.axes) == 1 and self.axes[0].shape == "levels" and len(self) > MOST_LEVELS_HELD_DENSE
 
-    @property
+    @cached_property
     def factors(self) -> list[np.ndarray]:
         """For each axis, each term's values at its nodes."""
         return [basis[pick] for basis, pick in zip(self.bases, self.picks, strict=True)]
@@ -69,6 +70,11 @@ class Block:
         """The values at the nodes, for each row of coefficients."""
         first, *second = self.factors
         return first.T @ (coefficients[:, :, None] * second[0]) if second else coefficients @ first
+
+    def sums(self, node_sums: np.ndarray) -> np.ndarray:
+        """Return the sum over the nodes of each term times `node_sums`, with shape (n_scores, n_terms)."""
+        first, *second = self.factors
+        return ((first @ node_sums) * second[0]).sum(axis=2) if second else node_sums @ first.T
 
     def keeping(self, terms: np.ndarray) -> "Block":
         used = [np.unique(pick[terms], return_inverse=True) for pick in self.picks]

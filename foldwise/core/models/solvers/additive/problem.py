@@ -1,0 +1,47 @@
+"""What the additive solver is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from foldwise.core.families import Family
+from foldwise.core.models.effects import Shape
+from foldwise.core.models.solvers.additive.likelihood import Cases
+from foldwise.core.models.solvers.additive.monotone import Directions
+from foldwise.core.models.solvers.additive.sparse_blocks import (
+    SparseBlock,
+)
+from foldwise.core.models.solvers.additive.tables import Table
+
+
+@dataclass(frozen=True)
+class Problem:
+    read: Callable[[], Iterable[Cases]]
+    sample: Callable[[float], Cases]  # Returns a seeded sample of about this share of the rows.
+    rows: int
+    levels: Sequence[int]  # How many each category has.
+    blanks: Sequence[int]  # The numbers that are blank in some row.
+    family: Family
+    shape: Shape
+    pairs: int
+    monotone: Directions
+    seed: int
+    periods: Mapping[int, float] = field(default_factory=dict)  # Of the numbers that are places in a cycle.
+    times: Sequence[int] = ()  # The numbers along which a trend may be carried forward.
+    places: Sequence[tuple[int, int]] = ()  # Each latitude with its longitude, among the numbers.
+    # Codes and words, each with the flags of its terms that have enough rows, or None if all have.
+    sparse_blocks: Sequence[tuple[SparseBlock, np.ndarray | None]] = ()
+
+
+@dataclass(frozen=True)
+class Solution:
+    """All values are in the target's units, on the scale of the link."""
+
+    intercept: np.ndarray  # For each score.
+    tables: Sequence[Table]  # They are not yet centred.
+    word_weights: np.ndarray  # With shape (n_scores, n_words).
+    trends: Mapping[int, np.ndarray]  # For some of the `times`, each score's slope.
+    sample: Cases  # The rows that the knots were chosen on.
+    dof: float
+    converged: bool
