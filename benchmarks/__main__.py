@@ -6,6 +6,6 @@ python -m benchmarks
 import subprocess
 import sys
 
-for name in ("speed", "glm", "startup", "memory", "reading", "ticks", "serving"):
+for name in ("speed", "glm", "million", "scaling", "startup", "memory", "reading", "ticks", "serving"):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
