@@ -96,13 +96,15 @@ def test_the_saved_pipeline_and_the_reasons_give_the_prediction(family, shape):
 
     scored, output = model.score(new, explain=True), model.output(new)
     total = scored.filter(regex="^base|^contribution").sum(axis=1)
+    with pytest.warns(UserWarning, match="far from its other values"):
+        served = pipeline.predict_proba(new) if model.features.classes else pipeline.predict(new)
     assert pairs(model)
     if model.features.classes:
-        np.testing.assert_allclose(pipeline.predict_proba(new), output, atol=1e-12)
+        np.testing.assert_allclose(served, output, atol=1e-12)
         ordered = output if family == "binomial" else np.sort(output)
         np.testing.assert_allclose(total, np.log(ordered[:, -1] / ordered[:, -2]), atol=1e-9)
     else:
-        np.testing.assert_allclose(pipeline.predict(new), scored.prediction, rtol=1e-11, atol=1e-12)
+        np.testing.assert_allclose(served, scored.prediction, rtol=1e-11, atol=1e-12)
         np.testing.assert_allclose(total, output, atol=1e-12)
 
 
