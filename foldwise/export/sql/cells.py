@@ -165,10 +165,10 @@ def _lowered_words(sql: Writer, levels: Sequence[str]) -> dict[str, str]:
     found = trained_spellings([unicodedata.normalize("NFC", each) + " " for each in candidates], levels)
     found |= trained_spellings(spellings.TRUTHS, levels)
     for word in candidates:
-        level = found.get(unicodedata.normalize("NFC", word) + " ") or found.get(word)
-        if level and "\0" not in word:
+        match = found.get(unicodedata.normalize("NFC", word) + " ") or found.get(word)
+        if match and "\0" not in word:
             # Engines lower other letters than ASCII each in its own way, so those are left to the engine.
-            words[sql.literal(word.lower()) if word.isascii() else f"LOWER({sql.literal(word)})"] = level
+            words[sql.literal(word.lower()) if word.isascii() else f"LOWER({sql.literal(word)})"] = match
     return words
 
 

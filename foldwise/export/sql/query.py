@@ -114,7 +114,7 @@ def _undescribed(query: Query, known: Mapping[str, Column]) -> list[str]:
     references = [item for item in items if not item["alias"]] if query.definitions else nodes(query.tree)
     names = [node["column_names"][-1] for node in references if "column_names" in node]
     names += [name for node in nodes(query.tree) for name in node.get("using_columns", ())]
-    others = given_names(query.tree).union(known, dict(query.definitions))
+    others = given_names(query).union(known, dict(query.definitions))
     return [name for name in names if name.lower() not in others]
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import duckdb
@@ -93,6 +93,11 @@ class Query:
         """The outermost SELECT or set operation."""
         return self.tree["statements"][0]["node"]
 
+    @cached_property
+    def all_nodes(self) -> list[Node]:
+        """The nodes of the tree as it first was. A saved model asks for them once for each of its columns."""
+        return list(nodes(self.tree))
+
     @property
     def random_draws(self) -> int:
         """The number of samples without a seed, and of calls of random()."""
@@ -101,7 +106,7 @@ class Query:
             for node in nodes(self.tree)
         )
 
-    @property
+    @cached_property
     def definitions(self) -> list[tuple[str, set[str]]]:
         """Each column that the query makes, with the columns that it is made of."""
         made = []
@@ -110,6 +115,10 @@ class Query:
             made += [(item["key"], mentions(item["value"])) for item in node.get("replace_list", ())]
             made += [(item["value"], {item["key"]["column"].lower()}) for item in node.get("rename_list", ())]
         return [(name.lower(), parts) for name, parts in made]
+
+    @cached_property
+    def mentioned(self) -> set[str]:
+        return mentions(self.tree)
 
     @property
     def computes_with(self) -> set[str]:

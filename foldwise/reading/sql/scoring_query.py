@@ -3,7 +3,6 @@
 It gives each row the values that training gave it, and reads no more columns than that takes.
 """
 
-import copy
 import re
 from collections import ChainMap
 from collections.abc import Collection
@@ -53,12 +52,12 @@ def for_scoring(
     skipped = outcome if needs_target is False else frozenset()
     ungrouped = outcome - have if needs_target is None else skipped
     unknown = frozenset(made_of(query, outcome | unavailable(query, have).keys()))
-    filters = Filters(unknown, given_names(query.tree).union(dict(query.definitions)), skipped)
+    filters = Filters(unknown, given_names(query).union(dict(query.definitions)), skipped)
     rewriter = Rewriter(filters, _numbered_by_duckdb(query, wanted, present), ungrouped, skipped)
 
-    rewritten = Query(query.sql, copy.deepcopy(query.tree))
+    rewritten = Query.parse(query.sql)
     rewriter.query(rewritten.root, Needs(lowered(wanted)), Place(final_filters), ChainMap())
-    _drop_absent_from_stars(rewritten.root, have)
+    _drop_absent_from_stars(rewritten.root, have | given_names(query))
     return ScoringQuery(
         query=Query(as_text(rewritten.tree), rewritten.tree),
         kept=tuple(reversed(filters.kept)),
@@ -76,21 +75,25 @@ def target_columns(query: Query, target: str | None) -> frozenset[str]:
     """
     if target is None:
         return frozenset()
-    items = [item for node in nodes(query.tree) for item in node.get("select_list", ())]
-    shifted = lowered(item["alias"] for item in items if windows_in(item))
+    items = [item for node in query.all_nodes for item in node.get("select_list", ())]
+    definitions = [(name, parts) for name, parts in query.definitions if len(parts) == 1]
+    single = dict(definitions)
+    shifted = lowered(item["alias"] for item in items if item["alias"].lower() in single and windows_in(item))
     names = {target.lower()}
-    definitions = [(name, parts) for name, parts in query.definitions if name not in shifted]
-    for _ in definitions:
-        names.update(*(parts for name, parts in definitions if name in names and len(parts) == 1))
+    n_known = 0
+    while n_known < len(names):
+        n_known = len(names)
+        names.update(*(parts for name, parts in definitions if name in names - shifted))
     return frozenset(names)
 
 
 def made_of(query: Query, names: Collection[str]) -> dict[str, str]:
     """Return these names and each that the query makes of one, with the one that it is made of."""
     blame = {name: name for name in names}
-    definitions = query.definitions
-    for _ in definitions:
-        for name, parts in definitions:
+    n_known = 0
+    while n_known < len(blame):
+        n_known = len(blame)
+        for name, parts in query.definitions:
             if found := sorted(parts & blame.keys()):
                 blame.setdefault(name, blame[found[0]])
     return blame
@@ -100,16 +103,16 @@ def unavailable(query: Query, present: Collection[str]) -> dict[str, str]:
     """Return each name in the query that the `present` columns cannot give, with the column to blame."""
     definitions = query.definitions
     made = {name for name, parts in definitions if name not in parts}
-    named = mentions(query.tree).union(*(parts for _, parts in definitions))
+    named = query.mentioned.union(*(parts for _, parts in definitions))
     return made_of(query, named - lowered(present) - made - _not_columns(query))
 
 
 def depends_on_other_rows(query: Query) -> bool:
     """Return whether a row's values depend on the rows that come with it, as a rank or a share does."""
-    scans = [node for node in nodes(query.tree) if node.get("type") == "BASE_TABLE"]
+    scans = [node for node in query.all_nodes if node.get("type") == "BASE_TABLE"]
     return len({scan["table_name"].lower() for scan in scans}) < len(scans) or any(
         windows_in(node["select_list"]) or groups_rows(node) or node["from_table"]["type"] == "PIVOT"
-        for node in nodes(query.tree)
+        for node in query.all_nodes
         if node.get("type") == "SELECT_NODE"
     )
 
@@ -117,7 +120,7 @@ def depends_on_other_rows(query: Query) -> bool:
 def _numbered_by_duckdb(query: Query, wanted: Collection[str], present: Collection[str]) -> frozenset[str]:
     """Return the names of columns that are asked for by another, as the second of two `x` is by `x_1`."""
     own = lowered(present).union(dict(query.definitions))
-    asked = (lowered(wanted) | mentions(query.tree)) - own
+    asked = (lowered(wanted) | query.mentioned) - own
     stems = {numbered[1] for name in asked if (numbered := re.fullmatch(r"(.+)[_:]\d+", name))}
     return lowered([*stems, *set(sql_names(list(present))).difference(present)])
 
@@ -127,8 +130,7 @@ def _drop_absent_from_stars(root: Node, present: frozenset[str]) -> None:
     selects = [node for node in nodes(root) if node.get("type") == "SELECT_NODE"]
     for select in selects:
         others = [other for other in selects if other is not select]
-        exists = present | given_names(root)
-        exists |= lowered(item["alias"] for other in others for item in other["select_list"])
+        exists = present | lowered(item["alias"] for other in others for item in other["select_list"])
         for star in (item for item in select["select_list"] if item["class"] == "STAR"):
             star["exclude_list"] = [name for name in star["exclude_list"] if name.lower() in exists]
             star["replace_list"] = [entry for entry in star["replace_list"] if entry["key"].lower() in exists]
@@ -137,18 +139,14 @@ def _drop_absent_from_stars(root: Node, present: frozenset[str]) -> None:
             ]
 
 
-def given_names(tree: Node) -> frozenset[str]:
+def given_names(query: Query) -> frozenset[str]:
     """Return the names that lists such as `t(a, b)` give to columns."""
     keys = ("column_name_alias", "aliases", "unpivot_names")
-    lists = (node.get(key, ()) for node in nodes(tree) for key in keys)
+    lists = (node.get(key, ()) for node in query.all_nodes for key in keys)
     return lowered(name for names in lists for name in names)
 
 
 def _not_columns(query: Query) -> frozenset[str]:
     """Return names that the tree files as columns, though they are not the source's."""
-    parameters = mentions([node["lhs"] for node in nodes(query.tree) if node.get("class") == "LAMBDA"])
-    return (
-        given_names(query.tree)
-        | parameters
-        | {"current_date", "current_timestamp", "localtimestamp", "rowid"}
-    )
+    parameters = mentions([node["lhs"] for node in query.all_nodes if node.get("class") == "LAMBDA"])
+    return given_names(query) | parameters | {"current_date", "current_timestamp", "localtimestamp", "rowid"}

@@ -30,13 +30,13 @@ def is_query(node: Node) -> bool:
 
 def own_nodes(tree: Any) -> Iterator[Node]:
     """Yield the nodes of some expressions. A subquery is yielded, but nothing within it."""
-    if isinstance(tree, list):
-        for branch in tree:
-            yield from own_nodes(branch)
-    elif isinstance(tree, dict):
-        yield tree
-        if not is_query(tree):
-            yield from own_nodes(list(tree.values()))
+    waiting = [tree]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, dict):
+            yield part
+            part = [] if is_query(part) else list(part.values())
+        waiting += [branch for branch in reversed(part or ()) if branch and isinstance(branch, (dict, list))]
 
 
 def windows_in(tree: Any) -> list[Node]:
