@@ -104,6 +104,7 @@ def _read_future(
         optional=optional,
         read=experiment.read.model_copy(update=read.model_dump(exclude_defaults=True)),
         query=experiment.query if any(column.made_from for column in (*needed, *optional)) else None,
+        target=experiment.target,
         levels={name: levels for name, levels in backtest_of(evidence).inputs.known.items() if levels},
         kinds=experiment.kinds,
     ) as table:
