@@ -7,9 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.errors import InputError
 from foldwise.core.interpretation.adverse import AdverseReasons, Averages
 from foldwise.core.models.model import Model
+from foldwise.core.models.scored_zones import require_local_clocks
 from foldwise.core.table import Column, Table
 from foldwise.reading.sql.expectations import applicable, columns_tested, require
 
@@ -55,6 +57,7 @@ class RowScorer:
 
     def require_expectations(self, table: Table) -> None:
         require(applicable(self._expect, self._columns, table.profile), table)
+        require_local_clocks(self.model, table.profile)
 
     def batches(
         self, table: Table, *, interval: float | None = None, explain: bool = False
@@ -62,7 +65,7 @@ class RowScorer:
         """Yield each row's identifiers, prediction and model version, in the rows' order."""
         present = table.profile.by_name
         ids = [column.name for column in self.carried if column.name in present]
-        for rows in table.batches(list(present)):
+        for rows in table.batches([*present, *offset_columns(present.values())]):
             self._unfamiliar.update(self.model.unfamiliar(rows))
             scores = self.model.score(rows, interval=interval, explain=explain).reset_index(drop=True)
             if self._adverse:

@@ -9,6 +9,7 @@ import pandas as pd
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.interpretation.adverse import Averages
+from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.table import Table
 from foldwise.reading.scoring import open_scoring_table
@@ -66,7 +67,7 @@ class Scorer(RowScorer):
     def warnings(self, table: Table) -> list[str]:
         """About the table, once its batches are scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
-        return [*noted, *self.new_levels(), *self.drift(table)]
+        return [*noted, *zone_warnings(self.model, table.profile), *self.new_levels(), *self.drift(table)]
 
     def drift(self, table: Table) -> list[str]:
         if self._shifts is None:

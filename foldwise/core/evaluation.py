@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.core.assessments import assessment_of
 from foldwise.core.assessments.assessment import Fitted
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pandas
 from foldwise.core.evidence import coefficients, collinearity
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
@@ -111,7 +112,8 @@ def _final(study: Study, champion: Champion | None) -> Trained:
 
 
 def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sample:
-    frame = study.supply.frame(list(study.table.profile.by_name), study.plan.sample)
+    profile = study.table.profile
+    frame = study.supply.frame([*profile.by_name, *offset_columns(profile.columns)], study.plan.sample)
     numbers = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
     for fold in folds:
         numbers[fold.places] = fold.k

@@ -48,6 +48,8 @@ class Column:
     # fixed offset such as "+05:30". None if there is no such zone. `core.data.clocks` says how it is used.
     zone: str | None = field(default=None, compare=False, kw_only=True)
     unzoned: int = field(default=0, compare=False, kw_only=True)  # Times without a zone, among some with one.
+    # Of each row's offset, which the fingerprint leaves out. It keeps two tables' snapshots apart.
+    offsets_digest: str = field(default="", compare=False, kw_only=True)
     percentages: bool = field(default=False, compare=False)
     blank_words: tuple[str, ...] = ()  # Words such as NA that were blanks here, rather than levels.
     level_words: tuple[str, ...] = field(default=(), compare=False)  # Such words that were levels here.
@@ -112,7 +114,8 @@ class Table(Protocol):
         """These columns of all rows, in order, in batches whose sizes depend on the shape alone.
 
         Numbers are finite float64 or NaN; categories and text are `str` or `category` with NaN for a
-        blank; dates are datetime64.
+        blank; dates are datetime64, in UTC. A table also gives the columns that `clocks.offset_columns`
+        names for its profile.
         """
         ...
 

@@ -63,7 +63,8 @@ class RawTable:
     notes: list[Note] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)  # Those that the source itself declares.
     durations: set[str] = field(default_factory=set)  # The columns that a duration became seconds in.
-    zones: dict[str, str] = field(default_factory=dict)  # Of the typed times, which are held in UTC.
+    # Of the typed times, which are held in UTC, by their piece's `file` and their column.
+    zones: dict[tuple[str, str], str] = field(default_factory=dict)
     n_rows: int = 0
     separator: str | None = None
     may_end_in_totals: bool = False

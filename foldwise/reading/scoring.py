@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.data.spellings import level_behind_blanks
 from foldwise.core.errors import InputError, suggestion
@@ -79,7 +80,9 @@ def open_scoring_table(
         notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
         profile = replace(table.profile, columns=tuple(present[name] for name in kept), notes=tuple(notes))
         del raw  # Its cells need not stay in memory while the rows are scored.
-        yield TypedTable(profile, {name: table.chunks[name] for name in kept})
+        yield TypedTable(
+            profile, {name: table.chunks[name] for name in (*kept, *offset_columns(profile.columns))}
+        )
 
 
 def _as_an_id(column: Column) -> Wanted:
@@ -156,6 +159,7 @@ def _spell_as_trained(raw: RawTable, names: Collection[str]) -> None:
         if name not in raw.columns and fitting_names(name, others)
     }
     raw.columns = {spelt.get(name, name): chunks for name, chunks in raw.columns.items()}
+    raw.zones = {(file, spelt.get(name, name)): zone for (file, name), zone in raw.zones.items()}
 
 
 def _require(origin: str, needed: Sequence[str], present: Collection[str], known: Collection[str]) -> None:

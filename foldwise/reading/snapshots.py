@@ -1,4 +1,7 @@
-"""A typed table as one immutable DuckDB file: the rows in `cells`, their Profile as JSON in `profile`."""
+"""A typed table as one immutable DuckDB file: the rows in `cells`, their Profile as JSON in `profile`.
+
+Times are in UTC. If some were written with a zone, the table `offsets` holds each row's.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,12 +11,14 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.errors import InputError
 from foldwise.core.serialization import from_json, to_json
 from foldwise.core.table import Profile, Table
 from foldwise.core.wording import quoted
 from foldwise.reading.arrays import from_arrow
 from foldwise.reading.engine import FAILED_WRITE, connected, sql_names, store, written
+from foldwise.reading.parsing.offsets import OffsetsAsColumns
 from foldwise.reading.parsing.typed_table import as_frame, batch_starts
 
 
@@ -25,12 +30,13 @@ class Snapshot:
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         names = [column.name for column in self.profile.columns]
         fields = dict(zip(names, map(quoted, sql_names(names)), strict=True))
+        offsets = offset_columns(self.profile.columns)
+        fields |= zip(offsets, map(quoted, sql_names(offsets)), strict=True)
+        tables = "stored.cells POSITIONAL JOIN stored.offsets" if {*offsets} & {*columns} else "stored.cells"
         starts = batch_starts(self.profile)
         # A cursor of its own, so that two passes can be under way at once.
         with self.database.cursor() as cursor:
-            rows = cursor.sql(
-                f"SELECT {', '.join(fields[name] for name in columns) or 'NULL'} FROM stored.cells"
-            )
+            rows = cursor.sql(f"SELECT {', '.join(fields[name] for name in columns) or 'NULL'} FROM {tables}")
             for start, batch in zip(starts, rows.to_arrow_reader(starts.step), strict=True):
                 arrays = dict(zip(columns, map(from_arrow, batch.columns), strict=False))
                 yield as_frame(arrays, start, batch.num_rows)
@@ -41,6 +47,8 @@ def write_snapshot(table: Table, path: str | Path) -> None:
     try:
         with written(Path(path), len(table.profile.columns)) as database:
             store(table, database, "cells")
+            if offset_columns(table.profile.columns):
+                store(OffsetsAsColumns(table), database, "offsets")
             database.execute("CREATE TABLE profile AS SELECT ? AS json", [profile])
     except FAILED_WRITE as error:
         raise OSError(f"{path}: the snapshot cannot be written. {error}") from error

@@ -43,6 +43,7 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, spool: Spool) -> T
 
 def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
     from foldwise.reading.sql.leaks import with_leaks
+    from foldwise.reading.sql.passed_clocks import with_passed_clocks
     from foldwise.reading.sql.pushdown import server_filter
     from foldwise.reading.sql.queries import Query, run_query
     from foldwise.reading.sql.rehearsal import with_scoring_needs
@@ -66,6 +67,7 @@ def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None
             raise
         source = typed(raw, before | plain, experiment.read)
         result = run_query(query, source, spool, after)
+    result = with_passed_clocks(result, query, source, spool)
     profile = with_scoring_needs(result.profile, query, source, experiment.target)
     if experiment.target is not None:
         profile = with_leaks(profile, query, source.profile, experiment.target)

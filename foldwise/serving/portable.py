@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core import serialization
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.models.model import Model
+from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.table import Column, Table
 from foldwise.reading.requests import RequestReader, as_frame
 from foldwise.row_scoring import RowScorer
@@ -54,7 +56,9 @@ class PortableModel:
         """Return the model's columns for each row of the request, read as training read them."""
         frame = as_frame(request)
         with self._open(frame) as table:
-            rows = pd.concat(table.batches([column.name for column in self.model.inputs]))
+            names = [column.name for column in self.model.inputs]
+            offsets = self.model.features.offsets_among(offset_columns(table.profile.columns))
+            rows = pd.concat(table.batches([*names, *offsets]))
         return rows.set_axis(frame.index)
 
     def scores(
@@ -79,7 +83,7 @@ class PortableModel:
     def _open(self, frame: pd.DataFrame) -> Iterator[Table]:
         with self.reader.open(frame) as table:
             self._scorer.require_expectations(table)
-            for note in table.profile.notes:
-                if note.warning:
-                    warnings.warn(note.message, stacklevel=2)
+            noted = [note.message for note in table.profile.notes if note.warning]
+            for message in (*noted, *zone_warnings(self.model, table.profile)):
+                warnings.warn(message, stacklevel=2)
             yield table

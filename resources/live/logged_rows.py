@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import xxhash
 
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
 from foldwise.core.monitoring.review import Batch
@@ -48,7 +49,7 @@ def _content(table: Table) -> str:
 
 def _parts(home: Home, version: Version, evidence: Evidence, table: Table, key: RowKey) -> Iterator[pa.Table]:
     model, trained = evidence.model, training_labels(home, version, evidence, key)
-    for frame in table.batches([column.name for column in table.profile.columns]):
+    for frame in table.batches([*table.profile.by_name, *offset_columns(table.profile.columns)]):
         spelt, scores = key.spelt(frame), model.score(frame)
         columns = {name: pa.array(spelt[name], pa.string(), from_pandas=True) for name in spelt}
         if "prediction" in scores:

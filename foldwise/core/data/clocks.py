@@ -39,6 +39,12 @@ def is_offset_column(name: str) -> bool:
     return name.endswith(OFFSET_SUFFIX)
 
 
+def offset_text(minutes: int) -> str:
+    """Return an offset as ISO 8601 writes it, such as +05:30."""
+    hours, rest = divmod(abs(minutes), 60)
+    return f"{'-' if minutes < 0 else '+'}{hours:02}:{rest:02}"
+
+
 def offsets_in(zone: str, moments: np.ndarray) -> np.ndarray:
     """Return the minutes by which the zone is ahead of UTC at each datetime64 in UTC, with NaN for NaT."""
     moments = moments.astype("datetime64[us]")

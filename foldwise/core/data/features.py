@@ -1,6 +1,6 @@
 """The table's columns as arrays. Nothing here is learned from the rows that a model is fitted on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field, PlainValidator
 from scipy import sparse
 
+from foldwise.core.data.clocks import MINUTES_PER_DAY, clock_offsets, offset_column
 from foldwise.core.data.words import Vocabulary
 from foldwise.core.errors import InputError
 from foldwise.core.families import Family, Gaussian
@@ -62,6 +63,8 @@ class Rows(RowArrays):
     weight: np.ndarray | None = None
     offset: np.ndarray | None = None  # The logarithm of the exposure.
     words: sparse.csr_array | None = None  # The flags of each text's words, one text after another.
+    # Each of `Features.dates` as days since 1970 by its local clock. None if no time has a zone.
+    clocks: np.ndarray | None = None
 
     def shifted(self, output: np.ndarray) -> np.ndarray:
         """A predictor's output for these rows, with their exposure."""
@@ -86,6 +89,7 @@ class Features:
     references: dict[str, int | None] = field(default_factory=dict)
     # These are empty for a model that learns from numbers and categories alone.
     dates: tuple[str, ...] = ()  # Those of the numbers that are dates.
+    zones: dict[str, str] = field(default_factory=dict)  # Of the dates that training had in a single zone.
     time: str | None = None  # The number that orders the folds.
     # Of each text, as `common_words` lists them. A text whose values repeat is among the categories too.
     words: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -108,6 +112,10 @@ class Features:
     @property
     def to_train(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [*self.to_score, self.target, self.weight])))
+
+    def offsets_among(self, names: Container[str]) -> list[str]:
+        """Return the columns of its dates' offsets that are among these. `rows` needs them with the dates."""
+        return [offset_column(name) for name in self.dates if offset_column(name) in names]
 
     @cached_property
     def number_positions(self) -> dict[str, int]:
@@ -161,9 +169,15 @@ class Features:
             codes[:, j] = codes_among(frame[name], lookup)[take]
         weight = as_numbers(frame[self.weight])[take] if self.weight in frame else None
         y = self._target(frame, index, take)
+        offset = self._offset(frame, index, take)
         return Rows(
-            index, numbers, codes, y, weight, self._offset(frame, index, take), self._words(frame, take)
+            index, numbers, codes, y, weight, offset, self._words(frame, take), self._clocks(frame, take)
         )
+
+    def _clocks(self, frame: pd.DataFrame, take: np.ndarray) -> np.ndarray | None:
+        if not self.offsets_among(frame.columns):
+            return None
+        return np.column_stack([local_days(frame, name, self.zones.get(name))[take] for name in self.dates])
 
     def _words(self, frame: pd.DataFrame, take: np.ndarray) -> sparse.csr_array | None:
         flags = [vocabulary.flags(frame[name].take(take)) for name, vocabulary in self._vocabularies.items()]
@@ -199,6 +213,15 @@ def as_numbers(column: pd.Series) -> np.ndarray:
         return column.to_numpy(dtype=np.float64)
     seconds = column.to_numpy(dtype="datetime64[s]")
     return np.where(np.isnat(seconds), np.nan, seconds.astype(np.float64) / SECONDS_PER_DAY)
+
+
+def local_days(frame: pd.DataFrame, name: str, trained_zone: str | None) -> np.ndarray:
+    """Return a column of dates as days since 1970, by the clock that a model of that zone reads."""
+    days = as_numbers(frame[name])
+    if offset_column(name) not in frame:
+        return days
+    minutes = clock_offsets(frame[name].to_numpy(), frame[offset_column(name)].to_numpy(), trained_zone)
+    return days + minutes / MINUTES_PER_DAY
 
 
 def as_dates(days: np.ndarray) -> list[str]:

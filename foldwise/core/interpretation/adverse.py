@@ -32,6 +32,7 @@ class Averages:
     # Of any other: some values of each column. Each column is sorted on its own, so no row can be rebuilt.
     numbers: Array | None = None
     codes: Array | None = None
+    clocks: Array | None = None
 
     @classmethod
     def of(cls, model: Model, rows: Rows) -> "Averages":
@@ -42,7 +43,10 @@ class Averages:
         if total is None or not has_closed_form(model):
             random = np.random.default_rng(model.experiment.seed)
             some = rows[random.permutation(len(rows))[:BACKGROUND_ROWS]]
-            return cls(numbers=np.sort(some.numbers, axis=0), codes=np.sort(some.codes, axis=0))
+            clocks = None if some.clocks is None else np.sort(some.clocks, axis=0)
+            return cls(
+                numbers=np.sort(some.numbers, axis=0), codes=np.sort(some.codes, axis=0), clocks=clocks
+            )
         means = np.zeros((len(total.summands), len(total.base)))
         if model.predictor.coefficients is not None:  # Fitted effects have a mean of 0 already.
             values = values_of(Cells(model.features, rows))
@@ -104,6 +108,7 @@ class AdverseReasons:
         background = Rows(
             np.arange(len(numbers)), numbers, np.asarray(self._averages.codes), np.zeros(len(numbers))
         )
+        background = replace(background, clocks=self._averages.clocks)
         if rows.words is not None:  # A text is compared with an empty one.
             background = replace(background, words=sparse.csr_array((len(numbers), rows.words.shape[1])))
         own_score = self._score(outputs(self._model, rows))

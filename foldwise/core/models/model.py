@@ -103,7 +103,8 @@ class Model:
     def rows(self, frame: pd.DataFrame) -> Rows:
         """These typed rows, without their target. An error counts rows by the frame's index, from 0."""
         index = frame.index.to_numpy() if frame.index.dtype.kind == "i" else np.arange(len(frame))
-        return self.features.rows(frame[self.features.to_score], index)
+        names = [*self.features.to_score, *self.features.offsets_among(frame.columns)]
+        return self.features.rows(frame[names], index)
 
     def design(self, frame: pd.DataFrame) -> np.ndarray:
         return self.encoding.apply(self.rows(frame))

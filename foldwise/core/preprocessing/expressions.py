@@ -51,7 +51,8 @@ class Cells:
 
     def clock(self, column: str) -> np.ndarray:
         """Return a column of dates as days since 1970 by the local clock, with NaN for a blank."""
-        return self.numbers(column)
+        clocks = self._replaced.get(column, self).rows.clocks
+        return self.numbers(column) if clocks is None else clocks[:, self.features.dates.index(column)]
 
     def words(self, column: str) -> sparse.csr_array:
         """Return the flags of the text's words, with shape (n_rows, n_words)."""

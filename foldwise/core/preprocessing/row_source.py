@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.features import Features, Rows
 from foldwise.core.data.folds import CellSet, Folds
 from foldwise.core.preprocessing.spool import SpooledRows
@@ -97,7 +98,8 @@ class Supply:
 
     def _read(self, cells: CellSet, *, by_cell: bool) -> Iterator[Rows]:
         features, start = self.features, 0
-        for frame in self.table.batches(features.to_train):
+        offsets = features.offsets_among(offset_columns(self.table.profile.columns))
+        for frame in self.table.batches([*features.to_train, *offsets]):
             own = self.folds.cells[start : start + len(frame)]
             take = np.flatnonzero(np.isin(own, cells))
             if by_cell:

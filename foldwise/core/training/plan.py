@@ -184,6 +184,7 @@ def _features(
         exposure=experiment.exposure,
         references=dict(_references(experiment.reference, found.levels, {*columns} - {*names})),
         dates=tuple(column.name for column in special if column.kind == "date"),
+        zones={column.name: column.zone for column in special if column.zone},
         time=next((column.name for column in special if column.name == experiment.time), None),
         words=found.words,
         places=tuple(column_uses.places(special)),

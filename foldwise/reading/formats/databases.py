@@ -81,6 +81,8 @@ def add_result(database: duckdb.DuckDBPyConnection, sql: str, raw: RawTable) -> 
         result = result.project(", ".join(items))
     for batch in result.to_arrow_reader(rows_in_a_batch(len(names))):
         raw.durations.update(compress(names, map(is_duration, batch.schema.types)))
+        zones = (getattr(kind, "tz", None) for kind in batch.schema.types)
+        raw.zones |= {("", name): zone for name, zone in zip(names, zones, strict=True) if zone}
         raw.add(dict(zip(names, map(from_arrow, batch.columns), strict=True)))
 
 

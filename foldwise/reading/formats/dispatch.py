@@ -111,7 +111,9 @@ def _joined(parts: dict[Path, RawTable], raw: RawTable) -> RawTable:
         raw.n_rows += part.n_rows
         raw.durations |= part.durations
         raw.may_hold_subtotals |= part.may_hold_subtotals
-        raw.zones |= part.zones
+        raw.zones |= {
+            (label, name): part.zones["", own[name]] for name in own if ("", own[name]) in part.zones
+        }
         # What every file has in common need be said only of the first.
         news = [note for note in part.notes if part is first or note.lines or note not in first.notes]
         raw.notes += [replace(note, message=f"{label}: {note.message}") for note in news]

@@ -3,11 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.data.clocks import offsets_in
 from foldwise.core.data.spellings import ABBREVIATED_BLANKS, BLANKS, DASHES, blank_codes, blanks_for
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
@@ -28,10 +31,11 @@ from foldwise.reading.parsing.kinds import (
     prevails,
 )
 from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
+from foldwise.reading.parsing.offsets import with_offsets
 from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
 from foldwise.reading.parsing.units import strip_suffixes
 from foldwise.reading.parsing.words import distinct_cells, respelt, tidied, trained_spellings, usual_spellings
-from foldwise.reading.parsing.zones import is_regular_in_utc, on_local_clock, zone_remarks
+from foldwise.reading.parsing.zones import is_regular_in_utc, on_local_clock, region_named, zone_remarks
 from foldwise.reading.raw_table import Piece, RawTable
 from foldwise.reading.spool import Chunk
 
@@ -48,6 +52,7 @@ class Conversion:
         self._stripped = strip_suffixes(name, raw, self._as_written, wanted, self.blanks)
         self.counts = self._stripped.counts
         self.notes: list[Note] = []  # On how the cells were read.
+        self.offsets: list[Chunk] = []  # Once a column of times with zones is converted.
         self._trained_convention = wanted.trained.convention if wanted.trained else None
         self._note_remarks(self._stripped.remarks)
 
@@ -181,20 +186,29 @@ class Conversion:
         trained = self.wanted.trained
         local_clock = trained.local_clock if trained else self.wanted.local_clock
         chunks: list[Chunk] = []
-        local_chunks: list[Chunk] = []
+        offsets: list[Chunk] = []
+        named_zones = {region for name in counts.zone_names if (region := region_named(name))}
+        has_zones = False
         keep = self.raw.spool.keep
         for piece, chunk in self._chunks():
+            # A column without zones should cost no memory for them.
+            offsets.append(partial(pa.repeat, np.nan, piece.n_rows))
             if (array := chunk()).type == DATE:
                 ticks = array.to_numpy(zero_copy_only=False)
                 outside = (ticks < FIRST_MOMENT) | (ticks > LAST_MOMENT)
                 endless.add(outside, array, piece.first_row)
                 chunks.append(keep(blanked(array, outside)) if outside.any() else chunk)
-                if local_clock:
-                    local_chunks.append(keep(on_local_clock(chunks[-1](), self.raw.zones.get(self.name))))
+                if zone := self.raw.zones.get((piece.file, self.name)):
+                    has_zones = True
+                    named_zones.add(zone)
+                    offsets[-1] = keep(
+                        pa.array(offsets_in(zone, chunks[-1]().to_numpy(zero_copy_only=False)))
+                    )
                 continue
             text, index = distinct_cells(as_text(array), self.blanks)
             day_first = orders.ways.get(piece.file) == "day"
-            dates = Dates.of(text, first_year).values(day_first)
+            parsed = Dates.of(text, first_year)
+            dates = parsed.values(day_first)
             if counts.numbers:
                 numerals = Numerals.of(text)
                 if self.wanted.kind:
@@ -202,14 +216,14 @@ class Conversion:
                 strays.add(numerals.valid & np.isnat(dates), text, piece.first_row, index)
                 good.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
             chunks.append(keep(pa.array(dates[index], DATE, from_pandas=True)))
-            if local_clock:
-                local = Dates.of(text, first_year, local_clock=True).values(day_first)
-                local = np.where(np.isnat(local), dates, local)
-                local_chunks.append(keep(pa.array(local[index], DATE, from_pandas=True)))
-        if local_clock and not trained:
-            local_clock = not is_regular_in_utc(chunks, local_chunks)
+            if not np.isnan(parsed.offsets).all():
+                has_zones = True
+                offsets[-1] = keep(pa.array(parsed.written_offsets(day_first)[index]))
         if local_clock:
-            chunks = local_chunks
+            pairs = zip(chunks, offsets, strict=True)
+            local_chunks = [keep(on_local_clock(utc(), minutes())) for utc, minutes in pairs]
+            local_clock = bool(trained) or not is_regular_in_utc(chunks, local_chunks)
+            chunks = local_chunks if local_clock else chunks
         self._note_strays(Tally(counts.dates.count + good.count), [counts.words, strays], "dates")
         self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
         self._note_cells(
@@ -222,6 +236,9 @@ class Conversion:
             spellings=self._blank_spellings(),
             local_clock=local_clock,
         )
+        if has_zones and not local_clock:
+            self.offsets = offsets
+            measured = replace(measured, column=with_offsets(measured.column, chunks, offsets, named_zones))
         if window:
             self._note_remarks(window.remarks)
             measured = measured.knowing(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from foldwise.core.table import POSIX_FIRST_YEAR
 from foldwise.reading.arrays import DATE, TEXT, as_mask, blanked, matches
-from foldwise.reading.parsing.zones import ZONE_NAME, to_utc
+from foldwise.reading.parsing.zones import ZONE_NAME, is_known, to_utc
 
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -25,7 +25,8 @@ WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 TIME = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+    r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
     rf" ?[(\[]?(?P<zone>{ZONE_NAME})?[)\]]?)?"
 )
 # Their `day` and `month` may be the other way round. The second is narrow, so that 1.2.10 stays a version.
@@ -57,16 +58,16 @@ class Dates:
     day_first: np.ndarray
     month_first: np.ndarray
     has_short_year: np.ndarray  # The year was written with two digits.
+    # The minutes ahead of UTC, with NaN for no zone. Its two rows are for the day first and the month first.
+    offsets: np.ndarray
     zone_names: set[str] = field(default_factory=set)
     short_years: set[int] = field(default_factory=set)  # Those years, before any move to UTC.
 
     @classmethod
-    def of(cls, text: pa.Array, first_year: int = POSIX_FIRST_YEAR, local_clock: bool = False) -> "Dates":
-        """Return the dates, with each two-digit year among the hundred that start with `first_year`.
-
-        With `local_clock`, times stay as they are written, whatever their zone.
-        """
-        dates = cls(np.full(len(text), NAT), np.full(len(text), NAT), np.zeros(len(text), bool))
+    def of(cls, text: pa.Array, first_year: int = POSIX_FIRST_YEAR) -> "Dates":
+        """Return the dates, with each two-digit year among the hundred that start with `first_year`."""
+        n = len(text)
+        dates = cls(np.full(n, NAT), np.full(n, NAT), np.zeros(n, bool), np.full((2, n), np.nan))
         left = matches(text, COULD_BE_A_DATE)
         if left.any() and (iso := matches(text, ISO)).any():
             # The quick way, unless one of them is a day that does not exist.
@@ -88,16 +89,19 @@ class Dates:
                 year = digits_as_integers(parts["year"])
                 year = np.where(is_short, in_century(year, first_year), year)
                 month = _month(parts["month"])
-                time = _time(parts) if local_clock else _time(parts) - _offset(parts)
                 dates.has_short_year[left[fits]] = is_short
                 dates.short_years.update(np.unique(year[is_short]).tolist())
                 swapped = (day, month) if form in EITHER_ORDER else (month, day)
                 # An offset in digits is exact, so a name beside it is not needed.
                 zones = blanked(parts["zone"], matches(parts["sign"], ".") | ~matches(parts["zone"], "."))
-                zones = blanked(zones, np.full(len(zones), local_clock))
                 dates.zone_names.update(zones.drop_null().unique().to_pylist())
-                dates.day_first[left[fits]] = to_utc(_date(year, month, day) + time, zones)
-                dates.month_first[left[fits]] = to_utc(_date(year, *swapped) + time, zones)
+                is_zoned = matches(parts["sign"], ".") | matches(parts["utc"], ".") | is_known(zones)
+                clocks = np.array([_date(year, month, day), _date(year, *swapped)]) + _time(parts)
+                moments = np.array([to_utc(clock, zones) for clock in clocks - _offset(parts)])
+                dates.day_first[left[fits]] = moments[0]
+                dates.month_first[left[fits]] = moments[1]
+                minutes = (clocks - moments) / np.timedelta64(1, "m")
+                dates.offsets[:, left[fits]] = np.where(is_zoned, minutes, np.nan)
                 left = left[~fits]
         return dates
 
@@ -113,6 +117,11 @@ class Dates:
         """`day_first` decides only the cells that could be read either way."""
         chosen, other = (self.day_first, self.month_first)[:: 1 if day_first else -1]
         return np.where(np.isnat(chosen), other, chosen)
+
+    def written_offsets(self, day_first: bool) -> np.ndarray:
+        """Return the minutes by which each of `values` was written ahead of UTC, with NaN for no zone."""
+        chosen, other = self.offsets[:: 1 if day_first else -1]
+        return np.where(np.isnan(chosen), other, chosen)
 
 
 def dates_from_numbers(numbers: np.ndarray) -> np.ndarray:

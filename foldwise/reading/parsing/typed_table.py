@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from foldwise.core.data.clocks import offset_column
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Note, Profile
@@ -91,7 +92,9 @@ def typed(
         reader=READER,
     )
     plain = {name: how for name, each in columns.items() if (how := each.plain_reading)}
-    table = TypedTable(profile, {name: chunks for name, (chunks, _) in converted.items()}, advice, plain)
+    values = {name: chunks for name, (chunks, _) in converted.items()}
+    offsets = {offset_column(name): each.offsets for name, each in columns.items() if each.offsets}
+    table = TypedTable(profile, values | offsets, advice, plain)
     labelled = [measured.column.name for measured in measures if measured.names_totals]
     subtotals = subtotal_rows(profile, table.chunks, labelled) if raw.may_hold_subtotals else []
     if subtotals:

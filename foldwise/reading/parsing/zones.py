@@ -32,7 +32,8 @@ def _regions() -> dict[str, str]:
     return {name.lower(): name for name in available_timezones()}
 
 
-def _region(name: str) -> str | None:
+def region_named(name: str) -> str | None:
+    """Return the region of the tz database that a zone's name in lower case stands for, if any."""
     return _regions().get(REGIONS.get(name, name)) if name in REGIONS or "/" in name else None
 
 
@@ -40,7 +41,7 @@ def to_utc(clock: np.ndarray, zones: pa.Array) -> np.ndarray:
     """Times by the clock of each one's zone, in UTC. With no zone, or an unknown one, they stay."""
     for name in zones.drop_null().unique().to_pylist():
         here = among(zones, [name])
-        if region := _region(name):
+        if region := region_named(name):
             local = pa.array(clock[here], DATE, from_pandas=True)
             moments = pc.assume_timezone(local, region, ambiguous="earliest", nonexistent="latest")
             clock[here] = moments.cast(DATE).to_numpy(zero_copy_only=False)
@@ -49,9 +50,16 @@ def to_utc(clock: np.ndarray, zones: pa.Array) -> np.ndarray:
     return clock
 
 
-def on_local_clock(utc: pa.Array, zone: str | None) -> pa.Array:
-    """Return these times as a clock in the zone shows them."""
-    return pc.local_timestamp(utc.cast(pa.timestamp("us", zone))) if zone else utc
+def is_known(zones: pa.Array) -> np.ndarray:
+    """Return which of these cells name a zone whose offset is known."""
+    names = zones.drop_null().unique().to_pylist()
+    return among(zones, [name for name in names if name in OFFSETS or region_named(name)])
+
+
+def on_local_clock(utc: pa.Array, offsets: pa.Array) -> pa.Array:
+    """Return these times as they were written, given their offsets in minutes, with NaN for none."""
+    shifts = np.rint(np.nan_to_num(offsets.to_numpy()) * 60).astype("timedelta64[s]")
+    return pa.array(utc.to_numpy(zero_copy_only=False) + shifts, DATE, from_pandas=True)
 
 
 def is_regular_in_utc(utc: Sequence[Chunk], local: Sequence[Chunk]) -> bool:
@@ -73,7 +81,7 @@ def zone_remarks(names: Collection[str]) -> dict[str, bool]:
             doubtful = name in SHARED and name.replace("st", "dt") not in names
             remark = f"has times in {name.upper()}, taken as UTC{OFFSETS[name]:+g} and moved to UTC."
             remarks[remark + " Other zones have that name too." * doubtful] = doubtful
-        elif region := _region(name):
+        elif region := region_named(name):
             remarks[f"has times in {region}, which are moved to UTC."] = False
         else:
             remarks[f"has times in the unknown zone {name.upper()}, which are left as written."] = True

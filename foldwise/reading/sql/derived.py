@@ -12,6 +12,7 @@ from foldwise.reading.spool import Spool
 from foldwise.reading.sql.filters import Role
 from foldwise.reading.sql.lineage import matches
 from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.passed_clocks import with_passed_clocks
 from foldwise.reading.sql.queries import Query, QueryError, nodes, run_query
 from foldwise.reading.sql.row_order import order_as_source
 from foldwise.reading.sql.scoring_query import (
@@ -169,6 +170,7 @@ class Derivation:
             f"Its {plan.kept_in_words} must apply as in training." if plan.kept else "It joins none of them."
         )
         table = run_query(query, source, spool, wanted, scoring=True, if_empty=remedy)
+        table = with_passed_clocks(table, query, source, spool)
 
         dropped = self._lost(present) - lowered(column.name for column in self.trained)
         table = _with_columns(table, (c for c in table.profile.columns if c.name.lower() not in dropped))

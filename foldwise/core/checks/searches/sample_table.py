@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from foldwise.core.data.clocks import is_offset_column, offset_columns
 from foldwise.core.data.column_uses import is_text
 from foldwise.core.data.roles import assign_roles
 from foldwise.core.evidence.evidence import Evidence
@@ -23,6 +24,7 @@ class SampleTable:
     @classmethod
     def of(cls, evidence: Evidence, frame: pd.DataFrame) -> "SampleTable":
         """`frame` holds rows of the sample, and may have new columns of numbers."""
+        frame = frame[[name for name in frame if not is_offset_column(name)]]
         known, blanks = evidence.profile.by_name, frame.isna().sum()
         columns = []
         for name, count in zip(frame.columns, blanks, strict=True):
@@ -31,6 +33,8 @@ class SampleTable:
                 column = replace(column, kind="text", distinct=frame[name].nunique())
             columns.append(replace(column, missing=int(count)))
         profile = replace(evidence.profile, n_rows=len(frame), columns=tuple(columns), notes=())
+        # The times keep their zones, whichever columns the caller has picked.
+        frame = frame.assign(**{name: evidence.sample.frame[name] for name in offset_columns(columns)})
         return cls(frame.reset_index(drop=True), profile)
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
@@ -39,7 +43,8 @@ class SampleTable:
 
 def on_the_sample(evidence: Evidence, experiment: Experiment, frame: pd.DataFrame) -> Study:
     """Roles and the positive class are those of the whole table, which a sample might decide otherwise."""
-    model, added = evidence.model, [name for name in frame if name not in evidence.roles]
+    model = evidence.model
+    added = [name for name in frame if name not in evidence.roles and not is_offset_column(name)]
     pinned = {"features": experiment.features or [*_features(evidence, experiment), *added]}
     if len(model.features.classes) == 2:
         pinned["positive"] = model.features.classes[1]  # type: ignore[assignment]
