@@ -66,7 +66,7 @@ class RowScorer:
         present = table.profile.by_name
         ids = [column.name for column in self.carried if column.name in present]
         for rows in table.batches([*present, *offset_columns(present.values())]):
-            self._unfamiliar.update(self.model.unfamiliar(rows))
+            self._inspect(rows)
             scores = self.model.score(rows, interval=interval, explain=explain).reset_index(drop=True)
             if self._adverse:
                 scores = scores.join(self._adverse.columns(rows).reset_index(drop=True))
@@ -74,6 +74,10 @@ class RowScorer:
                 scores["model_version"] = self.version
             keys = rows[ids].astype(whole_numbers(present[name] for name in ids)).reset_index(drop=True)
             yield keys.rename(columns={name: f"id_{name}" for name in ids if name in scores}).join(scores)
+
+    def _inspect(self, rows: pd.DataFrame) -> None:
+        """Note what there will be to warn of in these typed rows."""
+        self._unfamiliar.update(self.model.unfamiliar(rows))
 
     def new_levels(self) -> Iterator[str]:
         """Yield a warning for each column in which the scored rows held levels that training lacked."""

@@ -9,6 +9,7 @@ import pandas as pd
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.interpretation.adverse import Averages
+from foldwise.core.interpretation.extrapolation import Extrapolation
 from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.table import Table
@@ -34,6 +35,7 @@ class Scorer(RowScorer):
         super().__init__(evidence.model, evidence.profile.columns, version, expect)
         self.evidence = evidence
         self._shifts: list[str] | None = None
+        self._extrapolation = Extrapolation(evidence)
         self.give_adverse_reasons(lambda: Averages.of(self.model, evidence.sampled_rows), adverse, reasons)
 
     @property
@@ -64,10 +66,20 @@ class Scorer(RowScorer):
             self.require_expectations(table)
             yield table
 
+    def _inspect(self, rows: pd.DataFrame) -> None:
+        super()._inspect(rows)
+        self._extrapolation.add(rows)
+
     def warnings(self, table: Table) -> list[str]:
         """About the table, once its batches are scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
-        return [*noted, *zone_warnings(self.model, table.profile), *self.new_levels(), *self.drift(table)]
+        return [
+            *noted,
+            *zone_warnings(self.model, table.profile),
+            *self.new_levels(),
+            *self._extrapolation.warnings(),
+            *self.drift(table),
+        ]
 
     def drift(self, table: Table) -> list[str]:
         if self._shifts is None:

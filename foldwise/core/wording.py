@@ -39,6 +39,12 @@ def joined(clauses: Sequence[str], most: int) -> str:
     return "; ".join([*clauses[:most], *more])
 
 
+def excerpt(text: str, most: int) -> str:
+    """Return the text on one line, cut to `most` characters with an ellipsis if it is longer."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1].rstrip() + "…"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

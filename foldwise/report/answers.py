@@ -10,7 +10,7 @@ from foldwise.core.interpretation.slices import Slice
 from foldwise.core.interpretation.weak_slice import WeakSlice
 from foldwise.core.result import Result
 from foldwise.core.wording import apart, counted, listing, metric_name
-from foldwise.report.curves import contrast_in_words
+from foldwise.report.column_effects import column_in_words
 from foldwise.report.drivers import drivers, is_unstable, segment_sizes
 from foldwise.report.formats import capitalized, number, percent, score
 
@@ -83,13 +83,17 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
     for name in (each.column for each in found.importance if each.is_clear and each.share >= LEAST_SHARE):
         if name in told:
             continue
-        if members := next((sorted(each, key=ranked.index) for each in sets if name in each), None):
+        place = found.map_of(name)
+        if place:
+            told |= {*place.columns}
+            contrast = column_in_words(result, name)
+            sentences.append(f"{listing(place.columns)}{': ' * bool(contrast)}{contrast}.")
+        elif members := next((sorted(each, key=ranked.index) for each in sets if name in each), None):
             told |= {*members}
             together = f"{listing(members, 2)}, which overlap and are read together"
             sentences.append(f"{together}{_observed(result, name)}.")
         else:
-            effect = found.effects.get(name)
-            contrast = effect and contrast_in_words(effect, evidence.model)
+            contrast = column_in_words(result, name)
             sentences.append(f"{name}: {contrast}." if contrast else f"{name}.")
     return sentences[:most] or ["No column improves the held-out predictions beyond noise."]
 

@@ -2,15 +2,23 @@
 
 import numpy as np
 
-from foldwise.core.evidence.effects import as_dates, is_date, level_names
+from foldwise.core.evidence.effects import as_dates, is_code, is_date, level_names
+from foldwise.core.interpretation.maps import PlaceMap
+from foldwise.core.interpretation.words import StrongestWords
 from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
+from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH
+from foldwise.core.wording import excerpt, listing
 from foldwise.report.formats import number
 
 # Few rows lie further out than this, and a curve is least sure there.
 OUTER_SHARE = 0.02
 BODY = 0.1  # A sentence sets the tenth percentile against the ninetieth.
 NEARLY_MONOTONE = 0.85  # The share of a curve's range that lies between its ends.
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+DAYS_PER_YEAR = 365.25
+LONGEST_LEVEL = 60
+WORDS_NAMED = 3
 
 
 def multiplies(model: Model) -> bool:
@@ -24,6 +32,12 @@ def scale_in_words(model: Model) -> str:
     return f"{'Factor on' if multiplies(model) else 'Change in'} {features.target}"
 
 
+def scale_of_score(model: Model, score: int) -> str:
+    """Return what one score's values measure. Beyond two classes that names its class."""
+    classes = model.features.classes
+    return f"Odds of {classes[score]}" if len(classes) > 2 else scale_in_words(model)
+
+
 def value_in_words(value: float, model: Model) -> str:
     return f"\u00d7{number(np.exp(value), 3)}" if multiplies(model) else number(value, 3, signed=True)
 
@@ -31,15 +45,25 @@ def value_in_words(value: float, model: Model) -> str:
 def knot_names(axis: TermAxis, model: Model) -> list[str]:
     if axis.shape == "levels":
         return level_names(axis, model)
+    if axis.term.cycle == "time of day":
+        return [f"{minutes // 60:02}:{minutes % 60:02}" for minutes in np.rint(60 * axis.knots).astype(int)]
+    if axis.term.cycle == "time of year":
+        return [_day_of_the_year(round(knot)) for knot in axis.knots]
     if is_date(axis, model):
-        return as_dates(axis.knots)
+        return as_dates(np.floor(axis.knots) if np.ptp(axis.knots) > len(axis.knots) else axis.knots)
     if (axis.knots % 1 == 0).all() and (np.abs(axis.knots) < 1e4).all():  # Such as years.
         return [f"{knot:.0f}" for knot in axis.knots]
     names = ([number(knot, digits) for knot in axis.knots.tolist()] for digits in range(4, 18))
     return next(each for each in names if len(set(each)) == len(each))
 
 
-def leading_score(effect: Effect) -> int:
+def _day_of_the_year(day: int) -> str:
+    day %= 366
+    month = int(np.searchsorted(DAYS_BEFORE_MONTH, day, side="right")) - 1
+    return f"{day - DAYS_BEFORE_MONTH[month] + 1} {MONTHS[month]}"
+
+
+def leading_score(effect: Effect | PlaceMap) -> int:
     """Beyond two classes, the one that the effect moves most."""
     values = effect.values.reshape(len(effect.values), -1)
     return int(np.average(np.square(values), axis=1, weights=effect.shares).argmax())
@@ -69,7 +93,11 @@ def contrast_in_words(effect: Effect, model: Model) -> str:
     """The highest point of a column's effect against its lowest, among those where many rows lie."""
     score, (axis,), shares = leading_score(effect), effect.axes, np.asarray(effect.shares)[:-1]
     values, names = effect.values[score, :-1], knot_names(axis, model)
-    if axis.shape == "levels":
+    if is_code(effect, model):
+        body = np.arange(len(values))  # Shrinkage has already allowed for a level's few rows.
+    elif axis.term.cycle:
+        body = np.flatnonzero(shares > 0)
+    elif axis.shape == "levels":
         body = np.flatnonzero(shares >= min(OUTER_SHARE, np.sort(shares)[-2:][0]))
     else:
         running = np.cumsum(shares) / (shares.sum() or 1)
@@ -78,7 +106,64 @@ def contrast_in_words(effect: Effect, model: Model) -> str:
         if shares.any():
             body = body[shares[body] > 0]  # No row lies at the knot beside a code.
     low, high = body[values[body].argmin()], body[values[body].argmax()]
-    if not 0 < (gap := values[high] - values[low]) < np.inf:
+    highest, lowest = (excerpt(names[k], LONGEST_LEVEL) for k in (high, low))
+    if axis.term.is_derived and not axis.term.cycle:
+        highest += f" {axis.name}"
+    return _contrast(highest, lowest, values[high] - values[low], score, model)
+
+
+def trend_in_words(effect: Effect, model: Model) -> str:
+    """Return how a curve goes on beyond the training rows, or nothing if it stays level."""
+    if effect.trend is None or not effect.trend.any():
+        return ""
+    [axis] = effect.axes
+    score = int(np.abs(effect.trend).argmax())
+    days, period = (DAYS_PER_YEAR, "a year") if np.ptp(axis.knots) > DAYS_PER_YEAR / 2 else (1, "a day")
+    step = days if is_date(axis, model) else 1
+    slope = effect.trend[score] * step
+    # A factor near 1 would be rounded to 1.
+    size = (
+        f"{number(100 * np.expm1(slope), 2, signed=True)}%"
+        if multiplies(model)
+        else number(slope, 3, signed=True)
+    )
+    classes = model.features.classes
+    of_what = f" in the odds of {classes[score if len(classes) > 2 else 1]}" if classes else ""
+    per = period if is_date(axis, model) else "a unit"
+    return f"after {knot_names(axis, model)[-1]} its trend goes on, at {size}{of_what} {per}"
+
+
+def words_in_words(found: StrongestWords, model: Model) -> str:
+    """Return the words that raise the prediction most, and those that lower it most."""
+    classes = model.features.classes
+    score = int(np.abs(found.values).max(axis=1).argmax())
+    values = found.values[score]
+    order = np.argsort(-values, kind="stable")
+    raising = [f"“{found.words[j]}”" for j in order[:WORDS_NAMED] if values[j] > 0]
+    lowering = [f"“{found.words[j]}”" for j in order[::-1][:WORDS_NAMED] if values[j] < 0]
+    what = f"odds of {classes[score if len(classes) > 2 else 1]}" if classes else model.features.target
+    clauses = [
+        f"{listing(words)} {'go' if len(words) > 1 else 'goes'} with {way} {what}"
+        for words, way in ((raising, "higher"), (lowering, "lower"))
+        if words
+    ]
+    return "; ".join(clauses)
+
+
+def place_in_words(found: PlaceMap, model: Model) -> str:
+    """Return a high cell of the map against a low one. A tenth of the rows lie beyond each."""
+    score = leading_score(found)
+    order = np.argsort(found.values[score])
+    running = np.cumsum(found.shares[order]) / found.shares.sum()
+    low, high = order[np.searchsorted(running, [BODY, 1 - BODY])]
+    digits = max(int(np.ceil(-np.log10(found.cell_size[0]))), 0)
+    highest, lowest = (", ".join(f"{each:.{digits}f}" for each in found.centres[k]) for k in (high, low))
+    gap = found.values[score, high] - found.values[score, low]
+    return _contrast(f"a place near ({highest})", f"one near ({lowest})", gap, score, model)
+
+
+def _contrast(highest: str, lowest: str, gap: float, score: int, model: Model) -> str:
+    if not 0 < gap < np.inf:
         return ""
     features, factor = model.features, np.exp(min(gap, 700))
     if classes := features.classes:
@@ -89,7 +174,7 @@ def contrast_in_words(effect: Effect, model: Model) -> str:
         size = f"{more} {features.target}"
     else:
         size = f"{number(gap, 3)} more {features.target}"
-    return f"{names[high]}, against {names[low]}, goes with {size}"
+    return f"{highest}, against {lowest}, goes with {size}"
 
 
 def _landmarks(values: np.ndarray, shares: np.ndarray) -> list[int]:

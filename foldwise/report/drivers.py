@@ -9,6 +9,7 @@ import numpy as np
 
 from foldwise.core.checks.collinearity import as_reported
 from foldwise.core.evidence.coefficients import Coefficient
+from foldwise.core.evidence.effects import pairs_of
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.predictors import Additive, Components, Tree
 from foldwise.core.result import Result
@@ -142,11 +143,7 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
 @_drivers.register
 def _of_additive(predictor: Additive, evidence: Evidence) -> Listing:
     model = evidence.model
-    rows = [
-        (" with ".join(each.names), effect_in_words(each, model))
-        for each in predictor.fitted_effects
-        if len(each.axes) > 1
-    ]
+    rows = [(" with ".join(each.names), effect_in_words(each, model)) for each in pairs_of(model)]
     return Listing(["Pair", scale_in_words(model)], rows, words=(0, 1))
 
 

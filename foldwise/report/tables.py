@@ -1,10 +1,13 @@
 """The report's tables, as text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.special_uses import special_uses
+from foldwise.core.preprocessing.expressions import PERIODS
+from foldwise.core.table import Column
 from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest, vif_name
@@ -101,11 +104,17 @@ def columns(evidence: Evidence) -> Listing:
     """Those that the model does not learn from come first, since they are the ones to question."""
     model, rows = evidence.model, []
     learned = model.encoding.describe()
+    uses = special_uses(model) if evidence.experiment.study_kind.fits_source_rows else {}
     for column in sorted(
         evidence.profile.columns, key=lambda each: evidence.roles[each.name].name == "feature"
     ):
         role = evidence.roles[column.name]
-        if role.name == "feature" and evidence.experiment.study_kind.fits_source_rows:
+        if uses.get(column.name):
+            treatments = list(_special_treatments(evidence, column, uses[column.name]))
+            treatment = capitalized("; ".join(["orders the folds"] * (role.name == "time") + treatments))
+        elif role.name == "time" and column.name in uses:
+            treatment = "Orders the folds, and is a feature too"
+        elif role.name == "feature" and evidence.experiment.study_kind.fits_source_rows:
             treatment = capitalized("; ".join(_treatments(evidence, column.name, learned[column.name])))
         else:
             treatment = _use(evidence, role.name) + (f": {role.reason}" if role.reason else "")
@@ -127,10 +136,36 @@ def _use(evidence: Evidence, role: str) -> str:
     }[role]
 
 
+def _special_treatments(evidence: Evidence, column: Column, uses: Sequence[str]) -> Iterator[str]:
+    features = evidence.model.features
+    cycles = [use for use in uses if use in PERIODS]
+    if cycles:
+        several = "by each row's own clock" if column.offsets else "as written"
+        clock = f"by the clock of {column.zone}" if column.zone else several
+        yield f"{listing(cycles)}, {clock}"
+    if "elapsed time" in uses:
+        yield "elapsed time"
+    if "trend" in uses:
+        yield "its trend is carried forward"
+    if "span" in uses:
+        yield "the days between it and other dates"
+    if "code" in uses:
+        yield f"a code: each of its {len(features.levels[column.name]):,} levels has a shrunken effect"
+    if "words" in uses:
+        yield f"text: {len(features.words[column.name]):,} words and pairs of words have a weight each"
+    if "place" in uses:
+        [other] = {name for place in features.places if column.name in place for name in place} - {
+            column.name
+        }
+        yield f"one place with {other}"
+
+
 def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> Iterator[str]:
     encoding = evidence.model.encoding
     if levels := learned.get("levels"):
         yield counted(len(levels), "level") + ", and one for the rarer" * learned["pooled"]
+        if evidence.profile.by_name[name].kind == "numeric":
+            yield "its numbers are taken for codes"
         if encoding.basis.drop_first:
             yield f"the first is {levels[0] or 'blank'}"
         return

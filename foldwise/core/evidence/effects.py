@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import as_dates
 from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
@@ -28,6 +29,41 @@ def is_date(axis: TermAxis, model: Model) -> bool:
     return axis.term.is_whole_column and axis.name in dates
 
 
+def count_levels(axis: TermAxis, model: Model) -> int:
+    """Return how many levels the axis's column has in training, or 0 if it is no category."""
+    is_category = isinstance(axis.term.expression, Lookup)
+    return len(model.features.levels[axis.term.columns[0]]) if is_category else 0
+
+
+def is_code(effect: Effect, model: Model) -> bool:
+    """Return whether the effect is that of a code, whose levels are too many to list."""
+    has_every_level = model.spec.any_column and len(effect.axes) == 1
+    return has_every_level and count_levels(effect.axes[0], model) > MOST_LEVELS
+
+
+def pairs_of(model: Model) -> list[Effect]:
+    """Return the additive model's pairs, the strongest first. A place is shown as a map instead."""
+    places = [{*place} for place in model.features.places]
+    pairs = (each for each in model.predictor.fitted_effects if len(each.axes) > 1)
+    return [each for each in pairs if {*each.columns} not in places]
+
+
+def strongest(values: np.ndarray, most: int) -> np.ndarray:
+    """Return the positions of the highest and the lowest of (n_scores, n) values, from the highest down.
+
+    Beyond two classes they are those that most favour any class.
+    """
+    order = np.argsort(-values.max(axis=0), kind="stable")
+    if len(values) > 1 or len(order) <= most:
+        return order[:most]
+    return np.concatenate([order[: most - most // 2], order[len(order) - most // 2 :]])
+
+
+def level_rows(effect: Effect, rows_used: int) -> np.ndarray:
+    """Return how many training rows hold each level."""
+    return np.rint(np.asarray(effect.shares) * rows_used).astype(int)
+
+
 def by_score(values: np.ndarray, model: Model) -> Any:
     """The one score's values or, for more than two classes, those of each class."""
     return values[0] if len(values) == 1 else dict(zip(model.features.classes, values, strict=True))
@@ -43,7 +79,32 @@ def describe(effect: Effect, model: Model) -> dict[str, Any]:
     if effect.shares is None or effect.std_errors is None:
         return {"columns": effect.names, "axes": axes, **values}
     errors = by_score(effect.std_errors[shown], model)
-    return {**axes[0], **values, "std_errors": errors, "shares": effect.shares[shown[1]]}
+    shares = effect.shares[shown[1]]
+    described = {"columns": effect.columns, **axes[0], **values, "std_errors": errors, "shares": shares}
+    if effect.trend is not None and effect.trend.any():
+        described["trend"] = by_score(effect.trend, model)
+    return described
+
+
+def describe_code(effect: Effect, model: Model, rows_used: int) -> dict[str, Any]:
+    """Return the same for a code's strongest levels alone, with their rows."""
+    [axis] = effect.axes
+    chosen = strongest(effect.values[:, :-1], MOST_LEVELS)
+    names = level_names(axis, model)
+    described = {
+        "columns": effect.columns,
+        "shape": axis.shape,
+        "points": [names[level] for level in chosen],
+        "values": by_score(effect.values[:, chosen], model),
+        "spread": effect.spread,
+        "std_errors": by_score(np.asarray(effect.std_errors)[:, chosen], model),
+        "shares": np.asarray(effect.shares)[chosen],
+        "rows": level_rows(effect, rows_used)[chosen],
+        "left_out": count_levels(axis, model) - len(chosen),
+    }
+    if model.family.log_link:
+        described["relativities"] = np.exp(effect.values[0, chosen])
+    return described
 
 
 def _points(axis: TermAxis, model: Model) -> dict[str, Any]:
@@ -53,4 +114,5 @@ def _points(axis: TermAxis, model: Model) -> dict[str, Any]:
         points = level_names(axis, model)
     elif is_date(axis, model):
         points = as_dates(axis.knots)
-    return {"shape": axis.shape, "points": points + [None] * axis.uses_last_node}
+    described = {"shape": axis.shape, "points": points + [None] * axis.uses_last_node}
+    return described | ({"part": axis.term.cycle} if axis.term.cycle else {})

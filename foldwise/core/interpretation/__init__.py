@@ -9,6 +9,8 @@ from functools import cached_property
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation import dependence, importance, ranking, segments, slices, weak_slice
 from foldwise.core.interpretation.held_out import HeldOut
+from foldwise.core.interpretation.maps import PlaceMap, place_maps
+from foldwise.core.interpretation.words import StrongestWords, strongest_words
 from foldwise.core.models.effects import Effect
 
 
@@ -29,10 +31,27 @@ class Interpretation:
 
     @cached_property
     def effects(self) -> dict[str, Effect]:
-        """By column, the most important first."""
+        """By the name of a column, a date's part or a span. Those of the most important column come first."""
         if not self._held_out:
             return {}
         return dependence.effects(self._evidence, [each.column for each in self.importance])
+
+    @cached_property
+    def words(self) -> dict[str, StrongestWords]:
+        """By column."""
+        return strongest_words(self._evidence)
+
+    @cached_property
+    def maps(self) -> list[PlaceMap]:
+        return place_maps(self._evidence)
+
+    def effects_of(self, column: str) -> list[Effect]:
+        """Return the curves and level tables that read this column, the strongest first."""
+        own = [effect for effect in self.effects.values() if column in effect.columns]
+        return sorted(own, key=lambda effect: -effect.spread)
+
+    def map_of(self, column: str) -> PlaceMap | None:
+        return next((each for each in self.maps if column in each.columns), None)
 
     @cached_property
     def search(self) -> weak_slice.Search | None:

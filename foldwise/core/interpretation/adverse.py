@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from foldwise.core.data.clocks import offset_column, offset_text
 from foldwise.core.data.features import Rows, factorize, spelling
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
@@ -17,10 +18,12 @@ from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.terms import values_of
 from foldwise.core.serialization import Array
+from foldwise.core.wording import excerpt
 
 USUAL_REASONS, MOST_REASONS = 4, 50
 BACKGROUND_ROWS = 32
 NEGLIGIBLE = 1e-12
+LONGEST_VALUE = 120
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class AdverseReasons:
             which = np.where(push > NEGLIGIBLE, which, -1)
             values = np.full(len(rows), None, dtype=object)
             for j in np.unique(which[which >= 0]):
-                values[which == j] = _cells(frame[names[j]][which == j])
+                values[which == j] = _cells(frame[which == j], names[j])
             columns[f"adverse_{rank}"] = pd.array(np.array([*names, None], dtype=object)[which], dtype="str")
             columns[f"adverse_{rank}_value"] = pd.array(values, dtype="str")
             columns[f"adverse_{rank}_contribution"] = np.where(which >= 0, push, np.nan)
@@ -139,6 +142,18 @@ def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:
     return np.where(np.arange(len(options)) == chosen, 1, -1 / (len(options) - 1))
 
 
-def _cells(column: pd.Series) -> np.ndarray:
+def _cells(frame: pd.DataFrame, name: str) -> np.ndarray:
+    """Return a column's cells as text of one short line each. A time is given as it was written."""
+    column = frame[name]
+    zones = np.full(len(column), "", dtype=object)
+    if offset_column(name) in frame:
+        minutes = frame[offset_column(name)]
+        column = column + pd.to_timedelta(minutes.fillna(0), "min").dt.as_unit("us")
+        codes, offsets = pd.factorize(minutes)
+        zones = np.array([*(offset_text(round(each)) for each in offsets), ""], dtype=object)[codes]
     codes, levels = factorize(column)
-    return np.array([level.removesuffix(" 00:00:00") or "blank" for level in levels], dtype=object)[codes]
+    if column.dtype.kind == "M" and offset_column(name) not in frame:
+        levels = [level.removesuffix(" 00:00:00") for level in levels]
+    return (
+        np.array([excerpt(level, LONGEST_VALUE) or "blank" for level in levels], dtype=object)[codes] + zones
+    )

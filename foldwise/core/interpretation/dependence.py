@@ -4,20 +4,26 @@ They take the form of the additive model's own effects, which it gives exactly.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Rows, as_numbers
+from foldwise.core.evidence.effects import strongest
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation.swapping import as_scores, is_a_sum_of_columns, outputs, with_column
-from foldwise.core.models.effects import Effect, TermAxis, interpolate
+from foldwise.core.models.effects import Effect, Position, TermAxis, interpolate
 from foldwise.core.models.model import Model
-from foldwise.core.preprocessing.expressions import Cells, Number
+from foldwise.core.preprocessing.expressions import PERIODS, Cells, Lookup, Number
 from foldwise.core.preprocessing.steps.numbers import Numbers
 from foldwise.core.preprocessing.terms import Term
 
 QUANTILES = np.r_[0, 0.01, 0.05, np.arange(1, 10) / 10, 0.95, 0.99, 1]
+KNOTS_OF_A_DATE = 25
+LEVELS_OF_A_CODE = 24
+ROWS_FOR_A_CODES_MEAN = 60
 MOST_FOLDS = 10
 # A sum of columns has one curve for every row. Other models are averaged over this many.
 BACKGROUND_ROWS = 40
@@ -27,41 +33,108 @@ LEAST_PROBABILITY = 1e-3  # A tree can say 0, which has no log-odds.
 
 @np.errstate(all="ignore")
 def effects(evidence: Evidence, names: Sequence[str]) -> dict[str, Effect]:
-    """Of these columns or, if they are many, the first of them."""
+    """Return the effects of these columns in their order or, if they are many, of the first of them."""
+    predictor = evidence.model.predictor
+    if not (predictor.fitted_effects or predictor.word_effects):
+        names = names[: MOST_COLUMNS if _is_cheap(evidence) else MOST_COSTLY_COLUMNS]
+    return {effect.names[0]: effect for name in names for effect in curves_of(evidence, name)}
+
+
+@np.errstate(all="ignore")
+def curves_of(evidence: Evidence, name: str) -> list[Effect]:
+    """Return a column's curve or level table. A date has one for each part, and for each span up to it."""
     model = evidence.model
-    if not (model.predictor.fitted_effects or model.predictor.word_effects):
-        return _partial_dependence(evidence, [name for name in names if name not in model.features.words])
-    ranks = {name: rank for rank, name in enumerate(names)}
-    curves = [effect for effect in model.predictor.fitted_effects if len(effect.axes) == 1]
-    curves = [effect for effect in curves if effect.columns[0] in ranks]
-    return {effect.names[0]: effect for effect in sorted(curves, key=lambda effect: ranks[effect.columns[0]])}
+    if model.predictor.fitted_effects or model.predictor.word_effects:
+        curves = [effect for effect in model.predictor.fitted_effects if len(effect.axes) == 1]
+        return [effect for effect in curves if effect.columns[0] == name]
+    if name in model.features.dates:
+        terms = [term for term in model.terms if term.kind == "number" and term.columns[0] == name]
+        found = [_along_a_term(evidence, term) for term in terms]
+    elif name in model.features.numbers or name in model.features.levels:
+        found = [_along_a_column(evidence, name)]
+    else:
+        found = []
+    return [effect for effect in found if effect]
 
 
-def _partial_dependence(evidence: Evidence, names: Sequence[str]) -> dict[str, Effect]:
+def background_rows(evidence: Evidence, count: int = BACKGROUND_ROWS) -> Rows:
+    """Return the seeded sample of rows that a partial dependence is averaged over."""
+    rows = evidence.sampled_rows
+    return rows[np.random.default_rng(evidence.experiment.seed).permutation(len(rows))[:count]]
+
+
+def _models(evidence: Evidence) -> list[Model]:
+    return [evidence.model, *(fold.model for fold in evidence.folds[-MOST_FOLDS:])]
+
+
+def _is_cheap(evidence: Evidence) -> bool:
+    return all(map(is_a_sum_of_columns, _models(evidence)))
+
+
+def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
     model = evidence.model
-    models = [model, *(fold.model for fold in evidence.folds[-MOST_FOLDS:])]
-    is_cheap = all(map(is_a_sum_of_columns, models))
-    rows, random = evidence.sampled_rows, np.random.default_rng(evidence.experiment.seed)
-    background = rows[random.permutation(len(rows))[: 1 if is_cheap else BACKGROUND_ROWS]]
-    found = {
-        name: _effect(evidence, name, models, background)
-        for name in names[: MOST_COLUMNS if is_cheap else MOST_COSTLY_COLUMNS]
-    }
-    return {name: effect for name, effect in found.items() if effect}
-
-
-def _effect(evidence: Evidence, name: str, models: Sequence[Model], background: Rows) -> Effect | None:
-    j, is_category = evidence.model.features.columns.index(name), name in evidence.model.features.levels
-    axis, cells, settings = (_levels if is_category else _knots)(evidence, name)
+    levels = model.features.levels.get(name)
+    is_code = model.spec.any_column and len(levels or ()) > MOST_LEVELS
+    axis, cells, settings = (_knots if levels is None else _code if is_code else _levels)(evidence, name)
     if not len(axis.knots):
         return None
+    background = background_rows(evidence, 1 if _is_cheap(evidence) else BACKGROUND_ROWS)
     rows = background[np.tile(np.arange(len(background)), len(settings))]
-    rows = with_column(rows, j, settings.repeat(len(background)))
-    curves = np.array([_averaged(model, outputs(model, rows), len(settings)) for model in models])
+    rows = with_column(rows, model.features.columns.index(name), settings.repeat(len(background)))
+    curves = np.array([averaged(each, outputs(each, rows), len(settings)) for each in _models(evidence)])
+    position = axis.place(cells)
+    if not is_code:
+        return _centred(evidence, axis, curves, position)
+    # The settings end in the levels of some random rows, which stand for all those that have no node.
+    of_random_rows = curves[..., axis.size :]
+    means = of_random_rows.mean(axis=2)
+    effect = _centred(evidence, axis, curves[..., : axis.size], position, means)
+    return effect and replace(effect, spread=float(np.sqrt(of_random_rows[0].var(axis=1).mean())))
+
+
+def _along_a_term(evidence: Evidence, term: Term) -> Effect | None:
+    """Return the dependence on one part of a date, with its other parts held as they are."""
+    cells = Cells(evidence.model.features, evidence.sampled_rows)
+    is_filled = ~np.isnan([cells.numbers(column) for column in term.columns]).any(axis=0)
+    values = term.values(cells)[is_filled]
+    if not len(values):
+        return None
+    if term.cycle == "weekday":
+        axis = TermAxis(term, "levels", np.arange(PERIODS["weekday"]))
+        values = values.astype(np.intp)
+    else:
+        quantiles = np.linspace(0, 1, KNOTS_OF_A_DATE)
+        knots = np.unique(values)
+        if len(knots) > len(quantiles):
+            knots = np.unique(np.quantile(values, quantiles, method="nearest"))
+        axis = TermAxis(term, "lines", knots)
+    random = np.random.default_rng(evidence.experiment.seed)
+    background = evidence.sampled_rows[random.permutation(np.flatnonzero(is_filled))[:BACKGROUND_ROWS]]
+
+    curves = []
+    for model in _models(evidence):
+        X = np.tile(model.predictor.inputs(model.encoding, background), (len(axis.knots), 1))
+        # A fold's rows may span too little time for it to have the term.
+        own = [j for j, each in enumerate(model.terms) if each.name == term.name]
+        X[:, own] = axis.knots.repeat(len(background))[:, None]
+        curve = averaged(model, model.predictor.output(X), len(axis.knots))
+        # A blank date lacks all its parts at once, so the last node is not used.
+        curves.append(np.column_stack([curve, curve.mean(axis=1)]))
+    return _centred(evidence, axis, np.array(curves), axis.place(values))
+
+
+def _centred(
+    evidence: Evidence,
+    axis: TermAxis,
+    curves: np.ndarray,
+    position: Position,
+    means: np.ndarray | None = None,
+) -> Effect | None:
+    """Return the effect, given the curves of the model and of its folds: (n_models, n_scores, n_nodes)."""
     if not np.isfinite(curves).all():
         return None
-    shares = axis.shares(position := axis.place(cells))
-    curves -= (curves @ shares)[..., None]
+    shares = axis.shares(position)
+    curves = curves - (curves @ shares if means is None else means)[..., None]
     # Fits that each leave out one fold are a jackknife. Along time they are not, and only show the drift.
     count = len(evidence.folds)
     inflation = 1 if evidence.experiment.time else (count - 1) / np.sqrt(count)
@@ -70,7 +143,7 @@ def _effect(evidence: Evidence, name: str, models: Sequence[Model], background: 
     return Effect((axis,), curves[0], spread, shares, errors)
 
 
-def _averaged(model: Model, output: np.ndarray, nodes: int) -> np.ndarray:
+def averaged(model: Model, output: np.ndarray, nodes: int) -> np.ndarray:
     """Each score at each node, over the background rows."""
     if isinstance(model.family, Brier):
         return as_scores(output.reshape(nodes, -1, output.shape[1]).mean(axis=1), LEAST_PROBABILITY)
@@ -101,3 +174,20 @@ def _levels(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.nda
     kept = [features.level_codes[name][level] for level in category.kept]
     # A level that was never seen is scored with the pooled ones.
     return axis, nodes, np.r_[kept, np.full(1 + category.pooled, -1)]
+
+
+def _code(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
+    """Return the same for the levels of a code that its ridge regression finds strongest."""
+    model = evidence.model
+    features = model.features
+    parts = (part for term in model.terms if term.kind == "number" for part in term.expression.walk())
+    tables = [part.table(features)[:-1] for part in parts if isinstance(part, Lookup) and part.column == name]
+    chosen = strongest(np.array(tables), LEVELS_OF_A_CODE) if tables else np.arange(0)
+    levels = tuple(features.levels[name][code] for code in chosen)
+    positions = Lookup(name, levels, tuple(map(float, range(len(levels)))), default=-1.0)
+    term = replace(model.encoding.category(name).code, expression=positions)
+    cells = Cells(features, evidence.sampled_rows)
+    random = np.random.default_rng(evidence.experiment.seed)
+    of_random_rows = random.choice(cells.codes(name), ROWS_FOR_A_CODES_MEAN)
+    axis = TermAxis(term, "levels", np.arange(len(levels)))
+    return axis, term.values(cells).astype(np.intp), np.r_[chosen, -1, of_random_rows]

@@ -12,6 +12,7 @@ from foldwise.core.assessments import assessment_of
 from foldwise.core.evidence import effects
 from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.special_uses import special_uses
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.predictors import Additive, Centres, Components, Tree
@@ -67,12 +68,14 @@ def params_document(params: Mapping[str, Any]) -> dict[str, Any]:
 
 def _data(evidence: Evidence) -> dict[str, Any]:
     profile, columns = evidence.profile, {}
+    uses = special_uses(evidence.model)
     for column in profile.columns:
         role = evidence.roles[column.name]
         facts = {
             "role": role.name,
             "reason": role.reason,
             "kind": column.kind,
+            "used_as": uses.get(column.name) or None,
             "missing": column.missing,
             "mean": column.mean,
         }
@@ -183,7 +186,7 @@ def _of_additive(predictor: Additive, evidence: Evidence) -> dict[str, Any]:
     model = evidence.model
     return {
         "intercept": effects.by_score(predictor.intercept, model),
-        "pairs": [effects.describe(each, model) for each in predictor.fitted_effects if len(each.axes) > 1],
+        "pairs": [effects.describe(each, model) for each in effects.pairs_of(model)],
     }
 
 

@@ -3,17 +3,50 @@
 from dataclasses import asdict
 from typing import Any
 
-from foldwise.core.evidence.effects import describe
+from foldwise.core.evidence.effects import by_score, describe, describe_code, is_code
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation import Interpretation
+from foldwise.core.interpretation.maps import PlaceMap
 from foldwise.core.interpretation.slices import Slice
+from foldwise.core.interpretation.words import StrongestWords
+from foldwise.core.models.model import Model
 from foldwise.core.serialization import given
 
 
 def by_column(found: Interpretation, evidence: Evidence) -> dict[str, Any]:
+    model = evidence.model
+    effects = {
+        name: describe_code(each, model, evidence.rows_used)
+        if is_code(each, model)
+        else describe(each, model)
+        for name, each in found.effects.items()
+    }
     return {
         "importance": {each.column: each.share for each in found.importance} or None,
-        "effects": {name: describe(effect, evidence.model) for name, effect in found.effects.items()} or None,
+        "effects": effects or None,
+        "words": {name: _words(each, model) for name, each in found.words.items()} or None,
+        "places": [_place(each, model) for each in found.maps] or None,
+    }
+
+
+def _words(found: StrongestWords, model: Model) -> dict[str, Any]:
+    return {
+        "words": found.words,
+        "values": by_score(found.values, model),
+        "rows": found.rows,
+        "typical_length": found.typical_length,
+        "left_out": found.count - len(found.words),
+    }
+
+
+def _place(found: PlaceMap, model: Model) -> dict[str, Any]:
+    return {
+        "columns": found.columns,
+        "cell_size": found.cell_size,
+        "latitudes": found.centres[:, 0].round(7),
+        "longitudes": found.centres[:, 1].round(7),
+        "values": by_score(found.values, model),
+        "shares": found.shares,
     }
 
 

@@ -152,6 +152,11 @@ class Canvas:
             f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" fill="{colour}"/>'
         )
 
+    def boxes(self, xs: ArrayLike, ys: ArrayLike, width: float, height: float, colour: str) -> None:
+        """Draw boxes of one size, with their top left corners at these points."""
+        path = "".join(f"M{point}h{width:.1f}v{height:.1f}h-{width:.1f}z" for point in _points(xs, ys))
+        self._parts.append(f'<path d="{path}" fill="{colour}"/>')
+
     def dots(
         self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN, size: float = 8, opacity: float = 1
     ) -> None:

@@ -7,11 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from foldwise.core.models.model import Model
+from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH
+from foldwise.report.curves import MONTHS, multiplies, scale_in_words
 from foldwise.report.formats import number
 
 PADDING = 0.04
 MOST_STEPS = 6
 LARGEST = 1e300  # The distance between two larger values would overflow.
+LARGEST_LOG = 30
 SUFFIXES = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
@@ -51,6 +55,17 @@ def logarithmic(label: str, *values: ArrayLike) -> Scale:
     return Scale(label, low, high, [_labelled([tick])[0] for tick in ticks], log=True)
 
 
+def as_shown(effects: np.ndarray, model: Model) -> np.ndarray:
+    """Return effects on the scale of the link as factors, if the model multiplies, or else as they are."""
+    return np.exp(effects.clip(-LARGEST_LOG, LARGEST_LOG)) if multiplies(model) else effects
+
+
+def of_effects(model: Model, *shown: ArrayLike) -> Scale:
+    """Of values from `as_shown`. It includes the value of no effect."""
+    label = scale_in_words(model)
+    return logarithmic(label, *shown, 1) if multiplies(model) else linear(label, *shown, 0)
+
+
 def shares(label: str, top: float = 1) -> Scale:
     return Scale(label, -0.02 * top, 1.02 * top, [(top * k / 4, f"{top * k / 4:.0%}") for k in range(5)])
 
@@ -63,6 +78,16 @@ def days(label: str, values: ArrayLike) -> Scale:
     marks = np.arange(first + 1, last + 1, max((last - first).astype(int) // 4, 1))
     ticks = [(mark.astype("M8[m]").astype(float) / 1440, str(mark).replace("T", " ")) for mark in marks]
     return Scale(label, low, high, ticks)
+
+
+def hours(label: str) -> Scale:
+    """Of the time of day, in hours."""
+    return Scale(label, -0.3, 24.3, [(hour, f"{hour:02}:00") for hour in range(0, 25, 6)])
+
+
+def months(label: str) -> Scale:
+    """Of the time of year, in days from 1 January."""
+    return Scale(label, -4, 370, list(zip(DAYS_BEFORE_MONTH, MONTHS, strict=True)))
 
 
 def named(label: str, names: Sequence[str]) -> Scale:

@@ -1,0 +1,162 @@
+"""The scored rows that lie beyond the end of a curve that was still moving, where the model stays level."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import as_dates
+from foldwise.core.evidence.effects import is_date
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.interpretation.dependence import curves_of
+from foldwise.core.interpretation.swapping import as_scores, outputs
+from foldwise.core.models.effects import Effect, interpolate
+from foldwise.core.preprocessing.expressions import Cells
+from foldwise.core.preprocessing.steps.dates import Dates
+from foldwise.core.preprocessing.terms import Term
+from foldwise.core.wording import apart, counted, listing
+
+# Distances beyond the end, as shares of the training range. Rows between the two count only if they are many.
+NEAR, FAR = 0.05, 0.25
+MANY = 0.01  # As a share of the scored rows.
+LAST_ROWS = 0.1  # The share of the training rows over which a curve's last slope is taken.
+STILL_MOVING = 0.1  # The least share of that rise which must lie in the outer half of those rows.
+# The change that the model leaves out, had the curve gone on, in standard deviations of its scores.
+LEAST_CHANGE = 0.05
+MOST_ROWS_NAMED = 5
+ROWS_FOR_SPREAD = 2_000
+
+
+@dataclass
+class _End:
+    """One end of a number's training range, with the scored rows that lie beyond it."""
+
+    evidence: Evidence
+    term: Term
+    side: int  # 1 for the upper end, and -1 for the lower.
+    trained: np.ndarray  # The sampled rows' values, without blanks.
+    value: float
+    width: float  # Of the training range.
+    count: int = 0
+    first_rows: list[int] = field(default_factory=list)
+    furthest: float = 0.0
+
+    @cached_property
+    def curve(self) -> Effect | None:
+        curves = curves_of(self.evidence, self.term.columns[0])
+        return next((each for each in curves if each.names == (self.term.subject,)), None)
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """The rise of each score for a unit outwards. It is 0 where the curve is level or goes on."""
+        curve = self.curve
+        if curve is None or len(curve.axes[0].knots) < 2:
+            return np.zeros(1)
+        if self.side > 0 and curve.trend is not None and curve.trend.any():
+            return np.zeros(1)
+        outwards = self.side * self.trained
+        end = outwards.max()
+        inner = outwards[outwards < end]
+        if not len(inner):
+            return np.zeros(1)
+        starts = np.minimum(np.quantile(outwards, [1 - LAST_ROWS, 1 - LAST_ROWS / 2]), inner.max())
+        position = curve.axes[0].place(self.side * np.append(starts, end))
+        values = interpolate(curve.values, position)
+        rise = values[:, 2] - values[:, 0]
+        outer_rise = values[:, 2] - values[:, 1]
+        noise = np.nan_to_num(interpolate(np.asarray(curve.std_errors), position)[:, 2])
+        is_moving = (np.abs(rise) > noise) & (outer_rise * np.sign(rise) >= STILL_MOVING * np.abs(rise))
+        return np.where(is_moving, rise / (end - starts[0]), 0.0)
+
+
+class Extrapolation:
+    """Collects such rows from the batches of one table."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._n_rows = 0
+        self._ends = list(_ends(evidence))
+
+    def add(self, frame: pd.DataFrame) -> None:
+        """Look at the next typed rows."""
+        model = self._evidence.model
+        if not self._ends:
+            return
+        # Splitting the texts again would cost as much as scoring them.
+        numbers = replace(model.features, levels={}, words={}, target=None)
+        cells = Cells(numbers, numbers.rows(frame, np.arange(len(frame))))
+        for end in self._ends:
+            distance = end.side * (_values(end.term, cells) - end.value)
+            is_beyond = distance > NEAR * end.width
+            if not is_beyond.any() or not end.slopes.any():
+                continue
+            is_beyond &= distance * np.abs(end.slopes).max() > LEAST_CHANGE * self._spread
+            rows = np.flatnonzero(is_beyond)
+            end.count += len(rows)
+            end.first_rows += (self._n_rows + 1 + rows[: MOST_ROWS_NAMED - len(end.first_rows)]).tolist()
+            end.furthest = max(end.furthest, distance[rows].max(initial=0))
+        self._n_rows += len(frame)
+
+    def warnings(self) -> Iterator[str]:
+        for end in self._ends:
+            if end.count and (end.count >= MANY * self._n_rows or end.furthest >= FAR * end.width):
+                yield self._in_words(end)
+
+    @cached_property
+    def _spread(self) -> float:
+        """The standard deviation of the model's scores over training rows."""
+        rows = self._evidence.sampled_rows
+        scores = as_scores(outputs(self._evidence.model, rows[:: len(rows) // ROWS_FOR_SPREAD + 1]), 1e-3)
+        return float(np.sqrt(scores.var(axis=1).mean()))
+
+    def _in_words(self, end: _End) -> str:
+        assert end.curve
+        model = self._evidence.model
+        values = np.array([end.value, end.value + end.side * end.furthest])
+        is_a_date = is_date(end.curve.axes[0], model)
+        last, furthest = as_dates(np.floor(values)) if is_a_date else apart(values.tolist(), 4)
+        what = (
+            f"The column {end.term.subject!r}" if end.term.is_whole_column else f"The span {end.term.name!r}"
+        )
+        where = ("after", "before") if is_a_date else ("above", "below")
+        moving = "changing" if len(end.slopes) > 1 else "rising" if end.slopes[0] > 0 else "falling"
+        rows = f"row{'s' * (end.count > 1)} {listing(end.first_rows, total=end.count)}"
+        return (
+            f"{what} lies {where[end.side < 0]} its training range in {counted(end.count, 'row')}, as far as "
+            f"{furthest}: {rows}. Its effect was still {moving} towards the range's end at {last}, and the "
+            f"model holds it level beyond. Train on rows that reach further, or treat these scores with care."
+        )
+
+
+def _ends(evidence: Evidence) -> Iterator[_End]:
+    """Yield both ends of each number and span, if the model is one that stays level beyond them."""
+    model = evidence.model
+    if not model.task.has_target or model.predictor.weights_by_term() is not None:
+        return
+    cells = Cells(model.features, evidence.sampled_rows)
+    on_maps = {name for place in model.features.places for name in place}
+    curves = {each.names[0]: each.axes[0] for each in model.predictor.fitted_effects if len(each.axes) == 1}
+    for term in model.terms:
+        is_span = term.step == Dates.name and not term.cycle
+        if term.kind != "number" or not (term.is_whole_column or is_span) or term.subject in on_maps:
+            continue
+        values = _values(term, cells)
+        values = values[~np.isnan(values)]
+        # The sample may lack the table's own extremes.
+        known = [*curves[term.subject].knots[[0, -1]]] if term.subject in curves else []
+        column = evidence.profile.by_name.get(term.subject)
+        if evidence.is_sampled and column and column.low is not None and column.high is not None:
+            known += [column.low, column.high]
+        if len(values) and np.ptp(values):
+            low = min([values.min(), *known])
+            high = max([values.max(), *known])
+            yield _End(evidence, term, 1, values, high, high - low)
+            yield _End(evidence, term, -1, values, low, high - low)
+
+
+def _values(term: Term, cells: Cells) -> np.ndarray:
+    """Return the term in its own units, with NaN where a column of it is blank."""
+    is_blank = np.isnan([cells.numbers(column) for column in term.columns]).any(axis=0)
+    return np.where(is_blank, np.nan, term.expression.evaluate(cells))
