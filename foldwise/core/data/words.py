@@ -14,12 +14,15 @@ from scipy import sparse
 
 FEWEST_ROWS = 5  # A word that fewer rows hold may be a name or a number, and never becomes a term.
 MOST_WORDS = 100_000  # With the pairs.
+BYTES_AT_A_TIME = 2_000_000  # Of text. Its words take some 25 times the memory while they are looked up.
 
 # ASCII's spaces and punctuation, and those of Latin-1, Arabic, Devanagari, typography and East Asia.
 SEPARATORS = (
     "\t-\r -/:-@\\[-`{-~\u00a0-\u00bf\u060c\u061b\u061f\u0964\u0965\u2000-\u206f\u3000-\u3004\u3008-\u303f"
     "\uff01-\uff0f\uff1a-\uff20"
 )
+# Plain spaces are most of the separators, and replacing each by itself would take most of the time.
+OTHER_SEPARATORS = SEPARATORS.replace(" -/", "!-/")
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between words, so each character counts as one.
 UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 
@@ -33,7 +36,7 @@ class Tokens(NamedTuple):
 
 def tokens_of(texts: pa.Array) -> Tokens:
     """Return the words of each text, in lower case and in their order."""
-    spaced = pc.replace_substring_regex(pc.utf8_lower(texts), f"[{SEPARATORS}]+", " ")
+    spaced = pc.replace_substring_regex(pc.utf8_lower(texts), f"[{OTHER_SEPARATORS}]+", " ")
     if not pc.all(pc.string_is_ascii(spaced)).as_py():
         spaced = pc.replace_substring_regex(spaced, f"([{UNSPACED_SCRIPTS}])", r" \1 ")
     lists = pc.split_pattern(spaced, " ")
@@ -83,6 +86,11 @@ class Vocabulary:
         a short one.
         """
         codes, texts = _distinct_texts(column)
+        step = max(len(texts) * BYTES_AT_A_TIME // max(texts.nbytes, 1), 1)
+        parts = [self._flags_of(texts[start : start + step]) for start in range(0, max(len(texts), 1), step)]
+        return sparse.vstack(parts, format="csr")[codes]
+
+    def _flags_of(self, texts: pa.Array) -> sparse.csr_array:
         tokens = tokens_of(texts)
         numbers = pc.index_in(tokens.words, self._singles).fill_null(-1).to_numpy().astype(np.int64)
         keys, text_of_pair = _pair_keys(numbers, tokens.text, len(self._singles))
@@ -93,7 +101,7 @@ class Vocabulary:
         flags = sparse.csr_array((np.ones(len(word)), places), shape=(len(texts), self._size))
         lengths = np.bincount(tokens.text, minlength=len(texts))
         flags.data = np.repeat(1 / np.sqrt(np.maximum(lengths, 1)), np.diff(flags.indptr))
-        return flags[codes]
+        return flags
 
 
 def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pa.Array]:

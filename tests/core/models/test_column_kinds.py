@@ -15,6 +15,7 @@ from foldwise.core.models.solvers.additive.likelihood import Cases
 from foldwise.core.models.solvers.additive.losses import Huber
 from foldwise.core.models.solvers.additive.sparse_blocks import Words
 from foldwise.core.models.solvers.additive.sparse_fit import SparseFit, SparseTerms
+from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 from foldwise.core.models.solvers.additive.trends import validated_slope
 from foldwise.core.preprocessing.expressions import Cells, DatePart
 from foldwise.core.training.fitting import fit_fold, train
@@ -115,14 +116,16 @@ def test_changing_held_out_rows_changes_nothing_that_a_fold_learned():
     np.testing.assert_allclose(after.model.output(new), before.model.output(new), atol=1e-6)
 
 
-def test_the_sparse_fit_is_the_mixed_models():
+def test_the_sparse_fit_is_the_mixed_models(monkeypatch):
+    monkeypatch.setattr("foldwise.core.models.solvers.additive.stacked.ENTRIES_A_PART", 1)
     random = np.random.default_rng(0)
     Z = sparse.random_array((1_500, 400), density=0.01, rng=random, format="csr")
     y = Z @ random.normal(0, 0.8, 400) + random.normal(0, 0.5, 1_500)
     nothing = np.empty((1_500, 0))
     cases = Cases(nothing, nothing, y, np.ones(1_500), np.zeros(1_500))
 
-    fit = SparseFit(SparseTerms.none(1).with_block(Words(slice(0, 400)), 0.01), Z, cases, Huber(), seed=0)
+    terms = SparseTerms.none(1).with_block(Words(slice(0, 400)), 0.01)
+    fit = SparseFit(terms, StackedMatrix([Z[:1_000], Z[1_000:]]), cases, Huber(), seed=0)
     fit.learn(20)
 
     # The marginal likelihood on a grid of penalties, by the eigenvalues of ZZ'.
@@ -166,7 +169,8 @@ def test_numbers_that_are_named_as_codes_are_levels(name, is_code):
     assert not is_level(model="ridge")
 
 
-def test_word_flags_are_scikit_learns():
+def test_word_flags_are_scikit_learns(monkeypatch):
+    monkeypatch.setattr("foldwise.core.data.words.BYTES_AT_A_TIME", 500)
     texts = shop(300, seed=0)[0].review.str.replace("the", "The,").str.replace("van", "Café!") + " "
     texts[:4] += "Zebra"
 

@@ -11,6 +11,7 @@ from foldwise.core.models.solvers.additive.likelihood import Cases
 from foldwise.core.models.solvers.additive.losses import Huber, Loss, loss_for
 from foldwise.core.models.solvers.additive.sparse_blocks import Words, likeliest_variance, matrix_of
 from foldwise.core.models.solvers.additive.sparse_fit import SparseFit, SparseTerms, without_terms
+from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.expressions import Expression, Lookup, Sum
 from foldwise.core.preprocessing.terms import Term
@@ -58,14 +59,14 @@ def _cross_fitted(terms: SparseTerms, cases: Cases, loss: Loss, seed: int) -> tu
     """Return the terms fitted on all rows, and each row's out-of-fold scores: (n_scores, n_rows)."""
     matrix = terms.matrix(cases)
     targets = without_terms(cases)
-    whole = SparseFit(terms, matrix, targets, loss, seed)
+    whole = SparseFit(terms, StackedMatrix([matrix]), targets, loss, seed)
     whole.learn(UPDATES)
 
     unfitted = replace(whole.terms, coefficients=np.zeros_like(terms.coefficients), dof=0.0)
     fold = np.random.default_rng(seed).permutation(len(cases)) % FOLDS
     held_out = np.zeros((loss.scores, len(cases)))
     for k in range(FOLDS):
-        fit = SparseFit(unfitted, matrix[fold != k], targets[fold != k], loss, seed)
+        fit = SparseFit(unfitted, StackedMatrix([matrix[fold != k]]), targets[fold != k], loss, seed)
         fit.descend(1 if isinstance(loss, Huber) else NEWTON_STEPS, whole.dispersion)
         held_out[:, fold == k] = (matrix[fold == k] @ fit.terms.coefficients.T).T
     return whole.terms, held_out

@@ -14,6 +14,7 @@ from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory
 from foldwise.core.models.solvers.additive.losses import Loss
 from foldwise.core.models.solvers.additive.posterior import MOST_HALVINGS, MOST_VARIANCE, Posterior
 from foldwise.core.models.solvers.additive.sparse_blocks import SparseBlock, matrix_of
+from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 
 ITERATIONS_A_STEP = 12
 LAST_ITERATIONS = 40
@@ -91,7 +92,7 @@ class SparseFit:
     def __init__(
         self,
         terms: SparseTerms,
-        matrix: sparse.csr_array,
+        matrix: StackedMatrix,
         cases: Cases,
         loss: Loss,
         seed: int,
@@ -108,7 +109,7 @@ class SparseFit:
         self._signs = np.zeros_like(terms.coefficients)
         draws = loss.scores, int(terms.is_used.sum())
         self._signs[:, terms.is_used] = np.random.default_rng(seed).choice([-1.0, 1.0], draws)
-        self._probed = np.zeros((loss.scores, self._n_dense + matrix.shape[1]))
+        self._probed = np.zeros((loss.scores, self._n_dense + len(terms.is_used)))
         self._measure(self._scores(self._coefficients))
 
     @property
@@ -121,7 +122,7 @@ class SparseFit:
         )
 
     def _scores(self, coefficients: np.ndarray) -> np.ndarray:
-        scores = (self._matrix @ coefficients[:, self._n_dense :].T).T + self._cases.offset.T
+        scores = self._matrix.scores(coefficients[:, self._n_dense :]) + self._cases.offset.T
         if self.dense:
             scores += self.dense.scores(coefficients[:, : self._n_dense])
         return scores
@@ -142,9 +143,7 @@ class SparseFit:
     @property
     def information(self) -> np.ndarray:
         """The curvature of the loss along each sparse term alone, with shape (n_scores, n_terms)."""
-        matrix = self._matrix
-        squares = sparse.csr_array((np.square(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-        return self.curvature @ squares
+        return self._matrix.sums(self.curvature, squared=True)
 
     def learn(self, most_updates: int) -> None:
         """Alternate between a Newton step and an update of the variances, and end with a closer step."""
@@ -194,7 +193,7 @@ class SparseFit:
 
         # The degrees of freedom are the trace of P^(1/2) (H + P)^-1 H P^(-1/2), for the penalties P.
         roots = np.sqrt(penalties[self._n_dense :])
-        probe = self._sums(self.curvature * (self._matrix @ (self._signs / roots).T).T)
+        probe = self._sums(self.curvature * self._matrix.scores(self._signs / roots))
         guesses = np.vstack([np.zeros_like(start), self._probed / np.sqrt(penalties)])
         step, probed = np.split(
             self._solve(np.vstack([downhill, probe]), guesses, penalties, diagonal, iterations), 2
@@ -206,7 +205,7 @@ class SparseFit:
         return free * np.maximum([by_term[own].sum() for own in self.terms.slices], 0)
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
-        sums = values @ self._matrix
+        sums = self._matrix.sums(values)
         return np.hstack([self.dense.sums(values), sums]) if self.dense else sums
 
     def _solve(
@@ -223,7 +222,7 @@ class SparseFit:
         diagonal = np.tile(diagonal, (repeats, 1))
 
         def times_hessian(vectors: np.ndarray) -> np.ndarray:
-            scores = (self._matrix @ vectors[:, self._n_dense :].T).T
+            scores = self._matrix.scores(vectors[:, self._n_dense :])
             if self.dense:
                 scores = scores + self.dense.scores(vectors[:, : self._n_dense])
             return self._sums(curvature * scores) + penalties * vectors

@@ -17,6 +17,7 @@ from foldwise.core.models.solvers.additive.sparse_blocks import (
     matrix_of,
 )
 from foldwise.core.models.solvers.additive.sparse_fit import DenseTerms, SparseFit
+from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 from foldwise.core.models.solvers.additive.tables import Table
 
 FIRST_SPARSE_UPDATES = 10
@@ -82,7 +83,7 @@ def _learn_sparse(fit: Fit, updates: int) -> None:
     matrix = fit.sparse.matrix(fit.cases)
     dense = DenseTerms(fit.memory, fit.posterior, fit.point.coefficients)
     cases = replace(fit.memory.cases, offset=fit.own_offset)
-    sparse_fit = SparseFit(fit.sparse, matrix, cases, fit.loss, fit.problem.seed, dense)
+    sparse_fit = SparseFit(fit.sparse, StackedMatrix([matrix]), cases, fit.loss, fit.problem.seed, dense)
     sparse_fit.learn(updates)
     fit.sparse = sparse_fit.terms
     fit.sparse_information = sparse_fit.information / sparse_fit.dispersion

@@ -26,6 +26,7 @@ from foldwise.core.threads import in_parallel
 # The Hessian's sample has about this many rows for each node, and no fewer in all than the second number.
 SAMPLED_ROWS_A_NODE = 60
 FEWEST_SAMPLED_ROWS = 20_000
+ROWS_SAMPLED_BY_GRADIENT = 2_000
 
 
 @dataclass(frozen=True)
@@ -160,11 +161,13 @@ class Streamed:
         return point
 
     def with_hessians(
-        self, coefficients: np.ndarray, leverages: Sequence[np.ndarray], seed: int
+        self, coefficients: np.ndarray, leverages: Sequence[np.ndarray], squared_gradient: float, seed: int
     ) -> tuple[Point, np.ndarray]:
         """Return the exact sums, and an unbiased estimate of each score's Hessian as a lower triangle.
 
-        `leverages` are the `leverage_tables`. A sampled row is weighted by 1 over its chance.
+        A sampled row is weighted by 1 over its chance. That comes from the `leverage_tables`, and from its
+        share of `squared_gradient`, the total to expect. The second finds rows that are rare in a way that
+        no node shows, such as the few in which two columns differ.
         """
         point = Point(coefficients, np.zeros_like(coefficients))
         n_scores, n_terms = coefficients.shape
@@ -173,9 +176,10 @@ class Streamed:
             positions, targets = batch
             own = Point(coefficients, np.zeros_like(coefficients))
             terms = NodeTerms(self._blocks, cache(positions.locate), len(targets))
-            _, curvature = own.add(terms, targets, self._loss)
-            chances = np.minimum((curvature * terms.read(leverages)).mean(axis=0), 1)
-            return positions, own, curvature, chances
+            gradient, curvature = own.add(terms, targets, self._loss)
+            chances = (curvature * terms.read(leverages)).mean(axis=0)
+            chances += ROWS_SAMPLED_BY_GRADIENT * np.square(gradient).sum(axis=0) / (squared_gradient or 1)
+            return positions, own, curvature, np.minimum(chances, 1)
 
         def sampled() -> Iterator[tuple[Positions, np.ndarray]]:
             """Yield the sample in batches with their weights, and meanwhile add all the rows to `point`."""
