@@ -1,6 +1,8 @@
 """The exported tables, applied as their instructions say."""
 
 import re
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import openpyxl
@@ -8,6 +10,7 @@ import pandas as pd
 import pytest
 
 import foldwise
+from tests.scoring.deliveries import N_SCORED, deliveries, delivery_model
 from tests.tables import houses, keys_for, policies
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -16,6 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def share(entries, cell, suffix):
     """How much each of one column's entries counts for this cell."""
     kind, shares = entries[f"kind{suffix}"], pd.Series(0.0, entries.index)
+    if isinstance(cell, list):
+        held = [*cell, *map(" ".join, pairwise(cell))]
+        return entries.level.isin(held) / np.sqrt(len(cell) or 1)
     if pd.isna(cell):
         return shares + (kind == ("blank" if (kind == "blank").any() else "other"))
     if isinstance(cell, str):
@@ -26,8 +32,10 @@ def share(entries, cell, suffix):
     at = entries[f"at{suffix}"]
     knots = at.dropna().unique()
     if (kind == "from").any():
-        return shares + (at == max([knots[0], *knots[knots <= cell]]))
-    return at.map({knot: np.interp(cell, knots, knots == knot) for knot in knots}).fillna(0)
+        shares += at == max([knots[0], *knots[knots <= cell]])
+    else:
+        shares += at.map({knot: np.interp(cell, knots, knots == knot) for knot in knots}).fillna(0)
+    return shares.mask(kind == "trend", (cell - at).clip(lower=0))
 
 
 def added_up(sheet, values, frame):
@@ -77,6 +85,43 @@ def test_relativities_multiply_to_the_prediction_and_show_each_levels_exposure(m
     levels = sheet.dropna(subset=["level", "exposure"]).set_index("level")
     assert levels.relativity["south"] == 1
     assert levels.exposure.to_dict() == pytest.approx(frame.groupby("region").years.sum().to_dict())
+
+
+def as_the_notes_say(cells):
+    """Return the rows with a column for each name that the tables look up."""
+    cells = cells.mask(cells.isin(["", "NA"]))
+    rows = cells.astype({"lat": float, "lon": float})
+    for name in ("ordered", "due"):
+        moments = pd.to_datetime(cells[name], utc=True)
+        clock = pd.to_datetime(cells[name].str[:19])
+        rows[name] = (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        rows[f"{name}: time of day"] = clock.dt.hour + clock.dt.minute / 60 + clock.dt.second / 3600
+        rows[f"{name}: weekday"] = clock.dt.day_name()
+        rows[f"{name}: time of year"] = pd.to_datetime("2024" + cells[name].str[4:10]).dt.day_of_year - 1
+    rows["days from ordered to due"] = rows.due - rows.ordered
+    for name in ("note", "title"):
+        spaced = cells[name].fillna("").str.lower().replace("([遅れてล่าช้])", r" \1 ", regex=True)
+        rows[f"{name}: words"] = [re.findall(r"[^ .'{}=+]+", text) for text in spaced]
+    return rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("case", "file"), [("curves", "model.xlsx"), ("steps", "model.csv")])
+def test_dates_codes_words_and_surfaces_add_up_to_the_prediction(case, file, tmp_path):
+    result = delivery_model(case)
+    cells = deliveries()[1][N_SCORED - 12 :].reset_index(drop=True)
+    cells.loc[0, ["ordered", "due"]] = "2030-03-01T23:30:00-05:00", "2030-03-09"
+    cells.loc[1, ["ordered", "sku", "lat"]] = "", "Crate", ""
+    cells.loc[2, ["due", "postcode", "note"]] = "", "99999", "very late very late unheard"
+
+    result.export(tmp_path / file)
+
+    read = pd.read_csv if file.endswith(".csv") else partial(pd.read_excel, engine="openpyxl")
+    sheet = read(tmp_path / file, dtype={"level": str, "level_2": str})
+    if file.endswith(".csv"):
+        sheet = sheet.replace(r"^'=", "=", regex=True)
+    by_hand = added_up(sheet, sheet.coefficient, as_the_notes_say(cells))
+    np.testing.assert_allclose(by_hand, result.predict(cells).prediction, rtol=1e-9)
 
 
 def test_powers_are_applied_to_a_filled_blank(tmp_path):

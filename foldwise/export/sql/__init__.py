@@ -13,7 +13,7 @@ from foldwise.core.models.predictors import Tree
 from foldwise.core.table import Column
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import called, labels
-from foldwise.export.sql import cells
+from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.dialects import Dialect, find_dialect
 from foldwise.export.sql.query import derive
 from foldwise.export.sql.scores import scores
@@ -75,15 +75,20 @@ class _Statement:
         # Qualified, since SQLite would take a quoted name that it cannot find for text.
         self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
         self.query_remark = ""
+        self.clocked = clocks.clocked_columns(self.model)
+        self.in_utc = frozenset[str]()
         if evidence.experiment.query:
             derived = derive(sql, evidence, wanted)
             self.query_remark = derived.remark
+            self.in_utc = derived.in_utc
             self._add("source", select(derived.source, self.last), once=True)
             self._add("query", derived.select)
             self.expected, self.cell = derived.needs, derived.aliases
         sql.require_distinct(column.name for column in self.expected)
         self.passed = [(sql.alias("id", each.name), self.cell[each.name]) for each in self.carried]
-        self._stage("cells", [self._typed(column) for column in self.model.inputs], once=True)
+        self._stage(
+            "cells", [*map(self._typed, self.model.inputs), *map(self._clock, self.clocked)], once=True
+        )
         if exposure := self.model.features.exposure:
             self.passed.append((sql.alias("exposure", ""), sql.alias("cell", exposure)))
         self.terms = TermWriter(sql, self.model)
@@ -109,6 +114,15 @@ class _Statement:
         if column.name in self.model.features.levels or column.name in self.model.features.words:
             value = sql.as_text(value)
         return sql.alias("cell", column.name), value
+
+    def _clock(self, column: Column) -> tuple[str, str]:
+        cell = self.cell[column.name]
+        value = clocks.as_clock(self.sql, cell, column, self.blanks)
+        if column.name in self.in_utc:
+            value = clocks.in_zone(
+                self.sql, cells.as_timestamp(self.sql, cell, column, self.blanks), column.zone
+            )
+        return self.sql.alias("clock", column.name), value
 
     def predictions(self, version: int | None) -> str:
         sql = self.sql
@@ -186,6 +200,9 @@ class _Statement:
             if column.name in self.model.features.words:
                 expects = "a text"
             yield f"--   {printable(self.sql.name(column.name))}: {printable(expects)}."
+        for column in self.clocked:
+            yield f"-- The model reads the local time of {printable(self.sql.name(column.name))}."
+            yield f"--   {printable(clocks.clock_remark(column))}"
         if self.model.features.transforms:
             yield "-- A row gets NULL if it is outside the domain of a logarithm or a square root."
         if self.model.features.exposure:

@@ -14,6 +14,9 @@ class Dialect:
     error: str = "ERROR({})"  # Ends the statement with this message, at the latest when cast to a number.
     timestamp: str = "CAST({} AS TIMESTAMP)"  # Text without an offset, as the same clock time.
     in_utc: str = "(CAST({} AS TIMESTAMPTZ) AT TIME ZONE 'UTC')"  # Text with an offset, as a time in UTC.
+    # A time in UTC as the clock of a region, and a time so many minutes later. SQLite knows no regions.
+    in_region: str = "(({} AT TIME ZONE 'UTC') AT TIME ZONE {})"
+    later: str = "({} + INTERVAL '{} minutes')"
     date_part: str = "EXTRACT({1} FROM {0})"
     weekday: str = "EXTRACT(DOW FROM {})"  # From 0 for Sunday.
     matches: str = ""  # Whether a regular expression is found in text.
@@ -34,7 +37,7 @@ DUCKDB = Dialect(
     "duckdb",
     "DuckDB",
     seconds="FLOOR(EPOCH({}))",
-    is_text="TYPEOF({}) = 'VARCHAR'",
+    is_text="(TYPEOF({0}) = 'VARCHAR' OR TYPEOF({0}) LIKE 'ENUM%')",
     matches="REGEXP_MATCHES({}, {})",
     splits="UNNEST(STRING_SPLIT({}, '|'))",
     composes="NFC_NORMALIZE({})",
@@ -63,6 +66,8 @@ SQLITE = Dialect(
     # It casts anything, and has no function for raising an error.
     error="JSON_EXTRACT('[]', {})",
     timestamp="STRFTIME('%Y-%m-%d %H:%M:%f', {})",
+    in_region="",
+    later="STRFTIME('%Y-%m-%d %H:%M:%f', {}, '{} minutes')",
     weekday="STRFTIME('%w', {})",
     greatest="MAX",
     least="MIN",
@@ -76,6 +81,8 @@ BIGQUERY = Dialect(
     error="{}",
     timestamp="TIMESTAMP(CAST({} AS DATETIME), 'UTC')",
     in_utc="CAST({} AS TIMESTAMP)",
+    in_region="TIMESTAMP(DATETIME({}, {}), 'UTC')",
+    later="TIMESTAMP_ADD({}, INTERVAL {} MINUTE)",
     date_part="EXTRACT({1} FROM {0} AT TIME ZONE 'UTC')",
     weekday="(EXTRACT(DAYOFWEEK FROM {} AT TIME ZONE 'UTC') - 1)",
     matches="REGEXP_CONTAINS({}, {})",
@@ -89,6 +96,7 @@ SNOWFLAKE = Dialect(
     error="{}",
     timestamp="CAST({} AS TIMESTAMP_NTZ)",
     in_utc="CAST(CONVERT_TIMEZONE('UTC', CAST({} AS TIMESTAMP_TZ)) AS TIMESTAMP_NTZ)",
+    in_region="CONVERT_TIMEZONE('UTC', {1}, {0})",
     weekday="(DAYOFWEEKISO({}) % 7)",
     matches="REGEXP_INSTR({}, {}) > 0",
     log10="LOG(10, {})",
@@ -104,6 +112,7 @@ SPARK = Dialect(
     timestamp="CAST({} AS TIMESTAMP_NTZ)",
     in_utc="(CAST('1970-01-01' AS TIMESTAMP_NTZ) "
     "+ INTERVAL '0.000001' SECOND * UNIX_MICROS(CAST({} AS TIMESTAMP)))",
+    in_region="CONVERT_TIMEZONE('UTC', {1}, {0})",
     weekday="(DAYOFWEEK(CAST({} AS DATE)) - 1)",
     matches="{} RLIKE {}",
     first_group="$1",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
-from foldwise.export.sql import cells
+from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.query_translation import Field, Table, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, Value
 from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, select
@@ -37,6 +37,7 @@ class Derived:
     select: str
     aliases: dict[str, str]  # Of each wanted column in `select`.
     remark: str  # For the statement's comment: which of the query's filters apply.
+    in_utc: frozenset[str]  # The model's columns of times that the query passes on without their offsets.
 
 
 def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column]) -> Derived:
@@ -68,13 +69,30 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column]) -> Derived
         as_integers = table is None or translator.values.needs_integers
 
     computed = known.keys() & (plan.query.computes_with if plan.extent == Extent.NAMED else known.keys())
+    passed_clocks = _passed_clocks(evidence, [column for column in needs if column.name.lower() in computed])
     source = []
     for column in needs:
         cell = f"t.{sql.name(column.name)}"
-        if column.name.lower() in computed:
+        if passed := passed_clocks.get(column.name):
+            cell = clocks.for_the_query(sql, cell, column, passed[0], experiment.read.blanks)
+        elif column.name.lower() in computed:
             cell = _typed(sql, cell, column, evidence, as_integers=as_integers)
         source.append((sql.alias("q", column.name.lower()), cell))
-    return Derived(needs, source, text, aliases, _remark(plan))
+    in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
+    return Derived(needs, source, text, aliases, _remark(plan), in_utc)
+
+
+def _passed_clocks(evidence: Evidence, computed: Sequence[Column]) -> dict[str, list[Column]]:
+    """Return, for each time that the query computes with, the columns that take its clock to the model."""
+    passed: dict[str, list[Column]] = {}
+    for column in clocks.clocked_columns(evidence.model):
+        origins = lowered([name for name, _ in column.made_from] or [column.name])
+        for source in computed:
+            # A time that the query has changed keeps none of its source's offsets.
+            is_changed = source.offsets and not column.offsets
+            if source.kind == "date" and origins == {source.name.lower()} and not is_changed:
+                passed.setdefault(source.name, []).append(column)
+    return passed
 
 
 def _known_columns(derivation: Derivation, results: Sequence[Column]) -> dict[str, Column]:

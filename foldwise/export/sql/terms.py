@@ -76,7 +76,7 @@ class TermWriter:
             flag = f"CASE WHEN {sql.alias('cell', column)} IS NULL THEN 1 ELSE 0 END"
             features.append((sql.alias("blank", column), flag))
         for part in self._date_parts:
-            value = dates.date_part(sql, sql.alias("cell", part.column), part.part)
+            value = dates.date_part(sql, sql.alias("clock", part.column), part.part)
             features.append((self._expression(part), value))
         for column, kept in self._levels.items():
             if column in self._codes:

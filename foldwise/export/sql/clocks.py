@@ -1,0 +1,100 @@
+"""The local clock of a time in SQL, by the rules of `core.data.clocks`.
+
+Text shows the offset that it was written with. A typed timestamp with a zone has lost it, and so counts as a
+time in UTC.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from foldwise.core.data.clocks import UTC
+from foldwise.core.errors import InputError
+from foldwise.core.models.model import Model
+from foldwise.core.preprocessing.expressions import DatePart
+from foldwise.core.table import Column
+from foldwise.export.sql import cells
+from foldwise.export.sql.writer import Writer, case
+
+NO_OFFSET = "(Z|UTC|[-+]00(:?00)*)$"
+
+
+def clocked_columns(model: Model) -> list[Column]:
+    """Return the columns whose time of day, weekday or time of year the model reads."""
+    parts = (part for term in model.terms for part in term.expression.walk())
+    names = {part.column for part in parts if isinstance(part, DatePart)}
+    return [column for column in model.inputs if column.name in names]
+
+
+def as_clock(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
+    """Return the cell as a timestamp on the clock that the model reads."""
+    utc = cells.as_timestamp(sql, cell, column, blanks)
+    if column.zone == UTC:
+        return utc
+    text = sql.as_text(cell)
+    if sql.dialect.name == "sqlite":
+        has_offset = f"{text} GLOB '*:*[-+][0-9][0-9]:[0-9][0-9]'"
+        has_zone = f"({has_offset} OR {text} LIKE '%:%Z')"
+        is_local = f"{has_offset} AND SUBSTR({text}, -5) <> '00:00'"
+        as_written = f"SUBSTR({text}, 1, LENGTH({text}) - 6)"
+    else:
+        has_zone = sql.matches(text, f"^{cells.DATE}{cells.TIME}{cells.OFFSET}$")
+        is_local = (
+            f"{sql.dialect.is_text.format(cell)} AND {has_zone} AND NOT ({sql.matches(text, NO_OFFSET)})"
+        )
+        as_written = sql.dialect.replaces.format(text, sql.literal(f"{cells.OFFSET}$"), "''")
+    if sql.dialect.name == "spark":
+        has_zone += f" OR TYPEOF({cell}) = 'timestamp'"
+    branches = [(is_local, sql.dialect.timestamp.format(as_written))]
+    if column.zone:
+        branches.append((has_zone, in_zone(sql, utc, column.zone)))
+    return case(branches, utc)
+
+
+def in_zone(sql: Writer, utc: str, zone: str | None) -> str:
+    """Return a time in UTC as the clock of a region, or of a fixed offset such as +05:30."""
+    if zone is None or zone == UTC:
+        return utc
+    if zone.startswith(("+", "-")):
+        hours, minutes = map(int, zone[1:].split(":"))
+        ahead = (60 * hours + minutes) * (-1 if zone.startswith("-") else 1)
+        return sql.dialect.later.format(utc, ahead)
+    if sql.dialect.in_region:
+        return sql.dialect.in_region.format(utc, sql.literal(zone))
+    refusal = sql.failure(f"{sql.dialect.title} cannot move a time from UTC to {zone}", utc, "timestamp")
+    return case([(f"{utc} IS NOT NULL", refusal)])
+
+
+def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks: Sequence[str]) -> str:
+    """Return the cell in UTC, for a query that computes with it and also passes it on to the model.
+
+    The query loses its offset, and afterwards it is moved to training's zone. A row whose own clock says
+    otherwise ends the statement.
+    """
+    if passed.offsets and not passed.zone:
+        raise InputError(
+            f"The model reads the local clock of {passed.name!r}, whose times are in several zones. In SQL the "
+            "query would lose it, since it also computes with that column. Score with `foldwise predict`, or "
+            "train on a view that does the query's work."
+        )
+    utc = cells.as_timestamp(sql, cell, source, blanks)
+    if passed.zone == UTC:
+        return utc
+    clock = as_clock(sql, cell, replace(source, zone=passed.zone), blanks)
+    expected = f"in {passed.zone}, with its offset," if passed.zone else "without an offset,"
+    refusal = sql.failure(f"the query needs this time {expected} as in training", cell, "timestamp")
+    return case([(f"{clock} <> {in_zone(sql, utc, passed.zone)}", refusal)], utc)
+
+
+def clock_remark(column: Column) -> str:
+    """Return the sentence that tells the statement's reader which clock is read."""
+    if column.zone == UTC:
+        return "Its clock is read in UTC, as in training."
+    if column.zone:
+        return (
+            f"Its clock is read as it is written, and without a zone is taken for that of {column.zone}. "
+            "A time in UTC, or a typed timestamp with a zone, is moved there."
+        )
+    return (
+        "Its clock is read as it is written, and without a zone is taken for local time. "
+        "A typed timestamp with a zone has lost its offset, and is read in UTC."
+    )
