@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.clocks import UTC
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.exposures import level_exposures
@@ -99,6 +100,10 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
     for cycle, meaning in CYCLES.items():
         if any(term.cycle == cycle for term in model.terms):
             yield cycle.capitalize(), f"{meaning} Read it from the local time, as it was written."
+    for column in model.inputs:
+        if column.name in model.features.dates and column.zone:
+            moved = "any time with a zone" if column.zone == UTC else "a time in UTC"
+            yield f"Clock of {column.name}", f"Training was in {column.zone}. First move {moved} there."
     if any(term.step == Dates.name and term.is_derived and not term.cycle for term in model.terms):
         yield "Days from, to", "The second date less the first, in days. It is blank if either is."
     if "word" in used:

@@ -2,6 +2,8 @@
 
 import io
 import json
+import sqlite3
+from contextlib import closing
 
 import mlflow
 import pandas as pd
@@ -79,6 +81,16 @@ def test_an_accent_that_stands_apart_is_joined_to_its_letter_or_refused(dialect,
             run(sql, row)
     else:
         assert_same_scores(run(sql, row), result.predict(row.assign(note="cañón")))
+
+
+def test_sqlite_searches_every_list_by_an_index(tmp_path):
+    sql = exported(delivery_model(WITHOUT_TEXT), tmp_path, "sqlite")
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows_to_score()[0].to_sql("source", database)
+        steps = [step for *_, step in database.execute(f"EXPLAIN QUERY PLAN {sql}")]
+
+    assert sum(step.startswith("SEARCH") for step in steps) == sql.count("LEFT JOIN") > 2
 
 
 @pytest.mark.parametrize("dialect", ["sqlite", "bigquery", "snowflake"])

@@ -72,9 +72,9 @@ def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks
     """
     if passed.offsets and not passed.zone:
         raise InputError(
-            f"The model reads the local clock of {passed.name!r}, whose times are in several zones. In SQL the "
-            "query would lose it, since it also computes with that column. Score with `foldwise predict`, or "
-            "train on a view that does the query's work."
+            f"The model reads the local clock of {passed.name!r}, whose times are in several zones. In SQL "
+            "the query would lose it, since it also computes with that column. Score with "
+            "`foldwise predict`, or train on a view that does the query's work."
         )
     utc = cells.as_timestamp(sql, cell, source, blanks)
     if passed.zone == UTC:

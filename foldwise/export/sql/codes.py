@@ -106,7 +106,7 @@ class Code:
                 number(values.get(level, lookup.default)) for level in self._level_of_key.values()
             ]
             columns.append((alias, sql.cast(f"COALESCE(listed.{alias}, {number(lookup.default)})", "double")))
-        join = left_join(constant_table(sql, listed), f"listed.spelling = {self._without_full_stop()}")
+        join = left_join(sql, constant_table(sql, listed), {"spelling": self._without_full_stop()})
         yield Stage(sql.alias("levels", self._name), columns, join)
 
     def _without_full_stop(self) -> str:

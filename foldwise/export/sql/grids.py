@@ -45,8 +45,8 @@ class Grids:
                 ]
                 summands.append(" * ".join([f"listed.{_corner_name(score, corner)}", *weights]))
             columns.append((name, total(summands)))
-        found = [f"listed.{node} = FLOOR({position})" for node, position in zip(NODES, along, strict=True)]
-        join = left_join(self._cells(effect, corners), " AND ".join(found))
+        found = {node: f"FLOOR({position})" for node, position in zip(NODES, along, strict=True)}
+        join = left_join(sql, self._cells(effect, corners), found)
         self._joins.append(Stage(f"grid{len(self._joins) + 1}", columns, join))
         return names
 

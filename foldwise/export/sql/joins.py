@@ -18,12 +18,17 @@ class Stage(NamedTuple):
         return select([("t.*", "t.*"), *self.columns], f"{previous} AS t{self.join}")
 
 
-def left_join(query: str, condition: str) -> str:
+def left_join(sql: Writer, query: str, keys: Mapping[str, str]) -> str:
+    """Return a join to the one row of the query, if any, whose columns equal the SQL that `keys` gives them."""
+    if sql.dialect.name == "sqlite":
+        # Its planner can take a long list for an empty one, and then scans it for every row.
+        query = f"SELECT * FROM (\n{indented(query)}\n) GROUP BY {', '.join(keys)}"
+    condition = " AND ".join(f"listed.{name} = {value}" for name, value in keys.items())
     return f"\nLEFT JOIN (\n{indented(query)}\n) AS listed ON {condition}"
 
 
 def constant_table(sql: Writer, columns: Mapping[str, Iterable[str]]) -> str:
-    """Return a SELECT of constants, given as each column's name and the SQL of its cells. No rows repeat."""
+    """Return a SELECT of constants, given as each column's name and the SQL of its cells."""
     rows = list(zip(*columns.values(), strict=True))
     names = list(columns)
     if sql.dialect.name == "bigquery":
@@ -33,9 +38,7 @@ def constant_table(sql: Writer, columns: Mapping[str, Iterable[str]]) -> str:
         return f"SELECT * FROM UNNEST(ARRAY<STRUCT<{fields}>>[\n{_listed(rows)}\n])"
     values = f"(VALUES\n{_listed(rows)}\n)"
     if sql.dialect.name == "sqlite":
-        named = select([(name, f"column{place}") for place, name in enumerate(names, 1)], values)
-        # Its planner takes a list of over 32,767 rows for an empty one, and would scan it for every row.
-        return f"{named}\nGROUP BY {', '.join(names)}"
+        return select([(name, f"column{place}") for place, name in enumerate(names, 1)], values)
     return f"SELECT * FROM {values} AS constants ({', '.join(names)})"
 
 

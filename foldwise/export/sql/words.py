@@ -74,7 +74,7 @@ class Text:
         columns = [
             (alias, f"COALESCE(listed.{alias}, 0) / SQRT({n_words})") for alias in self._aliases.values()
         ]
-        join = left_join(self._totals(features), f"listed.digest = MD5({words})")
+        join = left_join(self.sql, self._totals(features), {"digest": f"MD5({words})"})
         yield Stage(self.sql.alias("text", self._name), columns, join)
 
     def _totals(self, features: str) -> str:
