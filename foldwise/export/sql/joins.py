@@ -19,7 +19,7 @@ class Stage(NamedTuple):
 
 
 def left_join(sql: Writer, query: str, keys: Mapping[str, str]) -> str:
-    """Return a join to the one row of the query, if any, whose columns equal the SQL that `keys` gives them."""
+    """Return a join to the one row of the query, if any, whose columns equal the SQL in `keys`."""
     if sql.dialect.name == "sqlite":
         # Its planner can take a long list for an empty one, and then scans it for every row.
         query = f"SELECT * FROM (\n{indented(query)}\n) GROUP BY {', '.join(keys)}"

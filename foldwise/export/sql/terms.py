@@ -90,7 +90,9 @@ class TermWriter:
                 self.model.experiment.read.blanks,
             )
             features.append((sql.alias("x", column), level))
-        return features + [each.feature() for each in (*self._codes.values(), *self._texts.values())]
+        features += [code.feature() for code in self._codes.values()]
+        features += [text.feature() for text in self._texts.values()]
+        return features
 
     def joins(self, features: str) -> Iterator[Stage]:
         """Yield the stages that the terms written so far need, after the stage named `features`."""
