@@ -20,6 +20,6 @@ def column_in_words(result: Result, column: str) -> str:
         return ""
     contrast = contrast_in_words(effects[0], model)
     if contrast and column in model.features.dates and is_date(effects[0].axes[0], model):
-        contrast = f"as time passes, {contrast}"
+        contrast = f"over time, {contrast}"
     clauses = [contrast, *(trend_in_words(effect, model) for effect in effects)]
     return "; ".join(filter(None, clauses))

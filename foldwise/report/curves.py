@@ -130,7 +130,7 @@ def trend_in_words(effect: Effect, model: Model) -> str:
     classes = model.features.classes
     of_what = f" in the odds of {classes[score if len(classes) > 2 else 1]}" if classes else ""
     per = period if is_date(axis, model) else "a unit"
-    return f"after {knot_names(axis, model)[-1]} its trend goes on, at {size}{of_what} {per}"
+    return f"after {knot_names(axis, model)[-1]} its trend goes on, at {size} {per}{of_what}"
 
 
 def words_in_words(found: StrongestWords, model: Model) -> str:
@@ -139,8 +139,9 @@ def words_in_words(found: StrongestWords, model: Model) -> str:
     score = int(np.abs(found.values).max(axis=1).argmax())
     values = found.values[score]
     order = np.argsort(-values, kind="stable")
-    raising = [f"“{found.words[j]}”" for j in order[:WORDS_NAMED] if values[j] > 0]
-    lowering = [f"“{found.words[j]}”" for j in order[::-1][:WORDS_NAMED] if values[j] < 0]
+    least = np.abs(values).max() / 5  # Beside the strongest word, such a one is likely to be noise.
+    raising = [f"“{found.words[j]}”" for j in order[:WORDS_NAMED] if values[j] > least]
+    lowering = [f"“{found.words[j]}”" for j in order[::-1][:WORDS_NAMED] if values[j] < -least]
     what = f"odds of {classes[score if len(classes) > 2 else 1]}" if classes else model.features.target
     clauses = [
         f"{listing(words)} {'go' if len(words) > 1 else 'goes'} with {way} {what}"

@@ -101,7 +101,7 @@ def test_effects_are_put_in_the_columns_own_units(table):
     assert f"villa: 1, against 0, goes with {100 * np.expm1(slopes['villa']):.2g}% more price" in opening(
         result
     )
-    assert re.search(rf">villa</td><td[^>]*>{slopes['villa']:.4g}<", page)
+    assert re.search(rf">villa \(1 vs 0\)</td><td[^>]*>{slopes['villa']:.4g}<", page)
 
 
 def test_the_first_screen_says_what_is_missed_and_what_that_costs(case):

@@ -167,3 +167,12 @@ def test_a_model_of_several_zones_learns_their_clocks_and_refuses_utc():
     some = evidence.sample.frame[["at", "y"]][::-3]
     expected = [int(cell[11:13]) for cell in rush_hours([NEW_YORK, "Asia/Tokyo"])["at"][some.index]]
     assert hours_in(SampleTable.of(evidence, some)) == expected
+
+
+def test_rows_like_trainings_show_no_drift_in_their_hours():
+    frame = rush_hours([NEW_YORK], n=1_500)
+    frame = frame[frame["at"].str[11:13].between("06", "12")]
+    result = foldwise.evaluate(frame, target="y", model="additive", folds=2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        result.predict(frame)

@@ -22,7 +22,10 @@ from foldwise.core.wording import apart, counted, listing
 NEAR, FAR = 0.05, 0.25
 MANY = 0.01  # As a share of the scored rows.
 LAST_ROWS = 0.1  # The share of the training rows over which a curve's last slope is taken.
-STILL_MOVING = 0.1  # The least share of that rise which must lie in the outer half of those rows.
+# The least share of the curve's mean slope that is left there, and of that rise in those rows' outer half.
+STILL_MOVING = 0.15
+AS_BEFORE = 0.5  # The share of its mean slope at which a curve simply goes on.
+STANDARD_ERRORS = 1.5
 # The change that the model leaves out, had the curve gone on, in standard deviations of its scores.
 LEAST_CHANGE = 0.05
 MOST_ROWS_NAMED = 5
@@ -58,17 +61,27 @@ class _End:
             return np.zeros(1)
         outwards = self.side * self.trained
         end = outwards.max()
-        inner = outwards[outwards < end]
-        if not len(inner):
-            return np.zeros(1)
-        starts = np.minimum(np.quantile(outwards, [1 - LAST_ROWS, 1 - LAST_ROWS / 2]), inner.max())
-        position = curve.axes[0].place(self.side * np.append(starts, end))
+        [axis] = curve.axes
+        # A step is level however steep the curve is, so the stretch reaches back into the step before.
+        inner = self.side * axis.knots[-2 if self.side > 0 else 1]
+        inner = min(inner, outwards[outwards < end].max())
+        starts = np.minimum(np.quantile(outwards, [1 - LAST_ROWS, 1 - LAST_ROWS / 2]), inner)
+        position = axis.place(self.side * np.append(starts, end))
         values = interpolate(curve.values, position)
         rise = values[:, 2] - values[:, 0]
         outer_rise = values[:, 2] - values[:, 1]
+        slopes = rise / (end - starts[0])
+
         noise = np.nan_to_num(interpolate(np.asarray(curve.std_errors), position)[:, 2])
-        is_moving = (np.abs(rise) > noise) & (outer_rise * np.sign(rise) >= STILL_MOVING * np.abs(rise))
-        return np.where(is_moving, rise / (end - starts[0]), 0.0)
+        mean_slopes = np.ptp(curve.values[:, :-1], axis=1) / self.width
+        # Overlapping columns widen the band, so a stretch also counts if it continues a clear whole.
+        whole_rise = self.side * (curve.values[:, -2] - curve.values[:, 0])
+        continues = slopes * np.sign(whole_rise) > AS_BEFORE * mean_slopes
+        continues &= np.abs(whole_rise) > 2 * STANDARD_ERRORS * noise
+        is_moving = continues | (np.abs(rise) > STANDARD_ERRORS * noise)
+        is_moving &= np.abs(slopes) > STILL_MOVING * mean_slopes
+        is_moving &= outer_rise * np.sign(rise) >= STILL_MOVING * np.abs(rise)
+        return np.where(is_moving, slopes, 0.0)
 
 
 class Extrapolation:

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.champion_comparison import Shift
@@ -32,7 +33,8 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
         return []
     random = np.random.default_rng(evidence.experiment.seed)
     share = max(len(evidence.sample.frame), 1_000) / n
-    frame = pd.concat([batch[random.random(len(batch)) < share] for batch in table.batches(names)])
+    batches = table.batches([*names, *offset_columns(table.profile.columns)])
+    frame = pd.concat([batch[random.random(len(batch)) < share] for batch in batches])
     found = compare(evidence.sample.frame, frame, names, evidence.model.encoding)
     sentences = [f"Unlike the training rows, {shift.text}." for shift in found[:MOST_SENTENCES]]
     if rest := [shift.column for shift in found[MOST_SENTENCES:]]:

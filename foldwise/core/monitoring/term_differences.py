@@ -28,7 +28,8 @@ def of_date(
     """Yield a difference for each of the date's cycles, and for its span from each other date in `names`."""
     for term in encoding.terms:
         if isinstance(term.expression, DatePart) and term.columns == (name,):
-            old, new = (_within_whole_cycles(frame, term.expression) for frame in (before, now))
+            zones = encoding.features.zones
+            old, new = (_within_whole_cycles(frame, term.expression, zones) for frame in (before, now))
             if len(old) and len(new):
                 difference = of_levels(old, new)
                 yield replace(difference, text=f"has a {term.cycle} that {difference.text}")
@@ -38,12 +39,12 @@ def of_date(
             yield from _of_span(before, now, other, name)
 
 
-def _within_whole_cycles(frame: pd.DataFrame, part: DatePart) -> pd.Series:
+def _within_whole_cycles(frame: pd.DataFrame, part: DatePart, zones: dict[str, str]) -> pd.Series:
     """Return the hour, weekday or month of the rows within as many whole cycles as they cover.
 
     One day's rows all have one weekday, and that is no drift. So under one cycle, none are returned.
     """
-    features = Features((part.column,), {}, dates=(part.column,))
+    features = Features((part.column,), {}, dates=(part.column,), zones=zones)
     rows = features.rows(frame, frame.index.to_numpy())
     days = rows.numbers[:, 0]
     first, last = np.nanquantile(days, [STRAY_DATES, 1 - STRAY_DATES], method="nearest")

@@ -89,8 +89,7 @@ def place_map(found: PlaceMap, model: Model, title: str) -> Canvas:
     running = np.cumsum(found.shares[order]) / found.shares.sum()
     reach = float(abs(values[order[np.searchsorted(running, 1 - SATURATED)]])) or 1.0
 
-    caption = f"{scale_of_score(model, score)}, against the average row. White areas hold no training row"
-    caption += " of those that were sampled."
+    caption = f"{scale_of_score(model, score)}, against the average row. A cell is drawn if rows lie in it."
     if (missing := 1 - found.shares.sum()) > 1e-9:
         caption += f" Not shown are {percent(missing)} of the rows, which lie far off or have no place."
     canvas = Canvas(title, caption)

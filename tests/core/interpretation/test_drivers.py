@@ -65,7 +65,8 @@ def test_the_closed_forms_give_what_whole_predictions_give(keys, classes):
     donors = rows[np.arange(len(rows))[::-1]]
 
     for j, output in enumerate(swapping.swapped(model, rows, donors)):
-        whole = swapping.outputs(model, swapping.with_column(rows, j, swapping.column_of(donors, j)))
+        column = np.column_stack([donors.numbers, donors.codes])[:, j]
+        whole = swapping.outputs(model, swapping.with_column(rows, j, column))
         np.testing.assert_allclose(output, whole, rtol=1e-9, atol=1e-12)
 
 

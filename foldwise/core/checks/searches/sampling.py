@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.clocks import offset_column
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.families import Family
@@ -28,7 +29,8 @@ def shuffling(columns: Sequence[str], frame: pd.DataFrame, evidence: Evidence) -
     """Return these rows with the cells of some columns dealt out again, in a seeded order."""
     order = np.random.default_rng(evidence.experiment.seed).permutation(len(frame))
     shuffled = frame.copy()
-    for name in columns:
+    offsets = [offset_column(name) for name in columns if offset_column(name) in frame]
+    for name in (*columns, *offsets):
         shuffled[name] = frame[name].array[order]
     return shuffled
 
