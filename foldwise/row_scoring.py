@@ -1,7 +1,7 @@
 """From typed rows to the columns that `predict` writes. Every way of scoring in Python runs it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -79,11 +79,12 @@ class RowScorer:
         """Note what there will be to warn of in these typed rows."""
         self._unfamiliar.update(self.model.unfamiliar(rows))
 
-    def new_levels(self) -> Iterator[str]:
+    def new_levels(self, skipped: Container[str] = ()) -> Iterator[str]:
         """Yield a warning for each column in which the scored rows held levels that training lacked."""
         by_column: dict[str, Counter[str]] = {}
         for (column, level), rows in self._unfamiliar.items():
-            by_column.setdefault(column, Counter())[level] = rows
+            if column not in skipped:
+                by_column.setdefault(column, Counter())[level] = rows
         for column, levels in by_column.items():
             named = ", ".join(repr(level) for level, _ in levels.most_common(MOST_LEVELS_NAMED))
             unnamed = len(levels) - MOST_LEVELS_NAMED

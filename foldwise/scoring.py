@@ -12,6 +12,7 @@ from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.interpretation.extrapolation import Extrapolation
 from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.monitoring.distribution_drift import shifts
+from foldwise.core.monitoring.trickle import usual_trickles
 from foldwise.core.table import Table
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.row_scoring import RowScorer
@@ -76,7 +77,7 @@ class Scorer(RowScorer):
         return [
             *noted,
             *zone_warnings(self.model, table.profile),
-            *self.new_levels(),
+            *self.new_levels(skipped=usual_trickles(self.evidence, self._unfamiliar, table.profile.n_rows)),
             *self._extrapolation.warnings(),
             *self.drift(table),
         ]

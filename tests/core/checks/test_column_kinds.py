@@ -11,9 +11,11 @@ from foldwise.core.checks import CHECKS
 from foldwise.core.checks.remedy import Remedy
 from foldwise.core.checks.searches.repeated_rows import repeats
 from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
 from foldwise.core.monitoring.distribution_drift import compare
 from foldwise.core.monitoring.drift import measure
 from foldwise.core.remedies import Adviser
+from foldwise.scoring import Scorer
 from tests.core.checks.tables import amounts, answers, judged, measured, remedied, succeeding
 
 FILLER = [f"{first}{second}" for first in "bdfgklmnp" for second in ("ara", "elo", "isu", "ota", "une")]
@@ -260,6 +262,18 @@ def test_drift_watches_each_kind_of_term(column, values, words):
 
     assert shift.column == column
     assert words in shift.text
+
+
+def test_predict_warns_of_a_flood_of_new_levels_and_not_of_the_usual_trickle():
+    def warnings(rows):
+        scorer = Scorer(of_orders())
+        with scorer.open(rows, ReadOptions()) as table:
+            list(scorer.batches(table))
+            return " ".join(scorer.warnings(table))
+
+    assert not set(LATER.item_code) <= set(orders().item_code)
+    assert warnings(LATER) == ""
+    assert "'item_code' holds levels" in warnings(LATER.assign(item_code="new" + LATER.item_code))
 
 
 def test_retraining_on_a_longer_table_passes_and_larger_codes_are_no_change_of_unit():
