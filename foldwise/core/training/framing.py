@@ -34,6 +34,8 @@ class Framing:
     score_fold: Callable[[Any, int, Model, Sink | None], tuple[Scores, Scores]] | None = None
     # Why `auto` chose a model, where its skill on the fitted target would mislead.
     selection_reason: str | None = None
+    # `auto` keeps a simpler model whose loss is within this share above the best's, whatever the noise.
+    selection_margin: float = 0.0
 
 
 def _refuse_forecast_keys(experiment: Experiment) -> None:
@@ -56,6 +58,8 @@ FRAMINGS = {
         params=forecaster.fitting_params,
         score_fold=forecaster.score_backtest_fold,
         selection_reason="no other does clearly better on inner backtests",
+        # A backtest's rows overlap, and the future is another stretch of time. Smaller gains do not last.
+        selection_margin=0.65,
     ),
 }
 

@@ -29,7 +29,8 @@ def select(study: Study, cells: CellSet) -> Selection:
             return Selection(names[-1], "no simpler model could be fitted", {})
         skills = {name: float(1 - own.sum() / measured[name][1].sum()) for name, own in losses.items()}
     best = min(losses, key=lambda name: losses[name].mean())
-    chosen = next(name for name in losses if _ties(losses[name], losses[best]))
+    margin = study.framing.selection_margin
+    chosen = next(name for name in losses if _ties(losses[name], losses[best], margin))
     reason = study.framing.selection_reason or _reason(chosen, best, skills)
     return Selection(chosen, reason, skills)
 
@@ -59,9 +60,10 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
     return np.hstack(parts)
 
 
-def _ties(losses: np.ndarray, best: np.ndarray) -> bool:
+def _ties(losses: np.ndarray, best: np.ndarray, margin: float) -> bool:
     gaps = (losses - best) / (best.mean() or 1)
-    return bool(gaps.mean() <= np.clip(gaps.std() / np.sqrt(len(gaps)), NARROWEST_TIE, WIDEST_TIE))
+    noise = np.clip(gaps.std() / np.sqrt(len(gaps)), NARROWEST_TIE, WIDEST_TIE)
+    return bool(gaps.mean() <= max(noise, margin))
 
 
 def _reason(chosen: str, best: str, skills: dict[str, float]) -> str:
