@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.models.model import Model
-from foldwise.serving import carried_code, pyfunc
+from foldwise.serving import carried_code
 from foldwise.serving.pipeline import SAVED_CLASSES, as_pipeline
 from foldwise.serving.portable import PortableModel, PortableRecord
 
@@ -35,6 +35,8 @@ def save_model(evidence: Evidence, folder: Path) -> None:
     """Write the model into an empty folder, with the code that scores it."""
     import mlflow.sklearn
     from mlflow.models import Model as Manifest
+
+    from foldwise.serving import pyfunc
 
     pipeline = pipeline_of(evidence)
     manifest = Manifest()
@@ -79,6 +81,8 @@ def _signature(model: Model, output: np.ndarray) -> "ModelSignature":
     """
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
+
+    from foldwise.serving import pyfunc
 
     columns = model.task.predictions(model.context, output)
     if "prediction" in columns:

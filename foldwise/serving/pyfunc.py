@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from sklearn.pipeline import Pipeline
 
 from foldwise.core.errors import InputError
@@ -20,6 +22,10 @@ PARAMS = {
 NULLABLE = {"f": "Float64", "O": "string"}
 
 
+class RefusedRequestError(MlflowException, ValueError):
+    """Bad input. MLflow's server replaces the message of any other kind of error with a general one."""
+
+
 class ServedModel:
     def __init__(self, pipeline: Pipeline, version: int | None) -> None:
         self._pipeline = pipeline
@@ -30,6 +36,12 @@ class ServedModel:
 
     def predict(self, data: Any, params: dict[str, Any] | None = None) -> Any:
         """Return what the pipeline predicts or, if `params` asks for more, the columns of `predict`."""
+        try:
+            return self._answer(data, params)
+        except InputError as error:
+            raise RefusedRequestError(str(error), BAD_REQUEST) from error
+
+    def _answer(self, data: Any, params: dict[str, Any] | None) -> Any:
         options = {name: value for name, value in (params or {}).items() if value}
         output = options.pop("output", "prediction")
         if output not in ("prediction", "scores"):

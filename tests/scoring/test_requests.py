@@ -8,6 +8,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import invocations
 
 import foldwise
@@ -169,6 +170,17 @@ def test_params_give_the_columns_of_predict(served, options):
     expected = result.predict(frame, **options)
     words = expected.select_dtypes("str").columns
     assert_same_scores(*(scores.fillna(dict.fromkeys(words, "")) for scores in (found, expected)))
+
+
+def test_the_servers_refusal_names_the_cause(served):
+    _, model, _ = served
+    request = {"dataframe_records": [{"age": 10, "rooms": 3, "town": "Ash"}]}
+
+    with pytest.raises(MlflowException) as refusal:
+        answer(model, json.dumps(request))
+
+    assert refusal.value.get_http_status_code() == 400
+    assert "the model needs the column" in json.loads(refusal.value.serialize_as_json())["message"]
 
 
 def test_the_saved_model_runs_its_own_copy_of_the_code_and_holds_no_row(served):
