@@ -12,6 +12,7 @@ from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.inversion import inversions
 from foldwise.core.monitoring.matching import match_rows
 from foldwise.core.monitoring.staleness import staleness
+from foldwise.core.monitoring.swapped_columns import swapped_columns
 from foldwise.core.monitoring.unit_change import unit_changes
 from foldwise.core.table import Column, Table, unit_key
 from foldwise.core.wording import listing
@@ -71,15 +72,18 @@ def _in_the_same_role(old: Evidence, new: Evidence) -> list[str]:
 def _changes_of_meaning(
     old: Evidence, new: Evidence, old_table: Table | None, names: Sequence[str]
 ) -> list[Change]:
-    """Return the columns that look sound by themselves, but come inverted or in another unit."""
+    """Return the columns that look sound by themselves, but come swapped, inverted or in another unit."""
     matched = match_rows(old, new, old_table)
+    swapped = swapped_columns(old, new, matched, names)
+    misplaced = {change.column for change in swapped}
+    names = [name for name in names if name not in misplaced]
     inverted = list(inversions(old, new, matched, names))
     skipped = {change.column for change in inverted}
     if new.task.has_classes:
         skipped.add(new.experiment.target)
     columns = new.profile.by_name
     numbers = [name for name in names if columns[name].kind == "numeric" and name not in skipped]
-    return [*inverted, *unit_changes(old, new, matched, numbers)]
+    return [*swapped, *inverted, *unit_changes(old, new, matched, numbers)]
 
 
 def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:

@@ -28,6 +28,8 @@ LEAST_EXPOSURE_FACTOR = 1.5
 BEYOND_GROWTH = 50
 FEWEST_ROWS = 5
 STANDARD_ERRORS = 3
+# A formula keeps the rows' order, but for the ties that rounding makes. Real growth shuffles it a little.
+SAME_ORDER = 0.999
 # The (factor, offset) of conversions that are too small to count by their size alone.
 CONVERSIONS = {
     "kilograms and pounds": (2.20462, 0.0),
@@ -60,6 +62,8 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
             clauses[name] = clause
         elif jump := _find_jump(name, old, new, matched):
             jumps.append(jump)
+        elif clause := _other_scale(name, matched):
+            clauses[name] = clause
     for jump in jumps:
         if _is_a_unit(jump, jumps, old, new):
             where = "" if jump.is_whole_column else f" in {counted(len(jump.rows), 'new row')}"
@@ -113,6 +117,23 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
     if is_exact and not 1 / least < abs(factor) < least:
         return f"{_rescaled(factor)}, as in a change of unit"
     return None
+
+
+def _other_scale(name: str, matched: MatchedRows) -> str | None:
+    """Return a clause if the same rows keep their order but not their spread, as under a logarithm."""
+    before, now = matched.values(name)
+    if len(before) < FEWEST_MATCHES or min(before.nunique(), now.nunique()) < FEWEST_MATCHES:
+        return None
+    # Quartiles are not moved by capping a few wild values, and those of distinct values not by many zeros.
+    old_spread, new_spread = (np.ptp(np.quantile(each.unique(), [0.25, 0.75])) for each in (before, now))
+    if 1 / LEAST_FACTOR < new_spread / old_spread < LEAST_FACTOR:
+        return None
+    if before.rank().corr(now.rank()) < SAME_ORDER:
+        return None
+    return (
+        f"is on another scale, such as a logarithm's: the same rows run from {amount(now.min())} to "
+        f"{amount(now.max())}, and ran from {amount(before.min())} to {amount(before.max())}"
+    )
 
 
 def _is_converted(source: np.ndarray, result: np.ndarray, scale: float, offset: float) -> bool:

@@ -191,6 +191,18 @@ def cases(table):
             CHURN,
             "plan is inverted",
         ),
+        "the target's logarithm": (GROWN.assign(spend=np.log(GROWN.spend)), SPEND, "spend is on another"),
+        "a feature standardized": (OLD.assign(charge=(OLD.charge - 57) / 17), CHURN, "charge is on another"),
+        "two columns swapped": (
+            GROWN.assign(tenure=GROWN.charge, charge=GROWN.tenure + 1),
+            CHURN,
+            "tenure holds the values that charge held",
+        ),
+        "three columns rotated": (
+            OLD.assign(tenure=OLD.charge, charge=OLD.calls, calls=OLD.tenure),
+            CHURN,
+            "calls holds the values that tenure held",
+        ),
         "an older file": (OLD[:800], DATED, "day ends at 2025-02-01, and ended at 2025-05-12"),
         "an older file, no time": (OLD[:800], CHURN, "lacks the newest 20% of the champion's rows"),
         "an older file with a typo": (
@@ -220,6 +232,8 @@ def test_a_broken_export_fails_drift(case):
         "new customers": (then(ADDED.assign(tenure=1 + ADDED.index % 3, churned=0)), CHURN),
         "new policies": (then(ADDED.assign(years=ADDED.years / 12, claims=ADDED.index % 25 // 24)), CLAIMS),
         "longer policies": (times(FRESH, 3, "years", "claims"), CLAIMS),
+        "a year on": (OLD.assign(tenure=OLD.tenure + 12), CHURN),
+        "values pass one way, as lags do": (OLD.assign(tenure=OLD.charge, charge=FRESH.charge), CHURN),
         "corrected labels": (inverted(OLD, CHANCE < 0.05), CHURN),
         "many have since left": (OLD.assign(churned=np.where(CHANCE < 0.6, 1, OLD.churned)), CHURN),
         "classes move up": (OLD.assign(tier=OLD.tier.replace({"a": "b", "b": "c"})), TIER),
@@ -241,6 +255,15 @@ def test_large_amounts_are_not_taken_for_temperatures(factor):
     old = times(OLD, 10_000, "charge")
 
     assert drift(candidate(times(old, factor, "charge"), CHURN, old)).status != "FAIL"
+
+
+def test_categories_that_have_changed_places_fail_drift():
+    old = OLD.assign(earlier_plan=FRESH.plan)
+    keys = CHURN | {"features": [*CHURN["features"], "earlier_plan"]}
+
+    finding = drift(candidate(old.assign(plan=old.earlier_plan, earlier_plan=old.plan), keys, old))
+
+    assert (finding.status, "plan holds the values" in finding.message) == ("FAIL", True), finding.message
 
 
 def test_an_honest_and_strong_new_column_is_welcome():
@@ -307,6 +330,7 @@ EARLY = "SELECT * FROM source WHERE day < '2024-10-01'"
             "SELECT * REPLACE (1 - churned AS churned) FROM source",
             "WARN",
         ),
+        "a logarithm that is asked for": (OLD, None, CENTS.replace("100 * charge", "ln(charge)"), "WARN"),
         "an older slice": (OLD, None, EARLY, "FAIL"),
         "a newer slice": (OLD, None, EARLY.replace("<", ">"), "WARN"),
     }
