@@ -15,7 +15,7 @@ from foldwise.core.table import Column, Note, Table
 from foldwise.reading.addresses import source_files
 from foldwise.reading.formats.decoding import is_unicode
 from foldwise.reading.formats.dispatch import read_source
-from foldwise.reading.formats.frames import read_frame
+from foldwise.reading.formats.frames import read_frame, with_index_as_columns
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
@@ -120,6 +120,7 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
 
 def _read_with_lost_levels(frame: pd.DataFrame, trained: Sequence[Column], spool: Spool) -> RawTable:
     """Return the frame's cells, with a level such as NA put back where pandas has made a blank of it."""
+    frame = with_index_as_columns(frame)
     names = [name for name in frame.columns if isinstance(name, str)] if frame.columns.is_unique else []
     notes = []
     for column in (column for each in trained for column in each.parts or [each]):

@@ -109,6 +109,7 @@ def test_a_level_that_pandas_has_made_blank_scores_as_that_level(query):
 
     assert parsed.region.hasnans
     np.testing.assert_allclose(result.model.predict(parsed), table.spend, atol=5)
+    np.testing.assert_allclose(result.model.predict(parsed.set_index("region")), table.spend, atol=5)
     np.testing.assert_allclose(result.predict(parsed).prediction, result.predict(table).prediction)
     assert not any("pandas" in note.message for note in result.evidence.notes)
 

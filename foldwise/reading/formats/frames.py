@@ -18,10 +18,15 @@ UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 OPAQUE_TYPE = re.compile(r" \((?:Variant|Geometry|Geography)\(")
 
 
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the frame with each named level of its index as a column, unless a column has that name."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
 def read_frame(frame: pd.DataFrame, origin: str, spool: Spool) -> RawTable:
     raw = RawTable(origin, spool)
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
-        frame = frame.reset_index(levels)
+    frame = with_index_as_columns(frame)
     headers = (" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns)
     columns = dict(zip(raw.name_columns(headers), (column for _, column in frame.items()), strict=True))
     raw.kinds = {name: "category" for name, column in columns.items() if _is_coded(column)}
