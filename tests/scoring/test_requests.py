@@ -8,6 +8,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import invocations
 
 import foldwise
@@ -108,6 +109,7 @@ def test_a_level_that_pandas_has_made_blank_scores_as_that_level(query):
 
     assert parsed.region.hasnans
     np.testing.assert_allclose(result.model.predict(parsed), table.spend, atol=5)
+    np.testing.assert_allclose(result.model.predict(parsed.set_index("region")), table.spend, atol=5)
     np.testing.assert_allclose(result.predict(parsed).prediction, result.predict(table).prediction)
     assert not any("pandas" in note.message for note in result.evidence.notes)
 
@@ -169,6 +171,17 @@ def test_params_give_the_columns_of_predict(served, options):
     expected = result.predict(frame, **options)
     words = expected.select_dtypes("str").columns
     assert_same_scores(*(scores.fillna(dict.fromkeys(words, "")) for scores in (found, expected)))
+
+
+def test_the_servers_refusal_names_the_cause(served):
+    _, model, _ = served
+    request = {"dataframe_records": [{"age": 10, "rooms": 3, "town": "Ash"}]}
+
+    with pytest.raises(MlflowException) as refusal:
+        answer(model, json.dumps(request))
+
+    assert refusal.value.get_http_status_code() == 400
+    assert "the model needs the column" in json.loads(refusal.value.serialize_as_json())["message"]
 
 
 def test_the_saved_model_runs_its_own_copy_of_the_code_and_holds_no_row(served):
