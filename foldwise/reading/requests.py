@@ -6,6 +6,7 @@ So a column that the query derives from other rows must come ready-made, and any
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from foldwise.core.table import Column, Table
 from foldwise.core.wording import listing
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_scoring_table
-from foldwise.reading.sql.sources_of_columns import sources_of_columns
+from foldwise.reading.sql.sources_of_columns import group_keys, sources_of_columns
 
 SOURCE, READY_MADE = "source", "ready-made"
 
@@ -68,6 +69,7 @@ class RequestReader:
         experiment = self._model.experiment
         present = [str(name) for name in (*frame.columns, *frame.index.names) if name is not None]
         self._require_ready_made(present)
+        self._refuse_source_rows(frame)
         passed, derived, ready_made = self._sorted_by_origin(present)
         # The experiment's settings for reading describe the source's cells, and not what the query makes.
         groups = [
@@ -141,6 +143,26 @@ class RequestReader:
             f"The request lacks {listing(missing)}, which {cause}. Send such columns ready-made, as the "
             "query makes them, or score the whole table with `foldwise predict`."
         )
+
+    def _refuse_source_rows(self, frame: pd.DataFrame) -> None:
+        """Raise if the rows of a group are sent for totals that have the names of their sources."""
+        sources = [name for column in self._model.inputs for name, _ in column.made_from]
+        ready_made = [name for name, origin in self.inputs.items() if origin == READY_MADE]
+        ambiguous = [repr(name) for name in ready_made if fitting_names(name, sources)]
+        names = [name for name in frame.columns if isinstance(name, str)]
+        keys = [name for key in self._group_keys for name in fitting_names(key, names)[:1]]
+        if not (self._model.runs_query and ambiguous and keys and len(keys) == len(self._group_keys)):
+            return
+        if frame[keys].duplicated().any():
+            raise InputError(
+                f"The request repeats values of {listing([repr(key) for key in keys])}, so it holds the "
+                f"source's rows. The model needs {listing(ambiguous)} ready-made, as the query makes them "
+                "for a group. Send one row for each group, or score the whole table with `foldwise predict`."
+            )
+
+    @cached_property
+    def _group_keys(self) -> list[str]:
+        return group_keys(self._model.experiment.query) if self._model.experiment.query else []
 
     def _require_same_rows(self, table: Table, n_rows: int) -> None:
         if table.profile.n_rows != n_rows:

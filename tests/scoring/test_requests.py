@@ -66,8 +66,10 @@ def test_the_columns_of_a_group_must_come_ready_made():
 
     with pytest.raises(foldwise.InputError, match="lacks 'aged'"):
         result.model.predict(rows)
+    with pytest.raises(foldwise.InputError, match=r"repeats values of 'street'.*'area' ready-made"):
+        result.model.predict(rows.assign(aged=1))
     expected = result.predict(rows).set_index("street").prediction
-    np.testing.assert_allclose(result.model.predict(streets), expected[streets.index])
+    np.testing.assert_allclose(result.model.predict(streets.reset_index()), expected[streets.index])
 
 
 def test_a_join_to_a_list_keeps_the_requests_order_or_refuses():

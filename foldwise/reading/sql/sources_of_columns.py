@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from foldwise.core.table import Column
 from foldwise.reading.sql.derived import Derivation
 from foldwise.reading.sql.needs import Extent
-from foldwise.reading.sql.queries import Query, nodes
+from foldwise.reading.sql.queries import Query, aggregate_functions, mentions, nodes
 from foldwise.reading.sql.row_order import order_as_source
 from foldwise.reading.sql.scoring_query import depends_on_other_rows
+from foldwise.reading.sql.syntax import groups_rows
 
 
 def sources_of_columns(
@@ -32,3 +33,19 @@ def _sources(derivation: Derivation, present: Sequence[str]) -> list[str] | None
     if joins and not order_as_source(plan.query.root):
         return None
     return derivation.required(plan)
+
+
+def group_keys(sql: str) -> list[str]:
+    """Return the columns that the query's last GROUP BY reads, or nothing if it groups no rows."""
+    selects = (node for node in nodes(Query.parse(sql).tree) if node.get("type") == "SELECT_NODE")
+    select = next(filter(groups_rows, selects), None)
+    if select is None:
+        return []
+    # However the keys are written, as names, places or ALL, they are the items that aggregate nothing.
+    aggregates = aggregate_functions()
+    items = [
+        item
+        for item in select["select_list"]
+        if not any(node.get("function_name") in aggregates for node in nodes(item))
+    ]
+    return sorted(mentions(items))
