@@ -17,6 +17,7 @@ from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, withou
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
 from foldwise.core.preprocessing.row_source import Supply
+from foldwise.core.preprocessing.steps.step import SummaryMap
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals, root_of, triangle
 
 # Cross-products of a design conditioned up to this keep about nine digits. Beyond it, QR takes over.
@@ -172,9 +173,13 @@ class Design:
             / self.total
         )
 
+    @cached_property
+    def _summary_maps(self) -> list[tuple[list[int], SummaryMap]] | None:
+        return self.encoding.summary_maps()
+
     @property
     def _summarized(self) -> bool:
-        return self._supply.method != "totals" and self.encoding.summary_maps is not None
+        return self._supply.method != "totals" and self._summary_maps is not None
 
     @cached_property
     def _shift(self) -> np.ndarray:
@@ -187,7 +192,7 @@ class Design:
         """Rows with the same cross-products as [1, design - shift, response - shift]."""
         if self._summarized:
             for summary in self._supply.summaries(self.cells, exact=self._exact):
-                yield _encode_factor(summary, self.encoding)
+                yield _encode_factor(summary, self.encoding, self._summary_maps or [])
             return
         if not self.is_exact:
             yield root_of(self._products())
@@ -225,10 +230,12 @@ class Design:
         )
 
 
-def _encode_factor(summary: Summary, encoding: Encoding) -> np.ndarray:
+def _encode_factor(
+    summary: Summary, encoding: Encoding, maps: list[tuple[list[int], SummaryMap]]
+) -> np.ndarray:
     ones, _, response, _, _ = summary.parts(encoding.features)
     X = np.empty((len(ones), len(encoding.terms)), order="F")
-    for positions, terms_of in encoding.summary_maps or ():
+    for positions, terms_of in maps:
         X[:, positions] = terms_of(summary)
     return np.hstack([ones, X, response + ones * (summary.origin[-1] - encoding.response_mean)])
 

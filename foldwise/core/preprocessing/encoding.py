@@ -65,11 +65,10 @@ class Encoding:
     def flag_layout(self) -> FlagLayout:
         return FlagLayout(self._flag_lookups)
 
-    @cached_property
     def summary_maps(self) -> list[tuple[list[int], SummaryMap]] | None:
-        """The positions of each step's terms, and how they follow from a fold's summary.
+        """Return the positions of each step's terms, and how they follow from a fold's summary.
 
-        It is None if the terms of some step need the rows themselves.
+        Return None if the terms of some step need the rows themselves.
         """
         maps = []
         for step in STEPS:
