@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from tests.postgres import running_postgres
-from tests.scoring.engines import in_postgres, running_spark
+from tests.scoring.engines import ENGINES, in_postgres, running_spark
 
 
 @pytest.fixture(scope="module")
@@ -16,3 +16,14 @@ def postgres():
 def spark(tmp_path_factory):
     with running_spark(tmp_path_factory.mktemp("spark")) as run:
         yield run
+
+
+@pytest.fixture(
+    params=[
+        *ENGINES,
+        pytest.param("postgres", marks=pytest.mark.server),
+        pytest.param("spark", marks=pytest.mark.spark),
+    ]
+)
+def dialect(request):
+    return request.param

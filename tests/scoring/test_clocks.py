@@ -31,17 +31,6 @@ def trained_in(*zones, query=None):
     return result
 
 
-@pytest.fixture(
-    params=[
-        *ENGINES,
-        pytest.param("postgres", marks=pytest.mark.server),
-        pytest.param("spark", marks=pytest.mark.spark),
-    ]
-)
-def dialect(request):
-    return request.param
-
-
 @pytest.fixture
 def score(dialect, request, tmp_path):
     run = ENGINES.get(dialect) or request.getfixturevalue(dialect)

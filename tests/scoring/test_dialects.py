@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,7 @@ import sqlglot
 
 import foldwise
 from foldwise.export.sql.dialects import DIALECTS
-from tests.postgres import running_postgres
-from tests.scoring.engines import ENGINES, assert_same_scores, exported, in_postgres, running_spark
+from tests.scoring.engines import ENGINES, assert_same_scores, exported
 from tests.scoring.tables import PORTABLE_QUERIES, fitted, listings, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -93,29 +92,6 @@ def model_of(*expressions):
     names = [f"f{place}" for place in range(len(expressions))]
     items = ", ".join(f"{expression} AS {name}" for expression, name in zip(expressions, names, strict=True))
     return model(visits(), query=f"SELECT id, y, {items} FROM source", features=names)
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with running_postgres() as server:
-        yield partial(in_postgres, server)
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    with running_spark(tmp_path_factory.mktemp("spark")) as run:
-        yield run
-
-
-@pytest.fixture(
-    params=[
-        *ENGINES,
-        pytest.param("postgres", marks=pytest.mark.server),
-        pytest.param("spark", marks=pytest.mark.spark),
-    ]
-)
-def dialect(request):
-    return request.param
 
 
 @pytest.fixture
