@@ -1,6 +1,7 @@
 """Learns the curves, small tables and coarse pairs, and their priors, from rows that are in memory."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,13 @@ LEAST_DOF = 0.1  # Of a term that is kept beside the pairs.
 REACH, LEAST_REACH = 0.6, 3.0  # Of an error that counts in full, in deviations.
 APART = 2.0  # An error this many times the largest of the rest is no part of their tail.
 ROUGHLY = 0.5  # The log-likelihood that may be left to gain while the prior still moves.
+
+
+def _locate(cases: Cases, known: dict[Axis, Position], axis: Axis) -> Position:
+    """Return where the rows lie on the axis, and remember that in `known`."""
+    if axis not in known:
+        known[axis] = axis.locate(cases)
+    return known[axis]
 
 
 class Fit:
@@ -47,7 +55,8 @@ class Fit:
         variance = (0.5 if self.loss.has_dispersion else 2.0) / max(len(margins), 1)
         mains = [block for margin in margins if (block := main_block(margin, variance))]
         self.margins = {margin.axis: margin for margin in margins}
-        self._positions = {margin.axis: margin.position for margin in margins}
+        # Not a method: the terms keep it, and such a cycle would hold their memory long after the fit.
+        self.locate = partial(_locate, cases, {margin.axis: margin.position for margin in margins})
         constant = constant_block()
         self.prior = Prior(tuple(sorted([constant, *mains], key=lambda block: not block.is_sparse)))
         self.memory = InMemory(cases, self.loss, self.prior.blocks, self.locate)
@@ -59,11 +68,6 @@ class Fit:
     def scaled(self, cases: Cases) -> Cases:
         y = (cases.y - self.centre) / self.unit if isinstance(self.loss, Huber) else cases.y
         return replace(cases, y=y, weight=cases.weight / self.unit_weight, offset=cases.offset / self.unit)
-
-    def locate(self, axis: Axis) -> Position:
-        if axis not in self._positions:
-            self._positions[axis] = axis.locate(self.cases)
-        return self._positions[axis]
 
     def _free_share(self) -> float:
         return max(1 - (self.dof + self.sparse.dof) / self.rows, 1 / self.rows)

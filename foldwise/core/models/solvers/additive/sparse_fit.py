@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from foldwise.core.models.solvers.additive.likelihood import Cases, InMemory
+from foldwise.core.models.solvers.additive.likelihood import Cases
 from foldwise.core.models.solvers.additive.losses import Loss
 from foldwise.core.models.solvers.additive.posterior import MOST_HALVINGS, MOST_VARIANCE, Posterior
-from foldwise.core.models.solvers.additive.sparse_blocks import SparseBlock, matrix_of
+from foldwise.core.models.solvers.additive.sparse_blocks import Grid, SparseBlock, matrix_of
 from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 
 ITERATIONS_A_STEP = 12
@@ -69,21 +69,25 @@ class SparseTerms:
 
 
 class DenseTerms:
-    """The dense terms of rows in memory, with the prior that they keep while the sparse ones are fitted."""
+    """The dense terms of rows in memory, with the prior that they keep while the sparse ones are fitted.
 
-    def __init__(self, memory: InMemory, posterior: Posterior, coefficients: np.ndarray) -> None:
-        self.memory = memory
+    Products go by way of the nodes, of which a row touches far fewer than there are terms.
+    """
+
+    def __init__(self, cases: Cases, posterior: Posterior, coefficients: np.ndarray) -> None:
         self.posterior = posterior
         self.coefficients = coefficients
+        blocks = posterior.prior.blocks
+        self._nodes = StackedMatrix([matrix_of([Grid(block.axes) for block in blocks], cases)])
+        self._terms_at_nodes = sparse.block_diag([block.terms_at_nodes() for block in blocks], format="csr")
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the scores of each row of coefficients, with shape (n_vectors, n_rows)."""
-        return np.hstack([batch.scores(coefficients) for batch in self.memory.terms])
+        return self._nodes.scores(coefficients @ self._terms_at_nodes)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Return the sum over the rows of each term times each row of `values`."""
-        batches = zip(self.memory.terms, self.memory.parts, strict=True)
-        return np.sum([batch.sums(values[:, part]) for batch, part in batches], axis=0)
+        return np.asarray((self._terms_at_nodes @ self._nodes.sums(values).T).T)
 
 
 class SparseFit:

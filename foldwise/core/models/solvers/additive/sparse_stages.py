@@ -81,7 +81,7 @@ def _finer_grids(fit: Fit) -> list[tuple[Grid, float]]:
 def _learn_sparse(fit: Fit, updates: int) -> None:
     """Fit the sparse blocks together with the dense terms, and then hold them in the rows' offsets."""
     matrix = fit.sparse.matrix(fit.cases)
-    dense = DenseTerms(fit.memory, fit.posterior, fit.point.coefficients)
+    dense = DenseTerms(fit.cases, fit.posterior, fit.point.coefficients)
     cases = replace(fit.memory.cases, offset=fit.own_offset)
     sparse_fit = SparseFit(fit.sparse, StackedMatrix([matrix]), cases, fit.loss, fit.problem.seed, dense)
     sparse_fit.learn(updates)

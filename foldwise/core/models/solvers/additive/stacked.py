@@ -26,6 +26,8 @@ class StackedMatrix:
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the scores of each row of coefficients, with shape (n_vectors, n_rows)."""
+        if len(coefficients) <= 2:  # SciPy multiplies so few twice as fast one at a time.
+            return np.hstack([[part @ vector for vector in coefficients] for part in self._parts])
         by_term = np.ascontiguousarray(coefficients.T)
         return np.vstack([part @ by_term for part in self._parts]).T
 

@@ -71,6 +71,10 @@ class Block:
         first, *second = self.factors
         return first.T @ (coefficients[:, :, None] * second[0]) if second else coefficients @ first
 
+    def terms_at_nodes(self) -> np.ndarray:
+        """Return each term's table, flattened, with shape (n_terms, n_nodes). The constant has one node."""
+        return self.table(np.eye(len(self))).reshape(len(self), -1) if self.axes else np.ones((1, 1))
+
     def sums(self, node_sums: np.ndarray) -> np.ndarray:
         """Return the sum over the nodes of each term times `node_sums`, with shape (n_scores, n_terms)."""
         first, *second = self.factors
