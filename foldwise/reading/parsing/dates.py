@@ -120,7 +120,8 @@ class Dates:
 
     def written_offsets(self, day_first: bool) -> np.ndarray:
         """Return the minutes by which each of `values` was written ahead of UTC, with NaN for no zone."""
-        chosen, other = self.offsets[:: 1 if day_first else -1]
+        chosen = self.offsets[0 if day_first else 1]
+        other = self.offsets[1 if day_first else 0]
         return np.where(np.isnan(chosen), other, chosen)
 
 

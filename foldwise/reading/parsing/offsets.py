@@ -32,7 +32,7 @@ def with_offsets(
         is_zoned = ~np.isnan(minutes)
         found.update(np.unique(np.rint(minutes[is_zoned])).astype(int).tolist())
         unzoned += int(np.count_nonzero(~is_zoned & ~np.isnat(times)))
-        digest.update(np.where(is_zoned, minutes, np.inf))
+        digest.update(np.where(is_zoned, minutes, np.inf).tobytes())
     if not found:
         return column
     fitting = (zone for zone in _candidates(found, named_zones) if _fits(zone, moments, offsets))
