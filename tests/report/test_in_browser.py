@@ -4,9 +4,11 @@ import re
 
 import pytest
 
+import foldwise
 from foldwise.report.page import render_report
 from foldwise.report.plots import draw_plots
 from tests.report.firefox import running_firefox
+from tests.report.test_new_columns import orders
 
 pytestmark = pytest.mark.browser
 
@@ -92,6 +94,11 @@ def test_it_opens_quietly_and_nothing_overlaps_or_is_cut_off(tab, tmp_path, resu
         assert tab.evaluate(FAULTS, SMALLEST_TEXT) == [], (media, width)
     assert tab.complaints == []
     assert tab.requests_made == [address]
+
+
+def test_nothing_overlaps_in_the_plots_of_dates_codes_text_and_places(tab, tmp_path):
+    result = foldwise.evaluate(orders(2_000), target="y", model="additive", folds=2)
+    test_it_opens_quietly_and_nothing_overlaps_or_is_cut_off(tab, tmp_path, result)
 
 
 def test_the_search_for_faults_finds_planted_ones(tab, tmp_path, case):
