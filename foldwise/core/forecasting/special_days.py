@@ -48,6 +48,8 @@ class _Recurrence:
     fewest: int
     bar: float
     chance: float
+    # For holidays: by day, the latest holidays of any name, laid out as `earlier` is.
+    peers: np.ndarray | None = None
 
 
 def find_special_days(
@@ -96,8 +98,8 @@ def find_special_days(
 def _recurrences(days: np.ndarray, usable_after: np.ndarray, country: str | None) -> list[_Recurrence]:
     """Return the ways in which these days recur. Where two give a day an effect, the later one's holds."""
 
-    def by_holiday(earlier: np.ndarray) -> _Recurrence:
-        return _Recurrence(earlier, 1, HOLIDAY_BAR, HOLIDAY_CHANCE)
+    def by_holiday(earlier: np.ndarray, peers: np.ndarray) -> _Recurrence:
+        return _Recurrence(earlier, 1, HOLIDAY_BAR, HOLIDAY_CHANCE, peers)
 
     def by_date(dates: pd.Series) -> _Recurrence:
         return _Recurrence(_earlier(dates, usable_after), 2, DATE_BAR, DATE_CHANCE)
@@ -108,14 +110,15 @@ def _recurrences(days: np.ndarray, usable_after: np.ndarray, country: str | None
         named = name_days(country, days).reset_index(drop=True)
         fixed = _earlier(named["name"].mask(named["moves"]), usable_after)
         moving = _earlier(named["name"].where(named["moves"]), usable_after)
+        peers = _earlier(named["is_holiday"].where(named["is_holiday"]), usable_after)
         # A holiday that has not come round yet is taken to be like the latest other ones.
-        others = _earlier(named["is_holiday"].where(named["is_holiday"]), usable_after)
+        others = peers.copy()
         others[(fixed[:, 0] >= 0) | (moving[:, 0] >= 0)] = -1
         recurrences = [
             _Recurrence(others, 2, HOLIDAY_BAR, DATE_CHANCE),
-            by_holiday(fixed),
+            by_holiday(fixed, peers),
             by_date(dates.mask(named["moves"])),
-            by_holiday(moving),
+            by_holiday(moving, peers),
         ]
     return [each for each in recurrences if (each.earlier[:, each.fewest - 1] >= 0).any()]
 
@@ -157,6 +160,10 @@ def _effects(y: np.ndarray, known: list[np.ndarray], recurrences: list[_Recurren
         days = np.flatnonzero(recurrence.earlier[:, 0] >= 0)
         surprises = surprise[:, recurrence.earlier[days]]
         n_gaps = np.nansum(gaps[:, recurrence.earlier[days]], axis=-1)
+        if recurrence.peers is not None:
+            # One gap may be chance. It is a closure if other holidays have had no row either.
+            n_peer_gaps = np.nansum(gaps[:, recurrence.peers[days]], axis=-1)
+            n_gaps = np.where(n_gaps > 0, np.maximum(n_gaps, n_peer_gaps), 0)
         was_never_there = np.isnan(surprises).all(axis=-1) & (n_gaps >= 2)
         found.is_absent[:, days] |= was_never_there & (gap_rate**n_gaps < recurrence.chance)
 

@@ -142,6 +142,21 @@ def test_holidays_that_move_are_learned_from_the_country(country, end, factor):
     np.testing.assert_allclose(found.prediction, expected[-10:], rtol=0.07)
 
 
+@pytest.mark.filterwarnings("ignore:No value for")
+@pytest.mark.parametrize(
+    ("closed_on", "end", "left_out"),
+    [("Day", "2024-12-01", [28]), ("Day", "2024-12-28", [25]), ("Thanksgiving", "2024-12-01", [])],
+)
+def test_a_holiday_that_had_no_row_once_gets_none_if_others_had_none(closed_on, end, left_out):
+    days = pd.date_range("2023-01-03", end)
+    listed = holidays.US()
+    history = days[:-7][[closed_on not in listed.get(day, "") for day in days[:-7]]]
+
+    found = fitted(around(100, history), 7, holidays="US").forecast()
+
+    assert days[-7:].difference(found.t).day.tolist() == left_out
+
+
 @pytest.mark.parametrize(("frequency", "end"), [("W-MON", "2024-04-15"), ("MS", "2024-05-01")])
 def test_easter_moves_the_week_and_the_month_that_hold_it(frequency, end):
     edges = pd.date_range("2012-01-01", end, freq=frequency)
