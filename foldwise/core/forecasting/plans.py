@@ -15,6 +15,7 @@ from foldwise.core.wording import amount, counted, listing
 
 # A planned number may lie this many times the range of its column's history outside that range.
 FURTHEST_RANGES = 2
+FURTHEST_MULTIPLE = 3  # Of a logged column's highest value in the series.
 
 
 def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
@@ -79,8 +80,13 @@ def within_experience(panel: Panel) -> Panel:
             continue
         planned = columns[name][cells]
         is_logged = logs_column(panel, name, past)
+        ceiling = _ceiling(past)
         reach = FURTHEST_RANGES * (np.nanmax(past) - np.nanmin(past))
-        held = np.where(is_logged, planned, planned.clip(np.nanmin(past) - reach, np.nanmax(past) + reach))
+        held = np.where(
+            is_logged,
+            np.where(planned > ceiling, ceiling, planned),
+            planned.clip(np.nanmin(past) - reach, np.nanmax(past) + reach),
+        )
         columns[name] = columns[name].copy()
         columns[name][cells] = held
         # A logged column meets its floor in each window.
@@ -93,6 +99,15 @@ def within_experience(panel: Panel) -> Panel:
             )
             notes.append(Note(message, name, warning=True))
     return replace(panel, columns=columns, notes=tuple(notes))
+
+
+def _ceiling(past: np.ndarray) -> np.ndarray:
+    """Return the most that is believed of a logged column, in shape (n_series, 1).
+
+    It is infinite for a series that has had no positive value.
+    """
+    highest = np.fmax.reduce(past, axis=1, keepdims=True)
+    return np.where(highest > 0, FURTHEST_MULTIPLE * highest, np.inf)
 
 
 def _places(panel: Panel, which: np.ndarray) -> str:

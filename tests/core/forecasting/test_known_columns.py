@@ -52,6 +52,13 @@ def test_a_planned_price_of_zero_is_named_and_sells_more_than_any_price_seen(res
     assert (found.query("step == 4").prediction > sales_at(8)).all()
 
 
+def test_a_price_planned_in_cents_is_named_and_held_to_a_nearer_one(result):
+    with pytest.warns(match="'price' is far from its usual values in 2024-02-19 of A"):
+        in_cents = result.forecast(future=PLAN.assign(price=[9, 11, 10, 1000]))
+        nearer = result.forecast(future=PLAN.assign(price=[9, 11, 10, 40]))
+    pd.testing.assert_frame_equal(in_cents, nearer)
+
+
 @pytest.mark.parametrize(("row", "typed"), [(5, 0), (158, 0), (5, -1), (80, 1000), (80, 0.01)])
 def test_one_mistyped_price_in_the_history_spoils_no_series(priced, result, row, typed):
     history = priced.copy()
