@@ -95,7 +95,7 @@ def _fewer(old: Extent, new: Extent, same_query: bool) -> Iterator[Change]:
     for noun, before, now in (("rows", old.n_values, new.n_values), ("series", old.n_series, new.n_series)):
         if now < FEWER_ROWS * before:
             broken = now < BROKEN_ROWS * before and same_query
-            yield Change(None, f"there are {now:,} {noun}, against {before:,}", broken)
+            yield Change(None, f"the number of {noun} fell from {before:,} to {now:,}", broken)
 
 
 def _sizes(old: Extent, new: Extent, target: str, same_query: bool) -> Iterator[Change]:

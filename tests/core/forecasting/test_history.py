@@ -27,7 +27,7 @@ def result():
         (scaled(NEWEST, 100), "in the latest period"),
         (scaled(NEWEST & (TABLE.shop == "A"), 100), "in the latest period"),
         (scaled(True, 0.001), "0.001 times what it was"),
-        (TABLE[TABLE.shop == "A"], "there are 1 series, against 4"),
+        (TABLE[TABLE.shop == "A"], "the number of series fell from 4 to 1"),
         (TABLE[TABLE.t < "2023-06-01"], "end at 2023-05-29, and ended at 2024-01-22"),
     ],
 )
