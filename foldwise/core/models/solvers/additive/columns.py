@@ -83,9 +83,9 @@ class SolverColumns:
         for term, blank, column in zip(self.numbers, self.blanks, numbers.T, strict=True):
             column[:] = coordinates(term, blank, values_of(cells))
         codes = np.empty((len(rows), len(self.categories)), dtype=np.intp, order="F")
-        for term, column in zip(self.categories, codes.T, strict=True):
+        for term, levels in zip(self.categories, codes.T, strict=True):
             table = self._tables.get(term.name)
-            column[:] = term.values(cells) if table is None else table.take(cells.codes(term.columns[0]))
+            levels[:] = term.values(cells) if table is None else table.take(cells.codes(term.columns[0]))
         weight = self.design.row_weights(rows)
         offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
         return Cases(

@@ -104,7 +104,7 @@ def leverage_tables(blocks: Sequence[Block], locate: Locate, curvature: np.ndarr
     n_nodes = 0.0
     for block in blocks:
         information = node_sums(block.axes, locate, curvature)
-        seen = max(np.count_nonzero(information[0]), 1)
+        seen = max(int(np.count_nonzero(information[0])), 1)
         # A pair has many more nodes than terms, and needs rows only for the terms.
         share = min(len(block) / seen, 1.0) if len(block.axes) == 2 else 1.0
         tables.append(share / np.maximum(information, 1e-100))
