@@ -286,6 +286,27 @@ def test_a_rise_that_has_stopped_or_a_random_walk_is_seldom_carried_forward():
     assert np.mean([is_carried(random.normal(size=2_000).cumsum()) for _ in range(100)]) < 0.25
 
 
+@pytest.mark.parametrize(
+    ("n_days", "course"),
+    [
+        pytest.param(270, lambda day: np.sin(2 * np.pi * day / 365), id="wave"),
+        pytest.param(730, lambda day: 2.0 * (day > 511), id="level shift"),
+        pytest.param(730, lambda day: 2 * np.minimum(day / 620, 1), id="late plateau"),
+    ],
+)
+def test_a_wave_a_level_shift_or_a_late_plateau_is_no_trend(n_days, course):
+    random = np.random.default_rng(1)
+    day = np.sort(random.integers(0, n_days, 1_500))
+    x = random.normal(size=1_500)
+    y = course(day) + 0.3 * x + random.normal(0, 0.5, 1_500)
+    start = pd.Timestamp("2021-01-01")
+
+    model = fitted(pd.DataFrame({"day": start + pd.to_timedelta(day, "D"), "x": x, "y": y}))
+
+    a_year_on = pd.DataFrame({"day": [start + pd.Timedelta(days=n_days + 365)], "x": 0.0})
+    np.testing.assert_allclose(model.output(a_year_on), course(n_days), atol=0.2)
+
+
 def test_a_place_is_one_surface_and_exclude_is_the_way_back():
     frame, _ = shop(1_500, seed=1)
 

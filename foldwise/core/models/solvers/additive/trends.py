@@ -11,6 +11,10 @@ WINDOWS = (1.0, 0.5)  # The latest shares of the periods that a slope is taken f
 LEAST_WINS = 3
 MOST_ERROR = 0.9  # Of a trend that is kept, as a share of a level forecast's squared error.
 LEAST_T = 3.0
+LAST_SHARES = (0.15, 0.25)  # The latest shares of the periods in which a trend may be seen to have stopped.
+FIRST_SHARES = (0.25, 0.5)  # The earliest shares, in which it may be seen to have run the other way.
+STOPPED_T = 2.5
+STEP_T = 2.0
 
 
 def validated_slope(times: np.ndarray, effects: np.ndarray, weights: np.ndarray) -> float:
@@ -34,7 +38,61 @@ def validated_slope(times: np.ndarray, effects: np.ndarray, weights: np.ndarray)
     if (errors[window] < staying).sum() < LEAST_WINS or errors[window].sum() > MOST_ERROR * staying.sum():
         return 0.0
     slope, t_statistic = _line(time, level, weight, window)
-    return slope if abs(t_statistic) >= LEAST_T else 0.0
+    if abs(t_statistic) < LEAST_T:
+        return 0.0
+
+    # A line also beats staying level across a single step, along one side of a wave, and up to a plateau.
+    latest = _latest(len(time), window)
+    if _is_one_step(time[latest], level[latest], weight[latest]):
+        return 0.0
+    if _has_turned(time, level, weight, slope) or _has_stopped(time, level, weight, slope):
+        return 0.0
+    return slope
+
+
+def _is_one_step(time: np.ndarray, level: np.ndarray, weight: np.ndarray) -> bool:
+    """Return whether two flat stretches fit better than a line, and show no clear slope within them."""
+
+    def within(values: np.ndarray, cut: int) -> np.ndarray:
+        stretches = zip(np.split(values, [cut]), np.split(weight, [cut]), strict=True)
+        return np.concatenate([own - np.average(own, weights=weights) for own, weights in stretches])
+
+    cut = min(range(1, len(time)), key=lambda each: weight @ np.square(within(level, each)))
+    x = within(time, cut)
+    y = within(level, cut)
+    step_error = weight @ np.square(y)
+    slope = _line(time, level, weight, window=1)[0]
+    residuals = level - slope * time
+    line_error = weight @ np.square(residuals - np.average(residuals, weights=weight))
+    gain_from_slope = ((weight * x) @ y) ** 2 / (weight @ np.square(x))
+    variance = (step_error - gain_from_slope) / (len(time) - 3)
+    return bool(line_error - step_error > STEP_T**2 * variance and gain_from_slope <= LEAST_T**2 * variance)
+
+
+def _has_turned(time: np.ndarray, level: np.ndarray, weight: np.ndarray, slope: float) -> bool:
+    """Return whether the series began by clearly running against the slope, as a wave does."""
+    lengths = [max(int(share * len(time)), 4) for share in FIRST_SHARES]
+    t_statistics = [_line(time[:n], level[:n], weight[:n], window=1)[1] for n in lengths]
+    return any(np.sign(slope) * t_statistic <= -LEAST_T for t_statistic in t_statistics)
+
+
+def _has_stopped(time: np.ndarray, level: np.ndarray, weight: np.ndarray, slope: float) -> bool:
+    """Return whether the last periods have under half of the slope, and fall short of it beyond noise."""
+    # Differences between neighbours measure the noise whatever the course of the series.
+    changes = np.diff(level - slope * time)
+    variance = np.mean(np.square(changes) / (1 / weight[1:] + 1 / weight[:-1]))
+    for share in LAST_SHARES:
+        last = _latest(len(time), share)
+        x = time[last] - np.average(time[last], weights=weight[last])
+        std_error = np.sqrt(variance / (weight[last] @ np.square(x)))
+        shortfall = np.sign(slope) * (slope - _line(time, level, weight, share)[0])
+        if shortfall > max(abs(slope) / 2, STOPPED_T * std_error):
+            return True
+    return False
+
+
+def _latest(n_periods: int, share: float) -> slice:
+    return slice(-max(int(share * n_periods), 3), None)
 
 
 def _forecast_errors(time: np.ndarray, level: np.ndarray, weight: np.ndarray, window: float) -> np.ndarray:
@@ -53,10 +111,10 @@ def _forecast_errors(time: np.ndarray, level: np.ndarray, weight: np.ndarray, wi
 
 def _line(time: np.ndarray, level: np.ndarray, weight: np.ndarray, window: float) -> tuple[float, float]:
     """Return the weighted least-squares slope over the latest periods, and its t statistic."""
-    latest = slice(-max(int(window * len(time)), 3), None)
+    latest = _latest(len(time), window)
     weight = weight[latest]
     x = time[latest] - np.average(time[latest], weights=weight)
     y = level[latest] - np.average(level[latest], weights=weight)
     slope = (weight * x) @ y / (weight @ np.square(x))
     variance = weight @ np.square(y - slope * x) / (len(x) - 2) / (weight @ np.square(x))
-    return float(slope), float(slope / np.sqrt(variance)) if variance else np.inf
+    return float(slope), float(slope / np.sqrt(variance)) if variance else np.copysign(np.inf, slope)
