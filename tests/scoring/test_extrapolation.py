@@ -23,7 +23,7 @@ def said(result, **cells):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         result.predict(rows)
-    return [str(each.message) for each in caught if "holds it level" in str(each.message)]
+    return [str(each.message) for each in caught if "its training range in" in str(each.message)]
 
 
 @pytest.fixture(scope="module", params=["additive", pytest.param("boosting", marks=pytest.mark.slow)])
@@ -51,6 +51,11 @@ def test_the_odd_row_just_beyond_is_not_named(result):
 @pytest.mark.parametrize(("model", "keys"), [("ols", {}), ("additive", {"time": "day"})])
 def test_a_trend_that_is_carried_forward_needs_no_warning(model, keys):
     assert not said(trained(model, **keys), day=[2_230])
+
+
+def test_rows_further_along_a_trend_than_training_spanned_are_named():
+    [warning] = said(trained("additive", time="day"), day=[2_230, 99_999, 2_900])
+    assert "in 1 row, as far as 99,999: row 2. The model carries its trend on" in warning
 
 
 def test_a_date_is_named_in_days():

@@ -1,4 +1,4 @@
-"""The scored rows that lie beyond the end of a curve that was still moving, where the model stays level."""
+"""The scored rows that lie beyond the end of a curve that was still moving, or far along its trend."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,7 @@ from foldwise.core.wording import apart, counted, listing
 
 # Distances beyond the end, as shares of the training range. Rows between the two count only if they are many.
 NEAR, FAR = 0.05, 0.25
+FAR_ALONG_TREND = 1.0  # Beyond this share, nothing in the training rows bears a trend out.
 MANY = 0.01  # As a share of the scored rows.
 LAST_ROWS = 0.1  # The share of the training rows over which a curve's last slope is taken.
 # The least share of the curve's mean slope that is left there, and of that rise in those rows' outer half.
@@ -52,13 +53,20 @@ class _End:
         return next((each for each in curves if each.names == (self.term.subject,)), None)
 
     @cached_property
+    def trend(self) -> np.ndarray | None:
+        """Each score's slope beyond this end, if the model carries one on."""
+        if self.side < 0 or self.curve is None or self.curve.trend is None:
+            return None
+        return self.curve.trend if self.curve.trend.any() else None
+
+    @cached_property
     def slopes(self) -> np.ndarray:
-        """The rise of each score for a unit outwards. It is 0 where the curve is level or goes on."""
+        """The rise of each score for a unit outwards. It is 0 where the curve is level."""
         curve = self.curve
         if curve is None or len(curve.axes[0].knots) < 2:
             return np.zeros(1)
-        if self.side > 0 and curve.trend is not None and curve.trend.any():
-            return np.zeros(1)
+        if self.trend is not None:
+            return self.trend
         outwards = self.side * self.trained
         end = outwards.max()
         [axis] = curve.axes
@@ -105,6 +113,8 @@ class Extrapolation:
             is_beyond = distance > NEAR * end.width
             if not is_beyond.any() or not end.slopes.any():
                 continue
+            if end.trend is not None:
+                is_beyond = distance > FAR_ALONG_TREND * end.width
             is_beyond &= distance * np.abs(end.slopes).max() > LEAST_CHANGE * self._spread
             rows = np.flatnonzero(is_beyond)
             end.count += len(rows)
@@ -136,9 +146,17 @@ class Extrapolation:
         where = ("after", "before") if is_a_date else ("above", "below")
         moving = "changing" if len(end.slopes) > 1 else "rising" if end.slopes[0] > 0 else "falling"
         rows = f"row{'s' * (end.count > 1)} {listing(end.first_rows, total=end.count)}"
-        return (
+        found = (
             f"{what} lies {where[end.side < 0]} its training range in {counted(end.count, 'row')}, as far as "
-            f"{furthest}: {rows}. Its effect was still {moving} towards the range's end at {last}, and the "
+            f"{furthest}: {rows}."
+        )
+        if end.trend is not None:
+            return (
+                f"{found} The model carries its trend on from {last}, for longer than training spanned. "
+                f"Check these values, or train on later rows."
+            )
+        return (
+            f"{found} Its effect was still {moving} towards the range's end at {last}, and the "
             f"model holds it level beyond. Train on rows that reach further, or treat these scores with care."
         )
 

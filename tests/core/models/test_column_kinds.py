@@ -307,6 +307,14 @@ def test_a_wave_a_level_shift_or_a_late_plateau_is_no_trend(n_days, course):
     np.testing.assert_allclose(model.output(a_year_on), course(n_days), atol=0.2)
 
 
+def test_a_few_placeholders_long_before_the_other_times_do_not_hide_a_trend():
+    times = np.arange(2_000.0)
+    effects = times / 100 + np.random.default_rng(0).normal(size=2_000)
+    times[[5, 700, 900]] = -40_000
+
+    assert validated_slope(times, effects, np.ones(2_000)) == pytest.approx(0.01, rel=0.05)
+
+
 def test_a_place_is_one_surface_and_exclude_is_the_way_back():
     frame, _ = shop(1_500, seed=1)
 

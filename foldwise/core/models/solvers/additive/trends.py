@@ -4,6 +4,7 @@ import numpy as np
 
 PERIODS = 40  # The training span is cut into so many, and each counts as one observation.
 FEWEST_PERIODS = 8
+STRAY_SHARE = 0.02  # The most rows that may be left out for lying long before all the others.
 ORIGINS = (0.5, 0.625, 0.75, 0.875)  # The shares of the periods from which a trend is tried on the next ones.
 HORIZON = 0.25
 RECENT = 0.1  # The share of the periods that sets the present level.
@@ -23,6 +24,13 @@ def validated_slope(times: np.ndarray, effects: np.ndarray, weights: np.ndarray)
     `effects` are the partial residuals of time, on the scale of the link. A slope is fitted to the earlier
     rows and tried on the later ones, from several origins.
     """
+    # A few placeholders, such as 1900-01-01, would squeeze all the other rows into one period.
+    first, last = np.quantile(times, [STRAY_SHARE, 1 - STRAY_SHARE])
+    is_kept = times >= first - (last - first)
+    times = times[is_kept]
+    effects = effects[is_kept]
+    weights = weights[is_kept]
+
     period = np.minimum((times - times.min()) / (np.ptp(times) or 1) * PERIODS, PERIODS - 1).astype(np.intp)
     totals = np.bincount(period, weights)
     is_seen = totals > 0
