@@ -46,7 +46,9 @@ ONE_ORDER = (
 ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
 # As Java and the date command write it: Mon Jan 15 10:00:00 EDT 2024.
 YEAR_LAST = r"^(\pL{3} \pL{3} \d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$"
-COULD_BE_A_DATE = r"\d\d?[-/.] ?\d|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"
+# ISO 8601's basic format, which has no separators: 20150317T093000Z.
+ISO_BASIC = r"^((?:19|20)\d\d)(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
+COULD_BE_A_DATE = r"\d\d?[-/.] ?\d|^\d{8}T\d{6}|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"
 SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 NAT = np.datetime64("NaT", "us")
 
@@ -77,6 +79,7 @@ class Dates:
         left = np.flatnonzero(left)
         if len(left):
             text = pc.replace_substring_regex(text, YEAR_LAST, r"\1 \3 \2")
+            text = pc.replace_substring_regex(text, ISO_BASIC, r"\1-\2-\3T\4:\5:\6")
         for form in (*ONE_ORDER, *EITHER_ORDER):
             if not len(left):
                 break
