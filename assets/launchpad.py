@@ -12,7 +12,7 @@ from foldwise.report.commands import yaml_lines
 from foldwise.resources.lineage import overridden
 
 # The graph of assets is named after the experiment, and a source may hold a password.
-FIXED = {"name", "source", *OPERATING_KEYS}
+FIXED = {"name", "source", "tables", *OPERATING_KEYS}
 
 
 def launchpad(experiment: Experiment) -> dict[str, dg.Field]:

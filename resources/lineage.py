@@ -20,13 +20,21 @@ def overridden(experiment: Experiment, keys: Mapping[str, Any]) -> Experiment:
     if experiment.model and keys.get("model", experiment.model) != experiment.model:
         base["params"] = {}
     merged = {key: base[key] | value for key, value in keys.items() if isinstance(base.get(key), dict)}
+    if isinstance(keys.get("tables"), Mapping):
+        merged["tables"] = _deeply_merged(base["tables"], keys["tables"])
     return Experiment.parse(base | dict(keys) | merged)
+
+
+def _deeply_merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return new
+    return {**old, **{key: _deeply_merged(old.get(key), value) for key, value in new.items()}}
 
 
 def without_secrets(experiment: Experiment) -> Experiment:
     """The experiment as it may be stored and shown. A webhook's address is its password."""
     keys = experiment.model_dump()
-    for holder in filter(None, [keys, keys["score"], keys["outcomes"]]):
+    for holder in filter(None, [keys, keys["score"], keys["outcomes"], *keys["tables"].values()]):
         for key in ("source", "out"):
             if holder.get(key):
                 holder[key] = public_address(holder[key])
@@ -36,6 +44,8 @@ def without_secrets(experiment: Experiment) -> Experiment:
 def experiment_digest(experiment: Experiment) -> str:
     """Equal for two experiments that learn the same from the same rows, in this release of foldwise."""
     keys = experiment.model_dump(mode="json", exclude={"source", *OPERATING_KEYS}, exclude_defaults=True)
+    for table in keys.get("tables", {}).values():
+        del table["source"]
     return digest(FOLDWISE_VERSION, json.dumps(keys, sort_keys=True))
 
 

@@ -68,6 +68,32 @@ def _blanks(text: str) -> list[str]:
     return [text]
 
 
+def _tables(texts: list[str]) -> dict[str, Any]:
+    """Return the further tables, from NAME=SOURCE, NAME.KEY=VALUE and NAME.read.OPTION=VALUE."""
+    from foldwise.reading.addresses import anchored
+
+    tables: dict[str, Any] = {}
+    options: dict[str, list[str]] = {}
+    for text in texts:
+        place, equals, value = text.partition("=")
+        name, _, key = place.strip().partition(".")
+        if not (equals and name.isidentifier()):
+            # The text is not quoted, since it may be an address with a password.
+            raise InputError("--table: write it as NAME=SOURCE or NAME.KEY=VALUE, such as orders=orders.csv.")
+        table = tables.setdefault(name, {})
+        if key.startswith("read."):
+            options.setdefault(name, []).append(f"{key.removeprefix('read.')}={value}")
+            table["read"] = read_options(options[name])
+        elif key.startswith("kinds."):
+            column, _, kind = text.partition(".kinds.")[2].rpartition("=")
+            table["kinds"] = table.get("kinds", {}) | {column: kind}
+        elif key in ("", "source"):
+            table["source"] = anchored(value, ".")
+        else:
+            table[key] = value
+    return tables
+
+
 @dataclass(frozen=True)
 class Flag:
     key: str
@@ -87,6 +113,17 @@ FLAGS = {
     "--id": Flag("id", "COLUMN", "The row key, which is carried into the predictions.", list),
     "--group": Flag("group", "COLUMN", "The entity whose rows must stay in one fold."),
     "--time": Flag("time", "COLUMN", "Train on the past only, in this column's order."),
+    "--gap": Flag("gap", "SPAN", "With --time: the span left out before held-out rows, such as '30 days'."),
+    "--as-of": Flag("as_of", "DATE", "Use nothing dated at or after this time. The champion stays."),
+    "--table": Flag(
+        "tables", "NAME[.KEY]=VALUE", "A further table's source, or another of its keys.", _tables
+    ),
+    "--label": Flag(
+        "label",
+        "KEY=VALUE",
+        "Build the rows and the target from events: table, value, within, every and active.",
+        lambda texts: dict(_pairs("--label", texts)),
+    ),
     "--horizon": Flag("horizon", "N", "With --time: forecast this many periods ahead."),
     "--series": Flag("series", "COLUMN", "For a forecast: a column that tells series apart.", list),
     "--known": Flag("known", "COLUMN", "For a forecast: a column that is known in advance.", list),

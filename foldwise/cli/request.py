@@ -55,23 +55,28 @@ class Request:
         """The arguments that ask for the same again."""
         from foldwise.reading.redaction import public_address
 
-        return [public_address(self.source), *(word for pair in self.flags for word in pair)]
+        words = [public_address(self.source)]
+        for flag, text in self.flags:
+            place, _, source = text.partition("=")
+            is_a_source = flag == "--table" and place.strip().partition(".")[2] in ("", "source")
+            words += [flag, f"{place}={public_address(source)}" if is_a_source else text]
+        return words
 
     def place(self, verb: str) -> "Place":
         """For showing remedies as changes to this very command."""
         from foldwise.core.experiment import default_name
         from foldwise.core.flags import flags_for
         from foldwise.reading.addresses import source_stem
-        from foldwise.reading.redaction import public_address
         from foldwise.report.advice import Place
         from foldwise.report.commands import command_for
+        from foldwise.resources.lineage import without_secrets
 
-        experiment = self.experiment()
+        experiment = without_secrets(self.experiment())
 
         def command(change: Mapping[str, Any]) -> str:
             if self.file:
                 return f"{command_line(verb, *self.words())} {flags_for(experiment, change)}"
-            changed = experiment.changed(**change, source=public_address(experiment.source))
+            changed = experiment.changed(**change)
             named = changed.name != default_name(source_stem(self.source), changed.model_dump())
             return command_for(changed, verb, named=named)
 

@@ -7,12 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from foldwise.core.config import Keys, Text, TextList
+from foldwise.core.span import Moment, SpanText
 from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
 
 Kind = Literal["numeric", "category", "text", "date"]
 
 # A name becomes a folder, a Dagster asset key and part of an MLflow URI.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+# A table's name is also written in SQL.
+TABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,62}")
 # The `source` of an experiment whose table was handed over in Python.
 DATAFRAME = "the DataFrame"
 # These say when to act, when not to, and whom to tell. They change nothing that is learned.
@@ -75,6 +78,34 @@ class Monitoring(Keys):
     retrain: bool = False
 
 
+class FurtherTable(Keys):
+    """A table beside the source. A `query` can name it, and with a `key` its rows become features."""
+
+    source: str
+    read: ReadOptions = ReadOptions()
+    kinds: dict[Text, Kind] = Field(default_factory=dict)
+    query: str | None = None  # Over its own rows as `source`, and over the other tables.
+    key: Text | None = None  # The column that holds the experiment's `id`.
+    time: Text | None = None
+
+
+class Label(Keys):
+    """How the rows and the target are built from a table of events."""
+
+    table: Text
+    value: Annotated[str, Field(pattern=r"\S")]  # An SQL aggregate over an entity's rows in the window.
+    within: SpanText
+    every: SpanText | None = None  # By default `within`.
+    active: SpanText | None = None  # By default all the time before the cutoff.
+
+    @field_validator("within", "every", "active")
+    @classmethod
+    def _has_a_length(cls, span: SpanText) -> SpanText:
+        if not span.count:
+            raise ValueError("give a span above zero, such as 90 days")
+        return span
+
+
 def _spelt(label: Any) -> Any:
     return str(label) if isinstance(label, bool | int | float) else label
 
@@ -85,12 +116,16 @@ class Experiment(Keys):
     name: Text
     source: str
     query: str | None = None
+    tables: dict[str, FurtherTable] = Field(default_factory=dict)
+    label: Label | None = None
+    as_of: Moment | None = None
     target: Text | None = None
     features: TextList = ()
     exclude: TextList = ()
     id: TextList = ()
     group: Text | None = None
     time: Text | None = None
+    gap: SpanText | None = None
     horizon: Annotated[int, Field(ge=1, le=1000)] | None = None
     series: TextList = ()
     known: TextList = ()
@@ -129,6 +164,20 @@ class Experiment(Keys):
             raise ValueError("use at most 100 letters, digits, underscores and hyphens")
         return name
 
+    @field_validator("tables")
+    @classmethod
+    def _have_sql_names(cls, tables: dict[str, FurtherTable]) -> dict[str, FurtherTable]:
+        taken = {"source": "the experiment's own table"}
+        for name in tables:
+            if not TABLE_NAME.fullmatch(name):
+                raise ValueError(
+                    "name each table with at most 63 letters, digits and underscores, and no digit first"
+                )
+            if name.lower() in taken:
+                raise ValueError(f"in SQL, {name!r} already names {taken[name.lower()]}. Choose another name")
+            taken[name.lower()] = f"the table {name!r}"
+        return tables
+
     @field_validator("params")
     @classmethod
     def _spell_infinity(cls, params: dict[str, Any]) -> dict[str, Any]:
@@ -158,6 +207,11 @@ class Experiment(Keys):
         """What is scored after each training. A forecast that retrains by itself is logged in any case."""
         is_unattended = self.study_kind.predicts_from_source and (self.schedule or self.watch)
         return self.score or (Scoring(out="") if is_unattended else None)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The experiment's own source, and then that of each further table."""
+        return (self.source, *(table.source for table in self.tables.values()))
 
     def differing(self, other: "Experiment", keys: Iterable[str]) -> list[str]:
         """Those of these keys for which the other has another value."""

@@ -15,6 +15,8 @@ REPEATED_FLAGS = {
     "kinds": "kind",
     "costs": "cost",
     "slices": "slice",
+    "tables": "table",
+    "as_of": "as-of",
 }
 # Text that --param reads as itself, and not as a number, a boolean or a list.
 PLAIN_WORD = re.compile(r"(?!(true|false|yes|no|on|off|null)\Z)[a-z][\w/()+]*", re.IGNORECASE)
@@ -75,7 +77,7 @@ def _columns(old: Experiment, new: Experiment) -> list[str]:
 def _entries(key: str, before: dict[str, Any], after: dict[str, Any], again: bool) -> Iterator[str]:
     given = {name: value for name, value in after.items() if again or (name, value) not in before.items()}
     # Repeated flags add to a setting per column, and to a list of blanks.
-    adds = dict | list if key == "read" else dict if key == "params" else ()
+    adds = dict | list if key == "read" else dict if key in ("params", "tables") else ()
     gone = [name for name in before if name not in after or (name in given and isinstance(given[name], adds))]
     yield _unset(*(f"{key}.{name}" for name in gone))
     yield flags_of(key, given)
@@ -88,12 +90,22 @@ def _values(key: str, value: Any) -> Iterator[str]:
     for name, item in value.items():
         if key == "params":
             yield from _setting(name, item)
+        elif key == "tables":
+            yield from _table(name, item)
         elif key == "thresholds":
             yield f"{name}={item.get('warn', '')},{item.get('fail', '')}"
         elif isinstance(item, list):
             yield from (f"{name}={each}" for each in item)
         else:
             yield f"{name}={item if isinstance(item, str) else json.dumps(item)}"
+
+
+def _table(name: str, keys: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            yield from (f"{name}.{key}.{entry}" for entry in _values(key, value))
+        else:
+            yield f"{name}={value}" if key == "source" else f"{name}.{key}={value}"
 
 
 def _setting(name: str, value: Any) -> Iterator[str]:

@@ -24,6 +24,7 @@ TEXT_KEYS = frozenset(
         *("waive", "kinds", "schedule", "sheet", "table", "separator", "decimal", "encoding", "blanks"),
         *("slices", "series", "known", "holidays"),
         *("expect", "weight", "exposure", "reference"),
+        *("tables", "label", "as_of", "gap"),
     }
 )
 NULLS = ("", "~", "null", "Null", "NULL")
@@ -61,6 +62,11 @@ def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
     def placed(key: str, value: Any) -> Any:
         if key in ("score", "outcomes") and isinstance(value, Mapping):
             return with_paths_from(folder, value)
+        if key == "tables" and isinstance(value, Mapping):
+            return {
+                name: with_paths_from(folder, table) if isinstance(table, Mapping) else table
+                for name, table in value.items()
+            }
         is_path = key in ("source", "out") and isinstance(value, str | os.PathLike)
         return anchored(os.fspath(value), folder) if is_path else value
 

@@ -12,7 +12,7 @@ from foldwise.core.flags import flags_of
 
 def has_file(experiment: Experiment) -> bool:
     """Whether a command can name the source, as it cannot a DataFrame."""
-    return experiment.source != DATAFRAME
+    return DATAFRAME not in experiment.sources
 
 
 def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True) -> str:
@@ -65,4 +65,6 @@ def nearby(source: str) -> str:
 def _keys(experiment: Experiment) -> dict[str, Any]:
     # `score` and `webhook` hold addresses that a reader should not get.
     keys = experiment.model_dump(mode="json", exclude=OPERATING_KEYS, exclude_defaults=True)
+    for table in keys.get("tables", {}).values():
+        table["source"] = nearby(table["source"])
     return keys | {"source": nearby(experiment.source)}

@@ -36,6 +36,21 @@ EVERY_KEY = {
     "horizon": 4,
     "series": ["shop, town"],
     "known": ["-price"],
+    "period": "week",
+    "holidays": "US",
+    "gap": "1 month",
+    "as_of": "2024-03-31T18:00+02:00",
+    "label": {"table": "orders", "value": "count(*) = 0", "within": "90 days", "active": "1 year"},
+    "tables": {
+        "orders": {
+            "source": "/data/year=2024/orders.csv",
+            "read": {"header_row": 2, "day_first": True, "blanks": ["-", "?"]},
+            "kinds": {"zip=code.x": "category"},
+            "query": "FROM source WHERE a = 1",
+            "key": "01",
+            "time": "on",
+        }
+    },
 }
 
 
