@@ -7,6 +7,7 @@ from typing import Protocol
 
 import pandas as pd
 
+from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Kind
 
 # Numbers that differ by less than this share of their size are one number: some 64 steps of a float64.
@@ -98,6 +99,7 @@ class Profile:
     notes: tuple[Note, ...] = ()
     # The version of the rules that it was read by, so that a change of rules is not taken for one of data.
     reader: int = 1
+    events: EventFeatures | None = None  # With a further table that has a `key`.
 
     @property
     def by_name(self) -> dict[str, Column]:

@@ -1,0 +1,72 @@
+"""What a table's profile records of the features that were summarised from further tables.
+
+These are plain facts. `reading.events` chooses and computes the features, and docs/events.md defines them.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Statistic = Literal[
+    "rows",  # The number of rows, or 0.
+    "days",  # The number of distinct days, in UTC, that have a row, or 0.
+    "days_since_first",  # With a fraction. Blank without a row.
+    "days_since_last",
+    "sum",  # Of the values that are not blank, or 0.
+    "mean",  # Blank without a value.
+    "last",  # The value at the latest time. Of several, the largest that is not blank.
+    "value",  # The same, in a table without times that has one row for each key.
+    "distinct",  # The number of distinct levels, blanks aside, or 0.
+    "share",  # Of the rows, the share that hold `level`. Blank without a row.
+    "blank_share",  # Of the rows, the share that are blank in the column. Blank without a row.
+]
+
+# A value is held to this many units of its last decimal, so that no sum of a table overflows 128 bits.
+MOST_UNITS = 1e28
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one feature is computed from an entity's rows in one table.
+
+    In a table with times, it reads the rows with `row's time - seconds <= time < row's time`.
+    """
+
+    name: str  # The column's name, such as "orders: mean amount, last 90 days".
+    table: str
+    statistic: Statistic
+    column: str | None = None
+    seconds: int | None = None  # The length of the span. None stands for all history.
+    level: str | None = None  # Of a share.
+    # A sum or a mean adds up the whole numbers floor(value * 10^decimals + 0.5), and divides by 10^decimals
+    # last. Whole numbers add exactly, so the result is the same in any order of rows and in any engine.
+    decimals: int = 0
+    is_category: bool = False  # The column is read as levels. Then so is a `last` or a `value`.
+
+
+@dataclass(frozen=True)
+class KeyedTable:
+    """A further table that has a `key`, with its columns spelt as the table spells them."""
+
+    name: str
+    key: str
+    time: str | None = None
+
+
+@dataclass(frozen=True)
+class EventFeatures:
+    """The features that were appended to a table's rows, and the cutoffs at which `label` made the rows."""
+
+    entity: str  # The rows' column that the keys refer to.
+    time: str | None  # The rows' time column.
+    tables: tuple[KeyedTable, ...]
+    recipes: tuple[Recipe, ...]
+    cutoffs: tuple[datetime, ...] = ()  # Ascending, in UTC. Empty without `label`.
+    entity_columns: tuple[str, ...] = ()  # With `label`, the entity table's other columns among the rows.
+
+    @property
+    def by_name(self) -> dict[str, Recipe]:
+        return {recipe.name: recipe for recipe in self.recipes}
+
+    def table(self, name: str) -> KeyedTable:
+        return next(table for table in self.tables if table.name == name)
