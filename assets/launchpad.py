@@ -8,11 +8,12 @@ import dagster as dg
 from foldwise.assets.step import key
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import OPERATING_KEYS, Experiment
+from foldwise.core.user_code.naming import refuse_new_code
 from foldwise.report.commands import yaml_lines
 from foldwise.resources.lineage import overridden
 
 # The graph of assets is named after the experiment, and a source may hold a password.
-FIXED = {"name", "source", "tables", *OPERATING_KEYS}
+FIXED = {"name", "source", "code", "code_digests", "tables", *OPERATING_KEYS}
 
 
 def launchpad(experiment: Experiment) -> dict[str, dg.Field]:
@@ -41,6 +42,11 @@ def as_launched(experiment: Experiment, config: Mapping[str, Any]) -> Experiment
         **{name: value for name, value in config.items() if name not in ("model", "params")},
         params={name: value for name, value in changed.params.items() if value is not None},
     )
+    refuse_new_code(experiment, changed)
+    if dropped := [path for path in experiment.checks if path not in changed.checks]:
+        raise InputError(
+            f"checks: the launchpad cannot leave out {dropped[0]}. To accept its FAIL, waive it."
+        )
     if changed.folds > experiment.folds:
         raise InputError(
             f"folds: each fold is an asset, and there are {experiment.folds}. Raise it in the experiment."

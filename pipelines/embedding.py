@@ -10,6 +10,7 @@ import dagster as dg
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, default_name
+from foldwise.core.user_code.naming import located
 from foldwise.core.validation import validate
 from foldwise.pipelines import jobs, triggers
 from foldwise.pipelines.definitions import definitions_of
@@ -52,7 +53,7 @@ def _parsed(experiment: str | os.PathLike[str] | Mapping[str, Any], key: dg.Asse
         raise InputError(f"Give an experiment file or a dict of keys, not a {type(experiment).__name__}.")
     keys = with_paths_from(Path.cwd(), experiment)
     stem = key.path[-1] if key and "source" not in keys else source_stem(str(keys.get("source", "")))
-    return Experiment.parse({"name": default_name(stem, keys), **fed, **keys})
+    return located(Experiment.parse({"name": default_name(stem, keys), **fed, **keys}), Path.cwd())
 
 
 @cache

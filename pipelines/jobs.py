@@ -9,7 +9,7 @@ from foldwise.assets.step import identifier, key
 from foldwise.core.comparison import compare
 from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
-from foldwise.resources.lineage import without_secrets
+from foldwise.resources.lineage import as_trained
 from foldwise.resources.live.scheduled import is_monitored
 from foldwise.resources.runs import EXPERIMENT_TAG
 from foldwise.resources.stores import Stores
@@ -46,7 +46,7 @@ class Jobs:
             tracker = foldwise.tracker
             tracker.close_dead_runs()
             with open_table(experiment) as table:
-                comparison = compare(table, without_secrets(experiment))
+                comparison = compare(table, as_trained(experiment))
             run_ids = record_comparison(experiment.name, comparison, tracker, dagster_run_id=context.run_id)
             links = {name: dg.MetadataValue.url(tracker.link(run_id)) for name, run_id in run_ids.items()}
             context.add_output_metadata({"ranking": dg.MetadataValue.json(comparison.to_dict()), **links})

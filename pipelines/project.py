@@ -9,6 +9,7 @@ import yaml
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.user_code.naming import current_digests, held_objects
 from foldwise.core.validation import not_a_cron_line
 from foldwise.reading.atomic import replacing
 from foldwise.reading.experiments import is_experiment_file, load_experiment
@@ -49,11 +50,13 @@ class Project:
                     return experiment
         return None
 
-    def stamp(self) -> list[tuple[Path, int, int]]:
-        """Changes when an experiment is added, edited or removed."""
+    def stamp(self) -> list[tuple[Path, int, int, dict[str, str]]]:
+        """Changes when an experiment is added, edited or removed, or a module that one names is."""
         try:
             files = [*self.own_files(), *self.kept_files()]
-            return [(file, file.stat().st_mtime_ns, file.stat().st_size) for file in files]
+            return [
+                (file, file.stat().st_mtime_ns, file.stat().st_size, _module_digests(file)) for file in files
+            ]
         except FileNotFoundError:
             return self.stamp()
 
@@ -61,6 +64,8 @@ class Project:
         """Let the Dagster UI show this experiment. One that has a file is linked to, so that edits count."""
         if file and file.resolve() in {own.resolve() for own in self.own_files()}:
             return
+        if not file and held_objects(experiment):
+            return  # No other process has the objects that this one was given.
         copy = self.home.folder("experiments") / f"{experiment.name}.yaml"
         link = copy.with_suffix(LINK)
         if file:
@@ -74,6 +79,13 @@ class Project:
             with replacing(path) as draft:
                 draft.write_text(text, encoding="utf-8")
         (copy if file else link).unlink(missing_ok=True)
+
+
+def _module_digests(file: Path) -> dict[str, str]:
+    try:
+        return current_digests(load_experiment(file))
+    except InputError:
+        return {}
 
 
 def refuse_bad_triggers(experiment: Experiment) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.user_code.naming import held_objects
 from foldwise.core.validation import validate
 from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.sql.expectations import UnmetError
@@ -51,6 +52,11 @@ def train(
 
         if frame is not None and broker():
             raise InputError("The workers cannot see a DataFrame. Save it as Parquet, and give its path.")
+        if broker() and (names := held_objects(experiment)):
+            raise InputError(
+                f"The workers cannot see {names[0]}, which only this Python session has. "
+                "Move it to a module, and name it by its import path."
+            )
         stores = Stores(warehouse, registry.store)
         stack.enter_context(mlflow_settings.applied_meanwhile())
         outcomes = [launch("train", experiment, stores, progress)]

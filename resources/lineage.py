@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from foldwise.core.experiment import OPERATING_KEYS, Experiment
+from foldwise.core.user_code.naming import current_digests, pinned
 from foldwise.reading.redaction import public_address
 
 LIBRARIES = ("foldwise", "duckdb", "mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
@@ -41,11 +42,20 @@ def without_secrets(experiment: Experiment) -> Experiment:
     return Experiment.parse(keys | {"webhook": None})
 
 
+def as_trained(experiment: Experiment) -> Experiment:
+    """Return the experiment as a result keeps it: without secrets, and with its modules' digests."""
+    return pinned(without_secrets(experiment))
+
+
 def experiment_digest(experiment: Experiment) -> str:
     """Equal for two experiments that learn the same from the same rows, in this release of foldwise."""
-    keys = experiment.model_dump(mode="json", exclude={"source", *OPERATING_KEYS}, exclude_defaults=True)
+    keys = experiment.model_dump(
+        mode="json", exclude={"source", "code", *OPERATING_KEYS}, exclude_defaults=True
+    )
     for table in keys.get("tables", {}).values():
         del table["source"]
+    if modules := experiment.code_digests or current_digests(experiment):
+        keys["code_digests"] = modules
     return digest(FOLDWISE_VERSION, json.dumps(keys, sort_keys=True))
 
 

@@ -18,7 +18,7 @@ from foldwise.reading.sources import open_table
 from foldwise.resources.attempts import Attempt, Request, attempts_in
 from foldwise.resources.freshness import remember, table_stamp
 from foldwise.resources.home import Home
-from foldwise.resources.lineage import digest, without_secrets
+from foldwise.resources.lineage import as_trained, digest
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Warehouse:
     def read_ahead(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> None:
         """Read and plan for the next attempt, so that bad input is refused before anything is stored."""
         reading = self._read(experiment, frame)
-        self._ahead = replace(reading, plan=prepare(reading.table, without_secrets(experiment)).plan)
+        self._ahead = replace(reading, plan=prepare(reading.table, as_trained(experiment)).plan)
 
     @property
     def started(self) -> datetime:
@@ -67,7 +67,7 @@ class Warehouse:
         attempt = Attempt(self.home.folder("attempts", experiment.name) / run_id)
         # Pruning spares what an attempt names, so the name is stored before the snapshot is relied on.
         with self.home.lock("snapshots"):
-            attempt.save("raw_table", Request(without_secrets(experiment), snapshot, started))
+            attempt.save("raw_table", Request(as_trained(experiment), snapshot, started))
         if not (file := self.home.snapshot(snapshot)).exists():
             write_snapshot(table, file)
         self.close()

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,18 @@ def reference():
     if not REFERENCE.is_dir():
         pytest.skip("the reference tables are absent")
     return REFERENCE
+
+
+@pytest.fixture
+def code_folder(tmp_path, monkeypatch):
+    """A working folder for modules of the user's, which leaves none of them behind in the test process."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    before = set(sys.modules)
+    yield tmp_path
+    for name in set(sys.modules) - before:
+        if str(tmp_path) in str(getattr(sys.modules[name], "__dict__", {}).get("__file__")):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,7 @@ from foldwise.core.validation import validate
 from foldwise.reading.addresses import anchored
 from foldwise.reading.experiments import is_experiment_file
 from foldwise.reading.sources import open_table
-from foldwise.resources.lineage import without_secrets
+from foldwise.resources.lineage import as_trained
 
 if TYPE_CHECKING:
     from foldwise.resources.tracking.registry import Registry, Version
@@ -88,7 +88,7 @@ def check(
 
 def check_table(table: Table, experiment: Experiment, progress: Progress | None = None) -> result.Result:
     # The Evidence keeps the experiment, and the report shows it.
-    return result.judge(cross_validate(prepare(table, without_secrets(experiment)), progress))
+    return result.judge(cross_validate(prepare(table, as_trained(experiment)), progress))
 
 
 def rank(
@@ -96,7 +96,7 @@ def rank(
 ) -> comparison.Comparison:
     validate(experiment)
     with open_table(experiment, frame) as table:
-        return comparison.compare(table, without_secrets(experiment), progress)
+        return comparison.compare(table, as_trained(experiment), progress)
 
 
 def _request(source: str | pd.DataFrame, keys: dict[str, Any]) -> tuple[Experiment, pd.DataFrame | None]:

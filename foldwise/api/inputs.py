@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, default_name
+from foldwise.core.user_code.naming import located
 from foldwise.reading.addresses import source_stem
 from foldwise.reading.experiments import is_experiment_file, load_experiment
 
@@ -43,7 +44,9 @@ def path_or_frame(source: Source) -> str | pd.DataFrame:
 
 def experiment_of(source: str | pd.DataFrame, keys: Mapping[str, Any]) -> Experiment:
     if isinstance(source, pd.DataFrame):
-        return Experiment.parse({"name": default_name("table", keys), **keys, "source": DATAFRAME})
-    if is_experiment_file(source):
+        given = {"name": default_name("table", keys), **keys, "source": DATAFRAME}
+    elif is_experiment_file(source):
         return load_experiment(Path(source), keys)
-    return Experiment.parse({"name": default_name(source_stem(source), keys), **keys, "source": source})
+    else:
+        given = {"name": default_name(source_stem(source), keys), **keys, "source": source}
+    return located(Experiment.parse(given), Path.cwd())

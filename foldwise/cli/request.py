@@ -38,6 +38,7 @@ class Request:
 
     def experiment(self) -> "Experiment":
         from foldwise.core.experiment import Experiment, default_name
+        from foldwise.core.user_code.naming import located
         from foldwise.reading.addresses import anchored, source_stem
         from foldwise.reading.experiments import load_experiment
         from foldwise.resources.lineage import overridden
@@ -47,9 +48,9 @@ class Request:
             draft.take(OPTIONS[name].key, text)
         keys = draft.keys()
         if self.file:
-            return overridden(Experiment.parse(draft.file), keys)
+            return located(overridden(Experiment.parse(draft.file), keys), self.file.parent, Path.cwd())
         named = {"name": default_name(source_stem(self.source), keys), "source": anchored(self.source, ".")}
-        return Experiment.parse(named | keys)
+        return located(Experiment.parse(named | keys), Path.cwd())
 
     def words(self) -> list[str]:
         """The arguments that ask for the same again."""

@@ -143,6 +143,9 @@ class Experiment(Keys):
     rules: Literal["scaled", "classic"] = "scaled"
     thresholds: dict[str, Limits] = Field(default_factory=dict)
     waive: dict[str, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
+    checks: TextList = ()
+    code: TextList = ()  # The folders that hold the user's modules.
+    code_digests: dict[str, str] = Field(default_factory=dict)  # Recorded as training begins, by module.
     cutoff: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] = 0.5
     metric: str | None = None
     costs: Costs | None = None

@@ -15,6 +15,7 @@ REPEATED_FLAGS = {
     "kinds": "kind",
     "costs": "cost",
     "slices": "slice",
+    "checks": "check",
     "tables": "table",
     "as_of": "as-of",
 }

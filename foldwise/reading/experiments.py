@@ -10,6 +10,7 @@ import yaml
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, plain_name
+from foldwise.core.user_code.naming import located
 from foldwise.reading.addresses import anchored
 from foldwise.reading.formats.decoding import open_text
 from foldwise.reading.redaction import redacted
@@ -22,6 +23,7 @@ TEXT_KEYS = frozenset(
     {
         *("name", "source", "query", "target", "features", "exclude", "id", "group", "time", "positive"),
         *("waive", "kinds", "schedule", "sheet", "table", "separator", "decimal", "encoding", "blanks"),
+        *("checks", "code", "code_digests"),
         *("slices", "series", "known", "holidays"),
         *("expect", "weight", "exposure", "reference"),
         *("tables", "label", "as_of", "gap"),
@@ -51,9 +53,10 @@ def load_experiment(
         )
     keys = dict(defaults) | with_paths_from(path.parent, keys)
     try:
-        return Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
+        experiment = Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
     except InputError as error:
         raise InputError(redacted(str(error))) from None
+    return located(experiment, path.parent, Path.cwd())
 
 
 def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,6 +70,9 @@ def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
                 name: with_paths_from(folder, table) if isinstance(table, Mapping) else table
                 for name, table in value.items()
             }
+        if key == "code" and isinstance(value, str | os.PathLike | list | tuple):
+            folders = value if isinstance(value, list | tuple) else [value]
+            return [str(folder / Path(str(each)).expanduser()) for each in folders]
         is_path = key in ("source", "out") and isinstance(value, str | os.PathLike)
         return anchored(os.fspath(value), folder) if is_path else value
 

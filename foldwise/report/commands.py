@@ -64,7 +64,13 @@ def nearby(source: str) -> str:
 
 def _keys(experiment: Experiment) -> dict[str, Any]:
     # `score` and `webhook` hold addresses that a reader should not get.
-    keys = experiment.model_dump(mode="json", exclude=OPERATING_KEYS, exclude_defaults=True)
+    keys = experiment.model_dump(
+        mode="json", exclude={*OPERATING_KEYS, "code_digests"}, exclude_defaults=True
+    )
+    # The working folder is searched in any case.
+    keys["code"] = [nearby(folder) for folder in experiment.code if Path(folder) != Path.cwd()]
+    if not keys["code"]:
+        del keys["code"]
     for table in keys.get("tables", {}).values():
         table["source"] = nearby(table["source"])
     return keys | {"source": nearby(experiment.source)}

@@ -100,6 +100,7 @@ def test_every_key_has_a_flag_but_those_for_unattended_runs():
     without_flag = set(Experiment.model_fields) - {flag.key for flag in FLAGS.values()}
     assert without_flag == {
         "source",
+        "code_digests",
         "schedule",
         "timezone",
         "watch",

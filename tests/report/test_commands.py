@@ -27,6 +27,8 @@ EVERY_KEY = {
     "cutoff": 0.3,
     "read": {"separator": "\t", "header_row": 2, "day_first": False, "blanks": ["-999", "n/a"]},
     "kinds": {"zip=code": "category"},
+    "checks": ["json:loads", "json:dumps"],
+    "code": ["/my rules"],
     "weight": "w",
     "exposure": "years",
     "reference": {"kind": "01"},
@@ -61,7 +63,7 @@ def experiment(request, tmp_path, monkeypatch):
 
 
 def test_the_fullest_case_has_every_key_that_changes_what_is_learned():
-    assert {*EVERY_KEY, *OPERATING_KEYS, "name", "source"} == {*Experiment.model_fields}
+    assert {*EVERY_KEY, *OPERATING_KEYS, "name", "source", "code_digests"} == {*Experiment.model_fields}
 
 
 def test_the_command_gives_the_same_experiment_again(experiment, tmp_path):
