@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.table import NO_FRAMES, Frames
 from foldwise.core.user_code.naming import held_objects
 from foldwise.core.validation import validate
 from foldwise.pipelines.project import Project, refuse_bad_triggers
@@ -37,20 +38,21 @@ def train(
     file: Path | None,
     warn: Callable[[str], object],
     frame: pd.DataFrame | None = None,
+    frames: Frames = NO_FRAMES,
     progress: Callable[[str, int, int], None] = lambda label, done, total: None,
     before_dagster: Callable[[], object] = lambda: None,
 ) -> Training:
     """Train on the experiment's source, or on `frame`. `file` is the one that describes the experiment."""
     project = Project.here()
     with closing(Warehouse(project.home)) as warehouse, ExitStack() as stack:
-        _refuse_bad_input(experiment, warehouse, frame, warn)
+        _refuse_bad_input(experiment, warehouse, frame, frames, warn)
         progress("Starting Dagster", 0, 0)
         before_dagster()
         from foldwise.pipelines.executors import broker
         from foldwise.pipelines.launch import launch
         from foldwise.resources.stores import Stores
 
-        if frame is not None and broker():
+        if DATAFRAME in experiment.sources and broker():
             raise InputError("The workers cannot see a DataFrame. Save it as Parquet, and give its path.")
         if broker() and (names := held_objects(experiment)):
             raise InputError(
@@ -61,7 +63,7 @@ def train(
         stack.enter_context(mlflow_settings.applied_meanwhile())
         outcomes = [launch("train", experiment, stores, progress)]
         version = registry.made_by(experiment.name, [outcomes[0].run_id])
-        if version and frame is None:
+        if version and DATAFRAME not in experiment.sources:
             project.keep(experiment, file)
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
         if version and version.refused and experiment.scoring and registry.champion(experiment.name):
@@ -71,15 +73,19 @@ def train(
 
 
 def _refuse_bad_input(
-    experiment: Experiment, warehouse: Warehouse, frame: pd.DataFrame | None, warn: Callable[[str], object]
+    experiment: Experiment,
+    warehouse: Warehouse,
+    frame: pd.DataFrame | None,
+    frames: Frames,
+    warn: Callable[[str], object],
 ) -> None:
     """Before anything is stored. The table that is read here is the one that the run goes on with."""
     validate(experiment)
     refuse_bad_triggers(experiment)
     try:
-        warehouse.read_ahead(experiment, frame)
+        warehouse.read_ahead(experiment, frame, frames)
     except InputError as error:
-        if isinstance(error, UnmetError) and frame is None:
+        if isinstance(error, UnmetError) and DATAFRAME not in experiment.sources:
             return  # The run meets it too, and records each expectation as an asset check.
         if trouble := tell(experiment, "run_failed", str(error)):
             warn(trouble)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Table
+from foldwise.core.table import NO_FRAMES, Frames, Table
 from foldwise.core.training.plan import Plan
 from foldwise.core.training.study import Study, prepare
 from foldwise.reading.snapshots import open_snapshot, write_snapshot
@@ -38,9 +38,11 @@ class Warehouse:
         self._ahead: Reading | None = None
         self._studies: dict[Attempt, Study] = {}
 
-    def read_ahead(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> None:
+    def read_ahead(
+        self, experiment: Experiment, frame: pd.DataFrame | None = None, frames: Frames = NO_FRAMES
+    ) -> None:
         """Read and plan for the next attempt, so that bad input is refused before anything is stored."""
-        reading = self._read(experiment, frame)
+        reading = self._read(experiment, frame, frames)
         self._ahead = replace(reading, plan=prepare(reading.table, as_trained(experiment)).plan)
 
     @property
@@ -54,9 +56,11 @@ class Warehouse:
         remember(self.home, experiment, reading.stamp, reading.table.profile.fingerprint)
         return reading
 
-    def _read(self, experiment: Experiment, frame: pd.DataFrame | None) -> Reading:
+    def _read(
+        self, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames = NO_FRAMES
+    ) -> Reading:
         started, stamp = datetime.now(UTC), table_stamp(experiment)
-        return Reading(started, self._open.enter_context(open_table(experiment, frame)), stamp)
+        return Reading(started, self._open.enter_context(open_table(experiment, frame, frames)), stamp)
 
     def begin(self, experiment: Experiment, run_id: str, reading: Reading) -> Attempt:
         """Store the table as a snapshot, and start an attempt on it."""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from foldwise.api import out_of_fold
-from foldwise.api.inputs import Source, experiment_of, path_or_frame
+from foldwise.api.inputs import Source, experiment_of, path_or_frame, split_frames
 from foldwise.api.results import Comparison, Result
 from foldwise.core import comparison, result
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import Progress, cross_validate
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Table
+from foldwise.core.table import NO_FRAMES, Frames, Table
 from foldwise.core.training.study import prepare
 from foldwise.core.validation import validate
 from foldwise.reading.addresses import anchored
@@ -32,16 +32,18 @@ def evaluate(source: Source, **keys: Any) -> Result:
     `source` is a pandas, Polars or Arrow table, a table's path or an experiment file. `keys` are those of
     an experiment, such as `target`, `model` and `params`. Bad input raises InputError.
     """
-    experiment, frame = _request(path_or_frame(source), keys)
-    return _unstored(check(experiment, frame), experiment, frame)
+    experiment, frame, frames = _request(path_or_frame(source), keys)
+    return _unstored(check(experiment, frame, frames=frames), experiment, frame, frames)
 
 
 def compare(source: Source, **keys: Any) -> Comparison:
     """Rank every model that fits the task, on the same folds, as `foldwise compare` does."""
-    experiment, frame = _request(path_or_frame(source), keys)
-    ranked = rank(experiment, frame)
+    experiment, frame, frames = _request(path_or_frame(source), keys)
+    ranked = rank(experiment, frame, frames=frames)
     results = {
-        each.name: _unstored(each.result, experiment, frame) for each in ranked.candidates if each.result
+        each.name: _unstored(each.result, experiment, frame, frames)
+        for each in ranked.candidates
+        if each.result
     }
     return Comparison(ranked, results)
 
@@ -59,9 +61,9 @@ def run(source: Source, **keys: Any) -> Result:
         file = None if "name" in keys else Path(given)
     elif isinstance(given, str):
         given = anchored(given, ".")
-    experiment, frame = _request(given, keys)
+    experiment, frame, frames = _request(given, keys)
     registry, warn = Registry.here(), partial(warnings.warn, stacklevel=2)
-    training = train(experiment, registry, file=file, frame=frame, warn=warn)
+    training = train(experiment, registry, file=file, frame=frame, frames=frames, warn=warn)
     for warning in training.warnings:
         warn(warning)
     if failure := training.failure:
@@ -79,10 +81,13 @@ def load(name: str, version: int | None = None) -> Result:
 
 
 def check(
-    experiment: Experiment, frame: pd.DataFrame | None = None, progress: Progress | None = None
+    experiment: Experiment,
+    frame: pd.DataFrame | None = None,
+    progress: Progress | None = None,
+    frames: Frames = NO_FRAMES,
 ) -> result.Result:
     validate(experiment)
-    with open_table(experiment, frame) as table:
+    with open_table(experiment, frame, frames) as table:
         return check_table(table, experiment, progress)
 
 
@@ -92,22 +97,30 @@ def check_table(table: Table, experiment: Experiment, progress: Progress | None 
 
 
 def rank(
-    experiment: Experiment, frame: pd.DataFrame | None = None, progress: Progress | None = None
+    experiment: Experiment,
+    frame: pd.DataFrame | None = None,
+    progress: Progress | None = None,
+    frames: Frames = NO_FRAMES,
 ) -> comparison.Comparison:
     validate(experiment)
-    with open_table(experiment, frame) as table:
+    with open_table(experiment, frame, frames) as table:
         return comparison.compare(table, as_trained(experiment), progress)
 
 
-def _request(source: str | pd.DataFrame, keys: dict[str, Any]) -> tuple[Experiment, pd.DataFrame | None]:
-    return experiment_of(source, keys), None if isinstance(source, str) else source
+def _request(
+    source: str | pd.DataFrame, keys: dict[str, Any]
+) -> tuple[Experiment, pd.DataFrame | None, Frames]:
+    keys, frames = split_frames(keys)
+    return experiment_of(source, keys), None if isinstance(source, str) else source, frames
 
 
-def _unstored(judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None) -> Result:
+def _unstored(
+    judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
+) -> Result:
     evidence = judged.evidence
     is_whole = evidence.experiment.study_kind.fits_source_rows and not evidence.is_sampled
-    rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame)
-    labels, history = out_of_fold.labels_of(experiment, frame), partial(open_table, experiment, frame)
+    rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame, frames)
+    labels, history = out_of_fold.labels_of(experiment, frame), partial(open_table, experiment, frame, frames)
     return Result(evidence, judged.findings, rows, labels, history=history)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, default_name
 from foldwise.core.user_code.naming import located
-from foldwise.reading.addresses import source_stem
+from foldwise.reading.addresses import anchored, source_stem
 from foldwise.reading.experiments import is_experiment_file, load_experiment
 
 
@@ -40,6 +40,27 @@ def path_or_frame(source: Source) -> str | pd.DataFrame:
         f"The source must be a path, or a pandas, Polars or Arrow table, and this is a {kind}."
         + " Call its collect() first." * hasattr(source, "collect")
     )
+
+
+def split_frames(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """Return the keys with text for each further table's source, and the DataFrames that were among them."""
+    if not isinstance(keys.get("tables"), Mapping):
+        return dict(keys), {}
+    tables = dict(keys["tables"])
+    frames = {}
+    for name, table in tables.items():
+        if not isinstance(table, Mapping):
+            raise InputError(f"tables.{name}: give a dict of its keys, such as {{'source': {name}}}.")
+        if table.get("source") is None:
+            continue
+        try:
+            source = path_or_frame(table["source"])
+        except InputError as error:
+            raise InputError(f"tables.{name}: {error}") from None
+        if isinstance(source, pd.DataFrame):
+            frames[name] = source
+        tables[name] = {**table, "source": DATAFRAME if name in frames else anchored(str(source), ".")}
+    return {**keys, "tables": tables}, frames
 
 
 def experiment_of(source: str | pd.DataFrame, keys: Mapping[str, Any]) -> Experiment:

@@ -7,6 +7,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
+from foldwise.core.table import Frames
 from foldwise.core.training.fitting import fit_fold, fold_predictions
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 
 def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:
     """The index of the user's frame, if the table's rows are still its rows."""
-    return None if frame is None or experiment.query or experiment.period else frame.index
+    has_other_rows = experiment.query or experiment.period or experiment.label or experiment.as_of
+    return None if frame is None or has_other_rows else frame.index
 
 
 def sampled(evidence: Evidence) -> list[pd.DataFrame]:
@@ -29,10 +31,12 @@ def sampled(evidence: Evidence) -> list[pd.DataFrame]:
     ]
 
 
-def refitted(evidence: Evidence, experiment: Experiment, frame: pd.DataFrame | None) -> list[pd.DataFrame]:
+def refitted(
+    evidence: Evidence, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
+) -> list[pd.DataFrame]:
     """The same table and seed give the same folds and the same fits."""
     batches: list[pd.DataFrame] = []
-    with open_table(experiment, frame) as table:
+    with open_table(experiment, frame, frames) as table:
         if table.profile.fingerprint != evidence.profile.fingerprint:
             raise InputError(f"{table.profile.origin} has changed since it was evaluated. Evaluate it again.")
         study = prepare(table, evidence.experiment)

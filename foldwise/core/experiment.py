@@ -18,6 +18,8 @@ NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 TABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,62}")
 # The `source` of an experiment whose table was handed over in Python.
 DATAFRAME = "the DataFrame"
+# The time column of the rows that `label` builds.
+CUTOFF_TIME = "cutoff_time"
 # These say when to act, when not to, and whom to tell. They change nothing that is learned.
 OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "outcomes", "expect", "webhook"}
 
@@ -159,6 +161,13 @@ class Experiment(Keys):
     outcomes: Monitoring | None = None
     expect: dict[Text, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     webhook: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _times_a_label_by_its_cutoffs(cls, keys: Any) -> Any:
+        if isinstance(keys, Mapping) and keys.get("label") and not keys.get("time"):
+            return {**keys, "time": CUTOFF_TIME}
+        return keys
 
     @field_validator("name")
     @classmethod

@@ -1,8 +1,9 @@
 """The typed table, as the statistics see it. `foldwise.reading` makes them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Protocol
 
 import pandas as pd
@@ -73,8 +74,10 @@ class Column:
     needs_target: bool | None = field(default=None, compare=False)
     # The source's columns in their order, if `query` reads some without naming them, as DISTINCT * does.
     whole_row: tuple[str, ...] = field(default=(), compare=False)
-    # Of a category among another column's `parts`, if they are few: the levels that `query` saw.
+    # Of a category among another column's `parts`, or in a further table: its levels, if they are few.
     levels: tuple[str, ...] = field(default=(), compare=False)
+    # Each further table that `query` names, with the names of its columns.
+    joinable: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,23 @@ class Note:
 
 
 @dataclass(frozen=True)
+class TableSummary:
+    """One of the experiment's further tables, as training found it."""
+
+    name: str
+    origin: str
+    fingerprint: str
+    n_rows: int
+    columns: tuple[Column, ...]  # After its own query.
+    before_query: tuple[Column, ...] = ()  # Empty if it has no query.
+
+    @property
+    def source_columns(self) -> tuple[Column, ...]:
+        """The columns as they were read from the table's source."""
+        return self.before_query or self.columns
+
+
+@dataclass(frozen=True)
 class Profile:
     """A table without its rows."""
 
@@ -99,6 +119,8 @@ class Profile:
     notes: tuple[Note, ...] = ()
     # The version of the rules that it was read by, so that a change of rules is not taken for one of data.
     reader: int = 1
+    tables: tuple[TableSummary, ...] = ()  # The further tables that went into the rows.
+    before_query: tuple[Column, ...] = ()  # Of a further table with a query: the columns of its source.
     events: EventFeatures | None = None  # With a further table that has a `key`.
 
     @property
@@ -120,6 +142,11 @@ class Table(Protocol):
         names for its profile.
         """
         ...
+
+
+# By a further table's name, what stands in for its source: a DataFrame of cells, or the finished table.
+Frames = Mapping[str, pd.DataFrame | Table]
+NO_FRAMES: Frames = MappingProxyType({})
 
 
 def unit_key(unit: str) -> str:

@@ -1,7 +1,7 @@
 """DuckDB, set up to stay offline and small, and to hold a typed table."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -94,13 +94,15 @@ def written(path: Path, n_columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 @contextmanager
-def as_source(table: Table) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection for the user's own SQL, which can only read the table, as `source`."""
-    width = len(table.profile.columns)
+def as_source(table: Table, tables: Mapping[str, Table] = {}) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection for the user's own SQL, which can only read the table, as `source`, and the `tables`."""
+    named = {"source": table, **tables}
+    width = sum(len(each.profile.columns) for each in named.values())
     with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
         path = Path(folder, "source.duckdb")
         with connected(path, write=True, n_columns=width) as database:
-            store(table, database, "source", whole_as_integers=True)
+            for name, each in named.items():
+                store(each, database, name, whole_as_integers=True)
         with connected(path, n_columns=width, spare_megabytes=QUERY_MEGABYTES) as database:
             yield database
 
@@ -119,9 +121,9 @@ def store(
         pa.record_batch([pa.array(cells, from_pandas=True) for _, cells in frame.items()], schema=schema)
         for frame in table.batches([column.name for column in columns])
     )
-    database.execute(f"CREATE TABLE {name} ({fields}); BEGIN")
+    database.execute(f"CREATE TABLE {quoted(name)} ({fields}); BEGIN")
     for batch in batches:
-        database.from_arrow(batch).insert_into(name)
+        database.from_arrow(batch).insert_into(quoted(name))
     database.execute("COMMIT")
 
 

@@ -9,9 +9,8 @@ from functools import partial
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, fitting_names
-from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment, Kind
-from foldwise.core.table import Table
+from foldwise.core.experiment import CUTOFF_TIME, Experiment, Kind
+from foldwise.core.table import NO_FRAMES, Frames, Table
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
@@ -22,10 +21,15 @@ from foldwise.reading.spool import Spool
 
 
 @contextmanager
-def open_table(experiment: Experiment, frame: pd.DataFrame | None = None) -> Iterator[Table]:
-    """The experiment's table, after its `query`. With a `frame`, its `source` is only a label."""
+def open_table(
+    experiment: Experiment, frame: pd.DataFrame | None = None, frames: Frames = NO_FRAMES
+) -> Iterator[Table]:
+    """The experiment's table, after its `query`. With a `frame`, its `source` is only a label.
+
+    `frames` stand in for the sources of further tables.
+    """
     with Spool() if frame is None else Spool(room=math.inf) as spool:
-        table = _read(experiment, frame, spool)
+        table = _read(experiment, frame, frames, spool)
         if experiment.expect:
             from foldwise.reading.sql.expectations import require
 
@@ -33,41 +37,50 @@ def open_table(experiment: Experiment, frame: pd.DataFrame | None = None) -> Ite
         yield table
 
 
-def _read(experiment: Experiment, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
+def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> TypedTable:
+    if not experiment.tables:
+        return read_own_table(experiment, frame, {}, spool)
+    from foldwise.reading.further_tables import read_tables
+    from foldwise.reading.table_summaries import with_summaries
+
+    tables = read_tables(experiment, frames, spool)
+    table = read_own_table(experiment, frame, tables, spool)
+    return replace(table, profile=with_summaries(table.profile, experiment, tables))
+
+
+def read_own_table(
+    experiment: Experiment, frame: pd.DataFrame | None, tables: Mapping[str, TypedTable], spool: Spool
+) -> TypedTable:
+    """Return the source after the experiment's `query`, which may name the further `tables`."""
     if experiment.query:
-        return _read_and_query(experiment, experiment.query, frame, spool)
+        return _read_and_query(experiment, experiment.query, frame, tables, spool)
     named = [name for name in (experiment.target, *experiment.features) if name]
-    raw = _raw_table(experiment, frame, spool, named)
+    raw = _raw_table(experiment, frame, spool, experiment.id if experiment.label else named)
     return typed(raw, _wanted(experiment.kinds, experiment, raw), experiment.read)
 
 
-def _read_and_query(experiment: Experiment, sql: str, frame: pd.DataFrame | None, spool: Spool) -> TypedTable:
+def _read_and_query(
+    experiment: Experiment,
+    sql: str,
+    frame: pd.DataFrame | None,
+    tables: Mapping[str, TypedTable],
+    spool: Spool,
+) -> TypedTable:
+    from foldwise.reading.querying import made_by, query_cells
     from foldwise.reading.sql.leaks import with_leaks
-    from foldwise.reading.sql.passed_clocks import with_passed_clocks
     from foldwise.reading.sql.pushdown import server_filter
-    from foldwise.reading.sql.queries import Query, run_query
+    from foldwise.reading.sql.queries import Query
     from foldwise.reading.sql.rehearsal import with_scoring_needs
 
     query = Query.parse(sql)
     raw = _raw_table(experiment, frame, spool, (), partial(server_filter, query, experiment.kinds))
-    made = {name for name, _ in query.definitions}
     # A kind applies to the column that the model will see: after the query, if the query makes it.
-    late = {name: kind for name, kind in experiment.kinds.items() if fitting_names(name, made)}
+    late = {name: kind for name, kind in experiment.kinds.items() if made_by(query, name, raw, tables)}
     early = {name: kind for name, kind in experiment.kinds.items() if name not in late}
-    before, after = _wanted(early, experiment, raw), {name: Wanted(kind) for name, kind in late.items()}
-    source = typed(raw, before, experiment.read)
-    try:
-        result = run_query(query, source, spool, after)
-    except InputError:
-        # A query such as replace(weight, ' kg', '') needs the cells as they are written.
-        plain = {
-            name: how for name, how in source.plain_readings.items() if name.lower() in query.computes_with
-        }
-        if not plain:
-            raise
-        source = typed(raw, before | plain, experiment.read)
-        result = run_query(query, source, spool, after)
-    result = with_passed_clocks(result, query, source, spool)
+    before = _wanted(early, experiment, raw)
+    after = {name: Wanted(kind) for name, kind in late.items()}
+    queried = query_cells(query, raw, experiment.read, before=before, after=after, tables=tables)
+    source, result = queried.source, queried.result
     profile = with_scoring_needs(result.profile, query, source, experiment.target)
     if experiment.target is not None:
         profile = with_leaks(profile, query, source.profile, experiment.target)
@@ -89,7 +102,13 @@ def _raw_table(
 def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) -> dict[str, Wanted]:
     wanted = {name: Wanted(target=True) for name in fitting_names(experiment.target or "", raw.columns)}
     for name, kind in kinds.items():
+        if experiment.label and fitting_names(name, [experiment.target or "", CUTOFF_TIME]):
+            continue  # Only the rows that the label builds have these columns.
         wanted[find_column(name, raw.columns, key="kinds", origin=raw.origin)] = Wanted(kind)
+    if any(table.key for table in experiment.tables.values()):
+        # As in the tables that refer to them, ids that differ in case alone are different ids.
+        for name in (found for each in experiment.id for found in fitting_names(each, raw.columns)):
+            wanted[name] = replace(wanted.get(name, Wanted()), exact=True)
     if experiment.study_kind.keeps_local_clock:
         wanted = {name: replace(wanted.get(name, Wanted()), local_clock=True) for name in raw.columns}
     return wanted

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foldwise.core.data.clocks import offset_column
+from foldwise.core.data.clocks import offset_column, offset_columns
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
-from foldwise.core.table import Note, Profile
-from foldwise.reading.arrays import NUMBER, TEXT
+from foldwise.core.table import Note, Profile, Table
+from foldwise.reading.arrays import DATE, NUMBER, TEXT
 from foldwise.reading.parsing.conventions import Conventions
 from foldwise.reading.parsing.conversion import Conversion
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.subtotals import subtotal_rows
 from foldwise.reading.raw_table import CELLS_IN_A_BATCH, RawTable, rows_in_a_batch
-from foldwise.reading.spool import Chunk, in_runs
+from foldwise.reading.spool import Chunk, Spool, in_runs
 
 # Each thread holds a column's distinct values, so more of them would cost memory.
 MOST_THREADS = 4
@@ -43,6 +43,23 @@ class TypedTable:
         for start in starts:
             arrays = {name: next(run) for name, run in runs.items()}
             yield as_frame(arrays, start, min(starts.step, starts.stop - start))
+
+
+def as_typed(table: Table, spool: Spool) -> TypedTable:
+    """Return any table, such as a snapshot, with its cells in the spool as if they had just been read."""
+    if isinstance(table, TypedTable):
+        return table
+    columns = table.profile.columns
+    types = {column.name: {"numeric": NUMBER, "date": DATE}.get(column.kind, TEXT) for column in columns}
+    types |= dict.fromkeys(offset_columns(columns), NUMBER)
+    chunks: dict[str, list[Chunk]] = {name: [] for name in types}
+    for frame in table.batches(list(types)):
+        for name, kind in types.items():
+            # A blank number stays NaN, where any other blank is a null.
+            cells = pa.array(frame[name], kind, from_pandas=kind != NUMBER)
+            is_chunked = isinstance(cells, pa.ChunkedArray)
+            chunks[name].append(spool.keep(cells.combine_chunks() if is_chunked else cells))
+    return TypedTable(table.profile, chunks)
 
 
 def batch_starts(profile: Profile) -> range:

@@ -1,7 +1,7 @@
 """Gives the times that a query passes on the offsets that they were written with. The query sees only UTC."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import duckdb
@@ -21,9 +21,12 @@ from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 RUN = 2**16
 
 
-def with_passed_clocks(result: TypedTable, query: Query, source: TypedTable, spool: Spool) -> TypedTable:
+def with_passed_clocks(
+    result: TypedTable, query: Query, source: TypedTable, spool: Spool, tables: Mapping[str, TypedTable] = {}
+) -> TypedTable:
     """Return the query's result, with the offsets of each column that it passes on under any name."""
-    origins = _origins(query, source)
+    tables = query.among(tables)
+    origins = _origins(query, [*reversed(tables.values()), source])
     columns = result.profile.by_name
     chunks = dict(result.chunks)
     notes = list(result.profile.notes)
@@ -34,7 +37,7 @@ def with_passed_clocks(result: TypedTable, query: Query, source: TypedTable, spo
         if origin.zone and not origin.unzoned:
             offsets = _in_zone(origin.zone, chunks[name], spool)
         else:
-            offsets = _through_query(query, source, name, origins, chunks[name], spool)
+            offsets = _through_query(query, source, tables, name, origins, chunks[name], spool)
         if offsets is None:
             offsets = _in_zone("UTC", chunks[name], spool)
             message = (
@@ -48,9 +51,13 @@ def with_passed_clocks(result: TypedTable, query: Query, source: TypedTable, spo
     return replace(result, profile=profile, chunks=chunks)
 
 
-def _origins(query: Query, source: TypedTable) -> dict[str, Column]:
-    """Return the source's column with zones that each name in the query stands for, unchanged."""
-    origins = {column.name.lower(): column for column in source.profile.columns if column.offsets}
+def _origins(query: Query, tables: Sequence[TypedTable]) -> dict[str, Column]:
+    """Return the column with zones that each name in the query stands for, unchanged.
+
+    Where several of the tables have a name, it stands for that of the last.
+    """
+    columns = {column.name.lower(): column for table in tables for column in table.profile.columns}
+    origins = {name: column for name, column in columns.items() if column.offsets}
     if not origins:
         return {}
     definitions = list(_definitions(query))
@@ -82,6 +89,7 @@ def _in_zone(zone: str, moments: Sequence[Chunk], spool: Spool) -> list[Chunk]:
 def _through_query(
     query: Query,
     source: TypedTable,
+    tables: Mapping[str, TypedTable],
     name: str,
     origins: dict[str, Column],
     moments: Sequence[Chunk],
@@ -96,7 +104,8 @@ def _through_query(
     sql = f"SELECT {quoted(name)}, {quoted(offset_column(name))} FROM ({carrying})"
     times: list[Chunk] = []
     offsets: list[Chunk] = []
-    with as_source(OffsetsAsColumns(source, source.profile.columns)) as database:
+    further = {each: OffsetsAsColumns(table, table.profile.columns) for each, table in tables.items()}
+    with as_source(OffsetsAsColumns(source, source.profile.columns), further) as database:
         try:
             database.execute("SELECT setseed(0)").fetchall()
             for batch in database.sql(sql).to_arrow_reader(RUN):

@@ -1,10 +1,10 @@
-"""Runs an experiment's `query`: one SELECT over the typed table `source`, which can reach nothing else."""
+"""Runs an experiment's `query`: one SELECT over `source` and the further tables, and nothing else."""
 
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -32,6 +32,7 @@ AGGREGATE_MACROS = frozenset(
 
 # A part of DuckDB's syntax tree.
 Node = dict[str, Any]
+Named = TypeVar("Named")
 
 
 class QueryError(InputError):
@@ -99,6 +100,16 @@ class Query:
         return list(nodes(self.tree))
 
     @property
+    def scans(self) -> list[Node]:
+        """Each place where the query reads a table or a CTE by its name."""
+        return [node for node in nodes(self.tree) if node.get("type") == "BASE_TABLE"]
+
+    def among(self, tables: Mapping[str, Named]) -> dict[str, Named]:
+        """Return those of the tables that the query names."""
+        named = {scan["table_name"].lower() for scan in self.scans} if tables else ()
+        return {name: table for name, table in tables.items() if name.lower() in named}
+
+    @property
     def random_draws(self) -> int:
         """The number of samples without a seed, and of calls of random()."""
         return sum(
@@ -153,6 +164,7 @@ def run_query(
     spool: Spool,
     wanted: Mapping[str, Wanted],
     *,
+    tables: Mapping[str, TypedTable] = {},
     scoring: bool = False,
     if_empty: str = "Loosen its filter.",
 ) -> TypedTable:
@@ -167,8 +179,8 @@ def run_query(
         if column.doubt:
             raise InputError(column.doubt)
     if not scoring:
-        inputs = [replace(column, levels=_levels(column, source)) for column in inputs]
-    raw = _result(query, source, spool)
+        inputs = [with_levels(column, source) for column in inputs]
+    raw = _result(query, source, query.among(tables), spool)
     if not raw.n_rows:
         given = source.profile
         raise InputError(f"{given.origin}: the query leaves none of the {given.n_rows:,} rows. {if_empty}")
@@ -202,18 +214,21 @@ def run_query(
     )
 
 
-def _levels(column: Column, source: TypedTable) -> tuple[str, ...]:
-    """Return the levels of a category that has few, so that scoring can spell them as the query expects."""
-    if column.kind != "category" or column.distinct > MOST_LEVELS_STORED:
-        return ()
-    chunks = source.chunks[column.name]
+def with_levels(column: Column, table: TypedTable) -> Column:
+    """Return a category that has few levels with them, so that scoring can spell them as training did."""
+    has_few = column.kind == "category" and column.distinct <= MOST_LEVELS_STORED
+    return replace(column, levels=levels_of(column, table) if has_few else ())
+
+
+def levels_of(column: Column, table: TypedTable) -> tuple[str, ...]:
+    chunks = table.chunks[column.name]
     return tuple(sorted({level for chunk in chunks for level in chunk().drop_null().unique().to_pylist()}))
 
 
-def _result(query: Query, source: TypedTable, spool: Spool) -> RawTable:
+def _result(query: Query, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool) -> RawTable:
     origin, columns = source.profile.origin, source.profile.columns
     raw = RawTable(f"{origin}, after the query", spool)
-    with as_source(source) as database:
+    with as_source(source, tables) as database:
         try:
             database.execute("SELECT setseed(0)").fetchall()
             add_result(database, query.sql, raw)

@@ -1,0 +1,187 @@
+"""Opens an experiment's `tables`: each is read and typed, and then goes through its own `query`."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pandas as pd
+
+from foldwise.core.data.roles import find_column, fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
+from foldwise.core.table import NO_FRAMES, Column, Frames, TableSummary
+from foldwise.reading.formats.dispatch import read_source
+from foldwise.reading.formats.frames import read_frame
+from foldwise.reading.parsing.kinds import Wanted, kind_flag
+from foldwise.reading.parsing.typed_table import TypedTable, as_typed, typed
+from foldwise.reading.querying import made_by, query_cells
+from foldwise.reading.raw_table import RawTable
+from foldwise.reading.spool import Spool
+from foldwise.reading.sql.queries import with_levels
+from foldwise.reading.table_order import joined_by, own_query, reading_order
+
+SOURCE_FLAG = re.compile(r"--(read|kind) ")
+
+
+@contextmanager
+def open_tables(
+    experiment: Experiment,
+    frames: Frames = NO_FRAMES,
+    *,
+    trained: Sequence[TableSummary] = (),
+    only: Collection[str] | None = None,
+) -> Iterator[dict[str, TypedTable]]:
+    """Yield the further tables by name, as `read_tables` gives them."""
+    with Spool() as spool:
+        yield read_tables(experiment, frames, spool, trained=trained, only=only)
+
+
+def read_tables(
+    experiment: Experiment,
+    frames: Frames,
+    spool: Spool,
+    *,
+    trained: Sequence[TableSummary] = (),
+    only: Collection[str] | None = None,
+) -> dict[str, TypedTable]:
+    """Return the further tables by name, each after its own query, in the experiment's order.
+
+    With a model's `trained` summaries, each column is read as it was in training. With `only`, no more is
+    read than those tables and the ones that their queries name.
+    """
+    summaries = {summary.name: summary for summary in trained}
+    tables: dict[str, TypedTable] = {}
+    for name in reading_order(experiment, only):
+        given = frames.get(name)
+        if given is None or isinstance(given, pd.DataFrame):
+            tables[name] = _read_named(experiment, name, given, tables, summaries.get(name), spool)
+        else:
+            tables[name] = as_typed(given, spool)
+    return {name: tables[name] for name in experiment.tables if name in tables}
+
+
+def _read_named(
+    experiment: Experiment,
+    name: str,
+    frame: pd.DataFrame | None,
+    others: Mapping[str, TypedTable],
+    trained: TableSummary | None,
+    spool: Spool,
+) -> TypedTable:
+    """Return one table, with messages that name it and its own settings."""
+    try:
+        raw = _cells(name, experiment.tables[name], frame, spool)
+        table = _typed(experiment, name, raw, others, trained)
+    except InputError as error:
+        raise InputError(f"tables.{name}: {_with_own_flags(str(error), name)}") from None
+    profile = table.profile
+    notes = [replace(note, message=_with_own_flags(note.message, name)) for note in profile.notes]
+    columns = [replace(c, doubt=c.doubt and _with_own_flags(c.doubt, name)) for c in profile.columns]
+    return replace(table, profile=replace(profile, columns=tuple(columns), notes=tuple(notes)))
+
+
+def _with_own_flags(message: str, name: str) -> str:
+    """Return a message whose remedies are flags of this table, and not of the source."""
+    keys = {"read": "read", "kind": "kinds"}
+    return SOURCE_FLAG.sub(lambda flag: f"--table {name}.{keys[flag[1]]}.", message)
+
+
+def _cells(name: str, keys: FurtherTable, frame: pd.DataFrame | None, spool: Spool) -> RawTable:
+    if frame is not None:
+        return read_frame(frame, f"{DATAFRAME} {name}", spool)
+    if keys.source == DATAFRAME:
+        raise InputError("it was handed over as a DataFrame, which is not at hand here. Give it a file.")
+    needed = [] if keys.query else [column for column in (keys.key, keys.time) if column]
+    return read_source(keys.source, keys.read, spool, needed)
+
+
+def _typed(
+    experiment: Experiment,
+    name: str,
+    raw: RawTable,
+    others: Mapping[str, TypedTable],
+    trained: TableSummary | None,
+) -> TypedTable:
+    keys = experiment.tables[name]
+    query = own_query(experiment, name)
+    declared = _declared(keys)
+    late = {column: how for column, how in declared.items() if query and made_by(query, column, raw, others)}
+    # Keys that differ in case alone are different keys.
+    compared = joined_by(experiment, name)
+    before = {column: Wanted(exact=True) for column in raw.columns if column.lower() in compared}
+    for column, how in declared.items():
+        if column not in late:
+            before[find_column(column, raw.columns, key=_key_naming(column, keys), origin=raw.origin)] = how
+    if trained:
+        before = _as_trained(_keep_trained_columns(raw, trained.source_columns), before)
+        late = _as_trained([column for column in trained.columns if column.made_from], late)
+
+    scoring = trained is not None
+    if query:
+        queried = query_cells(
+            query, raw, keys.read, before=before, after=late, tables=others, scoring=scoring
+        )
+        source, table = queried.source, queried.result
+    else:
+        source = table = typed(raw, before, keys.read, scoring=scoring)
+    _require_key_and_time(keys, table)
+    columns = tuple(with_levels(column, table) for column in table.profile.columns)
+    as_read = tuple(with_levels(column, source) for column in source.profile.columns) if query else ()
+    return replace(table, profile=replace(table.profile, columns=columns, before_query=as_read))
+
+
+def _declared(keys: FurtherTable) -> dict[str, Wanted]:
+    """Return what the table's keys say of its columns, under the names that they use."""
+    declared = {column: Wanted(kind) for column, kind in keys.kinds.items()}
+    if keys.key:
+        declared[keys.key] = replace(declared.get(keys.key, Wanted()), exact=True)
+    if keys.time:
+        declared.setdefault(keys.time, Wanted())
+    return declared
+
+
+def _key_naming(column: str, keys: FurtherTable) -> str:
+    return {keys.key: "its key", keys.time: "its time"}.get(column, "its kinds")
+
+
+def _keep_trained_columns(raw: RawTable, trained: Sequence[Column]) -> list[Column]:
+    """Give the cells the trained columns alone, in their order and spelling, and return those that they have.
+
+    A column that the table has gained since could take the place of another table's in a query.
+    """
+    found = {column.name: fitting_names(column.name, raw.columns) for column in trained}
+    present = {name: fitting[0] for name, fitting in found.items() if len(fitting) == 1}
+    if not present:
+        raise InputError(f"{raw.origin}: it has none of the columns that it had in training. Check the file.")
+    trained_names = {now: name for name, now in present.items()}
+    raw.columns = {name: raw.columns[now] for name, now in present.items()}
+    raw.zones = {(file, trained_names.get(name, name)): zone for (file, name), zone in raw.zones.items()}
+    return [column for column in trained if column.name in present]
+
+
+def _as_trained(columns: Sequence[Column], declared: Mapping[str, Wanted]) -> dict[str, Wanted]:
+    """Return how to read these columns as training did. A key keeps its own spellings, and may gain words."""
+    exact = [name for name, how in declared.items() if how.exact]
+    wanted = {}
+    for column in columns:
+        if fitting_names(column.name, exact):
+            wanted[column.name] = Wanted(
+                None if column.kind == "numeric" else column.kind, trained=column, exact=True
+            )
+        elif column.distinct:  # One that was all blank has shown no kind.
+            wanted[column.name] = Wanted(column.kind, trained=column, levels=column.levels or None)
+    return wanted
+
+
+def _require_key_and_time(keys: FurtherTable, table: TypedTable) -> None:
+    columns, origin = table.profile.by_name, table.profile.origin
+    for name in filter(None, (keys.key, keys.time)):
+        column = columns[find_column(name, columns, key=_key_naming(name, keys), origin=origin)]
+        if column.doubt:
+            raise InputError(column.doubt)
+        if name == keys.time and column.kind != "date":
+            raise InputError(
+                f"{origin}: its time, {column.name!r}, is read as {column.kind} and not as dates. Correct "
+                f"its values, or add {kind_flag(column.name, 'date')}."
+            )

@@ -1,0 +1,60 @@
+"""Types a table's cells and runs its `query`, for the source and for each further table alike."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.raw_table import RawTable
+from foldwise.reading.sql.join_keys import matched_to_partners
+from foldwise.reading.sql.passed_clocks import with_passed_clocks
+from foldwise.reading.sql.queries import Query, run_query
+
+
+@dataclass(frozen=True)
+class Queried:
+    source: TypedTable  # As the query saw it.
+    result: TypedTable
+
+
+def query_cells(
+    query: Query,
+    raw: RawTable,
+    read: ReadOptions,
+    *,
+    before: Mapping[str, Wanted],
+    after: Mapping[str, Wanted],
+    tables: Mapping[str, TypedTable],
+    scoring: bool = False,
+    restrict: Callable[[TypedTable], TypedTable] = lambda source: source,
+) -> Queried:
+    """Return the typed cells and the query's result over them and the further `tables`.
+
+    `before` is what is known of the source's columns, and `after` of the result's. `restrict` may take rows
+    out of the source before the query sees it.
+    """
+    before = matched_to_partners(before, query, raw.columns, tables)
+    source = restrict(typed(raw, before, read, scoring=scoring))
+    try:
+        result = run_query(query, source, raw.spool, after, tables=tables, scoring=scoring)
+    except InputError:
+        # A query such as replace(weight, ' kg', '') needs the cells as they are written.
+        plain = {
+            name: how for name, how in source.plain_readings.items() if name.lower() in query.computes_with
+        }
+        if not plain:
+            raise
+        source = restrict(typed(raw, before | plain, read, scoring=scoring))
+        result = run_query(query, source, raw.spool, after, tables=tables, scoring=scoring)
+    return Queried(source, with_passed_clocks(result, query, source, raw.spool, tables))
+
+
+def made_by(query: Query, name: str, raw: RawTable, tables: Mapping[str, TypedTable]) -> bool:
+    """Return whether a column is the query's own, or one that it takes from a further table."""
+    if fitting_names(name, dict(query.definitions)):
+        return True
+    joinable = [column.name for table in query.among(tables).values() for column in table.profile.columns]
+    return bool(fitting_names(name, joinable)) and not fitting_names(name, raw.columns)
