@@ -7,15 +7,15 @@ from foldwise.core.errors import InputError
 
 if TYPE_CHECKING:
     from foldwise.api import compare, evaluate, load, run
-    from foldwise.api.results import Comparison, Result
     from foldwise.pipelines.embedding import build_definitions
+    from foldwise.results.result import Comparison, Result
 
 __all__ = ["Comparison", "InputError", "Result", "build_definitions", "compare", "evaluate", "load", "run"]
 
 # The statistics take seconds to import, which `foldwise --help` must not pay.
 _MODULES = {
     **dict.fromkeys(("compare", "evaluate", "load", "run"), "foldwise.api"),
-    **dict.fromkeys(("Comparison", "Result"), "foldwise.api.results"),
+    **dict.fromkeys(("Comparison", "Result"), "foldwise.results.result"),
     "build_definitions": "foldwise.pipelines.embedding",
 }
 

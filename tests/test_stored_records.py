@@ -7,13 +7,13 @@ from functools import cache
 import pandas as pd
 import pytest
 
-from foldwise.api.results import Result
 from foldwise.core import result, serialization
 from foldwise.core.training.fitting import FoldResult
 from foldwise.core.training.plan import Plan
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.attempts import attempts_in
 from foldwise.resources.home import Home
+from foldwise.results.result import Result
 from tests.stored_homes import RELEASES, assert_same_table, differences, said, unpack
 
 

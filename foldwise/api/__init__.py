@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from foldwise.api import out_of_fold
-from foldwise.api.inputs import Source, experiment_of, path_or_frame, split_frames
-from foldwise.api.results import Comparison, Result
+from foldwise.api.inputs import experiment_of, split_frames
 from foldwise.core import comparison, result
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import Progress, cross_validate
@@ -21,6 +19,9 @@ from foldwise.reading.addresses import anchored
 from foldwise.reading.experiments import is_experiment_file
 from foldwise.reading.sources import open_table
 from foldwise.resources.lineage import as_trained
+from foldwise.results import out_of_fold
+from foldwise.results.given_tables import Source, path_or_frame
+from foldwise.results.result import Comparison, Result
 
 if TYPE_CHECKING:
     from foldwise.resources.tracking.registry import Registry, Version

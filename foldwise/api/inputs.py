@@ -1,45 +1,17 @@
-"""What the Python calls take for a table, and the experiment that it makes with their keys."""
+"""The experiment that a Python call's table and keys make."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, default_name
 from foldwise.core.user_code.naming import located
 from foldwise.reading.addresses import anchored, source_stem
 from foldwise.reading.experiments import is_experiment_file, load_experiment
-
-
-class ArrowStream(Protocol):
-    """A Polars DataFrame, an Arrow table, a DuckDB relation and the like."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
-
-
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | ArrowStream
-
-
-def path_or_frame(source: Source) -> str | pd.DataFrame:
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
-    if isinstance(source, pd.DataFrame):
-        # Under copy-on-write this is free, and the caller's later edits do not reach it.
-        return source.copy(deep=False)
-    kind = type(source).__name__
-    if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
-        try:
-            return pa.RecordBatchReader.from_stream(source).read_all().to_pandas(types_mapper=pd.ArrowDtype)
-        except pa.ArrowException as error:
-            raise InputError(f"This {kind} cannot be read as a table: {error}") from None
-    raise InputError(
-        f"The source must be a path, or a pandas, Polars or Arrow table, and this is a {kind}."
-        + " Call its collect() first." * hasattr(source, "collect")
-    )
+from foldwise.results.given_tables import path_or_frame
 
 
 def split_frames(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:

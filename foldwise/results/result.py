@@ -11,8 +11,6 @@ from typing import Any
 
 import pandas as pd
 
-from foldwise.api.inputs import Source, path_or_frame
-from foldwise.api.out_of_fold import sampled
 from foldwise.core import comparison, result
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.evidence.evidence import Evidence
@@ -22,6 +20,8 @@ from foldwise.core.table import Table
 from foldwise.forecasts import forecast
 from foldwise.reading.sources import open_table
 from foldwise.report_file import refuse_to_overwrite, write_report
+from foldwise.results.given_tables import Source, path_or_frame
+from foldwise.results.out_of_fold import sampled
 from foldwise.row_scoring import whole_numbers
 from foldwise.scoring import Scorer
 

@@ -1,0 +1,1 @@
+"""A result as Python users meet it: from the calls, and in their own checks."""
