@@ -186,7 +186,8 @@ class Adviser:
                 )
             # Between two nearly perfect fits, a large ratio of losses means nothing.
             unit = max(before.mean(), 1e-9 * np.mean([fold.baseline_loss or 0 for fold in old.folds]))
-            return Trial(remedy, new, rows, (after - before).mean() / unit, std_error(after - before) / unit)
+            noise = std_error(after - before, old.entities_at(places[both]))
+            return Trial(remedy, new, rows, (after - before).mean() / unit, noise / unit)
 
     def _newly_failed(self, trial: Trial, cleared: Check) -> str | None:
         """A check that the remedy turns to FAIL. A truer score may well fail, and is still the remedy."""

@@ -56,7 +56,9 @@ def _noise(gains: list[float], least: float, most: float) -> float:
 
 
 def _independent_share(evidence: Evidence) -> float:
-    """The rows of a group may all say the same thing."""
+    """The rows of a group or of an entity may all say the same thing."""
+    if evidence.entities is not None:
+        return float((evidence.entities.max() + 1) / len(evidence.entities))
     group, frame = evidence.experiment.group, evidence.sample.frame
     return (frame[group].nunique() + frame[group].isna().sum()) / len(frame) if group else 1.0
 

@@ -10,6 +10,7 @@ from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy, fitting_the_mean, penalising, setting
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.data.binning import bands_of
+from foldwise.core.data.panels import design_effect
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.families.family import weights_of
@@ -55,8 +56,10 @@ def calibration(evidence: Evidence) -> Finding:
         )
     y, chances = sample.outcomes.y[scored], sample.output[scored]
     weight = weights_of(sample.outcomes[scored].targets)
+    entities = evidence.entities_at(scored)
     judged = {
-        k: _bands(y == k, chances[:, k], weight) for k in ([1] if len(classes) == 2 else range(len(classes)))
+        k: _bands(y == k, chances[:, k], weight, entities)
+        for k in ([1] if len(classes) == 2 else range(len(classes)))
     }
     proven = [k for k, bands in judged.items() if bands.p < FALSE_ALARMS / len(judged)]
     worst = max(proven or judged, key=lambda k: judged[k].error)
@@ -73,12 +76,15 @@ def calibration(evidence: Evidence) -> Finding:
     return Finding(status, message + sample_note(evidence), bands.error)
 
 
-def _bands(happened: np.ndarray, chances: np.ndarray, weight: np.ndarray) -> _Bands:
+def _bands(
+    happened: np.ndarray, chances: np.ndarray, weight: np.ndarray, entities: np.ndarray | None
+) -> _Bands:
     count = min(MOST_BANDS, len(chances) // ROWS_PER_BAND)
     band = np.unique(bands_of(chances, count), return_inverse=True)[1]
     totals = np.bincount(band, weight)
     rates = (np.bincount(band, each * weight) / totals for each in (chances, happened))
-    return _Bands(np.square(totals) / np.bincount(band, np.square(weight)), *rates)  # Kish's effective sizes.
+    sizes = np.square(totals) / np.bincount(band, np.square(weight))  # Kish's effective sizes.
+    return _Bands(sizes / design_effect(weight * (happened - chances), entities), *rates)
 
 
 def _total(evidence: Evidence) -> Finding:
@@ -92,7 +98,9 @@ def _total(evidence: Evidence) -> Finding:
     errors = weight * (model.family.mean(sample.output[scored]) - y) / ((weight * y).mean() or 1.0)
     with np.errstate(invalid="ignore", over="ignore"):
         off = float(errors.mean())
-        noise = max(std_error(errors, each) for each in (None, sample.fold[scored]))
+        noise = max(
+            std_error(errors, each) for each in (None, sample.fold[scored], evidence.entities_at(scored))
+        )
     scale = ERROR.set_by(evidence, "calibration")
     message = f"The held-out predictions add up to {1 + off:,.0%} of the real total"
     if (status := scale.status(abs(off))) is Status.PASS or not abs(off) > STANDARD_ERRORS * noise:

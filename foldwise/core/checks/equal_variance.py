@@ -51,6 +51,10 @@ def equal_variance(evidence: Evidence) -> Finding:
         f"{where[spreads.argmax()]} and {amount(spreads.min())} where it is {where[spreads.argmin()]}: "
         f"{amount(ratio)} times as large ({scale}; Brown-Forsythe p = {p:.2g})."
     )
+    if "clusters" in evidence.statistics and not has_limits(evidence, "equal_variance"):
+        return Finding(
+            Status.PASS, f"{message} The clustered standard errors allow for that.{note}", float(ratio)
+        )
     errors = model.params.get("std_errors")
     if errors not in (None, "classic"):
         return Finding(Status.PASS, f"{message} The HC3 standard errors allow for that.{note}", float(ratio))
@@ -78,7 +82,7 @@ def _dispersion(evidence: Evidence) -> Finding:
     message = f"The counts vary {value:,.2f} times as much as Poisson's do"
     if (status := scale.status(value)) is Status.PASS or chdtrc(free, value * free) > FALSE_ALARMS:
         return Finding(Status.PASS, f"{message}: within {scale.warn:g}, or within chance.", value)
-    has_errors = any(row.std_error for row in evidence.coefficients)
+    has_errors = any(row.std_error for row in evidence.coefficients) and "clusters" not in statistics
     if not (has_errors or has_limits(evidence, "equal_variance")):
         return Finding(
             Status.PASS, f"{message}. No figure of this model is harmed by that overdispersion.", value

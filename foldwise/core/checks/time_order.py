@@ -6,6 +6,7 @@ from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import Remedy
 from foldwise.core.checks.searches.later_rows import fall_along, ordering_dates, reliance
 from foldwise.core.checks.searches.sampling import sample_note
+from foldwise.core.data.panels import gap_of
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -20,7 +21,11 @@ def time_order(evidence: Evidence) -> Finding:
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "The score is not taken on held-out rows, so no fold can flatter it.")
     if time := evidence.experiment.time:
-        return Finding(Status.PASS, f"The folds are in time order, along {time}.")
+        if evidence.profile.by_name[time].distinct == 1:
+            return Finding(Status.SKIP, f"All rows have the same {time}, so they have no order.")
+        gap = gap_of(evidence.experiment)
+        parted = f", with a gap of {gap}" if gap else ""
+        return Finding(Status.PASS, f"The folds are in time order, along {time}{parted}.")
     dates = ordering_dates(evidence)
     if not dates:
         return Finding(Status.SKIP, "The model reads no date that could order the rows.")

@@ -24,6 +24,14 @@ class Fold(NamedTuple):
     test: CellSet
 
 
+class Stretch(NamedTuple):
+    """What the rows of a pair of cells share, where a gap parts training rows from held-out rows."""
+
+    period: int
+    known_from: int  # The first period that starts at least the gap after all these rows.
+    part: int | None  # The earliest rows are also dealt into PARTS by entity.
+
+
 @dataclass(frozen=True)
 class Folds:
     cells: Array  # Of each row of the table, or UNUSED.
@@ -31,6 +39,8 @@ class Folds:
     ordered: bool = False
     # In a backtest a cell's block is that of its origins, and this is the block in which its outcomes come.
     known_in: tuple[int, ...] = ()
+    stretches: tuple[Stretch, ...] = ()  # With a gap, one for each pair of cells.
+    entities: Array | None = None  # Of each row of the table, numbered from 0, if entities repeat.
 
     def __len__(self) -> int:
         return len(self.blocks) - self.ordered
@@ -52,11 +62,26 @@ class Folds:
             return [fold for fold in later if fold.train and fold.test]
         # Along time, cells come in pairs that share a period: see `by_time`.
         units = np.array(train) // (2 if self.ordered else 1)
+        if self.stretches:
+            units = np.array([self.stretches[pair].period for pair in units])
         distinct = np.unique(units)
         shares = np.array_split(distinct, min(len(distinct), MOST_INNER_FOLDS + self.ordered))
         folds = [
             self._holding_out(tuple(np.array(train)[np.isin(units, share)].tolist()), train)
             for share in shares
+        ]
+        folds = [fold for fold in folds if fold.train and fold.test]
+        return self._by_entity(train) if self.stretches and not folds else folds
+
+    def _by_entity(self, cells: CellSet) -> list[Fold]:
+        """Return folds that keep each entity whole, for cells that span too little time to hold the gap."""
+        parts = {cell: self.stretches[cell // 2].part for cell in cells}
+        folds = [
+            Fold(
+                tuple(cell for cell in cells if parts[cell] not in (part, None)),
+                tuple(cell for cell in cells if parts[cell] == part),
+            )
+            for part in range(PARTS)
         ]
         return [fold for fold in folds if fold.train and fold.test]
 
@@ -66,6 +91,10 @@ class Folds:
             return Fold(
                 tuple(c for c in cells if self.known_in[c] < k), tuple(c for c in block if c in cells)
             )
+        if self.stretches:
+            start = self.stretches[block[0] // 2].period
+            known = tuple(c for c in cells if self.stretches[c // 2].known_from <= start)
+            return Fold(known, tuple(c for c in block if c % 2 == 0))
         if self.ordered:
             return Fold(tuple(c for c in cells if c < block[0]), tuple(c for c in block if c % 2 == 0))
         return Fold(tuple(c for c in cells if c not in block), block)
@@ -132,20 +161,79 @@ def by_time(used: np.ndarray, k: int, times: np.ndarray, groups: np.ndarray | No
     """
     sizes = np.bincount(times)
     block = _even_runs(sizes, k + 1)
-    period = np.concatenate([b * PARTS + _even_runs(sizes[block == b], PARTS) for b in range(k + 1)])
-    period = period[times].astype(np.int16)
-    seen = np.zeros(len(period), dtype=bool)
-    if groups is not None:
-        first = np.full(groups.max() + 1, period.max())
-        np.minimum.at(first, groups, period)
-        seen = period > first[groups]
-    folds = _from_cells(used, 2 * period + seen, 2 * PARTS, ordered=True)
-    if not all(folds.fold(number + 1).test for number in range(k)):
+    period = _periods(sizes, block)[times].astype(np.int16)
+    folds = _from_cells(used, 2 * period + _seen_before(period, groups), 2 * PARTS, ordered=True)
+    _require_new_groups(folds)
+    return folds
+
+
+def by_time_with_gap(
+    used: np.ndarray,
+    k: int,
+    times: np.ndarray,
+    closed: np.ndarray,
+    groups: np.ndarray | None,
+    entities: np.ndarray | None,
+) -> Folds:
+    """Return folds as `by_time` does, each of which trains only on rows that lie a gap before its block.
+
+    `closed` gives, for each distinct time, how many of them lie at least the gap before it. At least k must
+    have some. The first block is longer by the gap, so that the first fold has its share to train on.
+    """
+    sizes = np.bincount(times)
+    rows_before = np.r_[0, np.cumsum(sizes)]
+    has_its_share = k * rows_before[closed] >= len(times) - rows_before[:-1]
+    has_its_share[len(sizes) - k] = True
+    first_scored = int(has_its_share.argmax())
+    block = np.r_[np.zeros(first_scored, dtype=np.intp), 1 + _even_runs(sizes[first_scored:], k)]
+    period_starts = np.unique(_periods(sizes, block), return_index=True)[1]
+
+    # A stretch ends wherever a period starts, and wherever the training rows for some period end.
+    first_after_gap = np.count_nonzero(closed == 0)
+    period_starts = np.union1d(period_starts, [first_after_gap])
+    starts = np.union1d(period_starts, closed[period_starts])
+    periods = np.searchsorted(period_starts, starts, side="right") - 1
+    known_from = np.searchsorted(closed[period_starts], starts, side="right")
+    is_early = starts < first_after_gap
+    stretches = tuple(
+        Stretch(int(period), int(known), part)
+        for period, known, early in zip(periods, known_from, is_early, strict=True)
+        for part in (range(PARTS) if early else [None])
+    )
+
+    of_row = np.searchsorted(starts, times, side="right") - 1
+    first_pairs = np.r_[0, np.cumsum(np.where(is_early, PARTS, 1))]
+    parts = (np.arange(len(times)) if entities is None else entities) % PARTS
+    pair = first_pairs[of_row] + parts * is_early[of_row]
+    cells = np.full(len(used), UNUSED, dtype=np.int16)
+    cells[used] = 2 * pair + _seen_before(periods[of_row], groups)
+    numbers, rows = np.unique(cells[used], return_index=True)
+    blocks = tuple(tuple(numbers[block[times[rows]] == number].tolist()) for number in range(k + 1))
+    folds = Folds(cells, blocks, ordered=True, stretches=stretches)
+    _require_new_groups(folds)
+    return folds
+
+
+def _periods(sizes: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Return the period of each distinct time, where each block is cut into at most PARTS."""
+    return np.concatenate([b * PARTS + _even_runs(sizes[block == b], PARTS) for b in range(block[-1] + 1)])
+
+
+def _seen_before(period: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Flag the rows whose group has a row in an earlier period."""
+    if groups is None:
+        return np.zeros(len(period), dtype=bool)
+    first = np.full(groups.max() + 1, period.max())
+    np.minimum.at(first, groups, period)
+    return np.asarray(period > first[groups])
+
+
+def _require_new_groups(folds: Folds) -> None:
+    if not all(folds.fold(number + 1).test for number in range(len(folds))):
         raise InputError(
             "`group` and `time` together score only groups that are new in each period, and some periods "
             "have none. Keep `time` to predict known groups later on, or `group` to predict new groups."
         )
-    return folds
 
 
 def _even_runs(sizes: np.ndarray, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from foldwise.core.data.classes import find_classes, positive_notes
 from foldwise.core.data.features import BLANK, factorize, refuse_rows
+from foldwise.core.data.panels import closed_by, entity_columns, gap_of, number_entities
 from foldwise.core.data.words import common_words
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
@@ -30,6 +31,8 @@ class UsableRows:
     labels: np.ndarray | None
     groups: np.ndarray | None
     times: np.ndarray | None
+    entities: np.ndarray | None  # Also None where no entity has two rows.
+    closed: np.ndarray | None  # With a gap: for each distinct time, how many lie at least the gap before it.
     notes: tuple[Note, ...]
 
 
@@ -65,7 +68,8 @@ def survey(
     sampled_texts = {name: list[pd.Series]() for name in texts}
     every = -(-table.profile.n_rows // MOST_TEXTS_COUNTED)
     keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
-    pieces = {name: list[pd.Series]() for name in keys if name}
+    entity_keys = entity_columns(experiment)
+    pieces = {name: list[pd.Series]() for name in (*keys, *entity_keys) if name}
     wanted = list(
         dict.fromkeys([*levels, *texts, *pieces, *gappy, *incomplete(experiment.target), *sizes.values()])
     )
@@ -117,6 +121,7 @@ def survey(
             Note("This is a table of counts by class, so rows with the same features stay in one fold.")
         )
     words = {name: common_words(pd.concat(series)) for name, series in sampled_texts.items()}
+    gap = gap_of(experiment)
     return UsableRows(
         used=used,
         blanks={name: int(count) for name, count in blanks.items() if count},
@@ -126,6 +131,8 @@ def survey(
         labels=labels,
         groups=groups,
         times=_times(whole[experiment.time]) if experiment.time else None,
+        entities=number_entities(pd.DataFrame({name: whole[name] for name in entity_keys})),
+        closed=closed_by(whole[str(experiment.time)], gap) if gap else None,
         notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
     )
 

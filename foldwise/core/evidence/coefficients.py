@@ -91,7 +91,8 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
                 else None,
             )
         if inference and not np.isnan(inference.std_errors[j, k]):
-            row = _tested(row, inference.std_errors[j, k], inference.dof)
+            dof = inference.clusters - 1 if inference.clusters else inference.dof
+            row = _tested(row, inference.std_errors[j, k], dof)
         table.append(row)
     return tuple(table)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.core.data.features import Rows
+from foldwise.core.data.panels import entity_columns, number_entities
 from foldwise.core.data.roles import Role
 from foldwise.core.evidence.backtest import BacktestResult
 from foldwise.core.evidence.champion_comparison import ScoreSource, Succession
@@ -125,6 +126,15 @@ class Evidence:
         rows = self.model.features.rows(self.sample.frame, self.sample.frame.index.to_numpy())
         _lock(rows)
         return rows
+
+    @cached_property
+    def entities(self) -> np.ndarray | None:
+        """A number for each sampled row's entity, or None unless entities repeat."""
+        return number_entities(self.sample.frame[list(entity_columns(self.experiment))])
+
+    def entities_at(self, places: np.ndarray) -> np.ndarray | None:
+        """Return the entities of these sampled rows, which may err together, or None unless they repeat."""
+        return None if self.entities is None else self.entities[places]
 
     @property
     def is_sampled(self) -> bool:

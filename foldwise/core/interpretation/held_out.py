@@ -68,8 +68,10 @@ class HeldOut:
 
     @cached_property
     def clusters(self) -> np.ndarray | None:
-        """Numbers the rows that may err together: those of a group, or of a stretch of time."""
+        """Numbers the rows that may err together: those of an entity, of a group, or of a stretch of time."""
         experiment = self.evidence.experiment
+        if (entities := self.evidence.entities_at(self.places)) is not None:
+            return np.unique(entities, return_inverse=True)[1]
         if experiment.group:
             return pd.factorize(self.column(experiment.group), use_na_sentinel=False)[0]
         if experiment.time:

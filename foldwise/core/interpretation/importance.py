@@ -55,7 +55,8 @@ def by_permutation(held_out: HeldOut) -> list[Importance]:
     if (weights := model.family.row_weights(y, weight)) is not None:
         rises *= weights / weights.mean()
     means = rises.mean(axis=1)
-    found = zip(names, _shares(means), means.tolist(), map(std_error, rises), strict=True)
+    errors = [std_error(each, evidence.entities_at(chosen)) for each in rises]
+    found = zip(names, _shares(means), means.tolist(), errors, strict=True)
     return sorted((Importance(*each) for each in found), key=lambda each: -(each.loss_increase or 0))
 
 

@@ -128,6 +128,7 @@ class Inference:
     std_errors: Array  # NaN for a term that the table cannot tell from others.
     dof: float  # Infinite where the test is a z test.
     noise: float | None = None  # The standard deviation that prediction intervals add.
+    clusters: int | None = None  # How many the standard errors rest on, if they are cluster-robust.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.panels import entity_columns, gap_of
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Duel, Migration
 from foldwise.core.evidence.evidence import Evidence
@@ -162,8 +163,10 @@ def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Sai
         raise IncomparableError("There are no rows that both models score.")
     targets = sample.outcomes[rows].targets
     sides = [Said(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
-    # Errors may be correlated within a fold, which shares a model, and within a group.
+    # Errors may be correlated within a fold, which shares a model, and within an entity or a group.
     clusters = [None, sample.fold[rows]]
+    if judge.entities is not None:
+        clusters.append(judge.entities[rows])
     if group := judge.experiment.group:
         clusters.append(pd.factorize(sample.frame[group][rows], use_na_sentinel=False)[0])
     with np.errstate(invalid="ignore", over="ignore"):
@@ -220,6 +223,9 @@ def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
     # A customer whose tenure has grown by a week is not new. A row counter starts again in each export.
     ids = [column.name for column in new.model.ids if column.name in shared and not column.counter]
     keys = [list(old.model.features.columns), ids, [experiment.group] if experiment.group in shared else []]
+    if entity_columns(experiment) and experiment.time in shared:
+        # Known entities come back at later times, as they do in use. Only a group has to be new.
+        keys = keys[-1:]
     unseen = np.ones(len(frame), dtype=bool)
     for names in filter(None, keys):
         ours = pd.Series(row_hashes(frame[names]))
@@ -230,6 +236,9 @@ def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
             ends = (batch[time].dropna() for batch in batches([time]))
             latest = max((end.astype(frame[time].dtype).max() for end in ends if len(end)), default=None)
             unseen &= latest is None or (frame[time] > latest).to_numpy()
+            gap = gap_of(experiment)
+            if gap and latest is not None:  # The champion's last labels tell of the span after its last rows.
+                unseen &= (frame[time] >= latest + gap.offset).to_numpy()
         # Leave out a fold that starts within the champion's table or trains on few rows: it knows less.
         for fold in new.folds:
             if not unseen[fold.places].all() or 2 * fold.n_train < new.rows_used - fold.n_test:

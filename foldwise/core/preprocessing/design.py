@@ -47,6 +47,21 @@ class Design:
         """
         return min(self.total / self.n, 1.0)
 
+    @property
+    def entities(self) -> np.ndarray | None:
+        """The entity of each row of the whole table, or None unless entities repeat."""
+        return self._supply.folds.entities
+
+    @property
+    def last_fold_with_gap(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Flags of the `rows` that the last inner fold trains on and holds out, or None without a gap."""
+        folds = self._supply.folds
+        inner = folds.within(self.cells) if folds.stretches else []
+        if not inner:
+            return None
+        cells = folds.cells[self.rows.index]
+        return np.isin(cells, inner[-1].train), np.isin(cells, inner[-1].test)
+
     def held_out(self, cells: CellSet) -> "Design":
         """Other rows, encoded with what was learned from these."""
         return Design(self._supply, cells, self.encoding, self.seed, exact=self._exact)

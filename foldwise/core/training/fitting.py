@@ -13,6 +13,7 @@ from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
 from foldwise.core.tasks.classification import labels
+from foldwise.core.training.clustered_errors import with_clustered_errors
 from foldwise.core.training.framing import Sink
 from foldwise.core.training.selection import select
 from foldwise.core.training.skill import HeldOutLoss
@@ -68,7 +69,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
         )
     fit = study.fit(design, [settings])[0]
     if final and spec.finish:
-        fit = spec.finish(design, settings, fit)
+        fit = with_clustered_errors(design, spec.finish(design, settings, fit))
     columns = study.table.profile.columns
     inputs = tuple(column for column in columns if column.name in plan.features.to_score)
     ids = tuple(column for column in columns if plan.roles[column.name].name == "id")

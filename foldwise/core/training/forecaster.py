@@ -26,6 +26,7 @@ DEFAULT_MODEL = "ridge"
 ONLY_FOR_FORECASTS = ("series", "known", "period", "holidays")
 NOT_FOR_FORECASTS = (
     "group",
+    "gap",
     "weight",
     "exposure",
     "positive",

@@ -12,6 +12,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
 from foldwise.core.training import forecaster
+from foldwise.core.training.dealing import validate_gap
 from foldwise.core.training.plan import Plan, make_plan
 
 Sink = Callable[[pd.DataFrame], object]
@@ -38,7 +39,8 @@ class Framing:
     selection_margin: float = 0.0
 
 
-def _refuse_forecast_keys(experiment: Experiment) -> None:
+def _validate_rows(experiment: Experiment) -> None:
+    validate_gap(experiment)
     for key in forecaster.ONLY_FOR_FORECASTS:
         if getattr(experiment, key):
             raise InputError(f"`{key}` is for a forecast. Say how many periods to forecast with --horizon.")
@@ -46,7 +48,7 @@ def _refuse_forecast_keys(experiment: Experiment) -> None:
 
 FRAMINGS = {
     ROWS: Framing(
-        validate=_refuse_forecast_keys,
+        validate=_validate_rows,
         table_to_fit=lambda source, experiment: source,
         plan=make_plan,
         params=lambda experiment: experiment.params,

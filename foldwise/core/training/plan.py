@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from foldwise.core.data import column_uses, folds
+from foldwise.core.data import column_uses
 from foldwise.core.data.classes import FOR_A_NUMBER
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform
@@ -22,9 +22,10 @@ from foldwise.core.serialization import Array
 from foldwise.core.table import SMALLEST_RANGE, Note, Profile, Table
 from foldwise.core.tasks.metric_names import require_measurable
 from foldwise.core.training import limits
+from foldwise.core.training.dealing import deal
 from foldwise.core.training.grid import ParameterGrid
 from foldwise.core.training.model_choice import choose_model, validate_model
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import listing
 
 SAMPLE_ROWS = 20_000
 SAMPLE_CELLS = 4_000_000
@@ -94,19 +95,19 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
         limits.require_memory(spec.name, n, terms, spec.streams)
     for settings in grid.candidates(features, n):
         settings.require_support(n, terms)
-    count, reason = _fold_count(found, experiment)
+    folds, fold_notes = deal(found, experiment)
     return Plan(
         experiment=experiment,
         roles=roles,
         features=features,
-        folds=_deal(found, count, experiment.seed),
+        folds=folds,
         rows_used=n,
         blanks={name: count for name, count in found.blanks.items() if name in features.columns},
         sample=_sample(found, len(profile.columns), experiment.seed),
         notes=(
             *found.notes,
             *_target_notes(features, profile, spec),
-            *_fold_notes(experiment, count, reason),
+            *fold_notes,
             *_encoding_notes(features, profile, spec),
         ),
         method=_method(features, n, terms, spec),
@@ -234,37 +235,6 @@ def _references(
             raise InputError(f"`reference`: {names[0]!r} has no level {level!r}. {suggestion(level, labels)}")
 
 
-def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
-    """The number of folds, cut to what the table allows, and the reason for the tightest limit."""
-    rows = int(found.used.sum())
-    limits = [(rows, f"there are only {rows} rows")]
-    for key, numbers, unscored in (("time", found.times, 1), ("group", found.groups, 0)):
-        if numbers is None:
-            continue
-        count, column = int(numbers.max()) + 1, getattr(experiment, key)
-        if count - unscored < 2:
-            raise InputError(
-                f"The {key} column {column!r} has {counted(count, 'different value')}, and folds need at "
-                f"least {2 + unscored}. Choose another column, or leave `{key}` out."
-            )
-        whose = f"{column!r} has" if column else "the features have"
-        limits.append((count - unscored, f"{whose} only {count} different values"))
-    if found.labels is not None and found.times is None:
-        sizes = np.bincount(found.labels)
-        size, rarest = int(sizes.min()), found.classes[sizes.argmin()]
-        limits.append((max(size, 2), f"the class {rarest!r} has only {counted(size, 'row')}"))
-    most, reason = min(limits)
-    return min(experiment.folds, most), reason
-
-
-def _deal(found: UsableRows, count: int, seed: int) -> Folds:
-    if found.times is not None:
-        return folds.by_time(found.used, count, found.times, found.groups)
-    if found.groups is not None:
-        return folds.by_group(found.used, count, seed, found.groups, found.labels)
-    return folds.shuffled(found.used, count, seed, found.labels)
-
-
 def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:
     count = len(features.classes)
     if count > 2 and profile.by_name[str(features.target)].kind == "numeric" and not spec.any_target:
@@ -274,15 +244,6 @@ def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iter
             features.target,
             warning=count > FEW_CLASSES,
         )
-
-
-def _fold_notes(experiment: Experiment, count: int, reason: str) -> Iterator[Note]:
-    if count < experiment.folds:
-        yield Note(f"Used {count} folds, not {experiment.folds}: {reason}.", warning=True)
-    if experiment.time:
-        yield Note(f"Each fold is scored on later rows than it trains on, by {experiment.time!r}.")
-    if experiment.time and experiment.group:
-        yield Note(f"Only rows whose {experiment.group!r} is new in their period are scored.")
 
 
 def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldwise.core.data.panels import entity_columns, gap_of
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.model import Model
@@ -23,7 +24,8 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
     return model.experiment.changed(
         features=features,
         exclude=(),
-        id=(),
+        id=() if folds.group else entity_columns(folds),
+        gap=gap_of(folds) or folds.gap,
         slices=(),
         reference={
             name: level for name, level in model.experiment.reference.items() if fitting_names(name, features)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from foldwise.core.data.folds import CellSet, Fold
+from foldwise.core.data.panels import design_effect
 from foldwise.core.models.model import Selection
 from foldwise.core.training.study import Study
 from foldwise.core.wording import listing
@@ -24,13 +25,16 @@ def select(study: Study, cells: CellSet) -> Selection:
         return Selection(names[0], "it is the simplest, and the rows are too few to compare models", {})
     with np.errstate(all="ignore"):
         measured = {name: np.hstack([_losses(study.candidates[name], f) for f in folds]) for name in names}
-        losses = {name: own for name, (own, _) in measured.items() if np.isfinite(own.sum())}
+        losses = {name: own for name, (own, _, _) in measured.items() if np.isfinite(own.sum())}
         if not losses:
             return Selection(names[-1], "no simpler model could be fitted", {})
         skills = {name: float(1 - own.sum() / measured[name][1].sum()) for name, own in losses.items()}
     best = min(losses, key=lambda name: losses[name].mean())
     margin = study.framing.selection_margin
-    chosen = next(name for name in losses if _ties(losses[name], losses[best], margin))
+    entities = study.plan.folds.entities
+    if entities is not None:
+        entities = entities[measured[best][2].astype(np.intp)]
+    chosen = next(name for name in losses if _ties(losses[name], losses[best], margin, entities))
     reason = study.framing.selection_reason or _reason(chosen, best, skills)
     return Selection(chosen, reason, skills)
 
@@ -45,10 +49,13 @@ def _enough(study: Study, folds: list[Fold]) -> Iterator[Fold]:
 
 
 def _losses(study: Study, fold: Fold) -> np.ndarray:
-    """Each held-out row's weighted loss, above that of the best constant. NaN for a fit that failed."""
+    """Return each held-out row's weighted loss, that of the best constant, and its position: (3, n_rows).
+
+    A fit that failed gives NaN.
+    """
     design = study.design(fold.train, study.grid.first.basis)
     if not design.p or (fit := study.fit(design, [study.grid.first])[0]).problem:
-        return np.full((2, 1), np.nan)
+        return np.full((3, 1), np.nan)
     constant, test, parts = design.best_constant(), design.held_out(fold.test), []
     design.release()
     every = -(-test.n // MOST_ROWS_A_FOLD)
@@ -56,13 +63,15 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
         output, weights = fit.predictor.output(X), test.row_weights(rows)
         outputs = (output, np.broadcast_to(constant, output.shape))
         both = np.array([design.family.losses(rows.y, rows.shifted(each)) for each in outputs])
-        parts.append((both if weights is None else both * weights)[:, rows.index % every == 0])
+        weighted = both if weights is None else both * weights
+        parts.append(np.vstack([weighted, rows.index])[:, rows.index % every == 0])
     return np.hstack(parts)
 
 
-def _ties(losses: np.ndarray, best: np.ndarray, margin: float) -> bool:
+def _ties(losses: np.ndarray, best: np.ndarray, margin: float, entities: np.ndarray | None) -> bool:
     gaps = (losses - best) / (best.mean() or 1)
-    noise = np.clip(gaps.std() / np.sqrt(len(gaps)), NARROWEST_TIE, WIDEST_TIE)
+    independent_rows = len(gaps) / design_effect(gaps, entities)
+    noise = np.clip(gaps.std() / np.sqrt(independent_rows), NARROWEST_TIE, WIDEST_TIE)
     return bool(gaps.mean() <= max(noise, margin))
 
 

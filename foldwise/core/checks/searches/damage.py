@@ -40,6 +40,5 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     rest = sample.outcomes[others]
     before, after = (rest.losses(model, each[others]) for each in (sample.output, output))
     gain = before - after
-    return Damage(
-        float(gain.mean() / (before.mean() or 1.0)), bool(gain.mean() > STANDARD_ERRORS * std_error(gain))
-    )
+    noise = STANDARD_ERRORS * std_error(gain, evidence.entities_at(others))
+    return Damage(float(gain.mean() / (before.mean() or 1.0)), bool(gain.mean() > noise))

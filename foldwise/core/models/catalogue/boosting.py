@@ -53,7 +53,7 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
     elif not classes:
         centre, unit = float(design.best_constant()), float(y.std()) or 1.0
         y = (y - centre) / unit
-    aside = _set_aside(y if classes else y > y.min(), design.seed)
+    fitted, aside = _stopping_rows(design, y if classes else y > y.min())
     held = {features.numbers[j]: direction for j, direction in settings.directions(features).items()}
     directions = np.array([held.get(term.subject, 0) for term in terms], dtype=int)
     signs = orientation(inputs, terms)
@@ -72,15 +72,18 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
         n_iter_no_change=PATIENCE,
         random_state=design.seed,
     )
-    weights = [None if weight is None else weight[part] / weight.mean() for part in (~aside, aside)]
+    weights = [None if weight is None else weight[part] / weight.mean() for part in (fitted, aside)]
     stock.fit(
-        inputs[~aside],
-        y[~aside],
+        inputs[fitted],
+        y[fitted],
         weights[0],
         X_val=inputs[aside],
         y_val=y[aside],
         sample_weight_val=weights[1],
     )
+    if design.last_fold_with_gap:  # The latest rows only chose the number of rounds, and matter most.
+        stock.set_params(early_stopping=False, max_iter=max(int(stock.validation_score_.argmax()), 1))
+        stock.fit(inputs, y, None if weight is None else weight / weight.mean())
 
     # Where a class is lacking, its trees are empty. Of two that are left, the second takes the one score.
     intercept, places = np.zeros(1), [0]
@@ -106,6 +109,23 @@ def orientation(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
         if term.kind == "number" and values.mean() < np.median(values) - 1e-9 * np.ptp(values):
             signs[j] = -1
     return signs
+
+
+def _stopping_rows(design: Design, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return flags of the rows that the trees are grown on, and of those that say when to stop.
+
+    A row's near copy among the first would keep the trees growing. So the two are parted by the gap or by
+    entity, provided that the first hold every stratum.
+    """
+    sides = design.last_fold_with_gap
+    if sides is None and design.entities is not None:
+        entities = np.unique(design.entities[design.rows.index], return_inverse=True)[1]
+        aside = _set_aside(np.zeros(entities.max() + 1), design.seed)[entities]
+        sides = ~aside, aside
+    if sides and sides[1].any() and np.isin(strata, strata[sides[0]]).all():
+        return sides
+    aside = _set_aside(strata, design.seed)
+    return ~aside, aside
 
 
 def _set_aside(strata: np.ndarray, seed: int) -> np.ndarray:

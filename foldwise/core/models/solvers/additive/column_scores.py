@@ -63,7 +63,11 @@ def _cross_fitted(terms: SparseTerms, cases: Cases, loss: Loss, seed: int) -> tu
     whole.learn(UPDATES)
 
     unfitted = replace(whole.terms, coefficients=np.zeros_like(terms.coefficients), dof=0.0)
-    fold = np.random.default_rng(seed).permutation(len(cases)) % FOLDS
+    # An entity's other rows would tell of a row's own target.
+    units = (
+        np.arange(len(cases)) if cases.entities is None else np.unique(cases.entities, return_inverse=True)[1]
+    )
+    fold = np.random.default_rng(seed).permutation(units.max() + 1)[units] % FOLDS
     held_out = np.zeros((loss.scores, len(cases)))
     for k in range(FOLDS):
         fit = SparseFit(unfitted, StackedMatrix([matrix[fold != k]]), targets[fold != k], loss, seed)

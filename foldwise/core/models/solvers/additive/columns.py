@@ -88,9 +88,9 @@ class SolverColumns:
             levels[:] = term.values(cells) if table is None else table.take(cells.codes(term.columns[0]))
         weight = self.design.row_weights(rows)
         offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
-        return Cases(
-            numbers, codes, rows.y, np.ones(len(rows)) if weight is None else weight, offset, rows.words
-        )
+        weight = np.ones(len(rows)) if weight is None else weight
+        entities = None if self.design.entities is None else self.design.entities[rows.index]
+        return Cases(numbers, codes, rows.y, weight, offset, rows.words, entities)
 
     def _sample(self, share: float) -> Cases:
         """Return a seeded sample of about this share of the rows, or all of them."""

@@ -13,6 +13,7 @@ from foldwise.core.models.solvers.additive.monotone import is_held
 from foldwise.core.models.solvers.additive.pairs import Screen
 from foldwise.core.models.solvers.additive.posterior import Posterior, Prior
 from foldwise.core.models.solvers.additive.problem import Problem
+from foldwise.core.models.solvers.additive.repeated_rows import DesignEffects
 from foldwise.core.models.solvers.additive.sparse_fit import SparseTerms
 from foldwise.core.models.solvers.additive.terms import constant_block, main_block
 
@@ -45,6 +46,7 @@ class Fit:
         self.cases = cases = self.scaled(raw)
         self.rows = len(cases)
         self.own_offset = cases.offset
+        self.design_effects = DesignEffects(cases, self.rows / problem.rows)
         self.sparse = SparseTerms.none(self.loss.scores)
         self.sparse_information = np.empty((self.loss.scores, 0))
         start = self.loss.constant(cases.y, cases.weight, cases.offset)
@@ -73,8 +75,8 @@ class Fit:
         return max(1 - (self.dof + self.sparse.dof) / self.rows, 1 / self.rows)
 
     def _dispersion(self) -> float:
-        """The variance of the gradient over its expectation. Uneven weights raise it, as they should."""
-        ratio = self.point.squared_gradient / self.point.curvature
+        """The variance of the gradient over its expectation. Uneven weights and entities raise it."""
+        ratio = self.design_effects.mean * self.point.squared_gradient / self.point.curvature
         free = self._free_share() if self.loss.has_dispersion else 1.0
         return max(ratio / free, 1e-20 * self.point.curvature / self.rows)
 
@@ -86,6 +88,7 @@ class Fit:
                 self.prior = self.prior.updated(self.point.coefficients, self.posterior.dof)
             if update % 2 and isinstance(likelihood, InMemory):
                 self._limit_errors()
+                self.design_effects.measure(np.hstack([gradient for gradient, _ in self.point.by_row]))
             self.posterior: Posterior = Posterior(
                 self.prior, likelihood.products(self.point), self._dispersion()
             )

@@ -99,4 +99,5 @@ def _dense_table(fit: Fit, block: Block, own: slice, values: np.ndarray) -> Tabl
     errors = np.array(
         [np.linalg.norm(root[own.start :, own] @ terms, axis=0) for root in fit.posterior.roots]
     )
-    return Table(block.axes, fit.unit * values, fit.unit * np.sqrt(fit.posterior.dispersion) * errors)
+    dispersion = fit.posterior.dispersion * fit.design_effects.of(block.axes[0]) / fit.design_effects.mean
+    return Table(block.axes, fit.unit * values, fit.unit * np.sqrt(dispersion) * errors)

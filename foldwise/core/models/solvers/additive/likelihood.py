@@ -30,6 +30,7 @@ class Cases(RowArrays):
     weight: np.ndarray
     offset: np.ndarray  # With shape (n_rows,), or (n_rows, n_scores) once sparse blocks are in it.
     words: sparse.csr_array | None = None
+    entities: np.ndarray | None = None  # None unless they repeat.
 
 
 class Products(Protocol):

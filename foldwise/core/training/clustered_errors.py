@@ -1,0 +1,56 @@
+"""Standard errors of coefficients that allow for an entity's repeated rows (Liang and Zeger, 1986)."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from foldwise.core.models.solvers import glm
+from foldwise.core.models.solvers.likelihood import Likelihood
+from foldwise.core.models.spec import Fit
+from foldwise.core.preprocessing.design import Design
+
+# Beyond this many sums, entities share a cluster. The estimate stays valid, and its memory is bounded.
+MOST_SUMS = 10_000_000
+# These tests of the whole model count every row as independent.
+TESTS_OF_INDEPENDENT_ROWS = ("f_statistic", "f_p_value", "likelihood_ratio_p_value")
+
+
+def with_clustered_errors(design: Design, fit: Fit) -> Fit:
+    """Return the fit with the sandwich estimator's standard errors, if it has inference and entities repeat.
+
+    The correction for few clusters is that of Stata and statsmodels.
+    """
+    weights = fit.predictor.coefficients
+    if fit.inference is None or weights is None or design.entities is None:
+        return fit
+    root = fit.leverage_root
+    if root is None:  # Among more than two classes a row has no single leverage.
+        curvature = glm.curvature(Likelihood(design), weights.T, penalty=0.0)
+        assert curvature
+        root = curvature.root
+    scores = _scores_by_cluster(design, design.entities, weights)
+    n_clusters = len(scores)
+    correction = n_clusters / (n_clusters - 1) * (design.n - 1) / max(design.n - root.shape[1], 1)
+    covariance_root = root @ np.linalg.qr(scores @ root, mode="r").T * np.sqrt(correction)
+    inference = replace(
+        fit.inference, std_errors=glm.std_errors(design, covariance_root), clusters=n_clusters
+    )
+    statistics = {key: value for key, value in fit.statistics.items() if key not in TESTS_OF_INDEPENDENT_ROWS}
+    statistics |= {"std_errors": "clustered", "clusters": n_clusters}
+    return replace(fit, inference=inference, statistics=statistics)
+
+
+def _scores_by_cluster(design: Design, entities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the gradient of each cluster's loss, with shape (n_clusters, n_scores * (1 + n_terms))."""
+    n_clusters = min(int(entities.max()) + 1, MOST_SUMS // weights.size)
+    sums = np.zeros((n_clusters, *weights.T.shape))
+    for rows, X in design.batches():
+        terms = np.column_stack([np.ones(len(X)), X])
+        gradients = design.family.derivatives(rows.y, rows.shifted((terms @ weights).T)).gradient
+        if rows.weight is not None:
+            gradients = gradients * rows.weight
+        clusters, places = np.unique(entities[rows.index] % n_clusters, return_inverse=True)
+        for score, gradient in enumerate(gradients):
+            sums[clusters, score] += sparse.csr_array((gradient, (places, np.arange(len(X))))) @ terms
+    return sums.reshape(n_clusters, -1)

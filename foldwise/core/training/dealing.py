@@ -1,0 +1,130 @@
+"""Which kind of folds an experiment gets, how many its table allows, and what the user is told of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.core.data import folds
+from foldwise.core.data.folds import Folds
+from foldwise.core.data.panels import entity_columns, gap_of
+from foldwise.core.data.usable_rows import UsableRows
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Note
+from foldwise.core.wording import counted, listing
+
+
+def validate_gap(experiment: Experiment) -> None:
+    if experiment.gap and not (experiment.time or experiment.label):
+        raise InputError("`gap` parts folds along time. Name the column of each row's time with --time.")
+
+
+def deal(found: UsableRows, experiment: Experiment) -> tuple[Folds, list[Note]]:
+    """Return the folds of the usable rows, with the notes that describe them."""
+    if _is_one_cutoff(found, experiment):
+        groups = found.entities if found.groups is None else found.groups
+        found = replace(found, times=None, closed=None, groups=groups)
+    count, reason = _fold_count(found, experiment)
+    dealt = _folds(found, count, experiment.seed)
+    if found.entities is not None:
+        entities = np.zeros(len(found.used), dtype=np.int32)
+        entities[found.used] = found.entities
+        dealt = replace(dealt, entities=entities)
+    return dealt, list(_notes(found, experiment, count, reason))
+
+
+def _is_one_cutoff(found: UsableRows, experiment: Experiment) -> bool:
+    """Return whether the user's own rows all have one time, which the features of a dated table need."""
+    if found.times is None or found.times.any() or experiment.label:
+        return False
+    return any(table.key and table.time for table in experiment.tables.values())
+
+
+def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
+    """The number of folds, cut to what the table allows, and the reason for the tightest limit."""
+    rows = int(found.used.sum())
+    limits = [(rows, f"there are only {rows} rows")]
+    if found.closed is not None:
+        limits.append(_limit_of_the_gap(found.closed, experiment))
+    for key, numbers, unscored in (("time", found.times, 1), ("group", found.groups, 0)):
+        if numbers is None:
+            continue
+        count, column = int(numbers.max()) + 1, getattr(experiment, key)
+        if count - unscored < 2:
+            raise InputError(
+                f"The {key} column {column!r} has {counted(count, 'different value')}, and folds need at "
+                f"least {2 + unscored}. Choose another column, or leave `{key}` out."
+            )
+        whose = f"{column!r} has" if column else "the features have"
+        limits.append((count - unscored, f"{whose} only {count} different values"))
+    if found.labels is not None and found.times is None:
+        sizes = np.bincount(found.labels)
+        size, rarest = int(sizes.min()), found.classes[sizes.argmin()]
+        limits.append((max(size, 2), f"the class {rarest!r} has only {counted(size, 'row')}"))
+    most, reason = min(limits)
+    return min(experiment.folds, most), reason
+
+
+def _limit_of_the_gap(closed: np.ndarray, experiment: Experiment) -> tuple[int, str]:
+    """Return how many times have rows to train on before their gap, and a clause that says so."""
+    count = int(np.count_nonzero(closed))
+    times = counted(len(closed), "cutoff" if experiment.label else "different time")
+    clause = f"of {times}, {count} can be scored by a model of rows at least {gap_of(experiment)} earlier"
+    if count < 2:
+        shorter = "the label's `within` or `every`" if experiment.label else "`gap`"
+        raise InputError(
+            f"The history is too short for folds along time: {clause}, and folds need 2. "
+            f"Add history, or shorten {shorter}."
+        )
+    return count, clause
+
+
+def _folds(found: UsableRows, count: int, seed: int) -> Folds:
+    if found.times is not None and found.closed is not None:
+        return folds.by_time_with_gap(
+            found.used, count, found.times, found.closed, found.groups, found.entities
+        )
+    if found.times is not None:
+        return folds.by_time(found.used, count, found.times, found.groups)
+    if found.groups is not None:
+        return folds.by_group(found.used, count, seed, found.groups, found.labels)
+    return folds.shuffled(found.used, count, seed, found.labels)
+
+
+def _notes(found: UsableRows, experiment: Experiment, count: int, reason: str) -> Iterator[Note]:
+    if count < experiment.folds:
+        yield Note(f"Used {count} folds, not {experiment.folds}: {reason}.", warning=True)
+    if found.times is not None:
+        yield from _time_notes(experiment)
+    elif experiment.time:
+        yield Note(
+            f"All rows have the same {experiment.time!r}, so the folds cannot follow time. The score is that "
+            "of other entities at this time. Add rows of earlier times to learn how the model does later on.",
+            warning=True,
+        )
+    if found.entities is not None:
+        names = listing([repr(name) for name in entity_columns(experiment)])
+        yield Note(f"Standard errors allow for the repeated rows of each {names}.")
+
+
+def _time_notes(experiment: Experiment) -> Iterator[Note]:
+    gap = gap_of(experiment)
+    later = f"rows at least {gap} later than those" if gap else "later rows than"
+    yield Note(f"Each fold is scored on {later} it trains on, by {experiment.time!r}.")
+    if experiment.group:
+        yield Note(f"Only rows whose {experiment.group!r} is new in their period are scored.")
+    label = experiment.label
+    if label and experiment.gap and experiment.gap.days < label.within.days:
+        yield Note(
+            f"The gap of {experiment.gap} is shorter than the label's window of {label.within}. Training "
+            "labels can then overlap held-out cutoffs, which flatters the score. Leave `gap` out.",
+            warning=True,
+        )
+    if not (label or experiment.gap) and any(
+        table.key and table.time for table in experiment.tables.values()
+    ):
+        yield Note(
+            "The folds have no gap. If a row's outcome takes time to be known, give that span as `gap`, so "
+            "that no training label overlaps a held-out row."
+        )
