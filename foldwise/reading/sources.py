@@ -28,7 +28,8 @@ def open_table(
 
     `frames` stand in for the sources of further tables.
     """
-    with Spool() if frame is None else Spool(room=math.inf) as spool:
+    # A DataFrame is in memory already, but what is built from further tables may be far larger.
+    with Spool() if frame is None or experiment.tables else Spool(room=math.inf) as spool:
         table = _read(experiment, frame, frames, spool)
         if experiment.expect:
             from foldwise.reading.sql.expectations import require
@@ -38,13 +39,17 @@ def open_table(
 
 
 def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> TypedTable:
-    if not experiment.tables:
+    if not (experiment.tables or experiment.label or experiment.as_of):
         return read_own_table(experiment, frame, {}, spool)
+    from foldwise.reading.events.rows import with_events
+    from foldwise.reading.events.settings import check_settings
     from foldwise.reading.further_tables import read_tables
     from foldwise.reading.table_summaries import with_summaries
 
+    check_settings(experiment)
     tables = read_tables(experiment, frames, spool)
-    table = read_own_table(experiment, frame, tables, spool)
+    source = read_own_table(experiment, frame, tables, spool)
+    table = with_events(experiment, source, tables, spool)
     return replace(table, profile=with_summaries(table.profile, experiment, tables))
 
 
@@ -66,6 +71,7 @@ def _read_and_query(
     tables: Mapping[str, TypedTable],
     spool: Spool,
 ) -> TypedTable:
+    from foldwise.reading.events.cut import earlier_cells
     from foldwise.reading.querying import made_by, query_cells
     from foldwise.reading.sql.leaks import with_leaks
     from foldwise.reading.sql.pushdown import server_filter
@@ -79,7 +85,10 @@ def _read_and_query(
     early = {name: kind for name, kind in experiment.kinds.items() if name not in late}
     before = _wanted(early, experiment, raw)
     after = {name: Wanted(kind) for name, kind in late.items()}
-    queried = query_cells(query, raw, experiment.read, before=before, after=after, tables=tables)
+    cut = partial(earlier_cells, experiment, spool=spool)
+    queried = query_cells(
+        query, raw, experiment.read, before=before, after=after, tables=tables, restrict=cut
+    )
     source, result = queried.source, queried.result
     profile = with_scoring_needs(result.profile, query, source, experiment.target)
     if experiment.target is not None:

@@ -1,0 +1,1 @@
+"""Rows, labels and features from tables of events. docs/events.md defines them."""

@@ -1,0 +1,116 @@
+"""Takes whole columns out of a typed table, and makes a typed table of such columns."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.data.clocks import offset_column
+from foldwise.core.table import Column, Note, Profile, Table
+from foldwise.reading.arrays import DATE, NUMBER, TEXT
+from foldwise.reading.parsing.offsets import with_offsets
+from foldwise.reading.parsing.profiling import measure_dates, measure_numbers, measure_words
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.spool import Chunk, Spool
+
+ROWS_IN_A_CHUNK = 2**17
+# The fields of a Column that its values decide. The others say how it was written or derived.
+MEASURED = ("missing", "distinct", "mean", "whole", "counter", "low", "high", "only_rounding")
+
+
+@dataclass(frozen=True)
+class KeptColumn:
+    """A column's description and its values, ready to join a table."""
+
+    column: Column
+    digest: str
+    chunks: Sequence[Chunk]
+    offsets: Sequence[Chunk] = ()  # Of times that were written with a zone.
+
+
+def as_array(cells: pd.Series) -> pa.Array:
+    """Return a typed column in the Arrow type that tables hold: numbers with NaN, dates, or text."""
+    if cells.dtype.kind in "fiu":
+        return pa.array(cells.to_numpy(dtype=np.float64, na_value=np.nan), NUMBER)
+    array = pa.array(cells, from_pandas=True).cast(DATE if cells.dtype.kind == "M" else TEXT, safe=False)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def whole_column(table: Table, name: str) -> pd.Series:
+    """Return all the cells of one column."""
+    return pd.concat([batch[name] for batch in table.batches([name])], ignore_index=True)
+
+
+def new_column(name: str, values: pa.Array, spool: Spool) -> KeptColumn:
+    """Return computed values as a column. Text is a category."""
+    kind = {NUMBER: "numeric", DATE: "date", TEXT: "category"}[values.type]
+    starts = range(0, len(values), ROWS_IN_A_CHUNK)
+    chunks = [spool.keep(values[start : start + ROWS_IN_A_CHUNK]) for start in starts]
+    kept = _measured(Column(name, kind, 0, 0), chunks)  # type: ignore[arg-type]
+    # A count that happens to rise by one from row to row is still a measurement.
+    return replace(kept, column=replace(kept.column, counter=False))
+
+
+def taken_column(table: Table, name: str, positions: np.ndarray, spool: Spool) -> KeptColumn:
+    """Return the column's cells at these row positions, which may repeat, measured anew."""
+
+    def take(name: str) -> list[Chunk]:
+        cells = as_array(whole_column(table, name))
+        starts = range(0, len(positions), ROWS_IN_A_CHUNK)
+        return [spool.keep(cells.take(positions[start : start + ROWS_IN_A_CHUNK])) for start in starts]
+
+    column = table.profile.by_name[name]
+    kept = _measured(column, take(name))
+    if not column.offsets:
+        return kept
+    offsets = take(offset_column(name))
+    unzoned = replace(kept.column, offsets=(), zone=None, unzoned=0, offsets_digest="")
+    zoned = with_offsets(unzoned, kept.chunks, offsets, [column.zone] if column.zone else [])
+    return replace(kept, column=zoned, offsets=offsets)
+
+
+def _measured(column: Column, chunks: Sequence[Chunk]) -> KeptColumn:
+    measure = {"numeric": measure_numbers, "date": measure_dates}.get(column.kind, measure_words)
+    measured = measure(column.name, chunks)
+    facts = {field: getattr(measured.column, field) for field in MEASURED}
+    return KeptColumn(replace(column, **facts), measured.digest.hex(), chunks)
+
+
+def table_of(columns: Sequence[KeptColumn], n_rows: int, like: Profile, notes: Iterable[Note]) -> TypedTable:
+    """Return a table of these columns, with the origin and the notes of `like`, and then these notes."""
+    profile = replace(
+        like,
+        fingerprint=_fingerprint(columns),
+        n_rows=n_rows,
+        columns=tuple(kept.column for kept in columns),
+        notes=(*like.notes, *notes),
+    )
+    return TypedTable(profile, _chunks(columns))
+
+
+def taken_rows(table: Table, positions: np.ndarray, spool: Spool, notes: Iterable[Note] = ()) -> TypedTable:
+    """Return the table's rows at these positions, with the fingerprint that they would have if read alone."""
+    columns = [taken_column(table, column.name, positions, spool) for column in table.profile.columns]
+    return table_of(columns, len(positions), table.profile, notes)
+
+
+def with_columns(table: TypedTable, columns: Sequence[KeptColumn]) -> TypedTable:
+    """Return the table with these columns after its own."""
+    fingerprint = _fingerprint(columns, after=table.profile.fingerprint)
+    described = (*table.profile.columns, *(kept.column for kept in columns))
+    profile = replace(table.profile, fingerprint=fingerprint, columns=described)
+    return replace(table, profile=profile, chunks={**table.chunks, **_chunks(columns)})
+
+
+def _fingerprint(columns: Sequence[KeptColumn], after: str | None = None) -> str:
+    content = [(kept.column.name, kept.column.kind, kept.digest) for kept in columns]
+    return hashlib.sha256(json.dumps([after, content] if after else content).encode()).hexdigest()[:32]
+
+
+def _chunks(columns: Sequence[KeptColumn]) -> Mapping[str, Sequence[Chunk]]:
+    values = {kept.column.name: kept.chunks for kept in columns}
+    return values | {offset_column(kept.column.name): kept.offsets for kept in columns if kept.column.offsets}

@@ -1,0 +1,62 @@
+"""Cuts tables at `as_of`, so that nothing dated at or after it can reach a model."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.span import moment_text
+from foldwise.core.table import Note
+from foldwise.core.wording import counted
+from foldwise.reading.events.columns import taken_rows, whole_column
+from foldwise.reading.events.keyed_tables import time_column
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.spool import Spool
+
+
+def before(table: TypedTable, time: str, moment: datetime, spool: Spool) -> TypedTable:
+    """Return the rows that are dated before the moment. A row with a blank time stays, to be reported."""
+    times = whole_column(table, time)
+    if times.min() >= moment:
+        raise InputError(
+            f"{table.profile.origin}: no row is dated before {moment_text(moment)}. The first {time!r} is "
+            f"{moment_text(times.min())}. Give a later `as_of`."
+        )
+    return _without(table, (times >= moment).to_numpy(), f"dated {moment_text(moment)} or later", spool)
+
+
+def earlier_cells(experiment: Experiment, source: TypedTable, spool: Spool) -> TypedTable:
+    """Return the source as its `query` may see it: cut at `as_of`, if it has the `time` column already."""
+    names = fitting_names(experiment.time or "", source.profile.by_name)
+    if not (experiment.as_of and names) or source.profile.by_name[names[0]].kind != "date":
+        return source
+    return before(source, names[0], experiment.as_of, spool)
+
+
+def known_rows(experiment: Experiment, table: TypedTable, spool: Spool) -> TypedTable:
+    """Return those of the user's own rows whose time, and whose outcome, lay before `as_of`.
+
+    With a `gap`, a row's outcome is taken to be known that long after its time.
+    """
+    if not (experiment.as_of and experiment.time):
+        return table
+    time = time_column(table.profile, experiment.time, "time")
+    table = before(table, time, experiment.as_of, spool)
+    if not experiment.gap:
+        return table
+    is_open = (whole_column(table, time) + experiment.gap.offset > experiment.as_of).to_numpy()
+    why = f"whose `gap` of {experiment.gap} had not passed by {moment_text(experiment.as_of)}"
+    if is_open.all():
+        raise InputError(f"{table.profile.origin}: it has only rows {why}. Give a later `as_of`.")
+    return _without(table, is_open, why, spool)
+
+
+def _without(table: TypedTable, is_left_out: np.ndarray, why: str, spool: Spool) -> TypedTable:
+    if not is_left_out.any():
+        return table
+    note = Note(f"Left out {counted(int(is_left_out.sum()), 'row')} {why}.")
+    kept = taken_rows(table, np.flatnonzero(~is_left_out), spool, [note])
+    return replace(table, profile=kept.profile, chunks=kept.chunks)

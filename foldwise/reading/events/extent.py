@@ -1,0 +1,97 @@
+"""Where a table's events start and end. The data decide that, and never the clock."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.span import Span
+from foldwise.core.table import Table
+
+# Stray dates, such as 1900-01-01 or a mistyped 2204, are a few rows that lie far from all the others.
+MOST_STRAY_SHARE = 0.01
+FEWEST_STRAY_DAYS = 7
+STRAY_GAP_RATIO = 3  # To the longest pause among the other rows.
+# A last day with less than this share of its weekday's usual rows was still being written.
+UNFINISHED_SHARE = 0.5
+WEEKS_COMPARED = 4
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The stretch of time that a table covers, stray dates aside."""
+
+    first: pd.Timestamp
+    last: pd.Timestamp
+    has_only_dates: bool  # Every time is a midnight, so each stands for a whole day.
+    is_last_day_finished: bool = False
+    n_early_strays: int = 0
+    n_late_strays: int = 0
+
+    @property
+    def scoring_time(self) -> pd.Timestamp:
+        """The first day or second after the newest event, so that features as of then count every event."""
+        step = "D" if self.has_only_dates else "s"
+        return self.last.floor(step) + pd.Timedelta(1, step)
+
+    def closed_until(self, within: Span) -> pd.Timestamp:
+        """Return the time by which a window of this length must end, for all its events to have arrived.
+
+        It is a whole day, or for a shorter window a whole unit of the window's, so that cutoffs are round.
+        """
+        if self.is_last_day_finished:
+            return self.scoring_time
+        return self.last.floor({"second": "s", "minute": "min", "hour": "h"}.get(within.unit, "D"))
+
+
+def extent_of(table: Table, time: str) -> Extent:
+    """Return the extent of a column of times that is not all blank."""
+    days = _by_day(table, time)
+    numbers = days.index.to_numpy()
+    counts = days["size"].to_numpy()
+    start, stop = _without_strays(numbers, counts)
+    body = days.iloc[start:stop]
+    has_only_dates = bool((body["max"] == body["max"].dt.normalize()).all())
+    return Extent(
+        first=body["min"].iloc[0],
+        last=body["max"].iloc[-1],
+        has_only_dates=has_only_dates,
+        is_last_day_finished=has_only_dates and _has_usual_rows(body["size"]),
+        n_early_strays=int(counts[:start].sum()),
+        n_late_strays=int(counts[stop:].sum()),
+    )
+
+
+def _by_day(table: Table, time: str) -> pd.DataFrame:
+    """Return the `size`, `min` and `max` of each day's times, indexed by days since 1970, ascending."""
+    parts = []
+    for batch in table.batches([time]):
+        times = batch[time].dropna()
+        days = times.to_numpy().astype("datetime64[D]").astype(np.int64)
+        parts.append(times.groupby(days).agg(["size", "min", "max"]))
+    return pd.concat(parts).groupby(level=0).agg({"size": "sum", "min": "min", "max": "max"})
+
+
+def _without_strays(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
+    """Return the start and the stop of the slice of these ascending days that holds no stray date."""
+    most_strays = max(1, MOST_STRAY_SHARE * counts.sum())
+    pauses = np.diff(days)
+    rows_before = np.cumsum(counts)[:-1]
+    is_early = rows_before <= most_strays
+    is_late = counts.sum() - rows_before <= most_strays
+    usual_pauses = pauses[~is_early & ~is_late]
+    if not len(usual_pauses):
+        return 0, len(days)
+    is_long = pauses > max(FEWEST_STRAY_DAYS, STRAY_GAP_RATIO * usual_pauses.max())
+    # A log often starts slowly, so an early date is stray only if it is farther off than the rest is long.
+    is_very_long = is_long & (pauses > usual_pauses.sum())
+    start = np.flatnonzero(is_early & is_very_long).max(initial=-1) + 1
+    stop = np.flatnonzero(is_late & is_long).min(initial=len(pauses)) + 1
+    return int(start), int(stop)
+
+
+def _has_usual_rows(counts: pd.Series) -> bool:
+    """Return whether the last day has about as many rows as the same weekday had in the weeks before."""
+    same_weekday = counts.index[-1] - 7 * np.arange(1, WEEKS_COMPARED + 1)
+    usual = counts.reindex(same_weekday, fill_value=0).median()
+    return bool(counts.iloc[-1] >= UNFINISHED_SHARE * usual)

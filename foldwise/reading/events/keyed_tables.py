@@ -1,0 +1,60 @@
+"""Finds the key and the time of each further table, and checks that they can be used."""
+
+from collections.abc import Iterable, Mapping
+
+from foldwise.core.data.roles import find_column
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.events import KeyedTable
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Profile, Table
+
+
+def keyed_tables(experiment: Experiment, tables: Mapping[str, Table]) -> tuple[KeyedTable, ...]:
+    """Return each further table that has a `key`, with its columns spelt as the table spells them."""
+    found = []
+    for name, further in experiment.tables.items():
+        if further.key is None:
+            continue
+        profile = tables[name].profile
+        key = find_column(further.key, profile.by_name, key=f"tables.{name}.key", origin=profile.origin)
+        time = time_column(profile, further.time, f"tables.{name}.time") if further.time else None
+        if key == time:
+            raise InputError(
+                f"{profile.origin}: the column {key!r} is both the key and the time of the table {name!r}. "
+                "The key is the column that holds the experiment's `id`."
+            )
+        found.append(KeyedTable(name, key, time))
+    return tuple(found)
+
+
+def time_column(profile: Profile, given: str, key: str) -> str:
+    """Return the column that the experiment's `key` names. Raise unless it holds dates or times."""
+    column = profile.by_name[find_column(given, profile.by_name, key=key, origin=profile.origin)]
+    start = f"{profile.origin}: column {column.name!r}, named in {key},"
+    if column.missing == profile.n_rows:
+        raise InputError(f"{start} is blank in every row. Name the column that says when each row happened.")
+    if column.kind != "date":
+        read_as = "numbers" if column.kind == "numeric" else "text"
+        raise InputError(
+            f"{start} must hold dates or times, and was read as {read_as}. Give it the kind date in `kinds`, "
+            "or derive a time in a `query`, as to_timestamp(seconds) and make_date(year, month, 1) do."
+        )
+    if column.doubt:
+        raise InputError(column.doubt)
+    return column.name
+
+
+def require_columns(keyed: KeyedTable, table: Table, names: Iterable[str] = ()) -> None:
+    """Raise unless the table has its key, its time and these columns, each read beyond doubt."""
+    profile = table.profile
+    columns = profile.by_name
+    for name in filter(None, [keyed.key, keyed.time, *names]):
+        if name not in columns:
+            raise InputError(
+                f"{profile.origin}: the table {keyed.name!r} has no column {name!r}, from which features "
+                f"are computed. {suggestion(name, columns)}"
+            )
+        if doubt := columns[name].doubt:
+            raise InputError(doubt)
+    if keyed.time:
+        time_column(profile, keyed.time, f"tables.{keyed.name}.time")

@@ -1,0 +1,128 @@
+"""Finds each event's entity by its key, and says why keys do not match."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.core.errors import InputError
+from foldwise.core.events import KeyedTable
+from foldwise.core.table import Column, Note, Table
+from foldwise.core.wording import counted, listing
+from foldwise.reading.arrays import NUMBER, as_text, matches
+from foldwise.reading.events.columns import as_array
+
+NO_ENTITY = -1
+MOST_EXAMPLES = 3
+PADDED_NUMBER = r"^0\d+$"
+# Below this share of a table's rows, keys that match are more likely an accident than a small population.
+FEW_MATCHES = 0.5
+
+
+def key_text(keys: pa.Array) -> pa.Array:
+    """Return keys as the text by which they are compared, so that 17, 17.0 and "17.0" are all "17"."""
+    if keys.type == NUMBER:
+        return as_text(keys)
+    return pc.replace_substring_regex(as_text(keys), r"^(-?\d+)\.0+$", r"\1")
+
+
+class Entities:
+    """The distinct ids of some rows, numbered from 0."""
+
+    def __init__(self, ids: pd.Series) -> None:
+        array = as_array(ids)
+        self._are_numbers = array.type == NUMBER
+        comparable = array.to_numpy() if self._are_numbers else pd.array(key_text(array), dtype="str")
+        codes, distinct = pd.factorize(comparable)
+        self.codes: np.ndarray = codes.astype(np.int32)  # Each row's entity. A blank id has NO_ENTITY.
+        self._distinct = pd.Index(distinct)
+
+    def __len__(self) -> int:
+        return len(self._distinct)
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        """Each entity's id as text."""
+        return key_text(as_array(self._distinct.to_series()))
+
+    @cached_property
+    def _by_text(self) -> pd.Index:
+        return pd.Index(self.texts.to_numpy(zero_copy_only=False), dtype=object)
+
+    def find(self, keys: pd.Series) -> np.ndarray:
+        """Return the entity of each key, with NO_ENTITY for a key that is blank or not among the ids."""
+        array = as_array(keys)
+        if self._are_numbers and array.type == NUMBER:
+            return self._distinct.get_indexer(array.to_numpy()).astype(np.int32)
+        encoded = array.dictionary_encode(null_encoding="encode")
+        texts = pd.Index(key_text(encoded.dictionary).to_numpy(zero_copy_only=False), dtype=object)
+        return self._by_text.get_indexer(texts).astype(np.int32)[encoded.indices.to_numpy()]
+
+
+def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: Table) -> list[Note]:
+    """Return notes on the table's rows that belong to no entity. Raise if its keys cannot be the ids."""
+    key = table.profile.by_name[keyed.key]
+    start = f"{table.profile.origin}: the key {key.name!r} of the table {keyed.name!r}"
+    is_mixed = (key.kind == "numeric") != (id_column.kind == "numeric")
+    if is_mixed and key.kind == "numeric":
+        _refuse_padding(entities.texts, f"{start} holds numbers, and the id {id_column.name!r} holds codes")
+
+    has_rows = np.zeros(len(entities), dtype=bool)
+    n_matched = 0
+    strangers: dict[str, None] = {}
+    for batch in table.batches([key.name]):
+        keys = batch[key.name]
+        found = entities.find(keys)
+        is_matched = found != NO_ENTITY
+        has_rows[found[is_matched]] = True
+        n_matched += int(is_matched.sum())
+        unmatched = as_array(keys[~is_matched].dropna()).unique()
+        if is_mixed and id_column.kind == "numeric":
+            _refuse_padding(
+                key_text(unmatched), f"{start} holds codes, and the id {id_column.name!r} holds numbers"
+            )
+        strangers |= dict.fromkeys(key_text(unmatched[:MOST_EXAMPLES]).to_pylist())
+
+    examples = listing([f"{text!r:.40}" for text in list(strangers)[:MOST_EXAMPLES]])
+    n_filled = table.profile.n_rows - key.missing
+    if not n_filled:
+        raise InputError(f"{start} is blank in every row. Name the column that holds {id_column.name!r}.")
+    if not n_matched:
+        ids = listing([f"{text!r:.40}" for text in entities.texts[:MOST_EXAMPLES].to_pylist()])
+        types = f" They are of different types: {_type(key)} and {_type(id_column)}." * is_mixed
+        raise InputError(
+            f"{start} matches no {id_column.name!r}.{types} The keys are such as {examples}, and the ids "
+            f"such as {ids}. Name the column that holds the id, or convert it in the table's `query`."
+        )
+
+    notes = []
+    if key.missing:
+        message = f"Left out {counted(key.missing, 'row')} of {keyed.name!r} with a blank key {key.name!r}."
+        notes.append(Note(message, warning=True))
+    if n_matched < n_filled:
+        message = (
+            f"Left out {counted(n_filled - n_matched, 'row')} of {keyed.name!r}, of {n_filled:,}, whose key "
+            f"{key.name!r} matches no {id_column.name!r}, such as {examples}."
+        )
+        notes.append(Note(message, warning=is_mixed or n_matched < FEW_MATCHES * n_filled))
+    if not has_rows.all():
+        n_without = int((~has_rows).sum())
+        notes.append(Note(f"{n_without:,} of the {len(entities):,} entities have no row in {keyed.name!r}."))
+    return notes
+
+
+def _type(column: Column) -> str:
+    return {"numeric": "numbers", "date": "dates"}.get(column.kind, "text")
+
+
+def _refuse_padding(codes: pa.Array, found: str) -> None:
+    """Raise for codes such as 00017 beside numbers, where only the longest keys would find their entity."""
+    padded = codes.filter(matches(codes, PADDED_NUMBER))
+    if len(padded):
+        raise InputError(
+            f"{found} such as {padded[0].as_py()!r:.40}. Keys of different types do not match where a "
+            "leading zero was lost. If they name the same entities, read both as numbers: give the column "
+            "of codes the kind numeric in `kinds`."
+        )

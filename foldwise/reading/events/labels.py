@@ -1,0 +1,152 @@
+"""A label's cutoffs, the entities that are active at each, and their targets."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import partial
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.core.errors import InputError
+from foldwise.core.events import EventFeatures, KeyedTable
+from foldwise.core.experiment import CUTOFF_TIME, Label
+from foldwise.core.span import moment_text
+from foldwise.core.table import Column, Table
+from foldwise.core.wording import counted, quoted
+from foldwise.reading.arrays import NUMBER, TEXT, as_mask, blanked, from_arrow
+from foldwise.reading.engine import is_integer, sql_names
+from foldwise.reading.events.extent import Extent
+from foldwise.reading.events.keyed_tables import require_columns
+from foldwise.reading.events.keys import NO_ENTITY, Entities
+from foldwise.reading.events.label_value import LabelValue
+from foldwise.reading.events.parts import Cutoffs, query_by_entity, with_nulls
+from foldwise.reading.parsing.typed_table import as_frame
+
+MOST_CUTOFFS = 10_000
+# The join holds each event once for each cutoff whose window it falls in, so its parts are kept small.
+LABEL_WIDTH = 12
+
+
+def cutoff_times(label: Label, extent: Extent, origin: str) -> list[pd.Timestamp]:
+    """Return the cutoffs that have events before them and whose windows have closed, ascending."""
+    every = label.every or label.within
+    newest = extent.closed_until(label.within) - label.within.offset
+    covers = (
+        f"{origin}: the table {label.table!r} runs from {moment_text(extent.first)} to "
+        f"{moment_text(extent.last)}"
+    )
+    if newest <= extent.first:
+        raise InputError(
+            f"{covers}. That history is shorter than the label's window of {label.within} with some time "
+            "before it, so no window has closed. Shorten `within`, or give a longer history."
+        )
+    n_steps = (newest - extent.first) / pd.Timedelta(days=1) / every.days
+    if n_steps > MOST_CUTOFFS:
+        raise InputError(
+            f"{covers}, which makes {counted(int(n_steps), 'cutoff')} that lie {every} apart. The limit is "
+            f"{MOST_CUTOFFS:,}. Lengthen the label's `every`."
+        )
+    # Each is counted from the newest, so that a short month does not move the day of all before it.
+    times = (newest - (every * steps).offset for steps in range(int(n_steps) + 2))
+    return sorted(time for time in times if time > extent.first)
+
+
+def active_entities(
+    label: Label, events: EventFeatures, tables: Mapping[str, Table], ids: pd.Series, at: datetime
+) -> np.ndarray:
+    """Return for each id whether it has a row of the label's table in the `active` span before `at`."""
+    entities = Entities(ids)
+    _, active = active_at(label, events.table(label.table), tables[label.table], entities, [pd.Timestamp(at)])
+    return np.isin(entities.codes, active)
+
+
+def active_at(
+    label: Label, keyed: KeyedTable, table: Table, entities: Entities, times: Sequence[pd.Timestamp]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cutoff and the entity of each row, ordered by cutoff and then by entity.
+
+    A cutoff is a position among `times`, which ascend.
+    """
+    require_columns(keyed, table)
+    ends = np.array(times, "datetime64[us]")
+    starts = np.array([time - label.active.offset for time in times], ends.dtype) if label.active else None
+    # Each event makes its entity active at a run of cutoffs, from `first` up to `stop`.
+    furthest_stop = np.zeros((len(times) + 1, len(entities)), dtype=np.min_scalar_type(len(times)))
+    for batch in table.batches([keyed.key, str(keyed.time)]):
+        codes = entities.find(batch[keyed.key])
+        moments = batch[keyed.time].to_numpy(ends.dtype)
+        is_usable = (codes != NO_ENTITY) & ~np.isnat(moments)
+        moments = moments[is_usable]
+        first = np.searchsorted(ends, moments, side="right")
+        stop = np.full(len(moments), len(times)) if starts is None else starts.searchsorted(moments, "right")
+        np.maximum.at(furthest_stop, (first, codes[is_usable]), stop.astype(furthest_stop.dtype))
+    np.maximum.accumulate(furthest_stop, axis=0, out=furthest_stop)
+    cutoffs, codes = np.nonzero(furthest_stop[:-1] > np.arange(len(times))[:, None])
+    return cutoffs, codes.astype(np.int32)
+
+
+def compute_labels(
+    label: Label, events: EventFeatures, tables: Mapping[str, Table], ids: pd.Series, times: pd.Series
+) -> pd.Series:
+    """Return the label of each id over the window that starts at its time, with the index of `ids`.
+
+    The caller makes sure that the windows have closed. A condition gives "True" or "False".
+    """
+    values = label_column(label, events.table(label.table), tables[label.table], Cutoffs.of(ids, times))
+    return as_frame({"label": values}, 0, len(ids))["label"].set_axis(ids.index)
+
+
+def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs) -> pa.Array:
+    """Return the label of each row, as numbers with NaN for a blank, as text, or as dates."""
+    described = table.profile.columns
+    in_sql = dict(zip(described, sql_names([column.name for column in described]), strict=True))
+    require_columns(keyed, table)
+    time = in_sql[table.profile.by_name[str(keyed.time)]]
+    seen = {name: column for column, name in in_sql.items() if name.lower() != CUTOFF_TIME or name == time}
+    value = LabelValue.parse(label.value, time, [*seen, CUTOFF_TIME])
+    read = {name: column for name, column in seen.items() if name.lower() in value.names or name == time}
+    reads = [column.name for column in read.values()]
+    require_columns(keyed, table, reads)
+
+    fields = {f"column_{place}": name for place, name in enumerate(read)}
+    columns = {field: partial(_as_query_sees_it, read[name]) for field, name in fields.items()}
+    # No column's name holds a tab, so the user's names cannot collide with these.
+    row, cutoff = quoted("\trow"), quoted("\tcutoff" if time.lower() == CUTOFF_TIME else CUTOFF_TIME)
+    sql = f"""
+        SELECT {row}, {value.sql} FROM (
+            SELECT cutoffs.row AS {row}, cutoffs.moment AS {cutoff},
+                {", ".join(f"{field} AS {quoted(name)}" for field, name in fields.items())}
+            FROM cutoffs LEFT JOIN events ON events.entity = cutoffs.entity
+                AND events.moment >= cutoffs.moment AND events.moment < cutoffs.moment + {label.within.sql}
+        ) AS {quoted(keyed.name)} GROUP BY {row}, {cutoff}
+    """
+    try:
+        [values] = query_by_entity(
+            sql, cutoffs, keyed, table, columns, reads, width=LABEL_WIDTH + len(columns), finish=_as_target
+        )
+    except (duckdb.Error, OverflowError) as error:
+        cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+        raise InputError(
+            f"label.value: {label.value!r:.200} cannot be computed from the table {keyed.name!r}. "
+            f"{cause:.400}"
+        ) from None
+    return values.fill_null(np.nan) if values.type == NUMBER else values
+
+
+def _as_query_sees_it(column: Column, batch: pd.DataFrame) -> pa.Array:
+    values = with_nulls(batch[column.name])
+    return values.cast(pa.int64(), safe=False) if column.kind == "numeric" and is_integer(column) else values
+
+
+def _as_target(values: pa.ChunkedArray) -> pa.Array:
+    """Return a label's values in a table's types. A condition that cannot be judged does not hold."""
+    if pa.types.is_boolean(values.type):
+        values = values.fill_null(False)
+    elif pa.types.is_integer(values.type) or pa.types.is_decimal(values.type):
+        # An amount stays a number however long it is, and so has one type in every part.
+        values = values.cast(TEXT).cast(NUMBER)
+    array = from_arrow(values)
+    return blanked(array, ~as_mask(pc.is_finite(array))) if array.type == NUMBER else array

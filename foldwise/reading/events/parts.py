@@ -1,0 +1,121 @@
+"""Hands DuckDB a table's events a few entities at a time, so that memory does not grow with the table."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.events import KeyedTable
+from foldwise.core.table import Table
+from foldwise.reading.arrays import DATE, NUMBER, blanked
+from foldwise.reading.engine import connected
+from foldwise.reading.events.columns import as_array
+from foldwise.reading.events.keys import NO_ENTITY, Entities
+from foldwise.reading.spool import Chunk, Spool
+
+CELLS_IN_A_PART = 4_000_000
+SPARE_MEGABYTES = 640  # Beyond this, the events of one very busy entity spill to the temporary folder.
+# The events of a table without times all stand at the first of these, and every row at the second.
+UNDATED_EVENT = np.datetime64("1970-01-01", "us")
+UNDATED_ROW = np.datetime64("1970-01-02", "us")
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """Rows that each stand for one entity at one time."""
+
+    entities: Entities
+    codes: np.ndarray  # Each row's entity.
+    times: np.ndarray | None  # Each row's time, as datetime64[us] in UTC.
+
+    @classmethod
+    def of(cls, ids: pd.Series, times: pd.Series | None) -> "Cutoffs":
+        entities = Entities(ids)
+        return cls(entities, entities.codes, None if times is None else times.to_numpy("datetime64[us]"))
+
+
+def query_by_entity(
+    sql: str,
+    cutoffs: Cutoffs,
+    keyed: KeyedTable,
+    table: Table,
+    columns: Mapping[str, Callable[[pd.DataFrame], pa.Array]],
+    reads: Sequence[str],
+    *,
+    width: int,
+    finish: Callable[[pa.ChunkedArray], pa.Array],
+) -> Iterator[pa.Array]:
+    """Yield each column of the query's result, with an entry for each row of `cutoffs`, in their order.
+
+    The query reads `cutoffs(row, entity, moment)` and `events(entity, moment, ...)`, whose other `columns`
+    are computed from batches of the table's columns `reads`. It gives `row` first, and each row once.
+    A row that lacks an id or a time is not shown to the query, and its entries are null.
+    `width` is about how many numbers the query holds for each event or row, and sets the size of a part.
+    `finish` converts each part's columns before they are kept.
+    """
+    n_rows = len(cutoffs.codes)
+    times = cutoffs.times if keyed.time else np.full(n_rows, UNDATED_ROW)
+    assert times is not None, "A table with times needs rows with times."
+    n_parts = math.ceil((table.profile.n_rows + n_rows) * width / CELLS_IN_A_PART)
+    n_parts = max(1, min(n_parts, len(cutoffs.entities)))
+    placed = np.flatnonzero((cutoffs.codes != NO_ENTITY) & ~np.isnat(times))
+
+    with Spool() as spool:
+        events = _events_by_part(cutoffs.entities, keyed, table, columns, reads, n_parts, spool)
+        results: list[list[Chunk]] = []
+        places = np.full(n_rows, -1)  # Where each row stands in the parts' results, end to end.
+        n_done = 0
+        with connected(n_columns=width, spare_megabytes=SPARE_MEGABYTES) as database:
+            for rows, part in zip(_split(placed, cutoffs.codes[placed], n_parts), events, strict=True):
+                asked = {"row": rows, "entity": cutoffs.codes[rows], "moment": pa.array(times[rows], DATE)}
+                database.register("cutoffs", pa.table(asked))
+                database.register("events", part)
+                answered, *values = database.sql(sql).to_arrow_table().columns
+                places[answered.to_numpy()] = n_done + np.arange(len(answered))
+                n_done += len(answered)
+                results.append([spool.keep(finish(column)) for column in values])
+        order = pa.array(places, mask=places < 0)
+        for chunks in zip(*results, strict=True):
+            yield pa.concat_arrays([chunk() for chunk in chunks]).take(order)
+
+
+def with_nulls(cells: pd.Series) -> pa.Array:
+    """Return a typed column as SQL should see it, with null for a blank number."""
+    array = as_array(cells)
+    return blanked(array, np.isnan(array.to_numpy())) if array.type == NUMBER else array
+
+
+def _split(positions: np.ndarray, codes: np.ndarray, n_parts: int) -> list[np.ndarray]:
+    """Return the positions that fall in each part, given the entity at each."""
+    parts = (codes % n_parts).astype(np.min_scalar_type(n_parts))
+    ends = np.cumsum(np.bincount(parts, minlength=n_parts))
+    return np.split(positions[np.argsort(parts, kind="stable")], ends[:-1])
+
+
+def _events_by_part(
+    entities: Entities,
+    keyed: KeyedTable,
+    table: Table,
+    columns: Mapping[str, Callable[[pd.DataFrame], pa.Array]],
+    reads: Sequence[str],
+    n_parts: int,
+    spool: Spool,
+) -> Iterator[pa.Table]:
+    """Read the table once, and then yield each part's events that have an entity and a time."""
+    parts: list[dict[str, list[Chunk]]] = [{} for _ in range(n_parts)]
+    for batch in table.batches(list(dict.fromkeys(filter(None, [keyed.key, keyed.time, *reads])))):
+        codes = entities.find(batch[keyed.key])
+        times = (
+            batch[keyed.time].to_numpy("datetime64[us]") if keyed.time else UNDATED_EVENT.repeat(len(batch))
+        )
+        arrays = {"entity": pa.array(codes), "moment": pa.array(times, DATE)}
+        arrays |= {name: compute(batch) for name, compute in columns.items()}
+        usable = np.flatnonzero((codes != NO_ENTITY) & ~np.isnat(times))
+        for part, positions in zip(parts, _split(usable, codes[usable], n_parts), strict=True):
+            for name, array in arrays.items():
+                part.setdefault(name, []).append(spool.keep(array.take(positions)))
+    for part in parts:
+        yield pa.table({name: pa.concat_arrays([chunk() for chunk in part[name]]) for name in part})

@@ -1,0 +1,66 @@
+"""What the user should know about the times of a keyed table, and of the rows that it is joined to."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from foldwise.core.events import KeyedTable
+from foldwise.core.span import moment_text
+from foldwise.core.table import Column, Note, Table
+from foldwise.core.wording import counted, listing
+from foldwise.reading.events.extent import Extent
+
+
+def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd.Series) -> Iterator[Note]:
+    """Yield notes on a table with times, given the rows' `times`."""
+    name = repr(keyed.name)
+    first, last = moment_text(extent.first), moment_text(extent.last)
+    if n_blank := table.profile.by_name[str(keyed.time)].missing:
+        message = (
+            f"Left out {counted(n_blank, 'row')} of {name} with a blank time {keyed.time!r}. "
+            "Such a row cannot be placed before or after a cutoff."
+        )
+        yield Note(message, warning=True)
+    if n_strays := extent.n_early_strays + extent.n_late_strays:
+        message = (
+            f"The table {name} runs from {first} to {last}, but for {counted(n_strays, 'row')} dated far "
+            f"outside that. Cutoffs and the end of the data ignore such rows. Check their {keyed.time!r}."
+        )
+        yield Note(message, warning=True)
+    if times.max() <= extent.first:
+        message = (
+            f"The table {name} starts on {first}, and the newest row's time is {moment_text(times.max())}. "
+            "So it gives no features."
+        )
+        yield Note(message, warning=True)
+    if extent.has_only_dates and (times.dropna() != times.dropna().dt.normalize()).any():
+        message = (
+            f"The table {name} has dates without a time of day, so each of its rows counts from midnight. "
+            "A row with a time of day then sees all of that day's events, and some may have come later. "
+            "If so, add a day to the dates in the table's `query`."
+        )
+        yield Note(message, warning=True)
+
+
+def undated_table_notes(keyed: KeyedTable, table: Table) -> Iterator[Note]:
+    """Yield a warning for a table that has dates but no `time`, where the rows have one."""
+    dates = [column.name for column in table.profile.columns if column.kind == "date"]
+    if dates:
+        message = (
+            f"The table {keyed.name!r} has no `time`, so all its rows count at every time, later ones too. "
+            f"If {dates[0]!r} says when a row arose, make it tables.{keyed.name}.time."
+        )
+        yield Note(message, warning=True)
+
+
+def zone_notes(times: Mapping[str, Column]) -> Iterator[Note]:
+    """Yield a warning if times without a zone meet times outside UTC, given each table's time column."""
+    zoned = [name for name, column in times.items() if any(column.offsets)]
+    unzoned = [name for name, column in times.items() if not column.offsets or column.unzoned]
+    if zoned and unzoned:
+        message = (
+            f"Times in {listing(zoned)} have a zone, and some or all in {listing(unzoned)} have none. "
+            "Those are taken to be in UTC. If they are local, give them their zone in a `query`, "
+            "as timezone('Europe/Berlin', ordered_at) does."
+        )
+        yield Note(message, warning=True)

@@ -1,0 +1,199 @@
+"""Makes the table to learn from: the label's rows or the user's own, with the keyed tables' features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.events import EventFeatures, KeyedTable, Recipe
+from foldwise.core.experiment import CUTOFF_TIME, Experiment, Label
+from foldwise.core.span import moment_text
+from foldwise.core.table import Note, Table
+from foldwise.core.wording import counted
+from foldwise.reading.arrays import DATE, NUMBER, as_text, is_null
+from foldwise.reading.events.columns import new_column, table_of, taken_column, whole_column, with_columns
+from foldwise.reading.events.cut import known_rows
+from foldwise.reading.events.entities import carried_columns, entity_table, id_column
+from foldwise.reading.events.extent import Extent, extent_of
+from foldwise.reading.events.features import feature_columns
+from foldwise.reading.events.keyed_tables import keyed_tables, time_column
+from foldwise.reading.events.keys import Entities, check_keys
+from foldwise.reading.events.labels import active_at, cutoff_times, label_column
+from foldwise.reading.events.parts import Cutoffs
+from foldwise.reading.events.recipes import choose_recipes, choose_spans
+from foldwise.reading.events.remarks import dated_table_notes, undated_table_notes, zone_notes
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.spool import Spool
+
+
+def with_events(
+    experiment: Experiment, source: TypedTable, tables: Mapping[str, Table], spool: Spool
+) -> TypedTable:
+    """Return the rows to learn from, with their features, given the source after its `query`.
+
+    The further `tables` are already cut at `as_of`.
+    """
+    label = experiment.label
+    source = (
+        entity_table(experiment, source, tables, spool) if label else known_rows(experiment, source, spool)
+    )
+    keyed = keyed_tables(experiment, tables)
+    if not keyed:
+        return source
+
+    entity = id_column(experiment, source.profile)
+    entities = Entities(whole_column(source, entity.name))
+    notes = [note for each in keyed for note in check_keys(entities, entity, each, tables[each.name])]
+    extents = {each.name: extent_of(tables[each.name], each.time) for each in keyed if each.time}
+    events = EventFeatures(entity.name, None, keyed, ())
+    if label:
+        rows, cutoffs, events = _labelled_rows(
+            experiment, label, events, source, entities, tables, extents, spool
+        )
+    else:
+        rows = source
+        time = time_column(source.profile, str(experiment.time), "time") if extents else None
+        times = whole_column(source, time).to_numpy("datetime64[us]") if time else None
+        cutoffs = Cutoffs(entities, entities.codes, times)
+        events = replace(events, time=time)
+
+    recipes, recipe_notes = _recipes(experiment, keyed, tables, extents, cutoffs)
+    _require_new_names(recipes, rows)
+    features = feature_columns(keyed, recipes, tables, cutoffs)
+    rows = with_columns(rows, [new_column(name, values, spool) for name, values in features])
+    notes += recipe_notes
+    notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
+    events = replace(events, recipes=tuple(recipes))
+    return replace(rows, profile=replace(rows.profile, events=events, notes=(*rows.profile.notes, *notes)))
+
+
+def _labelled_rows(
+    experiment: Experiment,
+    label: Label,
+    events: EventFeatures,
+    source: TypedTable,
+    entities: Entities,
+    tables: Mapping[str, Table],
+    extents: Mapping[str, Extent],
+    spool: Spool,
+) -> tuple[TypedTable, Cutoffs, EventFeatures]:
+    """Return a row for each cutoff and active entity, and `events` with what was built.
+
+    The source has one row for each of the `entities`, in their order.
+    """
+    keyed = events.table(label.table)
+    table = tables[label.table]
+    carried, notes = carried_columns(experiment, source.profile)
+    times = cutoff_times(label, extents[label.table], table.profile.origin)
+    places, codes = active_at(label, keyed, table, entities, times)
+    if not len(codes):
+        span = f"in the {label.active} before" if label.active else "before"
+        raise InputError(
+            f"{table.profile.origin}: no entity has a row of {label.table!r} {span} any cutoff from "
+            f"{moment_text(times[0])} to {moment_text(times[-1])}, so there is nothing to learn from. "
+            "Lengthen the label's `active`, or shorten its `within`."
+        )
+    cutoffs = Cutoffs(entities, codes, np.array(times, "datetime64[us]")[places])
+    times = [times[place] for place in np.unique(places)]
+    target = _target(experiment, label, label_column(label, keyed, table, cutoffs))
+    columns = [
+        taken_column(source, events.entity, codes, spool),
+        new_column(CUTOFF_TIME, pa.array(cutoffs.times, DATE), spool),
+        *(taken_column(source, name, codes, spool) for name in carried),
+        new_column(str(experiment.target), target, spool),
+    ]
+    notes.append(
+        Note(
+            f"The label made {counted(len(codes), 'row')} at {counted(len(times), 'cutoff')}, from "
+            f"{moment_text(times[0])} to {moment_text(times[-1])}. Later windows have not closed."
+        )
+    )
+    if n_blank := columns[-1].column.missing:
+        message = (
+            f"The label is blank in {counted(n_blank, 'row')}, as a mean or a maximum is for an entity "
+            "with no row in the window. To learn from those too, give `value` a default with coalesce()."
+        )
+        notes.append(Note(message, warning=True))
+    events = replace(
+        events,
+        time=CUTOFF_TIME,
+        cutoffs=tuple(time.to_pydatetime() for time in times),
+        entity_columns=tuple(carried),
+    )
+    return table_of(columns, len(codes), source.profile, notes), cutoffs, events
+
+
+def _target(experiment: Experiment, label: Label, values: pa.Array) -> pa.Array:
+    """Return the labels in the kind that `kinds` gives the target. Raise if they leave nothing to learn."""
+    found = as_text(values.filter(~is_null(values)).unique()[:2]).to_pylist()
+    if len(found) < 2:
+        value = f"{found[0]!r:.40}" if found else "blank"
+        raise InputError(
+            f"label.value: {label.value!r:.200} is {value} for every entity and cutoff, so there is nothing "
+            f"to predict. Check it, and the window of {label.within}."
+        )
+    kinds = [kind for name, kind in experiment.kinds.items() if fitting_names(name, [str(experiment.target)])]
+    if kinds == ["numeric"] and values.type != NUMBER:
+        raise InputError(
+            f"kinds: the label gives values such as {found[0]!r:.40}, which are not numbers. "
+            "Remove the target's kind, or cast `value` with ::INTEGER."
+        )
+    return as_text(values) if kinds and kinds[0] in ("category", "text") else values
+
+
+def _recipes(
+    experiment: Experiment,
+    keyed: Sequence[KeyedTable],
+    tables: Mapping[str, Table],
+    extents: Mapping[str, Extent],
+    cutoffs: Cutoffs,
+) -> tuple[list[Recipe], list[Note]]:
+    window = experiment.label.within if experiment.label else experiment.gap
+    newest = None if cutoffs.times is None else pd.Series(cutoffs.times).max()
+    recipes, notes = [], []
+    for each in keyed:
+        if each.time and newest <= extents[each.name].first:
+            continue
+        spans = choose_spans(window, newest - extents[each.name].first) if each.time else ()
+        kinds = experiment.tables[each.name].kinds
+        chosen, remarks = choose_recipes(each, tables[each.name], kinds, spans, newest)
+        recipes += chosen
+        notes += remarks
+    return recipes, notes
+
+
+def _require_new_names(recipes: Sequence[Recipe], rows: Table) -> None:
+    taken = set(rows.profile.by_name)
+    for recipe in recipes:
+        if recipe.name in taken:
+            raise InputError(
+                f"{rows.profile.origin}: the table {recipe.table!r} gives a feature {recipe.name!r}, and "
+                "another column has that name. Rename that column in a `query`, or rename the table."
+            )
+        taken.add(recipe.name)
+
+
+def _time_notes(
+    experiment: Experiment,
+    events: EventFeatures,
+    rows: Table,
+    tables: Mapping[str, Table],
+    extents: Mapping[str, Extent],
+    cutoffs: Cutoffs,
+) -> list[Note]:
+    notes: list[Note] = []
+    time_columns = {}
+    if events.time and not experiment.label:
+        time_columns["the source"] = rows.profile.by_name[events.time]
+    for keyed in events.tables:
+        table = tables[keyed.name]
+        if keyed.time:
+            time_columns[repr(keyed.name)] = table.profile.by_name[keyed.time]
+            notes += dated_table_notes(keyed, table, extents[keyed.name], pd.Series(pd.unique(cutoffs.times)))
+        elif experiment.time:
+            notes += undated_table_notes(keyed, table)
+    return [*notes, *zone_notes(time_columns)]

@@ -1,0 +1,56 @@
+"""Checks that `tables`, `label` and `as_of` fit the experiment's other keys, before anything is read."""
+
+from foldwise.core.data.roles import name_key
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import CUTOFF_TIME, Experiment, Label
+
+
+def check_settings(experiment: Experiment) -> None:
+    """Raise if the keys leave it open which entity or which time a row stands for."""
+    if experiment.label:
+        _check_label(experiment, experiment.label)
+    keyed = {name: table for name, table in experiment.tables.items() if table.key}
+    if keyed and experiment.horizon:
+        raise InputError(
+            f"tables.{min(keyed)}: a forecast takes no features from a table with a `key`. Remove the key, "
+            "and join the table in `query`."
+        )
+    if keyed and len(experiment.id) != 1:
+        found = f"names {len(experiment.id)} columns" if experiment.id else "is not given"
+        raise InputError(
+            f"tables.{min(keyed)}: its `key` refers to the experiment's `id`, which {found}. Give `id` the "
+            "one column of the source that names the entity. A `query` can make one column of several."
+        )
+    dated = [name for name, table in keyed.items() if table.time]
+    if dated and not experiment.time:
+        raise InputError(
+            f"tables.{dated[0]}: its rows have a time, and the source's have none, so later events would "
+            "leak into the features. Give `time` the column that says as of when each row is predicted, or "
+            "build the rows with `label`."
+        )
+    if experiment.as_of and not (experiment.time or any(each.time for each in experiment.tables.values())):
+        raise InputError("as_of: no table has a `time`, so nothing can be cut off. Give `time` too.")
+
+
+def _check_label(experiment: Experiment, label: Label) -> None:
+    table = experiment.tables.get(label.table)
+    if table is None:
+        hint = suggestion(label.table, experiment.tables) if experiment.tables else "Add it to `tables`."
+        raise InputError(f"label.table: there is no table {label.table!r}. {hint}")
+    if not (table.key and table.time):
+        raise InputError(
+            f"label.table: the table {label.table!r} has no `{'time' if table.key else 'key'}`. A label "
+            "needs both, to find each entity's rows in the window."
+        )
+    if not experiment.target:
+        raise InputError("label: give `target` too, as the name of the column that the label makes.")
+    if name_key(experiment.time or "") != CUTOFF_TIME:
+        raise InputError(
+            f"time: the rows that `label` builds have the time {CUTOFF_TIME!r}, and not {experiment.time!r}. "
+            f"Remove `time`. The events' own time goes in tables.{label.table}.time."
+        )
+    if name_key(experiment.target) in (CUTOFF_TIME, *map(name_key, experiment.id)):
+        raise InputError(
+            f"target: the rows that `label` builds already have a column {experiment.target!r}. "
+            "Give the target another name."
+        )
