@@ -116,22 +116,23 @@ def test_intervals_have_a_degree_of_freedom_for_each_entity():
     assert "f_p_value" not in document["statistics"]
 
 
-def final_predictor(frame, **keys):
+def final_fit(frame, **keys):
     study = study_of(frame, **keys)
     return train(study, study.plan.folds.everything).fit
 
 
-def test_a_curve_of_a_fixed_trait_gets_a_wider_band_than_one_of_a_free_column():
+def test_the_band_of_a_fixed_traits_curve_is_as_wide_as_its_error():
     keys = KEYS | {"target": "sales", "model": "additive", "params": {"pairs": 0}}
 
-    effects = final_predictor(panel(MONTHS, shops=200), **keys).predictor.effects
+    def mean_squared_z(gap, seed):
+        effects = final_fit(panel(MONTHS, shops=200, seed=seed), **keys | {"gap": gap}).predictor.effects
+        curve = next(each for each in effects if each.columns == ("size",))
+        knots, shares = curve.axes[0].knots, curve.shares[:-1]
+        errors = curve.values[0, :-1] - (knots - knots @ shares)
+        return np.square(errors / curve.std_errors[0, :-1]) @ shares
 
-    errors = {each.columns[0]: each.std_errors[0] @ each.shares for each in effects}
-    # A line's band is on average 0.8 standard errors of its slope. The noise has a variance of 2, and 14
-    # rows that correlate by a half have a design effect of 7.5. Bends only add to that.
-    of_a_line = 0.8 * np.sqrt(2 / (200 * 14))
-    assert errors["size"] > of_a_line * 7.5**0.5
-    assert of_a_line < errors["price"] < 2 * of_a_line
+    assert np.mean([mean_squared_z("90 days", seed) for seed in range(4)]) < 1.5
+    assert np.mean([mean_squared_z(None, seed) for seed in range(4)]) > 3
 
 
 def test_boosting_does_not_keep_growing_on_overlapping_labels():
@@ -140,7 +141,7 @@ def test_boosting_does_not_keep_growing_on_overlapping_labels():
     keys = {"target": "next_30_days", "time": "day", "model": "boosting", "params": {"max_iter": 100}}
 
     with_gap, without = (
-        final_predictor(frame, **keys, gap=gap).statistics["rounds"] for gap in ("30 days", None)
+        final_fit(frame, **keys, gap=gap).statistics["rounds"] for gap in ("30 days", None)
     )
 
     assert with_gap < without / 2
