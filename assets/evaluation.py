@@ -1,11 +1,18 @@
 """The model fitted on all rows, and the Evidence that checks and reports read."""
 
+from functools import partial
+
 import dagster as dg
 
 from foldwise.assets.step import materialized, numbers, run_ids, step
 from foldwise.core.experiment import Experiment
+from foldwise.core.result import Result
+from foldwise.reading.snapshots import open_snapshot
+from foldwise.resources.attempts import Attempt
 from foldwise.resources.stores import Stores
 from foldwise.resources.training import judge_attempt
+from foldwise.results import out_of_fold
+from foldwise.results.own_checks import with_own_checks
 
 
 def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
@@ -15,7 +22,9 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
     def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> dg.MaterializeResult:
         """The model fitted on all rows, and the Evidence: one record of all that checks and reports read."""
         attempt = foldwise.warehouse.attempt(experiment.name, run_ids(context))
-        result = judge_attempt(attempt, foldwise, experiment.score)
+        result = judge_attempt(
+            attempt, foldwise, experiment.score, partial(_with_own_checks, attempt, foldwise)
+        )
         document = result.to_dict()
         metadata = {"model": document["model"], "params": dg.MetadataValue.json(document["params"])}
         for part in ("cv", "train", "baseline"):
@@ -23,3 +32,13 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
         return materialized(attempt, metadata)
 
     return asset
+
+
+def _with_own_checks(attempt: Attempt, stores: Stores, judged: Result) -> Result:
+    request = attempt.request
+    if not request.experiment.checks:
+        return judged
+    labels = out_of_fold.labels_of(request.experiment, stores.warehouse.given_frame)
+    predictions = partial(out_of_fold.in_folder, attempt.predictions)
+    with open_snapshot(stores.home.snapshot(request.snapshot)) as table:
+        return with_own_checks(judged, table, labels, predictions)

@@ -9,7 +9,7 @@ import dagster as dg
 
 from foldwise.assets.launchpad import config_for
 from foldwise.assets.step import key, materialized, picture, run_ids, step
-from foldwise.core.checks.rule_sets import rule_set_for
+from foldwise.core.checks.rule_sets import check_descriptions
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
@@ -21,10 +21,10 @@ from foldwise.resources.tracking.registry import Version
 
 
 def model(experiment: Experiment) -> dg.AssetsDefinition:
-    checks = rule_set_for(experiment).checks
+    checks = check_descriptions(experiment)
     specs = [
-        dg.AssetCheckSpec(name, asset=key(experiment, "model"), description=check.description, blocking=True)
-        for name, check in checks.items()
+        dg.AssetCheckSpec(name, asset=key(experiment, "model"), description=description, blocking=True)
+        for name, description in checks.items()
     ]
 
     @step(experiment, "model", after=["evaluation"], kinds={"mlflow"}, check_specs=specs)

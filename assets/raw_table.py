@@ -19,6 +19,7 @@ from foldwise.resources.freshness import ONLY_IF_CHANGED, nothing_new, trained_o
 from foldwise.resources.runs import is_over
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.promotion import note_outside_move
+from foldwise.results.own_checks import require_own_checks
 
 
 def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg.AssetsDefinition:
@@ -43,6 +44,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         warehouse, registry = foldwise.warehouse, foldwise.registry
         changed = as_launched(experiment, context.op_execution_context.op_config)
         validate(changed)
+        require_own_checks(changed)
         # Also the first word with MLflow: if it is down, the run fails before it has trained for nothing.
         foldwise.tracker.close_dead_runs()
         note_outside_move(registry, experiment.name, warehouse.started)

@@ -4,13 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from foldwise.core.errors import InputError
+from foldwise.core.finding import OwnFinding as Finding
 
 if TYPE_CHECKING:
     from foldwise.api import compare, evaluate, load, run
     from foldwise.pipelines.embedding import build_definitions
     from foldwise.results.result import Comparison, Result
 
-__all__ = ["Comparison", "InputError", "Result", "build_definitions", "compare", "evaluate", "load", "run"]
+__all__ = [
+    "Comparison",
+    "Finding",
+    "InputError",
+    "Result",
+    "build_definitions",
+    "compare",
+    "evaluate",
+    "load",
+    "run",
+]
 
 # The statistics take seconds to import, which `foldwise --help` must not pay.
 _MODULES = {

@@ -1,6 +1,7 @@
 """Each experiment's jobs."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -14,6 +15,7 @@ from foldwise.resources.live.scheduled import is_monitored
 from foldwise.resources.runs import EXPERIMENT_TAG
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.publishing import record_comparison
+from foldwise.results.own_checks import require_own_checks, with_own_checks
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,10 @@ class Jobs:
         def candidates(context: dg.OpExecutionContext, foldwise: dg.ResourceParam[Stores]) -> None:
             tracker = foldwise.tracker
             tracker.close_dead_runs()
+            require_own_checks(experiment)
             with open_table(experiment) as table:
-                comparison = compare(table, as_trained(experiment))
+                further = partial(with_own_checks, table=table)
+                comparison = compare(table, as_trained(experiment), further_checks=further)
             run_ids = record_comparison(experiment.name, comparison, tracker, dagster_run_id=context.run_id)
             links = {name: dg.MetadataValue.url(tracker.link(run_id)) for name, run_id in run_ids.items()}
             context.add_output_metadata({"ranking": dg.MetadataValue.json(comparison.to_dict()), **links})

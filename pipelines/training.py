@@ -19,6 +19,7 @@ from foldwise.resources import mlflow_settings
 from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.resources.warehouse import Warehouse
 from foldwise.resources.webhook import tell
+from foldwise.results.own_checks import require_own_checks
 
 if TYPE_CHECKING:
     from foldwise.resources.runs import Failure
@@ -81,6 +82,7 @@ def _refuse_bad_input(
 ) -> None:
     """Before anything is stored. The table that is read here is the one that the run goes on with."""
     validate(experiment)
+    require_own_checks(experiment)
     refuse_bad_triggers(experiment)
     try:
         warehouse.read_ahead(experiment, frame, frames)

@@ -1,6 +1,6 @@
 """The steps of an attempt that look at the champion: planning it, and judging its folds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
@@ -44,13 +44,16 @@ def _positive_class_to_keep(plan: Plan, registry: Registry) -> str | None:
     return before.classes[1] if is_reversed else None
 
 
-def judge_attempt(attempt: Attempt, stores: Stores, scoring: Scoring | None) -> Result:
+def judge_attempt(
+    attempt: Attempt, stores: Stores, scoring: Scoring | None, further_checks: Callable[[Result], Result]
+) -> Result:
     """Judge the attempt against today's champion, store the Result, and return it.
 
     `scoring` is the experiment's `score`, since the attempt's own copy of that has no password.
+    `further_checks` adds the user's own findings.
     """
     champion = stores.registry.champion(attempt.request.experiment.name)
-    result = judge_against(attempt, champion, stores, scoring)
+    result = further_checks(judge_against(attempt, champion, stores, scoring))
     attempt.save("evaluation", result)
     attempt.save("rival", Rival(champion.number if champion else None))
     return result

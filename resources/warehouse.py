@@ -34,6 +34,7 @@ class Warehouse:
 
     def __init__(self, home: Home) -> None:
         self.home = home
+        self.given_frame: pd.DataFrame | None = None  # The source, if a Python call handed it over.
         self._open = ExitStack()
         self._ahead: Reading | None = None
         self._studies: dict[Attempt, Study] = {}
@@ -42,6 +43,7 @@ class Warehouse:
         self, experiment: Experiment, frame: pd.DataFrame | None = None, frames: Frames = NO_FRAMES
     ) -> None:
         """Read and plan for the next attempt, so that bad input is refused before anything is stored."""
+        self.given_frame = frame
         reading = self._read(experiment, frame, frames)
         self._ahead = replace(reading, plan=prepare(reading.table, as_trained(experiment)).plan)
 

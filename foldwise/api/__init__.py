@@ -21,6 +21,7 @@ from foldwise.reading.sources import open_table
 from foldwise.resources.lineage import as_trained
 from foldwise.results import out_of_fold
 from foldwise.results.given_tables import Source, path_or_frame
+from foldwise.results.own_checks import require_own_checks, with_own_checks
 from foldwise.results.result import Comparison, Result
 
 if TYPE_CHECKING:
@@ -88,11 +89,14 @@ def check(
     frames: Frames = NO_FRAMES,
 ) -> result.Result:
     validate(experiment)
+    require_own_checks(experiment)
     with open_table(experiment, frame, frames) as table:
-        return check_table(table, experiment, progress)
+        judged = check_table(table, experiment, progress)
+        return with_own_checks(judged, table, out_of_fold.labels_of(experiment, frame))
 
 
 def check_table(table: Table, experiment: Experiment, progress: Progress | None = None) -> result.Result:
+    """Cross-validate on the table, and return the result of foldwise's own checks."""
     # The Evidence keeps the experiment, and the report shows it.
     return result.judge(cross_validate(prepare(table, as_trained(experiment)), progress))
 
@@ -104,8 +108,10 @@ def rank(
     frames: Frames = NO_FRAMES,
 ) -> comparison.Comparison:
     validate(experiment)
+    require_own_checks(experiment)
     with open_table(experiment, frame, frames) as table:
-        return comparison.compare(table, as_trained(experiment), progress)
+        further = partial(with_own_checks, table=table, labels=out_of_fold.labels_of(experiment, frame))
+        return comparison.compare(table, as_trained(experiment), progress, further)
 
 
 def _request(
@@ -119,7 +125,7 @@ def _unstored(
     judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
 ) -> Result:
     evidence = judged.evidence
-    is_whole = evidence.experiment.study_kind.fits_source_rows and not evidence.is_sampled
+    is_whole = out_of_fold.is_in_sample(evidence)
     rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame, frames)
     labels, history = out_of_fold.labels_of(experiment, frame), partial(open_table, experiment, frame, frames)
     return Result(evidence, judged.findings, rows, labels, history=history)

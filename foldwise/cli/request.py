@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 OPTIONS = FLAGS | {"--unset": UNSET}
 BY_KEY = {flag.key: flag for flag in FLAGS.values()}
 ORDER = "foldwise.order"
+# Their flags add to the file's list, so that trying one more check does not drop the team's others.
+ADDED_TO = ("checks", "code")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class _Draft:
     def take(self, key: str, text: str) -> None:
         if key == UNSET.key:
             self._unset(text)
+        elif key in ADDED_TO:
+            self.typed[key] = [*self._listed(key), text]
         elif not (key == "exclude" and self._drop_feature(text)):
             if key == "features":
                 self._remove("exclude", text)

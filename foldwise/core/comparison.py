@@ -1,6 +1,6 @@
 """Every model that fits the task, on the same folds, and the simplest that is as good as the best."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -129,16 +129,21 @@ def _params(spec: ModelSpec, experiment: Experiment, family: str | None) -> dict
     return spec.to_compare | {key: value for key, value in given.items() if key in spec.settings.model_fields}
 
 
-def compare(table: Table, experiment: Experiment, progress: Progress | None = None) -> Comparison:
+def compare(
+    table: Table,
+    experiment: Experiment,
+    progress: Progress | None = None,
+    further_checks: Callable[[Result], Result] = lambda result: result,
+) -> Comparison:
+    """Return the ranked candidates. `further_checks` adds the user's own findings to each one's result."""
     experiments, candidates, refusals = candidate_experiments(experiment, table), [], []
     for number, each in enumerate(experiments):
         name = str(each.model)
         if progress:
             progress(f"Training {name}", number, len(experiments))
         try:
-            candidates.append(
-                Candidate(name, each, judge(cross_validate(prepare(table, each)), advise=False))
-            )
+            judged = judge(cross_validate(prepare(table, each)), advise=False)
+            candidates.append(Candidate(name, each, further_checks(judged)))
         except Exception as error:  # One model's failure must not stop the rest.
             refusals.append(error)
             if isinstance(error, OutsideDomainError):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -9,6 +10,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from foldwise.core.config import Keys, Text, TextList
 from foldwise.core.span import Moment, SpanText
 from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
+from foldwise.core.user_code.importing import folder_of, function_reference
+from foldwise.core.user_code.objects import is_held
 
 Kind = Literal["numeric", "category", "text", "date"]
 
@@ -168,6 +171,33 @@ class Experiment(Keys):
         if isinstance(keys, Mapping) and keys.get("label") and not keys.get("time"):
             return {**keys, "time": CUTOFF_TIME}
         return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_functions(cls, keys: Any) -> Any:
+        """Put text in the place of each check that is given as a function, and note its module's folder."""
+        given = keys.get("checks") if isinstance(keys, Mapping) else None
+        checks = list(given) if isinstance(given, list | tuple) else [given]
+        if not any(map(callable, checks)):
+            return keys
+        code = keys.get("code") or []
+        folders = list(code) if isinstance(code, list | tuple) else [code]
+        for place, check in enumerate(checks):
+            if callable(check):
+                checks[place] = function_reference(check)
+                folders += [] if is_held(checks[place]) else folder_of(check.__module__)
+        return {**keys, "checks": checks, "code": folders}
+
+    @field_validator("checks")
+    @classmethod
+    def _once_each(cls, checks: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(checks))
+
+    @field_validator("code", mode="before")
+    @classmethod
+    def _spell_folders(cls, folders: Any) -> Any:
+        folders = folders if isinstance(folders, list | tuple) else [folders]
+        return [str(folder) if isinstance(folder, PurePath) else folder for folder in folders]
 
     @field_validator("name")
     @classmethod

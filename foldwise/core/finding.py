@@ -46,3 +46,21 @@ class Finding:
     def effective_status(self) -> Status:
         """What it counts as in the verdict."""
         return self.status.at_most(Status.WARN) if self.waived else self.status
+
+
+class OwnFinding(Finding):
+    """What a check of your own concludes. It is public as `foldwise.Finding`.
+
+    `status` is "PASS", "WARN", "FAIL", or "SKIP" where the check does not apply. `message` says what was
+    found, and `value` is the number that was judged, if there is one.
+    """
+
+    def __init__(self, status: str, message: str, value: float | None = None) -> None:
+        if str(status).upper() not in Status.__members__:
+            raise ValueError(f'the status is {status!r:.60}, but must be "PASS", "WARN", "FAIL" or "SKIP"')
+        if not isinstance(message, str):
+            raise TypeError(f"the message must be text, and not of type {type(message).__name__}")
+        super().__init__(Status(str(status).upper()), message, None if value is None else float(value))
+
+    def __repr__(self) -> str:
+        return f"foldwise.Finding({str(self.status)!r}, {self.message!r}, value={self.value!r})"

@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from foldwise.core.checks.own import own_checks, shown_path
 from foldwise.core.checks.rule_sets import rule_set_for
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -103,6 +104,7 @@ def render_report(
         presentation.template_functions,
         presentation=presentation,
         checks=rule_set_for(evidence.experiment).checks,
+        own_checks={name: shown_path(path) for name, path in own_checks(evidence.experiment).items()},
         result=result,
         evidence=evidence,
         interpretation=result.interpretation,

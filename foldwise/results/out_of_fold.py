@@ -1,5 +1,6 @@
 """Where a result finds its out-of-fold predictions, which are too many to keep in the Evidence."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -7,7 +8,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Frames
+from foldwise.core.table import Frames, Table
 from foldwise.core.training.fitting import fit_fold, fold_predictions
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
@@ -20,6 +21,11 @@ def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | 
     """The index of the user's frame, if the table's rows are still its rows."""
     has_other_rows = experiment.query or experiment.period or experiment.label or experiment.as_of
     return None if frame is None or has_other_rows else frame.index
+
+
+def is_in_sample(evidence: Evidence) -> bool:
+    """Return whether the Evidence itself holds every out-of-fold prediction."""
+    return evidence.experiment.study_kind.fits_source_rows and not evidence.is_sampled
 
 
 def sampled(evidence: Evidence) -> list[pd.DataFrame]:
@@ -35,16 +41,28 @@ def refitted(
     evidence: Evidence, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
 ) -> list[pd.DataFrame]:
     """The same table and seed give the same folds and the same fits."""
-    batches: list[pd.DataFrame] = []
     with open_table(experiment, frame, frames) as table:
         if table.profile.fingerprint != evidence.profile.fingerprint:
             raise InputError(f"{table.profile.origin} has changed since it was evaluated. Evaluate it again.")
-        study = prepare(table, evidence.experiment)
-        for fold in evidence.folds:
-            fit_fold(study, fold.k, batches.append)
+        return on_table(evidence, table)
+
+
+def on_table(evidence: Evidence, table: Table) -> list[pd.DataFrame]:
+    """Return them for the table that was trained on. The folds are fitted again if the sample lacks rows."""
+    if is_in_sample(evidence):
+        return sampled(evidence)
+    batches: list[pd.DataFrame] = []
+    study = prepare(table, evidence.experiment)
+    for fold in evidence.folds:
+        fit_fold(study, fold.k, batches.append)
     return batches
 
 
 def stored(registry: "Registry", version: "Version") -> list[pd.DataFrame]:
     with registry.artifact(version, "out_of_fold") as folder:
-        return [pd.read_parquet(file) for file in folder.iterdir() if file.stat().st_size]
+        return in_folder(folder)
+
+
+def in_folder(folder: Path) -> list[pd.DataFrame]:
+    """Return those that the folds of a run wrote, a file each."""
+    return [pd.read_parquet(file) for file in folder.iterdir() if file.stat().st_size]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from foldwise.core.checks.own import own_checks
 from foldwise.core.evidence.coefficients import Path
 from foldwise.core.result import Result
 
@@ -95,6 +96,8 @@ def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]
     if path := result.evidence.path:
         yield from _path_points(path)
     yield from _decision_points(document)
+    for name in own_checks(result.evidence.experiment):
+        yield f"check/{name}", 0, document["checks"][name]["value"]
 
 
 def _decision_points(document: Document) -> Iterator[tuple[str, int, Any]]:

@@ -12,6 +12,7 @@ import yaml
 from foldwise.core.result import Result
 from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import library_versions
+from foldwise.resources.tracking.datasets import inputs_of
 from foldwise.resources.tracking.measures import metrics_of, params_of, tags_of
 from foldwise.resources.tracking.store import Store
 
@@ -28,7 +29,7 @@ class Tracker:
 
     @contextmanager
     def run(self, name: str, result: Result, tags: Mapping[str, str]) -> Iterator[str]:
-        """A run that holds the result's settings, scores and findings. Yields its id, and then ends it."""
+        """A run that holds the result's data, settings, scores and findings. Yields its id, then ends it."""
         client = self.store.client
         experiment_id = self._experiment(name)
         document = result.to_dict()
@@ -38,6 +39,7 @@ class Tracker:
             run_id = client.create_run(experiment_id, tags=tags, run_name=document["model"]).info.run_id
             try:
                 client.log_batch(run_id, metrics_of(result, document), params_of(result, document))
+                client.log_inputs(run_id, inputs_of(result.evidence))
                 experiment = result.evidence.experiment.model_dump(mode="json", exclude_defaults=True)
                 for file, text in {
                     "result.json": json.dumps(document, indent=1, ensure_ascii=False),

@@ -7,14 +7,16 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import dagster as dg
 import psutil
 import pytest
 
+import foldwise
 from foldwise.resources.attempts import attempts_in
+from tests.own_code import write_house_rules
 from tests.pipeline.desk import FOLDWISE, Desk, eventually, files_holding, finished, sales, stopping
 from tests.postgres import PASSWORD, free_port, running_postgres
 
@@ -74,7 +76,10 @@ def steps_by_worker(desk, run_id):
 def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champion(cluster, webhook):
     desk, _ = cluster
     desk.export(sales(1))
-    file = desk.experiment(params={"alpha": "auto"}, webhook=webhook.address)
+    write_house_rules(desk, limit=1000)
+    file = desk.experiment(
+        params={"alpha": "auto"}, checks=["house_rules:fits_the_shelf"], webhook=webhook.address
+    )
     spread = desk.process("run", file, "--json")
 
     assert (spread.status, spread.err, spread.json["registry"]["champion"]) == (0, "", True)
@@ -82,11 +87,24 @@ def test_two_workers_give_the_numbers_of_one_process_and_a_fail_blocks_the_champ
     steps = steps_by_worker(desk, desk.registry.champion("sales").facts.dagster_run_id)
     assert {worker for step, worker in steps if "fold" in step} == {"one", "two"}
 
-    desk.export(sales(2, noise=900))
+    write_house_rules(desk, limit=10)
     assert desk.process("run", file).status == 3
-    assert (len(desk.registry.versions("sales")), desk.champion()) == (2, 1)
+    assert [version.facts.failed_checks for version in desk.registry.versions("sales")] == [
+        "",
+        "fits_the_shelf",
+    ]
+    assert desk.champion() == 1
     assert [(message["event"], message["version"]) for message in webhook.messages] == [("model_refused", 2)]
     assert not files_holding(desk.folder, PASSWORD)
+
+
+def test_a_check_that_no_worker_could_import_is_refused(cluster):
+    desk, _ = cluster
+
+    def local(result): ...
+
+    with chdir(desk.folder), pytest.raises(foldwise.InputError, match="workers cannot see local"):
+        foldwise.run(desk.export(sales()), target="units", checks=[local])
 
 
 def test_workers_follow_an_experiment_that_is_edited_between_runs(cluster):

@@ -1,12 +1,15 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from foldwise.cli.terminal import FAILED, AsJson, Name, VersionNumber, emit, emit_json, progress_bar
+from foldwise.cli.terminal import FAILED, AsJson, Name, VersionNumber, emit, emit_json, progress_bar, warn
 from foldwise.core.errors import InputError
+
+if TYPE_CHECKING:
+    from foldwise.core.experiment import Experiment
 
 COMPARED = ("params", "metrics", "coefficients")
 MOST_SHOWN = 10
@@ -16,9 +19,12 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
     """Train a version again, and compare the numbers."""
     with progress_bar("Reading") as progress:
         from foldwise.api import check_table
+        from foldwise.core.checks.own import own_checks
+        from foldwise.core.user_code.naming import edited_modules
         from foldwise.reading.snapshots import open_snapshot
         from foldwise.resources.lineage import library_versions
         from foldwise.resources.tracking.registry import Registry
+        from foldwise.results.own_checks import with_own_checks
 
         registry = Registry.here()
         found = registry.find(name, version)
@@ -26,21 +32,52 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         if not snapshot.exists():
             raise InputError(f"{snapshot}: the snapshot of version {found.number} is gone. Restore it first.")
         stored = registry.result(found)
+        trained = stored.evidence.experiment
+        unavailable = _unavailable_checks(trained)
+        experiment = trained.changed(checks=[path for path in trained.checks if path not in unavailable])
         with open_snapshot(snapshot) as table:
-            again = check_table(table, stored.evidence.experiment, progress)
+            again = with_own_checks(check_table(table, experiment, progress), table)
         with registry.artifact(found, "libraries.json") as file:
             libraries = json.loads(file.read_text())
     then, now = stored.to_dict(), again.to_dict()
     differences = [line for part in COMPARED for line in _differences(part, then.get(part), now.get(part))]
+    for check in own_checks(experiment):
+        outcome = {field: then["checks"][check][field] for field in ("status", "value")}
+        differences += _differences(f"checks.{check}", outcome, now["checks"][check])
     changed = list(_differences("library", libraries, library_versions()))
+    edited = edited_modules(trained)
+    for reason in unavailable.values():
+        warn(f"A check was not run again. {reason}")
     if as_json:
-        emit_json(found.entry() | {"same": not differences, "differences": differences, "libraries": changed})
+        emit_json(
+            found.entry()
+            | {
+                "same": not differences,
+                "differences": differences,
+                "libraries": changed,
+                "edited_modules": edited,
+            }
+        )
     elif differences:
         emit(f"{name} version {found.number} gives other numbers now:")
-        emit("\n".join([*differences[:MOST_SHOWN], *changed]))
+        edits = [f"The module {module} has been edited since." for module in edited]
+        emit("\n".join([*differences[:MOST_SHOWN], *changed, *edits]))
     else:
         emit(f"{name} version {found.number} trains again to the same settings, scores and coefficients.")
     raise typer.Exit(FAILED if differences else 0)
+
+
+def _unavailable_checks(trained: "Experiment") -> dict[str, str]:
+    """Return why each of the user's checks that can no longer be imported cannot, by its path."""
+    from foldwise.results.own_checks import import_check
+
+    reasons = {}
+    for path in trained.checks:
+        try:
+            import_check(path, trained)
+        except InputError as error:
+            reasons[path] = str(error).removeprefix("checks: ")
+    return reasons
 
 
 def _differences(place: str, then: Any, now: Any) -> Iterator[str]:

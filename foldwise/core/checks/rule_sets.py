@@ -11,6 +11,7 @@ from foldwise.core.checks.data_validation import CLASSIC_DATA_VALIDATION
 from foldwise.core.checks.distribution import CLASSIC_DISTRIBUTION
 from foldwise.core.checks.generalization import CLASSIC_GENERALIZATION
 from foldwise.core.checks.outliers import CLASSIC_OUTLIERS
+from foldwise.core.checks.own import own_checks, shown_path, validate_own_checks
 from foldwise.core.checks.performance import CLASSIC_PERFORMANCE
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
@@ -57,18 +58,30 @@ def rule_set_for(experiment: Experiment) -> RuleSet:
     return RULE_SETS[experiment.study_kind.rules or experiment.rules]
 
 
+def check_descriptions(experiment: Experiment) -> dict[str, str]:
+    """Return a description of each check that judges the experiment, the user's own last, by name."""
+    built_in = {name: check.description for name, check in rule_set_for(experiment).checks.items()}
+    own = {name: f"Your own check, `{shown_path(path)}`" for name, path in own_checks(experiment).items()}
+    return built_in | own
+
+
 def validate_rules(experiment: Experiment) -> None:
     """Refuse `thresholds` and `waive` that name no check, or limits that cannot be meant."""
     # An experiment may keep its limits for the further checks while it is run under the classic rules.
     checks = {**CHECKS, **rule_set_for(experiment).checks}
+    validate_own_checks(experiment, checks)
+    own = own_checks(experiment)
     for key, names in (("thresholds", experiment.thresholds), ("waive", experiment.waive)):
         for name in names:
-            if name not in checks:
-                raise InputError(f"{key}: there is no check called {name!r}. {suggestion(name, checks)}")
+            if name not in checks and name not in own:
+                nearest = suggestion(name, [*own, *checks])
+                raise InputError(f"{key}: there is no check called {name!r}. {nearest}")
     for name, reason in experiment.waive.items():
         if reason == "REASON":
             raise InputError(f"waive: in place of REASON, say why the FAIL of {name} can be accepted.")
     for name in experiment.thresholds:
+        if name in own:
+            raise InputError(f"thresholds: {name} is a check of your own. Set its limits in its function.")
         _validate_limits(checks[name], experiment)
 
 

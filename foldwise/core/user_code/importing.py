@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,7 +21,7 @@ from foldwise.core.user_code.modules import (
     source_files,
     split_path,
 )
-from foldwise.core.user_code.objects import held_object, is_held
+from foldwise.core.user_code.objects import function_digest, held_object, hold, is_held
 
 # For each module of the user's: its `__spec__`, which every load replaces, and its file's digest then.
 _loaded: dict[str, tuple[object, str]] = {}
@@ -85,6 +85,17 @@ def path_of(target: Any) -> str | None:
             return None
         _note(digests)
     return f"{module_name}:{name}" if find_module(module_name, folders) else None
+
+
+def function_reference(function: Any) -> str:
+    """Return the text that stands for a function in an experiment: its import path, if it has one."""
+    if path := path_of(function):
+        return path
+    named = function
+    while isinstance(named, partial) and not hasattr(named, "__name__"):
+        named = named.func
+    name = getattr(named, "__name__", type(named).__name__)
+    return hold(function, f"{getattr(named, '__module__', None)}:{name}", function_digest(function))
 
 
 def folder_of(module_name: str) -> list[str]:

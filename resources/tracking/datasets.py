@@ -1,0 +1,63 @@
+"""The tables that a result learned from, as the inputs of its MLflow run."""
+
+import json
+from typing import TYPE_CHECKING
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import DATAFRAME
+from foldwise.core.table import Column, Profile, TableSummary
+from foldwise.reading.redaction import SCHEME, VARIABLE, public_address
+
+if TYPE_CHECKING:
+    from mlflow.entities import DatasetInput
+
+COLUMN_TYPES = {"numeric": "double", "category": "string", "text": "string", "date": "datetime"}
+
+
+def inputs_of(evidence: Evidence) -> list["DatasetInput"]:
+    """Return the table that was trained on, and then each further table. A digest is a fingerprint."""
+    experiment, profile = evidence.experiment, evidence.profile
+    inputs = [_input(profile, experiment.source, experiment.read.table, "training")]
+    for summary in profile.tables:
+        further = experiment.tables[summary.name]
+        inputs.append(_input(summary, further.source, further.read.table, summary.name))
+    return inputs
+
+
+def _input(table: Profile | TableSummary, source: str, part: str | None, context: str) -> "DatasetInput":
+    """Return one input. `part` is the table within a database, and MLflow shows `context` beside the name."""
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+    from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT
+    from mlflow.utils.validation import MAX_DATASET_NAME_SIZE, MAX_DATASET_SCHEMA_SIZE
+
+    address = public_address(source)
+    # MLflow keeps one record for a name and a digest, so the name must tell two sources of like rows apart.
+    name = f"{address}, table {part}" if part else address
+    source_type, location = _source(address)
+    schema = json.dumps({"mlflow_colspec": [_column_spec(column) for column in table.columns]})
+    dataset = Dataset(
+        name=name[-MAX_DATASET_NAME_SIZE:],
+        digest=table.fingerprint,
+        source_type=source_type,
+        source=json.dumps(location | ({"table": part} if part else {})),
+        schema=schema if len(schema) <= MAX_DATASET_SCHEMA_SIZE else None,
+        profile=json.dumps({"num_rows": table.n_rows, "num_elements": table.n_rows * len(table.columns)}),
+    )
+    return DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, context)])
+
+
+def _source(address: str) -> tuple[str, dict[str, object]]:
+    """Return the type of a source and its location, as MLflow's own classes of source spell them."""
+    if address == DATAFRAME:
+        return "code", {"tags": {}}
+    scheme = SCHEME.match(address)
+    if scheme is None:
+        return "variable" if VARIABLE.match(address) else "local", {"uri": address}
+    protocol = scheme[0].removesuffix("://").lower()
+    if protocol in ("http", "https"):
+        return "http", {"url": address}
+    return protocol.partition("+")[0], {"uri": address}
+
+
+def _column_spec(column: Column) -> dict[str, object]:
+    return {"type": COLUMN_TYPES[column.kind], "name": column.name, "required": not column.missing}

@@ -1,0 +1,71 @@
+"""The user's own checks in runs that are stored, and the data that such a run logs."""
+
+import json
+import sys
+from contextlib import chdir
+
+import pandas as pd
+from mlflow.data import get_source
+
+import foldwise
+from tests.own_code import write, write_house_rules
+from tests.pipeline.desk import TRAINING, sales, schedule_tick
+
+
+def test_an_edit_retrains_a_fail_blocks_and_stored_results_import_nothing(desk):
+    desk.export(sales())
+    write_house_rules(desk, limit=1000)
+    file = desk.experiment(folds=3, schedule="0 6 * * 1", checks=["house_rules:fits_the_shelf"])
+    first = desk("run", file, "--json")
+    assert {k: v for k, v in first.json.items() if k != "registry"} == desk("check", file, "--json").json
+    assert "those of version 1" in schedule_tick(desk)
+    assert desk("reproduce", "sales").status == 0
+
+    write_house_rules(desk, limit=10)
+    assert schedule_tick(desk) is None
+    run = desk.materialize(*TRAINING, "champion")
+    (check,) = (each for each in run.get_asset_check_evaluations() if each.check_name == "fits_the_shelf")
+    logged = desk.mlflow.get_run(desk.registry.find("sales", 2).run_id).data
+    assert (check.passed, check.severity.value, desk.champion()) == (False, "ERROR", 1)
+    assert logged.tags["check.fits_the_shelf"] == "FAIL"
+    assert logged.metrics["check/fits_the_shelf"] == first.json["checks"]["fits_the_shelf"]["value"]
+    assert "those of version 2" in schedule_tick(desk)
+    again = desk("reproduce", "sales", "--version", 1)
+    assert again.status == 3
+    assert "status was PASS, and is FAIL\nThe module house_rules has been edited" in again.out
+
+    witness = desk.folder / "imported"
+    write(desk.folder / "experiments/house_rules.py", f"open({str(witness)!r}, 'w').close()\n")
+    del sys.modules["house_rules"]
+    assert "fits_the_shelf" in desk("history", "sales").out
+    assert desk("report", "sales", "--version", 2, "--out", "report.html").status == 0
+    assert desk("predict", "sales", "sales.csv", "--out", "scores.csv").status == 0
+    assert schedule_tick(desk) is None
+    assert not witness.exists()
+    assert (desk("run", file).status, witness.exists()) == (2, True)
+    assert "A check was not run again" in desk("reproduce", "sales").err
+
+
+def test_a_notebooks_function_sees_the_frames_index_in_a_run_and_each_table_is_an_input(desk):
+    table = sales().set_index("order_id")
+    regions = pd.DataFrame({"region": ["east", "north", "west"], "shops": [3, 5, 4]})
+    source = desk.folder / desk.export(regions, "regions.csv")
+
+    def lines_up(result):
+        return foldwise.Finding("PASS" if result.out_of_fold.index.equals(table.index) else "FAIL", "")
+
+    keys = {"target": "units", "folds": 2, "model": "ols"}
+    joined = {"tables": {"regions": {"source": source}}, "query": "FROM source JOIN regions USING (region)"}
+    with chdir(desk.folder):
+        checked = foldwise.run(table, checks=[lines_up], **keys)
+        result = foldwise.run(desk.export(sales()), name="joined", exclude="shops", **keys, **joined)
+
+    assert (checked.checks.status["lines_up"], checked.registry["champion"]) == ("PASS", True)
+    inputs = desk.mlflow.get_run(result.registry["run_id"]).inputs.dataset_inputs
+    by_context = {each.tags[0].value: each.dataset for each in inputs}
+    assert by_context["training"].digest == result.to_dict()["data"]["fingerprint"]
+    assert {context: get_source(dataset).uri for context, dataset in by_context.items()} == {
+        "training": str(desk.folder / "sales.csv"),
+        "regions": str(source),
+    }
+    assert json.loads(by_context["regions"].profile)["num_rows"] == 3
