@@ -34,6 +34,7 @@ def with_passed_clocks(
         origin = origins.get(name.lower())
         if origin is None or column.kind != "date" or column.local_clock:
             continue
+        offsets: list[Chunk] | None
         if origin.zone and not origin.unzoned:
             offsets = _in_zone(origin.zone, chunks[name], spool)
         else:
