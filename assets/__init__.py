@@ -1,5 +1,7 @@
 """The Dagster assets: one file per step, wiring only."""
 
+from collections.abc import Mapping
+
 import dagster as dg
 
 from foldwise.assets import (
@@ -11,15 +13,18 @@ from foldwise.assets import (
     predictions,
     raw_table,
     standardized,
+    tables,
 )
 from foldwise.core.experiment import Experiment
+from foldwise.core.table import SOURCE
 from foldwise.resources.live.scheduled import is_monitored
 
 
-def assets_of(experiment: Experiment, upstream: dg.AssetKey | None = None) -> list[dg.AssetsDefinition]:
-    """The experiment's steps, in order."""
+def assets_of(experiment: Experiment, upstream: Mapping[str, dg.AssetKey] = {}) -> list[dg.AssetsDefinition]:
+    """The experiment's steps, in order. `upstream` has the asset that the source, or a table, follows."""
     return [
-        raw_table.raw_table(experiment, upstream),
+        *(tables.table(experiment, name, upstream.get(name)) for name in experiment.tables),
+        raw_table.raw_table(experiment, upstream.get(SOURCE)),
         standardized.standardized(experiment),
         *(folds.fold(experiment, k) for k in range(1, experiment.folds + 1)),
         evaluation.evaluation(experiment),

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import dagster as dg
-import pandas as pd
 
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
 from foldwise.assets.launchpad import as_launched, launchpad
-from foldwise.assets.step import as_markdown, key, materialized, notes_list, step
-from foldwise.core.errors import InputError
+from foldwise.assets.step import as_markdown, key, materialized, step
+from foldwise.assets.table_display import as_frame, table_metadata
+from foldwise.assets.tables import table_step
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.validation import validate
 from foldwise.reading.redaction import public_address, redacted
@@ -26,14 +26,16 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
     """Without a source of its own, the table is the value of `upstream`."""
     fed_by = upstream if experiment.source == DATAFRAME else None
     origin = fed_by.to_user_string() if fed_by else redacted(public_address(experiment.source))
+    tables = [key(experiment, table_step(name)) for name in experiment.tables]
 
     @step(
         experiment,
         "raw_table",
-        after=[upstream] if upstream and not fed_by else [],
+        after=[*tables, upstream] if upstream and not fed_by else tables,
         ins={"table": dg.AssetIn(fed_by)} if fed_by else None,
         kinds={"duckdb"},
-        description=f"A typed snapshot of {as_markdown(origin)}",
+        description=f"A typed snapshot of {as_markdown(origin)}"
+        + ", with what the further tables add" * bool(tables),
         config_schema=launchpad(experiment),
         check_specs=expectation_specs(experiment, "raw_table"),
         output_required=False,
@@ -49,7 +51,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         foldwise.tracker.close_dead_runs()
         note_outside_move(registry, experiment.name, warehouse.started)
         try:
-            reading = warehouse.read(changed, _as_frame(inputs["table"], origin) if fed_by else None)
+            reading = warehouse.read(changed, as_frame(inputs["table"], origin) if fed_by else None)
         except UnmetError as error:
             yield from refusal(experiment, error)
             return
@@ -63,30 +65,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
             return
         warehouse.discard_attempts(experiment.name, partial(is_over, context.instance, warehouse.home))
         attempt = warehouse.begin(changed, context.run.run_id, reading)
-        columns = [
-            dg.TableColumn(column.name, column.kind, f"{column.missing:,} blank")
-            for column in profile.columns
-        ]
-        yield materialized(
-            attempt,
-            {
-                "dagster/row_count": profile.n_rows,
-                "dagster/column_schema": dg.TableSchema(columns),
-                "fingerprint": profile.fingerprint,
-                "snapshot": dg.MetadataValue.path(foldwise.home.snapshot(attempt.request.snapshot)),
-                "how it was read": notes_list(profile.notes),
-            },
-            check_results=checks,
-        )
+        metadata = table_metadata(profile, foldwise.home.snapshot(attempt.request.snapshot))
+        yield materialized(attempt, metadata, check_results=checks)
 
     return asset
-
-
-def _as_frame(value: Any, origin: str) -> pd.DataFrame:
-    frame = value.to_pandas() if hasattr(value, "to_pandas") else value
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(
-            f"The asset {origin} gives a {type(value).__name__}. Let it return a pandas, Polars or Arrow "
-            "table, or name what it writes as the experiment's `source`."
-        )
-    return frame

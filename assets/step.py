@@ -22,7 +22,7 @@ def identifier(name: str) -> str:
 
 
 def key(experiment: Experiment, name: str) -> dg.AssetKey:
-    return dg.AssetKey([experiment.name, name])
+    return dg.AssetKey([experiment.name, *name.split("/")])
 
 
 def step(

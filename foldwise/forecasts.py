@@ -19,6 +19,7 @@ from foldwise.core.table import Table
 from foldwise.core.training.forecaster import forecast_rows
 from foldwise.core.wording import listing
 from foldwise.reading.scoring import open_scoring_table
+from foldwise.reading.table_sources import TableSources
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,17 @@ def forecast(
     read: ReadOptions | None = None,
     interval: float | None = None,
     version: int | None = None,
+    tables: TableSources | None = None,
 ) -> Forecast:
     """Return each series' next `horizon` periods. `known` columns come from `future`, or else the history."""
     backtest = backtest_of(evidence)
     panel = read_panel(history, evidence.experiment, backtest.inputs)
     _refuse_broken_export(evidence, panel, history.profile.origin)
     if future is not None:
-        panel = with_future(panel, _read_future(evidence, history, future, read or ReadOptions()))
+        plans = _read_future(
+            evidence, history, future, read or ReadOptions(), tables or TableSources.of(evidence)
+        )
+        panel = with_future(panel, plans)
     require_plans(panel)
     panel = within_experience(panel)
     rows = forecast_rows(panel, evidence.model, backtest.intervals, interval)
@@ -88,7 +93,7 @@ def _refuse_broken_export(evidence: Evidence, history: Panel, origin: str) -> No
 
 
 def _read_future(
-    evidence: Evidence, history: Table, source: str | pd.DataFrame, read: ReadOptions
+    evidence: Evidence, history: Table, source: str | pd.DataFrame, read: ReadOptions, sources: TableSources
 ) -> pd.DataFrame:
     experiment = evidence.experiment
     if not experiment.known:
@@ -98,14 +103,19 @@ def _read_future(
     time = history.profile.by_name[str(experiment.time)]
     needed = [time, *(columns[name] for name in experiment.known)]
     optional = [columns[name] for name in experiment.series]
-    with open_scoring_table(
-        source,
-        needed,
-        optional=optional,
-        read=experiment.read.model_copy(update=read.model_dump(exclude_defaults=True)),
-        query=experiment.query if any(column.made_from for column in (*needed, *optional)) else None,
-        target=experiment.target,
-        levels={name: levels for name, levels in backtest_of(evidence).inputs.known.items() if levels},
-        kinds=experiment.kinds,
-    ) as table:
+    is_derived = any(column.made_from for column in (*needed, *optional))
+    with (
+        sources.open(None if is_derived else ()) as tables,
+        open_scoring_table(
+            source,
+            needed,
+            optional=optional,
+            read=experiment.read.model_copy(update=read.model_dump(exclude_defaults=True)),
+            query=experiment.query if is_derived else None,
+            target=experiment.target,
+            levels={name: levels for name, levels in backtest_of(evidence).inputs.known.items() if levels},
+            kinds=experiment.kinds,
+            tables=tables,
+        ) as table,
+    ):
         return pd.concat(table.batches([column.name for column in table.profile.columns]))

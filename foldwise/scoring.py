@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,10 +13,16 @@ from foldwise.core.interpretation.adverse import Averages
 from foldwise.core.interpretation.extrapolation import Extrapolation
 from foldwise.core.models.scored_zones import zone_warnings
 from foldwise.core.monitoring.distribution_drift import shifts
+from foldwise.core.monitoring.table_changes import since_training
 from foldwise.core.monitoring.trickle import usual_trickles
-from foldwise.core.table import Table
+from foldwise.core.table import RepeatedRows, Table
+from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_scoring_table
+from foldwise.reading.table_sources import TableSources
 from foldwise.row_scoring import RowScorer
+
+if TYPE_CHECKING:
+    from foldwise.reading.sql.derived import Derivation
 
 
 class Scorer(RowScorer):
@@ -27,14 +34,19 @@ class Scorer(RowScorer):
         *,
         adverse: Any = None,
         reasons: int | None = None,
+        tables: TableSources | None = None,
     ) -> None:
         """`expect` replaces the conditions that the model was trained under.
 
         `adverse` is the bad outcome, if each row is to get the `reasons` that count towards it.
+        `tables` says where the further tables are, if not where training found them.
         """
         evidence.experiment.study_kind.require("predict", evidence.experiment.name)
         super().__init__(evidence.model, evidence.profile.columns, version, expect)
         self.evidence = evidence
+        self.tables = tables or TableSources.of(evidence)
+        self._repeats_rows = False
+        self._table_warnings: list[str] = []
         self._shifts: list[str] | None = None
         self._extrapolation = Extrapolation(evidence)
         self.give_adverse_reasons(lambda: Averages.of(self.model, evidence.sampled_rows), adverse, reasons)
@@ -42,30 +54,58 @@ class Scorer(RowScorer):
     @property
     def keeps_rows(self) -> bool:
         """Whether the scores come in the order of the source's rows."""
+        derivation = self._derivation
+        return derivation is None or (derivation.keeps_rows() and not self._repeats_rows)
+
+    @property
+    def joined_tables(self) -> tuple[str, ...]:
+        """The further tables that the query reads when it scores."""
+        return self._derivation.tables() if self._derivation else ()
+
+    @cached_property
+    def _derivation(self) -> "Derivation | None":
         if not (query := self.evidence.experiment.query):
-            return True
+            return None
         from foldwise.reading.sql.derived import Derivation
         from foldwise.reading.sql.queries import Query
 
         target = self.evidence.experiment.target
-        return Derivation(Query.parse(query), self.model.inputs, self.optional, target).keeps_rows()
+        return Derivation(Query.parse(query), self.model.inputs, self.optional, target)
 
     @contextmanager
     def open(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
         """The source, read as the training table was but for what `read` says."""
         model, trained = self.evidence.model, self.evidence.experiment
-        with open_scoring_table(
-            source,
-            model.inputs,
-            optional=self.optional,
-            read=trained.read.model_copy(update=read.model_dump(exclude_defaults=True)),
-            query=trained.query,
-            target=trained.target,
-            levels=model.levels,
-            kinds=trained.kinds,
-        ) as table:
+        with (
+            self.tables.open(self.joined_tables) as tables,
+            open_scoring_table(
+                source,
+                model.inputs,
+                optional=self.optional,
+                read=trained.read.model_copy(update=read.model_dump(exclude_defaults=True)),
+                query=trained.query,
+                target=trained.target,
+                levels=model.levels,
+                kinds=trained.kinds,
+                tables=tables,
+            ) as table,
+        ):
+            self.inspect_tables(tables)
+            self._repeats_rows = any(isinstance(note, RepeatedRows) for note in table.profile.notes)
             self.require_expectations(table)
             yield table
+
+    def inspect_tables(self, tables: Mapping[str, TypedTable]) -> None:
+        """Keep for `warnings` what is amiss with the further tables, as they have been read for scoring."""
+        if not tables:
+            return
+        from foldwise.reading.table_summaries import summaries_of, table_notes
+
+        known = {note.message for note in self.evidence.profile.notes}
+        notes = [note.message for note in table_notes(tables) if note.warning and note.message not in known]
+        # A table that is cut at a past date falls short by design.
+        summaries = () if self.tables.experiment.as_of else summaries_of(self.tables.experiment, tables)
+        self._table_warnings = [*since_training(self.evidence, summaries), *notes]
 
     def _inspect(self, rows: pd.DataFrame) -> None:
         super()._inspect(rows)
@@ -75,6 +115,7 @@ class Scorer(RowScorer):
         """About the table, once its batches are scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
         return [
+            *self._table_warnings,
             *noted,
             *zone_warnings(self.model, table.profile),
             *self.new_levels(skipped=usual_trickles(self.evidence, self._unfamiliar, table.profile.n_rows)),

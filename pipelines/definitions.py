@@ -1,5 +1,6 @@
 """Assembles the Dagster definitions of a working folder."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import dagster as dg
@@ -14,6 +15,7 @@ from foldwise.pipelines import jobs, triggers
 from foldwise.pipelines.executors import executor
 from foldwise.pipelines.project import Project, refuse_bad_triggers
 from foldwise.reading.experiments import load_experiment
+from foldwise.reading.table_order import reading_order
 from foldwise.resources import mlflow_settings
 from foldwise.resources.live.scheduled import is_monitored
 from foldwise.resources.stores import Stores
@@ -51,6 +53,7 @@ def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str
             experiment = load_experiment(file)
             validate(experiment)
             refuse_bad_triggers(experiment)
+            reading_order(experiment)
         except (InputError, OSError) as error:
             faults[file] = str(error) if file.name in str(error) else f"{file}: {error}"
             continue
@@ -64,13 +67,13 @@ def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str
 
 
 def definitions_of(
-    plan: jobs.Jobs, registry: Registry, upstream: dg.AssetKey | None = None
+    plan: jobs.Jobs, registry: Registry, upstream: Mapping[str, dg.AssetKey] = {}
 ) -> dg.Definitions:
     experiment, fire = plan.experiment, triggers.Triggers(plan, registry, upstream)
     assets = assets_of(experiment, upstream)
     training = plan.training(assets)
     all_jobs, schedules, sensors = [training], [], [fire.follow_the_champion()]
-    if experiment.source != DATAFRAME and experiment.study_kind.offers("compare"):
+    if DATAFRAME not in experiment.sources and experiment.study_kind.offers("compare"):
         all_jobs.append(plan.comparison())
     if experiment.schedule:
         schedules.append(fire.schedule(experiment.schedule, training))

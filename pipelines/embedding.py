@@ -8,8 +8,9 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.core.errors import InputError
-from foldwise.core.experiment import DATAFRAME, Experiment, default_name
+from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import Experiment, default_name
+from foldwise.core.table import SOURCE
 from foldwise.core.user_code.naming import located
 from foldwise.core.validation import validate
 from foldwise.pipelines import jobs, triggers
@@ -17,24 +18,31 @@ from foldwise.pipelines.definitions import definitions_of
 from foldwise.pipelines.executors import executor
 from foldwise.pipelines.project import refuse_bad_triggers
 from foldwise.reading.addresses import source_stem
-from foldwise.reading.experiments import load_experiment, with_paths_from
+from foldwise.reading.experiments import fed_by_frames, load_experiment, with_paths_from
 from foldwise.resources.home import Home
 from foldwise.resources.stores import Stores
 
 PREFIX = "foldwise_"
+ASSET_TYPES = (dg.AssetKey, dg.AssetsDefinition, dg.AssetSpec)
+
+Asset = str | Sequence[str] | dg.AssetKey | dg.AssetsDefinition | dg.AssetSpec
 
 
 def build_definitions(
     experiment: str | os.PathLike[str] | Mapping[str, Any],
-    upstream: str | Sequence[str] | dg.AssetKey | dg.AssetsDefinition | dg.AssetSpec | None = None,
+    upstream: Asset | Mapping[str, Asset] | None = None,
 ) -> dg.Definitions:
     """Dagster definitions for an experiment file or a dict of keys, to merge with a project's own.
 
     `upstream` is the asset, or the key of the asset, that the experiment follows. If the experiment has no
-    `source`, that asset's DataFrame is the table.
+    `source`, that asset's DataFrame is the table. A dict gives such an asset for each further table by its
+    name, and for the experiment's own under `source`.
     """
-    key = None if upstream is None else dg.AssetKey.from_coercible(getattr(upstream, "key", upstream))  # type: ignore[arg-type]
-    parsed = _parsed(experiment, key)
+    parsed, keys = _parsed(experiment, _upstream_keys(upstream))
+    known = [SOURCE, *parsed.tables]
+    for name in keys:
+        if name not in known:
+            raise InputError(f"upstream: the experiment has no table {name!r}. {suggestion(name, known)}")
     validate(parsed)
     refuse_bad_triggers(parsed)
     stores = _stores(home := Home.of(), os.environ.get("MLFLOW_TRACKING_URI"))
@@ -42,18 +50,39 @@ def build_definitions(
     plan = jobs.Jobs(parsed, PREFIX, executor(home, [parsed]))
     failures = [triggers.failures([parsed], plan.name("failures"))] if parsed.webhook else []
     shared = dg.Definitions(sensors=failures, resources={"foldwise": stores})
-    return dg.Definitions.merge(shared, definitions_of(plan, stores.registry, key))
+    return dg.Definitions.merge(shared, definitions_of(plan, stores.registry, keys))
 
 
-def _parsed(experiment: str | os.PathLike[str] | Mapping[str, Any], key: dg.AssetKey | None) -> Experiment:
-    fed = {"source": DATAFRAME} if key else {}
+def _asset_key(asset: Asset) -> dg.AssetKey:
+    return dg.AssetKey.from_coercible(getattr(asset, "key", asset))  # type: ignore[arg-type]
+
+
+def _upstream_keys(upstream: Asset | Mapping[str, Asset] | None) -> dict[str, dg.AssetKey]:
+    """Return the asset that each table follows, with that of the experiment's own under `source`."""
+    if upstream is None:
+        return {}
+    assets = upstream if isinstance(upstream, Mapping) else {SOURCE: upstream}
+    return {name: _asset_key(asset) for name, asset in assets.items()}
+
+
+def _parsed(
+    experiment: str | os.PathLike[str] | Mapping[str, Any], upstream: dict[str, dg.AssetKey]
+) -> tuple[Experiment, dict[str, dg.AssetKey]]:
+    """Return the experiment, and `upstream` with each asset that stands as a source among its keys."""
     if isinstance(experiment, str | os.PathLike):
-        return load_experiment(os.fspath(experiment), defaults=fed)
+        return load_experiment(os.fspath(experiment), fed=upstream), upstream
     if not isinstance(experiment, Mapping):
         raise InputError(f"Give an experiment file or a dict of keys, not a {type(experiment).__name__}.")
     keys = with_paths_from(Path.cwd(), experiment)
-    stem = key.path[-1] if key and "source" not in keys else source_stem(str(keys.get("source", "")))
-    return located(Experiment.parse({"name": default_name(stem, keys), **fed, **keys}), Path.cwd())
+    upstream = dict(upstream)
+    tables = keys["tables"] if isinstance(keys.get("tables"), Mapping) else {}
+    for name, holder in {SOURCE: keys, **tables}.items():
+        if isinstance(holder, dict) and isinstance(holder.get("source"), ASSET_TYPES):
+            upstream[name] = _asset_key(holder.pop("source"))
+    is_fed = SOURCE in upstream and "source" not in keys
+    stem = upstream[SOURCE].path[-1] if is_fed else source_stem(str(keys.get("source", "")))
+    parsed = Experiment.parse({"name": default_name(stem, keys), **fed_by_frames(keys, upstream)})
+    return located(parsed, Path.cwd()), upstream
 
 
 @cache

@@ -72,7 +72,9 @@ class Project:
             path, text = link, str(file.resolve())
         else:
             # A variation run from flags must not inherit the triggers, or overwrite the original's scores.
-            plain = without_secrets(experiment).changed(schedule=None, watch=False, score=None, outcomes=None)
+            plain = without_secrets(experiment).changed(
+                schedule=None, watch=False, score=None, outcomes=None, as_of=None
+            )
             keys = plain.model_dump(mode="json", exclude_defaults=True)
             path, text = copy, yaml.safe_dump(keys, allow_unicode=True, sort_keys=False)
         if not path.exists() or path.read_text(encoding="utf-8") != text:

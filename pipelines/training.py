@@ -67,7 +67,8 @@ def train(
         if version and DATAFRAME not in experiment.sources:
             project.keep(experiment, file)
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
-        if version and version.refused and experiment.scoring and registry.champion(experiment.name):
+        is_refused = version and version.refused and not experiment.as_of
+        if is_refused and experiment.scoring and registry.champion(experiment.name):
             outcomes.append(launch("score", experiment, stores, progress))
     failures = (each.failure for each in outcomes if each.failure and each.failure.kind != "check")
     return Training(version, [text for each in outcomes for text in each.warnings], next(failures, None))

@@ -3,9 +3,9 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
@@ -13,6 +13,7 @@ import dagster as dg
 from foldwise.assets.champion import unrecorded_champion
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
+from foldwise.core.table import SOURCE
 from foldwise.pipelines.jobs import Jobs
 from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.sources import open_table
@@ -41,7 +42,7 @@ Tick = dg.RunRequest | dg.SkipReason
 class Triggers:
     jobs: Jobs
     registry: Registry
-    upstream: dg.AssetKey | None = None
+    upstream: Mapping[str, dg.AssetKey] = field(default_factory=dict)  # By table, or under `source`.
 
     @property
     def experiment(self) -> Experiment:
@@ -65,7 +66,11 @@ class Triggers:
         return tick
 
     def watch(self, job: Any) -> dg.SensorDefinition:
-        polls = _is_database(self.experiment.source) and not self.upstream
+        tables = self.experiment.tables
+        unannounced = [table.source for name, table in tables.items() if name not in self.upstream]
+        if SOURCE not in self.upstream:
+            unannounced.append(self.experiment.source)
+        polls = any(map(_is_database, unannounced))
         return self._sensor("watch", job, self._table_state, self._retrain, polls=polls)
 
     def rescore(self, scoring: Scoring, job: Any) -> dg.SensorDefinition:
@@ -148,17 +153,16 @@ class Triggers:
             if newest := newest_alike(self.registry, experiment):
                 fingerprint = newest.facts.fingerprint
                 if is_known_to_hold(self.registry.home, experiment, fingerprint) or (
-                    _is_small(experiment.source) and _fingerprint(experiment) == fingerprint
+                    _are_small(experiment.sources) and _fingerprint(experiment) == fingerprint
                 ):
                     return dg.SkipReason(nothing_new(newest))
         return dg.RunRequest(tags=IF_CHANGED)
 
     def _table_state(self, instance: dg.DagsterInstance) -> str:
-        source, fed = self.experiment.source, None
-        if self.upstream and (event := instance.get_latest_materialization_event(self.upstream)):
-            fed = event.timestamp
-        stamp = None if source == DATAFRAME else source_stamp(source)
-        return digest(str(stamp), str(fed), experiment_digest(self.experiment))
+        stamps = [None if source == DATAFRAME else source_stamp(source) for source in self.experiment.sources]
+        events = [instance.get_latest_materialization_event(key) for key in self.upstream.values()]
+        fed = [event.timestamp if event else None for event in events or [None]]
+        return digest(*map(str, [*stamps, *fed]), experiment_digest(self.experiment))
 
     def _sensor(
         self,
@@ -220,8 +224,10 @@ def failures(experiments: list[Experiment], name: str = "tell_of_failures") -> d
     return tick
 
 
-def _is_small(source: str) -> bool:
-    return 0 < sum(file.stat().st_size for file in source_files(source)) <= LARGEST_SOURCE_IN_A_TICK
+def _are_small(sources: Sequence[str]) -> bool:
+    """Return whether all of these are local files, and small even when they are taken together."""
+    sizes = [sum(file.stat().st_size for file in source_files(source)) for source in sources]
+    return all(sizes) and sum(sizes) <= LARGEST_SOURCE_IN_A_TICK
 
 
 def _is_database(source: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
@@ -27,6 +27,8 @@ class Request:
     experiment: Experiment
     snapshot: str
     started: datetime
+    # The snapshot of each further table and, if there are any, of the source.
+    tables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ def settle(
 def tell_of_a_refusal(
     instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, version: Version, why: Decision
 ) -> None:
+    if version.facts.as_of:
+        return  # A replay was never meant for use.
     details = {"version": version.number, "verdict": version.facts.verdict}
     tell_once(instance, run, experiment, "model_refused", why.reason, **details)
 

@@ -20,6 +20,7 @@ from foldwise.reading.output import write_table
 from foldwise.resources.lineage import digest
 from foldwise.resources.live.outcome_sources import training_table
 from foldwise.resources.live.prediction_log import PredictionLog
+from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry, Version
 
 
@@ -37,16 +38,21 @@ def write_forecast(
     """`current` is the experiment as it stands now, which knows where its source is and the password."""
     evidence = registry.result(version).evidence
     evidence.experiment.study_kind.require("forecast", evidence.experiment.name)
+    tables = table_sources(registry, version, evidence, current, latest=current is not None)
     current = current or evidence.experiment
-    experiment = evidence.experiment.changed(
-        source=current.source, read=current.read.model_dump(), expect=current.expect
-    )
+    experiment = tables.experiment.changed(read=current.read.model_dump(), expect=current.expect)
     with training_table(registry, experiment, version) as history:
         made = forecast(
-            evidence, history, future=future, read=read, interval=interval, version=version.number
+            evidence,
+            history,
+            future=future,
+            read=read,
+            interval=interval,
+            version=version.number,
+            tables=tables,
         )
     if out:
-        write_table([made.rows], out, inputs=[experiment.source, *filter(None, [future])])
+        write_table([made.rows], out, inputs=[*experiment.sources, *filter(None, [future])])
     if log:
         _log(registry, version, evidence, made.rows)
         with replacing(_outlook_file(registry, version)) as draft:

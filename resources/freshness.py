@@ -1,6 +1,7 @@
 """Whether training again would give a stored version again, told without reading the source."""
 
 import re
+from collections.abc import Mapping
 
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.reading.addresses import source_stamp
@@ -17,21 +18,34 @@ READS_THE_CLOCK = re.compile(
 )
 
 
-def table_stamp(experiment: Experiment) -> str | None:
-    """A text that changes whenever the table can. None where only reading it tells."""
-    if experiment.source == DATAFRAME or READS_THE_CLOCK.search(experiment.query or ""):
+def reads_the_clock(experiment: Experiment) -> bool:
+    """Return whether some of the experiment's SQL may give other rows tomorrow."""
+    texts = [experiment.query, experiment.label.value if experiment.label else None]
+    texts += [table.query for table in experiment.tables.values()]
+    return any(READS_THE_CLOCK.search(text) for text in texts if text)
+
+
+def table_stamp(experiment: Experiment, read_earlier: Mapping[str, str | None] = {}) -> str | None:
+    """A text that changes whenever the table can. None where only reading it tells.
+
+    `read_earlier` has the stamps that further tables' sources had when they were read.
+    """
+    if DATAFRAME in experiment.sources or reads_the_clock(experiment):
         return None
-    return source_stamp(experiment.source)
+    stamps = [source_stamp(experiment.source)]
+    for name, table in experiment.tables.items():
+        stamps.append(read_earlier[name] if name in read_earlier else source_stamp(table.source))
+    return None if None in stamps else " ".join(map(str, stamps))
 
 
 def remember(home: Home, experiment: Experiment, stamp: str | None, fingerprint: str) -> None:
     """Note what the source held when it had this stamp."""
     if stamp:
-        replace_text(home.folder("read") / experiment.name, _mark(experiment, stamp, fingerprint))
+        replace_text(home.folder("read") / _mark_name(experiment), _mark(experiment, stamp, fingerprint))
 
 
 def is_known_to_hold(home: Home, experiment: Experiment, fingerprint: str) -> bool:
-    stamp, file = table_stamp(experiment), home.path / "read" / experiment.name
+    stamp, file = table_stamp(experiment), home.path / "read" / _mark_name(experiment)
     return bool(stamp and file.exists() and file.read_text() == _mark(experiment, stamp, fingerprint))
 
 
@@ -46,7 +60,8 @@ def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
     alike = [each for each in versions if each.decisions and each.facts.experiment_digest == wanted]
     if not alike:
         return None
-    if alike[-1] is versions[-1]:
+    # A replay has changed nothing that training again would put right.
+    if all(each.facts.as_of for each in versions if each.number > alike[-1].number):
         return alike[-1]
     # Later versions had other settings, as from the launchpad. Training again would bring this experiment's
     # model back, which is pointless if it is in use, and wrong if a person has chosen the champion.
@@ -71,6 +86,11 @@ def _was_chosen_by_hand(champion: Version | None, versions: list[Version]) -> bo
 
 def nothing_new(version: Version) -> str:
     return f"The data, experiment and foldwise release are those of version {version.number}."
+
+
+def _mark_name(experiment: Experiment) -> str:
+    """A replay must not make later ticks read the source again."""
+    return f"{experiment.name}.replay" if experiment.as_of else experiment.name
 
 
 def _mark(experiment: Experiment, stamp: str, fingerprint: str) -> str:

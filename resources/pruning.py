@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foldwise.resources.attempts import attempts_in
+from foldwise.resources.table_snapshots import latest_snapshots
 from foldwise.resources.tracking.registry import Registry
 
 # A draft this old belongs to a writer that died.
@@ -22,28 +23,33 @@ class Spare:
 def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
     """The spare files, which are removed only on request.
 
-    The snapshots of each champion, of each experiment's `keep` newest versions and of the current
-    attempts are never spare.
+    The snapshots of each champion, of each experiment's `keep` newest versions, of the current
+    attempts and of each further table as it was last read are never spare.
     """
     home = registry.home
     if not (home.path / "snapshots").is_dir():
         return []
     with home.lock("snapshots"):
-        needed = {attempt.request.snapshot for attempt in attempts_in(home)}
+        needed = latest_snapshots(home)
+        for attempt in attempts_in(home):
+            needed |= {attempt.request.snapshot, *attempt.request.tables.values()}
         # A write that is under way, or was cut short, has a draft folder here.
-        needed |= {file.read_text() for file in home.path.glob("champions/*") if file.is_file()}
+        for file in filter(Path.is_file, home.path.glob("champions/*")):
+            needed.update(file.read_text().split())
         users: dict[str, list[str]] = {}
         for name in registry.names():
             versions, champion = registry.versions(name), registry.champion(name)
-            needed |= {version.facts.snapshot for version in [*versions[::-1][:keep], champion] if version}
+            for version in filter(None, [*versions[::-1][:keep], champion]):
+                needed.update(version.facts.snapshots)
             for version in versions:
-                users.setdefault(version.facts.snapshot, []).append(f"{name} version {version.number}")
+                for snapshot in set(version.facts.snapshots):
+                    users.setdefault(snapshot, []).append(f"{name} version {version.number}")
         spare = [
             Spare(file, file.stat().st_size, ", ".join(users.get(file.name, ["no version"])))
             for file in sorted(home.path.glob("snapshots/*.duckdb"))
             if file.name not in needed
         ]
-        for folder in ("", "snapshots/", "predictions/**/"):
+        for folder in ("", "snapshots/", "tables/*/*/", "predictions/**/"):
             for draft in home.path.glob(f"{folder}.draft-*"):
                 if time.time() - draft.stat().st_mtime > DRAFT_LIFETIME_SECONDS:
                     size = sum(file.stat().st_size for file in draft.rglob("*"))

@@ -15,6 +15,7 @@ from foldwise.reading.atomic import replace_text
 from foldwise.resources.forecaster import write_forecast
 from foldwise.resources.lineage import digest
 from foldwise.resources.scorer import Scored, score
+from foldwise.resources.table_snapshots import table_sources, tables_stamp
 from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.scoring import Scorer
 
@@ -73,7 +74,7 @@ def scored_sources(experiment: Experiment, scoring: Scoring) -> list[str]:
         sources.append(experiment.source)
     if scoring.source:
         sources.append(scoring.source)
-    return sources
+    return [*sources, *(table.source for table in experiment.tables.values() if table.source != DATAFRAME)]
 
 
 def is_scored(registry: Registry, name: str, scoring: Scoring, mark: str) -> bool:
@@ -87,13 +88,20 @@ def _mark_file(registry: Registry, name: str) -> Path:
 
 
 def _write_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> Scored:
-    return score(registry, version, scoring, log=True, expect=experiment.expect)
+    return score(
+        registry, version, scoring, log=True, expect=experiment.expect, current=experiment, unattended=True
+    )
 
 
 def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
     state = source_stamp(scoring.source)
+    if state and experiment.tables:
+        of_tables = tables_stamp(registry.home, experiment)
+        state = of_tables and digest(state, of_tables)
     if state is None:
-        with Scorer(registry.result(version).evidence, expect={}).open(scoring.source, scoring.read) as table:
+        evidence = registry.result(version).evidence
+        tables = table_sources(registry, version, evidence, experiment, latest=True)
+        with Scorer(evidence, expect={}, tables=tables).open(scoring.source, scoring.read) as table:
             state = table.profile.fingerprint
     return digest(version.run_id, state, scoring.out, scoring.read.model_dump_json())
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from foldwise.core.experiment import Scoring
+from foldwise.core.experiment import Experiment, Scoring
 from foldwise.core.table import Table
 from foldwise.reading.output import write_table
 from foldwise.resources.live.logged_rows import log_predictions
+from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.scoring import Scorer
 
@@ -30,12 +31,17 @@ def score(
     expect: Mapping[str, str] | None = None,
     adverse: str | None = None,
     reasons: int | None = None,
+    current: Experiment | None = None,
+    unattended: bool = False,
     progress: Callable[[str, int, int], None] = lambda label, done, total: None,
 ) -> Scored:
-    """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order."""
-    scorer = Scorer(
-        registry.result(version).evidence, version.number, expect, adverse=adverse, reasons=reasons
-    )
+    """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order.
+
+    `current` is the experiment as it stands now, which knows where the further tables are.
+    """
+    evidence = registry.result(version).evidence
+    tables = table_sources(registry, version, evidence, current, latest=unattended)
+    scorer = Scorer(evidence, version.number, expect, adverse=adverse, reasons=reasons, tables=tables)
 
     def batches(table: Table) -> Iterator[pd.DataFrame]:
         done = 0
@@ -44,7 +50,7 @@ def score(
             progress("Scoring", done := done + len(scores), table.profile.n_rows)
 
     with scorer.open(scoring.source, scoring.read) as table:
-        inputs = [scoring.source, scorer.evidence.experiment.source]
+        inputs = [scoring.source, *evidence.experiment.sources, *tables.experiment.sources]
         rows, warnings = write_table(batches(table), scoring.out, inputs=inputs), scorer.warnings(table)
         if log:
             warnings += log_predictions(registry.home, version, scorer.evidence, table, scorer.drift(table))

@@ -12,7 +12,8 @@ from foldwise.core.result import Result, judge
 from foldwise.core.training.fitting import FoldResult
 from foldwise.core.training.plan import Plan
 from foldwise.core.training.study import Study
-from foldwise.reading.snapshots import open_snapshot
+from foldwise.reading.snapshots import SnapshotFile, open_snapshot
+from foldwise.reading.table_sources import TableSources
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.score_source import inspect_score_source
 from foldwise.resources.stores import Stores
@@ -52,7 +53,11 @@ def judge_attempt(
     `scoring` is the experiment's `score`, since the attempt's own copy of that has no password.
     `further_checks` adds the user's own findings.
     """
-    champion = stores.registry.champion(attempt.request.experiment.name)
+    experiment = attempt.request.experiment
+    champion = stores.registry.champion(experiment.name)
+    if experiment.as_of:
+        # Today's champion, and today's rows to score, lie in the future of a replay.
+        champion, scoring = None, None
     result = further_checks(judge_against(attempt, champion, stores, scoring))
     attempt.save("evaluation", result)
     attempt.save("rival", Rival(champion.number if champion else None))
@@ -68,7 +73,13 @@ def judge_against(
     with _opened(champion, stores) as rival:
         evidence = gather_evidence(study, folds, rival)
     if scoring and scoring.source:
-        found = inspect_score_source(scoring, evidence, rival.evidence if rival else None, study.table)
+        read = {
+            name: SnapshotFile(stores.home.snapshot(file)) for name, file in attempt.request.tables.items()
+        }
+        tables = TableSources.of(evidence).given(read)
+        found = inspect_score_source(
+            scoring, evidence, rival.evidence if rival else None, study.table, tables
+        )
         evidence = replace(evidence, score_source=found)
     return judge(evidence)
 

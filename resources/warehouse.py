@@ -1,24 +1,27 @@
 """The DuckDB snapshots, and the attempts that train on them."""
 
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pandas as pd
 
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment
-from foldwise.core.table import NO_FRAMES, Frames, Table
+from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Profile, Table
 from foldwise.core.training.plan import Plan
 from foldwise.core.training.study import Study, prepare
-from foldwise.reading.snapshots import open_snapshot, write_snapshot
-from foldwise.reading.sources import open_table
+from foldwise.reading.addresses import source_stamp
+from foldwise.reading.snapshots import SnapshotFile, open_snapshot, write_snapshot
+from foldwise.reading.sources import open_with_inputs
 from foldwise.resources.attempts import Attempt, Request, attempts_in
 from foldwise.resources.freshness import remember, table_stamp
 from foldwise.resources.home import Home
-from foldwise.resources.lineage import as_trained, digest
+from foldwise.resources.lineage import as_trained
+from foldwise.resources.table_snapshots import LatestTables, snapshot_name
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Reading:
     started: datetime
     table: Table
     stamp: str | None  # Of the source, from before it was read.
+    table_stamps: Mapping[str, str | None]  # Of each further table's source, likewise.
+    inputs: Mapping[str, Table]  # What the table was made of: see `Opened`.
     plan: Plan | None = None
 
 
@@ -52,30 +57,78 @@ class Warehouse:
         """When the next attempt's table was read, if that was before now."""
         return self._ahead.started if self._ahead else datetime.now(UTC)
 
+    def read_table(
+        self, experiment: Experiment, name: str, frame: pd.DataFrame | None
+    ) -> tuple[Profile, Path]:
+        """Store a further table as it was read ahead, or else as it is now. Return its profile and file."""
+        from foldwise.reading.further_tables import open_tables
+
+        latest = LatestTables(self.home, experiment)
+        if self._ahead:
+            table = self._ahead.inputs[name]
+            return table.profile, latest.store(name, table, self._ahead.table_stamps[name])
+        stamp = _stamp_of(experiment, name)
+        others, _ = self._last_read(experiment, [other for other in experiment.tables if other != name])
+        frames = others if frame is None else {**others, name: frame}
+        with open_tables(experiment, frames, only=[name]) as tables:
+            return tables[name].profile, latest.store(name, tables[name], stamp)
+
     def read(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> Reading:
-        """The table that was read ahead, or else the source as it is now."""
-        reading, self._ahead = self._ahead or self._read(experiment, frame), None
+        """The table that was read ahead, or else the source as it is now with the tables as last read."""
+        reading, self._ahead = self._ahead, None
+        if reading is None:
+            reading = self._read(experiment, frame, *self._last_read(experiment, experiment.tables))
         remember(self.home, experiment, reading.stamp, reading.table.profile.fingerprint)
+        if experiment.source == DATAFRAME and reading.inputs and not experiment.as_of:
+            # Scoring needs the newest entities, even if no model is trained on them.
+            LatestTables(self.home, experiment).store(SOURCE, reading.inputs[SOURCE], None)
         return reading
 
+    def _last_read(
+        self, experiment: Experiment, names: Iterable[str]
+    ) -> tuple[Frames, dict[str, str | None]]:
+        """Return those of the tables whose latest reading can serve the experiment, and their stamps."""
+        frames = {}
+        stamps = {}
+        for name in names:
+            latest = LatestTables(self.home, experiment)
+            reading = latest.find(name)
+            if reading is None and not experiment.tables[name].query:
+                # A whole table can still be cut at an `as_of` from the launchpad, as a query's result cannot.
+                reading = LatestTables(self.home, experiment.changed(as_of=None)).find(name)
+            if reading:
+                frames[name] = SnapshotFile(latest.file(name, reading))
+                stamps[name] = reading.stamp
+        return frames, stamps
+
     def _read(
-        self, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames = NO_FRAMES
+        self,
+        experiment: Experiment,
+        frame: pd.DataFrame | None,
+        frames: Frames,
+        known_stamps: Mapping[str, str | None] = {},
     ) -> Reading:
-        started, stamp = datetime.now(UTC), table_stamp(experiment)
-        return Reading(started, self._open.enter_context(open_table(experiment, frame, frames)), stamp)
+        started = datetime.now(UTC)
+        stamps = {name: _stamp_of(experiment, name) for name in experiment.tables if name not in known_stamps}
+        stamps |= known_stamps
+        stamp = table_stamp(experiment, stamps)
+        opened = self._open.enter_context(open_with_inputs(experiment, frame, frames))
+        return Reading(started, opened.rows, stamp, stamps, opened.inputs)
 
     def begin(self, experiment: Experiment, run_id: str, reading: Reading) -> Attempt:
         """Store the table as a snapshot, and start an attempt on it."""
         started, table, profile = reading.started, reading.table, reading.table.profile
-        # The same rows can come with other notes on how they were read, which the snapshot holds too.
-        snapshot = f"{profile.fingerprint}-{digest(repr(profile))[:8]}.duckdb"
+        snapshot = snapshot_name(profile)
+        tables = {name: snapshot_name(each.profile) for name, each in reading.inputs.items()}
         self.home.mark_format()
         attempt = Attempt(self.home.folder("attempts", experiment.name) / run_id)
         # Pruning spares what an attempt names, so the name is stored before the snapshot is relied on.
         with self.home.lock("snapshots"):
-            attempt.save("raw_table", Request(as_trained(experiment), snapshot, started))
+            attempt.save("raw_table", Request(as_trained(experiment), snapshot, started, tables))
         if not (file := self.home.snapshot(snapshot)).exists():
             write_snapshot(table, file)
+        for name, each in reading.inputs.items():
+            LatestTables(self.home, experiment).keep(name, each)
         self.close()
         if plan := reading.plan:
             self._keep(attempt, lambda table: Study(table, plan))
@@ -124,3 +177,8 @@ class Warehouse:
         if not snapshot.exists():
             raise InputError(f"{snapshot}: the snapshot is gone. Materialize raw_table again.")
         self._studies[attempt] = make(self._open.enter_context(open_snapshot(snapshot)))
+
+
+def _stamp_of(experiment: Experiment, name: str) -> str | None:
+    source = experiment.tables[name].source
+    return None if source == DATAFRAME else source_stamp(source)

@@ -12,12 +12,13 @@ from foldwise.core import comparison, result
 from foldwise.core.errors import InputError
 from foldwise.core.evaluation import Progress, cross_validate
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import NO_FRAMES, Frames, Table
+from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table
 from foldwise.core.training.study import prepare
 from foldwise.core.validation import validate
 from foldwise.reading.addresses import anchored
 from foldwise.reading.experiments import is_experiment_file
 from foldwise.reading.sources import open_table
+from foldwise.reading.table_sources import TableSources
 from foldwise.resources.lineage import as_trained
 from foldwise.results import out_of_fold
 from foldwise.results.given_tables import Source, path_or_frame
@@ -71,15 +72,17 @@ def run(source: Source, **keys: Any) -> Result:
     if failure := training.failure:
         raise (InputError if failure.kind == "input" else RuntimeError)(failure.traceback or failure.reason)
     assert training.version
-    return _stored(registry, training.version, out_of_fold.labels_of(experiment, frame))
+    labels = out_of_fold.labels_of(experiment, frame)
+    return _stored(registry, training.version, experiment, labels)
 
 
 def load(name: str, version: int | None = None) -> Result:
     """The stored result of the champion, or of that version."""
+    from foldwise.pipelines.project import Project
     from foldwise.resources.tracking.registry import Registry
 
     registry = Registry.here()
-    return _stored(registry, registry.find(name, version))
+    return _stored(registry, registry.find(name, version), Project.here().experiment(name))
 
 
 def check(
@@ -128,12 +131,18 @@ def _unstored(
     is_whole = out_of_fold.is_in_sample(evidence)
     rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame, frames)
     labels, history = out_of_fold.labels_of(experiment, frame), partial(open_table, experiment, frame, frames)
-    return Result(evidence, judged.findings, rows, labels, history=history)
+    given = frames if frame is None else {SOURCE: frame, **frames}
+    tables = TableSources.of(evidence).moved_to(experiment).given(given)
+    return Result(evidence, judged.findings, rows, labels, history=history, tables=tables)
 
 
-def _stored(registry: "Registry", version: "Version", labels: pd.Index | None = None) -> Result:
+def _stored(
+    registry: "Registry", version: "Version", current: Experiment | None, labels: pd.Index | None = None
+) -> Result:
     from foldwise.resources.live.outcome_sources import training_table
+    from foldwise.resources.table_snapshots import table_sources
 
     judged, rows = registry.result(version), partial(out_of_fold.stored, registry, version)
     history = partial(training_table, registry, judged.evidence.experiment, version)
-    return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version), history)
+    tables = table_sources(registry, version, judged.evidence, current)
+    return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version), history, tables)

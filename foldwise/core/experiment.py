@@ -93,6 +93,11 @@ class FurtherTable(Keys):
     key: Text | None = None  # The column that holds the experiment's `id`.
     time: Text | None = None
 
+    @property
+    def definition(self) -> tuple[str | None, ...]:
+        """The keys that decide which rows the table has, and what they stand for."""
+        return (self.query, self.key, self.time)
+
 
 class Label(Keys):
     """How the rows and the target are built from a table of events."""
@@ -254,6 +259,11 @@ class Experiment(Keys):
     def sources(self) -> tuple[str, ...]:
         """The experiment's own source, and then that of each further table."""
         return (self.source, *(table.source for table in self.tables.values()))
+
+    @property
+    def definition(self) -> tuple[Any, ...]:
+        """The keys that decide which rows and columns are made of the sources."""
+        return (self.query, self.label, {name: table.definition for name, table in self.tables.items()})
 
     def differing(self, other: "Experiment", keys: Iterable[str]) -> list[str]:
         """Those of these keys for which the other has another value."""

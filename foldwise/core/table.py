@@ -91,6 +91,10 @@ class Note:
     warning: bool = False
 
 
+class RepeatedRows(Note):
+    """A join has made several rows of one, so the result is out of step with the source."""
+
+
 @dataclass(frozen=True)
 class TableSummary:
     """One of the experiment's further tables, as training found it."""
@@ -101,6 +105,9 @@ class TableSummary:
     n_rows: int
     columns: tuple[Column, ...]  # After its own query.
     before_query: tuple[Column, ...] = ()  # Empty if it has no query.
+    # With a `time`: the days since 1970 that have rows, ascending and stray dates aside, and their rows.
+    days: tuple[int, ...] = ()
+    rows_by_day: tuple[int, ...] = ()
 
     @property
     def source_columns(self) -> tuple[Column, ...]:
@@ -144,6 +151,7 @@ class Table(Protocol):
         ...
 
 
+SOURCE = "source"  # Among the further tables' names, that of the experiment's own source.
 # By a further table's name, what stands in for its source: a DataFrame of cells, or the finished table.
 Frames = Mapping[str, pd.DataFrame | Table]
 NO_FRAMES: Frames = MappingProxyType({})

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import Experiment, plain_name
+from foldwise.core.experiment import DATAFRAME, Experiment, plain_name
 from foldwise.core.user_code.naming import located
 from foldwise.reading.addresses import anchored
 from foldwise.reading.formats.decoding import open_text
@@ -41,9 +41,12 @@ def is_experiment_file(path: str | Path) -> bool:
 
 
 def load_experiment(
-    path: str | Path, overrides: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}
+    path: str | Path, overrides: Mapping[str, Any] = {}, fed: Collection[str] = ()
 ) -> Experiment:
-    """The experiment in the file, named after the file unless it says otherwise, with absolute paths."""
+    """The experiment in the file, named after the file unless it says otherwise, with absolute paths.
+
+    `fed` names the tables, `source` among them, that come as DataFrames unless the file gives a source.
+    """
     path = Path(path)
     keys = _load(_text(path), str(path))
     if not isinstance(keys, dict):
@@ -51,12 +54,25 @@ def load_experiment(
         raise InputError(
             f"{path}: {found}. An experiment starts like this:\n  source: table.csv\n  target: price"
         )
-    keys = dict(defaults) | with_paths_from(path.parent, keys)
+    keys = fed_by_frames(with_paths_from(path.parent, keys), fed)
     try:
         experiment = Experiment.parse({"name": plain_name(path.stem)} | keys | dict(overrides), str(path))
     except InputError as error:
         raise InputError(redacted(str(error))) from None
     return located(experiment, path.parent, Path.cwd())
+
+
+def fed_by_frames(keys: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Return the keys with a DataFrame as the source of each of these tables that has none."""
+    fed = {"source": DATAFRAME}
+    keys = {**fed, **keys} if "source" in names else dict(keys)
+    tables = keys.get("tables")
+    if isinstance(tables, Mapping):
+        keys["tables"] = {
+            name: {**fed, **(table or {})} if name in names and isinstance(table, Mapping | None) else table
+            for name, table in tables.items()
+        }
+    return keys
 
 
 def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
 from foldwise.core.table import NO_FRAMES, Column, Frames, TableSummary
+from foldwise.reading.events import cut
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted, kind_flag
@@ -18,7 +20,7 @@ from foldwise.reading.parsing.typed_table import TypedTable, as_typed, typed
 from foldwise.reading.querying import made_by, query_cells
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
-from foldwise.reading.sql.queries import with_levels
+from foldwise.reading.sql.execution import with_levels
 from foldwise.reading.table_order import joined_by, own_query, reading_order
 
 SOURCE_FLAG = re.compile(r"--(read|kind) ")
@@ -52,12 +54,13 @@ def read_tables(
     """
     summaries = {summary.name: summary for summary in trained}
     tables: dict[str, TypedTable] = {}
-    for name in reading_order(experiment, only):
+    finished = [name for name, given in frames.items() if not isinstance(given, pd.DataFrame)]
+    for name in reading_order(experiment, only, finished):
         given = frames.get(name)
         if given is None or isinstance(given, pd.DataFrame):
             tables[name] = _read_named(experiment, name, given, tables, summaries.get(name), spool)
         else:
-            tables[name] = as_typed(given, spool)
+            tables[name] = _before_as_of(as_typed(given, spool), experiment, name, spool)
     return {name: tables[name] for name in experiment.tables if name in tables}
 
 
@@ -91,7 +94,10 @@ def _cells(name: str, keys: FurtherTable, frame: pd.DataFrame | None, spool: Spo
     if frame is not None:
         return read_frame(frame, f"{DATAFRAME} {name}", spool)
     if keys.source == DATAFRAME:
-        raise InputError("it was handed over as a DataFrame, which is not at hand here. Give it a file.")
+        raise InputError(
+            "it comes as a DataFrame, and no reading of it with these settings is at hand. Materialize its "
+            "asset, train again, or give it a file as its `source`."
+        )
     needed = [] if keys.query else [column for column in (keys.key, keys.time) if column]
     return read_source(keys.source, keys.read, spool, needed)
 
@@ -118,17 +124,29 @@ def _typed(
         late = _as_trained([column for column in trained.columns if column.made_from], late)
 
     scoring = trained is not None
+    # The query must not see the rows past `as_of` either.
+    earlier = partial(_before_as_of, experiment=experiment, name=name, spool=raw.spool)
     if query:
         queried = query_cells(
-            query, raw, keys.read, before=before, after=late, tables=others, scoring=scoring
+            query, raw, keys.read, before=before, after=late, tables=others, scoring=scoring, restrict=earlier
         )
         source, table = queried.source, queried.result
     else:
         source = table = typed(raw, before, keys.read, scoring=scoring)
     _require_key_and_time(keys, table)
+    table = earlier(table)
     columns = tuple(with_levels(column, table) for column in table.profile.columns)
     as_read = tuple(with_levels(column, source) for column in source.profile.columns) if query else ()
     return replace(table, profile=replace(table.profile, columns=columns, before_query=as_read))
+
+
+def _before_as_of(table: TypedTable, experiment: Experiment, name: str, spool: Spool) -> TypedTable:
+    """Return the table without the rows that are dated at or after `as_of`, if it has its time column."""
+    columns = table.profile.by_name
+    times = fitting_names(experiment.tables[name].time or "", columns)
+    if not (experiment.as_of and times and columns[times[0]].kind == "date"):
+        return table
+    return cut.before(table, times[0], experiment.as_of, spool)
 
 
 def _declared(keys: FurtherTable) -> dict[str, Wanted]:

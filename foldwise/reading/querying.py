@@ -9,9 +9,10 @@ from foldwise.core.experiment import ReadOptions
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
+from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_partners
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
-from foldwise.reading.sql.queries import Query, run_query
+from foldwise.reading.sql.queries import Query
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,12 @@ def open_scoring_table(
     target: str | None = None,
     levels: Mapping[str, Sequence[str]] = {},
     kinds: Mapping[str, Kind] = {},
+    tables: Mapping[str, TypedTable] = {},
 ) -> Iterator[Table]:
     """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present.
 
-    `target` names the result of the `query` that the table may lack, or leave blank.
+    `target` names the result of the `query` that the table may lack, or leave blank. The query may
+    name the further `tables`.
     """
     wanted = {column.name: _as_an_id(column) for column in optional}
     wanted |= {
@@ -58,14 +60,19 @@ def open_scoring_table(
             raw = _read_with_lost_levels(source, trained, spool)
         _warn_of_gaps(raw)
         if query:
+            from foldwise.reading.sql.join_keys import matched_to_partners
+            from foldwise.reading.sql.queries import Query
+
             passed = {name: wanted[name] for name, column in columns.items() if not column.made_from}
             # An id by which the query groups or joins rows must have its spellings merged, as in training.
             words = {name: how for name, how in inputs.items() if how.kind == "category"}
             passed = {name: how for name, how in passed.items() if name in needed or name not in words}
             before = {name: Wanted(kind) for name, kind in kinds.items()} | inputs | passed
             _spell_as_trained(raw, before)
+            if tables:
+                before = matched_to_partners(before, Query.parse(query), raw.columns, tables)
             cells = typed(raw, before, read, scoring=True)
-            table = _derived(query, cells, trained, optional, target, wanted, spool)
+            table = _derived(query, cells, trained, optional, target, wanted, spool, tables)
             del cells
         else:
             _spell_as_trained(raw, wanted)
@@ -187,6 +194,7 @@ def _derived(
     target: str | None,
     wanted: Mapping[str, Wanted],
     spool: Spool,
+    tables: Mapping[str, TypedTable],
 ) -> TypedTable:
     """Return the table with the columns that the query makes."""
     from foldwise.reading.sql.derived import Derivation
@@ -199,6 +207,6 @@ def _derived(
     plan = derivation.plan(present)
     derivation.refuse_without_target(plan, present, origin)
     _require(origin, derivation.required(plan), present, wanted)
-    table = derivation.run(plan, source, wanted, spool)
+    table = derivation.run(plan, source, wanted, spool, tables)
     _require(origin, [column.name for column in trained], table.chunks, wanted)
     return table

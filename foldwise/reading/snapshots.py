@@ -6,6 +6,7 @@ Times are in UTC. If some were written with a zone, the table `offsets` holds ea
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
@@ -70,6 +71,22 @@ def open_snapshot(path: str | Path) -> Iterator[Table]:
         raise InputError(
             f"{path}: the snapshot is missing or damaged ({error}). Delete it and run the experiment again."
         ) from None
+
+
+@dataclass(frozen=True)
+class SnapshotFile:
+    """A snapshot that is open only while it is read, so that it can be handed around before it is needed."""
+
+    path: Path
+
+    @cached_property
+    def profile(self) -> Profile:
+        with open_snapshot(self.path) as table:
+            return table.profile
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        with open_snapshot(self.path) as table:
+            yield from table.batches(columns)
 
 
 def is_locked(error: duckdb.Error) -> bool:

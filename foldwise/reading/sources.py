@@ -3,14 +3,14 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Kind
-from foldwise.core.table import NO_FRAMES, Frames, Table
+from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
@@ -18,6 +18,15 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
+
+
+@dataclass(frozen=True)
+class Opened:
+    """An experiment's rows, with the tables that they were made of."""
+
+    rows: Table
+    # Each further table, and the source as it was before the `query`. Empty without further tables.
+    inputs: Mapping[str, Table] = field(default_factory=dict)
 
 
 @contextmanager
@@ -28,19 +37,28 @@ def open_table(
 
     `frames` stand in for the sources of further tables.
     """
+    with open_with_inputs(experiment, frame, frames) as opened:
+        yield opened.rows
+
+
+@contextmanager
+def open_with_inputs(
+    experiment: Experiment, frame: pd.DataFrame | None = None, frames: Frames = NO_FRAMES
+) -> Iterator[Opened]:
+    """Yield what `open_table` does, with the tables that went into it."""
     # A DataFrame is in memory already, but what is built from further tables may be far larger.
     with Spool() if frame is None or experiment.tables else Spool(room=math.inf) as spool:
-        table = _read(experiment, frame, frames, spool)
+        opened = _read(experiment, frame, frames, spool)
         if experiment.expect:
             from foldwise.reading.sql.expectations import require
 
-            require(experiment.expect, table)
-        yield table
+            require(experiment.expect, opened.rows)
+        yield opened
 
 
-def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> TypedTable:
+def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> Opened:
     if not (experiment.tables or experiment.label or experiment.as_of):
-        return read_own_table(experiment, frame, {}, spool)
+        return Opened(read_own_table(experiment, frame, {}, spool))
     from foldwise.reading.events.rows import with_events
     from foldwise.reading.events.settings import check_settings
     from foldwise.reading.further_tables import read_tables
@@ -48,20 +66,28 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, sp
 
     check_settings(experiment)
     tables = read_tables(experiment, frames, spool)
-    source = read_own_table(experiment, frame, tables, spool)
-    table = with_events(experiment, source, tables, spool)
-    return replace(table, profile=with_summaries(table.profile, experiment, tables))
+    source, queried = _before_and_after_query(experiment, frame, tables, spool)
+    rows = with_events(experiment, queried, tables, spool)
+    rows = replace(rows, profile=with_summaries(rows.profile, experiment, tables))
+    return Opened(rows, {SOURCE: source, **tables} if tables else {})
 
 
 def read_own_table(
     experiment: Experiment, frame: pd.DataFrame | None, tables: Mapping[str, TypedTable], spool: Spool
 ) -> TypedTable:
     """Return the source after the experiment's `query`, which may name the further `tables`."""
+    return _before_and_after_query(experiment, frame, tables, spool)[1]
+
+
+def _before_and_after_query(
+    experiment: Experiment, frame: pd.DataFrame | None, tables: Mapping[str, TypedTable], spool: Spool
+) -> tuple[TypedTable, TypedTable]:
     if experiment.query:
         return _read_and_query(experiment, experiment.query, frame, tables, spool)
     named = [name for name in (experiment.target, *experiment.features) if name]
     raw = _raw_table(experiment, frame, spool, experiment.id if experiment.label else named)
-    return typed(raw, _wanted(experiment.kinds, experiment, raw), experiment.read)
+    source = typed(raw, _wanted(experiment.kinds, experiment, raw), experiment.read)
+    return source, source
 
 
 def _read_and_query(
@@ -70,7 +96,7 @@ def _read_and_query(
     frame: pd.DataFrame | None,
     tables: Mapping[str, TypedTable],
     spool: Spool,
-) -> TypedTable:
+) -> tuple[TypedTable, TypedTable]:
     from foldwise.reading.events.cut import earlier_cells
     from foldwise.reading.querying import made_by, query_cells
     from foldwise.reading.sql.leaks import with_leaks
@@ -90,10 +116,11 @@ def _read_and_query(
         query, raw, experiment.read, before=before, after=after, tables=tables, restrict=cut
     )
     source, result = queried.source, queried.result
-    profile = with_scoring_needs(result.profile, query, source, experiment.target)
+    profile = with_scoring_needs(result.profile, query, source, experiment.target, tables)
     if experiment.target is not None:
-        profile = with_leaks(profile, query, source.profile, experiment.target)
-    return replace(result, profile=profile)
+        joined = {name: table.profile for name, table in query.among(tables).items()}
+        profile = with_leaks(profile, query, source.profile, experiment.target, joined)
+    return source, replace(result, profile=profile)
 
 
 def _raw_table(

@@ -35,14 +35,19 @@ def tables_named_by(experiment: Experiment, name: str) -> list[str]:
     return [other for other in query.among(experiment.tables) if other != name] if query else []
 
 
-def reading_order(experiment: Experiment, only: Collection[str] | None = None) -> list[str]:
-    """Return all tables, or `only` these and all that they need, each after those that its query names."""
+def reading_order(
+    experiment: Experiment, only: Collection[str] | None = None, finished: Collection[str] = ()
+) -> list[str]:
+    """Return all tables, or `only` these and all that they need, each after those that its query names.
+
+    The queries of the `finished` tables have run already.
+    """
     needs: dict[str, list[str]] = {}
     waiting = [name for name in reversed(experiment.tables) if only is None or name in only]
     while waiting:
         name = waiting.pop()
         if name not in needs:
-            needs[name] = tables_named_by(experiment, name)
+            needs[name] = [] if name in finished else tables_named_by(experiment, name)
             waiting += needs[name]
     try:
         return list(TopologicalSorter(needs).static_order())

@@ -3,24 +3,38 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from foldwise.core.data.roles import fitting_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Profile, TableSummary
+from foldwise.reading.events.extent import rows_by_day
 from foldwise.reading.parsing.typed_table import TypedTable
 
 
 def with_summaries(profile: Profile, experiment: Experiment, tables: Mapping[str, TypedTable]) -> Profile:
     """Return the profile of the experiment's rows, with each further table's summary and notes."""
-    summaries = tuple(summary_of(name, table, experiment.tables[name].time) for name, table in tables.items())
-    notes = [
+    notes = (*table_notes(tables), *profile.notes)
+    return replace(profile, tables=summaries_of(experiment, tables), notes=notes)
+
+
+def table_notes(tables: Mapping[str, TypedTable]) -> list[Note]:
+    return [
         Note(f"Table {name}: {note.message}", warning=note.warning)
         for name, table in tables.items()
         for note in table.profile.notes
     ]
-    return replace(profile, tables=summaries, notes=(*notes, *profile.notes))
 
 
-def summary_of(name: str, table: TypedTable, time: str | None) -> TableSummary:
+def summaries_of(experiment: Experiment, tables: Mapping[str, TypedTable]) -> tuple[TableSummary, ...]:
+    return tuple(_summary(name, table, experiment.tables[name].time) for name, table in tables.items())
+
+
+def _summary(name: str, table: TypedTable, time: str | None) -> TableSummary:
     profile = table.profile
-    return TableSummary(
+    summary = TableSummary(
         name, profile.origin, profile.fingerprint, profile.n_rows, profile.columns, profile.before_query
     )
+    times = fitting_names(time, profile.by_name) if time else []
+    if not times or profile.by_name[times[0]].missing == profile.n_rows:
+        return summary
+    rows = rows_by_day(table, times[0])
+    return replace(summary, days=tuple(rows.index.tolist()), rows_by_day=tuple(rows.tolist()))

@@ -19,6 +19,7 @@ from foldwise.core.finding import Finding
 from foldwise.core.table import Table
 from foldwise.forecasts import forecast
 from foldwise.reading.sources import open_table
+from foldwise.reading.table_sources import TableSources
 from foldwise.report_file import refuse_to_overwrite, write_report
 from foldwise.results.given_tables import Source, path_or_frame
 from foldwise.results.out_of_fold import sampled
@@ -37,12 +38,14 @@ class Result(result.Result):
         labels: pd.Index | None = None,
         registry: dict[str, Any] | None = None,
         history: Callable[[], AbstractContextManager[Table]] | None = None,
+        tables: TableSources | None = None,
     ) -> None:
         super().__init__(evidence, findings)
         self._out_of_fold, self._labels = out_of_fold or partial(sampled, evidence), labels
         # Of a stored result: its name, version and run_id, and whether it was the champion when loaded.
         self.registry = registry
         self._history = history
+        self._tables = tables or TableSources.of(evidence)
 
     @property
     def version(self) -> int | None:
@@ -75,7 +78,7 @@ class Result(result.Result):
         New levels, and rows unlike the training rows, give warnings.
         """
         source = path_or_frame(rows)
-        scorer = Scorer(self.evidence, self.version, adverse=adverse, reasons=reasons)
+        scorer = Scorer(self.evidence, self.version, adverse=adverse, reasons=reasons, tables=self._tables)
         with scorer.open(source, ReadOptions.parse(dict(read or {}))) as table:
             scores = pd.concat(scorer.batches(table, interval=interval, explain=explain), ignore_index=True)
             for warning in scorer.warnings(table):
@@ -88,15 +91,22 @@ class Result(result.Result):
     ) -> pd.DataFrame:
         """What `foldwise forecast` writes. `history` stands in for the source, and is read as it was."""
         self.evidence.experiment.study_kind.require("forecast", self.evidence.experiment.name)
-        experiment, plans = self.evidence.experiment, None if future is None else path_or_frame(future)
+        experiment, plans = self._tables.experiment, None if future is None else path_or_frame(future)
         if history is None and self._history:
             opened = self._history()
         elif isinstance(source := experiment.source if history is None else path_or_frame(history), str):
-            opened = open_table(experiment.changed(source=source))
+            opened = open_table(experiment.changed(source=source), None, self._tables.frames)
         else:
-            opened = open_table(experiment.changed(source=DATAFRAME), source)
+            opened = open_table(experiment.changed(source=DATAFRAME), source, self._tables.frames)
         with opened as table:
-            made = forecast(self.evidence, table, future=plans, interval=interval, version=self.version)
+            made = forecast(
+                self.evidence,
+                table,
+                future=plans,
+                interval=interval,
+                version=self.version,
+                tables=self._tables,
+            )
         for warning in made.warnings:
             warnings.warn(warning, stacklevel=2)
         return made.rows

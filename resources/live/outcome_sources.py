@@ -51,12 +51,13 @@ def training_table(
     For the use of one `version`, that is the newer of its own and the champion's, and so never the table of
     a later run that was refused.
     """
-    if experiment.source != DATAFRAME:
+    if DATAFRAME not in experiment.sources:
         return open_table(experiment)
     if version:
         candidates = [version, registry.champion(experiment.name) or version]
     else:
         candidates = registry.known_versions(experiment.name)
+        candidates = [each for each in candidates if not each.facts.as_of] or candidates
     newest = max(candidates, key=lambda candidate: candidate.number)
     return open_snapshot(registry.home.snapshot(newest.facts.snapshot))
 

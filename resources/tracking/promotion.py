@@ -47,6 +47,8 @@ def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> 
 
 
 def _objection(candidate: Version, champion: Version | None, rematch: Rematch | None) -> str | None:
+    if candidate.facts.as_of:
+        return f"It replays {candidate.facts.as_of}, and a run with `as_of` never moves the champion."
     if candidate.failed:
         return f"It failed {candidate.facts.failed_checks}."
     if champion is None:
@@ -114,6 +116,6 @@ def _crown(
     registry: Registry, version: Version, action: Action, reason: str, time: datetime | None = None
 ) -> Decision:
     decision = registry.record(version, action, reason, time)
-    # Pruning reads this, so that it spares the snapshot even when it is pointed at another MLflow store.
-    replace_text(registry.home.folder("champions") / version.name, version.facts.snapshot)
+    # Pruning reads this, so that it spares the snapshots even when it is pointed at another MLflow store.
+    replace_text(registry.home.folder("champions") / version.name, "\n".join(version.facts.snapshots))
     return decision

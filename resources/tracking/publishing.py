@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from foldwise.core.comparison import Comparison
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
+from foldwise.core.span import moment_text
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.lineage import experiment_digest
 from foldwise.resources.tracking.measures import score_of
@@ -76,4 +77,6 @@ def _facts(attempt: Attempt, result: Result, dagster_run_id: str) -> Facts:
         started=request.started,
         judged_against=attempt.load("rival", Rival).version,
         dagster_run_id=dagster_run_id,
+        tables=" ".join(f"{name}={file}" for name, file in request.tables.items()),
+        as_of=moment_text(request.experiment.as_of) if request.experiment.as_of else "",
     )

@@ -51,6 +51,19 @@ class Facts(BaseModel, frozen=True):
     # The champion that `drift` and `challenger` measured it against.
     judged_against: int | None = None
     dagster_run_id: str
+    # The snapshots that the rows were made of, as NAME=FILE with spaces between.
+    tables: str = ""
+    as_of: str = ""  # The past time that the run replayed, if it did.
+
+    @property
+    def table_snapshots(self) -> dict[str, str]:
+        """The snapshot of each further table and, if there are any, of the source."""
+        return {name: file for name, _, file in (entry.partition("=") for entry in self.tables.split())}
+
+    @property
+    def snapshots(self) -> list[str]:
+        """Every snapshot that the version relies on."""
+        return [self.snapshot, *self.table_snapshots.values()]
 
 
 @dataclass(frozen=True)

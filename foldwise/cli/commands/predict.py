@@ -34,6 +34,7 @@ def predict(
     with progress_bar("Reading") as progress:
         load("foldwise.resources.scorer", *MLFLOW)
         from foldwise.core.experiment import Scoring
+        from foldwise.pipelines.project import Project
         from foldwise.resources.scorer import score
         from foldwise.resources.tracking.registry import Registry
 
@@ -49,6 +50,7 @@ def predict(
             adverse=adverse,
             reasons=reasons,
             log=log,
+            current=Project.here().experiment(name),
             progress=progress,
         )
     sentence = f"Scored {scored.rows:,} rows with {name} version {found.number}, into {out}"

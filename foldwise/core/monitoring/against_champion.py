@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from foldwise.core.evidence.champion_comparison import Drift, Duel, Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
-from foldwise.core.monitoring import drift, forecasts
+from foldwise.core.monitoring import drift, forecasts, table_changes
 from foldwise.core.monitoring.challenger import IncomparableError, duel, migration
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.study_kind import FORECAST, ROWS
@@ -51,6 +51,8 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
     contest = _contest_between(old, new)
     try:
         found = contest.drift(champion, new)
+        # A table that is at fault comes first, since it explains what has happened to the rows.
+        found = replace(found, changes=(*table_changes.against_champion(old, new), *found.changes))
         succession = replace(succession, drift=found, added=_added_features(old, new, found))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"

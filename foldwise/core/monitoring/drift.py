@@ -146,7 +146,7 @@ def _modelled(evidence: Evidence) -> dict[str, str]:
 
 
 def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
-    same_query = old.experiment.query == new.experiment.query
+    same_query = old.experiment.definition == new.experiment.definition
 
     counts = [("rows", old.profile.n_rows, new.profile.n_rows)]
     if same_target and not old.experiment.differing(new.experiment, ("target", "missing", "time")):
@@ -164,7 +164,7 @@ def _columns(old: Evidence, new: Evidence) -> Iterator[Change]:
         if _is_left_out(name, used[name], new):
             continue
         if name not in now:
-            asked = old.experiment.query != new.experiment.query
+            asked = old.experiment.definition != new.experiment.definition
             yield Change(name, f"{name} is gone from the {'query' if asked else 'source'}", broken=not asked)
         elif change := _altered(before[name], now[name], old, new):
             yield change

@@ -61,9 +61,9 @@ def drift(old: Evidence, new: Evidence) -> Drift:
         return Drift((Change(None, "only one of the two is a forecast"),), ())
     before = Extent.of_training(old)
     now = Extent.of_training(new)
-    same_query = not old.experiment.differing(new.experiment, ("query", "period"))
+    same_query = not old.experiment.differing(new.experiment, ("definition", "period"))
     changes = list(_fewer(before, now, same_query))
-    asked = old.experiment.differing(new.experiment, ("query", "period", "known", "features", "exclude"))
+    asked = old.experiment.differing(new.experiment, ("definition", "period", "known", "features", "exclude"))
     for name, role in old.roles.items():
         if role.name == "feature" and not asked and new.roles.get(name) != role:
             changes.append(Change(name, f"{name} is gone from the source, or no longer usable", broken=True))

@@ -4,9 +4,9 @@ from foldwise.core.evidence.evidence import Evidence
 
 
 def is_redefined(name: str, old: Evidence, new: Evidence) -> bool:
-    """Return whether `query` has changed, and derives this column now or did so for the champion."""
+    """Return whether a query or the label has changed, and this column is derived now or was before."""
     is_derived = any(evidence.profile.by_name[name].made_from for evidence in (old, new))
-    return is_derived and old.experiment.query != new.experiment.query
+    return is_derived and old.experiment.definition != new.experiment.definition
 
 
 def inputs_kept_their_size(name: str, old: Evidence, new: Evidence, factor: float) -> bool:

@@ -62,6 +62,13 @@ def extent_of(table: Table, time: str) -> Extent:
     )
 
 
+def rows_by_day(table: Table, time: str) -> pd.Series:
+    """Return each day's number of rows, stray dates aside, indexed by days since 1970, ascending."""
+    counts = _by_day(table, time)["size"]
+    start, stop = _without_strays(counts.index.to_numpy(), counts.to_numpy())
+    return counts.iloc[start:stop]
+
+
 def _by_day(table: Table, time: str) -> pd.DataFrame:
     """Return the `size`, `min` and `max` of each day's times, indexed by days since 1970, ascending."""
     parts = []

@@ -4,17 +4,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from foldwise.core.errors import InputError
-from foldwise.core.table import Column, Note
+from foldwise.core.table import SOURCE, Column, Note
 from foldwise.reading.engine import sql_names
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
+from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.filters import Role
 from foldwise.reading.sql.lineage import matches
 from foldwise.reading.sql.needs import Extent
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
-from foldwise.reading.sql.queries import Query, QueryError, nodes, run_query
+from foldwise.reading.sql.queries import Query, QueryError, nodes
 from foldwise.reading.sql.row_order import order_as_source
+from foldwise.reading.sql.scans import Joinable, further, further_columns, reads_source
 from foldwise.reading.sql.scoring_query import (
     ScoringQuery,
     depends_on_other_rows,
@@ -49,6 +51,11 @@ class Derivation:
         return next((column.whole_row for column in self.trained if column.whole_row), ())
 
     @property
+    def joinable(self) -> Joinable:
+        """The columns that the source and the query's further tables had. Empty if it names none."""
+        return dict(next((column.joinable for column in (*self.trained, *self.optional)), ()))
+
+    @property
     def source_names(self) -> dict[str, str]:
         """The columns that the training source is known to have had, by their names in lower case."""
         made = {name for name, _ in self.query.definitions}
@@ -68,21 +75,43 @@ class Derivation:
         """Return the scoring query for a table with these columns."""
         lost = self._lost(present)
         wanted = [column.name for column in self.trained]
-        wanted += [column.name for column in self.optional if column.name.lower() not in lost]
-        return for_scoring(self.query, wanted, present, self.target, self.needs_target, final_filters)
+        optional = [column.name for column in self.optional if column.name.lower() not in lost]
+
+        def plan_for(names: Sequence[str]) -> ScoringQuery:
+            return for_scoring(
+                self.query, names, present, self.target, self.needs_target, final_filters, self.joinable
+            )
+
+        # A row without an outcome is worth more with a score than a column from the table of outcomes is.
+        of_outcomes = {
+            name for name, columns in further(self.joinable).items() if self.outcome & lowered(columns)
+        }
+        if spared := of_outcomes and of_outcomes.difference(plan_for(wanted).tables):
+            optional = [name for name in optional if spared.isdisjoint(plan_for([*wanted, name]).tables)]
+        return plan_for([*wanted, *optional])
+
+    def tables(self) -> tuple[str, ...]:
+        """Return the further tables that scoring reads."""
+        return self.plan(self.joinable[SOURCE]).tables if self.joinable else ()
 
     def keeps_rows(self) -> bool:
-        """Return whether a result with as many rows as the table has the table's rows, in its order."""
-        query = self.plan(list(self.source_names.values())).query
-        if any(node.get("type") in ("JOIN", "SET_OPERATION_NODE") for node in nodes(query.tree)):
+        """Return whether a result with as many rows as the table has the table's rows, in its order.
+
+        A join to further tables is taken to repeat no row, since running it shows whether it does.
+        """
+        plan = self.plan(list(self.source_names.values()))
+        query = plan.query
+        joins = [node for node in nodes(query.tree) if node.get("type") == "JOIN"]
+        is_stacked = any(node.get("type") == "SET_OPERATION_NODE" for node in nodes(query.tree))
+        if is_stacked or any(not plan.tables or reads_source(join["right"], query) for join in joins):
             return False
-        return not depends_on_other_rows(query) or order_as_source(query.root)
+        return not (joins or depends_on_other_rows(query)) or order_as_source(query.root)
 
     def _lost(self, present: Collection[str]) -> set[str]:
         """Return the source's columns that are not present, and all that the query makes of them."""
         absent = self.source_names.keys() - lowered(present)
         if not self._knows_inputs:
-            absent |= set(unavailable(self.query, present).values())
+            absent |= set(unavailable(self.query, {*present, *further_columns(self.joinable)}).values())
         return set(made_of(self.query, absent))
 
     def required(self, plan: ScoringQuery) -> list[str]:
@@ -97,6 +126,12 @@ class Derivation:
             if name != in_sql and plan.reads & lowered([name, in_sql])
         }
         names += [name for name in self.whole_row if name.lower() in twins]
+        # A further table's x is x_1 only beside the source's.
+        numbered = lowered(
+            column.name.rpartition("_")[0] for column in self.trained if column.name[-1:].isdigit()
+        )
+        shared = numbered & further_columns(self.joinable)
+        names += [name for name in self.joinable.get(SOURCE, ()) if name.lower() in shared]
         if plan.extent != Extent.NAMED:
             patterns = [star["expr"] for star in columns_by_pattern(plan.query.tree)] or [None]
             spare = self.outcome if self.needs_target is False else ()
@@ -111,11 +146,12 @@ class Derivation:
         """Return the table without the results of an earlier run, which would shadow the query's own."""
         made = {name for name, _ in self.query.definitions}
         stale = made - (self.source_names.keys() if self._knows_inputs else self.query.computes_with)
+        stale |= further_columns(self.joinable) - lowered(self.joinable.get(SOURCE, ()))
         return _with_columns(source, (c for c in source.profile.columns if c.name.lower() not in stale))
 
     def refuse_without_target(self, plan: ScoringQuery, known: Collection[str], origin: str) -> None:
         """Raise if the plan picks or compares rows by the target, which is not among the `known` columns."""
-        if not self.outcome or self.outcome & lowered(known):
+        if not self.outcome or self.outcome & (lowered(known) | further_columns(self.joinable)):
             return
         for kept in plan.kept:
             if kept.columns & self.outcome:
@@ -134,23 +170,33 @@ class Derivation:
             )
 
     def run(
-        self, plan: ScoringQuery, source: TypedTable, wanted: Mapping[str, Wanted], spool: Spool
+        self,
+        plan: ScoringQuery,
+        source: TypedTable,
+        wanted: Mapping[str, Wanted],
+        spool: Spool,
+        tables: Mapping[str, TypedTable] = {},
     ) -> TypedTable:
         """Return the plan's columns, in the source's order where its rows are the source's."""
         try:
-            return self._run(plan, source, wanted, spool)
+            return self._run(plan, source, wanted, spool, tables)
         except QueryError as error:
             # A filter may be there to guard an expression, as `WHERE area > 0` guards `ln(area)`.
             guarded = self.plan([column.name for column in source.profile.columns], Role.SHAPES)
             if guarded.kept == plan.kept:
                 raise
             try:
-                return self._run(guarded, source, wanted, spool)
+                return self._run(guarded, source, wanted, spool, tables)
             except InputError:
                 raise error from None
 
     def _run(
-        self, plan: ScoringQuery, source: TypedTable, wanted: Mapping[str, Wanted], spool: Spool
+        self,
+        plan: ScoringQuery,
+        source: TypedTable,
+        wanted: Mapping[str, Wanted],
+        spool: Spool,
+        tables: Mapping[str, TypedTable],
     ) -> TypedTable:
         origin = source.profile.origin
         n_rows = source.profile.n_rows
@@ -169,8 +215,8 @@ class Derivation:
         remedy = (
             f"Its {plan.kept_in_words} must apply as in training." if plan.kept else "It joins none of them."
         )
-        table = run_query(query, source, spool, wanted, scoring=True, if_empty=remedy)
-        table = with_passed_clocks(table, query, source, spool)
+        table = run_query(query, source, spool, wanted, tables=tables, scoring=True, if_empty=remedy)
+        table = with_passed_clocks(table, query, source, spool, tables)
 
         dropped = self._lost(present) - lowered(column.name for column in self.trained)
         table = _with_columns(table, (c for c in table.profile.columns if c.name.lower() not in dropped))

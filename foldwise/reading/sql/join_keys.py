@@ -10,7 +10,8 @@ from foldwise.core.table import Column
 from foldwise.reading.parsing.conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
-from foldwise.reading.sql.queries import Query, levels_of
+from foldwise.reading.sql.execution import levels_of
+from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.syntax import lowered
 
 EQUALITIES = ("COMPARE_EQUAL", "COMPARE_NOT_DISTINCT_FROM")

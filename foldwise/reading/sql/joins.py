@@ -18,7 +18,7 @@ from foldwise.reading.sql.syntax import (
     table_alias,
 )
 
-# Returns the query behind a subquery or a CTE's name, and None for any other table.
+# Returns the query behind a subquery, a CTE's name or a further table's, and None for any other table.
 Definition = Callable[[Node], Node | None]
 
 
@@ -59,7 +59,46 @@ def _is_summary(table: Node, definition: Definition) -> bool:
     select = first_select(query)
     is_distinct = any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in select["modifiers"])
     is_constant = select["from_table"]["type"] in ("TABLE_FUNCTION", "EXPRESSION_LIST", "EMPTY")
-    return groups_rows(select) or is_constant or (is_distinct and column_names(select) is not None)
+    is_summary = groups_rows(select) or is_constant or (is_distinct and column_names(select) is not None)
+    return is_summary or is_apart_from_source(table, definition)
+
+
+def is_apart_from_source(table: Node, definition: Definition) -> bool:
+    """Return whether the table is made of further tables and constants alone."""
+    followed: set[int] = set()
+    waiting = [table]
+    while waiting:
+        for scan in (node for node in nodes(waiting.pop()) if node.get("type") == "BASE_TABLE"):
+            query = definition(scan)
+            if query is None:
+                return False
+            if id(query) not in followed:
+                followed.add(id(query))
+                waiting.append(query)
+    return True
+
+
+def partner_columns(table: Node, definition: Definition) -> frozenset[str] | None:
+    """Return at least the columns of a table that is apart from the source, or None for any other."""
+    query = definition(table)
+    if query is None or not is_apart_from_source(table, definition):
+        return None
+    names = set(lowered(table.get("column_name_alias", ())))
+    followed: set[int] = set()
+    waiting = [query]
+    while waiting:
+        query = waiting.pop()
+        followed.add(id(query))
+        if known := column_names(query):
+            names.update(known)
+            continue
+        # A star may pass on any name that is read or given beneath it.
+        for node in nodes(query):
+            names.update(lowered([node.get("alias") or "", *node.get("column_name_alias", ())]))
+            names.update(lowered(entry["value"] for entry in node.get("rename_list", ())))
+            inner = definition(node) if node.get("type") == "BASE_TABLE" else None
+            waiting += [inner] if inner and id(inner) not in followed else []
+    return frozenset(names - {""})
 
 
 def _is_lookup(table: Node, join: Node, definition: Definition) -> bool:
@@ -84,6 +123,7 @@ def _reads(condition: Node, side: Node, join: Node, select: Node, definition: De
             return True
         query = definition(table)
         names = table.get("column_name_alias") or (query and column_names(query))
+        names = names or partner_columns(table, definition)
         if bare & (lowered(names) | aliases) if names else bare:
             return True
     return False

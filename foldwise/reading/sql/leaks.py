@@ -5,7 +5,7 @@ or joins in a way that says nothing of order, the other rows may all be earlier,
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from foldwise.core.data.roles import fitting_names
@@ -28,11 +28,14 @@ SIGNS = {
 }
 
 
-def with_leaks(result: Profile, query: Query, source: Profile, target: str) -> Profile:
+def with_leaks(
+    result: Profile, query: Query, source: Profile, target: str, tables: Mapping[str, Profile] = {}
+) -> Profile:
     """The profile of the query's result, with a `leak` on each column that has one."""
     names, inputs = ([column.name for column in each.columns] for each in (result, source))
+    joined = {name: sql_names(list(table.by_name)) for name, table in tables.items()}
     try:
-        lineage = Lineage(query.tree, sql_names(inputs))
+        lineage = Lineage(query.tree, sql_names(inputs), joined)
     except (TooIntricateError, RecursionError):
         message = (
             f"The query is nested too deeply, or reads the source over {MOST_SCANS} times, so it was not "
@@ -45,7 +48,8 @@ def with_leaks(result: Profile, query: Query, source: Profile, target: str) -> P
         values = {name: each.value for name, each in zip(names, lineage.outputs, strict=True)}
     if len(targets := fitting_names(target, values)) != 1:
         return result
-    numeric = {key for key, each in zip(lineage.names, source.columns, strict=True) if each.kind == "numeric"}
+    read = [column for table in (source, *tables.values()) for column in table.columns]
+    numeric = {key for key, each in zip(lineage.names, read, strict=True) if each.kind == "numeric"}
     outcome = _Outcome(lineage, targets[0], values.pop(targets[0]), numeric)
     columns = (
         replace(c, leak=outcome.leak(values[c.name])) if c.name in values else c for c in result.columns

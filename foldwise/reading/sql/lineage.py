@@ -72,10 +72,17 @@ class Scope:
 class Lineage:
     """`outputs` has the query's columns, and `conditions` all that filters or joins their rows."""
 
-    def __init__(self, tree: Node, columns: Sequence[str]) -> None:
+    def __init__(self, tree: Node, columns: Sequence[str], tables: Mapping[str, Sequence[str]] = {}) -> None:
+        """`columns` are the source's, and `tables` has those of each further table."""
         self._scans = count()
         self._keys: dict[Any, int] = defaultdict(count().__next__)
-        self.names = {self._keys["column", name]: name for name in columns}  # The source's columns, by key.
+        self._tables = {
+            table.lower(): {self._keys["column", table, name]: name for name in names}
+            for table, names in {"source": columns, **tables}.items()
+        }
+        # By their keys: the columns of all tables, with the source's first, and the table of each later one.
+        self.names = {key: name for names in self._tables.values() for key, name in names.items()}
+        self.further_tables = {key: table for table in tables for key in self._tables[table.lower()]}
         # The source's columns in each expression that holds no window.
         self.plain: dict[int, frozenset[int]] = {key: frozenset([key]) for key in self.names}
         self.conditions: list[Condition] = []
@@ -129,10 +136,11 @@ class Lineage:
         elif name in scope.tables:
             cte, where = scope.tables[name]
             fields = _renamed(self._query(cte["query_node"], where), cte["aliases"])
-        elif name == "source":
+        elif name in self._tables:
             if (scan := next(self._scans)) == MOST_SCANS:
                 raise TooIntricateError
-            fields = [Field("", each, Value(key, {(key, scan): Reach()})) for key, each in self.names.items()]
+            columns = self._tables[name].items()
+            fields = [Field("", each, Value(key, {(key, scan): Reach()})) for key, each in columns]
         table = (node["alias"] or name).lower()
         return [each._replace(table=table) for each in _renamed(fields, node.get("column_name_alias", ()))]
 

@@ -16,6 +16,7 @@ from foldwise.reading.parsing.offsets import OffsetsAsColumns, with_offsets
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Chunk, Spool, in_runs
 from foldwise.reading.sql.queries import Query, nodes
+from foldwise.reading.sql.row_order import in_source_order
 from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
 RUN = 2**16
@@ -101,7 +102,7 @@ def _through_query(
     That is kept apart from the first run, since a DISTINCT or a COLUMNS would see the offsets too. It gives
     None unless it repeats the first run's times exactly.
     """
-    carrying = _carrying_offsets(query, origins)
+    carrying = _carrying_offsets(in_source_order(query) if tables else query, origins)
     sql = f"SELECT {quoted(name)}, {quoted(offset_column(name))} FROM ({carrying})"
     times: list[Chunk] = []
     offsets: list[Chunk] = []

@@ -1,29 +1,14 @@
-"""Runs an experiment's `query`: one SELECT over `source` and the further tables, and nothing else."""
+"""An experiment's `query` as DuckDB parses it, and what it names."""
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
-import duckdb
-
-from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError
-from foldwise.core.experiment import ReadOptions
-from foldwise.core.table import Column, Note
-from foldwise.reading.arrays import TEXT
-from foldwise.reading.engine import ARROW_TYPES, as_source, connected, sql_names
-from foldwise.reading.formats.databases import add_result
-from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.typed_table import TypedTable, typed
-from foldwise.reading.raw_table import RawTable
-from foldwise.reading.spool import Spool
+from foldwise.reading.engine import connected
 
-# What only the source's cells show of a column, and scoring needs.
-HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes", "spellings")
-
-MOST_LEVELS_STORED = 100
 # DuckDB lists these as macros, though each stands for an aggregate.
 AGGREGATE_MACROS = frozenset(
     {"geomean", "geometric_mean", "wavg", "weighted_avg", "variant_group_array"}
@@ -156,93 +141,3 @@ def _compares(node: Node) -> bool:
         or any(key["class"] == "CONSTANT" for key in node.get("group_expressions", ()))
         or any(modifier["type"] == "DISTINCT_MODIFIER" for modifier in node.get("modifiers", ()))
     )
-
-
-def run_query(
-    query: Query,
-    source: TypedTable,
-    spool: Spool,
-    wanted: Mapping[str, Wanted],
-    *,
-    tables: Mapping[str, TypedTable] = {},
-    scoring: bool = False,
-    if_empty: str = "Loosen its filter.",
-) -> TypedTable:
-    """Return the query's result. `if_empty` ends the message for a result that has no rows.
-
-    A column that the query passes on keeps its kind. One that it makes has the kind of its SQL type.
-    """
-    before = {column.name: column for column in source.profile.columns}
-    computes_with = query.computes_with
-    inputs = [column for name, column in before.items() if name.lower() in computes_with]
-    for column in inputs:
-        if column.doubt:
-            raise InputError(column.doubt)
-    if not scoring:
-        inputs = [with_levels(column, source) for column in inputs]
-    raw = _result(query, source, query.among(tables), spool)
-    if not raw.n_rows:
-        given = source.profile
-        raise InputError(f"{given.origin}: the query leaves none of the {given.n_rows:,} rows. {if_empty}")
-    made = {name for name, _ in query.definitions}
-    passed = {
-        name: before[name]
-        for name, chunks in raw.columns.items()
-        if name in before and name.lower() not in made and chunks[0]().type == ARROW_TYPES[before[name].kind]
-    }
-    asked = {name: Wanted(words=chunks[0]().type == TEXT) for name, chunks in raw.columns.items()}
-    asked |= {name: Wanted(old.kind, trained=old, exact=True) for name, old in passed.items()}
-    asked |= {found: how for name, how in wanted.items() for found in fitting_names(name, asked)}
-    result = typed(raw, asked, ReadOptions(), scoring=scoring)
-
-    def described(column: Column) -> Column:
-        if old := passed.get(column.name):
-            return replace(column, **{key: getattr(old, key) for key in HOW_IT_WAS_WRITTEN})
-        return replace(
-            column, made_from=tuple((part.name, part.kind) for part in inputs), parts=tuple(inputs)
-        )
-
-    relevant = {None, *passed, *(column.name for column in inputs)}
-    notes = (
-        *(note for note in source.profile.notes if note.column in relevant and note not in source.advice),
-        Note(f"The query made {raw.n_rows:,} rows from the source's {source.profile.n_rows:,}."),
-        *result.profile.notes,
-    )
-    columns = tuple(map(described, result.profile.columns))
-    return replace(
-        result, profile=replace(result.profile, origin=source.profile.origin, columns=columns, notes=notes)
-    )
-
-
-def with_levels(column: Column, table: TypedTable) -> Column:
-    """Return a category that has few levels with them, so that scoring can spell them as training did."""
-    has_few = column.kind == "category" and column.distinct <= MOST_LEVELS_STORED
-    return replace(column, levels=levels_of(column, table) if has_few else ())
-
-
-def levels_of(column: Column, table: TypedTable) -> tuple[str, ...]:
-    chunks = table.chunks[column.name]
-    return tuple(sorted({level for chunk in chunks for level in chunk().drop_null().unique().to_pylist()}))
-
-
-def _result(query: Query, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool) -> RawTable:
-    origin, columns = source.profile.origin, source.profile.columns
-    raw = RawTable(f"{origin}, after the query", spool)
-    with as_source(source, tables) as database:
-        try:
-            database.execute("SELECT setseed(0)").fetchall()
-            add_result(database, query.sql, raw)
-        except duckdb.PermissionException:
-            raise InputError(
-                f"{origin}: the query may read only the table called source, and no file."
-            ) from None
-        except (duckdb.Error, OSError, OverflowError) as error:
-            cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-            raise QueryError(
-                f"{origin}: the query failed. {cause:.400} (The table is called source. "
-                "Put a column's name in \"double quotes\" and text in 'single quotes'.)"
-            ) from None
-    names = [column.name for column in columns]
-    own_names = dict(zip(sql_names(names), names, strict=True))
-    raw.columns = {own_names.get(name, name): chunks for name, chunks in raw.columns.items()}
-    return raw

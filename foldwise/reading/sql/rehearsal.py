@@ -4,7 +4,7 @@
 changes a feature depends on the data, and only the training table can show it.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import duckdb
@@ -13,26 +13,36 @@ from foldwise.core.table import Column, Profile
 from foldwise.core.wording import quoted
 from foldwise.reading.engine import as_source, sql_names
 from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.sql.execution import joinable_columns
 from foldwise.reading.sql.needs import Extent
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.scoring_query import for_scoring, made_of, target_columns
 from foldwise.reading.sql.syntax import as_text
 
 
-def with_scoring_needs(result: Profile, query: Query, source: TypedTable, target: str | None) -> Profile:
+def with_scoring_needs(
+    result: Profile,
+    query: Query,
+    source: TypedTable,
+    target: str | None,
+    tables: Mapping[str, TypedTable] = {},
+) -> Profile:
     """Return the profile of the query's result, with `needs_target` and `whole_row` where they apply."""
     inputs = tuple(column.name for column in source.profile.columns)
+    joinable = joinable_columns(query, source, tables)
     outcome = target_columns(query, target)
     others = [column for column in result.columns if column.name.lower() not in outcome]
     of_target = made_of(query, outcome)
     # Most models use no column that is made of the target, such as its lag, so those are tried apart.
     plain = [column for column in others if column.name.lower() not in of_target]
-    findings = dict.fromkeys((column.name for column in plain), _needs_target(query, source, plain, target))
+    findings = dict.fromkeys(
+        (column.name for column in plain), _needs_target(query, source, tables, plain, target)
+    )
     if len(plain) < len(others):
-        finding = _needs_target(query, source, others, target)
+        finding = _needs_target(query, source, tables, others, target)
         findings = {column.name: findings.get(column.name, finding) for column in others}
 
-    plan = for_scoring(query, [column.name for column in others], inputs, target)
+    plan = for_scoring(query, [column.name for column in others], inputs, target, joinable=joinable)
     # The order of columns also decides which of x and X the query knows as X_2.
     is_named = plan.extent == Extent.NAMED and sql_names(inputs) == list(inputs)
     whole_row = () if is_named else inputs
@@ -41,19 +51,26 @@ def with_scoring_needs(result: Profile, query: Query, source: TypedTable, target
 
 
 def _needs_target(
-    query: Query, source: TypedTable, columns: Collection[Column], target: str | None
+    query: Query,
+    source: TypedTable,
+    tables: Mapping[str, TypedTable],
+    columns: Collection[Column],
+    target: str | None,
 ) -> bool | None:
     """Return whether skipping the target changes a training row's values, or None if nothing skips it."""
     if target is None or not columns:
         return None
     wanted = [column.name for column in columns]
     inputs = source.profile.columns
-    plan = for_scoring(query, wanted, [column.name for column in inputs], target, needs_target=False)
+    joinable = joinable_columns(query, source, tables)
+    plan = for_scoring(
+        query, wanted, [column.name for column in inputs], target, needs_target=False, joinable=joinable
+    )
     if not plan.skips_target and plan.extent == Extent.NAMED:
         return None
     spare = target_columns(query, target) - plan.reads
     present = [column.name for column in inputs if column.name.lower() not in spare]
-    plan = for_scoring(query, wanted, present, target, needs_target=False)
+    plan = for_scoring(query, wanted, present, target, needs_target=False, joinable=joinable)
     without_target = ", ".join(map(quoted, present))
     # Sums over other sets of rows may differ in their last digits.
     values = ", ".join(
@@ -64,7 +81,7 @@ def _needs_target(
         f"SELECT {values} FROM ({as_text(query.tree)}) EXCEPT ALL SELECT {values} FROM "
         f"(WITH source AS (SELECT {without_target} FROM source) FROM ({plan.query.sql})) LIMIT 1"
     )
-    with as_source(source) as database:
+    with as_source(source, query.among(tables)) as database:
         try:
             database.execute("SELECT setseed(0)").fetchall()
             return bool(database.execute(lost_rows).fetchall())

@@ -12,10 +12,12 @@ from functools import partial, reduce
 from operator import or_
 from typing import Any
 
+from foldwise.core.wording import quoted
 from foldwise.reading.sql.filters import Filters, Place, Role, sorted_places
-from foldwise.reading.sql.joins import chooses_partners, leading_side
+from foldwise.reading.sql.joins import Definition, chooses_partners, leading_side, partner_columns
 from foldwise.reading.sql.needs import EVERY_COLUMN, Extent, Needs, needed_places, needs_of_tables
-from foldwise.reading.sql.queries import Node, mentions
+from foldwise.reading.sql.queries import Node, Query, mentions
+from foldwise.reading.sql.scans import Joinable, further
 from foldwise.reading.sql.syntax import (
     aggregates_in,
     column_names,
@@ -32,6 +34,7 @@ from foldwise.reading.sql.syntax import (
     place_of,
     windows_in,
 )
+from foldwise.reading.sql.unused_joins import drop_unused_joins
 
 JOIN, SUBQUERY = "a join", "a subquery"
 
@@ -47,20 +50,36 @@ class Cte:
 Scope = ChainMap[str, Cte]
 
 
+def outermost_scope(joinable: Joinable) -> Scope:
+    """Return each further table as a CTE of constants, since scoring takes it whole, as training did."""
+    scope: Scope = ChainMap()
+    for name, columns in further(joinable).items():
+        select = Query.parse(f"SELECT {', '.join(f'NULL AS {quoted(column)}' for column in columns)}")
+        scope[name.lower()] = Cte({"key": name, "value": {"query_node": select.root}})
+    return scope
+
+
 class Rewriter:
     """Changes a syntax tree in place.
 
     `always` names columns that are needed wherever they stand.
     `ungrouped` and `uncompared` are columns of the target that GROUP BY and DISTINCT may do without.
+    `joined_target` are those that a further table gives, and is None if the query names no such table.
     """
 
     def __init__(
-        self, filters: Filters, always: frozenset[str], ungrouped: frozenset[str], uncompared: frozenset[str]
+        self,
+        filters: Filters,
+        always: frozenset[str],
+        ungrouped: frozenset[str],
+        uncompared: frozenset[str],
+        joined_target: frozenset[str] | None = None,
     ) -> None:
         self.filters = filters
         self._always = always
         self._ungrouped = ungrouped
         self._uncompared = uncompared
+        self._joined_target = joined_target
         self._blank = expression("NULL")
         self._count = expression("count(*)")
         self.of_source = Needs()  # All that is needed of the source.
@@ -152,8 +171,10 @@ class Rewriter:
             )
 
         definition = partial(_definition, scope)
+        if self._joined_target is not None and place.role == Role.CHOOSES:
+            self._drop_unused_joins(select, needs, late_clauses, definition)
         terms = [
-            (term, place.feeding(JOIN) if chooses_partners(term, select, definition) else place)
+            (term, place.feeding(JOIN) if self._chooses_partners(term, select, definition) else place)
             for term in conjuncts(select["where_clause"])
         ]
         select["where_clause"] = self.filters.condition("WHERE", terms)
@@ -163,6 +184,21 @@ class Rewriter:
         self._blank_items(select, needed_places(select, needs, clauses))
         self._subqueries([select["select_list"], clauses], scope)
         self._table(select["from_table"], needs_of_tables(select, needs, clauses), place, scope)
+
+    def _drop_unused_joins(self, select: Node, needs: Needs, clauses: Any, definition: Definition) -> None:
+        """A term that chooses the partners of a join that stays may itself read another table."""
+        trial = copy.deepcopy(select | {"cte_map": {"map": []}})
+        columns_of = partial(partner_columns, definition=definition)
+        drop_unused_joins(trial, needs, clauses, columns_of)
+        terms = conjuncts(select["where_clause"])
+        staying = [term for term in terms if self._chooses_partners(term, trial, definition)]
+        drop_unused_joins(select, needs, [clauses, staying], columns_of)
+
+    def _chooses_partners(self, term: Node, select: Node, definition: Definition) -> bool:
+        """A condition on a joined target is there to find the rows that can be trained on."""
+        if self._joined_target and _reads_only(term, self._joined_target):
+            return False
+        return chooses_partners(term, select, definition)
 
     def _is_distinct(self, query: Node, place: Place) -> bool:
         """Return whether the query compares whole rows, and the number of rows that are left matters."""

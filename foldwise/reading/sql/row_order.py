@@ -1,9 +1,18 @@
 """Keeps a query's rows in the source's order, which windows and joins would otherwise change."""
 
+import copy
 from collections import Counter
 
-from foldwise.reading.sql.queries import Node, nodes
-from foldwise.reading.sql.syntax import columns_by_pattern, expression, groups_rows, table_alias
+from foldwise.reading.sql.queries import Node, Query, nodes
+from foldwise.reading.sql.syntax import as_text, columns_by_pattern, expression, groups_rows, table_alias
+
+ROW_NUMBER = "foldwise_row_"  # How the names of the columns that carry it begin.
+
+
+def in_source_order(query: Query) -> Query:
+    """Return a query whose rows, and so whose folds, do not depend on how DuckDB chooses to join them."""
+    tree = copy.deepcopy(query.tree)
+    return Query(as_text(tree), tree) if order_as_source(tree["statements"][0]["node"]) else query
 
 
 def order_as_source(root: Node) -> bool:
@@ -22,7 +31,7 @@ def order_as_source(root: Node) -> bool:
             order = {"type": "ORDER_DEFAULT", "null_order": "ORDER_DEFAULT", "expression": number}
             root["modifiers"] = [{"type": "ORDER_MODIFIER", "orders": [order]}]
         else:
-            column = f"foldwise_row_{depth}"
+            column = f"{ROW_NUMBER}{depth}"
             select["select_list"].append(number | {"alias": column})
     return True
 

@@ -4,8 +4,7 @@ It gives each row the values that training gave it, and reads no more columns th
 """
 
 import re
-from collections import ChainMap
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from foldwise.core.wording import listing
@@ -13,7 +12,8 @@ from foldwise.reading.engine import sql_names
 from foldwise.reading.sql.filters import Filters, KeptFilter, Place, Role
 from foldwise.reading.sql.needs import Extent, Needs
 from foldwise.reading.sql.queries import Node, Query, mentions, nodes
-from foldwise.reading.sql.rewriting import Rewriter
+from foldwise.reading.sql.rewriting import Rewriter, outermost_scope
+from foldwise.reading.sql.scans import further, further_columns, reads_source
 from foldwise.reading.sql.syntax import as_text, groups_rows, lowered, windows_in
 
 
@@ -27,6 +27,7 @@ class ScoringQuery:
     keyed_by: frozenset[str]  # The names that a DISTINCT or a GROUP BY cannot do without.
     # Whether it has left the target out of a filter, a GROUP BY or a DISTINCT that feeds other values.
     skips_target: bool
+    tables: tuple[str, ...] = ()  # The further tables that it still reads.
 
     @property
     def kept_in_words(self) -> str:
@@ -41,6 +42,7 @@ def for_scoring(
     target: str | None = None,
     needs_target: bool | None = None,
     final_filters: Role = Role.CHOOSES,
+    joinable: Mapping[str, Sequence[str]] = {},
 ) -> ScoringQuery:
     """Return the query that makes the `wanted` columns from a source that has the `present` ones.
 
@@ -48,16 +50,20 @@ def for_scoring(
     GROUP BY does without a target that is absent, since a label is usually the same all through its group.
     """
     have = lowered(present)
+    joined = further_columns(joinable)
     outcome = target_columns(query, target)
     skipped = outcome if needs_target is False else frozenset()
     ungrouped = outcome - have if needs_target is None else skipped
-    unknown = frozenset(made_of(query, outcome | unavailable(query, have).keys()))
+    unknown = frozenset(made_of(query, outcome | unavailable(query, have | joined).keys()))
     filters = Filters(unknown, given_names(query).union(dict(query.definitions)), skipped)
-    rewriter = Rewriter(filters, _numbered_by_duckdb(query, wanted, present), ungrouped, skipped)
+    joined_target = outcome & joined.union(dict(query.definitions)) if outcome & joined else frozenset()
+    always = _numbered_by_duckdb(query, wanted, present)
+    rewriter = Rewriter(filters, always, ungrouped, skipped, joined_target if joinable else None)
 
     rewritten = Query.parse(query.sql)
-    rewriter.query(rewritten.root, Needs(lowered(wanted)), Place(final_filters), ChainMap())
-    _drop_absent_from_stars(rewritten.root, have | given_names(query))
+    rewriter.query(rewritten.root, Needs(lowered(wanted)), Place(final_filters), outermost_scope(joinable))
+    tables = rewritten.among(further(joinable))
+    _drop_absent_from_stars(rewritten.root, have | further_columns(tables) | given_names(query))
     return ScoringQuery(
         query=Query(as_text(rewritten.tree), rewritten.tree),
         kept=tuple(reversed(filters.kept)),
@@ -65,6 +71,7 @@ def for_scoring(
         extent=rewriter.of_source.extent,
         keyed_by=frozenset(rewriter.compared | (rewriter.grouped_by if needs_target else set())),
         skips_target=filters.skipped_blank_target or rewriter.skipped_key,
+        tables=tuple(tables),
     )
 
 
@@ -109,11 +116,11 @@ def unavailable(query: Query, present: Collection[str]) -> dict[str, str]:
 
 def depends_on_other_rows(query: Query) -> bool:
     """Return whether a row's values depend on the rows that come with it, as a rank or a share does."""
-    scans = [node for node in query.all_nodes if node.get("type") == "BASE_TABLE"]
+    scans = [scan for scan in query.scans if reads_source(scan, query)]
     return len({scan["table_name"].lower() for scan in scans}) < len(scans) or any(
         windows_in(node["select_list"]) or groups_rows(node) or node["from_table"]["type"] == "PIVOT"
         for node in query.all_nodes
-        if node.get("type") == "SELECT_NODE"
+        if node.get("type") == "SELECT_NODE" and reads_source(node["from_table"], query)
     )
 
 

@@ -14,7 +14,7 @@ from foldwise.reading.sql.syntax import groups_rows
 def sources_of_columns(
     sql: str, columns: Sequence[Column], target: str | None
 ) -> dict[str, list[str] | None]:
-    """Return the source's columns that each derived column is made from, or None if it takes other rows."""
+    """Return the source's columns behind each derived column, or None if it takes more than one row."""
     query = Query.parse(sql)
     made = dict(query.definitions)
     present = list(Derivation(query, columns, (), target).source_names.values())
@@ -27,7 +27,7 @@ def sources_of_columns(
 
 def _sources(derivation: Derivation, present: Sequence[str]) -> list[str] | None:
     plan = derivation.plan(present)
-    if depends_on_other_rows(plan.query) or plan.extent == Extent.COMPARED:
+    if plan.tables or depends_on_other_rows(plan.query) or plan.extent == Extent.COMPARED:
         return None
     joins = any(node.get("type") == "JOIN" for node in nodes(plan.query.tree))
     if joins and not order_as_source(plan.query.root):

@@ -140,8 +140,6 @@ def test_boosting_does_not_keep_growing_on_overlapping_labels():
     frame = noise.rolling(30).sum().dropna().assign(day=pd.date_range("2020-01-01", periods=1001))
     keys = {"target": "next_30_days", "time": "day", "model": "boosting", "params": {"max_iter": 100}}
 
-    with_gap, without = (
-        final_fit(frame, **keys, gap=gap).statistics["rounds"] for gap in ("30 days", None)
-    )
+    with_gap, without = (final_fit(frame, **keys, gap=gap).statistics["rounds"] for gap in ("30 days", None))
 
     assert with_gap < without / 2

@@ -1,0 +1,183 @@
+"""Finds a further table that is cut short, or that has stopped arriving.
+
+The rows that are built from it need not show that: an order that is missing only makes a count lower.
+Times are whole days since 1970.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import as_numbers
+from foldwise.core.evidence.champion_comparison import Change
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.table import TableSummary
+
+# As shares of the rows that the table had. One without a time may shrink, as the source may.
+FEWER_ROWS, BROKEN_ROWS = 0.9, 0.5
+# The past of a dated table should stay as it was.
+FEWER_EVENTS, BROKEN_EVENTS, MORE_EVENTS = 0.98, 0.9, 1.5
+# A stretch that has lost all its rows counts from this many, and from this share of the table.
+FEWEST_IN_A_HOLE, LEAST_HOLE = 20, 0.01
+# A table is silent once it has had no row for this many of its longest recent pauses, and this many days.
+PAUSES, FEWEST_SILENT_DAYS = 2, 3
+RECENT_DAYS, RECENT_PAUSES, FEWEST_PAUSES = 365, 50, 10
+TRICKLE, FEWEST_EXPECTED = 1 / 3, 100
+NEWEST = 0.999  # The quantile that stands for the newest row, so that a mistyped year does not.
+
+
+def against_champion(old: Evidence, new: Evidence) -> list[Change]:
+    """Return how the candidate's further tables fall short of the champion's."""
+    changes = []
+    for name, change in _changes(old.profile.tables, new.profile.tables, _newest_row(old), _newest_row(new)):
+        before, now = (evidence.experiment.tables[name] for evidence in (old, new))
+        if before.definition != now.definition:
+            change = replace(change, text=f"{change.text}, with other settings", broken=False)
+        changes.append(change)
+    return changes
+
+
+def since_training(evidence: Evidence, tables: Sequence[TableSummary]) -> list[str]:
+    """Return a warning for each table, as scoring has just read it, that falls short of training's."""
+    changes = _changes(evidence.profile.tables, tables, _newest_row(evidence), None)
+    return [
+        f"Against training, {change.text}. The scores rest on it, so check its export."
+        for _, change in changes
+    ]
+
+
+def _changes(
+    old: Sequence[TableSummary], new: Sequence[TableSummary], old_row: float | None, new_row: float | None
+) -> Iterator[tuple[str, Change]]:
+    """Yield each table's first fault. `old_row` and `new_row` are the times of the newest training rows."""
+    earlier = {table.name: table for table in old}
+    old_clock = _clock(old, old_row)
+    new_clock = _clock(new, new_row)
+    for now in new:
+        before = earlier.get(now.name)
+        if before is None:
+            continue
+        if before.days and now.days:
+            silence = _silence(before, now, (old_clock, new_clock), (old_row, new_row))
+            found = [_hole(before, now), _other_past(before, now), silence, _trickle(before, now)]
+        else:
+            found = [_fewer_rows(before, now)]
+        if faults := list(filter(None, found)):
+            fault = max(faults, key=lambda change: change.broken)
+            yield now.name, replace(fault, text=f"the table {now.name} {fault.text}")
+
+
+def _newest_row(evidence: Evidence) -> float | None:
+    times = evidence.sample.frame.get(evidence.experiment.time)
+    if times is None or times.dtype.kind != "M" or times.isna().all():
+        return None
+    return float(np.nanquantile(as_numbers(times), NEWEST, method="lower"))
+
+
+def _clock(tables: Sequence[TableSummary], newest_row: float | None) -> float:
+    """Return the latest time that any of the data reach."""
+    ends = [table.days[-1] for table in tables if table.days]
+    return max([*ends, -np.inf if newest_row is None else newest_row])
+
+
+def _by_day(table: TableSummary) -> pd.Series:
+    return pd.Series(table.rows_by_day, table.days)
+
+
+def _date(day: float) -> str:
+    return str(np.datetime64(int(day), "D"))
+
+
+def _fewer_rows(before: TableSummary, now: TableSummary) -> Change | None:
+    if now.n_rows >= FEWER_ROWS * before.n_rows:
+        return None
+    text = f"has {now.n_rows:,} rows, and had {before.n_rows:,}"
+    return Change(None, text, broken=now.n_rows < BROKEN_ROWS * before.n_rows)
+
+
+def _shared_past(before: TableSummary, now: TableSummary) -> pd.Series:
+    """Return the earlier table's rows by day, over the days that the later one should still hold.
+
+    An export may drop as much of its start as it gains at its end, give or take a month.
+    """
+    advance = now.days[-1] - before.days[-1]
+    allowed = advance + 31 if advance > 0 else 0
+    return _by_day(before).loc[min(now.days[0], before.days[0] + allowed) :]
+
+
+def _hole(before: TableSummary, now: TableSummary) -> Change | None:
+    """Return a Change for the largest stretch, at either end or between, that has lost all its rows."""
+    past = _shared_past(before, now)
+    lost = past[~past.index.isin(now.days)]
+    if lost.empty:
+        return None
+    stretches = lost.groupby(np.searchsorted(now.days, lost.index))
+    hole = stretches.get_group(stretches.sum().idxmax())
+    if hole.sum() < max(FEWEST_IN_A_HOLE, LEAST_HOLE * before.n_rows):
+        return None
+    text = f"has no rows from {_date(hole.index[0])} to {_date(hole.index[-1])}, where it had {hole.sum():,}"
+    return Change(None, text, broken=True)
+
+
+def _other_past(before: TableSummary, now: TableSummary) -> Change | None:
+    # The earlier table's last day may have been unfinished.
+    last = before.days[-1] - 1
+    had = _shared_past(before, now).loc[:last]
+    if had.empty:
+        return None
+    has = int(_by_day(now).loc[had.index[0] : last].sum())
+    share = has / had.sum()
+    if FEWER_EVENTS <= share < MORE_EVENTS:
+        return None
+    text = f"has {has:,} rows from {_date(had.index[0])} to {_date(last)}, where it had {had.sum():,}"
+    return Change(None, text, broken=bool(share < BROKEN_EVENTS))
+
+
+def _silence(
+    before: TableSummary,
+    now: TableSummary,
+    clocks: tuple[float, float],
+    newest_rows: tuple[float | None, float | None],
+) -> Change | None:
+    """Return a Change if the table has fallen behind the other data. Each pair is of then and of now.
+
+    It is broken once training rows are dated past its end, since their features would take no data for no
+    events. A table that had ended by the champion's rows already is no news.
+    """
+    days = np.array(before.days)
+    if len(days) <= FEWEST_PAUSES:
+        return None
+    n_recent = max(RECENT_PAUSES, np.count_nonzero(days > days[-1] - RECENT_DAYS))
+    allowed = max(FEWEST_SILENT_DAYS, PAUSES * np.diff(days)[-n_recent:].max())
+    ends = (before.days[-1], now.days[-1])
+    was_passed, is_passed = (
+        row is not None and row - end > allowed for row, end in zip(newest_rows, ends, strict=True)
+    )
+    old_lag, new_lag = (clock - end for clock, end in zip(clocks, ends, strict=True))
+    if ends[1] > ends[0]:
+        is_behind = new_lag > old_lag + allowed
+    else:
+        is_behind = new_lag > max(old_lag, allowed) and not was_passed
+    is_broken = is_passed and not was_passed
+    if not (is_behind or is_broken):
+        return None
+    text = f"has had no row since {_date(ends[1])}, though the other data go on to {_date(clocks[1])}"
+    return Change(None, text, bool(is_broken))
+
+
+def _trickle(before: TableSummary, now: TableSummary) -> Change | None:
+    """Return a Change if the new days have far fewer rows than the same weekdays had before them."""
+    first, last = before.days[-1] + 1, now.days[-1] - 1
+    shift = 7 * ((last - first) // 7 + 1)
+    if last < first:
+        return None
+    rows = _by_day(now)
+    has = int(rows.loc[first:last].sum())
+    expected = int(rows.loc[first - shift : last - shift].sum())
+    if expected < FEWEST_EXPECTED or has >= TRICKLE * expected:
+        return None
+    return Change(
+        None, f"has {has:,} rows from {_date(first)} to {_date(last)}, after {expected:,} in as long"
+    )

@@ -1,0 +1,182 @@
+"""Runs an experiment's `query`: one SELECT over `source` and the further tables, and nothing else."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import duckdb
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import ReadOptions
+from foldwise.core.table import SOURCE, Column, Note
+from foldwise.core.wording import listing
+from foldwise.reading.arrays import TEXT
+from foldwise.reading.engine import ARROW_TYPES, as_source, sql_names
+from foldwise.reading.formats.databases import add_result
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.raw_table import RawTable
+from foldwise.reading.spool import Spool
+from foldwise.reading.sql.join_counts import join_notes
+from foldwise.reading.sql.lineage import Lineage, TooIntricateError
+from foldwise.reading.sql.queries import Query, QueryError
+from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
+from foldwise.reading.sql.scans import Joinable, further, further_columns
+from foldwise.reading.sql.syntax import lowered
+
+# What only the source's cells show of a column, and scoring needs.
+HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes", "spellings")
+
+MOST_LEVELS_STORED = 100
+
+
+def joinable_columns(query: Query, source: TypedTable, tables: Mapping[str, TypedTable]) -> Joinable:
+    """Return the columns of the source and of each table that the query names. Nothing if it names none."""
+    named = query.among(tables)
+    every = {SOURCE: source, **named} if named else {}
+    return {name: tuple(table.profile.by_name) for name, table in every.items()}
+
+
+def run_query(
+    query: Query,
+    source: TypedTable,
+    spool: Spool,
+    wanted: Mapping[str, Wanted],
+    *,
+    tables: Mapping[str, TypedTable] = {},
+    scoring: bool = False,
+    if_empty: str = "Loosen its filter.",
+) -> TypedTable:
+    """Return the query's result. `if_empty` ends the message for a result that has no rows.
+
+    A column that the query passes on keeps its kind. One that it makes has the kind of its SQL type.
+    """
+    joinable = joinable_columns(query, source, tables)
+    inputs = _inputs(query, source, tables, joinable)
+    if not scoring:
+        inputs = [with_levels(column, source) for column in inputs]
+    raw, joins = _result(query, source, tables, spool)
+    if not raw.n_rows:
+        given = source.profile
+        remedy = next((note.message for note in joins if note.warning), if_empty)
+        raise InputError(f"{given.origin}: the query leaves none of the {given.n_rows:,} rows. {remedy}")
+
+    every = {SOURCE: source, **tables}
+    unchanged = {}
+    passed = set()
+    for name, (table, old_name) in _origins(query, list(raw.columns), source, joinable).items():
+        old = every[table].profile.by_name[old_name]
+        if raw.columns[name][0]().type == ARROW_TYPES[old.kind]:
+            unchanged[name] = old
+            passed |= {name} if table == SOURCE else set()
+    asked = {name: Wanted(words=chunks[0]().type == TEXT) for name, chunks in raw.columns.items()}
+    asked |= {name: Wanted(old.kind, trained=old, exact=True) for name, old in unchanged.items()}
+    asked |= {found: how for name, how in wanted.items() for found in fitting_names(name, asked)}
+    result = typed(raw, asked, ReadOptions(), scoring=scoring)
+
+    def described(column: Column) -> Column:
+        column = replace(column, joinable=tuple((name, tuple(names)) for name, names in joinable.items()))
+        old = unchanged.get(column.name)
+        if column.name in passed:
+            return replace(column, **{key: getattr(old, key) for key in HOW_IT_WAS_WRITTEN})
+        made_from = tuple((part.name, part.kind) for part in inputs)
+        return replace(
+            column, made_from=made_from, parts=tuple(inputs), doubt=old.doubt if old else column.doubt
+        )
+
+    relevant = {None, *passed, *(column.name for column in inputs)}
+    notes = (
+        *(note for note in source.profile.notes if note.column in relevant and note not in source.advice),
+        *joins,
+        Note(f"The query made {raw.n_rows:,} rows from the source's {source.profile.n_rows:,}."),
+        *result.profile.notes,
+    )
+    columns = tuple(map(described, result.profile.columns))
+    return replace(
+        result, profile=replace(result.profile, origin=source.profile.origin, columns=columns, notes=notes)
+    )
+
+
+def _inputs(
+    query: Query, source: TypedTable, tables: Mapping[str, TypedTable], joinable: Joinable
+) -> list[Column]:
+    """Return the source's columns whose values matter to the query. Raise if it may misread any table's."""
+    used = query.computes_with
+    if any(node.get("ref_type") == "NATURAL" for node in query.all_nodes):
+        used |= further_columns(joinable) & lowered(source.profile.by_name)
+    for table in (source, *query.among(tables).values()):
+        for column in table.profile.columns:
+            if column.doubt and column.name.lower() in used:
+                raise InputError(column.doubt)
+    inputs = [column for column in source.profile.columns if column.name.lower() in used]
+    # A column counts as derived by having inputs, and one from a cross join goes with the row as a whole.
+    return inputs or list(source.profile.columns if joinable else ())
+
+
+def _origins(
+    query: Query, names: Sequence[str], source: TypedTable, joinable: Joinable
+) -> dict[str, tuple[str, str]]:
+    """Return the table and the column that each of the result's columns is, if the query does not make it."""
+    made = dict(query.definitions)
+    by_name = {column: (table, column) for table, columns in further(joinable).items() for column in columns}
+    by_name |= {column: (SOURCE, column) for column in source.profile.by_name}
+    origins = {name: by_name[name] for name in names if name in by_name and name.lower() not in made}
+    if not joinable:
+        return origins
+    # A name that two tables have is the source's only if the query takes it from there.
+    keys = lowered(key for node in query.all_nodes for key in node.get("using_columns", ()))
+    with suppress(TooIntricateError, RecursionError):
+        lineage = Lineage(query.tree, joinable[SOURCE], further(joinable))
+        outputs = [output for output in lineage.outputs if not output.name.startswith(ROW_NUMBER)]
+        if len(outputs) == len(names):
+            for name, output in zip(names, outputs, strict=True):
+                key = output.value.key
+                if key in lineage.further_tables and not (name.lower() in keys and name in origins):
+                    origins[name] = (lineage.further_tables[key], lineage.names[key])
+    return origins
+
+
+def with_levels(column: Column, table: TypedTable) -> Column:
+    """Return a category that has few levels with them, so that scoring can spell them as training did."""
+    has_few = column.kind == "category" and column.distinct <= MOST_LEVELS_STORED
+    return replace(column, levels=levels_of(column, table) if has_few else ())
+
+
+def levels_of(column: Column, table: TypedTable) -> tuple[str, ...]:
+    chunks = table.chunks[column.name]
+    return tuple(sorted({level for chunk in chunks for level in chunk().drop_null().unique().to_pylist()}))
+
+
+def _result(
+    query: Query, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool
+) -> tuple[RawTable, list[Note]]:
+    """Return the query's cells, and what is to be said of its joins."""
+    origin, columns = source.profile.origin, source.profile.columns
+    raw = RawTable(f"{origin}, after the query", spool)
+    named = query.among(tables)
+    are_called = f"The tables are called {listing([SOURCE, *tables], 20)}" if tables else ""
+    with as_source(source, named) as database:
+        try:
+            database.execute("SELECT setseed(0)").fetchall()
+            add_result(database, in_source_order(query).sql if named else query.sql, raw)
+            joins = join_notes(query, list(named), database) if named else []
+        except duckdb.PermissionException:
+            raise InputError(
+                f"{origin}: the query may read only the table called source, and no file. "
+                "Name any other table under `tables`."
+            ) from None
+        except (duckdb.Error, OSError, OverflowError) as error:
+            cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+            raise QueryError(
+                f"{origin}: the query failed. {cause:.400} ({are_called or 'The table is called source'}. "
+                "Put a column's name in \"double quotes\" and text in 'single quotes'.)"
+            ) from None
+    names = [column.name for column in columns]
+    own_names = dict(zip(sql_names(names), names, strict=True))
+    raw.columns = {
+        own_names.get(name, name): chunks
+        for name, chunks in raw.columns.items()
+        if not name.startswith(ROW_NUMBER)
+    }
+    return raw, joins

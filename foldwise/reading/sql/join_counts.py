@@ -1,0 +1,195 @@
+"""Counts the rows that each join to a further table loses or repeats, and says so."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import duckdb
+
+from foldwise.core.table import Note, RepeatedRows
+from foldwise.core.wording import counted, listing, quoted
+from foldwise.reading.sql.queries import Node, Query
+from foldwise.reading.sql.scans import reads_source, tables_read
+from foldwise.reading.sql.syntax import (
+    as_text,
+    conjuncts,
+    expression_text,
+    groups_rows,
+    is_query,
+    own_nodes,
+)
+
+ROW = "foldwise_joined_row"
+MOST_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Join:
+    """One join of a query, seen from the side whose rows it extends."""
+
+    node: Node
+    leader: str  # "left" or "right".
+    partner: str  # The further tables on the other side, in words.
+    select: Node
+    ctes: Sequence[Node]  # Those that it can name, the outermost first.
+
+    @property
+    def drops_unmatched(self) -> bool:
+        return self.node["join_type"] == "INNER"
+
+    @property
+    def has_keys(self) -> bool:
+        """Whether it says itself which rows match. After a comma, only the WHERE does."""
+        return self.node["ref_type"] != "CROSS"
+
+    @property
+    def keys(self) -> list[str]:
+        """Expressions, of either side, that show what the rows are matched by."""
+        equalities = [term for term in conjuncts(self.node["condition"]) if term["type"] == "COMPARE_EQUAL"]
+        sides = [term[side] for term in equalities[:1] for side in ("left", "right")]
+        return [*map(quoted, self.node["using_columns"][:1]), *map(expression_text, sides)]
+
+
+def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyConnection) -> list[Note]:
+    """Return a note for each join to one of the `tables` that does not give each row one match."""
+    notes: list[Note] = []
+    fanned_out: set[int] = set()
+    for join in _joins(query.root, query, tables, ()):
+        # A join that reads a row of an outer query cannot be run alone.
+        with suppress(duckdb.BinderException):
+            counter = _Counter(join, database)
+            notes += _of_unmatched(join, counter)
+            n_repeated, n_added = counter.repeats()
+            if n_added:
+                notes += _of_repeats(join, counter, n_repeated, n_added, id(join.select) in fanned_out)
+                fanned_out.add(id(join.select))
+    return list(dict.fromkeys(notes))
+
+
+def _joins(part: Node, query: Query, tables: Collection[str], ctes: Sequence[Node]) -> Iterator[Join]:
+    """Yield the joins to further tables within a part of the query, in the order in which they apply."""
+    for entry in part["cte_map"]["map"]:
+        yield from _joins(entry["value"]["query_node"], query, tables, ctes)
+        ctes = [*ctes, entry]
+    own = list(own_nodes([value for key, value in part.items() if key != "cte_map"]))
+    for inner in filter(is_query, own):
+        yield from _joins(inner, query, tables, ctes)
+    for node in reversed(own):
+        if (
+            node.get("type") != "JOIN"
+            or node["join_type"] in ("SEMI", "ANTI")
+            or node["ref_type"] == "POSITIONAL"
+        ):
+            continue
+        is_source_on_right = reads_source(node["right"], query) and not reads_source(node["left"], query)
+        is_turned = node["join_type"] == "RIGHT" or (node["join_type"] == "INNER" and is_source_on_right)
+        leader, other = ("right", "left") if is_turned and node["ref_type"] != "ASOF" else ("left", "right")
+        partners = [name for name in tables if name.lower() in tables_read(node[other], query)]
+        if partners:
+            yield Join(node, leader, listing(partners), part, ctes)
+
+
+class _Counter:
+    """Runs a join alone, with a number on each row of its leading side."""
+
+    def __init__(self, join: Join, database: duckdb.DuckDBPyConnection) -> None:
+        self._join = join
+        self._database = database
+        leader = join.node[join.leader]
+        [(self.n_rows,)] = self._fetch("SELECT count(*)", leader)
+        numbering = f"FROM leader POSITIONAL JOIN (SELECT range AS {ROW} FROM range({self.n_rows}))"
+        self._numbered = Query.parse(numbering).root["from_table"] | {"left": leader}
+        self._matches = join.node | {join.leader: self._numbered, "join_type": "INNER"}
+
+    def unmatched(self) -> int:
+        [(n_matched,)] = self._fetch(f"SELECT count(DISTINCT {ROW})", self._matches)
+        return self.n_rows - n_matched
+
+    def repeats(self) -> tuple[int, int]:
+        """Return how many rows have several matches, and how many rows that adds."""
+        outer = "SELECT count(*), coalesce(sum(n - 1), 0) FROM ({})"
+        [(n_repeated, n_added)] = self._repeated("count(*) AS n", outer)
+        return n_repeated, n_added
+
+    def repeated_keys(self) -> list[object]:
+        for key in self._join.keys:
+            with suppress(duckdb.BinderException):
+                return [value for (value,) in self._repeated(f"min({key}) AS example", _EXAMPLES)]
+        return []
+
+    def unmatched_keys(self) -> list[object]:
+        other = self._join.node["right" if self._join.leader == "left" else "left"]
+        alone = self._matches | {"left": self._numbered, "right": other, "join_type": "ANTI"}
+        for key in self._join.keys:
+            with suppress(duckdb.BinderException):
+                return [value for (value,) in self._fetch(f"SELECT {key} AS example", alone, _EXAMPLES)]
+        return []
+
+    def _repeated(self, item: str, outer: str) -> list[tuple]:
+        """Return `outer` over one item of each row that has several matches which the WHERE lets through."""
+        select = f"SELECT {item} GROUP BY {ROW} HAVING count(*) > 1"
+        # The WHERE may read a table that is joined later.
+        with suppress(duckdb.BinderException):
+            return self._fetch(select, self._matches, outer, self._join.select["where_clause"])
+        return self._fetch(select, self._matches, outer)
+
+    def _fetch(self, select: str, table: Node, outer: str = "{}", where: Node | None = None) -> list[tuple]:
+        statement = Query.parse(select)
+        ctes = list({entry["key"].lower(): entry for entry in self._join.ctes}.values())
+        statement.root.update(from_table=table, where_clause=where, cte_map={"map": ctes})
+        return self._database.execute(outer.format(as_text(statement.tree))).fetchall()
+
+
+_EXAMPLES = f"SELECT DISTINCT example FROM ({{}}) ORDER BY example LIMIT {MOST_EXAMPLES}"
+
+
+def _of_unmatched(join: Join, counter: _Counter) -> Iterator[Note]:
+    n_unmatched = counter.unmatched() if join.has_keys else 0
+    if not n_unmatched:
+        return
+    found = (
+        f"The join to {join.partner} finds no match for {n_unmatched:,} of {counted(counter.n_rows, 'row')}"
+        f"{_such_as(counter.unmatched_keys())}."
+    )
+    if join.drops_unmatched:
+        yield Note(f"{found} They are left out. To keep them, write LEFT JOIN.", warning=True)
+    elif n_unmatched == counter.n_rows:
+        yield Note(
+            f"{found} All that it adds is blank. Check that both sides hold the same keys.", warning=True
+        )
+    else:
+        yield Note(f"{found} What it adds is blank for them.")
+
+
+def _of_repeats(
+    join: Join, counter: _Counter, n_repeated: int, n_added: int, follows_another: bool
+) -> Iterator[Note]:
+    """A select that groups or picks rows means its join to find several. A second such join inflates sums."""
+    select = join.select
+    picks_rows = select["qualify"] or any(each["type"] == "DISTINCT_MODIFIER" for each in select["modifiers"])
+    is_grouped = groups_rows(select)
+    if (is_grouped and not follows_another) or (picks_rows and not is_grouped):
+        return
+    found = (
+        f"The join to {join.partner} finds several matches for {n_repeated:,} of "
+        f"{counted(counter.n_rows, 'row')}{_such_as(counter.repeated_keys())}."
+    )
+    if is_grouped:
+        yield Note(
+            f"{found} An earlier join does so too, so sums and counts take a row several times. Group each "
+            "table before it is joined.",
+            warning=True,
+        )
+    else:
+        yield RepeatedRows(
+            f"{found} That adds {counted(n_added, 'row')}. If a row should have one match, remove the "
+            f"repeated keys from {join.partner}, or group it first.",
+            warning=True,
+        )
+
+
+def _such_as(keys: Sequence[object]) -> str:
+    shown = [
+        "a blank" if key is None else f"{key!r:.40}" if isinstance(key, str) else str(key) for key in keys
+    ]
+    return f", with keys such as {listing(shown)}" if shown else ""

@@ -1,0 +1,111 @@
+"""Takes out of a scoring query each join to a further table that gives nothing that is needed.
+
+The usual one fetches the target. Left in, it would drop the very rows that are to be scored, since they have
+no outcome yet.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from foldwise.reading.sql.needs import Extent, Needs, needed_places
+from foldwise.reading.sql.queries import Node, nodes
+from foldwise.reading.sql.syntax import conjuncts, joined_tables, lowered, table_alias
+
+# Returns the columns of a table in a FROM clause, if they are known and none of them is the source's.
+PartnerColumns = Callable[[Node], frozenset[str] | None]
+
+
+def drop_unused_joins(select: Node, needs: Needs, clauses: Any, partner_columns: PartnerColumns) -> None:
+    """Change a select whose filters only choose final rows. `clauses` are its others that stay."""
+    if needs.extent != Extent.NAMED or needs.places:
+        return
+    while unused := _unused_side(select, needs, clauses, partner_columns):
+        join, side = unused
+        _forget(select, join[side], partner_columns(join[side]) or frozenset(), _keys(join))
+        other = join["left" if side == "right" else "right"]
+        join.clear()
+        join.update(other)
+
+
+def _joins(table: Node) -> list[Node]:
+    """Return the joins of a FROM clause, the last first."""
+    return [table, *_joins(table["left"]), *_joins(table["right"])] if table["type"] == "JOIN" else []
+
+
+def _unused_side(
+    select: Node, needs: Needs, clauses: Any, partner_columns: PartnerColumns
+) -> tuple[Node, str] | None:
+    joins = _joins(select["from_table"])
+    if any(join["ref_type"] == "POSITIONAL" for join in joins):
+        return None
+    for join in joins:
+        for side in "right", "left":
+            table = join[side]
+            columns = partner_columns(table)
+            if columns is None:
+                continue
+            others = [each for each in joined_tables(select["from_table"]) if each is not table]
+            if all(partner_columns(each) is not None for each in others):
+                continue
+            other_joins = [each for each in joins if each is not join]
+            keys = _keys(join)
+            if not _is_read(table, columns - keys, keys, select, needs, [clauses, others], other_joins):
+                return join, side
+    return None
+
+
+def _keys(join: Node) -> frozenset[str]:
+    """Return the names that the join finds equal on both sides, so that either side can give them."""
+    keys = set(lowered(join["using_columns"]))
+    for term in conjuncts(join["condition"]):
+        if term["type"] == "COMPARE_EQUAL":
+            left, right = (term[side].get("column_names", [""])[-1].lower() for side in ("left", "right"))
+            keys |= {left} & {right}
+    return frozenset(keys)
+
+
+def _is_read(
+    table: Node,
+    columns: frozenset[str],
+    keys: frozenset[str],
+    select: Node,
+    needs: Needs,
+    clauses: Any,
+    joins: list[Node],
+) -> bool:
+    """Return whether the needed items, the clauses or the other joins may read one of these columns."""
+    alias = table_alias(table)
+    items = [select["select_list"][place] for place in needed_places(select, needs, clauses)]
+    stars = [item for item in items if item["class"] == "STAR"]
+    # DuckDB calls the second of two columns x by the name x_1.
+    stems = {name.rpartition("_")[0] for name in needs.names if name.rpartition("_")[2].isdigit()}
+    for star in stars:
+        if star["columns"] or _renames(star, columns):
+            return True
+        given = (columns | (keys & stems)) - lowered(star["exclude_list"])
+        if star["relation_name"].lower() in ("", alias) and given & (needs.names | stems):
+            return True
+    if any(join["ref_type"] == "NATURAL" or columns & lowered(join["using_columns"]) for join in joins):
+        return True
+    parts = [items, clauses, [join["condition"] for join in joins]]
+    paths = [node["column_names"] for node in nodes(parts) if node.get("class") == "COLUMN_REF"]
+    paths += [[node["schema"]] for node in nodes(parts) if node.get("class") == "FUNCTION"]
+    return any(path[0].lower() in {alias, *columns} - {""} for path in paths)
+
+
+def _renames(star: Node, columns: frozenset[str]) -> bool:
+    return bool(columns & lowered(entry["key"]["column"] for entry in star["rename_list"]))
+
+
+def _forget(select: Node, table: Node, columns: frozenset[str], keys: frozenset[str]) -> None:
+    """Take the table out of the select's stars."""
+    alias = table_alias(table)
+    items = select["select_list"]
+    items[:] = [item for item in items if not alias or item.get("relation_name", "").lower() != alias]
+    for star in (item for item in items if item["class"] == "STAR"):
+        excluded = star["qualified_exclude_list"]
+        excluded[:] = [entry for entry in excluded if entry["table"].lower() != alias]
+        if not star["relation_name"]:
+            star["exclude_list"] = [
+                name for name in star["exclude_list"] if name.lower() not in columns - keys
+            ]

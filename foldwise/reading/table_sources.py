@@ -1,0 +1,63 @@
+"""Where a trained model finds its further tables, which it reads anew each time that it scores."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.table import SOURCE, Frames, TableSummary
+from foldwise.reading.parsing.typed_table import TypedTable
+
+
+@dataclass(frozen=True)
+class TableSources:
+    experiment: Experiment
+    trained: tuple[TableSummary, ...]  # How each table was read in training.
+    frames: Frames = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "TableSources":
+        """Return the sources that the model was trained from, which lack any password."""
+        return cls(evidence.experiment, evidence.profile.tables)
+
+    def moved_to(self, current: Experiment | None) -> "TableSources":
+        """Return the same tables, taken from where the experiment as it now stands has them."""
+        if current is None:
+            return self
+        tables = dict(self.experiment.tables)
+        for name in tables.keys() & current.tables.keys():
+            now = current.tables[name]
+            tables[name] = tables[name].model_copy(update={"source": now.source, "read": now.read})
+        moved = self.experiment.model_copy(update={"source": current.source, "tables": tables})
+        return replace(self, experiment=moved)
+
+    def given(self, frames: Frames) -> "TableSources":
+        """Return the sources with these frames standing in for theirs."""
+        return replace(self, frames={**self.frames, **frames})
+
+    def as_of(self, moment: datetime | None) -> "TableSources":
+        """Return the sources with each dated table cut at this time, or not at all."""
+        return replace(self, experiment=self.experiment.model_copy(update={"as_of": moment}))
+
+    def open(self, only: Collection[str] | None = None) -> AbstractContextManager[dict[str, TypedTable]]:
+        """Open all the tables, or `only` these and those that their queries name."""
+        if not self.experiment.tables or (only is not None and not only):
+            return nullcontext({})
+        # DuckDB is slow to import, so only an experiment with further tables loads it.
+        from foldwise.reading.further_tables import open_tables
+
+        return open_tables(self.experiment, self.frames, trained=self.trained, only=only)
+
+    def own_source(self) -> str | pd.DataFrame:
+        """Return the experiment's own source, as a table to be scored."""
+        given = self.frames.get(SOURCE)
+        if given is None and self.experiment.source == DATAFRAME:
+            raise InputError("The source was handed over as a DataFrame, which is not at hand here.")
+        if given is None or isinstance(given, pd.DataFrame):
+            return self.experiment.source if given is None else given
+        return pd.concat(given.batches(list(given.profile.by_name)))
