@@ -31,12 +31,10 @@ def _input(table: Profile | TableSummary, source: str, part: str | None, context
     from mlflow.utils.validation import MAX_DATASET_NAME_SIZE, MAX_DATASET_SCHEMA_SIZE
 
     address = public_address(source)
-    # MLflow keeps one record for a name and a digest, so the name must tell two sources of like rows apart.
-    name = f"{address}, table {part}" if part else address
     source_type, location = _source(address)
     schema = json.dumps({"mlflow_colspec": [_column_spec(column) for column in table.columns]})
     dataset = Dataset(
-        name=name[-MAX_DATASET_NAME_SIZE:],
+        name=_name(address, part)[:MAX_DATASET_NAME_SIZE],
         digest=table.fingerprint,
         source_type=source_type,
         source=json.dumps(location | ({"table": part} if part else {})),
@@ -44,6 +42,17 @@ def _input(table: Profile | TableSummary, source: str, part: str | None, context
         profile=json.dumps({"num_rows": table.n_rows, "num_elements": table.n_rows * len(table.columns)}),
     )
     return DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, context)])
+
+
+def _name(address: str, part: str | None) -> str:
+    """Return a name such as "sales.csv in /data", which starts with the table since MLflow cuts it short.
+
+    MLflow keeps one record for a name and a digest, so the place tells two sources of the same rows apart.
+    """
+    if part:
+        return f"{part} in {address}"
+    place, _, last = address.rpartition("/")
+    return f"{last} in {place}" if last and place and not place.endswith("/") else address
 
 
 def _source(address: str) -> tuple[str, dict[str, object]]:

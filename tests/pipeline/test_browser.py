@@ -11,6 +11,8 @@ from importlib.resources import files
 import pytest
 from playwright.sync_api import expect
 
+from foldwise.resources.tracking.tracker import VIEW
+from tests.own_code import write_house_rules
 from tests.pipeline.desk import AWKWARD, eventually, fetch, sales, stopping
 from tests.postgres import free_port
 
@@ -25,7 +27,8 @@ def served(new_desk):
     desk = new_desk()
     table = sales().rename(columns={"price": AWKWARD})
     desk.export(table.assign(twin=2 * table[AWKWARD]))
-    assert desk("run", desk.experiment(folds=3)).status == 0
+    write_house_rules(desk, limit=1000)
+    assert desk("run", desk.experiment(folds=3, checks=["house_rules:fits_the_shelf"])).status == 0
     with desk.ui() as ui:
         yield desk, ui
 
@@ -93,6 +96,27 @@ def test_two_runs_line_up_in_mlflows_compare_view(served, page):
     # The metrics are a grid without rows, which holds only those near its top.
     expect(page.get_by_role("link", name="cv_mae", exact=True)).to_be_attached()
     expect(page.get_by_text(f"{ran.json['metrics']['cv']['mae']:.3f}".rstrip("0")).first).to_be_attached()
+
+
+def test_a_check_of_the_users_that_is_edited_while_the_ui_runs_blocks_a_promotion(served, page):
+    desk, ui = served
+    champion = desk.champion()
+    write_house_rules(desk, limit=10)
+    assert any("were reloaded" in line for line in ui.process.stdout)
+
+    page.goto(f"{ui.dagster}/locations/foldwise/jobs/train_sales")
+    page.get_by_role("button", name="Materialize all").click()
+    refused = eventually(lambda: next((v for v in desk.registry.versions("sales") if v.refused), None))
+    assert (refused.facts.failed_checks, desk.champion()) == ("fits_the_shelf", champion)
+
+    page.goto(f"{ui.dagster}/assets/sales/model?view=checks&checkDetail=fits_the_shelf")
+    expect(page.get_by_text("house_rules:fits_the_shelf")).to_be_visible()
+    expect(page.get_by_role("row").filter(has_text="status")).to_contain_text("FAIL")
+    expect(page.get_by_role("row").filter(has_text="finding")).to_contain_text("and <b>10</b> fit.")
+
+    run = desk.mlflow.get_run(refused.run_id).info
+    page.goto(f"{ui.mlflow}/#/experiments/{run.experiment_id}/runs/{run.run_id}{VIEW}")
+    expect(page.get_by_text(re.compile(f"sales.csv.*{refused.facts.fingerprint}")).first).to_be_visible()
 
 
 def test_another_project_feeds_an_experiment_from_its_own_asset_and_shows_a_rollback(desk, page):

@@ -3,11 +3,13 @@
 import json
 import sys
 from contextlib import chdir
+from dataclasses import replace
 
 import pandas as pd
 from mlflow.data import get_source
 
 import foldwise
+from foldwise.resources.tracking.datasets import inputs_of
 from tests.own_code import write, write_house_rules
 from tests.pipeline.desk import TRAINING, sales, schedule_tick
 
@@ -69,3 +71,14 @@ def test_a_notebooks_function_sees_the_frames_index_in_a_run_and_each_table_is_a
         "regions": str(source),
     }
     assert json.loads(by_context["regions"].profile)["num_rows"] == 3
+
+
+def test_an_input_names_its_table_and_holds_no_secret():
+    evidence = foldwise.evaluate(sales(n=60), target="units", model="ols", folds=2).evidence
+    address = "postgresql+psycopg://ann:hunter2@db/shop?sslpassword=hunter2"
+    experiment = evidence.experiment.changed(source=address, read={"table": "sales"})
+
+    (logged,) = inputs_of(replace(evidence, model=replace(evidence.model, experiment=experiment)))
+
+    assert logged.dataset.name == "sales in postgresql+psycopg://ann@db/shop"
+    assert "hunter2" not in json.dumps(logged.to_dictionary())

@@ -51,7 +51,8 @@ def find_module(name: str, folders: Sequence[str]) -> ModuleSpec | None:
 
 def _find_top_level(name: str, folders: Sequence[str]) -> ModuleSpec | None:
     search_path = [*folders, *(entry for entry in sys.path if entry not in lent_folders)]
-    for finder in sys.meta_path:
+    # Old copies of `six`, which some libraries carry, add a finder that lacks this method.
+    for finder in (each for each in sys.meta_path if hasattr(each, "find_spec")):
         spec = finder.find_spec(name, search_path if finder is PathFinder else None)
         if spec is not None:
             return spec
