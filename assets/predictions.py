@@ -8,6 +8,7 @@ from foldwise.assets.expectations import expectation_results, expectation_specs,
 from foldwise.assets.step import key, picture, step
 from foldwise.core.evidence.outlook import MOST_SERIES_SHOWN
 from foldwise.core.experiment import Experiment, Scoring
+from foldwise.reading.redaction import public_address
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.forecaster import latest_outlook
 from foldwise.resources.freshness import ONLY_IF_CHANGED
@@ -54,7 +55,7 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
                 "dagster/row_count": delivery.rows_written,
                 "model_version": delivery.version.number,
                 "model_verdict": delivery.version.facts.verdict,
-                **({"path": dg.MetadataValue.path(scoring.out)} if scoring.out else {}),
+                **_where_written(scoring),
                 **_latest_forecast(foldwise.registry, delivery.version),
             },
             data_version=dg.DataVersion(delivery.mark),
@@ -62,6 +63,15 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
         )
 
     return asset
+
+
+def _where_written(scoring: Scoring) -> dict[str, dg.MetadataValue]:
+    shown: dict[str, dg.MetadataValue] = {}
+    if scoring.out:
+        shown["path"] = dg.MetadataValue.path(public_address(scoring.out))
+    if scoring.table:
+        shown["dagster/table_name"] = dg.MetadataValue.text(scoring.table)
+    return shown
 
 
 def _latest_forecast(registry: Registry, version: Version) -> dict[str, dg.MetadataValue]:

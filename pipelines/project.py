@@ -12,7 +12,9 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.user_code.naming import current_digests, held_objects
 from foldwise.core.validation import not_a_cron_line
 from foldwise.reading.atomic import replacing
+from foldwise.reading.destinations import Destination
 from foldwise.reading.experiments import is_experiment_file, load_experiment
+from foldwise.reading.redaction import VARIABLE
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.webhook import refuse_bad_webhook
@@ -93,6 +95,9 @@ def _module_digests(file: Path) -> dict[str, str]:
 def refuse_bad_triggers(experiment: Experiment) -> None:
     """The keys that only matter once nobody is watching are checked while someone is."""
     refuse_bad_webhook(experiment)
+    # A variable may be set only where the scoring runs.
+    if experiment.score and not VARIABLE.search(experiment.score.out):
+        Destination(experiment.score.out, experiment.score.table).require_fitting_table()
     if experiment.schedule is not None:
         from dagster._utils.schedules import is_valid_cron_schedule
 

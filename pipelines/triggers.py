@@ -16,13 +16,14 @@ from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.core.table import SOURCE
 from foldwise.pipelines.jobs import Jobs
 from foldwise.reading.addresses import source_files, source_stamp
+from foldwise.reading.redaction import is_store_scheme, is_web
 from foldwise.reading.sources import open_table
 from foldwise.resources.freshness import ONLY_IF_CHANGED, is_known_to_hold, newest_alike, nothing_new
 from foldwise.resources.lineage import digest, experiment_digest
 from foldwise.resources.live import monitor
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.runs import close_dead_runs, failure_of, tell_once, unfinished_runs
-from foldwise.resources.scheduled_scoring import is_scored, scored_sources, scoring_mark
+from foldwise.resources.scheduled_scoring import is_scored, scored_sources, scored_stamp, scoring_mark
 from foldwise.resources.tracking.registry import Registry
 
 DEFAULT_WATCH_SECONDS = 30
@@ -76,7 +77,7 @@ class Triggers:
     def rescore(self, scoring: Scoring, job: Any) -> dg.SensorDefinition:
         """Apart from training, so that scores stay fresh while candidates fail."""
         registry, experiment, name = self.registry, self.experiment, self.experiment.name
-        polls = any(map(_is_database, scored_sources(experiment, scoring)))
+        polls = any(_is_database(source, scoring) for source in scored_sources(experiment, scoring))
 
         def state(instance: dg.DagsterInstance | None = None) -> str:
             champion = registry.champion(name)
@@ -230,8 +231,12 @@ def _are_small(sources: Sequence[str]) -> bool:
     return all(sizes) and sum(sizes) <= LARGEST_SOURCE_IN_A_TICK
 
 
-def _is_database(source: str) -> bool:
-    return not _or_error(lambda: source_stamp(source) or "")
+def _is_database(source: str, scoring: Scoring | None = None) -> bool:
+    """Return whether only reading the source shows a change, as for a database server."""
+    # Every run loads the definitions, and should not wait for a store that is known to keep times.
+    if is_store_scheme(source) and not is_web(source):
+        return False
+    return not _or_error(lambda: (scored_stamp(source, scoring) if scoring else source_stamp(source)) or "")
 
 
 def _last_run_broke(instance: dg.DagsterInstance, job_name: str) -> bool:

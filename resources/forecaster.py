@@ -16,7 +16,7 @@ from foldwise.core.monitoring.review import Batch
 from foldwise.core.result import Result
 from foldwise.forecasts import Forecast, forecast
 from foldwise.reading.atomic import replacing
-from foldwise.reading.output import write_table
+from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
 from foldwise.resources.lineage import digest
 from foldwise.resources.live.outcome_sources import training_table
 from foldwise.resources.live.prediction_log import PredictionLog
@@ -28,7 +28,7 @@ def write_forecast(
     registry: Registry,
     version: Version,
     current: Experiment | None,
-    out: str | None,
+    destination: Destination,
     *,
     future: str | None = None,
     read: ReadOptions | None = None,
@@ -51,8 +51,9 @@ def write_forecast(
             version=version.number,
             tables=tables,
         )
-    if out:
-        write_table([made.rows], out, inputs=[*experiment.sources, *filter(None, [future])])
+    if destination.out:
+        plans = [Input.beside(evidence.experiment, future, read)] if future else []
+        write_scores([made.rows], destination, [*plans, *inputs_of(evidence.experiment, current)])
     if log:
         _log(registry, version, evidence, made.rows)
         with replacing(_outlook_file(registry, version)) as draft:

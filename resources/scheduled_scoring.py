@@ -12,6 +12,8 @@ from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.atomic import replace_text
+from foldwise.reading.destinations import Destination, is_written
+from foldwise.reading.redaction import public_address
 from foldwise.resources.forecaster import write_forecast
 from foldwise.resources.lineage import digest
 from foldwise.resources.scorer import Scored, score
@@ -80,7 +82,22 @@ def scored_sources(experiment: Experiment, scoring: Scoring) -> list[str]:
 def is_scored(registry: Registry, name: str, scoring: Scoring, mark: str) -> bool:
     """Return whether the last scheduled scoring had this mark, and its scores are still there."""
     last = _mark_file(registry, name)
-    return last.exists() and last.read_text() == mark and Path(scoring.out).exists()
+    return last.exists() and last.read_text() == mark and is_written(_destination(scoring))
+
+
+def scored_stamp(source: str, scoring: Scoring) -> str | None:
+    """Return the stamp of a source that scoring reads, or None where only reading it shows a change."""
+    # Scores that go into the source's own database file change its stamp, and would set off the next scoring.
+    return None if _destination(scoring).shares_file_with(source) else source_stamp(source)
+
+
+def _destination(scoring: Scoring) -> Destination:
+    return Destination(scoring.out, scoring.table)
+
+
+def _place(scoring: Scoring) -> str:
+    """Return the destination for a mark, in which not even the digest of a password is kept."""
+    return " ".join(filter(None, [public_address(scoring.out), scoring.table]))
 
 
 def _mark_file(registry: Registry, name: str) -> Path:
@@ -94,7 +111,9 @@ def _write_scores(registry: Registry, version: Version, experiment: Experiment, 
 
 
 def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
-    state = source_stamp(scoring.source)
+    state = scored_stamp(scoring.source, scoring)
+    if any(_destination(scoring).shares_file_with(table.source) for table in experiment.tables.values()):
+        state = None
     if state and experiment.tables:
         of_tables = tables_stamp(registry.home, experiment)
         state = of_tables and digest(state, of_tables)
@@ -103,21 +122,23 @@ def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment
         tables = table_sources(registry, version, evidence, experiment, latest=True)
         with Scorer(evidence, expect={}, tables=tables).open(scoring.source, scoring.read) as table:
             state = table.profile.fingerprint
-    return digest(version.run_id, state, scoring.out, scoring.read.model_dump_json())
+    return digest(version.run_id, state, _place(scoring), scoring.read.model_dump_json())
 
 
 def _write_forecast(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> Scored:
     future = scoring.source or None
+    destination = _destination(scoring)
     made = write_forecast(
-        registry, version, experiment, scoring.out, future=future, read=scoring.read, interval=LEVEL, log=True
+        registry, version, experiment, destination, future=future, read=scoring.read, interval=LEVEL, log=True
     )
     return Scored(len(made.rows), made.warnings)
 
 
 def _mark_of_forecast(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
     # A database has no stamp, so it is forecast each time. The log skips a forecast that it holds.
-    stamps = (source_stamp(source) or str(time.time()) for source in scored_sources(experiment, scoring))
-    return digest(version.run_id, scoring.out, *stamps)
+    sources = scored_sources(experiment, scoring)
+    stamps = (scored_stamp(source, scoring) or str(time.time()) for source in sources)
+    return digest(version.run_id, _place(scoring), *stamps)
 
 
 SCORING_ROUTES = {

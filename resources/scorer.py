@@ -7,7 +7,7 @@ import pandas as pd
 
 from foldwise.core.experiment import Experiment, Scoring
 from foldwise.core.table import Table
-from foldwise.reading.output import write_table
+from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
 from foldwise.resources.live.logged_rows import log_predictions
 from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry, Version
@@ -25,6 +25,7 @@ def score(
     version: Version,
     scoring: Scoring,
     *,
+    replace: bool = False,
     interval: float | None = None,
     explain: bool = False,
     log: bool = False,
@@ -37,7 +38,8 @@ def score(
 ) -> Scored:
     """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order.
 
-    `current` is the experiment as it stands now, which knows where the further tables are.
+    `current` is the experiment as it stands now, which knows where the further tables are. What it or
+    the version reads is never overwritten. `replace` lets go of a table that foldwise did not write.
     """
     evidence = registry.result(version).evidence
     tables = table_sources(registry, version, evidence, current, latest=unattended)
@@ -50,8 +52,10 @@ def score(
             progress("Scoring", done := done + len(scores), table.profile.n_rows)
 
     with scorer.open(scoring.source, scoring.read) as table:
-        inputs = [scoring.source, *evidence.experiment.sources, *tables.experiment.sources]
-        rows, warnings = write_table(batches(table), scoring.out, inputs=inputs), scorer.warnings(table)
+        trained = evidence.experiment
+        inputs = [Input.beside(trained, scoring.source, scoring.read), *inputs_of(trained, current)]
+        rows = write_scores(batches(table), Destination(scoring.out, scoring.table, replace), inputs)
+        warnings = scorer.warnings(table)
         if log:
             warnings += log_predictions(registry.home, version, scorer.evidence, table, scorer.drift(table))
     return Scored(rows, warnings)

@@ -51,3 +51,19 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=program, args=["--disable-quic", offline])
         yield chromium
         chromium.close()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    from tests.stores import running_mariadb
+
+    with running_mariadb() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def s3():
+    from tests.stores import running_s3
+
+    with running_s3() as server:
+        yield server

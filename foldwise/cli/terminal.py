@@ -12,6 +12,7 @@ import typer
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from foldwise.reading.destinations import Destination
     from foldwise.resources.tracking.registry import Version
 
 FAULT, BAD_INPUT, FAILED = 1, 2, 3
@@ -25,6 +26,13 @@ VersionNumber = Annotated[
 
 ReadSettings = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
+]
+OutTable = Annotated[
+    str | None,
+    typer.Option("--out-table", metavar="NAME", help="The table to write, if --out is a database."),
+]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Replace that table even if foldwise did not write it.")
 ]
 
 
@@ -62,6 +70,11 @@ def emit_written(
         emit_json({"name": version.name, "version": version.number, **fields, "warnings": warnings})
     else:
         emit(sentence)
+
+
+def written_to(destination: "Destination") -> dict[str, Any]:
+    """Return the JSON fields that say where a table went, without the address's secrets."""
+    return {"out": destination.origin} | ({"table": destination.table} if destination.table else {})
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> "Table":

@@ -71,6 +71,7 @@ class Scoring(Keys):
 
     source: str = ""
     out: str
+    table: Text | None = None  # Where `out` is a database.
     read: ReadOptions = ReadOptions()
 
 

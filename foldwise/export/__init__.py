@@ -8,6 +8,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.result import Result
 from foldwise.export.tables import Scale, Sheet, notes, sheets
 from foldwise.reading.atomic import replacing
+from foldwise.reading.destinations import inputs_of
 from foldwise.reading.output import refuse_to_replace, write_table
 
 # Points are shown to two places, and other numbers in full.
@@ -34,7 +35,7 @@ def export(
         raise InputError(f"{path}: a dialect and a table are for a file that ends in .sql.")
     if scale and (ending == ".sql" or len(evidence.model.features.classes) != 2):
         raise InputError(f"{path}: points are for the .xlsx or .csv of a model of two classes.")
-    refuse_to_replace(path, [experiment.source, *([experiment.score.source] if experiment.score else [])])
+    refuse_to_replace(path, [each.source for each in inputs_of(experiment)])
     name = experiment.name + (f" version {version}" if version else "")
     title = f"{name} ({evidence.model.spec.name}, verdict {result.verdict}), exported by foldwise"
     if ending == ".sql":

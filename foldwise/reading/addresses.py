@@ -1,53 +1,46 @@
-"""What a `source` names: files, or a database server. Nothing here reads a table."""
+"""What a `source` names: local files, files in a store, or a database server. Nothing here reads a table."""
 
 import glob
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from foldwise.core.errors import InputError
-from foldwise.reading.redaction import SCHEME, VARIABLE, public_address
-
-TABLE_SUFFIXES = (
-    *(
-        f"{suffix}{packed}"
-        for suffix in (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
-        for packed in ("", ".gz")
-    ),
-    *(".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls"),
-)
-# These count only in a folder with none of the above, where they are unlikely to be a README.
-OTHER_SUFFIXES = (".txt", ".txt.gz", ".dat", ".tab", ".psv", ".duckdb", ".sqlite", ".db")
-# Hidden files, Spark's _SUCCESS, and the lock file of an open workbook.
-NOT_TABLES = (".", "_", "~$")
+from foldwise.reading.file_names import as_glob, fits_pattern, is_shown, tables_in
+from foldwise.reading.redaction import FILE_ADDRESS, MASK, SCHEME, VARIABLE, is_store_scheme, public_address
+from foldwise.reading.variables import expanded
 
 # From the SQL types of a server's columns to a condition that the server applies, if there is one.
 RowFilter = Callable[[Mapping[str, str]], str | None]
 
 
-def expanded(source: str, origin: str | None = None) -> str:
-    """Return `source` with each `${VARIABLE}` replaced by its value. An error starts with `origin`."""
-
-    def value(match: re.Match[str]) -> str:
-        if not os.environ.get(match[1]):
-            raise InputError(
-                f"{origin or public_address(source)}: the environment variable {match[1]} is not set. "
-                "Set it where foldwise runs."
-            )
-        return os.environ[match[1]]
-
-    return VARIABLE.sub(value, source)
-
-
 def is_server(source: str) -> bool:
-    return bool(SCHEME.match(source) or SCHEME.match(expanded(source)))
+    """Return whether the source is the address of a database server or of a store, and so no local file."""
+    address = source if SCHEME.match(source) else expanded(source)
+    return bool(SCHEME.match(address)) and not FILE_ADDRESS.fullmatch(address)
+
+
+def is_store(source: str) -> bool:
+    """Return whether the source names files that fsspec reaches, as in an object store or on the web."""
+    return is_server(source) and is_store_scheme(source if SCHEME.match(source) else expanded(source))
+
+
+def local_path(source: str) -> Path:
+    """Return the path of a source that is no server, which may be spelt as sqlite:///sales.db."""
+    text = expanded(source)
+    address = FILE_ADDRESS.fullmatch(text)
+    return Path(unquote(address["path"]) if address else text).expanduser()
 
 
 def anchored(source: str, folder: str | Path) -> str:
     """`source` as an absolute path, taking a relative one to start in `folder`."""
+    address = FILE_ADDRESS.fullmatch(source)
+    if address and not address["path"].startswith(("/", "~", "${")):
+        return f"{address['scheme']}{quote(os.path.abspath(folder))}/{address['path']}"
     if SCHEME.match(source) or VARIABLE.match(source):
         return source
     return os.path.abspath(Path(folder, os.path.expanduser(source)))
@@ -57,8 +50,9 @@ def source_stem(source: str) -> str:
     """A word for the source, from which an experiment's default name is made."""
     if variable := VARIABLE.fullmatch(source):
         return variable[1].lower()
-    is_address = SCHEME.match(source) or public_address(source) != source
-    if is_address:
+    if is_store_scheme(source) or FILE_ADDRESS.fullmatch(source):
+        source = re.sub(r"\?(\*{3}|\w+=.*)$", "", public_address(source)).replace(f"{MASK}@", "")
+    elif SCHEME.match(source) or public_address(source) != source:
         return public_address(source).partition("?")[0].rstrip("/").rpartition("/")[2]
     path = Path(os.path.abspath(source))
     stem = Path(path.name.removesuffix(".gz")).stem
@@ -66,45 +60,51 @@ def source_stem(source: str) -> str:
 
 
 def source_files(source: str) -> list[Path]:
-    """The files that `source` names now, in order. There are none for a server or a missing file."""
+    """The local files that `source` names now, in order. There are none for a server or a missing file."""
     if is_server(source):
         return []
-    path = Path(expanded(source)).expanduser()
+    path = local_path(source)
     if path.is_dir():
-        files = [file for file in path.rglob("*") if _is_shown(file, path) and file.is_file()]
-        by_suffix = (
-            [file for file in files if file.name.lower().endswith(ends)]
-            for ends in (TABLE_SUFFIXES, OTHER_SUFFIXES)
-        )
-        return sorted(next(filter(None, by_suffix), []))
+        return tables_in(path, [file for file in path.rglob("*") if is_shown(file, path) and file.is_file()])
     if path.exists():
         return [path]
-    # Brackets are common in names, as in data[1].csv, so only * and ? make a pattern.
-    found = map(Path, glob.glob(str(path).replace("[", "[[]"), recursive=True))
+    found = map(Path, glob.glob(as_glob(str(path)), recursive=True))
     return sorted(file for file in found if file.is_file() and not file.name.startswith("~$"))
+
+
+def is_absent(source: str) -> bool:
+    """Return whether the source names files, and there are none yet. A database is never absent."""
+    if is_store(source):
+        from foldwise.reading.remote_files import RemoteFiles
+
+        # Reading a store that is out of reach will say so.
+        with suppress(InputError):
+            return not RemoteFiles(source).listing()
+    return not (is_server(source) or source_files(source))
 
 
 def would_be_read(file: Path, source: str) -> bool:
     """Whether a new table at `file` would become part of a source that is a folder or a pattern."""
     if is_server(source):
         return False
-    file, path = file.resolve(), Path(expanded(source)).expanduser().resolve()
-    if path.is_dir():
-        return file.is_relative_to(path) and _is_shown(file, path)
-    pattern = (
-        re.escape(path.as_posix()).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
-    )
-    return re.fullmatch(pattern, file.as_posix()) is not None
-
-
-def _is_shown(file: Path, folder: Path) -> bool:
-    return not any(part.startswith(NOT_TABLES) for part in file.relative_to(folder).parts)
+    path = local_path(source).resolve()
+    return is_shown(file.resolve(), path) if path.is_dir() else fits_pattern(file.resolve(), path)
 
 
 def source_stamp(source: str) -> str | None:
-    """A short text that changes when the source's files do. A server has none."""
-    if is_server(source):
-        return None
+    """Return a short text that changes when the source's files do.
+
+    A database server has none, and neither has a store that does not tell when a file changed.
+    """
+    if is_store(source):
+        from foldwise.reading.remote_files import RemoteFiles
+
+        states = RemoteFiles(source).states()
+        return None if states is None else _stamp([public_address(expanded(source)), *states])
+    return None if is_server(source) else _stamp(_local_states(source))
+
+
+def _local_states(source: str) -> list[tuple[str, int, int, int]]:
     states = []
     for file in source_files(source):
         # A database keeps its newest rows in a log beside it.
@@ -113,4 +113,8 @@ def source_stamp(source: str) -> str | None:
                 status = part.stat()
                 if part == file or status.st_size:
                     states.append((str(part), status.st_size, status.st_mtime_ns, status.st_ino))
+    return states
+
+
+def _stamp(states: Sequence[object]) -> str:
     return hashlib.sha256(ascii(states).encode()).hexdigest()[:16]

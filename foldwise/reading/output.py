@@ -15,7 +15,7 @@ from foldwise.core.errors import InputError
 from foldwise.reading.addresses import source_files, would_be_read
 from foldwise.reading.arrays import LONG, TEXT, as_text, from_arrow, matches, text_bytes
 from foldwise.reading.atomic import replacing
-from foldwise.reading.redaction import SCHEME, public_address
+from foldwise.reading.redaction import public_address
 
 MOST_SHEET_ROWS = 1_048_576
 MOST_SHEET_COLUMNS = 16_384
@@ -26,16 +26,20 @@ HARMLESS = r"^[-+]+$|^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
 
 
 def write_table(
-    batches: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[str | Path] = ()
+    batches: Iterable[pd.DataFrame],
+    path: str | Path,
+    *,
+    inputs: Iterable[str | Path] = (),
+    shown_as: str | None = None,
 ) -> int:
     """Write the rows to `path`, in the format that its name gives, and return how many there were.
 
-    `inputs` are sources, whether files, folders or patterns, that must not be overwritten.
+    `inputs` are sources, whether files, folders or patterns, that must not be overwritten. Where `path`
+    is a temporary file, `shown_as` is what the messages call it.
     """
-    if SCHEME.match(str(path)):
-        raise InputError(f"{public_address(str(path))}: scores are written to a file. Give the path of one.")
     path = Path(path)
-    write = _writer(path)
+    origin = shown_as or str(path)
+    write = _writer(path, origin)
     refuse_to_replace(path, inputs)
     n_rows = 0
 
@@ -48,13 +52,13 @@ def write_table(
     rest = tables()
     first = next(rest, None)
     if first is None:
-        raise InputError(f"{path}: there are no rows to write.")
+        raise InputError(f"{origin}: there are no rows to write.")
     try:
         with replacing(path.resolve()) as draft:
             write(first.schema, (table.cast(first.schema) for table in chain([first], rest)), draft)
     except OSError as error:
         raise InputError(
-            f"{path}: it cannot be written ({error.strerror or error}). "
+            f"{origin}: it cannot be written ({error.strerror or error}). "
             "Close it if it is open, and check the folder and the free space."
         ) from None
     return n_rows
@@ -72,11 +76,12 @@ def refuse_to_replace(path: Path, inputs: Iterable[str | Path]) -> None:
             )
         if would_join:
             raise InputError(
-                f"{path}: next time it would be read as part of the input {source}. Write it elsewhere."
+                f"{path}: next time it would be read as part of the input {public_address(source)}. "
+                "Write it elsewhere."
             )
 
 
-def _writer(path: Path) -> Callable[[pa.Schema, Iterable[pa.Table], Path], None]:
+def _writer(path: Path, origin: str) -> Callable[[pa.Schema, Iterable[pa.Table], Path], None]:
     writers = {
         ".csv": _write_text,
         ".csv.gz": _write_text,
@@ -88,7 +93,7 @@ def _writer(path: Path) -> Callable[[pa.Schema, Iterable[pa.Table], Path], None]
         if path.name.lower().endswith(ending):
             return write
     raise InputError(
-        f"{path}: the name must end in .csv, .csv.gz, .tsv, .parquet or .xlsx, to give the format."
+        f"{origin}: the name must end in .csv, .csv.gz, .tsv, .parquet or .xlsx, to give the format."
     )
 
 

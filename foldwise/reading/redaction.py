@@ -5,12 +5,14 @@ option that nobody has thought of counts as a secret.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from foldwise.reading.file_names import OTHER_SUFFIXES, TABLE_SUFFIXES
+
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-SCHEME = re.compile(r"(?:jdbc:)?[A-Za-z][A-Za-z0-9+.-]+://")
+SCHEME = re.compile(r"(?:jdbc:)?[A-Za-z][A-Za-z0-9+._-]+://")
 HOST = rf"(?:\[[^\]]*\]|[^\s:/?#@,;=&\[]*)(?::(?:\d*|{VARIABLE.pattern}))?"
 # People paste passwords that hold @ or / unescaped, so the login ends at the first @ that a server follows.
 ADDRESS = re.compile(
@@ -22,9 +24,20 @@ ADDRESS = re.compile(
 )
 # One whose start is kept in a variable, as in ${SERVER}/sales?sslpassword=x.
 ADDRESS_FROM_A_VARIABLE = re.compile(rf"{VARIABLE.pattern}(?:://|.*\?\w+=)")
-# Any part of a web address but its host may be a token, as a webhook's path is.
-WEB_SERVER = re.compile(rf"(?:[^/?#]*@)?(?P<host>{HOST})(?:[/?#][^@]*)?")
-FILE_ADDRESS = re.compile(r"(?:sqlite|duckdb|file):///[^?]*")
+WEB_ADDRESS = re.compile(
+    rf"(?:(?P<login>[^/?#]*)@)?(?P<host>{HOST})(?P<path>/[^?#@]*)?(?:\?(?P<options>[^#]*))?(?:#[^@]*)?"
+)
+# A run of letters and digits that no one would type as a name, as in a link that shares a file.
+TOKEN = re.compile(r"[A-Za-z0-9]{20}|(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{10}|[0-9a-fA-F-]{36}")
+HARMLESS_FILE_OPTIONS = frozenset({"format", "output", "download", "dl", "raw", "gid", "versionId"})
+# A store's path may hold any character, so a login needs its colon, and options start with a name and an =.
+STORE_ADDRESS = re.compile(
+    rf"(?:(?P<login>[^:/@\[]*:(?!(?:\d+|{VARIABLE.pattern})/[^@]*/).*)@)?"
+    r"(?P<path>.*?)(?:\?(?P<options>[\w-]+=.*))?",
+    re.DOTALL,
+)
+CHAIN_LINK = re.compile(r"::(?=\w+://)")  # As in zip://sales.csv::s3://bucket/all.zip.
+FILE_ADDRESS = re.compile(r"(?P<scheme>(?:sqlite(?:\+pysqlite)?|duckdb):///|file://(?=/))(?P<path>[^?]*)")
 ADDRESS_IN_A_TEXT = re.compile(rf"{SCHEME.pattern}\S*[^\s.,:)\]}}'\"]")
 # As in "host=db password=x" or "Server=db;Pwd=x", which are no addresses, but get typed as a source.
 SECRET_SETTING = re.compile(
@@ -33,7 +46,7 @@ SECRET_SETTING = re.compile(
 )
 # What is left of a login when the scheme is mistyped or missing.
 STRAY_PASSWORD = re.compile(r"(?<=\w):[^\s:/\\]+@")
-# Those of PostgreSQL's options that say where and how to connect. A file's name is not its content.
+# Those of the databases' options that say where and how to connect. A file's name is not its content.
 HARMLESS_OPTIONS = frozenset(
     {
         *("host", "hostaddr", "port", "dbname", "user", "service", "passfile", "application_name"),
@@ -44,6 +57,11 @@ HARMLESS_OPTIONS = frozenset(
         *("sslcrldir", "sslsni", "ssl_min_protocol_version", "ssl_max_protocol_version", "gssencmode"),
         *("gsslib", "gssdelegation", "krbsrvname", "min_protocol_version", "max_protocol_version"),
         *("oauth_issuer", "oauth_client_id", "oauth_scope", "ssl"),
+        *("charset", "unix_socket", "read_default_file", "read_default_group", "read_timeout", "ssl_ca"),
+        *("write_timeout", "ssl_cert", "ssl_key", "ssl_verify_cert", "ssl_verify_identity", "ssl_disabled"),
+        *("driver", "encrypt", "trustservercertificate", "trusted_connection", "service_name", "database"),
+        *("schema", "catalog", "warehouse", "role", "authenticator", "private_key_file", "http_path"),
+        *("location", "credentials_path", "s3_staging_dir", "work_group", "protocol", "secure"),
     }
 )
 # The option `options` can set anything on the server, and these settings are the usual harmless ones.
@@ -61,8 +79,8 @@ class Address:
     secrets: dict[str, str]  # By the name of the option. The login's password is called "password".
 
     @classmethod
-    def parse(cls, address: str) -> "Address | None":
-        """Return the parts, or None where it cannot be told which of them are secret."""
+    def parse(cls, address: str, decode: Callable[[str], str] = unquote) -> "Address | None":
+        """Return the parts, or None where it cannot be told which are secret. `decode` reads an option."""
         parts = ADDRESS.fullmatch(address)
         if not parts:
             return None
@@ -73,7 +91,7 @@ class Address:
             if _is_harmless(name, unquote(value)):
                 harmless.append(option)
             else:
-                secrets[name] = unquote(value)
+                secrets[name] = decode(value)
         if parts["password"]:
             secrets.setdefault("password", unquote(parts["password"]))
         login = f"{parts['user']}@" if parts["user"] else ""
@@ -86,7 +104,7 @@ def _is_harmless(name: str, value: str) -> bool:
         return True
     if name == "options":
         return HARMLESS_SETTINGS.fullmatch(value) is not None
-    return name in HARMLESS_OPTIONS and "=" not in value
+    return name.lower() in HARMLESS_OPTIONS and "=" not in value
 
 
 def public_address(source: str) -> str:
@@ -102,11 +120,75 @@ def public_address(source: str) -> str:
         is_connection_string = re.search(r"=.*[\s;]\w+\s*=", source)
         return _masked(source) if is_connection_string else source
     start = scheme[0] if scheme else ""
-    if start.lower().startswith("http"):
-        server = WEB_SERVER.fullmatch(source.removeprefix(start))
-        return start + (server["host"] if server else MASK)
+    if is_web(start):
+        return start + _public_web_address(source.removeprefix(start))
+    if is_store_scheme(start):
+        link, *rest = CHAIN_LINK.split(source, maxsplit=1)
+        return "::".join(
+            [start + _public_store_address(link.removeprefix(start)), *map(public_address, rest)]
+        )
     address = Address.parse(source)
     return _with_variables(address, source) if address else start + MASK
+
+
+def is_web(address: str) -> bool:
+    return address.lower().startswith(("http://", "https://"))
+
+
+def is_store_scheme(address: str) -> bool:
+    """Return whether the address starts with a scheme that fsspec knows, with or without its driver."""
+    if not SCHEME.match(address):
+        return False
+    from fsspec import available_protocols
+
+    return address.partition("://")[0].lower() in available_protocols()
+
+
+def _public_web_address(address: str) -> str:
+    """Return what may be shown of a web address, which is given without its scheme.
+
+    Any part but the host may be a token, as a webhook's path is. So the path stays only where it names a
+    table's file, or where a variable shows that the secret is kept elsewhere.
+    """
+    parts = WEB_ADDRESS.fullmatch(address)
+    if not parts:
+        return MASK
+    path = parts["path"] or ""
+    names_tables = path.lower().endswith((*TABLE_SUFFIXES, *OTHER_SUFFIXES))
+    options = _public_options(parts["options"])
+    login = _public_login(parts["login"])
+    if not (names_tables or VARIABLE.search(login + parts["host"] + path + options)):
+        return parts["host"]
+    folders = (MASK if TOKEN.search(VARIABLE.sub("", part)) else part for part in path.split("/"))
+    public_path = "/".join(folders)
+    if public_path.endswith(MASK):
+        return parts["host"]
+    return login + parts["host"] + public_path + options
+
+
+def _public_store_address(address: str) -> str:
+    """Return what may be shown of a store's address, which is given without its scheme."""
+    parts = STORE_ADDRESS.fullmatch(address)
+    assert parts  # Any text is a path.
+    return _public_login(parts["login"]) + parts["path"] + _public_options(parts["options"])
+
+
+def _public_login(login: str | None) -> str:
+    if login is None:
+        return ""
+    return f"{login if VARIABLE.fullmatch(login.split(':', 1)[-1]) else MASK}@"
+
+
+def _public_options(options: str | None) -> str:
+    """Return the options as typed, or else a mask, since without them the address may name other rows."""
+    if not options:
+        return ""
+    for option in options.split("&"):
+        name, has_value, value = option.partition("=")
+        is_variable = VARIABLE.fullmatch(value if has_value else name)
+        if not (is_variable or (name in HARMLESS_FILE_OPTIONS and "=" not in value)):
+            return f"?{MASK}"
+    return f"?{options}"
 
 
 def _with_variables(address: Address, source: str) -> str:

@@ -13,9 +13,8 @@ from foldwise.core.data.spellings import level_behind_blanks
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
 from foldwise.core.table import Column, Note, Table
-from foldwise.reading.addresses import source_files
 from foldwise.reading.formats.decoding import is_unicode
-from foldwise.reading.formats.dispatch import read_source
+from foldwise.reading.formats.dispatch import files_on_disk, read_source
 from foldwise.reading.formats.frames import read_frame, with_index_as_columns
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
@@ -108,7 +107,7 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
         if (
             read.encoding
             and not read.encoding.lower().startswith("utf")
-            and all(map(is_unicode, source_files(source)))
+            and all(map(is_unicode, files_on_disk(source, spool)))
         ):
             read = read.model_copy(update={"encoding": None})
     failure = None

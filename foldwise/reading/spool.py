@@ -3,7 +3,8 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path, PurePosixPath
 from typing import IO, Self
 
 import pyarrow as pa
@@ -21,14 +22,22 @@ class Spool:
         self._room = room
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
+        self._folders = ExitStack()
+        # The copies of each remote source, which scoring may read twice.
+        self.fetched: dict[str, dict[PurePosixPath, Path]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._folders.close()
         if self._file:
             with suppress(OSError):  # Closing tries again to write what a full disk refused.
                 self._file.close()
+
+    def folder(self) -> Path:
+        """Return a new, empty folder that lasts as long as the spool."""
+        return Path(self._folders.enter_context(tempfile.TemporaryDirectory(prefix="foldwise-")))
 
     def keep(self, array: pa.Array) -> Chunk:
         self._room -= array.nbytes

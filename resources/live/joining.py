@@ -23,7 +23,8 @@ from foldwise.core.monitoring.review import Batch, Review, Span, review
 from foldwise.core.monitoring.rounds import IdHistories, Rounds, as_moment
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
-from foldwise.reading.addresses import is_server, source_files
+from foldwise.reading.addresses import is_absent
+from foldwise.reading.redaction import public_address
 from foldwise.resources.live.logged_rows import training_labels
 from foldwise.resources.live.outcome_sources import read_outcomes
 from foldwise.resources.live.prediction_log import PredictionLog
@@ -151,8 +152,8 @@ class Join:
             # Many a model is scored without ids, and nobody expects outcomes for it.
             self._note_no_outcomes(NO_ID, is_newest, is_fault=source is not None)
             return None
-        if source and self._origin is Origin.OUTCOMES_KEY and not (is_server(source) or source_files(source)):
-            self._note_no_outcomes(f"There is no {source} yet.", is_newest, is_fault=False)
+        if source and self._origin is Origin.OUTCOMES_KEY and is_absent(source):
+            self._note_no_outcomes(f"There is no {public_address(source)} yet.", is_newest, is_fault=False)
             return None
 
         # The table is read once for all the versions that ask it the same question.

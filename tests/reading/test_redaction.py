@@ -26,6 +26,15 @@ SERVER = "postgresql://me@db/sales"
         ("jdbc:sqlserver://db;user=me;password=s3", "jdbc:sqlserver://***"),
         ("rediss://:s3@queue:6379/0?ssl_password=s3", "rediss://queue:6379/0"),
         ("https://s3@example.org:8443/hooks/s3?sig=s3", "https://example.org:8443"),
+        ("https://example.org/data/sales.csv?X-Amz-Signature=s3", "https://example.org/data/sales.csv?***"),
+        ("https://me:s3@example.org/sales.csv#s3", "https://***@example.org/sales.csv"),
+        ("https://example.org/s/s3Xk29fLq0/sales.csv?dl=1", "https://example.org/s/***/sales.csv?dl=1"),
+        ("https://example.org/export?table=${TABLE}&key=s3", "https://example.org"),
+        ("gs://KEY:s3/s3+s3@bucket/year=2024/sales.csv", "gs://***@bucket/year=2024/sales.csv"),
+        ("az://files/sales.csv?sv=2024&sig=s3", "az://files/sales.csv?***"),
+        ("zip://sales.csv::sftp://me:s3@host:22/all.zip", "zip://sales.csv::sftp://***@host:22/all.zip"),
+        ("oracle+cx_oracle://me:s3@db/?service_name=sales", "oracle+cx_oracle://me@db/?service_name=sales"),
+        ("mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Ds3", "mssql+pyodbc:///"),
         ("host=db password='s3 s3' user=me", "host=db password=*** user=me"),
     ],
 )
@@ -43,6 +52,11 @@ def test_only_what_is_known_to_be_harmless_is_kept(address, public):
         "postgresql:///sales?host=/run/postgresql&${MORE}",
         "/data/token=a/10:30@home.csv",
         "${DATA}/day=1/part?.csv",
+        "s3://bucket/day=1/10:30@home/part?.csv",
+        "abfs://files@account.example.org/sales/",
+        "sftp://me:${PW}@host:22/sales.csv",
+        "https://example.org/exports/customers_2024-01-31.csv?${SIGNATURE}",
+        "snowflake://me:${PW}@account/shop/public?warehouse=small&role=analyst",
     ],
 )
 def test_a_source_without_a_secret_is_stored_as_it_is(source):
@@ -64,7 +78,7 @@ def test_a_message_loses_the_addresses_and_the_pieces_that_it_quotes():
         "postgresql://me:s3cret@[::1/sales",
         "postgresql:/me:s3cret@127.0.0.1/sales",
         "host=127.0.0.1 password=s3cret",
-        "mysql://me@127.0.0.1/sales?token=s3cret",
+        "mysql://me@127.0.0.1:{port}/sales?token=s3cret",
     ],
 )
 def test_no_error_of_reading_holds_a_secret(read, tmp_path, source):

@@ -3,15 +3,27 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.loading import MLFLOW, load
-from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit_written, progress_bar
+from foldwise.cli.terminal import (
+    AsJson,
+    Name,
+    OutTable,
+    Replace,
+    VersionNumber,
+    emit_written,
+    progress_bar,
+    written_to,
+)
 from foldwise.core.errors import InputError
 
 
 def forecast(
     name: Name,
     out: Annotated[
-        str, typer.Option(metavar="FILE", help="Where the forecast goes: .csv, .parquet or .xlsx.")
+        str,
+        typer.Option(metavar="FILE", help="Where the forecast goes: .csv, .parquet, .xlsx, or a database."),
     ],
+    out_table: OutTable = None,
+    replace: Replace = False,
     version: VersionNumber = None,
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add a prediction interval, such as 0.9.")
@@ -28,13 +40,17 @@ def forecast(
     with progress_bar("Forecasting"):
         load("foldwise.resources.forecaster", *MLFLOW)
         from foldwise.pipelines.project import Project
+        from foldwise.reading.destinations import Destination
         from foldwise.resources.forecaster import write_forecast
         from foldwise.resources.tracking.registry import Registry
 
+        destination = Destination(out, out_table, replace)
+        destination.require_fitting_table()
         registry = Registry.here()
         found = registry.find(name, version)
+        current = Project.here().experiment(name)
         made = write_forecast(
-            registry, found, Project.here().experiment(name), out, future=future, interval=interval, log=log
+            registry, found, current, destination, future=future, interval=interval, log=log
         )
-    sentence = f"Forecast {len(made.rows):,} rows with {name} version {found.number}, into {out}"
-    emit_written(found, sentence, as_json, made.warnings, rows=len(made.rows), out=out)
+    sentence = f"Forecast {len(made.rows):,} rows with {name} version {found.number}, into {destination}"
+    emit_written(found, sentence, as_json, made.warnings, rows=len(made.rows), **written_to(destination))

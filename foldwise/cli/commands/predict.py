@@ -4,14 +4,28 @@ import typer
 
 from foldwise.cli.flags import read_options
 from foldwise.cli.loading import MLFLOW, load
-from foldwise.cli.terminal import AsJson, Name, ReadSettings, VersionNumber, emit_written, progress_bar
+from foldwise.cli.terminal import (
+    AsJson,
+    Name,
+    OutTable,
+    ReadSettings,
+    Replace,
+    VersionNumber,
+    emit_written,
+    progress_bar,
+    written_to,
+)
 from foldwise.core.errors import InputError
 
 
 def predict(
     name: Name,
     table: Annotated[str, typer.Argument(metavar="TABLE", help="The rows to score.", show_default=False)],
-    out: Annotated[str, typer.Option(metavar="FILE", help="Where the scores go: .csv, .parquet or .xlsx.")],
+    out: Annotated[
+        str, typer.Option(metavar="FILE", help="Where the scores go: .csv, .parquet, .xlsx, or a database.")
+    ],
+    out_table: OutTable = None,
+    replace: Replace = False,
     version: VersionNumber = None,
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add a prediction interval, such as 0.95.")
@@ -35,16 +49,22 @@ def predict(
         load("foldwise.resources.scorer", *MLFLOW)
         from foldwise.core.experiment import Scoring
         from foldwise.pipelines.project import Project
+        from foldwise.reading.destinations import Destination
         from foldwise.resources.scorer import score
         from foldwise.resources.tracking.registry import Registry
 
-        scoring = Scoring.parse({"source": table, "out": out, "read": read_options(read or [])})
+        destination = Destination(out, out_table, replace)
+        destination.require_fitting_table()
+        scoring = Scoring.parse(
+            {"source": table, "out": out, "table": out_table, "read": read_options(read or [])}
+        )
         registry = Registry.here()
         found = registry.find(name, version)
         scored = score(
             registry,
             found,
             scoring,
+            replace=replace,
             interval=interval,
             explain=explain,
             adverse=adverse,
@@ -53,5 +73,5 @@ def predict(
             current=Project.here().experiment(name),
             progress=progress,
         )
-    sentence = f"Scored {scored.rows:,} rows with {name} version {found.number}, into {out}"
-    emit_written(found, sentence, as_json, scored.warnings, rows=scored.rows, out=out)
+    sentence = f"Scored {scored.rows:,} rows with {name} version {found.number}, into {destination}"
+    emit_written(found, sentence, as_json, scored.warnings, rows=scored.rows, **written_to(destination))

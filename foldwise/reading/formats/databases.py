@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,19 +16,22 @@ import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
 from foldwise.core.data.roles import fitting_names
-from foldwise.core.errors import InputError, suggestion
+from foldwise.core.errors import MOST_CHOICES_LISTED, InputError, suggestion
 from foldwise.core.wording import counted, quoted
-from foldwise.reading.addresses import RowFilter, expanded
+from foldwise.reading.addresses import RowFilter
 from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
 from foldwise.reading.engine import connected, literal
 from foldwise.reading.extras import how_to_install
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 from foldwise.reading.redaction import Address, redacted, with_options
+from foldwise.reading.score_tables import is_marked
+from foldwise.reading.variables import expanded
 
 CONNECT_SECONDS = 10
 FAR_OFF = 10**12  # Seconds from 1970 to a year outside any calendar, which stands for infinity.
 SPARE_MEGABYTES = 512  # For a table of unknown width, or a view that joins.
 FOR_A_FILE = "Close any program that is writing to it, or export the table."
+FOR_A_SERVER = "Check the address, the password and that the server is running."
 LIST_TABLES = """
     SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_catalog = current_database() AND table_schema NOT IN ('pg_catalog', 'information_schema')
@@ -39,6 +42,15 @@ LIST_MATERIALIZED_VIEWS = """
     SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE relkind = 'm' AND has_table_privilege(pg_class.oid, 'SELECT') ORDER BY 1, 2
 """
+DUCKDB_COMMENT = """
+    SELECT max(comment) FROM duckdb_tables()
+    WHERE database_name = current_database() AND schema_name = ? AND table_name = ?
+"""
+POSTGRES_COMMENT = """
+    SELECT max(obj_description(pg_class.oid, 'pg_class'))
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE nspname = %s AND relname = %s
+"""
+SQLITE_DEFINITION = "SELECT max(sql) FROM sqlite_master WHERE 'main' = ? AND name = ?"
 COLUMN_TYPES = """
     SELECT attname, typname FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
     WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
@@ -66,7 +78,8 @@ PRIMARY_KEY = """
 def read_duckdb(path: Path, raw: RawTable, table: str | None) -> None:
     try:
         with connected(path, spare_megabytes=SPARE_MEGABYTES) as database:
-            name = _choose_table(database.execute(LIST_TABLES).fetchall(), table, raw)
+            tables = database.execute(LIST_TABLES).fetchall()
+            name = _sql_name(*choose_table(tables, table, raw, _by_mark(database, DUCKDB_COMMENT)))
             add_result(database, f"FROM {name}", raw)
     except (duckdb.Error, OverflowError) as error:
         raise _unreadable(raw, error, FOR_A_FILE) from None
@@ -115,8 +128,9 @@ def read_sqlite(path: Path, raw: RawTable, table: str | None) -> None:
     )
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            name = _choose_table(database.execute(listing).fetchall(), table, raw)
-            _add_rows(database.execute(f"SELECT * FROM {name}"), raw)
+            tables = database.execute(listing).fetchall()
+            name = _sql_name(*choose_table(tables, table, raw, _by_mark(database, SQLITE_DEFINITION)))
+            add_rows(database.execute(f"SELECT * FROM {name}"), raw)
     except sqlite3.Error as error:
         raise _unreadable(raw, error, FOR_A_FILE) from None
 
@@ -138,8 +152,7 @@ def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: Row
             database.execute(SESSION)
             _fetch(database, raw, table, row_filter)
     except psycopg.Error as error:
-        remedy = "Check the address, the password and that the server is running."
-        raise _unreadable(raw, redacted(str(error), address), remedy) from None
+        raise _unreadable(raw, redacted(str(error), address), FOR_A_SERVER) from None
 
 
 def _for_the_driver(source: str, origin: str) -> str:
@@ -159,9 +172,10 @@ def _for_the_driver(source: str, origin: str) -> str:
 
 def _fetch(database: Any, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
     tables = database.execute(LIST_TABLES).fetchall()
-    if table is not None or len(tables) != 1:
+    holds_scores = _by_mark(database, POSTGRES_COMMENT)
+    if table is not None or len(_own_tables(tables, holds_scores)) != 1:
         tables += database.execute(LIST_MATERIALIZED_VIEWS).fetchall()
-    name = _choose_table(tables, table, raw)
+    name = _sql_name(*choose_table(tables, table, raw, holds_scores))
     types = dict(database.execute(COLUMN_TYPES, [name]).fetchall())
     # Python has no infinite date, so dates come as seconds since 1970.
     dates = [kind in ("date", "timestamp", "timestamptz") for kind in types.values()]
@@ -177,7 +191,7 @@ def _fetch(database: Any, raw: RawTable, table: str | None, row_filter: RowFilte
         sql += f" ORDER BY {key}"
     with database.cursor("foldwise") as cursor:
         converters = [_from_epoch if is_date else from_values for is_date in dates]
-        _add_rows(cursor.execute(sql), raw, dict(zip(types, converters, strict=True)))
+        add_rows(cursor.execute(sql), raw, dict(zip(types, converters, strict=True)))
     if condition and not raw.n_rows:
         raise InputError(f"{raw.origin}: the query leaves none of the table's rows. Loosen its filter.")
     if condition:
@@ -189,12 +203,22 @@ def _from_epoch(seconds: Sequence[Any]) -> pa.Array:
     return pa.array(ticks, DATE)
 
 
-def _choose_table(tables: Collection[tuple[str, str]], wanted: str | None, raw: RawTable) -> str:
-    """The table as SQL names it."""
-    qualified = {f"{schema}.{name}": f"{quoted(schema)}.{quoted(name)}" for schema, name in tables}
+def choose_table(
+    tables: Collection[tuple[str, str]],
+    wanted: str | None,
+    raw: RawTable,
+    holds_scores: Callable[[str, str], bool],
+    usual_schemas: Collection[str] = ("main", "public"),
+) -> tuple[str, str]:
+    """Return the schema and the name of the table that is `wanted`, or else of the only one.
+
+    Tables of scores are not counted, so that writing one beside the only table does not hide that table.
+    """
+    if wanted is None:
+        tables = _own_tables(tables, holds_scores) or tables
+    qualified = {f"{schema}.{name}": (schema, name) for schema, name in tables}
     usual = {
-        name if schema in ("main", "public") else f"{schema}.{name}": qualified[f"{schema}.{name}"]
-        for schema, name in tables
+        name if schema in usual_schemas else f"{schema}.{name}": (schema, name) for schema, name in tables
     }
     if not usual:
         raise InputError(f"{raw.origin}: the database has no table that this user may read.")
@@ -207,7 +231,23 @@ def _choose_table(tables: Collection[tuple[str, str]], wanted: str | None, raw: 
     return (qualified | usual)[fitting[0]]
 
 
-def _add_rows(cursor: Any, raw: RawTable, converters: Mapping[str, Callable[[Any], pa.Array]] = {}) -> None:
+def _own_tables(
+    tables: Collection[tuple[str, str]], holds_scores: Callable[[str, str], bool]
+) -> list[tuple[str, str]]:
+    """Return the first few tables that foldwise did not write, since each costs a request."""
+    return list(islice((table for table in tables if not holds_scores(*table)), MOST_CHOICES_LISTED + 1))
+
+
+def _by_mark(database: Any, sql: str) -> Callable[[str, str], bool]:
+    """Return a test of whether a table holds scores. `sql` gives its description from its schema and name."""
+    return lambda schema, name: is_marked(name, database.execute(sql, [schema, name]).fetchall()[0][0])
+
+
+def _sql_name(schema: str, name: str) -> str:
+    return f"{quoted(schema)}.{quoted(name)}"
+
+
+def add_rows(cursor: Any, raw: RawTable, converters: Mapping[str, Callable[[Any], pa.Array]] = {}) -> None:
     headers = list(converters) or [column[0] for column in cursor.description]
     names = raw.name_columns(headers)
     while rows := cursor.fetchmany(max(rows_in_a_batch(len(names)) // 8, 100)):

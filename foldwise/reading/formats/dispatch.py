@@ -1,13 +1,13 @@
 """Reads whatever a source names as cells: one file of any format, several like files, or a server's table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
-from foldwise.reading.addresses import RowFilter, expanded, is_server, source_files
+from foldwise.reading.addresses import RowFilter, is_server, is_store, local_path, source_files
 from foldwise.reading.formats.delimited import read_delimited
 from foldwise.reading.formats.frames import read_parquet
 from foldwise.reading.formats.json_records import read_json
@@ -15,6 +15,7 @@ from foldwise.reading.formats.workbooks import read_workbook
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.redaction import public_address, redacted
 from foldwise.reading.spool import Spool
+from foldwise.reading.variables import expanded
 
 
 def read_source(
@@ -26,25 +27,20 @@ def read_source(
 ) -> RawTable:
     """`needed` names columns that the table is known to have, which tells a workbook's sheets apart."""
     origin = public_address(source)
+    if is_store(source):
+        return _read_copies(_fetched(source, spool), RawTable(origin, spool), read, needed)
     if is_server(source):
-        if not expanded(source).lower().startswith("postgres"):
-            raise InputError(
-                f"{origin}: the only addresses that can be read start with postgresql://. "
-                "For anything else, DuckDB and SQLite included, give the path of a file."
-            )
-        from foldwise.reading.formats.databases import read_postgres
-
-        raw = RawTable(origin, spool)
-        read_postgres(source, raw, read.table, row_filter)
-        return raw
+        return _read_database(source, RawTable(origin, spool), read.table, row_filter)
     try:
         paths = source_files(source)
         if not paths:
             # It may be an address whose scheme was mistyped.
             raise _nothing_at(source, redacted(origin))
-        if paths == [Path(expanded(source)).expanduser()]:
+        if paths == [local_path(source)]:
             return _read_file(paths[0], RawTable(origin, spool), read, needed)
-        parts = {path: _read_file(path, RawTable(str(path), spool), read, needed) for path in paths}
+        parts: dict[PurePath, RawTable] = {
+            path: _read_file(path, RawTable(str(path), spool), read, needed) for path in paths
+        }
     except OSError as error:
         if error.filename is None:  # Not the source's fault: the temporary folder is full, say.
             raise
@@ -54,8 +50,46 @@ def read_source(
     return _joined(parts, RawTable(origin, spool))
 
 
+def files_on_disk(source: str, spool: Spool) -> list[Path]:
+    """Return the source's own files, or the spool's copies of a store's. A database server has none."""
+    return list(_fetched(source, spool).values()) if is_store(source) else source_files(source)
+
+
+def _fetched(source: str, spool: Spool) -> dict[PurePosixPath, Path]:
+    from foldwise.reading.remote_files import RemoteFiles
+
+    if source not in spool.fetched:
+        spool.fetched[source] = RemoteFiles(source).fetch(spool.folder())
+    return spool.fetched[source]
+
+
+def _read_copies(
+    copies: Mapping[PurePosixPath, Path], raw: RawTable, read: ReadOptions, needed: Collection[str]
+) -> RawTable:
+    if len(copies) == 1:
+        (copy,) = copies.values()
+        return _read_file(copy, raw, read, needed)
+    parts: dict[PurePath, RawTable] = {
+        name: _read_file(copy, RawTable(f"{name} of {raw.origin}", raw.spool), read, needed)
+        for name, copy in copies.items()
+    }
+    return _joined(parts, raw)
+
+
+def _read_database(source: str, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> RawTable:
+    from foldwise.reading.connections import uses_psycopg
+    from foldwise.reading.formats.databases import read_postgres
+    from foldwise.reading.formats.servers import read_server
+
+    if uses_psycopg(expanded(source)):
+        read_postgres(source, raw, table, row_filter)
+    else:
+        read_server(source, raw, table)
+    return raw
+
+
 def _nothing_at(source: str, origin: str) -> InputError:
-    path = Path(expanded(source))
+    path = local_path(source)
     if path.is_dir():
         return InputError(f"{origin}: the folder holds no table. Put CSV, xlsx, Parquet or JSON files in it.")
     near = suggestion(path.name, (file.name for file in path.parent.glob("*"))) if source == origin else ""
@@ -85,7 +119,7 @@ def _read_file(path: Path, raw: RawTable, read: ReadOptions, needed: Collection[
     return raw
 
 
-def _joined(parts: dict[Path, RawTable], raw: RawTable) -> RawTable:
+def _joined(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
     first = next(iter(parts.values()))
     raw.columns = {name: [] for name in first.columns}
     raw.unit = first.unit

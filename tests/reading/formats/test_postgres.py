@@ -30,11 +30,9 @@ def test_a_password_is_taken_out_of_an_address(address, bare, password):
     assert (source_stem(address), anchored(address, "/srv")) == ("sales", address)
 
 
-def test_an_unset_variable_and_other_addresses_are_refused(read):
+def test_an_unset_variable_is_refused(read):
     with pytest.raises(InputError, match="NO_SUCH_ADDRESS is not set"):
         read("${NO_SUCH_ADDRESS}")
-    with pytest.raises(InputError, match=r"^mysql://me@127.0.0.1/sales: the only addresses"):
-        read("mysql://me:secret@127.0.0.1/sales")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,70 @@
+"""What the guards and the writer need of a database, whichever library reaches it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+ROWS_IN_A_REQUEST = 10_000
+
+
+@dataclass(frozen=True)
+class Target:
+    """The table to write, spelt as the database has it."""
+
+    schema: str
+    name: str
+    exists: bool = False
+    is_ours: bool = False
+
+
+@dataclass(frozen=True)
+class Scores:
+    """All the rows to write, in a temporary Parquet file. A table holds times in UTC, without a zone."""
+
+    file: Path
+
+    @property
+    def schema(self) -> pa.Schema:
+        with ParquetFile(self.file) as file:
+            fields = file.schema_arrow
+        return pa.schema(
+            (field.name, pa.timestamp("us") if pa.types.is_timestamp(field.type) else field.type)
+            for field in fields
+        )
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        schema = self.schema
+        with ParquetFile(self.file) as file:
+            for batch in file.iter_batches(ROWS_IN_A_REQUEST):
+                yield batch.cast(schema, safe=False)
+
+    def rows(self) -> Iterator[list[tuple]]:
+        """Yield the rows of each batch, as Python's values."""
+        for batch in self.batches():
+            yield list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+
+
+class Database(Protocol):
+    @property
+    def usual_schema(self) -> str:
+        """Where a table goes whose name has no schema."""
+
+    def schemas(self) -> list[str]: ...
+
+    def tables(self, schema: str) -> list[str]: ...
+
+    def views(self, schema: str) -> dict[str, str]:
+        """Return each view's definition by its name. It is empty where the user may not see it."""
+
+    def is_ours(self, schema: str, name: str) -> bool:
+        """Return whether foldwise wrote this table."""
+
+    def schemas_read_by(self, source: str) -> list[str] | None:
+        """Return the schemas in which `source` looks for a bare name, or None if it is another database."""
+
+    def replace(self, target: Target, scores: Scores) -> None:
+        """Make the scores the table's only rows, whole or not at all."""

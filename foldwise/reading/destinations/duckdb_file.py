@@ -1,0 +1,73 @@
+"""A DuckDB file as a destination."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from foldwise.core.errors import InputError
+from foldwise.core.wording import quoted
+from foldwise.reading.destinations.database import Scores, Target
+from foldwise.reading.destinations.places import Destination
+from foldwise.reading.engine import literal
+from foldwise.reading.formats.databases import DUCKDB_COMMENT
+from foldwise.reading.score_tables import is_marked, mark_for
+
+OFFLINE = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
+HERE = "database_name = current_database()"
+
+
+@contextmanager
+def open_duckdb(destination: Destination, path: Path, write: bool) -> Iterator["DuckDBFile"]:
+    options = "TYPE duckdb" if write else "TYPE duckdb, READ_ONLY"
+    try:
+        with duckdb.connect(config=dict(OFFLINE)) as connection:
+            connection.execute(f"ATTACH {literal(str(path.absolute()))} AS stored ({options}); USE stored")
+            yield DuckDBFile(connection, destination)
+    except duckdb.Error as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{destination.origin}: the table {destination.table!r} cannot be written ({cause}). "
+            "It is not left half written. Close any program that has the file open, and check the free space."
+        ) from None
+
+
+@dataclass(frozen=True)
+class DuckDBFile:
+    connection: duckdb.DuckDBPyConnection
+    destination: Destination
+    usual_schema = "main"
+
+    def schemas(self) -> list[str]:
+        return [name for (name,) in self._rows(f"SELECT schema_name FROM duckdb_schemas() WHERE {HERE}")]
+
+    def tables(self, schema: str) -> list[str]:
+        sql = f"SELECT table_name FROM duckdb_tables() WHERE {HERE} AND schema_name = ?"
+        return [name for (name,) in self._rows(sql, schema)]
+
+    def views(self, schema: str) -> dict[str, str]:
+        sql = f"SELECT view_name, sql FROM duckdb_views() WHERE {HERE} AND schema_name = ? AND NOT internal"
+        return dict(self._rows(sql, schema))
+
+    def is_ours(self, schema: str, name: str) -> bool:
+        [(comment,)] = self._rows(DUCKDB_COMMENT, schema, name)
+        return is_marked(name, comment)
+
+    def schemas_read_by(self, source: str) -> list[str] | None:
+        return self.schemas() if self.destination.shares_file_with(source) else None
+
+    def replace(self, target: Target, scores: Scores) -> None:
+        table = f"stored.{quoted(target.schema)}.{quoted(target.name)}"
+        self.connection.register("new_scores", scores.schema.empty_table())
+        self.connection.execute(f"BEGIN; CREATE OR REPLACE TABLE {table} AS FROM temp.new_scores")
+        self.connection.execute(f"COMMENT ON TABLE {table} IS {literal(mark_for(target.name))}")
+        for batch in scores.batches():
+            self.connection.register("new_scores", batch)
+            self.connection.execute(f"INSERT INTO {table} FROM temp.new_scores")
+        # Closing would make the checkpoint too, but would keep quiet about a full disk.
+        self.connection.execute("COMMIT; CHECKPOINT stored")
+
+    def _rows(self, sql: str, *parameters: str) -> list[tuple]:
+        return self.connection.execute(sql, parameters).fetchall()

@@ -1,0 +1,229 @@
+"""How each kind of database gets a table of scores, so that a reader sees all old rows or all new ones.
+
+A table of ours whose columns still fit is emptied and filled in one transaction, which keeps its grants,
+indexes and views. Any other is made anew.
+"""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from foldwise.reading.connections import LOCK_SECONDS, MYSQL
+from foldwise.reading.destinations.database import Scores, Target
+from foldwise.reading.score_tables import draft_prefix, mark_for
+
+MYSQL_TABLE = sa.text(
+    "SELECT engine FROM information_schema.tables WHERE table_schema = :schema AND table_name = :name"
+)
+MYSQL_REFERRER = sa.text(
+    "SELECT table_name FROM information_schema.referential_constraints "
+    "WHERE unique_constraint_schema = :schema AND referenced_table_name = :name"
+)
+MYSQL_CHARSET = sa.text(
+    "SELECT default_character_set_name FROM information_schema.schemata WHERE schema_name = :schema"
+)
+
+
+class ReplacementError(Exception):
+    """Why the table was left as it is. It is shown as a driver's error would be."""
+
+
+def in_postgres(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    connection.execute(sa.text(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"))
+    if target.exists:
+        # Readers go on. A second writer waits, or its DELETE would miss our rows and both sets would stay.
+        name = _sql_name(connection, _table(target, scores))
+        connection.exec_driver_sql(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
+    _in_one_transaction(connection, target, scores)
+
+
+def in_sqlite(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    # Python's driver would not begin a transaction before DROP or CREATE.
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    _in_one_transaction(connection, target, scores)
+
+
+def in_sql_server(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    _recreate(connection, target, scores)
+    connection.commit()
+
+
+def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    """Here DROP and CREATE commit at once. So a draft is filled, and one RENAME of two tables swaps it in."""
+    place = {"schema": target.schema, "name": target.name}
+    prefix = draft_prefix(target.name)
+    # It is held until the connection ends.
+    if not connection.scalar(sa.select(sa.func.get_lock(prefix, LOCK_SECONDS))):
+        raise ReplacementError("another scoring is still writing it")
+    for name in sa.inspect(connection).get_table_names(target.schema):
+        if name.startswith(prefix):  # Left by a connection that broke.
+            _table(target, scores, name).drop(connection)
+    if _can_refill(connection, target, scores) and connection.scalar(MYSQL_TABLE, place) == "InnoDB":
+        _refill(connection, target, scores)
+        connection.commit()
+        return
+    if referrer := connection.scalar(MYSQL_REFERRER, place):
+        raise ReplacementError(f"the table {referrer!r} has a foreign key to it")
+    options = {"engine": "InnoDB"}
+    # Where it can be, the database's collation is kept, since columns of two collations cannot be joined.
+    if connection.scalar(MYSQL_CHARSET, {"schema": target.schema}) != "utf8mb4":
+        options["charset"] = "utf8mb4"
+    options = {f"{connection.dialect.name}_{option}": value for option, value in options.items()}
+    table = _table(target, scores)
+    old = _table(target, scores, f"{prefix}old")
+    with _draft(connection, _table(target, scores, f"{prefix}new", **options), scores) as draft:
+        moves = [(table, old), (draft, table)] if target.exists else [(draft, table)]
+        renamings = (
+            f"{_sql_name(connection, start)} TO {_sql_name(connection, end)}" for start, end in moves
+        )
+        connection.exec_driver_sql(f"RENAME TABLE {', '.join(renamings)}")
+    _discard(connection, old)
+
+
+def by_renaming(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    """For a database that may have no transactions. Between two renamings the table is briefly absent."""
+    prefix = draft_prefix(target.name) + uuid.uuid4().hex[:8]
+    table = _table(target, scores)
+    old = _table(target, scores, f"{prefix}_old")
+
+    def rename(start: sa.Table, end: sa.Table) -> None:
+        new_name = connection.dialect.identifier_preparer.quote(end.name)
+        connection.exec_driver_sql(f"ALTER TABLE {_sql_name(connection, start)} RENAME TO {new_name}")
+        connection.commit()
+
+    with _draft(connection, _table(target, scores, f"{prefix}_new"), scores) as draft:
+        if target.exists:
+            rename(table, old)
+        try:
+            rename(draft, table)
+        except BaseException:
+            if target.exists:
+                connection.rollback()
+                rename(old, table)
+            raise
+    _discard(connection, old)
+
+
+REPLACEMENTS: dict[str, Callable[[sa.Connection, Target, Scores], None]] = {
+    "mssql": in_sql_server,
+    "mysql": in_mysql,
+    "postgresql": in_postgres,
+    "sqlite": in_sqlite,
+}
+
+
+def _in_one_transaction(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    write = _refill if _can_refill(connection, target, scores) else _recreate
+    write(connection, target, scores)
+    connection.commit()
+
+
+def _can_refill(connection: sa.Connection, target: Target, scores: Scores) -> bool:
+    """Return whether the table is ours, and has the columns of the scores, each of the same kind."""
+    if not target.is_ours:
+        return False
+    columns = sa.inspect(connection).get_columns(target.name, target.schema)
+    if [column["name"] for column in columns] != scores.schema.names:
+        return False
+    kinds = (_column_types(kind)[0] for kind in scores.schema.types)
+    return all(isinstance(column["type"], kind) for column, kind in zip(columns, kinds, strict=True))
+
+
+def _refill(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    table = _table(target, scores)
+    connection.execute(table.delete())
+    _insert(connection, table, scores)
+
+
+def _recreate(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    table = _table(target, scores)
+    if connection.dialect.name == "sqlite":
+        # SQLite has no comments, but keeps the name of a constraint.
+        table.append_constraint(sa.CheckConstraint("1", name=mark_for(target.name)))
+    if target.exists:
+        table.drop(connection)
+    table.create(connection)
+    _insert(connection, table, scores)
+
+
+@contextmanager
+def _draft(connection: sa.Connection, draft: sa.Table, scores: Scores) -> Iterator[sa.Table]:
+    """Yield a new table that holds the scores, and drop it if the block fails."""
+    try:
+        draft.create(connection)
+        _insert(connection, draft, scores)
+        connection.commit()
+        yield draft
+    except BaseException:
+        _discard(connection, draft)
+        raise
+
+
+def _discard(connection: sa.Connection, table: sa.Table) -> None:
+    # A draft that stays does no harm, and its error would hide what became of the scores.
+    with suppress(sa.exc.SQLAlchemyError):
+        connection.rollback()
+        table.drop(connection, checkfirst=True)
+        connection.commit()
+
+
+def _insert(connection: sa.Connection, table: sa.Table, scores: Scores) -> None:
+    if connection.dialect.driver == "psycopg":
+        _copy(connection, table, scores)
+        return
+    keys = table.columns.keys()
+    for rows in scores.rows():
+        connection.execute(table.insert(), [dict(zip(keys, row, strict=True)) for row in rows])
+
+
+def _copy(connection: sa.Connection, table: sa.Table, scores: Scores) -> None:
+    """Send the rows by PostgreSQL's COPY, which is many times faster than INSERT."""
+    from psycopg import sql
+
+    statement = sql.SQL("COPY {} FROM STDIN").format(sql.Identifier(str(table.schema), table.name))
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy(statement) as copy:
+        for rows in scores.rows():
+            for row in rows:
+                copy.write_row(row)
+
+
+def _table(target: Target, scores: Scores, name: str | None = None, **options: Any) -> sa.Table:
+    """Return the description of the target, or of a draft of it with this `name`."""
+    # A column's name may hold any character, which the name of a bound value may not.
+    columns = (
+        sa.Column(field.name, _column_types(field.type)[1], key=f"c{place}")
+        for place, field in enumerate(scores.schema)
+    )
+    return sa.Table(
+        name or target.name,
+        sa.MetaData(),
+        *columns,
+        schema=target.schema or None,
+        comment=mark_for(target.name),
+        **options,
+    )
+
+
+def _column_types(kind: pa.DataType) -> tuple[type | tuple[type, ...], Any]:
+    """Return the kinds of column that can hold these values, and the type that a new column gets."""
+    if pa.types.is_boolean(kind):
+        return (sa.Boolean, mysql.TINYINT), sa.Boolean()
+    if pa.types.is_integer(kind):
+        return sa.Integer, sa.BigInteger()
+    if pa.types.is_floating(kind):
+        return sa.Float, sa.Double()
+    if pa.types.is_timestamp(kind):
+        return sa.DateTime, sa.DateTime().with_variant(mysql.DATETIME(fsp=6), *MYSQL)
+    if pa.types.is_date(kind):
+        return sa.Date, sa.Date()
+    return sa.String, sa.Text().with_variant(sa.Unicode(), "mssql")
+
+
+def _sql_name(connection: sa.Connection, table: sa.Table) -> str:
+    return connection.dialect.identifier_preparer.format_table(table)
