@@ -39,7 +39,7 @@ def score(
     """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order.
 
     `current` is the experiment as it stands now, which knows where the further tables are. What it or
-    the version reads is never overwritten. `replace` lets go of a table that foldwise did not write.
+    the version reads is never overwritten. A table that foldwise did not write needs `replace`.
     """
     evidence = registry.result(version).evidence
     tables = table_sources(registry, version, evidence, current, latest=unattended)

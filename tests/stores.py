@@ -74,6 +74,7 @@ def s3_environment(port):
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_MAX_ATTEMPTS": "1",
+        "no_proxy": "127.0.0.1",
     }
 
 

@@ -37,7 +37,11 @@ STORE_ADDRESS = re.compile(
     re.DOTALL,
 )
 CHAIN_LINK = re.compile(r"::(?=\w+://)")  # As in zip://sales.csv::s3://bucket/all.zip.
-FILE_ADDRESS = re.compile(r"(?P<scheme>(?:sqlite(?:\+pysqlite)?|duckdb):///|file://(?=/))(?P<path>[^?]*)")
+# A local file. Its options are for a driver that is not used, and md: starts the name of a hosted DuckDB.
+FILE_ADDRESS = re.compile(
+    r"(?P<scheme>(?:sqlite(?:\+pysqlite)?|duckdb):///(?!md:)(?:file:)?|(?:file|local)://(?![^/]*@))"
+    r"(?P<path>.*?)(?:\?\w+=.*)?"
+)
 ADDRESS_IN_A_TEXT = re.compile(rf"{SCHEME.pattern}\S*[^\s.,:)\]}}'\"]")
 # As in "host=db password=x" or "Server=db;Pwd=x", which are no addresses, but get typed as a source.
 SECRET_SETTING = re.compile(
@@ -112,8 +116,8 @@ def public_address(source: str) -> str:
 
     A `${VARIABLE}` is no secret, and stays. So does the path of a file.
     """
-    if FILE_ADDRESS.fullmatch(source):
-        return source
+    if file := FILE_ADDRESS.fullmatch(source):
+        return file["scheme"] + file["path"]
     scheme = SCHEME.match(source)
     if not (scheme or ADDRESS_FROM_A_VARIABLE.match(source)):
         # A folder such as token=a/ is part of a path. A connection string has a space or a semicolon.

@@ -290,7 +290,7 @@ def test_the_address_of_a_database_file_is_its_path(scheme, tmp_path, read):
     write_scores([scores()], Destination(address, "scores"), [])
 
     assert read(address)["id"] == read(folder / "shop")["id"] == [0, 1, 2]
-    assert source_stamp(address) == source_stamp(str(folder / "shop"))
+    assert source_stamp(f"{address}?timeout=5") == source_stamp(str(folder / "shop"))
 
 
 @pytest.mark.parametrize(

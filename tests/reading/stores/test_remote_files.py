@@ -46,7 +46,7 @@ def bucket(s3):
 
 
 @pytest.fixture
-def web(tmp_path):
+def web(tmp_path, monkeypatch):
     """A server of the test's folder, which keeps its `requests`, and gives no time of change under ?live."""
 
     class Files(SimpleHTTPRequestHandler):
@@ -60,6 +60,7 @@ def web(tmp_path):
         def log_message(self, *arguments):
             pass
 
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=tmp_path)) as server:
         server.requests = []
         server.address = f"http://127.0.0.1:{server.server_port}"
