@@ -49,7 +49,7 @@ def save_model(evidence: Evidence, folder: Path) -> None:
             serialization_format="skops",
             skops_trusted_types=TRUSTED_TYPES,
             # MLflow would take seconds to infer these.
-            pip_requirements=[f"{library}=={version(library)}" for library in carried_code.LIBRARIES],
+            pip_requirements=_requirements(evidence.model),
             signature=_signature(evidence.model, evidence.sample.outcomes.fitted[:1]),
             metadata={"inputs": pipeline["read"].portable.reader.inputs},
         )
@@ -59,6 +59,13 @@ def save_model(evidence: Evidence, folder: Path) -> None:
     # MLflow's own loader for scikit-learn drops a request's `params`.
     manifest.flavors["python_function"]["loader_module"] = carried_code.carried_name(pyfunc.__name__)
     manifest.save(str(folder / "MLmodel"))
+
+
+def _requirements(model: Model) -> list[str]:
+    """Return the libraries that scoring imports, each pinned to the release that is installed."""
+    ours = [f"{library}=={version(library)}" for library in carried_code.LIBRARIES]
+    theirs = model.own_estimator.file.requirements if model.own_estimator else ()
+    return list({requirement.lower(): requirement for requirement in (*ours, *theirs)}.values())
 
 
 def _name_carried_classes(file: Path) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from foldwise.core.archiving import require_portable
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.table import NO_FRAMES, Frames
@@ -84,6 +85,7 @@ def _refuse_bad_input(
     """Before anything is stored. The table that is read here is the one that the run goes on with."""
     validate(experiment)
     require_own_checks(experiment)
+    require_portable(experiment)
     refuse_bad_triggers(experiment)
     try:
         warehouse.read_ahead(experiment, frame, frames)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
+from foldwise.core.archiving import ready_to_store
 from foldwise.core.data.classes import is_positive_by_rarity
 from foldwise.core.evaluation import gather_evidence
 from foldwise.core.experiment import Scoring
@@ -71,7 +72,7 @@ def judge_against(
     study = stores.warehouse.study(attempt)
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
     with _opened(champion, stores) as rival:
-        evidence = gather_evidence(study, folds, rival)
+        evidence = ready_to_store(gather_evidence(study, folds, rival))
     if scoring and scoring.source:
         read = {
             name: SnapshotFile(stores.home.snapshot(file)) for name, file in attempt.request.tables.items()

@@ -14,7 +14,7 @@ from foldwise.core.evaluation import Progress, cross_validate
 from foldwise.core.experiment import Experiment
 from foldwise.core.families import FOR_CLASSES, FOR_NUMBERS, Family
 from foldwise.core.finding import Status
-from foldwise.core.models.catalogue import MODELS, find_model
+from foldwise.core.models.catalogue import MODELS, spec_of
 from foldwise.core.models.spec import FamilySettings, ModelSpec
 from foldwise.core.result import Result, judge
 from foldwise.core.result_json import FORMAT, metrics_document, params_document
@@ -86,9 +86,14 @@ def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
 def candidate_experiments(experiment: Experiment, table: Table) -> list[Experiment]:
     """One experiment for each model of the task. Each takes those of the `params` that it knows."""
     experiment.study_kind.require("compare", experiment.name)
+    if experiment.model and (spec := spec_of(experiment)).is_estimator:
+        validate(experiment)
+        # Its `params` are its own. It stands last, so that any of ours that is as good is preferred.
+        ours = experiment.changed(model="logistic" if spec.task.has_classes else "ridge", params={})
+        return [*candidate_experiments(ours, table), experiment]
     plain = experiment.changed(params={})
     family = experiment.params.get("family")
-    if experiment.model and find_model(experiment.model).any_target:
+    if experiment.model and spec_of(experiment).any_target:
         plain = plain.changed(params={"family": family})
     validate(plain)
     FamilySettings.parse({"family": family}, "Settings")
@@ -138,7 +143,7 @@ def compare(
     """Return the ranked candidates. `further_checks` adds the user's own findings to each one's result."""
     experiments, candidates, refusals = candidate_experiments(experiment, table), [], []
     for number, each in enumerate(experiments):
-        name = str(each.model)
+        name = each.model_name
         if progress:
             progress(f"Training {name}", number, len(experiments))
         try:

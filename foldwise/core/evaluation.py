@@ -60,7 +60,8 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
         notes=(
             *profile.notes,
             *plan.notes,
-            *_pooling_notes(model.encoding),
+            *(() if model.features.typed else _pooling_notes(model.encoding)),
+            *(Note(message, warning=True) for message in fit.notes),
             *_client_notes(model),
             *_tuning_notes(trained.tuning),
             *_notes(measured.metrics, plan.rows_used, len(plan.sample)),

@@ -12,6 +12,7 @@ from foldwise.core.span import Moment, SpanText
 from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
 from foldwise.core.user_code.importing import folder_of, function_reference
 from foldwise.core.user_code.objects import is_held
+from foldwise.core.user_code.estimators import keys_for_estimator, shown_name
 
 Kind = Literal["numeric", "category", "text", "date"]
 
@@ -205,6 +206,20 @@ class Experiment(Keys):
         folders = folders if isinstance(folders, list | tuple) else [folders]
         return [str(folder) if isinstance(folder, PurePath) else folder for folder in folders]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_an_estimator(cls, keys: Any) -> Any:
+        model = keys.get("model") if isinstance(keys, Mapping) else None
+        if not (callable(model) or hasattr(model, "fit")):
+            return keys
+        name, arguments = keys_for_estimator(model)
+        params = keys.get("params") or {}
+        return {
+            **keys,
+            "model": name,
+            "params": {**arguments, **params} if isinstance(params, Mapping) else params,
+        }
+
     @field_validator("name")
     @classmethod
     def _is_a_plain_name(cls, name: str) -> str:
@@ -244,6 +259,11 @@ class Experiment(Keys):
         if self.score and not (self.score.source or self.study_kind.predicts_from_source):
             raise ValueError("`score` needs a `source`: the table to score")
         return self
+
+    @property
+    def model_name(self) -> str:
+        """The model as it is shown: one of ours, an import path, or the class of an object."""
+        return shown_name(self.model)
 
     @property
     def study_kind(self) -> StudyKind:

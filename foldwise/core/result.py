@@ -42,7 +42,7 @@ class Result:
 
     def __repr__(self) -> str:
         experiment = self.evidence.experiment
-        return f"<foldwise result of {experiment.name}: {experiment.model}, {self.verdict}>"
+        return f"<foldwise result of {experiment.name}: {experiment.model_name}, {self.verdict}>"
 
 
 def judge(evidence: Evidence, *, advise: bool = True) -> Result:

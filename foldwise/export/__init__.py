@@ -29,6 +29,11 @@ def export(
     evidence, ending = result.evidence, path.suffix.lower()
     experiment = evidence.experiment
     experiment.study_kind.require("export", experiment.name)
+    if own := evidence.model.own_estimator:
+        raise InputError(
+            f"{own.name} is your own estimator, whose workings foldwise cannot write as SQL or as tables. "
+            "Score with `predict` or the MLflow model. `compare` shows whether one of ours could replace it."
+        )
     if ending not in (".sql", ".xlsx", ".csv"):
         raise InputError(f"{path}: the name must end in .sql, .xlsx or .csv, to give the format.")
     if ending != ".sql" and (dialect or table):

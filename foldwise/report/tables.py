@@ -112,6 +112,8 @@ def columns(evidence: Evidence) -> Listing:
         if uses.get(column.name):
             treatments = list(_special_treatments(evidence, column, uses[column.name]))
             treatment = capitalized("; ".join(["orders the folds"] * (role.name == "time") + treatments))
+        elif role.name == "feature" and column.name in model.features.typed:
+            treatment = "Given to the Pipeline as it is"
         elif role.name == "time" and column.name in uses:
             treatment = "Orders the folds, and is a feature too"
         elif role.name == "feature" and evidence.experiment.study_kind.fits_source_rows:

@@ -178,7 +178,7 @@ class Result(result.Result):
         experiment, metric = self.evidence.experiment, self.evidence.metrics.judged
         name = experiment.name + (f" version {self.version}" if self.version else "")
         score = f"{metric} {self.evidence.judged_metrics[metric]:.3f}"
-        return f"<foldwise result of {name}: {experiment.model}, {score}, {self.verdict}>"
+        return f"<foldwise result of {name}: {experiment.model_name}, {score}, {self.verdict}>"
 
     def __str__(self) -> str:
         from foldwise.report.advice import Place

@@ -48,13 +48,15 @@ class Reader(FittedStep):
 class Encoder(FittedStep):
     """From typed columns to the terms that the predictor reads, and last the logarithm of any exposure."""
 
-    def transform(self, X: pd.DataFrame) -> np.ndarray:
+    def transform(self, X: pd.DataFrame) -> np.ndarray | pd.DataFrame:
         model = self._model
         rows = model.rows(X.reset_index(drop=True))
         terms = model.predictor.inputs(model.encoding, rows)
         return terms if rows.offset is None else np.column_stack([terms, rows.offset])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        if typed := self._model.features.typed:
+            return np.array(list(typed), dtype=object)
         exposure = self._model.features.exposure
         names = [term.name for term in self._model.terms] + ([f"log({exposure})"] if exposure else [])
         return np.array(names, dtype=object)
@@ -71,6 +73,13 @@ class Estimator(FittedStep):
         if self._model.features.exposure:
             return self._model.predictor.output(X[:, :-1]) + X[:, -1]
         return self._model.predictor.output(X)
+
+    @property
+    def estimator_(self) -> Any:
+        """The user's own estimator, fitted on all rows."""
+        if self._model.own_estimator is None:
+            raise AttributeError(f"A {self._model.spec.name} model holds no estimator of yours.")
+        return self._model.own_estimator.estimator
 
     @property
     def _weights(self) -> np.ndarray:

@@ -54,6 +54,7 @@ def params_of(result: Result, document: Document) -> list["Param"]:
     params = {
         "task": document["task"],
         "model": document["model"],
+        "estimator": document.get("estimator", {}).get("description"),
         "metric": document["metrics"]["primary"],
         **experiment.model_dump(
             mode="json", include={"target", "folds", "seed", "rules", "missing", "group", "time", "cutoff"}

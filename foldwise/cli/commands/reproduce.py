@@ -21,6 +21,7 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         from foldwise.api import check_table
         from foldwise.core.checks.own import own_checks
         from foldwise.core.user_code.naming import edited_modules
+        from foldwise.core.training.refitting import with_its_estimator
         from foldwise.reading.snapshots import open_snapshot
         from foldwise.resources.lineage import library_versions
         from foldwise.resources.tracking.registry import Registry
@@ -34,7 +35,8 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         stored = registry.result(found)
         trained = stored.evidence.experiment
         unavailable = _unavailable_checks(trained)
-        experiment = trained.changed(checks=[path for path in trained.checks if path not in unavailable])
+        checks = [path for path in trained.checks if path not in unavailable]
+        experiment = with_its_estimator(stored.evidence.model).changed(checks=checks)
         with open_snapshot(snapshot) as table:
             again = with_own_checks(check_table(table, experiment, progress), table)
         with registry.artifact(found, "libraries.json") as file:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from foldwise.core.checks.check import Check
-from foldwise.core.checks.remedy import Remedy, other_model, setting
+from foldwise.core.checks.remedy import Remedy, argument_of, other_model, setting
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.training.fitting import FoldResult
@@ -16,6 +16,8 @@ def convergence(evidence: Evidence) -> Finding:
     """The value is the number of fits that did not converge."""
     fits: list[Evidence | FoldResult] = [evidence, *evidence.folds]
     failed = [fit for fit in fits if fit.problem]
+    if not failed and evidence.model.own_estimator:
+        return Finding(Status.PASS, f"None of the {len(fits)} fits warned that it had not converged.", 0.0)
     if not failed:
         return Finding(Status.PASS, f"All {len(fits)} fits converged.", 0.0)
     first = failed[0]
@@ -25,6 +27,11 @@ def convergence(evidence: Evidence) -> Finding:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    if evidence.model.own_estimator:
+        key, steps = argument_of(evidence, "max_iter")
+        if key and isinstance(steps, int) and steps > 0:
+            yield setting(evidence, "ten times as many steps", **{key: 10 * steps})
+        return
     params, given = evidence.model.params, evidence.experiment.params
     if finding.columns:  # They separate the classes, or the zeros of a count.
         if evidence.model.features.levels.keys() & finding.columns:

@@ -11,6 +11,7 @@ from foldwise.core.checks.searches.column_kinds import unread_columns
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.estimators.anatomy import last_step
 from foldwise.core.serialization import given
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.training.model_choice import is_label
@@ -18,6 +19,7 @@ from foldwise.core.wording import counted, listing, quoted
 
 # These say what is modelled, and so stay when another model takes over.
 PORTABLE_SETTINGS = ("transform", "target_transform", "degree", "fit_intercept", "class_weight")
+SHALLOW = 3
 LARGEST_USUAL_COUNT = 20  # Larger whole numbers are mostly amounts.
 
 
@@ -45,7 +47,9 @@ def setting(evidence: Evidence, words: str, **params: Any) -> Remedy:
 
 def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Remedy:
     known = find_model(model).settings.model_fields
-    kept = {key: value for key, value in evidence.experiment.params.items() if key in PORTABLE_SETTINGS}
+    # An estimator's `degree` or `transform` is not ours.
+    portable = () if evidence.model.own_estimator else PORTABLE_SETTINGS
+    kept = {key: value for key, value in evidence.experiment.params.items() if key in portable}
     return Remedy(words, {"model": model, "params": {k: v for k, v in kept.items() if k in known} | params})
 
 
@@ -122,6 +126,9 @@ def _same_family(evidence: Evidence) -> dict[str, Any]:
 
 def penalising(evidence: Evidence) -> Iterator[Remedy]:
     """Ways to make the model simpler, the mildest first."""
+    if evidence.model.own_estimator:
+        yield from _simplifying_an_estimator(evidence)
+        return
     params = evidence.model.params
     # A solver that cannot follow a path would start afresh for every penalty, in every inner fold.
     key = "max_depth" if evidence.task.has_classes and "max_depth" in params else evidence.model.spec.path
@@ -133,6 +140,21 @@ def penalising(evidence: Evidence) -> Iterator[Remedy]:
             yield other_model(evidence, f"ridge with {words}", "ridge", alpha="auto", **rule)
     if params.get("degree", 1) > 1:
         yield setting(evidence, "tuning the degree", degree="auto")
+
+
+def _simplifying_an_estimator(evidence: Evidence) -> Iterator[Remedy]:
+    """One trial of shallow trees. Tuning would fit an estimator of unknown cost some hundreds of times."""
+    key, depth = argument_of(evidence, "max_depth")
+    if key and not (isinstance(depth, int) and 0 < depth <= SHALLOW):
+        yield setting(evidence, f"trees of depth {SHALLOW}", **{key: SHALLOW})
+
+
+def argument_of(evidence: Evidence, name: str) -> tuple[str | None, Any]:
+    """Return the key in `params` and the value of an argument of a user's estimator's last step, if it has it."""
+    assert evidence.model.own_estimator
+    prefix, step = last_step(evidence.model.own_estimator.estimator)
+    arguments = step.get_params(deep=False)
+    return (prefix + name, arguments[name]) if name in arguments else (None, None)
 
 
 def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.ndarray]]) -> Iterator[Remedy]:

@@ -65,6 +65,8 @@ class Rows(RowArrays):
     words: sparse.csr_array | None = None  # The flags of each text's words, one text after another.
     # Each of `Features.dates` as days since 1970 by its local clock. None if no time has a zone.
     clocks: np.ndarray | None = None
+    # For a user's Pipeline: the text of each of `Features.written`, which a code cannot give if it is new.
+    cells: np.ndarray | None = None
 
     def shifted(self, output: np.ndarray) -> np.ndarray:
         """A predictor's output for these rows, with their exposure."""
@@ -94,6 +96,8 @@ class Features:
     # Of each text, as `common_words` lists them. A text whose values repeat is among the categories too.
     words: dict[str, tuple[str, ...]] = field(default_factory=dict)
     places: tuple[tuple[str, str], ...] = ()  # Each latitude with its longitude.
+    # For a user's Pipeline, which is given the columns themselves: the kind of each, in their order.
+    typed: dict[str, str] = field(default_factory=dict)
     # It follows from the model's settings, and is not stored: a Study or a Model puts it back.
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 
@@ -103,6 +107,11 @@ class Features:
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.numbers, *self.levels, *self.words]))
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        """The categories, and then the other texts."""
+        return self.columns[len(self.numbers) :]
 
     @property
     def to_score(self) -> list[str]:
@@ -133,6 +142,11 @@ class Features:
         return {
             name: {level: code for code, level in enumerate(levels)} for name, levels in self.levels.items()
         }
+
+    @cached_property
+    def level_arrays(self) -> dict[str, np.ndarray]:
+        """The levels of each category, to be indexed by codes."""
+        return {name: np.array(levels, dtype=object) for name, levels in self.levels.items()}
 
     @cached_property
     def word_spans(self) -> dict[str, slice]:
@@ -170,9 +184,18 @@ class Features:
         weight = as_numbers(frame[self.weight])[take] if self.weight in frame else None
         y = self._target(frame, index, take)
         offset = self._offset(frame, index, take)
-        return Rows(
-            index, numbers, codes, y, weight, offset, self._words(frame, take), self._clocks(frame, take)
-        )
+        words = self._words(frame, take)
+        clocks = self._clocks(frame, take)
+        return Rows(index, numbers, codes, y, weight, offset, words, clocks, self._cells(frame, take))
+
+    def _cells(self, frame: pd.DataFrame, take: np.ndarray) -> np.ndarray | None:
+        if not self.typed:
+            return None
+        cells = np.empty((len(take), len(self.written)), dtype=object)
+        for j, name in enumerate(self.written):
+            codes, found = factorize(frame[name])
+            cells[:, j] = np.array(found, dtype=object)[codes[take]]
+        return cells
 
     def _clocks(self, frame: pd.DataFrame, take: np.ndarray) -> np.ndarray | None:
         if not self.offsets_among(frame.columns):

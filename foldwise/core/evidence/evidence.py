@@ -16,6 +16,7 @@ from foldwise.core.evidence.backtest import BacktestResult
 from foldwise.core.evidence.champion_comparison import ScoreSource, Succession
 from foldwise.core.evidence.coefficients import Coefficient, Path
 from foldwise.core.evidence.collinearity import Geometry
+from foldwise.core.evidence.explanation import Explanation
 from foldwise.core.evidence.metrics import Coverage, Metrics, usual_metric
 from foldwise.core.evidence.outliers import Outliers
 from foldwise.core.evidence.residuals import Outcomes
@@ -84,6 +85,8 @@ class Evidence:
     score_source: ScoreSource | None = None  # None where no `score` source was tried.
     # Set only where the intervals cannot be fitted again from the sample. Read it through `coverage()`.
     coverage: Coverage | None = None
+    # Set as a user's estimator is stored, so that reading the version need not run it.
+    explanation: Explanation | None = None
 
     def __post_init__(self) -> None:
         _lock(self)

@@ -1,17 +1,20 @@
 """What a reader asks of a model: what drives it, where it is weak, and where to set the cutoff.
 
 Nothing here bears on the verdict. Each part is worked out from the Evidence when it is first asked for, so
-that training does not wait for it, and versions that are already stored have it too.
+that training does not wait for it, and versions that are already stored have it too. Only the parts that
+would run a user's estimator are stored with it.
 """
 
 from functools import cached_property
 
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.explanation import Importance
 from foldwise.core.interpretation import dependence, importance, ranking, segments, slices, weak_slice
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.maps import PlaceMap, place_maps
 from foldwise.core.interpretation.words import StrongestWords, strongest_words
 from foldwise.core.models.effects import Effect
+from foldwise.core.models.predictors.estimator import EstimatorError
 
 
 class Interpretation:
@@ -23,15 +26,22 @@ class Interpretation:
         return HeldOut.of(self._evidence)
 
     @cached_property
-    def importance(self) -> list[importance.Importance]:
+    def importance(self) -> list[Importance]:
         """Of each feature, the largest first."""
-        if self._held_out:
+        if stored := self._evidence.explanation:
+            return list(stored.importance)
+        if not self._held_out:
+            return importance.of_structure(self._evidence)
+        try:
             return importance.by_permutation(self._held_out)
-        return importance.of_structure(self._evidence)
+        except EstimatorError:  # A user's estimator may refuse a row that is put together from two.
+            return []
 
     @cached_property
     def effects(self) -> dict[str, Effect]:
         """By the name of a column, a date's part or a span. Those of the most important column come first."""
+        if stored := self._evidence.explanation:
+            return stored.effects
         if not self._held_out:
             return {}
         return dependence.effects(self._evidence, [each.column for each in self.importance])

@@ -3,6 +3,7 @@
 They take the form of the additive model's own effects, which it gives exactly.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation.swapping import as_scores, is_a_sum_of_columns, outputs, with_column
 from foldwise.core.models.effects import Effect, Position, TermAxis, interpolate
 from foldwise.core.models.model import Model
+from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import PERIODS, Cells, Lookup, Number
 from foldwise.core.preprocessing.steps.numbers import Numbers
 from foldwise.core.preprocessing.terms import Term
@@ -44,6 +46,8 @@ def effects(evidence: Evidence, names: Sequence[str]) -> dict[str, Effect]:
 def curves_of(evidence: Evidence, name: str) -> list[Effect]:
     """Return a column's curve or level table. A date has one for each part, and for each span up to it."""
     model = evidence.model
+    if evidence.explanation and name in evidence.explanation.effects:
+        return [evidence.explanation.effects[name]]
     if model.predictor.fitted_effects or model.predictor.word_effects:
         curves = [effect for effect in model.predictor.fitted_effects if len(effect.axes) == 1]
         return [effect for effect in curves if effect.columns[0] == name]
@@ -78,10 +82,11 @@ def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
     axis, cells, settings = (_knots if levels is None else _code if is_code else _levels)(evidence, name)
     if not len(axis.knots):
         return None
-    background = background_rows(evidence, 1 if _is_cheap(evidence) else BACKGROUND_ROWS)
-    rows = background[np.tile(np.arange(len(background)), len(settings))]
-    rows = with_column(rows, model.features.columns.index(name), settings.repeat(len(background)))
-    curves = np.array([averaged(each, outputs(each, rows), len(settings)) for each in _models(evidence)])
+    try:
+        curves = _curves(evidence, name, settings)
+    except EstimatorError:
+        is_usual = ~np.isnan(settings) if levels is None else settings >= 0
+        return _of_usual_values(evidence, name, axis, axis.place(cells), settings, is_usual)
     position = axis.place(cells)
     if not is_code:
         return _centred(evidence, axis, curves, position)
@@ -90,6 +95,35 @@ def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
     means = of_random_rows.mean(axis=2)
     effect = _centred(evidence, axis, curves[..., : axis.size], position, means)
     return effect and replace(effect, spread=float(np.sqrt(of_random_rows[0].var(axis=1).mean())))
+
+
+def _curves(evidence: Evidence, name: str, settings: np.ndarray) -> np.ndarray:
+    """Return the mean scores with the column set to each value: (n_models, n_scores, n_settings)."""
+    background = background_rows(evidence, 1 if _is_cheap(evidence) else BACKGROUND_ROWS)
+    rows = background[np.tile(np.arange(len(background)), len(settings))]
+    rows = with_column(rows, evidence.model.features.columns.index(name), settings.repeat(len(background)))
+    # An estimator's warnings would be about rows that nobody gave it.
+    with warnings.catch_warnings(action="ignore"):
+        return np.array([averaged(each, outputs(each, rows), len(settings)) for each in _models(evidence)])
+
+
+def _of_usual_values(
+    evidence: Evidence,
+    name: str,
+    axis: TermAxis,
+    position: Position,
+    settings: np.ndarray,
+    is_usual: np.ndarray,
+) -> Effect | None:
+    """Return the effect under a Pipeline that refuses blanks or new levels. Their nodes get no effect."""
+    try:
+        usual = _curves(evidence, name, settings[is_usual])
+    except EstimatorError:
+        return None
+    shares = axis.shares(position)[is_usual]
+    curves = np.repeat((usual @ shares / shares.sum())[..., None], len(settings), axis=2)
+    curves[..., is_usual] = usual
+    return _centred(evidence, axis, curves, position)
 
 
 def _along_a_term(evidence: Evidence, term: Term) -> Effect | None:

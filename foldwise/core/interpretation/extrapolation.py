@@ -10,9 +10,10 @@ import pandas as pd
 from foldwise.core.data.features import as_dates
 from foldwise.core.evidence.effects import is_date
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.interpretation.dependence import curves_of
-from foldwise.core.interpretation.swapping import as_scores, outputs
+from foldwise.core.interpretation.dependence import background_rows, curves_of
+from foldwise.core.interpretation.swapping import as_scores, outputs, with_column
 from foldwise.core.models.effects import Effect, interpolate
+from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.steps.dates import Dates
 from foldwise.core.preprocessing.terms import Term
@@ -67,6 +68,8 @@ class _End:
             return np.zeros(1)
         if self.trend is not None:
             return self.trend
+        if self.evidence.model.own_estimator and not self._stays_level():
+            return np.zeros(1)
         outwards = self.side * self.trained
         end = outwards.max()
         [axis] = curve.axes
@@ -90,6 +93,20 @@ class _End:
         is_moving &= np.abs(slopes) > STILL_MOVING * mean_slopes
         is_moving &= outer_rise * np.sign(rise) >= STILL_MOVING * np.abs(rise)
         return np.where(is_moving, slopes, 0.0)
+
+    def _stays_level(self) -> bool:
+        """Return whether a user's estimator scores alike at this end and far beyond it, as trees do."""
+        model = self.evidence.model
+        rows = background_rows(self.evidence)
+        position = model.features.number_positions[self.term.subject]
+        try:
+            at_the_end, beyond = (
+                outputs(model, with_column(rows, position, np.full(len(rows), value)))
+                for value in (self.value, self.value + self.side * self.width)
+            )
+        except EstimatorError:
+            return False
+        return bool(np.array_equal(at_the_end, beyond))
 
 
 class Extrapolation:

@@ -1,10 +1,9 @@
 """How much each column matters, with all of its terms taken as one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.explanation import Importance
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.swapping import has_closed_form, outputs, swapped
@@ -13,19 +12,6 @@ from foldwise.core.interpretation.swapping import has_closed_form, outputs, swap
 ENOUGH_ROWS, MOST_SHUFFLES, FEWEST_ROWS = 5_000, 20, 500
 # Rows times columns: in closed form, and where each of them takes a whole prediction.
 CHEAP_CELLS, COSTLY_CELLS = 2_000_000, 60_000
-
-
-@dataclass(frozen=True)
-class Importance:
-    column: str
-    share: float
-    loss_increase: float | None = None  # When the column is shuffled. None without a target.
-    std_error: float | None = None
-
-    @property
-    def is_clear(self) -> bool:
-        """Whether the model gains by the column beyond noise."""
-        return self.share > 0 and (self.loss_increase or 1) > 2 * (self.std_error or 0)
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -10,6 +10,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Summand, from_scores
 from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.terms import matrix_of, values_of
+from foldwise.core.preprocessing.typed_frame import typed_frame
 
 TINY = 1e-300
 
@@ -46,11 +47,21 @@ def with_column(rows: Rows, j: int, values: np.ndarray) -> Rows:
     name, place = ("numbers", j) if j < rows.numbers.shape[1] else ("codes", j - rows.numbers.shape[1])
     changed = np.array(getattr(rows, name), order="F")
     changed[:, place] = values
+    if name == "codes" and rows.cells is not None:  # What a row held before is not the new level's name.
+        rows = replace(rows, cells=np.where(np.arange(rows.cells.shape[1]) == place, None, rows.cells))
     return replace(rows, **{name: changed})
 
 
 def swapped(model: Model, rows: Rows, donors: Rows) -> Iterator[np.ndarray]:
     """Yield, for each column, the output when it alone takes its values from the donors, row by row."""
+    if model.features.typed:
+        frame = typed_frame(model.features, rows)
+        others = typed_frame(model.features, donors)
+        for column in model.features.columns:
+            changed_frame = frame.copy(deep=False)
+            changed_frame[column] = others[column]
+            yield model.predictor.output(changed_frame)
+        return
     cells = Cells(model.features, rows)
     donated = Cells(model.features, donors)
     total = model.predictor.as_sum(model.encoding)

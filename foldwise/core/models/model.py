@@ -12,8 +12,9 @@ from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.families import Family
 from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.estimators.specs import stored_spec
 from foldwise.core.models.intervals import Conformal, Uncertainty
-from foldwise.core.models.predictors import Components, StoredPredictor
+from foldwise.core.models.predictors import Components, OwnEstimator, StoredPredictor
 from foldwise.core.models.spec import ModelSpec, Settings
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.terms import Term
@@ -56,6 +57,11 @@ class Model:
     @property
     def spec(self) -> ModelSpec:
         """Of the model that was fitted, which under `auto` is the one that was picked."""
+        if isinstance(self.predictor, OwnEstimator):
+            has_classes = bool(self.features.classes)
+            return stored_spec(
+                self.predictor.name, has_classes=has_classes, is_pipeline=bool(self.features.typed)
+            )
         name = self.selection.chosen if self.selection else str(self.experiment.model)
         return find_model(name).for_target(bool(self.features.classes))
 
@@ -79,6 +85,11 @@ class Model:
     def terms(self) -> tuple[Term, ...]:
         """The terms that the predictor reads."""
         return self.predictor.reads(self.encoding)
+
+    @property
+    def own_estimator(self) -> OwnEstimator | None:
+        """The predictor of a model that is the user's own."""
+        return self.predictor if isinstance(self.predictor, OwnEstimator) else None
 
     @property
     def components(self) -> Components:

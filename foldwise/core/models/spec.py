@@ -142,6 +142,8 @@ class Fit(Generic[P]):
     inference: Inference | None = None
     row_weights: Array | None = None  # In the order of the design's rows.
     loss_curve: Array | None = None
+    notes: tuple[str, ...] = ()  # What the user should look at, such as an estimator's own warnings.
+    cutoff: float | None = None  # Of an estimator that has one of its own.
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,14 @@ class ModelSpec:
     candidates: Callable[[Any, Features, int], dict[str, dict[str, Any]]] | None = None
     least_squares: bool = False
     robust: bool = False  # Outlying rows do it little harm.
+    is_estimator: bool = False  # It is the user's own, so its settings and its workings are not known.
+    typed_columns: bool = False  # It is given a DataFrame, dates and text too, and not our terms.
+    # Raises an InputError, before any fold is trained, if a fit of this design could not be stored.
+    rehearse: Callable[[Design, Any], None] | None = None
+
+    @property
+    def takes_dates_and_text(self) -> bool:
+        return self.any_column or self.typed_columns
 
     def for_target(self, has_classes: bool) -> "ModelSpec":
         return self._for_classes if self.any_target and has_classes else self

@@ -96,7 +96,6 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     old, sample = champion.evidence.model, new.sample
     scored = sample.scored
     fresh = scored & _unseen(champion, new)
-    theirs = recipe(old, new.experiment)
     # With the same settings and features, a refit of the champion would only repeat the candidate.
     alike = _recipe_keys(old, new.experiment.metric) == _recipe_keys(new.model, new.experiment.metric)
     enough = FEWEST_NEW_ROWS if alike else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
@@ -106,7 +105,7 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
         return _paired("new rows", new, new.model, ours, rival, fresh)
     if alike:
         return _paired("refit", new, new.model, ours, ours, scored)
-    folds = refit(table, theirs, sample.frame.index.to_numpy())
+    folds = refit(table, recipe(old, new.experiment), sample.frame.index.to_numpy())
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
     rival = _said(new, folds[0].model, held_out(folds, len(scored)), counts)
     return _paired("refit", new, new.model, ours, rival, scored)
@@ -127,7 +126,8 @@ def _recipe_keys(model: Model, metric: str | None) -> tuple[object, ...]:
     settings = experiment.model, experiment.params, experiment.missing, experiment.weight, experiment.exposure
     # Only a chosen metric can depend on the cutoff.
     calling = (experiment.cutoff, experiment.costs) if metric in AT_THE_CUTOFF else ()
-    return *settings, *calling, {*model.features.columns}
+    code = experiment.code_digests if model.own_estimator else {}
+    return *settings, *calling, code, {*model.features.columns}
 
 
 def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:

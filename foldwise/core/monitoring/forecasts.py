@@ -21,6 +21,7 @@ from foldwise.core.monitoring.unit_change import unit_change_of_whole_column
 from foldwise.core.table import Table
 from foldwise.core.training.fitting import train
 from foldwise.core.training.forecaster import held_out_corrections
+from foldwise.core.training.refitting import as_tuned
 from foldwise.core.training.study import prepare
 from foldwise.core.wording import amount
 
@@ -143,11 +144,12 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
         raise IncomparableError(f"The two differ in `{keys[0]}`.")
     assert isinstance(table, Backtest)
     forecasts = rival = table.origins.in_units(held_out_corrections(table, {f.k: f.model for f in new.folds}))
-    if ours.differing(theirs, LEARNING_KEYS):
+    if ours.differing(theirs, [*LEARNING_KEYS, "code_digests"]):
         try:
-            study = prepare(
-                table.source, ours.changed(**{key: getattr(theirs, key) for key in LEARNING_KEYS})
-            )
+            keys = {key: getattr(theirs, key) for key in LEARNING_KEYS}
+            if champion.evidence.model.own_estimator:
+                keys |= as_tuned(champion.evidence.model)
+            study = prepare(table.source, ours.changed(**keys), is_trial=True)
         except InputError as error:
             raise IncomparableError(f"Its experiment cannot be backtested on this table. {error}") from None
         assert isinstance(study.table, Backtest)

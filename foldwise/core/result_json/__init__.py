@@ -15,7 +15,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.special_uses import special_uses
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
-from foldwise.core.models.predictors import Additive, Centres, Components, Tree
+from foldwise.core.models.predictors import Additive, Centres, Components, OwnEstimator, Tree
 from foldwise.core.result_json.interpretation import among_metrics, by_column
 from foldwise.core.serialization import given, strict
 from foldwise.core.tasks import CLUSTERING
@@ -34,7 +34,7 @@ def as_document(
         "format": FORMAT,
         "experiment": evidence.experiment.name,
         "task": evidence.task.name,
-        "model": evidence.experiment.model,
+        "model": evidence.experiment.model_name,
         "selection": _selection(evidence),
         "params": params_document(model.params),
         "rules": evidence.experiment.rules,
@@ -64,6 +64,11 @@ def as_document(
 
 def params_document(params: Mapping[str, Any]) -> dict[str, Any]:
     return {key: "inf" if value == math.inf else value for key, value in given(params).items() if value != {}}
+
+
+def _tuned_document(params: Mapping[str, Any]) -> dict[str, Any]:
+    """None may be one of the values that an estimator's argument is tuned over."""
+    return dict.fromkeys(params) | params_document(params)
 
 
 def _data(evidence: Evidence) -> dict[str, Any]:
@@ -139,18 +144,18 @@ def _tuning(evidence: Evidence) -> dict[str, Any] | None:
     if (tuning := evidence.tuning) is None:
         return None
     curve = [
-        params_document(point.params)
+        _tuned_document(point.params)
         | {"train": point.train, "validation": point.validation, "std_error": point.std_error}
         | ({"silhouette": 1 - point.validation} if evidence.task is CLUSTERING else {})
         | ({} if point.admitted else {"admitted": False})
         for point in tuning.curve
     ]
     return {
-        "chosen": params_document(tuning.chosen),
+        "chosen": _tuned_document(tuning.chosen),
         "loss": tuning.loss,
         "curve": curve,
         "by_fold": [
-            params_document({key: fold.model.params[key] for key in tuning.chosen}) for fold in evidence.folds
+            _tuned_document({key: fold.model.params[key] for key in tuning.chosen}) for fold in evidence.folds
         ],
     }
 
@@ -179,6 +184,12 @@ def _rows(evidence: Evidence) -> dict[str, Any]:
 def _structure(predictor: Any, evidence: Evidence) -> dict[str, Any]:
     """What stands in for coefficients in a model that has none."""
     return {}
+
+
+@_structure.register
+def _of_estimator(predictor: OwnEstimator, evidence: Evidence) -> dict[str, Any]:
+    given_columns = "typed" if evidence.model.features.typed else "encoded"
+    return {"estimator": {"description": predictor.description, "columns": given_columns}}
 
 
 @_structure.register

@@ -50,6 +50,6 @@ def require_measurable(experiment: Experiment, features: Features) -> None:
     available = OF_CLASSES if features.classes else (*OF_NUMBERS, *own)
     if experiment.metric is not None and experiment.metric not in available:
         raise InputError(
-            f"metric: a {experiment.model} model of {features.target!r} has no {experiment.metric}. "
+            f"metric: a {experiment.model_name} model of {features.target!r} has no {experiment.metric}. "
             f"It has {listing(available, len(available))}."
         )

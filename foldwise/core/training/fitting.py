@@ -68,6 +68,8 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
             "No level has enough rows for a term of its own. Lower `min_level_rows`, or add features."
         )
     fit = study.fit(design, [settings])[0]
+    if fit.cutoff is not None and plan.experiment.cutoff == 0.5:
+        cutoff = fit.cutoff
     if final and spec.finish:
         fit = with_clustered_errors(design, spec.finish(design, settings, fit))
     columns = study.table.profile.columns

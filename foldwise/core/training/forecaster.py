@@ -14,7 +14,7 @@ from foldwise.core.forecasting.intervals import StepIntervals
 from foldwise.core.forecasting.origins import Origins, at_origins
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.public_holidays import holiday_names
-from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.catalogue import spec_of
 from foldwise.core.models.model import Model
 from foldwise.core.table import Table
 from foldwise.core.tasks.metric_names import OF_FORECASTS
@@ -53,7 +53,7 @@ def validate_forecast(experiment: Experiment) -> None:
         raise InputError(f"metric: a forecast has no {experiment.metric}. It has {listing(OF_FORECASTS)}.")
     if experiment.holidays:
         holiday_names(experiment.holidays, years=())
-    spec = find_model(experiment.model or DEFAULT_MODEL)
+    spec = spec_of(experiment, DEFAULT_MODEL)
     settings = ParameterGrid.parse(spec, experiment.params).first
     family = settings.make_family(0)
     if spec.task.has_classes or not spec.task.has_target or getattr(settings, "wants_classes", None):
@@ -68,7 +68,7 @@ def validate_forecast(experiment: Experiment) -> None:
 def fitting_params(experiment: Experiment) -> dict[str, Any]:
     """Return the experiment's params, over those that its model takes by default in a forecast."""
     assert experiment.horizon
-    to_forecast = find_model(str(experiment.model)).to_forecast
+    to_forecast = spec_of(experiment).to_forecast
     defaults = to_forecast(experiment.horizon) if to_forecast else {}
     return defaults | experiment.params
 
@@ -78,15 +78,16 @@ def backtest_of_source(table: Table, experiment: Experiment) -> Backtest:
     if isinstance(table, Backtest):
         return table
     # A model that picks among others is asked for accuracy before speed.
-    picks = find_model(experiment.model or DEFAULT_MODEL).candidates is not None
+    picks = spec_of(experiment, DEFAULT_MODEL).candidates is not None
     return Backtest(table, experiment, blends=picks)
 
 
 def plan_backtest(backtest: Backtest, experiment: Experiment) -> Plan:
     """The plan of an ordinary regression on the backtest's rows, with the backtest's folds."""
-    model = find_model(experiment.model or DEFAULT_MODEL).name
+    spec = spec_of(experiment, DEFAULT_MODEL)
+    model = experiment.model if spec.is_estimator else spec.name
     experiment = backtest.panel.experiment.changed(model=model, params=experiment.params)
-    keys = experiment.model_dump(include={"name", "source", "target", "model", "seed"})
+    keys = experiment.model_dump(include={"name", "source", "target", "model", "code", "seed"})
     plain = Experiment.parse(
         keys | {"features": backtest.terms, "params": fitting_params(experiment), "folds": 2}
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from foldwise.core.data.features import Features
 from foldwise.core.errors import InputError
+from foldwise.core.models.estimators.specs import TUNED_BY_AUTO
 from foldwise.core.models.spec import ModelSpec, Settings
 from foldwise.core.preprocessing.encoding import count_terms
 from foldwise.core.preprocessing.steps.step import Basis
@@ -26,6 +27,7 @@ NEVER_TUNED = (
     "family",
     "power",
 )
+NEVER_TUNED_IN_ESTIMATORS = ("class_weight", "one_se")
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,20 @@ class ParameterGrid:
     first: Settings  # Holds every setting that is not tuned.
     choices: dict[str, tuple[Any, ...]]
     auto: tuple[str, ...]
+    # The tuned settings whose size says how simple the model is. An estimator's lists may hold anything.
+    ordered: tuple[str, ...]
 
     @classmethod
     def parse(cls, spec: ModelSpec, params: Mapping[str, Any]) -> "ParameterGrid":
         where = f"Settings of {spec.name}"
         params = spec.defaults | given(params)
-        auto = tuple(key for key, value in params.items() if value == "auto" and key in AXES)
+        axes = TUNED_BY_AUTO if spec.is_estimator else AXES
+        auto = tuple(key for key, value in params.items() if value == "auto" and key in axes)
         listed = {key: value for key, value in params.items() if isinstance(value, list)}
         listed |= {key: list(AXES[key].values) for key in auto}
         for key, values in listed.items():
-            if not values or key in NEVER_TUNED or spec.candidates:
+            is_argument = spec.is_estimator and len(values) == 1
+            if not values or (_is_never_tuned(key, spec) and not is_argument) or spec.candidates:
                 raise InputError(
                     f"{where}: {key} {'cannot be tuned' if values else 'is an empty list'}. Give one value."
                 )
@@ -76,12 +82,13 @@ class ParameterGrid:
         listed |= {key: list(bounds.auto_values(key, AXES[key].values)) for key in auto}
         first = spec.settings.parse(fixed | {key: listed[key][0] for key in auto}, where)
         choices = {
-            key: tuple(
-                dict.fromkeys(getattr(spec.settings.parse(fixed | {key: v}, where), key) for v in values)
-            )
+            key: _distinct([dict(spec.settings.parse(fixed | {key: v}, where))[key] for v in values])
             for key, values in listed.items()
+            # A list of one is how an estimator is given a list, or None, as its argument.
+            if len(values) > 1 or not spec.is_estimator
         }
-        return cls(first, choices, auto)
+        ordered = tuple(key for key in AXES if key in (auto if spec.is_estimator else choices))
+        return cls(first, choices, auto, ordered)
 
     def candidates(self, features: Features, n: int) -> list[Settings]:
         """Every combination; `auto` stops at what n rows of these features can support."""
@@ -111,8 +118,16 @@ class ParameterGrid:
 
     def complexity(self, settings: Settings) -> tuple[float, ...]:
         """Orders candidates from the simplest; settings with no such order keep that of their list."""
-        known = [-AXES[key].simpler * getattr(settings, key) for key in AXES if key in self.choices]
-        others = [
-            values.index(getattr(settings, key)) for key, values in self.choices.items() if key not in AXES
-        ]
+        known = [-AXES[key].simpler * getattr(settings, key) for key in self.ordered]
+        own = dict(settings)
+        others = [values.index(own[key]) for key, values in self.choices.items() if key not in self.ordered]
         return (*known, *others)
+
+
+def _is_never_tuned(key: str, spec: ModelSpec) -> bool:
+    return key.rpartition("__")[2] in (NEVER_TUNED_IN_ESTIMATORS if spec.is_estimator else NEVER_TUNED)
+
+
+def _distinct(values: list[Any]) -> tuple[Any, ...]:
+    """Return each value once. They need not be hashable, and 1 feature is not 1.0 of the features."""
+    return tuple({repr(value): value for value in values}.values())

@@ -2,7 +2,7 @@
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.models.catalogue import MODELS, find_model
+from foldwise.core.models.catalogue import MODELS, spec_of
 from foldwise.core.models.spec import FamilySettings, ModelSpec
 from foldwise.core.table import Column, Profile
 from foldwise.core.training.grid import ParameterGrid
@@ -17,7 +17,7 @@ def validate_model(experiment: Experiment) -> None:
                 "or find structure without one with --model kmeans or --model pca."
             )
         return
-    spec = find_model(experiment.model)
+    spec = spec_of(experiment)
     settings = ParameterGrid.parse(spec, experiment.params).first
     if spec.task.has_target and experiment.target is None:
         raise InputError(f"{spec.name} needs a column to predict: name it with --target.")
@@ -53,7 +53,7 @@ def is_label(target: Column) -> bool:
 def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, ModelSpec]:
     """A resolved experiment with a model that suits its target, and that model with the target's task."""
     if experiment.target is None:
-        return experiment, find_model(str(experiment.model))
+        return experiment, spec_of(experiment)
     target = profile.by_name[experiment.target]
     if target.kind == "date":
         raise InputError(f"The target {target.name!r} holds dates. Derive a number of days with --query.")
@@ -64,14 +64,15 @@ def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, 
     if experiment.model is None:
         default = "poisson" if experiment.exposure else "logistic" if has_labels else "ridge"
         validate_model(experiment := experiment.changed(model=default))
-    spec = find_model(str(experiment.model))
+    spec = spec_of(experiment)
     if isinstance(settings := ParameterGrid.parse(spec, experiment.params).first, FamilySettings):
         spec = spec.for_target(has_labels if settings.wants_classes is None else settings.wants_classes)
         _refuse_keys_for_classes(experiment, spec)
     if target.kind != "numeric" and not spec.task.has_classes and target.distinct:
         classifiers = " or ".join(name for name, other in MODELS.items() if other.task.has_classes)
+        classifiers = "a classifier" if spec.is_estimator else classifiers
         remedy = "Leave `family` out" if spec.any_target else f"Use {classifiers}"
         raise InputError(
             f"{spec.name} predicts a number, but the target {target.name!r} holds text. {remedy}."
         )
-    return experiment.changed(model=spec.name), spec
+    return experiment if spec.is_estimator else experiment.changed(model=spec.name), spec

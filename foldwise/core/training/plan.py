@@ -60,7 +60,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     profile = table.profile
     experiment, spec = choose_model(resolve_columns(experiment, profile), profile)
     grid = ParameterGrid.parse(spec, experiment.params)
-    roles = assign_roles(experiment, profile, any_column=spec.any_column)
+    roles = assign_roles(experiment, profile, any_column=spec.takes_dates_and_text)
     chosen = dict.fromkeys([*experiment.features, *roles])
     names = [name for name in chosen if roles[name].name == "feature"]
     if spec.any_column and learns_from_time(experiment, profile, names):
@@ -140,11 +140,11 @@ def _categories_and_texts(
 ) -> tuple[list[str], list[str]]:
     """Return the features whose values are levels, and those whose words count. A column can be both."""
     columns = [profile.by_name[name] for name in names]
-    if not spec.any_column:
+    if not spec.takes_dates_and_text:
         return [column.name for column in columns if column.kind in ("category", "text")], []
     # A number stays one if the user has said so in any way.
     kept_as_numbers = [experiment.time, *experiment.kinds, *experiment.params.get("monotone", ())]
-    codes = {column.name for column in columns if column_uses.is_numeric_code(column)}
+    codes = {column.name for column in columns if spec.any_column and column_uses.is_numeric_code(column)}
     codes -= {name for given in filter(None, kept_as_numbers) for name in fitting_names(given, codes)}
     categories = [
         column.name
@@ -165,7 +165,9 @@ def _features(
     columns = profile.by_name
     numbers = tuple(name for name in names if name not in found.levels and name not in found.words)
     special = [columns[name] for name in numbers if spec.any_column]
-    _require_numbers(getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names})
+    _require_numbers(
+        {} if spec.is_estimator else getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names}
+    )
     for name in (*numbers, experiment.target):
         if name and 0 < (columns[name].high or 0) - (columns[name].low or 0) < SMALLEST_RANGE:
             raise InputError(
@@ -175,7 +177,7 @@ def _features(
     return Features(
         numbers,
         found.levels,
-        _transforms(getattr(grid.first, "transform", {}), numbers),
+        _transforms({} if spec.is_estimator else getattr(grid.first, "transform", {}), numbers),
         with_blanks=tuple(j for j, name in enumerate(numbers) if name in found.blanks),
         two_valued=tuple(j for j, name in enumerate(numbers) if columns[name].distinct <= 2),
         only_rounding=tuple(j for j, name in enumerate(numbers) if columns[name].only_rounding),
@@ -189,6 +191,7 @@ def _features(
         time=next((column.name for column in special if column.name == experiment.time), None),
         words=found.words,
         places=tuple(column_uses.places(special)),
+        typed={name: columns[name].kind for name in names if spec.typed_columns},
     ).of(grid.first.make_family(len(found.classes)))
 
 
@@ -247,6 +250,9 @@ def _target_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iter
 
 
 def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> Iterator[Note]:
+    if spec.typed_columns:
+        yield Note("The Pipeline is given the features as a DataFrame, and fills and encodes them itself.")
+        return
     for name, levels in features.levels.items():
         if profile.by_name[name].kind == "numeric":
             yield Note(

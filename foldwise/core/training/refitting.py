@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -12,15 +14,19 @@ from foldwise.core.models.model import Model
 from foldwise.core.table import Table
 from foldwise.core.training.fitting import FoldResult, fit_fold
 from foldwise.core.training.study import prepare
+from foldwise.core.user_code.estimators import OWN_SETTINGS, cloned, hold_as
+from foldwise.core.user_code.objects import is_held
 
 
 def recipe(model: Model, folds: Experiment) -> Experiment:
     """The model's features and settings as they were tuned, with the folds of the other experiment."""
-    features = [c.name for c in model.inputs if c.name in model.features.columns and c.name != folds.group]
+    # A Pipeline may take its columns by position.
+    names = model.features.typed or [column.name for column in model.inputs]
+    features = [name for name in names if name in model.features.columns and name != folds.group]
     classes = model.features.classes
     # Named by itself, a linear model that `auto` picked would take text and numeric codes for other things.
     keeps_picking = model.selection and not model.spec.any_column and _has_text_or_numeric_codes(model)
-    tuned = {} if keeps_picking else {"model": model.spec.name, "params": model.params}
+    tuned = {} if keeps_picking else as_tuned(model)
     return model.experiment.changed(
         features=features,
         exclude=(),
@@ -37,6 +43,28 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
     )
 
 
+def as_tuned(model: Model) -> dict[str, Any]:
+    """Return the `model` and `params` that fit it again with the settings that it ended with.
+
+    A user's estimator is cloned from the fitted one, whatever has become of the module or the object since.
+    """
+    own = model.own_estimator
+    if own is None:
+        return {"model": model.spec.name, "params": model.params}
+    ours = {key: value for key, value in model.params.items() if key in OWN_SETTINGS}
+    return {"model": hold_as(cloned(own.estimator, own.name), own.name, uuid4().hex), "params": ours}
+
+
+def with_its_estimator(model: Model) -> Experiment:
+    """Return the model's experiment, in a form that trains after the session that held its object has ended."""
+    own = model.own_estimator
+    if own is None or not is_held(model.experiment.model):
+        return model.experiment
+    known = own.estimator.get_params().keys() | OWN_SETTINGS
+    params = {key: value for key, value in model.experiment.params.items() if key in known}
+    return model.experiment.changed(model=as_tuned(model)["model"], params=params)
+
+
 def _has_text_or_numeric_codes(model: Model) -> bool:
     numeric = {column.name for column in model.inputs if column.kind == "numeric"}
     return bool(model.features.words or numeric.intersection(model.features.levels))
@@ -44,7 +72,7 @@ def _has_text_or_numeric_codes(model: Model) -> bool:
 
 def refit(table: Table, experiment: Experiment, positions: np.ndarray) -> list[FoldResult]:
     """Each fold of the experiment, with its output for the rows at these ascending positions."""
-    study = prepare(table, experiment)
+    study = prepare(table, experiment, is_trial=True)
     study.plan = replace(study.plan, sample=positions)
     return [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
 

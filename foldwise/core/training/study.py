@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from foldwise.core.data.folds import CellSet
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.catalogue import spec_of
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding, count_terms, learn
@@ -30,7 +30,7 @@ class Study:
     def __init__(self, table: Table, plan: Plan) -> None:
         self.framing = framing_of(plan.experiment)
         table = self.framing.table_to_fit(table, plan.experiment)
-        self.spec = find_model(str(plan.experiment.model)).for_target(bool(plan.features.classes))
+        self.spec = spec_of(plan.experiment).for_target(bool(plan.features.classes))
         self.grid = ParameterGrid.parse(self.spec, self.framing.params(plan.experiment))
         features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
         self.table, self.plan = table, replace(plan, features=features)
@@ -95,8 +95,11 @@ def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Con
     return limited
 
 
-def prepare(table: Table, experiment: Experiment) -> Study:
-    """Give the columns their roles and the rows their folds, and summarize each fold's rows."""
+def prepare(table: Table, experiment: Experiment, *, is_trial: bool = False) -> Study:
+    """Give the columns their roles and the rows their folds, and summarize each fold's rows.
+
+    A model that could not be stored is refused here, unless it is only a trial within a check.
+    """
     framing = framing_of(experiment)
     table = framing.table_to_fit(table, experiment)
     study = Study(table, framing.plan(table, experiment))
@@ -106,4 +109,8 @@ def prepare(table: Table, experiment: Experiment) -> Study:
     varies = len({each.origin[-1] for each in summaries}) > 1 or any(each.squares[-1] for each in summaries)
     if (target := study.plan.features.target) and not varies:
         raise InputError(f"The target {target!r} has a single value, so there is nothing to predict.")
+    if study.spec.rehearse and not is_trial:
+        design = study.design(study.plan.folds.fold(study.plan.n_folds).train, study.grid.first.basis)
+        study.spec.rehearse(design, study.grid.first)
+        design.release()
     return study

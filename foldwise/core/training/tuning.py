@@ -86,11 +86,13 @@ def tune(
     chosen = simplest_within(simplest_within(0).std_error if grid.first.one_se else 0).settings
 
     def varied(settings: Settings) -> dict[str, Any]:
-        return {key: getattr(settings, key) for key in grid.choices}
+        return {key: dict(settings)[key] for key in grid.choices}
 
-    order = [key for key in AXES if key in grid.choices]
     trials.sort(
-        key=lambda trial: [*(getattr(trial.settings, key) for key in order), *grid.complexity(trial.settings)]
+        key=lambda trial: [
+            *(getattr(trial.settings, key) for key in grid.ordered),
+            *grid.complexity(trial.settings),
+        ]
     )
     curve = [
         CurvePoint(

@@ -79,7 +79,7 @@ def source_files(module: str, folders: Sequence[str]) -> dict[str, Path]:
         if file := _own_file(name, folders):
             files[name] = file
             package = name if file.stem == "__init__" else name.rpartition(".")[0]
-            waiting += _imported_by(_content(file), package)
+            waiting += imported_by(_content(file), package)
     return dict(sorted(files.items()))
 
 
@@ -105,7 +105,7 @@ def _own_file(name: str, folders: Sequence[str]) -> Path | None:
 
 
 @lru_cache(maxsize=1024)
-def _imported_by(source: bytes, package: str) -> tuple[str, ...]:
+def imported_by(source: bytes, package: str) -> tuple[str, ...]:
     """Return every name in the source's import statements that may be a module's, with its parents."""
     try:
         tree = ast.parse(source)

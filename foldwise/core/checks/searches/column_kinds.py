@@ -4,13 +4,13 @@ from foldwise.core.data import column_uses
 from foldwise.core.data.roles import assign_roles
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.catalogue import spec_of
 from foldwise.core.training.plan import learns_from_time
 
 
 def shrunken_columns(evidence: Evidence) -> list[str]:
     """Return the codes and texts whose every level or word gets a shrunken effect of its own."""
-    if not find_model(str(evidence.experiment.model)).any_column:
+    if not spec_of(evidence.experiment).any_column:
         return []
     features = evidence.model.features
     codes = [name for name in features.levels if column_uses.is_code(evidence.profile.by_name[name])]
@@ -20,7 +20,7 @@ def shrunken_columns(evidence: Evidence) -> list[str]:
 def unread_columns(evidence: Evidence) -> list[str]:
     """Return the columns that `auto` would make more of, but for any that the experiment leaves out."""
     experiment = evidence.experiment
-    if not evidence.task.has_target or find_model(str(experiment.model)).any_column:
+    if not evidence.task.has_target or spec_of(experiment).takes_dates_and_text:
         return []
     try:
         roles = assign_roles(experiment, evidence.profile, any_column=True)

@@ -10,7 +10,7 @@ from foldwise.core.data.column_uses import is_text
 from foldwise.core.data.roles import assign_roles
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
-from foldwise.core.models.catalogue import find_model
+from foldwise.core.models.catalogue import spec_of
 from foldwise.core.table import Column, Profile
 from foldwise.core.training.plan import learns_from_time
 from foldwise.core.training.study import Study, prepare
@@ -48,20 +48,20 @@ def on_the_sample(evidence: Evidence, experiment: Experiment, frame: pd.DataFram
     pinned = {"features": experiment.features or [*_features(evidence, experiment), *added]}
     if len(model.features.classes) == 2:
         pinned["positive"] = model.features.classes[1]  # type: ignore[assignment]
-    study = prepare(SampleTable.of(evidence, frame), experiment.changed(**pinned))
+    study = prepare(SampleTable.of(evidence, frame), experiment.changed(**pinned), is_trial=True)
     study.plan = replace(study.plan, experiment=experiment)
     return study
 
 
 def _features(evidence: Evidence, experiment: Experiment) -> list[str]:
     """Return the columns of the Evidence's table that this experiment would learn from."""
-    any_column = find_model(str(experiment.model)).any_column
-    if any_column == find_model(str(evidence.experiment.model)).any_column:
+    spec = spec_of(experiment)
+    if spec.takes_dates_and_text == spec_of(evidence.experiment).takes_dates_and_text:
         roles = evidence.roles
     else:
-        roles = assign_roles(experiment, evidence.profile, any_column=any_column)
+        roles = assign_roles(experiment, evidence.profile, any_column=spec.takes_dates_and_text)
     unused = {*experiment.exclude, experiment.group, experiment.time}
     names = [name for name, role in roles.items() if role.name == "feature" and name not in unused]
-    if any_column and learns_from_time(experiment, evidence.profile, names):
+    if spec.any_column and learns_from_time(experiment, evidence.profile, names):
         names.append(str(experiment.time))
     return names

@@ -1,6 +1,7 @@
 """The catalogue of models. Within a task they stand from the simplest, which `compare` prefers."""
 
 from foldwise.core.errors import InputError, suggestion
+from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue.additive import ADDITIVE
 from foldwise.core.models.catalogue.auto import AUTO
 from foldwise.core.models.catalogue.boosting import BOOSTING
@@ -14,7 +15,9 @@ from foldwise.core.models.catalogue.pca import PCA
 from foldwise.core.models.catalogue.ridge import RIDGE
 from foldwise.core.models.catalogue.robust import HUBER, QUANTILE, RANSAC
 from foldwise.core.models.catalogue.tree import REGRESSION_TREE, TREE
+from foldwise.core.models.estimators.specs import estimator_spec
 from foldwise.core.models.spec import ModelSpec
+from foldwise.core.user_code.naming import names_code
 
 MODELS = {
     spec.name: spec
@@ -46,3 +49,10 @@ def find_model(name: str) -> ModelSpec:
     if spec := MODELS.get(name.strip().casefold()):
         return spec
     raise InputError(f"There is no model called {name!r}. {suggestion(name, MODELS)}")
+
+
+def spec_of(experiment: Experiment, default: str | None = None) -> ModelSpec:
+    """Return how to train the experiment's model. For a user's estimator, this imports it."""
+    if names_code(experiment.model):
+        return estimator_spec(experiment)
+    return find_model(str(experiment.model or default))

@@ -5,13 +5,15 @@ from typing import Annotated
 from pydantic import Field
 
 from foldwise.core.models.predictors.additive import Additive
+from foldwise.core.models.predictors.estimator import OwnEstimator
 from foldwise.core.models.predictors.linear import Linear, Logit, WeightedSum
 from foldwise.core.models.predictors.predictor import Contributions, Predictor, Sum, Summand, from_scores
 from foldwise.core.models.predictors.structure import Centres, Components
 from foldwise.core.models.predictors.trees import Boosted, Tree
 
 StoredPredictor = Annotated[
-    Linear | Logit | Additive | Tree | Boosted | Centres | Components, Field(discriminator="kind")
+    Linear | Logit | Additive | Tree | Boosted | Centres | Components | OwnEstimator,
+    Field(discriminator="kind"),
 ]
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "Contributions",
     "Linear",
     "Logit",
+    "OwnEstimator",
     "Predictor",
     "StoredPredictor",
     "Sum",

@@ -1,0 +1,50 @@
+"""Makes sure that an estimator can be stored, and scores afterwards as it did before."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.core.data.features import Rows
+from foldwise.core.models.estimators.fitting import fit_estimator
+from foldwise.core.models.predictors.estimator import EstimatorError, Fitted, OwnEstimator
+from foldwise.core.preprocessing.design import Design
+from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.user_code.storage import copy_through_file, unstorable
+
+ROWS = 200
+
+
+def rehearse(estimator: Any, name: str, design: Design) -> None:
+    """Refuse an unfitted estimator that cannot be stored. It is fitted on a few rows, to see what it keeps."""
+    copy_through_file(estimator, name)
+    rows = a_few(design.rows)
+    try:
+        predictor = fit_estimator(estimator, name, design, rows).predictor
+        require_same_scores(predictor, design.encoding, rows)
+    except EstimatorError:
+        return  # It may need more rows. If it fails on all of them too, training will say so.
+
+
+def a_few(rows: Rows) -> Rows:
+    """Return some evenly spaced rows."""
+    return rows[np.unique(np.linspace(0, len(rows) - 1, ROWS).astype(np.intp))]
+
+
+def require_same_scores(predictor: OwnEstimator, encoding: Encoding, rows: Rows) -> None:
+    """Refuse a fitted estimator that scores these rows differently once it is stored and loaded."""
+    X = predictor.inputs(encoding, rows)
+    with warnings.catch_warnings(action="ignore"):
+        before = predictor.output(X)
+        loaded, file = copy_through_file(predictor.estimator, predictor.name)
+        try:
+            after = replace(predictor, fitted=Fitted(loaded, file)).output(X)
+        except EstimatorError as error:
+            raise unstorable(predictor.name, f"loaded again, {error}") from error
+    if not np.allclose(after, before, rtol=1e-6, atol=1e-9 * np.abs(before).max()):
+        raise unstorable(
+            predictor.name,
+            "loaded again, it gives other predictions. Keep all that `fit` learns in its own attributes, let "
+            "`predict` draw no random numbers, and import its module anew after an edit.",
+        )
