@@ -105,7 +105,7 @@ class Flag:
 
 FLAGS = {
     "--target": Flag("target", "COLUMN", "The column to predict. None for kmeans and pca."),
-    "--model": Flag("model", "MODEL", "By default logistic for classes, and ridge for numbers."),
+    "--model": Flag("model", "MODEL", "A name, or an estimator's import path. By default logistic or ridge."),
     "--param": Flag("params", "KEY=VALUE", "A setting of the model. A list, or auto, is tuned.", _params),
     "--name": Flag("name", "NAME", "The experiment's name, and so the registered model's."),
     "--feature": Flag("features", "COLUMN", "Learn from these columns only.", list),

@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from foldwise.core.config import Keys, Text, TextList
 from foldwise.core.span import Moment, SpanText
 from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
+from foldwise.core.user_code.estimators import keys_for_estimator, shown_name
 from foldwise.core.user_code.importing import folder_of, function_reference
 from foldwise.core.user_code.objects import is_held
-from foldwise.core.user_code.estimators import keys_for_estimator, shown_name
 
 Kind = Literal["numeric", "category", "text", "date"]
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from foldwise.core.experiment import DATAFRAME, OPERATING_KEYS, Experiment
 from foldwise.core.flags import flags_of
+from foldwise.core.user_code.objects import is_held
 
 
 def has_file(experiment: Experiment) -> bool:
-    """Whether a command can name the source, as it cannot a DataFrame."""
-    return DATAFRAME not in experiment.sources
+    """Whether a command can name the source and the model, as it cannot a DataFrame or an object."""
+    return DATAFRAME not in experiment.sources and not is_held(experiment.model)
 
 
 def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True) -> str:
@@ -49,9 +50,13 @@ def file_for(experiment: Experiment) -> str:
 
 
 def call_for(experiment: Experiment) -> str:
-    """The Python call, for a table that was a DataFrame."""
-    keys = "".join(f"    {key}={value!r},\n" for key, value in _keys(experiment).items() if key != "source")
-    return f"foldwise.evaluate(\n    frame,\n{keys})"
+    """The Python call, for a table that was a DataFrame or a model that was an object."""
+    values = {key: repr(value) for key, value in _keys(experiment).items()}
+    source = values.pop("source")
+    if is_held(experiment.model):
+        values["model"] = "estimator"
+    keys = "".join(f"    {key}={value},\n" for key, value in values.items())
+    return f"foldwise.evaluate(\n    {'frame' if experiment.source == DATAFRAME else source},\n{keys})"
 
 
 def nearby(source: str) -> str:

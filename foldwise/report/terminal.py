@@ -13,10 +13,11 @@ from foldwise.core.comparison import Candidate, Comparison
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
+from foldwise.core.user_code.objects import is_held
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report import answers, overview
 from foldwise.report.advice import Place, outcome, to_act_on
-from foldwise.report.commands import command_for
+from foldwise.report.commands import call_for, command_for
 from foldwise.report.console import MARGIN, STYLES, Command, Paragraph, as_table
 from foldwise.report.drivers import Listing
 from foldwise.report.formats import capitalized, p_value, printable, score, setting
@@ -72,7 +73,8 @@ def ranking(comparison: Comparison) -> RenderableType:
         advice = f"No model passes its checks. What most holds back {name}, which scores best:"
         return _spaced([table], troubles, [Text(advice, "bold"), *next(_causes(result, Place()))])
     advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any.\nTrain it:"
-    return _spaced([table], troubles, [Text(advice, "bold"), Command(command_for(chosen.experiment))])
+    line = call_for(chosen.experiment) if is_held(chosen.experiment.model) else command_for(chosen.experiment)
+    return _spaced([table], troubles, [Text(advice, "bold"), Command(line)])
 
 
 def _spaced(*blocks: Sequence[RenderableType]) -> Group:

@@ -20,8 +20,8 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
     with progress_bar("Reading") as progress:
         from foldwise.api import check_table
         from foldwise.core.checks.own import own_checks
-        from foldwise.core.user_code.naming import edited_modules
         from foldwise.core.training.refitting import with_its_estimator
+        from foldwise.core.user_code.naming import edited_modules
         from foldwise.reading.snapshots import open_snapshot
         from foldwise.resources.lineage import library_versions
         from foldwise.resources.tracking.registry import Registry

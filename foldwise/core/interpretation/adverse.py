@@ -116,9 +116,12 @@ class AdverseReasons:
             background = replace(background, words=sparse.csr_array((len(numbers), rows.words.shape[1])))
         own_score = self._score(outputs(self._model, rows))
         falls = np.zeros((len(self._model.features.columns), len(rows)))
-        for k in range(len(background)):
-            donors = background[np.full(len(rows), k)]
-            falls += [own_score - self._score(output) for output in swapped(self._model, rows, donors)]
+        # A few rows meet several donors in one call, since a user's Pipeline is slow to start.
+        for some in background.parts(max(self._model.rows_per_step // len(rows), 1)):
+            repeated = rows[np.tile(np.arange(len(rows)), len(some))]
+            donors = some[np.arange(len(some)).repeat(len(rows))]
+            for fall, output in zip(falls, swapped(self._model, repeated, donors), strict=True):
+                fall += (own_score - self._score(output).reshape(len(some), len(rows))).sum(axis=0)
         return falls / len(background)
 
     def _score(self, output: np.ndarray) -> np.ndarray:

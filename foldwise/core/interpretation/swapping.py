@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from foldwise.core.data.features import Rows
 from foldwise.core.models.model import Model
@@ -55,12 +56,7 @@ def with_column(rows: Rows, j: int, values: np.ndarray) -> Rows:
 def swapped(model: Model, rows: Rows, donors: Rows) -> Iterator[np.ndarray]:
     """Yield, for each column, the output when it alone takes its values from the donors, row by row."""
     if model.features.typed:
-        frame = typed_frame(model.features, rows)
-        others = typed_frame(model.features, donors)
-        for column in model.features.columns:
-            changed_frame = frame.copy(deep=False)
-            changed_frame[column] = others[column]
-            yield model.predictor.output(changed_frame)
+        yield from _predicted_from_frames(model, rows, donors)
         return
     cells = Cells(model.features, rows)
     donated = Cells(model.features, donors)
@@ -93,3 +89,17 @@ def _predicted_again(model: Model, cells: Cells, donated: Cells) -> Iterator[np.
         X[:, own] = matrix_of([model.terms[j] for j in own], cells.with_column_from(column, donated))
         yield model.predictor.output(X)
         X[:, own] = before
+
+
+def _predicted_from_frames(model: Model, rows: Rows, donors: Rows) -> Iterator[np.ndarray]:
+    """Yield the same outputs for a user's Pipeline. A call is slow to start, so it scores several swaps."""
+    frame = typed_frame(model.features, rows)
+    donated = typed_frame(model.features, donors)
+    columns = model.features.columns
+    swaps_per_call = max(model.rows_per_step // len(rows), 1)
+    for start in range(0, len(columns), swaps_per_call):
+        swaps = []
+        for column in columns[start : start + swaps_per_call]:
+            swaps.append(frame.copy(deep=False))
+            swaps[-1][column] = donated[column]
+        yield from np.split(model.predictor.output(pd.concat(swaps, ignore_index=True)), len(swaps))

@@ -15,6 +15,7 @@ from foldwise.core.table import Table
 from foldwise.core.training.fitting import FoldResult, fit_fold
 from foldwise.core.training.study import prepare
 from foldwise.core.user_code.estimators import OWN_SETTINGS, cloned, hold_as
+from foldwise.core.user_code.naming import edited_modules
 from foldwise.core.user_code.objects import is_held
 
 
@@ -56,13 +57,15 @@ def as_tuned(model: Model) -> dict[str, Any]:
 
 
 def with_its_estimator(model: Model) -> Experiment:
-    """Return the model's experiment, in a form that trains after the session that held its object has ended."""
+    """Return the model's experiment, with a clone of its stored estimator if the original is gone or edited."""
+    experiment = model.experiment
     own = model.own_estimator
-    if own is None or not is_held(model.experiment.model):
-        return model.experiment
-    known = own.estimator.get_params().keys() | OWN_SETTINGS
-    params = {key: value for key, value in model.experiment.params.items() if key in known}
-    return model.experiment.changed(model=as_tuned(model)["model"], params=params)
+    if own is None or not (is_held(experiment.model) or edited_modules(experiment, [str(experiment.model)])):
+        return experiment
+    # A clone cannot take the arguments of the function that made it.
+    if experiment.params.keys() - own.estimator.get_params().keys() - {*OWN_SETTINGS}:
+        return experiment
+    return experiment.changed(model=as_tuned(model)["model"])
 
 
 def _has_text_or_numeric_codes(model: Model) -> bool:

@@ -25,7 +25,7 @@ def keys_for_estimator(estimator: Any) -> tuple[str, dict[str, Any]]:
         return _path_or_held(estimator), {}
     from joblib import hash as digest_of
 
-    from foldwise.core.user_code.storage import copy_through_file
+    from foldwise.core.user_code.storage import EstimatorFile
     from foldwise.core.user_code.stored_modules import modules_digest
 
     path = public_path(type(estimator))
@@ -33,7 +33,8 @@ def keys_for_estimator(estimator: Any) -> tuple[str, dict[str, Any]]:
     arguments = _plain_arguments(unfitted)
     if arguments is not None and _is_from_a_library(type(unfitted)):
         return path, arguments
-    _, file = copy_through_file(unfitted, path)
+    file = EstimatorFile.of(unfitted, path)
+    file.require_loadable(path)
     digest = hashlib.sha256(f"{digest_of(unfitted)} {modules_digest(file.modules)}".encode()).hexdigest()
     return hold_as(unfitted, path, digest), {}
 

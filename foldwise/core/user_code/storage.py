@@ -78,6 +78,18 @@ class EstimatorFile:
         except Exception as error:
             raise InputError(f"{name} cannot be loaded: {described(error)}.") from error
 
+    def require_loadable(self, name: str) -> Any:
+        """Return the estimator from a file that this process has just made, or refuse it as unstorable."""
+        for kind in self.types:
+            module, _, attribute = kind.rpartition(".")
+            if module in (*self.modules, "__main__") and not hasattr(sys.modules[module], attribute):
+                raise unstorable(name, f"{attribute} is defined inside a function or a class. {MOVE_IT}")
+        try:
+            return self.load(name)
+        except InputError as error:
+            cause = described(error.__cause__ or error)
+            raise unstorable(name, f"loading it again raised {cause}. Leave that part out.") from error
+
     def require_portable(self, name: str) -> None:
         """Refuse a type that only this process has, such as a class that a notebook defines."""
         for kind in self.types:
@@ -94,20 +106,6 @@ class EstimatorFile:
                     "may differ. Train it again, or install that release.",
                     stacklevel=2,
                 )
-
-
-def copy_through_file(estimator: Any, name: str) -> tuple[Any, EstimatorFile]:
-    """Return the estimator as it is after being stored and loaded, with its file."""
-    file = EstimatorFile.of(estimator, name)
-    for kind in file.types:
-        module, _, attribute = kind.rpartition(".")
-        if module in (*file.modules, "__main__") and not hasattr(sys.modules[module], attribute):
-            raise unstorable(name, f"{attribute} is defined inside a function or a class. {MOVE_IT}")
-    try:
-        return file.load(name), file
-    except InputError as error:
-        cause = described(error.__cause__ or error)
-        raise unstorable(name, f"loading it again raised {cause}. Leave that part out.") from error
 
 
 def unstorable(name: str, why: str) -> InputError:

@@ -33,7 +33,8 @@ def subject(evidence: Evidence) -> str:
         of += f" per {exposure}"
     if weight := evidence.experiment.weight:
         of += f", weighted by {weight}"
-    size = f"{counted(evidence.rows_used, 'row')} and {counted(evidence.n_terms, 'term')}"
+    width = counted(len(features.typed), "column") if features.typed else counted(evidence.n_terms, "term")
+    size = f"{counted(evidence.rows_used, 'row')} and {width}"
     return f"{evidence.model.spec.name} model{of}, on {size}"
 
 

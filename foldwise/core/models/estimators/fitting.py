@@ -6,16 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_softmax
 
 from foldwise.core.data.features import Features, Rows, spelling
 from foldwise.core.errors import InputError
 from foldwise.core.models.estimators import anatomy
 from foldwise.core.models.estimators.making import make_repeatable
-from foldwise.core.models.predictors.estimator import Fitted, OwnEstimator, estimator_inputs, running
+from foldwise.core.models.predictors.estimator import (
+    Fitted,
+    OwnEstimator,
+    estimator_inputs,
+    running,
+    scores_by_class,
+)
 from foldwise.core.models.spec import Fit
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.tasks.classification import labels
+from foldwise.core.user_code.estimators import cloned
 from foldwise.core.wording import excerpt, listing
 
 METHODS = ("predict_proba", "decision_function", "predict")  # From the most telling.
@@ -35,14 +42,21 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
     present = np.unique(rows.y) if features.classes else np.arange(0)
     if len(present) == 1:  # The earliest rows along time may hold one class, which most estimators refuse.
         estimator = DummyClassifier()
-    y = rows.y.copy()
+    y = rows.y
     position_of = {}
     if features.classes:
         given = _labels_for(estimator, features, present)
         position_of = dict(zip(given.tolist(), present.tolist(), strict=True))
         y = given[np.searchsorted(present, rows.y)]
         _spell_class_weights(estimator, position_of, features.classes)
-    weights = {} if rows.weight is None else {require_weights(estimator, name): rows.weight.copy()}
+    weight_argument = None if rows.weight is None else require_weights(estimator, name)
+
+    def fitted(unfitted: Any, which: np.ndarray) -> Any:
+        """Return it fitted on copies of these rows, since a step may write to what it is given."""
+        part = rows[which]
+        weights = {weight_argument: part.weight} if weight_argument else {}
+        unfitted.fit(estimator_inputs(design.encoding, part), y[which], **weights)
+        return unfitted
 
     with (
         running(name, "to fit", _what_it_was_given(features)),
@@ -50,16 +64,51 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
         config_context(enable_metadata_routing=False),
     ):
         warnings.simplefilter("always")
-        estimator.fit(estimator_inputs(design.encoding, rows), y, **weights)
+        fitted(estimator, np.arange(len(rows)))
         learned = tuple(position_of[each] for each in estimator.classes_.tolist()) if position_of else ()
-    method: Any = next(each for each in METHODS if hasattr(estimator, each)) if learned else "predict"
-    predictor = OwnEstimator(name, description, Fitted(estimator), method, len(features.classes), learned)
+        method: Any = next(each for each in METHODS if hasattr(estimator, each)) if learned else "predict"
+        predictor = OwnEstimator(name, description, Fitted(estimator), method, len(features.classes), learned)
+        if method == "decision_function":
+            aside = _one_in_four(rows.y, design.seed)
+            trial = fitted(cloned(estimator, name), ~aside) if aside.any() else None
+            predictor = replace(predictor, sharpness=_sharpness(trial, learned, design, rows[aside]))
 
     unconverged = [each for each in caught if issubclass(each.category, ConvergenceWarning)]
     others = [each for each in caught if each not in unconverged and not _is_for_developers(each)]
     notes = [*_notes(predictor), *_warnings_as_notes(name, others)]
     fit = Fit(predictor, notes=tuple(notes), cutoff=_own_cutoff(predictor, position_of))
     return replace(fit, problem=f"{name} says: {_words(unconverged[0])}") if unconverged else fit
+
+
+def _one_in_four(y: np.ndarray, seed: int) -> np.ndarray:
+    """Return flags of a random quarter of each class's rows, rounded down."""
+    random = np.random.default_rng(seed)
+    flags = np.zeros(len(y), dtype=bool)
+    for label in np.unique(y):
+        flags[random.permutation(np.flatnonzero(y == label))[3::4]] = True
+    return flags
+
+
+def _sharpness(trial: Any, learned: Sequence[int], design: Design, rows: Rows) -> float:
+    """Return the factor that best turns a decision function into log-odds, on rows that `trial` never saw.
+
+    This is temperature scaling (Guo et al., 2017), which leaves each row's predicted class as it is.
+    """
+    from scipy.optimize import minimize_scalar
+
+    if trial is None:
+        return 1.0
+    scores = scores_by_class(trial.decision_function(estimator_inputs(design.encoding, rows)))
+    unit = float(scores.std(axis=1).mean()) or 1.0
+    is_actual = rows.y[:, None] == np.array(learned)
+    # As in Platt's scaling, a trace of doubt keeps the factor finite where every row is called rightly.
+    targets = (is_actual * len(rows) + 1) / (len(rows) + len(learned))
+
+    def log_loss(log_factor: float) -> float:
+        losses = -(targets * log_softmax(np.exp(log_factor) * scores / unit, axis=1)).sum(axis=1)
+        return float(np.average(losses, weights=design.row_weights(rows)))
+
+    return float(np.exp(minimize_scalar(log_loss, bounds=(-8, 8), method="bounded").x) / unit)
 
 
 def require_weights(estimator: Any, name: str) -> str:
@@ -108,29 +157,27 @@ def _own_cutoff(predictor: OwnEstimator, position_of: dict[Any, int]) -> float |
         threshold, label = last.threshold, last.pos_label
     else:
         return None
-    is_a_score = last.response_method == "decision_function" or predictor.method == "decision_function"
-    probability = float(expit(threshold) if is_a_score else threshold)
+    if last.response_method == "decision_function" and predictor.method != "decision_function":
+        raise InputError(
+            f"{predictor.name} sets its threshold on the decision function, and foldwise calls a row by its "
+            'probability. Give it response_method="predict_proba".'
+        )
+    is_a_score = predictor.method == "decision_function"
+    probability = float(expit(predictor.sharpness * threshold) if is_a_score else threshold)
     counted_class = position_of.get(label, predictor.learned[1])
     return probability if counted_class == 1 else float(np.nextafter(1 - probability, 1))
 
 
 def _notes(predictor: OwnEstimator) -> Iterator[str]:
     if predictor.n_classes and predictor.method != "predict_proba":
-        made = (
-            "0 or 1"
-            if predictor.method == "predict"
-            else "only its decision function, brought between 0 and 1"
-        )
-        yield (
-            f"{predictor.name} gives no probabilities, so `probability` is {made}. For real ones, wrap it in "
-            "sklearn.calibration.CalibratedClassifierCV."
-        )
+        made = "0 or 1" if predictor.method == "predict" else "its decision function, scaled on held-out rows"
+        yield f"{predictor.name} gives no probabilities of its own, so each `probability` is {made}."
     for _, part in anatomy.parts(predictor.estimator):
         for step, _, columns in getattr(part, "transformers_", ()) if _splits_columns(part) else ():
             if isinstance(columns, list) and not columns and step != "remainder":
                 yield (
                     f"The step {step!r} selected no column. A Pipeline gets numbers as float64, dates as "
-                    "datetime64, and categories and text as str."
+                    "datetime64, categories and text as str, and truth values as bool."
                 )
 
 

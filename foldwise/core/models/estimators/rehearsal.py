@@ -11,14 +11,14 @@ from foldwise.core.models.estimators.fitting import fit_estimator
 from foldwise.core.models.predictors.estimator import EstimatorError, Fitted, OwnEstimator
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
-from foldwise.core.user_code.storage import copy_through_file, unstorable
+from foldwise.core.user_code.storage import EstimatorFile, unstorable
 
 ROWS = 200
 
 
 def rehearse(estimator: Any, name: str, design: Design) -> None:
     """Refuse an unfitted estimator that cannot be stored. It is fitted on a few rows, to see what it keeps."""
-    copy_through_file(estimator, name)
+    EstimatorFile.of(estimator, name).require_loadable(name)
     rows = a_few(design.rows)
     try:
         predictor = fit_estimator(estimator, name, design, rows).predictor
@@ -37,9 +37,9 @@ def require_same_scores(predictor: OwnEstimator, encoding: Encoding, rows: Rows)
     X = predictor.inputs(encoding, rows)
     with warnings.catch_warnings(action="ignore"):
         before = predictor.output(X)
-        loaded, file = copy_through_file(predictor.estimator, predictor.name)
+        loaded = predictor.file.require_loadable(predictor.name)
         try:
-            after = replace(predictor, fitted=Fitted(loaded, file)).output(X)
+            after = replace(predictor, fitted=Fitted(loaded, predictor.file)).output(X)
         except EstimatorError as error:
             raise unstorable(predictor.name, f"loaded again, {error}") from error
     if not np.allclose(after, before, rtol=1e-6, atol=1e-9 * np.abs(before).max()):

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from foldwise.core.data.features import Rows
 from foldwise.core.errors import InputError
-from foldwise.core.models.predictors.predictor import Contributions, Predictor, from_scores
+from foldwise.core.models.predictors.predictor import Contributions, Predictor
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.typed_frame import typed_frame
@@ -86,6 +86,7 @@ class OwnEstimator(Predictor):
     # Of a classifier: how many classes the target has, and the position among them of each that it learned.
     n_classes: int = 0
     learned: tuple[int, ...] = ()
+    sharpness: float = 1.0  # What multiplies a decision function, to make it log-odds.
     kind: Literal["estimator"] = "estimator"
 
     @property
@@ -129,8 +130,7 @@ class OwnEstimator(Predictor):
         if self.method == "predict":
             own = answer[:, None] == np.asarray(self.estimator.classes_)
         elif self.method == "decision_function":
-            scores = answer.astype(float)
-            own = from_scores(scores[None], has_classes=True) if scores.ndim == 1 else softmax(scores, axis=1)
+            own = softmax(self.sharpness * scores_by_class(answer), axis=1)
         else:
             own = answer
         probabilities = np.zeros((len(answer), self.n_classes))
@@ -149,6 +149,12 @@ class OwnEstimator(Predictor):
             f"A prediction of {self.name} cannot be split into a part for each column, as `explain` would. "
             "Ask for adverse reasons instead (--adverse), which any model can give."
         )
+
+
+def scores_by_class(decisions: np.ndarray) -> np.ndarray:
+    """Return a decision function with a column for each class. Of two, it gives only the second's."""
+    scores = np.asarray(decisions, dtype=float)
+    return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
 
 
 def estimator_inputs(encoding: Encoding, rows: Rows) -> Any:
