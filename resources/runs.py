@@ -27,7 +27,14 @@ EXPERIMENT_TAG = "foldwise/experiment"
 # The last is how MLflow's client words a lost server.
 OUTSIDE_TROUBLE = re.compile(rf"^OSError|{FILE_TROUBLE.pattern}|API request to ")
 # Dagster keeps only the name of an error's class. These are InputError and its subclasses.
-INPUT_ERRORS = {"InputError", "NewerFormatError", "OutsideDomainError", "QueryError", "UnmetError"}
+INPUT_ERRORS = {
+    "EstimatorError",
+    "InputError",
+    "NewerFormatError",
+    "OutsideDomainError",
+    "QueryError",
+    "UnmetError",
+}
 INTERRUPTIONS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 WARNING = "Warning: "
 DIED = "The run's process died: it was killed, ran out of memory, or its machine stopped."

@@ -150,7 +150,7 @@ def _simplifying_an_estimator(evidence: Evidence) -> Iterator[Remedy]:
 
 
 def argument_of(evidence: Evidence, name: str) -> tuple[str | None, Any]:
-    """Return the key in `params` and the value of an argument of a user's estimator's last step, if it has it."""
+    """Return the key in `params` and the value of this argument of the estimator's last step, or Nones."""
     assert evidence.model.own_estimator
     prefix, step = last_step(evidence.model.own_estimator.estimator)
     arguments = step.get_params(deep=False)

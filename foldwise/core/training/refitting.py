@@ -57,7 +57,7 @@ def as_tuned(model: Model) -> dict[str, Any]:
 
 
 def with_its_estimator(model: Model) -> Experiment:
-    """Return the model's experiment, with a clone of its stored estimator if the original is gone or edited."""
+    """Return the model's experiment, with its stored estimator if the original is gone or edited."""
     experiment = model.experiment
     own = model.own_estimator
     if own is None or not (is_held(experiment.model) or edited_modules(experiment, [str(experiment.model)])):

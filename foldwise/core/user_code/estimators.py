@@ -16,7 +16,7 @@ OWN_SETTINGS = ("standardize", "one_se", "min_level_rows")
 
 
 def keys_for_estimator(estimator: Any) -> tuple[str, dict[str, Any]]:
-    """Return the `model` and the `params` that stand for an estimator, its class, or a function that makes it.
+    """Return the `model` and `params` that stand for an estimator, its class, or a function making it.
 
     A library's estimator with plain arguments becomes its import path, which any process can follow. Any
     other is held by this process.

@@ -31,6 +31,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.result import Result
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 from tests.own_code import write
@@ -362,6 +363,8 @@ def test_a_stored_version_scores_and_is_refitted_with_its_own_code_after_an_edit
 
     new = padded(code_folder, margin=50).evidence
 
+    assert Result(old, first.findings).to_dict() == first.to_dict()
+    assert not any(model.predictor.fitted._estimator for model in (old.model, *(f.model for f in old.folds)))
     np.testing.assert_allclose(new.model.output(PLAIN), scores + 50)
     np.testing.assert_array_equal(old.model.output(PLAIN), scores)
     with open_table(new.experiment, PLAIN) as table:

@@ -23,8 +23,8 @@ def make_estimator(named: Any, arguments: Mapping[str, Any], name: str) -> Any:
             named = named(**own)
     if not (hasattr(named, "fit") and hasattr(named, "get_params")):
         raise InputError(
-            f"{name} gives a {type(named).__name__}, which is not a scikit-learn estimator. Name an estimator, "
-            "its class, or a function that returns one."
+            f"{name} gives a {type(named).__name__}, which is not a scikit-learn estimator. Name an "
+            "estimator, its class, or a function that returns one."
         )
     estimator = cloned(named, name)
     _require_known(estimator, rest, name)

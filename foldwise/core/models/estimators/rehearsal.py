@@ -17,7 +17,7 @@ ROWS = 200
 
 
 def rehearse(estimator: Any, name: str, design: Design) -> None:
-    """Refuse an unfitted estimator that cannot be stored. It is fitted on a few rows, to see what it keeps."""
+    """Refuse an estimator that cannot be stored. It is fitted on a few rows, to see what it keeps."""
     EstimatorFile.of(estimator, name).require_loadable(name)
     rows = a_few(design.rows)
     try:

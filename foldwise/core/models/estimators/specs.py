@@ -90,6 +90,6 @@ def _refuse_frozen_parts(estimator: Any, name: str) -> None:
 
     if any(isinstance(part, FrozenEstimator) for _, part in anatomy.parts(estimator)):
         raise InputError(
-            f"{name} holds a FrozenEstimator, which no fold can fit anew. It may have seen the held-out rows, "
-            "so their scores could not be believed. Give the estimator without freezing it."
+            f"{name} holds a FrozenEstimator, which no fold can fit anew. It may have seen the held-out "
+            "rows, so their scores could not be believed. Give the estimator without freezing it."
         )

@@ -120,8 +120,8 @@ class OwnEstimator(Predictor):
             output = self._probabilities(answer) if self.n_classes else answer.astype(float).reshape(len(X))
         if bad := int((~np.isfinite(output)).reshape(len(X), -1).any(axis=1).sum()):
             raise EstimatorError(
-                f"{self.name} gave no finite prediction for {bad:,} of {len(X):,} rows. Look at how it treats "
-                "blanks and extreme values."
+                f"{self.name} gave no finite prediction for {bad:,} of {len(X):,} rows. Look at how it "
+                "treats blanks and extreme values."
             )
         return output
 
