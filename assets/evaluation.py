@@ -7,12 +7,12 @@ import dagster as dg
 from foldwise.assets.step import materialized, numbers, run_ids, step
 from foldwise.core.experiment import Experiment
 from foldwise.core.result import Result
-from foldwise.reading.snapshots import open_snapshot
+from foldwise.reading.snapshots import SnapshotFile, open_snapshot
 from foldwise.resources.attempts import Attempt
 from foldwise.resources.stores import Stores
 from foldwise.resources.training import judge_attempt
 from foldwise.results import out_of_fold
-from foldwise.results.own_checks import with_own_checks
+from foldwise.results.own_checks import TrainingData, with_own_checks
 
 
 def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
@@ -40,5 +40,6 @@ def _with_own_checks(attempt: Attempt, stores: Stores, judged: Result) -> Result
         return judged
     labels = out_of_fold.labels_of(request.experiment, stores.warehouse.given_frame)
     predictions = partial(out_of_fold.in_folder, attempt.predictions)
+    frames = {name: SnapshotFile(stores.home.snapshot(file)) for name, file in request.tables.items()}
     with open_snapshot(stores.home.snapshot(request.snapshot)) as table:
-        return with_own_checks(judged, table, labels, predictions)
+        return with_own_checks(judged, TrainingData(table, labels, frames, predictions=predictions))

@@ -15,7 +15,7 @@ from foldwise.resources.live.scheduled import is_monitored
 from foldwise.resources.runs import EXPERIMENT_TAG
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.publishing import record_comparison
-from foldwise.results.own_checks import require_own_checks, with_own_checks
+from foldwise.results.own_checks import TrainingData, require_own_checks, with_own_checks
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Jobs:
             tracker.close_dead_runs()
             require_own_checks(experiment)
             with open_table(experiment) as table:
-                further = partial(with_own_checks, table=table)
+                further = partial(with_own_checks, data=TrainingData(table, current=experiment))
                 comparison = compare(table, as_trained(experiment), further_checks=further)
             run_ids = record_comparison(experiment.name, comparison, tracker, dagster_run_id=context.run_id)
             links = {name: dg.MetadataValue.url(tracker.link(run_id)) for name, run_id in run_ids.items()}

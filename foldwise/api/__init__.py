@@ -22,7 +22,7 @@ from foldwise.reading.table_sources import TableSources
 from foldwise.resources.lineage import as_trained
 from foldwise.results import out_of_fold
 from foldwise.results.given_tables import Source, path_or_frame
-from foldwise.results.own_checks import require_own_checks, with_own_checks
+from foldwise.results.own_checks import TrainingData, require_own_checks, with_own_checks
 from foldwise.results.result import Comparison, Result
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def check(
     require_own_checks(experiment)
     with open_table(experiment, frame, frames) as table:
         judged = check_table(table, experiment, progress)
-        return with_own_checks(judged, table, out_of_fold.labels_of(experiment, frame))
+        return with_own_checks(judged, _training_data(table, experiment, frame, frames))
 
 
 def check_table(table: Table, experiment: Experiment, progress: Progress | None = None) -> result.Result:
@@ -113,7 +113,7 @@ def rank(
     validate(experiment)
     require_own_checks(experiment)
     with open_table(experiment, frame, frames) as table:
-        further = partial(with_own_checks, table=table, labels=out_of_fold.labels_of(experiment, frame))
+        further = partial(with_own_checks, data=_training_data(table, experiment, frame, frames))
         return comparison.compare(table, as_trained(experiment), progress, further)
 
 
@@ -122,6 +122,13 @@ def _request(
 ) -> tuple[Experiment, pd.DataFrame | None, Frames]:
     keys, frames = split_frames(keys)
     return experiment_of(source, keys), None if isinstance(source, str) else source, frames
+
+
+def _training_data(
+    table: Table, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
+) -> TrainingData:
+    given = frames if frame is None else {SOURCE: frame, **frames}
+    return TrainingData(table, out_of_fold.labels_of(experiment, frame), given, experiment)
 
 
 def _unstored(

@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -16,14 +16,26 @@ from foldwise.core.checks.own import own_checks, shown_path
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, OwnFinding, Status
-from foldwise.core.table import Table
+from foldwise.core.table import Frames, Table
 from foldwise.core.user_code.errors import described
 from foldwise.core.user_code.importing import import_object
 from foldwise.reading.redaction import redacted
+from foldwise.reading.table_sources import TableSources
 from foldwise.results import out_of_fold
 from foldwise.results.result import Result
 
 OwnCheck = Callable[[Result], Any]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """What a result needs beside its Evidence, so that a check can use every member of it."""
+
+    table: Table  # The rows that were trained on.
+    labels: pd.Index | None = None  # The index of the DataFrame that they came from.
+    frames: Frames = field(default_factory=dict)  # What stands in for the sources that they were made of.
+    current: Experiment | None = None  # Has the passwords of the other sources.
+    predictions: Callable[[], list[pd.DataFrame]] | None = None  # The out-of-fold ones, if they are stored.
 
 
 def import_check(path: str, experiment: Experiment) -> OwnCheck:
@@ -47,23 +59,20 @@ def require_own_checks(experiment: Experiment) -> None:
         import_check(path, experiment)
 
 
-def with_own_checks(
-    judged: result.Result,
-    table: Table,
-    labels: pd.Index | None = None,
-    predictions: Callable[[], list[pd.DataFrame]] | None = None,
-) -> result.Result:
-    """Return the result with the findings of the user's checks after foldwise's own.
-
-    `table` is the one that was trained on, and `labels` is the index of the DataFrame that it came from.
-    `predictions` gives the out-of-fold predictions, where they are stored.
-    """
+def with_own_checks(judged: result.Result, data: TrainingData) -> result.Result:
+    """Return the result with the findings of the user's checks after foldwise's own."""
     evidence = judged.evidence
     experiment = evidence.experiment
     if not experiment.checks:
         return judged
-    rows = cache(predictions or partial(out_of_fold.on_table, evidence, table))
-    shown = Result(evidence, dict(judged.findings), rows, labels, history=partial(nullcontext, table))
+    shown = Result(
+        evidence,
+        dict(judged.findings),
+        cache(data.predictions or partial(out_of_fold.on_table, evidence, data.table)),
+        data.labels,
+        history=lambda: nullcontext(data.table),
+        tables=TableSources.of(evidence).moved_to(data.current).given(data.frames),
+    )
     shown.interpretation  # noqa: B018  (made now, so that the copies share what it works out)
     findings = dict(judged.findings)
     for name, path in own_checks(experiment).items():

@@ -48,28 +48,37 @@ def test_an_edit_retrains_a_fail_blocks_and_stored_results_import_nothing(desk):
     assert "A check was not run again" in desk("reproduce", "sales").err
 
 
-def test_a_notebooks_function_sees_the_frames_index_in_a_run_and_each_table_is_an_input(desk):
+def test_a_notebooks_function_sees_the_frames_index_in_a_run(desk):
     table = sales().set_index("order_id")
-    regions = pd.DataFrame({"region": ["east", "north", "west"], "shops": [3, 5, 4]})
-    source = desk.folder / desk.export(regions, "regions.csv")
 
     def lines_up(result):
         return foldwise.Finding("PASS" if result.out_of_fold.index.equals(table.index) else "FAIL", "")
 
-    keys = {"target": "units", "folds": 2, "model": "ols"}
-    joined = {"tables": {"regions": {"source": source}}, "query": "FROM source JOIN regions USING (region)"}
     with chdir(desk.folder):
-        checked = foldwise.run(table, checks=[lines_up], **keys)
-        result = foldwise.run(desk.export(sales()), name="joined", exclude="shops", **keys, **joined)
+        result = foldwise.run(table, target="units", folds=2, model="ols", checks=[lines_up])
 
-    assert (checked.checks.status["lines_up"], checked.registry["champion"]) == ("PASS", True)
+    assert (result.checks.status["lines_up"], result.registry["champion"]) == ("PASS", True)
+
+
+def test_a_check_scores_through_a_join_and_each_table_is_an_input_of_the_run(desk):
+    regions = pd.DataFrame({"region": ["east", "north", "west"], "shops": [3, 3, 5]})
+
+    def scores(result):
+        return foldwise.Finding("PASS", "", result.predict(sales(1, n=5))["prediction"].sum())
+
+    keys = {"target": "units", "folds": 2, "model": "ols", "exclude": "region", "checks": [scores]}
+    keys |= {"tables": {"regions": {"source": regions}}, "query": "FROM source JOIN regions USING (region)"}
+    with chdir(desk.folder):
+        evaluated = foldwise.evaluate(desk.export(sales()), **keys)
+        result = foldwise.run("sales.csv", name="sales", **keys)
+        assert result.checks.value["scores"] == evaluated.checks.value["scores"] == scores(result).value
+    again = desk("reproduce", "sales")
+    assert (again.status, again.err) == (0, "")
+
     inputs = desk.mlflow.get_run(result.registry["run_id"]).inputs.dataset_inputs
     by_context = {each.tags[0].value: each.dataset for each in inputs}
     assert by_context["training"].digest == result.to_dict()["data"]["fingerprint"]
-    assert {context: get_source(dataset).uri for context, dataset in by_context.items()} == {
-        "training": str(desk.folder / "sales.csv"),
-        "regions": str(source),
-    }
+    assert get_source(by_context["training"]).uri == str(desk.folder / "sales.csv")
     assert json.loads(by_context["regions"].profile)["num_rows"] == 3
 
 

@@ -22,10 +22,10 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         from foldwise.core.checks.own import own_checks
         from foldwise.core.training.refitting import with_its_estimator
         from foldwise.core.user_code.naming import edited_modules
-        from foldwise.reading.snapshots import open_snapshot
+        from foldwise.reading.snapshots import SnapshotFile, open_snapshot
         from foldwise.resources.lineage import library_versions
         from foldwise.resources.tracking.registry import Registry
-        from foldwise.results.own_checks import with_own_checks
+        from foldwise.results.own_checks import TrainingData, with_own_checks
 
         registry = Registry.here()
         found = registry.find(name, version)
@@ -37,8 +37,11 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         unavailable = _unavailable_checks(trained)
         checks = [path for path in trained.checks if path not in unavailable]
         experiment = with_its_estimator(stored.evidence.model).changed(checks=checks)
+        snapshots = found.facts.table_snapshots.items()
+        frames = {further: SnapshotFile(registry.home.snapshot(file)) for further, file in snapshots}
         with open_snapshot(snapshot) as table:
-            again = with_own_checks(check_table(table, experiment, progress), table)
+            judged = check_table(table, experiment, progress)
+            again = with_own_checks(judged, TrainingData(table, frames=frames))
         with registry.artifact(found, "libraries.json") as file:
             libraries = json.loads(file.read_text())
     then, now = stored.to_dict(), again.to_dict()
@@ -51,15 +54,8 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
     for reason in unavailable.values():
         warn(f"A check was not run again. {reason}")
     if as_json:
-        emit_json(
-            found.entry()
-            | {
-                "same": not differences,
-                "differences": differences,
-                "libraries": changed,
-                "edited_modules": edited,
-            }
-        )
+        causes = {"libraries": changed, "edited_modules": edited}
+        emit_json(found.entry() | {"same": not differences, "differences": differences} | causes)
     elif differences:
         emit(f"{name} version {found.number} gives other numbers now:")
         edits = [f"The module {module} has been edited since." for module in edited]
