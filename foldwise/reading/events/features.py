@@ -13,7 +13,7 @@ from foldwise.core.table import Table
 from foldwise.reading.arrays import NUMBER, TEXT, as_text
 from foldwise.reading.events.columns import as_array
 from foldwise.reading.events.keyed_tables import require_columns
-from foldwise.reading.events.parts import Cutoffs, query_by_entity, with_nulls
+from foldwise.reading.events.parts import Cutoffs, event_times, query_by_entity, with_nulls
 from foldwise.reading.events.running_totals import RunningTotals
 from foldwise.reading.parsing.typed_table import as_frame
 
@@ -62,6 +62,10 @@ def _summarise(
             _require_numbers(keyed, table, name)
         columns[field] = partial(_levels if is_category[name] else _numbers, name)
     query = RunningTotals(recipes, fields)
+    edges = query.edges(cutoffs.times_for(keyed))
+    columns["stretch"] = lambda batch: pa.array(
+        edges.searchsorted(event_times(keyed, batch), "right"), pa.int32()
+    )
     return query_by_entity(
         query.sql, cutoffs, keyed, table, columns, list(fields), width=query.width, finish=_as_table_holds_it
     )

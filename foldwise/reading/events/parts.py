@@ -16,7 +16,7 @@ from foldwise.reading.events.columns import as_array
 from foldwise.reading.events.keys import NO_ENTITY, Entities
 from foldwise.reading.spool import Chunk, Spool
 
-CELLS_IN_A_PART = 4_000_000
+CELLS_IN_A_PART = 8_000_000
 SPARE_MEGABYTES = 640  # Beyond this, the events of one very busy entity spill to the temporary folder.
 # The events of a table without times all stand at the first of these, and every row at the second.
 UNDATED_EVENT = np.datetime64("1970-01-01", "us")
@@ -35,6 +35,18 @@ class Cutoffs:
     def of(cls, ids: pd.Series, times: pd.Series | None) -> "Cutoffs":
         entities = Entities(ids)
         return cls(entities, entities.codes, None if times is None else times.to_numpy("datetime64[us]"))
+
+    def times_for(self, keyed: KeyedTable) -> np.ndarray:
+        """Return the time as of which each row sees this table."""
+        if not keyed.time:
+            return UNDATED_ROW.repeat(len(self.codes))
+        assert self.times is not None, "A table with times needs rows with times."
+        return self.times
+
+
+def event_times(keyed: KeyedTable, batch: pd.DataFrame) -> np.ndarray:
+    """Return the time of each event in a batch of the table."""
+    return batch[keyed.time].to_numpy("datetime64[us]") if keyed.time else UNDATED_EVENT.repeat(len(batch))
 
 
 def query_by_entity(
@@ -57,8 +69,7 @@ def query_by_entity(
     `finish` converts each part's columns before they are kept.
     """
     n_rows = len(cutoffs.codes)
-    times = cutoffs.times if keyed.time else np.full(n_rows, UNDATED_ROW)
-    assert times is not None, "A table with times needs rows with times."
+    times = cutoffs.times_for(keyed)
     n_parts = math.ceil((table.profile.n_rows + n_rows) * width / CELLS_IN_A_PART)
     n_parts = max(1, min(n_parts, len(cutoffs.entities)))
     placed = np.flatnonzero((cutoffs.codes != NO_ENTITY) & ~np.isnat(times))
@@ -108,9 +119,7 @@ def _events_by_part(
     parts: list[dict[str, list[Chunk]]] = [{} for _ in range(n_parts)]
     for batch in table.batches(list(dict.fromkeys(filter(None, [keyed.key, keyed.time, *reads])))):
         codes = entities.find(batch[keyed.key])
-        times = (
-            batch[keyed.time].to_numpy("datetime64[us]") if keyed.time else UNDATED_EVENT.repeat(len(batch))
-        )
+        times = event_times(keyed, batch)
         arrays = {"entity": pa.array(codes), "moment": pa.array(times, DATE)}
         arrays |= {name: compute(batch) for name, compute in columns.items()}
         usable = np.flatnonzero((codes != NO_ENTITY) & ~np.isnat(times))

@@ -2,9 +2,15 @@
 
 Each statistic over a span is a difference of two running totals: the entity's total just before the row's
 time, less its total just before the span starts. An ASOF join finds each of the two.
+
+The rows' times and the spans' starts cut time into stretches. No span takes a part of a stretch, so an
+entity's events are first added up by stretch. With a few cutoffs, that leaves little to sort.
 """
 
 from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
 
 from foldwise.core.events import MOST_UNITS, Recipe
 from foldwise.reading.engine import literal
@@ -17,15 +23,16 @@ DAY = "moment::DATE"
 class RunningTotals:
     """A query over `cutoffs` and `events` that gives `row`, and then a column for each recipe.
 
-    `fields` has the name in `events` of each column that the recipes read.
+    `fields` has the name in `events` of each column that the recipes read. `events` also has `stretch`,
+    which is the number of `edges` at or before the event.
     """
 
     def __init__(self, recipes: Sequence[Recipe], fields: Mapping[str, str]) -> None:
         self._fields = fields
         # Each of these maps an expression of one stage of the query to its name.
         self._neighbours: dict[str, str] = {}  # Windows over events: the same level's next or previous time.
-        self._by_moment: dict[str, str] = {}  # Aggregates over an entity's events at one time.
-        self._running: dict[str, str] = {}  # Their totals up to each time.
+        self._by_stretch: dict[str, str] = {}  # Aggregates over an entity's events in one stretch.
+        self._running: dict[str, str] = {}  # Their totals up to the end of each stretch.
         self._spans = sorted({recipe.seconds for recipe in recipes if recipe.seconds})
         self._features = [self._feature(recipe) for recipe in recipes]
 
@@ -34,16 +41,23 @@ class RunningTotals:
         """About how many numbers the query holds for each event, or for each row."""
         return 4 + max(len(self._running), len(self._features))
 
+    def edges(self, times: np.ndarray) -> np.ndarray:
+        """Return the ascending times at which a span starts or ends, given the rows' times."""
+        ends = pd.unique(times[~np.isnat(times)])
+        return np.unique(ends[:, None] - np.array([0, *self._spans], "timedelta64[s]"))
+
     @property
     def sql(self) -> str:
-        joins = [_join("now", 0), *(_join(f"before_{seconds}", seconds) for seconds in self._spans)]
+        # Each join sorts all that the joins before it have added, so the widest comes last.
+        joins = [*(_join(f"before_{seconds}", seconds) for seconds in self._spans), _join("now", 0)]
         return f"""
             WITH neighbours AS (SELECT {_items("*", self._neighbours)} FROM events),
-            moments AS (
-                SELECT {_items("entity, moment", self._by_moment)} FROM neighbours GROUP BY entity, moment
+            stretches AS (
+                SELECT {_items("entity, max(moment) AS moment", self._by_stretch)}
+                FROM neighbours GROUP BY entity, stretch
             ),
             totals AS MATERIALIZED (
-                SELECT {_items("entity, moment", self._running)} FROM moments
+                SELECT {_items("entity, moment", self._running)} FROM stretches
                 WINDOW so_far AS (PARTITION BY entity ORDER BY moment ROWS UNBOUNDED PRECEDING)
             )
             SELECT cutoffs.row, {", ".join(self._features)} FROM cutoffs {" ".join(joins)}
@@ -60,13 +74,15 @@ class RunningTotals:
             case "distinct":
                 return self._distinct(field, seconds)
             case "days_since_first":
-                first = _named(self._running, "first(moment) OVER so_far", "total")
+                earliest = _named(self._by_stretch, "min(moment)", "part")
+                first = _named(self._running, f"first({earliest}) OVER so_far", "total")
                 return _days_since(f"now.{first}")
             case "days_since_last":
                 return _days_since("now.moment")
             case "last" | "value":
-                largest = _named(self._by_moment, f"max({field})", "part")
-                return f"now.{_named(self._running, largest, 'total')}"
+                ranked = f"{{'moment': moment, 'is_filled': {field} IS NOT NULL, 'cell': {field}}}"
+                latest = _named(self._by_stretch, f"max({ranked}).cell", "part")
+                return f"now.{_named(self._running, latest, 'total')}"
             case "sum":
                 return f"{self._units(field, recipe)} / 1e{recipe.decimals}"
             case "mean":
@@ -79,7 +95,7 @@ class RunningTotals:
 
     def _running_sum(self, aggregate: str, join: str) -> str:
         """Return the aggregate's total over the events before the time that `join` looks up."""
-        part = _named(self._by_moment, aggregate, "part")
+        part = _named(self._by_stretch, aggregate, "part")
         # A count fits in 64 bits, which halves what the joins carry.
         cast = "::BIGINT" if aggregate.startswith("count") else ""
         total = _named(self._running, f"(sum({part}) OVER so_far){cast}", "total")

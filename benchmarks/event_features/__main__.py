@@ -1,0 +1,3 @@
+from benchmarks.event_features import main
+
+main()
