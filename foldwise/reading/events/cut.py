@@ -12,7 +12,7 @@ from foldwise.core.span import moment_text
 from foldwise.core.table import Note
 from foldwise.core.wording import counted
 from foldwise.reading.events.columns import taken_rows, whole_column
-from foldwise.reading.events.keyed_tables import time_column
+from foldwise.reading.events.keyed_tables import has_source_of, time_column
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
 
@@ -29,11 +29,17 @@ def before(table: TypedTable, time: str, moment: datetime, spool: Spool) -> Type
 
 
 def earlier_cells(experiment: Experiment, source: TypedTable, spool: Spool) -> TypedTable:
-    """Return the source as its `query` may see it: cut at `as_of`, if it has the `time` column already."""
-    names = fitting_names(experiment.time or "", source.profile.by_name)
-    if not (experiment.as_of and names) or source.profile.by_name[names[0]].kind != "date":
-        return source
-    return before(source, names[0], experiment.as_of, spool)
+    """Return the source as its `query` may see it: cut at `as_of`, if it has a time column already.
+
+    That is the experiment's `time`, or that of a further table whose rows the source holds too.
+    """
+    columns = source.profile.by_name
+    twins = [further for further in experiment.tables.values() if has_source_of(experiment, further)]
+    named = filter(None, [experiment.time, *(further.time for further in twins)])
+    times = [
+        name for given in named for name in fitting_names(given, columns) if columns[name].kind == "date"
+    ]
+    return before(source, times[0], experiment.as_of, spool) if experiment.as_of and times else source
 
 
 def known_rows(experiment: Experiment, table: TypedTable, spool: Spool) -> TypedTable:

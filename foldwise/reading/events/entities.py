@@ -12,6 +12,7 @@ from foldwise.core.experiment import CUTOFF_TIME, DATAFRAME, Experiment
 from foldwise.core.table import Column, Note, Profile, Table
 from foldwise.core.wording import counted, listing
 from foldwise.reading.events.columns import table_of, taken_column, taken_rows, whole_column
+from foldwise.reading.events.keyed_tables import has_source_of
 from foldwise.reading.events.keys import NO_ENTITY, Entities
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
@@ -73,17 +74,15 @@ def _event_table_among(
         if not (further.key and further.time and (repeats or is_label_table)):
             continue
         profile = tables[name].profile
-        has_same_address = further.source == experiment.source != DATAFRAME
-        has_same_address &= (further.read.table, further.read.sheet) == (
-            experiment.read.table,
-            experiment.read.sheet,
-        )
-        has_same_columns = source.by_name.keys() == {
-            each.name for each in profile.before_query or profile.columns
-        }
-        if has_same_columns or (
-            has_same_address and (repeats or fitting_names(further.time, source.by_name))
-        ):
+        if has_source_of(experiment, further) and further.source != DATAFRAME:
+            is_same = repeats or bool(fitting_names(further.time, source.by_name))
+        elif repeats:
+            is_same = source.by_name.keys() <= {
+                each.name for each in (*profile.before_query, *profile.columns)
+            }
+        else:
+            is_same = source.fingerprint == profile.fingerprint
+        if is_same:
             return name
     return None
 

@@ -84,16 +84,21 @@ def _without_strays(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
     most_strays = max(1, MOST_STRAY_SHARE * counts.sum())
     pauses = np.diff(days)
     rows_before = np.cumsum(counts)[:-1]
+    rows_after = counts.sum() - rows_before
     is_early = rows_before <= most_strays
-    is_late = counts.sum() - rows_before <= most_strays
+    is_late = rows_after <= most_strays
     usual_pauses = pauses[~is_early & ~is_late]
     if not len(usual_pauses):
         return 0, len(days)
     is_long = pauses > max(FEWEST_STRAY_DAYS, STRAY_GAP_RATIO * usual_pauses.max())
-    # A log often starts slowly, so an early date is stray only if it is farther off than the rest is long.
     is_very_long = is_long & (pauses > usual_pauses.sum())
+    # Days with the usual number of rows are a log that resumed after an outage.
+    rows_a_day_after = rows_after / np.arange(len(pauses), 0, -1)
+    is_sparse_after = rows_a_day_after <= max(2, np.median(counts) / 2)
+    # A log often starts slowly, so an early date is stray only if it is farther off than the rest is long.
     start = np.flatnonzero(is_early & is_very_long).max(initial=-1) + 1
-    stop = np.flatnonzero(is_late & is_long).min(initial=len(pauses)) + 1
+    is_end = is_late & (is_very_long | (is_long & is_sparse_after))
+    stop = np.flatnonzero(is_end).min(initial=len(pauses)) + 1
     return int(start), int(stop)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from foldwise.core.data.roles import find_column
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.events import KeyedTable
-from foldwise.core.experiment import Experiment
+from foldwise.core.experiment import Experiment, FurtherTable
 from foldwise.core.table import Profile, Table
 
 
@@ -25,6 +25,12 @@ def keyed_tables(experiment: Experiment, tables: Mapping[str, Table]) -> tuple[K
             )
         found.append(KeyedTable(name, key, time))
     return tuple(found)
+
+
+def has_source_of(experiment: Experiment, further: FurtherTable) -> bool:
+    """Return whether the table is read from where the source is. Any two DataFrames count as that."""
+    is_same_part = further.read.table == experiment.read.table and further.read.sheet == experiment.read.sheet
+    return further.source == experiment.source and is_same_part
 
 
 def time_column(profile: Profile, given: str, key: str) -> str:

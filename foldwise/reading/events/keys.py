@@ -11,7 +11,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.events import KeyedTable
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted, listing
-from foldwise.reading.arrays import NUMBER, as_text, matches
+from foldwise.reading.arrays import NUMBER, TEXT, as_text, matches
 from foldwise.reading.events.columns import as_array
 
 NO_ENTITY = -1
@@ -51,6 +51,17 @@ class Entities:
     def _by_text(self) -> pd.Index:
         return pd.Index(self.texts.to_numpy(zero_copy_only=False), dtype=object)
 
+    @cached_property
+    def _in_lower_case(self) -> pd.Index:
+        return pd.Index(pc.utf8_lower(self.texts).unique().to_numpy(zero_copy_only=False), dtype=object)
+
+    def in_another_case(self, strangers: pa.Array) -> list[str]:
+        """Return those of these unmatched keys that would match if upper and lower case were the same."""
+        if self._are_numbers or strangers.type != TEXT:
+            return []
+        lowered = pd.Index(pc.utf8_lower(strangers).to_numpy(zero_copy_only=False), dtype=object)
+        return strangers.filter(self._in_lower_case.get_indexer(lowered) >= 0).to_pylist()
+
     def find(self, keys: pd.Series) -> np.ndarray:
         """Return the entity of each key, with NO_ENTITY for a key that is blank or not among the ids."""
         array = as_array(keys)
@@ -72,6 +83,7 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
     has_rows = np.zeros(len(entities), dtype=bool)
     n_matched = 0
     strangers: dict[str, None] = {}
+    near_misses: list[str] = []
     for batch in table.batches([key.name]):
         keys = batch[key.name]
         found = entities.find(keys)
@@ -83,6 +95,7 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
             _refuse_padding(
                 key_text(unmatched), f"{start} holds codes, and the id {id_column.name!r} holds numbers"
             )
+        near_misses = near_misses or entities.in_another_case(unmatched)
         strangers |= dict.fromkeys(key_text(unmatched[:MOST_EXAMPLES]).to_pylist())
 
     examples = listing([f"{text!r:.40}" for text in list(strangers)[:MOST_EXAMPLES]])
@@ -107,6 +120,12 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
             f"{key.name!r} matches no {id_column.name!r}, such as {examples}."
         )
         notes.append(Note(message, warning=is_mixed or n_matched < FEW_MATCHES * n_filled))
+    if near_misses:
+        message = (
+            f"Keys of {keyed.name!r} such as {near_misses[0]!r:.40} differ from an id in case alone, and so do "
+            "not match it. If they name the same entity, use upper() on both in their `query`."
+        )
+        notes.append(Note(message, warning=True))
     if not has_rows.all():
         n_without = int((~has_rows).sum())
         notes.append(Note(f"{n_without:,} of the {len(entities):,} entities have no row in {keyed.name!r}."))

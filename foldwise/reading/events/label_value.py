@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.wording import quoted
-from foldwise.reading.sql.queries import Node, Query, converted, nodes
+from foldwise.reading.sql.queries import AGGREGATE_MACROS, Node, Query, converted, nodes
 from foldwise.reading.sql.syntax import (
     aggregates_in,
     conjunction,
@@ -54,7 +54,8 @@ class LabelValue:
                     f"label.value: the label's table has no column {name!r}. {suggestion(name, columns)} "
                     "Text goes in 'single quotes'."
                 )
-        for call in calls:
+        # A macro takes no filter. Its arguments are null where there is no event, which it skips.
+        for call in (call for call in calls if call["function_name"] not in AGGREGATE_MACROS):
             call["filter"] = conjunction([is_event, *filter(None, [call["filter"]])])
             if call["function_name"] in ORDERED and not (call["order_bys"]["orders"] or call["distinct"]):
                 call["order_bys"] = by_time

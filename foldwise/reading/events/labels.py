@@ -1,5 +1,6 @@
 """A label's cutoffs, the entities that are active at each, and their targets."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
@@ -20,14 +21,17 @@ from foldwise.reading.arrays import NUMBER, TEXT, as_mask, blanked, from_arrow
 from foldwise.reading.engine import is_integer, sql_names
 from foldwise.reading.events.extent import Extent
 from foldwise.reading.events.keyed_tables import require_columns
-from foldwise.reading.events.keys import NO_ENTITY, Entities
+from foldwise.reading.events.keys import Entities
 from foldwise.reading.events.label_value import LabelValue
-from foldwise.reading.events.parts import Cutoffs, query_by_entity, with_nulls
+from foldwise.reading.events.parts import Cutoffs, event_times, query_by_entity, with_nulls
+from foldwise.reading.events.running_totals import MICROSECONDS_PER_DAY
 from foldwise.reading.parsing.typed_table import as_frame
 
 MOST_CUTOFFS = 10_000
-# The join holds each event once for each cutoff whose window it falls in, so its parts are kept small.
-LABEL_WIDTH = 12
+MOST_ROWS = 50_000_000
+CELLS_IN_A_BLOCK = 2**26  # Of cutoffs by entities.
+LABEL_WIDTH = 12  # About how many numbers the join holds for an event, beside its columns.
+LONGEST_MONTH = 1.05  # As a multiple of the average one, with some room.
 
 
 def cutoff_times(label: Label, extent: Extent, origin: str) -> list[pd.Timestamp]:
@@ -73,19 +77,49 @@ def active_at(
     require_columns(keyed, table)
     ends = np.array(times, "datetime64[us]")
     starts = np.array([time - label.active.offset for time in times], ends.dtype) if label.active else None
-    # Each event makes its entity active at a run of cutoffs, from `first` up to `stop`.
-    furthest_stop = np.zeros((len(times) + 1, len(entities)), dtype=np.min_scalar_type(len(times)))
+    block_size = CELLS_IN_A_BLOCK // (len(times) + 1)
+    cutoffs, codes = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
+    for start in range(0, len(entities), block_size):
+        block = range(start, min(start + block_size, len(entities)))
+        is_active = _active_flags(keyed, table, entities, block, starts, ends)
+        if len(times) > 1 and sum(map(len, codes)) + np.count_nonzero(is_active) > MOST_ROWS:
+            raise InputError(
+                f"label: {counted(len(times), 'cutoff')} and {len(entities):,} entities make more than "
+                f"{MOST_ROWS:,} rows. Lengthen `every`, shorten `active`, or keep fewer entities with `query`."
+            )
+        places, positions = np.nonzero(is_active)
+        cutoffs.append(places.astype(np.int32))
+        codes.append((start + positions).astype(np.int32))
+    order = np.argsort(np.concatenate(cutoffs), kind="stable")
+    return np.concatenate(cutoffs)[order], np.concatenate(codes)[order]
+
+
+def _active_flags(
+    keyed: KeyedTable,
+    table: Table,
+    entities: Entities,
+    block: range,
+    starts: np.ndarray | None,
+    ends: np.ndarray,
+) -> np.ndarray:
+    """Return whether each entity of the block has an event in each span, with shape (n_spans, len(block)).
+
+    Both `starts` and `ends` ascend, so an event lies in a run of spans: from `first`, up to `stop`.
+    """
+    n_spans = len(ends)
+    furthest_stop = np.zeros((n_spans + 1, len(block)), dtype=np.min_scalar_type(n_spans))
     for batch in table.batches([keyed.key, str(keyed.time)]):
         codes = entities.find(batch[keyed.key])
-        moments = batch[keyed.time].to_numpy(ends.dtype)
-        is_usable = (codes != NO_ENTITY) & ~np.isnat(moments)
+        moments = event_times(keyed, batch)
+        is_usable = (codes >= block.start) & (codes < block.stop) & ~np.isnat(moments)
         moments = moments[is_usable]
-        first = np.searchsorted(ends, moments, side="right")
-        stop = np.full(len(moments), len(times)) if starts is None else starts.searchsorted(moments, "right")
-        np.maximum.at(furthest_stop, (first, codes[is_usable]), stop.astype(furthest_stop.dtype))
+        first = ends.searchsorted(moments, "right")
+        stop = np.full(len(moments), n_spans) if starts is None else starts.searchsorted(moments, "right")
+        np.maximum.at(
+            furthest_stop, (first, codes[is_usable] - block.start), stop.astype(furthest_stop.dtype)
+        )
     np.maximum.accumulate(furthest_stop, axis=0, out=furthest_stop)
-    cutoffs, codes = np.nonzero(furthest_stop[:-1] > np.arange(len(times))[:, None])
-    return cutoffs, codes.astype(np.int32)
+    return furthest_stop[:-1] > np.arange(n_spans)[:, None]
 
 
 def compute_labels(
@@ -115,11 +149,15 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     columns = {field: partial(_as_query_sees_it, read[name]) for field, name in fields.items()}
     # No column's name holds a tab, so the user's names cannot collide with these.
     row, cutoff = quoted("\trow"), quoted("\tcutoff" if time.lower() == CUTOFF_TIME else CUTOFF_TIME)
+    # A window touches two periods at most. Joining on them spares pairing each cutoff with all of history.
+    period = math.ceil(label.within.days * LONGEST_MONTH * MICROSECONDS_PER_DAY)
     sql = f"""
         SELECT {row}, {value.sql} FROM (
             SELECT cutoffs.row AS {row}, cutoffs.moment AS {cutoff},
                 {", ".join(f"{field} AS {quoted(name)}" for field, name in fields.items())}
-            FROM cutoffs LEFT JOIN events ON events.entity = cutoffs.entity
+            FROM (SELECT *, epoch_us(moment) // {period} + unnest([0, 1]) AS period FROM cutoffs) AS cutoffs
+            LEFT JOIN events ON events.entity = cutoffs.entity
+                AND epoch_us(events.moment) // {period} = cutoffs.period
                 AND events.moment >= cutoffs.moment AND events.moment < cutoffs.moment + {label.within.sql}
         ) AS {quoted(keyed.name)} GROUP BY {row}, {cutoff}
     """

@@ -10,6 +10,10 @@ from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted, listing
 from foldwise.reading.events.extent import Extent
 
+# A table has stopped if its last event precedes the newest row by both a time and a share of its history.
+SHORTEST_SILENCE = pd.Timedelta(days=35)
+SILENT_SHARE = 0.2
+
 
 def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd.Series) -> Iterator[Note]:
     """Yield notes on a table with times, given the rows' `times`."""
@@ -31,6 +35,13 @@ def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd
         message = (
             f"The table {name} starts on {first}, and the newest row's time is {moment_text(times.max())}. "
             "So it gives no features."
+        )
+        yield Note(message, warning=True)
+    if times.max() - extent.last > max(SHORTEST_SILENCE, SILENT_SHARE * (extent.last - extent.first)):
+        message = (
+            f"The table {name} ends on {last}, long before the newest row's time, "
+            f"{moment_text(times.max())}. Later rows look as if nothing had happened since. "
+            "Check that the table is complete."
         )
         yield Note(message, warning=True)
     if extent.has_only_dates and (times.dropna() != times.dropna().dt.normalize()).any():

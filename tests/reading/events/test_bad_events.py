@@ -69,6 +69,22 @@ def test_17_and_17_point_0_are_one_key_as_numbers_and_as_text():
     assert "Left out 1 row of 'orders', of 121, whose key 'customer' matches no 'id'" in warnings_of(profile)
 
 
+def test_keys_that_match_only_in_another_case_are_pointed_out():
+    orders = with_keys(lambda key: f"{'c' if key == 3 else 'C'}{key}")
+
+    _, profile = build(with_ids("C{}".format), orders, label=LAPSED)
+
+    assert "such as 'c3' differ from an id in case alone" in warnings_of(profile)
+
+
+def test_codes_with_leading_zeros_match_numbers_once_they_are_read_as_numbers():
+    _, expected = build(CUSTOMERS, LOG, label=LAPSED)
+
+    _, found = build(with_ids("{:03}".format), LOG, label=LAPSED, kinds={"id": "numeric"})
+
+    assert found.fingerprint == expected.fingerprint
+
+
 def test_keys_too_long_for_a_float_stay_apart():
     def long(key):
         return 2**60 + key
@@ -79,12 +95,13 @@ def test_keys_too_long_for_a_float_stay_apart():
     pd.testing.assert_frame_equal(found.drop(columns="id"), expected.drop(columns="id"))
 
 
-def test_dates_beside_rows_with_a_time_of_day_and_a_dated_table_without_time_are_pointed_out():
-    source = pd.DataFrame({"id": [1, 2], "t": pd.to_datetime(["2023-05-01 10:00"] * 2), "y": [0, 1]})
+def test_tables_whose_times_do_not_suit_the_rows_are_pointed_out():
+    source = pd.DataFrame({"id": [1, 2], "t": pd.to_datetime(["2023-11-01 10:00"] * 2), "y": [0, 1]})
     frames = {"orders": LOG.assign(at=LOG["at"].dt.normalize()), "calls": LOG}
     tables = {"orders": ORDERS, "calls": ORDERS | {"time": None}}
 
     _, profile = build(source, frames=frames, tables=tables, time="t")
 
     assert "The table 'orders' has dates without a time of day" in warnings_of(profile)
+    assert "long before the newest row's time, 2023-11-01 10:00" in warnings_of(profile)
     assert "The table 'calls' has no `time`, so all its rows count at every time" in warnings_of(profile)

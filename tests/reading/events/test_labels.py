@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from foldwise.core.experiment import Label
+from foldwise.reading.events import labels
 from foldwise.reading.events.extent import extent_of
 from foldwise.reading.events.labels import active_entities, compute_labels
 from tests.reading.events.logs import (
@@ -73,6 +74,7 @@ def test_the_entities_that_are_scored_are_those_that_training_would_take(built):
         ("count(DISTINCT channel)", [2, 0]),
         ("max(CASE WHEN amount > 5 THEN 1 ELSE 0 END)", [1, 0]),
         ("max((amount > 5)::INTEGER)", [1, 0]),
+        ("round(geomean(amount), 6)", [5, np.nan]),
         ("avg(amount)", [6.25, np.nan]),
         ("coalesce(last(channel), 'none')", ["app", "none"]),
         ("coalesce(date_diff('day', cutoff_time, max(\"at\")), 99)", [29, 99]),
@@ -114,8 +116,9 @@ def daily_times(rows_on_last_day):
             [*daily_times(9), pd.Timestamp("2032-03-01 10:00"), pd.Timestamp("1900-01-01")],
             *["2023-04-01"] * 2,
         ),
+        ([*daily_times(9), *[pd.Timestamp("2023-04-20")] * 8], "2023-04-21", "2023-04-21"),
     ],
-    ids=["dates", "an unfinished day", "times", "stray dates"],
+    ids=["dates", "an unfinished day", "times", "stray dates", "an outage"],
 )
 def test_the_data_say_where_they_end(built, times, closed_until, scoring_time):
     with typed_orders(pd.DataFrame({"customer": 1, "at": times}), built[2]) as tables:
@@ -163,6 +166,21 @@ def test_as_of_gives_what_the_data_of_that_day_would_have_given(built):
 
     assert replayed.fingerprint == then.fingerprint != built[2].fingerprint
     assert replayed.events == then.events
+
+
+def test_as_of_cuts_a_source_that_holds_the_events_before_its_query(built):
+    orders = built[0]
+    query = 'SELECT customer AS id, max("at") AS latest FROM source GROUP BY 1'
+
+    rows, _ = build(orders, orders, query=query, label=LAPSED, as_of="2023-04-01")
+
+    assert rows["latest"].max() == orders["at"][orders["at"] < "2023-04-01"].max()
+
+
+def test_rows_do_not_depend_on_how_the_entities_are_split_into_blocks(built, monkeypatch):
+    monkeypatch.setattr(labels, "CELLS_IN_A_BLOCK", 100)
+
+    assert build(customers(), built[0], label=MONTHLY)[1].fingerprint == built[2].fingerprint
 
 
 def test_as_of_cuts_the_users_own_rows_before_their_query_and_by_their_gap():
