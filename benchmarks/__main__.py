@@ -6,6 +6,8 @@ python -m benchmarks
 import subprocess
 import sys
 
-for name in ("speed", "glm", "million", "scaling", "startup", "memory", "reading", "ticks", "serving"):
+NAMES = "speed glm million scaling startup memory reading event_features ticks serving"
+
+for name in NAMES.split():
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -25,7 +25,7 @@ LIBRARIES = ("featuretools==1.31.0", "pandas==2.2.3", "setuptools==80.9.0", "pya
 PEER = [
     *("uv", "run", "--quiet", "--no-project", "--isolated"),
     *(f"--with={library}" for library in LIBRARIES),
-    *("python", "-I", str(HERE / "run_featuretools.py")),
+    *("python", "-I", "-W", "ignore", str(HERE / "run_featuretools.py")),
 ]
 BUILD = """
 import json, pathlib, time

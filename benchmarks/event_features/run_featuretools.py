@@ -9,7 +9,6 @@ prints its CPU seconds, imports aside.
 import json
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import featuretools as ft
@@ -77,5 +76,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     main(Path(sys.argv[1]))

@@ -122,8 +122,8 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
         notes.append(Note(message, warning=is_mixed or n_matched < FEW_MATCHES * n_filled))
     if near_misses:
         message = (
-            f"Keys of {keyed.name!r} such as {near_misses[0]!r:.40} differ from an id in case alone, and so do "
-            "not match it. If they name the same entity, use upper() on both in their `query`."
+            f"Keys of {keyed.name!r} such as {near_misses[0]!r:.40} differ from an id in case alone, and so "
+            "do not match it. If they name the same entity, use upper() on both in their `query`."
         )
         notes.append(Note(message, warning=True))
     if not has_rows.all():

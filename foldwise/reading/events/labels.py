@@ -85,7 +85,7 @@ def active_at(
         if len(times) > 1 and sum(map(len, codes)) + np.count_nonzero(is_active) > MOST_ROWS:
             raise InputError(
                 f"label: {counted(len(times), 'cutoff')} and {len(entities):,} entities make more than "
-                f"{MOST_ROWS:,} rows. Lengthen `every`, shorten `active`, or keep fewer entities with `query`."
+                f"{MOST_ROWS:,} rows. Lengthen `every`, shorten `active`, or filter the entities in `query`."
             )
         places, positions = np.nonzero(is_active)
         cutoffs.append(places.astype(np.int32))
