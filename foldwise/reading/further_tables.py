@@ -198,6 +198,8 @@ def _require_key_and_time(keys: FurtherTable, table: TypedTable) -> None:
         column = columns[find_column(name, columns, key=_key_naming(name, keys), origin=origin)]
         if column.doubt:
             raise InputError(column.doubt)
+        if name == keys.time and column.missing == table.profile.n_rows:
+            raise InputError(f"{origin}: its time, {column.name!r}, is blank in every row. Check the export.")
         if name == keys.time and column.kind != "date":
             raise InputError(
                 f"{origin}: its time, {column.name!r}, is read as {column.kind} and not as dates. Correct "
