@@ -34,6 +34,8 @@ def challenger(evidence: Evidence) -> Finding:
     if (succession := evidence.succession) is None:
         return Finding(Status.SKIP, "There is no champion to compare the model with.")
     rival = f"the champion, version {succession.version}"
+    if succession.unloadable:
+        return Finding(Status.FAIL, f"The model could not be compared with {rival}. {succession.unloadable}")
     if succession.no_duel:
         return Finding(Status.SKIP, f"The model cannot be compared with {rival}. {succession.no_duel}")
     if succession.migration:

@@ -97,3 +97,4 @@ class Succession:
     # only because foldwise now reads it better is not among them.
     added: tuple[str, ...] = ()
     waivers_kept: tuple[str, ...] = ()  # The checks that both experiments waive, with the same reason.
+    unloadable: str | None = None  # Why its estimator, which is the user's own, could not be loaded.

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from foldwise.core.errors import InputError
 from foldwise.core.evidence.champion_comparison import Drift, Duel, Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
+from foldwise.core.models.model import Model
 from foldwise.core.monitoring import drift, forecasts, table_changes
 from foldwise.core.monitoring.challenger import IncomparableError, duel, migration
 from foldwise.core.monitoring.champion import Champion
@@ -56,6 +58,8 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         succession = replace(succession, drift=found, added=_added_features(old, new, found))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
+    if trouble := _why_unloadable(old.model):
+        return replace(succession, unloadable=trouble, crashes=crashes)
     try:
         if old.task is new.task is CLUSTERING:
             succession = replace(succession, migration=migration(old, new))
@@ -66,6 +70,16 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
     except Exception as error:
         crashes["challenger"] = f"{type(error).__name__}: {error}"
     return replace(succession, crashes=crashes)
+
+
+def _why_unloadable(model: Model) -> str | None:
+    """Return why a user's estimator cannot be loaded here, such as for a library that is not installed."""
+    try:
+        if own := model.own_estimator:
+            own.fitted.estimator(own.name)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _contest_between(old: Evidence, new: Evidence) -> Contest:

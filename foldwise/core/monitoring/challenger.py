@@ -1,6 +1,7 @@
 """Sets a candidate against the champion, on rows that neither was trained on."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import floored_log, jackknife, loss_name, metrics_of, row_losses, std_error
 from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
+from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.drift import read_better
 from foldwise.core.monitoring.matching import row_hashes
@@ -101,8 +103,10 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     enough = FEWEST_NEW_ROWS if alike else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
     ours = _own(new)
     if fresh.sum() >= enough:
-        rival = _said(new, old, old.output(sample.frame), champion.evidence.counts)
-        return _paired("new rows", new, new.model, ours, rival, fresh)
+        # A user's Pipeline may refuse a level that it never saw. Refitted, it can still be compared.
+        with suppress(EstimatorError):
+            rival = _said(new, old, old.output(sample.frame), champion.evidence.counts)
+            return _paired("new rows", new, new.model, ours, rival, fresh)
     if alike:
         return _paired("refit", new, new.model, ours, ours, scored)
     folds = refit(table, recipe(old, new.experiment), sample.frame.index.to_numpy())

@@ -29,10 +29,12 @@ from foldwise.core.archiving import ready_to_store
 from foldwise.core.evaluation import cross_validate
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
+from foldwise.core.models.predictors.estimator import Fitted
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
-from foldwise.core.result import Result
+from foldwise.core.result import Result, judge
 from foldwise.core.training.study import prepare
+from foldwise.core.user_code.stored_modules import StoredModule
 from foldwise.reading.sources import open_table
 from tests.own_code import write
 from tests.tables import houses
@@ -372,6 +374,21 @@ def test_a_stored_version_scores_and_is_refitted_with_its_own_code_after_an_edit
     assert (duel.method, duel.champion) == ("refit", pytest.approx(old.metrics.cv["mse"], rel=0.01))
     assert duel.candidate == pytest.approx(duel.champion + 50**2, rel=0.02)
     assert not capsys.readouterr().out
+
+
+def test_a_champion_that_cannot_be_loaded_is_not_replaced_unseen(code_folder):
+    first = padded(code_folder, margin=0)
+    own = first.evidence.model.own_estimator
+    lacking = {"shop.models": StoredModule("models.py", "import absent_library")}
+    fitted = Fitted(file=replace(own.file, modules=lacking, requirements=("absent-library==1.0",)))
+    old = replace(first.evidence, model=replace(first.evidence.model, predictor=replace(own, fitted=fitted)))
+
+    with open_table(old.experiment, PLAIN) as table:
+        succession = against(Champion(1, old, first.findings, table), first.evidence, table)
+    finding = judge(replace(first.evidence, succession=succession)).findings["challenger"]
+
+    assert finding.status == "FAIL"
+    assert finding.message.endswith("pip install absent-library==1.0")
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
     shuffled = recipe(model, folds)
     # With nothing else to learn from, the entity stays a feature whose every level is new.
     features = [name for name in shuffled.features if name != column] or shuffled.features
+    if model.features.typed:  # So it does for a Pipeline, which may ask for it by name.
+        features = shuffled.features
     transforms = {name: how for name, how in model.features.transforms.items() if name in features}
     params = shuffled.params | ({"transform": transforms} if model.features.transforms else {})
 
