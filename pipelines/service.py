@@ -128,10 +128,9 @@ class Service:
         faults = list(broken.values())
         for experiment in experiments:
             try:
-                if not (is_server(experiment.source) or source_files(experiment.source)):
-                    faults.append(
-                        f"{experiment.name}: there is no {redacted(experiment.source)} yet. {RELATIVE}"
-                    )
+                for source in experiment.sources:
+                    if not (is_server(source) or source_files(source)):
+                        faults.append(f"{experiment.name}: there is no {redacted(source)} yet. {RELATIVE}")
             except InputError as error:
                 faults.append(f"{experiment.name}: {error}")
         return faults

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
@@ -92,6 +92,11 @@ def parse_moment(given: Any) -> datetime:
 def moment_text(moment: datetime) -> str:
     """Return a time as messages and files write it, which is the date alone at midnight."""
     return moment.isoformat(sep=" ").removesuffix(" 00:00:00")
+
+
+def day_text(day: float) -> str:
+    """Return the date that lies so many days after 1 January 1970."""
+    return str(date(1970, 1, 1) + timedelta(int(day)))
 
 
 # For the fields of keys and of stored records, which hold these as text.

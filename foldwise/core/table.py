@@ -10,6 +10,7 @@ import pandas as pd
 
 from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Kind
+from foldwise.core.span import day_text
 
 # Numbers that differ by less than this share of their size are one number: some 64 steps of a float64.
 ROUNDING = 2.0**-46
@@ -113,6 +114,15 @@ class TableSummary:
     def source_columns(self) -> tuple[Column, ...]:
         """The columns as they were read from the table's source."""
         return self.before_query or self.columns
+
+    @property
+    def first(self) -> str | None:
+        """The first date that has rows, if the table has a time."""
+        return day_text(self.days[0]) if self.days else None
+
+    @property
+    def last(self) -> str | None:
+        return day_text(self.days[-1]) if self.days else None
 
 
 @dataclass(frozen=True)

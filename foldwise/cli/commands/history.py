@@ -36,7 +36,7 @@ def history(name: Name, as_json: AsJson = False) -> None:
         [
             f"{v.number}{' champion' * (v.number == in_use)}",
             _local(v.facts.started),
-            v.facts.fingerprint[:8],
+            v.facts.fingerprint[:8] + f" as of {v.facts.as_of}" * bool(v.facts.as_of),
             v.facts.model,
             f"{v.facts.metric} {'-' if v.facts.score is None else format(v.facts.score, '.3f')}",
             v.facts.verdict,

@@ -24,28 +24,28 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         from foldwise.core.user_code.naming import edited_modules
         from foldwise.reading.snapshots import SnapshotFile, open_snapshot
         from foldwise.resources.lineage import library_versions
+        from foldwise.resources.rebuilding import differences_in_rows, require_snapshots
         from foldwise.resources.tracking.registry import Registry
         from foldwise.results.own_checks import TrainingData, with_own_checks
 
         registry = Registry.here()
         found = registry.find(name, version)
-        snapshot = registry.home.snapshot(found.facts.snapshot)
-        if not snapshot.exists():
-            raise InputError(f"{snapshot}: the snapshot of version {found.number} is gone. Restore it first.")
+        require_snapshots(registry.home, found)
         stored = registry.result(found)
+        differences = differences_in_rows(registry.home, found, stored.evidence)
         trained = stored.evidence.experiment
         unavailable = _unavailable_checks(trained)
         checks = [path for path in trained.checks if path not in unavailable]
         experiment = with_its_estimator(stored.evidence.model).changed(checks=checks)
         snapshots = found.facts.table_snapshots.items()
         frames = {further: SnapshotFile(registry.home.snapshot(file)) for further, file in snapshots}
-        with open_snapshot(snapshot) as table:
+        with open_snapshot(registry.home.snapshot(found.facts.snapshot)) as table:
             judged = check_table(table, experiment, progress)
             again = with_own_checks(judged, TrainingData(table, frames=frames))
         with registry.artifact(found, "libraries.json") as file:
             libraries = json.loads(file.read_text())
     then, now = stored.to_dict(), again.to_dict()
-    differences = [line for part in COMPARED for line in _differences(part, then.get(part), now.get(part))]
+    differences += [line for part in COMPARED for line in _differences(part, then.get(part), now.get(part))]
     for check in own_checks(experiment):
         outcome = {field: then["checks"][check][field] for field in ("status", "value")}
         differences += _differences(f"checks.{check}", outcome, now["checks"][check])

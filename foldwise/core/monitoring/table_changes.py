@@ -13,6 +13,7 @@ import pandas as pd
 from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.span import day_text
 from foldwise.core.table import TableSummary
 
 # As shares of the rows that the table had. One without a time may shrink, as the source may.
@@ -86,10 +87,6 @@ def _by_day(table: TableSummary) -> pd.Series:
     return pd.Series(table.rows_by_day, table.days)
 
 
-def _date(day: float) -> str:
-    return str(np.datetime64(int(day), "D"))
-
-
 def _fewer_rows(before: TableSummary, now: TableSummary) -> Change | None:
     if now.n_rows >= FEWER_ROWS * before.n_rows:
         return None
@@ -117,7 +114,7 @@ def _hole(before: TableSummary, now: TableSummary) -> Change | None:
     hole = stretches.get_group(stretches.sum().idxmax())
     if hole.sum() < max(FEWEST_IN_A_HOLE, LEAST_HOLE * before.n_rows):
         return None
-    text = f"has no rows from {_date(hole.index[0])} to {_date(hole.index[-1])}, where it had {hole.sum():,}"
+    text = f"has no rows from {day_text(hole.index[0])} to {day_text(hole.index[-1])}, where it had {hole.sum():,}"
     return Change(None, text, broken=True)
 
 
@@ -131,7 +128,7 @@ def _other_past(before: TableSummary, now: TableSummary) -> Change | None:
     share = has / had.sum()
     if FEWER_EVENTS <= share < MORE_EVENTS:
         return None
-    text = f"has {has:,} rows from {_date(had.index[0])} to {_date(last)}, where it had {had.sum():,}"
+    text = f"has {has:,} rows from {day_text(had.index[0])} to {day_text(last)}, where it had {had.sum():,}"
     return Change(None, text, broken=bool(share < BROKEN_EVENTS))
 
 
@@ -163,7 +160,7 @@ def _silence(
     is_broken = is_passed and not was_passed
     if not (is_behind or is_broken):
         return None
-    text = f"has had no row since {_date(ends[1])}, though the other data go on to {_date(clocks[1])}"
+    text = f"has had no row since {day_text(ends[1])}, though the other data go on to {day_text(clocks[1])}"
     return Change(None, text, bool(is_broken))
 
 
@@ -179,5 +176,5 @@ def _trickle(before: TableSummary, now: TableSummary) -> Change | None:
     if expected < FEWEST_EXPECTED or has >= TRICKLE * expected:
         return None
     return Change(
-        None, f"has {has:,} rows from {_date(first)} to {_date(last)}, after {expected:,} in as long"
+        None, f"has {has:,} rows from {day_text(first)} to {day_text(last)}, after {expected:,} in as long"
     )

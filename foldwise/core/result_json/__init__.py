@@ -18,6 +18,7 @@ from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.predictors import Additive, Centres, Components, OwnEstimator, Tree
 from foldwise.core.result_json.interpretation import among_metrics, by_column
 from foldwise.core.serialization import given, strict
+from foldwise.core.table import TableSummary
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.classification import called
 
@@ -92,7 +93,13 @@ def _data(evidence: Evidence) -> dict[str, Any]:
         "terms": evidence.n_terms,
         "columns": columns,
         "notes": [given(asdict(note)) for note in evidence.notes],
-    }
+    } | ({"tables": {table.name: _table(table) for table in profile.tables}} if profile.tables else {})
+
+
+def _table(table: TableSummary) -> dict[str, Any]:
+    return given(
+        {"fingerprint": table.fingerprint, "rows": table.n_rows, "first": table.first, "last": table.last}
+    )
 
 
 def metrics_document(evidence: Evidence) -> dict[str, Any]:

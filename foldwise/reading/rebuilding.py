@@ -1,0 +1,32 @@
+"""Builds a version's rows again from the snapshots of the tables that they were made of."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import SOURCE, Table
+from foldwise.reading.events.rows import with_events
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import as_typed
+from foldwise.reading.spool import Spool
+from foldwise.reading.sql.execution import run_query
+from foldwise.reading.sql.queries import Query
+
+
+@contextmanager
+def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table]) -> Iterator[Table]:
+    """Yield the rows, given the typed source and each further table after its own query."""
+    with Spool() as spool:
+        tables = {name: as_typed(inputs[name], spool) for name in experiment.tables}
+        source = as_typed(inputs[SOURCE], spool)
+        if experiment.query:
+            query = Query.parse(experiment.query)
+            made = dict(query.definitions)
+            wanted = {
+                name: Wanted(kind)
+                for name, kind in experiment.kinds.items()
+                if fitting_names(name, made) or not fitting_names(name, source.profile.by_name)
+            }
+            source = run_query(query, source, spool, wanted, tables=tables)
+        yield with_events(experiment, source, tables, spool)
