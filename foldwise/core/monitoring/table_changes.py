@@ -114,7 +114,8 @@ def _hole(before: TableSummary, now: TableSummary) -> Change | None:
     hole = stretches.get_group(stretches.sum().idxmax())
     if hole.sum() < max(FEWEST_IN_A_HOLE, LEAST_HOLE * before.n_rows):
         return None
-    text = f"has no rows from {day_text(hole.index[0])} to {day_text(hole.index[-1])}, where it had {hole.sum():,}"
+    stretch = f"from {day_text(hole.index[0])} to {day_text(hole.index[-1])}"
+    text = f"has no rows {stretch}, where it had {hole.sum():,}"
     return Change(None, text, broken=True)
 
 
