@@ -10,7 +10,7 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.sql.execution import run_query
-from foldwise.reading.sql.join_keys import matched_to_partners
+from foldwise.reading.sql.join_keys import matched_to_partners, matched_to_source
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
 from foldwise.reading.sql.queries import Query
 
@@ -18,6 +18,7 @@ from foldwise.reading.sql.queries import Query
 @dataclass(frozen=True)
 class Queried:
     source: TypedTable  # As the query saw it.
+    tables: Mapping[str, TypedTable]  # Likewise.
     result: TypedTable
 
 
@@ -39,6 +40,7 @@ def query_cells(
     """
     before = matched_to_partners(before, query, raw.columns, tables)
     source = restrict(typed(raw, before, read, scoring=scoring))
+    tables = matched_to_source(tables, query, source, raw.spool)
     try:
         result = run_query(query, source, raw.spool, after, tables=tables, scoring=scoring)
     except InputError:
@@ -50,7 +52,7 @@ def query_cells(
             raise
         source = restrict(typed(raw, before | plain, read, scoring=scoring))
         result = run_query(query, source, raw.spool, after, tables=tables, scoring=scoring)
-    return Queried(source, with_passed_clocks(result, query, source, raw.spool, tables))
+    return Queried(source, tables, with_passed_clocks(result, query, source, raw.spool, tables))
 
 
 def made_by(query: Query, name: str, raw: RawTable, tables: Mapping[str, TypedTable]) -> bool:

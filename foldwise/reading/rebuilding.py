@@ -11,6 +11,7 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import as_typed
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
+from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.queries import Query
 
 
@@ -28,5 +29,7 @@ def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table]) -> Iterato
                 for name, kind in experiment.kinds.items()
                 if fitting_names(name, made) or not fitting_names(name, source.profile.by_name)
             }
-            source = run_query(query, source, spool, wanted, tables=tables)
+            source = run_query(
+                query, source, spool, wanted, tables=matched_to_source(tables, query, source, spool)
+            )
         yield with_events(experiment, source, tables, spool)

@@ -115,7 +115,9 @@ def _read_and_query(
     queried = query_cells(
         query, raw, experiment.read, before=before, after=after, tables=tables, restrict=cut
     )
-    source, result = queried.source, queried.result
+    source = queried.source
+    tables = queried.tables
+    result = queried.result
     profile = with_scoring_needs(result.profile, query, source, experiment.target, tables)
     if experiment.target is not None:
         joined = {name: table.profile for name, table in query.among(tables).items()}

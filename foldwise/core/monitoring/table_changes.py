@@ -147,7 +147,7 @@ def _silence(
     days = np.array(before.days)
     if len(days) <= FEWEST_PAUSES:
         return None
-    n_recent = max(RECENT_PAUSES, np.count_nonzero(days > days[-1] - RECENT_DAYS))
+    n_recent = max(RECENT_PAUSES, int(np.count_nonzero(days > days[-1] - RECENT_DAYS)))
     allowed = max(FEWEST_SILENT_DAYS, PAUSES * np.diff(days)[-n_recent:].max())
     ends = (before.days[-1], now.days[-1])
     was_passed, is_passed = (

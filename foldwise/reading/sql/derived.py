@@ -11,6 +11,7 @@ from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.filters import Role
+from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.lineage import matches
 from foldwise.reading.sql.needs import Extent
 from foldwise.reading.sql.passed_clocks import with_passed_clocks
@@ -178,6 +179,7 @@ class Derivation:
         tables: Mapping[str, TypedTable] = {},
     ) -> TypedTable:
         """Return the plan's columns, in the source's order where its rows are the source's."""
+        tables = matched_to_source(tables, self.query, source, spool)
         try:
             return self._run(plan, source, wanted, spool, tables)
         except QueryError as error:

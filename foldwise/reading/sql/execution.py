@@ -57,6 +57,9 @@ def run_query(
     if not scoring:
         inputs = [with_levels(column, source) for column in inputs]
     raw, joins = _result(query, source, tables, spool)
+    if scoring and not _had_blanks(wanted):
+        # Rows without a match are then new to the model.
+        joins = [replace(note, warning=True) for note in joins]
     if not raw.n_rows:
         given = source.profile
         remedy = next((note.message for note in joins if note.warning), if_empty)
@@ -96,6 +99,11 @@ def run_query(
     return replace(
         result, profile=replace(result.profile, origin=source.profile.origin, columns=columns, notes=notes)
     )
+
+
+def _had_blanks(wanted: Mapping[str, Wanted]) -> bool:
+    """Return whether a column that the query made in training had blanks there."""
+    return any(how.trained and how.trained.made_from and how.trained.missing for how in wanted.values())
 
 
 def _inputs(

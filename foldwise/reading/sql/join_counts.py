@@ -55,8 +55,8 @@ def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyC
     notes: list[Note] = []
     fanned_out: set[int] = set()
     for join in _joins(query.root, query, tables, ()):
-        # A join that reads a row of an outer query cannot be run alone.
-        with suppress(duckdb.BinderException):
+        # A join that reads a row of an outer query, or a recursive one, cannot be run alone.
+        with suppress(duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
             counter = _Counter(join, database)
             notes += _of_unmatched(join, counter)
             n_repeated, n_added = counter.repeats()

@@ -7,13 +7,17 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from foldwise.core.table import Column
+from foldwise.reading.arrays import as_text
 from foldwise.reading.parsing.conversion import MOST_LEVELS_MERGED
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.parsing.words import respelt, trained_spellings
+from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import levels_of
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.syntax import lowered
 
+WORDS = ("category", "text")
 EQUALITIES = ("COMPARE_EQUAL", "COMPARE_NOT_DISTINCT_FROM")
 
 
@@ -27,6 +31,14 @@ def equated_names(query: Query) -> Iterator[tuple[str, str]]:
             yield from ((left, right), (right, left))
 
 
+def _compared(query: Query, names: Collection[str]) -> set[tuple[str, str]]:
+    """Return the equated names, and each of the source's `names` with itself if a join is NATURAL."""
+    pairs = set(equated_names(query))
+    if any(node.get("ref_type") == "NATURAL" for node in query.all_nodes):
+        pairs |= {(name, name) for name in lowered(names)}
+    return pairs
+
+
 def matched_to_partners(
     wanted: Mapping[str, Wanted], query: Query, names: Collection[str], tables: Mapping[str, TypedTable]
 ) -> dict[str, Wanted]:
@@ -35,18 +47,16 @@ def matched_to_partners(
     tables = query.among(tables)
     if not tables:
         return matched
-    pairs = set(equated_names(query))
-    if any(node.get("ref_type") == "NATURAL" for node in query.all_nodes):
-        pairs |= {(name, name) for name in lowered(names)}
+    pairs = _compared(query, names)
     for name in names:
         how = matched.get(name, Wanted())
         partners = [
             (column, table)
             for table in tables.values()
             for column in table.profile.columns
-            if (name.lower(), column.name.lower()) in pairs and column.kind in ("category", "text")
+            if (name.lower(), column.name.lower()) in pairs and column.kind in WORDS
         ]
-        if partners and how.kind in (None, "category", "text"):
+        if partners and how.kind in (None, *WORDS):
             matched[name] = _spelt_like(how, partners)
     return matched
 
@@ -56,3 +66,32 @@ def _spelt_like(how: Wanted, partners: list[tuple[Column, TypedTable]]) -> Wante
         return replace(how, words=True, exact=True)
     levels = {level for column, table in partners for level in levels_of(column, table)}
     return replace(how, words=True, levels=sorted(levels))
+
+
+def matched_to_source(
+    tables: Mapping[str, TypedTable], query: Query, source: TypedTable, spool: Spool
+) -> dict[str, TypedTable]:
+    """Return the tables, with each column of numbers that is joined to the source's words as such words.
+
+    DuckDB would turn the words into numbers instead, and stop at a key such as A17.
+    """
+    matched = dict(tables)
+    named = query.among(tables)
+    pairs = _compared(query, source.profile.by_name) if named else set()
+    words = [column for column in source.profile.columns if column.kind in WORDS]
+    for name, table in named.items():
+        for column in table.profile.columns:
+            partners = [each for each in words if (each.name.lower(), column.name.lower()) in pairs]
+            if column.kind == "numeric" and partners:
+                matched[name] = _as_words(matched[name], column, levels_of(partners[0], source), spool)
+    return matched
+
+
+def _as_words(table: TypedTable, column: Column, levels: tuple[str, ...], spool: Spool) -> TypedTable:
+    cells = [as_text(chunk()) for chunk in table.chunks[column.name]]
+    keys = {key for array in cells for key in array.drop_null().unique().to_pylist()}
+    spellings = trained_spellings(keys, levels)
+    chunks = [spool.keep(respelt(array, spellings)) for array in cells]
+    words = Column(column.name, "category", column.missing, len(keys))
+    columns = tuple(words if each.name == column.name else each for each in table.profile.columns)
+    return TypedTable(replace(table.profile, columns=columns), {**table.chunks, column.name: chunks})

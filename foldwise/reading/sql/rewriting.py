@@ -187,7 +187,7 @@ class Rewriter:
 
     def _drop_unused_joins(self, select: Node, needs: Needs, clauses: Any, definition: Definition) -> None:
         """A term that chooses the partners of a join that stays may itself read another table."""
-        trial = copy.deepcopy(select | {"cte_map": {"map": []}})
+        trial: Node = copy.deepcopy(select | {"cte_map": {"map": []}})
         columns_of = partial(partner_columns, definition=definition)
         drop_unused_joins(trial, needs, clauses, columns_of)
         terms = conjuncts(select["where_clause"])

@@ -84,6 +84,15 @@ def test_rows_without_an_outcome_are_scored_as_a_table_joined_by_hand_would_be(q
     assert "query" not in said
 
 
+def test_scoring_warns_of_rows_without_a_match_if_training_had_none():
+    query = "FROM source LEFT JOIN regions USING (region)"
+    result = foldwise.evaluate(
+        FLAT.drop(columns="size"), query=query, tables=keys_of(regions=REGIONS), **KEYS
+    )
+
+    assert "no match for 1 of 120 rows" in scored(result, SHOPS.assign(region=["z", *SHOPS.region[1:]]))[1]
+
+
 def test_a_filter_that_picks_a_rows_partner_applies_when_scoring_too(by_hand):
     history = pd.concat([REGIONS.assign(size=0.5, year=2020), REGIONS.assign(year=2024)])
     query = "FROM source JOIN regions USING (region) JOIN outcomes USING (shop_id) WHERE year = 2024"
@@ -147,6 +156,15 @@ def test_a_join_that_is_grouped_is_pointed_out_only_where_a_second_one_inflates_
     assert "take a row several times" in joined(source, query.format("JOIN b USING (k)"), a=many, b=many)[2]
 
 
+def test_a_join_that_cannot_be_counted_alone_still_runs():
+    query = "WITH RECURSIVE up AS (FROM source UNION ALL SELECT o.v FROM up JOIN o USING (k)) FROM up"
+
+    assert joined(pd.DataFrame({"k": [1]}), query, o=pd.DataFrame({"k": [1], "v": [7]}))[0].k.tolist() == [
+        1,
+        7,
+    ]
+
+
 def test_keys_that_match_nothing_are_named():
     source, other = pd.DataFrame({"k": ["x1", "x2"]}), pd.DataFrame({"k": ["y1", "y2"], "v": [1, 2]})
 
@@ -161,7 +179,7 @@ def test_keys_that_match_nothing_are_named():
         (["North", "South", "North"], ["north", "south"]),
         (["aB", "Ab", "aB"], ["aB", "Ab"]),
         ([17.0, 18.0, 17.0], ["17", "18", "A19"]),
-        (["17", "18", "17", "A19"], [17.0, 18.0]),
+        (["17", "18", "17", "A19", "B20", "C21"], [17.0, 18.0]),
         ([7, 8, 7], ["007", "008"]),
         (["007", "008", "007"], [7, 8]),
     ],
