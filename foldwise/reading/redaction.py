@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from foldwise.reading.file_names import OTHER_SUFFIXES, TABLE_SUFFIXES
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-SCHEME = re.compile(r"(?:jdbc:)?[A-Za-z][A-Za-z0-9+._-]+://")
+SCHEME = re.compile(r"(?:jdbc:|\w+::)?[A-Za-z][A-Za-z0-9+._-]+://")
 HOST = rf"(?:\[[^\]]*\]|[^\s:/?#@,;=&\[]*)(?::(?:\d*|{VARIABLE.pattern}))?"
 # People paste passwords that hold @ or / unescaped, so the login ends at the first @ that a server follows.
 ADDRESS = re.compile(
@@ -23,16 +23,16 @@ ADDRESS = re.compile(
     re.DOTALL,
 )
 # One whose start is kept in a variable, as in ${SERVER}/sales?sslpassword=x.
-ADDRESS_FROM_A_VARIABLE = re.compile(rf"{VARIABLE.pattern}(?:://|.*\?\w+=)")
+ADDRESS_FROM_A_VARIABLE = re.compile(rf"{VARIABLE.pattern}(?:://|.*\?[\w-]+=)")
 WEB_ADDRESS = re.compile(
-    rf"(?:(?P<login>[^/?#]*)@)?(?P<host>{HOST})(?P<path>/[^?#@]*)?(?:\?(?P<options>[^#]*))?(?:#[^@]*)?"
+    rf"(?:(?P<login>[^/?#]*)@)?(?P<host>{HOST})(?P<path>/[^?#@;]*)?(?:\?(?P<options>[^#]*))?(?:#[^@]*)?"
 )
 # A run of letters and digits that no one would type as a name, as in a link that shares a file.
 TOKEN = re.compile(r"[A-Za-z0-9]{20}|(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{10}|[0-9a-fA-F-]{36}")
 HARMLESS_FILE_OPTIONS = frozenset({"format", "output", "download", "dl", "raw", "gid", "versionId"})
 # A store's path may hold any character, so a login needs its colon, and options start with a name and an =.
 STORE_ADDRESS = re.compile(
-    rf"(?:(?P<login>[^:/@\[]*:(?!(?:\d+|{VARIABLE.pattern})/[^@]*/).*)@)?"
+    r"(?:(?P<login>[^:/@\[]*:.*)@)?"
     r"(?P<path>.*?)(?:\?(?P<options>[\w-]+=.*))?",
     re.DOTALL,
 )
@@ -131,6 +131,10 @@ def public_address(source: str) -> str:
         return "::".join(
             [start + _public_store_address(link.removeprefix(start)), *map(public_address, rest)]
         )
+    place, _, options = source.partition("?")
+    if not start and _names_tables(place) and "://" not in place:
+        # The variable holds the start of a store's address, as in ${BUCKET}/sales.csv?sig=x.
+        return place + _public_options(options)
     address = Address.parse(source)
     return _with_variables(address, source) if address else start + MASK
 
@@ -158,16 +162,19 @@ def _public_web_address(address: str) -> str:
     if not parts:
         return MASK
     path = parts["path"] or ""
-    names_tables = path.lower().endswith((*TABLE_SUFFIXES, *OTHER_SUFFIXES))
     options = _public_options(parts["options"])
     login = _public_login(parts["login"])
-    if not (names_tables or VARIABLE.search(login + parts["host"] + path + options)):
+    if not (_names_tables(path) or VARIABLE.search(login + parts["host"] + path + options)):
         return parts["host"]
     folders = (MASK if TOKEN.search(VARIABLE.sub("", part)) else part for part in path.split("/"))
     public_path = "/".join(folders)
     if public_path.endswith(MASK):
         return parts["host"]
     return login + parts["host"] + public_path + options
+
+
+def _names_tables(path: str) -> bool:
+    return path.lower().endswith((*TABLE_SUFFIXES, *OTHER_SUFFIXES))
 
 
 def _public_store_address(address: str) -> str:

@@ -126,8 +126,8 @@ class RemoteFiles:
         if is_web(address):
             # A signed address has the bucket at the start of its path, or of its host's name.
             parts = urlsplit(address)
-            path = unquote(parts.path)
-            return self._path in (path.lstrip("/"), (parts.hostname or "").partition(".")[0] + path)
+            key = unquote(parts.path)
+            return self._path in (key.lstrip("/"), (parts.hostname or "").partition(".")[0] + key)
         own = self._store.protocol
         own_protocols = [own] if isinstance(own, str) else own
         if address.partition("://")[0].lower() not in own_protocols:

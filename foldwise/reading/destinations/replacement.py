@@ -17,6 +17,7 @@ from foldwise.reading.connections import LOCK_SECONDS, MYSQL
 from foldwise.reading.destinations.database import Scores, Target
 from foldwise.reading.score_tables import draft_prefix, mark_for
 
+HAS_DEPENDENTS = "2BP01"  # PostgreSQL's code for a table that cannot be dropped.
 MYSQL_TABLE = sa.text(
     "SELECT engine FROM information_schema.tables WHERE table_schema = :schema AND table_name = :name"
 )
@@ -30,7 +31,7 @@ MYSQL_CHARSET = sa.text(
 
 
 class ReplacementError(Exception):
-    """Why the table was left as it is. It is shown as a driver's error would be."""
+    """Why the table was left as it is, and what to do about it."""
 
 
 def in_postgres(connection: sa.Connection, target: Target, scores: Scores) -> None:
@@ -39,7 +40,15 @@ def in_postgres(connection: sa.Connection, target: Target, scores: Scores) -> No
         # Readers go on. A second writer waits, or its DELETE would miss our rows and both sets would stay.
         name = _sql_name(connection, _table(target, scores))
         connection.exec_driver_sql(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
-    _in_one_transaction(connection, target, scores)
+    try:
+        _in_one_transaction(connection, target, scores)
+    except sa.exc.DBAPIError as error:
+        if getattr(error.orig, "sqlstate", None) != HAS_DEPENDENTS:
+            raise
+        raise ReplacementError(
+            "It must be made anew, but a view or a foreign key depends on it. "
+            "Drop that, or choose another name."
+        ) from None
 
 
 def in_sqlite(connection: sa.Connection, target: Target, scores: Scores) -> None:
@@ -59,7 +68,7 @@ def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
     prefix = draft_prefix(target.name)
     # It is held until the connection ends.
     if not connection.scalar(sa.select(sa.func.get_lock(prefix, LOCK_SECONDS))):
-        raise ReplacementError("another scoring is still writing it")
+        raise ReplacementError("Another scoring is still writing it. Try again later.")
     for name in sa.inspect(connection).get_table_names(target.schema):
         if name.startswith(prefix):  # Left by a connection that broke.
             _table(target, scores, name).drop(connection)
@@ -68,7 +77,9 @@ def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
         connection.commit()
         return
     if referrer := connection.scalar(MYSQL_REFERRER, place):
-        raise ReplacementError(f"the table {referrer!r} has a foreign key to it")
+        raise ReplacementError(
+            f"The table {referrer!r} has a foreign key to it. Drop that, or choose another name."
+        )
     options = {"engine": "InnoDB"}
     # Where it can be, the database's collation is kept, since columns of two collations cannot be joined.
     if connection.scalar(MYSQL_CHARSET, {"schema": target.schema}) != "utf8mb4":

@@ -11,7 +11,7 @@ from foldwise.reading.addresses import is_server, is_store
 from foldwise.reading.connections import MYSQL, connected_to, database_url, table_comment
 from foldwise.reading.destinations.database import Scores, Target
 from foldwise.reading.destinations.places import Destination
-from foldwise.reading.destinations.replacement import REPLACEMENTS, by_renaming
+from foldwise.reading.destinations.replacement import REPLACEMENTS, ReplacementError, by_renaming
 from foldwise.reading.score_tables import is_marked
 
 REMEDY = (
@@ -102,7 +102,10 @@ class SqlDatabase:
                     f"{origin}: the name {name!r} is longer than this database's {longest} bytes. Shorten it."
                 )
         self._connection.rollback()
-        REPLACEMENTS.get(self._family, by_renaming)(self._connection, target, scores)
+        try:
+            REPLACEMENTS.get(self._family, by_renaming)(self._connection, target, scores)
+        except ReplacementError as error:
+            raise InputError(f"{origin}: the table {target.name!r} is left as it is. {error}") from None
 
 
 def _family(url: sa.URL) -> str:

@@ -272,13 +272,14 @@ def test_mariadbs_types_are_read_in_the_order_of_the_key(database, read, monkeyp
     assert "pa55" not in str(raised.value)
 
 
-@on_mariadb
-def test_mariadb_keeps_a_table_that_a_foreign_key_points_to(database):
+@on_servers
+def test_a_table_that_a_foreign_key_points_to_is_kept(database):
+    engine = "ENGINE InnoDB" if database.kind == "mariadb" else ""
     database(
-        "CREATE TABLE scores (id int PRIMARY KEY) ENGINE InnoDB",
-        "CREATE TABLE calls (id int, FOREIGN KEY (id) REFERENCES scores (id)) ENGINE InnoDB",
+        f"CREATE TABLE scores (id int PRIMARY KEY) {engine}",
+        f"CREATE TABLE calls (id int, FOREIGN KEY (id) REFERENCES scores (id)) {engine}",
     )
-    with pytest.raises(InputError, match="'calls' has a foreign key"):
+    with pytest.raises(InputError, match=r"'scores' is left as it is.* a foreign key"):
         database.write(scores(), replace=True)
 
 
