@@ -153,6 +153,8 @@ class Adviser:
             # A sample would tune to other values than the table did, and take several times as long.
             chosen = self.evidence.tuning.chosen
             kept = {key: value for key, value in chosen.items() if new.params.get(key) == old.params.get(key)}
+            if self.evidence.model.own_estimator:  # A chosen value may itself be a list, or None.
+                kept = {key: [value] for key, value in kept.items()}
             new = new.changed(params=new.params | kept)
         refitted = cross_validate(on_the_sample(self.evidence, new, frame))
         return refitted, frame.index[refitted.sample.frame.index]

@@ -146,7 +146,7 @@ def _simplifying_an_estimator(evidence: Evidence) -> Iterator[Remedy]:
     """One trial of shallow trees. Tuning would fit an estimator of unknown cost some hundreds of times."""
     key, depth = argument_of(evidence, "max_depth")
     if key and not (isinstance(depth, int) and 0 < depth <= SHALLOW):
-        yield setting(evidence, f"trees of depth {SHALLOW}", **{key: SHALLOW})
+        yield setting(evidence, f"limiting the depth to {SHALLOW}", **{key: SHALLOW})
 
 
 def argument_of(evidence: Evidence, name: str) -> tuple[str | None, Any]:
