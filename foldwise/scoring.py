@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.interpretation.adverse import Averages
@@ -54,6 +55,8 @@ class Scorer(RowScorer):
     @property
     def keeps_rows(self) -> bool:
         """Whether the scores come in the order of the source's rows."""
+        if self.evidence.experiment.label:  # Its query describes the entities, and never sees the rows.
+            return True
         derivation = self._derivation
         return derivation is None or (derivation.keeps_rows() and not self._repeats_rows)
 
@@ -73,8 +76,32 @@ class Scorer(RowScorer):
         return Derivation(Query.parse(query), self.model.inputs, self.optional, target)
 
     @contextmanager
-    def open(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
-        """The source, read as the training table was but for what `read` says."""
+    def open(self, source: str | pd.DataFrame | None, read: ReadOptions) -> Iterator[Table]:
+        """The source, read as the training table was but for what `read` says.
+
+        Without a source, the rows are the entities that the model's label finds active.
+        """
+        trained = self.evidence.experiment
+        if source is None and not trained.label:
+            raise InputError(
+                f"{trained.name} has no `label`, so it does not know which rows to score. Name a table."
+            )
+        read = trained.read.model_copy(update=read.model_dump(exclude_defaults=True))
+        if self.evidence.profile.events:
+            from foldwise.entity_rows import EntityRows
+
+            rows = EntityRows(self.evidence, self.optional, self.tables, self.inspect_tables)
+            opened = rows.open(source, read)
+        else:
+            assert source is not None
+            opened = self._open_rows(source, read)
+        with opened as table:
+            self._repeats_rows = any(isinstance(note, RepeatedRows) for note in table.profile.notes)
+            self.require_expectations(table)
+            yield table
+
+    @contextmanager
+    def _open_rows(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
         model, trained = self.evidence.model, self.evidence.experiment
         with (
             self.tables.open(self.joined_tables) as tables,
@@ -82,7 +109,7 @@ class Scorer(RowScorer):
                 source,
                 model.inputs,
                 optional=self.optional,
-                read=trained.read.model_copy(update=read.model_dump(exclude_defaults=True)),
+                read=read,
                 query=trained.query,
                 target=trained.target,
                 levels=model.levels,
@@ -91,8 +118,6 @@ class Scorer(RowScorer):
             ) as table,
         ):
             self.inspect_tables(tables)
-            self._repeats_rows = any(isinstance(note, RepeatedRows) for note in table.profile.notes)
-            self.require_expectations(table)
             yield table
 
     def inspect_tables(self, tables: Mapping[str, TypedTable]) -> None:

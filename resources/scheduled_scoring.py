@@ -10,6 +10,7 @@ from foldwise.core.errors import InputError
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.core.study_kind import FORECAST, ROWS
+from foldwise.core.table import SOURCE
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.atomic import replace_text
 from foldwise.reading.destinations import Destination, is_written
@@ -17,7 +18,7 @@ from foldwise.reading.redaction import public_address
 from foldwise.resources.forecaster import write_forecast
 from foldwise.resources.lineage import digest
 from foldwise.resources.scorer import Scored, score
-from foldwise.resources.table_snapshots import table_sources, tables_stamp
+from foldwise.resources.table_snapshots import LatestTables, table_sources, tables_stamp
 from foldwise.resources.tracking.registry import Registry, Version
 from foldwise.scoring import Scorer
 
@@ -72,7 +73,7 @@ def scoring_mark(registry: Registry, version: Version, experiment: Experiment, s
 def scored_sources(experiment: Experiment, scoring: Scoring) -> list[str]:
     """Return the sources that scoring reads."""
     sources = []
-    if experiment.study_kind.predicts_from_source and experiment.source != DATAFRAME:
+    if experiment.predicts_from_source and experiment.source != DATAFRAME:
         sources.append(experiment.source)
     if scoring.source:
         sources.append(scoring.source)
@@ -111,7 +112,13 @@ def _write_scores(registry: Registry, version: Version, experiment: Experiment, 
 
 
 def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
-    state = scored_stamp(scoring.source, scoring)
+    own = [scoring.source] if scoring.source else []
+    if experiment.label and experiment.source != DATAFRAME:
+        own.append(experiment.source)
+    stamps = [scored_stamp(source, scoring) for source in own]
+    if experiment.label and experiment.source == DATAFRAME:
+        stamps.append(repr(LatestTables(registry.home, experiment).find(SOURCE)))
+    state = None if None in stamps else " ".join(map(str, stamps))
     if any(_destination(scoring).shares_file_with(table.source) for table in experiment.tables.values()):
         state = None
     if state and experiment.tables:
@@ -120,7 +127,7 @@ def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment
     if state is None:
         evidence = registry.result(version).evidence
         tables = table_sources(registry, version, evidence, experiment, latest=True)
-        with Scorer(evidence, expect={}, tables=tables).open(scoring.source, scoring.read) as table:
+        with Scorer(evidence, expect={}, tables=tables).open(scoring.source or None, scoring.read) as table:
             state = table.profile.fingerprint
     return digest(version.run_id, state, _place(scoring), scoring.read.model_dump_json())
 

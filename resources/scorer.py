@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 import pandas as pd
 
-from foldwise.core.experiment import Experiment, Scoring
+from foldwise.core.experiment import CUTOFF_TIME, Experiment, Scoring
 from foldwise.core.table import Table
 from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
 from foldwise.resources.live.logged_rows import log_predictions
@@ -18,6 +19,7 @@ from foldwise.scoring import Scorer
 class Scored:
     rows: int
     warnings: list[str]
+    as_of: datetime | None = None  # Of a label's active entities.
 
 
 def score(
@@ -32,17 +34,26 @@ def score(
     expect: Mapping[str, str] | None = None,
     adverse: str | None = None,
     reasons: int | None = None,
+    as_of: str | None = None,
     current: Experiment | None = None,
     unattended: bool = False,
     progress: Callable[[str, int, int], None] = lambda label, done, total: None,
 ) -> Scored:
     """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order.
 
-    `current` is the experiment as it stands now, which knows where the further tables are. What it or
-    the version reads is never overwritten. A table that foldwise did not write needs `replace`.
+        `current` is the experiment as it stands now, which knows where the further tables are. What it or
+    <<<<<<< HEAD
+        the version reads is never overwritten. A table that foldwise did not write needs `replace`.
+    =======
+        Without a `scoring.source`, a label's active entities are scored as of `as_of` or the newest data.
+    >>>>>>> 19ada61 (wip)
     """
     evidence = registry.result(version).evidence
     tables = table_sources(registry, version, evidence, current, latest=unattended)
+    if as_of is not None:
+        tables = tables.replayed(as_of)
+    elif not scoring.source:
+        tables = tables.as_of(None)
     scorer = Scorer(evidence, version.number, expect, adverse=adverse, reasons=reasons, tables=tables)
 
     def batches(table: Table) -> Iterator[pd.DataFrame]:
@@ -51,11 +62,16 @@ def score(
             yield scores
             progress("Scoring", done := done + len(scores), table.profile.n_rows)
 
-    with scorer.open(scoring.source, scoring.read) as table:
+    with scorer.open(scoring.source or None, scoring.read) as table:
         trained = evidence.experiment
-        inputs = [Input.beside(trained, scoring.source, scoring.read), *inputs_of(trained, current)]
-        rows = write_scores(batches(table), Destination(scoring.out, scoring.table, replace), inputs)
+        given = [Input.beside(trained, scoring.source, scoring.read)] if scoring.source else []
+        if scoring.out or not unattended:
+            destination = Destination(scoring.out, scoring.table, replace)
+            rows = write_scores(batches(table), destination, [*given, *inputs_of(trained, current)])
+        else:  # The scores go to the log alone.
+            rows = sum(map(len, batches(table)))
+        scored_as_of = None if given else next(table.batches([CUTOFF_TIME]))[CUTOFF_TIME].iloc[0]
         warnings = scorer.warnings(table)
         if log:
             warnings += log_predictions(registry.home, version, scorer.evidence, table, scorer.drift(table))
-    return Scored(rows, warnings)
+    return Scored(rows, warnings, scored_as_of)

@@ -68,7 +68,10 @@ class Costs(Keys):
 
 
 class Scoring(Keys):
-    """A table that the champion scores, and where the scores go. A forecast's is its future, if any."""
+    """A table that the champion scores, and where the scores go.
+
+    A forecast's is its future, if any. Without one, a label's active entities are scored.
+    """
 
     source: str = ""
     out: str
@@ -256,7 +259,7 @@ class Experiment(Keys):
 
     @model_validator(mode="after")
     def _has_rows_to_score(self) -> Self:
-        if self.score and not (self.score.source or self.study_kind.predicts_from_source):
+        if self.score and not (self.score.source or self.predicts_from_source):
             raise ValueError("`score` needs a `source`: the table to score")
         return self
 
@@ -271,9 +274,14 @@ class Experiment(Keys):
         return FORECAST if self.horizon else ROWS
 
     @property
+    def predicts_from_source(self) -> bool:
+        """Whether its own sources say what there is to predict, so that it needs no table to score."""
+        return self.study_kind.predicts_from_source or self.label is not None
+
+    @property
     def scoring(self) -> Scoring | None:
-        """What is scored after each training. A forecast that retrains by itself is logged in any case."""
-        is_unattended = self.study_kind.predicts_from_source and (self.schedule or self.watch)
+        """What is scored after each training. What needs no table, and retrains by itself, is logged."""
+        is_unattended = self.predicts_from_source and (self.schedule or self.watch)
         return self.score or (Scoring(out="") if is_unattended else None)
 
     @property

@@ -79,6 +79,7 @@ class Column:
     levels: tuple[str, ...] = field(default=(), compare=False)
     # Each further table that `query` names, with the names of its columns.
     joinable: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), compare=False)
+    summarises: str | None = field(default=None, compare=False)  # The keyed table that it is a feature of.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Reads a request to a saved model. Unlike a table that `predict` reads, it gets one answer for each row.
 
-So a column that the query derives from other rows must come ready-made, and any other derived column may.
+So a column that the query derives from other rows must come ready-made, and so must a feature of a
+keyed table. Any other derived column may.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,6 +54,7 @@ class RequestReader:
             self._sources = sources_of_columns(experiment.query, columns, experiment.target)
         if not model.runs_query:
             self._sources = dict.fromkeys(self._sources)
+        self._sources |= dict.fromkeys(column.name for column in columns if column.summarises)
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -127,6 +129,14 @@ class RequestReader:
         )
 
     def _require_ready_made(self, present: Sequence[str]) -> None:
+        summaries = [column for column in self._model.inputs if column.summarises]
+        if lacking := [repr(column.name) for column in summaries if not fitting_names(column.name, present)]:
+            tables = list(dict.fromkeys(str(column.summarises) for column in summaries))
+            raise InputError(
+                f"The request lacks {listing(lacking)}. A saved model cannot read {listing(tables)}, from "
+                "which such features are computed. Send them ready-made, as result.features() gives them, or "
+                "score the ids with `foldwise predict` or the exported SQL."
+            )
         missing = [
             repr(name)
             for name, origin in self.inputs.items()

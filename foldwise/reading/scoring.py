@@ -12,7 +12,7 @@ from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.data.spellings import level_behind_blanks
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import DATAFRAME, Kind, ReadOptions
-from foldwise.core.table import Column, Note, Table
+from foldwise.core.table import Column, Note
 from foldwise.reading.formats.decoding import is_unicode
 from foldwise.reading.formats.dispatch import files_on_disk, read_source
 from foldwise.reading.formats.frames import read_frame, with_index_as_columns
@@ -34,11 +34,12 @@ def open_scoring_table(
     levels: Mapping[str, Sequence[str]] = {},
     kinds: Mapping[str, Kind] = {},
     tables: Mapping[str, TypedTable] = {},
-) -> Iterator[Table]:
+    filtered: bool = False,
+) -> Iterator[TypedTable]:
     """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present.
 
     `target` names the result of the `query` that the table may lack, or leave blank. The query may
-    name the further `tables`.
+    name the further `tables`. With `filtered`, the rows that it would leave out of training are left out.
     """
     wanted = {column.name: _as_an_id(column) for column in optional}
     wanted |= {
@@ -71,7 +72,7 @@ def open_scoring_table(
             if tables:
                 before = matched_to_partners(before, Query.parse(query), raw.columns, tables)
             cells = typed(raw, before, read, scoring=True)
-            table = _derived(query, cells, trained, optional, target, wanted, spool, tables)
+            table = _derived(query, cells, trained, optional, target, wanted, spool, tables, filtered)
             del cells
         else:
             _spell_as_trained(raw, wanted)
@@ -194,13 +195,14 @@ def _derived(
     wanted: Mapping[str, Wanted],
     spool: Spool,
     tables: Mapping[str, TypedTable],
+    filtered: bool,
 ) -> TypedTable:
     """Return the table with the columns that the query makes."""
     from foldwise.reading.sql.derived import Derivation
     from foldwise.reading.sql.queries import Query
 
     origin = source.profile.origin
-    derivation = Derivation(Query.parse(sql), trained, optional, target)
+    derivation = Derivation(Query.parse(sql), trained, optional, target, filtered)
     source = derivation.usable(source)
     present = [column.name for column in source.profile.columns]
     plan = derivation.plan(present)

@@ -1,15 +1,17 @@
 """Where a trained model finds its further tables, which it reads anew each time that it scores."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 import pandas as pd
 
-from foldwise.core.errors import InputError
+from foldwise.core.errors import InputError, suggestion
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.span import parse_moment
 from foldwise.core.table import SOURCE, Frames, TableSummary
 from foldwise.reading.parsing.typed_table import TypedTable
 
@@ -43,6 +45,41 @@ class TableSources:
     def as_of(self, moment: datetime | None) -> "TableSources":
         """Return the sources with each dated table cut at this time, or not at all."""
         return replace(self, experiment=self.experiment.model_copy(update={"as_of": moment}))
+
+    def replayed(self, given: Any) -> "TableSources":
+        """Return the sources as of a date that the user has given. Raise if none of them has dates."""
+        try:
+            moment = parse_moment(given)
+        except ValueError as error:
+            raise InputError(f"as_of: {error}.") from None
+        if not any(table.time for table in self.experiment.tables.values()):
+            raise InputError(
+                f"as_of: {self.experiment.name} reads no further table with a `time`, so its scores do not "
+                "depend on the date. Leave that out."
+            )
+        return self.as_of(moment)
+
+    def replaced_by(self, given: Mapping[str, str | pd.DataFrame]) -> "TableSources":
+        """Return the sources with these paths and DataFrames in place of those of the same names."""
+        experiment = self.experiment
+        known = [SOURCE, *experiment.tables]
+        for name in given:
+            if name not in known:
+                raise InputError(
+                    f"tables: {experiment.name} has no table {name!r}. {suggestion(name, known)}"
+                )
+        paths = {name: source for name, source in given.items() if isinstance(source, str)}
+        tables = {
+            name: table.model_copy(update={"source": paths.get(name, table.source)})
+            for name, table in experiment.tables.items()
+        }
+        moved = experiment.model_copy(
+            update={"source": paths.get(SOURCE, experiment.source), "tables": tables}
+        )
+        frames = {
+            name: frame for name, frame in {**self.frames, **given}.items() if not isinstance(frame, str)
+        }
+        return replace(self, experiment=moved, frames=frames)
 
     def open(self, only: Collection[str] | None = None) -> AbstractContextManager[dict[str, TypedTable]]:
         """Open all the tables, or `only` these and those that their queries name."""

@@ -7,7 +7,7 @@ from foldwise.core.wording import metric_name
 from foldwise.report.drivers import Listing
 from foldwise.report.formats import capitalized, score
 from foldwise.report.plots import Plot
-from foldwise.report.plots.live import history_plots
+from foldwise.report.plots.live import batch_date, history_plots
 
 
 class Live(NamedTuple):
@@ -27,7 +27,8 @@ def live(document: Mapping[str, Any] | None) -> Live | None:
 def batches(document: Mapping[str, Any]) -> Listing:
     metrics = {batch["promised"]["metric"] for batch in document["batches"] if batch["promised"]}
     heading = capitalized(metric_name(*metrics)) if len(metrics) == 1 else "Score"
-    headings = ["Scored", "Version", "Rows", "Outcomes", heading, "Promised", "Inputs"]
+    when = "As of" if any(batch.get("as_of") for batch in document["batches"]) else "Scored"
+    headings = [when, "Version", "Rows", "Outcomes", heading, "Promised", "Inputs"]
     newest_first = document["batches"][::-1]
     rows = [_row(batch, len(metrics) > 1) for batch in newest_first]
     if any(batch.get("periods") for batch in newest_first):
@@ -54,4 +55,4 @@ def _row(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:
         elif batch["expected_from"] == "probabilities":
             actual = f"{name}{score(batch['expected'].get(metric))} estimated"
     counts = (f"{batch[name]:,}" for name in ("version", "rows", "matched"))
-    return batch["scored_at"][:10], *counts, actual, band, "shifted" if batch["drift"] else "alike"
+    return batch_date(batch), *counts, actual, band, "shifted" if batch["drift"] else "alike"

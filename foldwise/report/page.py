@@ -193,13 +193,16 @@ def _steps(
     if failed:
         yield Step("Train it again.")
     elif registry:
-        command = presentation.command.format(name=registry["name"])
+        command = presentation.command_for(result.evidence.experiment, registry["name"])
         if not registry.get("champion"):
             command += f" --version {registry['version']}"
         yield Step(presentation.command_label, Way("", (command,)))
     elif commands.has_file(experiment := result.evidence.experiment):
         command = place.register or commands.command_for(experiment)
         yield Step("Register it, to score rows and retrain it:", Way("", (command,)))
+    elif experiment.tables:  # The pipeline cannot read those.
+        call = "result.predict()" if experiment.label else "result.predict(new_rows)"
+        yield Step(presentation.command_label, Way("", (call,)))
     else:
         yield Step(presentation.call_label, Way("", (presentation.call,)))
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
+from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -65,26 +66,55 @@ class Result(result.Result):
 
     def predict(
         self,
-        rows: Source,
+        rows: Source | None = None,
         interval: float | None = None,
         explain: bool = False,
         *,
         adverse: Any = None,
         reasons: int | None = None,
         read: Mapping[str, Any] | None = None,
+        as_of: str | date | None = None,
+        tables: Mapping[str, Source] | None = None,
     ) -> pd.DataFrame:
         """What `foldwise predict` writes. The rows are read as the training table was, and keep their index.
 
+        With a `label` and no rows, it scores every active entity, as of `as_of` or the newest data.
+        `tables` stand in for the further tables of those names, and under "source" for the entities' table.
         New levels, and rows unlike the training rows, give warnings.
         """
-        source = path_or_frame(rows)
-        scorer = Scorer(self.evidence, self.version, adverse=adverse, reasons=reasons, tables=self._tables)
+        source = None if rows is None else path_or_frame(rows)
+        sources = self._sources(as_of, tables)
+        scorer = Scorer(self.evidence, self.version, adverse=adverse, reasons=reasons, tables=sources)
         with scorer.open(source, ReadOptions.parse(dict(read or {}))) as table:
             scores = pd.concat(scorer.batches(table, interval=interval, explain=explain), ignore_index=True)
             for warning in scorer.warnings(table):
                 warnings.warn(warning, stacklevel=2)
-        in_step = isinstance(source, pd.DataFrame) and len(source) == len(scores) and scorer.keeps_rows
-        return scores.set_axis(source.index) if in_step else scores
+        return _indexed_like(source, scores, scorer)
+
+    def features(
+        self,
+        rows: Source | None = None,
+        *,
+        read: Mapping[str, Any] | None = None,
+        as_of: str | date | None = None,
+        tables: Mapping[str, Source] | None = None,
+    ) -> pd.DataFrame:
+        """The ids and the model's columns of the rows that `predict` scores. The saved model takes these."""
+        source = None if rows is None else path_or_frame(rows)
+        scorer = Scorer(self.evidence, tables=self._sources(as_of, tables))
+        with scorer.open(source, ReadOptions.parse(dict(read or {}))) as table:
+            present = table.profile.by_name
+            ids = [present[column.name] for column in scorer.carried if column.name in present]
+            names = list(dict.fromkeys(column.name for column in (*ids, *scorer.model.inputs)))
+            features = pd.concat(table.batches(names), ignore_index=True).astype(whole_numbers(ids))
+        zoned = {name: features[name].dt.tz_localize("UTC") for name in names if present[name].offsets}
+        return _indexed_like(source, features.assign(**zoned), scorer)
+
+    def _sources(self, as_of: str | date | None, tables: Mapping[str, Source] | None) -> TableSources:
+        sources = self._tables.replaced_by(
+            {name: path_or_frame(table) for name, table in (tables or {}).items()}
+        )
+        return sources if as_of is None else sources.replayed(as_of)
 
     def forecast(
         self, interval: float | None = None, future: Source | None = None, *, history: Source | None = None
@@ -157,7 +187,7 @@ class Result(result.Result):
         path: str | os.PathLike[str],
         *,
         dialect: str | None = None,
-        table: str | None = None,
+        table: str | Mapping[str, str] | None = None,
         points: float | None = None,
         odds: float | None = None,
         double: float | None = None,
@@ -223,6 +253,13 @@ class Comparison:
         from foldwise.report.terminal import ranking
 
         return _as_text(ranking(self._ranked))
+
+
+def _indexed_like(source: str | pd.DataFrame | None, rows: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
+    """Return the rows with the index of the DataFrame that they came from, if they are in step with it."""
+    if isinstance(source, pd.DataFrame) and len(source) == len(rows) and scorer.keeps_rows:
+        return rows.set_axis(source.index)
+    return rows
 
 
 def _as_text(renderable: Any) -> str:

@@ -25,9 +25,11 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.reading.addresses import is_absent
 from foldwise.reading.redaction import public_address
+from foldwise.resources.live.labelling import Labeller
 from foldwise.resources.live.logged_rows import training_labels
 from foldwise.resources.live.outcome_sources import read_outcomes
 from foldwise.resources.live.prediction_log import PredictionLog
+from foldwise.resources.table_snapshots import table_sources
 from foldwise.resources.tracking.registry import Registry, Version
 
 NO_ID = "The model has no id, so predictions cannot be joined to outcomes. Name one with `id`, and retrain."
@@ -47,6 +49,10 @@ NOTES = {
     "kept. To replace those, give the new ones with --outcomes.",
     "unchanged": "{count:,} of the outcomes equal the labels that the version was trained on. If they are "
     "those labels and no later ones, the score flatters the model.",
+    "overlapping": "{count:,} of the predictions are not judged: their windows overlap those that the "
+    "version learned from. To judge a past date, score it with a version that was trained with --as-of.",
+    "uncovered": "{count:,} of the predictions are not judged: the label's table now starts after their "
+    "windows do. Give it the history back to their time.",
     "unweighted": "{count:,} of the outcomes are scored without weights, since some of them have none. "
     "Add the weight column to the table of outcomes.",
 }
@@ -56,8 +62,14 @@ class Join:
     """One look at an experiment's outcomes. The caller holds the lock of the log."""
 
     def __init__(
-        self, registry: Registry, experiment: Experiment, origin: Origin, batches: Sequence[Batch]
+        self,
+        registry: Registry,
+        experiment: Experiment,
+        origin: Origin,
+        batches: Sequence[Batch],
+        labeller: Labeller,
     ) -> None:
+        self._labeller = labeller
         self._registry = registry
         self._experiment = experiment
         self._monitoring = experiment.outcomes or Monitoring()
@@ -75,7 +87,7 @@ class Join:
 
     @property
     def notes(self) -> list[str]:
-        counts = self._counts
+        counts = self._counts + self._labeller.counts
         counted_notes = [text.format(count=counts[name]) for name, text in NOTES.items() if counts[name]]
         return list(dict.fromkeys([*self._notes, *counted_notes]))
 
@@ -88,7 +100,8 @@ class Join:
             return
 
         is_newest = self._batches[-1].version == version.number
-        matcher = self._matcher(version, evidence, is_newest)
+        labels_itself = bool(evidence.experiment.label) and self._origin is Origin.TRAINING_SOURCE
+        matcher = None if labels_itself else self._matcher(version, evidence, is_newest)
         reference = ReferencePerformance.of(evidence)
         unweighted = replace(reference, targets=reference.targets._replace(weight=None))
         calibration = result.findings.get("calibration")
@@ -102,9 +115,14 @@ class Join:
             known = self._log.outcomes(batch)
             if matcher:
                 known = self._keep(batch, known, matcher.join(rows, known))
+            if labels_itself:
+                known = self._labelled(version, evidence, batch, predictions, known)
 
             output = _output(predictions, evidence.model)
             outcomes = _live_outcomes(known, rows, predictions, output, reference)
+            if labels_itself:
+                # All of a window's labels come at once, so one that is blank is not on its way.
+                outcomes = replace(outcomes, awaited_output=output[:0])
             lacks_weights = bool(evidence.model.features.weight) and outcomes.targets.weight is None
             self._counts["unweighted"] += len(outcomes.output) * lacks_weights
             reviewed = review(
@@ -120,6 +138,19 @@ class Join:
             self._counts += matcher.counts
         if matcher and is_newest:
             self._explain(matcher)
+
+    def _labelled(
+        self, version: Version, evidence: Evidence, batch: Batch, predictions: pa.Table, known: KnownOutcomes
+    ) -> KnownOutcomes:
+        """Return the batch's outcomes as the version's own label gives them, or note why it cannot."""
+        is_newest = self._batches[-1].version == version.number
+        sources = table_sources(self._registry, version, evidence, self._experiment, latest=True)
+        try:
+            known = self._keep(batch, known, self._labeller.label(evidence, sources, predictions, known))
+        except InputError as error:
+            self._note_no_outcomes(str(error), is_newest, is_fault=True)
+        self.waiting = self._labeller.waiting
+        return known
 
     def _logged_ids(self) -> Iterator[tuple[Batch, np.ndarray, KnownOutcomes]]:
         for batch in sorted(self._batches, key=lambda batch: self._rounds.of_batch[batch.key]):

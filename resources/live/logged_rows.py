@@ -1,6 +1,7 @@
 """Turns a scored table into a batch of the prediction log."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import xxhash
 
 from foldwise.core.data.clocks import offset_columns
+from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
 from foldwise.core.monitoring.review import Batch
@@ -32,6 +34,10 @@ def log_predictions(
     }
     same_batch = digest(version.run_id, _content(table))
     batch = Batch(same_batch, datetime.now(UTC), version.number, profile.n_rows, tuple(drift), inputs)
+    if label := evidence.experiment.label:
+        newest = max(rows[key.time].max() for rows in table.batches([str(key.time)])).tz_localize(UTC)
+        closes_at = newest + label.within.offset
+        batch = replace(batch, as_of=newest.to_pydatetime(), closes_at=closes_at.to_pydatetime())
     PredictionLog(home, version.name).add(batch, _parts(home, version, evidence, table, key))
     lacking = [name for name in key.ids or key.columns if name not in {c.name for c in profile.columns}]
     if lacking and evidence.task.has_target:
@@ -60,6 +66,9 @@ def _parts(home: Home, version: Version, evidence: Evidence, table: Table, key: 
             columns["probability"] = pa.ListArray.from_arrays(ends, chances.ravel())
         if model.features.exposure:
             columns["log_exposure"] = pa.array(model.rows(frame).offset)
+        if model.experiment.label and model.features.weight in frame:
+            # A label gives the outcome alone, and the entity's weight may have changed by then.
+            columns["weight"] = pa.array(as_numbers(frame[model.features.weight]))
         yield pa.table(columns | _flags(trained, spelt))
 
 

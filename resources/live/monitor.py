@@ -1,5 +1,6 @@
 """Judges an experiment's prediction log by its outcomes, and keeps the latest verdict."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from foldwise.reading.atomic import replace_text
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest
 from foldwise.resources.live.joining import Join
+from foldwise.resources.live.labelling import Labeller
 from foldwise.resources.live.prediction_log import PredictionLog
+from foldwise.resources.table_snapshots import tables_stamp
 from foldwise.resources.tracking.registry import Registry
 
 VERDICT_FILE = "monitor.json"
@@ -34,9 +37,9 @@ def monitor(
     log = PredictionLog(registry.home, name)
     champion = registry.champion(name)
     in_use = champion.number if champion else None
-    with registry.home.lock(f"log-{name}"):
+    with registry.home.lock(f"log-{name}"), ExitStack() as stack:
         batches = log.batches()
-        join = Join(registry, experiment, _origin(experiment, by_hand), batches)
+        join = Join(registry, experiment, _origin(experiment, by_hand), batches, Labeller(stack))
         versions = {version.number: version for version in registry.versions(name)}
         reviews: list[Review] = []
         notes = []
@@ -53,7 +56,9 @@ def monitor(
         if insist and join.unusable:
             raise InputError(join.unusable)
 
-        reviews = judge_batches(sorted(reviews, key=lambda review: review.batch.scored_at))
+        reviews = judge_batches(
+            sorted(reviews, key=lambda review: (review.batch.dated, review.batch.scored_at))
+        )
         waiting = join.waiting or next(reversed(notes), None)
         finding = live_performance(reviews, in_use, unusable=join.unusable, waiting=waiting)
         document = as_document(name, in_use, reviews, finding, notes + join.notes)
@@ -91,7 +96,10 @@ def last_monitored(home: Home, name: str) -> dict[str, Any] | None:
 
 
 def outcomes_source(experiment: Experiment) -> str:
-    return (experiment.outcomes and experiment.outcomes.source) or experiment.source
+    """Return the source in which outcomes arrive."""
+    if experiment.outcomes and experiment.outcomes.source:
+        return experiment.outcomes.source
+    return experiment.tables[experiment.label.table].source if experiment.label else experiment.source
 
 
 def monitoring_mark(home: Home, experiment: Experiment) -> str:
@@ -99,6 +107,8 @@ def monitoring_mark(home: Home, experiment: Experiment) -> str:
     logged = (file.name for file in PredictionLog(home, experiment.name).files())
     try:
         stamp = source_stamp(outcomes_source(experiment))
+        if experiment.tables:
+            stamp = f"{stamp} {tables_stamp(home, experiment)}"
     except InputError:
         stamp = None
     return digest(str(stamp), repr(experiment.outcomes), *logged)

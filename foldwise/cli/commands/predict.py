@@ -20,13 +20,24 @@ from foldwise.core.errors import InputError
 
 def predict(
     name: Name,
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="The rows to score.", show_default=False)],
     out: Annotated[
         str, typer.Option(metavar="FILE", help="Where the scores go: .csv, .parquet, .xlsx, or a database.")
     ],
+    table: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[TABLE]",
+            help="The rows to score. With `label`, by default every active entity.",
+            show_default=False,
+        ),
+    ] = None,
     out_table: OutTable = None,
     replace: Replace = False,
     version: VersionNumber = None,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Score as of this time, from the events before it."),
+    ] = None,
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add a prediction interval, such as 0.95.")
     ] = None,
@@ -42,12 +53,13 @@ def predict(
     read: ReadSettings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a table with the champion."""
+    """Score a table, or every active entity, with the champion."""
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval is {interval:g}, but should lie between 0 and 1, such as 0.95.")
     with progress_bar("Reading") as progress:
         load("foldwise.resources.scorer", *MLFLOW)
         from foldwise.core.experiment import Scoring
+        from foldwise.core.span import moment_text
         from foldwise.pipelines.project import Project
         from foldwise.reading.destinations import Destination
         from foldwise.resources.scorer import score
@@ -56,7 +68,7 @@ def predict(
         destination = Destination(out, out_table, replace)
         destination.require_fitting_table()
         scoring = Scoring.parse(
-            {"source": table, "out": out, "table": out_table, "read": read_options(read or [])}
+            {"source": table or "", "out": out, "table": out_table, "read": read_options(read or [])}
         )
         registry = Registry.here()
         found = registry.find(name, version)
@@ -70,8 +82,12 @@ def predict(
             adverse=adverse,
             reasons=reasons,
             log=log,
+            as_of=as_of,
             current=Project.here().experiment(name),
             progress=progress,
         )
-    sentence = f"Scored {scored.rows:,} rows with {name} version {found.number}, into {destination}"
-    emit_written(found, sentence, as_json, scored.warnings, rows=scored.rows, **written_to(destination))
+    fields = {"as_of": moment_text(scored.as_of)} if scored.as_of else {}
+    fields |= written_to(destination)
+    when = f" as of {fields['as_of']}" if scored.as_of else ""
+    sentence = f"Scored {scored.rows:,} rows{when} with {name} version {found.number}, into {destination}"
+    emit_written(found, sentence, as_json, scored.warnings, rows=scored.rows, **fields)

@@ -60,7 +60,7 @@ def _show(version: "Version", registry: "Registry", place: "Place", as_json: boo
 
     name = version.name
     if standing["champion"]:
-        use = presentation_of(result.evidence).command.format(name=name)
+        use = presentation_of(result.evidence).command_for(result.evidence.experiment, name)
         steps = [use, command_line("report", name, "--out", "report.html")]
     else:
         report = command_line("report", name, "--version", version.number, "--out", "report.html")

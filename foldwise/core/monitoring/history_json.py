@@ -33,6 +33,8 @@ def _batch(review: Review) -> dict[str, Any]:
     return {
         "batch": batch.key,
         "scored_at": batch.scored_at.isoformat(),
+        "as_of": batch.as_of and batch.as_of.isoformat(),
+        "closes_at": batch.closes_at and batch.closes_at.isoformat(),
         "version": batch.version,
         "rows": batch.rows,
         "matched": review.matched,

@@ -33,12 +33,24 @@ def judge_batches(reviews: Sequence[Review]) -> list[Review]:
             judged.append(replace(review, unsettled=review.doubt))
             continue
         pool = pools[review.batch.version]
-        verdict = _judge([*pool, review][-max(WINDOWS) :])
+        verdict = _judge(_to_pool(pool, review))
         # A batch that looks unfinished would make the next ones look so too.
         if not (verdict.unsettled and verdict.doubt):
             pool.append(review)
         judged.append(verdict)
     return judged
+
+
+def _to_pool(earlier: Sequence[Review], newest: Review) -> list[Review]:
+    """Return the newest review, after those before it that add evidence of their own.
+
+    Weekly batches with windows of 90 days mostly repeat one another's outcomes, and so one another's noise.
+    """
+    pooled = [newest]
+    for review in reversed(earlier):
+        if len(pooled) < max(WINDOWS) and not review.batch.overlaps(pooled[0].batch):
+            pooled.insert(0, review)
+    return pooled
 
 
 def _judge(recent: Sequence[Review]) -> Review:
@@ -142,12 +154,12 @@ def live_performance(
         return _held_up(latest)
     message = _unsettled_sentences(latest)
     if newest:
-        message += f" The last batch that could be judged, of {newest.batch.scored_at:%Y-%m-%d}, held up."
+        message += f" The last batch that could be judged, of {newest.batch.dated:%Y-%m-%d}, held up."
     return Finding(Status.SKIP, message)
 
 
 def _unsettled_sentences(review: Review) -> str:
-    return f"The batch of {review.batch.scored_at:%Y-%m-%d} cannot be judged yet. {review.unsettled}"
+    return f"The batch of {review.batch.dated:%Y-%m-%d} cannot be judged yet. {review.unsettled}"
 
 
 def _fallen(review: Review, champion: int | None) -> Finding:
@@ -180,12 +192,12 @@ def _score_sentence(review: Review) -> str:
     if review.span:
         return (
             f"On {counted(review.matched, 'outcome')} of {review.span}, forecast on "
-            f"{review.batch.scored_at:%Y-%m-%d}, its MAE is {amount(_score(review))}. The backtest's is "
+            f"{review.batch.dated:%Y-%m-%d}, its MAE is {amount(_score(review))}. The backtest's is "
             f"{amount(review.span.backtest_mae)} at the same steps ahead."
         )
     low, high = review.band or (np.nan, np.nan)
     return (
-        f"On {counted(review.matched, 'outcome')} of the batch of {review.batch.scored_at:%Y-%m-%d}, its "
+        f"On {counted(review.matched, 'outcome')} of the batch of {review.batch.dated:%Y-%m-%d}, its "
         f"{metric_name(metric)} is {_score(review):.3f}, where cross-validation promised "
         f"{review.cross_validated[metric]:.3f} ({low:.3f} to {high:.3f} for so many rows)."
     )

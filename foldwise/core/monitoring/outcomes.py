@@ -119,13 +119,7 @@ class Labels:
 
     def y(self, places: np.ndarray, model: Model) -> np.ndarray:
         """These rows' targets as the model's losses take them, or NaN for one that it cannot have."""
-        target, family = self.target.iloc[places], model.family
-        if classes := model.features.classes:
-            y = codes_among(target, pd.Index(classes))
-            return np.where(y >= 0, y, np.nan)
-        y = pd.to_numeric(target, errors="coerce").to_numpy(dtype=np.float64)
-        outside = domain[0] if (domain := family.outside_domain(y)) else family.log_target & (y <= 0)
-        return np.where(outside, np.nan, y)
+        return as_outcomes(self.target.iloc[places], model)
 
     @cached_property
     def _by_id(self) -> tuple[pd.Index, np.ndarray]:
@@ -134,6 +128,17 @@ class Labels:
     @cached_property
     def _by_period(self) -> tuple[pd.Index, np.ndarray]:
         return _last_of_each(self.keys[:, 1])
+
+
+def as_outcomes(target: pd.Series, model: Model) -> np.ndarray:
+    """Return each target's number or its position among the classes, or NaN if the model cannot have it."""
+    family = model.family
+    if classes := model.features.classes:
+        y = codes_among(target, pd.Index(classes))
+        return np.where(y >= 0, y, np.nan)
+    y = pd.to_numeric(target, errors="coerce").to_numpy(dtype=np.float64)
+    outside = domain[0] if (domain := family.outside_domain(y)) else family.log_target & (y <= 0)
+    return np.where(outside, np.nan, y)
 
 
 def _last_of_each(keys: np.ndarray) -> tuple[pd.Index, np.ndarray]:

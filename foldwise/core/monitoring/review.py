@@ -42,6 +42,18 @@ class Batch:
     rows: int
     drift: tuple[str, ...] = ()  # Sentences on how its inputs are unlike the training rows.
     inputs: dict[str, dict[str, float | None]] = field(default_factory=dict)  # Each one's mean and blanks.
+    # With a label: the newest time as of which a row was scored, and when its window closes. Both in UTC.
+    as_of: datetime | None = None
+    closes_at: datetime | None = None
+
+    @property
+    def dated(self) -> datetime:
+        """The time that the batch speaks of. A replay of a past date is scored long after it."""
+        return self.as_of or self.scored_at
+
+    def overlaps(self, later: "Batch") -> bool:
+        """Return whether the two batches' labels count some of the same events."""
+        return bool(self.closes_at and later.as_of and later.as_of < self.closes_at)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from foldwise.core.data.clocks import offset_column
+from foldwise.core.events import Recipe
 from foldwise.core.table import Column, Note, Profile, Table
 from foldwise.reading.arrays import DATE, NUMBER, TEXT
 from foldwise.reading.parsing.offsets import with_offsets
@@ -55,13 +56,21 @@ def new_column(name: str, values: pa.Array, spool: Spool) -> KeptColumn:
     return replace(kept, column=replace(kept.column, counter=False))
 
 
+def feature_column(recipe: Recipe, values: pa.Array, spool: Spool) -> KeptColumn:
+    """Return a recipe's values as a column."""
+    kept = new_column(recipe.name, values, spool)
+    return replace(kept, column=replace(kept.column, summarises=recipe.table))
+
+
 def taken_column(table: Table, name: str, positions: np.ndarray, spool: Spool) -> KeptColumn:
-    """Return the column's cells at these row positions, which may repeat, measured anew."""
+    """Return the column's cells at these row positions, which may repeat, measured anew. -1 is a blank."""
 
     def take(name: str) -> list[Chunk]:
         cells = as_array(whole_column(table, name))
         starts = range(0, len(positions), ROWS_IN_A_CHUNK)
-        return [spool.keep(cells.take(positions[start : start + ROWS_IN_A_CHUNK])) for start in starts]
+        places = pa.array(positions, mask=positions < 0)
+        parts = (cells.take(places[start : start + ROWS_IN_A_CHUNK]) for start in starts)
+        return [spool.keep(part.fill_null(np.nan) if part.type == NUMBER else part) for part in parts]
 
     column = table.profile.by_name[name]
     kept = _measured(column, take(name))

@@ -44,21 +44,26 @@ def entity_table(
         note = Note(f"The source holds the rows of {events!r}, so it gives only the entities' ids.")
         like = replace(profile, notes=tuple(each for each in profile.notes if each.column in (None, name)))
         return table_of([taken_column(source, name, firsts, spool)], len(firsts), like, [note])
-    if repeats:
-        counts = np.bincount(entities.codes[has_id])
-        repeated = np.flatnonzero(counts > 1)
-        examples = [
-            f"{entities.texts[int(code)].as_py()!r:.40} ({counts[code]:,} rows)" for code in repeated[:3]
-        ]
-        raise InputError(
-            f"{profile.origin}: `label` needs one row for each entity, but {name!r} repeats: "
-            f"{listing(examples, total=len(repeated))}. Keep one row of each with `query`, as "
-            "SELECT DISTINCT ON (id) does. If the rows are changes over time, put them in `tables`."
-        )
+    refuse_repeats(entities, name, profile.origin)
     if has_id.all():
         return source
     note = Note(f"Left out {counted(int((~has_id).sum()), 'row')} with a blank id {name!r}.", warning=True)
     return taken_rows(source, np.flatnonzero(has_id), spool, [note])
+
+
+def refuse_repeats(entities: Entities, id_name: str, origin: str) -> None:
+    """Raise if an entity has more than one row."""
+    counts = np.bincount(entities.codes[entities.codes != NO_ENTITY])
+    repeated = np.flatnonzero(counts > 1)
+    if len(repeated):
+        examples = [
+            f"{entities.texts[int(code)].as_py()!r:.40} ({counts[code]:,} rows)" for code in repeated[:3]
+        ]
+        raise InputError(
+            f"{origin}: `label` needs one row for each entity, but {id_name!r} repeats: "
+            f"{listing(examples, total=len(repeated))}. Keep one row of each with `query`, as "
+            "SELECT DISTINCT ON (id) does. If the rows are changes over time, put them in `tables`."
+        )
 
 
 def _event_table_among(

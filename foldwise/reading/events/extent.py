@@ -27,6 +27,7 @@ class Extent:
     is_last_day_finished: bool = False
     n_early_strays: int = 0
     n_late_strays: int = 0
+    longest_pause: int = 0  # In days, from one day with an event to the next.
 
     @property
     def scoring_time(self) -> pd.Timestamp:
@@ -59,6 +60,7 @@ def extent_of(table: Table, time: str) -> Extent:
         is_last_day_finished=has_only_dates and _has_usual_rows(body["size"]),
         n_early_strays=int(counts[:start].sum()),
         n_late_strays=int(counts[stop:].sum()),
+        longest_pause=int(np.diff(numbers[start:stop]).max(initial=0)),
     )
 
 

@@ -53,6 +53,18 @@ def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd
         yield Note(message, warning=True)
 
 
+def late_row_notes(keyed: KeyedTable, extent: Extent, times: pd.Series) -> Iterator[Note]:
+    """Yield a warning for rows to be scored that lie further past the table's end than it has ever paused."""
+    is_late = times > extent.last + pd.Timedelta(days=extent.longest_pause + 1)
+    if is_late.any():
+        message = (
+            f"The table {keyed.name!r} ends on {moment_text(extent.last)}, well before the time of "
+            f"{counted(int(is_late.sum()), 'row')}, such as {moment_text(times.max())}. Their features take "
+            "it that nothing has happened since. Check that the table is up to date."
+        )
+        yield Note(message, warning=True)
+
+
 def undated_table_notes(keyed: KeyedTable, table: Table) -> Iterator[Note]:
     """Yield a warning for a table that has dates but no `time`, where the rows have one."""
     dates = [column.name for column in table.profile.columns if column.kind == "date"]

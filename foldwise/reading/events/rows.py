@@ -15,7 +15,14 @@ from foldwise.core.span import moment_text
 from foldwise.core.table import Note, Table
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, NUMBER, as_text, is_null
-from foldwise.reading.events.columns import new_column, table_of, taken_column, whole_column, with_columns
+from foldwise.reading.events.columns import (
+    feature_column,
+    new_column,
+    table_of,
+    taken_column,
+    whole_column,
+    with_columns,
+)
 from foldwise.reading.events.cut import known_rows
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
 from foldwise.reading.events.extent import Extent, extent_of
@@ -63,8 +70,9 @@ def with_events(
 
     recipes, recipe_notes = _recipes(experiment, keyed, tables, extents, cutoffs)
     _require_new_names(recipes, rows)
+    by_name = {recipe.name: recipe for recipe in recipes}
     features = feature_columns(keyed, recipes, tables, cutoffs)
-    rows = with_columns(rows, [new_column(name, values, spool) for name, values in features])
+    rows = with_columns(rows, [feature_column(by_name[name], values, spool) for name, values in features])
     notes += recipe_notes
     notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
     events = replace(events, recipes=tuple(recipes))

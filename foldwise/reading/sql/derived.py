@@ -37,6 +37,8 @@ class Derivation:
     trained: Sequence[Column]
     optional: Sequence[Column]  # Such as ids. They are made where the table allows it.
     target: str | None
+    # Whether the query's last filters apply too, as they do to the entities of a label.
+    filtered: bool = False
 
     @property
     def outcome(self) -> frozenset[str]:
@@ -74,6 +76,7 @@ class Derivation:
 
     def plan(self, present: Collection[str], final_filters: Role = Role.CHOOSES) -> ScoringQuery:
         """Return the scoring query for a table with these columns."""
+        final_filters = Role.SHAPES if self.filtered else final_filters
         lost = self._lost(present)
         wanted = [column.name for column in self.trained]
         optional = [column.name for column in self.optional if column.name.lower() not in lost]
@@ -222,6 +225,8 @@ class Derivation:
 
         dropped = self._lost(present) - lowered(column.name for column in self.trained)
         table = _with_columns(table, (c for c in table.profile.columns if c.name.lower() not in dropped))
+        if self.filtered:  # It has run as in training, so there is no difference to tell of.
+            return table
         note = _note(plan, n_rows, table.profile.n_rows, mixes_rows)
         return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, note)))
 

@@ -38,7 +38,7 @@ def _scores(batches: Sequence[Mapping[str, Any]], first: int) -> Canvas:
     estimated = np.where(waiting, series("expected", metric), np.nan)
     canvas = Canvas(
         "Score of each logged batch",
-        f"From {batches[0]['scored_at'][:10]} to {batches[-1]['scored_at'][:10]}. The band holds 19 in 20 "
+        f"From {batch_date(batches[0])} to {batch_date(batches[-1])}. The band holds 19 in 20 "
         "batches that are like the training rows. A dashed line marks a change of version.",
     )
     keys: list[tuple[Key, bool]] = [
@@ -59,3 +59,8 @@ def _scores(batches: Sequence[Mapping[str, Any]], first: int) -> Canvas:
     plane.dots(xs[~fell], actual[~fell], MAIN, size)
     plane.dots(xs[fell], actual[fell], ACCENT, size + 1)
     return canvas
+
+
+def batch_date(batch: Mapping[str, Any]) -> str:
+    """Return the date as of which a label's batch was scored, or else the date on which a batch was."""
+    return (batch.get("as_of") or batch["scored_at"])[:10]

@@ -7,6 +7,7 @@ import numpy as np
 from rich.console import RenderableType
 
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import Experiment
 from foldwise.core.result import Result
 from foldwise.report.formats import percent, score
 
@@ -37,3 +38,7 @@ class Presentation:
             return None
         share = percent(skill) if skill > 0 else "none"
         return f"Skill {score(skill)}: it removes {share} of {self.baseline_loss_in_words(evidence)}."
+
+    def command_for(self, experiment: Experiment, name: str) -> str:
+        """Return the command that uses a registered model. One with a label finds its own rows."""
+        return self.command.format(name=name, rows="" if experiment.label else " NEW_ROWS.csv")

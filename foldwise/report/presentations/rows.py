@@ -126,7 +126,7 @@ PRESENTATION = Presentation(
     coverage_in_words=coverage_in_words,
     terminal_sections=terminal_sections,
     command_label="Score new rows:",
-    command="foldwise predict {name} NEW_ROWS.csv --out scores.csv",
+    command="foldwise predict {name}{rows} --out scores.csv",
     call_label="Use the fitted scikit-learn pipeline:",
     call="result.model.predict(new_rows)",
 )

@@ -1,0 +1,353 @@
+"""The rows that a model of event tables scores: entities, each with its features as of a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import Label, ReadOptions
+from foldwise.core.span import moment_text
+from foldwise.core.table import Column, Note, Table
+from foldwise.core.wording import counted, listing
+from foldwise.reading.arrays import DATE
+from foldwise.reading.events.columns import (
+    new_column,
+    table_of,
+    taken_column,
+    taken_rows,
+    whole_column,
+    with_columns,
+)
+from foldwise.reading.events.entities import refuse_repeats
+from foldwise.reading.events.extent import extent_of
+from foldwise.reading.events.features import feature_columns
+from foldwise.reading.events.keyed_tables import require_columns, time_column
+from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
+from foldwise.reading.events.labels import active_entities
+from foldwise.reading.events.parts import Cutoffs
+from foldwise.reading.events.remarks import dated_table_notes, late_row_notes, zone_notes
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.scoring import open_scoring_table
+from foldwise.reading.spool import Spool
+from foldwise.reading.sql.derived import Derivation
+from foldwise.reading.sql.queries import Query
+from foldwise.reading.table_sources import TableSources
+
+
+class EntityRows:
+    """Builds the table that one model scores. It computes only the features that are read."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        optional: Sequence[Column],
+        sources: TableSources,
+        inspect_tables: Callable[[Mapping[str, TypedTable]], None],
+    ) -> None:
+        """`optional` are the columns beside the model's inputs that scoring uses if it can have them.
+
+        A row without a time of its own is scored as of the time at which `sources` are cut or, with a
+        label, as of the end of the data. `inspect_tables` is shown the further tables as they are read.
+        """
+        assert evidence.profile.events
+        self._events = evidence.profile.events
+        self._model = evidence.model
+        self._experiment = evidence.experiment
+        self._sources = sources
+        self._as_of = sources.experiment.as_of
+        self._inspect_tables = inspect_tables
+
+        inputs = self._model.inputs
+        weight = self._model.features.weight
+        if weight and self._experiment.label:  # It is logged, for when the label's window has closed.
+            optional = [*optional, evidence.profile.by_name[weight]]
+        others = list(dict.fromkeys(column for column in optional if column not in inputs))
+        names = {column.name for column in (*inputs, *others)}
+        self._recipes = [recipe for recipe in self._events.recipes if recipe.name in names]
+        self._id = evidence.profile.by_name[self._events.entity]
+        self._time = evidence.profile.by_name[self._events.time] if self._events.time else None
+        made = {self._events.entity, self._events.time, *self._events.by_name}
+        # The source's other columns, which describe the entity or the row.
+        self._needed = [column for column in inputs if column.name not in made]
+        self._optional = [column for column in others if column.name not in made]
+
+    @contextmanager
+    def open(self, rows: str | pd.DataFrame | None, read: ReadOptions) -> Iterator[Table]:
+        """Yield these rows or, without any, every active entity, with all that the model reads."""
+        label = self._experiment.label
+        with Spool() as spool, ExitStack() as stack:
+            tables = stack.enter_context(self._sources.open(self._table_names()))
+            if rows is None:
+                assert label
+                table = self._active_entities(label, tables, spool)
+            elif label:
+                table = self._described_entities(rows, read, tables, spool, stack)
+            else:
+                table = stack.enter_context(self._through_query(rows, read, tables))
+                self._require_id(table)
+            if self._time:
+                table = self._with_times(table, self._time.name, tables, spool)
+                newest = whole_column(table, self._time.name).max()
+                if self._as_of and newest > self._as_of:
+                    # Cut at `as_of`, the tables would show such a row a spell in which nothing happened.
+                    tables = stack.enter_context(self._sources.as_of(newest).open(self._table_names()))
+            if rows is not None:
+                table = _with_notes(table, self._key_notes(table, tables))
+            self._inspect_tables(tables)
+            yield self._with_features(table, tables, spool)
+
+    def _table_names(self) -> set[str]:
+        """Return the further tables that scoring reads."""
+        experiment = self._experiment
+        names = {recipe.table for recipe in self._recipes}
+        if experiment.label:
+            names.add(experiment.label.table)
+        if experiment.query:
+            derivation = Derivation(
+                Query.parse(experiment.query),
+                self._needed,
+                self._optional_through_query,
+                experiment.target,
+                filtered=experiment.label is not None,
+            )
+            names.update(derivation.tables())
+        return names
+
+    @property
+    def _optional_through_query(self) -> list[Column]:
+        own_time = [self._time] if self._time and not self._experiment.label else []
+        return [self._id, *own_time, *self._optional]
+
+    def _through_query(
+        self,
+        source: str | pd.DataFrame,
+        read: ReadOptions,
+        tables: Mapping[str, TypedTable],
+        *,
+        filtered: bool = False,
+    ) -> AbstractContextManager[TypedTable]:
+        """Open a table like the training source, with the columns that the experiment's query makes of it."""
+        experiment = self._experiment
+        return open_scoring_table(
+            source,
+            self._needed,
+            optional=self._optional_through_query,
+            read=read,
+            query=experiment.query,
+            target=experiment.target,
+            levels=self._model.levels,
+            kinds=experiment.kinds,
+            tables=tables,
+            filtered=filtered,
+        )
+
+    @contextmanager
+    def _entity_table(
+        self, tables: Mapping[str, TypedTable], spool: Spool, *, filtered: bool
+    ) -> Iterator[TypedTable]:
+        """Yield the source as it is now, with one row for each entity."""
+        source = self._sources.own_source()
+        with self._through_query(source, self._sources.experiment.read, tables, filtered=filtered) as table:
+            self._require_id(table)
+            entities = Entities(whole_column(table, self._id.name))
+            # A source that gives nothing but ids may be the table of events itself.
+            if len(table.profile.columns) > 1:
+                refuse_repeats(entities, self._id.name, table.profile.origin)
+            codes, firsts = np.unique(entities.codes, return_index=True)
+            is_as_read = len(entities) == table.profile.n_rows
+            yield table if is_as_read else taken_rows(table, firsts[codes != NO_ENTITY], spool)
+
+    def _active_entities(self, label: Label, tables: Mapping[str, TypedTable], spool: Spool) -> TypedTable:
+        """Return the entities that the query keeps and that are active, as training chose its rows."""
+        moment = self._as_of or self._end_of_data(label, tables)
+        with self._entity_table(tables, spool, filtered=True) as table:
+            ids = whole_column(table, self._id.name)
+            entities = Entities(ids)
+            id_column = table.profile.by_name[self._id.name]
+            notes = []
+            for keyed in self._events.tables:
+                if keyed.name in tables:
+                    require_columns(keyed, tables[keyed.name])
+                    notes += check_keys(entities, id_column, keyed, tables[keyed.name])
+            is_active = active_entities(label, self._events, tables, ids, moment)
+            if not is_active.any():
+                span = f"in the {label.active} before" if label.active else "before"
+                raise InputError(
+                    f"No entity has a row of {label.table!r} {span} {moment_text(moment)}, so there is "
+                    "nobody to score. Check the date, and that the table is up to date."
+                )
+            return self._at(moment, taken_rows(table, np.flatnonzero(is_active), spool, notes), spool)
+
+    def _described_entities(
+        self,
+        rows: str | pd.DataFrame,
+        read: ReadOptions,
+        tables: Mapping[str, TypedTable],
+        spool: Spool,
+        stack: ExitStack,
+    ) -> TypedTable:
+        """Return the given ids and times, with the entities' other columns.
+
+        Those are the rows' own if the rows hold them all. Otherwise they are looked up in the source.
+        """
+        assert self._time
+        keys = [replace(self._id, made_from=(), parts=()), self._time]
+        plain = [column for column in self._needed if not column.made_from]
+        ignored = [column.name for column in plain]
+        try:
+            table = stack.enter_context(
+                open_scoring_table(
+                    rows, plain, optional=[*keys, *self._optional], read=read, levels=self._model.levels
+                )
+            )
+        except InputError as error:
+            if not error.missing_columns:
+                raise
+            ignored = [name for name in ignored if name not in error.missing_columns]
+            table = stack.enter_context(open_scoring_table(rows, [], optional=keys, read=read))
+        self._require_id(table)
+        present = table.profile.by_name
+        is_complete = all(column in plain and column.name in present for column in self._needed)
+        wanted = self._optional if is_complete else [*self._needed, *self._optional]
+        lacking = [column.name for column in wanted if not (is_complete and column.name in present)]
+        if not lacking:
+            return table
+
+        table = self._looked_up(table, lacking, tables, spool)
+        if ignored and not is_complete:
+            message = (
+                f"The rows' own {listing(list(map(repr, ignored)))} played no part. They lack other columns "
+                "that the model reads, so all of those were looked up in the source."
+            )
+            return _with_notes(table, [Note(message, warning=True)])
+        return table
+
+    def _looked_up(
+        self, rows: TypedTable, names: Sequence[str], tables: Mapping[str, TypedTable], spool: Spool
+    ) -> TypedTable:
+        """Return the rows with these columns of the entity table, in place of any of their own."""
+        ids = whole_column(rows, self._id.name)
+        n_rows = rows.profile.n_rows
+        own = [column.name for column in rows.profile.columns if column.name not in names]
+        columns = [taken_column(rows, name, np.arange(n_rows), spool) for name in own]
+        with self._entity_table(tables, spool, filtered=False) as source:
+            positions = Entities(whole_column(source, self._id.name)).find(ids)
+            found = [name for name in names if name in source.profile.by_name]
+            columns += [taken_column(source, name, positions, spool) for name in found]
+        notes = [note for note in source.profile.notes if note.column in found]
+        unknown = Entities(ids[positions == NO_ENTITY]).texts
+        needed = [repr(column.name) for column in self._needed if column.name in names]
+        if len(unknown) and needed:
+            examples = listing([f"{text!r:.40}" for text in unknown[:3].to_pylist()], total=len(unknown))
+            message = (
+                f"{source.profile.origin} has no row for {examples}. They were scored with a blank for "
+                f"{listing(needed)}."
+            )
+            notes.append(Note(message, warning=True))
+        return table_of(columns, n_rows, rows.profile, notes)
+
+    def _require_id(self, table: Table) -> None:
+        if self._id.name not in table.profile.by_name:
+            raise InputError(
+                f"{table.profile.origin}: the model needs the column {self._id.name!r}, by which it finds "
+                "each row's entity in the further tables. Add it, or rename the column that holds it.",
+                missing_columns=[self._id.name],
+            )
+
+    def _with_times(
+        self, table: TypedTable, time: str, tables: Mapping[str, TypedTable], spool: Spool
+    ) -> TypedTable:
+        """Return the rows with a time for each."""
+        if time in table.profile.by_name:
+            _require_times(table, time)
+            return table
+        if self._as_of:
+            moment = self._as_of
+        elif self._experiment.label:
+            moment = self._end_of_data(self._experiment.label, tables)
+        else:
+            raise InputError(
+                f"{table.profile.origin}: the model needs the column {time!r}, since it computes each row's "
+                "features as of that time. Add it, or give all rows one time with --as-of.",
+                missing_columns=[time],
+            )
+        if whole_column(table, self._id.name).dropna().duplicated().any():
+            message = (
+                f"The rows repeat some {self._id.name!r}, and have no column {time!r}. So all are scored as "
+                f"of {moment_text(moment)}. If a column holds each row's time, give it that name."
+            )
+            table = _with_notes(table, [Note(message, warning=True)])
+        return self._at(moment, table, spool)
+
+    def _end_of_data(self, label: Label, tables: Mapping[str, TypedTable]) -> datetime:
+        keyed = self._events.table(label.table)
+        require_columns(keyed, tables[label.table])
+        return extent_of(tables[label.table], str(keyed.time)).scoring_time
+
+    def _at(self, moment: datetime, table: TypedTable, spool: Spool) -> TypedTable:
+        """Return the table with this time in every row."""
+        times = pa.array(np.full(table.profile.n_rows, moment, "datetime64[us]"), DATE)
+        return with_columns(table, [new_column(str(self._events.time), times, spool)])
+
+    def _key_notes(self, table: Table, tables: Mapping[str, TypedTable]) -> list[Note]:
+        """Return warnings on given rows whose ids find nothing. A few new entities are no fault."""
+        id_column = table.profile.by_name[self._id.name]
+        notes = []
+        if id_column.missing:
+            message = (
+                f"{self._id.name!r} is blank in {counted(id_column.missing, 'row')}. Those have no entity, "
+                "so their features are blank."
+            )
+            notes.append(Note(message, warning=True))
+        entities = Entities(whole_column(table, self._id.name))
+        read = [keyed for keyed in self._events.tables if keyed.name in tables]
+        mismatches = []
+        for keyed in read:
+            require_columns(keyed, tables[keyed.name])
+            try:
+                check_keys(entities, id_column, keyed, tables[keyed.name])
+            except InputError as error:
+                mismatches.append(str(error))
+        if mismatches and len(mismatches) == len(read):
+            notes.append(
+                Note(f"The rows were scored as entities without a history. {mismatches[0]}", warning=True)
+            )
+        return notes
+
+    def _with_features(self, table: TypedTable, tables: Mapping[str, TypedTable], spool: Spool) -> TypedTable:
+        time = self._events.time
+        times = whole_column(table, time) if time else None
+        cutoffs = Cutoffs.of(whole_column(table, self._id.name), times)
+        features = feature_columns(self._events.tables, self._recipes, tables, cutoffs)
+        table = with_columns(table, [new_column(name, values, spool) for name, values in features])
+
+        notes: list[Note] = []
+        time_columns = (
+            {"the rows": table.profile.by_name[time]} if time and not self._experiment.label else {}
+        )
+        for keyed in self._events.tables:
+            if keyed.time and keyed.name in tables and times is not None:
+                extent = extent_of(tables[keyed.name], keyed.time)
+                notes += dated_table_notes(keyed, tables[keyed.name], extent, times.drop_duplicates())
+                notes += late_row_notes(keyed, extent, times)
+                time_columns[repr(keyed.name)] = tables[keyed.name].profile.by_name[keyed.time]
+        return _with_notes(table, [*notes, *zone_notes(time_columns)])
+
+
+def _require_times(table: Table, time: str) -> None:
+    if n_blank := table.profile.by_name[time].missing:
+        raise InputError(
+            f"{table.profile.origin}: {time!r} is blank in {counted(n_blank, 'row')}. Features are computed "
+            "as of each row's time, so give every row one."
+        )
+    time_column(table.profile, time, "time")
+
+
+def _with_notes(table: TypedTable, notes: Sequence[Note]) -> TypedTable:
+    return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, *notes)))

@@ -1,0 +1,104 @@
+"""Works out the outcomes of logged predictions with the experiment's `label`, once their windows close."""
+
+from collections import Counter
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import Label
+from foldwise.core.monitoring.known_outcomes import KnownOutcomes, Origin
+from foldwise.core.monitoring.outcomes import as_outcomes
+from foldwise.core.monitoring.rounds import as_moment
+from foldwise.core.span import moment_text
+from foldwise.core.table import Table
+from foldwise.reading.events.extent import Extent, extent_of
+from foldwise.reading.events.keyed_tables import require_columns
+from foldwise.reading.events.labels import compute_labels
+from foldwise.reading.table_sources import TableSources
+
+
+class Labeller:
+    """Labels batches from the label's table as it is now. Versions that agree on it share one reading."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        """The tables stay open until `stack` closes."""
+        self._stack = stack
+        self._opened: dict[str, tuple[Table, Extent] | InputError] = {}
+        self.counts: Counter[str] = Counter()  # Of rows that got no outcome, by the reason.
+        self._first_to_close: tuple[datetime, str] | None = None
+
+    @property
+    def waiting(self) -> str | None:
+        """When the next outcomes will be known, if any window is still open."""
+        return self._first_to_close[1] if self._first_to_close else None
+
+    def label(
+        self, evidence: Evidence, sources: TableSources, predictions: pa.Table, known: KnownOutcomes
+    ) -> KnownOutcomes:
+        """Return a batch's known outcomes, with those of the windows that have closed.
+
+        Raise an InputError if the label's table cannot be used.
+        """
+        label = evidence.experiment.label
+        events = evidence.profile.events
+        assert label and events
+        table, extent = self._open(evidence, label, sources)
+        ids = predictions["id"].to_pandas()
+        starts = pd.to_datetime(predictions["period"].to_pandas(), format="ISO8601")
+        ends = starts + label.within.offset
+        closed_until = extent.closed_until(label.within)
+
+        # The version learned what happened up to the end of its last window, for these same entities.
+        is_learned = starts < events.cutoffs[-1] + label.within.offset
+        # In a table that no longer reaches back so far, every entity would seem to have done nothing.
+        is_covered = starts >= extent.first
+        is_closed = ends <= closed_until
+        # Events can arrive late, so an outcome is worked out again for as long as its window lasted.
+        is_settled = known.is_known & (ends + label.within.offset <= closed_until)
+        self.counts["overlapping"] += int(is_learned.sum())
+        self.counts["uncovered"] += int((~is_learned & ~is_covered & ~known.is_known).sum())
+        if (is_open := ~is_learned & ~is_closed).any():
+            self._note_open_window(label, ends[is_open].min(), extent)
+
+        is_due = (ids.notna() & ~is_learned & is_covered & is_closed & ~is_settled).to_numpy()
+        if not is_due.any():
+            return known
+        labels = compute_labels(label, events, {label.table: table}, ids[is_due], starts[is_due])
+        y = np.full(len(ids), np.nan)
+        y[is_due] = as_outcomes(labels, evidence.model)
+        self.counts["impossible"] += int((labels.notna().to_numpy() & np.isnan(y[is_due])).sum())
+
+        blanks = np.full(len(y), np.nan)
+        weight = predictions["weight"].to_numpy() if "weight" in predictions.column_names else blanks
+        # A closed window's label is final, as a supplied outcome is.
+        now = np.full(len(y), as_moment(datetime.now(UTC)))
+        return known.updated(y, weight, Origin.TRAINING_SOURCE, supplied_at=now, earlier=blanks)
+
+    def _open(self, evidence: Evidence, label: Label, sources: TableSources) -> tuple[Table, Extent]:
+        assert evidence.profile.events
+        keyed = evidence.profile.events.table(label.table)
+        question = f"{keyed} {sources.experiment.tables}"
+        if question not in self._opened:
+            try:
+                table = self._stack.enter_context(sources.as_of(None).open(only=[label.table]))[label.table]
+                require_columns(keyed, table)
+                self._opened[question] = table, extent_of(table, str(keyed.time))
+            except InputError as error:
+                self._opened[question] = error
+        opened = self._opened[question]
+        if isinstance(opened, InputError):
+            raise opened
+        return opened
+
+    def _note_open_window(self, label: Label, end: datetime, extent: Extent) -> None:
+        if self._first_to_close is None or end < self._first_to_close[0]:
+            sentence = (
+                f"The next window closes on {moment_text(end)}, and the table {label.table!r} runs to "
+                f"{moment_text(extent.last)}."
+            )
+            self._first_to_close = end, sentence
