@@ -1,11 +1,13 @@
 """A model as a file that scores without foldwise: SQL, or tables for a spreadsheet."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from foldwise.core.errors import InputError
 from foldwise.core.result import Result
+from foldwise.core.table import SOURCE
 from foldwise.export.tables import Scale, Sheet, notes, sheets
 from foldwise.reading.atomic import replacing
 from foldwise.reading.destinations import inputs_of
@@ -22,10 +24,13 @@ def export(
     version: int | None = None,
     *,
     dialect: str | None = None,
-    table: str | None = None,
+    table: str | Mapping[str, str] | None = None,
     scale: Scale | None = None,
 ) -> None:
-    """Write the format that the file's ending names, whole or not at all."""
+    """Write the format that the file's ending names, whole or not at all.
+
+    `table` is the warehouse's name for the source, or its names for the source and the further tables.
+    """
     evidence, ending = result.evidence, path.suffix.lower()
     experiment = evidence.experiment
     experiment.study_kind.require("export", experiment.name)
@@ -46,7 +51,8 @@ def export(
     if ending == ".sql":
         from foldwise.export.sql import as_sql
 
-        text = as_sql(evidence, title, version, dialect or "duckdb", table or "source")
+        tables = {SOURCE: table} if table and isinstance(table, str) else dict(table or {})
+        text = as_sql(evidence, title, version, dialect or "duckdb", tables)
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8", newline="")
         return

@@ -11,6 +11,15 @@ def _setting(words: str) -> typer.models.OptionInfo:
     return typer.Option(metavar="NUMBER", help=words)
 
 
+def _by_name(texts: list[str]) -> dict[str, str]:
+    """Return the warehouse's name for each table. One that is given alone is the source's."""
+    tables = {}
+    for text in texts:
+        name, equals, table = text.partition("=")
+        tables |= {name: table} if equals and name.isidentifier() else {"source": text}
+    return tables
+
+
 def export(
     name: Name,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it: .sql, .xlsx or .csv.")],
@@ -22,7 +31,11 @@ def export(
         ),
     ] = None,
     table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The table that the SQL reads; source by default.")
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]TABLE",
+            help="The table that the SQL reads; source by default. Or, with NAME, a further table.",
+        ),
     ] = None,
     points: Annotated[float | None, _setting("A scorecard's points at --odds; 600 by default.")] = None,
     odds: Annotated[float | None, _setting("Those odds against the positive class; 50 by default.")] = None,
@@ -37,5 +50,12 @@ def export(
 
         scale, registry = formats.Scale.asked(points, odds, double), Registry.here()
         found = registry.find(name, version)
-        formats.export(registry.result(found), out, found.number, dialect=dialect, table=table, scale=scale)
+        formats.export(
+            registry.result(found),
+            out,
+            found.number,
+            dialect=dialect,
+            table=_by_name(table or []),
+            scale=scale,
+        )
     emit_written(found, f"Exported {name} version {found.number} to {out}", as_json, out=str(out))

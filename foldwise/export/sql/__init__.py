@@ -1,47 +1,59 @@
 """A model as one SELECT, in stages that read as `predict` works: cells, features, scores, predictions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import sqlglot
 from sqlglot import exp
 
-from foldwise.core.errors import InputError
+from foldwise.core.errors import InputError, suggestion
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Tree
-from foldwise.core.table import Column
+from foldwise.core.table import SOURCE, Column
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.tasks.classification import called, labels
 from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.dialects import Dialect, find_dialect
+from foldwise.export.sql.events import EventStages
+from foldwise.export.sql.further_tables import FurtherTables
 from foldwise.export.sql.query import derive
 from foldwise.export.sql.scores import scores
 from foldwise.export.sql.terms import TermWriter
-from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, number, select
+from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, number, placeholder, select
 from foldwise.report.formats import printable
 from foldwise.scoring import Scorer
 
 Columns = list[tuple[str, str]]
-TABLE = "\1"  # Stands for the user's table until the end.
 JINJA, END_OF_RAW = re.compile(r"\{[{%#]"), re.compile(r"\{%[-+]?\s*endraw")
 # PostgreSQL takes an exponential that underflows for an error.
 FAINT = 700
 
 
-def as_sql(evidence: Evidence, title: str, version: int | None, dialect: str, table: str) -> str:
-    statement = _Statement(Writer(find_dialect(dialect)), evidence)
+def as_sql(
+    evidence: Evidence, title: str, version: int | None, dialect: str, tables: Mapping[str, str]
+) -> str:
+    """Return the statement. `tables` has the warehouse's name for the source and for any further table."""
+    known = [SOURCE, *evidence.experiment.tables]
+    for name in tables:
+        if name not in known:
+            raise InputError(f"{evidence.experiment.name} has no table {name!r}. {suggestion(name, known)}")
+    sql = Writer(find_dialect(dialect))
+    statement = _Statement(sql, evidence)
     final = statement.predictions(version)
     text = "\n".join([*statement.comment(title), f"WITH {', '.join(statement.stages)}", final])
-    name = _table_name(table, statement.sql)
+    names = {name: sql.name(name) for name in evidence.experiment.tables}
+    names |= {name: _table_name(table, sql) for name, table in {SOURCE: "source", **tables}.items()}
     if JINJA.search(text):
         # dbt would run such a name or level as a template. To an engine, these marks are comments.
         if END_OF_RAW.search(text):
             raise InputError("A name or a level holds `{% endraw %}`, which dbt would run. Rename it.")
         text = "-- {% raw %}\n" + text + "\n-- {% endraw %}"
-        name = "/* {% endraw %} */ " + name + " /* {% raw %} */"
-    text = text.replace(f"FROM {TABLE} ", f"FROM {name} ").replace(LINE_BREAK, "\n") + "\n"
-    _refuse_too_long(text, statement.sql.dialect)
+        names = {name: "/* {% endraw %} */ " + table + " /* {% raw %} */" for name, table in names.items()}
+    for name, table in names.items():
+        text = text.replace(f"FROM {placeholder(name)} ", f"FROM {table} ")
+    text = text.replace(LINE_BREAK, "\n") + "\n"
+    _refuse_too_long(text, sql.dialect)
     return text
 
 
@@ -71,20 +83,23 @@ class _Statement:
         self.blanks = evidence.experiment.read.blanks
         self.carried = Scorer(evidence).carried
         wanted = list({column.name: column for column in (*self.carried, *self.model.inputs)}.values())
-        self.expected, self.last = wanted, f"{TABLE} AS t"
-        # Qualified, since SQLite would take a quoted name that it cannot find for text.
-        self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
-        self.query_remark = ""
         self.clocked = clocks.clocked_columns(self.model)
-        self.in_utc = frozenset[str]()
-        if evidence.experiment.query:
-            derived = derive(sql, evidence, wanted)
-            self.query_remark = derived.remark
-            self.in_utc = derived.in_utc
-            self._add("source", select(derived.source, self.last), once=True)
-            self._add("query", derived.select)
-            self.expected, self.cell = derived.needs, derived.aliases
-        sql.require_distinct(column.name for column in self.expected)
+        self.tables = FurtherTables(sql, evidence)
+        self.remarks: list[str] = []
+        self.keys: set[str] = set()  # The columns by which events are found.
+        if evidence.profile.events:
+            events = EventStages(sql, evidence, wanted, self.tables)
+            self._read_source(evidence, events.source_columns)
+            for name, query in events.stages(self.last, self.cell):
+                self.stages.append(self._named(name, query, once=True))
+                self.last = name
+            self.cell = events.aliases
+            self.remarks.append(events.remark)
+            self.keys = set(filter(None, [evidence.profile.events.entity, evidence.profile.events.time]))
+        else:
+            self._read_source(evidence, wanted)
+        # Only now is it known what the stages so far read of the further tables.
+        self.stages[:0] = [self._named(name, query, once=True) for name, query in self.tables.stages()]
         self.passed = [(sql.alias("id", each.name), self.cell[each.name]) for each in self.carried]
         self._stage(
             "cells", [*map(self._typed, self.model.inputs), *map(self._clock, self.clocked)], once=True
@@ -94,10 +109,31 @@ class _Statement:
         self.terms = TermWriter(sql, self.model)
         self._stage("features", self.terms.features(), once=True)
 
+    def _read_source(self, evidence: Evidence, wanted: list[Column]) -> None:
+        """Add the stages that make these columns of the source's, and note where their cells are."""
+        sql = self.sql
+        self.expected = wanted
+        self.last = f"{placeholder(SOURCE)} AS t"
+        # Qualified, since SQLite would take a quoted name that it cannot find for text.
+        self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
+        self.in_utc = frozenset[str]()
+        if evidence.experiment.query:
+            derived = derive(sql, evidence, wanted, self.tables.joined)
+            self.remarks.append(derived.remark)
+            self.in_utc = derived.in_utc
+            self._add("source", select(derived.source, self.last), once=True)
+            self._add("query", derived.select)
+            self.expected = derived.needs
+            self.cell = derived.aliases
+        sql.require_distinct(column.name for column in self.expected)
+
     def _add(self, name: str, query: str, *, once: bool = False) -> None:
         self.last = f"foldwise_{name}"
+        self.stages.append(self._named(self.last, query, once=once))
+
+    def _named(self, name: str, query: str, *, once: bool) -> str:
         kind = "AS MATERIALIZED" if once and self.sql.dialect.materializes else "AS"
-        self.stages.append(f"{self.last} {kind} (\n{indented(query)}\n)")
+        return f"{name} {kind} (\n{indented(query)}\n)"
 
     def _stage(self, name: str, columns: Columns, *, once: bool = False) -> None:
         self._add(name, select([*self.passed, *columns], self.last), once=once)
@@ -195,11 +231,18 @@ class _Statement:
         yield f"-- {printable(title)}, for {self.sql.dialect.title}."
         yield "-- It expects these columns. NULL is a blank, and a cell of another type is an error."
         ids = {column.name for column in self.carried} - {column.name for column in self.model.inputs}
+        ids -= self.keys
         for column in self.expected:
             expects = "anything" if column.name in ids else _expectation(column)
             if column.name in self.model.features.words:
                 expects = "a text"
+            elif column.name in self.keys and column.kind != "date":
+                expects = "a key"
             yield f"--   {printable(self.sql.name(column.name))}: {printable(expects)}."
+        for name, columns in sorted(self.tables.expected.items()):
+            yield f"-- Of the table {name}, it expects these."
+            for column in columns:
+                yield f"--   {printable(self.sql.name(column.name))}: {printable(_expectation(column))}."
         for column in self.clocked:
             yield f"-- The model reads the local time of {printable(self.sql.name(column.name))}."
             yield f"--   {printable(clocks.clock_remark(column))}"
@@ -207,8 +250,8 @@ class _Statement:
             yield "-- A row gets NULL if it is outside the domain of a logarithm or a square root."
         if self.model.features.exposure:
             yield "-- A row gets NULL if its exposure is blank or negative."
-        if self.query_remark:
-            yield f"-- {printable(self.query_remark)}"
+        for remark in self.remarks:
+            yield f"-- {printable(remark)}"
 
 
 def _expectation(column: Column) -> str:

@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from foldwise.core.data import spellings
 from foldwise.core.data.features import BLANK, SECONDS_PER_DAY
 from foldwise.core.table import Column
 from foldwise.export.sql.writer import Writer, case, number
+from foldwise.reading.engine import is_integer
 from foldwise.reading.parsing.words import trained_spellings
 
 OTHER_LABEL = "(other levels)"
@@ -108,6 +110,28 @@ def as_word(sql: Writer, cell: str, column: Column, levels: Sequence[str], blank
     )
     kept = dict.fromkeys([*levels, *(level for _, level in column.spellings)])
     return _matched(sql, text, column, levels, kept, blanks, "NULL", own_text)
+
+
+def as_typed(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
+    """Return the cell as a typed table holds it: a double, a timestamp or a level."""
+    if column.kind == "numeric":
+        return as_number(sql, cell, column, blanks)
+    if column.kind == "date":
+        return as_timestamp(sql, cell, column, blanks)
+    return as_word(sql, cell, column, column.levels, blanks)
+
+
+def as_integer(sql: Writer, value: str, cell: str, column: Column) -> str:
+    """Return a typed value as BIGINT if a query saw the column so in training, and otherwise as it is."""
+    if column.kind != "numeric" or not is_integer(column):
+        return value
+    refusal = sql.failure("not a whole number", cell, "bigint")
+    return case([(f"{value} % 1 <> 0", refusal)], sql.cast(value, "bigint"))
+
+
+def as_key(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
+    """Return a typed key. A new one is never taken for another spelling of one that training met."""
+    return as_typed(sql, cell, replace(column, levels=()), blanks)
 
 
 def _matched(

@@ -10,6 +10,8 @@ class Dialect:
     name: str  # SQLGlot's.
     title: str
     seconds: str  # Whole seconds since 1970 of a timestamp.
+    microseconds: str  # Likewise.
+    from_seconds: str  # The timestamp that lies so many whole seconds after 1970.
     is_text: str  # Whether a cell's type is text.
     error: str = "ERROR({})"  # Ends the statement with this message, at the latest when cast to a number.
     timestamp: str = "CAST({} AS TIMESTAMP)"  # Text without an offset, as the same clock time.
@@ -17,6 +19,7 @@ class Dialect:
     # A time in UTC as the clock of a region, and a time so many minutes later. SQLite knows no regions.
     in_region: str = "(({} AT TIME ZONE 'UTC') AT TIME ZONE {})"
     later: str = "({} + INTERVAL '{} minutes')"
+    months_earlier: str = "({} - INTERVAL '{} months')"  # From 31 March, that is the last day of February.
     date_part: str = "EXTRACT({1} FROM {0})"
     weekday: str = "EXTRACT(DOW FROM {})"  # From 0 for Sunday.
     matches: str = ""  # Whether a regular expression is found in text.
@@ -37,6 +40,8 @@ DUCKDB = Dialect(
     "duckdb",
     "DuckDB",
     seconds="FLOOR(EPOCH({}))",
+    microseconds="EPOCH_US({})",
+    from_seconds="MAKE_TIMESTAMP({} * 1000000)",
     is_text="(TYPEOF({0}) = 'VARCHAR' OR TYPEOF({0}) LIKE 'ENUM%')",
     matches="REGEXP_MATCHES({}, {})",
     splits="UNNEST(STRING_SPLIT({}, '|'))",
@@ -47,6 +52,8 @@ POSTGRES = Dialect(
     "postgres",
     "PostgreSQL",
     seconds="FLOOR(EXTRACT(EPOCH FROM {}))",
+    microseconds="EXTRACT(EPOCH FROM {}) * 1000000",
+    from_seconds="(TIMESTAMP '1970-01-01' + {} * INTERVAL '1 second')",
     is_text="CAST(PG_TYPEOF({}) AS TEXT) IN ('text', 'character varying', 'character')",
     error="{}",
     matches="{} ~ {}",
@@ -62,6 +69,11 @@ SQLITE = Dialect(
     "sqlite",
     "SQLite",
     seconds="STRFTIME('%s', {})",
+    microseconds="STRFTIME('%s', {0}) * 1000000 + SUBSTR(STRFTIME('%f', {0}), 4) * 1000",
+    from_seconds="DATETIME({}, 'unixepoch')",
+    # Its own months run over, from 31 March back to 3 March.
+    months_earlier="MIN(DATE({0}, '-{1} months'), DATE({0}, 'start of month', '-{1} months', '+1 month', "
+    "'-1 day')) || SUBSTR({0}, 11)",
     is_text="TYPEOF({}) = 'text'",
     # It casts anything, and has no function for raising an error.
     error="JSON_EXTRACT('[]', {})",
@@ -77,6 +89,9 @@ BIGQUERY = Dialect(
     "bigquery",
     "BigQuery",
     seconds="UNIX_SECONDS({})",
+    microseconds="UNIX_MICROS({})",
+    from_seconds="TIMESTAMP_SECONDS({})",
+    months_earlier="TIMESTAMP(DATETIME_SUB(DATETIME({}, 'UTC'), INTERVAL {} MONTH), 'UTC')",
     is_text="TYPEOF({}) = 'STRING'",
     error="{}",
     timestamp="TIMESTAMP(CAST({} AS DATETIME), 'UTC')",
@@ -92,6 +107,9 @@ SNOWFLAKE = Dialect(
     "snowflake",
     "Snowflake",
     seconds="DATE_PART(EPOCH_SECOND, {})",
+    microseconds="DATE_PART(EPOCH_MICROSECOND, {})",
+    from_seconds="TO_TIMESTAMP_NTZ({}, 0)",
+    months_earlier="DATEADD(MONTH, -{1}, {0})",
     is_text="IS_VARCHAR(TO_VARIANT({}))",
     error="{}",
     timestamp="CAST({} AS TIMESTAMP_NTZ)",
@@ -107,6 +125,9 @@ SPARK = Dialect(
     "Spark",
     # Its own functions for this pass through the session's time zone.
     seconds="(UNIX_DATE(CAST({0} AS DATE)) * 86400L + HOUR({0}) * 3600 + MINUTE({0}) * 60 + SECOND({0}))",
+    microseconds="(UNIX_DATE(CAST({0} AS DATE)) * 86400L + HOUR({0}) * 3600 + MINUTE({0}) * 60) * 1000000 "
+    "+ CAST(EXTRACT(SECOND FROM {0}) * 1000000 AS BIGINT)",
+    from_seconds="(CAST('1970-01-01' AS TIMESTAMP_NTZ) + INTERVAL '1' SECOND * {})",
     is_text="TYPEOF({}) = 'string'",
     error="RAISE_ERROR({})",
     timestamp="CAST({} AS TIMESTAMP_NTZ)",

@@ -3,8 +3,9 @@
 DuckDB gets it in its own words. For another engine it is translated, or refused by the part that cannot be.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
@@ -12,13 +13,13 @@ from foldwise.core.table import Column
 from foldwise.export.sql import cells, clocks
 from foldwise.export.sql.query_translation import Field, Table, Translator
 from foldwise.export.sql.query_values import Digits, Kind, NotPortableError, Value
-from foldwise.export.sql.writer import LINE_BREAK, Writer, case, indented, select
+from foldwise.export.sql.writer import LINE_BREAK, Writer, indented, select
 from foldwise.reading.engine import is_integer, sql_names
 from foldwise.reading.sql.derived import Derivation
 from foldwise.reading.sql.needs import Extent
 from foldwise.reading.sql.queries import Node, Query, nodes
 from foldwise.reading.sql.scoring_query import ScoringQuery, given_names
-from foldwise.reading.sql.syntax import lowered
+from foldwise.reading.sql.syntax import columns_by_pattern, lowered
 
 SOURCE = "foldwise_source"
 KINDS: dict[str, Kind] = {"numeric": "number", "date": "date"}
@@ -40,17 +41,40 @@ class Derived:
     in_utc: frozenset[str]  # The model's columns of times that the query passes on without their offsets.
 
 
-def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column]) -> Derived:
-    """Return the stages that make the `wanted` columns from the cells of the table `t`."""
-    experiment = evidence.experiment
-    derivation = Derivation(Query.parse(str(experiment.query)), wanted, (), experiment.target)
-    known = _known_columns(derivation, evidence.profile.columns)
-    plan, needs = _plan(derivation, known)
-    _refuse_stored_order(plan)
-    _refuse_twins(derivation, plan)
-    aliases = {column.name: sql.alias("q", column.name.lower()) for column in wanted}
+class JoinedTable(NamedTuple):
+    """A further table as a query reads it."""
 
-    translator = Translator(sql, Table(SOURCE, [_field(sql, column) for column in needs]))
+    stage: str
+    columns: Mapping[str, Column]  # By their names in that stage.
+
+
+# Given a further table's name, the query that names it, and the results that are wanted of that query.
+ReadTable = Callable[[str, Query, Sequence[str]], JoinedTable]
+
+
+class WrittenQuery(NamedTuple):
+    select: str
+    aliases: dict[str, str]  # Of each wanted column in `select`.
+    as_integers: bool  # Whether it must see whole numbers as BIGINT.
+
+
+def write_query(
+    sql: Writer,
+    plan: ScoringQuery,
+    source: str,
+    needs: Sequence[Column],
+    wanted: Sequence[str],
+    read_table: ReadTable,
+) -> WrittenQuery:
+    """Return the query that gives the `wanted` columns, from the stage `source` with the columns `needs`."""
+    aliases = {name: sql.alias("q", name.lower()) for name in wanted}
+    tables = {name: read_table(name, plan.query, wanted) for name in plan.tables}
+    own = JoinedTable(source, {sql.alias("q", column.name.lower()): column for column in needs})
+    sources = {
+        name.lower(): Table(table.stage, [_field(alias, column) for alias, column in table.columns.items()])
+        for name, table in {"source": own, **tables}.items()
+    }
+    translator = Translator(sql, sources)
     try:
         table = translator.translate(plan.query.root)
     except NotPortableError as error:
@@ -61,12 +85,49 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column]) -> Derived
             ) from None
         table = None
     if table and sql.dialect.name != "duckdb":
-        text = select([(alias, _named(table, name)) for name, alias in aliases.items()], f"{table.sql} AS t")
-        as_integers = False
-    else:
-        text = _for_duckdb(sql, plan.query, needs, aliases)
-        # What can be translated gives the same for 3 as for 3.0, so it can take a fraction too.
-        as_integers = table is None or translator.values.needs_integers
+        columns = [(alias, _named(table, name, bool(tables))) for name, alias in aliases.items()]
+        return WrittenQuery(select(columns, f"{table.sql} AS t"), aliases, as_integers=False)
+    # What can be translated gives the same for 3 as for 3.0, so it can take a fraction too.
+    as_integers = table is None or translator.values.needs_integers
+    return WrittenQuery(_for_duckdb(sql, plan.query, own, tables, aliases, as_integers), aliases, as_integers)
+
+
+def named_columns(columns: Sequence[Column], query: Query, results: Sequence[str]) -> list[Column]:
+    """Return those of a table's columns that the query may read to give these results, and at least one."""
+    takes_unnamed = any(
+        node.get("ref_type") == "NATURAL"
+        or node.get("type") in ("DISTINCT_MODIFIER", "SET_OPERATION_NODE")
+        or node.get("column_name_alias")
+        for node in query.all_nodes
+    )
+    if columns_by_pattern(query.tree) or (takes_unnamed and _has_star(query)):
+        return list(columns)
+    # Of two columns x, the second is x_1.
+    names = query.mentioned | lowered(results) | lowered(name.rpartition("_")[0] for name in results)
+    for node in query.all_nodes:
+        names |= lowered([*node.get("using_columns", ()), *node.get("exclude_list", ())])
+        names |= lowered(each["column"] for each in node.get("qualified_exclude_list", ()))
+        names |= lowered(each["key"] for each in node.get("replace_list", ()))
+        names |= lowered(each["key"]["column"] for each in node.get("rename_list", ()))
+    return [column for column in columns if column.name.lower() in names] or list(columns[:1])
+
+
+def _has_star(query: Query) -> bool:
+    return any(node.get("class") == "STAR" or node.get("ref_type") == "NATURAL" for node in query.all_nodes)
+
+
+def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table: ReadTable) -> Derived:
+    """Return the stages that make the `wanted` columns from the cells of the table `t`."""
+    experiment = evidence.experiment
+    query = Query.parse(str(experiment.query))
+    derivation = Derivation(query, wanted, (), experiment.target, filtered=experiment.label is not None)
+    known = _known_columns(derivation, [each for each in evidence.profile.columns if not each.summarises])
+    plan, needs = _plan(derivation, known)
+    refuse_stored_order(plan)
+    _refuse_twins(derivation, plan)
+    text, aliases, as_integers = write_query(
+        sql, plan, SOURCE, needs, [each.name for each in wanted], read_table
+    )
 
     computed = known.keys() & (plan.query.computes_with if plan.extent == Extent.NAMED else known.keys())
     passed_clocks = _passed_clocks(evidence, [column for column in needs if column.name.lower() in computed])
@@ -107,6 +168,9 @@ def _plan(derivation: Derivation, known: Mapping[str, Column]) -> tuple[ScoringQ
     """Return the scoring query and the columns that it reads, without the target if it can do without."""
     made = lowered(column.name for column in derivation.trained if column.made_from)
     undescribed = [name for name in _undescribed(derivation.query, known) if name.lower() not in made]
+    if derivation.joinable:
+        own = lowered(derivation.joinable["source"])
+        undescribed = [name for name in undescribed if name.lower() in own]
     undescribed += derivation.whole_row
     columns = {name.lower(): Column(name, "text", 0, 0) for name in undescribed} | dict(known)
     plan = derivation.plan(columns.keys() - derivation.outcome)
@@ -136,7 +200,7 @@ def _undescribed(query: Query, known: Mapping[str, Column]) -> list[str]:
     return [name for name in names if name.lower() not in others]
 
 
-def _refuse_stored_order(plan: ScoringQuery) -> None:
+def refuse_stored_order(plan: ScoringQuery) -> None:
     for kept in plan.kept:
         if kept.arbitrary:
             raise InputError(
@@ -155,26 +219,39 @@ def _refuse_twins(derivation: Derivation, plan: ScoringQuery) -> None:
         )
 
 
-def _field(sql: Writer, column: Column) -> Field:
-    name = column.name.lower()
+def _field(alias: str, column: Column) -> Field:
     digits: Digits = "whole" if is_integer(column) else "double"
-    return Field(name, Value(sql.alias("q", name), KINDS.get(column.kind, "text"), digits))
+    return Field(column.name.lower(), Value(alias, KINDS.get(column.kind, "text"), digits))
 
 
-def _named(table: Table, name: str) -> str:
-    """Return the column of the translated query that has this name."""
+def _named(table: Table, name: str, joins_tables: bool) -> str:
+    """Return the column of the translated query that has this name. In a join, that is the first."""
     found = [value.sql for each, value in table.fields if each == name.lower()]
-    if len(found) != 1:
+    if not found or (len(found) > 1 and not joins_tables):
         raise InputError(f"The query must give {name!r} its name with AS, once. Train it so.")
     return f"t.{found[0]}"
 
 
-def _for_duckdb(sql: Writer, query: Query, needs: Sequence[Column], aliases: Mapping[str, str]) -> str:
-    """Return the query as DuckDB spells it, over a table `source` with the columns' own names."""
-    source = select([(sql.name(each.name), sql.alias("q", each.name.lower())) for each in needs], SOURCE)
+def _for_duckdb(
+    sql: Writer,
+    query: Query,
+    source: JoinedTable,
+    tables: Mapping[str, JoinedTable],
+    aliases: Mapping[str, str],
+    as_integers: bool,
+) -> str:
+    """Return the query as DuckDB spells it, over tables and columns that have their own names."""
+    own = select([(sql.name(column.name), alias) for alias, column in source.columns.items()], source.stage)
+    named = [f"source AS (\n{indented(own)}\n)"]
+    for name, table in tables.items():
+        columns = [
+            (sql.name(column.name), cells.as_integer(sql, alias, alias, column) if as_integers else alias)
+            for alias, column in table.columns.items()
+        ]
+        named.append(f"{sql.name(name)} AS (\n{indented(select(columns, table.stage))}\n)")
     own_words = indented(query.sql.replace("\n", LINE_BREAK))
     result = select([(alias, sql.name(name)) for name, alias in aliases.items()], f"(\n{own_words}\n)")
-    text = f"WITH source AS (\n{indented(source)}\n)\n{result}"
+    text = f"WITH {', '.join(named)}\n{result}"
     if not any(map(_reads_time_zone, nodes(query.tree))):
         return text
     message = sql.literal("The query reads the time zone, which in training was UTC. SET TimeZone to UTC.")
@@ -199,10 +276,7 @@ def _typed(sql: Writer, cell: str, column: Column, evidence: Evidence, *, as_int
         levels = evidence.model.levels.get(column.name, ()) if is_passed else ()
         return cells.as_word(sql, cell, column, column.levels or levels, blanks)
     value = cells.as_number(sql, cell, column, blanks)
-    if not (as_integers and is_integer(column)):
-        return value
-    refusal = sql.failure("not a whole number", cell, "bigint")
-    return case([(f"{value} % 1 <> 0", refusal)], sql.cast(value, "bigint"))
+    return cells.as_integer(sql, value, cell, column) if as_integers else value
 
 
 def _remark(plan: ScoringQuery) -> str:

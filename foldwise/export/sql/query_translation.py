@@ -38,6 +38,8 @@ COMPARISONS = {
     "COMPARE_GREATERTHANOREQUALTO": ">=",
 }
 CLAUSES = {"qualify": "QUALIFY", "sample": "USING SAMPLE"}
+# By DuckDB's kind of reference and kind of join.
+JOINS = {("REGULAR", "INNER"): "JOIN", ("REGULAR", "LEFT"): "LEFT JOIN", ("CROSS", "INNER"): "CROSS JOIN"}
 
 
 class Field(NamedTuple):
@@ -52,12 +54,20 @@ class Table(NamedTuple):
     fields: Sequence[Field]
 
 
+class FromClause(NamedTuple):
+    """One table or several joined, with their columns. The SQL of each is qualified by its table."""
+
+    sql: str
+    columns: Sequence[Field]  # As a star lists them.
+    tables: Mapping[str, Sequence[Field]]  # By the names that the query gives them.
+
+
 @dataclass(frozen=True)
 class Scope:
     """The names that an expression can use."""
 
     ctes: Mapping[str, tuple[Node, "Scope"]] = field(default_factory=dict)
-    table: str = ""
+    tables: Mapping[str, Sequence[Field]] = field(default_factory=dict)
     columns: Sequence[Field] = ()
     items: Sequence[Field] = ()  # The earlier items of the select list.
     # In a select that groups, the columns that can stand outside an aggregate. Otherwise None.
@@ -66,7 +76,7 @@ class Scope:
 
     def find(self, path: Sequence[str]) -> Value:
         *qualifier, name = (each.lower() for each in path)
-        candidates = self.columns if qualifier == [self.table] else []
+        candidates = self.tables.get(".".join(qualifier), [])
         if not qualifier:
             is_column = self.keys is None or name in self.keys
             candidates = [*self.columns, *self.items] if is_column else [*self.items, *self.columns]
@@ -79,9 +89,10 @@ class Scope:
 
 
 class Translator:
-    def __init__(self, sql: Writer, source: Table) -> None:
+    def __init__(self, sql: Writer, sources: Mapping[str, Table]) -> None:
+        """`sources` are the tables that the query can name, by their names in lower case."""
         self._sql = sql
-        self._source = source
+        self._sources = sources
         self._tables = count(1)
         self.values = Values(sql)
 
@@ -97,10 +108,8 @@ class Translator:
         ctes = dict(outer.ctes)
         for entry in select["cte_map"]["map"]:
             ctes[entry["key"].lower()] = (entry["value"], replace(outer, ctes=dict(ctes)))
-        table = self._table(select["from_table"], replace(outer, ctes=ctes))
-        alias = f"t{next(self._tables)}"
-        columns = [Field(name, replace(value, sql=f"{alias}.{value.sql}")) for name, value in table.fields]
-        scope = Scope(ctes, table_alias(select["from_table"]), columns, outer=outer)
+        clause = self._from(select["from_table"], replace(outer, ctes=ctes))
+        scope = Scope(ctes, clause.tables, clause.columns, outer=outer)
 
         keys = _group_keys(select)
         group_scope = replace(scope, keys=frozenset(mentions(keys)) if groups_rows(select) else None)
@@ -113,8 +122,8 @@ class Translator:
         names = _unique([self._sql.alias("q", name) for name, _ in items])
         listed = ",\n".join(f"{value.sql} AS {name}" for name, (_, value) in zip(names, items, strict=True))
         lines = [f"SELECT{' DISTINCT' * is_distinct}", indented(listed)]
-        if table.sql:
-            lines.append(f"FROM {table.sql} AS {alias}")
+        if clause.sql:
+            lines.append(f"FROM {clause.sql}")
         if select["where_clause"]:
             lines.append(f"WHERE {self._condition(select['where_clause'], replace(scope, items=items))}")
         if keys:
@@ -127,6 +136,40 @@ class Translator:
         ]
         return Table("(\n" + indented("\n".join(lines)) + "\n)", fields)
 
+    def _from(self, node: Node, scope: Scope) -> FromClause:
+        if node["type"] == "JOIN":
+            return self._join(node, scope)
+        table = self._table(node, scope)
+        alias = f"t{next(self._tables)}"
+        columns = [Field(name, replace(value, sql=f"{alias}.{value.sql}")) for name, value in table.fields]
+        return FromClause(table.sql and f"{table.sql} AS {alias}", columns, {table_alias(node): columns})
+
+    def _join(self, join: Node, scope: Scope) -> FromClause:
+        words = JOINS.get((join["ref_type"], join["join_type"]))
+        if words is None:
+            kind = join["join_type"] if join["ref_type"] == "REGULAR" else join["ref_type"]
+            raise NotPortableError(f"{kind.replace('FULL_OUTER', 'FULL')} JOIN")
+        if join["right"]["type"] == "JOIN" or join.get("alias") or join["sample"]:
+            raise NotPortableError("a JOIN in brackets")
+        left = self._from(join["left"], scope)
+        right = self._from(join["right"], scope)
+        shared = [name.lower() for name in join["using_columns"]]
+        columns = [*left.columns, *(column for column in right.columns if column.name not in shared)]
+        tables = {**left.tables, **right.tables}
+
+        conditions = []
+        for name in shared:
+            first, second = (Scope(columns=side.columns).find([name]) for side in (left, right))
+            try:
+                conditions.append(self._comparison("COMPARE_EQUAL", first, second).sql)
+            except NotPortableError:
+                raise NotPortableError(f"USING ({name})") from None
+        if join["condition"]:
+            joined = Scope(scope.ctes, tables, columns, outer=scope)
+            conditions.append(self._condition(join["condition"], joined))
+        on = f" ON {' AND '.join(conditions)}" if conditions else ""
+        return FromClause(f"{left.sql}\n{words} {right.sql}{on}", columns, tables)
+
     def _table(self, table: Node, scope: Scope) -> Table:
         name = table.get("table_name", "").lower()
         if table["sample"]:
@@ -138,8 +181,8 @@ class Translator:
         elif name in scope.ctes:
             cte, visible = scope.ctes[name]
             found = _renamed(self._select(cte["query_node"], visible), cte["aliases"])
-        elif name == "source":
-            found = self._source
+        elif name in self._sources:
+            found = self._sources[name]
         else:
             raise NotPortableError(table["type"].replace("EXPRESSION_LIST", "VALUES").replace("_", " "))
         return _renamed(found, table["column_name_alias"])
@@ -150,13 +193,17 @@ class Translator:
             return
         if item["columns"] or item["expr"]:
             raise NotPortableError(expression_text(item))
-        excluded = lowered(
-            [*item["exclude_list"], *(each["column"] for each in item["qualified_exclude_list"])]
-        )
+        excluded = lowered(item["exclude_list"])
+        excluded_values = [
+            value
+            for each in item["qualified_exclude_list"]
+            for name, value in scope.tables.get(each["table"].lower(), ())
+            if name == each["column"].lower()
+        ]
         replaced = {each["key"].lower(): each["value"] for each in item["replace_list"]}
         renamed = {each["key"]["column"].lower(): each["value"].lower() for each in item["rename_list"]}
-        for name, value in scope.columns:
-            if name not in excluded:
+        for name, value in scope.tables.get(item["relation_name"].lower(), scope.columns):
+            if name not in excluded and value not in excluded_values:
                 value = self._value(replaced[name], scope) if name in replaced else value
                 yield Field(renamed.get(name, name), value)
 

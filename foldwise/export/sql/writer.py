@@ -88,6 +88,11 @@ class Writer:
         return node.sql(self.dialect.name).replace("\n", LINE_BREAK)
 
 
+def placeholder(table: str) -> str:
+    """Return what stands for one of the warehouse's tables until the statement is finished."""
+    return f"\1{table}\1"
+
+
 def number(value: float) -> str:
     """With an exponent, since without one DuckDB and Spark would compute in decimals."""
     text = repr(float(value) + 0.0)

@@ -1,0 +1,241 @@
+"""Features from event tables as stages of the exported SQL, with the values that `reading.events` gives.
+
+Each row is joined to its entity's earlier events, which every engine can do. Times are whole microseconds
+since 1970, so that spans and days need no engine's own arithmetic of dates.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from foldwise.core.errors import InputError
+from foldwise.core.events import KeyedTable, Recipe
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import Label
+from foldwise.core.table import Column
+from foldwise.export.sql import cells
+from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data
+from foldwise.export.sql.further_tables import FurtherTables
+from foldwise.export.sql.writer import Writer, case, number, select
+
+CUTOFF = "foldwise_cutoff"
+ROWS = "foldwise_rows"
+AT_THE_LATEST_TIME = ("last", "value")
+
+
+class EventStages:
+    """Turns the source's rows into the rows to score, each with the features that the model reads."""
+
+    def __init__(
+        self, sql: Writer, evidence: Evidence, wanted: Sequence[Column], tables: FurtherTables
+    ) -> None:
+        assert evidence.profile.events
+        self._sql = sql
+        self._events = events = evidence.profile.events
+        self._label = evidence.experiment.label
+        self._blanks = evidence.experiment.read.blanks
+        self._tables = tables
+        self._described = evidence.profile.by_name
+        self._id = self._described[events.entity]
+
+        names = {column.name for column in wanted}
+        self._recipes = [recipe for recipe in events.recipes if recipe.name in names]
+        read = {recipe.table for recipe in self._recipes} | ({self._label.table} if self._label else set())
+        self._keyed = [keyed for keyed in events.tables if keyed.name in read]
+        keys = [self._id, *(tables.column(keyed.name, keyed.key) for keyed in self._keyed)]
+        self._keys_are_numbers = all(key.kind == "numeric" for key in keys)
+
+        names.update(filter(None, [events.entity, events.time]))
+        names.difference_update(events.by_name, [events.time] if self._label else [])
+        # What the source, or its query, must give.
+        self.source_columns = [column for column in evidence.profile.columns if column.name in names]
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The name of each column in the last stage."""
+        names = [column.name for column in self.source_columns]
+        names += [str(self._events.time)] if self._label else []
+        names += [recipe.name for recipe in self._recipes]
+        return {name: self._sql.alias("row", name) for name in names}
+
+    @property
+    def remark(self) -> str:
+        """A sentence on which rows are scored, and as of when."""
+        if label := self._label:
+            span = f"in the {label.active} before then" if label.active else "before then"
+            return (
+                f"It scores as of the end of the table {label.table}, stray dates aside: each entity that "
+                f"has a row there {span}."
+            )
+        if self._events.time:
+            return f"A row's features count the events before its {self._events.time}, which cannot be blank."
+        return "A row's features count all its entity's rows in the further tables."
+
+    def stages(self, source: str, source_cells: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        """Yield each stage's name and SELECT, given the source and the SQL of its cells."""
+        for keyed in self._keyed:
+            yield self._name("events", keyed), self._keyed_rows(keyed)
+        if self._label:
+            yield from end_of_data(
+                self._sql, self._name("events", self._events.table(self._label.table)), CUTOFF
+            )
+        yield from self._rows(source, source_cells)
+
+        columns = {alias: f"t.{alias}" for alias in self.aliases.values()}
+        joins = []
+        for keyed in self._keyed:
+            recipes = [recipe for recipe in self._recipes if recipe.table == keyed.name]
+            latest = [recipe for recipe in recipes if recipe.statistic in AT_THE_LATEST_TIME]
+            totals = [recipe for recipe in recipes if recipe not in latest]
+            if recipes:
+                yield self._name("totals", keyed), self._totals(keyed, totals)
+            if latest:
+                yield self._name("latest", keyed), self._latest(keyed, latest)
+            for stage, own in ((self._name("totals", keyed), totals), (self._name("latest", keyed), latest)):
+                if own:
+                    joins.append(
+                        f"\nLEFT JOIN {stage} ON {stage}.entity = t.entity AND {stage}.cutoff = t.cutoff"
+                    )
+                    columns |= {self._alias(recipe): f"{stage}.{self._alias(recipe)}" for recipe in own}
+        yield "foldwise_summarised", select(columns.items(), f"{ROWS} AS t{''.join(joins)}")
+
+    def _name(self, stage: str, keyed: KeyedTable) -> str:
+        return self._sql.alias(f"foldwise_{stage}", keyed.name)
+
+    def _alias(self, recipe: Recipe) -> str:
+        return self._sql.alias("row", recipe.name)
+
+    def _field(self, recipe: Recipe) -> str:
+        """Return the name, among a table's events, of the column that the recipe reads."""
+        return self._sql.alias("level" if recipe.is_category else "number", str(recipe.column))
+
+    def _microseconds(self, timestamp: str) -> str:
+        return self._sql.cast(self._sql.dialect.microseconds.format(timestamp), "bigint")
+
+    def _key(self, typed: str, column: Column) -> str:
+        """Return a key as it is compared: as a number if every table has numbers, and otherwise as text."""
+        return typed if self._keys_are_numbers else self._as_level(typed, column)
+
+    def _as_level(self, typed: str, column: Column) -> str:
+        if column.kind in ("category", "text"):
+            return typed
+        return cells.as_word(self._sql, typed, Column(column.name, "category", 0, 0), (), ())
+
+    def _keyed_rows(self, keyed: KeyedTable) -> str:
+        """Return a table's `entity`, its `moment` and the columns that its recipes read."""
+        recipes = [recipe for recipe in self._recipes if recipe.table == keyed.name and recipe.column]
+        names = filter(None, [keyed.key, keyed.time, *(recipe.column for recipe in recipes)])
+        table = self._tables.read(keyed.name, names)
+
+        def cell(name: str | None) -> str:
+            return self._tables.alias(str(name))
+
+        columns = {"entity": self._key(cell(keyed.key), self._tables.column(keyed.name, keyed.key))}
+        # In a table without times, every row is the latest.
+        columns["moment"] = self._microseconds(cell(keyed.time)) if keyed.time else "0"
+        for recipe in recipes:
+            value = cell(recipe.column)
+            column = self._tables.column(keyed.name, str(recipe.column))
+            columns[self._field(recipe)] = self._as_level(value, column) if recipe.is_category else value
+        return select(columns.items(), table)
+
+    def _rows(self, source: str, source_cells: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        """Yield the stages that give the rows to score, with their `entity` and their `cutoff`."""
+        sql = self._sql
+        time = self._events.time
+        passed = [(sql.alias("row", each.name), source_cells[each.name]) for each in self.source_columns]
+        typed = [("own_key", cells.as_key(sql, source_cells[self._id.name], self._id, self._blanks))]
+        if time and not self._label:
+            timestamp = cells.as_timestamp(sql, source_cells[time], self._described[time], self._blanks)
+            typed.append(("own_time", timestamp))
+        entities = select([*passed, *typed], source)
+        if self._label and len(passed) == 1:
+            # A source that gives nothing but ids may be the table of events itself.
+            entities = entities.replace("SELECT", "SELECT DISTINCT", 1)
+        yield "foldwise_entities", entities
+
+        entity = self._key("own_key", self._id)
+        columns = [*((alias, alias) for alias, _ in passed), ("entity", entity)]
+        if self._label:
+            columns += [("cutoff", "cutoff"), (sql.alias("row", str(time)), "cutoff_time")]
+            rows = select(columns, f"foldwise_entities CROSS JOIN {CUTOFF}")
+            yield ROWS, f"{rows}\nWHERE {entity} IN ({self._active_entities(self._label)})"
+        elif time:
+            whose = f"COALESCE({sql.cast('own_key', 'text')}, '')"
+            refusal = sql.failure("the time is blank for the id", whose, "bigint")
+            cutoff = case([("own_time IS NULL", refusal)], self._microseconds("own_time"))
+            yield ROWS, select([*columns, ("cutoff", cutoff)], "foldwise_entities")
+        else:
+            yield ROWS, select([*columns, ("cutoff", "0")], "foldwise_entities")
+
+    def _active_entities(self, label: Label) -> str:
+        conditions = ["e.moment < c.cutoff"]
+        if label.active and label.active.follows_calendar:
+            months = label.active.count * (12 if label.active.unit == "year" else 1)
+            start = self._sql.dialect.months_earlier.format("c.cutoff_time", months)
+            conditions.append(f"e.moment >= {self._microseconds(start)}")
+        elif label.active:
+            conditions.append(f"e.moment >= c.cutoff - {round(label.active.days * 86_400) * SECOND}")
+        events = self._name("events", self._events.table(label.table))
+        return f"SELECT e.entity FROM {events} AS e CROSS JOIN {CUTOFF} AS c WHERE {' AND '.join(conditions)}"
+
+    def _totals(self, keyed: KeyedTable, recipes: Sequence[Recipe]) -> str:
+        columns = [("entity", "t.entity"), ("cutoff", "t.cutoff"), ("latest", "MAX(e.moment)")]
+        columns += [(self._alias(recipe), self._statistic(recipe)) for recipe in recipes]
+        earlier = " AND e.moment < t.cutoff" if keyed.time else ""
+        joined = (
+            f"(SELECT DISTINCT entity, cutoff FROM {ROWS}) AS t\n"
+            f"LEFT JOIN {self._name('events', keyed)} AS e ON e.entity = t.entity{earlier}"
+        )
+        return f"{select(columns, joined)}\nGROUP BY t.entity, t.cutoff"
+
+    def _latest(self, keyed: KeyedTable, recipes: Sequence[Recipe]) -> str:
+        """Return the values at each entity's latest time. Of several, the largest counts."""
+        columns = [("entity", "t.entity"), ("cutoff", "t.cutoff")]
+        for recipe in recipes:
+            field = f"e.{self._field(recipe)}"
+            sortable = self._sql.dialect.by_code_point.format(field) if recipe.is_category else field
+            columns.append((self._alias(recipe), f"MAX({sortable})"))
+        joined = (
+            f"{self._name('totals', keyed)} AS t\n"
+            f"JOIN {self._name('events', keyed)} AS e ON e.entity = t.entity AND e.moment = t.latest"
+        )
+        return f"{select(columns, joined)}\nGROUP BY t.entity, t.cutoff"
+
+    def _statistic(self, recipe: Recipe) -> str:
+        """Return the recipe as an aggregate over the events `e` of the row `t`."""
+        sql = self._sql
+        field = f"e.{self._field(recipe)}" if recipe.column else ""
+        in_span = [f"e.moment >= t.cutoff - {recipe.seconds * SECOND}"] if recipe.seconds else []
+
+        def where(value: str, *conditions: str) -> str:
+            every = " AND ".join([*in_span, *conditions])
+            return f"CASE WHEN {every} THEN {value} END" if every else value
+
+        def count(value: str, *conditions: str, distinct: bool = False) -> str:
+            return sql.cast(f"COUNT({'DISTINCT ' * distinct}{where(value, *conditions)})", "double")
+
+        scale = number(float(f"1e{recipe.decimals}"))
+        units = sql.cast(f"FLOOR({field} * {scale} + 0.5e0)", "double")
+        n_rows = count("e.moment")
+        match recipe.statistic:
+            case "rows":
+                return n_rows
+            case "days":
+                return count(day_of(sql, "e.moment"), distinct=True)
+            case "distinct":
+                return count(field, distinct=True)
+            case "days_since_first":
+                return f"{sql.cast('t.cutoff - MIN(e.moment)', 'double')} / {DAY}"
+            case "days_since_last":
+                return f"{sql.cast('t.cutoff - MAX(e.moment)', 'double')} / {DAY}"
+            case "sum":
+                return f"COALESCE(SUM({where(units)}), 0) / {scale}"
+            case "mean":
+                return f"SUM({where(units)}) / NULLIF({count(field)}, 0) / {scale}"
+            case "share":
+                holds_level = f"{field} = {sql.literal(str(recipe.level))}"
+                return f"{count('e.moment', holds_level)} / NULLIF({n_rows}, 0)"
+            case "blank_share":
+                return f"{count('e.moment', f'{field} IS NULL')} / NULLIF({n_rows}, 0)"
+        raise InputError(
+            f"The feature {recipe.name!r} cannot be written in SQL. Score with `foldwise predict`."
+        )

@@ -1,0 +1,107 @@
+"""The experiment's `tables` as stages of the exported SQL: each is typed, and goes through its own query."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.table import SOURCE, Column
+from foldwise.export.sql import cells
+from foldwise.export.sql.query import JoinedTable, named_columns, refuse_stored_order, write_query
+from foldwise.export.sql.writer import Writer, placeholder, select
+from foldwise.reading.sql.filters import Role
+from foldwise.reading.sql.needs import Extent
+from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.scoring_query import for_scoring
+from foldwise.reading.table_order import own_query, reading_order
+
+
+class FurtherTables:
+    """Collects the columns that later stages read of each table, and writes the stages that give them."""
+
+    def __init__(self, sql: Writer, evidence: Evidence) -> None:
+        self._sql = sql
+        self._experiment = evidence.experiment
+        self._summaries = {summary.name: summary for summary in evidence.profile.tables}
+        self._wanted: dict[str, set[str]] = {}
+        self.expected: dict[str, Sequence[Column]] = {}  # Of the warehouse's tables, once `stages` has run.
+
+    def column(self, table: str, name: str) -> Column:
+        return next(column for column in self._summaries[table].columns if column.name == name)
+
+    def alias(self, name: str) -> str:
+        """Return the name of a column in its table's stage."""
+        return self._sql.alias("column", name)
+
+    def read(self, table: str, names: Iterable[str]) -> str:
+        """Return the stage that holds these columns of a table."""
+        self._wanted.setdefault(table, set()).update(names)
+        return self._sql.alias("foldwise_table", table)
+
+    def joined(self, table: str, query: Query, results: Sequence[str]) -> JoinedTable:
+        """Return a table with the columns that a query may read of it, to give these results."""
+        columns = named_columns(self._summaries[table].columns, query, results)
+        stage = self.read(table, (column.name for column in columns))
+        return JoinedTable(stage, {self.alias(column.name): column for column in columns})
+
+    def stages(self) -> list[tuple[str, str]]:
+        """Return each stage's name and SELECT, with every table before those whose queries name it."""
+        stages: list[tuple[str, str]] = []
+        # Backwards, since a table's query adds to what is wanted of the tables before it.
+        for name in reversed(reading_order(self._experiment)):
+            if name in self._wanted:
+                stages[:0] = self._stages_of(name)
+        return stages
+
+    def _stages_of(self, name: str) -> Iterator[tuple[str, str]]:
+        sql = self._sql
+        wanted = [column for column in self._summaries[name].columns if column.name in self._wanted[name]]
+        query = own_query(self._experiment, name)
+        if query is None:
+            self.expected[name] = wanted
+            sql.require_distinct(column.name for column in wanted)
+            given = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
+            table = f"{placeholder(name)} AS t"
+        else:
+            table = sql.alias("foldwise_query", name)
+            given = yield from self._query_stages(name, query, wanted, table)
+        typed = [(self.alias(each.name), self._typed(name, given[each.name], each)) for each in wanted]
+        yield self.read(name, ()), select(typed, table)
+
+    def _query_stages(
+        self, name: str, query: Query, wanted: Sequence[Column], stage: str
+    ) -> Generator[tuple[str, str], None, dict[str, str]]:
+        """Yield the stages of a table's own query, and return the name of each wanted column in the last."""
+        sql = self._sql
+        as_read = self._summaries[name].source_columns
+        names = [column.name for column in wanted]
+        others = {other: summary.columns for other, summary in query.among(self._summaries).items()}
+        every = {SOURCE: as_read, **others} if others else {}
+        joinable = {table: [column.name for column in columns] for table, columns in every.items()}
+        present = [column.name for column in as_read]
+        plan = for_scoring(query, names, present, final_filters=Role.SHAPES, joinable=joinable)
+        needs = named_columns(as_read, plan.query, names) if plan.extent == Extent.NAMED else list(as_read)
+        source = sql.alias("foldwise_source", name)
+        try:
+            refuse_stored_order(plan)
+            sql.require_distinct(column.name for column in needs)
+            written = write_query(sql, plan, source, needs, names, self.joined)
+        except InputError as error:
+            raise InputError(f"tables.{name}: {error}") from None
+
+        self.expected[name] = needs
+        typed = []
+        for column in needs:
+            cell = f"t.{sql.name(column.name)}"
+            value = self._typed(name, cell, column)
+            if written.as_integers:
+                value = cells.as_integer(sql, value, cell, column)
+            typed.append((sql.alias("q", column.name.lower()), value))
+        yield source, select(typed, f"{placeholder(name)} AS t")
+        yield stage, written.select
+        return written.aliases
+
+    def _typed(self, table: str, cell: str, column: Column) -> str:
+        keys = self._experiment.tables[table]
+        is_key = bool(keys.key and fitting_names(keys.key, [column.name]))
+        return (cells.as_key if is_key else cells.as_typed)(self._sql, cell, column, keys.read.blanks)
