@@ -101,9 +101,43 @@ def exported(table: pd.DataFrame, weeks: int) -> pd.DataFrame:
     return table.assign(units=table["units"].astype("Int64").mask(number >= weeks))[number < weeks + 4]
 
 
+def shop(rng: np.random.Generator, n: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a shop's customers and their orders, from 2023 to the first days of April 2026.
+
+    Each customer orders at a steady rate of their own, until they leave without a word. Those who came by
+    an advert leave soonest, and those who were referred stay longest.
+    """
+    opening = pd.Timestamp("2023-01-01")
+    n_days = (pd.Timestamp("2026-04-06") - opening).days
+    ids = np.array([f"K{number:04}" for number in range(1, n + 1)])
+    channel = rng.choice(["advert", "referral", "search"], n, p=[0.35, 0.25, 0.4])
+    region = rng.choice(["east", "north", "south", "west"], n)
+    mean_stay = pd.Series(channel).map({"advert": 250, "referral": 1100, "search": 550}).to_numpy()
+    joined = np.sort(rng.uniform(0, n_days, n))
+    left = np.minimum(joined + rng.exponential(mean_stay), n_days)
+    orders_a_day = rng.gamma(2.0, 0.011, n)
+    usual_amount = rng.lognormal(3.6, 0.4, n)
+
+    repeat_buyer = np.repeat(np.arange(n), rng.poisson(orders_a_day * (left - joined)))
+    buyer = np.r_[np.arange(n), repeat_buyer]
+    day = np.r_[joined, rng.uniform(joined[repeat_buyer], left[repeat_buyer])]
+    orders = pd.DataFrame(
+        {
+            "customer_id": ids[buyer],
+            "ordered_at": opening + pd.to_timedelta(day.astype(int), unit="D"),
+            "amount": (usual_amount[buyer] * rng.lognormal(0, 0.35, len(buyer))).round(2),
+            "department": rng.choice(["garden", "kitchen", "toys"], len(buyer), p=[0.3, 0.5, 0.2]),
+        }
+    )
+    buyers = pd.DataFrame({"customer_id": ids, "channel": channel, "region": region})
+    return buyers, orders.sort_values(["ordered_at", "customer_id"], ignore_index=True)
+
+
 def tables() -> dict[str, pd.DataFrame]:
     rng = np.random.default_rng(0)
     sales = demand(np.random.default_rng(1), 161)
+    buyers, orders = shop(np.random.default_rng(2), 700)
+    is_later = orders["ordered_at"] >= "2026-01-01"
     return {
         "customers": customers(rng, 2000),
         "new_customers": customers(rng, 200, first=2001).drop(columns="churned"),
@@ -112,6 +146,9 @@ def tables() -> dict[str, pd.DataFrame]:
         "machines": machines(rng, 400),
         "demand": exported(sales, 156),
         "demand_a_week_later": exported(sales, 157),
+        "shop_customers": buyers,
+        "orders": orders[~is_later],
+        "later_orders": orders[is_later],
     }
 
 
