@@ -20,12 +20,13 @@ def inputs_of(evidence: Evidence) -> list["DatasetInput"]:
     inputs = [_input(profile, experiment.source, experiment.read.table, "training")]
     for summary in profile.tables:
         further = experiment.tables[summary.name]
-        inputs.append(_input(summary, further.source, further.read.table, summary.name))
+        part = summary.name if further.source == DATAFRAME else further.read.table
+        inputs.append(_input(summary, further.source, part, summary.name))
     return inputs
 
 
 def _input(table: Profile | TableSummary, source: str, part: str | None, context: str) -> "DatasetInput":
-    """Return one input. `part` is the table within a database, and MLflow shows `context` beside the name."""
+    """Return one input. `part` names the table within its source, and `context` is its label in MLflow."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
     from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT
     from mlflow.utils.validation import MAX_DATASET_NAME_SIZE, MAX_DATASET_SCHEMA_SIZE
@@ -49,6 +50,8 @@ def _name(address: str, part: str | None) -> str:
 
     MLflow keeps one record for a name and a digest, so the place tells two sources of the same rows apart.
     """
+    if address == DATAFRAME:
+        return f"{address} {part}" if part else address
     if part:
         return f"{part} in {address}"
     place, _, last = address.rpartition("/")
