@@ -41,12 +41,9 @@ def score(
 ) -> Scored:
     """Write each row's identifiers, prediction and model version to `scoring.out`, in the rows' order.
 
-        `current` is the experiment as it stands now, which knows where the further tables are. What it or
-    <<<<<<< HEAD
-        the version reads is never overwritten. A table that foldwise did not write needs `replace`.
-    =======
-        Without a `scoring.source`, a label's active entities are scored as of `as_of` or the newest data.
-    >>>>>>> 19ada61 (wip)
+    `current` is the experiment as it stands now, which knows where the further tables are. What it or
+    the version reads is never overwritten. A table that foldwise did not write needs `replace`.
+    Without a `scoring.source`, a label's active entities are scored as of `as_of` or the newest data.
     """
     evidence = registry.result(version).evidence
     tables = table_sources(registry, version, evidence, current, latest=unattended)
