@@ -19,6 +19,7 @@ LIBRARIES = (
     "mlflow",
     "numpy",
     "pandas",
+    "psutil",
     "pyarrow",
     "pydantic",
     "python-calamine",
