@@ -14,16 +14,22 @@ MOSTLY_BLANK = 0.5
 
 def classic(evidence: Evidence) -> Finding:
     """The value is the number of rows per term."""
-    n, p = evidence.rows_used, evidence.n_terms
-    size, value = f"{counted(n, 'row')} for {counted(p, 'term')}", n / max(p, 1)
+    n = evidence.rows_used
+    # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
+    typed = evidence.model.features.typed
+    p, unit = (len(typed), "column") if typed else (evidence.n_terms, "term")
+    size, value = f"{counted(n, 'row')} for {counted(p, unit)}", n / max(p, 1)
     if n <= p:
-        message = f"{size}: there must be more rows than terms, or any pattern can be fitted."
+        message = f"{size}: there must be more rows than {unit}s, or any pattern can be fitted."
         return Finding(Status.FAIL, message, value)
     if not evidence.blanks:
         return Finding(Status.PASS, f"{size}, and no feature is blank.", value)
     columns = sorted(evidence.blanks, key=evidence.blanks.__getitem__, reverse=True)
     where = listing([f"{name} ({evidence.blanks[name]:,})" for name in columns])
-    message = f"{size}, with blanks in {where}. They are filled and flagged inside each fold."
+    fate = (
+        "The Pipeline is given them as they are" if typed else "They are filled and flagged inside each fold"
+    )
+    message = f"{size}, with blanks in {where}. {fate}."
     return Finding(Status.WARN, message, value, tuple(columns))
 
 

@@ -49,7 +49,9 @@ def with_column(rows: Rows, j: int, values: np.ndarray) -> Rows:
     changed = np.array(getattr(rows, name), order="F")
     changed[:, place] = values
     if name == "codes" and rows.cells is not None:  # What a row held before is not the new level's name.
-        rows = replace(rows, cells=np.where(np.arange(rows.cells.shape[1]) == place, None, rows.cells))
+        cells = rows.cells.copy()
+        cells[:, place] = None
+        rows = replace(rows, cells=cells)
     return replace(rows, **{name: changed})
 
 

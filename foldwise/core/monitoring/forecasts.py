@@ -146,10 +146,10 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     forecasts = rival = table.origins.in_units(held_out_corrections(table, {f.k: f.model for f in new.folds}))
     if ours.differing(theirs, [*LEARNING_KEYS, "code_digests"]):
         try:
-            keys = {key: getattr(theirs, key) for key in LEARNING_KEYS}
+            recipe = {key: getattr(theirs, key) for key in LEARNING_KEYS}
             if champion.evidence.model.own_estimator:
-                keys |= as_tuned(champion.evidence.model)
-            study = prepare(table.source, ours.changed(**keys), is_trial=True)
+                recipe |= as_tuned(champion.evidence.model)
+            study = prepare(table.source, ours.changed(**recipe), is_trial=True)
         except InputError as error:
             raise IncomparableError(f"Its experiment cannot be backtested on this table. {error}") from None
         assert isinstance(study.table, Backtest)

@@ -19,7 +19,7 @@ def typed_frame(features: Features, rows: Rows) -> pd.DataFrame:
 def _column(features: Features, rows: Rows, name: str) -> pd.Series:
     if name not in features.number_positions:
         cells = _cells(features, rows, name)
-        text = pd.Series(np.where(cells == BLANK, None, cells), dtype="str")
+        text = pd.Series(cells, dtype="str").mask(cells == BLANK)
         levels = {level.casefold() for level in features.levels.get(name, ())}
         return _truth_values(text, BLANK in levels) if levels - {BLANK} == {*TRUTH_VALUES} else text
     numbers = rows.numbers[:, features.number_positions[name]]

@@ -128,7 +128,7 @@ def _module_names(types: Iterable[str]) -> list[str]:
 
 
 def _imports_of(modules: Mapping[str, StoredModule]) -> list[str]:
-    imports = []
+    imports: list[str] = []
     for name, module in modules.items():
         package = name if module.is_package else name.rpartition(".")[0]
         imports += imported_by(module.source.encode(), package)

@@ -134,6 +134,7 @@ def test_a_pipeline_gets_the_typed_columns_and_has_the_fold_scores_of_cross_val_
         assert result.predict(new).prediction.tolist() == pytest.approx(expected)
     assert result.model.predict(new) == pytest.approx(expected)
     assert result.model[-1].estimator_[-1].coef_ == pytest.approx(pipeline[-1].coef_)
+    assert result.findings["data_validation"].value == len(X) / X.shape[1]
     assert result.importance.index[:2].tolist() == ["area", "age"]
     smallest = X.nsmallest(1, "area")
     assert result.predict(smallest, adverse="low", reasons=1).adverse_1.tolist() == ["area"]
