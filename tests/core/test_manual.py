@@ -41,6 +41,10 @@ def test_the_example_of_a_new_term_works_once_registered():
     assert result.coefficients.estimate["sin(phase)*height"] == pytest.approx(5, abs=0.1)
 
 
+def test_the_example_of_events_finds_that_recent_buyers_lapse_less():
+    assert run_examples("events.md")["result"].to_dict()["metrics"]["cv"]["roc_auc"] > 0.6
+
+
 def test_every_key_model_and_setting_is_documented():
     settings = {name for spec in MODELS.values() for name in (spec.name, *spec.settings.model_fields)}
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from foldwise.core.data.column_uses import NEARLY_ALL
 from foldwise.core.errors import InputError
 from foldwise.core.events import KeyedTable
 from foldwise.core.table import Column, Note, Table
@@ -17,7 +18,7 @@ from foldwise.reading.events.columns import as_array
 NO_ENTITY = -1
 MOST_EXAMPLES = 3
 PADDED_NUMBER = r"^0\d+$"
-# Below this share of a table's rows, keys that match are more likely an accident than a small population.
+# Below this share of a table's rows the keys match poorly, unless nearly all entities find rows even so.
 FEW_MATCHES = 0.5
 
 
@@ -119,7 +120,8 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
             f"Left out {counted(n_filled - n_matched, 'row')} of {keyed.name!r}, of {n_filled:,}, whose key "
             f"{key.name!r} matches no {id_column.name!r}, such as {examples}."
         )
-        notes.append(Note(message, warning=is_mixed or n_matched < FEW_MATCHES * n_filled))
+        is_poor_match = n_matched < FEW_MATCHES * n_filled and has_rows.mean() < NEARLY_ALL
+        notes.append(Note(message, warning=is_mixed or is_poor_match))
     if near_misses:
         message = (
             f"Keys of {keyed.name!r} such as {near_misses[0]!r:.40} differ from an id in case alone, and so "

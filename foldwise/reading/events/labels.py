@@ -146,7 +146,7 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     require_columns(keyed, table, reads)
 
     fields = {f"column_{place}": name for place, name in enumerate(read)}
-    columns = {field: partial(_as_query_sees_it, read[name]) for field, name in fields.items()}
+    columns = {field: partial(_in_sql_type, read[name]) for field, name in fields.items()}
     # No column's name holds a tab, so the user's names cannot collide with these.
     row, cutoff = quoted("\trow"), quoted("\tcutoff" if time.lower() == CUTOFF_TIME else CUTOFF_TIME)
     # A window touches two periods at most. Joining on them spares pairing each cutoff with all of history.
@@ -174,8 +174,11 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     return values.fill_null(np.nan) if values.type == NUMBER else values
 
 
-def _as_query_sees_it(column: Column, batch: pd.DataFrame) -> pa.Array:
+def _in_sql_type(column: Column, batch: pd.DataFrame) -> pa.Array:
+    """Return whole numbers as integers, as a `query` has them, and true and false as booleans."""
     values = with_nulls(batch[column.name])
+    if column.levels and {level.lower() for level in column.levels} <= {"true", "false"}:
+        return pc.equal(pc.utf8_lower(values), "true")
     return values.cast(pa.int64(), safe=False) if column.kind == "numeric" and is_integer(column) else values
 
 

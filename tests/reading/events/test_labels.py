@@ -6,12 +6,14 @@ from foldwise.core.experiment import Label
 from foldwise.reading.events import labels
 from foldwise.reading.events.extent import extent_of
 from foldwise.reading.events.labels import active_entities, compute_labels
+from foldwise.reading.further_tables import open_tables
 from tests.reading.events.logs import (
     DAY,
     LAPSED,
     assert_features_agree,
     build,
     customers,
+    experiment,
     order_log,
     typed_orders,
     warnings_of,
@@ -75,6 +77,8 @@ def test_the_entities_that_are_scored_are_those_that_training_would_take(built):
         ("max(CASE WHEN amount > 5 THEN 1 ELSE 0 END)", [1, 0]),
         ("max((amount > 5)::INTEGER)", [1, 0]),
         ("round(geomean(amount), 6)", [5, np.nan]),
+        ("bool_or(returned)", ["True", "False"]),
+        ("sum(returned)", [1, 0]),
         ("avg(amount)", [6.25, np.nan]),
         ("coalesce(last(channel), 'none')", ["app", "none"]),
         ("coalesce(date_diff('day', cutoff_time, max(\"at\")), 99)", [29, 99]),
@@ -89,11 +93,12 @@ def test_a_value_holds_for_an_entity_with_no_row_in_the_window(built, value, exp
             "at": cutoff + DAY * np.array([29, 0, 3, 30, -1, 30]),
             "amount": [10, 2.5, np.nan, 100, 100, 100],
             "channel": ["app", "web", None, "web", "web", "web"],
+            "returned": [False, True, False, True, True, True],
         }
     )
     label = Label.parse(LAPSED | {"value": value})
 
-    with typed_orders(orders, profile) as tables:
+    with open_tables(experiment(), {"orders": orders}) as tables:
         found = compute_labels(label, profile.events, tables, pd.Series([1, 2]), pd.Series([cutoff] * 2))
 
     np.testing.assert_array_equal(found.tolist(), expected)
