@@ -48,7 +48,10 @@ MODELS = {
 def find_model(name: str) -> ModelSpec:
     if spec := MODELS.get(name.strip().casefold()):
         return spec
-    raise InputError(f"There is no model called {name!r}. {suggestion(name, MODELS)}")
+    raise InputError(
+        f"There is no model called {name!r}. {suggestion(name, MODELS)} Another library's estimator is named "
+        "by its import path, such as lightgbm.LGBMClassifier."
+    )
 
 
 def spec_of(experiment: Experiment, default: str | None = None) -> ModelSpec:

@@ -17,7 +17,9 @@ LIGHTGBM_VERBOSITY = {"verbose", "verbosity"}
 def make_estimator(named: Any, arguments: Mapping[str, Any], name: str) -> Any:
     """Return a new estimator. `named` is an estimator, its class, or a function that returns one."""
     rest = dict(arguments)
+    listed: list[str] = []
     if _is_a_maker(named):
+        listed = list(inspect.signature(named).parameters)
         own = {key: rest.pop(key) for key in arguments if _takes(named, key)}
         with running(name, "to make an estimator", "Correct `params`."):
             named = named(**own)
@@ -27,7 +29,7 @@ def make_estimator(named: Any, arguments: Mapping[str, Any], name: str) -> Any:
             "estimator, its class, or a function that returns one."
         )
     estimator = cloned(named, name)
-    _require_known(estimator, rest, name)
+    _require_known(estimator, rest, listed, name)
     with running(name, "to take its settings", "Correct `params`."):
         estimator.set_params(**rest)
     return estimator
@@ -43,7 +45,8 @@ def _takes(maker: Any, key: str) -> bool:
     return key in parameters or (takes_any and "__" not in key)
 
 
-def _require_known(estimator: Any, arguments: Mapping[str, Any], name: str) -> None:
+def _require_known(estimator: Any, arguments: Mapping[str, Any], listed: list[str], name: str) -> None:
+    """Refuse an unknown argument. `listed` are those of the class or function that made the estimator."""
     known = estimator.get_params(deep=True)
     # LightGBM and XGBoost take further arguments than they list.
     open_prefixes = {prefix for prefix, part in parts(estimator) if _takes(type(part), "any further name")}
@@ -51,7 +54,7 @@ def _require_known(estimator: Any, arguments: Mapping[str, Any], name: str) -> N
         step, separator, _ = key.rpartition("__")
         if key not in known and step + separator not in open_prefixes:
             in_a_step = [other for other in known if other.endswith(f"__{key}")]
-            hint = f"Did you mean {in_a_step[-1]!r}?" if in_a_step else suggestion(key, known)
+            hint = f"Did you mean {in_a_step[-1]!r}?" if in_a_step else suggestion(key, [*listed, *known])
             raise InputError(f"Settings of {name}: unknown key {key!r}. {hint}")
 
 
