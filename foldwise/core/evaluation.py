@@ -44,8 +44,9 @@ def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
 
 @on_fitting_threads
 def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champion | None = None) -> Evidence:
-    plan, profile = study.plan, study.table.profile
     trained = _final(study, champion)
+    study = trained.study
+    plan, profile = study.plan, study.table.profile
     inspection = inspect(trained, plan.sample)
     sample, fit = _sample(study, inspection.sampled, folds), trained.fit
     assessment = assessment_of(plan.experiment)

@@ -54,6 +54,15 @@ class KeyedTable:
 
 
 @dataclass(frozen=True)
+class UndatedColumn:
+    """A column with one value for each entity, which every one of its rows gets whatever the row's time."""
+
+    name: str
+    leak: str | None = None  # What shows that it knows of later events: a clause that follows its name.
+    is_certain: bool = False
+
+
+@dataclass(frozen=True)
 class EventFeatures:
     """The features that were appended to a table's rows, and the cutoffs at which `label` made the rows."""
 
@@ -63,6 +72,7 @@ class EventFeatures:
     recipes: tuple[Recipe, ...]
     cutoffs: tuple[datetime, ...] = ()  # Ascending, in UTC. Empty without `label`.
     entity_columns: tuple[str, ...] = ()  # With `label`, the entity table's other columns among the rows.
+    undated: tuple[UndatedColumn, ...] = ()  # Empty where the rows have no time.
 
     @property
     def by_name(self) -> dict[str, Recipe]:

@@ -22,7 +22,7 @@ from foldwise.core.monitoring.challenger import as_said_by
 from foldwise.core.preprocessing.moments import WIDEST
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
-from foldwise.core.wording import metric_name
+from foldwise.core.wording import metric_name, quoted
 
 # Shares of the held-out loss. A change this small counts as none, however many rows prove it ...
 NEGLIGIBLE = 0.005
@@ -135,6 +135,8 @@ class Adviser:
 
     def _tried(self, remedy: Remedy) -> Trial | None:
         """None for a change that is already made, or that this table cannot be fitted under."""
+        if _queries_built_columns(remedy, self.evidence):
+            return None
         if (key := repr(remedy.change)) not in self._trials:
             try:
                 is_new = self.evidence.experiment.changed(**remedy.change) != self.evidence.experiment
@@ -228,6 +230,16 @@ class Adviser:
         advice = f" Instead, {otherwise}." if otherwise else ""
         outcome = f"{trial.remedy.words} {fault}, and {self._scores(trial)}"
         return f"No remedy that was tried works: {outcome}.{advice}"
+
+
+def _queries_built_columns(remedy: Remedy, evidence: Evidence) -> bool:
+    """Return whether the remedy's `query` needs rows or features that are only built after the query."""
+    query = remedy.change.get("query")
+    if query is None:
+        return False
+    return bool(evidence.experiment.label) or any(
+        quoted(name) in query for name in evidence.profile.event_features
+    )
 
 
 def _following(last: Trial, remedy: Remedy) -> Remedy:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from foldwise.core.events import EventFeatures
+from foldwise.core.events import EventFeatures, Recipe
 from foldwise.core.experiment import Kind
 from foldwise.core.span import day_text
 
@@ -140,6 +140,17 @@ class Profile:
     tables: tuple[TableSummary, ...] = ()  # The further tables that went into the rows.
     before_query: tuple[Column, ...] = ()  # Of a further table with a query: the columns of its source.
     events: EventFeatures | None = None  # With a further table that has a `key`.
+
+    @property
+    def event_features(self) -> dict[str, Recipe]:
+        """The columns that were summarised from keyed tables, each with its recipe."""
+        return self.events.by_name if self.events else {}
+
+    @property
+    def dated_features(self) -> set[str]:
+        """The columns that were summarised from the rows before each row's own time."""
+        dated = {table.name for table in self.events.tables if table.time} if self.events else set()
+        return {name for name, recipe in self.event_features.items() if recipe.table in dated}
 
     @property
     def by_name(self) -> dict[str, Column]:

@@ -1,5 +1,6 @@
 """The tables to decide by: columns, slices, cutoffs, tenths and segments."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.ranking import Ranking
 from foldwise.core.interpretation.slices import Slice
 from foldwise.core.result import Result
-from foldwise.core.wording import apart, listing, metric_name
+from foldwise.core.wording import apart, counted, joined, listing, metric_name
 from foldwise.report.answers import overlapping, quantity
 from foldwise.report.column_effects import column_in_words
 from foldwise.report.drivers import UNSTABLE, Listing
@@ -17,6 +18,7 @@ from foldwise.report.formats import UNDEFINED, capitalized, number, percent, sco
 
 OFF = "*"
 MOST_LEVELS, MOST_IDLE = 6, 5
+MOST_ALIKE = 6
 
 
 def importance(result: Result) -> Listing:
@@ -36,6 +38,38 @@ def importance(result: Result) -> Listing:
     note = f"{UNSTABLE} Overlaps with other columns: its share is overstated, and it cannot be read alone."
     rest = f"{len(idle):,} more columns add nothing beyond noise: {listing(idle, 10)}. " * bool(idle)
     return Listing(["Column", "Importance", "Effect"], rows, words=(0, 2), note=rest + note * bool(blurred))
+
+
+def kept_in_words(result: Result) -> str:
+    """Return a sentence on how many of each keyed table's features the model kept, or "" if it had none."""
+    evidence = result.evidence
+    recipes = evidence.profile.event_features
+    offered = Counter(recipes[name].table for name in evidence.on_trial)
+    kept = Counter(recipes[group.kept].table for group in result.interpretation.feature_groups if group.kept)
+    shares = [
+        f"{kept[table]} of the {counted(count, 'feature')} from {table}" for table, count in offered.items()
+    ]
+    return f"The model keeps {listing(shares, len(shares))}." if shares else ""
+
+
+def feature_groups(result: Result) -> Listing:
+    """Return each kept feature, the most important first, with those that it stands for."""
+    found = result.interpretation
+    places = {each.column: place for place, each in enumerate(found.importance)}
+    rows = [
+        (
+            group.kept or "None of these",
+            f"{group.folds} of {len(result.evidence.folds)}",
+            joined(group.others, MOST_ALIKE) or "no other",
+        )
+        for group in sorted(found.feature_groups, key=lambda group: places.get(group.kept or "", len(places)))
+    ]
+    note = (
+        f"{kept_in_words(result)} Each of the others is listed with the kept one that it resembles most, so "
+        "read an effect as that of the whole group. Each fold chose for itself, and the count is of the "
+        "folds that kept a feature of the group."
+    )
+    return Listing(["Kept", "Folds", "Stands for"], rows, words=(0, 2), note=note)
 
 
 def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:

@@ -106,9 +106,9 @@ def standing_in_words(registry: Standing) -> str:
 
 
 def set_aside(evidence: Evidence) -> dict[str, list[str]]:
-    """The columns that the model does not learn from, by the reason."""
+    """The columns that the model may not learn from, by the reason."""
     columns: dict[str, list[str]] = {}
     for name, role in evidence.roles.items():
-        if role.name in ("id", "ignored"):
+        if role.name in ("id", "ignored") and not role.is_offered:
             columns.setdefault("identifier" if role.name == "id" else str(role.reason), []).append(name)
     return columns

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from foldwise.core.data.roles import NOT_KEPT
 from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.special_uses import special_uses
@@ -105,9 +106,9 @@ def columns(evidence: Evidence) -> Listing:
     model, rows = evidence.model, []
     learned = model.encoding.describe()
     uses = special_uses(model) if evidence.experiment.study_kind.fits_source_rows else {}
-    for column in sorted(
-        evidence.profile.columns, key=lambda each: evidence.roles[each.name].name == "feature"
-    ):
+    # The features that were not kept have a table of their own.
+    listed = [column for column in evidence.profile.columns if evidence.roles[column.name] != NOT_KEPT]
+    for column in sorted(listed, key=lambda each: evidence.roles[each.name].name == "feature"):
         role = evidence.roles[column.name]
         if uses.get(column.name):
             treatments = list(_special_treatments(evidence, column, uses[column.name]))

@@ -38,7 +38,8 @@ def scaled(evidence: Evidence) -> Finding:
     found, n = classic(evidence), evidence.rows_used
     if found.status is not Status.WARN:
         return found
-    numbers = evidence.model.features.numbers
+    # A blank in a feature from a keyed table says that there were no rows, which is a fact like any other.
+    numbers = set(evidence.model.features.numbers) - evidence.profile.event_features.keys()
     hollow = [name for name in found.columns if name in numbers and evidence.blanks[name] > MOSTLY_BLANK * n]
     if not hollow:
         return Finding(Status.PASS, found.message, found.value, found.columns)

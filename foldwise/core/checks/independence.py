@@ -27,8 +27,12 @@ def independence(evidence: Evidence) -> Finding:
         dates = [column.name for column in evidence.profile.columns if column.kind == "date"]
         hint = f" If they have one, give it, as in {flags('--time', dates[:1])}." if dates else ""
         return Finding(Status.SKIP, f"The rows have no order in time.{hint}")
+    if evidence.profile.by_name[time].distinct == 1:
+        return Finding(Status.SKIP, f"All rows have the same {time}, so they have no order.")
     residuals = evidence.sample.outcomes.residuals
     groups = pd.factorize(frame[experiment.group])[0] if experiment.group else np.zeros(len(frame))
+    if evidence.entities is not None:  # Their errors are expected to follow each other, and are allowed for.
+        groups = np.zeros(len(frame))
     # Rows of one moment have no order, and the table's may be that of the target.
     ties = np.random.default_rng(experiment.seed).random(len(frame))
     order = np.lexsort((ties, pd.factorize(frame[time], sort=True)[0], groups))

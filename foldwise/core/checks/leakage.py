@@ -10,6 +10,7 @@ from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.checks.searches.target_leakage import Giveaway, giveaways
 from foldwise.core.checks.searches.telling import marks_of_an_outcome, telling_blanks, telling_values
 from foldwise.core.checks.searches.telling_words import telling_marks
+from foldwise.core.events import UndatedColumn
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.wording import amount, joined, listing
@@ -27,6 +28,8 @@ def leakage(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "There is no target to give away.")
     scale = LEFT.set_by(evidence, "leakage")
     computed = {column.name: column.leak for column in evidence.model.inputs if column.leak}
+    undated = _undated_features(evidence)
+    computed |= {each.name: each.leak for each in undated if each.leak and each.is_certain}
     found = _suspects(evidence, scale)
     leaks = [each for each in found if scale.status(each.left) is Status.FAIL and not each.doubt]
     is_certain = bool(leaks or computed)
@@ -34,27 +37,59 @@ def leakage(evidence: Evidence) -> Finding:
     clauses: dict[tuple[str, ...], str] = {(name,): f"{name} {how}" for name, how in computed.items()}
     for each in named:
         clauses.setdefault(each.columns, _clause(each, evidence))
+    for column in undated:
+        if column.leak:
+            clauses.setdefault((column.name,), f"{column.name} {column.leak}")
     if not is_certain:
+        # When a row happens is always known, and so is what happened before it.
+        known = {name for name, role in evidence.roles.items() if role.name == "time"}
+        known |= evidence.profile.dated_features
         for name, clause in (*telling_blanks(evidence), *telling_marks(evidence), *telling_values(evidence)):
-            if evidence.roles[name].name != "time":  # When a row happens is always known.
+            if name not in known:
                 clauses.setdefault((name,), clause)
         since_the_champion = _new_since_the_champion(evidence, clauses, named)
         if since_the_champion:
             return since_the_champion
     if not clauses:
         message = f"No column, nor a few together, gives {evidence.experiment.target} away."
-        return Finding(Status.PASS, message + sample_note(evidence))
+        return Finding(Status.PASS, message + _assumptions(evidence, undated) + sample_note(evidence))
     limits = f" (WARN under {100 * scale.warn:g}%, FAIL under {100 * (scale.fail or 0):g}%)" * bool(named)
     advice = (
         "The score is not to be believed, unless all this is truly known when a prediction is made."
         if is_certain
         else "That is fine only if it is known when a prediction is made."
     )
+    if any(each.leak for each in undated):
+        advice += " A column without a date gives its present value to past rows."
+    advice += _assumptions(evidence, [each for each in undated if (each.name,) not in clauses])
     return Finding(
         Status.FAIL if is_certain else Status.WARN,
         f"{joined(list(clauses.values()), MOST_CLAUSES)}{limits}. {advice}{sample_note(evidence)}",
         min((each.left for each in named), default=None),
         tuple(dict.fromkeys(name for columns in clauses for name in columns)),
+    )
+
+
+def _undated_features(evidence: Evidence) -> list[UndatedColumn]:
+    """Return the undated columns that the model or a fold reads, and any that could replace a leak."""
+    events = evidence.profile.events
+    models = [evidence.model, *(fold.model for fold in evidence.folds)]
+    read = {name for model in models for name in model.features.columns}
+    undated = events.undated if events else ()
+    if any(each.leak for each in undated if each.name in read):
+        read |= {each.name for each in undated if each.leak}.intersection(evidence.on_trial)
+    return [each for each in undated if each.name in read]
+
+
+def _assumptions(evidence: Evidence, undated: list[UndatedColumn]) -> str:
+    """Return sentences, with a space before them, on what cannot be tested of these undated columns."""
+    if not undated:
+        return ""
+    names = listing([each.name for each in undated], len(undated))
+    events = "events before `as_of`" if evidence.experiment.as_of else "events"
+    return (
+        f" Assumed not to change over time: {names}. No date says when such a column was written, and it was "
+        f"only tested for later dates and for being a summary of the entity's later {events}."
     )
 
 
@@ -74,7 +109,10 @@ def _new_since_the_champion(
     # A column that the champion used is as good as new if it has shifted, and only now is a suspect.
     shifted = {shift.column for shift in succession.drift.shifts} if succession.drift else set()
     overwritten = {name for name in shifted if (name,) in clauses and name not in succession.leaks}
-    for name, clause in marks_of_an_outcome(evidence, added | overwritten):
+    # A count of earlier events can keep one value until an outcome is near, and is known all the same.
+    for name, clause in marks_of_an_outcome(
+        evidence, (added | overwritten) - evidence.profile.dated_features
+    ):
         suspects.setdefault((name,), clause)
     if not suspects:
         return None

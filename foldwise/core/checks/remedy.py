@@ -55,7 +55,7 @@ def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Re
 
 def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
     experiment, features = evidence.experiment, evidence.model.features
-    if not columns or set(columns) >= set(features.columns):
+    if not columns or set(columns) >= {*features.columns, *evidence.on_trial}:
         return
     change: dict[str, Any] = (
         {"features": [name for name in experiment.features if name not in columns]}

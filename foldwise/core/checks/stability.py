@@ -89,6 +89,8 @@ def _signs(evidence: Evidence) -> Finding:
     model = evidence.model
     # The powers of a column trade off against each other, and are never read one by one.
     plain = {term.name for term in evidence.model.encoding.plain().terms}
+    # So do features from keyed tables, whose coefficients depend on which others a fold has kept.
+    plain -= {term.name for term in model.encoding.terms if not {*term.columns}.isdisjoint(evidence.on_trial)}
     flips = [
         c for c in evidence.coefficients if c.term in plain and min(c.by_fold, default=0) < 0 < max(c.by_fold)
     ]

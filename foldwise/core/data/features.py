@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from foldwise.core.data.words import Vocabulary
 from foldwise.core.errors import InputError
 from foldwise.core.families import Family, Gaussian
 
+T = TypeVar("T")
 Transform = Literal["log", "sqrt", "sin", "cos"]
 BLANK = ""
 SECONDS_PER_DAY = 86_400
@@ -103,6 +104,31 @@ class Features:
 
     def of(self, family: Family) -> "Features":
         return replace(self, family=family)
+
+    def without(self, names: Container[str]) -> "Features":
+        """Return these features less the named columns."""
+        numbers = tuple(name for name in self.numbers if name not in names)
+
+        def moved(positions: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(numbers.index(self.numbers[j]) for j in positions if self.numbers[j] not in names)
+
+        def rest(by_column: dict[str, T]) -> dict[str, T]:
+            return {name: value for name, value in by_column.items() if name not in names}
+
+        return replace(
+            self,
+            numbers=numbers,
+            levels=rest(self.levels),
+            transforms=rest(self.transforms),
+            with_blanks=moved(self.with_blanks),
+            two_valued=moved(self.two_valued),
+            only_rounding=moved(self.only_rounding),
+            references=rest(self.references),
+            dates=tuple(name for name in self.dates if name not in names),
+            zones=rest(self.zones),
+            words=rest(self.words),
+            places=tuple(place for place in self.places if not any(name in names for name in place)),
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:

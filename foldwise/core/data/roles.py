@@ -36,6 +36,15 @@ class Role:
     name: RoleName
     reason: str | None = None
 
+    @property
+    def is_offered(self) -> bool:
+        """Whether the column is a feature, or could have earned a place as one."""
+        return self.name == "feature" or self == NOT_KEPT
+
+
+# Of a feature from a keyed table that the model was offered, and did without.
+NOT_KEPT = Role("ignored", "adds too little to the features that were kept")
+
 
 def name_key(name: str) -> str:
     """What two spellings of one name share, whatever their case, spacing or Unicode form."""

@@ -58,11 +58,14 @@ def survey(
                 f"The {key} {name!r} must hold numbers, and was read as {columns[name].kind}. "
                 "Correct its cells, or derive a column of numbers with --query."
             )
+    # A feature from a keyed table is blank where there were no rows to summarise, which is no missing cell.
+    events = table.profile.event_features
+    cells_missing = [name for name in gappy if name not in events]
     required = {
         f"a blank target {experiment.target!r}": incomplete(experiment.target),
         f"a blank time {experiment.time!r}": incomplete(experiment.time),
         **{f"a blank {key} {name!r}": incomplete(name) for key, name in sizes.items()},
-        "a blank feature (`missing: drop`)": gappy if experiment.missing == "drop" else [],
+        "a blank feature (`missing: drop`)": cells_missing if experiment.missing == "drop" else [],
     }
     levels = {name: set[str]() for name in categories}
     sampled_texts = {name: list[pd.Series]() for name in texts}

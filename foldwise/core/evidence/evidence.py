@@ -26,6 +26,7 @@ from foldwise.core.serialization import Array, Frame, read_only
 from foldwise.core.table import Note, Profile
 from foldwise.core.tasks.task import Task
 from foldwise.core.training.fitting import FoldResult
+from foldwise.core.training.plan import features_on_trial
 from foldwise.core.training.tuning import Tuning
 
 NEVER_HELD_OUT = 0
@@ -129,6 +130,18 @@ class Evidence:
         rows = self.model.features.rows(self.sample.frame, self.sample.frame.index.to_numpy())
         _lock(rows)
         return rows
+
+    @cached_property
+    def on_trial(self) -> tuple[str, ...]:
+        """The features from keyed tables among which the model, and each fold, chose a few."""
+        offered = [name for name, role in self.roles.items() if role.is_offered]
+        return features_on_trial(self.experiment, self.model.spec, self.profile, offered)
+
+    def rows_for(self, model: Model) -> Rows:
+        """Return the sample as a fold's model reads it, which may have kept other features."""
+        if model.features.columns == self.model.features.columns:
+            return self.sampled_rows
+        return model.features.rows(self.sample.frame, self.sample.frame.index.to_numpy())
 
     @cached_property
     def entities(self) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from functools import cached_property
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.explanation import Importance
 from foldwise.core.interpretation import dependence, importance, ranking, segments, slices, weak_slice
+from foldwise.core.interpretation.feature_groups import FeatureGroup, feature_groups
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.maps import PlaceMap, place_maps
 from foldwise.core.interpretation.words import StrongestWords, strongest_words
@@ -26,6 +27,11 @@ class Interpretation:
         return HeldOut.of(self._evidence)
 
     @cached_property
+    def feature_groups(self) -> list[FeatureGroup]:
+        """Empty unless the model chose among the features of keyed tables."""
+        return feature_groups(self._evidence)
+
+    @cached_property
     def importance(self) -> list[Importance]:
         """Of each feature, the largest first."""
         if stored := self._evidence.explanation:
@@ -33,7 +39,7 @@ class Interpretation:
         if not self._held_out:
             return importance.of_structure(self._evidence)
         try:
-            return importance.by_permutation(self._held_out)
+            return importance.by_permutation(self._held_out, self.feature_groups)
         except EstimatorError:  # A user's estimator may refuse a row that is put together from two.
             return []
 

@@ -67,6 +67,13 @@ def background_rows(evidence: Evidence, count: int = BACKGROUND_ROWS) -> Rows:
     return rows[np.random.default_rng(evidence.experiment.seed).permutation(len(rows))[:count]]
 
 
+def _as_read_by(model: Model, rows: Rows, evidence: Evidence) -> Rows:
+    """Return some sampled rows as a fold's model reads them, which may have kept other features."""
+    if model.features.columns == evidence.model.features.columns:
+        return rows
+    return model.features.rows(evidence.sample.frame.loc[rows.index], rows.index)
+
+
 def _models(evidence: Evidence) -> list[Model]:
     return [evidence.model, *(fold.model for fold in evidence.folds[-MOST_FOLDS:])]
 
@@ -101,10 +108,16 @@ def _curves(evidence: Evidence, name: str, settings: np.ndarray) -> np.ndarray:
     """Return the mean scores with the column set to each value: (n_models, n_scores, n_settings)."""
     background = background_rows(evidence, 1 if _is_cheap(evidence) else BACKGROUND_ROWS)
     rows = background[np.tile(np.arange(len(background)), len(settings))]
-    rows = with_column(rows, evidence.model.features.columns.index(name), settings.repeat(len(background)))
+
+    def curve_of(model: Model) -> np.ndarray:
+        own = _as_read_by(model, rows, evidence)
+        if name in model.features.columns:
+            own = with_column(own, model.features.columns.index(name), settings.repeat(len(background)))
+        return averaged(model, outputs(model, own), len(settings))
+
     # An estimator's warnings would be about rows that nobody gave it.
     with warnings.catch_warnings(action="ignore"):
-        return np.array([averaged(each, outputs(each, rows), len(settings)) for each in _models(evidence)])
+        return np.array([curve_of(model) for model in _models(evidence)])
 
 
 def _of_usual_values(
@@ -147,7 +160,10 @@ def _along_a_term(evidence: Evidence, term: Term) -> Effect | None:
 
     curves = []
     for model in _models(evidence):
-        X = np.tile(model.predictor.inputs(model.encoding, background), (len(axis.knots), 1))
+        X = np.tile(
+            model.predictor.inputs(model.encoding, _as_read_by(model, background, evidence)),
+            (len(axis.knots), 1),
+        )
         # A fold's rows may span too little time for it to have the term.
         own = [j for j, each in enumerate(model.terms) if each.name == term.name]
         X[:, own] = axis.knots.repeat(len(background))[:, None]

@@ -11,6 +11,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.monitoring import drift, forecasts, table_changes
 from foldwise.core.monitoring.challenger import IncomparableError, duel, migration
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.event_features import chosen_anew
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
 from foldwise.core.tasks import CLUSTERING
@@ -33,7 +34,7 @@ CONTESTS = {
 def against(champion: Champion, new: Evidence, table: Table) -> Succession:
     """A measurement that crashes is kept as its check's crash, so that the model is still registered."""
     old, leakage = champion.evidence, champion.findings.get("leakage")
-    kept = set(new.model.features.columns)
+    kept = {*new.model.features.columns, *new.on_trial, *chosen_anew(old, new)}
     succession = Succession(
         version=champion.version,
         model=old.model.spec.name,
@@ -93,4 +94,5 @@ def _added_features(old: Evidence, new: Evidence, found: Drift) -> tuple[str, ..
     if old.experiment.target != new.experiment.target:
         return ()
     known = {*old.model.features.columns, *(change.column for change in found.reread)}
+    known |= {*old.on_trial, *chosen_anew(old, new)}
     return tuple(name for name in new.model.features.columns if name not in known)

@@ -18,6 +18,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.drift import read_better
+from foldwise.core.monitoring.event_features import chosen_anew
 from foldwise.core.monitoring.matching import row_hashes
 from foldwise.core.table import Table
 from foldwise.core.tasks.metric_names import AT_THE_CUTOFF, OF_FAMILIES, oriented
@@ -64,7 +65,9 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     if dropped := sorted(counters & read_better(old, new).keys() - {*new.model.features.columns}):
         raise IncomparableError(f"It learned from {listing(dropped)}, which only numbers the rows.")
     try:
-        if lacking := _lacking(old.model, new):
+        # A refit of the champion chooses among the features that there are now.
+        replaceable = chosen_anew(old, new).intersection(old.on_trial)
+        if lacking := [name for name in _lacking(old.model, new) if name not in replaceable]:
             return _on_the_old_table(champion, new, lacking)
         return _on_the_new_table(champion, new, table)
     except InputError as error:
@@ -76,6 +79,9 @@ def _require_the_same_question(old: Model, new: Model) -> None:
         raise IncomparableError("Without a target there is no right answer to hold the two models to.")
     if old.features.target != new.features.target:
         raise IncomparableError(f"It predicts {old.features.target}, and this model {new.features.target}.")
+    labels = [model.experiment.label for model in (old, new)]
+    if len({(label.table, label.value, label.within) for label in labels if label}) > 1:
+        raise IncomparableError("Its label has another `table`, `value` or `within`.")
     if old.task is not new.task:
         raise IncomparableError(f"Its task is {old.task.name}, and this model's is {new.task.name}.")
     if old.task.has_classes and len({*old.features.classes} & {*new.features.classes}) < 2:
@@ -97,9 +103,11 @@ def _lacking(model: Model, evidence: Evidence) -> list[str]:
 def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     old, sample = champion.evidence.model, new.sample
     scored = sample.scored
-    fresh = scored & _unseen(champion, new)
+    fresh = np.zeros_like(scored) if _lacking(old, new) else scored & _unseen(champion, new)
     # With the same settings and features, a refit of the champion would only repeat the candidate.
-    alike = _recipe_keys(old, new.experiment.metric) == _recipe_keys(new.model, new.experiment.metric)
+    anew = chosen_anew(champion.evidence, new)
+    metric = new.experiment.metric
+    alike = _recipe_keys(champion.evidence, metric, anew) == _recipe_keys(new, metric, anew)
     enough = FEWEST_NEW_ROWS if alike else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
     ours = _own(new)
     if fresh.sum() >= enough:
@@ -109,7 +117,8 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
             return _paired("new rows", new, new.model, ours, rival, fresh)
     if alike:
         return _paired("refit", new, new.model, ours, ours, scored)
-    folds = refit(table, recipe(old, new.experiment), sample.frame.index.to_numpy())
+    on_trial = [*champion.evidence.on_trial, *(name for name in new.on_trial if name in anew)]
+    folds = refit(table, recipe(old, new.experiment), sample.frame.index.to_numpy(), on_trial)
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
     rival = _said(new, folds[0].model, held_out(folds, len(scored)), counts)
     return _paired("refit", new, new.model, ours, rival, scored)
@@ -120,18 +129,21 @@ def _on_the_old_table(champion: Champion, new: Evidence, lacking: Sequence[str])
     if champion.table is None or _lacking(new.model, old):
         raise IncomparableError(f"It needs {listing(lacking)}, which this table does not hold as it did.")
     theirs = _own(old)
-    folds = refit(champion.table, recipe(new.model, old.experiment), old.sample.frame.index.to_numpy())
+    folds = refit(
+        champion.table, recipe(new.model, old.experiment), old.sample.frame.index.to_numpy(), new.on_trial
+    )
     ours = _said(old, folds[0].model, held_out(folds, len(theirs.values)), old.counts)
     return _paired("old table", old, new.model, ours, theirs, old.sample.scored)
 
 
-def _recipe_keys(model: Model, metric: str | None) -> tuple[object, ...]:
-    experiment = model.experiment
+def _recipe_keys(evidence: Evidence, metric: str | None, ignored: set[str]) -> tuple[object, ...]:
+    """Return what decides how the model is trained. The `ignored` features come and go by themselves."""
+    experiment = evidence.experiment
     settings = experiment.model, experiment.params, experiment.missing, experiment.weight, experiment.exposure
     # Only a chosen metric can depend on the cutoff.
     calling = (experiment.cutoff, experiment.costs) if metric in AT_THE_CUTOFF else ()
-    code = experiment.code_digests if model.own_estimator else {}
-    return *settings, *calling, code, {*model.features.columns}
+    code = experiment.code_digests if evidence.model.own_estimator else {}
+    return *settings, *calling, code, {*evidence.model.features.columns, *evidence.on_trial} - ignored
 
 
 def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:

@@ -12,6 +12,7 @@ from foldwise.core.data.features import as_numbers
 from foldwise.core.evidence.champion_comparison import Shift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.differences import Difference, of_blanks, of_levels, of_new_levels, of_numbers
+from foldwise.core.monitoring.event_features import grow_with_time
 from foldwise.core.monitoring.term_differences import of_date, of_place, of_text
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import ROUNDING, Table
@@ -24,6 +25,7 @@ FALSE_ALARMS = 0.01
 FAR_OUTSIDE = 0.01
 RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
 MOST_SENTENCES = 10
+LATEST_SHARE = 0.1  # Of the training rows.
 
 
 def shifts(evidence: Evidence, table: Table) -> list[str]:
@@ -35,7 +37,15 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
     share = max(len(evidence.sample.frame), 1_000) / n
     batches = table.batches([*names, *offset_columns(table.profile.columns)])
     frame = pd.concat([batch[random.random(len(batch)) < share] for batch in batches])
-    found = compare(evidence.sample.frame, frame, names, evidence.model.encoding)
+    growing = grow_with_time(evidence.profile)
+    steady = [name for name in names if name not in growing]
+    found = compare(evidence.sample.frame, frame, steady, evidence.model.encoding)
+    if found and (dated := evidence.profile.dated_features):
+        # The entities' mix moves on from cutoff to cutoff, and the model has learned from the latest too.
+        times = evidence.sample.frame[str(evidence.experiment.time)]
+        latest = evidence.sample.frame[times >= times.quantile(1 - LATEST_SHARE, interpolation="lower")]
+        unlike_latest = {shift.column for shift in compare(latest, frame, steady, evidence.model.encoding)}
+        found = [shift for shift in found if shift.column not in dated or shift.column in unlike_latest]
     sentences = [f"Unlike the training rows, {shift.text}." for shift in found[:MOST_SENTENCES]]
     if rest := [shift.column for shift in found[MOST_SENTENCES:]]:
         sentences.append(f"The training rows also differ in {listing(rest)}.")

@@ -13,6 +13,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Limits
 from foldwise.core.monitoring.centuries import NOW_CORRECTED, corrected_centuries, slipped_centuries
 from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
+from foldwise.core.monitoring.event_features import chosen_anew, grow_with_time
 from foldwise.core.monitoring.inversion import inversions
 from foldwise.core.monitoring.matching import match_rows
 from foldwise.core.monitoring.staleness import staleness
@@ -36,11 +37,12 @@ def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Dri
     reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
     changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
     # A column that has come into use is news, whatever the reason.
-    excused = reread.keys() & _modelled(old).keys()
+    excused = (reread.keys() & _modelled(old).keys()) | _come_and_go(old, new)
     changes += [change for change in _columns(old, new) if change.column not in excused]
     changes += slipped_centuries(old, new)
     settled = {*reread, *(change.column for change in changes)}
-    shared = [name for name in _modelled(new) if name in _modelled(old) and name not in settled]
+    offered_before = {*_modelled(old), *old.on_trial}
+    shared = [name for name in _modelled(new) if name in offered_before and name not in settled]
     changes += filter(None, (_new_levels(name, old, new) for name in shared))
     stale = staleness(old, new)
     if stale and stale.column not in corrected_centuries(old, new):
@@ -53,9 +55,23 @@ def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Dri
     limits = new.experiment.thresholds.get("drift", Limits())
     least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
     sizes = [name for name in comparable if new.roles[name].name in ("weight", "exposure")]
-    moving = [name for name in (*shared, *sizes) if name != new.experiment.time]
+    growing = {new.experiment.time, *grow_with_time(new.profile)}
+    moving = [name for name in (*shared, *sizes) if name not in growing]
     shifts = compare(old.sample.frame, new.sample.frame, moving, new.model.encoding, least)
     return Drift(tuple(changes), tuple(shifts), tuple(reread.values()))
+
+
+def _come_and_go(old: Evidence, new: Evidence) -> set[str]:
+    """Return the features from keyed tables that only one of the models kept, by its own choice."""
+    kept_by_one = {*old.model.features.columns} ^ {*new.model.features.columns}
+    # One that has turned blank is passed over by the candidate, which must not hide a broken export.
+    before, now = old.profile.by_name, new.profile.by_name
+    offered_to_both = {
+        name
+        for name in {*old.on_trial} & {*new.on_trial}
+        if not _is_emptied(before[name], now[name], old, new)
+    }
+    return kept_by_one & (offered_to_both | chosen_anew(old, new))
 
 
 def _in_the_same_role(old: Evidence, new: Evidence) -> list[str]:

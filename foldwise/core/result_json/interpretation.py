@@ -24,6 +24,7 @@ def by_column(found: Interpretation, evidence: Evidence) -> dict[str, Any]:
     return {
         "importance": {each.column: each.share for each in found.importance} or None,
         "effects": effects or None,
+        "feature_groups": [asdict(each) for each in found.feature_groups] or None,
         "words": {name: _words(each, model) for name, each in found.words.items()} or None,
         "places": [_place(each, model) for each in found.maps] or None,
     }

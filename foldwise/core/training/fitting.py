@@ -14,6 +14,7 @@ from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
 from foldwise.core.tasks.classification import labels
 from foldwise.core.training.clustered_errors import with_clustered_errors
+from foldwise.core.training.event_features import choose_event_features
 from foldwise.core.training.framing import Sink
 from foldwise.core.training.selection import select
 from foldwise.core.training.skill import HeldOutLoss
@@ -28,6 +29,7 @@ class Trained:
     settings: Settings
     fit: Fit
     tuning: Tuning | None
+    study: Study  # With only the features that were kept.
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,13 @@ class FoldResult:
 def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     """Tune and fit a model on these cells alone."""
     plan, spec = study.plan, study.spec
+    if plan.on_trial:
+        return train(study.keeping(choose_event_features(study, cells)), cells, final=final)
     if study.candidates:
         selection = select(study, cells)
         trained = train(study.candidates[selection.chosen], cells, final=final)
-        return replace(trained, model=replace(trained.model, experiment=plan.experiment, selection=selection))
+        model = replace(trained.model, experiment=plan.experiment, selection=selection)
+        return replace(trained, model=model, study=study)
     settings, tuning = tune(study, cells, with_training_curve=final)
     cutoff = (
         choose_cutoff(study, cells, settings) if plan.experiment.cutoff == "auto" else plan.experiment.cutoff
@@ -76,7 +81,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     inputs = tuple(column for column in columns if column.name in plan.features.to_score)
     ids = tuple(column for column in columns if plan.roles[column.name].name == "id")
     model = Model(plan.experiment, settings.model_dump(), inputs, ids, design.encoding, fit.predictor, cutoff)
-    return Trained(model, design, settings, fit, tuning)
+    return Trained(model, design, settings, fit, tuning, study)
 
 
 @on_fitting_threads

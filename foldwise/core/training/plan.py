@@ -1,7 +1,8 @@
 """All that is decided about an experiment and its table before any model is fitted."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from foldwise.core.data.classes import FOR_A_NUMBER
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import Features, Transform
 from foldwise.core.data.folds import Folds
-from foldwise.core.data.roles import Role, assign_roles, fitting_names, name_key, resolve_columns
+from foldwise.core.data.roles import NOT_KEPT, Role, assign_roles, fitting_names, name_key, resolve_columns
 from foldwise.core.data.usable_rows import UsableRows, survey
 from foldwise.core.data.words import FEWEST_ROWS
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.spec import ModelSpec
 from foldwise.core.preprocessing.encoding import count_terms
+from foldwise.core.preprocessing.steps.step import Basis
 from foldwise.core.preprocessing.sufficient_statistics import Method, Summary, width
 from foldwise.core.serialization import Array
 from foldwise.core.table import SMALLEST_RANGE, Note, Profile, Table
@@ -34,6 +36,7 @@ RUN_LENGTH = 50  # Along time the sample is runs of neighbours, so that serial c
 CHEAP_QR = 5e7
 FEW_CLASSES = 4  # A number with no more values than this is as likely a code for classes.
 NARROW = 300  # Factors of this many columns are cheap enough to keep for any model.
+MOST_EVENT_FEATURES = 12  # That a model keeps of those from keyed tables.
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,25 @@ class Plan:
     notes: tuple[Note, ...]
     method: Method
     summaries: dict[int, Summary] = field(default_factory=dict)
+    on_trial: tuple[str, ...] = ()  # The features among which each training set chooses a few.
 
     @property
     def n_folds(self) -> int:
         return len(self.folds)
+
+    def keeping(self, kept: Collection[str], spec: ModelSpec) -> "Plan":
+        """Return the plan of a model that keeps only these of the features on trial."""
+        others = set(self.on_trial).difference(kept)
+        features = self.features.without(others)
+        return replace(
+            self,
+            roles=self.roles | dict.fromkeys(others, NOT_KEPT),
+            features=features,
+            blanks={name: count for name, count in self.blanks.items() if name not in others},
+            method=_method(features, self.rows_used, count_terms(features, Basis()), spec),
+            summaries={},
+            on_trial=(),
+        )
 
 
 def make_plan(table: Table, experiment: Experiment) -> Plan:
@@ -82,7 +100,9 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     n = int(found.used.sum())
 
     require_measurable(experiment, features)
-    terms = count_terms(features, grid.widest_basis(features, n)) + len(features.words)
+    on_trial = features_on_trial(experiment, spec, profile, features.columns)
+    at_once = features.without(on_trial[MOST_EVENT_FEATURES:])
+    terms = count_terms(at_once, grid.widest_basis(at_once, n)) + len(features.words)
     if wordless and not features.columns:
         raise InputError(
             f"{profile.origin} has no column to learn from: no word of {wordless[0]!r} is in "
@@ -93,7 +113,7 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     limits.require_few_terms(terms)
     if not spec.iterates:
         limits.require_memory(spec.name, n, terms, spec.streams)
-    for settings in grid.candidates(features, n):
+    for settings in grid.candidates(at_once, n):
         settings.require_support(n, terms)
     folds, fold_notes = deal(found, experiment)
     return Plan(
@@ -108,10 +128,22 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
             *found.notes,
             *_target_notes(features, profile, spec),
             *fold_notes,
-            *_encoding_notes(features, profile, spec),
+            *_encoding_notes(features.without(on_trial), profile, spec),
         ),
-        method=_method(features, n, terms, spec),
+        method="totals" if on_trial else _method(features, n, terms, spec),
+        on_trial=on_trial,
     )
+
+
+def features_on_trial(experiment: Experiment, spec: ModelSpec, profile: Profile, names: Iterable[str]) -> tuple[str, ...]:
+    """Return those of the names that keyed tables gave, but for any that the experiment names itself."""
+    if not spec.task.has_target or spec.typed_columns:  # A user's Pipeline may ask for any column by name.
+        return ()
+    events = profile.event_features
+    by_column = [value for value in experiment.params.values() if isinstance(value, dict)]
+    given = [*experiment.features, *experiment.reference, *(name for each in by_column for name in each)]
+    asked_for = {found for name in given for found in fitting_names(str(name), events)}
+    return tuple(name for name in names if name in events and name not in asked_for)
 
 
 def _refuse_text_alone(experiment: Experiment, profile: Profile, spec: ModelSpec) -> None:
@@ -132,7 +164,18 @@ def learns_from_time(experiment: Experiment, profile: Profile, features: list[st
     time = experiment.time
     if time is None or time in (*features, *experiment.exclude, *experiment.id) or experiment.features:
         return False
+    if profile.events and profile.events.cutoffs:
+        return _show_a_cycle(profile.events.cutoffs)
     return profile.by_name[time].kind in ("numeric", "date")
+
+
+def _show_a_cycle(cutoffs: Sequence[datetime]) -> bool:
+    """Return whether the cutoffs span two years, or lie close enough to show a weekly or a daily cycle.
+
+    Otherwise a curve along them would only learn the luck of each, and carry that of the last one forward.
+    """
+    span = cutoffs[-1] - cutoffs[0]
+    return span >= timedelta(days=730) or span < (len(cutoffs) - 1) * timedelta(days=6)
 
 
 def _categories_and_texts(

@@ -73,10 +73,25 @@ def _has_text_or_numeric_codes(model: Model) -> bool:
     return bool(model.features.words or numeric.intersection(model.features.levels))
 
 
-def refit(table: Table, experiment: Experiment, positions: np.ndarray) -> list[FoldResult]:
-    """Each fold of the experiment, with its output for the rows at these ascending positions."""
-    study = prepare(table, experiment, is_trial=True)
-    study.plan = replace(study.plan, sample=positions)
+def offering(experiment: Experiment, on_trial: Sequence[str], table: Table) -> Experiment:
+    """Return a recipe whose features are its own and those on trial, as far as the table has them."""
+    if not on_trial:
+        return experiment
+    names = dict.fromkeys([*experiment.features, *on_trial])
+    columns = table.profile.by_name
+    return experiment.changed(features=[name for name in names if name in columns])
+
+
+def refit(
+    table: Table, experiment: Experiment, positions: np.ndarray, on_trial: Sequence[str] = ()
+) -> list[FoldResult]:
+    """Each fold of the experiment, with its output for the rows at these ascending positions.
+
+    Each fold chooses again among the features `on_trial`. A choice made on all rows would flatter it.
+    """
+    study = prepare(table, offering(experiment, on_trial, table), is_trial=True)
+    on_trial = tuple(name for name in on_trial if name in study.plan.features.columns)
+    study.plan = replace(study.plan, sample=positions, on_trial=on_trial)
     return [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
 
 

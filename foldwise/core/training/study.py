@@ -1,7 +1,7 @@
 """A Plan with its table: it builds each training set's design, and caches designs and fits for reuse."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Concatenate, ParamSpec, TypeVar
@@ -51,6 +51,10 @@ class Study:
             study.supply, study._remembers = self.supply, True
             studies[name] = study
         return studies
+
+    def keeping(self, kept: Collection[str]) -> "Study":
+        """Return the study of a model that keeps only these of the features on trial."""
+        return Study(self.table, self.plan.keeping(kept, self.spec))
 
     def design(self, cells: CellSet, basis: Basis) -> Design:
         """These cells as a training set: with preprocessing fitted on them alone."""

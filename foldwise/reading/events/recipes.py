@@ -82,7 +82,8 @@ class Survey:
 def choose_spans(window: Span | None, history: pd.Timedelta) -> tuple[int, ...]:
     """Return the spans in seconds, ascending: the window, one shorter and two longer.
 
-    `history` runs from the first event to the newest row. A span as long would repeat all time.
+    `history` runs from the first event to the newest row. A span as long would repeat all time. So would one
+    over half as long for most rows, and the model would not learn what it means once the history is longer.
     """
     reach = history.total_seconds()
     if window is None or not window.count:
@@ -92,7 +93,8 @@ def choose_spans(window: Span | None, history: pd.Timedelta) -> tuple[int, ...]:
         length = DAY * (365 * (months // 12) + 30 * (months % 12))
     else:
         length = round(window.days * DAY)
-    spans = {length, *(_nearest_round(ratio * length) for ratio in SPAN_RATIOS)}
+    others = (_nearest_round(ratio * length) for ratio in SPAN_RATIOS)
+    spans = {length, *(span for span in others if 2 * span <= reach)}
     return tuple(sorted(span for span in spans if span < reach))
 
 

@@ -33,6 +33,7 @@ from foldwise.reading.events.labels import active_at, cutoff_times, label_column
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.recipes import choose_recipes, choose_spans
 from foldwise.reading.events.remarks import dated_table_notes, undated_table_notes, zone_notes
+from foldwise.reading.events.undated import examine_undated
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
 
@@ -76,6 +77,7 @@ def with_events(
     notes += recipe_notes
     notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
     events = replace(events, recipes=tuple(recipes))
+    events = replace(events, undated=examine_undated(experiment, events, rows, tables, extents))
     return replace(rows, profile=replace(rows.profile, events=events, notes=(*rows.profile.notes, *notes)))
 
 

@@ -111,6 +111,8 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
         remarks.append(f"Each class is set against {classes[0]}.")
     if any(map(is_unstable, strongest(evidence)[:shown])):
         remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")
+    if kept := decision_tables.kept_in_words(result):
+        remarks.append(f"{kept} The report shows the rest in groups.")
     if remarks:
         yield Text(printable(" ".join(remarks)), "dim")
     if result.interpretation.slices:

@@ -121,6 +121,7 @@ def final_fit(frame, **keys):
     return train(study, study.plan.folds.everything).fit
 
 
+@pytest.mark.slow
 def test_the_band_of_a_fixed_traits_curve_is_as_wide_as_its_error():
     keys = KEYS | {"target": "sales", "model": "additive", "params": {"pairs": 0}}
 

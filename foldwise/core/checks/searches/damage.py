@@ -10,7 +10,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.plan import make_plan
-from foldwise.core.training.refitting import held_out, recipe
+from foldwise.core.training.refitting import held_out, offering, recipe
 from foldwise.core.training.study import Study
 
 STANDARD_ERRORS = 2
@@ -29,7 +29,8 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     """
     model, sample = evidence.model, evidence.sample
     table = SampleTable.of(evidence, sample.frame)
-    plan = make_plan(table, recipe(model, evidence.experiment))
+    plan = make_plan(table, offering(recipe(model, evidence.experiment), evidence.on_trial, table))
+    plan = replace(plan, on_trial=evidence.on_trial)
     cells = np.where(suspects, UNUSED, plan.folds.cells)
     if set(np.unique(plan.folds.cells)) - set(np.unique(cells)):  # A part of a tiny table would be empty.
         return Damage(0.0, False)

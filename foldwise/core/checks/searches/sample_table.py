@@ -12,7 +12,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import spec_of
 from foldwise.core.table import Column, Profile
-from foldwise.core.training.plan import learns_from_time
+from foldwise.core.training.plan import features_on_trial, learns_from_time
 from foldwise.core.training.study import Study, prepare
 
 
@@ -49,7 +49,8 @@ def on_the_sample(evidence: Evidence, experiment: Experiment, frame: pd.DataFram
     if len(model.features.classes) == 2:
         pinned["positive"] = model.features.classes[1]  # type: ignore[assignment]
     study = prepare(SampleTable.of(evidence, frame), experiment.changed(**pinned), is_trial=True)
-    study.plan = replace(study.plan, experiment=experiment)
+    on_trial = features_on_trial(experiment, study.spec, evidence.profile, study.plan.features.columns)
+    study.plan = replace(study.plan, experiment=experiment, on_trial=on_trial)
     return study
 
 
@@ -61,7 +62,7 @@ def _features(evidence: Evidence, experiment: Experiment) -> list[str]:
     else:
         roles = assign_roles(experiment, evidence.profile, any_column=spec.takes_dates_and_text)
     unused = {*experiment.exclude, experiment.group, experiment.time}
-    names = [name for name, role in roles.items() if role.name == "feature" and name not in unused]
+    names = [name for name, role in roles.items() if role.is_offered and name not in unused]
     if spec.any_column and learns_from_time(experiment, evidence.profile, names):
         names.append(str(experiment.time))
     return names

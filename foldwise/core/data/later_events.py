@@ -1,0 +1,152 @@
+"""Whether an undated column was computed from an entity's later events, as a lifetime total is.
+
+A true trait also foretells later events, so a correlation shows nothing. What gives a summary away is that it
+agrees with one at the end of the data far more closely than the luck of the events would let a trait.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import as_numbers
+from foldwise.core.events import Recipe, UndatedColumn
+
+FEWEST_ENTITIES = 20
+# For a column that equals a summary: of the entities with later events, the least share that match, how many
+# may lie on the wrong side for each that does, and how many different values the matches must have.
+LEAST_MATCHING, MOST_CROSSING, FEWEST_VALUES = 0.1, 0.05, 5
+EDGE = 0.02  # The quantile of the differences at which matches are looked for, where their offset is free.
+# For a column that is a function of a summary: the most of its variance that is left, to be named and to be
+# named beyond doubt, and the most as a share of what earlier summaries leave.
+MOST_LEFT, SURELY_LEFT, MOST_OF_EARLIER = 0.1, 0.01, 0.25
+STANDARD_ERRORS = 3
+# Of the dates that are filled, the share after the row's time: to be named, and to be named beyond doubt.
+LEAST_LATE, SURELY_LATE = 0.01, 0.2
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """One dated table's features at three times. Each frame has a row for each entity."""
+
+    recipes: tuple[Recipe, ...]
+    at_first_row: pd.DataFrame
+    halfway: pd.DataFrame  # When at least half of the table's events had happened.
+    at_the_end: pd.DataFrame
+    has_earlier_events: np.ndarray  # Flags the entities with an event before halfway.
+    has_later_events: np.ndarray  # Flags those with one at or after the time of their first row.
+
+
+def equal_to_a_summary(cells: pd.Series, summaries: Summaries) -> UndatedColumn | None:
+    """Return a finding if the column is a count, a total or a recency that takes in later events.
+
+    It may have been computed before or after the end of the data. It then matches only for the entities with
+    no event in between, and all the others differ in one direction.
+    """
+    if cells.dtype.kind not in "fM":
+        return None
+    rows = summaries.has_later_events
+    values = as_numbers(cells)[rows] * (-1 if cells.dtype.kind == "M" else 1)
+    shares = {
+        recipe.name: _share_matching(values, summaries.at_the_end[recipe.name].to_numpy()[rows], recipe)
+        for recipe in summaries.recipes
+        if recipe.seconds is None and recipe.statistic in ("rows", "days", "sum", "days_since_last")
+    }
+    best = max(shares, key=shares.__getitem__)
+    if not shares[best]:
+        return None
+    clause = (
+        f'matches "{best}" at the end of the data, for {shares[best]:.0%} of the entities with events '
+        "after their first row"
+    )
+    return UndatedColumn(str(cells.name), clause, is_certain=True)
+
+
+def _share_matching(values: np.ndarray, summary: np.ndarray, recipe: Recipe) -> float:
+    """Return the share of the values that equal the summary, or 0 if chance could explain them."""
+    is_filled = ~np.isnan(values + summary)
+    values, summary = values[is_filled], summary[is_filled]
+    if len(values) < FEWEST_ENTITIES:
+        return 0.0
+    differences = values - summary
+    offsets, tolerance = [0.0], 0.0
+    if recipe.statistic == "days_since_last":  # It may be counted in whole days, and up to any date.
+        offsets, tolerance = np.quantile(differences, [EDGE, 1 - EDGE]).tolist(), 1.0
+    elif recipe.statistic == "sum":  # It may be rounded to whole units, or to cents.
+        tolerance = 0.5 if (values == values.round()).all() else 0.005
+    for offset in offsets:
+        matches = np.abs(differences - offset) <= tolerance + 1e-6 * np.abs(summary)
+        crossing = min(np.sum(~matches & (differences > offset)), np.sum(~matches & (differences < offset)))
+        if matches.sum() < max(FEWEST_ENTITIES / 2, LEAST_MATCHING * len(values)):
+            continue
+        # Values that hardly vary would match within the tolerance, whatever they are.
+        n_values = len(np.unique(summary[matches] // (3 * tolerance or 1)))
+        if crossing <= MOST_CROSSING * matches.sum() and n_values >= FEWEST_VALUES:
+            return float(matches.mean())
+    return 0.0
+
+
+def function_of_a_summary(cells: pd.Series, summaries: Summaries) -> UndatedColumn | None:
+    """Return a finding if one feature at the end of the data determines the column, and none did before.
+
+    This finds a logarithm, an average, a tier or a status, which equal no count or total.
+    """
+    rows = np.flatnonzero(summaries.has_earlier_events)
+    # Neighbours among ties must be strangers, whatever the order of the table.
+    rows = np.random.default_rng(0).permutation(rows)
+    if len(rows) < FEWEST_ENTITIES or cells.iloc[rows].nunique(dropna=False) < 2:
+        return None
+    name, at_the_end = _least_left(cells.iloc[rows], summaries.at_the_end.iloc[rows])
+    left = at_the_end.mean()
+    if left > MOST_LEFT:
+        return None
+    earlier = (summaries.halfway, summaries.at_first_row)
+    before = min((_least_left(cells.iloc[rows], each.iloc[rows])[1] for each in earlier), key=np.mean)
+    noise = np.sqrt((before.var() + at_the_end.var()) / len(before))
+    # Twice the events halve what is left of a trait that is a number, and square what is left of a class.
+    is_beyond_a_trait = left <= min(MOST_OF_EARLIER * before.mean(), before.mean() ** 3)
+    if not is_beyond_a_trait or before.mean() - left <= STANDARD_ERRORS * noise:
+        return None
+    clause = (
+        f'follows "{name}" at the end of the data, which explains {1 - left:.0%} of it, where no feature of '
+        f"earlier events explains over {max(1 - before.mean(), 0):.0%}"
+    )
+    return UndatedColumn(str(cells.name), clause, is_certain=bool(left <= SURELY_LEFT))
+
+
+def _least_left(cells: pd.Series, features: pd.DataFrame) -> tuple[str, np.ndarray]:
+    """Return the feature that best determines the cells, and how unlike the neighbours along it are.
+
+    The mean of those values is the share of the cells' variance that no function of the feature explains
+    (von Neumann, 1941). Numbers and dates count by their ranks, and levels by whether they differ.
+    """
+    orders = np.argsort(features.to_numpy(np.float64).T, axis=1, kind="stable")
+    if cells.dtype.kind in "fM":
+        ranks = cells.rank(na_option="bottom").to_numpy()
+        unlike = np.square(np.diff(ranks[orders], axis=1)) / (2 * ranks.var())
+    else:
+        codes = pd.factorize(cells, use_na_sentinel=False)[0]
+        by_chance = 1 - np.square(np.bincount(codes) / len(codes)).sum()
+        unlike = (np.diff(codes[orders], axis=1) != 0) / by_chance
+    best = int(unlike.mean(axis=1).argmin())
+    return str(features.columns[best]), unlike[best]
+
+
+def later_dates(
+    cells: pd.Series, times: pd.Series, end: pd.Timestamp, is_shared: bool
+) -> UndatedColumn | None:
+    """Return a finding if a column of dates holds some after their rows' `times`.
+
+    Dates that run past the `end` of the data may be plans, such as a contract's end, and so known in time.
+    So may those of an entity with a single row. `is_shared` says that entities have several.
+    """
+    if cells.dtype.kind != "M":
+        return None
+    # A time on the row's own day may be the same moment, written more exactly.
+    late = cells[cells >= times + pd.Timedelta(days=1)]
+    share = len(late) / max(cells.count(), 1)
+    if share < LEAST_LATE:
+        return None
+    are_plans = (late > end + pd.Timedelta(days=1)).mean() > LEAST_LATE
+    clause = f"holds a date after the row's own time in {share:.0%} of the rows where it is filled"
+    return UndatedColumn(str(cells.name), clause, bool(is_shared and share >= SURELY_LATE and not are_plans))

@@ -1,0 +1,28 @@
+"""What changes by itself among the features from keyed tables, and so is no sign of drift."""
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.table import Profile
+
+GROWING = ("rows", "days", "sum", "distinct", "days_since_first", "days_since_last")
+
+
+def grow_with_time(profile: Profile) -> set[str]:
+    """Return the features over all of an entity's history that rise as the history lengthens."""
+    recipes = profile.event_features
+    over_all_time = (name for name in profile.dated_features if recipes[name].seconds is None)
+    return {name for name in over_all_time if recipes[name].statistic in GROWING}
+
+
+def chosen_anew(old: Evidence, new: Evidence) -> set[str]:
+    """Return the features that only one of two tables has, though both summarise the column behind them.
+
+    Spans follow the length of the history, and shares the commonest levels.
+    """
+    before = old.profile.event_features
+    now = new.profile.event_features
+    columns = [{(recipe.table, recipe.column) for recipe in recipes.values()} for recipes in (before, now)]
+    shared = columns[0] & columns[1]
+    recipes = before | now
+    return {
+        name for name in before.keys() ^ now.keys() if (recipes[name].table, recipes[name].column) in shared
+    }

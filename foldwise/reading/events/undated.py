@@ -1,0 +1,108 @@
+"""Examines the columns that have no date for what happened after the rows' times. `leakage` reports them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.later_events import Summaries, equal_to_a_summary, function_of_a_summary, later_dates
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.events import EventFeatures, KeyedTable, UndatedColumn
+from foldwise.core.experiment import Experiment
+from foldwise.core.table import Table
+from foldwise.reading.events.columns import whole_column
+from foldwise.reading.events.extent import Extent, rows_by_day
+from foldwise.reading.events.features import compute_features
+
+MOST_ENTITIES = 3_000
+
+
+def examine_undated(
+    experiment: Experiment,
+    events: EventFeatures,
+    rows: Table,
+    tables: Mapping[str, Table],
+    extents: Mapping[str, Extent],
+) -> tuple[UndatedColumn, ...]:
+    """Return each column that holds one value for each entity, with what shows it to know of later events.
+
+    They are examined on a seeded sample of the entities.
+    """
+    if events.time is None:
+        return ()
+    dated = {recipe.name for recipe in events.recipes if events.table(recipe.table).time}
+    own = {events.entity, events.time, *fitting_names(experiment.target or "", rows.profile.by_name), *dated}
+    names = [column.name for column in rows.profile.columns if column.name not in own]
+    if not names:
+        return ()
+    frame = _rows_of_some_entities(rows, events.entity, events.time, names)
+    # A column of the user's own rows that changes within an entity is dated by those rows.
+    n_values = frame.groupby(events.entity, observed=True)[names].nunique(dropna=False).max()
+    names = [name for name in names if n_values[name] == 1]
+    if not names:
+        return ()
+
+    first_rows = frame.sort_values(events.time, kind="stable").drop_duplicates(events.entity)
+    summaries = [
+        _summaries(events, keyed, tables, extents[keyed.name], first_rows)
+        for keyed in events.tables
+        if keyed.time and any(recipe.table == keyed.name for recipe in events.recipes)
+    ]
+    end = max(extent.last for extent in extents.values())
+    examined = []
+    for name in names:
+        findings = [
+            *(equal_to_a_summary(first_rows[name], each) for each in summaries),
+            later_dates(frame[name], frame[events.time], end, is_shared=len(first_rows) < len(frame)),
+            *(function_of_a_summary(first_rows[name], each) for each in summaries),
+        ]
+        examined.append(
+            max(filter(None, findings), key=lambda each: each.is_certain, default=UndatedColumn(name))
+        )
+    return tuple(examined)
+
+
+def _rows_of_some_entities(rows: Table, entity: str, time: str, names: list[str]) -> pd.DataFrame:
+    """Return all the rows that have a time, of up to MOST_ENTITIES entities."""
+    ids = whole_column(rows, entity).dropna().drop_duplicates()
+    ids = ids.sample(min(len(ids), MOST_ENTITIES), random_state=0)
+    batches = rows.batches([entity, time, *names])
+    return pd.concat(
+        [batch[batch[entity].isin(ids) & batch[time].notna()] for batch in batches], ignore_index=True
+    )
+
+
+def _summaries(
+    events: EventFeatures,
+    keyed: KeyedTable,
+    tables: Mapping[str, Table],
+    extent: Extent,
+    first_rows: pd.DataFrame,
+) -> Summaries:
+    """Return the table's features of each entity at its first row's time, halfway and at the end."""
+    # The first event is the same whatever comes later, and a level has no neighbours.
+    recipes = tuple(
+        recipe
+        for recipe in events.recipes
+        if recipe.table == keyed.name
+        and recipe.statistic != "days_since_first"
+        and not (recipe.is_category and recipe.statistic == "last")
+    )
+    first_times = first_rows[events.time]
+    so_far = rows_by_day(tables[keyed.name], str(keyed.time)).cumsum()
+    middle_day = pd.Timestamp(int((2 * so_far >= so_far.iloc[-1]).idxmax()) + 1, unit="D")
+    halfway = max(middle_day, first_times.min())
+    count = len(first_rows)
+    times = pd.concat([first_times, pd.Series([halfway] * count), pd.Series([extent.scoring_time] * count)])
+    ids = pd.concat([first_rows[events.entity]] * 3, ignore_index=True)
+    features = compute_features(events, tables, ids, times, {recipe.name for recipe in recipes})
+    at_first_row, at_halfway, at_the_end = (features[k * count : (k + 1) * count] for k in range(3))
+    n_events = next(each.name for each in recipes if each.statistic == "rows" and each.seconds is None)
+    return Summaries(
+        recipes,
+        at_first_row,
+        at_halfway,
+        at_the_end,
+        has_earlier_events=np.asarray(at_halfway[n_events] > 0),
+        has_later_events=at_the_end[n_events].to_numpy() > at_first_row[n_events].to_numpy(),
+    )
