@@ -71,6 +71,3 @@ def machines(seed: int, n: int = 150) -> Log:
     label = {"table": "faults", "value": "count(*) > 0", "within": "14 days"}
     keys = {"id": "id", "target": "fails", "tables": _keyed(readings=readings, faults=faults), "label": label}
     return pd.DataFrame({"id": range(n)}), keys
-
-
-GENERATED = {"shop": shop, "app": app, "machines": machines}
