@@ -9,7 +9,7 @@ from typing import Any
 
 from foldwise.reading.sql.needs import Extent, Needs, needed_places
 from foldwise.reading.sql.queries import Node, nodes
-from foldwise.reading.sql.syntax import conjuncts, joined_tables, lowered, table_alias
+from foldwise.reading.sql.syntax import conjuncts, expression, item_name, joined_tables, lowered, table_alias
 
 # Returns the columns of a table in a FROM clause, if they are known and none of them is the source's.
 PartnerColumns = Callable[[Node], frozenset[str] | None]
@@ -19,6 +19,11 @@ def drop_unused_joins(select: Node, needs: Needs, clauses: Any, partner_columns:
     """Change a select whose filters only choose final rows. `clauses` are its others that stay."""
     if needs.extent != Extent.NAMED or needs.places:
         return
+    for join in _joins(select["from_table"]):
+        for side in ("left", "right") if join["join_type"] == "INNER" else ():
+            other = join["right" if side == "left" else "left"]
+            if partner_columns(join[side]) is not None and partner_columns(other) is None:
+                _take_keys_from(other, join[side], join, select)
     while unused := _unused_side(select, needs, clauses, partner_columns):
         join, side = unused
         _forget(select, join[side], partner_columns(join[side]) or frozenset(), _keys(join))
@@ -30,6 +35,22 @@ def drop_unused_joins(select: Node, needs: Needs, clauses: Any, partner_columns:
 def _joins(table: Node) -> list[Node]:
     """Return the joins of a FROM clause, the last first."""
     return [table, *_joins(table["left"]), *_joins(table["right"])] if table["type"] == "JOIN" else []
+
+
+def _take_keys_from(other: Node, partner: Node, join: Node, select: Node) -> None:
+    """Let the select list take an inner join's keys from its `other` side, which has the same values."""
+    alias = table_alias(partner)
+    if not alias or not table_alias(other):
+        return
+    items = select["select_list"]
+    stars = [item["relation_name"].lower() for item in items if item["class"] == "STAR"]
+    for key in sorted(_keys(join) - {""}):
+        for item in items:
+            if [name.lower() for name in item.get("column_names", ())] == [alias, key]:
+                item["column_names"] = [table_alias(other), item["column_names"][-1]]
+        if stars == [alias] and key not in map(item_name, items):
+            # The partner's star may go, and the key would go with it.
+            items.append(expression("key") | {"column_names": [table_alias(other), key]})
 
 
 def _unused_side(

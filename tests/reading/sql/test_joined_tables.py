@@ -64,6 +64,12 @@ def by_hand():
         "FROM source NATURAL JOIN regions LEFT JOIN outcomes USING (shop_id) WHERE y IS NOT NULL",
         "SELECT s.*, r.size, o.y FROM source s JOIN outcomes o ON o.shop_id = s.shop_id "
         "LEFT JOIN regions r ON r.region = s.region WHERE o.y > -99 AND s.shop_id < 200",
+        "SELECT o.shop_id, x, size, y FROM outcomes o JOIN source s ON s.shop_id = o.shop_id "
+        "JOIN regions USING (region) ORDER BY 1",
+        pytest.param(
+            "SELECT o.*, x, size FROM source JOIN outcomes o USING (shop_id) JOIN regions USING (region)",
+            marks=pytest.mark.slow,
+        ),
         "WITH known AS (FROM outcomes WHERE y < 99) "
         "SELECT * FROM known JOIN source USING (shop_id) JOIN Regions USING (region) ORDER BY shop_id",
         "SELECT s.*, (SELECT size FROM regions r WHERE r.region = s.region) AS size, o.* EXCLUDE (shop_id) "
@@ -93,6 +99,7 @@ def test_scoring_warns_of_rows_without_a_match_if_training_had_none():
     assert "no match for 1 of 120 rows" in scored(result, SHOPS.assign(region=["z", *SHOPS.region[1:]]))[1]
 
 
+@pytest.mark.slow
 def test_a_filter_that_picks_a_rows_partner_applies_when_scoring_too(by_hand):
     history = pd.concat([REGIONS.assign(size=0.5, year=2020), REGIONS.assign(year=2024)])
     query = "FROM source JOIN regions USING (region) JOIN outcomes USING (shop_id) WHERE year = 2024"
