@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from foldwise.core.errors import InputError
+from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.interpretation.adverse import Averages
@@ -17,6 +18,7 @@ from foldwise.core.monitoring.distribution_drift import shifts
 from foldwise.core.monitoring.table_changes import since_training
 from foldwise.core.monitoring.trickle import usual_trickles
 from foldwise.core.table import RepeatedRows, Table
+from foldwise.core.wording import listing
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.table_sources import TableSources
@@ -47,7 +49,8 @@ class Scorer(RowScorer):
         self.evidence = evidence
         self.tables = tables or TableSources.of(evidence)
         self._repeats_rows = False
-        self._table_warnings: list[str] = []
+        self._table_changes: list[Change] = []
+        self._table_notes: list[str] = []
         self._shifts: list[str] | None = None
         self._extrapolation = Extrapolation(evidence)
         self.give_adverse_reasons(lambda: Averages.of(self.model, evidence.sampled_rows), adverse, reasons)
@@ -130,7 +133,17 @@ class Scorer(RowScorer):
         notes = [note.message for note in table_notes(tables) if note.warning and note.message not in known]
         # A table that is cut at a past date falls short by design.
         summaries = () if self.tables.experiment.as_of else summaries_of(self.tables.experiment, tables)
-        self._table_warnings = [*since_training(self.evidence, summaries), *notes]
+        self._table_changes = since_training(self.evidence, summaries)
+        self._table_notes = notes
+
+    def refuse_broken_tables(self) -> None:
+        """Raise if a dated table has lost rows, which the features would take for a lull."""
+        if faults := [change.text for change in self._table_changes if change.broken]:
+            raise InputError(
+                f"Against training, {listing(faults)}. That looks like a broken export, so the scores are "
+                "left as they were. Mend the source. If the change is meant, train on it, and waive `drift` "
+                "for that run."
+            )
 
     def _inspect(self, rows: pd.DataFrame) -> None:
         super()._inspect(rows)
@@ -140,7 +153,8 @@ class Scorer(RowScorer):
         """About the table, once its batches are scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
         return [
-            *self._table_warnings,
+            *(f"Against training, {change.text}. Check its export." for change in self._table_changes),
+            *self._table_notes,
             *noted,
             *zone_warnings(self.model, table.profile),
             *self.new_levels(skipped=usual_trickles(self.evidence, self._unfamiliar, table.profile.n_rows)),

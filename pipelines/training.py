@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,9 @@ from foldwise.resources.webhook import tell
 from foldwise.results.own_checks import require_own_checks
 
 if TYPE_CHECKING:
+    from foldwise.pipelines.launch import Outcome
     from foldwise.resources.runs import Failure
+    from foldwise.resources.stores import Stores
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,21 @@ def train(
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
         is_refused = version and version.refused and not experiment.as_of
         if is_refused and experiment.scoring and registry.champion(experiment.name):
-            outcomes.append(launch("score", experiment, stores, progress))
+            outcomes.append(_score_after_refusal(experiment, stores, progress))
     failures = (each.failure for each in outcomes if each.failure and each.failure.kind != "check")
     return Training(version, [text for each in outcomes for text in each.warnings], next(failures, None))
+
+
+def _score_after_refusal(
+    experiment: Experiment, stores: "Stores", progress: Callable[[str, int, int], None]
+) -> "Outcome":
+    """A broken table that the gate refused stops the scoring too, and the refusal stays the run's result."""
+    from foldwise.pipelines.launch import launch
+
+    outcome = launch("score", experiment, stores, progress)
+    if experiment.tables and outcome.failure and outcome.failure.kind == "input":
+        return replace(outcome, failure=None, warnings=[*outcome.warnings, outcome.failure.reason])
+    return outcome
 
 
 def _refuse_bad_input(

@@ -60,6 +60,8 @@ def score(
             progress("Scoring", done := done + len(scores), table.profile.n_rows)
 
     with scorer.open(scoring.source or None, scoring.read) as table:
+        if unattended:  # Nobody would read a warning before the scores were used.
+            scorer.refuse_broken_tables()
         trained = evidence.experiment
         given = [Input.beside(trained, scoring.source, scoring.read)] if scoring.source else []
         if scoring.out or not unattended:

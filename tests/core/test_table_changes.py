@@ -82,5 +82,6 @@ def test_scoring_warns_of_a_table_that_has_stopped():
     trained = evidence(700, ROWS.loc[:700])
 
     assert since_training(trained, evidence(730, ROWS.loc[:730]).profile.tables) == []
-    (warning,) = since_training(trained, evidence(730, ROWS.loc[:710]).profile.tables)
-    assert "tickets has had no row since 1971-12-12, though the other data go on to 1972-01-01" in warning
+    (change,) = since_training(trained, evidence(730, ROWS.loc[:710]).profile.tables)
+    assert "tickets has had no row since 1971-12-12, though the other data go on to 1972-01-01" in change.text
+    assert not change.broken

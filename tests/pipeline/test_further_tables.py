@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import foldwise
+from foldwise.cli.request import parse_request
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.pruning import prune
 from tests.pipeline.desk import sales, schedule_tick
@@ -136,9 +137,33 @@ def test_upstream_assets_feed_the_tables_and_scoring_takes_their_newest_values(n
             foldwise.build_definitions(keys, upstream={"source": rows, "shop": shops})
 
 
-def test_a_tables_password_is_in_nothing_that_is_stored_or_shown():
-    from foldwise.cli.request import parse_request
+@pytest.mark.slow
+def test_events_that_are_cut_short_move_neither_the_champion_nor_the_scores(new_desk):
+    desk = new_desk()
+    visits = pd.DataFrame({"shop": np.arange(600) % 30, "day": SALES["day"].repeat(2).to_numpy()})
+    desk.export(SALES.merge(SHOPS))
+    desk.export(visits, "visits.csv")
+    tables = {"calls": {"source": "../visits.csv", "time": "day"}}
+    query = (
+        "SELECT *, (SELECT count(*) FROM calls c WHERE c.shop = s.shop AND c.day < s.day) % 2 AS odd "
+        "FROM source s"
+    )
+    keys = KEYS | {"query": query, "features": [*KEYS["features"], "odd"], "tables": tables}
+    file = desk.experiment(**keys, score={"source": "../sales.csv", "out": "../scores.csv"})
+    assert desk("run", file).status == 0
+    scores = (desk.folder / "scores.csv").read_text()
+    desk.export(visits.head(500), "visits.csv")
 
+    ran = desk("run", file, "--json")
+
+    fault = "the table calls has no rows from 2024-09-07 to 2024-10-26, where it had 100"
+    assert (ran.status, desk.champion()) == (3, 1)
+    assert fault in ran.json["checks"]["drift"]["message"]
+    assert fault in " ".join(ran.err.split())
+    assert (desk.folder / "scores.csv").read_text() == scores
+
+
+def test_a_tables_password_is_in_nothing_that_is_stored_or_shown():
     request = parse_request(["a.csv", "--table", "t=postgresql://me:s3cret@localhost/db", "--model", "pca"])
 
     shown = [

@@ -40,13 +40,14 @@ def against_champion(old: Evidence, new: Evidence) -> list[Change]:
     return changes
 
 
-def since_training(evidence: Evidence, tables: Sequence[TableSummary]) -> list[str]:
-    """Return a warning for each table, as scoring has just read it, that falls short of training's."""
+def since_training(evidence: Evidence, tables: Sequence[TableSummary]) -> list[Change]:
+    """Return how the tables, as scoring has just read them, fall short of training's.
+
+    One without a time is never broken here, since it may rightly hold only the rows that are being scored.
+    """
+    dated = {table.name for table in tables if table.days}
     changes = _changes(evidence.profile.tables, tables, _newest_row(evidence), None)
-    return [
-        f"Against training, {change.text}. The scores rest on it, so check its export."
-        for _, change in changes
-    ]
+    return [replace(change, broken=change.broken and name in dated) for name, change in changes]
 
 
 def _changes(
