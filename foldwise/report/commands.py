@@ -52,11 +52,13 @@ def file_for(experiment: Experiment) -> str:
 def call_for(experiment: Experiment) -> str:
     """The Python call, for a table that was a DataFrame or a model that was an object."""
     values = {key: repr(value) for key, value in _keys(experiment).items()}
-    source = values.pop("source")
+    path = values.pop("source")
+    table = "frame"
     if is_held(experiment.model):
         values["model"] = "estimator"
+        table = table if experiment.source == DATAFRAME else path
     keys = "".join(f"    {key}={value},\n" for key, value in values.items())
-    return f"foldwise.evaluate(\n    {'frame' if experiment.source == DATAFRAME else source},\n{keys})"
+    return f"foldwise.evaluate(\n    {table},\n{keys})"
 
 
 def nearby(source: str) -> str:

@@ -135,7 +135,9 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     )
 
 
-def features_on_trial(experiment: Experiment, spec: ModelSpec, profile: Profile, names: Iterable[str]) -> tuple[str, ...]:
+def features_on_trial(
+    experiment: Experiment, spec: ModelSpec, profile: Profile, names: Iterable[str]
+) -> tuple[str, ...]:
     """Return those of the names that keyed tables gave, but for any that the experiment names itself."""
     if not spec.task.has_target or spec.typed_columns:  # A user's Pipeline may ask for any column by name.
         return ()

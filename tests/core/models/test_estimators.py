@@ -362,11 +362,12 @@ def stored_and_loaded(evidence):
 def test_a_stored_version_scores_and_is_refitted_with_its_own_code_after_an_edit(code_folder, capsys):
     first = padded(code_folder, margin=0)
     scores = first.evidence.model.output(PLAIN)
+    document = first.to_dict()
     old = stored_and_loaded(first.evidence)
 
     new = padded(code_folder, margin=50).evidence
 
-    assert Result(old, first.findings).to_dict() == first.to_dict()
+    assert Result(old, first.findings).to_dict() == document
     assert not any(model.predictor.fitted._estimator for model in (old.model, *(f.model for f in old.folds)))
     np.testing.assert_allclose(new.model.output(PLAIN), scores + 50)
     np.testing.assert_array_equal(old.model.output(PLAIN), scores)

@@ -35,7 +35,9 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
     frame = evidence.sample.frame[model.features.to_train]
     key = "group" + "_" * max(map(len, evidence.roles))
     table = SampleTable.of(evidence, pd.concat([frame, pd.Series(groups, frame.index, float, key)], axis=1))
-    folds = evidence.experiment.changed(folds=min(len(evidence.folds), MOST_FOLDS), group=None, time=None, id=())
+    folds = evidence.experiment.changed(
+        folds=min(len(evidence.folds), MOST_FOLDS), group=None, time=None, id=()
+    )
     shuffled = recipe(model, folds)
     # With nothing else to learn from, the entity stays a feature whose every level is new.
     features = [name for name in shuffled.features if name != column] or shuffled.features
