@@ -14,6 +14,8 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
 from foldwise.core.wording import counted, listing
 
+LEAST_OF_A_BLOCK = 0.25  # What the first fold must train on, where there is a gap.
+
 
 def validate_gap(experiment: Experiment) -> None:
     if experiment.gap and not (experiment.time or experiment.label):
@@ -45,8 +47,8 @@ def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
     """The number of folds, cut to what the table allows, and the reason for the tightest limit."""
     rows = int(found.used.sum())
     limits = [(rows, f"there are only {rows} rows")]
-    if found.closed is not None:
-        limits.append(_limit_of_the_gap(found.closed, experiment))
+    if found.times is not None and found.closed is not None:
+        limits.append(_limit_of_the_gap(found.times, found.closed, experiment))
     for key, numbers, unscored in (("time", found.times, 1), ("group", found.groups, 0)):
         if numbers is None:
             continue
@@ -66,18 +68,21 @@ def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
     return min(experiment.folds, most), reason
 
 
-def _limit_of_the_gap(closed: np.ndarray, experiment: Experiment) -> tuple[int, str]:
-    """Return how many times have rows to train on before their gap, and a clause that says so."""
-    count = int(np.count_nonzero(closed))
-    times = counted(len(closed), "cutoff" if experiment.label else "different time")
-    clause = f"of {times}, {count} can be scored by a model of rows at least {gap_of(experiment)} earlier"
-    if count < 2:
+def _limit_of_the_gap(times: np.ndarray, closed: np.ndarray, experiment: Experiment) -> tuple[int, str]:
+    """Return how many times have enough rows to train on before their gap, and a clause that says so."""
+    of_all = f"of {counted(len(closed), 'cutoff' if experiment.label else 'different time')}"
+    earlier = f"rows at least {gap_of(experiment)} earlier to train on"
+    if (with_any := np.count_nonzero(closed)) < 2:
         shorter = "the label's `within` or `every`" if experiment.label else "`gap`"
         raise InputError(
-            f"The history is too short for folds along time: {clause}, and folds need 2. "
-            f"Add history, or shorten {shorter}."
+            f"The history is too short for folds along time: {of_all}, {'only 1' if with_any else 'none'} "
+            f"has {earlier}, and folds need 2. Add history, or shorten {shorter}."
         )
-    return count, clause
+    # A log's first cutoff may hold a few rows with days of history, whose model says nothing of a later one.
+    rows_to_train_on = np.r_[0, np.cumsum(np.bincount(times))][closed]
+    fewest = LEAST_OF_A_BLOCK * len(times) / (experiment.folds + 1)
+    count = max(int(np.count_nonzero(rows_to_train_on >= fewest)), 2)
+    return count, f"{of_all}, only {count} have enough {earlier}"
 
 
 def _folds(found: UsableRows, count: int, seed: int) -> Folds:

@@ -68,6 +68,15 @@ def test_a_label_that_ends_on_a_cutoff_is_trained_on():
     assert "a gap of 2 months" in document["checks"]["time_order"]["message"]
 
 
+def test_no_fold_trains_on_a_thin_first_cutoff_alone():
+    frame = panel(MONTHS[:5]).query("day > '2023-01-01' or shop < 3")
+
+    plan = study_of(frame, target="sales", **KEYS | {"gap": "1 month"}).plan
+
+    assert plan.n_folds == 3
+    assert np.isin(plan.folds.cells, plan.folds.fold(1).train).sum() == 63
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
