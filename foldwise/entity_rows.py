@@ -59,6 +59,7 @@ class EntityRows:
         self._events = evidence.profile.events
         self._model = evidence.model
         self._experiment = evidence.experiment
+        self._known_notes = evidence.profile.notes
         self._sources = sources
         self._as_of = sources.experiment.as_of
         self._inspect_tables = inspect_tables
@@ -337,7 +338,9 @@ class EntityRows:
                 notes += dated_table_notes(keyed, tables[keyed.name], extent, times.drop_duplicates())
                 notes += late_row_notes(keyed, extent, times)
                 time_columns[repr(keyed.name)] = tables[keyed.name].profile.by_name[keyed.time]
-        return _with_notes(table, [*notes, *zone_notes(time_columns)])
+        notes += zone_notes(time_columns)
+        # What training said of the same tables is no news.
+        return _with_notes(table, [note for note in notes if note not in self._known_notes])
 
 
 def _require_times(table: Table, time: str) -> None:

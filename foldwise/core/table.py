@@ -138,7 +138,8 @@ class Profile:
     # The version of the rules that it was read by, so that a change of rules is not taken for one of data.
     reader: int = 1
     tables: tuple[TableSummary, ...] = ()  # The further tables that went into the rows.
-    before_query: tuple[Column, ...] = ()  # Of a further table with a query: the columns of its source.
+    # Of a further table with a query, the columns of its source. Of a label's rows, those that `query` reads.
+    before_query: tuple[Column, ...] = ()
     events: EventFeatures | None = None  # With a further table that has a `key`.
 
     @property

@@ -65,6 +65,10 @@ class RequestReader:
             inputs |= {column.name: READY_MADE} if sources is None else dict.fromkeys(sources, SOURCE)
         return inputs
 
+    def takes_for_its_source(self, column: Column) -> bool:
+        """Return whether a request's column of this derived one's name would be read as the source's."""
+        return bool(self._sources.get(column.name) and fitting_names(column.name, self._source_names))
+
     @contextmanager
     def open(self, frame: pd.DataFrame) -> Iterator[Table]:
         """Yield the model's typed columns, with a row for each row of the frame."""

@@ -99,6 +99,7 @@ def _read_and_query(
 ) -> tuple[TypedTable, TypedTable]:
     from foldwise.reading.events.cut import earlier_cells
     from foldwise.reading.querying import made_by, query_cells
+    from foldwise.reading.sql.execution import with_levels
     from foldwise.reading.sql.leaks import with_leaks
     from foldwise.reading.sql.pushdown import server_filter
     from foldwise.reading.sql.queries import Query
@@ -122,6 +123,10 @@ def _read_and_query(
     if experiment.target is not None:
         joined = {name: table.profile for name, table in query.among(tables).items()}
         profile = with_leaks(profile, query, source.profile, experiment.target, joined)
+    if experiment.label:
+        # Its filters choose the entities that are scored, so the exported SQL must type their columns.
+        filtered_by = [each for each in source.profile.columns if each.name.lower() in query.computes_with]
+        profile = replace(profile, before_query=tuple(with_levels(each, source) for each in filtered_by))
     return source, replace(result, profile=profile)
 
 

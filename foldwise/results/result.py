@@ -19,6 +19,7 @@ from foldwise.core.experiment import DATAFRAME, ReadOptions
 from foldwise.core.finding import Finding
 from foldwise.core.table import Table
 from foldwise.forecasts import forecast
+from foldwise.reading.requests import RequestReader
 from foldwise.reading.sources import open_table
 from foldwise.reading.table_sources import TableSources
 from foldwise.report_file import refuse_to_overwrite, write_report
@@ -99,13 +100,18 @@ class Result(result.Result):
         as_of: str | date | None = None,
         tables: Mapping[str, Source] | None = None,
     ) -> pd.DataFrame:
-        """The ids and the model's columns of the rows that `predict` scores. The saved model takes these."""
+        """The ids and the model's columns of the rows that `predict` scores. The saved model takes these.
+
+        A column that `query` redefines under its own name is left out, lest that model derive it twice.
+        """
         source = None if rows is None else path_or_frame(rows)
         scorer = Scorer(self.evidence, tables=self._sources(as_of, tables))
+        reader = RequestReader(scorer.model, optional=())
         with scorer.open(source, ReadOptions.parse(dict(read or {}))) as table:
             present = table.profile.by_name
             ids = [present[column.name] for column in scorer.carried if column.name in present]
-            names = list(dict.fromkeys(column.name for column in (*ids, *scorer.model.inputs)))
+            inputs = [column for column in scorer.model.inputs if not reader.takes_for_its_source(column)]
+            names = list(dict.fromkeys(column.name for column in (*ids, *inputs)))
             features = pd.concat(table.batches(names), ignore_index=True).astype(whole_numbers(ids))
         zoned = {name: features[name].dt.tz_localize("UTC") for name in names if present[name].offsets}
         return _indexed_like(source, features.assign(**zoned), scorer)

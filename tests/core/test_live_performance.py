@@ -1,6 +1,7 @@
 """The alarm and the estimate, on the benchmark's simulated years."""
 
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,11 @@ from sklearn.linear_model import LogisticRegression
 import foldwise
 from benchmarks.monitoring.years import DELAYS, World, year
 from foldwise.core.families.family import Targets
+from foldwise.core.monitoring.excess import Excess
 from foldwise.core.monitoring.incomplete_outcomes import LiveOutcomes
 from foldwise.core.monitoring.live_performance import judge_batches, live_performance
 from foldwise.core.monitoring.reference import ReferencePerformance
-from foldwise.core.monitoring.review import Batch, review
+from foldwise.core.monitoring.review import Batch, Review, review
 
 
 @pytest.mark.parametrize("kind", ["churn", "skewed", "claims"])
@@ -90,3 +92,17 @@ def test_a_forecast_is_judged_on_a_few_outcomes(n_series):
         "FAIL",
     ]
     assert "FAIL" not in {status(random.normal(1_000, 40, n_series)) for _ in range(200)}
+
+
+@pytest.mark.parametrize(("days_apart", "has_fallen"), [(7, False), (90, True)])
+def test_batches_are_pooled_only_if_their_windows_do_not_overlap(days_apart, has_fallen):
+    # Each batch's loss is 2.5 standard errors too high, so four independent ones are 5 too high.
+    excess = Excess(500, np.array([2.5, 0, 0]), np.ones(3), np.zeros(3), np.ones(3))
+    start = datetime(2025, 1, 1, tzinfo=UTC)
+    times = [start + timedelta(days=days_apart * k) for k in range(4)]
+    batches = [Batch("", start, 1, 500, as_of=time, closes_at=time + timedelta(days=90)) for time in times]
+    alone = Review(batches[0], matched=500, tolerance=0.1, excess=excess, least_excess=excess)
+
+    judged = judge_batches([replace(alone, batch=batch) for batch in batches])
+
+    assert bool(judged[-1].fall) == has_fallen

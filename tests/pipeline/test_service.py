@@ -114,6 +114,7 @@ def test_dagster_dev_in_the_checkout_shows_the_examples(tmp_path):
         process.send_signal(signal.SIGINT)
 
     assert {f"{name}/champion" for name in ("churn", "prices", "segments", "readings")} < keys
+    assert "lapse/tables/orders" in keys
 
 
 def working_in(folder):

@@ -1,4 +1,4 @@
-"""Runs exported SQL over a frame, in real engines."""
+"""Runs exported SQL over a frame, or over several by name, in real engines."""
 
 import os
 import sqlite3
@@ -12,24 +12,32 @@ import pandas as pd
 import sqlalchemy
 
 
+def by_name(tables):
+    """Return the tables by name. A frame alone is the source."""
+    return {"source": tables} if isinstance(tables, pd.DataFrame) else tables
+
+
 def in_duckdb(sql, frame, zone="UTC"):
     with duckdb.connect() as database:
         database.execute(f"SET TimeZone = '{zone}'")
-        database.register("source", frame)
+        for name, table in by_name(frame).items():
+            database.register(name, table)
         return database.execute(sql).df()
 
 
 def in_sqlite(sql, frame, zone="UTC"):
     """A connection to SQLite has no time zone."""
     with closing(sqlite3.connect(":memory:")) as database:
-        frame.to_sql("source", database, index=False)
+        for name, table in by_name(frame).items():
+            table.to_sql(name, database, index=False)
         return pd.read_sql(sql, database)
 
 
 def in_postgres(server, sql, frame, zone="UTC"):
     engine = sqlalchemy.create_engine(server.url(scheme="postgresql+psycopg"), poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
-        frame.to_sql("source", connection, index=False, if_exists="replace")
+        for name, table in by_name(frame).items():
+            table.to_sql(name, connection, index=False, if_exists="replace")
         connection.exec_driver_sql(f"SET TimeZone = '{zone}'")
         cursor = connection.connection.cursor().execute(sql)
         return pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
@@ -54,11 +62,12 @@ def running_spark(folder):
     files = (folder / f"{number}.parquet" for number in count())
 
     def in_spark(sql, frame, zone="UTC", ansi=True):
-        file = next(files)
-        frame.to_parquet(file, index=False, coerce_timestamps="us")
         spark.conf.set("spark.sql.session.timeZone", zone)
         spark.conf.set("spark.sql.ansi.enabled", ansi)
-        spark.read.parquet(str(file)).createOrReplaceTempView("source")
+        for name, table in by_name(frame).items():
+            file = next(files)
+            table.to_parquet(file, index=False, coerce_timestamps="us")
+            spark.read.parquet(str(file)).createOrReplaceTempView(name)
         scores = spark.sql(sql)
         return pd.DataFrame(scores.collect(), columns=scores.columns)
 

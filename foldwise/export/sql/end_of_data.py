@@ -24,24 +24,37 @@ def end_of_data(sql: Writer, events: str, name: str) -> Iterator[tuple[str, str]
     yield "foldwise_days", f"{select(by_day, events)}\nWHERE moment IS NOT NULL\nGROUP BY 1"
 
     most_strays = f"{sql.dialect.greatest}(1, {number(MOST_STRAY_SHARE)} * SUM(n_rows) OVER ())"
-    rows_before = "SUM(n_rows) OVER (ORDER BY day_number) - n_rows"
+    rows_from_here = "SUM(n_rows) OVER (ORDER BY day_number DESC)"
     pauses = [
         ("day_number", "day_number"),
-        ("newest", "newest"),
+        ("n_rows", "n_rows"),
         ("pause", "day_number - LAG(day_number) OVER (ORDER BY day_number)"),
-        ("is_early", f"{rows_before} <= {most_strays}"),
-        ("is_late", f"SUM(n_rows) OVER (ORDER BY day_number DESC) <= {most_strays}"),
+        ("is_early", f"SUM(n_rows) OVER (ORDER BY day_number) - n_rows <= {most_strays}"),
+        ("is_late", f"{rows_from_here} <= {most_strays}"),
+        ("rows_a_day", f"{sql.cast(rows_from_here, 'double')} / COUNT(*) OVER (ORDER BY day_number DESC)"),
+        # From -1 to 1 for the day, or the two days, whose rows give the median.
+        ("from_middle", "2 * ROW_NUMBER() OVER (ORDER BY n_rows) - COUNT(*) OVER () - 1"),
     ]
     yield "foldwise_pauses", select(pauses, "foldwise_days")
 
-    usual = "(SELECT MAX(pause) AS longest, SUM(pause) AS total FROM foldwise_pauses\n"
-    usual += "WHERE NOT is_early AND NOT is_late) AS usual"
-    is_long = f"pause > {FEWEST_STRAY_DAYS} AND pause > {STRAY_GAP_RATIO} * longest"
-    bounds = [
-        ("first_day", f"MAX(CASE WHEN is_early AND {is_long} AND pause > total THEN day_number END)"),
-        ("first_stray_day", f"MIN(CASE WHEN is_late AND {is_long} THEN day_number END)"),
+    usual_pause = "CASE WHEN NOT is_early AND NOT is_late THEN pause END"
+    usual = [
+        ("longest_pause", f"MAX({usual_pause})"),
+        ("all_pauses", f"SUM({usual_pause})"),
+        ("median_rows", "AVG(CASE WHEN ABS(from_middle) <= 1 THEN n_rows END)"),
     ]
-    yield "foldwise_bounds", select(bounds, f"foldwise_pauses CROSS JOIN {usual}")
+    yield "foldwise_usual", select(usual, "foldwise_pauses")
+
+    is_long = f"pause > {FEWEST_STRAY_DAYS} AND pause > {STRAY_GAP_RATIO} * longest_pause"
+    is_far_or_sparse = "(pause > all_pauses OR rows_a_day <= 2 OR 2 * rows_a_day <= median_rows)"
+    bounds = [
+        ("first_day", f"MAX(CASE WHEN is_early AND {is_long} AND pause > all_pauses THEN day_number END)"),
+        (
+            "first_stray_day",
+            f"MIN(CASE WHEN is_late AND {is_long} AND {is_far_or_sparse} THEN day_number END)",
+        ),
+    ]
+    yield "foldwise_bounds", select(bounds, "foldwise_pauses CROSS JOIN foldwise_usual")
 
     has_only_dates = f"MAX(newest - day_number * {DAY}) = 0"
     next_day = "(MAX(day_number) + 1) * 86400"

@@ -3,6 +3,7 @@
 DuckDB gets it in its own words. For another engine it is translated, or refused by the part that cannot be.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -74,6 +75,7 @@ def write_query(
         name.lower(): Table(table.stage, [_field(alias, column) for alias, column in table.columns.items()])
         for name, table in {"source": own, **tables}.items()
     }
+    copies = _numbered_copies(plan, wanted, sources)
     translator = Translator(sql, sources)
     try:
         table = translator.translate(plan.query.root)
@@ -85,11 +87,30 @@ def write_query(
             ) from None
         table = None
     if table and sql.dialect.name != "duckdb":
-        columns = [(alias, _named(table, name, bool(tables))) for name, alias in aliases.items()]
+        columns = []
+        for name, alias in aliases.items():
+            # In a join, the first of several columns keeps the name.
+            stem, copy = copies.get(name, (name, 1 if tables else None))
+            columns.append((alias, _named(table, stem, copy)))
         return WrittenQuery(select(columns, f"{table.sql} AS t"), aliases, as_integers=False)
     # What can be translated gives the same for 3 as for 3.0, so it can take a fraction too.
     as_integers = table is None or translator.values.needs_integers
-    return WrittenQuery(_for_duckdb(sql, plan.query, own, tables, aliases, as_integers), aliases, as_integers)
+    # DuckDB numbers a subquery's repeated names from 1.
+    renumbered = {name: f"{stem}_{copy - 1}" for name, (stem, copy) in copies.items()}
+    results = {renumbered.get(name, name): alias for name, alias in aliases.items()}
+    return WrittenQuery(_for_duckdb(sql, plan.query, own, tables, results, as_integers), aliases, as_integers)
+
+
+def _numbered_copies(
+    plan: ScoringQuery, wanted: Sequence[str], sources: Mapping[str, Table]
+) -> dict[str, tuple[str, int]]:
+    """Return the name and number of each wanted column that a join repeats, as region_2 does region."""
+    if plan.query.root.get("from_table", {}).get("type") != "JOIN":
+        return {}
+    names = {field.name for table in sources.values() for field in table.fields}
+    names.update(dict(plan.query.definitions))
+    numbered = (re.fullmatch(r"(.+)_([2-9])", name) for name in wanted if name.lower() not in names)
+    return {each[0]: (each[1], int(each[2])) for each in numbered if each and each[1].lower() in names}
 
 
 def named_columns(columns: Sequence[Column], query: Query, results: Sequence[str]) -> list[Column]:
@@ -102,7 +123,7 @@ def named_columns(columns: Sequence[Column], query: Query, results: Sequence[str
     )
     if columns_by_pattern(query.tree) or (takes_unnamed and _has_star(query)):
         return list(columns)
-    # Of two columns x, the second is x_1.
+    # Of two columns x, the second is numbered.
     names = query.mentioned | lowered(results) | lowered(name.rpartition("_")[0] for name in results)
     for node in query.all_nodes:
         names |= lowered([*node.get("using_columns", ()), *node.get("exclude_list", ())])
@@ -122,6 +143,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     query = Query.parse(str(experiment.query))
     derivation = Derivation(query, wanted, (), experiment.target, filtered=experiment.label is not None)
     known = _known_columns(derivation, [each for each in evidence.profile.columns if not each.summarises])
+    known = {column.name.lower(): column for column in evidence.profile.before_query} | known
     plan, needs = _plan(derivation, known)
     refuse_stored_order(plan)
     _refuse_twins(derivation, plan)
@@ -224,12 +246,13 @@ def _field(alias: str, column: Column) -> Field:
     return Field(column.name.lower(), Value(alias, KINDS.get(column.kind, "text"), digits))
 
 
-def _named(table: Table, name: str, joins_tables: bool) -> str:
-    """Return the column of the translated query that has this name. In a join, that is the first."""
+def _named(table: Table, name: str, copy: int | None) -> str:
+    """Return the column of the translated query that has this name. `copy` picks among several, from 1."""
     found = [value.sql for each, value in table.fields if each == name.lower()]
-    if not found or (len(found) > 1 and not joins_tables):
+    is_found = len(found) >= copy if copy else len(found) == 1
+    if not is_found:
         raise InputError(f"The query must give {name!r} its name with AS, once. Train it so.")
-    return f"t.{found[0]}"
+    return f"t.{found[(copy or 1) - 1]}"
 
 
 def _for_duckdb(

@@ -1,0 +1,147 @@
+"""The exported SQL computes features and joins from the warehouse's tables, and gives predict's scores."""
+
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+import sqlglot
+
+from foldwise import InputError
+from foldwise.core.events import Statistic
+from foldwise.export.sql.dialects import find_dialect
+from foldwise.export.sql.end_of_data import end_of_data
+from foldwise.export.sql.writer import Writer
+from foldwise.reading.events.extent import extent_of
+from tests.scoring.engines import ENGINES, assert_same_scores, exported, in_duckdb
+from tests.scoring.shop import SPEND, applications, full_model, further_tables, own_rows_model, shop, trained
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture
+def engine(dialect, request):
+    """A dialect, and what runs a statement over some tables in a zone that is not UTC."""
+    return dialect, partial(ENGINES.get(dialect) or request.getfixturevalue(dialect), zone="Asia/Tokyo")
+
+
+def in_order(scores):
+    """Return the scores by id and time, with times as text, as SQLite gives them."""
+    times = scores.iloc[:, 1].map(lambda time: str(pd.Timestamp(time)))
+    return scores.assign(**{times.name: times}).sort_values(list(scores))
+
+
+def test_the_model_of_these_tests_reads_every_statistic():
+    evidence = full_model().evidence
+    recipes = [
+        each for each in evidence.profile.events.recipes if each.name in evidence.model.features.columns
+    ]
+
+    assert {recipe.statistic for recipe in recipes} == set(get_args(Statistic))
+
+
+@pytest.mark.parametrize("dates_only", [False, True])
+def test_the_active_entities_get_the_same_scores(engine, dates_only, tmp_path):
+    dialect, run = engine
+    result, tables = full_model(), dict(shop())
+    if dates_only:
+        tables["orders"] = tables["orders"].assign(ordered_at=tables["orders"].ordered_at.dt.normalize())
+
+    found = run(exported(result, tmp_path, dialect), tables)
+
+    assert_same_scores(in_order(found), in_order(result.predict(tables=tables)))
+
+
+def test_rows_with_their_own_times_get_the_same_scores_and_a_blank_time_is_an_error(engine, tmp_path):
+    dialect, run = engine
+    result, rows = own_rows_model(), applications().drop(columns="spend")
+    sql = exported(result, tmp_path, dialect, table={"source": "applications", "orders": "sales"})
+
+    found = run(sql, {"applications": rows, "sales": shop()["orders"]})
+
+    assert_same_scores(in_order(found), in_order(result.predict(rows)))
+    with pytest.raises(Exception, match="the time is blank"):
+        run(sql, {"applications": rows.assign(applied_at=rows.applied_at.shift()), "sales": shop()["orders"]})
+
+
+@cache
+def tree_of_lapsing():
+    label = SPEND | {"value": "count(*) = 0", "active": "100 days"}
+    features = ["orders: days since the last", "orders: mean amount, all time"]
+    keys = {"model": "tree", "params": {"max_depth": 4}, "features": features}
+    keys["query"] = "SELECT customer_id FROM source WHERE amount > 60"
+    return trained(shop()["orders"], tables=further_tables("orders"), label=label, **keys)
+
+
+@cache
+def joining(query):
+    tables = {name: {"source": shop()[name]} for name in ("regions", "plans")}
+    return trained(shop()["source"], tables=tables, query=query, target="age")
+
+
+def test_a_tree_on_the_event_table_alone_gets_the_same_scores(engine, tmp_path):
+    dialect, run = engine
+    result, orders = tree_of_lapsing(), shop()["orders"]
+
+    found = run(exported(result, tmp_path, dialect, table="orders"), {"orders": orders})
+
+    assert_same_scores(in_order(found), in_order(result.predict()))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT * FROM source s LEFT JOIN regions r ON s.region = r.region",
+        "SELECT s.* EXCLUDE (region), wealth FROM source s JOIN regions USING (region)",
+        "SELECT source.*, n FROM source LEFT JOIN (SELECT customer_id, count(*) AS n FROM plans GROUP BY 1) "
+        "USING (customer_id)",
+    ],
+)
+def test_joins_without_events_get_the_same_scores(engine, query, tmp_path):
+    dialect, run = engine
+    result = joining(query)
+    rows = shop()["source"].drop(columns="age")
+
+    found = run(exported(result, tmp_path, dialect), shop() | {"source": rows})
+
+    assert_same_scores(found.sort_values("customer_id"), result.predict(rows))
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "spark"])
+def test_the_other_dialects_parse(dialect, tmp_path):
+    statement = sqlglot.parse_one(exported(full_model(), tmp_path, dialect), dialect)
+
+    assert {table.name.lower() for table in statement.find_all(sqlglot.exp.Table)} >= shop().keys()
+
+
+def test_a_join_that_only_duckdb_has_is_refused_elsewhere_by_name(tmp_path):
+    query = "SELECT o.* FROM source o SEMI JOIN products USING (product_id)"
+    tables = further_tables("orders", "products", query=query)
+    result = trained(shop()["source"], tables=tables, label=SPEND, features=["orders: days since the last"])
+
+    assert_same_scores(in_order(in_duckdb(exported(result, tmp_path), shop())), in_order(result.predict()))
+    with pytest.raises(InputError, match=r"tables\.orders: The query uses `SEMI JOIN`"):
+        exported(result, tmp_path, "postgres")
+
+
+def test_the_data_end_where_predict_finds_it_whatever_strays_and_outages_there_are():
+    stages = end_of_data(Writer(find_dialect("duckdb")), "source", "cutoff")
+    sql = f"WITH {', '.join(f'{name} AS ({query})' for name, query in stages)} SELECT cutoff_time FROM cutoff"
+    rng = np.random.default_rng(0)
+    n_with_strays = 0
+    for _ in range(40):
+        last_days = (
+            60 + rng.choice([3, 12, 40, 400]) + rng.integers(0, rng.integers(1, 4), rng.integers(1, 40))
+        )
+        days = np.r_[rng.integers(0, 60, rng.choice([20, 400, 2000])), last_days[: rng.choice([1, 3, 15])]]
+        times = pd.Series(pd.to_datetime(np.r_[days, -9000 + rng.choice([0, 0.5])], unit="D")).dt.as_unit(
+            "us"
+        )
+        table = SimpleNamespace(batches=lambda names, times=times: [times.to_frame("time")])
+        extent = extent_of(table, "time")
+        n_with_strays += bool(extent.n_late_strays)
+
+        assert in_duckdb(sql, times.astype("int64").to_frame("moment")).cutoff_time[0] == extent.scoring_time
+    assert 5 < n_with_strays < 35
