@@ -150,6 +150,10 @@ FLAGS = {
     "--slice": Flag(
         "slices", "COLUMN", "Also give the held-out score by this column's levels or bands.", list
     ),
+    "--protected": Flag(
+        "protected", "COLUMN", "Do not learn from this column, and compare outcomes by its groups.", list
+    ),
+    "--test": Flag("test", "CONDITION", "Set apart the rows that meet this SQL, and score them once."),
     "--missing": Flag("missing", "fill|drop", "What to do about blank features (fill)."),
     "--folds": Flag("folds", "N", "How many folds (5)."),
     "--seed": Flag("seed", "N", "The seed of all that is random (0)."),

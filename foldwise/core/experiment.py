@@ -24,8 +24,8 @@ TABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,62}")
 DATAFRAME = "the DataFrame"
 # The time column of the rows that `label` builds.
 CUTOFF_TIME = "cutoff_time"
-# These say when to act, when not to, and whom to tell. They change nothing that is learned.
-OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "outcomes", "expect", "webhook"}
+# These say when to act, when not to, and whom to tell what. They change nothing that is learned.
+OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "outcomes", "expect", "webhook", "about"}
 
 
 class ReadOptions(Keys):
@@ -165,6 +165,8 @@ class Experiment(Keys):
     metric: str | None = None
     costs: Costs | None = None
     slices: TextList = ()
+    protected: TextList = ()
+    test: Annotated[str, Field(pattern=r"\S")] | None = None  # An SQL condition.
     read: ReadOptions = ReadOptions()
     kinds: dict[Text, Kind] = Field(default_factory=dict)
     schedule: str | None = None
@@ -174,6 +176,7 @@ class Experiment(Keys):
     outcomes: Monitoring | None = None
     expect: dict[Text, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     webhook: str | None = None
+    about: dict[Text, Text] = Field(default_factory=dict)  # By heading.
 
     @model_validator(mode="before")
     @classmethod

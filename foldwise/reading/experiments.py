@@ -27,6 +27,7 @@ TEXT_KEYS = frozenset(
         *("slices", "series", "known", "holidays"),
         *("expect", "weight", "exposure", "reference"),
         *("tables", "label", "as_of", "gap"),
+        *("protected", "test", "about"),
     }
 )
 NULLS = ("", "~", "null", "Null", "NULL")

@@ -25,6 +25,7 @@ ID_NAMES = re.compile(rf"{UNNAMED.pattern}|index|idx|row|(cust(omer)?|user|order
 RIVAL_KEYS = (
     *(("target", key) for key in ("features", "exclude", "id", "group", "time", "weight", "exposure")),
     *(("features", key) for key in ("exclude", "id", "group")),
+    ("target", "protected"),
     ("weight", "exposure"),
     *(("series", key) for key in ("target", "time", "known", "features")),
     *(("known", key) for key in ("target", "time", "exclude")),
@@ -92,7 +93,7 @@ def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
 
     lists = {
         key: found(key, getattr(experiment, key))
-        for key in ("features", "exclude", "id", "slices", "series", "known")
+        for key in ("features", "exclude", "id", "slices", "protected", "series", "known")
     }
     singles = {
         key: found(key, [getattr(experiment, key)])
@@ -115,6 +116,7 @@ def assign_roles(experiment: Experiment, profile: Profile, *, any_column: bool =
     """
     named: dict[str | None, Role] = {
         **dict.fromkeys(experiment.exclude, Role("ignored", "listed in exclude")),
+        **dict.fromkeys(experiment.protected, Role("ignored", "protected")),
         experiment.weight: Role("weight"),
         experiment.exposure: Role("exposure"),
         **dict.fromkeys(experiment.features, Role("feature")),

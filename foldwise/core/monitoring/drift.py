@@ -203,7 +203,7 @@ def _is_left_out(name: str, role: str, new: Evidence) -> bool:
     experiment = new.experiment
     if name == experiment.target or name in experiment.features:
         return False
-    named = (*experiment.exclude, *experiment.id, experiment.group, experiment.time)
+    named = (*experiment.exclude, *experiment.protected, *experiment.id, experiment.group, experiment.time)
     return role == "target" or name in named or bool(experiment.features)
 
 

@@ -36,6 +36,8 @@ NOT_FOR_FORECASTS = (
     "rules",
     "costs",
     "slices",
+    "protected",
+    "test",
 )
 
 

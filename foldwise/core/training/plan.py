@@ -164,7 +164,8 @@ def _refuse_text_alone(experiment: Experiment, profile: Profile, spec: ModelSpec
 def learns_from_time(experiment: Experiment, profile: Profile, features: list[str]) -> bool:
     """Return whether the `time` column gives a trend and cycles, though it is not among the features."""
     time = experiment.time
-    if time is None or time in (*features, *experiment.exclude, *experiment.id) or experiment.features:
+    named = (*features, *experiment.exclude, *experiment.protected, *experiment.id)
+    if time is None or time in named or experiment.features:
         return False
     if profile.events and profile.events.cutoffs:
         return _show_a_cycle(profile.events.cutoffs)

@@ -34,6 +34,7 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
         id=() if folds.group else entity_columns(folds),
         gap=gap_of(folds) or folds.gap,
         slices=(),
+        protected=(),
         reference={
             name: level for name, level in model.experiment.reference.items() if fitting_names(name, features)
         },

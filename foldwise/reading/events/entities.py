@@ -106,6 +106,7 @@ def carried_columns(experiment: Experiment, entities: Profile) -> tuple[list[str
                 f"Leave the source's out with `query`, as SELECT * EXCLUDE does{other_remedy}."
             )
     keys = (*experiment.features, *experiment.exclude, *experiment.slices, *experiment.kinds)
+    keys += experiment.protected
     keys += tuple(filter(None, (experiment.group, experiment.weight, experiment.exposure)))
     named = {found for key in keys for found in fitting_names(key, entities.by_name)}
     others = [column for column in entities.columns if column != id_column(experiment, entities)]
