@@ -162,6 +162,7 @@ FLAGS = {
     "--waive": Flag(
         "waive", "CHECK=REASON", "Accept this check's FAIL.", lambda t: dict(_pairs("--waive", t))
     ),
+    "--promotion": Flag("promotion", "auto|approve", "With approve, a sound version waits for `promote`."),
     "--check": Flag("checks", "MODULE:FUNCTION", "A check of your own, which counts in the verdict.", list),
     "--code": Flag("code", "FOLDER", "A further folder that holds your checks or your estimator.", list),
     "--read": Flag("read", "KEY=VALUE", "Settle how the source is read, such as sheet=2024.", read_options),

@@ -25,7 +25,17 @@ DATAFRAME = "the DataFrame"
 # The time column of the rows that `label` builds.
 CUTOFF_TIME = "cutoff_time"
 # These say when to act, when not to, and whom to tell what. They change nothing that is learned.
-OPERATING_KEYS = {"schedule", "timezone", "watch", "score", "outcomes", "expect", "webhook", "about"}
+OPERATING_KEYS = {
+    "schedule",
+    "timezone",
+    "watch",
+    "score",
+    "outcomes",
+    "expect",
+    "webhook",
+    "promotion",
+    "about",
+}
 
 
 class ReadOptions(Keys):
@@ -176,6 +186,8 @@ class Experiment(Keys):
     outcomes: Monitoring | None = None
     expect: dict[Text, Annotated[str, Field(pattern=r"\S")]] = Field(default_factory=dict)
     webhook: str | None = None
+    # Left out, it is `auto`, unless an earlier version of this name asked for approval.
+    promotion: Literal["auto", "approve"] | None = None
     about: dict[Text, Text] = Field(default_factory=dict)  # By heading.
 
     @model_validator(mode="before")
