@@ -46,6 +46,7 @@ def desk(new_desk, trained):
     return new_desk(trained)
 
 
+@pytest.mark.slow
 def test_each_table_is_an_asset_that_feeds_the_rows_and_wakes_the_triggers(desk, sensor_ticks):
     spec = desk.definitions().resolve_assets_def(["sales", "raw_table"]).get_asset_spec()
     assert [dep.asset_key.path for dep in spec.deps] == [["sales", "tables", "shops"]]
@@ -57,6 +58,7 @@ def test_each_table_is_an_asset_that_feeds_the_rows_and_wakes_the_triggers(desk,
     assert schedule_tick(desk) is None
 
 
+@pytest.mark.slow
 def test_predict_joins_the_table_where_it_is_now_and_never_writes_over_it(desk):
     # The experiment file has moved along with its data, and the version still names the old folder.
     desk.export(SHOPS.assign(area=0.0), "shops.csv")
