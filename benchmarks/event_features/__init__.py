@@ -80,18 +80,20 @@ def share_equal(ours: pd.Series, theirs: pd.Series) -> float:
 
 
 def tenfold(n_orders: int) -> None:
-    """Print the CPU seconds, imports aside, and the peak memory for these orders and for a tenth of them."""
-    row("Orders", "Cutoffs", "Rows", "Features", "CPU seconds", "Peak memory")
+    """Print the CPU seconds and the peak memory for these orders and for a tenth of them."""
+    row("Orders", "Cutoffs", "Rows", "Features", "Building them", "All of `foldwise check`")
     row(*["---:"] * 6)
     seconds = []
     for size in (n_orders // 10, n_orders):
         with tempfile.TemporaryDirectory() as name:
             write_log(Path(name), size)
-            _, _, megabytes = measure(["-c", BUILD], name)
-            cpu, n_rows, n_cutoffs, n_features = json.loads(Path(name, "built.json").read_text())
-        seconds.append(cpu)
-        row(f"{size:,}", n_cutoffs, f"{n_rows:,}", n_features, f"{cpu:.1f}", f"{megabytes:,.0f} MB")
-    print(f"\nTen times the orders take {seconds[1] / seconds[0]:.1f} times as long (goal 12).")
+            _, _, build_peak = measure(["-c", BUILD], name)
+            build_cpu, n_rows, n_cutoffs, n_features = json.loads(Path(name, "built.json").read_text())
+            _, check_cpu, check_peak = measure(["-m", "foldwise", "check", "lapse.yaml"], name)
+        seconds.append(np.array([build_cpu, check_cpu]))
+        costs = f"{build_cpu:.1f} s, {build_peak:,.0f} MB", f"{check_cpu:.0f} s, {check_peak:,.0f} MB"
+        row(f"{size:,}", n_cutoffs, f"{n_rows:,}", n_features, *costs)
+    row("Ratio of times (goal 12)", "", "", "", *(f"{ratio:.1f}" for ratio in seconds[1] / seconds[0]))
 
 
 def main() -> None:
