@@ -58,7 +58,7 @@ def feature_groups(result: Result) -> Listing:
     places = {each.column: place for place, each in enumerate(found.importance)}
     rows = [
         (
-            group.kept or "None of these",
+            group.kept or "(like none that was kept)",
             f"{group.folds} of {len(result.evidence.folds)}",
             joined(group.others, MOST_ALIKE) or "no other",
         )
