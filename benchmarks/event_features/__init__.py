@@ -33,7 +33,7 @@ import foldwise.reading.events.rows
 from foldwise.reading.experiments import load_experiment
 from foldwise.reading.sources import open_table
 start = time.process_time()
-with open_table(load_experiment(pathlib.Path("lapse.yaml"), {})) as table:
+with open_table(load_experiment(pathlib.Path("features.yaml"), {})) as table:
     events = table.profile.events
     facts = [time.process_time() - start, table.profile.n_rows, len(events.cutoffs), len(events.recipes)]
 pathlib.Path("built.json").write_text(json.dumps(facts))
@@ -53,7 +53,7 @@ def against_featuretools(n_orders: int) -> None:
         folder = Path(name)
         write_log(folder, n_orders)
         start = time.process_time()
-        with open_table(load_experiment(folder / "lapse.yaml", {})) as table:
+        with open_table(load_experiment(folder / "features.yaml", {})) as table:
             ours = pd.concat(table.batches(list(table.profile.by_name)))
             our_seconds = time.process_time() - start
             recipes = table.profile.events.recipes

@@ -14,7 +14,6 @@ START = np.datetime64("2023-01-01", "s")
 DAYS = 380  # Twelve windows of 30 days, and 20 days before the first.
 CHANNELS = ("web", "app", "shop", "phone")
 EXPERIMENT = """
-source: customers.parquet
 id: customer_id
 tables:
   orders: {source: orders.parquet, key: customer_id, time: ordered_at}
@@ -24,7 +23,11 @@ label: {table: orders, value: "count(*) = 0", within: 30 days}
 
 
 def write_log(folder: Path, n_orders: int) -> None:
-    """Write customers.parquet, orders.parquet and the experiment lapse.yaml."""
+    """Write the tables, and two experiments on them.
+
+    lapse.yaml has the customers' ages, which `leakage` examines as the rows are built. features.yaml has only
+    their ids, so that opening it builds the rows, labels and features and does nothing else.
+    """
     random = np.random.default_rng(0)
     n_customers = n_orders // ORDERS_PER_CUSTOMER
     rates = random.gamma(1.5, size=n_customers)
@@ -38,7 +41,9 @@ def write_log(folder: Path, n_orders: int) -> None:
     customers = {"customer_id": np.arange(n_customers), "age": random.integers(18, 80, n_customers)}
     pd.DataFrame(orders).to_parquet(folder / "orders.parquet")
     pd.DataFrame(customers).to_parquet(folder / "customers.parquet")
-    (folder / "lapse.yaml").write_text(EXPERIMENT, encoding="utf-8")
+    pd.DataFrame(customers)[["customer_id"]].to_parquet(folder / "ids.parquet")
+    for name, source in {"lapse": "customers", "features": "ids"}.items():
+        (folder / f"{name}.yaml").write_text(f"source: {source}.parquet{EXPERIMENT}", encoding="utf-8")
 
 
 if __name__ == "__main__":
