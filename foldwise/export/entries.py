@@ -10,7 +10,7 @@ import numpy as np
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.effects import as_dates, is_date
-from foldwise.core.models.effects import Effect, TermAxis, interpolate
+from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Additive, Predictor
 from foldwise.core.preprocessing.expressions import WEEKDAYS, Lookup, WordSum
@@ -115,10 +115,7 @@ def _of_additive(predictor: Additive, model: Model) -> Iterator[Entry]:
 
 
 def _of_effect(effect: Effect, model: Model) -> Iterator[Entry]:
-    values = effect.values
-    for dimension, axis in enumerate(effect.axes, 1):
-        if not axis.uses_last_node:
-            values = _with_blanks_as_fills(values, dimension, axis)
+    values = effect.values_with_fills()
     for cell in product(*(_along(axis, model).items() for axis in effect.axes)):
         places, nodes = zip(*cell, strict=True)
         yield Entry(places, values[:, *nodes])
@@ -126,13 +123,6 @@ def _of_effect(effect: Effect, model: Model) -> Iterator[Entry]:
         [axis] = effect.axes
         *_, last_knot, _blank = _along(axis, model)
         yield Entry((last_knot._replace(kind="trend"),), effect.trend)
-
-
-def _with_blanks_as_fills(values: np.ndarray, dimension: int, axis: TermAxis) -> np.ndarray:
-    """Return the values with, at the axis's last node, those of the number that stands in for a blank."""
-    weights = np.eye(axis.size)
-    weights[:, -1] = interpolate(np.eye(axis.size), axis.place(np.array([axis.term.mean])))[:, 0]
-    return np.moveaxis(np.moveaxis(values, dimension, -1) @ weights, -1, dimension)
 
 
 def _along(axis: TermAxis, model: Model) -> dict[Place, int]:

@@ -7,7 +7,7 @@ from foldwise.core.interpretation.maps import PlaceMap
 from foldwise.core.interpretation.words import StrongestWords
 from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
-from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH
+from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH, Cycle
 from foldwise.core.wording import excerpt, listing
 from foldwise.report.formats import number
 
@@ -45,10 +45,8 @@ def value_in_words(value: float, model: Model) -> str:
 def knot_names(axis: TermAxis, model: Model) -> list[str]:
     if axis.shape == "levels":
         return level_names(axis, model)
-    if axis.term.cycle == "time of day":
-        return [f"{minutes // 60:02}:{minutes % 60:02}" for minutes in np.rint(60 * axis.knots).astype(int)]
-    if axis.term.cycle == "time of year":
-        return [_day_of_the_year(round(knot)) for knot in axis.knots]
+    if axis.term.cycle:
+        return [cycle_name(knot, axis.term.cycle) for knot in axis.knots.tolist()]
     if is_date(axis, model):
         return as_dates(np.floor(axis.knots) if np.ptp(axis.knots) > len(axis.knots) else axis.knots)
     if (axis.knots % 1 == 0).all() and (np.abs(axis.knots) < 1e4).all():  # Such as years.
@@ -57,8 +55,11 @@ def knot_names(axis: TermAxis, model: Model) -> list[str]:
     return next(each for each in names if len(set(each)) == len(each))
 
 
-def _day_of_the_year(day: int) -> str:
-    day %= 366
+def cycle_name(value: float, cycle: Cycle) -> str:
+    """Return a time of day in hours as `09:30`, or a time of year in days as `1 Mar`."""
+    if cycle == "time of day":
+        return "{:02}:{:02}".format(*divmod(round(60 * value), 60))
+    day = round(value) % 366
     month = int(np.searchsorted(DAYS_BEFORE_MONTH, day, side="right")) - 1
     return f"{day - DAYS_BEFORE_MONTH[month] + 1} {MONTHS[month]}"
 

@@ -82,6 +82,12 @@ def baseline_in_words(evidence: Evidence) -> str:
     return f"the {'weighted ' * bool(evidence.experiment.weight)}{centre}"
 
 
+def selection_in_words(evidence: Evidence) -> str:
+    """Return which model `auto` chose and why, or "" if it was not asked to."""
+    selection = evidence.model.selection
+    return f"auto chose {selection.chosen}: {selection.reason}." if selection else ""
+
+
 def tuning_in_words(evidence: Evidence) -> str | None:
     chosen = dict(evidence.tuning.chosen) if evidence.tuning else {}
     if evidence.experiment.cutoff == "auto":
@@ -89,7 +95,7 @@ def tuning_in_words(evidence: Evidence) -> str | None:
     settings = [f"{key} = {setting(value)}" for key, value in chosen.items()]
     sentences = []
     if selection := evidence.model.selection:
-        sentences.append(f"auto chose {selection.chosen}: {selection.reason}.")
+        sentences.append(selection_in_words(evidence))
         if others := sum(fold.model.spec.name != selection.chosen for fold in evidence.folds):
             sentences.append(f"The score includes {counted(others, 'fold')} that chose another.")
     if settings:

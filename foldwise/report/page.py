@@ -23,6 +23,7 @@ from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order
 from foldwise.report.live import live
 from foldwise.report.plots import Plot, decisions, draw_plots, effects, forecasts
 from foldwise.report.presentations import presentation_of
+from foldwise.report.whole_model import whole_model
 
 # The plots that show what each check judges, the best first.
 SHOWN_BY = {
@@ -111,6 +112,7 @@ def render_report(
         experiment=evidence.experiment,
         registry=registry,
         live=live(monitored),
+        whole=whole_model(result),
         ways=ways,
         steps=list(_steps(result, registry, ways, place)),
         attention=attention,

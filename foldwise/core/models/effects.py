@@ -161,6 +161,16 @@ class Effect:
         beyond = np.fmax(coordinates(axis.term, axis.blank, values) - axis.knots[-1], 0)
         return added + self.trend[:, None] * beyond
 
+    def values_with_fills(self) -> np.ndarray:
+        """Return `values` with what a blank gets at each last node, also where it is scored as its fill."""
+        values = self.values
+        for dimension, axis in enumerate(self.axes, 1):
+            if not axis.uses_last_node:
+                weights = np.eye(axis.size)
+                weights[:, -1] = interpolate(np.eye(axis.size), axis.place(np.array([axis.term.mean])))[:, 0]
+                values = np.moveaxis(np.moveaxis(values, dimension, -1) @ weights, -1, dimension)
+        return values
+
 
 @dataclass(frozen=True)
 class WordEffect:

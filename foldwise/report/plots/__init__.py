@@ -109,13 +109,16 @@ DRAWINGS = {ROWS: _drawings_of_rows, FORECAST: _drawings_of_a_forecast}
 def draw_plots(result: Result) -> list[Plot]:
     """Return the plots of the result's kind of study, leaving out those that have nothing to show."""
     drawings = DRAWINGS[result.evidence.experiment.study_kind](result)
-    plots = []
-    # A model that diverged has outputs that are not finite. Such points are left out.
-    with np.errstate(all="ignore"):
-        for name, draw in drawings.items():
-            if canvas := _attempt(name, draw, result):
-                plots.append(Plot(name, canvas.title, canvas.svg(), name in KEY, canvas.caption))
-    return plots
+    plots = (plot_of(name, draw, result) for name, draw in drawings.items())
+    return [plot for plot in plots if plot]
+
+
+# A model that diverged has outputs that are not finite. Such points are left out.
+@np.errstate(all="ignore")
+def plot_of(name: str, draw: Drawing, result: Result) -> Plot | None:
+    """Return one plot, or None if it has nothing to show."""
+    canvas = _attempt(name, draw, result)
+    return Plot(name, canvas.title, canvas.svg(), name in KEY, canvas.caption) if canvas else None
 
 
 def _attempt(name: str, draw: Drawing, result: Result) -> Canvas | None:

@@ -50,7 +50,7 @@ def drawings(result: Result) -> dict[str, Drawing]:
     for column in columns:
         singles |= _of_a_column(result, column)
     named = dict(zip(EFFECT_NAMES, singles.values(), strict=False))
-    pairs = (partial(_draw, pair) for pair in pairs_of(result.evidence.model))
+    pairs = (drawing_of(pair) for pair in pairs_of(result.evidence.model))
     return named | dict(zip(PAIR_NAMES, pairs, strict=False))
 
 
@@ -65,7 +65,12 @@ def _of_a_column(result: Result, column: str) -> Iterator[tuple[object, Drawing]
     if column in found.words:
         yield (column, "words"), partial(strongest_words, found.words[column])
     for effect in found.effects_of(column):
-        yield effect.names, partial(_draw, effect)
+        yield effect.names, drawing_of(effect)
+
+
+def drawing_of(effect: Effect) -> Drawing:
+    """Return the drawing of a curve, a level table or a pair."""
+    return partial(_draw, effect)
 
 
 def _draw(effect: Effect, result: Result) -> Canvas:
