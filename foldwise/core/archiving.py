@@ -6,7 +6,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.explanation import Explanation
 from foldwise.core.experiment import Experiment
 from foldwise.core.interpretation import Interpretation
-from foldwise.core.models.estimators.rehearsal import a_few, require_same_scores
+from foldwise.core.models.estimators.rehearsal import require_same_scores
 from foldwise.core.models.estimators.specs import first_estimator
 from foldwise.core.user_code.importing import import_object
 from foldwise.core.user_code.naming import names_code
@@ -29,6 +29,6 @@ def ready_to_store(evidence: Evidence) -> Evidence:
     if own is None:
         return evidence
     own.file.require_portable(own.name)
-    require_same_scores(own, evidence.model.encoding, a_few(evidence.sampled_rows))
+    require_same_scores(own, evidence.model.encoding, evidence.sampled_rows)
     found = Interpretation(evidence)
     return replace(evidence, explanation=Explanation(tuple(found.importance), found.effects))

@@ -1,5 +1,6 @@
 """A fitted model as a scikit-learn pipeline. Its steps are the stages of `predict`."""
 
+from copy import deepcopy
 from typing import Any, NoReturn
 
 import numpy as np
@@ -76,10 +77,10 @@ class Estimator(FittedStep):
 
     @property
     def estimator_(self) -> Any:
-        """The user's own estimator, fitted on all rows."""
+        """A copy of the user's own estimator, fitted on all rows. Refitting the copy changes no score."""
         if self._model.own_estimator is None:
             raise AttributeError(f"A {self._model.spec.name} model holds no estimator of yours.")
-        return self._model.own_estimator.estimator
+        return deepcopy(self._model.own_estimator.estimator)
 
     @property
     def _weights(self) -> np.ndarray:

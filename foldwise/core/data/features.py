@@ -73,6 +73,10 @@ class Rows(RowArrays):
         """A predictor's output for these rows, with their exposure."""
         return output if self.offset is None else output + self.offset
 
+    def evenly_spaced(self, most: int) -> "Rows":
+        """Return at most this many of the rows, from the first to the last."""
+        return self[np.unique(np.linspace(0, len(self) - 1, most).astype(np.intp))]
+
 
 @dataclass(frozen=True)
 class Features:

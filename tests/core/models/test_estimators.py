@@ -17,10 +17,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import r2_score
-from sklearn.model_selection import FixedThresholdClassifier, PredefinedSplit, cross_val_score
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, PredefinedSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
 import foldwise
@@ -60,6 +61,11 @@ def assert_scores_as_scikit_learn(evidence, estimator, X, y, metric):
     assert [fold.metrics[metric] for fold in evidence.folds] == pytest.approx(expected, rel=1e-7)
 
 
+class Wary(LogisticRegression):
+    def predict(self, X):
+        return self.classes_[(self.predict_proba(X)[:, 1] > 0.3).astype(int)]
+
+
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -69,6 +75,8 @@ def assert_scores_as_scikit_learn(evidence, estimator, X, y, metric):
         RidgeClassifier(),
         LogisticRegression(class_weight={"yes": 3, "no": 1}),
         FixedThresholdClassifier(LogisticRegression(), threshold=0.3),
+        GridSearchCV(FixedThresholdClassifier(LogisticRegression()), {"threshold": [0.2345]}, cv=2),
+        Wary(),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -79,6 +87,41 @@ def test_an_unscaled_classifier_has_the_fold_scores_of_cross_val_score(estimator
 
     for metric in ("accuracy", "roc_auc"):
         assert_scores_as_scikit_learn(evidence, estimator, PLAIN[NUMBERS], PLAIN.sold, metric)
+
+
+class Overruled(LogisticRegression):
+    def predict(self, X):
+        return np.where(X[:, 1] > 0, "no", super().predict(X))
+
+
+def test_a_rule_in_predict_that_no_cutoff_can_follow_is_told():
+    result = foldwise.evaluate(PLAIN, target="sold", features=NUMBERS, model=Overruled(), folds=2).to_dict()
+
+    assert result["cutoff"] == 0.5
+    assert any("does not follow its probabilities" in note["message"] for note in result["data"]["notes"])
+
+
+def test_probabilities_of_one_against_all_sum_to_one_and_raw_scores_are_refused():
+    lightgbm, xgboost = map(pytest.importorskip, ("lightgbm", "xgboost"))
+    keys = {"features": NUMBERS, "folds": 2, "params": {"n_estimators": 5, "n_jobs": 1}}
+
+    evidence = evidence_of(PLAIN, target="town", model=lightgbm.LGBMClassifier(objective="ova"), **keys)
+
+    assert evidence.sample.output.sum(axis=1) == pytest.approx(1, abs=1e-5)
+    with pytest.raises(foldwise.InputError, match="which are no probabilities"):
+        evidence_of(PLAIN, target="sold", model=xgboost.XGBClassifier(objective="binary:logitraw"), **keys)
+
+
+def test_a_check_that_refits_the_estimator_changes_no_score():
+    def on_two_rows(result):
+        result.model[-1].estimator_.fit(np.eye(2, 3), [0, 0])
+        return foldwise.Finding("PASS", "It can be refitted.")
+
+    keys = {"target": "price", "features": NUMBERS, "folds": 2}
+    result = foldwise.evaluate(PLAIN, model=Ridge(), checks=[on_two_rows], **keys)
+
+    assert result.findings["on_two_rows"].status == "PASS"
+    assert result.predict(PLAIN).prediction.mean() == pytest.approx(PLAIN.price.mean())
 
 
 @pytest.mark.parametrize("path", ["lightgbm.LGBM", "xgboost.XGB"])
@@ -292,6 +335,7 @@ def a_local_step():
         ),
         ({"model": Ridge(alpha=-1)}, "failed to fit.*'alpha' parameter"),
         ({"model": Ridge(), "target": "sold"}, "holds text. Use a classifier"),
+        ({"model": SVC(decision_function_shape="ovo"), "target": "town"}, "each pair of classes"),
         ({"model": Ridge(), "exposure": "area"}, "`exposure` is for"),
         ({"model": KNeighborsRegressor(), "weight": "area"}, "KNeighborsRegressor takes no sample_weight"),
         ({"model": FrozenEstimator(Ridge().fit([[0], [1]], [0, 1]))}, "may have seen the held-out rows"),

@@ -41,6 +41,12 @@ def last_step(estimator: Any) -> tuple[str, Any]:
     return f"{name}__{prefix}", last
 
 
+def deciding_part(fitted: Any) -> Any:
+    """Return the part whose `predict` gives the answer, behind any Pipelines and searches."""
+    _, last = last_step(fitted)
+    return deciding_part(last.best_estimator_) if hasattr(last, "best_estimator_") else last
+
+
 def weight_argument(estimator: Any) -> str | None:
     """Return the argument of `fit` that brings the rows' weights to what predicts, or None if none does."""
     prefix, last = last_step(estimator)

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax
+from scipy.special import log_softmax
 
 from foldwise.core.data.features import Features, Rows, spelling
 from foldwise.core.errors import InputError
 from foldwise.core.models.estimators import anatomy
+from foldwise.core.models.estimators.calling import own_calling
 from foldwise.core.models.estimators.making import make_repeatable
 from foldwise.core.models.predictors.estimator import (
     Fitted,
@@ -72,11 +73,12 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
             aside = _one_in_four(rows.y, design.seed)
             trial = fitted(cloned(estimator, name), ~aside) if aside.any() else None
             predictor = replace(predictor, sharpness=_sharpness(trial, learned, design, rows[aside]))
+        calling = own_calling(predictor, position_of, design.encoding, rows)
 
     unconverged = [each for each in caught if issubclass(each.category, ConvergenceWarning)]
     others = [each for each in caught if each not in unconverged and not _is_for_developers(each)]
-    notes = [*_notes(predictor), *_warnings_as_notes(name, others)]
-    fit = Fit(predictor, notes=tuple(notes), cutoff=_own_cutoff(predictor, position_of))
+    notes = [*_notes(predictor), *calling.notes, *_warnings_as_notes(name, others)]
+    fit = Fit(predictor, notes=tuple(notes), cutoff=calling.cutoff)
     return replace(fit, problem=f"{name} says: {_words(unconverged[0])}") if unconverged else fit
 
 
@@ -144,28 +146,6 @@ def _what_it_was_given(features: Features) -> str:
         return "It was given the filled and encoded columns, as an array. Only a Pipeline gets a DataFrame."
     columns = listing([f"{name!r} ({kind})" for name, kind in features.typed.items()], 20)
     return f"It was given a DataFrame of {columns}. To give it other columns, list them in `features`."
-
-
-def _own_cutoff(predictor: OwnEstimator, position_of: dict[Any, int]) -> float | None:
-    """Return the probability from which it calls a row positive, if it has moved that from one half."""
-    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-
-    _, last = anatomy.last_step(predictor.estimator)
-    if isinstance(last, TunedThresholdClassifierCV):
-        threshold, label = last.best_threshold_, last._curve_scorer._get_pos_label()
-    elif isinstance(last, FixedThresholdClassifier) and last.threshold != "auto":
-        threshold, label = last.threshold, last.pos_label
-    else:
-        return None
-    if last.response_method == "decision_function" and predictor.method != "decision_function":
-        raise InputError(
-            f"{predictor.name} sets its threshold on the decision function, and foldwise calls a row by its "
-            'probability. Give it response_method="predict_proba".'
-        )
-    is_a_score = predictor.method == "decision_function"
-    probability = float(expit(predictor.sharpness * threshold) if is_a_score else threshold)
-    counted_class = position_of.get(label, predictor.learned[1])
-    return probability if counted_class == 1 else float(np.nextafter(1 - probability, 1))
 
 
 def _notes(predictor: OwnEstimator) -> Iterator[str]:

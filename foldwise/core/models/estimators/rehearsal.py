@@ -19,7 +19,7 @@ ROWS = 200
 def rehearse(estimator: Any, name: str, design: Design) -> None:
     """Refuse an estimator that cannot be stored. It is fitted on a few rows, to see what it keeps."""
     EstimatorFile.of(estimator, name).require_loadable(name)
-    rows = a_few(design.rows)
+    rows = design.rows.evenly_spaced(ROWS)
     try:
         predictor = fit_estimator(estimator, name, design, rows).predictor
         require_same_scores(predictor, design.encoding, rows)
@@ -27,14 +27,9 @@ def rehearse(estimator: Any, name: str, design: Design) -> None:
         return  # It may need more rows. If it fails on all of them too, training will say so.
 
 
-def a_few(rows: Rows) -> Rows:
-    """Return some evenly spaced rows."""
-    return rows[np.unique(np.linspace(0, len(rows) - 1, ROWS).astype(np.intp))]
-
-
 def require_same_scores(predictor: OwnEstimator, encoding: Encoding, rows: Rows) -> None:
-    """Refuse a fitted estimator that scores these rows differently once it is stored and loaded."""
-    X = predictor.inputs(encoding, rows)
+    """Refuse a fitted estimator that scores a few of these rows differently once it is stored and loaded."""
+    X = predictor.inputs(encoding, rows.evenly_spaced(ROWS))
     with warnings.catch_warnings(action="ignore"):
         before = predictor.output(X)
         loaded = predictor.file.require_loadable(predictor.name)

@@ -22,6 +22,7 @@ from foldwise.core.user_code.storage import EstimatorFile
 
 CELLS_PER_CALL = 2_000_000
 JUST_UNDER_HALF = np.nextafter(0.5, 0)
+ROUNDING = 1e-5  # How far probabilities in single precision may be off.
 
 
 class EstimatorError(InputError):
@@ -132,7 +133,7 @@ class OwnEstimator(Predictor):
         elif self.method == "decision_function":
             own = softmax(self.sharpness * scores_by_class(answer), axis=1)
         else:
-            own = answer
+            own = self._as_shares(answer)
         probabilities = np.zeros((len(answer), self.n_classes))
         probabilities[:, self.learned] = own
         if self.n_classes == 2:
@@ -143,6 +144,16 @@ class OwnEstimator(Predictor):
                 is_positive, np.maximum(positive, 0.5), np.minimum(positive, JUST_UNDER_HALF)
             )
         return probabilities
+
+    def _as_shares(self, answer: np.ndarray) -> np.ndarray:
+        """Return probabilities that sum to 1 in each row. Those of a one-against-all model may not."""
+        if (answer < -ROUNDING).any() or (answer > 1 + ROUNDING).any():
+            raise EstimatorError(
+                f"The `predict_proba` of {self.name} gave numbers from {answer.min():.3g} to "
+                f"{answer.max():.3g}, which are no probabilities. Give it an objective that makes them."
+            )
+        totals = answer.sum(axis=1, keepdims=True)
+        return np.where(np.abs(totals - 1) > ROUNDING, answer / totals, answer)
 
     def contributions(self, encoding: Encoding, X: np.ndarray) -> Contributions:
         raise InputError(

@@ -1,0 +1,97 @@
+"""How a user's classifier calls a row. foldwise calls it by its probability, and `predict` may not."""
+
+import math
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from foldwise.core.data.features import Rows
+from foldwise.core.errors import InputError
+from foldwise.core.models.estimators.anatomy import deciding_part
+from foldwise.core.models.predictors.estimator import OwnEstimator
+from foldwise.core.preprocessing.encoding import Encoding
+from foldwise.core.tasks.classification import called
+
+FIRST_LOOK = 1_000  # Rows. Most classifiers agree with their probabilities, and are asked about no more.
+
+
+@dataclass(frozen=True)
+class Calling:
+    cutoff: float | None = None  # The probability from which it calls a row positive, unless that is a half.
+    notes: tuple[str, ...] = ()
+
+
+def own_calling(
+    predictor: OwnEstimator, position_of: dict[Any, int], encoding: Encoding, rows: Rows
+) -> Calling:
+    """Return the cutoff that gives the classes of its own `predict`, or a note that none does.
+
+    `position_of` has the position among the target's classes of each label, and `rows` are the training rows.
+    """
+    if predictor.method == "predict" or len(predictor.learned) < 2:
+        return Calling()
+    _refuse_scores_of_pairs(predictor)
+    if (cutoff := _stated_cutoff(predictor, position_of)) is not None:
+        return Calling(cutoff)
+
+    for asked in (rows.evenly_spaced(FIRST_LOOK), rows):
+        X = predictor.inputs(encoding, asked)
+        probabilities = predictor.output(X)
+        labels = np.ravel(predictor.estimator.predict(X)).tolist()
+        own_calls = np.array([position_of.get(label, -1) for label in labels])
+        differs = own_calls != called(probabilities, 0.5)
+        if not differs.any():
+            return Calling()
+
+    if predictor.n_classes == 2 and (own_calls >= 0).all():
+        highest_negative = probabilities[own_calls == 0, 1].max(initial=0.0)
+        lowest_positive = probabilities[own_calls == 1, 1].min(initial=1.0)
+        if highest_negative < lowest_positive:
+            return Calling(_roundest_between(float(highest_negative), float(lowest_positive)))
+    note = (
+        f"The `predict` of {predictor.name} does not follow its probabilities on {differs.sum():,} of "
+        f"{len(rows):,} training rows. foldwise judges and scores by the probabilities, so put any rule of "
+        f"yours into `{predictor.method}`."
+    )
+    return Calling(notes=(note,))
+
+
+def _roundest_between(low: float, high: float) -> float:
+    """Return a number of the fewest decimals that is above `low` and at most `high`."""
+    middle = max((low + high) / 2, math.nextafter(low, 1))
+    rounded = (round(middle, decimals) for decimals in count(1))
+    return next(number for number in rounded if low < number <= high)
+
+
+def _refuse_scores_of_pairs(predictor: OwnEstimator) -> None:
+    shape = getattr(deciding_part(predictor.estimator), "decision_function_shape", None)
+    if shape == "ovo" and predictor.method == "decision_function" and len(predictor.learned) > 2:
+        raise InputError(
+            f"{predictor.name} gives a score for each pair of classes. foldwise needs one for each class. "
+            'Give it decision_function_shape="ovr", which changes none of its predictions.'
+        )
+
+
+def _stated_cutoff(predictor: OwnEstimator, position_of: dict[Any, int]) -> float | None:
+    """Return the threshold of one of scikit-learn's two wrappers, as a probability of the positive class."""
+    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+
+    last = deciding_part(predictor.estimator)
+    if isinstance(last, TunedThresholdClassifierCV):
+        threshold, label = last.best_threshold_, last._curve_scorer._get_pos_label()
+    elif isinstance(last, FixedThresholdClassifier) and last.threshold != "auto":
+        threshold, label = last.threshold, last.pos_label
+    else:
+        return None
+    if last.response_method == "decision_function" and predictor.method != "decision_function":
+        raise InputError(
+            f"{predictor.name} sets its threshold on the decision function, and foldwise calls a row by its "
+            'probability. Give it response_method="predict_proba".'
+        )
+    is_a_score = predictor.method == "decision_function"
+    probability = float(expit(predictor.sharpness * threshold) if is_a_score else threshold)
+    counted_class = position_of.get(label, predictor.learned[1])
+    return probability if counted_class == 1 else float(np.nextafter(1 - probability, 1))
