@@ -8,11 +8,17 @@ import dagster as dg
 from foldwise.assets.step import key, run_ids, step
 from foldwise.core.experiment import Experiment
 from foldwise.resources.decisions import rematch_for, settle
+from foldwise.resources.runs import has_history, open_instance
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.promotion import note_outside_move
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.tracker import Tracker
+from foldwise.resources.tracking.versions import Version, moves_among
 
 NO_CHAMPION = "There is no champion: the alias or its version was removed outside foldwise."
+NONE_YET = "No version has been put in use yet."
+WAITING = "waiting for approval"
+OUTCOME = "last training"
 
 
 def champion(experiment: Experiment) -> dg.AssetsDefinition:
@@ -22,61 +28,102 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
     def asset(
         context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]
     ) -> Iterator[dg.MaterializeResult]:
-        """The version in use. It reads the stored verdict, so materializing it alone promotes no failure."""
+        """The version in use. Materializing it alone promotes no version that failed or needs approval."""
         registry = foldwise.registry
         candidate = registry.made_by(name, run_ids(context)) or registry.known_versions(name)[-1]
         decision = settle(context, experiment, registry, candidate, rematch_for(candidate, foldwise))
-        if not (standing := registry.standing(registry.find(name, candidate.number)))["champion"]:
-            metadata = {"version": candidate.number, "reason": standing.get("reason", decision.reason)}
-            context.log_event(dg.AssetObservation(key(experiment, "champion"), "Not promoted.", metadata))
+        standing = registry.standing(registry.find(name, candidate.number))
+        outcome = f"Version {candidate.number}. {standing.get('reason', decision.reason)}"
         in_use = registry.champion(name)
         # After a rollback the champion is not the candidate, and Dagster may not know of it yet.
-        is_behind = unrecorded_champion(context.instance, registry, name) is not None
-        if in_use and (decision.action != "refused" or is_behind):
-            yield dg.MaterializeResult(
-                metadata=_described(in_use), data_version=dg.DataVersion(in_use.run_id)
-            )
-        elif is_behind:
-            # As an event and not as this step's result, so that no step after it looks for a champion.
-            context.log_event(_materialization(name, None))
+        event = unrecorded_champion(context.instance, registry, name)
+        metadata = _described(registry, name, in_use) | {OUTCOME: outcome}
+        if in_use and (decision.action != "refused" or event):
+            yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(in_use.run_id))
+            return
+        # As events and not as this step's result, so that no step after it looks for a champion.
+        if isinstance(event, dg.AssetMaterialization):
+            context.log_event(event)
+        context.log_event(dg.AssetObservation(key(experiment, "champion"), "Not promoted.", metadata))
 
     return asset
 
 
 def unrecorded_champion(
     instance: dg.DagsterInstance, registry: Registry, name: str
-) -> dg.AssetMaterialization | None:
-    """Return the event that brings Dagster's asset up to date with the alias, or None if it is so already."""
+) -> dg.AssetMaterialization | dg.AssetObservation | None:
+    """Return the event that brings Dagster's asset up to date with the aliases, or None if it is so already.
+
+    Until there has been a champion, that is an observation, so that the asset does not look ready for use.
+    """
     in_use = note_outside_move(registry, name)
-    last = instance.get_latest_materialization_event(dg.AssetKey([name, "champion"]))
-    metadata = last.asset_materialization.metadata if last and last.asset_materialization else {}
-    shown = {label: entry.value for label, entry in metadata.items()}
-    actual = _described(in_use)
-    if all(shown.get(label) == actual.get(label) for label in ("version", "warning")):
+    asset_key = dg.AssetKey([name, "champion"])
+    made = instance.fetch_materializations(asset_key, limit=1).records
+    records = made or instance.fetch_observations(asset_key, limit=1).records
+    last = (records[0].asset_materialization or records[0].asset_observation) if records else None
+    shown = {label: entry.value for label, entry in last.metadata.items()} if last else {}
+    actual = _described(registry, name, in_use)
+    if all(shown.get(label) == actual.get(label) for label in ("version", "warning", WAITING)):
         return None
-    return _materialization(name, in_use)
-
-
-def _materialization(name: str, in_use: Version | None) -> dg.AssetMaterialization:
-    metadata = _described(in_use)
+    if not (in_use or made):
+        return dg.AssetObservation(asset_key, metadata=actual)
     tags = {
         "dagster/data_version": in_use.run_id if in_use else "none",
         "dagster/data_version_is_user_provided": "true",
     }
-    return dg.AssetMaterialization([name, "champion"], metadata.get("warning"), metadata, tags=tags)
+    return dg.AssetMaterialization(asset_key, actual.get("warning"), actual, tags=tags)
 
 
-def _described(version: Version | None) -> dict[str, Any]:
-    """Return the asset's metadata, for the version that holds the alias or for none."""
-    if version is None:
-        return {"version": None, "reason": NO_CHAMPION}
+def tell_dagster(registry: Registry, name: str) -> None:
+    """Bring the asset up to date after a decision that was made outside any run."""
+    if has_history(registry.home):
+        with open_instance(registry.home) as instance:
+            if event := unrecorded_champion(instance, registry, name):
+                instance.report_runless_asset_event(event)
+
+
+def _described(registry: Registry, name: str, in_use: Version | None) -> dict[str, Any]:
+    """Return the asset's metadata: the version that holds the alias, and the one that waits for it."""
+    if in_use:
+        metadata = _champion(registry, in_use)
+    else:
+        was_removed = bool(moves_among(registry.versions(name)))
+        metadata = {"version": None, "reason": NO_CHAMPION if was_removed else NONE_YET}
+    if waiting := registry.waiting(name):
+        facts = waiting.facts
+        metadata[WAITING] = (
+            f"Version {waiting.number}: {facts.model_in_words}, {facts.score_in_words}, {facts.verdict}"
+        )
+        metadata["waiting: to approve"] = f"foldwise promote {name} {waiting.number}"
+        metadata["waiting: MLflow run"] = _link(registry, waiting)
+    return metadata
+
+
+def _champion(registry: Registry, version: Version) -> dict[str, Any]:
+    facts = version.facts
     metadata = {
         "version": version.number,
-        "verdict": version.facts.verdict,
-        "reason": version.decisions[-1].reason if version.decisions else "It was set outside foldwise.",
+        "verdict": facts.verdict,
+        "model": facts.model_in_words,
+        facts.metric: facts.score,
+        "MLflow run": _link(registry, version),
+        "reason": "It was set outside foldwise.",
         "uri": f"models:/{version.name}@champion",
     }
-    if version.failed:
-        failure = f"It failed {version.facts.failed_checks or 'its checks'}."
-        metadata["warning"] = version.unaccepted_failure or failure
+    if moves := moves_among([version]):
+        move = moves[-1]
+        metadata["reason"] = move.reason
+        who = f" by {move.by}" if move.by else ""
+        what = "Approved" if move.action == "approved" else "Promoted"
+        metadata["decision"] = f"{what}{who} on {move.time:%Y-%m-%d at %H:%M %Z}"
+    if version.bar_to_scoring:
+        metadata["warning"] = version.bar_to_scoring
+    elif version.failed:
+        metadata["warning"] = f"It failed {facts.failed_checks or 'its checks'}."
     return metadata
+
+
+def _link(registry: Registry, version: Version) -> dg.MetadataValue | None:
+    if registry.is_erased(version):
+        return None
+    return dg.MetadataValue.url(Tracker(registry.store).link(version.run_id))

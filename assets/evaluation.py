@@ -10,6 +10,7 @@ from foldwise.core.result import Result
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot
 from foldwise.resources.attempts import Attempt
 from foldwise.resources.stores import Stores
+from foldwise.resources.tracking.measures import chosen_model
 from foldwise.resources.training import judge_attempt
 from foldwise.results import out_of_fold
 from foldwise.results.own_checks import TrainingData, with_own_checks
@@ -27,6 +28,7 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
         )
         document = result.to_dict()
         metadata = {"model": document["model"], "params": dg.MetadataValue.json(document["params"])}
+        metadata["chosen"] = chosen_model(document)
         for part in ("cv", "train", "baseline"):
             metadata |= numbers(document["metrics"].get(part, {}), f"{part}_")
         return materialized(attempt, metadata)

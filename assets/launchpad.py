@@ -9,17 +9,53 @@ from foldwise.assets.step import key
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import OPERATING_KEYS, Experiment
 from foldwise.core.user_code.naming import refuse_new_code
+from foldwise.core.wording import listing
 from foldwise.report.commands import yaml_lines
 from foldwise.resources.lineage import overridden
 
 # The graph of assets is named after the experiment, and a source may hold a password.
 FIXED = {"name", "source", "code", "code_digests", "tables", *OPERATING_KEYS}
+KEEPING = (
+    "Its keys hold for that run only. Put any but a one-time waiver into the experiment file too, "
+    "or the next training goes without them."
+)
+# Dagster then refuses a value of another shape as it is typed, and not once the run has started.
+MAPPINGS = {"label", "reference", "thresholds", "costs", "read", "kinds"}
 
 
-def launchpad(experiment: Experiment) -> dict[str, dg.Field]:
-    replacing = "Replaces the experiment's key for this run."
+def launchpad(experiment: Experiment) -> dg.Field:
+    return dg.Field(_fields(experiment), description=about_a_trial(experiment))
+
+
+def if_sound(experiment: Experiment) -> str:
+    """Return a sentence that says what becomes of a version that passes its checks."""
+    if experiment.promotion == "approve":
+        return "A version that passes its checks waits for approval."
+    unless = ", unless an earlier one asked for approval" * (experiment.promotion is None)
+    return f"A version that passes its checks goes into use at once{unless}."
+
+
+def about_a_trial(experiment: Experiment) -> str:
+    return f"A run from the launchpad is a real one. {if_sound(experiment)} {KEEPING}"
+
+
+def trial_in_words(experiment: Experiment, launched: Experiment, config: Mapping[str, Any]) -> str | None:
+    """Return what a reader should know of a run whose keys the launchpad changed, or None for any other."""
+    entered = [name for name, value in config.items() if value != getattr(experiment, name)]
+    keys = experiment.differing(launched, entered)
+    if not keys or launched.as_of:
+        return None
+    return f"The launchpad changed {listing(keys)}. {if_sound(experiment)} {KEEPING}"
+
+
+def _fields(experiment: Experiment) -> dict[str, dg.Field]:
+    replacing = f"Replaces the experiment's key. {about_a_trial(experiment)}"
     return {
-        name: dg.Field(dg.Any, is_required=False, description=replacing)
+        name: dg.Field(
+            dg.Noneable(dg.Permissive()) if name in MAPPINGS else dg.Any,
+            is_required=False,
+            description=replacing,
+        )
         for name in Experiment.model_fields
         if name not in FIXED
     } | {
@@ -28,6 +64,11 @@ def launchpad(experiment: Experiment) -> dict[str, dg.Field]:
         ),
         "params": dg.Field(
             dg.Permissive(), experiment.params, description="Adds to the model's settings. Null removes one."
+        ),
+        "waive": dg.Field(
+            dg.Noneable(dg.Map(str, str, key_label_name="check")),
+            is_required=False,
+            description="Each check whose FAIL is accepted, with the reason: {drift: prices are in cents}.",
         ),
         "seed": dg.Field(int, experiment.seed, description="The seed of the folds and the model."),
     }

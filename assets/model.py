@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.launchpad import config_for
+from foldwise.assets.launchpad import about_a_trial, config_for
 from foldwise.assets.step import key, materialized, picture, run_ids, step
 from foldwise.core.checks.rule_sets import check_descriptions
 from foldwise.core.experiment import Experiment
@@ -17,7 +17,7 @@ from foldwise.report.commands import yaml_lines
 from foldwise.resources.decisions import settle
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.publishing import publish
-from foldwise.resources.tracking.registry import Version
+from foldwise.resources.tracking.versions import Version
 
 
 def model(experiment: Experiment) -> dg.AssetsDefinition:
@@ -44,24 +44,26 @@ def model(experiment: Experiment) -> dg.AssetsDefinition:
             for name, finding in result.findings.items()
             if finding.change
         }
+        advice = {name: f"{pad}\n\n{about_a_trial(experiment)}" for name, pad in pads.items()}
         yield materialized(
             attempt,
             {
                 "version": version.number,
                 "verdict": version.facts.verdict,
+                "model": version.facts.model_in_words,
                 version.facts.metric: version.facts.score,
                 "MLflow run": dg.MetadataValue.url(tracker.link(version.run_id)),
                 **{plot.title: picture(plot) for plot in plots if plot.key},
             },
-            check_results=[asset_check(name, result.findings.get(name), pads.get(name)) for name in checks],
+            check_results=[asset_check(name, result.findings.get(name), advice.get(name)) for name in checks],
         )
         if version.failed:
-            raise _refusal(version, result, pads)
+            raise _refusal(experiment, version, result, pads)
 
     return asset
 
 
-def _refusal(version: Version, result: Result, pads: Mapping[str, str]) -> dg.Failure:
+def _refusal(experiment: Experiment, version: Version, result: Result, pads: Mapping[str, str]) -> dg.Failure:
     """Dagster's own error for a blocking check gives only the check's name."""
     failed = {name: each for name, each in result.findings.items() if each.effective_status is Status.FAIL}
     lines = [f"Version {version.number} is registered, but is not put in use."]
@@ -69,6 +71,14 @@ def _refusal(version: Version, result: Result, pads: Mapping[str, str]) -> dg.Fa
         lines.append(f"{name}: {finding.message}")
         if name in pads:
             lines.append(f"To try the remedy, enter this in the launchpad:\n{dedent(pads[name])}")
+    trained = result.evidence.experiment
+    waivers = trained.waive | dict.fromkeys(failed, "REASON")
+    waiving = dedent(config_for(experiment, trained, {"waive": waivers}))
+    lines.append(
+        "A waiver mends nothing. To accept a failure that you understand, enter this in the launchpad, "
+        f"with your reason in place of REASON:\n{waiving}"
+    )
+    lines.append(f"To open the launchpad, hold Shift and click Materialize all. {about_a_trial(experiment)}")
     return dg.Failure("\n\n".join(lines), allow_retries=False)
 
 

@@ -15,7 +15,8 @@ from foldwise.resources.freshness import ONLY_IF_CHANGED
 from foldwise.resources.runs import warn
 from foldwise.resources.scheduled_scoring import deliver_scores
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 
 FAMILIAR = "like_the_training_rows"
 

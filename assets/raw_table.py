@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
-from foldwise.assets.launchpad import as_launched, launchpad
+from foldwise.assets.launchpad import as_launched, launchpad, trial_in_words
 from foldwise.assets.step import as_markdown, key, materialized, step
 from foldwise.assets.table_display import as_frame, table_metadata
 from foldwise.assets.tables import table_step
@@ -16,7 +16,7 @@ from foldwise.core.validation import validate
 from foldwise.reading.redaction import public_address, redacted
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.freshness import ONLY_IF_CHANGED, nothing_new, trained_on
-from foldwise.resources.runs import is_over
+from foldwise.resources.runs import is_over, warn
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.promotion import note_outside_move
 from foldwise.results.own_checks import require_own_checks
@@ -44,7 +44,8 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores], **inputs: Any
     ) -> Iterator:
         warehouse, registry = foldwise.warehouse, foldwise.registry
-        changed = as_launched(experiment, context.op_execution_context.op_config)
+        config = context.op_execution_context.op_config
+        changed = as_launched(experiment, config)
         validate(changed)
         require_own_checks(changed)
         # Also the first word with MLflow: if it is down, the run fails before it has trained for nothing.
@@ -66,6 +67,8 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         warehouse.discard_attempts(experiment.name, partial(is_over, context.instance, warehouse.home))
         attempt = warehouse.begin(changed, context.run.run_id, reading)
         metadata = table_metadata(profile, foldwise.home.snapshot(attempt.request.snapshot))
-        yield materialized(attempt, metadata, check_results=checks)
+        if trial := trial_in_words(experiment, changed, config):
+            warn(context.instance, context.run, trial)
+        yield materialized(attempt, {"launchpad": trial, **metadata}, check_results=checks)
 
     return asset

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from foldwise.assets.bad_input import stating_bad_input
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
 from foldwise.resources.attempts import Attempt
@@ -14,6 +15,11 @@ from foldwise.resources.lineage import digest, experiment_digest
 
 if TYPE_CHECKING:
     from foldwise.report.plots import Plot
+
+# What Markdown may read as markup or as a link. An underscore inside a word is neither.
+MARKUP = re.compile(
+    r"[\\`*\[<&~|@$\n]|(?<![^\W_])_|_(?![^\W_])|://|www\.|^(\s|[#>+=-]|\d+[.)])", re.IGNORECASE
+)
 
 
 def identifier(name: str) -> str:
@@ -29,7 +35,7 @@ def step(
     experiment: Experiment, name: str, *, after: Iterable[str | dg.AssetKey] = (), **options: Any
 ) -> Any:
     """A decorator that makes a function one step of the experiment. Steps hand over files, not values."""
-    return dg.asset(
+    as_asset = dg.asset(
         key=key(experiment, name),
         deps=[key(experiment, each) if isinstance(each, str) else each for each in after],
         group_name=identifier(experiment.name),
@@ -37,6 +43,7 @@ def step(
         dagster_type=dg.Nothing,
         **options,
     )
+    return lambda function: as_asset(stating_bad_input(function, name))
 
 
 def run_ids(context: dg.AssetExecutionContext) -> list[str]:
@@ -69,5 +76,13 @@ def notes_list(notes: Iterable[Note]) -> dg.MetadataValue | None:
 
 
 def as_markdown(text: str) -> str:
-    """Markdown that shows as this text."""
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
+    """Return Markdown that shows as this text: the text itself, or else a code span.
+
+    Dagster's catalog shows a description unrendered, so backslashes before the punctuation would be seen.
+    """
+    if not MARKUP.search(text):
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " * ("`" in text)
+    # A blank line would end the span.
+    return f"{fence}{padding}{' '.join(text.splitlines())}{padding}{fence}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from foldwise.assets.launchpad import if_sound
 from foldwise.assets.step import identifier, key
 from foldwise.core.comparison import compare
 from foldwise.core.experiment import Experiment
@@ -28,7 +29,7 @@ class Jobs:
         return f"{self.prefix}{verb}_{identifier(self.experiment.name)}"
 
     def training(self, assets: list[dg.AssetsDefinition]) -> Any:
-        what = "Read the source, cross-validate, check, register, and promote the model if it is sound."
+        what = f"Read the source, cross-validate, check and register a model. {if_sound(self.experiment)}"
         return self._of_assets("train", [asset.key for asset in assets], what)
 
     def scoring(self) -> Any:

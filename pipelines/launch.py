@@ -12,7 +12,7 @@ from foldwise.core.evaluation import Progress
 from foldwise.core.experiment import Experiment
 from foldwise.pipelines import jobs
 from foldwise.pipelines.executors import broker, executor, require_broker
-from foldwise.resources.decisions import tell_of_a_refusal
+from foldwise.resources.decisions import tell_of_a_decision
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.live.alerts import tell_of_a_fall
@@ -73,8 +73,8 @@ def _tell_for_the_workers(
 ) -> None:
     """They are not given the webhook, since Dagster would store it with the run."""
     version, home = registry.made_by(experiment.name, [run.run_id]), registry.home
-    if version and version.decisions and version.decisions[0].action == "refused":
-        tell_of_a_refusal(instance, run, experiment, version, version.decisions[0])
+    if version and version.decisions:
+        tell_of_a_decision(instance, run, experiment, version, version.decisions[0])
     if trouble := tell_of_a_fall(home, experiment, last_monitored(home, experiment.name)):
         warn(instance, run, trouble)
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import dagster as dg
 
+from foldwise.assets.bad_input import in_keys
+from foldwise.assets.champion import OUTCOME
 from foldwise.core.wording import listing
-from foldwise.resources.runs import failure_of
+from foldwise.resources.runs import failure_of, warnings_of
 
 ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 ABOUT_ASSETS = {dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.ASSET_OBSERVATION}
@@ -30,7 +32,11 @@ class News:
             if run.run_id not in self._told:
                 self._told.add(run.run_id)
                 what = self._success(run) if run.is_success else self._failure(run)
-                yield Item(f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}: {what}", not run.is_success)
+                start = f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}:"
+                yield Item(f"{start} {what}", not run.is_success)
+                # Such as a fall in live performance, which fails no run.
+                for warning in warnings_of(self._instance, run.run_id):
+                    yield Item(f"{start} {warning}", True)
 
     def _ended_lately(self) -> list[dg.DagsterRun]:
         since, self._looked = self._looked - OVERLAP, datetime.now(UTC)
@@ -39,17 +45,29 @@ class News:
         )
 
     def _success(self, run: dg.DagsterRun) -> str:
+        sentences = []
         for entry in self._instance.all_logs(run.run_id, of_type=ABOUT_ASSETS):
-            event = entry.asset_materialization or entry.asset_observation
-            if event and event.asset_key.path[-1] == "champion":
-                return f"Version {event.metadata['version'].value}. {event.metadata['reason'].value}"
-            if event and event.asset_key.path[-1] == "raw_table" and entry.asset_observation:
-                return str(event.description)
-        return "Finished."
+            if (event := entry.asset_materialization or entry.asset_observation) is None:
+                continue
+            step = event.asset_key.path[-1]
+            shown = {label: item.value for label, item in event.metadata.items()}
+            if step == "champion" and OUTCOME in shown:
+                sentences.append(str(shown[OUTCOME]))
+            elif step == "raw_table" and entry.asset_observation:
+                sentences.append(str(event.description))
+            elif step == "predictions" and "model_version" in shown:
+                sentences.append(
+                    f"Version {shown['model_version']} made {shown['dagster/row_count']:,} predictions."
+                )
+            elif step == "monitoring" and "outcomes" in shown:
+                sentences.append(
+                    f"{shown['outcomes']:,} of {shown['predictions']:,} logged predictions have outcomes."
+                )
+        return " ".join(sentences) or "Finished."
 
     def _failure(self, run: dg.DagsterRun) -> str:
         if (failure := failure_of(self._instance, run.run_id)).kind != "check":
-            return failure.reason
+            return in_keys(failure.reason, failure.step)
         entries = self._instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         checks = [entry.get_dagster_event().asset_check_evaluation_data for entry in entries]
         failed = [c.check_name for c in checks if not c.passed and c.severity is dg.AssetCheckSeverity.ERROR]

@@ -19,6 +19,7 @@ from foldwise.reading.addresses import is_server, source_files
 from foldwise.reading.atomic import replace_text
 from foldwise.reading.redaction import redacted
 from foldwise.resources.tracking.store import Store
+from foldwise.resources.tracking.tracker import Tracker
 
 LOOPBACK = "127.0.0.1"
 LOCATION = "foldwise"
@@ -45,6 +46,13 @@ class Service:
     @property
     def mlflow_address(self) -> str:
         return self._store.address
+
+    def mlflow_runs_address(self) -> str:
+        """Return where MLflow lists the runs. A server that is down holds up nothing until a run needs it."""
+        try:
+            return Tracker(self._store).link_to_runs()
+        except InputError:
+            return self.mlflow_address
 
     def start(self) -> None:
         self._refuse_taken_ports()

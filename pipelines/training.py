@@ -15,9 +15,11 @@ from foldwise.core.table import NO_FRAMES, Frames
 from foldwise.core.user_code.naming import held_objects
 from foldwise.core.validation import validate
 from foldwise.pipelines.project import Project, refuse_bad_triggers
+from foldwise.reading.experiments import load_experiment
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources import mlflow_settings
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 from foldwise.resources.warehouse import Warehouse
 from foldwise.resources.webhook import tell
 from foldwise.results.own_checks import require_own_checks
@@ -25,7 +27,6 @@ from foldwise.results.own_checks import require_own_checks
 if TYPE_CHECKING:
     from foldwise.pipelines.launch import Outcome
     from foldwise.resources.runs import Failure
-    from foldwise.resources.stores import Stores
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def train(
 ) -> Training:
     """Train on the experiment's source, or on `frame`. `file` is the one that describes the experiment."""
     project = Project.here()
+    experiment = _with_asked_approval(experiment, project, file, warn)
     with closing(Warehouse(project.home)) as warehouse, ExitStack() as stack:
         _refuse_bad_input(experiment, warehouse, frame, frames, warn)
         progress("Starting Dagster", 0, 0)
@@ -72,19 +74,33 @@ def train(
         # A refusal stops the run before `predictions`, yet the champion still has rows to score.
         is_refused = version and version.refused and not experiment.as_of
         if is_refused and experiment.scoring and registry.champion(experiment.name):
-            outcomes.append(_score_after_refusal(experiment, stores, progress))
+            outcomes.append(launch("score", experiment, stores, progress))
+        if experiment.tables and version and (is_refused or version.has_waited):
+            outcomes[-1] = _with_bad_input_as_a_warning(outcomes[-1])
     failures = (each.failure for each in outcomes if each.failure and each.failure.kind != "check")
     return Training(version, [text for each in outcomes for text in each.warnings], next(failures, None))
 
 
-def _score_after_refusal(
-    experiment: Experiment, stores: "Stores", progress: Callable[[str, int, int], None]
-) -> "Outcome":
-    """A broken table that the gate refused stops the scoring too, and the refusal stays the run's result."""
-    from foldwise.pipelines.launch import launch
+def _with_asked_approval(
+    experiment: Experiment, project: Project, file: Path | None, warn: Callable[[str], object]
+) -> Experiment:
+    """Return the experiment with the approval that its name's file asks for, unless it says `auto` itself."""
+    if experiment.promotion == "approve" or experiment.as_of:
+        return experiment
+    written = [project.experiment(experiment.name), load_experiment(file) if file else None]
+    if not any(each and each.promotion == "approve" for each in written):
+        return experiment
+    asked = f"The experiment {experiment.name} asks for approval"
+    if experiment.promotion == "auto":
+        warn(f"{asked}, but this run sets `promotion` to auto. A sound version goes into use at once.")
+        return experiment
+    warn(f"{asked}, so this run does too. To do without, set `promotion` to auto.")
+    return experiment.changed(promotion="approve")
 
-    outcome = launch("score", experiment, stores, progress)
-    if experiment.tables and outcome.failure and outcome.failure.kind == "input":
+
+def _with_bad_input_as_a_warning(outcome: "Outcome") -> "Outcome":
+    """A changed table can stop the champion's scoring, but what became of the new version is the result."""
+    if outcome.failure and outcome.failure.kind == "input":
         return replace(outcome, failure=None, warnings=[*outcome.warnings, outcome.failure.reason])
     return outcome
 

@@ -83,8 +83,8 @@ class Triggers:
             champion = registry.champion(name)
             if champion is None:
                 return ""
-            if champion.unaccepted_failure:
-                raise InputError(champion.unaccepted_failure)
+            if champion.bar_to_scoring:
+                raise InputError(champion.bar_to_scoring)
             return champion.run_id if polls else scoring_mark(registry, champion, experiment, scoring)
 
         def act() -> Tick:

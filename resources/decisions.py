@@ -1,4 +1,4 @@
-"""Decides on a run's candidate, and tells the experiment's webhook of a refusal."""
+"""Decides on a run's candidate, and tells the experiment's webhook unless it goes into use."""
 
 import dagster as dg
 
@@ -8,8 +8,12 @@ from foldwise.resources.runs import tell_once
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.promotion import Rematch, decide
 from foldwise.resources.tracking.publishing import failed_checks
-from foldwise.resources.tracking.registry import Decision, Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Decision, Version
 from foldwise.resources.training import judge_against
+from foldwise.resources.webhook import Event
+
+EVENTS: dict[str, Event] = {"refused": "model_refused", "waiting": "model_waiting"}
 
 
 def settle(
@@ -19,20 +23,21 @@ def settle(
     candidate: Version,
     rematch: Rematch | None = None,
 ) -> Decision:
-    """Return the decision on the candidate, and tell of it if it is a new refusal."""
-    decision = decide(registry, candidate, rematch)
-    if decision.action == "refused" and not candidate.decisions:
-        tell_of_a_refusal(context.instance, context.run, experiment, candidate, decision)
+    """Return the decision on the candidate, and tell of it if it is new."""
+    decision = decide(registry, candidate, rematch, experiment.promotion)
+    if not candidate.decisions:
+        tell_of_a_decision(context.instance, context.run, experiment, candidate, decision)
     return decision
 
 
-def tell_of_a_refusal(
+def tell_of_a_decision(
     instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, version: Version, why: Decision
 ) -> None:
-    if version.facts.as_of:
-        return  # A replay was never meant for use.
-    details = {"version": version.number, "verdict": version.facts.verdict}
-    tell_once(instance, run, experiment, "model_refused", why.reason, **details)
+    """Tell the webhook that the version was refused, or is waiting for approval."""
+    # A replay was never meant for use.
+    if why.action in EVENTS and not version.facts.as_of:
+        details = {"version": version.number, "verdict": version.facts.verdict}
+        tell_once(instance, run, experiment, EVENTS[why.action], why.reason, **details)
 
 
 def rematch_for(candidate: Version, stores: Stores) -> Rematch | None:

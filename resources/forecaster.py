@@ -21,7 +21,8 @@ from foldwise.resources.lineage import digest
 from foldwise.resources.live.outcome_sources import training_table
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.table_snapshots import table_sources
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 
 
 def write_forecast(

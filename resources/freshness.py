@@ -8,7 +8,8 @@ from foldwise.reading.addresses import source_stamp
 from foldwise.reading.atomic import replace_text
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest, experiment_digest
-from foldwise.resources.tracking.registry import Registry, Version, decisions_on
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version, moves_among, waiting_among
 
 # A run with this tag stops after reading its source, if that turns out not to have changed.
 ONLY_IF_CHANGED = "foldwise/only_if_changed"
@@ -63,6 +64,12 @@ def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
     # A replay has changed nothing that training again would put right.
     if all(each.facts.as_of for each in versions if each.number > alike[-1].number):
         return alike[-1]
+    # Training again would take the place of the version that a person is reviewing.
+    if (waiting := waiting_among(versions)) and waiting.number >= alike[-1].number:
+        return alike[-1]
+    # Nor is a person asked twice.
+    if alike[-1].ruling and alike[-1].ruling.action == "rejected":
+        return alike[-1]
     # Later versions had other settings, as from the launchpad. Training again would bring this experiment's
     # model back, which is pointless if it is in use, and wrong if a person has chosen the champion.
     champion = registry.champion(experiment.name)
@@ -78,14 +85,16 @@ def trained_on(registry: Registry, experiment: Experiment, fingerprint: str) -> 
 
 def _was_chosen_by_hand(champion: Version | None, versions: list[Version]) -> bool:
     """Return whether a person was the last to move or remove the alias, whether or not that is on record."""
-    moves = [decision for decision in decisions_on(versions) if decision.action != "refused"]
+    moves = moves_among(versions)
     if not moves:
         return False
-    return champion is None or moves[-1].version != champion.number or moves[-1].action == "promoted_by_hand"
+    return champion is None or moves[-1].version != champion.number or moves[-1].is_by_hand
 
 
 def nothing_new(version: Version) -> str:
-    return f"The data, experiment and foldwise release are those of version {version.number}."
+    waits = version.ruling is not None and version.ruling.action == "waiting"
+    same = f"The data, experiment and foldwise release are those of version {version.number}"
+    return f"{same}, which is waiting for approval." if waits else f"{same}."
 
 
 def _mark_name(experiment: Experiment) -> str:

@@ -23,8 +23,8 @@ class Spare:
 def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
     """The spare files, which are removed only on request.
 
-    The snapshots of each champion, of each experiment's `keep` newest versions, of the current
-    attempts and of each further table as it was last read are never spare.
+    The snapshots of each champion and waiting version, of each experiment's `keep` newest versions, of the
+    current attempts and of each further table as it was last read are never spare.
     """
     home = registry.home
     if not (home.path / "snapshots").is_dir():
@@ -39,7 +39,7 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
         users: dict[str, list[str]] = {}
         for name in registry.names():
             versions, champion = registry.versions(name), registry.champion(name)
-            for version in filter(None, [*versions[::-1][:keep], champion]):
+            for version in filter(None, [*versions[::-1][:keep], champion, registry.waiting(name)]):
                 needed.update(version.facts.snapshots)
             for version in versions:
                 for snapshot in set(version.facts.snapshots):

@@ -5,7 +5,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.reading.snapshots import SnapshotFile
 from foldwise.resources.freshness import reads_the_clock
 from foldwise.resources.home import Home
-from foldwise.resources.tracking.registry import Version
+from foldwise.resources.tracking.versions import Version
 
 
 def require_snapshots(home: Home, version: Version) -> None:

@@ -26,7 +26,8 @@ from foldwise.resources.webhook import Event, tell
 EXPERIMENT_TAG = "foldwise/experiment"
 # The last is how MLflow's client words a lost server.
 OUTSIDE_TROUBLE = re.compile(rf"^OSError|{FILE_TROUBLE.pattern}|API request to ")
-# Dagster keeps only the name of an error's class. These are InputError and its subclasses.
+# Dagster keeps only the name of an error's class. These are InputError and its subclasses, as older runs and
+# the job that compares models raise them.
 INPUT_ERRORS = {
     "EstimatorError",
     "InputError",
@@ -35,6 +36,8 @@ INPUT_ERRORS = {
     "QueryError",
     "UnmetError",
 }
+# The label under which a step's failure keeps an InputError's message, as the command line words it.
+BAD_INPUT = "on the command line"
 INTERRUPTIONS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 WARNING = "Warning: "
 DIED = "The run's process died: it was killed, ran out of memory, or its machine stopped."
@@ -178,6 +181,7 @@ class Failure:
     kind: Literal["check", "input", "stopped", "fault"]
     reason: str
     traceback: str = ""
+    step: str = ""  # The one that met bad input.
 
 
 def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
@@ -188,7 +192,12 @@ def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
     error = getattr(data, "error", None)
     if error is None:
         return Failure("fault", entry.message)
-    is_refusal = getattr(data, "user_failure_data", None) and str(entry.step_key).endswith("__model")
+    stated = getattr(data, "user_failure_data", None)
+    if stated and BAD_INPUT in stated.metadata:
+        return Failure(
+            "input", stated.metadata[BAD_INPUT].value, step=str(entry.step_key).rpartition("__")[2]
+        )
+    is_refusal = stated and str(entry.step_key).endswith("__model")
     if is_refusal or error.cls_name == "DagsterAssetCheckFailedError":
         return Failure("check", "The model failed its checks.")
     cause = error.cause or error
@@ -247,13 +256,16 @@ def tell_once(
     reason: str,
     **details: Any,
 ) -> None:
-    """One message for each run of the experiment, whoever notices first."""
+    """One message for each run of the experiment, whoever notices first.
+
+    A version that waits is no trouble, so its run may go on to fail and be told of again.
+    """
     if not experiment.webhook or not belongs_to(run, experiment):
         return
     entries = (instance.get_run_by_id(run.run_id) or run).tags.get(TOLD_TAG, "").split()
     # Dagster copies a run's tags to its re-executions and retries, so each entry names its run.
     told = [entry for entry in entries if entry.endswith(f":{run.run_id}")]
-    entry = f"{experiment.name}:{run.run_id}"
+    entry = f"{experiment.name}{':waiting' * (event == 'model_waiting')}:{run.run_id}"
     if entry in told:
         return
     instance.add_run_tags(run.run_id, {TOLD_TAG: " ".join([*told, entry])})

@@ -19,7 +19,8 @@ from foldwise.resources.forecaster import write_forecast
 from foldwise.resources.lineage import digest
 from foldwise.resources.scorer import Scored, score
 from foldwise.resources.table_snapshots import LatestTables, table_sources, tables_stamp
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 from foldwise.scoring import Scorer
 
 
@@ -54,8 +55,8 @@ def deliver_scores(
     # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
     with registry.home.lock(f"scoring-{name}"):
         version = registry.find(name, None)
-        if version.unaccepted_failure:
-            raise InputError(version.unaccepted_failure)
+        if version.bar_to_scoring:
+            raise InputError(version.bar_to_scoring)
         mark = scoring_mark(registry, version, experiment, scoring)
         if only_if_changed and warnings_file.exists() and is_scored(registry, name, scoring, mark):
             return Delivery(version, mark, json.loads(warnings_file.read_text()), rows_written=None)

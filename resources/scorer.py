@@ -11,7 +11,8 @@ from foldwise.core.table import Table
 from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
 from foldwise.resources.live.logged_rows import log_predictions
 from foldwise.resources.table_snapshots import table_sources
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 from foldwise.scoring import Scorer
 
 

@@ -17,7 +17,8 @@ from foldwise.reading.snapshots import SnapshotFile, write_snapshot
 from foldwise.reading.table_sources import TableSources
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 
 RECORD = "latest.json"
 
@@ -116,7 +117,7 @@ def table_sources(
     comes as a DataFrame is the version's own snapshot of it or, with `latest`, the one that was last read.
     """
     sources = TableSources.of(evidence).moved_to(current)
-    if version.decisions and not version.refused:
+    if any(decision.is_move for decision in version.decisions):
         # A replay that a person has put in use scores today's rows.
         sources = sources.as_of(None)
     if latest:

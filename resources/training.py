@@ -18,7 +18,8 @@ from foldwise.reading.table_sources import TableSources
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.score_source import inspect_score_source
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 
 
 def plan_attempt(attempt: Attempt, stores: Stores) -> Study:

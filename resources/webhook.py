@@ -1,4 +1,4 @@
-"""Tells someone that a run failed, a model was refused, or the champion's performance fell."""
+"""Tells someone that a run failed, a model was refused or is waiting, or the champion's performance fell."""
 
 import html
 import json
@@ -26,7 +26,7 @@ GOOGLE_CHAT = ("chat.googleapis.com",)
 NO_WIDTH = "\N{ZERO WIDTH SPACE}"
 BEFORE_A_MENTION = re.compile(r"(?i)(?<=@)(?=(?:all|channel|here)\b)")
 
-Event = Literal["run_failed", "model_refused", "performance_fell"]
+Event = Literal["run_failed", "model_refused", "model_waiting", "performance_fell"]
 
 
 def refuse_bad_webhook(experiment: Experiment) -> None:

@@ -26,7 +26,8 @@ from foldwise.results.own_checks import TrainingData, require_own_checks, with_o
 from foldwise.results.result import Comparison, Result
 
 if TYPE_CHECKING:
-    from foldwise.resources.tracking.registry import Registry, Version
+    from foldwise.resources.tracking.registry import Registry
+    from foldwise.resources.tracking.versions import Version
 
 
 def evaluate(source: Source, **keys: Any) -> Result:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
     from foldwise.reading.destinations import Destination
-    from foldwise.resources.tracking.registry import Version
+    from foldwise.resources.tracking.versions import Version
 
 FAULT, BAD_INPUT, FAILED = 1, 2, 3
 
@@ -64,6 +64,8 @@ def emit_written(
     """Tell of a file that a version gave: its warnings, and then the sentence or the JSON fields."""
     if version.failed:
         warnings = [f"Version {version.number} failed {version.facts.failed_checks}.", *warnings]
+    elif version.needs_approval and not (version.is_accepted or version.facts.as_of):
+        warnings = [f"Version {version.number} has not been approved.", *warnings]
     for warning in warnings:
         warn(warning)
     if as_json:

@@ -108,7 +108,7 @@ def standing_in_words(registry: Standing) -> str:
     if "champion" not in registry:
         return f"{version} is registered."
     state = "is the champion." if registry["champion"] else "is registered, but is not the champion."
-    return " ".join(filter(None, [version, state, registry.get("reason"), registry.get("refused")]))
+    return " ".join(filter(None, [version, state, *map(registry.get, ("reason", "refused", "candidate"))]))
 
 
 def set_aside(evidence: Evidence) -> dict[str, list[str]]:

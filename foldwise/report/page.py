@@ -194,6 +194,9 @@ def _steps(
         yield _about(name, finding, ways[name], result.evidence)
     if failed:
         yield Step("Train it again.")
+    elif registry and registry.get("waiting"):
+        command = f"foldwise promote {registry['name']} {registry['version']}"
+        yield Step("Approve it, to put it in use:", Way("", (command,)))
     elif registry:
         command = presentation.command_for(result.evidence.experiment, registry["name"])
         if not registry.get("champion"):

@@ -14,7 +14,8 @@ from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 
 if TYPE_CHECKING:
-    from foldwise.resources.tracking.registry import Registry, Version
+    from foldwise.resources.tracking.registry import Registry
+    from foldwise.resources.tracking.versions import Version
 
 
 def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:

@@ -30,7 +30,8 @@ from foldwise.resources.live.logged_rows import training_labels
 from foldwise.resources.live.outcome_sources import read_outcomes
 from foldwise.resources.live.prediction_log import PredictionLog
 from foldwise.resources.table_snapshots import table_sources
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 
 NO_ID = "The model has no id, so predictions cannot be joined to outcomes. Name one with `id`, and retrain."
 # By the names under which a `Matcher` counts rows.

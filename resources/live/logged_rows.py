@@ -19,7 +19,7 @@ from foldwise.reading.snapshots import open_snapshot
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import digest
 from foldwise.resources.live.prediction_log import PredictionLog
-from foldwise.resources.tracking.registry import Version
+from foldwise.resources.tracking.versions import Version
 
 
 def log_predictions(

@@ -16,7 +16,8 @@ from foldwise.forecasts import outcomes_by_period
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.snapshots import open_snapshot
 from foldwise.reading.sources import open_table
-from foldwise.resources.tracking.registry import Registry, Version
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
 
 # For each kind of study, the rows of a table of outcomes as its predictions name them.
 OUTCOME_ROWS: dict[StudyKind, Callable[[Table, Evidence, list[str]], Iterable[pd.DataFrame]]] = {

@@ -12,6 +12,7 @@ import numpy as np
 from foldwise.core.checks.own import own_checks
 from foldwise.core.evidence.coefficients import Path
 from foldwise.core.result import Result
+from foldwise.reading.redaction import redacted
 
 if TYPE_CHECKING:
     from mlflow.entities import Metric, Param
@@ -40,6 +41,11 @@ def score_of(document: Document) -> float | None:
     return metrics.get("cv", {}).get(metrics["primary"])
 
 
+def chosen_model(document: Document) -> str | None:
+    """Return the model that `auto` picked, or None if the experiment named its own."""
+    return document.get("selection", {}).get("chosen")
+
+
 def tags_of(document: Document) -> dict[str, str]:
     tags = {"verdict": document["verdict"], "fingerprint": document["data"]["fingerprint"]}
     if weak := document["metrics"].get("weak_slice"):
@@ -54,12 +60,16 @@ def params_of(result: Result, document: Document) -> list["Param"]:
     params = {
         "task": document["task"],
         "model": document["model"],
+        "chosen": chosen_model(document),
         "estimator": document.get("estimator", {}).get("description"),
         "metric": document["metrics"]["primary"],
         **experiment.model_dump(
             mode="json", include={"target", "folds", "seed", "rules", "missing", "group", "time", "cutoff"}
         ),
         "judged": document["metrics"]["judged"],
+        "features": ", ".join(experiment.features) or None,
+        "exclude": ", ".join(experiment.exclude) or None,
+        "query": experiment.query and redacted(experiment.query),
         "slices": ", ".join(experiment.slices) or None,
         **{f"costs.{kind}": cost for kind, cost in experiment.costs or ()},
         "weight": experiment.weight,

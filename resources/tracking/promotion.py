@@ -1,59 +1,124 @@
 """When the champion moves. Each decision is made under a lock, and recorded with its reason."""
 
-from collections.abc import Callable
+import getpass
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from foldwise.core.errors import InputError
 from foldwise.core.wording import listing
 from foldwise.reading.atomic import replace_text
-from foldwise.resources.tracking.registry import (
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import (
+    FOLDWISE,
     FOUND_OUTSIDE,
     MOVED_OUTSIDE,
     Action,
     Decision,
-    Registry,
     Version,
-    decisions_on,
+    is_approval_asked,
+    moves_among,
+    waiting_among,
 )
+
+NO_REASON = "No reason was given."
+STILL_ASKED = "An earlier version asked for approval, which holds until `promotion` is set to auto."
 
 # Given the champion, the checks that the candidate fails against it.
 Rematch = Callable[[Version], str]
 
 
-def decide(registry: Registry, candidate: Version, rematch: Rematch | None = None) -> Decision:
-    """Promote the candidate or refuse it, once: asking again returns the decision that stands."""
-    with registry.home.lock(f"champion-{candidate.name}"):
-        champion = _accounted_champion(registry, candidate.name)
+def decide(
+    registry: Registry, candidate: Version, rematch: Rematch | None = None, promotion: str | None = None
+) -> Decision:
+    """Promote the candidate, let it wait or refuse it, once: asking again returns the decision that stands.
+
+    `promotion` is the experiment's key as it stands now, which may have been set since the candidate trained.
+    """
+    with _deciding(registry, candidate.name) as champion:
         candidate = registry.find(candidate.name, candidate.number)
         if candidate.decisions:
             return candidate.decisions[-1]
-        reason = _objection(candidate, champion, rematch) or _harm_to_clients(registry, candidate, champion)
-        if reason:
+        versions = registry.versions(candidate.name)
+        is_asked = is_approval_asked(versions)
+        must_wait = "approve" in (promotion, candidate.facts.promotion)
+        must_wait |= is_asked and candidate.facts.promotion != "auto"
+        if reason := _objection(candidate, champion, waiting_among(versions), rematch, must_wait):
             return registry.record(candidate, "refused", reason)
+        harm = _harm_to_clients(registry, candidate, champion)
+        if must_wait:
+            sentences = [_request(candidate, champion), harm, STILL_ASKED * (promotion is None)]
+            return registry.record(candidate, "waiting", " ".join(filter(None, sentences)))
+        if harm:
+            return registry.record(candidate, "refused", harm)
         place = f"It replaces version {champion.number}." if champion else "It is the first champion."
-        return _crown(registry, candidate, "promoted", f"No check blocks it. {place}")
+        reason = f"No check blocks it. {place}"
+        if is_asked:
+            reason += " Nobody approved it: `promotion: auto` ended the need for approval."
+        return _crown(registry, candidate, "promoted", reason, by=_account() if is_asked else FOLDWISE)
 
 
 def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> Decision:
+    """Make the version the champion, which approves it if it has waited for that."""
+    registry.find(name, number)  # A mistyped name must not leave a lock behind.
+    with _deciding(registry, name):
+        version = registry.find(name, number)
+        is_rejected = version.ruling is not None and version.ruling.action == "rejected"
+        if (version.failed or is_rejected) and not reason.strip():
+            fault = "was rejected" if is_rejected else f"failed {version.facts.failed_checks}"
+            raise InputError(
+                f'{name} version {number} {fault}. To put it in use anyway, say why with --reason "...".'
+            )
+        action: Action = "approved" if version.has_waited and not version.is_accepted else "promoted_by_hand"
+        return _crown(registry, version, action, reason.strip() or NO_REASON, by=_account())
+
+
+def reject(registry: Registry, name: str, number: int, reason: str) -> Decision:
+    """Turn down the version that waits for approval."""
     version = registry.find(name, number)
-    if version.failed and not reason.strip():
-        raise InputError(
-            f"{name} version {number} failed {version.facts.failed_checks}. "
-            'To put it in use anyway, say why with --reason "...".'
-        )
-    with registry.home.lock(f"champion-{name}"):
-        _accounted_champion(registry, name)
-        return _crown(registry, version, "promoted_by_hand", reason.strip() or "No reason was given.")
+    with _deciding(registry, name):
+        waiting = registry.waiting(name)
+        if waiting is None or waiting.number != number:
+            other = f"Version {waiting.number} is." if waiting else "No version is."
+            raise InputError(f"{name} version {number} is not waiting for approval. {other}")
+        return registry.record(version, "rejected", reason.strip() or NO_REASON, by=_account())
 
 
-def _objection(candidate: Version, champion: Version | None, rematch: Rematch | None) -> str | None:
+def _account() -> str:
+    """Return the name of the account that this process runs under."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"uid {os.getuid()}"
+
+
+def _request(candidate: Version, champion: Version | None) -> str:
+    meanwhile = f"version {champion.number} stays in use" if champion else "there is no champion"
+    return (
+        f"No check blocks it, and it is waiting for approval. Meanwhile {meanwhile}. "
+        f"To approve it, run `foldwise promote {candidate.name} {candidate.number}`."
+    )
+
+
+def _objection(
+    candidate: Version,
+    champion: Version | None,
+    waiting: Version | None,
+    rematch: Rematch | None,
+    must_wait: bool,
+) -> str | None:
     if candidate.facts.as_of:
         return f"It replays {candidate.facts.as_of}, and a run with `as_of` never moves the champion."
     if candidate.failed:
         return f"It failed {candidate.facts.failed_checks}."
+    if waiting and waiting.facts.started > candidate.facts.started:
+        return f"Version {waiting.number}, which waits for approval, is more recent than this run's data."
     if champion is None:
         return None
-    if _claimed(champion) > candidate.facts.started:
+    # A version that only waits undoes nobody's choice, so approving one must not cost the next its turn.
+    claimed = champion.facts.started if must_wait else _claimed(champion)
+    if claimed > candidate.facts.started:
         return f"Version {champion.number} is more recent than the data that this run read."
     if champion.number != candidate.facts.judged_against:
         overtaken = f"Version {champion.number} became the champion while this one trained"
@@ -85,7 +150,7 @@ def _harm_to_clients(registry: Registry, candidate: Version, champion: Version |
 
 def _claimed(champion: Version) -> datetime:
     """A run that read its data before this time must not displace the champion."""
-    by_hand = [decision.time for decision in champion.decisions if decision.action == "promoted_by_hand"]
+    by_hand = [decision.time for decision in champion.decisions if decision.is_by_hand]
     return max([champion.facts.started, *by_hand])
 
 
@@ -93,29 +158,57 @@ def note_outside_move(registry: Registry, name: str, now: datetime | None = None
     """The champion. A move in MLflow's UI is dated before a run starts, lest it be taken for a later one."""
     if not registry.store.exists:
         return None
+    with _deciding(registry, name, now) as champion:
+        return champion
+
+
+@contextmanager
+def _deciding(registry: Registry, name: str, now: datetime | None = None) -> Iterator[Version | None]:
+    """Hold the name's lock and yield its champion. Afterwards, settle which version waits."""
     with registry.home.lock(f"champion-{name}"):
-        return _accounted_champion(registry, name, now)
+        yield _accounted_champion(registry, name, now)
+        _settle_waiting(registry, name)
+
+
+def _settle_waiting(registry: Registry, name: str) -> None:
+    """Bring the record and the alias `candidate` into line with the decisions, also after a run that died."""
+    versions = registry.versions(name)
+    waited = [version for version in versions if version.has_waited]
+    if not waited:
+        return  # The alias may be the user's own.
+    waiting = waiting_among(versions)
+    for version in waited:
+        if version is not waiting and version.ruling and version.ruling.action == "waiting":
+            successor = f"Version {waiting.number} waits" if waiting else "A newer version was taken"
+            registry.record(version, "superseded", f"{successor} in its place.")
+    registry.name_candidate(name, waiting)
 
 
 def _accounted_champion(registry: Registry, name: str, now: datetime | None = None) -> Version | None:
     """The champion, after recording a move that MLflow's own UI made, or a run that died just after it."""
     champion = registry.champion(name)
-    moves = [decision for decision in decisions_on(registry.versions(name)) if decision.action != "refused"]
+    moves = moves_among(registry.versions(name))
     if champion is None or (moves and moves[-1].version == champion.number):
         return champion
     # Decisions are ordered by their time.
     time = now if now and not (moves and moves[-1].time >= now) else None
     if champion.decisions:
-        _crown(registry, champion, "promoted_by_hand", MOVED_OUTSIDE, time)
+        _crown(registry, champion, "promoted_by_hand", MOVED_OUTSIDE, time, by=None)
     else:
-        _crown(registry, champion, "promoted", FOUND_OUTSIDE, time)
+        _crown(registry, champion, "promoted", FOUND_OUTSIDE, time, by=None)
     return registry.find(name, champion.number)
 
 
 def _crown(
-    registry: Registry, version: Version, action: Action, reason: str, time: datetime | None = None
+    registry: Registry,
+    version: Version,
+    action: Action,
+    reason: str,
+    time: datetime | None = None,
+    *,
+    by: str | None,
 ) -> Decision:
-    decision = registry.record(version, action, reason, time)
+    decision = registry.record(version, action, reason, time, by)
     # Pruning reads this, so that it spares the snapshots even when it is pointed at another MLflow store.
     replace_text(registry.home.folder("champions") / version.name, "\n".join(version.facts.snapshots))
     return decision

@@ -8,9 +8,10 @@ from foldwise.core.result import Result
 from foldwise.core.span import moment_text
 from foldwise.resources.attempts import Attempt, Rival
 from foldwise.resources.lineage import experiment_digest
-from foldwise.resources.tracking.measures import score_of
-from foldwise.resources.tracking.registry import Facts, Registry, Version
+from foldwise.resources.tracking.measures import chosen_model, score_of
+from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.tracker import Tracker
+from foldwise.resources.tracking.versions import Facts, Version, is_approval_asked
 
 if TYPE_CHECKING:
     from foldwise.report.plots import Plot
@@ -28,7 +29,7 @@ def publish(
     if version := registry.made_by(name, [dagster_run_id]):
         return version, plots
     client = tracker.store.client
-    facts = _facts(attempt, result, dagster_run_id)
+    facts = _facts(attempt, result, dagster_run_id, registry)
     tags = {"dagster_run_id": dagster_run_id, "snapshot": facts.snapshot}
     with tracker.run(name, result, tags) as run_id:
         tracker.log_model(run_id, result)
@@ -37,7 +38,7 @@ def publish(
         # Only now that all which scoring needs is stored may the version exist.
         version = registry.register(name, run_id, facts)
         tracker.number_model(run_id, version.number)
-        client.set_tag(run_id, "mlflow.runName", f"{facts.model} v{version.number}")
+        registry.label_run(version)
         client.log_text(run_id, render_report(result, plots, registry=version.entry()), "report.html")
         for plot in plots:
             client.log_text(run_id, plot.svg, f"plots/{plot.name}.svg")
@@ -60,8 +61,9 @@ def failed_checks(result: Result) -> str:
     return ", ".join(name for name, found in findings if found.effective_status is Status.FAIL)
 
 
-def _facts(attempt: Attempt, result: Result, dagster_run_id: str) -> Facts:
+def _facts(attempt: Attempt, result: Result, dagster_run_id: str, registry: Registry) -> Facts:
     request, document = attempt.request, result.to_dict()
+    is_asked = is_approval_asked(registry.versions(request.experiment.name))
     return Facts(
         verdict=document["verdict"],
         failed_checks=failed_checks(result),
@@ -79,4 +81,6 @@ def _facts(attempt: Attempt, result: Result, dagster_run_id: str) -> Facts:
         dagster_run_id=dagster_run_id,
         tables=" ".join(f"{name}={file}" for name, file in request.tables.items()),
         as_of=moment_text(request.experiment.as_of) if request.experiment.as_of else "",
+        chosen=chosen_model(document) or "",
+        promotion=request.experiment.promotion or ("approve" if is_asked else ""),
     )

@@ -3,19 +3,19 @@
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import NAME
 from foldwise.resources import mlflow_settings
 from foldwise.resources.home import Home
 from foldwise.resources.tracking.store import Store
+from foldwise.resources.tracking.versions import FOLDWISE, Action, Decision, Facts, Version, waiting_among
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -23,92 +23,12 @@ if TYPE_CHECKING:
     from foldwise.core.result import Result
 
 CHAMPION = "champion"
+CANDIDATE = "candidate"
 EVIDENCE_FILE = "evaluation.zip"
 DECISION_TAG = "decision."
+DECIDER_TAG = "decided_by."
 LONGEST_REASON = 2000
 NO_MODELS = "Go to the folder where it was trained, set FOLDWISE_HOME, or train one with `foldwise run`."
-# The reasons that are recorded for a move which nobody asked foldwise to make.
-MOVED_OUTSIDE = "The alias was moved here outside foldwise."
-FOUND_OUTSIDE = "The alias was found here: it was moved outside foldwise, or by a run that then died."
-
-Action = Literal["promoted", "promoted_by_hand", "refused"]
-
-
-class Facts(BaseModel, frozen=True):
-    """A version's tags: enough to list it and decide on it without opening its Evidence."""
-
-    verdict: str
-    failed_checks: str = ""
-    waived: str = ""
-    model: str
-    metric: str
-    score: float | None = None
-    fingerprint: str
-    snapshot: str
-    experiment_digest: str
-    # When its run began to read the source, which is how fresh its data is.
-    started: AwareDatetime
-    # The champion that `drift` and `challenger` measured it against.
-    judged_against: int | None = None
-    dagster_run_id: str
-    # The snapshots that the rows were made of, as NAME=FILE with spaces between.
-    tables: str = ""
-    as_of: str = ""  # The past time that the run replayed, if it did.
-
-    @property
-    def table_snapshots(self) -> dict[str, str]:
-        """The snapshot of each further table and, if there are any, of the source."""
-        return {name: file for name, _, file in (entry.partition("=") for entry in self.tables.split())}
-
-    @property
-    def snapshots(self) -> list[str]:
-        """Every snapshot that the version relies on."""
-        return [self.snapshot, *self.table_snapshots.values()]
-
-
-@dataclass(frozen=True)
-class Decision:
-    time: AwareDatetime
-    version: int
-    action: Action
-    reason: str
-
-
-@dataclass(frozen=True)
-class Version:
-    name: str
-    number: int
-    run_id: str
-    facts: Facts
-    decisions: tuple[Decision, ...]
-
-    @property
-    def failed(self) -> bool:
-        return self.facts.verdict not in ("PASS", "WARN")
-
-    @property
-    def refused(self) -> bool:
-        return bool(self.decisions) and self.decisions[-1].action == "refused"
-
-    @property
-    def unaccepted_failure(self) -> str | None:
-        """Why the version may not score unattended, or None if it may.
-
-        Anyone can give a failed version the alias in MLflow's UI, without seeing that it failed.
-        """
-        moves = [decision for decision in self.decisions if decision.action != "refused"]
-        is_accepted = any(move.reason not in (MOVED_OUTSIDE, FOUND_OUTSIDE) for move in moves)
-        if is_accepted or not self.failed:
-            return None
-        return (
-            f"{self.name} version {self.number} failed {self.facts.failed_checks or 'its checks'}, and was "
-            "given the alias champion outside foldwise. It does no scheduled scoring. Promote a sound "
-            f'version, or accept this one with `foldwise promote {self.name} {self.number} --reason "..."`.'
-        )
-
-    def entry(self) -> dict[str, Any]:
-        """How results and reports name this version."""
-        return {"name": self.name, "version": self.number, "run_id": self.run_id}
 
 
 class Registry:
@@ -142,6 +62,10 @@ class Registry:
             versions = self.versions(name)
         return next((version for version in versions if version.number == number), None)
 
+    def waiting(self, name: str) -> Version | None:
+        """Return the version that waits for approval, if one does."""
+        return waiting_among(self.versions(name))
+
     def made_by(self, name: str, dagster_run_ids: Collection[str]) -> Version | None:
         made = (v for v in reversed(self.versions(name)) if v.facts.dagster_run_id in dagster_run_ids)
         return next(made, None)
@@ -152,7 +76,10 @@ class Registry:
         entry = version.entry() | {"champion": champion is not None and champion.number == version.number}
         if not version.decisions:
             return entry
-        if champion and not (version.refused or entry["champion"]):
+        waiting = self.waiting(version.name)
+        if waiting and waiting.number == version.number:
+            entry["waiting"] = True
+        elif champion and version.decisions[-1].is_move and not entry["champion"]:
             return entry | {"reason": f"Version {champion.number} has since taken its place."}
         return entry | {"reason": version.decisions[-1].reason}
 
@@ -171,6 +98,11 @@ class Registry:
         versions = {version.number: version for version in self.known_versions(name)}
         if found := self.champion(name) if number is None else versions.get(number):
             return found
+        if number is None and (waiting := self.waiting(name)):
+            raise InputError(
+                f"{name} has no champion, and version {waiting.number} is waiting for approval. "
+                f"Approve it with `foldwise promote {name} {waiting.number}`, or ask for it by its number."
+            )
         cause = "has no champion" if number is None else f"has no version {number}"
         raise InputError(
             f"{name} {cause}. `foldwise history {name}` lists its versions; the newest is {max(versions)}."
@@ -186,17 +118,55 @@ class Registry:
                 client.create_registered_model(name)
             return _version(client.create_model_version(name, source, run_id, tags=tags))
 
-    def record(self, version: Version, action: Action, reason: str, time: datetime | None = None) -> Decision:
+    def record(
+        self,
+        version: Version,
+        action: Action,
+        reason: str,
+        time: datetime | None = None,
+        by: str | None = FOLDWISE,
+    ) -> Decision:
         """Note a decision on the version, after moving the alias if it is a promotion."""
         client, name, number = self.store.client, version.name, str(version.number)
-        if action != "refused":
+        decision = Decision(time or datetime.now(UTC), version.number, action, reason[:LONGEST_REASON], by)
+        if decision.is_move:
             client.set_registered_model_alias(name, CHAMPION, number)
-        decision = Decision(time or datetime.now(UTC), version.number, action, reason[:LONGEST_REASON])
         taken = client.get_model_version(name, number).tags
-        tag = next(tag for place in count(1) if (tag := f"{DECISION_TAG}{place}") not in taken)
+        place = next(n for n in count(1) if not {f"{DECISION_TAG}{n}", f"{DECIDER_TAG}{n}"} & {*taken})
+        # Who comes first, so that a process which dies in between leaves no decision without it.
+        if by:
+            client.set_model_version_tag(name, number, f"{DECIDER_TAG}{place}", by)
         text = f"{decision.time.isoformat()} {action} {decision.reason}"
-        client.set_model_version_tag(name, number, tag, text)
+        client.set_model_version_tag(name, number, f"{DECISION_TAG}{place}", text)
+        if not decision.is_outside:
+            self.label_run(version, decision)
         return decision
+
+    def label_run(self, version: Version, decision: Decision | None = None) -> None:
+        """Put the verdict and the decision where MLflow's list of runs shows them: the name and the icon."""
+        from mlflow.exceptions import MlflowException
+
+        client, facts = self.store.client, version.facts
+        name = f"{facts.model_in_words} v{version.number} {facts.verdict}"
+        # The run may have been deleted, and the decision stands without it.
+        with suppress(MlflowException):
+            if decision is None:
+                client.set_tag(version.run_id, "mlflow.runName", name)
+                return
+            outcome = "replay" if facts.as_of and not decision.is_move else decision.action
+            is_turned_down = outcome in ("refused", "rejected") or (version.failed and not decision.is_move)
+            ended = client.get_run(version.run_id).info.end_time
+            client.set_tag(version.run_id, "mlflow.runName", f"{name}, {outcome.replace('_', ' ')}")
+            client.set_terminated(version.run_id, "FAILED" if is_turned_down else "FINISHED", ended)
+
+    def name_candidate(self, name: str, version: Version | None) -> None:
+        """Give the alias `candidate` to this version, or take it from one that waits no more."""
+        client = self.store.client
+        holder = int(client.get_registered_model(name).aliases.get(CANDIDATE, 0))
+        if version and holder != version.number:
+            client.set_registered_model_alias(name, CANDIDATE, str(version.number))
+        elif holder and not version:
+            client.delete_registered_model_alias(name, CANDIDATE)
 
     def is_erased(self, version: Version) -> bool:
         """Whether its run is gone for good, as after `mlflow gc`. The version outlives it."""
@@ -236,19 +206,15 @@ class Registry:
             yield Path(file)
 
 
-def decisions_on(versions: list[Version]) -> list[Decision]:
-    """Oldest first."""
-    return sorted((d for version in versions for d in version.decisions), key=lambda d: d.time)
-
-
 def _version(entry: "ModelVersion") -> Version:
     """Anyone can add or edit a tag in MLflow, so one that is not in our form is passed over."""
     number, decisions = int(entry.version), []
     for key, text in entry.tags.items():
         if key.startswith(DECISION_TAG):
             parts = dict(zip(("time", "action", "reason"), text.split(" ", 2), strict=False))
+            by = entry.tags.get(DECIDER_TAG + key.removeprefix(DECISION_TAG))
             with suppress(ValidationError):
-                decisions.append(_DECISION.validate_python(parts | {"version": number}))
+                decisions.append(_DECISION.validate_python(parts | {"version": number, "by": by}))
     decisions.sort(key=lambda decision: decision.time)
     return Version(entry.name, number, entry.run_id or "", _facts(entry), tuple(decisions))
 

@@ -19,6 +19,7 @@ from foldwise.resources.tracking.store import Store
 LEASE_TAG = "foldwise.lease"
 # Both steer MLflow's UI away from its pages for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+OURS = "tags.`mlflow.experimentKind` = 'custom_model_development'"
 VIEW = "?workflowType=machine_learning"
 
 
@@ -71,6 +72,13 @@ class Tracker:
     def link(self, run_id: str) -> str:
         experiment_id = self.store.client.get_run(run_id).info.experiment_id
         return f"{self.store.address}/#/experiments/{experiment_id}/runs/{run_id}{VIEW}"
+
+    def link_to_runs(self) -> str:
+        """Return the address of a page that lists the runs. MLflow's front page shows none."""
+        ids = [each.experiment_id for each in self.store.client.search_experiments(filter_string=OURS)]
+        if len(ids) == 1:
+            return f"{self.store.address}/#/experiments/{ids[0]}/runs{VIEW}"
+        return f"{self.store.address}/#/experiments{VIEW}"
 
     def close_dead_runs(self) -> None:
         """End the runs that MLflow shows as running although their process is gone."""

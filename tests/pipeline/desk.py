@@ -139,7 +139,7 @@ class Desk:
         )
         with stopping(process):
             addresses = [process.stdout.readline().split()[-1] for _ in ports]
-            yield Ui(process, *addresses)
+            yield Ui(process, addresses[0], addresses[1].partition("/#")[0], addresses[1])
 
 
 @dataclass(frozen=True)
@@ -147,6 +147,7 @@ class Ui:
     process: subprocess.Popen
     dagster: str
     mlflow: str
+    mlflow_runs: str
 
 
 def finished(process, seconds=600):

@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.pipeline.desk import Desk, eventually, finished, sales
+from tests.pipeline.desk import Desk, eventually, finished, sales, schedule_tick
 
 pytestmark = pytest.mark.server
 
@@ -262,3 +262,18 @@ def test_a_run_that_is_told_to_end_does_so_quietly_and_history_lists_it_like_one
     killed(used_desk, STEPS["fold"])
     stopped, died = used_desk("history", "sales", "--json").json["failed_runs"]
     assert ("stopped" in stopped["reason"], "died" in died["reason"]) == (True, True)
+
+
+def test_a_waiting_version_outlives_the_run_that_made_it_and_a_later_one(used_desk):
+    used_desk.export(sales(4))
+    run = ("run", used_desk.experiment(folds=3, promotion="approve", schedule="@daily"))
+
+    # The decision is on record by now, and the alias is not yet given.
+    killed(used_desk, "foldwise.resources.tracking.registry:Registry.record", run)
+    assert "version 4, which is waiting" in schedule_tick(used_desk)
+    killed(used_desk, STEPS["version"], run)
+
+    assert "version 4, which is waiting" in schedule_tick(used_desk)
+    aliases = used_desk.mlflow.get_registered_model("sales").aliases
+    assert {alias: int(number) for alias, number in aliases.items()} == {"champion": 2, "candidate": 4}
+    assert (used_desk("promote", "sales", 4).status, used_desk.champion()) == (0, 4)

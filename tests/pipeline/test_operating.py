@@ -90,7 +90,7 @@ def test_a_failed_version_that_gets_the_alias_in_mlflow_scores_only_once_accepte
     assert (shown["version"], shown["verdict"], "foldwise promote" in shown["warning"]) == (3, "FAIL", True)
     assert sensor_ticks(used_desk, "rescore_sales", 2)[1] is None
     failure = run_job(used_desk, "score_sales").failure_data_for_node("sales__predictions")
-    assert "version 3 failed" in failure.error.cause.message
+    assert "version 3 failed" in failure.error.message
     assert not (used_desk.folder / "out.csv").exists()
 
     used_desk("promote", "sales", 3, "--reason", "Noise is expected")

@@ -47,7 +47,8 @@ def test_each_champion_says_what_it_said_and_keeps_its_record(old_desk, name):
     pd.testing.assert_frame_equal(
         *map(pd.read_csv, (folder / "now.csv", folder / f"said/{name}.csv")), rtol=1e-12
     )
-    assert (history["champion"], history["decisions"]) == (stored["champion"], stored["decisions"])
+    decisions = [{"by": None} | decision for decision in stored["decisions"]]
+    assert (history["champion"], history["decisions"]) == (stored["champion"], decisions)
     assert all(
         then.items() <= now.items() for then, now in zip(stored["versions"], history["versions"], strict=True)
     )

@@ -6,22 +6,26 @@ from foldwise.cli.terminal import AsJson, Name, emit, emit_json, table
 
 
 def history(name: Name, as_json: AsJson = False) -> None:
-    """List a model's versions, and each promotion, refusal and failed run."""
+    """List a model's versions, and each decision and failed run."""
     load(*MLFLOW)
     from foldwise.resources.runs import lost_runs
-    from foldwise.resources.tracking.registry import Registry, decisions_on
+    from foldwise.resources.tracking.registry import Registry
+    from foldwise.resources.tracking.versions import decisions_on, waiting_among
 
     registry = Registry.here()
     versions, champion = registry.versions(name), registry.champion(name)
     lost = lost_runs(registry.home, name, {version.facts.dagster_run_id for version in versions})
     versions = versions if lost else registry.known_versions(name)
     in_use = champion.number if champion else None
+    waiting = waiting_among(versions)
+    candidate = waiting.number if waiting else None
     decisions = decisions_on(versions)
     if as_json:
         emit_json(
             {
                 "name": name,
                 "champion": in_use,
+                "candidate": candidate,
                 "versions": [
                     {"version": v.number, "champion": v.number == in_use, "run_id": v.run_id}
                     | v.facts.model_dump(mode="json")
@@ -34,21 +38,21 @@ def history(name: Name, as_json: AsJson = False) -> None:
         return
     rows = [
         [
-            f"{v.number}{' champion' * (v.number == in_use)}",
+            f"{v.number}{' champion' * (v.number == in_use)}{' candidate' * (v.number == candidate)}",
             _local(v.facts.started),
             v.facts.fingerprint[:8] + f" as of {v.facts.as_of}" * bool(v.facts.as_of),
-            v.facts.model,
-            f"{v.facts.metric} {'-' if v.facts.score is None else format(v.facts.score, '.3f')}",
+            v.facts.model_in_words,
+            v.facts.score_in_words,
             v.facts.verdict,
         ]
         for v in versions
     ]
     emit(table(["Version", "Trained", "Data", "Model", "Score", "Verdict"], rows))
     emit("")
-    events = [(d.time, f"{d.version} {d.action.replace('_', ' ')}", d.reason) for d in decisions]
-    events += [(run.started, "none: the run failed", run.reason) for run in lost]
-    rows = [[_local(time), what, why] for time, what, why in sorted(events)]
-    emit(table(["When", "Version", "Why"], rows))
+    events = [(d.time, f"{d.version} {d.action.replace('_', ' ')}", d.by or "", d.reason) for d in decisions]
+    events += [(run.started, "none: the run failed", "", run.reason) for run in lost]
+    rows = [[_local(time), *cells] for time, *cells in sorted(events)]
+    emit(table(["When", "Version", "By", "Why"], rows))
 
 
 def _local(time: datetime) -> str:

@@ -1,11 +1,8 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from foldwise.cli.terminal import AsJson, Name, emit, emit_json
-
-if TYPE_CHECKING:
-    from foldwise.resources.tracking.registry import Registry
+from foldwise.cli.terminal import AsJson, Name, emit, emit_json, warn
 
 
 def promote(
@@ -14,24 +11,27 @@ def promote(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. A failed version needs one.")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """Move the champion by hand, forward or back."""
+    """Approve a version, or move the champion by hand."""
+    from foldwise.assets.champion import tell_dagster
     from foldwise.resources.tracking.promotion import promote_by_hand
     from foldwise.resources.tracking.registry import Registry
 
     registry = Registry.here()
+    rival = registry.find(name, version).facts.judged_against
+    before = registry.champion(name)
     decision = promote_by_hand(registry, name, version, reason)
-    _tell_dagster(registry, name)
+    tell_dagster(registry, name)
+    is_approval = decision.action == "approved"
+    if is_approval and before and before.number not in (rival, version):
+        warn(
+            f"Version {version} replaces version {before.number}, which its checks did not compare it with. "
+            f"`foldwise diff {name} {before.number} {version}` shows what differs."
+        )
+    waiting = registry.waiting(name)
     if as_json:
-        emit_json({"name": name, "champion": version, "reason": decision.reason})
-    else:
-        emit(f"Version {version} is now the champion of {name}.")
-
-
-def _tell_dagster(registry: "Registry", name: str) -> None:
-    from foldwise.assets.champion import unrecorded_champion
-    from foldwise.resources.runs import has_history, open_instance
-
-    if has_history(registry.home):
-        with open_instance(registry.home) as instance:
-            if event := unrecorded_champion(instance, registry, name):
-                instance.report_runless_asset_event(event)
+        fields = {"action": decision.action, "by": decision.by, "candidate": waiting and waiting.number}
+        emit_json({"name": name, "champion": version, "reason": decision.reason, **fields})
+        return
+    emit(f"Version {version} is now the champion of {name}{f', approved by {decision.by}' * is_approval}.")
+    if waiting:
+        emit(f"Version {waiting.number} is still waiting for approval.")

@@ -7,7 +7,7 @@ from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit, emit_json, 
 from foldwise.report_file import refuse_to_overwrite, write_report
 
 if TYPE_CHECKING:
-    from foldwise.resources.tracking.registry import Version
+    from foldwise.resources.tracking.versions import Version
 
 
 def report(
@@ -18,7 +18,7 @@ def report(
 ) -> None:
     """Write a model's HTML report.
 
-    It is the champion's, or the newest version's if there is no champion.
+    It is the champion's, or without one the waiting or else the newest version's.
     """
     refuse_to_overwrite(out)
     with progress_bar("Drawing the report"):
@@ -28,12 +28,14 @@ def report(
 
         registry = Registry.here()
         if version is None:
-            found = registry.champion(name) or registry.known_versions(name)[-1]
+            found = registry.champion(name) or registry.waiting(name) or registry.known_versions(name)[-1]
         else:
             found = registry.find(name, version)
         monitored = last_monitored(registry.home, name)
         refused = [each for each in registry.versions(name) if each.number > found.number and each.refused]
-        standing = registry.standing(found) | {"refused": _in_words(refused)}
+        waiting = registry.waiting(name)
+        waits = f"Version {waiting.number} is waiting for approval." if waiting and waiting != found else ""
+        standing = registry.standing(found) | {"refused": _in_words(refused), "candidate": waits}
         write_report(with_latest_outlook(registry, found), out, standing, monitored=monitored)
     if as_json:
         numbers = [each.number for each in refused]
@@ -42,6 +44,8 @@ def report(
         emit(f"Wrote the report of {name} version {found.number} to {out}")
         if refused:
             emit(f"{_in_words(refused)} To see why, add --version {refused[-1].number}.")
+        if waiting and waits:
+            emit(f"{waits} To review it, add --version {waiting.number}.")
 
 
 def _in_words(refused: list["Version"]) -> str:

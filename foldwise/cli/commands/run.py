@@ -19,7 +19,8 @@ from foldwise.cli.terminal import (
 
 if TYPE_CHECKING:
     from foldwise.report.advice import Place
-    from foldwise.resources.tracking.registry import Registry, Version
+    from foldwise.resources.tracking.registry import Registry
+    from foldwise.resources.tracking.versions import Version
 
 
 @with_experiment_flags
@@ -65,4 +66,8 @@ def _show(version: "Version", registry: "Registry", place: "Place", as_json: boo
     else:
         report = command_line("report", name, "--version", version.number, "--out", "report.html")
         steps = [report, command_line("history", name)]
+        if standing.get("waiting"):
+            steps = [report, command_line("promote", name, version.number)]
+            if champion := registry.champion(name):
+                steps.insert(1, command_line("diff", name, champion.number, version.number))
     emit(summary(result, registry=standing, next_steps=steps, place=place))

@@ -33,7 +33,7 @@ def ui(
                 pass
         if stop.is_set():
             return
-        emit(f"Dagster: {service.dagster_address}\nMLflow:  {service.mlflow_address}")
+        emit(f"Dagster: {service.dagster_address}\nMLflow:  {service.mlflow_runs_address()}")
         emit("Schedules and sensors run while this does. Ctrl-C stops everything.")
         for fault in service.faults():
             warn(fault)

@@ -1,13 +1,27 @@
 """The history of live performance, drawn from what `foldwise monitor --json` gives."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from foldwise.core.wording import metric_name
 from foldwise.report.plots import Plot, scales
-from foldwise.report.plots.canvas import ACCENT, BLUE, GREY, GUIDE, MAIN, Canvas, Key, Pen, blend
+from foldwise.report.plots.canvas import (
+    ACCENT,
+    BLUE,
+    GREY,
+    GUIDE,
+    LINE,
+    MAIN,
+    MUTED,
+    Canvas,
+    Key,
+    Pen,
+    blend,
+    text_width,
+)
 from foldwise.report.plots.charts import Plane
 
 ESTIMATED, BAND = Pen(GREY, shape="square"), Pen(blend(BLUE, 0.15), width=9)
@@ -18,12 +32,12 @@ def history_plots(document: Mapping[str, Any]) -> list[Plot]:
     batches = [batch for batch in document["batches"] if batch["promised"]][-MOST_BATCHES:]
     if not batches:
         return []
-    canvas = _scores(batches, first=len(document["batches"]) - len(batches) + 1)
+    canvas = _scores(batches)
     return [Plot("live_scores", canvas.title, canvas.svg(), True, canvas.caption)]
 
 
-def _scores(batches: Sequence[Mapping[str, Any]], first: int) -> Canvas:
-    metric, xs = batches[-1]["promised"]["metric"], np.arange(len(batches)) + first
+def _scores(batches: Sequence[Mapping[str, Any]]) -> Canvas:
+    metric, xs = batches[-1]["promised"]["metric"], np.arange(len(batches))
 
     def series(part: str, name: str) -> np.ndarray:
         return np.array([batch[part].get(name) for batch in batches], dtype=float)
@@ -39,26 +53,48 @@ def _scores(batches: Sequence[Mapping[str, Any]], first: int) -> Canvas:
     canvas = Canvas(
         "Score of each logged batch",
         f"From {batch_date(batches[0])} to {batch_date(batches[-1])}. The band holds 19 in 20 "
-        "batches that are like the training rows. A dashed line marks a change of version.",
+        "batches that are like the training rows. The version that scored each stands above it.",
     )
+    changes = np.flatnonzero(np.diff([batch["version"] for batch in batches])) + 1
+    # Dagster shows the plot without its caption, so the legend explains every mark.
     keys: list[tuple[Key, bool]] = [
-        (("Promised", BAND, "line"), True),
+        (("Promised for 19 in 20 batches", BAND, "line"), True),
         (("Actual", MAIN, "dot"), bool(np.isfinite(actual[~fell]).any())),
         (("Fell", ACCENT, "dot"), bool(fell.any())),
         (("Estimated, no outcomes yet", ESTIMATED, "dot"), bool(waiting.any())),
+        (("Change of version", GUIDE, "line"), bool(len(changes))),
     ]
     canvas.legend([key for key, is_shown in keys if is_shown])
-    across = scales.linear("Batch", xs - 0.5, xs + 0.5, whole=True)
-    plane = Plane(canvas, across, scales.linear(metric_name(metric), low, high, actual, estimated))
+    canvas.bottom += LINE  # Room for the versions.
+    plane = Plane(canvas, _dates(batches), scales.linear(metric_name(metric), low, high, actual, estimated))
     steps = np.column_stack([xs - 0.5, xs + 0.5]).ravel()
     plane.area(np.r_[steps, steps[::-1]], np.r_[high.repeat(2), low.repeat(2)[::-1]], BAND.colour)
-    for x in xs[1:][np.diff([batch["version"] for batch in batches]) != 0]:
-        plane.upright(x - 0.5, GUIDE)
+    for change in changes:
+        plane.upright(change - 0.5, GUIDE)
+    for start, end in pairwise([0, *changes, len(batches)]):
+        _name_version(plane, batches[start]["version"], start, end)
     size = 7 if len(batches) < 30 else 5
     plane.dots(xs, estimated, ESTIMATED, size)
     plane.dots(xs[~fell], actual[~fell], MAIN, size)
     plane.dots(xs[fell], actual[fell], ACCENT, size + 1)
     return canvas
+
+
+def _dates(batches: Sequence[Mapping[str, Any]]) -> scales.Scale:
+    """Return an axis with a place for each batch, and each date at the first batch that has it."""
+    firsts: dict[str, int] = {}
+    for place, batch in enumerate(batches):
+        firsts.setdefault(batch_date(batch), place)
+    label = "Batch, by the date it is as of" if batches[-1].get("as_of") else "Batch, by the date of scoring"
+    return scales.Scale(label, -0.6, len(batches) - 0.4, [(place, date) for date, place in firsts.items()])
+
+
+def _name_version(plane: Plane, version: int, start: int, end: int) -> None:
+    """Write the version above its batches, from `start` up to `end`, as fully as there is room."""
+    left, right = plane.x([start - 0.5, end - 0.5])
+    names = (f"Version {version}", f"v{version}", str(version))
+    if name := next((name for name in names if text_width(name) + 2 <= right - left), None):
+        plane.canvas.text((left + right) / 2, plane.top - LINE / 2, name, "middle", MUTED)
 
 
 def batch_date(batch: Mapping[str, Any]) -> str:

@@ -1,0 +1,81 @@
+"""Bad input as a step's stated failure, with its remedy in the experiment's keys."""
+
+import inspect
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any
+
+import dagster as dg
+
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment
+from foldwise.core.flags import REPEATED_FLAGS
+from foldwise.resources.runs import BAD_INPUT
+
+KEYS = {key: key for key in Experiment.model_fields} | {flag: key for key, flag in REPEATED_FLAGS.items()}
+# The steps whose table is not the source have `read` options of their own.
+READ_UNDER = {"predictions": "score", "monitoring": "outcomes"}
+FLAG = re.compile(
+    r"""(?<![^\s(])--(?:
+        model\ (?P<model>\w+)
+        | (?P<flag>[a-z][a-z-]*)
+          # An entry is quoted for a shell, or else ends before the sentence's own punctuation.
+          (?:\ (?P<entry>'[^'=]+=[^']*'(?:"'"'[^']*')* | [^\s=']+=\S+?(?=[.,;)]?(?:\s|$))))?
+    )""",
+    re.VERBOSE,
+)
+
+
+def stating_bad_input(function: Callable[..., Any], step: str) -> Callable[..., Any]:
+    """Return the step's function as a generator that turns an InputError into a Failure.
+
+    Dagster shows a Failure's text first. Any other error it shows under its own, and under a stack trace.
+    """
+
+    @wraps(function)
+    def run(*arguments: Any, **inputs: Any) -> Iterator[Any]:
+        try:
+            if inspect.isgeneratorfunction(function):
+                yield from function(*arguments, **inputs)
+            else:
+                yield function(*arguments, **inputs)
+            return
+        except InputError as error:
+            message = str(error)
+        # Raised out here, so that it carries no trace of the first error.
+        raise dg.Failure(in_keys(message, step), metadata={BAD_INPUT: message})
+
+    return run
+
+
+def in_keys(message: str, step: str = "") -> str:
+    """Return the message with each flag that it names written as the experiment's key."""
+
+    def as_key(found: re.Match[str]) -> str:
+        if found["model"]:
+            return f"`model: {found['model']}`"
+        if found["flag"] not in KEYS:
+            return found[0]
+        path = [KEYS[found["flag"]]]
+        if path == ["read"] and step in READ_UNDER:
+            path.insert(0, READ_UNDER[step])
+        if not (entry := found["entry"]):
+            return f"`{'.'.join(path)}`"
+        if entry.startswith("'"):
+            (entry,) = shlex.split(entry)
+        name, _, value = entry.partition("=")
+        path += name.split(".", 2) if path == ["tables"] else [name]
+        text = f"{path.pop()}: {_scalar(value)}"
+        for key in reversed(path):
+            text = f"{key}: {{{text}}}"
+        return f"`{text}`"
+
+    worded = FLAG.sub(as_key, message)
+    return message if worded == message else f"{worded}\n\nMake that change in the experiment file."
+
+
+def _scalar(value: str) -> str:
+    """Return the value as YAML's flow style takes it."""
+    return value if re.fullmatch(r"-?\w[\w.-]*", value) else "'" + value.replace("'", "''") + "'"
