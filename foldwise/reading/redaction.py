@@ -43,9 +43,11 @@ FILE_ADDRESS = re.compile(
     r"(?P<path>.*?)(?:\?\w+=.*)?"
 )
 ADDRESS_IN_A_TEXT = re.compile(rf"{SCHEME.pattern}\S*[^\s.,:)\]}}'\"]")
-# As in "host=db password=x" or "Server=db;Pwd=x", which are no addresses, but get typed as a source.
+SECRET_NAME = r"\w*(?:password|passwd|pwd|secret|token|accountkey|api_?key)"
+# As in "host=db password=x" or "Server=db;Pwd=x", which are no addresses, but get typed as a source. An
+# error also quotes the user's line of Python, such as connect(password="x") or {"token": "x"}.
 SECRET_SETTING = re.compile(
-    r"(?i)((?:^|[\s;?&/])\w*(?:password|passwd|pwd|secret|token|accountkey|api_?key)\s*=\s*)"
+    rf"(?i)((?:^|[\s;?&/(,]){SECRET_NAME}\s*=\s*|['\"]{SECRET_NAME}['\"]:\s*(?=['\"]))"
     r"('[^']*'|\"[^\"]*\"|[^\s;&]+)"
 )
 # What is left of a login when the scheme is mistyped or missing.

@@ -108,3 +108,10 @@ def test_no_error_of_an_experiment_holds_a_secret(save, line):
         load_experiment(save(f"source: t.csv\n{line}\n", "e.yaml"))
 
     assert "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "line", ['connect(password="s3")', "Client(url,api_key='s3')", 'get(url, headers={"token": "s3"})']
+)
+def test_a_quoted_line_of_python_loses_its_secret(line):
+    assert redacted(line) == line.replace("'s3'", "***").replace('"s3"', "***")
