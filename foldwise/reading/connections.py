@@ -1,6 +1,5 @@
 """Connects to the database of any SQLAlchemy address, and words what can go wrong with one."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +11,10 @@ import sqlalchemy as sa
 
 from foldwise.core.errors import InputError
 from foldwise.reading.extras import install_command
-from foldwise.reading.redaction import Address, public_address
-from foldwise.reading.variables import expanded, public_cause
+from foldwise.reading.redaction import public_address
+from foldwise.reading.server_addresses import filled_address, malformed, psycopg_settings
+from foldwise.reading.variables import public_cause
 
-CONNECT_SECONDS = 10
 LOCK_SECONDS = 60
 MYSQL = ("mysql", "mariadb")
 # The packages that teach SQLAlchemy a kind of database.
@@ -52,21 +51,12 @@ def uses_psycopg(address: str) -> bool:
 
 def database_url(source: str) -> sa.URL:
     """Return the address with its variables filled in, whatever characters its secrets hold."""
-    origin = public_address(source)
-    malformed = InputError(
-        f"{origin}: the address is not of the form scheme://user@host:port/database?option=value. "
-        "Correct it, and write an @, &, ; or = in the database's name as %40, %26, %3B or %3D."
-    )
-    # Parsed twice, since a variable may hold one secret with any character in it, or a whole address.
-    typed = Address.parse(source, unquote_plus)
-    filled = typed and Address.parse(expanded(typed.public), unquote_plus)
-    if not (typed and filled):
-        raise malformed
+    filled = filled_address(source, unquote_plus)
     try:
         url = sa.make_url(filled.public)
     except (sa.exc.ArgumentError, ValueError):
-        raise malformed from None
-    secrets = filled.secrets | {name: expanded(value, origin) for name, value in typed.secrets.items()}
+        raise malformed(source) from None
+    secrets = dict(filled.secrets)
     url = url.set(drivername=_driver_name(filled.public), password=secrets.pop("password", None))
     return url.update_query_dict(secrets)
 
@@ -137,10 +127,7 @@ def _connect_settings(url: sa.URL) -> dict[str, Any]:
         return {"timeout": LOCK_SECONDS}
     if url.drivername != "postgresql+psycopg":
         return {}
-    settings: dict[str, Any] = {"client_encoding": "utf8"}
-    if "connect_timeout" not in url.query and "PGCONNECT_TIMEOUT" not in os.environ:
-        settings["connect_timeout"] = CONNECT_SECONDS
-    return settings
+    return psycopg_settings(names_a_timeout="connect_timeout" in url.query)
 
 
 def _needs_driver(origin: str, backend: str, package: str) -> InputError:

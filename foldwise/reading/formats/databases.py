@@ -1,7 +1,6 @@
 """Reads one table of a DuckDB or SQLite file, or of a PostgreSQL server, as cells."""
 
 import datetime
-import os
 import sqlite3
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -23,11 +22,10 @@ from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
 from foldwise.reading.engine import connected, literal
 from foldwise.reading.extras import how_to_install
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
-from foldwise.reading.redaction import Address, redacted, with_options
+from foldwise.reading.redaction import redacted, with_options
 from foldwise.reading.score_tables import is_marked
-from foldwise.reading.variables import expanded
+from foldwise.reading.server_addresses import filled_address, psycopg_settings
 
-CONNECT_SECONDS = 10
 FAR_OFF = 10**12  # Seconds from 1970 to a year outside any calendar, which stands for infinity.
 SPARE_MEGABYTES = 512  # For a table of unknown width, or a view that joins.
 FOR_A_FILE = "Close any program that is writing to it, or export the table."
@@ -142,10 +140,8 @@ def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: Row
         raise InputError(
             f"{raw.origin}: reading PostgreSQL needs a driver. {how_to_install('postgres')}"
         ) from None
-    address = _for_the_driver(source, raw.origin)
-    settings: dict[str, Any] = {"client_encoding": "utf8"}
-    if "connect_timeout" not in address and "PGCONNECT_TIMEOUT" not in os.environ:
-        settings["connect_timeout"] = CONNECT_SECONDS
+    address = _for_the_driver(source)
+    settings = psycopg_settings(names_a_timeout="connect_timeout" in address)
     try:
         with psycopg.connect(address, **settings) as database:
             database.read_only = True
@@ -155,18 +151,10 @@ def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: Row
         raise _unreadable(raw, redacted(str(error), address), FOR_A_SERVER) from None
 
 
-def _for_the_driver(source: str, origin: str) -> str:
+def _for_the_driver(source: str) -> str:
     """Return the address with its variables filled in, and each secret as an escaped option."""
-    # Parsed twice, since a variable may hold one secret with any character in it, or a whole address.
-    typed = Address.parse(source)
-    filled = typed and Address.parse(expanded(typed.public))
-    if not (typed and filled):
-        raise InputError(
-            f"{origin}: the address is not of the form postgresql://user@host:port/database?option=value. "
-            "Correct it, and write an @, &, ; or = in the database's name as %40, %26, %3B or %3D."
-        )
-    secrets = filled.secrets | {name: expanded(value, origin) for name, value in typed.secrets.items()}
-    escaped = {name: quote(value, safe="") for name, value in secrets.items()}
+    filled = filled_address(source)
+    escaped = {name: quote(value, safe="") for name, value in filled.secrets.items()}
     return with_options("postgresql://" + filled.public.partition("://")[2], escaped)
 
 
