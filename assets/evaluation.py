@@ -7,6 +7,7 @@ import dagster as dg
 from foldwise.assets.step import materialized, numbers, run_ids, step
 from foldwise.core.experiment import Experiment
 from foldwise.core.result import Result
+from foldwise.core.serialization import strict
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot
 from foldwise.resources.attempts import Attempt
 from foldwise.resources.stores import Stores
@@ -31,6 +32,8 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
         metadata["chosen"] = chosen_model(document)
         for part in ("cv", "train", "baseline"):
             metadata |= numbers(document["metrics"].get(part, {}), f"{part}_")
+        if result.evidence.test:
+            metadata |= numbers(strict(result.evidence.test.metrics), "test_")
         return materialized(attempt, metadata)
 
     return asset

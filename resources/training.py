@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from foldwise.core.archiving import ready_to_store
 from foldwise.core.data.classes import is_positive_by_rarity
-from foldwise.core.evaluation import gather_evidence
+from foldwise.core.evaluation import gather_evidence, with_test_score
 from foldwise.core.experiment import Scoring
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import Result, judge
@@ -73,7 +73,7 @@ def judge_against(
     study = stores.warehouse.study(attempt)
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
     with _opened(champion, stores) as rival:
-        evidence = ready_to_store(gather_evidence(study, folds, rival))
+        evidence = ready_to_store(with_test_score(gather_evidence(study, folds, rival), study.table))
     if scoring and scoring.source:
         read = {
             name: SnapshotFile(stores.home.snapshot(file)) for name, file in attempt.request.tables.items()

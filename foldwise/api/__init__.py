@@ -10,7 +10,7 @@ import pandas as pd
 from foldwise.api.inputs import experiment_of, split_frames
 from foldwise.core import comparison, result
 from foldwise.core.errors import InputError
-from foldwise.core.evaluation import Progress, cross_validate
+from foldwise.core.evaluation import Progress, cross_validate, with_test_score
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table
 from foldwise.core.training.study import prepare
@@ -102,7 +102,8 @@ def check(
 def check_table(table: Table, experiment: Experiment, progress: Progress | None = None) -> result.Result:
     """Cross-validate on the table, and return the result of foldwise's own checks."""
     # The Evidence keeps the experiment, and the report shows it.
-    return result.judge(cross_validate(prepare(table, as_trained(experiment)), progress))
+    evidence = cross_validate(prepare(table, as_trained(experiment)), progress)
+    return result.judge(with_test_score(evidence, table))
 
 
 def rank(

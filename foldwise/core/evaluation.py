@@ -14,12 +14,13 @@ from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.exposures import level_exposures
 from foldwise.core.evidence.metrics import Metrics
 from foldwise.core.evidence.residuals import Outcomes, inspect
+from foldwise.core.evidence.test_score import score_test_rows
 from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.preprocessing.encoding import Encoding
-from foldwise.core.table import Note
+from foldwise.core.table import Note, Table
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS
 from foldwise.core.training.fitting import FoldResult, Trained, fit_fold, train
 from foldwise.core.training.refitting import held_out
@@ -95,6 +96,14 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     if champion is None:
         return evidence
     return replace(evidence, succession=against(champion, evidence, study.table))
+
+
+def with_test_score(evidence: Evidence, table: Table) -> Evidence:
+    """Return the Evidence with its final model's score on the rows that `test` set apart from the table.
+
+    A comparison of models does not call this, since choosing by that score would spend it.
+    """
+    return replace(evidence, test=score_test_rows(evidence.model, table, evidence.metrics.judged))
 
 
 def _final(study: Study, champion: Champion | None) -> Trained:

@@ -1,11 +1,15 @@
 """The typed table, as the statistics see it. `foldwise.reading` makes them."""
 
+import base64
 import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import Protocol
 
+import numpy as np
 import pandas as pd
 
 from foldwise.core.events import EventFeatures, Recipe
@@ -127,6 +131,30 @@ class TableSummary:
 
 
 @dataclass(frozen=True)
+class TestSample:
+    """The rows that `test` set apart. The rest of a profile describes the table without them."""
+
+    n_rows: int
+    fingerprint: str
+    n_within_gap: int = 0  # The rows just before them, which are neither trained on nor scored.
+    # Which of the source's rows are of either sort, as `packed` gives it. Empty if the rows are not the
+    # source's own.
+    left_out: str = ""
+    problem: str | None = None  # Why they cannot be read as the training rows were.
+
+    @cached_property
+    def training_positions(self) -> np.ndarray:
+        """The positions in the source of the rows that `left_out` does not flag."""
+        bits = np.frombuffer(zlib.decompress(base64.b64decode(self.left_out)), np.uint8)
+        return np.flatnonzero(np.unpackbits(bits) == 0)
+
+
+def packed(flags: np.ndarray) -> str:
+    """Return the flags as a short text. Runs of equal flags take next to no room."""
+    return base64.b64encode(zlib.compress(np.packbits(flags).tobytes())).decode()
+
+
+@dataclass(frozen=True)
 class Profile:
     """A table without its rows."""
 
@@ -141,6 +169,18 @@ class Profile:
     # Of a further table with a query, the columns of its source. Of a label's rows, those that `query` reads.
     before_query: tuple[Column, ...] = ()
     events: EventFeatures | None = None  # With a further table that has a `key`.
+    test: TestSample | None = None
+
+    @property
+    def rows_read(self) -> int:
+        """The number of rows, with those that `test` keeps from training."""
+        return self.n_rows + (self.test.n_rows + self.test.n_within_gap if self.test else 0)
+
+    def row_numbers(self, positions: np.ndarray) -> np.ndarray:
+        """Return the numbers from 1 that a user knows these rows by, which count the test rows too."""
+        if not (self.test and self.test.left_out):
+            return positions + 1
+        return self.test.training_positions[positions] + 1
 
     @property
     def event_features(self) -> dict[str, Recipe]:
@@ -172,6 +212,11 @@ class Table(Protocol):
         names for its profile.
         """
         ...
+
+
+def test_rows_of(table: Table) -> Table | None:
+    """Return the rows that `test` set apart from this table. No batch of the table itself holds them."""
+    return getattr(table, "test_rows", None)
 
 
 SOURCE = "source"  # Among the further tables' names, that of the experiment's own source.

@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
+
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import SOURCE, Table
+from foldwise.reading.events.columns import taken_rows
+from foldwise.reading.events.cut import known_rows
 from foldwise.reading.events.rows import with_events
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.typed_table import as_typed
+from foldwise.reading.parsing.typed_table import TypedTable, as_typed
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.queries import Query
+from foldwise.reading.test_sample import divide_source
 
 
 @contextmanager
@@ -21,15 +26,27 @@ def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table]) -> Iterato
     with Spool() as spool:
         tables = {name: as_typed(inputs[name], spool) for name in experiment.tables}
         source = as_typed(inputs[SOURCE], spool)
-        if experiment.query:
-            query = Query.parse(experiment.query)
-            made = dict(query.definitions)
-            wanted = {
-                name: Wanted(kind)
-                for name, kind in experiment.kinds.items()
-                if fitting_names(name, made) or not fitting_names(name, source.profile.by_name)
-            }
-            source = run_query(
-                query, source, spool, wanted, tables=matched_to_source(tables, query, source, spool)
-            )
-        yield with_events(experiment, source, tables, spool)
+
+        def build(flags: np.ndarray) -> TypedTable:
+            flagged = taken_rows(source, np.flatnonzero(flags), spool)
+            return known_rows(experiment, _queried(experiment, flagged, tables, spool), spool)
+
+        rows = _queried(experiment, source, tables, spool)
+        if experiment.test and not experiment.label:
+            rows = divide_source(experiment, source, known_rows(experiment, rows, spool), build, spool)
+        yield with_events(experiment, rows, tables, spool)
+
+
+def _queried(
+    experiment: Experiment, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool
+) -> TypedTable:
+    if not experiment.query:
+        return source
+    query = Query.parse(experiment.query)
+    made = dict(query.definitions)
+    wanted = {
+        name: Wanted(kind)
+        for name, kind in experiment.kinds.items()
+        if fitting_names(name, made) or not fitting_names(name, source.profile.by_name)
+    }
+    return run_query(query, source, spool, wanted, tables=matched_to_source(tables, query, source, spool))

@@ -1,6 +1,7 @@
 """A typed table as one immutable DuckDB file: the rows in `cells`, their Profile as JSON in `profile`.
 
 Times are in UTC. If some were written with a zone, the table `offsets` holds each row's.
+The rows that `test` sets apart have tables of their own, whose names start with `test_`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,25 +16,31 @@ import pandas as pd
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.errors import InputError
 from foldwise.core.serialization import from_json, to_json
-from foldwise.core.table import Profile, Table
+from foldwise.core.table import Profile, Table, test_rows_of
 from foldwise.core.wording import quoted
 from foldwise.reading.arrays import from_arrow
 from foldwise.reading.engine import FAILED_WRITE, connected, sql_names, store, written
 from foldwise.reading.parsing.offsets import OffsetsAsColumns
 from foldwise.reading.parsing.typed_table import as_frame, batch_starts
 
+TEST = "test_"
+
 
 @dataclass(frozen=True)
 class Snapshot:
     profile: Profile
     database: duckdb.DuckDBPyConnection
+    test_rows: "Snapshot | None" = None
+    prefix: str = ""  # Of its tables' names.
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         names = [column.name for column in self.profile.columns]
         fields = dict(zip(names, map(quoted, sql_names(names)), strict=True))
         offsets = offset_columns(self.profile.columns)
         fields |= zip(offsets, map(quoted, sql_names(offsets)), strict=True)
-        tables = "stored.cells POSITIONAL JOIN stored.offsets" if {*offsets} & {*columns} else "stored.cells"
+        tables = f"stored.{self.prefix}cells"
+        if {*offsets} & {*columns}:
+            tables += f" POSITIONAL JOIN stored.{self.prefix}offsets"
         starts = batch_starts(self.profile)
         # A cursor of its own, so that two passes can be under way at once.
         with self.database.cursor() as cursor:
@@ -44,24 +51,36 @@ class Snapshot:
 
 
 def write_snapshot(table: Table, path: str | Path) -> None:
-    profile = to_json(table.profile)
     try:
         with written(Path(path), len(table.profile.columns)) as database:
-            store(table, database, "cells")
-            if offset_columns(table.profile.columns):
-                store(OffsetsAsColumns(table), database, "offsets")
-            database.execute("CREATE TABLE profile AS SELECT ? AS json", [profile])
+            _store_table(table, database, "")
+            if test_rows := test_rows_of(table):
+                _store_table(test_rows, database, TEST)
     except FAILED_WRITE as error:
         raise OSError(f"{path}: the snapshot cannot be written. {error}") from error
+
+
+def _store_table(table: Table, database: duckdb.DuckDBPyConnection, prefix: str) -> None:
+    store(table, database, f"{prefix}cells")
+    if offset_columns(table.profile.columns):
+        store(OffsetsAsColumns(table), database, f"{prefix}offsets")
+    database.execute(f"CREATE TABLE {prefix}profile AS SELECT ? AS json", [to_json(table.profile)])
+
+
+def _stored_profile(database: duckdb.DuckDBPyConnection, prefix: str, path: str | Path) -> Profile:
+    return from_json(Profile, database.execute(f"FROM {prefix}profile").fetchall()[0][0], str(path))
 
 
 @contextmanager
 def open_snapshot(path: str | Path) -> Iterator[Table]:
     try:
         with connected(Path(path)) as database:
-            profile = from_json(Profile, database.execute("FROM profile").fetchall()[0][0], str(path))
+            profile = _stored_profile(database, "", path)
         with connected(Path(path), n_columns=len(profile.columns)) as database:
-            yield Snapshot(profile, database)
+            test_rows = None
+            if profile.test:
+                test_rows = Snapshot(_stored_profile(database, TEST, path), database, prefix=TEST)
+            yield Snapshot(profile, database, test_rows)
     except duckdb.IOException as error:
         if is_locked(error):
             raise InputError(

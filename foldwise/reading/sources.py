@@ -6,16 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Kind
-from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table
+from foldwise.core.table import NO_FRAMES, SOURCE, Frames, Table, test_rows_of
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted
-from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.parsing.typed_table import TypedTable, flagged_cells, typed, typed_with_cells
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
 
@@ -53,6 +54,8 @@ def open_with_inputs(
             from foldwise.reading.sql.expectations import require
 
             require(experiment.expect, opened.rows)
+            if test_rows := test_rows_of(opened.rows):
+                require(experiment.expect, test_rows)
         yield opened
 
 
@@ -82,37 +85,74 @@ def read_own_table(
 def _before_and_after_query(
     experiment: Experiment, frame: pd.DataFrame | None, tables: Mapping[str, TypedTable], spool: Spool
 ) -> tuple[TypedTable, TypedTable]:
+    """Return the whole source, and the rows that its query makes, less those that `test` sets apart."""
     if experiment.query:
-        return _read_and_query(experiment, experiment.query, frame, tables, spool)
-    named = [name for name in (experiment.target, *experiment.features) if name]
-    raw = _raw_table(experiment, frame, spool, experiment.id if experiment.label else named)
-    source = typed(raw, _wanted(experiment.kinds, experiment, raw), experiment.read)
-    return source, source
+        from foldwise.reading.sql.pushdown import server_filter
+        from foldwise.reading.sql.queries import Query
+
+        row_filter = partial(server_filter, Query.parse(experiment.query), experiment.kinds)
+        raw = _raw_table(experiment, frame, spool, (), row_filter)
+    else:
+        named = [name for name in (experiment.target, *experiment.features) if name]
+        raw = _raw_table(experiment, frame, spool, experiment.id if experiment.label else named)
+    # A label's rows are divided once they are built.
+    if experiment.test and not experiment.label:
+        return _divided(experiment, raw, tables)
+    return _typed_and_queried(experiment, raw, tables)
 
 
-def _read_and_query(
-    experiment: Experiment,
-    sql: str,
-    frame: pd.DataFrame | None,
-    tables: Mapping[str, TypedTable],
-    spool: Spool,
+def _divided(
+    experiment: Experiment, raw: RawTable, tables: Mapping[str, TypedTable]
 ) -> tuple[TypedTable, TypedTable]:
+    from foldwise.reading.events.cut import known_rows
+    from foldwise.reading.test_sample import divide_source
+
+    kinds = _kinds_by_stage(experiment, raw, tables)[0]
+    whole, cells = typed_with_cells(raw, _wanted(kinds, experiment, raw), experiment.read)
+    # Among some of the rows, one could pass for their totals by chance.
+    cells = replace(cells, may_end_in_totals=False, may_hold_subtotals=False)
+
+    def build(flags: np.ndarray) -> TypedTable:
+        rows = _typed_and_queried(experiment, flagged_cells(cells, flags), tables)[1]
+        return known_rows(experiment, rows, raw.spool)
+
+    source, rows = _typed_and_queried(experiment, cells, tables) if experiment.query else (whole, whole)
+    return source, divide_source(experiment, whole, known_rows(experiment, rows, raw.spool), build, raw.spool)
+
+
+def _kinds_by_stage(
+    experiment: Experiment, raw: RawTable, tables: Mapping[str, TypedTable]
+) -> tuple[dict[str, Kind], dict[str, Kind]]:
+    """Return the `kinds` of the source's columns, and those of the columns that the query makes."""
+    if not experiment.query:
+        return experiment.kinds, {}
+    from foldwise.reading.querying import made_by
+    from foldwise.reading.sql.queries import Query
+
+    query = Query.parse(experiment.query)
+    late = {name: kind for name, kind in experiment.kinds.items() if made_by(query, name, raw, tables)}
+    return {name: kind for name, kind in experiment.kinds.items() if name not in late}, late
+
+
+def _typed_and_queried(
+    experiment: Experiment, raw: RawTable, tables: Mapping[str, TypedTable]
+) -> tuple[TypedTable, TypedTable]:
+    """Return the typed cells, and the result of the experiment's query, which without one is the same."""
+    early, late = _kinds_by_stage(experiment, raw, tables)
+    before = _wanted(early, experiment, raw)
+    if not experiment.query:
+        source = typed(raw, before, experiment.read)
+        return source, source
     from foldwise.reading.events.cut import earlier_cells
-    from foldwise.reading.querying import made_by, query_cells
+    from foldwise.reading.querying import query_cells
     from foldwise.reading.sql.execution import with_levels
     from foldwise.reading.sql.leaks import with_leaks
-    from foldwise.reading.sql.pushdown import server_filter
     from foldwise.reading.sql.queries import Query
     from foldwise.reading.sql.rehearsal import with_scoring_needs
 
-    query = Query.parse(sql)
-    raw = _raw_table(experiment, frame, spool, (), partial(server_filter, query, experiment.kinds))
-    # A kind applies to the column that the model will see: after the query, if the query makes it.
-    late = {name: kind for name, kind in experiment.kinds.items() if made_by(query, name, raw, tables)}
-    early = {name: kind for name, kind in experiment.kinds.items() if name not in late}
-    before = _wanted(early, experiment, raw)
+    query = Query.parse(experiment.query)
     after = {name: Wanted(kind) for name, kind in late.items()}
-    cut = partial(earlier_cells, experiment, spool=spool)
+    cut = partial(earlier_cells, experiment, spool=raw.spool)
     queried = query_cells(
         query, raw, experiment.read, before=before, after=after, tables=tables, restrict=cut
     )

@@ -16,7 +16,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
-from foldwise.report import answers, commands, decision_tables, overview, tables
+from foldwise.report import answers, commands, decision_tables, overview, review, tables
 from foldwise.report.advice import Place, Way, outcome, to_act_on
 from foldwise.report.drivers import drivers
 from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order, number, printable, score
@@ -158,6 +158,7 @@ def _environment() -> Environment:
         "answers": answers,
         "decision_tables": decision_tables,
         "overview": overview,
+        "review": review,
         "tables": tables,
         "release": version("foldwise"),
     }

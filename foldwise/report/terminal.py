@@ -15,7 +15,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.user_code.objects import is_held
 from foldwise.core.wording import counted, listing, metric_name
-from foldwise.report import answers, overview
+from foldwise.report import answers, overview, review
 from foldwise.report.advice import Place, outcome, to_act_on
 from foldwise.report.commands import call_for, command_for
 from foldwise.report.console import MARGIN, STYLES, Command, Paragraph, as_table
@@ -44,6 +44,8 @@ def summary(
         *(Paragraph("", text) for sentence in sentences if (text := sentence(evidence))),
         *(Paragraph("", text) for text in islice(answers.calls_in_words(evidence), 1)),
     ]
+    if tested := review.test_in_words(evidence):
+        opening.append(Paragraph("Test", tested))
     closing: list[RenderableType] = []
     if registry:
         closing.append(Text(printable(overview.standing_in_words(registry))))
@@ -55,6 +57,7 @@ def summary(
         opening,
         *_causes(result, place or Place()),
         [*_others(result), *_data(evidence)],
+        *([as_table(review.group_tables(each)[0])] for each in result.interpretation.fairness.values()),
         list(presentation.terminal_sections(result)),
         closing,
     )

@@ -33,7 +33,9 @@ def sampled(evidence: Evidence) -> list[pd.DataFrame]:
     """Of a table that is small enough for its sample to be all of it."""
     ids = evidence.sample.frame[[column.name for column in evidence.model.ids]]
     return [
-        fold_predictions(fold.model, fold.k, evidence.sampled_rows[fold.places], fold.output, ids)
+        fold_predictions(
+            fold.model, fold.k, evidence.sampled_rows[fold.places], fold.output, ids, evidence.profile
+        )
         for fold in evidence.folds
     ]
 

@@ -11,7 +11,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME, Experiment, Monitoring
 from foldwise.core.monitoring.outcomes import Labels, RowKey
 from foldwise.core.study_kind import FORECAST, ROWS, StudyKind
-from foldwise.core.table import Table
+from foldwise.core.table import Table, test_rows_of
 from foldwise.forecasts import outcomes_by_period
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.snapshots import open_snapshot
@@ -21,7 +21,9 @@ from foldwise.resources.tracking.versions import Version
 
 # For each kind of study, the rows of a table of outcomes as its predictions name them.
 OUTCOME_ROWS: dict[StudyKind, Callable[[Table, Evidence, list[str]], Iterable[pd.DataFrame]]] = {
-    ROWS: lambda table, evidence, columns: table.batches(columns),
+    ROWS: lambda table, evidence, columns: (
+        batch for part in (table, test_rows_of(table)) if part for batch in part.batches(columns)
+    ),
     FORECAST: outcomes_by_period,
 }
 
@@ -30,7 +32,7 @@ def read_outcomes(registry: Registry, experiment: Experiment, evidence: Evidence
     """From `outcomes.source`, or else from the training source as it is now."""
     monitoring = experiment.outcomes or Monitoring()
     if monitoring.source is None:
-        return _labels(training_table(registry, experiment.changed(expect={})), evidence)
+        return _labels(training_table(registry, experiment.changed(expect={}, test=None)), evidence)
     if any(column.made_from for column in evidence.profile.columns if column.name in _columns(evidence)):
         try:
             return _labels(_own_table(monitoring, evidence, evidence.experiment.query), evidence)

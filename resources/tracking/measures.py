@@ -13,6 +13,7 @@ from foldwise.core.checks.own import own_checks
 from foldwise.core.evidence.coefficients import Path
 from foldwise.core.result import Result
 from foldwise.reading.redaction import redacted
+from foldwise.resources.tracking.about import about_as_markdown
 
 if TYPE_CHECKING:
     from mlflow.entities import Metric, Param
@@ -48,6 +49,10 @@ def chosen_model(document: Document) -> str | None:
 
 def tags_of(document: Document) -> dict[str, str]:
     tags = {"verdict": document["verdict"], "fingerprint": document["data"]["fingerprint"]}
+    if about := document.get("about"):
+        tags["mlflow.note.content"] = about_as_markdown(about)
+        for rank, (heading, text) in enumerate(islice(about.items(), MOST_PATHS), 1):
+            tags[f"about.{_key(rank, heading)}"] = text[:LONGEST_VALUE]
     if weak := document["metrics"].get("weak_slice"):
         tags["weak_slice"] = weak["rule"][:LONGEST_VALUE]
     return tags | {f"check.{name}": check["status"] for name, check in document["checks"].items()}
@@ -72,6 +77,8 @@ def params_of(result: Result, document: Document) -> list["Param"]:
         "query": experiment.query and redacted(experiment.query),
         "slices": ", ".join(experiment.slices) or None,
         **{f"costs.{kind}": cost for kind, cost in experiment.costs or ()},
+        "protected": ", ".join(experiment.protected) or None,
+        "test": experiment.test and redacted(experiment.test),
         "weight": experiment.weight,
         "exposure": experiment.exposure,
         **{f"params.{name}": value for name, value in document["params"].items()},
@@ -95,7 +102,7 @@ def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]
     metrics = document["metrics"]
     yield "score", 0, score_of(document)
     yield "rows_used", 0, document["data"]["rows_used"]
-    for part in ("cv", "train", "baseline"):
+    for part in ("cv", "train", "baseline", "test"):
         for name, value in metrics.get(part, {}).items():
             yield f"{part}_{name}", 0, value
     for fold in result.evidence.folds:
@@ -107,6 +114,7 @@ def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]
     if path := result.evidence.path:
         yield from _path_points(path)
     yield from _decision_points(document)
+    yield from _fairness_points(metrics.get("fairness", {}))
     for name in own_checks(result.evidence.experiment):
         yield f"check/{name}", 0, document["checks"][name]["value"]
 
@@ -125,6 +133,17 @@ def _decision_points(document: Document) -> Iterator[tuple[str, int, Any]]:
     for table, rows in tables.items():
         for step, row in enumerate(rows):
             yield from ((f"{table}/{name}", step, row[name]) for name in CHARTED if name in row)
+
+
+def _fairness_points(by_column: Document) -> Iterator[tuple[str, int, Any]]:
+    for rank, (column, found) in enumerate(islice(by_column.items(), MOST_PATHS), 1):
+        folder = f"fairness/{_key(rank, column)}"
+        for name in ("selection_ratio", "mae_ratio"):
+            yield f"{folder}/{name}", 0, found.get(name)
+        for place, group in enumerate(found.get("groups", [])[:MOST_PATHS], 1):
+            for name, value in group.items():
+                if not name.endswith(("_low", "_high")):
+                    yield f"{folder}/{_key(place, group['group'])}/{name}", 0, value
 
 
 def _key(rank: int, name: str) -> str:

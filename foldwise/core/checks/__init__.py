@@ -14,6 +14,7 @@ from foldwise.core.checks.distribution import DISTRIBUTION
 from foldwise.core.checks.drift import DRIFT
 from foldwise.core.checks.duplicates import DUPLICATES
 from foldwise.core.checks.equal_variance import EQUAL_VARIANCE
+from foldwise.core.checks.fairness import FAIRNESS
 from foldwise.core.checks.generalization import GENERALIZATION
 from foldwise.core.checks.independence import INDEPENDENCE
 from foldwise.core.checks.influence import INFLUENCE
@@ -45,6 +46,7 @@ CHECKS = {
         INFLUENCE,
         CALIBRATION,
         STABILITY,
+        FAIRNESS,
         DRIFT,
         CHALLENGER,
     )

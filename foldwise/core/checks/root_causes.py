@@ -23,6 +23,7 @@ PRECEDENCE = (
     "independence",
     "baseline",
     "challenger",
+    "fairness",
     "generalization",
     "linearity",
     "performance",

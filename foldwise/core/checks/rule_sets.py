@@ -1,7 +1,7 @@
 """The rule sets: which checks judge a model, and by which rule each does."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from foldwise.core.checks import CHECKS, forecasts
 from foldwise.core.checks.check import Check
@@ -9,6 +9,7 @@ from foldwise.core.checks.conditioning import CLASSIC_CONDITIONING
 from foldwise.core.checks.convergence import CONVERGENCE
 from foldwise.core.checks.data_validation import CLASSIC_DATA_VALIDATION
 from foldwise.core.checks.distribution import CLASSIC_DISTRIBUTION
+from foldwise.core.checks.fairness import FAIRNESS
 from foldwise.core.checks.generalization import CLASSIC_GENERALIZATION
 from foldwise.core.checks.outliers import CLASSIC_OUTLIERS
 from foldwise.core.checks.own import own_checks, shown_path, validate_own_checks
@@ -54,8 +55,14 @@ RULE_SETS = {
 
 
 def rule_set_for(experiment: Experiment) -> RuleSet:
-    """Return the rule set of the experiment's kind of study, or else the one that its `rules` names."""
-    return RULE_SETS[experiment.study_kind.rules or experiment.rules]
+    """Return the rule set of the experiment's kind of study, or else the one that its `rules` names.
+
+    Naming a protected column asks for `fairness`, whatever the rules.
+    """
+    rules = RULE_SETS[experiment.study_kind.rules or experiment.rules]
+    if experiment.protected and FAIRNESS.name not in rules.checks:
+        return replace(rules, checks={**rules.checks, FAIRNESS.name: FAIRNESS})
+    return rules
 
 
 def check_descriptions(experiment: Experiment) -> dict[str, str]:

@@ -88,7 +88,8 @@ def survey(
             usable &= ~lacking
         for key, name in sizes.items():
             values = np.where(usable, frame[name], 1.0)
-            refuse_rows(values < 0, values, start - len(frame) + np.arange(len(frame)), name, key)
+            numbers = table.profile.row_numbers(np.arange(start - len(frame), start))
+            refuse_rows(values < 0, values, numbers - 1, name, key)
             dropped[f"{'an' if key == 'exposure' else 'a'} {key} of 0 in {name!r}"] += int(
                 (values == 0).sum()
             )

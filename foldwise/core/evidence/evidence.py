@@ -20,6 +20,7 @@ from foldwise.core.evidence.explanation import Explanation
 from foldwise.core.evidence.metrics import Coverage, Metrics, usual_metric
 from foldwise.core.evidence.outliers import Outliers
 from foldwise.core.evidence.residuals import Outcomes
+from foldwise.core.evidence.test_score import TestScore
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame, read_only
@@ -88,6 +89,7 @@ class Evidence:
     coverage: Coverage | None = None
     # Set as a user's estimator is stored, so that reading the version need not run it.
     explanation: Explanation | None = None
+    test: TestScore | None = None  # On the rows that `test` sets apart. No check of ours reads it.
 
     def __post_init__(self) -> None:
         _lock(self)

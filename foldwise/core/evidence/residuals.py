@@ -75,8 +75,9 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
         output = rows.shifted(model.predictor.output(X))
         tallies.append(task.tally(context, X, rows, output))
         residuals = task.residuals(context, rows.y, output)
+        numbers = trained.study.table.profile.row_numbers(rows.index)
         outcomes = Outcomes(
-            rows.index + 1, rows.y, output, residuals, prior_weights=rows.weight, offsets=rows.offset
+            numbers, rows.y, output, residuals, prior_weights=rows.weight, offsets=rows.offset
         )
 
         span = slice(span.stop, span.stop + len(rows))

@@ -1,6 +1,6 @@
 """What a reader asks of a model: what drives it, where it is weak, and where to set the cutoff.
 
-Nothing here bears on the verdict. Each part is worked out from the Evidence when it is first asked for, so
+Only `fairness` bears on the verdict. Each part is worked out from the Evidence when it is first asked for, so
 that training does not wait for it, and versions that are already stored have it too. Only the parts that
 would run a user's estimator are stored with it.
 """
@@ -10,9 +10,11 @@ from functools import cached_property
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.explanation import Importance
 from foldwise.core.interpretation import dependence, importance, ranking, segments, slices, weak_slice
+from foldwise.core.interpretation.fairness import GroupOutcomes, compare_groups
 from foldwise.core.interpretation.feature_groups import FeatureGroup, feature_groups
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.maps import PlaceMap, place_maps
+from foldwise.core.interpretation.proxies import Proxy, proxies_of
 from foldwise.core.interpretation.words import StrongestWords, strongest_words
 from foldwise.core.models.effects import Effect
 from foldwise.core.models.predictors.estimator import EstimatorError
@@ -83,6 +85,18 @@ class Interpretation:
         weak = self.search and self.search.weak
         names = self._evidence.experiment.slices or (weak.columns if weak else ())
         return {name: slices.by_column(held_out, name) for name in names}
+
+    @cached_property
+    def fairness(self) -> dict[str, GroupOutcomes]:
+        """By protected column. Empty for a model without a target."""
+        if not (held_out := self._held_out):
+            return {}
+        return {name: compare_groups(held_out, name) for name in self._evidence.experiment.protected}
+
+    @cached_property
+    def proxies(self) -> dict[str, list[Proxy]]:
+        """The features that stand in for each protected column."""
+        return {name: proxies_of(self._evidence, name) for name in self._evidence.experiment.protected}
 
     def extremes(self, name: str) -> dict[str, float]:
         return slices.extremes(self._held_out, name) if self._held_out else {}

@@ -162,14 +162,17 @@ def _modelled(evidence: Evidence) -> dict[str, str]:
 
 
 def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
-    same_query = old.experiment.definition == new.experiment.definition
+    same_query = not old.experiment.differing(new.experiment, ("definition", "test"))
 
     counts = [("rows", old.profile.n_rows, new.profile.n_rows)]
     if same_target and not old.experiment.differing(new.experiment, ("target", "missing", "time")):
         counts.append(("usable rows", old.rows_used, new.rows_used))
     noun, before, now = min(counts, key=lambda count: count[2] / count[1])
     if now < FEWER_ROWS * before:
-        text = f"there are {now:,} {noun}, against {before:,}{'' if same_query else ' from another query'}"
+        other = (
+            " from another query" if old.experiment.test == new.experiment.test else " under another `test`"
+        )
+        text = f"there are {now:,} {noun}, against {before:,}{'' if same_query else other}"
         yield Change(None, text, broken=now < BROKEN_ROWS * before and same_query)
 
 

@@ -104,5 +104,7 @@ class Supply:
             take = np.flatnonzero(np.isin(own, cells))
             if by_cell:
                 take = take[np.argsort(own[take], kind="stable")]
-            yield features.rows(frame, start + take, take)
+            # An error names a row by its place in the source, which counts the test rows too.
+            rows = features.rows(frame, self.table.profile.row_numbers(start + take) - 1, take)
+            yield replace(rows, index=start + take)
             start += len(frame)

@@ -16,6 +16,7 @@ from foldwise.core.evidence.special_uses import special_uses
 from foldwise.core.finding import Finding, Status
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.predictors import Additive, Centres, Components, OwnEstimator, Tree
+from foldwise.core.result_json.fairness import fairness_document
 from foldwise.core.result_json.interpretation import among_metrics, by_column
 from foldwise.core.serialization import given, strict
 from foldwise.core.table import TableSummary
@@ -34,6 +35,7 @@ def as_document(
     document: dict[str, Any] = {
         "format": FORMAT,
         "experiment": evidence.experiment.name,
+        "about": evidence.experiment.about or None,
         "task": evidence.task.name,
         "model": evidence.experiment.model_name,
         "selection": _selection(evidence),
@@ -43,7 +45,7 @@ def as_document(
         "positive": classes[1] if len(classes) == 2 else None,
         "cutoff": model.cutoff if len(classes) == 2 else None,
         "data": _data(evidence),
-        "metrics": metrics_document(evidence) | among_metrics(found),
+        "metrics": metrics_document(evidence) | among_metrics(found) | _for_review(evidence, found),
         "intervals": asdict(covered) if (covered := coverage(evidence)) else None,
         "coefficients": _coefficients(evidence) or None,
         "statistics": _statistics(evidence) or None,
@@ -88,7 +90,7 @@ def _data(evidence: Evidence) -> dict[str, Any]:
         columns[column.name] = given(facts)
     return {
         "fingerprint": profile.fingerprint,
-        "rows_read": profile.n_rows,
+        "rows_read": profile.rows_read,
         "rows_used": evidence.rows_used,
         "terms": evidence.n_terms,
         "columns": columns,
@@ -114,6 +116,15 @@ def metrics_document(evidence: Evidence) -> dict[str, Any]:
             {"fold": f.k, "n_train": f.n_train, "n_test": f.n_test, **f.metrics} for f in evidence.folds
         ]
     }
+
+
+def _for_review(evidence: Evidence, found: Interpretation) -> dict[str, Any]:
+    """Return the metrics that `test` and `protected` ask for."""
+    parts: dict[str, Any] = {"fairness": fairness_document(found) or None}
+    if test := evidence.test:
+        facts = {"rows": test.rows, "std_error": test.std_error, "notes": list(test.notes) or None}
+        parts["test"] = test.metrics | given(facts)
+    return given(parts)
 
 
 def _coefficients(evidence: Evidence) -> dict[str, Any]:

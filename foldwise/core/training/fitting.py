@@ -12,6 +12,7 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.serialization import Array
+from foldwise.core.table import Profile
 from foldwise.core.tasks.classification import labels
 from foldwise.core.training.clustered_errors import with_clustered_errors
 from foldwise.core.training.event_features import choose_event_features
@@ -117,7 +118,7 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
         places.append(place)
         outputs.append(output[found])
         if sink:
-            sink(fold_predictions(model, k, rows, output, ids))
+            sink(fold_predictions(model, k, rows, output, ids, study.table.profile))
     loss, baseline_loss = losses.means() if losses else (None, None)
     return FoldResult(
         k=k,
@@ -155,9 +156,9 @@ def _ids(study: Study, model: Model, cells: CellSet) -> pd.DataFrame | None:
 
 
 def fold_predictions(
-    model: Model, k: int, rows: Rows, output: np.ndarray, ids: pd.DataFrame | None
+    model: Model, k: int, rows: Rows, output: np.ndarray, ids: pd.DataFrame | None, profile: Profile
 ) -> pd.DataFrame:
-    columns = {"row": rows.index + 1, "fold": np.full(len(rows), k)}
+    columns = {"row": profile.row_numbers(rows.index), "fold": np.full(len(rows), k)}
     if model.task.has_target:
         columns["actual"] = labels(model.features.classes)[rows.y] if model.task.has_classes else rows.y
     frame = pd.DataFrame(columns | model.task.predictions(model.context, output))

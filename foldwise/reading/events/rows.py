@@ -20,6 +20,7 @@ from foldwise.reading.events.columns import (
     new_column,
     table_of,
     taken_column,
+    taken_rows,
     whole_column,
     with_columns,
 )
@@ -28,7 +29,7 @@ from foldwise.reading.events.entities import carried_columns, entity_table, id_c
 from foldwise.reading.events.extent import Extent, extent_of
 from foldwise.reading.events.features import feature_columns
 from foldwise.reading.events.keyed_tables import keyed_tables, time_column
-from foldwise.reading.events.keys import Entities, check_keys
+from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
 from foldwise.reading.events.labels import active_at, cutoff_times, label_column
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.recipes import choose_recipes, choose_spans
@@ -36,6 +37,7 @@ from foldwise.reading.events.remarks import dated_table_notes, undated_table_not
 from foldwise.reading.events.undated import examine_undated
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
+from foldwise.reading.test_sample import divide_rows
 
 
 def with_events(
@@ -62,6 +64,10 @@ def with_events(
         rows, cutoffs, events = _labelled_rows(
             experiment, label, events, source, entities, tables, extents, spool
         )
+        if experiment.test:
+            rows = divide_rows(experiment, rows, spool)
+            cutoffs = _cutoffs_of(rows, events)
+            events = replace(events, cutoffs=tuple(np.unique(np.asarray(cutoffs.times)).tolist()))
     else:
         rows = source
         time = time_column(source.profile, str(experiment.time), "time") if extents else None
@@ -69,16 +75,40 @@ def with_events(
         cutoffs = Cutoffs(entities, entities.codes, times)
         events = replace(events, time=time)
 
-    recipes, recipe_notes = _recipes(experiment, keyed, tables, extents, cutoffs)
+    seen = {each.name: tables[each.name] for each in keyed}
+    if rows.test_rows:
+        seen = {each.name: _seen_in_training(each, tables[each.name], cutoffs, spool) for each in keyed}
+    recipes, recipe_notes = _recipes(experiment, keyed, seen, extents, cutoffs)
     _require_new_names(recipes, rows)
-    by_name = {recipe.name: recipe for recipe in recipes}
-    features = feature_columns(keyed, recipes, tables, cutoffs)
-    rows = with_columns(rows, [feature_column(by_name[name], values, spool) for name, values in features])
+    events = replace(events, recipes=tuple(recipes))
+    rows = _with_features(rows, events, tables, cutoffs, spool)
+    if test := rows.test_rows:
+        rows = replace(rows, test_rows=_with_features(test, events, tables, _cutoffs_of(test, events), spool))
     notes += recipe_notes
     notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
-    events = replace(events, recipes=tuple(recipes))
     events = replace(events, undated=examine_undated(experiment, events, rows, tables, extents))
     return replace(rows, profile=replace(rows.profile, events=events, notes=(*rows.profile.notes, *notes)))
+
+
+def _with_features(
+    rows: TypedTable, events: EventFeatures, tables: Mapping[str, Table], cutoffs: Cutoffs, spool: Spool
+) -> TypedTable:
+    recipes = events.by_name
+    features = feature_columns(events.tables, events.recipes, tables, cutoffs)
+    return with_columns(rows, [feature_column(recipes[name], values, spool) for name, values in features])
+
+
+def _cutoffs_of(rows: Table, events: EventFeatures) -> Cutoffs:
+    times = whole_column(rows, events.time) if events.time else None
+    return Cutoffs.of(whole_column(rows, events.entity), times)
+
+
+def _seen_in_training(keyed: KeyedTable, table: Table, cutoffs: Cutoffs, spool: Spool) -> Table:
+    """Return the events that a training row can see, so that those of the test rows choose no recipe."""
+    is_seen = cutoffs.entities.find(whole_column(table, keyed.key)) != NO_ENTITY
+    if keyed.time:
+        is_seen &= (whole_column(table, keyed.time) < pd.Series(cutoffs.times).max()).to_numpy()
+    return taken_rows(table, np.flatnonzero(is_seen), spool) if is_seen.any() else table
 
 
 def _labelled_rows(

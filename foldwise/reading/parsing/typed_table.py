@@ -36,6 +36,7 @@ class TypedTable:
     advice: tuple[Note, ...] = ()  # The profile's notes that are about values, not how they were read.
     # Another way to read some columns, for a query that cannot run on them as they are.
     plain_readings: Mapping[str, Wanted] = field(default_factory=dict)
+    test_rows: "TypedTable | None" = None
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         starts = batch_starts(self.profile)
@@ -81,7 +82,17 @@ def _for_pandas(array: pa.Array) -> np.ndarray | pd.api.extensions.ExtensionArra
 def typed(
     raw: RawTable, wanted: Mapping[str, Wanted], read: ReadOptions, *, scoring: bool = False
 ) -> TypedTable:
-    """Count every column's cells first, since one column can show another's decimal mark; then convert."""
+    """Return the cells as a table whose columns have their kinds."""
+    return typed_with_cells(raw, wanted, read, scoring=scoring)[0]
+
+
+def typed_with_cells(
+    raw: RawTable, wanted: Mapping[str, Wanted], read: ReadOptions, *, scoring: bool = False
+) -> tuple[TypedTable, RawTable]:
+    """Return the typed table, and the cells of its rows, which are those given less any rows of totals.
+
+    Every column's cells are counted first, since one column can show another's decimal mark.
+    """
     if not raw.n_rows:
         raise InputError(f"{raw.origin}: the table has no rows. Check that the export finished.")
 
@@ -116,12 +127,12 @@ def typed(
     subtotals = subtotal_rows(profile, table.chunks, labelled) if raw.may_hold_subtotals else []
     if subtotals:
         shorter = _without_rows(raw, subtotals, "subtotals, which sum the rows above them")
-        return typed(shorter, wanted, read, scoring=scoring)
+        return typed_with_cells(shorter, wanted, read, scoring=scoring)
     if raw.may_end_in_totals and _ends_in_sums(table):
         shorter = _without_rows(raw, [raw.n_rows - 1], "a totals row, which sums the rows above")
-        return typed(replace(shorter, may_end_in_totals=False), wanted, read, scoring=scoring)
+        return typed_with_cells(replace(shorter, may_end_in_totals=False), wanted, read, scoring=scoring)
     pa.default_memory_pool().release_unused()
-    return table
+    return table, raw
 
 
 def _each(work: Callable[[str], Result], names: Iterable[str], raw: RawTable) -> dict[str, Result]:
@@ -149,9 +160,16 @@ def _ends_in_sums(table: TypedTable) -> bool:
 
 def _without_rows(raw: RawTable, rows: Sequence[int], what: str) -> RawTable:
     """Return the table without these rows, and with a warning that says `what` they were."""
+    shorter = flagged_cells(raw, ~np.isin(np.arange(raw.n_rows), rows))
+    shorter.note_lines(f"Set aside {what}", raw.lines(rows), warning=True)
+    return shorter
+
+
+def flagged_cells(raw: RawTable, flags: np.ndarray) -> RawTable:
+    """Return the cells of the flagged rows, each with the line that it came from."""
     shorter = replace(raw, columns={name: [] for name in raw.columns}, pieces=[], n_rows=0)
     for number, piece in enumerate(raw.pieces):
-        kept = ~np.isin(piece.first_row + np.arange(piece.n_rows), rows)
+        kept = flags[piece.first_row : piece.first_row + piece.n_rows]
         if not kept.any():
             continue
         for name, chunks in raw.columns.items():
@@ -161,5 +179,4 @@ def _without_rows(raw: RawTable, rows: Sequence[int], what: str) -> RawTable:
         n_rows = int(kept.sum())
         shorter.pieces.append(replace(piece, first_row=shorter.n_rows, n_rows=n_rows, lines=lines))
         shorter.n_rows += n_rows
-    shorter.note_lines(f"Set aside {what}", raw.lines(rows), warning=True)
     return shorter

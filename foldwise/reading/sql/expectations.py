@@ -45,7 +45,7 @@ def require(expect: Mapping[str, str], table: Table) -> None:
     """As in SQL's CHECK, a condition that a blank leaves unknown is met."""
     if not expect:
         return
-    queries = {name: _parsed(name, condition) for name, condition in expect.items()}
+    queries = {name: condition_query(condition, f"expect.{name}") for name, condition in expect.items()}
     breaches = []
     with as_source(table) as database:
         for name, query in queries.items():
@@ -58,7 +58,9 @@ def require(expect: Mapping[str, str], table: Table) -> None:
 
 def columns_tested(expect: Mapping[str, str], columns: Sequence[Column]) -> list[Column]:
     named = {
-        column for name, condition in expect.items() for column in mentions(_parsed(name, condition).tree)
+        column
+        for name, condition in expect.items()
+        for column in mentions(condition_query(condition, f"expect.{name}").tree)
     }
     return [column for column in columns if column.name.lower() in named]
 
@@ -70,7 +72,8 @@ def applicable(expect: Mapping[str, str], trained: Sequence[Column], scored: Pro
     return {name: sql for name, sql in expect.items() if not columns_tested({name: sql}, absent)}
 
 
-def _parsed(name: str, condition: str) -> Query:
+def condition_query(condition: str, key: str) -> Query:
+    """Return a query that gives each row's `place`, from 1, and whether the condition is `met`."""
     # On lines of its own, so that a comment at its end cannot swallow the rest.
     sql = (
         f"SELECT {ROW} AS place, (\n{condition.strip().rstrip(';')}\n) AS met "
@@ -79,7 +82,7 @@ def _parsed(name: str, condition: str) -> Query:
     try:
         return Query.parse(sql)
     except InputError:
-        raise InputError(f"expect.{name}: {condition!r:.200} is not a SQL condition. {HOW}") from None
+        raise InputError(f"{key}: {condition!r:.200} is not a SQL condition. {HOW}") from None
 
 
 def _at_fault(database: duckdb.DuckDBPyConnection, query: Query, where: str) -> tuple[int, list[int]]:

@@ -32,7 +32,7 @@ class SampleTable:
             if is_text(column):  # Whether whole texts repeat is judged against the rows that there are.
                 column = replace(column, kind="text", distinct=frame[name].nunique())
             columns.append(replace(column, missing=int(count)))
-        profile = replace(evidence.profile, n_rows=len(frame), columns=tuple(columns), notes=())
+        profile = replace(evidence.profile, n_rows=len(frame), columns=tuple(columns), notes=(), test=None)
         # The times keep their zones, whichever columns the caller has picked.
         frame = frame.assign(**{name: evidence.sample.frame[name] for name in offset_columns(columns)})
         return cls(frame.reset_index(drop=True), profile)

@@ -1,0 +1,130 @@
+"""Whether the model treats the groups of each protected column alike. It makes no claim about the law.
+
+The limit of 0.8 is the customary four-fifths ratio.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from foldwise.core.checks.check import Check, Thresholds
+from foldwise.core.checks.remedy import Remedy, leaving_out
+from foldwise.core.checks.searches.disparities import ERROR_RATES, Disparity, disparities
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.finding import Finding, Status
+from foldwise.core.interpretation import Interpretation
+from foldwise.core.interpretation.fairness import GroupOutcomes
+from foldwise.core.interpretation.proxies import Proxy
+from foldwise.core.wording import apart, listing
+
+LIMITS = Thresholds(warn=0.8, fail=None)
+MOST_GAPS_TOLD = 4
+
+
+def fairness(evidence: Evidence) -> Finding:
+    if not evidence.experiment.protected:
+        return Finding(Status.SKIP, "No column is named in `protected`.")
+    limits = LIMITS.set_by(evidence, "fairness")
+    interpretation = Interpretation(evidence)
+    compared = [each for each in interpretation.fairness.values() if len(each.groups) > 1]
+    gaps = [gap for gap in disparities(compared) if _status(gap, limits) is not Status.PASS]
+    gaps.sort(key=lambda gap: -_status(gap, limits).severity)
+    learned_from = _protected_features(evidence)
+
+    sentences = [_gap_in_words(gap, limits) for gap in gaps[:MOST_GAPS_TOLD]]
+    if len(gaps) > MOST_GAPS_TOLD:
+        sentences.append("The report shows further gaps.")
+    at_fault = [gap.outcomes.column for gap in gaps]
+    sentences += [_parity_in_words(each, limits) for each in compared if each.column not in at_fault]
+    sentences += _why_not_compared(evidence, compared)
+    if learned_from:
+        sentences.append(
+            f"The model learns from the protected {listing(learned_from)}, which `features` names."
+        )
+    stand_ins = {column: proxies for column, proxies in interpretation.proxies.items() if proxies}
+    sentences += [proxies_in_words(column, proxies) for column, proxies in stand_ins.items()]
+
+    statuses = [Status.PASS if compared else Status.SKIP, *(_status(gap, limits) for gap in gaps)]
+    if learned_from:
+        statuses.append(Status.WARN)
+    proxy_names = [proxy.feature for proxies in stand_ins.values() for proxy in proxies]
+    return Finding(
+        max(statuses, key=lambda status: status.severity),
+        " ".join(sentences),
+        min(filter(math.isfinite, map(_headline_ratio, compared)), default=None),
+        columns=tuple(dict.fromkeys([*at_fault, *learned_from, *proxy_names])),
+    )
+
+
+def proxies_in_words(column: str, proxies: Sequence[Proxy]) -> str:
+    named = listing([f"{proxy.feature} ({proxy.strength:.2f})" for proxy in proxies])
+    verb = "stands" if len(proxies) == 1 else "stand"
+    return f"By correlation with its groups, {named} {verb} in for {column}."
+
+
+def _status(gap: Disparity, limits: Thresholds) -> Status:
+    status = limits.status(gap.parity)
+    return Status.WARN if status is Status.PASS and gap.measure.key in ERROR_RATES else status
+
+
+def _protected_features(evidence: Evidence) -> list[str]:
+    return [name for name in evidence.experiment.protected if name in evidence.model.features.columns]
+
+
+def _headline_ratio(outcomes: GroupOutcomes) -> float:
+    """Return the selection ratio or, for a number, the ratio of the mean absolute errors."""
+    ratios = (outcomes.selection_ratio, outcomes.lowest_ratio("mae"))
+    return next(ratio for ratio in ratios if ratio is not None)
+
+
+def _gap_in_words(gap: Disparity, limits: Thresholds) -> str:
+    outcomes, measure = gap.outcomes, gap.measure
+    means = measure.by_group.means[[gap.lower, gap.higher]]
+    low, high = [f"{mean:.1%}" for mean in means] if measure.by_group.are_shares else apart(means)
+    text = (
+        f"The {measure.words} is {low} for {outcomes.column} = {outcomes.groups[gap.lower]}, and {high} "
+        f"for {outcomes.column} = {outcomes.groups[gap.higher]}"
+    )
+    if measure.key == "mean_error":
+        return f"{text}: one less that gap over the RMSE is {gap.parity:.2f} ({limits})."
+    if measure.key not in ERROR_RATES:
+        return f"{text}: a ratio of {gap.parity:.2f} ({limits})."
+    if limits.status(gap.parity) is Status.FAIL:
+        return f"{text}: the shares called rightly have a ratio of {gap.parity:.2f} ({limits})."
+    return f"{text}."
+
+
+def _parity_in_words(outcomes: GroupOutcomes, limits: Thresholds) -> str:
+    """Return what is to be said of a column in which no gap was found."""
+    ratio = _headline_ratio(outcomes)
+    name = "ratio of the mean absolute errors" if outcomes.selection_ratio is None else "selection ratio"
+    if math.isnan(ratio):
+        cause = "makes no error" if outcomes.selection_ratio is None else "calls no row positive"
+        return f"By {outcomes.column} there is no {name}, since the model {cause}."
+    text = f"By {outcomes.column}, the {name} is {ratio:.2f} ({limits})"
+    if limits.status(ratio) is Status.PASS:
+        return f"{text}, and no gap in the errors is both large and beyond noise."
+    return f"{text}, but the rows are too few to tell that from noise. That does not show the groups alike."
+
+
+def _why_not_compared(evidence: Evidence, compared: Sequence[GroupOutcomes]) -> list[str]:
+    if not evidence.task.has_target:
+        return ["A model without a target has no outcomes to compare by group."]
+    done = {each.column for each in compared}
+    names = [name for name in evidence.experiment.protected if name not in done]
+    return [f"The held-out predictions have no two groups of {listing(names)} to compare."] if names else []
+
+
+def _remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    return leaving_out(evidence, _protected_features(evidence))
+
+
+FAIRNESS = Check(
+    "fairness",
+    "The groups of each protected column get like decisions and errors, and it is no feature",
+    fairness,
+    better="higher",
+    remedies=_remedies,
+    aim="truer",
+    otherwise="have a person judge whether the gaps, and the features behind them, are justified",
+    only_warns=True,
+)

@@ -1,0 +1,61 @@
+"""Finds the pairs of groups whose figures differ by more than noise."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
+
+# The chance of a false alarm among groups that are alike. Each is shared out over all columns and pairs.
+SELECTION_ALPHA = 0.025
+ERROR_ALPHA = 0.02
+ERROR_RATES = ("false_positive_rate", "false_negative_rate", "error_rate")
+ERRORS = (*ERROR_RATES, "mae", "mean_error")
+# Error rates that differ by less than both of these count as equal, however many rows prove the gap.
+SMALLEST_RATE_GAP = 0.05
+LARGEST_RATE_RATIO = 0.8
+
+
+@dataclass(frozen=True)
+class Disparity:
+    """Two groups that differ beyond noise in one measure."""
+
+    outcomes: GroupOutcomes
+    measure: Measure
+    lower: int  # The group with the lower figure.
+    higher: int
+    parity: float  # What the limits judge: 1 for equal groups, and 0 for the widest gap.
+
+
+def disparities(columns: Sequence[GroupOutcomes]) -> list[Disparity]:
+    """Return the widest gap beyond noise for each column and measure, those of selection first."""
+    return [*_widest(columns, ("selection_rate",), SELECTION_ALPHA), *_widest(columns, ERRORS, ERROR_ALPHA)]
+
+
+def _widest(columns: Sequence[GroupOutcomes], keys: Sequence[str], alpha: float) -> Iterator[Disparity]:
+    """Yield the pair of least parity for each of these measures, with Bonferroni's correction."""
+    judged = [(each, measure) for each in columns for measure in each.measures if measure.key in keys]
+    for outcomes, measure in judged:
+        lower, higher = measure.by_group.pairs()
+        if not len(lower):
+            continue
+        is_real = measure.by_group.p_values(lower, higher) < alpha / (len(judged) * len(lower))
+        low = measure.by_group.means[lower]
+        high = measure.by_group.means[higher]
+        if measure.key in ERROR_RATES:
+            is_real &= (high - low >= SMALLEST_RATE_GAP) | (low < LARGEST_RATE_RATIO * high)
+        if is_real.any():
+            real = np.flatnonzero(is_real)
+            parities = _parities(outcomes, measure, low[real], high[real])
+            worst = real[np.argmin(parities)]
+            yield Disparity(outcomes, measure, int(lower[worst]), int(higher[worst]), float(parities.min()))
+
+
+def _parities(outcomes: GroupOutcomes, measure: Measure, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    if measure.key in ERROR_RATES:
+        # The ratio of the shares called rightly. That of two rare errors would be extreme, and mean little.
+        return (1 - high) / (1 - low)
+    if measure.key == "mean_error":
+        return np.asarray(np.maximum(1 - (high - low) / outcomes.rmse, 0))
+    return np.asarray(low / high)

@@ -1,0 +1,189 @@
+"""Sets apart the rows that an experiment's `test` names, so that nothing is learned from them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import duckdb
+import numpy as np
+
+from foldwise.core.data.panels import gap_of
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.experiment import Experiment, ReadOptions
+from foldwise.core.span import moment_text
+from foldwise.core.table import Column, Note, Table, TestSample, packed
+from foldwise.core.wording import counted
+from foldwise.reading.engine import as_source
+from foldwise.reading.events.columns import as_array, taken_rows, whole_column
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable, typed
+from foldwise.reading.raw_table import RawTable
+from foldwise.reading.spool import Spool
+from foldwise.reading.sql.execution import levels_of
+from foldwise.reading.sql.expectations import HOW, condition_query
+from foldwise.reading.sql.queries import Query, mentions
+
+# Makes an experiment's rows from those of the source's rows that are flagged, as if it had no others.
+Build = Callable[[np.ndarray], TypedTable]
+
+
+def divide_source(
+    experiment: Experiment, source: TypedTable, rows: TypedTable, build: Build, spool: Spool
+) -> TypedTable:
+    """Return the rows to train on, with the others as their `test_rows`.
+
+    `rows` were made of the whole `source`. If the condition can be tested on the source, the training rows
+    are made again without the others, which then reach neither their typing nor the query.
+    """
+    query = Query.parse(experiment.query) if experiment.query else None
+    made = {name for name, _ in query.definitions} if query else set()
+    named = _named_columns(experiment, source, rows, made)
+    if named & made or not named <= _names(source):
+        return divide_rows(experiment, rows, spool)
+    is_test = _test_flags(experiment, source)
+    training = build(~is_test)
+    if not (query or experiment.as_of):
+        return _joined(experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool, is_test)
+    if named <= _names(rows):
+        # A window such as lag() may rightly look back from a test row to the training rows.
+        test = taken_rows(rows, np.flatnonzero(_test_flags(experiment, rows)), spool)
+    else:
+        test = build(is_test)
+    return _joined(experiment, training, test, spool)
+
+
+def divide_rows(experiment: Experiment, rows: TypedTable, spool: Spool) -> TypedTable:
+    """Return the same for a condition on rows that a query or a label has made."""
+    is_test = _test_flags(experiment, rows)
+    notes = []
+    nodes = Query.parse(experiment.query).all_nodes if experiment.query and not experiment.label else []
+    if any(node.get("class") in ("WINDOW", "SUBQUERY") for node in nodes):
+        message = (
+            "`test` names a column that the query makes, so the query's windows and subqueries see the test "
+            "rows too. To keep those rows from the query, write `test` on the source's own columns."
+        )
+        notes.append(Note(message, warning=True))
+    training = taken_rows(rows, np.flatnonzero(~is_test), spool, notes)
+    return _joined(experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool)
+
+
+def _names(table: Table) -> set[str]:
+    return {name.lower() for name in table.profile.by_name}
+
+
+def _named_columns(experiment: Experiment, source: Table, rows: Table, made: set[str]) -> set[str]:
+    """Return the columns that the condition names, in lower case."""
+    mentioned = mentions(condition_query(str(experiment.test), "test").tree)
+    return mentioned & (_names(source) | _names(rows) | made)
+
+
+def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
+    """Return a flag for each row that meets the condition. As in WHERE, one that is unknown is not met."""
+    condition = str(experiment.test)
+    where = f"{table.profile.origin}: test"
+    query = condition_query(condition, "test")
+    if query.random_draws:
+        raise InputError(
+            f"{where} draws at random, so each run would set other rows apart. Write it on the columns, such "
+            "as hash(id) % 5 = 0."
+        )
+    named = mentions(query.tree)
+    for column in table.profile.columns:
+        if column.doubt and column.name.lower() in named:
+            raise InputError(column.doubt)
+    with as_source(table) as database:
+        try:
+            tested = database.sql(query.sql)
+            if (kind := str(tested.types[1])) != "BOOLEAN":
+                raise InputError(f"{where} gives {kind}, and not true or false. {HOW}")
+            places = tested.filter("met").fetchnumpy()["place"]
+        except duckdb.Error as error:
+            cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+            raise InputError(f"{where} cannot be tested. {cause:.400} {HOW}") from None
+    is_test = np.zeros(table.profile.n_rows, dtype=bool)
+    is_test[np.asarray(places) - 1] = True
+    if is_test.all() or not is_test.any():
+        found = "every row, so none is left to train on" if is_test.any() else "no row, so there is no test"
+        raise InputError(f"{where}: {condition!r:.200} holds for {found}. Change it, or leave `test` out.")
+    return is_test
+
+
+def _joined(
+    experiment: Experiment,
+    training: TypedTable,
+    test: TypedTable,
+    spool: Spool,
+    is_test: np.ndarray | None = None,
+) -> TypedTable:
+    """Return the training rows with their test rows. `is_test` flags those among the source's own rows."""
+    is_near = _within_gap(experiment, training, test)
+    n_near = int(is_near.sum())
+    if n_near:
+        first = moment_text(whole_column(test, _time_column(experiment, test)).min())
+        why = f"whose gap of {gap_of(experiment)} had not passed by {first}, when the test rows begin"
+        if is_near.all():
+            raise InputError(f"{training.profile.origin}: `test` leaves only rows {why}. Start it later.")
+        note = Note(f"Left out {counted(n_near, 'row')} {why}.")
+        training = taken_rows(training, np.flatnonzero(~is_near), spool, [note])
+    is_left_out = None
+    if is_test is not None:
+        is_left_out = is_test.copy()
+        is_left_out[~is_test] = is_near
+    problem = None
+    try:
+        test = _read_as_trained(test, training, spool)
+    except InputError as error:
+        problem = str(error)
+    left_out = "" if is_left_out is None else packed(is_left_out)
+    sample = TestSample(test.profile.n_rows, test.profile.fingerprint, n_near, left_out, problem)
+    return replace(training, profile=replace(training.profile, test=sample), test_rows=test)
+
+
+def _time_column(experiment: Experiment, table: Table) -> str:
+    """Return the name of the table's `time` column if it holds dates, and otherwise an empty text."""
+    columns = table.profile.by_name
+    names = fitting_names(experiment.time or "", columns)
+    return names[0] if names and columns[names[0]].kind == "date" else ""
+
+
+def _within_gap(experiment: Experiment, training: Table, test: Table) -> np.ndarray:
+    """Return a flag for each training row whose outcome was still open when the test period began.
+
+    A test sample that runs alongside the training rows in time, such as a region, has no such start.
+    """
+    gap = gap_of(experiment)
+    time = _time_column(experiment, training)
+    if not (gap and time and _time_column(experiment, test)):
+        return np.zeros(training.profile.n_rows, dtype=bool)
+    times = whole_column(training, time)
+    test_times = whole_column(test, time)
+    first = test_times.min()
+    if ((times > first) & (times <= test_times.max())).any():
+        return np.zeros(len(times), dtype=bool)
+    return ((times <= first) & (times + gap.offset > first)).to_numpy()
+
+
+def _read_as_trained(test: TypedTable, training: TypedTable, spool: Spool) -> TypedTable:
+    """Return the test rows with the training rows' kinds and spellings, as scoring reads a table."""
+    own = test.profile.by_name
+    again = [
+        column
+        for column in training.profile.columns
+        if column.name in own and (column.kind == "category" or column.kind != own[column.name].kind)
+    ]
+    origin = f"{test.profile.origin}, among the test rows"
+    columns = dict(own)
+    chunks = dict(test.chunks)
+    for column in again:
+        raw = RawTable(origin, spool, columns={column.name: []})
+        for batch in test.batches([column.name]):
+            raw.add({column.name: as_array(batch[column.name])})
+        read = typed(raw, {column.name: _as_trained(column, training)}, ReadOptions(), scoring=True)
+        columns[column.name] = read.profile.columns[0]
+        chunks |= read.chunks
+    return TypedTable(replace(test.profile, origin=origin, columns=tuple(columns.values()), notes=()), chunks)
+
+
+def _as_trained(column: Column, training: TypedTable) -> Wanted:
+    levels = levels_of(column, training) if column.kind == "category" else None
+    return Wanted(column.kind, trained=column, levels=levels)

@@ -1,0 +1,95 @@
+"""What a reviewer is shown of the protected groups and of the test rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from foldwise.core.checks.fairness import proxies_in_words
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
+from foldwise.core.result import Result
+from foldwise.core.wording import counted, metric_name
+from foldwise.report.drivers import Listing
+from foldwise.report.formats import UNDEFINED, capitalized, number, score
+
+CALIBRATION = ("actual_rate", "mean_probability", "calibration_gap")
+SIGNED = ("calibration_gap", "mean_error")
+
+
+def group_tables(outcomes: GroupOutcomes) -> list[Listing]:
+    """Return a table of the decisions and errors in each group and, for two classes, one of calibration."""
+    calibration = [each for each in outcomes.measures if each.key in CALIBRATION]
+    if len(calibration) < len(CALIBRATION):
+        return [_group_table(outcomes, outcomes.measures)]
+    decisions = [each for each in outcomes.measures if each.key not in CALIBRATION]
+    return [_group_table(outcomes, decisions), _group_table(outcomes, calibration)]
+
+
+def _group_table(outcomes: GroupOutcomes, measures: Sequence[Measure]) -> Listing:
+    columns = [outcomes.groups, [f"{rows:,}" for rows in outcomes.rows], *map(_cells, measures)]
+    headings = [outcomes.column, "Rows", *(capitalized(measure.words) for measure in measures)]
+    return Listing(headings, list(zip(*columns, strict=True)))
+
+
+def _cells(measure: Measure) -> list[str]:
+    """Return each group's figure with its interval, such as `39.1% (33.9% to 44.5%)`."""
+    is_signed = measure.key in SIGNED
+
+    def spelt(value: float) -> str:
+        if measure.by_group.are_shares or measure.key in CALIBRATION:
+            return f"{value:{'+' * is_signed}.1%}"
+        return number(value, 3, signed=is_signed)
+
+    cells = []
+    for mean, low, high in zip(measure.by_group.means, *measure.by_group.intervals(), strict=True):
+        interval = f" ({spelt(low)} to {spelt(high)})" if math.isfinite(low) else ""
+        cells.append(spelt(mean) + interval if math.isfinite(mean) else UNDEFINED)
+    return cells
+
+
+def column_in_words(result: Result, column: str) -> Iterator[str]:
+    """Yield the ratios between a protected column's groups, and how the column reaches the model."""
+    outcomes = result.interpretation.fairness.get(column)
+    classes = result.evidence.model.features.classes
+    if outcomes and len(classes) == 2 and len(outcomes.groups) > 1:
+        # Either class may be the good outcome, and the two ratios can be far apart.
+        shares = outcomes.measures[0].by_group.means
+        for label, rates in ((classes[1], shares), (classes[0], 1 - shares)):
+            if rates.max() > 0:
+                lowest = outcomes.groups[rates.argmin()]
+                yield (
+                    f"The share called {label} runs from {rates.min():.1%} ({lowest}) "
+                    f"to {rates.max():.1%} ({outcomes.groups[rates.argmax()]}), a ratio of "
+                    f"{rates.min() / rates.max():.2f}."
+                )
+    is_feature = column in result.evidence.model.features.columns
+    yield f"The model learns from {column}." if is_feature else f"{column} is not a feature."
+    if proxies := result.interpretation.proxies[column]:
+        yield proxies_in_words(column, proxies)
+    else:
+        yield "No single feature was found to stand in for it, though several together may."
+
+
+def test_in_words(evidence: Evidence) -> str | None:
+    """Return the judged score on the test rows, and what must be known of it. None without `test`."""
+    test = evidence.test
+    if test is None:
+        return None
+    if not test.rows:
+        return " ".join(["There is no test score.", *test.notes])
+    metric = evidence.metrics.judged
+    has_noise = test.std_error is not None and math.isfinite(test.std_error)
+    noise = f" (standard error {score(test.std_error)})" if has_noise else ""
+    text = (
+        f"{capitalized(metric_name(metric))} {score(test.metrics.get(metric))}{noise} on the "
+        f"{counted(test.rows, 'test row')}, against {score(evidence.metrics.cv.get(metric))} in the folds."
+    )
+    return " ".join([text, *test.notes])
+
+
+def test_table(evidence: Evidence) -> Listing:
+    assert evidence.test
+    rows = [
+        (capitalized(metric_name(name)), score(value), score(evidence.metrics.cv.get(name)))
+        for name, value in evidence.test.metrics.items()
+    ]
+    return Listing(["Metric", "Test rows", "Held out in the folds"], rows)

@@ -1,0 +1,165 @@
+"""The figures by protected group, and when they raise a finding."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn import metrics as fairlearn
+from scipy import stats
+from statsmodels.stats.proportion import proportion_confint
+
+import foldwise
+from foldwise.core.checks.fairness import LIMITS, _status
+from foldwise.core.checks.searches.disparities import disparities
+from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
+from foldwise.core.interpretation.group_means import group_means
+from foldwise.report.page import render_report
+
+KEYS = {"target": "approved", "protected": ["race"], "model": "logistic"}
+
+
+def applicants(n=1_500, shift=1.0, seed=0):
+    random = np.random.default_rng(seed)
+    race = random.choice(["a", "b", "<c>"], n, p=[0.6, 0.25, 0.15])
+    income = random.normal(size=n) - shift * (race == "b")
+    debt = random.normal(size=n)
+    chance = 1 / (1 + np.exp(debt - 1.5 * income))
+    approved = np.where(random.random(n) < chance, "yes", "no")
+    return pd.DataFrame({"race": race, "income": income, "debt": debt, "approved": approved})
+
+
+def by_group(result):
+    return pd.DataFrame(result.to_dict()["metrics"]["fairness"]["race"]["groups"]).set_index("group")
+
+
+@pytest.fixture(scope="module")
+def unequal():
+    return foldwise.evaluate(applicants(), **KEYS, about={"Owner": "<b>Risk</b>"})
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_figures_are_fairlearns(is_weighted):
+    table = applicants()
+    table.loc[:40, "race"] = None
+    weight = np.random.default_rng(1).uniform(0.2, 3, len(table)) if is_weighted else None
+    keys = {"weight": "w", "cutoff": "auto"} if is_weighted else {}
+    result = foldwise.evaluate(table.assign(w=weight), **KEYS, **keys, rules="classic")
+    y, calls = table.approved == "yes", result.out_of_fold.prediction == "yes"
+    race = table.race.fillna("blank")
+
+    ours = by_group(result)
+    for name in ("selection_rate", "false_positive_rate", "false_negative_rate"):
+        theirs = fairlearn.MetricFrame(
+            metrics=getattr(fairlearn, name),
+            y_true=y,
+            y_pred=calls,
+            sensitive_features=race,
+            sample_params={"sample_weight": weight},
+        ).by_group
+        np.testing.assert_allclose(ours[name][theirs.index], theirs, rtol=1e-12)
+    ratio = fairlearn.demographic_parity_ratio(y, calls, sensitive_features=race, sample_weight=weight)
+    assert result.findings["fairness"].value == pytest.approx(ratio, rel=1e-12)
+    rows = race == "b"
+    gap = np.average((result.out_of_fold.probability - y)[rows], weights=weight[rows] if keys else None)
+    assert ours.calibration_gap["b"] == pytest.approx(gap)
+
+
+def test_the_intervals_of_shares_are_wilsons(unequal):
+    ours = by_group(unequal)
+    low, high = proportion_confint(ours.selection_rate * ours.rows, ours.rows, method="wilson")
+    np.testing.assert_allclose(ours[["selection_rate_low", "selection_rate_high"]], np.c_[low, high])
+
+
+def test_a_gap_warns_and_names_the_feature_that_stands_in(unequal):
+    finding = unequal.findings["fairness"]
+    assert finding.status == "WARN"
+    assert finding.columns == ("race", "income")
+    assert "race" not in unequal.evidence.model.features.columns
+    page = render_report(unequal, [])
+    assert f"{by_group(unequal).selection_rate['b']:.1%} (" in page
+    assert "&lt;b&gt;Risk" in page
+    assert "<c>" not in page
+
+
+def test_thresholds_make_a_gap_fail():
+    result = foldwise.evaluate(applicants(), **KEYS, thresholds={"fairness": {"fail": 0.8}})
+    assert result.findings["fairness"].status == result.verdict == "FAIL"
+
+
+def test_a_protected_feature_warns_and_its_remedy_clears_that():
+    table = applicants(shift=0)
+    finding = foldwise.evaluate(table, **KEYS, features=["income", "debt", "race"]).findings["fairness"]
+    assert (finding.status, finding.change) == ("WARN", {"features": ["income", "debt"]})
+    assert foldwise.evaluate(table, **KEYS, **finding.change).findings["fairness"].status == "PASS"
+
+
+def test_a_number_that_is_underpredicted_for_one_group_warns():
+    table = applicants(shift=0).drop(columns="approved")
+    table["pay"] = table.income + (table.race == "b") + np.random.default_rng(2).normal(size=len(table))
+    result = foldwise.evaluate(table, target="pay", protected="race")
+    errors = (result.out_of_fold.prediction - table.pay)[table.race == "b"]
+    ours = by_group(result).loc["b"]
+    assert (ours.mean_error, ours.mae) == pytest.approx((errors.mean(), errors.abs().mean()))
+    interval = stats.ttest_1samp(errors, 0).confidence_interval()
+    assert (ours.mean_error_low, ours.mean_error_high) == pytest.approx(tuple(interval))
+    assert result.findings["fairness"].status == "WARN"
+
+
+def test_segments_name_only_proxies_and_a_forecast_refuses():
+    table = applicants().drop(columns="approved")
+    finding = foldwise.evaluate(table, model="kmeans", params={"n_clusters": 2}, protected="race").findings[
+        "fairness"
+    ]
+    assert (finding.status, finding.columns) == ("SKIP", ("income",))
+    with pytest.raises(foldwise.InputError, match="`protected` does not apply to a forecast"):
+        foldwise.evaluate(table, target="income", time="debt", horizon=2, protected="race")
+
+
+def warns(groups, y, calls, weight=None, clusters=None):
+    """Return whether these calls raise the check, without the cost of fitting a model."""
+    weight = np.ones(len(y)) if weight is None else weight
+    among = {
+        "selection_rate": (calls, 1),
+        "false_positive_rate": (calls, ~y),
+        "false_negative_rate": (~calls, y),
+    }
+    n_groups = groups.max() + 1
+    measures = tuple(
+        Measure(key, key, group_means(values, weight * rows, groups, n_groups, clusters))
+        for key, (values, rows) in among.items()
+    )
+    outcomes = GroupOutcomes("race", tuple(map(str, range(n_groups))), np.bincount(groups), measures)
+    return any(_status(gap, LIMITS) != "PASS" for gap in disparities([outcomes]))
+
+
+@pytest.mark.parametrize(
+    ("n", "shares", "repeats", "is_weighted"),
+    [
+        (200, [0.5, 0.5], 1, False),
+        (2_000, [0.95, 0.05], 1, False),
+        (2_000, [0.6, 0.2, 0.1, 0.05, 0.03, 0.015, 0.005], 1, False),
+        (2_000, [0.8, 0.2], 1, True),
+        (2_000, [0.8, 0.2], 20, False),
+    ],
+)
+def test_groups_that_are_alike_warn_at_most_one_time_in_twenty(n, shares, repeats, is_weighted):
+    random = np.random.default_rng(0)
+    entities = np.arange(n) // repeats
+    alarms = 0
+    for _ in range(400):
+        groups = random.choice(len(shares), n // repeats, p=shares)[entities]
+        score = random.normal(size=n // repeats)[entities]
+        y = score + random.normal(size=n) > 0.8
+        weight = random.lognormal(size=n) if is_weighted else None
+        alarms += warns(groups, y, score > 0.8, weight, entities if repeats > 1 else None)
+    assert alarms <= 20
+
+
+@pytest.mark.parametrize(("minority", "rate"), [(0.5, 0.2), (0.2, 0.3), (0.1, 0.5)])
+def test_a_ratio_of_six_tenths_on_2000_rows_warns_nine_times_in_ten(minority, rate):
+    random = np.random.default_rng(0)
+    alarms = 0
+    for _ in range(200):
+        groups = (random.random(2_000) < minority).astype(int)
+        calls = random.random(2_000) < np.where(groups, 0.6 * rate, rate)
+        alarms += warns(groups, calls ^ (random.random(2_000) < 0.15), calls)
+    assert alarms >= 180
