@@ -62,12 +62,11 @@ def running_spark(folder):
     files = (folder / f"{number}.parquet" for number in count())
 
     def in_spark(sql, frame, zone="UTC", ansi=True):
+        file = next(files)
+        frame.to_parquet(file, index=False, coerce_timestamps="us")
         spark.conf.set("spark.sql.session.timeZone", zone)
         spark.conf.set("spark.sql.ansi.enabled", ansi)
-        for name, table in by_name(frame).items():
-            file = next(files)
-            table.to_parquet(file, index=False, coerce_timestamps="us")
-            spark.read.parquet(str(file)).createOrReplaceTempView(name)
+        spark.read.parquet(str(file)).createOrReplaceTempView("source")
         scores = spark.sql(sql)
         return pd.DataFrame(scores.collect(), columns=scores.columns)
 

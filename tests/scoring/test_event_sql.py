@@ -21,9 +21,10 @@ from tests.scoring.shop import SPEND, applications, full_model, further_tables, 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.fixture
-def engine(dialect, request):
+@pytest.fixture(params=[*ENGINES, pytest.param("postgres", marks=pytest.mark.server)])
+def engine(request):
     """A dialect, and what runs a statement over some tables in a zone that is not UTC."""
+    dialect = request.param
     return dialect, partial(ENGINES.get(dialect) or request.getfixturevalue(dialect), zone="Asia/Tokyo")
 
 
@@ -109,11 +110,16 @@ def test_joins_without_events_get_the_same_scores(engine, query, tmp_path):
     assert_same_scores(found.sort_values("customer_id"), result.predict(rows))
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "spark"])
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
 def test_the_other_dialects_parse(dialect, tmp_path):
     statement = sqlglot.parse_one(exported(full_model(), tmp_path, dialect), dialect)
 
     assert {table.name.lower() for table in statement.find_all(sqlglot.exp.Table)} >= shop().keys()
+
+
+def test_spark_is_refused_the_features_by_name(tmp_path):
+    with pytest.raises(InputError, match="features from orders are not written for Spark"):
+        exported(own_rows_model(), tmp_path, "spark")
 
 
 def test_a_join_that_only_duckdb_has_is_refused_elsewhere_by_name(tmp_path):

@@ -13,7 +13,7 @@ def _setting(words: str) -> typer.models.OptionInfo:
 
 def _by_name(texts: list[str]) -> dict[str, str]:
     """Return the warehouse's name for each table. One that is given alone is the source's."""
-    tables = {}
+    tables: dict[str, str] = {}
     for text in texts:
         name, equals, table = text.partition("=")
         tables |= {name: table} if equals and name.isidentifier() else {"source": text}

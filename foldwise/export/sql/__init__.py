@@ -78,6 +78,9 @@ def _table_name(table: str, sql: Writer) -> str:
 
 
 class _Statement:
+    last: str  # What the next stage reads.
+    cell: dict[str, str]  # The SQL of each column there, until the cells are typed.
+
     def __init__(self, sql: Writer, evidence: Evidence) -> None:
         self.sql, self.model, self.stages = sql, evidence.model, list[str]()
         self.blanks = evidence.experiment.read.blanks

@@ -10,8 +10,6 @@ class Dialect:
     name: str  # SQLGlot's.
     title: str
     seconds: str  # Whole seconds since 1970 of a timestamp.
-    microseconds: str  # Likewise.
-    from_seconds: str  # The timestamp that lies so many whole seconds after 1970.
     is_text: str  # Whether a cell's type is text.
     error: str = "ERROR({})"  # Ends the statement with this message, at the latest when cast to a number.
     timestamp: str = "CAST({} AS TIMESTAMP)"  # Text without an offset, as the same clock time.
@@ -19,6 +17,8 @@ class Dialect:
     # A time in UTC as the clock of a region, and a time so many minutes later. SQLite knows no regions.
     in_region: str = "(({} AT TIME ZONE 'UTC') AT TIME ZONE {})"
     later: str = "({} + INTERVAL '{} minutes')"
+    microseconds: str = ""  # Since 1970, of a timestamp. Without it, features of events are refused.
+    from_seconds: str = ""  # The timestamp that lies so many whole seconds after 1970.
     months_earlier: str = "({} - INTERVAL '{} months')"  # From 31 March, that is the last day of February.
     date_part: str = "EXTRACT({1} FROM {0})"
     weekday: str = "EXTRACT(DOW FROM {})"  # From 0 for Sunday.
@@ -125,9 +125,6 @@ SPARK = Dialect(
     "Spark",
     # Its own functions for this pass through the session's time zone.
     seconds="(UNIX_DATE(CAST({0} AS DATE)) * 86400L + HOUR({0}) * 3600 + MINUTE({0}) * 60 + SECOND({0}))",
-    microseconds="(UNIX_DATE(CAST({0} AS DATE)) * 86400L + HOUR({0}) * 3600 + MINUTE({0}) * 60) * 1000000 "
-    "+ CAST(EXTRACT(SECOND FROM {0}) * 1000000 AS BIGINT)",
-    from_seconds="(CAST('1970-01-01' AS TIMESTAMP_NTZ) + INTERVAL '1' SECOND * {})",
     is_text="TYPEOF({}) = 'string'",
     error="RAISE_ERROR({})",
     timestamp="CAST({} AS TIMESTAMP_NTZ)",

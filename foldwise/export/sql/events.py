@@ -11,6 +11,7 @@ from foldwise.core.events import KeyedTable, Recipe
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Label
 from foldwise.core.table import Column
+from foldwise.core.wording import listing
 from foldwise.export.sql import cells
 from foldwise.export.sql.end_of_data import DAY, SECOND, day_of, end_of_data
 from foldwise.export.sql.further_tables import FurtherTables
@@ -28,6 +29,12 @@ class EventStages:
         self, sql: Writer, evidence: Evidence, wanted: Sequence[Column], tables: FurtherTables
     ) -> None:
         assert evidence.profile.events
+        if not sql.dialect.microseconds:
+            names = listing([keyed.name for keyed in evidence.profile.events.tables])
+            raise InputError(
+                f"The features from {names} are not written for {sql.dialect.title}. Export for another "
+                "dialect, or score with `foldwise predict`."
+            )
         self._sql = sql
         self._events = events = evidence.profile.events
         self._label = evidence.experiment.label
