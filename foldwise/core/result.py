@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from foldwise.core.checks.check import Check
+from foldwise.core.checks.collinearity import overlapping_effects
 from foldwise.core.checks.root_causes import Headline, headlines
 from foldwise.core.checks.rule_sets import RuleSet, rule_set_for
 from foldwise.core.evidence.evidence import Evidence
@@ -35,6 +36,11 @@ class Result:
     @cached_property
     def interpretation(self) -> Interpretation:
         return Interpretation(self.evidence)
+
+    @cached_property
+    def overlapping_effects(self) -> list[list[str]]:
+        """Of an additive model: the sets of columns whose curves must be read together."""
+        return overlapping_effects(self.evidence)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON values."""

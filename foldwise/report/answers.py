@@ -54,7 +54,9 @@ def _plainest_cost(evidence: Evidence) -> str:
 
 
 def overlapping(result: Result) -> list[list[str]]:
-    """The sets of columns that `collinearity` names, or that hold a number whose coefficient is unstable."""
+    """The sets of columns that `collinearity` names, or whose coefficients or curves blur each other."""
+    if result.overlapping_effects:
+        return result.overlapping_effects
     evidence, finding = result.evidence, result.findings.get("collinearity")
     blurred = {
         *(finding.columns if finding else ()),

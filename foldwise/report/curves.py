@@ -1,20 +1,22 @@
 """A model's effects in words."""
 
+from decimal import ROUND_CEILING, Context
+
 import numpy as np
 
-from foldwise.core.evidence.effects import as_dates, is_code, is_date, level_names
+from foldwise.core.evidence.effects import as_dates, is_date, level_names
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.interpretation.contrasts import BODY, Contrast, Reading
 from foldwise.core.interpretation.maps import PlaceMap
+from foldwise.core.interpretation.support import rows_near
 from foldwise.core.interpretation.words import StrongestWords
 from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH, Cycle
 from foldwise.core.wording import excerpt, listing
-from foldwise.report.formats import number
+from foldwise.report.formats import number, percent
 
-# Few rows lie further out than this, and a curve is least sure there.
-OUTER_SHARE = 0.02
-BODY = 0.1  # A sentence sets the tenth percentile against the ninetieth.
-NEARLY_MONOTONE = 0.85  # The share of a curve's range that lies between its ends.
+LEAST_SHARE_OF_A_CELL = 0.01  # Of the rows. A pair is least sure where fewer lie.
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 DAYS_PER_YEAR = 365.25
 LONGEST_LEVEL = 60
@@ -28,14 +30,14 @@ def multiplies(model: Model) -> bool:
 def scale_in_words(model: Model) -> str:
     features = model.features
     if features.classes:
-        return f"Odds of {features.classes[1]}" if len(features.classes) == 2 else "Odds of a class"
+        return f"Odds of {features.classes[1]}" if len(features.classes) == 2 else "Weight of a class"
     return f"{'Factor on' if multiplies(model) else 'Change in'} {features.target}"
 
 
 def scale_of_score(model: Model, score: int) -> str:
     """Return what one score's values measure. Beyond two classes that names its class."""
     classes = model.features.classes
-    return f"Odds of {classes[score]}" if len(classes) > 2 else scale_in_words(model)
+    return f"Weight of {classes[score]}" if len(classes) > 2 else scale_in_words(model)
 
 
 def value_in_words(value: float, model: Model) -> str:
@@ -48,11 +50,20 @@ def knot_names(axis: TermAxis, model: Model) -> list[str]:
     if axis.term.cycle:
         return [cycle_name(knot, axis.term.cycle) for knot in axis.knots.tolist()]
     if is_date(axis, model):
-        return as_dates(np.floor(axis.knots) if np.ptp(axis.knots) > len(axis.knots) else axis.knots)
+        whole = np.ceil if axis.shape == "steps" else np.floor
+        return as_dates(whole(axis.knots) if np.ptp(axis.knots) > len(axis.knots) else axis.knots)
     if (axis.knots % 1 == 0).all() and (np.abs(axis.knots) < 1e4).all():  # Such as years.
         return [f"{knot:.0f}" for knot in axis.knots]
-    names = ([number(knot, digits) for knot in axis.knots.tolist()] for digits in range(4, 18))
+    names = ([number(knot, digits) for knot in _quoted(axis, digits)] for digits in range(4, 18))
     return next(each for each in names if len(set(each)) == len(each))
+
+
+def _quoted(axis: TermAxis, digits: int) -> list[float]:
+    """Return the knots to quote. That of a step is rounded up, since a number below it is on another step."""
+    if axis.shape != "steps":
+        return list(axis.knots.tolist())
+    upwards = Context(digits, ROUND_CEILING)
+    return [float(upwards.create_decimal(repr(knot))) for knot in axis.knots.tolist()]
 
 
 def cycle_name(value: float, cycle: Cycle) -> str:
@@ -70,47 +81,48 @@ def leading_score(effect: Effect | PlaceMap) -> int:
     return int(np.average(np.square(values), axis=1, weights=effect.shares).argmax())
 
 
-def effect_in_words(effect: Effect, model: Model) -> str:
-    """Against the average row: at a curve's ends and its turn, or where a table is lowest and highest."""
-    score = leading_score(effect)
-    values = effect.values[score][(slice(-1),) * len(effect.axes)]
-    names = [knot_names(axis, model) for axis in effect.axes]
-    places = [int(values.argmin()), int(values.argmax())]
-    if effect.shares is not None and effect.axes[0].shape != "levels":
-        places = _landmarks(values, effect.shares[:-1])
-    parts = []
-    for place in dict.fromkeys(places):
-        where = " with ".join(
-            own[k] for own, k in zip(names, np.unravel_index(place, values.shape), strict=True)
-        )
-        word = {"levels": "for", "lines": "at", "steps": "from"}[effect.axes[0].shape]
-        parts.append(f"{value_in_words(values.flat[place], model)} {word} {where}")
-    if effect.shares is not None and effect.axes[0].shape != "levels" and effect.shares[-1] > OUTER_SHARE:
-        parts.append(f"{value_in_words(effect.values[score, -1], model)} if blank")
-    return (f"{model.features.classes[score]}: " if len(effect.values) > 1 else "") + ", ".join(parts)
+def odds_in_words(reading: Reading, model: Model) -> str:
+    """Return whose odds a reading is of, such as `odds of a rather than c`."""
+    classes = model.features.classes
+    if reading.rival is None:
+        return f"odds of {classes[1]}"
+    return f"odds of {classes[reading.score]} rather than {classes[reading.rival]}"
 
 
-def contrast_in_words(effect: Effect, model: Model) -> str:
-    """The highest point of a column's effect against its lowest, among those where many rows lie."""
-    score, (axis,), shares = leading_score(effect), effect.axes, np.asarray(effect.shares)[:-1]
-    values, names = effect.values[score, :-1], knot_names(axis, model)
-    if is_code(effect, model):
-        body = np.arange(len(values))  # Shrinkage has already allowed for a level's few rows.
-    elif axis.term.cycle:
-        body = np.flatnonzero(shares > 0)
-    elif axis.shape == "levels":
-        body = np.flatnonzero(shares >= min(OUTER_SHARE, np.sort(shares)[-2:][0]))
-    else:
-        running = np.cumsum(shares) / (shares.sum() or 1)
-        first, last = np.searchsorted(running, [BODY, 1 - BODY]).clip(0, len(values) - 1)
-        body = np.arange(first, last + 1) if first < last else np.arange(len(values))
-        if shares.any():
-            body = body[shares[body] > 0]  # No row lies at the knot beside a code.
-    low, high = body[values[body].argmin()], body[values[body].argmax()]
-    highest, lowest = (excerpt(names[k], LONGEST_LEVEL) for k in (high, low))
+def pair_in_words(pair: Effect, evidence: Evidence) -> str:
+    """Return where a pair is lowest and highest, among the cells in which many rows lie."""
+    model = evidence.model
+    counts = rows_near(evidence, pair)
+    fewest = min(LEAST_SHARE_OF_A_CELL * counts.sum(), np.sort(counts[:-1, :-1], axis=None)[-2:][0])
+    down, across = np.nonzero(counts[:-1, :-1] >= max(fewest, 1))
+    if not len(down):
+        return ""
+    reading = Reading.of(pair.values[:, down, across], counts[down, across])
+    values = reading.along(pair.values[:, down, across])
+    first, second = (knot_names(axis, model) for axis in pair.axes)
+    word = {"levels": "for", "lines": "at", "steps": "from"}[pair.axes[0].shape]
+    cells = [
+        f"{value_in_words(values[k], model)} {word} {first[down[k]]} with {second[across[k]]}"
+        for k in dict.fromkeys([values.argmin(), values.argmax()])
+    ]
+    return ("" if reading.rival is None else f"{odds_in_words(reading, model)}: ") + ", ".join(cells)
+
+
+def contrast_in_words(found: Contrast, axis: TermAxis, model: Model) -> str:
+    """Return the clause that sets one value of a column against another, or "" if they do not differ."""
+    if found.obstacle:
+        return f"it is tied to {found.obstacle}, so no rows differ in it alone"
+    names = knot_names(axis, model)
+    highest, lowest = (excerpt(names[k], LONGEST_LEVEL) for k in (found.high, found.low))
     if axis.term.is_derived and not axis.term.cycle:
         highest += f" {axis.name}"
-    return _contrast(highest, lowest, values[high] - values[low], score, model)
+    if found.probabilities and found.gap > 0:
+        label = model.features.classes[1 if found.reading.rival is None else found.reading.score]
+        above, below = map(percent, found.probabilities)
+        clause = f"{highest}, against {lowest}, goes with a probability of {label} of {above} against {below}"
+    else:
+        clause = _contrast(highest, lowest, found.gap, found.reading, model)
+    return clause and clause + " on average" * found.is_average
 
 
 def trend_in_words(effect: Effect, model: Model) -> str:
@@ -118,32 +130,30 @@ def trend_in_words(effect: Effect, model: Model) -> str:
     if effect.trend is None or not effect.trend.any():
         return ""
     [axis] = effect.axes
-    score = int(np.abs(effect.trend).argmax())
+    reading = Reading.of(effect.trend[:, None])
     days, period = (DAYS_PER_YEAR, "a year") if np.ptp(axis.knots) > DAYS_PER_YEAR / 2 else (1, "a day")
     step = days if is_date(axis, model) else 1
-    slope = effect.trend[score] * step
+    slope = float(reading.along(effect.trend)) * step
     # A factor near 1 would be rounded to 1.
     size = (
         f"{number(100 * np.expm1(slope), 2, signed=True)}%"
         if multiplies(model)
         else number(slope, 3, signed=True)
     )
-    classes = model.features.classes
-    of_what = f" in the odds of {classes[score if len(classes) > 2 else 1]}" if classes else ""
+    of_what = f" in the {odds_in_words(reading, model)}" if model.features.classes else ""
     per = period if is_date(axis, model) else "a unit"
     return f"after {knot_names(axis, model)[-1]} its trend goes on, at {size} {per}{of_what}"
 
 
 def words_in_words(found: StrongestWords, model: Model) -> str:
     """Return the words that raise the prediction most, and those that lower it most."""
-    classes = model.features.classes
-    score = int(np.abs(found.values).max(axis=1).argmax())
-    values = found.values[score]
+    reading = Reading.of(found.values)
+    values = reading.along(found.values)
     order = np.argsort(-values, kind="stable")
     least = np.abs(values).max() / 5  # Beside the strongest word, such a one is likely to be noise.
     raising = [f"“{found.words[j]}”" for j in order[:WORDS_NAMED] if values[j] > least]
     lowering = [f"“{found.words[j]}”" for j in order[::-1][:WORDS_NAMED] if values[j] < -least]
-    what = f"odds of {classes[score if len(classes) > 2 else 1]}" if classes else model.features.target
+    what = odds_in_words(reading, model) if model.features.classes else model.features.target
     clauses = [
         f"{listing(words)} {'go' if len(words) > 1 else 'goes'} with {way} {what}"
         for words, way in ((raising, "higher"), (lowering, "lower"))
@@ -154,36 +164,26 @@ def words_in_words(found: StrongestWords, model: Model) -> str:
 
 def place_in_words(found: PlaceMap, model: Model) -> str:
     """Return a high cell of the map against a low one. A tenth of the rows lie beyond each."""
-    score = leading_score(found)
-    order = np.argsort(found.values[score])
+    reading = Reading.of(found.values, found.shares)
+    values = reading.along(found.values)
+    order = np.argsort(values)
     running = np.cumsum(found.shares[order]) / found.shares.sum()
     low, high = order[np.searchsorted(running, [BODY, 1 - BODY])]
     digits = max(int(np.ceil(-np.log10(found.cell_size[0]))), 0)
     highest, lowest = (", ".join(f"{each:.{digits}f}" for each in found.centres[k]) for k in (high, low))
-    gap = found.values[score, high] - found.values[score, low]
-    return _contrast(f"a place near ({highest})", f"one near ({lowest})", gap, score, model)
+    gap = values[high] - values[low]
+    return _contrast(f"a place near ({highest})", f"one near ({lowest})", gap, reading, model)
 
 
-def _contrast(highest: str, lowest: str, gap: float, score: int, model: Model) -> str:
+def _contrast(highest: str, lowest: str, gap: float, reading: Reading, model: Model) -> str:
     if not 0 < gap < np.inf:
         return ""
     features, factor = model.features, np.exp(min(gap, 700))
-    if classes := features.classes:
-        label = classes[score if len(classes) > 2 else 1]
-        size = f"{number(factor, 3 if factor < 2 else 2)} times the odds of {label}"
+    if features.classes:
+        size = f"{number(factor, 3 if factor < 2 else 2)} times the {odds_in_words(reading, model)}"
     elif multiplies(model):
         more = f"{number(factor, 2)} times the" if factor >= 2 else f"{number(100 * (factor - 1), 2)}% more"
         size = f"{more} {features.target}"
     else:
         size = f"{number(gap, 3)} more {features.target}"
     return f"{highest}, against {lowest}, goes with {size}"
-
-
-def _landmarks(values: np.ndarray, shares: np.ndarray) -> list[int]:
-    running = np.cumsum(shares) / (shares.sum() or 1)
-    first, last = np.searchsorted(running, [OUTER_SHARE, 1 - OUTER_SHARE]).clip(0, len(values) - 1).tolist()
-    first, last = (first, last) if first < last else (0, len(values) - 1)
-    body = values[first : last + 1]
-    if abs(body[-1] - body[0]) >= NEARLY_MONOTONE * np.ptp(body):
-        return [first, last]
-    return [first, first + int(np.abs(body - (body[0] + body[-1]) / 2).argmax()), last]

@@ -12,7 +12,7 @@ from foldwise.core.interpretation.slices import Slice
 from foldwise.core.result import Result
 from foldwise.core.wording import apart, counted, joined, listing, metric_name
 from foldwise.report.answers import overlapping, quantity
-from foldwise.report.column_effects import column_in_words
+from foldwise.report.column_effects import column_in_words, pairing_in_words
 from foldwise.report.drivers import UNSTABLE, Listing
 from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
 
@@ -25,15 +25,22 @@ def importance(result: Result) -> Listing:
     found = result.interpretation
     blurred, rows = {name for members in overlapping(result) for name in members}, []
     listed: set[str] = set()
-    idle = [each.column for each in found.importance if not each.is_clear]
+    unclear = {
+        each.column: pairing_in_words(result, each.column) for each in found.importance if not each.is_clear
+    }
+    idle = [column for column, pairing in unclear.items() if not pairing]
     idle = idle if MOST_IDLE < len(idle) < len(found.importance) else []
     for each in (each for each in found.importance if each.column not in idle):
-        words = column_in_words(result, each.column) if each.is_clear else "nothing beyond noise"
+        if each.is_clear:
+            words = column_in_words(result, each.column)
+        else:
+            words = unclear[each.column] or ("nothing beyond noise" if each.is_used else "not used")
         place = found.map_of(each.column)
         if place and each.is_clear:
             told = [name for name in place.columns if name in listed]
             words = f"one place with {told[0]}" if told else words
-        listed.add(each.column)
+        if each.is_clear:
+            listed.add(each.column)
         rows.append((each.column + f" {UNSTABLE}" * (each.column in blurred), percent(each.share), words))
     note = f"{UNSTABLE} Overlaps with other columns: its share is overstated, and it cannot be read alone."
     rest = f"{len(idle):,} more columns add nothing beyond noise: {listing(idle, 10)}. " * bool(idle)

@@ -15,7 +15,7 @@ from foldwise.core.models.predictors import Additive, Components, Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
-from foldwise.report.curves import effect_in_words, scale_in_words
+from foldwise.report.curves import pair_in_words, scale_in_words
 from foldwise.report.formats import number, p_value, percent, relativity
 
 UNSTABLE_VIF = 10
@@ -143,8 +143,10 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
 @_drivers.register
 def _of_additive(predictor: Additive, evidence: Evidence) -> Listing:
     model = evidence.model
-    rows = [(" with ".join(each.names), effect_in_words(each, model)) for each in pairs_of(model)]
-    return Listing(["Pair", scale_in_words(model)], rows, words=(0, 1))
+    rows = [(" with ".join(each.names), pair_in_words(each, evidence)) for each in pairs_of(model)]
+    scale = "Factor on the odds" if len(model.features.classes) > 2 else scale_in_words(model)
+    note = "On top of the two columns' own effects: the lowest and the highest, where many rows lie."
+    return Listing(["Pair", scale], rows, words=(0, 1), note=note)
 
 
 @_drivers.register

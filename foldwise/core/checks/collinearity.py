@@ -42,7 +42,9 @@ def collinearity(evidence: Evidence) -> Finding:
     own, sets = _harmful(evidence, found)
     if not sets:
         why = "Each effect is still known well enough to read"
-        if not evidence.coefficients:
+        if evidence.model.predictor.fitted_effects:
+            why = "Predictions are unharmed, and the report marks the effects that must be read together"
+        elif not evidence.coefficients:
             why = "This model reports no coefficient that it would blur"
         elif not own.sets:
             why = "They only share a level, whose effect is spread over their terms"
@@ -60,6 +62,20 @@ def as_reported(evidence: Evidence) -> Dependence:
     found = dependence(evidence.geometry, evidence.rows_used, VIF.set_by(evidence, "collinearity").warn)
     own, sets = _harmful(evidence, found) if found.sets else (found, [])
     return own if sets else found
+
+
+def overlapping_effects(evidence: Evidence) -> list[list[str]]:
+    """Return the sets of columns whose effects overlap in an additive model. A shared level counts once."""
+    geometry = evidence.geometry
+    if not (evidence.model.predictor.fitted_effects and geometry):
+        return []
+    if evidence.rows_used <= FEWEST_ROWS_PER_TERM * len(geometry.terms):
+        return []
+    limit = VIF.set_by(evidence, "collinearity").warn
+    found = dependence(geometry, evidence.rows_used, limit, without=shared_levels(geometry))
+    # A place is one term, however its two columns are related.
+    places = [{*place} for place in evidence.model.features.places]
+    return [members for members in found.sets if len(members) > 1 and {*members} not in places]
 
 
 def _harmful(evidence: Evidence, found: Dependence) -> tuple[Dependence, list[list[str]]]:

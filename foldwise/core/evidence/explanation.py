@@ -11,6 +11,12 @@ class Importance:
     share: float
     loss_increase: float | None = None  # When the column is shuffled. None without a target.
     std_error: float | None = None
+    is_held_out: bool = True  # False where it is the final model's, on its training rows.
+
+    @property
+    def is_used(self) -> bool:
+        """Whether the column moves any of the model's predictions."""
+        return self.loss_increase != 0
 
     @property
     def is_clear(self) -> bool:

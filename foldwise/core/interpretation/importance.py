@@ -1,6 +1,9 @@
 """How much each column matters, with all of its terms taken as one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,51 +13,105 @@ from foldwise.core.evidence.losses import std_error
 from foldwise.core.interpretation.feature_groups import FeatureGroup
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.swapping import has_closed_form, outputs, swapped
+from foldwise.core.models.model import Model
+from foldwise.core.models.predictors import Tree
 
 # A short table is shuffled several times, until this many rows have been scored.
 ENOUGH_ROWS, MOST_SHUFFLES, FEWEST_ROWS = 5_000, 20, 500
 # Rows times columns: in closed form, and where each of them takes a whole prediction.
 CHEAP_CELLS, COSTLY_CELLS = 2_000_000, 60_000
+ROUNDING = 1e-12  # As a share of the largest rise in any row's loss.
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def by_permutation(held_out: HeldOut, groups: Sequence[FeatureGroup] = ()) -> list[Importance]:
-    """The rise in each fold's own loss on its held-out rows when a column is shuffled (Breiman, 2001).
+    """Return the rise in the loss when each column is shuffled (Breiman, 2001), the largest first.
+
+    Each fold's model scores its own held-out rows, where the folds can speak for the final model. They cannot
+    if it is a tree, whose splits change from fold to fold, if they are of another kind, or if they rely on a
+    column that it ignores. The final model then scores the same rows.
+    """
+    evidence = held_out.evidence
+    model = evidence.model
+    shuffle = _Shuffle.of(held_out)
+    final = _rises(model, evidence, shuffle.places, shuffle.donors)
+    is_alike = all(fold.model.spec.name == model.spec.name for fold in evidence.folds)
+    # What is left of a column that the model ignores is rounding.
+    sizes = np.abs(final).max(axis=1)
+    is_ignored = sizes <= ROUNDING * sizes.max()
+    final[is_ignored] = 0
+    if is_alike and not isinstance(model.predictor, Tree):
+        rises = _rises_in_folds(evidence, shuffle, groups)
+        ignored = set(compress(model.features.columns, is_ignored))
+        if not any(each.is_clear and each.column in ignored for each in _ranked(rises, evidence, shuffle)):
+            rises[is_ignored] = 0
+            return _ranked(rises, evidence, shuffle)
+    return [replace(each, is_held_out=False) for each in _ranked(final, evidence, shuffle)]
+
+
+class _Shuffle(NamedTuple):
+    """Positions in the Evidence's sample."""
+
+    chosen: np.ndarray
+    places: np.ndarray  # The chosen rows, once for each time that they are shuffled.
+    donors: np.ndarray  # The row that each of those takes the column's value from.
+
+    @classmethod
+    def of(cls, held_out: HeldOut) -> "_Shuffle":
+        evidence = held_out.evidence
+        random = np.random.default_rng(evidence.experiment.seed)
+        models = [evidence.model, *(fold.model for fold in evidence.folds)]
+        cells = CHEAP_CELLS if all(map(has_closed_form, models)) else COSTLY_CELLS
+        most = max(cells // len(evidence.model.features.columns), FEWEST_ROWS)
+        shuffles = int(np.clip(min(most, ENOUGH_ROWS) // held_out.count, 1, MOST_SHUFFLES))
+        chosen = random.permutation(held_out.places)[:most]
+        # Donors come from any fold, since a fold may hold a single row.
+        donors = np.concatenate([random.permutation(chosen) for _ in range(shuffles)])
+        return cls(chosen, np.tile(chosen, shuffles), donors)
+
+
+def _rises(model: Model, evidence: Evidence, places: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    """Return the rise in each row's loss for each of this model's columns, with shape (n_columns, n_rows)."""
+    losses = evidence.model.family.losses
+    sampled_rows = evidence.rows_for(model)
+    rises = np.zeros((len(model.features.columns), len(places)))
+    for start in range(0, len(places), model.rows_per_step):
+        part = slice(start, start + model.rows_per_step)
+        rows = sampled_rows[places[part]]
+        before = losses(rows.y, rows.shifted(outputs(model, rows)))
+        for j, output in enumerate(swapped(model, rows, sampled_rows[donors[part]])):
+            rises[j, part] = losses(rows.y, rows.shifted(output)) - before
+    return np.nan_to_num(rises, posinf=0, neginf=0)
+
+
+def _rises_in_folds(evidence: Evidence, shuffle: _Shuffle, groups: Sequence[FeatureGroup]) -> np.ndarray:
+    """Return the same for the final model's columns, with each row scored by the fold that held it out.
 
     A fold may have kept another feature of one of the `groups`. That counts for the one that the model kept.
     """
-    evidence, random = held_out.evidence, np.random.default_rng(held_out.evidence.experiment.seed)
-    model, names = evidence.model, evidence.model.features.columns
-    is_cheap = all(has_closed_form(fold.model) for fold in evidence.folds)
-    most = max((CHEAP_CELLS if is_cheap else COSTLY_CELLS) // len(names), FEWEST_ROWS)
-    shuffles = int(np.clip(min(most, ENOUGH_ROWS) // held_out.count, 1, MOST_SHUFFLES))
-    chosen = random.permutation(held_out.places)[:most]
-    places = np.tile(chosen, shuffles)
-    # Donors come from any fold, since a fold may hold a single row.
-    donors = np.concatenate([random.permutation(chosen) for _ in range(shuffles)])
-
+    names = evidence.model.features.columns
     credited = {name: j for j, name in enumerate(names)}
     credited |= {name: credited[group.kept] for group in groups if group.kept for name in group.others}
-    rises = np.zeros((len(names), len(places)))
+    rises = np.zeros((len(names), len(shuffle.places)))
     for fold in evidence.folds:
-        own = np.flatnonzero(evidence.sample.fold[places] == fold.k)
-        step = fold.model.rows_per_step
-        sampled_rows = evidence.rows_for(fold.model)
-        for part in (own[start : start + step] for start in range(0, len(own), step)):
-            rows, others = (sampled_rows[each[part]] for each in (places, donors))
-            before = model.family.losses(rows.y, rows.shifted(outputs(fold.model, rows)))
-            for name, output in zip(
-                fold.model.features.columns, swapped(fold.model, rows, others), strict=True
-            ):
-                if name in credited:
-                    rises[credited[name], part] += model.family.losses(rows.y, rows.shifted(output)) - before
-    rises = np.nan_to_num(rises, posinf=0, neginf=0).reshape(len(names), shuffles, -1).mean(axis=1)
-    y, weight, _ = evidence.sample.outcomes.targets.take(chosen)
+        own = np.flatnonzero(evidence.sample.fold[shuffle.places] == fold.k)
+        found = _rises(fold.model, evidence, shuffle.places[own], shuffle.donors[own])
+        for name, of_column in zip(fold.model.features.columns, found, strict=True):
+            if name in credited:
+                rises[credited[name], own] += of_column
+    return rises
+
+
+def _ranked(rises: np.ndarray, evidence: Evidence, shuffle: _Shuffle) -> list[Importance]:
+    """Return each column's weighted mean rise, with its standard error, the largest first."""
+    model = evidence.model
+    by_row = rises.reshape(len(rises), -1, len(shuffle.chosen)).mean(axis=1)
+    y, weight, _ = evidence.sample.outcomes.targets.take(shuffle.chosen)
     if (weights := model.family.row_weights(y, weight)) is not None:
-        rises *= weights / weights.mean()
-    means = rises.mean(axis=1)
-    errors = [std_error(each, evidence.entities_at(chosen)) for each in rises]
-    found = zip(names, _shares(means), means.tolist(), errors, strict=True)
+        by_row *= weights / weights.mean()
+    means = by_row.mean(axis=1)
+    errors = [std_error(each, evidence.entities_at(shuffle.chosen)) for each in by_row]
+    found = zip(model.features.columns, _shares(means), means.tolist(), errors, strict=True)
     return sorted((Importance(*each) for each in found), key=lambda each: -(each.loss_increase or 0))
 
 

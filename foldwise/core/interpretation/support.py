@@ -1,5 +1,6 @@
 """Where the rows lie, so that nothing is said of a row that cannot exist."""
 
+from collections.abc import Collection
 from functools import cache
 from itertools import product
 
@@ -45,9 +46,9 @@ def rows_near(evidence: Evidence, pair: Effect) -> np.ndarray:
 
 
 class Likeness:
-    """Says whether rows at two nodes of one column can agree in each of the other columns."""
+    """Says whether rows at two nodes of one column can agree in each of the other `used` columns."""
 
-    def __init__(self, evidence: Evidence, axis: TermAxis) -> None:
+    def __init__(self, evidence: Evidence, axis: TermAxis, used: Collection[str]) -> None:
         features = evidence.model.features
         rows = evidence.sampled_rows
         rows = rows[:: len(rows) // MOST_ROWS + 1]
@@ -60,10 +61,11 @@ class Likeness:
         nodes = nearest_nodes(position)
         self._rows_at = cache(lambda node: np.flatnonzero(nodes == node))
         self._count = len(rows)
-        self._number_names = [name for name in features.numbers if name != column]
+        others = {*used} - {column}
+        self._number_names = [name for name in features.numbers if name in others]
         self._numbers = rows.numbers[:, [features.number_positions[name] for name in self._number_names]]
         self._codes = {
-            name: rows.codes[:, j] + 1 for name, j in features.category_positions.items() if name != column
+            name: rows.codes[:, j] + 1 for name, j in features.category_positions.items() if name in others
         }
 
     def obstacle(self, first: int, second: int) -> str | None:

@@ -25,7 +25,10 @@ def importance(result: Result) -> Canvas | None:
     blurred = {name for members in overlapping(result) for name in members}
     if evidence.task.has_target:
         loss = metric_name(evidence.model.family.loss_name)
-        caption = f"How much the held-out {loss} rises when a column is shuffled. Lines are 95% intervals."
+        whose = (
+            f"the held-out {loss}" if every[0].is_held_out else f"this model's {loss} on its training rows"
+        )
+        caption = f"How much {whose} rises when a column is shuffled. Lines are 95% intervals."
     else:
         which = "between the segments" if result.interpretation.segments else "that the components keep"
         caption = f"Each column's part in the variance {which}."

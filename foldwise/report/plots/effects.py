@@ -9,11 +9,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from foldwise.core.evidence.effects import is_code, is_date, pairs_of
+from foldwise.core.interpretation.contrasts import pairs_with
 from foldwise.core.interpretation.dependence import MOST_FOLDS
+from foldwise.core.interpretation.support import node_shares
 from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
 from foldwise.core.result import Result
-from foldwise.core.wording import listing
+from foldwise.core.wording import counted, listing
 from foldwise.report.answers import overlapping
 from foldwise.report.curves import (
     knot_names,
@@ -37,7 +39,9 @@ EFFECT_NAMES = tuple(f"effect_{k + 1}" for k in range(MOST_EFFECTS))
 PAIR_NAMES = tuple(f"pair_{k + 1}" for k in range(MOST_PAIRS))
 NAMES = (*EFFECT_NAMES, *PAIR_NAMES)
 CARRIED = 0.2  # How far a trend is drawn beyond the training rows, as a share of their span.
-LONG_TAIL = 0.5  # Of the range of the rest. A longer one is left out, or it would squeeze the curve flat.
+LONG_TAIL = 0.5  # Of the range of the rest. A longer one would squeeze the curve against one side.
+SHORTENED_TAIL = 0.25  # Of the same range: the room that such a tail is drawn in.
+STRAIGHT = 0.05  # Of the curve's range. A tail that strays less from the curve's course tells nothing new.
 
 Drawing = Callable[[Result], Canvas]
 
@@ -83,10 +87,14 @@ def _draw(effect: Effect, result: Result) -> Canvas:
     if is_code(effect, model):
         canvas = strongest_levels(effect, result)
     elif len(effect.axes) == 2:
-        canvas = _pair(effect, model)
+        canvas = _pair(effect, node_shares(result.evidence, effect), model)
     else:
         canvas = (_levels if effect.axes[0].shape == "levels" else _curve)(effect, model)
     names = effect.names
+    if len(effect.values) > 1:
+        canvas.caption += " One class's weight over another's is the factor on their odds."
+    if len(names) == 1 and (pairs := pairs_with(model, effect.axes[0])):
+        canvas.caption += f" It is also in {counted(len(pairs), 'pair')}, which this leaves out."
     if others := [
         name for each in overlapping(result) if names[0] in each for name in each if name not in names
     ]:
@@ -124,16 +132,21 @@ def _curve(effect: Effect, model: Model) -> Canvas:
     caption = f"Against the average row{', with a 95% band' * single}. Grey bars show where the rows lie."
     shown = np.arange(len(knots))
     trend = trend_in_words(effect, model)
-    if len(knots) > 4 and not (trend or axis.term.cycle):
-        is_far = np.diff(knots)[[0, -1]] > LONG_TAIL * (knots[-2] - knots[1])
-        low, high = (is_far & (shares[[0, -2]] < 0.005)).astype(int)
-        shown = shown[low : len(knots) - high]
-        if far := [knot_names(axis, model)[end] for end in [0] * low + [-1] * high]:
-            caption += f" A few rows reach {' and '.join(far)}."
+    places = np.array(knots, dtype=float)
+    shortened_ends = {}
+    for end, inner in _long_tails(effect) if not trend else ():
+        reached = knot_names(axis, model)[end]
+        if _runs_straight(effect, end, inner):
+            shown = shown[shown != end]
+            caption += f" It runs straight on to {reached}, which a few rows reach."
+        else:
+            places[end] = knots[inner] + (end - inner) * SHORTENED_TAIL * (knots[-2] - knots[1])
+            shortened_ends[end] = reached
+            caption += f" The stretch to {reached}, which a few rows reach, is drawn shorter than it is."
     if shares[-1] and single:
         blank = value_in_words(effect.values[0, -1], model)
         caption += f" A blank, in {percent(shares[-1])} of rows, gives {blank}."
-    xs, at = knots[shown], shown
+    xs, at = places[shown], shown
     if axis.shape == "steps":
         xs = np.append(xs, xs[-1] + (np.ptp(xs) or 1) / len(xs)).repeat(2)[1:-1]
         at = shown.repeat(2)
@@ -147,16 +160,58 @@ def _curve(effect: Effect, model: Model) -> Canvas:
     slopes = np.zeros(len(effect.values)) if effect.trend is None else effect.trend
     carried = scales.as_shown(effect.values[:, [-2]] + np.outer(slopes, ahead), model)
     up = scales.of_effects(model, marks[: 3 if single else 1, scores][:, :, at], carried[scores])
-    plane = Plane(canvas, _along(axis, model, np.append(xs, knots[-1] + ahead)), up, 170)
+    across = _along(axis, model, np.append(xs, knots[-1] + ahead))
+    plane = Plane(canvas, _with_ends(across, places, shortened_ends), up, 170)
+    for end in shortened_ends:
+        plane.upright(places[1 if end == 0 else -2])
     if single:
         plane.area(np.r_[xs, xs[::-1]], np.r_[marks[1, 0, at], marks[2, 0, at[::-1]]], blend(BLUE, 0.16))
-    for x, share in zip(plane.x(knots[shown]), shares[shown] / (shares[shown].max() or 1), strict=True):
+    for x, share in zip(plane.x(places[shown]), shares[shown] / (shares[shown].max() or 1), strict=True):
         canvas.box(x - 1, plane.base - 14 * share, 2, 14 * share, GREY)
     plane.level(float(multiplies(model)))
     for k, score in enumerate(scores):
         plane.line(xs, marks[0, score, at], Pen.nth(k))
         plane.line(knots[-1] + ahead, carried[score], Pen(ORANGE if single else COLOURS[k], "5 4"))
     return canvas
+
+
+def _long_tails(effect: Effect) -> Iterator[tuple[int, int]]:
+    """Yield each end knot that few rows reach and that lies far from the rest, with its neighbour."""
+    [axis] = effect.axes
+    knots = axis.knots
+    if len(knots) <= 4 or axis.term.cycle:
+        return
+    for end, inner in ((0, 1), (len(knots) - 1, len(knots) - 2)):
+        is_far = abs(knots[end] - knots[inner]) > LONG_TAIL * (knots[-2] - knots[1])
+        if is_far and np.asarray(effect.shares)[end] < 0.005:
+            yield end, inner
+
+
+def _runs_straight(effect: Effect, end: int, inner: int) -> bool:
+    """Return whether a tail only carries on a curve that is a straight line."""
+    knots = effect.axes[0].knots
+    values = effect.values[:, :-1]
+    slopes = (values[:, -2] - values[:, 1]) / (knots[-2] - knots[1])
+    strays = np.abs(values - values[:, [inner]] - np.outer(slopes, knots - knots[inner]))
+    judged = [*range(1, len(knots) - 1), end]
+    return bool(strays[:, judged].max() <= STRAIGHT * np.ptp(values[:, 1:-1]))
+
+
+def _with_ends(scale: scales.Scale, places: np.ndarray, ends: dict[int, str]) -> scales.Scale:
+    """Return the scale with no tick along a shortened tail, but for its label at the end."""
+    if not ends:
+        return scale
+    low = places[1] if 0 in ends else -np.inf
+    high = places[-2] if len(places) - 1 in ends else np.inf
+    ticks = [(at, label) for at, label in scale.ticks if low <= at <= high]
+    room = 0.08 * (scale.high - scale.low)  # For half of the label.
+    ticks += [(float(places[end]), label) for end, label in ends.items()]
+    return replace(
+        scale,
+        ticks=sorted(ticks),
+        low=scale.low - room * np.isfinite(low),
+        high=scale.high + room * np.isfinite(high),
+    )
 
 
 def _along(axis: TermAxis, model: Model, values: np.ndarray) -> scales.Scale:
@@ -169,12 +224,18 @@ def _along(axis: TermAxis, model: Model, values: np.ndarray) -> scales.Scale:
 
 def _levels(effect: Effect, model: Model) -> Canvas:
     names, shares, marks = knot_names(effect.axes[0], model), np.asarray(effect.shares), _marks(effect, model)
-    common = np.argsort(-shares[:-1], kind="stable")[: that_fit(names, MOST_LEVELS)]
+    by_size = np.argsort(-shares[:-1], kind="stable").tolist()
+    # The highest and the lowest level are the ends of the story, however few rows they have.
+    values = effect.values[leading_score(effect), :-1]
+    ranked = dict.fromkeys([int(values.argmax()), int(values.argmin()), *by_size])
+    count = that_fit(sorted(names, key=len, reverse=True), MOST_LEVELS)
+    common = np.array(sorted([*ranked][:count], key=by_size.index))
     single = len(effect.values) == 1
     order = common[np.argsort(-effect.values[leading_score(effect), common], kind="stable")]
     if effect.axes[0].term.cycle:
         order = np.sort(order)
-    caption = f"The {len(order)} commonest levels of {len(names)}. " * (len(order) < len(names))
+    caption = f"{len(order)} of {len(names)} levels: the highest, the lowest and the commonest. "
+    caption *= len(order) < len(names)
     caption += f"Against the average row{', with 95% intervals' * single}. In brackets is the share of rows."
     canvas = Canvas(_title(effect, model), caption)
     scores, labels = _scores(effect, model, canvas), [f"{names[k]} ({percent(shares[k])})" for k in order]
@@ -188,31 +249,34 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     return canvas
 
 
-def _pair(effect: Effect, model: Model) -> Canvas:
+def _pair(effect: Effect, shares: np.ndarray, model: Model) -> Canvas:
+    """Return a pair's grid, without the cells that none of the rows draws on."""
     is_fine = [
         axis.shape != "levels" and (axis.term.cycle or len(axis.knots) > MOST_LEVELS) for axis in effect.axes
     ]
     if any(is_fine):
-        return heat_map(effect, model, _title(effect, model))
+        return heat_map(effect, shares, model, _title(effect, model))
     score = leading_score(effect)
-    values, (down, across) = effect.values[score, :-1, :-1], effect.axes
+    values, (down, across) = np.where(shares > 0, effect.values[score], np.nan)[:-1, :-1], effect.axes
     if (across.shape == "levels", across.size) > (down.shape == "levels", down.size):
         values, down, across = values.T, across, down
     rows, columns = (
-        np.sort(np.argsort(-np.abs(values).max(axis=1 - side), kind="stable")[:MOST_LEVELS])
+        np.sort(np.argsort(-np.nan_to_num(np.abs(values)).max(axis=1 - side), kind="stable")[:MOST_LEVELS])
         for side in (0, 1)
     )
     scale = scale_of_score(model, score)
     caption = (
         f"{scale}, on top of the two columns' own effects: {down.name} runs down, and {across.name} across."
     ) + f" The {MOST_LEVELS} levels that matter most are shown." * (max(values.shape) > MOST_LEVELS)
-    canvas, values = Canvas(_title(effect, model), caption), values[np.ix_(rows, columns)]
+    values = values[np.ix_(rows, columns)]
+    caption += " No row lies in an empty cell." * bool(np.isnan(values).any())
+    canvas = Canvas(_title(effect, model), caption)
     labels, headings = knot_names(down, model), knot_names(across, model)
     grid(
         canvas,
         [labels[k] for k in rows],
         [shortened(headings[k], 90) for k in columns],
-        [[value_in_words(value, model) for value in row] for row in values],
-        values / (np.abs(values).max() or 1),
+        [["" if np.isnan(value) else value_in_words(value, model) for value in row] for row in values],
+        values / (np.nan_to_num(np.abs(values)).max() or 1),
     )
     return canvas

@@ -31,24 +31,30 @@ HEIGHT, TALLEST_MAP, LOWEST_MAP = 200, 300, 110
 SATURATED = 0.02  # The share of a map's rows that lie beyond its strongest colours.
 
 
-def heat_map(effect: Effect, model: Model, title: str) -> Canvas:
-    """Return a pair's grid in colour. Levels run down, since their names need the room."""
+def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Canvas:
+    """Return a pair's grid in colour, where its `shares` of the rows are not 0.
+
+    Levels run down, since their names need the room.
+    """
     score = leading_score(effect)
-    values = effect.values[[score]]
+    values = np.stack([effect.values[score], shares])
     down, across = effect.axes
     if (across.shape == "levels", -across.size) > (down.shape == "levels", -down.size):
         values, down, across = values.transpose(0, 2, 1), across, down
     rows, labels = _positions(down, np.abs(values[0]).max(axis=1), model)
     columns, headings = _positions(across, np.abs(values[0]).max(axis=0), model)
     at = down.place(rows.repeat(len(columns))), across.place(np.tile(columns, len(rows)))
-    cells = interpolate(values, *at)[0]
+    cells, shares = interpolate(values, *at)
+    has_rows = shares > 0
+    cells = cells[has_rows]
 
     caption = f"{scale_of_score(model, score)}, on top of the two columns' own effects: "
     caption += f"{down.name} runs down, and {across.name} across."
     if any(axis.shape == "levels" and len(axis.knots) > MOST_LEVELS for axis in effect.axes):
         caption += f" The {MOST_LEVELS} levels that matter most are shown."
+    caption += " No row lies where it is white." * (not has_rows.all())
     canvas = Canvas(title, caption)
-    reach = float(np.abs(cells).max()) or 1.0
+    reach = float(np.abs(cells).max(initial=0)) or 1.0
     _colour_key(canvas, reach, model)
 
     left = EDGE + 8 + min(max(map(text_width, labels)), WIDEST_LABEL)
@@ -58,7 +64,14 @@ def heat_map(effect: Effect, model: Model, title: str) -> Canvas:
     tops = frame.top + pitch * np.arange(len(rows))
     lefts = frame.x(np.arange(len(columns)) - 0.5)
     width = (RIGHT - left) / len(columns)
-    _fill(canvas, np.tile(lefts, len(rows)), tops.repeat(len(columns)), width, pitch, cells / reach)
+    _fill(
+        canvas,
+        np.tile(lefts, len(rows))[has_rows],
+        tops.repeat(len(columns))[has_rows],
+        width,
+        pitch,
+        cells / reach,
+    )
     last_label = -np.inf
     for label, top in zip(labels, tops, strict=True):
         if label and top - last_label >= LINE:
