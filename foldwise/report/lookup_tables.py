@@ -89,7 +89,7 @@ def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[
     listed = nodes[:-1] if has_other else nodes
     sizes = np.array([shares[node] for node in listed])
     chosen = np.argsort(-sizes, kind="stable")[:MOST_ENTRIES]
-    note = _rest_in_words(len(listed), sizes[chosen].sum() / (sizes.sum() or 1))
+    note = _rest_in_words(len(listed), sizes[chosen].sum() / (sizes.sum() or 1) if has_other else None)
     if not has_other:
         chosen = np.sort(chosen)
     rows = [
@@ -102,6 +102,10 @@ def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[
     ]
     if note and has_other:
         note += f" {OTHER} is only for a level that is not among those."
+    elif note:
+        # Without these a reader would draw a line across an entry that is left out.
+        for axis, own in zip(effect.axes, labels, strict=True):
+            note += f" The entries along {axis.name} are: {'; '.join(own)}."
     headings = [*map(axis_heading, effect.axes), *_amount_headings(model), "Rows"]
     return in_blocks(Listing(headings, rows, tuple(range(len(labels))), note))
 

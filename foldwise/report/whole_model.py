@@ -142,7 +142,7 @@ def _reading(predictor: Additive, model: Model) -> Iterator[str]:
     if len(axes) > len(predictor.effects):
         yield (
             "A pair adds on top of any terms that its two columns have alone. Read it along one column, and "
-            f"then along the other. {NO_ROWS} marks an entry that no training row draws on."
+            f"then along the other. {NO_ROWS} marks an entry that none of the sampled training rows draws on."
         )
     for name, zone in model.features.zones.items():
         moved = "any time with a zone" if zone == UTC else "a time in UTC"

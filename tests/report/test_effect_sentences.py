@@ -89,7 +89,7 @@ def test_a_contrast_is_the_difference_between_the_models_predictions(name):
     check_contrasts(evaluated(name), CASES[name][0])
 
 
-@pytest.mark.parametrize("name", [name for name, (make, _) in whole.CASES.items() if make is whole.drivers])
+@pytest.mark.parametrize("name", whole.OF_DRIVERS)
 def test_an_additive_models_contrasts_take_in_its_pairs(name):
     check_contrasts(whole.evaluated(name), whole.drivers())
 
@@ -114,7 +114,7 @@ def test_so_is_that_of_every_other_model_and_task(labels, keys):
     check_contrasts(foldwise.evaluate(frame, target="price", folds=2, rules="classic", **keys), frame)
 
 
-@pytest.mark.parametrize("name", ["regression", "steps", "two classes", "three classes", "poisson"])
+@pytest.mark.parametrize("name", whole.OF_DRIVERS)
 def test_a_pair_is_quoted_where_rows_lie_and_as_the_page_lists_it(name):
     result = whole.evaluated(name)
     frame = whole.drivers()
@@ -158,9 +158,9 @@ def test_what_is_said_of_words_places_and_dates_holds_between_two_of_three_class
     words = column_in_words(result, "note")
     for clause in words.split("; "):
         for word in re.findall("“(.+?)”", clause):
-            apart = " unseen ".join(word.split()) + " unseen" * (" " not in word)
-            together = word + " unseen"
-            change = gap(clause, {"note": together}, {"note": apart if " " in word else "unseen unseen"})
+            # A pair of words counts on top of its two words, so it is set against those, parted.
+            without = word.replace(" ", " unseen ") if " " in word else "unseen unseen"
+            change = gap(clause, {"note": f"{word} unseen"}, {"note": without})
             assert (change > 0) == ("higher" in clause)
 
     over_time, *trend = column_in_words(result, "ordered").split("; ")
@@ -188,6 +188,32 @@ def test_two_places_differ_by_about_what_is_said():
     high, low = scores(result, orders(1).iloc[[0, 0]].assign(lat=places[::2], lon=places[1::2]))
 
     assert high - low == pytest.approx(gap, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["tree", "regression_tree"])
+def test_a_rule_gives_what_the_tree_predicts_for_the_rows_that_meet_it(name):
+    result = evaluated(name)
+    frame = CASES[name][0]
+    predictions = result.predict(frame)["prediction"]
+
+    for rule, predicts, *_, count in own_terms(result).rows:
+        query = re.sub(r"is (not )?(\w+)", lambda said: f"{'!=' if said[1] else '=='} '{said[2]}'", rule)
+        own = predictions[frame.eval(query)]
+        assert len(own) == int(count)
+        assert {*own} == {predicts} if name == "tree" else [*{*own}] == [shown(predicts)]
+
+
+def test_a_terms_odds_ratio_is_against_the_first_class():
+    result = evaluated("three classes")
+    frame = CASES["three classes"][0]
+    ratios = {row[0]: row[1] for row in own_terms(result).rows}
+
+    before = scores(result, frame)
+    after = scores(result, frame.assign(area=frame["area"] + frame["area"].std(ddof=0)))
+
+    for label in "bc":
+        gaps = log_odds(after, label, "a") - log_odds(before, label, "a")
+        assert np.exp(gaps.mean()) == shown(ratios[f"area → {label}"])
 
 
 def subscribers(n=1_500):

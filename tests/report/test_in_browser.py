@@ -28,6 +28,7 @@ FAULTS = """smallest => {
             faults.push(`spills: ${element.textContent.slice(0, 60)}`);
     }
     for (const svg of document.querySelectorAll("svg")) {
+        if (matchMedia("print").matches && svg.closest(".term")) continue;  // Those are left off the paper.
         const name = svg.getAttribute("aria-label"), texts = [...svg.querySelectorAll("text")];
         const size = svg.getAttribute("font-size") * box(svg).width / svg.getAttribute("width");
         if (size < smallest) faults.push(`${name}: text of ${size}px`);

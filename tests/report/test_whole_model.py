@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
@@ -177,6 +177,8 @@ CASES = {
     ),
     "dates, codes, words and places": (lambda: orders(2_000), {"target": "y"}),
 }
+slow = partial(pytest.param, marks=pytest.mark.slow)
+OF_DRIVERS = ["regression", "two classes", "poisson", slow("steps"), slow("three classes")]
 
 
 @cache
@@ -210,7 +212,7 @@ def rows_for(name):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [*[*CASES][:-1], pytest.param([*CASES][-1], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", [*OF_DRIVERS, slow("dates, codes, words and places")])
 def test_the_page_alone_gives_the_predictions(name, monkeypatch):
     monkeypatch.setattr(lookup_tables, "MOST_ENTRIES", 10_000)  # A place has more than are listed.
     result = evaluated(name)
@@ -230,7 +232,7 @@ def test_the_page_alone_gives_the_predictions(name, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [name for name, (make, _) in CASES.items() if make is drivers])
+@pytest.mark.parametrize("name", OF_DRIVERS)
 def test_the_worked_row_adds_up_to_what_predict_gives_for_it(name):
     result = evaluated(name)
     section = section_of(result)

@@ -9,9 +9,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from foldwise.core.evidence.effects import is_code, is_date, pairs_of
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.contrasts import pairs_with
 from foldwise.core.interpretation.dependence import MOST_FOLDS
-from foldwise.core.interpretation.support import node_shares
+from foldwise.core.interpretation.support import node_shares, rows_near
 from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
 from foldwise.core.result import Result
@@ -87,7 +88,7 @@ def _draw(effect: Effect, result: Result) -> Canvas:
     if is_code(effect, model):
         canvas = strongest_levels(effect, result)
     elif len(effect.axes) == 2:
-        canvas = _pair(effect, node_shares(result.evidence, effect), model)
+        canvas = _pair(effect, result.evidence)
     else:
         canvas = (_levels if effect.axes[0].shape == "levels" else _curve)(effect, model)
     names = effect.names
@@ -228,7 +229,7 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     # The highest and the lowest level are the ends of the story, however few rows they have.
     values = effect.values[leading_score(effect), :-1]
     ranked = dict.fromkeys([int(values.argmax()), int(values.argmin()), *by_size])
-    count = that_fit(sorted(names, key=len, reverse=True), MOST_LEVELS)
+    count = that_fit([names[k] for k in ranked], MOST_LEVELS)
     common = np.array(sorted([*ranked][:count], key=by_size.index))
     single = len(effect.values) == 1
     order = common[np.argsort(-effect.values[leading_score(effect), common], kind="stable")]
@@ -249,15 +250,17 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     return canvas
 
 
-def _pair(effect: Effect, shares: np.ndarray, model: Model) -> Canvas:
-    """Return a pair's grid, without the cells that none of the rows draws on."""
+def _pair(effect: Effect, evidence: Evidence) -> Canvas:
+    """Return a pair's grid, without the cells in which no row lies."""
+    model = evidence.model
     is_fine = [
         axis.shape != "levels" and (axis.term.cycle or len(axis.knots) > MOST_LEVELS) for axis in effect.axes
     ]
     if any(is_fine):
-        return heat_map(effect, shares, model, _title(effect, model))
+        return heat_map(effect, node_shares(evidence, effect), model, _title(effect, model))
     score = leading_score(effect)
-    values, (down, across) = np.where(shares > 0, effect.values[score], np.nan)[:-1, :-1], effect.axes
+    has_rows = rows_near(evidence, effect) > 0
+    values, (down, across) = np.where(has_rows, effect.values[score], np.nan)[:-1, :-1], effect.axes
     if (across.shape == "levels", across.size) > (down.shape == "levels", down.size):
         values, down, across = values.T, across, down
     rows, columns = (
