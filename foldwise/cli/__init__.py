@@ -16,6 +16,7 @@ import typer
 from foldwise.cli.commands import (
     check,
     compare,
+    diff,
     export,
     forecast,
     history,
@@ -54,6 +55,7 @@ for command in (
     report.report,
     export.export,
     history.history,
+    diff.diff,
     promote.promote,
     reject.reject,
     reproduce.reproduce,

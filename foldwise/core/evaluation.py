@@ -9,7 +9,11 @@ from foldwise.core.assessments import assessment_of
 from foldwise.core.assessments.assessment import Fitted
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pandas
+from foldwise.core.diff import diff_versions
+from foldwise.core.diff.statuses import statuses_of
+from foldwise.core.diff.versions import VersionPair
 from foldwise.core.evidence import coefficients, collinearity
+from foldwise.core.evidence.champion_comparison import Succession
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.exposures import level_exposures
 from foldwise.core.evidence.metrics import Metrics
@@ -95,7 +99,16 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     evidence = assessment.describe_source(evidence, study.table)
     if champion is None:
         return evidence
-    return replace(evidence, succession=against(champion, evidence, study.table))
+    return replace(evidence, succession=_succession(champion, evidence, study.table))
+
+
+def _succession(champion: Champion, evidence: Evidence, table: Table) -> Succession:
+    """Return what the checks need to know of the champion, with the diff that the report shows."""
+    succession = replace(against(champion, evidence, table), statuses=statuses_of(champion.findings))
+    try:
+        return replace(succession, diff=diff_versions(VersionPair(champion.evidence, evidence)))
+    except Exception as error:  # An unattended run must not lose its model over a section of the report.
+        return replace(succession, crashes=succession.crashes | {"diff": f"{type(error).__name__}: {error}"})
 
 
 def with_test_score(evidence: Evidence, table: Table) -> Evidence:

@@ -16,12 +16,12 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
-from foldwise.report import answers, commands, decision_tables, overview, review, tables
+from foldwise.report import answers, commands, decision_tables, overview, review, tables, version_diff
 from foldwise.report.advice import Place, Way, outcome, to_act_on
 from foldwise.report.drivers import drivers
 from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order, number, printable, score
 from foldwise.report.live import live
-from foldwise.report.plots import Plot, decisions, draw_plots, effects, forecasts
+from foldwise.report.plots import Plot, champion, decisions, draw_plots, effects, forecasts
 from foldwise.report.presentations import presentation_of
 from foldwise.report.whole_model import whole_model
 
@@ -57,7 +57,7 @@ SECTIONS = {
     "terms": ("coefficients", "odds_ratios", "importances", "path"),
     "slices": decisions.SLICES,
     "ranking": ("gains", "lift"),
-    "champion": ("drift", "coefficient_change"),
+    "champion": (*champion.NAMES, "coefficient_change", "drift"),
 }
 MOST_THINGS_TO_DO = 2
 # A longer one would push the scores out of sight. It stands beside its finding in any case.
@@ -160,6 +160,7 @@ def _environment() -> Environment:
         "overview": overview,
         "review": review,
         "tables": tables,
+        "version_diff": version_diff,
         "release": version("foldwise"),
     }
     return environment

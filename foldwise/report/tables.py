@@ -9,7 +9,6 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.special_uses import special_uses
 from foldwise.core.preprocessing.expressions import PERIODS
 from foldwise.core.table import Column
-from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest, vif_name
 from foldwise.report.formats import capitalized, number, p_value, relativity, score, setting
@@ -181,6 +180,7 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
 
 
 def champion(evidence: Evidence, succession: Succession) -> Listing:
+    """Return what is known of the champion where the Evidence holds no diff."""
     rows = [
         ("Model", succession.model, evidence.model.spec.name),
         ("Rows", f"{succession.rows_used:,}", f"{evidence.rows_used:,}"),
@@ -189,11 +189,6 @@ def champion(evidence: Evidence, succession: Succession) -> Listing:
     if succession.metric in own:
         label = f"{capitalized(metric_name(succession.metric))}, each on its own table"
         rows.append((label, score(succession.score), score(own[succession.metric])))
-    if duel := succession.duel:
-        metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
-        label = f"{capitalized(metric_name(metric))}, on the same {counted(duel.rows, 'row')}"
-        label += " (lower is better)" * (metric in LOSSES)
-        rows.append((label, score(duel.champion**power), score(duel.candidate**power)))
     note = f"This model lacks the champion's {listing(succession.dropped, 10)}." * bool(succession.dropped)
     return Listing(["Measure", f"Version {succession.version}", "This model"], rows, note=note)
 

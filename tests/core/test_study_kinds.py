@@ -10,6 +10,7 @@ import foldwise
 from foldwise.core.assessments import ASSESSMENTS
 from foldwise.core.checks.check import Check
 from foldwise.core.checks.rule_sets import RULE_SETS
+from foldwise.core.diff.same_rows import STORED_PREDICTIONS
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.catalogue import MODELS
 from foldwise.core.monitoring.against_champion import CONTESTS
@@ -20,6 +21,7 @@ from foldwise.core.training.framing import FRAMINGS
 from foldwise.report.page import render_report
 from foldwise.report.plots import DRAWINGS
 from foldwise.report.presentations import PRESENTATIONS
+from foldwise.resources.diffing import TABLE_PREDICTIONS
 from foldwise.resources.live.outcome_sources import OUTCOME_ROWS
 from foldwise.resources.scheduled_scoring import SCORING_ROUTES
 
@@ -38,6 +40,8 @@ FORECAST_KEYS = {"target": "sales", "time": "month", "horizon": 2, "folds": 2}
         FRAMINGS,
         ASSESSMENTS,
         CONTESTS,
+        STORED_PREDICTIONS,
+        TABLE_PREDICTIONS,
         ROW_KEYS,
         REFERENCES,
         PRESENTATIONS,

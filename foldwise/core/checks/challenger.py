@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.evidence.champion_comparison import Duel, Migration
+from foldwise.core.evidence.champion_comparison import Duel, Migration, Succession
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks.metric_names import LOSSES, shortfall
@@ -19,6 +19,9 @@ CONFIDENCE = 0.999
 MOVED = Thresholds(0.1, None, higher_is_better=False)
 # Between two nearly perfect models, a large ratio of losses means nothing.
 LEAST_BRIER, LEAST_SHARE_OF_BASELINE = 1e-3, 1e-9
+# Beside a change in the kind of model, a dropped column is named only if it had this share of the importance.
+LEAST_SHARE_TO_BLAME = 0.02
+LEARNING_KEYS = ("params", "estimator", "code_digests", "missing", "weight", "exposure")
 WHERE = {
     "new rows": "that the champion never saw",
     "refit": "with the champion's experiment refitted on these folds",
@@ -62,13 +65,45 @@ def challenger(evidence: Evidence) -> Finding:
             "in the champion."
         )
         return Finding(Status.WARN, message, excess, dropped)
-    advice = (
-        f"it lacks the champion's {listing(dropped)}, so bring back what was useful"
-        if dropped
-        else "look at what changed in the table or the settings"
+    suspects = _useful_columns_dropped(succession)
+    advice = _advice(evidence, succession, suspects)
+    message += f" No remedy is tried, since the champion is already the better model. {advice}"
+    return Finding(status, message, excess, suspects)
+
+
+def _learning_changes(succession: Succession) -> list[str]:
+    """Return the settings of the learner that differ from the champion's."""
+    keys = [change.key for change in succession.diff.settings] if succession.diff else []
+    return [key for key in keys if key.partition(".")[0] in LEARNING_KEYS]
+
+
+def _useful_columns_dropped(succession: Succession) -> tuple[str, ...]:
+    """Return the champion's features that the candidate lacks, less those known to have added little."""
+    if succession.diff is None:
+        return succession.dropped
+    importance = {change.column: change.before for change in succession.diff.importance if change.before}
+    # Where the kind of model is the same, even a small part of a precise model can be what is missed.
+    least = LEAST_SHARE_TO_BLAME if succession.diff.before.model != succession.diff.after.model else 0.0
+    return tuple(
+        name
+        for name in succession.diff.columns.removed
+        if name in succession.dropped or not importance
+        if name not in importance or (importance[name].is_clear and importance[name].share >= least)
     )
-    message += f" No remedy is tried, since the champion is already the better model: {advice}."
-    return Finding(status, message, excess, dropped)
+
+
+def _advice(evidence: Evidence, succession: Succession, suspects: tuple[str, ...]) -> str:
+    """Return sentences on what has changed that could explain a worse score."""
+    sentences = []
+    if succession.model != evidence.model.spec.name:
+        sentences.append(f"It is {succession.model}, and this model is {evidence.model.spec.name}.")
+    elif keys := _learning_changes(succession):
+        sentences.append(f"The two differ in {listing(keys)}.")
+    if suspects:
+        sentences.append(
+            f"This model lacks the champion's {listing(suspects)}, so bring back what was useful."
+        )
+    return " ".join(sentences) or "Look at what changed in the table or the settings."
 
 
 def _of_segments(evidence: Evidence, migration: Migration, rival: str) -> Finding:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from foldwise.core.evidence.coefficients import Coefficient
+from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.tasks.metric_names import oriented
 
 
@@ -91,10 +92,12 @@ class Succession:
     drift: Drift | None = None
     duel: Duel | None = None
     no_duel: str | None = None  # Why the two cannot be compared.
-    crashes: dict[str, str] = field(default_factory=dict)  # By the check whose measurement crashed.
+    crashes: dict[str, str] = field(default_factory=dict)  # By the check that it was for, or "diff".
     migration: Migration | None = None  # In place of a duel, between two segmentations.
     # The candidate's features that it did without, though its target was the same. A column that is in use
     # only because foldwise now reads it better is not among them.
     added: tuple[str, ...] = ()
     waivers_kept: tuple[str, ...] = ()  # The checks that both experiments waive, with the same reason.
     unloadable: str | None = None  # Why its estimator, which is the user's own, could not be loaded.
+    diff: VersionDiff | None = None  # None in a record from before it was kept, or if working it out crashed.
+    statuses: dict[str, str] = field(default_factory=dict)  # Of its checks.

@@ -95,7 +95,7 @@ class Plot:
 
 
 def _drawings_of_rows(result: Result) -> dict[str, Drawing]:
-    by_column = effects.drawings(result) | decisions.drawings(result)
+    by_column = effects.drawings(result) | decisions.drawings(result) | champion.drawings(result)
     return OF_THE_TASK[result.evidence.task.name] | OF_EVERY_TASK | by_column
 
 

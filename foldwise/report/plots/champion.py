@@ -1,15 +1,128 @@
 """How a model, and its table, differ from the champion's."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
+from foldwise.core.evidence.version_diff import Curve, EffectChange, VersionDiff
 from foldwise.core.result import Result
+from foldwise.report.changed_effects import scale_in_words
 from foldwise.report.drivers import marked
+from foldwise.report.formats import capitalized
 from foldwise.report.plots import scales
-from foldwise.report.plots.canvas import GREY, MAIN, Canvas, Pen
-from foldwise.report.plots.charts import RowChart
+from foldwise.report.plots.canvas import GREY, INNER, MAIN, Canvas, Pen, shortened
+from foldwise.report.plots.charts import Plane, RowChart, that_fit
+from foldwise.report.sides import Sides
+from foldwise.report.version_diff import sides_in_a_report
 
 BEFORE = Pen(GREY, shape="square")
+LINE_BEFORE = Pen(GREY, "6 4")
 MOST_ROWS = 10
+MOST_EFFECTS = 4
+EFFECT_NAMES = tuple(f"effect_change_{k + 1}" for k in range(MOST_EFFECTS))
+NAMES = ("importance_change", *EFFECT_NAMES)
+
+
+def drawings(result: Result) -> dict[str, Callable[[Result], Canvas | None]]:
+    """Return the plots of importance, and of the effects that changed most, then and now."""
+    succession = result.evidence.succession
+    if not (succession and succession.diff):
+        return {}
+    sides = sides_in_a_report(result, succession)
+    # Effects on two scales share no axis.
+    changes = [change for change in succession.diff.effects if change.size is not None]
+    effects = (partial(_effect_change, change, sides) for change in changes)
+    importance = partial(_importance_change, succession.diff, sides)
+    return {"importance_change": importance, **dict(zip(EFFECT_NAMES, effects, strict=False))}
+
+
+def _importance_change(diff: VersionDiff, sides: Sides, result: Result) -> Canvas | None:
+    changes = diff.importance
+    if not (any(each.before for each in changes) and any(each.after for each in changes)):
+        return None
+    shown = changes[: that_fit([each.column for each in changes], MOST_ROWS)]
+    shares = np.array([[100 * side.share if side else np.nan for side in (c.before, c.after)] for c in shown])
+    caption = f"The first {len(shown)} of {len(changes):,} columns. " * (len(shown) < len(changes))
+    canvas = Canvas("Importance then and now", caption + "A version has no mark for a column that it lacks.")
+    scale = scales.linear("Share of the importance, %", shares, 0)
+    _then_and_now(canvas, sides, scale, [each.column for each in shown], shares)
+    return canvas
+
+
+def _effect_change(change: EffectChange, sides: Sides, result: Result) -> Canvas:
+    multiplies = any(curve and curve.multiplies for curve in (change.before, change.after))
+    title = shortened(change.name, 0.55 * INNER) + ": then and now"
+    caption = f"{capitalized(scale_in_words(change, sides))}, compared with the average row."
+    caption += " The effect has reversed." * change.is_reversed
+    caption += f" {sides.headings[0]} lacks the column." * (change.before is None)
+    caption += f" {sides.headings[1]} lacks the column." * (change.after is None)
+    canvas = Canvas(title, caption)
+
+    def shown(curve: Curve | None) -> np.ndarray:
+        if curve is None:
+            return np.full(len(change.levels or change.points), np.nan)
+        values = np.array(curve.values)
+        return np.exp(values.clip(-scales.LARGEST_LOG, scales.LARGEST_LOG)) if multiplies else values
+
+    values = np.column_stack([shown(change.before), shown(change.after)])
+    if change.levels:
+        places = _levels_that_moved_most(change)
+        if len(places) < len(change.levels):
+            canvas.caption += f" Shown are the {len(places)} common levels that moved most."
+        values = values[places]
+    label = (
+        "Factor on the odds"
+        if change.classes
+        else f"{'Factor on' if multiplies else 'Change in'} {sides.target}"
+    )
+    scale = scales.logarithmic(label, values, 1) if multiplies else scales.linear(label, values, 0)
+    if change.levels:
+        _then_and_now(canvas, sides, scale, [change.levels[k] for k in places], values, float(multiplies))
+        return canvas
+
+    canvas.legend([(sides.headings[0], LINE_BEFORE, "line"), (sides.headings[1], MAIN, "line")])
+    points = np.array(change.points)
+    plane = Plane(canvas, _along(change), scale, 170)
+    plane.level(float(multiplies))
+    for curve, heights, pen in zip((change.before, change.after), values.T, (LINE_BEFORE, MAIN), strict=True):
+        if curve and curve.is_stepped:
+            plane.line(points.repeat(2)[1:], heights.repeat(2)[:-1], pen)
+        else:
+            plane.line(points, heights, pen)
+    return canvas
+
+
+def _levels_that_moved_most(change: EffectChange) -> np.ndarray:
+    before, after = (np.array(curve.values if curve else 0.0) for curve in (change.before, change.after))
+    order = np.argsort(-np.abs(after - before), kind="stable")
+    return np.sort(order[: that_fit([change.levels[k] for k in order], MOST_ROWS)])
+
+
+def _along(change: EffectChange) -> scales.Scale:
+    if change.along == "time of day":
+        return scales.hours("Time of day")
+    if change.along == "time of year":
+        return scales.months("Time of year")
+    return (scales.days if change.along == "date" else scales.linear)(change.name, change.points)
+
+
+def _then_and_now(
+    canvas: Canvas,
+    sides: Sides,
+    scale: scales.Scale,
+    labels: list[str],
+    values: np.ndarray,
+    origin: float = 0,
+) -> None:
+    """Draw a row for each label, with its two `values` joined by a line."""
+    canvas.legend([(sides.headings[0], BEFORE, "dot"), (sides.headings[1], MAIN, "dot")])
+    rows = RowChart(canvas, scale, labels, origin)
+    xs = rows.x(values)
+    for ends, y in zip(xs, rows.ys, strict=True):
+        canvas.line(ends, y, BEFORE)
+    canvas.dots(xs[:, 0], rows.ys, BEFORE, 11)
+    canvas.dots(xs[:, 1], rows.ys, MAIN, 7)
 
 
 def drift(result: Result) -> Canvas | None:
@@ -37,13 +150,8 @@ def coefficient_change(result: Result) -> Canvas | None:
     pairs = sorted(pairs, key=lambda pair: -abs(pair[0].standardized - pair[1]))[:MOST_ROWS]
     values = np.array([(then, row.standardized) for row, then in pairs])
     canvas = Canvas("Coefficients then and now", "Of the terms that both models have, those that moved most.")
-    canvas.legend([(f"Version {succession.version}", BEFORE, "dot"), ("This model", MAIN, "dot")])
-    rows = RowChart(
-        canvas, scales.linear("Standardized coefficient", values, 0), [marked(row) for row, _ in pairs]
+    scale = scales.linear("Standardized coefficient", values, 0)
+    _then_and_now(
+        canvas, sides_in_a_report(result, succession), scale, [marked(row) for row, _ in pairs], values
     )
-    xs = rows.x(values)
-    for ends, y in zip(xs, rows.ys, strict=True):
-        canvas.line(ends, y, BEFORE)
-    canvas.dots(xs[:, 0], rows.ys, BEFORE, 11)
-    canvas.dots(xs[:, 1], rows.ys, MAIN, 7)
     return canvas

@@ -73,7 +73,7 @@ def test_every_plot_is_a_standalone_document_with_its_marks_inside_it(result):
         ("gd", REGRESSION | {"loss"}),
         ("huber", REGRESSION | {"row_weights"}),
         ("time", REGRESSION | {"residuals_in_time"}),
-        ("challenger", REGRESSION | {"drift", "coefficient_change"}),
+        ("challenger", REGRESSION | {"drift", "coefficient_change", "importance_change", "effect_change_1"}),
         ("logistic", CLASSIFICATION | {"odds_ratios"}),
         ("tree", CLASSIFICATION | {"tree", "importances"}),
         ("kmeans", {"silhouettes", "profiles", "segment_map", "folds"}),

@@ -1,0 +1,128 @@
+"""Two versions, and how far their tables speak of the same things."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.features import as_numbers
+from foldwise.core.data.roles import name_key
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.monitoring.matching import row_hashes
+from foldwise.core.table import Column
+from foldwise.core.wording import listing
+
+# Of the rows that two samples of one table would share. Fewer matches than this may be coincidences.
+LEAST_SHARE_MATCHED = 0.5
+FEWEST_MATCHES = 10
+CELL_SETTINGS = ("decimal", "day_first", "blanks", "first_year")
+
+
+@dataclass(frozen=True)
+class VersionPair:
+    before: Evidence
+    after: Evidence
+
+    @cached_property
+    def other_question(self) -> str | None:
+        """Why the two do not predict the same thing, or None if they do."""
+        old = self.before.experiment
+        new = self.after.experiment
+        if old.study_kind is not new.study_kind:
+            return "Only one of the two is a forecast."
+        if self.before.task is not self.after.task:
+            return f"The task was {self.before.task.name}, and is {self.after.task.name}."
+        if name_key(old.target or "") != name_key(new.target or ""):
+            return f"The target was {old.target}, and is {new.target}."
+        if keys := old.differing(new, ("series", "period")):
+            return f"The two differ in `{keys[0]}`."
+        classes = self.before.model.features.classes
+        if classes and len({*self.classes_before} & {*self.after.model.features.classes}) < 2:
+            return (
+                f"The classes were {listing(classes)}, and are {listing(self.after.model.features.classes)}."
+            )
+        return None
+
+    @cached_property
+    def classes_before(self) -> tuple[str, ...]:
+        """The first version's classes in its own order, as the second spells them."""
+        known = self.after.model.features.classes
+        spelt = {name_key(label): label for label in known}
+        classes = self.before.model.features.classes
+        return tuple(label if label in known else spelt.get(name_key(label), label) for label in classes)
+
+    @cached_property
+    def shared(self) -> list[str]:
+        """The columns that both tables hold, both as numbers, as dates or as words."""
+        forms = {column.name: _form(column) for column in self.before.profile.columns}
+        return [each.name for each in self.after.profile.columns if forms.get(each.name) == _form(each)]
+
+    @cached_property
+    def redefined(self) -> set[str]:
+        """The shared columns that are made or read otherwise, unless rows of both tables show them alike."""
+        if not self._in_doubt or self.shared_rows is None:
+            return self._in_doubt
+        places_before, places_after = self.shared_rows
+        before = self.before.sample.frame.iloc[places_before]
+        after = self.after.sample.frame.iloc[places_after]
+        return {name for name in self._in_doubt if not _are_alike(before[name], after[name])}
+
+    @cached_property
+    def shared_rows(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The places in each sample of the rows that both hold, or None if the tables hold other rows.
+
+        Two rows are the same if they agree in every column that both versions take as it comes.
+        """
+        names = [name for name in self.shared if name not in self._in_doubt]
+        has_source_rows = all(
+            each.experiment.study_kind.fits_source_rows for each in (self.before, self.after)
+        )
+        if not (names and has_source_rows):
+            return None
+        if len({(each.profile.fingerprint, each.experiment.test) for each in (self.before, self.after)}) == 1:
+            # In one table a position names a row, even among duplicates.
+            keys = [each.sample.frame.index.to_series() for each in (self.before, self.after)]
+        else:
+            keys = [pd.Series(row_hashes(each.sample.frame[names])) for each in (self.before, self.after)]
+        before, after = (each.reset_index(drop=True).drop_duplicates(keep=False) for each in keys)
+        found = pd.Index(before).get_indexer(after)
+        is_found = found >= 0
+        sampled = len(self.before.sample.frame) * len(self.after.sample.frame)
+        expected = sampled / max(self.before.rows_used, self.after.rows_used)
+        if is_found.sum() < max(LEAST_SHARE_MATCHED * expected, FEWEST_MATCHES):
+            return None
+        return before.index.to_numpy()[found[is_found]], after.index.to_numpy()[is_found]
+
+    @cached_property
+    def _in_doubt(self) -> set[str]:
+        """The shared columns whose name may stand for something else in each version."""
+        old = self.before.experiment
+        new = self.after.experiment
+        tables = [{name: table.definition for name, table in each.tables.items()} for each in (old, new)]
+        is_made_otherwise = old.query != new.query or tables[0] != tables[1]
+        is_read_otherwise = any(getattr(old.read, key) != getattr(new.read, key) for key in CELL_SETTINGS)
+        columns_before = self.before.profile.by_name
+        columns_after = self.after.profile.by_name
+        in_doubt = set()
+        for name in self.shared:
+            both = (columns_before[name], columns_after[name])
+            if is_made_otherwise and any(column.made_from or column.summarises for column in both):
+                in_doubt.add(name)
+            if is_read_otherwise and _reading(both[0]) != _reading(both[1]):
+                in_doubt.add(name)
+        return in_doubt
+
+
+def _form(column: Column) -> str:
+    return "category" if column.kind == "text" else column.kind
+
+
+def _reading(column: Column) -> tuple[object, ...]:
+    return (column.convention, column.first_year, column.blank_words, column.missing)
+
+
+def _are_alike(before: pd.Series, after: pd.Series) -> bool:
+    if before.dtype.kind == "f":
+        return bool(np.allclose(as_numbers(before), as_numbers(after), rtol=1e-12, atol=0, equal_nan=True))
+    return np.array_equal(row_hashes(before.to_frame()), row_hashes(after.to_frame()))

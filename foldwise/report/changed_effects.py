@@ -1,0 +1,59 @@
+"""The effects that differ between two versions, in words."""
+
+import numpy as np
+
+from foldwise.core.data.features import as_dates
+from foldwise.core.evidence.version_diff import Curve, EffectChange, VersionDiff
+from foldwise.core.wording import apart, excerpt
+from foldwise.report.curves import LONGEST_LEVEL, cycle_name
+from foldwise.report.drivers import Listing
+from foldwise.report.formats import number
+from foldwise.report.sides import Sides
+
+
+def table(diff: VersionDiff, sides: Sides) -> Listing:
+    """Return, for each effect, what each version makes of the same two values of its column."""
+    names_classes = len({change.classes for change in diff.effects}) > 1
+    rows = []
+    for change in diff.effects:
+        start, end = _ends(change)
+        values = f"from {start} to {end}"
+        if names_classes:
+            values += f", on the {scale_in_words(change, sides)}"
+        name = change.name + " (reversed)" * change.is_reversed
+        rows.append((name, values, _contrast(change, change.before), _contrast(change, change.after)))
+    what = "the odds" if names_classes else f"the {scale_in_words(diff.effects[0], sides)}"
+    note = (
+        f"What each version does to {what} between two values of a column, with the other columns as they "
+        "are. The two are those common values between which the versions differ most."
+    )
+    if diff.columns.pairs_added or diff.columns.pairs_removed:
+        note += " A pair's effect comes on top of its columns' own."
+    return Listing(["Column", "Values", *sides.headings], rows, (0, 1), note)
+
+
+def scale_in_words(change: EffectChange, sides: Sides) -> str:
+    if change.classes:
+        return f"odds of {change.classes[1]} against {change.classes[0]}"
+    return f"predicted {sides.target}"
+
+
+def _ends(change: EffectChange) -> list[str]:
+    if change.levels:
+        return [excerpt(change.levels[place], LONGEST_LEVEL) for place in change.contrast]
+    points = np.array(change.points)[list(change.contrast)]
+    if change.along == "date":
+        return as_dates(np.floor(points) if np.ptp(points) > 1 else points)
+    if change.along in ("time of day", "time of year"):
+        return [cycle_name(point, change.along) for point in points.tolist()]
+    if (points % 1 == 0).all() and (np.abs(points) < 1e4).all():  # Such as years.
+        return [f"{point:.0f}" for point in points]
+    return apart(points.tolist(), 4)
+
+
+def _contrast(change: EffectChange, curve: Curve | None) -> str:
+    if curve is None:
+        return "not used"
+    start, end = change.contrast
+    rise = curve.values[end] - curve.values[start]
+    return f"\u00d7{number(np.exp(min(rise, 700)), 3)}" if curve.multiplies else number(rise, 3, signed=True)

@@ -1,0 +1,176 @@
+"""The rows whose predictions differ between two versions, as sentences and tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from foldwise.core.evidence.version_diff import Flips, GroupMoves, Moves
+from foldwise.core.wording import counted, excerpt, listing
+from foldwise.report.drivers import Listing
+from foldwise.report.formats import number, percent, score
+from foldwise.report.sides import Sides
+
+MOST_GROUPS_NAMED = 4
+MOST_SWITCHES = 20
+LONGEST_ID = 40
+
+
+def _rows_in_words(moves: Moves, sides: Sides) -> str:
+    """Return which rows were compared, to follow "Of"."""
+    rows = counted(moves.rows, "row")
+    if moves.basis == "table":
+        return f"the {rows} that both predict from the given table"
+    if moves.basis == "forecasts":
+        return f"the {counted(moves.rows, 'forecast')} that both made for the same series and period"
+    trained = {"after": f"{sides.after} was", "before": f"{sides.before} was", "shared": "both were"}[
+        moves.basis
+    ]
+    if moves.sampled_from is None:
+        return f"the {rows} that {trained} trained on"
+    if moves.basis == "shared":
+        return f"a sample of {rows} that both were trained on"
+    return f"a sample of {moves.rows:,} of the {moves.sampled_from:,} rows that {trained} trained on"
+
+
+def method_in_words(moves: Moves, sides: Sides) -> str:
+    """Return how the predictions were come by."""
+    in_sample = "These are the final models' predictions for training rows, and not held-out ones."
+    return {
+        "after": in_sample,
+        "before": f"{sides.headings[0]} could not score the training rows of {sides.after}, so its own were "
+        f"used. {in_sample}",
+        "shared": "Neither version could score the other's training rows. So each gives the prediction that "
+        f"it stored for the rows that both tables hold. {in_sample}",
+        "table": "Each version read the table through its own query and settings.",
+        "forecasts": "Each forecast was made in training, from the end of that version's own history. So a "
+        "difference may come from newer data as well as from the model. A version keeps the forecasts of its "
+        "largest series only.",
+    }[moves.basis]
+
+
+def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
+    opening = f"Of {_rows_in_words(moves, sides)}"
+    if not moves.changed:
+        what = "decision" if moves.flips else "prediction"
+        yield f"{opening}, no {what} changed."
+        return
+    share = percent(moves.changed / moves.rows)
+    if flips := moves.flips:
+        ways = _ways(flips, sides, flips.to_positive, flips.to_negative)
+        yield f"{opening}, {moves.changed:,} ({share}) got another decision: {ways}."
+        yield from (_flips_by_group(name, groups, flips, sides) for name, groups in moves.groups.items())
+    elif moves.switches:
+        noun = "class" if moves.changed_if_renumbered is None else "segment"
+        top = moves.switches[0]
+        yield (
+            f"{opening}, {moves.changed:,} ({share}) got another {noun}. The largest move is of "
+            f"{counted(top.rows, 'row')}, from {top.before} to {top.after}."
+        )
+        if moves.changed_if_renumbered is not None and moves.changed_if_renumbered < moves.changed:
+            yield f"If the segments were renumbered to match, {moves.changed_if_renumbered:,} would move."
+    else:
+        first = moves.movements[0]
+        what = "the prediction" if first.column == "prediction" else first.column
+        yield (
+            f"{opening}, {moves.changed:,} ({share}) moved. On average {what} moved by "
+            f"{number(first.mean_absolute, 3)}, and at most by {number(first.largest, 3)}."
+        )
+
+
+def _ways(flips: Flips, sides: Sides, to_positive: int, to_negative: int) -> str:
+    if to_positive and to_negative:
+        positive = f"{sides.target} = {flips.positive}"
+        return f"{to_positive:,} went to {positive}, and {to_negative:,} to {flips.negative}"
+    label = flips.positive if to_positive else flips.negative
+    return f"{'it' if to_positive + to_negative == 1 else 'all'} went to {sides.target} = {label}"
+
+
+def _flips_by_group(name: str, groups: tuple[GroupMoves, ...], flips: Flips, sides: Sides) -> str:
+    """Return sentences on the groups whose share called positive moved most."""
+    moved = [group for group in groups if group.changed]
+    moved.sort(key=lambda group: -abs((group.after or 0) - (group.before or 0)))
+    return " ".join(
+        f"Where {name} is {group.group}, {group.changed:,} of {group.rows:,} changed: "
+        f"{_ways(flips, sides, group.to_positive or 0, group.to_negative or 0)}."
+        for group in moved[:MOST_GROUPS_NAMED]
+    )
+
+
+def tables(moves: Moves, sides: Sides) -> list[Listing]:
+    found = [_by_group(name, groups, moves, sides) for name, groups in moves.groups.items()]
+    if moves.switches and not moves.flips:
+        rows = [(each.before, each.after, f"{each.rows:,}") for each in moves.switches[:MOST_SWITCHES]]
+        note = f"The largest of {len(moves.switches):,} moves." * (len(moves.switches) > MOST_SWITCHES)
+        found.append(Listing([f"Under {sides.before}", f"Under {sides.after}", "Rows"], rows, (0, 1), note))
+    if moves.movements:
+        found.append(_movements(moves, sides))
+    return found
+
+
+def _by_group(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Sides) -> Listing:
+    headings = [name, "Rows"]
+    rows = [[group.group, f"{group.rows:,}"] for group in groups]
+    if flips := moves.flips:
+        headings += [f"Went to {flips.positive}", f"Went to {flips.negative}"]
+        headings += [f"Called {flips.positive} by {side}" for side in (sides.before, sides.after)]
+        for row, group in zip(rows, groups, strict=True):
+            row += [
+                f"{group.to_positive:,}",
+                f"{group.to_negative:,}",
+                f"{group.before:.1%}",
+                f"{group.after:.1%}",
+            ]
+    elif groups[0].before is not None:
+        headings += [f"Mean under {side}" for side in (sides.before, sides.after)]
+        for row, group in zip(rows, groups, strict=True):
+            row += [number(group.before), number(group.after)]
+    else:
+        headings += ["Changed", "Share"]
+        for row, group in zip(rows, groups, strict=True):
+            row += [f"{group.changed:,}", percent(group.changed / group.rows)]
+    return Listing(headings, rows)
+
+
+def _movements(moves: Moves, sides: Sides) -> Listing:
+    means = [f"Mean under {side}" for side in (sides.before, sides.after)]
+    rows = [
+        (
+            f"probability of {moves.flips.positive}" if moves.flips else each.column,
+            *map(_amount, (each.mean_before, each.mean_after, each.mean_absolute, each.largest)),
+            score(each.correlation),
+        )
+        for each in moves.movements
+    ]
+    return Listing(["Output", *means, "Mean move", "Largest move", "Correlation"], rows)
+
+
+def _amount(value: float) -> str:
+    """The mean of a component over its training rows is 0 but for rounding."""
+    return number(round(value, 12))
+
+
+def furthest(moves: Moves, sides: Sides, *, with_ids: bool) -> Listing:
+    is_forecast = moves.basis == "forecasts"
+    names = list(moves.furthest[0].ids) if with_ids or is_forecast else []
+    rows = [
+        [
+            *([] if is_forecast else [str(each.row)]),
+            *(excerpt(each.ids[name], LONGEST_ID) for name in names),
+            _prediction(each.before),
+            _prediction(each.after),
+        ]
+        for each in moves.furthest
+    ]
+    headings = [*([] if is_forecast else ["Row"]), *names, *sides.headings]
+    notes = [f"In brackets is the probability of {moves.flips.positive}."] if moves.flips else []
+    if len(rows) < moves.changed:
+        notes.append(f"In all, {moves.changed:,} changed.")
+    return Listing(headings, rows, tuple(range(len(headings) - 2)), " ".join(notes))
+
+
+def _prediction(columns: dict[str, Any]) -> str:
+    if "prediction" not in columns:
+        return listing([number(value, 3) for value in columns.values()], 3)
+    prediction = columns["prediction"]
+    if not isinstance(prediction, str):
+        return number(prediction)
+    return f"{prediction} ({score(columns['probability'])})" if "probability" in columns else prediction

@@ -1,0 +1,211 @@
+"""What differs between two versions, as sentences and tables. The terminal and the report show the same."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from foldwise.core.diff.statuses import status_changes
+from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.explanation import Importance
+from foldwise.core.evidence.version_diff import VersionDiff
+from foldwise.core.result import Result
+from foldwise.core.tasks.metric_names import LOSSES
+from foldwise.core.wording import counted, excerpt, listing, metric_name
+from foldwise.report import changed_effects, moved_rows
+from foldwise.report.console import Paragraph, as_table
+from foldwise.report.drivers import Listing
+from foldwise.report.formats import capitalized, number, percent, score
+from foldwise.report.sides import Sides
+
+StatusChanges = Mapping[str, tuple[str | None, str | None]]
+MOST_NAMED = 10
+MOST_ROWS_IN_A_TERMINAL = 10
+LONGEST_SETTING = 600
+NOT_SET = "not set"
+
+
+@dataclass(frozen=True)
+class Part:
+    heading: str
+    sentences: list[str]
+    tables: list[Listing]
+    is_shortened: bool = False  # Whether a terminal may show only the first rows of its tables.
+
+
+def headlines(diff: VersionDiff, sides: Sides) -> list[str]:
+    """Return the sentences that a reviewer should read first."""
+    sentences = []
+    if diff.before.model != diff.after.model:
+        sentences.append(f"The model was {diff.before.model}, and is {diff.after.model}.")
+    sentences += _columns_in_words(diff, sides)
+    sentences += _top_driver_in_words(diff)
+    if reversals := [change.name for change in diff.effects if change.is_reversed]:
+        subject = "effect of {} has" if len(reversals) == 1 else "effects of {} have"
+        sentences.append(f"The {subject.format(listing(reversals, MOST_NAMED))} reversed.")
+    if diff.moves:
+        sentences += moved_rows.headlines(diff.moves, sides)
+        if lacking := [name for name in diff.columns.protected if name not in diff.moves.groups]:
+            sentences.append(f"Those rows lack {listing(lacking)}, so nothing is counted by those groups.")
+    else:
+        sentences.append(f"Their predictions were not compared. {diff.no_moves}")
+        if not diff.no_effects:
+            sentences[-1] += " To compare them, give foldwise diff a table with --table."
+    return sentences
+
+
+def parts(diff: VersionDiff, checks: StatusChanges, sides: Sides, *, with_ids: bool) -> list[Part]:
+    """Return the rest in full. `with_ids` names the rows that moved by their ids, as well as by number."""
+    found = [Part("The two versions", [], [_overview(diff, checks, sides)])]
+    if diff.settings:
+        rows = [(each.key, _setting(each.before), _setting(each.after)) for each in diff.settings]
+        found.append(Part("Settings", [], [Listing(["Setting", *sides.headings], rows, words=(0, 1, 2))]))
+    else:
+        found.append(Part("Settings", ["No setting differs."], []))
+    if diff.moves and (tables := moved_rows.tables(diff.moves, sides)):
+        found.append(Part("What moved", [moved_rows.method_in_words(diff.moves, sides)], tables))
+    if diff.moves and diff.moves.furthest:
+        furthest = moved_rows.furthest(diff.moves, sides, with_ids=with_ids)
+        found.append(Part("The rows that moved furthest", [], [furthest], is_shortened=True))
+    if diff.importance:
+        found.append(Part("Importance", [], [_importance(diff, sides)], is_shortened=True))
+    if diff.effects:
+        found.append(Part("Effects", [], [changed_effects.table(diff, sides)], is_shortened=True))
+    return found
+
+
+def for_terminal(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Iterator[Any]:
+    """Yield the lines, paragraphs and tables of `foldwise diff`."""
+    yield ""
+    yield from (Paragraph("  -", sentence) for sentence in headlines(diff, sides))
+    for part in parts(diff, checks, sides, with_ids=True):
+        yield ""
+        yield Paragraph(part.heading, "")
+        yield from (Paragraph("", sentence) for sentence in part.sentences)
+        for k, content in enumerate(part.tables):
+            rows = content.rows[:MOST_ROWS_IN_A_TERMINAL] if part.is_shortened else content.rows
+            if k or part.sentences:
+                yield ""
+            yield as_table(Listing(content.headings, rows, content.words))
+            more = f"--json has {len(content.rows) - len(rows):,} more." * (len(rows) < len(content.rows))
+            if note := f"{content.note} {more}".strip():
+                yield Paragraph("", note)
+
+
+def sides_in_a_report(result: Result, succession: Succession) -> Sides:
+    return Sides(f"version {succession.version}", "this model", result.evidence.experiment.target)
+
+
+def parts_in_a_report(result: Result, succession: Succession, diff: VersionDiff) -> list[Part]:
+    """A report is passed around, so it names no row by its id."""
+    checks = status_changes(succession.statuses, result.findings)
+    return parts(diff, checks, sides_in_a_report(result, succession), with_ids=False)
+
+
+def contest(succession: Succession) -> Listing | None:
+    """Return the scores that `challenger` compared. A refitted model is not shown as the version itself."""
+    if (duel := succession.duel) is None:
+        return None
+    version = f"Version {succession.version}"
+    rows = counted(duel.rows, "row")
+    headings, note = {
+        "new rows": (
+            (version, "This model"),
+            f"{version} never saw these {rows}. This model's score on them is its held-out one.",
+        ),
+        "refit": (
+            (f"{version}'s experiment, refitted", "This model"),
+            f"{version} itself was not scored here. Its experiment was trained again on this model's folds, "
+            f"and both were scored on the same {rows}, held out.",
+        ),
+        "old table": (
+            (version, "This experiment, refitted"),
+            f"This table lacks columns that the champion needs. So this experiment was trained again on the "
+            f"champion's table and folds, and both were scored on the same {rows}, held out.",
+        ),
+    }[duel.method]
+    metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
+    label = capitalized(metric_name(metric)) + " (lower is better)" * (metric in LOSSES)
+    scores = (label, score(duel.champion**power), score(duel.candidate**power))
+    return Listing(["On the same rows", *headings], [scores], note=note)
+
+
+def _columns_in_words(diff: VersionDiff, sides: Sides) -> Iterator[str]:
+    columns = diff.columns
+    subject = capitalized(sides.after)
+    if columns.added:
+        yield f"{subject} adds {_features(columns.added)}."
+    if protected := [name for name in columns.added if name in columns.protected]:
+        verb = "is" if len(protected) == 1 else "are"
+        yield f"It now learns from {listing(protected, MOST_NAMED)}, which {verb} protected."
+    if columns.removed:
+        yield f"{subject} drops {_features(columns.removed)}."
+    if not (columns.added or columns.removed):
+        yield "No feature was added or dropped."
+    if columns.redefined:
+        yield (
+            f"The two make or read {listing(columns.redefined, MOST_NAMED)} in different ways, so the values "
+            "may differ in meaning, and those effects are not compared."
+        )
+    for verb, pairs in (("adds", columns.pairs_added), ("drops", columns.pairs_removed)):
+        if pairs:
+            named = listing([" with ".join(pair) for pair in pairs])
+            yield f"{subject} {verb} the pair{'s' * (len(pairs) > 1)} {named}."
+
+
+def _features(names: tuple[str, ...]) -> str:
+    return f"the feature{'s' * (len(names) > 1)} {listing(names, MOST_NAMED)}"
+
+
+def _top_driver_in_words(diff: VersionDiff) -> Iterator[str]:
+    before = [each.before for each in diff.importance if each.before and each.before.is_clear]
+    after = [each.after for each in diff.importance if each.after and each.after.is_clear]
+    if not (before and after):
+        return
+    then, now = (max(side, key=lambda each: each.share) for side in (before, after))
+    if then.column != now.column:
+        yield (
+            f"The top driver was {then.column} ({percent(then.share)}), and is {now.column} "
+            f"({percent(now.share)})."
+        )
+
+
+def _overview(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Listing:
+    before = diff.before
+    after = diff.after
+    rows = [
+        ("Model", before.model, after.model),
+        ("Training rows", f"{before.rows_used:,}", f"{after.rows_used:,}"),
+        ("Data", before.fingerprint[:8], after.fingerprint[:8]),
+    ]
+    for metric in dict.fromkeys([after.metric, before.metric]):
+        label = f"{capitalized(metric_name(metric))}, each on its own table"
+        rows.append((label, score(before.scores.get(metric)), score(after.scores.get(metric))))
+    rows += [(f"Check {name}", then or "not run", now or "not run") for name, (then, now) in checks.items()]
+    return Listing(["Measure", *sides.headings], rows)
+
+
+def _setting(value: Any) -> str:
+    if value is None:
+        return NOT_SET
+    if isinstance(value, list):
+        return excerpt(", ".join(map(_setting, value)), LONGEST_SETTING)
+    if isinstance(value, float):
+        return number(value, 6)
+    return excerpt(value if isinstance(value, str) else json.dumps(value), LONGEST_SETTING)
+
+
+def _importance(diff: VersionDiff, sides: Sides) -> Listing:
+    def share(side: Importance | None, is_unused: bool) -> str:
+        return percent(side.share) if side else "not used" if is_unused else "n/a"
+
+    columns = diff.columns
+    rows = [
+        (
+            each.column,
+            share(each.before, each.column in columns.added),
+            share(each.after, each.column in columns.removed),
+        )
+        for each in diff.importance
+    ]
+    return Listing(["Column", *sides.headings], rows, note="Each column's share of the version's importance.")

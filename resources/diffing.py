@@ -1,0 +1,213 @@
+"""Sets two registered versions side by side, on rows that they keep or on a table that the user gives."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from foldwise.core.diff import diff_versions
+from foldwise.core.diff.moves import moved_rows
+from foldwise.core.diff.same_rows import (
+    PairedPredictions,
+    naming_columns,
+    paired_forecasts,
+    protected_columns,
+    spelt_as,
+    stored_predictions,
+)
+from foldwise.core.diff.statuses import status_changes, statuses_of
+from foldwise.core.diff.versions import VersionPair
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.version_diff import VersionDiff
+from foldwise.core.experiment import Experiment, ReadOptions
+from foldwise.core.monitoring.challenger import IncomparableError
+from foldwise.core.result_json.diff import diff_document
+from foldwise.core.study_kind import FORECAST, ROWS
+from foldwise.core.table import Column
+from foldwise.forecasts import forecast
+from foldwise.reading.sources import open_table
+from foldwise.reading.table_sources import TableSources
+from foldwise.resources.table_snapshots import table_sources
+from foldwise.resources.tracking.registry import Registry
+from foldwise.resources.tracking.versions import Version
+from foldwise.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class Compared:
+    before: Version
+    after: Version
+    pair: VersionPair
+    diff: VersionDiff
+    checks: dict[str, tuple[str | None, str | None]]
+    predictions: PairedPredictions | None  # Of the table that was given.
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        document = diff_document(self.diff, self.checks)
+        for side, version in (("before", self.before), ("after", self.after)):
+            document[side] = {"version": version.number, "verdict": version.facts.verdict} | document[side]
+        return {"name": self.after.name, **document, "warnings": self.warnings}
+
+    def moved_rows(self) -> pd.DataFrame:
+        """Return every row whose prediction changed, or raise InputError if none could be compared."""
+        if self.diff.no_moves:
+            raise InputError(f"The versions' predictions cannot be compared. {self.diff.no_moves}")
+        return moved_rows(self.pair, self.predictions or stored_predictions(self.pair))
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    """One of the two versions, ready to score."""
+
+    number: int
+    evidence: Evidence
+    tables: TableSources
+
+
+def compare_versions(
+    registry: Registry,
+    before: Version,
+    after: Version,
+    *,
+    table: str | None = None,
+    read: ReadOptions | None = None,
+    current: Experiment | None = None,
+) -> Compared:
+    """Return what differs. With a `table`, each version reads and scores it as `predict` would.
+
+    `current` is the experiment as it stands now, which knows where the further tables are.
+    """
+    old = registry.result(before)
+    new = registry.result(after)
+    pair = VersionPair(old.evidence, new.evidence)
+    predictions = None
+    warnings: list[str] = []
+    if table is not None:
+        if pair.other_question:
+            raise InputError(
+                f"Their predictions cannot be compared. {pair.other_question} Leave out --table."
+            )
+        entrants = [
+            _Entrant(version.number, evidence, table_sources(registry, version, evidence, current))
+            for version, evidence in ((before, old.evidence), (after, new.evidence))
+        ]
+        predict = TABLE_PREDICTIONS[new.evidence.experiment.study_kind]
+        predictions, warnings = predict(pair, entrants, table, read or ReadOptions())
+    checks = status_changes(statuses_of(old.findings), new.findings)
+    return Compared(before, after, pair, diff_versions(pair, predictions), checks, predictions, warnings)
+
+
+class _GroupScorer(Scorer):
+    """Also reads the protected columns, where the table has them."""
+
+    def __init__(self, entrant: _Entrant, protected: list[str]) -> None:
+        super().__init__(entrant.evidence, tables=entrant.tables)
+        self._protected = protected
+
+    @cached_property
+    def optional(self) -> list[Column]:
+        protected = [column for column in self.evidence.profile.columns if column.name in self._protected]
+        return [*super().optional, *protected]
+
+
+@dataclass(frozen=True)
+class _Scored:
+    scores: pd.DataFrame
+    described: pd.DataFrame  # The same rows' ids and protected columns.
+    keeps_rows: bool
+    warnings: list[str]
+
+
+def _scored(entrant: _Entrant, protected: list[str], source: str, read: ReadOptions) -> _Scored:
+    scorer = _GroupScorer(entrant, protected)
+    try:
+        with scorer.open(source, read) as table:
+            if not table.profile.n_rows:
+                raise InputError(f"{table.profile.origin}: there are no rows to score.")
+            present = table.profile.by_name
+            n_ids = sum(column.name in present for column in scorer.carried)
+            scores = pd.concat(scorer.batches(table), ignore_index=True).iloc[:, n_ids:]
+            names = [
+                name
+                for name in dict.fromkeys([*naming_columns(entrant.evidence), *protected])
+                if name in present
+            ]
+            described = pd.concat(table.batches(names), ignore_index=True) if names else scores[[]]
+            warnings = [f"Version {entrant.number}: {warning}" for warning in scorer.warnings(table)]
+    except InputError as error:
+        raise InputError(f"Version {entrant.number} cannot score the table. {error}") from None
+    trained = entrant.evidence.sample.frame
+    levels = {
+        name: list(trained[name].dropna().unique())
+        for name in protected
+        if name in trained and trained[name].dtype.kind not in "fM"
+    }
+    return _Scored(scores, spelt_as(described, levels), scorer.keeps_rows, warnings)
+
+
+def _of_rows(
+    pair: VersionPair, entrants: list[_Entrant], source: str, read: ReadOptions
+) -> tuple[PairedPredictions, list[str]]:
+    protected = protected_columns(pair)
+    before, after = (_scored(entrant, protected, source, read) for entrant in entrants)
+    warnings = [*before.warnings, *after.warnings]
+    ids = [name for name in naming_columns(pair.after) if name in after.described]
+    if not (before.keeps_rows and after.keeps_rows and len(before.scores) == len(after.scores)):
+        before, after = _matched_by_id(before, after, ids)
+    # Either version's table may be the only one that knew of a protected column.
+    described = {name: side.described[name].array for side in (before, after) for name in side.described}
+    groups = pd.DataFrame({name: described[name] for name in protected if name in described})
+    return PairedPredictions("table", before.scores, after.scores, after.described[ids], groups), warnings
+
+
+def _matched_by_id(before: _Scored, after: _Scored, ids: list[str]) -> tuple[_Scored, _Scored]:
+    """Return the rows that both queries give, where one of them groups, sorts or repeats the table's."""
+    refusal = InputError(
+        "A version's query does not keep the table's rows in order, and no id names the same rows under "
+        "both. So their predictions cannot be paired. Train with `id`, or leave out --table."
+    )
+    ids = [name for name in ids if name in before.described]
+    if not ids:
+        raise refusal
+    old, new = (pd.MultiIndex.from_frame(side.described[ids].astype("str")) for side in (before, after))
+    if not (old.is_unique and new.is_unique and new.isin(old).any()):
+        raise refusal
+    found = old.get_indexer(new)
+    places = found[found >= 0]
+    return (
+        replace(before, scores=before.scores.iloc[places], described=before.described.iloc[places]),
+        replace(after, scores=after.scores[found >= 0], described=after.described[found >= 0]),
+    )
+
+
+def _of_forecasts(
+    pair: VersionPair, entrants: list[_Entrant], source: str, read: ReadOptions
+) -> tuple[PairedPredictions, list[str]]:
+    """Return both versions' forecasts from the history in `source`."""
+    forecasts = []
+    warnings = []
+    for entrant in entrants:
+        trained = entrant.tables.experiment
+        settings = trained.read.model_dump() | read.model_dump(exclude_defaults=True)
+        try:
+            with open_table(
+                trained.changed(source=source, read=settings), None, entrant.tables.frames
+            ) as history:
+                made = forecast(entrant.evidence, history, tables=entrant.tables)
+        except InputError as error:
+            raise InputError(f"Version {entrant.number} cannot forecast from the table. {error}") from None
+        forecasts.append(made.rows)
+        warnings += [f"Version {entrant.number}: {warning}" for warning in made.warnings]
+    # The series and the time come before the step and the prediction.
+    keys = list(forecasts[1].columns[:-2])
+    before = forecasts[0].set_axis(forecasts[1].columns, axis=1)
+    try:
+        return paired_forecasts("table", before, forecasts[1], keys), warnings
+    except IncomparableError as error:
+        raise InputError(str(error)) from None
+
+
+TABLE_PREDICTIONS = {ROWS: _of_rows, FORECAST: _of_forecasts}
