@@ -31,4 +31,5 @@ def ready_to_store(evidence: Evidence) -> Evidence:
     own.file.require_portable(own.name)
     require_same_scores(own, evidence.model.encoding, evidence.sampled_rows)
     found = Interpretation(evidence)
-    return replace(evidence, explanation=Explanation(tuple(found.importance), found.effects))
+    contrasts = {name: found.contrast(name) for name in found.effects}
+    return replace(evidence, explanation=Explanation(tuple(found.importance), found.effects, contrasts))

@@ -1,7 +1,7 @@
 """What one column does to the prediction, in a clause, whichever terms the model has made of it."""
 
 from foldwise.core.evidence.effects import is_date, pairs_of
-from foldwise.core.interpretation.contrasts import contrast_of, pairs_with
+from foldwise.core.interpretation.contrasts import pairs_with
 from foldwise.core.result import Result
 from foldwise.core.wording import listing
 from foldwise.report.curves import contrast_in_words, place_in_words, trend_in_words, words_in_words
@@ -23,8 +23,7 @@ def column_in_words(result: Result, column: str) -> str:
     if not effects:
         return ""
     [axis] = effects[0].axes
-    used = [each.column for each in found.importance if each.is_used]
-    strongest = contrast_of(result.evidence, effects[0], used)
+    strongest = found.contrast(axis.name)
     contrast = contrast_in_words(strongest, axis, model)
     if contrast and column in model.features.dates and is_date(axis, model):
         contrast = f"over time, {contrast}"

@@ -6,7 +6,8 @@ import numpy as np
 
 from foldwise.core.evidence.effects import as_dates, is_date, level_names
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.interpretation.contrasts import BODY, Contrast, Reading
+from foldwise.core.evidence.explanation import Contrast, Reading
+from foldwise.core.interpretation.contrasts import BODY
 from foldwise.core.interpretation.maps import PlaceMap
 from foldwise.core.interpretation.support import rows_near
 from foldwise.core.interpretation.words import StrongestWords
@@ -178,7 +179,10 @@ def place_in_words(found: PlaceMap, model: Model) -> str:
 def _contrast(highest: str, lowest: str, gap: float, reading: Reading, model: Model) -> str:
     if not 0 < gap < np.inf:
         return ""
-    features, factor = model.features, np.exp(min(gap, 700))
+    features = model.features
+    factor = np.exp(min(gap, 700))
+    if factor >= 100:  # Its further digits would be lost in the rounding of the two values.
+        factor = float(f"{factor:.2g}")
     if features.classes:
         size = f"{number(factor, 3 if factor < 2 else 2)} times the {odds_in_words(reading, model)}"
     elif multiplies(model):

@@ -9,8 +9,12 @@ import pandas as pd
 import pytest
 
 import foldwise
+from foldwise.core.archiving import ready_to_store
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import MODELS
+from foldwise.core.models.predictors import OwnEstimator
 from foldwise.core.result import Result
+from foldwise.core.serialization import load, save
 from foldwise.report import answers, decision_tables
 from foldwise.report.column_effects import column_in_words
 from foldwise.report.drivers import drivers as own_terms
@@ -52,7 +56,7 @@ def log_odds(probabilities, first, second=None):
     return np.log(probabilities[first] / against).to_numpy()
 
 
-def check_contrasts(result, frame, slack=0.0):
+def check_contrasts(result, frame):
     """Set each column to the two values that its sentence names, in every row, and compare."""
     told = [each.column for each in result.interpretation.importance if each.is_clear]
     sentences = {name: said for name in told if (said := column_in_words(result, name))}
@@ -75,7 +79,8 @@ def check_contrasts(result, frame, slack=0.0):
             gaps = high - low if said["more"] else np.log(high / low)
         key = next(key for key in ("odds", "factor", "percent", "more") if said[key])
         size = {"more": gaps.mean(), "percent": 100 * np.expm1(gaps.mean())}.get(key) or np.exp(gaps.mean())
-        assert size == shown(said[key], slack), sentence
+        has_two_digits = key in ("odds", "factor") and size >= 100
+        assert size == shown(said[key], 0.05 * has_two_digits), sentence
         assert said["average"] or np.ptp(gaps) < 1e-6 * abs(gaps.mean()), sentence
 
 
@@ -112,6 +117,21 @@ def test_so_is_that_of_every_other_model_and_task(labels, keys):
     frame = banded(houses(400), list(labels)) if labels else houses(400)
 
     check_contrasts(foldwise.evaluate(frame, target="price", folds=2, rules="classic", **keys), frame)
+
+
+@pytest.mark.slow
+def test_a_stored_estimator_keeps_its_sentences_without_being_run(monkeypatch, tmp_path):
+    frame = banded(houses(400), ["a", "b"])
+    result = foldwise.evaluate(
+        frame, target="price", model="sklearn.linear_model.LogisticRegression", folds=2
+    )
+    sentence = column_in_words(result, "area")
+    save(ready_to_store(result.evidence), tmp_path / "evidence.zip")
+    stored = load(Evidence, tmp_path / "evidence.zip")
+    monkeypatch.delattr(OwnEstimator, "output")
+
+    assert "a probability of b" in sentence
+    assert column_in_words(Result(stored, result.findings), "area") == sentence
 
 
 @pytest.mark.parametrize("name", whole.OF_DRIVERS)

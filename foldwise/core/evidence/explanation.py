@@ -1,6 +1,8 @@
 """What drives a model, as it is stored where working it out again would run the user's code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from foldwise.core.models.effects import Effect
 
@@ -25,6 +27,45 @@ class Importance:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """The score that a sentence is about.
+
+    Beyond two classes one score alone means nothing, since the probabilities must add up to 1. The difference
+    of two is the log-odds of one class rather than the other.
+    """
+
+    score: int = 0
+    rival: int | None = None
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Reading":
+        """Return the class that (n_scores, n) values move most, and the one that moves most against it."""
+        if len(values) == 1:
+            return cls()
+        score = int(np.average(np.square(values), axis=1, weights=weights).argmax())
+        distances = np.average(np.square(values - values[score]), axis=1, weights=weights)
+        distances[score] = -1
+        return cls(score, int(distances.argmax()))
+
+    def along(self, values: np.ndarray) -> np.ndarray:
+        """Return what it reads of values whose first dimension is the scores."""
+        return values[self.score] if self.rival is None else values[self.score] - values[self.rival]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    high: int  # Nodes of the effect's axis.
+    low: int
+    reading: Reading
+    gap: float  # On the scale of the link.
+    is_average: bool = False  # Whether the gap depends on what the other columns hold.
+    # Of a model that can give a probability of 0, which has no odds: the mean probability at each node.
+    probabilities: tuple[float, float] | None = None
+    obstacle: str | None = None  # A column that differs wherever this one does.
+
+
+@dataclass(frozen=True)
 class Explanation:
     importance: tuple[Importance, ...]
     effects: dict[str, Effect]
+    contrasts: dict[str, Contrast] = field(default_factory=dict)  # By the name of the effect.

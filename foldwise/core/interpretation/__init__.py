@@ -8,8 +8,9 @@ would run a user's estimator are stored with it.
 from functools import cached_property
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.explanation import Importance
+from foldwise.core.evidence.explanation import Contrast, Importance
 from foldwise.core.interpretation import dependence, importance, ranking, segments, slices, weak_slice
+from foldwise.core.interpretation.contrasts import contrast_of
 from foldwise.core.interpretation.fairness import GroupOutcomes, compare_groups
 from foldwise.core.interpretation.feature_groups import FeatureGroup, feature_groups
 from foldwise.core.interpretation.held_out import HeldOut
@@ -23,6 +24,7 @@ from foldwise.core.models.predictors.estimator import EstimatorError
 class Interpretation:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
+        self._contrasts = dict(evidence.explanation.contrasts) if evidence.explanation else {}
 
     @cached_property
     def _held_out(self) -> HeldOut | None:
@@ -67,6 +69,13 @@ class Interpretation:
         """Return the curves and level tables that read this column, the strongest first."""
         own = [effect for effect in self.effects.values() if column in effect.columns]
         return sorted(own, key=lambda effect: -effect.spread)
+
+    def contrast(self, name: str) -> Contrast:
+        """Return the two values of one of the `effects` that a sentence sets against each other."""
+        if name not in self._contrasts:
+            used = [each.column for each in self.importance if each.is_used]
+            self._contrasts[name] = contrast_of(self._evidence, self.effects[name], used)
+        return self._contrasts[name]
 
     def map_of(self, column: str) -> PlaceMap | None:
         return next((each for each in self.maps if column in each.columns), None)

@@ -1,63 +1,28 @@
 """Two values of a column that a sentence can set against each other, and how the predictions differ."""
 
+import warnings
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations
-from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.core.evidence.effects import is_code
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.explanation import Contrast, Reading
 from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation.dependence import background_rows
 from foldwise.core.interpretation.support import Likeness, node_shares
 from foldwise.core.interpretation.swapping import as_scores, is_a_sum_of_columns, outputs, with_column
 from foldwise.core.models.effects import Effect, TermAxis, interpolate
 from foldwise.core.models.model import Model
+from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import Lookup
 
 COMMON_SHARE = 0.02  # Of the rows, at a level or a knot.
 BODY = 0.1  # A curve is read from the tenth percentile to the ninetieth.
 MOST_NODES_TRIED = 10
 AVERAGED_ROWS = 500
-
-
-class Reading(NamedTuple):
-    """The score that a sentence is about.
-
-    Beyond two classes one score alone means nothing, since the probabilities must add up to 1. The difference
-    of two is the log-odds of one class rather than the other.
-    """
-
-    score: int = 0
-    rival: int | None = None
-
-    @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Reading":
-        """Return the class that (n_scores, n) values move most, and the one that moves most against it."""
-        if len(values) == 1:
-            return cls()
-        score = int(np.average(np.square(values), axis=1, weights=weights).argmax())
-        distances = np.average(np.square(values - values[score]), axis=1, weights=weights)
-        distances[score] = -1
-        return cls(score, int(distances.argmax()))
-
-    def along(self, values: np.ndarray) -> np.ndarray:
-        """Return what it reads of values whose first dimension is the scores."""
-        return values[self.score] if self.rival is None else values[self.score] - values[self.rival]
-
-
-@dataclass(frozen=True)
-class Contrast:
-    high: int  # Nodes of the effect's axis.
-    low: int
-    reading: Reading
-    gap: float  # On the scale of the link.
-    is_average: bool = False  # Whether the gap depends on what the other columns hold.
-    # Of a tree, whose probability of 0 has no odds: the mean probability at each node.
-    probabilities: tuple[float, float] | None = None
-    obstacle: str | None = None  # A column that differs wherever this one does.
 
 
 def contrast_of(evidence: Evidence, effect: Effect, used: Collection[str]) -> Contrast:
@@ -82,10 +47,14 @@ def contrast_of(evidence: Evidence, effect: Effect, used: Collection[str]) -> Co
     is_additive = bool(model.predictor.fitted_effects)
     is_average = bool(pairs_with(model, axis)) if is_additive else not is_a_sum_of_columns(model)
     found = Contrast(high, low, reading, float(line[high] - line[low]), is_average)
-    # A user's estimator is not run again, so its stored curve must do.
-    if is_average and is_column and not (is_additive or model.own_estimator):
-        return _measured(evidence, axis, found)
-    return found
+    if is_additive or not (is_average and is_column):
+        return found
+    try:
+        # An estimator's warnings would be about rows that nobody gave it.
+        with warnings.catch_warnings(action="ignore"):
+            return _measured(evidence, axis, found)
+    except EstimatorError:  # It may also refuse such rows.
+        return replace(found, gap=np.nan)
 
 
 def pairs_with(model: Model, axis: TermAxis) -> list[Effect]:
