@@ -1,6 +1,8 @@
 """Sets apart the rows that an experiment's `test` names, so that nothing is learned from them."""
 
+import copy
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import duckdb
@@ -11,7 +13,7 @@ from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment, ReadOptions
 from foldwise.core.span import moment_text
-from foldwise.core.table import Column, Note, Table, TestSample, packed
+from foldwise.core.table import SOURCE, Column, Note, Table, TestSample, packed
 from foldwise.core.wording import counted
 from foldwise.reading.engine import as_source
 from foldwise.reading.events.columns import as_array, taken_rows, whole_column
@@ -22,6 +24,9 @@ from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import levels_of
 from foldwise.reading.sql.expectations import HOW, condition_query
 from foldwise.reading.sql.queries import Query, mentions
+from foldwise.reading.sql.syntax import as_text, expression, groups_rows
+
+SOURCE_ROW = '"foldwise source row"'
 
 # Makes an experiment's rows from those of the source's rows that are flagged, as if it had no others.
 Build = Callable[[np.ndarray], TypedTable]
@@ -32,15 +37,21 @@ def divide_source(
 ) -> TypedTable:
     """Return the rows to train on, with the others as their `test_rows`.
 
-    `rows` were made of the whole `source`. If the condition can be tested on the source, the training rows
-    are made again without the others, which then reach neither their typing nor the query.
+    `rows` were made of the whole `source`. If the test rows can be traced to rows of the source, the others
+    are made again without them. They then reach neither the typing nor the query.
     """
     query = Query.parse(experiment.query) if experiment.query else None
     made = {name for name, _ in query.definitions} if query else set()
     named = _named_columns(experiment, source, rows, made)
     if named & made or not named <= _names(source):
-        return divide_rows(experiment, rows, spool)
-    is_test = _test_flags(experiment, source)
+        divided = divide_rows(experiment, rows, spool)
+        n_test = divided.profile.test.n_rows if divided.profile.test else 0
+        traced = _traced_flags(experiment, query, source, n_test) if query else None
+        if traced is None:
+            return divided
+        is_test = traced
+    else:
+        is_test = _test_flags(experiment, source)
     training = build(~is_test)
     if not (query or experiment.as_of):
         return _joined(experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool, is_test)
@@ -65,6 +76,42 @@ def divide_rows(experiment: Experiment, rows: TypedTable, spool: Spool) -> Typed
         notes.append(Note(message, warning=True))
     training = taken_rows(rows, np.flatnonzero(~is_test), spool, notes)
     return _joined(experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool)
+
+
+def _traced_flags(experiment: Experiment, query: Query, source: Table, n_test: int) -> np.ndarray | None:
+    """Return a flag for each row of the source that the query turns into one of its `n_test` test rows.
+
+    It is None unless the query is a plain SELECT from the source, which keeps or drops each row by itself.
+    """
+    tree = copy.deepcopy(query.tree)
+    select = tree["statements"][0]["node"]
+    is_plain = (
+        select["type"] == "SELECT_NODE"
+        and select["from_table"].get("table_name", "").lower() == SOURCE
+        and not (select["cte_map"]["map"] or select["qualify"] or groups_rows(select))
+        and not (select["sample"] or select["from_table"]["sample"])
+        and all(modifier["type"] == "ORDER_MODIFIER" for modifier in select["modifiers"])
+    )
+    if not is_plain or "rowid" in _names(source):
+        return None
+    select["select_list"].append(expression(f"rowid AS {SOURCE_ROW}"))
+    condition = str(experiment.test).strip().rstrip(";")
+    queries = [as_text(tree)]
+    if select["where_clause"]:
+        # Rows that the query drops are flagged too if they meet the condition, or they would sway the typing.
+        dropped = expression("NOT coalesce(kept, false)")
+        dropped["children"][0]["children"][0] = select["where_clause"]
+        select["where_clause"] = dropped
+        queries.append(as_text(tree))
+    positions: list[np.ndarray] = []
+    with as_source(source) as database, suppress(duckdb.Error):
+        # The condition may need the result's columns as they are typed afterwards, and then fails here.
+        for sql in queries:
+            found = database.sql(f"SELECT {SOURCE_ROW} AS place FROM ({sql}) WHERE (\n{condition}\n)")
+            positions.append(np.asarray(found.fetchnumpy()["place"]))
+    if not positions or len(positions[0]) != n_test:
+        return None
+    return np.isin(np.arange(source.profile.n_rows), np.concatenate(positions))
 
 
 def _names(table: Table) -> set[str]:

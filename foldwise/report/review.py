@@ -55,14 +55,15 @@ def column_in_words(result: Result, column: str) -> Iterator[str]:
         shares = outcomes.measures[0].by_group.means
         for label, rates in ((classes[1], shares), (classes[0], 1 - shares)):
             if rates.max() > 0:
-                lowest = outcomes.groups[rates.argmin()]
+                lowest = f"{column} = {outcomes.groups[rates.argmin()]}"
+                highest = f"{column} = {outcomes.groups[rates.argmax()]}"
                 yield (
                     f"The share called {label} runs from {rates.min():.1%} ({lowest}) "
-                    f"to {rates.max():.1%} ({outcomes.groups[rates.argmax()]}), a ratio of "
+                    f"to {rates.max():.1%} ({highest}), a ratio of "
                     f"{rates.min() / rates.max():.2f}."
                 )
     is_feature = column in result.evidence.model.features.columns
-    yield f"The model learns from {column}." if is_feature else f"{column} is not a feature."
+    yield f"The model learns from {column}." if is_feature else f"The model does not read {column}."
     if proxies := result.interpretation.proxies[column]:
         yield proxies_in_words(column, proxies)
     else:

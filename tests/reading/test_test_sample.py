@@ -38,6 +38,7 @@ def spoilt(table):
     table.loc[later[:30], "x"] = [f"word {k}" for k in range(30)]
     table.loc[later, "shop"] = "NORTH"
     table.loc[later[:9], "shop"] = "East"
+    table.loc[later, "w"] *= np.where(table.w[later] > 1.1, 7, 1)
     table.loc[later, "y"] *= -50
     table.loc[later[-3:], "y"] = np.nan
     return table
@@ -54,6 +55,10 @@ def without_test_score(result):
     [
         {"weight": "w", "params": {"alpha": "auto"}, "protected": "shop"},
         {"query": "SELECT *, w - avg(w) OVER () AS centred FROM source"},
+        {
+            "query": "SELECT *, year - 2000 AS yy, w - avg(w) OVER () AS centred FROM source WHERE w > 1.1",
+            "test": "yy >= 23",
+        },
         {"time": "year", "folds": 3},
     ],
 )
@@ -61,7 +66,7 @@ def test_changing_the_test_rows_changes_only_their_score(keys, tmp_path):
     results = []
     for table in (sales(), spoilt(sales())):
         table.to_csv(tmp_path / "sales.csv", index=False)
-        results.append(foldwise.evaluate(tmp_path / "sales.csv", **KEYS, **keys))
+        results.append(foldwise.evaluate(tmp_path / "sales.csv", **KEYS | keys))
     assert without_test_score(results[0]) == without_test_score(results[1])
     assert results[0].evidence.test.metrics["r2"] > 0.5 > results[1].evidence.test.metrics["r2"]
 
@@ -103,6 +108,7 @@ def test_rows_that_cannot_be_scored_do_not_stop_the_model():
     assert result.verdict != "FAIL"
 
 
+@pytest.mark.slow
 def test_a_comparison_does_not_score_them():
     ranked = foldwise.compare(sales(120)[["year", "x", "y"]], **KEYS, rules="classic", folds=2)
     assert ranked["ridge"].evidence.test is None
@@ -126,7 +132,7 @@ def test_a_bad_condition_is_refused(condition, cause):
 
 
 def test_a_condition_may_name_what_the_query_makes_and_a_snapshot_keeps_both_parts(tmp_path):
-    query = "SELECT *, year - 2000 AS yy FROM source"
+    query = "SELECT DISTINCT *, year - 2000 AS yy FROM source"
     experiment = Experiment(name="sales", source="frame", target="y", query=query, test="yy >= 23")
     with open_table(experiment, sales()) as table:
         write_snapshot(table, tmp_path / "rows.duckdb")
@@ -135,6 +141,20 @@ def test_a_condition_may_name_what_the_query_makes_and_a_snapshot_keeps_both_par
     assert years == [{19, 20, 21, 22}, {23, 24}]
 
 
+def test_own_rows_get_their_features_from_a_keyed_table():
+    table = sales().assign(customer=range(300))
+    visits = pd.DataFrame({"customer": np.repeat(range(300), 2), "spent": np.repeat(table.y.to_numpy(), 2)})
+    visits["spent"] += np.random.default_rng(1).normal(size=600)
+    tables = {"visits": {"source": visits, "key": "customer"}}
+    result = foldwise.evaluate(table, **KEYS, id="customer", tables=tables, rules="classic")
+    later = table[table.year >= 2023]
+    assert {*result.evidence.model.features.columns} & {*result.evidence.profile.event_features}
+    assert result.evidence.test.metrics["r2"] == pytest.approx(
+        r2_score(later.y, result.predict(later).prediction)
+    )
+
+
+@pytest.mark.slow
 def test_events_of_the_test_period_choose_no_feature_and_label_no_training_row():
     random = np.random.default_rng(0)
     n = 4_000

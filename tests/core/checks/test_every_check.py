@@ -33,6 +33,7 @@ PLANTED = [
     _of("much noise", "performance", amounts(noise=25)),
     _of("near twins", "conditioning", TABLE.assign(d=TABLE.a + TABLE.index % 2 / 1e10), model="ols"),
     _of("skewed errors", "distribution", TABLE.assign(y=np.exp(TABLE.y / 12)), model="ols"),
+    _of("a group that is underpredicted", "fairness", TABLE, protected="region"),
 ]
 CASES = [pytest.param(each, task, id=f"{each.name}, {task}") for each in PLANTED for task in each.tasks]
 STRICT = {"thresholds": {"performance": {"warn": 0.8}}}
@@ -45,6 +46,7 @@ BEYOND_REMEDY = (
         "1% of targets in another unit",
     ),
     *("errors follow each other in time", "segments that are not there", "components that swap"),
+    "a group that is underpredicted",
 )
 FIRED = ("WARN", "FAIL")
 
@@ -58,6 +60,10 @@ def sound(name):
     return judge_case(SOUND[name](np.random.default_rng(1), 600))
 
 
+def with_like_groups():
+    return judged(TABLE.assign(sex=np.where(TABLE.index % 2, "f", "m")), protected="sex")
+
+
 @pytest.mark.parametrize("name", SOUND)
 def test_nothing_fires_on_a_sound_table(name):
     assert sound(name).headlines == []
@@ -65,7 +71,8 @@ def test_nothing_fires_on_a_sound_table(name):
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_each_check_passes_some_sound_table_and_has_a_planted_defect(check):
-    assert any(sound(name).findings[check].status == "PASS" for name in SOUND)
+    results = [with_like_groups()] if check == "fairness" else map(sound, SOUND)
+    assert any(result.findings[check].status == "PASS" for result in results)
     assert check in {defect.check for defect in PLANTED} & set(PRECEDENCE)
 
 
