@@ -4,7 +4,8 @@ import numpy as np
 
 from foldwise.core.data.features import as_dates
 from foldwise.core.evidence.version_diff import Curve, EffectChange, VersionDiff
-from foldwise.core.wording import apart, excerpt
+from foldwise.core.interpretation.dependence import LEAST_PROBABILITY
+from foldwise.core.wording import apart, excerpt, listing
 from foldwise.report.curves import LONGEST_LEVEL, cycle_name
 from foldwise.report.drivers import Listing
 from foldwise.report.formats import number
@@ -24,12 +25,18 @@ def table(diff: VersionDiff, sides: Sides) -> Listing:
         rows.append((name, values, _contrast(change, change.before), _contrast(change, change.after)))
     what = "the odds" if names_classes else f"the {scale_in_words(diff.effects[0], sides)}"
     note = (
-        f"What each version does to {what} between two values of a column, with the other columns as they "
-        "are. The two are those common values between which the versions differ most."
+        f"What each version does to {what} between two values of a column, on average over the other "
+        "columns. The two are those common values between which the versions differ most."
     )
-    if diff.columns.pairs_added or diff.columns.pairs_removed:
-        note += " A pair's effect comes on top of its columns' own."
+    if paired := [change.name for change in diff.effects if any(c.is_in_a_pair for c in _curves(change))]:
+        note += f" Pairs add to the effects of {listing(paired)}, and are not counted here."
+    if any(curve.has_floor for change in diff.effects for curve in _curves(change)):
+        note += f" A probability of 0 has no odds, so one under {LEAST_PROBABILITY:.1%} is counted as that."
     return Listing(["Column", "Values", *sides.headings], rows, (0, 1), note)
+
+
+def _curves(change: EffectChange) -> list[Curve]:
+    return [curve for curve in (change.before, change.after) if curve]
 
 
 def scale_in_words(change: EffectChange, sides: Sides) -> str:

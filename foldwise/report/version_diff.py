@@ -87,7 +87,7 @@ def for_terminal(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Iter
             if k or part.sentences:
                 yield ""
             yield as_table(Listing(content.headings, rows, content.words))
-            more = f"--json has {len(content.rows) - len(rows):,} more." * (len(rows) < len(content.rows))
+            more = f"--json lists {len(content.rows):,}." * (len(rows) < len(content.rows))
             if note := f"{content.note} {more}".strip():
                 yield Paragraph("", note)
 
@@ -181,7 +181,11 @@ def _overview(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Listing
     for metric in dict.fromkeys([after.metric, before.metric]):
         label = f"{capitalized(metric_name(metric))}, each on its own table"
         rows.append((label, score(before.scores.get(metric)), score(after.scores.get(metric))))
-    rows += [(f"Check {name}", then or "not run", now or "not run") for name, (then, now) in checks.items()]
+    for name in after.selection_ratios | before.selection_ratios:
+        then, now = (score(side.selection_ratios.get(name)) for side in (before, after))
+        rows.append((f"Selection ratio by {name}, held out", then, now))
+    for name, statuses in checks.items():
+        rows.append((f"Check {name}", statuses[0] or "not run", statuses[1] or "not run"))
     return Listing(["Measure", *sides.headings], rows)
 
 

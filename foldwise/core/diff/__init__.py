@@ -27,8 +27,8 @@ def diff_versions(pair: VersionPair, predictions: PairedPredictions | None = Non
         except IncomparableError as error:
             no_moves = str(error)
     return VersionDiff(
-        before=_summary(pair.before),
-        after=_summary(pair.after),
+        before=_summary(pair.before, before),
+        after=_summary(pair.after, after),
         columns=_column_changes(pair),
         settings=setting_changes(pair.before, pair.after),
         importance=_importance_changes(before, after),
@@ -39,13 +39,15 @@ def diff_versions(pair: VersionPair, predictions: PairedPredictions | None = Non
     )
 
 
-def _summary(evidence: Evidence) -> Summary:
+def _summary(evidence: Evidence, found: Interpretation) -> Summary:
+    ratios = {name: outcomes.selection_ratio for name, outcomes in found.fairness.items()}
     return Summary(
         model=evidence.model.spec.name,
         rows_used=evidence.rows_used,
         fingerprint=evidence.profile.fingerprint,
         metric=evidence.metrics.judged,
         scores=evidence.judged_metrics,
+        selection_ratios={name: ratio for name, ratio in ratios.items() if ratio is not None},
     )
 
 

@@ -6,8 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from foldwise.core.diff.versions import VersionPair
-from foldwise.core.evidence.effects import is_date, level_names
+from foldwise.core.evidence.effects import is_date, level_names, pairs_of
 from foldwise.core.evidence.version_diff import Along, Curve, EffectChange
+from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.effects import Effect, interpolate
 from foldwise.core.models.model import Model
@@ -192,4 +193,10 @@ def _contrast(change: np.ndarray, weights: np.ndarray, *, is_ordered: bool) -> t
 def _curve(side: _Side | None, values: np.ndarray) -> Curve | None:
     if side is None:
         return None
-    return Curve(tuple(values.tolist()), side.multiplies, side.effect.axes[0].shape == "steps")
+    return Curve(
+        values=tuple(values.tolist()),
+        multiplies=side.multiplies,
+        is_stepped=side.effect.axes[0].shape == "steps",
+        is_in_a_pair=any(side.effect.names[0] in pair.names for pair in pairs_of(side.model)),
+        has_floor=isinstance(side.model.family, Brier),
+    )

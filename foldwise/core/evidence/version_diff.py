@@ -1,6 +1,6 @@
 """What differs between two versions of a model. The first is called `before`, and the second `after`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from foldwise.core.evidence.explanation import Importance
@@ -20,6 +20,8 @@ class Summary:
     fingerprint: str
     metric: str  # The one that it was judged on.
     scores: dict[str, float]  # On its own held-out rows or, without a target, on all of its rows.
+    # By the columns that it protects, as `fairness` measures them on held-out rows.
+    selection_ratios: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Curve:
     values: tuple[float, ...]  # On the scale of the link.
     multiplies: bool  # Whether they are the logarithms of factors.
     is_stepped: bool
+    is_in_a_pair: bool = False  # An additive model's pair adds to it.
+    has_floor: bool = False  # The model can give a probability of 0, which is raised so that it has odds.
 
 
 @dataclass(frozen=True)
