@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -201,17 +202,16 @@ class EntityRows:
         keys = [replace(self._id, made_from=(), parts=()), self._time]
         plain = [column for column in self._needed if not column.made_from]
         ignored = [column.name for column in plain]
+        open_rows = partial(open_scoring_table, rows, read=read, kinds=self._experiment.kinds, tables=tables)
         try:
             table = stack.enter_context(
-                open_scoring_table(
-                    rows, plain, optional=[*keys, *self._optional], read=read, levels=self._model.levels
-                )
+                open_rows(plain, optional=[*keys, *self._optional], levels=self._model.levels)
             )
         except InputError as error:
             if not error.missing_columns:
                 raise
             ignored = [name for name in ignored if name not in error.missing_columns]
-            table = stack.enter_context(open_scoring_table(rows, [], optional=keys, read=read))
+            table = stack.enter_context(open_rows([], optional=keys))
         self._require_id(table)
         present = table.profile.by_name
         is_complete = all(column in plain and column.name in present for column in self._needed)

@@ -72,7 +72,7 @@ class Column:
     low: float | None = field(default=None, compare=False)
     high: float | None = field(default=None, compare=False)
     only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
-    # How `query` computes it from the target of the same or a later row: a clause that follows its name.
+    # How a query computes it from the target or from later events: a clause that follows its name.
     leak: str | None = field(default=None, compare=False)
     # Whether its values change if `query` leaves the target out of an IS NOT NULL, a GROUP BY or a
     # DISTINCT, as it must for rows whose outcome is not known. None if that was not tried.

@@ -12,7 +12,8 @@ from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
 from foldwise.core.table import NO_FRAMES, Column, Frames, TableSummary
-from foldwise.reading.events import cut
+from foldwise.reading.events.cut import table_before
+from foldwise.reading.events.lookahead import with_table_lookahead
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
 from foldwise.reading.parsing.kinds import Wanted, kind_flag
@@ -60,7 +61,7 @@ def read_tables(
         if given is None or isinstance(given, pd.DataFrame):
             tables[name] = _read_named(experiment, name, given, tables, summaries.get(name), spool)
         else:
-            tables[name] = _before_as_of(as_typed(given, spool), experiment, name, spool)
+            tables[name] = table_before(as_typed(given, spool), experiment, name, spool)
     return {name: tables[name] for name in experiment.tables if name in tables}
 
 
@@ -73,9 +74,10 @@ def _read_named(
     spool: Spool,
 ) -> TypedTable:
     """Return one table, with messages that name it and its own settings."""
+    compared = joined_by(experiment, name)  # A fault in another query is not this table's.
     try:
         raw = _cells(name, experiment.tables[name], frame, spool)
-        table = _typed(experiment, name, raw, others, trained)
+        table = _typed(experiment, name, raw, others, trained, compared)
     except InputError as error:
         raise InputError(f"tables.{name}: {_with_own_flags(str(error), name)}") from None
     profile = table.profile
@@ -108,13 +110,13 @@ def _typed(
     raw: RawTable,
     others: Mapping[str, TypedTable],
     trained: TableSummary | None,
+    compared: Collection[str],
 ) -> TypedTable:
     keys = experiment.tables[name]
     query = own_query(experiment, name)
     declared = _declared(keys)
     late = {column: how for column, how in declared.items() if query and made_by(query, column, raw, others)}
     # Keys that differ in case alone are different keys.
-    compared = joined_by(experiment, name)
     before = {column: Wanted(exact=True) for column in raw.columns if column.lower() in compared}
     for column, how in declared.items():
         if column not in late:
@@ -125,7 +127,7 @@ def _typed(
 
     scoring = trained is not None
     # The query must not see the rows past `as_of` either.
-    earlier = partial(_before_as_of, experiment=experiment, name=name, spool=raw.spool)
+    earlier = partial(table_before, experiment=experiment, name=name, spool=raw.spool)
     if query:
         queried = query_cells(
             query, raw, keys.read, before=before, after=late, tables=others, scoring=scoring, restrict=earlier
@@ -135,18 +137,11 @@ def _typed(
         source = table = typed(raw, before, keys.read, scoring=scoring)
     _require_key_and_time(keys, table)
     table = earlier(table)
+    if query and not scoring:
+        table = with_table_lookahead(table, experiment, keys, queried, raw.spool)
     columns = tuple(with_levels(column, table) for column in table.profile.columns)
     as_read = tuple(with_levels(column, source) for column in source.profile.columns) if query else ()
     return replace(table, profile=replace(table.profile, columns=columns, before_query=as_read))
-
-
-def _before_as_of(table: TypedTable, experiment: Experiment, name: str, spool: Spool) -> TypedTable:
-    """Return the table without the rows that are dated at or after `as_of`, if it has its time column."""
-    columns = table.profile.by_name
-    times = fitting_names(experiment.tables[name].time or "", columns)
-    if not (experiment.as_of and times and columns[times[0]].kind == "date"):
-        return table
-    return cut.before(table, times[0], experiment.as_of, spool)
 
 
 def _declared(keys: FurtherTable) -> dict[str, Wanted]:
@@ -181,12 +176,12 @@ def _keep_trained_columns(raw: RawTable, trained: Sequence[Column]) -> list[Colu
 def _as_trained(columns: Sequence[Column], declared: Mapping[str, Wanted]) -> dict[str, Wanted]:
     """Return how to read these columns as training did. A key keeps its own spellings, and may gain words."""
     exact = [name for name, how in declared.items() if how.exact]
+    given_a_kind = [name for name, how in declared.items() if how.kind]
     wanted = {}
     for column in columns:
         if fitting_names(column.name, exact):
-            wanted[column.name] = Wanted(
-                None if column.kind == "numeric" else column.kind, trained=column, exact=True
-            )
+            may_be_text = column.kind == "numeric" and not fitting_names(column.name, given_a_kind)
+            wanted[column.name] = Wanted(None if may_be_text else column.kind, trained=column, exact=True)
         elif column.distinct:  # One that was all blank has shown no kind.
             wanted[column.name] = Wanted(column.kind, trained=column, levels=column.levels or None)
     return wanted

@@ -17,6 +17,8 @@ from foldwise.reading.sql.queries import Query
 
 @dataclass(frozen=True)
 class Queried:
+    query: Query
+    wanted: Mapping[str, Wanted]  # What is known of the result's columns.
     source: TypedTable  # As the query saw it.
     tables: Mapping[str, TypedTable]  # Likewise.
     result: TypedTable
@@ -52,7 +54,7 @@ def query_cells(
             raise
         source = restrict(typed(raw, before | plain, read, scoring=scoring))
         result = run_query(query, source, raw.spool, after, tables=tables, scoring=scoring)
-    return Queried(source, tables, with_passed_clocks(result, query, source, raw.spool, tables))
+    return Queried(query, after, source, tables, with_passed_clocks(result, query, source, raw.spool, tables))
 
 
 def made_by(query: Query, name: str, raw: RawTable, tables: Mapping[str, TypedTable]) -> bool:

@@ -41,7 +41,9 @@ def open_scoring_table(
     `target` names the result of the `query` that the table may lack, or leave blank. The query may
     name the further `tables`. With `filtered`, the rows that it would leave out of training are left out.
     """
-    wanted = {column.name: _as_an_id(column) for column in optional}
+    # An id that finds rows in further tables must be read as in training, where `kinds` made 00017 a 17.
+    declared = {name for given in kinds for name in fitting_names(given, [each.name for each in optional])}
+    wanted = {column.name: _as_an_id(column, bool(tables) and column.name in declared) for column in optional}
     wanted |= {
         column.name: Wanted(column.kind, trained=column, levels=levels.get(column.name)) for column in trained
     }
@@ -92,9 +94,10 @@ def open_scoring_table(
         )
 
 
-def _as_an_id(column: Column) -> Wanted:
+def _as_an_id(column: Column, keeps_kind: bool) -> Wanted:
     """An id is only copied to the output, so it is read as text if a cell would otherwise be lost."""
-    return Wanted(None if column.kind in ("numeric", "date") else column.kind, trained=column, exact=True)
+    may_be_text = column.kind in ("numeric", "date") and not keeps_kind
+    return Wanted(None if may_be_text else column.kind, trained=column, exact=True)
 
 
 def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Collection[str]) -> RawTable:

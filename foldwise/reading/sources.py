@@ -62,6 +62,7 @@ def open_with_inputs(
 def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> Opened:
     if not (experiment.tables or experiment.label or experiment.as_of):
         return Opened(read_own_table(experiment, frame, {}, spool))
+    from foldwise.reading.events.lookahead import with_source_lookahead
     from foldwise.reading.events.rows import with_events
     from foldwise.reading.events.settings import check_settings
     from foldwise.reading.further_tables import read_tables
@@ -71,6 +72,7 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, sp
     tables = read_tables(experiment, frames, spool)
     source, queried = _before_and_after_query(experiment, frame, tables, spool)
     rows = with_events(experiment, queried, tables, spool)
+    rows = with_source_lookahead(rows, experiment, source, tables, spool)
     rows = replace(rows, profile=with_summaries(rows.profile, experiment, tables))
     return Opened(rows, {SOURCE: source, **tables} if tables else {})
 

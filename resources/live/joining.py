@@ -52,6 +52,8 @@ NOTES = {
     "those labels and no later ones, the score flatters the model.",
     "overlapping": "{count:,} of the predictions are not judged: their windows overlap those that the "
     "version learned from. To judge a past date, score it with a version that was trained with --as-of.",
+    "interrupted": "{count:,} of the predictions are not judged: in their windows, the label's table has "
+    "no row for far longer than it ever had in training. Check that it is complete.",
     "uncovered": "{count:,} of the predictions are not judged: the label's table now starts after their "
     "windows do. Give it the history back to their time.",
     "unweighted": "{count:,} of the outcomes are scored without weights, since some of them have none. "

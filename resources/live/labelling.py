@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from foldwise.core.data.outages import outages_since
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Label
@@ -16,7 +17,7 @@ from foldwise.core.monitoring.outcomes import as_outcomes
 from foldwise.core.monitoring.rounds import as_moment
 from foldwise.core.span import moment_text
 from foldwise.core.table import Table
-from foldwise.reading.events.extent import Extent, extent_of
+from foldwise.reading.events.extent import Extent, extent_of, rows_by_day
 from foldwise.reading.events.keyed_tables import require_columns
 from foldwise.reading.events.labels import compute_labels
 from foldwise.reading.table_sources import TableSources
@@ -57,15 +58,18 @@ class Labeller:
         is_learned = starts < events.cutoffs[-1] + label.within.offset
         # In a table that no longer reaches back so far, every entity would seem to have done nothing.
         is_covered = starts >= extent.first
+        is_interrupted = _is_interrupted(evidence, label, table, starts)
         is_closed = ends <= closed_until
         # Events can arrive late, so an outcome is worked out again for as long as its window lasted.
         is_settled = known.is_known & (ends + label.within.offset <= closed_until)
         self.counts["overlapping"] += int(is_learned.sum())
         self.counts["uncovered"] += int((~is_learned & ~is_covered & ~known.is_known).sum())
+        self.counts["interrupted"] += int((~is_learned & is_interrupted & ~known.is_known).sum())
         if (is_open := ~is_learned & ~is_closed).any():
             self._note_open_window(label, ends[is_open].min(), extent)
 
-        is_due = (ids.notna() & ~is_learned & is_covered & is_closed & ~is_settled).to_numpy()
+        is_whole = is_covered & is_closed & ~is_interrupted
+        is_due = (ids.notna() & ~is_learned & is_whole & ~is_settled).to_numpy()
         if not is_due.any():
             return known
         labels = compute_labels(label, events, {label.table: table}, ids[is_due], starts[is_due])
@@ -102,3 +106,16 @@ class Labeller:
                 f"{moment_text(extent.last)}."
             )
             self._first_to_close = end, sentence
+
+
+def _is_interrupted(evidence: Evidence, label: Label, table: Table, starts: pd.Series) -> pd.Series:
+    """Flag the windows that meet an outage of the label's table, in which nobody would seem to act."""
+    assert evidence.profile.events
+    trained = next(summary for summary in evidence.profile.tables if summary.name == label.table)
+    time = str(evidence.profile.events.table(label.table).time)
+    flags = pd.Series(False, starts.index)
+    for outage in outages_since(trained.days, rows_by_day(table, time)):
+        first = pd.Timestamp(outage.first, unit="D")
+        end = pd.Timestamp(outage.last + 1, unit="D")
+        flags |= (starts < end) & (starts + label.within.offset > first)
+    return flags

@@ -44,6 +44,8 @@ def verdict(old, new):
         pytest.param(ROWS.loc[200:730], "FAIL", id="its start is gone"),
         pytest.param(ROWS.loc[:685], "FAIL", id="its last 2% are gone"),
         pytest.param(ROWS.loc[:730].drop(range(300, 330)), "FAIL", id="a month's file is gone"),
+        pytest.param(ROWS.loc[:730].drop(range(705, 715)), "FAIL", id="ten of the new days never came"),
+        pytest.param(ROWS.loc[:730].drop(range(705, 707)), "PASS", id="closed for two days"),
         pytest.param(ROWS.loc[:730] * 2 // 3, "FAIL", id="a third of each day is gone"),
         pytest.param(ROWS.loc[:730] - 1, "WARN", id="a few of each day are gone"),
         pytest.param(ROWS.loc[:730] * 2, "WARN", id="loaded twice"),

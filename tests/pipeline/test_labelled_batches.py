@@ -76,6 +76,13 @@ def test_scores_are_logged_unasked_and_judged_once_their_windows_close(desk, mon
     assert (batch["rows"], batch["matched"], check["status"]) == (len(scores), 0, "SKIP")
     assert f"closes on {day(330):%F}" in check["message"]
 
+    # Ten days that never arrived would make too many seem to have lapsed.
+    holed = orders[(orders.ordered < day(331)) & ~orders.ordered.between(day(305), day(315))]
+    desk.export(holed, "orders.csv")
+    (batch,), check, notes = monitor()
+    assert (batch["matched"], check["status"]) == (0, "SKIP")
+    assert "Check that it is complete" in notes
+
     deliver(331)
     assert asks_for_a_run(desk, "rescore_lapse")
     assert asks_for_a_run(desk, "outcomes_lapse")

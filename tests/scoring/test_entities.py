@@ -141,3 +141,24 @@ def test_a_redefined_column_is_not_handed_to_the_saved_model_to_be_derived_twice
     request = result.features().merge(customers, on="customer_id")
 
     np.testing.assert_allclose(result.model.predict(request), result.predict().prediction)
+
+
+@pytest.mark.parametrize("padded", ["source", "orders"])
+def test_codes_that_training_read_as_numbers_are_scored_as_numbers(padded):
+    frames = {name: shop()[name] for name in ("source", "orders")}
+    frames[padded] = frames[padded].assign(customer_id=frames[padded].customer_id.map("{:05.0f}".format))
+    kinds = {padded: {"customer_id": "numeric"}}
+    orders = {"source": frames["orders"], "key": "customer_id", "time": "ordered_at"}
+    count = "orders: number of rows, all time"
+    result = trained(
+        frames["source"],
+        kinds=kinds.get("source", {}),
+        tables={"orders": orders | {"kinds": kinds.get("orders", {})}},
+        label=SPEND,
+        features=[count],
+    )
+    expected = shop()["orders"].query("ordered_at < '2024-05-01'").customer_id.value_counts()
+
+    for rows in (None, frames["source"][["customer_id"]]):
+        found = result.features(rows, as_of="2024-05-01")
+        np.testing.assert_array_equal(found[count], found.customer_id.map(expected).fillna(0))

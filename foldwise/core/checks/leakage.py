@@ -1,5 +1,6 @@
 """Was the model handed its own target?"""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from foldwise.core.checks.check import Check, Thresholds
@@ -27,7 +28,9 @@ def leakage(evidence: Evidence) -> Finding:
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target to give away.")
     scale = LEFT.set_by(evidence, "leakage")
-    computed = {column.name: column.leak for column in evidence.model.inputs if column.leak}
+    known_leaks = {column.name: column.leak for column in evidence.profile.columns if column.leak}
+    in_play = _in_play(evidence, known_leaks)
+    computed = {name: how for name, how in known_leaks.items() if name in in_play}
     undated = _undated_features(evidence)
     computed |= {each.name: each.leak for each in undated if each.leak and each.is_certain}
     found = _suspects(evidence, scale)
@@ -73,12 +76,16 @@ def leakage(evidence: Evidence) -> Finding:
 def _undated_features(evidence: Evidence) -> list[UndatedColumn]:
     """Return the undated columns that the model or a fold reads, and any that could replace a leak."""
     events = evidence.profile.events
-    models = [evidence.model, *(fold.model for fold in evidence.folds)]
-    read = {name for model in models for name in model.features.columns}
     undated = events.undated if events else ()
-    if any(each.leak for each in undated if each.name in read):
-        read |= {each.name for each in undated if each.leak}.intersection(evidence.on_trial)
-    return [each for each in undated if each.name in read]
+    in_play = _in_play(evidence, [each.name for each in undated if each.leak])
+    return [each for each in undated if each.name in in_play]
+
+
+def _in_play(evidence: Evidence, leaks: Collection[str]) -> set[str]:
+    """Return what the model or a fold reads and, if that holds a leak, the leaks that could replace it."""
+    models = [evidence.model, *(fold.model for fold in evidence.folds)]
+    read = {column.name for model in models for column in model.inputs}
+    return read if read.isdisjoint(leaks) else read | set(leaks).intersection(evidence.on_trial)
 
 
 def _assumptions(evidence: Evidence, undated: list[UndatedColumn]) -> str:

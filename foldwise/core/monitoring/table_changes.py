@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.features import as_numbers
+from foldwise.core.data.outages import FEWEST_EXPECTED, longest_usual_pause, outages_since
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.span import day_text
@@ -22,10 +23,7 @@ FEWER_ROWS, BROKEN_ROWS = 0.9, 0.5
 FEWER_EVENTS, BROKEN_EVENTS, MORE_EVENTS = 0.98, 0.9, 1.5
 # A stretch that has lost all its rows counts from this many, and from this share of the table.
 FEWEST_IN_A_HOLE, LEAST_HOLE = 20, 0.01
-# A table is silent once it has had no row for this many of its longest recent pauses, and this many days.
-PAUSES, FEWEST_SILENT_DAYS = 2, 3
-RECENT_DAYS, RECENT_PAUSES, FEWEST_PAUSES = 365, 50, 10
-TRICKLE, FEWEST_EXPECTED = 1 / 3, 100
+TRICKLE = 1 / 3
 NEWEST = 0.999  # The quantile that stands for the newest row, so that a mistyped year does not.
 
 
@@ -64,6 +62,8 @@ def _changes(
         if before.days and now.days:
             silence = _silence(before, now, (old_clock, new_clock), (old_row, new_row))
             found = [_hole(before, now), _other_past(before, now), silence, _trickle(before, now)]
+            outages = outages_since(before.days, _by_day(now))
+            found += [Change(None, outage.clause, broken=True) for outage in outages]
         else:
             found = [_fewer_rows(before, now)]
         if faults := list(filter(None, found)):
@@ -145,11 +145,7 @@ def _silence(
     It is broken once training rows are dated past its end, since their features would take no data for no
     events. A table that had ended by the champion's rows already is no news.
     """
-    days = np.array(before.days)
-    if len(days) <= FEWEST_PAUSES:
-        return None
-    n_recent = max(RECENT_PAUSES, int(np.count_nonzero(days > days[-1] - RECENT_DAYS)))
-    allowed = max(FEWEST_SILENT_DAYS, PAUSES * np.diff(days)[-n_recent:].max())
+    allowed = longest_usual_pause(before.days)
     ends = (before.days[-1], now.days[-1])
     was_passed, is_passed = (
         row is not None and row - end > allowed for row, end in zip(newest_rows, ends, strict=True)

@@ -19,6 +19,7 @@ from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Chunk, Spool
 
 ROWS_IN_A_CHUNK = 2**17
+MOST_SAMPLED = 3_000
 # The fields of a Column that its values decide. The others say how it was written or derived.
 MEASURED = ("missing", "distinct", "mean", "whole", "counter", "low", "high", "only_rounding")
 
@@ -44,6 +45,18 @@ def as_array(cells: pd.Series) -> pa.Array:
 def whole_column(table: Table, name: str) -> pd.Series:
     """Return all the cells of one column."""
     return pd.concat([batch[name] for batch in table.batches([name])], ignore_index=True)
+
+
+def some_values(table: Table, name: str) -> pd.Series:
+    """Return a seeded sample of up to MOST_SAMPLED of a column's distinct values."""
+    values = whole_column(table, name).dropna().drop_duplicates()
+    return values.sample(min(len(values), MOST_SAMPLED), random_state=0)
+
+
+def rows_of(table: Table, key: str, values: pd.Series, names: Iterable[str]) -> pd.DataFrame:
+    """Return these columns, which include `key`, of the rows whose key is among the values."""
+    batches = table.batches(list(names))
+    return pd.concat([batch[batch[key].isin(values)] for batch in batches], ignore_index=True)
 
 
 def new_column(name: str, values: pa.Array, spool: Spool) -> KeptColumn:

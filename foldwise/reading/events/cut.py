@@ -28,6 +28,15 @@ def before(table: TypedTable, time: str, moment: datetime, spool: Spool) -> Type
     return _without(table, (times >= moment).to_numpy(), f"dated {moment_text(moment)} or later", spool)
 
 
+def table_before(table: TypedTable, experiment: Experiment, name: str, spool: Spool) -> TypedTable:
+    """Return a further table without its rows from `as_of` on, if it has its time column."""
+    columns = table.profile.by_name
+    times = fitting_names(experiment.tables[name].time or "", columns)
+    if not (experiment.as_of and times and columns[times[0]].kind == "date"):
+        return table
+    return before(table, times[0], experiment.as_of, spool)
+
+
 def earlier_cells(experiment: Experiment, source: TypedTable, spool: Spool) -> TypedTable:
     """Return the source as its `query` may see it: cut at `as_of`, if it has a time column already.
 

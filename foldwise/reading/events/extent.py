@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.outages import Outage, lone_outage
 from foldwise.core.span import Span
 from foldwise.core.table import Table
 
@@ -28,6 +29,7 @@ class Extent:
     n_early_strays: int = 0
     n_late_strays: int = 0
     longest_pause: int = 0  # In days, from one day with an event to the next.
+    outage: Outage | None = None
 
     @property
     def scoring_time(self) -> pd.Timestamp:
@@ -61,6 +63,7 @@ def extent_of(table: Table, time: str) -> Extent:
         n_early_strays=int(counts[:start].sum()),
         n_late_strays=int(counts[stop:].sum()),
         longest_pause=int(np.diff(numbers[start:stop]).max(initial=0)),
+        outage=lone_outage(body["size"]),
     )
 
 

@@ -31,6 +31,12 @@ def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd
             f"outside that. Cutoffs and the end of the data ignore such rows. Check their {keyed.time!r}."
         )
         yield Note(message, warning=True)
+    if extent.outage:
+        message = (
+            f"The table {name} {extent.outage.clause}. Labels and features take it that nothing happened "
+            "then. Check that the table is complete."
+        )
+        yield Note(message, warning=True)
     if times.max() <= extent.first:
         message = (
             f"The table {name} starts on {first}, and the newest row's time is {moment_text(times.max())}. "

@@ -31,6 +31,7 @@ from foldwise.reading.events.features import feature_columns
 from foldwise.reading.events.keyed_tables import keyed_tables, time_column
 from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
 from foldwise.reading.events.labels import active_at, cutoff_times, label_column
+from foldwise.reading.events.lookahead import with_feature_leaks
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.recipes import choose_recipes, choose_spans
 from foldwise.reading.events.remarks import dated_table_notes, undated_table_notes, zone_notes
@@ -82,6 +83,7 @@ def with_events(
     _require_new_names(recipes, rows)
     events = replace(events, recipes=tuple(recipes))
     rows = _with_features(rows, events, tables, cutoffs, spool)
+    rows = with_feature_leaks(rows, events, tables, label)
     if test := rows.test_rows:
         rows = replace(rows, test_rows=_with_features(test, events, tables, _cutoffs_of(test, events), spool))
     notes += recipe_notes

@@ -10,11 +10,9 @@ from foldwise.core.data.roles import fitting_names
 from foldwise.core.events import EventFeatures, KeyedTable, UndatedColumn
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Table
-from foldwise.reading.events.columns import whole_column
+from foldwise.reading.events.columns import rows_of, some_values
 from foldwise.reading.events.extent import Extent, rows_by_day
 from foldwise.reading.events.features import compute_features
-
-MOST_ENTITIES = 3_000
 
 
 def examine_undated(
@@ -35,7 +33,9 @@ def examine_undated(
     names = [column.name for column in rows.profile.columns if column.name not in own]
     if not names:
         return ()
-    frame = _rows_of_some_entities(rows, events.entity, events.time, names)
+    sampled = some_values(rows, events.entity)
+    frame = rows_of(rows, events.entity, sampled, [events.entity, events.time, *names])
+    frame = frame.dropna(subset=events.time, ignore_index=True)
     # A column of the user's own rows that changes within an entity is dated by those rows.
     n_values = frame.groupby(events.entity, observed=True)[names].nunique(dropna=False).max()
     names = [name for name in names if n_values[name] == 1]
@@ -60,16 +60,6 @@ def examine_undated(
             max(filter(None, findings), key=lambda each: each.is_certain, default=UndatedColumn(name))
         )
     return tuple(examined)
-
-
-def _rows_of_some_entities(rows: Table, entity: str, time: str, names: list[str]) -> pd.DataFrame:
-    """Return all the rows that have a time, of up to MOST_ENTITIES entities."""
-    ids = whole_column(rows, entity).dropna().drop_duplicates()
-    ids = ids.sample(min(len(ids), MOST_ENTITIES), random_state=0)
-    batches = rows.batches([entity, time, *names])
-    return pd.concat(
-        [batch[batch[entity].isin(ids) & batch[time].notna()] for batch in batches], ignore_index=True
-    )
 
 
 def _summaries(

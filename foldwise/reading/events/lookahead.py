@@ -1,0 +1,268 @@
+"""Finds what a query takes from later events, by running it again on the tables as they stood earlier.
+
+Features read only earlier rows. That is no protection if a query has already put later events into those
+rows, as lead(), a total over an entity's whole history or a join to next week's refunds does.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.data.roles import fitting_names
+from foldwise.core.errors import InputError
+from foldwise.core.events import EventFeatures
+from foldwise.core.experiment import Experiment, FurtherTable, Label
+from foldwise.core.span import moment_text
+from foldwise.core.table import Note, Table
+from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column
+from foldwise.reading.events.cut import earlier_cells, table_before
+from foldwise.reading.events.keyed_tables import has_source_of
+from foldwise.reading.parsing.kinds import Wanted
+from foldwise.reading.parsing.typed_table import TypedTable
+from foldwise.reading.querying import Queried
+from foldwise.reading.spool import Spool
+from foldwise.reading.sql.execution import run_query
+from foldwise.reading.sql.join_keys import matched_to_source
+from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.syntax import groups_rows, is_query
+
+DAY = pd.Timedelta(days=1)
+FEWEST_CHANGED = 5
+# One less the rank correlation of a column with its earlier self. Rescaling by a total changes no rank.
+LEAST_CHANGE = 0.005
+LEAST_OTHER_ROWS = 0.05  # Trimming by a quantile of the whole table exchanges a smaller share of the rows.
+
+
+def with_source_lookahead(
+    rows: TypedTable,
+    experiment: Experiment,
+    source: TypedTable,
+    tables: Mapping[str, TypedTable],
+    spool: Spool,
+) -> TypedTable:
+    """Return the rows to learn from, with a `leak` on each column that `query` takes from later events.
+
+    `source` is as the query saw it.
+    """
+    columns = rows.profile.by_name
+    times = [name for name in fitting_names(experiment.time or "", columns) if columns[name].kind == "date"]
+    if not (experiment.query and times):
+        return rows
+    query = Query.parse(experiment.query)
+    dated = [further for further in experiment.tables.values() if further.time]
+    # The user's own rows are searched for later targets by `sql.leaks`.
+    holds_events = experiment.label is not None and any(has_source_of(experiment, each) for each in dated)
+    may_look_ahead = _names_dated_table(query, experiment) or (holds_events and _reads_other_rows(query))
+    if query.random_draws or not may_look_ahead:
+        return rows
+
+    moment = _middle(whole_column(rows, times[0]))
+    wanted = {name: Wanted(column.kind, exact=True) for name, column in columns.items()}
+    tables = matched_to_source(tables, query, source, spool)
+    try:
+        queried = Queried(
+            query, wanted, source, tables, run_query(query, source, spool, wanted, tables=tables)
+        )
+        if holds_events:
+            source = earlier_cells(experiment.model_copy(update={"as_of": moment}), source, spool)
+        replayed = _run_as_of(moment, experiment, queried, source, spool)
+    except InputError:  # Nothing was there yet.
+        return rows
+
+    made = queried.result.profile.by_name
+    keys = [name for given in (*experiment.id, times[0]) for name in fitting_names(given, made)]
+    sampled = some_values(rows, keys[0])
+    earlier = rows_of(rows, keys[0], sampled, dict.fromkeys([*keys, times[0]]))
+    earlier = earlier[earlier[times[0]] <= moment][keys].drop_duplicates()
+    # Rows that share their keys cannot be told apart.
+    now, then = (
+        rows_of(each, keys[0], sampled, made).drop_duplicates(keys, keep=False).merge(earlier)
+        for each in (queried.result, replayed)
+    )
+    changed = set(_changed(now, then, keys)).difference(fitting_names(experiment.target or "", made))
+    rows = _with_leak(rows, changed, _clause("`query`", moment))
+    if not experiment.label:
+        return rows
+    notes = _chosen_by_later_events(earlier[keys[0]], queried.result, replayed, moment)
+    return replace(rows, profile=replace(rows.profile, notes=(*rows.profile.notes, *notes)))
+
+
+def _chosen_by_later_events(ids: pd.Series, result: Table, replayed: Table, moment: datetime) -> list[Note]:
+    """Return a warning if the query kept other entities at `moment`. `ids` are some with rows by then."""
+    now, then = (whole_column(table, str(ids.name)) for table in (result, replayed))
+    if max((~ids.isin(then)).mean(), (~then.isin(now)).mean()) < LEAST_OTHER_ROWS:
+        return []
+    message = (
+        f"`query` keeps other entities if the events from {moment_text(moment)} on are left out. So it "
+        "chooses the rows of past cutoffs by what happened after them, which biases the model and its score. "
+        "Choose entities by the label's `active`, or by columns that do not change."
+    )
+    return [Note(message, warning=True)]
+
+
+def with_table_lookahead(
+    table: TypedTable, experiment: Experiment, keys: FurtherTable, queried: Queried, spool: Spool
+) -> TypedTable:
+    """Return a further table, with a `leak` on each column that its query takes from later events.
+
+    One on the key says that later events decide which rows there are. One on the time says that each row
+    sums up a period that starts then.
+    """
+    query = queried.query
+    if not (keys.key and keys.time) or query.random_draws:
+        return table
+    if not (_reads_other_rows(query) or _names_dated_table(query, experiment)):
+        return table
+    key, time = (fitting_names(name, table.profile.by_name)[0] for name in (keys.key, keys.time))
+    is_derived = time.lower() in dict(query.definitions)
+    now = rows_of(table, key, some_values(table, key), table.profile.by_name)
+
+    def changed_between(start: pd.Timestamp, end: pd.Timestamp) -> list[str]:
+        """Return the columns whose values in this stretch depend on the events from its end on."""
+        try:
+            source = _source_before(end, queried, time, spool)
+            replayed = _run_as_of(end, experiment, queried, source, spool)
+        except InputError:  # Nothing was there yet.
+            return []
+        then = rows_of(replayed, key, now[key], table.profile.by_name)
+        # A change of zone moves some rows across the end.
+        settled = end - DAY if is_derived else end
+        if _has_other_rows(*(rows[key][rows[time].between(start, settled, "left")] for rows in (now, then))):
+            return [key]
+        latest = _latest(then[then[time].between(start, end, "left")], key, time)
+        return _changed(_by_time(now, key, time), latest, [key, time])
+
+    times = now[time].dropna()
+    moment = _middle(times)
+    if changed := changed_between(times.min(), moment):
+        return _with_leak(table, changed, _clause("the table's `query`", moment))
+    within_period = moment + 2 * DAY
+    if is_derived and times[times > moment].min() > within_period and changed_between(moment, within_period):
+        clause = "counts events after its own time, since the table's `query` dates each period by its start"
+        return _with_leak(table, [time], clause)
+    return table
+
+
+def with_feature_leaks(
+    rows: TypedTable, events: EventFeatures, tables: Mapping[str, Table], label: Label | None
+) -> TypedTable:
+    """Return the rows, with the `leak` of each table's columns on the features that are made of them."""
+    for keyed in events.tables:
+        if not keyed.time:
+            continue
+        table = tables[keyed.name]
+        columns = table.profile.by_name
+        of_all = columns[keyed.key].leak
+        # In the label's own table, a period goes whole to the label or to the features.
+        if columns[keyed.time].leak and not (label and label.table == keyed.name):
+            splits_a_period = ~whole_column(rows, str(events.time)).isin(whole_column(table, keyed.time))
+            of_all = columns[keyed.time].leak if splits_a_period.mean() > 1 / 2 else None
+        for recipe in events.recipes:
+            if recipe.table == keyed.name and (leak := of_all or columns[recipe.column or keyed.key].leak):
+                rows = _with_leak(rows, [recipe.name], leak)
+    return rows
+
+
+def _names_dated_table(query: Query, experiment: Experiment) -> bool:
+    return any(further.time for further in query.among(experiment.tables).values())
+
+
+def _groups(query: Query) -> bool:
+    return any(groups_rows(node) for node in query.all_nodes if is_query(node))
+
+
+def _reads_other_rows(query: Query) -> bool:
+    """Return whether a row of the result may depend on several rows of the query's own source."""
+    n_scans = sum(scan["table_name"].lower() == "source" for scan in query.scans)
+    has_window = any(
+        node.get("class") == "WINDOW" or node.get("distinct_on_targets") for node in query.all_nodes
+    )
+    return n_scans > 1 or has_window or _groups(query)
+
+
+def _middle(times: pd.Series) -> pd.Timestamp:
+    """Return the median time, at the start of its day unless that is the first."""
+    middle = times.quantile(0.5, interpolation="higher")
+    return middle.normalize() if middle.normalize() > times.min() else middle
+
+
+def _source_before(moment: pd.Timestamp, queried: Queried, time: str, spool: Spool) -> TypedTable:
+    """Return a table's source cut by the column that gives its `time`, or whole if no one column does."""
+    source = queried.source
+    names = {time.lower()}
+    for _ in queried.query.definitions:
+        names = names.union(*(parts for name, parts in queried.query.definitions if name in names))
+    parts = [column for column in source.profile.columns if column.name.lower() in names]
+    if len(parts) != 1:
+        return source
+    cells = whole_column(source, parts[0].name)
+    if parts[0].kind == "date":
+        return taken_rows(source, np.flatnonzero(cells < moment), spool)
+    if parts[0].kind == "numeric" and not _groups(queried.query):  # Such as seconds since 1970.
+        share = (whole_column(queried.result, time) < moment).mean()
+        return taken_rows(source, np.flatnonzero(cells <= cells.quantile(share)), spool)
+    return source
+
+
+def _run_as_of(
+    moment: pd.Timestamp, experiment: Experiment, queried: Queried, source: TypedTable, spool: Spool
+) -> TypedTable:
+    """Return the query's result for this source, and for the dated tables as they stood at `moment`."""
+    then = experiment.model_copy(update={"as_of": moment})
+    named = queried.query.among(queried.tables)
+    tables = {name: table_before(table, then, name, spool) for name, table in named.items()}
+    return run_query(queried.query, source, spool, queried.wanted, tables=tables)
+
+
+def _has_other_rows(now: pd.Series, then: pd.Series) -> bool:
+    """Return whether two readings of the same stretch of time differ in their rows, given each row's key."""
+    n_other = now.value_counts().sub(then.value_counts(), fill_value=0).abs().sum()
+    return n_other >= max(FEWEST_CHANGED, LEAST_OTHER_ROWS * max(len(now), len(then)))
+
+
+def _by_time(rows: pd.DataFrame, key: str, time: str) -> pd.DataFrame:
+    """Return one row for each key and time, with the largest value of each column."""
+    return rows.groupby([key, time], as_index=False).max()
+
+
+def _latest(rows: pd.DataFrame, key: str, time: str) -> pd.DataFrame:
+    """Return each key's last row, which is the one that later events would change first."""
+    return _by_time(rows[rows[time] == rows.groupby(key)[time].transform("max")], key, time)
+
+
+def _changed(now: pd.DataFrame, then: pd.DataFrame, keys: list[str]) -> list[str]:
+    """Return the columns that differ between the rows that have the same keys."""
+    now, then = now.set_index(keys).align(then.set_index(keys), join="inner")
+    return [name for name in now.columns if _differ(now[name], then[name])]
+
+
+def _differ(now: pd.Series, then: pd.Series) -> bool:
+    if now.dtype.kind != then.dtype.kind:  # A column that is all blank has no kind.
+        return (now.isna() != then.isna()).sum() >= FEWEST_CHANGED
+    is_same = (now == then) | (now.isna() & then.isna())
+    if now.dtype.kind == "f":
+        is_same |= np.isclose(now, then, rtol=1e-9, atol=0)
+    if (~is_same).sum() < FEWEST_CHANGED:
+        return False
+    if now.dtype.kind not in "fM":
+        # Ranks mean nothing for levels, and one level may be spelt otherwise in a shorter table.
+        now, then = (pd.Series(pd.factorize(cells)[0]) for cells in (now, then))
+        pairs = pd.crosstab(now, then)
+        return 1 - min(pairs.max(axis=0).sum(), pairs.max(axis=1).sum()) / len(now) >= LEAST_CHANGE
+    ranks, earlier = (cells.rank(na_option="bottom") for cells in (now, then.mask(is_same, now)))
+    return np.square(ranks - earlier).mean() > LEAST_CHANGE * (ranks.var() + earlier.var())
+
+
+def _clause(query: str, moment: datetime) -> str:
+    return f"takes in later events: before {moment_text(moment)}, {query} would have given other values"
+
+
+def _with_leak(table: TypedTable, names: Collection[str], clause: str) -> TypedTable:
+    columns = tuple(
+        replace(column, leak=column.leak or clause) if column.name in names else column
+        for column in table.profile.columns
+    )
+    return replace(table, profile=replace(table.profile, columns=columns))

@@ -1,0 +1,112 @@
+"""Queries that put later events into earlier rows, and their sound counterparts."""
+
+import pytest
+
+from foldwise.core.checks.leakage import leakage
+from foldwise.core.errors import InputError
+from tests.core.shop import CUSTOMERS, DATED, ORDERS, built, evidence_of
+from tests.reading.events.logs import warnings_of
+
+BY_CUSTOMER = 'OVER (PARTITION BY id ORDER BY "at")'
+MONTHLY = "SELECT id, date_trunc('month', \"at\") {} AS month, sum(amount) AS spend FROM source GROUP BY ALL"
+EVERY_FEATURE = {None, "spend"}
+
+
+def leaks(table):
+    """Return the columns that are marked. A feature stands for the column that it summarises."""
+    recipes = table.profile.events.by_name
+    marked = (column.name for column in table.profile.columns if column.leak)
+    return {recipes[name].column if name in recipes else name for name in marked}
+
+
+def with_second_table(query, time="at", rows=ORDERS):
+    tables = {"orders": DATED, "other": DATED | {"query": query, "time": time}}
+    return built(frames={"orders": ORDERS, "other": rows}, tables=tables)
+
+
+def test_windows_over_later_rows_are_marked_and_those_over_earlier_ones_are_not():
+    query = f"""
+        SELECT id, "at", date_diff('day', "at", lead("at") {BY_CUSTOMER}) AS wait,
+            count(*) OVER (PARTITION BY id) AS lifetime,
+            if(max(amount) OVER (PARTITION BY id) > 60, 'big', 'small') AS tier,
+            date_diff('day', lag("at") {BY_CUSTOMER}, "at") AS waited, sum(amount) {BY_CUSTOMER} AS so_far,
+            amount / avg(amount) OVER () AS scaled
+        FROM source WHERE amount < (SELECT quantile_cont(amount, 0.99) FROM source)
+    """
+    assert leaks(with_second_table(query)) == {"wait", "lifetime", "tier"}
+
+
+@pytest.mark.parametrize(
+    ("query", "time", "expected"),
+    [
+        (MONTHLY.format(""), "month", EVERY_FEATURE),
+        (MONTHLY.format("+ INTERVAL 1 month"), "month", set()),
+        ('SELECT id, max("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", EVERY_FEATURE),
+        ('SELECT id, min("at") AS t, sum(amount) AS spend FROM source GROUP BY id', "t", {"spend"}),
+    ],
+    ids=["months by their start", "months by their end", "by the last order", "by the first"],
+)
+def test_a_sum_must_be_dated_after_what_it_sums(query, time, expected):
+    assert leaks(with_second_table(query, time)) == expected
+
+
+def test_a_time_in_seconds_is_cut_too():
+    rows = ORDERS.assign(at=ORDERS["at"].astype("datetime64[s]").astype("int64"))
+    query = f'SELECT id, to_timestamp("at") AS t, lead("at") {BY_CUSTOMER} - "at" AS wait FROM source'
+
+    assert leaks(with_second_table(query, "t", rows)) == {"wait"}
+
+
+def test_leakage_names_every_feature_of_such_a_column_and_passes_without_them():
+    query = 'SELECT id, "at", ln(count(*) OVER (PARTITION BY id)) AS lifetime FROM source'
+    tables = {"orders": DATED | {"query": query}}
+    table = built(tables=tables)
+
+    finding = leakage(evidence_of(table, tables=tables))
+
+    assert finding.status == "FAIL"
+    assert set(finding.columns) == {name for name in table.profile.by_name if "lifetime" in name}
+    assert leakage(evidence_of(table, tables=tables, exclude=finding.columns)).status == "PASS"
+
+
+SUMMARY = """
+    SELECT id, count(*) FILTER (amount > 40) AS large, stddev(amount) AS spread, min("at") AS joined
+    FROM {} GROUP BY id
+"""
+
+
+def test_the_sources_query_may_not_summarise_a_whole_log():
+    joined = built(query=f"FROM source LEFT JOIN ({SUMMARY.format('orders')}) USING (id)")
+
+    assert leaks(joined) == leaks(built(ORDERS, query=SUMMARY.format("source"))) == {"large", "spread"}
+    assert "keeps other entities" not in warnings_of(joined.profile)
+
+
+def test_own_rows_may_summarise_earlier_events_and_take_their_target_from_later_ones():
+    query = """
+        SELECT id, cutoff_time, count(*) FILTER ("at" >= cutoff_time) = 0 AS lapsed,
+            count(*) FILTER ("at" < cutoff_time) AS earlier,
+            count(*) FILTER ("at" < cutoff_time + INTERVAL 60 days) AS too_late
+        FROM source JOIN orders USING (id) GROUP BY ALL
+    """
+    rows = built().frame[["id", "cutoff_time"]]
+
+    assert "too_late" in (found := leaks(built(rows, query=query, label=None, time="cutoff_time")))
+    assert not found & {"earlier", "lapsed"}
+
+
+def test_entities_that_are_chosen_by_later_events_get_a_warning():
+    table = built(query="FROM source WHERE id IN (SELECT id FROM orders GROUP BY id HAVING count(*) > 5)")
+
+    assert "keeps other entities" in warnings_of(table.profile)
+
+
+def test_a_fault_in_the_sources_query_is_not_laid_to_a_table():
+    with pytest.raises(InputError, match=r"^query: "):
+        built(CUSTOMERS, query="FROM source JOIN")
+
+
+def test_a_log_with_a_month_missing_gets_a_warning():
+    holed = ORDERS[ORDERS["at"].dt.strftime("%Y-%m") != "2023-10"]
+
+    assert "no rows from 2023-10-01 to 2023-10-31" in warnings_of(built(frames={"orders": holed}).profile)
