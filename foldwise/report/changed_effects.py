@@ -41,7 +41,7 @@ def _curves(change: EffectChange) -> list[Curve]:
 
 def scale_in_words(change: EffectChange, sides: Sides) -> str:
     if change.classes:
-        return f"odds of {change.classes[1]} against {change.classes[0]}"
+        return f"odds of {sides.target} = {change.classes[1]} against {change.classes[0]}"
     return f"predicted {sides.target}"
 
 

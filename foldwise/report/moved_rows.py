@@ -11,6 +11,7 @@ from foldwise.report.sides import Sides
 
 MOST_GROUPS_NAMED = 4
 MOST_SWITCHES = 20
+MOST_ROWS = 10
 LONGEST_ID = 40
 
 
@@ -110,7 +111,7 @@ def _by_group(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Si
     headings = [name, "Rows"]
     rows = [[group.group, f"{group.rows:,}"] for group in groups]
     if flips := moves.flips:
-        headings += [f"Went to {flips.positive}", f"Went to {flips.negative}"]
+        headings += [f"To {sides.target} = {label}" for label in (flips.positive, flips.negative)]
         headings += [f"Called {flips.positive} by {side}" for side in (sides.before, sides.after)]
         for row, group in zip(rows, groups, strict=True):
             row += [
@@ -158,7 +159,7 @@ def furthest(moves: Moves, sides: Sides, *, with_ids: bool) -> Listing:
             _prediction(each.before),
             _prediction(each.after),
         ]
-        for each in moves.furthest
+        for each in moves.furthest[:MOST_ROWS]
     ]
     headings = [*([] if is_forecast else ["Row"]), *names, *sides.headings]
     notes = [f"In brackets is the probability of {moves.flips.positive}."] if moves.flips else []

@@ -11,7 +11,7 @@ from foldwise.core.evidence.explanation import Importance
 from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.result import Result
 from foldwise.core.tasks.metric_names import LOSSES
-from foldwise.core.wording import counted, excerpt, listing, metric_name
+from foldwise.core.wording import apart, counted, excerpt, listing, metric_name
 from foldwise.report import changed_effects, moved_rows
 from foldwise.report.console import Paragraph, as_table
 from foldwise.report.drivers import Listing
@@ -64,13 +64,13 @@ def parts(diff: VersionDiff, checks: StatusChanges, sides: Sides, *, with_ids: b
         found.append(Part("Settings", ["No setting differs."], []))
     if diff.moves and (tables := moved_rows.tables(diff.moves, sides)):
         found.append(Part("What moved", [moved_rows.method_in_words(diff.moves, sides)], tables))
-    if diff.moves and diff.moves.furthest:
-        furthest = moved_rows.furthest(diff.moves, sides, with_ids=with_ids)
-        found.append(Part("The rows that moved furthest", [], [furthest], is_shortened=True))
     if diff.importance:
         found.append(Part("Importance", [], [_importance(diff, sides)], is_shortened=True))
     if diff.effects:
         found.append(Part("Effects", [], [changed_effects.table(diff, sides)], is_shortened=True))
+    if diff.moves and diff.moves.furthest:
+        furthest = moved_rows.furthest(diff.moves, sides, with_ids=with_ids)
+        found.append(Part("The rows that moved furthest", [], [furthest]))
     return found
 
 
@@ -96,6 +96,19 @@ def sides_in_a_report(result: Result, succession: Succession) -> Sides:
     return Sides(f"version {succession.version}", "this model", result.evidence.experiment.target)
 
 
+def in_brief(diff: VersionDiff) -> str:
+    """Return a few words on the largest differences, for the top of the report."""
+    clauses = [f"adds {listing(diff.columns.added, 2)}"] if diff.columns.added else []
+    if diff.columns.removed:
+        clauses.append(f"drops {listing(diff.columns.removed, 2)}")
+    if reversals := sum(change.is_reversed for change in diff.effects):
+        clauses.append(f"reverses {counted(reversals, 'effect')}")
+    if diff.moves and diff.moves.switches is not None:
+        noun = "decision" if diff.moves.flips else "prediction"
+        clauses.append(f"changes {diff.moves.changed:,} of {counted(diff.moves.rows, noun)}")
+    return f"it {listing(clauses)}" if clauses else "it has the same features"
+
+
 def parts_in_a_report(result: Result, succession: Succession, diff: VersionDiff) -> list[Part]:
     """A report is passed around, so it names no row by its id."""
     checks = status_changes(succession.statuses, result.findings)
@@ -108,7 +121,7 @@ def contest(succession: Succession) -> Listing | None:
         return None
     version = f"Version {succession.version}"
     rows = counted(duel.rows, "row")
-    headings, note = {
+    models, note = {
         "new rows": (
             (version, "This model"),
             f"{version} never saw these {rows}. This model's score on them is its held-out one.",
@@ -125,9 +138,10 @@ def contest(succession: Succession) -> Listing | None:
         ),
     }[duel.method]
     metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
-    label = capitalized(metric_name(metric)) + " (lower is better)" * (metric in LOSSES)
-    scores = (label, score(duel.champion**power), score(duel.candidate**power))
-    return Listing(["On the same rows", *headings], [scores], note=note)
+    label = capitalized(metric_name(metric))
+    scores = apart([duel.champion**power, duel.candidate**power], 4)
+    note += " A lower score is better." * (metric in LOSSES)
+    return Listing(["On the same rows", label], list(zip(models, scores, strict=True)), note=note)
 
 
 def _columns_in_words(diff: VersionDiff, sides: Sides) -> Iterator[str]:

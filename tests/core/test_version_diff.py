@@ -239,7 +239,8 @@ def test_challenger_blames_the_kind_of_model_and_the_page_calls_a_refit_one():
     assert "It is ridge, and this model is regression_tree." in finding.message
     assert "lacks" not in finding.message
     page = render_report(result, draw_plots(result))
-    assert "experiment, refitted</th>" in page and "This model drops the feature noise." in page
+    assert "experiment, refitted</td>" in page and "</a>, it drops noise." in page
+    assert "itself was not scored" in page and "This model drops the feature noise." in page
     assert 'id="plot-effect_change_1"' in page and "Could not draw" not in page
 
 

@@ -36,9 +36,9 @@ def test_every_finding_and_plot_is_there_once_and_every_link_leads_to_one(result
     ids = re.findall(r' id="([^"]+)"', page)
 
     expected = [f"check-{name}" for name in result.findings] + [f"plot-{p.name}" for p in draw_plots(result)]
-    assert sorted(each for each in ids if each not in ("drivers", "model", "slices", "ranking")) == sorted(
-        expected
-    )
+    assert sorted(
+        each for each in ids if each not in ("champion", "drivers", "model", "slices", "ranking")
+    ) == sorted(expected)
     assert {*re.findall(r'(?:href|src)="([^"]*)"', page)} <= {"data:,", *(f"#{each}" for each in ids)}
     assert not re.search(r"\b(None|nan|np\.\w+)\b", words(page))
 
