@@ -65,10 +65,11 @@ class Request:
             words += [flag, f"{place}={public_address(source)}" if is_a_source else text]
         return words
 
-    def place(self, verb: str) -> "Place":
-        """For showing remedies as changes to this very command."""
+    def place(self, verb: str, report: Path | None = None) -> "Place":
+        """For showing remedies as changes to this very command, which write its `report` anew."""
         from foldwise.core.experiment import default_name
         from foldwise.core.flags import flags_for
+        from foldwise.core.wording import flags
         from foldwise.reading.addresses import source_stem
         from foldwise.report.advice import Place
         from foldwise.report.commands import command_for
@@ -77,6 +78,9 @@ class Request:
         experiment = without_secrets(self.experiment())
 
         def command(change: Mapping[str, Any]) -> str:
+            return f"{training(change)} {flags('--report', [str(report)])}" if report else training(change)
+
+        def training(change: Mapping[str, Any]) -> str:
             if self.file:
                 return f"{command_line(verb, *self.words())} {flags_for(experiment, change)}"
             changed = experiment.changed(**change)

@@ -1,4 +1,4 @@
-"""The tables to decide by: columns, slices, cutoffs, tenths and segments."""
+"""The tables to decide by: columns, cutoffs, tenths and segments."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,15 +8,13 @@ import numpy as np
 from foldwise.core.evidence.champion_comparison import Migration
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.ranking import Ranking
-from foldwise.core.interpretation.slices import Slice
 from foldwise.core.result import Result
-from foldwise.core.wording import apart, counted, joined, listing, metric_name
+from foldwise.core.wording import apart, counted, joined, listing
 from foldwise.report.answers import overlapping, quantity
 from foldwise.report.column_effects import column_in_words, pairing_in_words
 from foldwise.report.drivers import UNSTABLE, Listing
 from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
 
-OFF = "*"
 MOST_LEVELS, MOST_IDLE = 6, 5
 MOST_ALIKE = 6
 
@@ -79,38 +77,8 @@ def feature_groups(result: Result) -> Listing:
     return Listing(["Kept", "Folds", "Stands for"], rows, words=(0, 2), note=note)
 
 
-def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
-    def between(low: float, high: float, spelt: Sequence[str]) -> str:
-        return f" ({spelt[0]} to {spelt[1]})" if np.isfinite([low, high]).all() else ""
-
-    # R2 and its like fall in a slice whose target varies little, however small the errors.
-    rows, errors = [], ["mae"] * (evidence.metrics.judged in ("r2", "d2", "d2_pinball"))
-    for each in found:
-        actual, expected, *ends = _amounts(
-            evidence, [each.actual, each.expected, each.actual_low, each.actual_high]
-        )
-        scores = [score(value) for value in (each.score_low, each.score_high)]
-        rows.append(
-            (
-                each.level,
-                f"{each.rows:,}",
-                score(each.score) + between(each.score_low, each.score_high, scores),
-                *(score(each.metrics[name]) for name in errors),
-                actual + between(each.actual_low, each.actual_high, ends),
-                expected,
-                (f"{each.ratio:.2f}" if each.expected > 0 else UNDEFINED) + f" {OFF}" * each.is_off,
-            )
-        )
-    note = f"Actual and expected: {quantity(evidence)}. In brackets are 95% intervals."
-    if any(each.is_off for each in found):
-        note += f" {OFF} Expected lies outside the interval, as it will for one slice in twenty by chance."
-    judged = capitalized(metric_name(evidence.metrics.judged))
-    return Listing(
-        [heading, "Rows", judged, *map(metric_name, errors), "Actual", "Expected", "Ratio"], rows, note=note
-    )
-
-
-def _amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
+def amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
+    """Return actual or expected values as text: rates for classes, and else in the target's units."""
     return [f"{value:.1%}" for value in values] if evidence.task.has_classes else apart(values)
 
 
@@ -140,7 +108,7 @@ def tenths(evidence: Evidence, ranking: Ranking) -> Listing:
         (
             f"{each.tenth}{', the highest' * (each.tenth == 1)}",
             f"{each.rows:,.0f}",
-            *_amounts(evidence, [each.expected, each.actual]),
+            *amounts(evidence, [each.expected, each.actual]),
             f"{each.lift:.2f}",
             f"{each.gain:.1%}",
         )
@@ -166,15 +134,23 @@ def profiles(result: Result) -> Listing | None:
             list(shares)[1:] if len(shares) == 2 else sorted(shares, key=lambda level: -np.ptp(shares[level]))
         )
         columns |= {f"{name} is {level}": [*map(percent, shares[level])] for level in levels[:MOST_LEVELS]}
-    return _by_segment("Kept out of the fit", columns, "The mean of a number, and the share of a level.")
+    headings = ["Kept out of the fit", *(f"Segment {k}" for k in range(len(segments)))]
+    rows = [(label, *cells) for label, cells in columns.items()]
+    return Listing(headings, rows, note="The mean of a number, and the share of a level.")
 
 
 def migration(version: int, found: Migration) -> Listing:
-    rows = {f"Segment {k}": [f"{count:,}" for count in row] for k, row in enumerate(found.counts)}
+    """Return a row for each earlier segment. A column for each new one would fit no page."""
+    rows = []
+    for then, counts in enumerate(found.counts):
+        total = sum(counts)
+        stayed = counts[then] if then < len(counts) else 0
+        moves = [
+            f"{counts[now]:,} to segment {now}"
+            for now in np.argsort(np.negative(counts), kind="stable")
+            if now != then and counts[now]
+        ]
+        share = f" ({percent(stayed / total)})" if total else ""
+        rows.append((f"Segment {then}", f"{total:,}", f"{stayed:,}{share}", "; ".join(moves) or "none"))
     note = f"The same rows, by their segment then and now. {capitalized(percent(found.moved))} of them move."
-    return _by_segment(f"In version {version}", rows, note)
-
-
-def _by_segment(heading: str, rows: dict[str, list[str]], note: str) -> Listing:
-    headings = [heading, *(f"Segment {k}" for k in range(len(next(iter(rows.values())))))]
-    return Listing(headings, [(label, *cells) for label, cells in rows.items()], note=note)
+    return Listing([f"In version {version}", "Rows", "Stay", "Move"], rows, words=(0, 3), note=note)

@@ -73,8 +73,13 @@ def scores(evidence: Evidence) -> list[Score]:
 def baseline_in_words(evidence: Evidence) -> str:
     """What the baseline predicts."""
     if classes := evidence.model.features.classes:
-        sizes = np.asarray(evidence.counts).sum(axis=1)
-        return classes[sizes.argmax()] if (sizes == sizes.max()).sum() == 1 else "the commonest class"
+        # It is read from what the baseline did, since weights can make the rarer class the one that it calls.
+        if len(classes) == 2:
+            return {0.0: classes[0], 1.0: classes[1]}.get(
+                evidence.metrics.baseline["recall"], "the commonest class"
+            )
+        calls = {int(np.asarray(fold.baseline_output).argmax()) for fold in evidence.folds}
+        return classes[calls.pop()] if len(calls) == 1 else "the commonest class"
     if evidence.experiment.exposure:
         return "the overall rate"
     quantile = evidence.model.family.quantile

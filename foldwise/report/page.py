@@ -16,8 +16,18 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
-from foldwise.report import answers, commands, decision_tables, overview, review, tables, version_diff
+from foldwise.report import (
+    answers,
+    commands,
+    decision_tables,
+    overview,
+    review,
+    tables,
+    version_diff,
+    weakness,
+)
 from foldwise.report.advice import Place, Way, outcome, to_act_on
+from foldwise.report.costs import costs_in_words
 from foldwise.report.drivers import drivers
 from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order, number, printable, score
 from foldwise.report.live import live
@@ -157,6 +167,8 @@ def _environment() -> Environment:
         "drivers": drivers,
         "answers": answers,
         "decision_tables": decision_tables,
+        "costs_in_words": costs_in_words,
+        "weakness": weakness,
         "overview": overview,
         "review": review,
         "tables": tables,

@@ -55,6 +55,8 @@ def tags_of(document: Document) -> dict[str, str]:
             tags[f"about.{_key(rank, heading)}"] = text[:LONGEST_VALUE]
     if weak := document["metrics"].get("weak_slice"):
         tags["weak_slice"] = weak["rule"][:LONGEST_VALUE]
+    if spots := document["metrics"].get("blind_spots"):
+        tags["blind_spot"] = spots[0]["rule"][:LONGEST_VALUE]
     return tags | {f"check.{name}": check["status"] for name, check in document["checks"].items()}
 
 

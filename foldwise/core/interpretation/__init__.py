@@ -9,7 +9,15 @@ from functools import cached_property
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.explanation import Contrast, Importance
-from foldwise.core.interpretation import dependence, importance, ranking, segments, slices, weak_slice
+from foldwise.core.interpretation import (
+    blind_spots,
+    dependence,
+    importance,
+    ranking,
+    segments,
+    slices,
+    weak_slice,
+)
 from foldwise.core.interpretation.contrasts import contrast_of
 from foldwise.core.interpretation.fairness import GroupOutcomes, compare_groups
 from foldwise.core.interpretation.feature_groups import FeatureGroup, feature_groups
@@ -87,12 +95,21 @@ class Interpretation:
         return weak_slice.search(self._held_out, [each.column for each in self.importance])
 
     @cached_property
+    def misses(self) -> blind_spots.BlindSpots | None:
+        """None unless the model is a classifier."""
+        if not (self._held_out and self._evidence.task.has_classes):
+            return None
+        return blind_spots.search(self._held_out, [each.column for each in self.importance])
+
+    @cached_property
     def slices(self) -> dict[str, list[slices.Slice]]:
-        """By the experiment's `slices` or, without any, by the columns of the weak slice."""
+        """By the experiment's `slices` or, without any, by the columns that the searches found."""
         if not (held_out := self._held_out):
             return {}
         weak = self.search and self.search.weak
-        names = self._evidence.experiment.slices or (weak.columns if weak else ())
+        spots = self.misses.found if self.misses else ()
+        found = [*(spots[0].columns if spots else ()), *(weak.columns if weak else ())]
+        names = self._evidence.experiment.slices or dict.fromkeys(found)
         return {name: slices.by_column(held_out, name) for name in names}
 
     @cached_property

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betainc, stdtr, stdtrit
 
 from foldwise.core.evidence.losses import JACKKNIFE_PARTS, jackknife, metrics_of, std_error
 from foldwise.core.interpretation.bands import bands
 from foldwise.core.interpretation.held_out import HeldOut
+from foldwise.core.interpretation.recall import ClassRows, Recall, wilson
 from foldwise.core.tasks.metric_names import LOSSES
 
-Z = 1.959964
 FEWEST_ROWS_FOR_AN_INTERVAL = 10
 LARGE = 0.02  # Of the rows.
 
@@ -31,6 +31,8 @@ class Slice:
     # Where `expected` lies outside these, the model is off in this slice.
     actual_low: float
     actual_high: float
+    off_p_value: float  # Of so wide a gap between actual and expected, in this one slice.
+    recall: Recall | None  # Of the positive class, for two classes.
 
     @property
     def ratio(self) -> float:
@@ -74,6 +76,7 @@ def measure(held_out: HeldOut, rows: np.ndarray, level: str) -> Slice:
     clusters = None if held_out.clusters is None else held_out.clusters[rows]
     units = len(rows) if clusters is None else len(np.unique(clusters))
     score_ends = actual_ends = (np.nan, np.nan)
+    p_value = np.nan
     if len(rows) >= FEWEST_ROWS_FOR_AN_INTERVAL and units > 1:
         error = jackknife(lambda which: metrics(which)[judged], len(rows), clusters)
         reach = error * stdtrit(min(units, JACKKNIFE_PARTS) - 1, 0.975)
@@ -83,16 +86,37 @@ def measure(held_out: HeldOut, rows: np.ndarray, level: str) -> Slice:
         )
         score_ends = float(low), float(high)
         errors = weight * (held_out.actual[rows] - held_out.expected[rows])
-        reach = stdtrit(units - 1, 0.975) * std_error(errors, clusters) * len(rows) / size
+        noise = np.float64(std_error(errors, clusters)) * len(rows) / size
+        reach = stdtrit(units - 1, 0.975) * noise
+        p_value = float(2 * stdtr(units - 1, -abs(actual - expected) / noise))
         actual_ends = float(actual - reach), float(actual + reach)
         if evidence.task.has_classes and clusters is None:
-            actual_ends = wilson(actual, size**2 / (weight @ weight))
+            kish_size = size**2 / (weight @ weight)
+            actual_ends = wilson(actual, kish_size)
+            p_value = _binomial_p_value(actual, expected, kish_size)
     share = len(rows) / held_out.count
-    return Slice(level, len(rows), share, scores, scores[judged], *score_ends, actual, expected, *actual_ends)
+    recall = None
+    if len(evidence.model.features.classes) == 2:
+        positives = ClassRows.of(held_out, 1)
+        recall = positives.recall(np.isin(positives.places, rows))
+    return Slice(
+        level,
+        len(rows),
+        share,
+        scores,
+        scores[judged],
+        *score_ends,
+        actual,
+        expected,
+        *actual_ends,
+        p_value,
+        recall,
+    )
 
 
-def wilson(rate: float, rows: float) -> tuple[float, float]:
-    """Wilson's interval, which stays honest at rates of 0 and 1."""
-    middle = (rate * rows + Z**2 / 2) / (rows + Z**2)
-    reach = Z * np.sqrt(max(rate * (1 - rate), 0) * rows + Z**2 / 4) / (rows + Z**2)
-    return float(middle - reach), float(middle + reach)
+def _binomial_p_value(actual: float, expected: float, rows: float) -> float:
+    """Return twice the smaller tail of the binomial distribution, which the beta extends to weighted rows."""
+    hits = actual * rows
+    at_least = betainc(hits, rows - hits + 1, expected) if actual > 0 else 1.0
+    at_most = betainc(rows - hits, hits + 1, 1 - expected) if actual < 1 else 1.0
+    return float(min(2 * at_least, 2 * at_most, 1))

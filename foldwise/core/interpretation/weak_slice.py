@@ -14,7 +14,8 @@ from scipy.special import gammaincc, ndtr, stdtr
 from foldwise.core.data.binning import strata_of
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.families.categorical import brier_scores
-from foldwise.core.interpretation.bands import Bands, bands
+from foldwise.core.interpretation.bands import bands
+from foldwise.core.interpretation.conditions import Condition, runs, searched_columns
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.slices import Slice, measure
 from foldwise.core.interpretation.swapping import as_scores
@@ -23,7 +24,7 @@ Fault = Literal["errors", "bias"]
 
 FALSE_ALARMS = 0.03
 LEAST_SHARE, MOST_SHARE, FEWEST_ROWS = 0.05, 0.6, 30
-MOST_COLUMNS, MOST_PAIRED = 200, 40
+MOST_PAIRED = 40
 MOST_STRATA, ROWS_PER_STRATUM = 10, 100
 # On a large table any difference is significant. As shares of the slice's usual error, these matter.
 LEAST_EXCESS, LEAST_LEAN = 0.2, 0.25
@@ -53,22 +54,13 @@ class Signal(NamedTuple):
     terms: np.ndarray
 
 
-class Condition(NamedTuple):
-    bands: Bands
-    first: int
-    last: int
-
-    @property
-    def holds(self) -> np.ndarray:
-        return (self.bands.codes >= self.first) & (self.bands.codes <= self.last)
-
-
 @np.errstate(all="ignore")
 def search(held_out: HeldOut, features: Sequence[str]) -> Search:
     """`features` stand from the most important."""
     signals, count = _signals(held_out), held_out.count
     terms = np.vstack([np.ones(count), *(signal.terms for signal in signals)])
-    found = [each for name in _columns(held_out, features) for each in _conditions(held_out, name, terms)]
+    columns = searched_columns(held_out, features)
+    found = [each for name in columns for each in _conditions(held_out, name, terms)]
     if not found:
         return Search(0, None)
     conditions, totals = [each for each, _ in found], np.array([total for _, total in found]).T
@@ -98,7 +90,7 @@ def search(held_out: HeldOut, features: Sequence[str]) -> Search:
     searched = len(conditions) + all_pairs
     if not p_value < FALSE_ALARMS:
         return Search(searched, None)
-    rule = " and ".join(each.bands.rule(each.first, each.last) for each in candidates[best])
+    rule = " and ".join(each.rule for each in candidates[best])
     weak = WeakSlice(
         tuple(each.bands.column for each in candidates[best]),
         signals[which].fault,
@@ -109,27 +101,14 @@ def search(held_out: HeldOut, features: Sequence[str]) -> Search:
     return Search(searched, weak)
 
 
-def _columns(held_out: HeldOut, features: Sequence[str]) -> list[str]:
-    evidence = held_out.evidence
-    others = [
-        column.name
-        for column in evidence.profile.columns
-        if evidence.roles[column.name].name in ("ignored", "time") and column.kind != "text"
-    ]
-    names = dict.fromkeys([*evidence.experiment.slices, *features, *others])
-    return [name for name in names if name != evidence.experiment.target][:MOST_COLUMNS]
-
-
 def _conditions(held_out: HeldOut, name: str, terms: np.ndarray) -> Iterator[tuple[Condition, np.ndarray]]:
     """Each part of the column and each run of bands from either end that is large, with its totals."""
     parts = bands(name, held_out.column(name))
-    totals, last = np.array([np.bincount(parts.codes, each) for each in terms]), len(parts.ends) - 1
-    runs = [(k, k) for k in range(len(parts.labels))]
-    runs += [run for k in range(1, last) for run in ((0, k), (k, last))]
-    for first, end in runs:
-        total = totals[:, first : end + 1].sum(axis=1)
+    totals = np.array([np.bincount(parts.codes, each) for each in terms])
+    for condition in runs(parts):
+        total = totals[:, condition.first : condition.last + 1].sum(axis=1)
         if _is_large(total[0], held_out.count):
-            yield Condition(parts, first, end), total
+            yield condition, total
 
 
 def _is_large(rows: np.ndarray, count: int) -> np.ndarray:

@@ -6,7 +6,9 @@ from typing import Any
 from foldwise.core.evidence.effects import by_score, describe, describe_code, is_code
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation import Interpretation
+from foldwise.core.interpretation.blind_spots import BlindSpot
 from foldwise.core.interpretation.maps import PlaceMap
+from foldwise.core.interpretation.recall import Recall
 from foldwise.core.interpretation.slices import Slice
 from foldwise.core.interpretation.words import StrongestWords
 from foldwise.core.models.model import Model
@@ -66,6 +68,9 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
             own = _slice(weak.slice)
             facts = {"rule": own.pop("level"), "columns": weak.columns, "fault": weak.fault}
             parts["weak_slice"] = facts | {"p_value": weak.p_value} | own | {"rest": _slice(weak.rest)}
+    if misses := found.misses:
+        parts["blind_spots_searched"] = misses.searched
+        parts["blind_spots"] = [_blind_spot(each) for each in misses.found]
     if ranking := found.ranking:
         parts |= {
             "gini": ranking.gini,
@@ -80,4 +85,19 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
 def _slice(one: Slice) -> dict[str, Any]:
     fields = asdict(one)
     metrics = fields.pop("metrics")
-    return fields | {"ratio": one.ratio} | metrics
+    del fields["recall"]
+    return fields | {"ratio": one.ratio} | metrics | (_recall(one.recall) if one.recall else {})
+
+
+def _blind_spot(spot: BlindSpot) -> dict[str, Any]:
+    return asdict(spot) | _recall(spot.recall) | {"rest": _recall(spot.rest)}
+
+
+def _recall(recall: Recall) -> dict[str, Any]:
+    return {
+        "positives": recall.positives,
+        "caught": recall.caught,
+        "recall": recall.share,
+        "recall_low": recall.low,
+        "recall_high": recall.high,
+    }

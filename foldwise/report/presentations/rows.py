@@ -11,12 +11,14 @@ from foldwise.core.evidence.coverage import coverage
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, metric_name
-from foldwise.report import answers, decision_tables
+from foldwise.report import decision_tables
 from foldwise.report.console import WIDEST, Paragraph, as_table
+from foldwise.report.costs import constant_costs
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, drivers, is_unstable, strongest
 from foldwise.report.formats import number, percent, printable, score
 from foldwise.report.overview import baseline_in_words, scores
 from foldwise.report.presentations.presentation import Presentation
+from foldwise.report.weakness import weakness_in_words
 
 MOST_DRIVERS = 5
 
@@ -43,10 +45,11 @@ def score_in_words(evidence: Evidence) -> str:
     if first.baseline is None:
         held_out = score(evidence.metrics.cv[first.metric])
         return f"{first.label} {first} on all rows, and {held_out} on held-out rows."
-    text = (
-        f"{first.label} {first} on held-out rows, against {score(first.baseline)} "
-        f"for always predicting {baseline_in_words(evidence)}."
-    )
+    plain = f"{score(first.baseline)} for always predicting {baseline_in_words(evidence)}"
+    if first.metric == "cost":  # The commoner class need not be the cheaper one to call.
+        policies = zip(constant_costs(evidence), evidence.model.features.classes, strict=True)
+        plain = " and ".join(f"{score(cost)} for always predicting {label}" for cost, label in policies)
+    text = f"{first.label} {first} on held-out rows, against {plain}."
     return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
 
 
@@ -116,7 +119,7 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
     if remarks:
         yield Text(printable(" ".join(remarks)), "dim")
     if result.interpretation.slices:
-        yield Paragraph("Slice", " ".join(answers.weakness_in_words(result)))
+        yield Paragraph("Slice", " ".join(weakness_in_words(result)))
 
 
 PRESENTATION = Presentation(

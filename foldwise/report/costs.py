@@ -1,0 +1,48 @@
+"""What a classifier's wrong calls cost, and whether its cutoff suits the costs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.result import Result
+from foldwise.report.formats import number, score
+
+# The least cost is found in hindsight, so even the best cutoff that could be chosen costs a little more.
+NEARLY_LEAST = 1.05
+
+
+def costs_in_words(result: Result) -> Iterator[str]:
+    """Yield the cost against that of doing without a model, and what a cutoff that was not tuned adds."""
+    evidence, ranking = result.evidence, result.interpretation.ranking
+    if not (costs := evidence.experiment.costs):
+        return
+    no_row, every_row = constant_costs(evidence)
+    plainest = f"{score(min(no_row, every_row))} for flagging {'every' if every_row < no_row else 'no'} row"
+    yield f"Its wrong calls cost {score(evidence.metrics.cv['cost'])} a row, against {plainest}."
+    if evidence.experiment.cutoff == "auto" or not (ranking and ranking.least_cost):
+        return
+    cheapest = ranking.least_cost
+    in_use = next(each for each in ranking.cutoffs if each.cutoff == evidence.model.cutoff)
+    assert in_use.cost is not None and cheapest.cost is not None
+    ratio = number(costs.false_negative / costs.false_positive, 3)
+    opening = f"With a miss costing {ratio} times a false alarm"
+    ours, best = (number(each.cutoff, 3) for each in (in_use, cheapest))
+    if ours == best or in_use.cost <= NEARLY_LEAST * cheapest.cost:
+        yield f"{opening}, its cutoff of {ours} is about the cheapest."
+    else:
+        yield (
+            f"{opening}, a cutoff of {best} in place of {ours} would have cost {score(cheapest.cost)}. "
+            "Set cutoff to auto to choose it by the costs."
+        )
+
+
+def constant_costs(evidence: Evidence) -> tuple[float, float]:
+    """Return the cost a row of flagging no row, and of flagging every row."""
+    costs, baseline = evidence.experiment.costs, evidence.metrics.baseline
+    assert costs
+    if baseline["recall"] in (0, 1):
+        positives = baseline["accuracy"] if baseline["recall"] else 1 - baseline["accuracy"]
+    else:  # The folds' baselines call different classes, so their accuracy is neither class's share.
+        positives = float(np.mean([np.asarray(fold.baseline_output)[1] for fold in evidence.folds]))
+    return costs.of(0, positives), costs.of(1 - positives, 0)
