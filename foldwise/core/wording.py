@@ -20,6 +20,8 @@ METRIC_NAMES = {
     "calinski_harabasz": "Calinski-Harabasz index",
 }
 
+FIRST_YEAR, LAST_YEAR = 1500, 2500
+
 
 def metric_name(metric: str) -> str:
     return METRIC_NAMES.get(metric, metric.replace("_", " "))
@@ -64,12 +66,27 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
+def could_be_years(values: Iterable[float]) -> bool:
+    """Return whether these values of one column may all be years, which take no thousands separator.
+
+    A price or an area in that range reads as well without one, so the column's name is not consulted.
+    """
+    known = [value for value in values if math.isfinite(value)]
+    return bool(known) and all(FIRST_YEAR <= value <= LAST_YEAR for value in known)
+
+
+def column_amounts(*values: float) -> list[str]:
+    """Return values of one column as `amount` writes them, or else as years."""
+    return [f"{value:.0f}" if could_be_years(values) else amount(value) for value in values]
+
+
 def apart(values: Collection[float], digits: int = 3) -> list[str]:
     """With more digits where the values are so close that these would hide how they differ."""
     known = [float(value) for value in values if math.isfinite(value)] or [0.0]
     if reach := max(known) - min(known):
         digits = min(max(digits, math.ceil(math.log10(max(map(abs, known)) / reach)) + 2), 12)
+    comma = "" if could_be_years(values) else ","
     return [
-        f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+        f"{value:{comma}.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:{comma}.{digits}g}"
         for value in values
     ]

@@ -15,7 +15,7 @@ from foldwise.core.models.effects import Effect, TermAxis
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH, Cycle
 from foldwise.core.wording import excerpt, listing
-from foldwise.report.formats import number, percent
+from foldwise.report.formats import column_numbers, number, percent
 
 LEAST_SHARE_OF_A_CELL = 0.01  # Of the rows. A pair is least sure where fewer lie.
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -55,7 +55,7 @@ def knot_names(axis: TermAxis, model: Model) -> list[str]:
         return as_dates(whole(axis.knots) if np.ptp(axis.knots) > len(axis.knots) else axis.knots)
     if (axis.knots % 1 == 0).all() and (np.abs(axis.knots) < 1e4).all():  # Such as years.
         return [f"{knot:.0f}" for knot in axis.knots]
-    names = ([number(knot, digits) for knot in _quoted(axis, digits)] for digits in range(4, 18))
+    names = (column_numbers(_quoted(axis, digits), digits) for digits in range(4, 18))
     return next(each for each in names if len(set(each)) == len(each))
 
 

@@ -2,6 +2,9 @@
 
 import math
 import re
+from collections.abc import Collection
+
+from foldwise.core.wording import could_be_years
 
 UNDEFINED = "n/a"
 # Control characters steer a terminal or reorder a line, and XML allows neither them nor lone surrogates.
@@ -42,6 +45,12 @@ def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str
     if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:{sign},.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:{sign},.{digits}g}")
+
+
+def column_numbers(values: Collection[float], digits: int = 4) -> list[str]:
+    """Return values of one column as `number` writes them, with no thousands separator in years."""
+    words = [number(value, digits) for value in values]
+    return [word.replace(",", "") for word in words] if could_be_years(values) else words
 
 
 def score(value: float | None) -> str:

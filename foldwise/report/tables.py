@@ -11,7 +11,7 @@ from foldwise.core.preprocessing.expressions import PERIODS
 from foldwise.core.table import Column
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest, vif_name
-from foldwise.report.formats import capitalized, number, p_value, relativity, score, setting
+from foldwise.report.formats import capitalized, column_numbers, number, p_value, relativity, score, setting
 
 STATISTIC_NAMES = {
     "adjusted_r2": "Adjusted R2",
@@ -175,7 +175,7 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
         yield f"{transform} taken"
     if name in evidence.blanks:
         yield "blanks take the mean"
-    facts = f"mean {number(learned['mean'])}, SD {number(learned['deviation'])}"
+    facts = f"mean {column_numbers([learned['mean']])[0]}, SD {number(learned['deviation'])}"
     yield f"{'standardized' if encoding.basis.standardize else 'used as it is'} ({facts})"
 
 

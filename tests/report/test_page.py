@@ -179,7 +179,7 @@ def test_segments_are_profiled_and_their_migration_is_shown(case, table):
     shown = re.search(r'>price</td><td data-label="Segment 0">([\d.]+)', report(result))[1]
     assert float(shown) == pytest.approx(prices[0], abs=0.5)
     assert "16% of the rows change their segment" in opening(moved)
-    assert 'data-label="Segment 1">30<' in report(moved)
+    assert 'data-label="Move">30 to segment 1<' in report(moved)
 
 
 def test_it_shows_the_change_from_the_champion(case):

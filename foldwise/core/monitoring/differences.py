@@ -10,7 +10,7 @@ from scipy.special import bdtrc, chdtrc, kolmogorov
 
 from foldwise.core.data.column_uses import MOST_LEVELS
 from foldwise.core.data.features import factorize
-from foldwise.core.wording import amount
+from foldwise.core.wording import amount, column_amounts
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,10 @@ def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
     distance = np.abs(
         np.searchsorted(before, both, "right") / m - np.searchsorted(now, both, "right") / n
     ).max()
+    new_mean, old_mean = column_amounts(now.mean(), before.mean())
     text = (
-        f"has a mean of {amount(now.mean())} and a deviation of {amount(now.std())}, "
-        f"against {amount(before.mean())} and {amount(before.std())}"
+        f"has a mean of {new_mean} and a deviation of {amount(now.std())}, "
+        f"against {old_mean} and {amount(before.std())}"
     )
     if before.std() and now.std() and before.mean():
         factor = now.std() / before.std()
@@ -50,7 +51,8 @@ def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
     yield Difference("values", float(distance), float(kolmogorov(distance * np.sqrt(m * n / (m + n)))), text)
     width = before[-1] - before[0]
     if far := int(((now < before[0] - width) | (now > before[-1] + width)).sum()):
-        text = f"lies far outside {amount(before[0])} to {amount(before[-1])} in {far / n:.0%} of the rows"
+        low, high = column_amounts(before[0], before[-1])
+        text = f"lies far outside {low} to {high} in {far / n:.0%} of the rows"
         yield Difference("range", far / n, float(bdtrc(far - 1, n, 1 / (m + 1))), text)
 
 

@@ -16,7 +16,7 @@ from foldwise.core.monitoring.event_features import grow_with_time
 from foldwise.core.monitoring.term_differences import of_date, of_place, of_text
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import ROUNDING, Table
-from foldwise.core.wording import amount, counted, listing
+from foldwise.core.wording import column_amounts, counted, listing
 
 # The share of the rows that would have to change for two columns to be alike.
 NOTABLE = 0.1
@@ -76,9 +76,10 @@ def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Ite
             rows = listing([str(row + 1) for row in far.index[:5]]) + (
                 " among others" if len(far) > 5 else ""
             )
+            usual = " to ".join(column_amounts(low, high))
             yield (
-                f"{name} lies far outside the {amount(low)} to {amount(high)} of the training rows in "
-                f"{counted(len(far), 'row')} (number {rows}), as with {amount(far.iloc[0])}. "
+                f"{name} lies far outside the {usual} of the training rows in "
+                f"{counted(len(far), 'row')} (number {rows}), as with {column_amounts(far.iloc[0])[0]}. "
                 "The model has seen nothing like it, so do not rely on the score."
             )
 

@@ -21,9 +21,11 @@ WIDTH, EDGE = 380, 8
 INNER = WIDTH - 2 * EDGE
 FONT, LINE = 12.5, 16
 INK, MUTED, GREY, GRID, WHITE = "#1c2430", "#515c6b", "#8b95a3", "#e4e8ed", "#fff"
-# Okabe and Ito's colours, less their yellow. Shapes and dashes repeat what they say.
+# Okabe and Ito's colours, less their yellow, and then five of Tol's. Shapes and dashes repeat what they say.
 BLUE, ORANGE = "#0072b2", "#d55e00"
 COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#333333")
+COLOURS += ("#882255", "#999933", "#332288", "#44aa99", "#aa4499")
+MOST_SERIES = 7  # More lines than this in one plot cannot be followed.
 DASHES = ("", "7 3", "1 4", "9 4 1 4")
 # A dot is the cap of a stroke that has next to no length.
 SHAPES = {"circle": ("round", "h0"), "square": ("square", "h.01"), "diamond": ("square", "l.01.01")}
@@ -51,7 +53,16 @@ class Pen:
 
     @staticmethod
     def nth(n: int) -> "Pen":
-        return Pen(COLOURS[n % len(COLOURS)], DASHES[n % len(DASHES)], list(SHAPES)[n % len(SHAPES)])
+        """Return the pen of the n-th series. When a colour comes round again, its dash and shape differ."""
+        rounds, colour = divmod(n, len(COLOURS))
+        style = n + rounds
+        return Pen(COLOURS[colour], DASHES[style % len(DASHES)], list(SHAPES)[style % len(SHAPES)])
+
+    @staticmethod
+    def of_class(label: str, classes: Sequence[str]) -> "Pen":
+        """Return a class's pen in every plot. Of two classes, the positive one has the main pen."""
+        place = classes.index(label)
+        return Pen.nth(1 - place if len(classes) == 2 else place)
 
 
 MAIN, ACCENT = Pen(), Pen(ORANGE, shape="diamond")

@@ -29,8 +29,8 @@ def roc(result: Result) -> Canvas:
     canvas.legend([*_keys(evidence, curves), ("Chance", GUIDE, "line")])
     plane = Plane(canvas, scales.shares("False positive rate"), scales.shares("Recall (true positive rate)"))
     plane.line([0, 1], [0, 1], GUIDE)
-    for n, (_, hits, alarms) in enumerate(curves):
-        plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], Pen.nth(n))
+    for label, hits, alarms in curves:
+        plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], _pen(evidence, label))
     if len(counts := _calls(evidence)) == 2 and curves:
         false_rate, recall = counts[:, 1] / counts.sum(axis=1)
         plane.dots(false_rate, recall, ACCENT, 9)
@@ -48,10 +48,10 @@ def precision_recall(result: Result) -> Canvas:
     chance: list[Key] = [("Chance", GUIDE, "line")] if len(counts) == 2 else []
     canvas.legend([*_keys(evidence, curves), *chance])
     plane = Plane(canvas, scales.shares("Recall (share found)"), scales.shares("Precision (share right)"))
-    for n, (_, hits, alarms) in enumerate(curves):
+    for label, hits, alarms in curves:
         # Steps, since precision does not change in a straight line between two cutoffs.
         recall = np.repeat(np.r_[0, hits / hits[-1]], 2)[1:-1]
-        plane.line(recall, np.repeat(hits / (hits + alarms), 2), Pen.nth(n))
+        plane.line(recall, np.repeat(hits / (hits + alarms), 2), _pen(evidence, label))
     if chance:
         plane.level(counts[1].sum() / counts.sum())
         if curves and counts[:, 1].any():
@@ -143,8 +143,12 @@ def _curves(evidence: Evidence) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
             yield classes[k], hits[corners], alarms[corners]
 
 
+def _pen(evidence: Evidence, label: str) -> Pen:
+    return Pen.of_class(label, evidence.model.features.classes)
+
+
 def _keys(evidence: Evidence, curves: list[tuple[str, np.ndarray, np.ndarray]]) -> list[Key]:
-    keys: list[Key] = [(name, Pen.nth(n), "line") for n, (name, *_) in enumerate(curves)]
+    keys: list[Key] = [(label, _pen(evidence, label), "line") for label, *_ in curves]
     if len(evidence.model.features.classes) > 2:
         return keys
     tuned = evidence.experiment.cutoff == "auto"

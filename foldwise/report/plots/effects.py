@@ -29,7 +29,7 @@ from foldwise.report.curves import (
 from foldwise.report.drivers import UNSTABLE
 from foldwise.report.formats import capitalized, percent
 from foldwise.report.plots import scales
-from foldwise.report.plots.canvas import BLUE, COLOURS, GREY, INNER, ORANGE, Canvas, Pen, blend, shortened
+from foldwise.report.plots.canvas import BLUE, GREY, INNER, MOST_SERIES, ORANGE, Canvas, Pen, blend, shortened
 from foldwise.report.plots.charts import Plane, RowChart, grid, that_fit
 from foldwise.report.plots.heat import heat_map, place_map
 from foldwise.report.plots.strongest import strongest_levels, strongest_words
@@ -119,11 +119,9 @@ def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
     """Beyond two classes, those that the effect moves most, with a legend."""
     if len(effect.values) == 1:
         return [0]
-    scores = sorted(
-        np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))[: len(COLOURS)].tolist()
-    )
+    scores = sorted(np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))[:MOST_SERIES].tolist())
     mark: Literal["dot", "line"] = "dot" if effect.axes[0].shape == "levels" else "line"
-    canvas.legend([(model.features.classes[score], Pen.nth(k), mark) for k, score in enumerate(scores)])
+    canvas.legend([(model.features.classes[score], Pen.nth(score), mark) for score in scores])
     return scores
 
 
@@ -170,9 +168,9 @@ def _curve(effect: Effect, model: Model) -> Canvas:
     for x, share in zip(plane.x(places[shown]), shares[shown] / (shares[shown].max() or 1), strict=True):
         canvas.box(x - 1, plane.base - 14 * share, 2, 14 * share, GREY)
     plane.level(float(multiplies(model)))
-    for k, score in enumerate(scores):
-        plane.line(xs, marks[0, score, at], Pen.nth(k))
-        plane.line(knots[-1] + ahead, carried[score], Pen(ORANGE if single else COLOURS[k], "5 4"))
+    for score in scores:
+        plane.line(xs, marks[0, score, at], Pen.nth(score))
+        plane.line(knots[-1] + ahead, carried[score], Pen(ORANGE if single else Pen.nth(score).colour, "5 4"))
     return canvas
 
 
@@ -245,8 +243,8 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     for level, y in zip(order, rows.ys, strict=True):
         if single:
             canvas.line(rows.x(marks[1:, 0, level]), y)
-        for k, score in enumerate(scores):
-            canvas.dots(rows.x(marks[0, score, level]), y, Pen.nth(k))
+        for score in scores:
+            canvas.dots(rows.x(marks[0, score, level]), y, Pen.nth(score))
     return canvas
 
 

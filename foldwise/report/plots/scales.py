@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH
+from foldwise.core.wording import could_be_years
 from foldwise.report.curves import MONTHS, multiplies, scale_in_words
 from foldwise.report.formats import number
 
@@ -39,6 +40,9 @@ class Scale:
 
 def linear(label: str, *values: ArrayLike, whole: bool = False) -> Scale:
     low, high = _range(values, log=False)
+    if could_be_years([low, high]):
+        years = _steps(low, high, whole=whole or high - low > 1)
+        return Scale(label, low, high, [(year, text.replace(",", "")) for year, text in _labelled(years)])
     return Scale(label, low, high, _labelled(_steps(low, high, whole)))
 
 

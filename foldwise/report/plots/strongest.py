@@ -12,7 +12,7 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted
 from foldwise.report.curves import multiplies
 from foldwise.report.plots import scales
-from foldwise.report.plots.canvas import BLUE, COLOURS, INNER, ORANGE, Canvas, Pen, shortened, text_width
+from foldwise.report.plots.canvas import BLUE, INNER, MOST_SERIES, ORANGE, Canvas, Pen, shortened, text_width
 from foldwise.report.plots.charts import WIDEST_MARGIN, RowChart, that_fit
 
 MOST_SHOWN = 16
@@ -68,11 +68,11 @@ def _draw(
     shown = scales.as_shown(values, model)
     origin = float(multiplies(model))
     if len(values) > 1:
-        scores = np.sort(np.argsort(-np.abs(values).max(axis=1))[: len(COLOURS)])
-        canvas.legend([(model.features.classes[score], Pen.nth(k), "dot") for k, score in enumerate(scores)])
+        scores = np.sort(np.argsort(-np.abs(values).max(axis=1))[:MOST_SERIES])
+        canvas.legend([(model.features.classes[score], Pen.nth(score), "dot") for score in scores])
         chart = RowChart(canvas, scales.of_effects(model, shown[scores]), labels, origin)
-        for k, score in enumerate(scores):
-            canvas.dots(chart.x(shown[score]), chart.ys, Pen.nth(k))
+        for score in scores:
+            canvas.dots(chart.x(shown[score]), chart.ys, Pen.nth(score))
     elif errors is None:
         chart = RowChart(canvas, scales.of_effects(model, shown), labels, origin)
         chart.bars(shown[0], [BLUE if value > 0 else ORANGE for value in values[0]])

@@ -70,11 +70,18 @@ def coefficients(result: Result) -> Canvas | None:
         target = f"log({features.target})" if features.family.log_link else features.target
         scale = scales.linear(f"Change in {target}", marks, origin)
     keys: list[Key] = [("95% interval" if tested else "Range over folds", MAIN, "line")]
-    canvas.legend([*keys, (f"{UNSTABLE} Unstable", ACCENT, "dot")] if any(map(is_unstable, terms)) else keys)
+    pens = [ACCENT if is_unstable(row) else MAIN for row in terms]
+    if len(features.classes) > 2:  # A colour then means a class, as in the other plots.
+        pens = [Pen.of_class(str(row.label), features.classes) for row in terms]
+        by_class = {str(row.label): pen for row, pen in zip(terms, pens, strict=True)}
+        keys = [(label, pen, "dot") for label, pen in by_class.items()]
+        canvas.caption += f" {UNSTABLE} Unstable." * any(map(is_unstable, terms))
+    elif ACCENT in pens:
+        keys.append((f"{UNSTABLE} Unstable", ACCENT, "dot"))
+    canvas.legend(keys)
     rows = RowChart(canvas, scale, [marked(row) for row in terms], origin)
-    for row, (value, low, high), y in zip(terms, rows.x(marks), rows.ys, strict=True):
-        pen = ACCENT if is_unstable(row) else MAIN
-        canvas.line([low, high], y, pen)
+    for pen, (value, low, high), y in zip(pens, rows.x(marks), rows.ys, strict=True):
+        canvas.line([low, high], y, Pen(pen.colour))
         canvas.dots(value, y, pen)
     return canvas
 
@@ -164,8 +171,9 @@ def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: 
     y, start = canvas.bottom + 7, x + 9
     if grown.has_classes:
         call = int(called(grown.values[[node]], evidence.model.cutoff)[0])
-        pen, length = Pen.nth(call), grown.values[node, call]
-        label = f"{shortened(evidence.model.features.classes[call], RIGHT - start - 120)}, {percent(length)}"
+        classes = evidence.model.features.classes
+        pen, length = Pen.of_class(classes[call], classes), grown.values[node, call]
+        label = f"{shortened(classes[call], RIGHT - start - 120)}, {percent(length)}"
     else:
         lowest = min(grown.values.min(), 0)
         pen, label = MAIN, number(grown.values[node])

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.data.features import factorize
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.wording import amount, counted, listing
+from foldwise.core.wording import column_amounts, counted, listing
 
 NEARLY_ALL = 0.9
 FEWEST_IN_A_CLASS = 30
@@ -93,7 +93,8 @@ def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
         low, high = np.fmin.reduce(others.numbers), np.fmax.reduce(others.numbers)
         shares = np.array([(own.numbers > high).mean(axis=0), (own.numbers < low).mean(axis=0)])
         for side, j in zip(*np.nonzero(shares >= NEARLY_ALL), strict=True):
-            where = f"below {amount(low[j])}" if side else f"above {amount(high[j])}"
+            lowest, highest = column_amounts(low[j], high[j])
+            where = f"below {lowest}" if side else f"above {highest}"
             found[features.numbers[j]] = where, shares[side, j]
         for j, (name, levels) in enumerate(features.levels.items()):
             # Levels that are too rare to turn up in the other class say nothing.
