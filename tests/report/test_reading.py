@@ -35,9 +35,7 @@ def test_the_first_screen_names_the_blind_spot_and_a_table_gives_recall_by_slice
 
     assert f"Where contract is not monthly, it catches 0 of the {missed} rows of yes" in opening(churn)
     assert "no large one is worse" not in opening(churn)
-    assert re.search(
-        rf"Recall by contract .* two years 0 of {left['two years']} 0.0% \(", words(report(churn))
-    )
+    assert re.search(rf"Recall by contract.*two years0 of {left['two years']}0.0% \(", words(report(churn)))
 
 
 def test_one_named_slice_that_is_off_by_chance_among_many_is_no_headline():
@@ -108,7 +106,7 @@ def test_classes_beyond_the_colours_still_differ_as_lines_and_as_dots():
 def test_years_take_no_thousands_separator_and_other_numbers_keep_it():
     random = np.random.default_rng(0)
     built = random.integers(1872, 2011, 300)
-    frame = pd.DataFrame({"built": built, "price": 900 * built + random.normal(0, 9_000, 300)})
+    frame = pd.DataFrame({"built": built, "price": 90 * built + random.normal(0, 900, 300)})
     result = foldwise.evaluate(frame, target="price", model="ridge", slices="built")
 
     assert not re.findall(r"(?<![\d,])(?:1,[89]|2,0)\d\d(?![\d,])", words(report(result)))
@@ -136,3 +134,17 @@ def test_a_remedy_writes_the_report_anew(source, tmp_path, monkeypatch):
 
     assert shlex.split(place.command({"folds": 3}))[-4:] == ["--folds", "3", "--report", "my page.html"]
     assert "--report" not in place.register  # `run` has no such flag.
+
+
+@pytest.mark.parametrize("shape", ["levels", "numbers"])
+def test_a_pair_of_many_long_levels_fits_a_printed_sheet(shape):
+    random = np.random.default_rng(0)
+    area, kind = random.integers(12, size=(2, 4_000))
+    frame = pd.DataFrame({"area": [f"A neighbourhood with a rather long name, {k}" for k in area]})
+    frame["kind"] = [f"Building type {k}" for k in kind] if shape == "levels" else kind * 1.0
+    frame["price"] = 1e4 * ((area - 5.5) * (kind - 5.5) + random.normal(size=4_000))
+    result = foldwise.evaluate(frame, target="price", model="additive", folds=2)
+
+    [pair] = [plot for plot in draw_plots(result) if plot.name == "pair_1"]
+
+    assert int(re.search(r'height="(\d+)"', pair.svg)[1]) < 700

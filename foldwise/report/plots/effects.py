@@ -35,6 +35,7 @@ from foldwise.report.plots.heat import heat_map, place_map
 from foldwise.report.plots.strongest import strongest_levels, strongest_words
 
 MOST_COLUMNS, MOST_PAIRS, MOST_LEVELS = 8, 4, 12
+TALLEST_PAIR = 640  # About half a printed sheet.
 MOST_EFFECTS = 20  # A date has several.
 EFFECT_NAMES = tuple(f"effect_{k + 1}" for k in range(MOST_EFFECTS))
 PAIR_NAMES = tuple(f"pair_{k + 1}" for k in range(MOST_PAIRS))
@@ -261,23 +262,34 @@ def _pair(effect: Effect, evidence: Evidence) -> Canvas:
     values, (down, across) = np.where(has_rows, effect.values[score], np.nan)[:-1, :-1], effect.axes
     if (across.shape == "levels", across.size) > (down.shape == "levels", down.size):
         values, down, across = values.T, across, down
-    rows, columns = (
-        np.sort(np.argsort(-np.nan_to_num(np.abs(values)).max(axis=1 - side), kind="stable")[:MOST_LEVELS])
-        for side in (0, 1)
-    )
-    scale = scale_of_score(model, score)
-    caption = (
-        f"{scale}, on top of the two columns' own effects: {down.name} runs down, and {across.name} across."
-    ) + f" The {MOST_LEVELS} levels that matter most are shown." * (max(values.shape) > MOST_LEVELS)
-    values = values[np.ix_(rows, columns)]
-    caption += " No row lies in an empty cell." * bool(np.isnan(values).any())
-    canvas = Canvas(_title(effect, model), caption)
-    labels, headings = knot_names(down, model), knot_names(across, model)
+    caption = f"{scale_of_score(model, score)}, on top of the two columns' own effects: "
+    caption += f"{down.name} runs down, and {across.name} across."
+    names = knot_names(down, model), knot_names(across, model)
+
+    # Long names put a grid's columns in further blocks, which together can be taller than a sheet of paper.
+    for most in range(MOST_LEVELS, 1, -1):
+        canvas = Canvas(_title(effect, model), caption)
+        _strongest_cells(canvas, values, *names, most, model)
+        if canvas.bottom <= TALLEST_PAIR:
+            break
+        if across.shape != "levels":  # A curve with knots left out would mislead.
+            return heat_map(effect, node_shares(evidence, effect), model, _title(effect, model))
+    return canvas
+
+
+def _strongest_cells(
+    canvas: Canvas, values: np.ndarray, labels: list[str], headings: list[str], most: int, model: Model
+) -> None:
+    """Draw at most so many rows and columns of `values`, whose shape is (n_labels, n_headings)."""
+    sizes = np.nan_to_num(np.abs(values))
+    rows, columns = (np.sort(np.argsort(-sizes.max(axis=axis), kind="stable")[:most]) for axis in (1, 0))
+    canvas.caption += f" The {most} levels that matter most are shown." * (max(values.shape) > most)
+    shown = values[np.ix_(rows, columns)]
+    canvas.caption += " No row lies in an empty cell." * bool(np.isnan(shown).any())
     grid(
         canvas,
         [labels[k] for k in rows],
         [shortened(headings[k], 90) for k in columns],
-        [["" if np.isnan(value) else value_in_words(value, model) for value in row] for row in values],
-        values / (np.nan_to_num(np.abs(values)).max() or 1),
+        [["" if np.isnan(value) else value_in_words(value, model) for value in row] for row in shown],
+        shown / (sizes.max() or 1),
     )
-    return canvas
