@@ -11,13 +11,13 @@ from foldwise.core.table import SOURCE, Table
 from foldwise.reading.events.columns import taken_rows
 from foldwise.reading.events.cut import known_rows
 from foldwise.reading.events.rows import with_events
+from foldwise.reading.events.test_sample import divide_source
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, as_typed
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_source
 from foldwise.reading.sql.queries import Query
-from foldwise.reading.test_sample import divide_source
 
 
 @contextmanager

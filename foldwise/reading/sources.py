@@ -107,7 +107,7 @@ def _divided(
     experiment: Experiment, raw: RawTable, tables: Mapping[str, TypedTable]
 ) -> tuple[TypedTable, TypedTable]:
     from foldwise.reading.events.cut import known_rows
-    from foldwise.reading.test_sample import divide_source
+    from foldwise.reading.events.test_sample import divide_source
 
     kinds = _kinds_by_stage(experiment, raw, tables)[0]
     whole, cells = typed_with_cells(raw, _wanted(kinds, experiment, raw), experiment.read)

@@ -108,6 +108,7 @@ def test_every_key_has_a_flag_but_those_for_unattended_runs():
         "outcomes",
         "expect",
         "webhook",
+        "about",
     }
 
 

@@ -35,10 +35,10 @@ from foldwise.reading.events.lookahead import with_feature_leaks
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.recipes import choose_recipes, choose_spans
 from foldwise.reading.events.remarks import dated_table_notes, undated_table_notes, zone_notes
+from foldwise.reading.events.test_sample import divide_rows
 from foldwise.reading.events.undated import examine_undated
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
-from foldwise.reading.test_sample import divide_rows
 
 
 def with_events(
