@@ -35,7 +35,8 @@ class Precision:
     def of(cls, model: Model) -> "Precision":
         """Return the precision that suits how far the model's predictions differ."""
         predictor = model.predictor
-        spreads = [each.spread for each in (*predictor.fitted_effects, *predictor.word_effects)]
+        spreads = [effect.spread for effect in predictor.fitted_effects]
+        spreads += [text.spread for text in predictor.word_effects]
         spread = math.hypot(*spreads)
         if multiplies(model) or not 0 < spread < math.inf:
             return cls(-DIGITS)
@@ -96,7 +97,7 @@ def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[
         [
             *(own[k] for own, k in zip(labels, node, strict=True)),
             *_amounts(values[:, *node], model, precision),
-            percent(shares[node]),
+            percent(float(shares[node])),
         ]
         for node in [*(listed[k] for k in chosen), *nodes[len(listed) :]]
     ]

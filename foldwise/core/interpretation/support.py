@@ -34,7 +34,7 @@ def node_shares(evidence: Evidence, effect: Effect) -> np.ndarray:
     shares = np.zeros(effect.values.shape[1:])
     first, second = positions(evidence, effect)
     for (down, weight), (across, other_weight) in product(first.corners(), second.corners()):
-        np.add.at(shares, (down % shares.shape[0], across % shares.shape[1]), weight * other_weight)
+        np.add.at(shares, (down, across), weight * other_weight)
     return shares / shares.sum()
 
 

@@ -38,6 +38,8 @@ def test_every_model_ranks_its_columns_and_one_with_a_target_has_their_effects(m
 )
 def test_importance_is_scikit_learns_permutation_importance_on_fresh_rows(model, scoring):
     keys, fresh = keys_for(model, rules="classic"), houses(3_000, seed=1, blanks=False)
+    if model == "tree":  # The final tree is measured, on its own training rows.
+        fresh = HOUSES
     result = foldwise.evaluate(HOUSES, **keys)
 
     def score(pipeline, X, y):
