@@ -24,6 +24,7 @@ from foldwise.reading.events.columns import (
     taken_rows,
     whole_column,
     with_columns,
+    with_notes,
 )
 from foldwise.reading.events.entities import refuse_repeats
 from foldwise.reading.events.extent import extent_of
@@ -100,7 +101,7 @@ class EntityRows:
                     # Cut at `as_of`, the tables would show such a row a spell in which nothing happened.
                     tables = stack.enter_context(self._sources.as_of(newest).open(self._table_names()))
             if rows is not None:
-                table = _with_notes(table, self._key_notes(table, tables))
+                table = with_notes(table, self._key_notes(table, tables))
             self._inspect_tables(tables)
             yield self._with_features(table, tables, spool)
 
@@ -226,7 +227,7 @@ class EntityRows:
                 f"The rows' own {listing(list(map(repr, ignored)))} played no part. They lack other columns "
                 "that the model reads, so all of those were looked up in the source."
             )
-            return _with_notes(table, [Note(message, warning=True)])
+            return with_notes(table, [Note(message, warning=True)])
         return table
 
     def _looked_up(
@@ -283,7 +284,7 @@ class EntityRows:
                 f"The rows repeat some {self._id.name!r}, and have no column {time!r}. So all are scored as "
                 f"of {moment_text(moment)}. If a column holds each row's time, give it that name."
             )
-            table = _with_notes(table, [Note(message, warning=True)])
+            table = with_notes(table, [Note(message, warning=True)])
         return self._at(moment, table, spool)
 
     def _end_of_data(self, label: Label, tables: Mapping[str, TypedTable]) -> datetime:
@@ -340,7 +341,7 @@ class EntityRows:
                 time_columns[repr(keyed.name)] = tables[keyed.name].profile.by_name[keyed.time]
         notes += zone_notes(time_columns)
         # What training said of the same tables is no news.
-        return _with_notes(table, [note for note in notes if note not in self._known_notes])
+        return with_notes(table, [note for note in notes if note not in self._known_notes])
 
 
 def _require_times(table: Table, time: str) -> None:
@@ -350,7 +351,3 @@ def _require_times(table: Table, time: str) -> None:
             "as of each row's time, so give every row one."
         )
     time_column(table.profile, time, "time")
-
-
-def _with_notes(table: TypedTable, notes: Sequence[Note]) -> TypedTable:
-    return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, *notes)))

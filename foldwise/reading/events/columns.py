@@ -128,6 +128,11 @@ def with_columns(table: TypedTable, columns: Sequence[KeptColumn]) -> TypedTable
     return replace(table, profile=profile, chunks={**table.chunks, **_chunks(columns)})
 
 
+def with_notes(table: TypedTable, notes: Iterable[Note]) -> TypedTable:
+    """Return the table with these notes after its own."""
+    return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, *notes)))
+
+
 def _fingerprint(columns: Sequence[KeptColumn], after: str | None = None) -> str:
     content = [(kept.column.name, kept.column.kind, kept.digest) for kept in columns]
     return hashlib.sha256(json.dumps([after, content] if after else content).encode()).hexdigest()[:32]

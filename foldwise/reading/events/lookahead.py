@@ -17,7 +17,7 @@ from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment, FurtherTable, Label
 from foldwise.core.span import moment_text
 from foldwise.core.table import Note, Table
-from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column
+from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column, with_notes
 from foldwise.reading.events.cut import earlier_cells, table_before
 from foldwise.reading.events.keyed_tables import has_source_of
 from foldwise.reading.parsing.kinds import Wanted
@@ -60,6 +60,8 @@ def with_source_lookahead(
         return rows
 
     moment = _middle(whole_column(rows, times[0]))
+    # The user's own rows may be joined to what holds on their own day, such as its prices.
+    end = moment if experiment.label else moment + DAY
     wanted = {name: Wanted(column.kind, exact=True) for name, column in columns.items()}
     tables = matched_to_source(tables, query, source, spool)
     try:
@@ -68,7 +70,7 @@ def with_source_lookahead(
         )
         if holds_events:
             source = earlier_cells(experiment.model_copy(update={"as_of": moment}), source, spool)
-        replayed = _run_as_of(moment, experiment, queried, source, spool)
+        replayed = _run_as_of(end, experiment, queried, source, spool)
     except InputError:  # Nothing was there yet.
         return rows
 
@@ -83,11 +85,10 @@ def with_source_lookahead(
         for each in (queried.result, replayed)
     )
     changed = set(_changed(now, then, keys)).difference(fitting_names(experiment.target or "", made))
-    rows = _with_leak(rows, changed, _clause("`query`", moment))
+    rows = _with_leak(rows, changed, _clause("`query`", end))
     if not experiment.label:
         return rows
-    notes = _chosen_by_later_events(earlier[keys[0]], queried.result, replayed, moment)
-    return replace(rows, profile=replace(rows.profile, notes=(*rows.profile.notes, *notes)))
+    return with_notes(rows, _chosen_by_later_events(earlier[keys[0]], queried.result, replayed, moment))
 
 
 def _chosen_by_later_events(ids: pd.Series, result: Table, replayed: Table, moment: datetime) -> list[Note]:

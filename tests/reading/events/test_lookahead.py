@@ -86,13 +86,14 @@ def test_own_rows_may_summarise_earlier_events_and_take_their_target_from_later_
     query = """
         SELECT id, cutoff_time, count(*) FILTER ("at" >= cutoff_time) = 0 AS lapsed,
             count(*) FILTER ("at" < cutoff_time) AS earlier,
-            count(*) FILTER ("at" < cutoff_time + INTERVAL 60 days) AS too_late
+            count(*) FILTER ("at" < cutoff_time + INTERVAL 60 days) AS too_late,
+            count(*) FILTER ("at"::DATE = cutoff_time) AS same_day
         FROM source JOIN orders USING (id) GROUP BY ALL
     """
     rows = built().frame[["id", "cutoff_time"]]
 
     assert "too_late" in (found := leaks(built(rows, query=query, label=None, time="cutoff_time")))
-    assert not found & {"earlier", "lapsed"}
+    assert not found & {"earlier", "same_day", "lapsed"}
 
 
 def test_entities_that_are_chosen_by_later_events_get_a_warning():
