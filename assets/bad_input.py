@@ -73,7 +73,7 @@ def in_keys(message: str, step: str = "") -> str:
         return f"`{text}`"
 
     worded = FLAG.sub(as_key, message)
-    return message if worded == message else f"{worded}\n\nMake that change in the experiment file."
+    return message if worded == message else f"{worded}\n\nSuch keys go into the experiment file."
 
 
 def _scalar(value: str) -> str:

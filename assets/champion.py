@@ -18,6 +18,8 @@ from foldwise.resources.tracking.versions import Version, moves_among
 NO_CHAMPION = "There is no champion: the alias or its version was removed outside foldwise."
 NONE_YET = "No version has been put in use yet."
 WAITING = "waiting for approval"
+LINK = "MLflow run"
+WAITING_LINK = "MLflow run of the waiting version"
 OUTCOME = "last training"
 
 
@@ -37,7 +39,7 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
         in_use = registry.champion(name)
         # After a rollback the champion is not the candidate, and Dagster may not know of it yet.
         event = unrecorded_champion(context.instance, registry, name)
-        metadata = _described(registry, name, in_use) | {OUTCOME: outcome}
+        metadata = _with_links(_described(registry, name, in_use)) | {OUTCOME: outcome}
         if in_use and (decision.action != "refused" or event):
             yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(in_use.run_id))
             return
@@ -63,15 +65,17 @@ def unrecorded_champion(
     last = (records[0].asset_materialization or records[0].asset_observation) if records else None
     shown = {label: entry.value for label, entry in last.metadata.items()} if last else {}
     actual = _described(registry, name, in_use)
-    if all(shown.get(label) == actual.get(label) for label in ("version", "warning", WAITING)):
+    # A link goes stale when `foldwise ui` serves MLflow on another port.
+    links = [label for label in (LINK, WAITING_LINK) if label in shown]
+    if all(shown.get(label) == actual.get(label) for label in ("version", "warning", WAITING, *links)):
         return None
     if not (in_use or made):
-        return dg.AssetObservation(asset_key, metadata=actual)
+        return dg.AssetObservation(asset_key, metadata=_with_links(actual))
     tags = {
         "dagster/data_version": in_use.run_id if in_use else "none",
         "dagster/data_version_is_user_provided": "true",
     }
-    return dg.AssetMaterialization(asset_key, actual.get("warning"), actual, tags=tags)
+    return dg.AssetMaterialization(asset_key, actual.get("warning"), _with_links(actual), tags=tags)
 
 
 def tell_dagster(registry: Registry, name: str) -> None:
@@ -84,18 +88,21 @@ def tell_dagster(registry: Registry, name: str) -> None:
 
 def _described(registry: Registry, name: str, in_use: Version | None) -> dict[str, Any]:
     """Return the asset's metadata: the version that holds the alias, and the one that waits for it."""
-    if in_use:
-        metadata = _champion(registry, in_use)
-    else:
-        was_removed = bool(moves_among(registry.versions(name)))
-        metadata = {"version": None, "reason": NO_CHAMPION if was_removed else NONE_YET}
+    metadata: dict[str, Any] = {}
+    # First, since the page shows only a few rows without scrolling.
     if waiting := registry.waiting(name):
         facts = waiting.facts
         metadata[WAITING] = (
-            f"Version {waiting.number}: {facts.model_in_words}, {facts.score_in_words}, {facts.verdict}"
+            f"Version {waiting.number}: {facts.model_in_words}, {facts.score_in_words}, {facts.verdict}. "
+            f"To approve it: foldwise promote {name} {waiting.number}"
         )
-        metadata["waiting: to approve"] = f"foldwise promote {name} {waiting.number}"
-        metadata["waiting: MLflow run"] = _link(registry, waiting)
+    if in_use:
+        metadata |= _champion(registry, in_use)
+    else:
+        was_removed = bool(moves_among(registry.versions(name)))
+        metadata |= {"version": None, "reason": NO_CHAMPION if was_removed else NONE_YET}
+    if waiting:
+        metadata[WAITING_LINK] = _link(registry, waiting)
     return metadata
 
 
@@ -106,7 +113,7 @@ def _champion(registry: Registry, version: Version) -> dict[str, Any]:
         "verdict": facts.verdict,
         "model": facts.model_in_words,
         facts.metric: facts.score,
-        "MLflow run": _link(registry, version),
+        LINK: _link(registry, version),
         "reason": "It was set outside foldwise.",
         "uri": f"models:/{version.name}@champion",
     }
@@ -123,7 +130,11 @@ def _champion(registry: Registry, version: Version) -> dict[str, Any]:
     return metadata
 
 
-def _link(registry: Registry, version: Version) -> dg.MetadataValue | None:
-    if registry.is_erased(version):
-        return None
-    return dg.MetadataValue.url(Tracker(registry.store).link(version.run_id))
+def _with_links(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Return the metadata with its addresses marked as such, so that Dagster makes links of them."""
+    labels = [label for label in (LINK, WAITING_LINK) if metadata.get(label)]
+    return metadata | {label: dg.MetadataValue.url(metadata[label]) for label in labels}
+
+
+def _link(registry: Registry, version: Version) -> str | None:
+    return None if registry.is_erased(version) else Tracker(registry.store).link(version.run_id)

@@ -147,7 +147,9 @@ class Registry:
         from mlflow.exceptions import MlflowException
 
         client, facts = self.store.client, version.facts
-        name = f"{facts.model_in_words} v{version.number} {facts.verdict}"
+        # The list cuts a name at some 24 letters, so an estimator goes by its class alone.
+        model = (facts.chosen or facts.model).rpartition(".")[2]
+        name = f"{model} v{version.number} {facts.verdict}"
         # The run may have been deleted, and the decision stands without it.
         with suppress(MlflowException):
             if decision is None:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import yaml
 
@@ -20,6 +21,7 @@ LEASE_TAG = "foldwise.lease"
 # Both steer MLflow's UI away from its pages for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 OURS = "tags.`mlflow.experimentKind` = 'custom_model_development'"
+MOST_LISTED_TOGETHER = 20
 VIEW = "?workflowType=machine_learning"
 
 
@@ -75,9 +77,13 @@ class Tracker:
 
     def link_to_runs(self) -> str:
         """Return the address of a page that lists the runs. MLflow's front page shows none."""
-        ids = [each.experiment_id for each in self.store.client.search_experiments(filter_string=OURS)]
+        found = self.store.client.search_experiments(max_results=MOST_LISTED_TOGETHER, filter_string=OURS)
+        ids = [each.experiment_id for each in found]
         if len(ids) == 1:
             return f"{self.store.address}/#/experiments/{ids[0]}/runs{VIEW}"
+        if ids:
+            listed = quote(json.dumps(ids, separators=(",", ":")))
+            return f"{self.store.address}/#/compare-experiments/s{VIEW}&experiments={listed}"
         return f"{self.store.address}/#/experiments{VIEW}"
 
     def close_dead_runs(self) -> None:

@@ -7,6 +7,7 @@ import dagster as dg
 import pandas as pd
 import pytest
 
+from foldwise.assets.champion import unrecorded_champion
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.resources.lineage import experiment_digest
@@ -181,6 +182,8 @@ def test_a_version_waits_while_the_champion_scores_until_it_is_approved(used_des
     assert (shown["version"], shown["model"], shown["r2"]) == (2, "ridge", champion.facts.score)
     assert champion.run_id in shown["MLflow run"]
     assert shown["waiting for approval"].startswith("Version 4: ridge")
+    with desk.instance() as instance:
+        assert unrecorded_champion(instance, desk.registry, "sales") is None
 
     desk("promote", "sales", 1)
     assert "did not compare" in desk("promote", "sales", 4).err

@@ -80,10 +80,8 @@ def test_two_runs_line_up_in_mlflows_compare_view(served, page):
     desk, ui = served
     ran = desk.process("run", "experiments/sales.yaml", "--model", "huber", "--json")
     version = ran.json["registry"]["version"]
-    experiment_id = desk.mlflow.get_experiment_by_name("sales").experiment_id
 
-    page.goto(f"{ui.mlflow}/#/experiments/{experiment_id}")
-    page.get_by_role("button", name="Model training").click()
+    page.goto(ui.mlflow_runs)
     for name in ("ridge v1", f"huber v{version}"):
         page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").first.check()
     page.get_by_role("button", name="Compare").click()
