@@ -133,7 +133,7 @@ def _harm_to_clients(registry: Registry, candidate: Version, champion: Version |
     """Return why a client of the champion's saved model would get wrong scores from the candidate's."""
     from foldwise.reading.requests import redefined_inputs
 
-    if champion is None:
+    if champion is None or registry.is_erased(champion):
         return None
     columns = redefined_inputs(
         *(registry.result(version).evidence.model for version in (champion, candidate))
