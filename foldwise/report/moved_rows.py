@@ -13,6 +13,7 @@ MOST_GROUPS_NAMED = 4
 MOST_SWITCHES = 20
 MOST_ROWS = 10
 LONGEST_ID = 40
+LONGEST_HEADING = 12
 
 
 def _rows_in_words(moves: Moves, sides: Sides) -> str:
@@ -101,7 +102,7 @@ def tables(moves: Moves, sides: Sides) -> list[Listing]:
     if moves.switches and not moves.flips:
         rows = [(each.before, each.after, f"{each.rows:,}") for each in moves.switches[:MOST_SWITCHES]]
         note = f"The largest of {len(moves.switches):,} moves." * (len(moves.switches) > MOST_SWITCHES)
-        found.append(Listing([f"Under {sides.before}", f"Under {sides.after}", "Rows"], rows, (0, 1), note))
+        found.append(Listing([*sides.headings, "Rows"], rows, (0, 1), note))
     if moves.movements:
         found.append(_movements(moves, sides))
     return found
@@ -111,8 +112,10 @@ def _by_group(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Si
     headings = [name, "Rows"]
     rows = [[group.group, f"{group.rows:,}"] for group in groups]
     if flips := moves.flips:
-        headings += [f"To {sides.target} = {label}" for label in (flips.positive, flips.negative)]
-        headings += [f"Called {flips.positive} by {side}" for side in (sides.before, sides.after)]
+        headings += [f"To {excerpt(label, LONGEST_HEADING)}" for label in (flips.positive, flips.negative)]
+        headings += sides.headings
+        positive = f"{sides.target} = {flips.positive}"
+        note = f"The decisions that changed, and the share that each version calls {positive}."
         for row, group in zip(rows, groups, strict=True):
             row += [
                 f"{group.to_positive:,}",
@@ -121,18 +124,19 @@ def _by_group(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Si
                 f"{group.after:.1%}",
             ]
     elif groups[0].before is not None:
-        headings += [f"Mean under {side}" for side in (sides.before, sides.after)]
+        headings += sides.headings
+        note = "Each version's mean prediction."
         for row, group in zip(rows, groups, strict=True):
             row += [number(group.before), number(group.after)]
     else:
         headings += ["Changed", "Share"]
+        note = "The rows with another prediction."
         for row, group in zip(rows, groups, strict=True):
             row += [f"{group.changed:,}", percent(group.changed / group.rows)]
-    return Listing(headings, rows)
+    return Listing(headings, rows, note=note)
 
 
 def _movements(moves: Moves, sides: Sides) -> Listing:
-    means = [f"Mean under {side}" for side in (sides.before, sides.after)]
     rows = [
         (
             f"probability of {moves.flips.positive}" if moves.flips else each.column,
@@ -141,7 +145,8 @@ def _movements(moves: Moves, sides: Sides) -> Listing:
         )
         for each in moves.movements
     ]
-    return Listing(["Output", *means, "Mean move", "Largest move", "Correlation"], rows)
+    headings = ["Output", *sides.headings, "Mean move", "Largest", "Correlation"]
+    return Listing(headings, rows, note="Each version's mean, and how far a row moved in either direction.")
 
 
 def _amount(value: float) -> str:
