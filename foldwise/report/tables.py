@@ -175,7 +175,9 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
         yield f"{transform} taken"
     if name in evidence.blanks:
         yield "blanks take the mean"
-    facts = f"mean {column_numbers([learned['mean']])[0]}, SD {number(learned['deviation'])}"
+    mean, deviation = learned["mean"], learned["deviation"]
+    # The values around the mean tell a year from an amount of the same size.
+    facts = f"mean {column_numbers([mean, mean - deviation, mean + deviation])[0]}, SD {number(deviation)}"
     yield f"{'standardized' if encoding.basis.standardize else 'used as it is'} ({facts})"
 
 

@@ -61,7 +61,7 @@ def _blind_spot(evidence: Evidence, spot: BlindSpot) -> str:
 
 def cause_of_misses(evidence: Evidence, spot: BlindSpot) -> str:
     """Return sentences that set the class's share of the slice beside what the model expects there."""
-    actual, expected = apart([100 * spot.actual, 100 * spot.expected], 2)
+    actual, expected = (number(100 * share, 2) for share in (spot.actual, spot.expected))
     text = f"Where {spot.rule}, {actual}% of the rows are {spot.label}, and it expects {expected}%."
     if len(evidence.model.features.classes) > 2:
         return f"{text} It calls {spot.label} only where that is the likeliest class."
@@ -161,7 +161,9 @@ def recall_by_slice(evidence: Evidence, column: str, found: Sequence[Slice]) -> 
         return None
     positive = evidence.model.features.classes[1]
     note = f"Recall is the share of the held-out rows of {positive} that the model calls {positive}."
-    return Listing([f"Recall by {column}", "Caught", "Recall"], rows, note=note + _recall_note(evidence))
+    return Listing(
+        [f"Recall by {column}", "Caught", "Recall", "95% interval"], rows, note=note + _recall_note(evidence)
+    )
 
 
 def blind_spots(evidence: Evidence, misses: BlindSpots) -> Listing:
@@ -173,15 +175,17 @@ def blind_spots(evidence: Evidence, misses: BlindSpots) -> Listing:
         f"Of {counted(misses.searched, 'slice')} searched, these have at most half the recall of the other "
         "rows, beyond what chance would give among so many. They may overlap."
     )
-    headings = ["Where it misses most", "Class", "Caught", "Recall", "Elsewhere"]
+    headings = ["Where it misses most", "Class", "Caught", "Recall", "95% interval", "Elsewhere"]
     return Listing(headings, rows, words=(0, 1), note=note + _recall_note(evidence))
 
 
-def _recall_cells(recall: Recall) -> tuple[str, str]:
-    share = f"{recall.share:.1%} ({recall.low:.1%} to {recall.high:.1%})" if recall.positives else UNDEFINED
-    return f"{recall.caught:,} of {recall.positives:,}", share
+def _recall_cells(recall: Recall) -> tuple[str, str, str]:
+    caught = f"{recall.caught:,} of {recall.positives:,}"
+    if not recall.positives:
+        return caught, UNDEFINED, UNDEFINED
+    return caught, f"{recall.share:.1%}", f"{recall.low:.1%} to {recall.high:.1%}"
 
 
 def _recall_note(evidence: Evidence) -> str:
     weight = evidence.experiment.weight
-    return " In brackets are 95% intervals." + f" Recall counts each row by its {weight}." * bool(weight)
+    return f" Recall counts each row by its {weight}." if weight else ""

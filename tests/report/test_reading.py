@@ -35,7 +35,9 @@ def test_the_first_screen_names_the_blind_spot_and_a_table_gives_recall_by_slice
 
     assert f"Where contract is not monthly, it catches 0 of the {missed} rows of yes" in opening(churn)
     assert "no large one is worse" not in opening(churn)
-    assert re.search(rf"Recall by contract.*two years0 of {left['two years']}0.0% \(", words(report(churn)))
+    assert re.search(
+        rf"Recall by contract.*two years0 of {left['two years']}0.0%0.0% to ", words(report(churn))
+    )
 
 
 def test_one_named_slice_that_is_off_by_chance_among_many_is_no_headline():

@@ -121,6 +121,8 @@ def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
     if len(effect.values) == 1:
         return [0]
     scores = sorted(np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))[:MOST_SERIES].tolist())
+    if len(scores) < len(effect.values):
+        canvas.caption += f" Drawn are the {len(scores)} of {len(effect.values)} classes that it moves most."
     mark: Literal["dot", "line"] = "dot" if effect.axes[0].shape == "levels" else "line"
     canvas.legend([(model.features.classes[score], Pen.nth(score), mark) for score in scores])
     return scores
