@@ -23,8 +23,10 @@ FONT, LINE = 12.5, 16
 INK, MUTED, GREY, GRID, WHITE = "#1c2430", "#515c6b", "#8b95a3", "#e4e8ed", "#fff"
 # Okabe and Ito's colours, less their yellow, and then five of Tol's. Shapes and dashes repeat what they say.
 BLUE, ORANGE = "#0072b2", "#d55e00"
-COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#333333")
-COLOURS += ("#882255", "#999933", "#332288", "#44aa99", "#aa4499")
+COLOURS = (
+    *(BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#333333"),
+    *("#882255", "#999933", "#332288", "#44aa99", "#aa4499"),
+)
 MOST_SERIES = 7  # More lines than this in one plot cannot be followed.
 DASHES = ("", "7 3", "1 4", "9 4 1 4")
 # A dot is the cap of a stroke that has next to no length.
