@@ -31,13 +31,16 @@ def leakage(evidence: Evidence) -> Finding:
     known_leaks = {column.name: column.leak for column in evidence.profile.columns if column.leak}
     in_play = _in_play(evidence, known_leaks)
     computed = {name: how for name, how in known_leaks.items() if name in in_play}
+    biased_choice = _biased_choice_of_entities(evidence, known_leaks)
     undated = _undated_features(evidence)
     computed |= {each.name: each.leak for each in undated if each.leak and each.is_certain}
     found = _suspects(evidence, scale)
     leaks = [each for each in found if scale.status(each.left) is Status.FAIL and not each.doubt]
-    is_certain = bool(leaks or computed)
+    is_certain = bool(leaks or computed or biased_choice)
     named = leaks if is_certain else found
     clauses: dict[tuple[str, ...], str] = {(name,): f"{name} {how}" for name, how in computed.items()}
+    if biased_choice:
+        clauses[()] = biased_choice  # No column is at fault, so leaving one out is no remedy.
     for each in named:
         clauses.setdefault(each.columns, _clause(each, evidence))
     for column in undated:
@@ -71,6 +74,14 @@ def leakage(evidence: Evidence) -> Finding:
         min((each.left for each in named), default=None),
         tuple(dict.fromkeys(name for columns in clauses for name in columns)),
     )
+
+
+def _biased_choice_of_entities(evidence: Evidence, known_leaks: dict[str, str]) -> str | None:
+    """Return a clause if the label's rows exist only for entities that `query` picks by later events."""
+    if evidence.experiment.label is None:
+        return None
+    ids = [name for name in known_leaks if evidence.roles[name].name == "id"]
+    return f"Each {ids[0]} {known_leaks[ids[0]]}" if ids else None
 
 
 def _undated_features(evidence: Evidence) -> list[UndatedColumn]:

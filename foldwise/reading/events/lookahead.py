@@ -16,8 +16,8 @@ from foldwise.core.errors import InputError
 from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment, FurtherTable, Label
 from foldwise.core.span import moment_text
-from foldwise.core.table import Note, Table
-from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column, with_notes
+from foldwise.core.table import Table
+from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column
 from foldwise.reading.events.cut import earlier_cells, table_before
 from foldwise.reading.events.keyed_tables import has_source_of
 from foldwise.reading.parsing.kinds import Wanted
@@ -45,7 +45,7 @@ def with_source_lookahead(
 ) -> TypedTable:
     """Return the rows to learn from, with a `leak` on each column that `query` takes from later events.
 
-    `source` is as the query saw it.
+    One on the id says that later events decide which entities there are. `source` is as the query saw it.
     """
     columns = rows.profile.by_name
     times = [name for name in fitting_names(experiment.time or "", columns) if columns[name].kind == "date"]
@@ -86,22 +86,19 @@ def with_source_lookahead(
     )
     changed = set(_changed(now, then, keys)).difference(fitting_names(experiment.target or "", made))
     rows = _with_leak(rows, changed, _clause("`query`", end))
-    if not experiment.label:
-        return rows
-    return with_notes(rows, _chosen_by_later_events(earlier[keys[0]], queried.result, replayed, moment))
+    if experiment.label and _keeps_other_entities(earlier[keys[0]], queried.result, replayed):
+        clause = (
+            f"is chosen by later events: before {moment_text(moment)}, `query` would have kept other "
+            "entities. Choose them by the label's `active`, or by columns that do not change"
+        )
+        return _with_leak(rows, [keys[0]], clause)
+    return rows
 
 
-def _chosen_by_later_events(ids: pd.Series, result: Table, replayed: Table, moment: datetime) -> list[Note]:
-    """Return a warning if the query kept other entities at `moment`. `ids` are some with rows by then."""
+def _keeps_other_entities(ids: pd.Series, result: Table, replayed: Table) -> bool:
+    """Return whether the replayed query kept other entities. `ids` are some that had rows by then."""
     now, then = (whole_column(table, str(ids.name)) for table in (result, replayed))
-    if max((~ids.isin(then)).mean(), (~then.isin(now)).mean()) < LEAST_OTHER_ROWS:
-        return []
-    message = (
-        f"`query` keeps other entities if the events from {moment_text(moment)} on are left out. So it "
-        "chooses the rows of past cutoffs by what happened after them, which biases the model and its score. "
-        "Choose entities by the label's `active`, or by columns that do not change."
-    )
-    return [Note(message, warning=True)]
+    return max((~ids.isin(then)).mean(), (~then.isin(now)).mean()) >= LEAST_OTHER_ROWS
 
 
 def with_table_lookahead(

@@ -79,7 +79,6 @@ def test_the_sources_query_may_not_summarise_a_whole_log():
     joined = built(query=f"FROM source LEFT JOIN ({SUMMARY.format('orders')}) USING (id)")
 
     assert leaks(joined) == leaks(built(ORDERS, query=SUMMARY.format("source"))) == {"large", "spread"}
-    assert "keeps other entities" not in warnings_of(joined.profile)
 
 
 def test_own_rows_may_summarise_earlier_events_and_take_their_target_from_later_ones():
@@ -96,10 +95,13 @@ def test_own_rows_may_summarise_earlier_events_and_take_their_target_from_later_
     assert not found & {"earlier", "same_day", "lapsed"}
 
 
-def test_entities_that_are_chosen_by_later_events_get_a_warning():
-    table = built(query="FROM source WHERE id IN (SELECT id FROM orders GROUP BY id HAVING count(*) > 5)")
+def test_entities_that_are_chosen_by_later_events_fail():
+    query = "FROM source WHERE id IN (SELECT id FROM orders GROUP BY id HAVING count(*) > 5)"
 
-    assert "keeps other entities" in warnings_of(table.profile)
+    finding = leakage(evidence_of(built(query=query), query=query))
+
+    assert finding.status == "FAIL"
+    assert "would have kept other entities" in finding.message
 
 
 def test_a_fault_in_the_sources_query_is_not_laid_to_a_table():
