@@ -60,7 +60,7 @@ def warns(world: World, seed: int) -> bool:
         return fairness(cross_validate(prepare(table, experiment))).fired
 
 
-def main(n_tables: int = 100) -> None:
+def main(n_tables: int = 200) -> None:
     print("| Tables | WARN |\n| --- | --- |")
     for world in WORLDS:
         share = np.mean([warns(world, seed) for seed in range(n_tables)])

@@ -44,14 +44,15 @@ class GroupMeans:
             return np.nan_to_num(test(np.array([lower, higher])), nan=1.0)
 
     def _test_shares(self, pairs: np.ndarray) -> np.ndarray:
-        """Return the p-values of the likelihood-ratio test with Yates's correction, for pairs (2, n_pairs).
+        """Return the p-values of the likelihood-ratio test for pairs of shape (2, n_pairs).
 
-        It is close to Fisher's exact test far into the tail, and takes sizes that are not whole numbers.
+        Unlike Fisher's exact test, it takes sizes that are not whole numbers. It has half of Yates's
+        correction: without any, tiny groups raise false alarms, and the whole one misses real gaps.
         """
         sizes = self.sizes[pairs]
         counts = self.means[pairs] * sizes
         expected = sizes * counts.sum(axis=0) / sizes.sum(axis=0)
-        counts = counts - np.clip(counts - expected, -0.5, 0.5)
+        counts = counts - np.clip(counts - expected, -0.25, 0.25)
         others = sizes - counts
         cells = xlogy(counts, counts / expected) + xlogy(others, others / (sizes - expected))
         deviance = np.maximum(2 * cells.sum(axis=0), 0)

@@ -8,8 +8,8 @@ import numpy as np
 from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
 
 # The chance of a false alarm among groups that are alike. Each is shared out over all columns and pairs.
-SELECTION_ALPHA = 0.025
-ERROR_ALPHA = 0.02
+SELECTION_ALPHA = 0.03
+ERROR_ALPHA = 0.015
 ERROR_RATES = ("false_positive_rate", "false_negative_rate", "error_rate")
 ERRORS = (*ERROR_RATES, "mae", "mean_error")
 # Error rates that differ by less than both of these count as equal, however many rows prove the gap.
