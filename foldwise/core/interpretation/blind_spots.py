@@ -70,7 +70,7 @@ def search(held_out: HeldOut, features: Sequence[str]) -> BlindSpots:
     # Which conditions are tried depends on where the class's rows lie, and never on which were caught.
     tried = [_is_large(own[0], members.count) for members, own in zip(classes, counts, strict=True)]
     singles = sum(int(each.sum()) for each in tried)
-    suspects = []
+    suspects: list[_Suspect] = []
     for members, (rows, caught), is_tried in zip(classes, counts, tried, strict=True):
         is_low = caught < rows * members.share_caught
         rules = [(conditions[k],) for k in np.flatnonzero(is_tried & is_low)]
