@@ -16,7 +16,15 @@ from foldwise.core.experiment import Experiment
 from foldwise.reading.sources import open_table
 from foldwise.report import page as report_page
 from foldwise.report.page import render_report
-from foldwise.report.plots import OF_EVERY_TASK, OF_THE_TASK, decisions, draw_plots, effects, forecasts
+from foldwise.report.plots import (
+    OF_EVERY_TASK,
+    OF_THE_TASK,
+    champion,
+    decisions,
+    draw_plots,
+    effects,
+    forecasts,
+)
 
 HOSTILE = "<b>x</b> $_$ [a](b)"
 STANDING = {"name": "houses", "version": 3, "run_id": "abc123"}
@@ -46,7 +54,7 @@ def test_every_finding_and_plot_is_there_once_and_every_link_leads_to_one(result
 def test_the_layout_names_only_checks_and_plots_that_exist():
     shown_by = report_page.SHOWN_BY | report_page.ALSO_SHOWN_BY
     named = set().union(*report_page.SECTIONS.values(), *shown_by.values())
-    drawn = {*OF_EVERY_TASK, *effects.NAMES, *decisions.SLICES, *forecasts.NAMES, "by_step"}
+    drawn = {*OF_EVERY_TASK, *effects.NAMES, *decisions.SLICES, *champion.NAMES, *forecasts.NAMES, "by_step"}
 
     assert named <= drawn.union(*OF_THE_TASK.values())
     assert {*shown_by} <= {*CHECKS}
