@@ -3,7 +3,7 @@
 import base64
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -69,6 +69,8 @@ class Column:
     flags: bool = field(default=False, compare=False)  # Some numbers had a flag, as in 125 p.
     made_from: tuple[tuple[str, Kind], ...] = ()  # The source's columns that `query` derived this one from.
     parts: tuple["Column", ...] = field(default=(), compare=False)  # Those columns, as they were read.
+    # The columns that `query` computes this very one from: those of its tables, and of its result.
+    computed_from: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     low: float | None = field(default=None, compare=False)
     high: float | None = field(default=None, compare=False)
     only_rounding: bool = False  # The numbers differ by no more than the rounding of floats.
@@ -84,6 +86,10 @@ class Column:
     # Each further table that `query` names, with the names of its columns.
     joinable: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), compare=False)
     summarises: str | None = field(default=None, compare=False)  # The keyed table that it is a feature of.
+
+    def comes_from(self, columns: Collection[str]) -> bool:
+        """Return whether this is one of the columns, or `query` computes it from one."""
+        return any(name in columns for name in (self.name, *self.computed_from))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from foldwise.core.checks.fairness import proxies_in_words
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
 from foldwise.core.result import Result
-from foldwise.core.wording import counted, metric_name
+from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.drivers import Listing
 from foldwise.report.formats import UNDEFINED, capitalized, number, score
 
@@ -62,8 +62,13 @@ def column_in_words(result: Result, column: str) -> Iterator[str]:
                     f"to {rates.max():.1%} ({highest}), a ratio of "
                     f"{rates.min() / rates.max():.2f}."
                 )
-    is_feature = column in result.evidence.model.features.columns
-    yield f"The model learns from {column}." if is_feature else f"The model does not read {column}."
+    features = result.evidence.features_from([column])
+    if column in features:
+        yield f"The model learns from {column}."
+    elif features:
+        yield f"The model learns from {listing(features)}, which the query makes from {column}."
+    else:
+        yield f"The model does not read {column}."
     if proxies := result.interpretation.proxies[column]:
         yield proxies_in_words(column, proxies)
     else:

@@ -137,6 +137,9 @@ def contest(succession: Succession) -> Listing | None:
             f"champion's table and folds, and both were scored on the same {rows}, held out.",
         ),
     }[duel.method]
+    if duel.withheld:
+        models = (f"{version}'s experiment, refitted", models[1])
+        note += f" {version} was refitted without {listing(duel.withheld)}, which `protected` rules out."
     metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
     label = capitalized(metric_name(metric))
     scores = apart([duel.champion**power, duel.candidate**power], 4)

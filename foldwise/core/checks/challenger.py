@@ -45,6 +45,8 @@ def challenger(evidence: Evidence) -> Finding:
         return _of_segments(evidence, succession.migration, rival)
     if (duel := succession.duel) is None:
         raise RuntimeError(succession.crashes["challenger"])
+    if duel.withheld:
+        rival += f", without {listing(duel.withheld)}, which `protected` rules out"
     least = LEAST_BRIER
     if not evidence.task.has_classes or duel.metric == "cost":
         least = LEAST_SHARE_OF_BASELINE * shortfall(duel.metric, evidence.metrics.baseline[duel.metric])
@@ -58,14 +60,14 @@ def challenger(evidence: Evidence) -> Finding:
         return Finding(Status.PASS, f"{message}: no worse beyond noise, or by over {scale.warn:.0%}.", excess)
     worse = f"more {metric_name(duel.metric)}" if duel.metric in LOSSES else "further from a perfect score"
     message += f": {excess:.0%} {worse}, which is beyond noise."
-    dropped = succession.dropped
+    dropped = tuple(name for name in succession.dropped if name not in duel.withheld)
     if dropped and set(dropped) <= set(succession.leaks):
         message += (
             f" No remedy is needed: that is to be expected without {listing(dropped)}, which `leakage` named "
             "in the champion."
         )
         return Finding(Status.WARN, message, excess, dropped)
-    suspects = _useful_columns_dropped(succession)
+    suspects = tuple(name for name in _useful_columns_dropped(succession) if name not in duel.withheld)
     advice = _advice(evidence, succession, suspects)
     message += f" No remedy is tried, since the champion is already the better model. {advice}"
     return Finding(status, message, excess, suspects)

@@ -36,9 +36,12 @@ def fairness(evidence: Evidence) -> Finding:
     at_fault = [gap.outcomes.column for gap in gaps]
     sentences += [_parity_in_words(each, limits) for each in compared if each.column not in at_fault]
     sentences += _why_not_compared(evidence, compared)
-    if learned_from:
+    protected = evidence.experiment.protected
+    if named := [name for name in learned_from if name in protected]:
+        sentences.append(f"The model learns from the protected {listing(named)}, which `features` names.")
+    if derived := [name for name in learned_from if name not in protected]:
         sentences.append(
-            f"The model learns from the protected {listing(learned_from)}, which `features` names."
+            f"The model learns from {listing(derived)}, which the query makes from a protected column."
         )
     stand_ins = {column: proxies for column, proxies in interpretation.proxies.items() if proxies}
     sentences += [proxies_in_words(column, proxies) for column, proxies in stand_ins.items()]
@@ -67,7 +70,7 @@ def _status(gap: Disparity, limits: Thresholds) -> Status:
 
 
 def _protected_features(evidence: Evidence) -> list[str]:
-    return [name for name in evidence.experiment.protected if name in evidence.model.features.columns]
+    return evidence.features_from(evidence.experiment.protected)
 
 
 def _headline_ratio(outcomes: GroupOutcomes) -> float:

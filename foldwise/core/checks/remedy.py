@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.checks.searches.column_kinds import unread_columns
-from foldwise.core.data.roles import fitting_names
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.models.catalogue import find_model
 from foldwise.core.models.estimators.anatomy import last_step
 from foldwise.core.serialization import given
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.training.model_choice import is_label
+from foldwise.core.training.refitting import params_without
 from foldwise.core.wording import counted, listing, quoted
 
 # These say what is modelled, and so stay when another model takes over.
@@ -64,10 +64,7 @@ def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
     )
     # A setting that names a column, such as its transform, goes with it.
     by_column = {key: value for key, value in experiment.params.items() if isinstance(value, dict)}
-    kept = {
-        key: {n: v for n, v in value.items() if not fitting_names(n, columns)}
-        for key, value in by_column.items()
-    }
+    kept = params_without(by_column, columns)
     if kept != by_column:
         change |= setting(evidence, "", **{key: value or None for key, value in kept.items()}).change
     yield Remedy(f"leaving out {listing(columns)}", change)

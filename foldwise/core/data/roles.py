@@ -42,7 +42,14 @@ class Role:
         """Whether the column is a feature, or could have earned a place as one."""
         return self.name == "feature" or self == NOT_KEPT
 
+    @property
+    def is_protected(self) -> bool:
+        """Whether the column is kept from the model by `protected`."""
+        return self in (PROTECTED, MADE_FROM_PROTECTED)
 
+
+PROTECTED = Role("ignored", "protected")
+MADE_FROM_PROTECTED = Role("ignored", "made from a protected column")
 # Of a feature from a keyed table that the model was offered, and did without.
 NOT_KEPT = Role("ignored", "adds too little to the features that were kept")
 
@@ -116,7 +123,7 @@ def assign_roles(experiment: Experiment, profile: Profile, *, any_column: bool =
     """
     named: dict[str | None, Role] = {
         **dict.fromkeys(experiment.exclude, Role("ignored", "listed in exclude")),
-        **dict.fromkeys(experiment.protected, Role("ignored", "protected")),
+        **dict.fromkeys(experiment.protected, PROTECTED),
         experiment.weight: Role("weight"),
         experiment.exposure: Role("exposure"),
         **dict.fromkeys(experiment.features, Role("feature")),
@@ -143,6 +150,8 @@ def _unnamed_role(column: Column, experiment: Experiment, n_rows: int, any_colum
     why = why_an_identifier(column, n_rows, experiment)
     if why and not is_prose:
         return Role("id", why)
+    if column.comes_from(experiment.protected):
+        return MADE_FROM_PROTECTED
     if experiment.features:
         return Role("ignored", "not listed in features")
     if why := _why_unusable(column, n_rows, any_column):

@@ -54,6 +54,8 @@ class Duel:
     champion: float
     std_error: float  # Of the difference.
     handicap: float  # How much of the difference comes from training on a part of the table only.
+    # The champion's features that `protected` keeps from the candidate. It was refitted without them.
+    withheld: tuple[str, ...] = ()
 
     @property
     def difference(self) -> float:

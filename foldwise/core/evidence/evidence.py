@@ -3,6 +3,7 @@
 Its size does not grow with the table: it holds totals over all rows, and a seeded sample of them.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any
@@ -138,6 +139,15 @@ class Evidence:
         """The features from keyed tables among which the model, and each fold, chose a few."""
         offered = [name for name, role in self.roles.items() if role.is_offered]
         return features_on_trial(self.experiment, self.model.spec, self.profile, offered)
+
+    def features_from(self, columns: Collection[str]) -> list[str]:
+        """Return the model's features that are among these columns, or that `query` computes from one."""
+        profiled = self.profile.by_name
+        return [
+            name
+            for name in self.model.features.columns
+            if name in profiled and profiled[name].comes_from(columns)
+        ]
 
     def rows_for(self, model: Model) -> Rows:
         """Return the sample as a fold's model reads it, which may have kept other features."""

@@ -21,13 +21,16 @@ from foldwise.core.tasks import CLUSTERING
 class Contest:
     """How a candidate of one kind of study is set against the champion."""
 
-    drift: Callable[[Champion, Evidence], Drift]
-    duel: Callable[[Champion, Evidence, Table], Duel]  # It is given the table that the candidate fitted.
+    # Each is given the table that the candidate fitted.
+    drift: Callable[[Champion, Evidence, Table], Drift]
+    duel: Callable[[Champion, Evidence, Table], Duel]
 
 
 CONTESTS = {
-    ROWS: Contest(lambda champion, new: drift.measure(champion.evidence, new, champion.table), duel),
-    FORECAST: Contest(lambda champion, new: forecasts.drift(champion.evidence, new), forecasts.duel),
+    ROWS: Contest(
+        lambda champion, new, table: drift.measure(champion.evidence, new, champion.table, table), duel
+    ),
+    FORECAST: Contest(lambda champion, new, _: forecasts.drift(champion.evidence, new), forecasts.duel),
 }
 
 
@@ -53,7 +56,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
     crashes = {}
     contest = _contest_between(old, new)
     try:
-        found = contest.drift(champion, new)
+        found = contest.drift(champion, new, table)
         # A table that is at fault comes first, since it explains what has happened to the rows.
         found = replace(found, changes=(*table_changes.against_champion(old, new), *found.changes))
         succession = replace(succession, drift=found, added=_added_features(old, new, found))

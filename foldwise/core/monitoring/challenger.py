@@ -67,11 +67,28 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     try:
         # A refit of the champion chooses among the features that there are now.
         replaceable = chosen_anew(old, new).intersection(old.on_trial)
-        if lacking := [name for name in _lacking(old.model, new) if name not in replaceable]:
-            return _on_the_old_table(champion, new, lacking)
-        return _on_the_new_table(champion, new, table)
+        withheld = _withheld(old, new)
+        if lacking := [name for name in _lacking(old.model, new) if name not in {*replaceable, *withheld}]:
+            found = _on_the_old_table(champion, new, lacking, withheld)
+        else:
+            found = _on_the_new_table(champion, new, table, withheld)
+        return replace(found, withheld=withheld)
     except InputError as error:
         raise IncomparableError(f"One model cannot be applied to the other's rows. {error}") from error
+
+
+def _withheld(old: Evidence, new: Evidence) -> tuple[str, ...]:
+    """Return the champion's features that the candidate does without because they are protected.
+
+    With them the champion would beat any model that obeys `protected`, and so could never be replaced.
+    """
+    features = old.model.features.columns
+    protected = {name for name, role in new.roles.items() if role.is_protected}
+    protected.update(old.features_from(new.experiment.protected))
+    withheld = tuple(name for name in features if name in protected - {*new.model.features.columns})
+    if withheld and len(withheld) == len(features):
+        raise IncomparableError(f"It learned only from {listing(withheld)}, which `protected` rules out.")
+    return withheld
 
 
 def _require_the_same_question(old: Model, new: Model) -> None:
@@ -100,10 +117,10 @@ def _lacking(model: Model, evidence: Evidence) -> list[str]:
     return [column.name for column in model.inputs if forms.get(column.name) != form(column.kind)]
 
 
-def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
+def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld: Sequence[str]) -> Duel:
     old, sample = champion.evidence.model, new.sample
     scored = sample.scored
-    fresh = np.zeros_like(scored) if _lacking(old, new) else scored & _unseen(champion, new)
+    fresh = np.zeros_like(scored) if withheld or _lacking(old, new) else scored & _unseen(champion, new)
     # With the same settings and features, a refit of the champion would only repeat the candidate.
     anew = chosen_anew(champion.evidence, new)
     metric = new.experiment.metric
@@ -118,20 +135,24 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table) -> Duel:
     if alike:
         return _paired("refit", new, new.model, ours, ours, scored)
     on_trial = [*champion.evidence.on_trial, *(name for name in new.on_trial if name in anew)]
-    folds = refit(table, recipe(old, new.experiment), sample.frame.index.to_numpy(), on_trial)
+    folds = refit(table, recipe(old, new.experiment, withheld), sample.frame.index.to_numpy(), on_trial)
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
     rival = _said(new, folds[0].model, held_out(folds, len(scored)), counts)
     return _paired("refit", new, new.model, ours, rival, scored)
 
 
-def _on_the_old_table(champion: Champion, new: Evidence, lacking: Sequence[str]) -> Duel:
+def _on_the_old_table(
+    champion: Champion, new: Evidence, lacking: Sequence[str], withheld: Sequence[str]
+) -> Duel:
     old = champion.evidence
     if champion.table is None or _lacking(new.model, old):
         raise IncomparableError(f"It needs {listing(lacking)}, which this table does not hold as it did.")
+    positions = old.sample.frame.index.to_numpy()
     theirs = _own(old)
-    folds = refit(
-        champion.table, recipe(new.model, old.experiment), old.sample.frame.index.to_numpy(), new.on_trial
-    )
+    if withheld:
+        folds = refit(champion.table, recipe(old.model, old.experiment, withheld), positions, old.on_trial)
+        theirs = _said(old, folds[0].model, held_out(folds, len(positions)), old.counts)
+    folds = refit(champion.table, recipe(new.model, old.experiment), positions, new.on_trial)
     ours = _said(old, folds[0].model, held_out(folds, len(theirs.values)), old.counts)
     return _paired("old table", old, new.model, ours, theirs, old.sample.scored)
 

@@ -32,7 +32,9 @@ WRITTEN_AS = {"numeric": r"^\W*(?:[A-Z]{3}\W*)?\d|^MonthDayNano", "date": r"\d"}
 NEARLY_ALL = 0.9
 
 
-def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Drift:
+def measure(
+    old: Evidence, new: Evidence, old_table: Table | None = None, new_table: Table | None = None
+) -> Drift:
     """Return how the candidate's table differs from the champion's. That is `old_table`, if it is stored."""
     reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
     changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
@@ -44,7 +46,7 @@ def measure(old: Evidence, new: Evidence, old_table: Table | None = None) -> Dri
     offered_before = {*_modelled(old), *old.on_trial}
     shared = [name for name in _modelled(new) if name in offered_before and name not in settled]
     changes += filter(None, (_new_levels(name, old, new) for name in shared))
-    stale = staleness(old, new)
+    stale = staleness(old, new, new_table)
     if stale and stale.column not in corrected_centuries(old, new):
         changes.append(stale)
     changes += filter(None, [_other_positive_class(old, new)])
@@ -207,7 +209,8 @@ def _is_left_out(name: str, role: str, new: Evidence) -> bool:
     if name == experiment.target or name in experiment.features:
         return False
     named = (*experiment.exclude, *experiment.protected, *experiment.id, experiment.group, experiment.time)
-    return role == "target" or name in named or bool(experiment.features)
+    is_protected = new.roles.get(name, Role("feature")).is_protected
+    return role == "target" or name in named or is_protected or bool(experiment.features)
 
 
 def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:

@@ -6,6 +6,7 @@ import pandas as pd
 from foldwise.core.data.features import as_dates, as_numbers, spelling
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.table import Table, test_rows_of
 
 # The share of the champion's rows that lie after the candidate's end. Fewer may be an unfinished period.
 WELL_BEFORE = 0.05
@@ -14,8 +15,11 @@ MOST_STRAY_ROWS = 5
 BY_CHANCE = 1e-4
 
 
-def staleness(old: Evidence, new: Evidence) -> Change | None:
-    """Return a Change if the candidate lacks the newest part of the champion's table."""
+def staleness(old: Evidence, new: Evidence, new_table: Table | None = None) -> Change | None:
+    """Return a Change if the candidate lacks the newest part of the champion's table.
+
+    Rows of `new_table` that another `test` has set apart are not lacking.
+    """
     declared = new.experiment.time or old.experiment.time
     name = declared or _newest_date_column(old)
     if name is None or not _is_comparable(name, old, new):
@@ -25,6 +29,8 @@ def staleness(old: Evidence, new: Evidence) -> Change | None:
     if not (len(before) and len(now)):
         return None
     end = _end(now)
+    if new_table and old.experiment.test != new.experiment.test:
+        end = _end(np.sort(np.concatenate([now, *_test_times(new_table, name)])))
     later = int(np.sum((before > end) & (before <= _end(before))))
     if later <= WELL_BEFORE * len(before):
         return None
@@ -43,6 +49,15 @@ def staleness(old: Evidence, new: Evidence) -> Change | None:
         f"table lacks the newest {later / len(before):.0%} of the champion's rows"
     )
     return Change(name, text, is_broken)
+
+
+def _test_times(table: Table, name: str) -> list[np.ndarray]:
+    """Return the column's times in each batch of the table's test rows."""
+    test = test_rows_of(table)
+    column = test.profile.by_name.get(name) if test else None
+    if test is None or column is None or column.kind != table.profile.by_name[name].kind:
+        return []
+    return [_sorted_times(batch[name]) for batch in test.batches([name])]
 
 
 def _newest_date_column(evidence: Evidence) -> str | None:

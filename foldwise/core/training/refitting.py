@@ -1,6 +1,6 @@
 """Out-of-fold predictions of a trained model's recipe, on another table or under other folds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
@@ -19,15 +19,21 @@ from foldwise.core.user_code.naming import edited_modules
 from foldwise.core.user_code.objects import is_held
 
 
-def recipe(model: Model, folds: Experiment) -> Experiment:
-    """The model's features and settings as they were tuned, with the folds of the other experiment."""
+def recipe(model: Model, folds: Experiment, without: Sequence[str] = ()) -> Experiment:
+    """The model's features and settings as they were tuned, with the folds of the other experiment.
+
+    The features in `without` are left out, and so are the settings that name them.
+    """
     # A Pipeline may take its columns by position.
     names = model.features.typed or [column.name for column in model.inputs]
     features = [name for name in names if name in model.features.columns and name != folds.group]
+    features = [name for name in features if name not in without]
     classes = model.features.classes
     # Named by itself, a linear model that `auto` picked would take text and numeric codes for other things.
     keeps_picking = model.selection and not model.spec.any_column and _has_text_or_numeric_codes(model)
     tuned = {} if keeps_picking else as_tuned(model)
+    if without:
+        tuned["params"] = params_without(tuned.get("params", model.experiment.params), without)
     return model.experiment.changed(
         features=features,
         exclude=(),
@@ -43,6 +49,16 @@ def recipe(model: Model, folds: Experiment) -> Experiment:
         positive=classes[1] if len(classes) == 2 else None,
         **{key: getattr(folds, key) for key in ("folds", "seed", "group", "time")},
     )
+
+
+def params_without(params: Mapping[str, Any], columns: Sequence[str]) -> dict[str, Any]:
+    """Return the settings, less the entries for these columns in those that are given by column."""
+    return {
+        key: {name: each for name, each in value.items() if not fitting_names(name, columns)}
+        if isinstance(value, dict)
+        else value
+        for key, value in params.items()
+    }
 
 
 def as_tuned(model: Model) -> dict[str, Any]:

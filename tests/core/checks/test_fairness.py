@@ -13,6 +13,7 @@ from foldwise.core.checks.searches.disparities import disparities
 from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
 from foldwise.core.interpretation.group_means import group_means
 from foldwise.report.page import render_report
+from foldwise.report.review import column_in_words
 
 KEYS = {"target": "approved", "protected": ["race"], "model": "logistic"}
 
@@ -163,3 +164,30 @@ def test_a_ratio_of_six_tenths_on_2000_rows_warns_nine_times_in_ten(minority, ra
         calls = random.random(2_000) < np.where(groups, 0.6 * rate, rate)
         alarms += warns(groups, calls ^ (random.random(2_000) < 0.15), calls)
     assert alarms >= 180
+
+
+@pytest.mark.parametrize(
+    ("query", "protected", "features"),
+    [
+        ("SELECT *, race = 'b' AS made, abs(debt) AS size FROM source", "race", {"size"}),
+        ("SELECT *, avg(income) OVER (PARTITION BY race) AS made FROM source", "race", set()),
+        ("WITH t AS (SELECT *, race AS a FROM source) SELECT *, a = 'b' AS made FROM t", "race", set()),
+        ("SELECT * EXCLUDE (race), upper(race) AS r, r = 'B' AS made FROM source", "r", set()),
+    ],
+)
+def test_what_a_query_makes_from_a_protected_column_is_no_feature(query, protected, features):
+    table = applicants(300)
+    result = foldwise.evaluate(table, **KEYS | {"protected": protected}, query=query, folds=2)
+
+    assert {*result.evidence.model.features.columns} == {"income", "debt", *features}
+    assert len(result.predict(table[["income", "debt"]])) == len(table)
+
+
+def test_naming_a_column_that_is_made_from_a_protected_one_warns():
+    query = "SELECT *, (race = 'b')::INT * debt AS made FROM source"
+    features = ["income", "debt", "made"]
+    result = foldwise.evaluate(applicants(300, shift=0), **KEYS, query=query, features=features, folds=2)
+    finding = result.findings["fairness"]
+
+    assert (finding.status, finding.change) == ("WARN", {"features": ["income", "debt"]})
+    assert "The model learns from made, which the query makes from race." in column_in_words(result, "race")

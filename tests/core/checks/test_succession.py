@@ -298,3 +298,36 @@ def test_categories_that_become_free_text_under_newer_rules_of_reading_are_a_mil
     (change,) = measure(old, new).changes
 
     assert (change.text, change.broken) == ("region holds free text, and held categories", False)
+
+
+WEST = {"query": "SELECT *, region = 'west' AS is_west FROM source"}
+
+
+@pytest.mark.parametrize(
+    ("export", "before", "keys", "status"),
+    [
+        (NEW, {}, {}, "PASS"),
+        (OLD, {"model": "additive"}, {"model": "additive"}, "PASS"),
+        (OLD, WEST, WEST, "PASS"),
+        (OLD, WEST, {}, "PASS"),
+        (OLD, {}, {"exclude": ["a"]}, "FAIL"),
+        (OLD.drop(columns="a"), {}, {}, "FAIL"),
+    ],
+)
+def test_the_champion_is_refitted_without_what_is_now_protected(export, before, keys, status):
+    findings = succeeding(OLD, export, before, protected=["region"], folds=2, **keys).findings
+
+    assert findings["challenger"].status == status
+    assert "which `protected` rules out" in findings["challenger"].message
+    assert findings["challenger"].columns == ("a",) * (status == "FAIL")
+
+
+@pytest.mark.parametrize(
+    ("rows", "test", "status"), [(500, "day >= '2020-12-01'", "WARN"), (400, "region = 'west'", "FAIL")]
+)
+def test_rows_that_a_new_test_sets_apart_are_not_an_export_that_ends_early(rows, test, status):
+    dated = OLD.assign(day=pd.date_range("2020-01-01", periods=len(OLD)))
+    keys = {"time": "day", "folds": 2}
+    finding = succeeding(dated, dated[:rows], keys, test=test, **keys).findings["drift"]
+
+    assert (finding.status, "lacks the newest" in finding.message) == (status, status == "FAIL")
