@@ -1,6 +1,5 @@
 """Runs an experiment's `query`: one SELECT over `source` and the further tables, and nothing else."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,12 +18,12 @@ from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, typed
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Spool
+from foldwise.reading.sql.ingredients import ingredients
 from foldwise.reading.sql.join_counts import join_notes
 from foldwise.reading.sql.lineage import Lineage, TooIntricateError
 from foldwise.reading.sql.queries import Query, QueryError
 from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further, further_columns
-from foldwise.reading.sql.scoring_query import made_of
 from foldwise.reading.sql.syntax import lowered
 
 # What only the source's cells show of a column, and scoring needs.
@@ -80,7 +79,7 @@ def run_query(
     asked |= {found: how for name, how in wanted.items() for found in fitting_names(name, asked)}
     result = typed(raw, asked, ReadOptions(), scoring=scoring)
 
-    computed_from = {} if scoring else _computed_from(query, list(raw.columns), source, joinable)
+    computed_from = {} if scoring else ingredients(query, list(raw.columns), source.profile, joinable)
 
     def described(column: Column) -> Column:
         column = replace(column, computed_from=computed_from.get(column.name, ()))
@@ -148,30 +147,6 @@ def _origins(
                 if key in lineage.further_tables and not (name.lower() in keys and name in origins):
                     origins[name] = (lineage.further_tables[key], lineage.names[key])
     return origins
-
-
-def _computed_from(
-    query: Query, names: Sequence[str], source: TypedTable, joinable: Joinable
-) -> dict[str, tuple[str, ...]]:
-    """Return, for each of the result's columns, the other columns whose values go into it."""
-    with suppress(TooIntricateError, RecursionError):
-        lineage = Lineage(query.tree, list(source.profile.by_name), further(joinable))
-        values = [output.value for output in lineage.outputs if not output.name.startswith(ROW_NUMBER)]
-        if len(values) == len(names):
-            by_key = defaultdict(set, {key: {name} for key, name in lineage.names.items()})
-            for name, value in zip(names, values, strict=True):
-                by_key[value.key].add(name)
-            return {
-                name: tuple(sorted({other for key, _ in value.parts for other in by_key[key]} - {name}))
-                for name, value in zip(names, values, strict=True)
-            }
-    # A query that cannot be followed still shows which names each definition mentions.
-    known = dict.fromkeys([*source.profile.by_name, *names])
-    made = {other: made_of(query, [other.lower()]) for other in known}
-    return {
-        name: tuple(other for other in known if other != name and name.lower() in made[other])
-        for name in names
-    }
 
 
 def with_levels(column: Column, table: TypedTable) -> Column:

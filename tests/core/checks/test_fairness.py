@@ -191,3 +191,16 @@ def test_naming_a_column_that_is_made_from_a_protected_one_warns():
 
     assert (finding.status, finding.change) == ("WARN", {"features": ["income", "debt"]})
     assert "The model learns from made, which the query makes from race." in column_in_words(result, "race")
+
+
+def test_what_a_query_looks_up_by_a_protected_column_is_no_feature():
+    table = applicants(300).assign(branch=np.arange(300) % 3)
+    tables = {
+        "races": {"source": pd.DataFrame({"race": ["a", "b", "<c>"], "rate": [0.1, 0.3, 0.2]})},
+        "branches": {"source": pd.DataFrame({"branch": [0, 1, 2], "staff": [5.5, 9.5, 7.5]})},
+    }
+    query = "FROM source LEFT JOIN races USING (race) LEFT JOIN branches USING (branch)"
+    result = foldwise.evaluate(table, **KEYS, query=query, tables=tables, exclude=["branch"], folds=2)
+
+    assert {*result.evidence.model.features.columns} == {"income", "debt", "staff"}
+    assert len(result.predict(table.drop(columns="race"))) == len(table)
