@@ -10,7 +10,7 @@ from foldwise.core.checks.remedy import Remedy, dropping_blanks, other_model, ta
 from foldwise.core.checks.searches.damage import damage
 from foldwise.core.checks.searches.wild_values import filtering, wild_column
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.outliers import Outliers
+from foldwise.core.evidence.outliers import Ledger, Outliers
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
 from foldwise.core.wording import counted, listing
@@ -18,6 +18,7 @@ from foldwise.core.wording import counted, listing
 COUNT = Thresholds(0, 2, higher_is_better=False)
 MOST_ROWS_FOR_THE_CLASSIC_COUNT = 100
 HARMFUL_SHARE = 0.25
+MOST_HIDDEN_ROWS = 10
 
 
 def _named(found: Outliers) -> str:
@@ -56,6 +57,42 @@ def _against_limits(evidence: Evidence) -> Finding:
 
 def scaled(evidence: Evidence) -> Finding:
     """The value is the number of rows far out in the tail, though most of them may only make it long."""
+    finding = _in_the_final_model(evidence)
+    if finding.fired or has_limits(evidence, "outliers"):
+        return finding
+    apart = _apart_when_held_out(evidence)
+    if apart is None:
+        return finding
+    one = apart.count == 1
+    message = (
+        f"When held out, {_named(apart)} {'is' if one else 'are'} predicted far worse than any other, with "
+        f"{apart.share:.0%} of the squared error. The final model bends to fit {'it' if one else 'them'}. "
+        f"Check {'it' if one else 'them'} for errors."
+    )
+    return Finding(Status.WARN, message, finding.value, rows=apart.rows)
+
+
+def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
+    """Return the rows whose held-out errors stand apart and weigh on the score, if any do.
+
+    A flexible model bends towards a wild row, so its own residuals hide it. For a linear model `influence`
+    finds such rows. Folds in time are left out, since the rows after a real change would stand apart.
+    """
+    model = evidence.model
+    is_flexible_mean = evidence.task is REGRESSION and not (evidence.coefficients or model.family.metric)
+    if not is_flexible_mean or evidence.experiment.time:
+        return None
+    sample = evidence.sample
+    outcomes = sample.outcomes[sample.scored]
+    errors = evidence.task.residuals(model.context, outcomes.y, sample.output[sample.scored])
+    ledger = Ledger(outcomes.rows)
+    ledger.enter(slice(None), replace(outcomes, residuals=errors).scaled_residuals)
+    apart = ledger.robust(two_sided=True, least_deviation=0.0, step=0.0)[1]
+    is_harmful = 0 < apart.count <= MOST_HIDDEN_ROWS and apart.share > HARMFUL_SHARE
+    return apart if is_harmful and not _are_the_claims(evidence, apart) else None
+
+
+def _in_the_final_model(evidence: Evidence) -> Finding:
     counting, apart = _against_limits(evidence), evidence.rows_apart
     if has_limits(evidence, "outliers") or not (counting.value or (apart and apart.count)):
         return counting

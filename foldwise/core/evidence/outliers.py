@@ -11,6 +11,8 @@ MOST_ROWS_IN_FULL_PRECISION = 1_000_000
 STEP = 500_000
 # How many times as far out as the next row some rows must lie to stand apart: beyond doubt, or beyond chance.
 PLAINLY_APART, APART = 3.0, 1.3
+# A long tail leaves a gap behind three or more rows far less often than behind one.
+SEVERAL, SEVERAL_PLAINLY_APART = 3, 2.5
 FALSE_ALARMS = 0.02
 MOST_APART = 0.1  # Any larger share of the rows is a part of the distribution.
 FEWEST_IN_A_TAIL = 20
@@ -100,9 +102,9 @@ def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
     gap, usual = (totals[end] - totals[k - 1]) / width, (totals[end + behind] - totals[end]) / behind
     unlikely = fdtrc(2 * width, 2 * behind, gap / np.maximum(usual, 1e-9)) < FALSE_ALARMS / k
     ratio = sizes[k - 1] / sizes[end]
-    apart = ((ratio > PLAINLY_APART) | (unlikely & (ratio > APART))) & (
-        sizes[k - 1] - sizes[end] > 1.5 * step
-    )
+    is_plain = ratio > np.where(k >= SEVERAL, SEVERAL_PLAINLY_APART, PLAINLY_APART)
+    is_over_a_step = sizes[k - 1] - sizes[end] > 1.5 * step
+    apart = (is_plain | (unlikely & (ratio > APART))) & is_over_a_step
     if not apart.any():
         return np.inf
     first = k[apart][-1] - 1
