@@ -39,7 +39,9 @@ def named(result: Result, status: Status) -> list[str]:
     return [name for name, finding in result.findings.items() if finding.effective_status is status]
 
 
-def verdict_in_words(result: Result) -> str:
+def verdict_in_words(result: Result, registry: Standing | None = None) -> str:
+    if registry and "rejected_by" in registry:
+        return f"Do not use this model: {registry['rejected_by']} rejected it in review."
     if failed := named(result, Status.FAIL):
         return f"Do not use this model: it fails the {listing(failed)} check{'s' * (len(failed) > 1)}."
     waived = [name for name, finding in result.findings.items() if finding.waived]

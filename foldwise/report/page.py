@@ -206,7 +206,7 @@ def _steps(
     for headline in causes[: None if failed else MOST_THINGS_TO_DO]:
         name, finding = to_act_on(result, headline)
         yield _about(name, finding, ways[name], result.evidence)
-    if failed:
+    if failed or (registry and "rejected_by" in registry):
         yield Step("Train it again.")
     elif registry and registry.get("waiting"):
         command = f"foldwise promote {registry['name']} {registry['version']}"

@@ -81,6 +81,8 @@ class Registry:
             entry["waiting"] = True
         elif champion and version.decisions[-1].is_move and not entry["champion"]:
             return entry | {"reason": f"Version {champion.number} has since taken its place."}
+        elif version.decisions[-1].action == "rejected":
+            entry["rejected_by"] = version.decisions[-1].by
         return entry | {"reason": version.decisions[-1].reason}
 
     def known_versions(self, name: str) -> list[Version]:

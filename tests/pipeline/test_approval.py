@@ -220,4 +220,6 @@ def test_the_launchpad_cannot_put_a_version_in_use_and_nothing_unattended_displa
     assert desk.home.snapshot(desk.registry.waiting("sales").facts.snapshot).exists()
     assert "not been approved" in desk("predict", "sales", "sales.csv", "--out", "a.csv", "--version", 2).err
     assert desk("reject", "sales", 2).status == 0
+    assert desk("report", "sales", "--version", 2, "--out", "rejected.html").status == 0
+    assert "rejected it in review" in (desk.folder / "rejected.html").read_text(encoding="utf-8")
     assert desk("history", "sales", "--json").json["candidate"] is None
