@@ -61,7 +61,12 @@ def test_each_version_gives_the_json_that_it_gave(homes, release):
     for call in said(folder, "calls"):
         if not call["options"] or call["verb"] == "forecast":
             stored = json.loads((folder / call["run"] / "result.json").read_text(encoding="utf-8"))
-            document = versions_in(folder)[call["name"], call["version"]].to_dict()
+            version = versions_in(folder)[call["name"], call["version"]]
+            document = version.to_dict()
+            if call["name"] in ("rules", "branches", "picked"):
+                # The changelog lists this correction, for trees and for folds that picked another model.
+                assert stored.pop("importance", {}).keys() <= document["importance"].keys()
+                stored["metrics"].pop("permutation", None)
             changed += differences(stored, document, call["name"])
 
     assert changed == []

@@ -159,7 +159,7 @@ def _furthest(both: _Aligned, ids: pd.DataFrame) -> Iterator[MovedRow]:
 
 
 def _id_text(cell: object) -> str:
-    if pd.isna(cell):  # type: ignore[call-overload]
+    if pd.isna(cell):
         return ""
     return spelling(cell.item() if isinstance(cell, np.generic) else cell).removesuffix(" 00:00:00")
 

@@ -30,9 +30,9 @@ class EventStages:
     ) -> None:
         assert evidence.profile.events
         if not sql.dialect.microseconds:
-            names = listing([keyed.name for keyed in evidence.profile.events.tables])
+            tables_named = listing([keyed.name for keyed in evidence.profile.events.tables])
             raise InputError(
-                f"The features from {names} are not written for {sql.dialect.title}. Export for another "
+                f"The features from {tables_named} are not written for {sql.dialect.title}. Export for another "
                 "dialect, or score with `foldwise predict`."
             )
         self._sql = sql
