@@ -30,9 +30,9 @@ class EventStages:
     ) -> None:
         assert evidence.profile.events
         if not sql.dialect.microseconds:
-            tables_named = listing([keyed.name for keyed in evidence.profile.events.tables])
+            sources = listing([keyed.name for keyed in evidence.profile.events.tables])
             raise InputError(
-                f"The features from {tables_named} are not written for {sql.dialect.title}. Export for another "
+                f"The features from {sources} are not written for {sql.dialect.title}. Export for another "
                 "dialect, or score with `foldwise predict`."
             )
         self._sql = sql
