@@ -61,7 +61,8 @@ def in_keys(message: str, step: str = "") -> str:
         path = [KEYS[found["flag"]]]
         if path == ["read"] and step in READ_UNDER:
             path.insert(0, READ_UNDER[step])
-        if not (entry := found["entry"]):
+        entry = found["entry"]
+        if not entry:
             return f"`{'.'.join(path)}`"
         if entry.startswith("'"):
             (entry,) = shlex.split(entry)

@@ -82,7 +82,8 @@ def tell_dagster(registry: Registry, name: str) -> None:
     """Bring the asset up to date after a decision that was made outside any run."""
     if has_history(registry.home):
         with open_instance(registry.home) as instance:
-            if event := unrecorded_champion(instance, registry, name):
+            event = unrecorded_champion(instance, registry, name)
+            if event:
                 instance.report_runless_asset_event(event)
 
 
@@ -90,7 +91,8 @@ def _described(registry: Registry, name: str, in_use: Version | None) -> dict[st
     """Return the asset's metadata: the version that holds the alias, and the one that waits for it."""
     metadata: dict[str, Any] = {}
     # First, since the page shows only a few rows without scrolling.
-    if waiting := registry.waiting(name):
+    waiting = registry.waiting(name)
+    if waiting:
         facts = waiting.facts
         metadata[WAITING] = (
             f"Version {waiting.number}: {facts.model_in_words}, {facts.score_in_words}, {facts.verdict}. "
@@ -117,7 +119,8 @@ def _champion(registry: Registry, version: Version) -> dict[str, Any]:
         "reason": "It was set outside foldwise.",
         "uri": f"models:/{version.name}@champion",
     }
-    if moves := moves_among([version]):
+    moves = moves_among([version])
+    if moves:
         move = moves[-1]
         metadata["reason"] = move.reason
         who = f" by {move.by}" if move.by else ""

@@ -84,7 +84,8 @@ def as_launched(experiment: Experiment, config: Mapping[str, Any]) -> Experiment
         params={name: value for name, value in changed.params.items() if value is not None},
     )
     refuse_new_code(experiment, changed)
-    if dropped := [path for path in experiment.checks if path not in changed.checks]:
+    dropped = [path for path in experiment.checks if path not in changed.checks]
+    if dropped:
         raise InputError(
             f"checks: the launchpad cannot leave out {dropped[0]}. To accept its FAIL, waive it."
         )

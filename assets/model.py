@@ -32,7 +32,8 @@ def model(experiment: Experiment) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]
     ) -> Iterator[dg.MaterializeResult]:
         """An MLflow run and a registered version, tagged with the verdict. A failed model is kept too."""
-        tracker, registry = foldwise.tracker, foldwise.registry
+        tracker = foldwise.tracker
+        registry = foldwise.registry
         attempt = foldwise.warehouse.attempt(experiment.name, run_ids(context))
         result = attempt.load("evaluation", Result)
         version, plots = publish(attempt, result, context.run.run_id, tracker, registry)

@@ -28,7 +28,8 @@ def monitoring(experiment: Experiment) -> dg.AssetsDefinition:
         document, trouble = monitor_as_scheduled(foldwise.registry, experiment)
         if trouble:
             warn(context.instance, context.run, trouble)
-        check, batches = document["checks"][CHECK], document["batches"]
+        check = document["checks"][CHECK]
+        batches = document["batches"]
         finding = Finding(Status(check["status"]), check["message"], check["value"])
         if finding.fired:
             warn(context.instance, context.run, finding.message)

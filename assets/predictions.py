@@ -93,7 +93,8 @@ def _latest_forecast(registry: Registry, version: Version) -> dict[str, dg.Metad
         "forecast": dg.MetadataValue.table(records, schema=schema),
     }
     for k in range(MOST_SERIES_SHOWN):
-        if canvas := draw_series(k, experiment, outlook):
+        canvas = draw_series(k, experiment, outlook)
+        if canvas:
             shown[canvas.title] = picture(Plot(f"forecast_{k + 1}", canvas.title, canvas.svg(), key=True))
     return shown
 

@@ -43,7 +43,8 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
     def asset(
         context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores], **inputs: Any
     ) -> Iterator:
-        warehouse, registry = foldwise.warehouse, foldwise.registry
+        warehouse = foldwise.warehouse
+        registry = foldwise.registry
         config = context.op_execution_context.op_config
         changed = as_launched(experiment, config)
         validate(changed)
@@ -56,7 +57,8 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         except UnmetError as error:
             yield from refusal(experiment, error)
             return
-        profile, checks = reading.table.profile, expectation_results(experiment)
+        profile = reading.table.profile
+        checks = expectation_results(experiment)
         may_stop = ONLY_IF_CHANGED in context.run.tags
         newest = trained_on(registry, changed, profile.fingerprint) if may_stop else None
         if newest:
@@ -67,7 +69,8 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         warehouse.discard_attempts(experiment.name, partial(is_over, context.instance, warehouse.home))
         attempt = warehouse.begin(changed, context.run.run_id, reading)
         metadata = table_metadata(profile, foldwise.home.snapshot(attempt.request.snapshot))
-        if trial := trial_in_words(experiment, changed, config):
+        trial = trial_in_words(experiment, changed, config)
+        if trial:
             warn(context.instance, context.run, trial)
         yield materialized(attempt, {"launchpad": trial, **metadata}, check_results=checks)
 

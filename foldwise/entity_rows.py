@@ -345,7 +345,8 @@ class EntityRows:
 
 
 def _require_times(table: Table, time: str) -> None:
-    if n_blank := table.profile.by_name[time].missing:
+    n_blank = table.profile.by_name[time].missing
+    if n_blank:
         raise InputError(
             f"{table.profile.origin}: {time!r} is blank in {counted(n_blank, 'row')}. Features are computed "
             "as of each row's time, so give every row one."

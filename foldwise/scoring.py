@@ -70,7 +70,8 @@ class Scorer(RowScorer):
 
     @cached_property
     def _derivation(self) -> "Derivation | None":
-        if not (query := self.evidence.experiment.query):
+        query = self.evidence.experiment.query
+        if not query:
             return None
         from foldwise.reading.sql.derived import Derivation
         from foldwise.reading.sql.queries import Query
@@ -105,7 +106,8 @@ class Scorer(RowScorer):
 
     @contextmanager
     def _open_rows(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
-        model, trained = self.evidence.model, self.evidence.experiment
+        model = self.evidence.model
+        trained = self.evidence.experiment
         with (
             self.tables.open(self.joined_tables) as tables,
             open_scoring_table(
@@ -138,7 +140,8 @@ class Scorer(RowScorer):
 
     def refuse_broken_tables(self) -> None:
         """Raise if a dated table has lost rows, which the features would take for a lull."""
-        if faults := [change.text for change in self._table_changes if change.broken]:
+        faults = [change.text for change in self._table_changes if change.broken]
+        if faults:
             raise InputError(
                 f"Against training, {listing(faults)}. That looks like a broken export, so the scores are "
                 "left as they were. Mend the source. If the change is meant, train on it, and waive `drift` "

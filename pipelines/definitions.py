@@ -69,10 +69,13 @@ def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str
 def definitions_of(
     plan: jobs.Jobs, registry: Registry, upstream: Mapping[str, dg.AssetKey] = {}
 ) -> dg.Definitions:
-    experiment, fire = plan.experiment, triggers.Triggers(plan, registry, upstream)
+    experiment = plan.experiment
+    fire = triggers.Triggers(plan, registry, upstream)
     assets = assets_of(experiment, upstream)
     training = plan.training(assets)
-    all_jobs, schedules, sensors = [training], [], [fire.follow_the_champion()]
+    all_jobs = [training]
+    schedules = []
+    sensors = [fire.follow_the_champion()]
     if DATAFRAME not in experiment.sources and experiment.study_kind.offers("compare"):
         all_jobs.append(plan.comparison())
     if experiment.schedule:

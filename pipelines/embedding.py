@@ -45,7 +45,8 @@ def build_definitions(
             raise InputError(f"upstream: the experiment has no table {name!r}. {suggestion(name, known)}")
     validate(parsed)
     refuse_bad_triggers(parsed)
-    stores = _stores(home := Home.of(), os.environ.get("MLFLOW_TRACKING_URI"))
+    home = Home.of()
+    stores = _stores(home, os.environ.get("MLFLOW_TRACKING_URI"))
     # On each job, since the project's definitions may have an executor of their own.
     plan = jobs.Jobs(parsed, PREFIX, executor(home, [parsed]))
     failures = [triggers.failures([parsed], plan.name("failures"))] if parsed.webhook else []

@@ -85,7 +85,9 @@ class _Leased(dg.Executor):
     _held: ClassVar[list[BaseFileLock]] = []
 
     def __init__(self, inner: dg.Executor, home: Home, experiments: list[Experiment]) -> None:
-        self._inner, self._home, self._experiments = inner, home, experiments
+        self._inner = inner
+        self._home = home
+        self._experiments = experiments
 
     @property
     def retries(self) -> Any:

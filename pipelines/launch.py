@@ -72,15 +72,18 @@ def _tell_for_the_workers(
     instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, registry: Registry
 ) -> None:
     """They are not given the webhook, since Dagster would store it with the run."""
-    version, home = registry.made_by(experiment.name, [run.run_id]), registry.home
+    version = registry.made_by(experiment.name, [run.run_id])
+    home = registry.home
     if version and version.decisions:
         tell_of_a_decision(instance, run, experiment, version, version.decisions[0])
-    if trouble := tell_of_a_fall(home, experiment, last_monitored(home, experiment.name)):
+    trouble = tell_of_a_fall(home, experiment, last_monitored(home, experiment.name))
+    if trouble:
         warn(instance, run, trouble)
 
 
 def _job(verb: str, experiment: Experiment, stores: Stores) -> dg.JobDefinition:
-    assets, plan = assets_of(experiment), jobs.Jobs(experiment)
+    assets = assets_of(experiment)
+    plan = jobs.Jobs(experiment)
     job = plan.training(assets) if verb == "train" else plan.scoring()
     return dg.Definitions(
         assets, jobs=[job], resources={"foldwise": stores}, executor=executor(stores.home, [experiment])

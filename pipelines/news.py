@@ -24,7 +24,8 @@ class Item(NamedTuple):
 
 class News:
     def __init__(self, instance: dg.DagsterInstance) -> None:
-        self._instance, self._looked = instance, datetime.now(UTC)
+        self._instance = instance
+        self._looked = datetime.now(UTC)
         self._told = {run.run_id for run in self._ended_lately()}
 
     def since_the_last_look(self) -> Iterator[Item]:
@@ -39,7 +40,8 @@ class News:
                     yield Item(f"{start} {warning}", True)
 
     def _ended_lately(self) -> list[dg.DagsterRun]:
-        since, self._looked = self._looked - OVERLAP, datetime.now(UTC)
+        since = self._looked - OVERLAP
+        self._looked = datetime.now(UTC)
         return list(
             self._instance.get_runs(dg.RunsFilter(statuses=ENDED, updated_after=since), ascending=True)
         )
@@ -47,7 +49,8 @@ class News:
     def _success(self, run: dg.DagsterRun) -> str:
         sentences = []
         for entry in self._instance.all_logs(run.run_id, of_type=ABOUT_ASSETS):
-            if (event := entry.asset_materialization or entry.asset_observation) is None:
+            event = entry.asset_materialization or entry.asset_observation
+            if event is None:
                 continue
             step = event.asset_key.path[-1]
             shown = {label: item.value for label, item in event.metadata.items()}
@@ -66,7 +69,8 @@ class News:
         return " ".join(sentences) or "Finished."
 
     def _failure(self, run: dg.DagsterRun) -> str:
-        if (failure := failure_of(self._instance, run.run_id)).kind != "check":
+        failure = failure_of(self._instance, run.run_id)
+        if failure.kind != "check":
             return in_keys(failure.reason, failure.step)
         entries = self._instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         checks = [entry.get_dagster_event().asset_check_evaluation_data for entry in entries]

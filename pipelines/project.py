@@ -48,7 +48,8 @@ class Project:
         """The experiment of this name as it stands now, if a file that can be read has it."""
         for file in [*self.own_files(), *self.kept_files()]:
             with suppress(InputError):
-                if (experiment := load_experiment(file)).name == name:
+                experiment = load_experiment(file)
+                if experiment.name == name:
                     return experiment
         return None
 
@@ -71,14 +72,16 @@ class Project:
         copy = self.home.folder("experiments") / f"{experiment.name}.yaml"
         link = copy.with_suffix(LINK)
         if file:
-            path, text = link, str(file.resolve())
+            path = link
+            text = str(file.resolve())
         else:
             # A variation run from flags must not inherit the triggers, or overwrite the original's scores.
             plain = without_secrets(experiment).changed(
                 schedule=None, watch=False, score=None, outcomes=None, as_of=None
             )
             keys = plain.model_dump(mode="json", exclude_defaults=True)
-            path, text = copy, yaml.safe_dump(keys, allow_unicode=True, sort_keys=False)
+            path = copy
+            text = yaml.safe_dump(keys, allow_unicode=True, sort_keys=False)
         if not path.exists() or path.read_text(encoding="utf-8") != text:
             with replacing(path) as draft:
                 draft.write_text(text, encoding="utf-8")

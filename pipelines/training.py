@@ -122,6 +122,7 @@ def _refuse_bad_input(
     except InputError as error:
         if isinstance(error, UnmetError) and DATAFRAME not in experiment.sources:
             return  # The run meets it too, and records each expectation as an asset check.
-        if trouble := tell(experiment, "run_failed", str(error)):
+        trouble = tell(experiment, "run_failed", str(error))
+        if trouble:
             warn(trouble)
         raise

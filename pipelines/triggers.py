@@ -76,7 +76,9 @@ class Triggers:
 
     def rescore(self, scoring: Scoring, job: Any) -> dg.SensorDefinition:
         """Apart from training, so that scores stay fresh while candidates fail."""
-        registry, experiment, name = self.registry, self.experiment, self.experiment.name
+        registry = self.registry
+        experiment = self.experiment
+        name = self.experiment.name
         polls = any(_is_database(source, scoring) for source in scored_sources(experiment, scoring))
 
         def state(instance: dg.DagsterInstance | None = None) -> str:
@@ -88,7 +90,8 @@ class Triggers:
             return champion.run_id if polls else scoring_mark(registry, champion, experiment, scoring)
 
         def act() -> Tick:
-            if not (mark := _or_error(state)):
+            mark = _or_error(state)
+            if not mark:
                 return dg.SkipReason("There is no champion yet.")
             if is_scored(registry, name, scoring, mark):
                 return dg.SkipReason("The champion has scored these rows already.")
@@ -98,7 +101,8 @@ class Triggers:
 
     def outcomes(self, job: Any) -> dg.SensorDefinition:
         """Looks again when outcomes or predictions have come."""
-        home, experiment = self.registry.home, self.experiment
+        home = self.registry.home
+        experiment = self.experiment
 
         def state(instance: dg.DagsterInstance | None = None) -> str:
             return monitor.monitoring_mark(home, experiment)
@@ -151,7 +155,8 @@ class Triggers:
         experiment = self.experiment
         # On bad input the run meets the same trouble, where it is seen and someone is told.
         with suppress(InputError):
-            if newest := newest_alike(self.registry, experiment):
+            newest = newest_alike(self.registry, experiment)
+            if newest:
                 fingerprint = newest.facts.fingerprint
                 if is_known_to_hold(self.registry.home, experiment, fingerprint) or (
                     _are_small(experiment.sources) and _fingerprint(experiment) == fingerprint

@@ -46,7 +46,8 @@ def remember(home: Home, experiment: Experiment, stamp: str | None, fingerprint:
 
 
 def is_known_to_hold(home: Home, experiment: Experiment, fingerprint: str) -> bool:
-    stamp, file = table_stamp(experiment), home.path / "read" / _mark_name(experiment)
+    stamp = table_stamp(experiment)
+    file = home.path / "read" / _mark_name(experiment)
     return bool(stamp and file.exists() and file.read_text() == _mark(experiment, stamp, fingerprint))
 
 
@@ -65,7 +66,8 @@ def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
     if all(each.facts.as_of for each in versions if each.number > alike[-1].number):
         return alike[-1]
     # Training again would take the place of the version that a person is reviewing.
-    if (waiting := waiting_among(versions)) and waiting.number >= alike[-1].number:
+    waiting = waiting_among(versions)
+    if waiting and waiting.number >= alike[-1].number:
         return alike[-1]
     # Nor is a person asked twice.
     if alike[-1].ruling and alike[-1].ruling.action == "rejected":

@@ -54,7 +54,8 @@ def experiment_digest(experiment: Experiment) -> str:
     )
     for table in keys.get("tables", {}).values():
         del table["source"]
-    if modules := experiment.code_digests or current_digests(experiment):
+    modules = experiment.code_digests or current_digests(experiment)
+    if modules:
         keys["code_digests"] = modules
     return digest(FOLDWISE_VERSION, json.dumps(keys, sort_keys=True))
 

@@ -38,7 +38,8 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
             needed.update(file.read_text().split())
         users: dict[str, list[str]] = {}
         for name in registry.names():
-            versions, champion = registry.versions(name), registry.champion(name)
+            versions = registry.versions(name)
+            champion = registry.champion(name)
             for version in filter(None, [*versions[::-1][:keep], champion, registry.waiting(name)]):
                 needed.update(version.facts.snapshots)
             for version in versions:

@@ -66,7 +66,8 @@ SETTINGS = {
 
 def dagster_home(home: Home) -> Path:
     """The folder that DAGSTER_HOME names, or else the one in the home, ready for use."""
-    if named := os.environ.get("DAGSTER_HOME"):
+    named = os.environ.get("DAGSTER_HOME")
+    if named:
         folder = Path(named).expanduser().resolve()
         folder.mkdir(parents=True, exist_ok=True)
         return _unmistakable(folder)
@@ -226,7 +227,8 @@ def lost_runs(home: Home, name: str, registered: Collection[str]) -> list[LostRu
     if not (home.is_writable and has_history(home)):
         return []
     ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.STARTED]
-    first_step, lost = dg.AssetKey([name, "raw_table"]), []
+    first_step = dg.AssetKey([name, "raw_table"])
+    lost = []
     with open_instance(home) as instance:
         for record in instance.get_run_records(dg.RunsFilter(statuses=ended), limit=MOST_RUNS_SEARCHED):
             run = record.dagster_run

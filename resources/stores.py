@@ -9,8 +9,10 @@ from foldwise.resources.warehouse import Warehouse
 
 class Stores:
     def __init__(self, warehouse: Warehouse, store: Store) -> None:
-        self.home, self.warehouse = warehouse.home, warehouse
-        self.tracker, self.registry = Tracker(store), Registry(store)
+        self.home = warehouse.home
+        self.warehouse = warehouse
+        self.tracker = Tracker(store)
+        self.registry = Registry(store)
 
     @classmethod
     def of(cls, home: Home) -> "Stores":

@@ -59,7 +59,8 @@ def judge_attempt(
     champion = stores.registry.champion(experiment.name)
     if experiment.as_of:
         # Today's champion, and today's rows to score, lie in the future of a replay.
-        champion, scoring = None, None
+        champion = None
+        scoring = None
     result = further_checks(judge_against(attempt, champion, stores, scoring))
     attempt.save("evaluation", result)
     attempt.save("rival", Rival(champion.number if champion else None))

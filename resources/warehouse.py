@@ -75,7 +75,8 @@ class Warehouse:
 
     def read(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> Reading:
         """The table that was read ahead, or else the source as it is now with the tables as last read."""
-        reading, self._ahead = self._ahead, None
+        reading = self._ahead
+        self._ahead = None
         if reading is None:
             reading = self._read(experiment, frame, *self._last_read(experiment, experiment.tables))
         remember(self.home, experiment, reading.stamp, reading.table.profile.fingerprint)
@@ -117,7 +118,9 @@ class Warehouse:
 
     def begin(self, experiment: Experiment, run_id: str, reading: Reading) -> Attempt:
         """Store the table as a snapshot, and start an attempt on it."""
-        started, table, profile = reading.started, reading.table, reading.table.profile
+        started = reading.started
+        table = reading.table
+        profile = reading.table.profile
         snapshot = snapshot_name(profile)
         tables = {name: snapshot_name(each.profile) for name, each in reading.inputs.items()}
         self.home.mark_format()
@@ -125,12 +128,14 @@ class Warehouse:
         # Pruning spares what an attempt names, so the name is stored before the snapshot is relied on.
         with self.home.lock("snapshots"):
             attempt.save("raw_table", Request(as_trained(experiment), snapshot, started, tables))
-        if not (file := self.home.snapshot(snapshot)).exists():
+        file = self.home.snapshot(snapshot)
+        if not file.exists():
             write_snapshot(table, file)
         for name, each in reading.inputs.items():
             LatestTables(self.home, experiment).keep(name, each)
         self.close()
-        if plan := reading.plan:
+        plan = reading.plan
+        if plan:
             self._keep(attempt, lambda table: Study(table, plan))
         return attempt
 

@@ -67,7 +67,8 @@ def payload(address: str, message: dict[str, Any]) -> dict[str, Any]:
 
     The text quotes the user's columns and cells, which must not become a link or call a whole channel.
     """
-    parts, text = urlsplit(address), message["text"]
+    parts = urlsplit(address)
+    text = message["text"]
 
     def is_at(domains: tuple[str, ...]) -> bool:
         return f".{parts.hostname}".endswith(tuple(f".{domain}" for domain in domains))

@@ -60,17 +60,20 @@ def run(source: Source, **keys: Any) -> Result:
     from foldwise.pipelines.training import train
     from foldwise.resources.tracking.registry import Registry
 
-    given, file = path_or_frame(source), None
+    given = path_or_frame(source)
+    file = None
     if isinstance(given, str) and is_experiment_file(given):
         file = None if "name" in keys else Path(given)
     elif isinstance(given, str):
         given = anchored(given, ".")
     experiment, frame, frames = _request(given, keys)
-    registry, warn = Registry.here(), partial(warnings.warn, stacklevel=2)
+    registry = Registry.here()
+    warn = partial(warnings.warn, stacklevel=2)
     training = train(experiment, registry, file=file, frame=frame, frames=frames, warn=warn)
     for warning in training.warnings:
         warn(warning)
-    if failure := training.failure:
+    failure = training.failure
+    if failure:
         raise (InputError if failure.kind == "input" else RuntimeError)(failure.traceback or failure.reason)
     assert training.version
     labels = out_of_fold.labels_of(experiment, frame)
@@ -139,7 +142,8 @@ def _unstored(
     evidence = judged.evidence
     is_whole = out_of_fold.is_in_sample(evidence)
     rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame, frames)
-    labels, history = out_of_fold.labels_of(experiment, frame), partial(open_table, experiment, frame, frames)
+    labels = out_of_fold.labels_of(experiment, frame)
+    history = partial(open_table, experiment, frame, frames)
     given = frames if frame is None else {SOURCE: frame, **frames}
     tables = TableSources.of(evidence).moved_to(experiment).given(given)
     return Result(evidence, judged.findings, rows, labels, history=history, tables=tables)
@@ -151,7 +155,8 @@ def _stored(
     from foldwise.resources.live.outcome_sources import training_table
     from foldwise.resources.table_snapshots import table_sources
 
-    judged, rows = registry.result(version), partial(out_of_fold.stored, registry, version)
+    judged = registry.result(version)
+    rows = partial(out_of_fold.stored, registry, version)
     history = partial(training_table, registry, judged.evidence.experiment, version)
     tables = table_sources(registry, version, judged.evidence, current)
     return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version), history, tables)

@@ -86,7 +86,8 @@ def execute(arguments: Sequence[str]) -> NoReturn:
     except InputError as error:
         complain(str(error))
     except Exception as error:
-        if not (cause := file_trouble(error)):
+        cause = file_trouble(error)
+        if not cause:
             raise
         complain(f"A file could not be read or written: {cause}. Check the free space and the permissions.")
     sys.exit(BAD_INPUT)

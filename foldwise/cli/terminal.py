@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from foldwise.reading.destinations import Destination
     from foldwise.resources.tracking.versions import Version
 
-FAULT, BAD_INPUT, FAILED = 1, 2, 3
+FAULT = 1
+BAD_INPUT = 2
+FAILED = 3
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The experiment's name.", show_default=False)]

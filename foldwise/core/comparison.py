@@ -141,7 +141,9 @@ def compare(
     further_checks: Callable[[Result], Result] = lambda result: result,
 ) -> Comparison:
     """Return the ranked candidates. `further_checks` adds the user's own findings to each one's result."""
-    experiments, candidates, refusals = candidate_experiments(experiment, table), [], []
+    experiments = candidate_experiments(experiment, table)
+    candidates = []
+    refusals = []
     for number, each in enumerate(experiments):
         name = each.model_name
         if progress:
@@ -189,7 +191,8 @@ def _against(candidate: Candidate, best: Candidate, metric: str) -> Candidate:
     gaps = np.array(
         [oriented(metric, ours.metrics[metric] - theirs.metrics[metric]) for ours, theirs in pairs]
     )
-    if len(gaps := gaps[np.isfinite(gaps)]) < 2:
+    gaps = gaps[np.isfinite(gaps)]
+    if len(gaps) < 2:
         return candidate
     overlap = np.mean([fold.n_test / fold.n_train for fold, _ in pairs])
     error = np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + overlap))

@@ -31,7 +31,8 @@ def file_trouble(error: BaseException | None) -> str | None:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `word`, or else lists the choices."""
     names = {name.casefold(): name for name in known}
-    if nearest := get_close_matches(word.casefold(), names, n=1):
+    nearest = get_close_matches(word.casefold(), names, n=1)
+    if nearest:
         return f"Did you mean {names[nearest[0]]!r}?"
     listed = ", ".join(repr(name) for name in list(names.values())[:MOST_CHOICES_LISTED])
     return f"Choose from {listed}{', ...' if len(names) > MOST_CHOICES_LISTED else '.'}"

@@ -37,7 +37,8 @@ Progress = Callable[[str, int, int], object]  # What starts now, the steps done 
 
 def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
     """Every fold and then the Evidence, in one go."""
-    count, folds = study.plan.n_folds, []
+    count = study.plan.n_folds
+    folds = []
     for k in range(1, count + 1):
         if progress:
             progress(f"Fold {k} of {count}", k - 1, count + 1)
@@ -51,9 +52,11 @@ def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
 def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champion | None = None) -> Evidence:
     trained = _final(study, champion)
     study = trained.study
-    plan, profile = study.plan, study.table.profile
+    plan = study.plan
+    profile = study.table.profile
     inspection = inspect(trained, plan.sample)
-    sample, fit = _sample(study, inspection.sampled, folds), trained.fit
+    sample = _sample(study, inspection.sampled, folds)
+    fit = trained.fit
     assessment = assessment_of(plan.experiment)
     measured = assessment.measure(Fitted(study.table, trained.model, inspection.metrics, folds, sample))
     model = measured.model
@@ -121,7 +124,9 @@ def with_test_score(evidence: Evidence, table: Table) -> Evidence:
 
 def _final(study: Study, champion: Champion | None) -> Trained:
     trained = train(study, study.plan.folds.everything, final=True)
-    model, inference, root = trained.model, trained.fit.inference, trained.fit.leverage_root
+    model = trained.model
+    inference = trained.fit.inference
+    root = trained.fit.leverage_root
     if inference and inference.noise is not None and inference.dof > 0 and root is not None:
         # A new row is taken to have the mean weight.
         typical = np.sqrt(trained.design.total / trained.design.n)

@@ -31,7 +31,8 @@ def flags_of(key: str, value: Any) -> str:
 
 def flags_for(experiment: Experiment, change: Mapping[str, Any]) -> str:
     """Flags that, appended to any command that gives `experiment`, give `experiment.changed(**change)`."""
-    if without_flag := {"source", *OPERATING_KEYS} & {*change}:
+    without_flag = {"source", *OPERATING_KEYS} & {*change}
+    if without_flag:
         raise ValueError(f"No flag sets {sorted(without_flag)}.")
     changed = experiment.changed(**change)
     old, new = (each.model_dump(mode="json", exclude_defaults=True) for each in (experiment, changed))
@@ -44,7 +45,8 @@ def flags_for(experiment: Experiment, change: Mapping[str, Any]) -> str:
         keys.append("name")
     words: list[str] = []
     for key in dict.fromkeys(keys):
-        before, after = old.get(key), changed.model_dump(mode="json")[key]
+        before = old.get(key)
+        after = changed.model_dump(mode="json")[key]
         if isinstance(after, dict):
             words += _entries(key, before or {}, new.get(key, {}), key == "params" and "model" in keys)
         elif key in ("features", "exclude"):

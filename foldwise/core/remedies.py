@@ -75,7 +75,8 @@ class Adviser:
                 return self._offering(trial, finding)
             trials.append((trial, f"fails {broken}" if clears else None))
         if self._needs_a_gain(check):
-            if not (helpful := [each for each in trials if each[0].is_better]):
+            helpful = [each for each in trials if each[0].is_better]
+            if not helpful:
                 words = "No change that was tried gives a better score, so there is nothing to do."
                 return replace(finding, status=Status.PASS, message=f"{finding.message} {words}")
             trials = helpful
@@ -92,7 +93,8 @@ class Adviser:
             gain = -trial.rise * (1 - (self._original[0].metrics.skill or 0))
             if gain <= WORTHWHILE_SKILL or not trial.is_better:
                 continue
-            if broken := self._newly_failed(trial, check):
+            broken = self._newly_failed(trial, check)
+            if broken:
                 words = f"{_sentence(trial)} scores higher, but fails {broken}."
                 return replace(finding, message=f"{finding.message} {words}")
             words = f"Another {gain:.3f} of skill is within reach (PASS up to {WORTHWHILE_SKILL:g})."
@@ -137,7 +139,8 @@ class Adviser:
         """None for a change that is already made, or that this table cannot be fitted under."""
         if _queries_built_columns(remedy, self.evidence):
             return None
-        if (key := repr(remedy.change)) not in self._trials:
+        key = repr(remedy.change)
+        if key not in self._trials:
             try:
                 is_new = self.evidence.experiment.changed(**remedy.change) != self.evidence.experiment
                 self._trials[key] = self._against_the_original(remedy) if is_new else None
@@ -147,10 +150,12 @@ class Adviser:
         return trial and replace(trial, remedy=remedy)
 
     def _refit(self, remedy: Remedy) -> tuple[Evidence, pd.Index]:
-        old, frame = self.evidence.experiment, self.evidence.sample.frame
+        old = self.evidence.experiment
+        frame = self.evidence.sample.frame
         if self.evidence.task is CLUSTERING:  # The silhouette would look at no more rows than these.
             frame = frame.iloc[some_rows(self.evidence, SILHOUETTE_ROWS)]
-        new, frame = old.changed(**remedy.change), remedy.edit(frame) if remedy.edit else frame
+        new = old.changed(**remedy.change)
+        frame = remedy.edit(frame) if remedy.edit else frame
         if self.evidence.is_sampled and self.evidence.tuning and new.model == old.model:
             # A sample would tune to other values than the table did, and take several times as long.
             chosen = self.evidence.tuning.chosen
@@ -177,10 +182,12 @@ class Adviser:
             return Trial(remedy, new, rows, old.judged_metrics[metric] - new.judged_metrics[metric], 0.0)
         places = old_rows.get_indexer(rows)
         both = (places >= 0) & new.sample.scored & old.sample.scored[places]
-        outcomes, ours = old.sample.outcomes[places[both]], old.sample.output[places[both]]
+        outcomes = old.sample.outcomes[places[both]]
+        ours = old.sample.output[places[both]]
         theirs = as_said_by(old, new.model, new.sample.output[both], new.counts)
         with np.errstate(all="ignore"):
-            if (family := old.model.family) == new.model.family:
+            family = old.model.family
+            if family == new.model.family:
                 theirs = theirs if old.task.has_classes else family.link(theirs)
                 before, after = (outcomes.losses(old.model, each) for each in (ours, theirs))
             else:
@@ -205,7 +212,8 @@ class Adviser:
         return None
 
     def _scores(self, trial: Trial) -> str:
-        old, new = self._original[0], trial.evidence
+        old = self._original[0]
+        new = trial.evidence
         metric = trial.remedy.metric or old.metrics.judged
         metric = metric if metric in new.judged_metrics else new.metrics.primary
         words = (
@@ -244,7 +252,8 @@ def _queries_built_columns(remedy: Remedy, evidence: Evidence) -> bool:
 
 def _following(last: Trial, remedy: Remedy) -> Remedy:
     """One remedy that makes both changes. The second was proposed for the experiment after the first."""
-    first, second = last.remedy, remedy.edit
+    first = last.remedy
+    second = remedy.edit
 
     def edit(frame: pd.DataFrame) -> pd.DataFrame:
         frame = (first.edit(frame) if first.edit else frame).loc[last.rows]
@@ -260,5 +269,6 @@ def _sentence(trial: Trial) -> str:
 
 
 def _movement(before: float, after: float) -> str:
-    old, new = f"{before:.3f}", f"{after:.3f}"
+    old = f"{before:.3f}"
+    new = f"{after:.3f}"
     return f"stays at {old}" if old == new else f"goes from {old} to {new}"

@@ -29,7 +29,8 @@ def threads_for(terms: float) -> AbstractContextManager[object]:
 
 def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
     """`map` on the cores that the process may use. It keeps the order, so sums do not depend on them."""
-    if (cores := min(pa.cpu_count(), MOST_CORES)) == 1:
+    cores = min(pa.cpu_count(), MOST_CORES)
+    if cores == 1:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(cores) as pool, threads_for(0):

@@ -21,7 +21,8 @@ def validate(experiment: Experiment) -> None:
 
 def _validate_schedule(experiment: Experiment) -> None:
     """Its outline only: the fields are for Dagster to judge, which `check` does not load."""
-    if (cron := experiment.schedule) is not None and len(cron.split()) != 5 and not cron.startswith("@"):
+    cron = experiment.schedule
+    if cron is not None and len(cron.split()) != 5 and not cron.startswith("@"):
         raise not_a_cron_line(cron)
     try:
         if experiment.timezone != "UTC":

@@ -20,7 +20,8 @@ METRIC_NAMES = {
     "calinski_harabasz": "Calinski-Harabasz index",
 }
 
-FIRST_YEAR, LAST_YEAR = 1500, 2500
+FIRST_YEAR = 1500
+LAST_YEAR = 2500
 
 
 def metric_name(metric: str) -> str:
@@ -29,7 +30,8 @@ def metric_name(metric: str) -> str:
 
 def listing(items: Sequence[object], most: int = 5, total: int | None = None) -> str:
     """`a, b and c`, or `a, b and 4 more`. `total` counts the items when these are only the first."""
-    words, total = [str(item) for item in items[:most]], total or len(items)
+    words = [str(item) for item in items[:most]]
+    total = total or len(items)
     if total > len(words):
         words.append(f"{total - len(words):,} more")
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
@@ -83,7 +85,8 @@ def column_amounts(*values: float) -> list[str]:
 def apart(values: Collection[float], digits: int = 3) -> list[str]:
     """With more digits where the values are so close that these would hide how they differ."""
     known = [float(value) for value in values if math.isfinite(value)] or [0.0]
-    if reach := max(known) - min(known):
+    reach = max(known) - min(known)
+    if reach:
         digits = min(max(digits, math.ceil(math.log10(max(map(abs, known)) / reach)) + 2), 12)
     comma = "" if could_be_years(values) else ","
     return [

@@ -31,10 +31,12 @@ def export(
 
     `table` is the warehouse's name for the source, or its names for the source and the further tables.
     """
-    evidence, ending = result.evidence, path.suffix.lower()
+    evidence = result.evidence
+    ending = path.suffix.lower()
     experiment = evidence.experiment
     experiment.study_kind.require("export", experiment.name)
-    if own := evidence.model.own_estimator:
+    own = evidence.model.own_estimator
+    if own:
         raise InputError(
             f"{own.name} is your own estimator, whose workings foldwise cannot write as SQL or as tables. "
             "Score with `predict` or the MLflow model. `compare` shows whether one of ours could replace it."

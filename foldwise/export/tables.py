@@ -76,7 +76,8 @@ def sheets(evidence: Evidence, scale: Scale) -> list[Sheet]:
     if isinstance(model.predictor, Tree):
         return [_rules(model.predictor, model)]
     found = entries(model)
-    places, effects = _places(found), np.array([each.effects for each in found])
+    places = _places(found)
+    effects = np.array([each.effects for each in found])
     made = [_coefficients(model, places, effects)]
     if model.family.log_link:
         rows = places.assign(relativity=np.exp(effects[:, 0]), exposure=_exposures(evidence, found))
@@ -123,12 +124,16 @@ def _by_exposure(model: Model, lead: str) -> str:
 
 
 def _coefficients(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sheet:
-    classes, count = model.features.classes, effects.shape[1]
-    names, meaning = ["coefficient"], "The sum is the prediction."
+    classes = model.features.classes
+    count = effects.shape[1]
+    names = ["coefficient"]
+    meaning = "The sum is the prediction."
     if model.task is DECOMPOSITION:
-        names, meaning = [f"pc{k + 1}" for k in range(count)], "Each sum is that component."
+        names = [f"pc{k + 1}" for k in range(count)]
+        meaning = "Each sum is that component."
     elif model.task is CLUSTERING:
-        names, meaning = [f"segment_{k}" for k in range(count)], "The greatest sum names the segment."
+        names = [f"segment_{k}" for k in range(count)]
+        meaning = "The greatest sum names the segment."
     elif len(classes) > 2:
         names = [f"coefficient_{label}" for label in classes]
         meaning = "A class's probability is exp(its sum), divided by the total of that over the classes."
@@ -146,7 +151,8 @@ def _coefficients(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sh
 def _scorecard(model: Model, scale: Scale, places: pd.DataFrame, log_odds: np.ndarray) -> Sheet:
     factor = scale.double / math.log(2)
     offset = scale.points - factor * math.log(scale.odds)
-    points, positive = 0.0 - factor * log_odds, model.features.classes[1]
+    points = 0.0 - factor * log_odds
+    positive = model.features.classes[1]
     points[0] += offset
     cutoff = offset + factor * math.log((1 - model.cutoff) / model.cutoff)
     how = (
@@ -158,7 +164,8 @@ def _scorecard(model: Model, scale: Scale, places: pd.DataFrame, log_odds: np.nd
 
 
 def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
-    features, totals = evidence.model.features, dict[Place, float]()
+    features = evidence.model.features
+    totals = dict[Place, float]()
     sizes = (
         (evidence.level_exposures or {})
         if evidence.is_sampled
@@ -174,7 +181,8 @@ def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
 
 
 def _rules(tree: Tree, model: Model) -> Sheet:
-    found, classes = tree.rules(), model.features.classes
+    found = tree.rules()
+    classes = model.features.classes
     leaves = list(found)
     rows = pd.DataFrame({"rule": found.values(), "rows": tree.rows[leaves]})
     if tree.has_classes:

@@ -48,7 +48,8 @@ def anchored(source: str, folder: str | Path) -> str:
 
 def source_stem(source: str) -> str:
     """A word for the source, from which an experiment's default name is made."""
-    if variable := VARIABLE.fullmatch(source):
+    variable = VARIABLE.fullmatch(source)
+    if variable:
         return variable[1].lower()
     if is_store_scheme(source) or FILE_ADDRESS.fullmatch(source):
         source = re.sub(r"\?(\*{3}|\w+=.*)$", "", public_address(source)).replace(f"{MASK}@", "")

@@ -37,9 +37,12 @@ def literal(text: str) -> str:
 
 def sql_names(names: Sequence[str]) -> list[str]:
     """SQL cannot tell `x` from `X`, so the later of the two gains a number."""
-    reserved, used, unique = {name.lower() for name in names}, set(), []
+    reserved = {name.lower() for name in names}
+    used = set()
+    unique = []
     for stem in names:
-        name, copy = stem, 1
+        name = stem
+        copy = 1
         while name.lower() in used or (copy > 1 and name.lower() in reserved):
             copy += 1
             name = f"{stem}_{copy}"

@@ -132,7 +132,8 @@ def _typed(
         queried = query_cells(
             query, raw, keys.read, before=before, after=late, tables=others, scoring=scoring, restrict=earlier
         )
-        source, table = queried.source, queried.result
+        source = queried.source
+        table = queried.result
     else:
         source = table = typed(raw, before, keys.read, scoring=scoring)
     _require_key_and_time(keys, table)
@@ -188,7 +189,8 @@ def _as_trained(columns: Sequence[Column], declared: Mapping[str, Wanted]) -> di
 
 
 def _require_key_and_time(keys: FurtherTable, table: TypedTable) -> None:
-    columns, origin = table.profile.by_name, table.profile.origin
+    columns = table.profile.by_name
+    origin = table.profile.origin
     for name in filter(None, (keys.key, keys.time)):
         column = columns[find_column(name, columns, key=_key_naming(name, keys), origin=origin)]
         if column.doubt:

@@ -67,7 +67,8 @@ def write_table(
 def refuse_to_replace(path: Path, inputs: Iterable[str | Path]) -> None:
     for source in map(str, inputs):
         try:
-            files, would_join = source_files(source), would_be_read(path, source)
+            files = source_files(source)
+            would_join = would_be_read(path, source)
         except InputError:  # A source behind a variable that is not set here.
             continue
         if path.exists() and any(map(path.samefile, files)):
@@ -120,7 +121,8 @@ def _write_text(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> No
     )
 
     def fields(array: pa.Array) -> pa.Array:
-        text = as_text(array := from_arrow(array)).fill_null("")
+        array = from_arrow(array)
+        text = as_text(array).fill_null("")
         if array.type != TEXT:
             return text
         formula = matches(text, FORMULA) & ~matches(text, HARMLESS)

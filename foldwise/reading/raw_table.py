@@ -74,7 +74,8 @@ class RawTable:
         """Add a column for each header, under a tidy name of its own, and return the names."""
         tidy = [" ".join(unicodedata.normalize("NFC", text).replace("\0", "").split()) for text in headers]
         check_width(len(self.columns) + len(tidy), self.origin)
-        reserved, names = set(tidy), []
+        reserved = set(tidy)
+        names = []
         for header in tidy:
             name = stem = header or f"column_{len(self.columns) + 1}"
             copy = 1

@@ -118,7 +118,8 @@ def public_address(source: str) -> str:
 
     A `${VARIABLE}` is no secret, and stays. So does the path of a file.
     """
-    if file := FILE_ADDRESS.fullmatch(source):
+    file = FILE_ADDRESS.fullmatch(source)
+    if file:
         return file["scheme"] + file["path"]
     scheme = SCHEME.match(source)
     if not (scheme or ADDRESS_FROM_A_VARIABLE.match(source)):

@@ -23,7 +23,8 @@ from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.sql.sources_of_columns import group_keys, sources_of_columns
 
-SOURCE, READY_MADE = "source", "ready-made"
+SOURCE = "source"
+READY_MADE = "ready-made"
 
 
 def as_frame(request: Any) -> pd.DataFrame:
@@ -95,7 +96,9 @@ class RequestReader:
 
     def _sorted_by_origin(self, present: Sequence[str]) -> tuple[list[Column], list[Column], list[Column]]:
         """Return the columns that the query passes on, those to derive, and those to take ready-made."""
-        passed, derived, ready_made = [], [], []
+        passed = []
+        derived = []
+        ready_made = []
         for column in (*self._model.inputs, *self._optional):
             sources = self._sources.get(column.name)
             is_needed = column in self._model.inputs
@@ -134,7 +137,8 @@ class RequestReader:
 
     def _require_ready_made(self, present: Sequence[str]) -> None:
         summaries = [column for column in self._model.inputs if column.summarises]
-        if lacking := [repr(column.name) for column in summaries if not fitting_names(column.name, present)]:
+        lacking = [repr(column.name) for column in summaries if not fitting_names(column.name, present)]
+        if lacking:
             tables = list(dict.fromkeys(str(column.summarises) for column in summaries))
             raise InputError(
                 f"The request lacks {listing(lacking)}. A saved model cannot read {listing(tables)}, from "

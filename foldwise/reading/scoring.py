@@ -83,7 +83,8 @@ def open_scoring_table(
 
         present = {column.name: column for column in table.profile.columns}
         for column in trained:
-            if doubt := present[column.name].doubt:
+            doubt = present[column.name].doubt
+            if doubt:
                 raise InputError(doubt)
         kept = [name for name in wanted if name in present]
         notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
@@ -116,7 +117,8 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
             read = read.model_copy(update={"encoding": None})
     failure = None
     try:
-        if has_all(raw := read_source(source, read, spool, needed)):
+        raw = read_source(source, read, spool, needed)
+        if has_all(raw):
             return raw
     except InputError as error:
         failure = error
@@ -174,7 +176,8 @@ def _spell_as_trained(raw: RawTable, names: Collection[str]) -> None:
 
 
 def _require(origin: str, needed: Sequence[str], present: Collection[str], known: Collection[str]) -> None:
-    if missing := [name for name in dict.fromkeys(needed) if name not in present]:
+    missing = [name for name in dict.fromkeys(needed) if name not in present]
+    if missing:
         near = suggestion(missing[0], (name for name in present if name not in known))
         raise InputError(
             f"{origin}: the model needs the column{'s' * (len(missing) > 1)} "

@@ -54,7 +54,8 @@ def write_snapshot(table: Table, path: str | Path) -> None:
     try:
         with written(Path(path), len(table.profile.columns)) as database:
             _store_table(table, database, "")
-            if test_rows := test_rows_of(table):
+            test_rows = test_rows_of(table)
+            if test_rows:
                 _store_table(test_rows, database, TEST)
     except FAILED_WRITE as error:
         raise OSError(f"{path}: the snapshot cannot be written. {error}") from error

@@ -54,7 +54,8 @@ def open_with_inputs(
             from foldwise.reading.sql.expectations import require
 
             require(experiment.expect, opened.rows)
-            if test_rows := test_rows_of(opened.rows):
+            test_rows = test_rows_of(opened.rows)
+            if test_rows:
                 require(experiment.expect, test_rows)
         yield opened
 

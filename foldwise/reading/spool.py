@@ -44,7 +44,8 @@ class Spool:
         if self._room >= 0:
             return lambda: array
         batch = pa.record_batch([array], ["cells"])
-        data, schema = batch.serialize(), batch.schema
+        data = batch.serialize()
+        schema = batch.schema
         with self._lock:
             try:
                 file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
@@ -74,9 +75,11 @@ def in_runs(chunks: Iterable[Chunk], length: int) -> Iterator[pa.Array]:
         rest = chunk()
         while len(rest):
             held.append(rest[:room])
-            rest, room = rest[room:], room - len(held[-1])
+            rest = rest[room:]
+            room = room - len(held[-1])
             if not room:
                 yield held[0] if len(held) == 1 else pa.concat_arrays(held)
-                held, room = [], length
+                held = []
+                room = length
     if held:
         yield held[0] if len(held) == 1 else pa.concat_arrays(held)

@@ -29,7 +29,8 @@ class Place:
 
     def ways(self, finding: Finding, experiment: Experiment, verb: str = "check") -> list[Way]:
         """The most fitting first. None for a finding without a change."""
-        if not (change := finding.change):
+        change = finding.change
+        if not change:
             return []
         if self.python or not has_file(experiment):
             return [Way("Pass to foldwise.evaluate:", (keywords_for(change),))]

@@ -12,13 +12,15 @@ from foldwise.report.column_effects import column_in_words
 from foldwise.report.drivers import drivers, is_unstable, segment_sizes
 from foldwise.report.formats import number, percent, score
 
-MOST_DRIVERS, MOST_SEGMENTS = 3, 4
+MOST_DRIVERS = 3
+MOST_SEGMENTS = 4
 LEAST_SHARE = 0.02
 
 
 def calls_in_words(evidence: Evidence) -> Iterator[str]:
     """What a classifier misses, and what its ROC AUC means."""
-    cv, features = evidence.metrics.cv, evidence.model.features
+    cv = evidence.metrics.cv
+    features = evidence.model.features
     if len(features.classes) > 2:
         counts = evidence.confusion
         missed = 1 - counts.diagonal() / np.maximum(counts.sum(axis=1), 1) - (counts.sum(axis=1) == 0)
@@ -41,7 +43,8 @@ def overlapping(result: Result) -> list[list[str]]:
     """The sets of columns that `collinearity` names, or whose coefficients or curves blur each other."""
     if result.overlapping_effects:
         return result.overlapping_effects
-    evidence, finding = result.evidence, result.findings.get("collinearity")
+    evidence = result.evidence
+    finding = result.findings.get("collinearity")
     blurred = {
         *(finding.columns if finding else ()),
         *(row.term for row in evidence.coefficients if is_unstable(row)),
@@ -53,7 +56,8 @@ def overlapping(result: Result) -> list[list[str]]:
 
 def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
     """A sentence for each of the columns, segments or components that matter most."""
-    evidence, found = result.evidence, result.interpretation
+    evidence = result.evidence
+    found = result.interpretation
     if found.segments:
         sizes = segment_sizes(evidence)
         return [
@@ -64,7 +68,9 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
         return [
             f"{name}, {share} of the variance: {terms}." for name, share, terms in drivers(result).rows[:most]
         ]
-    sets, told, sentences = overlapping(result), set[str](), []
+    sets = overlapping(result)
+    told = set[str]()
+    sentences = []
     ranked = [each.column for each in found.importance]
     for name in (each.column for each in found.importance if each.is_clear and each.share >= LEAST_SHARE):
         if name in told:
@@ -86,7 +92,8 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
 
 def _observed(result: Result, name: str) -> str:
     """What the rows themselves show, which no overlap can blur."""
-    evidence, extremes = result.evidence, result.interpretation.extremes(name)
+    evidence = result.evidence
+    extremes = result.interpretation.extremes(name)
     if not extremes or len(classes := evidence.model.features.classes) > 2:
         return ""
     (high, low), means = extremes, list(extremes.values())
@@ -104,9 +111,11 @@ def quantity(evidence: Evidence) -> str:
 
 
 def ranking_in_words(result: Result) -> Iterator[str]:
-    if (ranking := result.interpretation.ranking) is None:
+    ranking = result.interpretation.ranking
+    if ranking is None:
         return
-    features, top = result.evidence.model.features, ranking.tenths[0]
+    features = result.evidence.model.features
+    top = ranking.tenths[0]
     what = f"the rows of {features.classes[1]}" if features.classes else f"the total of {features.target}"
     yield (
         f"The tenth{f' of {features.exposure}' * bool(features.exposure)} with the highest predictions holds "
@@ -115,7 +124,8 @@ def ranking_in_words(result: Result) -> Iterator[str]:
     yield f"The Gini coefficient is {score(ranking.gini)}, where 0 is a random order and 1 a perfect one."
     if ranking.ks is not None:
         yield f"KS is {score(ranking.ks)}: the widest gap between the classes' shares that a cutoff flags."
-    if cheapest := ranking.least_cost:
+    cheapest = ranking.least_cost
+    if cheapest:
         yield (
             f"In hindsight the cheapest cutoff is {number(cheapest.cutoff, 3)}, which flags "
             f"{percent(cheapest.flagged)} of the rows."

@@ -28,7 +28,8 @@ def table(diff: VersionDiff, sides: Sides) -> Listing:
         f"What each version does to {what} between two values of a column, on average over the other "
         "columns. The two are those common values between which the versions differ most."
     )
-    if paired := [change.name for change in diff.effects if any(c.is_in_a_pair for c in _curves(change))]:
+    paired = [change.name for change in diff.effects if any(c.is_in_a_pair for c in _curves(change))]
+    if paired:
         note += f" Pairs add to the effects of {listing(paired)}, and are not counted here."
     if any(curve.has_floor for change in diff.effects for curve in _curves(change)):
         note += f" A probability of 0 has no odds, so one under {LEAST_PROBABILITY:.1%} is counted as that."

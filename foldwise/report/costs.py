@@ -14,8 +14,10 @@ NEARLY_LEAST = 1.05
 
 def costs_in_words(result: Result) -> Iterator[str]:
     """Yield the cost against that of doing without a model, and what a cutoff that was not tuned adds."""
-    evidence, ranking = result.evidence, result.interpretation.ranking
-    if not (costs := evidence.experiment.costs):
+    evidence = result.evidence
+    ranking = result.interpretation.ranking
+    costs = evidence.experiment.costs
+    if not costs:
         return
     no_row, every_row = constant_costs(evidence)
     plainest = f"{score(min(no_row, every_row))} for flagging {'every' if every_row < no_row else 'no'} row"
@@ -39,7 +41,8 @@ def costs_in_words(result: Result) -> Iterator[str]:
 
 def constant_costs(evidence: Evidence) -> tuple[float, float]:
     """Return the cost a row of flagging no row, and of flagging every row."""
-    costs, baseline = evidence.experiment.costs, evidence.metrics.baseline
+    costs = evidence.experiment.costs
+    baseline = evidence.metrics.baseline
     assert costs
     if baseline["recall"] in (0, 1):
         positives = baseline["accuracy"] if baseline["recall"] else 1 - baseline["accuracy"]

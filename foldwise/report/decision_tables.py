@@ -15,13 +15,15 @@ from foldwise.report.column_effects import column_in_words, pairing_in_words
 from foldwise.report.drivers import UNSTABLE, Listing
 from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
 
-MOST_LEVELS, MOST_IDLE = 6, 5
+MOST_LEVELS = 6
+MOST_IDLE = 5
 MOST_ALIKE = 6
 
 
 def importance(result: Result) -> Listing:
     found = result.interpretation
-    blurred, rows = {name for members in overlapping(result) for name in members}, []
+    blurred = {name for members in overlapping(result) for name in members}
+    rows = []
     listed: set[str] = set()
     unclear = {
         each.column: pairing_in_words(result, each.column) for each in found.importance if not each.is_clear
@@ -83,7 +85,8 @@ def amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
 
 
 def cutoffs(evidence: Evidence, ranking: Ranking) -> Listing:
-    rows, has_costs = [], bool(evidence.experiment.costs)
+    rows = []
+    has_costs = bool(evidence.experiment.costs)
     for each in ranking.cutoffs:
         marks = ["in use"] * (each.cutoff == evidence.model.cutoff)
         marks += ["cheapest"] * (each is ranking.least_cost)
@@ -120,7 +123,8 @@ def tenths(evidence: Evidence, ranking: Ranking) -> Listing:
 
 def profiles(result: Result) -> Listing | None:
     """By the columns that were kept out of the fit."""
-    if not (segments := result.interpretation.segments) or not segments[0].profile:
+    segments = result.interpretation.segments
+    if not segments or not segments[0].profile:
         return None
     columns: dict[str, list[str]] = {}
     for name, first in segments[0].profile.items():

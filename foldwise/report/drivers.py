@@ -56,10 +56,13 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     So a rare level comes late, whatever its size. A number of two values counts from one to the other, and
     its name says so, as in `smoker (1 vs 0)`. A number's VIF is the one that `collinearity` quotes.
     """
-    if not (slopes := [row for row in evidence.coefficients if row.columns]):
+    slopes = [row for row in evidence.coefficients if row.columns]
+    if not slopes:
         return []
-    encoding, rows = evidence.model.encoding, evidence.sampled_rows
-    features, terms = encoding.features, [term.name for term in encoding.terms]
+    encoding = evidence.model.encoding
+    rows = evidence.sampled_rows
+    features = encoding.features
+    terms = [term.name for term in encoding.terms]
     flags = encoding.apply(rows[:: len(rows) // ROWS_FOR_SHARES + 1]).std(axis=0)
     spreads = {term.name: 1 if term.kind == "number" else flags[j] for j, term in enumerate(encoding.terms)}
     slopes.sort(key=lambda row: -np.nan_to_num(abs(row.standardized) * spreads[row.term]))
@@ -111,7 +114,8 @@ def segment_sizes(evidence: Evidence) -> np.ndarray:
 
 def drivers(result: Result) -> Listing:
     """A model's terms, pairs, rules, segments or components. The rows that matter most come first."""
-    if segments := result.interpretation.segments:
+    segments = result.interpretation.segments
+    if segments:
         sizes = segment_sizes(result.evidence)
         rows = [(str(k), f"{sizes[k]:,}", each.description) for k, each in enumerate(segments)]
         return Listing(["Segment", "Rows", "Stands out by"], rows, words=(0, 2))
@@ -120,7 +124,8 @@ def drivers(result: Result) -> Listing:
 
 @singledispatch
 def _drivers(predictor: Any, evidence: Evidence) -> Listing:
-    terms, features = strongest(evidence), evidence.model.features
+    terms = strongest(evidence)
+    features = evidence.model.features
     if features.classes:
         columns = {"Odds ratio per SD or level": [number(row.odds_ratio, 3) for row in terms]}
     elif features.family.takes_exposure:

@@ -45,7 +45,8 @@ def _span(periods: Mapping[str, Any] | None) -> tuple[str, str]:
 
 def _row(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:
     actual = band = "-"
-    if promised := batch["promised"]:
+    promised = batch["promised"]
+    if promised:
         metric = promised["metric"]
         name = f"{metric_name(metric)} " * names_metric
         band = f"{score(promised['low'])} to {score(promised['high'])}"

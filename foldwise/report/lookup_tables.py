@@ -20,8 +20,11 @@ from foldwise.report.formats import number, percent
 MOST_ENTRIES = 1_000
 MOST_COLUMNS = 6  # Of values. A wider table is cut into blocks.
 DIGITS = 4  # Of the spread of the predictions.
-MOST_DECIMALS, LONGEST_WHOLE = 9, 15
-BLANK, OTHER, EVERY_TEXT = "(blank)", "(any other)", "(every text)"
+MOST_DECIMALS = 9
+LONGEST_WHOLE = 15
+BLANK = "(blank)"
+OTHER = "(any other)"
+EVERY_TEXT = "(every text)"
 NO_ROWS = "°"
 
 
@@ -130,7 +133,8 @@ def axis_heading(axis: TermAxis) -> str:
 def node_labels(effect: Effect, side: int, model: Model, precision: Precision) -> list[str]:
     """Return the label of each node that a row can take along one of the effect's axes."""
     axis = effect.axes[side]
-    if isinstance(lookup := axis.term.expression, Lookup):
+    lookup = axis.term.expression
+    if isinstance(lookup, Lookup):
         return [*map(level_label, lookup.levels), OTHER]
     if axis.shape == "levels":
         return [*WEEKDAYS, BLANK]

@@ -56,7 +56,8 @@ def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
         yield f"{opening}, no {what} changed."
         return
     share = percent(moves.changed / moves.rows)
-    if flips := moves.flips:
+    flips = moves.flips
+    if flips:
         ways = _ways(flips, sides, flips.to_positive, flips.to_negative)
         yield f"{opening}, {moves.changed:,} ({share}) got another decision: {ways}."
         yield from (_flips_by_group(name, groups, flips, sides) for name, groups in moves.groups.items())
@@ -111,7 +112,8 @@ def tables(moves: Moves, sides: Sides) -> list[Listing]:
 def _by_group(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Sides) -> Listing:
     headings = [name, "Rows"]
     rows = [[group.group, f"{group.rows:,}"] for group in groups]
-    if flips := moves.flips:
+    flips = moves.flips
+    if flips:
         headings += [f"To {excerpt(label, LONGEST_HEADING)}" for label in (flips.positive, flips.negative)]
         headings += sides.headings
         positive = f"{sides.target} = {flips.positive}"

@@ -42,7 +42,8 @@ def named(result: Result, status: Status) -> list[str]:
 def verdict_in_words(result: Result, registry: Standing | None = None) -> str:
     if registry and "rejected_by" in registry:
         return f"Do not use this model: {registry['rejected_by']} rejected it in review."
-    if failed := named(result, Status.FAIL):
+    failed = named(result, Status.FAIL)
+    if failed:
         return f"Do not use this model: it fails the {listing(failed)} check{'s' * (len(failed) > 1)}."
     waived = [name for name, finding in result.findings.items() if finding.waived]
     causes = sum(not headline.finding.waived for headline in result.headlines)
@@ -74,7 +75,8 @@ def scores(evidence: Evidence) -> list[Score]:
 
 def baseline_in_words(evidence: Evidence) -> str:
     """What the baseline predicts."""
-    if classes := evidence.model.features.classes:
+    classes = evidence.model.features.classes
+    if classes:
         # It is read from what the baseline did, since weights can make the rarer class the one that it calls.
         if len(classes) == 2:
             return {0.0: classes[0], 1.0: classes[1]}.get(
@@ -101,9 +103,11 @@ def tuning_in_words(evidence: Evidence) -> str | None:
         chosen["cutoff"] = evidence.model.cutoff
     settings = [f"{key} = {setting(value)}" for key, value in chosen.items()]
     sentences = []
-    if selection := evidence.model.selection:
+    selection = evidence.model.selection
+    if selection:
         sentences.append(selection_in_words(evidence))
-        if others := sum(fold.model.spec.name != selection.chosen for fold in evidence.folds):
+        others = sum(fold.model.spec.name != selection.chosen for fold in evidence.folds)
+        if others:
             sentences.append(f"The score includes {counted(others, 'fold')} that chose another.")
     if settings:
         sentences.append(f"Tuning chose {listing(settings)}.")

@@ -97,7 +97,8 @@ def render_report(
     place: Place | None = None,
     monitored: Mapping[str, Any] | None = None,
 ) -> str:
-    evidence, unplaced = result.evidence, {plot.name: plot for plot in plots}
+    evidence = result.evidence
+    unplaced = {plot.name: plot for plot in plots}
     # For each cause, its finding and then those that follow from it.
     attention = [
         _exhibits(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
@@ -107,7 +108,8 @@ def render_report(
     placed = {
         key: [unplaced.pop(name) for name in names if name in unplaced] for key, names in SECTIONS.items()
     }
-    verb, place = "run" if registry else "check", place or Place()
+    verb = "run" if registry else "check"
+    place = place or Place()
     ways = {name: place.ways(each, evidence.experiment, verb) for name, each in result.findings.items()}
     presentation = presentation_of(evidence)
     template = _environment().get_template(presentation.template)
@@ -228,7 +230,8 @@ def _steps(
 
 def _about(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence) -> Step:
     words = []
-    if rows := finding.rows:
+    rows = finding.rows
+    if rows:
         words.append(f"Look at row{'s' * (len(rows) > 1)} {listing(sorted(rows[:5]), total=len(rows))}.")
     if ways:
         is_short = sum(map(len, ways[0].lines)) <= LONGEST_CODE_IN_A_STEP

@@ -69,7 +69,8 @@ def column_in_words(result: Result, column: str) -> Iterator[str]:
         yield f"The model learns from {listing(features)}, which the query makes from {column}."
     else:
         yield f"The model does not read {column}."
-    if proxies := result.interpretation.proxies[column]:
+    proxies = result.interpretation.proxies[column]
+    if proxies:
         yield proxies_in_words(column, proxies)
     else:
         yield "No single feature was found to stand in for it, though several together may."

@@ -43,7 +43,8 @@ def metrics(evidence: Evidence) -> Listing:
         for name in found.cv
     ]
     note = "The last two grow with the rows, so they are smaller for a fold." * ("inertia" in found.cv)
-    if weight := evidence.experiment.weight:
+    weight = evidence.experiment.weight
+    if weight:
         note += f" Each row counts by its {weight}."
     return Listing(["Metric", *columns], rows, note=note)
 
@@ -58,7 +59,8 @@ def coefficients(evidence: Evidence) -> Listing:
         ],
         "Log-odds per unit" if has_classes else "Per unit": [number(row.estimate) for row in terms],
     }
-    if multiplies := evidence.model.family.takes_exposure:
+    multiplies = evidence.model.family.takes_exposure
+    if multiplies:
         columns = {
             "Relativity per SD or level": [
                 relativity(row.standardized) if row.columns else "" for row in terms
@@ -102,7 +104,8 @@ def coefficients(evidence: Evidence) -> Listing:
 
 def columns(evidence: Evidence) -> Listing:
     """Those that the model does not learn from come first, since they are the ones to question."""
-    model, rows = evidence.model, []
+    model = evidence.model
+    rows = []
     learned = model.encoding.describe()
     uses = special_uses(model) if evidence.experiment.study_kind.fits_source_rows else {}
     # The features that were not kept have a table of their own.
@@ -164,18 +167,21 @@ def _special_treatments(evidence: Evidence, column: Column, uses: Sequence[str])
 
 def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> Iterator[str]:
     encoding = evidence.model.encoding
-    if levels := learned.get("levels"):
+    levels = learned.get("levels")
+    if levels:
         yield counted(len(levels), "level") + ", and one for the rarer" * learned["pooled"]
         if evidence.profile.by_name[name].kind == "numeric":
             yield "its numbers are taken for codes"
         if encoding.basis.drop_first:
             yield f"the first is {levels[0] or 'blank'}"
         return
-    if transform := encoding.features.transforms.get(name):
+    transform = encoding.features.transforms.get(name)
+    if transform:
         yield f"{transform} taken"
     if name in evidence.blanks:
         yield "blanks take the mean"
-    mean, deviation = learned["mean"], learned["deviation"]
+    mean = learned["mean"]
+    deviation = learned["deviation"]
     # The values around the mean tell a year from an amount of the same size.
     facts = f"mean {column_numbers([mean, mean - deviation, mean + deviation])[0]}, SD {number(deviation)}"
     yield f"{'standardized' if encoding.basis.standardize else 'used as it is'} ({facts})"

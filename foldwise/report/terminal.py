@@ -44,7 +44,8 @@ def summary(
         *(Paragraph("", text) for sentence in sentences if (text := sentence(evidence))),
         *(Paragraph("", text) for text in islice(answers.calls_in_words(evidence), 1)),
     ]
-    if tested := review.test_in_words(evidence):
+    tested = review.test_in_words(evidence)
+    if tested:
         opening.append(Paragraph("Test", tested))
     closing: list[RenderableType] = []
     if registry:
@@ -71,7 +72,8 @@ def ranking(comparison: Comparison) -> RenderableType:
         Listing(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4))
     )
     troubles = list(_troubles(comparison))
-    if (chosen := comparison.recommended) is None:
+    chosen = comparison.recommended
+    if chosen is None:
         name, result = next((each.name, each.result) for each in comparison.candidates if each.result)
         advice = f"No model passes its checks. What most holds back {name}, which scores best:"
         return _spaced([table], troubles, [Text(advice, "bold"), *next(_causes(result, Place()))])
@@ -102,7 +104,8 @@ def _causes(result: Result, place: Place) -> Iterator[list[RenderableType]]:
 
 def _others(result: Result) -> Iterator[Paragraph]:
     for status in (Status.PASS, Status.SKIP):
-        if names := overview.named(result, status):
+        names = overview.named(result, status)
+        if names:
             yield Paragraph(status, ", ".join(names), STYLES[status])
 
 
@@ -119,9 +122,11 @@ def _data(evidence: Evidence) -> Iterator[Paragraph]:
     warnings = [note.message for note in evidence.notes if note.warning]
     for message in warnings[:MOST_NOTES]:
         yield Paragraph("Note", message)
-    if more := len(warnings[MOST_NOTES:]):
+    more = len(warnings[MOST_NOTES:])
+    if more:
         yield Paragraph("Note", f"The report and --json hold {counted(more, 'more note')} like these.")
-    if aside := overview.set_aside(evidence):
+    aside = overview.set_aside(evidence)
+    if aside:
         groups = "; ".join(f"{listing(columns)} ({reason})" for reason, columns in aside.items())
         yield Paragraph("Note", f"Set aside: {groups}.")
 

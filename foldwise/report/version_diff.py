@@ -40,12 +40,14 @@ def headlines(diff: VersionDiff, sides: Sides) -> list[str]:
         sentences.append(f"The model was {diff.before.model}, and is {diff.after.model}.")
     sentences += _columns_in_words(diff, sides)
     sentences += _top_driver_in_words(diff)
-    if reversals := [change.name for change in diff.effects if change.is_reversed]:
+    reversals = [change.name for change in diff.effects if change.is_reversed]
+    if reversals:
         subject = "effect of {} has" if len(reversals) == 1 else "effects of {} have"
         sentences.append(f"The {subject.format(listing(reversals, MOST_NAMED))} reversed.")
     if diff.moves:
         sentences += moved_rows.headlines(diff.moves, sides)
-        if lacking := [name for name in diff.columns.protected if name not in diff.moves.groups]:
+        lacking = [name for name in diff.columns.protected if name not in diff.moves.groups]
+        if lacking:
             sentences.append(f"Those rows lack {listing(lacking)}, so nothing is counted by those groups.")
     else:
         sentences.append(f"Their predictions were not compared. {diff.no_moves}")
@@ -88,7 +90,8 @@ def for_terminal(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Iter
                 yield ""
             yield as_table(Listing(content.headings, rows, content.words))
             more = f"--json lists {len(content.rows):,}." * (len(rows) < len(content.rows))
-            if note := f"{content.note} {more}".strip():
+            note = f"{content.note} {more}".strip()
+            if note:
                 yield Paragraph("", note)
 
 
@@ -101,7 +104,8 @@ def in_brief(diff: VersionDiff) -> str:
     clauses = [f"adds {listing(diff.columns.added, 2)}"] if diff.columns.added else []
     if diff.columns.removed:
         clauses.append(f"drops {listing(diff.columns.removed, 2)}")
-    if reversals := sum(change.is_reversed for change in diff.effects):
+    reversals = sum(change.is_reversed for change in diff.effects)
+    if reversals:
         clauses.append(f"reverses {counted(reversals, 'effect')}")
     if diff.moves and diff.moves.switches is not None:
         noun = "decision" if diff.moves.flips else "prediction"
@@ -117,7 +121,8 @@ def parts_in_a_report(result: Result, succession: Succession, diff: VersionDiff)
 
 def contest(succession: Succession) -> Listing | None:
     """Return the scores that `challenger` compared. A refitted model is not shown as the version itself."""
-    if (duel := succession.duel) is None:
+    duel = succession.duel
+    if duel is None:
         return None
     version = f"Version {succession.version}"
     rows = counted(duel.rows, "row")
@@ -152,7 +157,8 @@ def _columns_in_words(diff: VersionDiff, sides: Sides) -> Iterator[str]:
     subject = capitalized(sides.after)
     if columns.added:
         yield f"{subject} adds {_features(columns.added)}."
-    if protected := [name for name in columns.added if name in columns.protected]:
+    protected = [name for name in columns.added if name in columns.protected]
+    if protected:
         verb = "is" if len(protected) == 1 else "are"
         yield f"It now learns from {listing(protected, MOST_NAMED)}, which {verb} protected."
     if columns.removed:

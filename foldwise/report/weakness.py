@@ -22,14 +22,16 @@ FALSE_ALARMS = 0.05
 
 def weakness_in_words(result: Result) -> Iterator[str]:
     """Yield the sentences under "Where it is weak", the gravest first."""
-    evidence, found = result.evidence, result.interpretation
+    evidence = result.evidence
+    found = result.interpretation
     if found.segments:
         sizes = segment_sizes(evidence)
         yield f"The smallest segment, {sizes.argmin()}, has {counted(int(sizes.min()), 'row')}."
         if evidence.succession and (migration := evidence.succession.migration):
             yield f"{capitalized(percent(migration.moved))} of the rows change their segment."
     if not evidence.task.has_target:
-        if (stability := result.findings.get("stability")) and stability.status != "SKIP":
+        stability = result.findings.get("stability")
+        if stability and stability.status != "SKIP":
             parts = "segments" if found.segments else "components"
             yield f"The {parts} {'change' if stability.fired else 'stay much the same'} from fold to fold."
         if not found.segments:
@@ -72,7 +74,8 @@ def cause_of_misses(evidence: Evidence, spot: BlindSpot) -> str:
 
 
 def _weak_slice(evidence: Evidence, weak: WeakSlice) -> str:
-    own, rest = weak.slice, weak.rest
+    own = weak.slice
+    rest = weak.rest
     where = f"Where {own.level} ({counted(own.rows, 'row')}, {percent(own.share)})"
     if weak.fault == "bias":
         return f"{where}, {_actual_against_expected(evidence, own)}."
@@ -128,7 +131,8 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
         return f" ({spelt[0]} to {spelt[1]})" if np.isfinite([low, high]).all() else ""
 
     # R2 and its like fall in a slice whose target varies little, however small the errors.
-    rows, errors = [], ["mae"] * (evidence.metrics.judged in ("r2", "d2", "d2_pinball"))
+    rows = []
+    errors = ["mae"] * (evidence.metrics.judged in ("r2", "d2", "d2_pinball"))
     for each in found:
         actual, expected, *ends = amounts(
             evidence, [each.actual, each.expected, each.actual_low, each.actual_high]

@@ -207,7 +207,8 @@ class _WorkedRow:
         """Return the base, the strongest terms, the total of the others, and the sum."""
         rows = [self._line("Base value", "", self._base, signed=False)]
         rows += map(self._term_line, range(self._shown))
-        if others := len(self._terms) - self._shown:
+        others = len(self._terms) - self._shown
+        if others:
             rows.append(self._line(counted(others, "other term"), "", self._added[self._shown :].sum(axis=0)))
         return self._listing([*rows, self._line("Sum", "", self._sum, signed=False)])
 

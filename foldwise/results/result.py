@@ -43,7 +43,8 @@ class Result(result.Result):
         tables: TableSources | None = None,
     ) -> None:
         super().__init__(evidence, findings)
-        self._out_of_fold, self._labels = out_of_fold or partial(sampled, evidence), labels
+        self._out_of_fold = out_of_fold or partial(sampled, evidence)
+        self._labels = labels
         # Of a stored result: its name, version and run_id, and whether it was the champion when loaded.
         self.registry = registry
         self._history = history
@@ -127,7 +128,8 @@ class Result(result.Result):
     ) -> pd.DataFrame:
         """What `foldwise forecast` writes. `history` stands in for the source, and is read as it was."""
         self.evidence.experiment.study_kind.require("forecast", self.evidence.experiment.name)
-        experiment, plans = self._tables.experiment, None if future is None else path_or_frame(future)
+        experiment = self._tables.experiment
+        plans = None if future is None else path_or_frame(future)
         if history is None and self._history:
             opened = self._history()
         elif isinstance(source := experiment.source if history is None else path_or_frame(history), str):
@@ -211,7 +213,8 @@ class Result(result.Result):
         )
 
     def __repr__(self) -> str:
-        experiment, metric = self.evidence.experiment, self.evidence.metrics.judged
+        experiment = self.evidence.experiment
+        metric = self.evidence.metrics.judged
         name = experiment.name + (f" version {self.version}" if self.version else "")
         score = f"{metric} {self.evidence.judged_metrics[metric]:.3f}"
         return f"<foldwise result of {name}: {experiment.model_name}, {score}, {self.verdict}>"

@@ -56,7 +56,8 @@ class Encoder(FittedStep):
         return terms if rows.offset is None else np.column_stack([terms, rows.offset])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        if typed := self._model.features.typed:
+        typed = self._model.features.typed
+        if typed:
             return np.array(list(typed), dtype=object)
         exposure = self._model.features.exposure
         names = [term.name for term in self._model.terms] + ([f"log({exposure})"] if exposure else [])

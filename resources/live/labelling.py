@@ -65,7 +65,8 @@ class Labeller:
         self.counts["overlapping"] += int(is_learned.sum())
         self.counts["uncovered"] += int((~is_learned & ~is_covered & ~known.is_known).sum())
         self.counts["interrupted"] += int((~is_learned & is_interrupted & ~known.is_known).sum())
-        if (is_open := ~is_learned & ~is_closed).any():
+        is_open = ~is_learned & ~is_closed
+        if is_open.any():
             self._note_open_window(label, ends[is_open].min(), extent)
 
         is_whole = is_covered & is_closed & ~is_interrupted

@@ -26,7 +26,8 @@ def log_predictions(
     home: Home, version: Version, evidence: Evidence, table: Table, drift: Sequence[str]
 ) -> list[str]:
     """Log the version's predictions for the table. Returns warnings."""
-    profile, key = table.profile, RowKey.of(evidence)
+    profile = table.profile
+    key = RowKey.of(evidence)
     inputs = {
         column.name: {"mean": column.mean, "blank": column.missing / profile.n_rows}
         for column in profile.columns
@@ -34,7 +35,8 @@ def log_predictions(
     }
     same_batch = digest(version.run_id, _content(table))
     batch = Batch(same_batch, datetime.now(UTC), version.number, profile.n_rows, tuple(drift), inputs)
-    if label := evidence.experiment.label:
+    label = evidence.experiment.label
+    if label:
         newest = max(rows[key.time].max() for rows in table.batches([str(key.time)])).tz_localize(UTC)
         closes_at = newest + label.within.offset
         batch = replace(batch, as_of=newest.to_pydatetime(), closes_at=closes_at.to_pydatetime())
@@ -54,9 +56,11 @@ def _content(table: Table) -> str:
 
 
 def _parts(home: Home, version: Version, evidence: Evidence, table: Table, key: RowKey) -> Iterator[pa.Table]:
-    model, trained = evidence.model, training_labels(home, version, evidence, key)
+    model = evidence.model
+    trained = training_labels(home, version, evidence, key)
     for frame in table.batches([*table.profile.by_name, *offset_columns(table.profile.columns)]):
-        spelt, scores = key.spelt(frame), model.score(frame)
+        spelt = key.spelt(frame)
+        scores = model.score(frame)
         columns = {name: pa.array(spelt[name], pa.string(), from_pandas=True) for name in spelt}
         if "prediction" in scores:
             columns["prediction"] = pa.array(scores["prediction"], from_pandas=True)
@@ -83,7 +87,8 @@ def _flags(trained: Labels | None, spelt: pd.DataFrame) -> dict[str, np.ndarray]
 
 def training_labels(home: Home, version: Version, evidence: Evidence, key: RowKey) -> Labels | None:
     """Return the labels that the version learned from, or None where that cannot be known."""
-    model, snapshot = evidence.model, home.snapshot(version.facts.snapshot)
+    model = evidence.model
+    snapshot = home.snapshot(version.facts.snapshot)
     if not (model.features.target and key.columns):
         return None
     if not evidence.is_sampled:

@@ -68,7 +68,8 @@ def training_table(
 def _own_table(
     monitoring: Monitoring, evidence: Evidence, query: str | None
 ) -> AbstractContextManager[Table]:
-    features, trained = evidence.model.features, evidence.experiment
+    features = evidence.model.features
+    trained = evidence.experiment
     columns = {
         column.name: column if query else replace(column, made_from=(), parts=())
         for column in evidence.profile.columns
@@ -87,10 +88,12 @@ def _own_table(
 
 
 def _labels(opened: AbstractContextManager[Table], evidence: Evidence) -> Labels:
-    key, target = RowKey.of(evidence), evidence.model.features.target
+    key = RowKey.of(evidence)
+    target = evidence.model.features.target
     with opened as table:
         present = [column.name for column in table.profile.columns if column.name in _columns(evidence)]
-        if lacking := [name for name in (*(key.ids or key.columns), target) if name not in present]:
+        lacking = [name for name in (*(key.ids or key.columns), target) if name not in present]
+        if lacking:
             raise InputError(
                 f"{table.profile.origin}: outcomes need the column {lacking[0]!r}, which the table lacks. "
                 "Add it, or rename the column that holds it."

@@ -32,7 +32,8 @@ MOST_BATCHES = 1_000
 
 class PredictionLog:
     def __init__(self, home: Home, name: str) -> None:
-        self.home, self.name = home, name
+        self.home = home
+        self.name = name
         self.folder = home.path / "predictions" / name
 
     def files(self) -> list[Path]:

@@ -16,7 +16,8 @@ COLUMN_TYPES = {"numeric": "double", "category": "string", "text": "string", "da
 
 def inputs_of(evidence: Evidence) -> list["DatasetInput"]:
     """Return the table that was trained on, and then each further table. A digest is a fingerprint."""
-    experiment, profile = evidence.experiment, evidence.profile
+    experiment = evidence.experiment
+    profile = evidence.profile
     inputs = [_input(profile, experiment.source, experiment.read.table, "training")]
     for summary in profile.tables:
         further = experiment.tables[summary.name]

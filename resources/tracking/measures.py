@@ -49,13 +49,16 @@ def chosen_model(document: Document) -> str | None:
 
 def tags_of(document: Document) -> dict[str, str]:
     tags = {"verdict": document["verdict"], "fingerprint": document["data"]["fingerprint"]}
-    if about := document.get("about"):
+    about = document.get("about")
+    if about:
         tags["mlflow.note.content"] = about_as_markdown(about)
         for rank, (heading, text) in enumerate(islice(about.items(), MOST_PATHS), 1):
             tags[f"about.{_key(rank, heading)}"] = text[:LONGEST_VALUE]
-    if weak := document["metrics"].get("weak_slice"):
+    weak = document["metrics"].get("weak_slice")
+    if weak:
         tags["weak_slice"] = weak["rule"][:LONGEST_VALUE]
-    if spots := document["metrics"].get("blind_spots"):
+    spots = document["metrics"].get("blind_spots")
+    if spots:
         tags["blind_spot"] = spots[0]["rule"][:LONGEST_VALUE]
     return tags | {f"check.{name}": check["status"] for name, check in document["checks"].items()}
 
@@ -113,7 +116,8 @@ def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]
     for step, point in enumerate(document.get("tuning", {}).get("curve", ())):
         for name, value in point.items():
             yield f"tuning/{name}", step, value
-    if path := result.evidence.path:
+    path = result.evidence.path
+    if path:
         yield from _path_points(path)
     yield from _decision_points(document)
     yield from _fairness_points(metrics.get("fairness", {}))

@@ -44,7 +44,8 @@ def decide(
         is_asked = is_approval_asked(versions)
         must_wait = "approve" in (promotion, candidate.facts.promotion)
         must_wait |= is_asked and candidate.facts.promotion != "auto"
-        if reason := _objection(candidate, champion, waiting_among(versions), rematch, must_wait):
+        reason = _objection(candidate, champion, waiting_among(versions), rematch, must_wait)
+        if reason:
             return registry.record(candidate, "refused", reason)
         harm = _harm_to_clients(registry, candidate, champion)
         if must_wait:
@@ -124,7 +125,8 @@ def _objection(
         overtaken = f"Version {champion.number} became the champion while this one trained"
         if rematch is None:
             return f"{overtaken}, and the two were never compared."
-        if failed := rematch(champion):
+        failed = rematch(champion)
+        if failed:
             return f"{overtaken}, and against it this one fails {failed}."
     return None
 

@@ -26,7 +26,8 @@ def publish(
 
     name = attempt.request.experiment.name
     plots = draw_plots(result)
-    if version := registry.made_by(name, [dagster_run_id]):
+    version = registry.made_by(name, [dagster_run_id])
+    if version:
         return version, plots
     client = tracker.store.client
     facts = _facts(attempt, result, dagster_run_id, registry)
@@ -62,7 +63,8 @@ def failed_checks(result: Result) -> str:
 
 
 def _facts(attempt: Attempt, result: Result, dagster_run_id: str, registry: Registry) -> Facts:
-    request, document = attempt.request, result.to_dict()
+    request = attempt.request
+    document = result.to_dict()
     is_asked = is_approval_asked(registry.versions(request.experiment.name))
     return Facts(
         verdict=document["verdict"],

@@ -35,7 +35,8 @@ class Registry:
     """MLflow holds all of it, so one backup or one server has the whole story."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self.home = store, store.home
+        self.store = store
+        self.home = store.home
 
     @classmethod
     def here(cls) -> "Registry":
@@ -55,7 +56,8 @@ class Registry:
         return sorted(ours, key=lambda version: version.number)
 
     def champion(self, name: str) -> Version | None:
-        if not (versions := self.versions(name)):
+        versions = self.versions(name)
+        if not versions:
             return None
         number = int(self.store.client.get_registered_model(name).aliases.get(CHAMPION, 0))
         if number > versions[-1].number:  # Registered and promoted between the two questions.
@@ -87,7 +89,8 @@ class Registry:
 
     def known_versions(self, name: str) -> list[Version]:
         """The versions of a name that a user typed."""
-        if versions := self.versions(name):
+        versions = self.versions(name)
+        if versions:
             return versions
         names = self.names()
         raise InputError(
@@ -98,7 +101,8 @@ class Registry:
     def find(self, name: str, number: int | None) -> Version:
         """The version that a user asked for: the champion, unless a number is given."""
         versions = {version.number: version for version in self.known_versions(name)}
-        if found := self.champion(name) if number is None else versions.get(number):
+        found = self.champion(name) if number is None else versions.get(number)
+        if found:
             return found
         if number is None and (waiting := self.waiting(name)):
             raise InputError(
@@ -129,7 +133,9 @@ class Registry:
         by: str | None = FOLDWISE,
     ) -> Decision:
         """Note a decision on the version, after moving the alias if it is a promotion."""
-        client, name, number = self.store.client, version.name, str(version.number)
+        client = self.store.client
+        name = version.name
+        number = str(version.number)
         decision = Decision(time or datetime.now(UTC), version.number, action, reason[:LONGEST_REASON], by)
         if decision.is_move:
             client.set_registered_model_alias(name, CHAMPION, number)
@@ -148,7 +154,8 @@ class Registry:
         """Put the verdict and the decision where MLflow's list of runs shows them: the name and the icon."""
         from mlflow.exceptions import MlflowException
 
-        client, facts = self.store.client, version.facts
+        client = self.store.client
+        facts = version.facts
         # The list cuts a name at some 24 letters, so an estimator goes by its class alone.
         model = (facts.chosen or facts.model).rpartition(".")[2]
         name = f"{model} v{version.number} {facts.verdict}"
@@ -212,7 +219,8 @@ class Registry:
 
 def _version(entry: "ModelVersion") -> Version:
     """Anyone can add or edit a tag in MLflow, so one that is not in our form is passed over."""
-    number, decisions = int(entry.version), []
+    number = int(entry.version)
+    decisions = []
     for key, text in entry.tags.items():
         if key.startswith(DECISION_TAG):
             parts = dict(zip(("time", "action", "reason"), text.split(" ", 2), strict=False))

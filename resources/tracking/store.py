@@ -145,7 +145,8 @@ class Store:
         message = redacted(str(cause).strip(), "" if self.is_server and "@" not in self.uri else self.uri)
         if isinstance(cause, MlflowException):  # A refusal of MLflow's own, which names its remedy.
             return f"{message:.600}".replace("mlflow db ", "foldwise tool mlflow db ")
-        if trouble := self._is_in_home and file_trouble(error):
+        trouble = self._is_in_home and file_trouble(error)
+        if trouble:
             return f"it cannot be used ({trouble}). Check the free space and the permissions."
         remedy = (
             "Restore the home from a backup."

@@ -48,7 +48,8 @@ def export(
         from foldwise import export as formats
         from foldwise.resources.tracking.registry import Registry
 
-        scale, registry = formats.Scale.asked(points, odds, double), Registry.here()
+        scale = formats.Scale.asked(points, odds, double)
+        registry = Registry.here()
         found = registry.find(name, version)
         formats.export(
             registry.result(found),

@@ -13,7 +13,8 @@ def history(name: Name, as_json: AsJson = False) -> None:
     from foldwise.resources.tracking.versions import decisions_on, waiting_among
 
     registry = Registry.here()
-    versions, champion = registry.versions(name), registry.champion(name)
+    versions = registry.versions(name)
+    champion = registry.champion(name)
     lost = lost_runs(registry.home, name, {version.facts.dagster_run_id for version in versions})
     versions = versions if lost else registry.known_versions(name)
     in_use = champion.number if champion else None

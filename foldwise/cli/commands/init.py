@@ -18,7 +18,8 @@ def init(
     """Write example experiments and their data into a folder."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a folder for the examples.")
-    written, kept = [], []
+    written = []
+    kept = []
     for part in ("experiments", "data"):
         (folder / part).mkdir(parents=True, exist_ok=True)
         for example in sorted(

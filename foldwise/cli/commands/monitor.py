@@ -60,7 +60,8 @@ def monitor(
 def _show(document: dict[str, Any]) -> None:
     from foldwise.report.live import batches
 
-    listing, check = batches(document), document["checks"]["live_performance"]
+    listing = batches(document)
+    check = document["checks"]["live_performance"]
     if listing.rows:
         emit(table(listing.headings, listing.rows[:MOST_BATCHES_SHOWN][::-1]))
         if len(listing.rows) > MOST_BATCHES_SHOWN:

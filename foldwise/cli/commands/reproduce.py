@@ -44,7 +44,8 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
             again = with_own_checks(judged, TrainingData(table, frames=frames))
         with registry.artifact(found, "libraries.json") as file:
             libraries = json.loads(file.read_text())
-    then, now = stored.to_dict(), again.to_dict()
+    then = stored.to_dict()
+    now = again.to_dict()
     differences += [line for part in COMPARED for line in _differences(part, then.get(part), now.get(part))]
     for check in own_checks(experiment):
         outcome = {field: then["checks"][check][field] for field in ("status", "value")}
@@ -80,7 +81,8 @@ def _unavailable_checks(trained: "Experiment") -> dict[str, str]:
 
 def _differences(place: str, then: Any, now: Any) -> Iterator[str]:
     if isinstance(then, list) and isinstance(now, list):
-        then, now = dict(enumerate(then, start=1)), dict(enumerate(now, start=1))
+        then = dict(enumerate(then, start=1))
+        now = dict(enumerate(now, start=1))
     if isinstance(then, dict) and isinstance(now, dict):
         for key in then:
             yield from _differences(f"{place}.{key}", then[key], now.get(key))

@@ -32,7 +32,8 @@ def run(request: Request, as_json: AsJson = False) -> None:
         from foldwise.pipelines.training import train
         from foldwise.resources.tracking.registry import Registry
 
-        registry, place = Registry.here(), request.place("run")
+        registry = Registry.here()
+        place = request.place("run")
         training = train(
             experiment,
             registry,
@@ -41,18 +42,21 @@ def run(request: Request, as_json: AsJson = False) -> None:
             progress=progress,
             before_dagster=lambda: load(*DAGSTER, *MLFLOW, "skops.io"),
         )
-    if version := training.version:
+    version = training.version
+    if version:
         _show(version, registry, place, as_json)
     for warning in training.warnings:
         warn(warning)
-    if failure := training.failure:
+    failure = training.failure
+    if failure:
         complain(failure.traceback or failure.reason)
         raise typer.Exit(BAD_INPUT if failure.kind == "input" else FAULT)
     raise typer.Exit(FAILED if version and version.failed else 0)
 
 
 def _show(version: "Version", registry: "Registry", place: "Place", as_json: bool) -> None:
-    result, standing = registry.result(version), registry.standing(version)
+    result = registry.result(version)
+    standing = registry.standing(version)
     if as_json:
         emit_json(result.to_dict() | {"registry": standing})
         return
@@ -68,6 +72,7 @@ def _show(version: "Version", registry: "Registry", place: "Place", as_json: boo
         steps = [report, command_line("history", name)]
         if standing.get("waiting"):
             steps = [report, command_line("promote", name, version.number)]
-            if champion := registry.champion(name):
+            champion = registry.champion(name)
+            if champion:
                 steps.insert(1, command_line("diff", name, champion.number, version.number))
     emit(summary(result, registry=standing, next_steps=steps, place=place))

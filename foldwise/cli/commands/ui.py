@@ -43,7 +43,8 @@ def ui(
                 service.require_alive()
                 for text, is_trouble in news.since_the_last_look():
                     (warn if is_trouble else emit)(text)
-                if (stamp := project.stamp()) != loaded and service.reload():
+                stamp = project.stamp()
+                if stamp != loaded and service.reload():
                     loaded = stamp
                     emit("The experiments have changed, and were reloaded.")
                     for fault in service.faults():

@@ -16,7 +16,8 @@ from foldwise.core.wording import amount, counted, listing, metric_name
 
 # The least gain that counts, however many rows prove it: in ROC AUC, and as a share of the guess's loss.
 # A real gain that is merely small is for `performance` to point out.
-AREA_GAINED, LOSS_REMOVED = Thresholds(0.02, 0.02), Thresholds(0.005, 0.005)
+AREA_GAINED = Thresholds(0.02, 0.02)
+LOSS_REMOVED = Thresholds(0.005, 0.005)
 STANDARD_ERRORS = 2
 LEAST_RECALL = 0.05
 
@@ -39,7 +40,8 @@ def baseline(evidence: Evidence) -> Finding:
         return Finding(status, message, value)
     if evidence.task.has_classes and (missed := _missed_classes(evidence, gain)):
         return missed
-    if (naive := best_naive(evidence)) and naive.wins:
+    naive = best_naive(evidence)
+    if naive and naive.wins:
         message = (
             f"The model beats the mean, but not the value {counted(naive.lag, 'period')} before, whose RMSE "
             f"is {amount(naive.rmse)} where the model's is {amount(naive.model_rmse)}."
@@ -59,7 +61,8 @@ def _independent_share(evidence: Evidence) -> float:
     """The rows of a group or of an entity may all say the same thing."""
     if evidence.entities is not None:
         return float((evidence.entities.max() + 1) / len(evidence.entities))
-    group, frame = evidence.experiment.group, evidence.sample.frame
+    group = evidence.experiment.group
+    frame = evidence.sample.frame
     return (frame[group].nunique() + frame[group].isna().sum()) / len(frame) if group else 1.0
 
 
@@ -71,14 +74,17 @@ def _ranking(evidence: Evidence) -> tuple[float, float, float, str]:
     each = (sizes.sum() + 1) / (12 * sizes * np.maximum(sizes.sum() - sizes, 1))
     luck = math.sqrt(each.mean() / max(len(sizes) - 1, 1))
     # Folds train on each other's rows, which makes a cross-validated area vary about 1.3 times as much.
-    least, most = 2.7 * luck, 4 * luck / math.sqrt(_independent_share(evidence))
+    least = 2.7 * luck
+    most = 4 * luck / math.sqrt(_independent_share(evidence))
     noise = _noise([fold.metrics["roc_auc"] for fold in evidence.folds], min(least, 0.45), min(most, 0.45))
     return area - 0.5, area - 0.5, noise, f"its ROC AUC of {area:.3f} gains {area - 0.5:.3f} on 0.5"
 
 
 def _error(evidence: Evidence) -> tuple[float, float, float, str]:
-    metric, rows = loss_name(evidence.model), sum(fold.n_test for fold in evidence.folds)
-    cv, guess = evidence.metrics.cv[metric], evidence.metrics.baseline[metric]
+    metric = loss_name(evidence.model)
+    rows = sum(fold.n_test for fold in evidence.folds)
+    cv = evidence.metrics.cv[metric]
+    guess = evidence.metrics.baseline[metric]
     gain = 1 - cv / guess if guess > 0 else math.nan
     # With p useless terms, the rows times the skill is about chi-squared less 2p, which passes 3 in under
     # 3% of tables and 5 in about 1%, whatever p is.
@@ -100,12 +106,15 @@ def _error(evidence: Evidence) -> tuple[float, float, float, str]:
 
 def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
     confusion = evidence.confusion
-    actual, called, classes = confusion.sum(axis=1), confusion.sum(axis=0), evidence.model.features.classes
+    actual = confusion.sum(axis=1)
+    called = confusion.sum(axis=0)
+    classes = evidence.model.features.classes
     missed = np.flatnonzero(confusion.diagonal() < LEAST_RECALL * actual)
     # Among many classes a small one is seldom the likeliest, and its probability still serves.
     if not len(missed) or (len(classes) > 2 and np.count_nonzero(called) > 1):
         return None
-    labels, target = listing([repr(classes[k]) for k in missed]), (str(evidence.experiment.target),)
+    labels = listing([repr(classes[k]) for k in missed])
+    target = (str(evidence.experiment.target),)
     how = (
         f"finds only {confusion.diagonal()[missed].sum():,}" if called[missed].any() else "never predicts any"
     )

@@ -19,7 +19,8 @@ from foldwise.core.finding import Finding, Status
 ERROR = Thresholds(0.05, None, higher_is_better=False)
 FALSE_ALARMS = 0.001
 STANDARD_ERRORS = 2.5
-MOST_BANDS, ROWS_PER_BAND = 10, 25
+MOST_BANDS = 10
+ROWS_PER_BAND = 25
 ROWS_FOR_A_RATE = 200  # A leaf this large knows its rate to within about 0.03.
 
 
@@ -48,13 +49,15 @@ def calibration(evidence: Evidence) -> Finding:
     """
     if not evidence.task.has_classes:
         return _total(evidence)
-    sample, classes = evidence.sample, evidence.model.features.classes
+    sample = evidence.sample
+    classes = evidence.model.features.classes
     scored = sample.scored
     if scored.sum() < 2 * ROWS_PER_BAND:
         return Finding(
             Status.SKIP, f"Rates can be compared only on {2 * ROWS_PER_BAND} held-out rows or more."
         )
-    y, chances = sample.outcomes.y[scored], sample.output[scored]
+    y = sample.outcomes.y[scored]
+    chances = sample.output[scored]
     weight = weights_of(sample.outcomes[scored].targets)
     entities = evidence.entities_at(scored)
     judged = {
@@ -63,7 +66,8 @@ def calibration(evidence: Evidence) -> Finding:
     }
     proven = [k for k, bands in judged.items() if bands.p < FALSE_ALARMS / len(judged)]
     worst = max(proven or judged, key=lambda k: judged[k].error)
-    bands, scale = judged[worst], ERROR.set_by(evidence, "calibration")
+    bands = judged[worst]
+    scale = ERROR.set_by(evidence, "calibration")
     message = f"The probabilities of {classes[worst]!r} are off by {bands.error:.3f} on average"
     if not proven or (status := scale.status(bands.error)) is Status.PASS:
         message += f": within {scale.warn:g}, or within chance.{sample_note(evidence)}"
@@ -88,13 +92,15 @@ def _bands(
 
 
 def _total(evidence: Evidence) -> Finding:
-    model, sample = evidence.model, evidence.sample
+    model = evidence.model
+    sample = evidence.sample
     if not evidence.task.has_target or model.family.quantile or sample.outcomes.y.min() < 0:
         return Finding(
             Status.SKIP, "There are no probabilities, and no amounts that should add up to a total."
         )
     scored = sample.scored
-    y, weight = sample.outcomes.y[scored], weights_of(sample.outcomes[scored].targets)
+    y = sample.outcomes.y[scored]
+    weight = weights_of(sample.outcomes[scored].targets)
     errors = weight * (model.family.mean(sample.output[scored]) - y) / ((weight * y).mean() or 1.0)
     with np.errstate(invalid="ignore", over="ignore"):
         off = float(errors.mean())
@@ -103,7 +109,8 @@ def _total(evidence: Evidence) -> Finding:
         )
     scale = ERROR.set_by(evidence, "calibration")
     message = f"The held-out predictions add up to {1 + off:,.0%} of the real total"
-    if (status := scale.status(abs(off))) is Status.PASS or not abs(off) > STANDARD_ERRORS * noise:
+    status = scale.status(abs(off))
+    if status is Status.PASS or not abs(off) > STANDARD_ERRORS * noise:
         message += f": within {scale.warn:.0%}, or within chance."
         return Finding(Status.PASS, message + sample_note(evidence), abs(off))
     why = " A fit of the logarithm predicts a typical row, and not the mean." * model.family.log_target

@@ -18,7 +18,8 @@ CONFIDENCE = 0.999
 # The share of the rows that may change their segment. No answer is the right one, so by default none FAILs.
 MOVED = Thresholds(0.1, None, higher_is_better=False)
 # Between two nearly perfect models, a large ratio of losses means nothing.
-LEAST_BRIER, LEAST_SHARE_OF_BASELINE = 1e-3, 1e-9
+LEAST_BRIER = 1e-3
+LEAST_SHARE_OF_BASELINE = 1e-9
 # Beside a change in the kind of model, a dropped column is named only if it had this share of the importance.
 LEAST_SHARE_TO_BLAME = 0.02
 LEARNING_KEYS = ("params", "estimator", "code_digests", "missing", "weight", "exposure")
@@ -34,7 +35,8 @@ def challenger(evidence: Evidence) -> Finding:
 
     Between segmentations it is the share of the rows that change their segment.
     """
-    if (succession := evidence.succession) is None:
+    succession = evidence.succession
+    if succession is None:
         return Finding(Status.SKIP, "There is no champion to compare the model with.")
     rival = f"the champion, version {succession.version}"
     if succession.unloadable:
@@ -43,7 +45,8 @@ def challenger(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, f"The model cannot be compared with {rival}. {succession.no_duel}")
     if succession.migration:
         return _of_segments(evidence, succession.migration, rival)
-    if (duel := succession.duel) is None:
+    duel = succession.duel
+    if duel is None:
         raise RuntimeError(succession.crashes["challenger"])
     if duel.withheld:
         rival += f", without {listing(duel.withheld)}, which `protected` rules out"
@@ -109,11 +112,13 @@ def _advice(evidence: Evidence, succession: Succession, suspects: tuple[str, ...
 
 
 def _of_segments(evidence: Evidence, migration: Migration, rival: str) -> Finding:
-    moved, scale = migration.moved, MOVED.set_by(evidence, "challenger")
+    moved = migration.moved
+    scale = MOVED.set_by(evidence, "challenger")
     message = (
         f"Of the same {counted(migration.rows, 'row')}, {moved:.1%} are in another segment than under {rival}"
     )
-    if (status := scale.status(moved)) is Status.PASS:
+    status = scale.status(moved)
+    if status is Status.PASS:
         return Finding(status, f"{message} ({scale}).", moved)
     moves = np.array(migration.counts)
     np.fill_diagonal(moves, 0)

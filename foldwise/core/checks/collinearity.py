@@ -19,7 +19,8 @@ VIF = Thresholds(10, None, higher_is_better=False)
 FEWEST_ROWS_PER_TERM = 1.25
 MOST_SETS = 3
 # An effect can be read when its standard error is under this share of the target's deviation, or of itself.
-OF_THE_TARGET, OF_THE_EFFECT = 0.03, 0.25
+OF_THE_TARGET = 0.03
+OF_THE_EFFECT = 0.25
 
 
 def collinearity(evidence: Evidence) -> Finding:
@@ -85,7 +86,8 @@ def _harmful(evidence: Evidence, found: Dependence) -> tuple[Dependence, list[li
         return found, found.sets
     if not evidence.coefficients:
         return found, []
-    if repeated := shared_levels(evidence.geometry):
+    repeated = shared_levels(evidence.geometry)
+    if repeated:
         found = dependence(evidence.geometry, evidence.rows_used, VIF.warn, without=repeated)
     spread, noise = response_spread(evidence)
     effects: dict[str, float] = {}

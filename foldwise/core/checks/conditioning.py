@@ -16,7 +16,8 @@ from foldwise.core.wording import listing
 
 SCALE = Thresholds(30, 100, higher_is_better=False, inclusive=False)
 HARMLESS_VIF = 50  # A pair with this VIF has a condition number of 14.
-DIGITS_HELD, DIGITS_REPORTED = 16, 6
+DIGITS_HELD = 16
+DIGITS_REPORTED = 6
 
 
 def _against_limits(evidence: Evidence, measured: Conditioning | None) -> Finding:
@@ -26,7 +27,8 @@ def _against_limits(evidence: Evidence, measured: Conditioning | None) -> Findin
             f"The condition number is computed for 1 to {WIDEST:,} terms, and not {evidence.n_terms:,}.",
         )
     scale = SCALE.set_by(evidence, "conditioning")
-    status, exact = scale.status(measured.number), math.isinf(measured.number)
+    status = scale.status(measured.number)
+    exact = math.isinf(measured.number)
     message = f"The condition number is {'infinite' if exact else f'{measured.number:,.1f}'} ({scale})"
     if status is Status.PASS:
         return Finding(status, f"{message}.", measured.number)

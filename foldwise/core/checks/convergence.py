@@ -32,15 +32,18 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         if key and isinstance(steps, int) and steps > 0:
             yield setting(evidence, "ten times as many steps", **{key: 10 * steps})
         return
-    params, given = evidence.model.params, evidence.experiment.params
+    params = evidence.model.params
+    given = evidence.experiment.params
     if finding.columns:  # They separate the classes, or the zeros of a count.
         if evidence.model.features.levels.keys() & finding.columns:
             yield setting(evidence, "pooling the rare levels", min_level_rows="auto")
         penalty = {"C": None} if "C" in params else {"alpha": "auto"}
         yield setting(evidence, "keeping a penalty", **penalty)
-    if set_by_hand := [key for key in SOLVER_SETTINGS if key in given]:
+    set_by_hand = [key for key in SOLVER_SETTINGS if key in given]
+    if set_by_hand:
         yield setting(evidence, f"the default {listing(set_by_hand)}", **dict.fromkeys(set_by_hand))
-    if steps := params.get("max_iter"):
+    steps = params.get("max_iter")
+    if steps:
         yield setting(evidence, "ten times as many steps", max_iter=10 * steps)
     if evidence.model.spec.least_squares:
         yield other_model(evidence, "solving it directly, as ridge", "ridge")

@@ -18,7 +18,8 @@ def classic(evidence: Evidence) -> Finding:
     # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
     typed = evidence.model.features.typed
     p, unit = (len(typed), "column") if typed else (evidence.n_terms, "term")
-    size, value = f"{counted(n, 'row')} for {counted(p, unit)}", n / max(p, 1)
+    size = f"{counted(n, 'row')} for {counted(p, unit)}"
+    value = n / max(p, 1)
     if n <= p:
         message = f"{size}: there must be more rows than {unit}s, or any pattern can be fitted."
         return Finding(Status.FAIL, message, value)
@@ -35,7 +36,8 @@ def classic(evidence: Evidence) -> Finding:
 
 def scaled(evidence: Evidence) -> Finding:
     """A blank in a category is a level like any other, so only numbers can be mostly made up."""
-    found, n = classic(evidence), evidence.rows_used
+    found = classic(evidence)
+    n = evidence.rows_used
     if found.status is not Status.WARN:
         return found
     # A blank in a feature from a keyed table says that there were no rows, which is a fact like any other.

@@ -17,7 +17,9 @@ ENOUGH_OF_THE_RAREST = 100
 # With fewer rows, a class's recall is known no better than to within about 0.2.
 FEWEST_IN_A_CLASS = 20
 # Shapiro-Wilk p-values, and above 100 rows the W under which a departure is large enough to matter.
-CLASSIC_P, SCALED_P, SCALED_W = Thresholds(0.05, None), Thresholds(0.01, None), 0.98
+CLASSIC_P = Thresholds(0.05, None)
+SCALED_P = Thresholds(0.01, None)
+SCALED_W = 0.98
 MOST_RESIDUALS = 5_000  # Beyond this, the test's p-value is not accurate.
 MOST_BELOW_ZERO = 0.02
 NO_TARGET = Finding(Status.SKIP, "There is no target, so there are no classes or residuals to judge.")
@@ -38,7 +40,8 @@ def scaled(evidence: Evidence) -> Finding:
     found = _normality(evidence, with_effect_size=evidence.rows_used > 100)
     if has_limits(evidence, "distribution"):
         return found
-    if (share := _below_zero(evidence)) > MOST_BELOW_ZERO:
+    share = _below_zero(evidence)
+    if share > MOST_BELOW_ZERO:
         message = (
             f"{evidence.experiment.target} is a count or an amount that is never negative, yet {share:.0%} "
             "of the held-out predictions are."
@@ -56,15 +59,18 @@ def scaled(evidence: Evidence) -> Finding:
 
 def _below_zero(evidence: Evidence) -> float:
     """The share of impossible predictions, for a skewed target that is never negative."""
-    model, y = evidence.model, evidence.sample.outcomes.y
+    model = evidence.model
+    y = evidence.sample.outcomes.y
     if model.family.log_link or model.family.quantile or y.min() < 0 or y.mean() <= np.median(y):
         return 0.0
     return float(np.mean(evidence.sample.output < -1e-3 * y.mean()))
 
 
 def _balance(evidence: Evidence) -> Finding:
-    sizes, scale = np.asarray(evidence.counts).sum(axis=1), RAREST_SHARE.set_by(evidence, "distribution")
-    share, label = float(sizes.min() / sizes.sum()), evidence.model.features.classes[sizes.argmin()]
+    sizes = np.asarray(evidence.counts).sum(axis=1)
+    scale = RAREST_SHARE.set_by(evidence, "distribution")
+    share = float(sizes.min() / sizes.sum())
+    label = evidence.model.features.classes[sizes.argmin()]
     message = (
         f"The rarest class, {label!r}, has {sizes.min():,} of the rows, a share of {share:.3f} ({scale})."
     )
@@ -75,11 +81,13 @@ def _balance(evidence: Evidence) -> Finding:
 
 
 def _class_sizes(evidence: Evidence) -> Finding:
-    found, sizes = _balance(evidence), np.asarray(evidence.counts).sum(axis=1)
+    found = _balance(evidence)
+    sizes = np.asarray(evidence.counts).sum(axis=1)
     if has_limits(evidence, "distribution"):
         worst = Status.WARN if sizes.min() >= ENOUGH_OF_THE_RAREST else Status.FAIL
         return replace(found, status=found.status.at_most(worst))
-    classes, order = evidence.model.features.classes, np.argsort(sizes, kind="stable")
+    classes = evidence.model.features.classes
+    order = np.argsort(sizes, kind="stable")
     small = [f"{classes[k]!r} ({counted(sizes[k], 'row')})" for k in order if sizes[k] < FEWEST_IN_A_CLASS]
     if not small:
         message = (
@@ -112,7 +120,8 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if not evidence.task.has_classes:
-        logs, families = list(taking_logs(evidence)), list(fitting_the_mean(evidence))
+        logs = list(taking_logs(evidence))
+        families = list(fitting_the_mean(evidence))
         yield from families + logs if _below_zero(evidence) > MOST_BELOW_ZERO else logs + families
 
 

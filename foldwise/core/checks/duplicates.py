@@ -26,7 +26,8 @@ def duplicates(evidence: Evidence) -> Finding:
     """The value is how far the score falls with grouped folds."""
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "The score is not taken on held-out rows, so repeats cannot flatter it.")
-    scale, experiment = FALL.set_by(evidence, "duplicates"), evidence.experiment
+    scale = FALL.set_by(evidence, "duplicates")
+    experiment = evidence.experiment
     found = [_of_rows(evidence, copies, scale) if (copies := repeats(evidence)) else None]
     # Whoever declares either has said what the next row will be: a new group, or a later time.
     if not (experiment.group or experiment.time):
@@ -63,7 +64,8 @@ def _effect(fell: Fall | None, scale: Thresholds) -> str:
 
 
 def _of_rows(evidence: Evidence, found: Repeats, scale: Thresholds) -> Finding:
-    fell, frame = _measure(evidence, found.groups), evidence.sample.frame
+    fell = _measure(evidence, found.groups)
+    frame = evidence.sample.frame
     rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
     message = (
         f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) repeat a row of another "

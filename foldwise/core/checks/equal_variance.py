@@ -17,7 +17,9 @@ from foldwise.core.wording import amount
 RATIO = Thresholds(1.5, None, higher_is_better=False)
 FALSE_ALARMS = 0.005
 NEXT_TO_POISSON = 1.05
-ROWS, FEWEST_ROWS, ROWS_FOR_FIFTHS = 5_000, 20, 200
+ROWS = 5_000
+FEWEST_ROWS = 20
+ROWS_FOR_FIFTHS = 200
 
 
 def equal_variance(evidence: Evidence) -> Finding:
@@ -33,16 +35,24 @@ def equal_variance(evidence: Evidence) -> Finding:
     if evidence.rows_used < evidence.n_terms + FEWEST_ROWS:
         return Finding(Status.SKIP, f"Spreads can be compared only with {FEWEST_ROWS} more rows than terms.")
     places = some_rows(evidence, ROWS)
-    outcomes, note = evidence.sample.outcomes[places], sample_note(evidence, len(places))
+    outcomes = evidence.sample.outcomes[places]
+    note = sample_note(evidence, len(places))
     if outcomes.residuals.std() <= 1e-9 * np.abs(outcomes.fitted).max():
         return Finding(Status.PASS, "The model fits exactly, so there is no spread to judge.", 1.0)
     scale = RATIO.set_by(evidence, "equal_variance")
-    ratio, column, spreads, p = 1.0, None, np.ones(1), 1.0
+    ratio = 1.0
+    column = None
+    spreads = np.ones(1)
+    p = 1.0
     for name, values, tried in _candidates(evidence, places):
         found, chance = spreads_along(values, outcomes.scaled_residuals)
         if chance * tried < FALSE_ALARMS and scale.status(ratio) is Status.PASS:
-            ratio, column, spreads, p = found.max() / found.min(), name, found, chance
-    if (status := scale.status(ratio)) is Status.PASS:
+            ratio = found.max() / found.min()
+            column = name
+            spreads = found
+            p = chance
+    status = scale.status(ratio)
+    if status is Status.PASS:
         message = f"The residuals' spread changes by no more than {scale.warn:g} times, beyond chance."
         return Finding(status, message + note, float(ratio))
     where = [("low", "middling", "high")[(k > 0) + (k == len(spreads) - 1)] for k in range(len(spreads))]
@@ -68,7 +78,9 @@ def equal_variance(evidence: Evidence) -> Finding:
 
 def _dispersion(evidence: Evidence) -> Finding:
     """Pearson's statistic over its degrees of freedom, which Poisson takes to be 1."""
-    model, outcomes, statistics = evidence.model, evidence.sample.outcomes, evidence.statistics
+    model = evidence.model
+    outcomes = evidence.sample.outcomes
+    statistics = evidence.statistics
     errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
     weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights
     value: float = statistics.get("dispersion", float(np.mean(weight * np.square(errors) / information)))
@@ -78,9 +90,11 @@ def _dispersion(evidence: Evidence) -> Finding:
         return Finding(
             Status.PASS, f"The dispersion is {amount(value)}, and the family allows for any.", value
         )
-    scale, free = RATIO.set_by(evidence, "equal_variance"), statistics.get("residual_dof", len(errors))
+    scale = RATIO.set_by(evidence, "equal_variance")
+    free = statistics.get("residual_dof", len(errors))
     message = f"The counts vary {value:,.2f} times as much as Poisson's do"
-    if (status := scale.status(value)) is Status.PASS or chdtrc(free, value * free) > FALSE_ALARMS:
+    status = scale.status(value)
+    if status is Status.PASS or chdtrc(free, value * free) > FALSE_ALARMS:
         return Finding(Status.PASS, f"{message}: within {scale.warn:g}, or within chance.", value)
     has_errors = any(row.std_error for row in evidence.coefficients) and "clusters" not in statistics
     if not (has_errors or has_limits(evidence, "equal_variance")):
@@ -102,10 +116,13 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None, np.ndarray, int]]:
     """The prediction, and the number that the errors' size follows most, with how many it was picked from."""
-    outcomes, encoding = evidence.sample.outcomes[places], evidence.model.encoding
+    outcomes = evidence.sample.outcomes[places]
+    encoding = evidence.model.encoding
     candidates: list[tuple[str | None, np.ndarray, int]] = [(None, outcomes.fitted, 1)]
-    if names := encoding.features.numbers:
-        X, sizes = encoding.filled(evidence.sampled_rows[places]), np.abs(outcomes.scaled_residuals)
+    names = encoding.features.numbers
+    if names:
+        X = encoding.filled(evidence.sampled_rows[places])
+        sizes = np.abs(outcomes.scaled_residuals)
         scores = (sizes - sizes.mean()) @ X / np.where(encoding.deviation > 0, encoding.deviation, np.inf)
         best = np.abs(scores).argmax()
         candidates.append((names[best], X[:, best], len(names)))

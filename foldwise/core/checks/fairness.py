@@ -37,9 +37,11 @@ def fairness(evidence: Evidence) -> Finding:
     sentences += [_parity_in_words(each, limits) for each in compared if each.column not in at_fault]
     sentences += _why_not_compared(evidence, compared)
     protected = evidence.experiment.protected
-    if named := [name for name in learned_from if name in protected]:
+    named = [name for name in learned_from if name in protected]
+    if named:
         sentences.append(f"The model learns from the protected {listing(named)}, which `features` names.")
-    if derived := [name for name in learned_from if name not in protected]:
+    derived = [name for name in learned_from if name not in protected]
+    if derived:
         sentences.append(
             f"The model learns from {listing(derived)}, which the query makes from a protected column."
         )
@@ -80,7 +82,8 @@ def _headline_ratio(outcomes: GroupOutcomes) -> float:
 
 
 def _gap_in_words(gap: Disparity, limits: Thresholds) -> str:
-    outcomes, measure = gap.outcomes, gap.measure
+    outcomes = gap.outcomes
+    measure = gap.measure
     means = measure.by_group.means[[gap.lower, gap.higher]]
     low, high = [f"{mean:.1%}" for mean in means] if measure.by_group.are_shares else apart(means)
     text = (

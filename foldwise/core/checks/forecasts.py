@@ -29,7 +29,8 @@ NO_MASE = "No series had changed before its backtest, so MASE is undefined."
 
 def data_validation(evidence: Evidence) -> Finding:
     backtest = backtest_of(evidence)
-    calendar, periods = backtest.inputs.calendar, len(backtest.sizes)
+    calendar = backtest.inputs.calendar
+    periods = len(backtest.sizes)
     message = f"There are {counted(evidence.rows_used, 'value')} in {backtest.n_series:,} series"
     if periods < min(FEWEST_CYCLES * calendar.season, 1_000):
         message += (
@@ -55,16 +56,19 @@ def performance(evidence: Evidence) -> Finding:
 
 def baseline(evidence: Evidence) -> Finding:
     """The value is the share of the better naive forecast's MASE that the model removes."""
-    backtest, mase = backtest_of(evidence), evidence.metrics.cv["mase"]
+    backtest = backtest_of(evidence)
+    mase = evidence.metrics.cv["mase"]
     if math.isnan(mase):
         return Finding(Status.SKIP, NO_MASE)
     rivals = [
         f"{rival.scores['mase']:.3f} for the {metric_name(name)}" for name, rival in backtest.rivals.items()
     ]
     measured = f"its MASE is {mase:.3f}, against {listing(rivals)} forecast"
-    best, scale = backtest.rivals[backtest.best_rival], GAIN.set_by(evidence, "baseline")
+    best = backtest.rivals[backtest.best_rival]
+    scale = GAIN.set_by(evidence, "baseline")
     # A series that repeats itself exactly leaves a rival no error, and rounding is then no loss.
-    gain, name = -best.excess / max(best.scores["mase"], 0.1), metric_name(backtest.best_rival)
+    gain = -best.excess / max(best.scores["mase"], 0.1)
+    name = metric_name(backtest.best_rival)
     status = scale.status(gain)
     if status is not Status.PASS and (
         best.excess > best.noise or gain < RUINOUS or has_limits(evidence, "baseline")
@@ -82,7 +86,8 @@ def baseline(evidence: Evidence) -> Finding:
 
 
 def leakage(evidence: Evidence) -> Finding:
-    experiment, backtest = evidence.experiment, backtest_of(evidence)
+    experiment = evidence.experiment
+    backtest = backtest_of(evidence)
     leaks = dict.fromkeys(backtest.revealing, f"moves exactly as {experiment.target} does")
     leaks |= {
         c.name: c.leak
@@ -106,7 +111,8 @@ def leakage(evidence: Evidence) -> Finding:
 
 def calibration(evidence: Evidence) -> Finding:
     """The value is the share of the backtest's outcomes that the 90% intervals hold."""
-    if (coverage := backtest_of(evidence).coverage) is None:
+    coverage = backtest_of(evidence).coverage
+    if coverage is None:
         return Finding(Status.SKIP, "One fold cannot both size the intervals and test them.")
     message = f"The {LEVEL:.0%} intervals hold {coverage:.0%} of the backtest's outcomes."
     if coverage < LEAST_COVERAGE:

@@ -27,11 +27,13 @@ def _against_limits(evidence: Evidence, metric: str) -> Finding:
     if evidence.task is CLUSTERING:
         return _smallest_cluster(evidence)
     if evidence.task is DECOMPOSITION:
-        value, scale = evidence.metrics.train[metric], EXPLAINED_VARIANCE.set_by(evidence, "generalization")
+        value = evidence.metrics.train[metric]
+        scale = EXPLAINED_VARIANCE.set_by(evidence, "generalization")
         return Finding(
             scale.status(value), f"The components keep {value:.3f} of the variance ({scale}).", value
         )
-    train, cv = evidence.metrics.train[metric], evidence.metrics.cv[metric]
+    train = evidence.metrics.train[metric]
+    cv = evidence.metrics.cv[metric]
     if math.isnan(gap := abs(train - cv)):
         return Finding(Status.SKIP, f"Too few rows differ from each other to measure {metric_name(metric)}.")
     scale = GAP.set_by(evidence, "generalization")
@@ -39,7 +41,8 @@ def _against_limits(evidence: Evidence, metric: str) -> Finding:
 
 
 def _scores(evidence: Evidence, metric: str) -> str:
-    train, cv = evidence.metrics.train[metric], evidence.metrics.cv[metric]
+    train = evidence.metrics.train[metric]
+    cv = evidence.metrics.cv[metric]
     return f"The {metric_name(metric)} is {train:.3f} on the training rows and {cv:.3f} cross-validated"
 
 
@@ -49,7 +52,8 @@ def classic(evidence: Evidence) -> Finding:
 
 def scaled(evidence: Evidence) -> Finding:
     """The value is the plain gap between the two scores, though the status rests on a fairer one."""
-    metrics, metric = evidence.metrics, evidence.usual_metric
+    metrics = evidence.metrics
+    metric = evidence.usual_metric
     plain = _against_limits(evidence, metric)
     if has_limits(evidence, "generalization") or evidence.task is CLUSTERING or plain.status is Status.SKIP:
         return plain
@@ -59,12 +63,15 @@ def scaled(evidence: Evidence) -> Finding:
         gain = metrics.cv[metric] - metrics.baseline.get(metric, -math.inf)
         message += ", a gap of"
     else:
-        gaps, gain = _loss_gaps(evidence), metrics.skill or 0.0
+        gaps = _loss_gaps(evidence)
+        gain = metrics.skill or 0.0
         message += ". On the same rows, and as a share of a guess's loss, the gap is"
-    if not len(gaps := gaps[~np.isnan(gaps)]):
+    gaps = gaps[~np.isnan(gaps)]
+    if not len(gaps):
         return Finding(Status.SKIP, "The folds are too small to be scored one by one.", plain.value)
     with np.errstate(invalid="ignore", over="ignore"):
-        gap, noise = gaps.mean(), STANDARD_ERRORS * gaps.std() / math.sqrt(max(len(gaps) - 1, 1))
+        gap = gaps.mean()
+        noise = STANDARD_ERRORS * gaps.std() / math.sqrt(max(len(gaps) - 1, 1))
     status = GAP.status(gap) if gap > noise else Status.PASS
     shrunken = shrunken_columns(evidence) if status is not Status.PASS else []
     if shrunken and GAP.status(_gap_without(evidence, shrunken)) is Status.PASS:
@@ -85,7 +92,8 @@ def scaled(evidence: Evidence) -> Finding:
 
 def _loss_gaps(evidence: Evidence) -> np.ndarray:
     """Each fold's held-out loss less the final model's on the same rows, all over one denominator."""
-    sample, model = evidence.sample, evidence.model
+    sample = evidence.sample
+    model = evidence.model
     held_out, trained = (
         sample.outcomes.losses(model, each) for each in (sample.output, sample.outcomes.fitted)
     )
@@ -113,7 +121,8 @@ def _smallest_cluster(evidence: Evidence) -> Finding:
     smallest = int(sizes.min()) if len(sizes) == evidence.model.params["n_clusters"] else 0
     scale = SMALLEST_CLUSTER.set_by(evidence, "generalization")
     message = f"The smallest cluster has {counted(smallest, 'row')} ({scale})."
-    if (status := scale.status(smallest)) is Status.PASS:
+    status = scale.status(smallest)
+    if status is Status.PASS:
         return Finding(status, message, float(smallest))
     outcomes = evidence.sample.outcomes
     rows = outcomes.rows[sizes[outcomes.fitted[:, 1].astype(int)] == smallest][:100]
@@ -123,7 +132,8 @@ def _smallest_cluster(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.task is CLUSTERING:
-        if (fewer := int((np.asarray(evidence.counts) >= SMALLEST_CLUSTER.warn).sum())) > 1:
+        fewer = int((np.asarray(evidence.counts) >= SMALLEST_CLUSTER.warn).sum())
+        if fewer > 1:
             yield setting(evidence, f"asking for {fewer} segments", n_clusters=fewer)
     elif evidence.task is DECOMPOSITION:
         yield from performance.remedies(evidence, finding)

@@ -20,10 +20,12 @@ FEWEST_PAIRS = 12
 
 def independence(evidence: Evidence) -> Finding:
     """The value is the lag-one autocorrelation of the residuals along `time`, within each group."""
-    experiment, frame = evidence.experiment, evidence.sample.frame
+    experiment = evidence.experiment
+    frame = evidence.sample.frame
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target, so there are no errors to follow.")
-    if not (time := experiment.time):
+    time = experiment.time
+    if not time:
         dates = [column.name for column in evidence.profile.columns if column.kind == "date"]
         hint = f" If they have one, give it, as in {flags('--time', dates[:1])}." if dates else ""
         return Finding(Status.SKIP, f"The rows have no order in time.{hint}")
@@ -36,8 +38,10 @@ def independence(evidence: Evidence) -> Finding:
     # Rows of one moment have no order, and the table's may be that of the target.
     ties = np.random.default_rng(experiment.seed).random(len(frame))
     order = np.lexsort((ties, pd.factorize(frame[time], sort=True)[0], groups))
-    errors, follows = (residuals - residuals.mean())[order], np.diff(groups[order]) == 0
-    if (pairs := int(follows.sum())) < FEWEST_PAIRS:
+    errors = (residuals - residuals.mean())[order]
+    follows = np.diff(groups[order]) == 0
+    pairs = int(follows.sum())
+    if pairs < FEWEST_PAIRS:
         return Finding(Status.SKIP, f"Fewer than {FEWEST_PAIRS} rows follow another along {time}.")
     if errors.std() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
         return Finding(Status.PASS, "The model fits exactly, so there are no errors to follow.", 0.0)

@@ -14,7 +14,8 @@ FEWEST_SPARE_ROWS = 5
 
 def influence(evidence: Evidence) -> Finding:
     """The value is the largest Cook's distance of any row."""
-    notable, model = evidence.notable, evidence.model
+    notable = evidence.notable
+    model = evidence.model
     if notable.cooks_distance is None or notable.leverage is None or evidence.total_leverage is None:
         return Finding(Status.SKIP, f"Cook's distance is not defined for this {model.spec.name} model.")
     if evidence.rows_used < evidence.total_leverage + FEWEST_SPARE_ROWS:
@@ -24,11 +25,14 @@ def influence(evidence: Evidence) -> Finding:
     # Poisson's distances take the dispersion as 1, and would all be too large where it is more.
     overdispersion = max(1, evidence.statistics.get("dispersion", 1)) if model.family.dispersion else 1
     distances = notable.cooks_distance / overdispersion
-    scale, largest = COOKS_DISTANCE.set_by(evidence, "influence"), float(distances[0])
-    if (status := scale.status(largest)) is Status.PASS:
+    scale = COOKS_DISTANCE.set_by(evidence, "influence")
+    largest = float(distances[0])
+    status = scale.status(largest)
+    if status is Status.PASS:
         message = f"No row moves the fit much: the largest Cook's distance is {largest:.2g} ({scale})."
         return Finding(status, message, largest)
-    rows, leverage = notable.rows[distances > scale.warn], notable.leverage[0]
+    rows = notable.rows[distances > scale.warn]
+    leverage = notable.leverage[0]
     message = (
         f"The fit hangs on row{'s' * (len(rows) > 1)} {listing(rows.tolist())}. Row {rows[0]} has a Cook's "
         f"distance of {amount(largest)} ({scale}) and "
@@ -39,7 +43,8 @@ def influence(evidence: Evidence) -> Finding:
         own, other = model.family.mean(np.array([notable.fitted[0], without]))
         message += f", and pulls its own prediction from {amount(other)} to {amount(own)}"
     named = tuple(rows.tolist())
-    columns = found[:1] if (found := wild_column(evidence, named)) else ()
+    found = wild_column(evidence, named)
+    columns = found[:1] if found else ()
     message += f". Check such rows for errors{f': they stand apart in {columns[0]}' if columns else ''}."
     return Finding(status, message, largest, columns, named)
 

@@ -146,7 +146,8 @@ def _new_since_the_champion(
 
 
 def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
-    limit, features = scale.fail or 0.0, evidence.model.features.columns
+    limit = scale.fail or 0.0
+    features = evidence.model.features.columns
     singles = [kept for each in giveaways(evidence, scale.warn) if (kept := _beyond_a_trend(evidence, each))]
     if len(features) == 1:  # A calibration line is meant to be exact, and a leak needs honest company.
         return [replace(each, doubt="it is the only feature") for each in singles if each.left < limit]

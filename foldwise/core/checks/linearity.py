@@ -39,9 +39,11 @@ def linearity(evidence: Evidence) -> Finding:
     if evidence.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, f"A trend shows only with {FEWEST_SPARE_ROWS} more rows than terms.")
     scale = _scale(evidence)
-    found, note = trends(evidence, scale.warn), sample_note(evidence, min(ROWS, len(evidence.sample.frame)))
+    found = trends(evidence, scale.warn)
+    note = sample_note(evidence, min(ROWS, len(evidence.sample.frame)))
     share = found[0].share if found else 0.0
-    if (status := scale.status(share)) is Status.PASS:
+    status = scale.status(share)
+    if status is Status.PASS:
         message = f"No bend or interaction explains over {scale.warn:.0%} of the residuals, beyond chance."
         return Finding(status, message + note, share)
     named = [trend for trend in found if trend.share > scale.warn]
@@ -81,8 +83,10 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 
 def _more_terms(evidence: Evidence, found: list[Trend]) -> Iterator[Remedy]:
-    features, basis = evidence.model.features, evidence.model.encoding.basis
-    if bent := list(dict.fromkeys(trend.columns[0] for trend in found if trend.is_logarithmic)):
+    features = evidence.model.features
+    basis = evidence.model.encoding.basis
+    bent = list(dict.fromkeys(trend.columns[0] for trend in found if trend.is_logarithmic))
+    if bent:
         logs = dict.fromkeys(bent, "log") | features.transforms
         yield setting(evidence, f"taking the logarithm of {listing(bent)}", transform=logs)
     degree = max(basis.degree + 1, *(trend.degree for trend in found))
@@ -96,7 +100,8 @@ def _more_terms(evidence: Evidence, found: list[Trend]) -> Iterator[Remedy]:
 
 def _terms(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tuple[str, np.ndarray]]]:
     """Just the trend's own terms, centred so that they do not repeat their columns."""
-    frame, names = evidence.sample.frame, trend.columns
+    frame = evidence.sample.frame
+    names = trend.columns
     if not names or evidence.experiment.time in names or any(frame[n].dtype.kind != "f" for n in names):
         return
     centres = {name: float(f"{frame[name].mean():.3g}") for name in names}

@@ -39,7 +39,8 @@ def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
 
 
 def classic(evidence: Evidence) -> Finding:
-    found, scale = evidence.classic_outliers, COUNT.set_by(evidence, "outliers")
+    found = evidence.classic_outliers
+    scale = COUNT.set_by(evidence, "outliers")
     return _by_count(found, scale.status(found.count), str(scale))
 
 
@@ -47,7 +48,8 @@ def _against_limits(evidence: Evidence) -> Finding:
     spec = evidence.model.spec
     if spec.least_squares and evidence.rows_used <= MOST_ROWS_FOR_THE_CLASSIC_COUNT:
         return classic(evidence)
-    found, scale = evidence.robust_outliers, COUNT.set_by(evidence, "outliers")
+    found = evidence.robust_outliers
+    scale = COUNT.set_by(evidence, "outliers")
     status = scale.status(found.count)
     if spec.robust or found.share <= HARMFUL_SHARE:
         status = status.at_most(Status.WARN)
@@ -93,19 +95,22 @@ def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
 
 
 def _in_the_final_model(evidence: Evidence) -> Finding:
-    counting, apart = _against_limits(evidence), evidence.rows_apart
+    counting = _against_limits(evidence)
+    apart = evidence.rows_apart
     if has_limits(evidence, "outliers") or not (counting.value or (apart and apart.count)):
         return counting
     if not apart or not apart.count or _are_the_claims(evidence, apart):
         message = "The residuals have a long tail, and no row stands apart from it."
         return Finding(Status.PASS, message, counting.value)
     one = apart.count == 1
-    column = found[0] if (found := wild_column(evidence, apart.rows)) else None
+    found = wild_column(evidence, apart.rows)
+    column = found[0] if found else None
     message = (
         f"{_named(apart).capitalize()} {'is' if one else 'are'} fitted far worse than any other, with "
         f"{apart.share:.0%} of the squared error"
     )
-    if filled := _filled(evidence, apart):
+    filled = _filled(evidence, apart)
+    if filled:
         message += (
             f". That is no error: {listing(filled)} is blank there, and the mean is a poor guess for it."
         )

@@ -34,7 +34,8 @@ def _scale(metric: str) -> Thresholds:
 
 
 def _against_limits(evidence: Evidence, metric: str, scale: Thresholds) -> Finding:
-    value, scale = evidence.judged_metrics[metric], scale.set_by(evidence, "performance")
+    value = evidence.judged_metrics[metric]
+    scale = scale.set_by(evidence, "performance")
     subject = f"{'Cross-validated' if evidence.task.has_target else 'The'} {metric_name(metric)}"
     if math.isnan(value):
         return Finding(Status.FAIL, f"{subject} is undefined: too few rows differ from each other.")
@@ -42,7 +43,8 @@ def _against_limits(evidence: Evidence, metric: str, scale: Thresholds) -> Findi
 
 
 def classic(evidence: Evidence) -> Finding:
-    metric, asked = evidence.metrics.primary, evidence.experiment.metric
+    metric = evidence.metrics.primary
+    asked = evidence.experiment.metric
     if asked and (asked in SCALES or has_limits(evidence, "performance")):
         metric = asked
     return _against_limits(evidence, metric, _scale(metric))
@@ -50,7 +52,8 @@ def classic(evidence: Evidence) -> Finding:
 
 def scaled(evidence: Evidence) -> Finding:
     """The value is the judged metric. What counts as good in it is for the user to say."""
-    metric, skill = evidence.metrics.judged, evidence.metrics.skill
+    metric = evidence.metrics.judged
+    skill = evidence.metrics.skill
     value = evidence.judged_metrics[metric]
     if has_limits(evidence, "performance") or math.isnan(value):
         return _against_limits(evidence, metric, _scale(metric))
@@ -71,7 +74,8 @@ def scaled(evidence: Evidence) -> Finding:
 
 def _ruinous_rows(evidence: Evidence) -> tuple[int, ...]:
     """The few rows whose wild predictions make up most of the held-out loss, if any do."""
-    sample, scored = evidence.sample, evidence.sample.scored
+    sample = evidence.sample
+    scored = evidence.sample.scored
     losses = sample.outcomes[scored].losses(evidence.model, sample.output[scored])
     worst = np.argsort(-losses)[: min(MOST_RUINOUS_ROWS, len(losses) // 10)]
     enough = np.flatnonzero(np.cumsum(losses[worst]) > losses.sum() / 2)

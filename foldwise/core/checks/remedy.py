@@ -54,7 +54,8 @@ def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Re
 
 
 def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
-    experiment, features = evidence.experiment, evidence.model.features
+    experiment = evidence.experiment
+    features = evidence.model.features
     if not columns or set(columns) >= {*features.columns, *evidence.on_trial}:
         return
     change: dict[str, Any] = (
@@ -82,7 +83,8 @@ def taking_logs(evidence: Evidence) -> Iterator[Remedy]:
 
 def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
     """For a count or a cost, the family with a log link that suits it. It keeps totals, as a log does not."""
-    model, y = evidence.model, evidence.sample.outcomes.y
+    model = evidence.model
+    y = evidence.sample.outcomes.y
     if model.task is not REGRESSION or model.family.metric or y.min() < 0:
         return
     is_count = (y == y.round()).all() and np.median(y) <= LARGEST_USUAL_COUNT
@@ -161,7 +163,8 @@ def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.n
         return
     made = [f"{sql} AS {quoted(name)}" for name, (sql, _) in columns.items()]
     change: dict[str, Any] = {"query": query_over(evidence, ", ".join(["*", *made]))}
-    if listed := evidence.experiment.features:
+    listed = evidence.experiment.features
+    if listed:
         change["features"] = [*listed, *columns]
     values = {name: np.asarray(column, dtype=np.float64) for name, (_, column) in columns.items()}
     yield Remedy(words, change, lambda frame: pd.concat([frame, pd.DataFrame(values, frame.index)], axis=1))
@@ -169,7 +172,8 @@ def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.n
 
 def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
     """The target of an earlier period, where the table is one whole series with a row for each."""
-    time, target = str(evidence.experiment.time), str(evidence.experiment.target)
+    time = str(evidence.experiment.time)
+    target = str(evidence.experiment.target)
     frame = evidence.sample.frame
     if len(frame) < evidence.profile.n_rows or not frame[time].is_unique or evidence.task.has_classes:
         return

@@ -52,7 +52,8 @@ WILD_ROWS = ("outliers", "influence")
 
 def _ruins_the_score(rows: Finding, findings: Mapping[str, Finding]) -> bool:
     if rows.effective_status is Status.FAIL:  # Unless they are only the ends of a missed curve.
-        return not ((curve := findings.get("linearity")) and curve.fired and _if_dominant(curve, rows))
+        curve = findings.get("linearity")
+        return not (curve and curve.fired and _if_dominant(curve, rows))
     score = findings["performance"]
     return score.effective_status is Status.FAIL and _same_rows(rows, score)
 
@@ -160,7 +161,8 @@ def headlines(findings: Mapping[str, Finding]) -> list[Headline]:
             for cause in (leader, *followers)
             if name in EFFECTS.get(cause, {}) and EFFECTS[cause][name](findings[cause], findings[name])
         )
-        if leader := next(explaining, None):
+        leader = next(explaining, None)
+        if leader:
             leaders[leader].append(name)
         else:
             leaders[name] = []

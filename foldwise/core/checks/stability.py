@@ -18,8 +18,11 @@ from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
 from foldwise.core.wording import amount, listing
 
 # All three are agreements between folds, from 1 for the same down to 0.
-SEGMENTS, COMPONENTS, SIGNS = Thresholds(0.8, None), Thresholds(0.95, None), Thresholds(0.9, None)
-ROWS, MOST_FOLDS = 2_000, 10
+SEGMENTS = Thresholds(0.8, None)
+COMPONENTS = Thresholds(0.95, None)
+SIGNS = Thresholds(0.9, None)
+ROWS = 2_000
+MOST_FOLDS = 10
 
 
 def stability(evidence: Evidence) -> Finding:
@@ -39,16 +42,19 @@ def _models(evidence: Evidence) -> list[Model]:
 
 def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
 
-    both, each = equal_pairs(first * (second.max() + 1) + second), (equal_pairs(first), equal_pairs(second))
+    both = equal_pairs(first * (second.max() + 1) + second)
+    each = (equal_pairs(first), equal_pairs(second))
     expected = each[0] * each[1] / math.comb(len(first), 2)
     return (both - expected) / (sum(each) / 2 - expected) if sum(each) / 2 > expected else 1.0
 
 
 def _segments(evidence: Evidence) -> Finding:
-    rows, scale = evidence.sampled_rows[some_rows(evidence, ROWS)], SEGMENTS.set_by(evidence, "stability")
+    rows = evidence.sampled_rows[some_rows(evidence, ROWS)]
+    scale = SEGMENTS.set_by(evidence, "stability")
     labels = [model.predictor.output(model.encoding.apply(rows))[:, 1] for model in _models(evidence)]
     value = float(np.mean([adjusted_rand(a, b) for a, b in combinations(labels, 2)]))
-    measured, note = f"(adjusted Rand index {value:.2f}; {scale})", sample_note(evidence, len(rows))
+    measured = f"(adjusted Rand index {value:.2f}; {scale})"
+    note = sample_note(evidence, len(rows))
     status = scale.status(value)
     which = "the same" if status is Status.PASS else "different"
     return Finding(status, f"The folds find {which} segments {measured}.{note}", value)
@@ -71,10 +77,12 @@ def _agreement(evidence: Evidence, final: Components) -> np.ndarray:
 
 
 def _components(evidence: Evidence, final: Components) -> Finding:
-    agreement, scale = _agreement(evidence, final), COMPONENTS.set_by(evidence, "stability")
+    agreement = _agreement(evidence, final)
+    scale = COMPONENTS.set_by(evidence, "stability")
     value = float(agreement.min(initial=1))
     measured = f"(their loadings have a cosine of {value:.2f}; {scale})"
-    if (status := scale.status(value)) is Status.PASS:
+    status = scale.status(value)
+    if status is Status.PASS:
         return Finding(status, f"The folds find the same components {measured}.", value)
     turning = [f"pc{k + 1}" for k in np.flatnonzero(agreement < scale.warn)]
     message = (
@@ -95,13 +103,16 @@ def _signs(evidence: Evidence) -> Finding:
         c for c in evidence.coefficients if c.term in plain and min(c.by_fold, default=0) < 0 < max(c.by_fold)
     ]
     swings = np.array([min(-min(each.by_fold), max(each.by_fold)) for each in flips])
-    if flags := {term.name: j for j, term in enumerate(model.encoding.terms) if term.kind != "number"}:
+    flags = {term.name: j for j, term in enumerate(model.encoding.terms) if term.kind != "number"}
+    if flags:
         X = model.encoding.apply(evidence.sampled_rows[some_rows(evidence, ROWS)])
         swings *= [X[:, flags[each.term]].std() if each.term in flags else 1.0 for each in flips]
     spread = response_spread(evidence)[0]
-    agreement, scale = np.maximum(1 - swings / spread, 0), SIGNS.set_by(evidence, "stability")
+    agreement = np.maximum(1 - swings / spread, 0)
+    scale = SIGNS.set_by(evidence, "stability")
     value = float(agreement.min(initial=1))
-    if (status := scale.status(value)) is Status.PASS:
+    status = scale.status(value)
+    if status is Status.PASS:
         return Finding(status, "No coefficient that matters changes sign between folds.", value)
     worst = [flips[j] for j in np.argsort(-swings) if agreement[j] < scale.warn]
     message = (

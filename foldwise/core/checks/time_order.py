@@ -20,7 +20,8 @@ def time_order(evidence: Evidence) -> Finding:
     """The value is the skill that the latest third of the rows loses when the folds are in time order."""
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "The score is not taken on held-out rows, so no fold can flatter it.")
-    if time := evidence.experiment.time:
+    time = evidence.experiment.time
+    if time:
         if evidence.profile.by_name[time].distinct == 1:
             return Finding(Status.SKIP, f"All rows have the same {time}, so they have no order.")
         gap = gap_of(evidence.experiment)

@@ -10,7 +10,8 @@ from foldwise.core.table import Note
 
 MOST_CLASSES = 100
 FOR_A_NUMBER = "a regression model, such as --model ridge or --model regression_tree"
-POSITIVE_WORDS, NEGATIVE_WORDS = ("yes", "true", "1"), ("no", "false", "0")
+POSITIVE_WORDS = ("yes", "true", "1")
+NEGATIVE_WORDS = ("no", "false", "0")
 NEARLY_EVEN = 0.45
 
 
@@ -67,6 +68,7 @@ def positive_notes(classes: tuple[str, ...], labels: np.ndarray, experiment: Exp
     if not is_positive_by_rarity(classes, experiment):
         return []
     message = f"The positive class is {classes[1]!r}, the rarer one."
-    if could_flip := bool(labels.mean() > NEARLY_EVEN):
+    could_flip = bool(labels.mean() > NEARLY_EVEN)
+    if could_flip:
         message += " The two are nearly even, so check that it is the one you mean, or set --positive."
     return [Note(message, experiment.target, warning=could_flip)]

@@ -251,7 +251,8 @@ class Features:
         y = as_numbers(frame[self.target])[take]
         if self.family.log_target:
             _require_domain(y, "log", self.target, index)
-        if (domain := self.family.outside_domain(y)) and (first := _first(domain[0], index)) is not None:
+        domain = self.family.outside_domain(y)
+        if domain and (first := _first(domain[0], index)) is not None:
             raise OutsideDomainError(
                 f"Column {self.target!r}, row {index[first] + 1}: the target is {y[first]:g}, and "
                 f"{self.family.name} needs targets {domain[1]}. Correct the value, filter such rows out with "
@@ -307,7 +308,8 @@ def _first(flags: np.ndarray, index: np.ndarray) -> int | None:
 
 def refuse_rows(bad: np.ndarray, values: np.ndarray, index: np.ndarray, column: str, key: str) -> None:
     """Raise for the first row whose weight or exposure (the `key`) is flagged as bad."""
-    if (first := _first(bad, index)) is not None:
+    first = _first(bad, index)
+    if first is not None:
         raise InputError(
             f"Column {column!r}, row {index[first] + 1}: the {key} is "
             f"{'blank' if np.isnan(values[first]) else format(values[first], 'g')}, and must be a number of "
@@ -318,7 +320,8 @@ def refuse_rows(bad: np.ndarray, values: np.ndarray, index: np.ndarray, column: 
 def _require_domain(values: np.ndarray, transform: Transform, column: str, index: np.ndarray) -> None:
     if transform not in ("log", "sqrt"):
         return
-    if (first := _first(values <= 0 if transform == "log" else values < 0, index)) is not None:
+    first = _first(values <= 0 if transform == "log" else values < 0, index)
+    if first is not None:
         raise InputError(
             f"Column {column!r}, row {index[first] + 1}: cannot take the {transform} of {values[first]:g}, "
             f"which is {'not positive' if transform == 'log' else 'negative'}. "

@@ -142,7 +142,8 @@ def by_group(used: np.ndarray, k: int, seed: int, groups: np.ndarray, classes: n
     order = np.random.default_rng(seed).permutation(len(shares))
     order = order[np.argsort(-shares[order].sum(axis=1), kind="stable")]
     # The largest group goes first, each to the fold that has least of its classes so far.
-    held, members = np.zeros((k, shares.shape[1])), np.zeros(k, dtype=np.intp)
+    held = np.zeros((k, shares.shape[1]))
+    members = np.zeros(k, dtype=np.intp)
     parts = PARTS if k == 2 else 1
     cell = np.empty(len(shares), dtype=np.int16)
     for group in order:

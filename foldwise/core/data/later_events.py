@@ -15,14 +15,19 @@ from foldwise.core.events import Recipe, UndatedColumn
 FEWEST_ENTITIES = 20
 # For a column that equals a summary: of the entities with later events, the least share that match, how many
 # may lie on the wrong side for each that does, and how many different values the matches must have.
-LEAST_MATCHING, MOST_CROSSING, FEWEST_VALUES = 0.1, 0.05, 5
+LEAST_MATCHING = 0.1
+MOST_CROSSING = 0.05
+FEWEST_VALUES = 5
 EDGE = 0.02  # The quantile of the differences at which matches are looked for, where their offset is free.
 # For a column that is a function of a summary: the most of its variance that is left, to be named and to be
 # named beyond doubt, and the most as a share of what earlier summaries leave.
-MOST_LEFT, SURELY_LEFT, MOST_OF_EARLIER = 0.1, 0.01, 0.25
+MOST_LEFT = 0.1
+SURELY_LEFT = 0.01
+MOST_OF_EARLIER = 0.25
 STANDARD_ERRORS = 3
 # Of the dates that are filled, the share after the row's time: to be named, and to be named beyond doubt.
-LEAST_LATE, SURELY_LATE = 0.01, 0.2
+LEAST_LATE = 0.01
+SURELY_LATE = 0.2
 
 
 @dataclass(frozen=True)
@@ -65,13 +70,16 @@ def equal_to_a_summary(cells: pd.Series, summaries: Summaries) -> UndatedColumn 
 def _share_matching(values: np.ndarray, summary: np.ndarray, recipe: Recipe) -> float:
     """Return the share of the values that equal the summary, or 0 if chance could explain them."""
     is_filled = ~np.isnan(values + summary)
-    values, summary = values[is_filled], summary[is_filled]
+    values = values[is_filled]
+    summary = summary[is_filled]
     if len(values) < FEWEST_ENTITIES:
         return 0.0
     differences = values - summary
-    offsets, tolerance = [0.0], 0.0
+    offsets = [0.0]
+    tolerance = 0.0
     if recipe.statistic == "days_since_last":  # It may be counted in whole days, and up to any date.
-        offsets, tolerance = np.quantile(differences, [EDGE, 1 - EDGE]).tolist(), 1.0
+        offsets = np.quantile(differences, [EDGE, 1 - EDGE]).tolist()
+        tolerance = 1.0
     elif recipe.statistic == "sum":  # It may be rounded to whole units, or to cents.
         tolerance = 0.5 if (values == values.round()).all() else 0.005
     for offset in offsets:

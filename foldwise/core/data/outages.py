@@ -13,8 +13,11 @@ import pandas as pd
 from foldwise.core.span import day_text
 
 # A table is silent once it has had no row for this many of its longest recent pauses, and this many days.
-PAUSES, FEWEST_SILENT_DAYS = 2, 3
-RECENT_DAYS, RECENT_PAUSES, FEWEST_PAUSES = 365, 50, 10
+PAUSES = 2
+FEWEST_SILENT_DAYS = 3
+RECENT_DAYS = 365
+RECENT_PAUSES = 50
+FEWEST_PAUSES = 10
 FEWEST_EXPECTED = 100
 
 

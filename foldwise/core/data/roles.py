@@ -108,7 +108,8 @@ def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
     }
     named = lists | singles
     for first, second in RIVAL_KEYS:
-        if both := [name for name in named[first] if name in named[second]]:
+        both = [name for name in named[first] if name in named[second]]
+        if both:
             raise InputError(
                 f"{profile.origin}: the column {both[0]!r} is named in both {first} and {second}. "
                 "Take it out of one of them."
@@ -154,7 +155,8 @@ def _unnamed_role(column: Column, experiment: Experiment, n_rows: int, any_colum
         return MADE_FROM_PROTECTED
     if experiment.features:
         return Role("ignored", "not listed in features")
-    if why := _why_unusable(column, n_rows, any_column):
+    why = _why_unusable(column, n_rows, any_column)
+    if why:
         return Role("ignored", why)
     return Role("feature")
 

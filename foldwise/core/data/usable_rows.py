@@ -77,8 +77,10 @@ def survey(
         dict.fromkeys([*levels, *texts, *pieces, *gappy, *incomplete(experiment.target), *sizes.values()])
     )
 
-    used, start = np.ones(table.profile.n_rows, dtype=bool), 0
-    dropped, blanks = Counter[str](), Counter[str]()
+    used = np.ones(table.profile.n_rows, dtype=bool)
+    start = 0
+    dropped = Counter[str]()
+    blanks = Counter[str]()
     for frame in table.batches(wanted) if wanted else ():
         usable = used[start : start + len(frame)]
         start += len(frame)

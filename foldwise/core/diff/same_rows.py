@@ -73,11 +73,13 @@ def _scores(pair: VersionPair, scorer: Evidence, owner: Evidence) -> pd.DataFram
     if model.own_estimator:
         raise IncomparableError("is an estimator, whose code is run only to score a table")
     needed = [column.name for column in model.inputs]
-    if lacking := [name for name in needed if name not in pair.shared]:
+    lacking = [name for name in needed if name not in pair.shared]
+    if lacking:
         raise IncomparableError(
             f"needs {listing(lacking)}, which the other's table lacks or holds as another kind"
         )
-    if redefined := [name for name in needed if name in pair.redefined]:
+    redefined = [name for name in needed if name in pair.redefined]
+    if redefined:
         raise IncomparableError(f"needs {listing(redefined)}, which the other makes or reads in another way")
     try:
         return model.score(spelt_as(owner.sample.frame, model.levels))

@@ -35,7 +35,8 @@ class VersionPair:
             return f"The task was {self.before.task.name}, and is {self.after.task.name}."
         if name_key(old.target or "") != name_key(new.target or ""):
             return f"The target was {old.target}, and is {new.target}."
-        if keys := old.differing(new, ("series", "period")):
+        keys = old.differing(new, ("series", "period"))
+        if keys:
             return f"The two differ in `{keys[0]}`."
         classes = self.before.model.features.classes
         if classes and len({*self.classes_before} & {*self.after.model.features.classes}) < 2:

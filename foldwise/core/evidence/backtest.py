@@ -62,14 +62,18 @@ class BacktestResult:
 
 
 def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tuple[BacktestResult, Metrics]:
-    origins, panel, scored = backtest.origins, backtest.panel, backtest.fold > 0
+    origins = backtest.origins
+    panel = backtest.panel
+    scored = backtest.fold > 0
     held_out = held_out_corrections(backtest, {fold.k: fold.model for fold in folds})
-    forecasts, errors = origins.in_units(held_out), origins.correction(backtest.actual) - held_out
+    forecasts = origins.in_units(held_out)
+    errors = origins.correction(backtest.actual) - held_out
     intervals = StepIntervals.fit(errors[scored])
     inside, widths = _held_out_intervals(backtest, held_out, errors)
     by_step = []
     for step in range(panel.horizon):
-        at, rows = slice(step, step + 1), scored & ~np.isnan(backtest.actual[:, step])
+        at = slice(step, step + 1)
+        rows = scored & ~np.isnan(backtest.actual[:, step])
         scores = {"step": step + 1, "rows": int(rows.sum()), **backtest.scores(forecasts, scored, at)}
         for name, rival in backtest.rivals.items():
             scores |= {f"{name}_{key}": value for key, value in backtest.scores(rival, scored, at).items()}
@@ -91,7 +95,8 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         outcomes=_outcomes(backtest, forecasts),
         revealing=tuple(revealing_columns(panel)),
     )
-    cv, best = backtest.scores(forecasts, scored), result.rivals[result.best_rival].scores
+    cv = backtest.scores(forecasts, scored)
+    best = result.rivals[result.best_rival].scores
     train = backtest.scores(origins.in_units(corrections(model, origins)), np.ones_like(scored))
     spread = pd.DataFrame([fold.metrics for fold in folds]).std().to_dict()
     skill = 1 - cv["mase"] / best["mase"] if best["mase"] > 0 else np.nan
@@ -119,7 +124,8 @@ def _held_out_intervals(backtest: Backtest, held_out: np.ndarray, errors: np.nda
     """Whether each interval holds its outcome, and its width. NaN where there is none."""
     found = np.full((2, *errors.shape), np.nan)
     for k in range(1, len(backtest.cutoffs) + 1):
-        own, others = backtest.fold == k, ~np.isin(backtest.fold, (0, k))
+        own = backtest.fold == k
+        others = ~np.isin(backtest.fold, (0, k))
         if not np.isnan(errors[others]).all():
             low, high = StepIntervals.fit(errors[others]).bounds(backtest.origins[own], held_out[own], LEVEL)
             found[:, own] = (low <= backtest.actual[own]) & (backtest.actual[own] <= high), high - low

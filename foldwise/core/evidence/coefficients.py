@@ -54,7 +54,9 @@ def _both_scales(weights: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, n
 
 def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient, ...]:
     """Empty for a model that has no coefficients."""
-    predictor, encoding, inference = trained.fit.predictor, trained.design.encoding, trained.fit.inference
+    predictor = trained.fit.predictor
+    encoding = trained.design.encoding
+    inference = trained.fit.inference
     if predictor.coefficients is None:
         return ()
     estimates, standardized = _both_scales(predictor.coefficients, encoding)
@@ -69,7 +71,8 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
         of_fold = np.array(_both_scales(weights, fold.model.encoding))
         spread[..., number][:, here] = of_fold[:, there]
     inflation = variance_inflation(trained.design)
-    classes, family = encoding.features.classes, encoding.features.family
+    classes = encoding.features.classes
+    family = encoding.features.family
     terms = [("intercept", ()), *((term.name, term.columns) for term in encoding.terms)]
     table = []
     for j, k in np.ndindex(estimates.shape):
@@ -114,7 +117,8 @@ def _tested(row: Coefficient, std_error: Any, dof: float) -> Coefficient:
 
 def trace(study: Study, trained: Trained) -> Path | None:
     """The path over the values that tuning tried or, where the moments make it free, the usual range."""
-    key, encoding = study.spec.path, trained.design.encoding
+    key = study.spec.path
+    encoding = trained.design.encoding
     tried = (
         {point.params[key] for point in trained.tuning.curve if key in point.params}
         if trained.tuning

@@ -47,7 +47,8 @@ def measure(study: Study, design: Design) -> Geometry | None:
     if not 0 < plain.p <= WIDEST:
         return None
     full = design if basis.degree > 1 else plain
-    terms, moments = plain.encoding.terms, plain.moments
+    terms = plain.encoding.terms
+    moments = plain.moments
     centred = replace(moments, intercept=True)
     root = (
         centred.X / centred.decomposition.units * (np.abs(centred.decomposition.directions).sum(axis=0) > 0)
@@ -71,13 +72,15 @@ def measure(study: Study, design: Design) -> Geometry | None:
 
 
 def _conditioning(moments: Moments, terms: list[Term]) -> Conditioning:
-    involved, number = moments.decomposition.dependent, np.inf
+    involved = moments.decomposition.dependent
+    number = np.inf
     if not involved.any():
         spread = np.linalg.norm(moments.centred[:, :-1], axis=0)
         units = moments.decomposition.units
         _, values, vectors = svd(moments.X / np.where(spread > 1e-12 * units, spread, units))
         weak = np.abs(vectors[values <= max(values[-1], values[0] / 30)])
-        involved, number = (weak > 0.25 * weak.max(axis=1, keepdims=True)).any(axis=0), values[0] / values[-1]
+        involved = (weak > 0.25 * weak.max(axis=1, keepdims=True)).any(axis=0)
+        number = values[0] / values[-1]
     columns = (column for j in np.flatnonzero(involved) for column in terms[j].columns)
     return Conditioning(float(number), tuple(dict.fromkeys(columns)))
 
@@ -86,7 +89,8 @@ def variance_inflation(design: Design) -> np.ndarray | None:
     """The VIF of each raw term, which is infinite for one that others determine."""
     if not 0 < design.p <= WIDEST:
         return None
-    moments, to_own_units = replace(design.moments, intercept=True), design.encoding.to_own_units()
+    moments = replace(design.moments, intercept=True)
+    to_own_units = design.encoding.to_own_units()
     convert = to_own_units[1:, 1:].toarray()
     lengths = np.linalg.norm(
         linalg.solve_triangular(convert, moments.X.T, trans="T", check_finite=False), axis=1

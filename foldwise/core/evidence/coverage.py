@@ -43,11 +43,14 @@ def coverage(evidence: Evidence) -> Coverage | None:
     """Each fold's rows get the interval that the other folds' errors give, or the classical one."""
     if evidence.coverage:
         return evidence.coverage
-    model, sample = evidence.model, evidence.sample
+    model = evidence.model
+    sample = evidence.sample
     if not (model.uncertainty or model.conformal):
         return None
     places, predicted = _held_out(model, sample)
-    y, folds, bounds = sample.outcomes.y[places], sample.fold[places], np.empty((2, len(places)))
+    y = sample.outcomes.y[places]
+    folds = sample.fold[places]
+    bounds = np.empty((2, len(places)))
     if model.uncertainty and not model.conformal:
         reach = model.uncertainty.reach(model.encoding.apply(evidence.sampled_rows[places]), LEVEL)
         bounds[:] = model.family.mean(sample.output[places] + np.outer([-1, 1], reach))

@@ -10,9 +10,11 @@ MOST_ROWS_NAMED = 200
 MOST_ROWS_IN_FULL_PRECISION = 1_000_000
 STEP = 500_000
 # How many times as far out as the next row some rows must lie to stand apart: beyond doubt, or beyond chance.
-PLAINLY_APART, APART = 3.0, 1.3
+PLAINLY_APART = 3.0
+APART = 1.3
 # A long tail leaves a gap behind three or more rows far less often than behind one.
-SEVERAL, SEVERAL_PLAINLY_APART = 3, 2.5
+SEVERAL = 3
+SEVERAL_PLAINLY_APART = 2.5
 FALSE_ALARMS = 0.02
 MOST_APART = 0.1  # Any larger share of the rows is a part of the distribution.
 FEWEST_IN_A_TAIL = 20
@@ -75,7 +77,9 @@ class Ledger:
         """The rows past the cut-off. One-sided is for distances, whose error is measured from the centre."""
         if not deviation > 1e-12 * abs(centre):
             return Outliers(cutoff, 0, (), 0.0, 0.0)
-        zero, largest, places = 0.0 if two_sided else centre, 0.0, []
+        zero = 0.0 if two_sided else centre
+        largest = 0.0
+        places = []
         for start in range(0, len(self.values), STEP):
             z = (self.values[start : start + STEP].astype(np.float64) - centre) / deviation
             z = np.abs(z) if two_sided else z
@@ -94,12 +98,15 @@ def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
     (Renyi, 1953). So a gap is tested against the mean of those that follow it, which is Hill's estimate.
     Many rows may trail off into the tail, so their gap may span a tenth as many again.
     """
-    logs, last = np.log(sizes), len(sizes) - 1
+    logs = np.log(sizes)
+    last = len(sizes) - 1
     totals = np.r_[0, np.cumsum(np.arange(1, len(sizes)) * -np.diff(logs))]
     k = np.arange(1, min(candidates, last - 1) + 1)
     end = np.minimum(k + k // 10, last - 1)
-    width, behind = end - k + 1, np.minimum(np.maximum(k, FEWEST_IN_A_TAIL), last - end)
-    gap, usual = (totals[end] - totals[k - 1]) / width, (totals[end + behind] - totals[end]) / behind
+    width = end - k + 1
+    behind = np.minimum(np.maximum(k, FEWEST_IN_A_TAIL), last - end)
+    gap = (totals[end] - totals[k - 1]) / width
+    usual = (totals[end + behind] - totals[end]) / behind
     unlikely = fdtrc(2 * width, 2 * behind, gap / np.maximum(usual, 1e-9)) < FALSE_ALARMS / k
     ratio = sizes[k - 1] / sizes[end]
     is_plain = ratio > np.where(k >= SEVERAL, SEVERAL_PLAINLY_APART, PLAINLY_APART)

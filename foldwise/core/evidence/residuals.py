@@ -63,14 +63,21 @@ class Inspection:
 
 
 def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
-    model, design, fit = trained.model, trained.design, trained.fit
-    task, context = model.task, model.context
+    model = trained.model
+    design = trained.design
+    fit = trained.fit
+    task = model.task
+    context = model.context
     random = np.random.default_rng(context.seed)
     plain = Ledger(np.empty(design.n, dtype=np.int32))
     is_plain = task.has_gaussian_residuals and not (model.family.takes_exposure or model.features.weight)
     gaussian = plain if is_plain else Ledger(plain.rows)
-    tallies, sampled, notable = [], [], list[Outcomes]()
-    span, total_leverage, squared_error = slice(0, 0), 0.0, 0.0
+    tallies = []
+    sampled = []
+    notable = list[Outcomes]()
+    span = slice(0, 0)
+    total_leverage = 0.0
+    squared_error = 0.0
     for rows, X in model.predictor.batches(design):
         output = rows.shifted(model.predictor.output(X))
         tallies.append(task.tally(context, X, rows, output))
@@ -129,7 +136,8 @@ def inspect(trained: Trained, sample: np.ndarray) -> Inspection:
 
 def _comparable(model: Model, outcomes: Outcomes, random: np.random.Generator) -> np.ndarray:
     """Residuals of one spread whatever the weight, and without the gaps that lie between whole counts."""
-    y, residuals = outcomes.y, outcomes.residuals
+    y = outcomes.y
+    residuals = outcomes.residuals
     if model.family.takes_exposure and (y == y.round()).all():
         residuals = model.family.residuals(np.abs(y + random.uniform(-0.5, 0.5, len(y))), outcomes.fitted)
     return residuals if outcomes.prior_weights is None else residuals * np.sqrt(outcomes.prior_weights)
@@ -158,7 +166,8 @@ def _influence(
     reach = np.einsum("ij,ij->i", whitened, whitened)
     errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
     if outcomes.prior_weights is not None:
-        errors, information = errors * outcomes.prior_weights, information * outcomes.prior_weights
+        errors = errors * outcomes.prior_weights
+        information = information * outcomes.prior_weights
     leverage = np.minimum(reach * information, 1)
     # A row with a term of its own is fitted exactly, and Cook's distance is then undefined: it counts as 0.
     room = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)

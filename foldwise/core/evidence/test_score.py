@@ -50,14 +50,17 @@ def _score(model: Model, training: Table, test: Table, judged: str) -> TestScore
     experiment = model.experiment
     keys = [experiment.group] if experiment.group else list(entity_columns(experiment))
     names = [*features.to_train, *keys, *features.offsets_among(offset_columns(test.profile.columns))]
-    if lacking := [name for name in (*features.to_train, *keys) if name not in test.profile.by_name]:
+    lacking = [name for name in (*features.to_train, *keys) if name not in test.profile.by_name]
+    if lacking:
         raise InputError(f"They lack {listing(lacking)}.")
     keeps_outputs = model.task.has_target and test.profile.n_rows <= MOST_ROWS_FOR_A_JACKKNIFE
 
     n_rows = 0
     dropped = Counter[str]()
     unfamiliar = Counter[tuple[str, str]]()
-    tallies, kept_frames, outputs = [], [], []
+    tallies = []
+    kept_frames = []
+    outputs = []
     for batch in test.batches(list(dict.fromkeys(names))):
         usable = _usable(model, batch, training, dropped)
         unfamiliar.update(model.unfamiliar(usable))
@@ -75,7 +78,8 @@ def _score(model: Model, training: Table, test: Table, judged: str) -> TestScore
     notes = [f"Left out {counted(count, 'test row')} with {why}." for why, count in dropped.items() if count]
     if not n_rows:
         return TestScore(0, notes=tuple(notes))
-    if columns := list(dict.fromkeys(repr(column) for column, _ in unfamiliar)):
+    columns = list(dict.fromkeys(repr(column) for column, _ in unfamiliar))
+    if columns:
         notes.append(f"Some test rows hold levels of {listing(columns)} that training never saw.")
     notes += _overlap_notes(model, training, test)
     std_error = None
@@ -130,7 +134,8 @@ def _overlap_notes(model: Model, training: Table, test: Table) -> Iterator[str]:
     group = model.experiment.group
     if time in test.profile.by_name and time is not None:
         latest = cells(training, time).max()
-        if n_early := int((cells(test, time) < latest).sum()):
+        n_early = int((cells(test, time) < latest).sum())
+        if n_early:
             yield (
                 f"By {time!r}, {n_early:,} of the test rows come before the last training row. So the score "
                 "is not out of time."

@@ -44,7 +44,9 @@ class Location(Family):
 
 
 class Gaussian(Location):
-    name, loss_name, least_squares = "gaussian", "mse", True
+    name = "gaussian"
+    loss_name = "mse"
+    least_squares = True
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -63,7 +65,8 @@ class Gaussian(Location):
 
 
 class Laplace(Location):
-    name, loss_name = "laplace", "mae"
+    name = "laplace"
+    loss_name = "mae"
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
         return np.abs(self.response(y) - output)
@@ -77,7 +80,9 @@ class Laplace(Location):
 
 @dataclass(frozen=True)
 class Quantile(Location):
-    name, loss_name, metric = "quantile", "pinball", "d2_pinball"
+    name = "quantile"
+    loss_name = "pinball"
+    metric = "d2_pinball"
     quantile: float = 0.5
 
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:

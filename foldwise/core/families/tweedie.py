@@ -16,7 +16,9 @@ NEXT_TO_NOTHING = 1e-20
 class Tweedie(Family):
     """Poisson at a power of 1, gamma at 2, and between them a Poisson number of gamma amounts."""
 
-    loss_name, metric, takes_exposure = "deviance", "d2", True
+    loss_name = "deviance"
+    metric = "d2"
+    takes_exposure = True
     log_link = True
     power: float = 1.5
 
@@ -46,7 +48,8 @@ class Tweedie(Family):
         return 2 * np.maximum(half, 0)
 
     def derivatives(self, y: np.ndarray, scores: np.ndarray, *, expected: bool = False) -> Derivatives:
-        p, score = self.power, scores[0]
+        p = self.power
+        score = scores[0]
         fitted = np.exp((2 - p) * score) if p < 2 else np.ones(len(y))
         actual = y * np.exp((1 - p) * score) if p > 1 else y
         losses = (fitted / (2 - p) if p < 2 else score) + (actual / (p - 1) if p > 1 else -y * score)

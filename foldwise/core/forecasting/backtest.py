@@ -18,7 +18,9 @@ from foldwise.core.forecasting.terms import window_length
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted
 
-MOST_ROWS, MOST_WINDOW_CELLS, MOST_FOLDS = 200_000, 6_000_000, 20
+MOST_ROWS = 200_000
+MOST_WINDOW_CELLS = 6_000_000
+MOST_FOLDS = 20
 FEWEST_VALUES = 3  # Before an origin.
 SPARE_PERIODS = 8  # Beyond the horizon.
 LARGEST_MISS = 3  # A miss beyond this many usual errors teaches no more than one of this size.
@@ -32,7 +34,8 @@ class Backtest:
 
     def __init__(self, source: Table, experiment: Experiment, *, blends: bool = False) -> None:
         experiment = resolve_columns(experiment, source.profile)
-        self.source, self.roles = source, roles_of(experiment, source.profile)
+        self.source = source
+        self.roles = roles_of(experiment, source.profile)
         panel = read_panel(source, experiment, blends=blends)
         series, period, self.all_origins = _chosen_origins(panel)
         self.panel = panel = with_shared_effects(panel, series, period)
@@ -71,7 +74,8 @@ class Backtest:
     @cached_property
     def rivals(self) -> dict[str, np.ndarray]:
         """The forecasts to beat. A series with no value a cycle before has the naive forecast in both."""
-        y, season = self.panel.y, self.panel.inputs.calendar.season
+        y = self.panel.y
+        season = self.panel.inputs.calendar.season
         series, ahead = self.origins.targets
         naive = np.broadcast_to(y[series, self.origins.period[:, None]], ahead.shape)
         if season == 1:
@@ -83,7 +87,8 @@ class Backtest:
     @cached_property
     def scale(self) -> np.ndarray:
         """MASE's divisor: the seasonal naive forecast's mean error up to each origin, or else the naive's."""
-        y, scale = self.panel.y, np.full(len(self.fold), np.nan)
+        y = self.panel.y
+        scale = np.full(len(self.fold), np.nan)
         for lag in {self.panel.inputs.calendar.season: None, 1: None}:
             errors = np.abs(y - np.pad(y, ((0, 0), (lag, 0)), constant_values=np.nan)[:, :-lag])
             total, count = (
@@ -102,7 +107,8 @@ class Backtest:
         return {"mase": mase, "mae": nan_mean(np.abs(errors)), "rmse": mse**0.5, "mse": mse}
 
     def notes(self) -> Iterator[Note]:
-        panel, calendar = self.panel, self.panel.inputs.calendar
+        panel = self.panel
+        calendar = self.panel.inputs.calendar
         yield from panel.notes
         if calendar.opening_times:
             yield Note(f"The table has no rows {calendar.closures_in_words()}, so those are not forecast.")
@@ -115,14 +121,16 @@ class Backtest:
                 f"{panel.experiment.time!r} shows no season, so none is modelled. Dates would show one.",
                 warning=calendar.unit == "number" and not 1000 < calendar.start < 2200,
             )
-        if (count := len(self.cutoffs)) < panel.experiment.folds:
+        count = len(self.cutoffs)
+        if count < panel.experiment.folds:
             yield Note(f"Used {counted(count, 'fold')}, not {panel.experiment.folds}: there are few origins.")
         if len(self.fold) < self.all_origins:
             yield Note(
                 f"Used {len(self.fold):,} of the {self.all_origins:,} origins, spread over the series."
             )
         for name in panel.inputs.known:
-            if blanks := int((np.isnan(panel.columns[name]) & ~np.isnan(panel.y)).sum()):
+            blanks = int((np.isnan(panel.columns[name]) & ~np.isnan(panel.y)).sum())
+            if blanks:
                 message = (
                     f"The known column {name!r} is taken to be as usual in its {counted(blanks, 'blank')}."
                 )
@@ -137,8 +145,11 @@ def nan_mean(values: np.ndarray) -> float:
 
 def _chosen_origins(panel: Panel) -> tuple[np.ndarray, np.ndarray, int]:
     """Every period with a value, a past and an outcome; of too many, a seeded sample. Also their number."""
-    present, horizon, calendar = ~np.isnan(panel.y), panel.horizon, panel.inputs.calendar
-    counts, length = np.cumsum(present, axis=1), present.shape[1] - horizon
+    present = ~np.isnan(panel.y)
+    horizon = panel.horizon
+    calendar = panel.inputs.calendar
+    counts = np.cumsum(present, axis=1)
+    length = present.shape[1] - horizon
     # The first cycle shows no season yet, and is used only where little else is.
     start = min(calendar.season + 2, (length - horizon) // 3)
     usable = present[:, :length] & (counts[:, :length] >= FEWEST_VALUES) & (np.arange(length) >= start)
@@ -167,7 +178,8 @@ def _cutoffs(panel: Panel, period: np.ndarray, actual: np.ndarray) -> np.ndarray
 
 
 def _too_short(panel: Panel) -> InputError:
-    name, longest = panel.inputs.calendar.name, int((~np.isnan(panel.y)).sum(axis=1).max())
+    name = panel.inputs.calendar.name
+    longest = int((~np.isnan(panel.y)).sum(axis=1).max())
     return InputError(
         f"The longest series has {counted(longest, name)}, which is too few to backtest a horizon of "
         f"{panel.horizon}: that takes {panel.horizon + SPARE_PERIODS}. Lower --horizon, or add history."

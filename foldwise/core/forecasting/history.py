@@ -103,7 +103,8 @@ def _dated_rows(
     if frame[target].isna().all():
         raise InputError(f"{profile.origin} has no row with both {time!r} and {target!r}.")
     notes = []
-    if dropped := profile.n_rows - len(frame):
+    dropped = profile.n_rows - len(frame)
+    if dropped:
         notes.append(Note(f"Dropped {counted(dropped, 'row')} with a blank time {time!r}.", warning=True))
     return frame, notes
 
@@ -142,7 +143,8 @@ def _usable_rows(
     has_values = np.bincount(series, frame[target].notna(), minlength=1) > 0
     if not has_values.any():
         raise InputError(f"{origin} has no whole {calendar.name} with a value of {target!r}.")
-    if n_empty := int((~has_values).sum()):
+    n_empty = int((~has_values).sum())
+    if n_empty:
         notes.append(Note(f"Left out {n_empty:,} series with no value of {target!r}.", warning=True))
     frame = frame[has_values[series]]
     frame = frame.assign(**{time: calendar.numbers(frame[time])})
@@ -238,7 +240,8 @@ def _gap_notes(panel: Panel, origin: str) -> Iterator[Note]:
     periods = np.arange(panel.y.shape[1])
     is_expected = ~panel.closed_as_absent
     gaps = panel.gaps & is_expected & ~calendar.may_be_clock_change(panel.first + periods)
-    if count := int(gaps.sum()):
+    count = int(gaps.sum())
+    if count:
         places = listing([panel.place(*cell) for cell in np.argwhere(gaps)[:3]], total=count)
         if count > MOST_MISSING * (count + np.count_nonzero(~np.isnan(panel.y))):
             raise InputError(

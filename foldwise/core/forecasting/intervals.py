@@ -24,8 +24,10 @@ class StepIntervals:
     @classmethod
     def fit(cls, errors: np.ndarray) -> "StepIntervals":
         """`errors` are in spreads, by origin and step, and NaN where the outcome is not known."""
-        sizes, known = np.abs(errors), ~np.isnan(errors)
-        counts, steps = known.sum(axis=0), np.log(np.arange(1, errors.shape[1] + 1))
+        sizes = np.abs(errors)
+        known = ~np.isnan(errors)
+        counts = known.sum(axis=0)
+        steps = np.log(np.arange(1, errors.shape[1] + 1))
         typical = float(np.nanquantile(sizes, 0.75))
         slope = 0.0
         if typical > 0 and np.count_nonzero(counts) > 1:

@@ -136,7 +136,8 @@ class Calendar:
     def closures_in_words(self) -> str:
         """Return what `opening_times` leaves out, such as "on Sundays or at some hours"."""
         closures = []
-        if days := self.closed_weekdays:
+        days = self.closed_weekdays
+        if days:
             closures.append("on " + listing([f"{day}s" for day in days], most=7))
         if len(self.opening_times) < (7 - len(days)) * DAY / self.size:
             closures.append("at some hours")

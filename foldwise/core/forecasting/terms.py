@@ -12,7 +12,8 @@ CYCLES = 8  # Of the season, in a window.
 SHORTEST_WINDOW = 48
 LONG_CYCLES = 3
 # The weight of a cycle against the one after it, in the usual pattern and in the recent one.
-USUAL, RECENT = 0.8, 0.45
+USUAL = 0.8
+RECENT = 0.45
 TREND_SHARE = 0.5  # Of the trend, in the first forecast, as in the theta method. A model learns the rest.
 TREND_CYCLES = 3
 DAMPING, FADING = 0.98, 0.75  # What each step keeps of the trend, and of the latest periods' surprise.
@@ -112,9 +113,11 @@ def without_spikes(windows: np.ndarray, season: int) -> np.ndarray:
     It lies far from its two neighbours, as nothing does a season before or after it.
     """
     apart = np.pad(np.abs(np.diff(windows, 2)), ((0, 0), (1, 1)), constant_values=np.nan)
-    count, ordered = (~np.isnan(apart)).sum(axis=1, keepdims=True), np.sort(apart, axis=1)
+    count = (~np.isnan(apart)).sum(axis=1, keepdims=True)
+    ordered = np.sort(apart, axis=1)
     median, usual = (np.take_along_axis(ordered, (share * count).astype(int), axis=1) for share in (0.5, 0.9))
-    padded, width = np.pad(apart, ((0, 0), (season, season)), constant_values=np.nan), windows.shape[1]
+    padded = np.pad(apart, ((0, 0), (season, season)), constant_values=np.nan)
+    width = windows.shape[1]
 
     def either_side(lag: int) -> np.ndarray:
         return np.fmax(*(padded[:, start : start + width] for start in (season - lag, season + lag)))
@@ -128,7 +131,8 @@ def without_spikes(windows: np.ndarray, season: int) -> np.ndarray:
 def unexplained(windows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
     """Less the effects that these columns seem to have in each window, which would pass for noise."""
     for column in columns:
-        x, y = np.diff(column), np.diff(windows)
+        x = np.diff(column)
+        y = np.diff(windows)
         x, y = (np.where(np.isnan(x + y), 0, each) for each in (x, y))
         squares = (x * x).sum(axis=1, keepdims=True)
         slope = (x * y).sum(axis=1, keepdims=True) / np.where(squares > 0, squares, np.inf)
@@ -141,7 +145,9 @@ def unexplained(windows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
 def smoother(windows: np.ndarray, season: int, horizon: int) -> Smoother:
     """A level that wanders under noise changes over k periods with the variance 2 noise + k wander."""
     windows = windows[:, -window_length((season,)) :]
-    seasonality, adjusted, inflation = np.zeros(len(windows)), windows, np.ones(len(windows))
+    seasonality = np.zeros(len(windows))
+    adjusted = windows
+    inflation = np.ones(len(windows))
     if season > 1:
         cycles = _cycles(windows, season)
         seasonality = _seasonality(cycles)
@@ -155,9 +161,11 @@ def smoother(windows: np.ndarray, season: int, horizon: int) -> Smoother:
         changes = np.abs(adjusted[:, lag:] - adjusted[:, :-lag])
         return weighted_mean(changes, np.exp(-2 * _ages(changes) / windows.shape[1])) ** 2
 
-    near, far = variance(1), (variance(4) + variance(5) + variance(6)) / 3
+    near = variance(1)
+    far = (variance(4) + variance(5) + variance(6)) / 3
     # A series of a few values, or one that has not moved yet, still errs.
-    count, moved = np.maximum((~np.isnan(windows)).sum(axis=1), 2), np.nanvar(windows, axis=1)
+    count = np.maximum((~np.isnan(windows)).sum(axis=1), 2)
+    moved = np.nanvar(windows, axis=1)
     least = np.where((count > FEWEST_CHANGES) & (moved > 1e-24), 1e-6 * moved, (0.3 / count**2) ** 2)
     near = np.maximum(np.where(near > 0, near, far), least)
     wander = np.clip((far - near) / 4, near * 0.005, near)
@@ -172,8 +180,10 @@ def decompose(
     windows: np.ndarray, smoother: Smoother, long: tuple[float, ...]
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The first forecast, and each term, by window and step. `long` are seasons beyond the smoother's."""
-    season, steps = smoother.season, np.arange(1, smoother.spread.shape[1] + 1)
-    phases, terms = (steps - 1) % season, dict[str, np.ndarray]()
+    season = smoother.season
+    steps = np.arange(1, smoother.spread.shape[1] + 1)
+    phases = (steps - 1) % season
+    terms = dict[str, np.ndarray]()
     length = window_length((season,))
     pattern = np.zeros((len(windows), season))
     if season > 1:
@@ -186,7 +196,8 @@ def decompose(
         terms["neighbouring season"] = ((near - usual) * (1 - smoother.seasonality[:, None]))[:, phases]
     whole = windows - np.tile(pattern, windows.shape[1] // season)
     adjusted = whole[:, -length:]
-    ages, cycle = _ages(adjusted), max(season, 4)
+    ages = _ages(adjusted)
+    cycle = max(season, 4)
     trend = _slope(adjusted, season, TREND_CYCLES * cycle)[:, None]
     reach = np.cumsum(DAMPING**steps)
     flat = adjusted + TREND_SHARE * trend * ages

@@ -81,7 +81,8 @@ def total_by_period(
     if len(empty):
         message += f" In {counted(len(empty), calendar.name)} a series has no row, and its total is 0."
     notes.append(Note(message, target))
-    if blanks := int((rows[target].isna() & (rows[time] <= last)).sum()):
+    blanks = int((rows[target].isna() & (rows[time] <= last)).sum())
+    if blanks:
         message = f"The totals lack {counted(blanks, 'row')} in which {target!r} is blank."
         notes.append(Note(message, target, warning=True))
     return totals, notes, last < _periods(times[-1:], calendar)[0]

@@ -46,7 +46,8 @@ class Interpretation:
     @cached_property
     def importance(self) -> list[Importance]:
         """Of each feature, the largest first."""
-        if stored := self._evidence.explanation:
+        stored = self._evidence.explanation
+        if stored:
             return list(stored.importance)
         if not self._held_out:
             return importance.of_structure(self._evidence)
@@ -58,7 +59,8 @@ class Interpretation:
     @cached_property
     def effects(self) -> dict[str, Effect]:
         """By the name of a column, a date's part or a span. Those of the most important column come first."""
-        if stored := self._evidence.explanation:
+        stored = self._evidence.explanation
+        if stored:
             return stored.effects
         if not self._held_out:
             return {}
@@ -104,7 +106,8 @@ class Interpretation:
     @cached_property
     def slices(self) -> dict[str, list[slices.Slice]]:
         """By the experiment's `slices` or, without any, by the columns that the searches found."""
-        if not (held_out := self._held_out):
+        held_out = self._held_out
+        if not held_out:
             return {}
         weak = self.search and self.search.weak
         spots = self.misses.found if self.misses else ()
@@ -115,7 +118,8 @@ class Interpretation:
     @cached_property
     def fairness(self) -> dict[str, GroupOutcomes]:
         """By protected column. Empty for a model without a target."""
-        if not (held_out := self._held_out):
+        held_out = self._held_out
+        if not held_out:
             return {}
         return {name: compare_groups(held_out, name) for name in self._evidence.experiment.protected}
 

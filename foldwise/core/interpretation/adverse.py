@@ -20,7 +20,8 @@ from foldwise.core.preprocessing.terms import values_of
 from foldwise.core.serialization import Array
 from foldwise.core.wording import excerpt
 
-USUAL_REASONS, MOST_REASONS = 4, 50
+USUAL_REASONS = 4
+MOST_REASONS = 50
 BACKGROUND_ROWS = 32
 NEGLIGIBLE = 1e-12
 LONGEST_VALUE = 120
@@ -72,14 +73,17 @@ class AdverseReasons:
         count = USUAL_REASONS if count is None else operator.index(count)
         if not 1 <= count <= MOST_REASONS:
             raise InputError(f"The number of reasons lies between 1 and {MOST_REASONS}, and not at {count}.")
-        self._count, self._direction = count, _direction(model.features.classes, spelling(outcome))
+        self._count = count
+        self._direction = _direction(model.features.classes, spelling(outcome))
 
     def columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """For these typed rows. A row with fewer reasons than were asked for has blanks after its last."""
-        names, rows = list(self._model.features.columns), self._model.rows(frame)
+        names = list(self._model.features.columns)
+        rows = self._model.rows(frame)
         parts = rows.parts(self._model.rows_per_step)
         pushes = np.hstack([np.empty((len(names), 0)), *map(self._contributions, parts)])
-        order, columns = np.argsort(-pushes, axis=0, kind="stable")[: self._count], {}
+        order = np.argsort(-pushes, axis=0, kind="stable")[: self._count]
+        columns = {}
         for rank, which in enumerate(order, 1):
             push = pushes[which, np.arange(len(rows))]
             which = np.where(push > NEGLIGIBLE, which, -1)
@@ -134,7 +138,8 @@ class AdverseReasons:
 def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:
     """What weighs a model's scores into one that rises towards the bad outcome."""
     options = classes or ("low", "high")
-    if len(fitting := fitting_names(outcome, options)) != 1:
+    fitting = fitting_names(outcome, options)
+    if len(fitting) != 1:
         what = "a class of the target" if classes else "`high` or `low`"
         raise InputError(
             f"The adverse outcome is {what}, and not {outcome!r}. {suggestion(outcome, options)}"

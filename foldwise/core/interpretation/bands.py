@@ -8,7 +8,8 @@ import pandas as pd
 from foldwise.core.data.features import as_dates, as_numbers, factorize
 
 BANDS = 5
-MOST_VALUES, MOST_LEVELS = 10, 30
+MOST_VALUES = 10
+MOST_LEVELS = 30
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Bands:
         """What holds for the rows of the parts from `first` to `last`."""
         if first >= len(self.ends):
             return f"{self.column} is {self.labels[first]}"
-        low, high = self.ends[first][0], self.ends[last][1]
+        low = self.ends[first][0]
+        high = self.ends[last][1]
         if low == high:
             return f"{self.column} is {low}"
         if first == 0 and last < len(self.ends) - 1:
@@ -40,7 +42,8 @@ def bands(name: str, column: pd.Series) -> Bands:
 def _of_levels(name: str, column: pd.Series) -> Bands:
     codes, levels = factorize(column)
     commonest = np.argsort(-np.bincount(codes), kind="stable").tolist()
-    if pooled := len(levels) > MOST_LEVELS:
+    pooled = len(levels) > MOST_LEVELS
+    if pooled:
         commonest = commonest[: MOST_LEVELS - 1]
     kept = sorted(commonest, key=lambda code: (not levels[code], levels[code]))
     places = np.full(len(levels), len(kept))

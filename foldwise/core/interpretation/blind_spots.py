@@ -20,7 +20,8 @@ FALSE_ALARMS = 0.03
 LEAST_SHARE, MOST_SHARE, FEWEST_ROWS = 0.05, 0.6, 10  # Of the class's rows.
 # On a large table any difference is significant. A recall of at most this share of the other rows' matters.
 HIGHEST_RATIO = 0.5
-MOST_PAIRED, MOST_SPOTS = 20, 3
+MOST_PAIRED = 20
+MOST_SPOTS = 3
 REPEATS = 0.8  # A slice says nothing new if this share of its misses lie in those that are already listed.
 
 Rule = tuple[Condition, ...]  # All of them hold.
@@ -140,7 +141,9 @@ def fisher_log_p(is_caught: np.ndarray, inside: np.ndarray) -> float:
     def log_choose(n: int, k: np.ndarray | int) -> np.ndarray:
         return np.asarray(-np.log1p(n) - betaln(n - k + 1, k + 1))
 
-    count, rows, caught = len(inside), int(inside.sum()), int(is_caught.sum())
+    count = len(inside)
+    rows = int(inside.sum())
+    caught = int(is_caught.sum())
     as_few = np.arange(max(rows + caught - count, 0), is_caught[inside].sum() + 1)
     ways = log_choose(caught, as_few) + log_choose(count - caught, rows - as_few)
     return float(logsumexp(ways) - log_choose(count, rows))
@@ -166,7 +169,8 @@ def _worst(held_out: HeldOut, suspects: Sequence[_Suspect]) -> tuple[BlindSpot, 
 
 def _described(held_out: HeldOut, suspect: _Suspect) -> BlindSpot:
     inside = np.logical_and.reduce([each.holds for each in suspect.rule])
-    weight, k = held_out.weight[inside], suspect.members.code
+    weight = held_out.weight[inside]
+    k = suspect.members.code
     return BlindSpot(
         rule=" and ".join(each.rule for each in suspect.rule),
         columns=tuple(each.bands.column for each in suspect.rule),

@@ -134,7 +134,8 @@ def _measured(evidence: Evidence, axis: TermAxis, found: Contrast) -> Contrast:
 def _setting(model: Model, axis: TermAxis, node: int) -> float:
     """Return the number, or the level's code, that a row holds at this node."""
     features = model.features
-    if isinstance(lookup := axis.term.expression, Lookup):
+    lookup = axis.term.expression
+    if isinstance(lookup, Lookup):
         return features.level_codes[axis.name][lookup.levels[node]] if node < len(lookup.levels) else -1
     transform = features.transforms.get(axis.name)
     return float(getattr(np, transform)(axis.knots[node]) if transform else axis.knots[node])

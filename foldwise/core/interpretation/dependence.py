@@ -29,7 +29,8 @@ ROWS_FOR_A_CODES_MEAN = 60
 MOST_FOLDS = 10
 # A sum of columns has one curve for every row. Other models are averaged over this many.
 BACKGROUND_ROWS = 40
-MOST_COLUMNS, MOST_COSTLY_COLUMNS = 100, 20
+MOST_COLUMNS = 100
+MOST_COSTLY_COLUMNS = 20
 LEAST_PROBABILITY = 1e-3  # A tree can say 0, which has no log-odds.
 
 
@@ -203,7 +204,8 @@ def averaged(model: Model, output: np.ndarray, nodes: int) -> np.ndarray:
 
 def _knots(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
     """The axis, the sampled rows' values along it, and what the model is given for each node."""
-    features, values = evidence.model.features, as_numbers(evidence.sample.frame[name])
+    features = evidence.model.features
+    values = as_numbers(evidence.sample.frame[name])
     knots = np.unique(filled := values[~np.isnan(values)])
     if len(knots) > len(QUANTILES):
         knots = np.unique(np.quantile(filled, QUANTILES, method="nearest"))

@@ -20,7 +20,8 @@ from foldwise.core.preprocessing.terms import Term
 from foldwise.core.wording import apart, counted, listing
 
 # Distances beyond the end, as shares of the training range. Rows between the two count only if they are many.
-NEAR, FAR = 0.05, 0.25
+NEAR = 0.05
+FAR = 0.25
 FAR_ALONG_TREND = 1.0  # Beyond this share, nothing in the training rows bears a trend out.
 MANY = 0.01  # As a share of the scored rows.
 LAST_ROWS = 0.1  # The share of the training rows over which a curve's last slope is taken.

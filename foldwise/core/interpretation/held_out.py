@@ -10,7 +10,8 @@ import pandas as pd
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.families.family import Targets, weights_of
 
-ROWS_PER_PERIOD, MOST_PERIODS = 10, 100
+ROWS_PER_PERIOD = 10
+MOST_PERIODS = 100
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class HeldOut:
     def clusters(self) -> np.ndarray | None:
         """Numbers the rows that may err together: those of an entity, of a group, or of a stretch of time."""
         experiment = self.evidence.experiment
-        if (entities := self.evidence.entities_at(self.places)) is not None:
+        entities = self.evidence.entities_at(self.places)
+        if entities is not None:
             return np.unique(entities, return_inverse=True)[1]
         if experiment.group:
             return pd.factorize(self.column(experiment.group), use_na_sentinel=False)[0]

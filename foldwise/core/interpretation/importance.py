@@ -17,9 +17,12 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Tree
 
 # A short table is shuffled several times, until this many rows have been scored.
-ENOUGH_ROWS, MOST_SHUFFLES, FEWEST_ROWS = 5_000, 20, 500
+ENOUGH_ROWS = 5_000
+MOST_SHUFFLES = 20
+FEWEST_ROWS = 500
 # Rows times columns: in closed form, and where each of them takes a whole prediction.
-CHEAP_CELLS, COSTLY_CELLS = 2_000_000, 60_000
+CHEAP_CELLS = 2_000_000
+COSTLY_CELLS = 60_000
 ROUNDING = 1e-12  # As a share of the largest rise in any row's loss.
 
 
@@ -107,7 +110,8 @@ def _ranked(rises: np.ndarray, evidence: Evidence, shuffle: _Shuffle) -> list[Im
     model = evidence.model
     by_row = rises.reshape(len(rises), -1, len(shuffle.chosen)).mean(axis=1)
     y, weight, _ = evidence.sample.outcomes.targets.take(shuffle.chosen)
-    if (weights := model.family.row_weights(y, weight)) is not None:
+    weights = model.family.row_weights(y, weight)
+    if weights is not None:
         by_row *= weights / weights.mean()
     means = by_row.mean(axis=1)
     errors = [std_error(each, evidence.entities_at(shuffle.chosen)) for each in by_row]

@@ -47,17 +47,20 @@ class Ranking:
 
 def measure(held_out: HeldOut) -> Ranking | None:
     """For two classes, or a target that is never negative."""
-    actual, classes = held_out.actual, held_out.evidence.model.features.classes
+    actual = held_out.actual
+    classes = held_out.evidence.model.features.classes
     if len(classes) > 2 or actual.min() < 0 or actual.min() == actual.max():
         return None
-    sizes, totals = held_out.weight * held_out.exposure, held_out.weight * actual
+    sizes = held_out.weight * held_out.exposure
+    totals = held_out.weight * actual
     rates = held_out.expected / held_out.exposure
     if held_out.targets.offset is not None:  # Like rows must tie, whatever dividing left in the last digits.
         rates = rates.astype(np.float32)
     along, gained, expected, rows = _running(rates, sizes, totals, held_out.weight * held_out.expected, 1.0)
     edges = np.linspace(0, along[-1], TENTHS + 1)
     counts, means, stated = (np.diff(np.interp(edges, along, each)) for each in (rows, gained, expected))
-    lifts, unit = TENTHS * means / gained[-1], TENTHS / along[-1]
+    lifts = TENTHS * means / gained[-1]
+    unit = TENTHS / along[-1]
     columns = np.array([counts, stated * unit, means * unit, lifts, np.cumsum(means) / gained[-1]])
     tenths = tuple(Tenth(k, *each) for k, each in enumerate(columns.T.tolist(), 1))
     perfect = _above_chance(*_running(actual / held_out.exposure, sizes, totals))
@@ -79,7 +82,8 @@ def _above_chance(along: np.ndarray, gained: np.ndarray) -> float:
 def _of_two_classes(held_out: HeldOut, tenths: tuple[Tenth, ...], gini: float) -> Ranking:
     model = held_out.evidence.model
     scores, hits, alarms = curve = ranked(held_out.targets.y, held_out.expected, held_out.weight)
-    costs, flagged = model.experiment.costs, (hits + alarms) / (hits[-1] + alarms[-1])
+    costs = model.experiment.costs
+    flagged = (hits + alarms) / (hits[-1] + alarms[-1])
     by_share = [float(f"{scores[np.searchsorted(flagged, share)]:.2g}") for share in FLAGGED]
     usual = [each for each in CUTOFFS.tolist() if scores[-1] < each <= scores[0]]
     more = [each for each in by_share if 0 < each < CUTOFFS[0] or CUTOFFS[-1] < each < 1 or len(usual) < 3]
@@ -94,7 +98,8 @@ def _of_two_classes(held_out: HeldOut, tenths: tuple[Tenth, ...], gini: float) -
 def _at(
     cutoff: float, scores: np.ndarray, hits: np.ndarray, alarms: np.ndarray, costs: Costs | None
 ) -> Cutoff:
-    reached, total = np.count_nonzero(scores >= cutoff), float(hits[-1] + alarms[-1])
+    reached = np.count_nonzero(scores >= cutoff)
+    total = float(hits[-1] + alarms[-1])
     right, wrong = (float(each[reached - 1]) if reached else 0.0 for each in (hits, alarms))
     return Cutoff(
         cutoff,

@@ -53,7 +53,8 @@ class ClassRows:
 
     def recall(self, inside: np.ndarray) -> Recall:
         """Return the recall among the class's rows that this mask selects."""
-        weight, is_caught = self.weight[inside], self.is_caught[inside]
+        weight = self.weight[inside]
+        is_caught = self.is_caught[inside]
         if not len(weight):
             return Recall(0, 0, np.nan, np.nan, np.nan)
         share = float(np.average(is_caught, weights=weight))

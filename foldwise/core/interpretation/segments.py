@@ -12,7 +12,9 @@ from foldwise.core.interpretation.bands import bands
 from foldwise.core.tasks import CLUSTERING
 from foldwise.core.wording import apart, listing
 
-MOST_TRAITS, MOST_PROFILED, MOST_FACTS = 3, 20, 60
+MOST_TRAITS = 3
+MOST_PROFILED = 20
+MOST_FACTS = 60
 LEAST_TRAIT = 0.25  # In standard deviations from the mean of all rows.
 ONE_FACT = 0.95  # Two traits that correlate this well say the same thing.
 NOTHING = "nothing: it lies near the mean of all rows"
@@ -45,7 +47,8 @@ class Fact(NamedTuple):
 def describe(evidence: Evidence) -> list[Segment]:
     if evidence.task is not CLUSTERING:
         return []
-    count, found = evidence.model.params["n_clusters"], facts(evidence)
+    count = evidence.model.params["n_clusters"]
+    found = facts(evidence)
     traits = [_traits(found, segment) for segment in range(count)]
 
     def gist(k: int) -> frozenset[tuple[object, ...]]:
@@ -103,7 +106,8 @@ def _segments(evidence: Evidence) -> np.ndarray:
 
 def _measured(evidence: Evidence, name: str, only: str | None = None) -> Iterator[tuple[Fact, np.ndarray]]:
     """Each of the column's facts, with its standardized value in each sampled row."""
-    column, segments = evidence.sample.frame[name], _segments(evidence)
+    column = evidence.sample.frame[name]
+    segments = _segments(evidence)
     series: Iterable[tuple[str | None, np.ndarray]]
     if column.dtype.kind == "f":
         series = [(None, as_numbers(column))]
@@ -113,13 +117,15 @@ def _measured(evidence: Evidence, name: str, only: str | None = None) -> Iterato
             (label, 1.0 * (parts.codes == k)) for k, label in enumerate(parts.labels) if only in (None, label)
         )
     for level, values in series:
-        if not (known := ~np.isnan(values)).any():
+        known = ~np.isnan(values)
+        if not known.any():
             continue
         totals, sizes = (
             np.bincount(segments[known], each, evidence.model.params["n_clusters"])
             for each in (values[known], None)
         )
-        mean, deviation = values[known].mean(), values[known].std() or np.inf
+        mean = values[known].mean()
+        deviation = values[known].std() or np.inf
         means = np.where(sizes > 0, totals / np.maximum(sizes, 1), np.nan if level is None else 0)
         distances = np.where(sizes > 0, (means - mean) / deviation, 0)
         yield Fact(name, level, means, distances), np.nan_to_num((values - mean) / deviation)

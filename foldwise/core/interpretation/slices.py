@@ -64,13 +64,17 @@ def extremes(held_out: HeldOut, name: str) -> dict[str, float]:
 @np.errstate(all="ignore")
 def measure(held_out: HeldOut, rows: np.ndarray, level: str) -> Slice:
     """`rows` are positions among the held-out rows."""
-    evidence, judged = held_out.evidence, held_out.evidence.metrics.judged
-    targets, output, cutoffs = held_out.targets.take(rows), held_out.output[rows], held_out.cutoffs[rows]
+    evidence = held_out.evidence
+    judged = held_out.evidence.metrics.judged
+    targets = held_out.targets.take(rows)
+    output = held_out.output[rows]
+    cutoffs = held_out.cutoffs[rows]
 
     def metrics(which: np.ndarray) -> dict[str, float]:
         return metrics_of(evidence.model, targets.take(which), output[which], cutoffs[which])
 
-    scores, weight = metrics(np.arange(len(rows))), held_out.weight[rows]
+    scores = metrics(np.arange(len(rows)))
+    weight = held_out.weight[rows]
     size = weight @ held_out.exposure[rows]
     actual, expected = (float(weight @ each[rows] / size) for each in (held_out.actual, held_out.expected))
     clusters = None if held_out.clusters is None else held_out.clusters[rows]

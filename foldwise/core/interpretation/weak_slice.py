@@ -23,13 +23,18 @@ from foldwise.core.interpretation.swapping import as_scores
 Fault = Literal["errors", "bias"]
 
 FALSE_ALARMS = 0.03
-LEAST_SHARE, MOST_SHARE, FEWEST_ROWS = 0.05, 0.6, 30
+LEAST_SHARE = 0.05
+MOST_SHARE = 0.6
+FEWEST_ROWS = 30
 MOST_PAIRED = 40
-MOST_STRATA, ROWS_PER_STRATUM = 10, 100
+MOST_STRATA = 10
+ROWS_PER_STRATUM = 100
 # On a large table any difference is significant. As shares of the slice's usual error, these matter.
-LEAST_EXCESS, LEAST_LEAN = 0.2, 0.25
+LEAST_EXCESS = 0.2
+LEAST_LEAN = 0.25
 # One wild row must not make a weak slice: `outliers` names it.
-CAPPED_AT, LEAST_PROBABILITY = 0.995, 1e-3
+CAPPED_AT = 0.995
+LEAST_PROBABILITY = 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,15 @@ class Signal(NamedTuple):
 @np.errstate(all="ignore")
 def search(held_out: HeldOut, features: Sequence[str]) -> Search:
     """`features` stand from the most important."""
-    signals, count = _signals(held_out), held_out.count
+    signals = _signals(held_out)
+    count = held_out.count
     terms = np.vstack([np.ones(count), *(signal.terms for signal in signals)])
     columns = searched_columns(held_out, features)
     found = [each for name in columns for each in _conditions(held_out, name, terms)]
     if not found:
         return Search(0, None)
-    conditions, totals = [each for each, _ in found], np.array([total for _, total in found]).T
+    conditions = [each for each, _ in found]
+    totals = np.array([total for _, total in found]).T
     singles = _p_values(totals, count, signals)
 
     # Only the most suspect are paired, but all pairs count, since the rows chose among them all.
@@ -116,21 +123,25 @@ def _is_large(rows: np.ndarray, count: int) -> np.ndarray:
 
 
 def _signals(held_out: HeldOut) -> list[Signal]:
-    model, y, output = held_out.evidence.model, held_out.targets.y, held_out.output
+    model = held_out.evidence.model
+    y = held_out.targets.y
+    output = held_out.output
     scale = np.sqrt(held_out.weight / held_out.weight.mean())
     # A row near even odds, or with a small count, errs in its own way: it is set against rows like it.
     strata = strata_of(held_out.expected, ROWS_PER_STRATUM, MOST_STRATA)
     if model.task.has_classes:
         # The Brier score less what the stated probabilities lead one to expect (Spiegelhalter, 1986).
         usual = (1 - np.square(output).sum(axis=1)) / (2 if output.shape[1] == 2 else 1)
-        losses, leans = brier_scores(y, output), held_out.actual - held_out.expected
+        losses = brier_scores(y, output)
+        leans = held_out.actual - held_out.expected
         excess = losses - usual
     elif model.family.takes_exposure:
         errors, information = model.family.errors_and_information(y, output)
         leans = _capped(errors / np.sqrt(information) * scale)
         losses = excess = np.square(leans)
     else:
-        leans, strata = _capped(model.family.residuals(y, output) * scale), np.zeros(len(y), dtype=np.intp)
+        leans = _capped(model.family.residuals(y, output) * scale)
+        strata = np.zeros(len(y), dtype=np.intp)
         losses = excess = np.abs(leans)
     signals = [
         # Errors that are larger than expected, yet smaller than elsewhere, make no weak slice.
@@ -144,12 +155,14 @@ def _signals(held_out: HeldOut) -> list[Signal]:
 
 def _disorder(held_out: HeldOut, strata: np.ndarray) -> Signal:
     """Cox's test of the calibration slope. A rare class's loss mostly counts its rows, and hides this."""
-    y, probability = held_out.actual, held_out.expected
+    y = held_out.actual
+    probability = held_out.expected
     log_odds = as_scores(held_out.output, LEAST_PROBABILITY)[0]
     centre = np.average(log_odds, weights=probability * (1 - probability) + 1e-12)
     excess = (y - probability) * (centre - log_odds)
     # The slice must also gain less on the overall rate than the other rows do.
-    losses, plain = np.square(y - probability), np.square(y - y.mean())
+    losses = np.square(y - probability)
+    plain = np.square(y - y.mean())
     guard = losses - plain * losses.mean() / plain.mean()
     return Signal("errors", _terms(excess, strata, LEAST_EXCESS * np.abs(excess), guard))
 
@@ -173,7 +186,8 @@ def _p_values(
     totals: np.ndarray, count: int, signals: Sequence[Signal], any_size: bool = False
 ) -> np.ndarray:
     """Their logarithms, by signal and slice. A slice that is small, or differs by too little, gets 0."""
-    rows, found = totals[0], []
+    rows = totals[0]
+    found = []
     rest = 1 - rows / count
     for signal, (total, variance, third, least, guard) in zip(
         signals, np.split(totals[1:], len(signals)), strict=True
@@ -197,7 +211,8 @@ def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
 
 def _by_cluster(held_out: HeldOut, signal: Signal, inside: np.ndarray) -> float:
     """The slice's p-value if the rows of a group, or of a stretch of time, err together."""
-    if (clusters := held_out.clusters) is None:
+    clusters = held_out.clusters
+    if clusters is None:
         return 0.0
     contrast = signal.terms[0] * (inside - inside.mean())
     # Centred within each side, so that the difference itself does not count as noise.

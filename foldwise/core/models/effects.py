@@ -127,7 +127,8 @@ def interpolate(values: np.ndarray, *positions: Position) -> np.ndarray:
     for corner in product(*(position.corners() for position in positions)):
         (node, weight), *others = corner
         for other, other_weight in others:
-            node, weight = node * values.shape[2] + other, weight * other_weight
+            node = node * values.shape[2] + other
+            weight = weight * other_weight
         total += weight * flat.take(node, axis=1)
     return total
 

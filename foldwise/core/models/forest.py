@@ -52,7 +52,9 @@ class Forest:
                 inner = np.flatnonzero(self.left[node] != LEAF)
                 if not len(inner):
                     break
-                tree, row, node = tree[inner], row[inner], node[inner]
+                tree = tree[inner]
+                row = row[inner]
+                node = node[inner]
                 child = self._children(node, X[row, self.term[node]])
                 yield Moves(tree, row, node, child)
                 node = child

@@ -8,12 +8,15 @@ from scipy.special import stdtrit
 from foldwise.core.errors import InputError
 from foldwise.core.serialization import Array
 
-MOST_BANDS, ROWS_PER_BAND = 10, 80
+MOST_BANDS = 10
+ROWS_PER_BAND = 80
 LEAST_SIZE = 0.05  # Of the mean error. A band that happens to be fitted exactly would get no width.
-MOST_SCORES, MOST_SCORES_OF_A_BAND = 1_999, 199
+MOST_SCORES = 1_999
+MOST_SCORES_OF_A_BAND = 199
 # A band overrules the quantile of all the scores where its own lies this many standard errors further out,
 # or further in. Widening takes less evidence, since a narrow interval is the worse mistake.
-TO_WIDEN, TO_NARROW = 0.5, 1.5
+TO_WIDEN = 0.5
+TO_NARROW = 1.5
 FEWEST_REPEATS, MOST_REPEATED_VALUES = 3, 20  # In a band.
 
 

@@ -53,7 +53,8 @@ def _differences(trained: Column, scored: Column, n_rows: int) -> Iterator[str]:
             )
         return
     if trained.zone == UTC:
-        if others := tuple(minutes for minutes in scored.offsets if minutes):
+        others = tuple(minutes for minutes in scored.offsets if minutes)
+        if others:
             yield f"has times at {_named(others)}, and training's were all in UTC. So they were read in UTC."
         return
 

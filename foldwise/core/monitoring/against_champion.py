@@ -36,7 +36,8 @@ CONTESTS = {
 
 def against(champion: Champion, new: Evidence, table: Table) -> Succession:
     """A measurement that crashes is kept as its check's crash, so that the model is still registered."""
-    old, leakage = champion.evidence, champion.findings.get("leakage")
+    old = champion.evidence
+    leakage = champion.findings.get("leakage")
     kept = {*new.model.features.columns, *new.on_trial, *chosen_anew(old, new)}
     succession = Succession(
         version=champion.version,
@@ -62,7 +63,8 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         succession = replace(succession, drift=found, added=_added_features(old, new, found))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
-    if trouble := _why_unloadable(old.model):
+    trouble = _why_unloadable(old.model)
+    if trouble:
         return replace(succession, unloadable=trouble, crashes=crashes)
     try:
         if old.task is new.task is CLUSTERING:
@@ -79,7 +81,8 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
 def _why_unloadable(model: Model) -> str | None:
     """Return why a user's estimator cannot be loaded here, such as for a library that is not installed."""
     try:
-        if own := model.own_estimator:
+        own = model.own_estimator
+        if own:
             own.fitted.estimator(own.name)
     except InputError as error:
         return str(error)

@@ -62,13 +62,15 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     old = champion.evidence
     _require_the_same_question(old.model, new.model)
     counters = {column.name for column in new.profile.columns if column.counter}
-    if dropped := sorted(counters & read_better(old, new).keys() - {*new.model.features.columns}):
+    dropped = sorted(counters & read_better(old, new).keys() - {*new.model.features.columns})
+    if dropped:
         raise IncomparableError(f"It learned from {listing(dropped)}, which only numbers the rows.")
     try:
         # A refit of the champion chooses among the features that there are now.
         replaceable = chosen_anew(old, new).intersection(old.on_trial)
         withheld = _withheld(old, new)
-        if lacking := [name for name in _lacking(old.model, new) if name not in {*replaceable, *withheld}]:
+        lacking = [name for name in _lacking(old.model, new) if name not in {*replaceable, *withheld}]
+        if lacking:
             found = _on_the_old_table(champion, new, lacking, withheld)
         else:
             found = _on_the_new_table(champion, new, table, withheld)
@@ -118,7 +120,8 @@ def _lacking(model: Model, evidence: Evidence) -> list[str]:
 
 
 def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld: Sequence[str]) -> Duel:
-    old, sample = champion.evidence.model, new.sample
+    old = champion.evidence.model
+    sample = new.sample
     scored = sample.scored
     fresh = np.zeros_like(scored) if withheld or _lacking(old, new) else scored & _unseen(champion, new)
     # With the same settings and features, a refit of the champion would only repeat the candidate.
@@ -172,7 +175,8 @@ def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.nda
     if not model.task.has_classes:
         return model.family.mean(output)
     classes = judge.model.features.classes
-    weighted, judged_weighted = model.family.balanced, judge.model.family.balanced
+    weighted = model.family.balanced
+    judged_weighted = judge.model.family.balanced
     if weighted != judged_weighted:
         sizes = np.maximum(np.asarray(counts).sum(axis=1), 1)
         output = output * sizes if weighted else output / sizes
@@ -194,7 +198,8 @@ def _said(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray 
 
 def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Said, rows: np.ndarray) -> Duel:
     """Compares on rows of `judge`'s sample. `asking` is the candidate, which may name the metric."""
-    sample, model = judge.sample, judge.model
+    sample = judge.sample
+    model = judge.model
     rows = rows & ~np.isnan(np.column_stack([ours.values, theirs.values])).any(axis=1)
     if rows.sum() < 2:
         raise IncomparableError("There are no rows that both models score.")
@@ -204,10 +209,12 @@ def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Sai
     clusters = [None, sample.fold[rows]]
     if judge.entities is not None:
         clusters.append(judge.entities[rows])
-    if group := judge.experiment.group:
+    group = judge.experiment.group
+    if group:
         clusters.append(pd.factorize(sample.frame[group][rows], use_na_sentinel=False)[0])
     with np.errstate(invalid="ignore", over="ignore"):
-        metric, measured = asking.experiment.metric, None
+        metric = asking.experiment.metric
+        measured = None
         if metric and (model.family == asking.family or metric not in OF_FAMILIES):
             measured = _in_metric(
                 metric, replace(model, experiment=asking.experiment), targets, sides, clusters
@@ -248,7 +255,9 @@ def _in_metric(
 
 def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
     """Flags the sampled rows on which the champion has no advantage over the candidate's folds."""
-    old, frame, experiment = champion.evidence, new.sample.frame, new.experiment
+    old = champion.evidence
+    frame = new.sample.frame
+    experiment = new.experiment
     if champion.table is None and old.is_sampled:
         return np.zeros(len(frame), dtype=bool)
     before = old.profile.by_name
@@ -268,7 +277,8 @@ def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
         ours = pd.Series(row_hashes(frame[names]))
         for batch in batches(names):
             unseen &= ~ours.isin(row_hashes(batch)).to_numpy()
-    if time := experiment.time:
+    time = experiment.time
+    if time:
         if time in shared:
             ends = (batch[time].dropna() for batch in batches([time]))
             latest = max((end.astype(frame[time].dtype).max() for end in ends if len(end)), default=None)

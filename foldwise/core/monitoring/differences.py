@@ -35,7 +35,9 @@ def of_blanks(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
 
 def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
     """The Kolmogorov-Smirnov distance (scipy.stats loads slowly), and the few wild values that it misses."""
-    both, m, n = np.concatenate([before, now]), len(before), len(now)
+    both = np.concatenate([before, now])
+    m = len(before)
+    n = len(now)
     distance = np.abs(
         np.searchsorted(before, both, "right") / m - np.searchsorted(now, both, "right") / n
     ).max()
@@ -50,7 +52,8 @@ def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
             text += f", as if it had been multiplied by {amount(float(f'{factor:.1g}'))} in a change of unit"
     yield Difference("values", float(distance), float(kolmogorov(distance * np.sqrt(m * n / (m + n)))), text)
     width = before[-1] - before[0]
-    if far := int(((now < before[0] - width) | (now > before[-1] + width)).sum()):
+    far = int(((now < before[0] - width) | (now > before[-1] + width)).sum())
+    if far:
         low, high = column_amounts(before[0], before[-1])
         text = f"lies far outside {low} to {high} in {far / n:.0%} of the rows"
         yield Difference("range", far / n, float(bdtrc(far - 1, n, 1 / (m + 1))), text)

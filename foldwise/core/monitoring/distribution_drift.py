@@ -30,7 +30,8 @@ LATEST_SHARE = 0.1  # Of the training rows.
 
 def shifts(evidence: Evidence, table: Table) -> list[str]:
     """Sentences on how a table to be scored is unlike the training rows. Empty when it is alike."""
-    names, n = list(evidence.model.features.columns), table.profile.n_rows
+    names = list(evidence.model.features.columns)
+    n = table.profile.n_rows
     if not n:
         return []
     random = np.random.default_rng(evidence.experiment.seed)
@@ -47,7 +48,8 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
         unlike_latest = {shift.column for shift in compare(latest, frame, steady, evidence.model.encoding)}
         found = [shift for shift in found if shift.column not in dated or shift.column in unlike_latest]
     sentences = [f"Unlike the training rows, {shift.text}." for shift in found[:MOST_SENTENCES]]
-    if rest := [shift.column for shift in found[MOST_SENTENCES:]]:
+    rest = [shift.column for shift in found[MOST_SENTENCES:]]
+    if rest:
         sentences.append(f"The training rows also differ in {listing(rest)}.")
     shifted = {shift.column for shift in found}
     return [*sentences, *islice(_far_rows(evidence, table, shifted), MOST_SENTENCES)]
@@ -58,7 +60,8 @@ def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Ite
     now = table.profile.by_name
     features = evidence.model.features
     for column in evidence.model.inputs:
-        name, new = column.name, now[column.name]
+        name = column.name
+        new = now[column.name]
         if column.kind != "numeric" or name in skipped or name not in features.numbers:
             continue
         if name == features.time:  # Time always moves on.

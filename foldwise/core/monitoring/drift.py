@@ -22,7 +22,8 @@ from foldwise.core.monitoring.unit_change import unit_changes
 from foldwise.core.table import Column, Table, unit_key
 from foldwise.core.wording import listing
 
-FEWER_ROWS, BROKEN_ROWS = 0.9, 0.5
+FEWER_ROWS = 0.9
+BROKEN_ROWS = 0.5
 MOSTLY_BLANK = 0.5
 # A column that was 48% blank and is 52% blank has not broken.
 SUDDEN_RISE = 0.25
@@ -67,7 +68,8 @@ def _come_and_go(old: Evidence, new: Evidence) -> set[str]:
     """Return the features from keyed tables that only one of the models kept, by its own choice."""
     kept_by_one = {*old.model.features.columns} ^ {*new.model.features.columns}
     # One that has turned blank is passed over by the candidate, which must not hide a broken export.
-    before, now = old.profile.by_name, new.profile.by_name
+    before = old.profile.by_name
+    now = new.profile.by_name
     offered_to_both = {
         name
         for name in {*old.on_trial} & {*new.on_trial}
@@ -130,7 +132,8 @@ def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
     used = _modelled(old)
     using = _modelled(new)
     for now in new.profile.columns:
-        name, before = now.name, columns.get(now.name)
+        name = now.name
+        before = columns.get(now.name)
         if not before or (name not in used and name not in using) or _is_emptied(before, now, old, new):
             continue
         if before.kind in ("category", "text") and _were_variants(name, old):
@@ -179,8 +182,10 @@ def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
 
 
 def _columns(old: Evidence, new: Evidence) -> Iterator[Change]:
-    before, now = old.profile.by_name, new.profile.by_name
-    used, using = _modelled(old), _modelled(new)
+    before = old.profile.by_name
+    now = new.profile.by_name
+    used = _modelled(old)
+    using = _modelled(new)
     for name in used:
         if _is_left_out(name, used[name], new):
             continue
@@ -214,7 +219,8 @@ def _is_left_out(name: str, role: str, new: Evidence) -> bool:
 
 
 def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:
-    was, blank = before.missing / old.profile.n_rows, now.missing / new.profile.n_rows
+    was = before.missing / old.profile.n_rows
+    blank = now.missing / new.profile.n_rows
     if now.blank_words and before.kind in ("category", "text") and now.name in old.sample.frame:
         was += old.sample.frame[now.name].isin(now.blank_words).mean()
     emptied = blank - was >= SUDDEN_RISE or (blank == 1 and (1 - was) * new.profile.n_rows >= 10)
@@ -222,7 +228,9 @@ def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bo
 
 
 def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Change | None:
-    name, was, blank = now.name, before.missing / old.profile.n_rows, now.missing / new.profile.n_rows
+    name = now.name
+    was = before.missing / old.profile.n_rows
+    blank = now.missing / new.profile.n_rows
     if _is_emptied(before, now, old, new):
         return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
     if before.unit and now.unit and unit_key(before.unit) != unit_key(now.unit):

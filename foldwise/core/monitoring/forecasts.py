@@ -139,8 +139,10 @@ def _leap(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]
 
 def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     """The champion's experiment is backtested on this table, from the same origins."""
-    theirs, ours = champion.evidence.experiment, new.experiment
-    if keys := ours.differing(theirs, SAME_QUESTION):
+    theirs = champion.evidence.experiment
+    ours = new.experiment
+    keys = ours.differing(theirs, SAME_QUESTION)
+    if keys:
         raise IncomparableError(f"The two differ in `{keys[0]}`.")
     assert isinstance(table, Backtest)
     forecasts = rival = table.origins.in_units(held_out_corrections(table, {f.k: f.model for f in new.folds}))
@@ -157,6 +159,7 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
             raise IncomparableError("Only one of the two takes the last period to be unfinished.")
         models = {fold.k: train(study, study.plan.folds.fold(fold.k).train).model for fold in new.folds}
         rival = study.table.origins.in_units(held_out_corrections(study.table, models))
-    found, rows = against(table, forecasts, rival), sum(fold.n_test for fold in new.folds)
+    found = against(table, forecasts, rival)
+    rows = sum(fold.n_test for fold in new.folds)
     scores = new.metrics.cv["mase"], found.scores["mase"]
     return Duel("refit", rows, "mase", *scores, std_error=found.noise / STANDARD_ERRORS, handicap=0.0)

@@ -26,7 +26,8 @@ def as_document(
 
 
 def _batch(review: Review) -> dict[str, Any]:
-    batch, promised = review.batch, None
+    batch = review.batch
+    promised = None
     if review.metric and review.band:
         score, (low, high) = review.cross_validated[review.metric], review.band
         promised = {"metric": review.metric, "score": score, "low": low, "high": high}

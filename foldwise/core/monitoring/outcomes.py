@@ -95,10 +95,14 @@ class Labels:
 
     @classmethod
     def of(cls, frames: Iterable[pd.DataFrame], key: RowKey, model: Model) -> "Labels":
-        target, weight = model.features.target, model.features.weight
-        keys, kept, has_periods = [], [], False
+        target = model.features.target
+        weight = model.features.weight
+        keys = []
+        kept = []
+        has_periods = False
         for frame in frames:
-            spelt, has_periods = key.spelt(frame), key.time in frame
+            spelt = key.spelt(frame)
+            has_periods = key.time in frame
             known = (frame[target].notna() & spelt["id"].notna()).to_numpy()
             keys.append(hashes(spelt[known]))
             kept.append(frame.loc[known, [name for name in (target, weight) if name in frame]])
@@ -133,11 +137,13 @@ class Labels:
 def as_outcomes(target: pd.Series, model: Model) -> np.ndarray:
     """Return each target's number or its position among the classes, or NaN if the model cannot have it."""
     family = model.family
-    if classes := model.features.classes:
+    classes = model.features.classes
+    if classes:
         y = codes_among(target, pd.Index(classes))
         return np.where(y >= 0, y, np.nan)
     y = pd.to_numeric(target, errors="coerce").to_numpy(dtype=np.float64)
-    outside = domain[0] if (domain := family.outside_domain(y)) else family.log_target & (y <= 0)
+    domain = family.outside_domain(y)
+    outside = domain[0] if domain else family.log_target & (y <= 0)
     return np.where(outside, np.nan, y)
 
 

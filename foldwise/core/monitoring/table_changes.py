@@ -18,11 +18,15 @@ from foldwise.core.span import day_text
 from foldwise.core.table import TableSummary
 
 # As shares of the rows that the table had. One without a time may shrink, as the source may.
-FEWER_ROWS, BROKEN_ROWS = 0.9, 0.5
+FEWER_ROWS = 0.9
+BROKEN_ROWS = 0.5
 # The past of a dated table should stay as it was.
-FEWER_EVENTS, BROKEN_EVENTS, MORE_EVENTS = 0.98, 0.9, 1.5
+FEWER_EVENTS = 0.98
+BROKEN_EVENTS = 0.9
+MORE_EVENTS = 1.5
 # A stretch that has lost all its rows counts from this many, and from this share of the table.
-FEWEST_IN_A_HOLE, LEAST_HOLE = 20, 0.01
+FEWEST_IN_A_HOLE = 20
+LEAST_HOLE = 0.01
 TRICKLE = 1 / 3
 NEWEST = 0.999  # The quantile that stands for the newest row, so that a mistyped year does not.
 
@@ -66,7 +70,8 @@ def _changes(
             found += [Change(None, outage.clause, broken=True) for outage in outages]
         else:
             found = [_fewer_rows(before, now)]
-        if faults := list(filter(None, found)):
+        faults = list(filter(None, found))
+        if faults:
             fault = max(faults, key=lambda change: change.broken)
             yield now.name, replace(fault, text=f"the table {now.name} {fault.text}")
 
@@ -164,7 +169,8 @@ def _silence(
 
 def _trickle(before: TableSummary, now: TableSummary) -> Change | None:
     """Return a Change if the new days have far fewer rows than the same weekdays had before them."""
-    first, last = before.days[-1] + 1, now.days[-1] - 1
+    first = before.days[-1] + 1
+    last = now.days[-1] - 1
     shift = 7 * ((last - first) // 7 + 1)
     if last < first:
         return None

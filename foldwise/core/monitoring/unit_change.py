@@ -58,7 +58,8 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
     clauses = {}
     jumps = []
     for name in names:
-        if clause := _exact_conversion(name, new, matched):
+        clause = _exact_conversion(name, new, matched)
+        if clause:
             clauses[name] = clause
         elif jump := _find_jump(name, old, new, matched):
             jumps.append(jump)

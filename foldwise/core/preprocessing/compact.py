@@ -30,12 +30,14 @@ class FlagLayout:
         self.joined: list[Joined] = []
         self.count = 0
         for category, lookup in enumerate(lookups):
-            if (size := int(lookup.max()) + 1 - self.count) <= 0:
+            size = int(lookup.max()) + 1 - self.count
+            if size <= 0:
                 continue
             if not self.joined or len(self.joined[-1].flags) * (size + 1) > MOST_COMBINATIONS:
                 self.joined.append(Joined([], slice(self.count, self.count), np.zeros((1, 0))))
             known, span, flags = self.joined.pop()
-            own, codes = np.eye(size + 1)[:, 1:], np.where(lookup < 0, 0, lookup + 1 - self.count)
+            own = np.eye(size + 1)[:, 1:]
+            codes = np.where(lookup < 0, 0, lookup + 1 - self.count)
             self.count += size
             self.joined.append(
                 Joined(
@@ -86,7 +88,8 @@ class CompactMatrix:
         np.multiply(self.dense, roots[:, None], out=scaled[:, 1:])
         products = np.zeros((1 + width + self.layout.count,) * 2)
         products[: 1 + width, : 1 + width] = scaled.T @ scaled
-        mixed, among = products[1 + width :, : 1 + width], products[1 + width :, 1 + width :]
+        mixed = products[1 + width :, : 1 + width]
+        among = products[1 + width :, 1 + width :]
         parts = list(zip(self.codes, self.layout.joined, strict=True))
         if parts:
             starts = np.cumsum([0, *(len(joined.flags) for joined in self.layout.joined)])

@@ -29,13 +29,17 @@ class Design:
     def __init__(
         self, supply: Supply, cells: CellSet, encoding: Encoding, seed: int, *, exact: bool = False
     ) -> None:
-        self._supply, self._exact = supply, exact
-        self.cells, self.encoding, self.seed = cells, encoding, seed
+        self._supply = supply
+        self._exact = exact
+        self.cells = cells
+        self.encoding = encoding
+        self.seed = seed
         summaries = supply.summaries(cells)
         self.n = sum(summary.n for summary in summaries)
         self.total = float(sum(summary.observed[-1] for summary in summaries))  # The rows' total weight.
         self.p = len(encoding.terms)
-        self.intercept, self.family = encoding.basis.intercept, encoding.features.family
+        self.intercept = encoding.basis.intercept
+        self.family = encoding.features.family
 
     @property
     def penalty_scale(self) -> float:
@@ -110,7 +114,8 @@ class Design:
             # Copies, so that the blocks that they come from can be let go.
             blocks = [Rows.join([block[np.arange(0, len(block), every)] for block in blocks])]
         elif compact and self.n <= 2 * step:
-            blocks, step = [Rows.join(list(blocks))], self.n
+            blocks = [Rows.join(list(blocks))]
+            step = self.n
         for block in blocks:
             yield from block.parts(step)
 
@@ -258,7 +263,8 @@ def _encode_factor(
 def _is_ill_conditioned(factor: np.ndarray) -> bool:
     lengths = np.linalg.norm(factor, axis=0)
     if lengths[-1] == 0:  # There is no target.
-        factor, lengths = factor[:-1, :-1], lengths[:-1]
+        factor = factor[:-1, :-1]
+        lengths = lengths[:-1]
     if factor.shape[0] != factor.shape[1] or not lengths.all():
         return True
     # LAPACK's estimate is in the 1-norm, which runs about sqrt(p) above the ratio of singular values.

@@ -75,7 +75,8 @@ class Moments:
         # a total of decimals differs from the sum of its parts by that much.
         noise = max(self.n**0.75, 20) * values.max(initial=0) + 4 * np.abs(vectors) @ (sizes / units)
         kept = values > EPS * noise
-        vectors, values = vectors[kept], values[kept]
+        vectors = vectors[kept]
+        values = values[kept]
         whitener = vectors.T / values / units[:, None]
         dependent = 1 - np.einsum("ij,ij->j", vectors, vectors) > 1e-9
         if (dependent & varies).any():

@@ -82,7 +82,8 @@ class Supply:
 
     def frame(self, columns: Sequence[str], positions: np.ndarray) -> pd.DataFrame:
         """These columns of the rows at these ascending positions, which become the index."""
-        parts, start = [], 0
+        parts = []
+        start = 0
         for batch in self.table.batches(columns):
             low, high = np.searchsorted(positions, [start, start + len(batch)])
             parts.append(batch.take(positions[low:high] - start))
@@ -97,7 +98,8 @@ class Supply:
         return Rows.join(list(self._read(self.folds.everything, by_cell=False)))
 
     def _read(self, cells: CellSet, *, by_cell: bool) -> Iterator[Rows]:
-        features, start = self.features, 0
+        features = self.features
+        start = 0
         offsets = features.offsets_among(offset_columns(self.table.profile.columns))
         for frame in self.table.batches([*features.to_train, *offsets]):
             own = self.folds.cells[start : start + len(frame)]

@@ -79,7 +79,8 @@ class Totals:
             parts = [getattr(summary, name) for summary in summaries]
             return [] if parts[0] is None else np.split(sum(parts), level_starts(features)[1:])[:-1]
 
-        self.level_counts, self.level_positives = by_category("level_counts"), by_category("level_positives")
+        self.level_counts = by_category("level_counts")
+        self.level_positives = by_category("level_positives")
         self.level_weights = by_category("level_weights") or self.level_counts
 
 
@@ -119,7 +120,8 @@ def triangle(*blocks: np.ndarray) -> np.ndarray:
 
 class _Accumulator:
     def __init__(self, features: Features, method: Method, compact: bool) -> None:
-        self.features, self.method = features, method
+        self.features = features
+        self.method = method
         self.starts = level_starts(features)
         self.n = 0
         self.origin, self.observed, self.sums, self.squares = np.zeros((4, len(features.numbers) + 1))
@@ -132,10 +134,12 @@ class _Accumulator:
         self.matrix = np.zeros((size if method == "products" else 0, size))
 
     def add(self, rows: Rows) -> None:
-        count, weight = len(self.origin), rows.weight
+        count = len(self.origin)
+        weight = rows.weight
         wide = np.empty((len(rows), self.width), order="F")
         wide[:, 0] = 1
-        values, flags = wide[:, 1 : 1 + count], wide[:, 1 + count :]
+        values = wide[:, 1 : 1 + count]
+        flags = wide[:, 1 + count :]
         response = self.features.family.response(rows.y)
         if not self.observed.all():
             self._choose_origin(rows.numbers, response)

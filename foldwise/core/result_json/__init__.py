@@ -31,7 +31,8 @@ NOT_LISTED = ("term", "columns", "label", "by_fold")  # Of a coefficient's field
 def as_document(
     evidence: Evidence, findings: Mapping[str, Finding], verdict: Status, found: Interpretation
 ) -> dict[str, Any]:
-    model, classes = evidence.model, evidence.model.features.classes
+    model = evidence.model
+    classes = evidence.model.features.classes
     document: dict[str, Any] = {
         "format": FORMAT,
         "experiment": evidence.experiment.name,
@@ -75,7 +76,8 @@ def _tuned_document(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _data(evidence: Evidence) -> dict[str, Any]:
-    profile, columns = evidence.profile, {}
+    profile = evidence.profile
+    columns = {}
     uses = special_uses(evidence.model)
     for column in profile.columns:
         role = evidence.roles[column.name]
@@ -121,7 +123,8 @@ def metrics_document(evidence: Evidence) -> dict[str, Any]:
 def _for_review(evidence: Evidence, found: Interpretation) -> dict[str, Any]:
     """Return the metrics that `test` and `protected` ask for."""
     parts: dict[str, Any] = {"fairness": fairness_document(found) or None}
-    if test := evidence.test:
+    test = evidence.test
+    if test:
         facts = {"rows": test.rows, "std_error": test.std_error, "notes": list(test.notes) or None}
         parts["test"] = test.metrics | given(facts)
     return given(parts)
@@ -147,7 +150,8 @@ def _statistics(evidence: Evidence) -> dict[str, Any]:
 
 
 def _selection(evidence: Evidence) -> dict[str, Any] | None:
-    if (selection := evidence.model.selection) is None:
+    selection = evidence.model.selection
+    if selection is None:
         return None
     return asdict(selection) | {"by_fold": [fold.model.spec.name for fold in evidence.folds]}
 
@@ -159,7 +163,8 @@ def _migration(evidence: Evidence) -> dict[str, Any] | None:
 
 
 def _tuning(evidence: Evidence) -> dict[str, Any] | None:
-    if (tuning := evidence.tuning) is None:
+    tuning = evidence.tuning
+    if tuning is None:
         return None
     curve = [
         _tuned_document(point.params)
@@ -235,7 +240,8 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
 
 @_structure.register
 def _of_centres(predictor: Centres, evidence: Evidence) -> dict[str, Any]:
-    encoding, sizes = evidence.model.encoding, np.asarray(evidence.counts)
+    encoding = evidence.model.encoding
+    sizes = np.asarray(evidence.counts)
     means = np.array([term.mean for term in encoding.terms])
     deviations = np.array([term.deviation or 1.0 for term in encoding.terms])
     clusters = []

@@ -62,16 +62,20 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
         },
         "slices": {name: [_slice(each) for each in slices] for name, slices in found.slices.items()},
     }
-    if search := found.search:
+    search = found.search
+    if search:
         parts["slices_searched"] = search.searched
-        if weak := search.weak:
+        weak = search.weak
+        if weak:
             own = _slice(weak.slice)
             facts = {"rule": own.pop("level"), "columns": weak.columns, "fault": weak.fault}
             parts["weak_slice"] = facts | {"p_value": weak.p_value} | own | {"rest": _slice(weak.rest)}
-    if misses := found.misses:
+    misses = found.misses
+    if misses:
         parts["blind_spots_searched"] = misses.searched
         parts["blind_spots"] = [_blind_spot(each) for each in misses.found]
-    if ranking := found.ranking:
+    ranking = found.ranking
+    if ranking:
         parts |= {
             "gini": ranking.gini,
             "ks": ranking.ks,

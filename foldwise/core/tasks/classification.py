@@ -77,7 +77,9 @@ def areas(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = 
 
 class _Sorted:
     def __init__(self, scores: np.ndarray, weight: np.ndarray | None) -> None:
-        self.scores, self.weight, self.total = scores, weight, len(scores)
+        self.scores = scores
+        self.weight = weight
+        self.total = len(scores)
         if weight is not None:
             self.weight = weight[np.argsort(scores)]
             self._running = np.r_[0, np.cumsum(self.weight)]
@@ -91,11 +93,14 @@ class _Sorted:
 
 
 class Classification(Task):
-    name, primary = "classification", "accuracy"
+    name = "classification"
+    primary = "accuracy"
     has_target = has_classes = True
 
     def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
-        y, weight, k = rows.y, rows.weight, output.shape[1]
+        y = rows.y
+        weight = rows.weight
+        k = output.shape[1]
         cells = y * k + called(output, context.cutoff)
         counts, confusion = (np.bincount(cells, each, k * k).reshape(k, k) for each in (None, weight))
         log_loss, brier = (weighted_sum(losses(y, output), weight) for losses in (log_losses, brier_scores))
@@ -114,10 +119,14 @@ class Classification(Task):
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
         """Of the positive class; with more than two classes, the plain mean over those that occur."""
         _, confusions, log_loss, brier, ys, weights, probabilities = zip(*tallies, strict=True)
-        confusion, y = np.sum(confusions, axis=0), np.concatenate(ys)
+        confusion = np.sum(confusions, axis=0)
+        y = np.concatenate(ys)
         weight = None if weights[0] is None else np.concatenate(weights)
-        right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-        present, total = np.flatnonzero(actual), actual.sum()
+        right = confusion.diagonal()
+        actual = confusion.sum(axis=1)
+        predicted = confusion.sum(axis=0)
+        present = np.flatnonzero(actual)
+        total = actual.sum()
         judged = np.array([1]) if len(actual) == 2 else present
         scores = (np.concatenate([each[:, k - len(actual)] for each in probabilities]) for k in judged)
         roc_auc, pr_auc = np.mean(
@@ -150,7 +159,8 @@ class Classification(Task):
         self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
         """Randomized quantile residuals (Dunn and Smyth, 1996)."""
-        own, before = output[np.arange(len(y)), y], np.arange(output.shape[1]) < y[:, None]
+        own = output[np.arange(len(y)), y]
+        before = np.arange(output.shape[1]) < y[:, None]
         if output.shape[1] > 2:  # From the least likely class up, so that a surprise lies in a tail.
             before = (output < own[:, None]) | (before & (output == own[:, None]))
         return ndtri(np.clip((output * before).sum(axis=1) + own * random.random(len(y)), TINY, 1 - TINY))

@@ -20,7 +20,8 @@ def silhouettes(
     """The mean silhouette of each clustering. scikit-learn's would redo all the distances for each."""
     if len(X) > most_rows:
         chosen = np.random.default_rng(seed).choice(len(X), most_rows, replace=False)
-        X, clusterings = X[chosen], [segments[chosen] for segments in clusterings]
+        X = X[chosen]
+        clusterings = [segments[chosen] for segments in clusterings]
     members = [segments[:, None] == np.unique(segments) for segments in clusterings]
     totals = _total_distances(X - X.mean(axis=0), np.hstack(members).astype(np.float64))
     ends = np.cumsum([each.shape[1] for each in members])
@@ -29,7 +30,8 @@ def silhouettes(
 
 def _total_distances(X: np.ndarray, members: np.ndarray) -> np.ndarray:
     """From each row to all the members of each cluster."""
-    totals, squares = np.zeros(members.shape), np.einsum("ij,ij->i", X, X)
+    totals = np.zeros(members.shape)
+    squares = np.einsum("ij,ij->i", X, X)
     blocks = [slice(start, start + ROWS_IN_A_BLOCK) for start in range(0, len(X), ROWS_IN_A_BLOCK)]
     for rows, others in combinations_with_replacement(blocks, 2):
         distances = -2 * X[rows] @ X[others].T
@@ -56,7 +58,8 @@ def _silhouette(members: np.ndarray, totals: np.ndarray) -> float:
 
 
 class Clustering(Task):
-    name, primary = "clustering", "silhouette"
+    name = "clustering"
+    primary = "silhouette"
 
     def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
         return X, output
@@ -68,7 +71,8 @@ class Clustering(Task):
         from sklearn.metrics import calinski_harabasz_score
 
         X, output = map(np.concatenate, zip(*tallies, strict=True))
-        distances, segments = output[:, 0], output[:, 1].astype(np.intp)
+        distances = output[:, 0]
+        segments = output[:, 1].astype(np.intp)
         divided = 1 < np.count_nonzero(np.bincount(segments)) < len(X)
         return {
             "silhouette": silhouettes(X, [segments], context.seed)[0],

@@ -11,7 +11,8 @@ Tally = tuple[int, float, float]
 
 
 class Decomposition(Task):
-    name, primary = "decomposition", "explained_variance"
+    name = "decomposition"
+    primary = "explained_variance"
 
     def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
         return len(output), output[:, 0].sum(), np.square(output[:, 1:]).sum()

@@ -20,12 +20,16 @@ class Tally(NamedTuple):
 
 
 class Regression(Task):
-    name, primary = "regression", "r2"
+    name = "regression"
+    primary = "r2"
     has_target = has_gaussian_residuals = True
 
     def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
-        family, y, weight = context.features.family, rows.y, rows.weight
-        errors, apart = y - family.mean(output), y - y[0]
+        family = context.features.family
+        y = rows.y
+        weight = rows.weight
+        errors = y - family.mean(output)
+        apart = y - y[0]
         offset = np.average(apart, weights=weight)
         with np.errstate(over="ignore"):
             parts = np.square(apart - offset), np.square(errors), np.abs(errors)

@@ -52,7 +52,8 @@ def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
     for key, numbers, unscored in (("time", found.times, 1), ("group", found.groups, 0)):
         if numbers is None:
             continue
-        count, column = int(numbers.max()) + 1, getattr(experiment, key)
+        count = int(numbers.max()) + 1
+        column = getattr(experiment, key)
         if count - unscored < 2:
             raise InputError(
                 f"The {key} column {column!r} has {counted(count, 'different value')}, and folds need at "
@@ -62,7 +63,8 @@ def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
         limits.append((count - unscored, f"{whose} only {count} different values"))
     if found.labels is not None and found.times is None:
         sizes = np.bincount(found.labels)
-        size, rarest = int(sizes.min()), found.classes[sizes.argmin()]
+        size = int(sizes.min())
+        rarest = found.classes[sizes.argmin()]
         limits.append((max(size, 2), f"the class {rarest!r} has only {counted(size, 'row')}"))
     most, reason = min(limits)
     return min(experiment.folds, most), reason
@@ -72,7 +74,8 @@ def _limit_of_the_gap(times: np.ndarray, closed: np.ndarray, experiment: Experim
     """Return how many times have enough rows to train on before their gap, and a clause that says so."""
     of_all = f"of {counted(len(closed), 'cutoff' if experiment.label else 'different time')}"
     earlier = f"rows at least {gap_of(experiment)} earlier to train on"
-    if (with_any := np.count_nonzero(closed)) < 2:
+    with_any = np.count_nonzero(closed)
+    if with_any < 2:
         shorter = "the label's `within` or `every`" if experiment.label else "`gap`"
         raise InputError(
             f"The history is too short for folds along time: {of_all}, {'only 1' if with_any else 'none'} "

@@ -78,7 +78,8 @@ def _orthonormal(columns: list[np.ndarray]) -> np.ndarray:
         rest = (column - column.mean()) / column.std()
         for term in terms:
             rest -= term * (term @ rest) / len(rest)
-        if (deviation := rest.std()) > 1e-3:
+        deviation = rest.std()
+        if deviation > 1e-3:
             terms.append(rest / deviation)
     return np.array(terms, dtype=np.float32).reshape(len(terms), len(columns[0]))
 

@@ -56,7 +56,8 @@ class FoldResult:
 @on_fitting_threads
 def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     """Tune and fit a model on these cells alone."""
-    plan, spec = study.plan, study.spec
+    plan = study.plan
+    spec = study.spec
     if plan.on_trial:
         return train(study.keeping(choose_event_features(study, cells)), cells, final=final)
     if study.candidates:
@@ -97,16 +98,22 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
 
 
 def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
-    fold, sample = study.plan.folds.fold(k), study.plan.sample
+    fold = study.plan.folds.fold(k)
+    sample = study.plan.sample
     trained = train(study, fold.train)
-    model, test = trained.model, trained.design.held_out(fold.test)
-    task, context = model.task, model.context
+    model = trained.model
+    test = trained.design.held_out(fold.test)
+    task = model.task
+    context = model.context
     constant = trained.design.baseline() if task.has_target else None
     losses = HeldOutLoss(model.family, trained.design.best_constant()) if task.has_target else None
     trained.design.release()
     ids = _ids(study, model, fold.test) if sink else None
 
-    tallies, plain, places, outputs = [], [], [], []
+    tallies = []
+    plain = []
+    places = []
+    outputs = []
     for rows, X in model.predictor.batches(test):
         output = rows.shifted(model.predictor.output(X))
         tallies.append(task.tally(context, X, rows, output))

@@ -48,7 +48,8 @@ def validate_forecast(experiment: Experiment) -> None:
         raise InputError(
             "`horizon` needs the column of periods and the column to forecast: give --time and --target."
         )
-    if key := next((key for key in NOT_FOR_FORECASTS if key in given), None):
+    key = next((key for key in NOT_FOR_FORECASTS if key in given), None)
+    if key:
         hint = "Name the columns that tell series apart with --series." if key == "group" else "Leave it out."
         raise InputError(f"`{key}` does not apply to a forecast. {hint}")
     if experiment.metric not in (None, *OF_FORECASTS):
@@ -146,7 +147,8 @@ def backtest_rows(backtest: Backtest, k: int, forecasts: np.ndarray) -> pd.DataF
     """Fold k's forecasts beside their outcomes. `row` is the outcome's."""
     panel = backtest.panel
     origin, step = np.nonzero((backtest.fold == k)[:, None] & ~np.isnan(backtest.actual))
-    series, period = backtest.origins.series[origin], backtest.origins.period[origin] + step + 1
+    series = backtest.origins.series[origin]
+    period = backtest.origins.period[origin] + step + 1
     columns = {
         "row": panel.rows[series, period] + 1,
         "fold": k,

@@ -51,7 +51,8 @@ class _Regression:
             step = np.linalg.solve(hessian, X @ gradient + RIDGE * coefficients)
             for halvings in range(MOST_HALVINGS):
                 trial = coefficients - step / 2**halvings
-                if (found := self._at(trial, X))[0] <= loss:
+                found = self._at(trial, X)
+                if found[0] <= loss:
                     coefficients = trial
                     loss, gradient, curvature = found
                     break

@@ -73,7 +73,8 @@ class ParameterGrid:
                 raise InputError(
                     f"{where}: {key} {'cannot be tuned' if values else 'is an empty list'}. Give one value."
                 )
-        if (count := prod(map(len, listed.values()))) > MOST_CANDIDATES:
+        count = prod(map(len, listed.values()))
+        if count > MOST_CANDIDATES:
             raise InputError(
                 f"{where}: the lists make {count:,} candidates, and the limit is {MOST_CANDIDATES:,}."
             )

@@ -65,7 +65,8 @@ def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, 
         default = "poisson" if experiment.exposure else "logistic" if has_labels else "ridge"
         validate_model(experiment := experiment.changed(model=default))
     spec = spec_of(experiment)
-    if isinstance(settings := ParameterGrid.parse(spec, experiment.params).first, FamilySettings):
+    settings = ParameterGrid.parse(spec, experiment.params).first
+    if isinstance(settings, FamilySettings):
         spec = spec.for_target(has_labels if settings.wants_classes is None else settings.wants_classes)
         _refuse_keys_for_classes(experiment, spec)
     if target.kind != "numeric" and not spec.task.has_classes and target.distinct:

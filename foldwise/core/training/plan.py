@@ -276,7 +276,8 @@ def _references(
                 "A column of numbers becomes one with --kind COLUMN=category."
             )
         labels = [each or "blank" for each in categories[names[0]]]
-        if len(fitting := fitting_names(level, labels)) == 1:
+        fitting = fitting_names(level, labels)
+        if len(fitting) == 1:
             yield names[0], labels.index(fitting[0])
         elif name_key(level) == "commonest":
             yield names[0], None

@@ -13,7 +13,8 @@ from foldwise.core.wording import listing
 ENOUGH_ROWS = 2_000  # Once this many have been held out, further inner folds are not worth their time.
 MOST_ROWS_A_FOLD = 200_000
 # A tie is a gap within one standard error, kept between these shares of the best model's loss.
-NARROWEST_TIE, WIDEST_TIE = 0.001, 0.01
+NARROWEST_TIE = 0.001
+WIDEST_TIE = 0.01
 
 
 def select(study: Study, cells: CellSet) -> Selection:
@@ -21,7 +22,8 @@ def select(study: Study, cells: CellSet) -> Selection:
     names = list(study.candidates)
     if len(names) == 1:
         return Selection(names[0], "no other model can honour these settings", {})
-    if not (folds := list(_enough(study, study.plan.folds.within(cells)))):
+    folds = list(_enough(study, study.plan.folds.within(cells)))
+    if not folds:
         return Selection(names[0], "it is the simplest, and the rows are too few to compare models", {})
     with np.errstate(all="ignore"):
         measured = {name: np.hstack([_losses(study.candidates[name], f) for f in folds]) for name in names}
@@ -56,11 +58,14 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
     design = study.design(fold.train, study.grid.first.basis)
     if not design.p or (fit := study.fit(design, [study.grid.first])[0]).problem:
         return np.full((3, 1), np.nan)
-    constant, test, parts = design.best_constant(), design.held_out(fold.test), []
+    constant = design.best_constant()
+    test = design.held_out(fold.test)
+    parts = []
     design.release()
     every = -(-test.n // MOST_ROWS_A_FOLD)
     for rows, X in fit.predictor.batches(test):
-        output, weights = fit.predictor.output(X), test.row_weights(rows)
+        output = fit.predictor.output(X)
+        weights = test.row_weights(rows)
         outputs = (output, np.broadcast_to(constant, output.shape))
         both = np.array([design.family.losses(rows.y, rows.shifted(each)) for each in outputs])
         weighted = both if weights is None else both * weights

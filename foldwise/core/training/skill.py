@@ -10,12 +10,14 @@ class HeldOutLoss:
     """Adds up the losses of a model and of the training rows' best constant, a batch at a time."""
 
     def __init__(self, family: Family, constant: np.ndarray) -> None:
-        self._family, self._constant = family, constant
+        self._family = family
+        self._constant = constant
         # Balanced classes each count the same, and their sizes are known only at the end.
         self._totals = np.zeros((3, constant.size if family.balanced else 1))
 
     def add(self, rows: Rows, output: np.ndarray) -> None:
-        guess, weight = rows.shifted(np.broadcast_to(self._constant, output.shape)), rows.weight
+        guess = rows.shifted(np.broadcast_to(self._constant, output.shape))
+        weight = rows.weight
         parts = rows.y if self._family.balanced else np.zeros(len(rows), dtype=np.intp)
         losses = (
             self._family.losses(rows.y, each) * (1 if weight is None else weight) for each in (output, guess)

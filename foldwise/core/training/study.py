@@ -33,7 +33,8 @@ class Study:
         self.spec = spec_of(plan.experiment).for_target(bool(plan.features.classes))
         self.grid = ParameterGrid.parse(self.spec, self.framing.params(plan.experiment))
         features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
-        self.table, self.plan = table, replace(plan, features=features)
+        self.table = table
+        self.plan = replace(plan, features=features)
         self.supply = Supply(table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates)
         self._remembers = self.spec.streams
         self._designs: dict[tuple[CellSet, Basis], Design] = {}
@@ -44,11 +45,13 @@ class Study:
         """For a model that picks among others: a study of each, on the same rows."""
         if not self.spec.candidates:
             return {}
-        plan, studies = self.plan, {}
+        plan = self.plan
+        studies = {}
         for name, params in self.spec.candidates(self.grid.first, plan.features, plan.rows_used).items():
             experiment = plan.experiment.changed(model=name, params=params)
             study = Study(self.table, replace(plan, experiment=experiment))
-            study.supply, study._remembers = self.supply, True
+            study.supply = self.supply
+            study._remembers = True
             studies[name] = study
         return studies
 
@@ -58,7 +61,8 @@ class Study:
 
     def design(self, cells: CellSet, basis: Basis) -> Design:
         """These cells as a training set: with preprocessing fitted on them alone."""
-        if design := self._designs.get((cells, basis)):
+        design = self._designs.get((cells, basis))
+        if design:
             return design
         supply = self.supply
         totals = Totals(supply.features, supply.summaries(cells))
@@ -111,7 +115,8 @@ def prepare(table: Table, experiment: Experiment, *, is_trial: bool = False) -> 
         summaries = study.supply.summaries(study.plan.folds.everything)
     study.plan = replace(study.plan, summaries=study.supply.known)
     varies = len({each.origin[-1] for each in summaries}) > 1 or any(each.squares[-1] for each in summaries)
-    if (target := study.plan.features.target) and not varies:
+    target = study.plan.features.target
+    if target and not varies:
         raise InputError(f"The target {target!r} has a single value, so there is nothing to predict.")
     if study.spec.rehearse and not is_trial:
         design = study.design(study.plan.folds.fold(study.plan.n_folds).train, study.grid.first.basis)

@@ -60,7 +60,8 @@ def tune(
     study: Study, cells: CellSet, *, with_training_curve: bool = False
 ) -> tuple[Settings, Tuning | None]:
     """The best settings for a model of these cells, judged on these cells alone."""
-    grid, folds = study.grid, study.plan.folds.within(cells)
+    grid = study.grid
+    folds = study.plan.folds.within(cells)
     if not grid.choices:
         return grid.first, None
     candidates = grid.candidates(study.plan.features, study.plan.rows_used)
@@ -161,9 +162,11 @@ def _trials(
     by_basis: dict[Basis, list[Settings]] = {}
     for settings in candidates:
         by_basis.setdefault(settings.basis, []).append(settings)
-    trials, rows = [], study.plan.rows_used
+    trials = []
+    rows = study.plan.rows_used
     for group in by_basis.values():
-        losses, refusals = np.zeros((2, len(folds), len(group))), np.zeros(len(group))
+        losses = np.zeros((2, len(folds), len(group)))
+        refusals = np.zeros(len(group))
         for number, (train, test, fits) in enumerate(_fits(study, folds, group)):
             predictors = [fit.predictor for fit in fits]
             refusals += [
@@ -190,7 +193,8 @@ def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
     if not held_out:
         return 0.5
     scores, hits, false_alarms = ranked(*map(np.concatenate, zip(*held_out, strict=True)))
-    if costs := study.plan.experiment.costs:
+    costs = study.plan.experiment.costs
+    if costs:
         return cheapest_cutoff(scores, hits, false_alarms, costs)
     if len(scores) < 2 or not hits[-1] or not false_alarms[-1]:
         return 0.5

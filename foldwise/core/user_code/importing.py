@@ -73,7 +73,8 @@ def path_of(target: Any) -> str | None:
 
     There is none for one from a notebook, a script or another function, or whose file has changed since.
     """
-    module_name, name = getattr(target, "__module__", ""), getattr(target, "__qualname__", "")
+    module_name = getattr(target, "__module__", "")
+    name = getattr(target, "__qualname__", "")
     module = sys.modules.get(module_name)
     if module is None or module_name == "__main__" or getattr(module, name, None) is not target:
         return None
@@ -89,7 +90,8 @@ def path_of(target: Any) -> str | None:
 
 def function_reference(function: Any) -> str:
     """Return the text that stands for a function in an experiment: its import path, if it has one."""
-    if path := path_of(function):
+    path = path_of(function)
+    if path:
         return path
     named = function
     while isinstance(named, partial) and not hasattr(named, "__name__"):
@@ -166,7 +168,8 @@ def _forget(files: dict[str, Path]) -> None:
         module = sys.modules.pop(name, None)
         # Python trusts bytecode whose source has the same size and the same second of change.
         with suppress(OSError):
-            if cached := getattr(module, "__cached__", None):
+            cached = getattr(module, "__cached__", None)
+            if cached:
                 Path(cached).unlink()
         parent, _, child = name.rpartition(".")
         with suppress(KeyError, AttributeError):

@@ -76,7 +76,8 @@ def source_files(module: str, folders: Sequence[str]) -> dict[str, Path]:
         if name in seen:
             continue
         seen.add(name)
-        if file := _own_file(name, folders):
+        file = _own_file(name, folders)
+        if file:
             files[name] = file
             package = name if file.stem == "__init__" else name.rpartition(".")[0]
             waiting += imported_by(_content(file), package)

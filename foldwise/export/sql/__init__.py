@@ -82,7 +82,9 @@ class _Statement:
     cell: dict[str, str]  # The SQL of each column there, until the cells are typed.
 
     def __init__(self, sql: Writer, evidence: Evidence) -> None:
-        self.sql, self.model, self.stages = sql, evidence.model, list[str]()
+        self.sql = sql
+        self.model = evidence.model
+        self.stages = list[str]()
         self.blanks = evidence.experiment.read.blanks
         self.carried = Scorer(evidence).carried
         wanted = list({column.name: column for column in (*self.carried, *self.model.inputs)}.values())
@@ -107,7 +109,8 @@ class _Statement:
         self._stage(
             "cells", [*map(self._typed, self.model.inputs), *map(self._clock, self.clocked)], once=True
         )
-        if exposure := self.model.features.exposure:
+        exposure = self.model.features.exposure
+        if exposure:
             self.passed.append((sql.alias("exposure", ""), sql.alias("cell", exposure)))
         self.terms = TermWriter(sql, self.model)
         self._stage("features", self.terms.features(), once=True)
@@ -143,7 +146,8 @@ class _Statement:
         self.passed = [(alias, alias) for alias, _ in self.passed]
 
     def _typed(self, column: Column) -> tuple[str, str]:
-        sql, cell = self.sql, self.cell[column.name]
+        sql = self.sql
+        cell = self.cell[column.name]
         if column.kind == "numeric":
             value = cells.as_number(sql, cell, column, self.blanks)
         elif column.kind == "date":

@@ -42,7 +42,8 @@ def as_number(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> 
         branches.append(
             (ambiguous, sql.failure("training had a decimal comma, so this is unclear", cell, "double"))
         )
-    if codes := spellings.blank_codes(own):
+    codes = spellings.blank_codes(own)
+    if codes:
         branches.append((f"{value} IN ({', '.join(map(number, codes))})", "NULL"))
     # This leaves out NaN as well as infinity.
     return case([*branches, (f"ABS({value}) < 1e308", value)])

@@ -66,7 +66,8 @@ class EventStages:
     @property
     def remark(self) -> str:
         """A sentence on which rows are scored, and as of when."""
-        if label := self._label:
+        label = self._label
+        if label:
             span = f"in the {label.active} before then" if label.active else "before then"
             return (
                 f"It scores as of the end of the table {label.table}, stray dates aside: each entity that "

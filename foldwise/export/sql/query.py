@@ -156,7 +156,8 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     source = []
     for column in needs:
         cell = f"t.{sql.name(column.name)}"
-        if passed := passed_clocks.get(column.name):
+        passed = passed_clocks.get(column.name)
+        if passed:
             cell = clocks.for_the_query(sql, cell, column, passed[0], experiment.read.blanks)
         elif column.name.lower() in computed:
             cell = _typed(sql, cell, column, evidence, as_integers=as_integers)
@@ -234,7 +235,8 @@ def refuse_stored_order(plan: ScoringQuery) -> None:
 
 def _refuse_twins(derivation: Derivation, plan: ScoringQuery) -> None:
     names = derivation.required(plan)
-    if twins := [name for name, in_sql in zip(names, sql_names(names), strict=True) if name != in_sql]:
+    twins = [name for name, in_sql in zip(names, sql_names(names), strict=True) if name != in_sql]
+    if twins:
         raise InputError(
             f"The query reads {twins[0]!r}, and another column's name differs from that only in case. "
             "Rename one of them, and train again."

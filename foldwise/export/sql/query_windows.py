@@ -26,7 +26,8 @@ def aggregate(values: Values, call: Node, translate: Translate, over: str = "") 
         values.converted(given, "number") if function in ("SUM", "AVG") or given.kind == "truth" else given
     )
     sql = values.double(operand) if function in ("SUM", "AVG") else values.sortable(operand)
-    if condition := call.get("filter") or call.get("filter_expr"):
+    condition = call.get("filter") or call.get("filter_expr")
+    if condition:
         sql = f"CASE WHEN {values.converted(translate(condition), 'truth').sql} THEN {sql} END"
     sql = f"{function}({'DISTINCT ' * call['distinct']}{sql}){over}"
     if function == "COUNT":

@@ -39,7 +39,9 @@ class Writer:
         if (prefix, column) not in self._aliases:
             letters = unicodedata.normalize("NFKD", column).encode("ascii", "ignore").decode().lower()
             stem = "_".join([prefix, *re.findall(r"[a-z0-9]+", letters)])[:LONGEST_ALIAS]
-            taken, alias, copy = set(self._aliases.values()), stem, 1
+            taken = set(self._aliases.values())
+            alias = stem
+            copy = 1
             while alias in taken:
                 alias = f"{stem}_{(copy := copy + 1)}"
             self._aliases[prefix, column] = alias

@@ -12,7 +12,8 @@ from foldwise.reading.redaction import public_address
 
 def find_target(database: Database, destination: Destination) -> Target:
     """Return the table that the destination names, as `name` or `schema.name`, in any case of letters."""
-    schema, name = database.usual_schema, str(destination.table)
+    schema = database.usual_schema
+    name = str(destination.table)
     if "." in name:
         wanted, _, name = name.partition(".")
         schemas = database.schemas()
@@ -24,7 +25,8 @@ def find_target(database: Database, destination: Destination) -> Target:
         schema = found
     if not name.strip():
         raise InputError(f"{destination.origin}: the table's name is empty. Give it as NAME or SCHEMA.NAME.")
-    if view := _as_spelt(name, database.views(schema)):
+    view = _as_spelt(name, database.views(schema))
+    if view:
         raise InputError(f"{destination.origin}: {view!r} is a view. Choose another name for the scores.")
     existing = _as_spelt(name, database.tables(schema))
     if existing is None:
@@ -36,7 +38,8 @@ def permitted_target(database: Database, destination: Destination, inputs: Itera
     """Return the table to write, unless it is an input, or is the user's and `replace` is not given."""
     target = find_target(database, destination)
     for each in inputs:
-        if reason := _reason_to_keep(database, target, each):
+        reason = _reason_to_keep(database, target, each)
+        if reason:
             raise InputError(
                 f"{destination.origin}: the table {target.name!r} {reason} An input is never replaced. "
                 "Choose another name for the scores."

@@ -76,7 +76,8 @@ def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
         _refill(connection, target, scores)
         connection.commit()
         return
-    if referrer := connection.scalar(MYSQL_REFERRER, place):
+    referrer = connection.scalar(MYSQL_REFERRER, place)
+    if referrer:
         raise ReplacementError(
             f"The table {referrer!r} has a foreign key to it. Drop that, or choose another name."
         )

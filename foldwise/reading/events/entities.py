@@ -39,7 +39,8 @@ def entity_table(
     entities = Entities(ids)
     has_id = entities.codes != NO_ENTITY
     repeats = int(has_id.sum()) > len(entities)
-    if events := _event_table_among(experiment, profile, tables, repeats):
+    events = _event_table_among(experiment, profile, tables, repeats)
+    if events:
         firsts = ids[has_id].groupby(entities.codes[has_id]).head(1).sort_values().index.to_numpy()
         note = Note(f"The source holds the rows of {events!r}, so it gives only the entities' ids.")
         like = replace(profile, notes=tuple(each for each in profile.notes if each.column in (None, name)))

@@ -60,7 +60,8 @@ def require_columns(keyed: KeyedTable, table: Table, names: Iterable[str] = ()) 
                 f"{profile.origin}: the table {keyed.name!r} has no column {name!r}, from which features "
                 f"are computed. {suggestion(name, columns)}"
             )
-        if doubt := columns[name].doubt:
+        doubt = columns[name].doubt
+        if doubt:
             raise InputError(doubt)
     if keyed.time:
         time_column(profile, keyed.time, f"tables.{keyed.name}.time")

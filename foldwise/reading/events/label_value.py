@@ -59,7 +59,8 @@ class LabelValue:
             call["filter"] = conjunction([is_event, *filter(None, [call["filter"]])])
             if call["function_name"] in ORDERED and not (call["order_bys"]["orders"] or call["distinct"]):
                 call["order_bys"] = by_time
-            if (default := _over_no_rows(call)) is not None:
+            default = _over_no_rows(call)
+            if default is not None:
                 _give_default(call, default)
         return cls(expression_text(tree), names)
 

@@ -78,7 +78,8 @@ def active_at(
     ends = np.array(times, "datetime64[us]")
     starts = np.array([time - label.active.offset for time in times], ends.dtype) if label.active else None
     block_size = CELLS_IN_A_BLOCK // (len(times) + 1)
-    cutoffs, codes = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
+    cutoffs = [np.empty(0, np.int32)]
+    codes = [np.empty(0, np.int32)]
     for start in range(0, len(entities), block_size):
         block = range(start, min(start + block_size, len(entities)))
         is_active = _active_flags(keyed, table, entities, block, starts, ends)
@@ -148,7 +149,8 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     fields = {f"column_{place}": name for place, name in enumerate(read)}
     columns = {field: partial(_in_sql_type, read[name]) for field, name in fields.items()}
     # No column's name holds a tab, so the user's names cannot collide with these.
-    row, cutoff = quoted("\trow"), quoted("\tcutoff" if time.lower() == CUTOFF_TIME else CUTOFF_TIME)
+    row = quoted("\trow")
+    cutoff = quoted("\tcutoff" if time.lower() == CUTOFF_TIME else CUTOFF_TIME)
     # A window touches two periods at most. Joining on them spares pairing each cutoff with all of history.
     period = math.ceil(label.within.days * LONGEST_MONTH * MICROSECONDS_PER_DAY)
     sql = f"""

@@ -135,7 +135,8 @@ def with_table_lookahead(
 
     times = now[time].dropna()
     moment = _middle(times)
-    if changed := changed_between(times.min(), moment):
+    changed = changed_between(times.min(), moment)
+    if changed:
         return _with_leak(table, changed, _clause("the table's `query`", moment))
     within_period = moment + 2 * DAY
     if is_derived and times[times > moment].min() > within_period and changed_between(moment, within_period):

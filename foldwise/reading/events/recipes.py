@@ -18,7 +18,9 @@ from foldwise.core.wording import counted, listing
 from foldwise.reading.arrays import as_text
 from foldwise.reading.events.columns import as_array
 
-MINUTE, HOUR, DAY = 60, 3_600, 86_400
+MINUTE = 60
+HOUR = 3_600
+DAY = 86_400
 # The spans that people count in. Months are 30 days here, so that a span is the same at every cutoff.
 ROUND_SPANS = (
     *(MINUTE * minutes for minutes in (1, 5, 15)),

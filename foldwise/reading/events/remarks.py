@@ -18,14 +18,17 @@ SILENT_SHARE = 0.2
 def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd.Series) -> Iterator[Note]:
     """Yield notes on a table with times, given the rows' `times`."""
     name = repr(keyed.name)
-    first, last = moment_text(extent.first), moment_text(extent.last)
-    if n_blank := table.profile.by_name[str(keyed.time)].missing:
+    first = moment_text(extent.first)
+    last = moment_text(extent.last)
+    n_blank = table.profile.by_name[str(keyed.time)].missing
+    if n_blank:
         message = (
             f"Left out {counted(n_blank, 'row')} of {name} with a blank time {keyed.time!r}. "
             "Such a row cannot be placed before or after a cutoff."
         )
         yield Note(message, warning=True)
-    if n_strays := extent.n_early_strays + extent.n_late_strays:
+    n_strays = extent.n_early_strays + extent.n_late_strays
+    if n_strays:
         message = (
             f"The table {name} runs from {first} to {last}, but for {counted(n_strays, 'row')} dated far "
             f"outside that. Cutoffs and the end of the data ignore such rows. Check their {keyed.time!r}."

@@ -84,7 +84,8 @@ def with_events(
     events = replace(events, recipes=tuple(recipes))
     rows = _with_features(rows, events, tables, cutoffs, spool)
     rows = with_feature_leaks(rows, events, tables, label)
-    if test := rows.test_rows:
+    test = rows.test_rows
+    if test:
         rows = replace(rows, test_rows=_with_features(test, events, tables, _cutoffs_of(test, events), spool))
     notes += recipe_notes
     notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
@@ -154,7 +155,8 @@ def _labelled_rows(
             f"{moment_text(times[0])} to {moment_text(times[-1])}. Later windows have not closed."
         )
     )
-    if n_blank := columns[-1].column.missing:
+    n_blank = columns[-1].column.missing
+    if n_blank:
         message = (
             f"The label is blank in {counted(n_blank, 'row')}, as a mean or a maximum is for an entity "
             "with no row in the window. To learn from those too, give `value` a default with coalesce()."
@@ -196,7 +198,8 @@ def _recipes(
 ) -> tuple[list[Recipe], list[Note]]:
     window = experiment.label.within if experiment.label else experiment.gap
     newest = None if cutoffs.times is None else pd.Series(cutoffs.times).max()
-    recipes, notes = [], []
+    recipes = []
+    notes = []
     for each in keyed:
         if each.time and newest <= extents[each.name].first:
             continue

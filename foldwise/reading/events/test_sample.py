@@ -141,7 +141,8 @@ def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
     with as_source(table) as database:
         try:
             tested = database.sql(query.sql)
-            if (kind := str(tested.types[1])) != "BOOLEAN":
+            kind = str(tested.types[1])
+            if kind != "BOOLEAN":
                 raise InputError(f"{where} gives {kind}, and not true or false. {HOW}")
             places = tested.filter("met").fetchnumpy()["place"]
         except duckdb.Error as error:

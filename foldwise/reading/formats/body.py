@@ -55,7 +55,8 @@ class Body:
 
     def __init__(self, raw: RawTable, heading: Heading, width: int) -> None:
         check_width(len(heading.header.filled), raw.origin)
-        self._raw, self._heading = raw, heading
+        self._raw = raw
+        self._heading = heading
         self._headers = [heading.header.at(column) for column in range(width)]
         self._used = set(heading.header.filled)
         self._held: list[_Block] = []  # The last blocks, which may end in totals or notes.
@@ -70,7 +71,8 @@ class Body:
         repeated = block.rows_where(self._is_header) & (len(self._used) > 1)
         self._empty += lines[empty].tolist()
         self._repeated += lines[repeated].tolist()
-        if len((block := block.where(~(empty | repeated))).lines):
+        block = block.where(~(empty | repeated))
+        if len(block.lines):
             self._held.append(block)
         if len(self._held) > 2:
             self._keep(self._held.pop(0))
@@ -94,14 +96,16 @@ class Body:
         )
 
     def finish(self) -> None:
-        raw, heading = self._raw, self._heading
+        raw = self._raw
+        heading = self._heading
         totals, notes = self._foot()
         for line, n_fields in self._short.items():
             if line not in totals + notes:
                 raise self.ragged(line, n_fields)
         for block in self._held:
             self._keep(block.where(~np.isin(block.lines, totals + notes)))
-        chunks, raw.columns = list(raw.columns.values()), {}
+        chunks = list(raw.columns.values())
+        raw.columns = {}
         used = sorted(self._used)
         names = raw.name_columns(self._headers[column] for column in used)
         raw.columns = {name: chunks[column] for name, column in zip(names, used, strict=True)}
@@ -117,7 +121,8 @@ class Body:
         raw.note_lines("Skipped repeats of the header", self._repeated)
         raw.note_lines("Set aside totals at the foot", totals, warning=True)
         raw.note_lines("Set aside notes at the foot", notes, warning=True)
-        if unused := len(chunks) - len(used):
+        unused = len(chunks) - len(used)
+        if unused:
             raw.note(f"Skipped {counted(unused, 'column')} with no name and no values.")
 
     def _keep(self, block: _Block) -> None:
@@ -154,7 +159,8 @@ class Body:
                     continue
             else:
                 break
-            notes, unsure = notes + unsure, []
+            notes = notes + unsure
+            unsure = []
         return sorted(totals), sorted(notes)
 
     def _is_total(self, row: Row) -> bool:

@@ -172,10 +172,12 @@ def _fetch(database: Any, raw: RawTable, table: str | None, row_filter: RowFilte
         for column, is_date in zip(types, dates, strict=True)
     )
     sql = f"SELECT {', '.join(items)} FROM {name} AS source"
-    if condition := row_filter and row_filter(types):
+    condition = row_filter and row_filter(types)
+    if condition:
         sql += f" WHERE {condition}"
     # An UPDATE changes the order of an unsorted table, which would change the folds.
-    if key := ", ".join(f"source.{quoted(column)}" for (column,) in database.execute(PRIMARY_KEY, [name])):
+    key = ", ".join(f"source.{quoted(column)}" for (column,) in database.execute(PRIMARY_KEY, [name]))
+    if key:
         sql += f" ORDER BY {key}"
     with database.cursor("foldwise") as cursor:
         converters = [_from_epoch if is_date else from_values for is_date in dates]

@@ -116,7 +116,8 @@ def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
 
 
 def _head(lines: _Lines, count: int) -> list[str]:
-    head, size = [], 0
+    head = []
+    size = 0
     for line in islice(lines, count):
         head.append(line)
         size += len(line)
@@ -142,7 +143,8 @@ def _given(separator: str | None) -> str | None:
 
 def _first_rows(head: list[str], separator: str, lines_before: int = 0) -> list[Row]:
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rows, start = [], 1
+    rows = []
+    start = 1
     for fields in reader:
         rows.append(Row(lines_before + start, [field.strip() for field in fields]))
         start = reader.line_num + 1
@@ -225,7 +227,8 @@ def _read_body(lines: _Lines, separator: str, body: Body, named: int, usual: int
             continue
         lines.put_back(block)
         end = lines.taken + n_lines
-        starts, rows = [], []
+        starts = []
+        rows = []
         for start, fields in _records(lines, separator):
             if len(fields) != named:
                 _check_fields(fields, start, body, named, usual)

@@ -53,7 +53,8 @@ def _records(file: IO[str], raw: RawTable, read: ReadOptions) -> Iterator[tuple[
 
 def _parse(text: str, first_line: int, origin: str) -> Any:
     def record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(fields := dict(pairs)) < len(pairs):
+        fields = dict(pairs)
+        if len(fields) < len(pairs):
             keys = [key for key, _ in pairs]
             raise ValueError(f"a record has the key {max(keys, key=keys.count)!r} twice")
         return fields

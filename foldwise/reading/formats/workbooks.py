@@ -71,9 +71,12 @@ def _check_size(path: Path, origin: str) -> None:
 
 
 def _last_cell(part: IO[bytes]) -> tuple[bytes, int]:
-    letters, last_row, tail = {b""}, 0, b""
+    letters = {b""}
+    last_row = 0
+    tail = b""
     while block := part.read(2**22):
-        if found := FILLED_CELL.findall(tail + block):
+        found = FILLED_CELL.findall(tail + block)
+        if found:
             columns, rows = zip(*found, strict=True)
             letters.update(columns)
             last_row = max(last_row, *(int(row[:12]) for row in set(rows)))
@@ -85,7 +88,8 @@ def _choose_sheet(book: CalamineWorkbook, origin: str, read: ReadOptions, needed
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if read.sheet is not None:
-        if fitting := fitting_names(read.sheet, names):
+        fitting = fitting_names(read.sheet, names)
+        if fitting:
             return fitting[0]
         if read.sheet.isdecimal() and 1 <= int(read.sheet) <= len(names):
             return names[int(read.sheet) - 1]
@@ -163,7 +167,8 @@ class _EarlyDates:
     """
 
     def __init__(self, path: Path, sheet: str) -> None:
-        self._path, self._sheet = path, sheet
+        self._path = path
+        self._sheet = sheet
         self.lost = False
 
     def restore(self, values: list[Any], first_row: int, column: int) -> None:
@@ -180,7 +185,8 @@ class _EarlyDates:
 
     @cached_property
     def _stored(self) -> tuple[datetime.datetime, list[list[Any]]]:
-        copy, epoch = io.BytesIO(), datetime.datetime(1899, 12, 30)
+        copy = io.BytesIO()
+        epoch = datetime.datetime(1899, 12, 30)
         with zipfile.ZipFile(self._path) as archive, zipfile.ZipFile(copy, "w") as unstyled:
             for name in archive.namelist():
                 if Path(name).stem != "styles":

@@ -132,7 +132,8 @@ class CellCounts:
             tally.add(filled, array, first_row)
 
     def _see_plain(self, text: pa.Array, piece: Piece) -> None:
-        first_row, marks = piece.first_row, self.marks[piece.file]
+        first_row = piece.first_row
+        marks = self.marks[piece.file]
         self._count(self.numbers, ~is_null(text), text, first_row)
         data = text_bytes(text)
         if b"." not in data:
@@ -152,7 +153,8 @@ class CellCounts:
     def _see_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
         blank = among(text, [*BLANKS, *BLANK_WORDS])
         self.blanks.add(blank, text, first_row, index)
-        if (is_word := among(text, BLANK_WORDS)).any():
+        is_word = among(text, BLANK_WORDS)
+        if is_word.any():
             words = text.take(np.flatnonzero(is_word) if index is None else index[is_word[index]])
             self.blank_words.update(
                 {each["values"]: each["counts"] for each in words.value_counts().tolist()}
@@ -160,7 +162,9 @@ class CellCounts:
         return blank
 
     def _see_text(self, text: pa.Array, index: np.ndarray, piece: Piece) -> None:
-        first_row, marks, orders = piece.first_row, self.marks[piece.file], self.orders[piece.file]
+        first_row = piece.first_row
+        marks = self.marks[piece.file]
+        orders = self.orders[piece.file]
 
         def see(tally: Tally, which: np.ndarray) -> None:
             tally.add(which, text, first_row, index)
@@ -169,7 +173,8 @@ class CellCounts:
         left = ~(is_null(text) | self._see_blanks(text, first_row, index) | dash)
         if matches(text, r"[\pN\p{Sc}]").any():
             numerals = Numerals.of(text)
-            valid, priced_dash = numerals.valid, matches(numerals.text, CURRENCY_DASH)
+            valid = numerals.valid
+            priced_dash = matches(numerals.text, CURRENCY_DASH)
             dash = dash | priced_dash
             left &= ~(valid | dash)
             self.accounting |= bool(priced_dash.any())
@@ -197,7 +202,8 @@ class CellCounts:
         self.fractions |= bool(matches(numbers, r"[^-\d]").any())
         self.percentages += int(sizes[matches(numbers, "%")].sum())
         self.zeros += int(sizes[matches(numbers, r"^[0.,]+$")].sum())
-        if (priced := matches(numbers, ACCOUNTING)).any():
+        priced = matches(numbers, ACCOUNTING)
+        if priced.any():
             self.accounting = True
             signs = pc.extract_regex(numbers.filter(priced), f"(?P<sign>{CURRENCY})").flatten()[0]
             self.currencies.update(signs.drop_null().unique().to_pylist())

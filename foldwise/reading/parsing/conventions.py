@@ -49,15 +49,18 @@ class Conventions:
         return cls(raw, read, scoring, dict(marks), blank_words)
 
     def decimal_marks(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
-        settled, elsewhere = Settled(), _proven_anywhere(counts.marks)
+        settled = Settled()
+        elsewhere = _proven_anywhere(counts.marks)
         for file, ambiguity in counts.marks.items():
-            proven, either = ambiguity.proven, ambiguity.either
+            proven = ambiguity.proven
+            either = ambiguity.either
             # The settings describe the training file, and a scoring file may be written otherwise.
             given = None if self.scoring and len(proven) == 1 else self.read.decimal
             mark = given or _only(proven or self.marks.get(file) or elsewhere)
             has_comma = any("," in example for example in either.examples)
             is_open = not mark and either and (proven or has_comma or self._point_is_suspect(counts, either))
-            if assumed := bool(is_open and trained and not proven):
+            assumed = bool(is_open and trained and not proven)
+            if assumed:
                 mark = trained
             elif is_open:
                 settled.doubt = self._doubt(
@@ -87,11 +90,13 @@ class Conventions:
         return piece.separator == ";" or (piece.separator != "," and hinted)
 
     def date_orders(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
-        settled, elsewhere = Settled(), _proven_anywhere(counts.orders)
+        settled = Settled()
+        elsewhere = _proven_anywhere(counts.orders)
         given = {True: "day", False: "month", None: None}[self.read.day_first]
         for file, ambiguity in counts.orders.items():
             first = _only(ambiguity.proven) or given or _only(elsewhere)
-            if assumed := bool(ambiguity.either and trained and not (first or ambiguity.proven)):
+            assumed = bool(ambiguity.either and trained and not (first or ambiguity.proven))
+            if assumed:
                 first = trained
             settled.ways[file] = first or "month"
             settled.shown |= ambiguity.proven | {settled.ways[file]} if ambiguity.either else ambiguity.proven

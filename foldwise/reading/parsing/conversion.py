@@ -46,7 +46,10 @@ MOST_SPELLINGS_KEPT = 2_000
 
 class Conversion:
     def __init__(self, name: str, raw: RawTable, wanted: Wanted, read: ReadOptions, scoring: bool) -> None:
-        self.name, self.raw, self.wanted, self.scoring = name, raw, wanted, scoring
+        self.name = name
+        self.raw = raw
+        self.wanted = wanted
+        self.scoring = scoring
         self.blanks = blanks_for(name, read.blanks, raw.columns)
         self._as_written = CellCounts.of(raw, raw.columns[name], self.blanks)
         self._stripped = strip_suffixes(name, raw, self._as_written, wanted, self.blanks)
@@ -65,7 +68,8 @@ class Conversion:
     @property
     def plain_reading(self) -> Wanted | None:
         """How to read the column for a query that takes its unit, zone or digits apart by itself."""
-        counts, stripped = self._as_written, self._stripped
+        counts = self._as_written
+        stripped = self._stripped
         is_taken_apart = stripped.unit or stripped.flags or counts.zone_names
         if self.wanted.kind or not (is_taken_apart or (counts.fractions and holds_codes(counts))):
             return None
@@ -77,11 +81,14 @@ class Conversion:
         return zip(self.raw.pieces, self._stripped.chunks, strict=True)
 
     def _numbers(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
-        counts, trained = self.counts, self.wanted.trained
+        counts = self.counts
+        trained = self.wanted.trained
         marks = conventions.decimal_marks(self.name, counts, self._trained_convention)
         dash_is_zero = counts.accounting or bool(trained and trained.dash_is_zero)
         codes = blank_codes(self.blanks)
-        chunks, coded, infinite = [], Tally(), Tally()
+        chunks = []
+        coded = Tally()
+        infinite = Tally()
         for number, (piece, chunk) in enumerate(self._chunks()):
             mark = marks.ways.get(piece.file, ".")
             chunk = counts.parsed.get(number, chunk) if mark == "." else chunk
@@ -90,7 +97,8 @@ class Conversion:
             if values is None:
                 values = self._parse_numbers(as_text(array), mark, dash_is_zero)
             if codes or not _is_canonical(values):
-                is_code, is_infinite = np.isin(values, codes), np.isinf(values)
+                is_code = np.isin(values, codes)
+                is_infinite = np.isinf(values)
                 coded.add(is_code, as_text(pa.array(values)) if codes else array, piece.first_row)
                 infinite.add(is_infinite, array, piece.first_row)
                 values = np.where(is_code | is_infinite | np.isnan(values), np.nan, values + 0.0)
@@ -173,7 +181,8 @@ class Conversion:
             )
         if self.name in self.raw.durations:
             self._note("holds durations, which are read as seconds.")
-        if signs := ", ".join(sorted(counts.currencies)):
+        signs = ", ".join(sorted(counts.currencies))
+        if signs:
             mixed = are_different(counts.currencies)
             self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
 
@@ -182,7 +191,9 @@ class Conversion:
         orders = conventions.date_orders(self.name, counts, self._trained_convention)
         window = self._window(conventions.read)
         first_year = window.first_year if window else POSIX_FIRST_YEAR
-        strays, good, endless = Tally(), Tally(), Tally()
+        strays = Tally()
+        good = Tally()
+        endless = Tally()
         trained = self.wanted.trained
         local_clock = trained.local_clock if trained else self.wanted.local_clock
         chunks: list[Chunk] = []
@@ -193,12 +204,14 @@ class Conversion:
         for piece, chunk in self._chunks():
             # A column without zones should cost no memory for them.
             offsets.append(partial(pa.repeat, np.nan, piece.n_rows))
-            if (array := chunk()).type == DATE:
+            array = chunk()
+            if array.type == DATE:
                 ticks = array.to_numpy(zero_copy_only=False)
                 outside = (ticks < FIRST_MOMENT) | (ticks > LAST_MOMENT)
                 endless.add(outside, array, piece.first_row)
                 chunks.append(keep(blanked(array, outside)) if outside.any() else chunk)
-                if zone := self.raw.zones.get((piece.file, self.name)):
+                zone = self.raw.zones.get((piece.file, self.name))
+                if zone:
                     has_zones = True
                     named_zones.add(zone)
                     offsets[-1] = keep(
@@ -263,7 +276,8 @@ class Conversion:
         )
 
     def _words(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
-        counts, wanted = self.counts, self.wanted
+        counts = self.counts
+        wanted = self.wanted
         blank_words = self._blank_words(conventions.blank_words)
         # Where + is a level, so is -.
         dashes = () if "+" in counts.words.examples else DASHES
@@ -274,11 +288,14 @@ class Conversion:
             re.search(r"\.(?!0$)|^0\d+\.", cell)
             for cell in (*counts.codes.examples, *counts.numbers.examples)
         )
-        chunks, sizes, emptied = [], Counter[str](), Tally()
+        chunks = []
+        sizes = Counter[str]()
+        emptied = Tally()
         written: dict[str, str | None] = {}
         for piece, chunk in self._chunks():
             cells = pc.dictionary_encode(as_text(chunk()), null_encoding="encode")
-            text, index = tidied(cells.dictionary, self.blanks), cells.indices.to_numpy()
+            text = tidied(cells.dictionary, self.blanks)
+            index = cells.indices.to_numpy()
             blank = among(text, blanks)
             emptied.add(blank, text, piece.first_row, index)
             text = blanked(text, blank)
@@ -292,7 +309,8 @@ class Conversion:
                     *(each.filter(changed).to_pylist() for each in (cells.dictionary, text)), strict=True
                 )
             chunks.append(self.raw.spool.keep(text.take(index)))
-        if spellings := self._spellings(sizes):
+        spellings = self._spellings(sizes)
+        if spellings:
             chunks = [self.raw.spool.keep(respelt(chunk(), spellings)) for chunk in chunks]
             pairs = [f"{old!r} as {new!r}" for old, new in sorted(spellings.items())[:5]]
             self._note(
@@ -313,8 +331,10 @@ class Conversion:
 
     def _blank_words(self, elsewhere: frozenset[str]) -> set[str]:
         """Which of NA, None and the like are blanks here. `elsewhere` are those found among numbers."""
-        counts, wanted = self.counts, self.wanted
-        if trained := wanted.trained:
+        counts = self.counts
+        wanted = self.wanted
+        trained = wanted.trained
+        if trained:
             return {*trained.blank_words, *elsewhere}.difference(trained.level_words)
         declared = bool(wanted.kind or wanted.words)
         blank_words = blank_words_of(self.name, counts, declared, elsewhere)

@@ -14,7 +14,9 @@ MOST_AT_ONE_END = 4  # Such as -9, -8 and -7 for three kinds of no answer.
 TAIL = 30
 MANY_VALUES = 20
 # Gaps to the nearest other value, in ranges of the other values.
-FAR, VERY_FAR, WILD = 1, 3, 50
+FAR = 1
+VERY_FAR = 3
+WILD = 50
 # Among few values, the gap must dwarf theirs too, or the doses 1, 10, 100 and 1000 would qualify.
 TIMES_THE_WIDEST_GAP = 15
 # A real value may repeat far out too, as a big city's does. One that looks typed needs a smaller gap.
@@ -68,8 +70,10 @@ def _far(values: np.ndarray, size_of: Callable[[float], int]) -> Iterator[list[f
 
 
 def _stands_apart(value: float, size: int, rest: np.ndarray) -> bool:
-    low, high = float(rest[0]), float(rest[-1])
-    gap, width = max(low - value, value - high), high - low
+    low = float(rest[0])
+    high = float(rest[-1])
+    gap = max(low - value, value - high)
+    width = high - low
     if value == 0:  # Nothing spent, or nothing owed.
         return False
     if value in CUSTOMARY and (gap > VERY_FAR * width or value < 0 <= low):

@@ -33,7 +33,9 @@ def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:
     """Numbers, dates, or else "category". Whether words are free text shows only once they are counted."""
     if wanted.kind or wanted.words:
         return wanted.kind or "category"
-    numbers, dates, words = counts.numbers, counts.dates, counts.words
+    numbers = counts.numbers
+    dates = counts.dates
+    words = counts.words
     if wanted.exact and (words or (numbers and dates) or counts.codes):
         return "text"
     if not (numbers or dates or words):

@@ -31,7 +31,8 @@ def _grammar(mark: str, thousands: str) -> str:
     groups = (rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+" for separator in (thousands, " ", "'"))
     lakhs = rf"[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
     digits = rf"(?:(?:\d+|{'|'.join(groups)}|{lakhs})(?:{mark}\d*)?|{mark}\d+)"
-    before, after = rf"(?:{CURRENCY} *)?", rf"(?: *(?:{CURRENCY}|%))?"
+    before = rf"(?:{CURRENCY} *)?"
+    after = rf"(?: *(?:{CURRENCY}|%))?"
     forms = (
         rf"[-+]?(?:\d+(?:{mark}\d*)?|{mark}\d+)[eE][-+]?\d+",
         rf"(?:[-+] *)?{before}{digits}{after}",
@@ -73,7 +74,8 @@ class Numerals:
         if not text_bytes(text).isascii():
             for pattern, plain in LOOK_ALIKES.items():
                 text = pc.replace_substring_regex(text, pattern, plain)
-        with_point, with_comma = matches(text, WITH_POINT), matches(text, WITH_COMMA)
+        with_point = matches(text, WITH_POINT)
+        with_comma = matches(text, WITH_COMMA)
         if b"," not in text_bytes(text):
             return cls(text, with_point, with_comma)
         # Dollars and pounds are not written with decimal commas and three decimals.
@@ -97,7 +99,8 @@ class Numerals:
             pc.replace_substring(pc.replace_substring(digits, ".", ""), ",", "."),
             pc.replace_substring(digits, ",", ""),
         )
-        if (percent := matches(text, "%")).any():
+        percent = matches(text, "%")
+        if percent.any():
             # Dividing by 100 afterwards would round twice.
             digits = pc.if_else(percent, pc.replace_substring_regex(digits, r"(.)$", r"\1e-2"), digits)
         values = digits.cast(NUMBER).to_numpy(zero_copy_only=False)

@@ -65,7 +65,9 @@ class Distinct:
 
 
 def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
-    digest, few, steps = xxh3_128(), set[float](), _Steps()
+    digest = xxh3_128()
+    few = set[float]()
+    steps = _Steps()
     exact = Distinct() if named_like_an_id(name) else None
     sums: list[float] = []
     samples: list[np.ndarray] = []
@@ -75,7 +77,8 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
         values = run.to_numpy()
         digest.update(values)
         n_rows += len(values)
-        if (blank := np.isnan(values)).any():
+        blank = np.isnan(values)
+        if blank.any():
             values = values[~blank]
         if not len(values):
             continue
@@ -94,7 +97,8 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
     if not filled:
         return Measured(Column(name, "numeric", n_rows, 0), digest.digest())
     sample = np.concatenate(samples)
-    low, high = float(sample.min()), float(sample.max())
+    low = float(sample.min())
+    high = float(sample.max())
     are_years = whole and int(low) in YEARS and int(high) + 1 in YEARS
     column = Column(
         name,
@@ -151,7 +155,8 @@ def _is_counter(name: str, single_steps: float, low: float) -> bool:
 
 def _differ_by_rounding(few: set[float], low: float, high: float) -> bool:
     """Whether these are one number, computed in ways that round differently, as p * 0.19 / p is."""
-    size, spread = max(-low, high), high - low
+    size = max(-low, high)
+    spread = high - low
     if spread <= ROUNDING * size or len(few) > MOST_DISTINCT_COUNTED:
         return 0 < spread <= ROUNDING * size
     values = np.array(list(few))
@@ -171,7 +176,9 @@ def _note_distinct(few: set[float], values: np.ndarray) -> None:
 
 
 def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
-    digest, few, missing = xxh3_128(), set[float](), 0
+    digest = xxh3_128()
+    few = set[float]()
+    missing = 0
     years: set[int] = set()
     for run in in_runs(chunks, RUN):
         ticks = run.to_numpy(zero_copy_only=False).view(np.int64)
@@ -187,7 +194,8 @@ def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
 
 def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     """A category, unless its values never repeat, or are e-mail addresses or free text."""
-    digest, distinct = xxh3_128(), Distinct()
+    digest = xxh3_128()
+    distinct = Distinct()
     missing = filled = spaced = unspaced = emails = sentences = 0
     totals: list[str] = []
     for run in in_runs(chunks, RUN):
@@ -204,7 +212,8 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
         totals += levels.filter(matches(levels, SUBTOTAL))[:1].to_pylist()
         sentences += _count_rare_sentences(levels, counts)
     n_levels = distinct.count()
-    spaces, addresses = bool(2 * spaced > filled), bool(2 * emails > filled)
+    spaces = bool(2 * spaced > filled)
+    addresses = bool(2 * emails > filled)
     free = spaces and (
         n_levels > max(filled / 2, FEWEST_VALUES_IN_FREE_TEXT)
         or min(sentences, n_levels) >= max(3, n_levels / 4)

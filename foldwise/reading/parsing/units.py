@@ -52,9 +52,11 @@ class Suffixes:
         """None unless the column's words are mostly numbers with one of a few suffixes."""
         if not counts.words or not _split(pa.array(list(counts.words.examples), TEXT))[1].drop_null():
             return None
-        spellings, distinct = Counter[str](), set[str]()
+        spellings = Counter[str]()
+        distinct = set[str]()
         for chunk in chunks:
-            if (array := chunk()).type == TEXT:
+            array = chunk()
+            if array.type == TEXT:
                 text, index = distinct_cells(array, blanks)
                 numbers, suffixes = _split(text)
                 distinct.update(numbers.filter(suffixes.is_valid())[:100].to_pylist())
@@ -62,7 +64,8 @@ class Suffixes:
                 spellings.update(dict(zip(*(part.to_pylist() for part in found), strict=True)))
             if len(spellings) > 4 * MOST_UNITS:
                 return None
-        usual, sizes = dict[str, str](), Counter[str]()
+        usual = dict[str, str]()
+        sizes = Counter[str]()
         for spelling, size in spellings.most_common():
             sizes[usual.setdefault(unit_key(spelling), spelling)] += size
         if len(sizes) > MOST_UNITS or 2 * (sizes.total() + counts.numbers.count) < counts.filled:
@@ -133,9 +136,11 @@ def strip_suffixes(
 
     if not counts.words or wanted.kind not in (None, "numeric") or wanted.words or wanted.exact:
         return as_written
-    if trained := wanted.trained:
+    trained = wanted.trained
+    if trained:
         return without(trained.unit, trained.flags, {}) if trained.unit or trained.flags else as_written
-    if not (found := Suffixes.of(chunks, counts, blanks)):
+    found = Suffixes.of(chunks, counts, blanks)
+    if not found:
         return as_written
     if not (found.are_flags or found.unit):
         remark = f"mixes units, which are never merged: its cells have {found}. {MIXED_REMEDY}"
@@ -181,7 +186,8 @@ def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     fits = Numerals.of(numbers).valid & ~Numerals.of(text).valid & ~is_other
     suffixes = pc.if_else(fits, suffixes, pa.scalar(None, TEXT))
     clocks = pc.extract_regex(text, CLOCK)
-    if (is_clock := as_mask(clocks.is_valid())).any():
+    is_clock = as_mask(clocks.is_valid())
+    if is_clock.any():
         parts = [part.fill_null("") for part in clocks.flatten()]
         days, hours, minutes, seconds = map(digits_as_integers, parts[:4])
         ticks = (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**6
@@ -189,5 +195,6 @@ def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
         # Written with an exponent, the seconds read the same under either decimal mark.
         written = pc.replace_substring_regex(pa.array(ticks).cast(TEXT), r"(\d)$", r"\1e-6")
         units = pa.array(CLOCK_UNITS, TEXT).take(matches(parts[3], r"\d").astype(np.int8))
-        numbers, suffixes = pc.if_else(is_clock, written, numbers), pc.if_else(is_clock, units, suffixes)
+        numbers = pc.if_else(is_clock, written, numbers)
+        suffixes = pc.if_else(is_clock, units, suffixes)
     return numbers, suffixes

@@ -52,7 +52,8 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
         for level in trained:
             known.setdefault(key(level), []).append(level)
         for level in strangers.difference(spellings):
-            if len(fitting := known.get(key(level), [])) == 1:
+            fitting = known.get(key(level), [])
+            if len(fitting) == 1:
                 spellings[level] = fitting[0]
     return spellings
 
@@ -69,7 +70,8 @@ def _level_key(level: str) -> str:
 
 
 def _number_key(level: str) -> str:
-    if interval := STORED_INTERVAL.fullmatch(level):
+    interval = STORED_INTERVAL.fullmatch(level)
+    if interval:
         months, days, nanoseconds = map(int, interval.groups())
         level = repr(interval_seconds(months, days, nanoseconds))
     number = NUMBER_AS_LEVEL.fullmatch(TRUTHS.get(level.casefold(), level))

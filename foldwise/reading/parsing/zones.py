@@ -41,7 +41,8 @@ def to_utc(clock: np.ndarray, zones: pa.Array) -> np.ndarray:
     """Times by the clock of each one's zone, in UTC. With no zone, or an unknown one, they stay."""
     for name in zones.drop_null().unique().to_pylist():
         here = among(zones, [name])
-        if region := region_named(name):
+        region = region_named(name)
+        if region:
             local = pa.array(clock[here], DATE, from_pandas=True)
             moments = pc.assume_timezone(local, region, ambiguous="earliest", nonexistent="latest")
             clock[here] = moments.cast(DATE).to_numpy(zero_copy_only=False)

@@ -90,7 +90,8 @@ class Derivation:
         of_outcomes = {
             name for name, columns in further(self.joinable).items() if self.outcome & lowered(columns)
         }
-        if spared := of_outcomes and of_outcomes.difference(plan_for(wanted).tables):
+        spared = of_outcomes and of_outcomes.difference(plan_for(wanted).tables)
+        if spared:
             optional = [name for name in optional if spared.isdisjoint(plan_for([*wanted, name]).tables)]
         return plan_for([*wanted, *optional])
 

@@ -164,7 +164,8 @@ def _result(
     query: Query, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool
 ) -> tuple[RawTable, list[Note]]:
     """Return the query's cells, and what is to be said of its joins."""
-    origin, columns = source.profile.origin, source.profile.columns
+    origin = source.profile.origin
+    columns = source.profile.columns
     raw = RawTable(f"{origin}, after the query", spool)
     named = query.among(tables)
     are_called = f"The tables are called {listing([SOURCE, *tables], 20)}" if tables else ""

@@ -33,7 +33,8 @@ class Breach:
 
 class UnmetError(InputError):
     def __init__(self, origin: str, breaches: Sequence[Breach]) -> None:
-        self.origin, self.breaches = origin, breaches
+        self.origin = origin
+        self.breaches = breaches
         causes = "; ".join(map(str, breaches))
         super().__init__(f"{origin}: the expectation {causes}. Correct the rows, or change `expect`.")
 
@@ -88,7 +89,8 @@ def condition_query(condition: str, key: str) -> Query:
 def _at_fault(database: duckdb.DuckDBPyConnection, query: Query, where: str) -> tuple[int, list[int]]:
     try:
         tested = database.sql(query.sql)
-        if (kind := str(tested.types[1])) != "BOOLEAN":
+        kind = str(tested.types[1])
+        if kind != "BOOLEAN":
             raise InputError(f"{where} gives {kind}, and not true or false. {HOW}")
         return tested.filter("NOT met").aggregate(f"count(*), min(place, {MOST_ROWS_NAMED})").fetchall()[0]
     except duckdb.Error as error:

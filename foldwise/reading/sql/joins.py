@@ -89,7 +89,8 @@ def partner_columns(table: Node, definition: Definition) -> frozenset[str] | Non
     while waiting:
         query = waiting.pop()
         followed.add(id(query))
-        if known := column_names(query):
+        known = column_names(query)
+        if known:
             names.update(known)
             continue
         # A star may pass on any name that is read or given beneath it.

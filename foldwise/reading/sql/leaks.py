@@ -15,7 +15,9 @@ from foldwise.reading.sql.lineage import MOST_SCANS, ROWS, Condition, Lineage, T
 from foldwise.reading.sql.queries import Query
 from foldwise.reading.sql.windows import Reach
 
-EARLIER, SAME, LATER = -1, 0, 1
+EARLIER = -1
+SAME = 0
+LATER = 1
 # For each comparison of a with b, the signs that a - b may have.
 SIGNS = {
     "COMPARE_EQUAL": {0},
@@ -46,7 +48,8 @@ def with_leaks(
     if len(lineage.outputs) == len(names):
         # DuckDB makes up the name of an expression that has no alias.
         values = {name: each.value for name, each in zip(names, lineage.outputs, strict=True)}
-    if len(targets := fitting_names(target, values)) != 1:
+    targets = fitting_names(target, values)
+    if len(targets) != 1:
         return result
     read = [column for table in (source, *tables.values()) for column in table.columns]
     numeric = {key for key, each in zip(lineage.names, read, strict=True) if each.kind == "numeric"}
@@ -61,7 +64,9 @@ class _Outcome:
     """The target, and the expressions that give it away."""
 
     def __init__(self, lineage: Lineage, name: str, target: Value, numeric: set[int]) -> None:
-        self._lineage, self._name, self._target = lineage, name, target
+        self._lineage = lineage
+        self._name = name
+        self._target = target
         self._filters: dict[int, dict[int, Condition]] = defaultdict(dict)
         self._links: dict[tuple[int, int], list[int | None]] = defaultdict(list)
         for condition in lineage.conditions:
@@ -153,7 +158,8 @@ def _order(condition: Condition, first: int, second: int) -> int | None:
     (key, step), (other_key, other_step) = (side.moved or (side.key, 0) for side in condition.sides)
     if key != other_key:
         return None
-    signs, gap = {turn * sign for sign in SIGNS[condition.kind]}, turn * (other_step - step)
+    signs = {turn * sign for sign in SIGNS[condition.kind]}
+    gap = turn * (other_step - step)
     if 1 not in signs and (gap < 0 or (gap == 0 and 0 not in signs)):
         return EARLIER
     return SAME if (gap > 0) - (gap < 0) in {-sign for sign in signs} else LATER

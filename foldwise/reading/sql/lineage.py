@@ -126,7 +126,8 @@ class Lineage:
     def _table(self, node: Node, scope: Scope) -> list[Field]:
         if node["type"] == "JOIN":
             return self._joined(node, scope)
-        name, fields = node.get("table_name", "").lower(), []
+        name = node.get("table_name", "").lower()
+        fields = []
         if node["type"] == "SUBQUERY":
             fields = self._query(node["subquery"]["node"], scope)
         elif node["type"] == "EXPRESSION_LIST":
@@ -137,7 +138,8 @@ class Lineage:
             cte, where = scope.tables[name]
             fields = _renamed(self._query(cte["query_node"], where), cte["aliases"])
         elif name in self._tables:
-            if (scan := next(self._scans)) == MOST_SCANS:
+            scan = next(self._scans)
+            if scan == MOST_SCANS:
                 raise TooIntricateError
             columns = self._tables[name].items()
             fields = [Field("", each, Value(key, {(key, scan): Reach()})) for key, each in columns]
@@ -153,7 +155,8 @@ class Lineage:
         start = len(self.conditions)
         self._note(node["condition"], Scope([*left, *right], scope.tables, scope))
         for name in shared:
-            if len(sides := [found for side in (left, right) if (found := Scope(side).find([name]))]) == 2:
+            sides = [found for side in (left, right) if (found := Scope(side).find([name]))]
+            if len(sides) == 2:
                 self._compare("COMPARE_EQUAL", sides)
         if node["join_type"] in ("SEMI", "ANTI"):
             return left
@@ -223,7 +226,8 @@ class Lineage:
             scope = replace(scope, fields=parameters, outer=scope)
         operands: dict[int, Value] = {}
         # y.abs() is parsed as the function abs of a schema called y.
-        if (path := node.get("qualified_name", {}).get("path", ())[:-1]) and (receiver := scope.find(path)):
+        path = node.get("qualified_name", {}).get("path", ())[:-1]
+        if path and (receiver := scope.find(path)):
             operands[id(node)] = receiver
 
         def shape(part: Any) -> Any:
@@ -269,7 +273,8 @@ class Lineage:
         return value
 
     def _window(self, node: Node, shape: str, operands: Mapping[int, Value]) -> Value:
-        frame, arguments = frame_of(node), [each["expression"] for each in node["arguments"]]
+        frame = frame_of(node)
+        arguments = [each["expression"] for each in node["arguments"]]
         steps = node["type"] in ("WINDOW_LAG", "WINDOW_LEAD")
         framed = {id(each) for each in (*arguments[: 1 if steps else None], node["filter_expr"])}
         framed |= {id(each["expression"]) for each in node["arg_orders"]}
@@ -282,7 +287,8 @@ class Lineage:
         return replace(self._made(shape, values, plain=False), running_sum_of=summed)
 
     def _made(self, shape: str, operands: Sequence[Value], plain: bool = True) -> Value:
-        key, parts = self._keys[shape, *(each.key for each in operands)], _merged(operands)
+        key = self._keys[shape, *(each.key for each in operands)]
+        parts = _merged(operands)
         value = Value(key, parts | {(key, scan): Reach() for _, scan in parts})
         if plain and all(each.key in self.plain or not self.columns(each) for each in operands):
             self.plain[key] = self.columns(value)

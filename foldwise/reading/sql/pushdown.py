@@ -91,12 +91,14 @@ def _comparison(column: str, kind: str, operator: str, value: Node) -> str | Non
     value = value["child"] if cast else value
     if value["class"] != "CONSTANT":
         return None
-    text, is_string = str(value["literal"].get("text")), value["literal"]["kind"] == "STRING"
+    text = str(value["literal"].get("text"))
+    is_string = value["literal"]["kind"] == "STRING"
     if kind in NUMBER_CASTS and not (cast or is_string) and NUMBER.fullmatch(text):
         return f"{column}{NUMBER_CASTS[kind]} {operator} {text}"
     if kind in ("date", "timestamp", "timestamptz") and is_string and cast in (None, "DATE", "TIMESTAMP"):
         with suppress(ValueError):
-            if (moment := datetime.fromisoformat(text)).tzinfo is None:
+            moment = datetime.fromisoformat(text)
+            if moment.tzinfo is None:
                 moment_text = str(moment.date() if cast == "DATE" else moment)
                 return f"{column} {operator} TIMESTAMP {literal(moment_text)}"
     if (
@@ -106,6 +108,7 @@ def _comparison(column: str, kind: str, operator: str, value: Node) -> str | Non
         and re.fullmatch("[A-Za-z _-]+", text)
     ):
         # Levels that differ in case, spacing or Unicode form are merged when they are read.
-        folded, plain = f"lower(replace({column}, ' ', '') COLLATE \"C\")", f'{column} COLLATE "C"'
+        folded = f"lower(replace({column}, ' ', '') COLLATE \"C\")"
+        plain = f'{column} COLLATE "C"'
         return f"({folded} = {literal(text.replace(' ', '').lower())} OR {plain} ~ '[^ -~]')"
     return None

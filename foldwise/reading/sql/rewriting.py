@@ -36,7 +36,8 @@ from foldwise.reading.sql.syntax import (
 )
 from foldwise.reading.sql.unused_joins import drop_unused_joins
 
-JOIN, SUBQUERY = "a join", "a subquery"
+JOIN = "a join"
+SUBQUERY = "a subquery"
 
 
 @dataclass
@@ -270,7 +271,8 @@ class Rewriter:
 
     def _table(self, table: Node, needs: Needs, place: Place, scope: Scope) -> None:
         self.filters.sample(table, place)
-        if aliases := table.get("column_name_alias"):
+        aliases = table.get("column_name_alias")
+        if aliases:
             body = _definition(scope, table)
             needs = needs.by_place(aliases, body) if body else EVERY_COLUMN
         if table["type"] == "JOIN":

@@ -101,7 +101,8 @@ def made_of(query: Query, names: Collection[str]) -> dict[str, str]:
     while n_known < len(blame):
         n_known = len(blame)
         for name, parts in query.definitions:
-            if found := sorted(parts & blame.keys()):
+            found = sorted(parts & blame.keys())
+            if found:
                 blame.setdefault(name, blame[found[0]])
     return blame
 

@@ -30,7 +30,8 @@ class Reach(NamedTuple):
 
 
 def frame_of(window: Node) -> Reach:
-    function, orders = window["function_name"], window["orders"]
+    function = window["function_name"]
+    orders = window["orders"]
     if window["type"] in ("WINDOW_LAG", "WINDOW_LEAD"):
         offsets = window["arguments"][1:2]
         step = _distance(offsets[0]["expression"]) if offsets else 1
@@ -60,7 +61,8 @@ def constant(expression: Node) -> float | None:
 
 def _distance(expression: Node) -> float:
     """One that is computed is taken to point the way that its keyword says."""
-    return 1 if (number := constant(expression)) is None else number
+    number = constant(expression)
+    return 1 if number is None else number
 
 
 def _bound(kind: str, expression: Node, ordered: bool, end: str) -> float:

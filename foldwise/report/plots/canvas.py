@@ -17,9 +17,11 @@ from numpy.typing import ArrayLike
 from foldwise.report.formats import in_reading_order, printable
 
 # About a phone's width, so that text is hardly scaled there.
-WIDTH, EDGE = 380, 8
+WIDTH = 380
+EDGE = 8
 INNER = WIDTH - 2 * EDGE
-FONT, LINE = 12.5, 16
+FONT = 12.5
+LINE = 16
 INK, MUTED, GREY, GRID, WHITE = "#1c2430", "#515c6b", "#8b95a3", "#e4e8ed", "#fff"
 # Okabe and Ito's colours, less their yellow, and then five of Tol's. Shapes and dashes repeat what they say.
 BLUE, ORANGE = "#0072b2", "#d55e00"
@@ -67,8 +69,10 @@ class Pen:
         return Pen.nth(1 - place if len(classes) == 2 else place)
 
 
-MAIN, ACCENT = Pen(), Pen(ORANGE, shape="diamond")
-GUIDE, RULE = Pen(MUTED, "4 4", width=1), Pen(GRID, width=1)
+MAIN = Pen()
+ACCENT = Pen(ORANGE, shape="diamond")
+GUIDE = Pen(MUTED, "4 4", width=1)
+RULE = Pen(GRID, width=1)
 Key = tuple[str, Pen, Literal["line", "dot"]]
 
 
@@ -84,7 +88,8 @@ def _em(letter: str) -> float:
 
 def shortened(text: str, room: float) -> str:
     """The middle goes, since long names tend to differ at one end or the other."""
-    kept, short = min(len(text), int(room / 3)), text
+    kept = min(len(text), int(room / 3))
+    short = text
     while kept and text_width(short) > room:
         kept -= 1
         short = f"{text[: (kept + 1) // 2]}…{text[len(text) - kept // 2 :]}"
@@ -109,7 +114,8 @@ class Canvas:
     """`bottom` is where the next block starts."""
 
     def __init__(self, title: str, caption: str = "") -> None:
-        self.title, self.caption = printable(title), caption
+        self.title = printable(title)
+        self.caption = caption
         self.bottom = 28.0
         heading = escape(in_reading_order(self.title))
         self._parts = [f'<text x="{EDGE}" y="19" font-size="14" font-weight="bold">{heading}</text>']
@@ -149,7 +155,8 @@ class Canvas:
         )
 
     def line(self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN) -> None:
-        if points := _points(xs, ys):
+        points = _points(xs, ys)
+        if points:
             dash = f' stroke-dasharray="{pen.dash}"' * bool(pen.dash)
             self._parts.append(
                 f'<path d="M{"L".join(points)}" fill="none" stroke="{pen.colour}" stroke-width="{pen.width}" '
@@ -157,7 +164,8 @@ class Canvas:
             )
 
     def area(self, xs: ArrayLike, ys: ArrayLike, colour: str) -> None:
-        if points := _points(xs, ys):
+        points = _points(xs, ys)
+        if points:
             self._parts.append(f'<path d="M{"L".join(points)}z" fill="{colour}"/>')
 
     def box(self, x: float, y: float, width: float, height: float, colour: str) -> None:
@@ -175,7 +183,8 @@ class Canvas:
     ) -> None:
         points, (cap, stroke) = _points(xs, ys), SHAPES[pen.shape]
         # One path never darkens where it overlaps itself, so a cloud is dealt into several.
-        layers, width = LAYERS if opacity < 1 else 1, size if cap == "round" else 0.85 * size
+        layers = LAYERS if opacity < 1 else 1
+        width = size if cap == "round" else 0.85 * size
         for layer in range(min(layers, len(points))):
             path = "".join(f"M{point}{stroke}" for point in points[layer::layers])
             self._parts.append(
@@ -190,7 +199,8 @@ class Canvas:
             indent = 27 if mark == "line" else 15
             width = min(indent + text_width(label), INNER)
             if x > EDGE and x + width > WIDTH - EDGE:
-                x, self.bottom = EDGE, self.bottom + LINE + 1
+                x = EDGE
+                self.bottom = self.bottom + LINE + 1
             y = self.bottom + LINE / 2
             if mark == "line":
                 self.line([x + 1, x + 21], [y, y], pen)

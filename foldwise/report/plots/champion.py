@@ -139,7 +139,8 @@ def drift(result: Result) -> Canvas | None:
 
 
 def coefficient_change(result: Result) -> Canvas | None:
-    if (succession := result.evidence.succession) is None:
+    succession = result.evidence.succession
+    if succession is None:
         return None
     before = {(row.term, row.label): row.standardized for row in succession.coefficients if row.columns}
     pairs = [

@@ -67,8 +67,11 @@ class Frame:
     """A horizontal axis, under a block of the given height."""
 
     def __init__(self, canvas: Canvas, scale: Scale, left: float, height: float) -> None:
-        self.canvas, self.across, self.left = canvas, scale, left
-        self.top, self.base = canvas.bottom + 6, canvas.bottom + 6 + height
+        self.canvas = canvas
+        self.across = scale
+        self.left = left
+        self.top = canvas.bottom + 6
+        self.base = canvas.bottom + 6 + height
         canvas.line([left, RIGHT], self.base, AXIS)
         for x, label in self._ticks_that_fit():
             canvas.line(x, [self.base, self.base + 4], AXIS)
@@ -129,7 +132,8 @@ class Plane(Frame):
     def cloud(self, xs: np.ndarray, ys: np.ndarray, pen: Pen = MAIN, among: int | None = None) -> None:
         """Dots that are smaller and fainter the more there are, here or `among` several clouds."""
         crowd = np.log10(max(among or len(xs), 1))
-        size, opacity = np.interp(crowd, [1.3, 3.3], [7, 3.6]), np.interp(crowd, [1.3, 3.3], [0.85, 0.35])
+        size = np.interp(crowd, [1.3, 3.3], [7, 3.6])
+        opacity = np.interp(crowd, [1.3, 3.3], [0.85, 0.35])
         self.canvas.dots(self.x(xs), self.y(ys), pen, float(size), float(opacity))
 
     def keep_clear(self, xs: ArrayLike, ys: ArrayLike) -> None:
@@ -138,7 +142,9 @@ class Plane(Frame):
 
     def label(self, at: float, height: float, text: str) -> None:
         """Beside a point, unless that would cover another label."""
-        x, y, width = float(self.x(at)), float(self.y(height)), text_width(text)
+        x = float(self.x(at))
+        y = float(self.y(height))
+        width = text_width(text)
         for start in (x + 8, x - 8 - width):
             if self._claim(start, start + width, y):
                 self.canvas.text(start, y, text, halo=True)
@@ -146,7 +152,9 @@ class Plane(Frame):
 
     def token(self, at: float, height: float, text: str, pen: Pen) -> None:
         """A short label in a ring, on a point."""
-        x, y, size = float(self.x(at)), float(self.y(height)), text_width(text) + 12
+        x = float(self.x(at))
+        y = float(self.y(height))
+        size = text_width(text) + 12
         if self._claim(x - size / 2, x + size / 2, y):
             self.canvas.dots(x, y, Pen(pen.colour), size + 3)
             self.canvas.dots(x, y, Pen(WHITE), size)
@@ -154,7 +162,8 @@ class Plane(Frame):
 
     def _claim(self, start: float, end: float, y: float) -> bool:
         free = all(abs(y - row) > LINE or start > b or end < a for a, b, row in self._taken)
-        if claimed := free and self.left < start and end < RIGHT and self.top < y < self.base - 2:
+        claimed = free and self.left < start and end < RIGHT and self.top < y < self.base - 2
+        if claimed:
             self._taken.append((start - 3, end + 3, y))
         return claimed
 
@@ -167,7 +176,8 @@ class RowChart(Frame):
         pitch = 20 + above
         super().__init__(canvas, scale, left, pitch * len(labels))
         self.ys = self.top + above + 10 + pitch * np.arange(len(labels)) - 2 * bool(above)
-        self._origin, self._stacked = origin, bool(above)
+        self._origin = origin
+        self._stacked = bool(above)
         for label, y in zip(labels, self.ys, strict=True):
             canvas.line([left, RIGHT], y, RULE)
             _label_row(canvas, label, left, y, above)
@@ -210,7 +220,8 @@ def grid(
     left, above = _margin(labels, max(INNER - needed * len(headings), 90))
     blocks = int(np.ceil(len(headings) / max((RIGHT - left) // needed, 1)))
     per_block = int(np.ceil(len(headings) / blocks))
-    width, height = (RIGHT - left) / per_block, 22 if above or len(labels) > 4 else 44
+    width = (RIGHT - left) / per_block
+    height = 22 if above or len(labels) > 4 else 44
     for start in range(0, len(headings), per_block):
         columns = range(start, min(start + per_block, len(headings)))
         for j in columns:
@@ -220,7 +231,8 @@ def grid(
             top = canvas.bottom + above
             _label_row(canvas, label, left, top + (6 if above else height / 2 - 1), above)
             for j in columns:
-                x, strength = left + (j - start) * width, abs(shades[j])
+                x = left + (j - start) * width
+                strength = abs(shades[j])
                 # Between these strengths neither ink nor white would stand out.
                 dark = shades[j] > 0.75
                 shade = blend(
@@ -234,7 +246,8 @@ def grid(
 
 def _margin(labels: Sequence[str], widest: float = WIDEST_MARGIN) -> tuple[float, float]:
     """Where rows start, and the room above each for a label that does not fit beside it."""
-    width, left = max(map(text_width, labels)), EDGE + 4
+    width = max(map(text_width, labels))
+    left = EDGE + 4
     if width <= min(widest, WIDEST_MARGIN):
         return EDGE + width + 8, 0
     return left, LINE * (1 if width <= RIGHT - left else 2)

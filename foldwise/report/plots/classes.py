@@ -12,9 +12,11 @@ from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, GUIDE, INNER, MAIN, Canvas, Key, Pen, text_width
 from foldwise.report.plots.charts import Plane, grid, in_bins
 
-MOST_CLASSES, MOST_IN_THE_MATRIX = 7, 12
+MOST_CLASSES = 7
+MOST_IN_THE_MATRIX = 12
 MOST_CORNERS = 400
-ROWS_PER_BIN, MOST_BINS = 20, 10
+ROWS_PER_BIN = 20
+MOST_BINS = 10
 Z = 1.96
 
 
@@ -31,7 +33,8 @@ def roc(result: Result) -> Canvas:
     plane.line([0, 1], [0, 1], GUIDE)
     for label, hits, alarms in curves:
         plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], _pen(evidence, label))
-    if len(counts := _calls(evidence)) == 2 and curves:
+    counts = _calls(evidence)
+    if len(counts) == 2 and curves:
         false_rate, recall = counts[:, 1] / counts.sum(axis=1)
         plane.dots(false_rate, recall, ACCENT, 9)
     return canvas
@@ -44,7 +47,8 @@ def precision_recall(result: Result) -> Canvas:
         "The more of a class the model is asked to find, the fewer of its calls are right."
         + _one_against_the_rest(evidence),
     )
-    curves, counts = list(_curves(evidence)), _calls(evidence)
+    curves = list(_curves(evidence))
+    counts = _calls(evidence)
     chance: list[Key] = [("Chance", GUIDE, "line")] if len(counts) == 2 else []
     canvas.legend([*_keys(evidence, curves), *chance])
     plane = Plane(canvas, scales.shares("Recall (share found)"), scales.shares("Precision (share right)"))
@@ -61,10 +65,14 @@ def precision_recall(result: Result) -> Canvas:
 
 def calibration(result: Result) -> Canvas:
     y, probabilities, weight = _held_out(result.evidence)
-    if len(classes := result.evidence.model.features.classes) == 2:
-        stated, happened, subject = probabilities[:, 1], y == 1, classes[1]
+    classes = result.evidence.model.features.classes
+    if len(classes) == 2:
+        stated = probabilities[:, 1]
+        happened = y == 1
+        subject = classes[1]
     else:
-        stated, happened = probabilities.max(axis=1), y == probabilities.argmax(axis=1)
+        stated = probabilities.max(axis=1)
+        happened = y == probabilities.argmax(axis=1)
         subject = "the likeliest class"
     means, rates, sizes = in_bins(stated, happened, min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS), weight)
     # Wilson's interval, which stays honest at rates of 0 and 1.
@@ -87,14 +95,17 @@ def calibration(result: Result) -> Canvas:
 
 
 def confusion(result: Result) -> Canvas:
-    counts, names = result.evidence.confusion, list(result.evidence.model.features.classes)
+    counts = result.evidence.confusion
+    names = list(result.evidence.model.features.classes)
     caption = "Held-out rows, shaded by their share of the actual class. Right calls lie on the diagonal."
     caption += " Each row counts once here, whatever its weight." * bool(result.evidence.experiment.weight)
-    if merged := len(names) > MOST_IN_THE_MATRIX:
+    merged = len(names) > MOST_IN_THE_MATRIX
+    if merged:
         kept = _commonest(result.evidence, MOST_IN_THE_MATRIX - 2)
         merging = np.eye(len(names), dtype=int)[kept]
         merging = np.vstack([merging, 1 - merging.sum(axis=0)])
-        right, counts = merging[-1] @ counts.diagonal(), merging @ counts @ merging.T
+        right = merging[-1] @ counts.diagonal()
+        counts = merging @ counts @ merging.T
         counts = np.column_stack([counts, np.r_[np.zeros(len(kept), dtype=int), counts[-1, -1] - right]])
         counts[-1, -2] = right
         names = [*(names[k] for k in kept), f"{len(names) - len(kept)} others"]

@@ -13,12 +13,15 @@ from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, BLUE, GREY, GUIDE, INK, INNER, MAIN, Canvas, Pen, shortened
 from foldwise.report.plots.charts import Plane, RowChart, that_fit
 
-MOST_COLUMNS, MOST_SLICED, MOST_SLICES = 12, 6, 12
+MOST_COLUMNS = 12
+MOST_SLICED = 6
+MOST_SLICES = 12
 SLICES = tuple(f"slices_{k + 1}" for k in range(MOST_SLICED))
 
 
 def importance(result: Result) -> Canvas | None:
-    evidence, every = result.evidence, result.interpretation.importance
+    evidence = result.evidence
+    every = result.interpretation.importance
     if len(every) < 2 or not every[0].share:
         return None
     shown = every[: that_fit([each.column for each in every], MOST_COLUMNS)]
@@ -52,7 +55,8 @@ def importance(result: Result) -> Canvas | None:
 
 
 def gains(result: Result) -> Canvas | None:
-    if (ranking := result.interpretation.ranking) is None:
+    ranking = result.interpretation.ranking
+    if ranking is None:
         return None
     features = result.evidence.model.features
     canvas = Canvas(
@@ -63,7 +67,8 @@ def gains(result: Result) -> Canvas | None:
     plane = Plane(
         canvas, scales.shares(f"Share of {features.exposure or 'the rows'}"), scales.shares(found), 200
     )
-    xs, ys = np.linspace(0, 1, len(ranking.tenths) + 1), [0, *(each.gain for each in ranking.tenths)]
+    xs = np.linspace(0, 1, len(ranking.tenths) + 1)
+    ys = [0, *(each.gain for each in ranking.tenths)]
     plane.line([0, 1], [0, 1], GUIDE)
     plane.line(xs, ys)
     plane.dots(xs[1:], ys[1:], size=6)
@@ -71,7 +76,8 @@ def gains(result: Result) -> Canvas | None:
 
 
 def lift(result: Result) -> Canvas | None:
-    if (ranking := result.interpretation.ranking) is None:
+    ranking = result.interpretation.ranking
+    if ranking is None:
         return None
     canvas = Canvas(
         "Lift by tenth", "What happened in each tenth of the held-out rows, as a multiple of the mean."

@@ -34,7 +34,9 @@ from foldwise.report.plots.charts import Plane, RowChart, grid, that_fit
 from foldwise.report.plots.heat import heat_map, place_map
 from foldwise.report.plots.strongest import strongest_levels, strongest_words
 
-MOST_COLUMNS, MOST_PAIRS, MOST_LEVELS = 8, 4, 12
+MOST_COLUMNS = 8
+MOST_PAIRS = 4
+MOST_LEVELS = 12
 TALLEST_PAIR = 640  # About half a printed sheet.
 MOST_EFFECTS = 20  # A date has several.
 EFFECT_NAMES = tuple(f"effect_{k + 1}" for k in range(MOST_EFFECTS))
@@ -130,7 +132,9 @@ def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
 
 def _curve(effect: Effect, model: Model) -> Canvas:
     (axis,), shares, marks = effect.axes, np.asarray(effect.shares), _marks(effect, model)
-    knots, name, single = axis.knots, axis.name, len(effect.values) == 1
+    knots = axis.knots
+    name = axis.name
+    single = len(effect.values) == 1
     caption = f"Against the average row{', with a 95% band' * single}. Grey bars show where the rows lie."
     shown = np.arange(len(knots))
     trend = trend_in_words(effect, model)
@@ -148,7 +152,8 @@ def _curve(effect: Effect, model: Model) -> Canvas:
     if shares[-1] and single:
         blank = value_in_words(effect.values[0, -1], model)
         caption += f" A blank, in {percent(shares[-1])} of rows, gives {blank}."
-    xs, at = places[shown], shown
+    xs = places[shown]
+    at = shown
     if axis.shape == "steps":
         xs = np.append(xs, xs[-1] + (np.ptp(xs) or 1) / len(xs)).repeat(2)[1:-1]
         at = shown.repeat(2)
@@ -225,7 +230,9 @@ def _along(axis: TermAxis, model: Model, values: np.ndarray) -> scales.Scale:
 
 
 def _levels(effect: Effect, model: Model) -> Canvas:
-    names, shares, marks = knot_names(effect.axes[0], model), np.asarray(effect.shares), _marks(effect, model)
+    names = knot_names(effect.axes[0], model)
+    shares = np.asarray(effect.shares)
+    marks = _marks(effect, model)
     by_size = np.argsort(-shares[:-1], kind="stable").tolist()
     # The highest and the lowest level are the ends of the story, however few rows they have.
     values = effect.values[leading_score(effect), :-1]
@@ -240,7 +247,8 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     caption *= len(order) < len(names)
     caption += f"Against the average row{', with 95% intervals' * single}. In brackets is the share of rows."
     canvas = Canvas(_title(effect, model), caption)
-    scores, labels = _scores(effect, model, canvas), [f"{names[k]} ({percent(shares[k])})" for k in order]
+    scores = _scores(effect, model, canvas)
+    labels = [f"{names[k]} ({percent(shares[k])})" for k in order]
     scale = scales.of_effects(model, marks[: 3 if single else 1, scores][:, :, order])
     rows = RowChart(canvas, scale, labels, float(multiplies(model)))
     for level, y in zip(order, rows.ys, strict=True):

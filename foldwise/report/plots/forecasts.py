@@ -17,7 +17,8 @@ from foldwise.report.plots.charts import Plane
 
 NAMES = tuple(f"forecast_{k}" for k in range(1, MOST_SERIES_SHOWN + 1))
 PENS = {"actual": Pen(INK, width=1.2), "backtest": Pen(ORANGE, "3 3", width=1.4), "forecast": Pen(BLUE)}
-FEWEST_PERIODS, HORIZONS_SHOWN = 60, 8
+FEWEST_PERIODS = 60
+HORIZONS_SHOWN = 8
 TITLE_ROOM = 220
 
 
@@ -46,14 +47,16 @@ def draw_series(k: int, experiment: Experiment, outlook: Outlook) -> Canvas | No
         f"The band is the {LEVEL:.0%} interval.",
     )
     canvas.legend([(capitalized(name), pen, "line") for name, pen in PENS.items()])
-    time, moments = str(experiment.time), calendar.moments(rows["period"].to_numpy())
+    time = str(experiment.time)
+    moments = calendar.moments(rows["period"].to_numpy())
     if calendar.unit == "number":
         across = scales.linear(time, moments)
     else:
         across = scales.days(time, moments := moments.astype(np.int64) / 86_400)
     plane = Plane(canvas, across, scales.linear(str(experiment.target), rows[[*PENS, "low", "high"]]))
     ahead = rows["forecast"].notna().to_numpy()
-    low, high = rows["low"][ahead], rows["high"][ahead]
+    low = rows["low"][ahead]
+    high = rows["high"][ahead]
     plane.area(np.r_[moments[ahead], moments[ahead][::-1]], np.r_[low, high[::-1]], blend(BLUE, 0.2))
     for name, pen in PENS.items():
         values = rows[name].to_numpy()

@@ -25,9 +25,12 @@ from foldwise.report.plots.canvas import (
 from foldwise.report.plots.charts import RIGHT, Frame, Plane
 
 SHADES = 8  # On each side of 0. The cells of one shade are drawn as one path, which keeps the page small.
-MOST_LEVELS, MOST_KNOTS = 14, 48
+MOST_LEVELS = 14
+MOST_KNOTS = 48
 WIDEST_LABEL = 110
-HEIGHT, TALLEST_MAP, LOWEST_MAP = 200, 300, 110
+HEIGHT = 200
+TALLEST_MAP = 300
+LOWEST_MAP = 110
 SATURATED = 0.02  # The share of a map's rows that lie beyond its strongest colours.
 
 
@@ -103,7 +106,8 @@ def place_map(found: PlaceMap, model: Model, title: str) -> Canvas:
     reach = float(abs(values[order[np.searchsorted(running, 1 - SATURATED)]])) or 1.0
 
     caption = f"{scale_of_score(model, score)}, against the average row. A cell is drawn if rows lie in it."
-    if (missing := 1 - found.shares.sum()) > 1e-9:
+    missing = 1 - found.shares.sum()
+    if missing > 1e-9:
         caption += f" Not shown are {percent(missing)} of the rows, which lie far off or have no place."
     canvas = Canvas(title, caption)
     _colour_key(canvas, reach, model, is_saturated=True)

@@ -24,7 +24,8 @@ from foldwise.report.plots.canvas import (
 )
 from foldwise.report.plots.charts import Plane
 
-ESTIMATED, BAND = Pen(GREY, shape="square"), Pen(blend(BLUE, 0.15), width=9)
+ESTIMATED = Pen(GREY, shape="square")
+BAND = Pen(blend(BLUE, 0.15), width=9)
 MOST_BATCHES = 104
 
 
@@ -37,14 +38,16 @@ def history_plots(document: Mapping[str, Any]) -> list[Plot]:
 
 
 def _scores(batches: Sequence[Mapping[str, Any]]) -> Canvas:
-    metric, xs = batches[-1]["promised"]["metric"], np.arange(len(batches))
+    metric = batches[-1]["promised"]["metric"]
+    xs = np.arange(len(batches))
 
     def series(part: str, name: str) -> np.ndarray:
         return np.array([batch[part].get(name) for batch in batches], dtype=float)
 
     alike = np.array([batch["promised"]["metric"] == metric for batch in batches])
     low, high = (np.where(alike, series("promised", end), np.nan) for end in ("low", "high"))
-    actual, fell = series("metrics", metric), np.array([bool(batch["fell"]) for batch in batches])
+    actual = series("metrics", metric)
+    fell = np.array([bool(batch["fell"]) for batch in batches])
     # The score of an unfinished batch says little of the model, so its estimate is drawn instead.
     actual[[bool(batch["unsettled"]) for batch in batches]] = np.nan
     has_estimate = np.array([batch["expected_from"] == "probabilities" for batch in batches])
@@ -93,7 +96,8 @@ def _name_version(plane: Plane, version: int, start: int, end: int) -> None:
     """Write the version above its batches, from `start` up to `end`, as fully as there is room."""
     left, right = plane.x([start - 0.5, end - 0.5])
     names = (f"Version {version}", f"v{version}", str(version))
-    if name := next((name for name in names if text_width(name) + 2 <= right - left), None):
+    name = next((name for name in names if text_width(name) + 2 <= right - left), None)
+    if name:
         plane.canvas.text((left + right) / 2, plane.top - LINE / 2, name, "middle", MUTED)
 
 

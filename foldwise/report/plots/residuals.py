@@ -16,16 +16,20 @@ from foldwise.report.plots.charts import Plane, in_bins, sampling, thinned
 TREND = Pen(INK)
 TREND_KEY: Key = ("Local mean", TREND, "line")
 MOST_ROWS_LABELLED = 4
-ROWS_PER_BIN, MOST_BINS = 15, 12
-ROWS_PER_BAND, MOST_BANDS = 10, 10
+ROWS_PER_BIN = 15
+MOST_BINS = 12
+ROWS_PER_BAND = 10
+MOST_BANDS = 10
 
 
 def predicted_against_actual(result: Result) -> Canvas:
     evidence = result.evidence
-    sample, features = evidence.sample, evidence.model.features
+    sample = evidence.sample
+    features = evidence.model.features
     scored = np.flatnonzero(sample.fold != NEVER_HELD_OUT)
     shown = scored[thinned(len(scored), evidence.experiment.seed)]
-    predicted, actual = features.family.mean(np.asarray(sample.held_out)[shown]), sample.outcomes.y[shown]
+    predicted = features.family.mean(np.asarray(sample.held_out)[shown])
+    actual = sample.outcomes.y[shown]
     canvas = Canvas(
         "Predicted against actual",
         "Each row is predicted by a model that never saw it. The nearer the dashed line, the better."
@@ -43,7 +47,9 @@ def predicted_against_actual(result: Result) -> Canvas:
 def actual_against_expected(result: Result) -> Canvas | None:
     """For counts, costs and weighted rows, of which one says little and the totals much."""
     evidence = result.evidence
-    family, sample, experiment = evidence.model.family, evidence.sample, evidence.experiment
+    family = evidence.model.family
+    sample = evidence.sample
+    experiment = evidence.experiment
     if not (family.takes_exposure or experiment.weight) or family.quantile:
         return None
     expected, actual = _rates_by_band(evidence)
@@ -78,11 +84,13 @@ def _rates_by_band(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
 
 def residuals_against_fit(result: Result) -> Canvas:
     evidence = result.evidence
-    every, quantile = evidence.sample.outcomes, evidence.model.family.quantile
+    every = evidence.sample.outcomes
+    quantile = evidence.model.family.quantile
     caption = "A sound model leaves a level band around zero, with no curve."
     if quantile:
         caption = f"All along the fit, {percent(quantile)} of the rows should lie below zero."
-    if of_deviance := evidence.model.family.takes_exposure:
+    of_deviance = evidence.model.family.takes_exposure
+    if of_deviance:
         caption = "A sound model leaves a level band. Small counts fall in stripes, and most lie below zero."
     canvas = Canvas("Residuals against fit", caption + sampling(evidence, notable=True))
     rows, faulty = _drawn(result, "outliers")
@@ -112,7 +120,8 @@ def quantiles(result: Result) -> Canvas:
     if result.evidence.model.family.takes_exposure:
         caption += " These are deviance residuals, which need not: small counts and zeros bend them."
     canvas = Canvas("Q-Q plot of the residuals", caption)
-    middle, slope = np.median(residuals), np.ptp(np.quantile(residuals, [0.25, 0.75])) / (2 * ndtri(0.75))
+    middle = np.median(residuals)
+    slope = np.ptp(np.quantile(residuals, [0.25, 0.75])) / (2 * ndtri(0.75))
     ends = expected[[0, -1]]
     plane = Plane(
         canvas,
@@ -179,12 +188,15 @@ def row_weights(result: Result) -> Canvas | None:
 
 def residuals_in_time(result: Result) -> Canvas | None:
     evidence = result.evidence
-    if (time := evidence.experiment.time) is None:
+    time = evidence.experiment.time
+    if time is None:
         return None
-    column, residuals = evidence.sample.frame[time], evidence.sample.outcomes.residuals
+    column = evidence.sample.frame[time]
+    residuals = evidence.sample.outcomes.residuals
     if column.dtype.kind not in "Mf":
         return None
-    moments, shown = as_numbers(column), thinned(len(column), evidence.experiment.seed)
+    moments = as_numbers(column)
+    shown = thinned(len(column), evidence.experiment.seed)
     canvas = Canvas(
         "Residuals over time",
         "Waves or a drift mean that the model misses something that lasts." + sampling(evidence),
@@ -237,7 +249,8 @@ def _standardized(rows: Outcomes) -> np.ndarray:
 def _drawn(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
     """A sample, with the most notable rows and those that the check names; and which are the latter."""
     evidence = result.evidence
-    sample, finding = evidence.sample.outcomes, result.findings.get(check)
+    sample = evidence.sample.outcomes
+    finding = result.findings.get(check)
     named = finding.rows if finding else ()
     known = Outcomes.join([sample, evidence.notable])
     chosen = sample.rows[thinned(len(sample.rows), evidence.experiment.seed)]
@@ -276,6 +289,7 @@ def _has_trend(rows: Outcomes) -> bool:
 
 def _local_means(xs: np.ndarray, ys: np.ndarray, most: int = MOST_BINS) -> tuple[np.ndarray, np.ndarray]:
     """Too few rows give none."""
-    if (count := min(len(xs) // ROWS_PER_BIN, most)) < 3:
+    count = min(len(xs) // ROWS_PER_BIN, most)
+    if count < 3:
         return xs[:0], ys[:0]
     return in_bins(xs, ys, count)[:2]

@@ -16,7 +16,8 @@ MOST_ROWS = 1_500
 MOST_TERMS = 12
 MOST_SEGMENTS = 12
 MOST_CELLS = 60
-MOST_COMPONENTS, MOST_IN_THE_SCREE = 6, 20
+MOST_COMPONENTS = 6
+MOST_IN_THE_SCREE = 20
 
 
 def silhouettes(result: Result) -> Canvas | None:
@@ -52,7 +53,8 @@ def silhouettes(result: Result) -> Canvas | None:
 
 def profiles(result: Result) -> Canvas | None:
     evidence = result.evidence
-    if not (found := facts(evidence)):
+    found = facts(evidence)
+    if not found:
         return None
     sizes = segment_sizes(evidence)
     segments = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
@@ -82,7 +84,8 @@ def segment_map(result: Result) -> Canvas:
     if X.shape[1] > 2:
         X = X - X.mean(axis=0)
         left, lengths, _ = randomized_svd(X, 2, random_state=0)
-        points, kept = left * lengths, np.square(lengths) / (np.square(X).sum() or 1.0)
+        points = left * lengths
+        kept = np.square(lengths) / (np.square(X).sum() or 1.0)
         labels = [f"Component {k} ({percent(share)} of the variance)" for k, share in enumerate(kept, 1)]
         caption = "The rows on the two directions along which they differ most. Segments may part in others."
     else:
@@ -90,7 +93,8 @@ def segment_map(result: Result) -> Canvas:
         labels = [term.name for term in evidence.model.encoding.terms]
         caption = "Each row, in the colour and shape of its segment."
     if points.shape[1] == 1:
-        points, labels = np.column_stack([points, segments]), [*labels, "Segment"]
+        points = np.column_stack([points, segments])
+        labels = [*labels, "Segment"]
     canvas = Canvas("Map of the segments", caption + sampling(evidence, MOST_ROWS))
     present = np.unique(segments)
     canvas.legend([(str(k), Pen.nth(k), "dot") for k in present[:MOST_SEGMENTS]])
@@ -111,7 +115,8 @@ def scree(result: Result) -> Canvas:
     kept = len(components.loadings)
     ratios = components.ratios[: max(MOST_IN_THE_SCREE, 2 * kept)]
     canvas = Canvas("Scree plot", "The share of the variance along each component, and their running total.")
-    total, dropped = Pen(INK), Pen(blend(GREY, 0.7), shape="square")
+    total = Pen(INK)
+    dropped = Pen(blend(GREY, 0.7), shape="square")
     canvas.legend(
         [("Kept", Pen(shape="square"), "dot"), ("Left out", dropped, "dot"), ("Total", total, "line")]
     )

@@ -41,9 +41,11 @@ LARGEST_LOG_ODDS = 30
 def coefficients(result: Result) -> Canvas | None:
     """For a classifier, as odds ratios, and for counts and costs as relativities."""
     evidence = result.evidence
-    if not (every := strongest(evidence)):
+    every = strongest(evidence)
+    if not every:
         return None
-    terms, features = every[: that_fit([*map(marked, every)], MOST_TERMS)], evidence.model.features
+    terms = every[: that_fit([*map(marked, every)], MOST_TERMS)]
+    features = evidence.model.features
     # With powers, a standardized coefficient mixes several raw ones, and their intervals do not carry over.
     tested = evidence.model.encoding.basis.degree == 1 and any(row.ci_low is not None for row in terms)
     marks = np.array([(row.standardized, *_interval(row, tested)) for row in terms])
@@ -57,16 +59,19 @@ def coefficients(result: Result) -> Canvas | None:
         )
     )
     if features.classes:
-        canvas, origin = Canvas("Odds ratios", caption), 1
+        canvas = Canvas("Odds ratios", caption)
+        origin = 1
         marks = np.exp(marks.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
         of = f"for {features.classes[1]}" if len(features.classes) == 2 else f"against {features.classes[0]}"
         scale = scales.logarithmic(f"Odds ratio {of}", marks, origin)
     elif features.family.takes_exposure:
-        canvas, origin = Canvas("Relativities", caption), 1
+        canvas = Canvas("Relativities", caption)
+        origin = 1
         marks = np.exp(marks.clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
         scale = scales.logarithmic(f"Factor on {features.target}", marks, origin)
     else:
-        canvas, origin = Canvas("Coefficients", caption), 0
+        canvas = Canvas("Coefficients", caption)
+        origin = 0
         target = f"log({features.target})" if features.family.log_link else features.target
         scale = scales.linear(f"Change in {target}", marks, origin)
     keys: list[Key] = [("95% interval" if tested else "Range over folds", MAIN, "line")]
@@ -125,7 +130,8 @@ def blanks(result: Result) -> Canvas | None:
 
 def importances(result: Result) -> Canvas | None:
     model = result.evidence.model
-    if not isinstance(tree := model.predictor, Tree) or not tree.importances.any():
+    tree = model.predictor
+    if not isinstance(tree, Tree) or not tree.importances.any():
         return None
     used = int(np.count_nonzero(tree.importances))
     order = np.argsort(-tree.importances, kind="stable")[: min(used, MOST_TERMS)]
@@ -137,7 +143,8 @@ def importances(result: Result) -> Canvas | None:
 def tree(result: Result) -> Canvas | None:
     """As an outline, which stays legible on a phone where a fan of boxes would not."""
     model = result.evidence.model
-    if not isinstance(grown := model.predictor, Tree):
+    grown = model.predictor
+    if not isinstance(grown, Tree):
         return None
     paths = list(grown.forest.paths())
     depths = np.sort([len(steps) for _, steps in paths])
@@ -150,7 +157,8 @@ def tree(result: Result) -> Canvas | None:
     )
     places: dict[int, float] = {}
     for node, steps in (path for path in paths if len(path[1]) <= deepest):
-        x, y = EDGE + 5 + 14 * len(steps), canvas.bottom + 10
+        x = EDGE + 5 + 14 * len(steps)
+        y = canvas.bottom + 10
         places[node] = y
         if steps:
             canvas.line([x - 14, x - 14, x], [places[steps[-1][0]], y, y], AXIS)
@@ -168,15 +176,18 @@ def tree(result: Result) -> Canvas | None:
 
 
 def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: int) -> Pen:
-    y, start = canvas.bottom + 7, x + 9
+    y = canvas.bottom + 7
+    start = x + 9
     if grown.has_classes:
         call = int(called(grown.values[[node]], evidence.model.cutoff)[0])
         classes = evidence.model.features.classes
-        pen, length = Pen.of_class(classes[call], classes), grown.values[node, call]
+        pen = Pen.of_class(classes[call], classes)
+        length = grown.values[node, call]
         label = f"{shortened(classes[call], RIGHT - start - 120)}, {percent(length)}"
     else:
         lowest = min(grown.values.min(), 0)
-        pen, label = MAIN, number(grown.values[node])
+        pen = MAIN
+        label = number(grown.values[node])
         length = (grown.values[node] - lowest) / (grown.values.max() - lowest or 1)
     canvas.box(start, y - 5, 60, 10, GRID)
     canvas.box(start, y - 5, 60 * length, 10, pen.colour)

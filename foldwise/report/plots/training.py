@@ -17,8 +17,10 @@ from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import ACCENT, BLUE, GREY, GUIDE, INK, MAIN, Canvas, Key, Pen, blend
 from foldwise.report.plots.charts import Plane
 
-BASELINE, TRAINING = Pen(GREY, shape="square"), Pen(INK, "5 4", width=1.3)
-MOST_TERMS_NAMED, MOST_TERMS_DRAWN = 6, 40
+BASELINE = Pen(GREY, shape="square")
+TRAINING = Pen(INK, "5 4", width=1.3)
+MOST_TERMS_NAMED = 6
+MOST_TERMS_DRAWN = 40
 # Values that span more than this factor get a logarithmic axis.
 WIDE = 8
 MANY_PASSES = 50
@@ -26,7 +28,8 @@ MANY_PASSES = 50
 
 def scores_by_fold(result: Result) -> Canvas:
     evidence = result.evidence
-    metrics, folds = evidence.metrics, evidence.folds
+    metrics = evidence.metrics
+    folds = evidence.folds
     # Folds too small for the judged metric still have an error each.
     usable = [name for name in (metrics.judged, *metrics.cv) if name not in metrics.pooled]
     metric = next((name for name in usable if np.isfinite(metrics.cv[name])), metrics.judged)
@@ -51,7 +54,8 @@ def scores_by_fold(result: Result) -> Canvas:
 
 def tuning_curve(result: Result) -> Canvas | None:
     """A panel for each tuned setting, with the others at their chosen values."""
-    if (tuning := result.evidence.tuning) is None:
+    tuning = result.evidence.tuning
+    if tuning is None:
         return None
     what = "loss on inner folds, give or take one standard error; lower"
     if result.evidence.task is CLUSTERING:
@@ -81,13 +85,15 @@ def _tuning_panel(canvas: Canvas, tuning: Tuning, key: str) -> None:
     values = [point.params[key] for point in points]
     across, xs = _setting_scale(key, values)
     losses, errors, training = np.array([(p.validation, p.std_error, p.train) for p in points], dtype=float).T
-    finite, label = losses[np.isfinite(losses)], capitalized(metric_name(tuning.loss))
+    finite = losses[np.isfinite(losses)]
+    label = capitalized(metric_name(tuning.loss))
     if len(finite) and 0 < finite.min() < finite.max() / WIDE:
         up = scales.logarithmic(label, losses + errors, losses, np.maximum(training, finite.min() / WIDE))
     else:
         up = scales.linear(label, losses - errors, losses + errors, training)
     plane = Plane(canvas, across, up, 200 if len(tuning.chosen) == 1 else 150)
-    order, floor = np.argsort(xs), up.ends[0]
+    order = np.argsort(xs)
+    floor = up.ends[0]
     band = np.r_[(losses + errors)[order], np.maximum(losses - errors, floor)[order[::-1]]]
     plane.area(np.r_[xs[order], xs[order[::-1]]], band, blend(BLUE, 0.18))
     plane.line(xs[order], np.where(training >= floor, training, np.nan)[order], TRAINING)
@@ -108,14 +114,17 @@ def _setting_scale(key: str, values: Sequence[Any]) -> tuple[scales.Scale, np.nd
 
 
 def coefficient_path(result: Result) -> Canvas | None:
-    model, path = result.evidence.model, result.evidence.path
+    model = result.evidence.model
+    path = result.evidence.path
     if path is None or not path.terms:
         return None
     values = np.array(path.values, dtype=float)
     drawable = (values > 0) & np.isfinite(values)
     if drawable.sum() < 2:
         return None
-    values, slopes, used = values[drawable], path.coefficients[drawable], float(model.params[path.setting])
+    values = values[drawable]
+    slopes = path.coefficients[drawable]
+    used = float(model.params[path.setting])
     at_used = np.abs(slopes[np.argmin(np.abs(values - used))])
     order = np.lexsort((-np.abs(slopes).sum(axis=0), -at_used))[:MOST_TERMS_DRAWN]
     classes = model.features.classes
@@ -136,7 +145,8 @@ def coefficient_path(result: Result) -> Canvas | None:
 
 
 def loss_curve(result: Result) -> Canvas | None:
-    if (curve := result.evidence.loss_curve) is None:
+    curve = result.evidence.loss_curve
+    if curve is None:
         return None
     passes, losses = curve.T
     canvas = Canvas("Loss curve", "The training loss falls and levels off when descent converges.")
@@ -144,7 +154,8 @@ def loss_curve(result: Result) -> Canvas | None:
     across = scales.linear(label, passes, whole=True)
     if passes[-1] > MANY_PASSES:
         # Nearly all of the fall comes in the first few.
-        passes, losses = passes[1:], losses[1:]
+        passes = passes[1:]
+        losses = losses[1:]
         across = scales.logarithmic(label, passes)
     up = scales.logarithmic if 0 < losses.min() < losses.max() / WIDE else scales.linear
     plane = Plane(canvas, across, up("Loss", losses), 200)

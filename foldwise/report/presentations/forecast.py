@@ -39,7 +39,8 @@ def score_in_words(evidence: Evidence) -> str:
 
 def meaning(evidence: Evidence) -> str:
     backtest = backtest_of(evidence)
-    calendar, metrics = backtest.inputs.calendar, evidence.metrics
+    calendar = backtest.inputs.calendar
+    metrics = evidence.metrics
     repeated = (
         "the latest value"
         if backtest.best_rival == "naive"

@@ -31,9 +31,11 @@ def subject(evidence: Evidence) -> str:
         of = f" of log({features.target})"
     elif len(features.classes) == 2:
         of += f" = {features.classes[1]}"
-    if exposure := evidence.experiment.exposure:
+    exposure = evidence.experiment.exposure
+    if exposure:
         of += f" per {exposure}"
-    if weight := evidence.experiment.weight:
+    weight = evidence.experiment.weight
+    if weight:
         of += f", weighted by {weight}"
     width = counted(len(features.typed), "column") if features.typed else counted(evidence.n_terms, "term")
     size = f"{counted(evidence.rows_used, 'row')} and {width}"
@@ -58,7 +60,8 @@ def baseline_loss_in_words(evidence: Evidence) -> str:
 
 
 def coverage_in_words(evidence: Evidence) -> str | None:
-    if (found := coverage(evidence)) is None:
+    found = coverage(evidence)
+    if found is None:
         return None
     text = f"Its {found.level:.0%} prediction intervals hold {percent(found.coverage)} of the held-out rows"
     if found.by_fifth:
@@ -70,7 +73,9 @@ def coverage_in_words(evidence: Evidence) -> str | None:
 
 def meaning(evidence: Evidence) -> str:
     """The judged score, for a reader who has never met it."""
-    first, cv, target = scores(evidence)[0], evidence.metrics.cv, evidence.model.features.target
+    first = scores(evidence)[0]
+    cv = evidence.metrics.cv
+    target = evidence.model.features.target
     if np.isnan(first.value):
         return "Too few rows differ from each other to measure it."
     if first.baseline is None:
@@ -100,7 +105,8 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
 
     A model without terms, rules, segments or components is told by its columns.
     """
-    evidence, every = result.evidence, drivers(result)
+    evidence = result.evidence
+    every = drivers(result)
     if not every.rows or evidence.model.predictor.fitted_effects:
         every = decision_tables.importance(result)
     if not every.rows:
@@ -109,12 +115,15 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
     lengths = accumulate(len("".join(row)) for row in every.rows[:MOST_DRIVERS])
     shown = max(sum(length <= MOST_DRIVERS * WIDEST for length in lengths), 1)
     yield as_table(Listing(every.headings, every.rows[:shown], every.words))
-    remarks = [f"The report has {more:,} more."] if (more := len(every.rows[shown:])) else []
-    if len(classes := evidence.model.features.classes) > 2 and evidence.coefficients:
+    more = len(every.rows[shown:])
+    remarks = [f"The report has {more:,} more."] if more else []
+    classes = evidence.model.features.classes
+    if len(classes) > 2 and evidence.coefficients:
         remarks.append(f"Each class is set against {classes[0]}.")
     if any(map(is_unstable, strongest(evidence)[:shown])):
         remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")
-    if kept := decision_tables.kept_in_words(result):
+    kept = decision_tables.kept_in_words(result)
+    if kept:
         remarks.append(f"{kept} The report shows the rest in groups.")
     if remarks:
         yield Text(printable(" ".join(remarks)), "dim")

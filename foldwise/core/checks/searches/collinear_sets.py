@@ -11,9 +11,11 @@ from scipy.sparse.csgraph import connected_components
 from foldwise.core.evidence.collinearity import Geometry
 
 # Added to the correlations' diagonal, so that an exact dependence has a huge VIF instead of none.
-NUDGE, EXACT = 1e-11, 1e9
+NUDGE = 1e-11
+EXACT = 1e9
 # Two columns belong to one set when, given the others or on their own, they are correlated this much.
-PARTIAL, PLAIN = 0.3, 0.8
+PARTIAL = 0.3
+PLAIN = 0.8
 MOST_DROPPED = 20
 
 
@@ -47,14 +49,16 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
     if max(inflation.values(), default=1) <= limit:
         return Dependence(inflation, [], [])
 
-    starts, names = [block[0] for block in blocks.values()], list(blocks)
+    starts = [block[0] for block in blocks.values()]
+    names = list(blocks)
 
     def strongest(matrix: np.ndarray) -> np.ndarray:
         return np.maximum.reduceat(np.maximum.reduceat(np.abs(matrix), starts), starts, axis=1)
 
     units = np.sqrt(precision.diagonal())
     least = max(PARTIAL, 4 / np.sqrt(max(rows - len(kept), 20)))
-    partial, exact = strongest(precision / np.outer(units, units)), np.array([*inflation.values()]) > EXACT
+    partial = strongest(precision / np.outer(units, units))
+    exact = np.array([*inflation.values()]) > EXACT
     # Exact dependences get a lower limit: seven identical columns have partial correlations of only 1/6.
     links = (partial > np.where(np.outer(exact, exact), 0.01, least)) | (strongest(correlation) > PLAIN)
     flagged = np.array(list(inflation.values())) > limit

@@ -14,11 +14,13 @@ from foldwise.core.preprocessing.sufficient_statistics import triangle
 
 # An exact relation shows in few rows, and is then confirmed on all of the sample.
 ROWS_SEARCHED = 1_000
-MOST_TERMS_IN_A_FULL_SEARCH, STEPS_WHEN_WIDER = 300, 25
+MOST_TERMS_IN_A_FULL_SEARCH = 300
+STEPS_WHEN_WIDER = 25
 FEWEST_COMPLETE_ROWS = 50
 EXACT = 1e-14
 # A term is needed when the rest leave this much more without it, and its t statistic is this large.
-NEEDED_SHARE, NEEDED_T = 0.05, 4.5
+NEEDED_SHARE = 0.05
+NEEDED_T = 4.5
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Combination:
 
 def combination(evidence: Evidence, most_left: float, without: Collection[str] = ()) -> Combination | None:
     """The columns that are needed to leave under this share of the target's variance, if any do."""
-    rows, encoding = evidence.sampled_rows, evidence.model.encoding.plain()
+    rows = evidence.sampled_rows
+    encoding = evidence.model.encoding.plain()
     names = evidence.model.features.numbers
     usable = np.array([set(term.columns).isdisjoint(without) for term in encoding.terms])
     if not usable.any() or len(encoding.features.classes) > 2:
@@ -40,8 +43,10 @@ def combination(evidence: Evidence, most_left: float, without: Collection[str] =
     complete = np.flatnonzero(~np.isnan(rows.numbers[:, flagged]).any(axis=1))
     places = complete if len(complete) >= min(FEWEST_COMPLETE_ROWS, len(rows)) else np.arange(len(rows))
     some = rows[at_most(ROWS_SEARCHED, places, evidence)]
-    X, y = encoding.apply(some), some.y.astype(np.float64)
-    if len(terms := _search(X * usable, y, most_left)):
+    X = encoding.apply(some)
+    y = some.y.astype(np.float64)
+    terms = _search(X * usable, y, most_left)
+    if len(terms):
         every = rows[places]
         X = encoding.apply(every)[:, terms]
         columns = list(encoding.columns_of(terms))
@@ -54,7 +59,8 @@ def combination(evidence: Evidence, most_left: float, without: Collection[str] =
         return None
     terms = np.flatnonzero(positive)[_search(np.log(some.numbers[:, positive]), np.log(y), most_left)]
     valid = (rows.numbers[:, terms] > 0).all(axis=1) & (rows.y > 0)
-    X, y = np.log(rows.numbers[:, terms][valid]), np.log(rows.y[valid])
+    X = np.log(rows.numbers[:, terms][valid])
+    y = np.log(rows.y[valid])
     return _confirmed(X, y, [names[j] for j in terms], np.ones(len(terms)), "*/", most_left, len(names))
 
 
@@ -67,7 +73,10 @@ def _search(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
     y = y / np.linalg.norm(y)
     lengths = np.einsum("ij,ij->j", X, X)
     steps = min(p if p <= MOST_TERMS_IN_A_FULL_SEARCH else STEPS_WHEN_WIDER, (n - 1) // 2)
-    basis, spare, residuals, scores = np.zeros((steps, n)), lengths.copy(), y.copy(), y @ X
+    basis = np.zeros((steps, n))
+    spare = lengths.copy()
+    residuals = y.copy()
+    scores = y @ X
     for step in range(steps):
         gains = np.square(scores) / np.where(spare > 1e-10 * lengths, spare, np.inf)
         if residuals @ residuals < EXACT or not gains.any():
@@ -76,7 +85,8 @@ def _search(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
         direction = X[:, chosen[-1]] - (basis[:step] @ X[:, chosen[-1]]) @ basis[:step]
         direction -= (basis[:step] @ direction) @ basis[:step]
         basis[step] = direction / np.linalg.norm(direction)
-        loadings, along = basis[step] @ X, basis[step] @ residuals
+        loadings = basis[step] @ X
+        along = basis[step] @ residuals
         spare -= loadings**2
         scores -= along * loadings
         residuals -= along * basis[step]
@@ -85,7 +95,8 @@ def _search(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
     terms = np.array(chosen)
     factor = triangle(np.column_stack([X[:, terms], y]))
     while len(terms) > 1:
-        inverse, left = np.linalg.inv(factor[:-1, :-1]), factor[-1, -1] ** 2
+        inverse = np.linalg.inv(factor[:-1, :-1])
+        left = factor[-1, -1] ** 2
         costs = np.square(inverse @ factor[:-1, -1]) / np.square(inverse).sum(axis=1)
         if costs.min() > max(left * max(NEEDED_SHARE, NEEDED_T**2 / (n - 1 - len(terms))), EXACT):
             break

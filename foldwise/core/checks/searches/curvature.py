@@ -12,7 +12,9 @@ from foldwise.core.checks.searches.sampling import some_rows, working_residuals
 from foldwise.core.evidence.evidence import Evidence
 
 ROWS = 5_000
-MOST_COLUMNS_PAIRED, SUSPECTS_OF_A_KIND, MOST_CLASSES = 60, 4, 10
+MOST_COLUMNS_PAIRED = 60
+SUSPECTS_OF_A_KIND = 4
+MOST_CLASSES = 10
 MOST_TRENDS = 4
 FALSE_ALARMS = 0.01
 ROUNDING = 1e-9  # A share of the target's variance that is no trend at all.
@@ -55,10 +57,13 @@ class _Suspect:
 
 def trends(evidence: Evidence, least: float) -> list[Trend]:
     """Those beyond chance, the strongest first. All columns are screened, and a few suspects then tested."""
-    places, encoding = some_rows(evidence, ROWS), evidence.model.encoding.plain()
-    raw, names = encoding.filled(evidence.sampled_rows[places]), encoding.features.numbers
+    places = some_rows(evidence, ROWS)
+    encoding = evidence.model.encoding.plain()
+    raw = encoding.filled(evidence.sampled_rows[places])
+    names = encoding.features.numbers
     Z = (raw - encoding.mean) / encoding.scaling[1]
-    fits, count = list(_fits(evidence, places)), len(names)
+    fits = list(_fits(evidence, places))
+    count = len(names)
     # The false-alarm rate is split in three: for the columns, their pairs and the prediction.
     chance = FALSE_ALARMS / 3 / len(fits)
     found: list[Trend] = []
@@ -70,7 +75,8 @@ def trends(evidence: Evidence, least: float) -> list[Trend]:
             _Suspect("product", (names[i], names[j]), (Z[:, i], Z[:, j]), chance / comb(count, 2))
             for i, j in _interacting(Z, fit)
         ]
-        if spread := fit.fitted.std():
+        spread = fit.fitted.std()
+        if spread:
             suspects.append(_Suspect("fit", (), ((fit.fitted - fit.fitted.mean()) / spread,), chance))
         found += _one_by_one(suspects, fit, least)
     return sorted(found, key=lambda trend: -trend.share)
@@ -90,7 +96,8 @@ def _one_by_one(suspects: list[_Suspect], fit: _Fit, least: float) -> Iterator[T
         if best.share <= least:
             return
         known += [*chosen.values, *chosen.curved(best.degree)]
-        suspects, remaining = [each for each in suspects if each is not chosen], remaining * (1 - best.share)
+        suspects = [each for each in suspects if each is not chosen]
+        remaining = remaining * (1 - best.share)
 
 
 def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
@@ -101,7 +108,8 @@ def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
         fitted, pearson, roots = working_residuals(evidence.model.family, outcomes)
         yield _Fit(fitted, pearson, roots, floor * (roots @ roots))
         return
-    sizes, chances = np.asarray(evidence.counts).sum(axis=1), outcomes.fitted
+    sizes = np.asarray(evidence.counts).sum(axis=1)
+    chances = outcomes.fitted
     if evidence.model.params.get("class_weight"):
         chances = chances * sizes / (chances @ sizes)[:, None]
     for k in [1] if len(sizes) == 2 else np.argsort(-sizes)[:MOST_CLASSES]:
@@ -114,8 +122,10 @@ def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
 def _bent(Z: np.ndarray, fit: _Fit) -> np.ndarray:
     if Z.shape[1] <= 2 * SUSPECTS_OF_A_KIND:
         return np.arange(Z.shape[1])
-    signal, n = fit.residuals * fit.weights, len(Z)
-    signal, squares = signal - signal.mean(), Z * Z
+    signal = fit.residuals * fit.weights
+    n = len(Z)
+    signal = signal - signal.mean()
+    squares = Z * Z
     cubes = squares * Z
     third, fourth, sixth = (
         np.einsum("ij,ij->j", a, b) / n for a, b in ((squares, Z), (cubes, Z), (cubes, cubes))
@@ -144,7 +154,8 @@ def _trend(suspect: _Suspect, fit: _Fit, known: list[np.ndarray]) -> Trend | Non
         tested = _test(fit, straight, suspect.curved(2), suspect.chance)
         return Trend(suspect.kind, suspect.columns, *tested, 2) if tested else None
     square, cubic = (_test(fit, straight, suspect.curved(degree), suspect.chance / 2) for degree in (2, 3))
-    if not (best := square if square and not (cubic and cubic[0] > 1.1 * square[0]) else cubic):
+    best = square if square and not (cubic and cubic[0] > 1.1 * square[0]) else cubic
+    if not best:
         return None
     is_logarithmic = False
     if best is cubic and suspect.raw is not None and suspect.raw.min() > 0:
@@ -170,12 +181,16 @@ def _test(
         length = np.linalg.norm(direction)
         for other in directions:
             direction -= other * (other @ direction)
-        if (remaining := np.linalg.norm(direction)) > 1e-7 * length:
+        remaining = np.linalg.norm(direction)
+        if remaining > 1e-7 * length:
             directions.append(direction / remaining)
-    basis, added = np.array(directions), len(directions) - kept
+    basis = np.array(directions)
+    added = len(directions) - kept
     scores = basis @ fit.residuals
-    errors, explained = fit.residuals - scores @ basis, scores[kept:] @ scores[kept:]
-    free, left = n - len(basis), max(errors @ errors, fit.least_noise * n)
+    errors = fit.residuals - scores @ basis
+    explained = scores[kept:] @ scores[kept:]
+    free = n - len(basis)
+    left = max(errors @ errors, fit.least_noise * n)
     if not added or free < 3 or explained <= fit.floor:
         return None
     if left > 1e-9 * explained:

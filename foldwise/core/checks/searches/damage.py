@@ -27,7 +27,8 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
 
     The loss before is that of the whole table's folds, so suspects outside the sample count too.
     """
-    model, sample = evidence.model, evidence.sample
+    model = evidence.model
+    sample = evidence.sample
     table = SampleTable.of(evidence, sample.frame)
     plan = make_plan(table, offering(recipe(model, evidence.experiment), evidence.on_trial, table))
     plan = replace(plan, on_trial=evidence.on_trial)

@@ -29,13 +29,17 @@ CATEGORY_WORDS = _words(
     "neighborhood neighbourhood occupation postal postcode product province quarter region sector "
     "segment state town type week year zip zipcode zone"
 )
-FEWEST_LEVELS, FEWEST_NAMED_LEVELS = 20, 8
+FEWEST_LEVELS = 20
+FEWEST_NAMED_LEVELS = 8
 MOST_ROWS_IN_A_SMALL_GROUP = 20
 FEWEST_REPEATS = 10
 LARGEST_SHARE = 0.1  # A number with one value in more of the rows than this is no identifier.
-MOST_NUMBERS_TRIED, MOST_FEATURES_COMPARED = 20, 30
+MOST_NUMBERS_TRIED = 20
+MOST_FEATURES_COMPARED = 30
 # Intraclass correlations: of the target or residual, and of the features that give an entity away.
-ALIKE, FINGERPRINT, FALSE_ALARMS = 0.15, 0.5, 1e-4
+ALIKE = 0.15
+FINGERPRINT = 0.5
+FALSE_ALARMS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -85,13 +89,16 @@ def _candidates(evidence: Evidence) -> Iterator[Column]:
 
 
 def _entity(column: Column, evidence: Evidence) -> Entity | None:
-    sample, role = evidence.sample, evidence.roles[column.name].name
+    sample = evidence.sample
+    role = evidence.roles[column.name].name
     groups, values = pd.factorize(sample.frame[column.name], sort=column.kind == "numeric")
     blank = groups < 0
     if (~blank).sum() - len(values) < FEWEST_REPEATS:
         return None
     groups[blank] = len(values) + np.arange(blank.sum())
-    sizes, y, residuals = np.bincount(groups), sample.outcomes.y, sample.outcomes.residuals
+    sizes = np.bincount(groups)
+    y = sample.outcomes.y
+    residuals = sample.outcomes.residuals
     flags = [y == k for k in np.unique(y)[1:10]] if evidence.task.has_classes else [y]
     likeness = max(intraclass(each, groups, sizes) for each in (*flags, residuals))
     if likeness < ALIKE:
@@ -120,11 +127,13 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
 
 def intraclass(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> float:
     """ICC(1) from a one-way analysis of variance, or 0 where chance could give as much."""
-    n, count = len(values), len(sizes)
+    n = len(values)
+    count = len(sizes)
     values = values - values.mean()
     totals = np.bincount(groups, values)
     between = totals @ (totals / sizes)
-    within, between = max(values @ values - between, 0) / (n - count), between / (count - 1)
+    within = max(values @ values - between, 0) / (n - count)
+    between = between / (count - 1)
     if not between > within or (within and fdtrc(count - 1, n - count, between / within) > FALSE_ALARMS):
         return 0.0
     typical = (n - sizes @ sizes / n) / (count - 1)
@@ -140,7 +149,8 @@ def _is_a_measurement(flags: list[np.ndarray], groups: np.ndarray, sizes: np.nda
 def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.ndarray) -> bool:
     """Whether rows with the same value are more alike than rows with neighbouring values, beyond chance."""
     order = np.flatnonzero(~blank)[np.argsort(groups[~blank], kind="stable")]
-    steps, same = np.square(np.diff(values[order].astype(np.float64))), np.diff(groups[order]) == 0
+    steps = np.square(np.diff(values[order].astype(np.float64)))
+    same = np.diff(groups[order]) == 0
     if same.all():
         return False
     noise = steps.std() * np.sqrt(1 / same.sum() + 1 / (~same).sum())
@@ -149,7 +159,8 @@ def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.
 
 def _has_fingerprint(column: Column, evidence: Evidence, groups: np.ndarray, sizes: np.ndarray) -> bool:
     """Whether the other features are mostly the same from one row of a value to the next."""
-    rows, encoding = evidence.sampled_rows, evidence.model.encoding
+    rows = evidence.sampled_rows
+    encoding = evidence.model.encoding
     names = encoding.features.numbers[:MOST_FEATURES_COMPARED]
     others = [np.nan_to_num(rows.numbers[:, j], nan=encoding.mean[j]) for j in range(len(names))]
     alike = [

@@ -31,7 +31,8 @@ class Fall:
 
 def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall:
     """Scores the sample both ways, with the settings as tuned. The groups' `column` stops being a feature."""
-    model, y = evidence.model, evidence.sample.outcomes.y
+    model = evidence.model
+    y = evidence.sample.outcomes.y
     frame = evidence.sample.frame[model.features.to_train]
     key = "group" + "_" * max(map(len, evidence.roles))
     table = SampleTable.of(evidence, pd.concat([frame, pd.Series(groups, frame.index, float, key)], axis=1))

@@ -23,10 +23,12 @@ def growth(evidence: Evidence, columns: Sequence[str]) -> Growth | None:
     A copy follows the target from one period to the next too. Second differences take the trend out
     even where growth compounds, and their ranks are not swayed by the jump from one series to another.
     """
-    rows, numbers = evidence.sampled_rows, evidence.model.features.numbers
+    rows = evidence.sampled_rows
+    numbers = evidence.model.features.numbers
     if not set(columns) <= set(numbers):
         return None
-    X, y = rows.numbers[:, [numbers.index(name) for name in columns]], rows.y
+    X = rows.numbers[:, [numbers.index(name) for name in columns]]
+    y = rows.y
     for order, is_time in _orders(evidence):
         order = order[~np.isnan(X[order]).any(axis=1)]
         if len(order) < FEWEST_ROWS or np.diff(y[order]).var() > SMOOTH * y[order].var():
@@ -44,14 +46,16 @@ def growth(evidence: Evidence, columns: Sequence[str]) -> Growth | None:
 
 def _left_of_the_changes(changes: np.ndarray) -> float:
     """The share that the other columns leave of the last, by rank."""
-    X, y = changes[:, :-1], changes[:, -1]
+    X = changes[:, :-1]
+    y = changes[:, -1]
     ours, theirs = (pd.Series(each).rank() for each in (X @ np.linalg.lstsq(X, y)[0], y))
     return float(1 - ours.corr(theirs) ** 2) if ours.std() and theirs.std() else 1.0
 
 
 def _orders(evidence: Evidence) -> list[tuple[np.ndarray, bool]]:
     """The sample's rows along `time`; without one, along each date and as the table has them."""
-    experiment, frame = evidence.experiment, evidence.sample.frame
+    experiment = evidence.experiment
+    frame = evidence.sample.frame
     dates = [column.name for column in evidence.profile.columns if column.kind == "date"]
     groups = pd.factorize(frame[experiment.group])[0] if experiment.group else np.zeros(len(frame))
     orders = [

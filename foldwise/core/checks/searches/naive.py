@@ -29,7 +29,8 @@ def best_naive(evidence: Evidence) -> Naive | None:
 
 
 def naive_rivals(evidence: Evidence) -> list[Naive]:
-    time, sample = evidence.experiment.time, evidence.sample
+    time = evidence.experiment.time
+    sample = evidence.sample
     if not time or evidence.is_sampled or evidence.task is not REGRESSION or evidence.model.family.quantile:
         return []
     if sample.frame[time].dtype.kind not in "Mf":
@@ -44,7 +45,8 @@ def naive_rivals(evidence: Evidence) -> list[Naive]:
 
 
 def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
-    sample, y = evidence.sample, evidence.sample.outcomes.y
+    sample = evidence.sample
+    y = evidence.sample.outcomes.y
     earlier = np.full(len(y), np.nan)
     earlier[order[lag:]] = y[order[:-lag]]
     rows = sample.scored & ~np.isnan(earlier)

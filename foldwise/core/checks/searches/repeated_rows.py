@@ -9,7 +9,8 @@ from foldwise.core.data.roles import why_an_identifier
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
 
-FEWEST_REPEATS, FEWEST_DISTINCT_ROWS = 5, 20
+FEWEST_REPEATS = 5
+FEWEST_DISTINCT_ROWS = 20
 LEAST_SHARE = 0.01
 TIMES_CHANCE = 4
 MOST_COLUMNS_VARIED = 100
@@ -36,7 +37,8 @@ def compared_columns(evidence: Evidence) -> list[str]:
 
 def repeats(evidence: Evidence) -> Repeats | None:
     """Rows alike in all but their ids, when folds part them and chance does not explain them."""
-    rows, n = evidence.sampled_rows, len(evidence.sampled_rows)
+    rows = evidence.sampled_rows
+    n = len(evidence.sampled_rows)
     features = evidence.model.features
     in_rows = {*features.numbers, *features.levels, features.target}
     others = [name for name in compared_columns(evidence) if name not in in_rows]

@@ -25,7 +25,8 @@ class SampleTable:
     def of(cls, evidence: Evidence, frame: pd.DataFrame) -> "SampleTable":
         """`frame` holds rows of the sample, and may have new columns of numbers."""
         frame = frame[[name for name in frame if not is_offset_column(name)]]
-        known, blanks = evidence.profile.by_name, frame.isna().sum()
+        known = evidence.profile.by_name
+        blanks = frame.isna().sum()
         columns = []
         for name, count in zip(frame.columns, blanks, strict=True):
             column = known.get(name) or Column(name, "numeric", 0, frame[name].nunique())

@@ -48,7 +48,8 @@ def working_residuals(family: Family, outcomes: Outcomes) -> tuple[np.ndarray, n
 def response_spread(evidence: Evidence) -> tuple[float, float]:
     """The deviation of the target and of a row's noise, on the scale of the model's coefficients."""
     outcomes = evidence.sample.outcomes
-    if (family := evidence.model.family).takes_exposure:
+    family = evidence.model.family
+    if family.takes_exposure:
         fitted, pearson, roots = working_residuals(family, outcomes)
         noise = math.sqrt(pearson @ pearson / (roots @ roots))
         return math.hypot(fitted.std(), noise) or 1.0, noise

@@ -16,7 +16,8 @@ def calendar_terms(evidence: Evidence, time: str) -> dict[str, tuple[str, np.nda
     column = evidence.sample.frame[time]
     if column.dtype.kind not in "Mf":
         return {}
-    t, is_date = as_numbers(column), column.dtype.kind == "M"
+    t = as_numbers(column)
+    is_date = column.dtype.kind == "M"
     # A column that counts rows would be set aside, so the trend is not in whole numbers.
     sql = f"epoch({quoted(time)})" if is_date else quoted(time)
     unit = DAYS_IN["year"] * SECONDS_PER_DAY if is_date else 1000
@@ -25,7 +26,8 @@ def calendar_terms(evidence: Evidence, time: str) -> dict[str, tuple[str, np.nda
         [] if time in evidence.model.features.columns else [{"trend": (f"{sql} / {unit:.0f}", trend)}]
     )
     for cycle, days in DAYS_IN.items() if is_date else ():
-        angle, text = 2 * np.pi * t / days, f"2 * pi() * {sql} / {days * SECONDS_PER_DAY:.0f}"
+        angle = 2 * np.pi * t / days
+        text = f"2 * pi() * {sql} / {days * SECONDS_PER_DAY:.0f}"
         if np.ptp(t) >= days and len(np.unique((t / days % 1).round(2) % 1)) >= FEWEST_PHASES:
             candidates.append(
                 {

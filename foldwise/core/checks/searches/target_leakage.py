@@ -17,7 +17,9 @@ from foldwise.core.preprocessing.steps.dates import MOST_DATES_WITH_SPANS
 
 # The chance that any column of a table of noise is named.
 FALSE_ALARMS = 1e-4
-ROWS_SCREENED, ROUGHEST, MOST_SUSPECTS = 400, 0.4, 200
+ROWS_SCREENED = 400
+ROUGHEST = 0.4
+MOST_SUSPECTS = 200
 MOST_CODES = 30  # A number with no more values than this may be a code for a category.
 # In a short table two columns that both grow with time are in the same order.
 FEWEST_ROWS_FOR_RANKS = 100
@@ -36,7 +38,8 @@ class Giveaway:
 
 def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
     """Each feature that leaves under this share of the target's variance, beyond chance. The least first."""
-    rows, features = evidence.sampled_rows, evidence.model.features
+    rows = evidence.sampled_rows
+    features = evidence.model.features
     target = _Target(evidence, FALSE_ALARMS / len(features.columns))
     found: list[Giveaway] = []
     for name, codes in zip(features.levels, rows.codes.T, strict=True):
@@ -65,8 +68,10 @@ def _blank_code(levels: tuple[str, ...]) -> int:
 
 def _suspects(evidence: Evidence, most_left: float) -> np.ndarray:
     """The numbers along which the target changes smoothly, judged on a few rows that span its range."""
-    rows, random = evidence.sampled_rows, np.random.default_rng(evidence.experiment.seed)
-    order, n = np.argsort(rows.y), len(rows)
+    rows = evidence.sampled_rows
+    random = np.random.default_rng(evidence.experiment.seed)
+    order = np.argsort(rows.y)
+    n = len(rows)
     if evidence.task.has_classes:
         members = np.split(order, np.cumsum(np.bincount(rows.y))[:-1])
         each = max(ROWS_SCREENED // len(members), 20)
@@ -76,13 +81,16 @@ def _suspects(evidence: Evidence, most_left: float) -> np.ndarray:
         chosen = order[np.unique(np.r_[spaced, : min(n, 20), max(n - 20, 0) : n])]
     # Shuffled, or the order within a column's ties would be that of the target.
     chosen = random.permutation(chosen)
-    X, y = np.ascontiguousarray(rows.numbers[chosen].T), rows.y[chosen]
+    X = np.ascontiguousarray(rows.numbers[chosen].T)
+    y = rows.y[chosen]
     along = np.argsort(X, axis=1)
     if evidence.task.has_classes:
-        steps, usual = np.diff(y[along]) != 0, 1 - np.square(np.bincount(y) / len(y)).sum()
+        steps = np.diff(y[along]) != 0
+        usual = 1 - np.square(np.bincount(y) / len(y)).sum()
     else:
         ranks = _ranks(y)
-        steps, usual = np.square(np.diff(ranks[along])), 2 * ranks.var()
+        steps = np.square(np.diff(ranks[along]))
+        usual = 2 * ranks.var()
     pairs = (~np.isnan(X)).sum(axis=1) - 1
     filled = (steps * (np.arange(len(y) - 1) < pairs[:, None])).sum(axis=1) / np.maximum(pairs, 1)
     roughness = np.minimum(steps.mean(axis=1), np.where(pairs >= 10, filled, np.inf)) / (usual or 1.0)
@@ -100,16 +108,20 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 def _unexplained(x: np.ndarray, y: np.ndarray) -> float:
     """The share of y's variance about its straight line on x."""
-    x, y = x - x.mean(), y - y.mean()
+    x = x - x.mean()
+    y = y - y.mean()
     if not x.any() or not y.any():
         return 1.0
-    x, y = x / np.abs(x).max(), y / np.abs(y).max()
+    x = x / np.abs(x).max()
+    y = y / np.abs(y).max()
     return float(np.square(y - x * (x @ y) / (x @ x)).sum() / (y @ y))
 
 
 class _Target:
     def __init__(self, evidence: Evidence, chance: float) -> None:
-        self.y, self.features, self.chance = evidence.sampled_rows.y, evidence.model.features, chance
+        self.y = evidence.sampled_rows.y
+        self.features = evidence.model.features
+        self.chance = chance
         self.name, self.classes = self.features.target, len(self.features.classes)
         self.separating: set[str] = set()  # Numbers that split the classes, as a good measurement might.
 
@@ -166,7 +178,8 @@ class _Target:
     def _within(self, codes: np.ndarray) -> float:
         """The share of the variance that lies within these levels, or 1 if chance could do as well."""
         sizes = np.bincount(codes)
-        n, count = len(codes), np.count_nonzero(sizes)
+        n = len(codes)
+        count = np.count_nonzero(sizes)
         if not 1 < count <= n / 2:
             return 1.0
         if self.classes:
@@ -207,7 +220,8 @@ class _Target:
             gains = purity(inner - inner[0]) + purity(inner[-1] - inner) - purity(inner[-1] - inner[0])
             return gains.max(), low, low + int(gains.argmax()), high
 
-        pending, ranges = [best_cut(0, len(ends) - 1)], np.zeros(len(x), dtype=np.intp)
+        pending = [best_cut(0, len(ends) - 1)]
+        ranges = np.zeros(len(x), dtype=np.intp)
         while len(pending) < self.classes and (best := max(pending))[0] > 1e-9:
             _, low, cut, high = best
             pending.remove(best)
@@ -245,14 +259,16 @@ def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]
     """Casts doubt on a separating number if the other columns also separate the classes."""
     if not any(each.columns[0] in separating for each in found):
         return found
-    named, encoding = {each.columns[0] for each in found}, evidence.model.encoding.plain()
+    named = {each.columns[0] for each in found}
+    encoding = evidence.model.encoding.plain()
     rows = evidence.sampled_rows[some_rows(evidence, 2_000)]
     X = encoding.apply(rows)[:, np.array([named.isdisjoint(term.columns) for term in encoding.terms], bool)]
     n, p = X.shape
     if 2 * p > n:
         return found
     flags = rows.y[:, None] == np.unique(rows.y)
-    X, Y = X - X.mean(axis=0), flags - flags.mean(axis=0)
+    X = X - X.mean(axis=0)
+    Y = flags - flags.mean(axis=0)
     left = np.square(Y - X @ np.linalg.lstsq(X, Y)[0]).sum() / np.square(Y).sum() * (n - 1) / (n - 1 - p)
     # A straight line can tell only two classes apart, so more of them leave more whatever the columns.
     if p and left > 1 - (1 - EASY) / (Y.shape[1] - 1):

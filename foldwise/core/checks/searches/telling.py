@@ -85,12 +85,16 @@ def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Each feature with values that hold nearly all of one of two classes and none of the other."""
-    rows, features = evidence.sampled_rows, evidence.model.features
+    rows = evidence.sampled_rows
+    features = evidence.model.features
     if len(features.classes) != 2 or np.bincount(rows.y, minlength=2).min() < FEWEST_IN_A_CLASS:
         return
     for k, label in enumerate(features.classes):
-        own, others, found = rows[rows.y == k], rows[rows.y != k], {}
-        low, high = np.fmin.reduce(others.numbers), np.fmax.reduce(others.numbers)
+        own = rows[rows.y == k]
+        others = rows[rows.y != k]
+        found = {}
+        low = np.fmin.reduce(others.numbers)
+        high = np.fmax.reduce(others.numbers)
         shares = np.array([(own.numbers > high).mean(axis=0), (own.numbers < low).mean(axis=0)])
         for side, j in zip(*np.nonzero(shares >= NEARLY_ALL), strict=True):
             lowest, highest = column_amounts(low[j], high[j])
@@ -100,7 +104,8 @@ def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
             # Levels that are too rare to turn up in the other class say nothing.
             ours, theirs = (np.bincount(each.codes[:, j], minlength=len(levels)) for each in (own, others))
             only = np.flatnonzero((theirs == 0) & (ours * len(others) > 5 * len(own)))
-            if (share := ours[only].sum() / len(own)) >= NEARLY_ALL:
+            share = ours[only].sum() / len(own)
+            if share >= NEARLY_ALL:
                 named = listing([repr(levels[code] or "blank") for code in only], 3)
                 found[name] = "one of " * (len(only) > 1) + named, share
         for name, (where, share) in found.items():

@@ -19,7 +19,8 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.wording import counted, listing
 
 # An outcome may be noted in several ways. Each must then mark this share of it, and together the second.
-LEAST_SHARE_EACH, LEAST_SHARE_TOGETHER = 0.1, 0.6
+LEAST_SHARE_EACH = 0.1
+LEAST_SHARE_TOGETHER = 0.6
 MOST_MARKS = 5
 BY_CHANCE = 1e-9
 CLOSE = 0.8

@@ -19,27 +19,33 @@ def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str]
     named = np.isin(sample.outcomes.rows, rows)
     if not len(rows) or named.sum() < len(rows) or named.all():
         return None
-    widest, found = LEAST_GAP, None
+    widest = LEAST_GAP
+    found = None
     for name in filter(None, (*evidence.model.features.numbers[:MOST_COLUMNS], evidence.experiment.target)):
         if sample.frame[name].dtype.kind != "f":
             continue
         values = as_numbers(sample.frame[name])
-        own, others = values[named], values[~named & ~np.isnan(values)]
+        own = values[named]
+        others = values[~named & ~np.isnan(values)]
         if not len(others) or not (span := np.ptp(others)):
             continue
         for sign, near, far in (("<", others.max(), own.min()), (">", others.min(), own.max())):
-            if (gap := (far - near if sign == "<" else near - far) / span) > widest:
+            gap = (far - near if sign == "<" else near - far) / span
+            if gap > widest:
                 digits = 1 - int(np.floor(np.log10(gap * span)))
-                widest, found = gap, (name, sign, f"{round((near + far) / 2, digits):.{max(digits, 0)}f}")
+                widest = gap
+                found = (name, sign, f"{round((near + far) / 2, digits):.{max(digits, 0)}f}")
     return found
 
 
 def filtering(evidence: Evidence, rows: Sequence[int]) -> Iterator[Remedy]:
     """By value and not by row number, which would drop other rows from the next export."""
-    if (found := wild_column(evidence, rows)) is None:
+    found = wild_column(evidence, rows)
+    if found is None:
         return
     name, sign, bound = found
-    column, beyond = quoted(name), np.greater_equal if sign == "<" else np.less_equal
+    column = quoted(name)
+    beyond = np.greater_equal if sign == "<" else np.less_equal
     side = "more" if sign == "<" else "less"
     yield Remedy(
         f"if they are errors, leaving out the rows where {name} is {bound} or {side}",

@@ -46,7 +46,8 @@ MODELS = {
 
 
 def find_model(name: str) -> ModelSpec:
-    if spec := MODELS.get(name.strip().casefold()):
+    spec = MODELS.get(name.strip().casefold())
+    if spec:
         return spec
     raise InputError(
         f"There is no model called {name!r}. {suggestion(name, MODELS)} Another library's estimator is named "

@@ -46,12 +46,16 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
     y = design.rows.y
     weight = design.row_weights(design.rows)
     # scikit-learn keeps gradients in single precision, and stops by an absolute tolerance.
-    centre, unit, loss = 0.0, 1.0, {}
+    centre = 0.0
+    unit = 1.0
+    loss = {}
     if isinstance(family, Tweedie):
         centre, (y, weight) = float(design.best_constant()), family.rates(design.rows)
-        y, loss = y * np.exp(-centre), {"loss": HalfTweedieLoss(family.power)}
+        y = y * np.exp(-centre)
+        loss = {"loss": HalfTweedieLoss(family.power)}
     elif not classes:
-        centre, unit = float(design.best_constant()), float(y.std()) or 1.0
+        centre = float(design.best_constant())
+        unit = float(y.std()) or 1.0
         y = (y - centre) / unit
     fitted, aside = _stopping_rows(design, y if classes else y > y.min())
     held = {features.numbers[j]: direction for j, direction in settings.directions(features).items()}
@@ -86,7 +90,8 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
         stock.fit(inputs, y, None if weight is None else weight / weight.mean())
 
     # Where a class is lacking, its trees are empty. Of two that are left, the second takes the one score.
-    intercept, places = np.zeros(1), [0]
+    intercept = np.zeros(1)
+    places = [0]
     if classes > 2:
         intercept = np.where(np.isin(np.arange(classes), stock.classes_), 0.0, NEVER)
         places = stock.classes_[-stock.n_trees_per_iteration_ :].tolist()
@@ -158,11 +163,14 @@ def _forest(
     stump = np.zeros(1, dtype=PREDICTOR_RECORD_DTYPE)
     stump["is_leaf"] = True
     parts = [stump if tree is None else tree.nodes for tree in trees]
-    nodes, starts = np.concatenate([stump[:0], *parts]), np.cumsum([0, *map(len, parts)])
-    owner, is_inner = np.repeat(np.arange(len(parts)), np.diff(starts)), nodes["is_leaf"] == 0
+    nodes = np.concatenate([stump[:0], *parts])
+    starts = np.cumsum([0, *map(len, parts)])
+    owner = np.repeat(np.arange(len(parts)), np.diff(starts))
+    is_inner = nodes["is_leaf"] == 0
     left, right = (np.where(is_inner, nodes[side] + starts[owner], LEAF) for side in ("left", "right"))
 
-    value, rows = unit * nodes["value"], nodes["count"].astype(float)
+    value = unit * nodes["value"]
+    rows = nodes["count"].astype(float)
     for depth in range(int(nodes["depth"].max(initial=0)), -1, -1):
         inner = np.flatnonzero(is_inner & (nodes["depth"] == depth))
         value[inner] = sum(value[child] * rows[child] for child in (left[inner], right[inner])) / rows[inner]
@@ -176,7 +184,8 @@ def _forest(
         codes = known[node["feature_idx"]].astype(np.intp)
         words = trees[tree].raw_left_cat_bitsets[node["bitset_idx"]]
         flags[codes] = np.unpackbits(words.astype("<u4").view(np.uint8), count=len(codes), bitorder="little")
-    column, threshold = nodes["feature_idx"].copy(), nodes["num_threshold"].copy()
+    column = nodes["feature_idx"].copy()
+    threshold = nodes["num_threshold"].copy()
     turned = is_inner & (signs[column] < 0)
     left[turned], right[turned] = right[turned], left[turned]
     threshold[turned] = np.nextafter(-threshold[turned], -np.inf)

@@ -84,7 +84,8 @@ def _with_inference(design: Design, settings: GlmSettings, fit: Fit[Linear]) -> 
     if fit.problem:
         return fit
     likelihood = Likelihood(design)
-    if not (found := glm.curvature(likelihood, fit.predictor.weights.T, settings.alpha * design.total)):
+    found = glm.curvature(likelihood, fit.predictor.weights.T, settings.alpha * design.total)
+    if not found:
         return fit
     fit = replace(fit, predictor=(predictor := _predictor(found.weights)), leverage_root=found.root)
     statistics = _statistics(likelihood, predictor)
@@ -103,7 +104,8 @@ def _with_inference(design: Design, settings: GlmSettings, fit: Fit[Linear]) -> 
 
 def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
     """As R's glm has them. The dispersion is Pearson's, also for Poisson, whose tests take it as 1."""
-    design, family = likelihood.design, likelihood.family
+    design = likelihood.design
+    family = likelihood.family
     constant = design.best_constant() * design.intercept
 
     def sums(block: Block) -> tuple:

@@ -21,7 +21,9 @@ WHOLE_BATCH_GOALS = 1e-10, 1e-4
 SMALL_BATCH_GOALS = 1e-4, 2e-2
 HOPELESS = 1e12  # Times the first loss.
 # Without `max_iter`, whole batches get as many passes as read this many cells, within these bounds.
-CELLS_AFFORDED, FEWEST_PASSES, MOST_PASSES = 10**10, 1_000, 100_000
+CELLS_AFFORDED = 10**10
+FEWEST_PASSES = 1_000
+MOST_PASSES = 100_000
 MOST_CURVE_POINTS = 1_000
 
 
@@ -37,18 +39,22 @@ class Problem:
     """The loss as a function of the weights. The last weight is the intercept, less the mean response."""
 
     def __init__(self, design: Design, alpha: float, whole: bool) -> None:
-        self.n, self.level = design.n, design.encoding.response_mean * design.intercept
+        self.n = design.n
+        self.level = design.encoding.response_mean * design.intercept
         typical = design.total / design.n  # Weights are scaled to a mean of 1.
         if whole and design.p <= min(design.n, WIDEST):
             # These few rows have the table's cross-products, and so its gradients.
-            moments, root = design.moments, np.sqrt(design.n)
+            moments = design.moments
+            root = np.sqrt(design.n)
             rows = np.vstack(
                 [
                     root * (moments.mean - np.r_[np.zeros(design.p), self.level]),
                     moments.centred / np.sqrt(typical),
                 ]
             )
-            self.X, self.y, ones = rows[:, :-1], rows[:, -1], np.r_[root, np.zeros(len(rows) - 1)]
+            self.X = rows[:, :-1]
+            self.y = rows[:, -1]
+            ones = np.r_[root, np.zeros(len(rows) - 1)]
         else:
             self.X, self.y, ones = design.X, design.y - self.level, np.ones(design.n)
             if design.rows.weight is not None:
@@ -90,7 +96,8 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
 
     weights = np.zeros(design.p + 1)
     loss, gradient = problem.at(weights)
-    losses, steepness = [loss], np.sqrt(2 * loss * curvature)
+    losses = [loss]
+    steepness = np.sqrt(2 * loss * curvature)
     with np.errstate(over="ignore", invalid="ignore"):
         for t in range(settings.max_iter or (affordable if whole else FEWEST_PASSES)):
             if np.linalg.norm(gradient) <= goal * steepness or loss > HOPELESS * losses[0]:
@@ -99,7 +106,8 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
             trial = weights - rate * gradient if whole else epoch(weights, rate)
             loss, gradient = problem.at(trial)
             if not loss < 1e200:
-                loss, gradient = np.inf, np.full(1, np.inf)
+                loss = np.inf
+                gradient = np.full(1, np.inf)
                 break
             if settings.learning_rate == "auto" and not whole and loss > losses[-1]:
                 rate /= 2  # The loss has reached the noise that this step size makes.
@@ -130,7 +138,9 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
 
 def _epochs(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray, float], np.ndarray]:
     """A function that takes the weights through all rows once, in a new order each time."""
-    random, X, y = np.random.default_rng(design.seed), problem.X, problem.y
+    random = np.random.default_rng(design.seed)
+    X = problem.X
+    y = problem.y
 
     def mini_batches(weights: np.ndarray, rate: float) -> np.ndarray:
         order = random.permutation(len(y))

@@ -18,7 +18,8 @@ from foldwise.core.tasks.clustering import silhouettes
 # On a larger table the starts compete on a sample of this size, and the winner is finished on all rows.
 ROWS_FOR_STARTS = 10_000
 # A point on the tuning curve is worth less care than a model that is kept.
-STARTS_IN_TUNING, ROWS_IN_TUNING = 3, 1_000
+STARTS_IN_TUNING = 3
+ROWS_IN_TUNING = 1_000
 MOST_TRIED = 100
 
 
@@ -42,7 +43,8 @@ class KMeansSettings(Settings):
         return tuple(range(low, (self.max_clusters or max(usual[-1], low)) + 1))
 
     def admits(self, predictor: Centres, design: Design, all_rows: int) -> bool:
-        if (least := self.min_cluster_size) is None:
+        least = self.min_cluster_size
+        if least is None:
             return True
         sizes = np.bincount(predictor.output(design.X)[:, 1].astype(np.intp), minlength=self.n_clusters)
         return bool(sizes.min() / design.n >= (least if least < 1 else least / all_rows))

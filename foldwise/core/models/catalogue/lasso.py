@@ -40,7 +40,8 @@ Either = LassoSettings | ElasticNetSettings
 
 
 def _fit(design: Design, candidates: Sequence[Either], _start: Fit[Linear] | None) -> list[Fit[Linear]]:
-    moments, fits = design.moments, dict[int, Fit[Linear]]()
+    moments = design.moments
+    fits = dict[int, Fit[Linear]]()
     order = sorted(range(len(candidates)), key=lambda i: (*_path_of(candidates[i]), -candidates[i].alpha))
     for (l1_ratio, max_iter), group in groupby(order, key=lambda i: _path_of(candidates[i])):
         members = list(group)
@@ -60,7 +61,8 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
     from sklearn import config_context
     from sklearn.linear_model import enet_path
 
-    X, y = np.asfortranarray(moments.X), np.ascontiguousarray(moments.y)
+    X = np.asfortranarray(moments.X)
+    y = np.ascontiguousarray(moments.y)
     if not X.shape[1]:
         return np.zeros((0, len(alphas)))
     # A small penalty is reached soonest from larger ones.
@@ -87,7 +89,10 @@ def _settle(
     moments: Moments, path: np.ndarray, penalties: np.ndarray, l1_ratio: float, *, alone: bool
 ) -> Iterator[Fit[Linear]]:
     """Finish what descent began: exactly for a model that is kept, and otherwise where it fell short."""
-    X, y, l1s, l2s = moments.X, moments.y, penalties * l1_ratio, penalties * (1 - l1_ratio)
+    X = moments.X
+    y = moments.y
+    l1s = penalties * l1_ratio
+    l2s = penalties * (1 - l1_ratio)
     allowed = SLACK * np.abs(X.T @ y).max(initial=0)
     misses = _violations(X, y[:, None], path, l1s, l2s).max(axis=0, initial=0)
     for slopes, l1, l2, missed in zip(path.T, l1s, l2s, misses, strict=True):
@@ -115,7 +120,8 @@ def _active_set(
     """
     slopes, signs = slopes.copy(), np.sign(slopes)
     for _ in range(steps):
-        if len(active := np.flatnonzero(signs)):
+        active = np.flatnonzero(signs)
+        if len(active):
             now = slopes[active]
             move, reach = _direction(X[:, active], y, now, l1 * signs[active], l2)
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -142,7 +148,8 @@ def _direction(
         np.vstack([X, np.sqrt(l2) * np.eye(len(now))])[: None if l2 else len(X)] / units, full_matrices=False
     )
     kept = values > 1e-11 * values[0]
-    right, values = right[kept], values[kept]
+    right = right[kept]
+    values = values[kept]
     # Among dependent terms the fit can stay as it is while the penalty falls.
     free = l1 / units - right.T @ (right @ (l1 / units))
     if np.linalg.norm(free) > 1e-7 * np.linalg.norm(l1 / units):

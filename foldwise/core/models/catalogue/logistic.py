@@ -41,7 +41,8 @@ class LogisticSettings(LinearSettings):
 def _fit(
     design: Design, candidates: Sequence[LogisticSettings], start: Fit[Logit] | None
 ) -> list[Fit[Logit]]:
-    likelihood, classes = Likelihood(design), len(design.encoding.features.classes)
+    likelihood = Likelihood(design)
+    classes = len(design.encoding.features.classes)
     present = likelihood.present
     if len(present) == 1:
         return [Fit(_of_all_classes(np.zeros(likelihood.shape), present, classes))] * len(candidates)
@@ -62,7 +63,8 @@ def _fit(
 
 
 def _constant(likelihood: Likelihood) -> np.ndarray:
-    guess, totals = np.zeros(likelihood.shape), likelihood.design.class_totals[likelihood.present]
+    guess = np.zeros(likelihood.shape)
+    totals = likelihood.design.class_totals[likelihood.present]
     if likelihood.intercept and not likelihood.family.balanced:
         guess[:, 0] = np.log(totals[1:] / totals[0])
     return guess

@@ -24,7 +24,8 @@ def least_squares(moments: Moments) -> Linear:
 
 
 def _with_inference(design: Design, settings: OlsSettings, fit: Fit[Linear]) -> Fit[Linear]:
-    moments, refined = design.moments, refine(design, fit.predictor)
+    moments = design.moments
+    refined = refine(design, fit.predictor)
     decomposition = moments.decomposition
     leverage_root = moments.with_intercept(decomposition.whitener)
     dof = design.n - decomposition.rank - design.intercept
@@ -61,9 +62,12 @@ def _hc3(design: Design, predictor: Linear, leverage_root: np.ndarray) -> np.nda
 
 def _statistics(design: Design, squared_error: float, dof: int) -> dict[str, Any]:
     """As R and statsmodels define them: without an intercept, against zero and not against the mean."""
-    moments, weighted = design.moments, design.encoding.features.weight
+    moments = design.moments
+    weighted = design.encoding.features.weight
     log_weights = sum(np.log(np.asarray(rows.weight)).sum() for rows in design.blocks()) if weighted else 0
-    n, rank, total = moments.n, moments.decomposition.rank, moments.y @ moments.y
+    n = moments.n
+    rank = moments.decomposition.rank
+    total = moments.y @ moments.y
     estimated = rank + moments.intercept
     with np.errstate(divide="ignore", invalid="ignore"):
         unbiased = np.float64(squared_error) / dof if dof > 0 else np.float64(np.nan)

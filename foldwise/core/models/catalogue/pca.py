@@ -33,7 +33,8 @@ def _fit(design: Design, candidates: Sequence[PcaSettings], _start: Fit | None) 
     # A component's sign is arbitrary, so its largest loading is made positive; the first, if two tie.
     largest = np.abs(loadings).round(9).argmax(axis=1)
     loadings *= np.sign(loadings[np.arange(len(loadings)), largest])[:, None]
-    mean, variances = design.moments.mean[:-1], values**2 / max(design.n - 1, 1)
+    mean = design.moments.mean[:-1]
+    variances = values**2 / max(design.n - 1, 1)
     # In the order in which they are stored, or a stored model's products would differ in the last digit.
     loadings = np.ascontiguousarray(loadings)
     return [Fit(Components(mean, loadings[: settings.n_components], variances)) for settings in candidates]
@@ -44,7 +45,8 @@ def _unlikelihood(design: Design, predictors: Sequence[Components]) -> np.ndarra
 
     The reconstruction error would not do: it falls with every component, on held-out rows too.
     """
-    moments, losses = design.moments, []
+    moments = design.moments
+    losses = []
     for each in predictors:
         # Directions in which no training row varies, such as the sum of a category's flags, do not count.
         varying = each.variances[each.variances > 1e-12 * each.variances[0]]

@@ -52,7 +52,8 @@ def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = 
 
 
 def _with_prior(design: Design, settings: RidgeSettings, fit: Fit[Linear]) -> Fit[Linear]:
-    moments, penalty = design.moments, settings.penalty(design)
+    moments = design.moments
+    penalty = settings.penalty(design)
     root = leverage_root(moments, penalty)
     used = float(np.square(moments.X @ root[1:]).sum()) + design.intercept
     squared_error = float(np.square(moments.y - moments.X @ fit.predictor.slopes).sum())

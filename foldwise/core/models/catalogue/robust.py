@@ -61,8 +61,10 @@ class Orthonormal:
 
 def _huber(design: Design, settings: HuberSettings) -> Fit:
     basis = Orthonormal(design)
-    Q, y = basis.Q, basis.y
-    coordinates, floor = Q.T @ (basis.weight * y), 1e-13 * np.abs(design.y).max()
+    Q = basis.Q
+    y = basis.y
+    coordinates = Q.T @ (basis.weight * y)
+    floor = 1e-13 * np.abs(design.y).max()
     problem: str | None = f"Reweighting did not settle in {settings.max_iter:,} steps. Raise `max_iter`."
     for _ in range(settings.max_iter):
         residuals = y - Q @ coordinates
@@ -116,7 +118,8 @@ def _quantile(design: Design, settings: QuantileSettings) -> Fit:
         return Fit(basis.predictor(np.zeros(0)))
     start = basis.Q.T @ (basis.weight * basis.y)
     residuals = basis.y - basis.Q @ start
-    spread, stretch = np.abs(residuals).mean() or 1.0, np.sqrt(design.n)
+    spread = np.abs(residuals).mean() or 1.0
+    stretch = np.sqrt(design.n)
     solution = linprog(
         -residuals / spread,
         A_eq=basis.Q.T * stretch,

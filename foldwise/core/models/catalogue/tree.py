@@ -82,16 +82,22 @@ def _grow(design: Design, ranks: np.ndarray, settings: GrowthSettings) -> Fit:
 
 def _thresholds(nodes: Any, ranks: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Each node's threshold in its term's own units: halfway between the rows that it parts."""
-    thresholds, pending = np.array(nodes.threshold), [(0, np.arange(len(X)))]
-    left, right, term = nodes.children_left, nodes.children_right, nodes.feature
+    thresholds = np.array(nodes.threshold)
+    pending = [(0, np.arange(len(X)))]
+    left = nodes.children_left
+    right = nodes.children_right
+    term = nodes.feature
     while pending:
         node, rows = pending.pop()
         if left[node] == LEAF:
             continue
-        values, goes_left = X[rows, term[node]], ranks[rows, term[node]] <= thresholds[node]
-        below, above = values[goes_left].max(), values[~goes_left].min()
+        values = X[rows, term[node]]
+        goes_left = ranks[rows, term[node]] <= thresholds[node]
+        below = values[goes_left].max()
+        above = values[~goes_left].min()
         # A value that lies just halfway goes left in any unit, however that unit rounds it.
-        middle, slack = below / 2 + above / 2, 4 * np.spacing(max(abs(below), abs(above)))
+        middle = below / 2 + above / 2
+        slack = 4 * np.spacing(max(abs(below), abs(above)))
         thresholds[node] = 0 if abs(middle) < slack else min(middle + slack, np.nextafter(above, below))
         pending += [(left[node], rows[goes_left]), (right[node], rows[~goes_left])]
     return thresholds

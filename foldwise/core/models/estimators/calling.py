@@ -34,7 +34,8 @@ def own_calling(
     if predictor.method == "predict" or len(predictor.learned) < 2:
         return Calling()
     _refuse_scores_of_pairs(predictor)
-    if (cutoff := _stated_cutoff(predictor, position_of)) is not None:
+    cutoff = _stated_cutoff(predictor, position_of)
+    if cutoff is not None:
         return Calling(cutoff)
 
     for asked in (rows.evenly_spaced(FIRST_LOOK), rows):
@@ -81,9 +82,11 @@ def _stated_cutoff(predictor: OwnEstimator, position_of: dict[Any, int]) -> floa
 
     last = deciding_part(predictor.estimator)
     if isinstance(last, TunedThresholdClassifierCV):
-        threshold, label = last.best_threshold_, last._curve_scorer._get_pos_label()
+        threshold = last.best_threshold_
+        label = last._curve_scorer._get_pos_label()
     elif isinstance(last, FixedThresholdClassifier) and last.threshold != "auto":
-        threshold, label = last.threshold, last.pos_label
+        threshold = last.threshold
+        label = last.pos_label
     else:
         return None
     if last.response_method == "decision_function" and predictor.method != "decision_function":

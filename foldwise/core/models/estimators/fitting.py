@@ -115,7 +115,8 @@ def _sharpness(trial: Any, learned: Sequence[int], design: Design, rows: Rows) -
 
 def require_weights(estimator: Any, name: str) -> str:
     """Return the argument of `fit` that takes the weights, or refuse an estimator that has none."""
-    if argument := anatomy.weight_argument(estimator):
+    argument = anatomy.weight_argument(estimator)
+    if argument:
         return argument
     raise InputError(
         f"`weight` cannot be used with {name}: the fit of {type(anatomy.last_step(estimator)[1]).__name__} "

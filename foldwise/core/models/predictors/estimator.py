@@ -119,7 +119,8 @@ class OwnEstimator(Predictor):
             # A step may write to what it is given.
             answer = np.asarray(getattr(estimator, self.method)(X.copy()))
             output = self._probabilities(answer) if self.n_classes else answer.astype(float).reshape(len(X))
-        if bad := int((~np.isfinite(output)).reshape(len(X), -1).any(axis=1).sum()):
+        bad = int((~np.isfinite(output)).reshape(len(X), -1).any(axis=1).sum())
+        if bad:
             raise EstimatorError(
                 f"{self.name} gave no finite prediction for {bad:,} of {len(X):,} rows. Look at how it "
                 "treats blanks and extreme values."

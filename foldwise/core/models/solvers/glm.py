@@ -10,10 +10,12 @@ from foldwise.core.models.solvers.newton import Newton, Optimum, inverse_root
 from foldwise.core.preprocessing.design import Design
 
 # Newton decrements: for a model that is kept, and for one that only places a point on the tuning curve.
-EXACT, CLOSE = 1e-13, 1e-5
+EXACT = 1e-13
+CLOSE = 1e-5
 # Beyond this many rows a pass is slow. A fit then starts from that of a sample and stops when CLOSE, a few
 # thousandths of a standard error from the optimum. The model of all rows takes one more step.
-MANY_ROWS, SAMPLED_ROWS = 100_000, 30_000
+MANY_ROWS = 100_000
+SAMPLED_ROWS = 30_000
 
 
 class Solution(NamedTuple):
@@ -36,12 +38,15 @@ def solve(
     max_iters: Sequence[int],
 ) -> Iterator[Solution]:
     """The optimum under each penalty in turn. `earlier` holds the weights of a fit on similar rows."""
-    newton, large, alone = Newton(likelihood), likelihood.n > MANY_ROWS, len(penalties) == 1
+    newton = Newton(likelihood)
+    large = likelihood.n > MANY_ROWS
+    alone = len(penalties) == 1
     sample = Likelihood(likelihood.design, likelihood.n // SAMPLED_ROWS) if large else likelihood
     guess = earlier if earlier is not None and earlier.shape == likelihood.shape else None
     if guess is None and large and newton.has_hessian:
         # Some penalty, since a rare level may separate the sample.
-        rough, penalty = Newton(sample), max(penalties[0] / sample.every, 0.1 * sample.unit)
+        rough = Newton(sample)
+        penalty = max(penalties[0] / sample.every, 0.1 * sample.unit)
         guess = rough.minimise(rough.start(constant), penalty, 1.0, 20).weights
         own = rough.start(guess).hessian if rough.hessian is None else rough.hessian
         hessian = (own + rough.penalty_hessian(penalty)) * sample.every
@@ -75,10 +80,12 @@ def _unbounded(newton: Newton, point: Point) -> list[int]:
     At a true optimum a Newton step moves nothing. Under separation the likelihood has gone flat, yet
     each step still adds about 1 to the scores of the separated rows.
     """
-    likelihood, design = newton.likelihood, newton.likelihood.design
+    likelihood = newton.likelihood
+    design = newton.likelihood.design
     has_classes = bool(design.encoding.features.classes)
     if (has_classes and point.loss < 1e-6) or not newton.has_hessian:
-        direction, separated = point.weights, has_classes and point.loss < 1e-2
+        direction = point.weights
+        separated = has_classes and point.loss < 1e-2
     else:
         hessian = np.asarray(likelihood.at(point.weights, with_hessian=True).hessian)
         root = inverse_root(hessian)

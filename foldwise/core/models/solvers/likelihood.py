@@ -42,18 +42,23 @@ class Likelihood:
 
     def __init__(self, design: Design, every: int = 1) -> None:
         """`every` keeps one row in so many."""
-        self.design, self.family, self.intercept, self.every = design, design.family, design.intercept, every
+        self.design = design
+        self.family = design.family
+        self.intercept = design.intercept
+        self.every = every
         self.unit = design.total / design.n
         if design.encoding.features.classes:
             self.present = np.flatnonzero(design.class_totals)
         else:
-            self.present, constant = np.arange(2), design.best_constant()[None]
+            self.present = np.arange(2)
+            constant = design.best_constant()[None]
             self.unit *= float(self.family.errors_and_information(self.family.mean(constant), constant)[1][0])
         self.shape = (len(self.present) - 1, design.p + 1)
         self.n = design.n // every
 
     def _block(self, rows: Rows) -> Block:
-        design, y = self.design, rows.y
+        design = self.design
+        y = rows.y
         if len(self.present) < len(design.encoding.features.classes):
             y = np.searchsorted(self.present, y)
         return Block(design.compact(rows), y, design.row_weights(rows), rows.offset)
@@ -91,10 +96,13 @@ class Likelihood:
             products = [X.cross_products(weighted(np.abs(found.curvature(i, j)))) for i, j in pairs]
             return weighted(found.losses).sum(), X.column_sums(weighted(found.gradient)), np.array(products)
 
-        loss, gradient, products = 0.0, np.zeros(self.shape), np.zeros((len(pairs), size, size))
+        loss = 0.0
+        gradient = np.zeros(self.shape)
+        products = np.zeros((len(pairs), size, size))
         with np.errstate(over="ignore", invalid="ignore"):
             for own_loss, own_gradient, own_products in self.over_blocks(sums):
-                loss, gradient = loss + own_loss / self.unit, gradient + own_gradient / self.unit
+                loss = loss + own_loss / self.unit
+                gradient = gradient + own_gradient / self.unit
                 products += own_products.reshape(products.shape)
         if not self.intercept:
             gradient[:, 0] = products[:, 0] = products[:, :, 0] = 0

@@ -62,10 +62,13 @@ class Newton:
         """
         if not self.has_hessian:
             return self._quasi_newton(point, penalty, max_iter)
-        solve, previous, shape = None, np.inf, self.likelihood.shape
+        solve = None
+        previous = np.inf
+        shape = self.likelihood.shape
         for _ in range(max_iter):
             if self.hessian is None:
-                point, solve = self.start(point.weights), None
+                point = self.start(point.weights)
+                solve = None
             fresh = point.hessian is not None
             solve = solve or _solver(self.hessian + self.penalty_hessian(penalty))
             value, gradient = self.objective(point, penalty)
@@ -81,7 +84,8 @@ class Newton:
                 trial = self.likelihood.at(point.weights + length * step.reshape(shape))
                 enough = value - 1e-4 * length * decrement + 1e-12 * (abs(value) + 1)
                 if self.objective(trial, penalty)[0] <= enough:
-                    point, previous = trial, decrement
+                    point = trial
+                    previous = decrement
                     break
             else:
                 if fresh:

@@ -50,12 +50,15 @@ class ExactTerms:
 
     def of(self, rows: Rows, X: np.ndarray) -> double_double.Pair:
         high = np.asfortranarray(np.column_stack([np.ones(len(X)), X]))
-        low, count = np.zeros_like(high), len(self.unit)
+        low = np.zeros_like(high)
+        count = len(self.unit)
         numbers = double_double.exact_sum(self.encoding.filled(rows), -self.centre)
         high[:, 1 : 1 + count], low[:, 1 : 1 + count] = numbers[0] / self.unit, numbers[1] / self.unit
         position = {power: j for j, power in enumerate(self.encoding.powers, 1)}
         for power in self.encoding.powers[count:]:
-            j, left, right = position[power], position[power[:-1]], power[-1] + 1
+            j = position[power]
+            left = position[power[:-1]]
+            right = power[-1] + 1
             product = double_double.multiply((high[:, left], low[:, left]), (high[:, right], low[:, right]))
             high[:, j], low[:, j] = double_double.exact_sum(*product)
         return high, low
@@ -73,7 +76,8 @@ class ExactTerms:
 
 @np.errstate(over="ignore")  # Only the error bound can overflow, and it then asks for another pass.
 def refine(design: Design, start: Linear) -> Refined:
-    decomposition, terms = design.moments.decomposition, ExactTerms(design.encoding)
+    decomposition = design.moments.decomposition
+    terms = ExactTerms(design.encoding)
     root = terms.from_design @ design.moments.with_intercept(decomposition.whitener)
     entries = terms.expansion()
     raw, exact, factors = zip(*entries, strict=True)
@@ -92,7 +96,8 @@ def refine(design: Design, start: Linear) -> Refined:
         size = float(np.linalg.norm(step))
         if not size < 0.9 * previous:
             break
-        weights, previous = double_double.add(weights, (root @ step, 0.0)), size
+        weights = double_double.add(weights, (root @ step, 0.0))
+        previous = size
         squared_error = max(squared_error - size**2, 0.0)
         doubt = slack * size * np.linalg.norm(raw_root, axis=1)
         if (doubt <= EPS / 8 * np.abs(to_raw @ weights[0])).all() and size**2 <= squared_error:
@@ -117,7 +122,8 @@ def _times(matrix: double_double.Pair, vector: double_double.Pair) -> double_dou
 def _gradient(design: Design, terms: ExactTerms, weights: double_double.Pair) -> tuple[np.ndarray, float]:
     """The terms' products with the residuals, and the residuals' sum of squares."""
     gradient: double_double.Pair = (0.0, 0.0)
-    squared_error, step = 0.0, max(CELLS_PER_STEP // (design.p + 1), 64)
+    squared_error = 0.0
+    step = max(CELLS_PER_STEP // (design.p + 1), 64)
     for rows, X in design.batches():
         (high, low), y = terms.of(rows, X), design.family.response(rows.y)
         for part in (slice(start, start + step) for start in range(0, len(y), step)):

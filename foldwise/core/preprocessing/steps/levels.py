@@ -79,7 +79,9 @@ def learn_categories(training: TrainingSet) -> tuple[Category, ...]:
 
 
 def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) -> Category:
-    name, counts, weights = list(features.levels)[j], totals.level_counts[j], totals.level_weights[j]
+    name = list(features.levels)[j]
+    counts = totals.level_counts[j]
+    weights = totals.level_weights[j]
     order = np.argsort(-weights, kind="stable")
     by_size = order[counts[order] > 0].tolist()
     fewest_rows = basis.fewest_rows(totals)
@@ -103,7 +105,8 @@ def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) ->
     rest = sorted(rare - {*kept})
     pooled = bool(rest) and not is_rare(lambda figures: figures[rest].sum())
     if len(kept) + pooled > MOST_LEVELS:
-        kept, pooled = kept[: MOST_LEVELS - 1], True
+        kept = kept[: MOST_LEVELS - 1]
+        pooled = True
     in_order = [*baseline, *sorted(kept[len(baseline) :])]
     labels = features.levels[name]
     return Category(name, tuple(labels[k] for k in in_order), pooled, tuple(labels[k] for k in rest))

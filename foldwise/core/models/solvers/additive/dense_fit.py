@@ -40,9 +40,12 @@ class Fit:
         self.problem = problem
         self.loss = loss_for(problem.family)
         # Priors are stated on the link's scale, which for least squares is the target's own deviation.
-        self.centre, self.unit, self.unit_weight = 0.0, 1.0, float(raw.weight.mean())
+        self.centre = 0.0
+        self.unit = 1.0
+        self.unit_weight = float(raw.weight.mean())
         if isinstance(self.loss, Huber):
-            self.centre, self.unit = float(raw.y.mean()), float(raw.y.std()) or 1.0
+            self.centre = float(raw.y.mean())
+            self.unit = float(raw.y.std()) or 1.0
         self.cases = cases = self.scaled(raw)
         self.rows = len(cases)
         self.own_offset = cases.offset
@@ -65,7 +68,8 @@ class Fit:
         coefficients = np.zeros((self.loss.scores, len(self.prior.term_variances)))
         self.constant = sum(len(block) for block in mains if block.is_sparse)
         coefficients[:, self.constant] = start
-        self.point, self.dof = self.memory.at(coefficients), 0.0
+        self.point = self.memory.at(coefficients)
+        self.dof = 0.0
 
     def scaled(self, cases: Cases) -> Cases:
         y = (cases.y - self.centre) / self.unit if isinstance(self.loss, Huber) else cases.y

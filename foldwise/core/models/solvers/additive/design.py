@@ -16,7 +16,8 @@ def term_values(basis: np.ndarray, position: Position) -> np.ndarray:
     node, fraction = position
     if fraction is None:
         return basis.take(node, axis=1)
-    hats, each = np.zeros((basis.shape[1] + 1, len(node))), np.arange(len(node))
+    hats = np.zeros((basis.shape[1] + 1, len(node)))
+    each = np.arange(len(node))
     hats[node, each], hats[node + 1, each] = 1 - fraction, fraction
     return basis @ hats[:-1]
 
@@ -75,10 +76,13 @@ class Terms:
 
         Rows that weigh under the share `negligible` of the mean may be left out.
         """
-        dense, flags, first = self.dense, self.flags, self.first_dense
+        dense = self.dense
+        flags = self.flags
+        first = self.first_dense
         heavy = np.flatnonzero(weights > negligible * weights.mean())
         if len(heavy) < 0.7 * len(weights):
-            dense, weights = dense.take(heavy, axis=1), weights[heavy]
+            dense = dense.take(heavy, axis=1)
+            weights = weights[heavy]
             flags = None if flags is None else flags[heavy]
         old = max(known - first, 0)
         root = np.sqrt(weights)

@@ -44,9 +44,11 @@ def fit_additive(problem: Problem) -> Solution:
 
 def _finish(fit: Fit, trends: Mapping[int, np.ndarray]) -> Solution:
     likelihood: Likelihood = fit.memory
-    streams, gain = fit.problem.rows > MOST_ROWS_IN_MEMORY, CLOSE
+    streams = fit.problem.rows > MOST_ROWS_IN_MEMORY
+    gain = CLOSE
     if streams:
-        likelihood, gain = extend_to_all_rows(fit), CLOSE_PER_ROW * fit.problem.rows
+        likelihood = extend_to_all_rows(fit)
+        gain = CLOSE_PER_ROW * fit.problem.rows
     fit.point, converged = fit.posterior.descend(likelihood, fit.point, MOST_STEPS, gain)
     if fit.problem.monotone:
         fit.point = constrain(

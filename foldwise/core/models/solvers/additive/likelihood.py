@@ -60,7 +60,8 @@ class Point:
         losses, gradient, curvature = loss.derivatives(
             cases.y, terms.scores(self.coefficients) + cases.offset.T
         )
-        gradient, curvature = gradient * cases.weight, curvature * cases.weight
+        gradient = gradient * cases.weight
+        curvature = curvature * cases.weight
         self.gradient += terms.sums(gradient)
         self.loss += float(losses @ cases.weight)
         self.curvature += float(curvature.sum())
@@ -84,7 +85,9 @@ class InMemory:
     """Rows whose terms are kept. Their cross-products are made anew only once the curvature has moved."""
 
     def __init__(self, cases: Cases, loss: Loss, blocks: Sequence[Block], locate: Locate) -> None:
-        self.cases, self.loss, self.locate = cases, loss, locate
+        self.cases = cases
+        self.loss = loss
+        self.locate = locate
         self.parts = [slice(start, start + ROWS_PER_BATCH) for start in range(0, len(cases), ROWS_PER_BATCH)]
         self.terms = [Terms(blocks, partial(self._within, part), len(cases.y[part])) for part in self.parts]
         self._products = np.empty((loss.scores, 0, 0))
@@ -114,10 +117,12 @@ class InMemory:
 
     def products(self, point: Point) -> np.ndarray:
         """For each score, the Hessian of the loss in its coefficients, as a lower triangle."""
-        weights, known = [curvature for _, curvature in point.by_row], self._products.shape[1]
+        weights = [curvature for _, curvature in point.by_row]
+        known = self._products.shape[1]
         moved = sum(np.abs(new - old).sum() for new, old in zip(weights, self._weights, strict=False))
         if not known or moved > STALE * point.curvature:
-            self._weights, known = weights, 0
+            self._weights = weights
+            known = 0
         size = point.coefficients.shape[1]
         if known < size:
             products = np.zeros((self.loss.scores, size, size))
@@ -137,7 +142,8 @@ class Quadratic:
     hessians: np.ndarray
 
     def at(self, coefficients: np.ndarray) -> Point:
-        around, step = self.around, coefficients - self.around.coefficients
+        around = self.around
+        step = coefficients - self.around.coefficients
         lower = np.tril(self.hessians, -1)
         change = (lower @ step[:, :, None])[:, :, 0] + (step[:, None] @ lower)[:, 0]
         change += np.diagonal(self.hessians, axis1=1, axis2=2) * step

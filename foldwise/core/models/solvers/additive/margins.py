@@ -20,7 +20,8 @@ KNOTS_IN_ALL = 500
 TAIL_SHARE = 0.002  # Of the rows, at each end.
 SHORTEST_TAIL = 0.02  # Of the range of the rest.
 # In a short table that share is no row or two. A few more make a tail if they reach much further.
-FEW_ROWS, MOST_TAIL_SHARE = 4, 0.02
+FEW_ROWS = 4
+MOST_TAIL_SHARE = 0.02
 SHORTEST_FAR_TAIL = 0.4
 MOST_VALUES_WITH_A_BIN_EACH = MOST_KNOTS["steps"]
 
@@ -173,9 +174,11 @@ def _body(ordered: np.ndarray) -> tuple[float, float]:
 
 def _without_tails(ordered: np.ndarray, rows: int, shortest: float) -> tuple[float, float]:
     """Return the ends without so many rows at each, where those add over `shortest` of the others' range."""
-    low, high = ordered[rows], ordered[-1 - rows]
+    low = ordered[rows]
+    high = ordered[-1 - rows]
     reach = shortest * (high - low) if high - low > SAME_VALUE * abs(high) else np.inf
-    least, most = ordered[0], ordered[-1]
+    least = ordered[0]
+    most = ordered[-1]
     return low if low - least > reach else least, high if most - high > reach else most
 
 

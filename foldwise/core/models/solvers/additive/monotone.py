@@ -41,7 +41,8 @@ def _rises(values: np.ndarray, axis: Axis, along: Margin, directions: Directions
 
 def _violated(prior: Prior, coefficients: np.ndarray, margins: Margins, directions: Directions) -> np.ndarray:
     """The constraints, as rows c with c @ coefficients >= 0, that these coefficients break the most."""
-    blocks, cuts = prior.blocks, [np.empty((0, len(coefficients)))]
+    blocks = prior.blocks
+    cuts = [np.empty((0, len(coefficients)))]
     for own, pairs in _held(blocks, directions):
         axis = blocks[own].axes[0]
         margin = margins[axis]
@@ -49,8 +50,10 @@ def _violated(prior: Prior, coefficients: np.ndarray, margins: Margins, directio
         alone[:, prior.slices[own]] = _rises(blocks[own].factors[0], axis, margin, directions).T
         together = alone.copy()
         for j, side in pairs:
-            factors, terms = blocks[j].factors, prior.slices[j]
-            rises, other = _rises(factors[side], blocks[j].axes[side], margin, directions), factors[1 - side]
+            factors = blocks[j].factors
+            terms = prior.slices[j]
+            rises = _rises(factors[side], blocks[j].axes[side], margin, directions)
+            other = factors[1 - side]
             worst = ((rises.T * coefficients[terms]) @ other).argmin(axis=1)
             together[:, terms] = (rises * other[:, worst]).T
         cuts += [alone, together] if pairs else [alone]
@@ -60,7 +63,9 @@ def _violated(prior: Prior, coefficients: np.ndarray, margins: Margins, directio
 
 def _nearest(posterior: Posterior, free: np.ndarray, margins: Margins, directions: Directions) -> np.ndarray:
     """The coefficients that meet the constraints and that the posterior puts nearest, by cutting planes."""
-    root, nearest, cuts = posterior.roots[0], free, np.empty((0, len(free)))
+    root = posterior.roots[0]
+    nearest = free
+    cuts = np.empty((0, len(free)))
     # The dual is a non-negative least squares, in the coordinates where the posterior is round.
     whitened = np.linalg.solve(root.T, free)
     for _ in range(MOST_ROUNDS_OF_CUTS):

@@ -11,7 +11,10 @@ from foldwise.core.models.solvers.additive.margins import Margin, evenly
 from foldwise.core.models.solvers.additive.terms import Block, Part, centred, waves
 
 MOST_CANDIDATES = 40  # Columns.
-KNOTS_A_SIDE, DIRECTIONS_A_SIDE, MOST_TERMS, MOST_CELLS = 7, 5, 16, 1_000
+KNOTS_A_SIDE = 7
+DIRECTIONS_A_SIDE = 5
+MOST_TERMS = 16
+MOST_CELLS = 1_000
 SCEPTICISM = 0.7  # Among m pairs, the prior odds against each are m to this power.
 FEWEST_RIVALS = 30  # A narrow table counts as having this many pairs, lest chance alone often add one.
 # The prior variances that are tried, as multiples of the sampling variance of a mean.
@@ -31,7 +34,8 @@ class Side:
 
 def _side(margin: Margin, effect: np.ndarray, locate: Locate) -> Side:
     """Half the prior goes to the shape of the column's own effect, as where two effects multiply."""
-    axis, shares = margin.axis, margin.shares
+    axis = margin.axis
+    shares = margin.shares
     if axis.shape == "levels":
         free = np.eye(axis.size)[:-1]
     else:
@@ -114,7 +118,8 @@ class Screen:
         self, gradients: np.ndarray, curvatures: np.ndarray, variances: np.ndarray
     ) -> np.ndarray:
         """For each prior variance and each pair, with the pair's terms taken as independent."""
-        values, squares = self.values, np.square(self.values)
+        values = self.values
+        squares = np.square(self.values)
         spectrum = np.concatenate([side.spectrum for side in self.sides])
         prior = variances[:, None, None] * np.outer(spectrum, spectrum)
         total = np.zeros_like(prior)

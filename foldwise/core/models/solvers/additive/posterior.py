@@ -15,7 +15,8 @@ from foldwise.core.models.solvers.additive.likelihood import Likelihood, Point
 from foldwise.core.models.solvers.additive.terms import Block, Part
 
 # Of an effect, on the scale of the link. The upper limit keeps a column that separates the classes finite.
-LEAST_VARIANCE, MOST_VARIANCE = 1e-14, 30.0
+LEAST_VARIANCE = 1e-14
+MOST_VARIANCE = 30.0
 LEAST_PENALTY = 1e-11  # Relative to a term's own curvature: what a Cholesky factor can still tell from 0.
 BORROWED = 1.0  # The degrees of freedom that each variance borrows from the others of its kind.
 MOST_HALVINGS = 30
@@ -50,7 +51,8 @@ class Prior:
         squares, used = np.hstack([each[:, own] @ block.spectra.T for block, own in self.spans])
         variances = np.concatenate([block.variances for block in self.blocks])
         parts = np.array([part for block in self.blocks for part in block.parts])
-        squares, used = squares * variances**2, used * variances + BORROWED
+        squares = squares * variances**2
+        used = used * variances + BORROWED
         pooled = np.bincount(parts, squares / used)[parts] / (
             np.bincount(parts, 1 - BORROWED / used)[parts] + 1e-12
         )
@@ -64,7 +66,8 @@ class Posterior:
     """The normal approximation under one prior. Classes get a factor each, as if they were independent."""
 
     def __init__(self, prior: Prior, hessians: np.ndarray, dispersion: float) -> None:
-        self.prior, self.dispersion = prior, dispersion
+        self.prior = prior
+        self.dispersion = dispersion
         self.information = np.diagonal(hessians, axis1=1, axis2=2)
         self.penalties = np.maximum(
             dispersion / prior.term_variances, LEAST_PENALTY * self.information.max(axis=0)
@@ -104,7 +107,8 @@ class Posterior:
             reached = self.downhill(likelihood, point, step)
             if reached is point:
                 return point, True
-            moved, change = reached.coefficients - point.coefficients, self.gradient(reached) - gradient
+            moved = reached.coefficients - point.coefficients
+            change = self.gradient(reached) - gradient
             if np.vdot(moved, change) > 0:
                 history.append((moved, change))
             point = reached

@@ -127,7 +127,9 @@ def main_block(margin: Margin, variance: float) -> Block | None:
     if not pieces:
         return None
     basis = np.vstack([terms for terms, _ in pieces])
-    parts, spectra, start = [], [], 0
+    parts = []
+    spectra = []
+    start = 0
     for terms, priors in pieces:
         for part, spectrum in priors.items():
             parts.append(part)
@@ -139,7 +141,8 @@ def main_block(margin: Margin, variance: float) -> Block | None:
 
 
 def _level_terms(margin: Margin) -> list[Piece]:
-    levels, shares = len(margin.axis.knots), margin.shares
+    levels = len(margin.axis.knots)
+    shares = margin.shares
     if levels < 2:
         return []
     # Two levels are one difference, which is as much a line as a 0/1 column is.
