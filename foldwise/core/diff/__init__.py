@@ -16,7 +16,10 @@ from foldwise.core.monitoring.challenger import IncomparableError
 
 
 def diff_versions(pair: VersionPair, predictions: PairedPredictions | None = None) -> VersionDiff:
-    """Return what differs. Without `predictions`, moves are counted on rows that the versions keep."""
+    """Return the differences in columns, settings, importance, effects and predictions.
+
+    Without `predictions`, the predictions are compared on the sample rows that the versions store.
+    """
     before = Interpretation(pair.before)
     after = Interpretation(pair.after)
     moves = None
@@ -51,7 +54,7 @@ def _summary(evidence: Evidence, found: Interpretation) -> Summary:
     )
 
 
-def _features(evidence: Evidence) -> list[str]:
+def _feature_names(evidence: Evidence) -> list[str]:
     """Return the source's columns that the model learns from. A forecast's own terms are not among them."""
     if evidence.experiment.study_kind.fits_source_rows:
         return list(evidence.model.features.columns)
@@ -59,8 +62,8 @@ def _features(evidence: Evidence) -> list[str]:
 
 
 def _column_changes(pair: VersionPair) -> ColumnChanges:
-    before = _features(pair.before)
-    after = _features(pair.after)
+    before = _feature_names(pair.before)
+    after = _feature_names(pair.after)
     pairs_before = {tuple(sorted(each.names)) for each in pairs_of(pair.before.model)}
     pairs_after = {tuple(sorted(each.names)) for each in pairs_of(pair.after.model)}
     return ColumnChanges(
@@ -74,6 +77,7 @@ def _column_changes(pair: VersionPair) -> ColumnChanges:
 
 
 def _importance_changes(before: Interpretation, after: Interpretation) -> tuple[ImportanceChange, ...]:
+    """Return each column's importance in both versions, the most important in either first."""
     then = {each.column: each for each in before.importance}
     now = {each.column: each for each in after.importance}
     changes = [ImportanceChange(name, then.get(name), now.get(name)) for name in now | then]

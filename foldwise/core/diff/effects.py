@@ -1,4 +1,4 @@
-"""Each column's effect in two versions, at the same points and about the same mean."""
+"""Compares each column's effect in two versions, at the same points and centred in the same way."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -18,7 +18,7 @@ MOST_LEVELS = 30
 TAIL = 0.05  # A contrast leaves out this share of the rows at each end of a number, where a curve is unsure.
 LEAST_SHARE_OF_A_LEVEL = 0.02
 REVERSED = -0.5  # The correlation of the two curves over the rows, below which an effect has reversed.
-ROUNDING = 1e-9  # Of an effect's own size.
+ROUNDING = 1e-9  # A change below this share of an effect's own size is rounding error.
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class _Side:
 
     @property
     def along(self) -> Along:
+        """What the effect's axis holds: levels, a cycle, dates or numbers."""
         [axis] = self.effect.axes
         if axis.shape == "levels":
             return "levels"
@@ -39,18 +40,22 @@ class _Side:
 
     @property
     def multiplies(self) -> bool:
+        """Whether the effect is on a log scale, and so multiplies the prediction or the odds."""
         return self.model.family.log_link or bool(self.classes)
 
     @property
     def nodes(self) -> dict[str, int]:
-        """The place of each level. The pooled ones are left out, since each version pools its own."""
+        """The index of each level. Pooled levels are left out, since each version pools its own."""
         [axis] = self.effect.axes
         names = level_names(axis, self.model)
         levels = getattr(axis.term.expression, "levels", names)
         return {name: place for place, name in enumerate(names[: len(levels)])}
 
     def at(self, points: np.ndarray, levels: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the values at the points or levels, (n_scores, n), and the share of the rows at each."""
+        """Return the effect at the levels, or else at the points, and the share of the rows at each.
+
+        The shapes are (n_scores, n_points) and (n_points,).
+        """
         [axis] = self.effect.axes
         shares = np.asarray(self.effect.shares)
         if levels:
@@ -62,7 +67,7 @@ class _Side:
         return values, np.array([by_knot.get(point, 0.0) for point in points.tolist()])
 
     def curve(self, values: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
-        """Return one row of `values` or, of a classifier, the log-odds of one class against another."""
+        """Return the only row of `values` or, for a classifier, the log-odds of classes[1] to classes[0]."""
         if not classes:
             return np.asarray(values[0])
         if len(values) == 1:
@@ -77,8 +82,8 @@ def effect_changes(
     """Return the effects that changed, among those that matter to either version beyond noise."""
     old = pair.before.model
     new = pair.after.model
-    then = _sides(before, old, pair.classes_before)
-    now = _sides(after, new, new.features.classes)
+    then = _sides_by_name(before, old, pair.classes_before)
+    now = _sides_by_name(after, new, new.features.classes)
     shared_classes = [label for label in new.features.classes if label in pair.classes_before]
     changes = []
     for name, side in (then | now).items():
@@ -90,7 +95,9 @@ def effect_changes(
         # A protected column is shown however little it adds to the score.
         is_protected = bool(columns & {*old.experiment.protected, *new.experiment.protected})
         if is_protected or any(each and each.is_clear for each in sides):
-            changes.append(_change(name, *sides, shared_classes, new.features.target not in pair.redefined))
+            changes.append(
+                _effect_change(name, *sides, shared_classes, new.features.target not in pair.redefined)
+            )
     found = [change for change in changes if change]
     found.sort(
         key=lambda change: (not change.is_reversed, bool(change.before and change.after), -(change.size or 0))
@@ -98,7 +105,8 @@ def effect_changes(
     return tuple(found[:MOST_EFFECTS])
 
 
-def _sides(found: Interpretation, model: Model, classes: tuple[str, ...]) -> dict[str, _Side]:
+def _sides_by_name(found: Interpretation, model: Model, classes: tuple[str, ...]) -> dict[str, _Side]:
+    """Return one version's effects, by name."""
     clear = {each.column for each in found.importance if each.is_clear}
     return {
         name: _Side(effect, model, classes, bool(clear.intersection(effect.columns)))
@@ -106,10 +114,13 @@ def _sides(found: Interpretation, model: Model, classes: tuple[str, ...]) -> dic
     }
 
 
-def _change(
+def _effect_change(
     name: str, before: _Side | None, after: _Side | None, classes: list[str], is_same_target: bool
 ) -> EffectChange | None:
-    """Return None if the effects are the same, or have no two points in common."""
+    """Return how one effect changed, or None if it is the same or cannot be compared.
+
+    A comparison needs the same kind of axis, and at least two points in common.
+    """
     sides = [side for side in (before, after) if side]
     along = sides[0].along
     if along != sides[-1].along:
@@ -124,7 +135,10 @@ def _change(
     weights = weights / weights.sum()
 
     def curves(two_classes: tuple[str, ...]) -> np.ndarray:
-        """Return the centred curves before and after, (2, n). A version without the column is flat."""
+        """Return the centred curves before and after, with shape (2, n_points).
+
+        The curve of a version without the column is flat.
+        """
         both = np.zeros((2, len(weights)))
         both[[before is not None, after is not None]] = [
             side.curve(own, two_classes) for side, own in zip(sides, values, strict=True)
@@ -132,6 +146,7 @@ def _change(
         return np.asarray(both - (both @ weights)[:, None])
 
     def spread(curve: np.ndarray) -> float:
+        """Return the standard deviation of a centred curve over the rows."""
         return float(np.sqrt(np.square(curve) @ weights))
 
     choices: list[tuple[str, ...]] = [*combinations(classes, 2)] or [()]
@@ -178,7 +193,10 @@ def _common_points(sides: list[_Side]) -> tuple[np.ndarray, list[str]]:
 
 
 def _contrast(change: np.ndarray, weights: np.ndarray, *, is_ordered: bool) -> tuple[int, int]:
-    """Return the places of the least and the greatest change, among those where many rows lie."""
+    """Return the indices, ascending, of the least and the greatest change among points where many rows lie.
+
+    `change` and `weights` have shape (n_points,).
+    """
     if is_ordered:
         first, last = np.searchsorted(np.cumsum(weights), [TAIL, 1 - TAIL]).clip(0, len(weights) - 1)
         body = np.arange(first, last + 1)

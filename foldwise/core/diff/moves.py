@@ -57,11 +57,12 @@ class _Aligned:
         before = self.before[self.numbers].to_numpy(dtype=float)
         after = self.after[self.numbers].to_numpy(dtype=float)
         moves = np.abs(after - before)
-        is_rounding = moves <= ROUNDING * np.abs(np.nan_to_num(after, posinf=0, neginf=0)).mean(axis=0)
+        mean_sizes = np.abs(np.nan_to_num(after, posinf=0, neginf=0)).mean(axis=0)
+        is_rounding = moves <= ROUNDING * mean_sizes
         return np.nan_to_num(np.where(is_rounding, 0, moves)).max(axis=1, initial=0)
 
     def changed(self) -> np.ndarray:
-        """Flag the rows with another label or, without labels, another number."""
+        """Return a mask of the rows whose label changed or, without labels, whose numbers changed."""
         if self.has_labels:
             return (self.before["prediction"] != self.after["prediction"]).to_numpy()
         return self.distances() > 0
@@ -69,6 +70,7 @@ class _Aligned:
 
 @np.errstate(all="ignore")
 def measure_moves(pair: VersionPair, predictions: PairedPredictions) -> Moves:
+    """Return how many predictions changed and by how much, in all and in each protected group."""
     both = _Aligned.of(pair, predictions)
     changed = both.changed()
     flips = None
@@ -86,7 +88,7 @@ def measure_moves(pair: VersionPair, predictions: PairedPredictions) -> Moves:
         flips=flips,
         movements=tuple(_movement(name, both) for name in both.numbers),
         groups={name: tuple(_by_group(name, protected[name], both, changed)) for name in protected},
-        furthest=tuple(_furthest(both, predictions.ids)),
+        furthest=tuple(_furthest_moved(both, predictions.ids)),
         changed_if_renumbered=_changed_if_renumbered(both) if pair.after.task is CLUSTERING else None,
     )
 
@@ -98,25 +100,34 @@ def moved_rows(pair: VersionPair, predictions: PairedPredictions) -> pd.DataFram
     scores = pd.concat([both.before.add_suffix("_before"), both.after.add_suffix("_after")], axis=1)
     numbers = pd.DataFrame({"row": predictions.ids.index + 1})
     groups = predictions.protected.drop(columns=predictions.ids.columns, errors="ignore")
-    own = pd.concat([each.reset_index(drop=True) for each in (predictions.ids, groups)], axis=1)
-    whole = [name for name in own if own[name].dtype.kind == "f" and not (own[name].dropna() % 1).any()]
-    own = own.astype({name: "Int64" for name in whole if not (own[name].abs() >= 2**63).any()})
-    own = own.rename(columns={name: f"id_{name}" for name in (*numbers, *scores)})
-    return pd.concat([numbers, own, scores], axis=1).iloc[places]
+    identifiers = pd.concat([each.reset_index(drop=True) for each in (predictions.ids, groups)], axis=1)
+    integer_columns = [
+        name
+        for name in identifiers
+        if identifiers[name].dtype.kind == "f" and not (identifiers[name].dropna() % 1).any()
+    ]
+    identifiers = identifiers.astype(
+        {name: "Int64" for name in integer_columns if not (identifiers[name].abs() >= 2**63).any()}
+    )
+    identifiers = identifiers.rename(columns={name: f"id_{name}" for name in (*numbers, *scores)})
+    return pd.concat([numbers, identifiers, scores], axis=1).iloc[places]
 
 
 def _changed_places(both: _Aligned) -> np.ndarray:
+    """Return the positions of the changed rows, the largest move first."""
     places = np.flatnonzero(both.changed())
     return places[np.argsort(-both.distances()[places], kind="stable")]
 
 
 def _switches(both: _Aligned, changed: np.ndarray) -> tuple[Switch, ...]:
+    """Return the number of rows that went from each label to each other one, the commonest first."""
     labels = pd.DataFrame({"before": both.before["prediction"], "after": both.after["prediction"]})
     counts = labels[changed].value_counts().reset_index()
     return tuple(Switch(before, after, int(rows)) for before, after, rows in counts.itertuples(index=False))
 
 
 def _movement(name: str, both: _Aligned) -> Movement:
+    """Return summary statistics of how one numeric column of the predictions moved."""
     before = both.before[name].to_numpy(dtype=float)
     after = both.after[name].to_numpy(dtype=float)
     moves = np.abs(after - before)
@@ -132,6 +143,7 @@ def _movement(name: str, both: _Aligned) -> Movement:
 
 
 def _by_group(name: str, column: pd.Series, both: _Aligned, changed: np.ndarray) -> Iterator[GroupMoves]:
+    """Yield the changes within each group of a protected column."""
     groups = bands(name, column)
     sides = []
     if both.two_classes:
@@ -139,17 +151,20 @@ def _by_group(name: str, column: pd.Series, both: _Aligned, changed: np.ndarray)
     elif "prediction" in both.numbers:
         sides = [each["prediction"].to_numpy() for each in (both.before, both.after)]
     for code, label in enumerate(groups.labels):
-        own = groups.codes == code
-        moves = GroupMoves(label, int(own.sum()), int(changed[own].sum()))
+        in_group = groups.codes == code
+        moves = GroupMoves(label, int(in_group.sum()), int(changed[in_group].sum()))
         if sides:
-            moves = replace(moves, before=float(sides[0][own].mean()), after=float(sides[1][own].mean()))
+            moves = replace(
+                moves, before=float(sides[0][in_group].mean()), after=float(sides[1][in_group].mean())
+            )
         if both.two_classes:
-            to_positive = int((changed & sides[1])[own].sum())
+            to_positive = int((changed & sides[1])[in_group].sum())
             moves = replace(moves, to_positive=to_positive, to_negative=moves.changed - to_positive)
         yield moves
 
 
-def _furthest(both: _Aligned, ids: pd.DataFrame) -> Iterator[MovedRow]:
+def _furthest_moved(both: _Aligned, ids: pd.DataFrame) -> Iterator[MovedRow]:
+    """Yield the changed rows that moved furthest, up to MOST_ROWS_KEPT of them."""
     places = _changed_places(both)[:MOST_ROWS_KEPT]
     before = both.before.iloc[places].to_dict("records")
     after = both.after.iloc[places].to_dict("records")
@@ -165,8 +180,12 @@ def _id_text(cell: object) -> str:
 
 
 def _changed_if_renumbered(both: _Aligned) -> int:
-    """Segments keep their numbers only from a champion to its successor."""
+    """Return how many rows change segment once the two versions' segments are matched as well as possible.
+
+    Segments keep their numbers only from a champion to its successor, so other pairs need this matching.
+    """
     from scipy.optimize import linear_sum_assignment
 
     counts = pd.crosstab(both.before["prediction"], both.after["prediction"]).to_numpy()
-    return int(counts.sum() - counts[linear_sum_assignment(counts, maximize=True)].sum())
+    best_matching = linear_sum_assignment(counts, maximize=True)
+    return int(counts.sum() - counts[best_matching].sum())

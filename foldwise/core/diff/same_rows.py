@@ -38,17 +38,20 @@ def stored_predictions(pair: VersionPair) -> PairedPredictions:
     return STORED_PREDICTIONS[pair.after.experiment.study_kind](pair)
 
 
-def _of_training_rows(pair: VersionPair) -> PairedPredictions:
-    """Each version keeps its predictions for its own sample, so only the other has to score it."""
+def _pair_on_training_rows(pair: VersionPair) -> PairedPredictions:
+    """Return both versions' predictions for one version's sample, or else for the rows that both hold.
+
+    Each version keeps its predictions for its own sample, so only the other has to score it.
+    """
     obstacles = []
     try:
-        before = _scores(pair, pair.before, pair.after)
-        return _of_sample("after", pair, pair.after, before, _kept_scores(pair.after))
+        before = _score_other_sample(pair, pair.before, pair.after)
+        return _pair_on_sample("after", pair, pair.after, before, _kept_scores(pair.after))
     except IncomparableError as error:
         obstacles.append(f"the first {error}")
     try:
-        after = _scores(pair, pair.after, pair.before)
-        return _of_sample("before", pair, pair.before, _kept_scores(pair.before), after)
+        after = _score_other_sample(pair, pair.after, pair.before)
+        return _pair_on_sample("before", pair, pair.before, _kept_scores(pair.before), after)
     except IncomparableError as error:
         obstacles.append(f"the second {error}")
     if pair.shared_rows is None:
@@ -59,7 +62,7 @@ def _of_training_rows(pair: VersionPair) -> PairedPredictions:
     places_before, places_after = pair.shared_rows
     before = _kept_scores(pair.before).iloc[places_before]
     after = _kept_scores(pair.after).iloc[places_after]
-    return _of_sample("shared", pair, pair.after, before, after, places_after)
+    return _pair_on_sample("shared", pair, pair.after, before, after, places_after)
 
 
 def _kept_scores(evidence: Evidence) -> pd.DataFrame:
@@ -67,8 +70,11 @@ def _kept_scores(evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame(evidence.task.predictions(evidence.model.context, evidence.sample.outcomes.fitted))
 
 
-def _scores(pair: VersionPair, scorer: Evidence, owner: Evidence) -> pd.DataFrame:
-    """Return one version's predictions for the other's sample. An error's text is a clause about it."""
+def _score_other_sample(pair: VersionPair, scorer: Evidence, owner: Evidence) -> pd.DataFrame:
+    """Return the predictions of `scorer` for the sample of `owner`.
+
+    If it cannot score them, raise IncomparableError with a clause whose subject is the scorer.
+    """
     model = scorer.model
     if model.own_estimator:
         raise IncomparableError("is an estimator, whose code is run only to score a table")
@@ -101,7 +107,7 @@ def spelt_as(frame: pd.DataFrame, levels: Mapping[str, Sequence[str]]) -> pd.Dat
     return frame
 
 
-def _of_sample(
+def _pair_on_sample(
     basis: Basis,
     pair: VersionPair,
     owner: Evidence,
@@ -109,6 +115,7 @@ def _of_sample(
     after: pd.DataFrame,
     places: np.ndarray | slice = slice(None),
 ) -> PairedPredictions:
+    """Return the predictions with the ids and protected columns of the owner's sample rows at `places`."""
     frame = owner.sample.frame.iloc[places]
     ids = frame[[name for name in naming_columns(owner) if name in frame]]
     protected = frame[[name for name in protected_columns(pair) if name in frame]]
@@ -126,7 +133,7 @@ def naming_columns(evidence: Evidence) -> list[str]:
     return [name for name in dict.fromkeys(names) if name]
 
 
-def _of_forecasts(pair: VersionPair) -> PairedPredictions:
+def _pair_stored_forecasts(pair: VersionPair) -> PairedPredictions:
     """Return the forecasts that each version made as it was trained, for the periods that both reach."""
     forecasts = []
     for evidence in (pair.before, pair.after):
@@ -155,4 +162,4 @@ def paired_forecasts(
     )
 
 
-STORED_PREDICTIONS = {ROWS: _of_training_rows, FORECAST: _of_forecasts}
+STORED_PREDICTIONS = {ROWS: _pair_on_training_rows, FORECAST: _pair_stored_forecasts}

@@ -22,7 +22,10 @@ def setting_changes(before: Evidence, after: Evidence) -> tuple[SettingChange, .
 
 
 def _settings(evidence: Evidence, *, resolved: bool) -> dict[str, Any]:
-    """Between two kinds of model every default would differ, so only the params that were given count."""
+    """Return a version's experiment keys and, if `resolved`, every param that its model ended with.
+
+    Between two kinds of model every default would differ, so there only the params that were given count.
+    """
     model = evidence.model
     keys = evidence.experiment.model_dump(mode="json", exclude=LEFT_OUT)
     keys["model"] = evidence.experiment.model_name
@@ -40,6 +43,7 @@ def _settings(evidence: Evidence, *, resolved: bool) -> dict[str, Any]:
 
 
 def _flattened(keys: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value of a nested mapping under its dotted key, leaving out empty lists."""
     for key, value in keys.items():
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{prefix}{key}.")

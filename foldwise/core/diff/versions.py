@@ -1,4 +1,4 @@
-"""Two versions, and how far their tables speak of the same things."""
+"""Two versions, and which columns, classes and rows they have in common."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from foldwise.core.monitoring.matching import row_hashes
 from foldwise.core.table import Column
 from foldwise.core.wording import listing
 
-# Of the rows that two samples of one table would share. Fewer matches than this may be coincidences.
+# This is a share of the rows that two samples of one table would have in common. Fewer may be coincidences.
 LEAST_SHARE_MATCHED = 0.5
 FEWEST_MATCHES = 10
 CELL_SETTINGS = ("decimal", "day_first", "blanks", "first_year")
@@ -21,6 +21,8 @@ CELL_SETTINGS = ("decimal", "day_first", "blanks", "first_year")
 
 @dataclass(frozen=True)
 class VersionPair:
+    """The Evidence of two versions that are being compared."""
+
     before: Evidence
     after: Evidence
 
@@ -56,12 +58,15 @@ class VersionPair:
     @cached_property
     def shared(self) -> list[str]:
         """The columns that both tables hold, both as numbers, as dates or as words."""
-        forms = {column.name: _form(column) for column in self.before.profile.columns}
-        return [each.name for each in self.after.profile.columns if forms.get(each.name) == _form(each)]
+        forms = {column.name: _broad_kind(column) for column in self.before.profile.columns}
+        return [each.name for each in self.after.profile.columns if forms.get(each.name) == _broad_kind(each)]
 
     @cached_property
     def redefined(self) -> set[str]:
-        """The shared columns that are made or read otherwise, unless rows of both tables show them alike."""
+        """The shared columns that the versions derive or read differently.
+
+        A column is left out if it has the same values in the rows that both samples hold.
+        """
         if not self._in_doubt or self.shared_rows is None:
             return self._in_doubt
         places_before, places_after = self.shared_rows
@@ -110,16 +115,18 @@ class VersionPair:
             both = (columns_before[name], columns_after[name])
             if is_made_otherwise and any(column.made_from or column.summarises for column in both):
                 in_doubt.add(name)
-            if is_read_otherwise and _reading(both[0]) != _reading(both[1]):
+            if is_read_otherwise and _how_parsed(both[0]) != _how_parsed(both[1]):
                 in_doubt.add(name)
         return in_doubt
 
 
-def _form(column: Column) -> str:
+def _broad_kind(column: Column) -> str:
+    """Return the column's kind, counting text as a category."""
     return "category" if column.kind == "text" else column.kind
 
 
-def _reading(column: Column) -> tuple[object, ...]:
+def _how_parsed(column: Column) -> tuple[object, ...]:
+    """Return what describes how the column's cells were parsed."""
     return (column.convention, column.first_year, column.blank_words, column.missing)
 
 

@@ -1,4 +1,4 @@
-"""Which kind of folds an experiment gets, how many its table allows, and what the user is told of them."""
+"""Chooses the kind and number of an experiment's folds, and writes the notes that describe them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,10 +14,12 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
 from foldwise.core.wording import counted, listing
 
-LEAST_OF_A_BLOCK = 0.25  # What the first fold must train on, where there is a gap.
+# With a gap, the first fold must train on this share of a block, which is n_rows / (n_folds + 1) rows.
+LEAST_OF_A_BLOCK = 0.25
 
 
 def validate_gap(experiment: Experiment) -> None:
+    """Raise InputError if the experiment has a `gap` but neither a time column nor a label."""
     if experiment.gap and not (experiment.time or experiment.label):
         raise InputError("`gap` parts folds along time. Name the column of each row's time with --time.")
 
@@ -28,7 +30,7 @@ def deal(found: UsableRows, experiment: Experiment) -> tuple[Folds, list[Note]]:
         groups = found.entities if found.groups is None else found.groups
         found = replace(found, times=None, closed=None, groups=groups)
     count, reason = _fold_count(found, experiment)
-    dealt = _folds(found, count, experiment.seed)
+    dealt = _make_folds(found, count, experiment.seed)
     if found.entities is not None:
         entities = np.zeros(len(found.used), dtype=np.int32)
         entities[found.used] = found.entities
@@ -44,7 +46,7 @@ def _is_one_cutoff(found: UsableRows, experiment: Experiment) -> bool:
 
 
 def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
-    """The number of folds, cut to what the table allows, and the reason for the tightest limit."""
+    """Return the number of folds, cut to what the table allows, and the reason for the tightest limit."""
     rows = int(found.used.sum())
     limits = [(rows, f"there are only {rows} rows")]
     if found.times is not None and found.closed is not None:
@@ -66,8 +68,8 @@ def _fold_count(found: UsableRows, experiment: Experiment) -> tuple[int, str]:
         size = int(sizes.min())
         rarest = found.classes[sizes.argmin()]
         limits.append((max(size, 2), f"the class {rarest!r} has only {counted(size, 'row')}"))
-    most, reason = min(limits)
-    return min(experiment.folds, most), reason
+    most_folds, reason = min(limits)
+    return min(experiment.folds, most_folds), reason
 
 
 def _limit_of_the_gap(times: np.ndarray, closed: np.ndarray, experiment: Experiment) -> tuple[int, str]:
@@ -88,7 +90,8 @@ def _limit_of_the_gap(times: np.ndarray, closed: np.ndarray, experiment: Experim
     return count, f"{of_all}, only {count} have enough {earlier}"
 
 
-def _folds(found: UsableRows, count: int, seed: int) -> Folds:
+def _make_folds(found: UsableRows, count: int, seed: int) -> Folds:
+    """Return folds along time if the rows have times, else by group, or else shuffled."""
     if found.times is not None and found.closed is not None:
         return folds.by_time_with_gap(
             found.used, count, found.times, found.closed, found.groups, found.entities

@@ -17,16 +17,17 @@ from foldwise.core.training.study import Study
 MOST_ROWS = 60_000
 MOST_CELLS = 4_000_000  # Rows times columns.
 MOST_CLASSES = 5
-MOST_LEVELS = 4  # Of a category, the commonest so many get a term each.
-BENDS = (1 / 3, 2 / 3)  # As quantiles.
-TAIL = 0.005  # The share of a number's targets at each end that are pulled in, lest they choose alone.
+MOST_LEVELS = 4  # This many of a category's commonest levels get a term each.
+BENDS = (1 / 3, 2 / 3)  # The knots of a piecewise linear term, as quantiles.
+# A numeric target is winsorized by this share at each end, so that a few outliers do not choose the features.
+TAIL = 0.005
 
 
 def choose_event_features(study: Study, cells: CellSet) -> list[str]:
-    """Return those of the features on trial that earn their place on the rows of these cells."""
+    """Return the features of `plan.on_trial` that forward selection keeps, on the rows of these cells."""
     plan = study.plan
     features = plan.features
-    rows = _some_rows(study, cells)
+    rows = _sample_rows(study, cells)
     is_straight = isinstance(study.grid.first, LinearSettings)
     terms = {
         name: _terms(name, features, rows, is_straight) for name in (*features.numbers, *features.levels)
@@ -40,7 +41,7 @@ def choose_event_features(study: Study, cells: CellSet) -> list[str]:
     )
 
 
-def _some_rows(study: Study, cells: CellSet) -> Rows:
+def _sample_rows(study: Study, cells: CellSet) -> Rows:
     """Return a seeded sample of the rows of these cells, or all of them if they are few."""
     most = min(MOST_ROWS, MOST_CELLS / len(study.plan.features.columns))
     share = most / sum(summary.n for summary in study.supply.summaries(cells))
@@ -50,9 +51,10 @@ def _some_rows(study: Study, cells: CellSet) -> Rows:
 
 
 def _terms(name: str, features: Features, rows: Rows, is_straight: bool) -> np.ndarray:
-    """Return terms of unit variance that are uncorrelated, with shape (n_terms, n_rows). A constant has none.
+    """Return a feature's uncorrelated terms of unit variance, with shape (n_terms, n_rows).
 
-    A number gets a line or, for a model that bends, a broken line along its ranks. Its blanks get a flag.
+    A number gets a linear term if `is_straight`, and otherwise a piecewise linear function of its ranks. Its
+    blanks get an indicator. A category gets indicators of its commonest levels. A constant has no terms.
     """
     if name in features.levels:
         codes = rows.codes[:, features.category_positions[name]]
@@ -70,22 +72,25 @@ def _terms(name: str, features: Features, rows: Rows, is_straight: bool) -> np.n
 
 
 def _orthonormal(columns: list[np.ndarray]) -> np.ndarray:
-    """Return what each column adds to a constant and to those before it, leaving out any that adds none."""
+    """Return the columns centred, orthogonalised in order and scaled to unit variance.
+
+    The result has shape (n_terms, n_rows). A column that adds nothing to those before it is left out.
+    """
     terms: list[np.ndarray] = []
     for column in columns:
         if column.min() == column.max():
             continue
-        rest = (column - column.mean()) / column.std()
+        residual = (column - column.mean()) / column.std()
         for term in terms:
-            rest -= term * (term @ rest) / len(rest)
-        deviation = rest.std()
+            residual -= term * (term @ residual) / len(residual)
+        deviation = residual.std()
         if deviation > 1e-3:
-            terms.append(rest / deviation)
+            terms.append(residual / deviation)
     return np.array(terms, dtype=np.float32).reshape(len(terms), len(columns[0]))
 
 
 def _responses(features: Features, rows: Rows) -> Iterator[Response]:
-    """Yield the target or, beyond two classes, each of the commonest against the rest."""
+    """Yield the target or, with more than two classes, each of the commonest classes against the rest."""
     family = features.family
     weight = family.row_weights(rows.y, rows.weight)
     weight = weights_of(rows) if weight is None else weight

@@ -25,6 +25,8 @@ from foldwise.core.training.tuning import Tuning, choose_cutoff, tune
 
 @dataclass(frozen=True)
 class Trained:
+    """A fitted model, with the design, settings and tuning results that produced it."""
+
     model: Model
     design: Design
     settings: Settings
@@ -35,6 +37,8 @@ class Trained:
 
 @dataclass(frozen=True)
 class FoldResult:
+    """The model that was trained without fold k, and its scores on that fold's held-out rows."""
+
     k: int
     n_train: int
     n_test: int
@@ -48,14 +52,18 @@ class FoldResult:
     # The held-out rows that are in the Plan's sample: their places in it, and the model's output.
     places: Array
     output: Array
-    # In the loss that the model was fitted for: its own, and that of the training rows' best constant.
+    # The mean held-out loss of the model and of the training rows' best constant, in the model's own loss.
     loss: float | None = None
     baseline_loss: float | None = None
 
 
 @on_fitting_threads
 def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
-    """Tune and fit a model on these cells alone."""
+    """Return a model that is tuned and fitted on the rows of these cells alone.
+
+    `final` marks the model that will be stored, which also gets standard errors where it has them, and the
+    training losses of its tuning curve.
+    """
     plan = study.plan
     spec = study.spec
     if plan.on_trial:
@@ -98,6 +106,7 @@ def fit_fold(study: Study, k: int, sink: Sink | None = None) -> FoldResult:
 
 
 def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
+    """Train without fold k, and return the scores of the model and the baseline on the fitted target."""
     fold = study.plan.folds.fold(k)
     sample = study.plan.sample
     trained = train(study, fold.train)
@@ -105,20 +114,22 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
     test = trained.design.held_out(fold.test)
     task = model.task
     context = model.context
-    constant = trained.design.baseline() if task.has_target else None
+    baseline_output = trained.design.baseline() if task.has_target else None
     losses = HeldOutLoss(model.family, trained.design.best_constant()) if task.has_target else None
     trained.design.release()
     ids = _ids(study, model, fold.test) if sink else None
 
     tallies = []
-    plain = []
+    baseline_tallies = []
     places = []
     outputs = []
     for rows, X in model.predictor.batches(test):
         output = rows.shifted(model.predictor.output(X))
         tallies.append(task.tally(context, X, rows, output))
-        if constant is not None:
-            plain.append(task.tally(context, X, rows, rows.shifted(np.broadcast_to(constant, output.shape))))
+        if baseline_output is not None:
+            baseline_tallies.append(
+                task.tally(context, X, rows, rows.shifted(np.broadcast_to(baseline_output, output.shape)))
+            )
         if losses:
             losses.add(rows, output)
         found, place = in_sample(sample, rows.index)
@@ -137,8 +148,8 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
         metrics=task.metrics(context, tallies),
         counts=task.counts(context, tallies),
         # The baseline calls the commonest class, whatever the model's own cutoff.
-        baseline=task.metrics(replace(context, cutoff=0.5), plain) if plain else {},
-        baseline_output=constant,
+        baseline=task.metrics(replace(context, cutoff=0.5), baseline_tallies) if baseline_tallies else {},
+        baseline_output=baseline_output,
         places=np.concatenate(places),
         output=np.concatenate(outputs),
         loss=loss,
@@ -147,7 +158,10 @@ def _fit_fold(study: Study, k: int, sink: Sink | None) -> FoldResult:
 
 
 def in_sample(sample: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of these ascending table positions are in the sample, and their places in it."""
+    """Return the offsets in `index` of the rows that are in the sample, and their offsets in `sample`.
+
+    Both arguments are ascending positions in the table.
+    """
     low, high = np.searchsorted(sample, [index[0], index[-1] + 1])
     places = np.full(index[-1] + 1 - index[0], -1)
     places[sample[low:high] - index[0]] = np.arange(low, high)
@@ -156,6 +170,7 @@ def in_sample(sample: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _ids(study: Study, model: Model, cells: CellSet) -> pd.DataFrame | None:
+    """Return the id columns of the rows of these cells, or None if the model has none."""
     names = [column.name for column in model.ids]
     return (
         study.supply.frame(names, np.flatnonzero(np.isin(study.plan.folds.cells, cells))) if names else None
@@ -165,6 +180,7 @@ def _ids(study: Study, model: Model, cells: CellSet) -> pd.DataFrame | None:
 def fold_predictions(
     model: Model, k: int, rows: Rows, output: np.ndarray, ids: pd.DataFrame | None, profile: Profile
 ) -> pd.DataFrame:
+    """Return a batch of fold k's predictions, beside each row's ids, row number and actual target."""
     columns = {"row": profile.row_numbers(rows.index), "fold": np.full(len(rows), k)}
     if model.task.has_target:
         columns["actual"] = labels(model.features.classes)[rows.y] if model.task.has_classes else rows.y

@@ -42,7 +42,7 @@ NOT_FOR_FORECASTS = (
 
 
 def validate_forecast(experiment: Experiment) -> None:
-    """Refuse keys that a forecast lacks or cannot use. It needs no table."""
+    """Raise InputError if a forecast lacks a key or has one that it cannot use. No table is needed."""
     given = experiment.model_dump(exclude_defaults=True)
     if not (experiment.time and experiment.target):
         raise InputError(
@@ -69,7 +69,7 @@ def validate_forecast(experiment: Experiment) -> None:
 
 
 def fitting_params(experiment: Experiment) -> dict[str, Any]:
-    """Return the experiment's params, over those that its model takes by default in a forecast."""
+    """Return the experiment's params, with the model's defaults for forecasts where none is given."""
     assert experiment.horizon
     to_forecast = spec_of(experiment).to_forecast
     defaults = to_forecast(experiment.horizon) if to_forecast else {}
@@ -86,20 +86,20 @@ def backtest_of_source(table: Table, experiment: Experiment) -> Backtest:
 
 
 def plan_backtest(backtest: Backtest, experiment: Experiment) -> Plan:
-    """The plan of an ordinary regression on the backtest's rows, with the backtest's folds."""
+    """Return the plan of an ordinary regression on the backtest's rows, with the backtest's folds."""
     spec = spec_of(experiment, DEFAULT_MODEL)
     model = experiment.model if spec.is_estimator else spec.name
     experiment = backtest.panel.experiment.changed(model=model, params=experiment.params)
     keys = experiment.model_dump(include={"name", "source", "target", "model", "code", "seed"})
-    plain = Experiment.parse(
+    regression = Experiment.parse(
         keys | {"features": backtest.terms, "params": fitting_params(experiment), "folds": 2}
     )
-    plan = make_plan(backtest, plain)
+    plan = make_plan(backtest, regression)
     return replace(plan, experiment=experiment, folds=backtest.folds, notes=tuple(backtest.notes()))
 
 
 def corrections(model: Model, origins: Origins) -> np.ndarray:
-    """What the model adds to the first forecast, by origin and step."""
+    """Return what the model adds to the first forecast, with shape (n_origins, horizon)."""
     terms = origins.frame().reindex(columns=model.features.to_score, fill_value=0.0)
     return model.score(terms)["prediction"].to_numpy().reshape(origins.first.shape)
 
@@ -120,7 +120,10 @@ def forecast_rows(panel: Panel, model: Model, intervals: StepIntervals, level: f
 
 
 def held_out_corrections(backtest: Backtest, models: dict[int, Model]) -> np.ndarray:
-    """Each origin's, by the model of its fold. NaN for the origins of other folds."""
+    """Return each origin's corrections by the model of its fold, with shape (n_origins, horizon).
+
+    `models` maps a fold's number to its model. The origins of other folds get NaN.
+    """
     held_out = np.full(backtest.actual.shape, np.nan)
     for k, model in models.items():
         held_out[backtest.fold == k] = corrections(model, backtest.origins[backtest.fold == k])
@@ -144,7 +147,10 @@ def score_backtest_fold(
 
 
 def backtest_rows(backtest: Backtest, k: int, forecasts: np.ndarray) -> pd.DataFrame:
-    """Fold k's forecasts beside their outcomes. `row` is the outcome's."""
+    """Return fold k's forecasts beside their outcomes, with the outcome's row number as `row`.
+
+    `forecasts` has shape (n_origins, horizon).
+    """
     panel = backtest.panel
     origin, step = np.nonzero((backtest.fold == k)[:, None] & ~np.isnan(backtest.actual))
     series = backtest.origins.series[origin]

@@ -16,13 +16,13 @@ from foldwise.core.families import Family
 PRICE_OF_A_TERM = 2.0
 # ... and this much besides, since it is the best of many.
 PRICE_OF_A_COLUMN = 4.0
-LEAST_GAIN = 0.001  # Of what the model has gained so far. Less is not worth a reader's time.
+LEAST_GAIN = 0.001  # A column must add this share of the gain so far, or it is not worth a reader's time.
 # Columns that nearly repeat each other get large effects of opposite signs, which nobody can read.
 LARGEST_VIF = 5.0
-RIDGE = 1.0  # On terms of unit variance. It keeps a column that separates the classes finite.
+RIDGE = 1.0  # This penalty, on terms of unit variance, keeps coefficients finite if classes are separable.
 NEWTON_STEPS = 3
 MOST_HALVINGS = 10
-MOST_TRIED = 8  # Of the leading columns at each step.
+MOST_TRIED = 8  # At each step, at most this many of the leading columns are tried.
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ class Response:
 
 
 class _Regression:
-    """A model of one response, and what its residuals say of the terms that it lacks."""
+    """A generalized linear model of one response, with score tests of the terms that it lacks."""
 
     def __init__(self, response: Response) -> None:
         self._response = response
         self._coefficients = np.zeros(0)
 
     def fit(self, X: np.ndarray) -> None:
-        """Refit on these terms, with shape (n_terms, n_rows). The first are those of the last fit."""
+        """Refit on `X`, with shape (n_terms, n_rows), whose first terms must be those of the last fit."""
         coefficients = np.pad(self._coefficients, (0, len(X) - len(self._coefficients)))
         loss, gradient, curvature = self._at(coefficients, X)
         for _ in range(NEWTON_STEPS):
@@ -60,18 +60,23 @@ class _Regression:
         self.gradient = gradient
         self._root_curvature = np.sqrt(curvature).astype(np.float32)
         # These rows are orthonormal under the curvature, and span the model's terms.
-        self._span = (np.linalg.inv(np.linalg.cholesky(hessian)) @ X).astype(
-            np.float32
-        ) * self._root_curvature
+        whitened = np.linalg.inv(np.linalg.cholesky(hessian)) @ X
+        self._span = whitened.astype(np.float32) * self._root_curvature
         self._dispersion = float(gradient @ gradient / curvature.sum()) or 1.0
 
     @np.errstate(over="ignore", invalid="ignore")
     def _at(self, coefficients: np.ndarray, X: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Return the penalised loss, and each row's gradient and curvature."""
-        own = self._response
-        found = own.family.derivatives(own.y, (coefficients @ X + own.offset)[None], expected=True)
-        loss = found.losses @ own.weight + RIDGE * coefficients @ coefficients / 2
-        return float(loss), found.gradient[0] * own.weight, found.curvature(0, 0) * own.weight
+        response = self._response
+        derivatives = response.family.derivatives(
+            response.y, (coefficients @ X + response.offset)[None], expected=True
+        )
+        loss = derivatives.losses @ response.weight + RIDGE * coefficients @ coefficients / 2
+        return (
+            float(loss),
+            derivatives.gradient[0] * response.weight,
+            derivatives.curvature(0, 0) * response.weight,
+        )
 
     def score_tests(self, candidates: np.ndarray) -> np.ndarray:
         """Return each column's chi-squared, given their terms with shape (n_columns, n_terms, n_rows)."""
@@ -87,7 +92,10 @@ class _Regression:
         return np.asarray((scores * self._steps).sum(axis=1) / self._dispersion)
 
     def inflation(self, column: int, terms: np.ndarray, entities: np.ndarray | None) -> float:
-        """Return how far a few wild rows, and entities' repeated rows, inflate a column's last test."""
+        """Return the factor by which outliers and entities' repeated rows inflate a column's last score test.
+
+        `terms` holds the column's terms, with shape (n_terms, n_rows).
+        """
         step = self._steps[column]
         added = step @ terms * self._root_curvature - step @ self._explained[column] @ self._span
         contributions = self.gradient * added / np.maximum(self._root_curvature, 1e-6)
@@ -115,36 +123,36 @@ def choose_columns(
     prices = PRICE_OF_A_COLUMN + PRICE_OF_A_TERM * sizes * len(responses)
     regressions = [_Regression(response) for response in responses]
     in_model = [each for each in fixed if len(each)]
-    is_open = sizes > 0
+    is_eligible = sizes > 0
     chosen: list[str] = []
     gained = 0.0
-    while len(chosen) < most and is_open.any():
+    while len(chosen) < most and is_eligible.any():
         X = np.vstack([np.ones((1, n_rows)), *in_model])
         for regression in regressions:
             regression.fit(X)
-        tests = np.array([regression.score_tests(stacked) for regression in regressions])
+        chi_squared = np.array([regression.score_tests(stacked) for regression in regressions])
         gains: dict[int, float] = {}
-        for place in np.argsort(prices - tests.sum(axis=0), kind="stable").tolist():
-            if is_open[place]:
-                is_open[place] = not _blurs(candidates[names[place]], in_model)
-            if is_open[place]:
+        for place in np.argsort(prices - chi_squared.sum(axis=0), kind="stable").tolist():
+            if is_eligible[place]:
+                is_eligible[place] = not _is_too_collinear(candidates[names[place]], in_model)
+            if is_eligible[place]:
                 inflations = [each.inflation(place, stacked[place], entities) for each in regressions]
                 # Among columns that are clear of chance, the plain test says which lowers the loss most.
-                is_clear = (tests[:, place] / inflations).sum() > prices[place]
-                gains[place] = tests[:, place].sum() * is_clear
+                is_clear = (chi_squared[:, place] / inflations).sum() > prices[place]
+                gains[place] = chi_squared[:, place].sum() * is_clear
             if len(gains) == MOST_TRIED or any(gains.values()):
                 break
         best = max(gains, key=gains.__getitem__, default=None)
         if best is None or (chosen and gains[best] <= LEAST_GAIN * gained):
             break
         gained += gains[best]
-        is_open[best] = False
+        is_eligible[best] = False
         chosen.append(names[best])
         in_model.append(candidates[names[best]])
     return chosen or names[:1]
 
 
-def _blurs(candidate: np.ndarray, in_model: Sequence[np.ndarray]) -> bool:
+def _is_too_collinear(candidate: np.ndarray, in_model: Sequence[np.ndarray]) -> bool:
     """Return whether the candidate would take the VIF of its own or another first term past the limit."""
     lines = np.array([terms[0] for terms in (*in_model, candidate)], dtype=np.float64)
     correlations = lines @ lines.T / lines.shape[1] + 1e-9 * np.eye(len(lines))

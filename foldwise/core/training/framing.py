@@ -27,11 +27,11 @@ class Framing:
     """
 
     validate: Callable[[Experiment], None]  # Refuses the keys that it lacks or cannot use.
-    table_to_fit: Callable[[Table, Experiment], Table]  # From the source.
+    table_to_fit: Callable[[Table, Experiment], Table]  # Makes it from the source table.
     plan: Callable[[Any, Experiment], Plan]
-    params: Callable[[Experiment], dict[str, Any]]  # Those that the model is fitted with.
-    # Where the fitted target is not the user's: the scores of fold k's model and of its baseline, in the
-    # user's units. It also sends the fold's predictions to the sink.
+    params: Callable[[Experiment], dict[str, Any]]  # Returns the params that the model is fitted with.
+    # Where the fitted target is not the user's, this returns the scores of fold k's model and of its
+    # baseline, in the user's units. It also sends the fold's predictions to the sink.
     score_fold: Callable[[Any, int, Model, Sink | None], tuple[Scores, Scores]] | None = None
     # Why `auto` chose a model, where its skill on the fitted target would mislead.
     selection_reason: str | None = None

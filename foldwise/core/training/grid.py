@@ -53,6 +53,8 @@ AXES = {
 
 @dataclass(frozen=True)
 class ParameterGrid:
+    """A model's fixed settings, and the values to try for each setting that is tuned."""
+
     first: Settings  # Holds every setting that is not tuned.
     choices: dict[str, tuple[Any, ...]]
     auto: tuple[str, ...]
@@ -61,6 +63,7 @@ class ParameterGrid:
 
     @classmethod
     def parse(cls, spec: ModelSpec, params: Mapping[str, Any]) -> "ParameterGrid":
+        """Return the grid of these params, in which a list or `auto` marks a setting to tune."""
         where = f"Settings of {spec.name}"
         params = spec.defaults | given(params)
         axes = TUNED_BY_AUTO if spec.is_estimator else AXES
@@ -92,7 +95,7 @@ class ParameterGrid:
         return cls(first, choices, auto, ordered)
 
     def candidates(self, features: Features, n: int) -> list[Settings]:
-        """Every combination; `auto` stops at what n rows of these features can support."""
+        """Return every combination of values. `auto` stops at what n rows of these features can support."""
         terms = count_terms(features, self.first.model_copy(update={"degree": 1}).basis)
         supported: dict[str, Callable[[int], bool]] = {
             "degree": lambda degree: (
@@ -113,12 +116,16 @@ class ParameterGrid:
         ]
 
     def widest_basis(self, features: Features, n: int) -> Basis:
+        """Return the basis of the candidate with the highest polynomial degree."""
         return max(
             (settings.basis for settings in self.candidates(features, n)), key=lambda basis: basis.degree
         )
 
     def complexity(self, settings: Settings) -> tuple[float, ...]:
-        """Orders candidates from the simplest; settings with no such order keep that of their list."""
+        """Return a sort key that puts the simplest candidate first.
+
+        A setting whose values have no order of simplicity keeps the order of its list.
+        """
         known = [-AXES[key].simpler * getattr(settings, key) for key in self.ordered]
         own = dict(settings)
         others = [values.index(own[key]) for key, values in self.choices.items() if key not in self.ordered]
@@ -130,5 +137,9 @@ def _is_never_tuned(key: str, spec: ModelSpec) -> bool:
 
 
 def _distinct(values: list[Any]) -> tuple[Any, ...]:
-    """Return each value once. They need not be hashable, and 1 feature is not 1.0 of the features."""
+    """Return each value once.
+
+    Values are compared by `repr`, since they need not be hashable, and 1 (a count of features) must differ
+    from 1.0 (a share of them).
+    """
     return tuple({repr(value): value for value in values}.values())

@@ -1,4 +1,4 @@
-"""Refuse, before anything is allocated, what would not fit."""
+"""Refuses a model with too many terms or too great a need for memory, before anything is allocated."""
 
 import contextlib
 from pathlib import Path
@@ -20,7 +20,10 @@ def require_few_terms(terms: int) -> None:
 
 
 def require_memory(model: str, rows: int, terms: int, streams: bool) -> None:
-    """`streams` is true of a model that keeps a p x p matrix and not the rows."""
+    """Raise InputError if fitting would need more memory than is free.
+
+    `streams` is true of a model that keeps a matrix of terms by terms, and not the rows.
+    """
     needed = 8 * (terms + 4) * (10 * min(rows, terms) if streams else 4 * rows)
     if needed > (free := _free_memory()):
         remedy = (
@@ -36,6 +39,7 @@ def require_memory(model: str, rows: int, terms: int, streams: bool) -> None:
 
 
 def _free_memory() -> int:
+    """Return the bytes left under the tightest of the machine's, the process's and the container's limits."""
     process = psutil.Process()
     limits = [psutil.virtual_memory().available]
     if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:

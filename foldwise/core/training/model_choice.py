@@ -9,7 +9,7 @@ from foldwise.core.training.grid import ParameterGrid
 
 
 def validate_model(experiment: Experiment) -> None:
-    """Refuse an unknown model or setting. It needs no table."""
+    """Raise InputError for an unknown model or setting, or keys that do not suit it. No table is needed."""
     if experiment.model is None:
         if experiment.target is None:
             raise InputError(
@@ -47,11 +47,15 @@ def _refuse_keys_for_classes(experiment: Experiment, spec: ModelSpec) -> None:
 
 
 def is_label(target: Column) -> bool:
+    """Return whether the target looks like classes: it is not numeric, or it has just two values."""
     return target.kind != "numeric" or target.distinct == 2
 
 
 def choose_model(experiment: Experiment, profile: Profile) -> tuple[Experiment, ModelSpec]:
-    """A resolved experiment with a model that suits its target, and that model with the target's task."""
+    """Return the experiment with a model that suits its target, and that model's spec for the target's task.
+
+    The experiment's column names must already be spelt as in the table.
+    """
     if experiment.target is None:
         return experiment, spec_of(experiment)
     target = profile.by_name[experiment.target]

@@ -32,21 +32,23 @@ from foldwise.core.wording import listing
 SAMPLE_ROWS = 20_000
 SAMPLE_CELLS = 4_000_000
 RUN_LENGTH = 50  # Along time the sample is runs of neighbours, so that serial correlation shows in it.
-# Up to this many operations QR costs nothing that anyone would notice.
+# Up to this many operations, a QR factorisation costs nothing that anyone would notice.
 CHEAP_QR = 5e7
 FEW_CLASSES = 4  # A number with no more values than this is as likely a code for classes.
 NARROW = 300  # Factors of this many columns are cheap enough to keep for any model.
-MOST_EVENT_FEATURES = 12  # That a model keeps of those from keyed tables.
+MOST_EVENT_FEATURES = 12  # A model keeps at most this many of the features from keyed tables.
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The column roles, features, folds and sample of an experiment, as fixed before any fit."""
+
     experiment: Experiment  # With its model chosen, and its columns spelt as in the table.
     roles: dict[str, Role]
     features: Features
     folds: Folds
     rows_used: int
-    blanks: dict[str, int]  # Of each feature that has any, in the used rows.
+    blanks: dict[str, int]  # The number of blanks in the used rows, for each feature that has any.
     sample: Array  # The positions of the rows that the Evidence keeps, ascending.
     notes: tuple[Note, ...]
     method: Method
@@ -66,14 +68,17 @@ class Plan:
             roles=self.roles | dict.fromkeys(others, NOT_KEPT),
             features=features,
             blanks={name: count for name, count in self.blanks.items() if name not in others},
-            method=_method(features, self.rows_used, count_terms(features, Basis()), spec),
+            method=_summary_method(features, self.rows_used, count_terms(features, Basis()), spec),
             summaries={},
             on_trial=(),
         )
 
 
 def make_plan(table: Table, experiment: Experiment) -> Plan:
-    """A Plan that still lacks its summaries. What cannot be fitted is refused here, before they are made."""
+    """Return the experiment's Plan, as yet without its summaries.
+
+    What cannot be fitted raises InputError here, before the summaries are computed.
+    """
     validate_model(experiment)
     profile = table.profile
     experiment, spec = choose_model(resolve_columns(experiment, profile), profile)
@@ -91,18 +96,18 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
             + (", or forecast the target from its own past with --horizon." if is_series else ".")
         )
     categories, texts = _categories_and_texts(names, experiment, profile, spec)
-    found = survey(table, experiment, names, spec.task.has_classes, categories, texts)
-    wordless = [name for name in texts if name not in found.words and name not in categories]
+    usable = survey(table, experiment, names, spec.task.has_classes, categories, texts)
+    wordless = [name for name in texts if name not in usable.words and name not in categories]
     roles |= dict.fromkeys(wordless, Role("ignored", "free text in which no word recurs"))
     features = _features(
-        [name for name in names if name not in wordless], found, experiment, profile, grid, spec
+        [name for name in names if name not in wordless], usable, experiment, profile, grid, spec
     )
-    n = int(found.used.sum())
+    n = int(usable.used.sum())
 
     require_measurable(experiment, features)
     on_trial = features_on_trial(experiment, spec, profile, features.columns)
-    at_once = features.without(on_trial[MOST_EVENT_FEATURES:])
-    terms = count_terms(at_once, grid.widest_basis(at_once, n)) + len(features.words)
+    largest_feature_set = features.without(on_trial[MOST_EVENT_FEATURES:])
+    terms = count_terms(largest_feature_set, grid.widest_basis(largest_feature_set, n)) + len(features.words)
     if wordless and not features.columns:
         raise InputError(
             f"{profile.origin} has no column to learn from: no word of {wordless[0]!r} is in "
@@ -113,24 +118,24 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     limits.require_few_terms(terms)
     if not spec.iterates:
         limits.require_memory(spec.name, n, terms, spec.streams)
-    for settings in grid.candidates(at_once, n):
+    for settings in grid.candidates(largest_feature_set, n):
         settings.require_support(n, terms)
-    folds, fold_notes = deal(found, experiment)
+    folds, fold_notes = deal(usable, experiment)
     return Plan(
         experiment=experiment,
         roles=roles,
         features=features,
         folds=folds,
         rows_used=n,
-        blanks={name: count for name, count in found.blanks.items() if name in features.columns},
-        sample=_sample(found, len(profile.columns), experiment.seed),
+        blanks={name: count for name, count in usable.blanks.items() if name in features.columns},
+        sample=_sample_positions(usable, len(profile.columns), experiment.seed),
         notes=(
-            *found.notes,
+            *usable.notes,
             *_target_notes(features, profile, spec),
             *fold_notes,
             *_encoding_notes(features.without(on_trial), profile, spec),
         ),
-        method="totals" if on_trial else _method(features, n, terms, spec),
+        method="totals" if on_trial else _summary_method(features, n, terms, spec),
         on_trial=on_trial,
     )
 
@@ -138,7 +143,10 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
 def features_on_trial(
     experiment: Experiment, spec: ModelSpec, profile: Profile, names: Iterable[str]
 ) -> tuple[str, ...]:
-    """Return those of the names that keyed tables gave, but for any that the experiment names itself."""
+    """Return the features among which forward selection chooses.
+
+    They are those of `names` that come from keyed tables, except any that the experiment names itself.
+    """
     if not spec.task.has_target or spec.typed_columns:  # A user's Pipeline may ask for any column by name.
         return ()
     events = profile.event_features
@@ -168,11 +176,11 @@ def learns_from_time(experiment: Experiment, profile: Profile, features: list[st
     if time is None or time in named or experiment.features:
         return False
     if profile.events and profile.events.cutoffs:
-        return _show_a_cycle(profile.events.cutoffs)
+        return _can_show_a_cycle(profile.events.cutoffs)
     return profile.by_name[time].kind in ("numeric", "date")
 
 
-def _show_a_cycle(cutoffs: Sequence[datetime]) -> bool:
+def _can_show_a_cycle(cutoffs: Sequence[datetime]) -> bool:
     """Return whether the cutoffs span two years, or lie close enough to show a weekly or a daily cycle.
 
     Otherwise a curve along them would only learn the luck of each, and carry that of the last one forward.
@@ -208,10 +216,11 @@ def _features(
     grid: ParameterGrid,
     spec: ModelSpec,
 ) -> Features:
+    """Return the description of the named features: how each is typed, transformed and encoded."""
     columns = profile.by_name
     numbers = tuple(name for name in names if name not in found.levels and name not in found.words)
     special = [columns[name] for name in numbers if spec.any_column]
-    _require_numbers(
+    _validate_monotone(
         {} if spec.is_estimator else getattr(grid.first, "monotone", {}), numbers, {*columns} - {*names}
     )
     for name in (*numbers, experiment.target):
@@ -231,7 +240,7 @@ def _features(
         classes=found.classes,
         weight=experiment.weight,
         exposure=experiment.exposure,
-        references=dict(_references(experiment.reference, found.levels, {*columns} - {*names})),
+        references=dict(_reference_levels(experiment.reference, found.levels, {*columns} - {*names})),
         dates=tuple(column.name for column in special if column.kind == "date"),
         zones={column.name: column.zone for column in special if column.zone},
         time=next((column.name for column in special if column.name == experiment.time), None),
@@ -242,6 +251,7 @@ def _features(
 
 
 def _transforms(asked: dict[str, Transform], numbers: tuple[str, ...]) -> dict[str, Transform]:
+    """Return the transforms, keyed by the features' own spelling. An unknown name raises InputError."""
     transforms = {}
     for name, transform in asked.items():
         alike = [number for number in numbers if number.strip().casefold() == name.strip().casefold()]
@@ -253,7 +263,8 @@ def _transforms(asked: dict[str, Transform], numbers: tuple[str, ...]) -> dict[s
     return transforms
 
 
-def _require_numbers(monotone: Iterable[str], numbers: tuple[str, ...], unused: set[str]) -> None:
+def _validate_monotone(monotone: Iterable[str], numbers: tuple[str, ...], unused: set[str]) -> None:
+    """Raise InputError unless each name in `monotone` matches one numeric feature or one unused column."""
     for given in monotone:
         if len(fitting_names(given, numbers) or fitting_names(given, unused)) != 1:
             raise InputError(
@@ -262,9 +273,10 @@ def _require_numbers(monotone: Iterable[str], numbers: tuple[str, ...], unused: 
             )
 
 
-def _references(
+def _reference_levels(
     asked: dict[str, str], categories: dict[str, tuple[str, ...]], unused: set[str]
 ) -> Iterator[tuple[str, int | None]]:
+    """Yield each category in `reference` with the index of its reference level, or None for the commonest."""
     for given, level in asked.items():
         names = fitting_names(given, categories)
         if not names and fitting_names(given, unused):  # The column is excluded, which is no error.
@@ -332,7 +344,8 @@ def _encoding_notes(features: Features, profile: Profile, spec: ModelSpec) -> It
             yield Note(f"The date {column.name!r} is counted in days.", column.name)
 
 
-def _method(features: Features, n: int, terms: int, spec: ModelSpec) -> Method:
+def _summary_method(features: Features, n: int, terms: int, spec: ModelSpec) -> Method:
+    """Return how the rows are summarised: by column totals alone, by QR factors or by cross-products."""
     columns = width(features)
     # Pooling, or a model that wants no p x p matrix, would make the factors far wider than is of use.
     if columns > max(NARROW, 2 * terms) or (columns > NARROW and not spec.streams):
@@ -340,7 +353,8 @@ def _method(features: Features, n: int, terms: int, spec: ModelSpec) -> Method:
     return "qr" if n * columns**2 < CHEAP_QR or n < 20 * columns else "products"
 
 
-def _sample(found: UsableRows, n_columns: int, seed: int) -> np.ndarray:
+def _sample_positions(found: UsableRows, n_columns: int, seed: int) -> np.ndarray:
+    """Return the ascending table positions of a seeded sample of the used rows."""
     n = int(found.used.sum())
     size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // n_columns, 1_000))
     random = np.random.default_rng(seed)

@@ -20,7 +20,7 @@ from foldwise.core.user_code.objects import is_held
 
 
 def recipe(model: Model, folds: Experiment, without: Sequence[str] = ()) -> Experiment:
-    """The model's features and settings as they were tuned, with the folds of the other experiment.
+    """Return an experiment that refits the model's features and tuned settings, under the folds of `folds`.
 
     The features in `without` are left out, and so are the settings that name them.
     """
@@ -52,7 +52,7 @@ def recipe(model: Model, folds: Experiment, without: Sequence[str] = ()) -> Expe
 
 
 def params_without(params: Mapping[str, Any], columns: Sequence[str]) -> dict[str, Any]:
-    """Return the settings, less the entries for these columns in those that are given by column."""
+    """Return the params without these columns' entries, in any setting that is a mapping by column."""
     return {
         key: {name: each for name, each in value.items() if not fitting_names(name, columns)}
         if isinstance(value, dict)
@@ -91,7 +91,7 @@ def _has_text_or_numeric_codes(model: Model) -> bool:
 
 
 def offering(experiment: Experiment, on_trial: Sequence[str], table: Table) -> Experiment:
-    """Return a recipe whose features are its own and those on trial, as far as the table has them."""
+    """Return the experiment with the features `on_trial` added to its own, as far as the table has them."""
     if not on_trial:
         return experiment
     names = dict.fromkeys([*experiment.features, *on_trial])
@@ -102,7 +102,7 @@ def offering(experiment: Experiment, on_trial: Sequence[str], table: Table) -> E
 def refit(
     table: Table, experiment: Experiment, positions: np.ndarray, on_trial: Sequence[str] = ()
 ) -> list[FoldResult]:
-    """Each fold of the experiment, with its output for the rows at these ascending positions.
+    """Fit each fold, and return its result with the output for the rows at these ascending positions.
 
     Each fold chooses again among the features `on_trial`. A choice made on all rows would flatter it.
     """
@@ -113,7 +113,7 @@ def refit(
 
 
 def held_out(folds: Sequence[FoldResult], count: int) -> np.ndarray:
-    """The output for each of `count` positions, and NaN where no fold scored the row."""
+    """Return the out-of-fold output for each of `count` positions, with NaN where no fold scored the row."""
     output = np.full((count, *folds[0].output.shape[1:]), np.nan)
     for fold in folds:
         output[fold.places] = fold.output

@@ -18,11 +18,11 @@ WIDEST_TIE = 0.01
 
 
 def select(study: Study, cells: CellSet) -> Selection:
-    """The simplest candidate that ties with the best, judged on these cells alone."""
+    """Return the choice of the simplest candidate that ties with the best, judged on these cells alone."""
     names = list(study.candidates)
     if len(names) == 1:
         return Selection(names[0], "no other model can honour these settings", {})
-    folds = list(_enough(study, study.plan.folds.within(cells)))
+    folds = list(_folds_to_compare(study, study.plan.folds.within(cells)))
     if not folds:
         return Selection(names[0], "it is the simplest, and the rows are too few to compare models", {})
     with np.errstate(all="ignore"):
@@ -36,13 +36,16 @@ def select(study: Study, cells: CellSet) -> Selection:
     entities = study.plan.folds.entities
     if entities is not None:
         entities = entities[measured[best][2].astype(np.intp)]
-    chosen = next(name for name in losses if _ties(losses[name], losses[best], margin, entities))
+    chosen = next(name for name in losses if _ties_with_best(losses[name], losses[best], margin, entities))
     reason = study.framing.selection_reason or _reason(chosen, best, skills)
     return Selection(chosen, reason, skills)
 
 
-def _enough(study: Study, folds: list[Fold]) -> Iterator[Fold]:
-    """The last first: along time they have the most to train on."""
+def _folds_to_compare(study: Study, folds: list[Fold]) -> Iterator[Fold]:
+    """Yield folds until ENOUGH_ROWS rows have been held out.
+
+    The last fold comes first, because along time it has the most rows to train on.
+    """
     rows = 0
     for fold in reversed(folds):
         if rows < ENOUGH_ROWS:
@@ -51,9 +54,9 @@ def _enough(study: Study, folds: list[Fold]) -> Iterator[Fold]:
 
 
 def _losses(study: Study, fold: Fold) -> np.ndarray:
-    """Return each held-out row's weighted loss, that of the best constant, and its position: (3, n_rows).
+    """Return each held-out row's weighted loss, that of the best constant, and its position in the table.
 
-    A fit that failed gives NaN.
+    The shape is (3, n_rows), with the rows thinned to about MOST_ROWS_A_FOLD. A fit that failed gives NaN.
     """
     design = study.design(fold.train, study.grid.first.basis)
     if not design.p or (fit := study.fit(design, [study.grid.first])[0]).problem:
@@ -62,18 +65,22 @@ def _losses(study: Study, fold: Fold) -> np.ndarray:
     test = design.held_out(fold.test)
     parts = []
     design.release()
-    every = -(-test.n // MOST_ROWS_A_FOLD)
+    stride = -(-test.n // MOST_ROWS_A_FOLD)
     for rows, X in fit.predictor.batches(test):
         output = fit.predictor.output(X)
         weights = test.row_weights(rows)
         outputs = (output, np.broadcast_to(constant, output.shape))
         both = np.array([design.family.losses(rows.y, rows.shifted(each)) for each in outputs])
         weighted = both if weights is None else both * weights
-        parts.append(np.vstack([weighted, rows.index])[:, rows.index % every == 0])
+        parts.append(np.vstack([weighted, rows.index])[:, rows.index % stride == 0])
     return np.hstack(parts)
 
 
-def _ties(losses: np.ndarray, best: np.ndarray, margin: float, entities: np.ndarray | None) -> bool:
+def _ties_with_best(losses: np.ndarray, best: np.ndarray, margin: float, entities: np.ndarray | None) -> bool:
+    """Return whether the mean of `losses` exceeds that of `best` by no more than noise or `margin`.
+
+    Both have shape (n_rows,). The noise and the margin are shares of the best model's mean loss.
+    """
     gaps = (losses - best) / (best.mean() or 1)
     independent_rows = len(gaps) / design_effect(gaps, entities)
     noise = np.clip(gaps.std() / np.sqrt(independent_rows), NARROWEST_TIE, WIDEST_TIE)
@@ -81,6 +88,7 @@ def _ties(losses: np.ndarray, best: np.ndarray, margin: float, entities: np.ndar
 
 
 def _reason(chosen: str, best: str, skills: dict[str, float]) -> str:
+    """Return a clause that says why the chosen model was picked."""
     if len(skills) == 1:
         return "the others did not converge"
     others = listing([f"{skill:.3f} for {name}" for name, skill in skills.items() if name != chosen])

@@ -1,4 +1,4 @@
-"""The loss that a model was fitted for, and the share of the best constant's that it removes."""
+"""The held-out losses of a model and of the best constant, from which its skill is computed."""
 
 import numpy as np
 
@@ -16,15 +16,18 @@ class HeldOutLoss:
         self._totals = np.zeros((3, constant.size if family.balanced else 1))
 
     def add(self, rows: Rows, output: np.ndarray) -> None:
-        guess = rows.shifted(np.broadcast_to(self._constant, output.shape))
+        """Add a batch's weighted losses. `output` holds the model's output for each of the rows."""
+        baseline_output = rows.shifted(np.broadcast_to(self._constant, output.shape))
         weight = rows.weight
-        parts = rows.y if self._family.balanced else np.zeros(len(rows), dtype=np.intp)
+        groups = rows.y if self._family.balanced else np.zeros(len(rows), dtype=np.intp)
         losses = (
-            self._family.losses(rows.y, each) * (1 if weight is None else weight) for each in (output, guess)
+            self._family.losses(rows.y, each) * (1 if weight is None else weight)
+            for each in (output, baseline_output)
         )
-        self._totals += [np.bincount(parts, each, self._totals.shape[1]) for each in (*losses, weight)]
+        self._totals += [np.bincount(groups, each, self._totals.shape[1]) for each in (*losses, weight)]
 
     def means(self) -> tuple[float, float]:
+        """Return the weighted mean loss of the model, and that of the best constant."""
         totals = self._totals[:, self._totals[2] > 0]
         loss, baseline = (totals[:2] / totals[2]).mean(axis=1).tolist()
         return loss, baseline

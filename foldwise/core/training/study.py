@@ -27,6 +27,8 @@ R = TypeVar("R")
 
 
 class Study:
+    """An experiment's Plan and table, with caches of the designs and fits of its training sets."""
+
     def __init__(self, table: Table, plan: Plan) -> None:
         self.framing = framing_of(plan.experiment)
         table = self.framing.table_to_fit(table, plan.experiment)
@@ -42,7 +44,7 @@ class Study:
 
     @cached_property
     def candidates(self) -> dict[str, "Study"]:
-        """For a model that picks among others: a study of each, on the same rows."""
+        """A study of each model that this one picks among, on the same rows. Empty if it does not pick."""
         if not self.spec.candidates:
             return {}
         plan = self.plan
@@ -60,7 +62,7 @@ class Study:
         return Study(self.table, self.plan.keeping(kept, self.spec))
 
     def design(self, cells: CellSet, basis: Basis) -> Design:
-        """These cells as a training set: with preprocessing fitted on them alone."""
+        """Return the design of these cells as a training set, with preprocessing fitted on them alone."""
         design = self._designs.get((cells, basis))
         if design:
             return design
@@ -74,10 +76,11 @@ class Study:
         return design
 
     def fit(self, design: Design, candidates: Sequence[Settings], start: Fit | None = None) -> list[Fit]:
-        """Fits from the moments are remembered, since most training sets come up twice in nested tuning.
+        """Return a fit for each of the candidate settings, with `start` as a warm start.
 
-        So are those of `candidates`, which have no `start`. Others depend on it, if only in the last digits,
-        and so on the order of the folds.
+        Fits from the moments are cached, since most training sets come up twice in nested tuning. So are the
+        fits of the studies in `self.candidates`. A cached fit ignores `start`. Other fits depend on it, if
+        only in the last digits, and so on the order of the folds.
         """
         if not self._remembers or (design.cells, design.encoding.basis) not in self._designs:
             return self.spec.fit(design, candidates, start)
@@ -87,12 +90,16 @@ class Study:
         return self._fits[key]
 
     def fold_encoding(self, k: int) -> Encoding:
-        """The preprocessing fitted on fold k's training rows, before any powers."""
+        """Return the preprocessing fitted on fold k's training rows, before any powers."""
         return self.design(self.plan.folds.fold(k).train, replace(self.grid.first.basis, degree=1)).encoding
 
 
 def on_fitting_threads(work: Callable[Concatenate[Study, P], R]) -> Callable[Concatenate[Study, P], R]:
-    """Limits the threads by the number of terms where a fit works on small matrices, whatever the rows."""
+    """Decorate a function of a Study so that it runs on a number of threads that suits the model.
+
+    A model that streams or iterates works on small matrices however many rows there are, so its number of
+    terms sets the limit.
+    """
 
     @wraps(work)
     def limited(study: Study, /, *arguments: P.args, **options: P.kwargs) -> R:

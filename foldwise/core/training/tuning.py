@@ -23,6 +23,8 @@ TIE = 1e-12  # Losses this close, relatively, are equal, and the simpler model w
 
 @dataclass(frozen=True)
 class CurvePoint:
+    """One candidate's point on the tuning curve: its tuned settings and its mean losses."""
+
     params: dict[str, Any]
     validation: float
     std_error: float
@@ -32,6 +34,8 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Tuning:
+    """The outcome of tuning: the chosen values, the name of the loss, and every candidate's point."""
+
     chosen: dict[str, Any]
     loss: str
     curve: tuple[CurvePoint, ...]
@@ -39,6 +43,8 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Trial:
+    """One candidate's settings, with its validation and training loss on each inner fold."""
+
     settings: Settings
     validation: np.ndarray  # The loss on each inner fold.
     train: np.ndarray
@@ -59,7 +65,10 @@ class Trial:
 def tune(
     study: Study, cells: CellSet, *, with_training_curve: bool = False
 ) -> tuple[Settings, Tuning | None]:
-    """The best settings for a model of these cells, judged on these cells alone."""
+    """Return the best settings by cross-validation within these cells, and the record of the tuning.
+
+    The record is None if there is nothing to tune, or if the cells allow no inner folds.
+    """
     grid = study.grid
     folds = study.plan.folds.within(cells)
     if not grid.choices:
@@ -69,9 +78,10 @@ def tune(
         return min(candidates, key=grid.complexity), None
 
     def attempt(more: Sequence[Settings]) -> list[Trial]:
-        return _trials(study, folds, sorted(more, key=grid.complexity), with_training_curve)
+        return _cross_validate(study, folds, sorted(more, key=grid.complexity), with_training_curve)
 
     def simplest_within(margin: float) -> Trial:
+        """Return the simplest admitted trial whose loss is within `margin` of the lowest."""
         admitted = [trial for trial in trials if trial.admitted] or trials[:1]
         lowest = min(trial.loss for trial in admitted)
         close = [trial for trial in admitted if trial.loss <= lowest + margin + TIE * abs(lowest)]
@@ -79,12 +89,13 @@ def tune(
 
     trials = attempt(candidates)
     for key in (key for key in grid.auto if AXES[key].is_penalty):
-        while values := _beyond_the_edge(trials, simplest_within(0), key):
+        while values := _penalties_beyond_range(trials, simplest_within(0), key):
             best = simplest_within(0).settings
             trials += attempt([best.model_copy(update={key: value}) for value in values])
         best = simplest_within(0).settings
         trials += attempt([best.model_copy(update={key: float(getattr(best, key) * step)}) for step in FINER])
-    chosen = simplest_within(simplest_within(0).std_error if grid.first.one_se else 0).settings
+    tolerance = simplest_within(0).std_error if grid.first.one_se else 0
+    chosen = simplest_within(tolerance).settings
 
     def varied(settings: Settings) -> dict[str, Any]:
         return {key: dict(settings)[key] for key in grid.choices}
@@ -105,14 +116,16 @@ def tune(
         )
         for t in trials
     ]
-    return chosen, Tuning(varied(chosen), _loss(study).name, tuple(curve))
+    return chosen, Tuning(varied(chosen), _tuning_loss(study).name, tuple(curve))
 
 
-def _loss(study: Study) -> Loss:
+def _tuning_loss(study: Study) -> Loss:
+    """Return the loss that tuning minimises: the model's own if it has one, or else its family's."""
     return study.spec.loss or Loss(study.plan.features.family.loss_name, _family_losses)
 
 
 def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
+    """Return each predictor's weighted mean loss on the design's rows, with shape (n_predictors,)."""
     family = design.family
     if family.least_squares and predictors[0].weights_by_term() is not None:
         columns = np.hstack([predictor.weights_by_term() for predictor in predictors])
@@ -124,8 +137,8 @@ def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
     return totals / design.total
 
 
-def _beyond_the_edge(trials: Sequence[Trial], best: Trial, key: str) -> list[float]:
-    """Further values of a penalty, while the best so far lies at an end of its range."""
+def _penalties_beyond_range(trials: Sequence[Trial], best: Trial, key: str) -> list[float]:
+    """Return further values of the penalty `key` if the best lies at an end of the range tried so far."""
     line = [
         trial
         for trial in trials
@@ -143,10 +156,10 @@ def _beyond_the_edge(trials: Sequence[Trial], best: Trial, key: str) -> list[flo
     return [value for value in values if 0.99 * WIDEST_RANGE[0] < value < 1.01 * WIDEST_RANGE[1]]
 
 
-def _fits(
+def _fits_by_fold(
     study: Study, folds: Sequence[Fold], candidates: Sequence[Settings]
 ) -> Iterator[tuple[Design, Design, list[Fit]]]:
-    """For each fold: its training and held-out rows, and the fits of candidates that share a basis."""
+    """Yield each fold's training design, held-out design and fits. The candidates must share a basis."""
     start = None
     for fold in folds:
         design = study.design(fold.train, candidates[0].basis)
@@ -156,9 +169,10 @@ def _fits(
         start = fits[0]
 
 
-def _trials(
+def _cross_validate(
     study: Study, folds: Sequence[Fold], candidates: Sequence[Settings], with_training: bool
 ) -> list[Trial]:
+    """Cross-validate the candidates, and return a Trial of each. A loss that overflows is infinite."""
     by_basis: dict[Basis, list[Settings]] = {}
     for settings in candidates:
         by_basis.setdefault(settings.basis, []).append(settings)
@@ -167,14 +181,14 @@ def _trials(
     for group in by_basis.values():
         losses = np.zeros((2, len(folds), len(group)))
         refusals = np.zeros(len(group))
-        for number, (train, test, fits) in enumerate(_fits(study, folds, group)):
+        for number, (train, test, fits) in enumerate(_fits_by_fold(study, folds, group)):
             predictors = [fit.predictor for fit in fits]
             refusals += [
                 not each.admits(fit, train, rows) for each, fit in zip(group, predictors, strict=True)
             ]
             with np.errstate(over="ignore", invalid="ignore"):
                 for side, design in enumerate((test, train)[: 1 + with_training]):
-                    losses[side, number] = _loss(study).measure(design, predictors)
+                    losses[side, number] = _tuning_loss(study).measure(design, predictors)
         losses[~(losses < 1e150)] = np.inf
         trials += [
             Trial(settings, losses[0, :, i], losses[1, :, i], not refusals[i])
@@ -184,10 +198,10 @@ def _trials(
 
 
 def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
-    """The cutoff of least cost, or else of best balanced accuracy, on rows held out within these cells."""
+    """Return the cutoff of least cost, or else of best balanced accuracy, on inner folds of these cells."""
     held_out = [
         (rows.y, fits[0].predictor.output(X)[:, 1], weights_of(rows))
-        for _, test, fits in _fits(study, study.plan.folds.within(cells), [settings])
+        for _, test, fits in _fits_by_fold(study, study.plan.folds.within(cells), [settings])
         for rows, X in fits[0].predictor.batches(test)
     ]
     if not held_out:
@@ -198,5 +212,6 @@ def choose_cutoff(study: Study, cells: CellSet, settings: Settings) -> float:
         return cheapest_cutoff(scores, hits, false_alarms, costs)
     if len(scores) < 2 or not hits[-1] or not false_alarms[-1]:
         return 0.5
-    best = np.argmax((hits / hits[-1] - false_alarms / false_alarms[-1])[:-1])
+    youden_index = hits / hits[-1] - false_alarms / false_alarms[-1]
+    best = np.argmax(youden_index[:-1])
     return float(np.clip((scores[best] + scores[best + 1]) / 2, 1e-12, 1 - 1e-12))
