@@ -1,4 +1,4 @@
-"""The rows that a model of event tables scores: entities, each with its features as of a time."""
+"""Builds the rows that a model of event tables scores: entities, each with its features as of a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -43,7 +43,7 @@ from foldwise.reading.table_sources import TableSources
 
 
 class EntityRows:
-    """Builds the table that one model scores. It computes only the features that are read."""
+    """A builder of the table that one model scores. It computes only the features that are read."""
 
     def __init__(
         self,
@@ -52,10 +52,11 @@ class EntityRows:
         sources: TableSources,
         inspect_tables: Callable[[Mapping[str, TypedTable]], None],
     ) -> None:
-        """`optional` are the columns beside the model's inputs that scoring uses if it can have them.
+        """Work out which columns must be read from the source, and which features computed.
 
-        A row without a time of its own is scored as of the time at which `sources` are cut or, with a
-        label, as of the end of the data. `inspect_tables` is shown the further tables as they are read.
+        `optional` are the columns beside the model's inputs that scoring uses if they are available. A row
+        without a time of its own is scored as of the time at which `sources` are cut or, with a label, as of
+        the end of the data. `inspect_tables` is called with the further tables once they are read.
         """
         assert evidence.profile.events
         self._events = evidence.profile.events
@@ -75,14 +76,17 @@ class EntityRows:
         self._recipes = [recipe for recipe in self._events.recipes if recipe.name in names]
         self._id = evidence.profile.by_name[self._events.entity]
         self._time = evidence.profile.by_name[self._events.time] if self._events.time else None
-        made = {self._events.entity, self._events.time, *self._events.by_name}
-        # The source's other columns, which describe the entity or the row.
-        self._needed = [column for column in inputs if column.name not in made]
-        self._optional = [column for column in others if column.name not in made]
+        keys_and_features = {self._events.entity, self._events.time, *self._events.by_name}
+        # The remaining columns come from the source, and describe the entity or the row.
+        self._needed = [column for column in inputs if column.name not in keys_and_features]
+        self._optional = [column for column in others if column.name not in keys_and_features]
 
     @contextmanager
     def open(self, rows: str | pd.DataFrame | None, read: ReadOptions) -> Iterator[Table]:
-        """Yield these rows or, without any, every active entity, with all that the model reads."""
+        """Yield a table of `rows` with every column that the model reads.
+
+        If `rows` is None, the table holds every active entity.
+        """
         label = self._experiment.label
         with Spool() as spool, ExitStack() as stack:
             tables = stack.enter_context(self._sources.open(self._table_names()))
@@ -98,7 +102,7 @@ class EntityRows:
                 table = self._with_times(table, self._time.name, tables, spool)
                 newest = whole_column(table, self._time.name).max()
                 if self._as_of and newest > self._as_of:
-                    # Cut at `as_of`, the tables would show such a row a spell in which nothing happened.
+                    # Cut at `as_of`, the tables would make a later row's entity look inactive since then.
                     tables = stack.enter_context(self._sources.as_of(newest).open(self._table_names()))
             if rows is not None:
                 table = with_notes(table, self._key_notes(table, tables))
@@ -106,7 +110,7 @@ class EntityRows:
             yield self._with_features(table, tables, spool)
 
     def _table_names(self) -> set[str]:
-        """Return the further tables that scoring reads."""
+        """Return the names of the further tables that scoring reads."""
         experiment = self._experiment
         names = {recipe.table for recipe in self._recipes}
         if experiment.label:
@@ -124,6 +128,7 @@ class EntityRows:
 
     @property
     def _optional_through_query(self) -> list[Column]:
+        """The columns that are read through the query if they can be: the id, any own time, and the rest."""
         own_time = [self._time] if self._time and not self._experiment.label else []
         return [self._id, *own_time, *self._optional]
 
@@ -162,9 +167,11 @@ class EntityRows:
             # A source that gives nothing but ids may be the table of events itself.
             if len(table.profile.columns) > 1:
                 refuse_repeats(entities, self._id.name, table.profile.origin)
-            codes, firsts = np.unique(entities.codes, return_index=True)
-            is_as_read = len(entities) == table.profile.n_rows
-            yield table if is_as_read else taken_rows(table, firsts[codes != NO_ENTITY], spool)
+            codes, first_rows = np.unique(entities.codes, return_index=True)
+            has_one_row_per_entity = len(entities) == table.profile.n_rows
+            yield (
+                table if has_one_row_per_entity else taken_rows(table, first_rows[codes != NO_ENTITY], spool)
+            )
 
     def _active_entities(self, label: Label, tables: Mapping[str, TypedTable], spool: Spool) -> TypedTable:
         """Return the entities that the query keeps and that are active, as training chose its rows."""
@@ -201,12 +208,12 @@ class EntityRows:
         """
         assert self._time
         keys = [replace(self._id, made_from=(), parts=()), self._time]
-        plain = [column for column in self._needed if not column.made_from]
-        ignored = [column.name for column in plain]
+        underived = [column for column in self._needed if not column.made_from]
+        ignored = [column.name for column in underived]
         open_rows = partial(open_scoring_table, rows, read=read, kinds=self._experiment.kinds, tables=tables)
         try:
             table = stack.enter_context(
-                open_rows(plain, optional=[*keys, *self._optional], levels=self._model.levels)
+                open_rows(underived, optional=[*keys, *self._optional], levels=self._model.levels)
             )
         except InputError as error:
             if not error.missing_columns:
@@ -215,7 +222,7 @@ class EntityRows:
             table = stack.enter_context(open_rows([], optional=keys))
         self._require_id(table)
         present = table.profile.by_name
-        is_complete = all(column in plain and column.name in present for column in self._needed)
+        is_complete = all(column in underived and column.name in present for column in self._needed)
         wanted = self._optional if is_complete else [*self._needed, *self._optional]
         lacking = [column.name for column in wanted if not (is_complete and column.name in present)]
         if not lacking:
@@ -236,17 +243,19 @@ class EntityRows:
         """Return the rows with these columns of the entity table, in place of any of their own."""
         ids = whole_column(rows, self._id.name)
         n_rows = rows.profile.n_rows
-        own = [column.name for column in rows.profile.columns if column.name not in names]
-        columns = [taken_column(rows, name, np.arange(n_rows), spool) for name in own]
+        kept_names = [column.name for column in rows.profile.columns if column.name not in names]
+        columns = [taken_column(rows, name, np.arange(n_rows), spool) for name in kept_names]
         with self._entity_table(tables, spool, filtered=False) as source:
             positions = Entities(whole_column(source, self._id.name)).find(ids)
             found = [name for name in names if name in source.profile.by_name]
             columns += [taken_column(source, name, positions, spool) for name in found]
         notes = [note for note in source.profile.notes if note.column in found]
-        unknown = Entities(ids[positions == NO_ENTITY]).texts
+        unknown_ids = Entities(ids[positions == NO_ENTITY]).texts
         needed = [repr(column.name) for column in self._needed if column.name in names]
-        if len(unknown) and needed:
-            examples = listing([f"{text!r:.40}" for text in unknown[:3].to_pylist()], total=len(unknown))
+        if len(unknown_ids) and needed:
+            examples = listing(
+                [f"{text!r:.40}" for text in unknown_ids[:3].to_pylist()], total=len(unknown_ids)
+            )
             message = (
                 f"{source.profile.origin} has no row for {examples}. They were scored with a blank for "
                 f"{listing(needed)}."
@@ -265,7 +274,7 @@ class EntityRows:
     def _with_times(
         self, table: TypedTable, time: str, tables: Mapping[str, TypedTable], spool: Spool
     ) -> TypedTable:
-        """Return the rows with a time for each."""
+        """Return the rows with a time for each: their own, else `as_of`, else the end of the label's data."""
         if time in table.profile.by_name:
             _require_times(table, time)
             return table
@@ -288,6 +297,7 @@ class EntityRows:
         return self._at(moment, table, spool)
 
     def _end_of_data(self, label: Label, tables: Mapping[str, TypedTable]) -> datetime:
+        """Return the time to score as of when none is given, which is where the label's table ends."""
         keyed = self._events.table(label.table)
         require_columns(keyed, tables[label.table])
         return extent_of(tables[label.table], str(keyed.time)).scoring_time
@@ -298,7 +308,10 @@ class EntityRows:
         return with_columns(table, [new_column(str(self._events.time), times, spool)])
 
     def _key_notes(self, table: Table, tables: Mapping[str, TypedTable]) -> list[Note]:
-        """Return warnings on given rows whose ids find nothing. A few new entities are no fault."""
+        """Return warnings about ids that are blank, or that match none of the further tables.
+
+        A few new entities are normal, and give no warning.
+        """
         id_column = table.profile.by_name[self._id.name]
         notes = []
         if id_column.missing:
@@ -308,21 +321,22 @@ class EntityRows:
             )
             notes.append(Note(message, warning=True))
         entities = Entities(whole_column(table, self._id.name))
-        read = [keyed for keyed in self._events.tables if keyed.name in tables]
+        opened_tables = [keyed for keyed in self._events.tables if keyed.name in tables]
         mismatches = []
-        for keyed in read:
+        for keyed in opened_tables:
             require_columns(keyed, tables[keyed.name])
             try:
                 check_keys(entities, id_column, keyed, tables[keyed.name])
             except InputError as error:
                 mismatches.append(str(error))
-        if mismatches and len(mismatches) == len(read):
+        if mismatches and len(mismatches) == len(opened_tables):
             notes.append(
                 Note(f"The rows were scored as entities without a history. {mismatches[0]}", warning=True)
             )
         return notes
 
     def _with_features(self, table: TypedTable, tables: Mapping[str, TypedTable], spool: Spool) -> TypedTable:
+        """Return the table with each row's features from the further tables, and notes on their dates."""
         time = self._events.time
         times = whole_column(table, time) if time else None
         cutoffs = Cutoffs.of(whole_column(table, self._id.name), times)
@@ -340,11 +354,12 @@ class EntityRows:
                 notes += late_row_notes(keyed, extent, times)
                 time_columns[repr(keyed.name)] = tables[keyed.name].profile.by_name[keyed.time]
         notes += zone_notes(time_columns)
-        # What training said of the same tables is no news.
+        # Notes that training already gave about the same tables are not repeated.
         return with_notes(table, [note for note in notes if note not in self._known_notes])
 
 
 def _require_times(table: Table, time: str) -> None:
+    """Raise InputError unless every row has a usable time in the column `time`."""
     n_blank = table.profile.by_name[time].missing
     if n_blank:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Forecasts the periods after a table's last: the one route of the command, the asset and Python."""
+"""Forecasts the periods after a table's last. The command, the asset and the Python call all use it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,12 +24,14 @@ from foldwise.reading.table_sources import TableSources
 
 @dataclass(frozen=True)
 class Forecast:
+    """The forecast rows, with their warnings and the history that they were made from."""
+
     rows: pd.DataFrame  # The series columns, the time column, step and prediction.
     warnings: list[str]
-    history: Panel  # What it went on from.
+    history: Panel  # The series that the forecast continues.
 
     def outlook(self, evidence: Evidence) -> Outlook:
-        """Return it as it is shown, beside the backtest of the model that made it."""
+        """Return the forecast as the report shows it, beside the backtest of the model that made it."""
         backtest = backtest_of(evidence)
         outlook = outlook_of(self.history, evidence.model, backtest.intervals)
         return replace(outlook.with_backtest(backtest.outlook.lines), made_at=datetime.now(UTC))
@@ -45,7 +47,12 @@ def forecast(
     version: int | None = None,
     tables: TableSources | None = None,
 ) -> Forecast:
-    """Return each series' next `horizon` periods. `known` columns come from `future`, or else the history."""
+    """Return the forecast of each series' next `horizon` periods after `history`.
+
+    The values of the `known` columns come from `future`, which is read with the options `read`, or else from
+    the history. `interval` is the level of a prediction interval to add. `version` is written to the column
+    `model_version`. `tables` says where the further tables are, if not where training found them.
+    """
     backtest = backtest_of(evidence)
     panel = read_panel(history, evidence.experiment, backtest.inputs)
     _refuse_broken_export(evidence, panel, history.profile.origin)
@@ -63,7 +70,7 @@ def forecast(
 
 
 def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> Iterator[pd.DataFrame]:
-    """Yield the table's outcomes as a forecast names them: totalled by `period`, and only of whole periods.
+    """Yield the table's outcomes, keyed as a forecast's rows are: totalled by `period`, whole periods only.
 
     `columns` are those of the series, the time and the target that the table has.
     """
@@ -82,7 +89,10 @@ def outcomes_by_period(table: Table, evidence: Evidence, columns: list[str]) -> 
 
 
 def _refuse_broken_export(evidence: Evidence, history: Panel, origin: str) -> None:
-    """A forecast goes on from its history, so a table that the gate would refuse gives no forecast either."""
+    """Raise InputError if the history looks like a broken export of the training table.
+
+    A forecast continues from its history, so a table that `drift` would refuse gives no forecast either.
+    """
     faults = [change.text for change in history_changes(evidence, history) if change.broken]
     if faults:
         raise InputError(
@@ -95,6 +105,7 @@ def _refuse_broken_export(evidence: Evidence, history: Panel, origin: str) -> No
 def _read_future(
     evidence: Evidence, history: Table, source: str | pd.DataFrame, read: ReadOptions, sources: TableSources
 ) -> pd.DataFrame:
+    """Return the planned values of the `known` columns, with their time and any series columns."""
     experiment = evidence.experiment
     if not experiment.known:
         raise InputError(f"{experiment.name} has no `known` column, so it takes no table of future values.")

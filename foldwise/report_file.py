@@ -1,4 +1,4 @@
-"""A result's report as a file."""
+"""Writes a result's HTML report to a file."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def refuse_to_overwrite(path: Path) -> None:
-    """A slip such as `--report churn.csv` must not cost anyone their table."""
+    """Raise InputError unless the path names an HTML file.
+
+    A slip such as `--report churn.csv` must not cost anyone their table.
+    """
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: the report is an HTML file, so give it a name that ends in .html.")
 
@@ -23,6 +26,10 @@ def write_report(
     place: "Place | None" = None,
     monitored: dict[str, Any] | None = None,
 ) -> None:
+    """Draw the plots and write the report to `path`, whole or not at all.
+
+    `render_report` describes `registry`, `place` and `monitored`.
+    """
     from foldwise.reading.atomic import replacing
     from foldwise.report.page import render_report
     from foldwise.report.plots import draw_plots

@@ -1,4 +1,4 @@
-"""From typed rows to the columns that `predict` writes. Every way of scoring in Python runs it."""
+"""Turns typed rows into the columns that `predict` writes. Every way of scoring in Python uses it."""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +19,8 @@ MOST_LEVELS_NAMED = 5
 
 
 class RowScorer:
+    """A scorer of typed rows, which needs the model but none of its training rows."""
+
     def __init__(
         self,
         model: Model,
@@ -26,7 +28,11 @@ class RowScorer:
         version: int | None = None,
         expect: Mapping[str, str] | None = None,
     ) -> None:
-        """`columns` are the training table's. `expect` replaces the conditions that it was trained under."""
+        """Prepare to score with `model`. A `version` is written to the column `model_version`.
+
+        `columns` are those of the training table. `expect` replaces the conditions that the model was trained
+        under.
+        """
         self.model = model
         self.version = version
         self._columns = columns
@@ -35,7 +41,7 @@ class RowScorer:
         self._unfamiliar: Counter[tuple[str, str]] = Counter()
 
     def give_adverse_reasons(self, averages: Callable[[], Averages], outcome: Any, count: int | None) -> None:
-        """Add to each row the reasons that count towards the bad `outcome`, if one is named."""
+        """Make `batches` add up to `count` reasons that count towards the bad `outcome`, if one is named."""
         if outcome is not None:
             self._adverse = AdverseReasons(self.model, averages(), outcome, count)
         elif count is not None:
@@ -43,7 +49,7 @@ class RowScorer:
 
     @property
     def carried(self) -> list[Column]:
-        """The columns that say whose score a row holds, and when."""
+        """The id, group and time columns, which are copied from each row to its prediction."""
         experiment = self.model.experiment
         names = {*(column.name for column in self.model.ids), experiment.group, experiment.time}
         return [column for column in self._columns if column.name in names]
@@ -56,6 +62,7 @@ class RowScorer:
         return [*columns_tested(self._expect, others), *self.carried]
 
     def require_expectations(self, table: Table) -> None:
+        """Raise InputError if the table breaks a condition of `expect`, or its times lack a local clock."""
         require(applicable(self._expect, self._columns, table.profile), table)
         require_local_clocks(self.model, table.profile)
 
@@ -73,10 +80,11 @@ class RowScorer:
             if self.version is not None:
                 scores["model_version"] = self.version
             keys = rows[ids].astype(whole_numbers(present[name] for name in ids)).reset_index(drop=True)
-            yield keys.rename(columns={name: f"id_{name}" for name in ids if name in scores}).join(scores)
+            renamed_clashes = {name: f"id_{name}" for name in ids if name in scores}
+            yield keys.rename(columns=renamed_clashes).join(scores)
 
     def _inspect(self, rows: pd.DataFrame) -> None:
-        """Note what there will be to warn of in these typed rows."""
+        """Count the levels in these typed rows that training never saw, for `new_levels` to warn of."""
         self._unfamiliar.update(self.model.unfamiliar(rows))
 
     def new_levels(self, skipped: Container[str] = ()) -> Iterator[str]:
@@ -96,5 +104,5 @@ class RowScorer:
 
 
 def whole_numbers(columns: Iterable[Column]) -> dict[str, str]:
-    """Return the dtypes that keep the id 7 from being shown as 7.0."""
+    """Return an integer dtype for each column of whole numbers, so that the id 7 is not shown as 7.0."""
     return {column.name: "Int64" for column in columns if column.kind == "numeric" and column.whole}

@@ -1,4 +1,4 @@
-"""A result's model as a scikit-learn pipeline, and as the folder of an MLflow model."""
+"""Turns a result's model into a scikit-learn pipeline, and saves it as an MLflow model."""
 
 import tempfile
 import zipfile
@@ -25,7 +25,7 @@ OUTPUT_TYPES = {"f": "double", "i": "long", "b": "boolean", "O": "string"}
 
 
 def pipeline_of(evidence: Evidence) -> Pipeline:
-    """Return the fitted pipeline, from the source's own rows to the prediction."""
+    """Return the fitted pipeline, which takes rows as the source has them and predicts."""
     model = evidence.model
     averages = Averages.of(model, evidence.sampled_rows)
     return as_pipeline(PortableModel(PortableRecord(model, evidence.profile.columns, averages)))
@@ -63,9 +63,11 @@ def save_model(evidence: Evidence, folder: Path) -> None:
 
 def _requirements(model: Model) -> list[str]:
     """Return the libraries that scoring imports, each pinned to the release that is installed."""
-    ours = [f"{library}=={version(library)}" for library in carried_code.LIBRARIES]
-    theirs = model.own_estimator.file.requirements if model.own_estimator else ()
-    return list({requirement.lower(): requirement for requirement in (*ours, *theirs)}.values())
+    foldwise_needs = [f"{library}=={version(library)}" for library in carried_code.LIBRARIES]
+    estimator_needs = model.own_estimator.file.requirements if model.own_estimator else ()
+    return list(
+        {requirement.lower(): requirement for requirement in (*foldwise_needs, *estimator_needs)}.values()
+    )
 
 
 def _name_carried_classes(file: Path) -> None:
@@ -81,10 +83,11 @@ def _name_carried_classes(file: Path) -> None:
 
 
 def _signature(model: Model, output: np.ndarray) -> "ModelSignature":
-    """Return the types of the default answer and of the parameters, given the output for some row.
+    """Return the MLflow signature: the types of the default prediction and of the request's parameters.
 
-    The inputs are left open, and are listed in the model's metadata. MLflow would refuse an untidy cell in
-    a typed column before the model could read it, and refuses CSV where a column has no type.
+    `output` is the model's output for any one row. The inputs get no types, and are listed in the model's
+    metadata instead. MLflow would refuse an untidy cell in a typed column before the model could read it,
+    and refuses CSV where a column has no type.
     """
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec

@@ -1,4 +1,4 @@
-"""Scores a table with a model, a batch at a time: for the command, the asset and Python."""
+"""Scores a table with a model, a batch at a time. The command, the asset and the Python call all use it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class Scorer(RowScorer):
+    """A scorer that also opens the table, and warns where that differs from the training data."""
+
     def __init__(
         self,
         evidence: Evidence,
@@ -39,10 +41,11 @@ class Scorer(RowScorer):
         reasons: int | None = None,
         tables: TableSources | None = None,
     ) -> None:
-        """`expect` replaces the conditions that the model was trained under.
+        """Prepare to score with the Evidence's model.
 
-        `adverse` is the bad outcome, if each row is to get the `reasons` that count towards it.
-        `tables` says where the further tables are, if not where training found them.
+        `expect` replaces the conditions that the model was trained under. `adverse` is the bad outcome, if
+        each row is to get up to `reasons` reasons that count towards it. `tables` says where the further
+        tables are, if not where training found them.
         """
         evidence.experiment.study_kind.require("predict", evidence.experiment.name)
         super().__init__(evidence.model, evidence.profile.columns, version, expect)
@@ -70,6 +73,7 @@ class Scorer(RowScorer):
 
     @cached_property
     def _derivation(self) -> "Derivation | None":
+        """The part of the experiment's query that scoring needs, or None if there is no query."""
         query = self.evidence.experiment.query
         if not query:
             return None
@@ -81,7 +85,7 @@ class Scorer(RowScorer):
 
     @contextmanager
     def open(self, source: str | pd.DataFrame | None, read: ReadOptions) -> Iterator[Table]:
-        """The source, read as the training table was but for what `read` says.
+        """Yield the table to score. It is read as the training table was, except where `read` differs.
 
         Without a source, the rows are the entities that the model's label finds active.
         """
@@ -106,6 +110,7 @@ class Scorer(RowScorer):
 
     @contextmanager
     def _open_rows(self, source: str | pd.DataFrame, read: ReadOptions) -> Iterator[Table]:
+        """Yield the source through the experiment's query, for a model without features from events."""
         model = self.evidence.model
         trained = self.evidence.experiment
         with (
@@ -126,20 +131,20 @@ class Scorer(RowScorer):
             yield table
 
     def inspect_tables(self, tables: Mapping[str, TypedTable]) -> None:
-        """Keep for `warnings` what is amiss with the further tables, as they have been read for scoring."""
+        """Record what is wrong with the further tables that were read for scoring, for `warnings` to give."""
         if not tables:
             return
         from foldwise.reading.table_summaries import summaries_of, table_notes
 
         known = {note.message for note in self.evidence.profile.notes}
         notes = [note.message for note in table_notes(tables) if note.warning and note.message not in known]
-        # A table that is cut at a past date falls short by design.
+        # A table that is cut at a past date is meant to have fewer rows, so it is not compared.
         summaries = () if self.tables.experiment.as_of else summaries_of(self.tables.experiment, tables)
         self._table_changes = since_training(self.evidence, summaries)
         self._table_notes = notes
 
     def refuse_broken_tables(self) -> None:
-        """Raise if a dated table has lost rows, which the features would take for a lull."""
+        """Raise InputError if a dated table has lost rows, which the features would read as inactivity."""
         faults = [change.text for change in self._table_changes if change.broken]
         if faults:
             raise InputError(
@@ -153,7 +158,7 @@ class Scorer(RowScorer):
         self._extrapolation.add(rows)
 
     def warnings(self, table: Table) -> list[str]:
-        """About the table, once its batches are scored."""
+        """Return every warning about the table. Call it after all of its batches have been scored."""
         noted = [note.message for note in table.profile.notes if note.warning]
         return [
             *(f"Against training, {change.text}. Check its export." for change in self._table_changes),
@@ -166,6 +171,7 @@ class Scorer(RowScorer):
         ]
 
     def drift(self, table: Table) -> list[str]:
+        """Return sentences on how the table differs from the training rows. They are computed only once."""
         if self._shifts is None:
             self._shifts = shifts(self.evidence, table)
         return self._shifts

@@ -31,21 +31,33 @@ if TYPE_CHECKING:
 
 
 def evaluate(source: Source, **keys: Any) -> Result:
-    """Cross-validate and check a model, and store nothing, as `foldwise check` does.
+    """Cross-validate and check a model, as `foldwise check` does, and return its Result.
 
-    `source` is a pandas, Polars or Arrow table, a table's path or an experiment file. `keys` are those of
-    an experiment, such as `target`, `model` and `params`. Bad input raises InputError.
+    Nothing is stored. Bad input raises InputError.
+
+    Args:
+        source: A pandas, Polars or Arrow table, the path of a table, or the path of an experiment file.
+        **keys: The keys of an experiment, such as `target`, `model` and `params`. They override those of an
+            experiment file.
     """
-    experiment, frame, frames = _request(path_or_frame(source), keys)
-    return _unstored(check(experiment, frame, frames=frames), experiment, frame, frames)
+    experiment, frame, frames = _parse_arguments(path_or_frame(source), keys)
+    return _unstored_result(check(experiment, frame, frames=frames), experiment, frame, frames)
 
 
 def compare(source: Source, **keys: Any) -> Comparison:
-    """Rank every model that fits the task, on the same folds, as `foldwise compare` does."""
-    experiment, frame, frames = _request(path_or_frame(source), keys)
+    """Rank every model that fits the task, as `foldwise compare` does, and return the Comparison.
+
+    All models are scored on the same folds, and nothing is stored. Bad input raises InputError.
+
+    Args:
+        source: A pandas, Polars or Arrow table, the path of a table, or the path of an experiment file.
+        **keys: The keys of an experiment, such as `target` and `metric`. They override those of an experiment
+            file.
+    """
+    experiment, frame, frames = _parse_arguments(path_or_frame(source), keys)
     ranked = rank(experiment, frame, frames=frames)
     results = {
-        each.name: _unstored(each.result, experiment, frame, frames)
+        each.name: _unstored_result(each.result, experiment, frame, frames)
         for each in ranked.candidates
         if each.result
     }
@@ -53,9 +65,16 @@ def compare(source: Source, **keys: Any) -> Comparison:
 
 
 def run(source: Source, **keys: Any) -> Result:
-    """Train, check and register a model, and promote it if it is sound, as `foldwise run` does.
+    """Train, check and register a model, as `foldwise run` does, and return the new version's Result.
 
-    A model that fails its checks is returned too: see the result's `verdict` and `registry`.
+    A sound model is promoted to champion, unless the experiment holds it back, as for approval. A model that
+    fails its checks is returned too: see the result's `verdict` and `registry`. Bad input raises InputError,
+    and a run that fails for another reason raises RuntimeError.
+
+    Args:
+        source: A pandas, Polars or Arrow table, the path of a table, or the path of an experiment file.
+        **keys: The keys of an experiment, such as `name`, `target` and `model`. They override those of an
+            experiment file.
     """
     from foldwise.pipelines.training import train
     from foldwise.resources.tracking.registry import Registry
@@ -66,7 +85,7 @@ def run(source: Source, **keys: Any) -> Result:
         file = None if "name" in keys else Path(given)
     elif isinstance(given, str):
         given = anchored(given, ".")
-    experiment, frame, frames = _request(given, keys)
+    experiment, frame, frames = _parse_arguments(given, keys)
     registry = Registry.here()
     warn = partial(warnings.warn, stacklevel=2)
     training = train(experiment, registry, file=file, frame=frame, frames=frames, warn=warn)
@@ -77,16 +96,21 @@ def run(source: Source, **keys: Any) -> Result:
         raise (InputError if failure.kind == "input" else RuntimeError)(failure.traceback or failure.reason)
     assert training.version
     labels = out_of_fold.labels_of(experiment, frame)
-    return _stored(registry, training.version, experiment, labels)
+    return _stored_result(registry, training.version, experiment, labels)
 
 
 def load(name: str, version: int | None = None) -> Result:
-    """The stored result of the champion, or of that version."""
+    """Return the stored Result of a registered model.
+
+    Args:
+        name: The experiment's name, under which the model is registered.
+        version: The number of the version to open. By default the champion is opened.
+    """
     from foldwise.pipelines.project import Project
     from foldwise.resources.tracking.registry import Registry
 
     registry = Registry.here()
-    return _stored(registry, registry.find(name, version), Project.here().experiment(name))
+    return _stored_result(registry, registry.find(name, version), Project.here().experiment(name))
 
 
 def check(
@@ -95,6 +119,10 @@ def check(
     progress: Progress | None = None,
     frames: Frames = NO_FRAMES,
 ) -> result.Result:
+    """Cross-validate the experiment, and return the result of foldwise's checks and the user's own.
+
+    `frame` is the source if that is a DataFrame. `frames` holds the further tables that are DataFrames.
+    """
     validate(experiment)
     require_own_checks(experiment)
     with open_table(experiment, frame, frames) as table:
@@ -115,16 +143,21 @@ def rank(
     progress: Progress | None = None,
     frames: Frames = NO_FRAMES,
 ) -> comparison.Comparison:
+    """Cross-validate and check every model that fits the task, and return their ranking.
+
+    `frame` is the source if that is a DataFrame. `frames` holds the further tables that are DataFrames.
+    """
     validate(experiment)
     require_own_checks(experiment)
     with open_table(experiment, frame, frames) as table:
-        further = partial(with_own_checks, data=_training_data(table, experiment, frame, frames))
-        return comparison.compare(table, as_trained(experiment), progress, further)
+        add_own_checks = partial(with_own_checks, data=_training_data(table, experiment, frame, frames))
+        return comparison.compare(table, as_trained(experiment), progress, add_own_checks)
 
 
-def _request(
+def _parse_arguments(
     source: str | pd.DataFrame, keys: dict[str, Any]
 ) -> tuple[Experiment, pd.DataFrame | None, Frames]:
+    """Return the experiment, the source if it is a DataFrame, and the further tables that are DataFrames."""
     keys, frames = split_frames(keys)
     return experiment_of(source, keys), None if isinstance(source, str) else source, frames
 
@@ -132,31 +165,47 @@ def _request(
 def _training_data(
     table: Table, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
 ) -> TrainingData:
-    given = frames if frame is None else {SOURCE: frame, **frames}
-    return TrainingData(table, out_of_fold.labels_of(experiment, frame), given, experiment)
+    all_frames = frames if frame is None else {SOURCE: frame, **frames}
+    return TrainingData(table, out_of_fold.labels_of(experiment, frame), all_frames, experiment)
 
 
-def _unstored(
+def _unstored_result(
     judged: result.Result, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
 ) -> Result:
+    """Return the public Result of an unregistered model. It reopens the source when it needs rows."""
     evidence = judged.evidence
-    is_whole = out_of_fold.is_in_sample(evidence)
-    rows = None if is_whole else partial(out_of_fold.refitted, evidence, experiment, frame, frames)
+    sample_has_all_rows = out_of_fold.is_in_sample(evidence)
+    load_predictions = (
+        None if sample_has_all_rows else partial(out_of_fold.refitted, evidence, experiment, frame, frames)
+    )
     labels = out_of_fold.labels_of(experiment, frame)
-    history = partial(open_table, experiment, frame, frames)
-    given = frames if frame is None else {SOURCE: frame, **frames}
-    tables = TableSources.of(evidence).moved_to(experiment).given(given)
-    return Result(evidence, judged.findings, rows, labels, history=history, tables=tables)
+    open_history = partial(open_table, experiment, frame, frames)
+    all_frames = frames if frame is None else {SOURCE: frame, **frames}
+    tables = TableSources.of(evidence).moved_to(experiment).given(all_frames)
+    return Result(evidence, judged.findings, load_predictions, labels, history=open_history, tables=tables)
 
 
-def _stored(
+def _stored_result(
     registry: "Registry", version: "Version", current: Experiment | None, labels: pd.Index | None = None
 ) -> Result:
+    """Return the public Result of a registered version.
+
+    `current` is the experiment as it now stands, which says where its tables are today. `labels` is the index
+    of the DataFrame that was trained on, if there was one.
+    """
     from foldwise.resources.live.outcome_sources import training_table
     from foldwise.resources.table_snapshots import table_sources
 
     judged = registry.result(version)
-    rows = partial(out_of_fold.stored, registry, version)
-    history = partial(training_table, registry, judged.evidence.experiment, version)
+    load_predictions = partial(out_of_fold.stored, registry, version)
+    open_history = partial(training_table, registry, judged.evidence.experiment, version)
     tables = table_sources(registry, version, judged.evidence, current)
-    return Result(judged.evidence, judged.findings, rows, labels, registry.standing(version), history, tables)
+    return Result(
+        judged.evidence,
+        judged.findings,
+        load_predictions,
+        labels,
+        registry.standing(version),
+        open_history,
+        tables,
+    )

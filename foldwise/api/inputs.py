@@ -1,4 +1,4 @@
-"""The experiment that a Python call's table and keys make."""
+"""Builds an experiment from the table and the keys that a Python call was given."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +15,10 @@ from foldwise.results.given_tables import path_or_frame
 
 
 def split_frames(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """Return the keys with text for each further table's source, and the DataFrames that were among them."""
+    """Return the keys without their in-memory tables, and those tables as DataFrames by name.
+
+    In the returned keys, each further table's source is text: its address, or the DATAFRAME placeholder.
+    """
     if not isinstance(keys.get("tables"), Mapping):
         return dict(keys), {}
     tables = dict(keys["tables"])
@@ -36,10 +39,11 @@ def split_frames(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, pd.
 
 
 def experiment_of(source: str | pd.DataFrame, keys: Mapping[str, Any]) -> Experiment:
+    """Return the experiment for a DataFrame, a table's path or an experiment file, with `keys` applied."""
     if isinstance(source, pd.DataFrame):
-        given = {"name": default_name("table", keys), **keys, "source": DATAFRAME}
+        all_keys = {"name": default_name("table", keys), **keys, "source": DATAFRAME}
     elif is_experiment_file(source):
         return load_experiment(Path(source), keys)
     else:
-        given = {"name": default_name(source_stem(source), keys), **keys, "source": source}
-    return located(Experiment.parse(given), Path.cwd())
+        all_keys = {"name": default_name(source_stem(source), keys), **keys, "source": source}
+    return located(Experiment.parse(all_keys), Path.cwd())

@@ -1,4 +1,4 @@
-"""The command line: `commands` has one file for each.
+"""The command line. The package `commands` has one file for each command.
 
 A command imports what it needs inside its function, so that `--help` loads none of the statistics.
 """
@@ -105,4 +105,4 @@ def main() -> None:
     try:
         execute(sys.argv[1:])
     finally:
-        gc.freeze()  # Or the interpreter searches every object for cycles as it exits.
+        gc.freeze()  # Otherwise the interpreter searches every object for cycles as it exits.

@@ -10,6 +10,7 @@ from foldwise.core.errors import InputError
 def _pairs(
     flag: str, texts: Iterable[str], split: Callable[[str, str], Any] = str.partition
 ) -> Iterator[Any]:
+    """Yield the key and the value of each KEY=VALUE text that was given to `flag`."""
     for text in texts:
         key, equals, value = split(text, "=")
         if not (equals and key.strip()):
@@ -17,24 +18,26 @@ def _pairs(
         yield key.strip(), value
 
 
-def _params(texts: list[str]) -> dict[str, Any]:
+def _parse_params(texts: list[str]) -> dict[str, Any]:
+    """Return the model's settings from --param. Commas make a list, and NAME.KEY sets an entry of a dict."""
     from foldwise.reading.experiments import parse_value
 
     params: dict[str, Any] = {}
     for key, text in _pairs("--param", texts):
         text = text.strip()
         value = parse_value(f"[{text}]" if "," in text and text[0] not in "[{" else text)
-        name, dot, inner = key.partition(".")
+        name, dot, entry = key.partition(".")
         if not text:
             raise InputError(f"--param {key}=: give a value after the equals sign.")
         if dot:
             earlier = params.get(name)
-            value = (earlier if isinstance(earlier, dict) else {}) | {inner: value}
+            value = (earlier if isinstance(earlier, dict) else {}) | {entry: value}
         params[name] = value
     return params
 
 
-def _thresholds(texts: list[str]) -> dict[str, Any]:
+def _parse_thresholds(texts: list[str]) -> dict[str, Any]:
+    """Return each check's `warn` and `fail` limits, from texts of the form CHECK=WARN,FAIL."""
     thresholds = {}
     for check, text in _pairs("--threshold", texts):
         limits = [limit.strip() or None for limit in text.split(",")]
@@ -45,11 +48,14 @@ def _thresholds(texts: list[str]) -> dict[str, Any]:
 
 
 def read_options(texts: list[str]) -> dict[str, Any]:
-    """Values stay text, since a sheet may be called 01 and a separator may be a comma."""
+    """Return the options for reading a table, from the KEY=VALUE texts of --read.
+
+    Values stay text, since a sheet may be called 01 and a separator may be a comma.
+    """
     options: dict[str, Any] = {}
     for key, text in _pairs("--read", texts):
         if key == "blanks":
-            options[key] = [*options.get(key, ()), *_blanks(text)]
+            options[key] = [*options.get(key, ()), *_parse_blanks(text)]
         elif key == "first_year":
             options[key] = [*options.get(key, ()), text]
         else:
@@ -57,7 +63,8 @@ def read_options(texts: list[str]) -> dict[str, Any]:
     return options
 
 
-def _blanks(text: str) -> list[str]:
+def _parse_blanks(text: str) -> list[str]:
+    """Return the spellings of a blank in `text`, which is one spelling or a list in square brackets."""
     if text.startswith("[") and text.endswith("]"):
         return [blank.strip().strip("'\"") for blank in text[1:-1].split(",")]
     if "," in text:
@@ -68,15 +75,15 @@ def _blanks(text: str) -> list[str]:
     return [text]
 
 
-def _tables(texts: list[str]) -> dict[str, Any]:
+def _parse_tables(texts: list[str]) -> dict[str, Any]:
     """Return the further tables, from NAME=SOURCE, NAME.KEY=VALUE and NAME.read.OPTION=VALUE."""
     from foldwise.reading.addresses import anchored
 
     tables: dict[str, Any] = {}
     options: dict[str, list[str]] = {}
     for text in texts:
-        place, equals, value = text.partition("=")
-        name, _, key = place.strip().partition(".")
+        dotted_name, equals, value = text.partition("=")
+        name, _, key = dotted_name.strip().partition(".")
         if not (equals and name.isidentifier()):
             # The text is not quoted, since it may be an address with a password.
             raise InputError("--table: write it as NAME=SOURCE or NAME.KEY=VALUE, such as orders=orders.csv.")
@@ -96,17 +103,21 @@ def _tables(texts: list[str]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Flag:
+    """A command-line flag: the experiment key that it sets, the form of its value, and its help text."""
+
     key: str
     shape: str
     help: str
-    # For a flag that may be repeated: makes the key's value from all that were given.
+    # Only a flag that may be repeated has this. It makes the key's value from all the texts that were given.
     gather: Callable[[list[str]], Any] | None = None
 
 
 FLAGS = {
     "--target": Flag("target", "COLUMN", "The column to predict. None for kmeans and pca."),
     "--model": Flag("model", "MODEL", "A name, or an estimator's import path. By default logistic or ridge."),
-    "--param": Flag("params", "KEY=VALUE", "A setting of the model. A list, or auto, is tuned.", _params),
+    "--param": Flag(
+        "params", "KEY=VALUE", "A setting of the model. A list, or auto, is tuned.", _parse_params
+    ),
     "--name": Flag("name", "NAME", "The experiment's name, and so the registered model's."),
     "--feature": Flag("features", "COLUMN", "Learn from these columns only.", list),
     "--exclude": Flag("exclude", "COLUMN", "Do not learn from this column.", list),
@@ -116,7 +127,7 @@ FLAGS = {
     "--gap": Flag("gap", "SPAN", "With --time: the span left out before held-out rows, such as '30 days'."),
     "--as-of": Flag("as_of", "DATE", "Use nothing dated at or after this time. The champion stays."),
     "--table": Flag(
-        "tables", "NAME[.KEY]=VALUE", "A further table's source, or another of its keys.", _tables
+        "tables", "NAME[.KEY]=VALUE", "A further table's source, or another of its keys.", _parse_tables
     ),
     "--label": Flag(
         "label",
@@ -158,7 +169,7 @@ FLAGS = {
     "--folds": Flag("folds", "N", "How many folds (5)."),
     "--seed": Flag("seed", "N", "The seed of all that is random (0)."),
     "--rules": Flag("rules", "scaled|classic", "Which limits the checks apply (scaled)."),
-    "--threshold": Flag("thresholds", "CHECK=WARN,FAIL", "Other limits for a check.", _thresholds),
+    "--threshold": Flag("thresholds", "CHECK=WARN,FAIL", "Other limits for a check.", _parse_thresholds),
     "--waive": Flag(
         "waive", "CHECK=REASON", "Accept this check's FAIL.", lambda t: dict(_pairs("--waive", t))
     ),

@@ -1,4 +1,4 @@
-"""Imports the stack without the cost of garbage collection."""
+"""Imports the large libraries without the cost of garbage collection."""
 
 import gc
 import sys
@@ -9,7 +9,10 @@ DAGSTER = ("foldwise.pipelines.launch", "dagster._core.storage.sqlite_storage")
 
 
 def load(*modules: str) -> None:
-    """These make a million objects that never die, which the collector would search again and again."""
+    """Import the modules with the garbage collector paused, and exempt their objects from later collections.
+
+    They make a million objects that are never freed, which the collector would search again and again.
+    """
     if all(module in sys.modules for module in modules):
         return
     gc.disable()

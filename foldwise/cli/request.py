@@ -1,4 +1,4 @@
-"""From a SOURCE and its flags to an experiment. Flags count from left to right, so one can be appended."""
+"""Turns a SOURCE and its flags into an experiment. Flags apply from left to right, so one can be appended."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 OPTIONS = FLAGS | {"--unset": UNSET}
 BY_KEY = {flag.key: flag for flag in FLAGS.values()}
 ORDER = "foldwise.order"
-# Their flags add to the file's list, so that trying one more check does not drop the team's others.
+# The flags of these keys add to the file's list, so that trying one more check does not drop the others.
 ADDED_TO = ("checks", "code")
 
 
@@ -34,11 +34,13 @@ class Request:
 
     @property
     def file(self) -> Path | None:
+        """The experiment file, or None if SOURCE is a table."""
         from foldwise.reading.experiments import is_experiment_file
 
         return Path(self.source) if is_experiment_file(self.source) else None
 
     def experiment(self) -> "Experiment":
+        """Return the experiment that SOURCE gives, with the flags applied in the order they were typed."""
         from foldwise.core.experiment import Experiment, default_name
         from foldwise.core.user_code.naming import located
         from foldwise.reading.addresses import anchored, source_stem
@@ -51,22 +53,28 @@ class Request:
         keys = draft.keys()
         if self.file:
             return located(overridden(Experiment.parse(draft.file), keys), self.file.parent, Path.cwd())
-        named = {"name": default_name(source_stem(self.source), keys), "source": anchored(self.source, ".")}
-        return located(Experiment.parse(named | keys), Path.cwd())
+        defaults = {
+            "name": default_name(source_stem(self.source), keys),
+            "source": anchored(self.source, "."),
+        }
+        return located(Experiment.parse(defaults | keys), Path.cwd())
 
     def words(self) -> list[str]:
-        """The arguments that ask for the same again."""
+        """Return the arguments that repeat this request, without the secrets in its sources' addresses."""
         from foldwise.reading.redaction import public_address
 
         words = [public_address(self.source)]
         for flag, text in self.flags:
-            place, _, source = text.partition("=")
-            is_a_source = flag == "--table" and place.strip().partition(".")[2] in ("", "source")
-            words += [flag, f"{place}={public_address(source)}" if is_a_source else text]
+            dotted_name, _, source = text.partition("=")
+            is_a_source = flag == "--table" and dotted_name.strip().partition(".")[2] in ("", "source")
+            words += [flag, f"{dotted_name}={public_address(source)}" if is_a_source else text]
         return words
 
     def place(self, verb: str, report: Path | None = None) -> "Place":
-        """For showing remedies as changes to this very command, which write its `report` anew."""
+        """Return a Place that shows each remedy as a change to this same command.
+
+        `verb` is the command's name. With a `report`, the changed command writes that file again.
+        """
         from foldwise.core.experiment import default_name
         from foldwise.core.flags import flags_for
         from foldwise.core.wording import flags
@@ -98,6 +106,7 @@ class _Draft:
     typed: dict[str, list[str]] = field(default_factory=dict)
 
     def take(self, key: str, text: str) -> None:
+        """Apply one flag, which gives `text` for the experiment key `key`."""
         if key == UNSET.key:
             self._unset(text)
         elif key in ADDED_TO:
@@ -110,12 +119,14 @@ class _Draft:
             self.typed[key] = [*(earlier for earlier in self.typed.get(key, ()) if earlier != text), text]
 
     def keys(self) -> dict[str, Any]:
+        """Return the value of each typed key. Of a flag that is not repeatable, the last text counts."""
         return {
             key: gather(texts) if (gather := BY_KEY[key].gather) else texts[-1]
             for key, texts in self.typed.items()
         }
 
     def _listed(self, key: str) -> Sequence[str]:
+        """Return the key's list as it was typed or, if it was not typed, as the file has it."""
         return self.typed.get(key, self.file.get(key, ()))
 
     def _remove(self, key: str, column: str) -> None:
@@ -123,7 +134,7 @@ class _Draft:
         holder[key] = [name for name in self._listed(key) if name != column]
 
     def _drop_feature(self, column: str) -> bool:
-        """Whether the column was among the listed features."""
+        """Remove the column from the listed features, and return whether it was among them."""
         from foldwise.core.data.roles import fitting_names
 
         for name in (fitting := fitting_names(column, self._listed("features"))):
@@ -133,6 +144,7 @@ class _Draft:
         return bool(fitting)
 
     def _unset(self, text: str) -> None:
+        """Apply --unset, which removes a KEY or a KEY.ENTRY from both the file's keys and the typed ones."""
         key, dot, entry = text.partition(".")
         if key not in BY_KEY:
             raise InputError(f"--unset {text!r}: unknown key {key!r}. {suggestion(key, BY_KEY)}")
@@ -148,7 +160,7 @@ class _Draft:
 
 
 class InOrder(TyperCommand):
-    """Keeps the order in which options were typed, which Typer gives within one option only."""
+    """A command that records the order in which options were typed. Typer keeps it only within one option."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, order = self.make_parser(ctx).parse_args(list(args))
@@ -157,7 +169,10 @@ class InOrder(TyperCommand):
 
 
 def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Give an InOrder command SOURCE and all the flags in place of its first parameter, a Request."""
+    """Return the command with SOURCE and all the flags in place of its first parameter, a Request.
+
+    The command must be registered with the class InOrder.
+    """
 
     def parameter(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
@@ -176,15 +191,15 @@ def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     for name, flag in OPTIONS.items():
         option = typer.Option(name, metavar=flag.shape, help=flag.help + " Repeatable." * bool(flag.gather))
         parameters.append(parameter(f"flag_{flag.key}", Annotated[list[str] | None, option]))
-    own = list(inspect.signature(command).parameters.values())[1:]
-    parameters += [parameter(one.name, one.annotation, one.default) for one in own]
+    command_parameters = list(inspect.signature(command).parameters.values())[1:]
+    parameters += [parameter(one.name, one.annotation, one.default) for one in command_parameters]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
     return wrapper
 
 
 def parse_request(arguments: Sequence[str]) -> Request:
-    """What `foldwise check` would be asked by these arguments."""
+    """Return the Request that `foldwise check` would make of these arguments."""
     app = typer.Typer(add_completion=False)
     app.command(cls=InOrder)(with_experiment_flags(lambda request: request))
     return app(list(arguments), standalone_mode=False)

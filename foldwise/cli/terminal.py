@@ -1,4 +1,4 @@
-"""What commands print. Results go to standard output; progress and complaints to standard error."""
+"""Prints for the commands. Results go to standard output, and progress and errors to standard error."""
 
 import json
 import shlex
@@ -63,7 +63,10 @@ def warn(message: str) -> None:
 def emit_written(
     version: "Version", sentence: str, as_json: bool, warnings: Sequence[str] = (), **fields: Any
 ) -> None:
-    """Tell of a file that a version gave: its warnings, and then the sentence or the JSON fields."""
+    """Report that a version's output was written: print the warnings, and then the sentence or the JSON.
+
+    A warning is added if the version failed its checks or has not been approved.
+    """
     if version.failed:
         warnings = [f"Version {version.number} failed {version.facts.failed_checks}.", *warnings]
     elif version.needs_approval and not (version.is_accepted or version.facts.as_of):
@@ -91,12 +94,16 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> "Table":
 
 
 def command_line(*words: object) -> str:
+    """Return the `foldwise` command with these arguments, quoted for a shell."""
     return shlex.join(["foldwise", *map(str, words)])
 
 
 @contextmanager
 def progress_bar(first_label: str) -> Iterator[Callable[[str, int, int], None]]:
-    """Yields progress(label, done, total). The bar shows only in a terminal, and leaves no trace."""
+    """Yield a function `progress(label, done, total)` that updates a progress bar.
+
+    The bar shows only in a terminal, and is erased at the end.
+    """
     if not sys.stderr.isatty():
         yield lambda label, done, total: None
         return

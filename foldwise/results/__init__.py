@@ -1,1 +1,1 @@
-"""A result as Python users meet it: from the calls, and in their own checks."""
+"""The Result that the Python calls return, and that the user's own checks receive."""

@@ -1,4 +1,4 @@
-"""What the Python calls take for a table."""
+"""The kinds of table that the Python calls accept."""
 
 import os
 from typing import Any, Protocol, TypeAlias
@@ -10,7 +10,7 @@ from foldwise.core.errors import InputError
 
 
 class ArrowStream(Protocol):
-    """A Polars DataFrame, an Arrow table, a DuckDB relation and the like."""
+    """Any table that offers an Arrow stream, such as a Polars DataFrame or a DuckDB relation."""
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
@@ -19,6 +19,7 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | ArrowStream
 
 
 def path_or_frame(source: Source) -> str | pd.DataFrame:
+    """Return a path as a string, and an in-memory table as a pandas DataFrame. Refuse anything else."""
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     if isinstance(source, pd.DataFrame):
@@ -27,7 +28,8 @@ def path_or_frame(source: Source) -> str | pd.DataFrame:
     kind = type(source).__name__
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
         try:
-            return pa.RecordBatchReader.from_stream(source).read_all().to_pandas(types_mapper=pd.ArrowDtype)
+            arrow_table = pa.RecordBatchReader.from_stream(source).read_all()
+            return arrow_table.to_pandas(types_mapper=pd.ArrowDtype)
         except pa.ArrowException as error:
             raise InputError(f"This {kind} cannot be read as a table: {error}") from None
     raise InputError(

@@ -1,4 +1,4 @@
-"""Where a result finds its out-of-fold predictions, which are too many to keep in the Evidence."""
+"""Loads or recomputes a result's out-of-fold predictions, which are too many to keep in the Evidence."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def labels_of(experiment: Experiment, frame: pd.DataFrame | None) -> pd.Index | None:
-    """The index of the user's frame, if the table's rows are still its rows."""
+    """Return the index of the user's DataFrame, or None without one or if the experiment changes its rows."""
     has_other_rows = experiment.query or experiment.period or experiment.label or experiment.as_of
     return None if frame is None or has_other_rows else frame.index
 
@@ -30,7 +30,10 @@ def is_in_sample(evidence: Evidence) -> bool:
 
 
 def sampled(evidence: Evidence) -> list[pd.DataFrame]:
-    """Of a table that is small enough for its sample to be all of it."""
+    """Return each fold's out-of-fold predictions from the Evidence's sample.
+
+    They are complete only for a table that is small enough for its sample to be all of it.
+    """
     ids = evidence.sample.frame[[column.name for column in evidence.model.ids]]
     return [
         fold_predictions(
@@ -43,7 +46,10 @@ def sampled(evidence: Evidence) -> list[pd.DataFrame]:
 def refitted(
     evidence: Evidence, experiment: Experiment, frame: pd.DataFrame | None, frames: Frames
 ) -> list[pd.DataFrame]:
-    """The same table and seed give the same folds and the same fits."""
+    """Reopen the source and return its out-of-fold predictions. Raise InputError if it has changed.
+
+    The same table and seed give the same folds and the same fits, so the predictions are the original ones.
+    """
     with open_table(experiment, frame, frames) as table:
         if table.profile.fingerprint != evidence.profile.fingerprint:
             raise InputError(f"{table.profile.origin} has changed since it was evaluated. Evaluate it again.")
@@ -51,7 +57,10 @@ def refitted(
 
 
 def on_table(evidence: Evidence, table: Table) -> list[pd.DataFrame]:
-    """Return them for the table that was trained on. The folds are fitted again if the sample lacks rows."""
+    """Return the out-of-fold predictions for the table that was trained on, in batches.
+
+    The folds are fitted again if the Evidence's sample lacks some of the rows.
+    """
     if is_in_sample(evidence):
         return sampled(evidence)
     batches: list[pd.DataFrame] = []
@@ -62,10 +71,11 @@ def on_table(evidence: Evidence, table: Table) -> list[pd.DataFrame]:
 
 
 def stored(registry: "Registry", version: "Version") -> list[pd.DataFrame]:
+    """Return the out-of-fold predictions that were stored with a registered version."""
     with registry.artifact(version, "out_of_fold") as folder:
         return in_folder(folder)
 
 
 def in_folder(folder: Path) -> list[pd.DataFrame]:
-    """Return those that the folds of a run wrote, a file each."""
+    """Return the out-of-fold predictions that a run wrote to this folder, where each fold has a file."""
     return [pd.read_parquet(file) for file in folder.iterdir() if file.stat().st_size]

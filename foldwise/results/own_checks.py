@@ -29,13 +29,13 @@ OwnCheck = Callable[[Result], Any]
 
 @dataclass(frozen=True)
 class TrainingData:
-    """What a result needs beside its Evidence, so that a check can use every member of it."""
+    """The data that a Result needs beside its Evidence, so that a user's check can use all its members."""
 
     table: Table  # The rows that were trained on.
     labels: pd.Index | None = None  # The index of the DataFrame that they came from.
-    frames: Frames = field(default_factory=dict)  # What stands in for the sources that they were made of.
-    current: Experiment | None = None  # Has the passwords of the other sources.
-    predictions: Callable[[], list[pd.DataFrame]] | None = None  # The out-of-fold ones, if they are stored.
+    frames: Frames = field(default_factory=dict)  # Tables to use in place of the sources, by name.
+    current: Experiment | None = None  # Unlike the stored experiment, it has the sources' passwords.
+    predictions: Callable[[], list[pd.DataFrame]] | None = None  # Loads stored out-of-fold predictions.
 
 
 def import_check(path: str, experiment: Experiment) -> OwnCheck:
@@ -65,7 +65,7 @@ def with_own_checks(judged: result.Result, data: TrainingData) -> result.Result:
     experiment = evidence.experiment
     if not experiment.checks:
         return judged
-    shown = Result(
+    public_result = Result(
         evidence,
         dict(judged.findings),
         cache(data.predictions or partial(out_of_fold.on_table, evidence, data.table)),
@@ -73,30 +73,32 @@ def with_own_checks(judged: result.Result, data: TrainingData) -> result.Result:
         history=lambda: nullcontext(data.table),
         tables=TableSources.of(evidence).moved_to(data.current).given(data.frames),
     )
-    shown.interpretation  # noqa: B018  (made now, so that the copies share what it works out)
+    # The interpretation is created now, so that the copies below share whatever it computes.
+    public_result.interpretation  # noqa: B018
     findings = dict(judged.findings)
     for name, path in own_checks(experiment).items():
         # Each gets a copy, so that one which edits its DataFrames misleads no other.
-        finding = _finding(import_check(path, experiment), copy.copy(shown))
+        finding = _run_check(import_check(path, experiment), copy.copy(public_result))
         if finding.status is Status.FAIL and not finding.crashed:
             finding = replace(finding, waived=experiment.waive.get(name))
         findings[name] = finding
     return replace(judged, findings=findings)
 
 
-def _finding(check: OwnCheck, shown: Result) -> Finding:
+def _run_check(check: OwnCheck, shown: Result) -> Finding:
+    """Run one of the user's checks and return its finding. One that raises or returns no Finding FAILs."""
     try:
         # Standard output may be a JSON document, which a `print` would spoil.
         with redirect_stdout(sys.stderr):
             answer = check(shown)
     except (Exception, SystemExit) as error:
-        return _crashed(f"It raised {described(error)}.")
+        return _crash_finding(f"It raised {described(error)}.")
     if not isinstance(answer, OwnFinding):
-        what = "None" if answer is None else f"a value of type {type(answer).__name__}"
-        return _crashed(f"It returned {what}, and must return foldwise.Finding(status, message).")
+        returned = "None" if answer is None else f"a value of type {type(answer).__name__}"
+        return _crash_finding(f"It returned {returned}, and must return foldwise.Finding(status, message).")
     return Finding(answer.status, redacted(answer.message), answer.value)
 
 
-def _crashed(what_happened: str) -> Finding:
+def _crash_finding(what_happened: str) -> Finding:
     message = f"{redacted(what_happened)} It judged nothing, so no waiver covers it. Mend the check."
     return Finding(Status.FAIL, message, crashed=True)

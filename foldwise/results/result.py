@@ -1,4 +1,4 @@
-"""What the Python calls return."""
+"""Result and Comparison, the objects that the Python calls return."""
 
 import os
 import warnings
@@ -42,28 +42,39 @@ class Result(result.Result):
         history: Callable[[], AbstractContextManager[Table]] | None = None,
         tables: TableSources | None = None,
     ) -> None:
+        """Wrap a checked model. Users get a Result from `evaluate`, `run`, `load` or a Comparison.
+
+        Args:
+            evidence: The fitted model and all that cross-validation measured.
+            findings: Each check's finding, by the check's name.
+            out_of_fold: Loads the out-of-fold predictions. By default they come from the Evidence's sample.
+            labels: The index of the DataFrame that was trained on.
+            registry: For a stored result, its name, version and run_id, and whether it was the champion when
+                it was loaded.
+            history: Opens the table that a forecast continues from.
+            tables: Where the source and the further tables are. By default, where training found them.
+        """
         super().__init__(evidence, findings)
         self._out_of_fold = out_of_fold or partial(sampled, evidence)
         self._labels = labels
-        # Of a stored result: its name, version and run_id, and whether it was the champion when loaded.
         self.registry = registry
         self._history = history
         self._tables = tables or TableSources.of(evidence)
 
     @property
     def version(self) -> int | None:
-        """None for a result that is not stored."""
+        """The number of the registered version, or None for a result that is not stored."""
         return self.registry["version"] if self.registry else None
 
     @cached_property
     def model(self) -> Any:
-        """The fitted scikit-learn pipeline, from the source's own rows to the prediction."""
+        """The fitted scikit-learn pipeline. It takes rows as the source has them, and predicts."""
         from foldwise.saved_model import pipeline_of
 
         return pipeline_of(self.evidence)
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as strict JSON values, as `--json` prints them."""
+        """Return the result as strict JSON values, as `--json` prints them."""
         return super().to_dict() | ({"registry": dict(self.registry)} if self.registry else {})
 
     def predict(
@@ -78,11 +89,25 @@ class Result(result.Result):
         as_of: str | date | None = None,
         tables: Mapping[str, Source] | None = None,
     ) -> pd.DataFrame:
-        """What `foldwise predict` writes. The rows are read as the training table was, and keep their index.
+        """Return a DataFrame of predictions, with the columns that `foldwise predict` writes.
 
-        With a `label` and no rows, it scores every active entity, as of `as_of` or the newest data.
-        `tables` stand in for the further tables of those names, and under "source" for the entities' table.
-        New levels, and rows unlike the training rows, give warnings.
+        The rows are read as the training table was. A pandas frame's index is kept, unless the experiment's
+        `query` groups, joins or leaves out rows. New levels, and rows unlike the training rows, give
+        warnings.
+
+        Args:
+            rows: The table to score, as a path or in memory. If the experiment has a `label`, leave it out to
+                score every active entity, as of `as_of` or else the newest data.
+            interval: The level of a prediction interval to add, such as 0.95. It is for regression only.
+            explain: Whether to add the reasons for each prediction, such as its largest contributions.
+            adverse: The bad outcome: a class or, for a numeric target, "high" or "low". Each row then gets
+                the reasons that count towards that outcome.
+            reasons: The most adverse reasons to give for a row, 4 by default. It needs `adverse`.
+            read: Options for reading `rows`, such as {"sheet": "2024"}. They override those of training.
+            as_of: The date to score as of, from the further tables' rows before it. It needs a further table
+                with a `time`. A row that has a time of its own is scored as of that time.
+            tables: Tables to use in place of the further tables of the same names. The name "source" replaces
+                the table of entities.
         """
         source = None if rows is None else path_or_frame(rows)
         sources = self._sources(as_of, tables)
@@ -101,9 +126,17 @@ class Result(result.Result):
         as_of: str | date | None = None,
         tables: Mapping[str, Source] | None = None,
     ) -> pd.DataFrame:
-        """The ids and the model's columns of the rows that `predict` scores. The saved model takes these.
+        """Return the ids and the model's input columns for the rows that `predict` would score.
 
-        A column that `query` redefines under its own name is left out, lest that model derive it twice.
+        The saved model accepts the returned DataFrame. A column that `query` redefines under its own name is
+        left out, because the saved model would derive it a second time.
+
+        Args:
+            rows: The table, as a path or in memory. If the experiment has a `label`, leave it out to get
+                every active entity.
+            read: Options for reading `rows`, as for `predict`.
+            as_of: The date to compute the features as of, as for `predict`.
+            tables: Tables to use in place of those of the same names, as for `predict`.
         """
         source = None if rows is None else path_or_frame(rows)
         scorer = Scorer(self.evidence, tables=self._sources(as_of, tables))
@@ -114,10 +147,11 @@ class Result(result.Result):
             inputs = [column for column in scorer.model.inputs if not reader.takes_for_its_source(column)]
             names = list(dict.fromkeys(column.name for column in (*ids, *inputs)))
             features = pd.concat(table.batches(names), ignore_index=True).astype(whole_numbers(ids))
-        zoned = {name: features[name].dt.tz_localize("UTC") for name in names if present[name].offsets}
-        return _indexed_like(source, features.assign(**zoned), scorer)
+        utc_columns = {name: features[name].dt.tz_localize("UTC") for name in names if present[name].offsets}
+        return _indexed_like(source, features.assign(**utc_columns), scorer)
 
     def _sources(self, as_of: str | date | None, tables: Mapping[str, Source] | None) -> TableSources:
+        """Return where to read the tables from, with the caller's replacements and cut at `as_of`."""
         sources = self._tables.replaced_by(
             {name: path_or_frame(table) for name, table in (tables or {}).items()}
         )
@@ -126,7 +160,15 @@ class Result(result.Result):
     def forecast(
         self, interval: float | None = None, future: Source | None = None, *, history: Source | None = None
     ) -> pd.DataFrame:
-        """What `foldwise forecast` writes. `history` stands in for the source, and is read as it was."""
+        """Return a DataFrame of each series' next periods, with the columns that `foldwise forecast` writes.
+
+        Args:
+            interval: The level of a prediction interval to add, such as 0.9.
+            future: A table of the `known` columns' values in the periods to come. By default those values
+                come from the history.
+            history: A table to continue from, in place of the experiment's source. It is read as the source
+                was.
+        """
         self.evidence.experiment.study_kind.require("forecast", self.evidence.experiment.name)
         experiment = self._tables.experiment
         plans = None if future is None else path_or_frame(future)
@@ -137,7 +179,7 @@ class Result(result.Result):
         else:
             opened = open_table(experiment.changed(source=DATAFRAME), source, self._tables.frames)
         with opened as table:
-            made = forecast(
+            forecasted = forecast(
                 self.evidence,
                 table,
                 future=plans,
@@ -145,23 +187,27 @@ class Result(result.Result):
                 version=self.version,
                 tables=self._tables,
             )
-        for warning in made.warnings:
+        for warning in forecasted.warnings:
             warnings.warn(warning, stacklevel=2)
-        return made.rows
+        return forecasted.rows
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """A row for each term or, beyond two classes, for each term and class. Empty if there are none."""
+        """The coefficients, with a row for each term or, beyond two classes, for each term and class.
+
+        The DataFrame is empty for a model that has no coefficients.
+        """
         rows = pd.DataFrame([vars(row) for row in self.evidence.coefficients] or {"term": [], "estimate": []})
         if rows.empty:
             return rows.set_index("term")
         rows = rows.drop(columns=["columns", "by_fold"]).dropna(axis=1, how="all")
         rows = rows.rename(columns={"label": "class"})
-        return rows.set_index([key for key in ("term", "class") if key in rows]).astype(float)
+        index_columns = [key for key in ("term", "class") if key in rows]
+        return rows.set_index(index_columns).astype(float)
 
     @property
     def importance(self) -> pd.DataFrame:
-        """A row for each feature, the most important first."""
+        """The features' importance, with a row for each feature and the most important first."""
         rows = pd.DataFrame(
             map(asdict, self.interpretation.importance),
             columns=["column", "share", "loss_increase", "std_error"],
@@ -170,21 +216,28 @@ class Result(result.Result):
 
     @property
     def checks(self) -> pd.DataFrame:
-        """A row for each check, with the fields that the JSON has."""
+        """The findings, with a row for each check and the same fields as in the JSON."""
         rows = [finding.to_dict() for finding in self.findings.values()]
         table = pd.DataFrame(rows, pd.Index(self.findings, name="check"))
         return table.assign(status=table.status.map(str), classic_status=table.classic_status.map(str))
 
     @cached_property
     def out_of_fold(self) -> pd.DataFrame:
-        """Each row's ids, and the prediction of the fold that did not train on it, in the table's order."""
+        """The out-of-fold predictions, in the table's order.
+
+        Each row has its ids, and the prediction of the fold that did not train on it.
+        """
         rows = pd.concat(self._out_of_fold()).sort_values("row", kind="stable")
         rows = rows.astype(whole_numbers(column for column in self.evidence.model.ids if column.name in rows))
         positions = rows["row"].to_numpy() - 1
         return rows.set_axis(positions if self._labels is None else self._labels[positions])
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
-        """Write the HTML report."""
+        """Write the HTML report.
+
+        Args:
+            path: The file to write or replace. Its name must end in .html or .htm.
+        """
         from foldwise.report.advice import Place
 
         refuse_to_overwrite(Path(path))
@@ -200,7 +253,20 @@ class Result(result.Result):
         odds: float | None = None,
         double: float | None = None,
     ) -> None:
-        """Write the model as .sql, .xlsx or .csv, as `foldwise export` does."""
+        """Write the model as SQL, or as tables to apply by hand, as `foldwise export` does.
+
+        `dialect` and `table` are for SQL. `points`, `odds` and `double` scale the scorecard of a two-class
+        model, in .xlsx or .csv.
+
+        Args:
+            path: The file to write. Its ending gives the format: .sql, .xlsx or .csv.
+            dialect: One of duckdb (the default), postgres, sqlite, bigquery, snowflake and spark.
+            table: The database's name for the table that the SQL reads. A mapping gives its names for
+                "source" and for the further tables.
+            points: The score of a row whose odds are `odds`, 600 by default.
+            odds: The odds against the positive class at which a row scores `points`, 50 (to 1) by default.
+            double: The number of points that doubles those odds, 20 by default.
+        """
         from foldwise.export import Scale, export
 
         export(
@@ -240,16 +306,19 @@ class Comparison:
 
     @property
     def recommended(self) -> str | None:
-        """The simplest sound model that is as good as the best. None if no model is sound."""
+        """The name of the simplest sound model that is as good as the best, or None if no model is sound."""
         return self._ranked.recommended.name if self._ranked.recommended else None
 
     @property
     def ranking(self) -> pd.DataFrame:
-        """A row for each model, the best first. `tuned` is the `params` that train it again."""
+        """The ranking, with a row for each model and the best first.
+
+        The column `tuned` holds the `params` that train that model again.
+        """
         return pd.DataFrame(self.to_dict()["candidates"]).drop(columns="metrics").set_index("model")
 
     def to_dict(self) -> dict[str, Any]:
-        """The ranking as strict JSON values, as `--json` prints them."""
+        """Return the ranking as strict JSON values, as `--json` prints them."""
         return self._ranked.to_dict()
 
     def __getitem__(self, model: str) -> Result:
@@ -265,13 +334,14 @@ class Comparison:
 
 
 def _indexed_like(source: str | pd.DataFrame | None, rows: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
-    """Return the rows with the index of the DataFrame that they came from, if they are in step with it."""
+    """Return the rows with the index of the DataFrame that they came from, if they match it row for row."""
     if isinstance(source, pd.DataFrame) and len(source) == len(rows) and scorer.keeps_rows:
         return rows.set_axis(source.index)
     return rows
 
 
 def _as_text(renderable: Any) -> str:
+    """Return what Rich would print for `renderable`, as text without colour."""
     from rich.console import Console
 
     console = Console(width=110, color_system=None, force_jupyter=False)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
 CARRIED = ("core/**/*.py", "reading/**/*.py", "row_scoring.py", "serving/*.py")
-# The libraries that it imports to score a request.
+# These are the libraries that the copy imports to score a request.
 LIBRARIES = (
     "chardet",
     "duckdb",
@@ -40,6 +40,7 @@ OWN_IMPORT = re.compile(r"^(\s*from )foldwise\b", re.MULTILINE)
 
 @cache
 def _sources() -> dict[str, str]:
+    """Return the text of each file that is copied, by its path within the package."""
     files = sorted(file for pattern in CARRIED for file in PACKAGE.glob(pattern))
     return {file.relative_to(PACKAGE).as_posix(): file.read_text(encoding="utf-8") for file in files}
 

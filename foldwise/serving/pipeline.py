@@ -16,6 +16,8 @@ from foldwise.serving.portable import PortableModel
 
 
 class FittedStep(BaseEstimator):
+    """The base class of the pipeline's steps, which are already fitted and refuse to be fitted again."""
+
     def __init__(self, portable: PortableModel) -> None:
         self.portable = portable
 
@@ -33,7 +35,7 @@ class FittedStep(BaseEstimator):
 
 
 class Reader(FittedStep):
-    """From the source's own rows to the model's typed columns: it reads the cells and runs the query."""
+    """The first step, which reads the source's cells and runs the query to give the model's typed columns."""
 
     def transform(self, X: Any) -> pd.DataFrame:
         return self.portable.typed(X)
@@ -47,7 +49,10 @@ class Reader(FittedStep):
 
 
 class Encoder(FittedStep):
-    """From typed columns to the terms that the predictor reads, and last the logarithm of any exposure."""
+    """The second step, which turns typed columns into the terms that the predictor reads.
+
+    If the model has an exposure, its logarithm is the last column.
+    """
 
     def transform(self, X: pd.DataFrame) -> np.ndarray | pd.DataFrame:
         model = self._model
@@ -65,13 +70,15 @@ class Encoder(FittedStep):
 
 
 class Estimator(FittedStep):
-    """From the terms to the label, the value, the segment or the projection."""
+    """The last step, which turns the terms into the label, the value, the segment or the projection."""
 
     def predict(self, X: np.ndarray) -> np.ndarray:
+        """Return an array of shape (n_rows,) or, for a projection, (n_rows, n_components)."""
         columns = self._model.task.predictions(self._model.context, self._output(X))
         return columns["prediction"] if "prediction" in columns else np.column_stack(list(columns.values()))
 
     def _output(self, X: np.ndarray) -> np.ndarray:
+        """Return the predictor's output for the Encoder's columns, plus any log exposure as an offset."""
         if self._model.features.exposure:
             return self._model.predictor.output(X[:, :-1]) + X[:, -1]
         return self._model.predictor.output(X)
@@ -85,15 +92,18 @@ class Estimator(FittedStep):
 
     @property
     def _weights(self) -> np.ndarray:
+        """The intercept and then each term's slope, with shape (1 + n_terms, n_scores)."""
         if self._model.predictor.coefficients is None:
             raise AttributeError(f"A {self._model.spec.name} model has no coefficients.")
         return np.asarray(self._model.predictor.weights_by_term())
 
 
 class Regressor(RegressorMixin, Estimator):
+    """The last step of a regression model, with scikit-learn's `coef_` and `intercept_`."""
+
     @property
     def coef_(self) -> np.ndarray:
-        """The slope of each encoded column, on the scale of the link."""
+        """The slope of each encoded column, on the scale of the link. That of the log exposure is 1."""
         return np.append(self._weights[1:, 0], [1.0] if self._model.features.exposure else [])
 
     @property
@@ -102,7 +112,7 @@ class Regressor(RegressorMixin, Estimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """Its classes are sorted, as scikit-learn's are, whichever is the positive one."""
+    """The last step of a classifier. Its classes are sorted, as scikit-learn's are, whichever is positive."""
 
     @property
     def classes_(self) -> np.ndarray:
@@ -110,14 +120,19 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def _class_order(self) -> np.ndarray:
+        """The position among the model's own classes of each class in `classes_`."""
         return np.argsort(labels(self._model.features.classes))
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        """Return the probabilities, with shape (n_rows, n_classes) and in the order of `classes_`."""
         return self._output(X)[:, self._class_order]
 
     @property
     def coef_(self) -> np.ndarray:
-        """The slopes of the second class's log-odds or, beyond two classes, of each class's centred score."""
+        """The slopes of the second class's log-odds, with shape (1, n_terms).
+
+        Beyond two classes they are the slopes of each class's centred score, with shape (n_classes, n_terms).
+        """
         return self._class_weights[1:].T
 
     @property
@@ -126,6 +141,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     @property
     def _class_weights(self) -> np.ndarray:
+        """`_weights` as scikit-learn has them: for the sorted classes and, beyond two, centred over them."""
         if len(self._class_order) == 2:
             return self._weights if self._class_order[1] == 1 else -self._weights
         return self._weights[:, self._class_order] - self._weights.mean(axis=1, keepdims=True)

@@ -22,13 +22,18 @@ from foldwise.row_scoring import RowScorer
 
 @dataclass(frozen=True)
 class PortableRecord:
+    """Everything that is saved of a portable model."""
+
     model: Model
-    columns: tuple[Column, ...]  # Of the training table.
-    averages: Averages  # For adverse reasons.
+    columns: tuple[Column, ...]  # The training table's columns.
+    averages: Averages  # Adverse reasons compare a row with these.
 
 
 class PortableModel:
-    """Scores requests. It is saved as the bytes of its record, so skops need trust no other class."""
+    """A model that scores requests.
+
+    It is saved as the bytes of its record, so that skops needs to trust no other class.
+    """
 
     def __init__(self, record: PortableRecord) -> None:
         self.record = record
@@ -81,6 +86,7 @@ class PortableModel:
 
     @contextmanager
     def _open(self, frame: pd.DataFrame) -> Iterator[Table]:
+        """Yield the request as a typed table, after testing it against `expect` and issuing its warnings."""
         with self.reader.open(frame) as table:
             self._scorer.require_expectations(table)
             noted = [note.message for note in table.profile.notes if note.warning]

@@ -1,4 +1,4 @@
-"""What `mlflow.pyfunc.load_model` and MLflow's server call. It is the saved model's loader module."""
+"""The saved model's loader module, which `mlflow.pyfunc.load_model` and MLflow's server call."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from foldwise.core.errors import InputError
 
-# Written into the model's folder once the version is registered, and so has a number.
+# This file is written into the model's folder after registration, since only then has the version a number.
 VERSION_FILE = "version.txt"
 # Each parameter of a request, with its MLflow type and its default. MLflow allows no default of None.
 PARAMS = {
@@ -23,10 +23,12 @@ NULLABLE = {"f": "Float64", "O": "string"}
 
 
 class RefusedRequestError(MlflowException, ValueError):
-    """Bad input. MLflow's server replaces the message of any other kind of error with a general one."""
+    """The error for a bad request. MLflow's server replaces any other error's message with a general one."""
 
 
 class ServedModel:
+    """The object through which MLflow serves the pipeline."""
+
     def __init__(self, pipeline: Pipeline, version: int | None) -> None:
         self._pipeline = pipeline
         self._version = version
@@ -55,6 +57,7 @@ class ServedModel:
 
 
 def _load_pyfunc(path: str) -> ServedModel:
+    """Return the model that is saved in the folder `path`. MLflow calls this function by its name."""
     import skops.io
     from mlflow.models import Model
 

@@ -7,12 +7,12 @@ from foldwise.cli.loading import MLFLOW, load
 from foldwise.cli.terminal import AsJson, Name, VersionNumber, emit_written, progress_bar
 
 
-def _setting(words: str) -> typer.models.OptionInfo:
+def _number_option(words: str) -> typer.models.OptionInfo:
     return typer.Option(metavar="NUMBER", help=words)
 
 
-def _by_name(texts: list[str]) -> dict[str, str]:
-    """Return the warehouse's name for each table. One that is given alone is the source's."""
+def _table_names(texts: list[str]) -> dict[str, str]:
+    """Return the database's name for each table, from [NAME=]TABLE texts. Without NAME it is the source's."""
     tables: dict[str, str] = {}
     for text in texts:
         name, equals, table = text.partition("=")
@@ -37,9 +37,11 @@ def export(
             help="The table that the SQL reads; source by default. Or, with NAME, a further table.",
         ),
     ] = None,
-    points: Annotated[float | None, _setting("A scorecard's points at --odds; 600 by default.")] = None,
-    odds: Annotated[float | None, _setting("Those odds against the positive class; 50 by default.")] = None,
-    double: Annotated[float | None, _setting("The points that double the odds; 20 by default.")] = None,
+    points: Annotated[float | None, _number_option("A scorecard's points at --odds; 600 by default.")] = None,
+    odds: Annotated[
+        float | None, _number_option("Those odds against the positive class; 50 by default.")
+    ] = None,
+    double: Annotated[float | None, _number_option("The points that double the odds; 20 by default.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the champion as SQL, or as tables to apply by hand."""
@@ -56,7 +58,7 @@ def export(
             out,
             found.number,
             dialect=dialect,
-            table=_by_name(table or []),
+            table=_table_names(table or []),
             scale=scale,
         )
     emit_written(found, f"Exported {name} version {found.number} to {out}", as_json, out=str(out))

@@ -15,8 +15,8 @@ def history(name: Name, as_json: AsJson = False) -> None:
     registry = Registry.here()
     versions = registry.versions(name)
     champion = registry.champion(name)
-    lost = lost_runs(registry.home, name, {version.facts.dagster_run_id for version in versions})
-    versions = versions if lost else registry.known_versions(name)
+    failed_runs = lost_runs(registry.home, name, {version.facts.dagster_run_id for version in versions})
+    versions = versions if failed_runs else registry.known_versions(name)
     in_use = champion.number if champion else None
     waiting = waiting_among(versions)
     candidate = waiting.number if waiting else None
@@ -33,14 +33,14 @@ def history(name: Name, as_json: AsJson = False) -> None:
                     for v in versions
                 ],
                 "decisions": [asdict(d) | {"time": d.time.isoformat()} for d in decisions],
-                "failed_runs": [asdict(run) | {"started": run.started.isoformat()} for run in lost],
+                "failed_runs": [asdict(run) | {"started": run.started.isoformat()} for run in failed_runs],
             }
         )
         return
     rows = [
         [
             f"{v.number}{' champion' * (v.number == in_use)}{' candidate' * (v.number == candidate)}",
-            _local(v.facts.started),
+            _local_time(v.facts.started),
             v.facts.fingerprint[:8] + f" as of {v.facts.as_of}" * bool(v.facts.as_of),
             v.facts.model_in_words,
             v.facts.score_in_words,
@@ -51,10 +51,10 @@ def history(name: Name, as_json: AsJson = False) -> None:
     emit(table(["Version", "Trained", "Data", "Model", "Score", "Verdict"], rows))
     emit("")
     events = [(d.time, f"{d.version} {d.action.replace('_', ' ')}", d.by or "", d.reason) for d in decisions]
-    events += [(run.started, "none: the run failed", "", run.reason) for run in lost]
-    rows = [[_local(time), *cells] for time, *cells in sorted(events)]
+    events += [(run.started, "none: the run failed", "", run.reason) for run in failed_runs]
+    rows = [[_local_time(time), *cells] for time, *cells in sorted(events)]
     emit(table(["When", "Version", "By", "Why"], rows))
 
 
-def _local(time: datetime) -> str:
+def _local_time(time: datetime) -> str:
     return f"{time.astimezone():%Y-%m-%d %H:%M}"

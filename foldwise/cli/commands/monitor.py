@@ -50,14 +50,15 @@ def monitor(
         document = joining.monitor(
             registry, experiment, by_hand=outcomes is not None, insist=bool(settings.get("source"))
         )
-        trouble = alerts.tell_of_a_fall(registry.home, experiment, document)
-    for warning in filter(None, [*document["notes"], trouble]):
+        alert_warning = alerts.tell_of_a_fall(registry.home, experiment, document)
+    for warning in filter(None, [*document["notes"], alert_warning]):
         warn(warning)
-    (emit_json if as_json else _show)(document)
+    (emit_json if as_json else _print_batches)(document)
     raise typer.Exit(FAILED if document["checks"]["live_performance"]["status"] == "FAIL" else 0)
 
 
-def _show(document: dict[str, Any]) -> None:
+def _print_batches(document: dict[str, Any]) -> None:
+    """Print the newest batches, any drift in the last of them, and the finding of `live_performance`."""
     from foldwise.report.live import batches
 
     listing = batches(document)

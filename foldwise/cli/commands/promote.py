@@ -17,12 +17,12 @@ def promote(
     from foldwise.resources.tracking.registry import Registry
 
     registry = Registry.here()
-    rival = registry.find(name, version).facts.judged_against
+    judged_against = registry.find(name, version).facts.judged_against
     before = registry.champion(name)
     decision = promote_by_hand(registry, name, version, reason)
     tell_dagster(registry, name)
     is_approval = decision.action == "approved"
-    if is_approval and before and before.number not in (rival, version):
+    if is_approval and before and before.number not in (judged_against, version):
         warn(
             f"Version {version} replaces version {before.number}, which its checks did not compare it with. "
             f"`foldwise diff {name} {before.number} {version}` shows what differs."

@@ -18,14 +18,16 @@ def prune(
     from foldwise.resources import pruning
     from foldwise.resources.tracking.registry import Registry
 
-    spare = pruning.prune(Registry.here(), keep, remove=yes)
+    removable = pruning.prune(Registry.here(), keep, remove=yes)
     if as_json:
-        files = [{"path": str(item.path), "bytes": item.size, "used_by": item.used_by} for item in spare]
+        files = [{"path": str(item.path), "bytes": item.size, "used_by": item.used_by} for item in removable]
         emit_json({"removed": yes, "files": files})
-    elif not spare:
+    elif not removable:
         emit("There is nothing to remove.")
     else:
-        emit(table(["File", "Size", "Used by"], [[s.path.name, decimal(s.size), s.used_by] for s in spare]))
-        size = decimal(sum(item.size for item in spare))
-        again = command_line("prune", "--keep", keep, "--yes")
-        emit(f"Freed {size}." if yes else f"Nothing was removed. To free {size}: {again}")
+        emit(
+            table(["File", "Size", "Used by"], [[s.path.name, decimal(s.size), s.used_by] for s in removable])
+        )
+        size = decimal(sum(item.size for item in removable))
+        confirming_command = command_line("prune", "--keep", keep, "--yes")
+        emit(f"Freed {size}." if yes else f"Nothing was removed. To free {size}: {confirming_command}")

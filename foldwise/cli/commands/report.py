@@ -34,8 +34,13 @@ def report(
         monitored = last_monitored(registry.home, name)
         refused = [each for each in registry.versions(name) if each.number > found.number and each.refused]
         waiting = registry.waiting(name)
-        waits = f"Version {waiting.number} is waiting for approval." if waiting and waiting != found else ""
-        standing = registry.standing(found) | {"refused": _in_words(refused), "candidate": waits}
+        waiting_note = (
+            f"Version {waiting.number} is waiting for approval." if waiting and waiting != found else ""
+        )
+        standing = registry.standing(found) | {
+            "refused": _refusals_in_words(refused),
+            "candidate": waiting_note,
+        }
         write_report(with_latest_outlook(registry, found), out, standing, monitored=monitored)
     if as_json:
         numbers = [each.number for each in refused]
@@ -43,12 +48,13 @@ def report(
     else:
         emit(f"Wrote the report of {name} version {found.number} to {out}")
         if refused:
-            emit(f"{_in_words(refused)} To see why, add --version {refused[-1].number}.")
-        if waiting and waits:
-            emit(f"{waits} To review it, add --version {waiting.number}.")
+            emit(f"{_refusals_in_words(refused)} To see why, add --version {refused[-1].number}.")
+        if waiting and waiting_note:
+            emit(f"{waiting_note} To review it, add --version {waiting.number}.")
 
 
-def _in_words(refused: list["Version"]) -> str:
+def _refusals_in_words(refused: list["Version"]) -> str:
+    """Return what to say of the newer versions that were refused, or "" if there are none."""
     if not refused:
         return ""
     newest = refused[-1]

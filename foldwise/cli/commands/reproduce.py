@@ -41,33 +41,33 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         frames = {further: SnapshotFile(registry.home.snapshot(file)) for further, file in snapshots}
         with open_snapshot(registry.home.snapshot(found.facts.snapshot)) as table:
             judged = check_table(table, experiment, progress)
-            again = with_own_checks(judged, TrainingData(table, frames=frames))
+            retrained = with_own_checks(judged, TrainingData(table, frames=frames))
         with registry.artifact(found, "libraries.json") as file:
             libraries = json.loads(file.read_text())
     then = stored.to_dict()
-    now = again.to_dict()
+    now = retrained.to_dict()
     differences += [line for part in COMPARED for line in _differences(part, then.get(part), now.get(part))]
     for check in own_checks(experiment):
         outcome = {field: then["checks"][check][field] for field in ("status", "value")}
         differences += _differences(f"checks.{check}", outcome, now["checks"][check])
-    changed = list(_differences("library", libraries, library_versions()))
+    library_changes = list(_differences("library", libraries, library_versions()))
     edited = edited_modules(trained)
     for reason in unavailable.values():
         warn(f"A check was not run again. {reason}")
     if as_json:
-        causes = {"libraries": changed, "edited_modules": edited}
+        causes = {"libraries": library_changes, "edited_modules": edited}
         emit_json(found.entry() | {"same": not differences, "differences": differences} | causes)
     elif differences:
         emit(f"{name} version {found.number} gives other numbers now:")
         edits = [f"The module {module} has been edited since." for module in edited]
-        emit("\n".join([*differences[:MOST_SHOWN], *changed, *edits]))
+        emit("\n".join([*differences[:MOST_SHOWN], *library_changes, *edits]))
     else:
         emit(f"{name} version {found.number} trains again to the same settings, scores and coefficients.")
     raise typer.Exit(FAILED if differences else 0)
 
 
 def _unavailable_checks(trained: "Experiment") -> dict[str, str]:
-    """Return why each of the user's checks that can no longer be imported cannot, by its path."""
+    """Return the error message of each of the user's checks that can no longer be imported, by its path."""
     from foldwise.results.own_checks import import_check
 
     reasons = {}
@@ -80,12 +80,13 @@ def _unavailable_checks(trained: "Experiment") -> dict[str, str]:
 
 
 def _differences(place: str, then: Any, now: Any) -> Iterator[str]:
+    """Yield a line for each value in `then` that differs in `now`. `place` is their path in the JSON."""
     if isinstance(then, list) and isinstance(now, list):
         then = dict(enumerate(then, start=1))
         now = dict(enumerate(now, start=1))
     if isinstance(then, dict) and isinstance(now, dict):
         for key in then:
             yield from _differences(f"{place}.{key}", then[key], now.get(key))
-    # Another processor or number of threads adds in another order.
+    # Floats need only be close, since another processor or number of threads adds in another order.
     elif not (math.isclose(then, now, abs_tol=1e-12) if {type(then), type(now)} == {float} else then == now):
         yield f"{place} was {then}, and is {now}"

@@ -44,7 +44,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
         )
     version = training.version
     if version:
-        _show(version, registry, place, as_json)
+        _print_result(version, registry, place, as_json)
     for warning in training.warnings:
         warn(warning)
     failure = training.failure
@@ -54,7 +54,8 @@ def run(request: Request, as_json: AsJson = False) -> None:
     raise typer.Exit(FAILED if version and version.failed else 0)
 
 
-def _show(version: "Version", registry: "Registry", place: "Place", as_json: bool) -> None:
+def _print_result(version: "Version", registry: "Registry", place: "Place", as_json: bool) -> None:
+    """Print the new version's result: as JSON, or as a summary with the commands to run next."""
     result = registry.result(version)
     standing = registry.standing(version)
     if as_json:
@@ -65,8 +66,8 @@ def _show(version: "Version", registry: "Registry", place: "Place", as_json: boo
 
     name = version.name
     if standing["champion"]:
-        use = presentation_of(result.evidence).command_for(result.evidence.experiment, name)
-        steps = [use, command_line("report", name, "--out", "report.html")]
+        use_command = presentation_of(result.evidence).command_for(result.evidence.experiment, name)
+        steps = [use_command, command_line("report", name, "--out", "report.html")]
     else:
         report = command_line("report", name, "--version", version.number, "--out", "report.html")
         steps = [report, command_line("history", name)]

@@ -35,10 +35,10 @@ def tool(context: typer.Context, program: Annotated[Program, typer.Argument(show
         from foldwise.resources.runs import dagster_home
 
         environment["DAGSTER_HOME"] = str(dagster_home(home))
-    # They start programs of their own by name, such as the web server.
+    # These tools start programs of their own by name, such as the web server, so those must be on the PATH.
     environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
     command = [sys.executable, "-P", "-m", str(program), *context.args]
     if sys.platform == "win32":
         raise typer.Exit(subprocess.call(command, env=os.environ | environment))
-    # In this process's place, so that it gets the signals that are meant for it.
+    # The tool replaces this process, so that it gets the signals that are meant for it.
     os.execve(sys.executable, command, os.environ | environment)
