@@ -19,7 +19,7 @@ from foldwise.core.tasks import CLUSTERING
 
 @dataclass(frozen=True)
 class Contest:
-    """How a candidate of one kind of study is set against the champion."""
+    """The functions that compare a candidate with the champion, for one kind of study."""
 
     # Each is given the table that the candidate fitted.
     drift: Callable[[Champion, Evidence, Table], Drift]
@@ -35,7 +35,10 @@ CONTESTS = {
 
 
 def against(champion: Champion, new: Evidence, table: Table) -> Succession:
-    """A measurement that crashes is kept as its check's crash, so that the model is still registered."""
+    """Return the comparison of a candidate with the champion: the drift of its table, and their scores.
+
+    A measurement that raises is recorded as a crash of its check, so that the model is still registered.
+    """
     old = champion.evidence
     leakage = champion.findings.get("leakage")
     kept = {*new.model.features.columns, *new.on_trial, *chosen_anew(old, new)}
@@ -63,9 +66,9 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         succession = replace(succession, drift=found, added=_added_features(old, new, found))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
-    trouble = _why_unloadable(old.model)
-    if trouble:
-        return replace(succession, unloadable=trouble, crashes=crashes)
+    load_error = _why_unloadable(old.model)
+    if load_error:
+        return replace(succession, unloadable=load_error, crashes=crashes)
     try:
         if old.task is new.task is CLUSTERING:
             succession = replace(succession, migration=migration(old, new))
@@ -81,16 +84,19 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
 def _why_unloadable(model: Model) -> str | None:
     """Return why a user's estimator cannot be loaded here, such as for a library that is not installed."""
     try:
-        own = model.own_estimator
-        if own:
-            own.fitted.estimator(own.name)
+        own_estimator = model.own_estimator
+        if own_estimator:
+            own_estimator.fitted.estimator(own_estimator.name)
     except InputError as error:
         return str(error)
     return None
 
 
 def _contest_between(old: Evidence, new: Evidence) -> Contest:
-    """The contest of plain rows knows of no other kind, so in a mixed pair the other says how they differ."""
+    """Return the comparison for the two models' kind of study.
+
+    If only one is a study of plain rows, the other's kind is used, since only it can say how they differ.
+    """
     kind = new.experiment.study_kind
     return CONTESTS[old.experiment.study_kind if kind is ROWS else kind]
 

@@ -6,13 +6,13 @@ from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.table import Column
 
-# The first version of the rules of reading that takes the century from the column.
+# This is the first version of the parsing rules that infers the century from the column.
 FIRST_READER_OF_CENTURIES = 3
 NOW_CORRECTED = "now has its two-digit years in another century"
 
 
 def corrected_centuries(old: Evidence, new: Evidence) -> list[str]:
-    """Return the columns whose dates moved because of newer rules of reading, or of `read.first_year`."""
+    """Return the columns whose dates moved because of newer parsing rules, or of `read.first_year`."""
     if not _is_meant_to_change(old, new):
         return []
     return [
@@ -27,7 +27,7 @@ def slipped_centuries(old: Evidence, new: Evidence) -> Iterator[Change]:
     if _is_meant_to_change(old, new):
         return
     for name, before, (earliest, latest) in _short_years(old, new):
-        # The middle, since the newest years of a sound table pass the end of the window in time.
+        # The middle year is tested, since a sound table's newest years pass the window's end sooner or later.
         if new.roles[name].name in ("id", "ignored") or _is_in_window((earliest + latest) // 2, before):
             continue
         text = (
@@ -59,4 +59,5 @@ def _short_years(old: Evidence, new: Evidence) -> Iterator[tuple[str, Column, tu
 
 
 def _is_in_window(year: int, column: Column) -> bool:
+    """Return whether the year lies in the hundred years into which the column's two-digit years were read."""
     return column.first_year <= year < column.first_year + 100

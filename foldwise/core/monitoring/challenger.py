@@ -1,4 +1,4 @@
-"""Sets a candidate against the champion, on rows that neither was trained on."""
+"""Compares a candidate with the champion, on rows that neither was trained on."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -31,21 +31,24 @@ PLENTY_OF_NEW_ROWS = 1_000
 
 
 class IncomparableError(Exception):
-    """Says why the two models cannot be compared."""
+    """Raised when two models cannot be compared. Its message says why."""
 
 
 class Said(NamedTuple):
-    """Predictions in the target's units, or probabilities with the cutoff that each row is called at."""
+    """A model's predictions in the target's units, or its probabilities with each row's cutoff."""
 
     values: np.ndarray
     cutoffs: np.ndarray
 
 
 def migration(old: Evidence, new: Evidence) -> Migration:
-    """On the new table's rows or, if the champion cannot read those, on its own."""
-    if not _lacking(old.model, new):
+    """Return how many rows go from each of the champion's clusters to each of the candidate's.
+
+    The rows are the candidate's sample or, if the champion lacks a column there, the champion's own.
+    """
+    if not _missing_inputs(old.model, new):
         frame = new.sample.frame
-    elif not _lacking(new.model, old):
+    elif not _missing_inputs(new.model, old):
         frame = old.sample.frame
     else:
         raise IncomparableError("Each needs a column that the other's table does not hold.")
@@ -59,6 +62,10 @@ def migration(old: Evidence, new: Evidence) -> Migration:
 
 
 def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
+    """Return both models' scores on the same held-out rows, or raise IncomparableError.
+
+    They are compared on the candidate's table or, if that lacks a feature of the champion, on the champion's.
+    """
     old = champion.evidence
     _require_the_same_question(old.model, new.model)
     counters = {column.name for column in new.profile.columns if column.counter}
@@ -68,8 +75,8 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     try:
         # A refit of the champion chooses among the features that there are now.
         replaceable = chosen_anew(old, new).intersection(old.on_trial)
-        withheld = _withheld(old, new)
-        lacking = [name for name in _lacking(old.model, new) if name not in {*replaceable, *withheld}]
+        withheld = _withheld_features(old, new)
+        lacking = [name for name in _missing_inputs(old.model, new) if name not in {*replaceable, *withheld}]
         if lacking:
             found = _on_the_old_table(champion, new, lacking, withheld)
         else:
@@ -79,7 +86,7 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
         raise IncomparableError(f"One model cannot be applied to the other's rows. {error}") from error
 
 
-def _withheld(old: Evidence, new: Evidence) -> tuple[str, ...]:
+def _withheld_features(old: Evidence, new: Evidence) -> tuple[str, ...]:
     """Return the champion's features that the candidate does without because they are protected.
 
     With them the champion would beat any model that obeys `protected`, and so could never be replaced.
@@ -94,6 +101,7 @@ def _withheld(old: Evidence, new: Evidence) -> tuple[str, ...]:
 
 
 def _require_the_same_question(old: Model, new: Model) -> None:
+    """Raise IncomparableError unless both models predict the same target in the same sense."""
     if not (old.task.has_target and new.task.has_target):
         raise IncomparableError("Without a target there is no right answer to hold the two models to.")
     if old.features.target != new.features.target:
@@ -109,8 +117,8 @@ def _require_the_same_question(old: Model, new: Model) -> None:
         raise IncomparableError("The two predict different quantiles of the target.")
 
 
-def _lacking(model: Model, evidence: Evidence) -> list[str]:
-    """The model's features that the Evidence's table does not hold in a form that it can read."""
+def _missing_inputs(model: Model, evidence: Evidence) -> list[str]:
+    """Return the model's inputs that the Evidence's table lacks, or holds as another kind."""
 
     def form(kind: str) -> str:
         return "category" if kind == "text" else kind
@@ -120,44 +128,56 @@ def _lacking(model: Model, evidence: Evidence) -> list[str]:
 
 
 def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld: Sequence[str]) -> Duel:
+    """Return the comparison on the candidate's sample.
+
+    The stored champion is scored on rows that it never saw, if there are enough. Otherwise it is refitted in
+    the candidate's folds, without the `withheld` features.
+    """
     old = champion.evidence.model
     sample = new.sample
     scored = sample.scored
-    fresh = np.zeros_like(scored) if withheld or _lacking(old, new) else scored & _unseen(champion, new)
+    is_new_row = (
+        np.zeros_like(scored)
+        if withheld or _missing_inputs(old, new)
+        else scored & _unseen_rows(champion, new)
+    )
     # With the same settings and features, a refit of the champion would only repeat the candidate.
     anew = chosen_anew(champion.evidence, new)
     metric = new.experiment.metric
-    alike = _recipe_keys(champion.evidence, metric, anew) == _recipe_keys(new, metric, anew)
-    enough = FEWEST_NEW_ROWS if alike else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
-    ours = _own(new)
-    if fresh.sum() >= enough:
+    is_same_recipe = _recipe_keys(champion.evidence, metric, anew) == _recipe_keys(new, metric, anew)
+    enough = (
+        FEWEST_NEW_ROWS if is_same_recipe else max(FEWEST_NEW_ROWS, min(scored.sum() / 2, PLENTY_OF_NEW_ROWS))
+    )
+    ours = _out_of_fold_predictions(new)
+    if is_new_row.sum() >= enough:
         # A user's Pipeline may refuse a level that it never saw. Refitted, it can still be compared.
         with suppress(EstimatorError):
-            rival = _said(new, old, old.output(sample.frame), champion.evidence.counts)
-            return _paired("new rows", new, new.model, ours, rival, fresh)
-    if alike:
-        return _paired("refit", new, new.model, ours, ours, scored)
+            rival = _comparable_predictions(new, old, old.output(sample.frame), champion.evidence.counts)
+            return _compare_predictions("new rows", new, new.model, ours, rival, is_new_row)
+    if is_same_recipe:
+        return _compare_predictions("refit", new, new.model, ours, ours, scored)
     on_trial = [*champion.evidence.on_trial, *(name for name in new.on_trial if name in anew)]
     folds = refit(table, recipe(old, new.experiment, withheld), sample.frame.index.to_numpy(), on_trial)
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
-    rival = _said(new, folds[0].model, held_out(folds, len(scored)), counts)
-    return _paired("refit", new, new.model, ours, rival, scored)
+    rival = _comparable_predictions(new, folds[0].model, held_out(folds, len(scored)), counts)
+    return _compare_predictions("refit", new, new.model, ours, rival, scored)
 
 
 def _on_the_old_table(
     champion: Champion, new: Evidence, lacking: Sequence[str], withheld: Sequence[str]
 ) -> Duel:
+    """Return the comparison on the champion's sample, with the candidate refitted in the champion's folds."""
     old = champion.evidence
-    if champion.table is None or _lacking(new.model, old):
+    if champion.table is None or _missing_inputs(new.model, old):
         raise IncomparableError(f"It needs {listing(lacking)}, which this table does not hold as it did.")
     positions = old.sample.frame.index.to_numpy()
-    theirs = _own(old)
+    theirs = _out_of_fold_predictions(old)
     if withheld:
         folds = refit(champion.table, recipe(old.model, old.experiment, withheld), positions, old.on_trial)
-        theirs = _said(old, folds[0].model, held_out(folds, len(positions)), old.counts)
+        theirs = _comparable_predictions(old, folds[0].model, held_out(folds, len(positions)), old.counts)
     folds = refit(champion.table, recipe(new.model, old.experiment), positions, new.on_trial)
-    ours = _said(old, folds[0].model, held_out(folds, len(theirs.values)), old.counts)
-    return _paired("old table", old, new.model, ours, theirs, old.sample.scored)
+    ours = _comparable_predictions(old, folds[0].model, held_out(folds, len(theirs.values)), old.counts)
+    return _compare_predictions("old table", old, new.model, ours, theirs, old.sample.scored)
 
 
 def _recipe_keys(evidence: Evidence, metric: str | None, ignored: set[str]) -> tuple[object, ...]:
@@ -165,13 +185,18 @@ def _recipe_keys(evidence: Evidence, metric: str | None, ignored: set[str]) -> t
     experiment = evidence.experiment
     settings = experiment.model, experiment.params, experiment.missing, experiment.weight, experiment.exposure
     # Only a chosen metric can depend on the cutoff.
-    calling = (experiment.cutoff, experiment.costs) if metric in AT_THE_CUTOFF else ()
+    cutoff_settings = (experiment.cutoff, experiment.costs) if metric in AT_THE_CUTOFF else ()
     code = experiment.code_digests if evidence.model.own_estimator else {}
-    return *settings, *calling, code, {*evidence.model.features.columns, *evidence.on_trial} - ignored
+    return *settings, *cutoff_settings, code, {*evidence.model.features.columns, *evidence.on_trial} - ignored
 
 
 def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-    """A model's output in the target's units, or over the judge's classes and with its class weights."""
+    """Return a model's output in a form that compares with that of the model of `judge`.
+
+    A regression gives predictions in the target's units, with shape (n_rows,). A classifier gives
+    probabilities of the judge's classes under the judge's class weights, with shape (n_rows, n_classes).
+    `counts` is a confusion matrix, whose row sums give the sizes of the classes.
+    """
     if not model.task.has_classes:
         return model.family.mean(output)
     classes = judge.model.features.classes
@@ -185,19 +210,29 @@ def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.nda
     return np.where(places >= 0, output[:, places], 0.0)
 
 
-def _own(evidence: Evidence) -> Said:
+def _out_of_fold_predictions(evidence: Evidence) -> Said:
+    """Return the out-of-fold predictions for the Evidence's own sample."""
     return Said(evidence.model.family.mean(evidence.sample.output), evidence.cutoffs)
 
 
-def _said(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> Said:
+def _comparable_predictions(
+    judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None
+) -> Said:
+    """Return the model's output and its cutoff, both converted by `as_said_by`."""
     cutoff = model.cutoff
     if len(model.features.classes) == 2:
         cutoff = as_said_by(judge, model, np.array([[1 - cutoff, cutoff]]), counts)[0, 1]
     return Said(as_said_by(judge, model, output, counts), np.full(len(output), cutoff))
 
 
-def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Said, rows: np.ndarray) -> Duel:
-    """Compares on rows of `judge`'s sample. `asking` is the candidate, which may name the metric."""
+def _compare_predictions(
+    method: str, judge: Evidence, asking: Model, ours: Said, theirs: Said, rows: np.ndarray
+) -> Duel:
+    """Return the paired comparison of two models' predictions, on the rows of `judge`'s sample in `rows`.
+
+    `rows` is a boolean mask. `ours` is the candidate's predictions and `theirs` the champion's. `asking` is
+    the candidate, whose experiment may name the metric.
+    """
     sample = judge.sample
     model = judge.model
     rows = rows & ~np.isnan(np.column_stack([ours.values, theirs.values])).any(axis=1)
@@ -216,7 +251,7 @@ def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Sai
         metric = asking.experiment.metric
         measured = None
         if metric and (model.family == asking.family or metric not in OF_FAMILIES):
-            measured = _in_metric(
+            measured = _compare_in_metric(
                 metric, replace(model, experiment=asking.experiment), targets, sides, clusters
             )
         if metric is None or measured is None:
@@ -233,10 +268,13 @@ def _paired(method: str, judge: Evidence, asking: Model, ours: Said, theirs: Sai
     return Duel(method, int(rows.sum()), metric, *measured, float(handicap))  # type: ignore[arg-type]
 
 
-def _in_metric(
+def _compare_in_metric(
     metric: str, model: Model, targets: Targets, sides: Sequence[Said], clusters: Sequence[np.ndarray | None]
 ) -> tuple[float, float, float] | None:
-    """Both scores and the standard error of their difference. None if these rows leave it undefined."""
+    """Return both scores and the jackknife standard error of their difference, or None if undefined.
+
+    The error is the largest under any of the groupings in `clusters`.
+    """
     outputs = [
         floored_log(side.values, targets.y) if model.family.log_link else side.values for side in sides
     ]
@@ -253,8 +291,8 @@ def _in_metric(
     return (ours, theirs, float(noise)) if np.isfinite([ours, theirs, noise]).all() else None
 
 
-def _unseen(champion: Champion, new: Evidence) -> np.ndarray:
-    """Flags the sampled rows on which the champion has no advantage over the candidate's folds."""
+def _unseen_rows(champion: Champion, new: Evidence) -> np.ndarray:
+    """Return a mask of the sampled rows on which the champion has no advantage over the candidate's folds."""
     old = champion.evidence
     frame = new.sample.frame
     experiment = new.experiment

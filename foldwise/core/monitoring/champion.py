@@ -1,4 +1,4 @@
-"""The model in use, as a candidate needs to know it."""
+"""The champion, which is the version in use."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ from foldwise.core.table import Table
 
 @dataclass(frozen=True)
 class Champion:
+    """The version in use, with what is needed to compare a candidate with it."""
+
     version: int
     evidence: Evidence
     findings: dict[str, Finding]

@@ -15,6 +15,8 @@ from foldwise.core.wording import amount, column_amounts
 
 @dataclass(frozen=True)
 class Difference:
+    """One way in which two samples of a column differ, with its size and its p-value."""
+
     kind: Literal["values", "range", "blanks"]
     distance: float
     p: float
@@ -22,7 +24,10 @@ class Difference:
 
 
 def of_blanks(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
-    """Yield the change in the share of blanks, if there are any. It counts double, as a guess fills them."""
+    """Yield the change in the share of blanks, if either sample has any.
+
+    The distance is twice that change, up to 1, because the model fills each blank with a guess.
+    """
     blank_before = before.isna().to_numpy()
     blank_now = now.isna().to_numpy()
     if blank_before.any() or blank_now.any():
@@ -34,13 +39,16 @@ def of_blanks(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
 
 
 def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
-    """The Kolmogorov-Smirnov distance (scipy.stats loads slowly), and the few wild values that it misses."""
+    """Yield the Kolmogorov-Smirnov distance, then the share of values far outside the old range, if any.
+
+    Both arrays must be sorted and have no blanks. The distance alone would miss a few extreme values. It is
+    computed here because scipy.stats loads slowly.
+    """
     both = np.concatenate([before, now])
     m = len(before)
     n = len(now)
-    distance = np.abs(
-        np.searchsorted(before, both, "right") / m - np.searchsorted(now, both, "right") / n
-    ).max()
+    cdf_gaps = np.searchsorted(before, both, "right") / m - np.searchsorted(now, both, "right") / n
+    distance = np.abs(cdf_gaps).max()
     new_mean, old_mean = column_amounts(now.mean(), before.mean())
     text = (
         f"has a mean of {new_mean} and a deviation of {amount(now.std())}, "
@@ -60,7 +68,10 @@ def of_numbers(before: np.ndarray, now: np.ndarray) -> Iterator[Difference]:
 
 
 def of_levels(before: pd.Series, now: pd.Series) -> Difference:
-    """The total variation distance. Rare levels count as one, or noise alone would make it large."""
+    """Return the total variation distance between the shares of the levels, with a G test.
+
+    Rare levels are pooled, or noise alone would make the distance large.
+    """
     counts = pd.DataFrame({"before": _level_counts(before), "now": _level_counts(now)})
     counts = counts.fillna(0).sort_index()
     shares = counts / counts.sum()
@@ -78,7 +89,7 @@ def of_levels(before: pd.Series, now: pd.Series) -> Difference:
 
 
 def of_new_levels(before: pd.Series, now: pd.Series) -> Difference:
-    """Return the share of the rows with a new level, beyond the trickle that such a code always brings."""
+    """Return the share of the rows with a new level, less the share that the old rows lead one to expect."""
     known = _level_counts(before)
     counts = _level_counts(now)
     new_rows = int(counts[~counts.index.isin(known.index)].sum())
@@ -97,7 +108,10 @@ def _level_counts(column: pd.Series) -> pd.Series:
 
 
 def homogeneity(counts: np.ndarray) -> float:
-    """The p-value of a G test that two rows of counts have the same shares (scipy.stats loads slowly)."""
+    """Return the p-value of a G test that the two rows of `counts` have the same proportions.
+
+    `counts` has shape (2, n_levels). The test is computed here because scipy.stats loads slowly.
+    """
     counts = counts[:, counts.sum(axis=0) > 0]
     if counts.shape[1] < 2:
         return 1.0

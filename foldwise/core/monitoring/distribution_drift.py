@@ -18,18 +18,18 @@ from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import ROUNDING, Table
 from foldwise.core.wording import column_amounts, counted, listing
 
-# The share of the rows that would have to change for two columns to be alike.
+# A shift is notable if more than this share of the rows would have to change to make the samples alike.
 NOTABLE = 0.1
 # The chance that any column of two samples of one process is called shifted.
 FALSE_ALARMS = 0.01
 FAR_OUTSIDE = 0.01
 RANGES_BEYOND = 2  # A single row is far outside from this many ranges beyond the training rows.
 MOST_SENTENCES = 10
-LATEST_SHARE = 0.1  # Of the training rows.
+LATEST_SHARE = 0.1  # This share of the training rows counts as the latest.
 
 
 def shifts(evidence: Evidence, table: Table) -> list[str]:
-    """Sentences on how a table to be scored is unlike the training rows. Empty when it is alike."""
+    """Return sentences on how a table to be scored differs from the training rows, or none if it does not."""
     names = list(evidence.model.features.columns)
     n = table.profile.n_rows
     if not n:
@@ -56,7 +56,7 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
 
 
 def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Iterator[str]:
-    """Sentences that name the rows, however few, with a number far beyond those of the training table."""
+    """Yield sentences that name the rows, however few, with a number far outside the training range."""
     now = table.profile.by_name
     features = evidence.model.features
     for column in evidence.model.inputs:
@@ -92,7 +92,7 @@ def compare(
 ) -> list[Shift]:
     """Return the columns that differ by more than `least` and more than chance, the furthest apart first.
 
-    Each is compared in what the `encoding` makes of it.
+    Each is compared as the `encoding` uses it: as a number, a category, a date, a text or a place.
     """
     found = []
     for name in names:

@@ -36,16 +36,19 @@ NEARLY_ALL = 0.9
 def measure(
     old: Evidence, new: Evidence, old_table: Table | None = None, new_table: Table | None = None
 ) -> Drift:
-    """Return how the candidate's table differs from the champion's. That is `old_table`, if it is stored."""
+    """Return how the candidate's table differs from the champion's.
+
+    `old_table` is the champion's table, if it is still stored, and `new_table` is the candidate's.
+    """
     reread = {name: Change(name, f"{name} {how}") for name, how in read_better(old, new).items()}
-    changes = list(_rows(old, new, same_target=new.experiment.target not in reread))
+    changes = list(_row_count_changes(old, new, same_target=new.experiment.target not in reread))
     # A column that has come into use is news, whatever the reason.
-    excused = (reread.keys() & _modelled(old).keys()) | _come_and_go(old, new)
-    changes += [change for change in _columns(old, new) if change.column not in excused]
+    excused = (reread.keys() & _features_and_target(old).keys()) | _kept_by_only_one(old, new)
+    changes += [change for change in _column_changes(old, new) if change.column not in excused]
     changes += slipped_centuries(old, new)
     settled = {*reread, *(change.column for change in changes)}
-    offered_before = {*_modelled(old), *old.on_trial}
-    shared = [name for name in _modelled(new) if name in offered_before and name not in settled]
+    offered_before = {*_features_and_target(old), *old.on_trial}
+    shared = [name for name in _features_and_target(new) if name in offered_before and name not in settled]
     changes += filter(None, (_new_levels(name, old, new) for name in shared))
     stale = staleness(old, new, new_table)
     if stale and stale.column not in corrected_centuries(old, new):
@@ -64,7 +67,7 @@ def measure(
     return Drift(tuple(changes), tuple(shifts), tuple(reread.values()))
 
 
-def _come_and_go(old: Evidence, new: Evidence) -> set[str]:
+def _kept_by_only_one(old: Evidence, new: Evidence) -> set[str]:
     """Return the features from keyed tables that only one of the models kept, by its own choice."""
     kept_by_one = {*old.model.features.columns} ^ {*new.model.features.columns}
     # One that has turned blank is passed over by the candidate, which must not hide a broken export.
@@ -124,49 +127,60 @@ def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:
 
 
 def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
-    """The columns in use that newer rules of reading treat differently, each with a clause that says how."""
+    """Return the columns in use that newer parsing rules read differently, with a clause that says how."""
     found = dict.fromkeys(corrected_centuries(old, new), NOW_CORRECTED)
     if old.profile.reader >= new.profile.reader:
         return found
     columns = old.profile.by_name
-    used = _modelled(old)
-    using = _modelled(new)
+    used_before = _features_and_target(old)
+    used_now = _features_and_target(new)
     for now in new.profile.columns:
         name = now.name
         before = columns.get(now.name)
-        if not before or (name not in used and name not in using) or _is_emptied(before, now, old, new):
+        if (
+            not before
+            or (name not in used_before and name not in used_now)
+            or _is_emptied(before, now, old, new)
+        ):
             continue
         if before.kind in ("category", "text") and _were_variants(name, old):
             found[name] = "is now read as its values, not as bytes"
         elif old.profile.reader > 1:
             continue  # Only the first rules differ in the ways below.
-        elif before.kind != now.kind and name not in used:
+        elif before.kind != now.kind and name not in used_before:
             found[name] = f"is now read as {KIND_WORDS[now.kind]}, and so is used"
         elif before.kind != now.kind and _is_reread(before, now, old):
             found[name] = f"is now read as {KIND_WORDS[now.kind]}"
         elif (
-            name not in using
+            name not in used_now
             and (now.counter or now.only_rounding)
-            and not _is_left_out(name, used[name], new)
+            and not _is_left_out(name, used_before[name], new)
         ):
             found[name] = f"is now set aside ({new.roles[name].reason})"
         elif kept := sorted({*now.level_words} & {*before.blank_words}):
             found[name] = f"now keeps {listing(list(map(repr, kept)))} as a level"
-        elif name in used and before.kind != "numeric" and old.sample.frame[name].isin(now.blank_words).any():
+        elif (
+            name in used_before
+            and before.kind != "numeric"
+            and old.sample.frame[name].isin(now.blank_words).any()
+        ):
             found[name] = "now has blanks where it had a level such as 'NA'"
     return found
 
 
 def _were_variants(name: str, old: Evidence) -> bool:
+    """Return whether the champion read this column's Variant values as their raw bytes."""
     cells = old.sample.frame[name].dropna() if name in old.sample.frame else []
     return len(cells) > 0 and all(cell.startswith('{"metadata": "b\'') for cell in cells)
 
 
-def _modelled(evidence: Evidence) -> dict[str, str]:
+def _features_and_target(evidence: Evidence) -> dict[str, str]:
+    """Return the name of the role of each feature and of the target."""
     return {name: role.name for name, role in evidence.roles.items() if role.name in ("feature", "target")}
 
 
-def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
+def _row_count_changes(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
+    """Yield a Change if the table has markedly fewer rows, or usable rows, than the champion's."""
     same_query = not old.experiment.differing(new.experiment, ("definition", "test"))
 
     counts = [("rows", old.profile.n_rows, new.profile.n_rows)]
@@ -181,27 +195,31 @@ def _rows(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
         yield Change(None, text, broken=now < BROKEN_ROWS * before and same_query)
 
 
-def _columns(old: Evidence, new: Evidence) -> Iterator[Change]:
+def _column_changes(old: Evidence, new: Evidence) -> Iterator[Change]:
+    """Yield a Change for each feature or target that is gone, altered, new or newly in use."""
     before = old.profile.by_name
     now = new.profile.by_name
-    used = _modelled(old)
-    using = _modelled(new)
-    for name in used:
-        if _is_left_out(name, used[name], new):
+    used_before = _features_and_target(old)
+    used_now = _features_and_target(new)
+    for name in used_before:
+        if _is_left_out(name, used_before[name], new):
             continue
         if name not in now:
             asked = old.experiment.definition != new.experiment.definition
             yield Change(name, f"{name} is gone from the {'query' if asked else 'source'}", broken=not asked)
-        elif change := _altered(before[name], now[name], old, new):
+        elif change := _column_change(before[name], now[name], old, new):
             yield change
-    for name, role in using.items():
+    for name, role in used_now.items():
         if name not in before:
             yield Change(name, f"{name} is new, and is used as {'a' if role == 'feature' else 'the'} {role}")
-        elif name not in used:
-            yield Change(name, f"{name} is now {_part(new.roles[name])}, and was {_part(old.roles[name])}")
+        elif name not in used_before:
+            yield Change(
+                name,
+                f"{name} is now {_role_in_words(new.roles[name])}, and was {_role_in_words(old.roles[name])}",
+            )
 
 
-def _part(role: Role) -> str:
+def _role_in_words(role: Role) -> str:
     """Return the part that a column plays, as words that follow "is"."""
     if role.name == "feature":
         return "a feature"
@@ -209,7 +227,7 @@ def _part(role: Role) -> str:
 
 
 def _is_left_out(name: str, role: str, new: Evidence) -> bool:
-    """Whether the experiment itself gives a column that the champion used another part."""
+    """Return whether the new experiment itself takes a column out of the `role` it had in the champion."""
     experiment = new.experiment
     if name == experiment.target or name in experiment.features:
         return False
@@ -219,6 +237,7 @@ def _is_left_out(name: str, role: str, new: Evidence) -> bool:
 
 
 def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:
+    """Return whether the column is now mostly blank, after a sudden rise in its share of blanks."""
     was = before.missing / old.profile.n_rows
     blank = now.missing / new.profile.n_rows
     if now.blank_words and before.kind in ("category", "text") and now.name in old.sample.frame:
@@ -227,7 +246,8 @@ def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bo
     return blank > MOSTLY_BLANK and emptied
 
 
-def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Change | None:
+def _column_change(before: Column, now: Column, old: Evidence, new: Evidence) -> Change | None:
+    """Return a Change if the column has turned blank, has another unit or kind, or is now set aside."""
     name = now.name
     was = before.missing / old.profile.n_rows
     blank = now.missing / new.profile.n_rows
@@ -252,7 +272,7 @@ def _altered(before: Column, now: Column, old: Evidence, new: Evidence) -> Chang
 
 
 def _is_reread(before: Column, now: Column, old: Evidence) -> bool:
-    """Whether the cells could be as they were, and this release of foldwise reads them as another kind."""
+    """Return whether the cells may be unchanged, and only read as another kind by this release."""
     if before.kind in ("category", "text"):
         cells = old.sample.frame[now.name].dropna()
         return now.kind in WRITTEN_AS and cells.str.contains(WRITTEN_AS[now.kind]).mean() >= NEARLY_ALL
@@ -262,6 +282,8 @@ def _is_reread(before: Column, now: Column, old: Evidence) -> bool:
 
 
 def _new_levels(name: str, old: Evidence, new: Evidence) -> Change | None:
+    """Return a Change if a category or the target has new levels, in more rows than chance explains."""
+
     def levels(evidence: Evidence) -> tuple[str, ...]:
         features = evidence.model.features
         return features.classes if name == features.target else features.levels.get(name, ())

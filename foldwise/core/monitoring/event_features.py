@@ -16,7 +16,8 @@ def grow_with_time(profile: Profile) -> set[str]:
 def chosen_anew(old: Evidence, new: Evidence) -> set[str]:
     """Return the features that only one of two tables has, though both summarise the column behind them.
 
-    Spans follow the length of the history, and shares the commonest levels.
+    Such features change by themselves: their time windows depend on the length of the history, and their
+    shares on which levels are commonest.
     """
     before = old.profile.event_features
     now = new.profile.event_features

@@ -26,7 +26,7 @@ class Excess:
     rows: int
     mean: np.ndarray
     variance: np.ndarray  # The variance of `mean` that comes from the noise in these rows.
-    reference_variance: np.ndarray  # That which comes from the held-out rows. More batches do not lessen it.
+    reference_variance: np.ndarray  # The variance from the held-out rows, which more batches do not lessen.
     scale: np.ndarray  # Turns the loss, and the square of each other mean, into a share of the expected loss.
 
     @classmethod
@@ -55,13 +55,13 @@ class Excess:
         return float(self.costs.max())
 
     def beyond_noise(self, level: float = FALSE_ALARM) -> np.ndarray:
-        """Flag the measures that a one-sided t-test at this level tells from zero."""
+        """Return a mask of the measures that differ from zero, by a one-sided t-test at this level."""
         levels = np.full(len(self.mean), level)
         levels[BIAS] /= len(levels[BIAS])
         return stdtr(self.rows - 1, -self._t_statistics) < levels
 
     def nearness_to_a_fall(self, tolerance: float) -> float:
-        """Return a number that passes about 1 when some measure both matters and is beyond noise."""
+        """Return a number that exceeds about 1 when a measure is significant and above `tolerance`."""
         size = self.costs / tolerance
         certainty = np.square(self._t_statistics / ndtri(FALSE_ALARM))
         return float(np.fmin(size, certainty).max())

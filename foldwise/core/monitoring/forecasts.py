@@ -57,13 +57,17 @@ class Extent:
 
 
 def drift(old: Evidence, new: Evidence) -> Drift:
-    """A series is meant to move on, so only what it was, and a leap from there, are compared."""
+    """Return how a forecaster's table differs from the champion's.
+
+    A series is expected to move, so distributions are not compared. The checks are for lost rows, series or
+    columns, a changed calendar, revised history, and a leap in the latest period.
+    """
     if not (old.backtest and new.backtest):
         return Drift((Change(None, "only one of the two is a forecast"),), ())
     before = Extent.of_training(old)
     now = Extent.of_training(new)
     same_query = not old.experiment.differing(new.experiment, ("definition", "period"))
-    changes = list(_fewer(before, now, same_query))
+    changes = list(_count_changes(before, now, same_query))
     asked = old.experiment.differing(new.experiment, ("definition", "period", "known", "features", "exclude"))
     for name, role in old.roles.items():
         if role.name == "feature" and not asked and new.roles.get(name) != role:
@@ -81,7 +85,7 @@ def drift(old: Evidence, new: Evidence) -> Drift:
     elif before.calendar.seasons != now.calendar.seasons:
         changes.append(Change(new.experiment.time, "the days or hours that are closed have changed"))
     elif old.experiment.target == new.experiment.target:
-        changes += _sizes(before, now, str(new.experiment.target), same_query)
+        changes += _size_changes(before, now, str(new.experiment.target), same_query)
     return Drift(tuple(changes), ())
 
 
@@ -89,18 +93,22 @@ def history_changes(trained: Evidence, history: Panel) -> list[Change]:
     """Return how the history that a forecast starts from differs from the table that it was trained on."""
     before = Extent.of_training(trained)
     now = Extent.of_panel(history)
-    return [*_fewer(before, now, True), *_sizes(before, now, str(trained.experiment.target), True)]
+    return [
+        *_count_changes(before, now, True),
+        *_size_changes(before, now, str(trained.experiment.target), True),
+    ]
 
 
-def _fewer(old: Extent, new: Extent, same_query: bool) -> Iterator[Change]:
+def _count_changes(old: Extent, new: Extent, same_query: bool) -> Iterator[Change]:
+    """Yield a Change if the number of values, or of series, has fallen markedly."""
     for noun, before, now in (("rows", old.n_values, new.n_values), ("series", old.n_series, new.n_series)):
         if now < FEWER_ROWS * before:
             broken = now < BROKEN_ROWS * before and same_query
             yield Change(None, f"the number of {noun} fell from {before:,} to {now:,}", broken)
 
 
-def _sizes(old: Extent, new: Extent, target: str, same_query: bool) -> Iterator[Change]:
-    """Yield what is amiss with the end of the series, with their old periods, and with the latest one."""
+def _size_changes(old: Extent, new: Extent, target: str, same_query: bool) -> Iterator[Change]:
+    """Yield a Change if the series end earlier, their past was revised, or their latest period leaps."""
     old_end = old.calendar.moments(np.array([old.last]))
     added = new.last - round(new.calendar.positions(old_end)[0])
     if added < 0:
@@ -109,19 +117,22 @@ def _sizes(old: Extent, new: Extent, target: str, same_query: bool) -> Iterator[
         )
         yield Change(None, text, broken=-added > max(WELL_BEFORE * len(old.sizes), 1))
     earlier = old.sizes[: max(len(old.sizes) + min(added, 0), 0)]
-    again, fresh = np.split(new.sizes, [max(len(new.sizes) - max(added, 0), 0)])
-    n_shared = min(len(again), len(earlier))
+    old_periods, new_periods = np.split(new.sizes, [max(len(new.sizes) - max(added, 0), 0)])
+    n_shared = min(len(old_periods), len(earlier))
     if n_shared:
         with np.errstate(all="ignore"):
-            ratio = np.nansum(again[-n_shared:]) / np.nansum(earlier[-n_shared:])
+            ratio = np.nansum(old_periods[-n_shared:]) / np.nansum(earlier[-n_shared:])
         if np.isfinite(ratio) and not 1 / REVISED < ratio < REVISED:
             text = f"{target} is now {amount(ratio)} times what it was in the same periods"
             yield Change(target, text, broken=same_query and not 1 / OTHER_UNIT < ratio < OTHER_UNIT)
-        yield from _leap(again[~np.isnan(again)], fresh[~np.isnan(fresh)], target)
+        yield from _leap(old_periods[~np.isnan(old_periods)], new_periods[~np.isnan(new_periods)], target)
 
 
 def _leap(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]:
-    """Any value that the series have had, in any season, is a usual one."""
+    """Yield a Change if the last of the `fresh` sizes lies far outside the range of the `usual` ones.
+
+    Any size that the series have had, in any season, counts as usual.
+    """
     if np.count_nonzero(usual) <= len(usual) / 2:
         return  # Where most periods are empty, the size of the others says little.
     if not usual.all():
@@ -138,7 +149,7 @@ def _leap(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]
 
 
 def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
-    """The champion's experiment is backtested on this table, from the same origins."""
+    """Return both models' MASE, with the champion's experiment backtested on this table's origins."""
     theirs = champion.evidence.experiment
     ours = new.experiment
     keys = ours.differing(theirs, SAME_QUESTION)

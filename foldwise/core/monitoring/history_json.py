@@ -13,6 +13,7 @@ from foldwise.core.serialization import strict
 def as_document(
     name: str, champion: int | None, reviews: Sequence[Review], finding: Finding, notes: Sequence[str]
 ) -> dict[str, Any]:
+    """Return a model's batches and its `live_performance` finding as a dict that is strict JSON."""
     check = {"status": finding.status, "value": finding.value, "message": finding.message}
     document = {
         "name": name,

@@ -39,7 +39,10 @@ class LiveOutcomes:
 
     @classmethod
     def final(cls, targets: Targets, output: np.ndarray, known: np.ndarray) -> "LiveOutcomes":
-        """Return the supplied outcomes of new ids. `targets` are of the rows of `output` flagged `known`."""
+        """Return outcomes that are all final, of ids that had no earlier label.
+
+        `known` is a mask over the rows of `output`, and `targets` holds the outcomes of the masked rows.
+        """
         count = len(targets.y)
         return cls(targets, output[known], output[~known], np.zeros(count, bool), np.full(count, np.nan))
 

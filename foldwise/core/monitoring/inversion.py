@@ -31,14 +31,14 @@ def inversions(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequen
         if len(before) < FEWEST_MATCHES or before.dtype.kind == "M":
             continue
         if name == new.experiment.target and new.task.has_classes:
-            moves = _moves(before, now)
+            moves = _level_moves(before, now)
             clause = (
                 _exchanged_levels(moves)
                 or _renamed_and_inverted(moves, old, new)
                 or _partly_inverted(before, now, new)
             )
         elif name in new.model.features.levels:
-            clause = _exchanged_levels(_moves(before, now))
+            clause = _exchanged_levels(_level_moves(before, now))
         elif before.dtype.kind == "f":
             clause = _reversed_numbers(before, now)
         else:
@@ -52,7 +52,7 @@ def _labels(column: pd.Series) -> np.ndarray:
     return np.array(levels, dtype=object)[codes]
 
 
-def _moves(before: pd.Series, now: pd.Series) -> dict[str, tuple[str, int, int]]:
+def _level_moves(before: pd.Series, now: pd.Series) -> dict[str, tuple[str, int, int]]:
     """Return, for each old level, the level that most of its rows have now, how many do, and of how many."""
     counts = pd.DataFrame({"before": _labels(before), "now": _labels(now)}).value_counts()
     sizes = counts.groupby(level="before").sum()
@@ -72,7 +72,7 @@ def _exchanged_levels(moves: dict[str, tuple[str, int, int]]) -> str | None:
         while (following := moves[cycle[-1]][0]) in moves and following not in cycle:
             cycle.append(following)
         if following == start and len(cycle) > 1 and _is_beyond_chance(cycle, moves):
-            return _described(cycle, moves)
+            return _inverted_clause(cycle, moves)
     return None
 
 
@@ -85,9 +85,8 @@ def _renamed_and_inverted(moves: dict[str, tuple[str, int, int]], old: Evidence,
     destinations = tuple(moves[label][0] for label in old_classes if label in moves)
     if destinations != new_classes[::-1] or not _is_beyond_chance(old_classes, moves):
         return None
-    return (
-        f"{_described(old_classes, moves)}, so the positive class {new_classes[1]!r} has the opposite meaning"
-    )
+    moved = _inverted_clause(old_classes, moves)
+    return f"{moved}, so the positive class {new_classes[1]!r} has the opposite meaning"
 
 
 def _is_beyond_chance(levels: Sequence[str], moves: dict[str, tuple[str, int, int]]) -> bool:
@@ -96,7 +95,8 @@ def _is_beyond_chance(levels: Sequence[str], moves: dict[str, tuple[str, int, in
     return bool(max(chances) < CHANCE_FOR_ONE_LEVEL and np.prod(chances) < CHANCE_FOR_ALL_LEVELS)
 
 
-def _described(levels: Sequence[str], moves: dict[str, tuple[str, int, int]]) -> str:
+def _inverted_clause(levels: Sequence[str], moves: dict[str, tuple[str, int, int]]) -> str:
+    """Return a clause that says which levels became which, and in how many rows."""
     steps = listing([f"{level!r} to {moves[level][0]!r}" for level in levels], 3)
     moved = sum(moves[level][1] for level in levels)
     return f"is inverted in {counted(moved, 'row')} that both tables hold (from {steps})"

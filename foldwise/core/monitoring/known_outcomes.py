@@ -19,7 +19,10 @@ class Origin(StrEnum):
 
 @dataclass(frozen=True)
 class KnownOutcomes:
-    """Every array has one entry for each prediction of the batch, and is blank where nothing is known."""
+    """What is known of a batch's outcomes.
+
+    Every array has one entry for each prediction of the batch, and is blank where nothing is known.
+    """
 
     outcome: np.ndarray  # The number, or the position among the classes.
     weight: np.ndarray
@@ -70,7 +73,7 @@ class KnownOutcomes:
         return updated
 
     def _gives_way(self, y: np.ndarray, origin: Origin) -> np.ndarray:
-        """Flag the known outcomes that `y` may replace."""
+        """Return a mask of the known outcomes that `y`, read from `origin`, may replace."""
         if origin is Origin.FLAG:
             return np.ones(len(y), dtype=bool)
         if origin is Origin.OUTCOMES_KEY:

@@ -1,4 +1,4 @@
-"""Whether logged predictions came true as often as cross-validation promised. See docs/monitoring.md."""
+"""Judges whether logged predictions do as well as they did in cross-validation. See docs/monitoring.md."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ WINDOWS = (1, 2, 4)
 FEWEST_ROWS = 20
 # The level at which a batch that may be unfinished must itself show a fall of the pooled batches.
 LEVEL_IN_DOUBT = 0.005
-# A forecast with fewer outcomes than that holds up if its error is at most this multiple of the usual one.
+# With under FEWEST_ROWS outcomes, a forecast holds up if its error is at most this multiple of the usual one.
 ORDINARY_RELATIVE_ERROR = 2
 # The first retraining after a fall has seen few rows since the change, so it goes on for this many batches.
 RECOVERY_BATCHES = 8
@@ -67,7 +67,7 @@ def _judge(recent: Sequence[Review]) -> Review:
         return _judge_on_few_outcomes(newest, judged)
 
     looks_unfinished = newest.doubt and _fallen_measures([newest.excess], newest.tolerance).any()
-    doubts = []
+    reasons_to_wait = []
     for size in WINDOWS:
         window = recent[-size:]
         excesses = [review.excess for review in window if review.excess]
@@ -81,12 +81,15 @@ def _judge(recent: Sequence[Review]) -> Review:
             surely_fallen &= least_excesses[-1].beyond_noise(LEVEL_IN_DOUBT)
         if surely_fallen.any():
             return replace(judged, fall=_describe_fall(excesses, fallen))
-        doubts += [review.doubt for review in window if review.doubt]
-    return replace(newest, unsettled=newest.doubt or doubts[-1]) if doubts else judged
+        reasons_to_wait += [review.doubt for review in window if review.doubt]
+    return replace(newest, unsettled=newest.doubt or reasons_to_wait[-1]) if reasons_to_wait else judged
 
 
 def _judge_on_few_outcomes(newest: Review, judged: Review) -> Review:
-    """Only a forecast is judged on so few, since a short horizon may never have more."""
+    """Return the review of a batch with under FEWEST_ROWS outcomes.
+
+    Only a forecast is judged on so few, since a short horizon may never have more.
+    """
     if newest.relative_error is None:
         return newest
     if newest.relative_error <= ORDINARY_RELATIVE_ERROR:
@@ -99,13 +102,17 @@ def _judge_on_few_outcomes(newest: Review, judged: Review) -> Review:
 
 
 def _fallen_measures(batches: Sequence[Excess], tolerance: float) -> np.ndarray:
-    """Flag the measures that are beyond noise, large enough to matter, and still so in the newest batch."""
+    """Return a mask of the measures whose pooled excess is significant and above `tolerance`.
+
+    The newest batch must itself show more than half of the tolerance.
+    """
     pooled = Excess.pooled(batches)
     matters = (pooled.costs > tolerance) & (batches[-1].costs > tolerance / 2)
     return pooled.beyond_noise() & matters & (pooled.rows >= FEWEST_ROWS)
 
 
 def _describe_fall(batches: Sequence[Excess], fallen: np.ndarray) -> str:
+    """Return a clause that says what got worse: the loss, or else the bias, or else the slope."""
     pooled = Excess.pooled(batches)
     over = f" over its last {len(batches)} batches" if len(batches) > 1 else ""
     if fallen[LOSS]:
@@ -133,7 +140,7 @@ def live_performance(
     unusable: str | None = None,
     waiting: str | None = None,
 ) -> Finding:
-    """FAIL when the champion's newest judged batch fell, and WARN when that of a replaced version did.
+    """Return FAIL if the newest judged batch fell and is the champion's, and WARN if it is another version's.
 
     `unusable` says why the table of outcomes cannot be used, which is a WARN unless there is a fall to
     report. `waiting` says why no outcome has been joined, if that is known.
@@ -142,7 +149,7 @@ def live_performance(
     newest = judged[-1] if judged else None
     latest = next((review for review in reversed(reviews) if review.unsettled or review is newest), None)
     if newest and newest.fall:
-        finding = _fallen(newest, champion)
+        finding = _finding_of_a_fall(newest, champion)
         if latest and latest.unsettled:
             return replace(finding, message=f"{finding.message} {_unsettled_sentences(latest)}")
         return finding
@@ -151,7 +158,7 @@ def live_performance(
     if latest is None:
         return Finding(Status.SKIP, _why_not_judged(reviews, waiting))
     if latest is newest:
-        return _held_up(latest)
+        return _passing_finding(latest)
     message = _unsettled_sentences(latest)
     if newest:
         message += f" The last batch that could be judged, of {newest.batch.dated:%Y-%m-%d}, held up."
@@ -162,7 +169,7 @@ def _unsettled_sentences(review: Review) -> str:
     return f"The batch of {review.batch.dated:%Y-%m-%d} cannot be judged yet. {review.unsettled}"
 
 
-def _fallen(review: Review, champion: int | None) -> Finding:
+def _finding_of_a_fall(review: Review, champion: int | None) -> Finding:
     version = review.batch.version
     message = f"Version {version} has fallen: {review.fall}. {_score_sentence(review)}"
     if champion != version:
@@ -171,7 +178,7 @@ def _fallen(review: Review, champion: int | None) -> Finding:
     return Finding(Status.FAIL, f"{message} {advice}", _score(review))
 
 
-def _held_up(review: Review) -> Finding:
+def _passing_finding(review: Review) -> Finding:
     score = _score(review)
     low, high = review.band or (np.nan, np.nan)
     message = f"Version {review.batch.version} holds up. {_score_sentence(review)}"

@@ -69,7 +69,7 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
         return MatchedRows(pd.DataFrame(), pd.DataFrame())
     possible_matches = len(frame) * min(len(old_rows) / new.profile.n_rows, 1)
 
-    for key in _keys(new, shared, content):
+    for key in _candidate_keys(new, shared, content):
         before = _rows_at(old_rows, _old_positions(old_rows, frame, key), names)
         if len(before) < FEWEST_MATCHES:
             continue
@@ -89,7 +89,7 @@ def _shared_columns(old: Evidence, new: Evidence) -> list[str]:
     return [column.name for column in new.profile.columns if old_kinds.get(column.name) == column.kind]
 
 
-def _keys(new: Evidence, names: Sequence[str], content: list[str]) -> Iterator[list[str]]:
+def _candidate_keys(new: Evidence, names: Sequence[str], content: list[str]) -> Iterator[list[str]]:
     """Yield the sets of columns that may identify a row, the surest first. No columns means its position."""
     experiment = new.experiment
     ids = [name for name in names if new.roles[name].name == "id"]

@@ -22,7 +22,10 @@ SHARE_IN_A_SELECTION = 0.95
 
 @dataclass(frozen=True)
 class LoggedRows:
-    """Who a batch's predictions are about. Every array has one entry, or one row, for each prediction."""
+    """The ids and periods of a batch's predictions, and what the log knows of them.
+
+    Every array has one entry, or one row, for each prediction.
+    """
 
     keys: np.ndarray  # The `hashes` of the id, and of the id and the period: shape (n_rows, 2).
     has_id: np.ndarray
@@ -35,11 +38,11 @@ class LoggedRows:
     history: IdHistory
 
     def shares_a_key(self, *, by_period: bool) -> np.ndarray:
-        """Flag the rows that cannot be told from another row of the batch."""
+        """Return a mask of the rows that have the same key as another row of the batch."""
         return pd.Index(self.keys[:, int(by_period)]).duplicated(keep=False)
 
     def awaited(self, known: np.ndarray) -> np.ndarray:
-        """Flag the rows that have no outcome, though rows like them have.
+        """Return a mask of the rows that have no outcome, though rows like them have one.
 
         Rows that the version was trained on, and ids that were scored before, may be unable to get one.
         """
@@ -66,7 +69,7 @@ class Matcher:
     report: Report
     model: Model
     read_training_labels: Callable[[], Labels]
-    counts: Counter[str] = field(default_factory=Counter)  # Of rows, by what became of them.
+    counts: Counter[str] = field(default_factory=Counter)  # Counts rows by what became of them.
 
     def join(self, rows: LoggedRows, known: KnownOutcomes) -> KnownOutcomes:
         """Return the batch's known outcomes, with those of the report added."""
@@ -101,9 +104,11 @@ class Matcher:
     def _without_learned_copies(
         self, y: np.ndarray, learned: np.ndarray, rows: LoggedRows, known: KnownOutcomes, by_period: bool
     ) -> np.ndarray:
-        """Supplied outcomes are new labels, unless they are plainly the ones that the version learned.
+        """Return `y` without the outcomes that only repeat the labels that the version was trained on.
 
-        That is so for the same period, and after a retraining on the outcomes of an earlier prediction.
+        Supplied outcomes count as new labels unless nearly all equal the `learned` ones. They are then left
+        out if they are for the same period, or if the id was scored before, as after a retraining on the
+        outcomes of an earlier prediction.
         """
         if not _is_copy(y, learned, SHARE_IN_A_COPY):
             return y
@@ -115,7 +120,10 @@ class Matcher:
     def _in_rounds(
         self, y: np.ndarray, learned: np.ndarray, rows: LoggedRows, known: KnownOutcomes
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the outcomes that this batch takes, which of them are its own, and the earlier labels."""
+        """Return the outcomes that this batch takes, a mask of those of its own round, and earlier labels.
+
+        The module `rounds` explains which prediction an outcome belongs to when there is no period.
+        """
         history = rows.history
         belongs_to = history.round_for(self.report.arrived)
         is_own = belongs_to == rows.round
@@ -155,6 +163,7 @@ class Matcher:
 
 
 def _values_at(labels: Labels, places: np.ndarray, model: Model) -> np.ndarray:
+    """Return the outcomes at these positions in `labels`, with NaN where the position is -1."""
     y = np.full(len(places), np.nan)
     y[places >= 0] = labels.y(places[places >= 0], model)
     return y

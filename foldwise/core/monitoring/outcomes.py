@@ -34,24 +34,27 @@ class RowKey:
         return [*self.ids, *filter(None, [self.time])]
 
     def spelt(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """`id` and `period` as text, which is the same however a table's column was typed."""
+        """Return each row's `id` and `period` as text, which is the same however a column was typed."""
         blank = pd.Series(np.nan, frame.index, "str")
         ids = period = blank
         if self.ids and {*self.ids} <= {*frame}:
-            first, *rest = (_text(frame[name]) for name in self.ids)
+            first, *rest = (_as_text(frame[name]) for name in self.ids)
             ids = first.str.cat(rest, SEPARATOR) if rest else first
         if self.time in frame:
-            period = _text(frame[self.time])
+            period = _as_text(frame[self.time])
             # A single series has nothing but its period to be known by.
             ids = ids if self.ids else period
         return pd.DataFrame({"id": ids, "period": period})
 
 
 def _key_of_rows(evidence: Evidence) -> RowKey:
-    """A column that only counts the rows starts again in each export, and is no id."""
+    """Return the key of a model of plain rows: its declared ids, or else a detected id, or else its group.
+
+    A column that only counts the rows starts again in each export, and so is no id.
+    """
     experiment = evidence.experiment
     found = evidence.model.ids
-    named = [c.name for c in found if named_like_an_id(c.name) and not _numbers_rows(c.name)]
+    named = [c.name for c in found if named_like_an_id(c.name) and not _is_row_number_name(c.name)]
     unique = named or [column.name for column in found if not column.counter]
     ids = experiment.id or unique[:1] or filter(None, [experiment.group])
     return RowKey(tuple(name for name in ids if name != experiment.time), experiment.time)
@@ -64,11 +67,12 @@ def _key_of_forecasts(evidence: Evidence) -> RowKey:
 ROW_KEYS = {ROWS: _key_of_rows, FORECAST: _key_of_forecasts}
 
 
-def _numbers_rows(name: str) -> bool:
+def _is_row_number_name(name: str) -> bool:
+    """Return whether the name is that of a row number, and not of an entity's id."""
     return bool(ID_NAMES.fullmatch(key := name_key(name)) and not key.endswith("id")) or key.startswith("row")
 
 
-def _text(column: pd.Series) -> pd.Series:
+def _as_text(column: pd.Series) -> pd.Series:
     codes, spellings = factorize(column)
     if column.dtype.kind == "M":
         spellings = [text.removesuffix(" 00:00:00") for text in spellings]
@@ -76,7 +80,10 @@ def _text(column: pd.Series) -> pd.Series:
 
 
 def hashes(keys: pd.DataFrame) -> np.ndarray:
-    """Two numbers for each row, so that millions take little memory: of its id, and of id and period."""
+    """Return a hash of each row's id and one of its id and period, with shape (n_rows, 2).
+
+    Unlike the texts, millions of hashes take little memory.
+    """
     ids, periods = (
         pd.util.hash_array(keys[name].fillna("").to_numpy(dtype=object), categorize=name == "period")
         for name in ("id", "period")
@@ -117,12 +124,15 @@ class Labels:
         return f"{pd.util.hash_pandas_object(rows, index=False).to_numpy().sum():016x}"
 
     def places(self, wanted: np.ndarray, *, by_period: bool) -> np.ndarray:
-        """Where each of these `hashes` is, or -1. Of rows with one key, the last corrects the rest."""
+        """Return the position of each of these `hashes` among the labels, or -1 if it is absent.
+
+        Of several rows with one key, the last is taken, as a correction of the others.
+        """
         index, rows = self._by_period if by_period else self._by_id
         return np.r_[rows, -1][index.get_indexer(wanted[:, int(by_period)])]
 
     def y(self, places: np.ndarray, model: Model) -> np.ndarray:
-        """These rows' targets as the model's losses take them, or NaN for one that it cannot have."""
+        """Return these rows' targets as the model's losses take them, with NaN for an impossible one."""
         return as_outcomes(self.target.iloc[places], model)
 
     @cached_property
@@ -148,5 +158,6 @@ def as_outcomes(target: pd.Series, model: Model) -> np.ndarray:
 
 
 def _last_of_each(keys: np.ndarray) -> tuple[pd.Index, np.ndarray]:
+    """Return the distinct keys, and the position of the last row with each."""
     rows = np.flatnonzero(~pd.Index(keys).duplicated(keep="last"))
     return pd.Index(keys[rows]), rows

@@ -25,7 +25,7 @@ MOST_STRATA = 10
 ROWS_IN_A_STRATUM = 100
 # A tree gives probabilities of 0, which have no logarithm.
 LEAST_PROBABILITY = 1e-6
-# Holds the recalibration near to none at all, unless the held-out rows speak against that.
+# This prior shrinks the recalibration towards no change, unless the held-out rows speak against that.
 PRIOR_DEVIATION = 1.0
 # A stratum that the backtest got exactly right must not make every later error infinitely large.
 LEAST_SHARE_OF_MEAN_ERROR = 0.1
@@ -37,9 +37,9 @@ class Strata:
 
     edges: np.ndarray  # Shape (n_strata - 1,).
     of_reference: np.ndarray  # The stratum of each held-out row.
-    means: np.ndarray  # Of each measure in each stratum: shape (n_strata, n_measures).
-    variances: np.ndarray  # Likewise.
-    deviations: np.ndarray  # Of each held-out row from its stratum's means: shape (n_rows, n_measures).
+    means: np.ndarray  # The mean of each measure in each stratum, with shape (n_strata, n_measures).
+    variances: np.ndarray  # The variances, with the same shape.
+    deviations: np.ndarray  # Each held-out row's measures less its stratum's means: (n_rows, n_measures).
 
     def of(self, output: np.ndarray) -> np.ndarray:
         """Return the stratum of each of these outputs."""
@@ -88,15 +88,18 @@ class ReferencePerformance:
             return metrics_of(self.model, targets, output, self.model.cutoff)
 
     def band(self, rows: int) -> tuple[float, float]:
-        """Return the range of the score of 19 in 20 batches of this size that are like the training rows."""
-        reach = BAND_DEVIATIONS * self._score_deviation * np.sqrt(1 / rows + 1 / len(self.output))
+        """Return the 95% range of the score of a batch of this many rows that are like the training rows."""
+        half_width = BAND_DEVIATIONS * self._score_deviation * np.sqrt(1 / rows + 1 / len(self.output))
         score = self.scores[self.metric]
         limits = (0, np.inf) if self.metric in LOSSES else (-np.inf, 1)
-        low, high = np.clip([score - reach, score + reach], *limits).tolist()
+        low, high = np.clip([score - half_width, score + half_width], *limits).tolist()
         return low, high
 
     def estimate(self, output: np.ndarray) -> dict[str, float]:
-        """Return a classifier's metrics without outcomes. Each row counts as each class, by its chance."""
+        """Return a classifier's expected metrics, from its probabilities alone.
+
+        Each row counts once as each class, weighted by its calibrated probability of that class.
+        """
         step = -(-output.size // (2 * MOST_ROWS_IN_AN_ESTIMATE))
         output = output[::step]
         n_rows, n_classes = output.shape
@@ -105,10 +108,13 @@ class ReferencePerformance:
 
     def calibrated(self, output: np.ndarray) -> np.ndarray:
         """Return the probabilities, corrected by a slope and a shift of their logarithms (Platt scaling)."""
-        return softmax(_logits(self._recalibration, _logarithm(output)), axis=1)
+        return softmax(_logits(self._recalibration, _floored_log(output)), axis=1)
 
     def excess(self, targets: Targets, output: np.ndarray) -> Excess:
-        """Compare these rows with held-out rows that had the same predictions, so harder rows are no fall."""
+        """Return how far these rows' errors exceed those of held-out rows with the same predictions.
+
+        Comparing like with like keeps a batch of harder rows from passing for a worse model.
+        """
         strata = self.strata
         weight = weights_of(targets)
         weight = weight / weight.sum()
@@ -187,7 +193,7 @@ class ReferencePerformance:
         n_classes = probabilities.shape[1]
         losses = brier_scores(y, probabilities) - _expected_brier_scores(probabilities)
         residuals = (y[:, None] == np.arange(n_classes)) - probabilities
-        slope = (residuals * (_logarithm(probabilities) - self._mean_log_probabilities)).sum(axis=1)
+        slope = (residuals * (_floored_log(probabilities) - self._mean_log_probabilities)).sum(axis=1)
         # Of two classes, one's residual is minus the other's.
         biases = residuals[:, 1:] if n_classes == 2 else residuals
         return np.column_stack([losses, slope, biases])
@@ -201,7 +207,7 @@ class ReferencePerformance:
         """The centre of each class's log probability, about which a bias adds nothing to the slope."""
         probabilities = self.calibrated(self.output)
         information = probabilities * (1 - probabilities) + np.finfo(float).tiny
-        return np.average(_logarithm(probabilities), axis=0, weights=information)
+        return np.average(_floored_log(probabilities), axis=0, weights=information)
 
     @cached_property
     def _variance_between_clusters(self) -> np.ndarray:
@@ -226,7 +232,7 @@ class ReferencePerformance:
     @cached_property
     def _recalibration(self) -> np.ndarray:
         """The change of slope, and then each class's shift, that fit the held-out rows best."""
-        logs = _logarithm(self.output)
+        logs = _floored_log(self.output)
         actual = self.targets.y[:, None] == np.arange(logs.shape[1])
         weight = weights_of(self.targets)
         weights = weight[:, None] / weight.mean()
@@ -285,11 +291,12 @@ def _expected_brier_scores(probabilities: np.ndarray) -> np.ndarray:
     return impurity / 2 if probabilities.shape[1] == 2 else impurity
 
 
-def _logarithm(probabilities: np.ndarray) -> np.ndarray:
+def _floored_log(probabilities: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(probabilities, LEAST_PROBABILITY))
 
 
 def _logits(change: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Return the recalibrated logits. `change` holds the change of slope, and then each class's shift."""
     return (1 + change[0]) * logs + change[1:]
 
 

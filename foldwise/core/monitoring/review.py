@@ -76,7 +76,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Review:
-    """A batch beside what then happened."""
+    """One batch's metrics on its known outcomes, beside what cross-validation led one to expect."""
 
     batch: Batch
     matched: int = 0
@@ -112,11 +112,11 @@ def review(
     estimated: dict[str, float] | None = None,
 ) -> Review:
     """Return the batch's metrics, and how far its errors exceed those of the held-out rows."""
-    doubt = None
+    caveat = None
     provisional = outcomes.provisional
     provisional_y = outcomes.targets.y[provisional]
     if is_implausibly_uniform(reference, provisional_y, outcomes.output[provisional]):
-        doubt = _placeholder_doubt(reference, provisional_y[0])
+        caveat = _placeholder_caveat(reference, provisional_y[0])
         outcomes = outcomes.without(provisional)
 
     matched = len(outcomes.output)
@@ -129,21 +129,25 @@ def review(
         band=reference.band(matched or batch.rows),
         estimated=estimated,
         tolerance=_tolerance_for(reference.skill, tolerance),
-        doubt=doubt,
+        doubt=caveat,
     )
     if not matched:
         return reviewed
     if reference.is_forecast:
         return _with_forecast_error(reviewed, reference, outcomes)
 
-    uniform_doubt = _doubt_of_one_value(reference, outcomes)
-    if uniform_doubt and is_implausibly_uniform(reference, outcomes.targets.y, outcomes.output):
-        return replace(reviewed, doubt=uniform_doubt)
+    uniform_caveat = _caveat_on_uniform_outcomes(reference, outcomes)
+    if uniform_caveat and is_implausibly_uniform(reference, outcomes.targets.y, outcomes.output):
+        return replace(reviewed, doubt=uniform_caveat)
     # A small batch can be all alike by chance. To drop it would bias the batches that it is pooled with.
-    return _with_excess(replace(reviewed, is_uniform=bool(uniform_doubt)), reference, outcomes)
+    return _with_excess(replace(reviewed, is_uniform=bool(uniform_caveat)), reference, outcomes)
 
 
 def _tolerance_for(skill: float | None, tolerance: float) -> float:
+    """Return the share of the expected loss by which a batch may exceed it.
+
+    That is `tolerance`, or less for a model of little skill.
+    """
     if skill is None or skill >= 1:
         return tolerance
     gain_over_a_constant = skill / (1 - skill)
@@ -151,7 +155,11 @@ def _tolerance_for(skill: float | None, tolerance: float) -> float:
 
 
 def _with_forecast_error(reviewed: Review, reference: ReferencePerformance, outcomes: LiveOutcomes) -> Review:
-    """A forecast's outcomes come in the order of time, whatever their size, so they need no allowance."""
+    """Return the review with a forecast's excess and its relative error.
+
+    A forecast's outcomes arrive in the order of time, whatever their size, so no allowance is made for those
+    that are still missing.
+    """
     excess = reference.excess(outcomes.targets, outcomes.output)
     error = float(reference.relative_errors(outcomes.targets.y, outcomes.output).mean())
     is_far_off = error > TIMES_THE_USUAL_ERROR and (
@@ -161,6 +169,7 @@ def _with_forecast_error(reviewed: Review, reference: ReferencePerformance, outc
 
 
 def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: LiveOutcomes) -> Review:
+    """Return the review with its excess, and the least that is left if the outcomes are unfinished."""
     observed = reference.excess(outcomes.targets, outcomes.output)
     excess = observed
     explanations: list[tuple[Excess, str | None]] = []
@@ -180,38 +189,39 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
             excess = left
 
     for left, value in allow_for_placeholders(reference, outcomes, observed):
-        explanations.append((left, _placeholder_doubt(reference, value)))
+        explanations.append((left, _placeholder_caveat(reference, value)))
     selective = allow_for_selective_reporting(reference, outcomes, observed)
     if selective is not None:
-        explanations.append((selective, _awaited_doubt(outcomes)))
+        explanations.append((selective, _awaited_caveat(outcomes)))
 
-    least_excess, doubt = min([(excess, None), *explanations], key=lambda pair: nearness(pair[0]))
+    least_excess, caveat = min([(excess, None), *explanations], key=lambda pair: nearness(pair[0]))
     return replace(
         reviewed,
         excess=excess,
         least_excess=least_excess,
-        doubt=doubt,
+        doubt=caveat,
         follows_earlier_labels=nearness(excess) < 1 < nearness(observed),
     )
 
 
-def _doubt_of_one_value(reference: ReferencePerformance, outcomes: LiveOutcomes) -> str | None:
+def _caveat_on_uniform_outcomes(reference: ReferencePerformance, outcomes: LiveOutcomes) -> str | None:
     """Return why outcomes that are all alike may be unfinished. None if they differ, or are surely final."""
     y = outcomes.targets.y
     if not is_one_value(y):
         return None
     if outcomes.provisional.any() and (reference.has_classes or y[0] == 0):
-        return _placeholder_doubt(reference, y[0])
+        return _placeholder_caveat(reference, y[0])
     if y[0] not in reference.targets.y:
         return None
     if len(outcomes.awaited_output):
-        return _awaited_doubt(outcomes)
+        return _awaited_caveat(outcomes)
     if (outcomes.earlier == y).any():
         return UNCHANGED_DOUBT
     return None
 
 
-def _placeholder_doubt(reference: ReferencePerformance, value: float) -> str:
+def _placeholder_caveat(reference: ReferencePerformance, value: float) -> str:
+    """Return the sentences that say that this outcome may only stand for "not yet"."""
     features = reference.model.features
     label = features.classes[int(value)] if reference.has_classes else amount(value)
     return (
@@ -221,7 +231,8 @@ def _placeholder_doubt(reference: ReferencePerformance, value: float) -> str:
     )
 
 
-def _awaited_doubt(outcomes: LiveOutcomes) -> str:
+def _awaited_caveat(outcomes: LiveOutcomes) -> str:
+    """Return the sentences that say that the outcomes so far may be a biased sample."""
     return (
         f"The outcomes so far ({len(outcomes.output):,}) may not be a fair sample, since one kind of outcome "
         "is often reported sooner than another. To settle it, give the outcomes of the other "

@@ -54,6 +54,7 @@ def as_moment(time: datetime) -> np.datetime64:
 
 
 def _is_same_table(first: Batch, later: Batch) -> bool:
+    """Return whether two versions scored the same table, judging by its size and its inputs' summaries."""
     if first.version == later.version or first.rows != later.rows:
         return False
     shared = first.inputs.keys() & later.inputs.keys()
@@ -86,7 +87,10 @@ class IdHistories:
     """The `IdHistory` of every id in a log."""
 
     def __init__(self, rounds: Rounds, logged: Iterable[tuple[Batch, np.ndarray, KnownOutcomes]]) -> None:
-        """`logged` gives each batch, in the order of the rounds, with its ids' hashes and its outcomes."""
+        """Build the histories from `logged`.
+
+        It gives each batch, in the order of the rounds, with its ids' hashes and its outcomes.
+        """
         self._ids = pd.Index([], dtype=np.uint64)
         self._all = _unanswered(0, NO_ROUND)
         for batch, ids, known in logged:
@@ -122,6 +126,7 @@ class IdHistories:
 
 
 def _unanswered(count: int, first_round: int) -> IdHistory:
+    """Return the history of `count` ids that were first scored in this round, and have no outcome yet."""
     return IdHistory(
         first=np.full(count, first_round, dtype=np.int32),
         answered=np.full(count, NO_ROUND, dtype=np.int32),

@@ -80,6 +80,7 @@ def _sorted_times(column: pd.Series) -> np.ndarray:
 
 
 def _end(times: np.ndarray) -> float | str:
+    """Return the latest of these sorted times, passing over a few that may be mistyped."""
     strays = min(MOST_STRAY_ROWS, len(times) // 100)
     end: float | str = times[-1 - strays].item()
     return end

@@ -56,6 +56,7 @@ def _origins(before: pd.DataFrame, now: pd.DataFrame) -> Iterator[tuple[str, str
 
 
 def _is_in_a_cycle(name: str, origins: dict[str, str]) -> bool:
+    """Return whether following `origins` from this column leads back to it."""
     reached = name
     for _ in origins:
         reached = origins.get(reached, "")

@@ -57,15 +57,20 @@ def _changes(
 ) -> Iterator[tuple[str, Change]]:
     """Yield each table's first fault. `old_row` and `new_row` are the times of the newest training rows."""
     earlier = {table.name: table for table in old}
-    old_clock = _clock(old, old_row)
-    new_clock = _clock(new, new_row)
+    old_clock = _latest_time(old, old_row)
+    new_clock = _latest_time(new, new_row)
     for now in new:
         before = earlier.get(now.name)
         if before is None:
             continue
         if before.days and now.days:
-            silence = _silence(before, now, (old_clock, new_clock), (old_row, new_row))
-            found = [_hole(before, now), _other_past(before, now), silence, _trickle(before, now)]
+            silence = _fallen_behind(before, now, (old_clock, new_clock), (old_row, new_row))
+            found = [
+                _largest_hole(before, now),
+                _changed_past(before, now),
+                silence,
+                _slowed_arrivals(before, now),
+            ]
             outages = outages_since(before.days, _by_day(now))
             found += [Change(None, outage.clause, broken=True) for outage in outages]
         else:
@@ -77,13 +82,14 @@ def _changes(
 
 
 def _newest_row(evidence: Evidence) -> float | None:
+    """Return the time of the newest training row in days, or None if the rows have no dates."""
     times = evidence.sample.frame.get(evidence.experiment.time)
     if times is None or times.dtype.kind != "M" or times.isna().all():
         return None
     return float(np.nanquantile(as_numbers(times), NEWEST, method="lower"))
 
 
-def _clock(tables: Sequence[TableSummary], newest_row: float | None) -> float:
+def _latest_time(tables: Sequence[TableSummary], newest_row: float | None) -> float:
     """Return the latest time that any of the data reach."""
     ends = [table.days[-1] for table in tables if table.days]
     return max([*ends, -np.inf if newest_row is None else newest_row])
@@ -110,7 +116,7 @@ def _shared_past(before: TableSummary, now: TableSummary) -> pd.Series:
     return _by_day(before).loc[min(now.days[0], before.days[0] + allowed) :]
 
 
-def _hole(before: TableSummary, now: TableSummary) -> Change | None:
+def _largest_hole(before: TableSummary, now: TableSummary) -> Change | None:
     """Return a Change for the largest stretch, at either end or between, that has lost all its rows."""
     past = _shared_past(before, now)
     lost = past[~past.index.isin(now.days)]
@@ -125,7 +131,8 @@ def _hole(before: TableSummary, now: TableSummary) -> Change | None:
     return Change(None, text, broken=True)
 
 
-def _other_past(before: TableSummary, now: TableSummary) -> Change | None:
+def _changed_past(before: TableSummary, now: TableSummary) -> Change | None:
+    """Return a Change if the days that both tables cover now hold markedly fewer or more rows."""
     # The earlier table's last day may have been unfinished.
     last = before.days[-1] - 1
     had = _shared_past(before, now).loc[:last]
@@ -139,7 +146,7 @@ def _other_past(before: TableSummary, now: TableSummary) -> Change | None:
     return Change(None, text, broken=bool(share < BROKEN_EVENTS))
 
 
-def _silence(
+def _fallen_behind(
     before: TableSummary,
     now: TableSummary,
     clocks: tuple[float, float],
@@ -167,7 +174,7 @@ def _silence(
     return Change(None, text, bool(is_broken))
 
 
-def _trickle(before: TableSummary, now: TableSummary) -> Change | None:
+def _slowed_arrivals(before: TableSummary, now: TableSummary) -> Change | None:
     """Return a Change if the new days have far fewer rows than the same weekdays had before them."""
     first = before.days[-1] + 1
     last = now.days[-1] - 1

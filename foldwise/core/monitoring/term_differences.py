@@ -1,4 +1,4 @@
-"""How two samples differ in what a model makes of a date, a text or a place."""
+"""How two samples differ in the terms that a model derives from a date, a text or a place."""
 
 import calendar
 from collections.abc import Collection, Iterator
@@ -59,6 +59,7 @@ def _within_whole_cycles(frame: pd.DataFrame, part: DatePart, zones: dict[str, s
 
 
 def _of_span(before: pd.DataFrame, now: pd.DataFrame, first: str, second: str) -> Iterator[Difference]:
+    """Yield the difference in the number of days from the date column `first` to the date column `second`."""
     old, new = (as_numbers(frame[second]) - as_numbers(frame[first]) for frame in (before, now))
     old, new = (np.sort(days[~np.isnan(days)]) for days in (old, new))
     if len(old) and len(new):
