@@ -30,6 +30,8 @@ from foldwise.core.models.predictors.estimator import EstimatorError
 
 
 class Interpretation:
+    """The explanations of one version, each computed from its Evidence when it is first asked for."""
+
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._contrasts = dict(evidence.explanation.contrasts) if evidence.explanation else {}
@@ -40,12 +42,12 @@ class Interpretation:
 
     @cached_property
     def feature_groups(self) -> list[FeatureGroup]:
-        """Empty unless the model chose among the features of keyed tables."""
+        """The kept features of keyed tables, each with those like it. Empty if the model chose none."""
         return feature_groups(self._evidence)
 
     @cached_property
     def importance(self) -> list[Importance]:
-        """Of each feature, the largest first."""
+        """The importance of each feature, the largest first."""
         stored = self._evidence.explanation
         if stored:
             return list(stored.importance)
@@ -58,7 +60,10 @@ class Interpretation:
 
     @cached_property
     def effects(self) -> dict[str, Effect]:
-        """By the name of a column, a date's part or a span. Those of the most important column come first."""
+        """The curves and level tables, by the name of a column, a date's part or a span between dates.
+
+        Those of the most important column come first.
+        """
         stored = self._evidence.explanation
         if stored:
             return stored.effects
@@ -68,7 +73,7 @@ class Interpretation:
 
     @cached_property
     def words(self) -> dict[str, StrongestWords]:
-        """By column."""
+        """The strongest words of each text column, by the column's name."""
         return strongest_words(self._evidence)
 
     @cached_property
@@ -92,20 +97,24 @@ class Interpretation:
 
     @cached_property
     def search(self) -> weak_slice.Search | None:
+        """The result of the search for a weak slice, or None without held-out predictions."""
         if not self._held_out:
             return None
         return weak_slice.search(self._held_out, [each.column for each in self.importance])
 
     @cached_property
     def misses(self) -> blind_spots.BlindSpots | None:
-        """None unless the model is a classifier."""
+        """The result of the search for blind spots, or None unless the model is a classifier."""
         if not (self._held_out and self._evidence.task.has_classes):
             return None
         return blind_spots.search(self._held_out, [each.column for each in self.importance])
 
     @cached_property
     def slices(self) -> dict[str, list[slices.Slice]]:
-        """By the experiment's `slices` or, without any, by the columns that the searches found."""
+        """The held-out scores within each part of some columns, by the column's name.
+
+        The columns are the experiment's `slices` or, without any, those that the searches found.
+        """
         held_out = self._held_out
         if not held_out:
             return {}
@@ -117,7 +126,7 @@ class Interpretation:
 
     @cached_property
     def fairness(self) -> dict[str, GroupOutcomes]:
-        """By protected column. Empty for a model without a target."""
+        """The outcomes of each protected column's groups. Empty without held-out predictions."""
         held_out = self._held_out
         if not held_out:
             return {}
@@ -129,6 +138,7 @@ class Interpretation:
         return {name: proxies_of(self._evidence, name) for name in self._evidence.experiment.protected}
 
     def extremes(self, name: str) -> dict[str, float]:
+        """Return the rule and mean target of the column's highest large part, and then of its lowest."""
         return slices.extremes(self._held_out, name) if self._held_out else {}
 
     @cached_property

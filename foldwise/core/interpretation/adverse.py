@@ -1,4 +1,4 @@
-"""Why a row came out worse than an average one: only the columns that count against it."""
+"""Adverse reasons: the columns that push a row's score towards a bad outcome, against an average row."""
 
 import operator
 from dataclasses import dataclass, replace
@@ -31,9 +31,9 @@ LONGEST_VALUE = 120
 class Averages:
     """What a row is compared with. It holds no training row, since it travels with the saved model."""
 
-    # Of a model that is a sum: what each summand adds on average, with shape (n_summands, n_scores).
+    # For a model that is a sum, this holds each summand's mean, with shape (n_summands, n_scores).
     summands: Array | None = None
-    # Of any other: some values of each column. Each column is sorted on its own, so no row can be rebuilt.
+    # Any other model keeps some values of each column, sorted separately so that no row can be rebuilt.
     numbers: Array | None = None
     codes: Array | None = None
     clocks: Array | None = None
@@ -59,7 +59,10 @@ class Averages:
 
 
 class AdverseReasons:
-    """`outcome` is the bad one: a class or, for a number, `high` or `low`.
+    """Finds the columns that push each row furthest towards a bad outcome.
+
+    `outcome` is the bad one: a class or, for a number, `high` or `low`. `count` is the number of reasons for
+    each row.
 
     A column's contribution is how much nearer that outcome the row's score is than it would be with an
     average value there. So the baseline level of a category can be a reason like any other.
@@ -77,7 +80,10 @@ class AdverseReasons:
         self._direction = _direction(model.features.classes, spelling(outcome))
 
     def columns(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """For these typed rows. A row with fewer reasons than were asked for has blanks after its last."""
+        """Return the column, value and contribution of each reason, for each of these typed rows.
+
+        A row with fewer reasons than were asked for has blanks after its last.
+        """
         names = list(self._model.features.columns)
         rows = self._model.rows(frame)
         parts = rows.parts(self._model.rows_per_step)
@@ -89,7 +95,7 @@ class AdverseReasons:
             which = np.where(push > NEGLIGIBLE, which, -1)
             values = np.full(len(rows), None, dtype=object)
             for j in np.unique(which[which >= 0]):
-                values[which == j] = _cells(frame[which == j], names[j])
+                values[which == j] = _cells_as_text(frame[which == j], names[j])
             columns[f"adverse_{rank}"] = pd.array(np.array([*names, None], dtype=object)[which], dtype="str")
             columns[f"adverse_{rank}_value"] = pd.array(values, dtype="str")
             columns[f"adverse_{rank}_contribution"] = np.where(which >= 0, push, np.nan)
@@ -129,14 +135,17 @@ class AdverseReasons:
         return falls / len(background)
 
     def _score(self, output: np.ndarray) -> np.ndarray:
-        """A tree's is its probability, which can be 0."""
+        """Return one score for each row that rises towards the bad outcome, with shape (n_rows,).
+
+        It is on the scale of the link, except for a tree, whose probability is used because it can be 0.
+        """
         if isinstance(self._model.family, Brier):
             return np.asarray(self._direction @ output.T[int(output.shape[1] == 2) :])
         return np.asarray(self._direction @ as_scores(output))
 
 
 def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:
-    """What weighs a model's scores into one that rises towards the bad outcome."""
+    """Return the weights, with shape (n_scores,), that make a score which rises towards the bad outcome."""
     options = classes or ("low", "high")
     fitting = fitting_names(outcome, options)
     if len(fitting) != 1:
@@ -150,7 +159,7 @@ def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:
     return np.where(np.arange(len(options)) == chosen, 1, -1 / (len(options) - 1))
 
 
-def _cells(frame: pd.DataFrame, name: str) -> np.ndarray:
+def _cells_as_text(frame: pd.DataFrame, name: str) -> np.ndarray:
     """Return a column's cells as text of one short line each. A time is given as it was written."""
     column = frame[name]
     zones = np.full(len(column), "", dtype=object)

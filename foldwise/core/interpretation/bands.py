@@ -1,4 +1,4 @@
-"""A column's rows in a few parts that a person can name: its levels, or bands of like size."""
+"""Divides a column's rows into a few parts that a person can name: its levels, or bands of similar size."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,16 @@ MOST_LEVELS = 30
 
 @dataclass(frozen=True)
 class Bands:
+    """A division of one column's rows into labelled parts."""
+
     column: str
     codes: np.ndarray  # Each row's part. None of the parts is empty.
     labels: tuple[str, ...]
-    # Of the parts that hold numbers, which come first and ascend: the least and the greatest value.
+    # The least and the greatest value of each part that holds numbers. Those parts come first, and ascend.
     ends: tuple[tuple[str, str], ...] = ()
 
     def rule(self, first: int, last: int) -> str:
-        """What holds for the rows of the parts from `first` to `last`."""
+        """Return the condition, in words, that the rows of the parts from `first` to `last` meet."""
         if first >= len(self.ends):
             return f"{self.column} is {self.labels[first]}"
         low = self.ends[first][0]
@@ -36,6 +38,7 @@ class Bands:
 
 
 def bands(name: str, column: pd.Series) -> Bands:
+    """Return the column's parts: a category's levels, or a number's values or, if many, its fifths."""
     return _of_numbers(name, column) if column.dtype.kind in "fiM" else _of_levels(name, column)
 
 
@@ -59,7 +62,7 @@ def _of_numbers(name: str, column: pd.Series) -> Bands:
     if len(distinct) > MOST_VALUES:
         highs = np.unique(ordered[np.arange(1, BANDS + 1) * len(ordered) // BANDS - 1])
     lows = distinct[np.r_[0, np.searchsorted(distinct, highs[:-1], side="right")]] if len(highs) else highs
-    words = _spelt(np.r_[lows, highs], column.dtype.kind == "M")
+    words = _as_text(np.r_[lows, highs], column.dtype.kind == "M")
     ends = tuple(zip(words[: len(lows)], words[len(lows) :], strict=True))
     labels = [low if low == high else f"{low} to {high}" for low, high in ends]
     # NaN sorts last, so the blanks fall in a part after all the others.
@@ -67,8 +70,8 @@ def _of_numbers(name: str, column: pd.Series) -> Bands:
     return Bands(name, codes, (*labels, *["blank"] * (len(ordered) < len(values))), ends)
 
 
-def _spelt(values: np.ndarray, are_dates: bool) -> list[str]:
-    """With the fewest digits, from four, that keep different values apart."""
+def _as_text(values: np.ndarray, are_dates: bool) -> list[str]:
+    """Return the values as text, with the fewest digits (at least four) that keep different values apart."""
     if are_dates:
         return as_dates(values)
     for digits in range(4, 18):

@@ -17,7 +17,10 @@ from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.interpretation.recall import ClassRows, Recall
 
 FALSE_ALARMS = 0.03
-LEAST_SHARE, MOST_SHARE, FEWEST_ROWS = 0.05, 0.6, 10  # Of the class's rows.
+# A slice is tried if it holds between these shares of the class's rows, and at least this many of them.
+LEAST_SHARE = 0.05
+MOST_SHARE = 0.6
+FEWEST_ROWS = 10
 # On a large table any difference is significant. A recall of at most this share of the other rows' matters.
 HIGHEST_RATIO = 0.5
 MOST_PAIRED = 20
@@ -29,11 +32,13 @@ Rule = tuple[Condition, ...]  # All of them hold.
 
 @dataclass(frozen=True)
 class BlindSpot:
+    """A slice in which a class's recall is far below its recall in the other rows."""
+
     rule: str
     columns: tuple[str, ...]
     label: str  # The class that is missed.
-    rows: int  # Of every class.
-    p_value: float  # Allowing for the search.
+    rows: int  # The slice's rows, of all classes.
+    p_value: float  # Adjusted for the number of slices that were searched.
     recall: Recall
     rest: Recall
     # The class's share of the slice, and the mean probability that the model gives it there.
@@ -49,9 +54,11 @@ class BlindSpots:
 
 @dataclass(frozen=True)
 class _Suspect:
+    """A rule under which a class's recall is significantly low, before overlapping rules are dropped."""
+
     rule: Rule
     members: ClassRows
-    inside: np.ndarray  # Of the class's rows.
+    inside: np.ndarray  # A mask over the class's rows.
     p_value: float
     recall: Recall
     rest: Recall
@@ -77,7 +84,7 @@ def search(held_out: HeldOut, features: Sequence[str]) -> BlindSpots:
         rules = [(conditions[k],) for k in np.flatnonzero(is_tried & is_low)]
         suspects += _significant(members, rules, singles)
     if suspects:
-        return BlindSpots(singles, _worst(held_out, suspects))
+        return BlindSpots(singles, _worst_spots(held_out, suspects))
 
     # Only the most suspect are paired, but all pairs count, since the rows chose among them all.
     pairable = [
@@ -91,11 +98,14 @@ def search(held_out: HeldOut, features: Sequence[str]) -> BlindSpots:
         lowest = [conditions[k] for k in places[np.argsort(excess / spread, kind="stable")[:MOST_PAIRED]]]
         paired = [(a, b) for a, b in combinations(lowest, 2) if a.bands.column != b.bands.column]
         suspects += _significant(members, paired, pairs)
-    return BlindSpots(singles + pairs, _worst(held_out, suspects))
+    return BlindSpots(singles + pairs, _worst_spots(held_out, suspects))
 
 
 def _counts(members: ClassRows, conditions: Sequence[Condition]) -> np.ndarray:
-    """Return how many of the class's rows, and of those caught, meet each: shape (2, n_conditions)."""
+    """Return how many of the class's rows meet each condition, and how many of those were caught.
+
+    The shape is (2, n_conditions).
+    """
     counts = np.zeros((2, len(conditions)))
     by_part: dict[str, np.ndarray] = {}
     for k, condition in enumerate(conditions):
@@ -123,8 +133,10 @@ def _significant(members: ClassRows, rules: Sequence[Rule], tests: int) -> Itera
         inside = np.logical_and.reduce([each.holds_for(each.bands.codes[members.places]) for each in rule])
         if not _is_large(inside.sum(), members.count):
             continue
-        own, others = (caught_weight[side].sum() / members.weight[side].sum() for side in (inside, ~inside))
-        if own > HIGHEST_RATIO * others:
+        recall_inside, recall_outside = (
+            caught_weight[side].sum() / members.weight[side].sum() for side in (inside, ~inside)
+        )
+        if recall_inside > HIGHEST_RATIO * recall_outside:
             continue
         log_p = fisher_log_p(members.is_caught, inside)
         # Rao and Scott's correction: rows that are caught or missed together count as fewer.
@@ -136,7 +148,10 @@ def _significant(members: ClassRows, rules: Sequence[Rule], tests: int) -> Itera
 
 
 def fisher_log_p(is_caught: np.ndarray, inside: np.ndarray) -> float:
-    """Return the log of the chance that so few of the caught rows lie inside, if the slice has no bearing."""
+    """Return the log p-value of Fisher's one-sided exact test that fewer rows are caught inside the slice.
+
+    Both arguments are masks over the rows of one class.
+    """
 
     def log_choose(n: int, k: np.ndarray | int) -> np.ndarray:
         return np.asarray(-np.log1p(n) - betaln(n - k + 1, k + 1))
@@ -149,8 +164,8 @@ def fisher_log_p(is_caught: np.ndarray, inside: np.ndarray) -> float:
     return float(logsumexp(ways) - log_choose(count, rows))
 
 
-def _worst(held_out: HeldOut, suspects: Sequence[_Suspect]) -> tuple[BlindSpot, ...]:
-    """Return a few that differ, from the one whose recall is most surely low."""
+def _worst_spots(held_out: HeldOut, suspects: Sequence[_Suspect]) -> tuple[BlindSpot, ...]:
+    """Return up to MOST_SPOTS distinct blind spots, the lowest upper limit of recall first."""
     spots: list[BlindSpot] = []
     is_listed = np.zeros(held_out.count, dtype=bool)
     for suspect in sorted(suspects, key=lambda each: each.recall.high):
@@ -161,13 +176,13 @@ def _worst(held_out: HeldOut, suspects: Sequence[_Suspect]) -> tuple[BlindSpot, 
         if is_told or is_listed[missed].mean() >= REPEATS:
             continue
         is_listed[missed] = True
-        spots.append(_described(held_out, suspect))
+        spots.append(_as_blind_spot(held_out, suspect))
         if len(spots) == MOST_SPOTS:
             break
     return tuple(spots)
 
 
-def _described(held_out: HeldOut, suspect: _Suspect) -> BlindSpot:
+def _as_blind_spot(held_out: HeldOut, suspect: _Suspect) -> BlindSpot:
     inside = np.logical_and.reduce([each.holds for each in suspect.rule])
     weight = held_out.weight[inside]
     k = suspect.members.code

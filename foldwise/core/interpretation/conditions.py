@@ -12,7 +12,7 @@ MOST_COLUMNS = 200
 
 
 class Condition(NamedTuple):
-    """A row lies in one of the column's parts from `first` to `last`, or in none of them if negated."""
+    """The condition that a row lies in a column's parts from `first` to `last` or, if negated, does not."""
 
     bands: Bands
     first: int
@@ -25,6 +25,7 @@ class Condition(NamedTuple):
 
     @property
     def holds(self) -> np.ndarray:
+        """A mask of the rows that meet the condition."""
         return self.holds_for(self.bands.codes)
 
     @property
@@ -57,7 +58,10 @@ def runs(parts: Bands) -> Iterator[Condition]:
 
 
 def all_but_one(parts: Bands) -> Iterator[Condition]:
-    """Yield a category without each of its levels. Of two levels, that would only be the other."""
+    """Yield the condition "is not this level" for each level of a category.
+
+    A category of two levels yields none, since each would only name the other level.
+    """
     if not parts.ends and len(parts.labels) > 2:
         for k in range(len(parts.labels)):
             yield Condition(parts, k, k, is_negated=True)

@@ -19,18 +19,22 @@ from foldwise.core.models.model import Model
 from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.preprocessing.expressions import Lookup
 
-COMMON_SHARE = 0.02  # Of the rows, at a level or a knot.
+COMMON_SHARE = 0.02  # A level or a knot is common if it has this share of the rows.
 BODY = 0.1  # A curve is read from the tenth percentile to the ninetieth.
 MOST_NODES_TRIED = 10
 AVERAGED_ROWS = 500
 
 
 def contrast_of(evidence: Evidence, effect: Effect, used: Collection[str]) -> Contrast:
-    """Return the widest contrast between common values whose rows can agree in each other `used` column."""
+    """Return the two common values of a column between which its effect differs most.
+
+    Rows at the two values must be able to agree in each other `used` column. If no two values allow that, the
+    contrast has no gap, and names the column that is the obstacle.
+    """
     model = evidence.model
     [axis] = effect.axes
     values = with_pairs(evidence, effect)
-    body = _body(effect, model)
+    body = _common_nodes(effect, model)
     reading = Reading.of(values[:, body] - values[:, body].mean(axis=1, keepdims=True))
     line = reading.along(values)
     is_column = axis.term.is_whole_column and axis.name not in model.features.dates
@@ -52,7 +56,7 @@ def contrast_of(evidence: Evidence, effect: Effect, used: Collection[str]) -> Co
     try:
         # An estimator's warnings would be about rows that nobody gave it.
         with warnings.catch_warnings(action="ignore"):
-            return _measured(evidence, axis, found)
+            return _measured_contrast(evidence, axis, found)
     except EstimatorError:  # It may also refuse such rows.
         return replace(found, gap=np.nan)
 
@@ -87,7 +91,7 @@ def _knots_along(axis: TermAxis, other: TermAxis) -> np.ndarray:
     return np.array([codes.get(level, theirs.default) for level in ours.levels], dtype=np.intp)
 
 
-def _body(effect: Effect, model: Model) -> np.ndarray:
+def _common_nodes(effect: Effect, model: Model) -> np.ndarray:
     """Return the nodes at which many rows lie."""
     [axis] = effect.axes
     shares = np.asarray(effect.shares)[:-1]
@@ -104,7 +108,7 @@ def _body(effect: Effect, model: Model) -> np.ndarray:
 
 
 def _widest_first(line: np.ndarray, body: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Yield pairs of a higher and a lower node, from the widest gap. The first is the widest even if 0."""
+    """Yield pairs of a higher and a lower node, the widest gap first. The first pair's gap may be 0."""
     highest = int(body[line[body].argmax()])
     lowest = int(body[line[body].argmin()])
     yield highest, lowest
@@ -115,13 +119,13 @@ def _widest_first(line: np.ndarray, body: np.ndarray) -> Iterator[tuple[int, int
 
 
 @np.errstate(all="ignore")
-def _measured(evidence: Evidence, axis: TermAxis, found: Contrast) -> Contrast:
+def _measured_contrast(evidence: Evidence, axis: TermAxis, found: Contrast) -> Contrast:
     """Return the contrast as the model predicts it for many more rows than its curve is averaged over."""
     model = evidence.model
     rows = background_rows(evidence, AVERAGED_ROWS)
     column = model.features.columns.index(axis.name)
     high, low = (
-        outputs(model, with_column(rows, column, np.full(len(rows), _setting(model, axis, node))))
+        outputs(model, with_column(rows, column, np.full(len(rows), _value_at_node(model, axis, node))))
         for node in (found.high, found.low)
     )
     if isinstance(model.family, Brier):
@@ -131,7 +135,7 @@ def _measured(evidence: Evidence, axis: TermAxis, found: Contrast) -> Contrast:
     return replace(found, gap=float(found.reading.along(as_scores(high) - as_scores(low)).mean()))
 
 
-def _setting(model: Model, axis: TermAxis, node: int) -> float:
+def _value_at_node(model: Model, axis: TermAxis, node: int) -> float:
     """Return the number, or the level's code, that a row holds at this node."""
     features = model.features
     lookup = axis.term.expression

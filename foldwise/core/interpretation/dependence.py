@@ -76,18 +76,22 @@ def _as_read_by(model: Model, rows: Rows, evidence: Evidence) -> Rows:
 
 
 def _models(evidence: Evidence) -> list[Model]:
+    """Return the final model, and then the models of the last folds."""
     return [evidence.model, *(fold.model for fold in evidence.folds[-MOST_FOLDS:])]
 
 
 def _is_cheap(evidence: Evidence) -> bool:
+    """Return whether every model is a sum of columns, so that one background row gives its whole curve."""
     return all(map(is_a_sum_of_columns, _models(evidence)))
 
 
 def _along_a_column(evidence: Evidence, name: str) -> Effect | None:
+    """Return the partial dependence on a number or a category, or None if it cannot be computed."""
     model = evidence.model
     levels = model.features.levels.get(name)
     is_code = model.spec.any_column and len(levels or ()) > MOST_LEVELS
-    axis, cells, settings = (_knots if levels is None else _code if is_code else _levels)(evidence, name)
+    make_axis = _number_axis if levels is None else _many_level_axis if is_code else _level_axis
+    axis, cells, settings = make_axis(evidence, name)
     if not len(axis.knots):
         return None
     try:
@@ -181,7 +185,11 @@ def _centred(
     position: Position,
     means: np.ndarray | None = None,
 ) -> Effect | None:
-    """Return the effect, given the curves of the model and of its folds: (n_models, n_scores, n_nodes)."""
+    """Return the effect, centred over the rows and with standard errors, or None if a curve is not finite.
+
+    `curves` has shape (n_models, n_scores, n_nodes), with the final model first and then its folds. `means`,
+    with shape (n_models, n_scores), overrides the centre.
+    """
     if not np.isfinite(curves).all():
         return None
     shares = axis.shares(position)
@@ -195,15 +203,18 @@ def _centred(
 
 
 def averaged(model: Model, output: np.ndarray, nodes: int) -> np.ndarray:
-    """Each score at each node, over the background rows."""
+    """Return each score's mean over the background rows at each node, with shape (n_scores, n_nodes).
+
+    `output` holds all the background rows at the first node, then all at the second, and so on.
+    """
     if isinstance(model.family, Brier):
         return as_scores(output.reshape(nodes, -1, output.shape[1]).mean(axis=1), LEAST_PROBABILITY)
     scores = as_scores(output)
     return np.asarray(scores.reshape(len(scores), nodes, -1).mean(axis=2))
 
 
-def _knots(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
-    """The axis, the sampled rows' values along it, and what the model is given for each node."""
+def _number_axis(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
+    """Return a number's axis, the sampled rows' values along it, and the model's input at each node."""
     features = evidence.model.features
     values = as_numbers(evidence.sample.frame[name])
     knots = np.unique(filled := values[~np.isnan(values)])
@@ -218,7 +229,8 @@ def _knots(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndar
     return TermAxis(term, "lines", knots, encoding.blank_flags.get(name)), values, np.r_[given, np.nan]
 
 
-def _levels(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
+def _level_axis(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
+    """Return a category's axis, the sampled rows' nodes along it, and the level's code at each node."""
     features = evidence.model.features
     category = evidence.model.encoding.category(name)
     axis = TermAxis(category.code, "levels", np.arange(len(category.kept) + category.pooled))
@@ -228,8 +240,11 @@ def _levels(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.nda
     return axis, nodes, np.r_[kept, np.full(1 + category.pooled, -1)]
 
 
-def _code(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
-    """Return the same for the levels of a code that its ridge regression finds strongest."""
+def _many_level_axis(evidence: Evidence, name: str) -> tuple[TermAxis, np.ndarray, np.ndarray]:
+    """Return what `_level_axis` does for a category of many levels, keeping only the strongest.
+
+    They are the strongest in the category's ridge regression. The codes end with those of some random rows.
+    """
     model = evidence.model
     features = model.features
     parts = (part for term in model.terms if term.kind == "number" for part in term.expression.walk())

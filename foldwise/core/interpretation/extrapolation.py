@@ -1,4 +1,4 @@
-"""The scored rows that lie beyond the end of a curve that was still moving, or far along its trend."""
+"""Finds scored rows beyond the training range, where a curve was still moving or its trend runs far."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,8 @@ FAR = 0.25
 FAR_ALONG_TREND = 1.0  # Beyond this share, nothing in the training rows bears a trend out.
 MANY = 0.01  # As a share of the scored rows.
 LAST_ROWS = 0.1  # The share of the training rows over which a curve's last slope is taken.
-# The least share of the curve's mean slope that is left there, and of that rise in those rows' outer half.
+# A curve is still moving if its last slope is above this share of its mean slope, and the outer half of
+# those last rows holds at least this share of their rise.
 STILL_MOVING = 0.15
 AS_BEFORE = 0.5  # The share of its mean slope at which a curve simply goes on.
 STANDARD_ERRORS = 1.5
@@ -44,7 +45,7 @@ class _End:
     side: int  # 1 for the upper end, and -1 for the lower.
     trained: np.ndarray  # The sampled rows' values, without blanks.
     value: float
-    width: float  # Of the training range.
+    width: float  # The width of the training range.
     count: int = 0
     first_rows: list[int] = field(default_factory=list)
     furthest: float = 0.0
@@ -63,7 +64,7 @@ class _End:
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        """The rise of each score for a unit outwards. It is 0 where the curve is level."""
+        """Each score's rise for one unit outwards, with shape (n_scores,), or 0 where the curve is level."""
         curve = self.curve
         if curve is None or len(curve.axes[0].knots) < 2:
             return np.zeros(1)
@@ -111,7 +112,7 @@ class _End:
 
 
 class Extrapolation:
-    """Collects such rows from the batches of one table."""
+    """Collects the rows that lie beyond the training range, from the batches of one table."""
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
@@ -119,7 +120,7 @@ class Extrapolation:
         self._ends = list(_ends(evidence))
 
     def add(self, frame: pd.DataFrame) -> None:
-        """Look at the next typed rows."""
+        """Count the rows of the next typed batch that lie beyond an end of a training range."""
         model = self._evidence.model
         if not self._ends:
             return
@@ -141,6 +142,7 @@ class Extrapolation:
         self._n_rows += len(frame)
 
     def warnings(self) -> Iterator[str]:
+        """Yield a warning for each end beyond which many rows lie, or some row lies far."""
         for end in self._ends:
             if end.count and (end.count >= MANY * self._n_rows or end.furthest >= FAR * end.width):
                 yield self._in_words(end)

@@ -12,7 +12,7 @@ from foldwise.core.tasks.classification import called
 
 @dataclass(frozen=True)
 class Measure:
-    """One figure, for each group."""
+    """One statistic, such as the false positive rate, in each group."""
 
     key: str  # Its name in the JSON.
     words: str  # Its name in a sentence.
@@ -34,7 +34,7 @@ class GroupOutcomes:
     groups: tuple[str, ...]
     rows: np.ndarray  # The number of held-out rows in each group.
     measures: tuple[Measure, ...]
-    rmse: float | None = None  # Of a model of a number, over all groups.
+    rmse: float | None = None  # A regression's RMSE over all groups.
 
     def lowest_ratio(self, key: str) -> float | None:
         """Return the lowest ratio among the measures of this key: None without any, and NaN if undefined."""
@@ -43,7 +43,10 @@ class GroupOutcomes:
 
     @property
     def selection_ratio(self) -> float | None:
-        """The lowest share called positive over the highest. Beyond two classes, the least such ratio."""
+        """The lowest group's share of positive predictions, divided by the highest group's.
+
+        With more than two classes it is the least such ratio of any class.
+        """
         return self.lowest_ratio("selection_rate")
 
 

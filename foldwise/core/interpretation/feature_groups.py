@@ -13,13 +13,15 @@ LEAST_CORRELATION = 0.5
 
 @dataclass(frozen=True)
 class FeatureGroup:
+    """A feature that the model kept, with the features like it that were not kept."""
+
     kept: str | None  # None for the features that resemble none of those kept.
     others: tuple[str, ...]  # The closest first.
     folds: int  # How many folds kept a feature of the group.
 
 
 def feature_groups(evidence: Evidence) -> list[FeatureGroup]:
-    """Return a group for each kept feature, and last one of the rest. Likeness is by rank correlation."""
+    """Return a group for each kept feature, and then one of the rest. Likeness is by rank correlation."""
     in_model = evidence.model.features.columns
     kept = [name for name in evidence.on_trial if name in in_model]
     if not kept:

@@ -10,11 +10,14 @@ LEVEL = 0.95
 
 @dataclass(frozen=True)
 class GroupMeans:
-    """Each array has an entry for each group. A group without rows has a mean of NaN and a size of 0."""
+    """The weighted mean of a value in each group, with what its interval needs.
+
+    Each array has shape (n_groups,). A group without rows has a mean of NaN and a size of 0.
+    """
 
     means: np.ndarray
-    variances: np.ndarray  # Of a single row.
-    sizes: np.ndarray  # How many independent rows of equal weight would tell as much.
+    variances: np.ndarray  # The variance of a single row, not of the mean.
+    sizes: np.ndarray  # Effective sample sizes: how many independent rows of equal weight would tell as much.
     are_shares: bool  # Whether every value is 0 or 1.
 
     def intervals(self) -> tuple[np.ndarray, np.ndarray]:
@@ -22,13 +25,13 @@ class GroupMeans:
         means = self.means
         sizes = np.where(self.sizes > 0, self.sizes, np.nan)
         if not self.are_shares:
-            reach = stdtrit(sizes - 1, (1 + LEVEL) / 2) * np.sqrt(self.variances / sizes)
-            return means - reach, means + reach
+            half_width = stdtrit(sizes - 1, (1 + LEVEL) / 2) * np.sqrt(self.variances / sizes)
+            return means - half_width, means + half_width
         z = ndtri((1 + LEVEL) / 2)
         shrinkage = 1 + z**2 / sizes
         centre = (means + z**2 / (2 * sizes)) / shrinkage
-        reach = z * np.sqrt(means * (1 - means) / sizes + z**2 / (4 * sizes**2)) / shrinkage
-        return np.clip(centre - reach, 0, means), np.clip(centre + reach, means, 1)
+        half_width = z * np.sqrt(means * (1 - means) / sizes + z**2 / (4 * sizes**2)) / shrinkage
+        return np.clip(centre - half_width, 0, means), np.clip(centre + half_width, means, 1)
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Return every pair of groups that have rows: the one with the lower mean, and the other."""

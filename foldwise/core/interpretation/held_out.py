@@ -16,14 +16,16 @@ MOST_PERIODS = 100
 
 @dataclass(frozen=True)
 class HeldOut:
+    """The sampled rows that have an out-of-fold prediction, with their targets and that output."""
+
     evidence: Evidence
-    places: np.ndarray  # In the Evidence's sample.
+    places: np.ndarray  # The rows' positions in the Evidence's sample.
     targets: Targets
     output: np.ndarray
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self | None:
-        """None without a target, for a forecast, and for a model that diverged."""
+        """Return the held-out rows, or None without a target, for a forecast, or if the model diverged."""
         sample = evidence.sample
         output = sample.held_out
         if output is None or not evidence.experiment.study_kind.fits_source_rows:
@@ -55,21 +57,28 @@ class HeldOut:
 
     @cached_property
     def actual(self) -> np.ndarray:
-        """The target; 1 for the positive class; or, beyond two classes, 1 where the call is right."""
+        """Each row's outcome as a number, with shape (n_rows,).
+
+        That is the target of a regression, 1 for the positive of two classes, and with more classes 1 where
+        the predicted class is right.
+        """
         if self.output.ndim == 2 and self.output.shape[1] > 2:
             return (self.targets.y == self.output.argmax(axis=1)).astype(np.float64)
         return self.targets.y.astype(np.float64)
 
     @cached_property
     def expected(self) -> np.ndarray:
-        """What the model says that `actual` will be."""
+        """The model's expected value of `actual`, with shape (n_rows,)."""
         if self.output.ndim == 1:
             return self.evidence.model.family.mean(self.output)
         return self.output[:, 1] if self.output.shape[1] == 2 else self.output.max(axis=1)
 
     @cached_property
     def clusters(self) -> np.ndarray | None:
-        """Numbers the rows that may err together: those of an entity, of a group, or of a stretch of time."""
+        """A code for each row's entity, group or stretch of time, within which errors may be correlated.
+
+        It is None if the rows are taken to be independent.
+        """
         experiment = self.evidence.experiment
         entities = self.evidence.entities_at(self.places)
         if entities is not None:

@@ -20,7 +20,7 @@ from foldwise.core.models.predictors import Tree
 ENOUGH_ROWS = 5_000
 MOST_SHUFFLES = 20
 FEWEST_ROWS = 500
-# Rows times columns: in closed form, and where each of them takes a whole prediction.
+# These limit rows times columns: for a model with a closed form, and for one that predicts anew for each.
 CHEAP_CELLS = 2_000_000
 COSTLY_CELLS = 60_000
 ROUNDING = 1e-12  # As a share of the largest rise in any row's loss.
@@ -37,7 +37,7 @@ def by_permutation(held_out: HeldOut, groups: Sequence[FeatureGroup] = ()) -> li
     evidence = held_out.evidence
     model = evidence.model
     shuffle = _Shuffle.of(held_out)
-    final = _rises(model, evidence, shuffle.places, shuffle.donors)
+    final = _loss_rises(model, evidence, shuffle.places, shuffle.donors)
     is_alike = all(fold.model.spec.name == model.spec.name for fold in evidence.folds)
     # What is left of a column that the model ignores is rounding.
     sizes = np.abs(final).max(axis=1)
@@ -53,7 +53,7 @@ def by_permutation(held_out: HeldOut, groups: Sequence[FeatureGroup] = ()) -> li
 
 
 class _Shuffle(NamedTuple):
-    """Positions in the Evidence's sample."""
+    """The rows that are permuted and the rows that give them values, as positions in the sample."""
 
     chosen: np.ndarray
     places: np.ndarray  # The chosen rows, once for each time that they are shuffled.
@@ -73,7 +73,7 @@ class _Shuffle(NamedTuple):
         return cls(chosen, np.tile(chosen, shuffles), donors)
 
 
-def _rises(model: Model, evidence: Evidence, places: np.ndarray, donors: np.ndarray) -> np.ndarray:
+def _loss_rises(model: Model, evidence: Evidence, places: np.ndarray, donors: np.ndarray) -> np.ndarray:
     """Return the rise in each row's loss for each of this model's columns, with shape (n_columns, n_rows)."""
     losses = evidence.model.family.losses
     sampled_rows = evidence.rows_for(model)
@@ -88,9 +88,10 @@ def _rises(model: Model, evidence: Evidence, places: np.ndarray, donors: np.ndar
 
 
 def _rises_in_folds(evidence: Evidence, shuffle: _Shuffle, groups: Sequence[FeatureGroup]) -> np.ndarray:
-    """Return the same for the final model's columns, with each row scored by the fold that held it out.
+    """Return the rises in loss for the final model's columns, each row scored by the fold that held it out.
 
-    A fold may have kept another feature of one of the `groups`. That counts for the one that the model kept.
+    The shape is (n_columns, n_rows). A fold may have kept another feature of one of the `groups`. That counts
+    for the one that the final model kept.
     """
     names = evidence.model.features.columns
     credited = {name: j for j, name in enumerate(names)}
@@ -98,7 +99,7 @@ def _rises_in_folds(evidence: Evidence, shuffle: _Shuffle, groups: Sequence[Feat
     rises = np.zeros((len(names), len(shuffle.places)))
     for fold in evidence.folds:
         own = np.flatnonzero(evidence.sample.fold[shuffle.places] == fold.k)
-        found = _rises(fold.model, evidence, shuffle.places[own], shuffle.donors[own])
+        found = _loss_rises(fold.model, evidence, shuffle.places[own], shuffle.donors[own])
         for name, of_column in zip(fold.model.features.columns, found, strict=True):
             if name in credited:
                 rises[credited[name], own] += of_column
@@ -120,7 +121,7 @@ def _ranked(rises: np.ndarray, evidence: Evidence, shuffle: _Shuffle) -> list[Im
 
 
 def of_structure(evidence: Evidence) -> list[Importance]:
-    """Each column's share of the variance between the segments, or of that which the components keep."""
+    """Return each column's share of the variance between the segments, or of that which components keep."""
     encoding = evidence.model.encoding
     by_term = evidence.model.predictor.variance_by_term(np.asarray(evidence.counts))
     if by_term is None:
@@ -134,6 +135,6 @@ def of_structure(evidence: Evidence) -> list[Importance]:
 
 
 def _shares(values: np.ndarray) -> list[float]:
-    """A column that the model is better without has none."""
+    """Return each value's share of the total. A column that harms the model counts as 0."""
     kept = np.maximum(values, 0)
     return list((kept / (kept.sum() or 1.0)).tolist())

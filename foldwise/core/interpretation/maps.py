@@ -18,11 +18,13 @@ BACKGROUND_ROWS = 12
 
 @dataclass(frozen=True)
 class PlaceMap:
+    """The effect of a latitude and longitude, in each cell of a map that holds training rows."""
+
     columns: tuple[str, str]  # The latitude and the longitude.
     cell_size: np.ndarray  # In degrees of each.
     centres: np.ndarray  # With shape (n_cells, 2).
     values: np.ndarray  # Against the average row, on the scale of the link: (n_scores, n_cells).
-    shares: np.ndarray  # Of the rows. What they lack of 1 is blank, or lies off the map.
+    shares: np.ndarray  # Each cell's share of the rows. The remaining rows are blank, or lie off the map.
 
 
 def place_maps(evidence: Evidence) -> list[PlaceMap]:
@@ -62,6 +64,7 @@ def _map(evidence: Evidence, columns: tuple[str, str]) -> PlaceMap | None:
 
 
 def _is_on_the_map(points: np.ndarray) -> np.ndarray:
+    """Return a mask of the points, with shape (n_rows, 2), that are neither blank nor far from the rest."""
     is_filled = ~np.isnan(points).any(axis=1)
     if not is_filled.any():
         return is_filled
@@ -74,7 +77,10 @@ def _is_on_the_map(points: np.ndarray) -> np.ndarray:
 
 
 def _partial_dependence(evidence: Evidence, columns: tuple[str, str], points: np.ndarray) -> np.ndarray:
-    """Return each mean score of some rows that are moved to each of the (2, n_points) points."""
+    """Return the mean scores of background rows moved to each point, with shape (n_scores, n_points).
+
+    `points` has shape (2, n_points).
+    """
     model = evidence.model
     background = background_rows(evidence, BACKGROUND_ROWS)
     rows = background[np.tile(np.arange(len(background)), points.shape[1])]

@@ -20,6 +20,8 @@ ALPHA = 0.01  # Over all features and groups.
 
 @dataclass(frozen=True)
 class Proxy:
+    """A feature that is strongly associated with one group of a protected column."""
+
     feature: str
     group: str  # The group that it tells most about.
     strength: float  # The correlation ratio with being in that group, less what chance gives: 0 to 1.
@@ -53,9 +55,10 @@ def proxies_of(evidence: Evidence, column: str) -> list[Proxy]:
 
 
 def _one_row_of_each_entity(evidence: Evidence, groups: np.ndarray) -> np.ndarray:
-    """Return places in the sample. Over an entity's many rows, anything that identifies it tells its group.
+    """Return the sample positions of one random row of each entity, or of all rows if there are no entities.
 
-    A `group` such as a branch, whose rows mostly belong to several of the `groups`, is no entity.
+    Over an entity's many rows, anything that identifies it would seem to predict its group. A `group` such as
+    a branch, whose rows mostly belong to several of the `groups`, does not count as an entity.
     """
     entities = evidence.entities
     if entities is None and evidence.experiment.group:

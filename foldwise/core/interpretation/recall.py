@@ -14,7 +14,10 @@ Z = 1.959964
 
 @dataclass(frozen=True)
 class Recall:
-    """The counts are of rows. The share, and its 95% interval, are weighted; NaN without any row."""
+    """A class's recall among some rows.
+
+    `positives` and `caught` count rows. `share` and its 95% interval are weighted, and NaN without any row.
+    """
 
     positives: int
     caught: int
@@ -48,7 +51,7 @@ class ClassRows:
 
     @property
     def share_caught(self) -> float:
-        """Unweighted, and 0 for a class without rows."""
+        """The unweighted recall, or 0 for a class without rows."""
         return float(self.is_caught.sum() / max(self.count, 1))
 
     def recall(self, inside: np.ndarray) -> Recall:
@@ -71,7 +74,10 @@ class ClassRows:
 
     @cached_property
     def _correlation(self) -> float:
-        """Between two rows of a cluster. It comes from all rows, since a slice of misses shows no spread."""
+        """The correlation of `is_caught` between two rows of a cluster.
+
+        It is estimated from all of the class's rows, since a slice of nothing but misses has no variance.
+        """
         assert self.clusters is not None
         centred = self.is_caught - self.share_caught
         most = _products_within(self.clusters, np.ones(self.count)) * centred.var()
@@ -84,7 +90,7 @@ def _products_within(clusters: np.ndarray, values: np.ndarray) -> float:
 
 
 def wilson(rate: float, rows: float) -> tuple[float, float]:
-    """Return Wilson's 95% interval, which stays honest at rates of 0 and 1."""
+    """Return Wilson's 95% interval for a proportion, which keeps its width at rates of 0 and 1."""
     middle = (rate * rows + Z**2 / 2) / (rows + Z**2)
-    reach = Z * np.sqrt(max(rate * (1 - rate), 0) * rows + Z**2 / 4) / (rows + Z**2)
-    return float(middle - reach), float(middle + reach)
+    half_width = Z * np.sqrt(max(rate * (1 - rate), 0) * rows + Z**2 / 4) / (rows + Z**2)
+    return float(middle - half_width), float(middle + half_width)

@@ -24,17 +24,19 @@ Profile = dict[str, float | dict[str, float]]  # A number's mean, or the share o
 
 @dataclass(frozen=True)
 class Segment:
+    """A cluster's description in words, and its means in the columns that were kept out of the fit."""
+
     description: str
     profile: Profile
 
 
 class Fact(NamedTuple):
-    """A number, or one level of a category."""
+    """How one number, or one level of a category, differs between the segments."""
 
     column: str
     level: str | None
     means: np.ndarray  # In each segment.
-    distances: np.ndarray  # Of those from the mean of all rows, in standard deviations.
+    distances: np.ndarray  # Those means less the mean of all rows, in standard deviations.
 
     def in_words(self, segment: int) -> str:
         is_high = self.distances[segment] > 0
@@ -45,6 +47,7 @@ class Fact(NamedTuple):
 
 
 def describe(evidence: Evidence) -> list[Segment]:
+    """Return a description of each segment, or nothing unless the model is a clustering."""
     if evidence.task is not CLUSTERING:
         return []
     count = evidence.model.params["n_clusters"]
@@ -63,12 +66,12 @@ def describe(evidence: Evidence) -> list[Segment]:
             telling = max(found, key=lambda fact: abs(fact.distances[k] - fact.distances[other]))
             own += [telling] * all(telling is not fact for fact in own)
         descriptions.append(listing([fact.in_words(k) for fact in own], len(own)) or NOTHING)
-    profiled = [[fact for fact, _ in _measured(evidence, name)] for name in kept_out(evidence)]
+    profiled = [[fact for fact, _ in _facts_of_column(evidence, name)] for name in kept_out(evidence)]
     return [Segment(text, _profile(profiled, k)) for k, text in enumerate(descriptions)]
 
 
 def kept_out(evidence: Evidence) -> list[str]:
-    """The experiment's `slices` or, without any, the numbers and categories that were set aside."""
+    """Return the experiment's `slices` or, without any, the numbers and categories that were set aside."""
     return [*evidence.experiment.slices] or [
         column.name
         for column in evidence.profile.columns
@@ -79,8 +82,11 @@ def kept_out(evidence: Evidence) -> list[str]:
 
 
 def facts(evidence: Evidence) -> list[Fact]:
-    """Of the features: those that differ most between the segments first, and each fact once."""
-    sizes = np.bincount(_segments(evidence), minlength=evidence.model.params["n_clusters"])
+    """Return the features' facts, those that differ most between the segments first.
+
+    A fact that is almost perfectly correlated with an earlier one is left out.
+    """
+    sizes = np.bincount(_segment_of_each_row(evidence), minlength=evidence.model.params["n_clusters"])
 
     def strength(fact: Fact) -> float:
         # Of two levels that say the same, the rarer is the one to name.
@@ -88,10 +94,12 @@ def facts(evidence: Evidence) -> list[Fact]:
         return float(round(sizes @ np.square(fact.distances) / sizes.sum(), 8) - rarity)
 
     kept: list[tuple[Fact, np.ndarray]] = []
-    every = [fact for name in evidence.model.features.columns for fact, _ in _measured(evidence, name)]
+    every = [fact for name in evidence.model.features.columns for fact, _ in _facts_of_column(evidence, name)]
     for fact in sorted(every, key=strength, reverse=True):
         values = next(
-            each for one, each in _measured(evidence, fact.column, fact.level) if one.level == fact.level
+            each
+            for one, each in _facts_of_column(evidence, fact.column, fact.level)
+            if one.level == fact.level
         )
         if values.any() and all(abs(values @ other) < ONE_FACT * len(values) for _, other in kept):
             kept.append((fact, values))
@@ -100,14 +108,16 @@ def facts(evidence: Evidence) -> list[Fact]:
     return [fact for fact, _ in kept]
 
 
-def _segments(evidence: Evidence) -> np.ndarray:
+def _segment_of_each_row(evidence: Evidence) -> np.ndarray:
     return evidence.sample.outcomes.fitted[:, 1].astype(np.intp)
 
 
-def _measured(evidence: Evidence, name: str, only: str | None = None) -> Iterator[tuple[Fact, np.ndarray]]:
-    """Each of the column's facts, with its standardized value in each sampled row."""
+def _facts_of_column(
+    evidence: Evidence, name: str, only: str | None = None
+) -> Iterator[tuple[Fact, np.ndarray]]:
+    """Yield each of the column's facts, or that of the level `only`, with its standardized sampled values."""
     column = evidence.sample.frame[name]
-    segments = _segments(evidence)
+    segments = _segment_of_each_row(evidence)
     series: Iterable[tuple[str | None, np.ndarray]]
     if column.dtype.kind == "f":
         series = [(None, as_numbers(column))]
@@ -132,7 +142,10 @@ def _measured(evidence: Evidence, name: str, only: str | None = None) -> Iterato
 
 
 def _traits(found: Sequence[Fact], segment: int) -> list[Fact]:
-    """The few most marked facts, one a column. What a segment has goes before what it lacks."""
+    """Return the segment's most marked facts, at most one for each column.
+
+    A level that the segment lacks counts for less than one that it has.
+    """
     by_column: dict[str, Fact] = {}
 
     def mark(fact: Fact) -> float:

@@ -12,12 +12,15 @@ from foldwise.core.interpretation.recall import ClassRows, Recall, wilson
 from foldwise.core.tasks.metric_names import LOSSES
 
 FEWEST_ROWS_FOR_AN_INTERVAL = 10
-LARGE = 0.02  # Of the rows.
+LARGE = 0.02  # A part is large if it holds this share of the rows.
 
 
 @dataclass(frozen=True)
 class Slice:
-    """Intervals are of 95%. Means are weighted, and per unit of exposure where there is one."""
+    """The held-out score of some rows, and their actual and expected means.
+
+    Intervals are of 95%. Means are weighted, and per unit of exposure where there is one.
+    """
 
     level: str
     rows: int
@@ -31,7 +34,7 @@ class Slice:
     # Where `expected` lies outside these, the model is off in this slice.
     actual_low: float
     actual_high: float
-    off_p_value: float  # Of so wide a gap between actual and expected, in this one slice.
+    off_p_value: float  # The p-value of the gap between actual and expected, for this slice alone.
     recall: Recall | None  # Of the positive class, for two classes.
 
     @property
@@ -44,6 +47,7 @@ class Slice:
 
 
 def by_column(held_out: HeldOut, name: str) -> list[Slice]:
+    """Return a Slice for each level or band of the column."""
     parts = bands(name, held_out.column(name))
     return [
         measure(held_out, np.flatnonzero(parts.codes == k), label) for k, label in enumerate(parts.labels)
@@ -51,7 +55,10 @@ def by_column(held_out: HeldOut, name: str) -> list[Slice]:
 
 
 def extremes(held_out: HeldOut, name: str) -> dict[str, float]:
-    """Of the column's large parts, the rule and the mean target of the highest, and then of the lowest."""
+    """Return the mean target of the column's highest large part and then of its lowest, keyed by their rules.
+
+    The result is empty unless there are two large parts.
+    """
     parts = bands(name, held_out.column(name))
     totals, sizes = (
         np.bincount(parts.codes, held_out.weight * each) for each in (held_out.actual, held_out.exposure)
@@ -63,7 +70,7 @@ def extremes(held_out: HeldOut, name: str) -> dict[str, float]:
 
 @np.errstate(all="ignore")
 def measure(held_out: HeldOut, rows: np.ndarray, level: str) -> Slice:
-    """`rows` are positions among the held-out rows."""
+    """Return the Slice, labelled `level`, of the held-out rows at the positions `rows`."""
     evidence = held_out.evidence
     judged = held_out.evidence.metrics.judged
     targets = held_out.targets.take(rows)

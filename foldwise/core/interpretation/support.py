@@ -46,7 +46,7 @@ def rows_near(evidence: Evidence, pair: Effect) -> np.ndarray:
 
 
 class Likeness:
-    """Says whether rows at two nodes of one column can agree in each of the other `used` columns."""
+    """Tests whether rows at two nodes of one column can agree in each of the other `used` columns."""
 
     def __init__(self, evidence: Evidence, axis: TermAxis, used: Collection[str]) -> None:
         features = evidence.model.features
@@ -77,6 +77,7 @@ class Likeness:
         return self._category_apart(ours, theirs) or self._number_apart(ours, theirs)
 
     def _category_apart(self, ours: np.ndarray, theirs: np.ndarray) -> str | None:
+        """Return a category in which the two sets of rows share no level, beyond chance, or None."""
         for name, codes in self._codes.items():
             sizes = np.bincount(codes)
             if np.bincount(codes[ours], minlength=len(sizes))[codes[theirs]].any():
@@ -88,6 +89,7 @@ class Likeness:
         return None
 
     def _number_apart(self, ours: np.ndarray, theirs: np.ndarray) -> str | None:
+        """Return a number in which the two sets' ranges do not overlap, beyond chance, or None."""
         # The chance that one set lies wholly above the other is 2 over the number of ways to deal them.
         log_ways = -betaln(len(ours) + 1, len(theirs) + 1) - np.log(len(ours) + len(theirs) + 1)
         if np.log(2) - log_ways >= np.log(CHANCE):

@@ -1,4 +1,4 @@
-"""What a model would say of some rows if one column held other values."""
+"""What a model would predict for some rows if one column held other values."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,14 +17,14 @@ TINY = 1e-300
 
 
 def is_a_sum_of_columns(model: Model) -> bool:
-    """Whether the model is a regression in which each column adds the same whatever the others hold."""
+    """Return whether the model is a regression in which no column's effect depends on another column."""
     if model.predictor.coefficients is None or model.encoding.basis.degree > 1:
         return False
     return all(len(term.columns) == 1 for term in model.terms)
 
 
 def has_closed_form(model: Model) -> bool:
-    """Whether `swapped` costs about two predictions a row, and not one for each column."""
+    """Return whether `swapped` costs about two predictions a row, and not one for each column."""
     return model.encoding.basis.degree == 1 and model.predictor.as_sum(model.encoding) is not None
 
 
@@ -36,7 +36,11 @@ def outputs(model: Model, rows: Rows) -> np.ndarray:
 
 
 def as_scores(output: np.ndarray, least: float = TINY) -> np.ndarray:
-    """On the scale of the link: one row, or beyond two classes a row for each, centred."""
+    """Return a predictor's output on the scale of the link, with shape (n_scores, n_rows).
+
+    A regression has one score, and two classes have one, the log-odds. More classes have a centred log
+    probability each. Probabilities are first raised to at least `least`.
+    """
     if output.ndim == 1:
         return output[None]
     logs = np.log(np.maximum(output.T, least))
@@ -44,7 +48,10 @@ def as_scores(output: np.ndarray, least: float = TINY) -> np.ndarray:
 
 
 def with_column(rows: Rows, j: int, values: np.ndarray) -> Rows:
-    """`j` counts the numbers and then the categories, as `Features.columns` does."""
+    """Return the rows with column j set to `values`.
+
+    `j` counts the numbers and then the categories, as `Features.columns` does.
+    """
     name, place = ("numbers", j) if j < rows.numbers.shape[1] else ("codes", j - rows.numbers.shape[1])
     changed = np.array(getattr(rows, name), order="F")
     changed[:, place] = values

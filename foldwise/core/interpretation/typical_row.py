@@ -9,7 +9,9 @@ from foldwise.core.data.clocks import offset_column
 from foldwise.core.data.words import is_pair
 from foldwise.core.evidence.evidence import Evidence
 
-FEWEST_ROWS, LEAST_SHARE = 30, 0.05  # Of the rows that the cells are taken from.
+# The rows are narrowed to a level only if this many of them, and this share of the sample, remain.
+FEWEST_ROWS = 30
+LEAST_SHARE = 0.05
 DIGITS = 4
 WORDS_IN_A_TEXT = 3
 

@@ -39,20 +39,26 @@ LEAST_PROBABILITY = 1e-3
 
 @dataclass(frozen=True)
 class WeakSlice:
+    """A slice in which the model's errors are too large or biased, beside the other rows."""
+
     columns: tuple[str, ...]
     fault: Fault
-    p_value: float  # Allowing for the search.
+    p_value: float  # Adjusted for the number of slices that were searched.
     slice: Slice  # Its level is the rule.
     rest: Slice
 
 
 @dataclass(frozen=True)
 class Search:
+    """The outcome of the search: how many slices were tried, and the weakest if it is significant."""
+
     searched: int  # How many slices; none for a table too short to hold a large one.
     weak: WeakSlice | None
 
 
 class Signal(NamedTuple):
+    """The values for each row by which one kind of fault is tested."""
+
     fault: Fault
     # For each row: a value whose mean is 0 in a sound slice, its variance and third moment there, the least
     # mean that matters, and a value whose mean must not be negative.
@@ -61,7 +67,7 @@ class Signal(NamedTuple):
 
 @np.errstate(all="ignore")
 def search(held_out: HeldOut, features: Sequence[str]) -> Search:
-    """`features` stand from the most important."""
+    """Return the most significant weak slice, if any. `features` must have the most important first."""
     signals = _signals(held_out)
     count = held_out.count
     terms = np.vstack([np.ones(count), *(signal.terms for signal in signals)])
@@ -71,15 +77,15 @@ def search(held_out: HeldOut, features: Sequence[str]) -> Search:
         return Search(0, None)
     conditions = [each for each, _ in found]
     totals = np.array([total for _, total in found]).T
-    singles = _p_values(totals, count, signals)
+    singles = _log_p_values(totals, count, signals)
 
     # Only the most suspect are paired, but all pairs count, since the rows chose among them all.
-    suspects = np.argsort(_p_values(totals, count, signals, any_size=True).min(axis=0))[:MOST_PAIRED]
+    suspects = np.argsort(_log_p_values(totals, count, signals, any_size=True).min(axis=0))[:MOST_PAIRED]
     members = np.array([conditions[k].holds for k in suspects], dtype=np.float64)
     left, right = np.triu_indices(len(suspects), 1)
-    apart = np.array([conditions[k].bands.column for k in suspects], dtype=object)
-    left, right = (side[apart[left] != apart[right]] for side in (left, right))
-    pairs = _p_values(
+    suspect_columns = np.array([conditions[k].bands.column for k in suspects], dtype=object)
+    left, right = (side[suspect_columns[left] != suspect_columns[right]] for side in (left, right))
+    pairs = _log_p_values(
         np.array([((members * each) @ members.T)[left, right] for each in terms]), count, signals
     )
     all_pairs = len(conditions) * (len(conditions) - 1) // 2
@@ -93,7 +99,9 @@ def search(held_out: HeldOut, features: Sequence[str]) -> Search:
     adjusted = np.hstack([singles, pairs]) + np.log(tests)
     which, best = np.unravel_index(np.argmin(adjusted), adjusted.shape)
     inside = np.logical_and.reduce([each.holds for each in candidates[best]])
-    p_value = max(np.exp(adjusted[which, best]), tests[best] * _by_cluster(held_out, signals[which], inside))
+    p_value = max(
+        np.exp(adjusted[which, best]), tests[best] * _clustered_p_value(held_out, signals[which], inside)
+    )
     searched = len(conditions) + all_pairs
     if not p_value < FALSE_ALARMS:
         return Search(searched, None)
@@ -109,7 +117,10 @@ def search(held_out: HeldOut, features: Sequence[str]) -> Search:
 
 
 def _conditions(held_out: HeldOut, name: str, terms: np.ndarray) -> Iterator[tuple[Condition, np.ndarray]]:
-    """Each part of the column and each run of bands from either end that is large, with its totals."""
+    """Yield each large part of the column, and each large run of bands, with its totals of `terms`.
+
+    `terms` has shape (n_terms, n_rows).
+    """
     parts = bands(name, held_out.column(name))
     totals = np.array([np.bincount(parts.codes, each) for each in terms])
     for condition in runs(parts):
@@ -123,6 +134,7 @@ def _is_large(rows: np.ndarray, count: int) -> np.ndarray:
 
 
 def _signals(held_out: HeldOut) -> list[Signal]:
+    """Return the signals to test: the size of the errors, their bias and, for two classes, their order."""
     model = held_out.evidence.model
     y = held_out.targets.y
     output = held_out.output
@@ -133,28 +145,31 @@ def _signals(held_out: HeldOut) -> list[Signal]:
         # The Brier score less what the stated probabilities lead one to expect (Spiegelhalter, 1986).
         usual = (1 - np.square(output).sum(axis=1)) / (2 if output.shape[1] == 2 else 1)
         losses = brier_scores(y, output)
-        leans = held_out.actual - held_out.expected
+        residuals = held_out.actual - held_out.expected
         excess = losses - usual
     elif model.family.takes_exposure:
         errors, information = model.family.errors_and_information(y, output)
-        leans = _capped(errors / np.sqrt(information) * scale)
-        losses = excess = np.square(leans)
+        residuals = _capped(errors / np.sqrt(information) * scale)
+        losses = excess = np.square(residuals)
     else:
-        leans = _capped(model.family.residuals(y, output) * scale)
+        residuals = _capped(model.family.residuals(y, output) * scale)
         strata = np.zeros(len(y), dtype=np.intp)
-        losses = excess = np.abs(leans)
+        losses = excess = np.abs(residuals)
     signals = [
         # Errors that are larger than expected, yet smaller than elsewhere, make no weak slice.
-        Signal("errors", _terms(excess, strata, LEAST_EXCESS * losses, losses - losses.mean())),
-        Signal("bias", _terms(leans, strata, LEAST_LEAN * np.abs(leans), np.zeros(len(y)))),
+        Signal("errors", _signal_terms(excess, strata, LEAST_EXCESS * losses, losses - losses.mean())),
+        Signal("bias", _signal_terms(residuals, strata, LEAST_LEAN * np.abs(residuals), np.zeros(len(y)))),
     ]
     if len(model.features.classes) == 2 and np.bincount(y, minlength=2).min() >= FEWEST_ROWS:
-        signals.append(_disorder(held_out, strata))
+        signals.append(_calibration_slope_signal(held_out, strata))
     return signals
 
 
-def _disorder(held_out: HeldOut, strata: np.ndarray) -> Signal:
-    """Cox's test of the calibration slope. A rare class's loss mostly counts its rows, and hides this."""
+def _calibration_slope_signal(held_out: HeldOut, strata: np.ndarray) -> Signal:
+    """Return the signal of Cox's test of the calibration slope.
+
+    A rare class's loss mostly counts that class's rows, and so hides a wrong slope.
+    """
     y = held_out.actual
     probability = held_out.expected
     log_odds = as_scores(held_out.output, LEAST_PROBABILITY)[0]
@@ -164,17 +179,19 @@ def _disorder(held_out: HeldOut, strata: np.ndarray) -> Signal:
     losses = np.square(y - probability)
     plain = np.square(y - y.mean())
     guard = losses - plain * losses.mean() / plain.mean()
-    return Signal("errors", _terms(excess, strata, LEAST_EXCESS * np.abs(excess), guard))
+    return Signal("errors", _signal_terms(excess, strata, LEAST_EXCESS * np.abs(excess), guard))
 
 
 def _capped(values: np.ndarray) -> np.ndarray:
-    """Also scaled, so that the cube of a value is finite."""
+    """Return the values winsorized and scaled to between -1 and 1, so that their cubes are finite."""
     values = np.nan_to_num(values)
     cap = np.quantile(np.abs(values), CAPPED_AT, method="lower") or np.abs(values).max() or 1.0
     return values.clip(-cap, cap) / cap
 
 
-def _terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, guard: np.ndarray) -> np.ndarray:
+def _signal_terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, guard: np.ndarray) -> np.ndarray:
+    """Return the `terms` of a Signal, with shape (5, n_rows). Moments are taken within each stratum."""
+
     def within(each: np.ndarray) -> np.ndarray:
         return np.asarray((np.bincount(strata, each) / np.bincount(strata))[strata])
 
@@ -182,10 +199,14 @@ def _terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, guard: np.
     return np.array([centred, within(centred**2), within(centred**3), within(least), guard])
 
 
-def _p_values(
+def _log_p_values(
     totals: np.ndarray, count: int, signals: Sequence[Signal], any_size: bool = False
 ) -> np.ndarray:
-    """Their logarithms, by signal and slice. A slice that is small, or differs by too little, gets 0."""
+    """Return the log p-values, with shape (n_signals, n_slices).
+
+    `totals` has shape (1 + 5 * n_signals, n_slices): each slice's number of rows, and then its sums of the
+    signals' terms. Unless `any_size`, a slice that is too small or large, or differs by too little, gets 0.
+    """
     rows = totals[0]
     found = []
     rest = 1 - rows / count
@@ -204,13 +225,16 @@ def _p_values(
 
 
 def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
-    """Of a gamma distribution with this skewness. For rare events the normal tail would be far too thin."""
+    """Return the chance of exceeding z under a standardized gamma distribution with this skewness.
+
+    For rare events the normal tail would be far too thin. It is used where the skewness is not positive.
+    """
     shape = 4 / np.maximum(skew, 1e-3) ** 2
     return np.where(skew > 1e-3, gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0)), ndtr(-z))
 
 
-def _by_cluster(held_out: HeldOut, signal: Signal, inside: np.ndarray) -> float:
-    """The slice's p-value if the rows of a group, or of a stretch of time, err together."""
+def _clustered_p_value(held_out: HeldOut, signal: Signal, inside: np.ndarray) -> float:
+    """Return the slice's p-value allowing for correlated errors within clusters, or 0 without clusters."""
     clusters = held_out.clusters
     if clusters is None:
         return 0.0

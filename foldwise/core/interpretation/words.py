@@ -16,13 +16,15 @@ MOST_WORDS = 50
 
 @dataclass(frozen=True)
 class StrongestWords:
+    """The words of one text column that move the prediction most, with their effects."""
+
     column: str
     words: tuple[str, ...]  # Single words, and pairs of them.
     # What each adds to a text of the typical length, on the scale of the link: (n_scores, n_words).
     values: np.ndarray
     rows: np.ndarray  # How many training rows hold each.
     typical_length: int  # The median number of words in a text.
-    count: int  # Of all the words and pairs that the model reads.
+    count: int  # The number of words and pairs that the model reads in all.
 
 
 def strongest_words(evidence: Evidence) -> dict[str, StrongestWords]:
