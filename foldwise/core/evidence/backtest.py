@@ -34,7 +34,7 @@ MOST_OUTCOMES_KEPT = 20_000
 
 @dataclass(frozen=True)
 class Rival:
-    """Another forecast from the same origins."""
+    """A naive forecast from the same origins, and how the model compares with it."""
 
     scores: dict[str, float]
     excess: float  # The model's MASE less the rival's.
@@ -43,6 +43,8 @@ class Rival:
 
 @dataclass(frozen=True)
 class BacktestResult:
+    """The scores, intervals and sampled forecasts that are kept of a backtest."""
+
     inputs: Inputs
     intervals: StepIntervals
     n_series: int
@@ -58,10 +60,12 @@ class BacktestResult:
 
     @property
     def best_rival(self) -> str:
+        """The name of the naive forecast against which the model does worst."""
         return max(self.rivals, key=lambda name: np.nan_to_num(self.rivals[name].excess, nan=-np.inf))
 
 
 def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tuple[BacktestResult, Metrics]:
+    """Return the backtest's summary and its metrics, from each fold's held-out forecasts."""
     origins = backtest.origins
     panel = backtest.panel
     scored = backtest.fold > 0
@@ -72,11 +76,13 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
     inside, widths = _held_out_intervals(backtest, held_out, errors)
     by_step = []
     for step in range(panel.horizon):
-        at = slice(step, step + 1)
+        this_step = slice(step, step + 1)
         rows = scored & ~np.isnan(backtest.actual[:, step])
-        scores = {"step": step + 1, "rows": int(rows.sum()), **backtest.scores(forecasts, scored, at)}
+        scores = {"step": step + 1, "rows": int(rows.sum()), **backtest.scores(forecasts, scored, this_step)}
         for name, rival in backtest.rivals.items():
-            scores |= {f"{name}_{key}": value for key, value in backtest.scores(rival, scored, at).items()}
+            scores |= {
+                f"{name}_{key}": value for key, value in backtest.scores(rival, scored, this_step).items()
+            }
         by_step.append(
             scores | {"coverage": nan_mean(inside[:, step]), "mean_width": nan_mean(widths[:, step])}
         )
@@ -92,7 +98,7 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         coverage=None if np.isnan(inside).all() else nan_mean(inside),
         sizes=mean_sizes(panel),
         outlook=outlook.with_backtest(_shown_backtest(backtest, folds)),
-        outcomes=_outcomes(backtest, forecasts),
+        outcomes=_sampled_outcomes(backtest, forecasts),
         revealing=tuple(revealing_columns(panel)),
     )
     cv = backtest.scores(forecasts, scored)
@@ -110,18 +116,27 @@ def mean_sizes(panel: Panel) -> np.ndarray:
 
 
 def against(backtest: Backtest, forecasts: np.ndarray, rival: np.ndarray) -> Rival:
-    """Forecasts from origins within a horizon of each other share their outcomes, and so err together."""
+    """Return the rival's scores, the model's excess MASE over it, and the margin of error of that excess.
+
+    `forecasts` and `rival` have shape (n_origins, horizon). Forecasts from origins within a horizon of each
+    other share their outcomes, so the standard error is clustered by runs of one horizon.
+    """
     scored = backtest.fold > 0
     excess = (np.abs(backtest.actual - forecasts) - np.abs(backtest.actual - rival)) / backtest.scale
     known = scored[:, None] & ~np.isnan(excess)
-    runs = np.broadcast_to(backtest.origins.period[:, None] // backtest.panel.horizon, known.shape)[known]
-    count = len(np.unique(runs))
-    noise = stdtrit(count - 1, CONFIDENCE) * std_error(excess[known], runs) if count > 1 else np.inf
+    run_of_origin = backtest.origins.period[:, None] // backtest.panel.horizon
+    runs = np.broadcast_to(run_of_origin, known.shape)[known]
+    n_runs = len(np.unique(runs))
+    noise = stdtrit(n_runs - 1, CONFIDENCE) * std_error(excess[known], runs) if n_runs > 1 else np.inf
     return Rival(backtest.scores(rival, scored), nan_mean(excess[known]), float(noise))
 
 
 def _held_out_intervals(backtest: Backtest, held_out: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Whether each interval holds its outcome, and its width. NaN where there is none."""
+    """Return whether each interval holds its outcome, and its width, or NaN where there is none.
+
+    Each fold's intervals are sized by the other folds' errors. `held_out` and `errors` have shape (n_origins,
+    horizon), and the result has shape (2, n_origins, horizon).
+    """
     found = np.full((2, *errors.shape), np.nan)
     for k in range(1, len(backtest.cutoffs) + 1):
         own = backtest.fold == k
@@ -132,7 +147,8 @@ def _held_out_intervals(backtest: Backtest, held_out: np.ndarray, errors: np.nda
     return np.where(np.isnan(backtest.actual), np.nan, found)
 
 
-def _outcomes(backtest: Backtest, forecasts: np.ndarray) -> pd.DataFrame:
+def _sampled_outcomes(backtest: Backtest, forecasts: np.ndarray) -> pd.DataFrame:
+    """Return the origin, actual value and prediction of an evenly spaced sample of the forecasts."""
     origins = np.broadcast_to(backtest.origins.period[:, None], forecasts.shape)
     columns = {"origin": origins, "actual": backtest.actual, "prediction": forecasts}
     frame = pd.DataFrame({name: each.ravel() for name, each in columns.items()}).dropna()

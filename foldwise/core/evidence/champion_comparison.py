@@ -28,6 +28,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Drift:
+    """The ways in which the candidate's table differs from the champion's."""
+
     changes: tuple[Change, ...]
     shifts: tuple[Shift, ...]  # The furthest apart first.
     reread: tuple[Change, ...] = ()  # Columns that differ only because foldwise now reads them better.
@@ -59,13 +61,13 @@ class Duel:
 
     @property
     def difference(self) -> float:
-        """Above zero when the candidate is the worse."""
+        """The gap between the two scores, which is above zero when the candidate is the worse."""
         return oriented(self.metric, self.champion - self.candidate)
 
 
 @dataclass(frozen=True)
 class Migration:
-    """The same rows, by their segment under the champion and then under the candidate."""
+    """Counts of the same rows, by their segment under the champion and then under the candidate."""
 
     counts: tuple[tuple[int, ...], ...]
 
@@ -75,13 +77,16 @@ class Migration:
 
     @property
     def moved(self) -> float:
-        """The share that changes its segment. Segments keep their numbers from version to version."""
+        """The share of rows that change segment. Segments keep their numbers from version to version."""
         return 1 - sum(row[k] for k, row in enumerate(self.counts) if k < len(row)) / self.rows
 
 
 @dataclass(frozen=True)
 class Succession:
-    """The first fields describe the champion as it was when trained."""
+    """A comparison of the candidate with the champion.
+
+    The first fields describe the champion as it was when trained.
+    """
 
     version: int
     model: str

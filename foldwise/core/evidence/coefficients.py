@@ -20,6 +20,8 @@ MOST_TERMS_TRACED = 200
 
 @dataclass(frozen=True)
 class Coefficient:
+    """One row of the coefficient table: a term's estimate, its spread over folds, and any test."""
+
     term: str
     columns: tuple[str, ...]
     label: str | None  # Among more than two classes, the one that this sets against the first.
@@ -48,12 +50,15 @@ class Path:
 
 
 def _both_scales(weights: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
-    """Return the design's coefficients in the columns' own units, and per standard deviation."""
+    """Return the design's coefficients in the columns' own units, and per standard deviation.
+
+    `weights` and both results have shape (1 + n_terms, n_scores), with the intercept first.
+    """
     return encoding.to_own_units() @ weights, weights * np.r_[1, encoding.term_deviations][:, None]
 
 
 def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient, ...]:
-    """Empty for a model that has no coefficients."""
+    """Return a row for each term and class, or no rows for a model that has no coefficients."""
     predictor = trained.fit.predictor
     encoding = trained.design.encoding
     inference = trained.fit.inference
@@ -62,14 +67,16 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
     estimates, standardized = _both_scales(predictor.coefficients, encoding)
     estimates = inference.estimates if inference else estimates
     # Its axes are the scale (own units, then standardized), the term, the class and the fold.
-    spread = np.full((2, *estimates.shape, len(folds)), np.nan)
+    fold_values = np.full((2, *estimates.shape, len(folds)), np.nan)
     for number, fold in enumerate(folds):
         weights = fold.model.predictor.coefficients
         if weights is None or fold.model.spec is not trained.model.spec:  # `auto` picked another there.
             continue
-        here, there = (np.array([-1, *side]) + 1 for side in encoding.shared_terms(fold.model.encoding))
+        final_rows, fold_rows = (
+            np.array([-1, *side]) + 1 for side in encoding.shared_terms(fold.model.encoding)
+        )
         of_fold = np.array(_both_scales(weights, fold.model.encoding))
-        spread[..., number][:, here] = of_fold[:, there]
+        fold_values[..., number][:, final_rows] = of_fold[:, fold_rows]
     inflation = variance_inflation(trained.design)
     classes = encoding.features.classes
     family = encoding.features.family
@@ -78,15 +85,15 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
     for j, k in np.ndindex(estimates.shape):
         if j == 0 and not encoding.basis.intercept:
             continue
-        own, scaled = spread[:, j, k, ~np.isnan(spread[0, j, k])]
+        fold_estimates, fold_standardized = fold_values[:, j, k, ~np.isnan(fold_values[0, j, k])]
         with np.errstate(over="ignore", invalid="ignore"):
             row = Coefficient(
                 *terms[j],
                 label=classes[k + 1] if len(classes) > 2 else None,
                 estimate=float(estimates[j, k]),
                 standardized=float(standardized[j, k]),
-                by_fold=tuple(scaled.tolist()),
-                fold_std=float(own.std(ddof=1)) if len(own) > 1 else None,
+                by_fold=tuple(fold_standardized.tolist()),
+                fold_std=float(fold_estimates.std(ddof=1)) if len(fold_estimates) > 1 else None,
                 vif=float(inflation[j - 1]) if j and inflation is not None else None,
                 odds_ratio=float(np.exp(standardized[j, k])) if j and classes else None,
                 relativity=float(np.exp(estimates[j, k]))
@@ -95,28 +102,36 @@ def tabulate(trained: Trained, folds: Sequence[FoldResult]) -> tuple[Coefficient
             )
         if inference and not np.isnan(inference.std_errors[j, k]):
             dof = inference.clusters - 1 if inference.clusters else inference.dof
-            row = _tested(row, inference.std_errors[j, k], dof)
+            row = _with_test(row, inference.std_errors[j, k], dof)
         table.append(row)
     return tuple(table)
 
 
-def _tested(row: Coefficient, std_error: Any, dof: float) -> Coefficient:
+def _with_test(row: Coefficient, std_error: Any, dof: float) -> Coefficient:
+    """Return the row with its standard error, two-sided p-value and confidence interval.
+
+    They come from Student's t distribution, or from the normal distribution if `dof` is infinite.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = row.estimate / std_error
     tail = stdtr(dof, -abs(statistic)) if dof < np.inf else ndtr(-abs(statistic))
-    reach = std_error * (stdtrit(dof, (1 + CONFIDENCE) / 2) if dof < np.inf else ndtri((1 + CONFIDENCE) / 2))
+    margin = std_error * (stdtrit(dof, (1 + CONFIDENCE) / 2) if dof < np.inf else ndtri((1 + CONFIDENCE) / 2))
     return replace(
         row,
         std_error=float(std_error),
         statistic=float(statistic),
         p_value=float(2 * tail),
-        ci_low=float(row.estimate - reach),
-        ci_high=float(row.estimate + reach),
+        ci_low=float(row.estimate - margin),
+        ci_high=float(row.estimate + margin),
     )
 
 
 def trace(study: Study, trained: Trained) -> Path | None:
-    """The path over the values that tuning tried or, where the moments make it free, the usual range."""
+    """Return the regularization path of the coefficients, or None if there is none to show.
+
+    It runs over the penalties that tuning tried. Without tuning it runs over the usual range, but only for a
+    model that is fitted from the moments, where further fits cost next to nothing.
+    """
     key = study.spec.path
     encoding = trained.design.encoding
     tried = (
@@ -131,5 +146,6 @@ def trace(study: Study, trained: Trained) -> Path | None:
     fits = study.fit(trained.design, candidates)
     slopes = np.array([fit.predictor.coefficients[1:, 0] for fit in fits])
     slopes = slopes * encoding.term_deviations
-    largest = np.sort(np.argsort(-np.abs(slopes).sum(axis=0), kind="stable")[:MOST_TERMS_TRACED])
+    by_size = np.argsort(-np.abs(slopes).sum(axis=0), kind="stable")
+    largest = np.sort(by_size[:MOST_TERMS_TRACED])
     return Path(key, tuple(values), tuple(encoding.terms[j].name for j in largest), slopes[:, largest])

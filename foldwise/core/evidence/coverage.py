@@ -13,56 +13,64 @@ FEWEST_ROWS = 10
 FEWEST_ROWS_FOR_FIFTHS = 50
 
 
-def _held_out(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The places in the sample of the rows that a fold predicted, and those predictions."""
+def _held_out_predictions(model: Model, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions in the sample of the rows that a fold predicted, and those predictions."""
     predicted = model.family.mean(sample.output)
     places = np.flatnonzero(sample.scored & np.isfinite(predicted))
     return places, predicted[places]
 
 
 def conformal(model: Model, sample: Sample) -> Conformal | None:
-    """None for a model that has no use for one, or too few held-out rows."""
-    # The classical interval rests on an even spread, which HC3 errors are asked for to do without, and on
-    # the row's weight, which a row to be scored does not have.
+    """Return conformal intervals that are sized by the held-out errors.
+
+    Return None for a model that is no regression, that can use the classical interval, or that has too few
+    held-out rows.
+    """
+    # The classical interval assumes equal variance, and whoever asks for HC3 errors doubts that. In a
+    # weighted fit it also needs the row's weight, which a row to be scored does not have.
     is_uneven = bool(model.features.weight) or model.params.get("std_errors") == "hc3"
     if model.task is not REGRESSION or (model.uncertainty and not is_uneven):
         return None
-    places, predicted = _held_out(model, sample)
+    places, predicted = _held_out_predictions(model, sample)
     if len(places) < FEWEST_ROWS:
         return None
-    return _fit(model, sample, places, predicted)
+    return _fit_conformal(model, sample, places, predicted)
 
 
-def _fit(model: Model, sample: Sample, places: np.ndarray, predicted: np.ndarray) -> Conformal:
+def _fit_conformal(model: Model, sample: Sample, places: np.ndarray, predicted: np.ndarray) -> Conformal:
     """Return the intervals that the held-out rows at these places in the sample give."""
     y, weight, _ = sample.outcomes.targets.take(places)
     return Conformal.fit(y, predicted, weight, proportional=model.family.log_link)
 
 
 def coverage(evidence: Evidence) -> Coverage | None:
-    """Each fold's rows get the interval that the other folds' errors give, or the classical one."""
+    """Return how often the prediction intervals hold the target, or None if that cannot be measured.
+
+    Each fold's rows get the interval that the other folds' errors give, or else the classical one.
+    """
     if evidence.coverage:
         return evidence.coverage
     model = evidence.model
     sample = evidence.sample
     if not (model.uncertainty or model.conformal):
         return None
-    places, predicted = _held_out(model, sample)
+    places, predicted = _held_out_predictions(model, sample)
     y = sample.outcomes.y[places]
     folds = sample.fold[places]
     bounds = np.empty((2, len(places)))
     if model.uncertainty and not model.conformal:
-        reach = model.uncertainty.reach(model.encoding.apply(evidence.sampled_rows[places]), LEVEL)
-        bounds[:] = model.family.mean(sample.output[places] + np.outer([-1, 1], reach))
+        half_width = model.uncertainty.reach(model.encoding.apply(evidence.sampled_rows[places]), LEVEL)
+        bounds[:] = model.family.mean(sample.output[places] + np.outer([-1, 1], half_width))
     else:
-        for own in (folds == k for k in np.unique(folds)):
-            if own.all():
+        for in_fold in (folds == k for k in np.unique(folds)):
+            if in_fold.all():
                 return None
-            others = _fit(model, sample, places[~own], predicted[~own])
+            others = _fit_conformal(model, sample, places[~in_fold], predicted[~in_fold])
             if others.highest_level < LEVEL:
                 return None
-            bounds[:, own] = others.bounds(predicted[own], LEVEL)
-    inside = ((bounds[0] <= y) & (y <= bounds[1]))[np.argsort(predicted, kind="stable")]
+            bounds[:, in_fold] = others.bounds(predicted[in_fold], LEVEL)
+    is_covered = (bounds[0] <= y) & (y <= bounds[1])
+    inside = is_covered[np.argsort(predicted, kind="stable")]
     fifths = np.array_split(inside, 5) if len(y) >= FEWEST_ROWS_FOR_FIFTHS else []
     return Coverage(
         "cross-conformal" if model.conformal else "classical",

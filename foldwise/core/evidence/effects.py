@@ -25,6 +25,7 @@ def level_names(axis: TermAxis, model: Model) -> list[str]:
 
 
 def is_date(axis: TermAxis, model: Model) -> bool:
+    """Return whether the axis runs along a date column itself, rather than along a part of it."""
     dates = {column.name for column in model.inputs if column.kind == "date"}
     return axis.term.is_whole_column and axis.name in dates
 
@@ -65,12 +66,15 @@ def level_rows(effect: Effect, rows_used: int) -> np.ndarray:
 
 
 def by_score(values: np.ndarray, model: Model) -> Any:
-    """The one score's values or, for more than two classes, those of each class."""
+    """Return the only score's values or, for more than two classes, a dict of each class's values.
+
+    The first dimension of `values` is the scores.
+    """
     return values[0] if len(values) == 1 else dict(zip(model.features.classes, values, strict=True))
 
 
 def describe(effect: Effect, model: Model) -> dict[str, Any]:
-    """For the result's JSON. A list of values runs over an axis's `points`."""
+    """Return the effect as the result's JSON holds it. Each list of values runs over an axis's `points`."""
     axes = [_points(axis, model) for axis in effect.axes]
     shown = (slice(None), *(slice(len(axis["points"])) for axis in axes))
     values = {"values": by_score(effect.values[shown], model), "spread": effect.spread}
@@ -87,7 +91,7 @@ def describe(effect: Effect, model: Model) -> dict[str, Any]:
 
 
 def describe_code(effect: Effect, model: Model, rows_used: int) -> dict[str, Any]:
-    """Return the same for a code's strongest levels alone, with their rows."""
+    """Return what `describe` does, but only for a code's strongest levels, and with their row counts."""
     [axis] = effect.axes
     chosen = strongest(effect.values[:, :-1], MOST_LEVELS)
     names = level_names(axis, model)
@@ -108,7 +112,7 @@ def describe_code(effect: Effect, model: Model, rows_used: int) -> dict[str, Any
 
 
 def _points(axis: TermAxis, model: Model) -> dict[str, Any]:
-    """None stands for a blank number, or for a level that has no entry."""
+    """Return the axis's shape and points. None stands for a blank number, or a level that has no entry."""
     points: list[Any] = axis.knots.tolist()
     if axis.shape == "levels":
         points = level_names(axis, model)

@@ -45,18 +45,20 @@ class Sample:
 
     @property
     def scored(self) -> np.ndarray:
-        """Flags the rows that some fold held out."""
+        """A boolean mask of the rows that some fold held out."""
         return self.fold != NEVER_HELD_OUT
 
     @property
     def output(self) -> np.ndarray:
-        """`held_out`, of a model that has a target."""
+        """The held-out output of each row. Only a model that has a target has one."""
         assert self.held_out is not None
         return self.held_out
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that was measured about one cross-validated model, with read-only arrays."""
+
     profile: Profile
     roles: dict[str, Role]
     notes: tuple[Note, ...]  # All that was decided, from reading the source to dealing the folds.
@@ -93,7 +95,7 @@ class Evidence:
     test: TestScore | None = None  # On the rows that `test` sets apart. No check of ours reads it.
 
     def __post_init__(self) -> None:
-        _lock(self)
+        _make_read_only(self)
 
     @property
     def experiment(self) -> Experiment:
@@ -109,17 +111,20 @@ class Evidence:
 
     @property
     def judged_metrics(self) -> dict[str, float]:
-        """Those on held-out rows. A model without a target is judged on all rows."""
+        """The cross-validated metrics or, for a model without a target, the metrics on all rows."""
         return self.metrics.cv if self.task.has_target else self.metrics.train
 
     @property
     def usual_metric(self) -> str:
-        """For the checks whose limits suit a score that runs up to 1, whatever the experiment's `metric`."""
+        """The metric that would be judged if the experiment named no `metric`.
+
+        It serves the checks whose limits suit a score that runs up to 1.
+        """
         return usual_metric(self.model) if self.experiment.metric else self.metrics.judged
 
     @property
     def confusion(self) -> np.ndarray:
-        """Of a classifier: the held-out rows, by actual and by predicted class."""
+        """A classifier's confusion matrix on the held-out rows, indexed by actual and predicted class."""
         return np.sum([np.asarray(fold.counts) for fold in self.folds], axis=0)
 
     @property
@@ -131,7 +136,7 @@ class Evidence:
     def sampled_rows(self) -> Rows:
         """The sample's features and target as arrays, made once for all the checks that search them."""
         rows = self.model.features.rows(self.sample.frame, self.sample.frame.index.to_numpy())
-        _lock(rows)
+        _make_read_only(rows)
         return rows
 
     @cached_property
@@ -175,13 +180,13 @@ def backtest_of(evidence: Evidence) -> BacktestResult:
     return evidence.backtest
 
 
-def _lock(value: Any) -> None:
-    """Freezing a dataclass does not protect the arrays in it."""
+def _make_read_only(value: Any) -> None:
+    """Make the arrays within a value read-only, which freezing a dataclass does not do."""
     if isinstance(value, np.ndarray):
         read_only(value)
     elif is_dataclass(value):
         for field in fields(value):
-            _lock(getattr(value, field.name))
+            _make_read_only(getattr(value, field.name))
     elif isinstance(value, tuple) and value and isinstance(value[0], FoldResult):
         for fold in value:
-            _lock(fold)
+            _make_read_only(fold)

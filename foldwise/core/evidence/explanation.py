@@ -9,6 +9,8 @@ from foldwise.core.models.effects import Effect
 
 @dataclass(frozen=True)
 class Importance:
+    """How much the model relies on one column."""
+
     column: str
     share: float
     loss_increase: float | None = None  # When the column is shuffled. None without a target.
@@ -28,10 +30,10 @@ class Importance:
 
 @dataclass(frozen=True)
 class Reading:
-    """The score that a sentence is about.
+    """The class, or pair of classes, that a sentence about an effect describes.
 
-    Beyond two classes one score alone means nothing, since the probabilities must add up to 1. The difference
-    of two is the log-odds of one class rather than the other.
+    With more than two classes one score alone means nothing, since the probabilities must add up to 1. The
+    difference of two is the log-odds of one class rather than the other.
     """
 
     score: int = 0
@@ -48,12 +50,17 @@ class Reading:
         return cls(score, int(distances.argmax()))
 
     def along(self, values: np.ndarray) -> np.ndarray:
-        """Return what it reads of values whose first dimension is the scores."""
+        """Return this score's values, less the rival's if there is one.
+
+        The first dimension of `values` is the scores, and the result lacks that dimension.
+        """
         return values[self.score] if self.rival is None else values[self.score] - values[self.rival]
 
 
 @dataclass(frozen=True)
 class Contrast:
+    """The difference in an effect between two values of its column."""
+
     high: int  # Nodes of the effect's axis.
     low: int
     reading: Reading
@@ -66,6 +73,8 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Explanation:
+    """The stored importance, effects and contrasts of a user's estimator."""
+
     importance: tuple[Importance, ...]
     effects: dict[str, Effect]
     contrasts: dict[str, Contrast] = field(default_factory=dict)  # By the name of the effect.

@@ -8,7 +8,7 @@ from foldwise.core.data.features import Features, Rows
 
 
 def level_exposures(features: Features, blocks: Iterable[Rows]) -> dict[str, tuple[float, ...]]:
-    """Each level's total exposure or, without one, its weight or its rows."""
+    """Return each level's total exposure, by column. Without an exposure, sum the weights or count rows."""
     totals = [np.zeros(len(levels)) for levels in features.levels.values()]
     for rows in blocks:
         amounts = rows.weight if rows.offset is None else np.exp(rows.offset)

@@ -15,18 +15,26 @@ JACKKNIFE_PARTS = 40
 
 
 def loss_name(model: Model) -> str:
+    """Return the name of the metric that matches the loss in `row_losses`."""
     if model.task.has_classes:
         return "brier"
     return model.family.loss_name if model.family.metric else "mse"
 
 
 def floored_log(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A rival may predict zero or less, which has no logarithm."""
+    """Return the logarithm of the predictions, after raising them to a small share of the mean target.
+
+    Another model may predict zero or less, which has no logarithm.
+    """
     return np.log(np.maximum(predicted, LEAST_PREDICTION * (y.mean() or 1.0)))
 
 
 def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """Each row's loss, from probabilities or values in the target's units, so that any rival can share it."""
+    """Return each row's weighted loss, with shape (n_rows,).
+
+    `predicted` holds probabilities, with shape (n_rows, n_classes), or values in the target's units, with
+    shape (n_rows,). So the predictions of any other model can be scored by the same loss.
+    """
     family = model.family
     with np.errstate(over="ignore"):
         if model.task.has_classes:
@@ -41,9 +49,13 @@ def row_losses(model: Model, y: np.ndarray, predicted: np.ndarray, weight: np.nd
 
 
 def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:
-    """The standard error of the mean; cluster-robust, given `clusters` numbered from 0."""
-    apart = values - values.mean()
-    totals = apart if clusters is None else np.bincount(clusters, apart)[np.bincount(clusters) > 0]
+    """Return the standard error of the mean of `values`, which has shape (n_rows,).
+
+    Given `clusters`, which numbers each row's cluster from 0, it is cluster-robust. It is 0 if there are
+    fewer than two rows or clusters.
+    """
+    deviations = values - values.mean()
+    totals = deviations if clusters is None else np.bincount(clusters, deviations)[np.bincount(clusters) > 0]
     if len(totals) < 2:
         return 0.0
     return float(np.linalg.norm(totals) * np.sqrt(len(totals) / (len(totals) - 1)) / len(values))
@@ -52,7 +64,7 @@ def std_error(values: np.ndarray, clusters: np.ndarray | None = None) -> float:
 def metrics_of(
     model: Model, targets: Targets, output: np.ndarray, cutoffs: np.ndarray | float
 ) -> dict[str, float]:
-    """Every metric of these rows taken together."""
+    """Return every metric of the model's task, computed on these rows taken together."""
     context = replace(model.context, cutoff=cutoffs)
     return model.task.metrics(context, [model.task.tally(context, np.empty(0), targets, output)])
 
@@ -60,12 +72,12 @@ def metrics_of(
 def jackknife(
     statistic: Callable[[np.ndarray], float], count: int, clusters: np.ndarray | None = None
 ) -> float:
-    """The standard error of a statistic of `count` rows, from leaving out each of a few parts in turn.
+    """Return the standard error of a statistic of `count` rows, by leaving out a few parts in turn.
 
     `statistic` gets the positions of the rows that are kept. A cluster's rows stay in one part.
     """
     units = np.arange(count) if clusters is None else np.unique(clusters, return_inverse=True)[1]
-    # Dealt at random, since a table may repeat a pattern every few rows.
+    # The parts are drawn at random, since a table may repeat a pattern every few rows.
     parts = np.random.default_rng(0).permutation(units.max() + 1)[units] % JACKKNIFE_PARTS
     if not parts.any():
         return 0.0

@@ -18,6 +18,8 @@ MEANS_OVER_ROWS = ("mse", "rmse", "mae", "pinball", "deviance", "accuracy", "log
 
 @dataclass(frozen=True)
 class Metrics:
+    """A model's scores on its training rows and across folds, beside those of the baseline."""
+
     primary: str
     judged: str  # The metric that `performance` and `compare` judge.
     train: dict[str, float]
@@ -45,6 +47,7 @@ def usual_metric(model: Model) -> str:
 
 
 def _scaled_metric(model: Model) -> str:
+    """Return the metric that the scaled rules judge by default."""
     if model.family.metric:
         return model.family.metric
     if model.family.balanced or model.experiment.cutoff != 0.5:
@@ -53,7 +56,7 @@ def _scaled_metric(model: Model) -> str:
 
 
 def _classic_metric(model: Model) -> str:
-    """The classic rules know quantile regression, and judge it on R2."""
+    """Return the metric that the classic rules judge by default. For quantile regression that is R2."""
     if model.family.metric and not model.family.quantile:
         return model.family.metric
     return model.task.primary
@@ -63,16 +66,21 @@ USUAL_METRICS = {"scaled": _scaled_metric, "classic": _classic_metric}
 
 
 def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], sample: Targets) -> Metrics:
-    """`sample` holds the rows of the Plan's sample."""
-    cv, spread = _over_folds([fold.metrics for fold in folds])
-    baseline, _ = _over_folds([fold.baseline for fold in folds])
+    """Return the Metrics of all folds. `sample` holds the targets of the Plan's sample.
+
+    A metric is the mean over the folds. Where the folds are too small for that, and the sample holds every
+    held-out row, it is computed once on their pooled predictions.
+    """
+    cv, spread = _mean_and_std([fold.metrics for fold in folds])
+    baseline, _ = _mean_and_std([fold.baseline for fold in folds])
     pooled: tuple[str, ...] = ()
     if model.task.has_target and all(len(fold.places) == fold.n_test for fold in folds):
-        small = min(fold.n_test for fold in folds) < FEWEST_ROWS_FOR_A_RATIO
+        has_small_fold = min(fold.n_test for fold in folds) < FEWEST_ROWS_FOR_A_RATIO
         pooled = tuple(
             name
             for name in cv
-            if (small and name not in MEANS_OVER_ROWS) or any(np.isnan(fold.metrics[name]) for fold in folds)
+            if (has_small_fold and name not in MEANS_OVER_ROWS)
+            or any(np.isnan(fold.metrics[name]) for fold in folds)
         )
     if pooled:
         actual = sample.take(np.concatenate([fold.places for fold in folds]))
@@ -82,21 +90,22 @@ def combine(model: Model, train: dict[str, float], folds: Sequence[FoldResult], 
         constant = np.mean([np.asarray(fold.baseline_output) for fold in folds], axis=0)
         guesses = np.broadcast_to(constant, outputs.shape) + (0 if actual.offset is None else actual.offset)
         for scores, output, cutoff in ((cv, outputs, cutoffs), (baseline, guesses, 0.5)):
-            together = metrics_of(model, actual, output, cutoff)
-            scores.update({name: together[name] for name in pooled})
+            pooled_scores = metrics_of(model, actual, output, cutoff)
+            scores.update({name: pooled_scores[name] for name in pooled})
     judged = model.experiment.metric or usual_metric(model)
     return Metrics(model.task.primary, judged, train, cv, spread, baseline, pooled, _skill(folds))
 
 
 def _skill(folds: Sequence[FoldResult]) -> float | None:
+    """Return the share of the baseline's held-out loss that the model removes, or None without a loss."""
     if folds[0].loss is None:
         return None
     loss, baseline = np.mean([[fold.loss or 0.0, fold.baseline_loss or 0.0] for fold in folds], axis=0)
     return float(1 - loss / baseline) if baseline > 0 else np.nan
 
 
-def _over_folds(scores: Sequence[dict[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
-    """The mean and standard deviation of each metric, over the folds that define it."""
+def _mean_and_std(scores: Sequence[dict[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the mean and the standard deviation of each metric, over the folds that define it."""
     frame = pd.DataFrame(list(scores))
     with np.errstate(over="ignore", invalid="ignore"):
         return frame.mean().to_dict(), frame.std().to_dict()

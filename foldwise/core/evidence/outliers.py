@@ -32,7 +32,10 @@ class Outliers:
 
 
 class Ledger:
-    """Every row's residual, which an exact median needs. Large tables keep them in single precision."""
+    """A store of every row's residual, which an exact median needs.
+
+    Large tables keep their residuals in single precision.
+    """
 
     def __init__(self, rows: np.ndarray) -> None:
         self.rows = rows  # Their numbers, which the caller fills in.
@@ -41,17 +44,22 @@ class Ledger:
         self._unit = 0.0  # Keeps the values within the range of single precision.
 
     def enter(self, span: slice, residuals: np.ndarray) -> None:
+        """Store the residuals of the rows in `span`."""
         self._unit = self._unit or float(np.abs(residuals).max())
         self.values[span] = residuals / (self._unit or 1.0)
 
     def classic(self) -> Outliers:
+        """Return the rows whose residual is over CLASSIC_CUTOFF standard deviations from the mean."""
         mean = float(self.values.mean(dtype=np.float64))
         deviation = np.sqrt(_sum_of_squares(self.values, mean) / len(self.values))
         return self._beyond(mean, deviation, CLASSIC_CUTOFF, two_sided=True)
 
     def robust(self, *, two_sided: bool, least_deviation: float, step: float) -> tuple[Outliers, Outliers]:
-        """The rows beyond a cut-off that one Gaussian table in a hundred passes, by the median and the MAD;
-        and those of them that stand apart from the tail. A gap of one `step` of the target does not count.
+        """Return the outliers by the median and the MAD, and those of them that stand apart from the tail.
+
+        The MAD is the median absolute deviation. The cut-off is one that only one Gaussian table in a hundred
+        exceeds, and the standard deviation is taken to be at least `least_deviation`. `step` is the distance
+        between neighbouring values of the target, and a gap of one step does not set a row apart.
         """
         work = self.values.copy()
         median = float(np.median(work, overwrite_input=True))
@@ -61,7 +69,8 @@ class Ledger:
         if deviation <= 1e-9 * float(work.mean()):
             deviation = float(work.mean()) * np.sqrt(np.pi / 2)
         deviation = max(deviation, least_deviation / (self._unit or 1.0))
-        far = self._beyond(median, deviation, float(-ndtri(0.005 / len(work))), two_sided=two_sided)
+        cutoff = float(-ndtri(0.005 / len(work)))
+        far = self._beyond(median, deviation, cutoff, two_sided=two_sided)
         if not far.count:
             return far, far
         candidates = min(far.count, max(int(MOST_APART * len(work)), 1))
@@ -74,7 +83,10 @@ class Ledger:
         return far, self._beyond(median, deviation, edge / deviation, two_sided=two_sided)
 
     def _beyond(self, centre: float, deviation: float, cutoff: float, *, two_sided: bool) -> Outliers:
-        """The rows past the cut-off. One-sided is for distances, whose error is measured from the centre."""
+        """Return the rows that lie more than `cutoff` deviations from `centre`.
+
+        The one-sided form is for distances. Their squared error is measured from the centre, and not from 0.
+        """
         if not deviation > 1e-12 * abs(centre):
             return Outliers(cutoff, 0, (), 0.0, 0.0)
         zero = 0.0 if two_sided else centre
@@ -92,11 +104,12 @@ class Ledger:
 
 
 def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
-    """A size between the tail and the rows that stand apart from it, or infinity. `sizes` descend.
+    """Return a size that separates the tail from the rows that stand apart from it, or infinity.
 
-    In a Pareto tail, however heavy, k log(size k / size k + 1) is exponential with one mean for every k
-    (Renyi, 1953). So a gap is tested against the mean of those that follow it, which is Hill's estimate.
-    Many rows may trail off into the tail, so their gap may span a tenth as many again.
+    `sizes` holds the largest residuals in descending order, and the first `candidates` of them may stand
+    apart. In a Pareto tail, however heavy, k * log(size[k] / size[k + 1]) is exponential with one mean for
+    every k (Renyi, 1953). So a gap is tested against the mean of those that follow it, which is Hill's
+    estimate. Many rows may trail off into the tail, so the gap behind k rows may span another k / 10.
     """
     logs = np.log(sizes)
     last = len(sizes) - 1
@@ -104,14 +117,14 @@ def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
     k = np.arange(1, min(candidates, last - 1) + 1)
     end = np.minimum(k + k // 10, last - 1)
     width = end - k + 1
-    behind = np.minimum(np.maximum(k, FEWEST_IN_A_TAIL), last - end)
+    n_following = np.minimum(np.maximum(k, FEWEST_IN_A_TAIL), last - end)
     gap = (totals[end] - totals[k - 1]) / width
-    usual = (totals[end + behind] - totals[end]) / behind
-    unlikely = fdtrc(2 * width, 2 * behind, gap / np.maximum(usual, 1e-9)) < FALSE_ALARMS / k
+    usual_gap = (totals[end + n_following] - totals[end]) / n_following
+    is_significant = fdtrc(2 * width, 2 * n_following, gap / np.maximum(usual_gap, 1e-9)) < FALSE_ALARMS / k
     ratio = sizes[k - 1] / sizes[end]
-    is_plain = ratio > np.where(k >= SEVERAL, SEVERAL_PLAINLY_APART, PLAINLY_APART)
+    is_wide = ratio > np.where(k >= SEVERAL, SEVERAL_PLAINLY_APART, PLAINLY_APART)
     is_over_a_step = sizes[k - 1] - sizes[end] > 1.5 * step
-    apart = (is_plain | (unlikely & (ratio > APART))) & is_over_a_step
+    apart = (is_wide | (is_significant & (ratio > APART))) & is_over_a_step
     if not apart.any():
         return np.inf
     first = k[apart][-1] - 1
@@ -120,7 +133,10 @@ def _edge_of_the_tail(sizes: np.ndarray, candidates: int, step: float) -> float:
 
 
 def worst_first(sizes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The places of the largest few sizes, from the largest; equal ones in the order of their rows."""
+    """Return the positions of the largest MOST_ROWS_NAMED sizes, from the largest down.
+
+    `sizes` and `rows` have shape (n_rows,). Equal sizes come in the order of their row numbers.
+    """
     places = np.arange(len(sizes))
     if len(sizes) > MOST_ROWS_NAMED:
         places = np.argpartition(-sizes, MOST_ROWS_NAMED)[:MOST_ROWS_NAMED]
@@ -128,5 +144,6 @@ def worst_first(sizes: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _sum_of_squares(values: np.ndarray, about: float) -> float:
+    """Return the sum of squared distances from `about`, in double precision and a block at a time."""
     parts = (values[start : start + STEP].astype(np.float64) - about for start in range(0, len(values), STEP))
     return float(sum(part @ part for part in parts))

@@ -22,7 +22,10 @@ MOST_ROWS_LISTED = 500  # But a series is listed whole.
 
 @dataclass(frozen=True)
 class Outlook:
-    """Both frames hold the largest series first. A `period` is a number of the calendar."""
+    """The forecast of the largest series, as a table and as lines to plot.
+
+    Both frames hold the largest series first. A `period` is a period's number in the calendar.
+    """
 
     calendar: Calendar
     n_series: int  # Shown or not.

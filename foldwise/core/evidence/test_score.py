@@ -23,6 +23,8 @@ FEWEST_ROWS_FOR_A_JACKKNIFE = 20
 
 @dataclass(frozen=True)
 class TestScore:
+    """The final model's metrics on the test rows."""
+
     rows: int  # Those that could be scored.
     metrics: dict[str, float] = field(default_factory=dict)
     std_error: float | None = None  # Of the judged metric.
@@ -46,6 +48,7 @@ def score_test_rows(model: Model, table: Table, judged: str) -> TestScore | None
 
 
 def _score(model: Model, training: Table, test: Table, judged: str) -> TestScore:
+    """Return the score on the test rows, read in batches. Raise an InputError if they lack a column."""
     features = model.features
     experiment = model.experiment
     keys = [experiment.group] if experiment.group else list(entity_columns(experiment))

@@ -26,6 +26,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class ColumnChanges:
+    """The columns, and pairs of columns, in which the two versions differ."""
+
     added: tuple[str, ...]
     removed: tuple[str, ...]
     # Features of both that another query or reading may have given another meaning.
@@ -37,6 +39,8 @@ class ColumnChanges:
 
 @dataclass(frozen=True)
 class SettingChange:
+    """One setting that differs between the two versions."""
+
     key: str  # Nested keys are joined by dots, as in `params.alpha`.
     before: Any  # A JSON value, or None where the version has no such setting.
     after: Any
@@ -44,7 +48,7 @@ class SettingChange:
 
 @dataclass(frozen=True)
 class ImportanceChange:
-    """A side is None if that version has no importance for the column."""
+    """A column's importance in both versions. A side is None if that version has none for it."""
 
     column: str
     before: Importance | None
@@ -149,6 +153,8 @@ class Moves:
 
 @dataclass(frozen=True)
 class VersionDiff:
+    """All differences between two versions: in columns, settings, effects and predictions."""
+
     before: Summary
     after: Summary
     columns: ColumnChanges
