@@ -23,10 +23,15 @@ LEAST_RECALL = 0.05
 
 
 def baseline(evidence: Evidence) -> Finding:
-    """The value is the ROC AUC less 0.5, or the share of the guess's loss that the model removes."""
+    """Judge whether the model beats a constant guess by more than the noise between folds.
+
+    The value is the ROC AUC less 0.5, or the share of the guess's loss that the model removes.
+    """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target, so there is no guess to beat.")
-    value, gain, noise, measured = _ranking(evidence) if evidence.task.has_classes else _error(evidence)
+    value, gain, noise, measured = (
+        _gain_in_auc(evidence) if evidence.task.has_classes else _gain_in_loss(evidence)
+    )
     if math.isnan(gain):
         return Finding(Status.SKIP, "Too few held-out rows differ from each other to compare with a guess.")
     scale = (AREA_GAINED if evidence.task.has_classes else LOSS_REMOVED).set_by(evidence, "baseline")
@@ -50,15 +55,21 @@ def baseline(evidence: Evidence) -> Finding:
     return Finding(status, f"The model beats a guess: {measured}, {limits}.", value)
 
 
-def _noise(gains: list[float], least: float, most: float) -> float:
-    """A few folds show their spread only roughly, so it is held between what luck alone can give."""
+def _margin_of_error(gains: list[float], least: float, most: float) -> float:
+    """Return the margin of error of the folds' mean gain, clipped to between `least` and `most`.
+
+    A few folds show their spread only roughly, so it is held within the range that chance alone can give.
+    """
     known = [gain for gain in gains if math.isfinite(gain)]
     spread = std_error(np.array(known)) if len(known) > 1 else math.inf
     return float(np.clip(STANDARD_ERRORS * spread, least, most))
 
 
 def _independent_share(evidence: Evidence) -> float:
-    """The rows of a group or of an entity may all say the same thing."""
+    """Return the number of entities or groups per sampled row, or 1 if there are none.
+
+    The rows of a group or of an entity may all say the same thing, and then count as one.
+    """
     if evidence.entities is not None:
         return float((evidence.entities.max() + 1) / len(evidence.entities))
     group = evidence.experiment.group
@@ -66,21 +77,24 @@ def _independent_share(evidence: Evidence) -> float:
     return (frame[group].nunique() + frame[group].isna().sum()) / len(frame) if group else 1.0
 
 
-def _ranking(evidence: Evidence) -> tuple[float, float, float, str]:
-    area = evidence.metrics.cv["roc_auc"]
+def _gain_in_auc(evidence: Evidence) -> tuple[float, float, float, str]:
+    """Return the check's value, the gain that is judged, its margin of error and a clause, by ROC AUC."""
+    auc = evidence.metrics.cv["roc_auc"]
     sizes = evidence.confusion.sum(axis=1)
     sizes = sizes[sizes > 0]
     # The deviation of the Mann-Whitney statistic when the scores are noise, for the mean over the classes.
-    each = (sizes.sum() + 1) / (12 * sizes * np.maximum(sizes.sum() - sizes, 1))
-    luck = math.sqrt(each.mean() / max(len(sizes) - 1, 1))
+    null_variances = (sizes.sum() + 1) / (12 * sizes * np.maximum(sizes.sum() - sizes, 1))
+    null_deviation = math.sqrt(null_variances.mean() / max(len(sizes) - 1, 1))
     # Folds train on each other's rows, which makes a cross-validated area vary about 1.3 times as much.
-    least = 2.7 * luck
-    most = 4 * luck / math.sqrt(_independent_share(evidence))
-    noise = _noise([fold.metrics["roc_auc"] for fold in evidence.folds], min(least, 0.45), min(most, 0.45))
-    return area - 0.5, area - 0.5, noise, f"its ROC AUC of {area:.3f} gains {area - 0.5:.3f} on 0.5"
+    least = 2.7 * null_deviation
+    most = 4 * null_deviation / math.sqrt(_independent_share(evidence))
+    fold_aucs = [fold.metrics["roc_auc"] for fold in evidence.folds]
+    noise = _margin_of_error(fold_aucs, min(least, 0.45), min(most, 0.45))
+    return auc - 0.5, auc - 0.5, noise, f"its ROC AUC of {auc:.3f} gains {auc - 0.5:.3f} on 0.5"
 
 
-def _error(evidence: Evidence) -> tuple[float, float, float, str]:
+def _gain_in_loss(evidence: Evidence) -> tuple[float, float, float, str]:
+    """Return the check's value, the gain that is judged, its margin of error and a clause, by loss."""
     metric = loss_name(evidence.model)
     rows = sum(fold.n_test for fold in evidence.folds)
     cv = evidence.metrics.cv[metric]
@@ -89,15 +103,18 @@ def _error(evidence: Evidence) -> tuple[float, float, float, str]:
     # With p useless terms, the rows times the skill is about chi-squared less 2p, which passes 3 in under
     # 3% of tables and 5 in about 1%, whatever p is.
     least, most = (1 - math.exp(-luck / rows) for luck in (3, 5 / _independent_share(evidence)))
-    noise = _noise([1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds], least, most)
+    fold_skills = [1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds]
+    noise = _margin_of_error(fold_skills, least, most)
     shown = "rmse" if metric == "mse" else metric
-    ours, theirs = (amount(scores[shown]) for scores in (evidence.metrics.cv, evidence.metrics.baseline))
+    model_score, guess_score = (
+        amount(scores[shown]) for scores in (evidence.metrics.cv, evidence.metrics.baseline)
+    )
     constant = (
         "quantile" if evidence.model.family.quantile else "rate" if evidence.experiment.exposure else "mean"
     )
     skill = gain if evidence.metrics.skill is None else evidence.metrics.skill
     measured = (
-        f"its {metric_name(shown)} is {ours}, against {theirs} for the plain {constant}. In the "
+        f"its {metric_name(shown)} is {model_score}, against {guess_score} for the plain {constant}. In the "
         f"loss that it was fitted for, it gains {skill:.3f} of the guess's"
     )
     # A robust or logged fit aims at the middle of a skewed target, and is no worse for missing its mean.
@@ -105,18 +122,21 @@ def _error(evidence: Evidence) -> tuple[float, float, float, str]:
 
 
 def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
+    """Return a WARN if the model ranks well but has next to no recall for some class, or else None."""
     confusion = evidence.confusion
     actual = confusion.sum(axis=1)
-    called = confusion.sum(axis=0)
+    predicted = confusion.sum(axis=0)
     classes = evidence.model.features.classes
     missed = np.flatnonzero(confusion.diagonal() < LEAST_RECALL * actual)
     # Among many classes a small one is seldom the likeliest, and its probability still serves.
-    if not len(missed) or (len(classes) > 2 and np.count_nonzero(called) > 1):
+    if not len(missed) or (len(classes) > 2 and np.count_nonzero(predicted) > 1):
         return None
     labels = listing([repr(classes[k]) for k in missed])
     target = (str(evidence.experiment.target),)
     how = (
-        f"finds only {confusion.diagonal()[missed].sum():,}" if called[missed].any() else "never predicts any"
+        f"finds only {confusion.diagonal()[missed].sum():,}"
+        if predicted[missed].any()
+        else "never predicts any"
     )
     message = (
         f"The model ranks the rows better than chance (ROC AUC {gain + 0.5:.3f}), but {how} of the "
@@ -126,6 +146,7 @@ def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
+    """Yield a cutoff or weights for a missed class, a lag if a naive forecast wins, or else other models."""
     if finding.columns:
         if len(evidence.model.features.classes) == 2:
             yield Remedy("choosing the cutoff inside each fold", {"cutoff": "auto"}, metric="recall")

@@ -26,29 +26,37 @@ ROWS_FOR_A_RATE = 200  # A leaf this large knows its rate to within about 0.03.
 
 @dataclass(frozen=True)
 class _Bands:
+    """The effective size, mean probability and observed rate of each band, with shape (n_bands,)."""
+
     sizes: np.ndarray
     predicted: np.ndarray
     observed: np.ndarray
 
     @property
     def error(self) -> float:
+        """The expected calibration error: the mean gap between the two rates, weighted by size."""
         return float(np.average(np.abs(self.observed - self.predicted), weights=self.sizes))
 
     @property
     def p(self) -> float:
-        """Hosmer and Lemeshow's test. A leaf that says 0% has a variance too, if it is ever wrong."""
+        """The p-value of Hosmer and Lemeshow's test.
+
+        The larger of the two rates' variances is used, so that a band predicted at 0% has one if it is ever
+        wrong.
+        """
         variance = np.max([rate * (1 - rate) for rate in (self.predicted, self.observed)], axis=0)
         statistic = self.sizes @ (np.square(self.observed - self.predicted) / (variance + 0.25 / self.sizes))
         return float(chdtrc(len(self.sizes), statistic))
 
 
 def calibration(evidence: Evidence) -> Finding:
-    """The value is the expected calibration error of the out-of-fold probabilities, for the worst class.
+    """Judge whether the held-out probabilities match the observed rates, or amounts their total.
 
-    For an amount it is the share by which the out-of-fold predictions miss its total.
+    The value is the expected calibration error of the worst class. For an amount it is the share by which the
+    held-out predictions miss its total.
     """
     if not evidence.task.has_classes:
-        return _total(evidence)
+        return _calibration_of_total(evidence)
     sample = evidence.sample
     classes = evidence.model.features.classes
     scored = sample.scored
@@ -57,19 +65,19 @@ def calibration(evidence: Evidence) -> Finding:
             Status.SKIP, f"Rates can be compared only on {2 * ROWS_PER_BAND} held-out rows or more."
         )
     y = sample.outcomes.y[scored]
-    chances = sample.output[scored]
+    probabilities = sample.output[scored]
     weight = weights_of(sample.outcomes[scored].targets)
     entities = evidence.entities_at(scored)
-    judged = {
-        k: _bands(y == k, chances[:, k], weight, entities)
+    bands_by_class = {
+        k: _bands(y == k, probabilities[:, k], weight, entities)
         for k in ([1] if len(classes) == 2 else range(len(classes)))
     }
-    proven = [k for k, bands in judged.items() if bands.p < FALSE_ALARMS / len(judged)]
-    worst = max(proven or judged, key=lambda k: judged[k].error)
-    bands = judged[worst]
+    significant = [k for k, bands in bands_by_class.items() if bands.p < FALSE_ALARMS / len(bands_by_class)]
+    worst = max(significant or bands_by_class, key=lambda k: bands_by_class[k].error)
+    bands = bands_by_class[worst]
     scale = ERROR.set_by(evidence, "calibration")
     message = f"The probabilities of {classes[worst]!r} are off by {bands.error:.3f} on average"
-    if not proven or (status := scale.status(bands.error)) is Status.PASS:
+    if not significant or (status := scale.status(bands.error)) is Status.PASS:
         message += f": within {scale.warn:g}, or within chance.{sample_note(evidence)}"
         return Finding(Status.PASS, message, bands.error)
     band = np.argmax(bands.sizes * np.abs(bands.observed - bands.predicted))
@@ -83,15 +91,21 @@ def calibration(evidence: Evidence) -> Finding:
 def _bands(
     happened: np.ndarray, chances: np.ndarray, weight: np.ndarray, entities: np.ndarray | None
 ) -> _Bands:
+    """Group the rows into bands by one class's probability, and return each band's size and rates.
+
+    All arguments have shape (n_rows,). `happened` flags the rows of the class.
+    """
     count = min(MOST_BANDS, len(chances) // ROWS_PER_BAND)
     band = np.unique(bands_of(chances, count), return_inverse=True)[1]
     totals = np.bincount(band, weight)
     rates = (np.bincount(band, each * weight) / totals for each in (chances, happened))
-    sizes = np.square(totals) / np.bincount(band, np.square(weight))  # Kish's effective sizes.
+    # Unequal weights make a band worth fewer rows, so these are Kish's effective sizes.
+    sizes = np.square(totals) / np.bincount(band, np.square(weight))
     return _Bands(sizes / design_effect(weight * (happened - chances), entities), *rates)
 
 
-def _total(evidence: Evidence) -> Finding:
+def _calibration_of_total(evidence: Evidence) -> Finding:
+    """Judge whether a regression's held-out predictions add up to the real total."""
     model = evidence.model
     sample = evidence.sample
     if not evidence.task.has_target or model.family.quantile or sample.outcomes.y.min() < 0:
@@ -101,20 +115,24 @@ def _total(evidence: Evidence) -> Finding:
     scored = sample.scored
     y = sample.outcomes.y[scored]
     weight = weights_of(sample.outcomes[scored].targets)
-    errors = weight * (model.family.mean(sample.output[scored]) - y) / ((weight * y).mean() or 1.0)
+    predicted = model.family.mean(sample.output[scored])
+    mean_amount = (weight * y).mean() or 1.0
+    errors = weight * (predicted - y) / mean_amount
     with np.errstate(invalid="ignore", over="ignore"):
-        off = float(errors.mean())
+        bias = float(errors.mean())
         noise = max(
             std_error(errors, each) for each in (None, sample.fold[scored], evidence.entities_at(scored))
         )
     scale = ERROR.set_by(evidence, "calibration")
-    message = f"The held-out predictions add up to {1 + off:,.0%} of the real total"
-    status = scale.status(abs(off))
-    if status is Status.PASS or not abs(off) > STANDARD_ERRORS * noise:
+    message = f"The held-out predictions add up to {1 + bias:,.0%} of the real total"
+    status = scale.status(abs(bias))
+    if status is Status.PASS or not abs(bias) > STANDARD_ERRORS * noise:
         message += f": within {scale.warn:.0%}, or within chance."
-        return Finding(Status.PASS, message + sample_note(evidence), abs(off))
+        return Finding(Status.PASS, message + sample_note(evidence), abs(bias))
     why = " A fit of the logarithm predicts a typical row, and not the mean." * model.family.log_target
-    return Finding(status, f"{message} (PASS within {scale.warn:.0%}).{why}{sample_note(evidence)}", abs(off))
+    return Finding(
+        status, f"{message} (PASS within {scale.warn:.0%}).{why}{sample_note(evidence)}", abs(bias)
+    )
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:

@@ -31,9 +31,10 @@ WHERE = {
 
 
 def challenger(evidence: Evidence) -> Finding:
-    """The value is the candidate's loss over the champion's, less 1. A score's loss is 1 less the score.
+    """Judge whether the candidate is worse than the champion on the same rows, beyond noise.
 
-    Between segmentations it is the share of the rows that change their segment.
+    The value is the candidate's loss divided by the champion's, less 1. For a score such as R2, the loss is 1
+    less the score. Between segmentations the value is the share of the rows that change their segment.
     """
     succession = evidence.succession
     if succession is None:
@@ -44,22 +45,25 @@ def challenger(evidence: Evidence) -> Finding:
     if succession.no_duel:
         return Finding(Status.SKIP, f"The model cannot be compared with {rival}. {succession.no_duel}")
     if succession.migration:
-        return _of_segments(evidence, succession.migration, rival)
+        return _judge_migration(evidence, succession.migration, rival)
     duel = succession.duel
     if duel is None:
         raise RuntimeError(succession.crashes["challenger"])
     if duel.withheld:
         rival += f", without {listing(duel.withheld)}, which `protected` rules out"
-    least = LEAST_BRIER
+    least_loss = LEAST_BRIER
     if not evidence.task.has_classes or duel.metric == "cost":
-        least = LEAST_SHARE_OF_BASELINE * shortfall(duel.metric, evidence.metrics.baseline[duel.metric])
-    excess = duel.difference / max(shortfall(duel.metric, duel.champion), least)
+        least_loss = LEAST_SHARE_OF_BASELINE * shortfall(duel.metric, evidence.metrics.baseline[duel.metric])
+    excess = duel.difference / max(shortfall(duel.metric, duel.champion), least_loss)
     scale = EXCESS.set_by(evidence, "challenger")
     noise = stdtrit(duel.rows - 1, CONFIDENCE) * duel.std_error + duel.handicap
-    message = f"On {counted(duel.rows, 'row')} {WHERE[duel.method]}, {_losses(duel)} for {rival}"
+    message = f"On {counted(duel.rows, 'row')} {WHERE[duel.method]}, {_scores_in_words(duel)} for {rival}"
     if duel.difference <= 0:
         return Finding(Status.PASS, f"{message}.", excess)
-    if duel.difference <= max(noise, least) < math.inf or (status := scale.status(excess)) is Status.PASS:
+    if (
+        duel.difference <= max(noise, least_loss) < math.inf
+        or (status := scale.status(excess)) is Status.PASS
+    ):
         return Finding(Status.PASS, f"{message}: no worse beyond noise, or by over {scale.warn:.0%}.", excess)
     worse = f"more {metric_name(duel.metric)}" if duel.metric in LOSSES else "further from a perfect score"
     message += f": {excess:.0%} {worse}, which is beyond noise."
@@ -111,7 +115,8 @@ def _advice(evidence: Evidence, succession: Succession, suspects: tuple[str, ...
     return " ".join(sentences) or "Look at what changed in the table or the settings."
 
 
-def _of_segments(evidence: Evidence, migration: Migration, rival: str) -> Finding:
+def _judge_migration(evidence: Evidence, migration: Migration, rival: str) -> Finding:
+    """Judge the share of rows that are in another segment than under the champion."""
     moved = migration.moved
     scale = MOVED.set_by(evidence, "challenger")
     message = (
@@ -130,7 +135,8 @@ def _of_segments(evidence: Evidence, migration: Migration, rival: str) -> Findin
     return Finding(status, message, moved)
 
 
-def _losses(duel: Duel) -> str:
+def _scores_in_words(duel: Duel) -> str:
+    """Return a clause that gives the candidate's score and the champion's."""
     if duel.metric == "mse":
         return f"the RMSE is {amount(duel.candidate**0.5)}, against {amount(duel.champion**0.5)}"
     return f"the {metric_name(duel.metric)} is {amount(duel.candidate)}, against {amount(duel.champion)}"

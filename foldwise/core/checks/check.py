@@ -38,13 +38,20 @@ class Check:
 
 
 def has_limits(evidence: Evidence, check: str) -> bool:
-    """A user's threshold judges the check's value as it stands, whatever harm the finding does."""
+    """Return whether the user has set `thresholds` for this check.
+
+    A user's threshold judges the check's value as it stands, whether or not the finding does any harm.
+    """
     return evidence.experiment.thresholds.get(check, Limits()) != Limits()
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """PASS from `warn` on, WARN from `fail` on, and otherwise FAIL. Without `fail`, never FAIL."""
+    """The limits that turn a check's value into a status.
+
+    A value that meets `warn` is a PASS, one that meets only `fail` is a WARN, and any other is a FAIL.
+    Without `fail`, the worst status is WARN.
+    """
 
     warn: float
     fail: float | None
@@ -52,7 +59,10 @@ class Thresholds:
     inclusive: bool = True  # Whether a value on a limit takes the better status.
 
     def set_by(self, evidence: Evidence, check: str) -> "Thresholds":
-        """With the experiment's `thresholds`. A limit given alone pushes the other out of its way."""
+        """Return these limits, overridden by the experiment's `thresholds` for the check.
+
+        If a limit that is given alone would cross the other, the other moves to the same value.
+        """
         limits = evidence.experiment.thresholds.get(check, Limits())
         stricter, looser = (max, min) if self.higher_is_better else (min, max)
         warn = self.warn if limits.warn is None else limits.warn
@@ -64,7 +74,7 @@ class Thresholds:
         return replace(self, warn=warn, fail=fail)
 
     def status(self, value: float) -> Status:
-        """A value that is not a number meets no limit."""
+        """Return the status of a value. NaN meets no limit."""
 
         def meets(limit: float) -> bool:
             # A mean of folds that each score 0.8 need not be 0.8 to the last bit.

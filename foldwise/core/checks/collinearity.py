@@ -24,7 +24,10 @@ OF_THE_EFFECT = 0.25
 
 
 def collinearity(evidence: Evidence) -> Finding:
-    """The value is the largest variance inflation factor of a column."""
+    """Judge whether related columns make their effects too uncertain to read.
+
+    The value is the largest variance inflation factor (VIF) of a column.
+    """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "Without a target, related columns are what the model looks for.")
     if evidence.geometry is None:
@@ -40,7 +43,7 @@ def collinearity(evidence: Evidence) -> Finding:
         as_one = ", with a category's levels taken as one" * bool(evidence.model.features.levels)
         message = f"No column is redundant: the largest VIF is {worst:.1f}{as_one} ({scale})."
         return Finding(Status.PASS, message, worst)
-    own, sets = _harmful(evidence, found)
+    own, sets = _harmful_sets(evidence, found)
     if not sets:
         why = "Each effect is still known well enough to read"
         if evidence.model.predictor.fitted_effects:
@@ -49,19 +52,19 @@ def collinearity(evidence: Evidence) -> Finding:
             why = "This model reports no coefficient that it would blur"
         elif not own.sets:
             why = "They only share a level, whose effect is spread over their terms"
-        return Finding(Status.PASS, f"{_clauses(found, found.sets)}. {why}.", worst)
+        return Finding(Status.PASS, f"{_sets_in_words(found, found.sets)}. {why}.", worst)
     message = (
-        f"{_clauses(own, sets)} ({scale}). Predictions are unharmed, but these effects cannot be read one "
-        "by one."
+        f"{_sets_in_words(own, sets)} ({scale}). Predictions are unharmed, but these effects cannot be "
+        "read one by one."
     )
     return Finding(status, message, worst, tuple(name for members in sets for name in members))
 
 
 def as_reported(evidence: Evidence) -> Dependence:
-    """The VIFs and sets that the finding quotes, for a report that must not show others beside them."""
+    """Return the VIFs and sets that the finding quotes, so that a report shows the same ones."""
     assert evidence.geometry
     found = dependence(evidence.geometry, evidence.rows_used, VIF.set_by(evidence, "collinearity").warn)
-    own, sets = _harmful(evidence, found) if found.sets else (found, [])
+    own, sets = _harmful_sets(evidence, found) if found.sets else (found, [])
     return own if sets else found
 
 
@@ -79,8 +82,11 @@ def overlapping_effects(evidence: Evidence) -> list[list[str]]:
     return [members for members in found.sets if len(members) > 1 and {*members} not in places]
 
 
-def _harmful(evidence: Evidence, found: Dependence) -> tuple[Dependence, list[list[str]]]:
-    """The dependence that is left when a shared level counts once, and its sets that blur an effect."""
+def _harmful_sets(evidence: Evidence, found: Dependence) -> tuple[Dependence, list[list[str]]]:
+    """Return the dependence when a shared level counts once, and those of its sets that blur an effect.
+
+    With the user's own limits every set counts. Otherwise none does for a model without coefficients.
+    """
     assert evidence.geometry
     if has_limits(evidence, "collinearity"):
         return found, found.sets
@@ -96,21 +102,22 @@ def _harmful(evidence: Evidence, found: Dependence) -> tuple[Dependence, list[li
             effects[row.term] = max(effects.get(row.term, 0.0), abs(row.standardized))
 
     def is_blurred(name: str) -> bool:
-        error = noise * math.sqrt(found.inflation[name] / evidence.rows_used)
-        is_sharp = error < max(OF_THE_TARGET * spread, OF_THE_EFFECT * effects.get(name, 0.0))
-        return found.inflation[name] > VIF.warn and not is_sharp
+        std_error = noise * math.sqrt(found.inflation[name] / evidence.rows_used)
+        is_precise = std_error < max(OF_THE_TARGET * spread, OF_THE_EFFECT * effects.get(name, 0.0))
+        return found.inflation[name] > VIF.warn and not is_precise
 
     return found, [members for members in found.sets if any(map(is_blurred, members))]
 
 
-def _clauses(found: Dependence, sets: list[list[str]]) -> str:
-    clauses = [_clause(members, found.inflation[members[0]]) for members in sets[:MOST_SETS]]
+def _sets_in_words(found: Dependence, sets: list[list[str]]) -> str:
+    """Return a clause for each of the first few sets, joined by semicolons."""
+    clauses = [_set_in_words(members, found.inflation[members[0]]) for members in sets[:MOST_SETS]]
     if len(sets) > MOST_SETS:
         clauses.append(f"and {counted(len(sets) - MOST_SETS, 'more set')}")
     return "; ".join(clauses)
 
 
-def _clause(members: list[str], inflation: float) -> str:
+def _set_in_words(members: list[str], inflation: float) -> str:
     subject = (
         f"{listing(members, most=8)} depend{'s on the others' if len(members) == 1 else ' on each other'}"
     )
@@ -120,11 +127,15 @@ def _clause(members: list[str], inflation: float) -> str:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    """One column of each set, which may be enough; then as many as bring every VIF within the limit."""
+    """Yield choices of columns to leave out.
+
+    The first has one column of each set, which may be enough. The second has as many as bring every VIF
+    within the limit, and the last has the least useful column of each set.
+    """
     if evidence.geometry is None:
         return
     limit = VIF.set_by(evidence, "collinearity").warn
-    found, sets = _harmful(evidence, dependence(evidence.geometry, evidence.rows_used, limit))
+    found, sets = _harmful_sets(evidence, dependence(evidence.geometry, evidence.rows_used, limit))
     redundant = [name for name in found.redundant or () if name in finding.columns]
     firsts = [next((name for name in redundant if name in members), None) for members in sets]
     yield from leaving_out(evidence, [name for name in firsts if name])
@@ -133,7 +144,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 
 def _least_useful(evidence: Evidence, found: Dependence, sets: list[list[str]], limit: float) -> list[str]:
-    """Of each set, the inflated column that adds least to the others."""
+    """Return, for each set, the column with a VIF above `limit` that adds least to the others."""
     size = dict.fromkeys(found.inflation, 0.0)
     for row in evidence.coefficients:
         if row.columns and row.columns[0] in size:

@@ -39,10 +39,15 @@ def _against_limits(evidence: Evidence, measured: Conditioning | None) -> Findin
 
 
 def classic(evidence: Evidence) -> Finding:
+    """Judge the condition number of all terms, powers included, against the limits alone."""
     return _against_limits(evidence, evidence.geometry.after_powers if evidence.geometry else None)
 
 
 def scaled(evidence: Evidence) -> Finding:
+    """Judge the condition number of the terms before powers, by the harm that it does.
+
+    Unless the user sets limits, it is a FAIL only if the coefficients lose digits that are reported.
+    """
     found = _against_limits(evidence, evidence.geometry.before_powers if evidence.geometry else None)
     tolerated = evidence.model.settings.tolerates_collinearity
     if not found.fired or found.value is None:
@@ -55,9 +60,11 @@ def scaled(evidence: Evidence) -> Finding:
 
     # An exact dependence costs no digits: it is seen, and its terms are given no tests. Newton's method
     # works on cross-products, which lose twice as many as the rounding of the table itself does.
-    lost = math.log10(found.value) * (2 if evidence.task.has_classes else 1)
-    if not tolerated and DIGITS_HELD - DIGITS_REPORTED < lost < math.inf:
-        return concluded(Status.FAIL, f"Their coefficients lose about {lost:.0f} of {DIGITS_HELD} digits.")
+    digits_lost = math.log10(found.value) * (2 if evidence.task.has_classes else 1)
+    if not tolerated and DIGITS_HELD - DIGITS_REPORTED < digits_lost < math.inf:
+        return concluded(
+            Status.FAIL, f"Their coefficients lose about {digits_lost:.0f} of {DIGITS_HELD} digits."
+        )
     related = collinearity(evidence)
     if related.fired:
         return concluded(Status.PASS, "No digit is lost; `collinearity` says what it does to the effects.")

@@ -13,7 +13,7 @@ SOLVER_SETTINGS = ("learning_rate", "eta0", "max_iter", "residual_threshold", "m
 
 
 def convergence(evidence: Evidence) -> Finding:
-    """The value is the number of fits that did not converge."""
+    """Judge whether the final fit and every fold's converged. The value is the number that did not."""
     fits: list[Evidence | FoldResult] = [evidence, *evidence.folds]
     failed = [fit for fit in fits if fit.problem]
     if not failed and evidence.model.own_estimator:

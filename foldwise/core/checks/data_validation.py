@@ -13,7 +13,7 @@ MOSTLY_BLANK = 0.5
 
 
 def classic(evidence: Evidence) -> Finding:
-    """The value is the number of rows per term."""
+    """FAIL unless there are more rows than terms, and WARN of any blank. The value is the rows per term."""
     n = evidence.rows_used
     # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
     typed = evidence.model.features.typed
@@ -35,22 +35,27 @@ def classic(evidence: Evidence) -> Finding:
 
 
 def scaled(evidence: Evidence) -> Finding:
-    """A blank in a category is a level like any other, so only numbers can be mostly made up."""
+    """Judge as `classic` does, but WARN only of numeric features that are mostly blank.
+
+    A blank in a category is a level like any other, so only numbers can be mostly filled-in values.
+    """
     found = classic(evidence)
     n = evidence.rows_used
     if found.status is not Status.WARN:
         return found
     # A blank in a feature from a keyed table says that there were no rows, which is a fact like any other.
     numbers = set(evidence.model.features.numbers) - evidence.profile.event_features.keys()
-    hollow = [name for name in found.columns if name in numbers and evidence.blanks[name] > MOSTLY_BLANK * n]
-    if not hollow:
+    mostly_blank = [
+        name for name in found.columns if name in numbers and evidence.blanks[name] > MOSTLY_BLANK * n
+    ]
+    if not mostly_blank:
         return Finding(Status.PASS, found.message, found.value, found.columns)
-    where = listing([f"{name} ({evidence.blanks[name] / n:.0%})" for name in hollow])
+    where = listing([f"{name} ({evidence.blanks[name] / n:.0%})" for name in mostly_blank])
     message = (
         f"Most rows are blank in {where}, so the effect reported for such a column holds only for the few "
         "that are filled."
     )
-    return Finding(Status.WARN, message, found.value, tuple(hollow))
+    return Finding(Status.WARN, message, found.value, tuple(mostly_blank))
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -58,7 +63,10 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 
 def classic_remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    """The classic rule warns of any blank, so dropping a few rows may be enough."""
+    """Yield dropping the rows with blanks, and then their columns.
+
+    The classic rule warns of any blank, so dropping a few rows may be enough.
+    """
     if finding.columns:
         yield dropping_blanks()
     yield from remedies(evidence, finding)

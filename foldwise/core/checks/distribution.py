@@ -26,13 +26,22 @@ NO_TARGET = Finding(Status.SKIP, "There is no target, so there are no classes or
 
 
 def classic(evidence: Evidence) -> Finding:
+    """Judge the rarest class's share of the rows, or the Shapiro-Wilk p-value of the residuals."""
     if not evidence.task.has_target:
         return NO_TARGET
-    return _balance(evidence) if evidence.task.has_classes else _normality(evidence, with_effect_size=False)
+    return (
+        _class_balance(evidence)
+        if evidence.task.has_classes
+        else _normality(evidence, with_effect_size=False)
+    )
 
 
 def scaled(evidence: Evidence) -> Finding:
-    """The value is the rarest class's share, or the residuals' Shapiro-Wilk p."""
+    """Judge whether each class has enough rows, or the residuals are Gaussian where that is assumed.
+
+    It also warns of negative predictions for a target that is never negative. The value is the rarest class's
+    share, or the Shapiro-Wilk p-value of the residuals.
+    """
     if not evidence.task.has_target:
         return NO_TARGET
     if evidence.task.has_classes:
@@ -40,7 +49,7 @@ def scaled(evidence: Evidence) -> Finding:
     found = _normality(evidence, with_effect_size=evidence.rows_used > 100)
     if has_limits(evidence, "distribution"):
         return found
-    share = _below_zero(evidence)
+    share = _share_below_zero(evidence)
     if share > MOST_BELOW_ZERO:
         message = (
             f"{evidence.experiment.target} is a count or an amount that is never negative, yet {share:.0%} "
@@ -57,8 +66,8 @@ def scaled(evidence: Evidence) -> Finding:
     return replace(found, message=f"{found.message} Its {figures} assume that they are, and may mislead.")
 
 
-def _below_zero(evidence: Evidence) -> float:
-    """The share of impossible predictions, for a skewed target that is never negative."""
+def _share_below_zero(evidence: Evidence) -> float:
+    """Return the share of negative held-out predictions, for a skewed target that is never negative."""
     model = evidence.model
     y = evidence.sample.outcomes.y
     if model.family.log_link or model.family.quantile or y.min() < 0 or y.mean() <= np.median(y):
@@ -66,7 +75,8 @@ def _below_zero(evidence: Evidence) -> float:
     return float(np.mean(evidence.sample.output < -1e-3 * y.mean()))
 
 
-def _balance(evidence: Evidence) -> Finding:
+def _class_balance(evidence: Evidence) -> Finding:
+    """Judge the rarest class by its share of the rows."""
     sizes = np.asarray(evidence.counts).sum(axis=1)
     scale = RAREST_SHARE.set_by(evidence, "distribution")
     share = float(sizes.min() / sizes.sum())
@@ -81,7 +91,8 @@ def _balance(evidence: Evidence) -> Finding:
 
 
 def _class_sizes(evidence: Evidence) -> Finding:
-    found = _balance(evidence)
+    """Judge the classes by their numbers of rows or, if the user sets limits, by the rarest's share."""
+    found = _class_balance(evidence)
     sizes = np.asarray(evidence.counts).sum(axis=1)
     if has_limits(evidence, "distribution"):
         worst = Status.WARN if sizes.min() >= ENOUGH_OF_THE_RAREST else Status.FAIL
@@ -100,6 +111,7 @@ def _class_sizes(evidence: Evidence) -> Finding:
 
 
 def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
+    """Judge the residuals by the Shapiro-Wilk test. `with_effect_size` lets a high W pass whatever p is."""
     from scipy.stats import shapiro
 
     residuals = evidence.sample.outcomes.scaled_residuals
@@ -122,13 +134,13 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if not evidence.task.has_classes:
         logs = list(taking_logs(evidence))
         families = list(fitting_the_mean(evidence))
-        yield from families + logs if _below_zero(evidence) > MOST_BELOW_ZERO else logs + families
+        yield from families + logs if _share_below_zero(evidence) > MOST_BELOW_ZERO else logs + families
 
 
 def _otherwise(evidence: Evidence) -> str:
     if evidence.task.has_classes:
         return "collect more rows of a small class, or merge it with another"
-    if _below_zero(evidence) > MOST_BELOW_ZERO:
+    if _share_below_zero(evidence) > MOST_BELOW_ZERO:
         return "count a prediction below zero as zero"
     return "take a range from quantile regressions, which assume no shape"
 

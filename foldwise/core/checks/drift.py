@@ -15,7 +15,11 @@ MOST_CLAUSES = 5
 
 
 def drift(evidence: Evidence) -> Finding:
-    """The value is the largest distance between a column then and now, of those that have shifted."""
+    """Judge whether the table is like the champion's, and whether the model can score the `score` source.
+
+    The value is the largest distance between a column's old and new distributions, among those that have
+    shifted.
+    """
     if evidence.succession is None:
         finding = Finding(Status.SKIP, "There is no champion to compare the table with.")
     else:
@@ -25,6 +29,10 @@ def drift(evidence: Evidence) -> Finding:
 
 
 def _against_the_champion(evidence: Evidence, succession: Succession) -> Finding:
+    """Return a FAIL for signs of a broken export, a WARN for other differences, and otherwise a PASS.
+
+    A distance beyond the user's own `fail` limit is a FAIL too.
+    """
     found = succession.drift
     if found is None:
         raise RuntimeError(succession.crashes["drift"])

@@ -23,15 +23,18 @@ FEWEST_ROWS_EACH = 1.9  # An entity that seldom repeats matters only if the scor
 
 
 def duplicates(evidence: Evidence) -> Finding:
-    """The value is how far the score falls with grouped folds."""
+    """Judge whether repeated rows, or the rows of one entity, flatter the score by spanning folds.
+
+    The value is how far the score falls when such rows are kept in one fold.
+    """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "The score is not taken on held-out rows, so repeats cannot flatter it.")
     scale = FALL.set_by(evidence, "duplicates")
     experiment = evidence.experiment
-    found = [_of_rows(evidence, copies, scale) if (copies := repeats(evidence)) else None]
+    found = [_judge_copies(evidence, copies, scale) if (copies := repeats(evidence)) else None]
     # Whoever declares either has said what the next row will be: a new group, or a later time.
     if not (experiment.group or experiment.time):
-        tried = (_of_entity(evidence, each, scale) for each in entities(evidence)[:MOST_ENTITIES_TRIED])
+        tried = (_judge_entity(evidence, each, scale) for each in entities(evidence)[:MOST_ENTITIES_TRIED])
         found += [next(filter(None, tried), None)]
     fired = [finding for finding in found if finding]
     if not fired:
@@ -41,7 +44,8 @@ def duplicates(evidence: Evidence) -> Finding:
     return max(reversed(fired), key=lambda finding: finding.status.severity)
 
 
-def _measure(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall | None:
+def _measure_fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall | None:
+    """Return the fall in the score with these groups kept together, or None if it cannot be measured."""
     try:
         return fall(evidence, groups, column)
     except InputError:  # The sample is too small a part of the table for these settings.
@@ -49,11 +53,13 @@ def _measure(evidence: Evidence, groups: np.ndarray, column: str | None = None) 
 
 
 def _status(fell: Fall | None, scale: Thresholds) -> Status:
+    """Return FAIL for a fall that is beyond both noise and the limit, and otherwise WARN."""
     is_grave = fell and fell.beyond_noise and scale.status(fell.size) is Status.FAIL
     return Status.FAIL if is_grave else Status.WARN
 
 
-def _effect(fell: Fall | None, scale: Thresholds) -> str:
+def _fall_in_words(fell: Fall | None, scale: Thresholds) -> str:
+    """Return a sentence, without its full stop, on how the score changes with grouped folds."""
     if fell is None:
         return "The score with them kept together could not be measured"
     change = f"falls by {fell.size:.3f}" if fell.size >= 0.0005 else "does not fall"
@@ -63,20 +69,22 @@ def _effect(fell: Fall | None, scale: Thresholds) -> str:
     )
 
 
-def _of_rows(evidence: Evidence, found: Repeats, scale: Thresholds) -> Finding:
-    fell = _measure(evidence, found.groups)
+def _judge_copies(evidence: Evidence, found: Repeats, scale: Thresholds) -> Finding:
+    """Return the finding about rows that are copies of rows in other folds."""
+    fell = _measure_fall(evidence, found.groups)
     frame = evidence.sample.frame
     rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
     message = (
         f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) repeat a row of another "
         f"fold in every column but any ids: rows {listing(rows, total=len(found.copies))}. "
-        f"{_effect(fell, scale)}. Check that they are copies.{sample_note(evidence)}"
+        f"{_fall_in_words(fell, scale)}. Check that they are copies.{sample_note(evidence)}"
     )
     return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows)
 
 
-def _of_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Finding | None:
-    fell = _measure(evidence, entity.groups, entity.column)
+def _judge_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Finding | None:
+    """Return the finding about an entity, or None if it is doubtful and the score does not fall."""
+    fell = _measure_fall(evidence, entity.groups, entity.column)
     is_plain = entity.is_certain and entity.rows_each >= FEWEST_ROWS_EACH
     if not is_plain and not (fell and fell.beyond_noise and fell.size > scale.warn):
         return None
@@ -86,7 +94,7 @@ def _of_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Finding
     message = (
         f"Rows with the same {entity.column} are alike (a correlation of {entity.likeness:.2f}) and lie in "
         f"different folds{', and the model learns each one as a feature' * is_learned}. "
-        f"{_effect(fell, scale)}. That is the score to expect for a new {entity.column}."
+        f"{_fall_in_words(fell, scale)}. That is the score to expect for a new {entity.column}."
         f"{sample_note(evidence)}"
     )
     status = _status(fell, scale) if can_fail else Status.WARN

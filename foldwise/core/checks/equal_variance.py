@@ -23,9 +23,10 @@ ROWS_FOR_FIFTHS = 200
 
 
 def equal_variance(evidence: Evidence) -> Finding:
-    """The value is the widest spread of the residuals over the narrowest, among bands of rows.
+    """Judge whether the residuals' spread changes with the prediction, or with a numeric feature.
 
-    Under a log link it is the dispersion.
+    The value is the widest spread divided by the narrowest, among bands of rows. For a family that takes an
+    exposure, such as Poisson, it is the dispersion.
     """
     model = evidence.model
     if evidence.task is not REGRESSION or model.family.quantile:
@@ -44,13 +45,13 @@ def equal_variance(evidence: Evidence) -> Finding:
     column = None
     spreads = np.ones(1)
     p = 1.0
-    for name, values, tried in _candidates(evidence, places):
-        found, chance = spreads_along(values, outcomes.scaled_residuals)
-        if chance * tried < FALSE_ALARMS and scale.status(ratio) is Status.PASS:
-            ratio = found.max() / found.min()
+    for name, values, n_tried in _candidates(evidence, places):
+        band_spreads, p_value = spreads_along(values, outcomes.scaled_residuals)
+        if p_value * n_tried < FALSE_ALARMS and scale.status(ratio) is Status.PASS:
+            ratio = band_spreads.max() / band_spreads.min()
             column = name
-            spreads = found
-            p = chance
+            spreads = band_spreads
+            p = p_value
     status = scale.status(ratio)
     if status is Status.PASS:
         message = f"The residuals' spread changes by no more than {scale.warn:g} times, beyond chance."
@@ -77,7 +78,7 @@ def equal_variance(evidence: Evidence) -> Finding:
 
 
 def _dispersion(evidence: Evidence) -> Finding:
-    """Pearson's statistic over its degrees of freedom, which Poisson takes to be 1."""
+    """Judge the dispersion, which is Pearson's statistic over its degrees of freedom. Poisson assumes 1."""
     model = evidence.model
     outcomes = evidence.sample.outcomes
     statistics = evidence.statistics
@@ -91,10 +92,10 @@ def _dispersion(evidence: Evidence) -> Finding:
             Status.PASS, f"The dispersion is {amount(value)}, and the family allows for any.", value
         )
     scale = RATIO.set_by(evidence, "equal_variance")
-    free = statistics.get("residual_dof", len(errors))
+    dof = statistics.get("residual_dof", len(errors))
     message = f"The counts vary {value:,.2f} times as much as Poisson's do"
     status = scale.status(value)
-    if status is Status.PASS or chdtrc(free, value * free) > FALSE_ALARMS:
+    if status is Status.PASS or chdtrc(dof, value * dof) > FALSE_ALARMS:
         return Finding(Status.PASS, f"{message}: within {scale.warn:g}, or within chance.", value)
     has_errors = any(row.std_error for row in evidence.coefficients) and "clusters" not in statistics
     if not (has_errors or has_limits(evidence, "equal_variance")):
@@ -115,7 +116,11 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 
 def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None, np.ndarray, int]]:
-    """The prediction, and the number that the errors' size follows most, with how many it was picked from."""
+    """Return what the spread is tested along: the prediction, and the number that it follows most.
+
+    Each entry holds a name (None for the prediction), the values with shape (n_places,), and the number of
+    columns that it was picked from, which corrects its p-value.
+    """
     outcomes = evidence.sample.outcomes[places]
     encoding = evidence.model.encoding
     candidates: list[tuple[str | None, np.ndarray, int]] = [(None, outcomes.fitted, 1)]
@@ -123,14 +128,19 @@ def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None
     if names:
         X = encoding.filled(evidence.sampled_rows[places])
         sizes = np.abs(outcomes.scaled_residuals)
-        scores = (sizes - sizes.mean()) @ X / np.where(encoding.deviation > 0, encoding.deviation, np.inf)
+        deviations = np.where(encoding.deviation > 0, encoding.deviation, np.inf)
+        scores = (sizes - sizes.mean()) @ X / deviations
         best = np.abs(scores).argmax()
         candidates.append((names[best], X[:, best], len(names)))
     return candidates
 
 
 def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, float]:
-    """The residuals' mean distance from their median in each band of the values, and the Brown-Forsythe p."""
+    """Return the residuals' spread in each band of `values`, and the Brown-Forsythe p-value.
+
+    Both arguments have shape (n_rows,), and the spreads have shape (n_bands,). A spread is the mean distance
+    from the band's median. Bands that are too small, or have no spread, are left out.
+    """
     bands = bands_of(values, 5 if len(values) >= ROWS_FOR_FIFTHS else 3)
     parts = [residuals[bands == band] for band in np.flatnonzero(np.bincount(bands) >= 5)]
     # Rows that are all alike, such as a count's zeros at one value of the fit, have no spread to compare.
@@ -139,9 +149,10 @@ def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray
     if len(parts) < 2:
         return np.ones(1), 1.0
     means, sizes = np.array([[each.mean(), len(each)] for each in distances]).T
-    between = sizes @ np.square(means - sizes @ means / sizes.sum()) / (len(parts) - 1)
-    within = sum(len(each) * each.var() for each in distances) / (free := sizes.sum() - len(parts))
-    return means, float(fdtrc(len(parts) - 1, free, between / within)) if within else 1.0
+    grand_mean = sizes @ means / sizes.sum()
+    between = sizes @ np.square(means - grand_mean) / (len(parts) - 1)
+    within = sum(len(each) * each.var() for each in distances) / (dof := sizes.sum() - len(parts))
+    return means, float(fdtrc(len(parts) - 1, dof, between / within)) if within else 1.0
 
 
 EQUAL_VARIANCE = Check(

@@ -21,6 +21,11 @@ MOST_GAPS_TOLD = 4
 
 
 def fairness(evidence: Evidence) -> Finding:
+    """Judge the gaps between protected groups, and whether the model learns from a protected column.
+
+    The value is the lowest selection ratio of any protected column or, for a numeric target, the lowest ratio
+    of mean absolute errors.
+    """
     if not evidence.experiment.protected:
         return Finding(Status.SKIP, "No column is named in `protected`.")
     limits = LIMITS.set_by(evidence, "fairness")
@@ -61,12 +66,14 @@ def fairness(evidence: Evidence) -> Finding:
 
 
 def proxies_in_words(column: str, proxies: Sequence[Proxy]) -> str:
+    """Return a sentence that names the features which stand in for a protected column."""
     named = listing([f"{proxy.feature} ({proxy.strength:.2f})" for proxy in proxies])
     verb = "stands" if len(proxies) == 1 else "stand"
     return f"By correlation with its groups, {named} {verb} in for {column}."
 
 
 def _status(gap: Disparity, limits: Thresholds) -> Status:
+    """Return the status of a gap. A gap in an error rate is at least a WARN, whatever its ratio."""
     status = limits.status(gap.parity)
     return Status.WARN if status is Status.PASS and gap.measure.key in ERROR_RATES else status
 
@@ -113,6 +120,7 @@ def _parity_in_words(outcomes: GroupOutcomes, limits: Thresholds) -> str:
 
 
 def _why_not_compared(evidence: Evidence, compared: Sequence[GroupOutcomes]) -> list[str]:
+    """Return a sentence on the protected columns whose groups could not be compared, if there are any."""
     if not evidence.task.has_target:
         return ["A model without a target has no outcomes to compare by group."]
     done = {each.column for each in compared}

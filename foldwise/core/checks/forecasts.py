@@ -28,6 +28,7 @@ NO_MASE = "No series had changed before its backtest, so MASE is undefined."
 
 
 def data_validation(evidence: Evidence) -> Finding:
+    """WARN if the history is too short to tell a season from noise."""
     backtest = backtest_of(evidence)
     calendar = backtest.inputs.calendar
     periods = len(backtest.sizes)
@@ -42,7 +43,7 @@ def data_validation(evidence: Evidence) -> Finding:
 
 
 def performance(evidence: Evidence) -> Finding:
-    """The value is the MASE, or the experiment's `metric`. What counts as good is the user's to say."""
+    """Report the backtest's MASE, or the experiment's `metric`. Only the user's limits can fail it."""
     metric = evidence.metrics.judged
     if math.isnan(value := evidence.metrics.cv[metric]):
         return Finding(Status.SKIP, NO_MASE)
@@ -55,7 +56,10 @@ def performance(evidence: Evidence) -> Finding:
 
 
 def baseline(evidence: Evidence) -> Finding:
-    """The value is the share of the better naive forecast's MASE that the model removes."""
+    """Judge whether the model is worse than the better naive forecast.
+
+    The value is the share of that forecast's MASE that the model removes.
+    """
     backtest = backtest_of(evidence)
     mase = evidence.metrics.cv["mase"]
     if math.isnan(mase):
@@ -86,6 +90,7 @@ def baseline(evidence: Evidence) -> Finding:
 
 
 def leakage(evidence: Evidence) -> Finding:
+    """FAIL if a `known` column moves exactly as the target does, or a feature is a known leak."""
     experiment = evidence.experiment
     backtest = backtest_of(evidence)
     leaks = dict.fromkeys(backtest.revealing, f"moves exactly as {experiment.target} does")
@@ -110,7 +115,7 @@ def leakage(evidence: Evidence) -> Finding:
 
 
 def calibration(evidence: Evidence) -> Finding:
-    """The value is the share of the backtest's outcomes that the 90% intervals hold."""
+    """Judge the 90% intervals. The value is the share of the backtest's outcomes that they hold."""
     coverage = backtest_of(evidence).coverage
     if coverage is None:
         return Finding(Status.SKIP, "One fold cannot both size the intervals and test them.")
@@ -121,7 +126,7 @@ def calibration(evidence: Evidence) -> Finding:
 
 
 def skipped(check: Check) -> Check:
-    """Return a check of independent rows as one that says why it does not judge a forecast."""
+    """Return a copy of a check of independent rows that skips, and says why it cannot judge a forecast."""
     finding = Finding(Status.SKIP, "It judges independent rows, and a backtest's forecasts overlap.")
     return replace(check, rule=lambda evidence: finding)
 

@@ -24,6 +24,10 @@ ROWS_OF_EACH_FOLD = 1_000
 
 
 def _against_limits(evidence: Evidence, metric: str) -> Finding:
+    """Judge the gap between the training and the cross-validated score against the limits alone.
+
+    A clustering is judged on its smallest cluster instead, and a decomposition on the variance that it keeps.
+    """
     if evidence.task is CLUSTERING:
         return _smallest_cluster(evidence)
     if evidence.task is DECOMPOSITION:
@@ -37,10 +41,13 @@ def _against_limits(evidence: Evidence, metric: str) -> Finding:
     if math.isnan(gap := abs(train - cv)):
         return Finding(Status.SKIP, f"Too few rows differ from each other to measure {metric_name(metric)}.")
     scale = GAP.set_by(evidence, "generalization")
-    return Finding(scale.status(gap), f"{_scores(evidence, metric)}, a gap of {gap:.3f} ({scale}).", gap)
+    return Finding(
+        scale.status(gap), f"{_scores_in_words(evidence, metric)}, a gap of {gap:.3f} ({scale}).", gap
+    )
 
 
-def _scores(evidence: Evidence, metric: str) -> str:
+def _scores_in_words(evidence: Evidence, metric: str) -> str:
+    """Return a sentence, without its full stop, that gives the training and the cross-validated score."""
     train = evidence.metrics.train[metric]
     cv = evidence.metrics.cv[metric]
     return f"The {metric_name(metric)} is {train:.3f} on the training rows and {cv:.3f} cross-validated"
@@ -51,13 +58,17 @@ def classic(evidence: Evidence) -> Finding:
 
 
 def scaled(evidence: Evidence) -> Finding:
-    """The value is the plain gap between the two scores, though the status rests on a fairer one."""
+    """Judge whether the model overfits, allowing for the noise between folds.
+
+    The value is the plain gap between the training and the cross-validated score. The status rests on the gap
+    in each fold, which for a regression compares losses on the same rows.
+    """
     metrics = evidence.metrics
     metric = evidence.usual_metric
     plain = _against_limits(evidence, metric)
     if has_limits(evidence, "generalization") or evidence.task is CLUSTERING or plain.status is Status.SKIP:
         return plain
-    message = _scores(evidence, metric)
+    message = _scores_in_words(evidence, metric)
     if evidence.task.has_classes or not evidence.task.has_target:
         gaps = metrics.train[metric] - np.array([f.metrics[metric] for f in evidence.folds])
         gain = metrics.cv[metric] - metrics.baseline.get(metric, -math.inf)
@@ -91,7 +102,10 @@ def scaled(evidence: Evidence) -> Finding:
 
 
 def _loss_gaps(evidence: Evidence) -> np.ndarray:
-    """Each fold's held-out loss less the final model's on the same rows, all over one denominator."""
+    """Return each fold's held-out loss less the final model's on the same rows, with shape (n_folds,).
+
+    Each is a share of a constant guess's loss. A fold without sampled rows is left out.
+    """
     sample = evidence.sample
     model = evidence.model
     held_out, trained = (
@@ -117,6 +131,7 @@ def _gap_without(evidence: Evidence, columns: list[str]) -> float:
 
 
 def _smallest_cluster(evidence: Evidence) -> Finding:
+    """Judge the size of the smallest cluster, which is 0 if fewer were found than were asked for."""
     sizes = np.asarray(evidence.counts)
     smallest = int(sizes.min()) if len(sizes) == evidence.model.params["n_clusters"] else 0
     scale = SMALLEST_CLUSTER.set_by(evidence, "generalization")
@@ -125,7 +140,8 @@ def _smallest_cluster(evidence: Evidence) -> Finding:
     if status is Status.PASS:
         return Finding(status, message, float(smallest))
     outcomes = evidence.sample.outcomes
-    rows = outcomes.rows[sizes[outcomes.fitted[:, 1].astype(int)] == smallest][:100]
+    cluster_of_row = outcomes.fitted[:, 1].astype(int)
+    rows = outcomes.rows[sizes[cluster_of_row] == smallest][:100]
     message += " Look at the rows that stand apart." * bool(len(rows))
     return Finding(status, message, float(smallest), rows=tuple(rows.tolist()))
 

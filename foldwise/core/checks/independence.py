@@ -19,7 +19,10 @@ FEWEST_PAIRS = 12
 
 
 def independence(evidence: Evidence) -> Finding:
-    """The value is the lag-one autocorrelation of the residuals along `time`, within each group."""
+    """Judge whether successive errors are correlated.
+
+    The value is the lag-one autocorrelation of the residuals along `time`, within each group.
+    """
     experiment = evidence.experiment
     frame = evidence.sample.frame
     if not evidence.task.has_target:
@@ -36,20 +39,21 @@ def independence(evidence: Evidence) -> Finding:
     if evidence.entities is not None:  # Their errors are expected to follow each other, and are allowed for.
         groups = np.zeros(len(frame))
     # Rows of one moment have no order, and the table's may be that of the target.
-    ties = np.random.default_rng(experiment.seed).random(len(frame))
-    order = np.lexsort((ties, pd.factorize(frame[time], sort=True)[0], groups))
+    tie_breakers = np.random.default_rng(experiment.seed).random(len(frame))
+    order = np.lexsort((tie_breakers, pd.factorize(frame[time], sort=True)[0], groups))
     errors = (residuals - residuals.mean())[order]
-    follows = np.diff(groups[order]) == 0
-    pairs = int(follows.sum())
-    if pairs < FEWEST_PAIRS:
+    is_same_group = np.diff(groups[order]) == 0
+    n_pairs = int(is_same_group.sum())
+    if n_pairs < FEWEST_PAIRS:
         return Finding(Status.SKIP, f"Fewer than {FEWEST_PAIRS} rows follow another along {time}.")
     if errors.std() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
         return Finding(Status.PASS, "The model fits exactly, so there are no errors to follow.", 0.0)
-    products = (errors[1:] * errors[:-1])[follows]
-    value = float(products.sum() / (errors @ errors) * (len(errors) - 1) / pairs)
+    products = (errors[1:] * errors[:-1])[is_same_group]
+    value = float(products.sum() / (errors @ errors) * (len(errors) - 1) / n_pairs)
     # Two outliers side by side are no serial correlation, so the ranks must show it too.
     ranks = pd.Series(errors).rank().to_numpy() - (len(errors) + 1) / 2
-    z = (ranks[1:] * ranks[:-1])[follows].sum() / ranks.var() / np.sqrt(pairs)
+    rank_products = (ranks[1:] * ranks[:-1])[is_same_group]
+    z = rank_products.sum() / ranks.var() / np.sqrt(n_pairs)
     scale = CORRELATION.set_by(evidence, "independence")
     status = scale.status(abs(value)) if abs(z) > STANDARD_ERRORS else Status.PASS
     message = f"Successive errors along {time} have a correlation of {value:.2f}"

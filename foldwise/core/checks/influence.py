@@ -13,7 +13,7 @@ FEWEST_SPARE_ROWS = 5
 
 
 def influence(evidence: Evidence) -> Finding:
-    """The value is the largest Cook's distance of any row."""
+    """Judge whether single rows move the fit. The value is the largest Cook's distance of any row."""
     notable = evidence.notable
     model = evidence.model
     if notable.cooks_distance is None or notable.leverage is None or evidence.total_leverage is None:
@@ -39,9 +39,9 @@ def influence(evidence: Evidence) -> Finding:
         f"{leverage * evidence.rows_used / evidence.total_leverage:,.1f} times the mean leverage"
     )
     if not (evidence.task.has_classes or model.family.takes_exposure):
-        without = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)
-        own, other = model.family.mean(np.array([notable.fitted[0], without]))
-        message += f", and pulls its own prediction from {amount(other)} to {amount(own)}"
+        fitted_without_row = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)
+        with_row, without_row = model.family.mean(np.array([notable.fitted[0], fitted_without_row]))
+        message += f", and pulls its own prediction from {amount(without_row)} to {amount(with_row)}"
     named = tuple(rows.tolist())
     found = wild_column(evidence, named)
     columns = found[:1] if found else ()

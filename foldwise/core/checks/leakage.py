@@ -24,12 +24,16 @@ EXPLAINED_BY_THE_OTHERS = 0.75
 
 
 def leakage(evidence: Evidence) -> Finding:
-    """The value is the least share of the target's variance that a named column or combination leaves."""
+    """Judge whether a column, or a few together, give the target away.
+
+    The value is the smallest share of the target's variance that a named column or combination leaves
+    unexplained.
+    """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target to give away.")
     scale = LEFT.set_by(evidence, "leakage")
     known_leaks = {column.name: column.leak for column in evidence.profile.columns if column.leak}
-    in_play = _in_play(evidence, known_leaks)
+    in_play = _columns_in_use(evidence, known_leaks)
     computed = {name: how for name, how in known_leaks.items() if name in in_play}
     biased_choice = _biased_choice_of_entities(evidence, known_leaks)
     undated = _undated_features(evidence)
@@ -42,7 +46,7 @@ def leakage(evidence: Evidence) -> Finding:
     if biased_choice:
         clauses[()] = biased_choice  # No column is at fault, so leaving one out is no remedy.
     for each in named:
-        clauses.setdefault(each.columns, _clause(each, evidence))
+        clauses.setdefault(each.columns, _giveaway_in_words(each, evidence))
     for column in undated:
         if column.leak:
             clauses.setdefault((column.name,), f"{column.name} {column.leak}")
@@ -88,12 +92,15 @@ def _undated_features(evidence: Evidence) -> list[UndatedColumn]:
     """Return the undated columns that the model or a fold reads, and any that could replace a leak."""
     events = evidence.profile.events
     undated = events.undated if events else ()
-    in_play = _in_play(evidence, [each.name for each in undated if each.leak])
+    in_play = _columns_in_use(evidence, [each.name for each in undated if each.leak])
     return [each for each in undated if each.name in in_play]
 
 
-def _in_play(evidence: Evidence, leaks: Collection[str]) -> set[str]:
-    """Return what the model or a fold reads and, if that holds a leak, the leaks that could replace it."""
+def _columns_in_use(evidence: Evidence, leaks: Collection[str]) -> set[str]:
+    """Return the columns that the model or a fold reads.
+
+    If one of them is among `leaks`, add the other leaks that feature selection could pick in its place.
+    """
     models = [evidence.model, *(fold.model for fold in evidence.folds)]
     read = {column.name for model in models for column in model.inputs}
     return read if read.isdisjoint(leaks) else read | set(leaks).intersection(evidence.on_trial)
@@ -146,6 +153,7 @@ def _new_since_the_champion(
 
 
 def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
+    """Return the columns, and any combination of columns, that explain nearly all of the target."""
     limit = scale.fail or 0.0
     features = evidence.model.features.columns
     singles = [kept for each in giveaways(evidence, scale.warn) if (kept := _beyond_a_trend(evidence, each))]
@@ -176,17 +184,22 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
 
 
 def _beyond_a_trend(evidence: Evidence, found: Giveaway) -> Giveaway | None:
-    """None for columns that only grow along with the target."""
+    """Return the suspect, or None if its columns only share a trend with the target.
+
+    Where the rows' order leaves that unclear, it is returned with a `doubt`.
+    """
     if evidence.task.has_classes or not (how := growth(evidence, found.columns)):
         return found
     return replace(found, doubt=SORTED) if how == "unclear" else None
 
 
 def _is_few(parts: Combination, features: tuple[str, ...] | list[str]) -> bool:
+    """Return whether the combination leaves some features out, and is either short or a plain formula."""
     return len(parts.columns) < len(features) and (len(parts.columns) <= A_FEW or parts.formula is not None)
 
 
-def _clause(found: Giveaway, evidence: Evidence) -> str:
+def _giveaway_in_words(found: Giveaway, evidence: Evidence) -> str:
+    """Return a clause on how the suspect gives the target away, and how much it leaves unexplained."""
     share = "none" if found.left < 1e-12 else f"{100 * found.left:.2g}%"
     clause = f"{listing(found.columns, most=12)} {found.how}, leaving {share} of its variance"
     if not evidence.task.has_classes and found.left >= 1e-12:

@@ -27,18 +27,22 @@ FEWEST_SPARE_ROWS = 10
 MOST_NEW_TERMS = 40  # More powers and products than this cannot be read.
 
 
-def _scale(evidence: Evidence) -> Thresholds:
+def _limits(evidence: Evidence) -> Thresholds:
+    """Return the limits on a trend's share of the residuals, which are lower for classes and counts."""
     is_noisy = evidence.task.has_classes or evidence.model.family.takes_exposure
     return (SHARE_OF_CLASSES if is_noisy else SHARE).set_by(evidence, "linearity")
 
 
 def linearity(evidence: Evidence) -> Finding:
-    """The value is the share of the residuals' variance that the strongest trend explains."""
+    """Judge whether a linear model has left a curve or an interaction in its residuals.
+
+    The value is the share of the residuals' variance that the strongest trend explains.
+    """
     if evidence.model.predictor.coefficients is None:
         return Finding(Status.SKIP, f"{evidence.model.spec.name} assumes no straight line.")
     if evidence.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, f"A trend shows only with {FEWEST_SPARE_ROWS} more rows than terms.")
-    scale = _scale(evidence)
+    scale = _limits(evidence)
     found = trends(evidence, scale.warn)
     note = sample_note(evidence, min(ROWS, len(evidence.sample.frame)))
     share = found[0].share if found else 0.0
@@ -48,7 +52,7 @@ def linearity(evidence: Evidence) -> Finding:
         return Finding(status, message + note, share)
     named = [trend for trend in found if trend.share > scale.warn]
     message = (
-        f"The residuals follow {listing(list(dict.fromkeys(map(_name, named))))}. The strongest "
+        f"The residuals follow {listing(list(dict.fromkeys(map(_trend_in_words, named))))}. The strongest "
         f"trend explains {share:.0%} of them (PASS up to {scale.warn:.0%}), and is typically "
         f"{amount(found[0].size)} in {_unit(evidence)}.{note}"
     )
@@ -56,21 +60,26 @@ def linearity(evidence: Evidence) -> Finding:
 
 
 def _unit(evidence: Evidence) -> str:
+    """Return the name of the scale on which the model is fitted."""
     features = evidence.model.features
     if features.classes:
         return "log-odds"
     return f"log({features.target})" if features.family.log_link else str(features.target)
 
 
-def _name(trend: Trend) -> str:
+def _trend_in_words(trend: Trend) -> str:
     if trend.kind == "product":
         return f"the product of {listing(trend.columns)}"
     return f"a curve along {trend.columns[0] if trend.columns else 'the prediction'}"
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    """The additive model scores best, but whoever asked for tests of the coefficients would lose them."""
-    found = trends(evidence, _scale(evidence).warn)
+    """Yield changes that would fit the trends: another scale, the additive model, or more terms.
+
+    The additive model scores best, but has no tests of coefficients. So for a model that has such tests, more
+    terms are tried before it.
+    """
+    found = trends(evidence, _limits(evidence).warn)
     if any(trend.kind == "fit" for trend in found):
         yield from taking_logs(evidence)
         yield from fitting_the_mean(evidence)
@@ -78,11 +87,12 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     has_tests = any(row.std_error is not None for row in evidence.coefficients)
     for group in reversed(groups) if has_tests else groups:
         yield from group
-    columns = {name: made for trend in found for name, made in _terms(evidence, trend)}
+    columns = {name: made for trend in found for name, made in _terms_for_trend(evidence, trend)}
     yield from adding(evidence, f"adding {listing(list(columns))}", columns)
 
 
 def _more_terms(evidence: Evidence, found: list[Trend]) -> Iterator[Remedy]:
+    """Yield the settings that add curvature: logarithms of columns, and a higher polynomial degree."""
     features = evidence.model.features
     basis = evidence.model.encoding.basis
     bent = list(dict.fromkeys(trend.columns[0] for trend in found if trend.is_logarithmic))
@@ -98,8 +108,11 @@ def _more_terms(evidence: Evidence, found: list[Trend]) -> Iterator[Remedy]:
         yield setting(evidence, f"adding powers and products up to degree {degree}", degree=degree)
 
 
-def _terms(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tuple[str, np.ndarray]]]:
-    """Just the trend's own terms, centred so that they do not repeat their columns."""
+def _terms_for_trend(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tuple[str, np.ndarray]]]:
+    """Yield the name of each term that would fit this trend, with its SQL and its values on the sample.
+
+    The factors are centred, so that the terms are not collinear with their columns.
+    """
     frame = evidence.sample.frame
     names = trend.columns
     if not names or evidence.experiment.time in names or any(frame[n].dtype.kind != "f" for n in names):

@@ -21,11 +21,13 @@ HARMFUL_SHARE = 0.25
 MOST_HIDDEN_ROWS = 10
 
 
-def _named(found: Outliers) -> str:
+def _row_list(found: Outliers) -> str:
+    """Return words that list the rows, such as "rows 3, 8 and 12"."""
     return f"row{'s' * (found.count > 1)} {listing(found.rows, total=found.count)}"
 
 
 def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
+    """Return a finding with this status that counts and names the outliers."""
     cutoff = f"{found.cutoff:.3g} standard deviations"
     if not found.count:
         return Finding(
@@ -33,18 +35,21 @@ def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
         )
     message = (
         f"Residuals lie beyond {cutoff} in {counted(found.count, 'row')}, with {found.share:.0%} of the "
-        f"squared error ({limits}): {_named(found)}.{' Check them for errors.' * (status is not Status.PASS)}"
+        f"squared error ({limits}): {_row_list(found)}."
+        f"{' Check them for errors.' * (status is not Status.PASS)}"
     )
     return Finding(status, message, float(found.count), rows=found.rows)
 
 
 def classic(evidence: Evidence) -> Finding:
+    """Judge the number of residuals that lie beyond the classic cut-off of 2.5 standard deviations."""
     found = evidence.classic_outliers
     scale = COUNT.set_by(evidence, "outliers")
     return _by_count(found, scale.status(found.count), str(scale))
 
 
 def _against_limits(evidence: Evidence) -> Finding:
+    """Judge the number of outliers: by the classic rule for small least-squares fits, or else robustly."""
     spec = evidence.model.spec
     if spec.least_squares and evidence.rows_used <= MOST_ROWS_FOR_THE_CLASSIC_COUNT:
         return classic(evidence)
@@ -58,7 +63,10 @@ def _against_limits(evidence: Evidence) -> Finding:
 
 
 def scaled(evidence: Evidence) -> Finding:
-    """The value is the number of rows far out in the tail, though most of them may only make it long."""
+    """Judge whether some rows are fitted far worse than all others, by the final model or when held out.
+
+    The value is the number of rows far out in the tail, though most of them may only be part of a long tail.
+    """
     finding = _in_the_final_model(evidence)
     if finding.fired or has_limits(evidence, "outliers"):
         return finding
@@ -67,9 +75,9 @@ def scaled(evidence: Evidence) -> Finding:
         return finding
     one = apart.count == 1
     message = (
-        f"When held out, {_named(apart)} {'is' if one else 'are'} predicted far worse than any other, with "
-        f"{apart.share:.0%} of the squared error. The final model bends to fit {'it' if one else 'them'}. "
-        f"Check {'it' if one else 'them'} for errors."
+        f"When held out, {_row_list(apart)} {'is' if one else 'are'} predicted far worse than any other, "
+        f"with {apart.share:.0%} of the squared error. The final model bends to fit "
+        f"{'it' if one else 'them'}. Check {'it' if one else 'them'} for errors."
     )
     return Finding(Status.WARN, message, finding.value, rows=apart.rows)
 
@@ -91,25 +99,26 @@ def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
     ledger.enter(slice(None), replace(outcomes, residuals=errors).scaled_residuals)
     apart = ledger.robust(two_sided=True, least_deviation=0.0, step=0.0)[1]
     is_harmful = 0 < apart.count <= MOST_HIDDEN_ROWS and apart.share > HARMFUL_SHARE
-    return apart if is_harmful and not _are_the_claims(evidence, apart) else None
+    return apart if is_harmful and not _are_the_nonzero_rows(evidence, apart) else None
 
 
 def _in_the_final_model(evidence: Evidence) -> Finding:
+    """Judge the rows whose residuals stand apart from the tail, by the harm that they do to other rows."""
     counting = _against_limits(evidence)
     apart = evidence.rows_apart
     if has_limits(evidence, "outliers") or not (counting.value or (apart and apart.count)):
         return counting
-    if not apart or not apart.count or _are_the_claims(evidence, apart):
+    if not apart or not apart.count or _are_the_nonzero_rows(evidence, apart):
         message = "The residuals have a long tail, and no row stands apart from it."
         return Finding(Status.PASS, message, counting.value)
     one = apart.count == 1
     found = wild_column(evidence, apart.rows)
     column = found[0] if found else None
     message = (
-        f"{_named(apart).capitalize()} {'is' if one else 'are'} fitted far worse than any other, with "
+        f"{_row_list(apart).capitalize()} {'is' if one else 'are'} fitted far worse than any other, with "
         f"{apart.share:.0%} of the squared error"
     )
-    filled = _filled(evidence, apart)
+    filled = _filled_features(evidence, apart)
     if filled:
         message += (
             f". That is no error: {listing(filled)} is blank there, and the mean is a poor guess for it."
@@ -118,7 +127,7 @@ def _in_the_final_model(evidence: Evidence) -> Finding:
     message += f", and stand{'s' * one} apart in {column}." if column else "."
     status = Status.WARN
     if evidence.task is REGRESSION:
-        harm = damage(evidence, _in_the_sample(evidence, apart))
+        harm = damage(evidence, _outlier_mask(evidence, apart))
         if harm.beyond_noise and harm.share >= 0.01:
             status = Status.FAIL if harm.share > HARMFUL_SHARE else status
             message += (
@@ -129,26 +138,31 @@ def _in_the_final_model(evidence: Evidence) -> Finding:
     return Finding(status, message, counting.value, (column,) if column else (), apart.rows)
 
 
-def _are_the_claims(evidence: Evidence, apart: Outliers) -> bool:
-    """Where the target is mostly zero, the rows with anything at all stand apart, and are the point."""
+def _are_the_nonzero_rows(evidence: Evidence, apart: Outliers) -> bool:
+    """Return whether the rows that stand apart are just the non-zero part of a mostly zero target.
+
+    Such rows, like the claims among insurance policies, are what the model is for. Any value that most rows
+    share counts as the zero.
+    """
     y = evidence.sample.outcomes.y
     share = (y != np.median(y)).mean()
     return bool(evidence.task is REGRESSION and share < 0.5 and apart.count > share * evidence.rows_used / 4)
 
 
-def _filled(evidence: Evidence, apart: Outliers) -> tuple[str, ...]:
-    """The numbers that were filled in these rows, if every one of the rows has such a number."""
-    frame = evidence.sample.frame[_in_the_sample(evidence, apart)]
-    gappy = [name for name in evidence.model.features.numbers if name in evidence.blanks]
-    if not len(frame) or not frame[gappy].isna().any(axis=1).all():
+def _filled_features(evidence: Evidence, apart: Outliers) -> tuple[str, ...]:
+    """Return the numeric features that are blank in these rows, but only if every row has such a blank."""
+    frame = evidence.sample.frame[_outlier_mask(evidence, apart)]
+    with_blanks = [name for name in evidence.model.features.numbers if name in evidence.blanks]
+    if not len(frame) or not frame[with_blanks].isna().any(axis=1).all():
         return ()
-    return tuple(name for name in gappy if frame[name].isna().any())
+    return tuple(name for name in with_blanks if frame[name].isna().any())
 
 
-def _in_the_sample(evidence: Evidence, apart: Outliers) -> np.ndarray:
+def _outlier_mask(evidence: Evidence, apart: Outliers) -> np.ndarray:
+    """Return a boolean mask of the outliers among the sampled rows, with shape (n_sampled,)."""
     outcomes = evidence.sample.outcomes
     flags = np.isin(outcomes.rows, apart.rows)
-    if apart.count > len(apart.rows):  # Only the worst are named, so the sample's share is taken by size.
+    if apart.count > len(apart.rows):  # Only the worst are named, so the rest are found by their size.
         distances = np.abs(outcomes.scaled_residuals - np.median(outcomes.scaled_residuals))
         flags[np.argsort(-distances)[: round(apart.count * len(flags) / evidence.rows_used)]] = True
     return flags
@@ -156,7 +170,7 @@ def _in_the_sample(evidence: Evidence, apart: Outliers) -> np.ndarray:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     yield from filtering(evidence, finding.rows)
-    if evidence.rows_apart and _filled(evidence, evidence.rows_apart):
+    if evidence.rows_apart and _filled_features(evidence, evidence.rows_apart):
         yield dropping_blanks()
     if not finding.columns:  # A logarithm would hide a wild value, and not mend it.
         yield from taking_logs(evidence)

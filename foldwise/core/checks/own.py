@@ -47,4 +47,5 @@ def validate_own_checks(experiment: Experiment, built_in: Collection[str]) -> No
 
 
 def _name_of(path: str) -> str:
+    """Return the name of the function at the end of an import path."""
     return re.split("[:.]", shown_path(path))[-1]

@@ -28,8 +28,8 @@ SCALES = {
 MOST_RUINOUS_ROWS = 3
 
 
-def _scale(metric: str) -> Thresholds:
-    """A metric without limits of its own passes, but for those that the user sets."""
+def _default_limits(metric: str) -> Thresholds:
+    """Return the metric's default limits. Those of a metric that has none let every value pass."""
     return SCALES.get(metric) or Thresholds(oriented(metric, -math.inf), None, metric not in LOSSES)
 
 
@@ -43,22 +43,28 @@ def _against_limits(evidence: Evidence, metric: str, scale: Thresholds) -> Findi
 
 
 def classic(evidence: Evidence) -> Finding:
+    """Judge the task's primary metric, or the experiment's `metric` if there are limits for it."""
     metric = evidence.metrics.primary
     asked = evidence.experiment.metric
     if asked and (asked in SCALES or has_limits(evidence, "performance")):
         metric = asked
-    return _against_limits(evidence, metric, _scale(metric))
+    return _against_limits(evidence, metric, _default_limits(metric))
 
 
 def scaled(evidence: Evidence) -> Finding:
-    """The value is the judged metric. What counts as good in it is for the user to say."""
+    """Judge the model's skill: the share of a constant guess's loss that it removes.
+
+    The value is the judged metric. What counts as good in it is for the user to say, so the user's limits
+    apply to that value instead. A model without a target has no skill, and by default only warns of a low
+    score.
+    """
     metric = evidence.metrics.judged
     skill = evidence.metrics.skill
     value = evidence.judged_metrics[metric]
     if has_limits(evidence, "performance") or math.isnan(value):
-        return _against_limits(evidence, metric, _scale(metric))
+        return _against_limits(evidence, metric, _default_limits(metric))
     if skill is None:
-        return _against_limits(evidence, metric, replace(_scale(metric), fail=None))
+        return _against_limits(evidence, metric, replace(_default_limits(metric), fail=None))
     status = SKILL.status(skill)
     digits = 3 if SKILL.status(round(skill, 3)) is status else 5
     message = (
@@ -66,14 +72,14 @@ def scaled(evidence: Evidence) -> Finding:
         f"{metric_name(evidence.model.family.loss_name)} that the model removes, is "
         f"{skill:.{digits}f} ({SKILL})."
     )
-    if status is Status.FAIL and (rows := _ruinous_rows(evidence)):
+    if status is Status.FAIL and (rows := _rows_with_most_loss(evidence)):
         message += f" Most of the loss is in row{'s' * (len(rows) > 1)} {listing(rows)}: look there first."
         return Finding(status, message, value, rows=rows)
     return Finding(status, message, value)
 
 
-def _ruinous_rows(evidence: Evidence) -> tuple[int, ...]:
-    """The few rows whose wild predictions make up most of the held-out loss, if any do."""
+def _rows_with_most_loss(evidence: Evidence) -> tuple[int, ...]:
+    """Return the few rows whose wild predictions make up most of the held-out loss, if any do."""
     sample = evidence.sample
     scored = evidence.sample.scored
     losses = sample.outcomes[scored].losses(evidence.model, sample.output[scored])

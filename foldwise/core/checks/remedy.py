@@ -25,6 +25,8 @@ LARGEST_USUAL_COUNT = 20  # Larger whole numbers are mostly amounts.
 
 @dataclass(frozen=True)
 class Remedy:
+    """A proposed change to the experiment, with the words that describe it."""
+
     words: str  # What it does, fit to start a sentence: "leaving out a and b".
     change: dict[str, Any]  # Experiment keys, each of which replaces the old one whole.
     # What a new `query` does to the table. The core runs no SQL, so a trial does this to the sample.
@@ -33,7 +35,7 @@ class Remedy:
 
 
 def setting(evidence: Evidence, words: str, **params: Any) -> Remedy:
-    """The same model with other settings. None brings back a default."""
+    """Return a remedy that keeps the model and changes these settings. None restores a default."""
     model = evidence.model
     if (
         model.selection
@@ -46,6 +48,7 @@ def setting(evidence: Evidence, words: str, **params: Any) -> Remedy:
 
 
 def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Remedy:
+    """Return a remedy that switches to `model` with `params`, and keeps the portable settings it knows."""
     known = find_model(model).settings.model_fields
     # An estimator's `degree` or `transform` is not ours.
     portable = () if evidence.model.own_estimator else PORTABLE_SETTINGS
@@ -54,6 +57,7 @@ def other_model(evidence: Evidence, words: str, model: str, **params: Any) -> Re
 
 
 def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
+    """Yield a remedy that drops these features, unless there are none or no feature would be left."""
     experiment = evidence.experiment
     features = evidence.model.features
     if not columns or set(columns) >= {*features.columns, *evidence.on_trial}:
@@ -76,13 +80,17 @@ def dropping_blanks() -> Remedy:
 
 
 def taking_logs(evidence: Evidence) -> Iterator[Remedy]:
+    """Yield a remedy that models the target's logarithm, if the model can and the target is positive."""
     model = evidence.model
     if model.params.get("target_transform", "never") is None and evidence.sample.outcomes.y.min() > 0:
         yield setting(evidence, f"modelling the logarithm of {model.features.target}", target_transform="log")
 
 
 def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
-    """For a count or a cost, the family with a log link that suits it. It keeps totals, as a log does not."""
+    """Yield a remedy that uses the log-link family which suits a count or a cost.
+
+    Such a family predicts the mean, and so keeps totals. A fit of the target's logarithm does not.
+    """
     model = evidence.model
     y = evidence.sample.outcomes.y
     if model.task is not REGRESSION or model.family.metric or y.min() < 0:
@@ -96,7 +104,7 @@ def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
 
 
 def curving(evidence: Evidence) -> Iterator[Remedy]:
-    """The additive model of the same family, in place of a straight one that predicts a mean."""
+    """Yield a remedy that replaces a linear model, unless robust, by the additive model of its family."""
     model = evidence.model
     if not evidence.coefficients or model.spec.robust:
         return
@@ -106,7 +114,10 @@ def curving(evidence: Evidence) -> Iterator[Remedy]:
 
 
 def reading_every_column(evidence: Evidence) -> Iterator[Remedy]:
-    """`auto`, in place of a model that predicts a mean and makes little of dates, text, codes or places."""
+    """Yield a remedy that switches to `auto`, if the model makes little of dates, text, codes or places.
+
+    A robust model is not replaced, since `auto` predicts a mean.
+    """
     if not evidence.model.spec.robust and (unread := unread_columns(evidence)):
         words = f"the model auto, which makes full use of {listing(unread)},"
         yield other_model(evidence, words, "auto", **_same_family(evidence))
@@ -124,7 +135,7 @@ def _same_family(evidence: Evidence) -> dict[str, Any]:
 
 
 def penalising(evidence: Evidence) -> Iterator[Remedy]:
-    """Ways to make the model simpler, the mildest first."""
+    """Yield remedies that make the model simpler, the mildest first."""
     if evidence.model.own_estimator:
         yield from _simplifying_an_estimator(evidence)
         return
@@ -142,7 +153,10 @@ def penalising(evidence: Evidence) -> Iterator[Remedy]:
 
 
 def _simplifying_an_estimator(evidence: Evidence) -> Iterator[Remedy]:
-    """One trial of shallow trees. Tuning would fit an estimator of unknown cost some hundreds of times."""
+    """Yield a remedy that limits the depth of a user's trees to one fixed value.
+
+    Tuning the depth would fit an estimator of unknown cost some hundreds of times.
+    """
     key, depth = argument_of(evidence, "max_depth")
     if key and not (isinstance(depth, int) and 0 < depth <= SHALLOW):
         yield setting(evidence, f"limiting the depth to {SHALLOW}", **{key: SHALLOW})
@@ -157,7 +171,10 @@ def argument_of(evidence: Evidence, name: str) -> tuple[str | None, Any]:
 
 
 def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.ndarray]]) -> Iterator[Remedy]:
-    """New features, each with its SQL and its values on the sample."""
+    """Yield a remedy that adds features through `query`, unless one of their names is taken.
+
+    `columns` maps each name to its SQL and to its values on the sample, with shape (n_sampled,).
+    """
     taken = {name.casefold() for name in evidence.roles}
     if not columns or taken & {name.casefold() for name in columns}:
         return
@@ -171,7 +188,10 @@ def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.n
 
 
 def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
-    """The target of an earlier period, where the table is one whole series with a row for each."""
+    """Yield a remedy that adds the target of `lag` periods before as a feature.
+
+    That needs a numeric target, one row for each period, and a sample that holds the whole table.
+    """
     time = str(evidence.experiment.time)
     target = str(evidence.experiment.target)
     frame = evidence.sample.frame
@@ -186,7 +206,7 @@ def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
 
 
 def query_over(evidence: Evidence, select: str, condition: str = "") -> str:
-    """A query over the rows of the experiment's own query."""
+    """Return SQL that selects from the result of the experiment's own query, or else from the source."""
     inner = (evidence.experiment.query or "").strip().rstrip(";")
     source = f"({inner}{chr(10) if '--' in inner else ''})" if inner else "source"
     return f"SELECT {select} FROM {source} {condition}".strip()

@@ -7,6 +7,8 @@ from foldwise.core.finding import Finding, Status
 
 
 class Headline(NamedTuple):
+    """A finding that leads, with the checks whose findings follow from it."""
+
     name: str
     finding: Finding
     consequences: tuple[str, ...]  # The other checks that fired for the same cause.
@@ -51,6 +53,7 @@ WILD_ROWS = ("outliers", "influence")
 
 
 def _ruins_the_score(rows: Finding, findings: Mapping[str, Finding]) -> bool:
+    """Return whether a finding about outlying rows is grave enough to lead the findings on the score."""
     if rows.effective_status is Status.FAIL:  # Unless they are only the ends of a missed curve.
         curve = findings.get("linearity")
         return not (curve and curve.fired and _if_dominant(curve, rows))
@@ -67,14 +70,17 @@ def _if_failed(cause: Finding, effect: Finding) -> bool:
 
 
 def _if_dominant(cause: Finding, effect: Finding) -> bool:
+    """Return whether the cause's value, a share of the residuals or their correlation, reaches DOMINANT."""
     return (cause.value or 0) >= DOMINANT
 
 
 def _same_columns(cause: Finding, effect: Finding) -> bool:
+    """Return whether the two findings name a column in common."""
     return bool({*cause.columns} & {*effect.columns})
 
 
 def _same_rows(cause: Finding, effect: Finding) -> bool:
+    """Return whether the effect names rows, and the cause names at least half of them."""
     return 2 * len({*cause.rows} & {*effect.rows}) >= len(effect.rows) > 0
 
 
@@ -83,7 +89,7 @@ def _if_failed_on_the_columns(cause: Finding, effect: Finding) -> bool:
 
 
 def _of_residuals(cause: Finding, effect: Finding) -> bool:
-    """`distribution` names the target when it is about classes, and nothing when it is about residuals."""
+    """Return whether a `distribution` finding is about residuals. One about classes names the target."""
     return not effect.columns
 
 
@@ -141,7 +147,10 @@ EFFECTS: dict[str, dict[str, Callable[[Finding, Finding], bool]]] = {
 
 
 def headlines(findings: Mapping[str, Finding]) -> list[Headline]:
-    """Unwaived FAILs come first. Only a dominant pattern has graver findings folded under it."""
+    """Return a Headline for each cause among the findings that fired, with unwaived FAILs first.
+
+    Only a dominant pattern, or a few rows that ruin the score, can have graver findings listed under it.
+    """
 
     def urgency(name: str) -> tuple[int, int]:
         place = PRECEDENCE.index(name) if name in PRECEDENCE else len(PRECEDENCE)

@@ -93,6 +93,7 @@ def validate_rules(experiment: Experiment) -> None:
 
 
 def _validate_limits(check: Check, experiment: Experiment) -> None:
+    """Refuse `thresholds` for a check that has no limits, or whose `warn` and `fail` are reversed."""
     name = check.name
     better = check.better(experiment) if callable(check.better) else check.better
     if better is None:

@@ -26,32 +26,44 @@ MOST_FOLDS = 10
 
 
 def stability(evidence: Evidence) -> Finding:
-    """The value is 1 when the folds agree entirely."""
+    """Judge whether the folds agree on the segments, the components or the coefficients' signs.
+
+    The value is 1 when they agree entirely.
+    """
     if evidence.task is CLUSTERING:
-        return _segments(evidence)
+        return _judge_segments(evidence)
     if evidence.task is DECOMPOSITION:
-        return _components(evidence, evidence.model.components)
+        return _judge_components(evidence, evidence.model.components)
     if evidence.coefficients:
-        return _signs(evidence)
+        return _judge_signs(evidence)
     return Finding(Status.SKIP, f"{evidence.model.spec.name} has no coefficients, segments or components.")
 
 
-def _models(evidence: Evidence) -> list[Model]:
+def _fold_models(evidence: Evidence) -> list[Model]:
     return [fold.model for fold in evidence.folds[:MOST_FOLDS]]
 
 
 def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the adjusted Rand index of two clusterings: 1 if they are the same, and about 0 by chance.
 
-    both = equal_pairs(first * (second.max() + 1) + second)
-    each = (equal_pairs(first), equal_pairs(second))
-    expected = each[0] * each[1] / math.comb(len(first), 2)
-    return (both - expected) / (sum(each) / 2 - expected) if sum(each) / 2 > expected else 1.0
+    Each argument has shape (n_rows,), and numbers the rows' clusters from 0.
+    """
+
+    pairs_in_both = equal_pairs(first * (second.max() + 1) + second)
+    pairs_in_each = (equal_pairs(first), equal_pairs(second))
+    expected = pairs_in_each[0] * pairs_in_each[1] / math.comb(len(first), 2)
+    return (
+        (pairs_in_both - expected) / (sum(pairs_in_each) / 2 - expected)
+        if sum(pairs_in_each) / 2 > expected
+        else 1.0
+    )
 
 
-def _segments(evidence: Evidence) -> Finding:
+def _judge_segments(evidence: Evidence) -> Finding:
+    """Judge the mean adjusted Rand index between pairs of folds, on the same rows."""
     rows = evidence.sampled_rows[some_rows(evidence, ROWS)]
     scale = SEGMENTS.set_by(evidence, "stability")
-    labels = [model.predictor.output(model.encoding.apply(rows))[:, 1] for model in _models(evidence)]
+    labels = [model.predictor.output(model.encoding.apply(rows))[:, 1] for model in _fold_models(evidence)]
     value = float(np.mean([adjusted_rand(a, b) for a, b in combinations(labels, 2)]))
     measured = f"(adjusted Rand index {value:.2f}; {scale})"
     note = sample_note(evidence, len(rows))
@@ -61,14 +73,17 @@ def _segments(evidence: Evidence) -> Finding:
 
 
 def _congruence(first: Model, second: Model, count: int) -> np.ndarray:
-    """The cosine between two models' loadings of each leading component, whatever their signs."""
-    here, there = first.encoding.shared_terms(second.encoding)
-    products = first.components.loadings[:count, here] * second.components.loadings[:count, there]
+    """Return the absolute cosine between two models' loadings of each component, with shape (count,)."""
+    first_terms, second_terms = first.encoding.shared_terms(second.encoding)
+    products = (
+        first.components.loadings[:count, first_terms] * second.components.loadings[:count, second_terms]
+    )
     return np.abs(products.sum(axis=1))
 
 
-def _agreement(evidence: Evidence, final: Components) -> np.ndarray:
-    models = _models(evidence)
+def _component_agreement(evidence: Evidence, final: Components) -> np.ndarray:
+    """Return each kept component's mean absolute cosine between pairs of folds."""
+    models = _fold_models(evidence)
     # A direction without variance is arbitrary, and holds nothing.
     count = min(
         int((final.ratios > 1e-12).sum()), *(m.params["n_components"] for m in (evidence.model, *models))
@@ -76,8 +91,9 @@ def _agreement(evidence: Evidence, final: Components) -> np.ndarray:
     return np.mean([_congruence(a, b, count) for a, b in combinations(models, 2)], axis=0)
 
 
-def _components(evidence: Evidence, final: Components) -> Finding:
-    agreement = _agreement(evidence, final)
+def _judge_components(evidence: Evidence, final: Components) -> Finding:
+    """Judge the component on whose direction the folds agree least."""
+    agreement = _component_agreement(evidence, final)
     scale = COMPONENTS.set_by(evidence, "stability")
     value = float(agreement.min(initial=1))
     measured = f"(their loadings have a cosine of {value:.2f}; {scale})"
@@ -92,8 +108,12 @@ def _components(evidence: Evidence, final: Components) -> Finding:
     return Finding(status, message, value)
 
 
-def _signs(evidence: Evidence) -> Finding:
-    """A term without effect changes sign all the time, so a change counts by the smaller of its two sides."""
+def _judge_signs(evidence: Evidence) -> Finding:
+    """Judge the coefficients that are positive in some folds and negative in others.
+
+    A term without effect changes sign all the time. So a change is measured by the smaller of its furthest
+    positive and furthest negative value, as a share of the target's standard deviation.
+    """
     model = evidence.model
     # The powers of a column trade off against each other, and are never read one by one.
     plain = {term.name for term in evidence.model.encoding.plain().terms}
@@ -126,7 +146,10 @@ def _signs(evidence: Evidence) -> Finding:
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
-    """Fewer components are no remedy: they would lose the variance that these hold."""
+    """Yield tuning the number of segments, or else a penalty and leaving out the least stable column.
+
+    Fewer components are no remedy, since they would lose the variance that these hold.
+    """
     if evidence.task is CLUSTERING:
         yield setting(evidence, "tuning the number of segments", n_clusters="auto")
     elif evidence.coefficients:

@@ -17,7 +17,10 @@ FALL = Thresholds(0.05, None, higher_is_better=False)
 
 
 def time_order(evidence: Evidence) -> Finding:
-    """The value is the skill that the latest third of the rows loses when the folds are in time order."""
+    """Judge whether shuffled folds flatter a model that relies on a date.
+
+    The value is the skill that the latest third of the rows loses when the folds are in time order.
+    """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "The score is not taken on held-out rows, so no fold can flatter it.")
     time = evidence.experiment.time

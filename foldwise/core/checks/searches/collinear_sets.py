@@ -21,12 +21,19 @@ MOST_DROPPED = 20
 
 @dataclass(frozen=True)
 class Dependence:
+    """The columns' variance inflation factors (VIFs), and the sets of columns that cause the high ones."""
+
     inflation: dict[str, float]  # Each column's VIF; a category's is that of its worst contrast of levels.
     sets: list[list[str]]  # The worst set first, and in each the worst column.
     redundant: list[str] | None  # Leaving these out brings every VIF within the limit. None if they are many.
 
 
 def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[int] = ()) -> Dependence:
+    """Return each column's VIF, and the sets of related columns that hold a VIF above `limit`.
+
+    `rows` is the number of rows behind the correlations, and `without` holds the positions of terms to
+    ignore.
+    """
     # Blank flags are left out: columns that are blank in the same rows are not thereby redundant.
     # So are terms that are computed from other columns, which cannot be dropped as a column can.
     kept = [
@@ -45,7 +52,7 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
     correlation = root.T @ root
     np.fill_diagonal(correlation, 1 + NUDGE)
     precision = np.linalg.inv(correlation)
-    inflation = _inflation(precision, blocks)
+    inflation = _column_vifs(precision, blocks)
     if max(inflation.values(), default=1) <= limit:
         return Dependence(inflation, [], [])
 
@@ -53,14 +60,17 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
     names = list(blocks)
 
     def strongest(matrix: np.ndarray) -> np.ndarray:
-        return np.maximum.reduceat(np.maximum.reduceat(np.abs(matrix), starts), starts, axis=1)
+        """Return the largest absolute entry between the terms of each pair of columns."""
+        by_row_block = np.maximum.reduceat(np.abs(matrix), starts)
+        return np.maximum.reduceat(by_row_block, starts, axis=1)
 
     units = np.sqrt(precision.diagonal())
-    least = max(PARTIAL, 4 / np.sqrt(max(rows - len(kept), 20)))
+    least_partial = max(PARTIAL, 4 / np.sqrt(max(rows - len(kept), 20)))
     partial = strongest(precision / np.outer(units, units))
-    exact = np.array([*inflation.values()]) > EXACT
+    is_exact = np.array([*inflation.values()]) > EXACT
     # Exact dependences get a lower limit: seven identical columns have partial correlations of only 1/6.
-    links = (partial > np.where(np.outer(exact, exact), 0.01, least)) | (strongest(correlation) > PLAIN)
+    partial_limits = np.where(np.outer(is_exact, is_exact), 0.01, least_partial)
+    links = (partial > partial_limits) | (strongest(correlation) > PLAIN)
     flagged = np.array(list(inflation.values())) > limit
     links &= flagged | flagged[:, None]
     # Many columns that all measure one thing may have no partner in particular.
@@ -72,29 +82,35 @@ def dependence(geometry: Geometry, rows: int, limit: float, without: Collection[
     return Dependence(
         {name: np.inf if value > EXACT else value for name, value in inflation.items()},
         sorted(sets.values(), key=lambda members: -inflation[members[0]]),
-        _redundant(correlation, precision, blocks, limit),
+        _redundant_columns(correlation, precision, blocks, limit),
     )
 
 
 def shared_levels(geometry: Geometry) -> set[int]:
-    """Terms that repeat another column's level, as "no internet" does in each of several services.
+    """Return the positions of the terms that repeat another column's level.
 
-    A column keeps at least one term, so two columns that repeat each other entirely are still seen to.
+    "No internet", in each of several services, is such a level. A column keeps at least one term, so two
+    columns that repeat each other entirely are still found.
     """
     levels = [j for j, term in enumerate(geometry.terms) if term.kind != "blank"]
     twins = np.abs(geometry.root[:, levels].T @ geometry.root[:, levels]) > 1 - 1e-9
     np.fill_diagonal(twins, False)
     owners = [geometry.terms[j].columns[0] for j in levels]
-    own = Counter(owner for owner, flags in zip(owners, twins, strict=True) if not flags.any())
+    n_unshared = Counter(owner for owner, flags in zip(owners, twins, strict=True) if not flags.any())
     repeated = set()
     for place in reversed(range(len(levels))):
-        if own[owners[place]] and twins[place].any():
+        if n_unshared[owners[place]] and twins[place].any():
             repeated.add(levels[place])
             twins[:, place] = False
     return repeated
 
 
-def _inflation(precision: np.ndarray, blocks: dict[str, list[int]]) -> dict[str, float]:
+def _column_vifs(precision: np.ndarray, blocks: dict[str, list[int]]) -> dict[str, float]:
+    """Return each column's VIF, which for a category is the largest eigenvalue of its block.
+
+    `precision` is the inverse of the correlation matrix, with shape (n_terms, n_terms). `blocks` gives the
+    positions in it of each column's terms.
+    """
     diagonal = precision.diagonal().tolist()
     return {
         name: diagonal[block[0]]
@@ -104,10 +120,13 @@ def _inflation(precision: np.ndarray, blocks: dict[str, list[int]]) -> dict[str,
     }
 
 
-def _redundant(
+def _redundant_columns(
     correlation: np.ndarray, precision: np.ndarray, blocks: dict[str, list[int]], limit: float
 ) -> list[str] | None:
-    """Drops the worst column, again and again."""
+    """Return the columns to drop, the worst first, until every VIF is within `limit`.
+
+    Return None if that takes more than MOST_DROPPED. Both matrices have shape (n_terms, n_terms).
+    """
     blocks = dict(blocks)
     dropped: list[str] = []
     # Each drop can mend one weak direction, or one for each level of a category.
@@ -116,10 +135,10 @@ def _redundant(
         and (np.linalg.eigvalsh(correlation) < 0.1 / limit).sum() > MOST_DROPPED
     ):
         return None
-    while max((inflation := _inflation(precision, blocks)).values()) > limit:
+    while max((inflation := _column_vifs(precision, blocks)).values()) > limit:
         if len(dropped) == MOST_DROPPED:
             return None
-        # Of twins the later goes, as it is more likely the copy.
+        # Of two columns with equal VIFs the later is dropped, as it is more likely the copy.
         dropped.append(max(reversed(inflation), key=lambda name: float(f"{inflation[name]:.3e}")))
         block = blocks.pop(dropped[-1])
         precision = precision - precision[:, block] @ np.linalg.solve(

@@ -25,13 +25,19 @@ NEEDED_T = 4.5
 
 @dataclass(frozen=True)
 class Combination:
+    """Columns whose weighted sum, or product of powers, nearly equals the target."""
+
     columns: tuple[str, ...]
     left: float  # The share of the target's variance that they leave.
     formula: str | None  # For parts that simply add up or multiply, such as "a + b - c".
 
 
 def combination(evidence: Evidence, most_left: float, without: Collection[str] = ()) -> Combination | None:
-    """The columns that are needed to leave under this share of the target's variance, if any do."""
+    """Return the columns that together leave under `most_left` of the target's variance, or None.
+
+    A weighted sum is tried first, and then a product, by logarithms. The columns in `without` are not used,
+    and a target with more than two classes is not searched.
+    """
     rows = evidence.sampled_rows
     encoding = evidence.model.encoding.plain()
     names = evidence.model.features.numbers
@@ -42,43 +48,51 @@ def combination(evidence: Evidence, most_left: float, without: Collection[str] =
     # A filled blank would break an exact sum.
     complete = np.flatnonzero(~np.isnan(rows.numbers[:, flagged]).any(axis=1))
     places = complete if len(complete) >= min(FEWEST_COMPLETE_ROWS, len(rows)) else np.arange(len(rows))
-    some = rows[at_most(ROWS_SEARCHED, places, evidence)]
-    X = encoding.apply(some)
-    y = some.y.astype(np.float64)
-    terms = _search(X * usable, y, most_left)
+    searched_rows = rows[at_most(ROWS_SEARCHED, places, evidence)]
+    X = encoding.apply(searched_rows)
+    y = searched_rows.y.astype(np.float64)
+    terms = _stepwise_terms(X * usable, y, most_left)
     if len(terms):
-        every = rows[places]
-        X = encoding.apply(every)[:, terms]
+        all_rows = rows[places]
+        X = encoding.apply(all_rows)[:, terms]
         columns = list(encoding.columns_of(terms))
         scales = encoding.scaling[1][terms] if terms.max() < len(names) else None
         return _confirmed(
-            X, every.y.astype(np.float64), columns, scales, "+-", most_left, len(encoding.terms)
+            X, all_rows.y.astype(np.float64), columns, scales, "+-", most_left, len(encoding.terms)
         )
-    positive = (some.numbers > 0).all(axis=0) & usable[: len(names)]
+    positive = (searched_rows.numbers > 0).all(axis=0) & usable[: len(names)]
     if y.min() <= 0 or positive.sum() < 2:
         return None
-    terms = np.flatnonzero(positive)[_search(np.log(some.numbers[:, positive]), np.log(y), most_left)]
+    terms = np.flatnonzero(positive)[
+        _stepwise_terms(np.log(searched_rows.numbers[:, positive]), np.log(y), most_left)
+    ]
     valid = (rows.numbers[:, terms] > 0).all(axis=1) & (rows.y > 0)
     X = np.log(rows.numbers[:, terms][valid])
     y = np.log(rows.y[valid])
     return _confirmed(X, y, [names[j] for j in terms], np.ones(len(terms)), "*/", most_left, len(names))
 
 
-def _search(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
-    """Add the most useful term until none is left, then drop those that turn out to be needless."""
+def _stepwise_terms(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
+    """Return the positions of the terms that stepwise regression picks, or none if they fit too poorly.
+
+    It adds the most useful term until none is left, and then drops those that turn out to be needless. `X`
+    has shape (n_rows, n_terms), and `y` has shape (n_rows,).
+    """
     (n, p), X, y = X.shape, X - X.mean(axis=0), y - y.mean()
     chosen: list[int] = []
     if not y.any():
         return np.array(chosen, dtype=np.intp)
     y = y / np.linalg.norm(y)
-    lengths = np.einsum("ij,ij->j", X, X)
+    squared_norms = np.einsum("ij,ij->j", X, X)
     steps = min(p if p <= MOST_TERMS_IN_A_FULL_SEARCH else STEPS_WHEN_WIDER, (n - 1) // 2)
     basis = np.zeros((steps, n))
-    spare = lengths.copy()
+    unexplained_norms = squared_norms.copy()
     residuals = y.copy()
     scores = y @ X
     for step in range(steps):
-        gains = np.square(scores) / np.where(spare > 1e-10 * lengths, spare, np.inf)
+        gains = np.square(scores) / np.where(
+            unexplained_norms > 1e-10 * squared_norms, unexplained_norms, np.inf
+        )
         if residuals @ residuals < EXACT or not gains.any():
             break
         chosen.append(int(gains.argmax()))
@@ -87,7 +101,7 @@ def _search(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
         basis[step] = direction / np.linalg.norm(direction)
         loadings = basis[step] @ X
         along = basis[step] @ residuals
-        spare -= loadings**2
+        unexplained_norms -= loadings**2
         scores -= along * loadings
         residuals -= along * basis[step]
     if not chosen or residuals @ residuals > 2 * most_left:
@@ -97,11 +111,11 @@ def _search(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarray:
     while len(terms) > 1:
         inverse = np.linalg.inv(factor[:-1, :-1])
         left = factor[-1, -1] ** 2
-        costs = np.square(inverse @ factor[:-1, -1]) / np.square(inverse).sum(axis=1)
-        if costs.min() > max(left * max(NEEDED_SHARE, NEEDED_T**2 / (n - 1 - len(terms))), EXACT):
+        costs_of_dropping = np.square(inverse @ factor[:-1, -1]) / np.square(inverse).sum(axis=1)
+        if costs_of_dropping.min() > max(left * max(NEEDED_SHARE, NEEDED_T**2 / (n - 1 - len(terms))), EXACT):
             break
-        terms = np.delete(terms, costs.argmin())
-        factor = triangle(np.delete(factor, costs.argmin(), axis=1))
+        terms = np.delete(terms, costs_of_dropping.argmin())
+        factor = triangle(np.delete(factor, costs_of_dropping.argmin(), axis=1))
     return np.sort(terms)
 
 
@@ -114,21 +128,30 @@ def _confirmed(
     most_left: float,
     candidates: int,
 ) -> Combination | None:
+    """Return the Combination if these terms fit the target well enough and beyond chance, or else None.
+
+    `X` has shape (n_rows, n_chosen), and its terms were picked from `candidates` terms. If each weight
+    divided by its entry in `scales` is about 1 or -1, a formula is written with the two operators in `signs`.
+    """
     (n, k), X, y = X.shape, X - X.mean(axis=0), y - y.mean()
     if not k or not y.any():
         return None
     weights = np.linalg.lstsq(X, y)[0]
     errors = y - X @ weights
     left = float(errors @ errors / (y @ y))
-    chance = betainc((n - k - 1) / 2, k / 2, min(left, 1)) * float(min(comb(candidates, k), 10**300))
+    uncorrected_p = betainc((n - k - 1) / 2, k / 2, min(left, 1))
+    n_subsets = float(min(comb(candidates, k), 10**300))
+    p_value = uncorrected_p * n_subsets
     # A row of totals holds nearly all the variance, and any column then seems to explain it.
-    inner = np.argsort(np.abs(y - np.median(y)))[: n - min(n // 10, 2)]
-    if left * (n - 1) / (n - k - 1) >= most_left or chance > FALSE_ALARMS:
+    central_rows = np.argsort(np.abs(y - np.median(y)))[: n - min(n // 10, 2)]
+    if left * (n - 1) / (n - k - 1) >= most_left or p_value > FALSE_ALARMS:
         return None
-    if errors[inner].var() > 0.05 * y[inner].var() > 0:
+    if errors[central_rows].var() > 0.05 * y[central_rows].var() > 0:
         return None
     formula = None
     if scales is not None and np.allclose(np.abs(weights / scales), 1, atol=0.02):
         parts = sorted(zip((weights < 0).tolist(), columns, strict=True), key=lambda part: part[0])
-        formula = " ".join(f"{signs[against]} {name}" for against, name in parts).removeprefix(f"{signs[0]} ")
+        formula = " ".join(f"{signs[is_negative]} {name}" for is_negative, name in parts).removeprefix(
+            f"{signs[0]} "
+        )
     return Combination(tuple(dict.fromkeys(columns)), left, formula)

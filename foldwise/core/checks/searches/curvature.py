@@ -22,6 +22,8 @@ ROUNDING = 1e-9  # A share of the target's variance that is no trend at all.
 
 @dataclass(frozen=True)
 class Trend:
+    """A pattern in the residuals: a curve along a column or the prediction, or two columns' product."""
+
     kind: Literal["column", "product", "fit"]
     columns: tuple[str, ...]
     share: float  # Of the residuals' variance.
@@ -32,7 +34,7 @@ class Trend:
 
 @dataclass(frozen=True)
 class _Fit:
-    """One response as weighted least squares sees it."""
+    """One response of the model as a weighted least-squares problem. Arrays have shape (n_rows,)."""
 
     fitted: np.ndarray
     residuals: np.ndarray
@@ -44,6 +46,8 @@ class _Fit:
 
 @dataclass(frozen=True)
 class _Suspect:
+    """A column, a pair of columns or the prediction, which is to be tested for a trend."""
+
     kind: Literal["column", "product", "fit"]
     columns: tuple[str, ...]
     values: tuple[np.ndarray, ...]  # Standardized.
@@ -51,12 +55,17 @@ class _Suspect:
     raw: np.ndarray | None = None
 
     def curved(self, degree: int) -> list[np.ndarray]:
+        """Return the terms to test: the square or the product and, for degree 3, the cube too."""
         product = self.values[0] * self.values[-1]
         return [product] if degree == 2 else [product, product * self.values[0]]
 
 
 def trends(evidence: Evidence, least: float) -> list[Trend]:
-    """Those beyond chance, the strongest first. All columns are screened, and a few suspects then tested."""
+    """Return the trends in the residuals that are beyond chance, the strongest first.
+
+    All columns are screened, and a few suspects are then tested. The search ends with the first trend that
+    explains no more than the share `least` of what is left.
+    """
     places = some_rows(evidence, ROWS)
     encoding = evidence.model.encoding.plain()
     raw = encoding.filled(evidence.sampled_rows[places])
@@ -69,21 +78,25 @@ def trends(evidence: Evidence, least: float) -> list[Trend]:
     found: list[Trend] = []
     for fit in fits:
         suspects = [
-            _Suspect("column", (names[j],), (Z[:, j],), chance / count, raw[:, j]) for j in _bent(Z, fit)
+            _Suspect("column", (names[j],), (Z[:, j],), chance / count, raw[:, j])
+            for j in _curved_columns(Z, fit)
         ]
         suspects += [
             _Suspect("product", (names[i], names[j]), (Z[:, i], Z[:, j]), chance / comb(count, 2))
-            for i, j in _interacting(Z, fit)
+            for i, j in _interacting_pairs(Z, fit)
         ]
         spread = fit.fitted.std()
         if spread:
             suspects.append(_Suspect("fit", (), ((fit.fitted - fit.fitted.mean()) / spread,), chance))
-        found += _one_by_one(suspects, fit, least)
+        found += _strongest_in_turn(suspects, fit, least)
     return sorted(found, key=lambda trend: -trend.share)
 
 
-def _one_by_one(suspects: list[_Suspect], fit: _Fit, least: float) -> Iterator[Trend]:
-    """A column that is correlated with a bent one seems bent too, until the first is allowed for."""
+def _strongest_in_turn(suspects: list[_Suspect], fit: _Fit, least: float) -> Iterator[Trend]:
+    """Yield the strongest trend, and then the strongest that is left once it is allowed for, and so on.
+
+    A column that is correlated with a curved one seems curved too, until the first is allowed for.
+    """
     known: list[np.ndarray] = []
     remaining = 1.0
     for _ in range(MOST_TRENDS):
@@ -101,6 +114,10 @@ def _one_by_one(suspects: list[_Suspect], fit: _Fit, least: float) -> Iterator[T
 
 
 def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
+    """Yield the fit on these sampled rows: one for a regression or two classes, or else one per class.
+
+    Only the MOST_CLASSES largest classes get one.
+    """
     outcomes = evidence.sample.outcomes[places]
     if not evidence.task.has_classes:
         # Rounding error is relative to the values, and not to their spread.
@@ -109,17 +126,21 @@ def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
         yield _Fit(fitted, pearson, roots, floor * (roots @ roots))
         return
     sizes = np.asarray(evidence.counts).sum(axis=1)
-    chances = outcomes.fitted
+    probabilities = outcomes.fitted
     if evidence.model.params.get("class_weight"):
-        chances = chances * sizes / (chances @ sizes)[:, None]
+        probabilities = probabilities * sizes / (probabilities @ sizes)[:, None]
     for k in [1] if len(sizes) == 2 else np.argsort(-sizes)[:MOST_CLASSES]:
         # Rows that a model is sure of, and wrong about, would otherwise outweigh all the others.
-        p = np.clip(chances[:, k], 1e-12, 1 - 1e-12)
+        p = np.clip(probabilities[:, k], 1e-12, 1 - 1e-12)
         weights = np.sqrt(np.maximum(p * (1 - p), 0.01))
         yield _Fit(logit(p), ((outcomes.y == k) - p) / weights, weights, ROUNDING * len(places), 1.0)
 
 
-def _bent(Z: np.ndarray, fit: _Fit) -> np.ndarray:
+def _curved_columns(Z: np.ndarray, fit: _Fit) -> np.ndarray:
+    """Return the positions of the columns whose square or cube follows the residuals most.
+
+    `Z` holds the standardized numbers, with shape (n_rows, n_numbers). If they are few, all are returned.
+    """
     if Z.shape[1] <= 2 * SUSPECTS_OF_A_KIND:
         return np.arange(Z.shape[1])
     signal = fit.residuals * fit.weights
@@ -138,10 +159,15 @@ def _bent(Z: np.ndarray, fit: _Fit) -> np.ndarray:
     return np.unique([np.argsort(-score)[:SUSPECTS_OF_A_KIND] for score in scores])
 
 
-def _interacting(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
+def _interacting_pairs(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
+    """Yield the few pairs of columns whose product follows the residuals most.
+
+    `Z` holds the standardized numbers, with shape (n_rows, n_numbers).
+    """
     paired = np.arange(Z.shape[1])
     if len(paired) > MOST_COLUMNS_PAIRED:  # Columns that matter together mostly matter alone too.
-        paired = np.sort(np.argsort(-np.abs((fit.fitted - fit.fitted.mean()) @ Z))[:MOST_COLUMNS_PAIRED])
+        relevance = np.abs((fit.fitted - fit.fitted.mean()) @ Z)
+        paired = np.sort(np.argsort(-relevance)[:MOST_COLUMNS_PAIRED])
     signal, first, second = fit.residuals * fit.weights, *np.triu_indices(len(paired), 1)
     scores = ((Z[:, paired].T * (signal - signal.mean())) @ Z[:, paired])[first, second]
     for best in np.argsort(-np.abs(scores))[:SUSPECTS_OF_A_KIND]:
@@ -149,34 +175,37 @@ def _interacting(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
 
 
 def _trend(suspect: _Suspect, fit: _Fit, known: list[np.ndarray]) -> Trend | None:
+    """Return the suspect's trend if it is beyond chance, given the `known` terms, or else None."""
     straight = [*known, *suspect.values]
     if suspect.kind == "product":
-        tested = _test(fit, straight, suspect.curved(2), suspect.chance)
+        tested = _test_terms(fit, straight, suspect.curved(2), suspect.chance)
         return Trend(suspect.kind, suspect.columns, *tested, 2) if tested else None
-    square, cubic = (_test(fit, straight, suspect.curved(degree), suspect.chance / 2) for degree in (2, 3))
+    square, cubic = (
+        _test_terms(fit, straight, suspect.curved(degree), suspect.chance / 2) for degree in (2, 3)
+    )
     best = square if square and not (cubic and cubic[0] > 1.1 * square[0]) else cubic
     if not best:
         return None
     is_logarithmic = False
     if best is cubic and suspect.raw is not None and suspect.raw.min() > 0:
-        logged = _test(fit, straight, [np.log(suspect.raw)], suspect.chance)
+        logged = _test_terms(fit, straight, [np.log(suspect.raw)], suspect.chance)
         is_logarithmic = bool(logged and logged[0] >= 0.98 * best[0])
     return Trend(suspect.kind, suspect.columns, *best, 2 if best is square else 3, is_logarithmic)
 
 
-def _test(
+def _test_terms(
     fit: _Fit, straight: Sequence[np.ndarray], curved: Sequence[np.ndarray], chance: float
 ) -> tuple[float, float] | None:
-    """The share and size of what the curved terms explain besides the straight ones, if beyond chance.
+    """Return the share and size of what the curved terms add to the straight ones, if beyond chance.
 
-    Both the usual F test and a Wald test with HC3 errors must agree, so that neither a few outlying rows
-    nor uneven spread passes for a bend.
+    Each term has shape (n_rows,), and `chance` is the significance level. The usual F test and a Wald test
+    with HC3 errors must agree, so that neither a few outlying rows nor uneven spread passes for a curve.
     """
     n = len(fit.residuals)
     directions: list[np.ndarray] = []
     for place, column in enumerate((np.ones(n), fit.fitted, *straight, *curved)):
         if place == 2 + len(straight):
-            kept = len(directions)
+            n_straight = len(directions)
         direction = column * fit.weights
         length = np.linalg.norm(direction)
         for other in directions:
@@ -185,18 +214,21 @@ def _test(
         if remaining > 1e-7 * length:
             directions.append(direction / remaining)
     basis = np.array(directions)
-    added = len(directions) - kept
+    n_added = len(directions) - n_straight
     scores = basis @ fit.residuals
     errors = fit.residuals - scores @ basis
-    explained = scores[kept:] @ scores[kept:]
-    free = n - len(basis)
+    explained = scores[n_straight:] @ scores[n_straight:]
+    dof = n - len(basis)
     left = max(errors @ errors, fit.least_noise * n)
-    if not added or free < 3 or explained <= fit.floor:
+    if not n_added or dof < 3 or explained <= fit.floor:
         return None
     if left > 1e-9 * explained:
-        if fdtrc(added, free, explained / added / (left / free)) > chance:
+        f_statistic = explained / n_added / (left / dof)
+        if fdtrc(n_added, dof, f_statistic) > chance:
             return None
-        weighted = basis[kept:] * (errors / np.maximum(1 - np.einsum("ij,ij->j", basis, basis), 1e-3))
-        if chdtrc(added, scores[kept:] @ np.linalg.pinv(weighted @ weighted.T) @ scores[kept:]) > chance:
+        leverage = np.einsum("ij,ij->j", basis, basis)
+        weighted = basis[n_straight:] * (errors / np.maximum(1 - leverage, 1e-3))
+        wald_statistic = scores[n_straight:] @ np.linalg.pinv(weighted @ weighted.T) @ scores[n_straight:]
+        if chdtrc(n_added, wald_statistic) > chance:
             return None
     return float(explained / (explained + left)), float(np.sqrt(explained / (fit.weights @ fit.weights)))

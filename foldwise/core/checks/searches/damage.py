@@ -18,14 +18,17 @@ STANDARD_ERRORS = 2
 
 @dataclass(frozen=True)
 class Damage:
+    """How much the other rows' held-out loss falls when some rows are left out of training."""
+
     share: float  # Of the other rows' held-out loss, which goes when these are left out of training.
     beyond_noise: bool
 
 
 def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
-    """`suspects` flags rows of the sample. The folds stay as they were, and the settings as tuned.
+    """Refit the folds without the suspect rows, and return how much the other rows gain.
 
-    The loss before is that of the whole table's folds, so suspects outside the sample count too.
+    `suspects` is a boolean mask of the sample. The folds stay as they were, and the settings as tuned. The
+    loss before is that of the whole table's folds, so suspects outside the sample count too.
     """
     model = evidence.model
     sample = evidence.sample

@@ -40,21 +40,25 @@ def _widest(columns: Sequence[GroupOutcomes], keys: Sequence[str], alpha: float)
         lower, higher = measure.by_group.pairs()
         if not len(lower):
             continue
-        is_real = measure.by_group.p_values(lower, higher) < alpha / (len(judged) * len(lower))
+        is_significant = measure.by_group.p_values(lower, higher) < alpha / (len(judged) * len(lower))
         low = measure.by_group.means[lower]
         high = measure.by_group.means[higher]
         if measure.key in ERROR_RATES:
-            is_real &= (high - low >= SMALLEST_RATE_GAP) | (low < LARGEST_RATE_RATIO * high)
-        if is_real.any():
-            real = np.flatnonzero(is_real)
+            is_significant &= (high - low >= SMALLEST_RATE_GAP) | (low < LARGEST_RATE_RATIO * high)
+        if is_significant.any():
+            real = np.flatnonzero(is_significant)
             parities = _parities(outcomes, measure, low[real], high[real])
             worst = real[np.argmin(parities)]
             yield Disparity(outcomes, measure, int(lower[worst]), int(higher[worst]), float(parities.min()))
 
 
 def _parities(outcomes: GroupOutcomes, measure: Measure, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return how alike each pair of groups is in this measure, from 1 for equal down to 0.
+
+    `low` and `high` hold each pair's two figures. They and the result have shape (n_pairs,).
+    """
     if measure.key in ERROR_RATES:
-        # The ratio of the shares called rightly. That of two rare errors would be extreme, and mean little.
+        # This compares the shares predicted correctly, since a ratio of two rare errors would be extreme.
         return (1 - high) / (1 - low)
     if measure.key == "mean_error":
         return np.asarray(np.maximum(1 - (high - low) / outcomes.rmse, 0))

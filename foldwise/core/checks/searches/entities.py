@@ -15,6 +15,7 @@ from foldwise.core.table import Column
 
 
 def _words(name: str) -> set[str]:
+    """Return the words of a name in lower case, split at punctuation, digits and changes of case."""
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
@@ -44,6 +45,8 @@ FALSE_ALARMS = 1e-4
 
 @dataclass(frozen=True)
 class Entity:
+    """A column that seems to say whom or what each row is about."""
+
     column: str
     groups: np.ndarray  # For each row of the sample, a number that the rows of its entity share.
     likeness: float  # The intraclass correlation of the target or the residual, whichever is larger.
@@ -53,12 +56,13 @@ class Entity:
 
 
 def entities(evidence: Evidence) -> list[Entity]:
-    """The likeliest first."""
+    """Return the columns that seem to identify an entity, the likeliest first."""
     found = [entity for column in _candidates(evidence) if (entity := _entity(column, evidence))]
     return sorted(found, key=lambda entity: (not entity.is_certain, -entity.likeness))
 
 
-def _is_named(column: Column) -> bool:
+def _has_entity_name(column: Column) -> bool:
+    """Return whether the column is named like an id or an entity, and not like an ordinary category."""
     words = _words(column.name)
     if words & CATEGORY_WORDS:
         return False
@@ -66,29 +70,31 @@ def _is_named(column: Column) -> bool:
     return named_like_an_id(column.name) or (bool(words) and words - {"name"} <= ENTITY_WORDS)
 
 
-def _is_someone(column: Column) -> bool:
+def _names_an_individual(column: Column) -> bool:
     """Return whether the name is that of a person's or a device's id, or says nothing but "id"."""
     words = _words(column.name)
     is_bare_id = words <= ID_WORDS or ID_NAMES.fullmatch(name_key(column.name))
-    return _is_named(column) and bool(words & ENTITY_WORDS or is_bare_id)
+    return _has_entity_name(column) and bool(words & ENTITY_WORDS or is_bare_id)
 
 
 def _candidates(evidence: Evidence) -> Iterator[Column]:
-    numbers = 0
+    """Yield the columns whose kind, name and number of values allow them to identify an entity."""
+    n_numeric = 0
     for column in evidence.profile.columns:
         if column.distinct < FEWEST_NAMED_LEVELS or column.counter or column.kind == "date":
             continue
         if column.name == evidence.experiment.target or (column.kind == "numeric" and not column.whole):
             continue
-        if _is_named(column) or evidence.roles[column.name].name == "id":
+        if _has_entity_name(column) or evidence.roles[column.name].name == "id":
             yield column
         elif column.distinct >= FEWEST_LEVELS:
-            numbers += column.kind == "numeric"
-            if column.kind != "numeric" or numbers <= MOST_NUMBERS_TRIED:
+            n_numeric += column.kind == "numeric"
+            if column.kind != "numeric" or n_numeric <= MOST_NUMBERS_TRIED:
                 yield column
 
 
 def _entity(column: Column, evidence: Evidence) -> Entity | None:
+    """Return the column as an Entity, or None if its rows are not alike or it is an ordinary feature."""
     sample = evidence.sample
     role = evidence.roles[column.name].name
     groups, values = pd.factorize(sample.frame[column.name], sort=column.kind == "numeric")
@@ -104,8 +110,8 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
     if likeness < ALIKE:
         return None
     # A shop or a product is learned so that its next row can be scored. A person is still an entity.
-    is_a_thing = column.name in shrunken_columns(evidence) and not _is_someone(column)
-    is_named = (_is_named(column) and not is_a_thing) or role == "id"
+    is_a_thing = column.name in shrunken_columns(evidence) and not _names_an_individual(column)
+    is_named = (_has_entity_name(column) and not is_a_thing) or role == "id"
     if not is_named and column.kind == "numeric" and not is_a_thing:
         if sizes.max() > LARGEST_SHARE * len(groups):
             return None
@@ -126,28 +132,37 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
 
 
 def intraclass(values: np.ndarray, groups: np.ndarray, sizes: np.ndarray) -> float:
-    """ICC(1) from a one-way analysis of variance, or 0 where chance could give as much."""
+    """Return the intraclass correlation ICC(1), or 0 where chance could give as much.
+
+    It comes from a one-way analysis of variance. `values` and `groups` have shape (n_rows,), with the groups
+    numbered from 0, and `sizes` has shape (n_groups,).
+    """
     n = len(values)
-    count = len(sizes)
+    n_groups = len(sizes)
     values = values - values.mean()
     totals = np.bincount(groups, values)
     between = totals @ (totals / sizes)
-    within = max(values @ values - between, 0) / (n - count)
-    between = between / (count - 1)
-    if not between > within or (within and fdtrc(count - 1, n - count, between / within) > FALSE_ALARMS):
+    within = max(values @ values - between, 0) / (n - n_groups)
+    between = between / (n_groups - 1)
+    if not between > within or (
+        within and fdtrc(n_groups - 1, n - n_groups, between / within) > FALSE_ALARMS
+    ):
         return 0.0
-    typical = (n - sizes @ sizes / n) / (count - 1)
-    return float((between - within) / (between + (typical - 1) * within))
+    typical_size = (n - sizes @ sizes / n) / (n_groups - 1)
+    return float((between - within) / (between + (typical_size - 1) * within))
 
 
 def _is_a_measurement(flags: list[np.ndarray], groups: np.ndarray, sizes: np.ndarray, count: int) -> bool:
-    """Whether neighbouring values have similar targets, as ages do and patient numbers do not."""
+    """Return whether neighbouring values have similar targets, as ages do and patient numbers do not."""
     means = np.array([(np.bincount(groups, each) / sizes)[:count] for each in flags])
     return bool(np.square(np.diff(means)).mean() < 1.4 * means.var(axis=1).mean())
 
 
 def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.ndarray) -> bool:
-    """Whether rows with the same value are more alike than rows with neighbouring values, beyond chance."""
+    """Return whether rows with the same value are more alike than neighbouring ones, beyond chance.
+
+    All arguments have shape (n_rows,). `groups` numbers the column's values in ascending order.
+    """
     order = np.flatnonzero(~blank)[np.argsort(groups[~blank], kind="stable")]
     steps = np.square(np.diff(values[order].astype(np.float64)))
     same = np.diff(groups[order]) == 0
@@ -158,7 +173,7 @@ def _is_unlike_its_neighbours(values: np.ndarray, groups: np.ndarray, blank: np.
 
 
 def _has_fingerprint(column: Column, evidence: Evidence, groups: np.ndarray, sizes: np.ndarray) -> bool:
-    """Whether the other features are mostly the same from one row of a value to the next."""
+    """Return whether the other numeric features are mostly the same among the rows of each value."""
     rows = evidence.sampled_rows
     encoding = evidence.model.encoding
     names = encoding.features.numbers[:MOST_FEATURES_COMPARED]

@@ -19,6 +19,8 @@ STANDARD_ERRORS = 2
 
 @dataclass(frozen=True)
 class Fall:
+    """The score with shuffled folds (`before`) and with grouped folds (`after`)."""
+
     metric: str
     before: float
     after: float
@@ -30,7 +32,11 @@ class Fall:
 
 
 def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> Fall:
-    """Scores the sample both ways, with the settings as tuned. The groups' `column` stops being a feature."""
+    """Return the sample's score with shuffled folds, and with folds that keep each group together.
+
+    `groups` numbers each sampled row's group. The settings stay as tuned. In the grouped folds, the groups'
+    `column` stops being a feature.
+    """
     model = evidence.model
     y = evidence.sample.outcomes.y
     frame = evidence.sample.frame[model.features.to_train]
@@ -42,7 +48,7 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
     shuffled = recipe(model, folds)
     # With nothing else to learn from, the entity stays a feature whose every level is new.
     features = [name for name in shuffled.features if name != column] or shuffled.features
-    if model.features.typed:  # So it does for a Pipeline, which may ask for it by name.
+    if model.features.typed:  # It also stays for a Pipeline, which may ask for it by name.
         features = shuffled.features
     transforms = {name: how for name, how in model.features.transforms.items() if name in features}
     params = shuffled.params | ({"transform": transforms} if model.features.transforms else {})
@@ -52,19 +58,19 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
 
     def scored(folds: Sequence[FoldResult]) -> tuple[float, np.ndarray]:
         predicted = model.family.mean(held_out(folds, len(frame)))
-        labels = _among(y, model.features.classes, folds[0].model.features.classes)
+        labels = _renumbered(y, model.features.classes, folds[0].model.features.classes)
         targets = evidence.sample.outcomes.targets._replace(y=labels)
         score = combine(folds[0].model, {}, folds, targets).cv[metric]
         return score, row_losses(folds[0].model, labels, predicted, targets.weight)
 
     everything = np.arange(len(frame))
     is_fitted = _repeats_the_folds(evidence)
-    before, low = scored(evidence.folds if is_fitted else refit(table, shuffled, everything))
+    before, shuffled_losses = scored(evidence.folds if is_fitted else refit(table, shuffled, everything))
     grouped = shuffled.changed(group=key, features=features, params=params)
-    after, high = scored(refit(table, grouped, everything))
-    return Fall(
-        metric, before, after, bool((high - low).mean() > STANDARD_ERRORS * std_error(high - low, groups))
-    )
+    after, grouped_losses = scored(refit(table, grouped, everything))
+    mean_rise = (grouped_losses - shuffled_losses).mean()
+    noise = STANDARD_ERRORS * std_error(grouped_losses - shuffled_losses, groups)
+    return Fall(metric, before, after, bool(mean_rise > noise))
 
 
 def _repeats_the_folds(evidence: Evidence) -> bool:
@@ -75,6 +81,6 @@ def _repeats_the_folds(evidence: Evidence) -> bool:
     return not (evidence.is_sampled or is_dealt_otherwise or is_tuned)
 
 
-def _among(y: np.ndarray, classes: Sequence[str], sampled: Sequence[str]) -> np.ndarray:
-    """A sample may lack a rare class, and then numbers the others anew."""
+def _renumbered(y: np.ndarray, classes: Sequence[str], sampled: Sequence[str]) -> np.ndarray:
+    """Return `y` as positions among the `sampled` classes, which may lack a rare one of `classes`."""
     return pd.Index(sampled).get_indexer(list(classes))[y] if classes else y

@@ -18,10 +18,12 @@ Growth = Literal["together", "unclear"]
 
 
 def growth(evidence: Evidence, columns: Sequence[str]) -> Growth | None:
-    """Whether these columns, which follow the target over the sample, do so only through a common trend.
+    """Return "together" if these columns follow the target only through a common trend, or else None.
 
-    A copy follows the target from one period to the next too. Second differences take the trend out
-    even where growth compounds, and their ranks are not swayed by the jump from one series to another.
+    Return "unclear" if the only sign of a trend is that the table is sorted by its target.
+
+    A copy follows the target from one period to the next too. Second differences take the trend out even
+    where growth compounds, and their ranks are not swayed by the jump from one series to another.
     """
     rows = evidence.sampled_rows
     numbers = evidence.model.features.numbers
@@ -45,15 +47,24 @@ def growth(evidence: Evidence, columns: Sequence[str]) -> Growth | None:
 
 
 def _left_of_the_changes(changes: np.ndarray) -> float:
-    """The share that the other columns leave of the last, by rank."""
+    """Return the share of the last column's variance that the others leave unexplained, by rank.
+
+    `changes` has shape (n_rows, n_columns + 1), with the target's changes last.
+    """
     X = changes[:, :-1]
     y = changes[:, -1]
-    ours, theirs = (pd.Series(each).rank() for each in (X @ np.linalg.lstsq(X, y)[0], y))
-    return float(1 - ours.corr(theirs) ** 2) if ours.std() and theirs.std() else 1.0
+    fitted_ranks, actual_ranks = (pd.Series(each).rank() for each in (X @ np.linalg.lstsq(X, y)[0], y))
+    return (
+        float(1 - fitted_ranks.corr(actual_ranks) ** 2) if fitted_ranks.std() and actual_ranks.std() else 1.0
+    )
 
 
 def _orders(evidence: Evidence) -> list[tuple[np.ndarray, bool]]:
-    """The sample's rows along `time`; without one, along each date and as the table has them."""
+    """Return the orders in which to look for a trend, each with whether it is an order in time.
+
+    They run along `time` or, without it, along each of the first three dates. The table's own order comes
+    last.
+    """
     experiment = evidence.experiment
     frame = evidence.sample.frame
     dates = [column.name for column in evidence.profile.columns if column.kind == "date"]

@@ -26,6 +26,8 @@ BIRTH_WORDS = frozenset({"birth", "birthdate", "birthday", "born", "dob", "gebur
 
 @dataclass(frozen=True)
 class Fall:
+    """The skill that is lost when the folds are in time order."""
+
     size: float  # The rise in the held-out loss, as a share of a constant guess's loss.
     beyond_noise: bool
 
@@ -55,16 +57,16 @@ def reliance(evidence: Evidence, date: str) -> float:
 def fall_along(evidence: Evidence, date: str, matters_from: float) -> Fall:
     """Return the skill that the latest third of the sample loses when only earlier rows are trained on."""
     shuffled = recipe(evidence.model, evidence.experiment.changed(folds=FOLDS))
-    in_order = _losses(evidence, shuffled.changed(time=date))
+    in_order = _losses_in_last_folds(evidence, shuffled.changed(time=date))
     as_scored = evidence.sample.outcomes.losses(evidence.model, evidence.sample.output)
-    fall = _paired(evidence, date, in_order - as_scored)
+    fall = _mean_rise(evidence, date, in_order - as_scored)
     if evidence.is_sampled and fall.size > matters_from:
         # The table's own folds had more rows to learn from, which may be all of the difference.
-        return _paired(evidence, date, in_order - _losses(evidence, shuffled))
+        return _mean_rise(evidence, date, in_order - _losses_in_last_folds(evidence, shuffled))
     return fall
 
 
-def _losses(evidence: Evidence, experiment: Experiment) -> np.ndarray:
+def _losses_in_last_folds(evidence: Evidence, experiment: Experiment) -> np.ndarray:
     """Return each sampled row's loss in the last folds of this experiment, and NaN for the other rows."""
     sample = evidence.sample
     study = on_the_sample(evidence, experiment, sample.frame)
@@ -80,8 +82,11 @@ def _losses(evidence: Evidence, experiment: Experiment) -> np.ndarray:
     return losses
 
 
-def _paired(evidence: Evidence, date: str, rises: np.ndarray) -> Fall:
-    """Return the mean of the rows' rises in loss, which are NaN where a row was not scored both ways."""
+def _mean_rise(evidence: Evidence, date: str, rises: np.ndarray) -> Fall:
+    """Return the mean of the rows' rises in loss, as a share of a constant guess's loss.
+
+    `rises` has shape (n_sampled,), with NaN where a row was not scored both ways.
+    """
     along_time = rises[np.argsort(evidence.sample.frame[date].to_numpy(), kind="stable")]
     along_time = along_time[~np.isnan(along_time)] / loss_of_a_guess(evidence)
     runs = np.arange(len(along_time)) * RUNS // len(along_time)

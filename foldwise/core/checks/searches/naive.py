@@ -17,6 +17,8 @@ FEWEST_ROWS = 12
 
 @dataclass(frozen=True)
 class Naive:
+    """The error of forecasting each row by the target of `lag` periods before, beside the model's."""
+
     lag: int
     rmse: float
     model_rmse: float  # On the same rows.
@@ -24,11 +26,16 @@ class Naive:
 
 
 def best_naive(evidence: Evidence) -> Naive | None:
-    """The last period's value or the last season's, whichever errs less. None for any other table."""
+    """Return the naive forecast that does best against the model, or None if there is none."""
     return min(naive_rivals(evidence), key=lambda rival: rival.rmse / (rival.model_rmse or 1.0), default=None)
 
 
 def naive_rivals(evidence: Evidence) -> list[Naive]:
+    """Return the naive forecasts by the last period and, for dates, by the last season.
+
+    There are none unless the model is a regression of the mean, along evenly spaced times, and the sample
+    holds every row.
+    """
     time = evidence.experiment.time
     sample = evidence.sample
     if not time or evidence.is_sampled or evidence.task is not REGRESSION or evidence.model.family.quantile:
@@ -45,6 +52,7 @@ def naive_rivals(evidence: Evidence) -> list[Naive]:
 
 
 def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
+    """Return the naive forecast with this lag, or None on too few rows. `order` sorts the rows by time."""
     sample = evidence.sample
     y = evidence.sample.outcomes.y
     earlier = np.full(len(y), np.nan)
@@ -53,7 +61,7 @@ def _lagged(evidence: Evidence, order: np.ndarray, lag: int) -> Naive | None:
     if rows.sum() < FEWEST_ROWS:
         return None
     predicted = evidence.model.family.mean(sample.output)
-    ours, theirs = (np.square(y - each)[rows] for each in (predicted, earlier))
-    noise = max(std_error(ours - theirs, clusters) for clusters in (None, sample.fold[rows]))
-    wins = bool((ours - theirs).mean() > 2 * noise)
-    return Naive(lag, float(np.sqrt(theirs.mean())), float(np.sqrt(ours.mean())), wins)
+    model_losses, naive_losses = (np.square(y - each)[rows] for each in (predicted, earlier))
+    noise = max(std_error(model_losses - naive_losses, clusters) for clusters in (None, sample.fold[rows]))
+    wins = bool((model_losses - naive_losses).mean() > 2 * noise)
+    return Naive(lag, float(np.sqrt(naive_losses.mean())), float(np.sqrt(model_losses.mean())), wins)

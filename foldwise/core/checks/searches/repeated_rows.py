@@ -19,6 +19,8 @@ MOST_COPIES_OF_THE_USUAL_ROW = 20
 
 @dataclass(frozen=True)
 class Repeats:
+    """The sampled rows that are copies of each other."""
+
     groups: np.ndarray  # For each row of the sample, a number that its copies share.
     copies: np.ndarray  # The places of the rows that repeat an earlier row of another fold.
 
@@ -36,7 +38,10 @@ def compared_columns(evidence: Evidence) -> list[str]:
 
 
 def repeats(evidence: Evidence) -> Repeats | None:
-    """Rows alike in all but their ids, when folds part them and chance does not explain them."""
+    """Return the rows that are equal in all but their ids, or None if there is no cause for concern.
+
+    They are a concern when enough of them lie in different folds, and chance does not explain them.
+    """
     rows = evidence.sampled_rows
     n = len(evidence.sampled_rows)
     features = evidence.model.features
@@ -53,27 +58,30 @@ def repeats(evidence: Evidence) -> Repeats | None:
     # One row that stands for "nothing happened", such as all zeros, is a state and not a copy.
     second, largest = np.sort(np.r_[0, sizes])[-2:]
     is_usual = largest > max(MOST_COPIES_OF_THE_USUAL_ROW, 5 * second)
-    counted = sizes[groups] < largest if is_usual else np.ones(n, dtype=bool)
+    is_counted = sizes[groups] < largest if is_usual else np.ones(n, dtype=bool)
     first = np.unique(groups, return_index=True)[1][groups]
-    copies = np.flatnonzero(counted & (evidence.sample.fold != evidence.sample.fold[first]))
+    copies = np.flatnonzero(is_counted & (evidence.sample.fold != evidence.sample.fold[first]))
     # A sample holds both rows of a pair with the square of the chance that it holds one.
     least = max(FEWEST_REPEATS, LEAST_SHARE * n * n / evidence.rows_used)
     if len(copies) < least or len(sizes) < FEWEST_DISTINCT_ROWS:
         return None
-    pairs = equal_pairs(hashes[counted])
+    pairs = equal_pairs(hashes[is_counted])
     varied = np.unique(np.linspace(0, len(columns) - 1, MOST_COLUMNS_VARIED).astype(np.intp))
     for j in varied:
         # Rows that agree by chance agree still more often in all columns but one; true copies do not.
-        own = _hashes([columns[j]], j)[counted]
-        agreement = equal_pairs(own) / (len(own) * (len(own) - 1) / 2)
-        nearly = equal_pairs(hashes[counted] - own) - pairs
-        if agreement < 1 and TIMES_CHANCE * nearly * min(agreement / (1 - agreement), 10) > pairs:
+        column_hashes = _hashes([columns[j]], j)[is_counted]
+        agreement = equal_pairs(column_hashes) / (len(column_hashes) * (len(column_hashes) - 1) / 2)
+        near_pairs = equal_pairs(hashes[is_counted] - column_hashes) - pairs
+        if agreement < 1 and TIMES_CHANCE * near_pairs * min(agreement / (1 - agreement), 10) > pairs:
             return None
     return Repeats(groups, copies)
 
 
 def _hashes(columns: list[np.ndarray], start: int = 0) -> np.ndarray:
-    """A sum over the columns, so that one of them can be taken out again."""
+    """Return a hash of each row, with shape (n_rows,). `start` is the position of the first column.
+
+    It is a sum over the columns, so that one column's part can be subtracted again.
+    """
     total = np.zeros(len(columns[0]), dtype=np.uint64)
     for j, column in enumerate(columns, start):
         # Adding zero turns -0.0 into 0.0, and every NaN into the same infinity.
@@ -83,5 +91,6 @@ def _hashes(columns: list[np.ndarray], start: int = 0) -> np.ndarray:
 
 
 def equal_pairs(values: np.ndarray) -> float:
+    """Return the number of pairs of rows that have the same value."""
     sizes = np.bincount(pd.factorize(values)[0])
     return float(sizes @ (sizes - 1) / 2)

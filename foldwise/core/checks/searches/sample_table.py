@@ -18,12 +18,14 @@ from foldwise.core.training.study import Study, prepare
 
 @dataclass(frozen=True)
 class SampleTable:
+    """A Table that holds rows of the sample in memory."""
+
     frame: pd.DataFrame
     profile: Profile
 
     @classmethod
     def of(cls, evidence: Evidence, frame: pd.DataFrame) -> "SampleTable":
-        """`frame` holds rows of the sample, and may have new columns of numbers."""
+        """Return a table of `frame`, which holds rows of the sample and may have new columns of numbers."""
         frame = frame[[name for name in frame if not is_offset_column(name)]]
         known = evidence.profile.by_name
         blanks = frame.isna().sum()
@@ -43,7 +45,10 @@ class SampleTable:
 
 
 def on_the_sample(evidence: Evidence, experiment: Experiment, frame: pd.DataFrame) -> Study:
-    """Roles and the positive class are those of the whole table, which a sample might decide otherwise."""
+    """Return a Study of this experiment on `frame`, which holds rows of the sample.
+
+    The roles and the positive class are those of the whole table, since a sample might decide them otherwise.
+    """
     model = evidence.model
     added = [name for name in frame if name not in evidence.roles and not is_offset_column(name)]
     pinned = {"features": experiment.features or [*_features(evidence, experiment), *added]}

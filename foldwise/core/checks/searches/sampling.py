@@ -15,13 +15,14 @@ LOGISTIC_VARIANCE = math.pi**2 / 3
 
 
 def at_most(most: int, places: np.ndarray, evidence: Evidence) -> np.ndarray:
-    """A seeded choice of these ascending places."""
+    """Return a seeded choice of at most `most` of these ascending positions, still in ascending order."""
     if len(places) <= most:
         return places
     return np.sort(np.random.default_rng(evidence.experiment.seed).choice(places, most, replace=False))
 
 
 def some_rows(evidence: Evidence, most: int) -> np.ndarray:
+    """Return the ascending positions of a seeded choice of at most `most` rows of the sample."""
     return at_most(most, np.arange(len(evidence.sample.frame)), evidence)
 
 
@@ -36,8 +37,9 @@ def shuffling(columns: Sequence[str], frame: pd.DataFrame, evidence: Evidence) -
 
 
 def working_residuals(family: Family, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A regression as weighted least squares sees it: the fit less any offset, Pearson's residuals, and
-    the roots of the rows' weights.
+    """Return the fit less any offset, the Pearson residuals, and the square roots of the working weights.
+
+    These state the regression as a weighted least-squares problem. Each has shape (n_rows,).
     """
     errors, information = family.errors_and_information(outcomes.y, outcomes.fitted)
     weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights / outcomes.prior_weights.mean()
@@ -46,7 +48,7 @@ def working_residuals(family: Family, outcomes: Outcomes) -> tuple[np.ndarray, n
 
 
 def response_spread(evidence: Evidence) -> tuple[float, float]:
-    """The deviation of the target and of a row's noise, on the scale of the model's coefficients."""
+    """Return the standard deviations of the target and of a row's noise, on the coefficients' scale."""
     outcomes = evidence.sample.outcomes
     family = evidence.model.family
     if family.takes_exposure:
@@ -56,7 +58,8 @@ def response_spread(evidence: Evidence) -> tuple[float, float]:
     if not evidence.task.has_classes:
         return float(family.response(outcomes.y).std()) or 1.0, float(outcomes.scaled_residuals.std())
     logs = np.log(np.maximum(outcomes.fitted, 1e-300))
-    spread = math.sqrt((logs[:, 1:] - logs[:, :1]).var(axis=0).max() + LOGISTIC_VARIANCE)
+    log_odds = logs[:, 1:] - logs[:, :1]
+    spread = math.sqrt(log_odds.var(axis=0).max() + LOGISTIC_VARIANCE)
     information = (outcomes.fitted * (1 - outcomes.fitted)).mean()
     return spread, 1 / math.sqrt(max(information, 1e-12))
 
@@ -67,6 +70,6 @@ def loss_of_a_guess(evidence: Evidence) -> float:
 
 
 def sample_note(evidence: Evidence, rows: int | None = None) -> str:
-    """A sentence, with a space before it, for a finding that did not see every row."""
+    """Return a sentence, with a space before it, if a finding did not see every row, or else ""."""
     rows = len(evidence.sample.frame) if rows is None else rows
     return f" Measured on a seeded sample of {rows:,} rows." if rows < evidence.rows_used else ""

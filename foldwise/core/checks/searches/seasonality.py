@@ -12,7 +12,10 @@ FEWEST_PHASES = 4
 
 
 def calendar_terms(evidence: Evidence, time: str) -> dict[str, tuple[str, np.ndarray]]:
-    """The SQL and the values of each new column that would explain much of the residuals, by its name."""
+    """Return the trend and cycle columns that would explain much of the residuals.
+
+    Each name maps to the column's SQL and to its values on the sample, with shape (n_sampled,).
+    """
     column = evidence.sample.frame[time]
     if column.dtype.kind not in "Mf":
         return {}
@@ -37,6 +40,7 @@ def calendar_terms(evidence: Evidence, time: str) -> dict[str, tuple[str, np.nda
             )
 
     def left(chosen: list[dict[str, tuple[str, np.ndarray]]]) -> float:
+        """Return the sum of squares that these terms leave of the residuals."""
         X = np.column_stack([np.ones(len(t)), *(x - x.mean() for each in chosen for _, x in each.values())])
         residuals = evidence.sample.outcomes.residuals
         return float(np.square(residuals - X @ np.linalg.lstsq(X, residuals)[0]).sum())

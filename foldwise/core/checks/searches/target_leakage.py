@@ -30,6 +30,8 @@ EASY = 0.3  # Classes are easy to tell apart when the other columns leave less t
 
 @dataclass(frozen=True)
 class Giveaway:
+    """One or more columns that explain nearly all of the target, and so may be a leak."""
+
     columns: tuple[str, ...]
     left: float  # The share of the target's variance that they leave.
     how: str  # What they do to the target, to follow their names.
@@ -37,14 +39,17 @@ class Giveaway:
 
 
 def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
-    """Each feature that leaves under this share of the target's variance, beyond chance. The least first."""
+    """Return each feature that leaves under `most_left` of the target's variance, beyond chance.
+
+    The time between two dates counts as a feature too. The one that leaves least comes first.
+    """
     rows = evidence.sampled_rows
     features = evidence.model.features
     target = _Target(evidence, FALSE_ALARMS / len(features.columns))
     found: list[Giveaway] = []
     for name, codes in zip(features.levels, rows.codes.T, strict=True):
         found += target.by_level(name, codes, codes == _blank_code(features.levels[name]))
-    for j in _suspects(evidence, most_left):
+    for j in _smooth_numbers(evidence, most_left):
         if evidence.roles[features.numbers[j]].name != "time":  # When a row happens is always known.
             found += target.by_number(features.numbers[j], rows.numbers[:, j])
     for words in words_of(evidence):
@@ -63,11 +68,15 @@ def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
 
 
 def _blank_code(levels: tuple[str, ...]) -> int:
+    """Return the code of the blank level, or a code that no row has if there is no such level."""
     return len(levels) - 1 if levels[-1] == BLANK else len(levels)
 
 
-def _suspects(evidence: Evidence, most_left: float) -> np.ndarray:
-    """The numbers along which the target changes smoothly, judged on a few rows that span its range."""
+def _smooth_numbers(evidence: Evidence, most_left: float) -> np.ndarray:
+    """Return the positions of the numeric features along which the target changes smoothly.
+
+    This is a quick screen, on a few rows that span the target's range.
+    """
     rows = evidence.sampled_rows
     random = np.random.default_rng(evidence.experiment.seed)
     order = np.argsort(rows.y)
@@ -86,14 +95,17 @@ def _suspects(evidence: Evidence, most_left: float) -> np.ndarray:
     along = np.argsort(X, axis=1)
     if evidence.task.has_classes:
         steps = np.diff(y[along]) != 0
-        usual = 1 - np.square(np.bincount(y) / len(y)).sum()
+        usual_step = 1 - np.square(np.bincount(y) / len(y)).sum()
     else:
         ranks = _ranks(y)
         steps = np.square(np.diff(ranks[along]))
-        usual = 2 * ranks.var()
+        usual_step = 2 * ranks.var()
     pairs = (~np.isnan(X)).sum(axis=1) - 1
-    filled = (steps * (np.arange(len(y) - 1) < pairs[:, None])).sum(axis=1) / np.maximum(pairs, 1)
-    roughness = np.minimum(steps.mean(axis=1), np.where(pairs >= 10, filled, np.inf)) / (usual or 1.0)
+    is_between_filled_rows = np.arange(len(y) - 1) < pairs[:, None]
+    filled_step = (steps * is_between_filled_rows).sum(axis=1) / np.maximum(pairs, 1)
+    roughness = np.minimum(steps.mean(axis=1), np.where(pairs >= 10, filled_step, np.inf)) / (
+        usual_step or 1.0
+    )
     if not evidence.task.has_classes:
         # A copy with noise of a target that is mostly zero is smooth in value, though not in rank.
         values = (y - y.mean()) / (y.std() or 1.0)
@@ -107,7 +119,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _unexplained(x: np.ndarray, y: np.ndarray) -> float:
-    """The share of y's variance about its straight line on x."""
+    """Return the share of y's variance that a straight line on x leaves. Both have shape (n_rows,)."""
     x = x - x.mean()
     y = y - y.mean()
     if not x.any() or not y.any():
@@ -118,6 +130,11 @@ def _unexplained(x: np.ndarray, y: np.ndarray) -> float:
 
 
 class _Target:
+    """The sample's target, with a test for each way in which a column can give it away.
+
+    `chance` is the significance level of each test. Arguments that are arrays have shape (n_rows,).
+    """
+
     def __init__(self, evidence: Evidence, chance: float) -> None:
         self.y = evidence.sampled_rows.y
         self.features = evidence.model.features
@@ -126,6 +143,7 @@ class _Target:
         self.separating: set[str] = set()  # Numbers that split the classes, as a good measurement might.
 
     def by_level(self, name: str, codes: np.ndarray, blank: np.ndarray) -> Iterator[Giveaway]:
+        """Yield how well a category's blanks, and its levels, determine the target."""
         if blank.any() and (left := self._within(blank.astype(np.intp))) < 1:
             commonest = self.features.classes[np.bincount(self.y[blank]).argmax()] if self.classes else None
             how = (
@@ -135,6 +153,7 @@ class _Target:
         yield Giveaway((name,), self._within(codes), f"has values that map onto {self.name}")
 
     def by_number(self, name: str, x: np.ndarray) -> Iterator[Giveaway]:
+        """Yield how well a number determines the target: by ranges, as a copy, or as a code."""
         blank = np.isnan(x)
         codes, values = pd.factorize(x, use_na_sentinel=False)
         if self.classes:
@@ -159,6 +178,7 @@ class _Target:
             yield from self.by_level(name, codes, blank)
 
     def by_words(self, words: Marks) -> Iterator[Giveaway]:
+        """Yield how well a text's words determine a target that has few values."""
         values, classes = np.unique(self.y, return_inverse=True)
         if len(values) > MOST_CODES or not (chosen := mapping_words(words, classes)):
             return
@@ -176,7 +196,10 @@ class _Target:
             yield replace(found, columns=(first, second), how=f"lie apart by a time that {found.how}")
 
     def _within(self, codes: np.ndarray) -> float:
-        """The share of the variance that lies within these levels, or 1 if chance could do as well."""
+        """Return the share of the target's variance within these levels, or 1 if chance could do as well.
+
+        For classes it is the share of the Gini impurity. It is adjusted for the number of levels.
+        """
         sizes = np.bincount(codes)
         n = len(codes)
         count = np.count_nonzero(sizes)
@@ -188,7 +211,9 @@ class _Target:
             totals = table.sum(axis=0)
             spread = n - totals @ totals / n
             left = (n - (np.square(table).sum(axis=1) / np.maximum(sizes, 1)).sum()) / spread if spread else 1
-            p = chdtrc((count - 1) * (self.classes - 1), 2 * n * entr(totals / n).sum() * max(1 - left, 0))
+            p_value = chdtrc(
+                (count - 1) * (self.classes - 1), 2 * n * entr(totals / n).sum() * max(1 - left, 0)
+            )
         else:
             y = self.y - self.y.mean()
             means = np.bincount(codes, y) / np.maximum(sizes, 1)
@@ -197,16 +222,19 @@ class _Target:
             inner = _without_extremes(y)
             if np.square(y - means[codes])[inner].mean() > 0.5 * y[inner].var() > 0:
                 return 1.0
-            p = betainc((n - count) / 2, (count - 1) / 2, left)
-        return float(max(left, 0) * (n - 1) / (n - count)) if p < self.chance else 1.0
+            p_value = betainc((n - count) / 2, (count - 1) / 2, left)
+        return float(max(left, 0) * (n - 1) / (n - count)) if p_value < self.chance else 1.0
 
     def _share_within_classes(self, x: np.ndarray) -> float:
-        """The share of a number's variance that lies within the classes."""
+        """Return the share of a number's variance that lies within the classes."""
         means = np.bincount(self.y, x) / np.maximum(np.bincount(self.y), 1)
         return float(np.mean(np.square(x - means[self.y])) / x.var())
 
     def _ranges(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Numbers each row's range, of as many as there are classes, cut where Gini impurity falls most."""
+        """Return the number of the range of `x` in which each row lies.
+
+        There are at most as many ranges as classes, cut where the Gini impurity falls most.
+        """
         order = np.argsort(x)
         ends = np.r_[0, np.flatnonzero(np.diff(x[order])) + 1, len(x)]
         flags = y[order, None] == np.arange(self.classes)
@@ -230,6 +258,7 @@ class _Target:
         return ranges
 
     def _copy(self, name: str, x: np.ndarray, y: np.ndarray) -> Giveaway:
+        """Return how closely `x` follows `y`: in a straight line, by rank, by logarithm or as a power."""
         forms = [(f"follows {self.name} in a straight line", x, y)]
         if len(y) >= FEWEST_ROWS_FOR_RANKS:
             forms.append((f"puts the rows in the order of {self.name}", _ranks(x), _ranks(y)))
@@ -238,10 +267,12 @@ class _Target:
         if y.min() > 0 and x.min() > 0:
             forms.append((f"follows a power of {self.name}", np.log(x), np.log(y)))
         # The straight line is preferred, unless another form leaves far less unexplained.
-        lefts = [_unexplained(a, b) for _, a, b in forms]
-        is_straight = lefts[0] < max(4 * min(lefts), 1e-12) and not lefts[0] > 1e-3 > min(lefts)
-        best = 0 if is_straight else np.argmin(lefts)
-        (how, a, b), left = forms[best], lefts[best]
+        unexplained = [_unexplained(a, b) for _, a, b in forms]
+        is_straight = unexplained[0] < max(4 * min(unexplained), 1e-12) and not unexplained[0] > 1e-3 > min(
+            unexplained
+        )
+        best = 0 if is_straight else np.argmin(unexplained)
+        (how, a, b), left = forms[best], unexplained[best]
         # A row of totals makes any two columns look like copies.
         inner = _without_extremes(b)
         hangs_on_a_few = np.ptp(b[inner]) > 0 and _unexplained(a[inner], b[inner]) > max(0.25, 5 * left)
@@ -251,25 +282,28 @@ class _Target:
 
 
 def _without_extremes(y: np.ndarray) -> np.ndarray:
+    """Return the positions of all values but the few that lie furthest from the median."""
     kept = len(y) - max(len(y) // 1_000, min(len(y) // 10, 2))
     return np.argpartition(np.abs(y - np.median(y)), kept - 1)[:kept]
 
 
 def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]) -> list[Giveaway]:
-    """Casts doubt on a separating number if the other columns also separate the classes."""
+    """Return `found`, with a `doubt` on each separating number if other columns separate the classes too."""
     if not any(each.columns[0] in separating for each in found):
         return found
     named = {each.columns[0] for each in found}
     encoding = evidence.model.encoding.plain()
     rows = evidence.sampled_rows[some_rows(evidence, 2_000)]
-    X = encoding.apply(rows)[:, np.array([named.isdisjoint(term.columns) for term in encoding.terms], bool)]
+    is_other_term = np.array([named.isdisjoint(term.columns) for term in encoding.terms], bool)
+    X = encoding.apply(rows)[:, is_other_term]
     n, p = X.shape
     if 2 * p > n:
         return found
     flags = rows.y[:, None] == np.unique(rows.y)
     X = X - X.mean(axis=0)
     Y = flags - flags.mean(axis=0)
-    left = np.square(Y - X @ np.linalg.lstsq(X, Y)[0]).sum() / np.square(Y).sum() * (n - 1) / (n - 1 - p)
+    residuals = Y - X @ np.linalg.lstsq(X, Y)[0]
+    left = np.square(residuals).sum() / np.square(Y).sum() * (n - 1) / (n - 1 - p)
     # A straight line can tell only two classes apart, so more of them leave more whatever the columns.
     if p and left > 1 - (1 - EASY) / (Y.shape[1] - 1):
         return found

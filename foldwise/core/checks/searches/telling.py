@@ -29,7 +29,7 @@ def outcomes_of(evidence: Evidence) -> tuple[np.ndarray, list[str]]:
 def events_among(outcome: np.ndarray, count: int) -> list[int]:
     """Return the outcomes whose marks are suspect: the positive one of two, and any but the commonest.
 
-    A value that rules the usual outcome in is common in honest data: nobody leaves a fixed contract.
+    A value that guarantees the usual outcome is common in honest data: nobody leaves a fixed contract.
     """
     commonest = np.bincount(outcome).argmax()
     return [k for k in range(count) if k != commonest or (count == 2 and k == 1)]
@@ -66,7 +66,7 @@ def marks_of_an_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[
 
 
 def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    """Each feature that is filled, or blank, only in rows with one outcome, and a clause that says so."""
+    """Yield each feature that is filled, or blank, only in rows with one outcome, and a clause on it."""
     features = evidence.model.features
     outcome, labels = outcomes_of(evidence)
     sizes = np.bincount(outcome)
@@ -84,7 +84,10 @@ def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    """Each feature with values that hold nearly all of one of two classes and none of the other."""
+    """Yield each feature with values that hold nearly all of one of two classes and none of the other.
+
+    Each name comes with a clause that says so.
+    """
     rows = evidence.sampled_rows
     features = evidence.model.features
     if len(features.classes) != 2 or np.bincount(rows.y, minlength=2).min() < FEWEST_IN_A_CLASS:
@@ -102,12 +105,14 @@ def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
             found[features.numbers[j]] = where, shares[side, j]
         for j, (name, levels) in enumerate(features.levels.items()):
             # Levels that are too rare to turn up in the other class say nothing.
-            ours, theirs = (np.bincount(each.codes[:, j], minlength=len(levels)) for each in (own, others))
-            only = np.flatnonzero((theirs == 0) & (ours * len(others) > 5 * len(own)))
-            share = ours[only].sum() / len(own)
+            own_counts, other_counts = (
+                np.bincount(each.codes[:, j], minlength=len(levels)) for each in (own, others)
+            )
+            exclusive = np.flatnonzero((other_counts == 0) & (own_counts * len(others) > 5 * len(own)))
+            share = own_counts[exclusive].sum() / len(own)
             if share >= NEARLY_ALL:
-                named = listing([repr(levels[code] or "blank") for code in only], 3)
-                found[name] = "one of " * (len(only) > 1) + named, share
+                named = listing([repr(levels[code] or "blank") for code in exclusive], 3)
+                found[name] = "one of " * (len(exclusive) > 1) + named, share
         for name, (where, share) in found.items():
             when = f"{features.target} is {label!r}"
             yield name, f"{name} is {where} in {share:.0%} of the rows where {when}, and in no other"

@@ -36,7 +36,7 @@ class Marks:
     held: sparse.csr_array  # Ones, with shape (n_rows, n_marks).
 
     def rows_with(self, mark: int) -> np.ndarray:
-        """Return a flag for each row."""
+        """Return a boolean mask of the rows that hold this word or level."""
         return self.held[:, [mark]].toarray().ravel() > 0
 
     def named(self, marks: Sequence[int]) -> str:
@@ -55,6 +55,7 @@ def words_of(evidence: Evidence) -> Iterator[Marks]:
 
 
 def _levels_of_codes(evidence: Evidence) -> Iterator[Marks]:
+    """Yield the levels of each code that is not also read as words."""
     features = evidence.model.features
     for (name, levels), codes in zip(features.levels.items(), evidence.sampled_rows.codes.T, strict=True):
         if is_code(evidence.profile.by_name[name]) and name not in features.words:
@@ -106,13 +107,17 @@ def _marks_of(is_event: np.ndarray, marks: Marks) -> tuple[list[int], np.ndarray
     is_much = chosen and (
         own[chosen[0]] >= LEAST_SHARE_MARKED * events or is_marked[is_event].mean() >= LEAST_SHARE_TOGETHER
     )
-    # The chance that as many rows, drawn at random, hold as many events.
+    # This is the chance that as many rows, drawn at random, hold at least as many events.
     chance = bdtrc(is_marked[is_event].sum() - 1, is_marked.sum(), events / len(is_event))
     return (chosen if is_much and chance < BY_CHANCE else []), is_marked
 
 
 def mapping_words(marks: Marks, classes: np.ndarray) -> list[int]:
-    """Return the word of each class that has one of its own. `classes` numbers each row's from 0."""
+    """Return the position of each class's own word, for the classes that have one.
+
+    Such a word is in nearly all rows of its class, and in few others. `classes` has shape (n_rows,), and
+    numbers each row's class from 0.
+    """
     n_rows = len(classes)
     members = sparse.csr_array((np.ones(n_rows), (classes, np.arange(n_rows))))
     together = (members @ marks.held).toarray()

@@ -14,10 +14,14 @@ MOST_COLUMNS = 200
 
 
 def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str] | None:
-    """The column, and the sign and bound that all other rows meet."""
+    """Return the column in which these rows lie furthest beyond all others, or None if there is none.
+
+    It comes with an operator and a bound that all other rows meet, as in ("price", "<", "5000"). `rows` are
+    row numbers, and must all be in the sample.
+    """
     sample = evidence.sample
-    named = np.isin(sample.outcomes.rows, rows)
-    if not len(rows) or named.sum() < len(rows) or named.all():
+    is_named = np.isin(sample.outcomes.rows, rows)
+    if not len(rows) or is_named.sum() < len(rows) or is_named.all():
         return None
     widest = LEAST_GAP
     found = None
@@ -25,8 +29,8 @@ def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str]
         if sample.frame[name].dtype.kind != "f":
             continue
         values = as_numbers(sample.frame[name])
-        own = values[named]
-        others = values[~named & ~np.isnan(values)]
+        own = values[is_named]
+        others = values[~is_named & ~np.isnan(values)]
         if not len(others) or not (span := np.ptp(others)):
             continue
         for sign, near, far in (("<", others.max(), own.min()), (">", others.min(), own.max())):
@@ -39,7 +43,10 @@ def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str]
 
 
 def filtering(evidence: Evidence, rows: Sequence[int]) -> Iterator[Remedy]:
-    """By value and not by row number, which would drop other rows from the next export."""
+    """Yield a remedy that leaves these rows out by their value in the column where they stand apart.
+
+    A filter by row number would drop other rows from the next export.
+    """
     found = wild_column(evidence, rows)
     if found is None:
         return
