@@ -33,6 +33,8 @@ NEGLIGIBLE = 0.001
 
 @dataclass(frozen=True)
 class Candidate:
+    """One model in a comparison, with its result or with the error that stopped it."""
+
     name: str
     experiment: Experiment  # What trains it.
     result: Result | None = None
@@ -44,16 +46,20 @@ class Candidate:
 
     @property
     def is_sound(self) -> bool:
+        """Whether it was trained, and its verdict is no FAIL."""
         return self.result is not None and self.result.verdict is not Status.FAIL
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The candidates ranked by one metric, and the simplest sound one that is as good as the best."""
+
     metric: str
     candidates: tuple[Candidate, ...]  # The best first.
     recommended: Candidate | None
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the ranking and the recommendation as strict JSON values."""
         ranking = [
             {
                 "model": each.name,
@@ -69,6 +75,7 @@ class Comparison:
 
 
 def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
+    """Return the part of a trained candidate's JSON that holds its scores and its verdict."""
     return {
         "params": params_document(result.evidence.model.params),
         "score": candidate.score,
@@ -84,7 +91,7 @@ def _outcome(candidate: Candidate, result: Result) -> dict[str, Any]:
 
 
 def candidate_experiments(experiment: Experiment, table: Table) -> list[Experiment]:
-    """One experiment for each model of the task. Each takes those of the `params` that it knows."""
+    """Return one experiment for each model of the task, with those of the `params` that it knows."""
     experiment.study_kind.require("compare", experiment.name)
     if experiment.model and (spec := spec_of(experiment)).is_estimator:
         validate(experiment)
@@ -97,11 +104,11 @@ def candidate_experiments(experiment: Experiment, table: Table) -> list[Experime
         plain = plain.changed(params={"family": family})
     validate(plain)
     FamilySettings.parse({"family": family}, "Settings")
-    chosen, own = choose_model(resolve_columns(plain, table.profile), table.profile)
+    chosen, chosen_spec = choose_model(resolve_columns(plain, table.profile), table.profile)
     target = table.profile.by_name[chosen.target] if chosen.target else None
-    if not own.any_target and _family_of(own).takes_exposure:
-        family = family or _family_of(own).name
-    task = own.task if family is None else CLASSIFICATION if family in FOR_CLASSES else REGRESSION
+    if not chosen_spec.any_target and _family_of(chosen_spec).takes_exposure:
+        family = family or _family_of(chosen_spec).name
+    task = chosen_spec.task if family is None else CLASSIFICATION if family in FOR_CLASSES else REGRESSION
     specs = [
         spec
         for spec in MODELS.values()
@@ -130,6 +137,7 @@ def _family_of(spec: ModelSpec) -> Family:
 
 
 def _params(spec: ModelSpec, experiment: Experiment, family: str | None) -> dict[str, Any]:
+    """Return the model's settings for a comparison, overridden by the given ones that it knows."""
     given = experiment.params | ({"family": family} if family else {})
     return spec.to_compare | {key: value for key, value in given.items() if key in spec.settings.model_fields}
 
@@ -163,40 +171,55 @@ def compare(
 
 
 def rank(candidates: Sequence[Candidate]) -> Comparison:
-    """`candidates` stand from the simplest, and at least one has a result."""
+    """Return the candidates in the order of their scores, with a recommendation.
+
+    `candidates` must be ordered from the simplest, and at least one must have a result.
+    """
     metric = next(each.result for each in candidates if each.result).evidence.metrics.judged
-    scored = [_scored(each, metric) for each in candidates]
+    scored = [_with_score(each, metric) for each in candidates]
     order = sorted(
         range(len(scored)), key=lambda i: -np.nan_to_num(oriented(metric, scored[i].score), nan=-np.inf)
     )
     sound = [scored[i] for i in order if scored[i].is_sound]
     # A model that fails its checks may owe its score to that fault, so the bar is the best sound one.
-    as_good = [each.name for each in scored if each.is_sound and not _against(each, sound[0], metric).differs]
-    ranked = tuple(_against(scored[i], scored[order[0]], metric) for i in order)
+    as_good = [
+        each.name for each in scored if each.is_sound and not _tested_against(each, sound[0], metric).differs
+    ]
+    ranked = tuple(_tested_against(scored[i], scored[order[0]], metric) for i in order)
     return Comparison(metric, ranked, next((each for each in ranked if each.name in as_good[:1]), None))
 
 
-def _scored(candidate: Candidate, metric: str) -> Candidate:
+def _with_score(candidate: Candidate, metric: str) -> Candidate:
+    """Return the candidate with its cross-validated score and that score's spread over folds."""
     if candidate.result is None:
         return candidate
     metrics = candidate.result.evidence.metrics
     return replace(candidate, score=metrics.cv[metric], spread=metrics.cv_std[metric])
 
 
-def _against(candidate: Candidate, best: Candidate, metric: str) -> Candidate:
-    """A paired t test over folds, corrected for their shared training rows (Nadeau and Bengio, 2003)."""
+def _tested_against(candidate: Candidate, best: Candidate, metric: str) -> Candidate:
+    """Return the candidate with the p-value of its gap to `best`, and whether that gap counts.
+
+    The test is a paired t test over folds, corrected for their shared training rows (Nadeau and Bengio,
+    2003).
+    """
     if candidate is best or candidate.result is None or best.result is None:
         return candidate
     pairs = list(zip(best.result.evidence.folds, candidate.result.evidence.folds, strict=True))
     gaps = np.array(
-        [oriented(metric, ours.metrics[metric] - theirs.metrics[metric]) for ours, theirs in pairs]
+        [
+            oriented(metric, best_fold.metrics[metric] - own_fold.metrics[metric])
+            for best_fold, own_fold in pairs
+        ]
     )
     gaps = gaps[np.isfinite(gaps)]
     if len(gaps) < 2:
         return candidate
     overlap = np.mean([fold.n_test / fold.n_train for fold, _ in pairs])
-    error = np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + overlap))
-    p_value = float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)) if error else float(not gaps.any())
+    std_error = np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + overlap))
+    p_value = (
+        float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / std_error)) if std_error else float(not gaps.any())
+    )
     # An erratic model's own spread would hide any gap, so one far outside the best's range differs too.
     is_clear = p_value < SIGNIFICANCE or gaps.mean() > 2 * best.spread
     least = NEGLIGIBLE * (best.score if metric in LOSSES else 1)

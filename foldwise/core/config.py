@@ -49,7 +49,7 @@ class Keys(BaseModel):
 
 
 def _cause(error: ValidationError) -> str:
-    """The first fault in one sentence. A union reports a fault per member; they are joined by "or"."""
+    """Return the first fault as one sentence. A union's faults, one per member, are joined by "or"."""
     faults = error.errors(include_url=False)
     first = faults[0]
     same_key = [fault for fault in faults if fault["loc"][:1] == first["loc"][:1]]

@@ -21,7 +21,7 @@ class InputError(ValueError):
 
 
 def file_trouble(error: BaseException | None) -> str | None:
-    """The innermost cause that is a file's, under whatever the libraries wrapped it in."""
+    """Return the text of the innermost file error, such as a full disk, among the causes, or None."""
     if error is None:
         return None
     found = FILE_TROUBLE.search(str(error))
@@ -29,7 +29,7 @@ def file_trouble(error: BaseException | None) -> str | None:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to `word`, or else lists the choices."""
+    """Return a sentence that offers the known name nearest to `word`, or else lists the choices."""
     names = {name.casefold(): name for name in known}
     nearest = get_close_matches(word.casefold(), names, n=1)
     if nearest:

@@ -36,7 +36,7 @@ Progress = Callable[[str, int, int], object]  # What starts now, the steps done 
 
 
 def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
-    """Every fold and then the Evidence, in one go."""
+    """Fit every fold and then the final model, and return the Evidence."""
     count = study.plan.n_folds
     folds = []
     for k in range(1, count + 1):
@@ -50,7 +50,11 @@ def cross_validate(study: Study, progress: Progress | None = None) -> Evidence:
 
 @on_fitting_threads
 def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champion | None = None) -> Evidence:
-    trained = _final(study, champion)
+    """Fit the final model on all rows, and return the Evidence about it and the fitted `folds`.
+
+    Given a `champion`, the Evidence also holds the comparison with it.
+    """
+    trained = _train_final_model(study, champion)
     study = trained.study
     plan = study.plan
     profile = study.table.profile
@@ -73,7 +77,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
             *(Note(message, warning=True) for message in fit.notes),
             *_client_notes(model),
             *_tuning_notes(trained.tuning),
-            *_notes(measured.metrics, plan.rows_used, len(plan.sample)),
+            *_measurement_notes(measured.metrics, plan.rows_used, len(plan.sample)),
         ),
         rows_used=plan.rows_used,
         blanks=plan.blanks,
@@ -122,7 +126,11 @@ def with_test_score(evidence: Evidence, table: Table) -> Evidence:
     return replace(evidence, test=score_test_rows(evidence.model, table, evidence.metrics.judged))
 
 
-def _final(study: Study, champion: Champion | None) -> Trained:
+def _train_final_model(study: Study, champion: Champion | None) -> Trained:
+    """Return the model fitted on all rows, with its classical prediction intervals if it has them.
+
+    If its kind of model can be aligned, as segments can, it is aligned with a champion of the same kind.
+    """
     trained = train(study, study.plan.folds.everything, final=True)
     model = trained.model
     inference = trained.fit.inference
@@ -141,17 +149,19 @@ def _final(study: Study, champion: Champion | None) -> Trained:
 
 
 def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sample:
+    """Return the sampled rows, each with its outcome, the fold that held it out, and that fold's output."""
     profile = study.table.profile
     frame = study.supply.frame([*profile.by_name, *offset_columns(profile.columns)], study.plan.sample)
-    numbers = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
+    fold_of_row = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
     for fold in folds:
-        numbers[fold.places] = fold.k
+        fold_of_row[fold.places] = fold.k
     return Sample(
-        frame, outcomes, numbers, held_out(folds, len(frame)) if study.spec.task.has_target else None
+        frame, outcomes, fold_of_row, held_out(folds, len(frame)) if study.spec.task.has_target else None
     )
 
 
 def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
+    """Yield a note for each column whose rare levels, or few blanks, get no term of their own."""
     features = encoding.features
     for category in encoding.categories:
         name = category.column
@@ -167,7 +177,7 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
 
 
 def _client_notes(model: Model) -> Iterator[Note]:
-    """Warn of the levels that a client of the saved model could not tell from blanks."""
+    """Yield a warning of the levels that a client of the saved model could not tell from blanks."""
     read = {column.name: column for each in model.inputs for column in each.parts or [each]}
     confused = [
         column
@@ -192,7 +202,8 @@ def _tuning_notes(tuning: Tuning | None) -> Iterator[Note]:
         )
 
 
-def _notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:
+def _measurement_notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[Note]:
+    """Yield notes on the metrics that were pooled over folds, and on what was measured on a sample."""
     if metrics.pooled:
         yield Note(
             f"Folds are too small to give {', '.join(metrics.pooled)} each, so their predictions are pooled."

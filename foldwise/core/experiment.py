@@ -74,6 +74,7 @@ class Costs(Keys):
     false_negative: Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
     def of(self, false_alarms: Any, misses: Any) -> Any:
+        """Return the total cost of so many false positives and false negatives, as numbers or arrays."""
         return self.false_positive * false_alarms + self.false_negative * misses
 
 
@@ -131,7 +132,8 @@ class Label(Keys):
         return span
 
 
-def _spelt(label: Any) -> Any:
+def _label_as_text(label: Any) -> Any:
+    """Return a label that was given as a number or a boolean as text, and any other as it is."""
     return str(label) if isinstance(label, bool | int | float) else label
 
 
@@ -160,8 +162,8 @@ class Experiment(Keys):
     exposure: Text | None = None
     model: str | None = None
     params: dict[str, Any] = Field(default_factory=dict)
-    positive: Annotated[str, BeforeValidator(_spelt)] | None = None
-    reference: dict[Text, Annotated[str, BeforeValidator(_spelt)]] = Field(default_factory=dict)
+    positive: Annotated[str, BeforeValidator(_label_as_text)] | None = None
+    reference: dict[Text, Annotated[str, BeforeValidator(_label_as_text)]] = Field(default_factory=dict)
     missing: Literal["fill", "drop"] = "fill"
     folds: Annotated[int, Field(ge=2, le=1000)] = 5
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -193,6 +195,7 @@ class Experiment(Keys):
     @model_validator(mode="before")
     @classmethod
     def _times_a_label_by_its_cutoffs(cls, keys: Any) -> Any:
+        """Make the cutoff column the default `time` of an experiment that has a `label`."""
         if isinstance(keys, Mapping) and keys.get("label") and not keys.get("time"):
             return {**keys, "time": CUTOFF_TIME}
         return keys
@@ -227,6 +230,7 @@ class Experiment(Keys):
     @model_validator(mode="before")
     @classmethod
     def _name_an_estimator(cls, keys: Any) -> Any:
+        """Replace an estimator object or class by its name, and add its arguments to `params`."""
         model = keys.get("model") if isinstance(keys, Mapping) else None
         if not (callable(model) or hasattr(model, "fit")):
             return keys
@@ -262,7 +266,10 @@ class Experiment(Keys):
     @field_validator("params")
     @classmethod
     def _spell_infinity(cls, params: dict[str, Any]) -> dict[str, Any]:
-        """JSON has no infinity, and would store `C: .inf` as null."""
+        """Return `params` with plain lists, and with infinity as "inf".
+
+        JSON has no infinity, and would store `C: .inf` as null.
+        """
 
         def spelt(value: Any) -> Any:
             value = value.tolist() if hasattr(value, "tolist") else value
@@ -295,7 +302,11 @@ class Experiment(Keys):
 
     @property
     def scoring(self) -> Scoring | None:
-        """What is scored after each training. What needs no table, and retrains by itself, is logged."""
+        """What is scored after each training, if anything.
+
+        Without `score`, an experiment that retrains by itself and needs no table to score still logs its
+        predictions.
+        """
         is_unattended = self.predicts_from_source and (self.schedule or self.watch)
         return self.score or (Scoring(out="") if is_unattended else None)
 
@@ -310,19 +321,19 @@ class Experiment(Keys):
         return (self.query, self.label, {name: table.definition for name, table in self.tables.items()})
 
     def differing(self, other: "Experiment", keys: Iterable[str]) -> list[str]:
-        """Those of these keys for which the other has another value."""
+        """Return those of these keys for which the other experiment has another value."""
         return [key for key in keys if getattr(self, key) != getattr(other, key)]
 
     def changed(self, **keys: Any) -> "Experiment":
-        """A validated copy with other values for these keys."""
+        """Return a validated copy with other values for these keys."""
         return Experiment.parse(self.model_dump() | keys)
 
 
 def plain_name(text: str) -> str:
-    """`text` with all that a name cannot hold turned into underscores."""
+    """Return `text` as a valid name, with each run of characters that a name cannot hold as `_`."""
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:100] or "experiment"
 
 
 def default_name(stem: str, keys: Mapping[str, Any]) -> str:
-    """The name of an experiment that has no file: `<table stem>_<target or model>`."""
+    """Return the name of an experiment that has no file: `<table stem>_<target or model>`."""
     return plain_name(f"{stem}_{str(keys.get('target') or keys.get('model') or '').strip()}")

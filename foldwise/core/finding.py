@@ -6,6 +6,8 @@ from typing import Any
 
 
 class Status(StrEnum):
+    """The outcome of a check, from the mildest to the gravest."""
+
     SKIP = "SKIP"
     PASS = "PASS"
     WARN = "WARN"
@@ -16,11 +18,14 @@ class Status(StrEnum):
         return list(Status).index(self)
 
     def at_most(self, limit: "Status") -> "Status":
+        """Return this status or `limit`, whichever is the milder."""
         return min(self, limit, key=lambda status: status.severity)
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One check's status and message, with the columns or rows at fault and any remedy."""
+
     status: Status
     message: str  # What was measured, the limit, what is at fault and what to do.
     value: float | None = None
@@ -40,11 +45,12 @@ class Finding:
 
     @property
     def fired(self) -> bool:
+        """Whether the status is WARN or FAIL."""
         return self.status in (Status.WARN, Status.FAIL)
 
     @property
     def effective_status(self) -> Status:
-        """What it counts as in the verdict."""
+        """The status that counts in the verdict, where a waived FAIL is a WARN."""
         return self.status.at_most(Status.WARN) if self.waived else self.status
 
 

@@ -25,12 +25,15 @@ PLAIN_NAME = re.compile(r"[^=\s]([^=]*[^=\s])?")
 
 
 def flags_of(key: str, value: Any) -> str:
-    """The flags that give a key this JSON value, quoted for a shell."""
-    return flags(f"--{REPEATED_FLAGS.get(key, key)}", _values(key, value))
+    """Return the flags that give a key this JSON value, quoted for a shell."""
+    return flags(f"--{REPEATED_FLAGS.get(key, key)}", _flag_values(key, value))
 
 
 def flags_for(experiment: Experiment, change: Mapping[str, Any]) -> str:
-    """Flags that, appended to any command that gives `experiment`, give `experiment.changed(**change)`."""
+    """Return the flags that turn any command for `experiment` into one for the changed experiment.
+
+    They are meant to be appended. `change` holds keys as `Experiment.changed` takes them.
+    """
     without_flag = {"source", *OPERATING_KEYS} & {*change}
     if without_flag:
         raise ValueError(f"No flag sets {sorted(without_flag)}.")
@@ -41,43 +44,45 @@ def flags_for(experiment: Experiment, change: Mapping[str, Any]) -> str:
         # Another model drops the settings of an experiment file, so those that stay are given again.
         keys = ["model", "params", *keys]
     if "target" in keys or ("model" in keys and not changed.target):
-        # Or the default name would follow them.
+        # Otherwise the default name would change with the target or the model.
         keys.append("name")
     words: list[str] = []
     for key in dict.fromkeys(keys):
         before = old.get(key)
         after = changed.model_dump(mode="json")[key]
         if isinstance(after, dict):
-            words += _entries(key, before or {}, new.get(key, {}), key == "params" and "model" in keys)
+            words += _mapping_flags(key, before or {}, new.get(key, {}), key == "params" and "model" in keys)
         elif key in ("features", "exclude"):
             continue
         elif isinstance(after, list):
-            words += _listed(key, before or [], after)
+            words += _list_flags(key, before or [], after)
         else:
             words.append(_unset(key) if after is None else flags_of(key, after))
-    return " ".join(filter(None, [*words, *_columns(experiment, changed)]))
+    return " ".join(filter(None, [*words, *_column_flags(experiment, changed)]))
 
 
 def _unset(*keys: str) -> str:
     return flags("--unset", keys)
 
 
-def _listed(key: str, before: Sequence[str], after: Sequence[str]) -> list[str]:
-    """The whole list, since its flag replaces the list of an experiment file."""
+def _list_flags(key: str, before: Sequence[str], after: Sequence[str]) -> list[str]:
+    """Return the flags that change a list. They give it whole, since they replace an experiment file's."""
     return [_unset(key) * bool({*before} - {*after}), flags_of(key, list(after))]
 
 
-def _columns(old: Experiment, new: Experiment) -> list[str]:
+def _column_flags(old: Experiment, new: Experiment) -> list[str]:
+    """Return the flags that change `features` and `exclude`, which affect each other."""
     if new.exclude != old.exclude:
         # Beside a list of features, --exclude would shorten that list instead.
-        excluded = _listed("exclude", old.exclude, new.exclude)
+        excluded = _list_flags("exclude", old.exclude, new.exclude)
         return [_unset("features") * bool(old.features), *excluded, flags_of("features", list(new.features))]
     if new.features and new.features == tuple(name for name in old.features if name in new.features):
         return [flags("--exclude", (name for name in old.features if name not in new.features))]
-    return _listed("features", old.features, new.features) if new.features != old.features else []
+    return _list_flags("features", old.features, new.features) if new.features != old.features else []
 
 
-def _entries(key: str, before: dict[str, Any], after: dict[str, Any], again: bool) -> Iterator[str]:
+def _mapping_flags(key: str, before: dict[str, Any], after: dict[str, Any], again: bool) -> Iterator[str]:
+    """Yield the flags that change a mapping. With `again`, its unchanged entries are repeated too."""
     given = {name: value for name, value in after.items() if again or (name, value) not in before.items()}
     # Repeated flags add to a setting per column, and to a list of blanks.
     adds = dict | list if key == "read" else dict if key in ("params", "tables") else ()
@@ -86,15 +91,16 @@ def _entries(key: str, before: dict[str, Any], after: dict[str, Any], again: boo
     yield flags_of(key, given)
 
 
-def _values(key: str, value: Any) -> Iterator[str]:
+def _flag_values(key: str, value: Any) -> Iterator[str]:
+    """Yield the text that follows the key's flag, once for each time that the flag is needed."""
     if not isinstance(value, dict):
         yield from map(str, value if isinstance(value, list) else [value])
         return
     for name, item in value.items():
         if key == "params":
-            yield from _setting(name, item)
+            yield from _param_values(name, item)
         elif key == "tables":
-            yield from _table(name, item)
+            yield from _table_values(name, item)
         elif key == "thresholds":
             yield f"{name}={item.get('warn', '')},{item.get('fail', '')}"
         elif isinstance(item, list):
@@ -103,22 +109,25 @@ def _values(key: str, value: Any) -> Iterator[str]:
             yield f"{name}={item if isinstance(item, str) else json.dumps(item)}"
 
 
-def _table(name: str, keys: Mapping[str, Any]) -> Iterator[str]:
+def _table_values(name: str, keys: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the values of --table that describe one further table."""
     for key, value in keys.items():
         if isinstance(value, dict):
-            yield from (f"{name}.{key}.{entry}" for entry in _values(key, value))
+            yield from (f"{name}.{key}.{entry}" for entry in _flag_values(key, value))
         else:
             yield f"{name}={value}" if key == "source" else f"{name}.{key}={value}"
 
 
-def _setting(name: str, value: Any) -> Iterator[str]:
+def _param_values(name: str, value: Any) -> Iterator[str]:
+    """Yield the values of --param for one setting, with one for each column if it is set by column."""
     if isinstance(value, dict) and value and all(map(PLAIN_NAME.fullmatch, value)):
-        yield from (f"{name}.{column}={_typed(each)}" for column, each in value.items())
+        yield from (f"{name}.{column}={_param_text(each)}" for column, each in value.items())
     else:
-        yield f"{name}={_typed(value)}"
+        yield f"{name}={_param_text(value)}"
 
 
-def _typed(value: Any) -> str:
+def _param_text(value: Any) -> str:
+    """Return a value as --param reads it: a plain word as it is, and anything else as JSON."""
     if isinstance(value, str) and PLAIN_WORD.fullmatch(value):
         return value
     return json.dumps(value, ensure_ascii=False, separators=(",", ": "))

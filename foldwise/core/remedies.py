@@ -34,6 +34,8 @@ WORTHWHILE_SKILL = 0.05  # A change that gains more is offered even to a model t
 
 @dataclass(frozen=True)
 class Trial:
+    """The Evidence of a refit under one remedy, and how the held-out loss changed."""
+
     remedy: Remedy
     evidence: Evidence
     rows: pd.Index  # The positions in the table of the rows that it was fitted on.
@@ -42,18 +44,24 @@ class Trial:
 
     @property
     def is_worse(self) -> bool:
+        """Whether the loss rose by more than noise, or could not be compared."""
         return not self.rise <= np.clip(2 * self.noise, NEGLIGIBLE, NEVER_NOISE)
 
     @property
     def is_better(self) -> bool:
+        """Whether the loss fell by more than its standard error, and by more than a negligible share."""
         return self.rise < -max(self.noise, NEGLIGIBLE)
 
     def meets(self, check: Check) -> bool:
+        """Return whether the change in loss is one that the check's `aim` accepts."""
         return {"no worse": not self.is_worse, "better": self.is_better, "truer": True}[check.aim]
 
 
 class Adviser:
-    """Refits the Evidence's sample, which for most tables is every row, on the experiment's own folds."""
+    """Tries the checks' remedies, and adds to each finding one that works.
+
+    A trial refits the Evidence's sample, which for most tables is every row, on the experiment's own folds.
+    """
 
     def __init__(self, evidence: Evidence, findings: Mapping[str, Finding]) -> None:
         self.evidence = evidence
@@ -66,7 +74,10 @@ class Adviser:
         self._trials: dict[str, Trial | None] = {}
 
     def advised(self, check: Check, finding: Finding) -> Finding:
-        """The finding with its remedy and what the score becomes, or with the reason why it has none."""
+        """Return the finding with its remedy and the score that it gives, or with why it has none.
+
+        A finding that is a fault only if the score can be improved becomes a PASS when no trial does so.
+        """
         if check.aim != "truer" and (why := self._why_untried):
             return replace(finding, message=f"{finding.message} No remedy is tried {why}.")
         trials = []
@@ -83,7 +94,7 @@ class Adviser:
         return replace(finding, message=f"{finding.message} {self._why_none(check, finding, trials)}".strip())
 
     def improved(self, check: Check, finding: Finding) -> Finding:
-        """Return a finding that passes as a WARN, with its remedy, if one of the improvements gains much."""
+        """Return a passing finding as a WARN, with a remedy, if one of the improvements gains much skill."""
         skill = self.evidence.metrics.skill
         if self._why_untried or has_limits(self.evidence, check.name):
             return finding
@@ -111,7 +122,11 @@ class Adviser:
         return replace(finding, message=message, change=change, remedy=remedy, outcome=outcome)
 
     def _attempts(self, check: Check, finding: Finding, steps: int) -> Iterator[tuple[Trial, bool]]:
-        """Each trial, and whether it clears the finding at no cost. The best that does not is built on."""
+        """Yield each trial, and whether it clears the finding and meets the check's aim.
+
+        For a stepwise check, the best trial that leaves the finding is then combined with further remedies,
+        up to `steps` in all.
+        """
         unfinished = []
         for trial in filter(None, map(self._tried, check.remedies(self.evidence, finding))):
             after = check.rule(trial.evidence) if trial.meets(check) else None
@@ -127,16 +142,20 @@ class Adviser:
         could_be_better = False
         for second, clears in Adviser(first.evidence, {})._attempts(check, after, steps - 1):
             could_be_better |= second.is_better
-            if clears and (both := self._tried(_following(first, second.remedy))):
+            if clears and (both := self._tried(_combined(first, second.remedy))):
                 yield both, both.meets(check)
         if self._needs_a_gain(check) and not could_be_better:
             yield first, True
 
     def _needs_a_gain(self, check: Check) -> bool:
+        """Return whether the check's finding stands only if some remedy improves the score."""
         return check.aim == "better" and not has_limits(self.evidence, check.name)
 
     def _tried(self, remedy: Remedy) -> Trial | None:
-        """None for a change that is already made, or that this table cannot be fitted under."""
+        """Return the remedy's trial, which is run only once for each change.
+
+        Return None for a change that is already made, or under which this table cannot be fitted.
+        """
         if _queries_built_columns(remedy, self.evidence):
             return None
         key = repr(remedy.change)
@@ -150,6 +169,7 @@ class Adviser:
         return trial and replace(trial, remedy=remedy)
 
     def _refit(self, remedy: Remedy) -> tuple[Evidence, pd.Index]:
+        """Return the sample's Evidence under the remedy, and the positions in the table of its rows."""
         old = self.evidence.experiment
         frame = self.evidence.sample.frame
         if self.evidence.task is CLUSTERING:  # The silhouette would look at no more rows than these.
@@ -168,40 +188,47 @@ class Adviser:
 
     @cached_property
     def _original(self) -> tuple[Evidence, pd.Index]:
-        """The experiment as it stands, on the rows that the trials get."""
+        """The unchanged experiment's Evidence on the rows that the trials get, and their positions."""
         evidence = self.evidence
         if evidence.is_sampled and evidence.task.has_target:
             return self._refit(Remedy("", {}))
         return evidence, evidence.sample.frame.index
 
     def _against_the_original(self, remedy: Remedy) -> Trial:
-        """Both are scored on the rows that both hold out, in their loss or one that two families share."""
+        """Refit under the remedy, and return the Trial that compares it with the unchanged experiment.
+
+        Both are scored on the rows that both hold out: in their own loss or, if their families differ, in one
+        that they can share.
+        """
         (old, old_rows), (new, rows) = self._original, self._refit(remedy)
         if not old.task.has_target:
             metric = old.metrics.judged
             return Trial(remedy, new, rows, old.judged_metrics[metric] - new.judged_metrics[metric], 0.0)
         places = old_rows.get_indexer(rows)
-        both = (places >= 0) & new.sample.scored & old.sample.scored[places]
-        outcomes = old.sample.outcomes[places[both]]
-        ours = old.sample.output[places[both]]
-        theirs = as_said_by(old, new.model, new.sample.output[both], new.counts)
+        held_out_by_both = (places >= 0) & new.sample.scored & old.sample.scored[places]
+        outcomes = old.sample.outcomes[places[held_out_by_both]]
+        old_output = old.sample.output[places[held_out_by_both]]
+        new_output = as_said_by(old, new.model, new.sample.output[held_out_by_both], new.counts)
         with np.errstate(all="ignore"):
             family = old.model.family
             if family == new.model.family:
-                theirs = theirs if old.task.has_classes else family.link(theirs)
-                before, after = (outcomes.losses(old.model, each) for each in (ours, theirs))
+                new_output = new_output if old.task.has_classes else family.link(new_output)
+                before, after = (outcomes.losses(old.model, each) for each in (old_output, new_output))
             else:
                 y, weight, _ = outcomes.targets
                 before, after = (
-                    row_losses(old.model, y, each, weight) for each in (family.mean(ours), theirs)
+                    row_losses(old.model, y, each, weight) for each in (family.mean(old_output), new_output)
                 )
             # Between two nearly perfect fits, a large ratio of losses means nothing.
             unit = max(before.mean(), 1e-9 * np.mean([fold.baseline_loss or 0 for fold in old.folds]))
-            noise = std_error(after - before, old.entities_at(places[both]))
+            noise = std_error(after - before, old.entities_at(places[held_out_by_both]))
             return Trial(remedy, new, rows, (after - before).mean() / unit, noise / unit)
 
     def _newly_failed(self, trial: Trial, cleared: Check) -> str | None:
-        """A check that the remedy turns to FAIL. A truer score may well fail, and is still the remedy."""
+        """Return the name of a check that the remedy turns to FAIL, or None.
+
+        A remedy that aims at a truer score is exempt: such a score may well fail, and is still the right one.
+        """
         if cleared.aim == "truer":
             return None
         for name, check in rule_set_for(trial.evidence.experiment).checks.items():
@@ -212,6 +239,7 @@ class Adviser:
         return None
 
     def _scores(self, trial: Trial) -> str:
+        """Return a clause on how the trial changes the score."""
         old = self._original[0]
         new = trial.evidence
         metric = trial.remedy.metric or old.metrics.judged
@@ -226,6 +254,7 @@ class Adviser:
         return words + f", on a seeded sample of {tried_on:,} rows" * is_sampled
 
     def _why_none(self, check: Check, finding: Finding, trials: list[tuple[Trial, str | None]]) -> str:
+        """Return the sentences that say why no remedy is offered, and what to do instead."""
         otherwise = check.otherwise(self.evidence) if callable(check.otherwise) else check.otherwise
         if finding.rows:  # Looking at them is the remedy.
             return ""
@@ -250,8 +279,8 @@ def _queries_built_columns(remedy: Remedy, evidence: Evidence) -> bool:
     )
 
 
-def _following(last: Trial, remedy: Remedy) -> Remedy:
-    """One remedy that makes both changes. The second was proposed for the experiment after the first."""
+def _combined(last: Trial, remedy: Remedy) -> Remedy:
+    """Return one remedy that makes the trial's change and then `remedy`, which was proposed after it."""
     first = last.remedy
     second = remedy.edit
 
@@ -265,6 +294,7 @@ def _following(last: Trial, remedy: Remedy) -> Remedy:
 
 
 def _sentence(trial: Trial) -> str:
+    """Return the remedy's words with a capital letter, to start a sentence."""
     return trial.remedy.words[0].upper() + trial.remedy.words[1:]
 
 

@@ -19,6 +19,8 @@ from foldwise.core.threads import threads_for
 
 @dataclass(frozen=True)
 class Result:
+    """A model's Evidence, and each check's Finding by the check's name."""
+
     evidence: Evidence
     findings: dict[str, Finding]
 
@@ -30,7 +32,10 @@ class Result:
 
     @property
     def headlines(self) -> list[Headline]:
-        """One (check, finding, checks that follow from it) for each cause, the gravest first. No passes."""
+        """One (check, finding, checks that follow from it) for each cause, the gravest first.
+
+        Only findings that are a WARN or a FAIL appear.
+        """
         return headlines(self.findings)
 
     @cached_property
@@ -39,11 +44,11 @@ class Result:
 
     @cached_property
     def overlapping_effects(self) -> list[list[str]]:
-        """Of an additive model: the sets of columns whose curves must be read together."""
+        """The sets of columns whose curves must be read together. Only an additive model has any."""
         return overlapping_effects(self.evidence)
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as strict JSON values."""
+        """Return the result as strict JSON values."""
         return as_document(self.evidence, self.findings, self.verdict, self.interpretation)
 
     def __repr__(self) -> str:
@@ -59,7 +64,7 @@ def judge(evidence: Evidence, *, advise: bool = True) -> Result:
     """
     rules = rule_set_for(evidence.experiment)
     with threads_for(evidence.n_terms):
-        findings = {name: _run(check, rules, evidence) for name, check in rules.checks.items()}
+        findings = {name: _run_check(check, rules, evidence) for name, check in rules.checks.items()}
         if not rules.tries_remedies:
             return Result(evidence, findings)
         adviser = Adviser(evidence, findings)
@@ -74,6 +79,7 @@ def judge(evidence: Evidence, *, advise: bool = True) -> Result:
 
 
 def _advised(advise: Callable[[Check, Finding], Finding], check: Check, finding: Finding) -> Finding:
+    """Return what `advise` makes of the finding or, if that crashes, the finding with a note of it."""
     try:
         return advise(check, finding)
     except Exception as error:  # The finding stands, and advice that is lacking must not refuse a model.
@@ -81,7 +87,7 @@ def _advised(advise: Callable[[Check, Finding], Finding], check: Check, finding:
         return replace(finding, message=f"{finding.message} {words}")
 
 
-def _run(check: Check, rules: RuleSet, evidence: Evidence) -> Finding:
+def _run_check(check: Check, rules: RuleSet, evidence: Evidence) -> Finding:
     """Return the check's finding, with its classic status and any waiver."""
     classic = rules.classic_checks.get(check.name)
     try:

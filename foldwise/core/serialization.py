@@ -28,6 +28,7 @@ DOCUMENT = "record.json"
 
 
 def _write_member(value: np.ndarray | pd.DataFrame, info: SerializationInfo) -> str:
+    """Write an array or a frame into the archive, and return its name there, for the JSON to hold."""
     archive: Any = info.context
     is_frame = isinstance(value, pd.DataFrame)
     name = f"{len(archive.filelist)}.{'parquet' if is_frame else 'npy'}"
@@ -54,7 +55,7 @@ Frame = Annotated[pd.DataFrame, PlainValidator(_read_frame), PlainSerializer(_wr
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """The same array, locked: freezing a dataclass does not protect the arrays in it."""
+    """Make the array read-only and return it. Freezing a dataclass does not protect the arrays in it."""
     array.setflags(write=False)
     return array
 
@@ -116,7 +117,7 @@ def load_document(
 
 
 def strict(value: Any) -> Any:
-    """Plain JSON values, with null for a number that is not finite."""
+    """Return `value` as plain JSON values, with None for a number that is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         return strict(value.tolist())
     if isinstance(value, Mapping):
@@ -129,4 +130,5 @@ def strict(value: Any) -> Any:
 
 
 def given(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries whose value is not None."""
     return {key: value for key, value in parts.items() if value is not None}

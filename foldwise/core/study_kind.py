@@ -34,7 +34,7 @@ class StudyKind:
         return use not in self.refusals
 
     def require(self, use: Use, experiment_name: str) -> None:
-        """Refuse a use that this kind of study lacks."""
+        """Raise an InputError for a use that this kind of study lacks."""
         if not self.offers(use):
             raise InputError(self.refusals[use].format(name=experiment_name))
 

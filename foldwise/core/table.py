@@ -104,7 +104,7 @@ class Note:
 
 
 class RepeatedRows(Note):
-    """A join has made several rows of one, so the result is out of step with the source."""
+    """A note that a join has made several rows of one, so the result is out of step with the source."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +133,7 @@ class TableSummary:
 
     @property
     def last(self) -> str | None:
+        """The last date that has rows, if the table has a time."""
         return day_text(self.days[-1]) if self.days else None
 
 
@@ -162,7 +163,7 @@ def packed(flags: np.ndarray) -> str:
 
 @dataclass(frozen=True)
 class Profile:
-    """A table without its rows."""
+    """All that is known of a table apart from its rows: its origin, size, columns and notes."""
 
     origin: str  # How messages name the source. Never holds a password.
     fingerprint: str  # Of the typed content alone, so that a re-saved file keeps it.
@@ -211,11 +212,11 @@ class Table(Protocol):
     def profile(self) -> Profile: ...
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """These columns of all rows, in order, in batches whose sizes depend on the shape alone.
+        """Yield these columns of all rows, in order, in batches whose sizes depend on the shape alone.
 
-        Numbers are finite float64 or NaN; categories and text are `str` or `category` with NaN for a
-        blank; dates are datetime64, in UTC. A table also gives the columns that `clocks.offset_columns`
-        names for its profile.
+        Numbers are finite float64 or NaN; categories and text are `str` or `category` with NaN for a blank;
+        dates are datetime64, in UTC. A table also gives the columns that `clocks.offset_columns` names for
+        its profile.
         """
         ...
 
@@ -232,7 +233,10 @@ NO_FRAMES: Frames = MappingProxyType({})
 
 
 def unit_key(unit: str) -> str:
-    """What the spellings of one unit share: CC and cc, year and years, but not mW and MW or Mb and MB."""
+    """Return a key that all spellings of one unit share.
+
+    CC and cc share one, as do year and years. But mW and MW do not, nor do Mb and MB.
+    """
     unit = unit.replace(".", "").replace(" ", "").replace("²", "2").replace("³", "3")
     if re.fullmatch(r"[mM][A-Z]?[A-Za-z]?z?|[kKGT][bB]", unit) and unit.lower() not in ("ml", "mm", "mi"):
         return unit[0].replace("K", "k") + unit[1:]

@@ -23,12 +23,18 @@ def _pools() -> ThreadpoolController:
 
 
 def threads_for(terms: float) -> AbstractContextManager[object]:
-    """NumPy's and SciPy's pools spin while they wait, and on small matrices cost more than they save."""
+    """Return a context that holds BLAS to one thread, if the model has few enough terms.
+
+    NumPy's and SciPy's pools spin while they wait, and on small matrices cost more than they save.
+    """
     return _pools().limit(limits=1, user_api="blas") if terms <= MOST_TERMS_FOR_ONE_THREAD else nullcontext()
 
 
 def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
-    """`map` on the cores that the process may use. It keeps the order, so sums do not depend on them."""
+    """Yield `work(item)` for each item, computed on the cores that the process may use.
+
+    The results keep their order, so that sums of them do not depend on the number of cores.
+    """
     cores = min(pa.cpu_count(), MOST_CORES)
     if cores == 1:
         yield from map(work, items)
@@ -43,7 +49,10 @@ def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Makes each item while the one before it is in use, unless the process is held to one thread."""
+    """Yield the items, and make each next one in a background thread while the last is in use.
+
+    A process that is held to one thread makes them in turn. No item may be None, which marks the end.
+    """
     if pa.cpu_count() == 1:
         yield from items
         return

@@ -20,7 +20,10 @@ def validate(experiment: Experiment) -> None:
 
 
 def _validate_schedule(experiment: Experiment) -> None:
-    """Its outline only: the fields are for Dagster to judge, which `check` does not load."""
+    """Refuse an unknown time zone, and a schedule that does not have the outline of a cron line.
+
+    The line's fields are for Dagster to judge, and the command `check` does not load it.
+    """
     cron = experiment.schedule
     if cron is not None and len(cron.split()) != 5 and not cron.startswith("@"):
         raise not_a_cron_line(cron)

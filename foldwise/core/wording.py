@@ -29,7 +29,10 @@ def metric_name(metric: str) -> str:
 
 
 def listing(items: Sequence[object], most: int = 5, total: int | None = None) -> str:
-    """`a, b and c`, or `a, b and 4 more`. `total` counts the items when these are only the first."""
+    """Return the items as `a, b and c`, or as `a, b and 4 more` if there are over `most`.
+
+    `total` is the number of all items, where `items` holds only the first of them.
+    """
     words = [str(item) for item in items[:most]]
     total = total or len(items)
     if total > len(words):
@@ -38,7 +41,7 @@ def listing(items: Sequence[object], most: int = 5, total: int | None = None) ->
 
 
 def joined(clauses: Sequence[str], most: int) -> str:
-    """`a; b; and 4 more`."""
+    """Return the clauses as `a; b`, or as `a; b; and 4 more` if there are over `most`."""
     more = [f"and {len(clauses) - most:,} more"] if len(clauses) > most else []
     return "; ".join([*clauses[:most], *more])
 
@@ -50,21 +53,22 @@ def excerpt(text: str, most: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return the count with its noun, as in `1 row` or `1,200 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def flags(flag: str, values: Iterable[str]) -> str:
-    """The flag once for each value, quoted for a shell."""
+    """Return the flag once for each value, quoted for a shell."""
     return " ".join(f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}" for value in values)
 
 
 def quoted(name: str) -> str:
-    """A column's or a table's name in SQL."""
+    """Return a column's or a table's name, quoted for SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def amount(value: float) -> str:
-    """About three digits, and no exponent for sums of money."""
+    """Return a number with about three significant digits or, from 100 to 1e12, as a whole number."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
@@ -83,11 +87,11 @@ def column_amounts(*values: float) -> list[str]:
 
 
 def apart(values: Collection[float], digits: int = 3) -> list[str]:
-    """With more digits where the values are so close that these would hide how they differ."""
+    """Return the values as text, with more than `digits` digits if so few would hide how they differ."""
     known = [float(value) for value in values if math.isfinite(value)] or [0.0]
-    reach = max(known) - min(known)
-    if reach:
-        digits = min(max(digits, math.ceil(math.log10(max(map(abs, known)) / reach)) + 2), 12)
+    value_range = max(known) - min(known)
+    if value_range:
+        digits = min(max(digits, math.ceil(math.log10(max(map(abs, known)) / value_range)) + 2), 12)
     comma = "" if could_be_years(values) else ","
     return [
         f"{value:{comma}.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:{comma}.{digits}g}"
