@@ -9,7 +9,7 @@ from foldwise.core.families.tweedie import Tweedie
 
 __all__ = ["Categorical", "Family", "Gaussian", "Laplace", "Quantile", "Tweedie"]
 
-# What the setting `family` can name: for a number, each with what makes it from `power`; and for classes.
+# The values of the setting `family`. Each one for a numeric target maps to a constructor that takes `power`.
 FOR_NUMBERS: dict[str, Callable[[float], Family]] = {
     "gaussian": lambda _power: Gaussian(),
     "poisson": lambda _power: Tweedie(1.0),

@@ -10,13 +10,16 @@ from foldwise.core.families.family import Derivatives, Family, Observed, Targets
 ROUNDING = 256 * np.finfo(np.float64).eps
 
 
-def _mean(blocks: Iterable[Observed], of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+def _weighted_mean(
+    blocks: Iterable[Observed], of: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> np.ndarray:
+    """Return the weighted mean of `of(y)` over all blocks, as an array of no dimensions."""
     sums = [(weighted_sum(of(rows.y), rows.weight), total_weight(rows)) for rows in blocks]
     return np.array(np.divide(*np.sum(sums, axis=0)))
 
 
 def quantile_of(values: np.ndarray, quantile: float, weight: np.ndarray | None = None) -> np.ndarray:
-    """The weighted quantile. Where a range of values has the least pinball loss, its midpoint."""
+    """Return the weighted quantile. If a range of values has the least pinball loss, return its midpoint."""
     if weight is None:
         return np.array(np.quantile(values, quantile, method="averaged_inverted_cdf"))
     # NumPy takes weights only for the lowest such constant, so the highest comes from the values negated.
@@ -31,10 +34,12 @@ def pinball_losses(errors: np.ndarray, quantile: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Location(Family):
+    """A family whose noise is added to the target or, with `log_target`, to its logarithm."""
+
     log_target: bool = False
 
     def residuals(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
-        """On the scale that the model is fitted on, since that is where it expects even noise."""
+        """Return the residuals on the scale of the fit, where the model expects a constant variance."""
         response = self.response(y)
         residuals = response - output
         return np.where(np.abs(residuals) > ROUNDING * np.abs(response).max(), residuals, 0.0)
@@ -44,6 +49,8 @@ class Location(Family):
 
 
 class Gaussian(Location):
+    """The family of least squares, which predicts the mean."""
+
     name = "gaussian"
     loss_name = "mse"
     least_squares = True
@@ -57,14 +64,16 @@ class Gaussian(Location):
         return Derivatives(np.square(errors[0]) / 2, errors, lambda _i, _j: np.ones(len(y)))
 
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
-        return _mean(blocks, self.response)
+        return _weighted_mean(blocks, self.response)
 
     def baseline(self, blocks: Iterable[Observed]) -> np.ndarray:
-        """The mean in the target's units, where R2 is measured."""
-        return np.array(self.response(_mean(blocks)))
+        """Return the output that predicts the mean in the target's own units, where R2 is measured."""
+        return np.array(self.response(_weighted_mean(blocks)))
 
 
 class Laplace(Location):
+    """The family whose loss is the absolute error, and whose best constant is the median."""
+
     name = "laplace"
     loss_name = "mae"
 
@@ -80,6 +89,8 @@ class Laplace(Location):
 
 @dataclass(frozen=True)
 class Quantile(Location):
+    """The family of the pinball loss, which predicts one quantile."""
+
     name = "quantile"
     loss_name = "pinball"
     metric = "d2_pinball"
@@ -89,20 +100,21 @@ class Quantile(Location):
         return pinball_losses(self.response(y) - output, self.quantile)
 
     def best_constant(self, blocks: Iterable[Observed]) -> np.ndarray:
-        y, weight = _joined([Targets(self.response(rows.y), rows.weight) for rows in blocks])
+        y, weight = _concatenated([Targets(self.response(rows.y), rows.weight) for rows in blocks])
         return quantile_of(y, self.quantile, weight)
 
     def tally(self, rows: Observed, output: np.ndarray) -> tuple[Targets, np.ndarray]:
         return Targets(rows.y, rows.weight), rows.y - self.mean(output)
 
     def metrics(self, tallies: Sequence[tuple[Targets, np.ndarray]]) -> dict[str, float]:
-        """In the target's units, like every other metric."""
-        y, weight = _joined([rows for rows, _ in tallies])
+        """Return the pinball loss and its D2. Like every other metric, they use the target's own units."""
+        y, weight = _concatenated([rows for rows, _ in tallies])
         errors = np.concatenate([errors for _, errors in tallies]), y - quantile_of(y, self.quantile, weight)
-        loss, plain = (np.average(pinball_losses(each, self.quantile), weights=weight) for each in errors)
-        return {"d2_pinball": 1 - loss / plain if plain > 0 else np.nan, "pinball": loss}
+        loss, null_loss = (np.average(pinball_losses(each, self.quantile), weights=weight) for each in errors)
+        return {"d2_pinball": 1 - loss / null_loss if null_loss > 0 else np.nan, "pinball": loss}
 
 
-def _joined(parts: Sequence[Targets]) -> tuple[np.ndarray, np.ndarray | None]:
+def _concatenated(parts: Sequence[Targets]) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the targets and the weights of all the parts, each concatenated."""
     ys, weights, _ = zip(*parts, strict=True)
     return np.concatenate(ys), None if weights[0] is None else np.concatenate(weights)

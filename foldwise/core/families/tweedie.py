@@ -14,7 +14,7 @@ NEXT_TO_NOTHING = 1e-20
 
 @dataclass(frozen=True)
 class Tweedie(Family):
-    """Poisson at a power of 1, gamma at 2, and between them a Poisson number of gamma amounts."""
+    """The Tweedie family: Poisson at a power of 1, gamma at 2, and compound Poisson-gamma in between."""
 
     loss_name = "deviance"
     metric = "d2"
@@ -37,15 +37,15 @@ class Tweedie(Family):
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def losses(self, y: np.ndarray, output: np.ndarray) -> np.ndarray:
-        """The unit deviance."""
+        """Return each row's unit deviance."""
         p = self.power
         if p == 1:
-            half = xlogy(y, y) - y * output - y + np.exp(output)
+            half_deviance = xlogy(y, y) - y * output - y + np.exp(output)
         elif p == 2:
-            half = np.expm1(ratio := np.log(y) - output) - ratio
+            half_deviance = np.expm1(log_ratio := np.log(y) - output) - log_ratio
         else:
-            half = y ** (2 - p) / ((1 - p) * (2 - p)) + self.derivatives(y, output[None]).losses
-        return 2 * np.maximum(half, 0)
+            half_deviance = y ** (2 - p) / ((1 - p) * (2 - p)) + self.derivatives(y, output[None]).losses
+        return 2 * np.maximum(half_deviance, 0)
 
     def derivatives(self, y: np.ndarray, scores: np.ndarray, *, expected: bool = False) -> Derivatives:
         p = self.power
@@ -60,7 +60,7 @@ class Tweedie(Family):
         )
 
     def rates(self, rows: Observed) -> tuple[np.ndarray, np.ndarray]:
-        """The target per unit of exposure, and weights that give it the same deviance without an offset."""
+        """Return the target per unit of exposure, and weights that keep its deviance without an offset."""
         weight = weights_of(rows)
         if rows.offset is None:
             return rows.y, weight
@@ -71,25 +71,27 @@ class Tweedie(Family):
         return np.array(np.log(total / weight or NEXT_TO_NOTHING))
 
     def _about_the_mean(self, rates: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-        """The mean rate, and the deviance from it."""
+        """Return the weighted mean rate, and the total deviance of the rates from it."""
         mean = float(rates @ weight / weight.sum())
         if rates.min() == rates.max():
             return mean, 0.0
         return mean, float(self.losses(rates, np.full(len(rates), np.log(mean))) @ weight)
 
     def tally(self, rows: Observed, output: np.ndarray) -> tuple[float, ...]:
+        """Return a batch's total weight and deviance, and its rates' total weight, mean and deviance."""
         weight, (rates, rate_weight) = weights_of(rows), self.rates(rows)
         deviance = self.losses(rows.y, output) @ weight
         return weight.sum(), deviance, rate_weight.sum(), *self._about_the_mean(rates, rate_weight)
 
     def metrics(self, tallies: Sequence[tuple[float, ...]]) -> dict[str, float]:
-        """D2 is measured against these rows' best constant rate.
+        """Return the mean deviance, and D2 against the best constant rate for these rows.
 
-        Like a sum of squares, the deviance from it is that within the batches and that between them.
+        Like a sum of squares, the null deviance is the sum of a part within the batches and a part between
+        them.
         """
         weight, deviance, rate_weight, rates, within = np.array(tallies).T
-        null = within.sum() + self._about_the_mean(rates, rate_weight)[1]
+        null_deviance = within.sum() + self._about_the_mean(rates, rate_weight)[1]
         return {
-            "d2": 1 - deviance.sum() / null if null > 0 else np.nan,
+            "d2": 1 - deviance.sum() / null_deviance if null_deviance > 0 else np.nan,
             "deviance": deviance.sum() / weight.sum(),
         }

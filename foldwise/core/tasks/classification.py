@@ -14,25 +14,30 @@ from foldwise.core.tasks.task import Context, Task
 
 
 class Tally(NamedTuple):
-    rows: np.ndarray  # The confusion matrix, in rows.
-    confusion: np.ndarray  # The same, in total weight.
+    """The summary of one batch of rows from which the classification metrics are computed."""
+
+    rows: np.ndarray  # The confusion matrix, as counts of rows.
+    confusion: np.ndarray  # The confusion matrix, as sums of weights.
     log_loss: float
     brier: float
     # Only the areas under the curves need the rows themselves.
     y: np.ndarray
     weight: np.ndarray | None
-    probabilities: np.ndarray  # Of two classes, only the positive one's.
+    probabilities: np.ndarray  # With two classes, only the positive class's column is kept.
 
 
 def called(probabilities: np.ndarray, cutoff: float | np.ndarray) -> np.ndarray:
-    """The class that each row is given."""
+    """Return the index of each row's predicted class, given probabilities of shape (n_rows, n_classes).
+
+    With two classes, a row is positive at or above `cutoff`. With more, it gets the likeliest class.
+    """
     if probabilities.shape[1] == 2:
         return (probabilities[:, 1] >= cutoff).astype(np.intp)
     return probabilities.argmax(axis=1)
 
 
 def labels(classes: Sequence[str]) -> np.ndarray:
-    """The classes as the table held them: whole numbers and truth values do not come back as text."""
+    """Return the class labels in the table's own type, so that integers and booleans are not text."""
     if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", label) for label in classes):
         return np.array([int(label) for label in classes])
     if set(classes) == {"False", "True"}:
@@ -43,7 +48,11 @@ def labels(classes: Sequence[str]) -> np.ndarray:
 def ranked(
     positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each distinct score from the highest, with the positives and the negatives at or above it."""
+    """Return the distinct scores, descending, and the true and false positives at each as a cutoff.
+
+    The arguments have shape (n_rows,), and the three results (n_distinct_scores,). A row counts, with its
+    weight, if its score is at or above the cutoff.
+    """
     order = np.argsort(-scores)
     ends = np.r_[np.flatnonzero(np.diff(scores[order])), len(order) - 1]
     sides = (side if weight is None else side * weight for side in (positive == 1, positive != 1))
@@ -52,30 +61,41 @@ def ranked(
 
 
 def cheapest_cutoff(scores: np.ndarray, hits: np.ndarray, false_alarms: np.ndarray, costs: Costs) -> float:
-    """Takes `ranked`'s output. The cutoff lies between two scores, or past them all to flag none or all."""
-    best = np.argmin(costs.of(np.r_[0, false_alarms], hits[-1] - np.r_[0, hits]))
+    """Return the cutoff with the least total cost, given the three arrays that `ranked` returns.
+
+    It lies midway between two scores, or beyond all of them if it is cheapest to flag no row or every row.
+    """
+    total_costs = costs.of(np.r_[0, false_alarms], hits[-1] - np.r_[0, hits])
+    best = np.argmin(total_costs)
     bounds = np.r_[1, scores, 0]
     return float(np.clip((bounds[best] + bounds[best + 1]) / 2, 1e-12, 1 - 1e-12))
 
 
 def areas(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None) -> tuple[float, float]:
-    """The area under the ROC curve and the average precision.
+    """Return the area under the ROC curve and the average precision, or NaNs if only one class occurs.
 
-    Each class is sorted once and on its own, in a fraction of the time and memory of scikit-learn's two.
+    `positive` is a boolean mask, and all arguments have shape (n_rows,). Each class is sorted once and on its
+    own, which takes a fraction of the time and memory of scikit-learn's two functions.
     """
     if positive.all() or not positive.any():
         return np.nan, np.nan
-    ours, theirs = (
+    positives, negatives = (
         _Sorted(scores[side], None if weight is None else weight[side]) for side in (positive, ~positive)
     )
-    below = theirs.below(ours.scores, "left")
-    beaten = np.average(below + theirs.below(ours.scores, "right"), weights=ours.weight) / 2
-    hits = ours.total - ours.below(ours.scores, "left")
-    precision = np.average(hits / (hits + theirs.total - below), weights=ours.weight)
-    return float(beaten / theirs.total), float(precision)
+    negatives_below = negatives.below(positives.scores, "left")
+    negatives_outranked = (
+        np.average(negatives_below + negatives.below(positives.scores, "right"), weights=positives.weight) / 2
+    )
+    true_positives = positives.total - positives.below(positives.scores, "left")
+    precision = np.average(
+        true_positives / (true_positives + negatives.total - negatives_below), weights=positives.weight
+    )
+    return float(negatives_outranked / negatives.total), float(precision)
 
 
 class _Sorted:
+    """The scores of one class, which it sorts in place, with their cumulative weights."""
+
     def __init__(self, scores: np.ndarray, weight: np.ndarray | None) -> None:
         self.scores = scores
         self.weight = weight
@@ -87,12 +107,14 @@ class _Sorted:
         scores.sort()
 
     def below(self, scores: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
-        """The weight under each of these scores; from the right, at or under it."""
+        """Return the total weight below each of `scores`. With side="right", ties count as below."""
         places = np.searchsorted(self.scores, scores, side)
         return places if self.weight is None else self._running[places]
 
 
 class Classification(Task):
+    """The task of predicting a class. The output holds probabilities, with shape (n_rows, n_classes)."""
+
     name = "classification"
     primary = "accuracy"
     has_target = has_classes = True
@@ -104,7 +126,7 @@ class Classification(Task):
         cells = y * k + called(output, context.cutoff)
         counts, confusion = (np.bincount(cells, each, k * k).reshape(k, k) for each in (None, weight))
         log_loss, brier = (weighted_sum(losses(y, output), weight) for losses in (log_losses, brier_scores))
-        # Copies, which do not keep the whole of a batch in memory.
+        # These are copies, because a view would keep the whole batch in memory.
         kept = (
             y.astype(np.int8),
             None if weight is None else weight.copy(),
@@ -113,32 +135,38 @@ class Classification(Task):
         return Tally(counts, confusion, log_loss, brier, *kept)
 
     def counts(self, context: Context, tallies: Sequence[Tally]) -> np.ndarray:
-        """Rows are the actual classes, and columns the predicted ones."""
+        """Return the confusion matrix, with a row for each actual class and a column for each prediction."""
         return np.sum([tally.rows for tally in tallies], axis=0)
 
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
-        """Of the positive class; with more than two classes, the plain mean over those that occur."""
+        """Return the classification metrics.
+
+        Precision, recall, F1 and the areas are those of the positive class. With more than two classes, they
+        are unweighted means over the classes that occur.
+        """
         _, confusions, log_loss, brier, ys, weights, probabilities = zip(*tallies, strict=True)
         confusion = np.sum(confusions, axis=0)
         y = np.concatenate(ys)
         weight = None if weights[0] is None else np.concatenate(weights)
-        right = confusion.diagonal()
+        correct = confusion.diagonal()
         actual = confusion.sum(axis=1)
         predicted = confusion.sum(axis=0)
         present = np.flatnonzero(actual)
         total = actual.sum()
-        judged = np.array([1]) if len(actual) == 2 else present
-        scores = (np.concatenate([each[:, k - len(actual)] for each in probabilities]) for k in judged)
+        averaged_classes = np.array([1]) if len(actual) == 2 else present
+        scores = (
+            np.concatenate([each[:, k - len(actual)] for each in probabilities]) for k in averaged_classes
+        )
         roc_auc, pr_auc = np.mean(
-            [areas(y == k, each, weight) for k, each in zip(judged, scores, strict=True)], 0
+            [areas(y == k, each, weight) for k, each in zip(averaged_classes, scores, strict=True)], 0
         )
         with np.errstate(invalid="ignore"):
             metrics = {
-                "accuracy": right.sum() / total,
-                "balanced_accuracy": (right / actual)[present].mean() if len(present) > 1 else np.nan,
-                "precision": (right / np.where(predicted > 0, predicted, 1))[judged].mean(),
-                "recall": (right / actual)[judged].mean(),
-                "f1": (2 * right / (actual + predicted))[judged].mean(),
+                "accuracy": correct.sum() / total,
+                "balanced_accuracy": (correct / actual)[present].mean() if len(present) > 1 else np.nan,
+                "precision": (correct / np.where(predicted > 0, predicted, 1))[averaged_classes].mean(),
+                "recall": (correct / actual)[averaged_classes].mean(),
+                "f1": (2 * correct / (actual + predicted))[averaged_classes].mean(),
                 "roc_auc": roc_auc,
                 "pr_auc": pr_auc,
                 "log_loss": sum(log_loss) / total,
@@ -158,9 +186,10 @@ class Classification(Task):
     def gaussian_residuals(
         self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """Randomized quantile residuals (Dunn and Smyth, 1996)."""
-        own = output[np.arange(len(y)), y]
+        """Return randomized quantile residuals (Dunn and Smyth, 1996)."""
+        of_actual_class = output[np.arange(len(y)), y]
         before = np.arange(output.shape[1]) < y[:, None]
-        if output.shape[1] > 2:  # From the least likely class up, so that a surprise lies in a tail.
-            before = (output < own[:, None]) | (before & (output == own[:, None]))
-        return ndtri(np.clip((output * before).sum(axis=1) + own * random.random(len(y)), TINY, 1 - TINY))
+        if output.shape[1] > 2:  # Order the classes by probability, so that an unlikely one lies in a tail.
+            before = (output < of_actual_class[:, None]) | (before & (output == of_actual_class[:, None]))
+        mass_before = (output * before).sum(axis=1)
+        return ndtri(np.clip(mass_before + of_actual_class * random.random(len(y)), TINY, 1 - TINY))

@@ -17,7 +17,11 @@ Tally = tuple[np.ndarray, np.ndarray]
 def silhouettes(
     X: np.ndarray, clusterings: Sequence[np.ndarray], seed: int, most_rows: int = SILHOUETTE_ROWS
 ) -> list[float]:
-    """The mean silhouette of each clustering. scikit-learn's would redo all the distances for each."""
+    """Return the mean silhouette of each clustering, on a random sample of at most `most_rows` rows.
+
+    `X` has shape (n_rows, n_terms), and each clustering holds a label for each row. The distances are
+    computed once, where scikit-learn would compute them again for each clustering.
+    """
     if len(X) > most_rows:
         chosen = np.random.default_rng(seed).choice(len(X), most_rows, replace=False)
         X = X[chosen]
@@ -29,7 +33,10 @@ def silhouettes(
 
 
 def _total_distances(X: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """From each row to all the members of each cluster."""
+    """Return the sum of the distances from each row to the members of each cluster.
+
+    `members` holds 0 or 1. It and the result have shape (n_rows, n_clusters).
+    """
     totals = np.zeros(members.shape)
     squares = np.einsum("ij,ij->i", X, X)
     blocks = [slice(start, start + ROWS_IN_A_BLOCK) for start in range(0, len(X), ROWS_IN_A_BLOCK)]
@@ -47,7 +54,10 @@ def _total_distances(X: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def _silhouette(members: np.ndarray, totals: np.ndarray) -> float:
-    """A row that is alone in its cluster scores 0."""
+    """Return one clustering's mean silhouette. A row that is alone in its cluster scores 0.
+
+    `members` is a boolean mask and `totals` comes from `_total_distances`. Both are (n_rows, n_clusters).
+    """
     if not 1 < members.shape[1] < len(members):
         return np.nan
     sizes = members.sum(axis=0)
@@ -58,6 +68,8 @@ def _silhouette(members: np.ndarray, totals: np.ndarray) -> float:
 
 
 class Clustering(Task):
+    """The task of finding segments. A row's output is its distance to the nearest centre, and its segment."""
+
     name = "clustering"
     primary = "silhouette"
 
@@ -73,11 +85,11 @@ class Clustering(Task):
         X, output = map(np.concatenate, zip(*tallies, strict=True))
         distances = output[:, 0]
         segments = output[:, 1].astype(np.intp)
-        divided = 1 < np.count_nonzero(np.bincount(segments)) < len(X)
+        is_defined = 1 < np.count_nonzero(np.bincount(segments)) < len(X)
         return {
             "silhouette": silhouettes(X, [segments], context.seed)[0],
             "inertia": float(distances @ distances),
-            "calinski_harabasz": float(calinski_harabasz_score(X, segments)) if divided else np.nan,
+            "calinski_harabasz": float(calinski_harabasz_score(X, segments)) if is_defined else np.nan,
         }
 
     def predictions(self, context: Context, output: np.ndarray) -> dict[str, np.ndarray]:
@@ -86,5 +98,8 @@ class Clustering(Task):
     def gaussian_residuals(
         self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """A squared distance is about chi-squared, and its cube root about Gaussian (Wilson-Hilferty)."""
+        """Return the cube roots of the squared distances.
+
+        A squared distance is about chi-squared, so its cube root is about Gaussian (Wilson-Hilferty).
+        """
         return np.cbrt(np.square(residuals))

@@ -11,14 +11,17 @@ Tally = tuple[int, float, float]
 
 
 class Decomposition(Task):
+    """The task of finding components. A row's output is its squared error, and then its projections."""
+
     name = "decomposition"
     primary = "explained_variance"
 
     def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Tally:
+        """Return the number of rows, and the sums of squares that the components lose and keep."""
         return len(output), output[:, 0].sum(), np.square(output[:, 1:]).sum()
 
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
-        """Both are measured about the training rows' mean."""
+        """Return the explained variance and the reconstruction error, both about the training rows' mean."""
         n, lost, kept = np.sum(tallies, axis=0).tolist()
         explained = kept / (kept + lost) if kept + lost else np.nan
         return {"explained_variance": explained, "reconstruction_error": lost / n}
@@ -29,5 +32,8 @@ class Decomposition(Task):
     def gaussian_residuals(
         self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """A squared error is about chi-squared, and its cube root about Gaussian (Wilson-Hilferty)."""
+        """Return the cube roots of the squared reconstruction errors.
+
+        A squared error is about chi-squared, so its cube root is about Gaussian (Wilson-Hilferty).
+        """
         return np.cbrt(residuals)

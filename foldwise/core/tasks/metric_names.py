@@ -15,17 +15,17 @@ LOSSES = frozenset({"mase", "mse", "rmse", "mae", "deviance", "pinball", "log_lo
 
 
 def oriented(metric: str, value: float) -> float:
-    """So that higher is better."""
+    """Return the value, negated if the metric is a loss, so that higher is always better."""
     return -value if metric in LOSSES else value
 
 
 def shortfall(metric: str, value: float) -> float:
-    """How far the value lies from a perfect one."""
+    """Return how far the value lies from a perfect one: 0 for a loss, and 1 for a score."""
     return value if metric in LOSSES else 1 - value
 
 
 def validate_metric(experiment: Experiment) -> None:
-    """It needs no table."""
+    """Raise an InputError for a `metric` or `costs` that is wrong whatever the table holds."""
     if experiment.target is None and (experiment.metric or experiment.costs):
         raise InputError("`metric` and `costs` are for a model with a target. Leave them out.")
     known = (*OF_NUMBERS, *OF_FAMILIES, *OF_CLASSES, *OF_FORECASTS)
@@ -46,8 +46,8 @@ def require_measurable(experiment: Experiment, features: Features) -> None:
         kind = f"has {len(features.classes)}" if features.classes else "is a number"
         raise InputError(f"`costs` is for two classes, and {features.target!r} {kind}. Leave it out.")
     family = features.family
-    own = (family.metric, family.loss_name) if family.metric else ()
-    available = OF_CLASSES if features.classes else (*OF_NUMBERS, *own)
+    family_metrics = (family.metric, family.loss_name) if family.metric else ()
+    available = OF_CLASSES if features.classes else (*OF_NUMBERS, *family_metrics)
     if experiment.metric is not None and experiment.metric not in available:
         raise InputError(
             f"metric: a {experiment.model_name} model of {features.target!r} has no {experiment.metric}. "

@@ -10,16 +10,20 @@ from foldwise.core.tasks.task import Context, Task
 
 
 class Tally(NamedTuple):
+    """The weighted sums over one batch of rows from which the regression metrics are computed."""
+
     n: float  # The rows' total weight.
-    first: float
+    first: float  # The target of the batch's first row.
     offset: float  # The mean less the first value, which keeps the digits of a large mean.
-    spread: float
+    spread: float  # The target's sum of squares about the batch's mean.
     squared_error: float
     absolute_error: float
     own: Any  # What the family's own metrics need.
 
 
 class Regression(Task):
+    """The task of predicting a number. The output is on the scale of the link, with shape (n_rows,)."""
+
     name = "regression"
     primary = "r2"
     has_target = has_gaussian_residuals = True
@@ -29,20 +33,20 @@ class Regression(Task):
         y = rows.y
         weight = rows.weight
         errors = y - family.mean(output)
-        apart = y - y[0]
-        offset = np.average(apart, weights=weight)
+        shifted = y - y[0]
+        offset = np.average(shifted, weights=weight)
         with np.errstate(over="ignore"):
-            parts = np.square(apart - offset), np.square(errors), np.abs(errors)
+            parts = np.square(shifted - offset), np.square(errors), np.abs(errors)
             totals = (weighted_sum(part, weight) for part in parts)
             return Tally(total_weight(rows), y[0], offset, *totals, family.tally(rows, output))  # type: ignore[call-arg]
 
     def metrics(self, context: Context, tallies: Sequence[Tally]) -> dict[str, float]:
         n, first, offset, spread, squared, absolute = np.array([tally[:-1] for tally in tallies]).T
         means = first - first[0] + offset
-        total = spread.sum() + n @ np.square(means - np.average(means, weights=n))
+        total_squares = spread.sum() + n @ np.square(means - np.average(means, weights=n))
         mse = squared.sum() / n.sum()
         metrics = {
-            "r2": 1 - squared.sum() / total if total > 0 else np.nan,
+            "r2": 1 - squared.sum() / total_squares if total_squares > 0 else np.nan,
             "mse": mse,
             "rmse": np.sqrt(mse),
             "mae": absolute.sum() / n.sum(),

@@ -23,36 +23,39 @@ class Context:
 
 
 class Task(ABC):
-    """`y` is always the target in its own units, and `output` is a predictor's."""
+    """A kind of modelling problem, which defines the metrics, the predicted columns and the residuals.
+
+    In every method, `y` is the target in its own units, and `output` is what a predictor returns.
+    """
 
     name: ClassVar[str]
-    primary: ClassVar[str]
+    primary: ClassVar[str]  # The metric that a model is judged on by default.
     has_target: ClassVar[bool] = False
     has_classes: ClassVar[bool] = False
-    has_gaussian_residuals: ClassVar[bool] = False  # Without a transformation.
+    has_gaussian_residuals: ClassVar[bool] = False  # Whether they are Gaussian without a transformation.
 
     @abstractmethod
     def tally(self, context: Context, X: np.ndarray, rows: Observed, output: np.ndarray) -> Any:
-        """All that `metrics` needs of one batch."""
+        """Return the summary of one batch of rows that `metrics` needs."""
 
     @abstractmethod
     def metrics(self, context: Context, tallies: Sequence[Any]) -> dict[str, float]:
-        """NaN stands for a metric that these rows leave undefined."""
+        """Return the metrics of all the batches together, with NaN for one that they leave undefined."""
 
     @abstractmethod
     def predictions(self, context: Context, output: np.ndarray) -> dict[str, np.ndarray]:
-        """The columns that a user is given."""
+        """Return the columns of predictions that a user is given, by name."""
 
     def counts(self, context: Context, tallies: Sequence[Any]) -> np.ndarray | None:
-        """The confusion matrix, or the size of each cluster."""
+        """Return the confusion matrix or the size of each cluster, or None if the task has neither."""
         return None
 
     def residuals(self, context: Context, y: np.ndarray, output: np.ndarray) -> np.ndarray:
-        """How badly each row is fitted. Without a target, that is the output's first column."""
+        """Return each row's residual. Without a target, that is the output's first column."""
         return context.features.family.residuals(y, output) if self.has_target else output[:, 0]
 
     def gaussian_residuals(
         self, y: np.ndarray, output: np.ndarray, residuals: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """The residuals, transformed so that a correct model makes them about Gaussian."""
+        """Return the residuals, transformed so that a correct model makes them about Gaussian."""
         return residuals
