@@ -13,12 +13,14 @@ SPLITTER = 2.0**27 + 1
 
 
 def exact_sum(a: Any, b: Any) -> Pair:
+    """Return a + b as rounded, and its rounding error (Knuth's two-sum)."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
 def _halves(a: Any) -> Pair:
+    """Return a high and a low part of `a`, short enough that their products are exact (Dekker's split)."""
     scaled = SPLITTER * a
     high = scaled - (scaled - a)
     return high, a - high
@@ -36,9 +38,14 @@ def multiply(a: Pair, b: Pair) -> Pair:
 
 
 def total(a: Pair, axis: int) -> Pair:
-    """The sum along an axis. Parts that are multiples of one large power of two add up without error."""
+    """Return the sum along an axis, as a high and a low part.
+
+    Each value is split into a multiple of one large power of two and a remainder. The multiples add up
+    without error, and the remainders are split once more in the same way.
+    """
     rest, low = a
-    grid = np.ldexp(2.0 * rest.shape[axis], np.frexp(np.abs(rest).max(axis=axis, keepdims=True))[1])
+    largest = np.abs(rest).max(axis=axis, keepdims=True)
+    grid = np.ldexp(2.0 * rest.shape[axis], np.frexp(largest)[1])
     grid = np.ldexp(1.0, np.frexp(grid)[1])
     sums = []
     for _ in range(2):

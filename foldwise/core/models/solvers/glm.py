@@ -19,15 +19,19 @@ SAMPLED_ROWS = 30_000
 
 
 class Solution(NamedTuple):
+    """The fit under one penalty. `weights` has shape (n_scores, 1 + n_terms), with the intercept first."""
+
     weights: np.ndarray
     converged: bool
     unbounded: list[int]  # The terms whose coefficients would grow without end.
 
 
 class Curvature(NamedTuple):
+    """The weights and the loss at the optimum, and a square root of the weights' covariance."""
+
     weights: np.ndarray
     loss: float
-    root: np.ndarray  # Of the inverse of the penalised information: the covariance at a dispersion of 1.
+    root: np.ndarray  # root @ root.T inverts the penalised information: the covariance at a dispersion of 1.
 
 
 def solve(
@@ -37,19 +41,23 @@ def solve(
     penalties: Sequence[float],
     max_iters: Sequence[int],
 ) -> Iterator[Solution]:
-    """The optimum under each penalty in turn. `earlier` holds the weights of a fit on similar rows."""
+    """Yield the optimum under each penalty in turn, each started from the one before.
+
+    `constant` holds the weights of the intercept-only model, and `earlier` those of a fit on similar rows.
+    Both have shape (n_scores, 1 + n_terms). `max_iters` has a limit for each penalty.
+    """
     newton = Newton(likelihood)
     large = likelihood.n > MANY_ROWS
-    alone = len(penalties) == 1
+    one_penalty = len(penalties) == 1
     sample = Likelihood(likelihood.design, likelihood.n // SAMPLED_ROWS) if large else likelihood
     guess = earlier if earlier is not None and earlier.shape == likelihood.shape else None
     if guess is None and large and newton.has_hessian:
-        # Some penalty, since a rare level may separate the sample.
+        # The sample always gets some penalty, since a rare level may separate its classes.
         rough = Newton(sample)
         penalty = max(penalties[0] / sample.every, 0.1 * sample.unit)
         guess = rough.minimise(rough.start(constant), penalty, 1.0, 20).weights
-        own = rough.start(guess).hessian if rough.hessian is None else rough.hessian
-        hessian = (own + rough.penalty_hessian(penalty)) * sample.every
+        sample_hessian = rough.start(guess).hessian if rough.hessian is None else rough.hessian
+        hessian = (sample_hessian + rough.penalty_hessian(penalty)) * sample.every
         point = newton.start_after(guess, hessian, penalties[0])
     else:
         point = newton.start(constant if guess is None else guess)
@@ -57,25 +65,27 @@ def solve(
     if guess is not None and not point.loss < sample.at(constant).loss * sample.every + likelihood.n:
         point = newton.start(constant)
     for penalty, max_iter in zip(penalties, max_iters, strict=True):
-        found = newton.minimise(
-            point, penalty, EXACT if alone and not large else CLOSE, max_iter, ahead=large
+        optimum = newton.minimise(
+            point, penalty, EXACT if one_penalty and not large else CLOSE, max_iter, ahead=large
         )
-        doubtful = alone and not penalty and not (large and _has_settled(newton, found))
-        if doubtful and large and found.converged:
-            found = newton.minimise(found.point, penalty, CLOSE, max_iter)
-        point = found.point
-        yield Solution(found.weights, found.converged, _unbounded(newton, point) if doubtful else [])
+        may_diverge = one_penalty and not penalty and not (large and _has_settled(newton, optimum))
+        if may_diverge and large and optimum.converged:
+            optimum = newton.minimise(optimum.point, penalty, CLOSE, max_iter)
+        point = optimum.point
+        yield Solution(
+            optimum.weights, optimum.converged, _separating_terms(newton, point) if may_diverge else []
+        )
 
 
 def _has_settled(newton: Newton, found: Optimum) -> bool:
-    """Whether the last step was short, as it never is for a coefficient that grows without end."""
+    """Return whether the last step was short, which it never is for a coefficient that diverges."""
     deviations = np.r_[1, newton.likelihood.design.encoding.term_deviations]
     step = np.abs((found.weights - found.point.weights) * deviations).max()
     return newton.has_hessian and found.converged and step < 0.02
 
 
-def _unbounded(newton: Newton, point: Point) -> list[int]:
-    """The terms that separate the classes, or the zeros from the rest, if any do.
+def _separating_terms(newton: Newton, point: Point) -> list[int]:
+    """Return the indices of up to ten terms that separate the classes, or the zeros from the rest.
 
     At a true optimum a Newton step moves nothing. Under separation the likelihood has gone flat, yet
     each step still adds about 1 to the scores of the separated rows.
@@ -99,25 +109,32 @@ def _unbounded(newton: Newton, point: Point) -> list[int]:
             separated = likelihood.largest_score(direction) > 10
     if not separated:
         return []
-    ends = np.vstack([end for _, X in design.batches() for end in (X.min(axis=0), X.max(axis=0))])
-    reach = np.abs(direction[:, 1:]).max(axis=0, initial=0) * np.ptp(ends, axis=0)
-    return [j for j in np.argsort(-reach)[:10].tolist() if reach[j] > 0.2 * reach.max()]
+    extremes = np.vstack([end for _, X in design.batches() for end in (X.min(axis=0), X.max(axis=0))])
+    score_ranges = np.abs(direction[:, 1:]).max(axis=0, initial=0) * np.ptp(extremes, axis=0)
+    return [j for j in np.argsort(-score_ranges)[:10].tolist() if score_ranges[j] > 0.2 * score_ranges.max()]
 
 
 def curvature(likelihood: Likelihood, weights: np.ndarray, penalty: float) -> Curvature | None:
-    """At the optimum. None where there are too many weights for a Hessian."""
+    """Return the Curvature at the fitted `weights`, or None if there are too many for a Hessian.
+
+    On more than MANY_ROWS rows, where the fit stopped early, the weights take one more Newton step.
+    """
     newton = Newton(likelihood)
     if not newton.has_hessian:
         return None
     point = likelihood.at(weights, with_hessian=True, expected=True)
     root = inverse_root(point.hessian + newton.penalty_hessian(penalty))
     if likelihood.n > MANY_ROWS:
-        weights = weights - (root @ (root.T @ newton.objective(point, penalty)[1])).reshape(weights.shape)
+        newton_step = root @ (root.T @ newton.objective(point, penalty)[1])
+        weights = weights - newton_step.reshape(weights.shape)
     return Curvature(weights, point.loss * likelihood.unit, root / np.sqrt(likelihood.unit))
 
 
 def std_errors(design: Design, root: np.ndarray) -> np.ndarray:
-    """Of the raw terms, with a column for each score."""
+    """Return the standard errors of the unscaled coefficients, with shape (1 + n_terms, n_scores).
+
+    `root @ root.T` is the covariance of the flattened weights. A coefficient that is not estimable gets NaN.
+    """
     to_own_units = design.encoding.to_own_units()
     parts = np.split(root, len(root) // (design.p + 1))
     errors = np.column_stack([np.linalg.norm(to_own_units @ part, axis=1) for part in parts])

@@ -18,7 +18,11 @@ MOST_BYTES_KEPT = 64 * 2**20
 
 @dataclass(frozen=True)
 class Point:
-    """The unpenalised loss at some weights. They have a row for each score, and the intercept first."""
+    """The unpenalised loss and its derivatives at some weights.
+
+    `weights` and `gradient` have shape (n_scores, 1 + n_terms), with the intercept first. `hessian` is
+    square, over the flattened weights.
+    """
 
     weights: np.ndarray
     loss: float
@@ -27,6 +31,8 @@ class Point:
 
 
 class Block(NamedTuple):
+    """One block of rows, encoded and ready for the loss to be computed."""
+
     X: CompactMatrix
     y: np.ndarray
     weight: np.ndarray | None
@@ -34,14 +40,14 @@ class Block(NamedTuple):
 
 
 class Likelihood:
-    """Half the deviance, but for a constant, divided by `unit`.
+    """The loss of a linear model: half the deviance, up to a constant, divided by `unit`.
 
     The unit is what a typical row's curvature is multiplied by, so that the solver's tolerances depend
     neither on the scale of the weights nor on that of the target.
     """
 
     def __init__(self, design: Design, every: int = 1) -> None:
-        """`every` keeps one row in so many."""
+        """Set up the loss on the design's rows or, with `every` above 1, on one row in every so many."""
         self.design = design
         self.family = design.family
         self.intercept = design.intercept
@@ -52,7 +58,8 @@ class Likelihood:
         else:
             self.present = np.arange(2)
             constant = design.best_constant()[None]
-            self.unit *= float(self.family.errors_and_information(self.family.mean(constant), constant)[1][0])
+            information = self.family.errors_and_information(self.family.mean(constant), constant)[1]
+            self.unit *= float(information[0])
         self.shape = (len(self.present) - 1, design.p + 1)
         self.n = design.n // every
 
@@ -68,24 +75,29 @@ class Likelihood:
 
     @cached_property
     def _kept(self) -> list[Block] | None:
-        fits = 8 * self.n * (self.design.compact_width + 2) <= MOST_BYTES_KEPT
-        return [self._block(rows) for rows in self._rows()] if fits else None
+        """The encoded blocks, or None if they are too large to keep between passes."""
+        fits_in_memory = 8 * self.n * (self.design.compact_width + 2) <= MOST_BYTES_KEPT
+        return [self._block(rows) for rows in self._rows()] if fits_in_memory else None
 
     def over_blocks(self, work: Callable[[Block], tuple]) -> Iterable[tuple]:
+        """Return the result of `work` for each block of rows."""
         if self._kept is None:
             return in_parallel(lambda rows: work(self._block(rows)), self._rows())
         return map(work, self._kept)
 
     def at(self, weights: np.ndarray, *, with_hessian: bool = False, expected: bool = False) -> Point:
-        """`expected` asks for Fisher's information, which differs from the Hessian for some families."""
-        count, size = self.shape
-        pairs = list(combinations_with_replacement(range(count), 2)) if with_hessian else []
+        """Return the loss and its derivatives at `weights`, which has shape (n_scores, 1 + n_terms).
+
+        With `expected`, the Hessian is replaced by Fisher's information, which differs for some families.
+        """
+        n_scores, size = self.shape
+        pairs = list(combinations_with_replacement(range(n_scores), 2)) if with_hessian else []
 
         @np.errstate(over="ignore", invalid="ignore")  # A step may be too long, and is then cut back.
         def sums(block: Block) -> tuple:
             X, y, weight, offset = block
             scores = _scores(X, weights)
-            found = self.family.derivatives(
+            derivatives = self.family.derivatives(
                 y, scores if offset is None else scores + offset, expected=expected
             )
 
@@ -93,31 +105,36 @@ class Likelihood:
                 return values if weight is None else values * weight
 
             # Between two classes the second derivative is never positive.
-            products = [X.cross_products(weighted(np.abs(found.curvature(i, j)))) for i, j in pairs]
-            return weighted(found.losses).sum(), X.column_sums(weighted(found.gradient)), np.array(products)
+            products = [X.cross_products(weighted(np.abs(derivatives.curvature(i, j)))) for i, j in pairs]
+            return (
+                weighted(derivatives.losses).sum(),
+                X.column_sums(weighted(derivatives.gradient)),
+                np.array(products),
+            )
 
         loss = 0.0
         gradient = np.zeros(self.shape)
         products = np.zeros((len(pairs), size, size))
         with np.errstate(over="ignore", invalid="ignore"):
-            for own_loss, own_gradient, own_products in self.over_blocks(sums):
-                loss = loss + own_loss / self.unit
-                gradient = gradient + own_gradient / self.unit
-                products += own_products.reshape(products.shape)
+            for block_loss, block_gradient, block_products in self.over_blocks(sums):
+                loss = loss + block_loss / self.unit
+                gradient = gradient + block_gradient / self.unit
+                products += block_products.reshape(products.shape)
         if not self.intercept:
             gradient[:, 0] = products[:, 0] = products[:, :, 0] = 0
         point = Point(weights, float(loss), gradient)
         if not with_hessian:
             return point
-        hessian = np.empty((count, size, count, size))
+        hessian = np.empty((n_scores, size, n_scores, size))
         for (i, j), part in zip(pairs, products / self.unit, strict=True):
             hessian[i, :, j] = hessian[j, :, i] = part if i == j else -part
-        return replace(point, hessian=hessian.reshape(count * size, -1))
+        return replace(point, hessian=hessian.reshape(n_scores * size, -1))
 
     def largest_score(self, weights: np.ndarray) -> float:
-        """Of any row, without its offset."""
+        """Return the largest absolute score that these weights give any row, leaving out its offset."""
         return max(self.over_blocks(lambda block: (np.abs(_scores(block.X, weights)).max(),)))[0]
 
 
 def _scores(X: CompactMatrix, weights: np.ndarray) -> np.ndarray:
+    """Return the linear scores without offsets, with shape (n_scores, n_rows)."""
     return np.ascontiguousarray((X @ weights[:, 1:].T).T) + weights[:, :1]

@@ -14,41 +14,49 @@ FAST_ENOUGH = 0.03
 
 
 class Optimum(NamedTuple):
+    """Where a minimisation ended, and whether it converged."""
+
     weights: np.ndarray
     point: Point  # The last that was visited: one step short of the weights.
     converged: bool
 
 
 class Newton:
-    """Minimises the loss + penalty |slopes|^2 / 2. It keeps its Hessian from one penalty to the next."""
+    """A minimiser of loss + penalty |slopes|^2 / 2, which keeps its Hessian from one penalty to the next."""
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood = likelihood
-        count, size = likelihood.shape
+        n_scores, size = likelihood.shape
         # Beyond two classes the penalty is on each class's slopes less the mean of all, as in scikit-learn.
-        self._coupling = np.eye(count) - (1 / (count + 1) if count > 1 else 0)
+        self._coupling = np.eye(n_scores) - (1 / (n_scores + 1) if n_scores > 1 else 0)
         self._penalised = np.r_[0.0, np.ones(size - 1)] / likelihood.unit
         self.hessian: np.ndarray | None = None
-        self.has_hessian = count * size <= MOST_WEIGHTS_FOR_NEWTON
+        self.has_hessian = n_scores * size <= MOST_WEIGHTS_FOR_NEWTON
 
     def start(self, weights: np.ndarray) -> Point:
+        """Return the point at these weights, and keep its Hessian for the steps that follow."""
         point = self.likelihood.at(weights, with_hessian=self.has_hessian)
         self.hessian = point.hessian
         return point
 
     def start_after(self, weights: np.ndarray, hessian: np.ndarray, penalty: float) -> Point:
-        """Take one step with a sample's Hessian, so that the full one is computed near the optimum."""
+        """Return a starting point one step on from `weights`, if that step lowers the objective.
+
+        The step uses a sample's `hessian`, so that the full Hessian is first computed near the optimum.
+        """
         point = self.likelihood.at(weights)
         value, gradient = self.objective(point, penalty)
         if not np.isfinite(gradient).all():
             return point
-        moved = self.start(weights - _solver(hessian)(gradient).reshape(weights.shape))
+        moved = self.start(weights - _linear_solver(hessian)(gradient).reshape(weights.shape))
         return moved if self.objective(moved, penalty)[0] < value else self.start(weights)
 
     def objective(self, point: Point, penalty: float) -> tuple[float, np.ndarray]:
-        """The penalised loss and its gradient."""
-        pull = self._coupling @ point.weights * self._penalised * penalty
-        return point.loss + float((pull * point.weights).sum()) / 2, (point.gradient + pull).ravel()
+        """Return the penalised loss and its flattened gradient."""
+        penalty_gradient = self._coupling @ point.weights * self._penalised * penalty
+        return point.loss + float((penalty_gradient * point.weights).sum()) / 2, (
+            point.gradient + penalty_gradient
+        ).ravel()
 
     def penalty_hessian(self, penalty: float) -> np.ndarray:
         return np.kron(self._coupling, np.diag(self._penalised * penalty))
@@ -56,9 +64,11 @@ class Newton:
     def minimise(
         self, point: Point, penalty: float, tolerance: float, max_iter: int, *, ahead: bool = False
     ) -> Optimum:
-        """The decrement that `tolerance` bounds is the squared distance to the optimum in standard errors.
+        """Return the optimum under this penalty, by Newton steps from `point` with a backtracking search.
 
-        `ahead` bounds the next one, as the last two foretell it, and so saves the pass that would measure it.
+        `tolerance` bounds the Newton decrement, which is the squared distance to the optimum in standard
+        errors. With `ahead` it bounds the next decrement, extrapolated from the last two, which saves the
+        pass over the rows that would measure it.
         """
         if not self.has_hessian:
             return self._quasi_newton(point, penalty, max_iter)
@@ -69,31 +79,32 @@ class Newton:
             if self.hessian is None:
                 point = self.start(point.weights)
                 solve = None
-            fresh = point.hessian is not None
-            solve = solve or _solver(self.hessian + self.penalty_hessian(penalty))
+            hessian_is_fresh = point.hessian is not None
+            solve = solve or _linear_solver(self.hessian + self.penalty_hessian(penalty))
             value, gradient = self.objective(point, penalty)
             step = -solve(gradient)
             decrement = -gradient @ step
-            if not fresh and decrement > FAST_ENOUGH * previous:
+            if not hessian_is_fresh and decrement > FAST_ENOUGH * previous:
                 self.hessian = None
                 continue
-            left = decrement * min(decrement / previous, 1) if ahead and previous < np.inf else decrement
-            if left < tolerance * min(abs(value), 1.0) or decrement < 1e-17:
+            remaining = decrement * min(decrement / previous, 1) if ahead and previous < np.inf else decrement
+            if remaining < tolerance * min(abs(value), 1.0) or decrement < 1e-17:
                 return Optimum(point.weights + step.reshape(shape), point, True)
-            for length in 0.5 ** np.arange(60 if fresh else 1):
+            for length in 0.5 ** np.arange(60 if hessian_is_fresh else 1):
                 trial = self.likelihood.at(point.weights + length * step.reshape(shape))
-                enough = value - 1e-4 * length * decrement + 1e-12 * (abs(value) + 1)
-                if self.objective(trial, penalty)[0] <= enough:
+                sufficient_value = value - 1e-4 * length * decrement + 1e-12 * (abs(value) + 1)
+                if self.objective(trial, penalty)[0] <= sufficient_value:
                     point = trial
                     previous = decrement
                     break
             else:
-                if fresh:
+                if hessian_is_fresh:
                     return Optimum(point.weights, point, decrement < 1e-6)
                 self.hessian = None
         return Optimum(point.weights, point, False)
 
     def _quasi_newton(self, point: Point, penalty: float, max_iter: int) -> Optimum:
+        """Return the optimum by L-BFGS, for a model that has too many weights for a Hessian."""
         from scipy.optimize import minimize
 
         likelihood = self.likelihood
@@ -109,7 +120,7 @@ class Newton:
 
 
 def inverse_root(hessian: np.ndarray) -> np.ndarray:
-    """W such that W W' inverts the Hessian in every direction that the data inform."""
+    """Return W, of shape (n_weights, rank), such that W W' inverts the Hessian outside its null space."""
     units = np.sqrt(hessian.diagonal())
     units = np.where(units > 0, units, np.inf)
     values, vectors = linalg.eigh(hessian / units / units[:, None])
@@ -117,7 +128,8 @@ def inverse_root(hessian: np.ndarray) -> np.ndarray:
     return vectors[:, kept] / np.sqrt(values[kept]) / units[:, None]
 
 
-def _solver(hessian: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def _linear_solver(hessian: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that solves hessian @ x = gradient: by Cholesky, unless it is nearly singular."""
     factor, failed = linalg.lapack.dpotrf(hessian)
     if not failed and (np.square(factor.diagonal()) > 1e-10 * hessian.diagonal()).all():
         return lambda gradient: linalg.cho_solve((factor, False), gradient, check_finite=False)

@@ -27,8 +27,10 @@ MOST_WORK_FOR_ERRORS = 1e8
 
 @dataclass(frozen=True)
 class Refined:
+    """A least-squares fit after iterative refinement."""
+
     predictor: Linear
-    estimates: np.ndarray  # Of the raw terms, the intercept first.
+    estimates: np.ndarray  # The coefficients of the raw terms, with the intercept first.
     root: np.ndarray  # Their covariance is the noise variance times root @ root.T.
     squared_error: float
 
@@ -49,6 +51,10 @@ class ExactTerms:
         self.from_design = convert.tocsr()
 
     def of(self, rows: Rows, X: np.ndarray) -> double_double.Pair:
+        """Return the high and low parts of these rows' terms, each with shape (n_rows, 1 + n_terms).
+
+        `X` is the rows' ordinary design matrix. The first column of the result is the intercept's.
+        """
         high = np.asfortranarray(np.column_stack([np.ones(len(X)), X]))
         low = np.zeros_like(high)
         count = len(self.unit)
@@ -64,7 +70,11 @@ class ExactTerms:
         return high, low
 
     def expansion(self) -> list[tuple[int, int, Fraction]]:
-        """(raw term, exact term, weight), in fractions: multiplying powers out cancels many digits."""
+        """Return the matrix that turns weights of these terms into coefficients of the raw terms.
+
+        Each entry is (raw term, exact term, factor). The factors are fractions, because multiplying out the
+        powers cancels many digits.
+        """
         powers = self.encoding.powers
         entries = [(0, 0, Fraction(1))]
         for j, term in enumerate(self.encoding.terms[len(powers) :], len(powers) + 1):
@@ -76,6 +86,7 @@ class ExactTerms:
 
 @np.errstate(over="ignore")  # Only the error bound can overflow, and it then asks for another pass.
 def refine(design: Design, start: Linear) -> Refined:
+    """Return the fit `start`, corrected until a further pass over the rows would not improve it."""
     decomposition = design.moments.decomposition
     terms = ExactTerms(design.encoding)
     root = terms.from_design @ design.moments.with_intercept(decomposition.whitener)
@@ -84,23 +95,23 @@ def refine(design: Design, start: Linear) -> Refined:
     to_raw = sparse.csr_array((np.array(factors, dtype=float), (raw, exact)))
     raw_root = to_raw @ root
     # The share of a correction that can be wrong. A factor made from cross-products squares the condition.
-    slack = 1e3 * EPS * decomposition.condition ** (1 if design.is_exact else 2)
+    relative_error = 1e3 * EPS * decomposition.condition ** (1 if design.is_exact else 2)
     if not design.intercept:
-        slack *= 1 + np.abs(design.moments.mean[:-1] @ decomposition.whitener).max(initial=0)
+        relative_error *= 1 + np.abs(design.moments.mean[:-1] @ decomposition.whitener).max(initial=0)
 
     weights: double_double.Pair = (terms.from_design @ start.weights[:, 0], np.zeros(design.p + 1))
     previous = np.inf
     for _ in range(MOST_PASSES):
         gradient, squared_error = _gradient(design, terms, weights)
         step = root.T @ gradient
-        size = float(np.linalg.norm(step))
-        if not size < 0.9 * previous:
+        step_size = float(np.linalg.norm(step))
+        if not step_size < 0.9 * previous:
             break
         weights = double_double.add(weights, (root @ step, 0.0))
-        previous = size
-        squared_error = max(squared_error - size**2, 0.0)
-        doubt = slack * size * np.linalg.norm(raw_root, axis=1)
-        if (doubt <= EPS / 8 * np.abs(to_raw @ weights[0])).all() and size**2 <= squared_error:
+        previous = step_size
+        squared_error = max(squared_error - step_size**2, 0.0)
+        error_bound = relative_error * step_size * np.linalg.norm(raw_root, axis=1)
+        if (error_bound <= EPS / 8 * np.abs(to_raw @ weights[0])).all() and step_size**2 <= squared_error:
             break
 
     estimates = [Fraction(0)] * (design.p + 1)
@@ -115,12 +126,13 @@ def refine(design: Design, start: Linear) -> Refined:
     )
 
 
-def _times(matrix: double_double.Pair, vector: double_double.Pair) -> double_double.Pair:
+def _matrix_times_vector(matrix: double_double.Pair, vector: double_double.Pair) -> double_double.Pair:
+    """Return the product of a matrix and a vector, in double-double."""
     return double_double.total(double_double.multiply(matrix, vector), axis=1)
 
 
 def _gradient(design: Design, terms: ExactTerms, weights: double_double.Pair) -> tuple[np.ndarray, float]:
-    """The terms' products with the residuals, and the residuals' sum of squares."""
+    """Return X' W r, with shape (1 + n_terms,), and r' W r, for residuals r and row weights W."""
     gradient: double_double.Pair = (0.0, 0.0)
     squared_error = 0.0
     step = max(CELLS_PER_STEP // (design.p + 1), 64)
@@ -128,24 +140,31 @@ def _gradient(design: Design, terms: ExactTerms, weights: double_double.Pair) ->
         (high, low), y = terms.of(rows, X), design.family.response(rows.y)
         for part in (slice(start, start + step) for start in range(0, len(y), step)):
             matrix = high[part], low[part]
-            residual = double_double.add((y[part], 0.0), _times(matrix, (-weights[0], -weights[1])))
-            pull = residual
+            residual = double_double.add(
+                (y[part], 0.0), _matrix_times_vector(matrix, (-weights[0], -weights[1]))
+            )
+            weighted_residual = residual
             if rows.weight is not None:
-                pull = double_double.multiply(residual, (rows.weight[part], 0.0))
-            products = double_double.multiply(matrix, (pull[0][:, None], pull[1][:, None]))
+                weighted_residual = double_double.multiply(residual, (rows.weight[part], 0.0))
+            products = double_double.multiply(
+                matrix, (weighted_residual[0][:, None], weighted_residual[1][:, None])
+            )
             gradient = double_double.add(gradient, double_double.total(products, axis=0))
-            squared_error += pull[0] @ residual[0]
+            squared_error += weighted_residual[0] @ residual[0]
     return gradient[0], float(squared_error)
 
 
 def _corrected_root(
     design: Design, terms: ExactTerms, root: np.ndarray, entries: list[tuple[int, int, Fraction]]
 ) -> np.ndarray:
-    """The terms times `root` should be orthonormal. Measure how far they are not, and divide that out."""
+    """Return a more accurate square root of the raw coefficients' covariance, at a noise variance of 1.
+
+    The terms times `root` should be orthonormal. This measures how far they are not, and divides that out.
+    """
     products = np.zeros((root.shape[1],) * 2)
     for rows, X in design.batches():
         matrix = terms.of(rows, X)
-        orthonormal = np.column_stack([_times(matrix, (column, 0.0))[0] for column in root.T])
+        orthonormal = np.column_stack([_matrix_times_vector(matrix, (column, 0.0))[0] for column in root.T])
         products += (orthonormal.T if rows.weight is None else orthonormal.T * rows.weight) @ orthonormal
     raw_root = np.full(root.shape, Fraction(0))
     for i, j, factor in entries:

@@ -1,4 +1,4 @@
-"""Carries a fit from its sample to all the rows of a long table."""
+"""Extends a fit from its sample to all the rows of a long table."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,11 +19,11 @@ MOST_ROWS_OF_SPARSE_BLOCKS = 2_000_000  # Their terms are held in memory.
 
 
 def extend_to_all_rows(fit: Fit) -> Streamed:
-    """Learn the prior again from all the rows, and return their likelihood."""
+    """Update the fit and its prior in place from all the rows, and return their streamed likelihood."""
     fit.prune()
-    growth = fit.problem.rows / fit.rows
-    squared_gradient = growth * fit.point.squared_gradient
-    curvature = growth * np.hstack([own for _, own in fit.point.by_row])
+    rows_per_sampled_row = fit.problem.rows / fit.rows
+    squared_gradient = rows_per_sampled_row * fit.point.squared_gradient
+    curvature = rows_per_sampled_row * np.hstack([own for _, own in fit.point.by_row])
     leverages = leverage_tables(fit.prior.blocks, fit.locate, curvature)
     del fit.memory
     if isinstance(fit.loss, Huber):

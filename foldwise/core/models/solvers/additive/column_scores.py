@@ -1,4 +1,4 @@
-"""A code or a text as one number a score, for a model that cannot take thousands of sparse terms."""
+"""Target encoding of codes and texts, for a model that cannot take thousands of sparse terms."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,23 +32,26 @@ def column_scores(design: Design) -> Iterator[tuple[Term, np.ndarray]]:
     if not any(blocks.values()):
         return
     loss = loss_for(design.family)
-    cases = _about_their_constant(columns.cases(design.rows), loss)
+    cases = _with_constant_offset(columns.cases(design.rows), loss)
     _, gradient, curvature = loss.derivatives(cases.y, cases.offset.T)
-    for name, own in blocks.items():
-        if not own:
+    for name, column_blocks in blocks.items():
+        if not column_blocks:
             continue
         terms = SparseTerms.none(loss.scores)
-        for block, is_used in own:
+        for block, is_used in column_blocks:
             variance, _ = likeliest_variance(
                 matrix_of([block], cases, is_used), gradient * cases.weight, curvature * cases.weight
             )
             terms = terms.with_block(block, variance or 1.0, is_used)
         terms, held_out = _cross_fitted(terms, cases, loss, design.seed)
-        yield from zip(_described(name, terms, columns), held_out, strict=True)
+        yield from zip(_score_terms(name, terms, columns), held_out, strict=True)
 
 
-def _about_their_constant(cases: Cases, loss: Loss) -> Cases:
-    """Return the rows with the best constant in their offsets, and a number scaled as the priors expect."""
+def _with_constant_offset(cases: Cases, loss: Loss) -> Cases:
+    """Return the rows with the best constant added to their offsets, and weights scaled to a mean of 1.
+
+    A least-squares target is scaled to a standard deviation of 1, as the priors expect.
+    """
     y = cases.y / (cases.y.std() or 1.0) if isinstance(loss, Huber) else cases.y
     weight = cases.weight / cases.weight.mean()
     offset = cases.offset[:, None] + loss.constant(y, weight, cases.offset)
@@ -63,7 +66,7 @@ def _cross_fitted(terms: SparseTerms, cases: Cases, loss: Loss, seed: int) -> tu
     whole.learn(UPDATES)
 
     unfitted = replace(whole.terms, coefficients=np.zeros_like(terms.coefficients), dof=0.0)
-    # An entity's other rows would tell of a row's own target.
+    # An entity's rows share a fold, since its other rows would leak a row's own target.
     units = (
         np.arange(len(cases)) if cases.entities is None else np.unique(cases.entities, return_inverse=True)[1]
     )
@@ -76,7 +79,7 @@ def _cross_fitted(terms: SparseTerms, cases: Cases, loss: Loss, seed: int) -> tu
     return whole.terms, held_out
 
 
-def _described(column: str, terms: SparseTerms, columns: SolverColumns) -> Iterator[Term]:
+def _score_terms(column: str, terms: SparseTerms, columns: SolverColumns) -> Iterator[Term]:
     """Yield for each score the sum of the column's level effect and its words' weights."""
     features = columns.design.encoding.features
     parts: list[list[Expression]] = [[] for _ in terms.coefficients]

@@ -24,13 +24,15 @@ class Code(NamedTuple):
 
     term: Term  # A level's position among all those that the training rows hold.
     levels: tuple[str, ...]
-    column: int  # Of the solver's codes.
-    coarse_column: int  # The one that tells apart only the commonest levels, and can take part in pairs.
+    column: int  # Its column in the solver's matrix of codes.
+    coarse_column: int  # The column that tells apart only the commonest levels, and can take part in pairs.
     coarse_codes: np.ndarray  # What that column holds for each level.
     rows: np.ndarray  # How many training rows hold each level.
 
 
 class SolverColumns:
+    """The mapping from a design's terms to the solver's columns: numbers, categories and words."""
+
     def __init__(self, design: Design) -> None:
         self.design = design
         encoding = design.encoding
@@ -62,6 +64,7 @@ class SolverColumns:
         return Term(f"{term.name}[blank]", "blank", term.step, Sum(tuple(map(IsBlank, term.columns))))
 
     def _codes(self, categories: list[Term], first_column: int) -> Iterator[Code]:
+        """Yield a Code for each category with over MOST_LEVELS levels, numbered from `first_column`."""
         features = self._features
         many = [j for j, rows in enumerate(self.design.level_counts) if np.count_nonzero(rows) > MOST_LEVELS]
         for column, j in enumerate(many, first_column):
@@ -78,6 +81,7 @@ class SolverColumns:
             )
 
     def cases(self, rows: Rows) -> Cases:
+        """Return these rows as the solver's matrices, with their targets, weights and offsets."""
         cells = Cells(self._features, rows)
         numbers = np.empty((len(rows), len(self.numbers)), order="F")
         for term, blank, column in zip(self.numbers, self.blanks, numbers.T, strict=True):
@@ -101,6 +105,7 @@ class SolverColumns:
         return self.cases(Rows.join(list(blocks)))
 
     def problem(self, shape: Shape, pairs: int, monotone: Directions) -> Problem:
+        """Return the Problem of fitting this design with at most `pairs` pairs of columns."""
         features = self._features
         positions = features.number_positions
         flagged = self.design.encoding.blank_flags.keys()
@@ -122,7 +127,10 @@ class SolverColumns:
         )
 
     def sparse_blocks_of(self, column: str) -> Iterator[tuple[SparseBlock, np.ndarray | None]]:
-        """Yield the column's levels if it is a code, and its words and their pairs if it is a text."""
+        """Yield the column's sparse blocks: its levels if it is a code, its words and word pairs if a text.
+
+        Each comes with a mask of the terms that have enough rows, or None if all are used.
+        """
         for code in self.codes:
             if code.term.columns == (column,):
                 yield Grid((Axis(code.column, "levels", np.arange(len(code.rows))),)), None

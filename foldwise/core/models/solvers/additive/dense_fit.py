@@ -17,11 +17,11 @@ from foldwise.core.models.solvers.additive.repeated_rows import DesignEffects
 from foldwise.core.models.solvers.additive.sparse_fit import SparseTerms
 from foldwise.core.models.solvers.additive.terms import constant_block, main_block
 
-LATER_UPDATES = 3  # Of the prior, once it is near its end.
+LATER_UPDATES = 3  # The number of updates of a prior that has almost converged.
 ROUNDS_OF_PAIRS = 2
 STEPS_AN_UPDATE = 4
-LEAST_DOF = 0.1  # Of a term that is kept beside the pairs.
-REACH, LEAST_REACH = 0.6, 3.0  # Of an error that counts in full, in deviations.
+LEAST_DOF = 0.1  # A term with fewer degrees of freedom than about this is pruned.
+REACH, LEAST_REACH = 0.6, 3.0  # The factor and the floor of the Huber limit, in standard deviations.
 APART = 2.0  # An error this many times the largest of the rest is no part of their tail.
 ROUGHLY = 0.5  # The log-likelihood that may be left to gain while the prior still moves.
 
@@ -34,7 +34,7 @@ def _locate(cases: Cases, known: dict[Axis, Position], axis: Axis) -> Position:
 
 
 class Fit:
-    """A fit as it stands, with its rows in memory. Sparse blocks are held in the rows' offsets."""
+    """The state of an additive fit on rows that are in memory. The rows' offsets hold the sparse blocks."""
 
     def __init__(self, problem: Problem, raw: Cases) -> None:
         self.problem = problem
@@ -60,7 +60,7 @@ class Fit:
         variance = (0.5 if self.loss.has_dispersion else 2.0) / max(len(margins), 1)
         mains = [block for margin in margins if (block := main_block(margin, variance))]
         self.margins = {margin.axis: margin for margin in margins}
-        # Not a method: the terms keep it, and such a cycle would hold their memory long after the fit.
+        # The terms keep this function. A method would make a cycle that holds their memory after the fit.
         self.locate = partial(_locate, cases, {margin.axis: margin.position for margin in margins})
         constant = constant_block()
         self.prior = Prior(tuple(sorted([constant, *mains], key=lambda block: not block.is_sparse)))
@@ -72,20 +72,28 @@ class Fit:
         self.dof = 0.0
 
     def scaled(self, cases: Cases) -> Cases:
+        """Return the rows with their target, weights and offsets on the scale that the fit works in."""
         y = (cases.y - self.centre) / self.unit if isinstance(self.loss, Huber) else cases.y
         return replace(cases, y=y, weight=cases.weight / self.unit_weight, offset=cases.offset / self.unit)
 
     def _free_share(self) -> float:
+        """Return the residual degrees of freedom as a share of the rows."""
         return max(1 - (self.dof + self.sparse.dof) / self.rows, 1 / self.rows)
 
     def _dispersion(self) -> float:
-        """The variance of the gradient over its expectation. Uneven weights and entities raise it."""
+        """Return the dispersion: the rows' squared gradients over their expected curvature.
+
+        Uneven weights and repeated entities raise it.
+        """
         ratio = self.design_effects.mean * self.point.squared_gradient / self.point.curvature
         free = self._free_share() if self.loss.has_dispersion else 1.0
         return max(ratio / free, 1e-20 * self.point.curvature / self.rows)
 
     def learn(self, updates: int, likelihood: InMemory | Quadratic | None = None) -> None:
-        """Alternate between the coefficients and the prior."""
+        """Alternate `updates` times between updating the prior and fitting the coefficients under it.
+
+        The first round keeps the current prior. The likelihood is by default that of the rows in memory.
+        """
         likelihood = likelihood or self.memory
         for update in range(updates):
             if update:
@@ -100,32 +108,36 @@ class Fit:
             self.dof = float(self.posterior.dof.sum())
 
     def errors(self) -> np.ndarray:
+        """Return each row's scaled target minus its score. This is meant for least squares only."""
         return np.asarray(self.cases.y - self.memory.scores(self.point.coefficients)[0])
 
     def _limit_errors(self) -> None:
-        """Cap the pull of a wild row, and let that of the few wildest fade as their errors grow.
+        """Set the Huber loss's limit, and lower the weights of the few largest outliers as their errors grow.
 
-        The cap widens with the rows per degree of freedom, so that the fit still tends to the mean (Sun, Zhou
-        and Fan, 2020). Where rows are sparse, as in a corner of a pair, even a capped pull bends the fit.
+        The limit widens with the rows per degree of freedom, so that the fit still tends to the mean (Sun,
+        Zhou and Fan, 2020). The weights are lowered because, where rows are sparse, as in a corner of a pair,
+        even a capped gradient bends the fit.
         """
         if not isinstance(self.loss, Huber):
             return
-        sizes = np.abs(self.errors())
-        place = -1 - few_rows(len(sizes))
-        largest_of_the_rest = np.partition(sizes, place)[place]
+        abs_errors = np.abs(self.errors())
+        place = -1 - few_rows(len(abs_errors))
+        largest_of_the_rest = np.partition(abs_errors, place)[place]
         # The few wildest would otherwise widen the cap that is meant for them.
-        squares = np.square(np.minimum(sizes, largest_of_the_rest))
+        squares = np.square(np.minimum(abs_errors, largest_of_the_rest))
         variance = np.average(squares, weights=self.cases.weight) / self._free_share()
         rows = self.problem.rows
-        reach = max(LEAST_REACH, REACH * np.sqrt(rows / (self.dof + np.log(rows + 1))))
-        before = self.loss.limit
-        self.loss.limit = reach * np.sqrt(variance)
+        deviations = max(LEAST_REACH, REACH * np.sqrt(rows / (self.dof + np.log(rows + 1))))
+        old_limit = self.loss.limit
+        self.loss.limit = deviations * np.sqrt(variance)
 
         fades_from = max(self.loss.limit, APART * largest_of_the_rest)
-        shares = np.square(np.divide(fades_from, sizes, out=np.ones_like(sizes), where=sizes > fades_from))
+        shares = np.square(
+            np.divide(fades_from, abs_errors, out=np.ones_like(abs_errors), where=abs_errors > fades_from)
+        )
         was_faded = (self.memory.cases.weight != self.cases.weight).any()
         self.memory.cases = replace(self.cases, weight=self.cases.weight * shares)
-        if was_faded or min(before, self.loss.limit) < sizes.max():
+        if was_faded or min(old_limit, self.loss.limit) < abs_errors.max():
             self.point = self.memory.at(self.point.coefficients)
 
     def prune(self) -> None:
@@ -146,31 +158,34 @@ class Fit:
         self.point = replace(self.point, coefficients=self.point.coefficients[:, kept])
 
     def tables(self) -> list[np.ndarray]:
+        """Return each block's values at its nodes, with shape (n_scores, *n_nodes)."""
         return [
             block.table(self.point.coefficients[:, own]) if block.axes else self.point.coefficients[:, own]
             for block, own in self.prior.spans
         ]
 
     def by_row(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's gradient and curvature over the dispersion, with shape (n_scores, n_rows)."""
+        """Return each row's gradient and curvature, divided by the dispersion: both (n_scores, n_rows)."""
         gradient, curvature = (np.hstack(each) for each in zip(*self.point.by_row, strict=True))
         return gradient / self._dispersion(), curvature / self._dispersion()
 
     def add_pairs(self) -> None:
+        """Add the pairs of columns that the residuals support, in rounds, and fit again after each round."""
         if not self.problem.pairs:
             return
         mains = [
             (b.axes[0], table) for b, table in zip(self.prior.blocks, self.tables(), strict=True) if b.axes
         ]
         screen = Screen([self.margins[axis] for axis, _ in mains], [table for _, table in mains], self.locate)
-        room = self.problem.pairs
+        pairs_left = self.problem.pairs
         for rounds_left in range(ROUNDS_OF_PAIRS, 0, -1):
-            blocks = screen.choose(*self.by_row(), -(-room // rounds_left))
+            blocks = screen.choose(*self.by_row(), -(-pairs_left // rounds_left))
             if not blocks:
                 return
-            room -= len(blocks)
+            pairs_left -= len(blocks)
             self.prune()
             self.memory.extend(blocks)
             self.prior = Prior((*self.prior.blocks, *blocks))
-            self.point = self.memory.at(np.pad(self.point.coefficients, ((0, 0), (0, sum(map(len, blocks))))))
+            padded = np.pad(self.point.coefficients, ((0, 0), (0, sum(map(len, blocks)))))
+            self.point = self.memory.at(padded)
             self.learn(LATER_UPDATES)

@@ -18,6 +18,7 @@ from foldwise.core.preprocessing.terms import Term
 
 
 def describe(solution: Solution, columns: SolverColumns) -> Additive:
+    """Return the solution as a predictor, with each effect centred and its mean moved to the intercept."""
     encoding = columns.design.encoding
     sample = solution.sample
     locate = cache(partial(Axis.locate, rows=sample))
@@ -26,7 +27,7 @@ def describe(solution: Solution, columns: SolverColumns) -> Additive:
     blanks = _blank_flags(solution, columns)
     effects = []
     for table in _with_whole_codes(solution, columns):
-        mean, spread = _moments(interpolate(table.values, *map(locate, table.axes)), sample.weight)
+        mean, spread = _mean_and_spread(interpolate(table.values, *map(locate, table.axes)), sample.weight)
         intercept += mean
         values = (table.values.T - mean).T
         axes = tuple(_term_axis(axis, columns, blanks) for axis in table.axes)
@@ -58,10 +59,11 @@ def describe(solution: Solution, columns: SolverColumns) -> Additive:
     return Additive(tuple(terms.values()), intercept, tuple(effects), bool(encoding.features.classes), words)
 
 
-def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+def _mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
     """Return each score's mean over the rows, and one standard deviation for all scores."""
     mean = np.average(values, axis=1, weights=weights)
-    return mean, float(np.sqrt(np.average(np.square(values.T - mean), axis=0, weights=weights).mean()))
+    variances = np.average(np.square(values.T - mean), axis=0, weights=weights)
+    return mean, float(np.sqrt(variances.mean()))
 
 
 def _blank_flags(solution: Solution, columns: SolverColumns) -> list[Term | None]:
@@ -83,6 +85,7 @@ def _blank_flags(solution: Solution, columns: SolverColumns) -> list[Term | None
 
 
 def _term_axis(axis: Axis, columns: SolverColumns, blanks: Sequence[Term | None]) -> TermAxis:
+    """Return the solver's axis as an axis along the term that its column was made from."""
     if axis.shape == "levels":
         return TermAxis(columns.categories[axis.column], axis.shape, axis.knots)
     return TermAxis(columns.numbers[axis.column], axis.shape, axis.knots, blanks[axis.column])
@@ -103,11 +106,14 @@ def _with_whole_codes(solution: Solution, columns: SolverColumns) -> list[Table]
 
 
 def _word_effects(solution: Solution, columns: SolverColumns) -> Iterator[WordEffect]:
+    """Yield the effect of each text column, centred on the sample's rows."""
     features = columns.design.encoding.features
     for column, span in features.word_spans.items():
         assert solution.sample.words is not None
         weights = solution.word_weights[:, span]
-        means, spread = _moments((solution.sample.words[:, span] @ weights.T).T, solution.sample.weight)
+        means, spread = _mean_and_spread(
+            (solution.sample.words[:, span] @ weights.T).T, solution.sample.weight
+        )
         terms = word_terms(columns, column, weights)
         centred = tuple(replace(term, centre=mean) for term, mean in zip(terms, means.tolist(), strict=True))
         yield WordEffect(centred, spread, columns.design.word_counts[span][columns.is_common_word[span]])

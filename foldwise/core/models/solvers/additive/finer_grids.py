@@ -1,4 +1,4 @@
-"""Where the rows support more detail than a curve or a coarse pair has: places, pairs and single values."""
+"""Finer grids for places, pairs and single values, where the rows support more detail than curves give."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,21 +11,21 @@ from foldwise.core.models.solvers.additive.likelihood import Cases
 from foldwise.core.models.solvers.additive.sparse_blocks import Grid, likeliest_variance
 
 FEWEST_ROWS = 1_000  # A shorter table has too few rows in a cell to be worth the search.
-MOST_CANDIDATES = 10  # Columns, all of whose pairs are tried.
+MOST_CANDIDATES = 10  # All pairs among this many of the strongest columns are tried.
 MOST_CELLS = 2_500
 MOST_GRIDS = 12
 LEAST_EVIDENCE = 8.0  # A log Bayes factor.
-MOST_VALUES = 1_000  # Of a number that gets an effect for each.
+MOST_VALUES = 1_000  # A number with more distinct values than this gets no effect for each.
 FEWEST_ROWS_A_VALUE = 10  # On average.
 MOST_PERIODS = 400
-SURFACE_ZOOM = 3  # From one of a surface's grids to the next.
+SURFACE_ZOOM = 3  # Each of a surface's grids is this many times as fine as the one before.
 ROWS_FOR_THE_FINEST = 2_000
 
 
 def surface_grids(latitude: Axis, longitude: Axis, n_rows: int) -> list[Grid]:
-    """Return grids from coarse to fine, whose sum is a surface that is smooth but where many rows say more.
+    """Return grids from coarse to fine. Their sum is a smooth surface, with detail where rows are many.
 
-    The middle one has the knots of the two columns' own curves, which lie thick where the rows do.
+    The second grid has the knots of the two columns' own curves, which are dense where the rows are.
     """
     grids = [Grid((_coarser(latitude), _coarser(longitude))), Grid((latitude, longitude))]
     if n_rows >= ROWS_FOR_THE_FINEST:
@@ -50,7 +50,11 @@ def pair_grids(spreads: Mapping[Axis, float], fitted: Sequence[tuple[Axis, Axis]
 
 
 def value_grid(axis: Axis, cases: Cases) -> Grid | None:
-    """Return a term for each value of a whole number, which may be a code or have amounts that stand out."""
+    """Return a grid with a term for each value of a column of whole numbers, or None if it is unsuitable.
+
+    Such a column may be a code, or have amounts that stand out. It is unsuitable if its curve has as many
+    knots as it has values, or if the values are too many for the rows.
+    """
     values = cases.numbers[:, axis.column]
     values = values[~np.isnan(values)]
     if (values % 1).any():
@@ -62,7 +66,10 @@ def value_grid(axis: Axis, cases: Cases) -> Grid | None:
 
 
 def period_grid(axis: Axis, cases: Cases) -> Grid | None:
-    """Return a term for each day, or for each of many short periods, along a curve of elapsed time."""
+    """Return a grid with a term for each day, or each few days, along a curve of elapsed time.
+
+    Return None if it would be no finer than the curve, or have too few rows in a period.
+    """
     first, last = axis.knots[[0, -1]]
     days = np.ceil((last - first) / MOST_PERIODS)
     knots = np.arange(np.ceil(first), last, days) if days else np.empty(0)
@@ -74,7 +81,10 @@ def period_grid(axis: Axis, cases: Cases) -> Grid | None:
 def supported(
     grids: Sequence[Grid], cases: Cases, gradient: np.ndarray, curvature: np.ndarray
 ) -> list[tuple[Grid, float]]:
-    """Return the grids that the residuals call for, the likeliest first, each with its prior variance."""
+    """Return the grids that the residuals support, the likeliest first, each with its prior variance.
+
+    `gradient` and `curvature` are divided by the dispersion, and have shape (n_scores, n_rows).
+    """
     judged = [(grid, *likeliest_variance(grid.matrix(cases), gradient, curvature)) for grid in grids]
     judged.sort(key=lambda each: -each[2])
     return [(grid, variance) for grid, variance, evidence in judged if evidence > LEAST_EVIDENCE]

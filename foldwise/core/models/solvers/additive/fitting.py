@@ -32,6 +32,7 @@ CLOSE_PER_ROW = 1e-5
 
 
 def fit_additive(problem: Problem) -> Solution:
+    """Return the additive model that fits the problem, built up in stages on a sample of its rows."""
     fit = Fit(problem, problem.sample(MOST_ROWS_IN_MEMORY / problem.rows))
     fit.learn(FIRST_UPDATES)
     add_sparse_blocks(fit)
@@ -43,6 +44,7 @@ def fit_additive(problem: Problem) -> Solution:
 
 
 def _finish(fit: Fit, trends: Mapping[int, np.ndarray]) -> Solution:
+    """Fit to convergence on all rows, apply the constraints, and return the tables in the target's units."""
     likelihood: Likelihood = fit.memory
     streams = fit.problem.rows > MOST_ROWS_IN_MEMORY
     gain = CLOSE
@@ -75,7 +77,7 @@ def _finish(fit: Fit, trends: Mapping[int, np.ndarray]) -> Solution:
 
 
 def _trends(fit: Fit) -> dict[int, np.ndarray]:
-    """Return the slopes of the curves along time that later rows bear out."""
+    """Return each score's slope, by column, for the curves along time whose trend later rows confirm."""
     trends = {}
     gradient, curvature = fit.by_row()
     for block, table in zip(fit.prior.blocks, fit.tables(), strict=True):
@@ -84,8 +86,8 @@ def _trends(fit: Fit) -> dict[int, np.ndarray]:
             continue
         times = fit.cases.numbers[:, axis.column]
         has_time = ~np.isnan(times)
-        effects = interpolate(table, fit.locate(axis)) - gradient / np.maximum(curvature, 1e-300)
-        pairs = zip(effects[:, has_time], curvature[:, has_time], strict=True)
+        partial_residuals = interpolate(table, fit.locate(axis)) - gradient / np.maximum(curvature, 1e-300)
+        pairs = zip(partial_residuals[:, has_time], curvature[:, has_time], strict=True)
         slopes = fit.unit * np.array([validated_slope(times[has_time], *pair) for pair in pairs])
         if slopes.any() and (slopes * fit.problem.monotone.get(axis.column, 0) >= 0).all():
             trends[axis.column] = slopes
@@ -93,7 +95,7 @@ def _trends(fit: Fit) -> dict[int, np.ndarray]:
 
 
 def _dense_table(fit: Fit, block: Block, own: slice, values: np.ndarray) -> Table:
-    """Return the block's table in the target's units, with the errors of a single column's."""
+    """Return the block's table in the target's units, with standard errors if it is of one column."""
     if len(block.axes) == 2:
         return Table(block.axes, fit.unit * values)
     margin = fit.margins[block.axes[0]]

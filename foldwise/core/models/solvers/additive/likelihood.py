@@ -43,12 +43,15 @@ class Products(Protocol):
 
 @dataclass
 class Point:
-    """Sums over the rows, at some coefficients. Arrays have a row for each score."""
+    """The loss, its gradient and other sums over the rows, at some coefficients.
+
+    `coefficients` and `gradient` have shape (n_scores, n_terms).
+    """
 
     coefficients: np.ndarray
     gradient: np.ndarray
     loss: float = 0.0
-    squared_gradient: float = 0.0  # Over the total curvature, this is the dispersion.
+    squared_gradient: float = 0.0  # Divided by the total curvature, this is the dispersion.
     curvature: float = 0.0
     # Each row's gradient and curvature, by batch, if the rows are in memory.
     by_row: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
@@ -78,11 +81,16 @@ class Point:
 
 
 class Likelihood(Protocol):
+    """Anything that can compute the loss and its gradient at given coefficients."""
+
     def at(self, coefficients: np.ndarray) -> Point: ...
 
 
 class InMemory:
-    """Rows whose terms are kept. Their cross-products are made anew only once the curvature has moved."""
+    """The likelihood of rows whose terms are kept in memory.
+
+    Its Hessian is computed again only when the rows' curvatures have changed enough.
+    """
 
     def __init__(self, cases: Cases, loss: Loss, blocks: Sequence[Block], locate: Locate) -> None:
         self.cases = cases
@@ -94,19 +102,23 @@ class InMemory:
         self._weights: list[np.ndarray] = []
 
     def _within(self, part: slice, axis: Axis) -> Position:
+        """Return the position on `axis` of one batch of the rows."""
         node, fraction = self.locate(axis)
         return Position(node[part], None if fraction is None else fraction[part])
 
     def extend(self, blocks: Sequence[Block]) -> None:
+        """Append the terms of these blocks."""
         for terms, part in zip(self.terms, self.parts, strict=True):
             terms.extend(blocks, partial(self._within, part))
 
     def keep(self, kept: np.ndarray) -> None:
+        """Keep only the terms that the boolean mask `kept` selects."""
         for terms in self.terms:
             terms.keep(kept)
         self._products = self._products[:, kept][:, :, kept]
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the scores with their offsets, with shape (n_scores, n_rows)."""
         return np.hstack([terms.scores(coefficients) for terms in self.terms]) + self.cases.offset.T
 
     def at(self, coefficients: np.ndarray) -> Point:
@@ -116,11 +128,16 @@ class InMemory:
         return point
 
     def products(self, point: Point) -> np.ndarray:
-        """For each score, the Hessian of the loss in its coefficients, as a lower triangle."""
+        """Return each score's Hessian as a lower triangle, with shape (n_scores, n_terms, n_terms).
+
+        Unless the curvatures have moved by more than STALE, only the rows of new terms are computed.
+        """
         weights = [curvature for _, curvature in point.by_row]
         known = self._products.shape[1]
-        moved = sum(np.abs(new - old).sum() for new, old in zip(weights, self._weights, strict=False))
-        if not known or moved > STALE * point.curvature:
+        curvature_change = sum(
+            np.abs(new - old).sum() for new, old in zip(weights, self._weights, strict=False)
+        )
+        if not known or curvature_change > STALE * point.curvature:
             self._weights = weights
             known = 0
         size = point.coefficients.shape[1]

@@ -1,4 +1,4 @@
-"""Each family's loss on the scale of its link. Scores have a row for each class, or a single row."""
+"""Each family's loss on the scale of its link. Scores have shape (n_scores, n_rows)."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,6 +12,12 @@ Derivatives = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Loss(Protocol):
+    """What the additive solver needs of a loss.
+
+    `has_dispersion` says whether the dispersion is estimated from the rows. `scores` is the number of scores
+    of a row: one or, beyond two classes, one for each class.
+    """
+
     @property
     def has_dispersion(self) -> bool: ...
 
@@ -19,10 +25,10 @@ class Loss(Protocol):
     def scores(self) -> int: ...
 
     def constant(self, y: np.ndarray, weight: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        """The scores to start from."""
+        """Return the constant scores to start from, with shape (n_scores,)."""
 
     def derivatives(self, y: np.ndarray, scores: np.ndarray) -> Derivatives:
-        """Each row's loss, its gradient, and its expected curvature."""
+        """Return the losses, of shape (n_rows,), and gradients and expected curvatures like `scores`."""
 
 
 def loss_for(family: Family) -> Loss:
@@ -37,7 +43,10 @@ def loss_for(family: Family) -> Loss:
 
 @dataclass(frozen=True)
 class Deviance:
-    """Of a family with one score. A count's dispersion is estimated too, or spread would pass for signal."""
+    """Half the deviance of a family with one score.
+
+    The dispersion is estimated for counts too, because overdispersion would otherwise pass for signal.
+    """
 
     family: Family
     scores = 1
@@ -75,7 +84,7 @@ class Huber:
 
 @dataclass(frozen=True)
 class Softmax:
-    """A score for every class, so that the prior favours none."""
+    """The multinomial log-loss. Every class has a score, so that the prior favours none of them."""
 
     scores: int
     has_dispersion = False

@@ -17,8 +17,8 @@ FEWEST_KNOTS = 6
 MOST_KNOTS = {"lines": 32, "steps": 10}
 PIECES_OF_A_CYCLE = {"lines": 24, "steps": 12}
 KNOTS_IN_ALL = 500
-TAIL_SHARE = 0.002  # Of the rows, at each end.
-SHORTEST_TAIL = 0.02  # Of the range of the rest.
+TAIL_SHARE = 0.002  # The share of the rows at each end that may form a tail.
+SHORTEST_TAIL = 0.02  # A tail is longer than this share of the range of the other rows.
 # In a short table that share is no row or two. A few more make a tail if they reach much further.
 FEW_ROWS = 4
 MOST_TAIL_SHARE = 0.02
@@ -35,8 +35,8 @@ class Margin:
     """One column, as the training rows show it. The fields after `has_blanks` are empty for a category."""
 
     axis: Axis
-    position: Position  # Of each row.
-    shares: np.ndarray  # Of the rows, at each node.
+    position: Position  # Where each row lies on the axis.
+    shares: np.ndarray  # The share of the rows at each node.
     has_blanks: bool  # Some training rows are at the last node.
     # Where each knot lies on the scale that smoothness is judged on, from 0 to 1.
     scale: np.ndarray = field(default_factory=_no_nodes)
@@ -49,7 +49,7 @@ class Margin:
 
     @property
     def amounts(self) -> np.ndarray:
-        """The nodes of all the knots but the codes, which are consecutive."""
+        """The nodes of all knots except the codes, such as 999. These nodes are consecutive."""
         return np.delete(np.arange(len(self.axis.knots)), self.codes)
 
 
@@ -61,9 +61,11 @@ def find_margins(
     shape: Shape,
     periods: Mapping[int, float],
 ) -> list[Margin]:
-    """In a table too wide for every number to bend, those least related to the target stay straight.
+    """Return the Margin of each number, and then of each category.
 
-    `periods` gives the length of each number that is a place in a cycle.
+    In a table too wide for every number to have a curve, those least related to the target stay straight.
+    `residuals` has shape (n_scores, n_rows). `levels` holds each category's number of levels, `blanks` the
+    indices of the numbers with blanks, and `periods` the length of the cycle of each cyclic number.
     """
 
     def margin(column: int, knots: int) -> Margin:
@@ -71,13 +73,15 @@ def find_margins(
             return _cycle_margin(cases.numbers[:, column], column, periods[column], shape, column in blanks)
         return _number_margin(cases.numbers[:, column], residuals, column, knots, shape, column in blanks)
 
-    head = np.sort(cases.numbers[:: max(len(cases.numbers) // 200, 1)], axis=0)
-    varied = max(int(((np.diff(head, axis=0) > 0).sum(axis=0) > FEWEST_KNOTS).sum()), 1)
+    sample = np.sort(cases.numbers[:: max(len(cases.numbers) // 200, 1)], axis=0)
+    n_increases = (np.diff(sample, axis=0) > 0).sum(axis=0)
+    n_varied = max(int((n_increases > FEWEST_KNOTS).sum()), 1)
     budget = KNOTS_IN_ALL / np.sqrt(max(len(residuals) - 1, 1))
-    knots = int(np.clip(min(np.sqrt(len(cases.numbers)), budget / varied), FEWEST_KNOTS, MOST_KNOTS[shape]))
+    wanted_knots = min(np.sqrt(len(cases.numbers)), budget / n_varied)
+    knots = int(np.clip(wanted_knots, FEWEST_KNOTS, MOST_KNOTS[shape]))
     numbers = [margin(column, knots) for column in range(cases.numbers.shape[1])]
-    if knots * varied > budget:
-        relations = np.array([_relation(each, residuals) for each in numbers])
+    if knots * n_varied > budget:
+        relations = np.array([_between_bin_variance(each, residuals) for each in numbers])
         for column in np.argsort(-relations, kind="stable")[int(budget / knots) :].tolist():
             numbers[column] = margin(column, 2)
     return numbers + [_level_margin(cases.codes[:, j], j, count) for j, count in enumerate(levels)]
@@ -134,17 +138,20 @@ def _number_margin(
 def _curve(ordered: np.ndarray, column: int, knots: int, shape: Shape) -> tuple[Axis, np.ndarray, np.ndarray]:
     """Return the axis of a curve through these values, the knots of its body, and each knot's `scale`.
 
-    Knots go evenly along a blend of rank and value: thick where the rows are, yet into a long tail.
+    Knots are evenly spaced along a blend of rank and value. So they are dense where the rows are, and still
+    reach into a long tail.
     """
-    body = np.clip(ordered, *_body(ordered))
+    body = np.clip(ordered, *_body_limits(ordered))
     starts = first_of_each_value(body)
     distinct = body[starts]
     ranks = (starts + np.append(starts[1:], len(body))) / 2
-    scale = (2 * _unit(ranks) + _unit(distinct) + _unit(np.arange(len(distinct)))) / 4
+    scale = (
+        2 * _to_unit_range(ranks) + _to_unit_range(distinct) + _to_unit_range(np.arange(len(distinct)))
+    ) / 4
     chosen = evenly(scale, knots, shape)
     low, high = (int(shape == "lines" and body[end] != ordered[end]) for end in (0, -1))
     axis = Axis(column, shape, np.concatenate([ordered[:low], distinct[chosen], ordered[::-1][:high]]))
-    return axis, distinct[chosen], np.concatenate([[0] * low, _unit(scale[chosen]), [1] * high])
+    return axis, distinct[chosen], np.concatenate([[0] * low, _to_unit_range(scale[chosen]), [1] * high])
 
 
 def _with_special_values(curve: Axis, special: SpecialValues, least_amount: float) -> Axis:
@@ -164,7 +171,7 @@ def few_rows(rows: int) -> int:
     return min(FEW_ROWS, int(MOST_TAIL_SHARE * rows))
 
 
-def _body(ordered: np.ndarray) -> tuple[float, float]:
+def _body_limits(ordered: np.ndarray) -> tuple[float, float]:
     """Return the ends of the values, short of a tail that reaches well beyond the rest."""
     rows = len(ordered)
     low, high = _without_tails(ordered, int(TAIL_SHARE * rows), SHORTEST_TAIL)
@@ -173,7 +180,10 @@ def _body(ordered: np.ndarray) -> tuple[float, float]:
 
 
 def _without_tails(ordered: np.ndarray, rows: int, shortest: float) -> tuple[float, float]:
-    """Return the ends without so many rows at each, where those add over `shortest` of the others' range."""
+    """Return the least and the greatest value, each moved in by `rows` rows if that cuts off a long tail.
+
+    A tail is long if it reaches further than `shortest` times the range of the other values.
+    """
     low = ordered[rows]
     high = ordered[-1 - rows]
     reach = shortest * (high - low) if high - low > SAME_VALUE * abs(high) else np.inf
@@ -183,19 +193,23 @@ def _without_tails(ordered: np.ndarray, rows: int, shortest: float) -> tuple[flo
 
 
 def evenly(scale: np.ndarray, count: int, shape: str) -> np.ndarray:
-    """Which of these ascending points are nearest to `count` even marks. No step starts at the very end."""
+    """Return the indices of the points of `scale` that are nearest to `count` evenly spaced marks.
+
+    `scale` ascends from 0 to 1. For steps there is no mark at 1, since no step starts at the very end.
+    """
     if len(scale) <= count:
         return np.arange(len(scale))
     marks = np.linspace(0, 1, count, endpoint=shape == "lines")
     return np.unique(np.rint(np.interp(marks, scale, np.arange(len(scale)))).astype(np.intp))
 
 
-def _unit(ascending: np.ndarray) -> np.ndarray:
+def _to_unit_range(ascending: np.ndarray) -> np.ndarray:
+    """Return ascending values rescaled to run from 0 to 1."""
     return (ascending - ascending[0]) / ((ascending[-1] - ascending[0]) or 1)
 
 
-def _relation(margin: Margin, residuals: np.ndarray) -> float:
-    """The mean square of the residuals between the column's bins. With nothing to bend, the least."""
+def _between_bin_variance(margin: Margin, residuals: np.ndarray) -> float:
+    """Return the residuals' mean square between the column's bins, or 0 if it has too few knots to bend."""
     node, fraction = margin.position
     node = node if fraction is None else node + (fraction > 0.5)
     counts = np.bincount(node)

@@ -1,6 +1,6 @@
-"""Holding the model to rise, or to fall, along a column: whatever the other columns of its pairs hold.
+"""Monotone constraints: the model rises, or falls, along a column whatever the other columns hold.
 
-A blank and a code, such as -9 or 999, are no amounts, and so are free.
+A blank and a code, such as -9 or 999, are not amounts, and so are not constrained.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,11 +21,14 @@ SLACK = 1e-9  # On the scale of the link. `straighten` takes up what is left.
 
 
 def is_held(axis: Axis, directions: Directions) -> bool:
+    """Return whether the axis runs along a column that is constrained to be monotone."""
     return axis.shape != "levels" and axis.column in directions
 
 
-def _held(blocks: Sequence[Block], directions: Directions) -> Iterator[tuple[int, list[tuple[int, int]]]]:
-    """The block of each held column, and its pairs as (block, the column's side of it)."""
+def _monotone_blocks(
+    blocks: Sequence[Block], directions: Directions
+) -> Iterator[tuple[int, list[tuple[int, int]]]]:
+    """Yield the index of each monotone column's block, with its pairs as (block index, axis index)."""
     for own, block in enumerate(blocks):
         if len(block.axes) == 1 and is_held(block.axes[0], directions):
             column = {block.axes[0].column: 0}
@@ -34,16 +37,25 @@ def _held(blocks: Sequence[Block], directions: Directions) -> Iterator[tuple[int
 
 
 def _rises(values: np.ndarray, axis: Axis, along: Margin, directions: Directions) -> np.ndarray:
-    """How far each row of values on `axis` goes the right way, from each amount of `along` to the next."""
+    """Return the change in the required direction from each amount of `along` to the next.
+
+    `values` has shape (n_vectors, n_nodes) on `axis`, and the result (n_vectors, n_amounts - 1). A negative
+    entry breaks the constraint.
+    """
     knots = along.axis.knots[along.amounts]
     return directions[axis.column] * np.diff(interpolate(values, axis.place(knots)))
 
 
-def _violated(prior: Prior, coefficients: np.ndarray, margins: Margins, directions: Directions) -> np.ndarray:
-    """The constraints, as rows c with c @ coefficients >= 0, that these coefficients break the most."""
+def _violated_constraints(
+    prior: Prior, coefficients: np.ndarray, margins: Margins, directions: Directions
+) -> np.ndarray:
+    """Return the constraints that these coefficients break most, with shape (n_constraints, n_terms).
+
+    Each row c stands for c @ coefficients >= 0.
+    """
     blocks = prior.blocks
     cuts = [np.empty((0, len(coefficients)))]
-    for own, pairs in _held(blocks, directions):
+    for own, pairs in _monotone_blocks(blocks, directions):
         axis = blocks[own].axes[0]
         margin = margins[axis]
         alone = np.zeros((len(margin.amounts) - 1, len(coefficients)))
@@ -57,19 +69,24 @@ def _violated(prior: Prior, coefficients: np.ndarray, margins: Margins, directio
             worst = ((rises.T * coefficients[terms]) @ other).argmin(axis=1)
             together[:, terms] = (rises * other[:, worst]).T
         cuts += [alone, together] if pairs else [alone]
-    every = np.vstack(cuts)
-    return every[every @ coefficients < -SLACK]
+    constraints = np.vstack(cuts)
+    return constraints[constraints @ coefficients < -SLACK]
 
 
-def _nearest(posterior: Posterior, free: np.ndarray, margins: Margins, directions: Directions) -> np.ndarray:
-    """The coefficients that meet the constraints and that the posterior puts nearest, by cutting planes."""
+def _nearest_feasible(
+    posterior: Posterior, free: np.ndarray, margins: Margins, directions: Directions
+) -> np.ndarray:
+    """Return the coefficients nearest to `free`, in the posterior's metric, that meet the constraints.
+
+    They are found by cutting planes. Both have shape (n_terms,).
+    """
     root = posterior.roots[0]
     nearest = free
     cuts = np.empty((0, len(free)))
-    # The dual is a non-negative least squares, in the coordinates where the posterior is round.
+    # The dual problem is non-negative least squares, in coordinates that whiten the posterior.
     whitened = np.linalg.solve(root.T, free)
     for _ in range(MOST_ROUNDS_OF_CUTS):
-        broken = _violated(posterior.prior, nearest, margins, directions)
+        broken = _violated_constraints(posterior.prior, nearest, margins, directions)
         if not len(broken):
             break
         normals = broken @ root.T
@@ -88,14 +105,14 @@ def constrain(
     steps: int,
     gain: float,
 ) -> Point:
-    """From the free optimum to the constrained one, by projected Newton steps."""
-    if not len(_violated(posterior.prior, point.coefficients[0], margins, directions)):
+    """Return the constrained optimum, reached from the unconstrained `point` by projected Newton steps."""
+    if not len(_violated_constraints(posterior.prior, point.coefficients[0], margins, directions)):
         return point
-    point = likelihood.at(_nearest(posterior, point.coefficients[0], margins, directions)[None])
+    point = likelihood.at(_nearest_feasible(posterior, point.coefficients[0], margins, directions)[None])
     for _ in range(steps):
         gradient = posterior.gradient(point)
         free = point.coefficients - posterior.solve(gradient)
-        step = _nearest(posterior, free[0], margins, directions)[None] - point.coefficients
+        step = _nearest_feasible(posterior, free[0], margins, directions)[None] - point.coefficients
         if -np.vdot(step, gradient) / 2 < gain * posterior.dispersion:
             break
         point = posterior.downhill(likelihood, point, step)
@@ -105,8 +122,8 @@ def constrain(
 def straighten(
     blocks: Sequence[Block], tables: Sequence[np.ndarray], margins: Margins, directions: Directions
 ) -> None:
-    """Steepen each held curve, in place, by whatever the solver's tolerance left going the wrong way."""
-    for own, pairs in _held(blocks, directions):
+    """Steepen each monotone curve, in place, to remove violations within the solver's tolerance."""
+    for own, pairs in _monotone_blocks(blocks, directions):
         axis = blocks[own].axes[0]
         margin = margins[axis]
         first, *later = margin.amounts

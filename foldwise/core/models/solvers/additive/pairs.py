@@ -1,4 +1,4 @@
-"""Which pairs of columns the residuals call for. All pairs are scored at once, by three matrix products."""
+"""Screening for the pairs of columns that the residuals support. Three matrix products score all pairs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from foldwise.core.models.solvers.additive.design import Locate, term_values
 from foldwise.core.models.solvers.additive.margins import Margin, evenly
 from foldwise.core.models.solvers.additive.terms import Block, Part, centred, waves
 
-MOST_CANDIDATES = 40  # Columns.
+MOST_CANDIDATES = 40  # Only this many of the strongest columns may take part in pairs.
 KNOTS_A_SIDE = 7
 DIRECTIONS_A_SIDE = 5
 MOST_TERMS = 16
@@ -19,8 +19,8 @@ SCEPTICISM = 0.7  # Among m pairs, the prior odds against each are m to this pow
 FEWEST_RIVALS = 30  # A narrow table counts as having this many pairs, lest chance alone often add one.
 # The prior variances that are tried, as multiples of the sampling variance of a mean.
 STRENGTHS = np.array([2.0, 8.0, 32.0, 128.0, 1000.0])
-LEAST_SPECIAL_SHARE = 0.03  # Of the rows, for a special value to have its own place in a grid.
-LEAST_STRENGTH = 0.2  # Of a term that is worth its cost.
+LEAST_SPECIAL_SHARE = 0.03  # A special value needs this share of the rows to get its own node in a grid.
+LEAST_STRENGTH = 0.2  # A term whose prior is weaker than this is not worth its cost.
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,10 @@ class Side:
 
 
 def _side(margin: Margin, effect: np.ndarray, locate: Locate) -> Side:
-    """Half the prior goes to the shape of the column's own effect, as where two effects multiply."""
+    """Return the directions in which a column may interact, given its own effect at its nodes.
+
+    Half of the prior variance goes to the shape of that effect, which is what fits when two effects multiply.
+    """
     axis = margin.axis
     shares = margin.shares
     if axis.shape == "levels":
@@ -70,14 +73,19 @@ def _coarse_curve(margin: Margin, locate: Locate) -> tuple[Axis, np.ndarray, np.
 
 
 def _of_unit_variance(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """A node that no row has shown gets the mean."""
+    """Return the rows of `values` centred, and scaled so that their variances sum to 1.
+
+    `values` has shape (n_vectors, n_nodes). A node without any training rows gets the mean, which is 0.
+    """
     values = (values - (values @ shares)[:, None]) * (shares > 0)
     return values / (np.sqrt((np.square(values) @ shares).sum()) or 1)
 
 
 class Screen:
+    """The candidate pairs of columns, with the prior odds of each."""
+
     def __init__(self, margins: Sequence[Margin], effects: Sequence[np.ndarray], locate: Locate) -> None:
-        """`effects` are the columns' own tables so far. Only the strongest columns are candidates."""
+        """Take the strongest columns as candidates. `effects` holds each column's own table so far."""
         spreads = np.array(
             [spread_of(each, margin.shares) for margin, each in zip(margins, effects, strict=True)]
         )
@@ -98,7 +106,10 @@ class Screen:
         )
 
     def choose(self, gradient: np.ndarray, curvature: np.ndarray, most: int) -> list[Block]:
-        """The likeliest pairs not yet chosen. Each row's gradient and curvature are over the dispersion."""
+        """Return the blocks of up to `most` of the likeliest pairs that have not been chosen before.
+
+        `gradient` and `curvature` are divided by the dispersion, and have shape (n_scores, n_rows).
+        """
         if not len(self.first) or not curvature.any():
             return []
         variances = STRENGTHS * len(curvature) / curvature.sum()
@@ -108,7 +119,7 @@ class Screen:
         self.log_odds[chosen] = -np.inf
         best = evidence.argmax(axis=0)
         return [
-            _block(
+            _pair_block(
                 self.sides[self.first[k]], self.sides[self.second[k]], variances[best[k]], STRENGTHS[best[k]]
             )
             for k in chosen
@@ -117,37 +128,44 @@ class Screen:
     def _log_bayes_factors(
         self, gradients: np.ndarray, curvatures: np.ndarray, variances: np.ndarray
     ) -> np.ndarray:
-        """For each prior variance and each pair, with the pair's terms taken as independent."""
+        """Return the log Bayes factors, with shape (n_variances, n_pairs), taking terms as independent."""
         values = self.values
         squares = np.square(self.values)
         spectrum = np.concatenate([side.spectrum for side in self.sides])
         prior = variances[:, None, None] * np.outer(spectrum, spectrum)
         total = np.zeros_like(prior)
         for gradient, curvature in zip(gradients, curvatures, strict=True):
-            score = (values * _single(gradient)) @ values.T
+            score = (values * _to_float32(gradient)) @ values.T
             information, observed = (_gram(squares, each) for each in (np.sqrt(curvature), np.abs(gradient)))
             # Where the residuals are wider than the family expects, a large score means less.
             squared = np.square(score) * information / (np.maximum(observed, information / 2) + 1e-30)
             total += squared * prior / (1 + prior * information) - np.log1p(prior * information)
         starts = np.cumsum([0, *(len(side.spectrum) for side in self.sides)])[:-1]
-        return np.add.reduceat(np.add.reduceat(total / 2, starts, 1), starts, 2)[:, self.first, self.second]
+        summed_over_first = np.add.reduceat(total / 2, starts, 1)
+        return np.add.reduceat(summed_over_first, starts, 2)[:, self.first, self.second]
 
 
-def _single(values: np.ndarray) -> np.ndarray:
-    """In single precision, without the tiny values whose products would be subnormal, and so very slow."""
+def _to_float32(values: np.ndarray) -> np.ndarray:
+    """Return the values in single precision, with zeros for tiny ones, whose subnormal products are slow."""
     return np.where(np.abs(values) > 1e-8 * np.abs(values).max(), values, 0).astype(np.float32)
 
 
 def _gram(values: np.ndarray, root_weights: np.ndarray) -> np.ndarray:
-    weighted = values * _single(root_weights)
+    """Return the weighted cross-products of the rows of `values`, given the square roots of the weights."""
+    weighted = values * _to_float32(root_weights)
     return np.asarray(weighted @ weighted.T, dtype=float)
 
 
 def spread_of(values: np.ndarray, shares: np.ndarray) -> float:
+    """Return an effect's standard deviation over the rows, with the variances of its scores summed.
+
+    `values` has shape (n_scores, n_nodes), and `shares` holds the share of the rows at each node.
+    """
     return float(np.sqrt((np.square(values - (values @ shares)[:, None]) @ shares).sum()))
 
 
-def _block(first: Side, second: Side, variance: float, strength: float) -> Block:
+def _pair_block(first: Side, second: Side, variance: float, strength: float) -> Block:
+    """Return the block of a pair: the products of its sides' directions with the most prior variance."""
     spectrum = np.outer(first.spectrum, second.spectrum).ravel()
     kept = np.argsort(-spectrum, kind="stable")[:MOST_TERMS]
     kept = kept[: max((spectrum * strength > LEAST_STRENGTH).sum(), 1)]

@@ -17,17 +17,19 @@ from foldwise.core.models.solvers.additive.tables import Table
 
 @dataclass(frozen=True)
 class Problem:
-    read: Callable[[], Iterable[Cases]]
+    """The rows to fit, what kind of column each is, and the settings of the fit."""
+
+    read: Callable[[], Iterable[Cases]]  # Returns all the rows, in batches.
     sample: Callable[[float], Cases]  # Returns a seeded sample of about this share of the rows.
     rows: int
-    levels: Sequence[int]  # How many each category has.
+    levels: Sequence[int]  # The number of levels of each category.
     blanks: Sequence[int]  # The numbers that are blank in some row.
     family: Family
     shape: Shape
     pairs: int
     monotone: Directions
     seed: int
-    periods: Mapping[int, float] = field(default_factory=dict)  # Of the numbers that are places in a cycle.
+    periods: Mapping[int, float] = field(default_factory=dict)  # The period of each cyclic number, by column.
     times: Sequence[int] = ()  # The numbers along which a trend may be carried forward.
     places: Sequence[tuple[int, int]] = ()  # Each latitude with its longitude, among the numbers.
     # Codes and words, each with the flags of its terms that have enough rows, or None if all have.
@@ -36,7 +38,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Solution:
-    """All values are in the target's units, on the scale of the link."""
+    """The fitted additive model. All values are on the scale of the link, with the fit's scaling undone."""
 
     intercept: np.ndarray  # For each score.
     tables: Sequence[Table]  # They are not yet centred.

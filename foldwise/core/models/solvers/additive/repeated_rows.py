@@ -39,4 +39,5 @@ class DesignEffects:
         return float(self._factors.mean()) if len(self._factors) else 1.0
 
     def of(self, axis: Axis) -> float:
+        """Return the design effect of the column that this axis runs along."""
         return float(self._factors[axis.column + self._n_numbers * (axis.shape == "levels")])

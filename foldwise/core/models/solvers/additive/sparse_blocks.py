@@ -22,7 +22,7 @@ class Grid:
     """A term for each node of one axis, or for each pair of nodes of two."""
 
     axes: tuple[Axis, ...]
-    # The first and last knots of its one axis get no term, lest one odd day set the level of all later ones.
+    # If set, the first and last knots get no term, so that one odd day cannot set the level of later ones.
     has_level_ends: bool = False
 
     def __len__(self) -> int:

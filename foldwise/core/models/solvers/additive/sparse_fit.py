@@ -19,7 +19,7 @@ from foldwise.core.models.solvers.additive.stacked import StackedMatrix
 ITERATIONS_A_STEP = 12
 LAST_ITERATIONS = 40
 LEAST_VARIANCE = 1e-10
-MOST_CHANGE = 2.3  # Of the logarithm of a variance, in one update.
+MOST_CHANGE = 2.3  # One update changes the logarithm of a variance by at most this.
 MOST_STRETCH = 4.0
 LEAST_GAIN = 0.3
 
@@ -36,11 +36,13 @@ class SparseTerms:
 
     @classmethod
     def none(cls, scores: int) -> "SparseTerms":
+        """Return an empty set of blocks, for a model with this many scores."""
         return cls((), np.empty(0), np.empty(0, dtype=bool), np.empty((scores, 0)))
 
     def with_block(
         self, block: SparseBlock, variance: float, is_used: np.ndarray | None = None
     ) -> "SparseTerms":
+        """Return these terms with one more block, whose coefficients start at 0."""
         return replace(
             self,
             blocks=(*self.blocks, block),
@@ -91,7 +93,10 @@ class DenseTerms:
 
 
 class SparseFit:
-    """`cases.offset` holds all that is not fitted here. Without `dense`, that includes the dense terms."""
+    """A fit of sparse blocks and their prior variances, and optionally of the dense terms with them.
+
+    `cases.offset` holds everything that is not fitted here. Without `dense`, that includes the dense terms.
+    """
 
     def __init__(
         self,
@@ -132,7 +137,7 @@ class SparseFit:
         return scores
 
     def _measure(self, scores: np.ndarray) -> None:
-        """Take each row's gradient and curvature at these scores, and the dispersion that they show."""
+        """Store these scores, each row's gradient and curvature there, and the dispersion that they show."""
         cases = self._cases
         _, gradient, curvature = self._loss.derivatives(cases.y, scores)
         self.scores = scores
@@ -188,10 +193,11 @@ class SparseFit:
             prior = self.dense.posterior
             penalties = np.append(prior.penalties * self.dispersion / prior.dispersion, penalties)
         start = self._coefficients
-        downhill = -self._sums(self.gradient) - penalties * start
+        negative_gradient = -self._sums(self.gradient) - penalties * start
         if not probes:
             self._move(
-                self._solve(downhill, np.zeros_like(start), penalties, diagonal, iterations), penalties
+                self._solve(negative_gradient, np.zeros_like(start), penalties, diagonal, iterations),
+                penalties,
             )
             return np.empty(0)
 
@@ -200,7 +206,7 @@ class SparseFit:
         probe = self._sums(self.curvature * self._matrix.scores(self._signs / roots))
         guesses = np.vstack([np.zeros_like(start), self._probed / np.sqrt(penalties)])
         step, probed = np.split(
-            self._solve(np.vstack([downhill, probe]), guesses, penalties, diagonal, iterations), 2
+            self._solve(np.vstack([negative_gradient, probe]), guesses, penalties, diagonal, iterations), 2
         )
         self._probed = probed * np.sqrt(penalties)
         self._move(step, penalties)
@@ -209,6 +215,7 @@ class SparseFit:
         return free * np.maximum([by_term[own].sum() for own in self.terms.slices], 0)
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
+        """Return X' v for each row v of `values`, over the dense and then the sparse terms."""
         sums = self._matrix.sums(values)
         return np.hstack([self.dense.sums(values), sums]) if self.dense else sums
 
@@ -220,7 +227,11 @@ class SparseFit:
         diagonal: np.ndarray,
         iterations: int,
     ) -> np.ndarray:
-        """Return x with (H + P) x about equal to each row of `targets`, which take the scores in turn."""
+        """Return x with (H + P) x about equal to each row of `targets`, for Hessian H and penalties P.
+
+        `targets`, `guesses` and the result have shape (n_vectors, n_terms), and their rows cycle through the
+        scores. `diagonal` is the diagonal of H + P for the sparse terms, which preconditions them.
+        """
         repeats = len(targets) // self._loss.scores
         curvature = np.tile(self.curvature, (repeats, 1))
         diagonal = np.tile(diagonal, (repeats, 1))
@@ -271,7 +282,10 @@ def _conjugate_gradients(
     guesses: np.ndarray,
     iterations: int,
 ) -> np.ndarray:
-    """Solve for all rows of `targets` at once, since they share each pass over the table's rows."""
+    """Return an approximate solution for each row of `targets`, by preconditioned conjugate gradients.
+
+    The arrays have shape (n_vectors, n_terms). All are solved at once, to share each pass over the table.
+    """
 
     def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         return np.divide(above, below, out=np.zeros_like(above), where=below > 0)[:, None]

@@ -51,6 +51,7 @@ def add_finer_grids(fit: Fit) -> None:
 
 
 def _finer_grids(fit: Fit) -> list[tuple[Grid, float]]:
+    """Return the fine grids that the residuals support, with their variances, within the limit on pairs."""
     axes = _free_axes(fit)
     spreads = {
         block.axes[0]: spread_of(table, fit.margins[block.axes[0]].shares)
@@ -71,9 +72,11 @@ def _finer_grids(fit: Fit) -> list[tuple[Grid, float]]:
     chosen = []
     pairs = {frozenset(keys) for keys in fitted}
     for grid, variance in finer_grids.supported(grids, fit.cases, *fit.by_row()):
-        with_it = pairs | {frozenset(axis.key for axis in grid.axes)} if len(grid.axes) == 2 else pairs
-        if len(with_it) <= fit.problem.pairs:
-            pairs = with_it
+        pairs_with_grid = (
+            pairs | {frozenset(axis.key for axis in grid.axes)} if len(grid.axes) == 2 else pairs
+        )
+        if len(pairs_with_grid) <= fit.problem.pairs:
+            pairs = pairs_with_grid
             chosen.append((grid, variance))
     return chosen[: finer_grids.MOST_GRIDS]
 
@@ -100,7 +103,7 @@ def _free_axes(fit: Fit) -> dict[tuple[bool, int], Axis]:
 
 
 def sparse_tables(fit: Fit) -> Iterator[Table]:
-    """Yield each grid's table. The errors take a term alone, and so are a little too small."""
+    """Yield each grid's table. Its standard errors treat each term alone, and so are a little too small."""
     errors = 1 / np.sqrt(fit.sparse_information + 1 / fit.sparse.term_variances)
     for block, own in zip(fit.sparse.blocks, fit.sparse.slices, strict=True):
         if isinstance(block, Grid):
@@ -113,6 +116,7 @@ def sparse_tables(fit: Fit) -> Iterator[Table]:
 
 
 def word_weights(fit: Fit) -> np.ndarray:
+    """Return the weight of every word, in the target's units, with shape (n_scores, n_words)."""
     words = fit.cases.words
     weights = np.zeros((fit.loss.scores, 0 if words is None else words.shape[1]))
     for block, own in zip(fit.sparse.blocks, fit.sparse.slices, strict=True):

@@ -16,11 +16,11 @@ SAME_VALUE = 1e-14  # Relative. A knot on each side of a rounding error would ma
 FEWEST_ROWS = 10
 FEWEST_ROWS_OF_A_CODE = 5
 FEWEST_ORDINARY_VALUES = 3
-MOST_SPECIAL_VALUES = 6  # Of codes at each end, and of the others.
+MOST_SPECIAL_VALUES = 6  # This limits the codes at each end, and separately the other special values.
 MOST_SMALL_NEGATIVES = 3  # Such as -1, -2 and -3, which no gap parts from 0.
 NEIGHBOURS = 4  # The distinct values on each side that a value's rows and gap are compared with.
-WIDE_GAP = 3  # Times the widest gap between those neighbours.
-SPIKE_HEIGHT = 4  # Times the mean rows of those neighbours.
+WIDE_GAP = 3  # A wide gap is over this many times the widest gap between those neighbours.
+SPIKE_HEIGHT = 4  # A spike has at least this many times the mean rows of those neighbours.
 LEAST_SPIKE_SHARE = 0.05
 FEWEST_ROWS_TO_COMPARE = 30
 LEAST_DEPARTURE = 3.5  # In standard errors.
@@ -84,7 +84,7 @@ def find_special_values(
 
 
 def _are_spikes(counts: np.ndarray) -> np.ndarray:
-    """Flag the distinct values that have several times the rows of their neighbours."""
+    """Return a mask of the distinct values that have several times as many rows as their neighbours."""
     totals = np.concatenate([[0], np.cumsum(counts)])
     places = np.arange(len(counts))
     first = np.maximum(places - NEIGHBOURS, 0)
@@ -128,7 +128,7 @@ def _departures(
 
 
 def _is_wide_gap(rest: np.ndarray, value: float) -> bool:
-    """Say whether a value lies far above these ascending ones, for the gaps between the highest of them."""
+    """Return whether `value` lies far above the ascending `rest`, relative to the gaps among its highest."""
     if len(rest) < FEWEST_ORDINARY_VALUES:
         return False
     highest = rest[-NEIGHBOURS - 1 :].tolist()
@@ -136,7 +136,7 @@ def _is_wide_gap(rest: np.ndarray, value: float) -> bool:
 
 
 def _are_beyond_a_gap(distinct: np.ndarray) -> np.ndarray:
-    """Flag the few lowest or highest distinct values that a wide gap parts from the rest."""
+    """Return a mask of the few lowest or highest values that a wide gap separates from the rest."""
     flags = np.zeros(len(distinct), dtype=bool)
     mirrored = -distinct[::-1]
     for count in range(1, min(MOST_SPECIAL_VALUES, len(distinct) // 3) + 1):
@@ -146,13 +146,13 @@ def _are_beyond_a_gap(distinct: np.ndarray) -> np.ndarray:
 
 
 def _are_small_negatives(distinct: np.ndarray) -> np.ndarray:
-    """Flag -1, -2 and -3 in a column that is otherwise not negative."""
+    """Return a mask of -1, -2 and -3, if the column has no other negative values."""
     is_negative = distinct < 0
     return is_negative & np.isin(distinct[is_negative], -1.0 - np.arange(MOST_SMALL_NEGATIVES)).all()
 
 
 def _typed_codes(distinct: np.ndarray, counts: np.ndarray, is_spike: np.ndarray) -> np.ndarray:
-    """Flag the highest distinct values if they look typed, such as 998 and 999, and lie beyond a gap."""
+    """Return a mask of the highest values if they look like codes, such as 999, and lie beyond a gap."""
     flags = np.zeros(len(distinct), dtype=bool)
     for count in range(1, min(MOST_SPECIAL_VALUES, len(distinct) - FEWEST_ORDINARY_VALUES) + 1):
         value = distinct[-count]
@@ -168,7 +168,7 @@ def _typed_codes(distinct: np.ndarray, counts: np.ndarray, is_spike: np.ndarray)
 
 
 def _negative_codes(distinct: np.ndarray, counts: np.ndarray, is_unusual: np.ndarray) -> np.ndarray:
-    """Flag a few negative whole numbers among amounts that are never negative, if they stand apart."""
+    """Return a mask of the negative values, if they are a few whole numbers that stand apart as codes."""
     is_negative = distinct < 0
     negatives = distinct[is_negative]
     rest = distinct[~is_negative]

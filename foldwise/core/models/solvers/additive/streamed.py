@@ -44,7 +44,7 @@ class Positions(RowArrays):
 
 
 class NodeTerms:
-    """The products of `Terms`, by way of each block's values at its nodes."""
+    """The same scores and sums as `Terms` gives, computed from each block's values at its nodes."""
 
     def __init__(self, blocks: Sequence[Block], locate: Locate, rows: int) -> None:
         self._blocks = blocks
@@ -114,7 +114,10 @@ def leverage_tables(blocks: Sequence[Block], locate: Locate, curvature: np.ndarr
 
 
 class Streamed:
-    """The rows are located once, and their positions wait in a temporary file between passes."""
+    """The likelihood of rows that are read in batches.
+
+    The rows are located on the axes once, and their positions are kept in a temporary file between passes.
+    """
 
     def __init__(self, batches: Iterable[Cases], loss: Loss, blocks: Sequence[Block]) -> None:
         self._loss = loss
@@ -151,13 +154,15 @@ class Streamed:
     def at(self, coefficients: np.ndarray) -> Point:
         def of_batch(batch: tuple[Positions, Cases]) -> Point:
             positions, targets = batch
-            own = Point(coefficients, np.zeros_like(coefficients))
-            own.add(NodeTerms(self._blocks, cache(positions.locate), len(targets)), targets, self._loss)
-            return own
+            batch_point = Point(coefficients, np.zeros_like(coefficients))
+            batch_point.add(
+                NodeTerms(self._blocks, cache(positions.locate), len(targets)), targets, self._loss
+            )
+            return batch_point
 
         point = Point(coefficients, np.zeros_like(coefficients))
-        for own in in_parallel(of_batch, self._batches()):
-            point.include(own)
+        for batch_point in in_parallel(of_batch, self._batches()):
+            point.include(batch_point)
         return point
 
     def with_hessians(

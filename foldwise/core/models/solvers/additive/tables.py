@@ -10,12 +10,15 @@ from foldwise.core.models.effects import Axis, interpolate
 
 @dataclass(frozen=True)
 class Table:
+    """An effect's values at the nodes of one column, or of a pair of columns."""
+
     axes: tuple[Axis, ...]
     values: np.ndarray  # For each score, a value at each node or pair of nodes.
     errors: np.ndarray | None = None  # Of one column: the posterior deviation of each value.
 
     @property
     def columns(self) -> frozenset[tuple[bool, int]]:
+        """The `Axis.key` of each of its columns."""
         return frozenset(axis.key for axis in self.axes)
 
     def on(self, axes: Sequence[Axis]) -> "Table":
@@ -25,8 +28,8 @@ class Table:
         errors = self.errors
         for dimension, own in enumerate(self.axes, 1):
             finer = next(axis for axis in axes if axis.key == own.key)
-            values = _along(values, dimension, own, finer)
-            errors = None if errors is None else _along(errors, dimension, own, finer)
+            values = _interpolate_along(values, dimension, own, finer)
+            errors = None if errors is None else _interpolate_along(errors, dimension, own, finer)
         for axis in axes:
             if axis.key not in keys:
                 values = np.repeat(values[..., None], axis.size, axis=-1)
@@ -35,7 +38,8 @@ class Table:
         return Table(tuple(axes), values.transpose(0, *order), errors)
 
 
-def _along(values: np.ndarray, dimension: int, own: Axis, finer: Axis) -> np.ndarray:
+def _interpolate_along(values: np.ndarray, dimension: int, own: Axis, finer: Axis) -> np.ndarray:
+    """Return `values` with one dimension interpolated from the nodes of `own` to those of `finer`."""
     if len(own.knots) == len(finer.knots):
         return values
     weights = interpolate(np.eye(own.size), own.place(np.append(finer.knots, np.nan)))
@@ -57,7 +61,10 @@ def added_up(tables: Sequence[Table]) -> Table:
 
 
 def by_columns(tables: Sequence[Table], places: Sequence[tuple[int, int]]) -> list[Table]:
-    """Return one table for each column, and then for each pair. A place takes in its two columns' curves."""
+    """Return one table for each column, and then for each pair.
+
+    The table of a place also absorbs the curves of its latitude and its longitude.
+    """
     groups: dict[frozenset[tuple[bool, int]], list[Table]] = {}
     for table in tables:
         groups.setdefault(table.columns, []).append(table)

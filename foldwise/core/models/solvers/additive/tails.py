@@ -27,7 +27,9 @@ MOST_STEPS = 50
 
 
 class ThinTail(NamedTuple):
-    term: int
+    """A tail of a curve that rests on only a few rows."""
+
+    term: int  # The index of the tail's term among all the terms.
     trend: np.ndarray  # For each score, the coefficient that carries on the slope of the nearer half.
     rise: np.ndarray  # The term at each row, which is 0 outside the tail.
 
@@ -47,16 +49,16 @@ def limit_thin_tails(
     trends = np.column_stack([tail.trend for tail in tails])
     in_a_tail = np.any([tail.rise != 0 for tail in tails], axis=0)
     rises = np.array([tail.rise[in_a_tail] for tail in tails])
-    far = cases[in_a_tail]
-    design = Terms(prior.blocks, cache(partial(Axis.locate, rows=far)), len(far))
-    level_scores = design.scores(coefficients) + far.offset.T - coefficients[:, terms] @ rises
+    tail_rows = cases[in_a_tail]
+    design = Terms(prior.blocks, cache(partial(Axis.locate, rows=tail_rows)), len(tail_rows))
+    level_scores = design.scores(coefficients) + tail_rows.offset.T - coefficients[:, terms] @ rises
     sizes = np.square(trends).sum(axis=0)
     penalties = posterior.penalties[terms] * sizes
 
     def objective(multiples: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, gradients, _ = loss.derivatives(far.y, level_scores + (trends * multiples) @ rises)
-        value = losses @ far.weight + penalties @ np.square(multiples) / 2
-        gradient = (trends * ((gradients * far.weight) @ rises.T)).sum(axis=0) + penalties * multiples
+        losses, gradients, _ = loss.derivatives(tail_rows.y, level_scores + (trends * multiples) @ rises)
+        value = losses @ tail_rows.weight + penalties @ np.square(multiples) / 2
+        gradient = (trends * ((gradients * tail_rows.weight) @ rises.T)).sum(axis=0) + penalties * multiples
         return value / posterior.dispersion, gradient / posterior.dispersion
 
     free_multiples = (coefficients[:, terms] * trends).sum(axis=0) / np.where(sizes > 0, sizes, 1)

@@ -59,15 +59,15 @@ class Block:
 
     @cached_property
     def factors(self) -> list[np.ndarray]:
-        """For each axis, each term's values at its nodes."""
+        """For each axis, the terms' values at its nodes, with shape (n_terms, n_nodes)."""
         return [basis[pick] for basis, pick in zip(self.bases, self.picks, strict=True)]
 
     def terms_of(self, part: Part) -> np.ndarray:
-        """Flag the terms whose prior variance is of this kind."""
+        """Return a boolean mask of the terms whose prior variance is of this kind."""
         return np.asarray(self.spectra[[each == part for each in self.parts]].any(axis=0))
 
     def table(self, coefficients: np.ndarray) -> np.ndarray:
-        """The values at the nodes, for each row of coefficients."""
+        """Return the effect at the nodes, (n_scores, *n_nodes), for coefficients of (n_scores, n_terms)."""
         first, *second = self.factors
         return first.T @ (coefficients[:, :, None] * second[0]) if second else coefficients @ first
 
@@ -81,6 +81,7 @@ class Block:
         return ((first @ node_sums) * second[0]).sum(axis=2) if second else node_sums @ first.T
 
     def keeping(self, terms: np.ndarray) -> "Block":
+        """Return the block with only the terms that the boolean mask `terms` selects."""
         used = [np.unique(pick[terms], return_inverse=True) for pick in self.picks]
         alive = np.flatnonzero(self.spectra[:, terms].any(axis=1))
         return Block(
@@ -94,11 +95,16 @@ class Block:
 
 
 def constant_block() -> Block:
+    """Return the block of the intercept, whose prior is almost flat."""
     return Block((), (), (), (Part.CONSTANT,), np.ones((1, 1)), np.array([1e6]))
 
 
 def centred(values: np.ndarray, shares: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return values at the knots as values at the nodes: 0 for a blank or a code, and 0 on average."""
+    """Return values at the knots as values at the nodes: 0 for a blank or a code, and 0 on average.
+
+    `values` has shape (n_vectors, n_knots), and the result (n_vectors, n_knots + 1). `shares` holds the share
+    of the rows at each node, and `codes` the nodes of the codes.
+    """
     amounts = shares[:-1].copy()
     amounts[codes] = 0
     nodes = np.zeros((len(values), len(shares)))
@@ -122,7 +128,10 @@ def waves(axis: Axis, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
 
 
 def main_block(margin: Margin, variance: float) -> Block | None:
-    """The terms of a column's own effect, at first thought to have this variance. None if it is constant."""
+    """Return the block of a column's main effect, or None if the column is constant.
+
+    `variance` is the prior variance to start from.
+    """
     pieces = _level_terms(margin) if margin.axis.shape == "levels" else _curve_terms(margin)
     if not pieces:
         return None
@@ -136,11 +145,14 @@ def main_block(margin: Margin, variance: float) -> Block | None:
             spectra.append(np.zeros(len(basis)))
             spectra[-1][start : start + len(terms)] = spectrum
         start += len(terms)
-    first = np.array([FIRST_SHARES.get(part, 1.0) for part in parts]) * variance
-    return Block((margin.axis,), (basis,), (np.arange(len(basis)),), tuple(parts), np.array(spectra), first)
+    first_variances = np.array([FIRST_SHARES.get(part, 1.0) for part in parts]) * variance
+    return Block(
+        (margin.axis,), (basis,), (np.arange(len(basis)),), tuple(parts), np.array(spectra), first_variances
+    )
 
 
 def _level_terms(margin: Margin) -> list[Piece]:
+    """Return an indicator for each level of a category, or nothing if it has fewer than two."""
     levels = len(margin.axis.knots)
     shares = margin.shares
     if levels < 2:
@@ -151,6 +163,7 @@ def _level_terms(margin: Margin) -> list[Piece]:
 
 
 def _curve_terms(margin: Margin) -> list[Piece]:
+    """Return the terms of a number: lines, waves, and indicators for its special values and its blanks."""
     pieces: list[Piece] = []
     if len(margin.body) > 1 and not margin.axis.is_closed:
         pieces += _line_terms(margin)
@@ -162,9 +175,9 @@ def _curve_terms(margin: Margin) -> list[Piece]:
         rough = frequency**-2
         smooth = frequency**-4
         pieces.append((bends, {Part.ROUGH: rough / (rough @ sizes), Part.SMOOTH: smooth / (smooth @ sizes)}))
-    pieces += [_flag(margin.shares, node, Part.SPECIAL) for node in margin.special]
+    pieces += [_indicator_term(margin.shares, node, Part.SPECIAL) for node in margin.special]
     if margin.has_blanks:
-        pieces.append(_flag(margin.shares, len(margin.axis.knots), Part.LEVELS))
+        pieces.append(_indicator_term(margin.shares, len(margin.axis.knots), Part.LEVELS))
     return pieces
 
 
@@ -187,7 +200,7 @@ def _line_terms(margin: Margin) -> list[Piece]:
     return pieces
 
 
-def _flag(shares: np.ndarray, node: int, part: Part) -> Piece:
+def _indicator_term(shares: np.ndarray, node: int, part: Part) -> Piece:
     """Return the term that gives one node a value of its own."""
     flag = (np.arange(len(shares)) == node) - shares[node]
     return flag[None], {part: 1 / max(shares[node] * (1 - shares[node]), 0.05)}

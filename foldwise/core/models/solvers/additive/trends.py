@@ -10,7 +10,7 @@ HORIZON = 0.25
 RECENT = 0.1  # The share of the periods that sets the present level.
 WINDOWS = (1.0, 0.5)  # The latest shares of the periods that a slope is taken from.
 LEAST_WINS = 3
-MOST_ERROR = 0.9  # Of a trend that is kept, as a share of a level forecast's squared error.
+MOST_ERROR = 0.9  # A trend is kept only if its squared error is at most this share of a flat forecast's.
 LEAST_T = 3.0
 LAST_SHARES = (0.15, 0.25)  # The latest shares of the periods in which a trend may be seen to have stopped.
 FIRST_SHARES = (0.25, 0.5)  # The earliest shares, in which it may be seen to have run the other way.
@@ -31,7 +31,8 @@ def validated_slope(times: np.ndarray, effects: np.ndarray, weights: np.ndarray)
     effects = effects[is_kept]
     weights = weights[is_kept]
 
-    period = np.minimum((times - times.min()) / (np.ptp(times) or 1) * PERIODS, PERIODS - 1).astype(np.intp)
+    share_of_span = (times - times.min()) / (np.ptp(times) or 1)
+    period = np.minimum(share_of_span * PERIODS, PERIODS - 1).astype(np.intp)
     totals = np.bincount(period, weights)
     is_seen = totals > 0
     if is_seen.sum() < FEWEST_PERIODS:
@@ -40,12 +41,14 @@ def validated_slope(times: np.ndarray, effects: np.ndarray, weights: np.ndarray)
     time = np.bincount(period, weights * times)[is_seen] / weight
     level = np.bincount(period, weights * effects)[is_seen] / weight
 
-    staying = _forecast_errors(time, level, weight, window=0)
+    flat_errors = _forecast_errors(time, level, weight, window=0)
     errors = {window: _forecast_errors(time, level, weight, window) for window in WINDOWS}
     window = min(WINDOWS, key=lambda each: errors[each].sum())
-    if (errors[window] < staying).sum() < LEAST_WINS or errors[window].sum() > MOST_ERROR * staying.sum():
+    if (errors[window] < flat_errors).sum() < LEAST_WINS or errors[
+        window
+    ].sum() > MOST_ERROR * flat_errors.sum():
         return 0.0
-    slope, t_statistic = _line(time, level, weight, window)
+    slope, t_statistic = _slope_and_t(time, level, weight, window)
     if abs(t_statistic) < LEAST_T:
         return 0.0
 
@@ -69,7 +72,7 @@ def _is_one_step(time: np.ndarray, level: np.ndarray, weight: np.ndarray) -> boo
     x = within(time, cut)
     y = within(level, cut)
     step_error = weight @ np.square(y)
-    slope = _line(time, level, weight, window=1)[0]
+    slope = _slope_and_t(time, level, weight, window=1)[0]
     residuals = level - slope * time
     line_error = weight @ np.square(residuals - np.average(residuals, weights=weight))
     gain_from_slope = ((weight * x) @ y) ** 2 / (weight @ np.square(x))
@@ -80,7 +83,7 @@ def _is_one_step(time: np.ndarray, level: np.ndarray, weight: np.ndarray) -> boo
 def _has_turned(time: np.ndarray, level: np.ndarray, weight: np.ndarray, slope: float) -> bool:
     """Return whether the series began by clearly running against the slope, as a wave does."""
     lengths = [max(int(share * len(time)), 4) for share in FIRST_SHARES]
-    t_statistics = [_line(time[:n], level[:n], weight[:n], window=1)[1] for n in lengths]
+    t_statistics = [_slope_and_t(time[:n], level[:n], weight[:n], window=1)[1] for n in lengths]
     return any(np.sign(slope) * t_statistic <= -LEAST_T for t_statistic in t_statistics)
 
 
@@ -93,13 +96,14 @@ def _has_stopped(time: np.ndarray, level: np.ndarray, weight: np.ndarray, slope:
         last = _latest(len(time), share)
         x = time[last] - np.average(time[last], weights=weight[last])
         std_error = np.sqrt(variance / (weight[last] @ np.square(x)))
-        shortfall = np.sign(slope) * (slope - _line(time, level, weight, share)[0])
+        shortfall = np.sign(slope) * (slope - _slope_and_t(time, level, weight, share)[0])
         if shortfall > max(abs(slope) / 2, STOPPED_T * std_error):
             return True
     return False
 
 
 def _latest(n_periods: int, share: float) -> slice:
+    """Return the slice of the latest `share` of the periods, and of at least three."""
     return slice(-max(int(share * n_periods), 3), None)
 
 
@@ -110,14 +114,16 @@ def _forecast_errors(time: np.ndarray, level: np.ndarray, weight: np.ndarray, wi
         origin = int(share * len(time))
         recent = slice(origin - max(int(RECENT * len(time)), 1), origin)
         ahead = slice(origin, origin + int(HORIZON * len(time)))
-        slope = _line(time[:origin], level[:origin], weight[:origin], window)[0] if window else 0.0
+        slope = _slope_and_t(time[:origin], level[:origin], weight[:origin], window)[0] if window else 0.0
         elapsed = time[ahead] - np.average(time[recent], weights=weight[recent])
         forecast = np.average(level[recent], weights=weight[recent]) + slope * elapsed
         errors.append(weight[ahead] @ np.square(level[ahead] - forecast))
     return np.array(errors)
 
 
-def _line(time: np.ndarray, level: np.ndarray, weight: np.ndarray, window: float) -> tuple[float, float]:
+def _slope_and_t(
+    time: np.ndarray, level: np.ndarray, weight: np.ndarray, window: float
+) -> tuple[float, float]:
     """Return the weighted least-squares slope over the latest periods, and its t statistic."""
     latest = _latest(len(time), window)
     weight = weight[latest]
