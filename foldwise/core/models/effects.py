@@ -14,13 +14,15 @@ Shape = Literal["lines", "steps"]
 
 
 class Columns(Protocol):
+    """Rows as two matrices: one of the numeric columns, and one of the categorical columns."""
+
     @property
     def numbers(self) -> np.ndarray:
-        """NaN for a blank."""
+        """The numeric columns, with shape (n_rows, n_numbers) and NaN for a blank."""
 
     @property
     def codes(self) -> np.ndarray:
-        """Each category's level, or -1 for one that training did not see."""
+        """The level codes, with shape (n_rows, n_categories) and -1 for a level unseen in training."""
 
 
 class Position(NamedTuple):
@@ -30,7 +32,7 @@ class Position(NamedTuple):
     fraction: np.ndarray | None = None
 
     def corners(self) -> list[tuple[np.ndarray, np.ndarray | float]]:
-        """The nodes that a row's value is a weighted mean of, with their weights."""
+        """Return the (node, weight) pairs to interpolate between, with an entry for each row."""
         if self.fraction is None:
             return [(self.node, 1.0)]
         return [(self.node, 1 - self.fraction), (self.node + (self.fraction > 0), self.fraction)]
@@ -43,13 +45,14 @@ class Nodes:
     """
 
     shape: Shape | Literal["levels"]
-    knots: np.ndarray  # Ascending. For levels, their codes.
+    knots: np.ndarray  # They ascend. For levels, they are the codes.
 
     @property
     def size(self) -> int:
         return len(self.knots) + 1
 
     def place(self, values: np.ndarray) -> Position:
+        """Return the position among the nodes of each value, which is a number or a level's code."""
         last = len(self.knots)
         if self.shape == "levels":
             return Position(np.where(values < 0, last, values))
@@ -62,7 +65,7 @@ class Nodes:
         return Position(node, along - node)
 
     def shares(self, position: Position) -> np.ndarray:
-        """The share of these rows at each node."""
+        """Return the share of these rows at each node, with shape (n_nodes,)."""
         counts = sum(
             np.bincount(node, np.broadcast_to(weight, node.shape), self.size)
             for node, weight in position.corners()
@@ -81,7 +84,7 @@ class Axis(Nodes):
 
     @property
     def key(self) -> tuple[bool, int]:
-        """What all axes along one column share."""
+        """The identity of the column, which is the same for all axes along it."""
         return self.shape == "levels", self.column
 
     def locate(self, rows: Columns) -> Position:
@@ -117,10 +120,13 @@ def coordinates(term: Term, blank: Term | None, values: TermValues) -> np.ndarra
 
 
 def interpolate(values: np.ndarray, *positions: Position) -> np.ndarray:
-    """Each row's entry of a table. `values` has one leading dimension, and then one for each position."""
+    """Return a table's interpolated value at each row, with shape (n_scores, n_rows).
+
+    `values` has shape (n_scores, n_nodes) for one position, and (n_scores, n_nodes, n_other_nodes) for two.
+    """
     flat = values.reshape(len(values), -1)
     if len(positions) == 1 and (fraction := positions[0].fraction) is not None:
-        # In this form a level stretch is level to the last bit.
+        # This form gives exactly the same value everywhere between two nodes of equal value.
         node = positions[0].node
         return flat.take(node, axis=1) + fraction * np.diff(flat, append=0.0).take(node, axis=1)
     total = np.zeros((len(values), len(positions[0].node)))
@@ -163,12 +169,16 @@ class Effect:
         return added + self.trend[:, None] * beyond
 
     def values_with_fills(self) -> np.ndarray:
-        """Return `values` with what a blank gets at each last node, also where it is scored as its fill."""
+        """Return `values` with the effect of a blank at the last node of every axis.
+
+        On an axis without a flag for blanks, that is the effect at the value that fills them.
+        """
         values = self.values
         for dimension, axis in enumerate(self.axes, 1):
             if not axis.uses_last_node:
                 weights = np.eye(axis.size)
-                weights[:, -1] = interpolate(np.eye(axis.size), axis.place(np.array([axis.term.mean])))[:, 0]
+                at_fill = axis.place(np.array([axis.term.mean]))
+                weights[:, -1] = interpolate(np.eye(axis.size), at_fill)[:, 0]
                 values = np.moveaxis(np.moveaxis(values, dimension, -1) @ weights, -1, dimension)
         return values
 

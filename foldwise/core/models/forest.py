@@ -18,7 +18,7 @@ Path = list[tuple[int, bool]]
 
 
 class Moves(NamedTuple):
-    """Some rows, each going one level down one tree."""
+    """One step down the trees for many rows. Entry i takes `row[i]` from `node[i]` to `child[i]`."""
 
     tree: np.ndarray
     row: np.ndarray
@@ -60,6 +60,7 @@ class Forest:
                 node = child
 
     def _children(self, node: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the child that each row goes to, given its node and its value of the term tested there."""
         goes_left = values <= self.threshold[node]
         level_set = self.level_set[node]
         by_level = np.flatnonzero(level_set != NO_LEVEL_SET)
@@ -84,6 +85,7 @@ class Forest:
         return bool(self.left[node] == LEAF)
 
     def tested(self, node: int) -> Term:
+        """Return the term that this node splits on."""
         return self.terms[self.term[node]]
 
     def limit(self, node: int) -> float:

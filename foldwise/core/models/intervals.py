@@ -10,7 +10,8 @@ from foldwise.core.serialization import Array
 
 MOST_BANDS = 10
 ROWS_PER_BAND = 80
-LEAST_SIZE = 0.05  # Of the mean error. A band that happens to be fitted exactly would get no width.
+# A share of the mean error. Without this floor, a band that happens to be fitted exactly would get no width.
+LEAST_SIZE = 0.05
 MOST_SCORES = 1_999
 MOST_SCORES_OF_A_BAND = 199
 # A band overrules the quantile of all the scores where its own lies this many standard errors further out,
@@ -22,14 +23,21 @@ FEWEST_REPEATS, MOST_REPEATED_VALUES = 3, 20  # In a band.
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """A new row's error has the deviation noise * sqrt(1 + |[1, x] root|^2), on `dof` degrees of freedom."""
+    """What the classical prediction interval of least squares needs.
+
+    A new row's error has the standard deviation noise * sqrt(1 + |[1, x] root|^2), on `dof` degrees of
+    freedom.
+    """
 
     root: Array
     noise: float
     dof: float
 
     def reach(self, X: np.ndarray, level: float) -> np.ndarray:
-        """Half the interval's width, on the scale that the model is fitted on."""
+        """Return half the width of each row's interval, on the scale that the model is fitted on.
+
+        `X` is the design matrix, with shape (n_rows, n_terms).
+        """
         leverage = np.square(self.root[0] + X @ self.root[1:]).sum(axis=1)
         return stdtrit(self.dof, (1 + level) / 2) * self.noise * np.sqrt(1 + leverage)
 
@@ -41,10 +49,11 @@ class Band:
     rows: int
     scores: tuple[float, ...]  # Ascending; of many rows, evenly spaced quantiles.
     repeated: tuple[float, ...]  # The targets that several of the rows share, such as a count's 0.
-    shares: tuple[float, ...]  # Of the rows, that hold each of those.
+    shares: tuple[float, ...]  # The share of the rows that hold each repeated target.
 
     @classmethod
     def of(cls, y: np.ndarray, scores: np.ndarray, weight: np.ndarray | None) -> "Band":
+        """Return the summary of one band's rows, given their targets, scaled errors and weights."""
         values, places, counts = np.unique(y, return_inverse=True, return_counts=True)
         shares = counts / len(y)
         if weight is not None:
@@ -59,11 +68,15 @@ class Band:
         )
 
     def corrected(self, low: float, high: float, tail: float) -> tuple[float, float]:
-        """Return the scores that cut off `tail` at each end: those given, as far as these rows allow."""
+        """Return the overall quantiles `low` and `high`, each moved as far as this band's scores demand.
+
+        `tail` is the share of the rows that each bound should cut off.
+        """
         scores = np.array(self.scores)
         return self._corrected_low(scores, low, tail), -self._corrected_low(-scores[::-1], -high, tail)
 
     def _corrected_low(self, scores: np.ndarray, low: float, tail: float) -> float:
+        """Return `low`, clipped to a confidence range for the `tail` quantile of this band's scores."""
         std_error = np.sqrt(tail * (1 - tail) / self.rows)
         shares_below = _weibull_positions(len(scores))
         least = np.interp(tail - TO_NARROW * std_error, shares_below, scores, left=-np.inf)
@@ -77,7 +90,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Conformal:
-    """The out-of-fold errors, each divided by the usual size of an error at its prediction.
+    """A cross-conformal interval, built on out-of-fold errors divided by their usual size at the prediction.
 
     These scores keep their sign, so the interval of a skewed target reaches further on its long side. Their
     shape can change along the prediction, as a count's does, so each band of it corrects their quantiles.
@@ -106,14 +119,15 @@ class Conformal:
         sizes = np.maximum(sizes, LEAST_SIZE * np.abs(errors).mean() or 1.0)
         floor = 0.0 if y.min() >= 0 else -np.inf
         growth = (0.0, 0.0) if proportional else (_growth(knots, sizes, 0), _growth(knots, sizes, -1))
-        sized = cls(knots, sizes, errors, proportional, floor, (), *growth)
+        unscored = cls(knots, sizes, errors, proportional, floor, (), *growth)
 
-        scores = errors / sized.size_at(predicted)
+        scores = errors / unscored.size_at(predicted)
         members = [band == k for k in range(len(knots))]
         bands = tuple(
-            Band.of(y[own], scores[own], None if weight is None else weight[own]) for own in members
+            Band.of(y[in_band], scores[in_band], None if weight is None else weight[in_band])
+            for in_band in members
         )
-        return replace(sized, scores=_even_quantiles(scores, weight, MOST_SCORES), bands=bands)
+        return replace(unscored, scores=_even_quantiles(scores, weight, MOST_SCORES), bands=bands)
 
     def size_at(self, predicted: np.ndarray) -> np.ndarray:
         """Return the usual size of an error at each of these predictions."""
@@ -131,9 +145,9 @@ class Conformal:
     def bounds(self, predicted: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the lower and the upper bound for each prediction. A target on a bound is inside."""
         if level > self.highest_level + 1e-12:
-            most = np.floor(1e3 * self.highest_level) / 1e3
+            limit = np.floor(1e3 * self.highest_level) / 1e3
             raise InputError(
-                f"The held-out rows support an interval of up to {most:g}, and not {level:g}. Ask for less."
+                f"The held-out rows support an interval of up to {limit:g}, and not {level:g}. Ask for less."
             )
         tail = (1 - level) / 2
         overall = np.quantile(self.scores, [tail, (1 + level) / 2], method="weibull")
@@ -181,7 +195,7 @@ def _bands_of(predicted: np.ndarray) -> np.ndarray:
 
 
 def _growth(knots: np.ndarray, sizes: np.ndarray, end: int) -> float:
-    """Return how fast the sizes grow from the middle knot out to this end, or 0 if they do not."""
+    """Return the slope of the error's size from the middle knot out to knot `end`, or 0 if it shrinks."""
     middle = len(knots) // 2
     distance = abs(knots[end] - knots[middle])
     return float(max(sizes[end] - sizes[middle], 0) / distance) if distance else 0.0

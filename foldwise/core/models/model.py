@@ -30,12 +30,14 @@ class Selection:
     """Which model `auto` picked, and why."""
 
     chosen: str
-    reason: str  # A clause.
-    skills: dict[str, float]  # Of each candidate that could be fitted, on inner folds. The simplest first.
+    reason: str  # It is a clause, to be placed in a sentence.
+    skills: dict[str, float]  # The inner-fold skill of each candidate that could be fitted, simplest first.
 
 
 @dataclass(frozen=True)
 class Model:
+    """A trained model: its settings, the encoding of its columns, its predictor and its intervals."""
+
     experiment: Experiment
     params: dict[str, Any]  # Every setting, after tuning.
     inputs: tuple[Column, ...]
@@ -56,7 +58,7 @@ class Model:
 
     @property
     def spec(self) -> ModelSpec:
-        """Of the model that was fitted, which under `auto` is the one that was picked."""
+        """The catalogue entry of the fitted model. Under `auto`, that is the model that was picked."""
         if isinstance(self.predictor, OwnEstimator):
             has_classes = bool(self.features.classes)
             return stored_spec(
@@ -88,7 +90,7 @@ class Model:
 
     @property
     def own_estimator(self) -> OwnEstimator | None:
-        """The predictor of a model that is the user's own."""
+        """The predictor if it is the user's own estimator, and otherwise None."""
         return self.predictor if isinstance(self.predictor, OwnEstimator) else None
 
     @property
@@ -112,12 +114,13 @@ class Model:
         return max(CELLS_PER_STEP // (len(self.encoding.terms) + 1), 1)
 
     def rows(self, frame: pd.DataFrame) -> Rows:
-        """These typed rows, without their target. An error counts rows by the frame's index, from 0."""
+        """Return a typed frame as Rows, without the target. Errors number rows by its index, from 0."""
         index = frame.index.to_numpy() if frame.index.dtype.kind == "i" else np.arange(len(frame))
         names = [*self.features.to_score, *self.features.offsets_among(frame.columns)]
         return self.features.rows(frame[names], index)
 
     def design(self, frame: pd.DataFrame) -> np.ndarray:
+        """Return the design matrix of these typed rows, with shape (n_rows, n_terms)."""
         return self.encoding.apply(self.rows(frame))
 
     def output(self, frame: pd.DataFrame) -> np.ndarray:
@@ -128,7 +131,11 @@ class Model:
     def score(
         self, frame: pd.DataFrame, *, interval: float | None = None, explain: bool = False
     ) -> pd.DataFrame:
-        """The predictions for these typed rows, with prediction intervals and reasons on request."""
+        """Return the predictions for these typed rows, in a frame with the same index.
+
+        `interval` is the level of a prediction interval to add, such as 0.95. `explain` adds the reasons for
+        each prediction.
+        """
         if interval is not None and not (self.uncertainty or self.conformal):
             if self.task is not REGRESSION:
                 raise InputError(f"Prediction intervals are for regression, and this is {self.task.name}.")
@@ -140,7 +147,7 @@ class Model:
             raise InputError(
                 f"An interval's level lies between 0 and 1, such as 0.95, and not at {interval:g}."
             )
-        # Reasons hold a contribution for every class.
+        # Reasons hold a contribution for every class, so fewer rows fit in one step.
         step = (
             max(self.rows_per_step // (len(self.features.classes) + 1), 1) if explain else self.rows_per_step
         )
@@ -164,14 +171,15 @@ class Model:
         return pd.DataFrame(columns, index=frame.index)
 
     def _bounds(self, X: np.ndarray, output: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lower and upper bounds of each row's prediction interval, in the target's units."""
         if self.conformal:
             return self.conformal.bounds(self.family.mean(output), level)
         assert self.uncertainty
-        reach = self.uncertainty.reach(X, level)
-        return self.family.mean(output - reach), self.family.mean(output + reach)
+        half_width = self.uncertainty.reach(X, level)
+        return self.family.mean(output - half_width), self.family.mean(output + half_width)
 
     def unfamiliar(self, frame: pd.DataFrame) -> Counter[tuple[str, str]]:
-        """How many of these rows hold each (column, level) that the training table never did."""
+        """Return how many of these rows hold each (column, level) that the training table did not have."""
         counts: Counter[tuple[str, str]] = Counter()
         for name, levels in self.features.levels.items():
             codes, found = factorize(frame[name])

@@ -1,4 +1,4 @@
-"""What to say when the times to be scored are written in another way than training's were.
+"""Errors and warnings for times to be scored whose time zones differ from those in training.
 
 `core.data.clocks` says how they are then read.
 """
@@ -16,8 +16,8 @@ SUMMER_TIME = 60  # The minutes by which a zone's own offset may differ from any
 
 
 def require_local_clocks(model: Model, profile: Profile) -> None:
-    """Raise for times that have all been moved to UTC, if the local clock cannot be had back from them."""
-    for trained, scored in _read_by_the_clock(model, profile):
+    """Raise an InputError for times in UTC if the model needs local times that UTC cannot give back."""
+    for trained, scored in _columns_with_date_parts(model, profile):
         if scored.zone == UTC and trained.offsets and not trained.zone and 0 not in trained.offsets:
             raise InputError(
                 f"{profile.origin}: the times in {scored.name!r} are in UTC. The model learned from the "
@@ -28,12 +28,12 @@ def require_local_clocks(model: Model, profile: Profile) -> None:
 
 def zone_warnings(model: Model, profile: Profile) -> Iterator[str]:
     """Yield a warning for each column whose clock may not be the one that the model learned from."""
-    for trained, scored in _read_by_the_clock(model, profile):
-        for found in _differences(trained, scored, profile.n_rows):
-            yield f"The column {scored.name!r} {found}"
+    for trained, scored in _columns_with_date_parts(model, profile):
+        for difference in _zone_differences(trained, scored, profile.n_rows):
+            yield f"The column {scored.name!r} {difference}"
 
 
-def _read_by_the_clock(model: Model, profile: Profile) -> Iterator[tuple[Column, Column]]:
+def _columns_with_date_parts(model: Model, profile: Profile) -> Iterator[tuple[Column, Column]]:
     """Yield each column whose date parts the model reads, as training had it and as the table has it."""
     if not model.features.dates:
         return
@@ -44,7 +44,8 @@ def _read_by_the_clock(model: Model, profile: Profile) -> Iterator[tuple[Column,
             yield trained, profile.by_name[trained.name]
 
 
-def _differences(trained: Column, scored: Column, n_rows: int) -> Iterator[str]:
+def _zone_differences(trained: Column, scored: Column, n_rows: int) -> Iterator[str]:
+    """Yield each way in which the zones differ, as the rest of a sentence that starts with the column."""
     if not trained.offsets:
         if scored.offsets:
             yield (
@@ -92,4 +93,5 @@ def _is_another_region(trained: Column, scored: Column) -> bool:
 
 
 def _named(offsets: tuple[int, ...]) -> str:
+    """Return a list in words of these offsets from UTC, which are given in minutes."""
     return listing([offset_text(minutes) if minutes else UTC for minutes in offsets])

@@ -36,24 +36,26 @@ class Settings(Keys):
 
     @property
     def basis(self) -> Basis:
+        """How the columns are encoded as terms under these settings."""
         return Basis(
             1, self.standardize, drop_first=False, always_centre=True, min_level_rows=self.min_level_rows or 1
         )
 
     @property
     def tolerates_collinearity(self) -> bool:
+        """Whether the model can be fitted sensibly when some terms determine others."""
         return True
 
     def make_family(self, classes: int) -> Family:
-        """For a target with this many classes: 0 for a number."""
+        """Return the family for a target with this many classes. `classes` is 0 for a numeric target."""
         return Gaussian()
 
     def auto_values(self, key: str, usual: tuple[Any, ...]) -> tuple[Any, ...]:
-        """What `auto` tries for this setting, where others of the settings bound it."""
+        """Return the values that `auto` tries for `key`: `usual`, unless other settings limit them."""
         return usual
 
     def admits(self, predictor: Any, design: Design, all_rows: int) -> bool:
-        """Whether tuning may choose these settings, given their fit on a part of the rows."""
+        """Return whether tuning may choose these settings, given their fit on a part of the rows."""
         return True
 
     def require_support(self, n: int, terms: int) -> None:
@@ -61,7 +63,7 @@ class Settings(Keys):
 
 
 class FamilySettings(Settings):
-    """Of a model that can have any family, and otherwise takes its task from the target."""
+    """The settings of a model that can have any family. If none is named, the target decides the task."""
 
     family: Literal[*FOR_NUMBERS, *FOR_CLASSES] | None = None  # type: ignore[valid-type]
     power: TweediePower | None = None
@@ -70,7 +72,7 @@ class FamilySettings(Settings):
 
     @property
     def wants_classes(self) -> bool | None:
-        """None where the target decides."""
+        """Whether the named family is one for classes, or None if no family is named."""
         return None if self.family is None else self.family in FOR_CLASSES
 
     def make_family(self, classes: int) -> Family:
@@ -86,6 +88,8 @@ class FamilySettings(Settings):
 
 
 class LinearSettings(Settings):
+    """The settings that the linear and generalized linear models share."""
+
     fit_intercept: bool = True
     degree: Annotated[int, Field(ge=1, le=50)] = 1
     transform: dict[Text, Transform] = Field(default_factory=dict)
@@ -106,6 +110,8 @@ class LinearSettings(Settings):
 
 
 class RegressionSettings(LinearSettings):
+    """The settings of a linear model of a number, which may be fitted to the target's logarithm."""
+
     target_transform: Literal["log"] | None = None
 
     def make_family(self, classes: int) -> Family:
@@ -113,6 +119,8 @@ class RegressionSettings(LinearSettings):
 
 
 class PenalisedSettings(RegressionSettings):
+    """The settings of a linear regression with a penalty of strength `alpha`."""
+
     alpha: Penalty = 1.0
 
     @property
@@ -122,7 +130,11 @@ class PenalisedSettings(RegressionSettings):
 
 @dataclass(frozen=True)
 class Inference:
-    """Of the raw terms, the intercept first; a column for each of the predictor's."""
+    """The coefficients of the unscaled terms, and their standard errors.
+
+    Both arrays have 1 + n_terms rows, the intercept's first. They have one column or, beyond two classes, a
+    column for each class against the first.
+    """
 
     estimates: Array
     std_errors: Array  # NaN for a term that the table cannot tell from others.
@@ -133,6 +145,8 @@ class Inference:
 
 @dataclass(frozen=True)
 class Fit(Generic[P]):
+    """A fitted predictor, and what its solver reports about the fit."""
+
     predictor: P
     problem: str | None = None  # Why the solver did not converge, and what to do about it.
     culprits: tuple[str, ...] = ()  # The columns that the problem names.
@@ -143,7 +157,7 @@ class Fit(Generic[P]):
     row_weights: Array | None = None  # In the order of the design's rows.
     loss_curve: Array | None = None
     notes: tuple[str, ...] = ()  # What the user should look at, such as an estimator's own warnings.
-    cutoff: float | None = None  # Of an estimator that has one of its own.
+    cutoff: float | None = None  # It is set if a user's estimator has a decision threshold of its own.
 
 
 @dataclass(frozen=True)
@@ -160,11 +174,14 @@ Solver = Callable[[Design, Sequence[Any], Fit | None], list[Fit]]
 
 
 def one_by_one(fit: Callable[[Design, Any], Fit]) -> Solver:
+    """Return a Solver that calls `fit` for each candidate separately, without a warm start."""
     return lambda design, candidates, _start: [fit(design, settings) for settings in candidates]
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A catalogue entry: a model's task, settings and solver, and what it is able to do."""
+
     name: str
     description: str
     task: Task
@@ -175,7 +192,7 @@ class ModelSpec:
     finish: Callable[[Design, Any, Fit], Fit] | None = None
     # Matches cluster numbers or component signs to the champion's. Each predictor comes with its Encoding.
     align: Callable[[Any, Encoding, Any, Encoding], StoredPredictor] | None = None
-    defaults: dict[str, Any] = field(default_factory=dict)  # Those that are tuned.
+    defaults: dict[str, Any] = field(default_factory=dict)  # The defaults of the settings that are tuned.
     to_compare: dict[str, Any] = field(default_factory=dict)  # What `compare` tunes besides.
     # Its default params in a forecast of this horizon, whose terms are already on one scale.
     to_forecast: Callable[[int], dict[str, Any]] | None = None
@@ -184,7 +201,7 @@ class ModelSpec:
     iterates: bool = False  # It passes over the rows several times, a block at a time.
     any_target: bool = False  # Its settings are FamilySettings, and `task` is what it has for a number.
     any_column: bool = False  # It learns from dates, codes, text and places too.
-    # Of a model that only picks among others: their names and params, from the simplest.
+    # For a model that only picks among others, this returns their names and params, the simplest first.
     candidates: Callable[[Any, Features, int], dict[str, dict[str, Any]]] | None = None
     least_squares: bool = False
     robust: bool = False  # Outlying rows do it little harm.
@@ -198,6 +215,7 @@ class ModelSpec:
         return self.any_column or self.typed_columns
 
     def for_target(self, has_classes: bool) -> "ModelSpec":
+        """Return this entry, as a classification if the target has classes and the model takes any target."""
         return self._for_classes if self.any_target and has_classes else self
 
     @cached_property

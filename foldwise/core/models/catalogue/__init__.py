@@ -1,4 +1,4 @@
-"""The catalogue of models. Within a task they stand from the simplest, which `compare` prefers."""
+"""The catalogue of models. Within a task they are listed from the simplest, which `compare` prefers."""
 
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import Experiment
@@ -46,6 +46,7 @@ MODELS = {
 
 
 def find_model(name: str) -> ModelSpec:
+    """Return the catalogue entry of this name, in any case, or raise an InputError with a suggestion."""
     spec = MODELS.get(name.strip().casefold())
     if spec:
         return spec

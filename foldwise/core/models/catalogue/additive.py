@@ -22,7 +22,7 @@ from foldwise.core.tasks import REGRESSION
 
 
 class CurveSettings(FamilySettings):
-    """Of a model that reads each number in its own units, and can be held to rise or fall along it."""
+    """The settings of a model that reads each number in its own units, and can be made monotone in it."""
 
     monotone: dict[Text, Literal["up", "down"]] = Field(default_factory=dict)
 
@@ -31,7 +31,7 @@ class CurveSettings(FamilySettings):
         return replace(super().basis, standardize=False, always_centre=False, date_parts=True)
 
     def directions(self, features: Features) -> dict[int, int]:
-        """By position among the numbers: 1 to rise, and -1 to fall."""
+        """Return 1 (rising) or -1 (falling) for each monotone column, by its index among the numbers."""
         if self.monotone and len(features.classes) > 2:
             raise InputError(
                 f"`monotone` needs a number or two classes to predict, and {features.target!r} has "
@@ -44,11 +44,13 @@ class CurveSettings(FamilySettings):
         }
 
     def require_monotone_terms(self, encoding: Encoding) -> None:
-        """Refuse to hold a column to one direction while another term could turn it round."""
-        held = {encoding.features.numbers[position] for position in self.directions(encoding.features)}
+        """Raise an InputError if a term derived from a monotone column could reverse its direction."""
+        monotone_columns = {
+            encoding.features.numbers[position] for position in self.directions(encoding.features)
+        }
         for term in encoding.terms:
             # A date is held along its elapsed time, and its cycles stay free.
-            if term.is_derived and not term.cycle and not held.isdisjoint(term.columns):
+            if term.is_derived and not term.cycle and not monotone_columns.isdisjoint(term.columns):
                 raise InputError(
                     f"`monotone` cannot hold, since the term {term.name!r} is made of the same column. "
                     "Leave `monotone` out."

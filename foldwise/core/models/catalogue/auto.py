@@ -24,7 +24,11 @@ MOST_ROWS_IN_MEMORY = 100_000
 
 
 def _candidates(settings: AdditiveSettings, features: Features, rows: int) -> dict[str, dict[str, Any]]:
-    """Only `additive` can keep the promise of `monotone` or of steps."""
+    """Return the params of each model that `auto` compares, by name and from the simplest.
+
+    Only `additive` can honour `monotone` or steps, so with either it is the only candidate. On a long table,
+    models that need all rows in memory are left out.
+    """
     simpler = () if settings.monotone or settings.shape == "steps" else SIMPLER[features.family.name]
     given = settings.model_dump(exclude_none=True)
     return {

@@ -18,7 +18,8 @@ from foldwise.core.preprocessing.expressions import Cells
 from foldwise.core.preprocessing.terms import Term, matrix_of, named_apart
 from foldwise.core.tasks import REGRESSION
 
-PATIENCE = 20  # Rounds without a gain on the rows that are set aside, which are one in ...
+# Boosting stops after PATIENCE rounds without a gain on the validation rows, which are one row in ONE_IN.
+PATIENCE = 20
 ONE_IN = 10
 NEVER = -50.0  # The score of a class that the training rows lack.
 
@@ -31,6 +32,7 @@ class BoostingSettings(CurveSettings):
 
 
 def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
+    """Fit scikit-learn's gradient boosting with early stopping, and return its trees as plain arrays."""
     from sklearn._loss import HalfTweedieLoss
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
@@ -57,17 +59,17 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
         centre = float(design.best_constant())
         unit = float(y.std()) or 1.0
         y = (y - centre) / unit
-    fitted, aside = _stopping_rows(design, y if classes else y > y.min())
-    held = {features.numbers[j]: direction for j, direction in settings.directions(features).items()}
-    directions = np.array([held.get(term.subject, 0) for term in terms], dtype=int)
+    training, validation = _stopping_rows(design, y if classes else y > y.min())
+    monotone = {features.numbers[j]: direction for j, direction in settings.directions(features).items()}
+    directions = np.array([monotone.get(term.subject, 0) for term in terms], dtype=int)
     signs = orientation(inputs, terms)
     # scikit-learn takes a negative code for a blank, so every code moves up by one.
     inputs = inputs * signs + is_category
     directions *= signs
-    if y.min() == y.max() or not aside.any():
-        return Fit(Boosted(*_forest(terms, [], [], signs), _constant(design), bool(classes)))
+    if y.min() == y.max() or not validation.any():
+        return Fit(Boosted(*_to_forest(terms, [], [], signs), _constant_scores(design), bool(classes)))
 
-    stock = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
+    estimator = (HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor)(
         **settings.model_dump(include={"learning_rate", "max_iter", "max_leaf_nodes", "min_samples_leaf"}),
         **loss,
         categorical_features=is_category,
@@ -76,35 +78,37 @@ def _fit(design: Design, settings: BoostingSettings) -> Fit[Boosted]:
         n_iter_no_change=PATIENCE,
         random_state=design.seed,
     )
-    weights = [None if weight is None else weight[part] / weight.mean() for part in (fitted, aside)]
-    stock.fit(
-        inputs[fitted],
-        y[fitted],
+    weights = [None if weight is None else weight[part] / weight.mean() for part in (training, validation)]
+    estimator.fit(
+        inputs[training],
+        y[training],
         weights[0],
-        X_val=inputs[aside],
-        y_val=y[aside],
+        X_val=inputs[validation],
+        y_val=y[validation],
         sample_weight_val=weights[1],
     )
     if design.last_fold_with_gap:  # The latest rows only chose the number of rounds, and matter most.
-        stock.set_params(early_stopping=False, max_iter=max(int(stock.validation_score_.argmax()), 1))
-        stock.fit(inputs, y, None if weight is None else weight / weight.mean())
+        estimator.set_params(early_stopping=False, max_iter=max(int(estimator.validation_score_.argmax()), 1))
+        estimator.fit(inputs, y, None if weight is None else weight / weight.mean())
 
     # Where a class is lacking, its trees are empty. Of two that are left, the second takes the one score.
     intercept = np.zeros(1)
     places = [0]
     if classes > 2:
-        intercept = np.where(np.isin(np.arange(classes), stock.classes_), 0.0, NEVER)
-        places = stock.classes_[-stock.n_trees_per_iteration_ :].tolist()
-    intercept[places] += centre + unit * stock._baseline_prediction[0]
-    rounds = (dict(zip(places, each, strict=True)) for each in stock._predictors)
+        intercept = np.where(np.isin(np.arange(classes), estimator.classes_), 0.0, NEVER)
+        places = estimator.classes_[-estimator.n_trees_per_iteration_ :].tolist()
+    intercept[places] += centre + unit * estimator._baseline_prediction[0]
+    rounds = (dict(zip(places, each, strict=True)) for each in estimator._predictors)
     trees = [each.get(score) for each in rounds for score in range(len(intercept))]
-    known = stock._preprocessor.named_transformers_["encoder"].categories_ if is_category.any() else []
-    predictor = Boosted(*_forest(terms, trees, known, signs, unit), intercept, bool(classes))
-    return Fit(predictor, statistics={"rounds": stock.n_iter_})
+    category_codes = (
+        estimator._preprocessor.named_transformers_["encoder"].categories_ if is_category.any() else []
+    )
+    predictor = Boosted(*_to_forest(terms, trees, category_codes, signs, unit), intercept, bool(classes))
+    return Fit(predictor, statistics={"rounds": estimator.n_iter_})
 
 
 def orientation(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
-    """Signs that give each number its long tail on the right.
+    """Return a sign for each column of `inputs` that puts a number's long tail on the right.
 
     scikit-learn splits a gap between rows at its left end, so age and year of birth would give two models.
     """
@@ -117,24 +121,24 @@ def orientation(inputs: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
 
 
 def _stopping_rows(design: Design, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return flags of the rows that the trees are grown on, and of those that say when to stop.
+    """Return boolean masks of the rows to grow the trees on, and of the validation rows that stop them.
 
-    A row's near copy among the first would keep the trees growing. So the two are parted by the gap or by
-    entity, provided that the first hold every stratum.
+    A validation row with a near copy among the training rows would keep the trees growing. So the two sets
+    are separated by the gap in time or by entity, provided that the training rows hold every stratum.
     """
     sides = design.last_fold_with_gap
     if sides is None and design.entities is not None:
         entities = np.unique(design.entities[design.rows.index], return_inverse=True)[1]
-        aside = _set_aside(np.zeros(entities.max() + 1), design.seed)[entities]
+        aside = _validation_mask(np.zeros(entities.max() + 1), design.seed)[entities]
         sides = ~aside, aside
     if sides and sides[1].any() and np.isin(strata, strata[sides[0]]).all():
         return sides
-    aside = _set_aside(strata, design.seed)
+    aside = _validation_mask(strata, design.seed)
     return ~aside, aside
 
 
-def _set_aside(strata: np.ndarray, seed: int) -> np.ndarray:
-    """One row in ten of each stratum, at random. The first of each stays, so that training sees them all."""
+def _validation_mask(strata: np.ndarray, seed: int) -> np.ndarray:
+    """Return a mask of a random tenth of each stratum. At least one row of each is left for training."""
     order = np.random.default_rng(seed).permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     aside = np.zeros(len(strata), dtype=bool)
@@ -143,7 +147,8 @@ def _set_aside(strata: np.ndarray, seed: int) -> np.ndarray:
     return aside
 
 
-def _constant(design: Design) -> np.ndarray:
+def _constant_scores(design: Design) -> np.ndarray:
+    """Return the scores of the best constant model, with shape (n_scores,)."""
     constant = design.best_constant()
     if not design.encoding.features.classes:
         return constant[None]
@@ -151,7 +156,7 @@ def _constant(design: Design) -> np.ndarray:
     return np.diff(scores) if len(scores) == 2 else scores
 
 
-def _forest(
+def _to_forest(
     terms: tuple[Term, ...], trees: list[Any], known: list[np.ndarray], signs: np.ndarray, unit: float = 1.0
 ) -> tuple[Forest, np.ndarray]:
     """Return the splits of scikit-learn's trees, and the value of each node. None stands for an empty tree.
@@ -165,9 +170,9 @@ def _forest(
     parts = [stump if tree is None else tree.nodes for tree in trees]
     nodes = np.concatenate([stump[:0], *parts])
     starts = np.cumsum([0, *map(len, parts)])
-    owner = np.repeat(np.arange(len(parts)), np.diff(starts))
+    tree_of_node = np.repeat(np.arange(len(parts)), np.diff(starts))
     is_inner = nodes["is_leaf"] == 0
-    left, right = (np.where(is_inner, nodes[side] + starts[owner], LEAF) for side in ("left", "right"))
+    left, right = (np.where(is_inner, nodes[side] + starts[tree_of_node], LEAF) for side in ("left", "right"))
 
     value = unit * nodes["value"]
     rows = nodes["count"].astype(float)
@@ -180,15 +185,15 @@ def _forest(
     level_set[splits] = np.arange(len(splits))
     # A code that training did not see goes the way of a blank.
     goes_left = np.repeat(nodes["missing_go_to_left"][splits, None] == 1, MOST_LEVELS + 1, axis=1)
-    for flags, node, tree in zip(goes_left, nodes[splits], owner[splits], strict=True):
+    for flags, node, tree in zip(goes_left, nodes[splits], tree_of_node[splits], strict=True):
         codes = known[node["feature_idx"]].astype(np.intp)
-        words = trees[tree].raw_left_cat_bitsets[node["bitset_idx"]]
-        flags[codes] = np.unpackbits(words.astype("<u4").view(np.uint8), count=len(codes), bitorder="little")
+        bitset = trees[tree].raw_left_cat_bitsets[node["bitset_idx"]]
+        flags[codes] = np.unpackbits(bitset.astype("<u4").view(np.uint8), count=len(codes), bitorder="little")
     column = nodes["feature_idx"].copy()
     threshold = nodes["num_threshold"].copy()
-    turned = is_inner & (signs[column] < 0)
-    left[turned], right[turned] = right[turned], left[turned]
-    threshold[turned] = np.nextafter(-threshold[turned], -np.inf)
+    is_mirrored = is_inner & (signs[column] < 0)
+    left[is_mirrored], right[is_mirrored] = right[is_mirrored], left[is_mirrored]
+    threshold[is_mirrored] = np.nextafter(-threshold[is_mirrored], -np.inf)
     return Forest(terms, starts[:-1], left, right, column, threshold, level_set, goes_left), value
 
 

@@ -18,6 +18,8 @@ from foldwise.core.tasks import REGRESSION
 
 
 class GlmSettings(LinearSettings):
+    """The settings that Poisson, gamma and Tweedie regression share."""
+
     alpha: Penalty = 0.0
     max_iter: Count = 1_000
     min_level_rows: LevelRows | None = "auto"
@@ -53,6 +55,7 @@ class TweedieSettings(GlmSettings):
 
 
 def _predictor(weights: np.ndarray) -> Linear:
+    """Return the predictor for the solver's weights, which have shape (1, 1 + n_terms)."""
     return Linear(float(weights[0, 0]), weights[0, 1:])
 
 
@@ -81,29 +84,33 @@ def _fit(design: Design, candidates: Sequence[GlmSettings], start: Fit[Linear] |
 
 
 def _with_inference(design: Design, settings: GlmSettings, fit: Fit[Linear]) -> Fit[Linear]:
+    """Return the fit with its leverage and deviance and, if it has no penalty, its standard errors."""
     if fit.problem:
         return fit
     likelihood = Likelihood(design)
-    found = glm.curvature(likelihood, fit.predictor.weights.T, settings.alpha * design.total)
-    if not found:
+    curvature = glm.curvature(likelihood, fit.predictor.weights.T, settings.alpha * design.total)
+    if not curvature:
         return fit
-    fit = replace(fit, predictor=(predictor := _predictor(found.weights)), leverage_root=found.root)
+    fit = replace(fit, predictor=(predictor := _predictor(curvature.weights)), leverage_root=curvature.root)
     statistics = _statistics(likelihood, predictor)
     if settings.penalised:
         return replace(
             fit, statistics={key: statistics[key] for key in ("deviance", "null_deviance", "dispersion")}
         )
-    fixed = design.family.dispersion
+    fixed_dispersion = design.family.dispersion
     inference = Inference(
         design.encoding.to_own_units() @ predictor.weights,
-        glm.std_errors(design, found.root) * np.sqrt(fixed or statistics["dispersion"]),
-        np.inf if fixed else statistics["residual_dof"],
+        glm.std_errors(design, curvature.root) * np.sqrt(fixed_dispersion or statistics["dispersion"]),
+        np.inf if fixed_dispersion else statistics["residual_dof"],
     )
     return replace(fit, inference=inference, statistics=statistics)
 
 
 def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
-    """As R's glm has them. The dispersion is Pearson's, also for Poisson, whose tests take it as 1."""
+    """Return the deviances, the dispersion and the other statistics of the fit, as R's glm defines them.
+
+    The dispersion is Pearson's estimate. It is reported for Poisson too, whose tests take it to be 1.
+    """
     design = likelihood.design
     family = likelihood.family
     constant = design.best_constant() * design.intercept
@@ -122,14 +129,14 @@ def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
         )
         return tuple(weighted_sum(part, weight) for part in parts)
 
-    deviance, null, pearson, saturated = np.sum(list(likelihood.over_blocks(sums)), axis=0).tolist()
-    estimated = design.moments.decomposition.rank + design.intercept
-    dof = design.n - estimated
+    deviance, null_deviance, pearson, saturated = np.sum(list(likelihood.over_blocks(sums)), axis=0).tolist()
+    n_parameters = design.moments.decomposition.rank + design.intercept
+    dof = design.n - n_parameters
     statistics = {
         "deviance": deviance,
-        "null_deviance": null,
+        "null_deviance": null_deviance,
         "dispersion": pearson / dof if dof > 0 else np.nan,
-        "rank": estimated,
+        "rank": n_parameters,
         "residual_dof": dof,
     }
     if family.name != "poisson":
@@ -137,8 +144,8 @@ def _statistics(likelihood: Likelihood, predictor: Linear) -> dict[str, float]:
     log_likelihood = saturated - deviance / 2
     return statistics | {
         "log_likelihood": log_likelihood,
-        "aic": 2 * estimated - 2 * log_likelihood,
-        "bic": float(np.log(design.n)) * estimated - 2 * log_likelihood,
+        "aic": 2 * n_parameters - 2 * log_likelihood,
+        "bic": float(np.log(design.n)) * n_parameters - 2 * log_likelihood,
     }
 
 

@@ -19,7 +19,7 @@ from foldwise.core.tasks import REGRESSION
 # Relative gradients: descent stops at the first, and counts as converged below the second.
 WHOLE_BATCH_GOALS = 1e-10, 1e-4
 SMALL_BATCH_GOALS = 1e-4, 2e-2
-HOPELESS = 1e12  # Times the first loss.
+HOPELESS = 1e12  # Descent gives up when the loss is this many times the first.
 # Without `max_iter`, whole batches get as many passes as read this many cells, within these bounds.
 CELLS_AFFORDED = 10**10
 FEWEST_PASSES = 1_000
@@ -41,7 +41,7 @@ class Problem:
     def __init__(self, design: Design, alpha: float, whole: bool) -> None:
         self.n = design.n
         self.level = design.encoding.response_mean * design.intercept
-        typical = design.total / design.n  # Weights are scaled to a mean of 1.
+        mean_weight = design.total / design.n  # Weights are scaled to a mean of 1.
         if whole and design.p <= min(design.n, WIDEST):
             # These few rows have the table's cross-products, and so its gradients.
             moments = design.moments
@@ -49,7 +49,7 @@ class Problem:
             rows = np.vstack(
                 [
                     root * (moments.mean - np.r_[np.zeros(design.p), self.level]),
-                    moments.centred / np.sqrt(typical),
+                    moments.centred / np.sqrt(mean_weight),
                 ]
             )
             self.X = rows[:, :-1]
@@ -58,19 +58,20 @@ class Problem:
         else:
             self.X, self.y, ones = design.X, design.y - self.level, np.ones(design.n)
             if design.rows.weight is not None:
-                ones = np.sqrt(design.rows.weight / typical)
+                ones = np.sqrt(design.rows.weight / mean_weight)
                 self.X, self.y = self.X * ones[:, None], self.y * ones
         self.roots = ones
         self.X = np.ascontiguousarray(np.column_stack([self.X, ones * design.intercept]))
         self.shrink = np.r_[np.full(design.p, alpha * design.penalty_scale / design.total), 0]
 
     def at(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The loss and its gradient."""
+        """Return the loss and its gradient at `weights`, which has shape (n_terms + 1,)."""
         errors = self.X @ weights - self.y
         loss = (errors @ errors / self.n + self.shrink @ np.square(weights)) / 2
         return float(loss), self.X.T @ errors / self.n + self.shrink * weights
 
     def largest_eigenvalue(self) -> float:
+        """Return the Hessian's largest eigenvalue. Whole-batch descent is stable at rates below 2 over it."""
         from scipy.sparse.linalg import LinearOperator, eigsh
 
         size = len(self.shrink)
@@ -82,25 +83,26 @@ class Problem:
 
 
 def _fit(design: Design, settings: DescentSettings) -> Fit:
+    """Return the fit by gradient descent, with its loss curve and any reason why it did not converge."""
     size = design.n if settings.batch_size == "all" else min(settings.batch_size, design.n)
     whole = size == design.n
     problem = Problem(design, settings.alpha, whole)
     curvature = problem.largest_eigenvalue() or 1.0
     steepest = curvature if whole else (np.square(problem.X).sum(axis=1).max() + problem.shrink.max()) or 1.0
     ceiling = 2 / steepest
-    given = settings.learning_rate if isinstance(settings.learning_rate, float) else settings.eta0
-    rate = first_rate = given or ceiling / 2
+    given_rate = settings.learning_rate if isinstance(settings.learning_rate, float) else settings.eta0
+    rate = first_rate = given_rate or ceiling / 2
     goal, enough = WHOLE_BATCH_GOALS if whole else SMALL_BATCH_GOALS
     affordable = int(np.clip(CELLS_AFFORDED // problem.X.size, FEWEST_PASSES, MOST_PASSES))
-    epoch = _epochs(problem, size, design)
+    epoch = _epoch_function(problem, size, design)
 
     weights = np.zeros(design.p + 1)
     loss, gradient = problem.at(weights)
     losses = [loss]
-    steepness = np.sqrt(2 * loss * curvature)
+    gradient_scale = np.sqrt(2 * loss * curvature)
     with np.errstate(over="ignore", invalid="ignore"):
         for t in range(settings.max_iter or (affordable if whole else FEWEST_PASSES)):
-            if np.linalg.norm(gradient) <= goal * steepness or loss > HOPELESS * losses[0]:
+            if np.linalg.norm(gradient) <= goal * gradient_scale or loss > HOPELESS * losses[0]:
                 break
             rate = first_rate / (1 + t) if settings.learning_rate == "eta0/(1+t)" else rate
             trial = weights - rate * gradient if whole else epoch(weights, rate)
@@ -115,7 +117,7 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
             losses.append(loss)
 
     bound = f"{ceiling:.4g}, which is 2 / {'lambda_max' if whole else 'the largest squared row norm'}"
-    left = np.linalg.norm(gradient) / (steepness or 1.0)
+    left = np.linalg.norm(gradient) / (gradient_scale or 1.0)
     problem_text = None
     if first_rate >= ceiling and (loss > losses[0] or (whole and rate >= ceiling and left > goal)):
         problem_text = (
@@ -133,11 +135,11 @@ def _fit(design: Design, settings: DescentSettings) -> Fit:
         "iterations": len(losses) - 1,
     }
     predictor = Linear(float(weights[-1] + problem.level), weights[:-1])
-    return Fit(predictor, problem_text, statistics=statistics, loss_curve=_thinned(losses))
+    return Fit(predictor, problem_text, statistics=statistics, loss_curve=_loss_curve(losses))
 
 
-def _epochs(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray, float], np.ndarray]:
-    """A function that takes the weights through all rows once, in a new order each time."""
+def _epoch_function(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray, float], np.ndarray]:
+    """Return a function of (weights, rate) that makes one pass over the rows, in a new order each time."""
     random = np.random.default_rng(design.seed)
     X = problem.X
     y = problem.y
@@ -178,8 +180,8 @@ def _epochs(problem: Problem, size: int, design: Design) -> Callable[[np.ndarray
     return single_rows if size == 1 and design.p else mini_batches
 
 
-def _thinned(losses: list[float]) -> np.ndarray:
-    """Rows of (pass, loss): every pass of a short run; of a long one, fewer as it goes on."""
+def _loss_curve(losses: list[float]) -> np.ndarray:
+    """Return the loss curve as (pass, loss) rows. A long run keeps only geometrically spaced passes."""
     passes = np.arange(len(losses))
     if len(losses) > MOST_CURVE_POINTS:
         passes = np.unique(np.geomspace(1, len(losses), MOST_CURVE_POINTS).round().astype(int)) - 1

@@ -46,7 +46,8 @@ class KMeansSettings(Settings):
         least = self.min_cluster_size
         if least is None:
             return True
-        sizes = np.bincount(predictor.output(design.X)[:, 1].astype(np.intp), minlength=self.n_clusters)
+        segments = predictor.output(design.X)[:, 1].astype(np.intp)
+        sizes = np.bincount(segments, minlength=self.n_clusters)
         return bool(sizes.min() / design.n >= (least if least < 1 else least / all_rows))
 
     def require_support(self, n: int, terms: int) -> None:
@@ -63,7 +64,7 @@ def _fit(design: Design, candidates: Sequence[KMeansSettings], _start: Fit | Non
     # The warning about fewer distinct rows than clusters is left to the checks, which see an empty cluster.
     with threadpool_limits(1, "openmp"), warnings.catch_warnings(action="ignore"):
         if len(candidates) == 1:
-            return [_finished(X, candidates[0], design.seed)]
+            return [_fit_in_full(X, candidates[0], design.seed)]
         starts = [(settings, min(settings.n_init, STARTS_IN_TUNING)) for settings in candidates]
         return [Fit(Centres(_best_start(X, *each, ROWS_IN_TUNING, design.seed))) for each in starts]
 
@@ -71,6 +72,7 @@ def _fit(design: Design, candidates: Sequence[KMeansSettings], _start: Fit | Non
 def _best_start(
     X: np.ndarray, settings: KMeansSettings, starts: int, most_rows: int, seed: int
 ) -> np.ndarray:
+    """Return the centres of the best of `starts` runs on a sample, with shape (n_clusters, n_terms)."""
     from sklearn.cluster import KMeans
 
     k = min(settings.n_clusters, len(X))
@@ -79,34 +81,39 @@ def _best_start(
     return KMeans(k, n_init=starts, max_iter=settings.max_iter, random_state=seed).fit(X).cluster_centers_
 
 
-def _finished(X: np.ndarray, settings: KMeansSettings, seed: int) -> Fit:
+def _fit_in_full(X: np.ndarray, settings: KMeansSettings, seed: int) -> Fit:
+    """Return the fit on all rows from the best start, with its segments numbered from the largest."""
     from sklearn.cluster import KMeans
 
     start = _best_start(X, settings, settings.n_init, ROWS_FOR_STARTS, seed)
     tolerance = 0 if len(X) <= ROWS_FOR_STARTS else 1e-4
-    found = KMeans(len(start), init=start, max_iter=settings.max_iter + 1, tol=tolerance).fit(X)
-    largest_first = np.argsort(-np.bincount(found.labels_, minlength=len(start)), kind="stable")
-    predictor = Centres(found.cluster_centers_[largest_first])
-    if found.n_iter_ > settings.max_iter:
+    kmeans = KMeans(len(start), init=start, max_iter=settings.max_iter + 1, tol=tolerance).fit(X)
+    largest_first = np.argsort(-np.bincount(kmeans.labels_, minlength=len(start)), kind="stable")
+    predictor = Centres(kmeans.cluster_centers_[largest_first])
+    if kmeans.n_iter_ > settings.max_iter:
         return Fit(predictor, f"The centres still moved after {settings.max_iter:,} steps. Raise `max_iter`.")
     return Fit(predictor)
 
 
 def _silhouette_loss(design: Design, predictors: Sequence[Centres]) -> np.ndarray:
+    """Return 1 minus the mean silhouette of each predictor, on a sample of the design's rows."""
     clusterings = [each.output(design.X)[:, 1] for each in predictors]
     return 1 - np.nan_to_num(silhouettes(design.X, clusterings, design.seed, ROWS_IN_TUNING))
 
 
-def _keep_numbers(new: Centres, encoding: Encoding, old: Centres, old_encoding: Encoding) -> Centres:
-    """Give each segment the number of the earlier segment that it lies nearest to, one to one."""
+def _match_segment_numbers(new: Centres, encoding: Encoding, old: Centres, old_encoding: Encoding) -> Centres:
+    """Return the new centres, reordered so that each has the number of the old segment it best matches.
+
+    The match is one to one, and has the least total squared distance.
+    """
     from scipy.optimize import linear_sum_assignment
 
-    here, there = encoding.shared_terms(old_encoding)
+    new_terms, old_terms = encoding.shared_terms(old_encoding)
     k = len(new.centres)
-    earlier = encoding.from_units(old_encoding.in_units(old.centres)[:k, there], here)
+    old_centres = encoding.from_units(old_encoding.in_units(old.centres)[:k, old_terms], new_terms)
     # Numbers run from 0 without a gap, so with fewer segments the highest of the old ones fall away.
     costs = np.zeros((k, k))
-    costs[: len(earlier)] = np.square(earlier[:, None] - new.centres[:, here]).sum(axis=2)
+    costs[: len(old_centres)] = np.square(old_centres[:, None] - new.centres[:, new_terms]).sum(axis=2)
     return Centres(new.centres[linear_sum_assignment(costs)[1]])
 
 
@@ -117,6 +124,6 @@ KMEANS = ModelSpec(
     settings=KMeansSettings,
     fit=_fit,
     loss=Loss("1 - silhouette", _silhouette_loss),
-    align=_keep_numbers,
+    align=_match_segment_numbers,
     to_compare={"n_clusters": "auto"},
 )

@@ -40,24 +40,26 @@ Either = LassoSettings | ElasticNetSettings
 
 
 def _fit(design: Design, candidates: Sequence[Either], _start: Fit[Linear] | None) -> list[Fit[Linear]]:
+    """Return a fit for each candidate. Those that differ only in `alpha` share one regularisation path."""
     moments = design.moments
     fits = dict[int, Fit[Linear]]()
     order = sorted(range(len(candidates)), key=lambda i: (*_path_of(candidates[i]), -candidates[i].alpha))
     for (l1_ratio, max_iter), group in groupby(order, key=lambda i: _path_of(candidates[i])):
         members = list(group)
         alphas = np.array([candidates[i].alpha for i in members])
-        path = _descend(moments, alphas, l1_ratio, max_iter)
-        settled = _settle(moments, path, alphas * moments.total, l1_ratio, alone=len(candidates) == 1)
+        path = _coordinate_descent(moments, alphas, l1_ratio, max_iter)
+        settled = _polished_fits(moments, path, alphas * moments.total, l1_ratio, alone=len(candidates) == 1)
         fits.update(zip(members, settled, strict=True))
     return [fits[i] for i in range(len(candidates))]
 
 
 def _path_of(settings: Either) -> tuple[float, int]:
+    """Return the settings that candidates must share to lie on one regularisation path."""
     return settings.l1_ratio, settings.max_iter
 
 
-def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: int) -> np.ndarray:
-    """The slopes at each of these falling penalties, a column each."""
+def _coordinate_descent(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: int) -> np.ndarray:
+    """Return the slopes at each of these descending penalties, with shape (n_terms, n_alphas)."""
     from sklearn import config_context
     from sklearn.linear_model import enet_path
 
@@ -66,9 +68,9 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
     if not X.shape[1]:
         return np.zeros((0, len(alphas)))
     # A small penalty is reached soonest from larger ones.
-    largest = np.abs(pulls := X.T @ y).max() / moments.total
-    lead = largest * 0.25 ** np.arange(1, 10)
-    steps = np.r_[lead[lead > alphas[0]], alphas] * moments.total / len(X)
+    largest = np.abs(Xy := X.T @ y).max() / moments.total
+    warm_up = largest * 0.25 ** np.arange(1, 10)
+    steps = np.r_[warm_up[warm_up > alphas[0]], alphas] * moments.total / len(X)
     # Convergence is judged by the optimality conditions. Validation would take longer than the descent.
     with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         path = enet_path(
@@ -77,7 +79,7 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
             l1_ratio=l1_ratio,
             alphas=steps,
             precompute=X.T @ X if X.shape[1] <= len(X) else False,
-            Xy=pulls,
+            Xy=Xy,
             tol=TOLERANCE,
             max_iter=max_iter,
             check_input=False,
@@ -85,80 +87,101 @@ def _descend(moments: Moments, alphas: np.ndarray, l1_ratio: float, max_iter: in
     return path[:, -len(alphas) :]
 
 
-def _settle(
+def _polished_fits(
     moments: Moments, path: np.ndarray, penalties: np.ndarray, l1_ratio: float, *, alone: bool
 ) -> Iterator[Fit[Linear]]:
-    """Finish what descent began: exactly for a model that is kept, and otherwise where it fell short."""
+    """Yield a fit for each column of `path`, polished by the active-set method where that is needed.
+
+    `alone` means that there is one candidate, whose model is kept, so it is always polished. Any other is
+    polished only if coordinate descent missed the optimality conditions.
+    """
     X = moments.X
     y = moments.y
     l1s = penalties * l1_ratio
     l2s = penalties * (1 - l1_ratio)
     allowed = SLACK * np.abs(X.T @ y).max(initial=0)
-    misses = _violations(X, y[:, None], path, l1s, l2s).max(axis=0, initial=0)
+    misses = _kkt_violations(X, y[:, None], path, l1s, l2s).max(axis=0, initial=0)
     for slopes, l1, l2, missed in zip(path.T, l1s, l2s, misses, strict=True):
         if l1 == l2 == 0:
             yield Fit(least_squares(moments))
             continue
         if alone or missed > allowed:
             slopes = _active_set(X, y, slopes, l1, l2, steps=20 * X.shape[1] if alone else 30)
-        fell_short = alone and _violations(X, y, slopes, l1, l2).max(initial=0) > allowed
+        fell_short = alone and _kkt_violations(X, y, slopes, l1, l2).max(initial=0) > allowed
         yield Fit(Linear(moments.intercept_for(slopes), slopes), FELL_SHORT if fell_short else None)
 
 
-def _violations(X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: Penalties, l2: Penalties) -> np.ndarray:
-    """Of the optimality conditions, for one model or for a column each of many."""
-    pull = X.T @ (y - X @ slopes) - l2 * slopes
-    return np.where(slopes != 0, np.abs(pull - l1 * np.sign(slopes)), np.maximum(np.abs(pull) - l1, 0))
+def _kkt_violations(
+    X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: Penalties, l2: Penalties
+) -> np.ndarray:
+    """Return how far each slope misses the optimality (KKT) conditions.
+
+    `slopes` and the result have shape (n_terms,) for one model, or (n_terms, n_models) for many.
+    """
+    negative_gradient = X.T @ (y - X @ slopes) - l2 * slopes
+    return np.where(
+        slopes != 0,
+        np.abs(negative_gradient - l1 * np.sign(slopes)),
+        np.maximum(np.abs(negative_gradient) - l1, 0),
+    )
 
 
 def _active_set(
     X: np.ndarray, y: np.ndarray, slopes: np.ndarray, l1: float, l2: float, steps: int
 ) -> np.ndarray:
-    """With the signs known the optimum solves a linear system, which collinear terms do not slow down.
+    """Return the slopes after at most `steps` steps of an active-set method, with shape (n_terms,).
 
-    Walk towards it; drop a term that reaches zero on the way, and add one that pulls harder than l1.
+    Once the signs are known, the optimum solves a linear system, which collinear terms do not slow down. Each
+    step moves towards that solution. It drops a term that reaches zero on the way, or else adds the term
+    whose gradient most exceeds `l1`.
     """
     slopes, signs = slopes.copy(), np.sign(slopes)
     for _ in range(steps):
         active = np.flatnonzero(signs)
         if len(active):
-            now = slopes[active]
-            move, reach = _direction(X[:, active], y, now, l1 * signs[active], l2)
+            active_slopes = slopes[active]
+            move, best_length = _descent_direction(X[:, active], y, active_slopes, l1 * signs[active], l2)
             with np.errstate(divide="ignore", invalid="ignore"):
-                to_zero = np.where(move * signs[active] < 0, -now / move, np.inf)
-            if not np.isfinite(length := min(to_zero.min(), reach)):
+                to_zero = np.where(move * signs[active] < 0, -active_slopes / move, np.inf)
+            if not np.isfinite(length := min(to_zero.min(), best_length)):
                 break
             slopes[active] += length * move
-            if length < reach:
+            if length < best_length:
                 slopes[active[to_zero.argmin()]] = signs[active[to_zero.argmin()]] = 0
                 continue
-        pull = np.where(signs == 0, X.T @ (y - X @ slopes), 0)
-        if np.abs(pull).max(initial=0) <= l1 * (1 + 1e-9):
+        negative_gradient = np.where(signs == 0, X.T @ (y - X @ slopes), 0)
+        if np.abs(negative_gradient).max(initial=0) <= l1 * (1 + 1e-9):
             break
-        signs[np.abs(pull).argmax()] = np.sign(pull[np.abs(pull).argmax()])
+        signs[np.abs(negative_gradient).argmax()] = np.sign(
+            negative_gradient[np.abs(negative_gradient).argmax()]
+        )
     return slopes
 
 
-def _direction(
+def _descent_direction(
     X: np.ndarray, y: np.ndarray, now: np.ndarray, l1: np.ndarray, l2: float
 ) -> tuple[np.ndarray, float]:
-    """Where the objective falls while the signs hold, and how many such steps it falls for."""
+    """Return a descent direction for the active slopes `now`, and the best step length along it.
+
+    Both hold only while no slope changes sign. `l1` is the penalty times each slope's sign. The length is 1
+    for a Newton step, and infinite for a direction that lowers the penalty without changing the fit.
+    """
     units = np.sqrt(np.square(X).sum(axis=0) + l2)
-    _, values, right = linalg.svd(
-        np.vstack([X, np.sqrt(l2) * np.eye(len(now))])[: None if l2 else len(X)] / units, full_matrices=False
-    )
+    augmented = np.vstack([X, np.sqrt(l2) * np.eye(len(now))])
+    _, values, right = linalg.svd(augmented[: None if l2 else len(X)] / units, full_matrices=False)
     kept = values > 1e-11 * values[0]
     right = right[kept]
     values = values[kept]
     # Among dependent terms the fit can stay as it is while the penalty falls.
-    free = l1 / units - right.T @ (right @ (l1 / units))
-    if np.linalg.norm(free) > 1e-7 * np.linalg.norm(l1 / units):
-        return -free / units, np.inf
-    pull = (X.T @ (y - X @ now) - l2 * now - l1) / units
-    return right.T @ (right @ pull / values**2) / units, 1.0
+    in_null_space = l1 / units - right.T @ (right @ (l1 / units))
+    if np.linalg.norm(in_null_space) > 1e-7 * np.linalg.norm(l1 / units):
+        return -in_null_space / units, np.inf
+    negative_gradient = (X.T @ (y - X @ now) - l2 * now - l1) / units
+    return right.T @ (right @ negative_gradient / values**2) / units, 1.0
 
 
 def _with_terms_kept(design: Design, settings: Either, fit: Fit[Linear]) -> Fit[Linear]:
+    """Return the fit with the names of the terms whose slopes are not zero, and with its leverage."""
     kept = np.flatnonzero(fit.predictor.slopes)
     root = leverage_root(design.moments, settings.alpha * design.total * (1 - settings.l1_ratio), kept)
     names = [design.encoding.terms[j].name for j in kept]

@@ -49,11 +49,15 @@ def _fit(
     earlier = start.predictor.weights.T if start else None
     penalties = [design.penalty_scale / settings.C for settings in candidates]
     solutions = glm.solve(
-        likelihood, _constant(likelihood), earlier, penalties, [settings.max_iter for settings in candidates]
+        likelihood,
+        _intercept_only_weights(likelihood),
+        earlier,
+        penalties,
+        [settings.max_iter for settings in candidates],
     )
     fits = []
     for settings, (weights, converged, unbounded) in zip(candidates, solutions, strict=True):
-        problem = _separation(design, unbounded) if unbounded else None
+        problem = _separation_message(design, unbounded) if unbounded else None
         if not (converged or unbounded):
             problem = f"No optimum in {settings.max_iter:,} steps. Raise `max_iter` or lower `C`."
         fits.append(
@@ -62,7 +66,8 @@ def _fit(
     return fits
 
 
-def _constant(likelihood: Likelihood) -> np.ndarray:
+def _intercept_only_weights(likelihood: Likelihood) -> np.ndarray:
+    """Return the weights of the intercept-only model, with shape (n_scores, 1 + n_terms)."""
     guess = np.zeros(likelihood.shape)
     totals = likelihood.design.class_totals[likelihood.present]
     if likelihood.intercept and not likelihood.family.balanced:
@@ -71,13 +76,18 @@ def _constant(likelihood: Likelihood) -> np.ndarray:
 
 
 def _of_all_classes(weights: np.ndarray, present: np.ndarray, classes: int) -> Logit:
-    every = np.zeros((weights.shape[1], classes))
-    every[0] = -NEVER
-    every[:, present] = np.column_stack([np.zeros(len(every)), weights.T])
-    return Logit(every[:, 1:] - every[:, :1])
+    """Return a predictor of all classes, given the solver's weights for those `present` in training.
+
+    A class that the training rows lack gets a probability of almost 0.
+    """
+    by_class = np.zeros((weights.shape[1], classes))
+    by_class[0] = -NEVER
+    by_class[:, present] = np.column_stack([np.zeros(len(by_class)), weights.T])
+    return Logit(by_class[:, 1:] - by_class[:, :1])
 
 
-def _separation(design: Design, terms: list[int]) -> str:
+def _separation_message(design: Design, terms: list[int]) -> str:
+    """Return the message that says that these terms separate the classes."""
     names = ", ".join(design.encoding.terms[j].name for j in terms)
     return (
         f"Perfect separation: {names} can tell a class from the others without error, in all rows or some, "
@@ -87,36 +97,40 @@ def _separation(design: Design, terms: list[int]) -> str:
 
 
 def _with_inference(design: Design, settings: LogisticSettings, fit: Fit[Logit]) -> Fit[Logit]:
+    """Return the fit with standard errors and tests if it has no penalty, and leverage for two classes."""
     # A reweighted likelihood is not that of the table, so it gives no tests.
     if fit.problem or design.family.balanced:
         return fit
-    found = glm.curvature(Likelihood(design), fit.predictor.weights.T, design.penalty_scale / settings.C)
-    if not found:
+    curvature = glm.curvature(Likelihood(design), fit.predictor.weights.T, design.penalty_scale / settings.C)
+    if not curvature:
         return fit
-    weights = found.weights.T
-    fit = replace(fit, predictor=Logit(weights), leverage_root=found.root if weights.shape[1] == 1 else None)
+    weights = curvature.weights.T
+    fit = replace(
+        fit, predictor=Logit(weights), leverage_root=curvature.root if weights.shape[1] == 1 else None
+    )
     if settings.penalised:
         return fit
     inference = Inference(
-        design.encoding.to_own_units() @ weights, glm.std_errors(design, found.root), np.inf
+        design.encoding.to_own_units() @ weights, glm.std_errors(design, curvature.root), np.inf
     )
-    return replace(fit, inference=inference, statistics=_statistics(design, -found.loss))
+    return replace(fit, inference=inference, statistics=_statistics(design, -curvature.loss))
 
 
 def _statistics(design: Design, log_likelihood: float) -> dict[str, float]:
+    """Return the likelihood-ratio test against the null model, McFadden's pseudo-R2, AIC and BIC."""
     counts = design.class_totals
     null = float(xlogy(counts, counts / design.total if design.intercept else 1 / len(counts)).sum())
-    slopes = (len(counts) - 1) * design.moments.decomposition.rank
-    estimated = slopes + (len(counts) - 1) * design.intercept
+    n_slopes = (len(counts) - 1) * design.moments.decomposition.rank
+    n_parameters = n_slopes + (len(counts) - 1) * design.intercept
     return {
         "log_likelihood": log_likelihood,
         "null_log_likelihood": null,
         "pseudo_r2": 1 - log_likelihood / null,
         "likelihood_ratio": 2 * (log_likelihood - null),
-        "likelihood_ratio_p_value": float(chdtrc(slopes, max(2 * (log_likelihood - null), 0))),
-        "aic": 2 * estimated - 2 * log_likelihood,
-        "bic": float(np.log(design.n)) * estimated - 2 * log_likelihood,
-        "rank": estimated,
+        "likelihood_ratio_p_value": float(chdtrc(n_slopes, max(2 * (log_likelihood - null), 0))),
+        "aic": 2 * n_parameters - 2 * log_likelihood,
+        "bic": float(np.log(design.n)) * n_parameters - 2 * log_likelihood,
+        "rank": n_parameters,
     }
 
 

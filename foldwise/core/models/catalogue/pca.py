@@ -40,35 +40,36 @@ def _fit(design: Design, candidates: Sequence[PcaSettings], _start: Fit | None) 
     return [Fit(Components(mean, loadings[: settings.n_components], variances)) for settings in candidates]
 
 
-def _unlikelihood(design: Design, predictors: Sequence[Components]) -> np.ndarray:
-    """Minus the mean log-likelihood under probabilistic PCA (Tipping and Bishop, 1999).
+def _negative_log_likelihoods(design: Design, predictors: Sequence[Components]) -> np.ndarray:
+    """Return minus each predictor's mean log-likelihood under probabilistic PCA (Tipping and Bishop, 1999).
 
     The reconstruction error would not do: it falls with every component, on held-out rows too.
     """
     moments = design.moments
     losses = []
-    for each in predictors:
+    for predictor in predictors:
         # Directions in which no training row varies, such as the sum of a category's flags, do not count.
-        varying = each.variances[each.variances > 1e-12 * each.variances[0]]
-        kept, dropped = np.split(varying, [len(each.loadings)])
-        rest = design.p - (len(each.variances) - len(varying)) - len(kept)
-        rows = np.vstack([moments.X, np.sqrt(design.n) * (moments.mean[:-1] - each.mean)])
-        along = np.square(rows @ each.loadings[: len(kept)].T).sum(axis=0) / design.n
+        varying = predictor.variances[predictor.variances > 1e-12 * predictor.variances[0]]
+        kept, dropped = np.split(varying, [len(predictor.loadings)])
+        n_rest = design.p - (len(predictor.variances) - len(varying)) - len(kept)
+        rows = np.vstack([moments.X, np.sqrt(design.n) * (moments.mean[:-1] - predictor.mean)])
+        along = np.square(rows @ predictor.loadings[: len(kept)].T).sum(axis=0) / design.n
         loss = (along / kept + np.log(2 * np.pi * kept)).sum()
-        if rest:
-            noise = dropped.sum() / rest or np.nan
-            loss += (np.square(rows).sum() / design.n - along.sum()) / noise + rest * np.log(
-                2 * np.pi * noise
-            )
+        if n_rest:
+            noise = dropped.sum() / n_rest or np.nan
+            residual_variance = np.square(rows).sum() / design.n - along.sum()
+            loss += residual_variance / noise + n_rest * np.log(2 * np.pi * noise)
         losses.append(loss / 2)
     return np.array(losses)
 
 
-def _keep_signs(new: Components, encoding: Encoding, old: Components, old_encoding: Encoding) -> Components:
-    here, there = encoding.shared_terms(old_encoding)
+def _match_signs(new: Components, encoding: Encoding, old: Components, old_encoding: Encoding) -> Components:
+    """Return the new components, each with the sign that agrees with the old component of its number."""
+    new_terms, old_terms = encoding.shared_terms(old_encoding)
     k = min(len(new.loadings), len(old.loadings))
     signs = np.ones(len(new.loadings))
-    signs[:k] = np.where((new.loadings[:k, here] * old.loadings[:k, there]).sum(axis=1) < 0, -1, 1)
+    agreement = (new.loadings[:k, new_terms] * old.loadings[:k, old_terms]).sum(axis=1)
+    signs[:k] = np.where(agreement < 0, -1, 1)
     return replace(new, loadings=new.loadings * signs[:, None])
 
 
@@ -78,8 +79,8 @@ PCA = ModelSpec(
     task=DECOMPOSITION,
     settings=PcaSettings,
     fit=_fit,
-    loss=Loss("negative log-likelihood", _unlikelihood),
-    align=_keep_signs,
+    loss=Loss("negative log-likelihood", _negative_log_likelihoods),
+    align=_match_signs,
     to_compare={"n_components": "auto"},
     streams=True,
 )

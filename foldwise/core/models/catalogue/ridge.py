@@ -21,7 +21,7 @@ class RidgeSettings(PenalisedSettings):
     alpha_per_row: bool = False
 
     def penalty(self, design: Design) -> float:
-        """What is added to the eigenvalues of X'X."""
+        """Return the amount that is added to the eigenvalues of X'X."""
         return self.alpha * (design.total if self.alpha_per_row else design.penalty_scale)
 
 
@@ -43,7 +43,10 @@ def _fit(
 
 
 def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """The root of the hat matrix of a ridge regression on these terms."""
+    """Return W such that a row's leverage in a ridge regression on these terms is |[1, x] W|^2.
+
+    W has 1 + n_terms rows, the intercept's first. A weighted row's leverage is that times its weight.
+    """
     _, values, right = svd(moments.X[:, terms])
     kept = values > 1e-10 * values.max(initial=0)
     root = np.zeros((moments.X.shape[1], kept.sum()))
@@ -52,15 +55,20 @@ def leverage_root(moments: Moments, penalty: float, terms: np.ndarray | slice = 
 
 
 def _with_prior(design: Design, settings: RidgeSettings, fit: Fit[Linear]) -> Fit[Linear]:
+    """Return the fit with its leverage, its effective degrees of freedom and the prior that it implies."""
     moments = design.moments
     penalty = settings.penalty(design)
     root = leverage_root(moments, penalty)
-    used = float(np.square(moments.X @ root[1:]).sum()) + design.intercept
+    effective_dof = float(np.square(moments.X @ root[1:]).sum()) + design.intercept
     squared_error = float(np.square(moments.y - moments.X @ fit.predictor.slopes).sum())
-    noise = squared_error / (design.n - used) if design.n - used > 1e-6 else np.nan
+    noise_variance = squared_error / (design.n - effective_dof) if design.n - effective_dof > 1e-6 else np.nan
     # As a Gaussian prior on the slopes, the penalty is the noise variance over the prior variance.
-    prior = float(np.sqrt(noise / penalty)) if penalty else np.inf
-    statistics = {"effective_dof": used, "noise_variance": noise, "prior_deviation": prior}
+    prior_deviation = float(np.sqrt(noise_variance / penalty)) if penalty else np.inf
+    statistics = {
+        "effective_dof": effective_dof,
+        "noise_variance": noise_variance,
+        "prior_deviation": prior_deviation,
+    }
     return replace(fit, statistics=statistics, leverage_root=root)
 
 

@@ -55,11 +55,13 @@ class Orthonormal:
         self.root, self.Q = (each * np.sqrt(design.total / design.n) for each in (self.root, self.Q))
 
     def predictor(self, coordinates: np.ndarray) -> Linear:
+        """Return the predictor on the design's own terms, given the coefficients of the columns of `Q`."""
         weights = self.root @ coordinates
         return Linear(float(weights[0] + self.level), weights[1:])
 
 
 def _huber(design: Design, settings: HuberSettings) -> Fit:
+    """Return Huber's M-estimate, by iteratively reweighted least squares with the MAD as its scale."""
     basis = Orthonormal(design)
     Q = basis.Q
     y = basis.y
@@ -69,8 +71,8 @@ def _huber(design: Design, settings: HuberSettings) -> Fit:
     for _ in range(settings.max_iter):
         residuals = y - Q @ coordinates
         scale = float(quantile_of(np.abs(residuals), 0.5, basis.given)) / MAD_OF_A_GAUSSIAN
-        bend = max(settings.k * scale, floor, 1e-300)
-        weights = bend / np.maximum(np.abs(residuals), bend)
+        threshold = max(settings.k * scale, floor, 1e-300)
+        weights = threshold / np.maximum(np.abs(residuals), threshold)
         weighted = Q * (weights * basis.weight)[:, None]
         step = np.linalg.lstsq(weighted.T @ Q, weighted.T @ residuals)[0]
         coordinates = coordinates + step
@@ -83,6 +85,7 @@ def _huber(design: Design, settings: HuberSettings) -> Fit:
 
 
 def _ransac(design: Design, settings: RansacSettings) -> Fit:
+    """Return the least-squares fit of the inliers that RANSAC finds, or of all rows if it finds none."""
     from sklearn.linear_model import LinearRegression, RANSACRegressor
 
     basis = Orthonormal(design)
@@ -110,7 +113,10 @@ def _ransac(design: Design, settings: RansacSettings) -> Fit:
 
 
 def _quantile(design: Design, settings: QuantileSettings) -> Fit:
-    """The dual linear programme: the optimum of scikit-learn's primal, with p constraints and not n."""
+    """Return the quantile regression, found by solving the dual linear programme.
+
+    It has the same optimum as scikit-learn's primal, but a constraint for each term and not for each row.
+    """
     from scipy.optimize import linprog
 
     basis = Orthonormal(design)

@@ -18,6 +18,8 @@ from foldwise.core.tasks import CLASSIFICATION, REGRESSION
 
 
 class GrowthSettings(Settings):
+    """The settings that classification and regression trees share."""
+
     max_depth: Count = 3
     min_samples_leaf: Count = 1
 
@@ -39,9 +41,10 @@ class TreeSettings(GrowthSettings):
 
 
 def _fit(design: Design, candidates: Sequence[GrowthSettings], _start: Any) -> list[Fit]:
-    """Trees grow on each term's ranks, which give the same splits whatever its scale.
+    """Return a tree for each candidate, grown on each term's ranks.
 
-    scikit-learn works in single precision, and takes values within 1e-7 of each other for one.
+    Ranks give the same splits whatever a term's scale. The values themselves would not, since scikit-learn
+    works in single precision and treats values within 1e-7 of each other as equal.
     """
     ranks = np.empty(design.X.shape, np.float32, order="F")
     for j, term in enumerate(design.encoding.terms):
@@ -51,6 +54,7 @@ def _fit(design: Design, candidates: Sequence[GrowthSettings], _start: Any) -> l
 
 
 def _grow(design: Design, ranks: np.ndarray, settings: GrowthSettings) -> Fit:
+    """Return one tree, grown by scikit-learn on `ranks`, which has shape (n_rows, n_terms)."""
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     classes = len(design.encoding.features.classes)
@@ -81,7 +85,7 @@ def _grow(design: Design, ranks: np.ndarray, settings: GrowthSettings) -> Fit:
 
 
 def _thresholds(nodes: Any, ranks: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Each node's threshold in its term's own units: halfway between the rows that it parts."""
+    """Return each node's threshold in its term's own units, halfway between the rows that it separates."""
     thresholds = np.array(nodes.threshold)
     pending = [(0, np.arange(len(X)))]
     left = nodes.children_left

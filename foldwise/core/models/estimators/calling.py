@@ -1,4 +1,4 @@
-"""How a user's classifier calls a row. foldwise calls it by its probability, and `predict` may not."""
+"""Which class a user's classifier predicts. foldwise decides by probability, and its `predict` may not."""
 
 import math
 from dataclasses import dataclass
@@ -15,21 +15,25 @@ from foldwise.core.models.predictors.estimator import OwnEstimator
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.tasks.classification import called
 
-FIRST_LOOK = 1_000  # Rows. Most classifiers agree with their probabilities, and are asked about no more.
+# This many rows are compared first. Most classifiers agree with their probabilities there, and need no more.
+FIRST_LOOK = 1_000
 
 
 @dataclass(frozen=True)
 class Calling:
-    cutoff: float | None = None  # The probability from which it calls a row positive, unless that is a half.
+    """How a classifier's `predict` relates to its probabilities: a cutoff, or notes if none matches it."""
+
+    cutoff: float | None = None  # A row is positive at or above this probability. None stands for 0.5.
     notes: tuple[str, ...] = ()
 
 
 def own_calling(
     predictor: OwnEstimator, position_of: dict[Any, int], encoding: Encoding, rows: Rows
 ) -> Calling:
-    """Return the cutoff that gives the classes of its own `predict`, or a note that none does.
+    """Return the cutoff that reproduces the estimator's own `predict`, or a note that none does.
 
-    `position_of` has the position among the target's classes of each label, and `rows` are the training rows.
+    `position_of` maps each of the estimator's labels to its index among the target's classes. `rows` are the
+    training rows.
     """
     if predictor.method == "predict" or len(predictor.learned) < 2:
         return Calling()
@@ -38,18 +42,18 @@ def own_calling(
     if cutoff is not None:
         return Calling(cutoff)
 
-    for asked in (rows.evenly_spaced(FIRST_LOOK), rows):
-        X = predictor.inputs(encoding, asked)
+    for sample in (rows.evenly_spaced(FIRST_LOOK), rows):
+        X = predictor.inputs(encoding, sample)
         probabilities = predictor.output(X)
         labels = np.ravel(predictor.estimator.predict(X)).tolist()
-        own_calls = np.array([position_of.get(label, -1) for label in labels])
-        differs = own_calls != called(probabilities, 0.5)
+        own_classes = np.array([position_of.get(label, -1) for label in labels])
+        differs = own_classes != called(probabilities, 0.5)
         if not differs.any():
             return Calling()
 
-    if predictor.n_classes == 2 and (own_calls >= 0).all():
-        highest_negative = probabilities[own_calls == 0, 1].max(initial=0.0)
-        lowest_positive = probabilities[own_calls == 1, 1].min(initial=1.0)
+    if predictor.n_classes == 2 and (own_classes >= 0).all():
+        highest_negative = probabilities[own_classes == 0, 1].max(initial=0.0)
+        lowest_positive = probabilities[own_classes == 1, 1].min(initial=1.0)
         if highest_negative < lowest_positive:
             return Calling(_roundest_between(float(highest_negative), float(lowest_positive)))
     note = (
@@ -68,6 +72,7 @@ def _roundest_between(low: float, high: float) -> float:
 
 
 def _refuse_scores_of_pairs(predictor: OwnEstimator) -> None:
+    """Raise an InputError for a one-against-one decision function, which has no score for each class."""
     shape = getattr(deciding_part(predictor.estimator), "decision_function_shape", None)
     if shape == "ovo" and predictor.method == "decision_function" and len(predictor.learned) > 2:
         raise InputError(

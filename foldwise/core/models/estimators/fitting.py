@@ -26,7 +26,7 @@ from foldwise.core.tasks.classification import labels
 from foldwise.core.user_code.estimators import cloned
 from foldwise.core.wording import excerpt, listing
 
-METHODS = ("predict_proba", "decision_function", "predict")  # From the most telling.
+METHODS = ("predict_proba", "decision_function", "predict")  # The most informative comes first.
 LONGEST_WARNING = 300
 MOST_WARNINGS = 5
 
@@ -46,9 +46,9 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
     y = rows.y
     position_of = {}
     if features.classes:
-        given = _labels_for(estimator, features, present)
-        position_of = dict(zip(given.tolist(), present.tolist(), strict=True))
-        y = given[np.searchsorted(present, rows.y)]
+        given_labels = _labels_for(estimator, features, present)
+        position_of = dict(zip(given_labels.tolist(), present.tolist(), strict=True))
+        y = given_labels[np.searchsorted(present, rows.y)]
         _spell_class_weights(estimator, position_of, features.classes)
     weight_argument = None if rows.weight is None else require_weights(estimator, name)
 
@@ -60,7 +60,7 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
         return unfitted
 
     with (
-        running(name, "to fit", _what_it_was_given(features)),
+        running(name, "to fit", _input_advice(features)),
         warnings.catch_warnings(record=True) as caught,
         config_context(enable_metadata_routing=False),
     ):
@@ -70,20 +70,20 @@ def fit_estimator(estimator: Any, name: str, design: Design, rows: Rows) -> Fit[
         method: Any = next(each for each in METHODS if hasattr(estimator, each)) if learned else "predict"
         predictor = OwnEstimator(name, description, Fitted(estimator), method, len(features.classes), learned)
         if method == "decision_function":
-            aside = _one_in_four(rows.y, design.seed)
-            trial = fitted(cloned(estimator, name), ~aside) if aside.any() else None
-            predictor = replace(predictor, sharpness=_sharpness(trial, learned, design, rows[aside]))
+            held_out = _stratified_quarter(rows.y, design.seed)
+            trial = fitted(cloned(estimator, name), ~held_out) if held_out.any() else None
+            predictor = replace(predictor, sharpness=_log_odds_factor(trial, learned, design, rows[held_out]))
         calling = own_calling(predictor, position_of, design.encoding, rows)
 
     unconverged = [each for each in caught if issubclass(each.category, ConvergenceWarning)]
     others = [each for each in caught if each not in unconverged and not _is_for_developers(each)]
-    notes = [*_notes(predictor), *calling.notes, *_warnings_as_notes(name, others)]
+    notes = [*_estimator_notes(predictor), *calling.notes, *_warnings_as_notes(name, others)]
     fit = Fit(predictor, notes=tuple(notes), cutoff=calling.cutoff)
-    return replace(fit, problem=f"{name} says: {_words(unconverged[0])}") if unconverged else fit
+    return replace(fit, problem=f"{name} says: {_warning_text(unconverged[0])}") if unconverged else fit
 
 
-def _one_in_four(y: np.ndarray, seed: int) -> np.ndarray:
-    """Return flags of a random quarter of each class's rows, rounded down."""
+def _stratified_quarter(y: np.ndarray, seed: int) -> np.ndarray:
+    """Return a boolean mask of a random quarter of each class's rows, rounded down."""
     random = np.random.default_rng(seed)
     flags = np.zeros(len(y), dtype=bool)
     for label in np.unique(y):
@@ -91,7 +91,7 @@ def _one_in_four(y: np.ndarray, seed: int) -> np.ndarray:
     return flags
 
 
-def _sharpness(trial: Any, learned: Sequence[int], design: Design, rows: Rows) -> float:
+def _log_odds_factor(trial: Any, learned: Sequence[int], design: Design, rows: Rows) -> float:
     """Return the factor that best turns a decision function into log-odds, on rows that `trial` never saw.
 
     This is temperature scaling (Guo et al., 2017), which leaves each row's predicted class as it is.
@@ -103,7 +103,7 @@ def _sharpness(trial: Any, learned: Sequence[int], design: Design, rows: Rows) -
     scores = scores_by_class(trial.decision_function(estimator_inputs(design.encoding, rows)))
     unit = float(scores.std(axis=1).mean()) or 1.0
     is_actual = rows.y[:, None] == np.array(learned)
-    # As in Platt's scaling, a trace of doubt keeps the factor finite where every row is called rightly.
+    # As in Platt's scaling, smoothed targets keep the factor finite when every row is predicted correctly.
     targets = (is_actual * len(rows) + 1) / (len(rows) + len(learned))
 
     def log_loss(log_factor: float) -> float:
@@ -125,7 +125,7 @@ def require_weights(estimator: Any, name: str) -> str:
 
 
 def _labels_for(estimator: Any, features: Features, present: np.ndarray) -> np.ndarray:
-    """Return what the estimator is told each of the present classes is: its own label, where it may be."""
+    """Return the label to give the estimator for each present class: the table's own, if it takes that."""
     own = labels(features.classes)[present]
     if not any("xgboost" in anatomy.library_of(part) for _, part in anatomy.parts(estimator)):
         return own
@@ -142,19 +142,21 @@ def _spell_class_weights(estimator: Any, position_of: dict[Any, int], classes: S
             part.set_params(class_weight={label_of.get(spelling(key), key): w for key, w in weights.items()})
 
 
-def _what_it_was_given(features: Features) -> str:
+def _input_advice(features: Features) -> str:
+    """Return the advice, for an error message, that says in what form the estimator got its input."""
     if not features.typed:
         return "It was given the filled and encoded columns, as an array. Only a Pipeline gets a DataFrame."
     columns = listing([f"{name!r} ({kind})" for name, kind in features.typed.items()], 20)
     return f"It was given a DataFrame of {columns}. To give it other columns, list them in `features`."
 
 
-def _notes(predictor: OwnEstimator) -> Iterator[str]:
+def _estimator_notes(predictor: OwnEstimator) -> Iterator[str]:
+    """Yield a note if the estimator has no probabilities, and one for each step that selected no column."""
     if predictor.n_classes and predictor.method != "predict_proba":
         made = "0 or 1" if predictor.method == "predict" else "its decision function, scaled on held-out rows"
         yield f"{predictor.name} gives no probabilities of its own, so each `probability` is {made}."
     for _, part in anatomy.parts(predictor.estimator):
-        for step, _, columns in getattr(part, "transformers_", ()) if _splits_columns(part) else ():
+        for step, _, columns in getattr(part, "transformers_", ()) if _is_column_transformer(part) else ():
             if isinstance(columns, list) and not columns and step != "remainder":
                 yield (
                     f"The step {step!r} selected no column. A Pipeline gets numbers as float64, dates as "
@@ -162,7 +164,7 @@ def _notes(predictor: OwnEstimator) -> Iterator[str]:
                 )
 
 
-def _splits_columns(part: Any) -> bool:
+def _is_column_transformer(part: Any) -> bool:
     from sklearn.compose import ColumnTransformer
 
     return isinstance(part, ColumnTransformer)
@@ -173,9 +175,10 @@ def _is_for_developers(warning: warnings.WarningMessage) -> bool:
 
 
 def _warnings_as_notes(name: str, caught: Sequence[warnings.WarningMessage]) -> list[str]:
-    """Return each once, where Python would repeat it for every fold."""
-    return [f"{name} warned: {words}" for words in dict.fromkeys(map(_words, caught))][:MOST_WARNINGS]
+    """Return a note for each of the first few distinct warnings, which Python would repeat in every fold."""
+    return [f"{name} warned: {words}" for words in dict.fromkeys(map(_warning_text, caught))][:MOST_WARNINGS]
 
 
-def _words(warning: warnings.WarningMessage) -> str:
+def _warning_text(warning: warnings.WarningMessage) -> str:
+    """Return a warning's message on one line, shortened if it is long."""
     return excerpt(" ".join(str(warning.message).split()), LONGEST_WARNING)

@@ -1,4 +1,4 @@
-"""From what an experiment names, and its arguments, to an unfitted estimator."""
+"""Makes an unfitted estimator from the object that an experiment names, and its arguments."""
 
 import inspect
 from collections.abc import Mapping
@@ -16,30 +16,32 @@ LIGHTGBM_VERBOSITY = {"verbose", "verbosity"}
 
 def make_estimator(named: Any, arguments: Mapping[str, Any], name: str) -> Any:
     """Return a new estimator. `named` is an estimator, its class, or a function that returns one."""
-    rest = dict(arguments)
+    remaining = dict(arguments)
     listed: list[str] = []
-    if _is_a_maker(named):
+    if _is_factory(named):
         listed = list(inspect.signature(named).parameters)
-        own = {key: rest.pop(key) for key in arguments if _takes(named, key)}
+        factory_arguments = {key: remaining.pop(key) for key in arguments if _accepts_argument(named, key)}
         with running(name, "to make an estimator", "Correct `params`."):
-            named = named(**own)
+            named = named(**factory_arguments)
     if not (hasattr(named, "fit") and hasattr(named, "get_params")):
         raise InputError(
             f"{name} gives a {type(named).__name__}, which is not a scikit-learn estimator. Name an "
             "estimator, its class, or a function that returns one."
         )
     estimator = cloned(named, name)
-    _require_known(estimator, rest, listed, name)
+    _require_known(estimator, remaining, listed, name)
     with running(name, "to take its settings", "Correct `params`."):
-        estimator.set_params(**rest)
+        estimator.set_params(**remaining)
     return estimator
 
 
-def _is_a_maker(named: Any) -> bool:
+def _is_factory(named: Any) -> bool:
+    """Return whether this is a class or a function to call, and not an estimator already."""
     return inspect.isclass(named) or (callable(named) and not hasattr(named, "fit"))
 
 
-def _takes(maker: Any, key: str) -> bool:
+def _accepts_argument(maker: Any, key: str) -> bool:
+    """Return whether the class or function accepts `key` as a keyword argument of its own."""
     parameters = inspect.signature(maker).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return key in parameters or (takes_any and "__" not in key)
@@ -49,7 +51,9 @@ def _require_known(estimator: Any, arguments: Mapping[str, Any], listed: list[st
     """Refuse an unknown argument. `listed` are those of the class or function that made the estimator."""
     known = estimator.get_params(deep=True)
     # LightGBM and XGBoost take further arguments than they list.
-    open_prefixes = {prefix for prefix, part in parts(estimator) if _takes(type(part), "any further name")}
+    open_prefixes = {
+        prefix for prefix, part in parts(estimator) if _accepts_argument(type(part), "any further name")
+    }
     for key in arguments:
         step, separator, _ = key.rpartition("__")
         if key not in known and step + separator not in open_prefixes:

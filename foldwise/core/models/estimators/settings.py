@@ -13,12 +13,18 @@ from foldwise.core.preprocessing.steps.step import Basis
 
 
 class EstimatorSettings(Settings):
+    """The settings of a user's estimator. Any key that is not one of ours is an argument for it."""
+
     model_config = ConfigDict(extra="allow")
 
     @model_validator(mode="before")
     @classmethod
     def _known_and_given(cls, keys: Any) -> Any:
-        """Only the estimator knows its arguments, and None may be one of their values."""
+        """Return the keys without those of our own settings that are None. Refuse all but plain data.
+
+        Other keys are all kept, because only the estimator knows its arguments, and None may be a valid
+        value.
+        """
         for key, value in keys.items():
             if not _is_plain_data(value):
                 raise ValueError(
@@ -29,7 +35,7 @@ class EstimatorSettings(Settings):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Those that go to the estimator."""
+        """The settings that are passed on to the estimator."""
         return {key: _as_argument(value) for key, value in (self.model_extra or {}).items()}
 
     @property
@@ -45,6 +51,8 @@ class EstimatorSettings(Settings):
 
 
 class PipelineSettings(EstimatorSettings):
+    """The settings of a user's estimator that is, or holds, a Pipeline."""
+
     # It does its own preprocessing, so these shape only the terms that the checks look at.
     standardize: bool = Field(True, exclude=True)
 
@@ -67,7 +75,10 @@ def _is_plain_data(value: Any) -> bool:
 
 
 def _as_argument(value: Any) -> Any:
-    """An experiment spells infinity as text, and has no tuples, which some arguments must be."""
+    """Return a value from `params` in the form that an estimator takes.
+
+    An experiment spells infinity as text, and has lists where some arguments must be tuples.
+    """
     if isinstance(value, list) and not any(isinstance(item, str | list) for item in value):
         return tuple(value)
     return math.inf if value == "inf" else value

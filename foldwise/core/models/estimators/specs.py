@@ -16,7 +16,7 @@ from foldwise.core.preprocessing.design import Design
 from foldwise.core.tasks import CLASSIFICATION, REGRESSION
 from foldwise.core.user_code.importing import import_object
 
-# For these, `auto` has a range of ours. For any other argument it is the estimator's own word.
+# For these arguments, `auto` tunes over a range of ours. For any other, "auto" is passed to the estimator.
 TUNED_BY_AUTO = ("alpha", "C", "l1_ratio", "max_depth")
 
 
@@ -44,7 +44,7 @@ def estimator_spec(experiment: Experiment) -> ModelSpec:
     name = experiment.model_name
     named = import_object(str(experiment.model), experiment.code)
     example = first_estimator(experiment, named)
-    has_classes = _has_classes(example, name)
+    has_classes = _is_classifier(example, name)
     _refuse_frozen_parts(example, name)
     if experiment.weight:
         require_weights(example, name)
@@ -62,7 +62,7 @@ def estimator_spec(experiment: Experiment) -> ModelSpec:
 
 
 def first_estimator(experiment: Experiment, named: Any) -> Any:
-    """Return the unfitted estimator under the first of each list in `params`."""
+    """Return the unfitted estimator that has the first value of each list in `params`."""
     first = {
         key: value[0] if isinstance(value, list) else value
         for key, value in experiment.params.items()
@@ -72,7 +72,8 @@ def first_estimator(experiment: Experiment, named: Any) -> Any:
     return make_estimator(named, settings.arguments, experiment.model_name)
 
 
-def _has_classes(estimator: Any, name: str) -> bool:
+def _is_classifier(estimator: Any, name: str) -> bool:
+    """Return True for a classifier and False for a regressor. Refuse any other estimator."""
     from sklearn.base import is_classifier, is_regressor
 
     # A class that does not derive from BaseEstimator has no tags, and scikit-learn then raises.

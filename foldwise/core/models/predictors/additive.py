@@ -14,9 +14,11 @@ from foldwise.core.serialization import Array
 
 @dataclass(frozen=True)
 class Additive(Predictor):
+    """A predictor whose scores are an intercept plus the effects of columns, pairs of columns and words."""
+
     terms: tuple[Term, ...]  # All that the effects read.
     intercept: Array  # One value for each score.
-    effects: tuple[Effect, ...]  # Of single terms, and then of pairs.
+    effects: tuple[Effect, ...]  # The effects of single terms come first, and then those of pairs.
     has_classes: bool
     words: tuple[WordEffect, ...] = ()
     kind: Literal["additive"] = "additive"

@@ -52,12 +52,14 @@ class Fitted:
         self._file = file
 
     def estimator(self, name: str) -> Any:
+        """Return the estimator, and load it from its file if need be. `name` is for error messages."""
         if self._estimator is None:
             assert self._file
             self._estimator = self._file.load(name)
         return self._estimator
 
     def file(self, name: str = "The fitted estimator") -> EstimatorFile:
+        """Return the estimator's file, and make it if need be. `name` is for error messages."""
         if self._file is None:
             self._file = EstimatorFile.of(self._estimator, name)
         return self._file
@@ -68,6 +70,7 @@ class Fitted:
 
 
 def _stored_as_its_file(_: Any, handler: Any) -> core_schema.CoreSchema:
+    """Return the pydantic schema that stores a Fitted as its EstimatorFile."""
     schema = handler.generate_schema(EstimatorFile)
     return core_schema.no_info_after_validator_function(
         lambda file: Fitted(file=file),
@@ -80,11 +83,13 @@ def _stored_as_its_file(_: Any, handler: Any) -> core_schema.CoreSchema:
 
 @dataclass(frozen=True)
 class OwnEstimator(Predictor):
+    """A predictor that calls the user's fitted estimator."""
+
     name: str  # Its import path.
     description: str  # As scikit-learn prints it.
     fitted: Annotated[Fitted, GetPydanticSchema(_stored_as_its_file)]
     method: Literal["predict", "predict_proba", "decision_function"]
-    # Of a classifier: how many classes the target has, and the position among them of each that it learned.
+    # For a classifier, these are the number of the target's classes and the index of each that it learned.
     n_classes: int = 0
     learned: tuple[int, ...] = ()
     sharpness: float = 1.0  # What multiplies a decision function, to make it log-odds.
@@ -92,7 +97,7 @@ class OwnEstimator(Predictor):
 
     @property
     def estimator(self) -> Any:
-        """The fitted scikit-learn object. Of a stored model, asking for it imports its code."""
+        """The fitted scikit-learn object. For a stored model, reading this imports the estimator's code."""
         return self.fitted.estimator(self.name)
 
     @property
@@ -119,10 +124,10 @@ class OwnEstimator(Predictor):
             # A step may write to what it is given.
             answer = np.asarray(getattr(estimator, self.method)(X.copy()))
             output = self._probabilities(answer) if self.n_classes else answer.astype(float).reshape(len(X))
-        bad = int((~np.isfinite(output)).reshape(len(X), -1).any(axis=1).sum())
-        if bad:
+        n_bad = int((~np.isfinite(output)).reshape(len(X), -1).any(axis=1).sum())
+        if n_bad:
             raise EstimatorError(
-                f"{self.name} gave no finite prediction for {bad:,} of {len(X):,} rows. Look at how it "
+                f"{self.name} gave no finite prediction for {n_bad:,} of {len(X):,} rows. Look at how it "
                 "treats blanks and extreme values."
             )
         return output
@@ -130,16 +135,16 @@ class OwnEstimator(Predictor):
     def _probabilities(self, answer: np.ndarray) -> np.ndarray:
         """Return the probability of each of the target's classes, with shape (n_rows, n_classes)."""
         if self.method == "predict":
-            own = answer[:, None] == np.asarray(self.estimator.classes_)
+            of_learned = answer[:, None] == np.asarray(self.estimator.classes_)
         elif self.method == "decision_function":
-            own = softmax(self.sharpness * scores_by_class(answer), axis=1)
+            of_learned = softmax(self.sharpness * scores_by_class(answer), axis=1)
         else:
-            own = self._as_shares(answer)
+            of_learned = self._as_shares(answer)
         probabilities = np.zeros((len(answer), self.n_classes))
-        probabilities[:, self.learned] = own
+        probabilities[:, self.learned] = of_learned
         if self.n_classes == 2:
             # An even vote goes to scikit-learn's first class, where a cutoff of 0.5 would call it positive.
-            is_positive = np.take(self.learned, own.argmax(axis=1)) == 1
+            is_positive = np.take(self.learned, of_learned.argmax(axis=1)) == 1
             positive = probabilities[:, 1]
             positive[:] = np.where(
                 is_positive, np.maximum(positive, 0.5), np.minimum(positive, JUST_UNDER_HALF)
@@ -164,7 +169,10 @@ class OwnEstimator(Predictor):
 
 
 def scores_by_class(decisions: np.ndarray) -> np.ndarray:
-    """Return a decision function with a column for each class. Of two, it gives only the second's."""
+    """Return a decision function's values with shape (n_rows, n_classes).
+
+    With two classes scikit-learn gives only the second class's score, so the first class gets 0.
+    """
     scores = np.asarray(decisions, dtype=float)
     return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
 

@@ -41,11 +41,14 @@ class WeightedSum(Predictor):
 
 
 def _weighted_sum(terms: Sequence[Weighted], values: TermValues) -> np.ndarray:
+    """Return the sum of these terms times their weights, with shape (n_scores, n_rows)."""
     return np.asarray(sum(weights[:, None] * values(term) for term, weights in terms))
 
 
 @dataclass(frozen=True)
 class Linear(WeightedSum):
+    """A linear predictor of a number, on the scale of the link."""
+
     intercept: float
     slopes: Array
     kind: Literal["linear"] = "linear"
@@ -68,6 +71,8 @@ class Linear(WeightedSum):
 
 @dataclass(frozen=True)
 class Logit(WeightedSum):
+    """A binomial or multinomial logistic regression."""
+
     weights: Array  # The intercept and then the slopes; a column for each class against the first.
     kind: Literal["logit"] = "logit"
 

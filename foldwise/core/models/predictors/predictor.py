@@ -1,4 +1,4 @@
-"""What every predictor says of itself.
+"""The interface that every predictor implements.
 
 A *score* is a prediction on the scale of the link. A model has one or, beyond two classes, one a class.
 """
@@ -29,6 +29,8 @@ class Summand(NamedTuple):
 
 
 class Sum(NamedTuple):
+    """A model's scores, written as a constant plus parts that each depend on a few columns."""
+
     base: np.ndarray  # One value for each score.
     summands: Sequence[Summand]
 
@@ -43,9 +45,11 @@ class Contributions:
 
 
 class Predictor(ABC):
+    """A fitted model that turns the values of its terms into its task's output."""
+
     @abstractmethod
     def output(self, X: Any) -> np.ndarray:
-        """Return the task's output, given the values of the terms that it reads: (n_rows, n_terms)."""
+        """Return the task's output. `X` holds the terms that it reads, with shape (n_rows, n_terms)."""
 
     def reads(self, encoding: Encoding) -> tuple[Term, ...]:
         """Return the terms that `output` takes."""
@@ -86,7 +90,10 @@ class Predictor(ABC):
         return ()
 
     def variance_by_term(self, sizes: np.ndarray) -> np.ndarray | None:
-        """Return how much of its structure each term accounts for. A model with a target gives None."""
+        """Return each term's part in the variance that the segments or components explain.
+
+        `sizes` holds the size of each segment. A model with a target returns None.
+        """
         return None
 
     def contributions(self, encoding: Encoding, X: np.ndarray) -> Contributions:
@@ -107,17 +114,17 @@ class Predictor(ABC):
         For classes they are in log-odds: of the positive class or, beyond two classes, of the likeliest
         against the next.
         """
-        found = self.contributions(encoding, X)
-        names = ["*".join(columns) for columns in found.columns]
-        if len(found.base) == 1:
-            return _largest(names, np.full(len(X), found.base[0]), found.parts[:, 0])
-        scores = found.base[:, None] + found.parts.sum(axis=0)
+        contributions = self.contributions(encoding, X)
+        names = ["*".join(columns) for columns in contributions.columns]
+        if len(contributions.base) == 1:
+            return _reason_columns(names, np.full(len(X), contributions.base[0]), contributions.parts[:, 0])
+        scores = contributions.base[:, None] + contributions.parts.sum(axis=0)
         first, second = np.argsort(-scores, axis=0, kind="stable")[:2]
         rows = np.arange(len(X))
-        base = found.base[first] - found.base[second]
-        parts = found.parts[:, first, rows] - found.parts[:, second, rows]
+        base = contributions.base[first] - contributions.base[second]
+        parts = contributions.parts[:, first, rows] - contributions.parts[:, second, rows]
         against = np.array(encoding.features.classes, dtype=object)[second]
-        return {"against": against} | _largest(names, base, parts)
+        return {"against": against} | _reason_columns(names, base, parts)
 
 
 def from_scores(scores: np.ndarray, has_classes: bool) -> np.ndarray:
@@ -127,7 +134,7 @@ def from_scores(scores: np.ndarray, has_classes: bool) -> np.ndarray:
     return softmax(scores if len(scores) > 1 else np.vstack([np.zeros_like(scores), scores]), axis=0).T
 
 
-def _largest(names: list[str], base: np.ndarray, parts: np.ndarray) -> dict[str, np.ndarray]:
+def _reason_columns(names: list[str], base: np.ndarray, parts: np.ndarray) -> dict[str, np.ndarray]:
     """Return the base, each row's largest contributions and the rest. `parts` is (n_names, n_rows)."""
     largest = np.argsort(-np.abs(parts), axis=0, kind="stable")[:MOST_REASONS]
     listed = np.take_along_axis(parts, largest, axis=0)

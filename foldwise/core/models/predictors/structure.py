@@ -12,6 +12,8 @@ from foldwise.core.serialization import Array
 
 @dataclass(frozen=True)
 class Centres(Predictor):
+    """The centres of a k-means model. Each row belongs to the segment of the nearest centre."""
+
     centres: Array  # With shape (n_segments, n_terms).
     kind: Literal["centres"] = "centres"
 
@@ -26,7 +28,11 @@ class Centres(Predictor):
         return np.column_stack([distance, nearest])
 
     def weights_by_term(self) -> np.ndarray:
-        """A segment's score is minus the squared distance, less the part that all segments share."""
+        """Return the weights of each segment's score, with shape (1 + n_terms, n_segments).
+
+        A segment's score is minus the squared distance to its centre, without the part that all segments
+        share.
+        """
         middle = self.centres.mean(axis=0)
         centres = self.centres - middle
         return np.vstack([-(centres * (centres + 2 * middle)).sum(axis=1), 2 * centres.T])
@@ -42,6 +48,8 @@ class Centres(Predictor):
 
 @dataclass(frozen=True)
 class Components(Predictor):
+    """The principal components of the design."""
+
     mean: Array
     loadings: Array  # With shape (n_components, n_terms).
     variances: Array  # Along every direction, also those that were not kept.
@@ -49,6 +57,7 @@ class Components(Predictor):
 
     @property
     def ratios(self) -> np.ndarray:
+        """Each direction's share of the total variance, including the directions that were not kept."""
         return self.variances / (self.variances.sum() or 1.0)
 
     def output(self, X: np.ndarray, along: np.ndarray | slice = slice(None)) -> np.ndarray:

@@ -14,6 +14,8 @@ from foldwise.core.serialization import Array
 
 @dataclass(frozen=True)
 class Tree(Predictor):
+    """A single decision tree, which predicts the value of the leaf that a row falls in."""
+
     forest: Forest  # One tree, over the terms of the design.
     values: Array  # For each node, the mean target or the probability of each class.
     rows: Array  # How many training rows reach each node.
@@ -72,6 +74,8 @@ class Tree(Predictor):
 
 @dataclass(frozen=True)
 class Boosted(Predictor):
+    """Gradient-boosted trees, whose scores are an intercept plus one leaf's value from each tree."""
+
     forest: Forest  # The trees take the scores in turn.
     values: Array  # For each node. An inner node's is the mean of its leaves over the training rows.
     intercept: Array  # One value for each score.
@@ -102,6 +106,7 @@ class Boosted(Predictor):
 
     @property
     def _root_scores(self) -> np.ndarray:
+        """The sum of the values at the trees' roots, with shape (n_scores,)."""
         return self.values[self.forest.roots].reshape(-1, len(self.intercept)).sum(axis=0)
 
     def _places(self, moves: Moves, n_rows: int) -> np.ndarray:
@@ -111,4 +116,5 @@ class Boosted(Predictor):
         return moves.tree % len(self.intercept) * n_rows + moves.row
 
     def _gains(self, moves: Moves) -> np.ndarray:
+        """Return how much each move from a node to its child changes the row's score."""
         return self.values[moves.child] - self.values[moves.node]
