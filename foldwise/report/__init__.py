@@ -1,1 +1,1 @@
-"""From Evidence to the terminal summary, plots and the HTML report."""
+"""Turns Evidence into the terminal summary, the plots and the HTML report."""

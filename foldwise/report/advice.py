@@ -1,4 +1,4 @@
-"""What to do about a finding, in the terms of the place where the experiment was written."""
+"""Shows how to act on a finding: as a command, as lines of an experiment file, or as Python keywords."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from foldwise.report.commands import command_for, has_file, keywords_for, yaml_l
 
 
 class Way(NamedTuple):
-    """One way to make a change."""
+    """One way to apply a remedy: a label, and the lines to type."""
 
     label: str
     lines: tuple[str, ...]
@@ -20,15 +20,15 @@ class Way(NamedTuple):
 
 @dataclass(frozen=True)
 class Place:
-    """Where the reader would make a change. By default, in a command of their own."""
+    """The place where the reader would change the experiment. By default that is a new command."""
 
-    command: Callable[[Mapping[str, Any]], str] | None = None  # Their command, with a change made.
+    command: Callable[[Mapping[str, Any]], str] | None = None  # Returns their command with a change.
     file: str | None = None  # Their experiment file.
     register: str | None = None  # Their command as a `foldwise run`.
     python: bool = False
 
     def ways(self, finding: Finding, experiment: Experiment, verb: str = "check") -> list[Way]:
-        """The most fitting first. None for a finding without a change."""
+        """Return the ways to apply the finding's change, the best first, or none if it has no change."""
         change = finding.change
         if not change:
             return []
@@ -43,12 +43,15 @@ class Place:
 
 
 def to_act_on(result: Result, headline: Headline) -> tuple[str, Finding]:
-    """The cause itself, unless only a finding that follows from it has a remedy."""
-    own = headline.name, headline.finding
+    """Return the check's name and the finding to act on for a root cause.
+
+    That is the cause itself, unless it names no rows and only one of its consequences suggests a change.
+    """
+    cause = headline.name, headline.finding
     if headline.finding.rows:
-        return own
+        return cause
     findings = ((name, result.findings[name]) for name in (headline.name, *headline.consequences))
-    return next((each for each in findings if each[1].change), own)
+    return next((each for each in findings if each[1].change), cause)
 
 
 def outcome(finding: Finding) -> str:

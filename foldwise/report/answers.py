@@ -1,4 +1,4 @@
-"""What a reader comes to ask, in plain words: how good the model is, what drives it and where it is weak."""
+"""Answers a reader's questions in words: how good the model is, what drives it and how well it ranks."""
 
 from collections.abc import Iterator
 
@@ -18,20 +18,22 @@ LEAST_SHARE = 0.02
 
 
 def calls_in_words(evidence: Evidence) -> Iterator[str]:
-    """What a classifier misses, and what its ROC AUC means."""
+    """Yield sentences on what a classifier misses and, for two classes, its precision and ROC AUC."""
     cv = evidence.metrics.cv
     features = evidence.model.features
     if len(features.classes) > 2:
         counts = evidence.confusion
-        missed = 1 - counts.diagonal() / np.maximum(counts.sum(axis=1), 1) - (counts.sum(axis=1) == 0)
-        if missed.max() > 0:
-            worst = features.classes[missed.argmax()]
-            yield f"It misses {worst} most: {percent(missed.max())} of those rows."
+        recalls = counts.diagonal() / np.maximum(counts.sum(axis=1), 1)
+        has_no_rows = counts.sum(axis=1) == 0
+        miss_rates = 1 - recalls - has_no_rows
+        if miss_rates.max() > 0:
+            worst = features.classes[miss_rates.argmax()]
+            yield f"It misses {worst} most: {percent(miss_rates.max())} of those rows."
     elif features.classes and np.isfinite(cv["recall"]):
         positive, negative = features.classes[::-1]
         text = f"It misses {percent(1 - cv['recall'])} of the rows where {features.target} is {positive}"
-        wrong = f", and {percent(1 - cv['precision'])} of those that it calls {positive} are not."
-        yield text + (wrong if evidence.confusion[:, 1].any() else f": it never calls {positive}.")
+        precision_clause = f", and {percent(1 - cv['precision'])} of those that it calls {positive} are not."
+        yield text + (precision_clause if evidence.confusion[:, 1].any() else f": it never calls {positive}.")
         if np.isfinite(cv["roc_auc"]):
             yield (
                 f"Given one row of {positive} and one of {negative}, it ranks them rightly "
@@ -40,22 +42,26 @@ def calls_in_words(evidence: Evidence) -> Iterator[str]:
 
 
 def overlapping(result: Result) -> list[list[str]]:
-    """The sets of columns that `collinearity` names, or whose coefficients or curves blur each other."""
+    """Return the sets of columns whose effects cannot be told apart.
+
+    They are the sets whose curves overlap, or else those that hold a column which `collinearity` names or
+    whose coefficient is unstable.
+    """
     if result.overlapping_effects:
         return result.overlapping_effects
     evidence = result.evidence
     finding = result.findings.get("collinearity")
-    blurred = {
+    collinear = {
         *(finding.columns if finding else ()),
         *(row.term for row in evidence.coefficients if is_unstable(row)),
     }
-    if not (blurred & {*evidence.model.features.columns} and evidence.geometry):
+    if not (collinear & {*evidence.model.features.columns} and evidence.geometry):
         return []
-    return [members for members in as_reported(evidence).sets if len(members) > 1 and blurred & {*members}]
+    return [members for members in as_reported(evidence).sets if len(members) > 1 and collinear & {*members}]
 
 
 def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
-    """A sentence for each of the columns, segments or components that matter most."""
+    """Return a sentence for each of the columns, segments or components that matter most."""
     evidence = result.evidence
     found = result.interpretation
     if found.segments:
@@ -68,30 +74,35 @@ def drivers_in_words(result: Result, most: int = MOST_DRIVERS) -> list[str]:
         return [
             f"{name}, {share} of the variance: {terms}." for name, share, terms in drivers(result).rows[:most]
         ]
-    sets = overlapping(result)
-    told = set[str]()
+    overlapping_sets = overlapping(result)
+    described = set[str]()
     sentences = []
     ranked = [each.column for each in found.importance]
     for name in (each.column for each in found.importance if each.is_clear and each.share >= LEAST_SHARE):
-        if name in told:
+        if name in described:
             continue
         place = found.map_of(name)
         if place:
-            told |= {*place.columns}
+            described |= {*place.columns}
             contrast = column_in_words(result, name)
             sentences.append(f"{listing(place.columns)}{': ' * bool(contrast)}{contrast}.")
-        elif members := next((sorted(each, key=ranked.index) for each in sets if name in each), None):
-            told |= {*members}
+        elif members := next(
+            (sorted(each, key=ranked.index) for each in overlapping_sets if name in each), None
+        ):
+            described |= {*members}
             together = f"{listing(members, 2)}, which overlap and are read together"
-            sentences.append(f"{together}{_observed(result, name)}.")
+            sentences.append(f"{together}{_observed_extremes(result, name)}.")
         else:
             contrast = column_in_words(result, name)
             sentences.append(f"{name}: {contrast}." if contrast else f"{name}.")
     return sentences[:most] or ["No column improves the held-out predictions beyond noise."]
 
 
-def _observed(result: Result, name: str) -> str:
-    """What the rows themselves show, which no overlap can blur."""
+def _observed_extremes(result: Result, name: str) -> str:
+    """Return a clause on where the target is highest and lowest along a column, or "" if there is none.
+
+    It quotes the rows' own means, which overlap between columns cannot distort.
+    """
     evidence = result.evidence
     extremes = result.interpretation.extremes(name)
     if not extremes or len(classes := evidence.model.features.classes) > 2:
@@ -103,7 +114,7 @@ def _observed(result: Result, name: str) -> str:
 
 
 def quantity(evidence: Evidence) -> str:
-    """What `actual` and `expected` measure."""
+    """Return the name of what a slice's `actual` and `expected` values measure."""
     features = evidence.model.features
     if features.classes:
         return f"Share of {features.classes[1]}" if len(features.classes) == 2 else "Share of right calls"
@@ -111,6 +122,7 @@ def quantity(evidence: Evidence) -> str:
 
 
 def ranking_in_words(result: Result) -> Iterator[str]:
+    """Yield sentences on how well the model ranks rows: its lift, Gini, KS and cheapest cutoff."""
     ranking = result.interpretation.ranking
     if ranking is None:
         return

@@ -1,4 +1,4 @@
-"""The effects that differ between two versions, in words."""
+"""Describes the effects that differ between two versions."""
 
 import numpy as np
 
@@ -13,16 +13,16 @@ from foldwise.report.sides import Sides
 
 
 def table(diff: VersionDiff, sides: Sides) -> Listing:
-    """Return, for each effect, what each version makes of the same two values of its column."""
+    """Return a table of each effect's size under each version, between the same two values of its column."""
     names_classes = len({change.classes for change in diff.effects}) > 1
     rows = []
     for change in diff.effects:
-        start, end = _ends(change)
+        start, end = _compared_values(change)
         values = f"from {start} to {end}"
         if names_classes:
             values += f", on the {scale_in_words(change, sides)}"
         name = change.name + " (reversed)" * change.is_reversed
-        rows.append((name, values, _contrast(change, change.before), _contrast(change, change.after)))
+        rows.append((name, values, _effect_size(change, change.before), _effect_size(change, change.after)))
     what = "the odds" if names_classes else f"the {scale_in_words(diff.effects[0], sides)}"
     note = (
         f"What each version does to {what} between two values of a column, on average over the other "
@@ -41,12 +41,14 @@ def _curves(change: EffectChange) -> list[Curve]:
 
 
 def scale_in_words(change: EffectChange, sides: Sides) -> str:
+    """Return what the effect acts on: the odds of one class against another, or the predicted target."""
     if change.classes:
         return f"odds of {sides.target} = {change.classes[1]} against {change.classes[0]}"
     return f"predicted {sides.target}"
 
 
-def _ends(change: EffectChange) -> list[str]:
+def _compared_values(change: EffectChange) -> list[str]:
+    """Return the labels of the two values between which the versions' effects are compared."""
     if change.levels:
         return [excerpt(change.levels[place], LONGEST_LEVEL) for place in change.contrast]
     points = np.array(change.points)[list(change.contrast)]
@@ -59,7 +61,8 @@ def _ends(change: EffectChange) -> list[str]:
     return apart(points.tolist(), 4)
 
 
-def _contrast(change: EffectChange, curve: Curve | None) -> str:
+def _effect_size(change: EffectChange, curve: Curve | None) -> str:
+    """Return one version's effect between the two compared values, as a factor or a signed difference."""
     if curve is None:
         return "not used"
     start, end = change.contrast

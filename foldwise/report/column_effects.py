@@ -1,4 +1,4 @@
-"""What one column does to the prediction, in a clause, whichever terms the model has made of it."""
+"""Describes in a clause what one column does to the prediction, whichever terms the model has made of it."""
 
 from foldwise.core.evidence.effects import is_date, pairs_of
 from foldwise.core.interpretation.contrasts import pairs_with
@@ -10,20 +10,23 @@ MOST_PARTNERS = 3
 
 
 def column_in_words(result: Result, column: str) -> str:
-    """Return the clause, or nothing if the effect is not known. A date is told by its strongest part."""
-    found = result.interpretation
+    """Return a clause on the column's effect, or "" if that is not known.
+
+    A date is described by its strongest part.
+    """
+    interpretation = result.interpretation
     model = result.evidence.model
-    place = found.map_of(column)
+    place = interpretation.map_of(column)
     if place:
         return place_in_words(place, model)
-    effects = found.effects_of(column)
-    if column in found.words:
-        # A whole text's own effect is only what its words leave over, so it is no contrast between texts.
-        return words_in_words(found.words[column], model)
+    effects = interpretation.effects_of(column)
+    if column in interpretation.words:
+        # A whole text's own effect is only what its words leave unexplained, so the words are described.
+        return words_in_words(interpretation.words[column], model)
     if not effects:
         return ""
     [axis] = effects[0].axes
-    strongest = found.contrast(axis.name)
+    strongest = interpretation.contrast(axis.name)
     contrast = contrast_in_words(strongest, axis, model)
     if contrast and column in model.features.dates and is_date(axis, model):
         contrast = f"over time, {contrast}"
@@ -36,9 +39,9 @@ def column_in_words(result: Result, column: str) -> str:
 
 def pairing_in_words(result: Result, column: str) -> str:
     """Return the clause for a column that acts together with others, or "" if it is in no pair or place."""
-    found = result.interpretation
-    place = found.map_of(column)
-    if place and any(each.is_clear for each in found.importance if each.column in place.columns):
+    interpretation = result.interpretation
+    place = interpretation.map_of(column)
+    if place and any(each.is_clear for each in interpretation.importance if each.column in place.columns):
         return f"one place with {next(name for name in place.columns if name != column)}"
     pairs = [pair for pair in pairs_of(result.evidence.model) if column in pair.columns]
     partners = [axis.name for pair in pairs for axis in pair.axes if axis.name != column]

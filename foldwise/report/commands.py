@@ -1,4 +1,4 @@
-"""An experiment written out again: as a command, a file or a Python call."""
+"""Writes an experiment out again, as a command, an experiment file or a Python call."""
 
 import sys
 from collections.abc import Mapping
@@ -12,15 +12,15 @@ from foldwise.core.user_code.objects import is_held
 
 
 def has_file(experiment: Experiment) -> bool:
-    """Whether a command can name the source and the model, as it cannot a DataFrame or an object."""
+    """Return whether a command can name the sources and the model: none is a DataFrame or an object."""
     return DATAFRAME not in experiment.sources and not is_held(experiment.model)
 
 
 def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True) -> str:
-    """The command that trains it, quoted for a shell."""
-    keys = _keys(experiment)
+    """Return the command that trains the experiment, quoted for a shell. `named` adds its --name."""
+    keys = _shown_keys(experiment)
     words = ["foldwise", verb, quote(keys.pop("source"))]
-    # Last, since an --exclude after it could take a column of a like name out of the features.
+    # The features are moved to the end, since a later --exclude could remove one that has a similar name.
     keys["features"] = keys.pop("features", [])
     name = keys.pop("name")
     if "query" in keys:  # It can be long, and would hide the others.
@@ -30,7 +30,7 @@ def command_for(experiment: Experiment, verb: str = "run", *, named: bool = True
 
 
 def yaml_lines(change: Mapping[str, Any]) -> tuple[str, ...]:
-    """The keys as they go into an experiment file, each on a line of its own."""
+    """Return the changed keys as lines of an experiment file, with each key on a line of its own."""
     import yaml
 
     options: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
@@ -39,19 +39,20 @@ def yaml_lines(change: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def keywords_for(change: Mapping[str, Any]) -> str:
+    """Return the changed keys as Python keyword arguments."""
     return ", ".join(f"{key}={value!r}" for key, value in change.items())
 
 
 def file_for(experiment: Experiment) -> str:
-    """The experiment file, for the folder where the command would be typed."""
+    """Return the text of an experiment file, with paths relative to the working folder."""
     import yaml
 
-    return yaml.safe_dump(_keys(experiment), sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(_shown_keys(experiment), sort_keys=False, allow_unicode=True)
 
 
 def call_for(experiment: Experiment) -> str:
-    """The Python call, for a table that was a DataFrame or a model that was an object."""
-    values = {key: repr(value) for key, value in _keys(experiment).items()}
+    """Return the call of `foldwise.evaluate`, for an experiment on a DataFrame or an estimator object."""
+    values = {key: repr(value) for key, value in _shown_keys(experiment).items()}
     path = values.pop("source")
     table = "frame"
     if is_held(experiment.model):
@@ -62,14 +63,15 @@ def call_for(experiment: Experiment) -> str:
 
 
 def nearby(source: str) -> str:
-    """A path within the working folder, without that folder. Anything else stays as it is."""
+    """Return a path inside the working folder as a relative path, and any other source unchanged."""
     if not Path(source).is_relative_to(Path.cwd()):
         return source
     relative = str(Path(source).relative_to(Path.cwd()))
     return "./" * relative.startswith("-") + relative
 
 
-def _keys(experiment: Experiment) -> dict[str, Any]:
+def _shown_keys(experiment: Experiment) -> dict[str, Any]:
+    """Return the keys to show a reader: those that differ from their defaults, without the operating keys."""
     # `score` and `webhook` hold addresses that a reader should not get.
     keys = experiment.model_dump(
         mode="json", exclude={*OPERATING_KEYS, "code_digests"}, exclude_defaults=True

@@ -25,7 +25,7 @@ WORD = r"""--[a-z-]+[ =](?:'[^']*'|\S)+|\S+"""
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Text that hangs from a label in the margin. It is wrapped between words."""
+    """Text with a label in the left margin. It is wrapped between words."""
 
     label: str
     text: str
@@ -53,6 +53,8 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Command:
+    """An indented line to paste into a shell, which is never wrapped."""
+
     line: str
     indent: int = 2
 
@@ -62,6 +64,7 @@ class Command:
 
 
 def as_table(content: Listing) -> Table:
+    """Return the Listing as a Rich table, with its numbers aligned right and its statuses in colour."""
     columns = [
         Column(Text(heading), overflow="fold")
         if j in content.words

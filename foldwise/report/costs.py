@@ -13,15 +13,20 @@ NEARLY_LEAST = 1.05
 
 
 def costs_in_words(result: Result) -> Iterator[str]:
-    """Yield the cost against that of doing without a model, and what a cutoff that was not tuned adds."""
+    """Yield sentences that compare the cost with that of using no model, and with the cheapest cutoff's.
+
+    The second comparison is left out if the cutoff was tuned.
+    """
     evidence = result.evidence
     ranking = result.interpretation.ranking
     costs = evidence.experiment.costs
     if not costs:
         return
     no_row, every_row = constant_costs(evidence)
-    plainest = f"{score(min(no_row, every_row))} for flagging {'every' if every_row < no_row else 'no'} row"
-    yield f"Its wrong calls cost {score(evidence.metrics.cv['cost'])} a row, against {plainest}."
+    cheapest_constant = (
+        f"{score(min(no_row, every_row))} for flagging {'every' if every_row < no_row else 'no'} row"
+    )
+    yield f"Its wrong calls cost {score(evidence.metrics.cv['cost'])} a row, against {cheapest_constant}."
     if evidence.experiment.cutoff == "auto" or not (ranking and ranking.least_cost):
         return
     cheapest = ranking.least_cost
@@ -29,23 +34,24 @@ def costs_in_words(result: Result) -> Iterator[str]:
     assert in_use.cost is not None and cheapest.cost is not None
     ratio = number(costs.false_negative / costs.false_positive, 3)
     opening = f"With a miss costing {ratio} times a false alarm"
-    ours, best = (number(each.cutoff, 3) for each in (in_use, cheapest))
-    if ours == best or in_use.cost <= NEARLY_LEAST * cheapest.cost:
-        yield f"{opening}, its cutoff of {ours} is about the cheapest."
+    current, best = (number(each.cutoff, 3) for each in (in_use, cheapest))
+    if current == best or in_use.cost <= NEARLY_LEAST * cheapest.cost:
+        yield f"{opening}, its cutoff of {current} is about the cheapest."
     else:
         yield (
-            f"{opening}, a cutoff of {best} in place of {ours} would have cost {score(cheapest.cost)}. "
+            f"{opening}, a cutoff of {best} in place of {current} would have cost {score(cheapest.cost)}. "
             "Set cutoff to auto to choose it by the costs."
         )
 
 
 def constant_costs(evidence: Evidence) -> tuple[float, float]:
-    """Return the cost a row of flagging no row, and of flagging every row."""
+    """Return the cost per row of flagging no row, and that of flagging every row."""
     costs = evidence.experiment.costs
     baseline = evidence.metrics.baseline
     assert costs
     if baseline["recall"] in (0, 1):
-        positives = baseline["accuracy"] if baseline["recall"] else 1 - baseline["accuracy"]
+        positive_share = baseline["accuracy"] if baseline["recall"] else 1 - baseline["accuracy"]
     else:  # The folds' baselines call different classes, so their accuracy is neither class's share.
-        positives = float(np.mean([np.asarray(fold.baseline_output)[1] for fold in evidence.folds]))
-    return costs.of(0, positives), costs.of(1 - positives, 0)
+        shares_by_fold = [np.asarray(fold.baseline_output)[1] for fold in evidence.folds]
+        positive_share = float(np.mean(shares_by_fold))
+    return costs.of(0, positive_share), costs.of(1 - positive_share, 0)

@@ -1,4 +1,4 @@
-"""A model's effects in words."""
+"""Describes a model's effects in words."""
 
 from decimal import ROUND_CEILING, Context
 
@@ -17,7 +17,7 @@ from foldwise.core.preprocessing.expressions import DAYS_BEFORE_MONTH, Cycle
 from foldwise.core.wording import excerpt, listing
 from foldwise.report.formats import column_numbers, number, percent
 
-LEAST_SHARE_OF_A_CELL = 0.01  # Of the rows. A pair is least sure where fewer lie.
+LEAST_SHARE_OF_A_CELL = 0.01  # A pair's estimate is least certain in cells with fewer of the rows.
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 DAYS_PER_YEAR = 365.25
 LONGEST_LEVEL = 60
@@ -25,10 +25,12 @@ WORDS_NAMED = 3
 
 
 def multiplies(model: Model) -> bool:
+    """Return whether the model's effects are shown as factors, as they are for a log link or for odds."""
     return model.family.log_link or bool(model.features.classes)
 
 
 def scale_in_words(model: Model) -> str:
+    """Return the label for an effect's values, such as `Odds of yes` or `Change in price`."""
     features = model.features
     if features.classes:
         return f"Odds of {features.classes[1]}" if len(features.classes) == 2 else "Weight of a class"
@@ -36,16 +38,18 @@ def scale_in_words(model: Model) -> str:
 
 
 def scale_of_score(model: Model, score: int) -> str:
-    """Return what one score's values measure. Beyond two classes that names its class."""
+    """Return the label for the values of one score. Beyond two classes it names that score's class."""
     classes = model.features.classes
     return f"Weight of {classes[score]}" if len(classes) > 2 else scale_in_words(model)
 
 
 def value_in_words(value: float, model: Model) -> str:
+    """Return a value on the scale of the link as a factor, or else as a signed difference."""
     return f"\u00d7{number(np.exp(value), 3)}" if multiplies(model) else number(value, 3, signed=True)
 
 
 def knot_names(axis: TermAxis, model: Model) -> list[str]:
+    """Return a label for each of the axis's levels or knots. Numbers get enough digits to tell them apart."""
     if axis.shape == "levels":
         return level_names(axis, model)
     if axis.term.cycle:
@@ -55,12 +59,12 @@ def knot_names(axis: TermAxis, model: Model) -> list[str]:
         return as_dates(whole(axis.knots) if np.ptp(axis.knots) > len(axis.knots) else axis.knots)
     if (axis.knots % 1 == 0).all() and (np.abs(axis.knots) < 1e4).all():  # Such as years.
         return [f"{knot:.0f}" for knot in axis.knots]
-    names = (column_numbers(_quoted(axis, digits), digits) for digits in range(4, 18))
+    names = (column_numbers(_knots_to_print(axis, digits), digits) for digits in range(4, 18))
     return next(each for each in names if len(set(each)) == len(each))
 
 
-def _quoted(axis: TermAxis, digits: int) -> list[float]:
-    """Return the knots to quote. That of a step is rounded up, since a number below it is on another step."""
+def _knots_to_print(axis: TermAxis, digits: int) -> list[float]:
+    """Return the knots to print. A step's knot is rounded up, since a number below it is on another step."""
     if axis.shape != "steps":
         return list(axis.knots.tolist())
     upwards = Context(digits, ROUND_CEILING)
@@ -77,13 +81,14 @@ def cycle_name(value: float, cycle: Cycle) -> str:
 
 
 def leading_score(effect: Effect | PlaceMap) -> int:
-    """Beyond two classes, the one that the effect moves most."""
+    """Return the index of the score that the effect moves most. Up to two classes there is only one."""
     values = effect.values.reshape(len(effect.values), -1)
-    return int(np.average(np.square(values), axis=1, weights=effect.shares).argmax())
+    mean_squares = np.average(np.square(values), axis=1, weights=effect.shares)
+    return int(mean_squares.argmax())
 
 
 def odds_in_words(reading: Reading, model: Model) -> str:
-    """Return whose odds a reading is of, such as `odds of a rather than c`."""
+    """Return the name of the odds that a Reading refers to, such as `odds of a rather than c`."""
     classes = model.features.classes
     if reading.rival is None:
         return f"odds of {classes[1]}"
@@ -91,19 +96,20 @@ def odds_in_words(reading: Reading, model: Model) -> str:
 
 
 def pair_in_words(pair: Effect, evidence: Evidence) -> str:
-    """Return where a pair is lowest and highest, among the cells in which many rows lie."""
+    """Return a clause on where a pair's effect is lowest and highest, among the cells with many rows."""
     model = evidence.model
     counts = rows_near(evidence, pair)
-    fewest = min(LEAST_SHARE_OF_A_CELL * counts.sum(), np.sort(counts[:-1, :-1], axis=None)[-2:][0])
-    down, across = np.nonzero(counts[:-1, :-1] >= max(fewest, 1))
+    second_largest_count = np.sort(counts[:-1, :-1], axis=None)[-2:][0]
+    min_rows = min(LEAST_SHARE_OF_A_CELL * counts.sum(), second_largest_count)
+    down, across = np.nonzero(counts[:-1, :-1] >= max(min_rows, 1))
     if not len(down):
         return ""
     reading = Reading.of(pair.values[:, down, across], counts[down, across])
     values = reading.along(pair.values[:, down, across])
     first, second = (knot_names(axis, model) for axis in pair.axes)
-    word = {"levels": "for", "lines": "at", "steps": "from"}[pair.axes[0].shape]
+    preposition = {"levels": "for", "lines": "at", "steps": "from"}[pair.axes[0].shape]
     cells = [
-        f"{value_in_words(values[k], model)} {word} {first[down[k]]} with {second[across[k]]}"
+        f"{value_in_words(values[k], model)} {preposition} {first[down[k]]} with {second[across[k]]}"
         for k in dict.fromkeys([values.argmin(), values.argmax()])
     ]
     return ("" if reading.rival is None else f"{odds_in_words(reading, model)}: ") + ", ".join(cells)
@@ -122,12 +128,12 @@ def contrast_in_words(found: Contrast, axis: TermAxis, model: Model) -> str:
         above, below = map(percent, found.probabilities)
         clause = f"{highest}, against {lowest}, goes with a probability of {label} of {above} against {below}"
     else:
-        clause = _contrast(highest, lowest, found.gap, found.reading, model)
+        clause = _contrast_clause(highest, lowest, found.gap, found.reading, model)
     return clause and clause + " on average" * found.is_average
 
 
 def trend_in_words(effect: Effect, model: Model) -> str:
-    """Return how a curve goes on beyond the training rows, or nothing if it stays level."""
+    """Return a clause on how a curve continues beyond the training rows, or "" if it stays level."""
     if effect.trend is None or not effect.trend.any():
         return ""
     [axis] = effect.axes
@@ -147,11 +153,11 @@ def trend_in_words(effect: Effect, model: Model) -> str:
 
 
 def words_in_words(found: StrongestWords, model: Model) -> str:
-    """Return the words that raise the prediction most, and those that lower it most."""
+    """Return a clause that names the words that raise the prediction most, and those that lower it most."""
     reading = Reading.of(found.values)
     values = reading.along(found.values)
     order = np.argsort(-values, kind="stable")
-    least = np.abs(values).max() / 5  # Beside the strongest word, such a one is likely to be noise.
+    least = np.abs(values).max() / 5  # A word that is weaker than this is likely to be noise.
     raising = [f"“{found.words[j]}”" for j in order[:WORDS_NAMED] if values[j] > least]
     lowering = [f"“{found.words[j]}”" for j in order[::-1][:WORDS_NAMED] if values[j] < -least]
     what = odds_in_words(reading, model) if model.features.classes else model.features.target
@@ -164,19 +170,26 @@ def words_in_words(found: StrongestWords, model: Model) -> str:
 
 
 def place_in_words(found: PlaceMap, model: Model) -> str:
-    """Return a high cell of the map against a low one. A tenth of the rows lie beyond each."""
+    """Return a clause that compares a high cell of the map with a low one.
+
+    A tenth of the rows lie beyond each of the two cells.
+    """
     reading = Reading.of(found.values, found.shares)
     values = reading.along(found.values)
     order = np.argsort(values)
-    running = np.cumsum(found.shares[order]) / found.shares.sum()
-    low, high = order[np.searchsorted(running, [BODY, 1 - BODY])]
+    cumulative_share = np.cumsum(found.shares[order]) / found.shares.sum()
+    low, high = order[np.searchsorted(cumulative_share, [BODY, 1 - BODY])]
     digits = max(int(np.ceil(-np.log10(found.cell_size[0]))), 0)
     highest, lowest = (", ".join(f"{each:.{digits}f}" for each in found.centres[k]) for k in (high, low))
     gap = values[high] - values[low]
-    return _contrast(f"a place near ({highest})", f"one near ({lowest})", gap, reading, model)
+    return _contrast_clause(f"a place near ({highest})", f"one near ({lowest})", gap, reading, model)
 
 
-def _contrast(highest: str, lowest: str, gap: float, reading: Reading, model: Model) -> str:
+def _contrast_clause(highest: str, lowest: str, gap: float, reading: Reading, model: Model) -> str:
+    """Return the clause for two values whose effects differ by `gap`, on the scale of the link.
+
+    It is empty unless the gap is positive and finite.
+    """
     if not 0 < gap < np.inf:
         return ""
     features = model.features

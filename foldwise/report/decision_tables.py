@@ -1,4 +1,4 @@
-"""The tables to decide by: columns, cutoffs, tenths and segments."""
+"""The tables that support a decision: importance, cutoffs, lift by tenth, and segments."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,30 +21,37 @@ MOST_ALIKE = 6
 
 
 def importance(result: Result) -> Listing:
-    found = result.interpretation
-    blurred = {name for members in overlapping(result) for name in members}
+    """Return the table of each column's importance and effect. Many unimportant columns go in the note."""
+    interpretation = result.interpretation
+    overlapped = {name for members in overlapping(result) for name in members}
     rows = []
     listed: set[str] = set()
     unclear = {
-        each.column: pairing_in_words(result, each.column) for each in found.importance if not each.is_clear
+        each.column: pairing_in_words(result, each.column)
+        for each in interpretation.importance
+        if not each.is_clear
     }
-    idle = [column for column, pairing in unclear.items() if not pairing]
-    idle = idle if MOST_IDLE < len(idle) < len(found.importance) else []
-    for each in (each for each in found.importance if each.column not in idle):
+    unimportant = [column for column, pairing in unclear.items() if not pairing]
+    unimportant = unimportant if MOST_IDLE < len(unimportant) < len(interpretation.importance) else []
+    for each in (each for each in interpretation.importance if each.column not in unimportant):
         if each.is_clear:
             words = column_in_words(result, each.column)
         else:
             words = unclear[each.column] or ("nothing beyond noise" if each.is_used else "not used")
-        place = found.map_of(each.column)
+        place = interpretation.map_of(each.column)
         if place and each.is_clear:
-            told = [name for name in place.columns if name in listed]
-            words = f"one place with {told[0]}" if told else words
+            listed_partners = [name for name in place.columns if name in listed]
+            words = f"one place with {listed_partners[0]}" if listed_partners else words
         if each.is_clear:
             listed.add(each.column)
-        rows.append((each.column + f" {UNSTABLE}" * (each.column in blurred), percent(each.share), words))
+        rows.append((each.column + f" {UNSTABLE}" * (each.column in overlapped), percent(each.share), words))
     note = f"{UNSTABLE} Overlaps with other columns: its share is overstated, and it cannot be read alone."
-    rest = f"{len(idle):,} more columns add nothing beyond noise: {listing(idle, 10)}. " * bool(idle)
-    return Listing(["Column", "Importance", "Effect"], rows, words=(0, 2), note=rest + note * bool(blurred))
+    rest = f"{len(unimportant):,} more columns add nothing beyond noise: {listing(unimportant, 10)}. " * bool(
+        unimportant
+    )
+    return Listing(
+        ["Column", "Importance", "Effect"], rows, words=(0, 2), note=rest + note * bool(overlapped)
+    )
 
 
 def kept_in_words(result: Result) -> str:
@@ -60,16 +67,18 @@ def kept_in_words(result: Result) -> str:
 
 
 def feature_groups(result: Result) -> Listing:
-    """Return each kept feature, the most important first, with those that it stands for."""
-    found = result.interpretation
-    places = {each.column: place for place, each in enumerate(found.importance)}
+    """Return the table of the kept features, the most important first, with those that each stands for."""
+    interpretation = result.interpretation
+    ranks = {each.column: place for place, each in enumerate(interpretation.importance)}
     rows = [
         (
             group.kept or "(like none that was kept)",
             f"{group.folds} of {len(result.evidence.folds)}",
             joined(group.others, MOST_ALIKE) or "no other",
         )
-        for group in sorted(found.feature_groups, key=lambda group: places.get(group.kept or "", len(places)))
+        for group in sorted(
+            interpretation.feature_groups, key=lambda group: ranks.get(group.kept or "", len(ranks))
+        )
     ]
     note = (
         f"{kept_in_words(result)} Each of the others is listed with the kept one that it resembles most, so "
@@ -85,6 +94,7 @@ def amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
 
 
 def cutoffs(evidence: Evidence, ranking: Ranking) -> Listing:
+    """Return the table of precision, recall, false alarms and any cost at each cutoff."""
     rows = []
     has_costs = bool(evidence.experiment.costs)
     for each in ranking.cutoffs:
@@ -107,6 +117,7 @@ def cutoffs(evidence: Evidence, ranking: Ranking) -> Listing:
 
 
 def tenths(evidence: Evidence, ranking: Ranking) -> Listing:
+    """Return the lift table: expected and actual values, lift and gain for each tenth of the rows."""
     rows = [
         (
             f"{each.tenth}{', the highest' * (each.tenth == 1)}",
@@ -122,7 +133,7 @@ def tenths(evidence: Evidence, ranking: Ranking) -> Listing:
 
 
 def profiles(result: Result) -> Listing | None:
-    """By the columns that were kept out of the fit."""
+    """Return the table of each segment's values in the columns kept out of the fit, or None without any."""
     segments = result.interpretation.segments
     if not segments or not segments[0].profile:
         return None
@@ -133,7 +144,7 @@ def profiles(result: Result) -> Listing | None:
             columns[name] = apart([value for value in values if isinstance(value, float)])
             continue
         shares = {level: [each[level] for each in values if isinstance(each, dict)] for level in first}
-        # Of two levels, one says it all.
+        # With two levels, one level's share determines the other's.
         levels = (
             list(shares)[1:] if len(shares) == 2 else sorted(shares, key=lambda level: -np.ptp(shares[level]))
         )
@@ -144,17 +155,22 @@ def profiles(result: Result) -> Listing | None:
 
 
 def migration(version: int, found: Migration) -> Listing:
-    """Return a row for each earlier segment. A column for each new one would fit no page."""
+    """Return the table of how rows move from the segments of `version` to the new ones.
+
+    It has a row for each earlier segment. A column for each new segment would not fit on a page.
+    """
     rows = []
-    for then, counts in enumerate(found.counts):
+    for old_segment, counts in enumerate(found.counts):
         total = sum(counts)
-        stayed = counts[then] if then < len(counts) else 0
+        stayed = counts[old_segment] if old_segment < len(counts) else 0
         moves = [
-            f"{counts[now]:,} to segment {now}"
-            for now in np.argsort(np.negative(counts), kind="stable")
-            if now != then and counts[now]
+            f"{counts[new_segment]:,} to segment {new_segment}"
+            for new_segment in np.argsort(np.negative(counts), kind="stable")
+            if new_segment != old_segment and counts[new_segment]
         ]
         share = f" ({percent(stayed / total)})" if total else ""
-        rows.append((f"Segment {then}", f"{total:,}", f"{stayed:,}{share}", "; ".join(moves) or "none"))
+        rows.append(
+            (f"Segment {old_segment}", f"{total:,}", f"{stayed:,}{share}", "; ".join(moves) or "none")
+        )
     note = f"The same rows, by their segment then and now. {capitalized(percent(found.moved))} of them move."
     return Listing([f"In version {version}", "Rows", "Stay", "Move"], rows, words=(0, 3), note=note)

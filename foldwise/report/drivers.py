@@ -26,6 +26,8 @@ ROWS_FOR_SHARES = 2_000
 
 @dataclass(frozen=True)
 class Listing:
+    """A table of text, with its headings and a note, that the terminal and the report can both show."""
+
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: tuple[int, ...] = (0,)  # The columns that hold words. The others hold numbers.
@@ -33,7 +35,7 @@ class Listing:
 
 
 class TwoValues(NamedTuple):
-    """A number that holds only two values, with its standard deviation."""
+    """The two values of a numeric column that holds no others, and its standard deviation."""
 
     low: float
     high: float
@@ -45,16 +47,17 @@ def is_unstable(row: Coefficient) -> bool:
 
 
 def marked(row: Coefficient) -> str:
-    """The term, with its class and the mark of an unstable one."""
+    """Return the term's name, with its class if it has one, and a dagger if it is unstable."""
     term = row.term if row.label is None else f"{row.term} → {row.label}"
     return term + f" {UNSTABLE}" * is_unstable(row)
 
 
 def strongest(evidence: Evidence) -> list[Coefficient]:
-    """Every coefficient but the intercept, from the one that moves the predictions most.
+    """Return every coefficient but the intercept, starting with the one that moves the predictions most.
 
-    So a rare level comes late, whatever its size. A number of two values counts from one to the other, and
-    its name says so, as in `smoker (1 vs 0)`. A number's VIF is the one that `collinearity` quotes.
+    A rare level therefore comes late, however large its coefficient. For a number with two values, the
+    coefficient is for the step between them, and its name says so, as in `smoker (1 vs 0)`. A number's VIF is
+    the one that `collinearity` quotes.
     """
     slopes = [row for row in evidence.coefficients if row.columns]
     if not slopes:
@@ -63,8 +66,11 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     rows = evidence.sampled_rows
     features = encoding.features
     terms = [term.name for term in encoding.terms]
-    flags = encoding.apply(rows[:: len(rows) // ROWS_FOR_SHARES + 1]).std(axis=0)
-    spreads = {term.name: 1 if term.kind == "number" else flags[j] for j, term in enumerate(encoding.terms)}
+    stride = len(rows) // ROWS_FOR_SHARES + 1
+    deviations = encoding.apply(rows[::stride]).std(axis=0)
+    spreads = {
+        term.name: 1 if term.kind == "number" else deviations[j] for j, term in enumerate(encoding.terms)
+    }
     slopes.sort(key=lambda row: -np.nan_to_num(abs(row.standardized) * spreads[row.term]))
     if encoding.basis.degree > 1:
         return slopes
@@ -74,7 +80,7 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
         for j in features.two_valued
         if encoding.deviation[j]
     }
-    # The check's figure for a column leaves out flags that only repeat others, and a page should show one.
+    # The check's VIF leaves out flags that only repeat others. It is used here so that the report agrees.
     inflation = (
         as_reported(evidence).inflation if evidence.geometry and evidence.rows_used > 2 * len(terms) else {}
     )
@@ -83,6 +89,7 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
 
 
 def _with_vif(row: Coefficient, vif: float | None) -> Coefficient:
+    """Return the coefficient with this VIF in place of its own, if it has one."""
     return row if row.vif is None or np.isnan(row.vif) else replace(row, vif=vif)
 
 
@@ -108,12 +115,16 @@ def vif_name(evidence: Evidence, shown: Sequence[Coefficient]) -> str:
 
 
 def segment_sizes(evidence: Evidence) -> np.ndarray:
+    """Return the number of rows in each segment, with shape (n_clusters,)."""
     sizes = np.asarray(evidence.counts)
     return np.pad(sizes, (0, evidence.model.params["n_clusters"] - len(sizes)))
 
 
 def drivers(result: Result) -> Listing:
-    """A model's terms, pairs, rules, segments or components. The rows that matter most come first."""
+    """Return the table of a model's terms, pairs, rules, segments or components.
+
+    Segments are in the order of their numbers. Otherwise the rows that matter most come first.
+    """
     segments = result.interpretation.segments
     if segments:
         sizes = segment_sizes(result.evidence)
@@ -124,6 +135,7 @@ def drivers(result: Result) -> Listing:
 
 @singledispatch
 def _drivers(predictor: Any, evidence: Evidence) -> Listing:
+    """Return the table for this kind of predictor. By default it lists the strongest coefficients."""
     terms = strongest(evidence)
     features = evidence.model.features
     if features.classes:
@@ -184,15 +196,15 @@ def _of_components(predictor: Components, evidence: Evidence) -> Listing:
         (
             f"pc{k + 1}",
             percent(predictor.ratios[k]),
-            listing([f"{terms[j].name} ({loadings[j]:+.2f})" for j in _largest(loadings)]),
+            listing([f"{terms[j].name} ({loadings[j]:+.2f})" for j in _largest_indices(loadings)]),
         )
         for k, loadings in enumerate(predictor.loadings)
     ]
     return Listing(["Component", "Variance", "Largest loadings"], rows, words=(0, 2))
 
 
-def _largest(values: np.ndarray) -> list[int]:
-    """The few largest in size, less any that the first dwarfs."""
+def _largest_indices(values: np.ndarray) -> list[int]:
+    """Return the indices of the few values that are largest in size, without any that the largest dwarfs."""
     sizes = np.abs(values)
     order = np.argsort(-sizes, kind="stable")[:MOST_TRAITS]
     return [int(j) for j in order if sizes[j] > max(sizes.max() / 4, 1e-9)]

@@ -1,4 +1,4 @@
-"""How numbers, and users' own text, are written for people."""
+"""Formats numbers, and the user's own text, for people to read."""
 
 import math
 import re
@@ -15,7 +15,10 @@ RIGHT_TO_LEFT = re.compile(f"[{_FROM_THE_RIGHT}](?:[ _-]?[{_FROM_THE_RIGHT}])*")
 
 
 def printable(text: object, *, lines: bool = False) -> str:
-    """`lines` keeps line breaks and tabs, which a command may need."""
+    """Return the text with its control characters replaced.
+
+    `lines` keeps line breaks and tabs, which a command may need.
+    """
 
     def replacement(found: re.Match[str]) -> str:
         return found[0] if lines and found[0] in "\n\t" else " " if found[0].isspace() else "\ufffd"
@@ -24,17 +27,20 @@ def printable(text: object, *, lines: bool = False) -> str:
 
 
 def in_reading_order(text: str) -> str:
-    """A left-to-right mark after each such run keeps it from reversing the signs and numbers that follow."""
+    """Return the text with a left-to-right mark after each run of right-to-left script.
+
+    The mark keeps the run from reversing the signs and numbers that follow it.
+    """
     return RIGHT_TO_LEFT.sub("\\g<0>\u200e", text)
 
 
 def capitalized(text: str) -> str:
-    """Unlike str.capitalize, this leaves ROC AUC as it is."""
+    """Return the text with its first letter in upper case. Unlike str.capitalize, it keeps "ROC AUC"."""
     return text[:1].upper() + text[1:]
 
 
 def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str:
-    """To `digits` significant digits, but a whole part of ordinary size is written out."""
+    """Return the value to `digits` significant digits. A whole part below 1e12 is written out in full."""
     if value is None or math.isnan(value):
         return UNDEFINED
     if value == 0:
@@ -54,14 +60,14 @@ def column_numbers(values: Collection[float], digits: int = 4) -> list[str]:
 
 
 def score(value: float | None) -> str:
-    """Three decimals for a metric of ordinary size, so that a column of them lines up."""
+    """Return a metric as text. One of ordinary size gets three decimals, so that a column lines up."""
     if value is not None and 0.0005 <= abs(value) < 10:
         return f"{value:.3f}"
     return "0.000" if value == 0 else number(value, 4 if value and abs(value) >= 10 else 2)
 
 
 def relativity(coefficient: float | None) -> str:
-    """What a coefficient on the log scale multiplies by. One near 1 gets the digits that tell it from 1."""
+    """Return exp(coefficient) as text. A factor near 1 gets enough digits to tell it from 1."""
     if coefficient is None or not math.isfinite(coefficient):
         return UNDEFINED
     digits = 4 if not coefficient else min(max(4, 2 - math.floor(math.log10(abs(coefficient)))), 12)
@@ -73,13 +79,14 @@ def p_value(value: float | None) -> str:
 
 
 def percent(share: float) -> str:
-    """Rounding never turns a few rows into none, or nearly all into all."""
+    """Return a share as a whole percentage, but never round a few rows to 0%, or nearly all to 100%."""
     if 0 < share < 0.005:
         return "<1%"
     return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def setting(value: object) -> str:
+    """Return the value of a model's setting as text."""
     if isinstance(value, dict):
         return ", ".join(f"{key}: {setting(item)}" for key, item in value.items())
     if isinstance(value, float) and value != math.inf:

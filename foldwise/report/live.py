@@ -11,13 +11,16 @@ from foldwise.report.plots.live import batch_date, history_plots
 
 
 class Live(NamedTuple):
+    """The contents of the report's section on live performance."""
+
     status: str
     message: str
-    batches: Listing  # Newest first.
+    batches: Listing  # The newest batch comes first.
     plots: list[Plot]
 
 
 def live(document: Mapping[str, Any] | None) -> Live | None:
+    """Return the section for the monitor's JSON document, or None if there is no document."""
     if not document:
         return None
     check = document["checks"]["live_performance"]
@@ -25,25 +28,31 @@ def live(document: Mapping[str, Any] | None) -> Live | None:
 
 
 def batches(document: Mapping[str, Any]) -> Listing:
+    """Return the table of logged batches, the newest first, with each score beside its expected range."""
     metrics = {batch["promised"]["metric"] for batch in document["batches"] if batch["promised"]}
     heading = capitalized(metric_name(*metrics)) if len(metrics) == 1 else "Score"
     when = "As of" if any(batch.get("as_of") for batch in document["batches"]) else "Scored"
     headings = [when, "Version", "Rows", "Outcomes", heading, "Promised", "Inputs"]
     newest_first = document["batches"][::-1]
-    rows = [_row(batch, len(metrics) > 1) for batch in newest_first]
+    rows = [_batch_cells(batch, len(metrics) > 1) for batch in newest_first]
     if any(batch.get("periods") for batch in newest_first):
         headings += ["Periods", "Backtest at those steps"]
-        rows = [(*row, *_span(batch.get("periods"))) for row, batch in zip(rows, newest_first, strict=True)]
+        rows = [
+            (*row, *_period_cells(batch.get("periods")))
+            for row, batch in zip(rows, newest_first, strict=True)
+        ]
     return Listing(headings, rows)
 
 
-def _span(periods: Mapping[str, Any] | None) -> tuple[str, str]:
+def _period_cells(periods: Mapping[str, Any] | None) -> tuple[str, str]:
+    """Return the cells for a forecast batch's first and last period, and its backtest MAE."""
     if not periods:
         return "-", "-"
     return " to ".join(dict.fromkeys([periods["first"], periods["last"]])), score(periods["backtest_mae"])
 
 
-def _row(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:
+def _batch_cells(batch: Mapping[str, Any], names_metric: bool) -> tuple[str, ...]:
+    """Return one batch's cells. `names_metric` puts the metric's name before the score."""
     actual = band = "-"
     promised = batch["promised"]
     if promised:

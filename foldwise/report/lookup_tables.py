@@ -1,4 +1,4 @@
-"""An additive model's terms as tables to look a row up in, with digits enough to give its prediction."""
+"""Lays out an additive model's terms as lookup tables, with enough digits to reproduce a prediction."""
 
 import math
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ from foldwise.report.drivers import Listing
 from foldwise.report.formats import number, percent
 
 MOST_ENTRIES = 1_000
-MOST_COLUMNS = 6  # Of values. A wider table is cut into blocks.
-DIGITS = 4  # Of the spread of the predictions.
+MOST_COLUMNS = 6  # A table with more columns of values is cut into blocks.
+DIGITS = 4  # Amounts are rounded this many digits below the first digit of the predictions' spread.
 MOST_DECIMALS = 9
 LONGEST_WHOLE = 15
 BLANK = "(blank)"
@@ -30,13 +30,13 @@ NO_ROWS = "°"
 
 @dataclass(frozen=True)
 class Precision:
-    """Every amount is rounded at the same digit, since the amounts are added."""
+    """The digit at which amounts are rounded. It is the same for all of them, since they are added up."""
 
-    exponent: int  # Of that digit's power of ten.
+    exponent: int  # Amounts are rounded to multiples of 10 ** exponent.
 
     @classmethod
     def of(cls, model: Model) -> "Precision":
-        """Return the precision that suits how far the model's predictions differ."""
+        """Return the precision that suits the spread of the model's predictions."""
         predictor = model.predictor
         spreads = [effect.spread for effect in predictor.fitted_effects]
         spreads += [text.spread for text in predictor.word_effects]
@@ -56,7 +56,8 @@ class Precision:
             return f"{value:{sign}z,.{max(-self.exponent, 0)}f}"
         if abs(value) < self.unit:
             return "0"
-        return number(value, math.floor(math.log10(abs(value))) - self.exponent + 1, signed=signed)
+        significant_digits = math.floor(math.log10(abs(value))) - self.exponent + 1
+        return number(value, significant_digits, signed=signed)
 
 
 def score_headings(model: Model) -> list[str]:
@@ -66,14 +67,19 @@ def score_headings(model: Model) -> list[str]:
 
 
 def in_blocks(whole: Listing) -> list[Listing]:
-    """Return the table in blocks of a few columns, each after the columns of words. The last has the note."""
-    lead = len(whole.words)
-    count = math.ceil((len(whole.headings) - lead) / (MOST_COLUMNS + 1 - lead))
+    """Return the table split into blocks of a few columns.
+
+    Each block repeats the columns of words, and the last block has the note.
+    """
+    n_word_columns = len(whole.words)
+    n_blocks = math.ceil((len(whole.headings) - n_word_columns) / (MOST_COLUMNS + 1 - n_word_columns))
     blocks = []
-    for block, own in enumerate(np.array_split(np.arange(lead, len(whole.headings)), count), 1):
-        columns = [*whole.words, *own.tolist()]
+    for block, value_columns in enumerate(
+        np.array_split(np.arange(n_word_columns, len(whole.headings)), n_blocks), 1
+    ):
+        columns = [*whole.words, *value_columns.tolist()]
         rows = [[row[j] for j in columns] for row in whole.rows]
-        note = whole.note if block == count else ""
+        note = whole.note if block == n_blocks else ""
         blocks.append(Listing([whole.headings[j] for j in columns], rows, whole.words, note))
     return blocks
 
@@ -93,7 +99,7 @@ def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[
     listed = nodes[:-1] if has_other else nodes
     sizes = np.array([shares[node] for node in listed])
     chosen = np.argsort(-sizes, kind="stable")[:MOST_ENTRIES]
-    note = _rest_in_words(len(listed), sizes[chosen].sum() / (sizes.sum() or 1) if has_other else None)
+    note = _truncation_note(len(listed), sizes[chosen].sum() / (sizes.sum() or 1) if has_other else None)
     if not has_other:
         chosen = np.sort(chosen)
     rows = [
@@ -115,14 +121,14 @@ def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[
 
 
 def of_words(effect: WordEffect, model: Model, precision: Precision) -> list[Listing]:
-    """Return the table of a text's words, from the commonest."""
+    """Return the tables of a text's words, the commonest first."""
     words = effect.words
     weights = effect.weights
     rows = [[EVERY_TEXT, *(precision.amount(-term.centre) for term in effect.terms), ""]]
     for j in np.argsort(-effect.rows, kind="stable")[:MOST_ENTRIES]:
         rows.append([words[j], *map(precision.amount, weights[:, j]), f"{effect.rows[j]:,.0f}"])
     headings = [f"Word in {effect.columns[0]}", *score_headings(model), "Rows"]
-    return in_blocks(Listing(headings, rows, note=_rest_in_words(len(words))))
+    return in_blocks(Listing(headings, rows, note=_truncation_note(len(words))))
 
 
 def axis_heading(axis: TermAxis) -> str:
@@ -142,13 +148,14 @@ def node_labels(effect: Effect, side: int, model: Model, precision: Precision) -
         # A step must start no earlier than its knot. The small amount undoes the error of counting in days.
         seconds = np.ceil(axis.knots * SECONDS_PER_DAY - 1e-3)
         return [*(each.replace("T", " ") for each in as_dates(seconds / SECONDS_PER_DAY)), BLANK]
-    rises = np.abs(np.diff(np.moveaxis(effect.values, side + 1, 0)[:-1], axis=0))
-    texts = _knots(axis, rises.max(axis=tuple(range(1, rises.ndim))), precision)
+    values_by_knot = np.moveaxis(effect.values, side + 1, 0)[:-1]
+    rises = np.abs(np.diff(values_by_knot, axis=0))
+    texts = _knot_labels(axis, rises.max(axis=tuple(range(1, rises.ndim))), precision)
     return [*(with_cycle(text, axis) for text in texts), BLANK]
 
 
 def level_label(level: str) -> str:
-    """Return a level as it is listed. One that is spelt like our own labels stands in quotes."""
+    """Return a level's label. A level that is spelt like BLANK or OTHER is put in quotes."""
     return f"“{level}”" if level in (BLANK, OTHER) else level or BLANK
 
 
@@ -162,17 +169,20 @@ def plain(value: float) -> str:
     return (f"{value:,}" if abs(value) >= 10_000 else f"{value}").removesuffix(".0")
 
 
-def _knots(axis: TermAxis, rises: np.ndarray, precision: Precision) -> list[str]:
-    """Return each knot in the fewest digits that move no amount. `rises` are from one knot to the next."""
+def _knot_labels(axis: TermAxis, rises: np.ndarray, precision: Precision) -> list[str]:
+    """Return each knot as text, in the fewest digits that change no rounded amount.
+
+    `rises` has shape (n_knots - 1,), and holds the effect's largest change from each knot to the next.
+    """
     if axis.shape == "steps":
         return [plain(knot) for knot in axis.knots.tolist()]
     gaps = np.diff(axis.knots)
     leeway = gaps * precision.unit / np.maximum(2 * rises, 100 * precision.unit)
     leeway = np.minimum(np.r_[leeway, np.inf], np.r_[np.inf, leeway])
     texts = []
-    for knot, most in zip(axis.knots.tolist(), leeway.tolist(), strict=True):
+    for knot, tolerance in zip(axis.knots.tolist(), leeway.tolist(), strict=True):
         roundings = (float(f"{knot:.{digits}g}") for digits in range(4, 18))
-        short = next(each for each in roundings if abs(each - knot) <= most)
+        short = next(each for each in roundings if abs(each - knot) <= tolerance)
         texts.append(plain(knot if knot.is_integer() and abs(knot) < 10.0**LONGEST_WHOLE else short))
     return texts
 
@@ -185,7 +195,11 @@ def _grids(
     model: Model,
     precision: Precision,
 ) -> list[Listing]:
-    """Return a pair as a grid for each score, with its longer side running down."""
+    """Return a pair as a grid for each score, with its longer side running down.
+
+    `values` has shape (n_scores, n_first, n_second) and `shares` has shape (n_first, n_second), where the
+    last two are the numbers of `labels` along the pair's axes.
+    """
     down, across = pair.axes
     row_labels, column_labels = labels
     if len(column_labels) > len(row_labels):
@@ -194,12 +208,12 @@ def _grids(
         values = values.transpose(0, 2, 1)
         shares = shares.T
     grids = []
-    for heading, own in zip(score_headings(model), values, strict=True):
+    for heading, score_values in zip(score_headings(model), values, strict=True):
         rows = [
             [
                 label,
                 *(
-                    precision.amount(own[i, j]) + ("" if shares[i, j] else NO_ROWS)
+                    precision.amount(score_values[i, j]) + ("" if shares[i, j] else NO_ROWS)
                     for j in range(len(column_labels))
                 ),
             ]
@@ -211,6 +225,7 @@ def _grids(
 
 
 def _has_factors(model: Model) -> bool:
+    """Return whether each entry is also shown as a factor, which needs a model with a single score."""
     return multiplies(model) and len(model.features.classes) <= 2
 
 
@@ -219,13 +234,15 @@ def _amount_headings(model: Model) -> list[str]:
 
 
 def _amounts(values: np.ndarray, model: Model, precision: Precision) -> list[str]:
+    """Return one entry's cells: its amount for each score, and its factor if the model has factors."""
     amounts = [precision.amount(value) for value in values]
     if _has_factors(model):
         amounts.append(f"\u00d7{number(np.exp(min(values[0], 700)), 3)}")
     return amounts
 
 
-def _rest_in_words(count: int, share: float | None = None) -> str:
+def _truncation_note(count: int, share: float | None = None) -> str:
+    """Return the note for a table that lists only the commonest of `count` entries, or "" if it lists all."""
     if count <= MOST_ENTRIES:
         return ""
     serve = "" if share is None else f", which serve {percent(min(round(share, 9), 1))} of the rows"

@@ -34,7 +34,7 @@ def _rows_in_words(moves: Moves, sides: Sides) -> str:
 
 
 def method_in_words(moves: Moves, sides: Sides) -> str:
-    """Return how the predictions were come by."""
+    """Return sentences on how the compared predictions were obtained."""
     in_sample = "These are the final models' predictions for training rows, and not held-out ones."
     return {
         "after": in_sample,
@@ -50,6 +50,7 @@ def method_in_words(moves: Moves, sides: Sides) -> str:
 
 
 def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
+    """Yield the sentences that say how many rows' predictions changed, and in which way."""
     opening = f"Of {_rows_in_words(moves, sides)}"
     if not moves.changed:
         what = "decision" if moves.flips else "prediction"
@@ -58,7 +59,7 @@ def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
     share = percent(moves.changed / moves.rows)
     flips = moves.flips
     if flips:
-        ways = _ways(flips, sides, flips.to_positive, flips.to_negative)
+        ways = _flip_directions(flips, sides, flips.to_positive, flips.to_negative)
         yield f"{opening}, {moves.changed:,} ({share}) got another decision: {ways}."
         yield from (_flips_by_group(name, groups, flips, sides) for name, groups in moves.groups.items())
     elif moves.switches:
@@ -79,7 +80,8 @@ def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
         )
 
 
-def _ways(flips: Flips, sides: Sides, to_positive: int, to_negative: int) -> str:
+def _flip_directions(flips: Flips, sides: Sides, to_positive: int, to_negative: int) -> str:
+    """Return a clause on how many decisions changed to each of the two classes."""
     if to_positive and to_negative:
         positive = f"{sides.target} = {flips.positive}"
         return f"{to_positive:,} went to {positive}, and {to_negative:,} to {flips.negative}"
@@ -88,28 +90,30 @@ def _ways(flips: Flips, sides: Sides, to_positive: int, to_negative: int) -> str
 
 
 def _flips_by_group(name: str, groups: tuple[GroupMoves, ...], flips: Flips, sides: Sides) -> str:
-    """Return sentences on the groups whose share called positive moved most."""
+    """Return sentences on the groups whose share of positive predictions changed most."""
     moved = [group for group in groups if group.changed]
     moved.sort(key=lambda group: -abs((group.after or 0) - (group.before or 0)))
     return " ".join(
         f"Where {name} is {group.group}, {group.changed:,} of {group.rows:,} changed: "
-        f"{_ways(flips, sides, group.to_positive or 0, group.to_negative or 0)}."
+        f"{_flip_directions(flips, sides, group.to_positive or 0, group.to_negative or 0)}."
         for group in moved[:MOST_GROUPS_NAMED]
     )
 
 
 def tables(moves: Moves, sides: Sides) -> list[Listing]:
-    found = [_by_group(name, groups, moves, sides) for name, groups in moves.groups.items()]
+    """Return the tables of the changes: by group, between classes or segments, and in each numeric output."""
+    found = [_group_table(name, groups, moves, sides) for name, groups in moves.groups.items()]
     if moves.switches and not moves.flips:
         rows = [(each.before, each.after, f"{each.rows:,}") for each in moves.switches[:MOST_SWITCHES]]
         note = f"The largest of {len(moves.switches):,} moves." * (len(moves.switches) > MOST_SWITCHES)
         found.append(Listing([*sides.headings, "Rows"], rows, (0, 1), note))
     if moves.movements:
-        found.append(_movements(moves, sides))
+        found.append(_movement_table(moves, sides))
     return found
 
 
-def _by_group(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Sides) -> Listing:
+def _group_table(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Sides) -> Listing:
+    """Return the table of the changes within each group of the column `name`."""
     headings = [name, "Rows"]
     rows = [[group.group, f"{group.rows:,}"] for group in groups]
     flips = moves.flips
@@ -138,7 +142,8 @@ def _by_group(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Si
     return Listing(headings, rows, note=note)
 
 
-def _movements(moves: Moves, sides: Sides) -> Listing:
+def _movement_table(moves: Moves, sides: Sides) -> Listing:
+    """Return the table of each numeric output's mean under both versions, and how far its rows moved."""
     rows = [
         (
             f"probability of {moves.flips.positive}" if moves.flips else each.column,
@@ -152,19 +157,20 @@ def _movements(moves: Moves, sides: Sides) -> Listing:
 
 
 def _amount(value: float) -> str:
-    """The mean of a component over its training rows is 0 but for rounding."""
+    """Return the value as text. It is rounded first, so that a component's mean of nearly 0 is shown as 0."""
     return number(round(value, 12))
 
 
 def furthest(moves: Moves, sides: Sides, *, with_ids: bool) -> Listing:
+    """Return the table of the rows whose predictions moved furthest. `with_ids` adds their id columns."""
     is_forecast = moves.basis == "forecasts"
     names = list(moves.furthest[0].ids) if with_ids or is_forecast else []
     rows = [
         [
             *([] if is_forecast else [str(each.row)]),
             *(excerpt(each.ids[name], LONGEST_ID) for name in names),
-            _prediction(each.before),
-            _prediction(each.after),
+            _prediction_text(each.before),
+            _prediction_text(each.after),
         ]
         for each in moves.furthest[:MOST_ROWS]
     ]
@@ -175,7 +181,8 @@ def furthest(moves: Moves, sides: Sides, *, with_ids: bool) -> Listing:
     return Listing(headings, rows, tuple(range(len(headings) - 2)), " ".join(notes))
 
 
-def _prediction(columns: dict[str, Any]) -> str:
+def _prediction_text(columns: dict[str, Any]) -> str:
+    """Return one row's prediction as text: a number, a class with any probability, or a projection."""
     if "prediction" not in columns:
         return listing([number(value, 3) for value in columns.values()], 3)
     prediction = columns["prediction"]

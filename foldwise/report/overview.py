@@ -12,15 +12,17 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.formats import capitalized, score, setting
 
-Standing = Mapping[str, Any]  # name and version; champion and reason once the decision is made.
+Standing = Mapping[str, Any]  # It has name and version and, once promotion is decided, champion and reason.
 
-# What stands beside the judged metric, where the task has it.
+# The last of these that the task has is shown beside the judged metric.
 COMPANIONS = ("roc_auc", "rmse", "pinball", "deviance")
 ACCEPTING = "To accept a failure that you understand is your choice, and mends nothing: see {}."
 
 
 @dataclass(frozen=True)
 class Score:
+    """A metric's value, with its spread over the folds and the baseline's value."""
+
     metric: str
     value: float
     spread: float  # The standard deviation over folds, or NaN.
@@ -35,11 +37,12 @@ class Score:
 
 
 def named(result: Result, status: Status) -> list[str]:
-    """The checks that count as this status."""
+    """Return the names of the checks that count as this status, once waivers are applied."""
     return [name for name, finding in result.findings.items() if finding.effective_status is status]
 
 
 def verdict_in_words(result: Result, registry: Standing | None = None) -> str:
+    """Return the sentences that say whether the model can be used."""
     if registry and "rejected_by" in registry:
         return f"Do not use this model: {registry['rejected_by']} rejected it in review."
     failed = named(result, Status.FAIL)
@@ -54,7 +57,7 @@ def verdict_in_words(result: Result, registry: Standing | None = None) -> str:
 
 
 def scores(evidence: Evidence) -> list[Score]:
-    """The score that the checks judge, and then the one that best rounds it out."""
+    """Return the score that the checks judge and, with a target, any second score that complements it."""
     metrics = evidence.metrics
     if not evidence.task.has_target:
         # Without a target, `performance` judges the model on all rows.
@@ -74,7 +77,7 @@ def scores(evidence: Evidence) -> list[Score]:
 
 
 def baseline_in_words(evidence: Evidence) -> str:
-    """What the baseline predicts."""
+    """Return what the baseline predicts, such as a class or "the mean"."""
     classes = evidence.model.features.classes
     if classes:
         # It is read from what the baseline did, since weights can make the rarer class the one that it calls.
@@ -98,6 +101,7 @@ def selection_in_words(evidence: Evidence) -> str:
 
 
 def tuning_in_words(evidence: Evidence) -> str | None:
+    """Return sentences on the model and the settings that were chosen automatically, or None."""
     chosen = dict(evidence.tuning.chosen) if evidence.tuning else {}
     if evidence.experiment.cutoff == "auto":
         chosen["cutoff"] = evidence.model.cutoff
@@ -115,6 +119,7 @@ def tuning_in_words(evidence: Evidence) -> str | None:
 
 
 def standing_in_words(registry: Standing) -> str:
+    """Return sentences on whether the registered version is the champion, and why."""
     version = f"Version {registry['version']} of {registry['name']}"
     if "champion" not in registry:
         return f"{version} is registered."
@@ -123,7 +128,7 @@ def standing_in_words(registry: Standing) -> str:
 
 
 def set_aside(evidence: Evidence) -> dict[str, list[str]]:
-    """The columns that the model may not learn from, by the reason."""
+    """Return the columns that the model may not learn from, grouped by the reason."""
     columns: dict[str, list[str]] = {}
     for name, role in evidence.roles.items():
         if role.name in ("id", "ignored") and not role.is_offered:

@@ -1,4 +1,4 @@
-"""The report: one HTML file that needs nothing else."""
+"""Renders the report, which is one self-contained HTML file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ ALSO_SHOWN_BY = {
     "duplicates": ("folds",),
     "challenger": ("coefficient_change",),
 }
-# Where the plots go that no finding takes. The rest stand with the scores.
+# A plot that no finding takes goes to its section here. Any other is shown with the scores.
 SECTIONS = {
     "forecast": (*forecasts.NAMES, "by_step"),
     "drivers": ("importance", "tree", *effects.NAMES, "profiles", "segment_map", "loadings", "projection"),
@@ -70,13 +70,13 @@ SECTIONS = {
     "champion": (*champion.NAMES, "coefficient_change", "drift"),
 }
 MOST_THINGS_TO_DO = 2
-# A longer one would push the scores out of sight. It stands beside its finding in any case.
+# A longer command would push the scores out of sight. It is shown beside its finding in any case.
 LONGEST_CODE_IN_A_STEP = 240
 
 
 @dataclass(frozen=True)
 class Exhibit:
-    """Findings, by check, and the plot that shows them."""
+    """Some findings, by the name of their check, and the plot that illustrates them."""
 
     findings: dict[str, Finding]
     plot: Plot | None
@@ -84,9 +84,11 @@ class Exhibit:
 
 @dataclass(frozen=True)
 class Step:
+    """One of the next steps that the report recommends."""
+
     text: str
     way: Way | None = None
-    check: str | None = None  # The finding that says more.
+    check: str | None = None  # The check whose finding says more.
 
 
 def render_report(
@@ -97,9 +99,15 @@ def render_report(
     place: Place | None = None,
     monitored: Mapping[str, Any] | None = None,
 ) -> str:
+    """Return the report as HTML.
+
+    `registry` describes the registered version, if there is one. `place` is where the reader would change the
+    experiment, which decides how remedies are shown. `monitored` is the document of `foldwise monitor
+    --json`.
+    """
     evidence = result.evidence
     unplaced = {plot.name: plot for plot in plots}
-    # For each cause, its finding and then those that follow from it.
+    # Each root cause is shown with its own finding, and then the findings that follow from it.
     attention = [
         _exhibits(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
         for name, _, consequences in result.headlines
@@ -126,7 +134,7 @@ def render_report(
         live=live(monitored),
         whole=whole_model(result),
         ways=ways,
-        steps=list(_steps(result, registry, ways, place)),
+        steps=list(_next_steps(result, registry, ways, place)),
         attention=attention,
         passed=passed,
         skipped={name: result.findings[name] for name in overview.named(result, Status.SKIP)},
@@ -135,7 +143,7 @@ def render_report(
 
 
 def notebook_frame(result: Result) -> str:
-    """The report in a frame of its own, so that its styles and the notebook's leave each other alone."""
+    """Return the report in an iframe, so that its styles and the notebook's do not affect each other."""
     page = render_report(result, draw_plots(result), place=Place(python=True))
     # Without this base, a link within the page would load the notebook into the frame.
     page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
@@ -181,14 +189,20 @@ def _environment() -> Environment:
 
 
 def _verbatim(text: str) -> Markup:
-    """For text that may be copied, where a mark of direction would be pasted with it."""
+    """Return HTML for text that may be copied.
+
+    Right-to-left runs are isolated with <bdi>, since a direction mark would be pasted with the text.
+    """
     return Markup(RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", escape(printable(text, lines=True))))
 
 
 def _exhibits(
     result: Result, checks: Sequence[str], shown_by: Mapping[str, Sequence[str]], unplaced: dict[str, Plot]
 ) -> list[Exhibit]:
-    """Checks that the same plot shows stand together, as do those that have none. A plot is placed once."""
+    """Return the checks' findings grouped by the plot that shows them. Those without a plot form one group.
+
+    Each plot that is used is removed from `unplaced`, so that it appears only once.
+    """
     groups: dict[str, dict[str, Finding]] = {}
     for name in checks:
         plot = next((plot for plot in shown_by.get(name, ()) if plot in unplaced), "")
@@ -196,10 +210,10 @@ def _exhibits(
     return [Exhibit(findings, unplaced.pop(plot, None)) for plot, findings in groups.items()]
 
 
-def _steps(
+def _next_steps(
     result: Result, registry: overview.Standing | None, ways: Mapping[str, Sequence[Way]], place: Place
 ) -> Iterator[Step]:
-    """What to do about the first causes, and then how to go on."""
+    """Yield the next steps: what to do about the main causes, and then how to retrain or use the model."""
     presentation = presentation_of(result.evidence)
     failed = {*overview.named(result, Status.FAIL)}
     causes = [each for each in result.headlines if not each.finding.waived]
@@ -207,7 +221,7 @@ def _steps(
         causes = [each for each in causes if failed & {each.name, *each.consequences}]
     for headline in causes[: None if failed else MOST_THINGS_TO_DO]:
         name, finding = to_act_on(result, headline)
-        yield _about(name, finding, ways[name], result.evidence)
+        yield _step_for(name, finding, ways[name], result.evidence)
     if failed or (registry and "rejected_by" in registry):
         yield Step("Train it again.")
     elif registry and registry.get("waiting"):
@@ -228,7 +242,8 @@ def _steps(
         yield Step(presentation.call_label, Way("", (presentation.call,)))
 
 
-def _about(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence) -> Step:
+def _step_for(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence) -> Step:
+    """Return the step for one finding: the rows to look at, and its remedy or the check's general advice."""
     words = []
     rows = finding.rows
     if rows:

@@ -1,4 +1,4 @@
-"""What a reviewer is shown of the protected groups and of the test rows."""
+"""The sentences and tables on the protected groups and the test rows, for a reviewer."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ def _cells(measure: Measure) -> list[str]:
 
 
 def column_in_words(result: Result, column: str) -> Iterator[str]:
-    """Yield the ratios between a protected column's groups, and how the column reaches the model."""
+    """Yield sentences on a protected column: its groups' selection ratios, its use, and its proxies."""
     outcomes = result.interpretation.fairness.get(column)
     classes = result.evidence.model.features.classes
     if outcomes and len(classes) == 2 and len(outcomes.groups) > 1:
@@ -77,7 +77,7 @@ def column_in_words(result: Result, column: str) -> Iterator[str]:
 
 
 def test_in_words(evidence: Evidence) -> str | None:
-    """Return the judged score on the test rows, and what must be known of it. None without `test`."""
+    """Return sentences on the judged score on the test rows, with their notes, or None without `test`."""
     test = evidence.test
     if test is None:
         return None
@@ -94,6 +94,7 @@ def test_in_words(evidence: Evidence) -> str | None:
 
 
 def test_table(evidence: Evidence) -> Listing:
+    """Return the table of each metric on the test rows, beside its cross-validated value."""
     assert evidence.test
     rows = [
         (capitalized(metric_name(name)), score(value), score(evidence.metrics.cv.get(name)))

@@ -7,7 +7,9 @@ from foldwise.report.formats import capitalized
 
 @dataclass(frozen=True)
 class Sides:
-    before: str  # As within a sentence, such as "version 1".
+    """The names of two versions that are compared, and of their target."""
+
+    before: str  # It is written as within a sentence, such as "version 1".
     after: str
     target: str | None
 

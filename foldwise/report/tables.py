@@ -30,6 +30,7 @@ STATISTIC_NAMES = {
 
 
 def metrics(evidence: Evidence) -> Listing:
+    """Return the table of each metric on held-out rows, on the training rows and for the baseline."""
     found = evidence.metrics
     columns = {
         "Held out": found.cv,
@@ -50,6 +51,7 @@ def metrics(evidence: Evidence) -> Listing:
 
 
 def coefficients(evidence: Evidence) -> Listing:
+    """Return the table of the coefficients, with the strongest first and the intercept last."""
     terms = [*strongest(evidence), *(row for row in evidence.coefficients if not row.columns)]
     has_classes = evidence.task.has_classes
     columns = {
@@ -69,9 +71,11 @@ def coefficients(evidence: Evidence) -> Listing:
             "Relativity per unit": [relativity(row.estimate) for row in terms],
         }
     if any(row.std_error is not None for row in terms):
-        end = relativity if multiplies else number
+        format_bound = relativity if multiplies else number
         columns["95% interval"] = [
-            number(None) if row.ci_low is None else f"{end(row.ci_low)} to {end(row.ci_high)}"
+            number(None)
+            if row.ci_low is None
+            else f"{format_bound(row.ci_low)} to {format_bound(row.ci_high)}"
             for row in terms
         ]
         columns["p"] = [p_value(row.p_value) for row in terms]
@@ -103,7 +107,10 @@ def coefficients(evidence: Evidence) -> Listing:
 
 
 def columns(evidence: Evidence) -> Listing:
-    """Those that the model does not learn from come first, since they are the ones to question."""
+    """Return the table of how each column is treated.
+
+    Columns that the model does not learn from come first, since they are the ones to question.
+    """
     model = evidence.model
     rows = []
     learned = model.encoding.describe()
@@ -122,12 +129,13 @@ def columns(evidence: Evidence) -> Listing:
         elif role.name == "feature" and evidence.experiment.study_kind.fits_source_rows:
             treatment = capitalized("; ".join(_treatments(evidence, column.name, learned[column.name])))
         else:
-            treatment = _use(evidence, role.name) + (f": {role.reason}" if role.reason else "")
+            treatment = _role_in_words(evidence, role.name) + (f": {role.reason}" if role.reason else "")
         rows.append((column.name, column.kind, f"{column.missing:,}", treatment))
     return Listing(["Column", "Kind", "Blanks", "Treatment"], rows, words=(0, 1, 3))
 
 
-def _use(evidence: Evidence, role: str) -> str:
+def _role_in_words(evidence: Evidence, role: str) -> str:
+    """Return the description of what is done with a column that has this role."""
     return {
         "target": "The target" + ", fitted as its logarithm" * evidence.model.features.family.log_target,
         "id": "Set aside as an identifier",
@@ -142,11 +150,12 @@ def _use(evidence: Evidence, role: str) -> str:
 
 
 def _special_treatments(evidence: Evidence, column: Column, uses: Sequence[str]) -> Iterator[str]:
+    """Yield a clause for each way in which a date, a code, a text or a place is used."""
     features = evidence.model.features
     cycles = [use for use in uses if use in PERIODS]
     if cycles:
-        several = "by each row's own clock" if column.offsets else "as written"
-        clock = f"by the clock of {column.zone}" if column.zone else several
+        without_zone = "by each row's own clock" if column.offsets else "as written"
+        clock = f"by the clock of {column.zone}" if column.zone else without_zone
         yield f"{listing(cycles)}, {clock}"
     if "elapsed time" in uses:
         yield "elapsed time"
@@ -159,13 +168,13 @@ def _special_treatments(evidence: Evidence, column: Column, uses: Sequence[str])
     if "words" in uses:
         yield f"text: {len(features.words[column.name]):,} words and pairs of words have a weight each"
     if "place" in uses:
-        [other] = {name for place in features.places if column.name in place for name in place} - {
-            column.name
-        }
+        place_columns = {name for place in features.places if column.name in place for name in place}
+        [other] = place_columns - {column.name}
         yield f"one place with {other}"
 
 
 def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a clause for each preprocessing step of a feature, given what the encoding `learned` of it."""
     encoding = evidence.model.encoding
     levels = learned.get("levels")
     if levels:
@@ -188,7 +197,7 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
 
 
 def champion(evidence: Evidence, succession: Succession) -> Listing:
-    """Return what is known of the champion where the Evidence holds no diff."""
+    """Return the table that compares this model with the champion, for Evidence that holds no diff."""
     rows = [
         ("Model", succession.model, evidence.model.spec.name),
         ("Rows", f"{succession.rows_used:,}", f"{evidence.rows_used:,}"),
@@ -202,7 +211,7 @@ def champion(evidence: Evidence, succession: Succession) -> Listing:
 
 
 def statistics(evidence: Evidence) -> dict[str, str]:
-    """What is particular to the model."""
+    """Return the statistics that are particular to the model, such as its AIC, as text by their labels."""
     return {
         STATISTIC_NAMES.get(key, capitalized(key.replace("_", " "))): (
             f"{len(value):,} of {evidence.n_terms:,}" if isinstance(value, list | tuple) else setting(value)
@@ -213,5 +222,6 @@ def statistics(evidence: Evidence) -> dict[str, str]:
 
 
 def settings(evidence: Evidence) -> str:
+    """Return the model's settings on one line, without those that are unset."""
     given = {key: value for key, value in evidence.model.params.items() if value is not None and value != {}}
     return "; ".join(f"{key} = {setting(value)}" for key, value in given.items())

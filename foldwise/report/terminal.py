@@ -34,7 +34,7 @@ def summary(
     next_steps: Sequence[str] = (),
     place: Place | None = None,
 ) -> RenderableType:
-    """What a person should know of a result, in about one screen. `next_steps` are commands."""
+    """Return what a person should know of a result, in about one screen. `next_steps` are commands."""
     evidence = result.evidence
     presentation = presentation_of(evidence)
     sentences = (presentation.score_in_words, presentation.skill_in_words, overview.tuning_in_words)
@@ -57,7 +57,7 @@ def summary(
     return _spaced(
         opening,
         *_causes(result, place or Place()),
-        [*_others(result), *_data(evidence)],
+        [*_passed_and_skipped(result), *_data_notes(evidence)],
         *([as_table(review.group_tables(each)[0])] for each in result.interpretation.fairness.values()),
         list(presentation.terminal_sections(result)),
         closing,
@@ -65,13 +65,13 @@ def summary(
 
 
 def ranking(comparison: Comparison) -> RenderableType:
-    """The candidates from the best, and the one to train."""
+    """Return the table of candidates, the best first, and the command that trains the recommended one."""
     metric = capitalized(metric_name(comparison.metric))
-    rows = [_ranked(each, comparison) for each in comparison.candidates]
+    rows = [_ranking_row(each, comparison) for each in comparison.candidates]
     table = as_table(
         Listing(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4))
     )
-    troubles = list(_troubles(comparison))
+    troubles = list(_errors_and_failures(comparison))
     chosen = comparison.recommended
     if chosen is None:
         name, result = next((each.name, each.result) for each in comparison.candidates if each.result)
@@ -83,33 +83,37 @@ def ranking(comparison: Comparison) -> RenderableType:
 
 
 def _spaced(*blocks: Sequence[RenderableType]) -> Group:
-    return Group(*[part for block in blocks if block for part in (BLANK_LINE, *block)][1:])
+    """Return the blocks that are not empty as one group, with a blank line between them."""
+    parts = [part for block in blocks if block for part in (BLANK_LINE, *block)]
+    return Group(*parts[1:])
 
 
 def _causes(result: Result, place: Place) -> Iterator[list[RenderableType]]:
-    """Each cause with its remedy. One that several causes share is written out once."""
-    shown = []
+    """Yield a block for each root cause, with its remedy. A remedy that several share is shown once."""
+    changes_shown = []
     for headline in result.headlines:
-        echoes = [f"{echo} ({result.findings[echo].status})" for echo in headline.consequences]
-        parts: list[RenderableType] = [_finding(headline.name, headline.finding, echoes)]
+        consequences = [f"{echo} ({result.findings[echo].status})" for echo in headline.consequences]
+        parts: list[RenderableType] = [_finding_paragraph(headline.name, headline.finding, consequences)]
         name, finding = to_act_on(result, headline)
         if name != headline.name:
             parts.append(Paragraph("", f"For {name}: {outcome(finding)}"))
-        if finding.change not in shown:
-            shown.append(finding.change)
+        if finding.change not in changes_shown:
+            changes_shown.append(finding.change)
             for way in place.ways(finding, result.evidence.experiment):
                 parts += [Paragraph("", way.label), *(Command(line, MARGIN + 2) for line in way.lines)]
         yield parts
 
 
-def _others(result: Result) -> Iterator[Paragraph]:
+def _passed_and_skipped(result: Result) -> Iterator[Paragraph]:
+    """Yield a paragraph that lists the checks that passed, and one for those that were skipped."""
     for status in (Status.PASS, Status.SKIP):
         names = overview.named(result, status)
         if names:
             yield Paragraph(status, ", ".join(names), STYLES[status])
 
 
-def _finding(name: str, finding: Finding, echoes: Sequence[str]) -> Paragraph:
+def _finding_paragraph(name: str, finding: Finding, echoes: Sequence[str]) -> Paragraph:
+    """Return a finding's paragraph. `echoes` names the other checks in which the same cause shows."""
     text = finding.message
     if echoes:
         text += f" The same cause shows in {listing(echoes, most=len(echoes))}."
@@ -118,7 +122,8 @@ def _finding(name: str, finding: Finding, echoes: Sequence[str]) -> Paragraph:
     return Paragraph(finding.status, text, f"bold {STYLES[finding.effective_status]}", f"{name}:")
 
 
-def _data(evidence: Evidence) -> Iterator[Paragraph]:
+def _data_notes(evidence: Evidence) -> Iterator[Paragraph]:
+    """Yield the first warnings about the table, and a note on the columns that were set aside."""
     warnings = [note.message for note in evidence.notes if note.warning]
     for message in warnings[:MOST_NOTES]:
         yield Paragraph("Note", message)
@@ -131,7 +136,8 @@ def _data(evidence: Evidence) -> Iterator[Paragraph]:
         yield Paragraph("Note", f"Set aside: {groups}.")
 
 
-def _ranked(candidate: Candidate, comparison: Comparison) -> list[str]:
+def _ranking_row(candidate: Candidate, comparison: Comparison) -> list[str]:
+    """Return a candidate's row of the ranking."""
     if candidate.result is None:
         return [candidate.name, "", "error", "", ""]
     if candidate is comparison.candidates[0]:
@@ -151,7 +157,8 @@ def _ranked(candidate: Candidate, comparison: Comparison) -> list[str]:
     ]
 
 
-def _troubles(comparison: Comparison) -> Iterator[Paragraph]:
+def _errors_and_failures(comparison: Comparison) -> Iterator[Paragraph]:
+    """Yield a paragraph for each candidate that could not be trained, and for each set of failed checks."""
     failing: dict[str, list[str]] = {}
     for each in comparison.candidates:
         if each.result is None:

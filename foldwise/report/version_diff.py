@@ -27,6 +27,8 @@ NOT_SET = "not set"
 
 @dataclass(frozen=True)
 class Part:
+    """One section of a diff, with its heading, sentences and tables."""
+
     heading: str
     sentences: list[str]
     tables: list[Listing]
@@ -57,17 +59,20 @@ def headlines(diff: VersionDiff, sides: Sides) -> list[str]:
 
 
 def parts(diff: VersionDiff, checks: StatusChanges, sides: Sides, *, with_ids: bool) -> list[Part]:
-    """Return the rest in full. `with_ids` names the rows that moved by their ids, as well as by number."""
-    found = [Part("The two versions", [], [_overview(diff, checks, sides)])]
+    """Return the sections that follow the headlines.
+
+    `with_ids` names the rows that moved by their ids, as well as by number.
+    """
+    found = [Part("The two versions", [], [_overview_table(diff, checks, sides)])]
     if diff.settings:
-        rows = [(each.key, _setting(each.before), _setting(each.after)) for each in diff.settings]
+        rows = [(each.key, _setting_text(each.before), _setting_text(each.after)) for each in diff.settings]
         found.append(Part("Settings", [], [Listing(["Setting", *sides.headings], rows, words=(0, 1, 2))]))
     else:
         found.append(Part("Settings", ["No setting differs."], []))
     if diff.moves and (tables := moved_rows.tables(diff.moves, sides)):
         found.append(Part("What moved", [moved_rows.method_in_words(diff.moves, sides)], tables))
     if diff.importance:
-        found.append(Part("Importance", [], [_importance(diff, sides)], is_shortened=True))
+        found.append(Part("Importance", [], [_importance_table(diff, sides)], is_shortened=True))
     if diff.effects:
         found.append(Part("Effects", [], [changed_effects.table(diff, sides)], is_shortened=True))
     if diff.moves and diff.moves.furthest:
@@ -96,6 +101,7 @@ def for_terminal(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Iter
 
 
 def sides_in_a_report(result: Result, succession: Succession) -> Sides:
+    """Return the names by which a report calls the champion and this model."""
     return Sides(f"version {succession.version}", "this model", result.evidence.experiment.target)
 
 
@@ -114,13 +120,16 @@ def in_brief(diff: VersionDiff) -> str:
 
 
 def parts_in_a_report(result: Result, succession: Succession, diff: VersionDiff) -> list[Part]:
-    """A report is passed around, so it names no row by its id."""
+    """Return the diff's sections for the report. They name no row by its id, since a report is shared."""
     checks = status_changes(succession.statuses, result.findings)
     return parts(diff, checks, sides_in_a_report(result, succession), with_ids=False)
 
 
 def contest(succession: Succession) -> Listing | None:
-    """Return the scores that `challenger` compared. A refitted model is not shown as the version itself."""
+    """Return the table of the scores that `challenger` compared, or None if it compared none.
+
+    A refitted model is labelled as such, and not as the version itself.
+    """
     duel = succession.duel
     if duel is None:
         return None
@@ -153,16 +162,17 @@ def contest(succession: Succession) -> Listing | None:
 
 
 def _columns_in_words(diff: VersionDiff, sides: Sides) -> Iterator[str]:
+    """Yield sentences on the features and pairs that were added, dropped or redefined."""
     columns = diff.columns
     subject = capitalized(sides.after)
     if columns.added:
-        yield f"{subject} adds {_features(columns.added)}."
+        yield f"{subject} adds {_features_in_words(columns.added)}."
     protected = [name for name in columns.added if name in columns.protected]
     if protected:
         verb = "is" if len(protected) == 1 else "are"
         yield f"It now learns from {listing(protected, MOST_NAMED)}, which {verb} protected."
     if columns.removed:
-        yield f"{subject} drops {_features(columns.removed)}."
+        yield f"{subject} drops {_features_in_words(columns.removed)}."
     if not (columns.added or columns.removed):
         yield "No feature was added or dropped."
     if columns.redefined:
@@ -176,11 +186,12 @@ def _columns_in_words(diff: VersionDiff, sides: Sides) -> Iterator[str]:
             yield f"{subject} {verb} the pair{'s' * (len(pairs) > 1)} {named}."
 
 
-def _features(names: tuple[str, ...]) -> str:
+def _features_in_words(names: tuple[str, ...]) -> str:
     return f"the feature{'s' * (len(names) > 1)} {listing(names, MOST_NAMED)}"
 
 
 def _top_driver_in_words(diff: VersionDiff) -> Iterator[str]:
+    """Yield a sentence if the most important column has changed."""
     before = [each.before for each in diff.importance if each.before and each.before.is_clear]
     after = [each.after for each in diff.importance if each.after and each.after.is_clear]
     if not (before and after):
@@ -193,7 +204,8 @@ def _top_driver_in_words(diff: VersionDiff) -> Iterator[str]:
         )
 
 
-def _overview(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Listing:
+def _overview_table(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Listing:
+    """Return the table of both versions' models, data, scores and changed check statuses."""
     before = diff.before
     after = diff.after
     rows = [
@@ -212,17 +224,17 @@ def _overview(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Listing
     return Listing(["Measure", *sides.headings], rows)
 
 
-def _setting(value: Any) -> str:
+def _setting_text(value: Any) -> str:
     if value is None:
         return NOT_SET
     if isinstance(value, list):
-        return excerpt(", ".join(map(_setting, value)), LONGEST_SETTING)
+        return excerpt(", ".join(map(_setting_text, value)), LONGEST_SETTING)
     if isinstance(value, float):
         return number(value, 6)
     return excerpt(value if isinstance(value, str) else json.dumps(value), LONGEST_SETTING)
 
 
-def _importance(diff: VersionDiff, sides: Sides) -> Listing:
+def _importance_table(diff: VersionDiff, sides: Sides) -> Listing:
     def share(side: Importance | None, is_unused: bool) -> str:
         return percent(side.share) if side else "not used" if is_unused else "n/a"
 

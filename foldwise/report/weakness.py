@@ -21,10 +21,10 @@ FALSE_ALARMS = 0.05
 
 
 def weakness_in_words(result: Result) -> Iterator[str]:
-    """Yield the sentences under "Where it is weak", the gravest first."""
+    """Yield the sentences under "Where it is weak", the most serious first."""
     evidence = result.evidence
-    found = result.interpretation
-    if found.segments:
+    interpretation = result.interpretation
+    if interpretation.segments:
         sizes = segment_sizes(evidence)
         yield f"The smallest segment, {sizes.argmin()}, has {counted(int(sizes.min()), 'row')}."
         if evidence.succession and (migration := evidence.succession.migration):
@@ -32,27 +32,29 @@ def weakness_in_words(result: Result) -> Iterator[str]:
     if not evidence.task.has_target:
         stability = result.findings.get("stability")
         if stability and stability.status != "SKIP":
-            parts = "segments" if found.segments else "components"
+            parts = "segments" if interpretation.segments else "components"
             yield f"The {parts} {'change' if stability.fired else 'stay much the same'} from fold to fold."
-        if not found.segments:
+        if not interpretation.segments:
             lost = max(1 - evidence.metrics.train["explained_variance"], 0)
             yield f"It leaves out {percent(lost)} of the variance."
         return
-    spots = found.misses.found if found.misses else ()
+    spots = interpretation.misses.found if interpretation.misses else ()
     if spots:
         yield _blind_spot(evidence, spots[0])
-    if found.search and (weak := found.search.weak):
+    if interpretation.search and (weak := interpretation.search.weak):
         yield _weak_slice(evidence, weak)
-    elif found.search and found.search.searched and not spots:
-        yield f"Of {found.search.searched:,} slices searched, no large one is worse beyond chance."
+    elif interpretation.search and interpretation.search.searched and not spots:
+        yield f"Of {interpretation.search.searched:,} slices searched, no large one is worse beyond chance."
     elif not spots:
         yield "There are too few held-out rows to search for a weak slice."
     yield from _named_slices(
-        evidence, {name: found.slices[name] for name in evidence.experiment.slices if found.slices}
+        evidence,
+        {name: interpretation.slices[name] for name in evidence.experiment.slices if interpretation.slices},
     )
 
 
 def _blind_spot(evidence: Evidence, spot: BlindSpot) -> str:
+    """Return the sentence that compares a class's recall in a blind spot with its recall elsewhere."""
     own = spot.recall
     share = percent(own.share) + " by weight" * bool(evidence.experiment.weight)
     return (
@@ -74,6 +76,7 @@ def cause_of_misses(evidence: Evidence, spot: BlindSpot) -> str:
 
 
 def _weak_slice(evidence: Evidence, weak: WeakSlice) -> str:
+    """Return the sentence on how the model does worse in the slice: by its bias, or by its errors."""
     own = weak.slice
     rest = weak.rest
     where = f"Where {own.level} ({counted(own.rows, 'row')}, {percent(own.share)})"
@@ -102,6 +105,7 @@ def _weak_slice(evidence: Evidence, weak: WeakSlice) -> str:
 
 
 def _actual_against_expected(evidence: Evidence, one: Slice) -> str:
+    """Return a clause that compares the slice's actual mean with the model's expected one."""
     features = evidence.model.features
     if len(features.classes) > 2:
         return f"it is right {percent(one.actual)} of the time, and expects {percent(one.expected)}"
@@ -113,7 +117,11 @@ def _actual_against_expected(evidence: Evidence, one: Slice) -> str:
 
 
 def _named_slices(evidence: Evidence, by_column: Mapping[str, Sequence[Slice]]) -> Iterator[str]:
-    """Yield the slice that is furthest off, if any is off beyond what chance gives among so many."""
+    """Yield one sentence on the user's own slices, if any could be tested.
+
+    It names the slice that is furthest off, among those whose bias is significant after a Bonferroni
+    correction. If there is none, it says that the model is right on average.
+    """
     tested = [
         (name, each) for name, slices in by_column.items() for each in slices if np.isfinite(each.actual_low)
     ]
@@ -127,11 +135,13 @@ def _named_slices(evidence: Evidence, by_column: Mapping[str, Sequence[Slice]]) 
 
 
 def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
+    """Return the table of each slice's score and its actual and expected values, with 95% intervals."""
+
     def between(low: float, high: float, spelt: Sequence[str]) -> str:
         return f" ({spelt[0]} to {spelt[1]})" if np.isfinite([low, high]).all() else ""
 
-    # R2 and its like fall in a slice whose target varies little, however small the errors.
     rows = []
+    # MAE is added, since R2 and D2 fall in a slice whose target varies little, however small the errors.
     errors = ["mae"] * (evidence.metrics.judged in ("r2", "d2", "d2_pinball"))
     for each in found:
         actual, expected, *ends = amounts(
@@ -159,7 +169,7 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
 
 
 def recall_by_slice(evidence: Evidence, column: str, found: Sequence[Slice]) -> Listing | None:
-    """Return the table for two classes, and None for any other target."""
+    """Return the table of the positive class's recall in each slice, or None unless there are two classes."""
     rows = [(each.level, *_recall_cells(each.recall)) for each in found if each.recall]
     if not rows:
         return None
@@ -171,6 +181,7 @@ def recall_by_slice(evidence: Evidence, column: str, found: Sequence[Slice]) -> 
 
 
 def blind_spots(evidence: Evidence, misses: BlindSpots) -> Listing:
+    """Return the table of the slices in which a class's recall is far below its recall elsewhere."""
     rows = [
         (spot.rule, spot.label, *_recall_cells(spot.recall), f"{spot.rest.share:.1%}")
         for spot in misses.found
@@ -184,6 +195,7 @@ def blind_spots(evidence: Evidence, misses: BlindSpots) -> Listing:
 
 
 def _recall_cells(recall: Recall) -> tuple[str, str, str]:
+    """Return the cells for the rows caught, the recall, and its 95% interval."""
     caught = f"{recall.caught:,} of {recall.positives:,}"
     if not recall.positives:
         return caught, UNDEFINED, UNDEFINED

@@ -31,7 +31,7 @@ MOST_DRAWN = 100
 
 @dataclass(frozen=True)
 class Part:
-    """One term of the model."""
+    """One term of the model, with its lookup tables and any plot."""
 
     name: str
     summary: str
@@ -42,6 +42,8 @@ class Part:
 
 @dataclass(frozen=True)
 class WholeModel:
+    """The report's section from which a reader can work out an additive model's prediction by hand."""
+
     contents: str  # Such as `3 curves and 1 pair`.
     base: str
     combining: list[str]
@@ -69,8 +71,8 @@ def whole_model(result: Result) -> WholeModel | None:
     return WholeModel(
         contents=_contents(predictor, model),
         base=_by_score(predictor.intercept, model, precision),
-        combining=list(_combining(model)),
-        reading=list(_reading(predictor, model)),
+        combining=list(_how_to_combine(model)),
+        reading=list(_how_to_look_up(predictor, model)),
         worked=row.table(),
         worked_rest=row.rest(),
         outcome=row.outcome(),
@@ -78,11 +80,12 @@ def whole_model(result: Result) -> WholeModel | None:
     )
 
 
-def _name(term: Effect | WordEffect) -> str:
+def _term_name(term: Effect | WordEffect) -> str:
     return " with ".join(term.names) if isinstance(term, Effect) else f"{term.columns[0]}: words"
 
 
 def _contents(predictor: Additive, model: Model) -> str:
+    """Return the count of each kind of term, such as `3 curves and 1 pair`."""
     shapes = [effect.axes[0].shape for effect in predictor.effects if len(effect.axes) == 1]
     pairs = len(pairs_of(model))
     counts = {
@@ -96,6 +99,7 @@ def _contents(predictor: Additive, model: Model) -> str:
 
 
 def _by_score(values: np.ndarray, model: Model, precision: Precision) -> str:
+    """Return `values`, of shape (n_scores,), as text. Beyond two classes each is named by its class."""
     amounts = [precision.amount(value, signed=False) for value in values]
     if len(amounts) == 1:
         return amounts[0]
@@ -103,7 +107,8 @@ def _by_score(values: np.ndarray, model: Model, precision: Precision) -> str:
     return "; ".join(f"{amount} for {label}" for amount, label in zip(amounts, classes, strict=True))
 
 
-def _combining(model: Model) -> Iterator[str]:
+def _how_to_combine(model: Model) -> Iterator[str]:
+    """Yield the sentences that say how the terms' amounts combine into a prediction."""
     features = model.features
     classes = features.classes
     yield "Look the row up in each term below, and add what it finds to the base value."
@@ -125,7 +130,8 @@ def _combining(model: Model) -> Iterator[str]:
         yield "The columns are those that the query and the further tables give."
 
 
-def _reading(predictor: Additive, model: Model) -> Iterator[str]:
+def _how_to_look_up(predictor: Additive, model: Model) -> Iterator[str]:
+    """Yield the sentences that say how to look a row up, for each kind of term that the model has."""
     axes = [axis for effect in predictor.effects for axis in effect.axes]
     shapes = {axis.shape for axis in axes}
     cycles = {axis.term.cycle for axis in axes}
@@ -170,14 +176,15 @@ def _part(term: Effect | WordEffect, result: Result, precision: Precision, *, is
         f"typically ±{number(term.spread, 2)}" if term.spread >= precision.unit else "adds next to nothing"
     )
     if isinstance(term, WordEffect):
-        return Part(_name(term), summary, lookup_tables.of_words(term, model, precision))
+        return Part(_term_name(term), summary, lookup_tables.of_words(term, model, precision))
     tables = lookup_tables.of_effect(term, result.evidence, precision)
     is_curve = len(term.axes) == 1 and term.axes[0].shape != "levels" and len(term.axes[0].knots) > 2
-    plot = plot_of(_name(term), drawing_of(term), result) if is_curve and is_drawn else None
-    return Part(_name(term), summary, tables, _beyond(term, model), plot)
+    plot = plot_of(_term_name(term), drawing_of(term), result) if is_curve and is_drawn else None
+    return Part(_term_name(term), summary, tables, _trend_note(term, model), plot)
 
 
-def _beyond(effect: Effect, model: Model) -> str:
+def _trend_note(effect: Effect, model: Model) -> str:
+    """Return the sentences on a curve's trend after its last entry, or "" if it has none."""
     if effect.trend is None or not effect.trend.any():
         return ""
     slopes = [number(slope, 6, signed=True) for slope in effect.trend]
@@ -213,7 +220,7 @@ class _WorkedRow:
         return self._listing([*rows, self._line("Sum", "", self._sum, signed=False)])
 
     def rest(self) -> list[Listing]:
-        """Return the terms that `table` gives only the total of."""
+        """Return the tables of the weaker terms, of which `table` gives only the total."""
         rows = [self._term_line(k) for k in range(self._shown, len(self._terms))]
         return self._listing(rows) if rows else []
 
@@ -257,7 +264,7 @@ class _WorkedRow:
             cells = f"“{excerpt(self._level(term.columns[0]), LONGEST_LEVEL)}”"
         else:
             cells = " with ".join(map(self._cell, term.axes))
-        return self._line(_name(term), cells, self._added[k])
+        return self._line(_term_name(term), cells, self._added[k])
 
     def _level(self, column: str) -> str:
         return factorize(self._frame[column])[1][0]

@@ -22,7 +22,7 @@ from foldwise.report.plots import (
 )
 from foldwise.report.plots.canvas import Canvas
 
-# None where the model, or the table, has nothing of the kind to show.
+# A drawing returns None where the model, or the table, has nothing of the kind to show.
 Drawing = Callable[[Result], Canvas | None]
 
 OF_THE_TASK: dict[str, dict[str, Drawing]] = {
@@ -87,10 +87,12 @@ KEY = {
 
 @dataclass(frozen=True)
 class Plot:
-    name: str  # Fit for a file's name.
+    """A finished plot, as SVG with its title and caption."""
+
+    name: str  # It can be used as a file's name.
     title: str
     svg: str  # A standalone document.
-    key: bool  # One of the few to show where there is no room for all.
+    key: bool  # Whether it is one of the few to show where there is no room for all.
     caption: str = ""  # How to read it.
 
 
@@ -117,12 +119,15 @@ def draw_plots(result: Result) -> list[Plot]:
 @np.errstate(all="ignore")
 def plot_of(name: str, draw: Drawing, result: Result) -> Plot | None:
     """Return one plot, or None if it has nothing to show."""
-    canvas = _attempt(name, draw, result)
+    canvas = _draw_or_warn(name, draw, result)
     return Plot(name, canvas.title, canvas.svg(), name in KEY, canvas.caption) if canvas else None
 
 
-def _attempt(name: str, draw: Drawing, result: Result) -> Canvas | None:
-    """An unattended run must not lose its model over a picture."""
+def _draw_or_warn(name: str, draw: Drawing, result: Result) -> Canvas | None:
+    """Return the drawing or, if drawing raises, warn and return a canvas that names the error.
+
+    An unattended run must not lose its model because a plot failed.
+    """
     try:
         return draw(result)
     except Exception as error:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from foldwise.report.formats import in_reading_order, printable
 
-# About a phone's width, so that text is hardly scaled there.
+# This is about a phone's width, so that text is hardly scaled there.
 WIDTH = 380
 EDGE = 8
 INNER = WIDTH - 2 * EDGE
@@ -34,7 +34,7 @@ DASHES = ("", "7 3", "1 4", "9 4 1 4")
 # A dot is the cap of a stroke that has next to no length.
 SHAPES = {"circle": ("round", "h0"), "square": ("square", "h.01"), "diamond": ("square", "l.01.01")}
 LAYERS = 6
-# Ems, in Arial and the fonts that share its metrics; rounded up.
+# Each character's width in ems, rounded up, in Arial and the fonts that share its metrics.
 EMS = {
     **dict.fromkeys(map(chr, range(32, 127)), 0.59),
     **dict.fromkeys("abdeghnopqu0123456789_$#?", 0.56),
@@ -50,6 +50,8 @@ Anchor = Literal["start", "middle", "end"]
 
 @dataclass(frozen=True)
 class Pen:
+    """The style of a line or a dot: its colour, dash pattern, shape and stroke width."""
+
     colour: str = BLUE
     dash: str = ""
     shape: str = "circle"
@@ -77,17 +79,22 @@ Key = tuple[str, Pen, Literal["line", "dot"]]
 
 
 def text_width(text: str) -> float:
+    """Return the estimated width of the text, in pixels."""
     return FONT * sum(EMS.get(letter) or _em(letter) for letter in printable(text))
 
 
 def _em(letter: str) -> float:
+    """Return the estimated width, in ems, of a character that EMS does not list."""
     if unicodedata.east_asian_width(letter) in "WF":
         return 1.3  # An emoji, or the box that Firefox draws for a letter that no font has.
     return 0.9 if letter.isupper() else 0.72
 
 
 def shortened(text: str, room: float) -> str:
-    """The middle goes, since long names tend to differ at one end or the other."""
+    """Return the text cut to fit `room` pixels, with an ellipsis in the middle.
+
+    The middle is removed because long names tend to differ at one end or the other.
+    """
     kept = min(len(text), int(room / 3))
     short = text
     while kept and text_width(short) > room:
@@ -97,7 +104,10 @@ def shortened(text: str, room: float) -> str:
 
 
 def wrapped(text: str, room: float) -> list[str]:
-    """One line if it fits, or else two. Drawing shortens a second line that is still too long."""
+    """Return the text as one line if it fits `room` pixels, or else as two.
+
+    A second line that is still too long is shortened when it is drawn.
+    """
     if text_width(text) <= room:
         return [text]
     fits = bisect(range(len(text)), room, key=lambda end: text_width(text[: end + 1]))
@@ -106,12 +116,12 @@ def wrapped(text: str, room: float) -> list[str]:
 
 
 def blend(colour: str, strength: float) -> str:
-    """From white, at 0, to the colour, at 1."""
+    """Return a tint of the colour, from white at a `strength` of 0 to the colour itself at 1."""
     return "#" + "".join(f"{round(255 + (part - 255) * strength):02x}" for part in bytes.fromhex(colour[1:]))
 
 
 class Canvas:
-    """`bottom` is where the next block starts."""
+    """An SVG drawing in pixel coordinates, with a title. `bottom` is the y at which the next block starts."""
 
     def __init__(self, title: str, caption: str = "") -> None:
         self.title = printable(title)
@@ -143,7 +153,11 @@ class Canvas:
         upright: bool = False,
         halo: bool = False,
     ) -> None:
-        """`y` is the middle of the line. Text wider than `room` is shortened, and shown whole on hover."""
+        """Draw one line of text, whose middle is at the height `y`.
+
+        Text wider than `room` is shortened, and shown whole on hover. `upright` turns it to read upwards, and
+        `halo` gives it a white outline.
+        """
         whole = printable(text)
         shown = shortened(whole, room)
         extras = f' transform="rotate(-90 {x:.1f} {y:.1f})"' * upright
@@ -182,7 +196,7 @@ class Canvas:
         self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN, size: float = 8, opacity: float = 1
     ) -> None:
         points, (cap, stroke) = _points(xs, ys), SHAPES[pen.shape]
-        # One path never darkens where it overlaps itself, so a cloud is dealt into several.
+        # One path never darkens where it overlaps itself, so translucent dots are split among several.
         layers = LAYERS if opacity < 1 else 1
         width = size if cap == "round" else 0.85 * size
         for layer in range(min(layers, len(points))):
@@ -193,7 +207,7 @@ class Canvas:
             )
 
     def legend(self, keys: Sequence[Key]) -> None:
-        """In as many lines as it takes."""
+        """Draw the legend under all that is drawn, in as many lines as it takes."""
         x = float(EDGE)
         for label, pen, mark in keys:
             indent = 27 if mark == "line" else 15
@@ -211,12 +225,13 @@ class Canvas:
         self.bottom += (LINE + 2) * bool(keys)
 
     def footer(self, text: str, centre: float = WIDTH / 2) -> None:
-        """An axis label under all that is drawn, as near to `centre` as it fits."""
+        """Draw an axis label under all that is drawn, as near to `centre` as it fits."""
         half = min(text_width(text), INNER) / 2
         self.text(min(max(centre, EDGE + half), WIDTH - EDGE - half), self.bottom + LINE / 2, text, "middle")
         self.bottom += LINE
 
 
 def _points(xs: ArrayLike, ys: ArrayLike) -> list[str]:
+    """Return the points as "x y" for an SVG path, without any that are not finite."""
     pairs = np.column_stack(np.broadcast_arrays(np.atleast_1d(xs), ys))
     return [f"{x:.1f} {y:.1f}" for x, y in pairs[np.isfinite(pairs).all(axis=1)].tolist()]

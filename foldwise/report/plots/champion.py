@@ -25,7 +25,7 @@ NAMES = ("importance_change", *EFFECT_NAMES)
 
 
 def drawings(result: Result) -> dict[str, Callable[[Result], Canvas | None]]:
-    """Return the plots of importance, and of the effects that changed most, then and now."""
+    """Return the drawings, by name, of two versions' importance and of their most changed effects."""
     succession = result.evidence.succession
     if not (succession and succession.diff):
         return {}
@@ -38,6 +38,7 @@ def drawings(result: Result) -> dict[str, Callable[[Result], Canvas | None]]:
 
 
 def _importance_change(diff: VersionDiff, sides: Sides, result: Result) -> Canvas | None:
+    """Draw each column's share of the importance under both versions."""
     changes = diff.importance
     if not (any(each.before for each in changes) and any(each.after for each in changes)):
         return None
@@ -51,6 +52,7 @@ def _importance_change(diff: VersionDiff, sides: Sides, result: Result) -> Canva
 
 
 def _effect_change(change: EffectChange, sides: Sides, result: Result) -> Canvas:
+    """Draw one column's curve or levels under both versions."""
     multiplies = any(curve and curve.multiplies for curve in (change.before, change.after))
     title = shortened(change.name, 0.55 * INNER) + ": then and now"
     caption = f"{capitalized(scale_in_words(change, sides))}, compared with the average row."
@@ -83,7 +85,7 @@ def _effect_change(change: EffectChange, sides: Sides, result: Result) -> Canvas
 
     canvas.legend([(sides.headings[0], LINE_BEFORE, "line"), (sides.headings[1], MAIN, "line")])
     points = np.array(change.points)
-    plane = Plane(canvas, _along(change), scale, 170)
+    plane = Plane(canvas, _horizontal_scale(change), scale, 170)
     plane.level(float(multiplies))
     for curve, heights, pen in zip((change.before, change.after), values.T, (LINE_BEFORE, MAIN), strict=True):
         if curve and curve.is_stepped:
@@ -94,12 +96,14 @@ def _effect_change(change: EffectChange, sides: Sides, result: Result) -> Canvas
 
 
 def _levels_that_moved_most(change: EffectChange) -> np.ndarray:
+    """Return the ascending indices of the levels whose effects changed most, as many as fit."""
     before, after = (np.array(curve.values if curve else 0.0) for curve in (change.before, change.after))
     order = np.argsort(-np.abs(after - before), kind="stable")
     return np.sort(order[: that_fit([change.levels[k] for k in order], MOST_ROWS)])
 
 
-def _along(change: EffectChange) -> scales.Scale:
+def _horizontal_scale(change: EffectChange) -> scales.Scale:
+    """Return the horizontal scale for an effect's curve."""
     if change.along == "time of day":
         return scales.hours("Time of day")
     if change.along == "time of year":
@@ -115,7 +119,7 @@ def _then_and_now(
     values: np.ndarray,
     origin: float = 0,
 ) -> None:
-    """Draw a row for each label, with its two `values` joined by a line."""
+    """Draw a row for each label, with its two values joined by a line. `values` has shape (n_labels, 2)."""
     canvas.legend([(sides.headings[0], BEFORE, "dot"), (sides.headings[1], MAIN, "dot")])
     rows = RowChart(canvas, scale, labels, origin)
     xs = rows.x(values)
@@ -126,6 +130,7 @@ def _then_and_now(
 
 
 def drift(result: Result) -> Canvas | None:
+    """Draw a bar for each column whose distribution has shifted from the champion's table."""
     succession = result.evidence.succession
     if not (succession and succession.drift and succession.drift.shifts):
         return None
@@ -139,6 +144,7 @@ def drift(result: Result) -> Canvas | None:
 
 
 def coefficient_change(result: Result) -> Canvas | None:
+    """Draw the standardized coefficients that differ most from the champion's."""
     succession = result.evidence.succession
     if succession is None:
         return None

@@ -38,12 +38,12 @@ TALLEST = 320
 
 
 def thinned(count: int, seed: int, most: int = MOST_POINTS) -> np.ndarray:
-    """The positions of the rows to draw, ascending."""
+    """Return the ascending positions of at most `most` rows, picked at random from `count`."""
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
 
 
 def sampling(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = False) -> str:
-    """What a caption must add when not every row is drawn."""
+    """Return the sentence that a caption needs when only a sample of the rows is drawn, or else ""."""
     if evidence.rows_used <= most:
         return ""
     return f" Drawn are {most:,} rows picked at random{', and the most extreme of all' * notable}."
@@ -52,15 +52,18 @@ def sampling(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = Fal
 def in_bins(
     xs: np.ndarray, ys: np.ndarray, count: int, weight: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean of each, and Kish's effective size, in bins of about equal size along `xs`.
+    """Return the weighted means of `xs` and `ys`, and Kish's effective size, in quantile bins of `xs`.
 
-    Ties stay together.
+    The inputs have shape (n_rows,), and the three results have shape (n_bins,). Ties stay in one bin, so
+    there may be fewer bins than `count`.
     """
     weight = np.ones(len(xs)) if weight is None else weight
     edges = np.quantile(xs, np.arange(1, count) / count)
     bins = np.unique(np.searchsorted(edges, xs), return_inverse=True)[1]
-    totals, across, up, squares = (np.bincount(bins, weight * each) for each in (1, xs, ys, weight))
-    return across / totals, up / totals, np.square(totals) / squares
+    totals, x_sums, y_sums, squared_weights = (
+        np.bincount(bins, weight * each) for each in (1, xs, ys, weight)
+    )
+    return x_sums / totals, y_sums / totals, np.square(totals) / squared_weights
 
 
 class Frame:
@@ -80,12 +83,15 @@ class Frame:
         canvas.footer(scale.label, (left + RIGHT) / 2)
 
     def x(self, values: ArrayLike) -> np.ndarray:
+        """Return the horizontal pixel position of each value."""
         return self.left + self.across.share(values) * (RIGHT - self.left)
 
     def upright(self, value: float, pen: Pen = GUIDE) -> None:
+        """Draw a vertical line at this value."""
         self.canvas.line(self.x(value), [self.top, self.base], pen)
 
     def _ticks_that_fit(self) -> list[tuple[float, str]]:
+        """Return the position and label of every n-th tick, with n so large that no labels overlap."""
         ticks = [
             (float(self.x(at)), label, min(text_width(label), 120) / 2) for at, label in self.across.ticks
         ]
@@ -98,7 +104,7 @@ class Frame:
 
 
 class Plane(Frame):
-    """Two axes. Its methods take values in their units."""
+    """A chart with two axes. Its methods take values in the axes' units, and not in pixels."""
 
     def __init__(self, canvas: Canvas, across: Scale, up: Scale, height: float = 220) -> None:
         left = EDGE + LINE + 10 + max((text_width(label) for _, label in up.ticks), default=0)
@@ -112,36 +118,42 @@ class Plane(Frame):
         canvas.text(EDGE + 6, self.top + height / 2, up.label, "middle", room=height + 8, upright=True)
 
     def y(self, values: ArrayLike) -> np.ndarray:
+        """Return the vertical pixel position of each value."""
         return self.base - self.up.share(values) * (self.base - self.top)
 
     def line(self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN) -> None:
         self.canvas.line(self.x(xs), self.y(ys), pen)
 
     def level(self, value: float, pen: Pen = GUIDE) -> None:
+        """Draw a horizontal line at this value."""
         self.canvas.line([self.left, RIGHT], self.y(value), pen)
 
     def area(self, xs: ArrayLike, ys: ArrayLike, colour: str) -> None:
         self.canvas.area(self.x(xs), self.y(ys), colour)
 
     def column(self, at: int, height: float, colour: str) -> None:
+        """Draw a vertical bar from 0 to `height`."""
         self.area(at + np.array([-0.4, -0.4, 0.4, 0.4]), [0, height, height, 0], colour)
 
     def dots(self, xs: ArrayLike, ys: ArrayLike, pen: Pen = MAIN, size: float = 8) -> None:
         self.canvas.dots(self.x(xs), self.y(ys), pen, size)
 
     def cloud(self, xs: np.ndarray, ys: np.ndarray, pen: Pen = MAIN, among: int | None = None) -> None:
-        """Dots that are smaller and fainter the more there are, here or `among` several clouds."""
+        """Draw a scatter whose dots are smaller and fainter the more there are.
+
+        `among` is the number of dots to allow for, where several scatters share the plane.
+        """
         crowd = np.log10(max(among or len(xs), 1))
         size = np.interp(crowd, [1.3, 3.3], [7, 3.6])
         opacity = np.interp(crowd, [1.3, 3.3], [0.85, 0.35])
         self.canvas.dots(self.x(xs), self.y(ys), pen, float(size), float(opacity))
 
     def keep_clear(self, xs: ArrayLike, ys: ArrayLike) -> None:
-        """No label will cover these points."""
+        """Reserve these points, so that no later label covers them."""
         self._taken += [(x - 3, x + 3, y) for x, y in zip(self.x(xs), self.y(ys), strict=True)]
 
     def label(self, at: float, height: float, text: str) -> None:
-        """Beside a point, unless that would cover another label."""
+        """Write the text beside a point, unless that would cover another label."""
         x = float(self.x(at))
         y = float(self.y(height))
         width = text_width(text)
@@ -151,7 +163,7 @@ class Plane(Frame):
                 return
 
     def token(self, at: float, height: float, text: str, pen: Pen) -> None:
-        """A short label in a ring, on a point."""
+        """Write a short label in a ring on a point, unless that would cover another label."""
         x = float(self.x(at))
         y = float(self.y(height))
         size = text_width(text) + 12
@@ -161,6 +173,7 @@ class Plane(Frame):
             self.canvas.text(x, y, text, "middle")
 
     def _claim(self, start: float, end: float, y: float) -> bool:
+        """Reserve the room for a label if it is free and inside the plane, and return whether it was."""
         free = all(abs(y - row) > LINE or start > b or end < a for a, b, row in self._taken)
         claimed = free and self.left < start and end < RIGHT and self.top < y < self.base - 2
         if claimed:
@@ -169,7 +182,7 @@ class Plane(Frame):
 
 
 class RowChart(Frame):
-    """A row for each label, and one axis. Long labels stand above their rows instead of beside them."""
+    """A chart with a row for each label, and one axis. Long labels go above their rows, not beside them."""
 
     def __init__(self, canvas: Canvas, scale: Scale, labels: Sequence[str], origin: float = 0) -> None:
         left, above = _margin(labels)
@@ -184,7 +197,7 @@ class RowChart(Frame):
         self.mark(origin, AXIS)
 
     def mark(self, value: float, pen: Pen) -> None:
-        """A line down the rows, which leaves out any labels between them."""
+        """Draw a vertical line at this value, with gaps for any labels between the rows."""
         if not self._stacked:
             self.upright(value, pen)
             return
@@ -198,7 +211,10 @@ class RowChart(Frame):
 
 
 def that_fit(labels: Sequence[str], most: int) -> int:
-    """How many rows to draw. Long labels make rows tall, and a tall plot leaves a printed page half empty."""
+    """Return how many of the labels' rows to draw, up to `most`.
+
+    Long labels make rows tall, and a tall plot leaves a printed page half empty.
+    """
     return min(most, int(TALLEST // (20 + _margin(labels[:most])[1])))
 
 
@@ -215,7 +231,10 @@ def grid(
     cells: Sequence[Sequence[str]],
     tones: np.ndarray,
 ) -> None:
-    """Text in cells, shaded from orange at -1 to blue at 1. Columns that do not fit go to a further block."""
+    """Draw a grid of text cells, shaded by `tones` from orange at -1 to blue at 1.
+
+    `cells` and `tones` have shape (n_labels, n_headings). Columns that do not fit go to a further block.
+    """
     needed = max(text_width(text) for row in (headings, *cells) for text in row) + 8
     left, above = _margin(labels, max(INNER - needed * len(headings), 90))
     blocks = int(np.ceil(len(headings) / max((RIGHT - left) // needed, 1)))
@@ -245,7 +264,7 @@ def grid(
 
 
 def _margin(labels: Sequence[str], widest: float = WIDEST_MARGIN) -> tuple[float, float]:
-    """Where rows start, and the room above each for a label that does not fit beside it."""
+    """Return the x at which rows start, and the room above each for a label that does not fit beside it."""
     width = max(map(text_width, labels))
     left = EDGE + 4
     if width <= min(widest, WIDEST_MARGIN):

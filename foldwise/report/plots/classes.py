@@ -21,6 +21,7 @@ Z = 1.96
 
 
 def roc(result: Result) -> Canvas:
+    """Draw the positive class's ROC curve or, beyond two classes, each common class's against the rest."""
     evidence = result.evidence
     canvas = Canvas(
         "ROC curve",
@@ -28,12 +29,12 @@ def roc(result: Result) -> Canvas:
         + _one_against_the_rest(evidence),
     )
     curves = list(_curves(evidence))
-    canvas.legend([*_keys(evidence, curves), ("Chance", GUIDE, "line")])
+    canvas.legend([*_legend_keys(evidence, curves), ("Chance", GUIDE, "line")])
     plane = Plane(canvas, scales.shares("False positive rate"), scales.shares("Recall (true positive rate)"))
     plane.line([0, 1], [0, 1], GUIDE)
     for label, hits, alarms in curves:
         plane.line(np.r_[0, alarms / alarms[-1]], np.r_[0, hits / hits[-1]], _pen(evidence, label))
-    counts = _calls(evidence)
+    counts = _weighted_confusion(evidence)
     if len(counts) == 2 and curves:
         false_rate, recall = counts[:, 1] / counts.sum(axis=1)
         plane.dots(false_rate, recall, ACCENT, 9)
@@ -41,6 +42,7 @@ def roc(result: Result) -> Canvas:
 
 
 def precision_recall(result: Result) -> Canvas:
+    """Draw the precision-recall curves of the classes that `roc` draws."""
     evidence = result.evidence
     canvas = Canvas(
         "Precision and recall",
@@ -48,9 +50,9 @@ def precision_recall(result: Result) -> Canvas:
         + _one_against_the_rest(evidence),
     )
     curves = list(_curves(evidence))
-    counts = _calls(evidence)
+    counts = _weighted_confusion(evidence)
     chance: list[Key] = [("Chance", GUIDE, "line")] if len(counts) == 2 else []
-    canvas.legend([*_keys(evidence, curves), *chance])
+    canvas.legend([*_legend_keys(evidence, curves), *chance])
     plane = Plane(canvas, scales.shares("Recall (share found)"), scales.shares("Precision (share right)"))
     for label, hits, alarms in curves:
         # Steps, since precision does not change in a straight line between two cutoffs.
@@ -64,37 +66,42 @@ def precision_recall(result: Result) -> Canvas:
 
 
 def calibration(result: Result) -> Canvas:
+    """Draw the observed rate against the predicted probability, in bins, with 95% Wilson intervals."""
     y, probabilities, weight = _held_out(result.evidence)
     classes = result.evidence.model.features.classes
     if len(classes) == 2:
-        stated = probabilities[:, 1]
+        predicted = probabilities[:, 1]
         happened = y == 1
         subject = classes[1]
     else:
-        stated = probabilities.max(axis=1)
+        predicted = probabilities.max(axis=1)
         happened = y == probabilities.argmax(axis=1)
         subject = "the likeliest class"
-    means, rates, sizes = in_bins(stated, happened, min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS), weight)
-    # Wilson's interval, which stays honest at rates of 0 and 1.
+    n_bins = min(max(len(y) // ROWS_PER_BIN, 2), MOST_BINS)
+    means, rates, sizes = in_bins(predicted, happened, n_bins, weight)
+    # Wilson's interval is used because it keeps a width at rates of 0 and 1.
     middle = (rates * sizes + Z**2 / 2) / (sizes + Z**2)
-    reach = Z * np.sqrt(rates * (1 - rates) * sizes + Z**2 / 4) / (sizes + Z**2)
+    half_width = Z * np.sqrt(rates * (1 - rates) * sizes + Z**2 / 4) / (sizes + Z**2)
     canvas = Canvas(
         "Calibration",
         "Held-out rows in groups of like probability. Where probabilities mean what they say, "
         "the 95% intervals cross the dashed line.",
     )
     # The probabilities of a rare class would otherwise huddle in a corner.
-    top = next(top for top in (0.04, 0.2, 0.4, 1.0) if top == 1 or top >= np.r_[means, middle + reach].max())
+    top = next(
+        top for top in (0.04, 0.2, 0.4, 1.0) if top == 1 or top >= np.r_[means, middle + half_width].max()
+    )
     across = scales.shares(f"Predicted probability of {subject}", top)
     plane = Plane(canvas, across, scales.shares("Observed rate", top))
     plane.line([0, top], [0, top], GUIDE)
-    for mean, low, high in zip(means, middle - reach, middle + reach, strict=True):
+    for mean, low, high in zip(means, middle - half_width, middle + half_width, strict=True):
         plane.line([mean, mean], [low, high], Pen(width=1.2))
     plane.dots(means, rates, MAIN, 7)
     return canvas
 
 
 def confusion(result: Result) -> Canvas:
+    """Draw the out-of-fold confusion matrix. With many classes, the rarer ones share a row."""
     counts = result.evidence.confusion
     names = list(result.evidence.model.features.classes)
     caption = "Held-out rows, shaded by their share of the actual class. Right calls lie on the diagonal."
@@ -123,32 +130,40 @@ def confusion(result: Result) -> Canvas:
 
 
 def _held_out(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return the class indices, held-out probabilities and any weights of the sample's held-out rows.
+
+    Their shapes are (n_rows,), (n_rows, n_classes) and (n_rows,).
+    """
     sample = evidence.sample
     scored = sample.fold != NEVER_HELD_OUT
     rows = sample.outcomes[scored]
     return rows.y, np.asarray(sample.held_out)[scored], rows.prior_weights
 
 
-def _calls(evidence: Evidence) -> np.ndarray:
-    """The confusion matrix, weighted as the curves are."""
+def _weighted_confusion(evidence: Evidence) -> np.ndarray:
+    """Return the confusion matrix, actual by predicted, with the rows weighted as they are in the curves."""
     y, probabilities, weight = _held_out(evidence)
     if weight is None:
         return evidence.confusion
     k = probabilities.shape[1]
-    return np.bincount(k * y + called(probabilities, evidence.model.cutoff), weight, k * k).reshape(k, k)
+    cell_of_row = k * y + called(probabilities, evidence.model.cutoff)
+    return np.bincount(cell_of_row, weight, k * k).reshape(k, k)
 
 
 def _commonest(evidence: Evidence, most: int) -> list[int]:
-    return sorted(np.argsort(-np.asarray(evidence.counts).sum(axis=1), kind="stable")[:most].tolist())
+    """Return the ascending indices of the `most` commonest classes."""
+    class_sizes = np.asarray(evidence.counts).sum(axis=1)
+    commonest_first = np.argsort(-class_sizes, kind="stable")
+    return sorted(commonest_first[:most].tolist())
 
 
 def _curves(evidence: Evidence) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """For each class that is drawn, the hits and false alarms from the highest cutoff down."""
+    """Yield each drawn class, with its cumulative true and false positives from the highest cutoff down."""
     (y, probabilities, weight), classes = _held_out(evidence), evidence.model.features.classes
     for k in [1] if len(classes) == 2 else _commonest(evidence, MOST_CLASSES):
         if 0 < np.count_nonzero(y == k) < len(y):
             _, hits, alarms = ranked(y == k, probabilities[:, k], weight)
-            # Evenly along the curve, so that the steep start that a rare class gives it is kept.
+            # The points are spaced evenly along the curve, which keeps the steep start of a rare class.
             length = hits / hits[-1] + alarms / alarms[-1]
             corners = np.unique(np.searchsorted(length, np.linspace(0, 2, MOST_CORNERS)))
             yield classes[k], hits[corners], alarms[corners]
@@ -158,7 +173,7 @@ def _pen(evidence: Evidence, label: str) -> Pen:
     return Pen.of_class(label, evidence.model.features.classes)
 
 
-def _keys(evidence: Evidence, curves: list[tuple[str, np.ndarray, np.ndarray]]) -> list[Key]:
+def _legend_keys(evidence: Evidence, curves: list[tuple[str, np.ndarray, np.ndarray]]) -> list[Key]:
     keys: list[Key] = [(label, _pen(evidence, label), "line") for label, *_ in curves]
     if len(evidence.model.features.classes) > 2:
         return keys

@@ -20,32 +20,38 @@ SLICES = tuple(f"slices_{k + 1}" for k in range(MOST_SLICED))
 
 
 def importance(result: Result) -> Canvas | None:
+    """Draw each column's share of the importance, with 95% intervals if the model has a target."""
     evidence = result.evidence
-    every = result.interpretation.importance
-    if len(every) < 2 or not every[0].share:
+    importances = result.interpretation.importance
+    if len(importances) < 2 or not importances[0].share:
         return None
-    shown = every[: that_fit([each.column for each in every], MOST_COLUMNS)]
-    blurred = {name for members in overlapping(result) for name in members}
+    shown = importances[: that_fit([each.column for each in importances], MOST_COLUMNS)]
+    overlapped = {name for members in overlapping(result) for name in members}
     if evidence.task.has_target:
         loss = metric_name(evidence.model.family.loss_name)
         whose = (
-            f"the held-out {loss}" if every[0].is_held_out else f"this model's {loss} on its training rows"
+            f"the held-out {loss}"
+            if importances[0].is_held_out
+            else f"this model's {loss} on its training rows"
         )
         caption = f"How much {whose} rises when a column is shuffled. Lines are 95% intervals."
     else:
         which = "between the segments" if result.interpretation.segments else "that the components keep"
         caption = f"Each column's part in the variance {which}."
-    caption = f"The {len(shown)} most important of {len(every):,}. " * (len(shown) < len(every)) + caption
-    if any(each.column in blurred for each in shown):
+    caption = (
+        f"The {len(shown)} most important of {len(importances):,}. " * (len(shown) < len(importances))
+        + caption
+    )
+    if any(each.column in overlapped for each in shown):
         caption += f" {UNSTABLE} Overlaps with other columns, so its share is overstated."
     shares = np.array([each.share for each in shown])
-    reach = (
+    half_widths = (
         1.96 * np.array([each.std_error or 0 for each in shown]) * shares[0] / (shown[0].loss_increase or 1)
     )
-    ends = np.column_stack([shares - reach, shares + reach]).clip(0, 1)
+    ends = np.column_stack([shares - half_widths, shares + half_widths]).clip(0, 1)
     top = next(top for top in (0.2, 0.4, 0.6, 0.8, 1.0) if top >= ends.max())
     canvas = Canvas("Importance by column", caption)
-    labels = [each.column + f" {UNSTABLE}" * (each.column in blurred) for each in shown]
+    labels = [each.column + f" {UNSTABLE}" * (each.column in overlapped) for each in shown]
     rows = RowChart(canvas, scales.shares("Share of the importance", top), labels)
     rows.bars(shares, [BLUE if each.is_clear else GREY for each in shown])
     for xs, y in zip(rows.x(ends), rows.ys, strict=True):
@@ -55,6 +61,7 @@ def importance(result: Result) -> Canvas | None:
 
 
 def gains(result: Result) -> Canvas | None:
+    """Draw the cumulative gains curve of the held-out rows."""
     ranking = result.interpretation.ranking
     if ranking is None:
         return None
@@ -76,6 +83,7 @@ def gains(result: Result) -> Canvas | None:
 
 
 def lift(result: Result) -> Canvas | None:
+    """Draw the lift in each tenth of the held-out rows."""
     ranking = result.interpretation.ranking
     if ranking is None:
         return None
@@ -93,15 +101,18 @@ def lift(result: Result) -> Canvas | None:
 
 
 def drawings(result: Result) -> dict[str, Callable[[Result], Canvas]]:
+    """Return a drawing, by name, for each of the first sliced columns."""
     return {
         plot: partial(_slices, name) for plot, name in zip(SLICES, result.interpretation.slices, strict=False)
     }
 
 
 def _slices(name: str, result: Result) -> Canvas:
+    """Draw the actual and the expected value in the largest slices of the column `name`."""
     every = result.interpretation.slices[name]
     count = that_fit([each.level for each in every], MOST_SLICES)
-    shown = [every[k] for k in sorted(np.argsort([-each.rows for each in every], kind="stable")[:count])]
+    largest_first = np.argsort([-each.rows for each in every], kind="stable")
+    shown = [every[k] for k in sorted(largest_first[:count])]
     caption = f"The {len(shown)} largest of {len(every)}. " * (len(shown) < len(every))
     caption += "Where a diamond lies off its line, the model is off. In brackets are the held-out rows."
     canvas = Canvas(shortened(f"Actual and expected by {name}", 0.85 * INNER), caption)

@@ -43,17 +43,20 @@ EFFECT_NAMES = tuple(f"effect_{k + 1}" for k in range(MOST_EFFECTS))
 PAIR_NAMES = tuple(f"pair_{k + 1}" for k in range(MOST_PAIRS))
 NAMES = (*EFFECT_NAMES, *PAIR_NAMES)
 CARRIED = 0.2  # How far a trend is drawn beyond the training rows, as a share of their span.
-LONG_TAIL = 0.5  # Of the range of the rest. A longer one would squeeze the curve against one side.
-SHORTENED_TAIL = 0.25  # Of the same range: the room that such a tail is drawn in.
-STRAIGHT = 0.05  # Of the curve's range. A tail that strays less from the curve's course tells nothing new.
+LONG_TAIL = (
+    0.5  # A tail longer than this share of the inner knots' range would squeeze the curve to one side.
+)
+SHORTENED_TAIL = 0.25  # Such a tail is drawn in this share of the same range.
+STRAIGHT = 0.05  # A tail that strays from a straight line by less than this share of the range adds nothing.
 
 Drawing = Callable[[Result], Canvas]
 
 
 def drawings(result: Result) -> dict[str, Drawing]:
-    found = result.interpretation
-    # A curve of noise would only invite a story.
-    columns = [each.column for each in found.importance if each.is_clear][:MOST_COLUMNS]
+    """Return the drawings, by name, of the important columns' effects and of the pairs."""
+    interpretation = result.interpretation
+    # Only clearly important columns are drawn, since a reader would find meaning in a curve of noise.
+    columns = [each.column for each in interpretation.importance if each.is_clear][:MOST_COLUMNS]
     singles: dict[object, Drawing] = {}
     for column in columns:
         singles |= _of_a_column(result, column)
@@ -63,16 +66,16 @@ def drawings(result: Result) -> dict[str, Drawing]:
 
 
 def _of_a_column(result: Result, column: str) -> Iterator[tuple[object, Drawing]]:
-    """Yield the column's drawings, each under a key that is the same for the two columns that share it."""
-    found = result.interpretation
-    place = found.map_of(column)
+    """Yield the column's drawings, each with a key. A map has the same key for both of its columns."""
+    interpretation = result.interpretation
+    place = interpretation.map_of(column)
     if place:
         title = shortened(" with ".join(place.columns), 0.8 * INNER)
         yield place.columns, lambda result: place_map(place, result.evidence.model, title)
         return
-    if column in found.words:
-        yield (column, "words"), partial(strongest_words, found.words[column])
-    for effect in found.effects_of(column):
+    if column in interpretation.words:
+        yield (column, "words"), partial(strongest_words, interpretation.words[column])
+    for effect in interpretation.effects_of(column):
         yield effect.names, drawing_of(effect)
 
 
@@ -82,11 +85,13 @@ def drawing_of(effect: Effect) -> Drawing:
 
 
 def _draw(effect: Effect, result: Result) -> Canvas:
+    """Draw an effect in the form that suits it, and add its caveats to the caption."""
     model = result.evidence.model
     is_fitted = any(effect is each for each in model.predictor.fitted_effects)
     if effect.std_errors is not None and not is_fitted:
-        # A jackknife over a few folds is itself unsure, and Student's t allows for that.
-        widening = stdtrit(min(len(result.evidence.folds), MOST_FOLDS) - 1, 0.975) / 1.96
+        # A jackknife over a few folds is itself uncertain, and Student's t allows for that.
+        degrees_of_freedom = min(len(result.evidence.folds), MOST_FOLDS) - 1
+        widening = stdtrit(degrees_of_freedom, 0.975) / 1.96
         effect = replace(effect, std_errors=np.nan_to_num(effect.std_errors * widening))
     if is_code(effect, model):
         canvas = strongest_levels(effect, result)
@@ -99,9 +104,8 @@ def _draw(effect: Effect, result: Result) -> Canvas:
         canvas.caption += " One class's weight over another's is the factor on their odds."
     if len(names) == 1 and (pairs := pairs_with(model, effect.axes[0])):
         canvas.caption += f" It is also in {counted(len(pairs), 'pair')}, which this leaves out."
-    if others := [
-        name for each in overlapping(result) if names[0] in each for name in each if name not in names
-    ]:
+    others = [name for each in overlapping(result) if names[0] in each for name in each if name not in names]
+    if others:
         canvas.caption += f" {UNSTABLE} It overlaps with {listing(others, 3)}, and cannot be read alone."
     return canvas
 
@@ -111,18 +115,25 @@ def _title(effect: Effect, model: Model) -> str:
     return shortened(" with ".join(effect.names) + ": elapsed time" * is_elapsed_time, 0.8 * INNER)
 
 
-def _marks(effect: Effect, model: Model) -> np.ndarray:
-    """The values, and the ends of their 95% bands, as they are shown."""
+def _values_and_bands(effect: Effect, model: Model) -> np.ndarray:
+    """Return the effect's values and the lower and upper ends of their 95% bands, as they are shown.
+
+    The result has shape (3, n_scores, n_nodes).
+    """
     return scales.as_shown(
         effect.values + np.multiply.outer([0, -1.96, 1.96], np.asarray(effect.std_errors)), model
     )
 
 
-def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
-    """Beyond two classes, those that the effect moves most, with a legend."""
+def _scores_to_draw(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
+    """Return the indices of the scores to draw.
+
+    Beyond two classes, they are those that the effect moves most, and their legend is drawn on the canvas.
+    """
     if len(effect.values) == 1:
         return [0]
-    scores = sorted(np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))[:MOST_SERIES].tolist())
+    strongest_first = np.argsort(-np.square(effect.values) @ np.asarray(effect.shares))
+    scores = sorted(strongest_first[:MOST_SERIES].tolist())
     if len(scores) < len(effect.values):
         canvas.caption += f" Drawn are the {len(scores)} of {len(effect.values)} classes that it moves most."
     mark: Literal["dot", "line"] = "dot" if effect.axes[0].shape == "levels" else "line"
@@ -131,7 +142,8 @@ def _scores(effect: Effect, model: Model, canvas: Canvas) -> list[int]:
 
 
 def _curve(effect: Effect, model: Model) -> Canvas:
-    (axis,), shares, marks = effect.axes, np.asarray(effect.shares), _marks(effect, model)
+    """Draw a numeric column's curve, with its band, the rows' distribution and any trend beyond its end."""
+    (axis,), shares, marks = effect.axes, np.asarray(effect.shares), _values_and_bands(effect, model)
     knots = axis.knots
     name = axis.name
     single = len(effect.values) == 1
@@ -162,12 +174,12 @@ def _curve(effect: Effect, model: Model) -> Canvas:
     elif name in (*model.features.dates, model.features.time):
         caption += " No trend is carried forward: after its end the curve stays level."
     canvas = Canvas(_title(effect, model), caption)
-    scores = _scores(effect, model, canvas)
+    scores = _scores_to_draw(effect, model, canvas)
     ahead = np.array([0, CARRIED * np.ptp(knots)]) if trend else np.empty(0)
     slopes = np.zeros(len(effect.values)) if effect.trend is None else effect.trend
     carried = scales.as_shown(effect.values[:, [-2]] + np.outer(slopes, ahead), model)
     up = scales.of_effects(model, marks[: 3 if single else 1, scores][:, :, at], carried[scores])
-    across = _along(axis, model, np.append(xs, knots[-1] + ahead))
+    across = _horizontal_scale(axis, model, np.append(xs, knots[-1] + ahead))
     plane = Plane(canvas, _with_ends(across, places, shortened_ends), up, 170)
     for end in shortened_ends:
         plane.upright(places[1 if end == 0 else -2])
@@ -205,7 +217,7 @@ def _runs_straight(effect: Effect, end: int, inner: int) -> bool:
 
 
 def _with_ends(scale: scales.Scale, places: np.ndarray, ends: dict[int, str]) -> scales.Scale:
-    """Return the scale with no tick along a shortened tail, but for its label at the end."""
+    """Return the scale without the ticks along each shortened tail, and with a label at the tail's end."""
     if not ends:
         return scale
     low = places[1] if 0 in ends else -np.inf
@@ -221,7 +233,8 @@ def _with_ends(scale: scales.Scale, places: np.ndarray, ends: dict[int, str]) ->
     )
 
 
-def _along(axis: TermAxis, model: Model, values: np.ndarray) -> scales.Scale:
+def _horizontal_scale(axis: TermAxis, model: Model, values: np.ndarray) -> scales.Scale:
+    """Return the horizontal scale for a curve."""
     if axis.term.cycle == "time of day":
         return scales.hours("Time of day")
     if axis.term.cycle == "time of year":
@@ -230,11 +243,12 @@ def _along(axis: TermAxis, model: Model, values: np.ndarray) -> scales.Scale:
 
 
 def _levels(effect: Effect, model: Model) -> Canvas:
+    """Draw the effects of a category's highest, lowest and commonest levels."""
     names = knot_names(effect.axes[0], model)
     shares = np.asarray(effect.shares)
-    marks = _marks(effect, model)
+    marks = _values_and_bands(effect, model)
     by_size = np.argsort(-shares[:-1], kind="stable").tolist()
-    # The highest and the lowest level are the ends of the story, however few rows they have.
+    # The highest and the lowest level are always shown, however few rows they have.
     values = effect.values[leading_score(effect), :-1]
     ranked = dict.fromkeys([int(values.argmax()), int(values.argmin()), *by_size])
     count = that_fit([names[k] for k in ranked], MOST_LEVELS)
@@ -247,7 +261,7 @@ def _levels(effect: Effect, model: Model) -> Canvas:
     caption *= len(order) < len(names)
     caption += f"Against the average row{', with 95% intervals' * single}. In brackets is the share of rows."
     canvas = Canvas(_title(effect, model), caption)
-    scores = _scores(effect, model, canvas)
+    scores = _scores_to_draw(effect, model, canvas)
     labels = [f"{names[k]} ({percent(shares[k])})" for k in order]
     scale = scales.of_effects(model, marks[: 3 if single else 1, scores][:, :, order])
     rows = RowChart(canvas, scale, labels, float(multiplies(model)))
@@ -290,7 +304,7 @@ def _pair(effect: Effect, evidence: Evidence) -> Canvas:
 def _strongest_cells(
     canvas: Canvas, values: np.ndarray, labels: list[str], headings: list[str], most: int, model: Model
 ) -> None:
-    """Draw at most so many rows and columns of `values`, whose shape is (n_labels, n_headings)."""
+    """Draw the `most` strongest rows and columns of `values`, whose shape is (n_labels, n_headings)."""
     sizes = np.nan_to_num(np.abs(values))
     rows, columns = (np.sort(np.argsort(-sizes.max(axis=axis), kind="stable")[:most]) for axis in (1, 0))
     canvas.caption += f" The {most} levels that matter most are shown." * (max(values.shape) > most)

@@ -27,6 +27,7 @@ def drawings() -> dict[str, Callable[[Result], Canvas | None]]:
 
 
 def series(k: int, result: Result) -> Canvas | None:
+    """Draw the k-th largest series, counting from 0, with the forecast that the Evidence holds."""
     return draw_series(k, result.evidence.experiment, backtest_of(result.evidence).outlook)
 
 
@@ -70,6 +71,7 @@ def draw_series(k: int, experiment: Experiment, outlook: Outlook) -> Canvas | No
 
 
 def error_by_step(result: Result) -> Canvas | None:
+    """Draw the backtest's MASE at each step ahead, for the model and the naive forecasts."""
     backtest = result.evidence.backtest
     assert backtest
     if len(backtest.by_step) < 2:

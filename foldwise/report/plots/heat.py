@@ -35,7 +35,7 @@ SATURATED = 0.02  # The share of a map's rows that lie beyond its strongest colo
 
 
 def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Canvas:
-    """Return a pair's grid in colour, where its `shares` of the rows are not 0.
+    """Draw a pair's grid in colour, leaving white the cells whose `shares` of the rows are 0.
 
     Levels run down, since their names need the room.
     """
@@ -98,12 +98,12 @@ def _positions(axis: TermAxis, sizes: np.ndarray, model: Model) -> tuple[np.ndar
 
 
 def place_map(found: PlaceMap, model: Model, title: str) -> Canvas:
-    """Return the cells that hold training rows, with north at the top and distances to scale."""
+    """Draw a map of the cells that hold training rows, with north at the top and distances to scale."""
     score = leading_score(found)
     values = found.values[score]
     order = np.argsort(np.abs(values))
-    running = np.cumsum(found.shares[order]) / found.shares.sum()
-    reach = float(abs(values[order[np.searchsorted(running, 1 - SATURATED)]])) or 1.0
+    cumulative_share = np.cumsum(found.shares[order]) / found.shares.sum()
+    reach = float(abs(values[order[np.searchsorted(cumulative_share, 1 - SATURATED)]])) or 1.0
 
     caption = f"{scale_of_score(model, score)}, against the average row. A cell is drawn if rows lie in it."
     missing = 1 - found.shares.sum()
@@ -144,6 +144,7 @@ def _fill(
 
 
 def _colour_key(canvas: Canvas, reach: float, model: Model, *, is_saturated: bool = False) -> None:
+    """Draw the colour legend from -`reach` to `reach`. `is_saturated` says that values exceed its ends."""
     low = value_in_words(-reach, model) + " or less" * is_saturated
     high = value_in_words(reach, model) + " or more" * is_saturated
     tones = np.linspace(-1, 1, 2 * SHADES + 1)

@@ -30,6 +30,7 @@ MOST_BATCHES = 104
 
 
 def history_plots(document: Mapping[str, Any]) -> list[Plot]:
+    """Return the plot of the latest batches' scores, or no plot if no batch has an expected range."""
     batches = [batch for batch in document["batches"] if batch["promised"]][-MOST_BATCHES:]
     if not batches:
         return []
@@ -38,14 +39,15 @@ def history_plots(document: Mapping[str, Any]) -> list[Plot]:
 
 
 def _scores(batches: Sequence[Mapping[str, Any]]) -> Canvas:
+    """Draw each batch's actual or estimated score, over the band in which it was expected."""
     metric = batches[-1]["promised"]["metric"]
     xs = np.arange(len(batches))
 
     def series(part: str, name: str) -> np.ndarray:
         return np.array([batch[part].get(name) for batch in batches], dtype=float)
 
-    alike = np.array([batch["promised"]["metric"] == metric for batch in batches])
-    low, high = (np.where(alike, series("promised", end), np.nan) for end in ("low", "high"))
+    has_same_metric = np.array([batch["promised"]["metric"] == metric for batch in batches])
+    low, high = (np.where(has_same_metric, series("promised", end), np.nan) for end in ("low", "high"))
     actual = series("metrics", metric)
     fell = np.array([bool(batch["fell"]) for batch in batches])
     # The score of an unfinished batch says little of the model, so its estimate is drawn instead.
@@ -102,5 +104,5 @@ def _name_version(plane: Plane, version: int, start: int, end: int) -> None:
 
 
 def batch_date(batch: Mapping[str, Any]) -> str:
-    """Return the date as of which a label's batch was scored, or else the date on which a batch was."""
+    """Return the date that a batch was scored as of, if it has one, or else the date when it was scored."""
     return (batch.get("as_of") or batch["scored_at"])[:10]

@@ -45,7 +45,10 @@ def predicted_against_actual(result: Result) -> Canvas:
 
 
 def actual_against_expected(result: Result) -> Canvas | None:
-    """For counts, costs and weighted rows, of which one says little and the totals much."""
+    """Draw the actual against the expected rate, in bands of held-out rows.
+
+    It is for counts, costs and weighted rows, where a single row says little and totals say much.
+    """
     evidence = result.evidence
     family = evidence.model.family
     sample = evidence.sample
@@ -69,7 +72,10 @@ def actual_against_expected(result: Result) -> Canvas | None:
 
 
 def _rates_by_band(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-    """The expected and the actual total over the exposure, in bands along the predicted rate."""
+    """Return the expected and the actual total per unit of exposure, in bands of the predicted rate.
+
+    Both have shape (n_bands,).
+    """
     sample = evidence.sample
     predicted = evidence.model.family.mean(np.asarray(sample.held_out))
     scored = (sample.fold != NEVER_HELD_OUT) & np.isfinite(predicted)
@@ -84,7 +90,7 @@ def _rates_by_band(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
 
 def residuals_against_fit(result: Result) -> Canvas:
     evidence = result.evidence
-    every = evidence.sample.outcomes
+    sample = evidence.sample.outcomes
     quantile = evidence.model.family.quantile
     caption = "A sound model leaves a level band around zero, with no curve."
     if quantile:
@@ -93,35 +99,37 @@ def residuals_against_fit(result: Result) -> Canvas:
     if of_deviance:
         caption = "A sound model leaves a level band. Small counts fall in stripes, and most lie below zero."
     canvas = Canvas("Residuals against fit", caption + sampling(evidence, notable=True))
-    rows, faulty = _drawn(result, "outliers")
-    has_trend = _has_trend(every) and not quantile and not of_deviance
-    residuals = _alike(rows, every)
+    rows, faulty = _rows_to_draw(result, "outliers")
+    has_trend = _has_trend(sample) and not quantile and not of_deviance
+    residuals = _weighted_residuals(rows, sample)
     label = "Deviance residual" if of_deviance else "Residual (actual less fitted)"
-    canvas.legend(_keys(faulty, "Outlying row", has_trend))
+    canvas.legend(_legend_keys(faulty, "Outlying row", has_trend))
     plane = Plane(
         canvas,
         scales.linear(f"Fitted {_response(evidence)}", rows.fitted),
-        scales.linear(label if every.prior_weights is None else "Weighted residual", residuals, 0),
+        scales.linear(label if sample.prior_weights is None else "Weighted residual", residuals, 0),
     )
     _scatter(plane, rows, faulty, rows.fitted, residuals)
     plane.level(0)
     if has_trend:
-        plane.line(*_local_means(every.fitted, every.scaled_residuals), TREND)
+        plane.line(*_local_means(sample.fitted, sample.scaled_residuals), TREND)
     return canvas
 
 
 def quantiles(result: Result) -> Canvas:
+    """Draw the normal Q-Q plot of the standardized residuals."""
     residuals = np.sort(_standardized(result.evidence.sample.outcomes))
     n = len(residuals)
     expected = ndtri((np.arange(n) + 0.625) / (n + 0.25))
-    # Evenly along the axis, which keeps every row in the tails.
+    # The points are spaced evenly along the axis, which keeps every row in the tails.
     shown = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], 500)))
     caption = "Gaussian residuals follow the dashed line, also at its ends."
     if result.evidence.model.family.takes_exposure:
         caption += " These are deviance residuals, which need not: small counts and zeros bend them."
     canvas = Canvas("Q-Q plot of the residuals", caption)
     middle = np.median(residuals)
-    slope = np.ptp(np.quantile(residuals, [0.25, 0.75])) / (2 * ndtri(0.75))
+    interquartile_range = np.ptp(np.quantile(residuals, [0.25, 0.75]))
+    slope = interquartile_range / (2 * ndtri(0.75))
     ends = expected[[0, -1]]
     plane = Plane(
         canvas,
@@ -134,27 +142,29 @@ def quantiles(result: Result) -> Canvas:
 
 
 def scale_location(result: Result) -> Canvas:
+    """Draw the square root of each absolute standardized residual against its fitted value."""
     evidence = result.evidence
-    every = evidence.sample.outcomes
-    sizes = np.sqrt(np.abs(_standardized(every)))
+    sample = evidence.sample.outcomes
+    sizes = np.sqrt(np.abs(_standardized(sample)))
     shown = thinned(len(sizes), evidence.experiment.seed)
     canvas = Canvas(
         "Scale and location",
         "Where errors are the same size throughout, the cloud stays level." + sampling(evidence),
     )
-    canvas.legend([TREND_KEY] * _has_trend(every))
+    canvas.legend([TREND_KEY] * _has_trend(sample))
     plane = Plane(
         canvas,
-        scales.linear(f"Fitted {_response(evidence)}", every.fitted),
+        scales.linear(f"Fitted {_response(evidence)}", sample.fitted),
         scales.linear("√|standardized residual|", sizes, 0),
     )
-    plane.cloud(every.fitted[shown], sizes[shown])
-    plane.line(*_local_means(every.fitted, sizes), TREND)
+    plane.cloud(sample.fitted[shown], sizes[shown])
+    plane.line(*_local_means(sample.fitted, sizes), TREND)
     return canvas
 
 
 def influence(result: Result) -> Canvas | None:
-    rows, faulty = _drawn(result, "influence")
+    """Draw Cook's distance against leverage, or return None for a model without them."""
+    rows, faulty = _rows_to_draw(result, "influence")
     if rows.leverage is None or rows.cooks_distance is None:
         return None
     canvas = Canvas(
@@ -162,7 +172,7 @@ def influence(result: Result) -> Canvas | None:
         "Rows to the right have unusual features. Rows at the top move the fit most; they are numbered."
         + sampling(result.evidence, notable=True),
     )
-    canvas.legend(_keys(faulty, "Influential row"))
+    canvas.legend(_legend_keys(faulty, "Influential row"))
     plane = Plane(
         canvas,
         scales.linear("Leverage", rows.leverage, 0),
@@ -173,14 +183,15 @@ def influence(result: Result) -> Canvas | None:
 
 
 def row_weights(result: Result) -> Canvas | None:
-    rows, faulty = _drawn(result, "outliers")
+    """Draw the weight that a robust model gives each row against its residual."""
+    rows, faulty = _rows_to_draw(result, "outliers")
     if rows.weights is None:
         return None
     canvas = Canvas(
         "Weight given to each row",
         "A robust model listens less to rows that it fits badly." + sampling(result.evidence, notable=True),
     )
-    canvas.legend(_keys(faulty, "Outlying row"))
+    canvas.legend(_legend_keys(faulty, "Outlying row"))
     plane = Plane(canvas, scales.linear("Residual", rows.residuals), scales.shares("Weight"))
     _scatter(plane, rows, faulty, rows.residuals, rows.weights)
     return canvas
@@ -211,14 +222,14 @@ def residuals_in_time(result: Result) -> Canvas | None:
 
 
 def misfit_by_row(result: Result) -> Canvas:
-    """For a model without a target."""
-    rows, faulty = _drawn(result, "outliers")
+    """Draw each row's distance to its centre, or its reconstruction error, for a model without a target."""
+    rows, faulty = _rows_to_draw(result, "outliers")
     misfit = "Distance to its centre" if result.evidence.task is CLUSTERING else "Reconstruction error"
     canvas = Canvas(
         f"{misfit}, by row",
         "Rows that stand far above the rest are unlike any others." + sampling(result.evidence, notable=True),
     )
-    canvas.legend(_keys(faulty, "Outlying row"))
+    canvas.legend(_legend_keys(faulty, "Outlying row"))
     plane = Plane(
         canvas, scales.linear("Row", rows.rows, whole=True), scales.linear(misfit, rows.residuals, 0)
     )
@@ -227,27 +238,34 @@ def misfit_by_row(result: Result) -> Canvas:
 
 
 def _response(evidence: Evidence) -> str:
+    """Return the target's name on the scale of the link."""
     features = evidence.model.features
     return f"log({features.target})" if features.family.log_link else str(features.target)
 
 
-def _alike(rows: Outcomes, every: Outcomes) -> np.ndarray:
-    """The residuals of these rows, scaled as those of the whole sample are."""
+def _weighted_residuals(rows: Outcomes, every: Outcomes) -> np.ndarray:
+    """Return the residuals of `rows`, weighted in the same way as those of the whole sample, `every`."""
     if rows.prior_weights is None or every.prior_weights is None:
         return rows.residuals
     return rows.residuals * np.sqrt(rows.prior_weights / every.prior_weights.mean())
 
 
 def _standardized(rows: Outcomes) -> np.ndarray:
-    """A row with high leverage pulls the fit towards itself, which this undoes."""
+    """Return the residuals scaled to a standard deviation of 1, with shape (n_rows,).
+
+    A row with high leverage pulls the fit towards itself. This is corrected for where leverage is known.
+    """
     residuals = rows.scaled_residuals / (np.abs(rows.residuals).max() or 1.0)
     if rows.leverage is not None:
         residuals = residuals / np.sqrt(np.maximum(1 - rows.leverage, 1e-9))
     return residuals / (residuals.std() or 1.0)
 
 
-def _drawn(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
-    """A sample, with the most notable rows and those that the check names; and which are the latter."""
+def _rows_to_draw(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
+    """Return the rows to draw, and a boolean mask of those that the check names.
+
+    They are a random sample, the most notable rows, and the rows that the check names.
+    """
     evidence = result.evidence
     sample = evidence.sample.outcomes
     finding = result.findings.get(check)
@@ -255,11 +273,12 @@ def _drawn(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
     known = Outcomes.join([sample, evidence.notable])
     chosen = sample.rows[thinned(len(sample.rows), evidence.experiment.seed)]
     wanted = np.r_[chosen, evidence.notable.rows[:MOST_ROWS_LABELLED], named]
-    rows = known[np.intersect1d(known.rows, wanted, return_indices=True)[1]]
+    positions = np.intersect1d(known.rows, wanted, return_indices=True)[1]
+    rows = known[positions]
     return rows, np.isin(rows.rows, named)
 
 
-def _keys(faulty: np.ndarray, fault: str, has_trend: bool = False) -> list[Key]:
+def _legend_keys(faulty: np.ndarray, fault: str, has_trend: bool = False) -> list[Key]:
     return [TREND_KEY] * has_trend + [(fault, ACCENT, "dot")] * bool(faulty.any())
 
 
@@ -271,6 +290,10 @@ def _scatter(
     ys: np.ndarray,
     always_label: bool = False,
 ) -> None:
+    """Draw the rows, mark those that are `faulty`, and number the most extreme of them.
+
+    With `always_label`, rows that are not faulty can be numbered too.
+    """
     plane.cloud(xs[~faulty], ys[~faulty])
     plane.dots(xs[faulty], ys[faulty], ACCENT, 7 if faulty.sum() < 30 else 4.5)
     candidates = np.flatnonzero(faulty | (always_label & (ys > 0)))
@@ -284,11 +307,12 @@ def _scatter(
 
 
 def _has_trend(rows: Outcomes) -> bool:
+    """Return whether there are enough rows for a line of local means."""
     return len(rows.rows) >= 3 * ROWS_PER_BIN
 
 
 def _local_means(xs: np.ndarray, ys: np.ndarray, most: int = MOST_BINS) -> tuple[np.ndarray, np.ndarray]:
-    """Too few rows give none."""
+    """Return the means of `xs` and `ys` in up to `most` bins of `xs`. With too few rows both are empty."""
     count = min(len(xs) // ROWS_PER_BIN, most)
     if count < 3:
         return xs[:0], ys[:0]

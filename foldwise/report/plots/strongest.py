@@ -33,7 +33,7 @@ def strongest_levels(effect: Effect, result: Result) -> Canvas:
         "on top of what their words add" if axis.name in model.features.words else "against the average row"
     )
     caption = f"The {len(chosen)} strongest of {count_levels(axis, model):,} levels, {against}"
-    caption += f"{', with 95% intervals' * (len(values) == 1)}. {_rows_and_rest(model)}"
+    caption += f"{', with 95% intervals' * (len(values) == 1)}. {_caption_ending(model)}"
     canvas = Canvas(shortened(axis.name, 0.8 * INNER), caption)
     labels = [f"{names[k]} ({rows[k]:,})" for k in chosen]
     _draw(canvas, model, labels, values[:, chosen], np.asarray(effect.std_errors)[:, chosen])
@@ -45,7 +45,7 @@ def strongest_words(found: StrongestWords, result: Result) -> Canvas:
     chosen = strongest(found.values, MOST_SHOWN)
     caption = (
         f"The {len(chosen)} strongest of {found.count:,} words and pairs, by what each adds to a text of "
-        f"{counted(found.typical_length, 'word')}. A pair adds to its own two words. {_rows_and_rest(model)}"
+        f"{counted(found.typical_length, 'word')}. A pair adds to its own two words. {_caption_ending(model)}"
     )
     canvas = Canvas(shortened(f"{found.column}: words", 0.8 * INNER), caption)
     labels = []
@@ -56,7 +56,8 @@ def strongest_words(found: StrongestWords, result: Result) -> Canvas:
     return canvas
 
 
-def _rows_and_rest(model: Model) -> str:
+def _caption_ending(model: Model) -> str:
+    """Return the end of the caption, which explains the row counts and where to find the other entries."""
     is_additive = bool(model.predictor.fitted_effects or model.predictor.word_effects)
     return "In brackets are the training rows." + " foldwise export writes them all." * is_additive
 

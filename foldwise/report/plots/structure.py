@@ -21,9 +21,10 @@ MOST_IN_THE_SCREE = 20
 
 
 def silhouettes(result: Result) -> Canvas | None:
+    """Draw each sampled row's silhouette, grouped by segment."""
     from sklearn.metrics import silhouette_samples
 
-    X, segments = _segmented(result.evidence)
+    X, segments = _sampled_segments(result.evidence)
     if not 1 < len(present := np.unique(segments)) < len(X):
         return None
     values = silhouette_samples(X - X.mean(axis=0), segments)
@@ -52,6 +53,7 @@ def silhouettes(result: Result) -> Canvas | None:
 
 
 def profiles(result: Result) -> Canvas | None:
+    """Draw a grid of each segment's means, for the terms that differ most."""
     evidence = result.evidence
     found = facts(evidence)
     if not found:
@@ -77,10 +79,11 @@ def profiles(result: Result) -> Canvas | None:
 
 
 def segment_map(result: Result) -> Canvas:
+    """Draw the rows by segment: on two principal components, or on the terms if there are at most two."""
     from sklearn.utils.extmath import randomized_svd
 
     evidence = result.evidence
-    X, segments = _segmented(evidence)
+    X, segments = _sampled_segments(evidence)
     if X.shape[1] > 2:
         X = X - X.mean(axis=0)
         left, lengths, _ = randomized_svd(X, 2, random_state=0)
@@ -137,7 +140,8 @@ def loadings(result: Result) -> Canvas:
     model = result.evidence.model
     components = model.components
     weights = components.loadings[:MOST_COMPONENTS]
-    terms = np.sort(np.argsort(-np.abs(weights).max(axis=0), kind="stable")[:MOST_TERMS])
+    largest_loadings = np.abs(weights).max(axis=0)
+    terms = np.sort(np.argsort(-largest_loadings, kind="stable")[:MOST_TERMS])
     canvas = Canvas(
         "Loadings",
         "How much each term adds to a component (blue), or takes from it (orange)."
@@ -153,6 +157,7 @@ def loadings(result: Result) -> Canvas:
 
 
 def projection(result: Result) -> Canvas:
+    """Draw the rows on the first two components, or on the only one against the reconstruction error."""
     evidence = result.evidence
     components = evidence.model.components
     fitted = evidence.sample.outcomes.fitted
@@ -168,8 +173,8 @@ def projection(result: Result) -> Canvas:
     return canvas
 
 
-def _segmented(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-    """The design of some rows, and their segments."""
+def _sampled_segments(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """Return a sample's design matrix, of shape (n_rows, n_terms), and its segments, of shape (n_rows,)."""
     sample = evidence.sample
     shown = thinned(len(sample.frame), evidence.experiment.seed, MOST_ROWS)
     return evidence.model.design(sample.frame.iloc[shown]), sample.outcomes.fitted[shown, 1].astype(int)

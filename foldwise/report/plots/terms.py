@@ -1,4 +1,4 @@
-"""What a model makes of its terms, and what is amiss with them."""
+"""Plots of a model's terms: coefficients, variance inflation, blanks, and a tree's rules."""
 
 import numpy as np
 
@@ -39,7 +39,7 @@ LARGEST_LOG_ODDS = 30
 
 
 def coefficients(result: Result) -> Canvas | None:
-    """For a classifier, as odds ratios, and for counts and costs as relativities."""
+    """Draw the strongest coefficients, as odds ratios for classes and relativities for counts or costs."""
     evidence = result.evidence
     every = strongest(evidence)
     if not every:
@@ -141,7 +141,7 @@ def importances(result: Result) -> Canvas | None:
 
 
 def tree(result: Result) -> Canvas | None:
-    """As an outline, which stays legible on a phone where a fan of boxes would not."""
+    """Draw the tree as an indented outline, which stays legible on a phone where a fan of boxes would not."""
     model = result.evidence.model
     grown = model.predictor
     if not isinstance(grown, Tree):
@@ -176,6 +176,7 @@ def tree(result: Result) -> Canvas | None:
 
 
 def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: int) -> Pen:
+    """Draw the bar and the label of a node's prediction, and return the pen for its dot."""
     y = canvas.bottom + 7
     start = x + 9
     if grown.has_classes:
@@ -197,6 +198,7 @@ def _draw_leaf(canvas: Canvas, evidence: Evidence, x: float, grown: Tree, node: 
 
 
 def _interval(row: Coefficient, tested: bool) -> tuple[float, float]:
+    """Return a standardized coefficient's confidence interval if `tested`, or else its range over folds."""
     if not tested:
         return min(row.by_fold, default=np.nan), max(row.by_fold, default=np.nan)
     if row.ci_low is None or row.ci_high is None or not row.estimate:
@@ -206,4 +208,5 @@ def _interval(row: Coefficient, tested: bool) -> tuple[float, float]:
 
 
 def _some(shown: int, total: int, which: str) -> str:
+    """Return a sentence such as "The 10 strongest of 40. ", or "" if all are shown."""
     return f"The {shown} {which} of {total:,}. " if shown < total else ""

@@ -53,7 +53,7 @@ def scores_by_fold(result: Result) -> Canvas:
 
 
 def tuning_curve(result: Result) -> Canvas | None:
-    """A panel for each tuned setting, with the others at their chosen values."""
+    """Draw a panel for each tuned setting, with the others at their chosen values."""
     tuning = result.evidence.tuning
     if tuning is None:
         return None
@@ -77,6 +77,7 @@ def tuning_curve(result: Result) -> Canvas | None:
 
 
 def _tuning_panel(canvas: Canvas, tuning: Tuning, key: str) -> None:
+    """Draw the validation and the training loss along the setting `key`."""
     points = [point for point in tuning.curve if point.params | {key: tuning.chosen[key]} == tuning.chosen]
     if len(points) == 1:
         # The chosen penalty was refined after this setting was settled, so each value shows its best.
@@ -105,6 +106,7 @@ def _tuning_panel(canvas: Canvas, tuning: Tuning, key: str) -> None:
 
 
 def _setting_scale(key: str, values: Sequence[Any]) -> tuple[scales.Scale, np.ndarray]:
+    """Return the scale for a setting, and each value's position on it. A penalty's scale is logarithmic."""
     numeric = all(type(value) in (int, float) and math.isfinite(value) for value in values)
     if numeric and not (key in AXES and AXES[key].is_penalty):
         return scales.linear(key, values, whole=type(values[0]) is int), np.array(values)
@@ -153,7 +155,7 @@ def loss_curve(result: Result) -> Canvas | None:
     label = "Passes over the rows"
     across = scales.linear(label, passes, whole=True)
     if passes[-1] > MANY_PASSES:
-        # Nearly all of the fall comes in the first few.
+        # The axis is logarithmic, since nearly all of the fall comes in the first few passes.
         passes = passes[1:]
         losses = losses[1:]
         across = scales.logarithmic(label, passes)

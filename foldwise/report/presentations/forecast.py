@@ -19,6 +19,7 @@ MOST_STEPS_IN_BRIEF = 4
 
 
 def subject(evidence: Evidence) -> str:
+    """Return what is forecast, how far ahead, and from how many rows and series."""
     backtest = backtest_of(evidence)
     ahead = counted(evidence.experiment.horizon or 0, backtest.inputs.calendar.name)
     size = f"{counted(evidence.rows_used, 'row')} of {backtest.n_series:,} series"
@@ -26,6 +27,7 @@ def subject(evidence: Evidence) -> str:
 
 
 def score_in_words(evidence: Evidence) -> str:
+    """Return the sentence that compares the backtest's MASE with that of the naive forecasts."""
     backtest = backtest_of(evidence)
     rivals = [
         f"{score(rival.scores['mase'])} for the {metric_name(name)}"
@@ -38,6 +40,7 @@ def score_in_words(evidence: Evidence) -> str:
 
 
 def meaning(evidence: Evidence) -> str:
+    """Return a sentence that explains the error in the target's own units, for a reader new to MASE."""
     backtest = backtest_of(evidence)
     calendar = backtest.inputs.calendar
     metrics = evidence.metrics
@@ -65,6 +68,7 @@ def coverage_in_words(evidence: Evidence) -> str | None:
 
 
 def by_step(backtest: BacktestResult, *, brief: bool = False) -> Listing:
+    """Return the table of the backtest's errors by step ahead. `brief` keeps a few evenly spaced steps."""
     steps = backtest.by_step
     if brief and len(steps) > MOST_STEPS_IN_BRIEF:
         steps = tuple(

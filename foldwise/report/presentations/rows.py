@@ -24,7 +24,7 @@ MOST_DRIVERS = 5
 
 
 def subject(evidence: Evidence) -> str:
-    """What was learned from what, such as `logistic model of churned = yes, on 2,000 rows and 9 terms`."""
+    """Return what was learned, such as `logistic model of churned = yes, on 2,000 rows and 9 terms`."""
     features = evidence.model.features
     of = f" of {features.target}" if features.target else ""
     if features.family.log_target:
@@ -43,15 +43,21 @@ def subject(evidence: Evidence) -> str:
 
 
 def score_in_words(evidence: Evidence) -> str:
+    """Return sentences that compare the held-out scores with the baseline's.
+
+    Without a target there is no baseline, and the score on all rows is compared with the held-out one.
+    """
     first, *others = scores(evidence)
     if first.baseline is None:
         held_out = score(evidence.metrics.cv[first.metric])
         return f"{first.label} {first} on all rows, and {held_out} on held-out rows."
-    plain = f"{score(first.baseline)} for always predicting {baseline_in_words(evidence)}"
+    baseline_text = f"{score(first.baseline)} for always predicting {baseline_in_words(evidence)}"
     if first.metric == "cost":  # The commoner class need not be the cheaper one to call.
         policies = zip(constant_costs(evidence), evidence.model.features.classes, strict=True)
-        plain = " and ".join(f"{score(cost)} for always predicting {label}" for cost, label in policies)
-    text = f"{first.label} {first} on held-out rows, against {plain}."
+        baseline_text = " and ".join(
+            f"{score(cost)} for always predicting {label}" for cost, label in policies
+        )
+    text = f"{first.label} {first} on held-out rows, against {baseline_text}."
     return text + "".join(f" {other.label} {other}, against {score(other.baseline)}." for other in others)
 
 
@@ -60,6 +66,7 @@ def baseline_loss_in_words(evidence: Evidence) -> str:
 
 
 def coverage_in_words(evidence: Evidence) -> str | None:
+    """Return a sentence on how many held-out rows the prediction intervals hold, or None without any."""
     found = coverage(evidence)
     if found is None:
         return None
@@ -72,7 +79,7 @@ def coverage_in_words(evidence: Evidence) -> str | None:
 
 
 def meaning(evidence: Evidence) -> str:
-    """The judged score, for a reader who has never met it."""
+    """Return a sentence that explains how good the model is, for a reader who does not know the metric."""
     first = scores(evidence)[0]
     cv = evidence.metrics.cv
     target = evidence.model.features.target
@@ -86,36 +93,37 @@ def meaning(evidence: Evidence) -> str:
         kept = counted(evidence.model.params["n_components"], "component")
         terms = counted(evidence.n_terms, "term")
         return f"With {kept} in place of {terms}, {percent(first.value)} of the variance is kept."
-    plain = f"always predicting {baseline_in_words(evidence)}"
+    baseline_text = f"always predicting {baseline_in_words(evidence)}"
     if evidence.task.has_classes:
         usual = evidence.usual_metric
         where = ", on average over the classes" * (usual == "balanced_accuracy")
         return (
             f"On rows that it has not seen, the model is right {percent(cv[usual])} of the time{where}, "
-            f"against {percent(evidence.metrics.baseline[usual])} for {plain}."
+            f"against {percent(evidence.metrics.baseline[usual])} for {baseline_text}."
         )
     return (
         f"On rows that it has not seen, the model misses {target} by {number(cv['mae'], 3)} on average "
-        f"(MAE), against {number(evidence.metrics.baseline['mae'], 3)} for {plain}."
+        f"(MAE), against {number(evidence.metrics.baseline['mae'], 3)} for {baseline_text}."
     )
 
 
 def terminal_sections(result: Result) -> Iterator[RenderableType]:
-    """Yield the strongest drivers, and the weak slice.
+    """Yield the table of the strongest drivers, and a paragraph on the weak slice.
 
-    A model without terms, rules, segments or components is told by its columns.
+    A model without terms, rules, segments or components is described by its columns' importance, as is one
+    that has fitted effects.
     """
     evidence = result.evidence
-    every = drivers(result)
-    if not every.rows or evidence.model.predictor.fitted_effects:
-        every = decision_tables.importance(result)
-    if not every.rows:
+    table = drivers(result)
+    if not table.rows or evidence.model.predictor.fitted_effects:
+        table = decision_tables.importance(result)
+    if not table.rows:
         return
     # The rules of a deep tree run to several lines each.
-    lengths = accumulate(len("".join(row)) for row in every.rows[:MOST_DRIVERS])
+    lengths = accumulate(len("".join(row)) for row in table.rows[:MOST_DRIVERS])
     shown = max(sum(length <= MOST_DRIVERS * WIDEST for length in lengths), 1)
-    yield as_table(Listing(every.headings, every.rows[:shown], every.words))
-    more = len(every.rows[shown:])
+    yield as_table(Listing(table.headings, table.rows[:shown], table.words))
+    more = len(table.rows[shown:])
     remarks = [f"The report has {more:,} more."] if more else []
     classes = evidence.model.features.classes
     if len(classes) > 2 and evidence.coefficients:
