@@ -15,7 +15,7 @@ from foldwise.reading.output import refuse_to_replace, write_table
 
 # Points are shown to two places, and other numbers in full.
 FORMATS = {"points": "0.00", "exposure": "#,##0.0"}
-MOST_ROWS_IN_A_SHEET = 2**20 - 1  # Under its header.
+MOST_ROWS_IN_A_SHEET = 2**20 - 1  # One of Excel's rows is taken by the header.
 
 
 def export(
@@ -27,12 +27,18 @@ def export(
     table: str | Mapping[str, str] | None = None,
     scale: Scale | None = None,
 ) -> None:
-    """Write the format that the file's ending names, whole or not at all.
+    """Write the model to `path` in the format that its suffix names: .sql, .xlsx or .csv.
 
-    `table` is the warehouse's name for the source, or its names for the source and the further tables.
+    The file is written whole or not at all. `result` holds the trained model. `version` is named in the
+    title, and SQL also gives it as the column `model_version`.
+
+    `dialect` and `table` are for SQL only. `dialect` names the engine, DuckDB by default. `table` is the
+    warehouse's name for the source, or a mapping with its names for the source and the further tables.
+
+    `scale` sets a scorecard's points, and is only for the .xlsx or .csv of a model with two classes.
     """
     evidence = result.evidence
-    ending = path.suffix.lower()
+    suffix = path.suffix.lower()
     experiment = evidence.experiment
     experiment.study_kind.require("export", experiment.name)
     own = evidence.model.own_estimator
@@ -41,16 +47,16 @@ def export(
             f"{own.name} is your own estimator, whose workings foldwise cannot write as SQL or as tables. "
             "Score with `predict` or the MLflow model. `compare` shows whether one of ours could replace it."
         )
-    if ending not in (".sql", ".xlsx", ".csv"):
+    if suffix not in (".sql", ".xlsx", ".csv"):
         raise InputError(f"{path}: the name must end in .sql, .xlsx or .csv, to give the format.")
-    if ending != ".sql" and (dialect or table):
+    if suffix != ".sql" and (dialect or table):
         raise InputError(f"{path}: a dialect and a table are for a file that ends in .sql.")
-    if scale and (ending == ".sql" or len(evidence.model.features.classes) != 2):
+    if scale and (suffix == ".sql" or len(evidence.model.features.classes) != 2):
         raise InputError(f"{path}: points are for the .xlsx or .csv of a model of two classes.")
     refuse_to_replace(path, [each.source for each in inputs_of(experiment)])
     name = experiment.name + (f" version {version}" if version else "")
     title = f"{name} ({evidence.model.spec.name}, verdict {result.verdict}), exported by foldwise"
-    if ending == ".sql":
+    if suffix == ".sql":
         from foldwise.export.sql import as_sql
 
         tables = {SOURCE: table} if table and isinstance(table, str) else dict(table or {})
@@ -58,21 +64,22 @@ def export(
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8", newline="")
         return
-    made = sheets(evidence, scale or Scale())
-    if ending == ".csv":
+    all_sheets = sheets(evidence, scale or Scale())
+    if suffix == ".csv":
         # The sheets differ only in their last columns.
-        write_table([pd.DataFrame({key: cells for sheet in made for key, cells in sheet.rows.items()})], path)
+        all_columns = {key: cells for sheet in all_sheets for key, cells in sheet.rows.items()}
+        write_table([pd.DataFrame(all_columns)], path)
     else:
-        if len(made[0].rows) > MOST_ROWS_IN_A_SHEET:
+        if len(all_sheets[0].rows) > MOST_ROWS_IN_A_SHEET:
             raise InputError(
-                f"{path}: the model has {len(made[0].rows):,} entries, and a sheet holds only "
+                f"{path}: the model has {len(all_sheets[0].rows):,} entries, and a sheet holds only "
                 f"{MOST_ROWS_IN_A_SHEET:,}. Export it as .csv or .sql."
             )
         about = pd.DataFrame(
-            [("Model", title), *notes(evidence.model, made)], columns=["topic", "how to apply it"]
+            [("Model", title), *notes(evidence.model, all_sheets)], columns=["topic", "how to apply it"]
         )
         with replacing(path) as draft:
-            _write_workbook([*made, Sheet("About", "", about)], draft)
+            _write_workbook([*all_sheets, Sheet("About", "", about)], draft)
 
 
 def _write_workbook(made: list[Sheet], path: Path) -> None:
@@ -86,11 +93,11 @@ def _write_workbook(made: list[Sheet], path: Path) -> None:
         for each in made:
             sheet = book.add_worksheet(each.name)
             sheet.freeze_panes(1, 0)
-            for place, (name, cells) in enumerate(each.rows.items()):
+            for column_index, (name, cells) in enumerate(each.rows.items()):
                 longest = max(len(str(name)), *(len(cell) if isinstance(cell, str) else 12 for cell in cells))
                 style = {"num_format": FORMATS.get(str(name), "General"), "text_wrap": True, "valign": "top"}
-                sheet.set_column(place, place, min(longest + 2, 100), book.add_format(style))
-                sheet.write_string(0, place, name, bold)
+                sheet.set_column(column_index, column_index, min(longest + 2, 100), book.add_format(style))
+                sheet.write_string(0, column_index, name, bold)
                 for row, cell in cells.dropna().items():
                     write = sheet.write_string if isinstance(cell, str) else sheet.write_number
-                    write(row + 1, place, cell)
+                    write(row + 1, column_index, cell)

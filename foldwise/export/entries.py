@@ -1,4 +1,4 @@
-"""A model as entries to look up and add: a base, and then one for each column or pair of columns."""
+"""A model as table entries to look up and add: a base, and one entry for each column or pair of columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,34 +22,43 @@ Kind = Literal["base", "per unit", "fill", "knot", "from", "trend", "level", "bl
 
 
 class Place(NamedTuple):
-    """The cells of a column that an entry is for."""
+    """The values of a column to which an entry applies, such as one level, one knot or the blanks."""
 
     column: str | None
     kind: Kind
-    level: str | None = None  # Or a word or, of a date, the day that `at` counts.
+    level: str | None = None  # It may also hold a word or, for a date column, `at` written as a date.
     at: float | None = None
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One row of an exported table: where it applies, and what it adds to the scores."""
+
     places: tuple[Place, ...]
-    effects: np.ndarray  # On the scale of the link, for each score.
+    effects: np.ndarray  # Shape (n_scores,), on the scale of the link.
 
 
 def entries(model: Model) -> list[Entry]:
-    """The base comes first, and holds the effect of each category's base level, whose own is then zero."""
+    """Return the model's entries, with the base first.
+
+    The effect of each category's base level is moved into the base, so that level's own entry is zero.
+    """
     if not isinstance(model.predictor, Additive) and model.predictor.weights_by_term() is None:
         raise InputError(
             f"A {model.spec.name} model is no sum of tables. Export it as .sql, or train `--model additive`."
         )
     _refuse_unknown_terms(model)
-    base, *found = _entries(model.predictor, model)
-    of_levels = [each for each in found if len(each.places) == 1 and each.places[0].column in model.levels]
-    shifts = {each.places[0].column: each.effects for each in reversed(of_levels)}
-    for k, each in enumerate(found):
+    base, *column_entries = _entries(model.predictor, model)
+    level_entries = [
+        each for each in column_entries if len(each.places) == 1 and each.places[0].column in model.levels
+    ]
+    base_level_effects = {each.places[0].column: each.effects for each in reversed(level_entries)}
+    for k, each in enumerate(column_entries):
         if len(each.places) == 1:
-            found[k] = Entry(each.places, each.effects - shifts.get(each.places[0].column, 0))
-    return [Entry(base.places, base.effects + sum(shifts.values())), *found]
+            column_entries[k] = Entry(
+                each.places, each.effects - base_level_effects.get(each.places[0].column, 0)
+            )
+    return [Entry(base.places, base.effects + sum(base_level_effects.values())), *column_entries]
 
 
 def _refuse_unknown_terms(model: Model) -> None:
@@ -63,6 +72,7 @@ def _refuse_unknown_terms(model: Model) -> None:
 
 
 def level_place(column: str, level: str) -> Place:
+    """Return the place of a level. The empty level stands for a blank."""
     return Place(column, "level", level) if level else Place(column, "blank")
 
 
@@ -85,7 +95,7 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
     blanks = {term.columns[0]: weights for term, weights in weighted if term.kind == "blank"}
     levels = {(term.columns[0], term.level): weights for term, weights in weighted if term.kind == "level"}
     numbers = [(term, weights) for term, weights in weighted if term.kind == "number"]
-    nothing = np.zeros_like(intercept)
+    no_effect = np.zeros_like(intercept)
     for (term, weights), power in zip(numbers, encoding.powers, strict=True):
         yield Entry((Place(term.name, "per unit"),), weights)
         if len(power) > 1:
@@ -93,40 +103,41 @@ def _entries(predictor: Predictor, model: Model) -> Iterator[Entry]:
         [column] = term.columns
         fill = float(encoding.mean[power[0]])
         if encoding.basis.degree == 1:
-            yield Entry((Place(column, "blank"),), fill * weights + blanks.get(column, nothing))
+            yield Entry((Place(column, "blank"),), fill * weights + blanks.get(column, no_effect))
         else:
-            yield Entry((Place(term.name, "fill", at=fill),), blanks.get(column, nothing))
+            yield Entry((Place(term.name, "fill", at=fill),), blanks.get(column, no_effect))
     for category in encoding.categories:
-        # A baseline has no term, and neither have the other levels unless they are pooled.
+        # The reference level has no term. Levels that were not kept have one only if they are pooled.
         for place, level in zip(_level_places(category), [*category.kept, None], strict=True):
-            yield Entry((place,), levels.get((category.column, level), nothing))
+            yield Entry((place,), levels.get((category.column, level), no_effect))
 
 
 @_entries.register
-def _of_additive(predictor: Additive, model: Model) -> Iterator[Entry]:
+def _additive_entries(predictor: Additive, model: Model) -> Iterator[Entry]:
     word_means = sum(np.array([term.centre for term in effect.terms]) for effect in predictor.words)
     yield Entry((Place(None, "base"),), predictor.intercept - word_means)
     for effect in predictor.effects:
-        yield from _of_effect(effect, model)
+        yield from _effect_entries(effect, model)
     for text in predictor.words:
         name = f"{text.columns[0]}: words"
         for word, weights in zip(text.words, text.weights.T, strict=True):
             yield Entry((Place(name, "word", word),), weights)
 
 
-def _of_effect(effect: Effect, model: Model) -> Iterator[Entry]:
+def _effect_entries(effect: Effect, model: Model) -> Iterator[Entry]:
+    """Yield an entry for each cell of the effect's table, and one for its trend if it has one."""
     values = effect.values_with_fills()
-    for cell in product(*(_along(axis, model).items() for axis in effect.axes)):
+    for cell in product(*(_nodes_by_place(axis, model).items() for axis in effect.axes)):
         places, nodes = zip(*cell, strict=True)
         yield Entry(places, values[:, *nodes])
     if effect.trend is not None:
         [axis] = effect.axes
-        *_, last_knot, _blank = _along(axis, model)
+        *_, last_knot, _blank = _nodes_by_place(axis, model)
         yield Entry((last_knot._replace(kind="trend"),), effect.trend)
 
 
-def _along(axis: TermAxis, model: Model) -> dict[Place, int]:
-    """Return the node of each place on the axis."""
+def _nodes_by_place(axis: TermAxis, model: Model) -> dict[Place, int]:
+    """Return the index of each place along the axis, with a category's base level first."""
     name = axis.name
     expression = axis.term.expression
     if isinstance(expression, Lookup):

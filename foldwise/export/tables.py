@@ -1,4 +1,4 @@
-"""A model as tables that can be applied by hand, each with the words that say how."""
+"""A model as tables that can be applied by hand, each with its instructions."""
 
 import math
 from collections.abc import Iterator
@@ -47,7 +47,11 @@ WORDS = (
 
 @dataclass(frozen=True)
 class Scale:
-    """`points` at `odds` to 1 against the positive class, and `double` more at twice those odds."""
+    """The scale of a scorecard.
+
+    A row scores `points` when the odds against the positive class are `odds` to 1. Each doubling of those
+    odds adds `double` points.
+    """
 
     points: float = 600
     odds: float = 50
@@ -59,6 +63,7 @@ class Scale:
 
     @classmethod
     def asked(cls, points: float | None, odds: float | None, double: float | None) -> "Scale | None":
+        """Return a scale with the given settings and defaults for the rest, or None if none is given."""
         given = {"points": points, "odds": odds, "double": double}
         settings = {name: value for name, value in given.items() if value is not None}
         return cls(**settings) if settings else None
@@ -66,34 +71,41 @@ class Scale:
 
 @dataclass(frozen=True)
 class Sheet:
+    """One exported table. `how` tells the reader how to apply its rows."""
+
     name: str
     how: str
     rows: pd.DataFrame
 
 
 def sheets(evidence: Evidence, scale: Scale) -> list[Sheet]:
+    """Return the model's tables, with the easiest to apply first.
+
+    A tree has only its rules. Any other model has coefficients, after a scorecard if it has two classes or
+    after relativities if it has a log link.
+    """
     model = evidence.model
     if isinstance(model.predictor, Tree):
-        return [_rules(model.predictor, model)]
-    found = entries(model)
-    places = _places(found)
-    effects = np.array([each.effects for each in found])
-    made = [_coefficients(model, places, effects)]
+        return [_rule_sheet(model.predictor, model)]
+    model_entries = entries(model)
+    places = _place_columns(model_entries)
+    effects = np.array([each.effects for each in model_entries])
+    model_sheets = [_coefficient_sheet(model, places, effects)]
     if model.family.log_link:
-        rows = places.assign(relativity=np.exp(effects[:, 0]), exposure=_exposures(evidence, found))
-        how = f"Multiply the row's entries{_by_exposure(model, ', and its ')}. That is the prediction."
-        made.insert(0, Sheet("Relativities", how, rows))
+        rows = places.assign(relativity=np.exp(effects[:, 0]), exposure=_exposures(evidence, model_entries))
+        how = f"Multiply the row's entries{_exposure_phrase(model, ', and its ')}. That is the prediction."
+        model_sheets.insert(0, Sheet("Relativities", how, rows))
     if len(model.features.classes) == 2:
-        made.insert(0, _scorecard(model, scale, places, effects[:, 0]))
-    return made
+        model_sheets.insert(0, _scorecard_sheet(model, scale, places, effects[:, 0]))
+    return model_sheets
 
 
 def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
-    """What a reader of the sheets needs, under headings."""
+    """Yield a heading and an explanation for each thing that a reader needs to apply the sheets."""
     yield from ((sheet.name, sheet.how) for sheet in made)
     rows = made[0].rows
-    used = {*rows.get("kind", ()), *rows.get("kind_2", ())}
-    yield from ((f"Kind: {kind}", words) for kind, words in KINDS.items() if kind in used)
+    used_kinds = {*rows.get("kind", ()), *rows.get("kind_2", ())}
+    yield from ((f"Kind: {kind}", words) for kind, words in KINDS.items() if kind in used_kinds)
     if "column_2" in rows:
         yield "Pairs", "An entry with a second column is looked up by both, and counts as well as their own."
     if any(column.kind == "date" for column in model.inputs):
@@ -107,32 +119,35 @@ def notes(model: Model, made: list[Sheet]) -> Iterator[tuple[str, str]]:
             yield f"Clock of {column.name}", f"Training was in {column.zone}. First move {moved} there."
     if any(term.step == Dates.name and term.is_derived and not term.cycle for term in model.terms):
         yield "Days from, to", "The second date less the first, in days. It is blank if either is."
-    if "word" in used:
+    if "word" in used_kinds:
         yield "Words", WORDS
     if model.experiment.query:
         yield "Query", f"The columns are those that this query gives: {model.experiment.query}"
 
 
-def _places(found: list[Entry]) -> pd.DataFrame:
+def _place_columns(found: list[Entry]) -> pd.DataFrame:
+    """Return a row for each entry that says where it applies. A second column's fields end in `_2`."""
     names = [*Place._fields, *(f"{name}_2" for name in Place._fields)]
     rows = pd.DataFrame([dict(zip(names, sum(each.places, ()), strict=False)) for each in found])
     return rows.dropna(axis=1, how="all")
 
 
-def _by_exposure(model: Model, lead: str) -> str:
+def _exposure_phrase(model: Model, lead: str) -> str:
+    """Return `lead` followed by the exposure column's name, or "" if the model has no exposure."""
     return f"{lead}{model.features.exposure}" if model.features.exposure else ""
 
 
-def _coefficients(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sheet:
+def _coefficient_sheet(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sheet:
+    """Return the sheet of coefficients. `effects` has shape (n_entries, n_scores)."""
     classes = model.features.classes
-    count = effects.shape[1]
+    n_scores = effects.shape[1]
     names = ["coefficient"]
     meaning = "The sum is the prediction."
     if model.task is DECOMPOSITION:
-        names = [f"pc{k + 1}" for k in range(count)]
+        names = [f"pc{k + 1}" for k in range(n_scores)]
         meaning = "Each sum is that component."
     elif model.task is CLUSTERING:
-        names = [f"segment_{k}" for k in range(count)]
+        names = [f"segment_{k}" for k in range(n_scores)]
         meaning = "The greatest sum names the segment."
     elif len(classes) > 2:
         names = [f"coefficient_{label}" for label in classes]
@@ -140,7 +155,7 @@ def _coefficients(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sh
     elif classes:
         meaning = f"The probability of {classes[1]} is 1 / (1 + exp(-sum))."
     elif model.family.log_link:
-        meaning = f"The prediction is exp(sum){_by_exposure(model, ', times ')}."
+        meaning = f"The prediction is exp(sum){_exposure_phrase(model, ', times ')}."
     return Sheet(
         "Coefficients",
         f"Add up the row's entries. {meaning}",
@@ -148,7 +163,8 @@ def _coefficients(model: Model, places: pd.DataFrame, effects: np.ndarray) -> Sh
     )
 
 
-def _scorecard(model: Model, scale: Scale, places: pd.DataFrame, log_odds: np.ndarray) -> Sheet:
+def _scorecard_sheet(model: Model, scale: Scale, places: pd.DataFrame, log_odds: np.ndarray) -> Sheet:
+    """Return the sheet of points. `log_odds` has shape (n_entries,), with the base first."""
     factor = scale.double / math.log(2)
     offset = scale.points - factor * math.log(scale.odds)
     points = 0.0 - factor * log_odds
@@ -164,6 +180,7 @@ def _scorecard(model: Model, scale: Scale, places: pd.DataFrame, log_odds: np.nd
 
 
 def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
+    """Return the total training exposure of each entry for a category's level, and None for any other."""
     features = evidence.model.features
     totals = dict[Place, float]()
     sizes = (
@@ -180,11 +197,12 @@ def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
     return [totals.get(each.places[0]) if len(each.places) == 1 else None for each in found]
 
 
-def _rules(tree: Tree, model: Model) -> Sheet:
-    found = tree.rules()
+def _rule_sheet(tree: Tree, model: Model) -> Sheet:
+    """Return the sheet with one rule for each leaf of the tree."""
+    rules_by_leaf = tree.rules()
     classes = model.features.classes
-    leaves = list(found)
-    rows = pd.DataFrame({"rule": found.values(), "rows": tree.rows[leaves]})
+    leaves = list(rules_by_leaf)
+    rows = pd.DataFrame({"rule": rules_by_leaf.values(), "rows": tree.rows[leaves]})
     if tree.has_classes:
         shares = tree.values[leaves]
         rows["prediction"] = np.array(classes)[called(shares, model.cutoff)]

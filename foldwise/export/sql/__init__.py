@@ -1,4 +1,4 @@
-"""A model as one SELECT, in stages that read as `predict` works: cells, features, scores, predictions."""
+"""A model as one SELECT, whose stages (CTEs) follow `predict`: cells, features, scores, predictions."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -26,22 +26,28 @@ from foldwise.scoring import Scorer
 
 Columns = list[tuple[str, str]]
 JINJA, END_OF_RAW = re.compile(r"\{[{%#]"), re.compile(r"\{%[-+]?\s*endraw")
-# PostgreSQL takes an exponential that underflows for an error.
+# No exponent below -FAINT is computed, because PostgreSQL raises an error when EXP underflows.
 FAINT = 700
 
 
 def as_sql(
     evidence: Evidence, title: str, version: int | None, dialect: str, tables: Mapping[str, str]
 ) -> str:
-    """Return the statement. `tables` has the warehouse's name for the source and for any further table."""
-    known = [SOURCE, *evidence.experiment.tables]
+    """Return the SQL statement that scores a table with the model.
+
+    `tables` has the warehouse's name for the source and for any further table. `title` opens the statement's
+    comment, and `version`, if given, becomes the column `model_version`.
+    """
+    known_tables = [SOURCE, *evidence.experiment.tables]
     for name in tables:
-        if name not in known:
-            raise InputError(f"{evidence.experiment.name} has no table {name!r}. {suggestion(name, known)}")
+        if name not in known_tables:
+            raise InputError(
+                f"{evidence.experiment.name} has no table {name!r}. {suggestion(name, known_tables)}"
+            )
     sql = Writer(find_dialect(dialect))
     statement = _Statement(sql, evidence)
-    final = statement.predictions(version)
-    text = "\n".join([*statement.comment(title), f"WITH {', '.join(statement.stages)}", final])
+    final_select = statement.predictions(version)
+    text = "\n".join([*statement.comment(title), f"WITH {', '.join(statement.stages)}", final_select])
     names = {name: sql.name(name) for name in evidence.experiment.tables}
     names |= {name: _table_name(table, sql) for name, table in {SOURCE: "source", **tables}.items()}
     if JINJA.search(text):
@@ -67,6 +73,7 @@ def _refuse_too_long(text: str, dialect: Dialect) -> None:
 
 
 def _table_name(table: str, sql: Writer) -> str:
+    """Return the table's name in the dialect's spelling. A dbt reference in `{{ }}` is kept as it is."""
     if re.fullmatch(r"\{\{.*\}\}", table.strip()):
         return table.strip()
     try:
@@ -78,8 +85,10 @@ def _table_name(table: str, sql: Writer) -> str:
 
 
 class _Statement:
+    """A builder of the scoring statement, which adds one stage (a CTE) at a time."""
+
     last: str  # What the next stage reads.
-    cell: dict[str, str]  # The SQL of each column there, until the cells are typed.
+    cell: dict[str, str]  # The SQL of each column in `last`, until the cells are typed.
 
     def __init__(self, sql: Writer, evidence: Evidence) -> None:
         self.sql = sql
@@ -103,7 +112,7 @@ class _Statement:
             self.keys = set(filter(None, [evidence.profile.events.entity, evidence.profile.events.time]))
         else:
             self._read_source(evidence, wanted)
-        # Only now is it known what the stages so far read of the further tables.
+        # The further tables come first, but only now is it known which of their columns are read.
         self.stages[:0] = [self._named(name, query, once=True) for name, query in self.tables.stages()]
         self.passed = [(sql.alias("id", each.name), self.cell[each.name]) for each in self.carried]
         self._stage(
@@ -116,11 +125,11 @@ class _Statement:
         self._stage("features", self.terms.features(), once=True)
 
     def _read_source(self, evidence: Evidence, wanted: list[Column]) -> None:
-        """Add the stages that make these columns of the source's, and note where their cells are."""
+        """Add the stages that derive the `wanted` columns from the source, and record the SQL of each."""
         sql = self.sql
         self.expected = wanted
         self.last = f"{placeholder(SOURCE)} AS t"
-        # Qualified, since SQLite would take a quoted name that it cannot find for text.
+        # The names are qualified, because SQLite reads an unknown quoted name as a string.
         self.cell = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
         self.in_utc = frozenset[str]()
         if evidence.experiment.query:
@@ -138,14 +147,17 @@ class _Statement:
         self.stages.append(self._named(self.last, query, once=once))
 
     def _named(self, name: str, query: str, *, once: bool) -> str:
+        """Return the query as a CTE. With `once`, it is materialized in engines that need to be told."""
         kind = "AS MATERIALIZED" if once and self.sql.dialect.materializes else "AS"
         return f"{name} {kind} (\n{indented(query)}\n)"
 
     def _stage(self, name: str, columns: Columns, *, once: bool = False) -> None:
+        """Add a stage that gives these columns, and passes on the ids and the exposure."""
         self._add(name, select([*self.passed, *columns], self.last), once=once)
         self.passed = [(alias, alias) for alias, _ in self.passed]
 
     def _typed(self, column: Column) -> tuple[str, str]:
+        """Return the alias and the SQL of an input column, converted to the type that the model reads."""
         sql = self.sql
         cell = self.cell[column.name]
         if column.kind == "numeric":
@@ -159,6 +171,7 @@ class _Statement:
         return sql.alias("cell", column.name), value
 
     def _clock(self, column: Column) -> tuple[str, str]:
+        """Return the alias and the SQL of a date column's local time."""
         cell = self.cell[column.name]
         value = clocks.as_clock(self.sql, cell, column, self.blanks)
         if column.name in self.in_utc:
@@ -168,25 +181,35 @@ class _Statement:
         return self.sql.alias("clock", column.name), value
 
     def predictions(self, version: int | None) -> str:
+        """Add the stages that compute the scores, and return the final SELECT."""
         sql = self.sql
-        sums = scores(self.model.predictor, self.terms)
+        score_expressions = scores(self.model.predictor, self.terms)
         for stage in self.terms.joins(features=self.last):
             self._add(stage.name, stage.after(self.last), once=True)
-        names = ["score"] if len(sums) == 1 else [f"score_{k}" for k in range(1, len(sums) + 1)]
-        self._stage("scores", list(zip(names, sums, strict=True)), once=True)
+        names = (
+            ["score"]
+            if len(score_expressions) == 1
+            else [f"score_{k}" for k in range(1, len(score_expressions) + 1)]
+        )
+        self._stage("scores", list(zip(names, score_expressions, strict=True)), once=True)
         columns = self._outputs(self.model, names)
         if version is not None:
             columns.append(("model_version", str(version)))
-        taken = {name for name, _ in columns}
+        output_names = {name for name, _ in columns}
         ids = [
-            ("id_" * (each.name in taken) + each.name, sql.alias("id", each.name)) for each in self.carried
+            ("id_" * (each.name in output_names) + each.name, sql.alias("id", each.name))
+            for each in self.carried
         ]
         if sql.dialect.name == "bigquery":
             sql.require_distinct(name for name, _ in (*ids, *columns))
         return select([(sql.name(name), value) for name, value in (*ids, *columns)], self.last)
 
     def _outputs(self, model: Model, names: list[str]) -> Columns:
-        # PostgreSQL would go on in decimals from a sum of constants.
+        """Return the name and the SQL of each output column, given the names of the score columns.
+
+        For a classifier, this may add stages that turn the scores into probabilities.
+        """
+        # Without the cast, PostgreSQL would treat a sum of constants as a decimal.
         doubles = [self.sql.cast(name, "double") for name in names]
         if model.task is DECOMPOSITION:
             return [(f"pc{k}", value) for k, value in enumerate(doubles, 1)]
@@ -197,44 +220,56 @@ class _Statement:
             exposed = case([("exposure >= 0", f"exposure * {value}")])
             return [("prediction", exposed if model.features.exposure else value)]
         classes = model.features.classes
-        spelt = [self.sql.literal(label) for label in labels(classes).tolist()]
+        class_literals = [self.sql.literal(label) for label in labels(classes).tolist()]
         headers = ["probability"] if len(classes) == 2 else [f"probability_{label}" for label in classes]
         if isinstance(model.predictor, Tree):
-            return list(zip(["prediction", *headers], self._by_leaf(model.predictor, spelt), strict=True))
+            return list(
+                zip(["prediction", *headers], self._by_leaf(model.predictor, class_literals), strict=True)
+            )
         if len(classes) == 2:
             limits = [(f"score < -{FAINT}", "0"), (f"score > {FAINT}", "1")]
             self._stage("chances", [("chance", case(limits, f"1 / (1 + EXP(-{doubles[0]}))"))])
             cutoff = number(model.cutoff)
-            call = case([(f"chance >= {cutoff}", spelt[1]), (f"chance < {cutoff}", spelt[0])])
-            return [("prediction", call), ("probability", "chance")]
+            predicted_class = case(
+                [(f"chance >= {cutoff}", class_literals[1]), (f"chance < {cutoff}", class_literals[0])]
+            )
+            return [("prediction", predicted_class), ("probability", "chance")]
         greatest = f"{self.sql.dialect.greatest}({', '.join(names)})"
         self._stage("greatest", [*((name, name) for name in names), ("greatest_score", greatest)])
         odds = [f"odds_{k}" for k in range(1, len(names) + 1)]
-        powers = [
+        exponentials = [
             case([(f"{each} - greatest_score < -{FAINT}", "0")], f"EXP({each} - greatest_score)")
             for each in doubles
         ]
-        self._stage("odds", list(zip(odds, powers, strict=True)), once=True)
-        shares = [f"{each} / ({' + '.join(odds)})" for each in odds]
-        return [("prediction", self._best(odds, spelt)), *zip(headers, shares, strict=True)]
+        self._stage("odds", list(zip(odds, exponentials, strict=True)), once=True)
+        probabilities = [f"{each} / ({' + '.join(odds)})" for each in odds]
+        return [("prediction", self._best(odds, class_literals)), *zip(headers, probabilities, strict=True)]
 
     def _best(self, names: list[str], results: list[str]) -> str:
-        """The result of the first greatest, or NULL if any is."""
+        """Return SQL for the result that goes with the greatest of the columns `names`.
+
+        The first wins a tie. Where there are several columns, a NULL in any of them gives NULL.
+        """
         if len(names) == 1:
             return results[0]
         greatest = f"{self.sql.dialect.greatest}({', '.join(names)}) + 0 * ({' + '.join(names)})"
         return case(zip(names, results, strict=True), of=greatest)
 
     def _by_leaf(self, tree: Tree, spelt: list[str]) -> Iterator[str]:
+        """Yield the SQL of a tree's predicted class, and then of its probabilities, looked up by leaf.
+
+        `spelt` has the SQL literal of each class. Of two classes, only the second gets a probability.
+        """
         leaves = [leaf for leaf, _ in tree.forest.leaf_paths()]
-        calls = called(tree.values, self.model.cutoff)
-        yield case(((str(leaf), spelt[calls[leaf]]) for leaf in leaves), of="score")
+        predicted_classes = called(tree.values, self.model.cutoff)
+        yield case(((str(leaf), spelt[predicted_classes[leaf]]) for leaf in leaves), of="score")
         for shares in tree.values.T[len(spelt) == 2 :]:
             yield self.sql.cast(
                 case(((str(leaf), number(shares[leaf])) for leaf in leaves), of="score"), "double"
             )
 
     def comment(self, title: str) -> Iterator[str]:
+        """Yield the lines of the opening comment, which says what columns the statement expects."""
         yield f"-- {printable(title)}, for {self.sql.dialect.title}."
         yield "-- It expects these columns. NULL is a blank, and a cell of another type is an error."
         ids = {column.name for column in self.carried} - {column.name for column in self.model.inputs}
@@ -262,6 +297,7 @@ class _Statement:
 
 
 def _expectation(column: Column) -> str:
+    """Return the words that tell the statement's reader what the column must hold."""
     if column.kind == "date":
         return "a date, a timestamp or ISO 8601 text, in UTC unless it has a zone"
     if column.kind != "numeric":

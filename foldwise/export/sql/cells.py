@@ -1,4 +1,4 @@
-"""Reading in SQL: from a table's cells to numbers, timestamps and levels. A blank becomes NULL."""
+"""SQL that converts a table's cells to numbers, timestamps and levels. A blank becomes NULL."""
 
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -15,26 +15,26 @@ OTHER_LABEL = "(other levels)"
 DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = "[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
 OFFSET = " ?(Z|UTC|[-+][0-9]{2}(:?[0-9]{2}){0,2})"
-# With an exponent only as an engine writes one, so that the code 1E5 stays a word.
+# An exponent matches only in the forms that engines write, so that the code 1E5 stays text.
 NUMBER = "^-?[0-9]+([.][0-9]*(E-?[0-9]{1,2})?)?(e[-+][0-9]{1,2})?$"
 ODD_SPACES = spellings.ODD_SPACES.strip("[]") + spellings.INVISIBLE.lstrip("\0")
 ANY_SPACE = r" \t\n\r" + ODD_SPACES
 
 
 def as_number(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
-    """Return the cell as a double. Text that is neither a number nor a known blank is an error."""
-    own = spellings.own_blanks(column, blanks)
+    """Return SQL for the cell as a double. Text that is no number and no known blank raises an error."""
+    own_blanks = spellings.own_blanks(column, blanks)
     value = sql.cast(cell, "double")
     text = sql.as_text(cell)
     refusal = sql.failure("not a number", cell, "double")
     branches = []
     if column.dash_is_zero:
         branches.append((f"{text} IN {sql.literals(spellings.DASHES)}", "0"))
-    branches.append((_is_blank(sql, text, column, own), "NULL"))
+    branches.append((_is_blank(sql, text, column, own_blanks), "NULL"))
     if sql.dialect.name == "sqlite":
         branches.append((f"{value} <> {cell}", refusal))
     if sql.dialect.name == "spark":
-        # Outside ANSI mode a word would become a blank, and in any mode Java takes 30d for 30.
+        # Outside ANSI mode a word would become a blank, and in any mode Java reads 30d as 30.
         is_word = f"{cell} IS NOT NULL AND TRY_CAST({cell} AS DOUBLE) IS NULL"
         branches.append((f"{is_word} OR {sql.matches(text, '[0-9.][dDfF]$')}", refusal))
     if column.convention == ",":
@@ -42,7 +42,7 @@ def as_number(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> 
         branches.append(
             (ambiguous, sql.failure("training had a decimal comma, so this is unclear", cell, "double"))
         )
-    codes = spellings.blank_codes(own)
+    codes = spellings.blank_codes(own_blanks)
     if codes:
         branches.append((f"{value} IN ({', '.join(map(number, codes))})", "NULL"))
     # This leaves out NaN as well as infinity.
@@ -72,11 +72,15 @@ def as_timestamp(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) 
 
 
 def as_days(sql: Writer, timestamp: str) -> str:
+    """Return SQL for the days from 1970 to the timestamp, with the fraction of a day."""
     return f"{sql.cast(sql.dialect.seconds.format(timestamp), 'double')} / {SECONDS_PER_DAY}"
 
 
 def _is_blank(sql: Writer, text: str, column: Column, words: Sequence[str]) -> str:
-    """Only the words that training met: DuckDB plans a long list as a join, one for each column."""
+    """Return the condition that the text is empty, one of `words`, or a blank that training met.
+
+    Other words for a blank are left out, because DuckDB plans a long list as a join, one for each column.
+    """
     seen = (word for word, _ in column.spellings)
     return f"{text} IN {sql.literals(['', *words, *seen])}"
 
@@ -89,28 +93,27 @@ def as_level(
     kept: Collection[str],
     blanks: Sequence[str],
 ) -> str:
-    """Return trimmed text as the `kept` level that it spells, or else as OTHER_LABEL."""
+    """Return SQL for the `kept` level that the trimmed text spells, or else for OTHER_LABEL."""
     blank = sql.literal(BLANK if BLANK in kept else OTHER_LABEL)
-    return _matched(sql, text, column, levels, kept, blanks, blank, sql.literal(OTHER_LABEL))
+    return _matching_level(sql, text, column, levels, kept, blanks, blank, sql.literal(OTHER_LABEL))
 
 
 def as_word(sql: Writer, cell: str, column: Column, levels: Sequence[str], blanks: Sequence[str]) -> str:
-    """Return a category for the query: the level that it spells, or else its own text.
+    """Return SQL for a category as the query reads it: the level that it spells, or else its own text.
 
     `levels` is empty for a column that had too many to store.
     """
     text = sql.as_text(cell)
-    # A code such as 10000001 in a column of doubles, which Spark writes as 1.0000001E7.
+    # A code may come in a column of doubles, where Spark writes 10000001 as 1.0000001E7.
     value = as_code(sql, text)
     looks_computed = (
         f"{text} LIKE '%_._%E%'" if column.codes else f"({text} LIKE '%.0' OR {text} LIKE '%_._%E%')"
     )
     is_whole = f"{looks_computed} AND {value} = FLOOR({value}) AND ABS({value}) < 1e15"
-    own_text = case(
-        [(is_whole, sql.cast(sql.cast(sql.cast(text, "double"), "bigint"), "text"))], tidied(sql, text)
-    )
+    whole_digits = sql.cast(sql.cast(sql.cast(text, "double"), "bigint"), "text")
+    own_text = case([(is_whole, whole_digits)], tidied(sql, text))
     kept = dict.fromkeys([*levels, *(level for _, level in column.spellings)])
-    return _matched(sql, text, column, levels, kept, blanks, "NULL", own_text)
+    return _matching_level(sql, text, column, levels, kept, blanks, "NULL", own_text)
 
 
 def as_typed(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
@@ -131,11 +134,11 @@ def as_integer(sql: Writer, value: str, cell: str, column: Column) -> str:
 
 
 def as_key(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
-    """Return a typed key. A new one is never taken for another spelling of one that training met."""
+    """Return SQL for a typed key. A new key is never matched to a similar one that training met."""
     return as_typed(sql, cell, replace(column, levels=()), blanks)
 
 
-def _matched(
+def _matching_level(
     sql: Writer,
     text: str,
     column: Column,
@@ -145,25 +148,38 @@ def _matched(
     blank: str,
     otherwise: str,
 ) -> str:
-    """Return the `kept` level that the text spells. Spellings that training met come first, being cheap."""
-    written: dict[str, list[str]] = {level: [level] for level in (BLANK, *levels, *kept)}
+    """Return SQL for the `kept` level that the text spells, `blank` for a blank, or else `otherwise`.
+
+    The spellings that training met are tested first, because that is cheap.
+    """
+    spellings_by_level: dict[str, list[str]] = {level: [level] for level in (BLANK, *levels, *kept)}
     for cell, level in column.spellings:
-        written.setdefault(level, []).append(cell.strip(" "))
+        spellings_by_level.setdefault(level, []).append(cell.strip(" "))
     branches = [(f"{text} IS NULL OR {text} IN {sql.literals(blank_words(column, levels, blanks))}", blank)]
-    branches += [(f"{text} IN {sql.literals(written[level])}", sql.literal(level)) for level in kept if level]
+    branches += [
+        (f"{text} IN {sql.literals(spellings_by_level[level])}", sql.literal(level))
+        for level in kept
+        if level
+    ]
     tidy = tidied(sql, text)
     branches.append((f"{tidy} = ''", blank))
 
-    named = [level for level in levels if level]
+    nonblank_levels = [level for level in levels if level]
     by_word = [
-        (word, sql.literal(level)) for word, level in _lowered_words(sql, named).items() if level in kept
+        (word, sql.literal(level))
+        for word, level in _lowered_words(sql, nonblank_levels).items()
+        if level in kept
     ]
     by_code = [
-        (number(code), sql.literal(level)) for code, level in levels_by_number(named).items() if level in kept
+        (number(code), sql.literal(level))
+        for code, level in levels_by_number(nonblank_levels).items()
+        if level in kept
     ]
-    guesses = [case(by_word, of=f"LOWER({tidy})")] if by_word else []
-    guesses += [case(by_code, of=as_code(sql, text))] if by_code else []
-    return case(branches, f"COALESCE({', '.join([*guesses, otherwise])})" if guesses else otherwise)
+    loose_matches = [case(by_word, of=f"LOWER({tidy})")] if by_word else []
+    loose_matches += [case(by_code, of=as_code(sql, text))] if by_code else []
+    return case(
+        branches, f"COALESCE({', '.join([*loose_matches, otherwise])})" if loose_matches else otherwise
+    )
 
 
 def blank_words(column: Column, levels: Sequence[str], blanks: Sequence[str]) -> list[str]:
@@ -183,7 +199,7 @@ def tidied(sql: Writer, text: str) -> str:
 
 
 def _lowered_words(sql: Writer, levels: Sequence[str]) -> dict[str, str]:
-    """Return the level that `predict` finds for each lowered spelling, given as SQL."""
+    """Return a mapping from the SQL of each lower-case spelling to the level that `predict` finds for it."""
     candidates = list(spellings.TRUTHS)
     for level in levels:
         word = " ".join(level.split())
@@ -205,16 +221,20 @@ def _lowered_words(sql: Writer, levels: Sequence[str]) -> dict[str, str]:
 
 
 def levels_by_number(levels: Sequence[str]) -> dict[float, str]:
-    """Return the level that each number stands for, where it is one alone: 1 may be 1, 01, 1.0 or yes."""
-    claims: dict[float, list[str]] = {}
+    """Return the level that each number stands for.
+
+    The number 1 may stand for the level 1, 01, 1.0 or yes. If several levels share a number, the one that is
+    written plainly gets it. If there is no such level, the number is left out.
+    """
+    candidates: dict[float, list[str]] = {}
     for level in levels:
         digits = spellings.TRUTHS.get(level.casefold(), level)
         if spellings.NUMBER_AS_LEVEL.fullmatch(digits) and abs(float(digits.replace(",", "."))) < 2**53:
-            claims.setdefault(float(digits.replace(",", ".")), []).append(level)
-    codes = {code: alike[0] for code, alike in claims.items() if len(alike) == 1}
-    # Of 1 and 01, a column of numbers holds the first.
-    plain = {code: repr(code).removesuffix(".0") for code in claims}
-    return codes | {code: level for code, level in plain.items() if level in claims[code]}
+            candidates.setdefault(float(digits.replace(",", ".")), []).append(level)
+    codes = {code: alike[0] for code, alike in candidates.items() if len(alike) == 1}
+    # If both 1 and 01 are levels, the number 1 means the first.
+    plain = {code: repr(code).removesuffix(".0") for code in candidates}
+    return codes | {code: level for code, level in plain.items() if level in candidates[code]}
 
 
 def as_code(sql: Writer, text: str) -> str:

@@ -26,7 +26,7 @@ def clocked_columns(model: Model) -> list[Column]:
 
 
 def as_clock(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> str:
-    """Return the cell as a timestamp on the clock that the model reads."""
+    """Return SQL for the cell as a timestamp in the local time that the model reads."""
     utc = cells.as_timestamp(sql, cell, column, blanks)
     if column.zone == UTC:
         return utc
@@ -51,13 +51,13 @@ def as_clock(sql: Writer, cell: str, column: Column, blanks: Sequence[str]) -> s
 
 
 def in_zone(sql: Writer, utc: str, zone: str | None) -> str:
-    """Return a time in UTC as the clock of a region, or of a fixed offset such as +05:30."""
+    """Return SQL that converts a time in UTC to local time in a region, or at an offset such as +05:30."""
     if zone is None or zone == UTC:
         return utc
     if zone.startswith(("+", "-")):
         hours, minutes = map(int, zone[1:].split(":"))
-        ahead = (60 * hours + minutes) * (-1 if zone.startswith("-") else 1)
-        return sql.dialect.later.format(utc, ahead)
+        minutes_ahead = (60 * hours + minutes) * (-1 if zone.startswith("-") else 1)
+        return sql.dialect.later.format(utc, minutes_ahead)
     if sql.dialect.in_region:
         return sql.dialect.in_region.format(utc, sql.literal(zone))
     refusal = sql.failure(f"{sql.dialect.title} cannot move a time from UTC to {zone}", utc, "timestamp")
@@ -67,8 +67,8 @@ def in_zone(sql: Writer, utc: str, zone: str | None) -> str:
 def for_the_query(sql: Writer, cell: str, source: Column, passed: Column, blanks: Sequence[str]) -> str:
     """Return the cell in UTC, for a query that computes with it and also passes it on to the model.
 
-    The query loses its offset, and afterwards it is moved to training's zone. A row whose own clock says
-    otherwise ends the statement.
+    The query loses the time's offset, so the time is converted to the zone of training afterwards. If that
+    would not give a row's own local time, the statement ends with an error.
     """
     if passed.offsets and not passed.zone:
         raise InputError(

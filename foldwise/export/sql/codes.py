@@ -19,44 +19,46 @@ from foldwise.export.sql.letters import small_letters, translated
 from foldwise.export.sql.writer import Writer, case, number
 
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?")
-# Engines differ on which of the others are numbers: +5, .5 and 1E5 are to SQLite.
+# Engines disagree on whether other forms are numbers. SQLite accepts +5, .5 and 1E5.
 ANY_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-MOST_DIGITS = 15  # That a double holds, and that every engine writes.
+MOST_DIGITS = 15  # A double holds this many digits, and every engine writes them all.
 PLAIN_FRACTIONS = (1e-3, 1e7)  # Beyond these, Spark writes an exponent.
 
 
 class Code:
-    """Writes all look-ups in one column as the columns of one list."""
+    """A category with very many levels. All its look-ups are written as columns of one joined list."""
 
     def __init__(self, sql: Writer, column: Column, levels: Sequence[str], blanks: Sequence[str]) -> None:
         self.sql = sql
         self._name = column.name
         self._blank_words = cells.blank_words(column, levels, blanks)
         self._aliases: dict[Lookup, str] = {}
-        named = [level for level in levels if level and "\0" not in level]
-        self._numbers = cells.levels_by_number(named)
+        nonblank_levels = [level for level in levels if level and "\0" not in level]
+        self._numbers = cells.levels_by_number(nonblank_levels)
         if sql.dialect.name == "sqlite":
             self._small = dict(zip(string.ascii_uppercase, string.ascii_lowercase, strict=True))
         else:
-            self._small = small_letters([*named, *_casefolded(named)], _casefolded)
+            self._small = small_letters([*nonblank_levels, *_casefolded(nonblank_levels)], _casefolded)
         self._translation = str.maketrans(self._small)
 
-        keys = {level: self._key_of(level) for level in named}
-        claims = Counter(keys.values())
-        # These are matched only as they are spelt. Of 1 and 01, a column of numbers holds the first.
+        keys = {level: self._key_of(level) for level in nonblank_levels}
+        levels_per_key = Counter(keys.values())
+        # These levels match only their exact spelling. If both 1 and 01 are levels, the number 1 means the
+        # first.
         self._exact = [
             level
             for level, key in keys.items()
-            if _is_unclear_number(level) or (claims[key] > 1 and not _is_shortest_number(level, key))
+            if _is_unclear_number(level) or (levels_per_key[key] > 1 and not _is_shortest_number(level, key))
         ]
         keys |= {level: level + " " for level in self._exact}
         self._level_of_key = {BLANK: BLANK} | {key: level for level, key in keys.items()}
-        for spelling, level in self._other_spellings(column, named):
+        for spelling, level in self._other_spellings(column, nonblank_levels):
             key = self._key_of(spelling)
-            if claims[key] <= 1 and "\0" not in key:
+            if levels_per_key[key] <= 1 and "\0" not in key:
                 self._level_of_key.setdefault(key, level)
 
     def _other_spellings(self, column: Column, levels: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yield (spelling, level) for the other ways in which a cell may spell each level."""
         yield from column.spellings
         yield from ((repr(value), level) for value, level in self._numbers.items())
         for level in levels:
@@ -94,7 +96,7 @@ class Code:
         return self._aliases.setdefault(lookup, alias)
 
     def stages(self) -> Iterator[Stage]:
-        """Yield the join that gives every look-up that was asked for, if any was."""
+        """Yield the join that computes every look-up requested through `value`, if there is any."""
         if not self._aliases:
             return
         sql = self.sql
@@ -110,6 +112,7 @@ class Code:
         yield Stage(sql.alias("levels", self._name), columns, join)
 
     def _without_full_stop(self) -> str:
+        """Return SQL for the key, less a final full stop after a letter that ends a listed key."""
         key = f"t.{self.sql.alias('key', self._name)}"
         endings = sorted({each[-1] + "." for each in self._level_of_key if each[-1:].isalpha()})
         if not endings:

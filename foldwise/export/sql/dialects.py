@@ -7,7 +7,9 @@ from foldwise.core.errors import InputError, suggestion
 
 @dataclass(frozen=True)
 class Dialect:
-    name: str  # SQLGlot's.
+    """The SQL templates and the limits of one database engine."""
+
+    name: str  # SQLGlot's name for the dialect.
     title: str
     seconds: str  # Whole seconds since 1970 of a timestamp.
     is_text: str  # Whether a cell's type is text.
@@ -17,14 +19,14 @@ class Dialect:
     # A time in UTC as the clock of a region, and a time so many minutes later. SQLite knows no regions.
     in_region: str = "(({} AT TIME ZONE 'UTC') AT TIME ZONE {})"
     later: str = "({} + INTERVAL '{} minutes')"
-    microseconds: str = ""  # Since 1970, of a timestamp. Without it, features of events are refused.
+    microseconds: str = ""  # Microseconds since 1970. Without it, features of events are refused.
     from_seconds: str = ""  # The timestamp that lies so many whole seconds after 1970.
     months_earlier: str = "({} - INTERVAL '{} months')"  # From 31 March, that is the last day of February.
     date_part: str = "EXTRACT({1} FROM {0})"
     weekday: str = "EXTRACT(DOW FROM {})"  # From 0 for Sunday.
     matches: str = ""  # Whether a regular expression is found in text.
     replaces: str = "REGEXP_REPLACE({}, {}, {})"  # Text with each match of a regular expression replaced.
-    first_group: str = r"\1"  # In such a replacement.
+    first_group: str = r"\1"  # How such a replacement refers to the pattern's first group.
     splits: str = ""  # A row for each part of a text between the signs |. Without it, words are refused.
     composes: str = ""  # Text in Unicode's form NFC.
     log10: str = "LOG10({})"
@@ -32,7 +34,7 @@ class Dialect:
     least: str = "LEAST"
     by_code_point: str = "{}"  # Text that sorts as it does in DuckDB, whatever the database's language.
     keeps_case: bool = False  # Quoted names that differ only in case are two names.
-    materializes: bool = False  # It must be told to, or it computes a column again wherever it is used.
+    materializes: bool = False  # Without MATERIALIZED, the engine recomputes a column at every use.
     longest_statement: int | None = None  # In bytes, with comments and spaces.
 
 
@@ -71,11 +73,11 @@ SQLITE = Dialect(
     seconds="STRFTIME('%s', {})",
     microseconds="STRFTIME('%s', {0}) * 1000000 + SUBSTR(STRFTIME('%f', {0}), 4) * 1000",
     from_seconds="DATETIME({}, 'unixepoch')",
-    # Its own months run over, from 31 March back to 3 March.
+    # SQLite's month arithmetic overflows: a month before 31 March is 3 March.
     months_earlier="MIN(DATE({0}, '-{1} months'), DATE({0}, 'start of month', '-{1} months', '+1 month', "
     "'-1 day')) || SUBSTR({0}, 11)",
     is_text="TYPEOF({}) = 'text'",
-    # It casts anything, and has no function for raising an error.
+    # SQLite casts anything, and has no function for raising an error.
     error="JSON_EXTRACT('[]', {})",
     timestamp="STRFTIME('%Y-%m-%d %H:%M:%f', {})",
     in_region="",
@@ -123,7 +125,7 @@ SNOWFLAKE = Dialect(
 SPARK = Dialect(
     "spark",
     "Spark",
-    # Its own functions for this pass through the session's time zone.
+    # Spark's own functions for this depend on the session's time zone.
     seconds="(UNIX_DATE(CAST({0} AS DATE)) * 86400L + HOUR({0}) * 3600 + MINUTE({0}) * 60 + SECOND({0}))",
     is_text="TYPEOF({}) = 'string'",
     error="RAISE_ERROR({})",

@@ -38,12 +38,12 @@ def end_of_data(sql: Writer, events: str, name: str) -> Iterator[tuple[str, str]
     yield "foldwise_pauses", select(pauses, "foldwise_days")
 
     usual_pause = "CASE WHEN NOT is_early AND NOT is_late THEN pause END"
-    usual = [
+    usual_activity = [
         ("longest_pause", f"MAX({usual_pause})"),
         ("all_pauses", f"SUM({usual_pause})"),
         ("median_rows", "AVG(CASE WHEN ABS(from_middle) <= 1 THEN n_rows END)"),
     ]
-    yield "foldwise_usual", select(usual, "foldwise_pauses")
+    yield "foldwise_usual", select(usual_activity, "foldwise_pauses")
 
     is_long = f"pause > {FEWEST_STRAY_DAYS} AND pause > {STRAY_GAP_RATIO} * longest_pause"
     is_far_or_sparse = "(pause > all_pauses OR rows_a_day <= 2 OR 2 * rows_a_day <= median_rows)"

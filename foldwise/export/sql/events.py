@@ -23,7 +23,7 @@ AT_THE_LATEST_TIME = ("last", "value")
 
 
 class EventStages:
-    """Turns the source's rows into the rows to score, each with the features that the model reads."""
+    """A writer of the stages that turn the source's rows into rows to score, with their event features."""
 
     def __init__(
         self, sql: Writer, evidence: Evidence, wanted: Sequence[Column], tables: FurtherTables
@@ -45,19 +45,21 @@ class EventStages:
 
         names = {column.name for column in wanted}
         self._recipes = [recipe for recipe in events.recipes if recipe.name in names]
-        read = {recipe.table for recipe in self._recipes} | ({self._label.table} if self._label else set())
-        self._keyed = [keyed for keyed in events.tables if keyed.name in read]
+        tables_read = {recipe.table for recipe in self._recipes} | (
+            {self._label.table} if self._label else set()
+        )
+        self._keyed = [keyed for keyed in events.tables if keyed.name in tables_read]
         keys = [self._id, *(tables.column(keyed.name, keyed.key) for keyed in self._keyed)]
         self._keys_are_numbers = all(key.kind == "numeric" for key in keys)
 
         names.update(filter(None, [events.entity, events.time]))
         names.difference_update(events.by_name, [events.time] if self._label else [])
-        # What the source, or its query, must give.
+        # The source, or its query, must give these columns.
         self.source_columns = [column for column in evidence.profile.columns if column.name in names]
 
     @property
     def aliases(self) -> dict[str, str]:
-        """The name of each column in the last stage."""
+        """Return the alias of each column in the last stage, by the column's name."""
         names = [column.name for column in self.source_columns]
         names += [str(self._events.time)] if self._label else []
         names += [recipe.name for recipe in self._recipes]
@@ -65,7 +67,7 @@ class EventStages:
 
     @property
     def remark(self) -> str:
-        """A sentence on which rows are scored, and as of when."""
+        """Return a sentence for the statement's comment on which rows are scored, and as of when."""
         label = self._label
         if label:
             span = f"in the {label.active} before then" if label.active else "before then"
@@ -97,12 +99,17 @@ class EventStages:
                 yield self._name("totals", keyed), self._totals(keyed, totals)
             if latest:
                 yield self._name("latest", keyed), self._latest(keyed, latest)
-            for stage, own in ((self._name("totals", keyed), totals), (self._name("latest", keyed), latest)):
-                if own:
+            for stage, stage_recipes in (
+                (self._name("totals", keyed), totals),
+                (self._name("latest", keyed), latest),
+            ):
+                if stage_recipes:
                     joins.append(
                         f"\nLEFT JOIN {stage} ON {stage}.entity = t.entity AND {stage}.cutoff = t.cutoff"
                     )
-                    columns |= {self._alias(recipe): f"{stage}.{self._alias(recipe)}" for recipe in own}
+                    columns |= {
+                        self._alias(recipe): f"{stage}.{self._alias(recipe)}" for recipe in stage_recipes
+                    }
         yield "foldwise_summarised", select(columns.items(), f"{ROWS} AS t{''.join(joins)}")
 
     def _name(self, stage: str, keyed: KeyedTable) -> str:
@@ -128,7 +135,7 @@ class EventStages:
         return cells.as_word(self._sql, typed, Column(column.name, "category", 0, 0), (), ())
 
     def _keyed_rows(self, keyed: KeyedTable) -> str:
-        """Return a table's `entity`, its `moment` and the columns that its recipes read."""
+        """Return a SELECT of a table's `entity`, its `moment` and the columns that its recipes read."""
         recipes = [recipe for recipe in self._recipes if recipe.table == keyed.name and recipe.column]
         names = filter(None, [keyed.key, keyed.time, *(recipe.column for recipe in recipes)])
         table = self._tables.read(keyed.name, names)
@@ -167,14 +174,15 @@ class EventStages:
             rows = select(columns, f"foldwise_entities CROSS JOIN {CUTOFF}")
             yield ROWS, f"{rows}\nWHERE {entity} IN ({self._active_entities(self._label)})"
         elif time:
-            whose = f"COALESCE({sql.cast('own_key', 'text')}, '')"
-            refusal = sql.failure("the time is blank for the id", whose, "bigint")
+            entity_id = f"COALESCE({sql.cast('own_key', 'text')}, '')"
+            refusal = sql.failure("the time is blank for the id", entity_id, "bigint")
             cutoff = case([("own_time IS NULL", refusal)], self._microseconds("own_time"))
             yield ROWS, select([*columns, ("cutoff", cutoff)], "foldwise_entities")
         else:
             yield ROWS, select([*columns, ("cutoff", "0")], "foldwise_entities")
 
     def _active_entities(self, label: Label) -> str:
+        """Return a SELECT of the entities with an event before the cutoff, within `label.active` if set."""
         conditions = ["e.moment < c.cutoff"]
         if label.active and label.active.follows_calendar:
             months = label.active.count * (12 if label.active.unit == "year" else 1)
@@ -186,6 +194,7 @@ class EventStages:
         return f"SELECT e.entity FROM {events} AS e CROSS JOIN {CUTOFF} AS c WHERE {' AND '.join(conditions)}"
 
     def _totals(self, keyed: KeyedTable, recipes: Sequence[Recipe]) -> str:
+        """Return a SELECT of the recipes' aggregates and the latest event's time, by entity and cutoff."""
         columns = [("entity", "t.entity"), ("cutoff", "t.cutoff"), ("latest", "MAX(e.moment)")]
         columns += [(self._alias(recipe), self._statistic(recipe)) for recipe in recipes]
         earlier = " AND e.moment < t.cutoff" if keyed.time else ""
@@ -196,7 +205,7 @@ class EventStages:
         return f"{select(columns, joined)}\nGROUP BY t.entity, t.cutoff"
 
     def _latest(self, keyed: KeyedTable, recipes: Sequence[Recipe]) -> str:
-        """Return the values at each entity's latest time. Of several, the largest counts."""
+        """Return a SELECT of the values at each entity's latest time. Among ties, it takes the largest."""
         columns = [("entity", "t.entity"), ("cutoff", "t.cutoff")]
         for recipe in recipes:
             field = f"e.{self._field(recipe)}"

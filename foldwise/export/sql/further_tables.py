@@ -17,14 +17,14 @@ from foldwise.reading.table_order import own_query, reading_order
 
 
 class FurtherTables:
-    """Collects the columns that later stages read of each table, and writes the stages that give them."""
+    """A collector of the columns that later stages read from each table, which writes their stages."""
 
     def __init__(self, sql: Writer, evidence: Evidence) -> None:
         self._sql = sql
         self._experiment = evidence.experiment
         self._summaries = {summary.name: summary for summary in evidence.profile.tables}
         self._wanted: dict[str, set[str]] = {}
-        self.expected: dict[str, Sequence[Column]] = {}  # Of the warehouse's tables, once `stages` has run.
+        self.expected: dict[str, Sequence[Column]] = {}  # `stages` fills in what each table must hold.
 
     def column(self, table: str, name: str) -> Column:
         return next(column for column in self._summaries[table].columns if column.name == name)
@@ -34,7 +34,7 @@ class FurtherTables:
         return self._sql.alias("column", name)
 
     def read(self, table: str, names: Iterable[str]) -> str:
-        """Return the stage that holds these columns of a table."""
+        """Record that these columns of a table are needed, and return the name of the stage that has them."""
         self._wanted.setdefault(table, set()).update(names)
         return self._sql.alias("foldwise_table", table)
 
@@ -47,25 +47,26 @@ class FurtherTables:
     def stages(self) -> list[tuple[str, str]]:
         """Return each stage's name and SELECT, with every table before those whose queries name it."""
         stages: list[tuple[str, str]] = []
-        # Backwards, since a table's query adds to what is wanted of the tables before it.
+        # The order is reversed, because a table's query may need more columns of the tables before it.
         for name in reversed(reading_order(self._experiment)):
             if name in self._wanted:
                 stages[:0] = self._stages_of(name)
         return stages
 
     def _stages_of(self, name: str) -> Iterator[tuple[str, str]]:
+        """Yield the name and the SELECT of each stage of one table. The last types its columns."""
         sql = self._sql
         wanted = [column for column in self._summaries[name].columns if column.name in self._wanted[name]]
         query = own_query(self._experiment, name)
         if query is None:
             self.expected[name] = wanted
             sql.require_distinct(column.name for column in wanted)
-            given = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
+            cell_sql = {column.name: f"t.{sql.name(column.name)}" for column in wanted}
             table = f"{placeholder(name)} AS t"
         else:
             table = sql.alias("foldwise_query", name)
-            given = yield from self._query_stages(name, query, wanted, table)
-        typed = [(self.alias(each.name), self._typed(name, given[each.name], each)) for each in wanted]
+            cell_sql = yield from self._query_stages(name, query, wanted, table)
+        typed = [(self.alias(each.name), self._typed(name, cell_sql[each.name], each)) for each in wanted]
         yield self.read(name, ()), select(typed, table)
 
     def _query_stages(
@@ -73,14 +74,18 @@ class FurtherTables:
     ) -> Generator[tuple[str, str], None, dict[str, str]]:
         """Yield the stages of a table's own query, and return the name of each wanted column in the last."""
         sql = self._sql
-        as_read = self._summaries[name].source_columns
+        source_columns = self._summaries[name].source_columns
         names = [column.name for column in wanted]
         others = {other: summary.columns for other, summary in query.among(self._summaries).items()}
-        every = {SOURCE: as_read, **others} if others else {}
-        joinable = {table: [column.name for column in columns] for table, columns in every.items()}
-        present = [column.name for column in as_read]
+        columns_by_table = {SOURCE: source_columns, **others} if others else {}
+        joinable = {table: [column.name for column in columns] for table, columns in columns_by_table.items()}
+        present = [column.name for column in source_columns]
         plan = for_scoring(query, names, present, final_filters=Role.SHAPES, joinable=joinable)
-        needs = named_columns(as_read, plan.query, names) if plan.extent == Extent.NAMED else list(as_read)
+        needs = (
+            named_columns(source_columns, plan.query, names)
+            if plan.extent == Extent.NAMED
+            else list(source_columns)
+        )
         source = sql.alias("foldwise_source", name)
         try:
             refuse_stored_order(plan)

@@ -1,4 +1,4 @@
-"""A fine table along two terms, such as a place's surface, as a join on the cell that a row lies in."""
+"""A large table over two terms, such as latitude and longitude, as a join on the row's grid cell."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -13,7 +13,7 @@ NODES = ("node_1", "node_2")
 
 
 class Grids:
-    """Collects the grids of a model. Those that share an axis share the CASE that finds a row along it."""
+    """The grids of a model. Those that share an axis share the CASE that finds a row's position on it."""
 
     def __init__(self, sql: Writer) -> None:
         self.sql = sql
@@ -28,11 +28,11 @@ class Grids:
         sql = self.sql
         for axis, position in zip(effect.axes, positions, strict=True):
             self._positions.setdefault(position, sql.alias(f"position{len(self._positions) + 1}", axis.name))
-        along = [f"t.{self._positions[position]}" for position in positions]
+        position_columns = [f"t.{self._positions[position]}" for position in positions]
         subject = " by ".join(effect.names)
         names = [sql.alias(f"grid{len(self._joins) + 1}_{k + 1}", subject) for k in range(len(effect.values))]
 
-        # A cell's corners are so many nodes further along each axis.
+        # Each corner of a cell is an offset of 0 or 1 nodes along each axis. Only lines are interpolated.
         corners = list(product(*((0, 1) if axis.shape == "lines" else (0,) for axis in effect.axes)))
         columns = []
         for score, name in enumerate(names):
@@ -40,13 +40,15 @@ class Grids:
             for corner in corners:
                 weights = [
                     _weight(position, step)
-                    for axis, position, step in zip(effect.axes, along, corner, strict=True)
+                    for axis, position, step in zip(effect.axes, position_columns, corner, strict=True)
                     if axis.shape == "lines"
                 ]
                 summands.append(" * ".join([f"listed.{_corner_name(score, corner)}", *weights]))
             columns.append((name, total(summands)))
-        found = {node: f"FLOOR({position})" for node, position in zip(NODES, along, strict=True)}
-        join = left_join(sql, self._cells(effect, corners), found)
+        join_keys = {
+            node: f"FLOOR({position})" for node, position in zip(NODES, position_columns, strict=True)
+        }
+        join = left_join(sql, self._cells(effect, corners), join_keys)
         self._joins.append(Stage(f"grid{len(self._joins) + 1}", columns, join))
         return names
 
@@ -70,6 +72,7 @@ class Grids:
         return select(columns, f"(\n{indented(constant_table(self.sql, listed))}\n) AS nodes")
 
     def stages(self) -> Iterator[Stage]:
+        """Yield the stage that finds each row's positions, and then one join for each grid."""
         if self._joins:
             yield Stage("positions", [(name, position) for position, name in self._positions.items()])
         yield from self._joins

@@ -7,7 +7,7 @@ from foldwise.export.sql.writer import Writer, indented, select
 
 
 class Stage(NamedTuple):
-    """Adds columns to the stage before it, `t`, perhaps from one row of another table, `listed`."""
+    """A stage that adds columns to the stage before it, `t`, perhaps from a joined table, `listed`."""
 
     name: str
     columns: list[tuple[str, str]]  # Each name with its SQL.

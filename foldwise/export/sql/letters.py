@@ -12,7 +12,7 @@ Lowering = Callable[[list[str]], list[str]]
 
 
 def small_letters(texts: Iterable[str], lower: Lowering) -> dict[str, str]:
-    """Return what `lower` makes of each capital, for the small letters that the texts hold."""
+    """Return the lower-case form of each capital whose lower-case form occurs in the texts."""
     letters = set("".join(texts))
     return {capital: small for capital, small in _all_small_letters(lower).items() if small in letters}
 

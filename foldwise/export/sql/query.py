@@ -34,10 +34,12 @@ UTC_NAMES = ("UTC", "Etc/UTC", "GMT", "Etc/GMT")
 
 @dataclass(frozen=True)
 class Derived:
-    needs: list[Column]  # Of the user's table.
-    source: list[tuple[str, str]]  # Those columns as the query must see them.
+    """The experiment's query as SQL, with what it reads from the source and what it gives the model."""
+
+    needs: list[Column]  # The columns that the user's table must have.
+    source: list[tuple[str, str]]  # The alias and the SQL of each, as the query must see it.
     select: str
-    aliases: dict[str, str]  # Of each wanted column in `select`.
+    aliases: dict[str, str]  # The alias of each wanted column in `select`.
     remark: str  # For the statement's comment: which of the query's filters apply.
     in_utc: frozenset[str]  # The model's columns of times that the query passes on without their offsets.
 
@@ -49,13 +51,15 @@ class JoinedTable(NamedTuple):
     columns: Mapping[str, Column]  # By their names in that stage.
 
 
-# Given a further table's name, the query that names it, and the results that are wanted of that query.
+# It takes a further table's name, the query that names it, and the columns that are wanted from that query.
 ReadTable = Callable[[str, Query, Sequence[str]], JoinedTable]
 
 
 class WrittenQuery(NamedTuple):
+    """A query written in the target dialect."""
+
     select: str
-    aliases: dict[str, str]  # Of each wanted column in `select`.
+    aliases: dict[str, str]  # The alias of each wanted column in `select`.
     as_integers: bool  # Whether it must see whole numbers as BIGINT.
 
 
@@ -70,10 +74,10 @@ def write_query(
     """Return the query that gives the `wanted` columns, from the stage `source` with the columns `needs`."""
     aliases = {name: sql.alias("q", name.lower()) for name in wanted}
     tables = {name: read_table(name, plan.query, wanted) for name in plan.tables}
-    own = JoinedTable(source, {sql.alias("q", column.name.lower()): column for column in needs})
+    source_table = JoinedTable(source, {sql.alias("q", column.name.lower()): column for column in needs})
     sources = {
         name.lower(): Table(table.stage, [_field(alias, column) for alias, column in table.columns.items()])
-        for name, table in {"source": own, **tables}.items()
+        for name, table in {"source": source_table, **tables}.items()
     }
     copies = _numbered_copies(plan, wanted, sources)
     translator = Translator(sql, sources)
@@ -91,20 +95,25 @@ def write_query(
         for name, alias in aliases.items():
             # In a join, the first of several columns keeps the name.
             stem, copy = copies.get(name, (name, 1 if tables else None))
-            columns.append((alias, _named(table, stem, copy)))
+            columns.append((alias, _result_column(table, stem, copy)))
         return WrittenQuery(select(columns, f"{table.sql} AS t"), aliases, as_integers=False)
     # What can be translated gives the same for 3 as for 3.0, so it can take a fraction too.
     as_integers = table is None or translator.values.needs_integers
     # DuckDB numbers a subquery's repeated names from 1.
     renumbered = {name: f"{stem}_{copy - 1}" for name, (stem, copy) in copies.items()}
     results = {renumbered.get(name, name): alias for name, alias in aliases.items()}
-    return WrittenQuery(_for_duckdb(sql, plan.query, own, tables, results, as_integers), aliases, as_integers)
+    return WrittenQuery(
+        _for_duckdb(sql, plan.query, source_table, tables, results, as_integers), aliases, as_integers
+    )
 
 
 def _numbered_copies(
     plan: ScoringQuery, wanted: Sequence[str], sources: Mapping[str, Table]
 ) -> dict[str, tuple[str, int]]:
-    """Return the name and number of each wanted column that a join repeats, as region_2 does region."""
+    """Return the original name and the number of each wanted column whose name a join repeats.
+
+    For example, region_2 gives ("region", 2).
+    """
     if plan.query.root.get("from_table", {}).get("type") != "JOIN":
         return {}
     names = {field.name for table in sources.values() for field in table.fields}
@@ -123,7 +132,7 @@ def named_columns(columns: Sequence[Column], query: Query, results: Sequence[str
     )
     if columns_by_pattern(query.tree) or (takes_unnamed and _has_star(query)):
         return list(columns)
-    # Of two columns x, the second is numbered.
+    # A result x_2 may be the second of two columns named x, so x is needed too.
     names = query.mentioned | lowered(results) | lowered(name.rpartition("_")[0] for name in results)
     for node in query.all_nodes:
         names |= lowered([*node.get("using_columns", ()), *node.get("exclude_list", ())])
@@ -146,7 +155,7 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     known = {column.name.lower(): column for column in evidence.profile.before_query} | known
     plan, needs = _plan(derivation, known)
     refuse_stored_order(plan)
-    _refuse_twins(derivation, plan)
+    _refuse_case_clashes(derivation, plan)
     text, aliases, as_integers = write_query(
         sql, plan, SOURCE, needs, [each.name for each in wanted], read_table
     )
@@ -160,14 +169,14 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
         if passed:
             cell = clocks.for_the_query(sql, cell, column, passed[0], experiment.read.blanks)
         elif column.name.lower() in computed:
-            cell = _typed(sql, cell, column, evidence, as_integers=as_integers)
+            cell = _typed_for_query(sql, cell, column, evidence, as_integers=as_integers)
         source.append((sql.alias("q", column.name.lower()), cell))
     in_utc = frozenset(column.name for passed in passed_clocks.values() for column in passed)
-    return Derived(needs, source, text, aliases, _remark(plan), in_utc)
+    return Derived(needs, source, text, aliases, _filter_remark(plan), in_utc)
 
 
 def _passed_clocks(evidence: Evidence, computed: Sequence[Column]) -> dict[str, list[Column]]:
-    """Return, for each time that the query computes with, the columns that take its clock to the model."""
+    """Return, for each time that the query computes with, the model's columns that read its local time."""
     passed: dict[str, list[Column]] = {}
     for column in clocks.clocked_columns(evidence.model):
         origins = lowered([name for name, _ in column.made_from] or [column.name])
@@ -180,7 +189,10 @@ def _passed_clocks(evidence: Evidence, computed: Sequence[Column]) -> dict[str, 
 
 
 def _known_columns(derivation: Derivation, results: Sequence[Column]) -> dict[str, Column]:
-    """Return the columns of the training source that the result describes, by their names in lower case."""
+    """Return the source's columns that training described, by their names in lower case.
+
+    They are the `results` that the query passed on unchanged, and the columns from which it made the others.
+    """
     made = dict(derivation.query.definitions)
     passed = [column for column in results if not column.made_from and column.name.lower() not in made]
     parts = [part for column in results for part in column.parts]
@@ -190,7 +202,7 @@ def _known_columns(derivation: Derivation, results: Sequence[Column]) -> dict[st
 def _plan(derivation: Derivation, known: Mapping[str, Column]) -> tuple[ScoringQuery, list[Column]]:
     """Return the scoring query and the columns that it reads, without the target if it can do without."""
     made = lowered(column.name for column in derivation.trained if column.made_from)
-    undescribed = [name for name in _undescribed(derivation.query, known) if name.lower() not in made]
+    undescribed = [name for name in _undescribed_columns(derivation.query, known) if name.lower() not in made]
     if derivation.joinable:
         own = lowered(derivation.joinable["source"])
         undescribed = [name for name in undescribed if name.lower() in own]
@@ -210,10 +222,10 @@ def _plan(derivation: Derivation, known: Mapping[str, Column]) -> tuple[ScoringQ
     return derivation.plan(names), [columns[name] for name in names]
 
 
-def _undescribed(query: Query, known: Mapping[str, Column]) -> list[str]:
-    """Return the source's columns that the query names, but of which the result holds no description.
+def _undescribed_columns(query: Query, known: Mapping[str, Column]) -> list[str]:
+    """Return the source's columns that the query names, but that training did not describe.
 
-    Those that it computes with are the `parts` of each column that it makes, if it makes any.
+    If the query defines any columns, those that it computes with are already described, as their `parts`.
     """
     items = [item for node in nodes(query.tree) for item in node.get("select_list", ())]
     references = [item for item in items if not item["alias"]] if query.definitions else nodes(query.tree)
@@ -224,6 +236,7 @@ def _undescribed(query: Query, known: Mapping[str, Column]) -> list[str]:
 
 
 def refuse_stored_order(plan: ScoringQuery) -> None:
+    """Raise if the scoring query keeps a filter that picks rows at random or in their stored order."""
     for kept in plan.kept:
         if kept.arbitrary:
             raise InputError(
@@ -233,7 +246,8 @@ def refuse_stored_order(plan: ScoringQuery) -> None:
             )
 
 
-def _refuse_twins(derivation: Derivation, plan: ScoringQuery) -> None:
+def _refuse_case_clashes(derivation: Derivation, plan: ScoringQuery) -> None:
+    """Raise if the query reads a column whose name differs from another's only in case."""
     names = derivation.required(plan)
     twins = [name for name, in_sql in zip(names, sql_names(names), strict=True) if name != in_sql]
     if twins:
@@ -248,7 +262,7 @@ def _field(alias: str, column: Column) -> Field:
     return Field(column.name.lower(), Value(alias, KINDS.get(column.kind, "text"), digits))
 
 
-def _named(table: Table, name: str, copy: int | None) -> str:
+def _result_column(table: Table, name: str, copy: int | None) -> str:
     """Return the column of the translated query that has this name. `copy` picks among several, from 1."""
     found = [value.sql for each, value in table.fields if each == name.lower()]
     is_found = len(found) >= copy if copy else len(found) == 1
@@ -265,18 +279,20 @@ def _for_duckdb(
     aliases: Mapping[str, str],
     as_integers: bool,
 ) -> str:
-    """Return the query as DuckDB spells it, over tables and columns that have their own names."""
-    own = select([(sql.name(column.name), alias) for alias, column in source.columns.items()], source.stage)
-    named = [f"source AS (\n{indented(own)}\n)"]
+    """Return the query in its own DuckDB text, over CTEs that restore the names of tables and columns."""
+    source_select = select(
+        [(sql.name(column.name), alias) for alias, column in source.columns.items()], source.stage
+    )
+    ctes = [f"source AS (\n{indented(source_select)}\n)"]
     for name, table in tables.items():
         columns = [
             (sql.name(column.name), cells.as_integer(sql, alias, alias, column) if as_integers else alias)
             for alias, column in table.columns.items()
         ]
-        named.append(f"{sql.name(name)} AS (\n{indented(select(columns, table.stage))}\n)")
-    own_words = indented(query.sql.replace("\n", LINE_BREAK))
-    result = select([(alias, sql.name(name)) for name, alias in aliases.items()], f"(\n{own_words}\n)")
-    text = f"WITH {', '.join(named)}\n{result}"
+        ctes.append(f"{sql.name(name)} AS (\n{indented(select(columns, table.stage))}\n)")
+    query_text = indented(query.sql.replace("\n", LINE_BREAK))
+    result = select([(alias, sql.name(name)) for name, alias in aliases.items()], f"(\n{query_text}\n)")
+    text = f"WITH {', '.join(ctes)}\n{result}"
     if not any(map(_reads_time_zone, nodes(query.tree))):
         return text
     message = sql.literal("The query reads the time zone, which in training was UTC. SET TimeZone to UTC.")
@@ -291,7 +307,7 @@ def _reads_time_zone(node: Node) -> bool:
     return name.lower() in ZONED_FUNCTIONS or sql_type.endswith(("tz", "with time zone")) or is_format
 
 
-def _typed(sql: Writer, cell: str, column: Column, evidence: Evidence, *, as_integers: bool) -> str:
+def _typed_for_query(sql: Writer, cell: str, column: Column, evidence: Evidence, *, as_integers: bool) -> str:
     """Return the cell as the query saw it in training. With `as_integers`, whole numbers are BIGINT."""
     blanks = evidence.experiment.read.blanks
     if column.kind == "date":
@@ -304,7 +320,8 @@ def _typed(sql: Writer, cell: str, column: Column, evidence: Evidence, *, as_int
     return cells.as_integer(sql, value, cell, column) if as_integers else value
 
 
-def _remark(plan: ScoringQuery) -> str:
+def _filter_remark(plan: ScoringQuery) -> str:
+    """Return the sentences for the statement's comment that say which of the query's filters apply."""
     if not plan.kept:
         return "The experiment's query derives its columns, but its filters are left out."
     return (

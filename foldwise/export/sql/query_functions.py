@@ -20,13 +20,15 @@ ACCENTED_LETTERS = {"lower": "[À-ÖØ-ÞĀ-ԯḀ-ῼ]", "upper": "[µß-öø-ԯ
 
 @dataclass(frozen=True)
 class Call:
+    """One call of a DuckDB function in the query, with its arguments already translated."""
+
     values: Values
     name: str
     arguments: list[Value]
     key: int  # Tells this call from the others in the query.
 
     def taking(self, *kinds: Kind) -> list[Value]:
-        """Return the arguments as these kinds."""
+        """Return the arguments converted to these kinds. Another number of arguments is not portable."""
         if len(kinds) != len(self.arguments):
             raise NotPortableError
         return [self.values.converted(each, kind) for each, kind in zip(self.arguments, kinds, strict=True)]
@@ -36,6 +38,8 @@ FUNCTIONS: dict[str, Callable[[Call], Value]] = {}
 
 
 def translates(*names: str) -> Callable[[Callable[[Call], Value]], Callable[[Call], Value]]:
+    """Return a decorator that registers a function as the translation of these DuckDB functions."""
+
     def register(function: Callable[[Call], Value]) -> Callable[[Call], Value]:
         FUNCTIONS.update(dict.fromkeys(names, function))
         return function
@@ -72,7 +76,7 @@ def _absolute(call: Call) -> Value:
 
 
 @translates("floor", "ceil", "ceiling", "sign")
-def _step(call: Call) -> Value:
+def _floor_ceil_or_sign(call: Call) -> Value:
     (operand,) = call.taking("number")
     keeps_infinity = call.name != "sign" and operand.digits != "rounded"
     operand = operand if keeps_infinity else call.values.exact(operand)
@@ -83,7 +87,7 @@ def _step(call: Call) -> Value:
 
 
 @translates("exp", "sin", "cos")
-def _smooth(call: Call) -> Value:
+def _exp_sin_or_cos(call: Call) -> Value:
     (operand,) = call.taking("number")
     return Value(f"{call.name.upper()}({call.values.double(call.values.defined(operand))})", "number")
 
@@ -95,7 +99,7 @@ def _pi(call: Call) -> Value:
 
 
 @translates("sqrt")
-def _root(call: Call) -> Value:
+def _square_root(call: Call) -> Value:
     (operand,) = call.taking("number")
     root = f"SQRT({call.values.double(operand)})"
     return call.values.guarded(call.key, f"{operand.sql} < 0", "no square root", operand, root)
@@ -118,10 +122,10 @@ def _logarithm(call: Call) -> Value:
     )
     logarithm = values.guarded(call.key, f"{operand.sql} <= 0", "no logarithm", operand, result)
     # An engine that divides two natural logarithms finds 2.9999999999999996 for 1,000.
-    divides = call.name == "log2" or (
+    is_quotient = call.name == "log2" or (
         call.name != "ln" and values.sql.dialect.name in ("sqlite", "snowflake")
     )
-    return replace(logarithm, digits="rounded") if divides else logarithm
+    return replace(logarithm, digits="rounded") if is_quotient else logarithm
 
 
 @translates("pow", "power", "**", "^")
@@ -140,8 +144,11 @@ def _power(call: Call) -> Value:
 
 
 @translates("greatest", "least")
-def _extreme(call: Call) -> Value:
-    """DuckDB passes over a NULL, where most engines give one. So each operand is filled from the others."""
+def _greatest_or_least(call: Call) -> Value:
+    """Translate GREATEST or LEAST so that it skips NULLs, as it does in DuckDB.
+
+    Most engines would return NULL, so each operand that is NULL is replaced by one of the others.
+    """
     values = call.values
     operands = [values.defined(each) for each in values.alike(call.arguments)]
     if len(operands) == 1:
@@ -170,7 +177,8 @@ def _if(call: Call) -> Value:
 
 
 @translates("lower", "lcase", "upper", "ucase")
-def _other_case(call: Call) -> Value:
+def _lower_or_upper(call: Call) -> Value:
+    """Translate LOWER or UPPER, with an error for letters that the engine would convert differently."""
     (text,) = call.taking("text")
     sql = call.values.sql
     name = "lower" if call.name in ("lower", "lcase") else "upper"
@@ -210,14 +218,14 @@ def _replaced(call: Call) -> Value:
 
 
 @translates("||")
-def _joined(call: Call) -> Value:
+def _concatenation(call: Call) -> Value:
     left, right = call.taking("text", "text")
     return Value(f"({left.sql} || {right.sql})", "text")
 
 
 @translates("substring", "substr")
 def _substring(call: Call) -> Value:
-    """Engines agree only from position 1 on, and on lengths from 0 up. Other calls are reduced to those.
+    """Translate SUBSTRING to a call with a position from 1 and a length from 0, on which engines agree.
 
     In DuckDB, position 0 lies before the text, a negative one counts from the end, and a negative length
     takes the letters before the position.
@@ -235,12 +243,14 @@ def _substring(call: Call) -> Value:
         begin = _at_least(f"{first} - {_at_least(f'-{length}', '0')}", "1")
         end = f"{first} + {_at_least(length, '0')}"
         bounds = [begin, _at_least(f"{end} - {begin}", "0")]
-    whole = "INT64" if call.values.sql.dialect.name == "bigquery" else "INTEGER"
-    return Value(f"SUBSTR({text.sql}, {', '.join(f'CAST({each} AS {whole})' for each in bounds)})", "text")
+    integer_type = "INT64" if call.values.sql.dialect.name == "bigquery" else "INTEGER"
+    return Value(
+        f"SUBSTR({text.sql}, {', '.join(f'CAST({each} AS {integer_type})' for each in bounds)})", "text"
+    )
 
 
 def _at_least(sql: str, limit: str) -> str:
-    """Return the greater of the two, or NULL for a NULL, which GREATEST passes over in some engines."""
+    """Return SQL for the greater of the two. A NULL stays NULL, where some engines' GREATEST skips it."""
     return f"CASE WHEN {sql} < {limit} THEN {limit} ELSE {sql} END"
 
 

@@ -43,12 +43,14 @@ JOINS = {("REGULAR", "INNER"): "JOIN", ("REGULAR", "LEFT"): "LEFT JOIN", ("CROSS
 
 
 class Field(NamedTuple):
+    """A column's name in lower case, with its translated value."""
+
     name: str
     value: Value
 
 
 class Table(NamedTuple):
-    """What may follow FROM, with its columns. The SQL of each is its bare name."""
+    """A table or subquery that can follow FROM, with its columns. Each column's SQL is its bare name."""
 
     sql: str
     fields: Sequence[Field]
@@ -75,6 +77,7 @@ class Scope:
     outer: "Scope | None" = None
 
     def find(self, path: Sequence[str]) -> Value:
+        """Return the value of a column reference such as ["t", "x"], from this scope or an outer one."""
         *qualifier, name = (each.lower() for each in path)
         candidates = self.tables.get(".".join(qualifier), [])
         if not qualifier:
@@ -89,8 +92,10 @@ class Scope:
 
 
 class Translator:
+    """A translator of one query, from DuckDB's syntax tree to another engine's SQL."""
+
     def __init__(self, sql: Writer, sources: Mapping[str, Table]) -> None:
-        """`sources` are the tables that the query can name, by their names in lower case."""
+        """Take the tables that the query can name as `sources`, by their names in lower case."""
         self._sql = sql
         self._sources = sources
         self._tables = count(1)
@@ -188,6 +193,7 @@ class Translator:
         return _renamed(found, table["column_name_alias"])
 
     def _items(self, item: Node, scope: Scope) -> Iterator[Field]:
+        """Yield the columns that one item of a select list gives. A star is expanded."""
         if item["class"] != "STAR":
             yield Field(item_name(item), self._value(item, scope))
             return
@@ -260,6 +266,7 @@ class Translator:
         raise NotPortableError
 
     def _compared(self, operands: Sequence[Value]) -> list[Value]:
+        """Return the operands as one kind, and rounded where their last digit could upset a comparison."""
         return [self.values.exact(each) for each in self.values.alike(operands)]
 
     def _comparison(self, kind: str, left: Value, right: Value) -> Value:
@@ -268,7 +275,7 @@ class Translator:
             is_ordered = COMPARISONS[kind] not in ("=", "<>")
             first = self.values.sortable(left) if is_ordered else left.sql
             return Value(f"({first} {COMPARISONS[kind]} {right.sql})", "truth")
-        # DuckDB files IS TRUE as IS NOT DISTINCT FROM TRUE. Some engines lack the one or the other.
+        # DuckDB parses IS TRUE as IS NOT DISTINCT FROM TRUE. Some engines lack the one or the other.
         same = f"COALESCE({left.sql} = {right.sql}, {left.sql} IS NULL AND {right.sql} IS NULL)"
         return Value(same if kind == "COMPARE_NOT_DISTINCT_FROM" else f"(NOT {same})", "truth")
 
@@ -307,7 +314,7 @@ class Translator:
         return self.values.one_of(f"CASE {' '.join(branches)} ELSE {results[-1].sql} END", results)
 
     def _cast(self, value: Value, sql_type: str) -> Value:
-        """Engines round differently on the way to a whole number or to text, so those casts are refused."""
+        """Translate a CAST. One to an integer or to text is refused, since engines round differently."""
         if sql_type in ("BOOLEAN", "BOOL"):
             return self.values.converted(value, "truth")
         if sql_type in ("DATE", "TIMESTAMP", "DATETIME") and value.kind == "text" and value.constant:
@@ -357,22 +364,23 @@ def _group_keys(select: Node) -> list[Node]:
     if not groups_by_all(select):
         keys = zip(select["group_expressions"], places, strict=True)
         return [key if place is None else items[place] for key, place in keys]
-    totals: set[str] = set()
-    plain = []
+    aggregate_names: set[str] = set()
+    plain_items = []
     for item in items:
-        if aggregates_in(item) or windows_in(item) or mentions(item) & totals:
+        if aggregates_in(item) or windows_in(item) or mentions(item) & aggregate_names:
             # Beside `sum(x) AS x`, the name x is still the column.
-            totals |= {item_name(item)} - mentions(item)
+            aggregate_names |= {item_name(item)} - mentions(item)
         elif mentions(item):
-            plain.append(item)
-    return plain
+            plain_items.append(item)
+    return plain_items
 
 
 def _renamed(table: Table, names: Sequence[str]) -> Table:
+    """Return the table with its first columns renamed, as in `AS t(a, b)`."""
     given = [Field(name.lower(), value) for name, (_, value) in zip(names, table.fields, strict=False)]
     return Table(table.sql, [*given, *table.fields[len(given) :]])
 
 
 def _unique(names: Sequence[str]) -> list[str]:
-    """Return the names, with its place after each that repeats an earlier one."""
+    """Return the names, with its position appended to each one that repeats an earlier name."""
     return [f"{name}__{place}" if name in names[:place] else name for place, name in enumerate(names)]

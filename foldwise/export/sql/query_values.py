@@ -1,4 +1,4 @@
-"""A value of the experiment's query in another dialect, and the conversions that DuckDB makes unasked."""
+"""The values of the experiment's query in another dialect, with DuckDB's implicit conversions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +23,8 @@ class NotPortableError(Exception):
 
 @dataclass(frozen=True)
 class Value:
+    """A translated expression: its SQL, its kind, and how it may differ from DuckDB's result."""
+
     sql: str
     kind: Kind
     # "rounded" marks a number that is exact in DuckDB, and may be off in its last digit here.
@@ -33,7 +35,7 @@ class Value:
 
 
 class Values:
-    """Makes and converts values, and keeps track of which of them must be defined.
+    """A maker and converter of values, which tracks the operations that must have a finite result.
 
     Division by zero, or the logarithm of a negative number, gives infinity or NaN in DuckDB. A feature that
     ends so is a blank, and NULL will do for it. In a comparison or a sum NULL would mean something else,
@@ -47,12 +49,18 @@ class Values:
         self.needs_integers = False  # Whether DuckDB would give another answer for 3.0 than for 3.
 
     def defined(self, value: Value) -> Value:
-        """Return the value for a use in which infinity and NULL differ."""
+        """Return the value for a use in which infinity and NULL differ.
+
+        On the second pass, each operation within it raises an error where it would have given NULL.
+        """
         self._must_be_defined |= value.undefined
         return replace(value, undefined=frozenset())
 
     def exact(self, value: Value) -> Value:
-        """Return the value for a use in which its last digit counts, as 3 * 0.1 = 0.3."""
+        """Return the value for a use in which its last digit matters, as in 3 * 0.1 = 0.3.
+
+        A number that may be off in that digit is rounded to nine decimal places.
+        """
         value = self.defined(value)
         if value.digits != "rounded":
             return value
@@ -60,14 +68,18 @@ class Values:
         return replace(value, sql=f"(FLOOR({self.double(value)} * 1e9 + 0.5e0) / 1e9)", digits="decimal")
 
     def guarded(self, operation: int, outside: str, words: str, operand: Value, result: str) -> Value:
-        """Return the result of an operation that has no finite value where `outside` holds."""
+        """Return the `result` of an operation that has no finite value where the condition `outside` holds.
+
+        There it gives NULL or, if the operation must be defined, an error that quotes `words` and the
+        operand.
+        """
         is_error = operation in self._must_be_defined
         instead = self.sql.failure(words, operand.sql, "double") if is_error else "NULL"
         sql = f"CASE WHEN {outside} THEN {instead} ELSE {result} END"
         return Value(sql, "number", undefined=operand.undefined | {operation})
 
     def double(self, value: Value) -> str:
-        """Return SQL of a number's that no engine takes for an integer or a decimal."""
+        """Return SQL for the number as a double, so that no engine treats it as an integer or a decimal."""
         return self.sql.cast(value.sql, "double")
 
     def literal(self, kind: str, text: str) -> Value:
@@ -127,7 +139,10 @@ class Values:
         return [self.converted(value, kind) for value in values] if kind else list(values)
 
     def one_of(self, sql: str, values: Sequence[Value]) -> Value:
-        """Return SQL whose result is one of these values, which are of one kind."""
+        """Return `sql` as a value with the kind of `values`, which is the same for all of them.
+
+        It takes the least exact of their `digits`, and all their undefined operations.
+        """
         order: tuple[Digits, ...] = ("double", "rounded", "decimal", "whole")
         digits = next(digits for digits in order if any(value.digits == digits for value in values))
         undefined = frozenset().union(*(value.undefined for value in values))

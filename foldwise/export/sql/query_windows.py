@@ -79,19 +79,20 @@ def window(values: Values, call: Node, translate: Translate) -> Value:
 def _partition_key(values: Values, key: Value) -> str:
     key = values.exact(key)
     if key.kind == "number" and values.sql.dialect.name == "bigquery":
-        # It partitions by no FLOAT64. Seventeen digits tell any two apart, and adding 0 makes -0 into 0.
+        # BigQuery cannot partition by a FLOAT64. Seventeen digits tell any two doubles apart, and adding 0
+        # turns -0 into 0.
         return f"FORMAT('%.17g', {values.double(key)} + 0)"
     return key.sql
 
 
 def _order_key(values: Values, order: Node, key: Value) -> str:
-    """Return a key of an ORDER BY with the place of its blanks, which in DuckDB is last either way."""
+    """Return an ORDER BY key that says where NULLs go. DuckDB's default is last, in either direction."""
     is_descending = order["type"] == "DESCENDING"
     blanks_first = order["null_order"] == "NULLS FIRST"
     sql = values.sortable(key) + " DESC" * is_descending
     if values.sql.dialect.name != "bigquery":
         return f"{sql} NULLS {'FIRST' if blanks_first else 'LAST'}"
-    # It takes NULL for the least value, and allows no other place for it in a RANGE frame.
+    # BigQuery sorts NULL as the least value, and allows no other place for it in a RANGE frame.
     return sql if blanks_first != is_descending else f"{key.sql} IS NULL{' DESC' * blanks_first}, {sql}"
 
 

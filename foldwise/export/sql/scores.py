@@ -22,7 +22,7 @@ Factors = tuple[str, ...]
 
 @singledispatch
 def scores(predictor: Predictor, terms: TermWriter) -> list[str]:
-    """Return the scores on the scale of the link: one, or one for each class, segment or component."""
+    """Return the SQL of each score on the link's scale: one, or one for each class, segment or component."""
     weights = predictor.weights_by_term()
     if weights is None:
         raise InputError(
@@ -32,6 +32,7 @@ def scores(predictor: Predictor, terms: TermWriter) -> list[str]:
 
 
 def _weighted_sum(terms: TermWriter, intercept: float, slopes: Sequence[float]) -> str:
+    """Return SQL for a linear score. All the level flags of one category become a single look-up."""
     summands = [number(intercept)]
     flags: dict[str, list[tuple[Lookup, float]]] = defaultdict(list)
     for term, slope in zip(terms.model.terms, slopes, strict=True):
@@ -41,16 +42,22 @@ def _weighted_sum(terms: TermWriter, intercept: float, slopes: Sequence[float]) 
             flags[term.columns[0]].append((_lookup_of(term), slope))
         else:
             summands.append(product(slope / term.scale, [terms.centred(term)]))
-    summands += [terms.table(_added_up(column, own)) for column, own in flags.items()]
+    summands += [
+        terms.table(_combined_lookup(column, weighted_flags)) for column, weighted_flags in flags.items()
+    ]
     return total(summands)
 
 
-def _added_up(column: str, weighted: Sequence[tuple[Lookup, float]]) -> Lookup:
+def _combined_lookup(column: str, weighted: Sequence[tuple[Lookup, float]]) -> Lookup:
     """Return the one look-up that equals a weighted sum of look-ups in the same column."""
-    tables = [(dict(zip(each.levels, each.values, strict=True)), each.default, w) for each, w in weighted]
+    tables = [
+        (dict(zip(each.levels, each.values, strict=True)), each.default, weight) for each, weight in weighted
+    ]
     levels = tuple(dict.fromkeys(level for table, _, _ in tables for level in table))
-    values = tuple(sum(w * table.get(level, default) for table, default, w in tables) for level in levels)
-    return Lookup(column, levels, values, sum(w * default for _, default, w in tables))
+    values = tuple(
+        sum(weight * table.get(level, default) for table, default, weight in tables) for level in levels
+    )
+    return Lookup(column, levels, values, sum(weight * default for _, default, weight in tables))
 
 
 def _lookup_of(term: Term) -> Lookup:
@@ -60,7 +67,7 @@ def _lookup_of(term: Term) -> Lookup:
 
 
 @scores.register
-def _of_additive(predictor: Additive, terms: TermWriter) -> list[str]:
+def _additive_scores(predictor: Additive, terms: TermWriter) -> list[str]:
     effects = [_effect(terms, effect) for effect in predictor.effects]
     sums = []
     for score, intercept in enumerate(predictor.intercept):
@@ -77,11 +84,11 @@ def _effect(terms: TermWriter, effect: Effect) -> list[str]:
         return terms.grids.add(effect, [_position(terms, axis) for axis in effect.axes])
     axis, *others = effect.axes
     if isinstance(axis.term.expression, Lookup) and not others:
-        return [terms.table(_through(axis.term.expression, axis, values)) for values in effect.values]
-    return [_table(terms, effect.axes, {(): values}) for values in effect.values]
+        return [terms.table(_direct_lookup(axis.term.expression, axis, values)) for values in effect.values]
+    return [_nested_cases(terms, effect.axes, {(): values}) for values in effect.values]
 
 
-def _through(codes: Lookup, axis: TermAxis, values: np.ndarray) -> Lookup:
+def _direct_lookup(codes: Lookup, axis: TermAxis, values: np.ndarray) -> Lookup:
     """Return the look-up that goes straight from a level to the value at its node."""
     nodes = axis.place(np.array([*codes.values, codes.default], dtype=np.intp)).node
     *by_level, default = values[nodes].tolist()
@@ -90,11 +97,11 @@ def _through(codes: Lookup, axis: TermAxis, values: np.ndarray) -> Lookup:
 
 def _position(terms: TermWriter, axis: TermAxis) -> str:
     """Return the row's node along the axis and, on a broken line, its fraction of the way to the next."""
-    return _table(terms, [axis], {(): np.arange(axis.size, dtype=float)})
+    return _nested_cases(terms, [axis], {(): np.arange(axis.size, dtype=float)})
 
 
 def _trend(terms: TermWriter, effect: Effect, score: int) -> str:
-    """Return what a curve along time adds to its last value, beyond its last knot."""
+    """Return SQL for the linear trend that an effect of time adds beyond its last knot."""
     assert effect.trend is not None
     [axis] = effect.axes
     value = terms.value(axis.term)
@@ -104,8 +111,12 @@ def _trend(terms: TermWriter, effect: Effect, score: int) -> str:
     return case(branches, "0")
 
 
-def _table(terms: TermWriter, axes: Sequence[TermAxis], parts: dict[Factors, np.ndarray]) -> str:
-    """Return a sum of products whose weights are looked up along the axes. A line adds one for its slope."""
+def _nested_cases(terms: TermWriter, axes: Sequence[TermAxis], parts: dict[Factors, np.ndarray]) -> str:
+    """Return SQL for a sum of products whose weights are looked up along the axes, as nested CASEs.
+
+    `parts` maps the SQL factors of each product to its weights, an array with one dimension for each axis.
+    Between two knots, an interpolated axis adds further products for its slope.
+    """
     if not axes:
         products = [product(float(weight), factors) for factors, weight in parts.items() if weight]
         return total(products or ["0"], " ")
@@ -114,16 +125,19 @@ def _table(terms: TermWriter, axes: Sequence[TermAxis], parts: dict[Factors, np.
     for condition, node, is_sloped in _pieces(terms, axis):
         piece = {factors: values[node] for factors, values in parts.items()}
         if is_sloped:
-            along = less(terms.value(axis.term), axis.knots[node])
+            past_knot = less(terms.value(axis.term), axis.knots[node])
             width = axis.knots[node + 1] - axis.knots[node]
             for factors, values in parts.items():
-                piece[*factors, along] = (values[node + 1] - values[node]) / width
-        branches.append((condition, _table(terms, axes[1:], piece)))
+                piece[*factors, past_knot] = (values[node + 1] - values[node]) / width
+        branches.append((condition, _nested_cases(terms, axes[1:], piece)))
     return case(branches[:-1], branches[-1][1])
 
 
 def _pieces(terms: TermWriter, axis: TermAxis) -> Iterator[tuple[str, int, bool]]:
-    """Yield each stretch of the axis: its condition, node, and whether it slopes. The last is the rest."""
+    """Yield (condition, node, is_sloped) for each interval or level of the axis.
+
+    The last one has an empty condition, and takes all remaining rows.
+    """
     last = len(axis.knots)
     if axis.term.cycle == "weekday":
         for day in range(last):
@@ -147,26 +161,28 @@ def _pieces(terms: TermWriter, axis: TermAxis) -> Iterator[tuple[str, int, bool]
 
 
 @scores.register
-def _of_tree(predictor: Tree, terms: TermWriter) -> list[str]:
-    """A classifier's score is the number of the row's leaf."""
+def _tree_scores(predictor: Tree, terms: TermWriter) -> list[str]:
+    """Return the SQL of a tree's one score: its prediction or, for a classifier, the row's leaf number."""
     _refuse_too_many_leaves(predictor.forest)
     if predictor.has_classes:
-        return [_tree(terms, predictor.forest, 0, str)]
-    return [_tree(terms, predictor.forest, 0, lambda leaf: number(predictor.values[leaf]))]
+        return [_tree_case(terms, predictor.forest, 0, str)]
+    return [_tree_case(terms, predictor.forest, 0, lambda leaf: number(predictor.values[leaf]))]
 
 
 @scores.register
-def _of_boosted(predictor: Boosted, terms: TermWriter) -> list[str]:
+def _boosted_scores(predictor: Boosted, terms: TermWriter) -> list[str]:
     forest = predictor.forest
     _refuse_too_many_leaves(forest)
-    trees = [_tree(terms, forest, root, lambda leaf: number(predictor.values[leaf])) for root in forest.roots]
+    trees = [
+        _tree_case(terms, forest, root, lambda leaf: number(predictor.values[leaf])) for root in forest.roots
+    ]
     n_scores = len(predictor.intercept)
     return [
         total([number(intercept), *trees[k::n_scores]]) for k, intercept in enumerate(predictor.intercept)
     ]
 
 
-def _tree(terms: TermWriter, forest: Forest, root: int, value_of: Callable[[int], str]) -> str:
+def _tree_case(terms: TermWriter, forest: Forest, root: int, value_of: Callable[[int], str]) -> str:
     """Return one CASE over the leaves from left to right.
 
     A row that goes right has failed the conditions of an earlier leaf, so only the left turns are tested.
@@ -182,6 +198,7 @@ def _tree(terms: TermWriter, forest: Forest, root: int, value_of: Callable[[int]
 
 
 def _goes_left(terms: TermWriter, forest: Forest, node: int) -> str:
+    """Return the condition that a row takes the left branch at this node."""
     term = forest.tested(node)
     if forest.level_set[node] == NO_LEVEL_SET:
         return terms.at_most(term, forest.limit(node))

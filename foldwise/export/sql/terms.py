@@ -36,7 +36,7 @@ TRANSFORMS = {
 
 
 class TermWriter:
-    """Writes terms over one stage of features, in which each cell is read once for all its terms."""
+    """A writer of a model's terms in SQL. One stage of features reads each cell once for all its terms."""
 
     def __init__(self, sql: Writer, model: Model) -> None:
         self.sql = sql
@@ -65,7 +65,7 @@ class TermWriter:
             blank_words = cells.blank_words(self._columns[name], levels.get(name, ()), blanks)
             self._texts[name] = Text(sql, self._columns[name], model.features.words[name], blank_words)
         self.grids = Grids(sql)
-        # By name. Trees ask for a term thousands of times, and a long look-up is slow to hash.
+        # The cache is keyed by name: trees ask for a term thousands of times, and a look-up is slow to hash.
         self._written: dict[str, str] = {}
 
     def features(self) -> list[tuple[str, str]]:
@@ -103,11 +103,15 @@ class TermWriter:
         yield from self.grids.stages()
 
     def _alias_of(self, part: Number) -> str:
-        """Two terms may fill the blanks of one column in different ways."""
+        """Return the alias of a filled number. Each way of filling one column's blanks gets its own."""
         ways = [other for other in self._numbers if other.column == part.column]
         return self.sql.alias("x" * (ways.index(part) + 1), part.column)
 
     def _filled(self, part: Number) -> str:
+        """Return SQL for the number after its transform, with blanks filled.
+
+        It is NULL outside the transform's domain. A value within the tolerance of the fill becomes the fill.
+        """
         cell = self.sql.alias("cell", part.column)
         fill = self.sql.cast(number(part.fill), "double") if part.tolerance else number(part.fill)
         value = cells.as_days(self.sql, cell) if self._columns[part.column].kind == "date" else cell
@@ -122,7 +126,7 @@ class TermWriter:
         return value
 
     def centred(self, term: Term) -> str:
-        """Return the term less its centre, which keeps the digits of a number that lies far from zero."""
+        """Return SQL for the term minus its centre, which keeps the precision of a number far from zero."""
         return less(self.value(term), term.centre)
 
     def value(self, term: Term) -> str:
@@ -149,13 +153,13 @@ class TermWriter:
         wanted = set(values)
         if lookup.column in self._codes:
             return f"{self.table(lookup)} IN ({', '.join(map(number, sorted(wanted))) or 'NULL'})"
-        wants_rest = lookup.default in wanted
+        includes_default = lookup.default in wanted
         pairs = zip(lookup.levels, lookup.values, strict=True)
-        unlike_rest = [level for level, value in pairs if (value in wanted) != wants_rest]
-        if not unlike_rest:
-            return "1 = 1" if wants_rest else "1 = 0"
-        operator = "NOT IN" if wants_rest else "IN"
-        return f"{self.sql.alias('x', lookup.column)} {operator} {self.sql.literals(unlike_rest)}"
+        exceptions = [level for level, value in pairs if (value in wanted) != includes_default]
+        if not exceptions:
+            return "1 = 1" if includes_default else "1 = 0"
+        operator = "NOT IN" if includes_default else "IN"
+        return f"{self.sql.alias('x', lookup.column)} {operator} {self.sql.literals(exceptions)}"
 
     def table(self, lookup: Lookup) -> str:
         """Return the look-up as a joined column, or as one CASE without the levels that have the default."""

@@ -23,7 +23,7 @@ KANA_MARKS = "\u3099\u309a"  # Composed, they leave a text with one word fewer.
 
 
 class Text:
-    """Writes all sums over one column's words as the columns of one join."""
+    """A text column. All weighted sums over its words are written as the columns of one join."""
 
     def __init__(self, sql: Writer, column: Column, words: Sequence[str], blank_words: Sequence[str]) -> None:
         if not sql.dialect.splits:
@@ -45,7 +45,7 @@ class Text:
         branches = [(f"{cell} IS NULL OR {cell} IN {sql.literals(self._blank_words)}", "''")]
         if not sql.dialect.composes:
             refusal = sql.failure("not in Unicode's composed form, NFC", cell, "text")
-            branches.append((sql.matches(cell, _uncomposed(self._words)), refusal))
+            branches.append((sql.matches(cell, _uncomposed_pattern(self._words)), refusal))
         text = sql.dialect.composes.format(cell) or cell
         text = translated(sql, text, small_letters(self._words, _lowered))
         text = self._replaced(text, f"([{UNSPACED_SCRIPTS}])", f" {sql.dialect.first_group} ")
@@ -78,7 +78,10 @@ class Text:
         yield Stage(self.sql.alias("text", self._name), columns, join)
 
     def _totals(self, features: str) -> str:
-        """Return a SELECT of each text's total weights, by a digest so that no word carries its text."""
+        """Return a SELECT of each distinct text's total weights.
+
+        A text is identified by its MD5 digest, so that the row of each word need not carry the whole text.
+        """
         sql = self.sql
         words = sql.alias("words", self._name)
         # This makes `a b` into `a|a|a b|b|b`, whose parts are its words and their pairs.
@@ -87,7 +90,7 @@ class Text:
             [("digest", f"MD5({words})"), ("word", sql.dialect.splits.format(tripled))],
             f"(SELECT DISTINCT {words} FROM {features}) AS texts",
         )
-        held = f"SELECT DISTINCT digest, word FROM (\n{indented(parts)}\n) AS parts"
+        distinct_words = f"SELECT DISTINCT digest, word FROM (\n{indented(parts)}\n) AS parts"
 
         listed = {"word": [sql.literal(word) for word in self._words]}
         for expression, alias in self._aliases.items():
@@ -95,7 +98,7 @@ class Text:
             listed[alias] = [number(weights.get(word, 0)) for word in self._words]
         totals = [(alias, sql.cast(f"SUM({alias})", "double")) for alias in self._aliases.values()]
         tables = (
-            f"(\n{indented(held)}\n) AS held\n"
+            f"(\n{indented(distinct_words)}\n) AS held\n"
             f"JOIN (\n{indented(constant_table(sql, listed))}\n) AS weights ON weights.word = held.word"
         )
         return f"{select([('digest', 'digest'), *totals], tables)}\nGROUP BY digest"
@@ -105,8 +108,8 @@ def _lowered(texts: list[str]) -> list[str]:
     return pc.utf8_lower(pa.array(texts)).to_pylist()
 
 
-def _uncomposed(words: Sequence[str]) -> str:
-    """Return a pattern that finds where a text must be composed before these words can be found in it."""
+def _uncomposed_pattern(words: Sequence[str]) -> str:
+    """Return a pattern that matches a text which must be normalized to NFC before these words are found."""
     letters = set("".join(words))
     decomposed = {unicodedata.normalize("NFD", letter) for letter in letters}.difference(letters)
     marks = {mark for each in decomposed for mark in each[1:]}.difference(letters)

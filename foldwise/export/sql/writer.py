@@ -21,12 +21,14 @@ LONGEST_IN_BIGQUERY = 300
 
 
 class Writer:
+    """A writer of names, literals, casts and errors in one dialect, which keeps its aliases distinct."""
+
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self._aliases: dict[tuple[str, str], str] = {}
 
     def name(self, column: str) -> str:
-        """Return a name of the user's, quoted, and spelt as the engine can hold it."""
+        """Return the user's name for a column or table, quoted, and spelt as the engine can store it."""
         if self.dialect.name == "bigquery":
             column = FORBIDDEN_IN_BIGQUERY.sub("_", column)[:LONGEST_IN_BIGQUERY]
         # Snowflake holds a name that needs no quotes in capitals.
@@ -35,7 +37,10 @@ class Writer:
         return self._spelt(exp.to_identifier(column, quoted=True))
 
     def alias(self, prefix: str, column: str) -> str:
-        """A name of ours for something made of the column, which is no keyword and needs no quotes."""
+        """Return a generated name for something made from the column. It is no keyword and needs no quotes.
+
+        The same prefix and column always get the same alias, and no other pair gets it.
+        """
         if (prefix, column) not in self._aliases:
             letters = unicodedata.normalize("NFKD", column).encode("ascii", "ignore").decode().lower()
             stem = "_".join([prefix, *re.findall(r"[a-z0-9]+", letters)])[:LONGEST_ALIAS]
@@ -51,12 +56,14 @@ class Writer:
         return self._spelt(exp.convert(value))
 
     def literals(self, values: Iterable[str]) -> str:
+        """Return the distinct values as a bracketed list for IN, without any that holds a NUL character."""
         return f"({', '.join(self.literal(value) for value in dict.fromkeys(values) if chr(0) not in value)})"
 
     def cast(self, sql: str, kind: str) -> str:
         return f"CAST({sql} AS {exp.DataType.build(kind).sql(self.dialect.name)})"
 
     def as_text(self, sql: str) -> str:
+        """Return SQL for the value as text, with spaces trimmed from its ends."""
         return f"TRIM({self.cast(sql, 'text')})"
 
     def matches(self, text: str, pattern: str) -> str:
@@ -96,14 +103,18 @@ def placeholder(table: str) -> str:
 
 
 def number(value: float) -> str:
-    """With an exponent, since without one DuckDB and Spark would compute in decimals."""
+    """Return the number as an SQL literal.
+
+    Any but a short whole number gets an exponent, since without one DuckDB and Spark would compute in
+    decimals.
+    """
     text = repr(float(value) + 0.0)
-    return (
-        text.removesuffix(".0") if text.endswith(".0") and len(text) < 9 else text + "e0" * ("e" not in text)
-    )
+    is_short_integer = text.endswith(".0") and len(text) < 9
+    return text.removesuffix(".0") if is_short_integer else text + "e0" * ("e" not in text)
 
 
 def less(sql: str, value: float) -> str:
+    """Return SQL for the expression minus `value`."""
     return f"({sql} {'+' if value < 0 else '-'} {number(abs(value))})" if value else sql
 
 
@@ -112,6 +123,7 @@ def product(weight: float, factors: Sequence[str]) -> str:
 
 
 def total(summands: Sequence[str], gap: str = "\n") -> str:
+    """Return SQL for the sum, with `gap` between the summands. A long sum is bracketed in groups."""
     if len(summands) > MOST_SUMMANDS:
         starts = range(0, len(summands), MOST_SUMMANDS)
         return total([f"({total(summands[start : start + MOST_SUMMANDS])})" for start in starts])
@@ -120,6 +132,7 @@ def total(summands: Sequence[str], gap: str = "\n") -> str:
 
 
 def case(branches: Iterable[tuple[str, str]], otherwise: str | None = None, of: str = "") -> str:
+    """Return a CASE over (condition, value) branches. With `of`, each condition is a value to match it."""
     lines = [f"WHEN {condition} THEN {value}" for condition, value in branches]
     if not lines:
         return otherwise or "NULL"
@@ -128,7 +141,7 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str | None = None, of: 
 
 
 def select(columns: Iterable[tuple[str, str]], table: str) -> str:
-    """`columns` are (name, expression)."""
+    """Return a SELECT from the table. Each of the `columns` is a pair of a name and its SQL."""
     items = ",\n".join(sql if sql == name else f"{sql} AS {name}" for name, sql in columns)
     return f"SELECT\n{indented(items)}\nFROM {table}"
 
