@@ -22,7 +22,7 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True)
 class Request:
-    """What `raw_table` read, for which experiment, and when."""
+    """A record of what `raw_table` read, for which experiment, and when."""
 
     experiment: Experiment
     snapshot: str
@@ -40,7 +40,10 @@ class Rival:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One folder per materialization of `raw_table`, so that no step mixes two tables or two experiments."""
+    """The folder in which the steps of one training store their records.
+
+    Each materialization of `raw_table` gets its own, so that no step mixes two tables or two experiments.
+    """
 
     folder: Path
 
@@ -49,6 +52,7 @@ class Attempt:
         return self.load("raw_table", Request)
 
     def holds(self, step: str) -> bool:
+        """Return whether the step has stored its record."""
         return self.file(step).exists()
 
     def save(self, step: str, record: object) -> None:
@@ -65,7 +69,7 @@ class Attempt:
 
     @contextmanager
     def prediction_sink(self, fold: int) -> Iterator[Callable[[pd.DataFrame], None]]:
-        """A function that appends a batch of the fold's out-of-fold predictions to its file."""
+        """Yield a function that appends a batch of the fold's out-of-fold predictions to its file."""
         writer = None
 
         def append(batch: pd.DataFrame) -> None:
@@ -84,6 +88,7 @@ class Attempt:
 
     @property
     def predictions(self) -> Path:
+        """Return the folder of out-of-fold predictions, which has one Parquet file for each fold."""
         return self.folder / "out_of_fold"
 
     def file(self, step: str) -> Path:
@@ -91,4 +96,5 @@ class Attempt:
 
 
 def attempts_in(home: Home, name: str = "*") -> list[Attempt]:
+    """Return the stored attempts of the named experiment or, by default, of all experiments."""
     return [Attempt(file.parent) for file in home.path.glob(f"attempts/{name}/*/raw_table.zip")]

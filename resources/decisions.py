@@ -1,4 +1,4 @@
-"""Decides on a run's candidate, and tells the experiment's webhook unless it goes into use."""
+"""Decides on a run's candidate, and notifies the webhook if it is refused or must wait."""
 
 import dagster as dg
 
@@ -23,7 +23,7 @@ def settle(
     candidate: Version,
     rematch: Rematch | None = None,
 ) -> Decision:
-    """Return the decision on the candidate, and tell of it if it is new."""
+    """Return the decision on the candidate. Notify the webhook if it is newly refused or waiting."""
     decision = decide(registry, candidate, rematch, experiment.promotion)
     if not candidate.decisions:
         tell_of_a_decision(context.instance, context.run, experiment, candidate, decision)
@@ -34,20 +34,22 @@ def tell_of_a_decision(
     instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, version: Version, why: Decision
 ) -> None:
     """Tell the webhook that the version was refused, or is waiting for approval."""
-    # A replay was never meant for use.
+    # A replay of a past date (`as_of`) was never meant to be used, so its refusal is no news.
     if why.action in EVENTS and not version.facts.as_of:
         details = {"version": version.number, "verdict": version.facts.verdict}
         tell_once(instance, run, experiment, EVENTS[why.action], why.reason, **details)
 
 
 def rematch_for(candidate: Version, stores: Stores) -> Rematch | None:
-    """Return a way to judge the candidate against a champion that it has not met.
+    """Return a function that gives the checks which the candidate fails against another champion.
 
-    There is none once the candidate's folds have been discarded.
+    Return None once the candidate's folds have been discarded.
     """
     with stores.home.lock("snapshots"):
         attempts = attempts_in(stores.home, candidate.name)
-        own = next((one for one in attempts if one.request.started == candidate.facts.started), None)
-    if own is None:
+        own_attempt = next(
+            (attempt for attempt in attempts if attempt.request.started == candidate.facts.started), None
+        )
+    if own_attempt is None:
         return None
-    return lambda rival: failed_checks(judge_against(own, rival, stores))
+    return lambda rival: failed_checks(judge_against(own_attempt, rival, stores))

@@ -1,4 +1,4 @@
-"""Sets two registered versions side by side, on rows that they keep or on a table that the user gives."""
+"""Compares two registered versions, on their stored rows or on a table that the user gives."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,12 +37,14 @@ from foldwise.scoring import Scorer
 
 @dataclass(frozen=True)
 class Compared:
+    """The comparison of two registered versions."""
+
     before: Version
     after: Version
     pair: VersionPair
     diff: VersionDiff
     checks: dict[str, tuple[str | None, str | None]]
-    predictions: PairedPredictions | None  # Of the table that was given.
+    predictions: PairedPredictions | None  # None unless the user gave a table to score.
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -76,7 +78,7 @@ def compare_versions(
     read: ReadOptions | None = None,
     current: Experiment | None = None,
 ) -> Compared:
-    """Return what differs. With a `table`, each version reads and scores it as `predict` would.
+    """Return how two versions differ. With a `table`, each reads and scores it as `predict` would.
 
     `current` is the experiment as it stands now, which knows where the further tables are.
     """
@@ -101,7 +103,7 @@ def compare_versions(
 
 
 class _GroupScorer(Scorer):
-    """Also reads the protected columns, where the table has them."""
+    """A scorer that also reads the protected columns, where the table has them."""
 
     def __init__(self, entrant: _Entrant, protected: list[str]) -> None:
         super().__init__(entrant.evidence, tables=entrant.tables)
@@ -115,13 +117,15 @@ class _GroupScorer(Scorer):
 
 @dataclass(frozen=True)
 class _Scored:
+    """One version's scores for the user's table."""
+
     scores: pd.DataFrame
     described: pd.DataFrame  # The same rows' ids and protected columns.
     keeps_rows: bool
     warnings: list[str]
 
 
-def _scored(entrant: _Entrant, protected: list[str], source: str, read: ReadOptions) -> _Scored:
+def _score_table(entrant: _Entrant, protected: list[str], source: str, read: ReadOptions) -> _Scored:
     scorer = _GroupScorer(entrant, protected)
     try:
         with scorer.open(source, read) as table:
@@ -148,11 +152,12 @@ def _scored(entrant: _Entrant, protected: list[str], source: str, read: ReadOpti
     return _Scored(scores, spelt_as(described, levels), scorer.keeps_rows, warnings)
 
 
-def _of_rows(
+def _paired_row_predictions(
     pair: VersionPair, entrants: list[_Entrant], source: str, read: ReadOptions
 ) -> tuple[PairedPredictions, list[str]]:
+    """Return both versions' predictions for the table in `source`, paired by row, and any warnings."""
     protected = protected_columns(pair)
-    before, after = (_scored(entrant, protected, source, read) for entrant in entrants)
+    before, after = (_score_table(entrant, protected, source, read) for entrant in entrants)
     warnings = [*before.warnings, *after.warnings]
     ids = [name for name in naming_columns(pair.after) if name in after.described]
     if not (before.keeps_rows and after.keeps_rows and len(before.scores) == len(after.scores)):
@@ -164,7 +169,10 @@ def _of_rows(
 
 
 def _matched_by_id(before: _Scored, after: _Scored, ids: list[str]) -> tuple[_Scored, _Scored]:
-    """Return the rows that both queries give, where one of them groups, sorts or repeats the table's."""
+    """Return both sets of scores, cut to the ids that they share and put in the same order.
+
+    This is needed when a version's query groups, sorts or repeats the table's rows.
+    """
     refusal = InputError(
         "A version's query does not keep the table's rows in order, and no id names the same rows under "
         "both. So their predictions cannot be paired. Train with `id`, or leave out --table."
@@ -175,15 +183,23 @@ def _matched_by_id(before: _Scored, after: _Scored, ids: list[str]) -> tuple[_Sc
     old, new = (pd.MultiIndex.from_frame(side.described[ids].astype("str")) for side in (before, after))
     if not (old.is_unique and new.is_unique and new.isin(old).any()):
         raise refusal
-    found = old.get_indexer(new)
-    places = found[found >= 0]
+    before_positions = old.get_indexer(new)
+    shared_positions = before_positions[before_positions >= 0]
     return (
-        replace(before, scores=before.scores.iloc[places], described=before.described.iloc[places]),
-        replace(after, scores=after.scores[found >= 0], described=after.described[found >= 0]),
+        replace(
+            before,
+            scores=before.scores.iloc[shared_positions],
+            described=before.described.iloc[shared_positions],
+        ),
+        replace(
+            after,
+            scores=after.scores[before_positions >= 0],
+            described=after.described[before_positions >= 0],
+        ),
     )
 
 
-def _of_forecasts(
+def _paired_series_forecasts(
     pair: VersionPair, entrants: list[_Entrant], source: str, read: ReadOptions
 ) -> tuple[PairedPredictions, list[str]]:
     """Return both versions' forecasts from the history in `source`."""
@@ -196,11 +212,11 @@ def _of_forecasts(
             with open_table(
                 trained.changed(source=source, read=settings), None, entrant.tables.frames
             ) as history:
-                made = forecast(entrant.evidence, history, tables=entrant.tables)
+                new_forecast = forecast(entrant.evidence, history, tables=entrant.tables)
         except InputError as error:
             raise InputError(f"Version {entrant.number} cannot forecast from the table. {error}") from None
-        forecasts.append(made.rows)
-        warnings += [f"Version {entrant.number}: {warning}" for warning in made.warnings]
+        forecasts.append(new_forecast.rows)
+        warnings += [f"Version {entrant.number}: {warning}" for warning in new_forecast.warnings]
     # The series and the time come before the step and the prediction.
     keys = list(forecasts[1].columns[:-2])
     before = forecasts[0].set_axis(forecasts[1].columns, axis=1)
@@ -210,4 +226,4 @@ def _of_forecasts(
         raise InputError(str(error)) from None
 
 
-TABLE_PREDICTIONS = {ROWS: _of_rows, FORECAST: _of_forecasts}
+TABLE_PREDICTIONS = {ROWS: _paired_row_predictions, FORECAST: _paired_series_forecasts}

@@ -36,14 +36,18 @@ def write_forecast(
     interval: float | None = None,
     log: bool = False,
 ) -> Forecast:
-    """`current` is the experiment as it stands now, which knows where its source is and the password."""
+    """Forecast with the version, write the rows if `destination` names a place, and return the forecast.
+
+    `current` is the experiment as it stands now, which has the source's present address and password. With
+    `log`, the forecast is also added to the prediction log and kept for the report.
+    """
     evidence = registry.result(version).evidence
     evidence.experiment.study_kind.require("forecast", evidence.experiment.name)
     tables = table_sources(registry, version, evidence, current, latest=current is not None)
     current = current or evidence.experiment
     experiment = tables.experiment.changed(read=current.read.model_dump(), expect=current.expect)
     with training_table(registry, experiment, version) as history:
-        made = forecast(
+        new_forecast = forecast(
             evidence,
             history,
             future=future,
@@ -54,12 +58,12 @@ def write_forecast(
         )
     if destination.out:
         plans = [Input.beside(evidence.experiment, future, read)] if future else []
-        write_scores([made.rows], destination, [*plans, *inputs_of(evidence.experiment, current)])
+        write_scores([new_forecast.rows], destination, [*plans, *inputs_of(evidence.experiment, current)])
     if log:
-        _log(registry, version, evidence, made.rows)
+        _log_forecast(registry, version, evidence, new_forecast.rows)
         with replacing(_outlook_file(registry, version)) as draft:
-            serialization.save(made.outlook(evidence), draft)
-    return made
+            serialization.save(new_forecast.outlook(evidence), draft)
+    return new_forecast
 
 
 def latest_outlook(registry: Registry, version: Version) -> Outlook | None:
@@ -82,13 +86,14 @@ def _outlook_file(registry: Registry, version: Version) -> Path:
     return registry.home.folder("outlooks", version.name) / f"{version.run_id}.zip"
 
 
-def _log(registry: Registry, version: Version, evidence: Evidence, rows: pd.DataFrame) -> None:
+def _log_forecast(registry: Registry, version: Version, evidence: Evidence, rows: pd.DataFrame) -> None:
+    """Add the forecast's rows to the prediction log as one batch, unless the log already has it."""
     key = RowKey.of(evidence)
-    spelt = key.spelt(rows.iloc[:, : len(key.columns)].set_axis(key.columns, axis=1))
-    columns = {name: pa.array(spelt[name], pa.string(), from_pandas=True) for name in spelt}
+    key_texts = key.spelt(rows.iloc[:, : len(key.columns)].set_axis(key.columns, axis=1))
+    columns = {name: pa.array(key_texts[name], pa.string(), from_pandas=True) for name in key_texts}
     unseen = pa.array([False] * len(rows))
     columns |= {name: pa.array(rows[name]) for name in ("step", "prediction")}
     part = pa.table(columns | {"trained_on_id": unseen, "trained_on_period": unseen})
-    same_batch = digest(version.run_id, spelt.assign(prediction=rows["prediction"]).to_csv())
-    batch = Batch(same_batch, datetime.now(UTC), version.number, len(rows))
+    batch_key = digest(version.run_id, key_texts.assign(prediction=rows["prediction"]).to_csv())
+    batch = Batch(batch_key, datetime.now(UTC), version.number, len(rows))
     PredictionLog(registry.home, version.name).add(batch, [part])

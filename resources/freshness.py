@@ -1,4 +1,4 @@
-"""Whether training again would give a stored version again, told without reading the source."""
+"""Decides, without reading the source, whether training again would only repeat a stored version."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ def reads_the_clock(experiment: Experiment) -> bool:
 
 
 def table_stamp(experiment: Experiment, read_earlier: Mapping[str, str | None] = {}) -> str | None:
-    """A text that changes whenever the table can. None where only reading it tells.
+    """Return a text that changes whenever the table may have, or None if only reading it can tell.
 
     `read_earlier` has the stamps that further tables' sources had when they were read.
     """
@@ -40,36 +40,38 @@ def table_stamp(experiment: Experiment, read_earlier: Mapping[str, str | None] =
 
 
 def remember(home: Home, experiment: Experiment, stamp: str | None, fingerprint: str) -> None:
-    """Note what the source held when it had this stamp."""
+    """Record the fingerprint of the table that was read while the source had this stamp."""
     if stamp:
         replace_text(home.folder("read") / _mark_name(experiment), _mark(experiment, stamp, fingerprint))
 
 
 def is_known_to_hold(home: Home, experiment: Experiment, fingerprint: str) -> bool:
+    """Return whether the source is unchanged since it gave the table with this fingerprint."""
     stamp = table_stamp(experiment)
     file = home.path / "read" / _mark_name(experiment)
     return bool(stamp and file.exists() and file.read_text() == _mark(experiment, stamp, fingerprint))
 
 
 def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
-    """Return the version whose table must change before a tick trains again, if there is one.
+    """Return the version whose table must change before automation trains again, if there is one.
 
-    That is the newest that this experiment made, and no older one, so that data going A, B, A retrains.
+    It is the newest version with this experiment's settings. Older ones do not count, so that data which goes
+    from A to B and back to A is trained on again.
     """
     versions = registry.versions(experiment.name)
-    wanted = experiment_digest(experiment)
+    wanted_digest = experiment_digest(experiment)
     # A version without a decision is one whose run died before the champion step.
-    alike = [each for each in versions if each.decisions and each.facts.experiment_digest == wanted]
+    alike = [each for each in versions if each.decisions and each.facts.experiment_digest == wanted_digest]
     if not alike:
         return None
-    # A replay has changed nothing that training again would put right.
+    # Later versions that only replay a past date have changed nothing that training again would put right.
     if all(each.facts.as_of for each in versions if each.number > alike[-1].number):
         return alike[-1]
     # Training again would take the place of the version that a person is reviewing.
     waiting = waiting_among(versions)
     if waiting and waiting.number >= alike[-1].number:
         return alike[-1]
-    # Nor is a person asked twice.
+    # A person who rejected this version should not be asked about the same model again.
     if alike[-1].ruling and alike[-1].ruling.action == "rejected":
         return alike[-1]
     # Later versions had other settings, as from the launchpad. Training again would bring this experiment's
@@ -94,13 +96,17 @@ def _was_chosen_by_hand(champion: Version | None, versions: list[Version]) -> bo
 
 
 def nothing_new(version: Version) -> str:
+    """Return the sentence that says why training again would only repeat this version."""
     waits = version.ruling is not None and version.ruling.action == "waiting"
     same = f"The data, experiment and foldwise release are those of version {version.number}"
     return f"{same}, which is waiting for approval." if waits else f"{same}."
 
 
 def _mark_name(experiment: Experiment) -> str:
-    """A replay must not make later ticks read the source again."""
+    """Return the name of the file that records the last reading.
+
+    A replay has its own file, so that it does not make later scheduled runs read the source again.
+    """
     return f"{experiment.name}.replay" if experiment.as_of else experiment.name
 
 

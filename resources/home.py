@@ -13,13 +13,16 @@ from foldwise.reading.atomic import replacing
 
 @dataclass(frozen=True)
 class Home:
-    """Nothing is created until something is stored, so that bad input leaves no trace."""
+    """The folder that holds foldwise's state.
+
+    Nothing is created until something is stored, so that bad input leaves no trace.
+    """
 
     path: Path
 
     @classmethod
     def of(cls, working_folder: Path = Path()) -> "Home":
-        """The home that FOLDWISE_HOME names, or else the one in the working folder."""
+        """Return the home that FOLDWISE_HOME names, or else the one in the working folder."""
         named = os.environ.get("FOLDWISE_HOME")
         home = cls((Path(named).expanduser() if named else working_folder / ".foldwise").resolve())
         home._refuse_other_formats()
@@ -55,11 +58,12 @@ class Home:
 
     @property
     def is_writable(self) -> bool:
-        """Of a home that does not exist yet, whether it could be made."""
-        return os.access(next(path for path in (self.path, *self.path.parents) if path.exists()), os.W_OK)
+        """Return whether the home can be written to or, if it does not exist yet, created."""
+        existing = (path for path in (self.path, *self.path.parents) if path.exists())
+        return os.access(next(existing), os.W_OK)
 
     def folder(self, *parts: str) -> Path:
-        """This folder of the home, made if need be."""
+        """Return this folder within the home, after creating it if need be."""
         folder = self.path.joinpath(*parts)
         folder.mkdir(parents=True, exist_ok=True)
         if self._marked_format() is None:
@@ -70,5 +74,5 @@ class Home:
         return self.path / "snapshots" / name
 
     def lock(self, name: str) -> BaseFileLock:
-        """A lock among all processes that share the home. The system frees it if its holder dies."""
+        """Return a lock among all processes that share the home. The system frees it if its holder dies."""
         return FileLock(self.folder("locks") / name)

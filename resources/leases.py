@@ -45,11 +45,12 @@ class Leases:
             return (self._folder() / key).exists() and not _is_free(self._folder() / key)
 
     def is_abandoned(self, key: str) -> bool:
+        """Return whether the lease was taken, and its holder died or failed without removing it."""
         with self._home.lock("leases"):
             return (self._folder() / key).exists() and _is_free(self._folder() / key)
 
     def abandoned(self) -> Iterator[str]:
-        """The key of each lease that nobody holds, which is forgotten once the caller has dealt with it."""
+        """Yield the key of each lease that nobody holds, and remove it once the caller has dealt with it."""
         with self._home.lock(f"abandoned-{self._kind}"):
             with self._home.lock("leases"):
                 free = [file for file in self._folder().iterdir() if _is_free(file)]

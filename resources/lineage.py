@@ -16,7 +16,10 @@ FOLDWISE_VERSION = version("foldwise")
 
 
 def overridden(experiment: Experiment, keys: Mapping[str, Any]) -> Experiment:
-    """The experiment with keys from flags or the launchpad on top. Nested keys change one by one."""
+    """Return the experiment with `keys`, from flags or the launchpad, in place of its own.
+
+    Nested keys are replaced one by one. A change of model drops the old model's `params`.
+    """
     base = experiment.model_dump()
     if experiment.model and keys.get("model", experiment.model) != experiment.model:
         base["params"] = {}
@@ -33,12 +36,15 @@ def _deeply_merged(old: Any, new: Any) -> Any:
 
 
 def without_secrets(experiment: Experiment) -> Experiment:
-    """The experiment as it may be stored and shown. A webhook's address is its password."""
+    """Return the experiment as it may be stored and shown, without passwords.
+
+    The webhook is left out altogether, since its address is its password.
+    """
     keys = experiment.model_dump()
-    for holder in filter(None, [keys, keys["score"], keys["outcomes"], *keys["tables"].values()]):
+    for section in filter(None, [keys, keys["score"], keys["outcomes"], *keys["tables"].values()]):
         for key in ("source", "out"):
-            if holder.get(key):
-                holder[key] = public_address(holder[key])
+            if section.get(key):
+                section[key] = public_address(section[key])
     return Experiment.parse(keys | {"webhook": None})
 
 
@@ -48,7 +54,10 @@ def as_trained(experiment: Experiment) -> Experiment:
 
 
 def experiment_digest(experiment: Experiment) -> str:
-    """Equal for two experiments that learn the same from the same rows, in this release of foldwise."""
+    """Return a digest of the settings that affect training, and of this release of foldwise.
+
+    It is equal for two experiments that would learn the same from the same rows.
+    """
     keys = experiment.model_dump(
         mode="json", exclude={"source", "code", *OPERATING_KEYS}, exclude_defaults=True
     )

@@ -1,7 +1,7 @@
-"""How patient and how quiet MLflow is when it works for foldwise.
+"""The timeouts, retries and logging levels that MLflow uses when it works for foldwise.
 
-MLflow takes these from the environment, which a whole process shares. So they are set for good only in a
-process that is foldwise's own. In any other they last for one call, or are left to its owner.
+MLflow reads them from the environment, which a whole process shares. So they are set permanently only in a
+process that is foldwise's own. In any other they last for one call, or are left to the process's owner.
 """
 
 import logging
@@ -17,12 +17,12 @@ SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 LOGGING_LEVEL = "MLFLOW_LOGGING_LEVEL"
-# It logs the whole trace of each database error, and then raises that error all the same.
+# This logger prints the whole trace of each database error, which MLflow then raises anyway.
 DATABASE_LOGGER = "mlflow.store.db.utils"
 
 
 def apply_to_this_process() -> None:
-    """Set them for the rest of this process, and for those that it starts. The user's own values stay."""
+    """Apply the settings to this process and those that it starts. The user's own values are kept."""
     for variable, value in (SETTINGS | {LOGGING_LEVEL: "ERROR"}).items():
         os.environ.setdefault(variable, value)
     logging.getLogger(DATABASE_LOGGER).setLevel(logging.CRITICAL)
@@ -30,7 +30,7 @@ def apply_to_this_process() -> None:
 
 @contextmanager
 def applied_meanwhile() -> Iterator[None]:
-    """Set them for the length of a block, and then put back what was there."""
+    """Apply the settings for the length of a block, and then restore the previous ones."""
     # Importing MLflow sets its logger's level, which must come before that level is saved.
     import mlflow
 

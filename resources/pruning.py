@@ -15,13 +15,15 @@ DRAFT_LIFETIME_SECONDS = 24 * 3600
 
 @dataclass(frozen=True)
 class Spare:
+    """A file or folder that can be removed, with its size in bytes and a note on what used it."""
+
     path: Path
     size: int
     used_by: str
 
 
 def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
-    """The spare files, which are removed only on request.
+    """Return the files that nothing needs any more and, with `remove`, delete them.
 
     The snapshots of each champion and waiting version, of each experiment's `keep` newest versions, of the
     current attempts and of each further table as it was last read are never spare.

@@ -24,7 +24,7 @@ from foldwise.resources.lineage import digest
 from foldwise.resources.webhook import Event, tell
 
 EXPERIMENT_TAG = "foldwise/experiment"
-# The last is how MLflow's client words a lost server.
+# The last alternative is how MLflow's client reports a server that it cannot reach.
 OUTSIDE_TROUBLE = re.compile(rf"^OSError|{FILE_TROUBLE.pattern}|API request to ")
 # Dagster keeps only the name of an error's class. These are InputError and its subclasses, as older runs and
 # the job that compares models raise them.
@@ -65,14 +65,14 @@ SETTINGS = {
 
 
 def dagster_home(home: Home) -> Path:
-    """The folder that DAGSTER_HOME names, or else the one in the home, ready for use."""
+    """Return the folder that DAGSTER_HOME names, or else the one in the home, ready for use."""
     named = os.environ.get("DAGSTER_HOME")
     if named:
         folder = Path(named).expanduser().resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        return _unmistakable(folder)
+        return _url_safe_folder(folder)
     with home.lock("dagster"):
-        folder = _unmistakable(home.path) / "dagster"
+        folder = _url_safe_folder(home.path) / "dagster"
         if not folder.exists():
             with replacing(folder) as draft:
                 draft.mkdir()
@@ -82,8 +82,11 @@ def dagster_home(home: Home) -> Path:
     return folder
 
 
-def _unmistakable(folder: Path) -> Path:
-    """Dagster puts its path into a URL unescaped, so it reaches one with %20 or ? in it through a link."""
+def _url_safe_folder(folder: Path) -> Path:
+    """Return the folder or, if its path holds something like %20 or ?, a link to it.
+
+    Dagster puts the path into a URL without escaping it, and so would misread such a path.
+    """
     if unquote(str(folder)) == str(folder) and "?" not in str(folder):
         return folder
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -103,7 +106,7 @@ def _unmistakable(folder: Path) -> Path:
 @contextmanager
 def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     folder = dagster_home(home)
-    with _few_flushes(folder.resolve()):
+    with _deferred_flushes(folder.resolve()):
         with home.lock("dagster"):
             instance = dg.DagsterInstance.from_config(str(folder))
         with instance:
@@ -111,8 +114,8 @@ def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
 
 
 @contextmanager
-def _few_flushes(folder: Path) -> Iterator[None]:
-    """Spare a run some 700 waits for the disk.
+def _deferred_flushes(folder: Path) -> Iterator[None]:
+    """Keep Dagster's SQLite files open during the block, which saves a run some 700 disk flushes.
 
     Dagster opens and closes a SQLite file for each event, and closing the last connection flushes the
     write-ahead log and folds it into the file. One idle connection puts that off until the end. A power
@@ -149,7 +152,10 @@ def run_leases(home: Home) -> Leases:
 
 
 def is_over(instance: dg.DagsterInstance, home: Home, run_id: str) -> bool:
-    """Asks the lease too, since the run may be in another Dagster history than this one."""
+    """Return whether the run has ended.
+
+    A run that this instance does not know may be in another Dagster history, so its lease decides.
+    """
     run = instance.get_run_by_id(run_id)
     return run.is_finished if run else not run_leases(home).is_held(run_id)
 
@@ -166,7 +172,7 @@ def unfinished_runs(instance: dg.DagsterInstance, experiment: Experiment) -> lis
 
 
 def close_dead_runs(instance: dg.DagsterInstance, home: Home, experiments: Iterable[Experiment]) -> None:
-    """Fail the runs that Dagster shows as going although their process is gone."""
+    """Mark as failed the runs that Dagster shows as unfinished although their process is gone."""
     for run_id in run_leases(home).abandoned():
         run = instance.get_run_by_id(run_id)
         if run and not run.is_finished:
@@ -182,23 +188,23 @@ class Failure:
     kind: Literal["check", "input", "stopped", "fault"]
     reason: str
     traceback: str = ""
-    step: str = ""  # The one that met bad input.
+    step: str = ""  # The step that met bad input.
 
 
 def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
-    """The innermost cause of the first step that failed, or else of the run itself."""
+    """Return why the run failed, from the first step that failed or else from the run's own error."""
     kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
     entry = instance.all_logs(run_id, of_type=kinds)[0]
     data = entry.get_dagster_event().event_specific_data
     error = getattr(data, "error", None)
     if error is None:
         return Failure("fault", entry.message)
-    stated = getattr(data, "user_failure_data", None)
-    if stated and BAD_INPUT in stated.metadata:
+    user_failure = getattr(data, "user_failure_data", None)
+    if user_failure and BAD_INPUT in user_failure.metadata:
         return Failure(
-            "input", stated.metadata[BAD_INPUT].value, step=str(entry.step_key).rpartition("__")[2]
+            "input", user_failure.metadata[BAD_INPUT].value, step=str(entry.step_key).rpartition("__")[2]
         )
-    is_refusal = stated and str(entry.step_key).endswith("__model")
+    is_refusal = user_failure and str(entry.step_key).endswith("__model")
     if is_refusal or error.cls_name == "DagsterAssetCheckFailedError":
         return Failure("check", "The model failed its checks.")
     cause = error.cause or error
@@ -223,7 +229,10 @@ class LostRun:
 
 
 def lost_runs(home: Home, name: str, registered: Collection[str]) -> list[LostRun]:
-    """Oldest first. `registered` holds the ids of the runs that made a version."""
+    """Return the experiment's trainings that ended without a version, oldest first.
+
+    `registered` holds the ids of the runs that made a version.
+    """
     if not (home.is_writable and has_history(home)):
         return []
     ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.STARTED]
@@ -258,9 +267,9 @@ def tell_once(
     reason: str,
     **details: Any,
 ) -> None:
-    """One message for each run of the experiment, whoever notices first.
+    """Notify the webhook at most once for each run of the experiment, whichever caller comes first.
 
-    A version that waits is no trouble, so its run may go on to fail and be told of again.
+    A notice that a version is waiting is counted separately, since its run may still fail afterwards.
     """
     if not experiment.webhook or not belongs_to(run, experiment):
         return
@@ -271,9 +280,9 @@ def tell_once(
     if entry in told:
         return
     instance.add_run_tags(run.run_id, {TOLD_TAG: " ".join([*told, entry])})
-    trouble = tell(experiment, event, reason, dagster_run_id=run.run_id, **details)
-    if trouble:
-        warn(instance, run, trouble)
+    delivery_error = tell(experiment, event, reason, dagster_run_id=run.run_id, **details)
+    if delivery_error:
+        warn(instance, run, delivery_error)
 
 
 def warn(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:

@@ -26,7 +26,7 @@ from foldwise.scoring import Scorer
 
 @dataclass(frozen=True)
 class ScoringRoute:
-    """How a version of one kind of study is put to use on a schedule."""
+    """The functions with which a version of one kind of study scores on a schedule."""
 
     write: Callable[[Registry, Version, Experiment, Scoring], Scored]  # It also logs what it writes.
     mark: Callable[[Registry, Version, Experiment, Scoring], str]  # See `scoring_mark`.
@@ -97,8 +97,8 @@ def _destination(scoring: Scoring) -> Destination:
     return Destination(scoring.out, scoring.table)
 
 
-def _place(scoring: Scoring) -> str:
-    """Return the destination for a mark, in which not even the digest of a password is kept."""
+def _public_destination(scoring: Scoring) -> str:
+    """Return the destination without its password, so that no mark holds even a digest of that."""
     return " ".join(filter(None, [public_address(scoring.out), scoring.table]))
 
 
@@ -113,40 +113,44 @@ def _write_scores(registry: Registry, version: Version, experiment: Experiment, 
 
 
 def _mark_of_scores(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
-    own = [scoring.source] if scoring.source else []
+    """Return a digest of the version, the state of the sources, the destination and the read options.
+
+    The state is the sources' stamps or, if any has none, the fingerprint of the rows to score.
+    """
+    sources = [scoring.source] if scoring.source else []
     if experiment.label and experiment.source != DATAFRAME:
-        own.append(experiment.source)
-    stamps = [scored_stamp(source, scoring) for source in own]
+        sources.append(experiment.source)
+    stamps = [scored_stamp(source, scoring) for source in sources]
     if experiment.label and experiment.source == DATAFRAME:
         stamps.append(repr(LatestTables(registry.home, experiment).find(SOURCE)))
     state = None if None in stamps else " ".join(map(str, stamps))
     if any(_destination(scoring).shares_file_with(table.source) for table in experiment.tables.values()):
         state = None
     if state and experiment.tables:
-        of_tables = tables_stamp(registry.home, experiment)
-        state = of_tables and digest(state, of_tables)
+        further_stamp = tables_stamp(registry.home, experiment)
+        state = further_stamp and digest(state, further_stamp)
     if state is None:
         evidence = registry.result(version).evidence
         tables = table_sources(registry, version, evidence, experiment, latest=True)
         with Scorer(evidence, expect={}, tables=tables).open(scoring.source or None, scoring.read) as table:
             state = table.profile.fingerprint
-    return digest(version.run_id, state, _place(scoring), scoring.read.model_dump_json())
+    return digest(version.run_id, state, _public_destination(scoring), scoring.read.model_dump_json())
 
 
 def _write_forecast(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> Scored:
     future = scoring.source or None
     destination = _destination(scoring)
-    made = write_forecast(
+    new_forecast = write_forecast(
         registry, version, experiment, destination, future=future, read=scoring.read, interval=LEVEL, log=True
     )
-    return Scored(len(made.rows), made.warnings)
+    return Scored(len(new_forecast.rows), new_forecast.warnings)
 
 
 def _mark_of_forecast(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:
     # A database has no stamp, so it is forecast each time. The log skips a forecast that it holds.
     sources = scored_sources(experiment, scoring)
     stamps = (scored_stamp(source, scoring) or str(time.time()) for source in sources)
-    return digest(version.run_id, _place(scoring), *stamps)
+    return digest(version.run_id, _public_destination(scoring), *stamps)
 
 
 SCORING_ROUTES = {

@@ -41,7 +41,10 @@ def inspect_score_source(
 def _try_source(
     scoring: Scoring, evidence: Evidence, fitted_to: Table, tables: TableSources
 ) -> Profile | None:
-    """Return the profile of the rows to score, or None for a forecast, which itself refuses a blank plan."""
+    """Read the source as scoring would, and return the profile of its rows.
+
+    A forecast is made instead, and gives None: it raises an error of its own if a planned value is blank.
+    """
     if isinstance(fitted_to, Backtest):
         evidence.experiment.study_kind.require("forecast", evidence.experiment.name)
         forecast(evidence, fitted_to.source, future=scoring.source, read=scoring.read, tables=tables)

@@ -18,9 +18,11 @@ from foldwise.scoring import Scorer
 
 @dataclass(frozen=True)
 class Scored:
+    """The result of a scoring: the number of rows, and any warnings."""
+
     rows: int
     warnings: list[str]
-    as_of: datetime | None = None  # Of a label's active entities.
+    as_of: datetime | None = None  # The time as of which a label's active entities were scored.
 
 
 def score(

@@ -8,6 +8,8 @@ from foldwise.resources.warehouse import Warehouse
 
 
 class Stores:
+    """The home, warehouse, tracker and registry that the assets use."""
+
     def __init__(self, warehouse: Warehouse, store: Store) -> None:
         self.home = warehouse.home
         self.warehouse = warehouse

@@ -29,7 +29,7 @@ class LatestReading:
 
     snapshot: str
     settings: str  # The `reading_digest` of the experiment that it was read for.
-    stamp: str | None  # Of its source, from before it was read.
+    stamp: str | None  # The stamp of the table's source, taken before it was read.
 
 
 def snapshot_name(profile: Profile) -> str:
@@ -77,6 +77,7 @@ class LatestTables:
         return None
 
     def file(self, name: str, reading: LatestReading) -> Path:
+        """Return the reading's snapshot: the kept one if there is one, or else the one in `tables/`."""
         kept = self.home.snapshot(reading.snapshot)
         return kept if kept.exists() else self._folder(name) / reading.snapshot
 

@@ -73,27 +73,27 @@ def judge_against(
     """Judge the attempt's folds, with the champion to compare against and the table that is to be scored."""
     study = stores.warehouse.study(attempt)
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
-    with _opened(champion, stores) as rival:
+    with _opened_champion(champion, stores) as rival:
         evidence = ready_to_store(with_test_score(gather_evidence(study, folds, rival), study.table))
     if scoring and scoring.source:
-        read = {
+        snapshots = {
             name: SnapshotFile(stores.home.snapshot(file)) for name, file in attempt.request.tables.items()
         }
-        tables = TableSources.of(evidence).given(read)
-        found = inspect_score_source(
+        tables = TableSources.of(evidence).given(snapshots)
+        score_source = inspect_score_source(
             scoring, evidence, rival.evidence if rival else None, study.table, tables
         )
-        evidence = replace(evidence, score_source=found)
+        evidence = replace(evidence, score_source=score_source)
     return judge(evidence)
 
 
 @contextmanager
-def _opened(champion: Version | None, stores: Stores) -> Iterator[Champion | None]:
+def _opened_champion(champion: Version | None, stores: Stores) -> Iterator[Champion | None]:
     """Yield the champion with its training table, or None if there is no champion to beat."""
     if champion is None or stores.registry.is_erased(champion):
         yield None
         return
-    held = stores.registry.result(champion)
+    champion_result = stores.registry.result(champion)
     snapshot = stores.home.snapshot(champion.facts.snapshot)
     with open_snapshot(snapshot) if snapshot.exists() else nullcontext() as table:
-        yield Champion(champion.number, held.evidence, held.findings, table)
+        yield Champion(champion.number, champion_result.evidence, champion_result.findings, table)

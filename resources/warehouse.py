@@ -26,16 +26,21 @@ from foldwise.resources.table_snapshots import LatestTables, snapshot_name
 
 @dataclass(frozen=True)
 class Reading:
+    """An experiment's table that has just been read, before it is stored as a snapshot."""
+
     started: datetime
     table: Table
-    stamp: str | None  # Of the source, from before it was read.
-    table_stamps: Mapping[str, str | None]  # Of each further table's source, likewise.
+    stamp: str | None  # The `table_stamp`, taken before the source was read.
+    table_stamps: Mapping[str, str | None]  # The stamp of each further table's source, taken likewise.
     inputs: Mapping[str, Table]  # What the table was made of: see `Opened`.
     plan: Plan | None = None
 
 
 class Warehouse:
-    """Keeps the last study open, so that steps in one process encode the rows once."""
+    """The store of snapshots and attempts.
+
+    It keeps the last study open, so that steps in one process encode the rows once.
+    """
 
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -54,7 +59,7 @@ class Warehouse:
 
     @property
     def started(self) -> datetime:
-        """When the next attempt's table was read, if that was before now."""
+        """Return when the next attempt's table was read ahead, or else the present time."""
         return self._ahead.started if self._ahead else datetime.now(UTC)
 
     def read_table(
@@ -74,7 +79,7 @@ class Warehouse:
             return tables[name].profile, latest.store(name, tables[name], stamp)
 
     def read(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> Reading:
-        """The table that was read ahead, or else the source as it is now with the tables as last read."""
+        """Return the table that was read ahead, or else read it now, with the further tables as last read."""
         reading = self._ahead
         self._ahead = None
         if reading is None:
@@ -150,13 +155,13 @@ class Warehouse:
         return self._studies[attempt]
 
     def study(self, attempt: Attempt) -> Study:
-        """The study that was planned for the attempt."""
+        """Return the study that was planned for the attempt."""
         if attempt not in self._studies:
             self._keep(attempt, lambda table: Study(table, attempt.load("standardized", Plan)))
         return self._studies[attempt]
 
     def attempt(self, name: str, run_ids: Iterable[str]) -> Attempt:
-        """The attempt that the first of these runs began, or else the experiment's newest."""
+        """Return the attempt of the first of these runs that began one, or else the experiment's newest."""
         with self.home.lock("snapshots"):
             attempts = {attempt.folder.name: attempt for attempt in attempts_in(self.home, name)}
             if not attempts:
@@ -177,6 +182,7 @@ class Warehouse:
         self._open.close()
 
     def _keep(self, attempt: Attempt, make: Callable[[Table], Study]) -> None:
+        """Close what is open, and cache the study that `make` builds from the attempt's snapshot."""
         self.close()
         snapshot = self.home.snapshot(attempt.request.snapshot)
         if not snapshot.exists():

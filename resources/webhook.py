@@ -16,7 +16,7 @@ from foldwise.reading.redaction import VARIABLE, redacted
 
 TIMEOUT_SECONDS = 5
 LONGEST_REASON = 1000
-# Discord refuses urllib's own name.
+# Discord refuses urllib's default User-Agent.
 HEADERS = {"Content-Type": "application/json", "User-Agent": "foldwise"}
 SEE_OTHER = 303
 DISCORD = ("discord.com", "discordapp.com")
@@ -36,7 +36,7 @@ def refuse_bad_webhook(experiment: Experiment) -> None:
 
 
 def tell(experiment: Experiment, event: Event, reason: str, **details: Any) -> str | None:
-    """Post to the experiment's webhook, if it has one. Returns what went wrong, and never raises."""
+    """Post to the experiment's webhook, if it has one. Return what went wrong, or None, and never raise."""
     if not experiment.webhook:
         return None
     reason = redacted(reason)[:LONGEST_REASON]
@@ -88,7 +88,10 @@ def payload(address: str, message: dict[str, Any]) -> dict[str, Any]:
 
 
 class _PostAgain(HTTPRedirectHandler):
-    """urllib would follow a 301 or 302 without the body, and a 307 or 308 not at all."""
+    """A redirect handler that posts the message again to the new address.
+
+    urllib's own would follow a 301 or 302 without the body, and a 307 or 308 not at all.
+    """
 
     def redirect_request(
         self, req: Request, fp: Any, code: int, msg: str, headers: Any, newurl: str

@@ -1,4 +1,4 @@
-"""Tells of a fall in live performance, once for as long as it lasts."""
+"""Notifies the webhook of a fall in live performance, once for as long as the fall lasts."""
 
 from typing import Any
 
@@ -9,19 +9,23 @@ from foldwise.resources.webhook import tell
 
 
 def tell_of_a_fall(home: Home, experiment: Experiment, document: dict[str, Any] | None) -> str | None:
-    """Returns what went wrong. A message that was not delivered is tried again next time."""
+    """Notify the webhook if performance fell in the newest judged batch, unless it was already told.
+
+    `document` is what `monitor` returned. Return why the message was not delivered, or None. A message that
+    was not delivered is tried again next time.
+    """
     if not (experiment.webhook and document):
         return None
     with home.lock(f"alert-{experiment.name}"):
-        told = home.folder("alerted") / experiment.name
+        alerted_file = home.folder("alerted") / experiment.name
         newest = next((batch for batch in reversed(document["batches"]) if batch["fell"] is not None), None)
         if not (newest and newest["fell"]):
-            told.unlink(missing_ok=True)
+            alerted_file.unlink(missing_ok=True)
             return None
-        if told.exists():
+        if alerted_file.exists():
             return None
         details = {key: newest[key] for key in ("version", "scored_at", "metrics")}
-        trouble = tell(experiment, "performance_fell", document["checks"][CHECK]["message"], **details)
-        if not trouble:
-            told.touch()
-        return trouble
+        delivery_error = tell(experiment, "performance_fell", document["checks"][CHECK]["message"], **details)
+        if not delivery_error:
+            alerted_file.touch()
+        return delivery_error

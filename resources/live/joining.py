@@ -34,7 +34,7 @@ from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
 
 NO_ID = "The model has no id, so predictions cannot be joined to outcomes. Name one with `id`, and retrain."
-# By the names under which a `Matcher` counts rows.
+# The keys are the reasons by which a `Matcher`, a `Labeller` or the `Join` itself counts rows.
 NOTES = {
     "trained": "{count:,} of the predictions are not judged: the version that made them may have learned "
     "from those labels. Give what happened to them afterwards in a table of its own, with --outcomes or "
@@ -62,7 +62,10 @@ NOTES = {
 
 
 class Join:
-    """One look at an experiment's outcomes. The caller holds the lock of the log."""
+    """One pass that joins an experiment's outcomes to its logged predictions.
+
+    The caller must hold the lock of the prediction log.
+    """
 
     def __init__(
         self,
@@ -84,9 +87,9 @@ class Join:
         self._reports: dict[object, Report | InputError] = {}
         self._counts: Counter[str] = Counter()
         self._notes: list[str] = []
-        # These two speak of the version that scored last. An older one may ask for other columns.
+        # These two apply to the version that scored last. An older one may ask for other columns.
         self.unusable: str | None = None  # Why the table of outcomes cannot be used.
-        self.waiting: str | None = None  # Why a table that is in order gave no outcome.
+        self.waiting: str | None = None  # Why a usable table gave no outcome.
 
     @property
     def notes(self) -> list[str]:
@@ -121,7 +124,7 @@ class Join:
             if labels_itself:
                 known = self._labelled(version, evidence, batch, predictions, known)
 
-            output = _output(predictions, evidence.model)
+            output = _logged_output(predictions, evidence.model)
             outcomes = _live_outcomes(known, rows, predictions, output, reference)
             if labels_itself:
                 # All of a window's labels come at once, so one that is blank is not on its way.
@@ -135,7 +138,7 @@ class Join:
                 tolerance=self._monitoring.tolerance,
                 estimated=reference.estimate(output) if can_estimate else None,
             )
-            yield replace(reviewed, span=_span(predictions.filter(known.is_known), evidence))
+            yield replace(reviewed, span=_covered_periods(predictions.filter(known.is_known), evidence))
 
         if matcher:
             self._counts += matcher.counts
@@ -145,7 +148,7 @@ class Join:
     def _labelled(
         self, version: Version, evidence: Evidence, batch: Batch, predictions: pa.Table, known: KnownOutcomes
     ) -> KnownOutcomes:
-        """Return the batch's outcomes as the version's own label gives them, or note why it cannot."""
+        """Return the batch's outcomes, updated by the version's `label`. If that fails, note why."""
         is_newest = self._batches[-1].version == version.number
         sources = table_sources(self._registry, version, evidence, self._experiment, latest=True)
         try:
@@ -156,11 +159,12 @@ class Join:
         return known
 
     def _logged_ids(self) -> Iterator[tuple[Batch, np.ndarray, KnownOutcomes]]:
+        """Yield each batch with the hashes of its ids and its known outcomes, in order of rounds."""
         for batch in sorted(self._batches, key=lambda batch: self._rounds.of_batch[batch.key]):
-            yield batch, _keys(self._log.predictions(batch))[:, 0], self._log.outcomes(batch)
+            yield batch, _key_hashes(self._log.predictions(batch))[:, 0], self._log.outcomes(batch)
 
     def _logged_rows(self, batch: Batch, predictions: pa.Table, seen_ids: pd.Index) -> LoggedRows:
-        keys = _keys(predictions)
+        keys = _key_hashes(predictions)
         return LoggedRows(
             keys=keys,
             has_id=predictions["id"].is_valid().to_numpy(),
@@ -174,28 +178,29 @@ class Join:
         )
 
     def _keep(self, batch: Batch, before: KnownOutcomes, now: KnownOutcomes) -> KnownOutcomes:
+        """Return the outcomes `now`, after storing them if they differ from those `before`."""
         if not now.as_frame().equals(before.as_frame()):
             self._log.keep_outcomes(batch, now)
         return now
 
     def _matcher(self, version: Version, evidence: Evidence, is_newest: bool) -> Matcher | None:
-        """Return what joins the table to this version's batches, or None after noting why nothing can."""
+        """Return a matcher of outcomes to this version's batches, or None after noting why there is none."""
         key = RowKey.of(evidence)
         source = self._monitoring.source
         if not key.columns:
-            # Many a model is scored without ids, and nobody expects outcomes for it.
+            # Many models are scored without ids. That is a fault only if a source of outcomes was named.
             self._note_no_outcomes(NO_ID, is_newest, is_fault=source is not None)
             return None
         if source and self._origin is Origin.OUTCOMES_KEY and is_absent(source):
             self._note_no_outcomes(f"There is no {public_address(source)} yet.", is_newest, is_fault=False)
             return None
 
-        # The table is read once for all the versions that ask it the same question.
+        # The table is read once for all the versions that need the same columns and classes from it.
         features = evidence.model.features
-        question = (key, features.target, features.classes, features.weight)
-        if question not in self._reports:
-            self._reports[question] = self._read(evidence)
-        report = self._reports[question]
+        cache_key = (key, features.target, features.classes, features.weight)
+        if cache_key not in self._reports:
+            self._reports[cache_key] = self._read(evidence)
+        report = self._reports[cache_key]
         if isinstance(report, InputError):
             self._note_no_outcomes(str(report), is_newest, is_fault=True)
             return None
@@ -207,6 +212,7 @@ class Join:
         return Matcher(report, evidence.model, read_training_labels)
 
     def _read(self, evidence: Evidence) -> Report | InputError:
+        """Return the table of outcomes with when it arrived, or the error that reading it raised."""
         try:
             labels = read_outcomes(self._registry, self._experiment, evidence)
         except InputError as error:
@@ -247,11 +253,12 @@ class Join:
             self._notes.append(self.waiting)
 
 
-def _keys(predictions: pa.Table) -> np.ndarray:
+def _key_hashes(predictions: pa.Table) -> np.ndarray:
+    """Return two hashes for each prediction, of its id and of its id and period. The shape is (n_rows, 2)."""
     return hashes(predictions.select(["id", "period"]).to_pandas())
 
 
-def _span(matched: pa.Table, evidence: Evidence) -> Span | None:
+def _covered_periods(matched: pa.Table, evidence: Evidence) -> Span | None:
     """Return the periods that these predictions with outcomes cover, if they were logged with their steps."""
     if "step" not in matched.column_names or not len(matched):
         return None
@@ -259,8 +266,12 @@ def _span(matched: pa.Table, evidence: Evidence) -> Span | None:
     return Span.of(matched["period"].to_numpy(), matched["step"].to_numpy(), mae_by_step)
 
 
-def _output(predictions: pa.Table, model: Model) -> np.ndarray:
-    """Return the predictor's output from which these logged predictions were made."""
+def _logged_output(predictions: pa.Table, model: Model) -> np.ndarray:
+    """Return the predictor's output from which these logged predictions were made.
+
+    A classifier's is probabilities of shape (n_rows, n_classes). Any other has shape (n_rows,), and is on the
+    scale of the link.
+    """
     if not model.task.has_classes:
         return model.family.link(predictions["prediction"].to_numpy())
     flat = predictions["probability"].combine_chunks().flatten().to_numpy()
@@ -277,6 +288,10 @@ def _live_outcomes(
     output: np.ndarray,
     reference: ReferencePerformance,
 ) -> LiveOutcomes:
+    """Return the known outcomes with their predictions, and the predictions that still await one.
+
+    Rows with a weight of 0 are left out. The weights are used only if every remaining row has a positive one.
+    """
     used = known.is_known & (known.weight != 0)
     y = known.outcome[used]
     weight = known.weight[used]
@@ -290,7 +305,7 @@ def _live_outcomes(
         targets=targets,
         output=output[used],
         awaited_output=output[rows.awaited(known.is_known)],
-        # A series has no "not yet": its rows to come are absent or blank.
+        # A forecast's outcomes are never provisional, since a series' future rows are absent or blank.
         provisional=~known.is_final[used] & (not reference.is_forecast),
         earlier=known.earlier[used],
     )

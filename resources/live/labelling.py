@@ -24,18 +24,21 @@ from foldwise.reading.table_sources import TableSources
 
 
 class Labeller:
-    """Labels batches from the label's table as it is now. Versions that agree on it share one reading."""
+    """A labeller of batches from the label's table as it is now.
+
+    Versions that read that table in the same way share one reading of it.
+    """
 
     def __init__(self, stack: ExitStack) -> None:
-        """The tables stay open until `stack` closes."""
+        """Take the `stack` on which tables are opened. They stay open until it closes."""
         self._stack = stack
         self._opened: dict[str, tuple[Table, Extent] | InputError] = {}
-        self.counts: Counter[str] = Counter()  # Of rows that got no outcome, by the reason.
+        self.counts: Counter[str] = Counter()  # The number of rows without an outcome, for each reason.
         self._first_to_close: tuple[datetime, str] | None = None
 
     @property
     def waiting(self) -> str | None:
-        """When the next outcomes will be known, if any window is still open."""
+        """Return a sentence on when the next outcomes will be known, or None if no window is open."""
         return self._first_to_close[1] if self._first_to_close else None
 
     def label(
@@ -69,8 +72,8 @@ class Labeller:
         if is_open.any():
             self._note_open_window(label, ends[is_open].min(), extent)
 
-        is_whole = is_covered & is_closed & ~is_interrupted
-        is_due = (ids.notna() & ~is_learned & is_whole & ~is_settled).to_numpy()
+        is_complete = is_covered & is_closed & ~is_interrupted
+        is_due = (ids.notna() & ~is_learned & is_complete & ~is_settled).to_numpy()
         if not is_due.any():
             return known
         labels = compute_labels(label, events, {label.table: table}, ids[is_due], starts[is_due])
@@ -85,17 +88,18 @@ class Labeller:
         return known.updated(y, weight, Origin.TRAINING_SOURCE, supplied_at=now, earlier=blanks)
 
     def _open(self, evidence: Evidence, label: Label, sources: TableSources) -> tuple[Table, Extent]:
+        """Return the label's table and the times that it spans. A failure to open it is cached too."""
         assert evidence.profile.events
         keyed = evidence.profile.events.table(label.table)
-        question = f"{keyed} {sources.experiment.tables}"
-        if question not in self._opened:
+        cache_key = f"{keyed} {sources.experiment.tables}"
+        if cache_key not in self._opened:
             try:
                 table = self._stack.enter_context(sources.as_of(None).open(only=[label.table]))[label.table]
                 require_columns(keyed, table)
-                self._opened[question] = table, extent_of(table, str(keyed.time))
+                self._opened[cache_key] = table, extent_of(table, str(keyed.time))
             except InputError as error:
-                self._opened[question] = error
-        opened = self._opened[question]
+                self._opened[cache_key] = error
+        opened = self._opened[cache_key]
         if isinstance(opened, InputError):
             raise opened
         return opened
@@ -110,7 +114,10 @@ class Labeller:
 
 
 def _is_interrupted(evidence: Evidence, label: Label, table: Table, starts: pd.Series) -> pd.Series:
-    """Flag the windows that meet an outage of the label's table, in which nobody would seem to act."""
+    """Return a mask of the windows that overlap an outage of the label's table.
+
+    During an outage, every entity would seem to have done nothing.
+    """
     assert evidence.profile.events
     trained = next(summary for summary in evidence.profile.tables if summary.name == label.table)
     time = str(evidence.profile.events.table(label.table).time)

@@ -25,7 +25,7 @@ from foldwise.resources.tracking.versions import Version
 def log_predictions(
     home: Home, version: Version, evidence: Evidence, table: Table, drift: Sequence[str]
 ) -> list[str]:
-    """Log the version's predictions for the table. Returns warnings."""
+    """Log the version's predictions for the table, and return any warnings."""
     profile = table.profile
     key = RowKey.of(evidence)
     inputs = {
@@ -33,31 +33,37 @@ def log_predictions(
         for column in profile.columns
         if column.name in evidence.model.features.to_score
     }
-    same_batch = digest(version.run_id, _content(table))
-    batch = Batch(same_batch, datetime.now(UTC), version.number, profile.n_rows, tuple(drift), inputs)
+    batch_key = digest(version.run_id, _content_hash(table))
+    batch = Batch(batch_key, datetime.now(UTC), version.number, profile.n_rows, tuple(drift), inputs)
     label = evidence.experiment.label
     if label:
         newest = max(rows[key.time].max() for rows in table.batches([str(key.time)])).tz_localize(UTC)
         closes_at = newest + label.within.offset
         batch = replace(batch, as_of=newest.to_pydatetime(), closes_at=closes_at.to_pydatetime())
-    PredictionLog(home, version.name).add(batch, _parts(home, version, evidence, table, key))
+    PredictionLog(home, version.name).add(batch, _log_parts(home, version, evidence, table, key))
     lacking = [name for name in key.ids or key.columns if name not in {c.name for c in profile.columns}]
     if lacking and evidence.task.has_target:
         return [f"The table lacks {lacking[0]!r}, so its logged predictions can never meet their outcomes."]
     return []
 
 
-def _content(table: Table) -> str:
-    """Of the columns that are scored alone, in any order: the table's own fingerprint covers all."""
+def _content_hash(table: Table) -> str:
+    """Return a hash of the columns that were read for scoring, whatever their order.
+
+    The table's own fingerprint would not do, since it covers all columns.
+    """
     state = xxhash.xxh3_128()
     for frame in table.batches(sorted(column.name for column in table.profile.columns)):
         state.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
     return state.hexdigest()
 
 
-def _parts(home: Home, version: Version, evidence: Evidence, table: Table, key: RowKey) -> Iterator[pa.Table]:
+def _log_parts(
+    home: Home, version: Version, evidence: Evidence, table: Table, key: RowKey
+) -> Iterator[pa.Table]:
+    """Yield the rows to log, a part at a time: their keys, their predictions and their training flags."""
     model = evidence.model
-    trained = training_labels(home, version, evidence, key)
+    trained_labels = training_labels(home, version, evidence, key)
     for frame in table.batches([*table.profile.by_name, *offset_columns(table.profile.columns)]):
         spelt = key.spelt(frame)
         scores = model.score(frame)
@@ -65,19 +71,23 @@ def _parts(home: Home, version: Version, evidence: Evidence, table: Table, key: 
         if "prediction" in scores:
             columns["prediction"] = pa.array(scores["prediction"], from_pandas=True)
         if model.task.has_classes:
-            chances = scores.drop(columns="prediction").to_numpy(dtype=np.float64)
-            ends = np.arange(0, chances.size + 1, chances.shape[1], dtype=np.int32)
-            columns["probability"] = pa.ListArray.from_arrays(ends, chances.ravel())
+            probabilities = scores.drop(columns="prediction").to_numpy(dtype=np.float64)
+            row_offsets = np.arange(0, probabilities.size + 1, probabilities.shape[1], dtype=np.int32)
+            columns["probability"] = pa.ListArray.from_arrays(row_offsets, probabilities.ravel())
         if model.features.exposure:
             columns["log_exposure"] = pa.array(model.rows(frame).offset)
         if model.experiment.label and model.features.weight in frame:
             # A label gives the outcome alone, and the entity's weight may have changed by then.
             columns["weight"] = pa.array(as_numbers(frame[model.features.weight]))
-        yield pa.table(columns | _flags(trained, spelt))
+        yield pa.table(columns | _training_flags(trained_labels, spelt))
 
 
-def _flags(trained: Labels | None, spelt: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Noted now, since the snapshot may be pruned before the outcomes come."""
+def _training_flags(trained: Labels | None, spelt: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Return whether the version was trained on each row's id, and on its id and period.
+
+    Both are true where the training rows are unknown. They are logged now, since the snapshot may be pruned
+    before the outcomes come.
+    """
     wanted = hashes(spelt)
     return {
         name: trained.places(wanted, by_period=by_period) >= 0 if trained else np.ones(len(spelt), dtype=bool)

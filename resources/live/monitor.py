@@ -69,7 +69,11 @@ def monitor(
 
 
 def _origin(experiment: Experiment, by_hand: bool) -> Origin:
-    """The training source's labels are no less in doubt for being named as the outcomes."""
+    """Return where the outcomes come from: the training source, --outcomes or `outcomes.source`.
+
+    The training table counts as the training source even if it is named as the outcomes, since its labels are
+    just as doubtful then.
+    """
     if experiment.outcomes is None or experiment.outcomes.source is None:
         return Origin.TRAINING_SOURCE
     source = experiment.outcomes.source
@@ -88,7 +92,7 @@ def _origin(experiment: Experiment, by_hand: bool) -> Origin:
 
 
 def last_monitored(home: Home, name: str) -> dict[str, Any] | None:
-    """What `monitor` last returned."""
+    """Return the document that `monitor` last stored, or None if there is none."""
     file = PredictionLog(home, name).folder / VERDICT_FILE
     if not file.exists():
         return None
@@ -103,7 +107,7 @@ def outcomes_source(experiment: Experiment) -> str:
 
 
 def monitoring_mark(home: Home, experiment: Experiment) -> str:
-    """A text that changes when predictions are logged, or the files that hold the outcomes change."""
+    """Return a text that changes when predictions are logged, or the files of outcomes change."""
     logged = (file.name for file in PredictionLog(home, experiment.name).files())
     try:
         stamp = source_stamp(outcomes_source(experiment))
@@ -115,5 +119,5 @@ def monitoring_mark(home: Home, experiment: Experiment) -> str:
 
 
 def mark_file(home: Home, name: str) -> Path:
-    """Holds the mark of the experiment's last scheduled monitoring."""
+    """Return the file that holds the `monitoring_mark` of the experiment's last scheduled monitoring."""
     return home.folder("monitored") / name

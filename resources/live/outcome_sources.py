@@ -29,19 +29,24 @@ OUTCOME_ROWS: dict[StudyKind, Callable[[Table, Evidence, list[str]], Iterable[pd
 
 
 def read_outcomes(registry: Registry, experiment: Experiment, evidence: Evidence) -> Labels:
-    """From `outcomes.source`, or else from the training source as it is now."""
+    """Return the outcomes in `outcomes.source`, or else in the training source as it is now."""
     monitoring = experiment.outcomes or Monitoring()
     if monitoring.source is None:
-        return _labels(training_table(registry, experiment.changed(expect={}, test=None)), evidence)
-    if any(column.made_from for column in evidence.profile.columns if column.name in _columns(evidence)):
+        return _read_labels(training_table(registry, experiment.changed(expect={}, test=None)), evidence)
+    if any(
+        column.made_from for column in evidence.profile.columns if column.name in _outcome_columns(evidence)
+    ):
         try:
-            return _labels(_own_table(monitoring, evidence, evidence.experiment.query), evidence)
+            return _read_labels(
+                _open_outcomes_source(monitoring, evidence, evidence.experiment.query), evidence
+            )
         except InputError:
             pass  # The table may hold the target as the query would have made it.
-    return _labels(_own_table(monitoring, evidence, None), evidence)
+    return _read_labels(_open_outcomes_source(monitoring, evidence, None), evidence)
 
 
-def _columns(evidence: Evidence) -> list[str]:
+def _outcome_columns(evidence: Evidence) -> list[str]:
+    """Return the names of the columns to read from a table of outcomes: keys, target and weight."""
     features = evidence.model.features
     return list(dict.fromkeys(filter(None, [*RowKey.of(evidence).columns, features.target, features.weight])))
 
@@ -65,15 +70,16 @@ def training_table(
     return open_snapshot(registry.home.snapshot(newest.facts.snapshot))
 
 
-def _own_table(
+def _open_outcomes_source(
     monitoring: Monitoring, evidence: Evidence, query: str | None
 ) -> AbstractContextManager[Table]:
+    """Open `outcomes.source` with the column types of training, through the `query` if one is given."""
     features = evidence.model.features
     trained = evidence.experiment
     columns = {
         column.name: column if query else replace(column, made_from=(), parts=())
         for column in evidence.profile.columns
-        if column.name in _columns(evidence)
+        if column.name in _outcome_columns(evidence)
     }
     target = columns.pop(str(features.target))
     return open_scoring_table(
@@ -87,11 +93,14 @@ def _own_table(
     )
 
 
-def _labels(opened: AbstractContextManager[Table], evidence: Evidence) -> Labels:
+def _read_labels(opened: AbstractContextManager[Table], evidence: Evidence) -> Labels:
+    """Return the outcomes in the table, or raise InputError if it lacks the keys or the target."""
     key = RowKey.of(evidence)
     target = evidence.model.features.target
     with opened as table:
-        present = [column.name for column in table.profile.columns if column.name in _columns(evidence)]
+        present = [
+            column.name for column in table.profile.columns if column.name in _outcome_columns(evidence)
+        ]
         lacking = [name for name in (*(key.ids or key.columns), target) if name not in present]
         if lacking:
             raise InputError(

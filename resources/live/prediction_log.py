@@ -25,19 +25,21 @@ from foldwise.reading.engine import FAILED_WRITE, connected, written
 from foldwise.reading.snapshots import is_locked
 from foldwise.resources.home import Home
 
-# A year, and time for its last outcomes to come.
+# This keeps a year of batches, and allows time for the last outcomes to come.
 KEPT_FOR = timedelta(days=400)
 MOST_BATCHES = 1_000
 
 
 class PredictionLog:
+    """The logged predictions of one experiment, with their outcomes so far."""
+
     def __init__(self, home: Home, name: str) -> None:
         self.home = home
         self.name = name
         self.folder = home.path / "predictions" / name
 
     def files(self) -> list[Path]:
-        """Oldest first."""
+        """Return the file of each batch, oldest first."""
         return sorted(self.folder.glob("[0-9]*.duckdb"))
 
     def batches(self) -> list[Batch]:
@@ -97,6 +99,7 @@ class PredictionLog:
 
 @contextmanager
 def _written(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Yield a connection to a new file of the log, and report a failed write as an InputError."""
     try:
         with written(path, n_columns=8) as database:
             yield database

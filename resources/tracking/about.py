@@ -17,4 +17,5 @@ def about_as_markdown(about: Mapping[str, str]) -> str:
 
 
 def _escaped(text: str) -> str:
+    """Return the text as Markdown that shows its punctuation and its line breaks as they are."""
     return "  \n".join(PUNCTUATION.sub(r"\\\g<0>", line.strip()) for line in text.strip().splitlines())

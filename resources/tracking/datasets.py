@@ -15,28 +15,30 @@ COLUMN_TYPES = {"numeric": "double", "category": "string", "text": "string", "da
 
 
 def inputs_of(evidence: Evidence) -> list["DatasetInput"]:
-    """Return the table that was trained on, and then each further table. A digest is a fingerprint."""
+    """Return the training table and then each further table, each with its fingerprint as its digest."""
     experiment = evidence.experiment
     profile = evidence.profile
-    inputs = [_input(profile, experiment.source, experiment.read.table, "training")]
+    inputs = [_dataset_input(profile, experiment.source, experiment.read.table, "training")]
     for summary in profile.tables:
         further = experiment.tables[summary.name]
         part = summary.name if further.source == DATAFRAME else further.read.table
-        inputs.append(_input(summary, further.source, part, summary.name))
+        inputs.append(_dataset_input(summary, further.source, part, summary.name))
     return inputs
 
 
-def _input(table: Profile | TableSummary, source: str, part: str | None, context: str) -> "DatasetInput":
+def _dataset_input(
+    table: Profile | TableSummary, source: str, part: str | None, context: str
+) -> "DatasetInput":
     """Return one input. `part` names the table within its source, and `context` is its label in MLflow."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
     from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT
     from mlflow.utils.validation import MAX_DATASET_NAME_SIZE, MAX_DATASET_SCHEMA_SIZE
 
     address = public_address(source)
-    source_type, location = _source(address)
+    source_type, location = _source_type_and_location(address)
     schema = json.dumps({"mlflow_colspec": [_column_spec(column) for column in table.columns]})
     dataset = Dataset(
-        name=_name(address, part)[:MAX_DATASET_NAME_SIZE],
+        name=_dataset_name(address, part)[:MAX_DATASET_NAME_SIZE],
         digest=table.fingerprint,
         source_type=source_type,
         source=json.dumps(location | ({"table": part} if part else {})),
@@ -46,7 +48,7 @@ def _input(table: Profile | TableSummary, source: str, part: str | None, context
     return DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, context)])
 
 
-def _name(address: str, part: str | None) -> str:
+def _dataset_name(address: str, part: str | None) -> str:
     """Return a name such as "sales.csv in /data", which starts with the table since MLflow cuts it short.
 
     MLflow keeps one record for a name and a digest, so the place tells two sources of the same rows apart.
@@ -59,7 +61,7 @@ def _name(address: str, part: str | None) -> str:
     return f"{last} in {place}" if last and place and not place.endswith("/") else address
 
 
-def _source(address: str) -> tuple[str, dict[str, object]]:
+def _source_type_and_location(address: str) -> tuple[str, dict[str, object]]:
     """Return the type of a source and its location, as MLflow's own classes of source spell them."""
     if address == DATAFRAME:
         return "code", {"tags": {}}

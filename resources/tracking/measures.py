@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Document = dict[str, Any]
 LONGEST_VALUE = 500
-MOST_PATHS = 12  # result.json has them all.
+MOST_PATHS = 12  # The most items of one kind, such as coefficient paths, to log. result.json has them all.
 CHARTED = (
     "rows",
     "score",
@@ -37,7 +37,7 @@ CHARTED = (
 
 
 def score_of(document: Document) -> float | None:
-    """The cross-validated value of the primary metric."""
+    """Return the cross-validated value of the primary metric, or None if there is none."""
     metrics = document["metrics"]
     return metrics.get("cv", {}).get(metrics["primary"])
 
@@ -53,7 +53,7 @@ def tags_of(document: Document) -> dict[str, str]:
     if about:
         tags["mlflow.note.content"] = about_as_markdown(about)
         for rank, (heading, text) in enumerate(islice(about.items(), MOST_PATHS), 1):
-            tags[f"about.{_key(rank, heading)}"] = text[:LONGEST_VALUE]
+            tags[f"about.{_ranked_key(rank, heading)}"] = text[:LONGEST_VALUE]
     weak = document["metrics"].get("weak_slice")
     if weak:
         tags["weak_slice"] = weak["rule"][:LONGEST_VALUE]
@@ -92,18 +92,19 @@ def params_of(result: Result, document: Document) -> list["Param"]:
 
 
 def metrics_of(result: Result, document: Document) -> list["Metric"]:
+    """Return the result's metrics for MLflow, without any value that is not a finite number."""
     from mlflow.entities import Metric
 
     now = int(time.time() * 1000)
     return [
         Metric(key, float(value), now, step)
-        for key, step, value in _points(result, document)
+        for key, step, value in _metric_points(result, document)
         if isinstance(value, int | float) and math.isfinite(value)
     ]
 
 
-def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]]:
-    """Each metric's key, step and value."""
+def _metric_points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]]:
+    """Yield the key, step and value of each metric."""
     metrics = document["metrics"]
     yield "score", 0, score_of(document)
     yield "rows_used", 0, document["data"]["rows_used"]
@@ -126,43 +127,50 @@ def _points(result: Result, document: Document) -> Iterator[tuple[str, int, Any]
 
 
 def _decision_points(document: Document) -> Iterator[tuple[str, int, Any]]:
+    """Yield the metrics that support decisions, such as importance, lift, cutoffs and slices."""
     metrics = document["metrics"]
     for name in ("gini", "ks"):
         yield f"cv_{name}", 0, metrics.get(name)
     yield "segments_moved", 0, document.get("migration", {}).get("moved")
     for rank, (column, share) in enumerate(islice(document.get("importance", {}).items(), MOST_PATHS), 1):
-        yield f"importance/{_key(rank, column)}", 0, share
+        yield f"importance/{_ranked_key(rank, column)}", 0, share
     tables = {name: metrics.get(name, ()) for name in ("lift", "cutoffs")}
     tables |= {name: [metrics[name]] for name in ("least_cost", "weak_slice") if name in metrics}
     for rank, (column, slices) in enumerate(islice(metrics.get("slices", {}).items(), MOST_PATHS), 1):
-        tables[f"slices/{_key(rank, column)}"] = slices
+        tables[f"slices/{_ranked_key(rank, column)}"] = slices
     for table, rows in tables.items():
         for step, row in enumerate(rows):
             yield from ((f"{table}/{name}", step, row[name]) for name in CHARTED if name in row)
 
 
 def _fairness_points(by_column: Document) -> Iterator[tuple[str, int, Any]]:
-    for rank, (column, found) in enumerate(islice(by_column.items(), MOST_PATHS), 1):
-        folder = f"fairness/{_key(rank, column)}"
+    """Yield each protected column's ratios and its groups' metrics, without their intervals."""
+    for rank, (column, fairness) in enumerate(islice(by_column.items(), MOST_PATHS), 1):
+        prefix = f"fairness/{_ranked_key(rank, column)}"
         for name in ("selection_ratio", "mae_ratio"):
-            yield f"{folder}/{name}", 0, found.get(name)
-        for place, group in enumerate(found.get("groups", [])[:MOST_PATHS], 1):
+            yield f"{prefix}/{name}", 0, fairness.get(name)
+        for place, group in enumerate(fairness.get("groups", [])[:MOST_PATHS], 1):
             for name, value in group.items():
                 if not name.endswith(("_low", "_high")):
-                    yield f"{folder}/{_key(place, group['group'])}/{name}", 0, value
+                    yield f"{prefix}/{_ranked_key(place, group['group'])}/{name}", 0, value
 
 
-def _key(rank: int, name: str) -> str:
-    """MLflow refuses most punctuation in a key, and drops the whole batch. The rank keeps keys apart."""
+def _ranked_key(rank: int, name: str) -> str:
+    """Return the name as part of an MLflow key, after its rank, which keeps similar names apart.
+
+    Punctuation is replaced, since MLflow refuses most of it in a key and then drops the whole batch.
+    """
     plain = re.sub(r"[\W_]+", "_", name).strip("_")[:60]
     return f"{rank:02}_{plain}"
 
 
 def _path_points(path: Path) -> Iterator[tuple[str, int, Any]]:
-    strongest = np.argsort(-np.abs(path.coefficients).max(axis=0), kind="stable")[:MOST_PATHS]
+    """Yield the setting's value at each step of the path, and the largest coefficients along it."""
+    peak_sizes = np.abs(path.coefficients).max(axis=0)
+    strongest = np.argsort(-peak_sizes, kind="stable")[:MOST_PATHS]
     series = {path.setting: path.values}
     for rank, j in enumerate(strongest, start=1):
-        series[_key(rank, path.terms[j])] = path.coefficients[:, j].tolist()
+        series[_ranked_key(rank, path.terms[j])] = path.coefficients[:, j].tolist()
     for key, values in series.items():
         for step, value in enumerate(values):
             yield f"path/{key}", step, value

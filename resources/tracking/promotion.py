@@ -1,4 +1,4 @@
-"""When the champion moves. Each decision is made under a lock, and recorded with its reason."""
+"""The rules for changing the champion. Each decision is made under a lock, and recorded with its reason."""
 
 import getpass
 import os
@@ -25,7 +25,7 @@ from foldwise.resources.tracking.versions import (
 NO_REASON = "No reason was given."
 STILL_ASKED = "An earlier version asked for approval, which holds until `promotion` is set to auto."
 
-# Given the champion, the checks that the candidate fails against it.
+# It takes the champion, and returns the names of the checks that the candidate fails against it.
 Rematch = Callable[[Version], str]
 
 
@@ -49,7 +49,7 @@ def decide(
             return registry.record(candidate, "refused", reason)
         harm = _harm_to_clients(registry, candidate, champion)
         if must_wait:
-            sentences = [_request(candidate, champion), harm, STILL_ASKED * (promotion is None)]
+            sentences = [_approval_request(candidate, champion), harm, STILL_ASKED * (promotion is None)]
             return registry.record(candidate, "waiting", " ".join(filter(None, sentences)))
         if harm:
             return registry.record(candidate, "refused", harm)
@@ -57,7 +57,9 @@ def decide(
         reason = f"No check blocks it. {place}"
         if is_asked:
             reason += " Nobody approved it: `promotion: auto` ended the need for approval."
-        return _crown(registry, candidate, "promoted", reason, by=_account() if is_asked else FOLDWISE)
+        return _make_champion(
+            registry, candidate, "promoted", reason, by=_account_name() if is_asked else FOLDWISE
+        )
 
 
 def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> Decision:
@@ -72,7 +74,7 @@ def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> 
                 f'{name} version {number} {fault}. To put it in use anyway, say why with --reason "...".'
             )
         action: Action = "approved" if version.has_waited and not version.is_accepted else "promoted_by_hand"
-        return _crown(registry, version, action, reason.strip() or NO_REASON, by=_account())
+        return _make_champion(registry, version, action, reason.strip() or NO_REASON, by=_account_name())
 
 
 def reject(registry: Registry, name: str, number: int, reason: str) -> Decision:
@@ -83,10 +85,10 @@ def reject(registry: Registry, name: str, number: int, reason: str) -> Decision:
         if waiting is None or waiting.number != number:
             other = f"Version {waiting.number} is." if waiting else "No version is."
             raise InputError(f"{name} version {number} is not waiting for approval. {other}")
-        return registry.record(version, "rejected", reason.strip() or NO_REASON, by=_account())
+        return registry.record(version, "rejected", reason.strip() or NO_REASON, by=_account_name())
 
 
-def _account() -> str:
+def _account_name() -> str:
     """Return the name of the account that this process runs under."""
     try:
         return getpass.getuser()
@@ -94,7 +96,8 @@ def _account() -> str:
         return f"uid {os.getuid()}"
 
 
-def _request(candidate: Version, champion: Version | None) -> str:
+def _approval_request(candidate: Version, champion: Version | None) -> str:
+    """Return the reason that is recorded for a version which waits for approval."""
     meanwhile = f"version {champion.number} stays in use" if champion else "there is no champion"
     return (
         f"No check blocks it, and it is waiting for approval. Meanwhile {meanwhile}. "
@@ -109,6 +112,7 @@ def _objection(
     rematch: Rematch | None,
     must_wait: bool,
 ) -> str | None:
+    """Return the reason to refuse the candidate, or None if there is none."""
     if candidate.facts.as_of:
         return f"It replays {candidate.facts.as_of}, and a run with `as_of` never moves the champion."
     if candidate.failed:
@@ -117,9 +121,10 @@ def _objection(
         return f"Version {waiting.number}, which waits for approval, is more recent than this run's data."
     if champion is None:
         return None
-    # A version that only waits undoes nobody's choice, so approving one must not cost the next its turn.
-    claimed = champion.facts.started if must_wait else _claimed(champion)
-    if claimed > candidate.facts.started:
+    # A candidate that will only wait for approval overrides nobody's choice. So it is not refused merely
+    # because a person approved the champion while it trained.
+    earliest_start = champion.facts.started if must_wait else _earliest_challenger_start(champion)
+    if earliest_start > candidate.facts.started:
         return f"Version {champion.number} is more recent than the data that this run read."
     if champion.number != candidate.facts.judged_against:
         overtaken = f"Version {champion.number} became the champion while this one trained"
@@ -150,14 +155,20 @@ def _harm_to_clients(registry: Registry, candidate: Version, champion: Version |
     )
 
 
-def _claimed(champion: Version) -> datetime:
-    """A run that read its data before this time must not displace the champion."""
+def _earliest_challenger_start(champion: Version) -> datetime:
+    """Return the time before which a run's data is too old to displace the champion.
+
+    It is when the champion's own run started or, if later, when a person last promoted it.
+    """
     by_hand = [decision.time for decision in champion.decisions if decision.is_by_hand]
     return max([champion.facts.started, *by_hand])
 
 
 def note_outside_move(registry: Registry, name: str, now: datetime | None = None) -> Version | None:
-    """The champion. A move in MLflow's UI is dated before a run starts, lest it be taken for a later one."""
+    """Return the champion, after recording any move of its alias that was made outside foldwise.
+
+    Call this before a run starts, so that such a move is not later dated after the run's start.
+    """
     if not registry.store.exists:
         return None
     with _deciding(registry, name, now) as champion:
@@ -187,7 +198,10 @@ def _settle_waiting(registry: Registry, name: str) -> None:
 
 
 def _accounted_champion(registry: Registry, name: str, now: datetime | None = None) -> Version | None:
-    """The champion, after recording a move that MLflow's own UI made, or a run that died just after it."""
+    """Return the champion, after recording its promotion if no decision accounts for it.
+
+    That happens when the alias is moved in MLflow's UI, or when a run dies just after moving it.
+    """
     champion = registry.champion(name)
     moves = moves_among(registry.versions(name))
     if champion is None or (moves and moves[-1].version == champion.number):
@@ -195,13 +209,13 @@ def _accounted_champion(registry: Registry, name: str, now: datetime | None = No
     # Decisions are ordered by their time.
     time = now if now and not (moves and moves[-1].time >= now) else None
     if champion.decisions:
-        _crown(registry, champion, "promoted_by_hand", MOVED_OUTSIDE, time, by=None)
+        _make_champion(registry, champion, "promoted_by_hand", MOVED_OUTSIDE, time, by=None)
     else:
-        _crown(registry, champion, "promoted", FOUND_OUTSIDE, time, by=None)
+        _make_champion(registry, champion, "promoted", FOUND_OUTSIDE, time, by=None)
     return registry.find(name, champion.number)
 
 
-def _crown(
+def _make_champion(
     registry: Registry,
     version: Version,
     action: Action,
@@ -210,6 +224,7 @@ def _crown(
     *,
     by: str | None,
 ) -> Decision:
+    """Make the version the champion, and return the recorded decision."""
     decision = registry.record(version, action, reason, time, by)
     # Pruning reads this, so that it spares the snapshots even when it is pointed at another MLflow store.
     replace_text(registry.home.folder("champions") / version.name, "\n".join(version.facts.snapshots))

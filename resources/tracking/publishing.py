@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 def publish(
     attempt: Attempt, result: Result, dagster_run_id: str, tracker: Tracker, registry: Registry
 ) -> tuple[Version, list["Plot"]]:
-    """Log the attempt and register it. A step that is retried on another worker registers nothing twice."""
+    """Log the attempt in MLflow and register it. Return the version and its plots.
+
+    A step that is retried on another worker registers nothing twice.
+    """
     from foldwise.report.page import render_report
     from foldwise.report.plots import draw_plots
 
@@ -36,7 +39,7 @@ def publish(
         tracker.log_model(run_id, result)
         client.log_artifact(run_id, str(attempt.file("evaluation")))
         client.log_artifacts(run_id, str(attempt.predictions), attempt.predictions.name)
-        # Only now that all which scoring needs is stored may the version exist.
+        # The version is registered only now, when everything that scoring needs is stored.
         version = registry.register(name, run_id, facts)
         tracker.number_model(run_id, version.number)
         registry.label_run(version)
@@ -47,7 +50,7 @@ def publish(
 
 
 def record_comparison(name: str, comparison: Comparison, tracker: Tracker, **tags: str) -> dict[str, str]:
-    """Log each candidate that could be fitted as a run, with no version. Returns their run ids."""
+    """Log each candidate that could be fitted as a run with no version. Return the run ids by name."""
     run_ids = {}
     for candidate in comparison.candidates:
         if candidate.result is not None:
@@ -57,7 +60,7 @@ def record_comparison(name: str, comparison: Comparison, tracker: Tracker, **tag
 
 
 def failed_checks(result: Result) -> str:
-    """The names of the checks that block promotion."""
+    """Return the names of the checks that block promotion, separated by commas."""
     findings = result.findings.items()
     return ", ".join(name for name, found in findings if found.effective_status is Status.FAIL)
 

@@ -32,7 +32,10 @@ NO_MODELS = "Go to the folder where it was trained, set FOLDWISE_HOME, or train 
 
 
 class Registry:
-    """MLflow holds all of it, so one backup or one server has the whole story."""
+    """The registered versions and the decisions on them.
+
+    All of it is stored in MLflow, so one backup or one server has the whole history.
+    """
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -40,6 +43,7 @@ class Registry:
 
     @classmethod
     def here(cls) -> "Registry":
+        """Return the registry of the home that FOLDWISE_HOME names, or else of the working folder's."""
         return cls(Store(Home.of()))
 
     def names(self) -> list[str]:
@@ -48,11 +52,11 @@ class Registry:
         return [model.name for model in _every_page(self.store.client.search_registered_models)]
 
     def versions(self, name: str) -> list[Version]:
-        """Oldest first. A version that another tool registered under this name is left out."""
+        """Return the name's versions, oldest first, without any that another tool registered."""
         if not self.store.exists or not NAME.fullmatch(name):
             return []
         found = _every_page(self.store.client.search_model_versions, filter_string=f"name = '{name}'")
-        ours = [_version(entry) for entry in found if "experiment_digest" in entry.tags]
+        ours = [_parse_version(entry) for entry in found if "experiment_digest" in entry.tags]
         return sorted(ours, key=lambda version: version.number)
 
     def champion(self, name: str) -> Version | None:
@@ -60,7 +64,7 @@ class Registry:
         if not versions:
             return None
         number = int(self.store.client.get_registered_model(name).aliases.get(CHAMPION, 0))
-        if number > versions[-1].number:  # Registered and promoted between the two questions.
+        if number > versions[-1].number:  # It was registered and promoted between the two queries.
             versions = self.versions(name)
         return next((version for version in versions if version.number == number), None)
 
@@ -69,11 +73,12 @@ class Registry:
         return waiting_among(self.versions(name))
 
     def made_by(self, name: str, dagster_run_ids: Collection[str]) -> Version | None:
+        """Return the newest version that one of these Dagster runs registered, if any."""
         made = (v for v in reversed(self.versions(name)) if v.facts.dagster_run_id in dagster_run_ids)
         return next(made, None)
 
     def standing(self, version: Version) -> dict[str, Any]:
-        """The version's entry, with whether it is the champion now and the last decision on it."""
+        """Return the version's entry, with whether it is the champion now and the reason for its status."""
         champion = self.champion(version.name)
         entry = version.entry() | {"champion": champion is not None and champion.number == version.number}
         if not version.decisions:
@@ -88,7 +93,7 @@ class Registry:
         return entry | {"reason": version.decisions[-1].reason}
 
     def known_versions(self, name: str) -> list[Version]:
-        """The versions of a name that a user typed."""
+        """Return the versions of a name that a user typed, or raise InputError if it has none."""
         versions = self.versions(name)
         if versions:
             return versions
@@ -99,7 +104,7 @@ class Registry:
         )
 
     def find(self, name: str, number: int | None) -> Version:
-        """The version that a user asked for: the champion, unless a number is given."""
+        """Return the version with this number or, for None, the champion. Raise InputError if missing."""
         versions = {version.number: version for version in self.known_versions(name)}
         found = self.champion(name) if number is None else versions.get(number)
         if found:
@@ -122,7 +127,7 @@ class Registry:
         with self.home.lock("registering"):
             if not client.search_registered_models(f"name = '{name}'"):
                 client.create_registered_model(name)
-            return _version(client.create_model_version(name, source, run_id, tags=tags))
+            return _parse_version(client.create_model_version(name, source, run_id, tags=tags))
 
     def record(
         self,
@@ -139,9 +144,11 @@ class Registry:
         decision = Decision(time or datetime.now(UTC), version.number, action, reason[:LONGEST_REASON], by)
         if decision.is_move:
             client.set_registered_model_alias(name, CHAMPION, number)
-        taken = client.get_model_version(name, number).tags
-        place = next(n for n in count(1) if not {f"{DECISION_TAG}{n}", f"{DECIDER_TAG}{n}"} & {*taken})
-        # Who comes first, so that a process which dies in between leaves no decision without it.
+        existing_tags = client.get_model_version(name, number).tags
+        place = next(
+            n for n in count(1) if not {f"{DECISION_TAG}{n}", f"{DECIDER_TAG}{n}"} & {*existing_tags}
+        )
+        # The decider is stored first, so that a process which dies in between leaves no anonymous decision.
         if by:
             client.set_model_version_tag(name, number, f"{DECIDER_TAG}{place}", by)
         text = f"{decision.time.isoformat()} {action} {decision.reason}"
@@ -180,7 +187,7 @@ class Registry:
             client.delete_registered_model_alias(name, CANDIDATE)
 
     def is_erased(self, version: Version) -> bool:
-        """Whether its run is gone for good, as after `mlflow gc`. The version outlives it."""
+        """Return whether the version's run is gone for good, as after `mlflow gc`, which keeps versions."""
         from mlflow.exceptions import MlflowException
 
         try:
@@ -192,7 +199,7 @@ class Registry:
         return False
 
     def result(self, version: Version) -> "Result":
-        """The version's Evidence and findings."""
+        """Return the version's stored Result, with its evidence and findings."""
         from foldwise.core import serialization
         from foldwise.core.result import Result
 
@@ -201,7 +208,7 @@ class Registry:
 
     @contextmanager
     def artifact(self, version: Version, path: str) -> Iterator[Path]:
-        """A local copy of a file of the version's run."""
+        """Yield a temporary local copy of a file of the version's run."""
         from mlflow.exceptions import MlflowException
 
         with tempfile.TemporaryDirectory() as folder:
@@ -217,8 +224,11 @@ class Registry:
             yield Path(file)
 
 
-def _version(entry: "ModelVersion") -> Version:
-    """Anyone can add or edit a tag in MLflow, so one that is not in our form is passed over."""
+def _parse_version(entry: "ModelVersion") -> Version:
+    """Return MLflow's entry as a Version.
+
+    Anyone can add or edit a tag in MLflow, so a tag that is not in foldwise's form is ignored.
+    """
     number = int(entry.version)
     decisions = []
     for key, text in entry.tags.items():
@@ -228,17 +238,22 @@ def _version(entry: "ModelVersion") -> Version:
             with suppress(ValidationError):
                 decisions.append(_DECISION.validate_python(parts | {"version": number, "by": by}))
     decisions.sort(key=lambda decision: decision.time)
-    return Version(entry.name, number, entry.run_id or "", _facts(entry), tuple(decisions))
+    return Version(entry.name, number, entry.run_id or "", _parse_facts(entry), tuple(decisions))
 
 
-def _facts(entry: "ModelVersion") -> Facts:
+def _parse_facts(entry: "ModelVersion") -> Facts:
+    """Return the facts in the entry's tags. A missing or invalid one gets a placeholder or its default."""
     try:
         return Facts.model_validate(entry.tags)
     except ValidationError as error:
-        spoilt = {fault["loc"][0] for fault in error.errors()}
-    unknown: dict[str, Any] = {name: "?" for name, field in Facts.model_fields.items() if field.is_required()}
-    unknown["started"] = datetime.fromtimestamp(entry.creation_timestamp / 1000, UTC)
-    return Facts.model_validate(unknown | {k: text for k, text in entry.tags.items() if k not in spoilt})
+        invalid_tags = {fault["loc"][0] for fault in error.errors()}
+    placeholders: dict[str, Any] = {
+        name: "?" for name, field in Facts.model_fields.items() if field.is_required()
+    }
+    placeholders["started"] = datetime.fromtimestamp(entry.creation_timestamp / 1000, UTC)
+    return Facts.model_validate(
+        placeholders | {k: text for k, text in entry.tags.items() if k not in invalid_tags}
+    )
 
 
 _DECISION = TypeAdapter(Decision)

@@ -55,6 +55,7 @@ class Store:
 
     @property
     def exists(self) -> bool:
+        """Return whether there is a store to read. One outside the home is assumed to exist."""
         return not self._is_in_home or self._database.exists()
 
     @property
@@ -63,7 +64,7 @@ class Store:
 
     @property
     def address(self) -> str:
-        """Where a browser finds the MLflow UI."""
+        """Return the address at which a browser finds the MLflow UI."""
         if self.is_server:
             address = urlsplit(self.uri)
             # Dagster stores links to it, and a user name on its own may be a token.
@@ -72,12 +73,12 @@ class Store:
 
     @property
     def port_file(self) -> Path:
-        """Holds the port on which `foldwise ui` last served MLflow."""
+        """Return the file that holds the port on which `foldwise ui` last served MLflow."""
         return self.home.path / "ui" / "mlflow_port"
 
     @cached_property
     def client(self) -> "MlflowClient":
-        """A client that has had an answer from the store."""
+        """Return a client that has had an answer from the store, or raise InputError."""
         from mlflow import MlflowClient
         from mlflow.exceptions import MlflowException
         from sqlalchemy.exc import SQLAlchemyError
@@ -97,7 +98,7 @@ class Store:
 
     @contextmanager
     def _opening(self) -> Iterator[str]:
-        """The address to open, with the store made ready and other processes kept away meanwhile."""
+        """Yield the URI to open. In a writable home, prepare the store and lock other processes out."""
         if not self.home.is_writable:
             yield self._private_copy() if self._is_in_home and self._database.exists() else self.uri
             return
@@ -107,7 +108,11 @@ class Store:
             yield self.uri
 
     def _private_copy(self) -> str:
-        """A read-only home is often mounted at another path, which only a copy can be told."""
+        """Return the URI of a temporary copy of the home's database.
+
+        A read-only home is often mounted at another path, and the stored paths can be corrected only in a
+        copy.
+        """
         folder = tempfile.mkdtemp(prefix="foldwise-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         copy = Path(folder, self._database.name)
@@ -117,7 +122,7 @@ class Store:
         ):
             original.backup(target)
         self._follow_a_move(copy)
-        copy.chmod(0o400)  # A change to it would be lost without a word.
+        copy.chmod(0o400)  # Otherwise a change to the copy would be silently lost.
         return _sqlite_uri(copy)
 
     def _try_once(self) -> None:
@@ -136,12 +141,13 @@ class Store:
             create_engine(self.uri, poolclass=NullPool, connect_args=options).connect().close()
 
     def _why(self, error: Exception) -> str:
+        """Return why the store cannot be used and what to do about it, without any password."""
         from mlflow.exceptions import MlflowException
 
         cause: BaseException = error
         while cause.__context__:
             cause = cause.__context__
-        # Before it is cut short, since half an address no longer shows which part is the password.
+        # Redact before truncating, since half an address no longer shows which part is the password.
         message = redacted(str(cause).strip(), "" if self.is_server and "@" not in self.uri else self.uri)
         if isinstance(cause, MlflowException):  # A refusal of MLflow's own, which names its remedy.
             return f"{message:.600}".replace("mlflow db ", "foldwise tool mlflow db ")
@@ -163,7 +169,10 @@ class Store:
         )
 
     def _create(self) -> None:
-        """MLflow creates a store by many migrations, and cannot resume one that was cut short."""
+        """Create the database under another name, and then move it into place.
+
+        MLflow creates a store by many migrations, and cannot resume one that was cut short.
+        """
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with replacing(self._database) as draft:

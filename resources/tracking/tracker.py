@@ -32,7 +32,7 @@ class Tracker:
 
     @contextmanager
     def run(self, name: str, result: Result, tags: Mapping[str, str]) -> Iterator[str]:
-        """A run that holds the result's data, settings, scores and findings. Yields its id, then ends it."""
+        """Start a run with the result's data, settings, scores and findings. Yield its id, then end it."""
         client = self.store.client
         experiment_id = self._experiment(name)
         document = result.to_dict()
@@ -95,6 +95,7 @@ class Tracker:
                 client.set_terminated(run.info.run_id, "KILLED")
 
     def _experiment(self, name: str) -> str:
+        """Return the id of the MLflow experiment with this name, creating or restoring it if need be."""
         client = self.store.client
         with self.store.home.lock("registering"):
             experiment = client.get_experiment_by_name(name)

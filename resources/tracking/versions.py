@@ -47,17 +47,19 @@ class Facts(BaseModel, frozen=True):
 
     @property
     def table_snapshots(self) -> dict[str, str]:
-        """The snapshot of each further table and, if there are any, of the source."""
+        """Return the snapshot of each further table and, if there are any, of the source."""
         return {name: file for name, _, file in (entry.partition("=") for entry in self.tables.split())}
 
     @property
     def snapshots(self) -> list[str]:
-        """Every snapshot that the version relies on."""
+        """Return every snapshot that the version relies on."""
         return [self.snapshot, *self.table_snapshots.values()]
 
 
 @dataclass(frozen=True)
 class Decision:
+    """One recorded decision on a version, such as its promotion or its refusal."""
+
     time: AwareDatetime
     version: int
     action: Action
@@ -66,22 +68,24 @@ class Decision:
 
     @property
     def is_move(self) -> bool:
-        """Whether it made the version the champion."""
+        """Return whether the decision made the version the champion."""
         return self.action == "promoted" or self.is_by_hand
 
     @property
     def is_by_hand(self) -> bool:
-        """Whether a person made the version the champion."""
+        """Return whether a person made the version the champion."""
         return self.action in ("promoted_by_hand", "approved")
 
     @property
     def is_outside(self) -> bool:
-        """Whether it only notes a move that foldwise found, and did not make."""
+        """Return whether the decision only records a move of the alias that foldwise found."""
         return self.reason in (MOVED_OUTSIDE, FOUND_OUTSIDE)
 
 
 @dataclass(frozen=True)
 class Version:
+    """A registered version of an experiment's model, with the decisions on it, oldest first."""
+
     name: str
     number: int
     run_id: str
@@ -98,12 +102,12 @@ class Version:
 
     @property
     def ruling(self) -> Decision | None:
-        """The last decision on it that was made through foldwise."""
+        """Return the last decision on the version that was made through foldwise, if any."""
         return next((decision for decision in reversed(self.decisions) if not decision.is_outside), None)
 
     @property
     def is_accepted(self) -> bool:
-        """Whether it has ever been put in use through foldwise."""
+        """Return whether the version has ever been made the champion through foldwise."""
         return any(decision.is_move and not decision.is_outside for decision in self.decisions)
 
     @property
@@ -116,7 +120,7 @@ class Version:
 
     @property
     def bar_to_scoring(self) -> str | None:
-        """Why the version may not score unattended as the champion, or None if it may.
+        """Return why the version may not score unattended as the champion, or None if it may.
 
         MLflow's UI has no login, and lets anyone give the alias to a version that failed or is not approved.
         """
@@ -130,7 +134,7 @@ class Version:
         )
 
     def entry(self) -> dict[str, Any]:
-        """How results and reports name this version."""
+        """Return the fields by which results and reports identify this version."""
         return {"name": self.name, "version": self.number, "run_id": self.run_id}
 
 
