@@ -42,25 +42,28 @@ class Derivation:
 
     @property
     def outcome(self) -> frozenset[str]:
+        """Return the lower-case names under which the target passes through the query."""
         return target_columns(self.query, self.target)
 
     @property
     def needs_target(self) -> bool | None:
-        findings = {column.needs_target for column in self.trained} - {None}
-        return any(findings) if findings else None
+        """Return whether training found that any of the columns needs the target, or None if untested."""
+        tested = {column.needs_target for column in self.trained} - {None}
+        return any(tested) if tested else None
 
     @property
     def whole_row(self) -> tuple[str, ...]:
+        """Return all the source's columns in training, if the query depends on more than those it names."""
         return next((column.whole_row for column in self.trained if column.whole_row), ())
 
     @property
     def joinable(self) -> Joinable:
-        """The columns that the source and the query's further tables had. Empty if it names none."""
+        """Return the columns that the source and the query's further tables had, or {} if it names none."""
         return dict(next((column.joinable for column in (*self.trained, *self.optional)), ()))
 
     @property
     def source_names(self) -> dict[str, str]:
-        """The columns that the training source is known to have had, by their names in lower case."""
+        """Return the columns that the training source is known to have had, by their lower-case names."""
         made = {name for name, _ in self.query.definitions}
         names = [*self.whole_row]
         for column in (*self.trained, *self.optional):
@@ -71,7 +74,10 @@ class Derivation:
 
     @property
     def _knows_inputs(self) -> bool:
-        """Whether `source_names` has all that the query computes with, as any column that it makes tells."""
+        """Return whether `source_names` has every column that the query computes with.
+
+        It does if the query made any of the model's columns, since each of those records all the inputs.
+        """
         return any(column.made_from for column in (*self.trained, *self.optional))
 
     def plan(self, present: Collection[str], final_filters: Role = Role.CHOOSES) -> ScoringQuery:
@@ -86,13 +92,14 @@ class Derivation:
                 self.query, names, present, self.target, self.needs_target, final_filters, self.joinable
             )
 
-        # A row without an outcome is worth more with a score than a column from the table of outcomes is.
-        of_outcomes = {
+        # An optional column is given up if it needs the table of outcomes, since that join could drop the
+        # rows that have no outcome yet.
+        outcome_tables = {
             name for name, columns in further(self.joinable).items() if self.outcome & lowered(columns)
         }
-        spared = of_outcomes and of_outcomes.difference(plan_for(wanted).tables)
-        if spared:
-            optional = [name for name in optional if spared.isdisjoint(plan_for([*wanted, name]).tables)]
+        avoidable = outcome_tables and outcome_tables.difference(plan_for(wanted).tables)
+        if avoidable:
+            optional = [name for name in optional if avoidable.isdisjoint(plan_for([*wanted, name]).tables)]
         return plan_for([*wanted, *optional])
 
     def tables(self) -> tuple[str, ...]:
@@ -123,15 +130,15 @@ class Derivation:
         """Return the source's columns that the plan cannot do without."""
         known = self.source_names
         names = [name for key, name in known.items() if key in plan.reads]
-        # Of x and X, the second is X_2 only beside the first.
+        # The query knows X as X_2 only if x is there too, so both are required.
         spellings = zip(self.whole_row, sql_names(self.whole_row), strict=True)
-        twins = {
+        case_clashes = {
             name.lower()
             for name, in_sql in spellings
             if name != in_sql and plan.reads & lowered([name, in_sql])
         }
-        names += [name for name in self.whole_row if name.lower() in twins]
-        # A further table's x is x_1 only beside the source's.
+        names += [name for name in self.whole_row if name.lower() in case_clashes]
+        # A further table's x is named x_1 only if the source's x is there too.
         numbered = lowered(
             column.name.rpartition("_")[0] for column in self.trained if column.name[-1:].isdigit()
         )
@@ -226,9 +233,9 @@ class Derivation:
 
         dropped = self._lost(present) - lowered(column.name for column in self.trained)
         table = _with_columns(table, (c for c in table.profile.columns if c.name.lower() not in dropped))
-        if self.filtered:  # It has run as in training, so there is no difference to tell of.
+        if self.filtered:  # The query ran as in training, so there is no difference to report.
             return table
-        note = _note(plan, n_rows, table.profile.n_rows, mixes_rows)
+        note = _row_count_note(plan, n_rows, table.profile.n_rows, mixes_rows)
         return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, note)))
 
     def _refuse_new_draw(self, plan: ScoringQuery, origin: str) -> None:
@@ -258,7 +265,7 @@ def _with_columns(table: TypedTable, columns: Iterable[Column]) -> TypedTable:
     return replace(table, profile=replace(table.profile, columns=tuple(columns)))
 
 
-def _note(plan: ScoringQuery, given: int, scored: int, mixes_rows: bool) -> Note:
+def _row_count_note(plan: ScoringQuery, given: int, scored: int, mixes_rows: bool) -> Note:
     """Return what the user is told of the rows that the query has merged, multiplied or left out."""
     sentences = []
     if scored != given:

@@ -26,7 +26,7 @@ from foldwise.reading.sql.row_order import ROW_NUMBER, in_source_order
 from foldwise.reading.sql.scans import Joinable, further, further_columns
 from foldwise.reading.sql.syntax import lowered
 
-# What only the source's cells show of a column, and scoring needs.
+# Scoring needs these fields of a column, and only the source's cells show them.
 HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes", "spellings")
 
 MOST_LEVELS_STORED = 100
@@ -35,8 +35,8 @@ MOST_LEVELS_STORED = 100
 def joinable_columns(query: Query, source: TypedTable, tables: Mapping[str, TypedTable]) -> Joinable:
     """Return the columns of the source and of each table that the query names. Nothing if it names none."""
     named = query.among(tables)
-    every = {SOURCE: source, **named} if named else {}
-    return {name: tuple(table.profile.by_name) for name, table in every.items()}
+    all_tables = {SOURCE: source, **named} if named else {}
+    return {name: tuple(table.profile.by_name) for name, table in all_tables.items()}
 
 
 def run_query(
@@ -54,10 +54,10 @@ def run_query(
     A column that the query passes on keeps its kind. One that it makes has the kind of its SQL type.
     """
     joinable = joinable_columns(query, source, tables)
-    inputs = _inputs(query, source, tables, joinable)
+    inputs = _input_columns(query, source, tables, joinable)
     if not scoring:
         inputs = [with_levels(column, source) for column in inputs]
-    raw, joins = _result(query, source, tables, spool)
+    raw, joins = _execute(query, source, tables, spool)
     if scoring and not _had_blanks(wanted):
         # Rows without a match are then new to the model.
         joins = [replace(note, warning=True) for note in joins]
@@ -66,18 +66,18 @@ def run_query(
         remedy = next((note.message for note in joins if note.warning), if_empty)
         raise InputError(f"{given.origin}: the query leaves none of the {given.n_rows:,} rows. {remedy}")
 
-    every = {SOURCE: source, **tables}
+    all_tables = {SOURCE: source, **tables}
     unchanged = {}
     passed = set()
     for name, (table, old_name) in _origins(query, list(raw.columns), source, joinable).items():
-        old = every[table].profile.by_name[old_name]
+        old = all_tables[table].profile.by_name[old_name]
         if raw.columns[name][0]().type == ARROW_TYPES[old.kind]:
             unchanged[name] = old
             passed |= {name} if table == SOURCE else set()
-    asked = {name: Wanted(words=chunks[0]().type == TEXT) for name, chunks in raw.columns.items()}
-    asked |= {name: Wanted(old.kind, trained=old, exact=True) for name, old in unchanged.items()}
-    asked |= {found: how for name, how in wanted.items() for found in fitting_names(name, asked)}
-    result = typed(raw, asked, ReadOptions(), scoring=scoring)
+    requested = {name: Wanted(words=chunks[0]().type == TEXT) for name, chunks in raw.columns.items()}
+    requested |= {name: Wanted(old.kind, trained=old, exact=True) for name, old in unchanged.items()}
+    requested |= {found: how for name, how in wanted.items() for found in fitting_names(name, requested)}
+    result = typed(raw, requested, ReadOptions(), scoring=scoring)
 
     computed_from = {} if scoring else ingredients(query, list(raw.columns), source.profile, joinable)
 
@@ -110,10 +110,13 @@ def _had_blanks(wanted: Mapping[str, Wanted]) -> bool:
     return any(how.trained and how.trained.made_from and how.trained.missing for how in wanted.values())
 
 
-def _inputs(
+def _input_columns(
     query: Query, source: TypedTable, tables: Mapping[str, TypedTable], joinable: Joinable
 ) -> list[Column]:
-    """Return the source's columns whose values matter to the query. Raise if it may misread any table's."""
+    """Return the source's columns whose values matter to the query.
+
+    Raise InputError if the query computes with a column, of any table, whose values may have been misread.
+    """
     used = query.computes_with
     if any(node.get("ref_type") == "NATURAL" for node in query.all_nodes):
         used |= further_columns(joinable) & lowered(source.profile.by_name)
@@ -122,14 +125,14 @@ def _inputs(
             if column.doubt and column.name.lower() in used:
                 raise InputError(column.doubt)
     inputs = [column for column in source.profile.columns if column.name.lower() in used]
-    # A column counts as derived by having inputs, and one from a cross join goes with the row as a whole.
+    # A column counts as derived only if it has inputs. After a cross join, those are the whole row.
     return inputs or list(source.profile.columns if joinable else ())
 
 
 def _origins(
     query: Query, names: Sequence[str], source: TypedTable, joinable: Joinable
 ) -> dict[str, tuple[str, str]]:
-    """Return the table and the column that each of the result's columns is, if the query does not make it."""
+    """Return the (table, column) from which each result column comes, for those that are passed on."""
     made = dict(query.definitions)
     by_name = {column: (table, column) for table, columns in further(joinable).items() for column in columns}
     by_name |= {column: (SOURCE, column) for column in source.profile.by_name}
@@ -150,7 +153,7 @@ def _origins(
 
 
 def with_levels(column: Column, table: TypedTable) -> Column:
-    """Return a category that has few levels with them, so that scoring can spell them as training did."""
+    """Return the column with its levels if it is a category with few, so that scoring spells them alike."""
     has_few = column.kind == "category" and column.distinct <= MOST_LEVELS_STORED
     return replace(column, levels=levels_of(column, table) if has_few else ())
 
@@ -160,15 +163,15 @@ def levels_of(column: Column, table: TypedTable) -> tuple[str, ...]:
     return tuple(sorted({level for chunk in chunks for level in chunk().drop_null().unique().to_pylist()}))
 
 
-def _result(
+def _execute(
     query: Query, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool
 ) -> tuple[RawTable, list[Note]]:
-    """Return the query's cells, and what is to be said of its joins."""
+    """Run the query, and return its untyped result with the notes on its joins."""
     origin = source.profile.origin
     columns = source.profile.columns
     raw = RawTable(f"{origin}, after the query", spool)
     named = query.among(tables)
-    are_called = f"The tables are called {listing([SOURCE, *tables], 20)}" if tables else ""
+    names_hint = f"The tables are called {listing([SOURCE, *tables], 20)}" if tables else ""
     with as_source(source, named) as database:
         try:
             database.execute("SELECT setseed(0)").fetchall()
@@ -182,7 +185,7 @@ def _result(
         except (duckdb.Error, OSError, OverflowError) as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split())
             raise QueryError(
-                f"{origin}: the query failed. {cause:.400} ({are_called or 'The table is called source'}. "
+                f"{origin}: the query failed. {cause:.400} ({names_hint or 'The table is called source'}. "
                 "Put a column's name in \"double quotes\" and text in 'single quotes'.)"
             ) from None
     names = [column.name for column in columns]

@@ -21,6 +21,8 @@ HOW = (
 
 @dataclass(frozen=True)
 class Breach:
+    """An expectation that does not hold, with the number of rows that break it."""
+
     name: str
     condition: str
     count: int
@@ -32,6 +34,8 @@ class Breach:
 
 
 class UnmetError(InputError):
+    """Some rows of a table break the experiment's expectations."""
+
     def __init__(self, origin: str, breaches: Sequence[Breach]) -> None:
         self.origin = origin
         self.breaches = breaches
@@ -43,14 +47,17 @@ class UnmetError(InputError):
 
 
 def require(expect: Mapping[str, str], table: Table) -> None:
-    """As in SQL's CHECK, a condition that a blank leaves unknown is met."""
+    """Raise UnmetError if any row of the table breaks an expectation.
+
+    As in SQL's CHECK, a condition that a blank leaves unknown counts as met.
+    """
     if not expect:
         return
     queries = {name: condition_query(condition, f"expect.{name}") for name, condition in expect.items()}
     breaches = []
     with as_source(table) as database:
         for name, query in queries.items():
-            count, rows = _at_fault(database, query, f"{table.profile.origin}: expect.{name}")
+            count, rows = _failing_rows(database, query, f"{table.profile.origin}: expect.{name}")
             if count:
                 breaches.append(Breach(name, expect[name], count, tuple(rows)))
     if breaches:
@@ -58,6 +65,7 @@ def require(expect: Mapping[str, str], table: Table) -> None:
 
 
 def columns_tested(expect: Mapping[str, str], columns: Sequence[Column]) -> list[Column]:
+    """Return those of the columns that the expectations name."""
     named = {
         column
         for name, condition in expect.items()
@@ -67,7 +75,7 @@ def columns_tested(expect: Mapping[str, str], columns: Sequence[Column]) -> list
 
 
 def applicable(expect: Mapping[str, str], trained: Sequence[Column], scored: Profile) -> dict[str, str]:
-    """The conditions that need none of the training table's columns which a scored table goes without."""
+    """Return the expectations that apply to a scored table: those that name no training column it lacks."""
     present = {column.name for column in scored.columns}
     absent = [column for column in trained if column.name not in present]
     return {name: sql for name, sql in expect.items() if not columns_tested({name: sql}, absent)}
@@ -75,7 +83,7 @@ def applicable(expect: Mapping[str, str], trained: Sequence[Column], scored: Pro
 
 def condition_query(condition: str, key: str) -> Query:
     """Return a query that gives each row's `place`, from 1, and whether the condition is `met`."""
-    # On lines of its own, so that a comment at its end cannot swallow the rest.
+    # The condition gets its own lines, so that a comment at its end cannot swallow the rest.
     sql = (
         f"SELECT {ROW} AS place, (\n{condition.strip().rstrip(';')}\n) AS met "
         f"FROM (SELECT *, row_number() OVER () AS {ROW} FROM source) AS source"
@@ -86,7 +94,8 @@ def condition_query(condition: str, key: str) -> Query:
         raise InputError(f"{key}: {condition!r:.200} is not a SQL condition. {HOW}") from None
 
 
-def _at_fault(database: duckdb.DuckDBPyConnection, query: Query, where: str) -> tuple[int, list[int]]:
+def _failing_rows(database: duckdb.DuckDBPyConnection, query: Query, where: str) -> tuple[int, list[int]]:
+    """Return the number of rows that break the condition, and the first few of their row numbers."""
     try:
         tested = database.sql(query.sql)
         kind = str(tested.types[1])

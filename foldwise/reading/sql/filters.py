@@ -44,9 +44,11 @@ class Place:
     partition: frozenset[str] = frozenset()
 
     def feeding(self, consumer: str) -> "Place":
+        """Return a place whose rows feed `consumer`, so that its filters must stay."""
         return Place(Role.FEEDS, consumer)
 
     def shaping(self, consumer: str) -> "Place":
+        """Return the place of rows that `consumer` groups or extends. Its role is at least SHAPES."""
         return (
             Place(Role.SHAPES, consumer)
             if self.role == Role.CHOOSES
@@ -64,7 +66,7 @@ class Place:
 
 
 class KeptFilter(NamedTuple):
-    """A filter that stays."""
+    """A filter that stays in the scoring query, with what takes its rows and the columns it reads."""
 
     text: str
     consumer: str
@@ -76,7 +78,7 @@ class KeptFilter(NamedTuple):
 
 @dataclass
 class Filters:
-    """Removes the filters that go from each clause that it is given, and lists those that stay."""
+    """A remover of the filters that scoring does not need, which lists those that stay in `kept`."""
 
     unknown: frozenset[str]  # The target, the columns that the table lacks, and all that is made of them.
     made: frozenset[str]  # Names that the query defines, which may mean two things in two places.
@@ -89,11 +91,8 @@ class Filters:
         staying = [(term, place) for term, place in terms if self._stays(term, place)]
         for term, place in staying:
             text = expression_text(term)
-            text = (
-                text[1:-1]
-                if term["class"] in ("COMPARISON", "BETWEEN", "OPERATOR") and text[0] == "("
-                else text
-            )
+            is_bracketed = term["class"] in ("COMPARISON", "BETWEEN", "OPERATOR") and text[0] == "("
+            text = text[1:-1] if is_bracketed else text
             is_random = any(node.get("function_name") == "random" for node in nodes(term))
             quotation = f"{keyword} {text}"[:LONGEST_QUOTATION]
             columns = frozenset(mentions(term))
@@ -146,6 +145,7 @@ class Filters:
         return [each for each in query["modifiers"] if is_ordered or each["type"] != "LIMIT_MODIFIER"]
 
     def _stays(self, term: Node, place: Place) -> bool:
+        """Return whether this term of a condition must stay in the scoring query."""
         columns = mentions(term)
         if place.role == Role.CHOOSES:
             return False

@@ -1,4 +1,4 @@
-"""Which columns go into each of a query's, so that `protected` holds for what is made of a column too."""
+"""Finds the columns behind each column of a query, so that `protected` covers derived columns too."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def ingredients(
         lineage = Lineage(query.tree, list(source.by_name), further(joinable))
         values = [output.value for output in lineage.outputs if not output.name.startswith(ROW_NUMBER)]
         if len(values) == len(names):
-            return _followed(lineage, dict(zip(names, values, strict=True)))
+            return _ingredients_by_lineage(lineage, dict(zip(names, values, strict=True)))
     # A query that cannot be followed still shows which names each definition mentions.
     made = {other: made_of(query, [other.lower()]) for other in (*source.by_name, *names)}
     return {
@@ -32,7 +32,8 @@ def ingredients(
     }
 
 
-def _followed(lineage: Lineage, outputs: dict[str, Value]) -> dict[str, tuple[str, ...]]:
+def _ingredients_by_lineage(lineage: Lineage, outputs: dict[str, Value]) -> dict[str, tuple[str, ...]]:
+    """Return, for each output, the other columns that go into it, including the keys of its joins."""
     names_by_key = defaultdict(set, {key: {name} for key, name in lineage.names.items()})
     for name, value in outputs.items():
         names_by_key[value.key].add(name)

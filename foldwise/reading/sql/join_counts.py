@@ -31,7 +31,7 @@ class Join:
     leader: str  # "left" or "right".
     partner: str  # The further tables on the other side, in words.
     select: Node
-    ctes: Sequence[Node]  # Those that it can name, the outermost first.
+    ctes: Sequence[Node]  # The CTEs that the join can name, the outermost first.
 
     @property
     def drops_unmatched(self) -> bool:
@@ -39,12 +39,12 @@ class Join:
 
     @property
     def has_keys(self) -> bool:
-        """Whether it says itself which rows match. After a comma, only the WHERE does."""
+        """Return whether the join itself says which rows match. After a comma, only the WHERE does."""
         return self.node["ref_type"] != "CROSS"
 
     @property
     def keys(self) -> list[str]:
-        """Expressions, of either side, that show what the rows are matched by."""
+        """Return the SQL of expressions, from either side, that show what rows are matched by."""
         equalities = [term for term in conjuncts(self.node["condition"]) if term["type"] == "COMPARE_EQUAL"]
         sides = [term[side] for term in equalities[:1] for side in ("left", "right")]
         return [*map(quoted, self.node["using_columns"][:1]), *map(expression_text, sides)]
@@ -58,10 +58,10 @@ def join_notes(query: Query, tables: Collection[str], database: duckdb.DuckDBPyC
         # A join that reads a row of an outer query, or a recursive one, cannot be run alone.
         with suppress(duckdb.BinderException, duckdb.CatalogException, duckdb.DataError):
             counter = _Counter(join, database)
-            notes += _of_unmatched(join, counter)
+            notes += _unmatched_notes(join, counter)
             n_repeated, n_added = counter.repeats()
             if n_added:
-                notes += _of_repeats(join, counter, n_repeated, n_added, id(join.select) in fanned_out)
+                notes += _repeated_notes(join, counter, n_repeated, n_added, id(join.select) in fanned_out)
                 fanned_out.add(id(join.select))
     return list(dict.fromkeys(notes))
 
@@ -82,15 +82,15 @@ def _joins(part: Node, query: Query, tables: Collection[str], ctes: Sequence[Nod
         ):
             continue
         is_source_on_right = reads_source(node["right"], query) and not reads_source(node["left"], query)
-        is_turned = node["join_type"] == "RIGHT" or (node["join_type"] == "INNER" and is_source_on_right)
-        leader, other = ("right", "left") if is_turned and node["ref_type"] != "ASOF" else ("left", "right")
+        right_leads = node["join_type"] == "RIGHT" or (node["join_type"] == "INNER" and is_source_on_right)
+        leader, other = ("right", "left") if right_leads and node["ref_type"] != "ASOF" else ("left", "right")
         partners = [name for name in tables if name.lower() in tables_read(node[other], query)]
         if partners:
             yield Join(node, leader, listing(partners), part, ctes)
 
 
 class _Counter:
-    """Runs a join alone, with a number on each row of its leading side."""
+    """A counter of a join's matches, which runs the join alone with its leading side's rows numbered."""
 
     def __init__(self, join: Join, database: duckdb.DuckDBPyConnection) -> None:
         self._join = join
@@ -102,6 +102,7 @@ class _Counter:
         self._matches = join.node | {join.leader: self._numbered, "join_type": "INNER"}
 
     def unmatched(self) -> int:
+        """Return how many rows of the leading side have no match."""
         [(n_matched,)] = self._fetch(f"SELECT count(DISTINCT {ROW})", self._matches)
         return self.n_rows - n_matched
 
@@ -112,12 +113,14 @@ class _Counter:
         return n_repeated, n_added
 
     def repeated_keys(self) -> list[object]:
+        """Return a few example keys of the rows that have several matches."""
         for key in self._join.keys:
             with suppress(duckdb.BinderException):
                 return [value for (value,) in self._repeated(f"min({key}) AS example", _EXAMPLES)]
         return []
 
     def unmatched_keys(self) -> list[object]:
+        """Return a few example keys of the rows that have no match."""
         other = self._join.node["right" if self._join.leader == "left" else "left"]
         alone = self._matches | {"left": self._numbered, "right": other, "join_type": "ANTI"}
         for key in self._join.keys:
@@ -126,7 +129,7 @@ class _Counter:
         return []
 
     def _repeated(self, item: str, outer: str) -> list[tuple]:
-        """Return `outer` over one item of each row that has several matches which the WHERE lets through."""
+        """Select `item` for each row with several matches that pass the WHERE, and run `outer` on that."""
         select = f"SELECT {item} GROUP BY {ROW} HAVING count(*) > 1"
         # The WHERE may read a table that is joined later.
         with suppress(duckdb.BinderException):
@@ -134,6 +137,7 @@ class _Counter:
         return self._fetch(select, self._matches, outer)
 
     def _fetch(self, select: str, table: Node, outer: str = "{}", where: Node | None = None) -> list[tuple]:
+        """Return the rows of `select` over `table`, with the join's CTEs, wrapped in the template `outer`."""
         statement = Query.parse(select)
         ctes = list({entry["key"].lower(): entry for entry in self._join.ctes}.values())
         statement.root.update(from_table=table, where_clause=where, cte_map={"map": ctes})
@@ -143,13 +147,14 @@ class _Counter:
 _EXAMPLES = f"SELECT DISTINCT example FROM ({{}}) ORDER BY example LIMIT {MOST_EXAMPLES}"
 
 
-def _of_unmatched(join: Join, counter: _Counter) -> Iterator[Note]:
+def _unmatched_notes(join: Join, counter: _Counter) -> Iterator[Note]:
+    """Yield a note on the rows for which the join finds no match, if there are any."""
     n_unmatched = counter.unmatched() if join.has_keys else 0
     if not n_unmatched:
         return
     found = (
         f"The join to {join.partner} finds no match for {n_unmatched:,} of {counted(counter.n_rows, 'row')}"
-        f"{_such_as(counter.unmatched_keys())}."
+        f"{_example_keys_phrase(counter.unmatched_keys())}."
     )
     if join.drops_unmatched:
         yield Note(f"{found} They are left out. To keep them, write LEFT JOIN.", warning=True)
@@ -161,10 +166,14 @@ def _of_unmatched(join: Join, counter: _Counter) -> Iterator[Note]:
         yield Note(f"{found} What it adds is blank for them.")
 
 
-def _of_repeats(
+def _repeated_notes(
     join: Join, counter: _Counter, n_repeated: int, n_added: int, follows_another: bool
 ) -> Iterator[Note]:
-    """A select that groups or picks rows means its join to find several. A second such join inflates sums."""
+    """Yield a warning on the rows for which the join finds several matches, unless that is intended.
+
+    It is taken as intended in a select that groups or picks rows. But in one that groups, a second such join
+    inflates the sums, and so gets a warning.
+    """
     select = join.select
     picks_rows = select["qualify"] or any(each["type"] == "DISTINCT_MODIFIER" for each in select["modifiers"])
     is_grouped = groups_rows(select)
@@ -172,7 +181,7 @@ def _of_repeats(
         return
     found = (
         f"The join to {join.partner} finds several matches for {n_repeated:,} of "
-        f"{counted(counter.n_rows, 'row')}{_such_as(counter.repeated_keys())}."
+        f"{counted(counter.n_rows, 'row')}{_example_keys_phrase(counter.repeated_keys())}."
     )
     if is_grouped:
         yield Note(
@@ -188,7 +197,7 @@ def _of_repeats(
         )
 
 
-def _such_as(keys: Sequence[object]) -> str:
+def _example_keys_phrase(keys: Sequence[object]) -> str:
     shown = [
         "a blank" if key is None else f"{key!r:.40}" if isinstance(key, str) else str(key) for key in keys
     ]

@@ -31,7 +31,7 @@ def equated_names(query: Query) -> Iterator[tuple[str, str]]:
             yield from ((left, right), (right, left))
 
 
-def _compared(query: Query, names: Collection[str]) -> set[tuple[str, str]]:
+def _compared_names(query: Query, names: Collection[str]) -> set[tuple[str, str]]:
     """Return the equated names, and each of the source's `names` with itself if a join is NATURAL."""
     pairs = set(equated_names(query))
     if any(node.get("ref_type") == "NATURAL" for node in query.all_nodes):
@@ -42,12 +42,12 @@ def _compared(query: Query, names: Collection[str]) -> set[tuple[str, str]]:
 def matched_to_partners(
     wanted: Mapping[str, Wanted], query: Query, names: Collection[str], tables: Mapping[str, TypedTable]
 ) -> dict[str, Wanted]:
-    """Return `wanted`, with each of these columns that is joined to words read in its partner's spellings."""
+    """Return `wanted`, changed so that a column joined to a text column takes that column's spellings."""
     matched = dict(wanted)
     tables = query.among(tables)
     if not tables:
         return matched
-    pairs = _compared(query, names)
+    pairs = _compared_names(query, names)
     for name in names:
         how = matched.get(name, Wanted())
         partners = [
@@ -62,6 +62,7 @@ def matched_to_partners(
 
 
 def _spelt_like(how: Wanted, partners: list[tuple[Column, TypedTable]]) -> Wanted:
+    """Return `how`, changed to read text in the partners' levels or, if those are too many, as written."""
     if sum(column.distinct for column, _ in partners) > MOST_LEVELS_MERGED:
         return replace(how, words=True, exact=True)
     levels = {level for column, table in partners for level in levels_of(column, table)}
@@ -71,23 +72,28 @@ def _spelt_like(how: Wanted, partners: list[tuple[Column, TypedTable]]) -> Wante
 def matched_to_source(
     tables: Mapping[str, TypedTable], query: Query, source: TypedTable, spool: Spool
 ) -> dict[str, TypedTable]:
-    """Return the tables, with each column of numbers that is joined to the source's words as such words.
+    """Return the tables, with each numeric column that is joined to the source's text converted to text.
 
-    DuckDB would turn the words into numbers instead, and stop at a key such as A17.
+    DuckDB would turn the text into numbers instead, and stop at a key such as A17.
     """
     matched = dict(tables)
     named = query.among(tables)
-    pairs = _compared(query, source.profile.by_name) if named else set()
+    pairs = _compared_names(query, source.profile.by_name) if named else set()
     words = [column for column in source.profile.columns if column.kind in WORDS]
     for name, table in named.items():
         for column in table.profile.columns:
             partners = [each for each in words if (each.name.lower(), column.name.lower()) in pairs]
             if column.kind == "numeric" and partners:
-                matched[name] = _as_words(matched[name], column, levels_of(partners[0], source), spool)
+                matched[name] = _with_column_as_category(
+                    matched[name], column, levels_of(partners[0], source), spool
+                )
     return matched
 
 
-def _as_words(table: TypedTable, column: Column, levels: tuple[str, ...], spool: Spool) -> TypedTable:
+def _with_column_as_category(
+    table: TypedTable, column: Column, levels: tuple[str, ...], spool: Spool
+) -> TypedTable:
+    """Return the table with this numeric column as a category, spelt as the `levels` where they match."""
     cells = [as_text(chunk()) for chunk in table.chunks[column.name]]
     keys = {key for array in cells for key in array.drop_null().unique().to_pylist()}
     spellings = trained_spellings(keys, levels)

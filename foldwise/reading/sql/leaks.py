@@ -33,7 +33,7 @@ SIGNS = {
 def with_leaks(
     result: Profile, query: Query, source: Profile, target: str, tables: Mapping[str, Profile] = {}
 ) -> Profile:
-    """The profile of the query's result, with a `leak` on each column that has one."""
+    """Return the profile of the query's result, with a `leak` on each column that has one."""
     names, inputs = ([column.name for column in each.columns] for each in (result, source))
     joined = {name: sql_names(list(table.by_name)) for name, table in tables.items()}
     try:
@@ -51,9 +51,11 @@ def with_leaks(
     targets = fitting_names(target, values)
     if len(targets) != 1:
         return result
-    read = [column for table in (source, *tables.values()) for column in table.columns]
-    numeric = {key for key, each in zip(lineage.names, read, strict=True) if each.kind == "numeric"}
-    outcome = _Outcome(lineage, targets[0], values.pop(targets[0]), numeric)
+    input_columns = [column for table in (source, *tables.values()) for column in table.columns]
+    numeric_keys = {
+        key for key, each in zip(lineage.names, input_columns, strict=True) if each.kind == "numeric"
+    }
+    outcome = _Outcome(lineage, targets[0], values.pop(targets[0]), numeric_keys)
     columns = (
         replace(c, leak=outcome.leak(values[c.name])) if c.name in values else c for c in result.columns
     )
@@ -77,11 +79,11 @@ class _Outcome:
         self._homes = {scan: own for scan, own in places.items() if scan not in past}
         columns = lineage.columns(target)
         self._sources = {key for key, _ in target.parts if lineage.plain.get(key) == columns}
-        # price / area is not given away by area. Nor is one field of a text by the next.
+        # A target of price / area is not given away by area alone, nor one field of a text by another field.
         self._keys = {target.key} | (self._sources if columns <= numeric else set())
 
     def leak(self, feature: Value) -> str | None:
-        """A clause that follows the column's name."""
+        """Return how the feature leaks the target, as a clause to follow its name, or None if it does not."""
         for home, places in self._homes.items():
             known_from = {
                 key: reach.news for (key, scan), reach in self._target.parts.items() if scan == home
@@ -97,6 +99,7 @@ class _Outcome:
         return None
 
     def _readings(self, feature: Value, home: int) -> Iterator[tuple[int, int, Reach]]:
+        """Yield (expression key, scan, reach) for all that the feature reads, also through its filters."""
         for (key, scan), reach in feature.parts.items():
             yield key, scan, reach
             if scan in self._homes or not (key == ROWS or reach.by):
@@ -108,6 +111,7 @@ class _Outcome:
                         yield part, scan, inner.then(reach)
 
     def _clause(self, feature: Value, key: int, later: bool, by: str) -> str:
+        """Return the words that say how the feature is computed from the target."""
         if feature.key == key and not later and not by:
             same = key == self._target.key
             return f"is {self._name} under another name" if same else f"is what {self._name} is computed from"
@@ -117,26 +121,30 @@ class _Outcome:
         return clause + f", and {what} makes the target" * (what != self._name)
 
     def _file(self, condition: Condition) -> None:
+        """Record the condition as a filter on one scan, or as a link between each pair of its scans."""
         scans = condition.whole.scans
         if len(scans) == 1:
             self._filters[min(scans)][condition.whole.key] = condition
             return
         for first in scans:
             for second in scans - {first}:
-                self._links[first, second].append(_order(condition, first, second))
+                self._links[first, second].append(_order_of_scans(condition, first, second))
 
     def _places(self, home: int) -> dict[int, int | None]:
-        """Where the rows of each scan lie from those of this one. None if the query does not show it."""
+        """Return whether each linked scan's rows are EARLIER, the SAME or LATER than those of `home`.
+
+        A scan has None if the query does not show its order.
+        """
         places: dict[int, int | None] = {home: SAME}
         for scan in (reached := [home]):
             for (first, second), orders in self._links.items():
                 if first == scan and second not in places:
-                    places[second] = _overall([places[scan], *orders])
+                    places[second] = _combined_order([places[scan], *orders])
                     reached.append(second)
         return places | {scan: None for scan in self._filters if self._may_be_apart(scan, home)}
 
     def _may_be_apart(self, first: int, second: int) -> bool:
-        """Whether they are filtered differently on one column, as last year's rows and this year's are."""
+        """Return whether two scans filter one column differently, as for last year's rows and this year's."""
         ours, theirs = (self._filters.get(scan, {}) for scan in (first, second))
         columns = [
             {key for each in own.keys() - other.keys() for key in self._lineage.columns(own[each].whole)}
@@ -145,21 +153,25 @@ class _Outcome:
         return bool(columns[0] & columns[1])
 
 
-def _overall(orders: list[int | None]) -> int | None:
+def _combined_order(orders: list[int | None]) -> int | None:
+    """Return the order that several conditions give together: EARLIER wins, then None, then LATER."""
     return EARLIER if EARLIER in orders else None if None in orders else LATER if LATER in orders else SAME
 
 
-def _order(condition: Condition, first: int, second: int) -> int | None:
-    """Where the condition puts the second scan's rows, from the first's."""
+def _order_of_scans(condition: Condition, first: int, second: int) -> int | None:
+    """Return whether the condition makes the second scan's rows EARLIER, the SAME or LATER than the first's.
+
+    Return None if it says nothing about their order.
+    """
     scans = [side.scans for side in condition.sides]
     if condition.kind not in SIGNS or scans not in ([{first}, {second}], [{second}, {first}]):
         return None
-    turn = 1 if scans[0] == {second} else -1
+    direction = 1 if scans[0] == {second} else -1
     (key, step), (other_key, other_step) = (side.moved or (side.key, 0) for side in condition.sides)
     if key != other_key:
         return None
-    signs = {turn * sign for sign in SIGNS[condition.kind]}
-    gap = turn * (other_step - step)
+    signs = {direction * sign for sign in SIGNS[condition.kind]}
+    gap = direction * (other_step - step)
     if 1 not in signs and (gap < 0 or (gap == 0 and 0 not in signs)):
         return EARLIER
     return SAME if (gap > 0) - (gap < 0) in {-sign for sign in signs} else LATER

@@ -28,8 +28,13 @@ class TooIntricateError(Exception):
 
 @dataclass(frozen=True)
 class Value:
+    """An expression of the query, with the expressions and the rows that go into it.
+
+    A scan is one reading of a table: a query that joins the source to itself has two.
+    """
+
     key: int  # Equal for equal expressions, whatever aliases they went through.
-    # By the key of each expression within it, and the scan of the source that gave the rows.
+    # The rows that it reads, by the key of each expression within it and the scan that gave those rows.
     parts: Mapping[tuple[int, int], Reach] = field(default_factory=dict)
     moved: tuple[int, float] | None = None  # For `t - 7`: the key of t, and -7.
     running_sum_of: int | None = None
@@ -40,6 +45,8 @@ class Value:
 
 
 class Field(NamedTuple):
+    """A column that a table or a subquery offers to the query around it."""
+
     table: str
     name: str
     value: Value
@@ -50,12 +57,14 @@ class Condition(NamedTuple):
     """One term of a WHERE or an ON."""
 
     kind: str  # DuckDB's name for it, such as COMPARE_LESSTHAN.
-    sides: tuple[Value, ...]  # Of a comparison.
+    sides: tuple[Value, ...]  # The two sides of a comparison. Other conditions have none.
     whole: Value
 
 
 @dataclass(frozen=True)
 class Scope:
+    """The columns and CTEs that an expression can name."""
+
     fields: Sequence[Field] = ()
     tables: Mapping[str, Any] = field(default_factory=dict)  # Each CTE, with the scope that it was made in.
     outer: "Scope | None" = None
@@ -70,17 +79,21 @@ class Scope:
 
 
 class Lineage:
-    """`outputs` has the query's columns, and `conditions` all that filters or joins their rows."""
+    """The origin of each column of a query.
+
+    `outputs` has the query's columns, and `conditions` has everything that filters or joins their rows.
+    """
 
     def __init__(self, tree: Node, columns: Sequence[str], tables: Mapping[str, Sequence[str]] = {}) -> None:
-        """`columns` are the source's, and `tables` has those of each further table."""
+        """Trace the query, given the source's `columns` and those of each further table in `tables`."""
         self._scans = count()
         self._keys: dict[Any, int] = defaultdict(count().__next__)
         self._tables = {
             table.lower(): {self._keys["column", table, name]: name for name in names}
             for table, names in {"source": columns, **tables}.items()
         }
-        # By their keys: the columns of all tables, with the source's first, and the table of each later one.
+        # `names` has the columns of all tables by their keys, with the source's first. `further_tables` has
+        # the table of each column that is not the source's.
         self.names = {key: name for names in self._tables.values() for key, name in names.items()}
         self.further_tables = {key: table for table in tables for key in self._tables[table.lower()]}
         # The source's columns in each expression that holds no window.
@@ -89,6 +102,7 @@ class Lineage:
         self.outputs = self._query(tree["statements"][0]["node"], Scope())
 
     def columns(self, value: Value) -> frozenset[int]:
+        """Return the keys of the tables' columns that go into the value."""
         return frozenset(key for key, _ in value.parts if key in self.names)
 
     def _query(self, node: Node, outer: Scope) -> list[Field]:
@@ -111,6 +125,7 @@ class Lineage:
         ]
 
     def _stacked(self, operation: str, tables: Sequence[Sequence[Field]]) -> list[Field]:
+        """Return the columns of a set operation, such as UNION, given the columns of its branches."""
         columns: dict[object, list[Field]] = defaultdict(list)
         for table in tables if operation.startswith("UNION") else tables[:1]:
             for place, each in enumerate(table):
@@ -119,7 +134,7 @@ class Lineage:
         for alike in columns.values():
             values = [each.value for each in alike]
             same = len({value.key for value in values}) == 1
-            value = Value(values[0].key, _merged(values)) if same else self._made(operation, values)
+            value = Value(values[0].key, _merged_parts(values)) if same else self._made(operation, values)
             stacked.append(Field("", alike[0].name, value))
         return stacked
 
@@ -169,6 +184,7 @@ class Lineage:
         ]
 
     def _note(self, node: Node | None, scope: Scope) -> None:
+        """Add each term of a WHERE or an ON to `conditions`."""
         if node is None:
             return
         if node["type"] == "CONJUNCTION_AND":
@@ -231,7 +247,7 @@ class Lineage:
             operands[id(node)] = receiver
 
         def shape(part: Any) -> Any:
-            """The part, with each expression and subquery in it moved to `operands`."""
+            """Return the part, with each expression and subquery in it moved to `operands`."""
             if isinstance(part, list):
                 return [shape(each) for each in part]
             if not isinstance(part, dict):
@@ -249,6 +265,7 @@ class Lineage:
         return self._computed(node, json.dumps(shape(node)), operands, scope)
 
     def _computed(self, node: Node, shape: str, operands: dict[int, Value], scope: Scope) -> Value:
+        """Return the value of an expression from those of its operands, which are keyed by node id."""
         function = node.get("function_name", "")
         arguments = [each["expression"] for each in node.get("arguments", ())]
         given = [operands[id(each)] for each in arguments]
@@ -260,53 +277,61 @@ class Lineage:
                 operands[0] = _rows_of(each.value for each in scope.fields)
             if node["class"] == "WINDOW":
                 return self._window(node, shape, operands)
-            return self._made(shape, [_changed(each, Reach.pooled, function) for each in operands.values()])
+            return self._made(
+                shape, [_with_changed_reach(each, Reach.pooled, function) for each in operands.values()]
+            )
         value = self._made(shape, list(operands.values()))
         if node["class"] == "CAST":
             return replace(value, moved=operands[id(node["child"])].moved)
         if function not in ("+", "-") or len(given) != 2:
             return value
         if function == "-" and given[0].running_sum_of == given[1].key:
-            return self._made(shape, [_changed(given[0], Reach.then, Reach(-1, -1))], plain=False)
+            return self._made(shape, [_with_changed_reach(given[0], Reach.then, Reach(-1, -1))], plain=False)
         if given[0].moved is None and not given[1].parts and (step := constant(arguments[1])) is not None:
             return replace(value, moved=(given[0].key, step if function == "+" else -step))
         return value
 
     def _window(self, node: Node, shape: str, operands: Mapping[int, Value]) -> Value:
+        """Return the value of a window function, whose arguments reach the rows of its frame."""
         frame = frame_of(node)
         arguments = [each["expression"] for each in node["arguments"]]
-        steps = node["type"] in ("WINDOW_LAG", "WINDOW_LEAD")
-        framed = {id(each) for each in (*arguments[: 1 if steps else None], node["filter_expr"])}
+        is_lag_or_lead = node["type"] in ("WINDOW_LAG", "WINDOW_LEAD")
+        framed = {id(each) for each in (*arguments[: 1 if is_lag_or_lead else None], node["filter_expr"])}
         framed |= {id(each["expression"]) for each in node["arg_orders"]}
         own_row = Reach(by=frame.by)
         values = [
-            _changed(each, Reach.then, frame if k in framed else own_row) for k, each in operands.items()
+            _with_changed_reach(each, Reach.then, frame if k in framed else own_row)
+            for k, each in operands.items()
         ]
-        running = node["function_name"] == "sum" and frame.last == 0
-        summed = operands[id(arguments[0])].key if running else None
+        is_running_sum = node["function_name"] == "sum" and frame.last == 0
+        summed = operands[id(arguments[0])].key if is_running_sum else None
         return replace(self._made(shape, values, plain=False), running_sum_of=summed)
 
     def _made(self, shape: str, operands: Sequence[Value], plain: bool = True) -> Value:
+        """Return a value computed from the operands. The same shape and operands give the same key."""
         key = self._keys[shape, *(each.key for each in operands)]
-        parts = _merged(operands)
+        parts = _merged_parts(operands)
         value = Value(key, parts | {(key, scan): Reach() for _, scan in parts})
         if plain and all(each.key in self.plain or not self.columns(each) for each in operands):
             self.plain[key] = self.columns(value)
         return value
 
 
-def _merged(values: Iterable[Value]) -> dict[tuple[int, int], Reach]:
+def _merged_parts(values: Iterable[Value]) -> dict[tuple[int, int], Reach]:
+    """Return the parts of all the values, with the reaches of any shared part combined."""
     parts: dict[tuple[int, int], Reach] = {}
     for value in values:
         parts |= {part: reach.beside(parts.get(part, reach)) for part, reach in value.parts.items()}
     return parts
 
 
-def _changed(value: Value, step: Any, argument: Any) -> Value:
+def _with_changed_reach(value: Value, step: Any, argument: Any) -> Value:
+    """Return the value with `step(reach, argument)` in place of each part's reach."""
     return Value(value.key, {part: step(reach, argument) for part, reach in value.parts.items()})
 
 
 def _rows_of(values: Iterable[Value]) -> Value:
+    """Return a value that stands for the rows of these values' scans, and for none of their columns."""
     return Value(ROWS, {(ROWS, scan): Reach() for value in values for scan in value.scans})
 
 
@@ -323,7 +348,7 @@ def _outside_subqueries(item: Node) -> Iterator[Node]:
 
 
 def matches(name: str, pattern: Node | None) -> bool:
-    """Whether COLUMNS(pattern) takes the column. The pattern is a regular expression or a list of names."""
+    """Return whether COLUMNS(pattern), with a regular expression or a list of names, takes the column."""
     if pattern is None or pattern["class"] == "STAR":
         return True
     texts = [node["literal"].get("text", "") for node in nodes(pattern) if node.get("class") == "CONSTANT"]

@@ -63,7 +63,7 @@ def needed_places(select: Node, needs: Needs, clauses: Any) -> set[int]:
     places &= set(range(len(items)))
     names = needs.names | names_read(clauses)
     aliases: frozenset[str] = frozenset()
-    # An item may name the alias of an earlier one. A column it reads from the table, and not from the list.
+    # An item may name the alias of an earlier item. It reads a plain column from the table, not the list.
     for place, item in reversed(list(enumerate(items))):
         if place in places or item_name(item) in names or item["alias"].lower() in aliases:
             places.add(place)

@@ -1,4 +1,4 @@
-"""Gives the times that a query passes on the offsets that they were written with. The query sees only UTC."""
+"""Restores the UTC offsets of the times that a query passes on, since the query itself sees only UTC."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,11 +37,11 @@ def with_passed_clocks(
             continue
         offsets: list[Chunk] | None
         if origin.zone and not origin.unzoned:
-            offsets = _in_zone(origin.zone, chunks[name], spool)
+            offsets = _offsets_in_zone(origin.zone, chunks[name], spool)
         else:
-            offsets = _through_query(query, source, tables, name, origins, chunks[name], spool)
+            offsets = _offsets_through_query(query, source, tables, name, origins, chunks[name], spool)
         if offsets is None:
-            offsets = _in_zone("UTC", chunks[name], spool)
+            offsets = _offsets_in_zone("UTC", chunks[name], spool)
             message = (
                 f"Column {name!r} has times in several zones, and the query merges or compares its rows. So "
                 "their local clocks are lost, and they are read in UTC."
@@ -82,13 +82,14 @@ def _definitions(query: Query) -> Iterator[tuple[str, str]]:
             yield entry["value"].lower(), entry["key"]["column"].lower()
 
 
-def _in_zone(zone: str, moments: Sequence[Chunk], spool: Spool) -> list[Chunk]:
+def _offsets_in_zone(zone: str, moments: Sequence[Chunk], spool: Spool) -> list[Chunk]:
+    """Return the zone's UTC offset at each of the times, chunk by chunk."""
     return [
         spool.keep(pa.array(offsets_in(zone, chunk().to_numpy(zero_copy_only=False)))) for chunk in moments
     ]
 
 
-def _through_query(
+def _offsets_through_query(
     query: Query,
     source: TypedTable,
     tables: Mapping[str, TypedTable],
@@ -97,10 +98,10 @@ def _through_query(
     moments: Sequence[Chunk],
     spool: Spool,
 ) -> list[Chunk] | None:
-    """Return the offsets of a result's column by running the query again with them, beside the times.
+    """Return the offsets of a result's column, found by running the query again with offsets included.
 
-    That is kept apart from the first run, since a DISTINCT or a COLUMNS would see the offsets too. It gives
-    None unless it repeats the first run's times exactly.
+    This is a separate run, since a DISTINCT or a COLUMNS would see the offsets too. Return None if it fails,
+    or does not repeat the first run's times exactly.
     """
     carrying = _carrying_offsets(in_source_order(query) if tables else query, origins)
     sql = f"SELECT {quoted(name)}, {quoted(offset_column(name))} FROM ({carrying})"

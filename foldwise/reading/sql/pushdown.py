@@ -35,11 +35,15 @@ NUMBER = re.compile(r"-?\d{1,15}(\.\d{0,15})?")
 
 
 def server_filter(query: Query, declared: Collection[str], types: Mapping[str, str]) -> str | None:
-    """`types` are PostgreSQL's, by column. Columns whose kind is `declared` may be read as another type."""
+    """Return a condition that PostgreSQL can apply to the source, or None if there is no safe one.
+
+    `types` has PostgreSQL's type for each column. Columns whose kind is `declared` are not used, since they
+    may be read as another type.
+    """
     tables = (node for node in nodes(query.tree) if node.get("type") == "BASE_TABLE")
     scans = [table for table in tables if table["table_name"].lower() == "source"]
-    shadowed = any(str(node.get("key")).lower() == "source" for node in nodes(query.tree))
-    if len(scans) != 1 or shadowed or "rowid" in mentions(query.tree):
+    is_shadowed = any(str(node.get("key")).lower() == "source" for node in nodes(query.tree))
+    if len(scans) != 1 or is_shadowed or "rowid" in mentions(query.tree):
         return None
     scan = scans[0]
     select = next((node for node in nodes(query.tree) if node.get("from_table") is scan), None)
@@ -56,6 +60,8 @@ def server_filter(query: Query, declared: Collection[str], types: Mapping[str, s
 
 
 def _condition(node: Node, columns: Mapping[tuple[str, ...], tuple[str, str]]) -> str | None:
+    """Return the condition in PostgreSQL's SQL, or a looser one, or None if no part can be sent."""
+
     def compared(left: Node, operator: str, right: Node) -> str | None:
         if right["class"] == "COLUMN_REF":
             left, right = right, left
@@ -65,28 +71,31 @@ def _condition(node: Node, columns: Mapping[tuple[str, ...], tuple[str, str]]) -
 
     match node["type"]:
         case "CONJUNCTION_AND":
-            return _all([_condition(child, columns) for child in node["children"]])
+            return _all_of([_condition(child, columns) for child in node["children"]])
         case "CONJUNCTION_OR":
-            return _any([_condition(child, columns) for child in node["children"]])
+            return _any_of([_condition(child, columns) for child in node["children"]])
         case "COMPARE_IN":
-            return _any([compared(node["children"][0], "=", value) for value in node["children"][1:]])
+            return _any_of([compared(node["children"][0], "=", value) for value in node["children"][1:]])
         case "COMPARE_BETWEEN":
             ends = ((">=", node["lower"]), ("<=", node["upper"]))
-            return _all([compared(node["input"], operator, value) for operator, value in ends])
+            return _all_of([compared(node["input"], operator, value) for operator, value in ends])
         case kind if kind in OPERATORS and node["class"] == "COMPARISON":
             return compared(node["left"], OPERATORS[kind], node["right"])
     return None
 
 
-def _all(conditions: list[str | None]) -> str | None:
+def _all_of(conditions: list[str | None]) -> str | None:
+    """Return the AND of the conditions that were translated. Omitting one only lets more rows through."""
     return f"({' AND '.join(filter(None, conditions))})" if any(conditions) else None
 
 
-def _any(conditions: list[str | None]) -> str | None:
+def _any_of(conditions: list[str | None]) -> str | None:
+    """Return the OR of the conditions, or None unless all of them could be translated."""
     return f"({' OR '.join(filter(None, conditions))})" if all(conditions) else None
 
 
 def _comparison(column: str, kind: str, operator: str, value: Node) -> str | None:
+    """Return PostgreSQL's comparison of a column with a constant, or None if DuckDB's might differ."""
     cast = value["type_expr"].get("type_name", "").upper() if value["class"] == "CAST" else None
     value = value["child"] if cast else value
     if value["class"] != "CONSTANT":

@@ -25,6 +25,7 @@ class QueryError(InputError):
 
 
 def nodes(tree: Any) -> Iterator[Node]:
+    """Yield every node of a syntax tree, each before those within it."""
     if isinstance(tree, dict):
         yield tree
     if isinstance(tree, dict | list):
@@ -33,12 +34,12 @@ def nodes(tree: Any) -> Iterator[Node]:
 
 
 def mentions(tree: Any) -> set[str]:
-    """The columns that a part of the query names, in lower case, as all names here are."""
+    """Return the columns that a part of the query names, in lower case, as all names here are."""
     names = set()
     for node in nodes(tree):
         if node.get("class") == "COLUMN_REF":
             names.add(node["column_names"][-1].lower())
-        # DuckDB files x.abs() as the function abs of a schema called x.
+        # DuckDB parses x.abs() as the function abs of a schema called x.
         elif node.get("class") == "FUNCTION" and node["schema"] not in ("", "main"):
             names.add(node["schema"].lower())
     return names
@@ -53,13 +54,18 @@ def aggregate_functions() -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def converted(function: str, text: str) -> str:
-    """Return SQL as a syntax tree in JSON, or the reverse. Opening a connection costs more than either."""
+    """Return the result of DuckDB's `function` that turns SQL into a JSON syntax tree, or the reverse.
+
+    It is cached, because opening a connection costs more than the conversion.
+    """
     with connected() as database:
         return database.execute(f"SELECT {function}(?)", [text]).fetchall()[0][0]
 
 
 @dataclass(frozen=True)
 class Query:
+    """One SELECT, as text and as DuckDB's syntax tree."""
+
     sql: str
     tree: Node
 
@@ -76,17 +82,20 @@ class Query:
 
     @property
     def root(self) -> Node:
-        """The outermost SELECT or set operation."""
+        """Return the outermost SELECT or set operation."""
         return self.tree["statements"][0]["node"]
 
     @cached_property
     def all_nodes(self) -> list[Node]:
-        """The nodes of the tree as it first was. A saved model asks for them once for each of its columns."""
+        """Return the tree's nodes as they were on first use.
+
+        They are cached, because a saved model asks for them once for each of its columns.
+        """
         return list(nodes(self.tree))
 
     @property
     def scans(self) -> list[Node]:
-        """Each place where the query reads a table or a CTE by its name."""
+        """Return each node at which the query reads a table or a CTE by its name."""
         return [node for node in nodes(self.tree) if node.get("type") == "BASE_TABLE"]
 
     def among(self, tables: Mapping[str, Named]) -> dict[str, Named]:
@@ -96,7 +105,7 @@ class Query:
 
     @property
     def random_draws(self) -> int:
-        """The number of samples without a seed, and of calls of random()."""
+        """Return the number of samples without a seed, plus the number of calls of random()."""
         return sum(
             node.get("repeatable") is False or node.get("function_name") == "random"
             for node in nodes(self.tree)
@@ -104,7 +113,7 @@ class Query:
 
     @cached_property
     def definitions(self) -> list[tuple[str, set[str]]]:
-        """Each column that the query makes, with the columns that it is made of."""
+        """Return each column that the query makes, with the columns that it is made of."""
         made = []
         for node in nodes(self.tree):
             made += [(item["alias"], mentions(item)) for item in node.get("select_list", ()) if item["alias"]]
@@ -118,7 +127,7 @@ class Query:
 
     @property
     def computes_with(self) -> set[str]:
-        """The columns whose values matter to the query, as those that it merely passes on do not."""
+        """Return the columns whose values matter to the query, without those that it merely passes on."""
         # The last DISTINCT only chooses final rows.
         parts = list(nodes(self.root | {"modifiers": []}))
         compared = {id(inner) for node in parts if _compares(node) for inner in nodes(node)}

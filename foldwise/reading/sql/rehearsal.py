@@ -32,21 +32,25 @@ def with_scoring_needs(
     joinable = joinable_columns(query, source, tables)
     outcome = target_columns(query, target)
     others = [column for column in result.columns if column.name.lower() not in outcome]
-    of_target = made_of(query, outcome)
+    made_from_target = made_of(query, outcome)
     # Most models use no column that is made of the target, such as its lag, so those are tried apart.
-    plain = [column for column in others if column.name.lower() not in of_target]
-    findings = dict.fromkeys(
+    plain = [column for column in others if column.name.lower() not in made_from_target]
+    needs_by_column = dict.fromkeys(
         (column.name for column in plain), _needs_target(query, source, tables, plain, target)
     )
     if len(plain) < len(others):
-        finding = _needs_target(query, source, tables, others, target)
-        findings = {column.name: findings.get(column.name, finding) for column in others}
+        any_needs_target = _needs_target(query, source, tables, others, target)
+        needs_by_column = {
+            column.name: needs_by_column.get(column.name, any_needs_target) for column in others
+        }
 
     plan = for_scoring(query, [column.name for column in others], inputs, target, joinable=joinable)
     # The order of columns also decides which of x and X the query knows as X_2.
     is_named = plan.extent == Extent.NAMED and sql_names(inputs) == list(inputs)
     whole_row = () if is_named else inputs
-    columns = (replace(c, needs_target=findings.get(c.name), whole_row=whole_row) for c in result.columns)
+    columns = (
+        replace(c, needs_target=needs_by_column.get(c.name), whole_row=whole_row) for c in result.columns
+    )
     return replace(result, columns=tuple(columns))
 
 

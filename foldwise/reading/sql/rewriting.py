@@ -61,11 +61,11 @@ def outermost_scope(joinable: Joinable) -> Scope:
 
 
 class Rewriter:
-    """Changes a syntax tree in place.
+    """A rewriter of a training query's syntax tree, in place, for scoring.
 
-    `always` names columns that are needed wherever they stand.
-    `ungrouped` and `uncompared` are columns of the target that GROUP BY and DISTINCT may do without.
-    `joined_target` are those that a further table gives, and is None if the query names no such table.
+    `always` names columns that are needed wherever they stand. `ungrouped` and `uncompared` are columns of
+    the target that GROUP BY and DISTINCT, respectively, may do without. `joined_target` has the target's
+    columns that come from a further table, and is None if the query names no further table.
     """
 
     def __init__(
@@ -109,17 +109,20 @@ class Rewriter:
         query["cte_map"]["map"] = entries
 
     def _cte(self, cte: Cte, scope: Scope) -> list[Node]:
-        """Return the CTE as it is needed: not at all, once, or a second time to give the final rows."""
+        """Rewrite the CTE, and return its entries: none if it is unused, and otherwise usually one.
+
+        If it both feeds other values and gives the final rows, the final rows get a copy of their own.
+        """
         feeding = [use for use in cte.uses if use[2].role == Role.FEEDS and not use[2].partition]
         final = [use for use in cte.uses if use[2].role != Role.FEEDS or use[2].partition]
         versions = [(cte.entry, cte.uses)] if cte.uses else []
         if feeding and final and cte.entry["value"]["query_node"]["type"] != "RECURSIVE_CTE_NODE":
-            twin = copy.deepcopy(cte.entry) | {"key": f"{cte.entry['key']} (all rows)"}
+            final_copy = copy.deepcopy(cte.entry) | {"key": f"{cte.entry['key']} (all rows)"}
             for table, _, _ in final:
                 table["alias"] = table["alias"] or table["table_name"]
-                table["table_name"] = twin["key"]
-                table["qualified_name"] = {"path": [twin["key"]]}
-            versions = [(twin, final), (cte.entry, feeding)]
+                table["table_name"] = final_copy["key"]
+                table["qualified_name"] = {"path": [final_copy["key"]]}
+            versions = [(final_copy, final), (cte.entry, feeding)]
         for entry, uses in versions:
             body = entry["value"]["query_node"]
             needs = reduce(or_, (needs for _, needs, _ in uses))
@@ -144,7 +147,7 @@ class Rewriter:
             self.query(branch, needs, place.feeding(operation), scope)
 
     def _select(self, select: Node, needs: Needs, place: Place, scope: Scope) -> None:
-        """Take the clauses from the last that is applied to the first."""
+        """Rewrite a SELECT, taking its clauses from the last that is applied to the first."""
         items = select["select_list"]
         is_grouped = groups_rows(select)
         has_star = column_names(select) is None
@@ -187,7 +190,11 @@ class Rewriter:
         self._table(select["from_table"], needs_of_tables(select, needs, clauses), place, scope)
 
     def _drop_unused_joins(self, select: Node, needs: Needs, clauses: Any, definition: Definition) -> None:
-        """A term that chooses the partners of a join that stays may itself read another table."""
+        """Remove the select's joins to further tables that give nothing that is needed.
+
+        A trial on a copy comes first, because a WHERE term that picks the partners of a remaining join may
+        itself read another table.
+        """
         trial: Node = copy.deepcopy(select | {"cte_map": {"map": []}})
         columns_of = partial(partner_columns, definition=definition)
         drop_unused_joins(trial, needs, clauses, columns_of)
@@ -196,7 +203,10 @@ class Rewriter:
         drop_unused_joins(select, needs, [clauses, staying], columns_of)
 
     def _chooses_partners(self, term: Node, select: Node, definition: Definition) -> bool:
-        """A condition on a joined target is there to find the rows that can be trained on."""
+        """Return whether a WHERE term may decide which rows are joined to a row.
+
+        A condition on a joined target does not count: it is there to find the rows that can be trained on.
+        """
         if self._joined_target and _reads_only(term, self._joined_target):
             return False
         return chooses_partners(term, select, definition)
@@ -207,7 +217,7 @@ class Rewriter:
         return compares and place.role == Role.FEEDS
 
     def _compared(self, items: list[Node]) -> Needs:
-        """Return the items that tell rows apart."""
+        """Return the items that a comparison of whole rows needs, without any target that can be skipped."""
         places = {place for place, item in enumerate(items) if not _reads_only(item, self._uncompared)}
         self.skipped_key |= len(places) < len(items)
         self.compared |= mentions([items[place] for place in places])
@@ -241,7 +251,7 @@ class Rewriter:
         return EVERY_COLUMN if places and column_names(select) is None else Needs(places=places)
 
     def _blank_items(self, select: Node, needed: set[int]) -> None:
-        """Blank the other items. Each keeps its place, which GROUP BY 2 or a UNION may count on."""
+        """Blank the items that are not `needed`. Each keeps its place, for GROUP BY 2 or a UNION."""
         items = select["select_list"]
         for place, item in enumerate(items):
             if place not in needed:

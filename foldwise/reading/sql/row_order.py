@@ -6,7 +6,7 @@ from collections import Counter
 from foldwise.reading.sql.queries import Node, Query, nodes
 from foldwise.reading.sql.syntax import as_text, columns_by_pattern, expression, groups_rows, table_alias
 
-ROW_NUMBER = "foldwise_row_"  # How the names of the columns that carry it begin.
+ROW_NUMBER = "foldwise_row_"  # The prefix of the columns that carry the source's row number.
 
 
 def in_source_order(query: Query) -> Query:
@@ -16,9 +16,9 @@ def in_source_order(query: Query) -> Query:
 
 
 def order_as_source(root: Node) -> bool:
-    """Sort the query by the source's row that each of its rows stems from, if there is such a row.
+    """Sort the query, in place, by the source row that each result row comes from, if there is one.
 
-    Returns whether it did. The row's number is handed up through each select on the way.
+    Return whether it was sorted. The row's number is passed up through each select on the way.
     """
     chain = _selects_down_to_source(root)
     if not chain or root["modifiers"] or columns_by_pattern(root):

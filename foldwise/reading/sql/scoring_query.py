@@ -19,6 +19,8 @@ from foldwise.reading.sql.syntax import as_text, groups_rows, lowered, windows_i
 
 @dataclass(frozen=True)
 class ScoringQuery:
+    """A query rewritten for scoring, with the filters that it keeps and the columns that it reads."""
+
     query: Query
     kept: tuple[KeptFilter, ...]
     # The names that it asks the source for. In a join, some of them belong to the other table.
@@ -31,7 +33,7 @@ class ScoringQuery:
 
     @property
     def kept_in_words(self) -> str:
-        """The filters that stay, as a list for a sentence."""
+        """Return the filters that stay, as a list for a sentence."""
         return listing(list(dict.fromkeys(f"`{each.text}`" for each in self.kept)))
 
 
@@ -49,12 +51,12 @@ def for_scoring(
     `needs_target` is what training found: see `Column.needs_target`. Where that is not known, only a
     GROUP BY does without a target that is absent, since a label is usually the same all through its group.
     """
-    have = lowered(present)
+    present_names = lowered(present)
     joined = further_columns(joinable)
     outcome = target_columns(query, target)
     skipped = outcome if needs_target is False else frozenset()
-    ungrouped = outcome - have if needs_target is None else skipped
-    unknown = frozenset(made_of(query, outcome | unavailable(query, have | joined).keys()))
+    ungrouped = outcome - present_names if needs_target is None else skipped
+    unknown = frozenset(made_of(query, outcome | unavailable(query, present_names | joined).keys()))
     filters = Filters(unknown, given_names(query).union(dict(query.definitions)), skipped)
     joined_target = outcome & joined.union(dict(query.definitions)) if outcome & joined else frozenset()
     always = _numbered_by_duckdb(query, wanted, present)
@@ -63,7 +65,7 @@ def for_scoring(
     rewritten = Query.parse(query.sql)
     rewriter.query(rewritten.root, Needs(lowered(wanted)), Place(final_filters), outermost_scope(joinable))
     tables = rewritten.among(further(joinable))
-    _drop_absent_from_stars(rewritten.root, have | further_columns(tables) | given_names(query))
+    _drop_absent_from_stars(rewritten.root, present_names | further_columns(tables) | given_names(query))
     return ScoringQuery(
         query=Query(as_text(rewritten.tree), rewritten.tree),
         kept=tuple(reversed(filters.kept)),
@@ -95,16 +97,16 @@ def target_columns(query: Query, target: str | None) -> frozenset[str]:
 
 
 def made_of(query: Query, names: Collection[str]) -> dict[str, str]:
-    """Return these names and each that the query makes of one, with the one that it is made of."""
-    blame = {name: name for name in names}
+    """Return these names and all that the query derives from them, each mapped to the name it comes from."""
+    origins = {name: name for name in names}
     n_known = 0
-    while n_known < len(blame):
-        n_known = len(blame)
+    while n_known < len(origins):
+        n_known = len(origins)
         for name, parts in query.definitions:
-            found = sorted(parts & blame.keys())
+            found = sorted(parts & origins.keys())
             if found:
-                blame.setdefault(name, blame[found[0]])
-    return blame
+                origins.setdefault(name, origins[found[0]])
+    return origins
 
 
 def unavailable(query: Query, present: Collection[str]) -> dict[str, str]:
@@ -126,7 +128,7 @@ def depends_on_other_rows(query: Query) -> bool:
 
 
 def _numbered_by_duckdb(query: Query, wanted: Collection[str], present: Collection[str]) -> frozenset[str]:
-    """Return the names of columns that are asked for by another, as the second of two `x` is by `x_1`."""
+    """Return the columns that are asked for under a numbered name, as a second `x` is under `x_1`."""
     own = lowered(present).union(dict(query.definitions))
     asked = (lowered(wanted) | query.mentioned) - own
     stems = {numbered[1] for name in asked if (numbered := re.fullmatch(r"(.+)[_:]\d+", name))}
@@ -134,7 +136,7 @@ def _numbered_by_duckdb(query: Query, wanted: Collection[str], present: Collecti
 
 
 def _drop_absent_from_stars(root: Node, present: frozenset[str]) -> None:
-    """Take out of each EXCLUDE and REPLACE the columns that are not there, for which DuckDB would stop."""
+    """Remove absent columns from each EXCLUDE and REPLACE, since DuckDB would raise an error for them."""
     selects = [node for node in nodes(root) if node.get("type") == "SELECT_NODE"]
     for select in selects:
         others = [other for other in selects if other is not select]
@@ -155,6 +157,6 @@ def given_names(query: Query) -> frozenset[str]:
 
 
 def _not_columns(query: Query) -> frozenset[str]:
-    """Return names that the tree files as columns, though they are not the source's."""
+    """Return the names that DuckDB parses as columns, though they are not the source's."""
     parameters = mentions([node["lhs"] for node in query.all_nodes if node.get("class") == "LAMBDA"])
     return given_names(query) | parameters | {"current_date", "current_timestamp", "localtimestamp", "rowid"}

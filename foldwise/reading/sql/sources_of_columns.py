@@ -1,4 +1,4 @@
-"""Which of a query's columns a single row of the source is enough for."""
+"""Finds which of a query's columns can be computed from a single row of the source."""
 
 from collections.abc import Sequence
 
@@ -26,6 +26,7 @@ def sources_of_columns(
 
 
 def _sources(derivation: Derivation, present: Sequence[str]) -> list[str] | None:
+    """Return the source's columns that the derivation reads, or None if one row of them is not enough."""
     plan = derivation.plan(present)
     if plan.tables or depends_on_other_rows(plan.query) or plan.extent == Extent.COMPARED:
         return None

@@ -1,4 +1,4 @@
-"""Small questions about DuckDB's syntax tree, and its way back to SQL. All names are in lower case."""
+"""Inspects DuckDB's syntax tree, and turns it back into SQL. All names are in lower case."""
 
 import json
 from collections.abc import Iterable, Iterator

@@ -16,7 +16,10 @@ PartnerColumns = Callable[[Node], frozenset[str] | None]
 
 
 def drop_unused_joins(select: Node, needs: Needs, clauses: Any, partner_columns: PartnerColumns) -> None:
-    """Change a select whose filters only choose final rows. `clauses` are its others that stay."""
+    """Remove, in place, the select's joins to further tables whose columns are not read.
+
+    The select's filters must only choose final rows. `clauses` are its other clauses that stay.
+    """
     if needs.extent != Extent.NAMED or needs.places:
         return
     for join in _joins(select["from_table"]):
@@ -26,7 +29,7 @@ def drop_unused_joins(select: Node, needs: Needs, clauses: Any, partner_columns:
                 _take_keys_from(other, join[side], join, select)
     while unused := _unused_side(select, needs, clauses, partner_columns):
         join, side = unused
-        _forget(select, join[side], partner_columns(join[side]) or frozenset(), _keys(join))
+        _remove_from_stars(select, join[side], partner_columns(join[side]) or frozenset(), _join_keys(join))
         other = join["left" if side == "right" else "right"]
         join.clear()
         join.update(other)
@@ -44,7 +47,7 @@ def _take_keys_from(other: Node, partner: Node, join: Node, select: Node) -> Non
         return
     items = select["select_list"]
     stars = [item["relation_name"].lower() for item in items if item["class"] == "STAR"]
-    for key in sorted(_keys(join) - {""}):
+    for key in sorted(_join_keys(join) - {""}):
         for item in items:
             if [name.lower() for name in item.get("column_names", ())] == [alias, key]:
                 item["column_names"] = [table_alias(other), item["column_names"][-1]]
@@ -56,6 +59,7 @@ def _take_keys_from(other: Node, partner: Node, join: Node, select: Node) -> Non
 def _unused_side(
     select: Node, needs: Needs, clauses: Any, partner_columns: PartnerColumns
 ) -> tuple[Node, str] | None:
+    """Return a join and its side, "left" or "right", that can be removed, or None if there is none."""
     joins = _joins(select["from_table"])
     if any(join["ref_type"] == "POSITIONAL" for join in joins):
         return None
@@ -69,13 +73,13 @@ def _unused_side(
             if all(partner_columns(each) is not None for each in others):
                 continue
             other_joins = [each for each in joins if each is not join]
-            keys = _keys(join)
+            keys = _join_keys(join)
             if not _is_read(table, columns - keys, keys, select, needs, [clauses, others], other_joins):
                 return join, side
     return None
 
 
-def _keys(join: Node) -> frozenset[str]:
+def _join_keys(join: Node) -> frozenset[str]:
     """Return the names that the join finds equal on both sides, so that either side can give them."""
     keys = set(lowered(join["using_columns"]))
     for term in conjuncts(join["condition"]):
@@ -118,8 +122,8 @@ def _renames(star: Node, columns: frozenset[str]) -> bool:
     return bool(columns & lowered(entry["key"]["column"] for entry in star["rename_list"]))
 
 
-def _forget(select: Node, table: Node, columns: frozenset[str], keys: frozenset[str]) -> None:
-    """Take the table out of the select's stars."""
+def _remove_from_stars(select: Node, table: Node, columns: frozenset[str], keys: frozenset[str]) -> None:
+    """Remove the table's own star from the select, and its columns from the EXCLUDE of other stars."""
     alias = table_alias(table)
     items = select["select_list"]
     items[:] = [item for item in items if not alias or item.get("relation_name", "").lower() != alias]

@@ -8,28 +8,31 @@ from foldwise.reading.sql.queries import Node, nodes
 
 
 class Reach(NamedTuple):
-    """The rows that go into a value."""
+    """The rows that go into a value, as offsets from the value's own row."""
 
     # The first of them that is not yet known once the row before has passed: 1 for a sum of the next
     # seven rows, 0 for a mean of all rows, and -1 for a mean of earlier ones.
     news: float = 0
-    last: float = 0
+    last: float = 0  # The latest of them.
     by: str = ""  # The step that brings in other rows, in words.
 
     def then(self, step: "Reach") -> "Reach":
+        """Return the reach after a further step, such as a window over this value."""
         return Reach(self.news + step.news, self.last + step.last, self.by if self.last > 0 else step.by)
 
     def pooled(self, aggregate: str) -> "Reach":
-        """A group's rows include each other's neighbours."""
+        """Return the reach after an aggregate over a group, whose rows include each other's neighbours."""
         return Reach(
             max(self.news, 0), max(self.last, 0), f"{aggregate.removesuffix('_star')}() over a group"
         )
 
     def beside(self, other: "Reach") -> "Reach":
+        """Return the reach of a value that is computed from both this and the other."""
         return max(self, other, key=lambda reach: reach.last)._replace(news=max(self.news, other.news))
 
 
 def frame_of(window: Node) -> Reach:
+    """Return the rows that a window function reads. A descending order reverses their offsets."""
     function = window["function_name"]
     orders = window["orders"]
     if window["type"] in ("WINDOW_LAG", "WINDOW_LEAD"):
@@ -50,7 +53,7 @@ def frame_of(window: Node) -> Reach:
 
 
 def constant(expression: Node) -> float | None:
-    """The number in `7`, `-7`, `INTERVAL 7 DAY` or `INTERVAL '7 days'`."""
+    """Return the number in `7`, `-7`, `INTERVAL 7 DAY` or `INTERVAL '7 days'`, or None if there is none."""
     parts = list(nodes(expression))
     texts = [part["literal"].get("text", "") for part in parts if part.get("class") == "CONSTANT"]
     number = re.match(r"\s*-?\d+(\.\d+)?", texts[0]) if len(texts) == 1 else None
@@ -60,12 +63,13 @@ def constant(expression: Node) -> float | None:
 
 
 def _distance(expression: Node) -> float:
-    """One that is computed is taken to point the way that its keyword says."""
+    """Return an offset's number. A computed one counts as 1, in the direction that its keyword says."""
     number = constant(expression)
     return 1 if number is None else number
 
 
 def _bound(kind: str, expression: Node, ordered: bool, end: str) -> float:
+    """Return the start or the end of a frame as an offset from the current row, which may be infinite."""
     if kind.startswith("CURRENT_ROW"):
         # Without an order, every row is a peer of the current one.
         return 0 if ordered or kind.endswith("_ROWS") else inf if end == "end" else -inf
