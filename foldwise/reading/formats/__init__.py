@@ -1,1 +1,1 @@
-"""One reader for each kind of source. Each fills a RawTable."""
+"""Holds one reader for each kind of source. Each fills a RawTable."""

@@ -1,4 +1,4 @@
-"""The rows below a header: leaves out empty ones, and the totals and notes at the foot, and says so."""
+"""Reads the rows below a header, and notes the empty rows, totals and footnotes that it leaves out."""
 
 import re
 from collections.abc import Callable
@@ -30,6 +30,8 @@ NOTE = re.compile(
 
 @dataclass
 class _Block:
+    """Some rows of a table, as one array for each column, with the line that each row came from."""
+
     arrays: list[pa.Array]
     lines: np.ndarray
 
@@ -37,7 +39,7 @@ class _Block:
         return self if kept.all() else _Block([array.filter(kept) for array in self.arrays], self.lines[kept])
 
     def rows_where(self, test: Callable[[int, pa.Array], np.ndarray]) -> np.ndarray:
-        """The rows in which every cell passes. The first column rules out nearly all of them."""
+        """Return a mask of the rows in which every cell passes. The first column rules out nearly all."""
         passed = np.ones(len(self.lines), bool)
         for column, array in enumerate(self.arrays):
             if passed.any():
@@ -66,6 +68,7 @@ class Body:
         raw.columns = {str(column): [] for column in range(width)}
 
     def add(self, arrays: list[pa.Array], lines: np.ndarray) -> None:
+        """Take a block of rows, given as one array for each column, with the line of each row."""
         block = _Block(arrays, lines)
         empty = block.rows_where(lambda _, array: is_empty(array))
         repeated = block.rows_where(self._is_header) & (len(self._used) > 1)
@@ -78,12 +81,13 @@ class Body:
             self._keep(self._held.pop(0))
 
     def admit_short(self, line: int, n_fields: int) -> None:
-        """A line with too few fields is refused, unless it proves to be part of the foot."""
+        """Record a line with too few fields. It is refused unless it is a total or a footnote."""
         self._short[line] = n_fields
         if len(self._short) > MOST_FOOT_ROWS:
             raise self.ragged(line, n_fields)
 
     def ragged(self, line: int, n_fields: int) -> InputError:
+        """Return the error for the first line with the wrong number of fields, which may be earlier."""
         line, n_fields = min([(line, n_fields), *self._short.items()])
         header = self._heading.header
         remedy = "Put quotes around a value that holds the separator"
@@ -96,6 +100,7 @@ class Body:
         )
 
     def finish(self) -> None:
+        """Add the last rows without totals and footnotes, name the columns, and note what was skipped."""
         raw = self._raw
         heading = self._heading
         totals, notes = self._foot()
@@ -132,6 +137,7 @@ class Body:
         self._raw.add(dict(zip(self._raw.columns, block.arrays, strict=True)), block.lines)
 
     def _is_header(self, column: int, array: pa.Array) -> np.ndarray:
+        """Return a mask of the cells that repeat this column's header."""
         if not self._headers[column]:
             return is_empty(array)
         if array.type != TEXT:
@@ -140,7 +146,7 @@ class Body:
         return among(pc.utf8_trim_whitespace(array), [header, "\N{BYTE ORDER MARK}" + header])
 
     def _foot(self) -> tuple[list[int], list[int]]:
-        """The lines of totals, and of notes, with which the rows end."""
+        """Return the lines of the totals, and the lines of the notes, with which the table ends."""
         rows = [row for block in self._held for row in block.last_rows()][-MOST_FOOT_ROWS:]
         if len(self._used) < 2:
             return [], []
@@ -164,7 +170,10 @@ class Body:
         return sorted(totals), sorted(notes)
 
     def _is_total(self, row: Row) -> bool:
-        """One label such as Total among numbers and blanks, where that label is not a level of its column."""
+        """Return whether the row starts with a label such as Total, and otherwise holds values and blanks.
+
+        A label that recurs in the last rows of its column is a level, and does not count.
+        """
         words = [column for column in row.filled if is_word(row.at(column))]
         if not words or not all(TOTAL.fullmatch(row.at(column)) for column in words):
             return False
@@ -174,6 +183,7 @@ class Body:
 
 
 def is_empty(array: pa.Array) -> np.ndarray:
+    """Return a mask of the cells that are null or hold only white space."""
     if array.type != TEXT:
         return is_null(array)
     return ~as_mask(pc.greater(pc.binary_length(pc.utf8_trim_whitespace(array)), 0))

@@ -26,8 +26,8 @@ from foldwise.reading.redaction import redacted, with_options
 from foldwise.reading.score_tables import is_marked
 from foldwise.reading.server_addresses import filled_address, psycopg_settings
 
-FAR_OFF = 10**12  # Seconds from 1970 to a year outside any calendar, which stands for infinity.
-SPARE_MEGABYTES = 512  # For a table of unknown width, or a view that joins.
+FAR_OFF = 10**12  # This many seconds from 1970 is outside any calendar, and stands for infinity.
+SPARE_MEGABYTES = 512  # This allows for a table of unknown width, or a view that joins.
 FOR_A_FILE = "Close any program that is writing to it, or export the table."
 FOR_A_SERVER = "Check the address, the password and that the server is running."
 LIST_TABLES = """
@@ -77,13 +77,14 @@ def read_duckdb(path: Path, raw: RawTable, table: str | None) -> None:
     try:
         with connected(path, spare_megabytes=SPARE_MEGABYTES) as database:
             tables = database.execute(LIST_TABLES).fetchall()
-            name = _sql_name(*choose_table(tables, table, raw, _by_mark(database, DUCKDB_COMMENT)))
+            name = _sql_name(*choose_table(tables, table, raw, _scores_table_test(database, DUCKDB_COMMENT)))
             add_result(database, f"FROM {name}", raw)
     except (duckdb.Error, OverflowError) as error:
-        raise _unreadable(raw, error, FOR_A_FILE) from None
+        raise _unreadable_error(raw, error, FOR_A_FILE) from None
 
 
 def add_result(database: duckdb.DuckDBPyConnection, sql: str, raw: RawTable) -> None:
+    """Run the query in DuckDB, and add its rows to `raw`."""
     result = database.sql(sql)
     names = raw.name_columns(result.columns)
     casts = [_readable_type(kind) for kind in result.types]
@@ -117,7 +118,7 @@ def read_parquet_with_duckdb(path: Path, raw: RawTable, columns: Sequence[str]) 
             with connected(spare_megabytes=SPARE_MEGABYTES, may_read=link) as database:
                 add_result(database, sql, raw)
         except (duckdb.Error, OverflowError) as error:
-            raise _unreadable(raw, error, "Export it again.") from None
+            raise _unreadable_error(raw, error, "Export it again.") from None
 
 
 def read_sqlite(path: Path, raw: RawTable, table: str | None) -> None:
@@ -127,10 +128,12 @@ def read_sqlite(path: Path, raw: RawTable, table: str | None) -> None:
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             tables = database.execute(listing).fetchall()
-            name = _sql_name(*choose_table(tables, table, raw, _by_mark(database, SQLITE_DEFINITION)))
+            name = _sql_name(
+                *choose_table(tables, table, raw, _scores_table_test(database, SQLITE_DEFINITION))
+            )
             add_rows(database.execute(f"SELECT * FROM {name}"), raw)
     except sqlite3.Error as error:
-        raise _unreadable(raw, error, FOR_A_FILE) from None
+        raise _unreadable_error(raw, error, FOR_A_FILE) from None
 
 
 def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
@@ -146,9 +149,9 @@ def read_postgres(source: str, raw: RawTable, table: str | None, row_filter: Row
         with psycopg.connect(address, **settings) as database:
             database.read_only = True
             database.execute(SESSION)
-            _fetch(database, raw, table, row_filter)
+            _add_postgres_rows(database, raw, table, row_filter)
     except psycopg.Error as error:
-        raise _unreadable(raw, redacted(str(error), address), FOR_A_SERVER) from None
+        raise _unreadable_error(raw, redacted(str(error), address), FOR_A_SERVER) from None
 
 
 def _for_the_driver(source: str) -> str:
@@ -158,9 +161,10 @@ def _for_the_driver(source: str) -> str:
     return with_options("postgresql://" + filled.public.partition("://")[2], escaped)
 
 
-def _fetch(database: Any, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
+def _add_postgres_rows(database: Any, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> None:
+    """Add the rows of a PostgreSQL table to `raw`, in the order of its primary key if it has one."""
     tables = database.execute(LIST_TABLES).fetchall()
-    holds_scores = _by_mark(database, POSTGRES_COMMENT)
+    holds_scores = _scores_table_test(database, POSTGRES_COMMENT)
     if table is not None or len(_own_tables(tables, holds_scores)) != 1:
         tables += database.execute(LIST_MATERIALIZED_VIEWS).fetchall()
     name = _sql_name(*choose_table(tables, table, raw, holds_scores))
@@ -189,6 +193,7 @@ def _fetch(database: Any, raw: RawTable, table: str | None, row_filter: RowFilte
 
 
 def _from_epoch(seconds: Sequence[Any]) -> pa.Array:
+    """Return seconds since 1970 as timestamps, with an infinite value clipped to FAR_OFF."""
     ticks = [None if each is None else int(10**6 * max(-FAR_OFF, min(each, FAR_OFF))) for each in seconds]
     return pa.array(ticks, DATE)
 
@@ -207,18 +212,22 @@ def choose_table(
     if wanted is None:
         tables = _own_tables(tables, holds_scores) or tables
     qualified = {f"{schema}.{name}": (schema, name) for schema, name in tables}
-    usual = {
+    by_short_name = {
         name if schema in usual_schemas else f"{schema}.{name}": (schema, name) for schema, name in tables
     }
-    if not usual:
+    if not by_short_name:
         raise InputError(f"{raw.origin}: the database has no table that this user may read.")
-    if wanted is None and len(usual) > 1:
-        raise InputError(f"{raw.origin}: name the table with --read table=NAME. {suggestion('', usual)}")
-    fitting = list(usual) if wanted is None else fitting_names(wanted, qualified | usual)
+    if wanted is None and len(by_short_name) > 1:
+        raise InputError(
+            f"{raw.origin}: name the table with --read table=NAME. {suggestion('', by_short_name)}"
+        )
+    fitting = list(by_short_name) if wanted is None else fitting_names(wanted, qualified | by_short_name)
     if len(fitting) != 1:
-        raise InputError(f"{raw.origin}: there is no table {wanted!r}. {suggestion(str(wanted), usual)}")
+        raise InputError(
+            f"{raw.origin}: there is no table {wanted!r}. {suggestion(str(wanted), by_short_name)}"
+        )
     raw.note(f"Read the table {fitting[0]!r}.")
-    return (qualified | usual)[fitting[0]]
+    return (qualified | by_short_name)[fitting[0]]
 
 
 def _own_tables(
@@ -228,7 +237,7 @@ def _own_tables(
     return list(islice((table for table in tables if not holds_scores(*table)), MOST_CHOICES_LISTED + 1))
 
 
-def _by_mark(database: Any, sql: str) -> Callable[[str, str], bool]:
+def _scores_table_test(database: Any, sql: str) -> Callable[[str, str], bool]:
     """Return a test of whether a table holds scores. `sql` gives its description from its schema and name."""
     return lambda schema, name: is_marked(name, database.execute(sql, [schema, name]).fetchall()[0][0])
 
@@ -238,6 +247,7 @@ def _sql_name(schema: str, name: str) -> str:
 
 
 def add_rows(cursor: Any, raw: RawTable, converters: Mapping[str, Callable[[Any], pa.Array]] = {}) -> None:
+    """Add all of a cursor's rows to `raw`. `converters`, if given, has a function for every column."""
     headers = list(converters) or [column[0] for column in cursor.description]
     names = raw.name_columns(headers)
     while rows := cursor.fetchmany(max(rows_in_a_batch(len(names)) // 8, 100)):
@@ -248,6 +258,6 @@ def add_rows(cursor: Any, raw: RawTable, converters: Mapping[str, Callable[[Any]
         raw.add({name: converters.get(header, from_values)(values) for name, header, values in columns})
 
 
-def _unreadable(raw: RawTable, error: Exception | str, remedy: str) -> InputError:
+def _unreadable_error(raw: RawTable, error: Exception | str, remedy: str) -> InputError:
     cause = str(error).strip().partition("\n")[0]
     return InputError(f"{raw.origin}: the database cannot be read ({cause}). {remedy}")

@@ -24,8 +24,8 @@ def _open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if gzipped else path.open("rb")
 
 
-def _detected(path: Path) -> str:
-    """The encoding, judged by the first lines that are not plain ASCII. Binary data passes for UTF-8."""
+def _detected_encoding(path: Path) -> str:
+    """Return the encoding, judged by the first lines that are not ASCII. Binary data passes for UTF-8."""
     with _open_bytes(path) as file:
         blocks = iter(lambda: file.read(BLOCK) + file.readline(BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii()), b"")
@@ -33,16 +33,16 @@ def _detected(path: Path) -> str:
 
 
 def is_unicode(path: Path) -> bool:
-    """Whether the file is plain ASCII, UTF-8 or UTF-16, and so needs no `encoding`."""
-    return _detected(path).lower().startswith("utf")
+    """Return whether the file is plain ASCII, UTF-8 or UTF-16, and so needs no `encoding`."""
+    return _detected_encoding(path).lower().startswith("utf")
 
 
 @contextmanager
 def open_text(path: Path, encoding: str | None, origin: str) -> Iterator[io.TextIOWrapper]:
-    """The text, with any line end as a line feed and no byte-order mark."""
+    """Open the file as text, with every line ending as a line feed and with no byte-order mark."""
     remedy = "Name its encoding, as in --read encoding=cp1250, or save it as UTF-8."
     try:
-        encoding = codecs.lookup(encoding or _detected(path)).name
+        encoding = codecs.lookup(encoding or _detected_encoding(path)).name
         codec = "utf-8-sig" if encoding == "utf-8" else encoding
         with _open_bytes(path) as file, io.TextIOWrapper(file, codec) as text:
             yield text

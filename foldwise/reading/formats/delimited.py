@@ -32,9 +32,9 @@ SEPARATOR_NAMES = {name: separator for separator, name in SEPARATORS.items()} | 
     "space": " ",
 }
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)
-# A separator left inside a field, other than a comma between digits or before a space.
+# This matches a separator left inside a field, other than a comma between digits or before a space.
 UNSPLIT = re.compile(r"[\t;|]|(?<!\d),(?! )|,(?![\d ])")
-# HTML or XML, as opposed to a first column called <5 years or <DATE>.
+# This matches HTML or XML, but not a first column called <5 years or <DATE>.
 MARKUP = re.compile(r"(?is)<(?:[!?]|html\b|[a-z][^<>,;\t]*>[ \n]*<|[a-z][^\n]*?(?:</|xmlns))")
 NUMBER_WITH_COMMA = re.compile(r"\s*(-?\d+(,\d+)?)?\s*")
 
@@ -56,7 +56,7 @@ class _Lines:
             yield line
 
     def block(self) -> str:
-        """Many whole lines, which the caller either counts as taken or puts back."""
+        """Return a block of whole lines, which the caller must either count as taken or put back."""
         text = self._back.read() + self._file.read(BLOCK)
         return text + self._rest_of_line()
 
@@ -76,11 +76,13 @@ def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
     raw.unit = "line"
     with open_text(path, read.encoding, raw.origin) as file:
         lines = _Lines(file, raw.origin)
-        head = _head(lines, ROWS_SEARCHED + (read.header_row or 0))
+        head = _first_lines(lines, ROWS_SEARCHED + (read.header_row or 0))
         declared = SEPARATOR_LINE.fullmatch(head[0]) if head else None
         if declared:
             del head[0]
-        separator = raw.separator = _given(read.separator) or (declared[1] if declared else _separator(head))
+        separator = raw.separator = _given_separator(read.separator) or (
+            declared[1] if declared else _detected_separator(head)
+        )
         lines.taken = bool(declared)
         lines.put_back("".join(head))
         rows = _first_rows(head, separator, lines.taken)
@@ -103,19 +105,26 @@ def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
                     # Only R's own quotes make it certain.
                     warning=not first_line.startswith('"'),
                 )
-        below = Counter(len(row.cells) for row in body_rows)
-        named = len(heading.header.cells)
+        width_counts = Counter(len(row.cells) for row in body_rows)
+        header_width = len(heading.header.cells)
         # The header, or else all the rows, may end in spare separators.
-        usual = max(below, key=lambda width: (below[width], width == named), default=named)
-        usual = usual if usual > heading.header.filled[-1] and below[usual] > 1 else named
-        body = Body(raw, heading, named)
-        _read_body(lines, separator, body, named, usual)
+        usual_width = max(
+            width_counts, key=lambda width: (width_counts[width], width == header_width), default=header_width
+        )
+        usual_width = (
+            usual_width
+            if usual_width > heading.header.filled[-1] and width_counts[usual_width] > 1
+            else header_width
+        )
+        body = Body(raw, heading, header_width)
+        _read_body(lines, separator, body, header_width, usual_width)
         encoding = file.encoding.removesuffix("-sig")
     raw.note(f"Read as {encoding} text, with {SEPARATORS.get(separator, repr(separator))} as the separator.")
     body.finish()
 
 
-def _head(lines: _Lines, count: int) -> list[str]:
+def _first_lines(lines: _Lines, count: int) -> list[str]:
+    """Return the first `count` lines, or fewer if they are very long. Refuse binary data, PDF and markup."""
     head = []
     size = 0
     for line in islice(lines, count):
@@ -131,7 +140,8 @@ def _head(lines: _Lines, count: int) -> list[str]:
     return head
 
 
-def _given(separator: str | None) -> str | None:
+def _given_separator(separator: str | None) -> str | None:
+    """Return the character that `read.separator` gives or names, or None if it is not set."""
     if separator is not None:
         separator = SEPARATOR_NAMES.get(separator.lower(), separator)
         if len(separator) != 1 or not separator.isascii() or separator in '"\n\r\0':
@@ -142,6 +152,7 @@ def _given(separator: str | None) -> str | None:
 
 
 def _first_rows(head: list[str], separator: str, lines_before: int = 0) -> list[Row]:
+    """Return the lines parsed into rows, each with the number of the line on which it starts."""
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows = []
     start = 1
@@ -151,8 +162,8 @@ def _first_rows(head: list[str], separator: str, lines_before: int = 0) -> list[
     return rows
 
 
-def _separator(head: list[str]) -> str:
-    """The separator under which most lines make a table, with fewest other separators left in its cells.
+def _detected_separator(head: list[str]) -> str:
+    """Return the separator under which most lines make a table, with fewest other separators in its cells.
 
     No library's sniffer is safe here. Those of DuckDB and Python split `1,5;2,5` at the commas, and
     CleverCSV splits a comma-separated file at the bars of a column such as `a|b|c|d`.
@@ -181,21 +192,21 @@ def _separator(head: list[str]) -> str:
         and head[1].strip()
         and all(map(NUMBER_WITH_COMMA.fullmatch, head[1:]))
     ):
-        return next((separator for separator in "\t|" if separator in head[0]), ";")  # One column.
+        return next((separator for separator in "\t|" if separator in head[0]), ";")  # It has one column.
     scores = {separator: tidiness(separator) for separator in SEPARATORS}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else max(",;\t|", key="".join(head[:1]).count)
 
 
 def _records(lines: _Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record with the line on which it starts."""
+    """Yield the number of the line on which each record starts, and the record's fields."""
     taken: list[str] = []
 
     def recorded() -> Iterator[str]:
         for line in lines:
             taken.append(line)
             yield line
-        taken.append("")  # Asked for only by a quote that is still open.
+        taken.append("")  # Within a record, only an open quote reads past the last line.
 
     def parse(text: Iterable[str], strict: bool) -> Iterator[list[str]]:
         return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -217,9 +228,10 @@ def _records(lines: _Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _read_body(lines: _Lines, separator: str, body: Body, named: int, usual: int) -> None:
+    """Add the remaining lines to `body`. The header has `named` fields, and most rows have `usual`."""
     while block := lines.block():
         n_lines = block.count("\n") + (not block.endswith("\n"))
-        arrays = _regular(block, n_lines, separator, usual)
+        arrays = _parse_regular_block(block, n_lines, separator, usual)
         if arrays and all(is_empty(array).all() for array in arrays[named:]):
             padding = [pa.nulls(n_lines, TEXT)] * (named - usual)
             body.add(arrays[:named] + padding, lines.taken + 1 + np.arange(n_lines))
@@ -242,6 +254,11 @@ def _read_body(lines: _Lines, separator: str, body: Body, named: int, usual: int
 
 
 def _check_fields(fields: list[str], line: int, body: Body, named: int, usual: int) -> None:
+    """Check a line whose number of fields differs from the header's.
+
+    An empty line passes, as does one of the usual width with nothing in any spare field. Any other long
+    line is refused, and a short one is recorded, since it may be a footnote.
+    """
     if not "".join(fields).strip() or (len(fields) == usual and not "".join(fields[named:]).strip()):
         return
     if len(fields) > named:
@@ -249,8 +266,11 @@ def _check_fields(fields: list[str], line: int, body: Body, named: int, usual: i
     body.admit_short(line, len(fields))
 
 
-def _regular(block: str, n_lines: int, separator: str, width: int) -> list[pa.Array] | None:
-    """The quick way, for a block in which every line is one row of the usual width."""
+def _parse_regular_block(block: str, n_lines: int, separator: str, width: int) -> list[pa.Array] | None:
+    """Return the block's columns if every line is one row of `width` fields, or else None.
+
+    This is the fast path, which uses Arrow's parser.
+    """
     if '"' in block and (f'{separator} "' in block or '  "' in block or '\n "' in block or block[0] == " "):
         return None
     data = (block if block.endswith("\n") else block + "\n").encode()

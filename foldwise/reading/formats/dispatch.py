@@ -25,7 +25,11 @@ def read_source(
     needed: Collection[str] = (),
     row_filter: RowFilter | None = None,
 ) -> RawTable:
-    """`needed` names columns that the table is known to have, which tells a workbook's sheets apart."""
+    """Return the cells of a file, a folder, a pattern, an object store or a database's table.
+
+    `needed` names columns that the table is known to have, which tells a workbook's sheets apart.
+    `row_filter` is used only for PostgreSQL, where the server applies it.
+    """
     origin = public_address(source)
     if is_store(source):
         return _read_copies(_fetched(source, spool), RawTable(origin, spool), read, needed)
@@ -35,19 +39,19 @@ def read_source(
         paths = source_files(source)
         if not paths:
             # It may be an address whose scheme was mistyped.
-            raise _nothing_at(source, redacted(origin))
+            raise _not_found_error(source, redacted(origin))
         if paths == [local_path(source)]:
             return _read_file(paths[0], RawTable(origin, spool), read, needed)
         parts: dict[PurePath, RawTable] = {
             path: _read_file(path, RawTable(str(path), spool), read, needed) for path in paths
         }
     except OSError as error:
-        if error.filename is None:  # Not the source's fault: the temporary folder is full, say.
+        if error.filename is None:  # The source is not at fault: the temporary folder may be full.
             raise
         raise InputError(
             f"{origin}: it cannot be opened ({error.strerror}). Check the path and its permissions."
         ) from None
-    return _joined(parts, RawTable(origin, spool))
+    return _concatenated(parts, RawTable(origin, spool))
 
 
 def files_on_disk(source: str, spool: Spool) -> list[Path]:
@@ -56,6 +60,7 @@ def files_on_disk(source: str, spool: Spool) -> list[Path]:
 
 
 def _fetched(source: str, spool: Spool) -> dict[PurePosixPath, Path]:
+    """Return the local copy of each of a store's files. They are downloaded once for each spool."""
     from foldwise.reading.remote_files import RemoteFiles
 
     if source not in spool.fetched:
@@ -73,7 +78,7 @@ def _read_copies(
         name: _read_file(copy, RawTable(f"{name} of {raw.origin}", raw.spool), read, needed)
         for name, copy in copies.items()
     }
-    return _joined(parts, raw)
+    return _concatenated(parts, raw)
 
 
 def _read_database(source: str, raw: RawTable, table: str | None, row_filter: RowFilter | None) -> RawTable:
@@ -88,7 +93,8 @@ def _read_database(source: str, raw: RawTable, table: str | None, row_filter: Ro
     return raw
 
 
-def _nothing_at(source: str, origin: str) -> InputError:
+def _not_found_error(source: str, origin: str) -> InputError:
+    """Return the error for a source that matches no file."""
     path = local_path(source)
     if path.is_dir():
         return InputError(f"{origin}: the folder holds no table. Put CSV, xlsx, Parquet or JSON files in it.")
@@ -97,7 +103,10 @@ def _nothing_at(source: str, origin: str) -> InputError:
 
 
 def _read_file(path: Path, raw: RawTable, read: ReadOptions, needed: Collection[str]) -> RawTable:
-    """The format is told from the first bytes, since names mislead: report.xls is often text."""
+    """Read one file into `raw`, and return it.
+
+    The format is told mainly from the first bytes, since names mislead: report.xls is often text.
+    """
     if not path.is_file():
         raise InputError(f"{raw.origin}: it is not an ordinary file. Save the table to one first.")
     with path.open("rb") as file:
@@ -119,18 +128,19 @@ def _read_file(path: Path, raw: RawTable, read: ReadOptions, needed: Collection[
     return raw
 
 
-def _joined(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
+def _concatenated(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
+    """Append the rows of every file to `raw`, and return it. The files must have the same columns."""
     first = next(iter(parts.values()))
     raw.columns = {name: [] for name in first.columns}
     raw.unit = first.unit
     raw.note(f"Read {len(parts):,} files, from {first.origin} to {list(parts)[-1]}.")
     alike_names = len({path.name for path in parts}) < len(parts)
     for path, part in parts.items():
-        own = {
+        name_in_part = {
             name: fitting[0] for name in raw.columns if len(fitting := fitting_names(name, part.columns)) == 1
         }
-        lacking = [f"lacks {name!r}" for name in raw.columns if name not in own]
-        extra = [f"adds {name!r}" for name in sorted(part.columns.keys() - own.values())]
+        lacking = [f"lacks {name!r}" for name in raw.columns if name not in name_in_part]
+        extra = [f"adds {name!r}" for name in sorted(part.columns.keys() - name_in_part.values())]
         if lacking or extra:
             raise InputError(
                 f"{part.origin}: its columns differ from those of {first.origin}: it "
@@ -138,7 +148,7 @@ def _joined(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
             )
         label = str(path) if alike_names else path.name
         for name, chunks in raw.columns.items():
-            chunks += part.columns[own[name]]
+            chunks += part.columns[name_in_part[name]]
         raw.pieces += [
             replace(piece, first_row=raw.n_rows + piece.first_row, file=label) for piece in part.pieces
         ]
@@ -146,11 +156,13 @@ def _joined(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
         raw.durations |= part.durations
         raw.may_hold_subtotals |= part.may_hold_subtotals
         raw.zones |= {
-            (label, name): part.zones["", own[name]] for name in own if ("", own[name]) in part.zones
+            (label, name): part.zones["", name_in_part[name]]
+            for name in name_in_part
+            if ("", name_in_part[name]) in part.zones
         }
         # What every file has in common need be said only of the first.
-        news = [note for note in part.notes if part is first or note.lines or note not in first.notes]
-        raw.notes += [replace(note, message=f"{label}: {note.message}") for note in news]
+        new_notes = [note for note in part.notes if part is first or note.lines or note not in first.notes]
+        raw.notes += [replace(note, message=f"{label}: {note.message}") for note in new_notes]
         if not part.n_rows:
             raw.note(f"{label}: It has no rows.", warning=True)
     return raw

@@ -31,13 +31,13 @@ def read_frame(frame: pd.DataFrame, origin: str, spool: Spool) -> RawTable:
     columns = dict(zip(raw.name_columns(headers), (column for _, column in frame.items()), strict=True))
     raw.kinds = {name: "category" for name, column in columns.items() if _is_coded(column)}
     raw.durations = {name for name, column in columns.items() if column.dtype.kind == "m"}
-    raw.zones = {("", name): zone for name, column in columns.items() if (zone := _zone(column))}
+    raw.zones = {("", name): zone for name, column in columns.items() if (zone := _time_zone(column))}
     floats = _contiguous(
         {name: column.to_numpy() for name, column in columns.items() if column.dtype == float}
     )
     try:
         arrays = {
-            name: pa.array(floats[name]) if name in floats else _array(column)
+            name: pa.array(floats[name]) if name in floats else _as_arrow(column)
             for name, column in columns.items()
         }
     except UnicodeEncodeError as error:
@@ -46,17 +46,21 @@ def read_frame(frame: pd.DataFrame, origin: str, spool: Spool) -> RawTable:
     return raw
 
 
-def _zone(column: pd.Series) -> str | None:
+def _time_zone(column: pd.Series) -> str | None:
     return getattr(pa.array(column.iloc[:0]).type, "tz", None) if column.dtype.kind == "M" else None
 
 
 def _is_coded(column: pd.Series) -> bool:
-    """Numbers that the user has made categorical."""
+    """Return whether the column holds numbers that the user has made categorical."""
     return isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype.kind in "iuf"
 
 
 def _contiguous(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A frame made from a matrix may keep its rows together. Copying a band at a time stays in the cache."""
+    """Return the columns as contiguous arrays, copying those that are not.
+
+    A frame made from a matrix may be stored row by row. Copying a band of rows at a time stays in the
+    processor's cache.
+    """
     scattered = {name: values for name, values in columns.items() if not values.flags.c_contiguous}
     copies = {name: np.empty(len(values)) for name, values in scattered.items()}
     band = max(2**17 // max(len(scattered), 1), 1024)
@@ -66,7 +70,7 @@ def _contiguous(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return columns | copies
 
 
-def _array(column: pd.Series) -> pa.Array:
+def _as_arrow(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     elif isinstance(column.dtype, pd.SparseDtype):
@@ -108,6 +112,7 @@ def _has_opaque_types(file: ParquetFile) -> bool:
 
 
 def _headers(file: ParquetFile, origin: str) -> list[str]:
+    """Return the file's column names, without pandas' unnamed index. A repeated name is refused."""
     headers = [header for header in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(header)]
     if len(set(headers)) < len(headers):
         raise InputError(f"{origin}: two columns are called {max(headers, key=headers.count)!r}. Rename one.")
@@ -115,7 +120,7 @@ def _headers(file: ParquetFile, origin: str) -> list[str]:
 
 
 def _add_columns(file: ParquetFile, headers: list[str], raw: RawTable) -> None:
-    """A few columns at a time, since Arrow holds some pages of every column that it is reading."""
+    """Read the columns into `raw` a few at a time, since Arrow holds pages of every column it is reading."""
     types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     names = dict(zip(headers, raw.name_columns(headers), strict=True))
     raw.durations = {name for header, name in names.items() if is_duration(types[header])}

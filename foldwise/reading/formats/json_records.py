@@ -12,7 +12,7 @@ from foldwise.reading.arrays import from_values
 from foldwise.reading.formats.decoding import open_text
 from foldwise.reading.raw_table import RawTable, check_width
 
-# One document has to be parsed whole, into some ten times its size. JSON Lines has no limit.
+# A single JSON document has to be parsed whole, into some ten times its size. JSON Lines has no limit.
 LONGEST_DOCUMENT = 128 * 2**20
 RECORDS_AT_ONCE = 10_000
 
@@ -32,6 +32,7 @@ def read_json(path: Path, raw: RawTable, read: ReadOptions) -> None:
 
 
 def _records(file: IO[str], raw: RawTable, read: ReadOptions) -> Iterator[tuple[int, Any]]:
+    """Return each record with its number: its line in JSON Lines, or its position in a JSON document."""
     lines = enumerate(iter(lambda: file.readline(LONGEST_DOCUMENT + 1), ""), 1)
     filled = ((number, line) for number, line in lines if line.strip())
     head = list(islice(filled, 2))
@@ -48,7 +49,7 @@ def _records(file: IO[str], raw: RawTable, read: ReadOptions) -> Iterator[tuple[
             f"{raw.origin}: a JSON document may be up to {LONGEST_DOCUMENT // 2**20} MB. "
             "Save it as JSON Lines, CSV or Parquet."
         )
-    return enumerate(_list_in(_parse(text, 1, raw.origin), raw, read.table), 1)
+    return enumerate(_records_in(_parse(text, 1, raw.origin), raw, read.table), 1)
 
 
 def _parse(text: str, first_line: int, origin: str) -> Any:
@@ -71,8 +72,8 @@ def _parse(text: str, first_line: int, origin: str) -> Any:
         raise InputError(f"{origin}: {error}. Correct the file.") from None
 
 
-def _list_in(document: Any, raw: RawTable, key: str | None) -> list[Any]:
-    """The records: the document itself, or the list that it wraps, as an API's answer does."""
+def _records_in(document: Any, raw: RawTable, key: str | None) -> list[Any]:
+    """Return the records: the document itself, or the list that it wraps, as an API's answer does."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     lists = {
@@ -110,7 +111,7 @@ def _add_records(records: Iterator[tuple[int, Any]], raw: RawTable) -> None:
                     f"{raw.origin}, {raw.unit} {number}: {record!r:.40} is not a record. "
                     'Write each row as an object, such as {"x": 1}.'
                 )
-        rows = [_flat(record) for _, record in block]
+        rows = [_flattened(record) for _, record in block]
         new = [key for key in dict.fromkeys(chain.from_iterable(rows)) if key not in names]
         check_width(len(names) + len(new), raw.origin)
         names |= zip(new, raw.name_columns(new), strict=True)
@@ -118,14 +119,14 @@ def _add_records(records: Iterator[tuple[int, Any]], raw: RawTable) -> None:
         raw.add(arrays, [number for number, _ in block])
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """Nested objects become columns such as `address.city`."""
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the record with nested objects flattened into keys such as `address.city`."""
     if dict not in map(type, record.values()):
         return record
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if type(value) is dict:
-            flat |= {f"{key}.{name}": cell for name, cell in _flat(value).items()}
+            flat |= {f"{key}.{name}": cell for name, cell in _flattened(value).items()}
         else:
             flat[key] = value
     return flat

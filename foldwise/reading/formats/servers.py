@@ -57,6 +57,7 @@ def _find_table(inspector: sa.Inspector, wanted: str | None, raw: RawTable) -> t
 
 
 def _converter(kind: Any) -> Callable[[Sequence[Any]], pa.Array]:
+    """Return the function that turns the driver's values of this SQLAlchemy type into an Arrow array."""
     if isinstance(kind, mysql.BIT):
         return _from_bits
     return _from_dates if isinstance(kind, sa.Date | sa.DateTime) else from_values

@@ -29,7 +29,7 @@ FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^>]*?\s)?r=["']([A-Z]+)(\d+)["'][
 
 
 def read_workbook(path: Path, raw: RawTable, read: ReadOptions, needed: Collection[str]) -> None:
-    """Of several sheets, `read.sheet` or else the only one that has the `needed` columns is read."""
+    """Read one sheet into `raw`: `read.sheet`, or else the only one that has the `needed` columns."""
     try:
         if zipfile.is_zipfile(path):
             _check_size(path, raw.origin)
@@ -47,6 +47,7 @@ def read_workbook(path: Path, raw: RawTable, read: ReadOptions, needed: Collecti
 
 
 def _check_size(path: Path, origin: str) -> None:
+    """Refuse a workbook that is encrypted, or that would take too much memory to read."""
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         size = sum(member.file_size for member in members)
@@ -71,6 +72,7 @@ def _check_size(path: Path, origin: str) -> None:
 
 
 def _last_cell(part: IO[bytes]) -> tuple[bytes, int]:
+    """Return the letters of the last filled column, and the last filled row, in a sheet's XML."""
     letters = {b""}
     last_row = 0
     tail = b""
@@ -97,7 +99,9 @@ def _choose_sheet(book: CalamineWorkbook, origin: str, read: ReadOptions, needed
     names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
     if len(names) == 1:
         return names[0]
-    heads = {name: [row for row in _head(book.get_sheet_by_name(name), 0) if row.filled] for name in names}
+    heads = {
+        name: [row for row in _first_rows(book.get_sheet_by_name(name), 0) if row.filled] for name in names
+    }
     keys = set(map(name_key, needed))
     tables = [name for name in names if sum(len(row.filled) > 1 for row in heads[name]) > 1]
     fitting = [name for name in tables if any(keys <= set(map(name_key, row.cells)) for row in heads[name])]
@@ -111,7 +115,7 @@ def _choose_sheet(book: CalamineWorkbook, origin: str, read: ReadOptions, needed
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    """The rows from the sheet's first. A cell merged down a column fills each row that it covers."""
+    """Yield the sheet's rows from its first. A cell merged down a column fills each row that it covers."""
     if sheet.start is None:
         return
     merged: dict[int, list[tuple[int, int]]] = {}
@@ -127,18 +131,19 @@ def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
         yield row
 
 
-def _head(sheet: CalamineSheet, header_row: int) -> list[Row]:
+def _first_rows(sheet: CalamineSheet, header_row: int) -> list[Row]:
+    """Return the sheet's first rows as text, among which the header is sought."""
     count = ROWS_SEARCHED + max(header_row, sheet.start[0] if sheet.start else 0)
     rows = enumerate(islice(_rows(sheet), count), 1)
-    return [Row(line, [_shown(value) for value in row]) for line, row in rows]
+    return [Row(line, [_cell_text(value) for value in row]) for line, row in rows]
 
 
-def _shown(value: Any) -> str:
+def _cell_text(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else spelt(value).strip()
 
 
 def _read_sheet(sheet: CalamineSheet, raw: RawTable, read: ReadOptions, early: "_EarlyDates") -> None:
-    heading = find_heading(_head(sheet, read.header_row or 0), read.header_row, raw.origin, raw.unit)
+    heading = find_heading(_first_rows(sheet, read.header_row or 0), read.header_row, raw.origin, raw.unit)
     body = Body(raw, heading, sheet.width)
     line = heading.last_line
     rows = islice(_rows(sheet), line, None)
@@ -172,6 +177,10 @@ class _EarlyDates:
         self.lost = False
 
     def restore(self, values: list[Any], first_row: int, column: int) -> None:
+        """Replace, in place, each time of day in `values` that is really an early date.
+
+        An xls file does not allow this, so `lost` is set if it may hold such dates.
+        """
         times = [row for row, value in enumerate(values) if type(value) is datetime.time]
         if not zipfile.is_zipfile(self._path):
             has_dates = any(isinstance(value, datetime.date) for value in values)
@@ -185,6 +194,7 @@ class _EarlyDates:
 
     @cached_property
     def _stored(self) -> tuple[datetime.datetime, list[list[Any]]]:
+        """Return the date from which the workbook counts days, and the sheet's cells without their styles."""
         copy = io.BytesIO()
         epoch = datetime.datetime(1899, 12, 30)
         with zipfile.ZipFile(self._path) as archive, zipfile.ZipFile(copy, "w") as unstyled:

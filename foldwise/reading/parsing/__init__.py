@@ -1,1 +1,1 @@
-"""From a RawTable's cells to numbers, dates, levels and blanks."""
+"""Turns a RawTable's cells into numbers, dates, levels and blanks."""

@@ -1,4 +1,4 @@
-"""Which cells of one column are blanks: the user's own spellings, and words such as NA and None."""
+"""Decides which cells of a column are blanks: the user's own spellings, and words such as NA and None."""
 
 import re
 import shlex
@@ -13,14 +13,16 @@ CODE_SHAPES = {"NA": "[A-Z]{2}", "Na": "[A-Z][a-z]?", "na": "[a-z]{2}"}
 
 
 def blank_flag(name: str, value: str) -> str:
+    """Return the command-line option that makes `value` a blank in the column `name`."""
     return f"--read {shlex.quote(f'blanks={name}={value}')}"
 
 
 def blank_words_of(name: str, counts: CellCounts, declared: bool, elsewhere: Collection[str]) -> set[str]:
-    """The words that are blanks in a column of levels, judged by the other levels.
+    """Return the words, such as NA, that are blanks in a categorical column, judged by its other levels.
 
-    `elsewhere` holds those that the source uses for a blank among numbers. They count only beside yes and
-    no, where nothing in the column can tell a third answer from no answer.
+    `declared` says that the column was asked for as a category or as text. `elsewhere` holds the words that
+    the source uses for a blank in its numeric columns. They count only in a column of yes and no, where
+    nothing in the column itself can tell a third answer from no answer.
     """
     levels = list(counts.words.examples)
     if not levels:
@@ -29,15 +31,18 @@ def blank_words_of(name: str, counts: CellCounts, declared: bool, elsewhere: Col
         return set()
     if all(level.casefold() in (*TRUTHS, "y", "n", "t", "f") for level in levels):
         return {*ABBREVIATED_BLANKS, *elsewhere}
-    kept = {word for word, shape in CODE_SHAPES.items() if _most(levels, re.compile(f"^{shape}$"))}
+    real_levels = {
+        word for word, shape in CODE_SHAPES.items() if _mostly_match(levels, re.compile(f"^{shape}$"))
+    }
     # NA is North America among regions that do not name it otherwise, if it is not far rarer than they are.
-    regions = (REGION_COLUMN.search(name) or _most(levels, REGION)) and "north america" not in str(
-        levels
-    ).lower()
-    if regions and 4 * counts.blank_words["NA"] * len(levels) >= counts.words.count:
-        kept.add("NA")
-    return set(ABBREVIATED_BLANKS) - kept
+    may_be_north_america = (
+        REGION_COLUMN.search(name) or _mostly_match(levels, REGION)
+    ) and "north america" not in str(levels).lower()
+    if may_be_north_america and 4 * counts.blank_words["NA"] * len(levels) >= counts.words.count:
+        real_levels.add("NA")
+    return set(ABBREVIATED_BLANKS) - real_levels
 
 
-def _most(levels: Sequence[str], pattern: re.Pattern[str]) -> bool:
+def _mostly_match(levels: Sequence[str], pattern: re.Pattern[str]) -> bool:
+    """Return whether at least half of the levels match the pattern."""
     return 2 * sum(bool(pattern.search(level)) for level in levels) >= len(levels)

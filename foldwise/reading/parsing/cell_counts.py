@@ -30,7 +30,7 @@ LONG_DIGITS = r"^-?\d{16,}$"
 
 @dataclass
 class Tally:
-    """The cells of one sort: how many, the first rows that hold one, and some of their different values."""
+    """A count of the cells of one sort, with the first rows that hold one and some example values."""
 
     count: int = 0
     rows: list[int] = field(default_factory=list)
@@ -54,25 +54,32 @@ class Tally:
         self.rows += (first_row + rows[: MOST_LINES_KEPT - len(self.rows)]).tolist()
         if len(self.examples) < MOST_EXAMPLES:
             shown = values.take(np.flatnonzero(which)[:1000]).unique()[:MOST_EXAMPLES]
-            # A stored date can lie beyond the year 9999, where Python's end.
+            # A stored date can lie beyond the year 9999, where Python's dates end.
             listed = shown.to_numpy(zero_copy_only=False) if shown.type == DATE else shown.to_pylist()
             self.examples |= dict.fromkeys(map(str, listed))
 
 
 @dataclass
 class Ambiguity:
-    """Two ways to read a cell: the cells that prove each, and those that could be read either way."""
+    """The evidence for two ways to read a column, such as with a decimal point or a decimal comma.
+
+    `proofs` tallies, for each way, the cells that can only be read that way. `either` tallies the cells
+    that can be read both ways.
+    """
 
     proofs: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     either: Tally = field(default_factory=Tally)
 
     @property
     def proven(self) -> set[str]:
+        """Return the ways of reading that at least one cell requires."""
         return {way for way, proof in self.proofs.items() if proof}
 
 
 @dataclass
 class CellCounts:
+    """How many of a column's cells are numbers, dates, words or blanks, and how they are written."""
+
     # Every cell that is not empty is counted in just one of these.
     numbers: Tally = field(default_factory=Tally)
     dates: Tally = field(default_factory=Tally)
@@ -80,7 +87,8 @@ class CellCounts:
     blanks: Tally = field(default_factory=Tally)
     dashes: Tally = field(default_factory=Tally)
 
-    # By file, since a folder's files may differ: "." against ",", and "day" against "month" first.
+    # The decimal mark ("." or ",") and the date order ("day" or "month" first) are counted by file,
+    # since a folder's files may differ.
     marks: dict[str, Ambiguity] = field(default_factory=lambda: defaultdict(Ambiguity))
     orders: dict[str, Ambiguity] = field(default_factory=lambda: defaultdict(Ambiguity))
 
@@ -103,6 +111,7 @@ class CellCounts:
 
     @classmethod
     def of(cls, raw: RawTable, chunks: Sequence[Chunk], blanks: Sequence[str]) -> "CellCounts":
+        """Return the counts of one column's chunks. `blanks` are the user's own spellings of a blank."""
         counts = cls()
         for number, (piece, chunk) in enumerate(zip(raw.pieces, chunks, strict=True)):
             array = chunk()
@@ -119,6 +128,7 @@ class CellCounts:
         return counts
 
     def _see_typed(self, array: pa.Array, first_row: int) -> None:
+        """Count a chunk that the source already stores as numbers or dates."""
         tally = self.numbers if array.type == NUMBER else self.dates
         filled = ~np.isnan(array.to_numpy(zero_copy_only=False))
         self._count(tally, filled, array, first_row)
@@ -132,6 +142,7 @@ class CellCounts:
             tally.add(filled, array, first_row)
 
     def _see_plain(self, text: pa.Array, piece: Piece) -> None:
+        """Count a chunk of plain numbers, and record any codes and any evidence of the decimal mark."""
         first_row = piece.first_row
         marks = self.marks[piece.file]
         self._count(self.numbers, ~is_null(text), text, first_row)
@@ -147,10 +158,11 @@ class CellCounts:
         if not marks.proofs["."]:
             marks.either.add(matches(text, r"\."), text, first_row)
         elif not marks.either:
-            # One is enough to know, should a later chunk have decimal commas.
+            # One ambiguous cell is enough to record, in case a later chunk has decimal commas.
             marks.either.add(matches(text[:1000], r"^-?[1-9]\d{0,2}\.\d{3}$"), text, first_row)
 
     def _see_blanks(self, text: pa.Array, first_row: int, index: np.ndarray | None = None) -> np.ndarray:
+        """Count the cells that spell a blank, such as NA, and return a mask of them over `text`."""
         blank = among(text, [*BLANKS, *BLANK_WORDS])
         self.blanks.add(blank, text, first_row, index)
         is_word = among(text, BLANK_WORDS)
@@ -162,6 +174,7 @@ class CellCounts:
         return blank
 
     def _see_text(self, text: pa.Array, index: np.ndarray, piece: Piece) -> None:
+        """Count a chunk of arbitrary text, in which row i holds `text[index[i]]`."""
         first_row = piece.first_row
         marks = self.marks[piece.file]
         orders = self.orders[piece.file]
@@ -170,13 +183,13 @@ class CellCounts:
             tally.add(which, text, first_row, index)
 
         dash = among(text, DASHES)
-        left = ~(is_null(text) | self._see_blanks(text, first_row, index) | dash)
+        unclassified = ~(is_null(text) | self._see_blanks(text, first_row, index) | dash)
         if matches(text, r"[\pN\p{Sc}]").any():
             numerals = Numerals.of(text)
             valid = numerals.valid
             priced_dash = matches(numerals.text, CURRENCY_DASH)
             dash = dash | priced_dash
-            left &= ~(valid | dash)
+            unclassified &= ~(valid | dash)
             self.accounting |= bool(priced_dash.any())
             if valid.any():
                 see(self.numbers, valid)
@@ -185,8 +198,8 @@ class CellCounts:
                 see(marks.either, numerals.ambiguous)
                 see(self.codes, matches(text, f"{ZERO_LED}|{LONG_DIGITS}"))
                 self._see_style(numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid])
-            dates = Dates.of(blanked(text, ~left))
-            left &= ~dates.valid
+            dates = Dates.of(blanked(text, ~unclassified))
+            unclassified &= ~dates.valid
             see(self.dates, dates.valid)
             self.zone_names |= dates.zone_names
             self.short_years |= dates.short_years
@@ -196,9 +209,10 @@ class CellCounts:
             see(orders.proofs["month"], dates.valid & np.isnat(dates.day_first))
             see(orders.either, dates.ambiguous)
         see(self.dashes, dash)
-        see(self.words, left)
+        see(self.words, unclassified)
 
     def _see_style(self, numbers: pa.Array, sizes: np.ndarray) -> None:
+        """Record fractions, percentages, zeros and currencies. `sizes` counts the rows of each number."""
         self.fractions |= bool(matches(numbers, r"[^-\d]").any())
         self.percentages += int(sizes[matches(numbers, "%")].sum())
         self.zeros += int(sizes[matches(numbers, r"^[0.,]+$")].sum())
@@ -210,10 +224,18 @@ class CellCounts:
 
 
 def _starts_with_zero_and_digit(text: pa.Array) -> np.ndarray:
-    """Straight from the bytes, since a regular expression over every plain number would be slow."""
+    """Return a mask of the numbers with a leading zero, such as 007 or 008.45.
+
+    The bytes are tested first, since a regular expression over every plain number would be slow.
+    """
     data = np.frombuffer(text_bytes(text) + b"  ", np.uint8)
     offsets = np.frombuffer(text.buffers()[1], np.int64)[text.offset : text.offset + len(text) + 1]
     starts = offsets[:-1] - offsets[0]
-    second = data[starts + 1]
-    found = (data[starts] == ord("0")) & (second >= ord("0")) & (second <= ord("9")) & (np.diff(offsets) > 1)
+    second_byte = data[starts + 1]
+    found = (
+        (data[starts] == ord("0"))
+        & (second_byte >= ord("0"))
+        & (second_byte <= ord("9"))
+        & (np.diff(offsets) > 1)
+    )
     return found & matches(text, ZERO_LED) if found.any() else found

@@ -1,4 +1,4 @@
-"""Which century a year written with two digits lies in, as in 16-Mar-52.
+"""Decides which century a year written with two digits lies in, as in 16-Mar-52.
 
 A column has one window of a hundred years, named by its first year. Training chooses the window and
 stores it with the column. Scoring uses the stored window, and never looks at the clock.
@@ -20,7 +20,7 @@ from foldwise.reading.parsing.dates import in_century
 CENTURY = 100
 NAMED_LIKE_A_BIRTH = re.compile(r"birth|\bborn|\bdob\b|geburt|geboren|geboorte|naissance|nacimiento|nascita")
 NAMED_LIKE_AN_END = re.compile(r"matur|expir|\bdue\b|until|\bend\b")
-# What a year of distance from the present costs, where a year of the column's own span costs 1.
+# These are the costs of a year of distance from the present. A year of the column's own span costs 1.
 COST_OF_A_YEAR_BACK = 0.1
 COST_OF_A_YEAR_AHEAD = 0.3
 # Even a column of due dates has some within a few years of the present.
@@ -103,7 +103,7 @@ def likeliest_first_year(
     is_a_birth = bool(NAMED_LIKE_A_BIRTH.search(words))
     is_an_end = bool(NAMED_LIKE_AN_END.search(words))
     cost_ahead = COST_OF_A_YEAR_BACK if is_an_end else COST_OF_A_YEAR_AHEAD
-    # The median, since a year such as 9999 or 1900 is often a stand-in for no date.
+    # The median is used, since a year such as 9999 or 1900 is often a stand-in for no date.
     anchors = [int(np.median(list(full_years)))] if full_years else []
 
     def cost(span: tuple[int, int]) -> float:
@@ -145,5 +145,6 @@ def _centred_on(earliest: int, latest: int) -> int:
 
 
 def _span(short_years: Collection[int], first_year: int) -> tuple[int, int]:
+    """Return the earliest and the latest of these years, when read in the window from `first_year`."""
     years = in_century(np.array(list(short_years)), first_year)
     return int(years.min()), int(years.max())

@@ -13,7 +13,10 @@ from foldwise.reading.raw_table import RawTable
 
 @dataclass
 class Settled:
-    """One column's convention in each file. With a `doubt` it is a guess, and must not be used."""
+    """The decimal mark or the date order that was chosen for one column, in each file.
+
+    If `doubt` is set, the choice is only a guess and must not be used. `doubt` is then the error message.
+    """
 
     ways: dict[str, str] = field(default_factory=dict)
     doubt: str | None = None
@@ -22,17 +25,18 @@ class Settled:
 
     @property
     def convention(self) -> str | None:
-        return None if self.doubt else _only(self.shown)
+        """Return the one way in which the cells were read, or None if there is no single, certain way."""
+        return None if self.doubt else _only_member(self.shown)
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """What the settings and the source as a whole say of how it was written."""
+    """What the settings and all the columns together show about how the source was written."""
 
     raw: RawTable
     read: ReadOptions
     scoring: bool
-    marks: dict[str, set[str]]  # Those that some column of each file proves.
+    marks: dict[str, set[str]]  # For each file, the decimal marks that some column proves.
     blank_words: frozenset[str]
 
     @classmethod
@@ -49,6 +53,7 @@ class Conventions:
         return cls(raw, read, scoring, dict(marks), blank_words)
 
     def decimal_marks(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
+        """Return the column's decimal mark in each file. `trained` is its mark in training, if any."""
         settled = Settled()
         elsewhere = _proven_anywhere(counts.marks)
         for file, ambiguity in counts.marks.items():
@@ -56,13 +61,15 @@ class Conventions:
             either = ambiguity.either
             # The settings describe the training file, and a scoring file may be written otherwise.
             given = None if self.scoring and len(proven) == 1 else self.read.decimal
-            mark = given or _only(proven or self.marks.get(file) or elsewhere)
+            mark = given or _only_member(proven or self.marks.get(file) or elsewhere)
             has_comma = any("," in example for example in either.examples)
-            is_open = not mark and either and (proven or has_comma or self._point_is_suspect(counts, either))
-            assumed = bool(is_open and trained and not proven)
+            is_undecided = (
+                not mark and either and (proven or has_comma or self._point_is_suspect(counts, either))
+            )
+            assumed = bool(is_undecided and trained and not proven)
             if assumed:
                 mark = trained
-            elif is_open:
+            elif is_undecided:
                 settled.doubt = self._doubt(
                     name,
                     ambiguity,
@@ -84,17 +91,25 @@ class Conventions:
         return settled
 
     def _point_is_suspect(self, counts: CellCounts, either: Tally) -> bool:
-        """Whether 1.234 may mean 1234: with semicolons, beside whole numbers, or near decimal commas."""
+        """Return whether 1.234 may mean 1234.
+
+        It may in a file separated by semicolons. Unless the file is separated by commas, it also may when
+        the column has unambiguous numbers too, or when another column has decimal commas.
+        """
         piece = self.raw.piece(either.rows[0])
         hinted = either.count < counts.numbers.count or "," in self.marks.get(piece.file, ())
         return piece.separator == ";" or (piece.separator != "," and hinted)
 
     def date_orders(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
+        """Return whether the day or the month comes first in each file.
+
+        `trained` is the order in training.
+        """
         settled = Settled()
         elsewhere = _proven_anywhere(counts.orders)
         given = {True: "day", False: "month", None: None}[self.read.day_first]
         for file, ambiguity in counts.orders.items():
-            first = _only(ambiguity.proven) or given or _only(elsewhere)
+            first = _only_member(ambiguity.proven) or given or _only_member(elsewhere)
             assumed = bool(ambiguity.either and trained and not (first or ambiguity.proven))
             if assumed:
                 first = trained
@@ -110,6 +125,7 @@ class Conventions:
         return settled
 
     def _doubt(self, name: str, ambiguity: Ambiguity, choice: str, remedy: str) -> str:
+        """Return the error message for a cell that can be read in two ways."""
         cause = "no other value settles which"
         if len(ambiguity.proven) > 1:
             cause = "the column holds both " + " and ".join(
@@ -126,5 +142,6 @@ def _proven_anywhere(by_file: dict[str, Ambiguity]) -> set[str]:
     return {way for ambiguity in by_file.values() for way in ambiguity.proven}
 
 
-def _only(ways: set[str]) -> str | None:
+def _only_member(ways: set[str]) -> str | None:
+    """Return the only member of the set, or None if it does not have exactly one."""
     return next(iter(ways)) if len(ways) == 1 else None

@@ -45,6 +45,8 @@ MOST_SPELLINGS_KEPT = 2_000
 
 
 class Conversion:
+    """The conversion of one column. Creating it counts the cells, and `run` converts them."""
+
     def __init__(self, name: str, raw: RawTable, wanted: Wanted, read: ReadOptions, scoring: bool) -> None:
         self.name = name
         self.raw = raw
@@ -54,12 +56,13 @@ class Conversion:
         self._as_written = CellCounts.of(raw, raw.columns[name], self.blanks)
         self._stripped = strip_suffixes(name, raw, self._as_written, wanted, self.blanks)
         self.counts = self._stripped.counts
-        self.notes: list[Note] = []  # On how the cells were read.
-        self.offsets: list[Chunk] = []  # Once a column of times with zones is converted.
+        self.notes: list[Note] = []  # These say how the cells were read.
+        self.offsets: list[Chunk] = []  # This is filled when times with zones are converted.
         self._trained_convention = wanted.trained.convention if wanted.trained else None
         self._note_remarks(self._stripped.remarks)
 
     def run(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+        """Return the column's typed chunks and its measurements, and add to `notes` what was decided."""
         kind = kind_of(self.counts, self.wanted)
         convert = {"numeric": self._numbers, "date": self._dates}.get(kind, self._words)
         chunks, measured = convert(conventions)
@@ -67,7 +70,10 @@ class Conversion:
 
     @property
     def plain_reading(self) -> Wanted | None:
-        """How to read the column for a query that takes its unit, zone or digits apart by itself."""
+        """Return how to read the column for a query that parses its unit, zone or digits by itself.
+
+        The result is None if the column's kind was given, or if it has nothing of that sort to parse.
+        """
         counts = self._as_written
         stripped = self._stripped
         is_taken_apart = stripped.unit or stripped.flags or counts.zone_names
@@ -81,6 +87,7 @@ class Conversion:
         return zip(self.raw.pieces, self._stripped.chunks, strict=True)
 
     def _numbers(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+        """Return the column as numbers, with its measurements. Any cell that is no finite number is NaN."""
         counts = self.counts
         trained = self.wanted.trained
         marks = conventions.decimal_marks(self.name, counts, self._trained_convention)
@@ -169,6 +176,7 @@ class Conversion:
             self._note(remark, warning)
 
     def _note_style(self) -> None:
+        """Add notes on the column's percentages, leading zeros, durations and currencies."""
         counts = self.counts
         if 0 < counts.percentages < counts.numbers.count - counts.zeros:
             self._note("has a % sign in only some cells, and only those are divided by 100.", True)
@@ -187,13 +195,14 @@ class Conversion:
             self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
 
     def _dates(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+        """Return the column as dates, with its measurements, and keep any offsets from UTC in `offsets`."""
         counts = self.counts
         orders = conventions.date_orders(self.name, counts, self._trained_convention)
         window = self._window(conventions.read)
         first_year = window.first_year if window else POSIX_FIRST_YEAR
         strays = Tally()
-        good = Tally()
-        endless = Tally()
+        numbers_as_dates = Tally()
+        out_of_range = Tally()
         trained = self.wanted.trained
         local_clock = trained.local_clock if trained else self.wanted.local_clock
         chunks: list[Chunk] = []
@@ -208,7 +217,7 @@ class Conversion:
             if array.type == DATE:
                 ticks = array.to_numpy(zero_copy_only=False)
                 outside = (ticks < FIRST_MOMENT) | (ticks > LAST_MOMENT)
-                endless.add(outside, array, piece.first_row)
+                out_of_range.add(outside, array, piece.first_row)
                 chunks.append(keep(blanked(array, outside)) if outside.any() else chunk)
                 zone = self.raw.zones.get((piece.file, self.name))
                 if zone:
@@ -227,7 +236,7 @@ class Conversion:
                 if self.wanted.kind:
                     dates = np.where(numerals.valid, dates_from_numbers(numerals.values(".")), dates)
                 strays.add(numerals.valid & np.isnat(dates), text, piece.first_row, index)
-                good.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
+                numbers_as_dates.add(numerals.valid & ~np.isnat(dates), text, piece.first_row, index)
             chunks.append(keep(pa.array(dates[index], DATE, from_pandas=True)))
             if not np.isnan(parsed.offsets).all():
                 has_zones = True
@@ -237,10 +246,10 @@ class Conversion:
             local_chunks = [keep(on_local_clock(utc(), minutes())) for utc, minutes in pairs]
             local_clock = bool(trained) or not is_regular_in_utc(chunks, local_chunks)
             chunks = local_chunks if local_clock else chunks
-        self._note_strays(Tally(counts.dates.count + good.count), [counts.words, strays], "dates")
-        self._note_cells(good, "Read {cells} holding a number, such as {values}, as a date")
+        self._note_strays(Tally(counts.dates.count + numbers_as_dates.count), [counts.words, strays], "dates")
+        self._note_cells(numbers_as_dates, "Read {cells} holding a number, such as {values}, as a date")
         self._note_cells(
-            endless, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
+            out_of_range, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
         )
         self._note_remarks(orders.remarks | zone_remarks(() if local_clock else counts.zone_names))
         measured = measure_dates(self.name, chunks).knowing(
@@ -271,15 +280,17 @@ class Conversion:
         return Window(given) if given else None
 
     def _blank_spellings(self) -> tuple[tuple[str, str], ...]:
+        """Return each spelling of a blank that the column holds, paired with the empty string."""
         return tuple(
             (word, "") for word in sorted({*self.counts.blanks.examples, *self.counts.dashes.examples})
         )
 
     def _words(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+        """Return the column as text, with its measurements. Different spellings of a level are merged."""
         counts = self.counts
         wanted = self.wanted
         blank_words = self._blank_words(conventions.blank_words)
-        # Where + is a level, so is -.
+        # Where "+" is a level, "-" is a level too, and not a blank.
         dashes = () if "+" in counts.words.examples else DASHES
         blanks = sorted({*BLANKS, *blank_words, *dashes}.difference(wanted.levels or ()))
         only_numbers = counts.numbers and not (counts.words or counts.dates)
@@ -319,18 +330,21 @@ class Conversion:
         self._note_cells(emptied, "Read {cells} holding {values} as blank")
         if not (wanted.kind or wanted.words or wanted.exact):
             self._note_why_not_numbers()
-        kept = (
+        level_words = (
             wanted.trained.level_words if wanted.trained else sorted(counts.blank_words.keys() - blank_words)
         )
         return chunks, measure_words(self.name, chunks).knowing(
             blank_words=tuple(sorted(blank_words)),
-            level_words=tuple(kept),
+            level_words=tuple(level_words),
             spellings=_kept_spellings(written, spellings),
             codes=holds_codes(counts) and prevails(counts.numbers, counts.words, counts.dates),
         )
 
     def _blank_words(self, elsewhere: frozenset[str]) -> set[str]:
-        """Which of NA, None and the like are blanks here. `elsewhere` are those found among numbers."""
+        """Return which of NA, None and the like are blanks in this column, and note the doubtful ones.
+
+        `elsewhere` holds those that were found in the source's numeric columns.
+        """
         counts = self.counts
         wanted = self.wanted
         trained = wanted.trained
@@ -359,11 +373,17 @@ class Conversion:
                 sizes[level] += count
 
     def _spellings(self, sizes: Counter[str]) -> dict[str, str]:
+        """Return a map from each variant spelling to its level. `sizes` counts the rows of each spelling."""
         if self.wanted.levels is not None:
             return trained_spellings(sizes, self.wanted.levels)
         # Identifiers that differ in case alone are different identifiers.
-        identifiers = len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) > 20
-        if identifiers or self.wanted.exact or self._stripped.mixes_units or len(sizes) > MOST_LEVELS_MERGED:
+        are_identifiers = len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) > 20
+        if (
+            are_identifiers
+            or self.wanted.exact
+            or self._stripped.mixes_units
+            or len(sizes) > MOST_LEVELS_MERGED
+        ):
             return {}
         return usual_spellings(sizes)
 
@@ -382,6 +402,11 @@ class Conversion:
             self._note_cells(counts.words or counts.dates, message, warning=True, remedy=remedy)
 
     def _note_strays(self, good: Tally, others: Sequence[Tally], what: str) -> None:
+        """Note the cells that were blanked because they are not `what`, which is numbers or dates.
+
+        If the column's kind was given, raise InputError when no cell fits it, or in scoring when the
+        misfits outnumber the cells that fit.
+        """
         strays = next((other for other in others if other), None)
         if strays and self.wanted.kind and (not good or (self.scoring and strays.count > good.count)):
             remedy = (
@@ -401,6 +426,7 @@ class Conversion:
         self.notes.append(Note(f"Column {self.name!r} {predicate}", self.name, warning=warning))
 
     def _note_cells(self, tally: Tally, template: str, warning: bool = False, remedy: str = "") -> None:
+        """Add a note on the tallied cells, if any. `template` may use {cells} and {values}."""
         if tally:
             values = ", ".join(f"{example!r:.40}" for example in list(tally.examples)[:3])
             what = template.format(cells=counted(tally.count, "cell"), values=values)
@@ -409,12 +435,13 @@ class Conversion:
 
 
 def _kept_spellings(tidy: Mapping[str, str | None], usual: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Return pairs of a cell as it was written and as it was read, with "" for a blank, up to a limit."""
     read_as = {cell: usual.get(text, text) if text else "" for cell, text in tidy.items()} | dict(usual)
     return tuple(sorted(read_as.items())[:MOST_SPELLINGS_KEPT])
 
 
 def _is_canonical(values: np.ndarray) -> bool:
-    """Whether all values are finite, with one bit pattern for zero and one for a blank, as a digest needs."""
+    """Return whether no value is infinite, and zero and NaN each have the one bit pattern a digest needs."""
     bits = values.view(np.int64)
     if (bits == np.float64(-0.0).view(np.int64)).any():
         return False

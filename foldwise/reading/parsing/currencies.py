@@ -1,4 +1,4 @@
-"""Amounts in different currencies, which are never converted and so must not meet in one column."""
+"""Tells currencies apart. Amounts are never converted, so a column must not mix currencies."""
 
 from collections.abc import Collection
 from itertools import combinations
@@ -27,6 +27,6 @@ MEANINGS = {
 
 
 def are_different(signs: Collection[str]) -> bool:
-    """Return whether some two of these signs cannot mean one currency, as € and EUR can."""
+    """Return whether any two of these signs must mean different currencies. € and EUR do not."""
     meanings = [MEANINGS.get(sign, {sign}) for sign in signs]
     return any(first.isdisjoint(second) for first, second in combinations(meanings, 2))

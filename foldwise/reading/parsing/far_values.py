@@ -10,10 +10,10 @@ from foldwise.core.wording import counted
 from foldwise.reading.parsing.blanks import blank_flag
 from foldwise.reading.spool import Chunk
 
-MOST_AT_ONE_END = 4  # Such as -9, -8 and -7 for three kinds of no answer.
+MOST_AT_ONE_END = 4  # A survey may use -9, -8 and -7 for three kinds of missing answer.
 TAIL = 30
 MANY_VALUES = 20
-# Gaps to the nearest other value, in ranges of the other values.
+# These limits are gaps to the nearest other value, as multiples of the range of the other values.
 FAR = 1
 VERY_FAR = 3
 WILD = 50
@@ -27,9 +27,13 @@ CUSTOMARY = frozenset({-9.0, -99.9, -999.9, 999.9, -999.25, *NINES, *(-code for 
 
 
 def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[str]:
-    """`sample` holds some of the column's values and both its extremes. Most columns need no more."""
+    """Return a warning for each value that lies far from the rest of a numeric column.
+
+    `sample` has shape (n_sampled,), and holds some of the column's values and both its extremes. The chunks
+    are read only if the sample shows a candidate, which in most columns it does not.
+    """
     values = np.unique(sample)
-    if _is_compact(values) or not any(_far(values, lambda _: MANY_VALUES)):
+    if _is_compact(values) or not any(_far_groups(values, lambda _: MANY_VALUES)):
         return []
     sizes = Counter[float]()
     for chunk in chunks:
@@ -38,7 +42,7 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[s
         ends = slice(None) if len(found) <= 2 * TAIL else np.r_[:TAIL, -TAIL:0]
         sizes.update(dict(zip(found[ends].tolist(), counts[ends].tolist(), strict=True)))
     values = np.union1d(values, list(sizes))
-    far = sorted({value for group in _far(values, sizes.__getitem__) for value in group})
+    far = sorted({value for group in _far_groups(values, sizes.__getitem__) for value in group})
     rest = values[~np.isin(values, far)]
     advice = [_advice(name, value, sizes[value], rest) for value in far]
     if sum(sizes[value] > 1 for value in far) > 1:
@@ -47,15 +51,23 @@ def far_values(name: str, chunks: Sequence[Chunk], sample: np.ndarray) -> list[s
 
 
 def _is_compact(values: np.ndarray) -> bool:
-    """A quick way to rule out most columns: their ends add less than the range of the inner values."""
+    """Return whether neither end of these sorted, distinct values adds more than the inner values' range.
+
+    This quickly rules out most columns. It is False for a column with few values, and for one in which only
+    the lowest few are negative.
+    """
     if len(values) < MANY_VALUES or values[0] < 0 <= values[MOST_AT_ONE_END]:
         return False
     low, inner_low, inner_high, high = values[[0, MOST_AT_ONE_END, -1 - MOST_AT_ONE_END, -1]].tolist()
-    return bool(max(inner_low - low, high - inner_high) <= FAR * (inner_high - inner_low))
+    inner_range = inner_high - inner_low
+    return bool(max(inner_low - low, high - inner_high) <= FAR * inner_range)
 
 
-def _far(values: np.ndarray, size_of: Callable[[float], int]) -> Iterator[list[float]]:
-    """Each group of the lowest or the highest of these distinct values that stands apart from the rest."""
+def _far_groups(values: np.ndarray, size_of: Callable[[float], int]) -> Iterator[list[float]]:
+    """Yield each group of the lowest or the highest values that stands apart from the rest.
+
+    `values` is sorted and distinct, and `size_of` gives the number of rows that hold a value.
+    """
     most = min(MOST_AT_ONE_END, len(values) - 2)
     for n_low in range(most + 1):
         for n_high in range(min(most, len(values) - 2 - n_low) + 1):
@@ -70,27 +82,29 @@ def _far(values: np.ndarray, size_of: Callable[[float], int]) -> Iterator[list[f
 
 
 def _stands_apart(value: float, size: int, rest: np.ndarray) -> bool:
+    """Return whether a value that `size` rows hold is suspiciously far from the sorted values in `rest`."""
     low = float(rest[0])
     high = float(rest[-1])
     gap = max(low - value, value - high)
     width = high - low
-    if value == 0:  # Nothing spent, or nothing owed.
+    if value == 0:  # Zero is usually real: nothing was spent, or nothing is owed.
         return False
     if value in CUSTOMARY and (gap > VERY_FAR * width or value < 0 <= low):
         return True
-    many = len(rest) >= MANY_VALUES
+    has_many_values = len(rest) >= MANY_VALUES
     if size < 3:
-        return (many and gap > WILD * width) or (value == -1 and low > 0 and len(rest) > 10)
-    # A negative round number among amounts that are never negative.
+        return (has_many_values and gap > WILD * width) or (value == -1 and low > 0 and len(rest) > 10)
+    # A negative whole number is suspect among amounts that are otherwise never negative.
     is_negative = value < 0 <= low and value == round(value) and (value < -4 or low > 0)
     if is_negative and len(rest) > 10 and gap > 3 * np.diff(rest[:6]).mean():
         return True
-    if many:
+    if has_many_values:
         return gap > (FAR if size >= 5 and MADE_UP.fullmatch(repr(value)) else VERY_FAR) * width
     return len(rest) > 2 and gap > max(VERY_FAR * width, TIMES_THE_WIDEST_GAP * np.diff(rest).max())
 
 
 def _advice(name: str, value: float, size: int, rest: np.ndarray) -> str:
+    """Return the warning about one far value, worded to follow the column's name."""
     code = repr(value).removesuffix(".0")
     # A value that another column could well hold is blanked in this one alone.
     flag = f"--read blanks={code}" if value <= -99 or value >= 9_999 else blank_flag(name, code)

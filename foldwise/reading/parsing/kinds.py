@@ -9,7 +9,7 @@ from foldwise.core.experiment import Kind
 from foldwise.core.table import Column
 from foldwise.reading.parsing.cell_counts import MOST_EXAMPLES, ZERO_LED, CellCounts, Tally
 
-MOST_STRAYS = 0.05  # As a share of the filled cells.
+MOST_STRAYS = 0.05  # This is a share of the filled cells.
 MOST_STEPS_IN_A_SCALE = 12
 FEWEST_VALUES_IN_A_MEASUREMENT = 20
 MOST_SLIPS = 2
@@ -18,19 +18,23 @@ DIGITS = re.compile(r"(\d+)(?:[.,](\d+))?")
 
 @dataclass(frozen=True)
 class Wanted:
-    """What is known of a column before it is read."""
+    """What is known about a column before its cells are read."""
 
     kind: Kind | None = None
-    words: bool = False  # A category or text, whichever its values show.
+    words: bool = False  # It is a category or text, whichever its values show.
     trained: Column | None = None
     levels: Sequence[str] | None = None
-    exact: bool = False  # An id, which is read as text sooner than lose a cell.
+    exact: bool = False  # It is an id, which is read as text if a cell would otherwise be lost.
     local_clock: bool = False  # Times with a zone may keep their own clock.
     target: bool = False  # A few values such as "3 stars" are then classes, not amounts.
 
 
 def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:
-    """Numbers, dates, or else "category". Whether words are free text shows only once they are counted."""
+    """Return the requested kind, or else the kind that the counts of the column's cells suggest.
+
+    Words give "category", since free text shows only once its values are counted. An id that would lose
+    something as a number or a date gives "text".
+    """
     if wanted.kind or wanted.words:
         return wanted.kind or "category"
     numbers = counts.numbers
@@ -46,37 +50,42 @@ def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:
 
 
 def holds_codes(counts: CellCounts) -> bool:
-    """Whether the digits are codes, such as 00123 or 008.45, which would lose something as numbers."""
+    """Return whether the digits are codes, such as 00123 or 008.45, that would lose something as numbers."""
     if not (counts.codes and counts.fractions):
         return bool(counts.codes)
     cells = [*counts.codes.examples, *counts.numbers.examples]
     if not re.match(ZERO_LED, counts.codes.example) or not all(map(DIGITS.fullmatch, cells)):
         return False
-    wholes, decimals = zip(*(map(len, DIGITS.findall(cell)[0]) for cell in cells), strict=True)
-    if len(set(wholes)) > 1:
+    whole_widths, decimal_widths = zip(*(map(len, DIGITS.findall(cell)[0]) for cell in cells), strict=True)
+    if len(set(whole_widths)) > 1:
         return counts.codes.count > MOST_SLIPS
     # Amounts padded to a fixed width have the same decimals throughout, and hardly repeat.
-    varied = len(counts.codes.examples) >= min(MOST_EXAMPLES, 0.8 * counts.codes.count)
-    return not (len(set(decimals)) == 1 and varied and len(set(cells)) > FEWEST_VALUES_IN_A_MEASUREMENT)
+    hardly_repeat = len(counts.codes.examples) >= min(MOST_EXAMPLES, 0.8 * counts.codes.count)
+    return not (
+        len(set(decimal_widths)) == 1 and hardly_repeat and len(set(cells)) > FEWEST_VALUES_IN_A_MEASUREMENT
+    )
 
 
 def kind_flag(name: str, kind: Kind) -> str:
+    """Return the command-line option that gives the column `name` this kind."""
     return f"--kind {shlex.quote(f'{name}={kind}')}"
 
 
 def prevails(values: Tally, *others: Tally) -> bool:
-    """Whether the other cells are few enough to be blanked as errors among these values."""
-    strays = sum(other.count for other in others)
+    """Return whether there are `values`, and the `others` are few enough to be blanked as errors."""
+    n_strays = sum(other.count for other in others)
     spellings = [example for other in others for example in other.examples]
-    if not values or not strays:
+    if not values or not n_strays:
         return bool(values)
     # In a scale such as 0, 1, 2, 3+ the cells that are not numbers are a level, not typing errors.
-    steps = all(any(map(str.isdigit, spelling)) for spelling in spellings) and strays > len(spellings)
-    if steps and len(values.examples) <= MOST_STEPS_IN_A_SCALE:
+    look_like_levels = all(any(map(str.isdigit, spelling)) for spelling in spellings) and n_strays > len(
+        spellings
+    )
+    if look_like_levels and len(values.examples) <= MOST_STEPS_IN_A_SCALE:
         return False
     return (
-        strays <= MOST_STRAYS * (values.count + strays)
-        or strays <= min(2, values.count / 3)
-        # Many measurements, and a word or two such as "refused" for those not taken.
+        n_strays <= MOST_STRAYS * (values.count + n_strays)
+        or n_strays <= min(2, values.count / 3)
+        # A column of many measurements may use a word such as "refused" for those not taken.
         or (len(spellings) <= 3 and len(values.examples) > FEWEST_VALUES_IN_A_MEASUREMENT)
     )

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1.234,5 and $(12.00) and 45% and 7-."""
+"""Parses numbers as people write them, such as 1.234,5 and $(12.00) and 45% and 7-."""
 
 from dataclasses import dataclass
 
@@ -23,11 +23,12 @@ LOOK_ALIKES = {
     **{chr(ord("\N{FULLWIDTH DIGIT ZERO}") + digit): str(digit) for digit in range(10)},
 }
 PLAIN_CHARACTERS = b"0123456789.+-eE"
-# A point that cannot be a thousands separator, in a cell that is known to be a plain number.
+# This matches a point that cannot be a thousands separator, in a cell that is known to be a plain number.
 PROVES_POINT = r"^[-+]?(?:0\d*|\d{4,})?\.|\.(?:\d{0,2}|\d{4,})$|\..*[eE]"
 
 
-def _grammar(mark: str, thousands: str) -> str:
+def _number_pattern(mark: str, thousands: str) -> str:
+    """Return a regular expression for a number with this decimal mark and this thousands separator."""
     groups = (rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+" for separator in (thousands, " ", "'"))
     lakhs = rf"[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
     digits = rf"(?:(?:\d+|{'|'.join(groups)}|{lakhs})(?:{mark}\d*)?|{mark}\d+)"
@@ -43,12 +44,15 @@ def _grammar(mark: str, thousands: str) -> str:
     return f"^(?:{'|'.join(forms)})$"
 
 
-WITH_POINT = _grammar(r"\.", ",")
-WITH_COMMA = _grammar(",", r"\.")
+WITH_POINT = _number_pattern(r"\.", ",")
+WITH_COMMA = _number_pattern(",", r"\.")
 
 
 def plain_numbers(text: pa.Array) -> tuple[pa.Array, pa.Array] | None:
-    """The quick way, for cells that a program wrote: the text less its blanks, and its nearest floats."""
+    """Return the text with its blanks as nulls, and its nearest floats, if every cell is a plain number.
+
+    This is the fast path, for cells that a program wrote. For any other cells the result is None.
+    """
     if text_bytes(text).translate(None, PLAIN_CHARACTERS):
         text = blanked(text, among(text, ["", *BLANKS, *BLANK_WORDS]))
         if text_bytes(text).translate(None, PLAIN_CHARACTERS):
@@ -63,7 +67,7 @@ def plain_numbers(text: pa.Array) -> tuple[pa.Array, pa.Array] | None:
 
 @dataclass(frozen=True)
 class Numerals:
-    """Tidied cells, and which of them are numbers under each decimal mark."""
+    """Tidied cells, with masks of those that are numbers under a decimal point and under a decimal comma."""
 
     text: pa.Array
     with_point: np.ndarray
@@ -79,7 +83,8 @@ class Numerals:
         if b"," not in text_bytes(text):
             return cls(text, with_point, with_comma)
         # Dollars and pounds are not written with decimal commas and three decimals.
-        return cls(text, with_point, with_comma & ~(with_point & matches(text, r"^[-+( ]*[$£].*,")))
+        has_thousands_comma = with_point & matches(text, r"^[-+( ]*[$£].*,")
+        return cls(text, with_point, with_comma & ~has_thousands_comma)
 
     @property
     def valid(self) -> np.ndarray:
@@ -87,15 +92,16 @@ class Numerals:
 
     @property
     def ambiguous(self) -> np.ndarray:
+        """Return a mask of the cells, such as 1,234, whose value depends on the decimal mark."""
         return self.with_point & self.with_comma & matches(self.text, "[.,]")
 
     def values(self, mark: str) -> np.ndarray:
-        """NaN for what is no number. `mark` decides only the cells that could be read either way."""
-        comma = self.with_comma if mark == "," else self.with_comma & ~self.with_point
+        """Return each cell's number, or NaN. `mark` decides only the cells that can be read either way."""
+        has_decimal_comma = self.with_comma if mark == "," else self.with_comma & ~self.with_point
         text = blanked(self.text, ~self.valid)
         digits = pc.replace_substring_regex(text, r"^[^\d.,]+|[ ']|\D+$", "")
         digits = pc.if_else(
-            comma,
+            has_decimal_comma,
             pc.replace_substring(pc.replace_substring(digits, ".", ""), ",", "."),
             pc.replace_substring(digits, ",", ""),
         )
@@ -104,4 +110,5 @@ class Numerals:
             # Dividing by 100 afterwards would round twice.
             digits = pc.if_else(percent, pc.replace_substring_regex(digits, r"(.)$", r"\1e-2"), digits)
         values = digits.cast(NUMBER).to_numpy(zero_copy_only=False)
-        return np.where(matches(text, r"^\D*[-(]|-\D*$"), -values, values)
+        is_negative = matches(text, r"^\D*[-(]|-\D*$")
+        return np.where(is_negative, -values, values)

@@ -1,4 +1,4 @@
-"""The offsets from UTC that a column's times were written with, and the zone that they point to."""
+"""Records the offsets from UTC that a column's times were written with, and infers their time zone."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from foldwise.core.table import Column, Profile, Table
 from foldwise.reading.spool import Chunk, in_runs
 
 RUN = 2**16
-# One region for each rule of summer time that is in wide use, so that offsets alone can show their zone.
+# There is one region for each widely used rule of summer time, so that offsets alone can show their zone.
 SUMMER_TIME_REGIONS = (
     *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Anchorage"),
     *("America/Halifax", "America/St_Johns", "America/Santiago", "Europe/London", "Europe/Berlin"),
@@ -35,7 +35,7 @@ def with_offsets(
         digest.update(np.where(is_zoned, minutes, np.inf).tobytes())
     if not found:
         return column
-    fitting = (zone for zone in _candidates(found, named_zones) if _fits(zone, moments, offsets))
+    fitting = (zone for zone in _candidate_zones(found, named_zones) if _zone_fits(zone, moments, offsets))
     return replace(
         column,
         offsets=tuple(sorted(found)),
@@ -46,11 +46,12 @@ def with_offsets(
 
 
 def _runs(moments: Sequence[Chunk], offsets: Sequence[Chunk]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the times and their offsets in minutes, as pairs of arrays of at most RUN rows."""
     for times, minutes in zip(in_runs(moments, RUN), in_runs(offsets, RUN), strict=True):
         yield times.to_numpy(zero_copy_only=False), minutes.to_numpy()
 
 
-def _candidates(offsets: set[int], named_zones: Collection[str]) -> list[str]:
+def _candidate_zones(offsets: set[int], named_zones: Collection[str]) -> list[str]:
     """Return the zones that might give these offsets, with the likeliest first."""
     regions = sorted(zone for zone in named_zones if "/" in zone and not zone.startswith("Etc/"))
     if len(offsets) > 1:
@@ -59,7 +60,8 @@ def _candidates(offsets: set[int], named_zones: Collection[str]) -> list[str]:
     return [*regions, offset_text(minutes) if minutes else UTC]
 
 
-def _fits(zone: str, moments: Sequence[Chunk], offsets: Sequence[Chunk]) -> bool:
+def _zone_fits(zone: str, moments: Sequence[Chunk], offsets: Sequence[Chunk]) -> bool:
+    """Return whether every time that has an offset has the one that this zone gives it."""
     for times, minutes in _runs(moments, offsets):
         is_zoned = ~np.isnan(minutes)
         if not np.array_equal(offsets_in(zone, times[is_zoned]), minutes[is_zoned]):

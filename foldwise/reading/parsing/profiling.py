@@ -27,8 +27,8 @@ from foldwise.reading.spool import Chunk, in_runs
 RUN = 2**16
 MOST_DISTINCT_COUNTED = 100
 YEARS = range(1002, 2200)
-SPREADSHEET_DAYS = (36_526, 49_310)  # From 2000 to 2035.
-SAMPLED = 512  # About this many values of each run.
+SPREADSHEET_DAYS = (36_526, 49_310)  # These are the days from 2000 to 2035.
+SAMPLED = 512  # About this many values are sampled from each run.
 MEASURE_OF_TIME = re.compile(r"(?i)\bage\b|day|week|month|year|period|time|hour")
 
 SUBTOTAL = r"^(?i:(?:grand )?totals?:?|(?:.{1,30} )?sub[- ]?totals?\b.{0,30})$|^.{1,30} Total$"
@@ -39,13 +39,15 @@ FEWEST_WORDS_IN_A_SENTENCE = 5
 
 @dataclass(frozen=True)
 class Measured:
+    """A column's description and the digest of its values, with any warnings about those values."""
+
     column: Column
     digest: bytes
     advice: list[str] = field(default_factory=list)  # Warnings about its values, each to follow its name.
     names_totals: bool = False  # Some of its words are labels such as "East Total".
 
     def knowing(self, **facts: Any) -> "Measured":
-        """With fields of the column that its values do not show."""
+        """Return a copy with these fields set on its column, for facts that the values do not show."""
         return replace(self, column=replace(self.column, **facts))
 
 
@@ -65,10 +67,11 @@ class Distinct:
 
 
 def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
+    """Return the description and the digest of a numeric column, with warnings about suspect values."""
     digest = xxh3_128()
-    few = set[float]()
+    distinct_values = set[float]()
     steps = _Steps()
-    exact = Distinct() if named_like_an_id(name) else None
+    id_counter = Distinct() if named_like_an_id(name) else None
     sums: list[float] = []
     samples: list[np.ndarray] = []
     n_rows = filled = 0
@@ -88,11 +91,11 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
             total = values.sum()
         sums.append(total / 2**64 if math.isfinite(total) else (values / 2**64).sum())
         whole = whole and all(np.array_equal(part, np.floor(part)) for part in (values[:9], values))
-        _note_distinct(few, values)
+        _collect_distinct(distinct_values, values)
         if whole:
             steps.add(values)
-            if exact:
-                exact.add(pd.unique(values))
+            if id_counter:
+                id_counter.add(pd.unique(values))
         samples.append(np.append(values[:: len(values) // SAMPLED + 1], [values.min(), values.max()]))
     if not filled:
         return Measured(Column(name, "numeric", n_rows, 0), digest.digest())
@@ -104,16 +107,19 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
         name,
         "numeric",
         missing=n_rows - filled,
-        distinct=exact.count() if exact and whole else min(len(few), MOST_DISTINCT_COUNTED + 1),
+        distinct=id_counter.count()
+        if id_counter and whole
+        else min(len(distinct_values), MOST_DISTINCT_COUNTED + 1),
         mean=math.fsum(sums) / filled * 2**64,
         whole=whole,
         counter=whole and not are_years and _is_counter(name, steps.single_share(n_rows), low),
         low=low,
         high=high,
-        only_rounding=(not whole or max(-low, high) > 2**53) and _differ_by_rounding(few, low, high),
+        only_rounding=(not whole or max(-low, high) > 2**53)
+        and _differ_by_rounding(distinct_values, low, high),
     )
     advice = [] if column.only_rounding else far_values(name, chunks, sample)
-    if whole and len(few) > 10 and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
+    if whole and len(distinct_values) > 10 and SPREADSHEET_DAYS[0] <= low <= high <= SPREADSHEET_DAYS[1]:
         advice.append(
             "is read as numbers, but they all look like a spreadsheet's count of days. "
             f"If they are dates, add {kind_flag(name, 'date')}."
@@ -122,7 +128,7 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
 
 
 class _Steps:
-    """The steps from each whole number to the next, for as long as they all go one way."""
+    """A count of the steps between consecutive whole numbers, kept for as long as they all go one way."""
 
     def __init__(self) -> None:
         self._last = np.empty(0)
@@ -140,13 +146,16 @@ class _Steps:
                 self._last = part[-1:]
 
     def single_share(self, n_rows: int) -> float:
-        """None count where numbers often repeat, as those of customers with several rows do."""
+        """Return the share of steps that are of size 1, or 0 if the numbers do not all go one way.
+
+        It is also 0 if the numbers often repeat, as those of customers with several rows do.
+        """
         counts_rows = len(self._directions) == 1 and self._repeats <= 0.02 * n_rows
         return self._single / (n_rows - 1) if counts_rows else 0.0
 
 
 def _is_counter(name: str, single_steps: float, low: float) -> bool:
-    """Whether the column numbers the rows, though some were deleted, repeated or left without a number."""
+    """Return whether the column numbers the rows, even if some were deleted, repeated or left blank."""
     if single_steps == 1 or MEASURE_OF_TIME.search(name):
         return single_steps == 1
     # A table sorted by a whole measurement has mostly single steps too, but seldom starts at 0 or 1.
@@ -154,7 +163,7 @@ def _is_counter(name: str, single_steps: float, low: float) -> bool:
 
 
 def _differ_by_rounding(few: set[float], low: float, high: float) -> bool:
-    """Whether these are one number, computed in ways that round differently, as p * 0.19 / p is."""
+    """Return whether the values are one number that was rounded in different ways, as p * 0.19 / p is."""
     size = max(-low, high)
     spread = high - low
     if spread <= ROUNDING * size or len(few) > MOST_DISTINCT_COUNTED:
@@ -169,15 +178,17 @@ def _differ_by_rounding(few: set[float], low: float, high: float) -> bool:
     return spread <= 1e-11 * size and size < 1e6 and any(float(f"{value:.15g}") != value for value in few)
 
 
-def _note_distinct(few: set[float], values: np.ndarray) -> None:
+def _collect_distinct(few: set[float], values: np.ndarray) -> None:
+    """Add the distinct values to `few`, until it holds more than MOST_DISTINCT_COUNTED."""
     for part in (values[: 2 * MOST_DISTINCT_COUNTED], values):
         if len(few) <= MOST_DISTINCT_COUNTED:
             few.update(pd.unique(part)[: MOST_DISTINCT_COUNTED + 1].tolist())
 
 
 def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
+    """Return the description and the digest of a column of dates."""
     digest = xxh3_128()
-    few = set[float]()
+    distinct_values = set[float]()
     missing = 0
     years: set[int] = set()
     for run in in_runs(chunks, RUN):
@@ -185,15 +196,18 @@ def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
         digest.update(ticks)
         missing += run.null_count
         moments = run.drop_null().to_numpy()
-        _note_distinct(few, moments.view(np.int64))
+        _collect_distinct(distinct_values, moments.view(np.int64))
         years.update(distinct_years(moments))
-    distinct = min(len(few), MOST_DISTINCT_COUNTED + 1)
+    distinct = min(len(distinct_values), MOST_DISTINCT_COUNTED + 1)
     column = Column(name, "date", missing, distinct, first_year=first_year_around(years))
     return Measured(column, digest.digest())
 
 
 def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
-    """A category, unless its values never repeat, or are e-mail addresses or free text."""
+    """Return the description and the digest of a column of words.
+
+    Its kind is "category", unless its values never repeat, or are e-mail addresses or free text.
+    """
     digest = xxh3_128()
     distinct = Distinct()
     missing = filled = spaced = unspaced = emails = sentences = 0
@@ -214,11 +228,11 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     n_levels = distinct.count()
     spaces = bool(2 * spaced > filled)
     addresses = bool(2 * emails > filled)
-    free = spaces and (
+    is_free_text = spaces and (
         n_levels > max(filled / 2, FEWEST_VALUES_IN_FREE_TEXT)
         or min(sentences, n_levels) >= max(3, n_levels / 4)
     )
-    is_text = n_levels == filled > 1 or addresses or free
+    is_text = n_levels == filled > 1 or addresses or is_free_text
     column = Column(
         name,
         "text" if is_text else "category",
@@ -235,7 +249,9 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
 
 
 def _count_rare_sentences(levels: pa.Array, counts: np.ndarray) -> int:
-    """Long values that occur once, which mark free text. Fixed answers may be long too, but they repeat."""
-    return int(
-        matches(levels.filter(counts == 1), rf"(?:\S+\s+){{{FEWEST_WORDS_IN_A_SENTENCE - 1}}}\S").sum()
-    )
+    """Return the number of long values that occur only once, which are a sign of free text.
+
+    Fixed answers may be long too, but they repeat.
+    """
+    seen_once = levels.filter(counts == 1)
+    return int(matches(seen_once, rf"(?:\S+\s+){{{FEWEST_WORDS_IN_A_SENTENCE - 1}}}\S").sum())

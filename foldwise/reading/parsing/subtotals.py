@@ -28,6 +28,7 @@ def subtotal_rows(profile: Profile, chunks: Mapping[str, Sequence[Chunk]], names
 
 
 def _hold_sums(rows: np.ndarray, chunks: Sequence[Chunk]) -> bool:
+    """Return whether each of `rows` holds the sum of the column's values since the previous one."""
     starts = np.append(0, rows + 1)[:-1]
     # One match, or matches with a single row each, could be chance.
     if len(rows) < 2 or (rows - starts).max() < 2:

@@ -1,4 +1,4 @@
-"""A table whose columns have their kinds, made from a source's cells."""
+"""Turns a source's cells into a table whose columns have their kinds."""
 
 import hashlib
 import json
@@ -31,6 +31,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class TypedTable:
+    """A table of typed columns, held as chunks, with the profile that describes them."""
+
     profile: Profile
     chunks: Mapping[str, Sequence[Chunk]]
     advice: tuple[Note, ...] = ()  # The profile's notes that are about values, not how they were read.
@@ -64,11 +66,12 @@ def as_typed(table: Table, spool: Spool) -> TypedTable:
 
 
 def batch_starts(profile: Profile) -> range:
+    """Return the first row of each batch in which a table with this profile is read."""
     return range(0, profile.n_rows, rows_in_a_batch(len(profile.columns)))
 
 
 def as_frame(arrays: Mapping[str, pa.Array], start: int, n_rows: int) -> pd.DataFrame:
-    """A batch, indexed by row number. Numbers and text are not copied."""
+    """Return one batch as a DataFrame, indexed by row number. Numbers and text are not copied."""
     columns = {name: _for_pandas(array) for name, array in arrays.items()}
     return pd.DataFrame(columns, pd.RangeIndex(start, start + n_rows), copy=False)
 
@@ -100,10 +103,10 @@ def typed_with_cells(
         how = wanted.get(name) or Wanted()
         return Conversion(name, raw, replace(how, kind=how.kind or raw.kinds.get(name)), read, scoring)
 
-    columns = _each(count, raw.columns, raw)
+    columns = _map_columns(count, raw.columns, raw)
     maybe_numeric = (each.counts for each in columns.values() if each.wanted.kind in (None, "numeric"))
     conventions = Conventions.of(maybe_numeric, raw, read, scoring)
-    converted = _each(lambda name: columns[name].run(conventions), columns, raw)
+    converted = _map_columns(lambda name: columns[name].run(conventions), columns, raw)
     measures = [measured for _, measured in converted.values()]
     content = [(measured.column.name, measured.column.kind, measured.digest.hex()) for measured in measures]
     advice = tuple(
@@ -135,7 +138,8 @@ def typed_with_cells(
     return table, raw
 
 
-def _each(work: Callable[[str], Result], names: Iterable[str], raw: RawTable) -> dict[str, Result]:
+def _map_columns(work: Callable[[str], Result], names: Iterable[str], raw: RawTable) -> dict[str, Result]:
+    """Return the result of `work` for each column name, using threads if the table is large."""
     threads = min(pa.cpu_count(), MOST_THREADS)
     if threads == 1 or raw.n_rows * len(raw.columns) < CELLS_IN_A_BATCH:
         return {name: work(name) for name in names}
@@ -144,18 +148,19 @@ def _each(work: Callable[[str], Result], names: Iterable[str], raw: RawTable) ->
 
 
 def _ends_in_sums(table: TypedTable) -> bool:
-    """Whether the last row holds the sums of the rows above, as a totals row does under any label or none."""
-    filled = sums = 0
+    """Return whether the last row holds the sums of the rows above, as a totals row does under any label."""
+    n_filled = n_sums = 0
     for column in table.profile.columns:
         last = table.chunks[column.name][-1]()[-1]
         if last.type != NUMBER or column.mean is None or np.isnan(value := last.as_py()):
             continue
-        filled += 1
-        above = column.mean * (table.profile.n_rows - column.missing) - value
+        n_filled += 1
+        sum_above = column.mean * (table.profile.n_rows - column.missing) - value
         # A sheet shows its cells rounded, but sums them unrounded.
-        close = abs(value - above) <= (0 if column.whole else 1e-4 * abs(value)) + 1e-9 * abs(value)
-        sums += bool(value and close and column.distinct > 4)
-    return 2 * sums >= filled and sums >= (1 if filled == 1 and table.profile.n_rows > 10 else 2)
+        tolerance = (0 if column.whole else 1e-4 * abs(value)) + 1e-9 * abs(value)
+        close = abs(value - sum_above) <= tolerance
+        n_sums += bool(value and close and column.distinct > 4)
+    return 2 * n_sums >= n_filled and n_sums >= (1 if n_filled == 1 and table.profile.n_rows > 10 else 2)
 
 
 def _without_rows(raw: RawTable, rows: Sequence[int], what: str) -> RawTable:

@@ -1,4 +1,4 @@
-"""Numbers with something after them: a unit (23.4 kmpl), a flag (125 b), or minutes and seconds (1:05:30)."""
+"""Parses numbers with a unit (23.4 kmpl) or a flag (125 b) after them, and clock times (1:05:30)."""
 
 import re
 from collections import Counter
@@ -25,7 +25,7 @@ SUFFIXED = rf"^(?P<number>[^\pL\d]*[\d.,' ]*\d) *(?P<suffix>{UNIT}|[*†‡]+|[(
 # 1A and 1960s are labels. Only these letters, joined to a whole number, are units.
 LABEL = r"^\d+[^\PLghklmxKLMVW]$|^\d+(?i:st|nd|rd|th)$"
 NOT_UNITS = frozenset({"am", "pm", "a.m", "p.m", "or more", "or less", "plus", *MONTH_NUMBERS})
-# The marks of statistical offices: break in series, estimated, provisional, revised, unreliable and so on.
+# Statistical offices use these flags: break in series, estimated, provisional, revised, unreliable and so on.
 FLAG = re.compile(r"[bepru]|[bdepu]{2}|[*†‡]+|[(\[].*")
 FLAG_OR_UNIT = re.compile(r"[cdfnsz]")
 MULTIPLIER = re.compile(r"(?i)k|mm?|mn|mio|b|bn|thousand|[mb]illion|l|lakh|lac|cr|crore")
@@ -41,7 +41,7 @@ FEWEST_AMOUNTS = 3  # Two values make the same model as two levels, which keep t
 
 @dataclass(frozen=True)
 class Suffixes:
-    """What follows the numbers of one column."""
+    """A count of the units or flags that follow the numbers of one column."""
 
     sizes: Counter[str]  # The cells that have each suffix, under its commonest spelling.
     bare: int  # The numbers with none, zeros aside.
@@ -49,8 +49,11 @@ class Suffixes:
 
     @classmethod
     def of(cls, chunks: Sequence[Chunk], counts: CellCounts, blanks: Sequence[str]) -> "Suffixes | None":
-        """None unless the column's words are mostly numbers with one of a few suffixes."""
-        if not counts.words or not _split(pa.array(list(counts.words.examples), TEXT))[1].drop_null():
+        """Return the column's suffixes, or None unless its cells are mostly numbers with few suffixes."""
+        if (
+            not counts.words
+            or not _split_suffixes(pa.array(list(counts.words.examples), TEXT))[1].drop_null()
+        ):
             return None
         spellings = Counter[str]()
         distinct = set[str]()
@@ -58,7 +61,7 @@ class Suffixes:
             array = chunk()
             if array.type == TEXT:
                 text, index = distinct_cells(array, blanks)
-                numbers, suffixes = _split(text)
+                numbers, suffixes = _split_suffixes(text)
                 distinct.update(numbers.filter(suffixes.is_valid())[:100].to_pylist())
                 found = pc.value_counts(suffixes.take(index).drop_null()).flatten()
                 spellings.update(dict(zip(*(part.to_pylist() for part in found), strict=True)))
@@ -74,14 +77,14 @@ class Suffixes:
 
     @property
     def are_flags(self) -> bool:
-        """Flags mark some of the numbers, whereas a unit follows them all."""
+        """Return whether the suffixes are flags, which mark some numbers, whereas a unit follows them all."""
         if self.bare:
             return all(map(is_flag, self.sizes))
         return len(self.sizes) > 1 and all(map(FLAG.fullmatch, self.sizes))
 
     @property
     def unit(self) -> str | None:
-        """The unit of the column, if it has just one but for a few strays."""
+        """Return the column's unit if it has just one, apart from a few stray cells, or else None."""
         unit, size = self.sizes.most_common(1)[0]
         total = self.sizes.total()
         # A unit that is seldom written may be written because it differs, and 5k is not 5.
@@ -90,13 +93,13 @@ class Suffixes:
 
     @property
     def are_amounts(self) -> bool:
-        """Whether there are too many different values for labels, as 36 months and 60 months are."""
+        """Return whether there are too many different values to be labels, like 36 months and 60 months."""
         is_clock = not self.sizes.keys().isdisjoint(CLOCK_UNITS)
         return self.distinct >= (MOST_STEPS_IN_A_SCALE + 1 if is_clock else FEWEST_AMOUNTS)
 
     @property
     def remark(self) -> dict[str, bool]:
-        """What to say once the column is read as numbers, and whether to warn."""
+        """Return what to say once the column is read as numbers, mapped to whether it is a warning."""
         if self.are_flags:
             return {f"has flags after its numbers, which are left out: {self}.": True}
         if self.unit in CLOCK_UNITS:
@@ -126,7 +129,11 @@ class Stripped:
 def strip_suffixes(
     name: str, raw: RawTable, counts: CellCounts, wanted: Wanted, blanks: Sequence[str]
 ) -> Stripped:
-    """The cells stay as they are unless they have one unit or some flags. In scoring, the trained ones."""
+    """Return the column with its unit or its flags taken off the numbers.
+
+    The cells stay as they are unless they have a single unit or some flags. In scoring, only the unit or
+    the flags that were found in training are taken off.
+    """
     chunks = raw.columns[name]
     as_written = Stripped(chunks, counts)
 
@@ -147,11 +154,19 @@ def strip_suffixes(
         if wanted.kind and not counts.numbers:
             raise InputError(f"{raw.origin}: column {name!r} {remark}")
         # A few values, such as 6 months and 1 year, serve well as levels.
-        many = found.distinct > MOST_STEPS_IN_A_SCALE and found.sizes.total() >= 0.9 * counts.words.count
-        return Stripped(chunks, counts, mixes_units=True, remarks={remark: True}) if many else as_written
+        has_many_values = (
+            found.distinct > MOST_STEPS_IN_A_SCALE and found.sizes.total() >= 0.9 * counts.words.count
+        )
+        return (
+            Stripped(chunks, counts, mixes_units=True, remarks={remark: True})
+            if has_many_values
+            else as_written
+        )
     stripped = without(None if found.are_flags else found.unit, found.are_flags, found.remark)
-    few = len(stripped.counts.numbers.examples) <= MOST_STEPS_IN_A_SCALE
-    are_labels = few if found.are_flags else (few and wanted.target) or not found.are_amounts
+    has_few_values = len(stripped.counts.numbers.examples) <= MOST_STEPS_IN_A_SCALE
+    are_labels = (
+        has_few_values if found.are_flags else (has_few_values and wanted.target) or not found.are_amounts
+    )
     are_numbers = wanted.kind or (not are_labels and kind_of(stripped.counts, wanted) == "numeric")
     return stripped if are_numbers else as_written
 
@@ -163,11 +178,11 @@ def is_flag(suffix: str) -> bool:
 def _without_suffix(
     chunks: Sequence[Chunk], unit: str | None, flags: bool, blanks: Sequence[str], spool: Spool
 ) -> list[Chunk]:
-    """The column with this unit, or its flags, taken off. Cells in any other unit stay as they are."""
+    """Return the column with this unit, or its flags, taken off. Cells in other units stay as they are."""
 
     def stripped(array: pa.Array) -> pa.Array:
         text, index = distinct_cells(array, blanks)
-        numbers, suffixes = _split(text)
+        numbers, suffixes = _split_suffixes(text)
         known = [
             suffix
             for suffix in suffixes.drop_null().unique().to_pylist()
@@ -178,8 +193,11 @@ def _without_suffix(
     return [spool.keep(stripped(array)) if (array := chunk()).type == TEXT else chunk for chunk in chunks]
 
 
-def _split(text: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each cell's number and its suffix, which is null where the cell is anything else."""
+def _split_suffixes(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return each cell's number and its suffix, as text. The suffix is null for any other sort of cell.
+
+    A time such as 1:05:30 gives its seconds as the number, and one of CLOCK_UNITS as the suffix.
+    """
     numbers, suffixes = pc.extract_regex(text, SUFFIXED).flatten()
     is_other = matches(text, LABEL) | among(pc.utf8_rtrim(pc.utf8_lower(suffixes), "."), list(NOT_UNITS))
     # 12 EUR is a number already.

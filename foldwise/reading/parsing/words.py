@@ -1,4 +1,4 @@
-"""Text cells: which are blanks, and which spellings are one level."""
+"""Tidies text cells, and decides which are blanks and which spellings are the same level."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ STORED_INTERVAL = re.compile(r"MonthDayNano\(months=(-?\d+), days=(-?\d+), nanos
 
 
 def tidied(text: pa.Array, blanks: Sequence[str] = ()) -> pa.Array:
-    """Cells without the differences that nobody can see. Empty ones, and the user's `blanks`, become null."""
+    """Return the cells without invisible differences. Empty cells and the user's `blanks` become null."""
     data = text_bytes(text)
     if not data.isascii() or b"\0" in data:
         text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), ODD_SPACES, " ")
@@ -30,13 +30,16 @@ def tidied(text: pa.Array, blanks: Sequence[str] = ()) -> pa.Array:
 
 
 def distinct_cells(text: pa.Array, blanks: Sequence[str]) -> tuple[pa.Array, np.ndarray]:
-    """Each different cell once, tidied, and for every row its place among them."""
+    """Return each distinct cell once, tidied, and an array of shape (n_rows,) that indexes into them."""
     encoded = pc.dictionary_encode(text, null_encoding="encode")
     return tidied(encoded.dictionary, blanks), encoded.indices.to_numpy()
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each level that is a commoner one but for case, spacing, width or a full stop, that one."""
+    """Return a map from each rarer spelling of a level to its commonest spelling.
+
+    Spellings are the same level if they differ only in case, spacing, character width or a final full stop.
+    """
     usual: dict[str, str] = {}
     ranked = sorted(counts, key=lambda level: (-counts[level], level))
     spellings = {level: usual.setdefault(_level_key(level), level) for level in ranked}
@@ -44,14 +47,17 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
-    """For each level that is a trained one spelt otherwise, the trained one. 1, 01, 1.0 and yes are alike."""
+    """Return a map from each new spelling of a trained level to the spelling that it had in training.
+
+    For example, 1, 01, 1.0 and yes all match each other. A spelling that fits several levels is left out.
+    """
     spellings: dict[str, str] = {}
-    strangers = set(levels).difference(trained)
+    unseen = set(levels).difference(trained)
     for key in (_level_key, _number_key):
         known: dict[str, list[str]] = {}
         for level in trained:
             known.setdefault(key(level), []).append(level)
-        for level in strangers.difference(spellings):
+        for level in unseen.difference(spellings):
             fitting = known.get(key(level), [])
             if len(fitting) == 1:
                 spellings[level] = fitting[0]
@@ -59,17 +65,20 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
 
 
 def respelt(text: pa.Array, spellings: Mapping[str, str]) -> pa.Array:
+    """Return the text with each cell that is a key of `spellings` replaced by its value."""
     found = pc.index_in(text, pa.array(spellings.keys(), TEXT))
     return pc.coalesce(pa.array(spellings.values(), TEXT).take(found), text)
 
 
 def _level_key(level: str) -> str:
-    # Not `name_key`, whose compatibility forms would make m² and m2 one level.
+    """Return a key that ignores case, spacing, character width and a full stop after a final letter."""
+    # `name_key` is not used, since its compatibility forms would make m² and m2 one level.
     key = " ".join(level.translate(FULL_WIDTH).casefold().split())
     return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
 
 def _number_key(level: str) -> str:
+    """Return a key under which equal numbers, truth values and stored intervals match."""
     interval = STORED_INTERVAL.fullmatch(level)
     if interval:
         months, days, nanoseconds = map(int, interval.groups())

@@ -1,4 +1,4 @@
-"""Time zones given by name, such as EDT or Europe/Paris, and the choice between a zone's clock and UTC."""
+"""Reads time zones given by name, such as EDT or Europe/Paris, and chooses between local time and UTC."""
 
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from foldwise.reading.arrays import DATE, among
 from foldwise.reading.spool import Chunk
 
-# Hours ahead of UTC.
+# Each zone is this many hours ahead of UTC.
 OFFSETS = {
     "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
     "akst": -9, "akdt": -8, "hst": -10, "ast": -4, "adt": -3, "nst": -3.5, "ndt": -2.5, "brt": -3,
@@ -38,16 +38,19 @@ def region_named(name: str) -> str | None:
 
 
 def to_utc(clock: np.ndarray, zones: pa.Array) -> np.ndarray:
-    """Times by the clock of each one's zone, in UTC. With no zone, or an unknown one, they stay."""
+    """Convert each time in `clock` from its zone to UTC, in place, and return the array.
+
+    Both arguments have one entry for each cell. A time with no zone, or an unknown one, stays as it is.
+    """
     for name in zones.drop_null().unique().to_pylist():
-        here = among(zones, [name])
+        in_zone = among(zones, [name])
         region = region_named(name)
         if region:
-            local = pa.array(clock[here], DATE, from_pandas=True)
+            local = pa.array(clock[in_zone], DATE, from_pandas=True)
             moments = pc.assume_timezone(local, region, ambiguous="earliest", nonexistent="latest")
-            clock[here] = moments.cast(DATE).to_numpy(zero_copy_only=False)
+            clock[in_zone] = moments.cast(DATE).to_numpy(zero_copy_only=False)
         else:
-            clock[here] -= np.timedelta64(round(60 * OFFSETS.get(name, 0)), "m")
+            clock[in_zone] -= np.timedelta64(round(60 * OFFSETS.get(name, 0)), "m")
     return clock
 
 
@@ -64,7 +67,10 @@ def on_local_clock(utc: pa.Array, offsets: pa.Array) -> pa.Array:
 
 
 def is_regular_in_utc(utc: Sequence[Chunk], local: Sequence[Chunk]) -> bool:
-    """Return whether times keep step with UTC and not with their own clock, as midnight UTC in Paris does."""
+    """Return whether the times are regular in UTC but not locally, as midnight UTC is in Paris.
+
+    They are if UTC gives at most half as many different times of day as the local clock does.
+    """
 
     def count_times_of_day(chunks: Sequence[Chunk]) -> int:
         ticks = (chunk().drop_null().to_numpy().view(np.int64) for chunk in chunks)
@@ -74,7 +80,7 @@ def is_regular_in_utc(utc: Sequence[Chunk], local: Sequence[Chunk]) -> bool:
 
 
 def zone_remarks(names: Collection[str]) -> dict[str, bool]:
-    """What to say of a column with these zones, and whether to warn."""
+    """Return what to say about a column with these zones, each mapped to whether it is a warning."""
     remarks = {}
     for name in sorted(names):
         if name in OFFSETS:
