@@ -1,4 +1,4 @@
-"""Where scores go: a file, an object in a store, or a database table. Each is written whole or not at all."""
+"""Writes scores to a file, an object in a store, or a database table, either whole or not at all."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ def write_scores(batches: Iterable[pd.DataFrame], destination: Destination, inpu
 
 
 def is_written(destination: Destination) -> bool:
-    """Return whether the destination's file or table is there. One that is out of reach is not."""
+    """Return whether the destination's file or table exists. It is False if that cannot be reached."""
     try:
         if destination.table:
             from foldwise.reading.destinations.tables import has_scores
@@ -50,7 +50,7 @@ def _write_to_store(batches: Iterable[pd.DataFrame], out: str, sources: Iterable
     remote.require_writable()
     for source in sources:
         is_input = False
-        with suppress(InputError):  # A source behind a variable that is not set here.
+        with suppress(InputError):  # The source may use a variable that is not set here.
             is_input = remote.is_part_of(source)
         if is_input:
             raise InputError(

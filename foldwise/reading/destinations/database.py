@@ -1,4 +1,4 @@
-"""What the guards and the writer need of a database, whichever library reaches it."""
+"""Defines what the guards and the writer need of a database, whichever library reaches it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,16 +49,18 @@ class Scores:
 
 
 class Database(Protocol):
+    """An open database to which a table of scores can be written."""
+
     @property
     def usual_schema(self) -> str:
-        """Where a table goes whose name has no schema."""
+        """Return the schema of a table whose name does not give one."""
 
     def schemas(self) -> list[str]: ...
 
     def tables(self, schema: str) -> list[str]: ...
 
     def views(self, schema: str) -> dict[str, str]:
-        """Return each view's definition by its name. It is empty where the user may not see it."""
+        """Return each view's definition by its name. A definition that the user may not see is empty."""
 
     def is_ours(self, schema: str, name: str) -> bool:
         """Return whether foldwise wrote this table."""

@@ -1,4 +1,4 @@
-"""A DuckDB file as a destination."""
+"""Writes scores to a table of a DuckDB file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +21,7 @@ HERE = "database_name = current_database()"
 
 @contextmanager
 def open_duckdb(destination: Destination, path: Path, write: bool) -> Iterator["DuckDBFile"]:
+    """Open the file, read-only unless `write` is set, and report DuckDB's errors as InputError."""
     options = "TYPE duckdb" if write else "TYPE duckdb, READ_ONLY"
     try:
         with duckdb.connect(config=dict(OFFLINE)) as connection:
@@ -36,6 +37,8 @@ def open_duckdb(destination: Destination, path: Path, write: bool) -> Iterator["
 
 @dataclass(frozen=True)
 class DuckDBFile:
+    """An open DuckDB file, which implements the `Database` protocol."""
+
     connection: duckdb.DuckDBPyConnection
     destination: Destination
     usual_schema = "main"

@@ -1,4 +1,4 @@
-"""Decides whether a table may be written. Where it cannot be told that it is no input, it is one."""
+"""Decides whether a table may be written. A table that might be an input is treated as one."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -11,13 +11,13 @@ from foldwise.reading.redaction import public_address
 
 
 def find_target(database: Database, destination: Destination) -> Target:
-    """Return the table that the destination names, as `name` or `schema.name`, in any case of letters."""
+    """Return the table that the destination names, as `name` or `schema.name`, ignoring case."""
     schema = database.usual_schema
     name = str(destination.table)
     if "." in name:
         wanted, _, name = name.partition(".")
         schemas = database.schemas()
-        found = _as_spelt(wanted, schemas)
+        found = _matching_name(wanted, schemas)
         if found is None:
             raise InputError(
                 f"{destination.origin}: there is no schema {wanted!r}. {suggestion(wanted, schemas)}"
@@ -25,17 +25,20 @@ def find_target(database: Database, destination: Destination) -> Target:
         schema = found
     if not name.strip():
         raise InputError(f"{destination.origin}: the table's name is empty. Give it as NAME or SCHEMA.NAME.")
-    view = _as_spelt(name, database.views(schema))
+    view = _matching_name(name, database.views(schema))
     if view:
         raise InputError(f"{destination.origin}: {view!r} is a view. Choose another name for the scores.")
-    existing = _as_spelt(name, database.tables(schema))
+    existing = _matching_name(name, database.tables(schema))
     if existing is None:
         return Target(schema, name)
     return Target(schema, existing, exists=True, is_ours=database.is_ours(schema, existing))
 
 
 def permitted_target(database: Database, destination: Destination, inputs: Iterable[Input]) -> Target:
-    """Return the table to write, unless it is an input, or is the user's and `replace` is not given."""
+    """Return the table to write, or raise if it must be kept.
+
+    An input is always kept. So is a table that foldwise did not write, unless `replace` is set.
+    """
     target = find_target(database, destination)
     for each in inputs:
         reason = _reason_to_keep(database, target, each)
@@ -67,15 +70,15 @@ def _reason_to_keep(database: Database, target: Target, read: Input) -> str | No
         if not _may_be_the_only_table(database, target, usual_schemas):
             return None
         return f"may be the one that is read from {origin}, which names none with `read.table`.{doubt}"
-    if _names(read.table, target.schema, target.name, usual_schemas):
+    if _may_refer_to(read.table, target.schema, target.name, usual_schemas):
         return f"is read from {origin}.{doubt}"
     if target.exists and _is_behind_view(database, target, read.table, usual_schemas):
         return f"is behind the view {read.table!r}, which is read from {origin}.{doubt}"
     return None
 
 
-def _names(wanted: str, schema: str, name: str, usual_schemas: Collection[str]) -> bool:
-    """Return whether reading could take `wanted` for this table."""
+def _may_refer_to(wanted: str, schema: str, name: str, usual_schemas: Collection[str]) -> bool:
+    """Return whether a source whose `read.table` is `wanted` could be reading this table."""
     spellings = [f"{schema}.{name}", *([name] if schema in usual_schemas else [])]
     return bool(fitting_names(wanted, spellings))
 
@@ -101,7 +104,7 @@ def _is_behind_view(database: Database, target: Target, wanted: str, usual_schem
         for schema in {target.schema, *usual_schemas, *named_schemas}
         for name, definition in database.views(schema).items()
     }
-    waiting = [view for view in views if _names(wanted, *view, usual_schemas)]
+    waiting = [view for view in views if _may_refer_to(wanted, *view, usual_schemas)]
     while waiting:
         definition = views.pop(waiting.pop(), "")
         if _mentions(definition, target.name):
@@ -114,7 +117,8 @@ def _mentions(sql: str, name: str) -> bool:
     return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE) is not None
 
 
-def _as_spelt(wanted: str, names: Collection[str]) -> str | None:
+def _matching_name(wanted: str, names: Collection[str]) -> str | None:
+    """Return the name that matches `wanted`, exactly or else ignoring case, or None."""
     if wanted in names:
         return wanted
     return next((name for name in names if name.lower() == wanted.lower()), None)

@@ -1,4 +1,4 @@
-"""A destination, and the inputs that it must leave alone. Nothing here opens either."""
+"""Describes a destination, and the inputs that it must leave alone. Nothing here connects to either."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -28,7 +28,7 @@ class Input:
 
     @classmethod
     def beside(cls, experiment: Experiment, source: str, read: ReadOptions | None) -> "Input":
-        """Return a source of rows to score, plans or outcomes, which inherits the experiment's `read`."""
+        """Return the input for rows to score, plans or outcomes. Its table defaults to the experiment's."""
         return cls(source, (read and read.table) or experiment.read.table)
 
 
@@ -46,12 +46,15 @@ def inputs_of(*experiments: Experiment | None) -> list[Input]:
 
 @dataclass(frozen=True)
 class Destination:
+    """Where scores are written: a file, an object in a store, or a table of a database."""
+
     out: str  # A path or an address, which may hold a secret.
     table: str | None = None
     replace: bool = False  # Whether a table that foldwise did not write may be replaced.
 
     @property
     def origin(self) -> str:
+        """Return `out` without its secrets, for use in messages."""
         return public_address(self.out)
 
     def __str__(self) -> str:
@@ -59,7 +62,10 @@ class Destination:
 
     @property
     def file_kind(self) -> FileKind | None:
-        """The kind of local database file that `out` is or, if it is new, that its name asks for."""
+        """Return the kind of local database file that `out` is, or None if it is not one.
+
+        An existing file is judged by its first bytes, and a new one by its scheme or its suffix.
+        """
         if is_server(self.out):
             return None
         path = local_path(self.out)

@@ -1,7 +1,7 @@
-"""How each kind of database gets a table of scores, so that a reader sees all old rows or all new ones.
+"""Replaces a table of scores in each kind of database, so that a reader sees all old or all new rows.
 
-A table of ours whose columns still fit is emptied and filled in one transaction, which keeps its grants,
-indexes and views. Any other is made anew.
+In PostgreSQL, SQLite and MySQL, a table that foldwise wrote, and whose columns still fit, is emptied and
+filled in one transaction, which keeps its grants, indexes and views. Any other table is made anew.
 """
 
 import uuid
@@ -31,14 +31,15 @@ MYSQL_CHARSET = sa.text(
 
 
 class ReplacementError(Exception):
-    """Why the table was left as it is, and what to do about it."""
+    """An error whose message says why the table was left as it is, and what to do about it."""
 
 
 def in_postgres(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    """Replace the table in one PostgreSQL transaction, during which other writers wait."""
     connection.execute(sa.text(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"))
     if target.exists:
         # Readers go on. A second writer waits, or its DELETE would miss our rows and both sets would stay.
-        name = _sql_name(connection, _table(target, scores))
+        name = _sql_name(connection, _table_definition(target, scores))
         connection.exec_driver_sql(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
     try:
         _in_one_transaction(connection, target, scores)
@@ -52,26 +53,32 @@ def in_postgres(connection: sa.Connection, target: Target, scores: Scores) -> No
 
 
 def in_sqlite(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    """Replace the table in one SQLite transaction."""
     # Python's driver would not begin a transaction before DROP or CREATE.
     connection.exec_driver_sql("BEGIN IMMEDIATE")
     _in_one_transaction(connection, target, scores)
 
 
 def in_sql_server(connection: sa.Connection, target: Target, scores: Scores) -> None:
+    """Drop and recreate the table in one SQL Server transaction."""
     _recreate(connection, target, scores)
     connection.commit()
 
 
 def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
-    """Here DROP and CREATE commit at once. So a draft is filled, and one RENAME of two tables swaps it in."""
+    """Replace the table in MySQL, by refilling it in one transaction if possible.
+
+    In MySQL, DROP and CREATE commit at once. So a table that must be made anew is filled as a draft, and
+    one RENAME of both tables swaps it in.
+    """
     place = {"schema": target.schema, "name": target.name}
     prefix = draft_prefix(target.name)
-    # It is held until the connection ends.
+    # The lock is held until the connection ends.
     if not connection.scalar(sa.select(sa.func.get_lock(prefix, LOCK_SECONDS))):
         raise ReplacementError("Another scoring is still writing it. Try again later.")
     for name in sa.inspect(connection).get_table_names(target.schema):
-        if name.startswith(prefix):  # Left by a connection that broke.
-            _table(target, scores, name).drop(connection)
+        if name.startswith(prefix):  # A broken connection left this draft behind.
+            _table_definition(target, scores, name).drop(connection)
     if _can_refill(connection, target, scores) and connection.scalar(MYSQL_TABLE, place) == "InnoDB":
         _refill(connection, target, scores)
         connection.commit()
@@ -86,9 +93,9 @@ def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
     if connection.scalar(MYSQL_CHARSET, {"schema": target.schema}) != "utf8mb4":
         options["charset"] = "utf8mb4"
     options = {f"{connection.dialect.name}_{option}": value for option, value in options.items()}
-    table = _table(target, scores)
-    old = _table(target, scores, f"{prefix}old")
-    with _draft(connection, _table(target, scores, f"{prefix}new", **options), scores) as draft:
+    table = _table_definition(target, scores)
+    old = _table_definition(target, scores, f"{prefix}old")
+    with _draft(connection, _table_definition(target, scores, f"{prefix}new", **options), scores) as draft:
         moves = [(table, old), (draft, table)] if target.exists else [(draft, table)]
         renamings = (
             f"{_sql_name(connection, start)} TO {_sql_name(connection, end)}" for start, end in moves
@@ -98,17 +105,20 @@ def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
 
 
 def by_renaming(connection: sa.Connection, target: Target, scores: Scores) -> None:
-    """For a database that may have no transactions. Between two renamings the table is briefly absent."""
+    """Replace the table by filling a draft and renaming it, for a database that may lack transactions.
+
+    Between the two renamings the table is briefly absent.
+    """
     prefix = draft_prefix(target.name) + uuid.uuid4().hex[:8]
-    table = _table(target, scores)
-    old = _table(target, scores, f"{prefix}_old")
+    table = _table_definition(target, scores)
+    old = _table_definition(target, scores, f"{prefix}_old")
 
     def rename(start: sa.Table, end: sa.Table) -> None:
         new_name = connection.dialect.identifier_preparer.quote(end.name)
         connection.exec_driver_sql(f"ALTER TABLE {_sql_name(connection, start)} RENAME TO {new_name}")
         connection.commit()
 
-    with _draft(connection, _table(target, scores, f"{prefix}_new"), scores) as draft:
+    with _draft(connection, _table_definition(target, scores, f"{prefix}_new"), scores) as draft:
         if target.exists:
             rename(table, old)
         try:
@@ -136,7 +146,7 @@ def _in_one_transaction(connection: sa.Connection, target: Target, scores: Score
 
 
 def _can_refill(connection: sa.Connection, target: Target, scores: Scores) -> bool:
-    """Return whether the table is ours, and has the columns of the scores, each of the same kind."""
+    """Return whether foldwise wrote the table, and it has the scores' columns, each of the same kind."""
     if not target.is_ours:
         return False
     columns = sa.inspect(connection).get_columns(target.name, target.schema)
@@ -147,13 +157,13 @@ def _can_refill(connection: sa.Connection, target: Target, scores: Scores) -> bo
 
 
 def _refill(connection: sa.Connection, target: Target, scores: Scores) -> None:
-    table = _table(target, scores)
+    table = _table_definition(target, scores)
     connection.execute(table.delete())
     _insert(connection, table, scores)
 
 
 def _recreate(connection: sa.Connection, target: Target, scores: Scores) -> None:
-    table = _table(target, scores)
+    table = _table_definition(target, scores)
     if connection.dialect.name == "sqlite":
         # SQLite has no comments, but keeps the name of a constraint.
         table.append_constraint(sa.CheckConstraint("1", name=mark_for(target.name)))
@@ -177,6 +187,7 @@ def _draft(connection: sa.Connection, draft: sa.Table, scores: Scores) -> Iterat
 
 
 def _discard(connection: sa.Connection, table: sa.Table) -> None:
+    """Drop the table if it exists, and ignore any failure."""
     # A draft that stays does no harm, and its error would hide what became of the scores.
     with suppress(sa.exc.SQLAlchemyError):
         connection.rollback()
@@ -186,14 +197,14 @@ def _discard(connection: sa.Connection, table: sa.Table) -> None:
 
 def _insert(connection: sa.Connection, table: sa.Table, scores: Scores) -> None:
     if connection.dialect.driver == "psycopg":
-        _copy(connection, table, scores)
+        _copy_rows(connection, table, scores)
         return
     keys = table.columns.keys()
     for rows in scores.rows():
         connection.execute(table.insert(), [dict(zip(keys, row, strict=True)) for row in rows])
 
 
-def _copy(connection: sa.Connection, table: sa.Table, scores: Scores) -> None:
+def _copy_rows(connection: sa.Connection, table: sa.Table, scores: Scores) -> None:
     """Send the rows by PostgreSQL's COPY, which is many times faster than INSERT."""
     from psycopg import sql
 
@@ -205,7 +216,7 @@ def _copy(connection: sa.Connection, table: sa.Table, scores: Scores) -> None:
                 copy.write_row(row)
 
 
-def _table(target: Target, scores: Scores, name: str | None = None, **options: Any) -> sa.Table:
+def _table_definition(target: Target, scores: Scores, name: str | None = None, **options: Any) -> sa.Table:
     """Return the description of the target, or of a draft of it with this `name`."""
     # A column's name may hold any character, which the name of a bound value may not.
     columns = (

@@ -1,4 +1,4 @@
-"""A database that SQLAlchemy reaches, as a destination: a server, or a SQLite file."""
+"""Writes scores to a database that SQLAlchemy reaches: a server, or a SQLite file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +18,7 @@ REMEDY = (
     "It is not left half written. Check the address, the password, that the database is running, and that "
     "this user may write the table."
 )
-# One request, and unlike SHOW CREATE VIEW it needs no further privilege.
+# This takes one request, and unlike SHOW CREATE VIEW it needs no further privilege.
 VIEWS = sa.text(
     "SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = :schema"
 )
@@ -34,6 +34,8 @@ def open_database(destination: Destination, sqlite_file: Path | None) -> Iterato
 
 
 class SqlDatabase:
+    """An open SQLAlchemy connection, which implements the `Database` protocol."""
+
     def __init__(self, connection: sa.Connection, destination: Destination) -> None:
         self._connection = connection
         self._destination = destination
@@ -69,7 +71,11 @@ class SqlDatabase:
         return is_marked(name, table_comment(self._inspector, schema or None, name))
 
     def schemas_read_by(self, source: str) -> list[str] | None:
-        """One server goes by many names, so hosts are not compared: only the kind and the database's name."""
+        """Return the schemas in which `source` looks for a bare name, or None if it is another database.
+
+        One server goes by many names, so hosts are not compared. Only the kind of database and its name
+        are.
+        """
         if not is_server(self._destination.out):
             return ["main"] if self._destination.shares_file_with(source) else None
         if not is_server(source) or is_store(source):
@@ -109,6 +115,7 @@ class SqlDatabase:
 
 
 def _family(url: sa.URL) -> str:
+    """Return the name of the address's kind of database, with "mysql" for all of MySQL's variants."""
     backend = url.get_backend_name()
     return "mysql" if backend in MYSQL else backend
 

@@ -20,7 +20,7 @@ def write_to_table(batches: Iterable[pd.DataFrame], destination: Destination, in
     """Make the rows the only ones of the destination's table, and return how many there were."""
     if not is_server(destination.out):
         _refuse_to_join_a_folder(local_path(destination.out), inputs)
-    # Before any row is scored, so that a refusal comes at once.
+    # The guards run before any row is scored, so that a refusal comes at once.
     if not _is_new_file(destination):
         with _opened(destination) as database:
             permitted_target(database, destination, inputs)
@@ -49,18 +49,20 @@ def _is_new_file(destination: Destination) -> bool:
 
 
 def _refuse_to_join_a_folder(path: Path, inputs: Iterable[Input]) -> None:
+    """Raise if the database file would be read as a part of an input that is a folder or a pattern."""
     for each in inputs:
         try:
             # A source that is this very file is guarded table by table.
             if is_server(each.source) or local_path(each.source).is_file():
                 continue
-        except InputError:  # A source behind a variable that is not set here.
+        except InputError:  # The source may use a variable that is not set here.
             continue
         refuse_to_replace(path, [each.source])
 
 
 @contextmanager
 def _opened(destination: Destination, *, write: bool = False) -> Iterator[Database]:
+    """Open the destination's database. A new file is written as a draft, and moved into place on success."""
     if not _is_new_file(destination):
         path = None if is_server(destination.out) else local_path(destination.out)
         with _connected(destination, path, write) as database:

@@ -1,1 +1,1 @@
-"""Rows, labels and features from tables of events. docs/events.md defines them."""
+"""Builds rows, labels and features from tables of events. docs/events.md defines them."""

@@ -31,7 +31,7 @@ class KeptColumn:
     column: Column
     digest: str
     chunks: Sequence[Chunk]
-    offsets: Sequence[Chunk] = ()  # Of times that were written with a zone.
+    offsets: Sequence[Chunk] = ()  # These are the offsets from UTC of times written with a zone.
 
 
 def as_array(cells: pd.Series) -> pa.Array:
@@ -76,7 +76,10 @@ def feature_column(recipe: Recipe, values: pa.Array, spool: Spool) -> KeptColumn
 
 
 def taken_column(table: Table, name: str, positions: np.ndarray, spool: Spool) -> KeptColumn:
-    """Return the column's cells at these row positions, which may repeat, measured anew. -1 is a blank."""
+    """Return the column's cells at these row positions, and measure them anew.
+
+    A position may repeat, and the position -1 gives a blank.
+    """
 
     def take(name: str) -> list[Chunk]:
         cells = as_array(whole_column(table, name))
@@ -96,6 +99,7 @@ def taken_column(table: Table, name: str, positions: np.ndarray, spool: Spool) -
 
 
 def _measured(column: Column, chunks: Sequence[Chunk]) -> KeptColumn:
+    """Return the column with its MEASURED fields and its digest computed from these chunks."""
     measure = {"numeric": measure_numbers, "date": measure_dates}.get(column.kind, measure_words)
     measured = measure(column.name, chunks)
     facts = {field: getattr(measured.column, field) for field in MEASURED}
@@ -111,7 +115,7 @@ def table_of(columns: Sequence[KeptColumn], n_rows: int, like: Profile, notes: I
         columns=tuple(kept.column for kept in columns),
         notes=(*like.notes, *notes),
     )
-    return TypedTable(profile, _chunks(columns))
+    return TypedTable(profile, _chunks_by_name(columns))
 
 
 def taken_rows(table: Table, positions: np.ndarray, spool: Spool, notes: Iterable[Note] = ()) -> TypedTable:
@@ -125,7 +129,7 @@ def with_columns(table: TypedTable, columns: Sequence[KeptColumn]) -> TypedTable
     fingerprint = _fingerprint(columns, after=table.profile.fingerprint)
     described = (*table.profile.columns, *(kept.column for kept in columns))
     profile = replace(table.profile, fingerprint=fingerprint, columns=described)
-    return replace(table, profile=profile, chunks={**table.chunks, **_chunks(columns)})
+    return replace(table, profile=profile, chunks={**table.chunks, **_chunks_by_name(columns)})
 
 
 def with_notes(table: TypedTable, notes: Iterable[Note]) -> TypedTable:
@@ -134,10 +138,12 @@ def with_notes(table: TypedTable, notes: Iterable[Note]) -> TypedTable:
 
 
 def _fingerprint(columns: Sequence[KeptColumn], after: str | None = None) -> str:
+    """Return a hash of the columns' names, kinds and digests, and of the fingerprint `after`, if given."""
     content = [(kept.column.name, kept.column.kind, kept.digest) for kept in columns]
     return hashlib.sha256(json.dumps([after, content] if after else content).encode()).hexdigest()[:32]
 
 
-def _chunks(columns: Sequence[KeptColumn]) -> Mapping[str, Sequence[Chunk]]:
+def _chunks_by_name(columns: Sequence[KeptColumn]) -> Mapping[str, Sequence[Chunk]]:
+    """Return the chunks of each column by name, with any offsets from UTC as further columns."""
     values = {kept.column.name: kept.chunks for kept in columns}
     return values | {offset_column(kept.column.name): kept.offsets for kept in columns if kept.column.offsets}

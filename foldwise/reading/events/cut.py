@@ -25,7 +25,7 @@ def before(table: TypedTable, time: str, moment: datetime, spool: Spool) -> Type
             f"{table.profile.origin}: no row is dated before {moment_text(moment)}. The first {time!r} is "
             f"{moment_text(times.min())}. Give a later `as_of`."
         )
-    return _without(table, (times >= moment).to_numpy(), f"dated {moment_text(moment)} or later", spool)
+    return _without_rows(table, (times >= moment).to_numpy(), f"dated {moment_text(moment)} or later", spool)
 
 
 def table_before(table: TypedTable, experiment: Experiment, name: str, spool: Spool) -> TypedTable:
@@ -38,13 +38,16 @@ def table_before(table: TypedTable, experiment: Experiment, name: str, spool: Sp
 
 
 def earlier_cells(experiment: Experiment, source: TypedTable, spool: Spool) -> TypedTable:
-    """Return the source as its `query` may see it: cut at `as_of`, if it has a time column already.
+    """Return the source as its `query` may see it: cut at `as_of`, if it already has a time column.
 
-    That is the experiment's `time`, or that of a further table whose rows the source holds too.
+    That column is the experiment's `time`, or the `time` of a further table that is read from the same
+    source.
     """
     columns = source.profile.by_name
-    twins = [further for further in experiment.tables.values() if has_source_of(experiment, further)]
-    named = filter(None, [experiment.time, *(further.time for further in twins)])
+    same_source_tables = [
+        further for further in experiment.tables.values() if has_source_of(experiment, further)
+    ]
+    named = filter(None, [experiment.time, *(further.time for further in same_source_tables)])
     times = [
         name for given in named for name in fitting_names(given, columns) if columns[name].kind == "date"
     ]
@@ -52,7 +55,7 @@ def earlier_cells(experiment: Experiment, source: TypedTable, spool: Spool) -> T
 
 
 def known_rows(experiment: Experiment, table: TypedTable, spool: Spool) -> TypedTable:
-    """Return those of the user's own rows whose time, and whose outcome, lay before `as_of`.
+    """Return the rows of a user's own table whose time and outcome both lie before `as_of`.
 
     With a `gap`, a row's outcome is taken to be known that long after its time.
     """
@@ -62,14 +65,16 @@ def known_rows(experiment: Experiment, table: TypedTable, spool: Spool) -> Typed
     table = before(table, time, experiment.as_of, spool)
     if not experiment.gap:
         return table
-    is_open = (whole_column(table, time) + experiment.gap.offset > experiment.as_of).to_numpy()
+    outcome_times = whole_column(table, time) + experiment.gap.offset
+    is_open = (outcome_times > experiment.as_of).to_numpy()
     why = f"whose `gap` of {experiment.gap} had not passed by {moment_text(experiment.as_of)}"
     if is_open.all():
         raise InputError(f"{table.profile.origin}: it has only rows {why}. Give a later `as_of`.")
-    return _without(table, is_open, why, spool)
+    return _without_rows(table, is_open, why, spool)
 
 
-def _without(table: TypedTable, is_left_out: np.ndarray, why: str, spool: Spool) -> TypedTable:
+def _without_rows(table: TypedTable, is_left_out: np.ndarray, why: str, spool: Spool) -> TypedTable:
+    """Return the table without the flagged rows, and with a note whose sentence ends in `why`."""
     if not is_left_out.any():
         return table
     note = Note(f"Left out {counted(int(is_left_out.sum()), 'row')} {why}.")

@@ -1,4 +1,4 @@
-"""The table of entities from which `label` builds its rows."""
+"""Prepares the table of entities from which `label` builds its rows."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -39,12 +39,13 @@ def entity_table(
     entities = Entities(ids)
     has_id = entities.codes != NO_ENTITY
     repeats = int(has_id.sum()) > len(entities)
-    events = _event_table_among(experiment, profile, tables, repeats)
-    if events:
-        firsts = ids[has_id].groupby(entities.codes[has_id]).head(1).sort_values().index.to_numpy()
-        note = Note(f"The source holds the rows of {events!r}, so it gives only the entities' ids.")
-        like = replace(profile, notes=tuple(each for each in profile.notes if each.column in (None, name)))
-        return table_of([taken_column(source, name, firsts, spool)], len(firsts), like, [note])
+    event_table = _event_table_among(experiment, profile, tables, repeats)
+    if event_table:
+        first_rows = ids[has_id].groupby(entities.codes[has_id]).head(1).sort_values().index.to_numpy()
+        note = Note(f"The source holds the rows of {event_table!r}, so it gives only the entities' ids.")
+        entity_notes = tuple(each for each in profile.notes if each.column in (None, name))
+        like = replace(profile, notes=entity_notes)
+        return table_of([taken_column(source, name, first_rows, spool)], len(first_rows), like, [note])
     refuse_repeats(entities, name, profile.origin)
     if has_id.all():
         return source
@@ -94,16 +95,17 @@ def _event_table_among(
 
 
 def carried_columns(experiment: Experiment, entities: Profile) -> tuple[list[str], list[Note]]:
-    """Return the entity table's columns, other than its id, that go into each of the entity's rows.
+    """Return the entity table's columns that are copied to each of an entity's rows, and any note.
 
-    A column that never repeats in the entity table is a further id. Among the rows it would repeat, and so
-    would pass for a feature.
+    The id is not among them. Nor is a column that never repeats in the entity table, unless the experiment
+    names it. Such a column is a further id, but among the rows it would repeat, and so would pass for a
+    feature.
     """
-    for made in (str(experiment.target), CUTOFF_TIME):
-        if fitting_names(made, entities.by_name):
-            other_remedy = "" if made == CUTOFF_TIME else ", or give the target another name"
+    for new_name in (str(experiment.target), CUTOFF_TIME):
+        if fitting_names(new_name, entities.by_name):
+            other_remedy = "" if new_name == CUTOFF_TIME else ", or give the target another name"
             raise InputError(
-                f"{entities.origin}: it has a column {made!r}, and `label` makes a column of that name. "
+                f"{entities.origin}: it has a column {new_name!r}, and `label` makes a column of that name. "
                 f"Leave the source's out with `query`, as SELECT * EXCLUDE does{other_remedy}."
             )
     keys = (*experiment.features, *experiment.exclude, *experiment.slices, *experiment.kinds)

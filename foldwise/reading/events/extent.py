@@ -1,4 +1,4 @@
-"""Where a table's events start and end. The data decide that, and never the clock."""
+"""Finds where a table's events start and end. The data decide that, and never the clock."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from foldwise.core.table import Table
 # Stray dates, such as 1900-01-01 or a mistyped 2204, are a few rows that lie far from all the others.
 MOST_STRAY_SHARE = 0.01
 FEWEST_STRAY_DAYS = 7
-STRAY_GAP_RATIO = 3  # To the longest pause among the other rows.
+STRAY_GAP_RATIO = 3  # A stray date's gap is over this many times the longest pause among the other rows.
 # A last day with less than this share of its weekday's usual rows was still being written.
 UNFINISHED_SHARE = 0.5
 WEEKS_COMPARED = 4
@@ -28,19 +28,20 @@ class Extent:
     is_last_day_finished: bool = False
     n_early_strays: int = 0
     n_late_strays: int = 0
-    longest_pause: int = 0  # In days, from one day with an event to the next.
+    longest_pause: int = 0  # This is in days, from one day with an event to the next.
     outage: Outage | None = None
 
     @property
     def scoring_time(self) -> pd.Timestamp:
-        """The first day or second after the newest event, so that features as of then count every event."""
+        """Return the first day or second after the newest event, at which features count every event."""
         step = "D" if self.has_only_dates else "s"
         return self.last.floor(step) + pd.Timedelta(1, step)
 
     def closed_until(self, within: Span) -> pd.Timestamp:
         """Return the time by which a window of this length must end, for all its events to have arrived.
 
-        It is a whole day, or for a shorter window a whole unit of the window's, so that cutoffs are round.
+        The time is a midnight, or for a window in hours, minutes or seconds a whole one of those units, so
+        that cutoffs are round.
         """
         if self.is_last_day_finished:
             return self.scoring_time
@@ -50,20 +51,20 @@ class Extent:
 def extent_of(table: Table, time: str) -> Extent:
     """Return the extent of a column of times that is not all blank."""
     days = _by_day(table, time)
-    numbers = days.index.to_numpy()
+    day_numbers = days.index.to_numpy()
     counts = days["size"].to_numpy()
-    start, stop = _without_strays(numbers, counts)
-    body = days.iloc[start:stop]
-    has_only_dates = bool((body["max"] == body["max"].dt.normalize()).all())
+    start, stop = _without_strays(day_numbers, counts)
+    usual_days = days.iloc[start:stop]
+    has_only_dates = bool((usual_days["max"] == usual_days["max"].dt.normalize()).all())
     return Extent(
-        first=body["min"].iloc[0],
-        last=body["max"].iloc[-1],
+        first=usual_days["min"].iloc[0],
+        last=usual_days["max"].iloc[-1],
         has_only_dates=has_only_dates,
-        is_last_day_finished=has_only_dates and _has_usual_rows(body["size"]),
+        is_last_day_finished=has_only_dates and _has_usual_rows(usual_days["size"]),
         n_early_strays=int(counts[:start].sum()),
         n_late_strays=int(counts[stop:].sum()),
-        longest_pause=int(np.diff(numbers[start:stop]).max(initial=0)),
-        outage=lone_outage(body["size"]),
+        longest_pause=int(np.diff(day_numbers[start:stop]).max(initial=0)),
+        outage=lone_outage(usual_days["size"]),
     )
 
 
@@ -85,7 +86,10 @@ def _by_day(table: Table, time: str) -> pd.DataFrame:
 
 
 def _without_strays(days: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
-    """Return the start and the stop of the slice of these ascending days that holds no stray date."""
+    """Return the start and the stop of the slice of `days` that holds no stray date.
+
+    `days` holds ascending day numbers and `counts` their numbers of rows. Both have shape (n_days,).
+    """
     most_strays = max(1, MOST_STRAY_SHARE * counts.sum())
     pauses = np.diff(days)
     rows_before = np.cumsum(counts)[:-1]

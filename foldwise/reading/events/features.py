@@ -43,16 +43,19 @@ def feature_columns(
 ) -> Iterator[tuple[str, pa.Array]]:
     """Yield each recipe's name and values, one column at a time. Blank numbers are NaN."""
     for keyed in keyed_tables:
-        own = [recipe for recipe in recipes if recipe.table == keyed.name]
-        if not own:
+        table_recipes = [recipe for recipe in recipes if recipe.table == keyed.name]
+        if not table_recipes:
             continue
-        for recipe, values in zip(own, _summarise(keyed, tables[keyed.name], own, cutoffs), strict=True):
+        for recipe, values in zip(
+            table_recipes, _summarise(keyed, tables[keyed.name], table_recipes, cutoffs), strict=True
+        ):
             yield recipe.name, values.fill_null(np.nan) if values.type == NUMBER else values
 
 
 def _summarise(
     keyed: KeyedTable, table: Table, recipes: Sequence[Recipe], cutoffs: Cutoffs
 ) -> Iterator[pa.Array]:
+    """Return an iterator over the values of each recipe, with one entry for each row of `cutoffs`."""
     is_category = {recipe.column: recipe.is_category for recipe in recipes if recipe.column}
     require_columns(keyed, table, is_category)
     fields = {name: f"column_{place}" for place, name in enumerate(is_category)}
@@ -67,7 +70,7 @@ def _summarise(
         edges.searchsorted(event_times(keyed, batch), "right"), pa.int32()
     )
     return query_by_entity(
-        query.sql, cutoffs, keyed, table, columns, list(fields), width=query.width, finish=_as_table_holds_it
+        query.sql, cutoffs, keyed, table, columns, list(fields), width=query.width, finish=_as_text_or_numbers
     )
 
 
@@ -88,6 +91,7 @@ def _require_numbers(keyed: KeyedTable, table: Table, name: str) -> None:
         )
 
 
-def _as_table_holds_it(values: pa.ChunkedArray) -> pa.Array:
+def _as_text_or_numbers(values: pa.ChunkedArray) -> pa.Array:
+    """Return a column of the query's result as one array of text or of floats."""
     is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
     return values.cast(TEXT if is_text else NUMBER).combine_chunks()

@@ -28,7 +28,10 @@ def keyed_tables(experiment: Experiment, tables: Mapping[str, Table]) -> tuple[K
 
 
 def has_source_of(experiment: Experiment, further: FurtherTable) -> bool:
-    """Return whether the table is read from where the source is. Any two DataFrames count as that."""
+    """Return whether the further table has the same source as the experiment.
+
+    Any two DataFrames count as the same source.
+    """
     is_same_part = further.read.table == experiment.read.table and further.read.sheet == experiment.read.sheet
     return further.source == experiment.source and is_same_part
 
@@ -51,7 +54,7 @@ def time_column(profile: Profile, given: str, key: str) -> str:
 
 
 def require_columns(keyed: KeyedTable, table: Table, names: Iterable[str] = ()) -> None:
-    """Raise unless the table has its key, its time and these columns, each read beyond doubt."""
+    """Raise unless the table has its key, its time and these columns, and none is ambiguous to read."""
     profile = table.profile
     columns = profile.by_name
     for name in filter(None, [keyed.key, keyed.time, *names]):

@@ -45,7 +45,7 @@ class Entities:
 
     @cached_property
     def texts(self) -> pa.Array:
-        """Each entity's id as text."""
+        """Return each entity's id as text."""
         return key_text(as_array(self._distinct.to_series()))
 
     @cached_property
@@ -76,14 +76,14 @@ class Entities:
 def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: Table) -> list[Note]:
     """Return notes on the table's rows that belong to no entity. Raise if its keys cannot be the ids."""
     key = table.profile.by_name[keyed.key]
-    start = f"{table.profile.origin}: the key {key.name!r} of the table {keyed.name!r}"
+    subject = f"{table.profile.origin}: the key {key.name!r} of the table {keyed.name!r}"
     is_mixed = (key.kind == "numeric") != (id_column.kind == "numeric")
     if is_mixed and key.kind == "numeric":
-        _refuse_padding(entities.texts, f"{start} holds numbers, and the id {id_column.name!r} holds codes")
+        _refuse_padding(entities.texts, f"{subject} holds numbers, and the id {id_column.name!r} holds codes")
 
     has_rows = np.zeros(len(entities), dtype=bool)
     n_matched = 0
-    strangers: dict[str, None] = {}
+    unmatched_examples: dict[str, None] = {}
     near_misses: list[str] = []
     for batch in table.batches([key.name]):
         keys = batch[key.name]
@@ -94,20 +94,23 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
         unmatched = as_array(keys[~is_matched].dropna()).unique()
         if is_mixed and id_column.kind == "numeric":
             _refuse_padding(
-                key_text(unmatched), f"{start} holds codes, and the id {id_column.name!r} holds numbers"
+                key_text(unmatched),
+                f"{subject} holds codes, and the id {id_column.name!r} holds numbers",
             )
         near_misses = near_misses or entities.in_another_case(unmatched)
-        strangers |= dict.fromkeys(key_text(unmatched[:MOST_EXAMPLES]).to_pylist())
+        unmatched_examples |= dict.fromkeys(key_text(unmatched[:MOST_EXAMPLES]).to_pylist())
 
-    examples = listing([f"{text!r:.40}" for text in list(strangers)[:MOST_EXAMPLES]])
+    examples = listing([f"{text!r:.40}" for text in list(unmatched_examples)[:MOST_EXAMPLES]])
     n_filled = table.profile.n_rows - key.missing
     if not n_filled:
-        raise InputError(f"{start} is blank in every row. Name the column that holds {id_column.name!r}.")
+        raise InputError(f"{subject} is blank in every row. Name the column that holds {id_column.name!r}.")
     if not n_matched:
         ids = listing([f"{text!r:.40}" for text in entities.texts[:MOST_EXAMPLES].to_pylist()])
-        types = f" They are of different types: {_type(key)} and {_type(id_column)}." * is_mixed
+        types = (
+            f" They are of different types: {_type_in_words(key)} and {_type_in_words(id_column)}." * is_mixed
+        )
         raise InputError(
-            f"{start} matches no {id_column.name!r}.{types} The keys are such as {examples}, and the ids "
+            f"{subject} matches no {id_column.name!r}.{types} The keys are such as {examples}, and the ids "
             f"such as {ids}. Name the column that holds the id, or convert it in the table's `query`."
         )
 
@@ -134,12 +137,15 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
     return notes
 
 
-def _type(column: Column) -> str:
+def _type_in_words(column: Column) -> str:
     return {"numeric": "numbers", "date": "dates"}.get(column.kind, "text")
 
 
 def _refuse_padding(codes: pa.Array, found: str) -> None:
-    """Raise for codes such as 00017 beside numbers, where only the longest keys would find their entity."""
+    """Raise if any code has a leading zero, as 00017 does. `found` is the start of the message.
+
+    Compared with numbers, only the keys that are long enough to have no padding would find their entity.
+    """
     padded = codes.filter(matches(codes, PADDED_NUMBER))
     if len(padded):
         raise InputError(

@@ -29,14 +29,17 @@ CONDITIONS = frozenset({"COMPARISON", "CONJUNCTION", "BETWEEN", "OPERATOR"})
 
 @dataclass(frozen=True)
 class LabelValue:
-    """An aggregate over the events that a left join gives each row."""
+    """A label's `value` as SQL: an aggregate over the events that a left join gives each row."""
 
     sql: str
     names: frozenset[str]  # The columns that it may read, in lower case.
 
     @classmethod
     def parse(cls, text: str, time: str, columns: Collection[str]) -> "LabelValue":
-        """Return the value, given the names in SQL of the table's time and of all its columns."""
+        """Return the parsed and rewritten `value`, or raise if it is not a valid aggregate.
+
+        `time` and `columns` are the SQL names of the table's time column and of all its columns.
+        """
         tree = _one_expression(text)
         names = names_read(tree)
         is_event = expression(f"{quoted(time)} IS NOT NULL")
@@ -59,7 +62,7 @@ class LabelValue:
             call["filter"] = conjunction([is_event, *filter(None, [call["filter"]])])
             if call["function_name"] in ORDERED and not (call["order_bys"]["orders"] or call["distinct"]):
                 call["order_bys"] = by_time
-            default = _over_no_rows(call)
+            default = _default_for_no_rows(call)
             if default is not None:
                 _give_default(call, default)
         return cls(expression_text(tree), names)
@@ -87,11 +90,11 @@ def _one_expression(text: str) -> Node:
 
 
 def _has_lambda(tree: Node) -> bool:
-    """Return whether some names in the tree are a function's parameters, and so no columns."""
+    """Return whether the tree has a lambda, whose parameters look like columns but are not."""
     return any(node.get("class") == "LAMBDA" for node in nodes(tree))
 
 
-def _over_no_rows(call: Node) -> str | None:
+def _default_for_no_rows(call: Node) -> str | None:
     """Return the SQL of what an aggregate should give over no rows, or None to leave it null."""
     if call["function_name"] != "max" or len(call["arguments"]) != 1:
         return OVER_NO_ROWS.get(call["function_name"])

@@ -1,4 +1,4 @@
-"""A label's cutoffs, the entities that are active at each, and their targets."""
+"""Computes a label's cutoffs, the entities that are active at each, and their targets."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -29,9 +29,9 @@ from foldwise.reading.parsing.typed_table import as_frame
 
 MOST_CUTOFFS = 10_000
 MOST_ROWS = 50_000_000
-CELLS_IN_A_BLOCK = 2**26  # Of cutoffs by entities.
+CELLS_IN_A_BLOCK = 2**26  # A block has one cell for each pair of a cutoff and an entity.
 LABEL_WIDTH = 12  # About how many numbers the join holds for an event, beside its columns.
-LONGEST_MONTH = 1.05  # As a multiple of the average one, with some room.
+LONGEST_MONTH = 1.05  # This is a multiple of the average month, with some room to spare.
 
 
 def cutoff_times(label: Label, extent: Extent, origin: str) -> list[pd.Timestamp]:
@@ -70,9 +70,10 @@ def active_entities(
 def active_at(
     label: Label, keyed: KeyedTable, table: Table, entities: Entities, times: Sequence[pd.Timestamp]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cutoff and the entity of each row, ordered by cutoff and then by entity.
+    """Return the cutoff and the entity of each active pair, as two arrays of shape (n_rows,).
 
-    A cutoff is a position among `times`, which ascend.
+    A cutoff is a position among `times`, which ascend, and an entity is its number in `entities`. The rows
+    are ordered by cutoff and then by entity.
     """
     require_columns(keyed, table)
     ends = np.array(times, "datetime64[us]")
@@ -116,9 +117,8 @@ def _active_flags(
         moments = moments[is_usable]
         first = ends.searchsorted(moments, "right")
         stop = np.full(len(moments), n_spans) if starts is None else starts.searchsorted(moments, "right")
-        np.maximum.at(
-            furthest_stop, (first, codes[is_usable] - block.start), stop.astype(furthest_stop.dtype)
-        )
+        entity_positions = codes[is_usable] - block.start
+        np.maximum.at(furthest_stop, (first, entity_positions), stop.astype(furthest_stop.dtype))
     np.maximum.accumulate(furthest_stop, axis=0, out=furthest_stop)
     return furthest_stop[:-1] > np.arange(n_spans)[:, None]
 
@@ -140,14 +140,14 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     in_sql = dict(zip(described, sql_names([column.name for column in described]), strict=True))
     require_columns(keyed, table)
     time = in_sql[table.profile.by_name[str(keyed.time)]]
-    seen = {name: column for column, name in in_sql.items() if name.lower() != CUTOFF_TIME or name == time}
-    value = LabelValue.parse(label.value, time, [*seen, CUTOFF_TIME])
-    read = {name: column for name, column in seen.items() if name.lower() in value.names or name == time}
-    reads = [column.name for column in read.values()]
-    require_columns(keyed, table, reads)
+    visible = {name: column for column, name in in_sql.items() if name.lower() != CUTOFF_TIME or name == time}
+    value = LabelValue.parse(label.value, time, [*visible, CUTOFF_TIME])
+    used = {name: column for name, column in visible.items() if name.lower() in value.names or name == time}
+    used_names = [column.name for column in used.values()]
+    require_columns(keyed, table, used_names)
 
-    fields = {f"column_{place}": name for place, name in enumerate(read)}
-    columns = {field: partial(_in_sql_type, read[name]) for field, name in fields.items()}
+    fields = {f"column_{place}": name for place, name in enumerate(used)}
+    columns = {field: partial(_in_sql_type, used[name]) for field, name in fields.items()}
     # No column's name holds a tab, so the user's names cannot collide with these.
     row = quoted("\trow")
     cutoff = quoted("\tcutoff" if time.lower() == CUTOFF_TIME else CUTOFF_TIME)
@@ -165,7 +165,14 @@ def label_column(label: Label, keyed: KeyedTable, table: Table, cutoffs: Cutoffs
     """
     try:
         [values] = query_by_entity(
-            sql, cutoffs, keyed, table, columns, reads, width=LABEL_WIDTH + len(columns), finish=_as_target
+            sql,
+            cutoffs,
+            keyed,
+            table,
+            columns,
+            used_names,
+            width=LABEL_WIDTH + len(columns),
+            finish=_as_target,
         )
     except (duckdb.Error, OverflowError) as error:
         cause = " ".join(str(error).partition("\n\nLINE")[0].split())
@@ -185,7 +192,7 @@ def _in_sql_type(column: Column, batch: pd.DataFrame) -> pa.Array:
 
 
 def _as_target(values: pa.ChunkedArray) -> pa.Array:
-    """Return a label's values in a table's types. A condition that cannot be judged does not hold."""
+    """Return a label's values in a table's types. A null condition is false, and infinity is blank."""
     if pa.types.is_boolean(values.type):
         values = values.fill_null(False)
     elif pa.types.is_integer(values.type) or pa.types.is_decimal(values.type):

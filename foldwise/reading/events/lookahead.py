@@ -31,7 +31,8 @@ from foldwise.reading.sql.syntax import groups_rows, is_query
 
 DAY = pd.Timedelta(days=1)
 FEWEST_CHANGED = 5
-# One less the rank correlation of a column with its earlier self. Rescaling by a total changes no rank.
+# A column's change is 1 minus the rank correlation between its values now and in the replay.
+# Ranks are used because rescaling by a total changes no rank.
 LEAST_CHANGE = 0.005
 LEAST_OTHER_ROWS = 0.05  # Trimming by a quantile of the whole table exchanges a smaller share of the rows.
 
@@ -45,7 +46,8 @@ def with_source_lookahead(
 ) -> TypedTable:
     """Return the rows to learn from, with a `leak` on each column that `query` takes from later events.
 
-    One on the id says that later events decide which entities there are. `source` is as the query saw it.
+    A leak on the id means that later events decide which entities there are. `source` is the table as the
+    query saw it.
     """
     columns = rows.profile.by_name
     times = [name for name in fitting_names(experiment.time or "", columns) if columns[name].kind == "date"]
@@ -59,7 +61,7 @@ def with_source_lookahead(
     if query.random_draws or not may_look_ahead:
         return rows
 
-    moment = _middle(whole_column(rows, times[0]))
+    moment = _median_time(whole_column(rows, times[0]))
     # The user's own rows may be joined to what holds on their own day, such as its prices.
     end = moment if experiment.label else moment + DAY
     wanted = {name: Wanted(column.kind, exact=True) for name, column in columns.items()}
@@ -74,18 +76,20 @@ def with_source_lookahead(
     except InputError:  # Nothing was there yet.
         return rows
 
-    made = queried.result.profile.by_name
-    keys = [name for given in (*experiment.id, times[0]) for name in fitting_names(given, made)]
+    result_columns = queried.result.profile.by_name
+    keys = [name for given in (*experiment.id, times[0]) for name in fitting_names(given, result_columns)]
     sampled = some_values(rows, keys[0])
     earlier = rows_of(rows, keys[0], sampled, dict.fromkeys([*keys, times[0]]))
     earlier = earlier[earlier[times[0]] <= moment][keys].drop_duplicates()
     # Rows that share their keys cannot be told apart.
     now, then = (
-        rows_of(each, keys[0], sampled, made).drop_duplicates(keys, keep=False).merge(earlier)
+        rows_of(each, keys[0], sampled, result_columns).drop_duplicates(keys, keep=False).merge(earlier)
         for each in (queried.result, replayed)
     )
-    changed = set(_changed(now, then, keys)).difference(fitting_names(experiment.target or "", made))
-    rows = _with_leak(rows, changed, _clause("`query`", end))
+    changed = set(_changed_columns(now, then, keys)).difference(
+        fitting_names(experiment.target or "", result_columns)
+    )
+    rows = _with_leak(rows, changed, _leak_clause("`query`", end))
     if experiment.label and _keeps_other_entities(earlier[keys[0]], queried.result, replayed):
         clause = (
             f"is chosen by later events: before {moment_text(moment)}, `query` would have kept other "
@@ -98,7 +102,9 @@ def with_source_lookahead(
 def _keeps_other_entities(ids: pd.Series, result: Table, replayed: Table) -> bool:
     """Return whether the replayed query kept other entities. `ids` are some that had rows by then."""
     now, then = (whole_column(table, str(ids.name)) for table in (result, replayed))
-    return max((~ids.isin(then)).mean(), (~then.isin(now)).mean()) >= LEAST_OTHER_ROWS
+    share_lost = (~ids.isin(then)).mean()
+    share_gained = (~then.isin(now)).mean()
+    return max(share_lost, share_gained) >= LEAST_OTHER_ROWS
 
 
 def with_table_lookahead(
@@ -106,8 +112,8 @@ def with_table_lookahead(
 ) -> TypedTable:
     """Return a further table, with a `leak` on each column that its query takes from later events.
 
-    One on the key says that later events decide which rows there are. One on the time says that each row
-    sums up a period that starts then.
+    A leak on the key means that later events decide which rows there are. A leak on the time means that
+    each row sums up a period that starts at that time.
     """
     query = queried.query
     if not (keys.key and keys.time) or query.random_draws:
@@ -130,14 +136,14 @@ def with_table_lookahead(
         settled = end - DAY if is_derived else end
         if _has_other_rows(*(rows[key][rows[time].between(start, settled, "left")] for rows in (now, then))):
             return [key]
-        latest = _latest(then[then[time].between(start, end, "left")], key, time)
-        return _changed(_by_time(now, key, time), latest, [key, time])
+        latest = _latest_rows(then[then[time].between(start, end, "left")], key, time)
+        return _changed_columns(_by_time(now, key, time), latest, [key, time])
 
     times = now[time].dropna()
-    moment = _middle(times)
+    moment = _median_time(times)
     changed = changed_between(times.min(), moment)
     if changed:
-        return _with_leak(table, changed, _clause("the table's `query`", moment))
+        return _with_leak(table, changed, _leak_clause("the table's `query`", moment))
     within_period = moment + 2 * DAY
     if is_derived and times[times > moment].min() > within_period and changed_between(moment, within_period):
         clause = "counts events after its own time, since the table's `query` dates each period by its start"
@@ -154,13 +160,15 @@ def with_feature_leaks(
             continue
         table = tables[keyed.name]
         columns = table.profile.by_name
-        of_all = columns[keyed.key].leak
+        table_leak = columns[keyed.key].leak
         # In the label's own table, a period goes whole to the label or to the features.
         if columns[keyed.time].leak and not (label and label.table == keyed.name):
             splits_a_period = ~whole_column(rows, str(events.time)).isin(whole_column(table, keyed.time))
-            of_all = columns[keyed.time].leak if splits_a_period.mean() > 1 / 2 else None
+            table_leak = columns[keyed.time].leak if splits_a_period.mean() > 1 / 2 else None
         for recipe in events.recipes:
-            if recipe.table == keyed.name and (leak := of_all or columns[recipe.column or keyed.key].leak):
+            if recipe.table == keyed.name and (
+                leak := table_leak or columns[recipe.column or keyed.key].leak
+            ):
                 rows = _with_leak(rows, [recipe.name], leak)
     return rows
 
@@ -169,7 +177,7 @@ def _names_dated_table(query: Query, experiment: Experiment) -> bool:
     return any(further.time for further in query.among(experiment.tables).values())
 
 
-def _groups(query: Query) -> bool:
+def _has_grouping(query: Query) -> bool:
     return any(groups_rows(node) for node in query.all_nodes if is_query(node))
 
 
@@ -179,17 +187,21 @@ def _reads_other_rows(query: Query) -> bool:
     has_window = any(
         node.get("class") == "WINDOW" or node.get("distinct_on_targets") for node in query.all_nodes
     )
-    return n_scans > 1 or has_window or _groups(query)
+    return n_scans > 1 or has_window or _has_grouping(query)
 
 
-def _middle(times: pd.Series) -> pd.Timestamp:
-    """Return the median time, at the start of its day unless that is the first."""
+def _median_time(times: pd.Series) -> pd.Timestamp:
+    """Return the median time, rounded down to midnight unless no time would then lie before it."""
     middle = times.quantile(0.5, interpolation="higher")
     return middle.normalize() if middle.normalize() > times.min() else middle
 
 
 def _source_before(moment: pd.Timestamp, queried: Queried, time: str, spool: Spool) -> TypedTable:
-    """Return a table's source cut by the column that gives its `time`, or whole if no one column does."""
+    """Return a further table's source without its rows from `moment` on.
+
+    It is cut by the source column from which `time` is derived, and is left whole if there is no single
+    such column.
+    """
     source = queried.source
     names = {time.lower()}
     for _ in queried.query.definitions:
@@ -200,7 +212,7 @@ def _source_before(moment: pd.Timestamp, queried: Queried, time: str, spool: Spo
     cells = whole_column(source, parts[0].name)
     if parts[0].kind == "date":
         return taken_rows(source, np.flatnonzero(cells < moment), spool)
-    if parts[0].kind == "numeric" and not _groups(queried.query):  # Such as seconds since 1970.
+    if parts[0].kind == "numeric" and not _has_grouping(queried.query):  # It may be seconds since 1970.
         share = (whole_column(queried.result, time) < moment).mean()
         return taken_rows(source, np.flatnonzero(cells <= cells.quantile(share)), spool)
     return source
@@ -227,18 +239,23 @@ def _by_time(rows: pd.DataFrame, key: str, time: str) -> pd.DataFrame:
     return rows.groupby([key, time], as_index=False).max()
 
 
-def _latest(rows: pd.DataFrame, key: str, time: str) -> pd.DataFrame:
+def _latest_rows(rows: pd.DataFrame, key: str, time: str) -> pd.DataFrame:
     """Return each key's last row, which is the one that later events would change first."""
     return _by_time(rows[rows[time] == rows.groupby(key)[time].transform("max")], key, time)
 
 
-def _changed(now: pd.DataFrame, then: pd.DataFrame, keys: list[str]) -> list[str]:
+def _changed_columns(now: pd.DataFrame, then: pd.DataFrame, keys: list[str]) -> list[str]:
     """Return the columns that differ between the rows that have the same keys."""
     now, then = now.set_index(keys).align(then.set_index(keys), join="inner")
     return [name for name in now.columns if _differ(now[name], then[name])]
 
 
 def _differ(now: pd.Series, then: pd.Series) -> bool:
+    """Return whether a column differs materially between the full run and the replay, aligned by row.
+
+    At least FEWEST_CHANGED cells must differ. Numbers and dates must also change in rank, and levels in how
+    they group the rows, so that mere rescaling or respelling does not count.
+    """
     if now.dtype.kind != then.dtype.kind:  # A column that is all blank has no kind.
         return (now.isna() != then.isna()).sum() >= FEWEST_CHANGED
     is_same = (now == then) | (now.isna() & then.isna())
@@ -250,12 +267,14 @@ def _differ(now: pd.Series, then: pd.Series) -> bool:
         # Ranks mean nothing for levels, and one level may be spelt otherwise in a shorter table.
         now, then = (pd.Series(pd.factorize(cells)[0]) for cells in (now, then))
         pairs = pd.crosstab(now, then)
-        return 1 - min(pairs.max(axis=0).sum(), pairs.max(axis=1).sum()) / len(now) >= LEAST_CHANGE
-    ranks, earlier = (cells.rank(na_option="bottom") for cells in (now, then.mask(is_same, now)))
-    return np.square(ranks - earlier).mean() > LEAST_CHANGE * (ranks.var() + earlier.var())
+        n_agreeing = min(pairs.max(axis=0).sum(), pairs.max(axis=1).sum())
+        return 1 - n_agreeing / len(now) >= LEAST_CHANGE
+    ranks, earlier_ranks = (cells.rank(na_option="bottom") for cells in (now, then.mask(is_same, now)))
+    return np.square(ranks - earlier_ranks).mean() > LEAST_CHANGE * (ranks.var() + earlier_ranks.var())
 
 
-def _clause(query: str, moment: datetime) -> str:
+def _leak_clause(query: str, moment: datetime) -> str:
+    """Return the text of a `leak`, worded to follow a column's name."""
     return f"takes in later events: before {moment_text(moment)}, {query} would have given other values"
 
 

@@ -18,7 +18,8 @@ from foldwise.reading.spool import Chunk, Spool
 
 CELLS_IN_A_PART = 8_000_000
 SPARE_MEGABYTES = 640  # Beyond this, the events of one very busy entity spill to the temporary folder.
-# The events of a table without times all stand at the first of these, and every row at the second.
+# In a table without times, every event gets the first of these times and every cutoff the second,
+# so that every row sees all of the events.
 UNDATED_EVENT = np.datetime64("1970-01-01", "us")
 UNDATED_ROW = np.datetime64("1970-01-02", "us")
 
@@ -72,21 +73,23 @@ def query_by_entity(
     times = cutoffs.times_for(keyed)
     n_parts = math.ceil((table.profile.n_rows + n_rows) * width / CELLS_IN_A_PART)
     n_parts = max(1, min(n_parts, len(cutoffs.entities)))
-    placed = np.flatnonzero((cutoffs.codes != NO_ENTITY) & ~np.isnat(times))
+    usable_rows = np.flatnonzero((cutoffs.codes != NO_ENTITY) & ~np.isnat(times))
 
     with Spool() as spool:
         events = _events_by_part(cutoffs.entities, keyed, table, columns, reads, n_parts, spool)
         results: list[list[Chunk]] = []
-        places = np.full(n_rows, -1)  # Where each row stands in the parts' results, end to end.
+        places = np.full(n_rows, -1)  # This is each row's position in the concatenated results.
         n_done = 0
         with connected(n_columns=width, spare_megabytes=SPARE_MEGABYTES) as database:
-            for rows, part in zip(_split(placed, cutoffs.codes[placed], n_parts), events, strict=True):
+            for rows, part in zip(
+                _split_into_parts(usable_rows, cutoffs.codes[usable_rows], n_parts), events, strict=True
+            ):
                 asked = {"row": rows, "entity": cutoffs.codes[rows], "moment": pa.array(times[rows], DATE)}
                 database.register("cutoffs", pa.table(asked))
                 database.register("events", part)
-                answered, *values = database.sql(sql).to_arrow_table().columns
-                places[answered.to_numpy()] = n_done + np.arange(len(answered))
-                n_done += len(answered)
+                result_rows, *values = database.sql(sql).to_arrow_table().columns
+                places[result_rows.to_numpy()] = n_done + np.arange(len(result_rows))
+                n_done += len(result_rows)
                 results.append([spool.keep(finish(column)) for column in values])
         order = pa.array(places, mask=places < 0)
         for chunks in zip(*results, strict=True):
@@ -99,7 +102,7 @@ def with_nulls(cells: pd.Series) -> pa.Array:
     return blanked(array, np.isnan(array.to_numpy())) if array.type == NUMBER else array
 
 
-def _split(positions: np.ndarray, codes: np.ndarray, n_parts: int) -> list[np.ndarray]:
+def _split_into_parts(positions: np.ndarray, codes: np.ndarray, n_parts: int) -> list[np.ndarray]:
     """Return the positions that fall in each part, given the entity at each."""
     parts = (codes % n_parts).astype(np.min_scalar_type(n_parts))
     ends = np.cumsum(np.bincount(parts, minlength=n_parts))
@@ -123,7 +126,7 @@ def _events_by_part(
         arrays = {"entity": pa.array(codes), "moment": pa.array(times, DATE)}
         arrays |= {name: compute(batch) for name, compute in columns.items()}
         usable = np.flatnonzero((codes != NO_ENTITY) & ~np.isnat(times))
-        for part, positions in zip(parts, _split(usable, codes[usable], n_parts), strict=True):
+        for part, positions in zip(parts, _split_into_parts(usable, codes[usable], n_parts), strict=True):
             for name, array in arrays.items():
                 part.setdefault(name, []).append(spool.keep(array.take(positions)))
     for part in parts:

@@ -27,11 +27,11 @@ ROUND_SPANS = (
     *(HOUR * hours for hours in (1, 6)),
     *(DAY * days for days in (1, 3, 7, 30, 90, 365, 1_095, 3_650)),
 )
-SPAN_RATIOS = (1 / 3, 4, 12)  # To the label's window, which is a span too.
-USUAL_WINDOW = 30 * DAY  # For rows that come with their labels, and without a `gap`.
+SPAN_RATIOS = (1 / 3, 4, 12)  # These are multiples of the label's window, which is a span too.
+USUAL_WINDOW = 30 * DAY  # This serves rows that come with their labels, and without a `gap`.
 MOST_SHARES = 4
-RAREST_SHARE = 0.02  # Of a level, or of blanks, that gets a feature.
-DIGITS_SUMMED = 11  # Of a typical value. Then 10,000 such values add up exactly in a float64 too.
+RAREST_SHARE = 0.02  # A level, or a blank, gets a feature only if it is in this share of the events.
+DIGITS_SUMMED = 11  # Sums keep this many digits of a typical value, so 10,000 add up exactly in a float64.
 
 NAMES: dict[Statistic, str] = {
     "rows": "number of rows",
@@ -50,11 +50,11 @@ NAMES: dict[Statistic, str] = {
 
 @dataclass
 class Survey:
-    """What one column holds in the events that the rows can see."""
+    """Counts of one column's blanks, levels and magnitudes, over the events that the rows can see."""
 
     n_blank: int = 0
     levels: Counter[str] = field(default_factory=Counter)
-    magnitudes: Counter[int] = field(default_factory=Counter)  # Of numbers other than 0, as powers of ten.
+    magnitudes: Counter[int] = field(default_factory=Counter)  # Nonzero numbers, by their power of ten.
 
     def add(self, cells: pd.Series, is_category: bool) -> None:
         filled = cells.dropna()
@@ -72,35 +72,37 @@ class Survey:
 
     @property
     def decimals(self) -> int:
-        """The number of decimals that keeps DIGITS_SUMMED digits of the median number."""
+        """Return the number of decimals that keeps DIGITS_SUMMED digits of the median number."""
         powers = sorted(self.magnitudes)
         if not powers:
             return DIGITS_SUMMED
-        at_most = np.cumsum([self.magnitudes[power] for power in powers])
-        median = powers[int(np.searchsorted(at_most, at_most[-1] / 2))]
+        cumulative_counts = np.cumsum([self.magnitudes[power] for power in powers])
+        median = powers[int(np.searchsorted(cumulative_counts, cumulative_counts[-1] / 2))]
         return min(DIGITS_SUMMED - 1 - median, 300)
 
 
 def choose_spans(window: Span | None, history: pd.Timedelta) -> tuple[int, ...]:
-    """Return the spans in seconds, ascending: the window, one shorter and two longer.
+    """Return the spans in seconds, ascending: the window, one shorter span and two longer ones.
 
-    `history` runs from the first event to the newest row. A span as long would repeat all time. So would one
-    over half as long for most rows, and the model would not learn what it means once the history is longer.
+    `history` runs from the first event to the newest row. A span as long as that is left out, since it
+    would repeat the features over all time. So is any span but the window that is over half as long. It
+    would repeat them for most rows, and the model would not learn what it means once the history is longer.
     """
-    reach = history.total_seconds()
+    history_seconds = history.total_seconds()
     if window is None or not window.count:
-        length = min(USUAL_WINDOW, _nearest_round(max(reach, 1) / SPAN_RATIOS[-1]))
+        length = min(USUAL_WINDOW, _nearest_round(max(history_seconds, 1) / SPAN_RATIOS[-1]))
     elif window.follows_calendar:
         months = window.count * (12 if window.unit == "year" else 1)
         length = DAY * (365 * (months // 12) + 30 * (months % 12))
     else:
         length = round(window.days * DAY)
     others = (_nearest_round(ratio * length) for ratio in SPAN_RATIOS)
-    spans = {length, *(span for span in others if 2 * span <= reach)}
-    return tuple(sorted(span for span in spans if span < reach))
+    spans = {length, *(span for span in others if 2 * span <= history_seconds)}
+    return tuple(sorted(span for span in spans if span < history_seconds))
 
 
 def _nearest_round(seconds: float) -> int:
+    """Return the one of ROUND_SPANS that is nearest to this span on a logarithmic scale."""
     return min(ROUND_SPANS, key=lambda span: abs(math.log(span / seconds)))
 
 
@@ -127,25 +129,25 @@ def choose_recipes(
 
     recipe = Recipe("", keyed.name, "rows")
     if is_lookup:
-        recipes = [recipe, *(_of(recipe, "value", each, is_category[each.name]) for each in used)]
+        recipes = [recipe, *(_column_recipe(recipe, "value", each, is_category[each.name]) for each in used)]
     else:
-        recipes = list(_of_rows(recipe, spans) if keyed.time else [recipe])
+        recipes = list(_row_recipes(recipe, spans) if keyed.time else [recipe])
         surveys, n_events = _survey(keyed, table, is_category, newest_row)
         # The shortest span holds too few rows for a mean or a share to say more than the last value does.
         longer_spans = spans[1:] if len(spans) > 2 else spans
         for column in used:
-            over_all_time = _of_column(
+            over_all_time = _all_time_recipes(
                 recipe, column, is_category[column.name], surveys[column.name], n_events
             )
             recipes += [
                 replace(each, seconds=span) for each in over_all_time for span in (*longer_spans, None)
             ]
             if keyed.time and not (is_category[column.name] and column.distinct > MOST_LEVELS):
-                recipes.append(_of(recipe, "last", column, is_category[column.name]))
+                recipes.append(_column_recipe(recipe, "last", column, is_category[column.name]))
 
     reasons = [f"{name!r} ({why})" for name, why in unused.items() if why]
     notes = [Note(f"The table {keyed.name!r} gives no features from {listing(reasons, most=12)}.")]
-    return [replace(each, name=_name(each, keyed)) for each in recipes], notes if reasons else []
+    return [replace(each, name=_feature_name(each, keyed)) for each in recipes], notes if reasons else []
 
 
 def _has_repeated_keys(keyed: KeyedTable, table: Table) -> bool:
@@ -154,6 +156,7 @@ def _has_repeated_keys(keyed: KeyedTable, table: Table) -> bool:
 
 
 def _why_unused(column: Column, n_rows: int, declared: Kind | None) -> str | None:
+    """Return why the column gives no features, or None if it gives some."""
     n_filled = n_rows - column.missing
     if not n_filled:
         return "every cell is blank"
@@ -194,11 +197,13 @@ def _survey(
     return surveys, n_events
 
 
-def _of(recipe: Recipe, statistic: Statistic, column: Column, is_category: bool) -> Recipe:
+def _column_recipe(recipe: Recipe, statistic: Statistic, column: Column, is_category: bool) -> Recipe:
+    """Return a copy of the recipe that computes this statistic of this column."""
     return replace(recipe, statistic=statistic, column=column.name, is_category=is_category)
 
 
-def _of_rows(recipe: Recipe, spans: Sequence[int]) -> Iterator[Recipe]:
+def _row_recipes(recipe: Recipe, spans: Sequence[int]) -> Iterator[Recipe]:
+    """Yield the recipes that need only the events' times: days since the first and last, and counts."""
     yield replace(recipe, statistic="days_since_last")
     yield replace(recipe, statistic="days_since_first")
     for seconds in (*spans, None):
@@ -208,10 +213,10 @@ def _of_rows(recipe: Recipe, spans: Sequence[int]) -> Iterator[Recipe]:
             yield replace(recipe, statistic="days", seconds=seconds)
 
 
-def _of_column(
+def _all_time_recipes(
     recipe: Recipe, column: Column, is_category: bool, survey: Survey, n_events: int
 ) -> list[Recipe]:
-    """Return the column's statistics over all time."""
+    """Return the recipes for one column's statistics over all time."""
     fewest = max(RAREST_SHARE * n_events, 1)
     recipes = []
     if is_category:
@@ -220,18 +225,18 @@ def _of_column(
         if column.distinct == 1 or (column.distinct == 2 and not column.missing):
             # The commonest level's share follows from the other's, or from that of the blanks.
             common = sorted(survey.levels, key=lambda level: (-survey.levels[level], level))[1:]
-        share = _of(recipe, "share", column, True)
-        recipes += [_of(recipe, "distinct", column, True)] * (column.distinct > 1)
+        share = _column_recipe(recipe, "share", column, True)
+        recipes += [_column_recipe(recipe, "distinct", column, True)] * (column.distinct > 1)
         recipes += [replace(share, level=level) for level in sorted(common[:MOST_SHARES])]
     else:
-        recipes.append(replace(_of(recipe, "sum", column, False), decimals=survey.decimals))
-        recipes.append(replace(_of(recipe, "mean", column, False), decimals=survey.decimals))
+        recipes.append(replace(_column_recipe(recipe, "sum", column, False), decimals=survey.decimals))
+        recipes.append(replace(_column_recipe(recipe, "mean", column, False), decimals=survey.decimals))
     if survey.n_blank >= fewest:
-        recipes.append(_of(recipe, "blank_share", column, is_category))
+        recipes.append(_column_recipe(recipe, "blank_share", column, is_category))
     return recipes
 
 
-def _name(recipe: Recipe, keyed: KeyedTable) -> str:
+def _feature_name(recipe: Recipe, keyed: KeyedTable) -> str:
     """Return a name such as "orders: mean amount, last 90 days"."""
     words = NAMES[recipe.statistic].format(column=recipe.column, level=recipe.level)
     if keyed.time and recipe.statistic not in ("days_since_first", "days_since_last", "last"):

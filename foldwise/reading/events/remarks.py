@@ -1,4 +1,4 @@
-"""What the user should know about the times of a keyed table, and of the rows that it is joined to."""
+"""Writes the notes on the times of a keyed table, and of the rows that it is joined to."""
 
 from collections.abc import Iterator, Mapping
 
@@ -63,7 +63,7 @@ def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd
 
 
 def late_row_notes(keyed: KeyedTable, extent: Extent, times: pd.Series) -> Iterator[Note]:
-    """Yield a warning for rows to be scored that lie further past the table's end than it has ever paused."""
+    """Yield a warning if rows to be scored lie further past the table's end than its longest pause."""
     is_late = times > extent.last + pd.Timedelta(days=extent.longest_pause + 1)
     if is_late.any():
         message = (

@@ -76,10 +76,12 @@ def with_events(
         cutoffs = Cutoffs(entities, entities.codes, times)
         events = replace(events, time=time)
 
-    seen = {each.name: tables[each.name] for each in keyed}
+    training_events = {each.name: tables[each.name] for each in keyed}
     if rows.test_rows:
-        seen = {each.name: _seen_in_training(each, tables[each.name], cutoffs, spool) for each in keyed}
-    recipes, recipe_notes = _recipes(experiment, keyed, seen, extents, cutoffs)
+        training_events = {
+            each.name: _seen_in_training(each, tables[each.name], cutoffs, spool) for each in keyed
+        }
+    recipes, recipe_notes = _all_recipes(experiment, keyed, training_events, extents, cutoffs)
     _require_new_names(recipes, rows)
     events = replace(events, recipes=tuple(recipes))
     rows = _with_features(rows, events, tables, cutoffs, spool)
@@ -124,7 +126,7 @@ def _labelled_rows(
     extents: Mapping[str, Extent],
     spool: Spool,
 ) -> tuple[TypedTable, Cutoffs, EventFeatures]:
-    """Return a row for each cutoff and active entity, and `events` with what was built.
+    """Return a row for each cutoff and active entity, the rows' cutoffs, and `events` updated to match.
 
     The source has one row for each of the `entities`, in their order.
     """
@@ -189,13 +191,14 @@ def _target(experiment: Experiment, label: Label, values: pa.Array) -> pa.Array:
     return as_text(values) if kinds and kinds[0] in ("category", "text") else values
 
 
-def _recipes(
+def _all_recipes(
     experiment: Experiment,
     keyed: Sequence[KeyedTable],
     tables: Mapping[str, Table],
     extents: Mapping[str, Extent],
     cutoffs: Cutoffs,
 ) -> tuple[list[Recipe], list[Note]]:
+    """Return the recipes of every keyed table, and notes on the columns that give no features."""
     window = experiment.label.within if experiment.label else experiment.gap
     newest = None if cutoffs.times is None else pd.Series(cutoffs.times).max()
     recipes = []
@@ -212,6 +215,7 @@ def _recipes(
 
 
 def _require_new_names(recipes: Sequence[Recipe], rows: Table) -> None:
+    """Raise if a feature would have the name of a column or of another feature."""
     taken = set(rows.profile.by_name)
     for recipe in recipes:
         if recipe.name in taken:
@@ -230,6 +234,7 @@ def _time_notes(
     extents: Mapping[str, Extent],
     cutoffs: Cutoffs,
 ) -> list[Note]:
+    """Return the notes on each keyed table's times, and on any mix of times with and without a zone."""
     notes: list[Note] = []
     time_columns = {}
     if events.time and not experiment.label:

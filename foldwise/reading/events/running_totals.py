@@ -1,4 +1,4 @@
-"""The SQL that computes one table's recipes in one pass over its events.
+"""Builds the SQL that computes one table's recipes in one pass over its events.
 
 Each statistic over a span is a difference of two running totals: the entity's total just before the row's
 time, less its total just before the span starts. An ASOF join finds each of the two.
@@ -38,7 +38,7 @@ class RunningTotals:
 
     @property
     def width(self) -> int:
-        """About how many numbers the query holds for each event, or for each row."""
+        """Return about how many numbers the query holds for each event, or for each row."""
         return 4 + max(len(self._running), len(self._features))
 
     def edges(self, times: np.ndarray) -> np.ndarray:
@@ -49,21 +49,22 @@ class RunningTotals:
     @property
     def sql(self) -> str:
         # Each join sorts all that the joins before it have added, so the widest comes last.
-        joins = [*(_join(f"before_{seconds}", seconds) for seconds in self._spans), _join("now", 0)]
+        joins = [*(_asof_join(f"before_{seconds}", seconds) for seconds in self._spans), _asof_join("now", 0)]
         return f"""
-            WITH neighbours AS (SELECT {_items("*", self._neighbours)} FROM events),
+            WITH neighbours AS (SELECT {_select_list("*", self._neighbours)} FROM events),
             stretches AS (
-                SELECT {_items("entity, max(moment) AS moment", self._by_stretch)}
+                SELECT {_select_list("entity, max(moment) AS moment", self._by_stretch)}
                 FROM neighbours GROUP BY entity, stretch
             ),
             totals AS MATERIALIZED (
-                SELECT {_items("entity, moment", self._running)} FROM stretches
+                SELECT {_select_list("entity, moment", self._running)} FROM stretches
                 WINDOW so_far AS (PARTITION BY entity ORDER BY moment ROWS UNBOUNDED PRECEDING)
             )
             SELECT cutoffs.row, {", ".join(self._features)} FROM cutoffs {" ".join(joins)}
         """
 
     def _feature(self, recipe: Recipe) -> str:
+        """Return the SQL for one recipe's value, and add what it needs to the query's earlier stages."""
         field = self._fields.get(recipe.column or "", "")
         seconds = recipe.seconds
         match recipe.statistic:
@@ -94,7 +95,7 @@ class RunningTotals:
                 return self._share(f"{field} IS NULL", seconds)
 
     def _running_sum(self, aggregate: str, join: str) -> str:
-        """Return the aggregate's total over the events before the time that `join` looks up."""
+        """Return the SQL for the aggregate's total over the events before the time that `join` looks up."""
         part = _named(self._by_stretch, aggregate, "part")
         # A count fits in 64 bits, which halves what the joins carry.
         cast = "::BIGINT" if aggregate.startswith("count") else ""
@@ -102,20 +103,26 @@ class RunningTotals:
         return f"coalesce({join}.{total}, 0)"
 
     def _total(self, aggregate: str, seconds: int | None) -> str:
+        """Return the SQL for the aggregate over the last `seconds`, or over all time if that is None."""
         total = self._running_sum(aggregate, "now")
         return f"({total} - {self._running_sum(aggregate, f'before_{seconds}')})" if seconds else total
 
     def _units(self, field: str, recipe: Recipe) -> str:
-        """Return the column's sum over the recipe's span, in units of its last decimal."""
+        """Return the SQL for the column's sum over the recipe's span, in units of its last decimal."""
         units = f"floor({field} * 1e{recipe.decimals} + 0.5)"
-        held = f"least(greatest({units}, -{MOST_UNITS}), {MOST_UNITS})::HUGEINT"
-        return f"{self._total(f'sum(CASE WHEN {field} IS NOT NULL THEN {held} END)', recipe.seconds)}::DOUBLE"
+        clipped = f"least(greatest({units}, -{MOST_UNITS}), {MOST_UNITS})::HUGEINT"
+        return (
+            f"{self._total(f'sum(CASE WHEN {field} IS NOT NULL THEN {clipped} END)', recipe.seconds)}::DOUBLE"
+        )
 
     def _share(self, condition: str, seconds: int | None) -> str:
-        return f"{self._total(_count(condition), seconds)} / nullif({self._total('count(*)', seconds)}, 0)"
+        """Return the SQL for the share of the span's events that meet the condition."""
+        return (
+            f"{self._total(_count_where(condition), seconds)} / nullif({self._total('count(*)', seconds)}, 0)"
+        )
 
     def _distinct(self, level: str, seconds: int | None) -> str:
-        """Return the number of distinct levels in the span, as a difference of running totals.
+        """Return the SQL for the number of distinct levels in the span, as a difference of running totals.
 
         A level's events fall into runs, between which more than the span passes. A span touches at most one
         run of a level. So it holds as many levels as there are runs that start before it ends, less those
@@ -124,7 +131,7 @@ class RunningTotals:
         same_level = f"OVER (PARTITION BY entity, {level} ORDER BY moment)"
         previous = _named(self._neighbours, f"lag(moment) {same_level}", "neighbour")
         if seconds is None:
-            return self._running_sum(_count(f"{level} IS NOT NULL AND {previous} IS NULL"), "now")
+            return self._running_sum(_count_where(f"{level} IS NOT NULL AND {previous} IS NULL"), "now")
         following = _named(self._neighbours, f"lead(moment) {same_level}", "neighbour")
 
         def is_far(neighbour: str) -> str:
@@ -133,8 +140,10 @@ class RunningTotals:
             apart = f"abs(epoch_us({neighbour}) - epoch_us(moment))"
             return f"({neighbour} IS NULL OR {apart} > {seconds * MICROSECONDS_PER_SECOND})"
 
-        started = self._running_sum(_count(f"{level} IS NOT NULL AND {is_far(previous)}"), "now")
-        ended = self._running_sum(_count(f"{level} IS NOT NULL AND {is_far(following)}"), f"before_{seconds}")
+        started = self._running_sum(_count_where(f"{level} IS NOT NULL AND {is_far(previous)}"), "now")
+        ended = self._running_sum(
+            _count_where(f"{level} IS NOT NULL AND {is_far(following)}"), f"before_{seconds}"
+        )
         return f"({started} - {ended})"
 
 
@@ -143,11 +152,11 @@ def _named(stage: dict[str, str], expression: str, stem: str) -> str:
     return stage.setdefault(expression, f"{stem}_{len(stage)}")
 
 
-def _items(first: str, stage: Mapping[str, str]) -> str:
+def _select_list(first: str, stage: Mapping[str, str]) -> str:
     return ", ".join([first, *(f"{expression} AS {name}" for expression, name in stage.items())])
 
 
-def _count(condition: str) -> str:
+def _count_where(condition: str) -> str:
     return f"count(CASE WHEN {condition} THEN 1 END)"
 
 
@@ -155,7 +164,7 @@ def _days_since(moment: str) -> str:
     return f"(epoch_us(cutoffs.moment) - epoch_us({moment})) / {MICROSECONDS_PER_DAY}"
 
 
-def _join(name: str, seconds: int) -> str:
+def _asof_join(name: str, seconds: int) -> str:
     """Return the join that finds the entity's totals over all events before a time `seconds` earlier."""
     return (
         f"ASOF LEFT JOIN totals AS {name} ON {name}.entity = cutoffs.entity "

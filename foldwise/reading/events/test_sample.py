@@ -28,7 +28,7 @@ from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
 SOURCE_ROW = '"foldwise source row"'
 
-# Makes an experiment's rows from those of the source's rows that are flagged, as if it had no others.
+# A Build makes an experiment's rows from the flagged rows of the source, as if it had no others.
 Build = Callable[[np.ndarray], TypedTable]
 
 
@@ -41,9 +41,9 @@ def divide_source(
     are made again without them. They then reach neither the typing nor the query.
     """
     query = Query.parse(experiment.query) if experiment.query else None
-    made = {name for name, _ in query.definitions} if query else set()
-    named = _named_columns(experiment, source, rows, made)
-    if named & made or not named <= _names(source):
+    derived = {name for name, _ in query.definitions} if query else set()
+    named = _named_columns(experiment, source, rows, derived)
+    if named & derived or not named <= _lowercase_names(source):
         divided = divide_rows(experiment, rows, spool)
         n_test = divided.profile.test.n_rows if divided.profile.test else 0
         traced = _traced_flags(experiment, query, source, n_test) if query else None
@@ -54,17 +54,22 @@ def divide_source(
         is_test = _test_flags(experiment, source)
     training = build(~is_test)
     if not (query or experiment.as_of):
-        return _joined(experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool, is_test)
-    if named <= _names(rows):
+        return _with_test_rows(
+            experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool, is_test
+        )
+    if named <= _lowercase_names(rows):
         # A window such as lag() may rightly look back from a test row to the training rows.
         test = taken_rows(rows, np.flatnonzero(_test_flags(experiment, rows)), spool)
     else:
         test = build(is_test)
-    return _joined(experiment, training, test, spool)
+    return _with_test_rows(experiment, training, test, spool)
 
 
 def divide_rows(experiment: Experiment, rows: TypedTable, spool: Spool) -> TypedTable:
-    """Return the same for a condition on rows that a query or a label has made."""
+    """Return the rows to train on, with the others as their `test_rows`.
+
+    This serves a `test` condition on rows that a query or a label has made.
+    """
     is_test = _test_flags(experiment, rows)
     notes = []
     nodes = Query.parse(experiment.query).all_nodes if experiment.query and not experiment.label else []
@@ -75,7 +80,7 @@ def divide_rows(experiment: Experiment, rows: TypedTable, spool: Spool) -> Typed
         )
         notes.append(Note(message, warning=True))
     training = taken_rows(rows, np.flatnonzero(~is_test), spool, notes)
-    return _joined(experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool)
+    return _with_test_rows(experiment, training, taken_rows(rows, np.flatnonzero(is_test), spool), spool)
 
 
 def _traced_flags(experiment: Experiment, query: Query, source: Table, n_test: int) -> np.ndarray | None:
@@ -92,7 +97,7 @@ def _traced_flags(experiment: Experiment, query: Query, source: Table, n_test: i
         and not (select["sample"] or select["from_table"]["sample"])
         and all(modifier["type"] == "ORDER_MODIFIER" for modifier in select["modifiers"])
     )
-    if not is_plain or "rowid" in _names(source):
+    if not is_plain or "rowid" in _lowercase_names(source):
         return None
     select["select_list"].append(expression(f"rowid AS {SOURCE_ROW}"))
     condition = str(experiment.test).strip().rstrip(";")
@@ -114,18 +119,18 @@ def _traced_flags(experiment: Experiment, query: Query, source: Table, n_test: i
     return np.isin(np.arange(source.profile.n_rows), np.concatenate(positions))
 
 
-def _names(table: Table) -> set[str]:
+def _lowercase_names(table: Table) -> set[str]:
     return {name.lower() for name in table.profile.by_name}
 
 
 def _named_columns(experiment: Experiment, source: Table, rows: Table, made: set[str]) -> set[str]:
     """Return the columns that the condition names, in lower case."""
     mentioned = mentions(condition_query(str(experiment.test), "test").tree)
-    return mentioned & (_names(source) | _names(rows) | made)
+    return mentioned & (_lowercase_names(source) | _lowercase_names(rows) | made)
 
 
 def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
-    """Return a flag for each row that meets the condition. As in WHERE, one that is unknown is not met."""
+    """Return a mask of the rows that meet the `test` condition. As in WHERE, null counts as false."""
     condition = str(experiment.test)
     where = f"{table.profile.origin}: test"
     query = condition_query(condition, "test")
@@ -156,7 +161,7 @@ def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
     return is_test
 
 
-def _joined(
+def _with_test_rows(
     experiment: Experiment,
     training: TypedTable,
     test: TypedTable,
@@ -214,7 +219,7 @@ def _within_gap(experiment: Experiment, training: Table, test: Table) -> np.ndar
 def _read_as_trained(test: TypedTable, training: TypedTable, spool: Spool) -> TypedTable:
     """Return the test rows with the training rows' kinds and spellings, as scoring reads a table."""
     own = test.profile.by_name
-    again = [
+    to_reread = [
         column
         for column in training.profile.columns
         if column.name in own and (column.kind == "category" or column.kind != own[column.name].kind)
@@ -222,7 +227,7 @@ def _read_as_trained(test: TypedTable, training: TypedTable, spool: Spool) -> Ty
     origin = f"{test.profile.origin}, among the test rows"
     columns = dict(own)
     chunks = dict(test.chunks)
-    for column in again:
+    for column in to_reread:
         raw = RawTable(origin, spool, columns={column.name: []})
         for batch in test.batches([column.name]):
             raw.add({column.name: as_array(batch[column.name])})

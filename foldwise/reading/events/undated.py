@@ -1,4 +1,4 @@
-"""Examines the columns that have no date for what happened after the rows' times. `leakage` reports them."""
+"""Looks for later information in the columns that have no date. The `leakage` check reports it."""
 
 from collections.abc import Mapping
 
@@ -22,15 +22,20 @@ def examine_undated(
     tables: Mapping[str, Table],
     extents: Mapping[str, Extent],
 ) -> tuple[UndatedColumn, ...]:
-    """Return each column that holds one value for each entity, with what shows it to know of later events.
+    """Return each column with one value for each entity, and any evidence that it reflects later events.
 
-    They are examined on a seeded sample of the entities.
+    The columns are examined on a seeded sample of the entities.
     """
     if events.time is None:
         return ()
     dated = {recipe.name for recipe in events.recipes if events.table(recipe.table).time}
-    own = {events.entity, events.time, *fitting_names(experiment.target or "", rows.profile.by_name), *dated}
-    names = [column.name for column in rows.profile.columns if column.name not in own]
+    not_examined = {
+        events.entity,
+        events.time,
+        *fitting_names(experiment.target or "", rows.profile.by_name),
+        *dated,
+    }
+    names = [column.name for column in rows.profile.columns if column.name not in not_examined]
     if not names:
         return ()
     sampled = some_values(rows, events.entity)
@@ -79,20 +84,23 @@ def _summaries(
         and not (recipe.is_category and recipe.statistic == "last")
     )
     first_times = first_rows[events.time]
-    so_far = rows_by_day(tables[keyed.name], str(keyed.time)).cumsum()
-    middle_day = pd.Timestamp(int((2 * so_far >= so_far.iloc[-1]).idxmax()) + 1, unit="D")
+    cumulative_rows = rows_by_day(tables[keyed.name], str(keyed.time)).cumsum()
+    is_past_halfway = 2 * cumulative_rows >= cumulative_rows.iloc[-1]
+    middle_day = pd.Timestamp(int((is_past_halfway).idxmax()) + 1, unit="D")
     halfway = max(middle_day, first_times.min())
-    count = len(first_rows)
-    times = pd.concat([first_times, pd.Series([halfway] * count), pd.Series([extent.scoring_time] * count)])
+    n_entities = len(first_rows)
+    times = pd.concat(
+        [first_times, pd.Series([halfway] * n_entities), pd.Series([extent.scoring_time] * n_entities)]
+    )
     ids = pd.concat([first_rows[events.entity]] * 3, ignore_index=True)
     features = compute_features(events, tables, ids, times, {recipe.name for recipe in recipes})
-    at_first_row, at_halfway, at_the_end = (features[k * count : (k + 1) * count] for k in range(3))
-    n_events = next(each.name for each in recipes if each.statistic == "rows" and each.seconds is None)
+    at_first_row, at_halfway, at_the_end = (features[k * n_entities : (k + 1) * n_entities] for k in range(3))
+    count_feature = next(each.name for each in recipes if each.statistic == "rows" and each.seconds is None)
     return Summaries(
         recipes,
         at_first_row,
         at_halfway,
         at_the_end,
-        has_earlier_events=np.asarray(at_halfway[n_events] > 0),
-        has_later_events=at_the_end[n_events].to_numpy() > at_first_row[n_events].to_numpy(),
+        has_earlier_events=np.asarray(at_halfway[count_feature] > 0),
+        has_later_events=at_the_end[count_feature].to_numpy() > at_first_row[count_feature].to_numpy(),
     )
