@@ -1,1 +1,1 @@
-"""From a source to a typed table."""
+"""Reads a source into a typed table, and writes scores to their destination."""

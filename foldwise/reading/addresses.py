@@ -1,4 +1,4 @@
-"""What a `source` names: local files, files in a store, or a database server. Nothing here reads a table."""
+"""Tells what a `source` names: local files, files in a store, or a database server. It reads no table."""
 
 import glob
 import hashlib
@@ -14,7 +14,7 @@ from foldwise.reading.file_names import as_glob, fits_pattern, is_shown, tables_
 from foldwise.reading.redaction import FILE_ADDRESS, MASK, SCHEME, VARIABLE, is_store_scheme, public_address
 from foldwise.reading.variables import expanded
 
-# From the SQL types of a server's columns to a condition that the server applies, if there is one.
+# A RowFilter takes the SQL types of a server's columns, and returns a condition for the server, or None.
 RowFilter = Callable[[Mapping[str, str]], str | None]
 
 
@@ -30,14 +30,17 @@ def is_store(source: str) -> bool:
 
 
 def local_path(source: str) -> Path:
-    """Return the path of a source that is no server, which may be spelt as sqlite:///sales.db."""
+    """Return the path of a local source, which may be written as an address such as sqlite:///sales.db."""
     text = expanded(source)
     address = FILE_ADDRESS.fullmatch(text)
     return Path(unquote(address["path"]) if address else text).expanduser()
 
 
 def anchored(source: str, folder: str | Path) -> str:
-    """`source` as an absolute path, taking a relative one to start in `folder`."""
+    """Return `source` with a relative path made absolute, starting from `folder`.
+
+    A remote address, or a source that starts with a variable, is returned unchanged.
+    """
     address = FILE_ADDRESS.fullmatch(source)
     if address and not address["path"].startswith(("/", "~", "${")):
         return f"{address['scheme']}{quote(os.path.abspath(folder))}/{address['path']}"
@@ -47,7 +50,7 @@ def anchored(source: str, folder: str | Path) -> str:
 
 
 def source_stem(source: str) -> str:
-    """A word for the source, from which an experiment's default name is made."""
+    """Return a short name for the source, from which an experiment's default name is made."""
     variable = VARIABLE.fullmatch(source)
     if variable:
         return variable[1].lower()
@@ -61,7 +64,7 @@ def source_stem(source: str) -> str:
 
 
 def source_files(source: str) -> list[Path]:
-    """The local files that `source` names now, in order. There are none for a server or a missing file."""
+    """Return the local files that `source` names now, sorted. A server or a missing file has none."""
     if is_server(source):
         return []
     path = local_path(source)
@@ -85,7 +88,7 @@ def is_absent(source: str) -> bool:
 
 
 def would_be_read(file: Path, source: str) -> bool:
-    """Whether a new table at `file` would become part of a source that is a folder or a pattern."""
+    """Return whether a new table at `file` would become part of a source that is a folder or a pattern."""
     if is_server(source):
         return False
     path = local_path(source).resolve()
@@ -106,6 +109,7 @@ def source_stamp(source: str) -> str | None:
 
 
 def _local_states(source: str) -> list[tuple[str, int, int, int]]:
+    """Return the path, size, modification time and inode of each of the source's files."""
     states = []
     for file in source_files(source):
         # A database keeps its newest rows in a log beside it.

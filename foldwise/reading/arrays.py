@@ -22,35 +22,39 @@ COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    """Whether each cell holds the regular expression. A blank does not."""
+    """Return a mask of the cells that contain a match of the regular expression. A blank has none."""
     return as_mask(pc.match_substring_regex(text, pattern))
 
 
 def among(text: pa.Array, words: Sequence[str]) -> np.ndarray:
+    """Return a mask of the cells that equal one of the words."""
     return as_mask(pc.is_in(text, pa.array(words, TEXT)))
 
 
 def as_mask(flags: pa.Array) -> np.ndarray:
+    """Return Arrow booleans as a NumPy mask, with False for null."""
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def blanked(array: pa.Array, mask: np.ndarray) -> pa.Array:
+    """Return the array with null wherever `mask` is true."""
     return pc.if_else(mask, pa.scalar(None, array.type), array) if mask.any() else array
 
 
 def is_null(array: pa.Array) -> np.ndarray:
+    """Return a mask of the cells that are null or NaN."""
     return as_mask(array.is_null(nan_is_null=True))
 
 
 def text_bytes(text: pa.Array) -> bytes:
-    """The cells run together, for searches that need not know where one ends."""
+    """Return the bytes of all the cells joined together, for searches that can ignore where a cell ends."""
     _, offsets, data = text.buffers()
     first, last = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
     return data[first:last].to_pybytes() if last > first else b""
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """Numbers and dates as a person would type them: 7 rather than 7.0, and no time at midnight."""
+    """Return numbers and dates as a person would type them: 7 rather than 7.0, and no time at midnight."""
     if array.type == NUMBER:
         values = array.to_numpy()
         whole = (values == np.floor(values)) & (np.abs(values) < 2**63)
@@ -62,11 +66,15 @@ def as_text(array: pa.Array) -> pa.Array:
 
 
 def from_arrow(array: pa.Array) -> pa.Array:
+    """Return any Arrow array as TEXT, NUMBER or DATE.
+
+    Booleans become text, and durations become seconds. Integers become text if any has 16 digits or more.
+    """
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
     if pa.types.is_dictionary(kind):
-        if pa.types.is_string_view(kind.value_type):  # As Polars has its categories. Arrow cannot decode it.
+        if pa.types.is_string_view(kind.value_type):  # Arrow cannot decode these, which Polars makes.
             return array.dictionary.cast(TEXT).take(array.indices)
         return from_arrow(array.dictionary_decode())
     if getattr(kind, "extension_name", None) == "pandas.period":
@@ -85,7 +93,8 @@ def from_arrow(array: pa.Array) -> pa.Array:
         return array.cast(DATE, safe=False)
     if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
         numbers = array.cast(NUMBER, safe=False)
-        return array.cast(TEXT) if (pc.max(pc.abs(numbers)).as_py() or 0) >= LONG else _with_nan(numbers)
+        largest = pc.max(pc.abs(numbers)).as_py() or 0
+        return array.cast(TEXT) if largest >= LONG else _with_nan(numbers)
     if pa.types.is_decimal(kind):
         # Arrow's direct cast is not correctly rounded.
         return _with_nan(array.cast(TEXT).cast(NUMBER))
@@ -105,13 +114,13 @@ def is_duration(kind: pa.DataType) -> bool:
 
 
 def interval_seconds(months: int, days: int, nanoseconds: int) -> float:
-    """As SQL's `epoch` counts them: a month has 30 days, and twelve months have 365.25."""
+    """Return an interval in seconds, as SQL's `epoch` does: a month is 30 days, and a year 365.25."""
     years = int(months / 12)
     return (years * 365.25 + (months - 12 * years) * 30 + days) * 86_400 + nanoseconds / 1e9
 
 
 def from_values(values: Sequence[Any]) -> pa.Array:
-    """A column from Python values of any mix of types."""
+    """Return Python values of any mix of types as one array of TEXT, NUMBER or DATE."""
     types = set(map(type, values)) - {type(None)}
     if types == {str}:
         return pa.array(values, TEXT)
@@ -127,7 +136,7 @@ def from_values(values: Sequence[Any]) -> pa.Array:
 
 
 def spelt(value: Any) -> str:
-    """One value as text that reads back as the same value."""
+    """Return one value as text that reads back as the same value."""
     if isinstance(value, float | np.floating | Decimal):
         text = str(value).removesuffix(".0")
         # A stored 1.234 must not pass for a thousand where the text around it has decimal commas.
@@ -140,6 +149,7 @@ def spelt(value: Any) -> str:
 
 
 def _is_long(value: Any) -> bool:
+    """Return whether the value is an integer of 16 digits or more."""
     whole = isinstance(value, int) or (isinstance(value, Decimal) and value.as_tuple().exponent == 0)
     return whole and abs(value) >= LONG
 

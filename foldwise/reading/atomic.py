@@ -11,7 +11,7 @@ from foldwise.core.errors import InputError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name to write under, which becomes `path` only if the block succeeds."""
+    """Yield a temporary path to write to, which is moved to `path` only if the block succeeds."""
     for folder in path.parents:
         if folder.is_file():
             raise InputError(f"{path}: {folder.name!r} is a file, not a folder. Choose another place.")

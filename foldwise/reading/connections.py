@@ -1,4 +1,4 @@
-"""Connects to the database of any SQLAlchemy address, and words what can go wrong with one."""
+"""Connects to the database at any SQLAlchemy address, and turns its failures into plain errors."""
 
 import warnings
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ DIALECT_PACKAGES = {
     "snowflake": "snowflake-sqlalchemy",
     "trino": "trino[sqlalchemy]",
 }
-# Where a missing module's name is not that of the package to install.
+# These modules are installed by a package of another name.
 DRIVER_PACKAGES = {
     "MySQLdb": "mysqlclient",
     "mysql": "mysql-connector-python",
@@ -44,7 +44,10 @@ MYSQL_SESSION = (
 
 
 def uses_psycopg(address: str) -> bool:
-    """Return whether the address is PostgreSQL's, unless only another driver, which it names, can serve."""
+    """Return whether psycopg is to be used for the address.
+
+    It is for any PostgreSQL address, unless the address names a driver and psycopg is not installed.
+    """
     backend, _, driver = address.partition("://")[0].lower().partition("+")
     return backend.startswith("postgres") and (not driver or find_spec("psycopg") is not None)
 
@@ -75,7 +78,7 @@ def connected_to(url: sa.URL, source: str, finding: str, remedy: str) -> Iterato
     origin = public_address(source)
     try:
         with warnings.catch_warnings():
-            # Such as for a column type that SQLAlchemy does not know, whose values are read all the same.
+            # SQLAlchemy warns of a column type that it does not know, but the values are read all the same.
             warnings.simplefilter("ignore", sa.exc.SAWarning)
             with _engine(url, origin).connect() as connection:
                 yield connection
@@ -83,17 +86,18 @@ def connected_to(url: sa.URL, source: str, finding: str, remedy: str) -> Iterato
         raise
     except Exception as error:  # Each driver has errors of its own, and SQLAlchemy wraps only some.
         # The wrapper's text would quote the statement, and with it the user's rows.
-        cause = public_cause(_plain(getattr(error, "orig", None) or error), source)
+        cause = public_cause(_without_error_code(getattr(error, "orig", None) or error), source)
         raise InputError(f"{origin}: {finding} ({cause}). {remedy}") from None
 
 
-def _plain(error: BaseException) -> BaseException:
+def _without_error_code(error: BaseException) -> BaseException:
     """Return the error without the code that MySQL's drivers put before their message."""
     has_code = len(error.args) == 2 and isinstance(error.args[0], int) and error.args[1]
     return Exception(error.args[1]) if has_code else error
 
 
 def _engine(url: sa.URL, origin: str) -> sa.Engine:
+    """Return an engine without a pool, or raise an error that names the driver to install."""
     backend = url.get_backend_name()
     try:
         if url.get_dialect().is_async:
@@ -105,10 +109,10 @@ def _engine(url: sa.URL, origin: str) -> sa.Engine:
                 f"{origin}: {url.drivername}:// is no store or database that fsspec or SQLAlchemy knows. "
                 "Check its spelling, or install the package that adds it."
             ) from None
-        raise _needs_driver(origin, backend, DIALECT_PACKAGES[backend]) from None
+        raise _missing_driver_error(origin, backend, DIALECT_PACKAGES[backend]) from None
     except ModuleNotFoundError as error:
         module = (error.name or url.get_driver_name()).partition(".")[0]
-        raise _needs_driver(origin, backend, DRIVER_PACKAGES.get(module, module)) from None
+        raise _missing_driver_error(origin, backend, DRIVER_PACKAGES.get(module, module)) from None
     if backend in MYSQL:
         sa.event.listen(engine, "connect", lambda connection, _: connection.cursor().execute(MYSQL_SESSION))
     if engine.driver == "pymysql":
@@ -130,7 +134,7 @@ def _connect_settings(url: sa.URL) -> dict[str, Any]:
     return psycopg_settings(names_a_timeout="connect_timeout" in url.query)
 
 
-def _needs_driver(origin: str, backend: str, package: str) -> InputError:
+def _missing_driver_error(origin: str, backend: str, package: str) -> InputError:
     return InputError(
         f"{origin}: {backend}:// needs a driver. Add it to foldwise's environment: {install_command(package)}"
     )

@@ -1,4 +1,4 @@
-"""DuckDB, set up to stay offline and small, and to hold a typed table."""
+"""Sets DuckDB up to stay offline, to use little memory, and to hold a typed table."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from foldwise.reading.raw_table import CELLS_IN_A_BATCH
 
 ARROW_TYPES = {"numeric": NUMBER, "date": DATE, "category": TEXT, "text": TEXT}
 SQL_TYPES = {"numeric": "DOUBLE", "date": "TIMESTAMP", "category": "VARCHAR", "text": "VARCHAR"}
-VECTOR = 2048  # A row group holds a whole number of these.
+VECTOR = 2048  # This is the rows in a DuckDB vector. A row group holds a whole number of vectors.
 # Beyond this, a query's sorts and joins spill to the temporary folder.
 QUERY_MEGABYTES = 256
 FAILED_WRITE = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
@@ -32,11 +32,12 @@ LOCKED_SETTINGS = (
 
 
 def literal(text: str) -> str:
+    """Return the text as an SQL string literal."""
     return "'" + text.replace("'", "''") + "'"
 
 
 def sql_names(names: Sequence[str]) -> list[str]:
-    """SQL cannot tell `x` from `X`, so the later of the two gains a number."""
+    """Return names that are unique in SQL, which cannot tell `x` from `X`. The later one gains a number."""
     reserved = {name.lower() for name in names}
     used = set()
     unique = []
@@ -60,7 +61,7 @@ def connected(
     spare_megabytes: int = 0,
     may_read: Path | None = None,
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private connection that sees the database at `path`, the file `may_read`, and no other file.
+    """Yield a private connection that sees only the database at `path` and the file `may_read`.
 
     Its memory is enough to pass `n_columns` through, and `spare_megabytes` more. One thread keeps the order
     of rows, and so every result, the same from run to run.
@@ -76,8 +77,8 @@ def connected(
         with duckdb.connect(config=dict(settings)) as database:
             if path is not None:
                 # DuckDB holds a whole row group, and a block for each column, as it writes.
-                group = VECTOR * max(1, min(60, CELLS_IN_A_BATCH // n_columns // VECTOR))
-                mode = f"BLOCK_SIZE 16384, ROW_GROUP_SIZE {group}" if write else "READ_ONLY"
+                row_group_size = VECTOR * max(1, min(60, CELLS_IN_A_BATCH // n_columns // VECTOR))
+                mode = f"BLOCK_SIZE 16384, ROW_GROUP_SIZE {row_group_size}" if write else "READ_ONLY"
                 database.execute(f"ATTACH {literal(str(path.absolute()))} AS stored (TYPE duckdb, {mode})")
                 database.execute("USE stored")
             if may_read is not None:
@@ -89,7 +90,7 @@ def connected(
 
 @contextmanager
 def written(path: Path, n_columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A new database, which appears at `path` whole or not at all."""
+    """Yield a connection to a new database, which appears at `path` whole or not at all."""
     with replacing(path) as draft, connected(draft, write=True, n_columns=n_columns) as database:
         yield database
         # Closing would do this too, but would keep quiet about a full disk.
@@ -98,7 +99,7 @@ def written(path: Path, n_columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
 
 @contextmanager
 def as_source(table: Table, tables: Mapping[str, Table] = {}) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection for the user's own SQL, which can only read the table, as `source`, and the `tables`."""
+    """Yield a connection for the user's SQL, which can only read `table`, as `source`, and the `tables`."""
     named = {"source": table, **tables}
     width = sum(len(each.profile.columns) for each in named.values())
     with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
@@ -113,6 +114,10 @@ def as_source(table: Table, tables: Mapping[str, Table] = {}) -> Iterator[duckdb
 def store(
     table: Table, database: duckdb.DuckDBPyConnection, name: str, *, whole_as_integers: bool = False
 ) -> None:
+    """Copy the table's rows into a new DuckDB table called `name`.
+
+    With `whole_as_integers`, each column for which `is_integer` holds is stored as BIGINT.
+    """
     columns = table.profile.columns
     names = sql_names([column.name for column in columns])
     types = ["BIGINT" if whole_as_integers and is_integer(each) else SQL_TYPES[each.kind] for each in columns]
@@ -131,5 +136,5 @@ def store(
 
 
 def is_integer(column: Column) -> bool:
-    """Whether the user's SQL sees the column as integers."""
+    """Return whether the user's SQL sees the column as integers."""
     return column.whole and abs(column.mean or 0) < 1e9

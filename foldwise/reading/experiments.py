@@ -16,7 +16,7 @@ from foldwise.reading.formats.decoding import open_text
 from foldwise.reading.redaction import redacted
 
 LARGEST_FILE = 2**20
-MOST_VALUES = 100_000  # Counted with every alias written out.
+MOST_VALUES = 100_000  # They are counted with every alias written out.
 
 # These keys hold names, labels and SQL, which stay as typed: a column may be called `on`, and a class `01`.
 TEXT_KEYS = frozenset(
@@ -44,12 +44,14 @@ def is_experiment_file(path: str | Path) -> bool:
 def load_experiment(
     path: str | Path, overrides: Mapping[str, Any] = {}, fed: Collection[str] = ()
 ) -> Experiment:
-    """The experiment in the file, named after the file unless it says otherwise, with absolute paths.
+    """Return the experiment in the YAML file at `path`, with its paths made absolute.
 
-    `fed` names the tables, `source` among them, that come as DataFrames unless the file gives a source.
+    It is named after the file unless it gives a `name`. The keys in `overrides` replace the file's. `fed`
+    names the tables, which may include `source`, that come as DataFrames unless the file gives them a
+    source.
     """
     path = Path(path)
-    keys = _load(_text(path), str(path))
+    keys = _parse_yaml(_read_text(path), str(path))
     if not isinstance(keys, dict):
         found = "it is empty" if keys is None else "it is not a list of `key: value` lines"
         raise InputError(
@@ -77,7 +79,7 @@ def fed_by_frames(keys: Mapping[str, Any], names: Collection[str]) -> dict[str, 
 
 
 def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys that have a value, with each relative path taken to start in `folder`."""
+    """Return the keys that have a value, with each relative path taken to start in `folder`."""
 
     def placed(key: str, value: Any) -> Any:
         if key in ("score", "outcomes") and isinstance(value, Mapping):
@@ -97,14 +99,18 @@ def with_paths_from(folder: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """A value typed on the command line, read as it would be in the file. What is not YAML stays text."""
+    """Return a command-line value as the file would read it. Anything that is not YAML stays text."""
     try:
-        return _load(text, "") if text.lstrip().startswith(("[", "{", "'", '"')) else _scalar(text.strip())
+        return (
+            _parse_yaml(text, "")
+            if text.lstrip().startswith(("[", "{", "'", '"'))
+            else _parse_scalar(text.strip())
+        )
     except InputError:
         return text
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         with open_text(path, None, str(path)) as file:
             text = file.read(LARGEST_FILE + 1)
@@ -118,7 +124,8 @@ def _text(path: Path) -> str:
     return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _load(text: str, origin: str) -> Any:
+def _parse_yaml(text: str, origin: str) -> Any:
+    """Return the Python value of a YAML text, or raise an InputError that starts with `origin`."""
     try:
         root = yaml.compose(text, yaml.BaseLoader)
         return root and _Values(origin).of(root, as_typed=False)
@@ -142,6 +149,7 @@ def _load(text: str, origin: str) -> Any:
 
 
 def _remedy(line: str) -> str:
+    """Return advice on how to correct a line that is not valid YAML."""
     if "\t" in line:
         return "Use spaces, not tabs."
     if line.startswith("```"):
@@ -157,6 +165,7 @@ class _Values:
         self._count = self._size = 0
 
     def of(self, node: yaml.Node, as_typed: bool) -> Any:
+        """Return the node's Python value. With `as_typed`, scalars stay text as the user typed them."""
         self._count += 1
         self._size += len(node.value)
         if self._count > MOST_VALUES or self._size > 2 * LARGEST_FILE:
@@ -172,7 +181,7 @@ class _Values:
             ]
         if _is_null(node):
             return None
-        return node.value if as_typed or _is_quoted(node) else _scalar(node.value)
+        return node.value if as_typed or _is_quoted(node) else _parse_scalar(node.value)
 
     def _mapping(self, node: yaml.MappingNode, as_typed: bool) -> dict[str, Any]:
         keys: dict[str, Any] = {}
@@ -200,7 +209,8 @@ def _is_null(node: yaml.Node) -> bool:
     return isinstance(node, yaml.ScalarNode) and node.value in NULLS and not _is_quoted(node)
 
 
-def _scalar(text: str) -> Any:
+def _parse_scalar(text: str) -> Any:
+    """Return unquoted text as an int, a float, None or a bool if it spells one, and otherwise unchanged."""
     if WHOLE.fullmatch(text):
         return int(text)
     if NUMBER.fullmatch(text):

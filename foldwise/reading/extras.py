@@ -1,4 +1,4 @@
-"""How to add packages to the environment that foldwise runs in, which that of `pip` may not be."""
+"""Says how to add packages to foldwise's own environment, which may not be the one that `pip` uses."""
 
 import re
 import shlex
@@ -8,12 +8,14 @@ from importlib.util import find_spec
 
 
 def how_to_install(extra: str) -> str:
+    """Return advice on installing one of foldwise's extras, with the command that does it."""
     wanted = re.compile(rf"(.+?)\s*; extra == .{extra}.")
     packages = [found[1] for line in requires("foldwise") or () if (found := wanted.fullmatch(line))]
     return f"Add the `{extra}` extra to foldwise's environment: {install_command(*packages)}"
 
 
 def install_command(*packages: str) -> str:
+    """Return the shell command that installs these packages into the running environment."""
     # An environment that uv made has no pip.
     installer = (
         [sys.executable, "-m", "pip", "install"]

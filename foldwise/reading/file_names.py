@@ -1,4 +1,4 @@
-"""Which files of a folder or a pattern are tables, told from their names, on a disk or in a store."""
+"""Tells from their names which files of a folder or a pattern are tables, on a disk or in a store."""
 
 import re
 from collections.abc import Collection
@@ -15,7 +15,7 @@ TABLE_SUFFIXES = (
 )
 # These count only in a folder with none of the above, where they are unlikely to be a README.
 OTHER_SUFFIXES = (".txt", ".txt.gz", ".dat", ".tab", ".psv", ".duckdb", ".sqlite", ".db")
-# Hidden files, Spark's _SUCCESS, and the lock file of an open workbook.
+# These prefixes mark hidden files, Spark's _SUCCESS, and the lock file of an open workbook.
 NOT_TABLES = (".", "_", "~$")
 
 File = TypeVar("File", bound=PurePath)

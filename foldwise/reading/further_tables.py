@@ -76,8 +76,8 @@ def _read_named(
     """Return one table, with messages that name it and its own settings."""
     compared = joined_by(experiment, name)  # A fault in another query is not this table's.
     try:
-        raw = _cells(name, experiment.tables[name], frame, spool)
-        table = _typed(experiment, name, raw, others, trained, compared)
+        raw = _read_cells(name, experiment.tables[name], frame, spool)
+        table = _typed_and_queried(experiment, name, raw, others, trained, compared)
     except InputError as error:
         raise InputError(f"tables.{name}: {_with_own_flags(str(error), name)}") from None
     profile = table.profile
@@ -87,12 +87,13 @@ def _read_named(
 
 
 def _with_own_flags(message: str, name: str) -> str:
-    """Return a message whose remedies are flags of this table, and not of the source."""
+    """Return the message with each --read or --kind option rewritten as the option for this table."""
     keys = {"read": "read", "kind": "kinds"}
     return SOURCE_FLAG.sub(lambda flag: f"--table {name}.{keys[flag[1]]}.", message)
 
 
-def _cells(name: str, keys: FurtherTable, frame: pd.DataFrame | None, spool: Spool) -> RawTable:
+def _read_cells(name: str, keys: FurtherTable, frame: pd.DataFrame | None, spool: Spool) -> RawTable:
+    """Return a further table's raw cells, from the DataFrame if there is one, or else from its source."""
     if frame is not None:
         return read_frame(frame, f"{DATAFRAME} {name}", spool)
     if keys.source == DATAFRAME:
@@ -104,7 +105,7 @@ def _cells(name: str, keys: FurtherTable, frame: pd.DataFrame | None, spool: Spo
     return read_source(keys.source, keys.read, spool, needed)
 
 
-def _typed(
+def _typed_and_queried(
     experiment: Experiment,
     name: str,
     raw: RawTable,
@@ -112,32 +113,45 @@ def _typed(
     trained: TableSummary | None,
     compared: Collection[str],
 ) -> TypedTable:
+    """Return a further table, typed, put through its own query, and cut at `as_of`.
+
+    `compared` holds the names, in lower case, by which other queries may join it.
+    """
     keys = experiment.tables[name]
     query = own_query(experiment, name)
     declared = _declared(keys)
-    late = {column: how for column, how in declared.items() if query and made_by(query, column, raw, others)}
+    after_query = {
+        column: how for column, how in declared.items() if query and made_by(query, column, raw, others)
+    }
     # Keys that differ in case alone are different keys.
     before = {column: Wanted(exact=True) for column in raw.columns if column.lower() in compared}
     for column, how in declared.items():
-        if column not in late:
+        if column not in after_query:
             before[find_column(column, raw.columns, key=_key_naming(column, keys), origin=raw.origin)] = how
     if trained:
         before = _as_trained(_keep_trained_columns(raw, trained.source_columns), before)
-        late = _as_trained([column for column in trained.columns if column.made_from], late)
+        after_query = _as_trained([column for column in trained.columns if column.made_from], after_query)
 
     scoring = trained is not None
     # The query must not see the rows past `as_of` either.
-    earlier = partial(table_before, experiment=experiment, name=name, spool=raw.spool)
+    cut_at_as_of = partial(table_before, experiment=experiment, name=name, spool=raw.spool)
     if query:
         queried = query_cells(
-            query, raw, keys.read, before=before, after=late, tables=others, scoring=scoring, restrict=earlier
+            query,
+            raw,
+            keys.read,
+            before=before,
+            after=after_query,
+            tables=others,
+            scoring=scoring,
+            restrict=cut_at_as_of,
         )
         source = queried.source
         table = queried.result
     else:
         source = table = typed(raw, before, keys.read, scoring=scoring)
     _require_key_and_time(keys, table)
-    table = earlier(table)
+    table = cut_at_as_of(table)
     if query and not scoring:
         table = with_table_lookahead(table, experiment, keys, queried, raw.spool)
     columns = tuple(with_levels(column, table) for column in table.profile.columns)
@@ -146,7 +160,7 @@ def _typed(
 
 
 def _declared(keys: FurtherTable) -> dict[str, Wanted]:
-    """Return what the table's keys say of its columns, under the names that they use."""
+    """Return what the table's `kinds`, `key` and `time` say of its columns, by the names that they use."""
     declared = {column: Wanted(kind) for column, kind in keys.kinds.items()}
     if keys.key:
         declared[keys.key] = replace(declared.get(keys.key, Wanted()), exact=True)
@@ -156,11 +170,12 @@ def _declared(keys: FurtherTable) -> dict[str, Wanted]:
 
 
 def _key_naming(column: str, keys: FurtherTable) -> str:
+    """Return which of the table's settings names the column, in words for an error message."""
     return {keys.key: "its key", keys.time: "its time"}.get(column, "its kinds")
 
 
 def _keep_trained_columns(raw: RawTable, trained: Sequence[Column]) -> list[Column]:
-    """Give the cells the trained columns alone, in their order and spelling, and return those that they have.
+    """Keep only the trained columns in `raw`, in their trained order and spelling, and return them.
 
     A column that the table has gained since could take the place of another table's in a query.
     """
@@ -175,7 +190,10 @@ def _keep_trained_columns(raw: RawTable, trained: Sequence[Column]) -> list[Colu
 
 
 def _as_trained(columns: Sequence[Column], declared: Mapping[str, Wanted]) -> dict[str, Wanted]:
-    """Return how to read these columns as training did. A key keeps its own spellings, and may gain words."""
+    """Return how to read these columns as training did.
+
+    A key column keeps its own spellings. If it was numeric without being declared so, it may now be text.
+    """
     exact = [name for name, how in declared.items() if how.exact]
     given_a_kind = [name for name, how in declared.items() if how.kind]
     wanted = {}

@@ -20,7 +20,7 @@ from foldwise.reading.redaction import public_address
 MOST_SHEET_ROWS = 1_048_576
 MOST_SHEET_COLUMNS = 16_384
 LONGEST_SHEET_TEXT = 32_767
-# What a spreadsheet would run. A signed number, or a sign alone, is harmless.
+# A spreadsheet would run such text as a formula. A signed number, or a sign alone, is harmless.
 FORMULA = r"^\s*[-=+@]|^[\t\r]"
 HARMLESS = r"^[-+]+$|^[-+]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
 
@@ -65,11 +65,12 @@ def write_table(
 
 
 def refuse_to_replace(path: Path, inputs: Iterable[str | Path]) -> None:
+    """Raise if writing `path` would overwrite one of the `inputs`, or add a file to one."""
     for source in map(str, inputs):
         try:
             files = source_files(source)
             would_join = would_be_read(path, source)
-        except InputError:  # A source behind a variable that is not set here.
+        except InputError:  # The source may use a variable that is not set here.
             continue
         if path.exists() and any(map(path.samefile, files)):
             raise InputError(
@@ -116,6 +117,7 @@ def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) ->
 
 
 def _write_text(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> None:
+    """Write CSV or TSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
     separator, quote, apostrophe, nothing, line_end = (
         pa.scalar(text, TEXT) for text in ("\t" if path.suffix.lower() == ".tsv" else ",", '"', "'", "", "\n")
     )
@@ -167,12 +169,12 @@ def _write_workbook(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -
             sheet.freeze_panes(1, 0)
             sheet.set_column(0, len(schema) - 1, 19)
             sheet.write_row(0, 0, schema.names)
-            written = 1
+            n_written = 1
             for table in tables:
-                if written + table.num_rows > MOST_SHEET_ROWS:
+                if n_written + table.num_rows > MOST_SHEET_ROWS:
                     raise refuse(f"{MOST_SHEET_ROWS:,} rows")
                 for row in zip(*(column.to_pylist() for column in table.columns), strict=True):
-                    sheet.write_row(written, 0, row)
-                    written += 1
+                    sheet.write_row(n_written, 0, row)
+                    n_written += 1
     except xlsxwriter.exceptions.FileCreateError as error:
         raise OSError(str(error)) from error

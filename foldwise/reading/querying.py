@@ -17,10 +17,12 @@ from foldwise.reading.sql.queries import Query
 
 @dataclass(frozen=True)
 class Queried:
+    """A query's result, with the tables and the settings that it was run on."""
+
     query: Query
     wanted: Mapping[str, Wanted]  # What is known of the result's columns.
-    source: TypedTable  # As the query saw it.
-    tables: Mapping[str, TypedTable]  # Likewise.
+    source: TypedTable  # This is the source as the query saw it.
+    tables: Mapping[str, TypedTable]  # These are the further tables as the query saw them.
     result: TypedTable
 
 
@@ -58,7 +60,7 @@ def query_cells(
 
 
 def made_by(query: Query, name: str, raw: RawTable, tables: Mapping[str, TypedTable]) -> bool:
-    """Return whether a column is the query's own, or one that it takes from a further table."""
+    """Return whether the query computes the column `name`, or takes it from a further table."""
     if fitting_names(name, dict(query.definitions)):
         return True
     joinable = [column.name for table in query.among(tables).values() for column in table.profile.columns]

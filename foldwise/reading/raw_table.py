@@ -1,4 +1,4 @@
-"""A source's cells before their kinds are known, with the line that each row came from."""
+"""Holds a source's cells before their kinds are known, with the line that each row came from."""
 
 import unicodedata
 from bisect import bisect_right
@@ -33,7 +33,7 @@ def check_width(n_columns: int, origin: str) -> None:
 
 
 def listed(unit: str, numbers: Sequence[int], count: int | None = None) -> str:
-    """As in "lines 4, 9, 12, 20, 31 and 7 more"."""
+    """Return a phrase such as "lines 4, 9, 12, 20, 31 and 7 more". `count` is the total number."""
     shown = numbers[:MOST_LINES_NAMED]
     more = (count or len(numbers)) - len(shown)
     text = f"{unit}{'s' if len(numbers) > 1 else ''} {', '.join(map(str, shown))}"
@@ -42,18 +42,21 @@ def listed(unit: str, numbers: Sequence[int], count: int | None = None) -> str:
 
 @dataclass(frozen=True)
 class Piece:
-    """Where a run of rows came from."""
+    """A run of consecutive rows, with the file and the lines that they came from."""
 
     first_row: int
     n_rows: int
     lines: Chunk
-    file: str = ""  # Only when the source has several.
+    file: str = ""  # It is set only when the source has several files.
     separator: str | None = None
 
 
 @dataclass
 class RawTable:
-    """Filled by a reader, a piece at a time. Each column has one chunk for each piece."""
+    """A source's untyped cells, which a reader adds a piece at a time.
+
+    Each column has one chunk for each piece.
+    """
 
     origin: str
     spool: Spool
@@ -61,14 +64,14 @@ class RawTable:
     columns: dict[str, list[Chunk]] = field(default_factory=dict)
     pieces: list[Piece] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
-    kinds: dict[str, Kind] = field(default_factory=dict)  # Those that the source itself declares.
-    durations: set[str] = field(default_factory=set)  # The columns that a duration became seconds in.
-    # Of the typed times, which are held in UTC, by their piece's `file` and their column.
+    kinds: dict[str, Kind] = field(default_factory=dict)  # The source itself declares these.
+    durations: set[str] = field(default_factory=set)  # These columns held durations, now read as seconds.
+    # Typed times are held in UTC. This keeps their zones, by their piece's `file` and their column.
     zones: dict[tuple[str, str], str] = field(default_factory=dict)
     n_rows: int = 0
     separator: str | None = None
     may_end_in_totals: bool = False
-    may_hold_subtotals: bool = False  # As a sheet or a text file may, but no database or query's result.
+    may_hold_subtotals: bool = False  # A sheet or a text file may, but not a database or a query's result.
 
     def name_columns(self, headers: Iterable[str]) -> list[str]:
         """Add a column for each header, under a tidy name of its own, and return the names."""
@@ -84,7 +87,7 @@ class RawTable:
                 name = f"{stem}_{copy}"
             if header and name != header:
                 self.note(f"The name {header!r} repeats, so a later column is called {name!r}.", name, True)
-            self.columns[name] = [_blanks(piece.n_rows) for piece in self.pieces]
+            self.columns[name] = [_blank_chunk(piece.n_rows) for piece in self.pieces]
             names.append(name)
         return names
 
@@ -94,7 +97,7 @@ class RawTable:
         if not n_rows:
             return
         for name, chunks in self.columns.items():
-            chunks.append(self.spool.keep(arrays[name]) if name in arrays else _blanks(n_rows))
+            chunks.append(self.spool.keep(arrays[name]) if name in arrays else _blank_chunk(n_rows))
         self.add_piece(n_rows, lines)
 
     def add_piece(self, n_rows: int, lines: Sequence[int] | np.ndarray | None = None) -> None:
@@ -108,26 +111,28 @@ class RawTable:
         self.notes.append(Note(message, column, warning=warning))
 
     def note_lines(self, message: str, lines: Sequence[int], warning: bool = False) -> None:
-        """Say what became of some lines that are not rows of the table."""
+        """Add a note on what became of some lines that are not rows of the table, if there are any."""
         if lines:
             text = f"{message}: {listed(self.unit, lines)}."
             self.notes.append(Note(text, None, tuple(lines[:MOST_LINES_KEPT]), warning))
 
     def lines(self, rows: Sequence[int]) -> tuple[int, ...]:
+        """Return the line in the source of each of these rows, which are counted from 0."""
         pieces = map(self.piece, rows)
         return tuple(
             piece.lines()[row - piece.first_row].as_py() for row, piece in zip(rows, pieces, strict=True)
         )
 
     def place(self, rows: Sequence[int], count: int | None = None) -> str:
-        """Where to find these rows, which are the first of `count`, in the source."""
+        """Return where these rows are in the source, in words. They are the first of `count` rows."""
         file = self.piece(rows[0]).file
         lines = self.lines([row for row in rows[:MOST_LINES_NAMED] if self.piece(row).file == file])
         return f"{file}{', ' if file else ''}{listed(self.unit, lines, count)}"
 
     def piece(self, row: int) -> Piece:
+        """Return the piece that holds this row."""
         return self.pieces[bisect_right(self.pieces, row, key=lambda piece: piece.first_row) - 1]
 
 
-def _blanks(n_rows: int) -> Chunk:
+def _blank_chunk(n_rows: int) -> Chunk:
     return lambda: pa.repeat(np.nan, n_rows)

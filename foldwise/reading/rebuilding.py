@@ -40,6 +40,7 @@ def rebuilt_rows(experiment: Experiment, inputs: Mapping[str, Table]) -> Iterato
 def _queried(
     experiment: Experiment, source: TypedTable, tables: Mapping[str, TypedTable], spool: Spool
 ) -> TypedTable:
+    """Return the result of the experiment's query on this source, or the source if there is no query."""
     if not experiment.query:
         return source
     query = Query.parse(experiment.query)

@@ -22,12 +22,12 @@ ADDRESS = re.compile(
     rf"(?:\?(?P<options>(?:\w+=|{VARIABLE.pattern}).*)?)?",
     re.DOTALL,
 )
-# One whose start is kept in a variable, as in ${SERVER}/sales?sslpassword=x.
+# This matches an address whose start is kept in a variable, as in ${SERVER}/sales?sslpassword=x.
 ADDRESS_FROM_A_VARIABLE = re.compile(rf"{VARIABLE.pattern}(?:://|.*\?[\w-]+=)")
 WEB_ADDRESS = re.compile(
     rf"(?:(?P<login>[^/?#]*)@)?(?P<host>{HOST})(?P<path>/[^?#@;]*)?(?:\?(?P<options>[^#]*))?(?:#[^@]*)?"
 )
-# A run of letters and digits that no one would type as a name, as in a link that shares a file.
+# A token is a run of letters and digits that no one would type as a name, as in a link that shares a file.
 TOKEN = re.compile(r"[A-Za-z0-9]{20}|(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{10}|[0-9a-fA-F-]{36}")
 HARMLESS_FILE_OPTIONS = frozenset({"format", "output", "download", "dl", "raw", "gid", "versionId"})
 # A store's path may hold any character, so a login needs its colon, and options start with a name and an =.
@@ -37,22 +37,23 @@ STORE_ADDRESS = re.compile(
     re.DOTALL,
 )
 CHAIN_LINK = re.compile(r"::(?=\w+://)")  # As in zip://sales.csv::s3://bucket/all.zip.
-# A local file. Its options are for a driver that is not used, and md: starts the name of a hosted DuckDB.
+# This matches a local file, whose options are for a driver that is not used.
+# A name that starts with md: is a hosted DuckDB, and so is not local.
 FILE_ADDRESS = re.compile(
     r"(?P<scheme>(?:sqlite(?:\+pysqlite)?|duckdb):///(?!md:)(?:file:)?|(?:file|local)://(?![^/]*@))"
     r"(?P<path>.*?)(?:\?\w+=.*)?"
 )
 ADDRESS_IN_A_TEXT = re.compile(rf"{SCHEME.pattern}\S*[^\s.,:)\]}}'\"]")
 SECRET_NAME = r"\w*(?:password|passwd|pwd|secret|token|accountkey|api_?key)"
-# As in "host=db password=x" or "Server=db;Pwd=x", which are no addresses, but get typed as a source. An
+# "host=db password=x" and "Server=db;Pwd=x" are not addresses, but people type them as a source. An
 # error also quotes the user's line of Python, such as connect(password="x") or {"token": "x"}.
 SECRET_SETTING = re.compile(
     rf"(?i)((?:^|[\s;?&/(,]){SECRET_NAME}\s*=\s*|['\"]{SECRET_NAME}['\"]:\s*(?=['\"]))"
     r"('[^']*'|\"[^\"]*\"|[^\s;&]+)"
 )
-# What is left of a login when the scheme is mistyped or missing.
+# This matches what is left of a login when the scheme is mistyped or missing.
 STRAY_PASSWORD = re.compile(r"(?<=\w):[^\s:/\\]+@")
-# Those of the databases' options that say where and how to connect. A file's name is not its content.
+# These options only say where and how to connect. Some name a file of secrets, but do not show its content.
 HARMLESS_OPTIONS = frozenset(
     {
         *("host", "hostaddr", "port", "dbname", "user", "service", "passfile", "application_name"),
@@ -86,7 +87,10 @@ class Address:
 
     @classmethod
     def parse(cls, address: str, decode: Callable[[str], str] = unquote) -> "Address | None":
-        """Return the parts, or None where it cannot be told which are secret. `decode` reads an option."""
+        """Return the address in its two parts, or None if its secrets cannot be told from the rest.
+
+        `decode` unescapes the value of an option.
+        """
         parts = ADDRESS.fullmatch(address)
         if not parts:
             return None
@@ -106,6 +110,7 @@ class Address:
 
 
 def _is_harmless(name: str, value: str) -> bool:
+    """Return whether this option of a database's address is known to hold no secret."""
     if VARIABLE.fullmatch(name) and not value:
         return True
     if name == "options":
@@ -188,13 +193,17 @@ def _public_store_address(address: str) -> str:
 
 
 def _public_login(login: str | None) -> str:
+    """Return the login and its @, masked unless its last part is a variable."""
     if login is None:
         return ""
     return f"{login if VARIABLE.fullmatch(login.split(':', 1)[-1]) else MASK}@"
 
 
 def _public_options(options: str | None) -> str:
-    """Return the options as typed, or else a mask, since without them the address may name other rows."""
+    """Return the options as typed if all are harmless, and otherwise a mask.
+
+    They are never just dropped, since without them the address may name other rows.
+    """
     if not options:
         return ""
     for option in options.split("&"):
@@ -206,7 +215,7 @@ def _public_options(options: str | None) -> str:
 
 
 def _with_variables(address: Address, source: str) -> str:
-    """Return the public part, with the secrets that are only the names of variables."""
+    """Return the address's public part, with those of its secrets that are only names of variables."""
     variables = {name: value for name, value in address.secrets.items() if VARIABLE.fullmatch(value)}
     if variables == address.secrets:
         return source
@@ -249,4 +258,5 @@ def _secret_pieces(address: str) -> set[str]:
 
 
 def _masked(text: str) -> str:
+    """Return the text with the value of each setting such as password=x masked, unless it is a variable."""
     return SECRET_SETTING.sub(lambda found: found[0] if VARIABLE.match(found[2]) else found[1] + MASK, text)

@@ -18,19 +18,19 @@ from foldwise.reading.variables import expanded, public_cause
 
 CONNECT_SECONDS = 10
 SILENT_SECONDS = 120
-# What the stores call the time of a file's last change, or a tag that changes with its content.
+# These are the stores' names for the time of a file's last change, or a tag that changes with its content.
 SIGNS_OF_CHANGE = (
     *("ETag", "etag", "LastModified", "Last-Modified", "last_modified", "mtime", "modified", "modify"),
     *("modificationTime", "updated", "generation", "CRC"),
 )
 # These show an object only once all of it has arrived. Other stores get a draft, which is then renamed.
 OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oci", "oss", "tos"})
-# Where a missing module's name is not that of the package to install.
+# These modules are installed by a package of another name.
 PACKAGES = {"smbclient": "smbprotocol", "webdav4": "webdav4[fsspec]"}
 URL_CHARACTERS = "%/:?#[]@!$&'()*+,;="
 CHECK_THE_STORE = "Check the address, the credentials in the environment, and that the store can be reached."
 
-# The store's facts about each file, such as its full `name` and its `size`, by its path within the source.
+# A Listing maps each file's path within the source to its details, such as its full `name` and its `size`.
 Listing = dict[PurePosixPath, dict[str, Any]]
 
 
@@ -70,7 +70,7 @@ class RemoteFiles:
     def fetch(self, folder: Path) -> dict[PurePosixPath, Path]:
         """Copy the files into an empty folder, and return each copy by its path within the source."""
         if self._is_web and not self._is_web_index:
-            # One request, since a signed address may allow no other method, and no second use.
+            # Only one request is made, since a signed address may allow no other method, and no second use.
             return {self._web_name: self._copy(self._path, folder / "0" / self._web_name)}
         listing = self.listing()
         if not listing:
@@ -89,7 +89,7 @@ class RemoteFiles:
 
     @property
     def name(self) -> str:
-        """The last part of the path, whose ending gives a new file's format."""
+        """Return the last part of the path, whose ending gives a new file's format."""
         return PurePosixPath(self._path).name
 
     def require_writable(self) -> None:
@@ -119,7 +119,10 @@ class RemoteFiles:
                 raise
 
     def is_part_of(self, source: str) -> bool:
-        """Return whether a file at this address would be read as `source`, or with it. No store is asked."""
+        """Return whether a file at this address would be read as `source`, or as a part of it.
+
+        Only the addresses are compared, so no request is made.
+        """
         # The last link of a chain such as zip://a.csv::s3://bucket/all.zip is the stored file.
         address = public_address(CHAIN_LINK.split(expanded(source))[-1]).replace(f"{MASK}@", "")
         file = PurePosixPath(self._path)
@@ -158,6 +161,7 @@ class RemoteFiles:
                 ) from None
 
     def _open(self) -> tuple[Any, str]:
+        """Return the fsspec file system of the address, and the path within it."""
         address = self._protocol + self._address[len(self._protocol) :]
         # A kept instance would hold on to old listings, credentials and connections.
         options: dict[str, Any] = {"skip_instance_cache": True}
@@ -189,7 +193,7 @@ class RemoteFiles:
 
     @property
     def _is_web_index(self) -> bool:
-        """Whether the address is a folder or a pattern, whose files are the links on a page."""
+        """Return whether the address is a folder or a pattern, whose files are the links on a page."""
         parts = urlsplit(self._path)
         return not parts.query and ("*" in parts.path or parts.path.endswith("/"))
 
@@ -222,6 +226,7 @@ class RemoteFiles:
 
     @contextmanager
     def _trouble(self, finding: str, remedy: str) -> Iterator[None]:
+        """Turn any error in the block into an InputError with the `finding`, its cause and the `remedy`."""
         try:
             yield
         except InputError:
@@ -232,6 +237,7 @@ class RemoteFiles:
 
 
 def _files(found: dict[str, dict[str, Any]]) -> Listing:
+    """Return the entries of an fsspec listing that are files, each with its full `name`."""
     # Some tools stand for a folder by an empty object whose name ends in a slash.
     return {
         PurePosixPath(name): facts | {"name": name}
@@ -241,6 +247,7 @@ def _files(found: dict[str, dict[str, Any]]) -> Listing:
 
 
 def _signs_of_change(facts: dict[str, Any]) -> list[str]:
+    """Return the times and tags in a file's details that change when its content does."""
     return [str(facts[sign]) for sign in SIGNS_OF_CHANGE if facts.get(sign)]
 
 

@@ -43,8 +43,10 @@ def as_frame(request: Any) -> pd.DataFrame:
 
 
 class RequestReader:
+    """Reads the rows of a request into the typed columns that a saved model takes."""
+
     def __init__(self, model: Model, optional: Sequence[Column]) -> None:
-        """`optional` are the columns that are read only if a request has them, such as ids."""
+        """Prepare to read requests to `model`. `optional` columns, such as ids, are read only if sent."""
         self._model = model
         self._optional = [column for column in optional if column not in model.inputs]
         experiment = model.experiment
@@ -59,7 +61,10 @@ class RequestReader:
 
     @property
     def inputs(self) -> dict[str, str]:
-        """The columns that the model takes, and whether each is the source's own or must come ready-made."""
+        """Return each column that a request must have, mapped to SOURCE or READY_MADE.
+
+        A SOURCE column is sent as the source holds it. A READY_MADE one must be computed by the caller.
+        """
         inputs: dict[str, str] = {}
         for column in self._model.inputs:
             sources = self._sources.get(column.name, [column.name])
@@ -67,7 +72,7 @@ class RequestReader:
         return inputs
 
     def takes_for_its_source(self, column: Column) -> bool:
-        """Return whether a request's column of this derived one's name would be read as the source's."""
+        """Return whether a request's column with this derived column's name is read as a source column."""
         return bool(self._sources.get(column.name) and fitting_names(column.name, self._source_names))
 
     @contextmanager
@@ -107,7 +112,7 @@ class RequestReader:
                 passed += [column] if is_needed or is_sent else []
             elif sources is not None and all(fitting_names(name, present) for name in sources):
                 derived.append(column)
-            # Under the name of one of its own sources, a column is that source.
+            # A sent column that has the name of a source column is taken to be that source column.
             elif (is_sent and not fitting_names(column.name, self._source_names)) or (
                 sources is None and is_sent
             ):
@@ -136,6 +141,7 @@ class RequestReader:
         )
 
     def _require_ready_made(self, present: Sequence[str]) -> None:
+        """Raise if the request lacks a column that cannot be computed from a single row."""
         summaries = [column for column in self._model.inputs if column.summarises]
         lacking = [repr(column.name) for column in summaries if not fitting_names(column.name, present)]
         if lacking:
@@ -163,7 +169,10 @@ class RequestReader:
         )
 
     def _refuse_source_rows(self, frame: pd.DataFrame) -> None:
-        """Raise if the rows of a group are sent for totals that have the names of their sources."""
+        """Raise if the request holds a group's separate rows where the model needs the group's totals.
+
+        The columns' names do not show this mistake when a total is named after the column that it sums.
+        """
         sources = [name for column in self._model.inputs for name, _ in column.made_from]
         ready_made = [name for name, origin in self.inputs.items() if origin == READY_MADE]
         ambiguous = [repr(name) for name in ready_made if fitting_names(name, sources)]
@@ -191,6 +200,7 @@ class RequestReader:
 
 
 def _side_by_side(tables: Sequence[TypedTable]) -> TypedTable:
+    """Return one table with the columns and the notes of all these tables, which have the same rows."""
     columns = tuple(column for table in tables for column in table.profile.columns)
     notes = tuple(dict.fromkeys(note for table in tables for note in table.profile.notes))
     chunks = {name: cells for table in tables for name, cells in table.chunks.items()}

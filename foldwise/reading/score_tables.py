@@ -1,4 +1,4 @@
-"""How a database table that foldwise wrote is told from the user's own.
+"""Tells a database table that foldwise wrote from the user's own, by a mark.
 
 The mark is kept in the table's own definition, so it goes when the table is dropped. It holds a digest of
 the table's name, so a renamed table, or a copy made for an archive, counts as the user's.

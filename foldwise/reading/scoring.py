@@ -36,10 +36,11 @@ def open_scoring_table(
     tables: Mapping[str, TypedTable] = {},
     filtered: bool = False,
 ) -> Iterator[TypedTable]:
-    """The `trained` columns, with their trained kinds and `levels`, and any `optional` ones present.
+    """Yield the `trained` columns, with their trained kinds and `levels`, and any `optional` ones present.
 
-    `target` names the result of the `query` that the table may lack, or leave blank. The query may
-    name the further `tables`. With `filtered`, the rows that it would leave out of training are left out.
+    `read` and `kinds` are the experiment's settings for reading. `target` names the result of the `query`
+    that the table may lack, or leave blank. The query may name the further `tables`. With `filtered`, the
+    rows that the query would leave out of training are left out here too.
     """
     # An id that finds rows in further tables must be read as in training, where `kinds` made 00017 a 17.
     declared = {name for given in kinds for name in fitting_names(given, [each.name for each in optional])}
@@ -74,11 +75,13 @@ def open_scoring_table(
             if tables:
                 before = matched_to_partners(before, Query.parse(query), raw.columns, tables)
             cells = typed(raw, before, read, scoring=True)
-            table = _derived(query, cells, trained, optional, target, wanted, spool, tables, filtered)
+            table = _with_derived_columns(
+                query, cells, trained, optional, target, wanted, spool, tables, filtered
+            )
             del cells
         else:
             _spell_as_trained(raw, wanted)
-            _require(raw.origin, [column.name for column in trained], raw.columns, wanted)
+            _require_columns(raw.origin, [column.name for column in trained], raw.columns, wanted)
             table = typed(raw, wanted, read, scoring=True)
 
         present = {column.name: column for column in table.profile.columns}
@@ -96,13 +99,19 @@ def open_scoring_table(
 
 
 def _as_an_id(column: Column, keeps_kind: bool) -> Wanted:
-    """An id is only copied to the output, so it is read as text if a cell would otherwise be lost."""
+    """Return how to read an id: as text if a cell would otherwise be lost, unless `keeps_kind` is set.
+
+    That does no harm to an id that is only copied to the output.
+    """
     may_be_text = column.kind in ("numeric", "date") and not keeps_kind
     return Wanted(None if may_be_text else column.kind, trained=column, exact=True)
 
 
 def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Collection[str]) -> RawTable:
-    """With the settings as given or, if they do not find the columns, with the file's own layout."""
+    """Return the cells, read with the given settings or else with the file's own detected layout.
+
+    The detected layout is used only if it finds the `needed` columns and the given settings do not.
+    """
 
     def has_all(raw: RawTable) -> bool:
         return all(fitting_names(name, raw.columns) for name in needed)
@@ -123,9 +132,9 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
     except InputError as error:
         failure = error
     # Another table of a database is other data, whatever its columns.
-    own = read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row", "encoding")))
+    auto_detect = read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row", "encoding")))
     with suppress(InputError):
-        if own != read and has_all(found := read_source(source, own, spool, needed)):
+        if auto_detect != read and has_all(found := read_source(source, auto_detect, spool, needed)):
             found.note("The read settings do not fit this file, so its own layout was used.", warning=True)
             return found
     if failure:
@@ -155,7 +164,7 @@ def _read_with_lost_levels(frame: pd.DataFrame, trained: Sequence[Column], spool
 
 
 def _warn_of_gaps(raw: RawTable) -> None:
-    """Lines skipped between rows put the scores out of step with the file."""
+    """Make a warning of each note on lines skipped between rows, which put scores and file out of step."""
     if raw.n_rows:
         first, last = raw.lines([0, raw.n_rows - 1])
         raw.notes = [
@@ -165,6 +174,7 @@ def _warn_of_gaps(raw: RawTable) -> None:
 
 
 def _spell_as_trained(raw: RawTable, names: Collection[str]) -> None:
+    """Rename, in place, each column of `raw` that is another spelling of one of the `names`."""
     others = [name for name in raw.columns if name not in names]
     spelt = {
         find_column(name, others, key="the model", origin=raw.origin): name
@@ -175,7 +185,10 @@ def _spell_as_trained(raw: RawTable, names: Collection[str]) -> None:
     raw.zones = {(file, spelt.get(name, name)): zone for (file, name), zone in raw.zones.items()}
 
 
-def _require(origin: str, needed: Sequence[str], present: Collection[str], known: Collection[str]) -> None:
+def _require_columns(
+    origin: str, needed: Sequence[str], present: Collection[str], known: Collection[str]
+) -> None:
+    """Raise if a `needed` column is not `present`, and suggest a similar name that is not `known`."""
     missing = [name for name in dict.fromkeys(needed) if name not in present]
     if missing:
         near = suggestion(missing[0], (name for name in present if name not in known))
@@ -192,7 +205,7 @@ def _require(origin: str, needed: Sequence[str], present: Collection[str], known
         )
 
 
-def _derived(
+def _with_derived_columns(
     sql: str,
     source: TypedTable,
     trained: Sequence[Column],
@@ -213,7 +226,7 @@ def _derived(
     present = [column.name for column in source.profile.columns]
     plan = derivation.plan(present)
     derivation.refuse_without_target(plan, present, origin)
-    _require(origin, derivation.required(plan), present, wanted)
+    _require_columns(origin, derivation.required(plan), present, wanted)
     table = derivation.run(plan, source, wanted, spool, tables)
-    _require(origin, [column.name for column in trained], table.chunks, wanted)
+    _require_columns(origin, [column.name for column in trained], table.chunks, wanted)
     return table

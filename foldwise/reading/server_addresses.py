@@ -1,4 +1,4 @@
-"""From a database server's address as it is typed to what its driver is given."""
+"""Turns a database server's address, as it is typed, into what its driver is given."""
 
 import os
 from collections.abc import Callable
@@ -14,7 +14,7 @@ CONNECT_SECONDS = 10
 
 def filled_address(source: str, decode: Callable[[str], str] = unquote) -> Address:
     """Return the address with its variables filled in. `decode` reads the value of an option."""
-    # Parsed twice, since a variable may hold one secret with any character in it, or a whole address.
+    # It is parsed twice, since a variable may hold one secret with any character in it, or a whole address.
     typed = Address.parse(source, decode)
     filled = typed and Address.parse(expanded(typed.public), decode)
     if not (typed and filled):

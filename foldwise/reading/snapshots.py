@@ -1,6 +1,7 @@
-"""A typed table as one immutable DuckDB file: the rows in `cells`, their Profile as JSON in `profile`.
+"""Stores a typed table as one immutable DuckDB file.
 
-Times are in UTC. If some were written with a zone, the table `offsets` holds each row's.
+The rows are in the table `cells`, and their Profile is in the table `profile`, as JSON.
+Times are in UTC. If some were written with a zone, the table `offsets` holds each row's offset.
 The rows that `test` sets apart have tables of their own, whose names start with `test_`.
 """
 
@@ -28,10 +29,12 @@ TEST = "test_"
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A table that is read from an open snapshot file."""
+
     profile: Profile
     database: duckdb.DuckDBPyConnection
     test_rows: "Snapshot | None" = None
-    prefix: str = ""  # Of its tables' names.
+    prefix: str = ""  # The names of its tables start with this.
 
     def batches(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         names = [column.name for column in self.profile.columns]
@@ -42,7 +45,7 @@ class Snapshot:
         if {*offsets} & {*columns}:
             tables += f" POSITIONAL JOIN stored.{self.prefix}offsets"
         starts = batch_starts(self.profile)
-        # A cursor of its own, so that two passes can be under way at once.
+        # Each pass has its own cursor, so that two passes can be under way at once.
         with self.database.cursor() as cursor:
             rows = cursor.sql(f"SELECT {', '.join(fields[name] for name in columns) or 'NULL'} FROM {tables}")
             for start, batch in zip(starts, rows.to_arrow_reader(starts.step), strict=True):
@@ -51,6 +54,7 @@ class Snapshot:
 
 
 def write_snapshot(table: Table, path: str | Path) -> None:
+    """Write the table and any test rows to a new DuckDB file at `path`, whole or not at all."""
     try:
         with written(Path(path), len(table.profile.columns)) as database:
             _store_table(table, database, "")
@@ -74,6 +78,7 @@ def _stored_profile(database: duckdb.DuckDBPyConnection, prefix: str, path: str 
 
 @contextmanager
 def open_snapshot(path: str | Path) -> Iterator[Table]:
+    """Yield the table in a snapshot file. Raise InputError if the file is locked, missing or damaged."""
     try:
         with connected(Path(path)) as database:
             profile = _stored_profile(database, "", path)

@@ -34,9 +34,10 @@ class Opened:
 def open_table(
     experiment: Experiment, frame: pd.DataFrame | None = None, frames: Frames = NO_FRAMES
 ) -> Iterator[Table]:
-    """The experiment's table, after its `query`. With a `frame`, its `source` is only a label.
+    """Yield the experiment's table, after its `query`.
 
-    `frames` stand in for the sources of further tables.
+    If a `frame` is given, it is read instead of the experiment's `source`, which is then only a label.
+    `frames` likewise stand in for the sources of further tables.
     """
     with open_with_inputs(experiment, frame, frames) as opened:
         yield opened.rows
@@ -100,13 +101,14 @@ def _before_and_after_query(
         raw = _raw_table(experiment, frame, spool, experiment.id if experiment.label else named)
     # A label's rows are divided once they are built.
     if experiment.test and not experiment.label:
-        return _divided(experiment, raw, tables)
+        return _split_off_test_rows(experiment, raw, tables)
     return _typed_and_queried(experiment, raw, tables)
 
 
-def _divided(
+def _split_off_test_rows(
     experiment: Experiment, raw: RawTable, tables: Mapping[str, TypedTable]
 ) -> tuple[TypedTable, TypedTable]:
+    """Return the whole source, and the rows to train on with the others as their `test_rows`."""
     from foldwise.reading.events.cut import known_rows
     from foldwise.reading.events.test_sample import divide_source
 
@@ -133,16 +135,16 @@ def _kinds_by_stage(
     from foldwise.reading.sql.queries import Query
 
     query = Query.parse(experiment.query)
-    late = {name: kind for name, kind in experiment.kinds.items() if made_by(query, name, raw, tables)}
-    return {name: kind for name, kind in experiment.kinds.items() if name not in late}, late
+    query_kinds = {name: kind for name, kind in experiment.kinds.items() if made_by(query, name, raw, tables)}
+    return {name: kind for name, kind in experiment.kinds.items() if name not in query_kinds}, query_kinds
 
 
 def _typed_and_queried(
     experiment: Experiment, raw: RawTable, tables: Mapping[str, TypedTable]
 ) -> tuple[TypedTable, TypedTable]:
-    """Return the typed cells, and the result of the experiment's query, which without one is the same."""
-    early, late = _kinds_by_stage(experiment, raw, tables)
-    before = _wanted(early, experiment, raw)
+    """Return the typed source and the result of the query. Without a query, both are the same table."""
+    source_kinds, query_kinds = _kinds_by_stage(experiment, raw, tables)
+    before = _wanted(source_kinds, experiment, raw)
     if not experiment.query:
         source = typed(raw, before, experiment.read)
         return source, source
@@ -154,7 +156,7 @@ def _typed_and_queried(
     from foldwise.reading.sql.rehearsal import with_scoring_needs
 
     query = Query.parse(experiment.query)
-    after = {name: Wanted(kind) for name, kind in late.items()}
+    after = {name: Wanted(kind) for name, kind in query_kinds.items()}
     cut = partial(earlier_cells, experiment, spool=raw.spool)
     queried = query_cells(
         query, raw, experiment.read, before=before, after=after, tables=tables, restrict=cut
@@ -186,6 +188,7 @@ def _raw_table(
 
 
 def _wanted(kinds: Mapping[str, Kind], experiment: Experiment, raw: RawTable) -> dict[str, Wanted]:
+    """Return what the experiment says about how to read each of the source's columns."""
     wanted = {name: Wanted(target=True) for name in fitting_names(experiment.target or "", raw.columns)}
     for name, kind in kinds.items():
         if experiment.label and fitting_names(name, [experiment.target or "", CUTOFF_TIME]):

@@ -13,11 +13,13 @@ from foldwise.core.errors import InputError
 
 MOST_BYTES_IN_MEMORY = 48 * 2**20
 
-# Some rows of one column. Calling it fetches them.
+# A Chunk is a function that returns some rows of one column.
 Chunk = Callable[[], pa.Array]
 
 
 class Spool:
+    """A store for chunks, which holds `room` bytes in memory and the rest in a temporary file."""
+
     def __init__(self, room: float = MOST_BYTES_IN_MEMORY) -> None:
         self._room = room
         self._file: IO[bytes] | None = None
@@ -40,6 +42,7 @@ class Spool:
         return Path(self._folders.enter_context(tempfile.TemporaryDirectory(prefix="foldwise-")))
 
     def keep(self, array: pa.Array) -> Chunk:
+        """Store the array, and return a function that fetches it for as long as the spool is open."""
         self._room -= array.nbytes
         if self._room >= 0:
             return lambda: array
@@ -68,7 +71,7 @@ class Spool:
 
 
 def in_runs(chunks: Iterable[Chunk], length: int) -> Iterator[pa.Array]:
-    """The same cells in arrays of `length`, wherever the source happened to break them."""
+    """Yield the chunks' cells in arrays of `length`, of which only the last may be shorter."""
     held: list[pa.Array] = []
     room = length
     for chunk in chunks:

@@ -1,4 +1,4 @@
-"""Which further tables each query names, and so the order in which they are read."""
+"""Finds which further tables each query names, and so the order in which they must be read."""
 
 from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter

@@ -1,4 +1,4 @@
-"""Where a trained model finds its further tables, which it reads anew each time that it scores."""
+"""Says where a trained model finds its further tables, which it reads anew each time that it scores."""
 
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +18,8 @@ from foldwise.reading.parsing.typed_table import TypedTable
 
 @dataclass(frozen=True)
 class TableSources:
+    """The paths, addresses or DataFrames from which a trained model reads its further tables."""
+
     experiment: Experiment
     trained: tuple[TableSummary, ...]  # How each table was read in training.
     frames: Frames = field(default_factory=dict)
@@ -28,7 +30,7 @@ class TableSources:
         return cls(evidence.experiment, evidence.profile.tables)
 
     def moved_to(self, current: Experiment | None) -> "TableSources":
-        """Return the same tables, taken from where the experiment as it now stands has them."""
+        """Return the same tables, with the sources and `read` settings that `current` gives them."""
         if current is None:
             return self
         tables = dict(self.experiment.tables)
@@ -39,11 +41,11 @@ class TableSources:
         return replace(self, experiment=moved)
 
     def given(self, frames: Frames) -> "TableSources":
-        """Return the sources with these frames standing in for theirs."""
+        """Return a copy that reads these frames instead of the sources of the same names."""
         return replace(self, frames={**self.frames, **frames})
 
     def as_of(self, moment: datetime | None) -> "TableSources":
-        """Return the sources with each dated table cut at this time, or not at all."""
+        """Return a copy that cuts each dated table at `moment`, or does not cut if that is None."""
         return replace(self, experiment=self.experiment.model_copy(update={"as_of": moment}))
 
     def replayed(self, given: Any) -> "TableSources":

@@ -1,4 +1,4 @@
-"""What a version keeps of its further tables: how they were read, and how their rows lie in time."""
+"""Summarises a version's further tables: how they were read, and how their rows lie in time."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,6 +17,7 @@ def with_summaries(profile: Profile, experiment: Experiment, tables: Mapping[str
 
 
 def table_notes(tables: Mapping[str, TypedTable]) -> list[Note]:
+    """Return the notes of all the further tables, each starting with its table's name."""
     return [
         Note(f"Table {name}: {note.message}", warning=note.warning)
         for name, table in tables.items()
