@@ -21,8 +21,8 @@ from foldwise.core.wording import counted
 MOST_ROWS = 200_000
 MOST_WINDOW_CELLS = 6_000_000
 MOST_FOLDS = 20
-FEWEST_VALUES = 3  # Before an origin.
-SPARE_PERIODS = 8  # Beyond the horizon.
+FEWEST_VALUES = 3  # A series needs this many values up to an origin.
+SPARE_PERIODS = 8  # A series needs this many periods beyond the horizon.
 LARGEST_MISS = 3  # A miss beyond this many usual errors teaches no more than one of this size.
 
 
@@ -42,7 +42,8 @@ class Backtest:
         self.origins = at_origins(panel, series, period)
         self.actual = panel.y[self.origins.targets]
         self.cutoffs = _cutoffs(panel, period, self.actual)
-        self.fold = np.searchsorted(self.cutoffs, period, side="right")  # Of each origin; 0 is never scored.
+        # This is each origin's fold. The origins of fold 0 are only learned from, and never scored.
+        self.fold = np.searchsorted(self.cutoffs, period, side="right")
         self._known = ~np.isnan(self.actual).ravel()
         # A closed period is scored, and teaches nothing: its terms and its correction are all 0.
         is_open = (self.origins.factor > 0).reshape(-1, 1)
@@ -63,17 +64,23 @@ class Backtest:
 
     @property
     def folds(self) -> Folds:
-        outcome = np.searchsorted(self.cutoffs, self.origins.targets[1])
-        count = len(self.cutoffs) + 1
-        pairs, cells = np.unique(
-            (self.fold[:, None] * count + outcome).ravel()[self._known], return_inverse=True
+        """Return the folds, which record each row's origin's fold and when its outcome is known."""
+        outcome_fold = np.searchsorted(self.cutoffs, self.origins.targets[1])
+        n_blocks = len(self.cutoffs) + 1
+        pair_codes = (self.fold[:, None] * n_blocks + outcome_fold).ravel()
+        pairs, cells = np.unique(pair_codes[self._known], return_inverse=True)
+        blocks = tuple(tuple(np.flatnonzero(pairs // n_blocks == k).tolist()) for k in range(n_blocks))
+        return Folds(
+            cells.astype(np.int16), blocks, ordered=True, known_in=tuple((pairs % n_blocks).tolist())
         )
-        blocks = tuple(tuple(np.flatnonzero(pairs // count == k).tolist()) for k in range(count))
-        return Folds(cells.astype(np.int16), blocks, ordered=True, known_in=tuple((pairs % count).tolist()))
 
     @cached_property
     def rivals(self) -> dict[str, np.ndarray]:
-        """The forecasts to beat. A series with no value a cycle before has the naive forecast in both."""
+        """Return the naive and seasonal naive forecasts by name, each of shape (n_origins, horizon).
+
+        Without a season there is only the naive forecast. It also stands in for the seasonal one wherever
+        a series has no value a cycle before.
+        """
         y = self.panel.y
         season = self.panel.inputs.calendar.season
         series, ahead = self.origins.targets
@@ -86,11 +93,16 @@ class Backtest:
 
     @cached_property
     def scale(self) -> np.ndarray:
-        """MASE's divisor: the seasonal naive forecast's mean error up to each origin, or else the naive's."""
+        """Return the divisor of MASE, in shape (n_origins, 1).
+
+        It is the mean absolute error of the seasonal naive forecast up to each origin. Where that is 0 or
+        rests on too few values, it is the naive forecast's, and NaN if that is unusable too.
+        """
         y = self.panel.y
         scale = np.full(len(self.fold), np.nan)
         for lag in {self.panel.inputs.calendar.season: None, 1: None}:
-            errors = np.abs(y - np.pad(y, ((0, 0), (lag, 0)), constant_values=np.nan)[:, :-lag])
+            lagged = np.pad(y, ((0, 0), (lag, 0)), constant_values=np.nan)[:, :-lag]
+            errors = np.abs(y - lagged)
             total, count = (
                 np.cumsum(each, axis=1)[self.origins.series, self.origins.period]
                 for each in (np.nan_to_num(errors), ~np.isnan(errors))
@@ -100,13 +112,17 @@ class Backtest:
         return scale[:, None]
 
     def scores(self, forecasts: np.ndarray, which: np.ndarray, step: slice = slice(None)) -> dict[str, float]:
-        """Of forecasts from every origin, on those that `which` flags."""
+        """Return MASE, MAE, RMSE and MSE over the selected origins and steps.
+
+        `forecasts` has shape (n_origins, horizon), and `which` is a boolean mask of the origins.
+        """
         errors = (self.actual - forecasts)[which, step]
         mse = nan_mean(errors**2)
         mase = nan_mean(np.abs(errors) / self.scale[which])
         return {"mase": mase, "mae": nan_mean(np.abs(errors)), "rmse": mse**0.5, "mse": mse}
 
     def notes(self) -> Iterator[Note]:
+        """Yield notes for the user on the calendar, the folds, the origins used and blank known values."""
         panel = self.panel
         calendar = self.panel.inputs.calendar
         yield from panel.notes
@@ -138,13 +154,17 @@ class Backtest:
 
 
 def nan_mean(values: np.ndarray) -> float:
-    """Unlike NumPy's, it does not warn where there is no value."""
+    """Return the mean of the values that are not NaN. Unlike NumPy's, it does not warn if there are none."""
     values = values[~np.isnan(values)]
     return float(values.mean()) if len(values) else np.nan
 
 
 def _chosen_origins(panel: Panel) -> tuple[np.ndarray, np.ndarray, int]:
-    """Every period with a value, a past and an outcome; of too many, a seeded sample. Also their number."""
+    """Return the series and the period of each origin to use, and the number of origins before sampling.
+
+    An origin is a period that has a value, enough history and an outcome to forecast. If there are too
+    many, a seeded sample is taken.
+    """
     present = ~np.isnan(panel.y)
     horizon = panel.horizon
     calendar = panel.inputs.calendar
@@ -153,31 +173,39 @@ def _chosen_origins(panel: Panel) -> tuple[np.ndarray, np.ndarray, int]:
     # The first cycle shows no season yet, and is used only where little else is.
     start = min(calendar.season + 2, (length - horizon) // 3)
     usable = present[:, :length] & (counts[:, :length] >= FEWEST_VALUES) & (np.arange(length) >= start)
-    series, period = np.nonzero(usable & (counts[:, horizon:] > counts[:, :length]))
+    has_outcome = counts[:, horizon:] > counts[:, :length]
+    series, period = np.nonzero(usable & has_outcome)
     if length < horizon + SPARE_PERIODS or len(np.unique(period)) < 4:
-        raise _too_short(panel)
-    most = min(MOST_ROWS // horizon, MOST_WINDOW_CELLS // window_length(calendar.seasons))
-    if len(series) <= most:
+        raise _too_short_error(panel)
+    max_origins = min(MOST_ROWS // horizon, MOST_WINDOW_CELLS // window_length(calendar.seasons))
+    if len(series) <= max_origins:
         return series, period, len(series)
-    kept = np.sort(np.random.default_rng(panel.experiment.seed).choice(len(series), most, replace=False))
+    kept = np.sort(
+        np.random.default_rng(panel.experiment.seed).choice(len(series), max_origins, replace=False)
+    )
     return series[kept], period[kept], len(series)
 
 
 def _cutoffs(panel: Panel, period: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    """The later half of the origins is scored, and more where the last step would otherwise have no score."""
+    """Return the period of the first origin in each scored fold, in shape (n_folds,).
+
+    The later half of the origins is scored, and more where the last step would otherwise have no score.
+    """
     complete = np.unique(period[~np.isnan(actual[:, -1])])
     if len(complete) < 2:
-        raise _too_short(panel)
-    start = min(np.sort(period)[len(period) // 2], complete[-min(3, len(complete) - 1)])
+        raise _too_short_error(panel)
+    median_origin = np.sort(period)[len(period) // 2]
+    latest_start = complete[-min(3, len(complete) - 1)]
+    start = min(median_origin, latest_start)
     outcomes = (period[:, None] + np.arange(1, panel.horizon + 1))[~np.isnan(actual)]
     if (outcomes <= start).sum() < 2:
-        raise _too_short(panel)
+        raise _too_short_error(panel)
     scored = np.unique(period[period >= start])
     count = min(panel.experiment.folds, MOST_FOLDS, len(scored))
     return np.array([part[0] for part in np.array_split(scored, count)])
 
 
-def _too_short(panel: Panel) -> InputError:
+def _too_short_error(panel: Panel) -> InputError:
     name = panel.inputs.calendar.name
     longest = int((~np.isnan(panel.y)).sum(axis=1).max())
     return InputError(

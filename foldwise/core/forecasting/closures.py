@@ -3,7 +3,8 @@
 import numpy as np
 
 FEWEST_TURNS = 3
-CHANCE = 1e-4  # That a series which is empty now and then would be empty as many turns running.
+# A run of empty periods is a closure if a series that is only empty now and then is less likely to have it.
+CHANCE = 1e-4
 
 
 def regular_closures(is_empty: np.ndarray, is_filled: np.ndarray, cycle: int) -> np.ndarray:
@@ -16,27 +17,30 @@ def regular_closures(is_empty: np.ndarray, is_filled: np.ndarray, cycle: int) ->
         return np.zeros(is_empty.shape, dtype=bool)
     n_filled = np.cumsum(is_filled, axis=1, dtype=np.int32)
     # A shutdown of several weeks closes no weekday in particular.
-    is_trading = n_filled > _a_cycle_before(n_filled, cycle)
-    turns = _turns_running(is_empty & is_trading, is_filled, cycle)
+    is_trading = n_filled > _one_cycle_earlier(n_filled, cycle)
+    run_lengths = _run_lengths(is_empty & is_trading, is_filled, cycle)
 
-    was_filled = _a_cycle_before(is_filled, cycle)
+    was_filled = _one_cycle_earlier(is_filled, cycle)
     n_lapses = np.cumsum(was_filled & is_empty, axis=1, dtype=np.int32)
     n_tries = np.cumsum(was_filled & (is_empty | is_filled), axis=1, dtype=np.int32)
     lapse_rate = (n_lapses + 1) / (n_tries + 2)
-    return (turns >= FEWEST_TURNS) & (lapse_rate**turns < CHANCE)
+    return (run_lengths >= FEWEST_TURNS) & (lapse_rate**run_lengths < CHANCE)
 
 
 def latest_turn(offsets: np.ndarray, cycle: int) -> np.ndarray:
-    """Return, for periods at these offsets from an origin, the offset of their latest turn up to it."""
+    """Return, for each offset from an origin, the latest offset up to 0 with the same place in the cycle."""
     return -(-offsets % cycle)
 
 
-def _a_cycle_before(values: np.ndarray, cycle: int) -> np.ndarray:
+def _one_cycle_earlier(values: np.ndarray, cycle: int) -> np.ndarray:
     return np.pad(values, ((0, 0), (cycle, 0)))[:, :-cycle]
 
 
-def _turns_running(counts: np.ndarray, resets: np.ndarray, cycle: int) -> np.ndarray:
-    """Return how many of each period's turns in the cycle have counted since the last one that reset."""
+def _run_lengths(counts: np.ndarray, resets: np.ndarray, cycle: int) -> np.ndarray:
+    """Return how often `counts` has held at each period's place in the cycle since `resets` last did.
+
+    All arrays have shape (n_series, n_periods).
+    """
     n_series, n_periods = counts.shape
     padding = (0, 0), (0, -n_periods % cycle)
     totals = np.cumsum(np.pad(counts, padding).reshape(n_series, -1, cycle), axis=1, dtype=np.int32)

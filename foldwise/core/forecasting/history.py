@@ -1,4 +1,4 @@
-"""Reads a table's series into a Panel, and says what is amiss with them."""
+"""Reads a table's series into a Panel, with notes on gaps and other problems in them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -52,7 +52,7 @@ def read_panel(
 ) -> Panel:
     """Return the table's series. Without a `trained` model's inputs, they are found from the table."""
     origin = table.profile.origin
-    lagged = trained.lagged if trained else _lagged(experiment, table.profile)
+    lagged = trained.lagged if trained else _lagged_columns(experiment, table.profile)
     frame, notes = _dated_rows(table, experiment, trained, lagged)
     is_cut_short = False
     if experiment.period:
@@ -65,8 +65,10 @@ def read_panel(
     if trained:
         inputs = replace(trained, calendar=calendar)
     else:
-        inputs = Inputs(calendar, dict(_levels(frame, experiment)), lagged, learns_days=True, blends=blends)
-    panel = _as_arrays(frame, experiment, inputs, origin)
+        inputs = Inputs(
+            calendar, dict(_known_levels(frame, experiment)), lagged, learns_days=True, blends=blends
+        )
+    panel = _build_panel(frame, experiment, inputs, origin)
     if not trained:
         panel = replace(panel, inputs=replace(inputs, effects=KnownEffects(_logged_columns(panel))))
     if not is_cut_short:
@@ -75,7 +77,7 @@ def read_panel(
     return replace(panel, notes=tuple(notes))
 
 
-def _lagged(experiment: Experiment, profile: Profile) -> tuple[str, ...]:
+def _lagged_columns(experiment: Experiment, profile: Profile) -> tuple[str, ...]:
     """Return the features that are not known in advance."""
     features = [name for name, role in roles_of(experiment, profile).items() if role.name == "feature"]
     return tuple(name for name in features if name not in experiment.known)
@@ -110,6 +112,7 @@ def _dated_rows(
 
 
 def _calendar(frame: pd.DataFrame, experiment: Experiment, trained: Inputs | None) -> Calendar:
+    """Return the calendar that `period` names, or else the trained model's, or else the time column's."""
     if experiment.period:
         return CALENDARS[experiment.period]
     times = frame[experiment.time]
@@ -161,12 +164,15 @@ def _usable_rows(
     return frame, notes
 
 
-def _as_arrays(frame: pd.DataFrame, experiment: Experiment, inputs: Inputs, origin: str) -> Panel:
+def _build_panel(frame: pd.DataFrame, experiment: Experiment, inputs: Inputs, origin: str) -> Panel:
+    """Return the rows as a Panel, which runs from the first target value to a horizon past the last."""
     series = _series_numbers(frame, experiment)
     periods = frame[experiment.time].to_numpy()
     filled = periods[frame[experiment.target].notna().to_numpy()]
     first = int(filled.min())
-    shape = int(series.max()) + 1, int(np.ptp(filled)) + 1 + (experiment.horizon or 0)
+    n_series = int(series.max()) + 1
+    n_periods = int(np.ptp(filled)) + 1 + (experiment.horizon or 0)
+    shape = n_series, n_periods
     require_room(*shape, inputs.calendar, str(experiment.time))
     inside = (periods >= first) & (periods < first + shape[1])
     frame = frame[inside]
@@ -193,13 +199,19 @@ def _as_arrays(frame: pd.DataFrame, experiment: Experiment, inputs: Inputs, orig
 
 
 def _series_numbers(frame: pd.DataFrame, experiment: Experiment) -> np.ndarray:
+    """Return the number of each row's series, counted in order of first appearance."""
     if not experiment.series:
         return np.zeros(len(frame), dtype=np.intp)
     return frame.groupby(list(experiment.series), dropna=False, sort=False).ngroup().to_numpy()
 
 
-def _levels(frame: pd.DataFrame, experiment: Experiment) -> Iterator[tuple[str, tuple[str, ...] | None]]:
-    """Yield each known column's levels. The baseline is its blanks, or else its commonest level."""
+def _known_levels(
+    frame: pd.DataFrame, experiment: Experiment
+) -> Iterator[tuple[str, tuple[str, ...] | None]]:
+    """Yield each known column's name with its levels, or with None if it is numeric.
+
+    The reference level is left out. It is the blank if the column has blanks, or else the commonest level.
+    """
     for name in experiment.known:
         if frame[name].dtype.kind == "f":
             yield name, None
@@ -214,7 +226,7 @@ def _levels(frame: pd.DataFrame, experiment: Experiment) -> Iterator[tuple[str, 
 
 
 def _logged_columns(panel: Panel) -> tuple[str, ...]:
-    """Return the known numbers that act in proportion. No period that the backtest scores has a say."""
+    """Return the numeric known columns to take logarithms of, judged only on periods that are not scored."""
     y = panel.y.copy()
     y[:, (y.shape[1] - 2 * panel.horizon) // 2 :] = np.nan
     numbers = [name for name, levels in panel.inputs.known.items() if levels is None]
@@ -224,6 +236,7 @@ def _logged_columns(panel: Panel) -> tuple[str, ...]:
 def _refuse_repeats(
     panel: Panel, cells: tuple[np.ndarray, np.ndarray], rows: np.ndarray, origin: str
 ) -> None:
+    """Raise an InputError if two rows have the same series and period."""
     is_repeated = panel.rows[cells] != rows
     if is_repeated.any():
         at = int(is_repeated.argmax())
@@ -236,6 +249,7 @@ def _refuse_repeats(
 
 
 def _gap_notes(panel: Panel, origin: str) -> Iterator[Note]:
+    """Yield warnings on missing periods and on series that end early. Refuse a table that is mostly gaps."""
     calendar = panel.inputs.calendar
     periods = np.arange(panel.y.shape[1])
     is_expected = ~panel.closed_as_absent
@@ -263,15 +277,18 @@ def _gap_notes(panel: Panel, origin: str) -> Iterator[Note]:
 
 
 def _leap_notes(panel: Panel) -> Iterator[Note]:
-    """Yield a note on series whose latest value is out of all proportion, since a forecast starts from it."""
-    earlier = np.abs(panel.y)
-    latest_cells = np.arange(len(earlier)), panel.ends
-    latest = earlier[latest_cells]
-    earlier[latest_cells] = np.nan
-    largest = np.nan_to_num(earlier).max(axis=1)
-    leaping = np.flatnonzero(
-        (latest > OTHER_UNIT * largest) & ((earlier > 0).sum(axis=1) >= FEWEST_TO_LEAP_FROM)
-    )
+    """Yield a warning on series whose latest value is far above all earlier ones.
+
+    A forecast starts from that value, so a change of unit there would spoil it.
+    """
+    earlier_sizes = np.abs(panel.y)
+    latest_cells = np.arange(len(earlier_sizes)), panel.ends
+    latest = earlier_sizes[latest_cells]
+    earlier_sizes[latest_cells] = np.nan
+    largest = np.nan_to_num(earlier_sizes).max(axis=1)
+    is_leap = latest > OTHER_UNIT * largest
+    has_enough_history = (earlier_sizes > 0).sum(axis=1) >= FEWEST_TO_LEAP_FROM
+    leaping = np.flatnonzero(is_leap & has_enough_history)
     if len(leaping):
         places = [f"{panel.place(k, panel.ends[k])} ({amount(latest[k])})" for k in leaping[:3]]
         yield Note(

@@ -15,16 +15,17 @@ LOW_QUANTILE = 0.05
 LEVERAGE = 3  # Times a column's usual change. A larger change counts no more than one of this size.
 WILD_RESIDUAL = 6  # Times the median residual. Such a residual has half the weight.
 PASSES = 3
-# An own effect is believed as far as it is over this many standard errors from the shared one.
+# A window's own effect counts only as far as it is over this many standard errors from the shared one.
 OWN_BAR = 1.5
-LEAST_NOISE = 0.1  # In pooling, so that one series without noise does not outweigh all others.
+LEAST_NOISE = 0.1  # Pooling adds this noise, so that one series without any does not outweigh all others.
 
 
 def acts_in_proportion(x: np.ndarray, y: np.ndarray) -> bool:
-    """Return whether a known number should be logged, so that a change by a given share has one effect.
+    """Return whether a numeric known column should be logged, so that its effect is per percentage change.
 
-    Both arrays have shape (n_series, n_periods). A price is logged, even if a few are 0. A discount that is
-    mostly 0 is not, nor is a temperature whose raw changes explain the target's clearly better.
+    The column `x` and the target `y` have shape (n_series, n_periods). A price is logged, even if a few
+    are 0. A discount that is mostly 0 is not, nor is a temperature whose raw changes explain the target's
+    clearly better.
     """
     values = x[~np.isnan(x)]
     if len(np.unique(values)) <= 2 and (values <= 0).any():
@@ -46,13 +47,14 @@ def _unexplained_share(x: np.ndarray, y: np.ndarray) -> float:
     dy[is_missing] = 0
     squares = (dx * dx).sum(axis=1) * (dy * dy).sum(axis=1)
     varies = squares > 0
+    # The term that is subtracted from 1 is each series' R2 through the origin.
     return float(np.mean(1 - (dx * dy).sum(axis=1)[varies] ** 2 / squares[varies])) if varies.any() else 1.0
 
 
 def least_believed(windows: np.ndarray) -> np.ndarray:
-    """Return the floor of a logged column, in shape (n_windows, 1): half of its usual low values.
+    """Return the value at which a logged column is floored in each window, in shape (n_windows, 1).
 
-    It is NaN for a window that has no positive value.
+    It is half of a low quantile of the window's positive values, and NaN if there are none.
     """
     ordered = np.sort(np.where(windows > 0, windows, np.nan), axis=1)
     place = (LOW_QUANTILE * (windows > 0).sum(axis=1, keepdims=True)).astype(int)
@@ -79,21 +81,21 @@ class Regression:
         changes = np.where(is_used, np.nan_to_num(changes), 0)
         count = is_used.sum(axis=2)
         n_varying = (changes[:, 1:] != 0).any(axis=2).sum(axis=1, keepdims=True)
-        freedom = count - n_varying
-        trust = _leverage_weights(changes[:, 1:]) * (freedom >= FEWEST_CHANGES)
+        dof = count - n_varying
+        leverage_weights = _leverage_weights(changes[:, 1:]) * (dof >= FEWEST_CHANGES)
 
         filtered = changes
-        weights = trust
+        weights = leverage_weights
         for remaining in reversed(range(PASSES)):
             products = (filtered * weights[:, None]) @ filtered.transpose(0, 2, 1)
             regression = cls(products[:, 1:, 1:], products[:, 1:, 0], np.zeros((len(y), 1)))
             slopes = regression.own_effects()
             if remaining:
-                left = without_effects(y, x, slopes)
-                filtered = _less_season(changes, is_used, season, seasonal_share(left, season))
+                adjusted = without_effects(y, x, slopes)
+                filtered = _without_season(changes, is_used, season, seasonal_share(adjusted, season))
             residuals = filtered[:, 0] - (slopes[:, None] @ filtered[:, 1:])[:, 0]
-            weights = trust * _residual_weights(np.where(is_used[:, 0], residuals, np.nan))
-        noise = (weights * residuals**2).sum(axis=1, keepdims=True) / np.maximum(freedom, 1)
+            weights = leverage_weights * _residual_weights(np.where(is_used[:, 0], residuals, np.nan))
+        noise = (weights * residuals**2).sum(axis=1, keepdims=True) / np.maximum(dof, 1)
         return cls(regression.gram, regression.moments, np.maximum(noise, 1e-18))
 
     def own_effects(self) -> np.ndarray:
@@ -120,6 +122,7 @@ class Regression:
         return shared + root * np.linalg.solve(system, (root * gradient)[:, :, None])[:, :, 0]
 
     def _inverse(self) -> np.ndarray:
+        """Return the inverse of X'X with a small ridge, in shape (n_windows, n_columns, n_columns)."""
         squares = np.diagonal(self.gram, axis1=1, axis2=2)
         # The small ridge divides an effect evenly between columns that always move together.
         ridge = np.where(squares > 0, 1e-4 * squares, 1)
@@ -153,9 +156,10 @@ def without_effects(y: np.ndarray, x: np.ndarray, slopes: np.ndarray) -> np.ndar
 
 
 def _median_size(values: np.ndarray) -> np.ndarray:
-    """Return the median size of the values that are not 0, along the last axis, which is kept."""
+    """Return the median absolute value of the nonzero values along the last axis, which is kept."""
     sizes = np.sort(np.where(np.abs(values) > 0, np.abs(values), np.inf), axis=-1)
-    return np.take_along_axis(sizes, np.isfinite(sizes).sum(axis=-1, keepdims=True) // 2, axis=-1)
+    middle = np.isfinite(sizes).sum(axis=-1, keepdims=True) // 2
+    return np.take_along_axis(sizes, middle, axis=-1)
 
 
 def _leverage_weights(changes: np.ndarray) -> np.ndarray:
@@ -166,13 +170,14 @@ def _leverage_weights(changes: np.ndarray) -> np.ndarray:
 
 def _residual_weights(residuals: np.ndarray) -> np.ndarray:
     """Return Cauchy's weights, so that one mistyped target does not set the slope."""
-    return np.nan_to_num(1 / (1 + (residuals / (WILD_RESIDUAL * _median_size(residuals))) ** 2))
+    scaled = residuals / (WILD_RESIDUAL * _median_size(residuals))
+    return np.nan_to_num(1 / (1 + scaled**2))
 
 
-def _less_season(changes: np.ndarray, is_used: np.ndarray, season: int, share: np.ndarray) -> np.ndarray:
+def _without_season(changes: np.ndarray, is_used: np.ndarray, season: int, share: np.ndarray) -> np.ndarray:
     """Return the changes less a part of their phase's mean, as in the random effects estimator."""
     by_cycle = changes.reshape(*changes.shape[:2], -1, season)
     counts = is_used.reshape(len(changes), 1, -1, season).sum(axis=2, keepdims=True)
     means = by_cycle.sum(axis=2, keepdims=True) / np.maximum(counts, 1)
-    part = 1 - np.sqrt(1 - np.minimum(share, 0.999))
-    return (by_cycle - part[:, None, None, None] * means).reshape(changes.shape) * is_used
+    shrinkage = 1 - np.sqrt(1 - np.minimum(share, 0.999))
+    return (by_cycle - shrinkage[:, None, None, None] * means).reshape(changes.shape) * is_used

@@ -9,11 +9,11 @@ WEEK = 7 * DAY
 MONDAY = 4 * DAY  # Seconds are counted from 1970, which began on a Thursday.
 
 RARELY = 0.1  # A time that has a row in no more than this share of the weeks may still count as closed.
-LATEST_CYCLES = 3  # Unless it has a row in each of this many, the latest.
-CHANCE = 0.05  # That gaps at random would leave some time as empty.
+LATEST_CYCLES = 3  # A time is open if it has a row in each of this many latest cycles.
+CHANCE = 0.05  # A time is closed only if random gaps are less likely than this to leave one as empty.
 FEWEST_MOMENTS = 10
 MOST_SLOTS = WEEK // 60
-LEAST_FILLED = 0.5  # Of the open periods. With more gaps than this, the table is irregular.
+LEAST_FILLED = 0.5  # With rows in less than this share of the open periods, the table is irregular.
 
 
 def find_opening_times(seconds: np.ndarray, commonest_gap: int) -> tuple[int, tuple[int, ...]]:
@@ -47,20 +47,26 @@ def find_opening_times(seconds: np.ndarray, commonest_gap: int) -> tuple[int, tu
 
 
 def _period_length(seconds: np.ndarray, commonest_gap: int) -> int:
-    """Return the longest part of a day that all the recurring times of the week are multiples of apart."""
+    """Return the greatest common divisor of a day, the commonest gap and the gaps between recurring times.
+
+    All are in seconds. A recurring time is a time of the week at which the table regularly has rows.
+    """
     times, counts = np.unique(seconds % WEEK, return_counts=True)
     recurring = times[counts > max(1, RARELY * counts.max())]
     return int(np.gcd.reduce([DAY, commonest_gap, *np.diff(recurring)]))
 
 
 def _closed_slots(periods: np.ndarray, cycle: int) -> np.ndarray:
-    """Return which of the cycle's slots have too few of these ascending periods for chance to explain."""
+    """Return a mask of shape (cycle,) of the slots that have rows too seldom for chance to explain.
+
+    `periods` holds the ascending numbers of the periods that have rows.
+    """
     counts = np.bincount(periods % cycle, minlength=cycle)
-    chances = np.bincount(np.arange(periods[0], periods[-1] + 1) % cycle, minlength=cycle)
+    opportunities = np.bincount(np.arange(periods[0], periods[-1] + 1) % cycle, minlength=cycle)
     latest = periods[periods > periods[-1] - LATEST_CYCLES * cycle]
     has_opened = np.bincount(latest % cycle, minlength=cycle) == LATEST_CYCLES
-    is_rare = (counts <= RARELY * chances) & ~has_opened
+    is_rare = (counts <= RARELY * opportunities) & ~has_opened
     if is_rare.all():
         return ~is_rare
-    filled = counts[~is_rare].sum() / chances[~is_rare].sum()
-    return is_rare & (chances > 1) & (cycle * bdtr(counts, chances, filled) < CHANCE)
+    fill_rate = counts[~is_rare].sum() / opportunities[~is_rare].sum()
+    return is_rare & (opportunities > 1) & (cycle * bdtr(counts, opportunities, fill_rate) < CHANCE)

@@ -35,33 +35,41 @@ Terms = dict[str, np.ndarray]  # By name, an array of origins by steps.
 
 @dataclass(frozen=True)
 class Origins(RowArrays):
-    """Arrays of origins by steps. A model predicts `correction`: what `first` misses, over `spread`."""
+    """The first forecast from each origin, and the terms from which a model learns to correct it.
+
+    `series` and `period` have shape (n_origins,). `logged`, `size` and `floor` have shape (n_origins, 1),
+    and `terms` has shape (n_origins, horizon, n_terms). The other arrays have shape (n_origins, horizon).
+
+    A model predicts the correction, which is the error of `first` divided by `spread`.
+    """
 
     series: np.ndarray
-    period: np.ndarray  # Of the origin, as a place in the panel.
+    period: np.ndarray  # The origin's position on the panel's time axis.
     logged: np.ndarray
     size: np.ndarray  # What a series that is not logged is divided by.
     floor: np.ndarray  # Zero for a series that has never been negative.
-    first: np.ndarray  # For an ordinary day.
+    first: np.ndarray  # The first forecast, on the window's scale and as if for an ordinary day.
     spread: np.ndarray
-    factor: np.ndarray  # Of a special day, and 0 for a period that is closed.
+    factor: np.ndarray  # The factor of a special day, or 0 for a period that is closed.
     shift: np.ndarray
     terms: np.ndarray  # By origin, step and term.
     names: tuple[str, ...]
 
     @property
     def targets(self) -> tuple[np.ndarray, np.ndarray]:
-        """The panel's cells that are forecast."""
+        """Return the index that picks the forecast cells from a panel, in shape (n_origins, horizon)."""
         return self.series[:, None], self.period[:, None] + np.arange(1, self.first.shape[1] + 1)
 
     def frame(self) -> pd.DataFrame:
+        """Return the terms as a table with a row for each origin and step."""
         return pd.DataFrame(self.terms.reshape(-1, len(self.names)), columns=list(self.names))
 
     def correction(self, y: np.ndarray) -> np.ndarray:
         """Return the correction that would forecast `y`. It is NaN for a closed period, which has none."""
         ordinary = (y - self.shift) / np.where(self.factor > 0, self.factor, np.nan)
         # A logged series may yet fall to zero.
-        logs = np.log(np.maximum(ordinary, NEAR_ZERO * np.exp(self.first.clip(-LARGEST_LOG, LARGEST_LOG))))
+        lowest = NEAR_ZERO * np.exp(self.first.clip(-LARGEST_LOG, LARGEST_LOG))
+        logs = np.log(np.maximum(ordinary, lowest))
         return (np.where(self.logged, logs, ordinary / self.size) - self.first) / self.spread
 
     def in_units(self, correction: np.ndarray) -> np.ndarray:
@@ -72,7 +80,10 @@ class Origins(RowArrays):
 
 
 def at_origins(panel: Panel, series: np.ndarray, period: np.ndarray) -> Origins:
-    return Origins.join([_origins(panel, windows) for windows in windows_at(panel, series, period)])
+    """Return the first forecasts and terms at these origins. Both arrays have shape (n_origins,)."""
+    return Origins.join(
+        [_origins_of_windows(panel, windows) for windows in windows_at(panel, series, period)]
+    )
 
 
 def with_shared_effects(panel: Panel, series: np.ndarray, period: np.ndarray) -> Panel:
@@ -87,22 +98,25 @@ def with_shared_effects(panel: Panel, series: np.ndarray, period: np.ndarray) ->
         if not names:
             return panel
         regressions.append(windows.regression(panel.inputs.calendar.season))
-    shared_then = dict(zip(names, shared_by_period(regressions, period, panel.y.shape[1]).T, strict=True))
+    pooled_effects = shared_by_period(regressions, period, panel.y.shape[1])
+    shared_then = dict(zip(names, pooled_effects.T, strict=True))
     shared = {name: float(by_period[-1]) for name, by_period in shared_then.items()}
     inputs = replace(panel.inputs, effects=replace(effects, shared=shared))
     return replace(panel, inputs=inputs, shared_then=shared_then)
 
 
-def _origins(panel: Panel, windows: Windows) -> Origins:
+def _origins_of_windows(panel: Panel, windows: Windows) -> Origins:
+    """Return the first forecasts and terms for one batch of windows."""
     calendar = panel.inputs.calendar
     ahead = windows.period[:, None] + np.arange(1, panel.horizon + 1)
     scaled, effect_ahead, own_effects = _without_known_effects(panel, windows)
     # A column is smoothed over the very periods that the target is.
-    known = [_beside(scaled, each) for each in windows.regressors if each.has_terms]
-    weights = smoother(unexplained(scaled, [each.before for each in known]), calendar.season, panel.horizon)
+    known = [_masked_like_target(scaled, each) for each in windows.regressors if each.has_terms]
+    adjusted = unexplained(scaled, [each.before for each in known])
+    weights = smoother(adjusted, calendar.season, panel.horizon)
     first, own_terms = decompose(scaled, weights, calendar.seasons[1:])
     if panel.inputs.blends:
-        first, own_terms = _blended(panel, scaled, windows.logged, first, own_terms)
+        first, own_terms = _blended_forecast(panel, scaled, windows.logged, first, own_terms)
 
     terms = {f"{panel.experiment.target} ({name})": term for name, term in own_terms.items()}
     terms |= dict(_calendar_terms(panel, weights, scaled, ahead))
@@ -110,7 +124,7 @@ def _origins(panel: Panel, windows: Windows) -> Origins:
         terms |= _known_terms(panel, regressor, weights, own_effects.get(regressor.name))
     terms = {name: term / weights.spread for name, term in terms.items()}
     for name, past in windows.lagged.items():
-        terms[f"{name} (lagged)"] = _surprise(past, calendar.season, panel.horizon)
+        terms[f"{name} (lagged)"] = _latest_deviation(past, calendar.season, panel.horizon)
 
     cells = windows.series[:, None], ahead
     is_open = ~windows.is_closed_ahead
@@ -129,7 +143,7 @@ def _origins(panel: Panel, windows: Windows) -> Origins:
     )
 
 
-def _blended(
+def _blended_forecast(
     panel: Panel, windows: np.ndarray, logged: np.ndarray, first: np.ndarray, terms: Terms
 ) -> tuple[np.ndarray, Terms]:
     """Return the mean of the first forecast, Holt-Winters and the theta method, and its terms."""
@@ -147,7 +161,7 @@ def _blended(
     if season > 1:
         others["last cycle"] = last_cycle(windows, season, panel.horizon)
     if not calendar.periods_in_a_week:
-        # How far trends went on in one run of years says little of the next, so the blend's own stands.
+        # How long trends lasted in past years says little of the next, so the model may not correct them.
         terms = {name: term for name, term in terms.items() if name not in TREND_TERMS}
     return blend, terms | {name: each - blend for name, each in others.items()}
 
@@ -174,13 +188,13 @@ def _without_known_effects(panel: Panel, windows: Windows) -> tuple[np.ndarray, 
         usual = usual_values(regressor.before)
         past += slope[:, None] * np.nan_to_num(regressor.before - usual)
         ahead += slope[:, None] * np.nan_to_num(regressor.after - usual)
-    reach = np.where(windows.logged, np.log(FURTHEST_EFFECT), np.inf)
-    ahead = ahead.clip(past.min(axis=1, keepdims=True) - reach, past.max(axis=1, keepdims=True) + reach)
+    margin = np.where(windows.logged, np.log(FURTHEST_EFFECT), np.inf)
+    ahead = ahead.clip(past.min(axis=1, keepdims=True) - margin, past.max(axis=1, keepdims=True) + margin)
     own_effects = dict(zip(names, (slopes - shared).T[:, :, None], strict=True))
     return without_spikes(windows.scaled - past, season), ahead, own_effects
 
 
-def _beside(scaled: np.ndarray, regressor: Regressor) -> Regressor:
+def _masked_like_target(scaled: np.ndarray, regressor: Regressor) -> Regressor:
     """Return the regressor without the periods that the target lacks, or in which it is held at its floor."""
     is_blank = np.isnan(scaled) | (regressor.is_floored[0] if regressor.is_floored else False)
     return replace(regressor, before=np.where(is_blank, np.nan, regressor.before))
@@ -190,7 +204,7 @@ def _known_terms(
     panel: Panel, regressor: Regressor, weights: Smoother, own_slope: np.ndarray | None
 ) -> Terms:
     """Return the terms by which a model corrects a known column's effect."""
-    # Whatever effect is left in the target's first forecast is that of the column's own.
+    # The effect that is left in the target's first forecast is that of the column's own first forecast.
     usual, own_terms = decompose(regressor.before, weights, ())
     change = np.where(np.isnan(regressor.before).all(axis=1, keepdims=True), 0, regressor.after - usual)
     if own_slope is not None and regressor.is_floored:
@@ -205,6 +219,11 @@ def _known_terms(
 def _calendar_terms(
     panel: Panel, weights: Smoother, windows: np.ndarray, ahead: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the name and values of each calendar term, in shape (n_windows, horizon).
+
+    Monthly series get their number of weekdays. Tables with `series` get Fourier terms for a shared
+    season.
+    """
     calendar = panel.inputs.calendar
     time = panel.experiment.time
     season = weights.season
@@ -213,22 +232,27 @@ def _calendar_terms(
     if not panel.experiment.series:
         return
     # A series too short or too noisy to show its own season borrows that of the others.
-    lacking = TYPICAL_SEASON * (1 - weights.seasonality[:, None])
+    borrowed_share = TYPICAL_SEASON * (1 - weights.seasonality[:, None])
     ages = np.arange(season)[::-1]
     phases_ahead = (panel.first + ahead) % season
     phases_before = (panel.first + ahead[:, :1] - 1 - ages) % season
-    in_level = ~np.isnan(windows[:, -season:]) * (1 - weights.gain[:, None]) ** ages
-    in_level /= np.maximum(in_level.sum(axis=1, keepdims=True), 1e-300)
+    level_weights = ~np.isnan(windows[:, -season:]) * (1 - weights.gain[:, None]) ** ages
+    level_weights /= np.maximum(level_weights.sum(axis=1, keepdims=True), 1e-300)
     for k in range(1, min(HARMONICS, season // 2) + 1):
         for wave in (np.cos,) if 2 * k == season else (np.cos, np.sin):
             values = wave(2 * np.pi * k * np.arange(season) / season)
-            change = values[phases_ahead] - (values[phases_before] * in_level).sum(axis=1, keepdims=True)
-            yield f"{time} ({wave.__name__} {k})", lacking * change
+            change = values[phases_ahead] - (values[phases_before] * level_weights).sum(axis=1, keepdims=True)
+            yield f"{time} ({wave.__name__} {k})", borrowed_share * change
 
 
-def _surprise(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
-    """Return how far a column is from its recent mean at the origin, in its usual changes, fading by step."""
-    usual = weighted_mean(np.abs(np.diff(windows)), np.ones(1))
+def _latest_deviation(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
+    """Return a lagged column's latest deviation from its recent mean, in shape (n_windows, horizon).
+
+    The deviation is in units of the column's mean absolute change, and fades with each step ahead.
+    """
+    mean_change = weighted_mean(np.abs(np.diff(windows)), np.ones(1))
     change = windows[:, -1] - weighted_mean(windows[:, -max(season, 4) :], np.ones(1))
-    surprise = np.clip(change / np.where(usual > 0, usual, np.inf), -LARGEST_SURPRISE, LARGEST_SURPRISE)
-    return surprise[:, None] * FADING ** np.arange(horizon)
+    deviation = np.clip(
+        change / np.where(mean_change > 0, mean_change, np.inf), -LARGEST_SURPRISE, LARGEST_SURPRISE
+    )
+    return deviation[:, None] * FADING ** np.arange(horizon)

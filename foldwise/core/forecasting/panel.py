@@ -38,7 +38,10 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Panel:
-    """Arrays have shape (n_series, n_periods), and run `horizon` periods past the target's last value."""
+    """A table's series as arrays of shape (n_series, n_periods).
+
+    The arrays run `horizon` periods past the target's last value.
+    """
 
     experiment: Experiment
     inputs: Inputs
@@ -57,30 +60,31 @@ class Panel:
 
     @cached_property
     def ends(self) -> np.ndarray:
-        """The place of each series' last value."""
+        """Return the position of each series' last value, in shape (n_series,)."""
         return self.y.shape[1] - 1 - np.isnan(self.y)[:, ::-1].argmin(axis=1)
 
     @property
     def gaps(self) -> np.ndarray:
-        """Which cells have no value, between their series' first and last."""
+        """Return a mask of the cells that have no value, between their series' first value and its last."""
         is_present = ~np.isnan(self.y)
         has_begun = np.cumsum(is_present, axis=1) > 0
         return ~is_present & has_begun & (np.arange(self.y.shape[1]) < self.ends[:, None])
 
     @property
     def cycle(self) -> int:
-        """The periods after which closures come round: a week of days or hours, or else the season."""
+        """Return after how many periods closures recur: a week for days or hours, else a season."""
         return self.inputs.calendar.periods_in_a_week or self.inputs.calendar.season
 
     @cached_property
     def closed_as_zero(self) -> np.ndarray:
-        """Whether each cell's place in the cycle had been 0 regularly, up to that cell."""
+        """Return a mask of the cells whose place in the cycle had regularly been 0, up to that cell."""
         if not self.inputs.learns_days:
             return np.broadcast_to(False, self.y.shape)
         return regular_closures(self.y == 0, np.abs(self.y) > 0, self.cycle)
 
     @cached_property
     def special_days(self) -> SpecialDays:
+        """Return the effects of fixed dates and holidays, which only series of days or shorter have."""
         calendar = self.inputs.calendar
         if not (self.inputs.learns_days and calendar.periods_in_a_week):
             return SpecialDays.none(self.y.shape)
@@ -95,7 +99,7 @@ class Panel:
 
     @cached_property
     def holidays(self) -> dict[str, np.ndarray]:
-        """For weeks and longer periods: by holiday, its number of days in each period."""
+        """Return, by holiday, its number of days in each period. It is empty for days or shorter periods."""
         calendar = self.inputs.calendar
         if not self.experiment.holidays or calendar.periods_in_a_week:
             return {}
@@ -103,7 +107,7 @@ class Panel:
 
     @cached_property
     def closed_as_absent(self) -> np.ndarray:
-        """Which cells the table is not expected to have, since their series is regularly closed then."""
+        """Return a mask of the cells that need no row, since their series is regularly closed then."""
         if not self.inputs.learns_days:
             return np.broadcast_to(False, self.y.shape)
         closed = regular_closures(self.gaps, ~np.isnan(self.y), self.cycle)
@@ -113,6 +117,7 @@ class Panel:
         return (closed & self.gaps) | is_closed_now | self.special_days.is_absent
 
     def name(self, series: int) -> str:
+        """Return a series' name for a message: its keys, or the target's name if there are none."""
         return " / ".join(spelt(self.keys.iloc[[series]]).iloc[0]) or str(self.experiment.target)
 
     def place(self, series: int, period: int) -> str:

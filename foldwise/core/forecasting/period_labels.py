@@ -28,7 +28,7 @@ LAST_SHORT_YEAR = 68  # As POSIX reads two digits: 69 is 1969.
 FULL_YEAR = r"(?P<year>(?:1[89]|2[01])\d\d)"
 MONTH = r"(?P<month>0[1-9]|1[0-2])"
 DAY = r"(?P<day>0[1-9]|[12]\d|3[01])"
-# By template. Months come before weeks, which show themselves by a number above 12.
+# These patterns are keyed by template. Months are tried before weeks, which a number above 12 reveals.
 AS_DIGITS = {
     "{year}{quarter}": re.compile(rf"{FULL_YEAR}(?P<quarter>[1-4])"),
     "{year}{month:02}": re.compile(rf"{FULL_YEAR}{MONTH}"),
@@ -54,7 +54,7 @@ def read_periods(cells: pd.Series, template: str | None = None) -> tuple[np.ndar
 
 
 def type_period(start: pd.Timestamp, template: str) -> str | int:
-    """Return the period that begins at `start`, as the template has it."""
+    """Return the label of the period that begins at `start`, written as the template says."""
     iso = start.isocalendar()
     year = iso.year if "{week" in template else start.year
     text = template.format(
@@ -71,16 +71,21 @@ def type_period(start: pd.Timestamp, template: str) -> str | int:
 
 
 def _read_numbers(numbers: np.ndarray, column: str, known: str | None) -> tuple[np.ndarray, str | None]:
+    """Return the period starts and template of digits such as 202401, or else the numbers and None.
+
+    The `known` template is tried first.
+    """
     digits = [f"{number:.12g}" for number in numbers]
     for template in sorted(AS_DIGITS, key=lambda template: template != known):
         pattern = AS_DIGITS[template]
         if all(map(pattern.fullmatch, digits)):
-            starts = [_start(match, column) for match in map(pattern.fullmatch, digits) if match]
+            starts = [_period_start(match, column) for match in map(pattern.fullmatch, digits) if match]
             return np.array(starts, dtype="datetime64[s]"), template
     return numbers, None
 
 
 def _read_text(text: str, column: str) -> tuple[np.datetime64, str]:
+    """Return the start of the period that a label such as "Q1 2019" names, and the label's template."""
     match = next(filter(None, (pattern.fullmatch(text) for pattern in AS_TEXT)), None)
     if match is None:
         raise _not_a_period(text, column)
@@ -88,10 +93,10 @@ def _read_text(text: str, column: str) -> tuple[np.datetime64, str]:
     template = text
     for name in sorted(match.groupdict(), key=match.start, reverse=True):
         template = template[: match.start(name)] + fields[name] + template[match.end(name) :]
-    return _start(match, column), template
+    return _period_start(match, column), template
 
 
-def _start(match: re.Match[str], column: str) -> np.datetime64:
+def _period_start(match: re.Match[str], column: str) -> np.datetime64:
     parts = match.groupdict()
     year = int(parts["year"])
     if year <= 99:

@@ -19,16 +19,17 @@ NAMES: dict[str, dict[float, str]] = {
     "number": {1 / 12: "month", 1 / 4: "quarter"},
 }
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-TOLERANCE = 0.02  # Of a period. Years such as 1960.083 are rounded.
+TOLERANCE = 0.02  # A time may be off by this share of a period, since years such as 1960.083 are rounded.
 
 Unit = Literal["second", "month", "number"]
 
 
 @dataclass(frozen=True)
 class Calendar:
-    """Period n starts at `start + n * size`, in units since 1970 by the series' own clock.
+    """The mapping between a time column's values and consecutive period numbers.
 
-    With `opening_times`, only the open periods are numbered, and `start` is 0.
+    Period n starts at `start + n * size`, in units since 1970 by the series' own clock. With
+    `opening_times`, only the open periods are numbered, and `start` is 0.
     """
 
     unit: Unit
@@ -40,6 +41,7 @@ class Calendar:
 
     @property
     def name(self) -> str:
+        """Return the word for one period in a message, such as "month" or "weekday"."""
         if self.opening_times and self.size == DAY:
             return "weekday" if self.closed_weekdays == WEEKDAYS[5:] else "open day"
         return NAMES[self.unit].get(self.size, "period")
@@ -51,20 +53,23 @@ class Calendar:
 
     @property
     def periods_in_a_week(self) -> int | None:
-        """None unless the periods are days, or even parts of a day."""
+        """Return the number of open periods in a week, or None unless a period divides a day evenly."""
         if self.unit != "second" or DAY % self.size:
             return None
         return len(self.opening_times) or int(WEEK // self.size)
 
     @property
     def seasons(self) -> tuple[float, ...]:
-        """The periods in each cycle. The first is a whole number, and is the seasonal naive forecast's."""
+        """Return the length of each seasonal cycle, in periods.
+
+        The first is a whole number, and is the lag of the seasonal naive forecast.
+        """
         week = self.periods_in_a_week
         if week is None:
             year = {"second": 364 * DAY, "month": 12, "number": 1}[self.unit] / self.size
             return (round(year),) if 1.5 < year < 60 and abs(year / round(year) - 1) < 0.01 else ()
         if self.size == DAY:
-            # A year ago: the same day of the week, and the same date.
+            # There are two yearly cycles: back to the same day of the week, and back to the same date.
             return (week, 52 * week, round(365.25 * week / 7, 2 if week == 7 else 1))
         if not self.opening_times:
             return (week // 7, week)
@@ -74,6 +79,7 @@ class Calendar:
 
     @property
     def season(self) -> int:
+        """Return the length of the first seasonal cycle, or 1 if there is none."""
         return int(self.seasons[0]) if self.seasons else 1
 
     def numbers(self, column: pd.Series) -> np.ndarray:
@@ -175,9 +181,11 @@ class Calendar:
         starts = months.astype("datetime64[D]")
         counts = np.busday_count(starts[:-1], starts[1:])
         at = numbers - numbers.min() + 48
-        return counts[at] / np.mean([counts[at - 12 * years] for years in range(1, 5)], axis=0) - 1
+        usual_counts = np.mean([counts[at - 12 * years] for years in range(1, 5)], axis=0)
+        return counts[at] / usual_counts - 1
 
     def _read(self, cells: pd.Series) -> np.ndarray:
+        """Return the cells as datetime64 or numbers, and refuse a kind that is not the calendar's."""
         if self.unit == "number" and cells.dtype.kind in "fi":
             return cells.to_numpy(dtype=float)
         moments = read_periods(cells, self.template)[0]
@@ -193,7 +201,7 @@ def find_calendar(column: pd.Series, template: str | None = None) -> Calendar:
     if len(moments) < 3:
         raise InputError(f"The time column {column.name!r} has too few different values to find its period.")
     if moments.dtype.kind != "M":
-        return _numbered(moments)
+        return _calendar_of_numbers(moments)
     _refuse_another_zone(moments, str(column.name))
     unit: Unit = "month" if _is_monthly(moments) else "second"
     units = _in_units(moments, unit)
@@ -207,7 +215,8 @@ def find_calendar(column: pd.Series, template: str | None = None) -> Calendar:
     )
 
 
-def _numbered(numbers: np.ndarray) -> Calendar:
+def _calendar_of_numbers(numbers: np.ndarray) -> Calendar:
+    """Return the calendar of ascending plain numbers. A step near 1/n, as in 1960.083, becomes 1/n."""
     size = _commonest(np.diff(numbers).round(6))
     if size < 1 and abs(1 / size - round(1 / size)) < TOLERANCE / size:
         size = float(np.ptp(numbers) / np.rint(np.diff(numbers) / size).sum())
@@ -243,6 +252,7 @@ def _commonest(values: np.ndarray) -> float:
 
 
 def _in_units(moments: np.ndarray, unit: Unit) -> np.ndarray:
+    """Return the moments as seconds or months since 1970. Plain numbers are returned as they are."""
     if unit == "month":
         moments = moments.astype("datetime64[M]")
     return moments if unit == "number" else moments.astype(np.int64).astype(float)

@@ -15,20 +15,23 @@ from foldwise.core.wording import amount, counted, listing
 
 # A planned number may lie this many times the range of its column's history outside that range.
 FURTHEST_RANGES = 2
-FURTHEST_MULTIPLE = 3  # Of a logged column's highest value in the series.
+FURTHEST_MULTIPLE = 3  # A logged column may be this many times its highest value in the series.
 
 
 def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
-    """Return the panel with the `known` columns of a table. A row that names no series holds for all."""
+    """Return the panel with the planned values of its `known` columns filled in from `future`.
+
+    A row that names no series holds for all series.
+    """
     calendar = panel.inputs.calendar
     time = str(panel.experiment.time)
-    naming = [name for name in panel.keys if name in future]
+    key_columns = [name for name in panel.keys if name in future]
     future = future.dropna(subset=time).reset_index(drop=True)
     if panel.experiment.period:
         future[time] = period_starts(future[time], calendar)
-        future = known_by_period(future, [*naming, time], panel.experiment.known).reset_index()
+        future = known_by_period(future, [*key_columns, time], panel.experiment.known).reset_index()
     future = future[~calendar.is_closed(future[time])]
-    given = spelt(future[naming]).assign(**{time: calendar.numbers(future[time])})
+    given = spelt(future[key_columns]).assign(**{time: calendar.numbers(future[time])})
     is_repeated = given.duplicated().to_numpy()
     is_fault = is_repeated & ~calendar.may_be_clock_change(given[time].to_numpy())
     if is_fault.any():
@@ -36,7 +39,7 @@ def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
         raise InputError(f"The table of future values has {when} twice for one series. Keep one row.")
 
     series, periods = (each.ravel() for each in cells_ahead(panel))
-    wanted = spelt(panel.keys[naming]).iloc[series].assign(**{time: panel.first + periods})
+    wanted = spelt(panel.keys[key_columns]).iloc[series].assign(**{time: panel.first + periods})
     rows = pd.MultiIndex.from_frame(given[~is_repeated]).get_indexer(pd.MultiIndex.from_frame(wanted))
     found = rows >= 0
     columns = dict(panel.columns)
@@ -53,7 +56,10 @@ def cells_ahead(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
 
 
 def require_plans(panel: Panel) -> None:
-    """Refuse a forecast that lacks a known value. A series that has ended is forecast with it as usual."""
+    """Raise an InputError if a known column lacks a value in a period to be forecast.
+
+    A series that ended before the others needs none: its known columns are taken to be as usual.
+    """
     cells = cells_ahead(panel)
     is_current = (panel.ends == panel.ends.max())[:, None]
     may_not_exist = panel.closed_as_absent[cells] | panel.inputs.calendar.may_be_clock_change(
@@ -70,7 +76,7 @@ def require_plans(panel: Panel) -> None:
 
 
 def within_experience(panel: Panel) -> Panel:
-    """Return the panel with planned numbers held near those of the history, and a note on each column."""
+    """Return the panel with planned numbers capped near their history, and a warning on each such column."""
     cells = cells_ahead(panel)
     columns = dict(panel.columns)
     notes = list(panel.notes)
@@ -81,16 +87,16 @@ def within_experience(panel: Panel) -> Panel:
         planned = columns[name][cells]
         is_logged = logs_column(panel, name, past)
         ceiling = _ceiling(past)
-        reach = FURTHEST_RANGES * (np.nanmax(past) - np.nanmin(past))
-        held = np.where(
+        margin = FURTHEST_RANGES * (np.nanmax(past) - np.nanmin(past))
+        capped = np.where(
             is_logged,
             np.where(planned > ceiling, ceiling, planned),
-            planned.clip(np.nanmin(past) - reach, np.nanmax(past) + reach),
+            planned.clip(np.nanmin(past) - margin, np.nanmax(past) + margin),
         )
         columns[name] = columns[name].copy()
-        columns[name][cells] = held
-        # A logged column meets its floor in each window.
-        is_far = (np.abs(held - planned) > 0) | (is_logged & (planned < least_believed(past)))
+        columns[name][cells] = capped
+        # A logged column's floor is applied later, in each window, so here it is only reported.
+        is_far = (np.abs(capped - planned) > 0) | (is_logged & (planned < least_believed(past)))
         if is_far.any():
             message = (
                 f"The known column {name!r} is far from its usual values in {_places(panel, is_far)}, where "
@@ -102,7 +108,7 @@ def within_experience(panel: Panel) -> Panel:
 
 
 def _ceiling(past: np.ndarray) -> np.ndarray:
-    """Return the most that is believed of a logged column, in shape (n_series, 1).
+    """Return the cap on a logged column's planned values, in shape (n_series, 1).
 
     It is infinite for a series that has had no positive value.
     """
@@ -111,6 +117,7 @@ def _ceiling(past: np.ndarray) -> np.ndarray:
 
 
 def _places(panel: Panel, which: np.ndarray) -> str:
+    """Return the first few forecast cells that the mask `which` selects, in words for a message."""
     series, periods = (each[which][:3] for each in cells_ahead(panel))
     places = [panel.place(*cell) for cell in zip(series, periods, strict=True)]
     return listing(places, total=int(which.sum()))

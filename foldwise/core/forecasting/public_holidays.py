@@ -10,9 +10,9 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.forecasting.periods import Calendar
 
-# Always the same years, so that whether a holiday moves does not depend on the table.
+# The years are fixed, so that whether a holiday moves does not depend on the table.
 YEARS_COMPARED = range(2015, 2031)
-FIXED_SHARE = 0.8  # Of a fixed holiday's days, which fall on its commonest date.
+FIXED_SHARE = 0.8  # A holiday is fixed if this share of its days fall on its commonest date.
 
 
 def holiday_names(country: str, years: Iterable[int]) -> dict[date, str]:
@@ -21,11 +21,11 @@ def holiday_names(country: str, years: Iterable[int]) -> dict[date, str]:
 
     code, _, region = country.strip().upper().partition("-")
     if region and region not in holidays.list_supported_countries().get(code, ()):
-        raise _unknown(country)
+        raise _unknown_country_error(country)
     try:
         found = holidays.country_holidays(code, subdiv=region or None, years=years, language="en_US")
     except NotImplementedError:
-        raise _unknown(country) from None
+        raise _unknown_country_error(country) from None
     # A date that rests on a sighting of the moon is an estimate until the year has come.
     return {day: re.sub(r" \(estimated\)|, estimated", "", found.get_list(day)[0]) for day in found}
 
@@ -78,7 +78,7 @@ def _fixed_holidays(country: str, date_format: str, share: float = FIXED_SHARE) 
     return {name for name, days in written.items() if max(map(days.count, days)) >= share * len(days)}
 
 
-def _unknown(country: str) -> InputError:
+def _unknown_country_error(country: str) -> InputError:
     return InputError(
         f"holidays: {country!r} is not a country that the `holidays` library knows. Give an ISO code such "
         "as US or DE, or one with a region, such as DE-BY."

@@ -1,4 +1,4 @@
-"""Finds the known columns that give the target away."""
+"""Finds the known columns that leak the target."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from foldwise.core.forecasting.panel import Panel
 
-LEAST_LEFT = 1e-3  # Of the variance of the target's changes.
+LEAST_LEFT = 1e-3  # A leak leaves less than this share of the variance of the target's changes.
 SMALL_CHANGES = 0.25  # The share of the target's changes that are taken for its noise.
 LEAST_NOISE_EXPLAINED = 0.5
 CALENDAR_PARTS = ("day", "day_of_week", "month", "hour", "is_month_end", "days_in_month", ("month", "day"))

@@ -13,14 +13,15 @@ import numpy as np
 from foldwise.core.forecasting.terms import USUAL, seasonal_pattern, weighted_mean
 
 LEVEL_GAINS = (0.05, 0.12, 0.25, 0.45, 0.7, 1.0)
-# A trend's gain as a share of the level's, its damping, and its parameters: none, a drift, and three damped.
+# Each entry has the trend's gain as a share of the level's, its damping, and its number of parameters.
+# The entries are no trend, a constant drift, and three damped trends.
 TRENDS = ((0.0, 1.0, 0), (0.0, 1.0, 1), (0.05, 0.98, 2), (0.2, 0.92, 2), (0.6, 0.85, 2))
 SEASON_GAINS = (0.0, 0.25, 0.55)  # As a share of what the level leaves of an error.
 EARLIER_CYCLE = 1.5  # The weight of a cycle against the one after it, in the season that a model starts from.
-# Akaike's weights have 2. Flatter ones rely less on the one model that happened to fit best.
+# Akaike's weights divide the criterion by 2. Flatter ones rely less on the model that happened to fit best.
 TEMPERATURE = 4.0
 THETA_GAINS = (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
-LOWEST_SHARE = 0.3  # Of a positive window's least value. A falling straight line stops there.
+LOWEST_SHARE = 0.3  # A falling straight line stops at this share of a positive window's least value.
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,12 @@ def holt_winters(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
     count = (~np.isnan(windows)).sum(axis=1)
     n_parameters = trend_parameters + (season_gain > 0)
     penalty = 2 * n_parameters * count / np.maximum(count - n_parameters - 3, 1)
-    weights = _weights((2 * count * np.log(loss + 1e-12) + penalty) / TEMPERATURE)
+    aicc = 2 * count * np.log(loss + 1e-12) + penalty
+    weights = _weights_from_costs(aicc / TEMPERATURE)
 
-    reach = np.cumsum(damping ** np.arange(1, horizon + 1), axis=1)
+    damped_steps = np.cumsum(damping ** np.arange(1, horizon + 1), axis=1)
     pattern = (weights * seasons).sum(axis=1).T[:, np.arange(horizon) % season]
-    return (weights * level).sum(axis=0)[:, None] + (weights * trend).T @ reach + pattern
+    return (weights * level).sum(axis=0)[:, None] + (weights * trend).T @ damped_steps + pattern
 
 
 def theta(windows: np.ndarray, logged: np.ndarray, season: int, horizon: int) -> np.ndarray:
@@ -95,7 +97,8 @@ def theta(windows: np.ndarray, logged: np.ndarray, season: int, horizon: int) ->
     is_present = ~np.isnan(adjusted)
     times = np.where(is_present, np.arange(adjusted.shape[1]), np.nan)
     times -= weighted_mean(times, np.ones(1))[:, None]
-    drift = np.nansum(times * adjusted, axis=1) / np.maximum(np.nansum(times**2, axis=1), 0.5) / 2
+    slope = np.nansum(times * adjusted, axis=1) / np.maximum(np.nansum(times**2, axis=1), 0.5)
+    drift = slope / 2
 
     alpha = np.array(THETA_GAINS)[:, None]
     models = HoltWinters(alpha, 0 * alpha, 0 * alpha, np.ones(alpha.shape))
@@ -103,7 +106,7 @@ def theta(windows: np.ndarray, logged: np.ndarray, season: int, horizon: int) ->
     level = np.tile(first_values - drift, (len(alpha), 1))
     trend = np.tile(drift, (len(alpha), 1))
     squares = models.run(adjusted, level, trend, np.zeros((1, *level.shape)), power=2)
-    weights = _weights(is_present.sum(axis=1) / 2 * np.log(squares + 1e-300))
+    weights = _weights_from_costs(is_present.sum(axis=1) / 2 * np.log(squares + 1e-300))
 
     line = (weights * level).sum(axis=0)[:, None] + drift[:, None] * np.arange(1, horizon + 1)
     lowest = LOWEST_SHARE * np.fmin.reduce(adjusted, axis=1, keepdims=True)
@@ -120,7 +123,10 @@ def last_cycle(windows: np.ndarray, season: int, horizon: int) -> np.ndarray:
 
 
 def _starting_level(adjusted: np.ndarray, alpha: np.ndarray, trend: np.ndarray) -> np.ndarray:
-    """Return each model's level just before each window's first value, by smoothing backwards."""
+    """Return each model's level just before each window's first value, by smoothing backwards.
+
+    `alpha` has shape (n_models, 1). `trend` and the result have shape (n_models, n_windows).
+    """
     is_present = ~np.isnan(adjusted)
     elapsed = np.arange(adjusted.shape[1]) - is_present.argmax(axis=1)[:, None]
     level = np.empty(trend.shape)
@@ -132,7 +138,7 @@ def _starting_level(adjusted: np.ndarray, alpha: np.ndarray, trend: np.ndarray) 
     return level
 
 
-def _weights(costs: np.ndarray) -> np.ndarray:
-    """Return weights over the first axis that sum to 1, and fall by e for each unit of cost."""
+def _weights_from_costs(costs: np.ndarray) -> np.ndarray:
+    """Return weights in proportion to exp(-cost), which sum to 1 over the first axis."""
     weights = np.exp(costs.min(axis=0) - costs)
     return weights / weights.sum(axis=0)

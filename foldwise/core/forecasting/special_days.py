@@ -21,7 +21,7 @@ MOST_OCCURRENCES = 6
 # The standard errors that an effect must pass. Some of a year's 366 dates would pass a lower bar by chance.
 DATE_BAR = 3.0
 HOLIDAY_BAR = 2.0
-# That gaps at random would fall on all the earlier occurrences.
+# A day counts as closed if random gaps are less likely than this to fall on all its earlier occurrences.
 DATE_CHANCE = 1e-4
 HOLIDAY_CHANCE = 1e-2
 CELLS_AT_ONCE = 500_000
@@ -29,7 +29,10 @@ CELLS_AT_ONCE = 500_000
 
 @dataclass(frozen=True)
 class SpecialDays:
-    """A period's value is `factor` times an ordinary one, plus `shift`. Arrays are series by periods."""
+    """The effects of fixed dates and holidays, as arrays of shape (n_series, n_periods).
+
+    A period's value is `factor` times that of an ordinary day, plus `shift`.
+    """
 
     factor: np.ndarray
     shift: np.ndarray  # For a series that is usually 0, or can be negative.
@@ -102,15 +105,15 @@ def _recurrences(days: np.ndarray, usable_after: np.ndarray, country: str | None
         return _Recurrence(earlier, 1, HOLIDAY_BAR, HOLIDAY_CHANCE, peers)
 
     def by_date(dates: pd.Series) -> _Recurrence:
-        return _Recurrence(_earlier(dates, usable_after), 2, DATE_BAR, DATE_CHANCE)
+        return _Recurrence(_earlier_occurrences(dates, usable_after), 2, DATE_BAR, DATE_CHANCE)
 
     dates = pd.Series(pd.DatetimeIndex(days).strftime("%m-%d"))
     recurrences = [by_date(dates)]
     if country:
         named = name_days(country, days).reset_index(drop=True)
-        fixed = _earlier(named["name"].mask(named["moves"]), usable_after)
-        moving = _earlier(named["name"].where(named["moves"]), usable_after)
-        peers = _earlier(named["is_holiday"].where(named["is_holiday"]), usable_after)
+        fixed = _earlier_occurrences(named["name"].mask(named["moves"]), usable_after)
+        moving = _earlier_occurrences(named["name"].where(named["moves"]), usable_after)
+        peers = _earlier_occurrences(named["is_holiday"].where(named["is_holiday"]), usable_after)
         # A holiday that has not come round yet is taken to be like the latest other ones.
         others = peers.copy()
         others[(fixed[:, 0] >= 0) | (moving[:, 0] >= 0)] = -1
@@ -123,7 +126,7 @@ def _recurrences(days: np.ndarray, usable_after: np.ndarray, country: str | None
     return [each for each in recurrences if (each.earlier[:, each.fewest - 1] >= 0).any()]
 
 
-def _earlier(keys: pd.Series, usable_after: np.ndarray) -> np.ndarray:
+def _earlier_occurrences(keys: pd.Series, usable_after: np.ndarray) -> np.ndarray:
     """Return each day's latest usable days with the same key, in shape (n_days, MOST_OCCURRENCES)."""
     earlier = np.full((len(keys), MOST_OCCURRENCES), -1)
     for own in keys.groupby(keys).indices.values():
@@ -139,35 +142,35 @@ def _effects(y: np.ndarray, known: list[np.ndarray], recurrences: list[_Recurren
     ordinary = _median(neighbours)
     level = np.abs(ordinary)
     if known:
-        ordinary = ordinary + _explained(y - ordinary, ordinary, known)
+        ordinary = ordinary + _explained_by_known(y - ordinary, ordinary, known)
     excess = y - ordinary
     is_positive = (np.fmin.reduce(neighbours, axis=-1) > 0) & (ordinary > 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         # Where a series has no noise, rounding is still no effect.
-        noise = np.maximum(_noise(excess), LEAST_NOISE * (np.abs(y) + level))
-        surprise = np.where(excess == 0, 0, excess / noise)
+        noise = np.maximum(_daily_noise(excess), LEAST_NOISE * (np.abs(y) + level))
+        z_scores = np.where(excess == 0, 0, excess / noise)
         ratio = np.where(is_positive & (y >= 0), y / ordinary, np.nan)
     is_gap = np.isnan(y) & _is_within(~np.isnan(y)) & ~np.isnan(ordinary)
     gap_rate = is_gap.sum(axis=1, keepdims=True) / np.maximum((~np.isnan(y)).sum(axis=1, keepdims=True), 1)
-    # The last column is what a place of -1 picks.
-    surprise, excess, ratio, gaps = (
+    # An occurrence of -1 means that there is none, and picks the column of NaN that is added here.
+    z_scores, excess, ratio, gaps = (
         np.pad(each, ((0, 0), (0, 1)), constant_values=np.nan)
-        for each in (surprise, excess, ratio, is_gap * 1.0)
+        for each in (z_scores, excess, ratio, is_gap * 1.0)
     )
 
     found = SpecialDays(np.ones(y.shape), np.zeros(y.shape), np.zeros(y.shape, dtype=bool))
     for recurrence in recurrences:
         days = np.flatnonzero(recurrence.earlier[:, 0] >= 0)
-        surprises = surprise[:, recurrence.earlier[days]]
+        earlier_z_scores = z_scores[:, recurrence.earlier[days]]
         n_gaps = np.nansum(gaps[:, recurrence.earlier[days]], axis=-1)
         if recurrence.peers is not None:
             # One gap may be chance. It is a closure if other holidays have had no row either.
             n_peer_gaps = np.nansum(gaps[:, recurrence.peers[days]], axis=-1)
             n_gaps = np.where(n_gaps > 0, np.maximum(n_gaps, n_peer_gaps), 0)
-        was_never_there = np.isnan(surprises).all(axis=-1) & (n_gaps >= 2)
+        was_never_there = np.isnan(earlier_z_scores).all(axis=-1) & (n_gaps >= 2)
         found.is_absent[:, days] |= was_never_there & (gap_rate**n_gaps < recurrence.chance)
 
-        shares = _credibility(surprises, recurrence)
+        shares = _credibility(earlier_z_scores, recurrence)
         rows, places = np.nonzero(shares)
         share = shares[rows, places]
         earlier = rows[:, None], recurrence.earlier[days[places]]
@@ -191,13 +194,13 @@ def _by_quarter(values: np.ndarray) -> np.ndarray:
     return padded.reshape(len(values), -1, NOISE_DAYS)
 
 
-def _explained(excess: np.ndarray, ordinary: np.ndarray, known: list[np.ndarray]) -> np.ndarray:
+def _explained_by_known(excess: np.ndarray, ordinary: np.ndarray, known: list[np.ndarray]) -> np.ndarray:
     """Return the part of each day's excess that is due to the known numbers, so that it is not counted twice.
 
     It comes from a regression on their own excesses, over the days up to the end of the day's quarter.
     """
     # Effects are in proportion to the level, which is kept away from 0 by the size of the excesses.
-    level = np.fmax(np.abs(ordinary), _noise(excess))
+    level = np.fmax(np.abs(ordinary), _daily_noise(excess))
     level = np.where(level > 0, level, 1)
     response = _by_quarter(excess / level)[..., None]
     X = np.stack([_by_quarter(each - _median(_neighbours(each))) for each in known], axis=-1)
@@ -209,9 +212,13 @@ def _explained(excess: np.ndarray, ordinary: np.ndarray, known: list[np.ndarray]
 
 
 def _credibility(surprises: np.ndarray, recurrence: _Recurrence) -> np.ndarray:
-    """Return the share of an effect that is believed, from the occurrences along the last axis."""
+    """Return the share of an effect to apply, from 0 to 1, given how clear its earlier occurrences were.
+
+    `surprises` holds their excesses in standard deviations, in shape (n_rows, n_days, MOST_OCCURRENCES).
+    The result has shape (n_rows, n_days).
+    """
     count = (~np.isnan(surprises)).sum(axis=-1)
-    # Of two middle values the one nearer 0, so that one wild year in two is no effect.
+    # Of the two middle values, the one nearer 0 is taken, so that one extreme year in two is no effect.
     typical = np.clip(0, *_middle_values(surprises))
     # Only the majority that reaches this value bears it out.
     evidence = typical**2 * (count // 2 + 1)
@@ -219,7 +226,7 @@ def _credibility(surprises: np.ndarray, recurrence: _Recurrence) -> np.ndarray:
     return 1 - (recurrence.bar**2 / np.where(is_clear, evidence, recurrence.bar**2)) ** 2
 
 
-def _noise(excess: np.ndarray) -> np.ndarray:
+def _daily_noise(excess: np.ndarray) -> np.ndarray:
     """Return a standard deviation for each day, from the 95% quantile in the quarter before its own."""
     ordered = np.sort(_by_quarter(np.abs(excess)), axis=-1)
     place = (0.95 * (~np.isnan(ordered)).sum(axis=-1, keepdims=True)).astype(int)
@@ -242,5 +249,6 @@ def _middle_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _median(values: np.ndarray) -> np.ndarray:
+    """Return the median along the last axis, ignoring NaN."""
     lower, upper = _middle_values(values)
     return (lower + upper) / 2

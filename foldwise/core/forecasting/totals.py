@@ -1,4 +1,4 @@
-"""The key `period`: a log's rows as one total for each series and day, week or month."""
+"""Totals a log's rows for each series and day, week or month, as the setting `period` asks."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ LONG_SILENCE = 10
 
 def period_starts(column: pd.Series, calendar: Calendar) -> pd.Series:
     """Return the start of the period that each cell's time falls in."""
-    periods = _periods(_seconds(column), calendar)
+    periods = _period_numbers(_seconds(column), calendar)
     return pd.Series(calendar.moments(periods), column.index, name=column.name)
 
 
@@ -59,7 +59,7 @@ def total_by_period(
     _refuse_strays(times, calendar, time)
     first, last, notes = _whole_periods(times, calendar, time)
 
-    rows = rows.assign(**{time: _periods(seconds, calendar)})
+    rows = rows.assign(**{time: _period_numbers(seconds, calendar)})
     rows = rows[rows[time] >= first]
     keys = [*experiment.series, time]
     summed = [target, *lagged]
@@ -85,10 +85,11 @@ def total_by_period(
     if blanks:
         message = f"The totals lack {counted(blanks, 'row')} in which {target!r} is blank."
         notes.append(Note(message, target, warning=True))
-    return totals, notes, last < _periods(times[-1:], calendar)[0]
+    return totals, notes, last < _period_numbers(times[-1:], calendar)[0]
 
 
 def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -> None:
+    """Raise an InputError if a panel of this size would have more than MOST_CELLS cells."""
     if n_series * n_periods > MOST_CELLS:
         raise InputError(
             f"{n_series:,} series of {n_periods:,} {calendar.name}s are more than the {MOST_CELLS:,} "
@@ -97,6 +98,7 @@ def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -
 
 
 def _seconds(column: pd.Series) -> np.ndarray:
+    """Return each cell's time in seconds since 1970, and refuse a column of plain numbers."""
     codes, cells = pd.factorize(column)
     moments = read_periods(pd.Series(cells, name=column.name))[0]
     if moments.dtype.kind != "M":
@@ -104,21 +106,23 @@ def _seconds(column: pd.Series) -> np.ndarray:
     return moments.astype(np.int64)[codes]
 
 
-def _periods(seconds: np.ndarray, calendar: Calendar) -> np.ndarray:
+def _period_numbers(seconds: np.ndarray, calendar: Calendar) -> np.ndarray:
+    """Return the number of the period that each time, in seconds since 1970, falls in."""
     return np.floor(calendar.positions(seconds.astype("datetime64[s]"))).astype(np.int64)
 
 
-def _starts(periods: np.ndarray, calendar: Calendar) -> np.ndarray:
+def _start_seconds(periods: np.ndarray, calendar: Calendar) -> np.ndarray:
+    """Return the start of each numbered period, in seconds since 1970."""
     return calendar.moments(periods).astype(np.int64)
 
 
-def _written(seconds: int) -> str:
+def _as_text(seconds: int) -> str:
     return str(pd.Timestamp(seconds, unit="s")).removesuffix(" 00:00:00")
 
 
 def _refuse_strays(times: np.ndarray, calendar: Calendar, column: str) -> None:
     """Refuse a mistyped year, which would add years of zeros. `times` are distinct and ascending."""
-    steps = np.diff(_periods(times, calendar))
+    steps = np.diff(_period_numbers(times, calendar))
     n_few = max(int(STRAY_SHARE * len(times)), 2)
     if len(steps) <= 4 * n_few:
         return
@@ -127,7 +131,7 @@ def _refuse_strays(times: np.ndarray, calendar: Calendar, column: str) -> None:
         at = int(steps.argmax())
         stray = times[at] if at < n_few else times[at + 1]
         raise InputError(
-            f"The time column {column!r} holds {_written(stray)}, which is {steps.max():,} {calendar.name}s "
+            f"The time column {column!r} holds {_as_text(stray)}, which is {steps.max():,} {calendar.name}s "
             "from the other rows. The totals in between would all be 0. Correct it, or filter the rows "
             "with --query."
         )
@@ -135,19 +139,19 @@ def _refuse_strays(times: np.ndarray, calendar: Calendar, column: str) -> None:
 
 def _whole_periods(times: np.ndarray, calendar: Calendar, column: str) -> tuple[int, int, list[Note]]:
     """Return the first and the last period that the rows cover whole, and notes on those left out."""
-    periods = _periods(times, calendar)
+    periods = _period_numbers(times, calendar)
     first = int(periods[0])
     last = int(periods[-1])
     notes = []
-    if _is_cut_short(times, _starts(periods + 1, calendar)):
+    if _is_cut_short(times, _start_seconds(periods + 1, calendar)):
         message = (
             f"The {calendar.name} of {calendar.label(last)} is unfinished: its rows end at "
-            f"{_written(times[-1])}. It is left out, and is the first to be forecast."
+            f"{_as_text(times[-1])}. It is left out, and is the first to be forecast."
         )
         notes.append(Note(message, column, warning=True))
         last -= 1
     # Backwards in time, a period ends just before its start.
-    if _is_cut_short(-times[::-1], 1 - _starts(periods[::-1], calendar)):
+    if _is_cut_short(-times[::-1], 1 - _start_seconds(periods[::-1], calendar)):
         message = f"The rows begin within the {calendar.name} of {calendar.label(first)}, which is left out."
         notes.append(Note(message, column))
         first += 1
@@ -160,18 +164,18 @@ def _is_cut_short(times: np.ndarray, period_ends: np.ndarray) -> bool:
     n_weeks = min(int(times[-1] - times[0]) // WEEK, WEEKS_COMPARED)
     if not (is_last_of_period.any() and n_weeks):
         return False
-    rest = period_ends[-1] - times[-1]
-    earlier_rests = (period_ends - times)[:-1][is_last_of_period]
-    if np.median(earlier_rests[-WEEKS_COMPARED:]) >= rest:
+    time_left = period_ends[-1] - times[-1]
+    earlier_time_left = (period_ends - times)[:-1][is_last_of_period]
+    if np.median(earlier_time_left[-WEEKS_COMPARED:]) >= time_left:
         return False
     # Whole weeks back, so that a month which ends on a closed weekend lacks nothing.
     shifts = WEEK * np.arange(1, n_weeks + 1)
     counts = np.searchsorted(times, period_ends[-1] - shifts) - np.searchsorted(
         times, times[-1] - shifts, side="right"
     )
-    in_a_period = np.unique(period_ends, return_counts=True)[1][-WEEKS_COMPARED:].mean()
-    is_sure = np.median(counts) >= MANY_TIMES or (rest > DAY and (counts > 0).mean() >= NEARLY_ALWAYS)
-    return bool(is_sure and counts.mean() >= LEAST_SHARE_MISSING * in_a_period)
+    times_per_period = np.unique(period_ends, return_counts=True)[1][-WEEKS_COMPARED:].mean()
+    is_sure = np.median(counts) >= MANY_TIMES or (time_left > DAY and (counts > 0).mean() >= NEARLY_ALWAYS)
+    return bool(is_sure and counts.mean() >= LEAST_SHARE_MISSING * times_per_period)
 
 
 def _empty_periods(totals: pd.DataFrame, experiment: Experiment, last: int) -> pd.DataFrame:

@@ -9,12 +9,13 @@ from foldwise.core.forecasting.panel import Panel
 from foldwise.core.table import Note
 
 FEWEST_PERIODS = 9
-# One or two series have no others to bear them out, so their fall must be deeper and clearer.
+# One or two series have too few others to confirm a fall, so their fall must be deeper and clearer.
 SEVERAL_SERIES = 3
-LARGEST_SHARE = {True: 0.8, False: 0.6}  # Of the expected total, by whether there are several series.
+# An unfinished period has under this share of its expected total. The key is True for several series.
+LARGEST_SHARE = {True: 0.8, False: 0.6}
 DEVIATIONS = {True: 4, False: 6}
-STRAY_NEGATIVES = 0.01  # With more, the target is no total of something.
-SLUMP = 0.5  # Of its forecast. A period below this was itself a fall.
+STRAY_NEGATIVES = 0.01  # A target with a larger share of negative values is not taken for a total.
+SLUMP = 0.5  # A period below this share of its forecast was itself a fall.
 FALLING_TOGETHER = 0.8  # The share of the series that must fall at least half as far as the total.
 
 
@@ -55,17 +56,17 @@ def _unfinished_share(panel: Panel, last: int) -> float | None:
         return None
     several = len(series) >= SEVERAL_SERIES
     # The return to normal after a peak is no fall, however high the peak has lifted the forecast.
-    lately = np.nanmedian(
+    recent_median = np.nanmedian(
         y[:, -1 - max(FEWEST_PERIODS, panel.inputs.calendar.periods_in_a_week or 0) : -1], axis=1
     )
-    if y[:, -1].sum() >= LARGEST_SHARE[several] * lately.sum():
+    if y[:, -1].sum() >= LARGEST_SHARE[several] * recent_median.sum():
         return None
 
-    share, falling = _against_forecast(panel, series, last)
+    share, share_falling = _against_forecast(panel, series, last)
     changes = _changes_of_total(y)
-    noise = DEVIATIONS[several] * _deviation(changes[:-1], panel.cycle)
+    noise = DEVIATIONS[several] * _robust_deviation(changes[:-1], panel.cycle)
     is_deep = share < min(LARGEST_SHARE[several], np.exp(-noise))
-    if not is_deep or falling < FALLING_TOGETHER or _has_precedent(panel, changes):
+    if not is_deep or share_falling < FALLING_TOGETHER or _has_precedent(panel, changes):
         return None
     # Only one period can be unfinished, so a fall that began earlier is real.
     has_earlier = ~np.isnan(y[:, -1 - FEWEST_PERIODS : -2]).all(axis=1)
@@ -76,7 +77,10 @@ def _unfinished_share(panel: Panel, last: int) -> float | None:
 
 
 def _against_forecast(panel: Panel, series: np.ndarray, period: int) -> tuple[float, float]:
-    """Return these series' total as a share of its first forecast, and the share that fall with it."""
+    """Return these series' total as a share of its first forecast, and the share of series that fell.
+
+    A series counts as fallen if it fell at least half as far below its forecast as the total did.
+    """
     origins = at_origins(panel, series, np.full(len(series), period - 1))
     expected = origins.in_units(np.zeros(origins.first.shape))[:, 0]
     actual = panel.y[series, period]
@@ -114,7 +118,7 @@ def _has_precedent(panel: Panel, changes: np.ndarray) -> bool:
     return int(np.count_nonzero(~is_routine)) >= 2
 
 
-def _deviation(changes: np.ndarray, cycle: int) -> float:
+def _robust_deviation(changes: np.ndarray, cycle: int) -> float:
     """Return a robust standard deviation of the changes, less their season if that makes it smaller."""
     with np.errstate(invalid="ignore"):
         candidates = [changes, (changes[cycle:] - changes[:-cycle]) / np.sqrt(2)]

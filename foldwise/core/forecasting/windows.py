@@ -21,11 +21,11 @@ STRAY_ZEROS = 0.03
 
 @dataclass(frozen=True)
 class Regressor:
-    """A known number, a level of a known category, or a holiday."""
+    """A numeric known column, a level of a categorical one, or a holiday, as numbers around each origin."""
 
     name: str
-    before: np.ndarray  # By window and period.
-    after: np.ndarray  # By window and step.
+    before: np.ndarray  # The values up to the origin, in shape (n_windows, width).
+    after: np.ndarray  # The values after the origin, in shape (n_windows, horizon).
     # Where a logged number is far below its usual values, and so is held at its floor. None if not logged.
     is_floored: tuple[np.ndarray, np.ndarray] | None = None
     has_terms: bool = True  # Whether the model corrects its effect.
@@ -33,20 +33,21 @@ class Regressor:
 
 @dataclass(frozen=True)
 class Windows:
-    """Arrays have a row for each origin."""
+    """The recent past at a batch of origins. Every array has a row for each origin."""
 
     series: np.ndarray
-    period: np.ndarray  # Of the origin, as a place in the panel.
+    period: np.ndarray  # The origin's position on the panel's time axis.
     logged: np.ndarray
     size: np.ndarray  # What a series that is not logged is divided by.
     floor: np.ndarray  # Zero for a series that has never been negative.
-    scaled: np.ndarray  # By period, as if each were an ordinary day. NaN where closed or unknown.
-    is_spike: np.ndarray  # By period.
-    is_closed_ahead: np.ndarray  # By step.
+    scaled: np.ndarray  # Shape (n_windows, width), as if on ordinary days. NaN where closed or unknown.
+    is_spike: np.ndarray  # Shape (n_windows, width).
+    is_closed_ahead: np.ndarray  # Shape (n_windows, horizon).
     regressors: tuple[Regressor, ...]
     lagged: dict[str, np.ndarray]
 
     def regression(self, season: int) -> Regression:
+        """Return each window's regression of the scaled target on the regressors."""
         return Regression.fit(
             self.scaled, np.stack([each.before for each in self.regressors], axis=1), season
         )
@@ -68,16 +69,16 @@ def windows_at(panel: Panel, series: np.ndarray, period: np.ndarray) -> Iterator
     past_turns = latest_turn(np.arange(1 - width, 1), panel.cycle) - 1
     future_turns = latest_turn(np.arange(1, panel.horizon + 1), panel.cycle) - 1
 
-    count = max(CELLS_AT_ONCE // width, 1)
-    for start in range(0, len(series), count):
-        origins = series[start : start + count], period[start : start + count]
+    batch_size = max(CELLS_AT_ONCE // width, 1)
+    for start in range(0, len(series), batch_size):
+        origins = series[start : start + batch_size], period[start : start + batch_size]
         ahead = origins[0][:, None], origins[1][:, None] + np.arange(1, panel.horizon + 1)
         raw = values[origins]
         closed = closures[origins]
         y = np.where((raw == 0) & (closed | closed[:, past_turns]), np.nan, ordinary[origins])
         y = np.where(np.isnan(y).all(axis=1, keepdims=True), raw, y)
-        calm = without_spikes(y, panel.inputs.calendar.season)
-        size = np.nanmean(np.abs(calm), axis=1, keepdims=True)
+        despiked = without_spikes(y, panel.inputs.calendar.season)
+        size = np.nanmean(np.abs(despiked), axis=1, keepdims=True)
         size = np.where(size > 0, size, 1)
 
         regressors = []
@@ -85,16 +86,16 @@ def windows_at(panel: Panel, series: np.ndarray, period: np.ndarray) -> Iterator
             regressors += _regressors(panel, name, columns[name][origins], panel.columns[name][ahead])
         for name, counts in panel.holidays.items():
             regressors.append(Regressor(name, holidays[name][origins[1]], counts[ahead[1]], has_terms=False))
-        logged = _is_far_from_zero(calm)
+        logged = _is_far_from_zero(despiked)
         if panel.inputs.effects and regressors:
-            logged |= _has_only_known_dips(calm, logged, regressors, panel.inputs.calendar.season)
+            logged |= _has_only_known_dips(despiked, logged, regressors, panel.inputs.calendar.season)
         yield Windows(
             *origins,
             logged=logged,
             size=size,
-            floor=np.where(((calm < 0) & (raw < 0)).any(axis=1, keepdims=True), -np.inf, 0),
+            floor=np.where(((despiked < 0) & (raw < 0)).any(axis=1, keepdims=True), -np.inf, 0),
             scaled=np.where(logged, np.log(np.where(y > 0, y, np.nan)), y / size),
-            is_spike=np.isnan(calm) & ~np.isnan(y),
+            is_spike=np.isnan(despiked) & ~np.isnan(y),
             is_closed_ahead=closed[:, future_turns],
             regressors=tuple(regressors),
             lagged={name: columns[name][origins] for name in panel.inputs.lagged},
@@ -109,8 +110,11 @@ def _on_ordinary_days(panel: Panel) -> np.ndarray:
 
 
 def _is_far_from_zero(windows: np.ndarray) -> np.ndarray:
-    """Return which windows are taken to move in proportion to their level, their season too."""
-    # The geometric mean, so that the periods beside a tall peak are no dips.
+    """Return a mask of shape (n_windows, 1) of the windows that stay far enough from 0 to be logged.
+
+    Such a window is taken to move in proportion to its level, and so is its season.
+    """
+    # The geometric mean is used so that the periods beside a tall peak are no dips.
     neighbours = np.sqrt(np.abs(windows[:, :-2] * windows[:, 2:]))
     dips = (windows[:, 1:-1] < NEAR_ZERO * neighbours).any(axis=1)
     return ~(dips | (windows <= 0).any(axis=1))[:, None]
@@ -121,21 +125,22 @@ def _has_only_known_dips(
 ) -> np.ndarray:
     """Return which of the windows that are not `logged` are far from zero but for the known columns."""
     found = np.zeros(logged.shape, dtype=bool)
-    doubtful = ~logged[:, 0] & ~(windows <= 0).any(axis=1)
-    if doubtful.any():
-        logs = np.log(windows[doubtful])
-        x = np.stack([each.before[doubtful] for each in regressors], axis=1)
+    is_candidate = ~logged[:, 0] & ~(windows <= 0).any(axis=1)
+    if is_candidate.any():
+        logs = np.log(windows[is_candidate])
+        x = np.stack([each.before[is_candidate] for each in regressors], axis=1)
         slopes = Regression.fit(logs, x, season).own_effects()
-        found[doubtful] = _is_far_from_zero(np.exp(without_effects(logs, x, slopes)))
+        found[is_candidate] = _is_far_from_zero(np.exp(without_effects(logs, x, slopes)))
     return found
 
 
 def _regressors(panel: Panel, name: str, before: np.ndarray, after: np.ndarray) -> list[Regressor]:
-    """Return a known column as numbers. Nothing here lets one planned value change another."""
+    """Return the regressors that encode a known column. No planned value changes the encoding of another."""
     levels = panel.inputs.known[name]
     if levels is not None:
         return [
-            Regressor(f"{name}[{level}]", _flag(before, k), _flag(after, k)) for k, level in enumerate(levels)
+            Regressor(f"{name}[{level}]", _level_indicator(before, k), _level_indicator(after, k))
+            for k, level in enumerate(levels)
         ]
     is_logged = logs_column(panel, name, before)
     if not is_logged.any() and panel.inputs.effects:
@@ -163,5 +168,6 @@ def logs_column(panel: Panel, name: str, before: np.ndarray) -> np.ndarray:
     return is_positive & bool(panel.experiment.series)
 
 
-def _flag(codes: np.ndarray, level: int) -> np.ndarray:
+def _level_indicator(codes: np.ndarray, level: int) -> np.ndarray:
+    """Return the indicator of one level of a coded category, which is NaN where the code is."""
     return np.where(np.isnan(codes), np.nan, codes == level)
