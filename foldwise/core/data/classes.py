@@ -16,7 +16,10 @@ NEARLY_EVEN = 0.45
 
 
 def find_classes(target: pd.Series, experiment: Experiment) -> tuple[tuple[str, ...], np.ndarray]:
-    """The classes, in the order that Features wants, and each row's position among them."""
+    """Return the classes, and each row's position among them.
+
+    The classes are sorted, except that the positive one of two comes second.
+    """
     codes, found = factorize(target)
     name = f"The target {experiment.target!r}"
     if len(found) == 1:
@@ -32,14 +35,15 @@ def find_classes(target: pd.Series, experiment: Experiment) -> tuple[tuple[str, 
         )
     classes = sorted(found, key=float if target.dtype.kind == "f" else str)
     if len(classes) == 2:
-        positive = _positive(classes, counts, experiment)
+        positive = _positive_class(classes, counts, experiment)
         classes.sort(key=lambda label: label == positive)
     elif experiment.positive is not None or experiment.cutoff != 0.5:
         raise InputError(f"{name} has {len(classes)} classes, and `positive` and `cutoff` apply only to two.")
     return tuple(classes), pd.Index(classes).get_indexer(found)[codes]
 
 
-def _positive(classes: list[str], counts: dict[str, int], experiment: Experiment) -> str:
+def _positive_class(classes: list[str], counts: dict[str, int], experiment: Experiment) -> str:
+    """Return the positive one of two classes: the one asked for, else a word like "yes", else the rarer."""
     folded = {label.strip().casefold(): label for label in classes}
     if experiment.positive is None:
         affirmed = [folded[word] for word in POSITIVE_WORDS if word in folded]
@@ -64,7 +68,7 @@ def is_positive_by_rarity(classes: tuple[str, ...], experiment: Experiment) -> b
 
 
 def positive_notes(classes: tuple[str, ...], labels: np.ndarray, experiment: Experiment) -> list[Note]:
-    """Says so when the positive class was chosen only for being the rarer."""
+    """Return a note if the positive class was chosen only for being the rarer."""
     if not is_positive_by_rarity(classes, experiment):
         return []
     message = f"The positive class is {classes[1]!r}, the rarer one."

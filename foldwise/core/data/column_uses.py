@@ -26,14 +26,17 @@ def words_of_name(name: str) -> list[str]:
 
 
 def is_text(column: Column) -> bool:
-    """Return whether the column's words count. Those of a few levels say no more than the levels do."""
+    """Return whether the column is read word by word.
+
+    A column with few levels is not, since its words say no more than its levels do.
+    """
     if column.kind not in ("category", "text") or column.emails:
         return False
     return (column.spaces or column.unspaced) and (column.kind == "text" or column.distinct > MOST_LEVELS)
 
 
 def is_category(column: Column, n_rows: int) -> bool:
-    """Return whether each of the column's values gets an effect. A text's do, where whole texts repeat."""
+    """Return whether each of the column's values gets an effect. Texts do only if whole texts repeat."""
     repeats = column.distinct <= NEARLY_ALL * (n_rows - column.missing)
     if is_text(column):
         return repeats and column.distinct <= MOST_TEXTS_AS_CODES

@@ -42,10 +42,12 @@ class RowArrays:
         return replace(self, **{name: each[which] for name, each in self._arrays().items()})
 
     def parts(self, size: int) -> Iterator[Self]:
+        """Yield the rows in consecutive parts of at most this size."""
         return (self[start : start + size] for start in range(0, len(self), size))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Return the rows of these parts, end to end."""
         joined = {}
         for name, first in parts[0]._arrays().items():
             stack = sparse.vstack if sparse.issparse(first) else np.concatenate
@@ -70,7 +72,7 @@ class Rows(RowArrays):
     cells: np.ndarray | None = None
 
     def shifted(self, output: np.ndarray) -> np.ndarray:
-        """A predictor's output for these rows, with their exposure."""
+        """Return a predictor's output for these rows, plus their log exposure if they have one."""
         return output if self.offset is None else output + self.offset
 
     def evenly_spaced(self, most: int) -> "Rows":
@@ -83,22 +85,26 @@ class Features:
     """The columns that a model reads, and how their cells become numbers."""
 
     numbers: tuple[str, ...]
-    levels: dict[str, tuple[str, ...]]  # Of each category: sorted, with BLANK last where it occurs.
+    levels: dict[str, tuple[str, ...]]  # Each category's levels, sorted, with BLANK last where it occurs.
     transforms: dict[str, Transform] = field(default_factory=dict)
-    with_blanks: tuple[int, ...] = ()  # Positions among the numbers.
-    two_valued: tuple[int, ...] = ()  # Their powers would only repeat them.
+    with_blanks: tuple[int, ...] = ()  # The positions, among the numbers, of those that have blanks.
+    two_valued: tuple[
+        int, ...
+    ] = ()  # Likewise of those with two values, whose powers would only repeat them.
     only_rounding: tuple[int, ...] = ()  # Those that vary by rounding alone, and were asked for by name.
     target: str | None = None
-    classes: tuple[str, ...] = ()  # Of two, the positive class is the second; more are sorted.
+    classes: tuple[str, ...] = ()  # They are sorted, except that the positive one of two is second.
     weight: str | None = None
     exposure: str | None = None
     # The baseline of some categories, as a position among its levels; None stands for the commonest.
     references: dict[str, int | None] = field(default_factory=dict)
     # These are empty for a model that learns from numbers and categories alone.
     dates: tuple[str, ...] = ()  # Those of the numbers that are dates.
-    zones: dict[str, str] = field(default_factory=dict)  # Of the dates that training had in a single zone.
+    zones: dict[str, str] = field(
+        default_factory=dict
+    )  # The zone of each date that training had in one zone.
     time: str | None = None  # The number that orders the folds.
-    # Of each text, as `common_words` lists them. A text whose values repeat is among the categories too.
+    # Each text's vocabulary, from `common_words`. A text whose values repeat is among the categories too.
     words: dict[str, tuple[str, ...]] = field(default_factory=dict)
     places: tuple[tuple[str, str], ...] = ()  # Each latitude with its longitude.
     # For a user's Pipeline, which is given the columns themselves: the kind of each, in their order.
@@ -107,6 +113,7 @@ class Features:
     family: Annotated[Family, PlainValidator(lambda _: Gaussian()), Field(exclude=True)] = Gaussian()  # noqa: RUF009
 
     def of(self, family: Family) -> "Features":
+        """Return these features with another family."""
         return replace(self, family=family)
 
     def without(self, names: Container[str]) -> "Features":
@@ -140,47 +147,51 @@ class Features:
 
     @property
     def written(self) -> tuple[str, ...]:
-        """The categories, and then the other texts."""
+        """Return the columns that hold text: the categories, and then the other texts."""
         return self.columns[len(self.numbers) :]
 
     @property
     def to_score(self) -> list[str]:
-        """The columns that a prediction needs."""
+        """Return the columns that a prediction needs."""
         return list(dict.fromkeys(filter(None, [*self.columns, self.exposure])))
 
     @property
     def to_train(self) -> list[str]:
+        """Return the columns that training needs: those of a prediction, the target and the weight."""
         return list(dict.fromkeys(filter(None, [*self.to_score, self.target, self.weight])))
 
     def offsets_among(self, names: Container[str]) -> list[str]:
-        """Return the columns of its dates' offsets that are among these. `rows` needs them with the dates."""
+        """Return the names of the dates' time zone offset columns that are among these names.
+
+        `rows` needs those columns beside the dates.
+        """
         return [offset_column(name) for name in self.dates if offset_column(name) in names]
 
     @cached_property
     def number_positions(self) -> dict[str, int]:
-        """Which column of `Rows.numbers` holds each number."""
+        """Return, by name, the column of `Rows.numbers` that holds each numeric column."""
         return {name: position for position, name in enumerate(self.numbers)}
 
     @cached_property
     def category_positions(self) -> dict[str, int]:
-        """Which column of `Rows.codes` holds each category."""
+        """Return, by name, the column of `Rows.codes` that holds each category."""
         return {name: position for position, name in enumerate(self.levels)}
 
     @cached_property
     def level_codes(self) -> dict[str, dict[str, int]]:
-        """The code of each level of each category."""
+        """Return the code of each level of each category."""
         return {
             name: {level: code for code, level in enumerate(levels)} for name, levels in self.levels.items()
         }
 
     @cached_property
     def level_arrays(self) -> dict[str, np.ndarray]:
-        """The levels of each category, to be indexed by codes."""
+        """Return the levels of each category as an array, to be indexed by codes."""
         return {name: np.array(levels, dtype=object) for name, levels in self.levels.items()}
 
     @cached_property
     def word_spans(self) -> dict[str, slice]:
-        """Which columns of `Rows.words` hold each text's words."""
+        """Return, by name, the columns of `Rows.words` that hold each text's words."""
         ends = np.cumsum([len(words) for words in self.words.values()]).tolist()
         return {
             name: slice(end - len(self.words[name]), end) for name, end in zip(self.words, ends, strict=True)
@@ -188,7 +199,7 @@ class Features:
 
     @cached_property
     def word_positions(self) -> dict[str, dict[str, int]]:
-        """The position of each word among its text's."""
+        """Return, for each text column, the position of each word in its vocabulary."""
         return {name: {word: j for j, word in enumerate(words)} for name, words in self.words.items()}
 
     @cached_property
@@ -200,7 +211,10 @@ class Features:
         return {name: pd.Index(levels) for name, levels in self.levels.items()}
 
     def rows(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray | None = None) -> Rows:
-        """The frame's rows, or those at `take`. `index` gives their positions in the whole table."""
+        """Return the frame's rows as arrays, or only those at the positions `take`.
+
+        `index` gives the positions of the returned rows in the whole table.
+        """
         take = np.arange(len(frame)) if take is None else take
         numbers = np.empty((len(take), len(self.numbers)), order="F")
         for j, name in enumerate(self.numbers):
@@ -237,6 +251,7 @@ class Features:
         return sparse.hstack(flags, format="csr") if flags else None
 
     def _offset(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray) -> np.ndarray | None:
+        """Return the logarithm of each row's exposure, or None. Refuse a blank or negative exposure."""
         if self.exposure is None:
             return None
         exposure = as_numbers(frame[self.exposure])[take]
@@ -244,6 +259,7 @@ class Features:
         return np.log(np.where(exposure > 0, exposure, NO_EXPOSURE))
 
     def _target(self, frame: pd.DataFrame, index: np.ndarray, take: np.ndarray) -> np.ndarray:
+        """Return the target's numbers or class positions, or zeros if the frame has no target."""
         if self.target is None or self.target not in frame:
             return np.zeros(len(take))
         if self.classes:
@@ -252,7 +268,7 @@ class Features:
         if self.family.log_target:
             _require_domain(y, "log", self.target, index)
         domain = self.family.outside_domain(y)
-        if domain and (first := _first(domain[0], index)) is not None:
+        if domain and (first := _first_flagged(domain[0], index)) is not None:
             raise OutsideDomainError(
                 f"Column {self.target!r}, row {index[first] + 1}: the target is {y[first]:g}, and "
                 f"{self.family.name} needs targets {domain[1]}. Correct the value, filter such rows out with "
@@ -262,7 +278,7 @@ class Features:
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
-    """A column of numbers as it is, or one of dates as days since 1970."""
+    """Return a numeric column as floats, or a column of dates as days since 1970. A blank is NaN."""
     if column.dtype.kind != "M":
         return column.to_numpy(dtype=np.float64)
     seconds = column.to_numpy(dtype="datetime64[s]")
@@ -279,36 +295,37 @@ def local_days(frame: pd.DataFrame, name: str, trained_zone: str | None) -> np.n
 
 
 def as_dates(days: np.ndarray) -> list[str]:
+    """Return days since 1970 as ISO dates, with the time of day if any of them has one."""
     moments = np.rint(days * SECONDS_PER_DAY).astype("datetime64[s]")
     return list(np.datetime_as_string(moments, "s" if (days % 1).any() else "D").tolist())
 
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """A code for each cell, and the level that each code stands for."""
+    """Return a code for each cell, and the level that each code stands for."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
     return codes, [BLANK if pd.isna(value) else spelling(value) for value in values.tolist()]
 
 
 def spelling(value: object) -> str:
-    """A cell as a label: the class 1 is not called 1.0."""
+    """Return a cell as a label, so that the class 1 is not called 1.0."""
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def codes_among(column: pd.Series, levels: pd.Index) -> np.ndarray:
-    """Each cell's position among these levels, or -1."""
+    """Return each cell's position among these levels, or -1 if it is none of them."""
     codes, found = factorize(column)
     return levels.get_indexer(found)[codes]
 
 
-def _first(flags: np.ndarray, index: np.ndarray) -> int | None:
-    """The place of the flagged row that comes first in the table."""
+def _first_flagged(flags: np.ndarray, index: np.ndarray) -> int | None:
+    """Return the position of the flagged row that comes first in the table, or None if none is flagged."""
     places = np.flatnonzero(flags)
     return int(places[np.argmin(index[places])]) if len(places) else None
 
 
 def refuse_rows(bad: np.ndarray, values: np.ndarray, index: np.ndarray, column: str, key: str) -> None:
     """Raise for the first row whose weight or exposure (the `key`) is flagged as bad."""
-    first = _first(bad, index)
+    first = _first_flagged(bad, index)
     if first is not None:
         raise InputError(
             f"Column {column!r}, row {index[first] + 1}: the {key} is "
@@ -318,9 +335,10 @@ def refuse_rows(bad: np.ndarray, values: np.ndarray, index: np.ndarray, column: 
 
 
 def _require_domain(values: np.ndarray, transform: Transform, column: str, index: np.ndarray) -> None:
+    """Raise an InputError for the first value that the transform is not defined for."""
     if transform not in ("log", "sqrt"):
         return
-    first = _first(values <= 0 if transform == "log" else values < 0, index)
+    first = _first_flagged(values <= 0 if transform == "log" else values < 0, index)
     if first is not None:
         raise InputError(
             f"Column {column!r}, row {index[first] + 1}: cannot take the {transform} of {values[first]:g}, "

@@ -20,12 +20,17 @@ PARTS = 3
 
 
 class Fold(NamedTuple):
+    """The cells that one fold trains on, and those that it is scored on."""
+
     train: CellSet
     test: CellSet
 
 
 class Stretch(NamedTuple):
-    """What the rows of a pair of cells share, where a gap parts training rows from held-out rows."""
+    """The place in time of a pair of cells, in folds that leave a gap before their held-out rows.
+
+    Stretch i describes the cells 2i and 2i + 1. See `by_time` for why cells come in pairs.
+    """
 
     period: int
     known_from: int  # The first period that starts at least the gap after all these rows.
@@ -34,27 +39,33 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Folds:
-    cells: Array  # Of each row of the table, or UNUSED.
+    """The assignment of rows to cells, and of cells to the blocks that the folds hold out in turn."""
+
+    cells: Array  # The cell of each row of the table, or UNUSED.
     blocks: tuple[CellSet, ...]  # Along time, the first is only ever trained on.
     ordered: bool = False
     # In a backtest a cell's block is that of its origins, and this is the block in which its outcomes come.
     known_in: tuple[int, ...] = ()
     stretches: tuple[Stretch, ...] = ()  # With a gap, one for each pair of cells.
-    entities: Array | None = None  # Of each row of the table, numbered from 0, if entities repeat.
+    entities: Array | None = None  # The entity of each row of the table, from 0, if entities repeat.
 
     def __len__(self) -> int:
         return len(self.blocks) - self.ordered
 
     @property
     def everything(self) -> CellSet:
+        """Return all the cells, in ascending order."""
         return tuple(sorted(cell for block in self.blocks for cell in block))
 
     def fold(self, k: int) -> Fold:
-        """Fold k, counted from 1."""
+        """Return fold k, counted from 1."""
         return self._holding_out(self.blocks[k - 1 + self.ordered], self.everything)
 
     def within(self, train: CellSet) -> list[Fold]:
-        """The folds that choose a setting from these cells alone. None, if they cannot be divided."""
+        """Return the inner folds that tune a setting on these cells alone.
+
+        The list is empty if the cells cannot be divided.
+        """
         if train == self.everything:
             return [self.fold(k + 1) for k in range(len(self))]
         if self.known_in:
@@ -65,10 +76,10 @@ class Folds:
         if self.stretches:
             units = np.array([self.stretches[pair].period for pair in units])
         distinct = np.unique(units)
-        shares = np.array_split(distinct, min(len(distinct), MOST_INNER_FOLDS + self.ordered))
+        held_out_units = np.array_split(distinct, min(len(distinct), MOST_INNER_FOLDS + self.ordered))
         folds = [
-            self._holding_out(tuple(np.array(train)[np.isin(units, share)].tolist()), train)
-            for share in shares
+            self._holding_out(tuple(np.array(train)[np.isin(units, held_out)].tolist()), train)
+            for held_out in held_out_units
         ]
         folds = [fold for fold in folds if fold.train and fold.test]
         return self._by_entity(train) if self.stretches and not folds else folds
@@ -86,6 +97,7 @@ class Folds:
         return [fold for fold in folds if fold.train and fold.test]
 
     def _holding_out(self, block: CellSet, cells: CellSet) -> Fold:
+        """Return the fold that is scored on `block`, and trains on those of `cells` that it may see."""
         if self.known_in:
             k = self.blocks.index(block)
             return Fold(
@@ -101,7 +113,10 @@ class Folds:
 
 
 def shuffled(used: np.ndarray, k: int, seed: int, classes: np.ndarray | None = None) -> Folds:
-    """The folds of scikit-learn's shuffled KFold or, given classes, StratifiedKFold."""
+    """Return the folds of scikit-learn's shuffled KFold or, given classes, StratifiedKFold.
+
+    `used` is a mask of the table's rows, and `classes` has an entry for each used row.
+    """
     n = int(used.sum())
     fold = np.empty(n, dtype=np.int16)
     if classes is None:
@@ -114,6 +129,7 @@ def shuffled(used: np.ndarray, k: int, seed: int, classes: np.ndarray | None = N
         fold[:] = _stratified(classes, k, seed)
     if k > 2:
         return _from_cells(used, fold, 1)
+    # With two folds a training set is one block, so each block is cut into PARTS cells to tune within.
     mixed = np.random.default_rng(seed).permutation(n)
     mixed = mixed[np.lexsort((np.zeros(n) if classes is None else classes[mixed], fold[mixed]))]
     fold[mixed] = fold[mixed] * PARTS + np.arange(n) % PARTS
@@ -127,14 +143,17 @@ def _stratified(classes: np.ndarray, k: int, seed: int) -> np.ndarray:
 
     fold = np.empty(len(classes), dtype=np.int16)
     with warnings.catch_warnings(action="ignore"):  # A class of one row is noted by the caller.
-        dealer = StratifiedKFold(k, shuffle=True, random_state=seed)
-        for number, (_, rows) in enumerate(dealer.split(classes, classes)):
+        splitter = StratifiedKFold(k, shuffle=True, random_state=seed)
+        for number, (_, rows) in enumerate(splitter.split(classes, classes)):
             fold[rows] = number
     return fold
 
 
 def by_group(used: np.ndarray, k: int, seed: int, groups: np.ndarray, classes: np.ndarray | None) -> Folds:
-    """Folds that keep each group whole, and are as even in size and in classes as the groups allow."""
+    """Return folds that keep each group whole, and are as even in size and classes as the groups allow.
+
+    `used` is a mask of the table's rows. `groups` and `classes` have a number from 0 for each used row.
+    """
     classes = np.zeros(len(groups), dtype=np.intp) if classes is None else classes
     counts = np.zeros((groups.max() + 1, classes.max() + 1))
     np.add.at(counts, (groups, classes), 1)
@@ -142,23 +161,24 @@ def by_group(used: np.ndarray, k: int, seed: int, groups: np.ndarray, classes: n
     order = np.random.default_rng(seed).permutation(len(shares))
     order = order[np.argsort(-shares[order].sum(axis=1), kind="stable")]
     # The largest group goes first, each to the fold that has least of its classes so far.
-    held = np.zeros((k, shares.shape[1]))
-    members = np.zeros(k, dtype=np.intp)
+    fold_shares = np.zeros((k, shares.shape[1]))
+    n_groups = np.zeros(k, dtype=np.intp)
     parts = PARTS if k == 2 else 1
     cell = np.empty(len(shares), dtype=np.int16)
     for group in order:
-        fold = np.argmin(held @ shares[group] + 1e-12 * members)
-        cell[group] = fold * parts + members[fold] % parts
-        held[fold] += shares[group]
-        members[fold] += 1
+        fold = np.argmin(fold_shares @ shares[group] + 1e-12 * n_groups)
+        cell[group] = fold * parts + n_groups[fold] % parts
+        fold_shares[fold] += shares[group]
+        n_groups[fold] += 1
     return _from_cells(used, cell[groups], parts)
 
 
 def by_time(used: np.ndarray, k: int, times: np.ndarray, groups: np.ndarray | None) -> Folds:
-    """k + 1 successive blocks: each is scored by a model of those before it. Equal times stay together.
+    """Return folds over k + 1 successive blocks of time.
 
-    `times` ranks the distinct times from 0. With groups, a row whose group was seen in an earlier
-    period goes in an odd cell, which is trained on and never scored.
+    Each block after the first is scored by a model of those before it. `times` has each used row's rank
+    among the distinct times, from 0. Equal times stay together. With groups, a row whose group was seen in
+    an earlier period goes in an odd cell, which is trained on and never scored.
     """
     sizes = np.bincount(times)
     block = _even_runs(sizes, k + 1)
@@ -183,9 +203,9 @@ def by_time_with_gap(
     """
     sizes = np.bincount(times)
     rows_before = np.r_[0, np.cumsum(sizes)]
-    has_its_share = k * rows_before[closed] >= len(times) - rows_before[:-1]
-    has_its_share[len(sizes) - k] = True
-    first_scored = int(has_its_share.argmax())
+    has_enough_training = k * rows_before[closed] >= len(times) - rows_before[:-1]
+    has_enough_training[len(sizes) - k] = True
+    first_scored = int(has_enough_training.argmax())
     block = np.r_[np.zeros(first_scored, dtype=np.intp), 1 + _even_runs(sizes[first_scored:], k)]
     period_starts = np.unique(_periods(sizes, block), return_index=True)[1]
 
@@ -202,12 +222,12 @@ def by_time_with_gap(
         for part in (range(PARTS) if early else [None])
     )
 
-    of_row = np.searchsorted(starts, times, side="right") - 1
+    start_of_row = np.searchsorted(starts, times, side="right") - 1
     first_pairs = np.r_[0, np.cumsum(np.where(is_early, PARTS, 1))]
     parts = (np.arange(len(times)) if entities is None else entities) % PARTS
-    pair = first_pairs[of_row] + parts * is_early[of_row]
+    pair = first_pairs[start_of_row] + parts * is_early[start_of_row]
     cells = np.full(len(used), UNUSED, dtype=np.int16)
-    cells[used] = 2 * pair + _seen_before(periods[of_row], groups)
+    cells[used] = 2 * pair + _seen_before(periods[start_of_row], groups)
     numbers, rows = np.unique(cells[used], return_index=True)
     blocks = tuple(tuple(numbers[block[times[rows]] == number].tolist()) for number in range(k + 1))
     folds = Folds(cells, blocks, ordered=True, stretches=stretches)
@@ -238,7 +258,10 @@ def _require_new_groups(folds: Folds) -> None:
 
 
 def _even_runs(sizes: np.ndarray, count: int) -> np.ndarray:
-    """Number successive items into at most `count` runs, none empty, of about equal total size."""
+    """Return a run number for each item, for at most `count` successive runs of about equal total size.
+
+    No run is empty.
+    """
     count = min(count, len(sizes))
     middles = np.cumsum(sizes) - sizes / 2
     starts = [0]
@@ -249,6 +272,7 @@ def _even_runs(sizes: np.ndarray, count: int) -> np.ndarray:
 
 
 def _from_cells(used: np.ndarray, cell: np.ndarray, per_block: int, ordered: bool = False) -> Folds:
+    """Return the Folds in which the used rows have these cells, with `per_block` cell numbers to a block."""
     cells = np.full(len(used), UNUSED, dtype=np.int16)
     cells[used] = cell
     blocks: dict[int, list[int]] = {}

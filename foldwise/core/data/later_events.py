@@ -13,19 +13,20 @@ from foldwise.core.data.features import as_numbers
 from foldwise.core.events import Recipe, UndatedColumn
 
 FEWEST_ENTITIES = 20
-# For a column that equals a summary: of the entities with later events, the least share that match, how many
-# may lie on the wrong side for each that does, and how many different values the matches must have.
+# A column equals a summary if it matches for LEAST_MATCHING of the entities with later events.
+# For each match, MOST_CROSSING entities may differ in the rarer direction. The matches must have
+# FEWEST_VALUES different values.
 LEAST_MATCHING = 0.1
 MOST_CROSSING = 0.05
 FEWEST_VALUES = 5
 EDGE = 0.02  # The quantile of the differences at which matches are looked for, where their offset is free.
-# For a column that is a function of a summary: the most of its variance that is left, to be named and to be
-# named beyond doubt, and the most as a share of what earlier summaries leave.
+# A column is reported as a function of a summary if at most MOST_LEFT of its variance is unexplained, and as
+# certain at SURELY_LEFT. That must also be at most MOST_OF_EARLIER of what earlier summaries leave.
 MOST_LEFT = 0.1
 SURELY_LEFT = 0.01
 MOST_OF_EARLIER = 0.25
 STANDARD_ERRORS = 3
-# Of the dates that are filled, the share after the row's time: to be named, and to be named beyond doubt.
+# A column is reported if LEAST_LATE of its dates are after the row's time, and may be certain at SURELY_LATE.
 LEAST_LATE = 0.01
 SURELY_LATE = 0.2
 
@@ -100,20 +101,22 @@ def function_of_a_summary(cells: pd.Series, summaries: Summaries) -> UndatedColu
     This finds a logarithm, an average, a tier or a status, which equal no count or total.
     """
     rows = np.flatnonzero(summaries.has_earlier_events)
-    # Neighbours among ties must be strangers, whatever the order of the table.
+    # The rows are shuffled, so that the table's order cannot make neighbours among ties alike.
     rows = np.random.default_rng(0).permutation(rows)
     if len(rows) < FEWEST_ENTITIES or cells.iloc[rows].nunique(dropna=False) < 2:
         return None
-    name, at_the_end = _least_left(cells.iloc[rows], summaries.at_the_end.iloc[rows])
-    left = at_the_end.mean()
+    name, at_the_end = _best_determining_feature(cells.iloc[rows], summaries.at_the_end.iloc[rows])
+    left = at_the_end.mean()  # The share of the column's variance that the feature leaves unexplained.
     if left > MOST_LEFT:
         return None
     earlier = (summaries.halfway, summaries.at_first_row)
-    before = min((_least_left(cells.iloc[rows], each.iloc[rows])[1] for each in earlier), key=np.mean)
-    noise = np.sqrt((before.var() + at_the_end.var()) / len(before))
+    before = min(
+        (_best_determining_feature(cells.iloc[rows], each.iloc[rows])[1] for each in earlier), key=np.mean
+    )
+    std_error = np.sqrt((before.var() + at_the_end.var()) / len(before))
     # Twice the events halve what is left of a trait that is a number, and square what is left of a class.
     is_beyond_a_trait = left <= min(MOST_OF_EARLIER * before.mean(), before.mean() ** 3)
-    if not is_beyond_a_trait or before.mean() - left <= STANDARD_ERRORS * noise:
+    if not is_beyond_a_trait or before.mean() - left <= STANDARD_ERRORS * std_error:
         return None
     clause = (
         f'follows "{name}" at the end of the data, which explains {1 - left:.0%} of it, where no feature of '
@@ -122,22 +125,23 @@ def function_of_a_summary(cells: pd.Series, summaries: Summaries) -> UndatedColu
     return UndatedColumn(str(cells.name), clause, is_certain=bool(left <= SURELY_LEFT))
 
 
-def _least_left(cells: pd.Series, features: pd.DataFrame) -> tuple[str, np.ndarray]:
-    """Return the feature that best determines the cells, and how unlike the neighbours along it are.
+def _best_determining_feature(cells: pd.Series, features: pd.DataFrame) -> tuple[str, np.ndarray]:
+    """Return the feature that best determines the cells, and the dissimilarity of neighbours along it.
 
-    The mean of those values is the share of the cells' variance that no function of the feature explains
-    (von Neumann, 1941). Numbers and dates count by their ranks, and levels by whether they differ.
+    The rows are sorted by the feature, and each is compared with the next. The mean dissimilarity is the
+    share of the cells' variance that no function of the feature explains (von Neumann, 1941). Numbers and
+    dates count by their ranks, and levels by whether they differ.
     """
     orders = np.argsort(features.to_numpy(np.float64).T, axis=1, kind="stable")
     if cells.dtype.kind in "fM":
         ranks = cells.rank(na_option="bottom").to_numpy()
-        unlike = np.square(np.diff(ranks[orders], axis=1)) / (2 * ranks.var())
+        dissimilarity = np.square(np.diff(ranks[orders], axis=1)) / (2 * ranks.var())
     else:
         codes = pd.factorize(cells, use_na_sentinel=False)[0]
         by_chance = 1 - np.square(np.bincount(codes) / len(codes)).sum()
-        unlike = (np.diff(codes[orders], axis=1) != 0) / by_chance
-    best = int(unlike.mean(axis=1).argmin())
-    return str(features.columns[best]), unlike[best]
+        dissimilarity = (np.diff(codes[orders], axis=1) != 0) / by_chance
+    best = int(dissimilarity.mean(axis=1).argmin())
+    return str(features.columns[best]), dissimilarity[best]
 
 
 def later_dates(

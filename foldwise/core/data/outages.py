@@ -23,9 +23,11 @@ FEWEST_EXPECTED = 100
 
 @dataclass(frozen=True)
 class Outage:
+    """A run of days on which a table has no rows, from `first` to `last` inclusive."""
+
     first: int
     last: int
-    n_before: int  # The rows of as many days before it.
+    n_before: int  # The number of rows in as many days just before it.
 
     @property
     def n_days(self) -> int:
@@ -33,7 +35,7 @@ class Outage:
 
     @property
     def clause(self) -> str:
-        """Words that follow the table's name."""
+        """Return the outage in words, to follow the table's name in a message."""
         stretch = f"from {day_text(self.first)} to {day_text(self.last)}"
         return f"has no rows {stretch}, after {self.n_before:,} in as long"
 
@@ -48,20 +50,24 @@ def longest_usual_pause(days: Sequence[int]) -> float:
 
 def outages_since(known_days: Sequence[int], rows_by_day: pd.Series) -> list[Outage]:
     """Return the outages after the last of the days that the table was known to have."""
-    found = _longer_than(longest_usual_pause(known_days), rows_by_day)
+    found = _outages_longer_than(longest_usual_pause(known_days), rows_by_day)
     return [outage for outage in found if outage.first > known_days[-1]]
 
 
 def lone_outage(rows_by_day: pd.Series) -> Outage | None:
     """Return the longest outage, if no other is like it. One that recurs is a season."""
-    outages = sorted(_longer_than(FEWEST_SILENT_DAYS, rows_by_day), key=lambda outage: outage.n_days)
+    outages = sorted(_outages_longer_than(FEWEST_SILENT_DAYS, rows_by_day), key=lambda outage: outage.n_days)
     if len(rows_by_day) <= FEWEST_PAUSES or not outages:
         return None
     longest = outages.pop()
     return None if outages and longest.n_days <= PAUSES * outages[-1].n_days else longest
 
 
-def _longer_than(allowed: float, rows_by_day: pd.Series) -> list[Outage]:
+def _outages_longer_than(allowed: float, rows_by_day: pd.Series) -> list[Outage]:
+    """Return the outages where successive days with rows are over `allowed` days apart.
+
+    A pause counts only if a span of the same length before it had many rows.
+    """
     days = rows_by_day.index.to_numpy()
     outages = []
     for place in np.flatnonzero(np.diff(days) > allowed):

@@ -31,9 +31,8 @@ def number_entities(keys: pd.DataFrame) -> np.ndarray | None:
     """
     if keys.empty:
         return None
-    numbers = (
-        keys.groupby(list(keys), sort=False, observed=True).ngroup().fillna(-1).to_numpy(np.int32, copy=True)
-    )
+    by_entity = keys.groupby(list(keys), sort=False, observed=True)
+    numbers = by_entity.ngroup().fillna(-1).to_numpy(np.int32, copy=True)
     is_blank = numbers < 0
     numbers[is_blank] = numbers.max() + 1 + np.arange(is_blank.sum())
     return numbers if 1 < numbers.max() + 1 < len(numbers) else None
@@ -57,8 +56,8 @@ def design_effect(values: np.ndarray, entities: np.ndarray | None) -> float:
 
     It is at least 1 (Kish, 1965).
     """
-    apart = values - values.mean()
-    if entities is None or not apart.any():
+    centred = values - values.mean()
+    if entities is None or not centred.any():
         return 1.0
-    totals = np.bincount(entities, apart)
-    return max(float(totals @ totals / (apart @ apart)), 1.0)
+    entity_totals = np.bincount(entities, centred)
+    return max(float(entity_totals @ entity_totals / (centred @ centred)), 1.0)

@@ -34,33 +34,35 @@ RIVAL_KEYS = (
 
 @dataclass(frozen=True)
 class Role:
+    """The part that a column plays in an experiment, with the reason where one is worth reporting."""
+
     name: RoleName
     reason: str | None = None
 
     @property
     def is_offered(self) -> bool:
-        """Whether the column is a feature, or could have earned a place as one."""
+        """Return whether the column is a feature, or was a candidate that the model did not keep."""
         return self.name == "feature" or self == NOT_KEPT
 
     @property
     def is_protected(self) -> bool:
-        """Whether the column is kept from the model by `protected`."""
+        """Return whether the column is kept from the model by `protected`."""
         return self in (PROTECTED, MADE_FROM_PROTECTED)
 
 
 PROTECTED = Role("ignored", "protected")
 MADE_FROM_PROTECTED = Role("ignored", "made from a protected column")
-# Of a feature from a keyed table that the model was offered, and did without.
+# This is the role of a feature from a keyed table that the model was offered, and did without.
 NOT_KEPT = Role("ignored", "adds too little to the features that were kept")
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one name share, whatever their case, spacing or Unicode form."""
+    """Return a name with its case, spacing and Unicode form normalised, for comparing spellings."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def fitting_names(name: str, names: Collection[str]) -> list[str]:
-    """The names that `name` could mean: itself if it is among them, else its other spellings."""
+    """Return the names that `name` could mean: itself if it is among them, else its other spellings."""
     for exact in (name, name.strip()):
         if exact in names:
             return [exact]
@@ -69,7 +71,11 @@ def fitting_names(name: str, names: Collection[str]) -> list[str]:
 
 
 def find_column(name: str, names: Collection[str], *, key: str, origin: str) -> str:
-    """The one column that `name`, given for the experiment's `key`, means."""
+    """Return the one column that `name` means, or raise an InputError if there are none or several.
+
+    `key` is the experiment's setting that gave the name, and `origin` names the table, both for the
+    message.
+    """
     fitting = fitting_names(name, names)
     if not fitting:
         is_list = "," in name and all(fitting_names(part, names) for part in name.split(","))
@@ -82,14 +88,20 @@ def find_column(name: str, names: Collection[str], *, key: str, origin: str) -> 
 
 
 def named_like_an_id(name: str) -> bool:
-    """True for `customerID`, `order_no` or a column with no name; false for `paid` or `number of rooms`."""
+    """Return whether a name suggests an identifier.
+
+    `customerID`, `order_no` and a column with no name do. `paid` and `number of rooms` do not.
+    """
     words = words_of_name(name)
     last = words[-1] if words else ""
     return last in ID_WORDS | ID_LAST_WORDS or words[:1] == ["id"] or bool(ID_NAMES.fullmatch(name_key(name)))
 
 
 def resolve_columns(experiment: Experiment, profile: Profile) -> Experiment:
-    """The experiment with every column that it names spelt as the table spells it."""
+    """Return the experiment with every column that it names spelt as the table spells it.
+
+    Raise an InputError if a column is named in two settings that exclude each other.
+    """
     names = profile.by_name
 
     def found(key: str, given: Iterable[str | None]) -> tuple[str, ...]:
@@ -147,6 +159,7 @@ def assign_roles(experiment: Experiment, profile: Profile, *, any_column: bool =
 
 
 def _unnamed_role(column: Column, experiment: Experiment, n_rows: int, any_column: bool) -> Role:
+    """Return the role of a column that the experiment does not name."""
     is_prose = any_column and is_text(column) and not named_like_an_id(column.name)
     why = why_an_identifier(column, n_rows, experiment)
     if why and not is_prose:
@@ -162,6 +175,7 @@ def _unnamed_role(column: Column, experiment: Experiment, n_rows: int, any_colum
 
 
 def why_an_identifier(column: Column, n_rows: int, experiment: Experiment) -> str | None:
+    """Return the reason to take the column for an identifier, or None if there is none."""
     if column.counter and n_rows > MOST_ROWS_IN_A_TINY_TABLE and column.name not in experiment.kinds:
         return "a row counter"
     filled = n_rows - column.missing
@@ -175,6 +189,7 @@ def why_an_identifier(column: Column, n_rows: int, experiment: Experiment) -> st
 
 
 def _why_unusable(column: Column, n_rows: int, any_column: bool) -> str | None:
+    """Return the reason that the column cannot be a feature, or None if it can."""
     filled = n_rows - column.missing
     if not filled:
         return "every cell is blank"

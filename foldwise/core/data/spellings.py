@@ -35,7 +35,10 @@ NUMBER_AS_LEVEL = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
 
 
 def blanks_for(name: str, blanks: Sequence[str], names: Collection[str]) -> list[str]:
-    """The entries of `read.blanks` that apply to this column. `COLUMN=VALUE` applies to that one alone."""
+    """Return the entries of `read.blanks` that apply to this column.
+
+    An entry `COLUMN=VALUE` applies to that column alone, and is returned as its value.
+    """
     own = []
     for blank in blanks:
         column, _, value = blank.rpartition("=")
@@ -46,7 +49,7 @@ def blanks_for(name: str, blanks: Sequence[str], names: Collection[str]) -> list
 
 
 def blank_codes(blanks: Sequence[str]) -> list[float]:
-    """Those of the user's blanks that are numbers, such as -999."""
+    """Return those of the user's blanks that are numbers, such as -999."""
     numbers = []
     for blank in blanks:
         with suppress(ValueError):
@@ -55,14 +58,17 @@ def blank_codes(blanks: Sequence[str]) -> list[float]:
 
 
 def own_blanks(column: Column, blanks: Sequence[str]) -> list[str]:
-    """The user's spellings of a blank in this column. They do not apply to what `query` makes."""
+    """Return the user's spellings of a blank in this column. A column that `query` makes has none."""
     return (
         [] if column.made_from else [each.strip() for each in blanks_for(column.name, blanks, [column.name])]
     )
 
 
 def blank_levels(column: Column, levels: Collection[str], blanks: Sequence[str]) -> list[str]:
-    """The cells that are blanks in a trained category. Where + is a level, so is -."""
+    """Return the spellings that mean a blank in a category with these trained levels.
+
+    Where + is a level, a dash is taken for a level too, and not for a blank.
+    """
     words = {*BLANKS, *column.blank_words, *(() if "+" in levels else DASHES)}.difference(levels)
     own = own_blanks(column, blanks)
     return sorted({*words, *own, *map(repr, blank_codes(own))})

@@ -22,10 +22,12 @@ MOST_TEXTS_COUNTED = 100_000  # A longer table's words are counted in evenly spa
 
 @dataclass(frozen=True)
 class UsableRows:
+    """The rows that an experiment can use, and what one pass over them found."""
+
     used: np.ndarray  # A flag for each row of the table.
-    blanks: dict[str, int]  # Of each feature that has any, in the used rows.
+    blanks: dict[str, int]  # The number of blanks in the used rows, for each feature that has any.
     levels: dict[str, tuple[str, ...]]
-    words: dict[str, tuple[str, ...]]  # Of each text in which some words recur.
+    words: dict[str, tuple[str, ...]]  # The vocabulary of each text column in which some words recur.
     classes: tuple[str, ...]
     # These number the used rows from 0, and are None where the experiment has no such column.
     labels: np.ndarray | None
@@ -44,13 +46,17 @@ def survey(
     categories: Sequence[str],
     texts: Sequence[str] = (),
 ) -> UsableRows:
-    """Reads only categories, keys and columns with blanks, so a complete numeric table costs no pass."""
+    """Return the usable rows, with their levels, words, classes, groups and times.
+
+    It reads only categories, texts, keys, weights, exposures and columns with blanks, so a complete
+    numeric table costs no pass.
+    """
     columns = table.profile.by_name
 
     def incomplete(*names: str | None) -> list[str]:
         return [name for name in names if name and columns[name].missing]
 
-    gappy = incomplete(*features)
+    with_blanks = incomplete(*features)
     sizes = {key: name for key in ("weight", "exposure") if (name := getattr(experiment, key))}
     for key, name in sizes.items():
         if columns[name].kind != "numeric":
@@ -60,7 +66,7 @@ def survey(
             )
     # A feature from a keyed table is blank where there were no rows to summarise, which is no missing cell.
     events = table.profile.event_features
-    cells_missing = [name for name in gappy if name not in events]
+    cells_missing = [name for name in with_blanks if name not in events]
     required = {
         f"a blank target {experiment.target!r}": incomplete(experiment.target),
         f"a blank time {experiment.time!r}": incomplete(experiment.time),
@@ -69,12 +75,14 @@ def survey(
     }
     levels = {name: set[str]() for name in categories}
     sampled_texts = {name: list[pd.Series]() for name in texts}
-    every = -(-table.profile.n_rows // MOST_TEXTS_COUNTED)
+    sampling_step = -(-table.profile.n_rows // MOST_TEXTS_COUNTED)
     keys = (experiment.target if has_classes else None, experiment.group, experiment.time)
     entity_keys = entity_columns(experiment)
     pieces = {name: list[pd.Series]() for name in (*keys, *entity_keys) if name}
     wanted = list(
-        dict.fromkeys([*levels, *texts, *pieces, *gappy, *incomplete(experiment.target), *sizes.values()])
+        dict.fromkeys(
+            [*levels, *texts, *pieces, *with_blanks, *incomplete(experiment.target), *sizes.values()]
+        )
     )
 
     used = np.ones(table.profile.n_rows, dtype=bool)
@@ -97,13 +105,13 @@ def survey(
             )
             usable &= values != 0
         kept = frame if usable.all() else frame[usable]
-        blanks.update(kept[gappy].isna().sum().to_dict())
+        blanks.update(kept[with_blanks].isna().sum().to_dict())
         for name, found in levels.items():
             found.update(factorize(kept[name])[1])
         for name, series in pieces.items():
             series.append(kept[name])
         for name, series in sampled_texts.items():
-            series.append(kept[name][::every].copy())
+            series.append(kept[name][::sampling_step].copy())
 
     notes = [
         Note(f"Dropped {counted(n, 'row')} with {why}.", warning=True) for why, n in dropped.items() if n
@@ -112,16 +120,18 @@ def survey(
         left = counted(int(used.sum()), "usable row")
         cause = " ".join(note.message for note in notes) or "Add rows."
         raise InputError(f"{table.profile.origin} has {left}, and a model needs 2 or more. {cause}")
-    whole = {name: pd.concat(series, ignore_index=True) for name, series in pieces.items()}
-    classes, labels = find_classes(whole[str(experiment.target)], experiment) if has_classes else ((), None)
-    groups = _groups(whole[experiment.group]) if experiment.group else None
+    key_columns = {name: pd.concat(series, ignore_index=True) for name, series in pieces.items()}
+    classes, labels = (
+        find_classes(key_columns[str(experiment.target)], experiment) if has_classes else ((), None)
+    )
+    groups = _group_numbers(key_columns[experiment.group]) if experiment.group else None
     could_be_counts = (
         experiment.weight and not (experiment.group or experiment.time) and len(used) <= MOST_COUNTS
     )
     if (
         could_be_counts
         and labels is not None
-        and (groups := _combinations(table, features, used, labels)) is not None
+        and (groups := _combination_numbers(table, features, used, labels)) is not None
     ):
         notes.append(
             Note("This is a table of counts by class, so rows with the same features stay in one fold.")
@@ -136,19 +146,20 @@ def survey(
         classes=classes,
         labels=labels,
         groups=groups,
-        times=_times(whole[experiment.time]) if experiment.time else None,
-        entities=number_entities(pd.DataFrame({name: whole[name] for name in entity_keys})),
-        closed=closed_by(whole[str(experiment.time)], gap) if gap else None,
+        times=_time_ranks(key_columns[experiment.time]) if experiment.time else None,
+        entities=number_entities(pd.DataFrame({name: key_columns[name] for name in entity_keys})),
+        closed=closed_by(key_columns[str(experiment.time)], gap) if gap else None,
         notes=(*notes, *(() if labels is None else positive_notes(classes, labels, experiment))),
     )
 
 
-def _combinations(
+def _combination_numbers(
     table: Table, features: Sequence[str], used: np.ndarray, labels: np.ndarray
 ) -> np.ndarray | None:
-    """A number for each combination of the features, if most have a row for each of several classes.
+    """Return a number for each used row's combination of features, if this is a table of counts by class.
 
-    Holding out one class of a combination while training on its others would make any model look wrong.
+    In such a table, most combinations have one row for each of several classes. Holding out one class of a
+    combination while training on its others would make any model look wrong. Any other table gives None.
     """
     frame = pd.concat(table.batches(features))[used]
     numbers = frame.groupby(list(features), dropna=False, sort=False, observed=True).ngroup().to_numpy()
@@ -157,16 +168,16 @@ def _combinations(
     return numbers.copy() if once_each and len(sizes) > 2 and np.mean(sizes > 1) > 0.5 else None
 
 
-def _groups(column: pd.Series) -> np.ndarray:
-    """A number for each group. A row without one is a group of its own."""
+def _group_numbers(column: pd.Series) -> np.ndarray:
+    """Return the number of each row's group. A row without one is a group of its own."""
     codes, found = pd.factorize(column)
     blank = codes < 0
     codes[blank] = len(found) + np.arange(blank.sum())
     return codes
 
 
-def _times(column: pd.Series) -> np.ndarray:
-    """Each row's rank among the distinct times."""
+def _time_ranks(column: pd.Series) -> np.ndarray:
+    """Return each row's rank among the distinct times."""
     if column.dtype.kind in "fM":
         return np.unique(column.to_numpy(), return_inverse=True)[1]
     codes, found = factorize(column)

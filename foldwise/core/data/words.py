@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 FEWEST_ROWS = 5  # A word that fewer rows hold may be a name or a number, and never becomes a term.
-MOST_WORDS = 100_000  # With the pairs.
-BYTES_AT_A_TIME = 2_000_000  # Of text. Its words take some 25 times the memory while they are looked up.
+MOST_WORDS = 100_000  # This counts the pairs too.
+BYTES_AT_A_TIME = 2_000_000  # A text's words take some 25 times its memory while they are looked up.
 
 # ASCII's spaces and punctuation, and those of Latin-1, Arabic, Devanagari, typography and East Asia.
 SEPARATORS = (
@@ -120,7 +120,10 @@ def _pair_keys(numbers: np.ndarray, text: np.ndarray, n_words: int) -> tuple[np.
 def _held_by_enough_rows(
     keys: np.ndarray, text: np.ndarray, repeats: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the keys that enough rows hold, and their rows. `repeats` gives the rows that have each text."""
+    """Return the keys that occur in enough rows, and the number of rows that each occurs in.
+
+    `keys` and `text` have an entry for each occurrence. `repeats` has the number of rows with each text.
+    """
     positions, distinct = pd.factorize(keys)
     holds = sparse.csr_array(
         (np.ones(len(keys), bool), (text, positions)), shape=(len(repeats), len(distinct))

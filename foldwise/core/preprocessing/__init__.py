@@ -1,1 +1,1 @@
-"""From a training set's columns to a design: filling, encoding, scaling, and each fold's totals."""
+"""Turns a training set's columns into a design matrix: filling, encoding, scaling and fold totals."""

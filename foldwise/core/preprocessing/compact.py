@@ -1,4 +1,7 @@
-"""A matrix whose flags are held as codes, so that products cost by the column and not by the level."""
+"""A design matrix whose one-hot columns (flags) are held as integer codes.
+
+The cost of a matrix product then grows with the number of categories, and not with the number of levels.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,15 +19,19 @@ FEW_FLAGS = 8
 
 
 class Joined(NamedTuple):
-    """Some neighbouring categories as one code."""
+    """Neighbouring categories that share one code, which numbers the combinations of their levels."""
 
     lookups: list[tuple[int, np.ndarray]]  # Each category, and what each of its levels adds to the code.
-    span: slice  # Their flags, among all flags.
-    flags: np.ndarray  # Those that each code sets.
+    span: slice  # The positions of their flags among all flags.
+    flags: np.ndarray  # The flags that each code sets, in shape (n_codes, n_flags).
 
 
 class FlagLayout:
-    """`lookups` give, for each category, the flag that each level sets or -1. Flags ascend by category."""
+    """The grouping of categories into joined codes, and the flags that each code stands for.
+
+    `lookups` has an array for each category, which gives the flag that each level sets, or -1 for none.
+    The flags are numbered in the order of the categories.
+    """
 
     def __init__(self, lookups: Sequence[np.ndarray]) -> None:
         self.joined: list[Joined] = []
@@ -35,20 +42,23 @@ class FlagLayout:
                 continue
             if not self.joined or len(self.joined[-1].flags) * (size + 1) > MOST_COMBINATIONS:
                 self.joined.append(Joined([], slice(self.count, self.count), np.zeros((1, 0))))
-            known, span, flags = self.joined.pop()
-            own = np.eye(size + 1)[:, 1:]
+            earlier_lookups, span, flags = self.joined.pop()
+            one_hot = np.eye(size + 1)[:, 1:]
             codes = np.where(lookup < 0, 0, lookup + 1 - self.count)
             self.count += size
             self.joined.append(
                 Joined(
-                    [*known, (category, codes * len(flags))],
+                    [*earlier_lookups, (category, codes * len(flags))],
                     slice(span.start, self.count),
-                    np.hstack([np.tile(flags, (len(own), 1)), own.repeat(len(flags), axis=0)]),
+                    np.hstack([np.tile(flags, (len(one_hot), 1)), one_hot.repeat(len(flags), axis=0)]),
                 )
             )
 
     def matrix(self, dense: np.ndarray, levels: np.ndarray) -> "CompactMatrix":
-        """The dense columns, and then the flags of rows with these levels."""
+        """Return the matrix of the dense columns followed by the flags of these levels.
+
+        `dense` has shape (n_rows, n_dense), and `levels` has shape (n_rows, n_categories).
+        """
         codes = np.zeros((len(self.joined), len(dense)), dtype=np.intp)
         for code, joined in zip(codes, self.joined, strict=True):
             for category, lookup in joined.lookups:
@@ -58,6 +68,8 @@ class FlagLayout:
 
 @dataclass(frozen=True)
 class CompactMatrix:
+    """A matrix X of shape (n_rows, n_dense + n_flags), held as its dense columns and its flags' codes."""
+
     dense: np.ndarray
     codes: np.ndarray  # A row for each of the layout's joined categories.
     layout: FlagLayout
@@ -73,7 +85,7 @@ class CompactMatrix:
         return product
 
     def column_sums(self, weights: np.ndarray) -> np.ndarray:
-        """[1, X]' times each row of `weights`."""
+        """Return `weights @ [1, X]`, of shape (k, 1 + n_columns), for `weights` of shape (k, n_rows)."""
         by_level = [
             np.array([np.bincount(code, each, len(flags)) for each in weights]) @ flags
             for code, (_, _, flags) in zip(self.codes, self.layout.joined, strict=True)
@@ -81,15 +93,18 @@ class CompactMatrix:
         return np.column_stack([weights.sum(axis=1), weights @ self.dense, *by_level])
 
     def cross_products(self, weights: np.ndarray) -> np.ndarray:
-        """[1, X]' diag(weights) [1, X], for weights that are not negative."""
+        """Return [1, X]' diag(weights) [1, X], of shape (1 + n_columns, 1 + n_columns).
+
+        `weights` has shape (n_rows,), and must not be negative.
+        """
         (n, width), roots = self.dense.shape, np.sqrt(weights)
         scaled = np.empty((n, 1 + width), order="C" if len(self.codes) else "F")
         scaled[:, 0] = roots
         np.multiply(self.dense, roots[:, None], out=scaled[:, 1:])
         products = np.zeros((1 + width + self.layout.count,) * 2)
         products[: 1 + width, : 1 + width] = scaled.T @ scaled
-        mixed = products[1 + width :, : 1 + width]
-        among = products[1 + width :, 1 + width :]
+        flags_by_dense = products[1 + width :, : 1 + width]
+        flags_by_flags = products[1 + width :, 1 + width :]
         parts = list(zip(self.codes, self.layout.joined, strict=True))
         if parts:
             starts = np.cumsum([0, *(len(joined.flags) for joined in self.layout.joined)])
@@ -102,15 +117,16 @@ class CompactMatrix:
             for sums, (_, span, flags) in zip(
                 np.split(by_code, starts[1:-1]), self.layout.joined, strict=True
             ):
-                mixed[span] = flags.T @ sums
-                among[span, span] = flags.T * sums[:, 0] @ flags
+                flags_by_dense[span] = flags.T @ sums
+                flags_by_flags[span, span] = flags.T * sums[:, 0] @ flags
         for (first, (_, rows, left)), (second, (_, columns, right)) in combinations(parts, 2):
             table = np.bincount(first * len(right) + second, weights, len(left) * len(right))
-            among[rows, columns] = left.T @ table.reshape(len(left), -1) @ right
-            among[columns, rows] = among[rows, columns].T
-        products[: 1 + width, 1 + width :] = mixed.T
+            flags_by_flags[rows, columns] = left.T @ table.reshape(len(left), -1) @ right
+            flags_by_flags[columns, rows] = flags_by_flags[rows, columns].T
+        products[: 1 + width, 1 + width :] = flags_by_dense.T
         return products
 
 
 def without_codes(X: np.ndarray) -> CompactMatrix:
+    """Return a dense matrix as a CompactMatrix that has no codes."""
     return CompactMatrix(X, np.empty((0, len(X)), dtype=np.intp), FlagLayout([]))

@@ -26,6 +26,12 @@ CELLS_PER_BATCH = 250_000
 
 
 class Design:
+    """The encoded rows of some cells of the table: `n` rows by `p` terms.
+
+    A cell is one of the disjoint sets of rows that folds are made of. Nothing large is held until it is
+    asked for, so a model may work from the whole matrix, from batches, or from `moments` alone.
+    """
+
     def __init__(
         self, supply: Supply, cells: CellSet, encoding: Encoding, seed: int, *, exact: bool = False
     ) -> None:
@@ -43,22 +49,25 @@ class Design:
 
     @property
     def penalty_scale(self) -> float:
-        """What multiplies a penalty that is stated against the sum of the rows' losses.
+        """Return the factor for a penalty that is stated against the sum of the rows' losses.
 
-        Weights whose mean is under 1, such as shares, would make the table count as fewer rows than it has.
-        Scaling the penalty by their mean is the same as scaling them to a mean of 1. Larger weights may be
-        counts of repeated rows, and stay as they are.
+        Weights whose mean is under 1, such as shares, would make the table count as fewer rows than it
+        has. Scaling the penalty by their mean is the same as scaling them to a mean of 1. Larger weights
+        may be counts of repeated rows, and stay as they are.
         """
         return min(self.total / self.n, 1.0)
 
     @property
     def entities(self) -> np.ndarray | None:
-        """The entity of each row of the whole table, or None unless entities repeat."""
+        """Return the entity of each row of the whole table, or None unless entities repeat."""
         return self._supply.folds.entities
 
     @property
     def last_fold_with_gap(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Flags of the `rows` that the last inner fold trains on and holds out, or None without a gap."""
+        """Return masks of the `rows` that the last inner fold trains on and holds out.
+
+        Return None if there is no gap, or no inner fold.
+        """
         folds = self._supply.folds
         inner = folds.within(self.cells) if folds.stretches else []
         if not inner:
@@ -67,20 +76,22 @@ class Design:
         return np.isin(cells, inner[-1].train), np.isin(cells, inner[-1].test)
 
     def held_out(self, cells: CellSet) -> "Design":
-        """Other rows, encoded with what was learned from these."""
+        """Return the design of other cells, encoded with what was learned from these rows."""
         return Design(self._supply, cells, self.encoding, self.seed, exact=self._exact)
 
     @cached_property
     def rows(self) -> Rows:
-        """All rows in memory, in the table's order."""
+        """Return all the rows in memory, in the table's order."""
         return self._supply.rows(self.cells)
 
     @cached_property
     def X(self) -> np.ndarray:
+        """Return the design matrix, of shape (n, p)."""
         return self.encoding.apply(self.rows)
 
     @cached_property
     def y(self) -> np.ndarray:
+        """Return the response, which is the target as the model's family transforms it."""
         return self.family.response(self.rows.y)
 
     def release(self) -> None:
@@ -90,7 +101,7 @@ class Design:
 
     @cached_property
     def compact_width(self) -> int:
-        """The columns of `compact`: p, where codes would save nothing."""
+        """Return the number of dense columns and codes in `compact`, or p if codes would save nothing."""
         if self.n * self.p <= CELLS_PER_BATCH:
             return self.p
         layout = self.encoding.flag_layout
@@ -99,19 +110,21 @@ class Design:
         return self.p - layout.count + len(layout.joined)
 
     def compact(self, rows: Rows) -> CompactMatrix:
+        """Return the design of these rows, with its flags held as codes where that is faster."""
         if self.compact_width < self.p:
             return self.encoding.compact(rows)
         return without_codes(self.encoding.apply(rows))
 
     def blocks(self, *, compact: bool = False, every: int = 1) -> Iterator[Rows]:
-        """The rows, or one in `every`, a few at a time and in no particular order.
+        """Yield the rows, or one in `every`, a block at a time and in no particular order.
 
         Blocks for `compact` are longer, and are joined across cells where those are small.
         """
-        step = max(CELLS_PER_BATCH // ((self.compact_width if compact else self.p) + 1), 2 * self.p, 100)
+        width = self.compact_width if compact else self.p
+        step = max(CELLS_PER_BATCH // (width + 1), 2 * self.p, 100)
         blocks: Iterable[Rows] = self._supply.blocks(self.cells)
         if every > 1:
-            # Copies, so that the blocks that they come from can be let go.
+            # The rows are copied, so that the blocks that they come from can be freed.
             blocks = [Rows.join([block[np.arange(0, len(block), every)] for block in blocks])]
         elif compact and self.n <= 2 * step:
             blocks = [Rows.join(list(blocks))]
@@ -120,7 +133,10 @@ class Design:
             yield from block.parts(step)
 
     def batches(self, *, compact: bool = False) -> Iterator[tuple[Rows, Any]]:
-        """Each of `blocks`, which ascend, with its design. `compact` is for a caller that only multiplies."""
+        """Yield each block of rows with its design matrix. Within a block, rows are in the table's order.
+
+        With `compact`, the matrix may be a CompactMatrix, which suits only a caller that multiplies by it.
+        """
         is_compact = compact and self.compact_width < self.p
         return (
             (rows, self.compact(rows) if is_compact else self.encoding.apply(rows)) for rows in self.blocks()
@@ -128,12 +144,12 @@ class Design:
 
     @cached_property
     def level_counts(self) -> list[np.ndarray]:
-        """For each category, how many of these rows hold each of its levels."""
+        """Return, for each category, how many of these rows hold each of its levels."""
         return Totals(self.encoding.features, self._supply.summaries(self.cells)).level_counts
 
     @cached_property
     def word_counts(self) -> np.ndarray:
-        """How many of these rows hold each word of each text."""
+        """Return how many of these rows hold each word of each text, in shape (n_words,)."""
         counts = np.zeros(sum(map(len, self.encoding.features.words.values())), dtype=np.int64)
         for rows in self._supply.blocks(self.cells) if len(counts) else ():
             assert rows.words is not None
@@ -142,19 +158,24 @@ class Design:
 
     @cached_property
     def class_totals(self) -> np.ndarray:
+        """Return the total weight of each class's rows, in shape (n_classes,)."""
         classes = len(self.encoding.features.classes)
         return np.sum(
             [np.bincount(rows.y, rows.weight, classes) for rows in self._supply.blocks(self.cells)], 0
         )
 
     def row_weights(self, rows: Rows) -> np.ndarray | None:
-        """What multiplies the loss of each of some of these rows."""
+        """Return the weight of each given row in the loss, balanced by class if the family asks for that.
+
+        None means that the rows count equally.
+        """
         return (
             balanced_weights(rows.y, rows.weight, self.class_totals) if self.family.balanced else rows.weight
         )
 
     @cached_property
     def moments(self) -> Moments:
+        """Return the means and cross-products, computed again by QR if they prove ill-conditioned."""
         moments = self._moments()
         if not self.is_exact and _is_ill_conditioned(moments.centred):
             self._exact = True
@@ -163,13 +184,13 @@ class Design:
 
     @property
     def is_exact(self) -> bool:
-        """Whether the moments come from QR, and not from cross-products."""
+        """Return whether the moments come from QR, and not from cross-products."""
         if self._summarized:
             return self._exact or self._supply.method == "qr"
         return self._exact or self.n < 20 * self.p or 2 * self.compact_width > self.p
 
     def best_constant(self) -> np.ndarray:
-        """The one output with the least loss on these rows."""
+        """Return the constant output that has the least loss on these rows."""
         if self.family.least_squares:
             return np.array(self.encoding.response_mean)
         return self._best_constant
@@ -179,19 +200,20 @@ class Design:
         return self.family.best_constant(self._supply.blocks(self.cells))
 
     def baseline(self) -> np.ndarray:
-        """The output of a model that ignores the features."""
+        """Return the output of a model that ignores the features."""
         if self.family == Gaussian():
             return self.best_constant()
         return self.family.baseline(self._supply.blocks(self.cells))
 
     def mean_squared_errors(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """The error of each of many linear models, whose slopes are the columns."""
+        """Return the weighted mean squared error of each of several linear models, in shape (n_models,).
+
+        `intercepts` has shape (n_models,), and `slopes` has shape (p, n_models).
+        """
         constants = intercepts + self._shift[:-1] @ slopes - self._shift[-1]
         weights = np.vstack([constants, slopes, -np.ones(len(constants))])
-        return (
-            np.sum([np.square(block @ weights).sum(axis=0) for block in self._equivalent_rows()], 0)
-            / self.total
-        )
+        squared_errors = [np.square(block @ weights).sum(axis=0) for block in self._equivalent_rows()]
+        return np.sum(squared_errors, 0) / self.total
 
     @cached_property
     def _summary_maps(self) -> list[tuple[list[int], SummaryMap]] | None:
@@ -199,17 +221,24 @@ class Design:
 
     @property
     def _summarized(self) -> bool:
+        """Return whether the moments can be computed from the cells' summaries, without reading the rows."""
         return self._supply.method != "totals" and self._summary_maps is not None
 
     @cached_property
     def _shift(self) -> np.ndarray:
-        """About the mean of each term and of the response. Subtracting it first avoids cancellation."""
+        """Return roughly the mean of each term and of the response, in shape (p + 1,).
+
+        Subtracting it first avoids cancellation.
+        """
         encoding = self.encoding
         means = np.array([term.mean for term in encoding.terms])
         return np.append(encoding.from_units(means), encoding.response_mean)
 
     def _equivalent_rows(self) -> Iterator[np.ndarray]:
-        """Rows with the same cross-products as [1, design - shift, response - shift]."""
+        """Yield blocks that together have the weighted cross-products of [1, X - shift, y - shift].
+
+        Each block has p + 2 columns.
+        """
         if self._summarized:
             for summary in self._supply.summaries(self.cells, exact=self._exact):
                 yield _encode_factor(summary, self.encoding, self._summary_maps or [])
@@ -223,7 +252,10 @@ class Design:
             yield shifted if rows.weight is None else shifted * np.sqrt(rows.weight)[:, None]
 
     def _products(self) -> np.ndarray:
-        """The cross-products of the columns of `_equivalent_rows`, without a dense matrix of flags."""
+        """Return the cross-products of the columns of `_equivalent_rows`, in shape (p + 2, p + 2).
+
+        No dense matrix of flags is built.
+        """
         products = np.zeros((self.p + 2, self.p + 2))
         for rows in self.blocks(compact=True):
             X = self.compact(rows)
@@ -245,14 +277,14 @@ class Design:
         offset[: len(centre)] = centre / scale
         # Factoring the constant first centres the rest. At least one row is kept, even if of zeros.
         centred = factor[1 : self.n, 1:] if self.n > 1 else np.zeros((1, self.p + 1))
-        return Moments(
-            self.n, self._shift + factor[0, 1:] / factor[0, 0], centred, offset, self.intercept, self.total
-        )
+        mean = self._shift + factor[0, 1:] / factor[0, 0]
+        return Moments(self.n, mean, centred, offset, self.intercept, self.total)
 
 
 def _encode_factor(
     summary: Summary, encoding: Encoding, maps: list[tuple[list[int], SummaryMap]]
 ) -> np.ndarray:
+    """Return a cell's factor with the columns [1, centred terms, centred response]."""
     ones, _, response, _, _ = summary.parts(encoding.features)
     X = np.empty((len(ones), len(encoding.terms)), order="F")
     for positions, terms_of in maps:
@@ -261,6 +293,7 @@ def _encode_factor(
 
 
 def _is_ill_conditioned(factor: np.ndarray) -> bool:
+    """Return whether a triangular factor is singular, or too ill-conditioned to trust cross-products."""
     lengths = np.linalg.norm(factor, axis=0)
     if lengths[-1] == 0:  # There is no target.
         factor = factor[:-1, :-1]
@@ -268,4 +301,5 @@ def _is_ill_conditioned(factor: np.ndarray) -> bool:
     if factor.shape[0] != factor.shape[1] or not lengths.all():
         return True
     # LAPACK's estimate is in the 1-norm, which runs about sqrt(p) above the ratio of singular values.
-    return bool(lapack.dtrcon(factor / lengths)[0] * np.sqrt(len(factor)) * WORST_FOR_PRODUCTS < 1)
+    reciprocal_condition = lapack.dtrcon(factor / lengths)[0]
+    return bool(reciprocal_condition * np.sqrt(len(factor)) * WORST_FOR_PRODUCTS < 1)

@@ -25,6 +25,8 @@ from foldwise.core.serialization import Array
 
 @dataclass(frozen=True)
 class Encoding:
+    """The terms that were learned from one training set, which turn any rows into a design matrix."""
+
     features: Features
     basis: Basis
     # The columns of the design. The numbers and their powers come first, and the levels' flags last.
@@ -83,14 +85,14 @@ class Encoding:
 
     @cached_property
     def coded_terms(self) -> tuple[Term, ...]:
-        """Each category as one code, and then the terms that are no level's flag."""
+        """Return a term for each category as one code, and then the terms that are not a level's flag."""
         codes = [category.code for category in self.categories]
         terms = tuple(named_apart([*self._dense_terms, *codes]))
         return terms[len(self._dense_terms) :] + terms[: len(self._dense_terms)]
 
     @cached_property
     def blank_flags(self) -> dict[str, Term]:
-        """The flag of each column of numbers that has one for its blanks."""
+        """Return, by column, the term that flags its blanks, for the numeric columns that have one."""
         return {term.columns[0]: term for term in self.terms if term.kind == "blank"}
 
     def category(self, column: str) -> Category:
@@ -102,6 +104,7 @@ class Encoding:
         return np.where(np.isnan(rows.numbers), self.mean, rows.numbers) if has_blanks else rows.numbers
 
     def columns_of(self, terms: Iterable[int]) -> tuple[str, ...]:
+        """Return the table's columns that the terms at these positions are made from, each once."""
         return tuple(dict.fromkeys(column for j in terms for column in self.terms[j].columns))
 
     @cached_property
@@ -114,7 +117,10 @@ class Encoding:
 
     @property
     def term_deviations(self) -> np.ndarray:
-        """What turns a coefficient of the design into one per standard deviation. It is 1 for a flag."""
+        """Return the factors that turn the design's coefficients into effects per standard deviation.
+
+        The shape is (n_terms,), and a flag's factor is 1.
+        """
         return np.array([1.0 if self.basis.standardize else term.deviation for term in self.terms])
 
     def in_units(self, values: np.ndarray, terms: Any = slice(None)) -> np.ndarray:
@@ -122,18 +128,25 @@ class Encoding:
         return values * self.scales[terms] + self.centres[terms]
 
     def from_units(self, values: np.ndarray, terms: Any = slice(None)) -> np.ndarray:
+        """Return values in the columns' own units as the design has them.
+
+        This is the inverse of `in_units`.
+        """
         return (values - self.centres[terms]) / self.scales[terms]
 
     @cached_property
     def scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        """What is subtracted from each column of numbers, and what it is then divided by."""
+        """Return the centre and the scale of each numeric column, as two arrays of shape (n_numbers,)."""
         pairs = map(self.basis.scaling, self.mean.tolist(), self.deviation.tolist())
         centre, scale = np.array(list(pairs)).reshape(-1, 2).T
         return centre, scale
 
     @cached_property
     def powers(self) -> tuple[Power, ...]:
-        """The columns of numbers that each of the first terms multiplies together."""
+        """Return, for each polynomial term, the positions of the numeric columns that it multiplies.
+
+        These terms come first in the design.
+        """
         positions = self.features.number_positions
         return tuple(
             tuple(positions[part.column] for part in term.expression.walk() if isinstance(part, Number))
@@ -143,7 +156,10 @@ class Encoding:
 
     @property
     def power_scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        """How each power of the scaled numbers is centred and scaled again. At degree 1 it is not."""
+        """Return the centre and the scale of each power of the scaled numbers.
+
+        At degree 1 they are 0 and 1.
+        """
         count = len(self.powers)
         if self.basis.degree == 1:
             return np.zeros(count), np.ones(count)
@@ -184,18 +200,23 @@ class Encoding:
 
     def shared_terms(self, other: "Encoding") -> tuple[list[int], list[int]]:
         """Return the positions, here and in the other, of the terms that both have."""
-        theirs = {term.name: j for j, term in enumerate(other.terms)}
+        other_positions = {term.name: j for j, term in enumerate(other.terms)}
         # The commonest level may differ between training sets, and with it what the other terms mean.
-        moved = {
+        changed_baselines = {
             (column,)
             for column in self.features.references
             if self._baselines.get(column) != other._baselines.get(column)
         }
-        ours = [j for j, term in enumerate(self.terms) if term.name in theirs and term.columns not in moved]
-        return ours, [theirs[self.terms[j].name] for j in ours]
+        positions = [
+            j
+            for j, term in enumerate(self.terms)
+            if term.name in other_positions and term.columns not in changed_baselines
+        ]
+        return positions, [other_positions[self.terms[j].name] for j in positions]
 
     @property
     def _baselines(self) -> dict[str, str]:
+        """Return each category's reference level, or nothing if no level is dropped."""
         return {category.column: category.kept[0] for category in self.categories if self.basis.drop_first}
 
     def describe(self) -> dict[str, Any]:

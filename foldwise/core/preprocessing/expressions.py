@@ -19,12 +19,12 @@ from foldwise.core.data.features import SECONDS_PER_DAY, Features, Rows
 Cycle = Literal["time of day", "weekday", "time of year"]
 PERIODS: dict[Cycle, int] = {"time of day": 24, "weekday": 7, "time of year": 366}
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-# Those of a leap year, so that a date has the same place in every year.
+# These are a leap year's, so that a date has the same place in every year.
 DAYS_BEFORE_MONTH = (0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335)
 
 
 class Cells:
-    """Some rows, as expressions read them: by the name of a column."""
+    """A view of some rows in which expressions look up a column by its name."""
 
     def __init__(self, features: Features, rows: Rows) -> None:
         self.features = features
@@ -84,7 +84,7 @@ class BaseExpression(ABC):
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        """The table's columns that it reads, each once."""
+        """Return the table's columns that the expression reads, each once."""
         return tuple(dict.fromkeys(column for operand in self.operands for column in operand.columns))
 
 
@@ -118,7 +118,7 @@ class Number(ColumnExpression):
 
 @dataclass(frozen=True)
 class IsBlank(ColumnExpression):
-    """1 where a column of numbers is blank, and 0 elsewhere."""
+    """An expression that is 1 where a numeric column is blank, and 0 elsewhere."""
 
     kind: Literal["is_blank"] = "is_blank"
 
@@ -169,9 +169,8 @@ class DatePart(ColumnExpression):
         else:
             dates = days.astype("datetime64[D]")
             months = dates.astype("datetime64[M]")
-            values = np.take(DAYS_BEFORE_MONTH, months.astype(np.int64) % 12) + (dates - months).astype(
-                np.int64
-            )
+            days_before_month = np.take(DAYS_BEFORE_MONTH, months.astype(np.int64) % 12)
+            values = days_before_month + (dates - months).astype(np.int64)
         return np.where(is_blank, -1.0, values)
 
 
@@ -208,7 +207,7 @@ class Sum(BaseExpression):
 
 @dataclass(frozen=True)
 class Scaled(BaseExpression):
-    """(operand - centre) / scale."""
+    """An expression that computes (operand - centre) / scale."""
 
     operand: "Expression"
     centre: float

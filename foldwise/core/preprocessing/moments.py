@@ -1,4 +1,4 @@
-"""A training set reduced to p x p: all that least squares, VIFs and PCA need of it."""
+"""A training set reduced to its means and cross-products: all that least squares, VIFs and PCA need."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,13 +13,13 @@ WIDEST = 2_000
 
 @dataclass(frozen=True)
 class Decomposition:
-    """What the design's rank allows to be estimated."""
+    """The rank-revealing decomposition of a design, which shows what can be estimated from it."""
 
     whitener: np.ndarray  # W, p x rank, such that the columns of XW are orthonormal.
     dependent: np.ndarray  # Flags the terms that are a combination of others.
     units: np.ndarray  # Dividing by these gives each term that varies unit length.
     directions: np.ndarray  # Orthonormal rows that span the scaled terms' row space.
-    condition: float  # Among those directions.
+    condition: float  # The condition number within those directions.
 
     @property
     def rank(self) -> int:
@@ -28,16 +28,22 @@ class Decomposition:
 
 @dataclass(frozen=True)
 class Moments:
+    """The means and centred cross-products of a training set's p terms and its response."""
+
     n: int
-    mean: np.ndarray  # Of each term, and last of the response.
+    mean: np.ndarray  # The mean of each term and then of the response, in shape (p + 1,).
     centred: np.ndarray  # A few rows with the cross-products of the centred terms and response.
     offset: np.ndarray  # What standardizing took from each term: it sets the size of its rounding error.
     intercept: bool
-    total: float  # Of the rows' weights, and so n without any.
+    total: float  # The sum of the rows' weights, which is n without weights.
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """A matrix root of the cross-products: least squares on it gives the whole table's slopes."""
+        """Return a matrix of p + 1 columns that has the training set's cross-products.
+
+        Least squares on it gives the same slopes as on the whole table. It is centred if there is an
+        intercept.
+        """
         return self.centred if self.intercept else np.vstack([np.sqrt(self.total) * self.mean, self.centred])
 
     @property
@@ -49,23 +55,29 @@ class Moments:
         return self.rows[:, -1]
 
     def only(self, terms: np.ndarray) -> "Moments":
+        """Return the moments of the response and of the terms at these positions alone."""
         if len(terms) == len(self.offset):
             return self
         kept = np.r_[terms, -1]
         return replace(self, mean=self.mean[kept], centred=self.centred[:, kept], offset=self.offset[terms])
 
     def intercept_for(self, slopes: np.ndarray) -> float:
+        """Return the least-squares intercept for these slopes, or 0 for a model without one."""
         return float(self.mean[-1] - self.mean[:-1] @ slopes) if self.intercept else 0.0
 
     def with_intercept(self, root: np.ndarray) -> np.ndarray:
-        """A root of the slopes' covariance, extended to the intercept by a first row."""
+        """Return a matrix root of the slopes' covariance, extended to the intercept.
+
+        `root` has a row for each slope. The result has one more, the first, for the intercept.
+        """
         if not self.intercept:
             return np.vstack([np.zeros(root.shape[1]), root])
-        own = np.r_[1 / np.sqrt(self.total), np.zeros(len(root))]
-        return np.column_stack([own, np.vstack([-self.mean[:-1] @ root, root])])
+        intercept_column = np.r_[1 / np.sqrt(self.total), np.zeros(len(root))]
+        return np.column_stack([intercept_column, np.vstack([-self.mean[:-1] @ root, root])])
 
     @cached_property
     def decomposition(self) -> Decomposition:
+        """Return the design's rank, dependent terms and whitener, from the SVD of its unit-length columns."""
         lengths = np.linalg.norm(self.X, axis=0)
         sizes = np.sqrt(self.total) * np.abs(self.mean[:-1] + self.offset)
         varies = lengths > 4 * EPS * sizes
@@ -92,27 +104,40 @@ class Moments:
         return Decomposition(whitener, dependent, np.where(varies, lengths, 1.0), vectors, condition)
 
     def estimable(self, to_own_units: sparse.csr_array) -> np.ndarray:
-        """Flags the raw terms, the intercept first, whose coefficient every solution agrees on."""
+        """Return a mask of the raw terms, the intercept first, whose coefficient every solution agrees on.
+
+        `to_own_units` has shape (p + 1, p + 1), and turns the design's coefficients into the raw terms'.
+        """
         decomposition = self.decomposition
         if not decomposition.dependent.any():
             return np.ones(to_own_units.shape[0], dtype=bool)
         # The first row is the intercept: the mean response less these multiples of the slopes.
-        first = (to_own_units[[0], 1:].toarray() - self.mean[:-1] * self.intercept) / decomposition.units
-        scaled = sparse.vstack([sparse.csr_array(first), to_own_units[1:, 1:] / decomposition.units]).tocsr()
-        whole = scaled.multiply(scaled).sum(axis=1)
-        stray = whole - np.square(scaled @ decomposition.directions.T).sum(axis=1)
-        whole[0] += 1 / self.total
-        return stray <= 1e-10 * whole
+        intercept_row = (
+            to_own_units[[0], 1:].toarray() - self.mean[:-1] * self.intercept
+        ) / decomposition.units
+        scaled = sparse.vstack(
+            [sparse.csr_array(intercept_row), to_own_units[1:, 1:] / decomposition.units]
+        ).tocsr()
+        squared_lengths = scaled.multiply(scaled).sum(axis=1)
+        outside_row_space = squared_lengths - np.square(scaled @ decomposition.directions.T).sum(axis=1)
+        squared_lengths[0] += 1 / self.total
+        return outside_row_space <= 1e-10 * squared_lengths
 
     def least_squares(self) -> np.ndarray:
-        """The slopes; of many that fit equally well, the shortest."""
+        """Return the least-squares slopes, in shape (p,).
+
+        Of many that fit equally well, it is the shortest.
+        """
         whitener = self.decomposition.whitener
         orthonormal = self.X @ whitener
         slopes = whitener @ (orthonormal.T @ self.y)
-        return slopes + whitener @ (orthonormal.T @ (self.y - self.X @ slopes))
+        # One step of iterative refinement recovers the digits that rounding cost.
+        residuals = self.y - self.X @ slopes
+        return slopes + whitener @ (orthonormal.T @ residuals)
 
 
 def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the thin singular value decomposition (U, s, Vt)."""
     try:
         return linalg.svd(matrix, full_matrices=False, check_finite=False)
     except linalg.LinAlgError:

@@ -1,4 +1,4 @@
-"""The table's rows and sufficient statistics by cell. Few rows stay in memory; many are read again."""
+"""Supplies a table's rows and sufficient statistics by cell. A large table is read again as needed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +21,8 @@ BYTES_OF_A_TEXT = 500  # The flags of some twenty words and their pairs.
 
 @dataclass
 class Supply:
+    """The source of the rows and summaries of any cells, the disjoint sets of rows that make up folds."""
+
     table: Table
     features: Features
     folds: Folds
@@ -30,7 +32,10 @@ class Supply:
     _kept: list[tuple[int, Rows]] | None = field(default=None, init=False)
 
     def summaries(self, cells: CellSet, *, exact: bool = False) -> list[Summary]:
-        """`exact` asks for factors from QR, which takes another pass if the method was a faster one."""
+        """Return the Summary of each of these cells.
+
+        `exact` asks for factors from QR, which takes another pass if the method was a faster one.
+        """
         if not self.known:
             self.known = self._summarize(self.method)
         summaries = self._exact_summaries if exact else self.known
@@ -44,12 +49,13 @@ class Supply:
         return summarize(self._cell_blocks(self.folds.everything), self.features, method)
 
     def blocks(self, cells: CellSet) -> Iterator[Rows]:
-        """The rows of these cells, in blocks that each lie within one cell and ascend."""
+        """Yield these cells' rows, in blocks that each lie within one cell and keep the table's order."""
         return (rows for _, rows in self._cell_blocks(cells))
 
     def _cell_blocks(self, cells: CellSet) -> Iterator[tuple[int, Rows]]:
-        bytes_a_row = 8 * (len(self.features.columns) + 2) + BYTES_OF_A_TEXT * len(self.features.words)
-        if len(self.folds.cells) * bytes_a_row > MOST_BYTES_KEPT:
+        """Yield each block with its cell. A small table is kept in memory, and others are read again."""
+        bytes_per_row = 8 * (len(self.features.columns) + 2) + BYTES_OF_A_TEXT * len(self.features.words)
+        if len(self.folds.cells) * bytes_per_row > MOST_BYTES_KEPT:
             return self._spool.blocks(set(cells)) if self.spools else self._read_blocks(cells)
         wanted = set(cells)
         return (block for block in self._kept or self._read_and_keep() if block[0] in wanted)
@@ -59,6 +65,7 @@ class Supply:
         return SpooledRows(self._read_blocks(self.folds.everything))
 
     def _read_and_keep(self) -> Iterator[tuple[int, Rows]]:
+        """Yield all blocks, and keep them in memory once the pass is complete."""
         kept = []
         for block in self._read_blocks(self.folds.everything):
             kept.append(block)
@@ -72,7 +79,7 @@ class Supply:
                 yield cell, rows[start:end]
 
     def rows(self, cells: CellSet) -> Rows:
-        """The rows of these cells in memory, in the table's order."""
+        """Return the rows of these cells in memory, in the table's order."""
         rows = self._all_rows
         if cells == self.folds.everything:
             return rows
@@ -81,7 +88,7 @@ class Supply:
         return replace(replace(rows, numbers=rows.y)[take], numbers=rows.numbers.T.take(take, axis=1).T)
 
     def frame(self, columns: Sequence[str], positions: np.ndarray) -> pd.DataFrame:
-        """These columns of the rows at these ascending positions, which become the index."""
+        """Return these columns of the rows at these ascending positions, which become the index."""
         parts = []
         start = 0
         for batch in self.table.batches(columns):
@@ -98,14 +105,15 @@ class Supply:
         return Rows.join(list(self._read(self.folds.everything, by_cell=False)))
 
     def _read(self, cells: CellSet, *, by_cell: bool) -> Iterator[Rows]:
+        """Yield these cells' rows from each batch of the table, sorted by cell if `by_cell` is set."""
         features = self.features
         start = 0
         offsets = features.offsets_among(offset_columns(self.table.profile.columns))
         for frame in self.table.batches([*features.to_train, *offsets]):
-            own = self.folds.cells[start : start + len(frame)]
-            take = np.flatnonzero(np.isin(own, cells))
+            cell_of_row = self.folds.cells[start : start + len(frame)]
+            take = np.flatnonzero(np.isin(cell_of_row, cells))
             if by_cell:
-                take = take[np.argsort(own[take], kind="stable")]
+                take = take[np.argsort(cell_of_row[take], kind="stable")]
             # An error names a row by its place in the source, which counts the test rows too.
             rows = features.rows(frame, self.table.profile.row_numbers(start + take) - 1, take)
             yield replace(rows, index=start + take)

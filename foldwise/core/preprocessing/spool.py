@@ -15,7 +15,10 @@ Place = tuple[tuple[int, ...], np.dtype, int]  # An array's shape and type, and 
 
 
 class SpooledRows:
-    """Only the block in use is mapped, and only the arrays of it that are touched are read."""
+    """Blocks of rows in a temporary file.
+
+    Only the block in use is memory-mapped, and only those of its arrays that are touched are read.
+    """
 
     def __init__(self, blocks: Iterable[tuple[int, Rows]]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
@@ -24,7 +27,10 @@ class SpooledRows:
         self._file.flush()
 
     def _write(self, rows: Rows) -> tuple[int, int, dict[str, list[Place]]]:
-        start = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
+        """Append a block to the file, and return its start, its size in bytes and its arrays' places."""
+        # A memory map can only start at a multiple of the allocation granularity.
+        padding = -self._file.tell() % mmap.ALLOCATIONGRANULARITY
+        start = self._file.seek(padding, 1)
         places: dict[str, list[Place]] = {}
         for name, value in vars(rows).items():
             if value is None:
@@ -36,20 +42,22 @@ class SpooledRows:
         return start, self._file.tell() - start, places
 
     def blocks(self, cells: Collection[int]) -> Iterator[tuple[int, Rows]]:
+        """Yield each stored block of these cells, with its cell. The arrays are read-only."""
         for cell, start, size, places in self._blocks:
             if cell not in cells:
                 continue
             mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
             fields = {
                 name: _from_arrays(
-                    [np.ndarray(shape, dtype, mapped, at, order="F") for shape, dtype, at in own]
+                    [np.ndarray(shape, dtype, mapped, at, order="F") for shape, dtype, at in array_places]
                 )
-                for name, own in places.items()
+                for name, array_places in places.items()
             }
             yield cell, Rows(**fields)
 
 
 def _as_arrays(value: Any) -> list[np.ndarray]:
+    """Return the plain arrays that hold a dense or a sparse array. `_from_arrays` is the inverse."""
     if sparse.issparse(value):
         return [value.data, value.indices, value.indptr, np.array(value.shape)]
     return [value]

@@ -1,4 +1,7 @@
-"""Each cell's rows, read once into totals from which any training set's least squares follows."""
+"""Summarises each cell's rows in one pass, so that least squares on any training set needs no other.
+
+A cell is one of the disjoint sets of rows that folds are made of.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -32,7 +35,9 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    """One cell. The vectors run over the numbers and then the response.
+    """The sufficient statistics of one cell's rows.
+
+    The vectors have an entry for each numeric column, and then one for the response.
 
     `factor` is any F with F'F = A'A, where a row of A is
     [1, numbers and response less their origins (0 for a blank), blank flags, a flag for every level].
@@ -51,13 +56,17 @@ class Summary:
     level_positives: Array | None = None  # The rows with a target above 0, where the family has a log link.
 
     def parts(self, features: Features) -> Parts:
+        """Return the columns of the factor, split by what they stand for."""
         assert self.factor is not None
         ends = np.cumsum([1, len(features.numbers), 1, len(features.with_blanks)])
         return Parts(*np.split(self.factor, ends, axis=1))
 
 
 class Totals:
-    """A training set: its cells' summaries, merged. The vectors run over the numbers and the response."""
+    """The means, deviations and level counts of a training set, merged from its cells' summaries.
+
+    The vectors have an entry for each numeric column, and then one for the response.
+    """
 
     def __init__(self, features: Features, summaries: Sequence[Summary]) -> None:
         self.n = sum(summary.n for summary in summaries)
@@ -65,15 +74,17 @@ class Totals:
             np.array([getattr(summary, name) for summary in summaries])
             for name in ("origin", "observed", "sums", "squares")
         )
-        seen = observed.sum(axis=0)
-        self.total = float(seen[-1])  # The rows' total weight.
+        total_observed = observed.sum(axis=0)
+        self.total = float(total_observed[-1])  # The rows' total weight.
         base = np.take_along_axis(origins, observed.argmax(axis=0)[None], axis=0)[0]
-        offset = (observed * (origins - base) + sums).sum(axis=0) / np.where(seen > 0, seen, 1)
-        apart = origins - base - offset
-        spread = (squares + 2 * apart * sums + observed * apart**2).sum(axis=0)
-        self.mean, self.deviation = base + offset, np.sqrt(np.maximum(spread, 0) / self.total)
+        offset = (observed * (origins - base) + sums).sum(axis=0) / np.where(
+            total_observed > 0, total_observed, 1
+        )
+        origin_offsets = origins - base - offset
+        sum_of_squares = (squares + 2 * origin_offsets * sums + observed * origin_offsets**2).sum(axis=0)
+        self.mean, self.deviation = base + offset, np.sqrt(np.maximum(sum_of_squares, 0) / self.total)
         # How much there is to estimate a flag from: its rows, or its weight where that is more.
-        self.blank_sizes = (self.total - seen) * max(1, self.n / self.total)
+        self.blank_sizes = (self.total - total_observed) * max(1, self.n / self.total)
 
         def by_category(name: str) -> list[np.ndarray]:
             parts = [getattr(summary, name) for summary in summaries]
@@ -85,7 +96,7 @@ class Totals:
 
 
 def width(features: Features) -> int:
-    """The columns of a Summary's factor."""
+    """Return the number of columns in a Summary's factor."""
     return _dense_width(features) + level_starts(features)[-1]
 
 
@@ -94,11 +105,12 @@ def _dense_width(features: Features) -> int:
 
 
 def level_starts(features: Features) -> list[int]:
+    """Return where each category starts among all levels laid end to end, and last their total number."""
     return np.cumsum([0, *map(len, features.levels.values())]).tolist()
 
 
 def summarize(blocks: Iterable[tuple[int, Rows]], features: Features, method: Method) -> dict[int, Summary]:
-    """A Summary for each cell, from blocks of rows in any number."""
+    """Return the Summary of each cell, from any number of (cell, rows) blocks."""
     totals: dict[int, _Accumulator] = {}
     compact = method == "products" and level_starts(features)[-1] > 2 * FEW_FLAGS
     columns = _dense_width(features) if compact or method == "totals" else width(features)
@@ -112,13 +124,15 @@ def summarize(blocks: Iterable[tuple[int, Rows]], features: Features, method: Me
 
 
 def triangle(*blocks: np.ndarray) -> np.ndarray:
-    """R of the QR factorization of these rows."""
+    """Return R of the QR factorization of these blocks of rows, stacked."""
     stacked = np.empty((sum(map(len, blocks)), blocks[0].shape[1]), order="F")
     np.concatenate(blocks, out=stacked)
     return linalg.qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1]
 
 
 class _Accumulator:
+    """The running totals of one cell, which become its Summary."""
+
     def __init__(self, features: Features, method: Method, compact: bool) -> None:
         self.features = features
         self.method = method
@@ -136,10 +150,10 @@ class _Accumulator:
     def add(self, rows: Rows) -> None:
         count = len(self.origin)
         weight = rows.weight
-        wide = np.empty((len(rows), self.width), order="F")
-        wide[:, 0] = 1
-        values = wide[:, 1 : 1 + count]
-        flags = wide[:, 1 + count :]
+        augmented = np.empty((len(rows), self.width), order="F")
+        augmented[:, 0] = 1
+        values = augmented[:, 1 : 1 + count]
+        flags = augmented[:, 1 + count :]
         response = self.features.family.response(rows.y)
         if not self.observed.all():
             self._choose_origin(rows.numbers, response)
@@ -159,18 +173,18 @@ class _Accumulator:
             np.put_along_axis(flags, rows.codes + starts, 1, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
             if self.layout:
-                compact = self.layout.matrix(wide[:, 1:], rows.codes)
+                compact = self.layout.matrix(augmented[:, 1:], rows.codes)
                 self.matrix += compact.cross_products(weights_of(rows))
             elif weight is not None:
-                wide *= np.sqrt(weight)[:, None]
+                augmented *= np.sqrt(weight)[:, None]
             if self.method == "products":
-                self.matrix += 0 if self.layout else wide.T @ wide
+                self.matrix += 0 if self.layout else augmented.T @ augmented
                 self.sums, self.squares = self.matrix[0, 1 : 1 + count], self.matrix.diagonal()[1 : 1 + count]
                 return
-            self.sums += values.sum(axis=0) if weight is None else wide[:, 0] @ values
+            self.sums += values.sum(axis=0) if weight is None else augmented[:, 0] @ values
             self.squares += np.einsum("ij,ij->j", values, values)
         if self.method == "qr":
-            self.matrix = triangle(self.matrix, wide)
+            self.matrix = triangle(self.matrix, augmented)
 
     def _count_levels(self, rows: Rows) -> None:
         for codes, (start, end) in zip(rows.codes.T, pairwise(self.starts), strict=True):
@@ -181,7 +195,10 @@ class _Accumulator:
                 self.level_positives[start:end] += np.bincount(codes[rows.y > 0], minlength=end - start)
 
     def _choose_origin(self, numbers: np.ndarray, response: np.ndarray) -> None:
-        """One of the column's own values, so that a constant column becomes exactly zero."""
+        """Set the origin of each column that has had no value yet, to the median of its first few.
+
+        The origin is one of the column's own values, so that a constant column becomes exactly zero.
+        """
         head = np.sort(np.column_stack([numbers[:ROWS_FOR_ORIGIN], response[:ROWS_FOR_ORIGIN]]), axis=0)
         lacking = self.observed == 0
         self.origin[lacking] = head[len(head) // 2, lacking]
@@ -204,7 +221,10 @@ class _Accumulator:
 
 
 def root_of(products: np.ndarray) -> np.ndarray:
-    """A factor of cross-products, by Cholesky with pivots, since a category's flags make them singular."""
+    """Return a square matrix F for which F'F equals these cross-products.
+
+    It uses Cholesky with pivoting, since a category's flags make the cross-products singular.
+    """
     lengths = np.sqrt(products.diagonal())
     units = np.where(lengths > 0, lengths, 1.0)
     factor, order, rank, _ = linalg.lapack.dpstrf(products / np.outer(units, units), tol=1e-15)

@@ -15,42 +15,42 @@ TermKind = Literal["number", "blank", "level", "category"]
 
 @dataclass(frozen=True)
 class Term:
-    """The predictor reads (expression - centre) / scale."""
+    """One column of a design matrix, whose value is (expression - centre) / scale."""
 
     name: str  # For people. It is unique in its model, and is never parsed.
     kind: TermKind
     step: str  # The name of the step that made it.
     expression: Expression  # In its own units.
-    level: str | None = None  # Of a `level` term. None stands for the pooled levels.
+    level: str | None = None  # The level that a `level` term flags. None stands for the pooled levels.
     centre: float = 0.0
     scale: float = 1.0
-    # Of a `number` term's expression over the training rows. A flag is not measured, and keeps these.
+    # These describe a `number` term's expression over the training rows. A flag keeps the defaults.
     mean: float = 0.0
     deviation: float = 1.0
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The table's columns that it is made from."""
+        """Return the table's columns that the term is made from."""
         return self.expression.columns
 
     @property
     def is_whole_column(self) -> bool:
-        """Whether it is simply a column's number or a column's code."""
+        """Return whether the term is simply a column's number or a column's code."""
         return self.kind == "category" or isinstance(self.expression, Number)
 
     @property
     def is_derived(self) -> bool:
-        """Whether it is a number that is computed from columns, as a power is."""
+        """Return whether the term is a number that is computed from columns, as a power is."""
         return self.kind == "number" and not self.is_whole_column
 
     @property
     def cycle(self) -> Cycle | None:
-        """Which part of a date it is, if it is one."""
+        """Return the part of a date that the term stands for, or None if it is no such part."""
         return self.expression.part if isinstance(self.expression, DatePart) else None
 
     @property
     def subject(self) -> str:
-        """What a curve or a table along this term is about: its column, or else the term itself."""
+        """Return the name for a curve or a table along this term: its column's, or else its own."""
         return self.columns[0] if self.is_whole_column else self.name
 
     @property
@@ -59,7 +59,7 @@ class Term:
 
     @property
     def flagged(self) -> str:
-        """What a flag's column is where the flag is set: its level, `blank` or `other`."""
+        """Return what a flag's column holds where the flag is set: its level, `blank` or `other`."""
         if self.kind == "level" and self.level is None:
             return "other"
         return self.level or "blank"

@@ -12,13 +12,16 @@ TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
 
 def typed_frame(features: Features, rows: Rows) -> pd.DataFrame:
-    """Return numbers as floats, dates as datetime64, truth values as bool, and other cells as str."""
-    return pd.DataFrame({name: _column(features, rows, name) for name in features.typed})
+    """Return the rows as a DataFrame.
+
+    Numbers are floats, dates are datetime64, truth values are bool, and other cells are str.
+    """
+    return pd.DataFrame({name: _typed_column(features, rows, name) for name in features.typed})
 
 
-def _column(features: Features, rows: Rows, name: str) -> pd.Series:
+def _typed_column(features: Features, rows: Rows, name: str) -> pd.Series:
     if name not in features.number_positions:
-        cells = _cells(features, rows, name)
+        cells = _cell_texts(features, rows, name)
         text = pd.Series(cells, dtype="str").mask(cells == BLANK)
         levels = {level.casefold() for level in features.levels.get(name, ())}
         return _truth_values(text, BLANK in levels) if levels - {BLANK} == {*TRUTH_VALUES} else text
@@ -29,12 +32,16 @@ def _column(features: Features, rows: Rows, name: str) -> pd.Series:
 
 
 def _truth_values(text: pd.Series, had_blanks: bool) -> pd.Series:
-    """Return them as bool or, since that type has no blank, as 1 and 0."""
+    """Return "true" and "false" as bool.
+
+    If there are or were blanks, which bool cannot hold, they become 1 and 0 instead.
+    """
     numbers = text.str.casefold().map(TRUTH_VALUES).astype(float)
     return numbers if had_blanks or numbers.hasnans else numbers.astype(bool)
 
 
-def _cells(features: Features, rows: Rows, name: str) -> np.ndarray:
+def _cell_texts(features: Features, rows: Rows, name: str) -> np.ndarray:
+    """Return the text of each cell of a category or text column, as an array of objects."""
     cells = np.full(len(rows), NEW_LEVEL if name in features.levels else EMPTY_TEXT, dtype=object)
     if rows.cells is not None:
         written = rows.cells[:, features.written.index(name)]

@@ -1,4 +1,4 @@
-"""The parts of a date that repeat, and the spans between dates. Its elapsed time is the date's own number."""
+"""Terms for a date's cycles and for the spans between dates. The date's own number gives elapsed time."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -34,6 +34,7 @@ class Dates(Step):
             yield from training.number_terms(self.name, spans)
 
     def _cycles(self, training: TrainingSet) -> Iterator[Term]:
+        """Yield a term for each cycle of each date that the training rows span long enough and vary in."""
         features = training.features
         cells = Cells(features, training.some_rows(ROWS_LOOKED_AT))
         for column in features.dates:
@@ -69,4 +70,5 @@ class Dates(Step):
 
 
 def _has_close_days(days: np.ndarray) -> bool:
+    """Return whether two different days among these are less than a week apart."""
     return bool(np.diff(np.unique(np.floor(days))).min(initial=np.inf) < 7)

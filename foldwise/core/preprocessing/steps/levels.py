@@ -17,7 +17,7 @@ NO_TERM = -1
 
 @dataclass(frozen=True)
 class Category:
-    """Which of a column's levels a training set had enough rows of."""
+    """What a training set showed of a categorical column: which levels have enough rows for a term."""
 
     column: str
     kept: tuple[str, ...]  # The baseline first.
@@ -35,7 +35,10 @@ class Category:
 
     @property
     def code(self) -> Term:
-        """The category as one term: a kept level's position, the next for a pooled level, or else -1."""
+        """Return the category as one term.
+
+        Its value is a kept level's position, the next position for a pooled level, or else -1.
+        """
         positions = tuple(map(float, range(len(self.kept))))
         default = float(len(self.kept) if self.pooled else NO_TERM)
         return Term(self.column, "category", Levels.name, Lookup(self.column, self.kept, positions, default))
@@ -79,6 +82,7 @@ def learn_categories(training: TrainingSet) -> tuple[Category, ...]:
 
 
 def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) -> Category:
+    """Return the baseline, the kept levels and the rare levels of the category at position `j`."""
     name = list(features.levels)[j]
     counts = totals.level_counts[j]
     weights = totals.level_weights[j]
@@ -89,24 +93,27 @@ def _learn_category(features: Features, basis: Basis, totals: Totals, j: int) ->
     positives = totals.level_positives[j] if basis.pool_all_zero and totals.level_positives else None
 
     def is_rare(size: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """`size` takes a figure of every level, and gives each level's own or a pool's total."""
+        """Return whether each level, or a pool of levels, has too little data for a term of its own.
+
+        `size` takes an array with a figure for every level, and returns it as it is or as a pool's total.
+        """
         too_few = np.maximum(size(counts), size(weights)) < fewest_rows
         if positives is None:
             return too_few
         return too_few | (size(positives) == 0) & (size(counts) * positives.sum() < ENOUGH_ROWS * totals.n)
 
-    asked = features.references.get(name, -1)
-    baseline = [by_size[0]] if asked is None else [asked] if asked in by_size else []
-    pools = basis.min_level_rows != 1
+    reference = features.references.get(name, -1)
+    baseline = [by_size[0]] if reference is None else [reference] if reference in by_size else []
+    may_pool = basis.min_level_rows != 1
     is_rare_alone = is_rare(np.asarray).tolist()
-    rare = {level for level in by_size if pools and level not in baseline and is_rare_alone[level]}
+    rare = {level for level in by_size if may_pool and level not in baseline and is_rare_alone[level]}
     common = [level for level in by_size if level not in rare and level not in baseline]
     kept = baseline + common or by_size[:1]
-    rest = sorted(rare - {*kept})
-    pooled = bool(rest) and not is_rare(lambda figures: figures[rest].sum())
+    rare_levels = sorted(rare - {*kept})
+    pooled = bool(rare_levels) and not is_rare(lambda figures: figures[rare_levels].sum())
     if len(kept) + pooled > MOST_LEVELS:
         kept = kept[: MOST_LEVELS - 1]
         pooled = True
     in_order = [*baseline, *sorted(kept[len(baseline) :])]
     labels = features.levels[name]
-    return Category(name, tuple(labels[k] for k in in_order), pooled, tuple(labels[k] for k in rest))
+    return Category(name, tuple(labels[k] for k in in_order), pooled, tuple(labels[k] for k in rare_levels))

@@ -1,4 +1,7 @@
-"""Numbers: filled with the mean and scaled or, above degree 1, multiplied together and scaled again."""
+"""Terms for numeric columns, which are filled with the mean and scaled.
+
+Above degree 1, they are then multiplied together and scaled again.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,7 +36,7 @@ class Numbers(Step):
     def _products(self, numbers: Sequence[Term], training: TrainingSet) -> list[Term]:
         """Return the scaled numbers themselves, and then their powers and products."""
         factors = [Scaled(term.expression, term.centre, term.scale) for term in numbers]
-        # In logarithms, since the products themselves may underflow.
+        # The sizes are kept as logarithms, since the products themselves may underflow.
         log_sizes = np.log([term.deviation / term.scale or 1.0 for term in numbers])
         products = []
         for power in _powers(training.features, training.basis.degree):
@@ -46,9 +49,15 @@ class Numbers(Step):
         return training.number_terms(self.name, products)
 
     def most_terms(self, features: Features, basis: Basis) -> int:
-        flat = len(features.two_valued)
-        free = len(features.numbers) - flat
-        return sum(comb(flat, k) * comb(free + basis.degree - k, free) for k in range(basis.degree + 1)) - 1
+        n_two_valued = len(features.two_valued)
+        n_others = len(features.numbers) - n_two_valued
+        return (
+            sum(
+                comb(n_two_valued, k) * comb(n_others + basis.degree - k, n_others)
+                for k in range(basis.degree + 1)
+            )
+            - 1
+        )
 
     def from_summaries(self, features: Features, basis: Basis, terms: Sequence[Term]) -> SummaryMap | None:
         if basis.degree > 1:

@@ -69,12 +69,12 @@ class TrainingSet:
 
     @property
     def mean(self) -> np.ndarray:
-        """The mean of each of the features' numbers, which also fills its blanks."""
+        """Return the mean of each numeric column, which also fills its blanks, in shape (n_numbers,)."""
         return self.totals.mean[:-1]
 
     @cached_property
     def deviation(self) -> np.ndarray:
-        """The standard deviation of each of the features' numbers. It is exactly 0 for a constant."""
+        """Return the standard deviation of each numeric column. It is exactly 0 for a constant."""
         deviation = self.totals.deviation[:-1]
         # Scaled up to a deviation of 1, rounding errors would pass for a measurement.
         is_constant = deviation <= ROUNDING * np.abs(self.mean)
@@ -92,7 +92,10 @@ class TrainingSet:
         return Number(column, mean, tolerance=2**10 * ROUNDING * abs(mean))
 
     def some_rows(self, most: int) -> Rows:
-        """Return the first so many rows that a pass comes to."""
+        """Return the first rows of a pass.
+
+        There are at least `most` if the training set has so many, and fewer than twice that.
+        """
         taken: list[Rows] = []
         for rows in self.blocks():
             taken.append(rows[:most])
