@@ -16,7 +16,7 @@ Document = dict[str, Any]
 
 @dataclass(frozen=True)
 class Fitted:
-    """The model on all rows, with what its folds and its sample say of it."""
+    """The model that was fitted on all rows, with its folds' results and its sample of rows."""
 
     table: Table  # The rows that it was fitted to.
     model: Model
@@ -39,7 +39,7 @@ class Assessment:
     """How one kind of study is measured, and what its JSON holds."""
 
     measure: Callable[[Fitted], Measured]
-    # Makes the Evidence's profile, roles and notes those of the source. It is given the fitted table.
+    # Given the fitted table, returns the Evidence with the profile, roles and notes of the source table.
     describe_source: Callable[[Evidence, Table], Evidence]
     # Returns the parts that it adds to the result's JSON, or replaces there. None removes a part.
     document_parts: Callable[[Evidence, Document], Document]

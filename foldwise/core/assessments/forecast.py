@@ -21,6 +21,7 @@ def _measure(fitted: Fitted) -> Measured:
 
 
 def _describe_source(evidence: Evidence, backtest: Table) -> Evidence:
+    """Return the Evidence with the source table's profile, roles, notes and row count."""
     assert isinstance(backtest, Backtest)
     profile = backtest.source.profile
     return replace(
@@ -33,7 +34,11 @@ def _describe_source(evidence: Evidence, backtest: Table) -> Evidence:
 
 
 def _document_parts(evidence: Evidence, document: Document) -> Document:
-    """Return the backtest's parts. The residuals and effects are of the fitted rows, and so are left out."""
+    """Return the backtest's parts of the JSON document.
+
+    The rows, effects and pairs are removed, since they describe the model's corrections and not the
+    series.
+    """
     backtest = backtest_of(evidence)
     calendar = backtest.inputs.calendar
     rivals = {name: rival.scores for name, rival in backtest.rivals.items()}

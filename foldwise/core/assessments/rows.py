@@ -10,13 +10,14 @@ from foldwise.core.evidence.metrics import combine
 
 
 def _measure(fitted: Fitted) -> Measured:
+    """Return the model with its conformal intervals, and its metrics combined over the folds."""
     model = replace(fitted.model, conformal=conformal(fitted.model, fitted.sample))
     metrics = combine(model, fitted.train_metrics, fitted.folds, fitted.sample.outcomes.targets)
     return Measured(model, metrics)
 
 
 def _document_parts(evidence: Evidence, document: Document) -> Document:
-    """Return the metrics with the naive forecasts' scores, which one regular series along `time` has."""
+    """Return the metrics with the naive forecasts' scores, if the table is one regular series in `time`."""
     metrics = dict(document["metrics"])
     for rival in naive_rivals(evidence):
         name = "naive" if rival.lag == 1 else "seasonal_naive"

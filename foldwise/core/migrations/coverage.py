@@ -30,14 +30,17 @@ def measure_coverage(record: StoredRecord) -> None:
 
 
 def _coverage(y: np.ndarray, predicted: np.ndarray, folds: np.ndarray, proportional: bool) -> Document | None:
-    """Return how the intervals from the other folds' errors hold each fold's rows. None for too few rows."""
+    """Return the coverage of each fold's rows by intervals that are made from the other folds' errors.
+
+    The three arrays have shape (n_rows,). The result is None if there are too few rows.
+    """
     bounds = np.empty((2, len(y)))
     for k in np.unique(folds):
-        own = folds == k
-        n_others = np.count_nonzero(~own)
+        in_fold = folds == k
+        n_others = np.count_nonzero(~in_fold)
         if (n_others - 1) / (n_others + 1) < LEVEL:
             return None
-        bounds[:, own] = _bounds(y[~own], predicted[~own], predicted[own], proportional)
+        bounds[:, in_fold] = _bounds(y[~in_fold], predicted[~in_fold], predicted[in_fold], proportional)
     low, high = bounds
     inside = ((low <= y) & (y <= high))[np.argsort(predicted, kind="stable")]
     fifths = np.array_split(inside, 5) if len(y) >= 50 else []
@@ -57,11 +60,11 @@ def _bounds(y: np.ndarray, predicted: np.ndarray, new: np.ndarray, proportional:
     edges = np.quantile(predicted, np.arange(1, n_bands) / n_bands)
     band = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
     knots = np.bincount(band, predicted) / np.bincount(band)
-    sizes = np.bincount(band, np.abs(errors)) / np.bincount(band)
-    sizes = np.maximum(sizes, 0.05 * np.abs(errors).mean() or 1.0)
+    error_sizes = np.bincount(band, np.abs(errors)) / np.bincount(band)
+    error_sizes = np.maximum(error_sizes, 0.05 * np.abs(errors).mean() or 1.0)
 
     def size_at(values: np.ndarray) -> np.ndarray:
-        size = np.interp(values, knots, sizes)
+        size = np.interp(values, knots, error_sizes)
         return size * np.maximum(values / knots[-1], 1) if proportional and knots[-1] > 0 else size
 
     scores = errors / size_at(predicted)

@@ -15,18 +15,19 @@ ROUNDING = 2.0**-46
 
 
 def describe_models(record: StoredRecord) -> None:
+    """Give each model its `terms`, and rewrite its predictor to refer to them."""
     for model in record.each("Model"):
         encoding = model["encoding"]
         encoding["categories"] = _named_categories(encoding)
         flagged = [encoding["features"]["numbers"][position] for position in encoding.pop("blanks")]
         dense = [*_number_terms(encoding, record), *map(_blank_flag, flagged)]
         encoding["terms"] = _named_apart([*dense, *_level_flags(encoding)])
-        with_codes = _named_apart([*dense, *map(_code, encoding["categories"])])
+        with_codes = _named_apart([*dense, *map(_category_term, encoding["categories"])])
         coded_terms = with_codes[len(dense) :] + with_codes[: len(dense)]
 
         predictor = model["predictor"]
         if predictor["kind"] in ("tree", "regression_tree"):
-            model["predictor"] = _tree(predictor, encoding["terms"], record)
+            model["predictor"] = _upgraded_tree(predictor, encoding["terms"], record)
         elif predictor["kind"] == "boosted":
             _describe_boosted(predictor, coded_terms, record)
         elif predictor["kind"] == "additive":
@@ -35,7 +36,7 @@ def describe_models(record: StoredRecord) -> None:
 
 
 def mark_blank_flags(record: StoredRecord) -> None:
-    """Say which of the geometry's terms flag blanks, which only their names showed."""
+    """Give each of the geometry's terms its `flags_blanks`, which only its name showed."""
     for evidence in record.each("Evidence"):
         for term in (evidence.get("geometry") or {}).get("terms", []):
             term["flags_blanks"] = term["name"].endswith("[blank]")
@@ -56,6 +57,7 @@ def _named_categories(encoding: Document) -> list[Document]:
 
 
 def _number_terms(encoding: Document, record: StoredRecord) -> list[Document]:
+    """Return the terms of the numeric columns or, above degree 1, of their powers and products."""
     features = encoding["features"]
     basis = encoding["basis"]
     means = record.array(encoding["mean"]).tolist()
@@ -92,6 +94,7 @@ def _number_terms(encoding: Document, record: StoredRecord) -> list[Document]:
 
 
 def _powers(count: int, two_valued: list[int], degree: int) -> list[tuple[int, ...]]:
+    """Return the column positions that each polynomial term multiplies, in format 1's order."""
     layer: list[tuple[int, ...]] = [(j,) for j in range(count)]
     powers = list(layer)
     for _ in range(1, degree):
@@ -125,7 +128,8 @@ def _level_flags(encoding: Document) -> list[Document]:
     return flags
 
 
-def _code(category: Document) -> Document:
+def _category_term(category: Document) -> Document:
+    """Return the term that holds a whole category as one code."""
     kept = category["kept"]
     default = len(kept) if category["pooled"] else -1
     codes = _lookup(category["column"], kept, list(range(len(kept))), default)
@@ -141,6 +145,7 @@ def _term(name: str, kind: str, step: str, expression: Document, **more: Any) ->
 
 
 def _named_apart(terms: list[Document]) -> list[Document]:
+    """Return the terms with apostrophes added to repeated names, so that each is unique."""
     taken = {"intercept"}
     renamed = []
     for term in terms:
@@ -152,7 +157,8 @@ def _named_apart(terms: list[Document]) -> list[Document]:
     return renamed
 
 
-def _tree(old: Document, terms: list[Document], record: StoredRecord) -> Document:
+def _upgraded_tree(old: Document, terms: list[Document], record: StoredRecord) -> Document:
+    """Return a format 1 tree as today's predictor, which holds a forest of one tree."""
     thresholds = record.array(old["threshold"])
     # The first release compared in single precision, and did not say so.
     if old.get("single_precision", old["kind"] == "tree"):
@@ -181,6 +187,7 @@ def _in_double_precision(thresholds: np.ndarray) -> np.ndarray:
 
 
 def _describe_boosted(predictor: Document, terms: list[Document], record: StoredRecord) -> None:
+    """Rewrite a boosted predictor in place, so that it lists its terms and a leaf's children are -1."""
     forest = predictor["forest"]
     is_leaf = record.array(forest["left"]) == 0
     for side in ("left", "right"):
@@ -192,6 +199,7 @@ def _describe_boosted(predictor: Document, terms: list[Document], record: Stored
 
 
 def _describe_additive(predictor: Document, terms: list[Document]) -> None:
+    """Rewrite an additive predictor in place, so that each axis holds its term and not a position."""
     numbers = [term for term in terms if term["kind"] == "number"]
     categories = [term for term in terms if term["kind"] == "category"]
     blanks = {term["expression"]["column"]: term for term in terms if term["kind"] == "blank"}

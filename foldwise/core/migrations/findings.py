@@ -49,7 +49,7 @@ def _change_from(remedy: str, experiment: Document) -> dict[str, Any]:
         elif flag == "param":
             params = change.setdefault("params", dict(experiment["params"]))
             name, _, text = value.partition("=")
-            params[name] = _setting(text)
+            params[name] = _parse_setting(text)
             if params[name] is None:
                 del params[name]
     return change
@@ -63,6 +63,7 @@ def _flags(remedy: str) -> Iterator[tuple[str, str]]:
         yield flag, value if equals else next(words)
 
 
-def _setting(text: str) -> Any:
+def _parse_setting(text: str) -> Any:
+    """Return the value that the text of a `--param` flag stands for."""
     # The keys of a setting per column are names, even those that YAML would read as booleans, such as `no`.
     return yaml.load(text, yaml.BaseLoader) if text.startswith("{") else yaml.safe_load(text)

@@ -7,7 +7,10 @@ MONDAY_TO_FRIDAY = [0, DAY, 4 * DAY, 5 * DAY, 6 * DAY]  # Seconds into a week th
 
 
 def generalize_calendars(record: StoredRecord) -> None:
-    """Turn the unit "weekday" into opening times, which number its periods alike, and `day` into a rule."""
+    """Upgrade each calendar: its `day` becomes a `month_day` rule, and the unit "weekday" opening times.
+
+    The opening times give each period the number that it had before.
+    """
     for evidence in record.each("Evidence"):
         if not evidence.get("backtest"):
             continue

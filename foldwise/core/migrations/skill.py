@@ -23,14 +23,17 @@ def measure_skill(record: StoredRecord) -> None:
             continue
         params = evidence["model"]["params"]
         loss_name = LOSSES.get(evidence["model"]["experiment"]["model"], "mse")
-        # The metrics are in the target's units, count every row alike, and have the mean as their baseline.
-        is_a_metric = not (params.get("target_transform") or params.get("class_weight") or loss_name == "mae")
+        # A stored metric can stand for the loss only if the loss is like it: in the target's units, with
+        # every row counted alike, and with the mean as its baseline.
+        loss_is_a_metric = not (
+            params.get("target_transform") or params.get("class_weight") or loss_name == "mae"
+        )
         has_every_row = len(record.array(evidence["sample"]["fold"])) == evidence["rows_used"]
-        if not (is_a_metric or has_every_row):
+        if not (loss_is_a_metric or has_every_row):
             continue
         folds = evidence["folds"]
         for fold in folds:
-            if is_a_metric:
+            if loss_is_a_metric:
                 losses = fold["metrics"][loss_name], fold["baseline"][loss_name]
             elif params.get("class_weight"):
                 losses = _balanced_losses(record, evidence, fold, loss_name)

@@ -72,6 +72,7 @@ class StoredRecord:
 
 
 def _find(wanted: str, kind: str, document: Document) -> Iterator[Document]:
+    """Yield every part of the `wanted` kind within a document of this `kind`, itself included."""
     if kind == wanted:
         yield document
     for path, part_kind in PARTS.get(kind, {}).items():

@@ -31,6 +31,7 @@ NOT_LISTED = ("term", "columns", "label", "by_fold")  # Of a coefficient's field
 def as_document(
     evidence: Evidence, findings: Mapping[str, Finding], verdict: Status, found: Interpretation
 ) -> dict[str, Any]:
+    """Return the whole result as strict JSON values, without the parts that do not apply."""
     model = evidence.model
     classes = evidence.model.features.classes
     document: dict[str, Any] = {
@@ -46,7 +47,7 @@ def as_document(
         "positive": classes[1] if len(classes) == 2 else None,
         "cutoff": model.cutoff if len(classes) == 2 else None,
         "data": _data(evidence),
-        "metrics": metrics_document(evidence) | among_metrics(found) | _for_review(evidence, found),
+        "metrics": metrics_document(evidence) | among_metrics(found) | _review_metrics(evidence, found),
         "intervals": asdict(covered) if (covered := coverage(evidence)) else None,
         "coefficients": _coefficients(evidence) or None,
         "statistics": _statistics(evidence) or None,
@@ -67,11 +68,12 @@ def as_document(
 
 
 def params_document(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a model's settings without the unset and empty ones, and with infinity as "inf"."""
     return {key: "inf" if value == math.inf else value for key, value in given(params).items() if value != {}}
 
 
 def _tuned_document(params: Mapping[str, Any]) -> dict[str, Any]:
-    """None may be one of the values that an estimator's argument is tuned over."""
+    """Return tuned settings as `params_document` does, but keep None, which may be a value that was tried."""
     return dict.fromkeys(params) | params_document(params)
 
 
@@ -107,6 +109,7 @@ def _table(table: TableSummary) -> dict[str, Any]:
 
 
 def metrics_document(evidence: Evidence) -> dict[str, Any]:
+    """Return the cross-validated and training metrics, with those of each fold."""
     metrics = {key: value for key, value in asdict(evidence.metrics).items() if value or value == 0}
     if "r2_uncentred" in evidence.statistics and not evidence.model.features.family.log_target:
         # As R, statsmodels and NIST give it for least squares through the origin. No check reads it.
@@ -120,7 +123,7 @@ def metrics_document(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _for_review(evidence: Evidence, found: Interpretation) -> dict[str, Any]:
+def _review_metrics(evidence: Evidence, found: Interpretation) -> dict[str, Any]:
     """Return the metrics that `test` and `protected` ask for."""
     parts: dict[str, Any] = {"fairness": fairness_document(found) or None}
     test = evidence.test
@@ -131,6 +134,7 @@ def _for_review(evidence: Evidence, found: Interpretation) -> dict[str, Any]:
 
 
 def _coefficients(evidence: Evidence) -> dict[str, Any]:
+    """Return the coefficients by term, with a `by_class` entry where each class has its own."""
     table: dict[str, Any] = {}
     for row in evidence.coefficients:
         values = given({key: value for key, value in vars(row).items() if key not in NOT_LISTED})
@@ -157,6 +161,7 @@ def _selection(evidence: Evidence) -> dict[str, Any] | None:
 
 
 def _migration(evidence: Evidence) -> dict[str, Any] | None:
+    """Return how rows moved between the champion's clusters and this version's, or None."""
     if not (evidence.succession and (migration := evidence.succession.migration)):
         return None
     return {"champion": evidence.succession.version, "moved": migration.moved, "counts": migration.counts}
@@ -191,7 +196,7 @@ def _loss_curve(evidence: Evidence) -> list[dict[str, float]] | None:
 
 
 def _rows(evidence: Evidence) -> dict[str, Any]:
-    """Every row of a small table; of a large one, the most notable."""
+    """Return the residuals and influence of every row of a small table, or of a large one's most notable."""
     outcomes = evidence.sample.outcomes if evidence.rows_used <= MOST_ROWS_LISTED else evidence.notable
     columns = {
         "row": outcomes.rows,
@@ -205,7 +210,7 @@ def _rows(evidence: Evidence) -> dict[str, Any]:
 
 @singledispatch
 def _structure(predictor: Any, evidence: Evidence) -> dict[str, Any]:
-    """What stands in for coefficients in a model that has none."""
+    """Return the parts of the document that only this kind of predictor has, such as a tree's rules."""
     return {}
 
 

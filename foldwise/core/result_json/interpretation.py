@@ -16,6 +16,7 @@ from foldwise.core.serialization import given
 
 
 def by_column(found: Interpretation, evidence: Evidence) -> dict[str, Any]:
+    """Return the document's top-level parts on importance, effects, feature groups, words and places."""
     model = evidence.model
     effects = {
         name: describe_code(each, model, evidence.rows_used)
@@ -54,6 +55,7 @@ def _place(found: PlaceMap, model: Model) -> dict[str, Any]:
 
 
 def among_metrics(found: Interpretation) -> dict[str, Any]:
+    """Return the parts that go under `metrics`: permutation importance, slices, blind spots and ranking."""
     parts: dict[str, Any] = {
         "permutation": {
             each.column: {"loss_increase": each.loss_increase, "std_error": each.std_error}

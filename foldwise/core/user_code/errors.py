@@ -1,4 +1,4 @@
-"""An error that the user's code raised, told by the user's own line."""
+"""Describes an error that the user's code raised, and points to the user's own line."""
 
 import linecache
 import traceback
@@ -15,22 +15,25 @@ def described(error: BaseException) -> str:
     text = error.msg if isinstance(error, SyntaxError) else str(error)
     words = " ".join(text.split())[:LONGEST_TEXT]
     what = f"{type(error).__name__}: {words}" if words else type(error).__name__
-    place = _place(error)
+    place = _error_location(error)
     return f"{what} ({place})" if place else what
 
 
-def _place(error: BaseException) -> str | None:
-    """Return the innermost line of the user's. Failing that, it is the line at which foldwise left off."""
+def _error_location(error: BaseException) -> str | None:
+    """Return the file, number and text of the innermost line of the user's code in the traceback.
+
+    If there is none, it is the outermost line outside foldwise, or else None.
+    """
     if isinstance(error, SyntaxError) and error.filename and error.lineno and error.text:
-        return _line(error.filename, error.lineno, error.text)
+        return _format_line(error.filename, error.lineno, error.text)
     frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_foreign(frame)]
-    own = [(frame, line) for frame, line in frames if not is_installed(frame.f_code.co_filename)]
+    user_frames = [(frame, line) for frame, line in frames if not is_installed(frame.f_code.co_filename)]
     if not frames:
         return None
-    frame, number = own[-1] if own else frames[0]
+    frame, number = user_frames[-1] if user_frames else frames[0]
     file = frame.f_code.co_filename
     linecache.checkcache(file)
-    return _line(file, number, linecache.getline(file, number))
+    return _format_line(file, number, linecache.getline(file, number))
 
 
 def _is_foreign(frame: FrameType) -> bool:
@@ -41,6 +44,6 @@ def _is_foreign(frame: FrameType) -> bool:
     return not is_compiled and package not in (__name__.partition(".")[0], "importlib")
 
 
-def _line(file: str, number: int, text: str) -> str:
+def _format_line(file: str, number: int, text: str) -> str:
     place = f"{Path(file).name}, line {number}"
     return f"{place}: {text.strip()[:LONGEST_TEXT]}" if text.strip() else place

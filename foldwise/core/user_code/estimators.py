@@ -1,4 +1,4 @@
-"""An estimator that a Python call hands over, as the text of an experiment's keys."""
+"""Turns an estimator that a Python call hands over into an experiment's `model` and `params`."""
 
 import hashlib
 import inspect
@@ -72,11 +72,13 @@ def public_path(target: Any) -> str:
 
 
 def _path_or_held(maker: Any) -> str:
+    """Return the import path of a library's class or function, or a held reference for any other."""
     path = public_path(maker)
     return path if _is_from_a_library(maker) else hold_as(maker, path, function_digest(maker))
 
 
 def _is_from_a_library(target: Any) -> bool:
+    """Return whether the class or function can be imported by its name from a module not the user's."""
     module = target.__module__
     is_importable = getattr(sys.modules.get(module), target.__name__, None) is target
     return is_importable and module != "__main__" and not folder_of(module)
@@ -86,9 +88,9 @@ def _plain_arguments(estimator: Any) -> dict[str, Any] | None:
     """Return the arguments that differ from their defaults, or None unless `params` can hold them all."""
     from joblib import hash as digest_of
 
-    kind = type(estimator)
+    estimator_class = type(estimator)
     try:
-        defaults = kind().get_params(deep=False)
+        defaults = estimator_class().get_params(deep=False)
     except TypeError:  # It has an argument without a default.
         return None
     arguments = {
@@ -98,9 +100,10 @@ def _plain_arguments(estimator: Any) -> dict[str, Any] | None:
     }
     if not all(key not in OWN_SETTINGS and _is_plain(value) for key, value in arguments.items()):
         return None
-    # Such as `set_output`, which is no argument.
-    is_all_it_holds = digest_of(vars(cloned(kind(**arguments), kind.__name__))) == digest_of(vars(estimator))
-    return arguments if is_all_it_holds else None
+    # An estimator may have state that is no argument, as from `set_output`. A rebuilt one would lack it.
+    rebuilt = cloned(estimator_class(**arguments), estimator_class.__name__)
+    is_reproduced = digest_of(vars(rebuilt)) == digest_of(vars(estimator))
+    return arguments if is_reproduced else None
 
 
 def _is_plain(value: Any) -> bool:

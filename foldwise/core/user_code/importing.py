@@ -54,18 +54,18 @@ def import_module(name: str, folders: Sequence[str] = ()) -> ModuleType:
     with _lock:
         files = _own_files(name, folders)
         if name not in files and find_module(name, folders) is None and not _is_library(name):
-            raise InputError(_not_found(name, folders))
+            raise InputError(_not_found_message(name, folders))
         _refuse_a_taken_name(name, files)
         digests = {each: file_digest(file) for each, file in files.items()}
         if any(_is_stale(each, files[each], digests[each]) for each in files):
-            _forget(files)
+            _unload(files)
         try:
             with _searching(folders if files else ()), redirect_stdout(sys.stderr):
                 return importlib.import_module(name)
         except (Exception, SystemExit) as error:
             raise InputError(f"Importing {name} raised {described(error)}.") from error
         finally:
-            _note(digests)
+            _record_loaded(digests)
 
 
 def path_of(target: Any) -> str | None:
@@ -84,7 +84,7 @@ def path_of(target: Any) -> str | None:
         digests = {each: file_digest(file) for each, file in files.items()}
         if any(_is_stale(each, files[each], digests[each]) for each in files):
             return None
-        _note(digests)
+        _record_loaded(digests)
     return f"{module_name}:{name}" if find_module(module_name, folders) else None
 
 
@@ -105,10 +105,12 @@ def folder_of(module_name: str) -> list[str]:
     file = _file_of(sys.modules.get(module_name))
     if file is None or is_installed(file):
         return []
-    return [str(file.parents[module_name.count(".") + (file.stem == "__init__")])]
+    package_depth = module_name.count(".") + (file.stem == "__init__")
+    return [str(file.parents[package_depth])]
 
 
 def _own_files(name: str, folders: Sequence[str]) -> dict[str, Path]:
+    """Return the files of the module and of what it imports, by name, without the installed ones."""
     return {each: file for each, file in source_files(name, folders).items() if not is_installed(file)}
 
 
@@ -123,7 +125,7 @@ def _is_library(name: str) -> bool:
     return name in sys.modules and (file is None or is_installed(file))
 
 
-def _not_found(name: str, folders: Sequence[str]) -> str:
+def _not_found_message(name: str, folders: Sequence[str]) -> str:
     if name.endswith(".py"):
         return f"There is no module {name!r}. Leave out the .py."
     places = "".join(f"in {folder}, " for folder in folders)
@@ -156,14 +158,15 @@ def _is_stale(name: str, file: Path, digest: str) -> bool:
     return is_same_load and loaded_digest != digest
 
 
-def _note(digests: dict[str, str]) -> None:
+def _record_loaded(digests: dict[str, str]) -> None:
+    """Record each module's current load and its file's digest, so that `_is_stale` can detect an edit."""
     for name, digest in digests.items():
         # One that a function imports as it runs is not loaded yet, and has no spec.
         _loaded[name] = (getattr(sys.modules.get(name), "__spec__", None), digest)
 
 
-def _forget(files: dict[str, Path]) -> None:
-    """Drop all of these modules, since one that is unchanged may hold objects of one that has changed."""
+def _unload(files: dict[str, Path]) -> None:
+    """Unload all of these modules, since one that is unchanged may hold objects of one that has changed."""
     for name in files:
         module = sys.modules.pop(name, None)
         # Python trusts bytecode whose source has the same size and the same second of change.

@@ -97,6 +97,7 @@ def _content(file: Path) -> bytes:
 
 
 def _own_file(name: str, folders: Sequence[str]) -> Path | None:
+    """Return the module's file if it is the user's own, and otherwise None."""
     if name.partition(".")[0] == __name__.partition(".")[0]:
         return None  # A checkout of foldwise is not the user's code.
     spec = find_module(name, folders)
@@ -123,6 +124,7 @@ def imported_by(source: bytes, package: str) -> tuple[str, ...]:
 
 
 def _with_parents(name: str) -> Iterator[str]:
+    """Yield a dotted name's parents and then the name itself: a, a.b, a.b.c."""
     parts = name.split(".")
     for length in range(1, len(parts) + 1):
         yield ".".join(parts[:length])

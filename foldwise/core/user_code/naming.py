@@ -35,6 +35,7 @@ def code_paths(experiment: Experiment) -> list[str]:
 
 
 def _paths_within(value: Any, folders: Sequence[str]) -> Iterator[str]:
+    """Yield the import paths and held objects at any depth of a value, among its keys too."""
     if isinstance(value, Mapping):
         yield from _paths_within([*value, *value.values()], folders)
     elif isinstance(value, list | tuple):
@@ -45,7 +46,10 @@ def _paths_within(value: Any, folders: Sequence[str]) -> Iterator[str]:
 
 
 def _leads_to_a_package(text: Any, folders: Sequence[str]) -> bool:
-    """Tell a path from a setting that is written like one, such as XGBoost's `reg:squarederror`."""
+    """Return whether the text is an import path whose top-level package can be found.
+
+    This tells a path from a setting that is written like one, such as XGBoost's `reg:squarederror`.
+    """
     if not is_import_path(text):
         return False
     package = split_path(text)[0].partition(".")[0]
@@ -109,4 +113,5 @@ def refuse_new_code(experiment: Experiment, changed: Experiment) -> None:
 
 
 def _modules(paths: Sequence[str]) -> list[str]:
+    """Return the modules that these import paths name, each once. Held objects name none."""
     return list(dict.fromkeys(split_path(path)[0] for path in paths if is_import_path(path)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from foldwise.core.errors import InputError
 
-# Such as `__main__:no_negative_prices#3fa2c41b`. What follows the `#` changes with the object.
+# An example is `__main__:no_negative_prices#3fa2c41b`. What follows the `#` changes with the object.
 HELD = re.compile(r"[^:#]+:[^:#]+#[0-9a-f]+")
 
 _held: dict[str, Any] = {}
@@ -45,7 +45,10 @@ def function_digest(function: Any) -> str:
 
 
 def _description(value: Any, within: tuple[int, ...]) -> str:
-    """Describe a value. `within` holds the ids of those that contain it, since a function may hold itself."""
+    """Return a text that describes a value's code and contents, without memory addresses.
+
+    `within` holds the ids of the values that contain it, since a function may hold itself.
+    """
     if id(value) in within:
         return ""
     parts = _parts(value)
@@ -56,6 +59,7 @@ def _description(value: Any, within: tuple[int, ...]) -> str:
 
 
 def _parts(value: Any) -> list[Any] | None:
+    """Return the values that determine what a callable or a code object does, or None for any other value."""
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, *value.co_consts]
     if isinstance(value, partial):

@@ -33,6 +33,8 @@ MOVE_IT = "Define it at the top level of a module, and import it from there."
 
 @dataclass(frozen=True)
 class EstimatorFile:
+    """An estimator serialised with skops, with the types, libraries and modules that loading it needs."""
+
     content: Array  # The bytes of the skops file.
     types: tuple[str, ...]  # Those in it that skops does not trust by itself.
     requirements: tuple[str, ...]  # Such as lightgbm==4.7.0.
@@ -97,6 +99,7 @@ class EstimatorFile:
                 raise unstorable(name, f"only this Python session has {kind.partition('.')[2]}. {MOVE_IT}")
 
     def _compare_libraries(self, name: str) -> None:
+        """Warn of each library whose installed release is not the one that the estimator was trained with."""
         for requirement in self.requirements:
             library, _, trained = requirement.partition("==")
             installed = next((each.version for each in metadata.distributions(name=library)), trained)
@@ -113,7 +116,7 @@ def unstorable(name: str, why: str) -> InputError:
 
 
 def may_be_trusted(kind: str) -> bool:
-    """Return whether a file may name this class or function. `os.system` and `eval` it may not."""
+    """Return whether a stored file may name this class or function. It may not name `os.system` or `eval`."""
     top_level = kind.partition(".")[0]
     return top_level not in sys.stdlib_module_names or top_level in PLAIN_MODULES or kind in PLAIN_NAMES
 
@@ -145,6 +148,7 @@ def _requirements(top_levels: Iterable[str]) -> tuple[str, ...]:
 
 
 def _renamed_type(kind: str, names: Mapping[str, str]) -> str:
+    """Return a type's dotted name with its module renamed, if `names` has a new name for that module."""
     module = max((name for name in names if kind.startswith(f"{name}.")), key=len, default=None)
     return kind if module is None else names[module] + kind.removeprefix(module)
 

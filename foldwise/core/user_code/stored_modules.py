@@ -29,6 +29,8 @@ _lock = threading.Lock()
 
 @dataclass(frozen=True)
 class StoredModule:
+    """The source of one of the user's modules, as it was at training."""
+
     file: str  # Where it was, which is still its `__file__`.
     source: str
 
@@ -38,7 +40,7 @@ class StoredModule:
 
 
 def read_modules(names: Iterable[str]) -> dict[str, StoredModule]:
-    """Return those of these imported modules that are the user's own, with their own that they import."""
+    """Return the source of the user's own modules among these, and of those of theirs that they import."""
     files: dict[str, Path] = {}
     for name in names:
         if name != "__main__" and (folders := folder_of(name)):
@@ -69,6 +71,8 @@ def importable_names(modules: Mapping[str, StoredModule]) -> dict[str, str]:
 
 
 class _Importer(MetaPathFinder, Loader):
+    """An import hook that serves the stored modules from within one generated package."""
+
     def __init__(self, package: str, modules: Mapping[str, StoredModule]) -> None:
         self._package = package
         self._modules = {f"{package}.{name}": module for name, module in modules.items()}
