@@ -21,7 +21,11 @@ from foldwise.resources.live.scheduled import is_monitored
 
 
 def assets_of(experiment: Experiment, upstream: Mapping[str, dg.AssetKey] = {}) -> list[dg.AssetsDefinition]:
-    """The experiment's steps, in order. `upstream` has the asset that the source, or a table, follows."""
+    """Return the experiment's assets, in order.
+
+    `upstream` has the asset that each further table follows, and under `source` the one that the source
+    does.
+    """
     return [
         *(tables.table(experiment, name, upstream.get(name)) for name in experiment.tables),
         raw_table.raw_table(experiment, upstream.get(SOURCE)),

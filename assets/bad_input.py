@@ -1,4 +1,4 @@
-"""Bad input as a step's stated failure, with its remedy in the experiment's keys."""
+"""Turns bad input into a step's Dagster Failure, with the remedy worded as the experiment's keys."""
 
 import inspect
 import re
@@ -44,7 +44,7 @@ def stating_bad_input(function: Callable[..., Any], step: str) -> Callable[..., 
             return
         except InputError as error:
             message = str(error)
-        # Raised out here, so that it carries no trace of the first error.
+        # It is raised outside the handler, so that it carries no trace of the first error.
         raise dg.Failure(in_keys(message, step), metadata={BAD_INPUT: message})
 
     return run

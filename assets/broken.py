@@ -12,7 +12,10 @@ GROUP = "broken_experiments"
 
 
 def broken(faults: Mapping[Path, str]) -> Iterator[dg.AssetSpec]:
-    """One asset per file, which cannot be materialized and has the fault as its description."""
+    """Yield an asset for each broken file, which cannot be materialized and is described by the fault.
+
+    Files with the same name share one asset.
+    """
     names: dict[str, list[str]] = {}
     for file, fault in faults.items():
         names.setdefault(plain_name(file.stem), []).append(as_markdown(fault))

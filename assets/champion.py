@@ -1,4 +1,4 @@
-"""The `champion` alias."""
+"""The asset that decides on and shows the version in use, which holds the `champion` alias."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,6 +24,7 @@ OUTCOME = "last training"
 
 
 def champion(experiment: Experiment) -> dg.AssetsDefinition:
+    """Return the asset that promotes, holds or refuses the newly trained version."""
     name = experiment.name
 
     @step(experiment, "champion", after=["model"], kinds={"mlflow"}, output_required=False)
@@ -39,11 +40,11 @@ def champion(experiment: Experiment) -> dg.AssetsDefinition:
         in_use = registry.champion(name)
         # After a rollback the champion is not the candidate, and Dagster may not know of it yet.
         event = unrecorded_champion(context.instance, registry, name)
-        metadata = _with_links(_described(registry, name, in_use)) | {OUTCOME: outcome}
+        metadata = _with_links(_asset_metadata(registry, name, in_use)) | {OUTCOME: outcome}
         if in_use and (decision.action != "refused" or event):
             yield dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(in_use.run_id))
             return
-        # As events and not as this step's result, so that no step after it looks for a champion.
+        # These are logged as events and not yielded, so that no later step looks for a champion.
         if isinstance(event, dg.AssetMaterialization):
             context.log_event(event)
         context.log_event(dg.AssetObservation(key(experiment, "champion"), "Not promoted.", metadata))
@@ -60,16 +61,16 @@ def unrecorded_champion(
     """
     in_use = note_outside_move(registry, name)
     asset_key = dg.AssetKey([name, "champion"])
-    made = instance.fetch_materializations(asset_key, limit=1).records
-    records = made or instance.fetch_observations(asset_key, limit=1).records
+    materializations = instance.fetch_materializations(asset_key, limit=1).records
+    records = materializations or instance.fetch_observations(asset_key, limit=1).records
     last = (records[0].asset_materialization or records[0].asset_observation) if records else None
     shown = {label: entry.value for label, entry in last.metadata.items()} if last else {}
-    actual = _described(registry, name, in_use)
+    actual = _asset_metadata(registry, name, in_use)
     # A link goes stale when `foldwise ui` serves MLflow on another port.
     links = [label for label in (LINK, WAITING_LINK) if label in shown]
     if all(shown.get(label) == actual.get(label) for label in ("version", "warning", WAITING, *links)):
         return None
-    if not (in_use or made):
+    if not (in_use or materializations):
         return dg.AssetObservation(asset_key, metadata=_with_links(actual))
     tags = {
         "dagster/data_version": in_use.run_id if in_use else "none",
@@ -87,10 +88,10 @@ def tell_dagster(registry: Registry, name: str) -> None:
                 instance.report_runless_asset_event(event)
 
 
-def _described(registry: Registry, name: str, in_use: Version | None) -> dict[str, Any]:
+def _asset_metadata(registry: Registry, name: str, in_use: Version | None) -> dict[str, Any]:
     """Return the asset's metadata: the version that holds the alias, and the one that waits for it."""
     metadata: dict[str, Any] = {}
-    # First, since the page shows only a few rows without scrolling.
+    # The waiting version comes first, since the page shows only a few rows without scrolling.
     waiting = registry.waiting(name)
     if waiting:
         facts = waiting.facts
@@ -99,7 +100,7 @@ def _described(registry: Registry, name: str, in_use: Version | None) -> dict[st
             f"To approve it: foldwise promote {name} {waiting.number}"
         )
     if in_use:
-        metadata |= _champion(registry, in_use)
+        metadata |= _champion_metadata(registry, in_use)
     else:
         was_removed = bool(moves_among(registry.versions(name)))
         metadata |= {"version": None, "reason": NO_CHAMPION if was_removed else NONE_YET}
@@ -108,7 +109,8 @@ def _described(registry: Registry, name: str, in_use: Version | None) -> dict[st
     return metadata
 
 
-def _champion(registry: Registry, version: Version) -> dict[str, Any]:
+def _champion_metadata(registry: Registry, version: Version) -> dict[str, Any]:
+    """Return the metadata of the version in use: its score, why it was promoted, and any warning."""
     facts = version.facts
     metadata = {
         "version": version.number,
@@ -140,4 +142,5 @@ def _with_links(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def _link(registry: Registry, version: Version) -> str | None:
+    """Return the address of the version's MLflow run, or None if the version was erased."""
     return None if registry.is_erased(version) else Tracker(registry.store).link(version.run_id)

@@ -40,6 +40,7 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
 
 
 def _with_own_checks(attempt: Attempt, stores: Stores, judged: Result) -> Result:
+    """Return the result with the findings of the user's own checks added, if the experiment has any."""
     request = attempt.request
     if not request.experiment.checks:
         return judged

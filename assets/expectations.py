@@ -13,32 +13,34 @@ from foldwise.reading.sql.expectations import Breach, UnmetError
 
 
 def expectation_specs(experiment: Experiment, step: str) -> list[dg.AssetCheckSpec]:
+    """Return a check spec on this step's asset for each `expect` condition."""
     return [
         dg.AssetCheckSpec(
             check, asset=key(experiment, step), description=as_markdown(experiment.expect[name])
         )
-        for name, check in _checks(experiment).items()
+        for name, check in _check_names(experiment).items()
     ]
 
 
 def expectation_results(experiment: Experiment, breaches: Sequence[Breach] = ()) -> list[dg.AssetCheckResult]:
+    """Return a check result for each `expect` condition, which passes unless it is among the breaches."""
     found = {
         breach.name: {"finding": f"{breach}.", "rows at fault": breach.count, "rows": list(breach.rows)}
         for breach in breaches
     }
     return [
         dg.AssetCheckResult(check_name=check, passed=name not in found, metadata=found.get(name, {}))  # type: ignore[arg-type]
-        for name, check in _checks(experiment).items()
+        for name, check in _check_names(experiment).items()
     ]
 
 
 def refusal(experiment: Experiment, error: UnmetError) -> Iterator[dg.AssetCheckResult]:
-    """Reports each check, and then fails the step."""
+    """Yield each condition's check result, and then raise an InputError to fail the step."""
     yield from expectation_results(experiment, error.breaches)
     raise InputError(str(error)) from None
 
 
-def _checks(experiment: Experiment) -> dict[str, str]:
-    """Each condition's name, and that name as Dagster allows it."""
+def _check_names(experiment: Experiment) -> dict[str, str]:
+    """Return, for each condition's name, a unique name that Dagster allows for its check."""
     plain = [re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "expect" for name in experiment.expect]
     return dict(zip(experiment.expect, sql_names(plain), strict=True))

@@ -24,6 +24,7 @@ MAPPINGS = {"label", "reference", "thresholds", "costs", "read", "kinds"}
 
 
 def launchpad(experiment: Experiment) -> dg.Field:
+    """Return the config schema through which Dagster's launchpad overrides the experiment's keys."""
     return dg.Field(_fields(experiment), description=about_a_trial(experiment))
 
 
@@ -36,6 +37,7 @@ def if_sound(experiment: Experiment) -> str:
 
 
 def about_a_trial(experiment: Experiment) -> str:
+    """Return the sentences that tell a user what a run from the launchpad will do."""
     return f"A run from the launchpad is a real one. {if_sound(experiment)} {KEEPING}"
 
 
@@ -49,6 +51,7 @@ def trial_in_words(experiment: Experiment, launched: Experiment, config: Mapping
 
 
 def _fields(experiment: Experiment) -> dict[str, dg.Field]:
+    """Return an optional config field for each of the experiment's keys that the launchpad may change."""
     replacing = f"Replaces the experiment's key. {about_a_trial(experiment)}"
     return {
         name: dg.Field(
@@ -75,6 +78,11 @@ def _fields(experiment: Experiment) -> dict[str, dg.Field]:
 
 
 def as_launched(experiment: Experiment, config: Mapping[str, Any]) -> Experiment:
+    """Return the experiment with the launchpad's config applied.
+
+    Raise an InputError if the config names new code, drops one of the user's checks, or asks for more
+    folds than there are assets.
+    """
     settings = {
         name: config[name] for name in ("model", "params") if config[name] != getattr(experiment, name)
     }
@@ -97,10 +105,11 @@ def as_launched(experiment: Experiment, config: Mapping[str, Any]) -> Experiment
 
 
 def config_for(experiment: Experiment, trained: Experiment, change: Mapping[str, Any]) -> str:
-    """The YAML that makes the launchpad train `trained` with a change, indented as a block of Markdown."""
+    """Return the launchpad YAML that trains `trained` with a change, indented as a Markdown code block."""
     before, after = (each.model_dump(mode="json") for each in (experiment, trained.changed(**change)))
     keys = {name: value for name, value in after.items() if name not in FIXED and value != before[name]}
     if "model" in keys or "params" in keys:
+        # The launchpad adds to the file's settings, so each one that must go is set to null.
         keys["params"] = dict.fromkeys(before["params"]) | after["params"]
     op = key(experiment, "raw_table").to_python_identifier()
     lines = ["ops:", f"  {op}:", "    config:", *(f"      {line}" for line in yaml_lines(keys))]

@@ -40,12 +40,12 @@ def model(experiment: Experiment) -> dg.AssetsDefinition:
         if version.failed:
             # A blocking check stops the run here, so the step that would record the refusal never starts.
             settle(context, experiment, registry, version)
-        pads = {
+        remedy_configs = {
             name: config_for(experiment, attempt.request.experiment, finding.change)
             for name, finding in result.findings.items()
             if finding.change
         }
-        advice = {name: f"{pad}\n\n{about_a_trial(experiment)}" for name, pad in pads.items()}
+        advice = {name: f"{pad}\n\n{about_a_trial(experiment)}" for name, pad in remedy_configs.items()}
         yield materialized(
             attempt,
             {
@@ -59,13 +59,17 @@ def model(experiment: Experiment) -> dg.AssetsDefinition:
             check_results=[asset_check(name, result.findings.get(name), advice.get(name)) for name in checks],
         )
         if version.failed:
-            raise _refusal(experiment, version, result, pads)
+            raise _refusal(experiment, version, result, remedy_configs)
 
     return asset
 
 
 def _refusal(experiment: Experiment, version: Version, result: Result, pads: Mapping[str, str]) -> dg.Failure:
-    """Dagster's own error for a blocking check gives only the check's name."""
+    """Return the Failure for a version that failed its checks, with each finding and what to do next.
+
+    Dagster's own error for a blocking check gives only the check's name. `pads` has, by check, the
+    launchpad YAML that tries its remedy.
+    """
     failed = {name: each for name, each in result.findings.items() if each.effective_status is Status.FAIL}
     lines = [f"Version {version.number} is registered, but is not put in use."]
     for name, finding in failed.items():
@@ -84,7 +88,11 @@ def _refusal(experiment: Experiment, version: Version, result: Result, pads: Map
 
 
 def asset_check(name: str, finding: Finding | None, launchpad: str | None = None) -> dg.AssetCheckResult:
-    """WARN and a waived FAIL are failed checks that let the run go on. Dagster has no word for SKIP."""
+    """Return a finding as a Dagster check result.
+
+    WARN and a waived FAIL are failed checks that let the run go on. SKIP passes, since Dagster has no such
+    status. `launchpad` is the Markdown that shows how to try the remedy.
+    """
     if finding is None:
         why = "This attempt ran under other rules, which lack this check."
         return dg.AssetCheckResult(check_name=name, passed=True, metadata={"status": "SKIP", "finding": why})
@@ -111,5 +119,8 @@ def asset_check(name: str, finding: Finding | None, launchpad: str | None = None
 
 
 def _as_yaml(change: dict[str, Any]) -> dg.MetadataValue:
-    """The keys to set in the experiment file. Unlike a fence, no column's name can end an indented block."""
+    """Return the keys to set in the experiment file, as YAML in a Markdown code block.
+
+    The block is indented and not fenced, since a column's name could end a fence.
+    """
     return dg.MetadataValue.md("\n".join(f"    {line}" for line in yaml_lines(change)))

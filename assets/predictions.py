@@ -67,6 +67,7 @@ def predictions(experiment: Experiment, scoring: Scoring) -> dg.AssetsDefinition
 
 
 def _where_written(scoring: Scoring) -> dict[str, dg.MetadataValue]:
+    """Return the metadata that names the file or the table that the scores went to."""
     shown: dict[str, dg.MetadataValue] = {}
     if scoring.out:
         shown["path"] = dg.MetadataValue.path(public_address(scoring.out))
@@ -100,6 +101,7 @@ def _latest_forecast(registry: Registry, version: Version) -> dict[str, dg.Metad
 
 
 def _checks(experiment: Experiment, warnings: list[str]) -> list[dg.AssetCheckResult]:
+    """Return the results of the familiarity check and of the `expect` conditions, which were all met."""
     familiar = dg.AssetCheckResult(
         check_name=FAMILIAR,
         passed=not warnings,

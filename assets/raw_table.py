@@ -23,7 +23,10 @@ from foldwise.results.own_checks import require_own_checks
 
 
 def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg.AssetsDefinition:
-    """Without a source of its own, the table is the value of `upstream`."""
+    """Return the asset that reads the source into a snapshot, and begins a training attempt.
+
+    If the experiment has no source of its own, the table is the value of `upstream`.
+    """
     fed_by = upstream if experiment.source == DATAFRAME else None
     origin = fed_by.to_user_string() if fed_by else redacted(public_address(experiment.source))
     tables = [key(experiment, table_step(name)) for name in experiment.tables]
@@ -49,7 +52,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         changed = as_launched(experiment, config)
         validate(changed)
         require_own_checks(changed)
-        # Also the first word with MLflow: if it is down, the run fails before it has trained for nothing.
+        # This is also the first call to MLflow, so if it is down the run fails before any training.
         foldwise.tracker.close_dead_runs()
         note_outside_move(registry, experiment.name, warehouse.started)
         try:

@@ -23,18 +23,23 @@ MARKUP = re.compile(
 
 
 def identifier(name: str) -> str:
-    """An experiment's name as Dagster allows it in the name of a group, job or sensor."""
+    """Return an experiment's name as Dagster allows it in the name of a group, job or sensor."""
     return name.replace("-", "_")
 
 
 def key(experiment: Experiment, name: str) -> dg.AssetKey:
+    """Return the asset key of one of the experiment's steps. A slash in `name` starts a new part."""
     return dg.AssetKey([experiment.name, *name.split("/")])
 
 
 def step(
     experiment: Experiment, name: str, *, after: Iterable[str | dg.AssetKey] = (), **options: Any
 ) -> Any:
-    """A decorator that makes a function one step of the experiment. Steps hand over files, not values."""
+    """Return a decorator that makes a function one asset of the experiment.
+
+    `after` names the steps or assets that it depends on, and `options` go to `dagster.asset`. Steps hand
+    over files, not values.
+    """
     as_asset = dg.asset(
         key=key(experiment, name),
         deps=[key(experiment, each) if isinstance(each, str) else each for each in after],
@@ -47,12 +52,16 @@ def step(
 
 
 def run_ids(context: dg.AssetExecutionContext) -> list[str]:
-    """This run, then those that it re-executes."""
+    """Return the id of this run, and then those of the runs that it re-executes."""
     run = context.run
     return [run_id for run_id in (run.run_id, run.parent_run_id, run.root_run_id) if run_id]
 
 
 def materialized(attempt: Attempt, metadata: Mapping[str, Any], **options: Any) -> dg.MaterializeResult:
+    """Return a step's result, whose data version follows from the attempt's snapshot and experiment.
+
+    Metadata whose value is None is left out.
+    """
     request = attempt.request
     version = digest(request.snapshot, experiment_digest(request.experiment))
     known = {label: value for label, value in metadata.items() if value is not None}
@@ -60,17 +69,21 @@ def materialized(attempt: Attempt, metadata: Mapping[str, Any], **options: Any) 
 
 
 def numbers(values: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
-    """As plain floats, which Dagster plots from run to run. It cannot store NumPy's."""
+    """Return the values that are not None as plain floats, with `prefix` before each name.
+
+    Dagster plots such floats from run to run, and cannot store NumPy's.
+    """
     return {prefix + name: float(value) for name, value in values.items() if value is not None}
 
 
 def picture(plot: "Plot") -> dg.MetadataValue:
-    return dg.MetadataValue.md(
-        f"![{plot.name}](data:image/svg+xml;base64,{base64.b64encode(plot.svg.encode()).decode()})"
-    )
+    """Return a plot as Markdown metadata with the SVG embedded."""
+    encoded = base64.b64encode(plot.svg.encode()).decode()
+    return dg.MetadataValue.md(f"![{plot.name}](data:image/svg+xml;base64,{encoded})")
 
 
 def notes_list(notes: Iterable[Note]) -> dg.MetadataValue | None:
+    """Return the notes as JSON metadata, or None if there are none."""
     lines = [{"note": note.message} | ({"lines": list(note.lines)} if note.lines else {}) for note in notes]
     return dg.MetadataValue.json(lines) if lines else None
 
@@ -82,7 +95,8 @@ def as_markdown(text: str) -> str:
     """
     if not MARKUP.search(text):
         return text
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    longest_backtick_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * (1 + longest_backtick_run)
     padding = " " * ("`" in text)
     # A blank line would end the span.
     return f"{fence}{padding}{' '.join(text.splitlines())}{padding}{fence}"

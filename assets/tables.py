@@ -16,7 +16,10 @@ def table_step(name: str) -> str:
 
 
 def table(experiment: Experiment, name: str, upstream: dg.AssetKey | None = None) -> dg.AssetsDefinition:
-    """Without a source of its own, the table is the value of `upstream`."""
+    """Return the asset that reads one further table into a snapshot.
+
+    If the table has no source of its own, it is the value of `upstream`.
+    """
     from foldwise.reading.table_order import tables_named_by
 
     source = experiment.tables[name].source

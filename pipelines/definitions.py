@@ -30,6 +30,7 @@ def defs() -> dg.Definitions:
 
 
 def definitions(project: Project) -> dg.Definitions:
+    """Return the definitions of all the project's experiments, with a stand-in asset for each broken file."""
     experiments, faults = read_experiments(project)
     stores = Stores.of(project.home)
     shared = dg.Definitions(
@@ -44,7 +45,7 @@ def definitions(project: Project) -> dg.Definitions:
 
 
 def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str]]:
-    """The experiments that can run, and what is wrong with each of the other files."""
+    """Return the experiments that can run, and what is wrong with each of the other files."""
     found: dict[str, tuple[Path, Experiment]] = {}
     faults = {}
     own = project.own_files()
@@ -57,11 +58,11 @@ def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str
         except (InputError, OSError) as error:
             faults[file] = str(error) if file.name in str(error) else f"{file}: {error}"
             continue
-        first, twin = found.setdefault(identifier(experiment.name), (file, experiment))
+        earlier, namesake = found.setdefault(identifier(experiment.name), (file, experiment))
         # A file in the working folder silently takes over from what a run of that name left in the home.
-        if first != file and (file in own or twin.name != experiment.name):
+        if earlier != file and (file in own or namesake.name != experiment.name):
             faults[file] = (
-                f"{file}: {first} has the name {twin.name!r} already. Give this one another `name`."
+                f"{file}: {earlier} has the name {namesake.name!r} already. Give this one another `name`."
             )
     return [experiment for _, experiment in found.values()], faults
 
@@ -69,25 +70,26 @@ def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str
 def definitions_of(
     plan: jobs.Jobs, registry: Registry, upstream: Mapping[str, dg.AssetKey] = {}
 ) -> dg.Definitions:
+    """Return one experiment's assets, with the jobs, schedule and sensors that its keys ask for."""
     experiment = plan.experiment
-    fire = triggers.Triggers(plan, registry, upstream)
+    triggering = triggers.Triggers(plan, registry, upstream)
     assets = assets_of(experiment, upstream)
     training = plan.training(assets)
     all_jobs = [training]
     schedules = []
-    sensors = [fire.follow_the_champion()]
+    sensors = [triggering.follow_the_champion()]
     if DATAFRAME not in experiment.sources and experiment.study_kind.offers("compare"):
         all_jobs.append(plan.comparison())
     if experiment.schedule:
-        schedules.append(fire.schedule(experiment.schedule, training))
+        schedules.append(triggering.schedule(experiment.schedule, training))
     if experiment.watch:
-        sensors.append(fire.watch(training))
+        sensors.append(triggering.watch(training))
     if experiment.scoring:
         all_jobs.append(plan.scoring())
-        sensors.append(fire.rescore(experiment.scoring, all_jobs[-1]))
+        sensors.append(triggering.rescore(experiment.scoring, all_jobs[-1]))
     if is_monitored(experiment):
         all_jobs.append(plan.monitoring())
-        sensors.append(fire.outcomes(all_jobs[-1]))
+        sensors.append(triggering.outcomes(all_jobs[-1]))
     if experiment.outcomes and experiment.outcomes.retrain:
-        sensors.append(fire.recover(training))
+        sensors.append(triggering.recover(training))
     return dg.Definitions(assets, schedules, sensors, all_jobs)

@@ -32,11 +32,13 @@ def build_definitions(
     experiment: str | os.PathLike[str] | Mapping[str, Any],
     upstream: Asset | Mapping[str, Asset] | None = None,
 ) -> dg.Definitions:
-    """Dagster definitions for an experiment file or a dict of keys, to merge with a project's own.
+    """Return the Dagster definitions of one experiment, to merge with a project's own.
 
-    `upstream` is the asset, or the key of the asset, that the experiment follows. If the experiment has no
-    `source`, that asset's DataFrame is the table. A dict gives such an asset for each further table by its
-    name, and for the experiment's own under `source`.
+    Args:
+        experiment: The path of an experiment file, or a dict of its keys.
+        upstream: The asset, or the key of the asset, that the experiment follows. If the experiment has no
+            `source`, that asset's DataFrame is the table. A dict gives such an asset for each further
+            table by its name, and for the experiment's own under `source`.
     """
     parsed, keys = _parsed(experiment, _upstream_keys(upstream))
     known = [SOURCE, *parsed.tables]
@@ -47,7 +49,7 @@ def build_definitions(
     refuse_bad_triggers(parsed)
     home = Home.of()
     stores = _stores(home, os.environ.get("MLFLOW_TRACKING_URI"))
-    # On each job, since the project's definitions may have an executor of their own.
+    # The executor is set on each job, since the project's definitions may have an executor of their own.
     plan = jobs.Jobs(parsed, PREFIX, executor(home, [parsed]))
     failures = [triggers.failures([parsed], plan.name("failures"))] if parsed.webhook else []
     shared = dg.Definitions(sensors=failures, resources={"foldwise": stores})

@@ -19,11 +19,12 @@ DEFAULT_RETRY_SECONDS = 3600
 
 
 def broker() -> str | None:
+    """Return the address of the Celery broker, or None if steps run in the run's own process."""
     return os.environ.get("FOLDWISE_BROKER") or None
 
 
 def celery_settings() -> dict[str, Any]:
-    """The same for those who send steps and those who work on them."""
+    """Return the Celery settings, which the processes that send steps share with the workers."""
     retry_after = int(os.environ.get("FOLDWISE_RETRY_SECONDS", DEFAULT_RETRY_SECONDS))
     return {
         "broker_url": broker(),
@@ -38,6 +39,8 @@ def celery_settings() -> dict[str, Any]:
 
 
 def executor(home: Home, experiments: list[Experiment]) -> dg.ExecutorDefinition:
+    """Return the executor, which holds each run's lease and uses Celery if a broker is set."""
+
     # It takes no configuration, since Dagster would store the broker's password with every run.
     @dg.executor(name="celery" if broker() else "in_process")
     def create(context: dg.InitExecutorContext) -> dg.Executor:
@@ -60,6 +63,7 @@ def _runner() -> dg.Executor:
 
 
 def require_broker() -> None:
+    """Raise an InputError unless Celery is installed and the broker can be reached."""
     if not find_spec("dagster_celery"):
         raise InputError(f"FOLDWISE_BROKER is set, but Celery is not installed. {how_to_install('cluster')}")
     from kombu import Connection
@@ -79,9 +83,9 @@ def require_broker() -> None:
 
 
 class _Leased(dg.Executor):
-    """Holds the run's lease, and first closes the runs that have lost theirs."""
+    """An executor that takes the run's lease, closes the runs that have lost theirs, and then delegates."""
 
-    # Kept until the process ends, since Dagster records the run's outcome after the executor returns.
+    # Leases are kept until the process ends, since Dagster records a run's outcome after execution returns.
     _held: ClassVar[list[BaseFileLock]] = []
 
     def __init__(self, inner: dg.Executor, home: Home, experiments: list[Experiment]) -> None:

@@ -21,6 +21,8 @@ from foldwise.results.own_checks import TrainingData, require_own_checks, with_o
 
 @dataclass(frozen=True)
 class Jobs:
+    """The builder of one experiment's Dagster jobs, and of the names of its jobs and triggers."""
+
     experiment: Experiment
     prefix: str = ""  # Keeps their names apart from those of a project that they are merged into.
     executor: dg.ExecutorDefinition | None = None

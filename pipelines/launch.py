@@ -36,6 +36,8 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a run ended: its failure, if it had one, and the warnings that it recorded."""
+
     run_id: str
     failure: Failure | None
     warnings: list[str]
@@ -46,11 +48,11 @@ def launch(verb: str, experiment: Experiment, stores: Stores, progress: Progress
     home = stores.home
     with open_instance(home) as instance:
         if broker():
-            run_id = _on_workers(verb, experiment, home, instance, progress)
+            run_id = _run_on_workers(verb, experiment, home, instance, progress)
         else:
             run_id = str(uuid.uuid4())
             job = _job(verb, experiment, stores)
-            instance.add_event_listener(run_id, _follower(job, progress))
+            instance.add_event_listener(run_id, _progress_listener(job, progress))
             with run_leases(home).holding(run_id):
                 close_dead_runs(instance, home, [experiment])
                 job.execute_in_process(QUIET, instance, run_id=run_id, raise_on_error=False)
@@ -71,7 +73,10 @@ def launch(verb: str, experiment: Experiment, stores: Stores, progress: Progress
 def _tell_for_the_workers(
     instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, registry: Registry
 ) -> None:
-    """They are not given the webhook, since Dagster would store it with the run."""
+    """Send the webhook messages for a run on workers: its promotion decision, and any fall in performance.
+
+    The workers are not given the webhook, since Dagster would store it with the run.
+    """
     version = registry.made_by(experiment.name, [run.run_id])
     home = registry.home
     if version and version.decisions:
@@ -91,13 +96,14 @@ def _job(verb: str, experiment: Experiment, stores: Stores) -> dg.JobDefinition:
 
 
 def rebuild_job(verb: str, experiment: str, home: str) -> dg.JobDefinition:
-    """The job again, on a worker."""
+    """Return the job on a worker, rebuilt from the experiment's JSON and the home's path."""
     return _job(verb, Experiment.model_validate_json(experiment), Stores.of(Home(Path(home))))
 
 
-def _on_workers(
+def _run_on_workers(
     verb: str, experiment: Experiment, home: Home, instance: dg.DagsterInstance, progress: Progress
 ) -> str:
+    """Run the job on the Celery workers, wait for its end, and return the run's id."""
     require_broker()
     # Dagster stores these arguments with the run.
     arguments = {
@@ -111,7 +117,8 @@ def _on_workers(
         return result.run_id
 
 
-def _follower(job: dg.JobDefinition, progress: Progress) -> Callable[[dg.EventLogEntry], None]:
+def _progress_listener(job: dg.JobDefinition, progress: Progress) -> Callable[[dg.EventLogEntry], None]:
+    """Return an event listener that reports the start of each step to `progress`."""
     started: list[str] = []
 
     def follow(entry: dg.EventLogEntry) -> None:

@@ -18,24 +18,29 @@ OVERLAP = timedelta(minutes=1)
 
 
 class Item(NamedTuple):
+    """One line for the terminal, and whether it reports a failure or a warning."""
+
     text: str
     is_trouble: bool
 
 
 class News:
+    """A reader of Dagster's history that reports each newly ended run once."""
+
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
         self._looked = datetime.now(UTC)
         self._told = {run.run_id for run in self._ended_lately()}
 
     def since_the_last_look(self) -> Iterator[Item]:
+        """Yield a line for each run that has ended since the last call, and one for each of its warnings."""
         for run in self._ended_lately():
             if run.run_id not in self._told:
                 self._told.add(run.run_id)
                 what = self._success(run) if run.is_success else self._failure(run)
                 start = f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}:"
                 yield Item(f"{start} {what}", not run.is_success)
-                # Such as a fall in live performance, which fails no run.
+                # Some trouble, such as a fall in live performance, fails no run and shows only as a warning.
                 for warning in warnings_of(self._instance, run.run_id):
                     yield Item(f"{start} {warning}", True)
 
@@ -47,6 +52,7 @@ class News:
         )
 
     def _success(self, run: dg.DagsterRun) -> str:
+        """Return what a successful run did, in sentences made from its assets' metadata."""
         sentences = []
         for entry in self._instance.all_logs(run.run_id, of_type=ABOUT_ASSETS):
             event = entry.asset_materialization or entry.asset_observation
@@ -69,6 +75,7 @@ class News:
         return " ".join(sentences) or "Finished."
 
     def _failure(self, run: dg.DagsterRun) -> str:
+        """Return why a run failed, in words for the terminal."""
         failure = failure_of(self._instance, run.run_id)
         if failure.kind != "check":
             return in_keys(failure.reason, failure.step)
@@ -79,5 +86,5 @@ class News:
 
 
 def _subject(run: dg.DagsterRun) -> str:
-    """The job or, for assets that were picked in the UI, their experiments."""
+    """Return the experiments whose assets were picked in the UI, or else the job's name."""
     return ", ".join(sorted({key.path[0] for key in run.asset_selection or ()})) or run.job_name

@@ -33,19 +33,20 @@ class Project:
         return cls(Path.cwd(), Home.of())
 
     def own_files(self) -> list[Path]:
+        """Return the experiment files in the working folder's `experiments/`."""
         # Editors leave hidden copies beside a file that is open.
         files = self.folder.glob("experiments/[!.]*")
         return sorted(file for file in files if is_experiment_file(file) and file.is_file())
 
     def kept_files(self) -> list[Path]:
-        """The experiments of runs that were started from flags, or from a file somewhere else."""
+        """Return the experiment files of runs that were started from flags, or from a file somewhere else."""
         kept = sorted(self.home.path.glob("experiments/[!.]*"))
         files = [Path(file.read_text(encoding="utf-8")) if file.suffix == LINK else file for file in kept]
         own = {file.resolve() for file in self.own_files()}
         return [file for file in files if is_experiment_file(file) and file.is_file() and file not in own]
 
     def experiment(self, name: str) -> Experiment | None:
-        """The experiment of this name as it stands now, if a file that can be read has it."""
+        """Return the experiment of this name as its file is now, or None if no readable file has it."""
         for file in [*self.own_files(), *self.kept_files()]:
             with suppress(InputError):
                 experiment = load_experiment(file)
@@ -54,7 +55,10 @@ class Project:
         return None
 
     def stamp(self) -> list[tuple[Path, int, int, dict[str, str]]]:
-        """Changes when an experiment is added, edited or removed, or a module that one names is."""
+        """Return a value that changes when an experiment, or a module that it names, changes.
+
+        Adding or removing an experiment changes it too.
+        """
         try:
             files = [*self.own_files(), *self.kept_files()]
             return [
@@ -96,7 +100,10 @@ def _module_digests(file: Path) -> dict[str, str]:
 
 
 def refuse_bad_triggers(experiment: Experiment) -> None:
-    """The keys that only matter once nobody is watching are checked while someone is."""
+    """Raise an InputError for a bad webhook, scoring destination or schedule.
+
+    These keys take effect only in unattended runs, so they are checked while a user is there to see it.
+    """
     refuse_bad_webhook(experiment)
     # A variable may be set only where the scoring runs.
     if experiment.score and not VARIABLE.search(experiment.score.out):
@@ -114,6 +121,7 @@ def refuse_bad_triggers(experiment: Experiment) -> None:
 
 
 def _never_fires(cron: str) -> bool:
+    """Return whether a cron line names only dates that do not exist, such as 30 February."""
     from dagster._vendored.croniter import croniter
 
     _, _, days, months, weekdays = croniter.expand(cron)[0]

@@ -33,6 +33,8 @@ class ServiceStopped(Exception):
 
 
 class Service:
+    """The server processes of one `foldwise ui`, which are started, watched and stopped together."""
+
     def __init__(self, project: Project, port: int, mlflow_port: int) -> None:
         self._project = project
         self._ports = {"--port": port, "--mlflow-port": mlflow_port}
@@ -75,7 +77,10 @@ class Service:
             self._start_mlflow()
 
     def _start_dagster(self) -> None:
-        """One code server serves both the daemon and the UI, so that one reload reaches both."""
+        """Start Dagster's code server, and queue the daemon and the web server for `is_ready` to start.
+
+        One code server serves both the daemon and the UI, so that one reload reaches both.
+        """
         with socket.create_server((LOOPBACK, 0)) as probe:
             self._code_port = probe.getsockname()[1]
         workspace = self._project.home.folder("ui") / "workspace.yaml"
@@ -105,7 +110,7 @@ class Service:
         )
 
     def is_ready(self) -> bool:
-        """Whether both UIs answer. Starts the daemon and the web server once they have code to load."""
+        """Return whether both UIs answer. Start the daemon and the web server once they have code to load."""
         self.require_alive()
         if self._waiting:
             with suppress(OSError):
@@ -117,6 +122,7 @@ class Service:
         return mlflow_answers and _answers(f"{self.dagster_address}/server_info")
 
     def require_alive(self) -> None:
+        """Raise ServiceStopped if any of the processes has ended."""
         for name, process in self._processes.items():
             if process.poll() is not None:
                 raise ServiceStopped(
@@ -124,12 +130,13 @@ class Service:
                 )
 
     def reload(self) -> bool:
+        """Ask Dagster to load the definitions again, and return whether it answered."""
         body = json.dumps({"query": RELOAD}).encode()
         request = Request(f"{self.dagster_address}/graphql", body, {"Content-Type": "application/json"})
         return _answers(request, timeout=180)
 
     def faults(self) -> list[str]:
-        """What keeps an experiment from loading, or would fail its next run."""
+        """Return a message for each fault that stops an experiment loading, or would fail its next run."""
         from foldwise.pipelines.definitions import read_experiments
 
         experiments, broken = read_experiments(self._project)
@@ -186,7 +193,7 @@ class Service:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                # Out of the terminal's reach, so that Ctrl-C comes here alone and they stop in order.
+                # In a session of its own it misses Ctrl-C, so that this process can stop them all in order.
                 start_new_session=True,
             )
 
@@ -195,6 +202,7 @@ class Service:
 
 
 def _answers(request: Any, timeout: float = 2) -> bool:
+    """Return whether an HTTP request succeeds within the timeout."""
     try:
         # A proxy that the environment names cannot reach this machine's loopback.
         build_opener(ProxyHandler({})).open(request, timeout=timeout).close()

@@ -31,9 +31,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Training:
+    """The outcome of one training: its version, its warnings, and any failure other than a check's."""
+
     version: Version | None  # None if the run ended before it registered one.
     warnings: list[str]
-    failure: "Failure | None"  # Not a check's: that is the version's verdict.
+    failure: "Failure | None"  # A failed check is not one: it shows in the version's verdict.
 
 
 def train(
@@ -47,7 +49,11 @@ def train(
     progress: Callable[[str, int, int], None] = lambda label, done, total: None,
     before_dagster: Callable[[], object] = lambda: None,
 ) -> Training:
-    """Train on the experiment's source, or on `frame`. `file` is the one that describes the experiment."""
+    """Train and register a version through Dagster, and return the outcome.
+
+    The table is the experiment's source, or `frame` if that is given. `file` is the one that describes the
+    experiment. `before_dagster` is called once the input is accepted, just before Dagster is imported.
+    """
     project = Project.here()
     experiment = _with_asked_approval(experiment, project, file, warn)
     with closing(Warehouse(project.home)) as warehouse, ExitStack() as stack:
@@ -99,7 +105,10 @@ def _with_asked_approval(
 
 
 def _with_bad_input_as_a_warning(outcome: "Outcome") -> "Outcome":
-    """A changed table can stop the champion's scoring, but what became of the new version is the result."""
+    """Return the outcome with a failure from bad input turned into a warning.
+
+    A changed table can stop the champion's scoring, but the result is what became of the new version.
+    """
     if outcome.failure and outcome.failure.kind == "input":
         return replace(outcome, failure=None, warnings=[*outcome.warnings, outcome.failure.reason])
     return outcome
@@ -112,7 +121,10 @@ def _refuse_bad_input(
     frames: Frames,
     warn: Callable[[str], object],
 ) -> None:
-    """Before anything is stored. The table that is read here is the one that the run goes on with."""
+    """Raise an InputError for a bad experiment or table, before anything is stored.
+
+    The table that is read here is the one that the run goes on with.
+    """
     validate(experiment)
     require_own_checks(experiment)
     require_portable(experiment)

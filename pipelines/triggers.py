@@ -41,6 +41,8 @@ Tick = dg.RunRequest | dg.SkipReason
 
 @dataclass(frozen=True)
 class Triggers:
+    """The builder of one experiment's schedule and sensors."""
+
     jobs: Jobs
     registry: Registry
     upstream: Mapping[str, dg.AssetKey] = field(default_factory=dict)  # By table, or under `source`.
@@ -67,6 +69,7 @@ class Triggers:
         return tick
 
     def watch(self, job: Any) -> dg.SensorDefinition:
+        """Return the sensor that retrains when a table or the experiment has changed."""
         tables = self.experiment.tables
         unannounced = [table.source for name, table in tables.items() if name not in self.upstream]
         if SOURCE not in self.upstream:
@@ -75,7 +78,10 @@ class Triggers:
         return self._sensor("watch", job, self._table_state, self._retrain, polls=polls)
 
     def rescore(self, scoring: Scoring, job: Any) -> dg.SensorDefinition:
-        """Apart from training, so that scores stay fresh while candidates fail."""
+        """Return the sensor that scores again when the champion or the rows to score have changed.
+
+        It is separate from training, so that scores stay fresh while candidates fail.
+        """
         registry = self.registry
         experiment = self.experiment
         name = self.experiment.name
@@ -90,7 +96,7 @@ class Triggers:
             return champion.run_id if polls else scoring_mark(registry, champion, experiment, scoring)
 
         def act() -> Tick:
-            mark = _or_error(state)
+            mark = _safe_state(state)
             if not mark:
                 return dg.SkipReason("There is no champion yet.")
             if is_scored(registry, name, scoring, mark):
@@ -100,7 +106,7 @@ class Triggers:
         return self._sensor("rescore", job, state, act, polls=polls)
 
     def outcomes(self, job: Any) -> dg.SensorDefinition:
-        """Looks again when outcomes or predictions have come."""
+        """Return the sensor that runs monitoring when new outcomes or predictions have come."""
         home = self.registry.home
         experiment = self.experiment
 
@@ -111,7 +117,7 @@ class Triggers:
             if not PredictionLog(home, experiment.name).files():
                 return dg.SkipReason("No predictions are logged yet.")
             last = monitor.mark_file(home, experiment.name)
-            is_seen = last.exists() and last.read_text() == _or_error(state)
+            is_seen = last.exists() and last.read_text() == _safe_state(state)
             if is_seen and not _is_database(monitor.outcomes_source(experiment)):
                 return dg.SkipReason("These outcomes have been joined already.")
             return dg.RunRequest()
@@ -119,7 +125,10 @@ class Triggers:
         return self._sensor("outcomes", job, state, act)
 
     def recover(self, job: Any) -> dg.SensorDefinition:
-        """Retrains after a fall in live performance, and on new rows until it is well past."""
+        """Return the sensor that retrains after a fall in live performance.
+
+        It goes on retraining on new rows until the fall is well past.
+        """
 
         def batches() -> int:
             document = monitor.last_monitored(self.registry.home, self.experiment.name)
@@ -151,7 +160,10 @@ class Triggers:
         return tick
 
     def _retrain(self) -> Tick:
-        """Where it takes reading a large table to tell whether it has changed, the run does that."""
+        """Return a request to train, or a skip if a version is known to have this data and these settings.
+
+        Where only reading a large table would tell whether it has changed, the run does that.
+        """
         experiment = self.experiment
         # On bad input the run meets the same trouble, where it is seen and someone is told.
         with suppress(InputError):
@@ -165,10 +177,11 @@ class Triggers:
         return dg.RunRequest(tags=IF_CHANGED)
 
     def _table_state(self, instance: dg.DagsterInstance) -> str:
+        """Return a digest that changes with the sources' stamps, the upstream assets or the experiment."""
         stamps = [None if source == DATAFRAME else source_stamp(source) for source in self.experiment.sources]
         events = [instance.get_latest_materialization_event(key) for key in self.upstream.values()]
-        fed = [event.timestamp if event else None for event in events or [None]]
-        return digest(*map(str, [*stamps, *fed]), experiment_digest(self.experiment))
+        upstream_times = [event.timestamp if event else None for event in events or [None]]
+        return digest(*map(str, [*stamps, *upstream_times]), experiment_digest(self.experiment))
 
     def _sensor(
         self,
@@ -179,9 +192,10 @@ class Triggers:
         *,
         polls: bool = False,
     ) -> dg.SensorDefinition:
-        """Acts once on each new state, after it has stayed the same from one look to the next.
+        """Return a sensor that calls `act` on each new `state`, once that has held for two ticks.
 
-        One that `polls` cannot see a change, and acts at each look unless its last run came to grief.
+        An unchanged state is acted on again after RETRY_SECONDS. A sensor that `polls` cannot see a
+        change, so it acts at each tick, unless its last run failed for a reason other than a check.
         """
 
         @dg.sensor(
@@ -191,15 +205,15 @@ class Triggers:
             default_status=dg.DefaultSensorStatus.RUNNING,
         )
         def tick(context: dg.SensorEvaluationContext) -> Tick:
-            now = _or_error(lambda: state(context.instance))
-            seen, handled = json.loads(context.cursor or "[null, 0]")
-            if now != seen:
+            now = _safe_state(lambda: state(context.instance))
+            last_state, handled_at = json.loads(context.cursor or "[null, 0]")
+            if now != last_state:
                 context.update_cursor(json.dumps([now, 0]))
                 if not polls:
                     return dg.SkipReason(
                         "Something changed. Waiting to see that it is not still being written."
                     )
-            elif time.time() - handled < RETRY_SECONDS:
+            elif time.time() - handled_at < RETRY_SECONDS:
                 if not polls:
                     return dg.SkipReason("Nothing has changed.")
                 if _last_run_broke(context.instance, job.name):
@@ -212,6 +226,7 @@ class Triggers:
         return tick
 
     def _live_runs(self, instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+        """Return the experiment's unfinished runs, after closing those whose process has died."""
         close_dead_runs(instance, self.registry.home, [self.experiment])
         return unfinished_runs(instance, self.experiment)
 
@@ -241,16 +256,20 @@ def _is_database(source: str, scoring: Scoring | None = None) -> bool:
     # Every run loads the definitions, and should not wait for a store that is known to keep times.
     if is_store_scheme(source) and not is_web(source):
         return False
-    return not _or_error(lambda: (scored_stamp(source, scoring) if scoring else source_stamp(source)) or "")
+    return not _safe_state(lambda: (scored_stamp(source, scoring) if scoring else source_stamp(source)) or "")
 
 
 def _last_run_broke(instance: dg.DagsterInstance, job_name: str) -> bool:
+    """Return whether the job's latest run failed for a reason other than a check."""
     runs = instance.get_runs(dg.RunsFilter(job_name=job_name), limit=1)
     return any(run.is_failure and failure_of(instance, run.run_id).kind != "check" for run in runs)
 
 
-def _or_error(state: Callable[[], str]) -> str:
-    """Trouble is a state like any other: it starts one run, which fails and says why."""
+def _safe_state(state: Callable[[], str]) -> str:
+    """Return the state, or "unreadable" if reading it raises an InputError.
+
+    That is a state like any other: it starts one run, which fails and says why.
+    """
     try:
         return state()
     except InputError:
