@@ -86,7 +86,7 @@ def _summaries(
     first_times = first_rows[events.time]
     cumulative_rows = rows_by_day(tables[keyed.name], str(keyed.time)).cumsum()
     is_past_halfway = 2 * cumulative_rows >= cumulative_rows.iloc[-1]
-    middle_day = pd.Timestamp(int((is_past_halfway).idxmax()) + 1, unit="D")
+    middle_day = pd.Timestamp(int(is_past_halfway.idxmax()) + 1, unit="D")
     halfway = max(middle_day, first_times.min())
     n_entities = len(first_rows)
     times = pd.concat(
