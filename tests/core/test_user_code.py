@@ -2,12 +2,14 @@
 
 import sys
 
+import pandas as pd
 import pytest
 
 from foldwise.assets.launchpad import as_launched
 from foldwise.core.errors import InputError
 from foldwise.core.user_code.importing import import_object
 from foldwise.core.user_code.naming import edited_modules, pinned
+from foldwise.core.user_code.objects import function_digest
 from foldwise.pipelines.project import Project
 from foldwise.reading.experiments import load_experiment
 from foldwise.resources.home import Home
@@ -132,3 +134,13 @@ def test_the_launchpad_keeps_the_experiments_own_code_and_takes_settings_that_on
     assert as_launched(experiment, {"model": "ols", "params": experiment.params}).checks == ("r:limit",)
     with pytest.raises(InputError, match="cannot leave out r:limit"):
         as_launched(experiment, {"model": "ols", "params": {}, "checks": []})
+
+
+@pytest.mark.parametrize("wrap", [pd.Series, pd.Index])
+def test_functions_that_hold_long_tables_are_told_apart_by_their_middle(wrap):
+    def limited_by(limits):
+        return lambda: limits
+
+    digests = {function_digest(limited_by(wrap([*range(2000), k, *range(2000)]))) for k in (1, 1, 2)}
+
+    assert len(digests) == 2

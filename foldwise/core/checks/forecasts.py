@@ -23,7 +23,7 @@ GAIN = Thresholds(-0.05, -0.05)
 RUINOUS = -1  # Twice the error. Errors that explode now and then would hide in their own spread.
 ERROR = Thresholds(math.inf, None, higher_is_better=False)
 FEWEST_CYCLES = 2
-LEAST_COVERAGE = 0.8
+COVERAGE = Thresholds(warn=0.8, fail=None)
 NO_MASE = "No series had changed before its backtest, so MASE is undefined."
 
 
@@ -83,9 +83,8 @@ def baseline(evidence: Evidence) -> Finding:
         )
         return Finding(status, f"The model {how} the {name} forecast: {measured}. {advice}", gain)
     if gain < 0:
-        return Finding(
-            Status.PASS, f"The model is within noise, or 5%, of the {name} forecast: {measured}.", gain
-        )
+        margin = "your limits" if has_limits(evidence, "baseline") else "noise, or 5%,"
+        return Finding(Status.PASS, f"The model is within {margin} of the {name} forecast: {measured}.", gain)
     return Finding(Status.PASS, f"The model beats the naive forecasts: {measured}.", gain)
 
 
@@ -120,9 +119,10 @@ def calibration(evidence: Evidence) -> Finding:
     if coverage is None:
         return Finding(Status.SKIP, "One fold cannot both size the intervals and test them.")
     message = f"The {LEVEL:.0%} intervals hold {coverage:.0%} of the backtest's outcomes."
-    if coverage < LEAST_COVERAGE:
+    status = COVERAGE.set_by(evidence, "calibration").status(coverage)
+    if status is not Status.PASS:
         message += " The size of the errors changes over time. No setting mends this: ask for a higher level."
-    return Finding(Status.WARN if coverage < LEAST_COVERAGE else Status.PASS, message, coverage)
+    return Finding(status, message, coverage)
 
 
 def skipped(check: Check) -> Check:

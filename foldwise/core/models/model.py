@@ -185,5 +185,5 @@ class Model:
             codes, found = factorize(frame[name])
             sizes = np.bincount(codes)
             for code in np.flatnonzero(~pd.Index(found, dtype=object).isin(levels)):
-                counts[name, "blank" if found[code] == BLANK else found[code]] = int(sizes[code])
+                counts[name, "blank" if found[code] == BLANK else found[code]] += int(sizes[code])
         return counts

@@ -51,6 +51,11 @@ def _description(value: Any, within: tuple[int, ...]) -> str:
     """
     if id(value) in within:
         return ""
+    # Tables and arrays are printed with their middle left out. Importing their libraries would slow start-up.
+    if hasattr(value, "to_csv") and not callable(value):
+        return str(value.to_csv())
+    if hasattr(value, "tolist") and not callable(value):
+        return repr(value.tolist())
     parts = _parts(value)
     if parts is None:
         text = repr(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)

@@ -196,3 +196,9 @@ def test_a_peak_that_comes_every_year_is_kept():
 def test_a_date_and_a_target_alone_are_pointed_to_a_forecast():
     with pytest.raises(InputError, match="from its own past with --horizon"):
         foldwise.evaluate(monthly(), target="sales", time="month")
+
+
+def test_limits_on_the_coverage_of_the_intervals_are_applied():
+    keys = {"target": "sales", "time": "month", "horizon": 6, "thresholds": {"calibration": {"fail": 1.01}}}
+
+    assert foldwise.evaluate(monthly(), **keys).findings["calibration"].status == "FAIL"
