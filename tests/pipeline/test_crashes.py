@@ -40,8 +40,8 @@ PREDICT = ("predict", "sales", "new.csv", "--out", "scores.csv", "--log")
 MONITOR = ("monitor", "sales", "--outcomes", "new.csv", "--json")
 LOGGING_STEPS = {
     "scores": (PREDICT, "foldwise.core.models.model:Model.score"),
-    "scores written": (PREDICT, "foldwise.resources.scorer:write_table"),
-    "log": (PREDICT, "foldwise.resources.live.logged_rows:_flags"),
+    "scores written": (PREDICT, "foldwise.resources.scorer:write_scores"),
+    "log": (PREDICT, "foldwise.resources.live.logged_rows:_training_flags"),
     "log written": (PREDICT, "foldwise.resources.live.prediction_log:PredictionLog._prune"),
     "outcomes": (MONITOR, "foldwise.core.monitoring.outcomes:Labels.y"),
     "outcomes written": (MONITOR, "foldwise.resources.live.prediction_log:PredictionLog.keep_outcomes"),
