@@ -292,7 +292,8 @@ def test_init_keeps_files_that_are_there(empty_desk):
 
 def test_the_example_tables_are_those_that_the_generator_writes():
     for name, table in tables().items():
-        stored = pd.read_csv(CHECKOUT / "examples" / "data" / f"{name}.csv")
+        dates = list(table.select_dtypes("datetime"))
+        stored = pd.read_csv(CHECKOUT / "examples" / "data" / f"{name}.csv", parse_dates=dates)
         pd.testing.assert_frame_equal(stored, table, check_dtype=False)
 
 
