@@ -148,7 +148,7 @@ def tables() -> dict[str, pd.DataFrame]:
         "demand_a_week_later": exported(sales, 157),
         "shop_customers": buyers,
         "orders": orders[~is_later],
-        "later_orders": orders[is_later],
+        "later_orders": orders[is_later].reset_index(drop=True),
     }
 
 
