@@ -35,6 +35,8 @@ EVERY_KEY = {
     "metric": "cost",
     "costs": {"false_positive": 1, "false_negative": 2.5},
     "slices": ["a=b"],
+    "protected": ["-race, as given"],
+    "test": "year >= 2024 AND kind = 'a=b'",
     "horizon": 4,
     "series": ["shop, town"],
     "known": ["-price"],
