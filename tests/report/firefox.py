@@ -65,4 +65,5 @@ def running_firefox(profile):
             with connect(f"{address}/session", max_size=None, proxy=None) as socket:
                 yield Firefox(socket)
         finally:
-            process.terminate()
+            # After a long run Firefox can hang as it shuts down, and its profile is thrown away in any case.
+            process.kill()
