@@ -9,7 +9,7 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.result import Result
 from foldwise.core.serialization import strict
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot
-from foldwise.resources.attempts import Attempt
+from foldwise.resources.attempts import AttemptFolder
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.measures import chosen_model
 from foldwise.resources.training import judge_attempt
@@ -39,7 +39,7 @@ def evaluation(experiment: Experiment) -> dg.AssetsDefinition:
     return asset
 
 
-def _with_own_checks(attempt: Attempt, stores: Stores, judged: Result) -> Result:
+def _with_own_checks(attempt: AttemptFolder, stores: Stores, judged: Result) -> Result:
     """Return the result with the findings of the user's own checks added, if the experiment has any."""
     request = attempt.request
     if not request.experiment.checks:

@@ -10,7 +10,7 @@ import dagster as dg
 from foldwise.assets.bad_input import stating_bad_input
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note
-from foldwise.resources.attempts import Attempt
+from foldwise.resources.attempts import AttemptFolder
 from foldwise.resources.lineage import digest, experiment_digest
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def run_ids(context: dg.AssetExecutionContext) -> list[str]:
     return [run_id for run_id in (run.run_id, run.parent_run_id, run.root_run_id) if run_id]
 
 
-def materialized(attempt: Attempt, metadata: Mapping[str, Any], **options: Any) -> dg.MaterializeResult:
+def materialized(attempt: AttemptFolder, metadata: Mapping[str, Any], **options: Any) -> dg.MaterializeResult:
     """Return a step's result, whose data version follows from the attempt's snapshot and experiment.
 
     Metadata whose value is None is left out.

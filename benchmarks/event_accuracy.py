@@ -100,11 +100,11 @@ def main() -> None:
         is_positive = problem.outcomes(scored).to_numpy() == (
             evidence.model.features.classes[1] in ("True", "1")
         )
-        kept = set(evidence.on_trial).intersection(evidence.model.features.columns)
+        kept = set(evidence.selectable).intersection(evidence.model.features.columns)
         row(
             problem.name,
-            f"{evidence.rows_used:,}",
-            f"{len(kept)} of {len(evidence.on_trial)}",
+            f"{evidence.data.rows_used:,}",
+            f"{len(kept)} of {len(evidence.selectable)}",
             evidence.model.spec.name,
             result.verdict,
             f"{len(scored):,}",

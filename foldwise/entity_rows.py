@@ -58,11 +58,11 @@ class EntityRows:
         without a time of its own is scored as of the time at which `sources` are cut or, with a label, as of
         the end of the data. `inspect_tables` is called with the further tables once they are read.
         """
-        assert evidence.profile.events
-        self._events = evidence.profile.events
+        assert evidence.data.profile.events
+        self._events = evidence.data.profile.events
         self._model = evidence.model
         self._experiment = evidence.experiment
-        self._known_notes = evidence.profile.notes
+        self._known_notes = evidence.data.profile.notes
         self._sources = sources
         self._as_of = sources.experiment.as_of
         self._inspect_tables = inspect_tables
@@ -70,12 +70,12 @@ class EntityRows:
         inputs = self._model.inputs
         weight = self._model.features.weight
         if weight and self._experiment.label:  # It is logged, for when the label's window has closed.
-            optional = [*optional, evidence.profile.by_name[weight]]
+            optional = [*optional, evidence.data.profile.by_name[weight]]
         others = list(dict.fromkeys(column for column in optional if column not in inputs))
         names = {column.name for column in (*inputs, *others)}
         self._recipes = [recipe for recipe in self._events.recipes if recipe.name in names]
-        self._id = evidence.profile.by_name[self._events.entity]
-        self._time = evidence.profile.by_name[self._events.time] if self._events.time else None
+        self._id = evidence.data.profile.by_name[self._events.entity]
+        self._time = evidence.data.profile.by_name[self._events.time] if self._events.time else None
         keys_and_features = {self._events.entity, self._events.time, *self._events.by_name}
         # The remaining columns come from the source, and describe the entity or the row.
         self._needed = [column for column in inputs if column.name not in keys_and_features]

@@ -109,7 +109,7 @@ def _read_future(
     experiment = evidence.experiment
     if not experiment.known:
         raise InputError(f"{experiment.name} has no `known` column, so it takes no table of future values.")
-    columns = evidence.profile.by_name
+    columns = evidence.data.profile.by_name
     # The plans' periods must be read by the same clock as the history's.
     time = history.profile.by_name[str(experiment.time)]
     needed = [time, *(columns[name] for name in experiment.known)]

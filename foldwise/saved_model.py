@@ -28,7 +28,7 @@ def pipeline_of(evidence: Evidence) -> Pipeline:
     """Return the fitted pipeline, which takes rows as the source has them and predicts."""
     model = evidence.model
     averages = Averages.of(model, evidence.sampled_rows)
-    return as_pipeline(PortableModel(PortableRecord(model, evidence.profile.columns, averages)))
+    return as_pipeline(PortableModel(PortableRecord(model, evidence.data.profile.columns, averages)))
 
 
 def save_model(evidence: Evidence, folder: Path) -> None:

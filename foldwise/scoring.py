@@ -48,7 +48,7 @@ class Scorer(RowScorer):
         tables are, if not where training found them.
         """
         evidence.experiment.study_kind.require("predict", evidence.experiment.name)
-        super().__init__(evidence.model, evidence.profile.columns, version, expect)
+        super().__init__(evidence.model, evidence.data.profile.columns, version, expect)
         self.evidence = evidence
         self.tables = tables or TableSources.of(evidence)
         self._repeats_rows = False
@@ -95,7 +95,7 @@ class Scorer(RowScorer):
                 f"{trained.name} has no `label`, so it does not know which rows to score. Name a table."
             )
         read = trained.read.model_copy(update=read.model_dump(exclude_defaults=True))
-        if self.evidence.profile.events:
+        if self.evidence.data.profile.events:
             from foldwise.entity_rows import EntityRows
 
             rows = EntityRows(self.evidence, self.optional, self.tables, self.inspect_tables)
@@ -136,7 +136,7 @@ class Scorer(RowScorer):
             return
         from foldwise.reading.table_summaries import summaries_of, table_notes
 
-        known = {note.message for note in self.evidence.profile.notes}
+        known = {note.message for note in self.evidence.data.profile.notes}
         notes = [note.message for note in table_notes(tables) if note.warning and note.message not in known]
         # A table that is cut at a past date is meant to have fewer rows, so it is not compared.
         summaries = () if self.tables.experiment.as_of else summaries_of(self.tables.experiment, tables)

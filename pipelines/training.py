@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Training:
+class RunOutcome:
     """The outcome of one training: its version, its warnings, and any failure other than a check's."""
 
     version: Version | None  # None if the run ended before it registered one.
@@ -48,7 +48,7 @@ def train(
     frames: Frames = NO_FRAMES,
     progress: Callable[[str, int, int], None] = lambda label, done, total: None,
     before_dagster: Callable[[], object] = lambda: None,
-) -> Training:
+) -> RunOutcome:
     """Train and register a version through Dagster, and return the outcome.
 
     The table is the experiment's source, or `frame` if that is given. `file` is the one that describes the
@@ -84,7 +84,7 @@ def train(
         if experiment.tables and version and (is_refused or version.has_waited):
             outcomes[-1] = _with_bad_input_as_a_warning(outcomes[-1])
     failures = (each.failure for each in outcomes if each.failure and each.failure.kind != "check")
-    return Training(version, [text for each in outcomes for text in each.warnings], next(failures, None))
+    return RunOutcome(version, [text for each in outcomes for text in each.warnings], next(failures, None))
 
 
 def _with_asked_approval(

@@ -39,7 +39,7 @@ class Rival:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class AttemptFolder:
     """The folder in which the steps of one training store their records.
 
     Each materialization of `raw_table` gets its own, so that no step mixes two tables or two experiments.
@@ -95,6 +95,6 @@ class Attempt:
         return self.folder / f"{step}.zip"
 
 
-def attempts_in(home: Home, name: str = "*") -> list[Attempt]:
+def attempts_in(home: Home, name: str = "*") -> list[AttemptFolder]:
     """Return the stored attempts of the named experiment or, by default, of all experiments."""
-    return [Attempt(file.parent) for file in home.path.glob(f"attempts/{name}/*/raw_table.zip")]
+    return [AttemptFolder(file.parent) for file in home.path.glob(f"attempts/{name}/*/raw_table.zip")]

@@ -111,7 +111,9 @@ class _GroupScorer(Scorer):
 
     @cached_property
     def optional(self) -> list[Column]:
-        protected = [column for column in self.evidence.profile.columns if column.name in self._protected]
+        protected = [
+            column for column in self.evidence.data.profile.columns if column.name in self._protected
+        ]
         return [*super().optional, *protected]
 
 

@@ -26,7 +26,7 @@ def differences_in_rows(home: Home, version: Version, evidence: Evidence) -> lis
         return []
     from foldwise.reading.rebuilding import rebuilt_rows
 
-    then = evidence.profile
+    then = evidence.data.profile
     with rebuilt_rows(evidence.experiment, inputs) as rows:
         now = rows.profile
     if now.fingerprint == version.facts.fingerprint:

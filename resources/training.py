@@ -15,14 +15,14 @@ from foldwise.core.training.plan import Plan
 from foldwise.core.training.study import Study
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot
 from foldwise.reading.table_sources import TableSources
-from foldwise.resources.attempts import Attempt, Rival
+from foldwise.resources.attempts import AttemptFolder, Rival
 from foldwise.resources.score_source import inspect_score_source
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
 
 
-def plan_attempt(attempt: Attempt, stores: Stores) -> Study:
+def plan_attempt(attempt: AttemptFolder, stores: Stores) -> Study:
     """Plan the attempt's study, store the plan, and return the study."""
     study = stores.warehouse.prepare(attempt)
     positive = _positive_class_to_keep(study.plan, stores.registry)
@@ -48,7 +48,10 @@ def _positive_class_to_keep(plan: Plan, registry: Registry) -> str | None:
 
 
 def judge_attempt(
-    attempt: Attempt, stores: Stores, scoring: Scoring | None, further_checks: Callable[[Result], Result]
+    attempt: AttemptFolder,
+    stores: Stores,
+    scoring: Scoring | None,
+    further_checks: Callable[[Result], Result],
 ) -> Result:
     """Judge the attempt against today's champion, store the Result, and return it.
 
@@ -68,7 +71,7 @@ def judge_attempt(
 
 
 def judge_against(
-    attempt: Attempt, champion: Version | None, stores: Stores, scoring: Scoring | None = None
+    attempt: AttemptFolder, champion: Version | None, stores: Stores, scoring: Scoring | None = None
 ) -> Result:
     """Judge the attempt's folds, with the champion to compare against and the table that is to be scored."""
     study = stores.warehouse.study(attempt)

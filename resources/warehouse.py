@@ -17,7 +17,7 @@ from foldwise.core.training.study import Study, prepare
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot, write_snapshot
 from foldwise.reading.sources import open_with_inputs
-from foldwise.resources.attempts import Attempt, Request, attempts_in
+from foldwise.resources.attempts import AttemptFolder, Request, attempts_in
 from foldwise.resources.freshness import remember, table_stamp
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import as_trained
@@ -47,7 +47,7 @@ class Warehouse:
         self.given_frame: pd.DataFrame | None = None  # The source, if a Python call handed it over.
         self._open = ExitStack()
         self._ahead: Reading | None = None
-        self._studies: dict[Attempt, Study] = {}
+        self._studies: dict[AttemptFolder, Study] = {}
 
     def read_ahead(
         self, experiment: Experiment, frame: pd.DataFrame | None = None, frames: Frames = NO_FRAMES
@@ -121,7 +121,7 @@ class Warehouse:
         opened = self._open.enter_context(open_with_inputs(experiment, frame, frames))
         return Reading(started, opened.rows, stamp, stamps, opened.inputs)
 
-    def begin(self, experiment: Experiment, run_id: str, reading: Reading) -> Attempt:
+    def begin(self, experiment: Experiment, run_id: str, reading: Reading) -> AttemptFolder:
         """Store the table as a snapshot, and start an attempt on it."""
         started = reading.started
         table = reading.table
@@ -129,7 +129,7 @@ class Warehouse:
         snapshot = snapshot_name(profile)
         tables = {name: snapshot_name(each.profile) for name, each in reading.inputs.items()}
         self.home.mark_format()
-        attempt = Attempt(self.home.folder("attempts", experiment.name) / run_id)
+        attempt = AttemptFolder(self.home.folder("attempts", experiment.name) / run_id)
         # Pruning spares what an attempt names, so the name is stored before the snapshot is relied on.
         with self.home.lock("snapshots"):
             attempt.save("raw_table", Request(as_trained(experiment), snapshot, started, tables))
@@ -144,7 +144,7 @@ class Warehouse:
             self._keep(attempt, lambda table: Study(table, plan))
         return attempt
 
-    def prepare(self, attempt: Attempt, positive: str | None = None) -> Study:
+    def prepare(self, attempt: AttemptFolder, positive: str | None = None) -> Study:
         """Plan the attempt's study, and store the plan. With `positive`, plan anew for that class."""
         if positive is not None:
             experiment = attempt.request.experiment.changed(positive=positive)
@@ -154,13 +154,13 @@ class Warehouse:
         attempt.save("standardized", self._studies[attempt].plan)
         return self._studies[attempt]
 
-    def study(self, attempt: Attempt) -> Study:
+    def study(self, attempt: AttemptFolder) -> Study:
         """Return the study that was planned for the attempt."""
         if attempt not in self._studies:
             self._keep(attempt, lambda table: Study(table, attempt.load("standardized", Plan)))
         return self._studies[attempt]
 
-    def attempt(self, name: str, run_ids: Iterable[str]) -> Attempt:
+    def attempt(self, name: str, run_ids: Iterable[str]) -> AttemptFolder:
         """Return the attempt of the first of these runs that began one, or else the experiment's newest."""
         with self.home.lock("snapshots"):
             attempts = {attempt.folder.name: attempt for attempt in attempts_in(self.home, name)}
@@ -181,7 +181,7 @@ class Warehouse:
         self._studies.clear()
         self._open.close()
 
-    def _keep(self, attempt: Attempt, make: Callable[[Table], Study]) -> None:
+    def _keep(self, attempt: AttemptFolder, make: Callable[[Table], Study]) -> None:
         """Close what is open, and cache the study that `make` builds from the attempt's snapshot."""
         self.close()
         snapshot = self.home.snapshot(attempt.request.snapshot)

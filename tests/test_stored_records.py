@@ -84,7 +84,7 @@ def test_each_attempt_and_its_snapshot_load(homes, release):
         assert attempt.load("standardized", Plan).experiment.name == evidence.experiment.name
         assert attempt.load("fold_1", FoldResult).n_test == evidence.folds[0].n_test
         with open_snapshot(folder / ".foldwise" / "snapshots" / attempt.request.snapshot) as table:
-            assert table.profile.fingerprint == evidence.profile.fingerprint
+            assert table.profile.fingerprint == evidence.data.profile.fingerprint
 
 
 def test_an_upgrade_finds_the_skill_and_ranges_that_the_next_release_measured(homes):

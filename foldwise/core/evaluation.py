@@ -13,10 +13,11 @@ from foldwise.core.diff import diff_versions
 from foldwise.core.diff.statuses import statuses_of
 from foldwise.core.diff.versions import VersionPair
 from foldwise.core.evidence import coefficients, collinearity
-from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.champion_comparison import ChampionComparison
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
 from foldwise.core.evidence.exposures import level_exposures
 from foldwise.core.evidence.metrics import Metrics
+from foldwise.core.evidence.parts import DataSummary, FinalFit, UnusualRows
 from foldwise.core.evidence.residuals import Outcomes, inspect
 from foldwise.core.evidence.test_score import score_test_rows
 from foldwise.core.models.intervals import Uncertainty
@@ -60,62 +61,66 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     profile = study.table.profile
     inspection = inspect(trained, plan.sample)
     sample = _sample(study, inspection.sampled, folds)
-    fit = trained.fit
     assessment = assessment_of(plan.experiment)
     measured = assessment.measure(Fitted(study.table, trained.model, inspection.metrics, folds, sample))
     model = measured.model
     exposures = None
     if model.family.log_link and model.features.levels and len(plan.sample) < plan.rows_used:
         exposures = level_exposures(model.features, trained.design.blocks(compact=True))
+    notes = (
+        *profile.notes,
+        *plan.notes,
+        *(() if model.features.typed else _pooling_notes(model.encoding)),
+        *(Note(message, warning=True) for message in trained.fit.notes),
+        *_client_notes(model),
+        *_tuning_notes(trained.tuning),
+        *_measurement_notes(measured.metrics, plan.rows_used, len(plan.sample)),
+    )
     evidence = Evidence(
-        profile=profile,
-        roles=plan.roles,
-        notes=(
-            *profile.notes,
-            *plan.notes,
-            *(() if model.features.typed else _pooling_notes(model.encoding)),
-            *(Note(message, warning=True) for message in fit.notes),
-            *_client_notes(model),
-            *_tuning_notes(trained.tuning),
-            *_measurement_notes(measured.metrics, plan.rows_used, len(plan.sample)),
-        ),
-        rows_used=plan.rows_used,
-        blanks=plan.blanks,
+        data=DataSummary(profile, plan.roles, notes, plan.rows_used, plan.blanks, exposures),
         model=model,
-        problem=fit.problem,
-        culprits=fit.culprits,
+        fit=_describe_fit(trained, folds, inspection.counts),
         folds=tuple(folds),
         metrics=measured.metrics,
-        counts=inspection.counts,
-        coefficients=coefficients.tabulate(trained, folds),
-        statistics=fit.statistics,
-        geometry=collinearity.measure(study, trained.design),
-        tuning=trained.tuning,
-        path=coefficients.trace(study, trained),
-        loss_curve=fit.loss_curve,
         sample=sample,
-        notable=inspection.notable,
-        total_leverage=inspection.total_leverage,
-        classic_outliers=inspection.classic,
-        robust_outliers=inspection.robust,
-        rows_apart=inspection.apart,
+        unusual_rows=UnusualRows(
+            notable=inspection.notable,
+            total_leverage=inspection.total_leverage,
+            classic_outliers=inspection.classic,
+            robust_outliers=inspection.robust,
+            rows_apart=inspection.apart,
+        ),
         backtest=measured.backtest,
-        level_exposures=exposures,
     )
     trained.design.release()
     evidence = assessment.describe_source(evidence, study.table)
     if champion is None:
         return evidence
-    return replace(evidence, succession=_succession(champion, evidence, study.table))
+    return replace(evidence, champion_comparison=_compare_with_champion(champion, evidence, study.table))
 
 
-def _succession(champion: Champion, evidence: Evidence, table: Table) -> Succession:
+def _describe_fit(trained: Trained, folds: Sequence[FoldResult], counts: np.ndarray | None) -> FinalFit:
+    """Return the coefficients, the diagnostics and the tuning results of the fit on all rows."""
+    return FinalFit(
+        problem=trained.fit.problem,
+        culprits=trained.fit.culprits,
+        counts=counts,
+        coefficients=coefficients.tabulate(trained, folds),
+        statistics=trained.fit.statistics,
+        geometry=collinearity.measure(trained.study, trained.design),
+        tuning=trained.tuning,
+        path=coefficients.trace(trained.study, trained),
+        loss_curve=trained.fit.loss_curve,
+    )
+
+
+def _compare_with_champion(champion: Champion, evidence: Evidence, table: Table) -> ChampionComparison:
     """Return what the checks need to know of the champion, with the diff that the report shows."""
-    succession = replace(against(champion, evidence, table), statuses=statuses_of(champion.findings))
+    comparison = replace(against(champion, evidence, table), statuses=statuses_of(champion.findings))
     try:
-        return replace(succession, diff=diff_versions(VersionPair(champion.evidence, evidence)))
+        return replace(comparison, diff=diff_versions(VersionPair(champion.evidence, evidence)))
     except Exception as error:  # An unattended run must not lose its model over a section of the report.
-        return replace(succession, crashes=succession.crashes | {"diff": f"{type(error).__name__}: {error}"})
+        return replace(comparison, crashes=comparison.crashes | {"diff": f"{type(error).__name__}: {error}"})
 
 
 def with_test_score(evidence: Evidence, table: Table) -> Evidence:
@@ -151,7 +156,7 @@ def _train_final_model(study: Study, champion: Champion | None) -> Trained:
 def _sample(study: Study, outcomes: Outcomes, folds: Sequence[FoldResult]) -> Sample:
     """Return the sampled rows, each with its outcome, the fold that held it out, and that fold's output."""
     profile = study.table.profile
-    frame = study.supply.frame([*profile.by_name, *offset_columns(profile.columns)], study.plan.sample)
+    frame = study.row_source.frame([*profile.by_name, *offset_columns(profile.columns)], study.plan.sample)
     fold_of_row = np.full(len(frame), NEVER_HELD_OUT, dtype=np.int16)
     for fold in folds:
         fold_of_row[fold.places] = fold.k

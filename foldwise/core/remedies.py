@@ -33,7 +33,7 @@ WORTHWHILE_SKILL = 0.05  # A change that gains more is offered even to a model t
 
 
 @dataclass(frozen=True)
-class Trial:
+class RemedyTrial:
     """The Evidence of a refit under one remedy, and how the held-out loss changed."""
 
     remedy: Remedy
@@ -71,7 +71,7 @@ class Adviser:
             self._why_untried = "until `leakage` is mended, since no score can be believed"
         elif evidence.n_terms > WIDEST:
             self._why_untried = f"on over {WIDEST:,} terms, where each trial would take minutes"
-        self._trials: dict[str, Trial | None] = {}
+        self._trials: dict[str, RemedyTrial | None] = {}
 
     def advised(self, check: Check, finding: Finding) -> Finding:
         """Return the finding with its remedy and the score that it gives, or with why it has none.
@@ -113,7 +113,7 @@ class Adviser:
             return self._offering(trial, warning)
         return finding
 
-    def _offering(self, trial: Trial, finding: Finding) -> Finding:
+    def _offering(self, trial: RemedyTrial, finding: Finding) -> Finding:
         """Return the finding with the trial as its remedy."""
         change = trial.remedy.change
         outcome = f"{_sentence(trial)} clears this, and {self._scores(trial)}."
@@ -121,7 +121,7 @@ class Adviser:
         message = f"{finding.message} {outcome}"
         return replace(finding, message=message, change=change, remedy=remedy, outcome=outcome)
 
-    def _attempts(self, check: Check, finding: Finding, steps: int) -> Iterator[tuple[Trial, bool]]:
+    def _attempts(self, check: Check, finding: Finding, steps: int) -> Iterator[tuple[RemedyTrial, bool]]:
         """Yield each trial, and whether it clears the finding and meets the check's aim.
 
         For a stepwise check, the best trial that leaves the finding is then combined with further remedies,
@@ -151,7 +151,7 @@ class Adviser:
         """Return whether the check's finding stands only if some remedy improves the score."""
         return check.aim == "better" and not has_limits(self.evidence, check.name)
 
-    def _tried(self, remedy: Remedy) -> Trial | None:
+    def _tried(self, remedy: Remedy) -> RemedyTrial | None:
         """Return the remedy's trial, which is run only once for each change.
 
         Return None for a change that is already made, or under which this table cannot be fitted.
@@ -176,9 +176,9 @@ class Adviser:
             frame = frame.iloc[some_rows(self.evidence, SILHOUETTE_ROWS)]
         new = old.changed(**remedy.change)
         frame = remedy.edit(frame) if remedy.edit else frame
-        if self.evidence.is_sampled and self.evidence.tuning and new.model == old.model:
+        if self.evidence.is_sampled and self.evidence.fit.tuning and new.model == old.model:
             # A sample would tune to other values than the table did, and take several times as long.
-            chosen = self.evidence.tuning.chosen
+            chosen = self.evidence.fit.tuning.chosen
             kept = {key: value for key, value in chosen.items() if new.params.get(key) == old.params.get(key)}
             if self.evidence.model.own_estimator:  # A chosen value may itself be a list, or None.
                 kept = {key: [value] for key, value in kept.items()}
@@ -194,8 +194,8 @@ class Adviser:
             return self._refit(Remedy("", {}))
         return evidence, evidence.sample.frame.index
 
-    def _against_the_original(self, remedy: Remedy) -> Trial:
-        """Refit under the remedy, and return the Trial that compares it with the unchanged experiment.
+    def _against_the_original(self, remedy: Remedy) -> RemedyTrial:
+        """Refit under the remedy, and return the RemedyTrial that compares it with the unchanged experiment.
 
         Both are scored on the rows that both hold out: in their own loss or, if their families differ, in one
         that they can share.
@@ -203,12 +203,14 @@ class Adviser:
         (old, old_rows), (new, rows) = self._original, self._refit(remedy)
         if not old.task.has_target:
             metric = old.metrics.judged
-            return Trial(remedy, new, rows, old.judged_metrics[metric] - new.judged_metrics[metric], 0.0)
+            return RemedyTrial(
+                remedy, new, rows, old.judged_metrics[metric] - new.judged_metrics[metric], 0.0
+            )
         places = old_rows.get_indexer(rows)
         held_out_by_both = (places >= 0) & new.sample.scored & old.sample.scored[places]
         outcomes = old.sample.outcomes[places[held_out_by_both]]
         old_output = old.sample.output[places[held_out_by_both]]
-        new_output = as_said_by(old, new.model, new.sample.output[held_out_by_both], new.counts)
+        new_output = as_said_by(old, new.model, new.sample.output[held_out_by_both], new.fit.counts)
         with np.errstate(all="ignore"):
             family = old.model.family
             if family == new.model.family:
@@ -222,9 +224,9 @@ class Adviser:
             # Between two nearly perfect fits, a large ratio of losses means nothing.
             unit = max(before.mean(), 1e-9 * np.mean([fold.baseline_loss or 0 for fold in old.folds]))
             noise = std_error(after - before, old.entities_at(places[held_out_by_both]))
-            return Trial(remedy, new, rows, (after - before).mean() / unit, noise / unit)
+            return RemedyTrial(remedy, new, rows, (after - before).mean() / unit, noise / unit)
 
-    def _newly_failed(self, trial: Trial, cleared: Check) -> str | None:
+    def _newly_failed(self, trial: RemedyTrial, cleared: Check) -> str | None:
         """Return the name of a check that the remedy turns to FAIL, or None.
 
         A remedy that aims at a truer score is exempt: such a score may well fail, and is still the right one.
@@ -238,7 +240,7 @@ class Adviser:
                 return name
         return None
 
-    def _scores(self, trial: Trial) -> str:
+    def _scores(self, trial: RemedyTrial) -> str:
         """Return a clause on how the trial changes the score."""
         old = self._original[0]
         new = trial.evidence
@@ -249,11 +251,13 @@ class Adviser:
         )
         if old.task.has_classes and not trial.remedy.metric and old.model.family == new.model.family:
             words += f" (the skill {_movement(old.metrics.skill or 0, new.metrics.skill or 0)})"
-        tried_on = old.rows_used if old.task.has_target else new.rows_used
-        is_sampled = self.evidence.is_sampled or (old.task is CLUSTERING and old.rows_used > SILHOUETTE_ROWS)
+        tried_on = old.data.rows_used if old.task.has_target else new.data.rows_used
+        is_sampled = self.evidence.is_sampled or (
+            old.task is CLUSTERING and old.data.rows_used > SILHOUETTE_ROWS
+        )
         return words + f", on a seeded sample of {tried_on:,} rows" * is_sampled
 
-    def _why_none(self, check: Check, finding: Finding, trials: list[tuple[Trial, str | None]]) -> str:
+    def _why_none(self, check: Check, finding: Finding, trials: list[tuple[RemedyTrial, str | None]]) -> str:
         """Return the sentences that say why no remedy is offered, and what to do instead."""
         otherwise = check.otherwise(self.evidence) if callable(check.otherwise) else check.otherwise
         if finding.rows:  # Looking at them is the remedy.
@@ -275,11 +279,11 @@ def _queries_built_columns(remedy: Remedy, evidence: Evidence) -> bool:
     if query is None:
         return False
     return bool(evidence.experiment.label) or any(
-        quoted(name) in query for name in evidence.profile.event_features
+        quoted(name) in query for name in evidence.data.profile.event_features
     )
 
 
-def _combined(last: Trial, remedy: Remedy) -> Remedy:
+def _combined(last: RemedyTrial, remedy: Remedy) -> Remedy:
     """Return one remedy that makes the trial's change and then `remedy`, which was proposed after it."""
     first = last.remedy
     second = remedy.edit
@@ -293,7 +297,7 @@ def _combined(last: Trial, remedy: Remedy) -> Remedy:
     return Remedy(f"{first.words} and then {then}", first.change | remedy.change, edit, remedy.metric)
 
 
-def _sentence(trial: Trial) -> str:
+def _sentence(trial: RemedyTrial) -> str:
     """Return the remedy's words with a capital letter, to start a sentence."""
     return trial.remedy.words[0].upper() + trial.remedy.words[1:]
 

@@ -39,7 +39,7 @@ class Column:
     unspaced: bool = field(default=False, compare=False, kw_only=True)  # Most are prose without spaces.
     emails: bool = False  # Most values are e-mail addresses.
     # Why the values may be misread, and the setting that settles it. An error once the column is used.
-    doubt: str | None = None
+    error_if_used: str | None = None
     # A scoring file may be too short to show the rest, so they travel with the model.
     # The convention is the decimal mark, or whether the "day" or the "month" came first.
     convention: str | None = field(default=None, compare=False)

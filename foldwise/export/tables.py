@@ -184,7 +184,7 @@ def _exposures(evidence: Evidence, found: list[Entry]) -> list[float | None]:
     features = evidence.model.features
     totals = dict[Place, float]()
     sizes = (
-        (evidence.level_exposures or {})
+        (evidence.data.level_exposures or {})
         if evidence.is_sampled
         else level_exposures(features, [evidence.sampled_rows])
     )

@@ -82,7 +82,10 @@ def _read_named(
         raise InputError(f"tables.{name}: {_with_own_flags(str(error), name)}") from None
     profile = table.profile
     notes = [replace(note, message=_with_own_flags(note.message, name)) for note in profile.notes]
-    columns = [replace(c, doubt=c.doubt and _with_own_flags(c.doubt, name)) for c in profile.columns]
+    columns = [
+        replace(c, error_if_used=c.error_if_used and _with_own_flags(c.error_if_used, name))
+        for c in profile.columns
+    ]
     return replace(table, profile=replace(profile, columns=tuple(columns), notes=tuple(notes)))
 
 
@@ -211,8 +214,8 @@ def _require_key_and_time(keys: FurtherTable, table: TypedTable) -> None:
     origin = table.profile.origin
     for name in filter(None, (keys.key, keys.time)):
         column = columns[find_column(name, columns, key=_key_naming(name, keys), origin=origin)]
-        if column.doubt:
-            raise InputError(column.doubt)
+        if column.error_if_used:
+            raise InputError(column.error_if_used)
         if name == keys.time and column.missing == table.profile.n_rows:
             raise InputError(f"{origin}: its time, {column.name!r}, is blank in every row. Check the export.")
         if name == keys.time and column.kind != "date":

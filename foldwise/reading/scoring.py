@@ -86,9 +86,9 @@ def open_scoring_table(
 
         present = {column.name: column for column in table.profile.columns}
         for column in trained:
-            doubt = present[column.name].doubt
-            if doubt:
-                raise InputError(doubt)
+            error_if_used = present[column.name].error_if_used
+            if error_if_used:
+                raise InputError(error_if_used)
         kept = [name for name in wanted if name in present]
         notes = [note for note in table.profile.notes if note.column in (None, *kept, *inputs)]
         profile = replace(table.profile, columns=tuple(present[name] for name in kept), notes=tuple(notes))

@@ -27,7 +27,7 @@ class TableSources:
     @classmethod
     def of(cls, evidence: Evidence) -> "TableSources":
         """Return the sources that the model was trained from, which lack any password."""
-        return cls(evidence.experiment, evidence.profile.tables)
+        return cls(evidence.experiment, evidence.data.profile.tables)
 
     def moved_to(self, current: Experiment | None) -> "TableSources":
         """Return the same tables, with the sources and `read` settings that `current` gives them."""

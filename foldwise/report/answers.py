@@ -53,9 +53,9 @@ def overlapping(result: Result) -> list[list[str]]:
     finding = result.findings.get("collinearity")
     collinear = {
         *(finding.columns if finding else ()),
-        *(row.term for row in evidence.coefficients if is_unstable(row)),
+        *(row.term for row in evidence.fit.coefficients if is_unstable(row)),
     }
-    if not (collinear & {*evidence.model.features.columns} and evidence.geometry):
+    if not (collinear & {*evidence.model.features.columns} and evidence.fit.geometry):
         return []
     return [members for members in as_reported(evidence).sets if len(members) > 1 and collinear & {*members}]
 

@@ -57,8 +57,8 @@ def importance(result: Result) -> Listing:
 def kept_in_words(result: Result) -> str:
     """Return a sentence on how many of each keyed table's features the model kept, or "" if it had none."""
     evidence = result.evidence
-    recipes = evidence.profile.event_features
-    offered = Counter(recipes[name].table for name in evidence.on_trial)
+    recipes = evidence.data.profile.event_features
+    offered = Counter(recipes[name].table for name in evidence.selectable)
     kept = Counter(recipes[group.kept].table for group in result.interpretation.feature_groups if group.kept)
     shares = [
         f"{kept[table]} of the {counted(count, 'feature')} from {table}" for table, count in offered.items()

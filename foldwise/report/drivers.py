@@ -59,7 +59,7 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     coefficient is for the step between them, and its name says so, as in `smoker (1 vs 0)`. A number's VIF is
     the one that `collinearity` quotes.
     """
-    slopes = [row for row in evidence.coefficients if row.columns]
+    slopes = [row for row in evidence.fit.coefficients if row.columns]
     if not slopes:
         return []
     encoding = evidence.model.encoding
@@ -82,7 +82,9 @@ def strongest(evidence: Evidence) -> list[Coefficient]:
     }
     # The check's VIF leaves out flags that only repeat others. It is used here so that the report agrees.
     inflation = (
-        as_reported(evidence).inflation if evidence.geometry and evidence.rows_used > 2 * len(terms) else {}
+        as_reported(evidence).inflation
+        if evidence.fit.geometry and evidence.data.rows_used > 2 * len(terms)
+        else {}
     )
     slopes = [_with_vif(row, inflation.get(row.term, row.vif)) for row in slopes]
     return [_per_step(row, two_valued[row.term]) if row.term in two_valued else row for row in slopes]
@@ -109,14 +111,15 @@ def _per_step(row: Coefficient, values: TwoValues) -> Coefficient:
 def vif_name(evidence: Evidence, shown: Sequence[Coefficient]) -> str:
     """Return what to call the VIFs of these terms: plainly VIF only if they are those of the JSON."""
     as_stored, as_shown = (
-        sorted(number(row.vif, 3) for row in rows if row.columns) for rows in (evidence.coefficients, shown)
+        sorted(number(row.vif, 3) for row in rows if row.columns)
+        for rows in (evidence.fit.coefficients, shown)
     )
     return "VIF" if as_shown == as_stored else "Adjusted VIF"
 
 
 def segment_sizes(evidence: Evidence) -> np.ndarray:
     """Return the number of rows in each segment, with shape (n_clusters,)."""
-    sizes = np.asarray(evidence.counts)
+    sizes = np.asarray(evidence.fit.counts)
     return np.pad(sizes, (0, evidence.model.params["n_clusters"] - len(sizes)))
 
 

@@ -102,7 +102,7 @@ def selection_in_words(evidence: Evidence) -> str:
 
 def tuning_in_words(evidence: Evidence) -> str | None:
     """Return sentences on the model and the settings that were chosen automatically, or None."""
-    chosen = dict(evidence.tuning.chosen) if evidence.tuning else {}
+    chosen = dict(evidence.fit.tuning.chosen) if evidence.fit.tuning else {}
     if evidence.experiment.cutoff == "auto":
         chosen["cutoff"] = evidence.model.cutoff
     settings = [f"{key} = {setting(value)}" for key, value in chosen.items()]
@@ -130,7 +130,7 @@ def standing_in_words(registry: Standing) -> str:
 def set_aside(evidence: Evidence) -> dict[str, list[str]]:
     """Return the columns that the model may not learn from, grouped by the reason."""
     columns: dict[str, list[str]] = {}
-    for name, role in evidence.roles.items():
+    for name, role in evidence.data.roles.items():
         if role.name in ("id", "ignored") and not role.is_offered:
             columns.setdefault("identifier" if role.name == "id" else str(role.reason), []).append(name)
     return columns

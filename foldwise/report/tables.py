@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from foldwise.core.data.roles import NOT_KEPT
-from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.champion_comparison import ChampionComparison
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.special_uses import special_uses
 from foldwise.core.preprocessing.expressions import PERIODS
@@ -52,7 +52,7 @@ def metrics(evidence: Evidence) -> Listing:
 
 def coefficients(evidence: Evidence) -> Listing:
     """Return the table of the coefficients, with the strongest first and the intercept last."""
-    terms = [*strongest(evidence), *(row for row in evidence.coefficients if not row.columns)]
+    terms = [*strongest(evidence), *(row for row in evidence.fit.coefficients if not row.columns)]
     has_classes = evidence.task.has_classes
     columns = {
         "Odds ratio per SD or level" if has_classes else "Per SD or level": [
@@ -116,9 +116,11 @@ def columns(evidence: Evidence) -> Listing:
     learned = model.encoding.describe()
     uses = special_uses(model) if evidence.experiment.study_kind.fits_source_rows else {}
     # The features that were not kept have a table of their own.
-    listed = [column for column in evidence.profile.columns if evidence.roles[column.name] != NOT_KEPT]
-    for column in sorted(listed, key=lambda each: evidence.roles[each.name].name == "feature"):
-        role = evidence.roles[column.name]
+    listed = [
+        column for column in evidence.data.profile.columns if evidence.data.roles[column.name] != NOT_KEPT
+    ]
+    for column in sorted(listed, key=lambda each: evidence.data.roles[each.name].name == "feature"):
+        role = evidence.data.roles[column.name]
         if uses.get(column.name):
             treatments = list(_special_treatments(evidence, column, uses[column.name]))
             treatment = capitalized("; ".join(["orders the folds"] * (role.name == "time") + treatments))
@@ -179,7 +181,7 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
     levels = learned.get("levels")
     if levels:
         yield counted(len(levels), "level") + ", and one for the rarer" * learned["pooled"]
-        if evidence.profile.by_name[name].kind == "numeric":
+        if evidence.data.profile.by_name[name].kind == "numeric":
             yield "its numbers are taken for codes"
         if encoding.basis.drop_first:
             yield f"the first is {levels[0] or 'blank'}"
@@ -187,7 +189,7 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
     transform = encoding.features.transforms.get(name)
     if transform:
         yield f"{transform} taken"
-    if name in evidence.blanks:
+    if name in evidence.data.blanks:
         yield "blanks take the mean"
     mean = learned["mean"]
     deviation = learned["deviation"]
@@ -196,18 +198,18 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
     yield f"{'standardized' if encoding.basis.standardize else 'used as it is'} ({facts})"
 
 
-def champion(evidence: Evidence, succession: Succession) -> Listing:
+def champion(evidence: Evidence, comparison: ChampionComparison) -> Listing:
     """Return the table that compares this model with the champion, for Evidence that holds no diff."""
     rows = [
-        ("Model", succession.model, evidence.model.spec.name),
-        ("Rows", f"{succession.rows_used:,}", f"{evidence.rows_used:,}"),
+        ("Model", comparison.model, evidence.model.spec.name),
+        ("Rows", f"{comparison.rows_used:,}", f"{evidence.data.rows_used:,}"),
     ]
     own = evidence.judged_metrics
-    if succession.metric in own:
-        label = f"{capitalized(metric_name(succession.metric))}, each on its own table"
-        rows.append((label, score(succession.score), score(own[succession.metric])))
-    note = f"This model lacks the champion's {listing(succession.dropped, 10)}." * bool(succession.dropped)
-    return Listing(["Measure", f"Version {succession.version}", "This model"], rows, note=note)
+    if comparison.metric in own:
+        label = f"{capitalized(metric_name(comparison.metric))}, each on its own table"
+        rows.append((label, score(comparison.score), score(own[comparison.metric])))
+    note = f"This model lacks the champion's {listing(comparison.dropped, 10)}." * bool(comparison.dropped)
+    return Listing(["Measure", f"Version {comparison.version}", "This model"], rows, note=note)
 
 
 def statistics(evidence: Evidence) -> dict[str, str]:
@@ -216,7 +218,7 @@ def statistics(evidence: Evidence) -> dict[str, str]:
         STATISTIC_NAMES.get(key, capitalized(key.replace("_", " "))): (
             f"{len(value):,} of {evidence.n_terms:,}" if isinstance(value, list | tuple) else setting(value)
         )
-        for key, value in evidence.statistics.items()
+        for key, value in evidence.fit.statistics.items()
         if value is not None
     }
 

@@ -124,7 +124,7 @@ def _finding_paragraph(name: str, finding: Finding, echoes: Sequence[str]) -> Pa
 
 def _data_notes(evidence: Evidence) -> Iterator[Paragraph]:
     """Yield the first warnings about the table, and a note on the columns that were set aside."""
-    warnings = [note.message for note in evidence.notes if note.warning]
+    warnings = [note.message for note in evidence.data.notes if note.warning]
     for message in warnings[:MOST_NOTES]:
         yield Paragraph("Note", message)
     more = len(warnings[MOST_NOTES:])
@@ -147,7 +147,7 @@ def _ranking_row(candidate: Candidate, comparison: Comparison) -> list[str]:
     else:
         test = p_value(candidate.p_value)
         against = f"{'worse' if candidate.differs else 'within noise'} (p{'=' * (test[0] != '<')}{test})"
-    tuning = candidate.result.evidence.tuning
+    tuning = candidate.result.evidence.fit.tuning
     return [
         candidate.name,
         f"{score(candidate.score)} ± {score(candidate.spread)}",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldwise.core.diff.statuses import status_changes
-from foldwise.core.evidence.champion_comparison import Succession
+from foldwise.core.evidence.champion_comparison import ChampionComparison
 from foldwise.core.evidence.explanation import Importance
 from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.result import Result
@@ -100,9 +100,9 @@ def for_terminal(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Iter
                 yield Paragraph("", note)
 
 
-def sides_in_a_report(result: Result, succession: Succession) -> Sides:
+def sides_in_a_report(result: Result, comparison: ChampionComparison) -> Sides:
     """Return the names by which a report calls the champion and this model."""
-    return Sides(f"version {succession.version}", "this model", result.evidence.experiment.target)
+    return Sides(f"version {comparison.version}", "this model", result.evidence.experiment.target)
 
 
 def in_brief(diff: VersionDiff) -> str:
@@ -119,22 +119,22 @@ def in_brief(diff: VersionDiff) -> str:
     return f"it {listing(clauses)}" if clauses else "it has the same features"
 
 
-def parts_in_a_report(result: Result, succession: Succession, diff: VersionDiff) -> list[Part]:
+def parts_in_a_report(result: Result, comparison: ChampionComparison, diff: VersionDiff) -> list[Part]:
     """Return the diff's sections for the report. They name no row by its id, since a report is shared."""
-    checks = status_changes(succession.statuses, result.findings)
-    return parts(diff, checks, sides_in_a_report(result, succession), with_ids=False)
+    checks = status_changes(comparison.statuses, result.findings)
+    return parts(diff, checks, sides_in_a_report(result, comparison), with_ids=False)
 
 
-def contest(succession: Succession) -> Listing | None:
+def contest(comparison: ChampionComparison) -> Listing | None:
     """Return the table of the scores that `challenger` compared, or None if it compared none.
 
     A refitted model is labelled as such, and not as the version itself.
     """
-    duel = succession.duel
-    if duel is None:
+    head_to_head = comparison.head_to_head
+    if head_to_head is None:
         return None
-    version = f"Version {succession.version}"
-    rows = counted(duel.rows, "row")
+    version = f"Version {comparison.version}"
+    rows = counted(head_to_head.rows, "row")
     models, note = {
         "new rows": (
             (version, "This model"),
@@ -150,13 +150,15 @@ def contest(succession: Succession) -> Listing | None:
             f"This table lacks columns that the champion needs. So this experiment was trained again on the "
             f"champion's table and folds, and both were scored on the same {rows}, held out.",
         ),
-    }[duel.method]
-    if duel.withheld:
+    }[head_to_head.method]
+    if head_to_head.withheld:
         models = (f"{version}'s experiment, refitted", models[1])
-        note += f" {version} was refitted without {listing(duel.withheld)}, which `protected` rules out."
-    metric, power = ("rmse", 0.5) if duel.metric == "mse" else (duel.metric, 1)
+        note += (
+            f" {version} was refitted without {listing(head_to_head.withheld)}, which `protected` rules out."
+        )
+    metric, power = ("rmse", 0.5) if head_to_head.metric == "mse" else (head_to_head.metric, 1)
     label = capitalized(metric_name(metric))
-    scores = apart([duel.champion**power, duel.candidate**power], 4)
+    scores = apart([head_to_head.champion**power, head_to_head.candidate**power], 4)
     note += " A lower score is better." * (metric in LOSSES)
     return Listing(["On the same rows", label], list(zip(models, scores, strict=True)), note=note)
 

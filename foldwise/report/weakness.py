@@ -27,7 +27,7 @@ def weakness_in_words(result: Result) -> Iterator[str]:
     if interpretation.segments:
         sizes = segment_sizes(evidence)
         yield f"The smallest segment, {sizes.argmin()}, has {counted(int(sizes.min()), 'row')}."
-        if evidence.succession and (migration := evidence.succession.migration):
+        if evidence.champion_comparison and (migration := evidence.champion_comparison.migration):
             yield f"{capitalized(percent(migration.moved))} of the rows change their segment."
     if not evidence.task.has_target:
         stability = result.findings.get("stability")

@@ -37,7 +37,7 @@ def sampled(evidence: Evidence) -> list[pd.DataFrame]:
     ids = evidence.sample.frame[[column.name for column in evidence.model.ids]]
     return [
         fold_predictions(
-            fold.model, fold.k, evidence.sampled_rows[fold.places], fold.output, ids, evidence.profile
+            fold.model, fold.k, evidence.sampled_rows[fold.places], fold.output, ids, evidence.data.profile
         )
         for fold in evidence.folds
     ]
@@ -51,7 +51,7 @@ def refitted(
     The same table and seed give the same folds and the same fits, so the predictions are the original ones.
     """
     with open_table(experiment, frame, frames) as table:
-        if table.profile.fingerprint != evidence.profile.fingerprint:
+        if table.profile.fingerprint != evidence.data.profile.fingerprint:
             raise InputError(f"{table.profile.origin} has changed since it was evaluated. Evaluate it again.")
         return on_table(evidence, table)
 

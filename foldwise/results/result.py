@@ -197,7 +197,9 @@ class Result(result.Result):
 
         The DataFrame is empty for a model that has no coefficients.
         """
-        rows = pd.DataFrame([vars(row) for row in self.evidence.coefficients] or {"term": [], "estimate": []})
+        rows = pd.DataFrame(
+            [vars(row) for row in self.evidence.fit.coefficients] or {"term": [], "estimate": []}
+        )
         if rows.empty:
             return rows.set_index("term")
         rows = rows.drop(columns=["columns", "by_fold"]).dropna(axis=1, how="all")

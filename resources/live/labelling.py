@@ -49,7 +49,7 @@ class Labeller:
         Raise an InputError if the label's table cannot be used.
         """
         label = evidence.experiment.label
-        events = evidence.profile.events
+        events = evidence.data.profile.events
         assert label and events
         table, extent = self._open(evidence, label, sources)
         ids = predictions["id"].to_pandas()
@@ -89,8 +89,8 @@ class Labeller:
 
     def _open(self, evidence: Evidence, label: Label, sources: TableSources) -> tuple[Table, Extent]:
         """Return the label's table and the times that it spans. A failure to open it is cached too."""
-        assert evidence.profile.events
-        keyed = evidence.profile.events.table(label.table)
+        assert evidence.data.profile.events
+        keyed = evidence.data.profile.events.table(label.table)
         cache_key = f"{keyed} {sources.experiment.tables}"
         if cache_key not in self._opened:
             try:
@@ -118,9 +118,9 @@ def _is_interrupted(evidence: Evidence, label: Label, table: Table, starts: pd.S
 
     During an outage, every entity would seem to have done nothing.
     """
-    assert evidence.profile.events
-    trained = next(summary for summary in evidence.profile.tables if summary.name == label.table)
-    time = str(evidence.profile.events.table(label.table).time)
+    assert evidence.data.profile.events
+    trained = next(summary for summary in evidence.data.profile.tables if summary.name == label.table)
+    time = str(evidence.data.profile.events.table(label.table).time)
     flags = pd.Series(False, starts.index)
     for outage in outages_since(trained.days, rows_by_day(table, time)):
         first = pd.Timestamp(outage.first, unit="D")

@@ -34,7 +34,9 @@ def read_outcomes(registry: Registry, experiment: Experiment, evidence: Evidence
     if monitoring.source is None:
         return _read_labels(training_table(registry, experiment.changed(expect={}, test=None)), evidence)
     if any(
-        column.made_from for column in evidence.profile.columns if column.name in _outcome_columns(evidence)
+        column.made_from
+        for column in evidence.data.profile.columns
+        if column.name in _outcome_columns(evidence)
     ):
         try:
             return _read_labels(
@@ -78,7 +80,7 @@ def _open_outcomes_source(
     trained = evidence.experiment
     columns = {
         column.name: column if query else replace(column, made_from=(), parts=())
-        for column in evidence.profile.columns
+        for column in evidence.data.profile.columns
         if column.name in _outcome_columns(evidence)
     }
     target = columns.pop(str(features.target))

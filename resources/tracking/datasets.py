@@ -17,7 +17,7 @@ COLUMN_TYPES = {"numeric": "double", "category": "string", "text": "string", "da
 def inputs_of(evidence: Evidence) -> list["DatasetInput"]:
     """Return the training table and then each further table, each with its fingerprint as its digest."""
     experiment = evidence.experiment
-    profile = evidence.profile
+    profile = evidence.data.profile
     inputs = [_dataset_input(profile, experiment.source, experiment.read.table, "training")]
     for summary in profile.tables:
         further = experiment.tables[summary.name]

@@ -117,7 +117,7 @@ def _metric_points(result: Result, document: Document) -> Iterator[tuple[str, in
     for step, point in enumerate(document.get("tuning", {}).get("curve", ())):
         for name, value in point.items():
             yield f"tuning/{name}", step, value
-    path = result.evidence.path
+    path = result.evidence.fit.path
     if path:
         yield from _path_points(path)
     yield from _decision_points(document)

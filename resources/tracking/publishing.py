@@ -6,7 +6,7 @@ from foldwise.core.comparison import Comparison
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
 from foldwise.core.span import moment_text
-from foldwise.resources.attempts import Attempt, Rival
+from foldwise.resources.attempts import AttemptFolder, Rival
 from foldwise.resources.lineage import experiment_digest
 from foldwise.resources.tracking.measures import chosen_model, score_of
 from foldwise.resources.tracking.registry import Registry
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def publish(
-    attempt: Attempt, result: Result, dagster_run_id: str, tracker: Tracker, registry: Registry
+    attempt: AttemptFolder, result: Result, dagster_run_id: str, tracker: Tracker, registry: Registry
 ) -> tuple[Version, list["Plot"]]:
     """Log the attempt in MLflow and register it. Return the version and its plots.
 
@@ -65,7 +65,7 @@ def failed_checks(result: Result) -> str:
     return ", ".join(name for name, found in findings if found.effective_status is Status.FAIL)
 
 
-def _facts(attempt: Attempt, result: Result, dagster_run_id: str, registry: Registry) -> Facts:
+def _facts(attempt: AttemptFolder, result: Result, dagster_run_id: str, registry: Registry) -> Facts:
     request = attempt.request
     document = result.to_dict()
     is_asked = is_approval_asked(registry.versions(request.experiment.name))

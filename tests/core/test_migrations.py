@@ -128,6 +128,7 @@ def test_the_skill_that_an_upgrade_works_out_is_the_one_that_training_measures(k
     with zipfile.ZipFile(file) as archive:
         document = json.loads(archive.read("record.json"))
         del document["metrics"]["skill"]
+        document |= document.pop("data")  # Where the step finds them, in format 1.
 
         measure_skill(StoredRecord("Evidence", document, archive))
 

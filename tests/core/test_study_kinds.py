@@ -13,7 +13,7 @@ from foldwise.core.checks.rule_sets import RULE_SETS
 from foldwise.core.diff.same_rows import STORED_PREDICTIONS
 from foldwise.core.finding import Finding, Status
 from foldwise.core.models.catalogue import MODELS
-from foldwise.core.monitoring.against_champion import CONTESTS
+from foldwise.core.monitoring.against_champion import COMPARISON_METHODS
 from foldwise.core.monitoring.outcomes import ROW_KEYS
 from foldwise.core.monitoring.reference import REFERENCES
 from foldwise.core.study_kind import STUDY_KINDS
@@ -39,7 +39,7 @@ FORECAST_KEYS = {"target": "sales", "time": "month", "horizon": 2, "folds": 2}
     [
         FRAMINGS,
         ASSESSMENTS,
-        CONTESTS,
+        COMPARISON_METHODS,
         STORED_PREDICTIONS,
         TABLE_PREDICTIONS,
         ROW_KEYS,

@@ -83,7 +83,7 @@ def test_rows_that_a_new_query_leaves_out_are_no_broken_export():
 def test_scoring_warns_of_a_table_that_has_stopped():
     trained = evidence(700, ROWS.loc[:700])
 
-    assert since_training(trained, evidence(730, ROWS.loc[:730]).profile.tables) == []
-    (change,) = since_training(trained, evidence(730, ROWS.loc[:710]).profile.tables)
+    assert since_training(trained, evidence(730, ROWS.loc[:730]).data.profile.tables) == []
+    (change,) = since_training(trained, evidence(730, ROWS.loc[:710]).data.profile.tables)
     assert "tickets has had no row since 1971-12-12, though the other data go on to 1972-01-01" in change.text
     assert not change.broken

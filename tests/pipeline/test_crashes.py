@@ -26,7 +26,7 @@ CREATING = {
     "MLflow's store": "alembic.operations:Operations.create_table",
 }
 STEPS = {
-    "raw_table": "foldwise.resources.attempts:Attempt.save",
+    "raw_table": "foldwise.resources.attempts:AttemptFolder.save",
     "snapshot": "foldwise.resources.warehouse:write_snapshot",
     "standardized": "foldwise.resources.warehouse:Warehouse.prepare",
     "fold": "foldwise.assets.folds:fit_fold",

@@ -112,7 +112,7 @@ def test_rows_that_cannot_be_scored_do_not_stop_the_model():
 def test_a_comparison_does_not_score_them():
     ranked = foldwise.compare(sales(120)[["year", "x", "y"]], **KEYS, rules="classic", folds=2)
     assert ranked["ridge"].evidence.test is None
-    assert ranked["ridge"].evidence.rows_used == (sales(120).year < 2023).sum()
+    assert ranked["ridge"].evidence.data.rows_used == (sales(120).year < 2023).sum()
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_own_rows_get_their_features_from_a_keyed_table():
     tables = {"visits": {"source": visits, "key": "customer"}}
     result = foldwise.evaluate(table, **KEYS, id="customer", tables=tables, rules="classic")
     later = table[table.year >= 2023]
-    assert {*result.evidence.model.features.columns} & {*result.evidence.profile.event_features}
+    assert {*result.evidence.model.features.columns} & {*result.evidence.data.profile.event_features}
     assert result.evidence.test.metrics["r2"] == pytest.approx(
         r2_score(later.y, result.predict(later).prediction)
     )
@@ -184,7 +184,7 @@ def test_events_of_the_test_period_choose_no_feature_and_label_no_training_row()
         for table in (orders, changed)
     ]
     first, second = map(without_test_score, results)
-    assert results[0].evidence.profile.test.n_within_gap > 0
+    assert results[0].evidence.data.profile.test.n_within_gap > 0
     assert results[0].evidence.test.metrics != results[1].evidence.test.metrics
     for document in (first, second):
         del document["data"]["tables"], document["data"]["rows_read"]

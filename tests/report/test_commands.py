@@ -80,8 +80,8 @@ def test_the_file_gives_the_same_experiment_again(experiment, tmp_path):
 
 
 def test_the_call_gives_the_same_experiment_again(experiment):
-    class Door:
+    class FakePackage:
         def evaluate(self, frame, **keys):
             return Experiment.parse({"source": frame, **keys})
 
-    assert eval(call_for(experiment), {"foldwise": Door(), "frame": experiment.source}) == experiment
+    assert eval(call_for(experiment), {"foldwise": FakePackage(), "frame": experiment.source}) == experiment

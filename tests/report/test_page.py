@@ -179,10 +179,12 @@ def test_a_rule_does_not_deny_levels_once_it_names_one():
 def test_segments_are_profiled_and_their_migration_is_shown(case, table):
     result = case("profiled segments")
     prices = table.price.groupby(result.predict(table).prediction).mean()
-    succession = replace(
-        case("challenger").evidence.succession, duel=None, migration=Migration(((70, 30), (1, 99)))
+    comparison = replace(
+        case("challenger").evidence.champion_comparison,
+        head_to_head=None,
+        migration=Migration(((70, 30), (1, 99))),
     )
-    moved = replace(result, evidence=replace(result.evidence, succession=succession))
+    moved = replace(result, evidence=replace(result.evidence, champion_comparison=comparison))
 
     shown = re.search(r'>price</td><td data-label="Segment 0">([\d.]+)', report(result))[1]
     assert float(shown) == pytest.approx(prices[0], abs=0.5)

@@ -80,7 +80,7 @@ def full_model():
     """Return a model with both kinds of join, which is made to keep a feature of each statistic and span."""
     tables = further_tables("orders", "tickets", "plans", "products", "regions", query=PRICED_ORDERS)
     keys = {"tables": tables, "label": SPEND, "query": WITH_REGIONS, "weight": "worth"}
-    recipes = trained(shop()["source"], features=["age"], **keys).evidence.profile.events.recipes
+    recipes = trained(shop()["source"], features=["age"], **keys).evidence.data.profile.events.recipes
     kinds = {(each.table, each.statistic, each.is_category, each.seconds): each.name for each in recipes}
     names = [*kinds.values(), "orders: last channel", "orders: total margin, all time"]
     return trained(shop()["source"], features=["region", "means", *dict.fromkeys(names)], **keys)

@@ -37,7 +37,7 @@ def test_the_active_entities_that_the_query_keeps_are_scored_as_of_the_newest_ev
 
 def test_a_past_cutoff_gives_the_rows_that_training_had():
     result = full_model()
-    cutoff = result.evidence.profile.events.cutoffs[-2]
+    cutoff = result.evidence.data.profile.events.cutoffs[-2]
     rows = result.evidence.sample.frame.query("cutoff_time == @cutoff").sort_values("customer_id")
     names = ["customer_id", *result.evidence.model.features.columns]
 

@@ -37,7 +37,7 @@ def in_order(scores):
 def test_the_model_of_these_tests_reads_every_statistic():
     evidence = full_model().evidence
     recipes = [
-        each for each in evidence.profile.events.recipes if each.name in evidence.model.features.columns
+        each for each in evidence.data.profile.events.recipes if each.name in evidence.model.features.columns
     ]
 
     assert {recipe.statistic for recipe in recipes} == set(get_args(Statistic))

@@ -9,6 +9,7 @@ import pytest
 
 import foldwise
 from foldwise.reading.sources import open_table
+from tests.evidence import with_data
 from tests.scoring.engines import ENGINES, exported
 from tests.scoring.generated_queries import QueryBuilder, orders
 from tests.scoring.tables import fitted
@@ -56,8 +57,8 @@ def as_stored_before(result):
 
     evidence = result.evidence
     model = replace(evidence.model, inputs=bare(evidence.model.inputs))
-    profile = replace(evidence.profile, columns=bare(evidence.profile.columns))
-    return foldwise.Result(replace(evidence, model=model, profile=profile), {})
+    profile = replace(evidence.data.profile, columns=bare(evidence.data.profile.columns))
+    return foldwise.Result(with_data(replace(evidence, model=model), profile=profile), {})
 
 
 @pytest.mark.parametrize(

@@ -113,13 +113,13 @@ def test_a_level_that_pandas_has_made_blank_scores_as_that_level(query):
     np.testing.assert_allclose(result.model.predict(parsed), table.spend, atol=5)
     np.testing.assert_allclose(result.model.predict(parsed.set_index("region")), table.spend, atol=5)
     np.testing.assert_allclose(result.predict(parsed).prediction, result.predict(table).prediction)
-    assert not any("pandas" in note.message for note in result.evidence.notes)
+    assert not any("pandas" in note.message for note in result.evidence.data.notes)
 
 
 def test_training_warns_where_a_client_cannot_tell_that_level_from_a_blank():
     result = fitted(regions("NA", "EU", "AP", ""), target="spend")
 
-    [note] = [note for note in result.evidence.notes if "pandas" in note.message]
+    [note] = [note for note in result.evidence.data.notes if "pandas" in note.message]
     assert note.warning and "'region'" in note.message and "JSON" in note.message
     scores = result.model.predict(pd.DataFrame({"age": 40, "region": ["NA", None]}))
     np.testing.assert_allclose(scores, [70, 40], atol=1.5)

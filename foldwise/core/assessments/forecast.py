@@ -24,13 +24,14 @@ def _describe_source(evidence: Evidence, backtest: Table) -> Evidence:
     """Return the Evidence with the source table's profile, roles, notes and row count."""
     assert isinstance(backtest, Backtest)
     profile = backtest.source.profile
-    return replace(
-        evidence,
+    data = replace(
+        evidence.data,
         profile=profile,
         roles=backtest.roles,
         notes=(*profile.notes, *backtest.notes()),
         rows_used=int(np.count_nonzero(~np.isnan(backtest.panel.y))),
     )
+    return replace(evidence, data=data)
 
 
 def _document_parts(evidence: Evidence, document: Document) -> Document:

@@ -147,7 +147,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         if len(evidence.model.features.classes) == 2:
             plain = Remedy("a tuned cutoff in place of class weights", plain.change | {"cutoff": "auto"})
         yield plain
-    leaf = min(evidence.rows_used // 6, ROWS_FOR_A_RATE)
+    leaf = min(evidence.data.rows_used // 6, ROWS_FOR_A_RATE)
     if leaf > (params.get("min_samples_leaf") or leaf):
         yield setting(evidence, f"leaves of at least {leaf} rows", min_samples_leaf=leaf)
     yield from penalising(evidence)

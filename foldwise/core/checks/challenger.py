@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.evidence.champion_comparison import Duel, Migration, Succession
+from foldwise.core.evidence.champion_comparison import ChampionComparison, HeadToHead, Migration
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks.metric_names import LOSSES, shortfall
@@ -36,77 +36,85 @@ def challenger(evidence: Evidence) -> Finding:
     The value is the candidate's loss divided by the champion's, less 1. For a score such as R2, the loss is 1
     less the score. Between segmentations the value is the share of the rows that change their segment.
     """
-    succession = evidence.succession
-    if succession is None:
+    comparison = evidence.champion_comparison
+    if comparison is None:
         return Finding(Status.SKIP, "There is no champion to compare the model with.")
-    rival = f"the champion, version {succession.version}"
-    if succession.unloadable:
-        return Finding(Status.FAIL, f"The model could not be compared with {rival}. {succession.unloadable}")
-    if succession.no_duel:
-        return Finding(Status.SKIP, f"The model cannot be compared with {rival}. {succession.no_duel}")
-    if succession.migration:
-        return _judge_migration(evidence, succession.migration, rival)
-    duel = succession.duel
-    if duel is None:
-        raise RuntimeError(succession.crashes["challenger"])
-    if duel.withheld:
-        rival += f", without {listing(duel.withheld)}, which `protected` rules out"
+    rival = f"the champion, version {comparison.version}"
+    if comparison.unloadable:
+        return Finding(Status.FAIL, f"The model could not be compared with {rival}. {comparison.unloadable}")
+    if comparison.why_not_compared:
+        return Finding(
+            Status.SKIP, f"The model cannot be compared with {rival}. {comparison.why_not_compared}"
+        )
+    if comparison.migration:
+        return _judge_migration(evidence, comparison.migration, rival)
+    scores = comparison.head_to_head
+    if scores is None:
+        raise RuntimeError(comparison.crashes["challenger"])
+    if scores.withheld:
+        rival += f", without {listing(scores.withheld)}, which `protected` rules out"
     least_loss = LEAST_BRIER
-    if not evidence.task.has_classes or duel.metric == "cost":
-        least_loss = LEAST_SHARE_OF_BASELINE * shortfall(duel.metric, evidence.metrics.baseline[duel.metric])
-    excess = duel.difference / max(shortfall(duel.metric, duel.champion), least_loss)
+    if not evidence.task.has_classes or scores.metric == "cost":
+        least_loss = LEAST_SHARE_OF_BASELINE * shortfall(
+            scores.metric, evidence.metrics.baseline[scores.metric]
+        )
+    excess = scores.difference / max(shortfall(scores.metric, scores.champion), least_loss)
     scale = EXCESS.set_by(evidence, "challenger")
-    noise = stdtrit(duel.rows - 1, CONFIDENCE) * duel.std_error + duel.handicap
-    message = f"On {counted(duel.rows, 'row')} {WHERE[duel.method]}, {_scores_in_words(duel)} for {rival}"
-    if duel.difference <= 0:
+    noise = stdtrit(scores.rows - 1, CONFIDENCE) * scores.std_error + scores.handicap
+    message = (
+        f"On {counted(scores.rows, 'row')} {WHERE[scores.method]}, {_scores_in_words(scores)} for {rival}"
+    )
+    if scores.difference <= 0:
         return Finding(Status.PASS, f"{message}.", excess)
     if (
-        duel.difference <= max(noise, least_loss) < math.inf
+        scores.difference <= max(noise, least_loss) < math.inf
         or (status := scale.status(excess)) is Status.PASS
     ):
         return Finding(Status.PASS, f"{message}: no worse beyond noise, or by over {scale.warn:.0%}.", excess)
-    worse = f"more {metric_name(duel.metric)}" if duel.metric in LOSSES else "further from a perfect score"
+    worse = (
+        f"more {metric_name(scores.metric)}" if scores.metric in LOSSES else "further from a perfect score"
+    )
     message += f": {excess:.0%} {worse}, which is beyond noise."
-    dropped = tuple(name for name in succession.dropped if name not in duel.withheld)
-    if dropped and set(dropped) <= set(succession.leaks):
+    dropped = tuple(name for name in comparison.dropped if name not in scores.withheld)
+    if dropped and set(dropped) <= set(comparison.leaks):
         message += (
             f" No remedy is needed: that is to be expected without {listing(dropped)}, which `leakage` named "
             "in the champion."
         )
         return Finding(Status.WARN, message, excess, dropped)
-    suspects = tuple(name for name in _useful_columns_dropped(succession) if name not in duel.withheld)
-    advice = _advice(evidence, succession, suspects)
+    suspects = tuple(name for name in _useful_columns_dropped(comparison) if name not in scores.withheld)
+    advice = _advice(evidence, comparison, suspects)
     message += f" No remedy is tried, since the champion is already the better model. {advice}"
     return Finding(status, message, excess, suspects)
 
 
-def _learning_changes(succession: Succession) -> list[str]:
+def _learning_changes(comparison: ChampionComparison) -> list[str]:
     """Return the settings of the learner that differ from the champion's."""
-    keys = [change.key for change in succession.diff.settings] if succession.diff else []
+    keys = [change.key for change in comparison.diff.settings] if comparison.diff else []
     return [key for key in keys if key.partition(".")[0] in LEARNING_KEYS]
 
 
-def _useful_columns_dropped(succession: Succession) -> tuple[str, ...]:
+def _useful_columns_dropped(comparison: ChampionComparison) -> tuple[str, ...]:
     """Return the champion's features that the candidate lacks, less those known to have added little."""
-    if succession.diff is None:
-        return succession.dropped
-    importance = {change.column: change.before for change in succession.diff.importance if change.before}
+    if comparison.diff is None:
+        return comparison.dropped
+    importance = {change.column: change.before for change in comparison.diff.importance if change.before}
     # Where the kind of model is the same, even a small part of a precise model can be what is missed.
-    least = LEAST_SHARE_TO_BLAME if succession.diff.before.model != succession.diff.after.model else 0.0
+    least = LEAST_SHARE_TO_BLAME if comparison.diff.before.model != comparison.diff.after.model else 0.0
     return tuple(
         name
-        for name in succession.diff.columns.removed
-        if name in succession.dropped or not importance
+        for name in comparison.diff.columns.removed
+        if name in comparison.dropped or not importance
         if name not in importance or (importance[name].is_clear and importance[name].share >= least)
     )
 
 
-def _advice(evidence: Evidence, succession: Succession, suspects: tuple[str, ...]) -> str:
+def _advice(evidence: Evidence, comparison: ChampionComparison, suspects: tuple[str, ...]) -> str:
     """Return sentences on what has changed that could explain a worse score."""
     sentences = []
-    if succession.model != evidence.model.spec.name:
-        sentences.append(f"It is {succession.model}, and this model is {evidence.model.spec.name}.")
-    elif keys := _learning_changes(succession):
+    if comparison.model != evidence.model.spec.name:
+        sentences.append(f"It is {comparison.model}, and this model is {evidence.model.spec.name}.")
+    elif keys := _learning_changes(comparison):
         sentences.append(f"The two differ in {listing(keys)}.")
     if suspects:
         sentences.append(
@@ -135,11 +143,13 @@ def _judge_migration(evidence: Evidence, migration: Migration, rival: str) -> Fi
     return Finding(status, message, moved)
 
 
-def _scores_in_words(duel: Duel) -> str:
+def _scores_in_words(scores: HeadToHead) -> str:
     """Return a clause that gives the candidate's score and the champion's."""
-    if duel.metric == "mse":
-        return f"the RMSE is {amount(duel.candidate**0.5)}, against {amount(duel.champion**0.5)}"
-    return f"the {metric_name(duel.metric)} is {amount(duel.candidate)}, against {amount(duel.champion)}"
+    if scores.metric == "mse":
+        return f"the RMSE is {amount(scores.candidate**0.5)}, against {amount(scores.champion**0.5)}"
+    return (
+        f"the {metric_name(scores.metric)} is {amount(scores.candidate)}, against {amount(scores.champion)}"
+    )
 
 
 CHALLENGER = Check("challenger", "The model is no worse than the champion", challenger, better="lower")

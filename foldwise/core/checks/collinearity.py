@@ -30,14 +30,14 @@ def collinearity(evidence: Evidence) -> Finding:
     """
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "Without a target, related columns are what the model looks for.")
-    if evidence.geometry is None:
+    if evidence.fit.geometry is None:
         return Finding(
             Status.SKIP, f"VIFs are computed for up to {WIDEST:,} terms, not {evidence.n_terms:,}."
         )
-    if evidence.rows_used <= FEWEST_ROWS_PER_TERM * len(evidence.geometry.terms):
+    if evidence.data.rows_used <= FEWEST_ROWS_PER_TERM * len(evidence.fit.geometry.terms):
         return Finding(Status.SKIP, "With so few rows for each term, any columns would seem to be related.")
     scale = VIF.set_by(evidence, "collinearity")
-    found = dependence(evidence.geometry, evidence.rows_used, scale.warn)
+    found = dependence(evidence.fit.geometry, evidence.data.rows_used, scale.warn)
     worst = float(max(found.inflation.values(), default=1))
     if not found.sets or (status := scale.status(worst)) is Status.PASS:
         as_one = ", with a category's levels taken as one" * bool(evidence.model.features.levels)
@@ -48,7 +48,7 @@ def collinearity(evidence: Evidence) -> Finding:
         why = "Each effect is still known well enough to read"
         if evidence.model.predictor.fitted_effects:
             why = "Predictions are unharmed, and the report marks the effects that must be read together"
-        elif not evidence.coefficients:
+        elif not evidence.fit.coefficients:
             why = "This model reports no coefficient that it would blur"
         elif not own.sets:
             why = "They only share a level, whose effect is spread over their terms"
@@ -62,21 +62,23 @@ def collinearity(evidence: Evidence) -> Finding:
 
 def as_reported(evidence: Evidence) -> Dependence:
     """Return the VIFs and sets that the finding quotes, so that a report shows the same ones."""
-    assert evidence.geometry
-    found = dependence(evidence.geometry, evidence.rows_used, VIF.set_by(evidence, "collinearity").warn)
+    assert evidence.fit.geometry
+    found = dependence(
+        evidence.fit.geometry, evidence.data.rows_used, VIF.set_by(evidence, "collinearity").warn
+    )
     own, sets = _harmful_sets(evidence, found) if found.sets else (found, [])
     return own if sets else found
 
 
 def overlapping_effects(evidence: Evidence) -> list[list[str]]:
     """Return the sets of columns whose effects overlap in an additive model. A shared level counts once."""
-    geometry = evidence.geometry
+    geometry = evidence.fit.geometry
     if not (evidence.model.predictor.fitted_effects and geometry):
         return []
-    if evidence.rows_used <= FEWEST_ROWS_PER_TERM * len(geometry.terms):
+    if evidence.data.rows_used <= FEWEST_ROWS_PER_TERM * len(geometry.terms):
         return []
     limit = VIF.set_by(evidence, "collinearity").warn
-    found = dependence(geometry, evidence.rows_used, limit, without=shared_levels(geometry))
+    found = dependence(geometry, evidence.data.rows_used, limit, without=shared_levels(geometry))
     # A place is one term, however its two columns are related.
     places = [{*place} for place in evidence.model.features.places]
     return [members for members in found.sets if len(members) > 1 and {*members} not in places]
@@ -87,22 +89,22 @@ def _harmful_sets(evidence: Evidence, found: Dependence) -> tuple[Dependence, li
 
     With the user's own limits every set counts. Otherwise none does for a model without coefficients.
     """
-    assert evidence.geometry
+    assert evidence.fit.geometry
     if has_limits(evidence, "collinearity"):
         return found, found.sets
-    if not evidence.coefficients:
+    if not evidence.fit.coefficients:
         return found, []
-    repeated = shared_levels(evidence.geometry)
+    repeated = shared_levels(evidence.fit.geometry)
     if repeated:
-        found = dependence(evidence.geometry, evidence.rows_used, VIF.warn, without=repeated)
+        found = dependence(evidence.fit.geometry, evidence.data.rows_used, VIF.warn, without=repeated)
     spread, noise = response_spread(evidence)
     effects: dict[str, float] = {}
-    for row in evidence.coefficients:
+    for row in evidence.fit.coefficients:
         if row.term in evidence.model.features.numbers:
             effects[row.term] = max(effects.get(row.term, 0.0), abs(row.standardized))
 
     def is_blurred(name: str) -> bool:
-        std_error = noise * math.sqrt(found.inflation[name] / evidence.rows_used)
+        std_error = noise * math.sqrt(found.inflation[name] / evidence.data.rows_used)
         is_precise = std_error < max(OF_THE_TARGET * spread, OF_THE_EFFECT * effects.get(name, 0.0))
         return found.inflation[name] > VIF.warn and not is_precise
 
@@ -132,10 +134,10 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     The first has one column of each set, which may be enough. The second has as many as bring every VIF
     within the limit, and the last has the least useful column of each set.
     """
-    if evidence.geometry is None:
+    if evidence.fit.geometry is None:
         return
     limit = VIF.set_by(evidence, "collinearity").warn
-    found, sets = _harmful_sets(evidence, dependence(evidence.geometry, evidence.rows_used, limit))
+    found, sets = _harmful_sets(evidence, dependence(evidence.fit.geometry, evidence.data.rows_used, limit))
     redundant = [name for name in found.redundant or () if name in finding.columns]
     firsts = [next((name for name in redundant if name in members), None) for members in sets]
     yield from leaving_out(evidence, [name for name in firsts if name])
@@ -146,7 +148,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 def _least_useful(evidence: Evidence, found: Dependence, sets: list[list[str]], limit: float) -> list[str]:
     """Return, for each set, the column with a VIF above `limit` that adds least to the others."""
     size = dict.fromkeys(found.inflation, 0.0)
-    for row in evidence.coefficients:
+    for row in evidence.fit.coefficients:
         if row.columns and row.columns[0] in size:
             size[row.columns[0]] += np.square(row.standardized) / found.inflation[row.columns[0]]
     return [

@@ -40,7 +40,7 @@ def _against_limits(evidence: Evidence, measured: Conditioning | None) -> Findin
 
 def classic(evidence: Evidence) -> Finding:
     """Judge the condition number of all terms, powers included, against the limits alone."""
-    return _against_limits(evidence, evidence.geometry.after_powers if evidence.geometry else None)
+    return _against_limits(evidence, evidence.fit.geometry.after_powers if evidence.fit.geometry else None)
 
 
 def scaled(evidence: Evidence) -> Finding:
@@ -48,7 +48,7 @@ def scaled(evidence: Evidence) -> Finding:
 
     Unless the user sets limits, it is a FAIL only if the coefficients lose digits that are reported.
     """
-    found = _against_limits(evidence, evidence.geometry.before_powers if evidence.geometry else None)
+    found = _against_limits(evidence, evidence.fit.geometry.before_powers if evidence.fit.geometry else None)
     tolerated = evidence.model.settings.tolerates_collinearity
     if not found.fired or found.value is None:
         return found
@@ -77,9 +77,9 @@ def scaled(evidence: Evidence) -> Finding:
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.model.params.get("fit_intercept") is False:
         yield setting(evidence, "fitting an intercept", fit_intercept=None)
-    if evidence.geometry:
+    if evidence.fit.geometry:
         yield from leaving_out(
-            evidence, dependence(evidence.geometry, evidence.rows_used, HARMLESS_VIF).redundant or ()
+            evidence, dependence(evidence.fit.geometry, evidence.data.rows_used, HARMLESS_VIF).redundant or ()
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from foldwise.core.checks.check import Check
 from foldwise.core.checks.remedy import Remedy, argument_of, other_model, setting
 from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.evidence.parts import FinalFit
 from foldwise.core.finding import Finding, Status
 from foldwise.core.training.fitting import FoldResult
 from foldwise.core.wording import listing
@@ -14,7 +15,7 @@ SOLVER_SETTINGS = ("learning_rate", "eta0", "max_iter", "residual_threshold", "m
 
 def convergence(evidence: Evidence) -> Finding:
     """Judge whether the final fit and every fold's converged. The value is the number that did not."""
-    fits: list[Evidence | FoldResult] = [evidence, *evidence.folds]
+    fits: list[FinalFit | FoldResult] = [evidence.fit, *evidence.folds]
     failed = [fit for fit in fits if fit.problem]
     if not failed and evidence.model.own_estimator:
         return Finding(Status.PASS, f"None of the {len(fits)} fits warned that it had not converged.", 0.0)

@@ -14,7 +14,7 @@ MOSTLY_BLANK = 0.5
 
 def classic(evidence: Evidence) -> Finding:
     """FAIL unless there are more rows than terms, and WARN of any blank. The value is the rows per term."""
-    n = evidence.rows_used
+    n = evidence.data.rows_used
     # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
     typed = evidence.model.features.typed
     p, unit = (len(typed), "column") if typed else (evidence.n_terms, "term")
@@ -23,10 +23,10 @@ def classic(evidence: Evidence) -> Finding:
     if n <= p:
         message = f"{size}: there must be more rows than {unit}s, or any pattern can be fitted."
         return Finding(Status.FAIL, message, value)
-    if not evidence.blanks:
+    if not evidence.data.blanks:
         return Finding(Status.PASS, f"{size}, and no feature is blank.", value)
-    columns = sorted(evidence.blanks, key=evidence.blanks.__getitem__, reverse=True)
-    where = listing([f"{name} ({evidence.blanks[name]:,})" for name in columns])
+    columns = sorted(evidence.data.blanks, key=evidence.data.blanks.__getitem__, reverse=True)
+    where = listing([f"{name} ({evidence.data.blanks[name]:,})" for name in columns])
     fate = (
         "The Pipeline is given them as they are" if typed else "They are filled and flagged inside each fold"
     )
@@ -40,17 +40,17 @@ def scaled(evidence: Evidence) -> Finding:
     A blank in a category is a level like any other, so only numbers can be mostly filled-in values.
     """
     found = classic(evidence)
-    n = evidence.rows_used
+    n = evidence.data.rows_used
     if found.status is not Status.WARN:
         return found
     # A blank in a feature from a keyed table says that there were no rows, which is a fact like any other.
-    numbers = set(evidence.model.features.numbers) - evidence.profile.event_features.keys()
+    numbers = set(evidence.model.features.numbers) - evidence.data.profile.event_features.keys()
     mostly_blank = [
-        name for name in found.columns if name in numbers and evidence.blanks[name] > MOSTLY_BLANK * n
+        name for name in found.columns if name in numbers and evidence.data.blanks[name] > MOSTLY_BLANK * n
     ]
     if not mostly_blank:
         return Finding(Status.PASS, found.message, found.value, found.columns)
-    where = listing([f"{name} ({evidence.blanks[name] / n:.0%})" for name in mostly_blank])
+    where = listing([f"{name} ({evidence.data.blanks[name] / n:.0%})" for name in mostly_blank])
     message = (
         f"Most rows are blank in {where}, so the effect reported for such a column holds only for the few "
         "that are filled."

@@ -46,7 +46,7 @@ def scaled(evidence: Evidence) -> Finding:
         return NO_TARGET
     if evidence.task.has_classes:
         return _class_sizes(evidence)
-    found = _normality(evidence, with_effect_size=evidence.rows_used > 100)
+    found = _normality(evidence, with_effect_size=evidence.data.rows_used > 100)
     if has_limits(evidence, "distribution"):
         return found
     share = _share_below_zero(evidence)
@@ -62,7 +62,9 @@ def scaled(evidence: Evidence) -> Finding:
         return replace(
             found, status=Status.PASS, message=f"{found.message} No figure of this model assumes it."
         )
-    figures = "p-values and prediction intervals" if evidence.rows_used <= 100 else "prediction intervals"
+    figures = (
+        "p-values and prediction intervals" if evidence.data.rows_used <= 100 else "prediction intervals"
+    )
     return replace(found, message=f"{found.message} Its {figures} assume that they are, and may mislead.")
 
 
@@ -77,7 +79,7 @@ def _share_below_zero(evidence: Evidence) -> float:
 
 def _class_balance(evidence: Evidence) -> Finding:
     """Judge the rarest class by its share of the rows."""
-    sizes = np.asarray(evidence.counts).sum(axis=1)
+    sizes = np.asarray(evidence.fit.counts).sum(axis=1)
     scale = RAREST_SHARE.set_by(evidence, "distribution")
     share = float(sizes.min() / sizes.sum())
     label = evidence.model.features.classes[sizes.argmin()]
@@ -93,7 +95,7 @@ def _class_balance(evidence: Evidence) -> Finding:
 def _class_sizes(evidence: Evidence) -> Finding:
     """Judge the classes by their numbers of rows or, if the user sets limits, by the rarest's share."""
     found = _class_balance(evidence)
-    sizes = np.asarray(evidence.counts).sum(axis=1)
+    sizes = np.asarray(evidence.fit.counts).sum(axis=1)
     if has_limits(evidence, "distribution"):
         worst = Status.WARN if sizes.min() >= ENOUGH_OF_THE_RAREST else Status.FAIL
         return replace(found, status=found.status.at_most(worst))
@@ -120,7 +122,7 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     if not np.ptp(residuals):
         return Finding(Status.PASS, "The model fits exactly, so there are no residuals to judge.", 1.0)
     residuals = residuals[some_rows(evidence, MOST_RESIDUALS)]
-    note = f" on a seeded sample of {len(residuals):,}" * (len(residuals) < evidence.rows_used)
+    note = f" on a seeded sample of {len(residuals):,}" * (len(residuals) < evidence.data.rows_used)
     statistic, p = map(float, shapiro(residuals / (np.abs(residuals).max() or 1.0)))
     scale = (SCALED_P if with_effect_size else CLASSIC_P).set_by(evidence, "distribution")
     status = Status.PASS if with_effect_size and statistic >= SCALED_W else scale.status(p)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from foldwise.core.checks.check import Check, Thresholds
-from foldwise.core.evidence.champion_comparison import Change, Shift, Succession
+from foldwise.core.evidence.champion_comparison import ChampionComparison, Change, Shift
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.monitoring.distribution_drift import NOTABLE
@@ -20,23 +20,23 @@ def drift(evidence: Evidence) -> Finding:
     The value is the largest distance between a column's old and new distributions, among those that have
     shifted.
     """
-    if evidence.succession is None:
+    if evidence.champion_comparison is None:
         finding = Finding(Status.SKIP, "There is no champion to compare the table with.")
     else:
-        finding = _against_the_champion(evidence, evidence.succession)
+        finding = _against_the_champion(evidence, evidence.champion_comparison)
     finding = _with_the_score_source(finding, evidence)
     return _with_the_waiver(finding, evidence)
 
 
-def _against_the_champion(evidence: Evidence, succession: Succession) -> Finding:
+def _against_the_champion(evidence: Evidence, comparison: ChampionComparison) -> Finding:
     """Return a FAIL for signs of a broken export, a WARN for other differences, and otherwise a PASS.
 
     A distance beyond the user's own `fail` limit is a FAIL too.
     """
-    found = succession.drift
+    found = comparison.drift
     if found is None:
-        raise RuntimeError(succession.crashes["drift"])
-    against = f"the table of the champion, version {succession.version}"
+        raise RuntimeError(comparison.crashes["drift"])
+    against = f"the table of the champion, version {comparison.version}"
     distance = max((shift.distance for shift in found.shifts), default=0.0)
     reread = joined([change.text for change in found.reread], MOST_CLAUSES) if found.reread else ""
     note = reread and f" This release reads some columns better: {reread}."
@@ -98,8 +98,8 @@ def _with_the_waiver(finding: Finding, evidence: Evidence) -> Finding:
 
     Once a waived table is the champion's, the next one is compared with it and needs no waiver.
     """
-    succession = evidence.succession
-    if succession is None or "drift" not in evidence.experiment.waive:
+    comparison = evidence.champion_comparison
+    if comparison is None or "drift" not in evidence.experiment.waive:
         return finding
     if finding.status is not Status.FAIL:
         advice = (
@@ -107,9 +107,9 @@ def _with_the_waiver(finding: Finding, evidence: Evidence) -> Finding:
             "replaces the champion. Remove it from `waive`."
         )
         return replace(finding, status=Status.WARN, message=f"{advice} {finding.message}")
-    if "drift" in succession.waivers_kept:
+    if "drift" in comparison.waivers_kept:
         advice = (
-            f"The waiver that accepts this was already there for version {succession.version}, so it may "
+            f"The waiver that accepts this was already there for version {comparison.version}, so it may "
             "have been written for something else."
         )
         return replace(finding, message=f"{finding.message} {advice}")

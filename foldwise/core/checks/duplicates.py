@@ -88,7 +88,7 @@ def _judge_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Find
     is_plain = entity.is_certain and entity.rows_each >= FEWEST_ROWS_EACH
     if not is_plain and not (fell and fell.beyond_noise and fell.size > scale.warn):
         return None
-    is_feature = evidence.roles[entity.column].name == "feature"
+    is_feature = evidence.data.roles[entity.column].name == "feature"
     can_fail = entity.is_memorised and (entity.is_certain or not is_feature)
     is_learned = entity.column in evidence.model.features.levels
     message = (
@@ -109,7 +109,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         yield Remedy(f"keeping each {entity} in one fold", change | {"group": entity})
     if finding.rows:
         compared = compared_columns(evidence)
-        on = f" ON ({', '.join(map(quoted, compared))})" * (len(compared) < len(evidence.roles))
+        on = f" ON ({', '.join(map(quoted, compared))})" * (len(compared) < len(evidence.data.roles))
         yield Remedy(
             "keeping one of each",
             {"query": query_over(evidence, f"DISTINCT{on} *")},

@@ -33,7 +33,7 @@ def equal_variance(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, f"{model.spec.name} does not assume an even spread.")
     if model.family.takes_exposure:
         return _dispersion(evidence)
-    if evidence.rows_used < evidence.n_terms + FEWEST_ROWS:
+    if evidence.data.rows_used < evidence.n_terms + FEWEST_ROWS:
         return Finding(Status.SKIP, f"Spreads can be compared only with {FEWEST_ROWS} more rows than terms.")
     places = some_rows(evidence, ROWS)
     outcomes = evidence.sample.outcomes[places]
@@ -62,7 +62,7 @@ def equal_variance(evidence: Evidence) -> Finding:
         f"{where[spreads.argmax()]} and {amount(spreads.min())} where it is {where[spreads.argmin()]}: "
         f"{amount(ratio)} times as large ({scale}; Brown-Forsythe p = {p:.2g})."
     )
-    if "clusters" in evidence.statistics and not has_limits(evidence, "equal_variance"):
+    if "clusters" in evidence.fit.statistics and not has_limits(evidence, "equal_variance"):
         return Finding(
             Status.PASS, f"{message} The clustered standard errors allow for that.{note}", float(ratio)
         )
@@ -81,7 +81,7 @@ def _dispersion(evidence: Evidence) -> Finding:
     """Judge the dispersion, which is Pearson's statistic over its degrees of freedom. Poisson assumes 1."""
     model = evidence.model
     outcomes = evidence.sample.outcomes
-    statistics = evidence.statistics
+    statistics = evidence.fit.statistics
     errors, information = model.family.errors_and_information(outcomes.y, outcomes.fitted)
     weight = 1 if outcomes.prior_weights is None else outcomes.prior_weights
     value: float = statistics.get("dispersion", float(np.mean(weight * np.square(errors) / information)))
@@ -97,7 +97,7 @@ def _dispersion(evidence: Evidence) -> Finding:
     status = scale.status(value)
     if status is Status.PASS or chdtrc(dof, value * dof) > FALSE_ALARMS:
         return Finding(Status.PASS, f"{message}: within {scale.warn:g}, or within chance.", value)
-    has_errors = any(row.std_error for row in evidence.coefficients) and "clusters" not in statistics
+    has_errors = any(row.std_error for row in evidence.fit.coefficients) and "clusters" not in statistics
     if not (has_errors or has_limits(evidence, "equal_variance")):
         return Finding(
             Status.PASS, f"{message}. No figure of this model is harmed by that overdispersion.", value

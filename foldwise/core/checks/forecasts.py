@@ -32,7 +32,7 @@ def data_validation(evidence: Evidence) -> Finding:
     backtest = backtest_of(evidence)
     calendar = backtest.inputs.calendar
     periods = len(backtest.sizes)
-    message = f"There are {counted(evidence.rows_used, 'value')} in {backtest.n_series:,} series"
+    message = f"There are {counted(evidence.data.rows_used, 'value')} in {backtest.n_series:,} series"
     if periods < min(FEWEST_CYCLES * calendar.season, 1_000):
         message += (
             f". They span {counted(periods, calendar.name)}, and a season of {calendar.season} can be "
@@ -95,8 +95,8 @@ def leakage(evidence: Evidence) -> Finding:
     leaks = dict.fromkeys(backtest.revealing, f"moves exactly as {experiment.target} does")
     leaks |= {
         c.name: c.leak
-        for c in evidence.profile.columns
-        if c.leak and evidence.roles[c.name].name == "feature"
+        for c in evidence.data.profile.columns
+        if c.leak and evidence.data.roles[c.name].name == "feature"
     }
     if not leaks:
         known = f", but for {listing(experiment.known)}" if experiment.known else ""

@@ -132,7 +132,7 @@ def _gap_without(evidence: Evidence, columns: list[str]) -> float:
 
 def _smallest_cluster(evidence: Evidence) -> Finding:
     """Judge the size of the smallest cluster, which is 0 if fewer were found than were asked for."""
-    sizes = np.asarray(evidence.counts)
+    sizes = np.asarray(evidence.fit.counts)
     smallest = int(sizes.min()) if len(sizes) == evidence.model.params["n_clusters"] else 0
     scale = SMALLEST_CLUSTER.set_by(evidence, "generalization")
     message = f"The smallest cluster has {counted(smallest, 'row')} ({scale})."
@@ -148,7 +148,7 @@ def _smallest_cluster(evidence: Evidence) -> Finding:
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.task is CLUSTERING:
-        fewer = int((np.asarray(evidence.counts) >= SMALLEST_CLUSTER.warn).sum())
+        fewer = int((np.asarray(evidence.fit.counts) >= SMALLEST_CLUSTER.warn).sum())
         if fewer > 1:
             yield setting(evidence, f"asking for {fewer} segments", n_clusters=fewer)
     elif evidence.task is DECOMPOSITION:

@@ -29,10 +29,10 @@ def independence(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "There is no target, so there are no errors to follow.")
     time = experiment.time
     if not time:
-        dates = [column.name for column in evidence.profile.columns if column.kind == "date"]
+        dates = [column.name for column in evidence.data.profile.columns if column.kind == "date"]
         hint = f" If they have one, give it, as in {flags('--time', dates[:1])}." if dates else ""
         return Finding(Status.SKIP, f"The rows have no order in time.{hint}")
-    if evidence.profile.by_name[time].distinct == 1:
+    if evidence.data.profile.by_name[time].distinct == 1:
         return Finding(Status.SKIP, f"All rows have the same {time}, so they have no order.")
     residuals = evidence.sample.outcomes.residuals
     groups = pd.factorize(frame[experiment.group])[0] if experiment.group else np.zeros(len(frame))

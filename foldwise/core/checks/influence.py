@@ -14,16 +14,20 @@ FEWEST_SPARE_ROWS = 5
 
 def influence(evidence: Evidence) -> Finding:
     """Judge whether single rows move the fit. The value is the largest Cook's distance of any row."""
-    notable = evidence.notable
+    notable = evidence.unusual_rows.notable
     model = evidence.model
-    if notable.cooks_distance is None or notable.leverage is None or evidence.total_leverage is None:
+    if (
+        notable.cooks_distance is None
+        or notable.leverage is None
+        or evidence.unusual_rows.total_leverage is None
+    ):
         return Finding(Status.SKIP, f"Cook's distance is not defined for this {model.spec.name} model.")
-    if evidence.rows_used < evidence.total_leverage + FEWEST_SPARE_ROWS:
+    if evidence.data.rows_used < evidence.unusual_rows.total_leverage + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, "With hardly more rows than terms, every row moves the fit.")
     if np.abs(notable.residuals).max() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
         return Finding(Status.PASS, "The model fits exactly, so no row pulls at it.", 0.0)
     # Poisson's distances take the dispersion as 1, and would all be too large where it is more.
-    overdispersion = max(1, evidence.statistics.get("dispersion", 1)) if model.family.dispersion else 1
+    overdispersion = max(1, evidence.fit.statistics.get("dispersion", 1)) if model.family.dispersion else 1
     distances = notable.cooks_distance / overdispersion
     scale = COOKS_DISTANCE.set_by(evidence, "influence")
     largest = float(distances[0])
@@ -33,10 +37,11 @@ def influence(evidence: Evidence) -> Finding:
         return Finding(status, message, largest)
     rows = notable.rows[distances > scale.warn]
     leverage = notable.leverage[0]
+    mean_leverage = evidence.unusual_rows.total_leverage / evidence.data.rows_used
     message = (
         f"The fit hangs on row{'s' * (len(rows) > 1)} {listing(rows.tolist())}. Row {rows[0]} has a Cook's "
         f"distance of {amount(largest)} ({scale}) and "
-        f"{leverage * evidence.rows_used / evidence.total_leverage:,.1f} times the mean leverage"
+        f"{leverage / mean_leverage:,.1f} times the mean leverage"
     )
     if not (evidence.task.has_classes or model.family.takes_exposure):
         fitted_without_row = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)

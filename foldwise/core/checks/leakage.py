@@ -32,14 +32,14 @@ def leakage(evidence: Evidence) -> Finding:
     if not evidence.task.has_target:
         return Finding(Status.SKIP, "There is no target to give away.")
     scale = LEFT.set_by(evidence, "leakage")
-    known_leaks = {column.name: column.leak for column in evidence.profile.columns if column.leak}
+    known_leaks = {column.name: column.leak for column in evidence.data.profile.columns if column.leak}
     in_play = _columns_in_use(evidence, known_leaks)
     computed = {name: how for name, how in known_leaks.items() if name in in_play}
     biased_choice = _biased_choice_of_entities(evidence, known_leaks)
     undated = _undated_features(evidence)
     computed |= {each.name: each.leak for each in undated if each.leak and each.is_certain}
     found = _suspects(evidence, scale)
-    leaks = [each for each in found if scale.status(each.left) is Status.FAIL and not each.doubt]
+    leaks = [each for each in found if scale.status(each.left) is Status.FAIL and not each.caveat]
     is_certain = bool(leaks or computed or biased_choice)
     named = leaks if is_certain else found
     clauses: dict[tuple[str, ...], str] = {(name,): f"{name} {how}" for name, how in computed.items()}
@@ -52,8 +52,8 @@ def leakage(evidence: Evidence) -> Finding:
             clauses.setdefault((column.name,), f"{column.name} {column.leak}")
     if not is_certain:
         # When a row happens is always known, and so is what happened before it.
-        known = {name for name, role in evidence.roles.items() if role.name == "time"}
-        known |= evidence.profile.dated_features
+        known = {name for name, role in evidence.data.roles.items() if role.name == "time"}
+        known |= evidence.data.profile.dated_features
         for name, clause in (*telling_blanks(evidence), *telling_marks(evidence), *telling_values(evidence)):
             if name not in known:
                 clauses.setdefault((name,), clause)
@@ -84,13 +84,13 @@ def _biased_choice_of_entities(evidence: Evidence, known_leaks: dict[str, str]) 
     """Return a clause if the label's rows exist only for entities that `query` picks by later events."""
     if evidence.experiment.label is None:
         return None
-    ids = [name for name in known_leaks if evidence.roles[name].name == "id"]
+    ids = [name for name in known_leaks if evidence.data.roles[name].name == "id"]
     return f"Each {ids[0]} {known_leaks[ids[0]]}" if ids else None
 
 
 def _undated_features(evidence: Evidence) -> list[UndatedColumn]:
     """Return the undated columns that the model or a fold reads, and any that could replace a leak."""
-    events = evidence.profile.events
+    events = evidence.data.profile.events
     undated = events.undated if events else ()
     in_play = _columns_in_use(evidence, [each.name for each in undated if each.leak])
     return [each for each in undated if each.name in in_play]
@@ -103,7 +103,7 @@ def _columns_in_use(evidence: Evidence, leaks: Collection[str]) -> set[str]:
     """
     models = [evidence.model, *(fold.model for fold in evidence.folds)]
     read = {column.name for model in models for column in model.inputs}
-    return read if read.isdisjoint(leaks) else read | set(leaks).intersection(evidence.on_trial)
+    return read if read.isdisjoint(leaks) else read | set(leaks).intersection(evidence.selectable)
 
 
 def _assumptions(evidence: Evidence, undated: list[UndatedColumn]) -> str:
@@ -126,24 +126,24 @@ def _new_since_the_champion(
     A leak always improves the score, so `challenger` would welcome it, and nobody reads a scheduled run's
     warnings.
     """
-    succession = evidence.succession
-    if succession is None:
+    comparison = evidence.champion_comparison
+    if comparison is None:
         return None
-    added = set(succession.added)
+    added = set(comparison.added)
     suspects = {columns: clause for columns, clause in clauses.items() if added.intersection(columns)}
     # A column that the champion used is as good as new if it has shifted, and only now is a suspect.
-    shifted = {shift.column for shift in succession.drift.shifts} if succession.drift else set()
-    overwritten = {name for name in shifted if (name,) in clauses and name not in succession.leaks}
+    shifted = {shift.column for shift in comparison.drift.shifts} if comparison.drift else set()
+    overwritten = {name for name in shifted if (name,) in clauses and name not in comparison.leaks}
     # A count of earlier events can keep one value until an outcome is near, and is known all the same.
     for name, clause in marks_of_an_outcome(
-        evidence, (added | overwritten) - evidence.profile.dated_features
+        evidence, (added | overwritten) - evidence.data.profile.dated_features
     ):
         suspects.setdefault((name,), clause)
     if not suspects:
         return None
     columns = dict.fromkeys(name for names in suspects for name in names if name in added | overwritten)
     message = (
-        f"{joined(list(suspects.values()), MOST_CLAUSES)}. The champion, version {succession.version}, did "
+        f"{joined(list(suspects.values()), MOST_CLAUSES)}. The champion, version {comparison.version}, did "
         f"not rely on that. If {listing(list(columns))} is filled in after the outcome, this model will fail "
         "in use. If it is known when a prediction is made, waive `leakage` for one run, and then remove the "
         f"waiver.{sample_note(evidence)}"
@@ -158,8 +158,8 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
     features = evidence.model.features.columns
     singles = [kept for each in giveaways(evidence, scale.warn) if (kept := _beyond_a_trend(evidence, each))]
     if len(features) == 1:  # A calibration line is meant to be exact, and a leak needs honest company.
-        return [replace(each, doubt="it is the only feature") for each in singles if each.left < limit]
-    copies = [each for each in singles if each.left < limit and not each.doubt]
+        return [replace(each, caveat="it is the only feature") for each in singles if each.left < limit]
+    copies = [each for each in singles if each.left < limit and not each.caveat]
     if len(copies) == 1 and not evidence.task.has_classes:
         whole = combination(evidence, limit)
         if (
@@ -167,8 +167,8 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
             and whole.left < (1 - EXPLAINED_BY_THE_OTHERS) * copies[0].left
             and not _is_few(whole, features)
         ):
-            doubt = "the other columns explain the rest"
-            return [replace(each, doubt=doubt) if each is copies[0] else each for each in singles]
+            caveat = "the other columns explain the rest"
+            return [replace(each, caveat=caveat) if each is copies[0] else each for each in singles]
     # Leaving the copies out must clear the finding, so what the other columns add up to counts too.
     parts = combination(evidence, limit, without={name for each in copies for name in each.columns})
     if parts is None or len(parts.columns) == 1:
@@ -186,11 +186,11 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
 def _beyond_a_trend(evidence: Evidence, found: Giveaway) -> Giveaway | None:
     """Return the suspect, or None if its columns only share a trend with the target.
 
-    Where the rows' order leaves that unclear, it is returned with a `doubt`.
+    Where the rows' order leaves that unclear, it is returned with a `caveat`.
     """
     if evidence.task.has_classes or not (how := growth(evidence, found.columns)):
         return found
-    return replace(found, doubt=SORTED) if how == "unclear" else None
+    return replace(found, caveat=SORTED) if how == "unclear" else None
 
 
 def _is_few(parts: Combination, features: tuple[str, ...] | list[str]) -> bool:
@@ -204,7 +204,7 @@ def _giveaway_in_words(found: Giveaway, evidence: Evidence) -> str:
     clause = f"{listing(found.columns, most=12)} {found.how}, leaving {share} of its variance"
     if not evidence.task.has_classes and found.left >= 1e-12:
         clause += f", an error of about {amount(found.left**0.5 * evidence.sample.outcomes.y.std())}"
-    return f"{clause}, though {found.doubt}" if found.doubt else clause
+    return f"{clause}, though {found.caveat}" if found.caveat else clause
 
 
 LEAKAGE = Check(

@@ -9,7 +9,7 @@ from foldwise.core.checks.check import Check, Thresholds
 from foldwise.core.checks.remedy import (
     Remedy,
     adding,
-    curving,
+    additive_model_remedies,
     fitting_the_mean,
     setting,
     taking_logs,
@@ -40,7 +40,7 @@ def linearity(evidence: Evidence) -> Finding:
     """
     if evidence.model.predictor.coefficients is None:
         return Finding(Status.SKIP, f"{evidence.model.spec.name} assumes no straight line.")
-    if evidence.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
+    if evidence.data.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
         return Finding(Status.SKIP, f"A trend shows only with {FEWEST_SPARE_ROWS} more rows than terms.")
     scale = _limits(evidence)
     found = trends(evidence, scale.warn)
@@ -83,8 +83,8 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if any(trend.kind == "fit" for trend in found):
         yield from taking_logs(evidence)
         yield from fitting_the_mean(evidence)
-    groups = [curving(evidence), _more_terms(evidence, found)]
-    has_tests = any(row.std_error is not None for row in evidence.coefficients)
+    groups = [additive_model_remedies(evidence), _more_terms(evidence, found)]
+    has_tests = any(row.std_error is not None for row in evidence.fit.coefficients)
     for group in reversed(groups) if has_tests else groups:
         yield from group
     columns = {name: made for trend in found for name, made in _terms_for_trend(evidence, trend)}
@@ -103,7 +103,7 @@ def _more_terms(evidence: Evidence, found: list[Trend]) -> Iterator[Remedy]:
     terms = count_terms(features, replace(basis, degree=degree))
     # The powers of time would run away in the future.
     if evidence.experiment.time not in features.columns and (
-        evidence.n_terms < terms < min(evidence.rows_used / 3, evidence.n_terms + MOST_NEW_TERMS)
+        evidence.n_terms < terms < min(evidence.data.rows_used / 3, evidence.n_terms + MOST_NEW_TERMS)
     ):
         yield setting(evidence, f"adding powers and products up to degree {degree}", degree=degree)
 

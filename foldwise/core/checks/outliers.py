@@ -43,7 +43,7 @@ def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
 
 def classic(evidence: Evidence) -> Finding:
     """Judge the number of residuals that lie beyond the classic cut-off of 2.5 standard deviations."""
-    found = evidence.classic_outliers
+    found = evidence.unusual_rows.classic_outliers
     scale = COUNT.set_by(evidence, "outliers")
     return _by_count(found, scale.status(found.count), str(scale))
 
@@ -51,9 +51,9 @@ def classic(evidence: Evidence) -> Finding:
 def _against_limits(evidence: Evidence) -> Finding:
     """Judge the number of outliers: by the classic rule for small least-squares fits, or else robustly."""
     spec = evidence.model.spec
-    if spec.least_squares and evidence.rows_used <= MOST_ROWS_FOR_THE_CLASSIC_COUNT:
+    if spec.least_squares and evidence.data.rows_used <= MOST_ROWS_FOR_THE_CLASSIC_COUNT:
         return classic(evidence)
-    found = evidence.robust_outliers
+    found = evidence.unusual_rows.robust_outliers
     scale = COUNT.set_by(evidence, "outliers")
     status = scale.status(found.count)
     if spec.robust or found.share <= HARMFUL_SHARE:
@@ -89,7 +89,7 @@ def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
     finds such rows. Folds in time are left out, since the rows after a real change would stand apart.
     """
     model = evidence.model
-    is_flexible_mean = evidence.task is REGRESSION and not (evidence.coefficients or model.family.metric)
+    is_flexible_mean = evidence.task is REGRESSION and not (evidence.fit.coefficients or model.family.metric)
     if not is_flexible_mean or evidence.experiment.time:
         return None
     sample = evidence.sample
@@ -105,7 +105,7 @@ def _apart_when_held_out(evidence: Evidence) -> Outliers | None:
 def _in_the_final_model(evidence: Evidence) -> Finding:
     """Judge the rows whose residuals stand apart from the tail, by the harm that they do to other rows."""
     counting = _against_limits(evidence)
-    apart = evidence.rows_apart
+    apart = evidence.unusual_rows.rows_apart
     if has_limits(evidence, "outliers") or not (counting.value or (apart and apart.count)):
         return counting
     if not apart or not apart.count or _are_the_nonzero_rows(evidence, apart):
@@ -146,13 +146,15 @@ def _are_the_nonzero_rows(evidence: Evidence, apart: Outliers) -> bool:
     """
     y = evidence.sample.outcomes.y
     share = (y != np.median(y)).mean()
-    return bool(evidence.task is REGRESSION and share < 0.5 and apart.count > share * evidence.rows_used / 4)
+    return bool(
+        evidence.task is REGRESSION and share < 0.5 and apart.count > share * evidence.data.rows_used / 4
+    )
 
 
 def _filled_features(evidence: Evidence, apart: Outliers) -> tuple[str, ...]:
     """Return the numeric features that are blank in these rows, but only if every row has such a blank."""
     frame = evidence.sample.frame[_outlier_mask(evidence, apart)]
-    with_blanks = [name for name in evidence.model.features.numbers if name in evidence.blanks]
+    with_blanks = [name for name in evidence.model.features.numbers if name in evidence.data.blanks]
     if not len(frame) or not frame[with_blanks].isna().any(axis=1).all():
         return ()
     return tuple(name for name in with_blanks if frame[name].isna().any())
@@ -164,13 +166,13 @@ def _outlier_mask(evidence: Evidence, apart: Outliers) -> np.ndarray:
     flags = np.isin(outcomes.rows, apart.rows)
     if apart.count > len(apart.rows):  # Only the worst are named, so the rest are found by their size.
         distances = np.abs(outcomes.scaled_residuals - np.median(outcomes.scaled_residuals))
-        flags[np.argsort(-distances)[: round(apart.count * len(flags) / evidence.rows_used)]] = True
+        flags[np.argsort(-distances)[: round(apart.count * len(flags) / evidence.data.rows_used)]] = True
     return flags
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     yield from filtering(evidence, finding.rows)
-    if evidence.rows_apart and _filled_features(evidence, evidence.rows_apart):
+    if evidence.unusual_rows.rows_apart and _filled_features(evidence, evidence.unusual_rows.rows_apart):
         yield dropping_blanks()
     if not finding.columns:  # A logarithm would hide a wild value, and not mend it.
         yield from taking_logs(evidence)

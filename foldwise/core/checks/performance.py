@@ -7,7 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
-from foldwise.core.checks.remedy import Remedy, curving, penalising, reading_every_column, setting
+from foldwise.core.checks.remedy import (
+    Remedy,
+    additive_model_remedies,
+    penalising,
+    reading_every_column,
+    setting,
+)
 from foldwise.core.checks.searches.wild_values import filtering
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
@@ -100,7 +106,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         yield from filtering(evidence, finding.rows)
         yield from reading_every_column(evidence)
         yield from penalising(evidence)
-        yield from curving(evidence)
+        yield from additive_model_remedies(evidence)
 
 
 PERFORMANCE = Check(

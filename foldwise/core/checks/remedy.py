@@ -60,7 +60,7 @@ def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
     """Yield a remedy that drops these features, unless there are none or no feature would be left."""
     experiment = evidence.experiment
     features = evidence.model.features
-    if not columns or set(columns) >= {*features.columns, *evidence.on_trial}:
+    if not columns or set(columns) >= {*features.columns, *evidence.selectable}:
         return
     change: dict[str, Any] = (
         {"features": [name for name in experiment.features if name not in columns]}
@@ -103,10 +103,10 @@ def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
         yield other_model(evidence, f"a {family} regression", family)
 
 
-def curving(evidence: Evidence) -> Iterator[Remedy]:
+def additive_model_remedies(evidence: Evidence) -> Iterator[Remedy]:
     """Yield a remedy that replaces a linear model, unless robust, by the additive model of its family."""
     model = evidence.model
-    if not evidence.coefficients or model.spec.robust:
+    if not evidence.fit.coefficients or model.spec.robust:
         return
     yield other_model(
         evidence, "the additive model, with a curve for each column,", "additive", **_same_family(evidence)
@@ -127,7 +127,7 @@ def _same_family(evidence: Evidence) -> dict[str, Any]:
     """Return the settings under which `additive` or `auto` has the model's family."""
     model = evidence.model
     # Left to itself, it would take grades for amounts and a target of 0 and 1 for classes.
-    target = evidence.profile.by_name[str(model.features.target)]
+    target = evidence.data.profile.by_name[str(model.features.target)]
     is_implied = model.task.has_classes == is_label(target) and not model.family.takes_exposure
     family = {} if is_implied else {"family": model.family.name}
     power = {"power": model.params["power"]} if "power" in evidence.experiment.params else {}
@@ -146,7 +146,7 @@ def penalising(evidence: Evidence) -> Iterator[Remedy]:
     for words, rule in ((f"tuning the {what}", {}), (f"the simplest {what} within noise", {"one_se": True})):
         if key:
             yield setting(evidence, words, **{key: "auto"}, **rule)
-        elif evidence.coefficients and not evidence.model.spec.robust:
+        elif evidence.fit.coefficients and not evidence.model.spec.robust:
             yield other_model(evidence, f"ridge with {words}", "ridge", alpha="auto", **rule)
     if params.get("degree", 1) > 1:
         yield setting(evidence, "tuning the degree", degree="auto")
@@ -175,7 +175,7 @@ def adding(evidence: Evidence, words: str, columns: Mapping[str, tuple[str, np.n
 
     `columns` maps each name to its SQL and to its values on the sample, with shape (n_sampled,).
     """
-    taken = {name.casefold() for name in evidence.roles}
+    taken = {name.casefold() for name in evidence.data.roles}
     if not columns or taken & {name.casefold() for name in columns}:
         return
     made = [f"{sql} AS {quoted(name)}" for name, (sql, _) in columns.items()]
@@ -195,14 +195,14 @@ def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
     time = str(evidence.experiment.time)
     target = str(evidence.experiment.target)
     frame = evidence.sample.frame
-    if len(frame) < evidence.profile.n_rows or not frame[time].is_unique or evidence.task.has_classes:
+    if len(frame) < evidence.data.profile.n_rows or not frame[time].is_unique or evidence.task.has_classes:
         return
     sql = f"lag({quoted(target)}, {lag}) OVER (ORDER BY {quoted(time)})"
     values = frame.sort_values(time)[target].shift(lag).loc[frame.index].to_numpy()
     words = f"adding the {target} of {counted(lag, 'period')} before, if that is known in time,"
     for remedy in adding(evidence, words, {f"{target}_lag_{lag}": (sql, values)}):
         # The first periods have no earlier value, and the mean is far from where a series starts.
-        yield remedy if evidence.blanks else replace(remedy, change=remedy.change | {"missing": "drop"})
+        yield remedy if evidence.data.blanks else replace(remedy, change=remedy.change | {"missing": "drop"})
 
 
 def query_over(evidence: Evidence, select: str, condition: str = "") -> str:

@@ -34,7 +34,7 @@ def stability(evidence: Evidence) -> Finding:
         return _judge_segments(evidence)
     if evidence.task is DECOMPOSITION:
         return _judge_components(evidence, evidence.model.components)
-    if evidence.coefficients:
+    if evidence.fit.coefficients:
         return _judge_signs(evidence)
     return Finding(Status.SKIP, f"{evidence.model.spec.name} has no coefficients, segments or components.")
 
@@ -118,9 +118,13 @@ def _judge_signs(evidence: Evidence) -> Finding:
     # The powers of a column trade off against each other, and are never read one by one.
     plain = {term.name for term in evidence.model.encoding.plain().terms}
     # So do features from keyed tables, whose coefficients depend on which others a fold has kept.
-    plain -= {term.name for term in model.encoding.terms if not {*term.columns}.isdisjoint(evidence.on_trial)}
+    plain -= {
+        term.name for term in model.encoding.terms if not {*term.columns}.isdisjoint(evidence.selectable)
+    }
     flips = [
-        c for c in evidence.coefficients if c.term in plain and min(c.by_fold, default=0) < 0 < max(c.by_fold)
+        c
+        for c in evidence.fit.coefficients
+        if c.term in plain and min(c.by_fold, default=0) < 0 < max(c.by_fold)
     ]
     swings = np.array([min(-min(each.by_fold), max(each.by_fold)) for each in flips])
     flags = {term.name: j for j, term in enumerate(model.encoding.terms) if term.kind != "number"}
@@ -152,7 +156,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     """
     if evidence.task is CLUSTERING:
         yield setting(evidence, "tuning the number of segments", n_clusters="auto")
-    elif evidence.coefficients:
+    elif evidence.fit.coefficients:
         yield from penalising(evidence)
         yield from leaving_out(evidence, finding.columns[:1])
 

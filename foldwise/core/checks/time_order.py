@@ -25,7 +25,7 @@ def time_order(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "The score is not taken on held-out rows, so no fold can flatter it.")
     time = evidence.experiment.time
     if time:
-        if evidence.profile.by_name[time].distinct == 1:
+        if evidence.data.profile.by_name[time].distinct == 1:
             return Finding(Status.SKIP, f"All rows have the same {time}, so they have no order.")
         gap = gap_of(evidence.experiment)
         parted = f", with a gap of {gap}" if gap else ""

@@ -153,8 +153,14 @@ def assign_roles(experiment: Experiment, profile: Profile, *, any_column: bool =
         counters = [column.name for column in profile.columns if column.counter and column.name not in named]
         roles |= dict.fromkeys(counters[-1:], Role("feature"))
     for column in profile.columns:
-        if column.doubt and roles[column.name].name in ("feature", "target", "time", "weight", "exposure"):
-            raise InputError(column.doubt)
+        if column.error_if_used and roles[column.name].name in (
+            "feature",
+            "target",
+            "time",
+            "weight",
+            "exposure",
+        ):
+            raise InputError(column.error_if_used)
     return roles
 
 

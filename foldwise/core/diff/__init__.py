@@ -46,8 +46,8 @@ def _summary(evidence: Evidence, found: Interpretation) -> Summary:
     ratios = {name: outcomes.selection_ratio for name, outcomes in found.fairness.items()}
     return Summary(
         model=evidence.model.spec.name,
-        rows_used=evidence.rows_used,
-        fingerprint=evidence.profile.fingerprint,
+        rows_used=evidence.data.rows_used,
+        fingerprint=evidence.data.profile.fingerprint,
         metric=evidence.metrics.judged,
         scores=evidence.judged_metrics,
         selection_ratios={name: ratio for name, ratio in ratios.items() if ratio is not None},
@@ -58,7 +58,7 @@ def _feature_names(evidence: Evidence) -> list[str]:
     """Return the source's columns that the model learns from. A forecast's own terms are not among them."""
     if evidence.experiment.study_kind.fits_source_rows:
         return list(evidence.model.features.columns)
-    return [name for name, role in evidence.roles.items() if role.name == "feature"]
+    return [name for name, role in evidence.data.roles.items() if role.name == "feature"]
 
 
 def _column_changes(pair: VersionPair) -> ColumnChanges:

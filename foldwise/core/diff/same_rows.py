@@ -119,7 +119,7 @@ def _pair_on_sample(
     frame = owner.sample.frame.iloc[places]
     ids = frame[[name for name in naming_columns(owner) if name in frame]]
     protected = frame[[name for name in protected_columns(pair) if name in frame]]
-    sampled_from = owner.rows_used if owner.is_sampled else None
+    sampled_from = owner.data.rows_used if owner.is_sampled else None
     return PairedPredictions(basis, before, after, ids, protected, sampled_from)
 
 

@@ -58,8 +58,10 @@ class VersionPair:
     @cached_property
     def shared(self) -> list[str]:
         """The columns that both tables hold, both as numbers, as dates or as words."""
-        forms = {column.name: _broad_kind(column) for column in self.before.profile.columns}
-        return [each.name for each in self.after.profile.columns if forms.get(each.name) == _broad_kind(each)]
+        forms = {column.name: _broad_kind(column) for column in self.before.data.profile.columns}
+        return [
+            each.name for each in self.after.data.profile.columns if forms.get(each.name) == _broad_kind(each)
+        ]
 
     @cached_property
     def redefined(self) -> set[str]:
@@ -67,12 +69,12 @@ class VersionPair:
 
         A column is left out if it has the same values in the rows that both samples hold.
         """
-        if not self._in_doubt or self.shared_rows is None:
-            return self._in_doubt
+        if not self._possibly_redefined or self.shared_rows is None:
+            return self._possibly_redefined
         places_before, places_after = self.shared_rows
         before = self.before.sample.frame.iloc[places_before]
         after = self.after.sample.frame.iloc[places_after]
-        return {name for name in self._in_doubt if not _are_alike(before[name], after[name])}
+        return {name for name in self._possibly_redefined if not _are_alike(before[name], after[name])}
 
     @cached_property
     def shared_rows(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -80,13 +82,16 @@ class VersionPair:
 
         Two rows are the same if they agree in every column that both versions take as it comes.
         """
-        names = [name for name in self.shared if name not in self._in_doubt]
+        names = [name for name in self.shared if name not in self._possibly_redefined]
         has_source_rows = all(
             each.experiment.study_kind.fits_source_rows for each in (self.before, self.after)
         )
         if not (names and has_source_rows):
             return None
-        if len({(each.profile.fingerprint, each.experiment.test) for each in (self.before, self.after)}) == 1:
+        if (
+            len({(each.data.profile.fingerprint, each.experiment.test) for each in (self.before, self.after)})
+            == 1
+        ):
             # In one table a position names a row, even among duplicates.
             keys = [each.sample.frame.index.to_series() for each in (self.before, self.after)]
         else:
@@ -95,29 +100,29 @@ class VersionPair:
         found = pd.Index(before).get_indexer(after)
         is_found = found >= 0
         sampled = len(self.before.sample.frame) * len(self.after.sample.frame)
-        expected = sampled / max(self.before.rows_used, self.after.rows_used)
+        expected = sampled / max(self.before.data.rows_used, self.after.data.rows_used)
         if is_found.sum() < max(LEAST_SHARE_MATCHED * expected, FEWEST_MATCHES):
             return None
         return before.index.to_numpy()[found[is_found]], after.index.to_numpy()[is_found]
 
     @cached_property
-    def _in_doubt(self) -> set[str]:
+    def _possibly_redefined(self) -> set[str]:
         """The shared columns whose name may stand for something else in each version."""
         old = self.before.experiment
         new = self.after.experiment
         tables = [{name: table.definition for name, table in each.tables.items()} for each in (old, new)]
         is_made_otherwise = old.query != new.query or tables[0] != tables[1]
         is_read_otherwise = any(getattr(old.read, key) != getattr(new.read, key) for key in CELL_SETTINGS)
-        columns_before = self.before.profile.by_name
-        columns_after = self.after.profile.by_name
-        in_doubt = set()
+        columns_before = self.before.data.profile.by_name
+        columns_after = self.after.data.profile.by_name
+        possibly_redefined = set()
         for name in self.shared:
             both = (columns_before[name], columns_after[name])
             if is_made_otherwise and any(column.made_from or column.summarises for column in both):
-                in_doubt.add(name)
+                possibly_redefined.add(name)
             if is_read_otherwise and _how_parsed(both[0]) != _how_parsed(both[1]):
-                in_doubt.add(name)
-        return in_doubt
+                possibly_redefined.add(name)
+        return possibly_redefined
 
 
 def _broad_kind(column: Column) -> str:

@@ -44,7 +44,7 @@ class ScoreSource:
 
 
 @dataclass(frozen=True)
-class Duel:
+class HeadToHead:
     """The scores of the two models on the same rows, which neither was trained on."""
 
     # "new rows": the champion itself, on rows that came after it. "refit": its experiment, on the candidate's
@@ -82,7 +82,7 @@ class Migration:
 
 
 @dataclass(frozen=True)
-class Succession:
+class ChampionComparison:
     """A comparison of the candidate with the champion.
 
     The first fields describe the champion as it was when trained.
@@ -97,10 +97,10 @@ class Succession:
     dropped: tuple[str, ...]  # Its features that the candidate lacks.
     leaks: tuple[str, ...]  # The columns that its `leakage` check named.
     drift: Drift | None = None
-    duel: Duel | None = None
-    no_duel: str | None = None  # Why the two cannot be compared.
+    head_to_head: HeadToHead | None = None
+    why_not_compared: str | None = None  # Why the two cannot be compared.
     crashes: dict[str, str] = field(default_factory=dict)  # By the check that it was for, or "diff".
-    migration: Migration | None = None  # In place of a duel, between two segmentations.
+    migration: Migration | None = None  # Two segmentations have this in place of `head_to_head`.
     # The candidate's features that it did without, though its target was the same. A column that is in use
     # only because foldwise now reads it better is not among them.
     added: tuple[str, ...] = ()

@@ -12,24 +12,19 @@ import numpy as np
 
 from foldwise.core.data.features import Rows
 from foldwise.core.data.panels import entity_columns, number_entities
-from foldwise.core.data.roles import Role
 from foldwise.core.evidence.backtest import BacktestResult
-from foldwise.core.evidence.champion_comparison import ScoreSource, Succession
-from foldwise.core.evidence.coefficients import Coefficient, Path
-from foldwise.core.evidence.collinearity import Geometry
+from foldwise.core.evidence.champion_comparison import ChampionComparison, ScoreSource
 from foldwise.core.evidence.explanation import Explanation
 from foldwise.core.evidence.metrics import Coverage, Metrics, usual_metric
-from foldwise.core.evidence.outliers import Outliers
+from foldwise.core.evidence.parts import DataSummary, FinalFit, UnusualRows
 from foldwise.core.evidence.residuals import Outcomes
 from foldwise.core.evidence.test_score import TestScore
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame, read_only
-from foldwise.core.table import Note, Profile
 from foldwise.core.tasks.task import Task
 from foldwise.core.training.fitting import FoldResult
-from foldwise.core.training.plan import features_on_trial
-from foldwise.core.training.tuning import Tuning
+from foldwise.core.training.plan import selectable_features
 
 NEVER_HELD_OUT = 0
 
@@ -59,35 +54,16 @@ class Sample:
 class Evidence:
     """All that was measured about one cross-validated model, with read-only arrays."""
 
-    profile: Profile
-    roles: dict[str, Role]
-    notes: tuple[Note, ...]  # All that was decided, from reading the source to dealing the folds.
-    rows_used: int
-    blanks: dict[str, int]  # Of each feature that has any, in the used rows.
+    data: DataSummary
     model: Model  # Fitted on all rows.
-    problem: str | None  # Why that fit did not converge.
-    culprits: tuple[str, ...]
+    fit: FinalFit
     folds: tuple[FoldResult, ...]
     metrics: Metrics
-    counts: Array | None  # The final model's confusion matrix, or the size of each cluster.
-    coefficients: tuple[Coefficient, ...]
-    statistics: dict[str, Any]  # What is particular to the model, such as AIC or the step ceiling.
-    geometry: Geometry | None  # None for a table too wide for it.
-    tuning: Tuning | None
-    path: Path | None
-    loss_curve: Array | None  # Rows of (pass, loss).
     sample: Sample
-    notable: Outcomes  # Of all rows, those with the largest Cook's distance or residual.
-    total_leverage: float | None
-    classic_outliers: Outliers
-    robust_outliers: Outliers
-    succession: Succession | None = None  # None without a champion.
-    rows_apart: Outliers | None = None  # Those of the robust outliers that a gap parts from the tail.
-    # Of a forecast. Its profile and roles are the source's; its model and sample are of the backtest's rows.
-    backtest: BacktestResult | None = None
-    # Of all used rows, by the features' levels. Kept for a model with relativities, if the sample is not all.
-    level_exposures: dict[str, tuple[float, ...]] | None = None
+    unusual_rows: UnusualRows
+    champion_comparison: ChampionComparison | None = None  # None without a champion.
     score_source: ScoreSource | None = None  # None where no `score` source was tried.
+    backtest: BacktestResult | None = None  # Only a forecast has one. `model` and `sample` are of its rows.
     # Set only where the intervals cannot be fitted again from the sample. Read it through `coverage()`.
     coverage: Coverage | None = None
     # Set as a user's estimator is stored, so that reading the version need not run it.
@@ -140,14 +116,14 @@ class Evidence:
         return rows
 
     @cached_property
-    def on_trial(self) -> tuple[str, ...]:
+    def selectable(self) -> tuple[str, ...]:
         """The features from keyed tables among which the model, and each fold, chose a few."""
-        offered = [name for name, role in self.roles.items() if role.is_offered]
-        return features_on_trial(self.experiment, self.model.spec, self.profile, offered)
+        offered = [name for name, role in self.data.roles.items() if role.is_offered]
+        return selectable_features(self.experiment, self.model.spec, self.data.profile, offered)
 
     def features_from(self, columns: Collection[str]) -> list[str]:
         """Return the model's features that are among these columns, or that `query` computes from one."""
-        profiled = self.profile.by_name
+        profiled = self.data.profile.by_name
         return [
             name
             for name in self.model.features.columns
@@ -171,7 +147,7 @@ class Evidence:
 
     @property
     def is_sampled(self) -> bool:
-        return len(self.sample.frame) < self.rows_used
+        return len(self.sample.frame) < self.data.rows_used
 
 
 def backtest_of(evidence: Evidence) -> BacktestResult:

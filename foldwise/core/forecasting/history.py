@@ -34,8 +34,8 @@ def roles_of(experiment: Experiment, profile: Profile) -> dict[str, Role]:
         elif name == experiment.time:
             roles[name] = Role("time")
         elif name in experiment.known:
-            if column.doubt:
-                raise InputError(column.doubt)
+            if column.error_if_used:
+                raise InputError(column.error_if_used)
             roles[name] = Role("feature", "known in advance")
         elif is_unasked and column.counter:
             roles[name] = Role("id", "a row counter")

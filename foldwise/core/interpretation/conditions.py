@@ -40,8 +40,8 @@ def searched_columns(held_out: HeldOut, features: Sequence[str]) -> list[str]:
     evidence = held_out.evidence
     others = [
         column.name
-        for column in evidence.profile.columns
-        if evidence.roles[column.name].name in ("ignored", "time") and column.kind != "text"
+        for column in evidence.data.profile.columns
+        if evidence.data.roles[column.name].name in ("ignored", "time") and column.kind != "text"
     ]
     names = dict.fromkeys([*evidence.experiment.slices, *features, *others])
     return [name for name in names if name != evidence.experiment.target][:MOST_COLUMNS]

@@ -197,7 +197,7 @@ def _ends(evidence: Evidence) -> Iterator[_End]:
         values = values[~np.isnan(values)]
         # The sample may lack the table's own extremes.
         known = [*curves[term.subject].knots[[0, -1]]] if term.subject in curves else []
-        column = evidence.profile.by_name.get(term.subject)
+        column = evidence.data.profile.by_name.get(term.subject)
         if evidence.is_sampled and column and column.low is not None and column.high is not None:
             known += [column.low, column.high]
         if len(values) and np.ptp(values):

@@ -23,10 +23,10 @@ class FeatureGroup:
 def feature_groups(evidence: Evidence) -> list[FeatureGroup]:
     """Return a group for each kept feature, and then one of the rest. Likeness is by rank correlation."""
     in_model = evidence.model.features.columns
-    kept = [name for name in evidence.on_trial if name in in_model]
+    kept = [name for name in evidence.selectable if name in in_model]
     if not kept:
         return []
-    others = [name for name in evidence.on_trial if name not in in_model]
+    others = [name for name in evidence.selectable if name not in in_model]
     frame = evidence.sample.frame
     frame = frame.iloc[np.random.default_rng(evidence.experiment.seed).permutation(len(frame))[:MOST_ROWS]]
     likeness = np.abs(_unit_ranks(frame[others]).T @ _unit_ranks(frame[kept]))

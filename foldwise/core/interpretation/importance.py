@@ -123,7 +123,7 @@ def _ranked(rises: np.ndarray, evidence: Evidence, shuffle: _Shuffle) -> list[Im
 def of_structure(evidence: Evidence) -> list[Importance]:
     """Return each column's share of the variance between the segments, or of that which components keep."""
     encoding = evidence.model.encoding
-    by_term = evidence.model.predictor.variance_by_term(np.asarray(evidence.counts))
+    by_term = evidence.model.predictor.variance_by_term(np.asarray(evidence.fit.counts))
     if by_term is None:
         return []
     totals = dict.fromkeys(encoding.features.columns, 0.0)

@@ -74,8 +74,8 @@ def kept_out(evidence: Evidence) -> list[str]:
     """Return the experiment's `slices` or, without any, the numbers and categories that were set aside."""
     return [*evidence.experiment.slices] or [
         column.name
-        for column in evidence.profile.columns
-        if evidence.roles[column.name].name == "ignored"
+        for column in evidence.data.profile.columns
+        if evidence.data.roles[column.name].name == "ignored"
         and column.kind in ("numeric", "category")
         and column.distinct > 1
     ][:MOST_PROFILED]

@@ -55,7 +55,7 @@ def _of_one_text(evidence: Evidence, column: str, sums: list[WordSum]) -> Strong
     else:
         positions = np.array([model.features.word_positions[column][word] for word in words])
         values = _partial_dependence(evidence, model.features.word_spans[column].start + positions, length)
-        rows = (flags[:, positions] > 0).mean(axis=0) * evidence.rows_used
+        rows = (flags[:, positions] > 0).mean(axis=0) * evidence.data.rows_used
     return StrongestWords(column, words, values, np.rint(rows).astype(int), length, weights.shape[1])
 
 

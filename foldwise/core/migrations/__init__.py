@@ -10,7 +10,16 @@ Format 1 gained fields over several releases, so a step to format 2 may find its
 from collections.abc import Callable
 
 from foldwise.core.errors import InputError
-from foldwise.core.migrations import columns, coverage, description, findings, forecasts, monitoring, skill
+from foldwise.core.migrations import (
+    columns,
+    coverage,
+    description,
+    evidence_parts,
+    findings,
+    forecasts,
+    monitoring,
+    skill,
+)
 from foldwise.core.migrations.stored import StoredRecord
 
 Step = Callable[[StoredRecord], None]
@@ -30,6 +39,7 @@ STEPS: dict[int, list[Step]] = {
         description.describe_models,
         description.mark_blank_flags,
     ],
+    3: [evidence_parts.rename_fields, evidence_parts.divide_evidence],
 }
 FORMAT = max(STEPS)
 

@@ -15,7 +15,8 @@ Document = dict[str, Any]
 # Parts are found by path and not by their keys, since a user's column can have the name of any key.
 PARTS: dict[str, dict[str, str]] = {
     "Result": {"evidence": "Evidence"},
-    "Evidence": {"profile": "Profile", "model": "Model", "folds.*": "FoldResult"},
+    # The profile lies under "data" from format 3 on.
+    "Evidence": {"profile": "Profile", "data.profile": "Profile", "model": "Model", "folds.*": "FoldResult"},
     "FoldResult": {"model": "Model"},
     "Model": {
         "experiment": "Experiment",
@@ -25,7 +26,8 @@ PARTS: dict[str, dict[str, str]] = {
     },
     "Plan": {"experiment": "Experiment", "features": "Features"},
     "Request": {"experiment": "Experiment"},
-    "Profile": {"columns.*": "Column"},
+    "Profile": {"columns.*": "Column", "before_query.*": "Column", "tables.*": "TableSummary"},
+    "TableSummary": {"columns.*": "Column", "before_query.*": "Column"},
     "Column": {"parts.*": "Column"},
 }
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.champion_comparison import Drift, Duel, Succession
+from foldwise.core.evidence.champion_comparison import ChampionComparison, Drift, HeadToHead
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Status
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring import drift, forecasts, table_changes
-from foldwise.core.monitoring.challenger import IncomparableError, duel, migration
+from foldwise.core.monitoring.challenger import IncomparableError, head_to_head, migration
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.event_features import chosen_anew
 from foldwise.core.study_kind import FORECAST, ROWS
@@ -18,37 +18,40 @@ from foldwise.core.tasks import CLUSTERING
 
 
 @dataclass(frozen=True)
-class Contest:
+class ComparisonMethods:
     """The functions that compare a candidate with the champion, for one kind of study."""
 
     # Each is given the table that the candidate fitted.
     drift: Callable[[Champion, Evidence, Table], Drift]
-    duel: Callable[[Champion, Evidence, Table], Duel]
+    head_to_head: Callable[[Champion, Evidence, Table], HeadToHead]
 
 
-CONTESTS = {
-    ROWS: Contest(
-        lambda champion, new, table: drift.measure(champion.evidence, new, champion.table, table), duel
+COMPARISON_METHODS = {
+    ROWS: ComparisonMethods(
+        lambda champion, new, table: drift.measure(champion.evidence, new, champion.table, table),
+        head_to_head,
     ),
-    FORECAST: Contest(lambda champion, new, _: forecasts.drift(champion.evidence, new), forecasts.duel),
+    FORECAST: ComparisonMethods(
+        lambda champion, new, _: forecasts.drift(champion.evidence, new), forecasts.head_to_head
+    ),
 }
 
 
-def against(champion: Champion, new: Evidence, table: Table) -> Succession:
+def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparison:
     """Return the comparison of a candidate with the champion: the drift of its table, and their scores.
 
     A measurement that raises is recorded as a crash of its check, so that the model is still registered.
     """
     old = champion.evidence
     leakage = champion.findings.get("leakage")
-    kept = {*new.model.features.columns, *new.on_trial, *chosen_anew(old, new)}
-    succession = Succession(
+    kept = {*new.model.features.columns, *new.selectable, *chosen_anew(old, new)}
+    comparison = ChampionComparison(
         version=champion.version,
         model=old.model.spec.name,
-        rows_used=old.rows_used,
+        rows_used=old.data.rows_used,
         metric=old.metrics.judged,
         score=old.judged_metrics[old.metrics.judged],
-        coefficients=old.coefficients,
+        coefficients=old.fit.coefficients,
         dropped=tuple(name for name in old.model.features.columns if name not in kept),
         leaks=leakage.columns if leakage and leakage.status is not Status.PASS else (),
         waivers_kept=tuple(
@@ -63,22 +66,22 @@ def against(champion: Champion, new: Evidence, table: Table) -> Succession:
         found = contest.drift(champion, new, table)
         # A table that is at fault comes first, since it explains what has happened to the rows.
         found = replace(found, changes=(*table_changes.against_champion(old, new), *found.changes))
-        succession = replace(succession, drift=found, added=_added_features(old, new, found))
+        comparison = replace(comparison, drift=found, added=_added_features(old, new, found))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
     load_error = _why_unloadable(old.model)
     if load_error:
-        return replace(succession, unloadable=load_error, crashes=crashes)
+        return replace(comparison, unloadable=load_error, crashes=crashes)
     try:
         if old.task is new.task is CLUSTERING:
-            succession = replace(succession, migration=migration(old, new))
+            comparison = replace(comparison, migration=migration(old, new))
         else:
-            succession = replace(succession, duel=contest.duel(champion, new, table))
+            comparison = replace(comparison, head_to_head=contest.head_to_head(champion, new, table))
     except IncomparableError as error:
-        succession = replace(succession, no_duel=str(error))
+        comparison = replace(comparison, why_not_compared=str(error))
     except Exception as error:
         crashes["challenger"] = f"{type(error).__name__}: {error}"
-    return replace(succession, crashes=crashes)
+    return replace(comparison, crashes=crashes)
 
 
 def _why_unloadable(model: Model) -> str | None:
@@ -92,13 +95,13 @@ def _why_unloadable(model: Model) -> str | None:
     return None
 
 
-def _contest_between(old: Evidence, new: Evidence) -> Contest:
+def _contest_between(old: Evidence, new: Evidence) -> ComparisonMethods:
     """Return the comparison for the two models' kind of study.
 
     If only one is a study of plain rows, the other's kind is used, since only it can say how they differ.
     """
     kind = new.experiment.study_kind
-    return CONTESTS[old.experiment.study_kind if kind is ROWS else kind]
+    return COMPARISON_METHODS[old.experiment.study_kind if kind is ROWS else kind]
 
 
 def _added_features(old: Evidence, new: Evidence, found: Drift) -> tuple[str, ...]:
@@ -106,5 +109,5 @@ def _added_features(old: Evidence, new: Evidence, found: Drift) -> tuple[str, ..
     if old.experiment.target != new.experiment.target:
         return ()
     known = {*old.model.features.columns, *(change.column for change in found.reread)}
-    known |= {*old.on_trial, *chosen_anew(old, new)}
+    known |= {*old.selectable, *chosen_anew(old, new)}
     return tuple(name for name in new.model.features.columns if name not in known)

@@ -28,7 +28,7 @@ def slipped_centuries(old: Evidence, new: Evidence) -> Iterator[Change]:
         return
     for name, before, (earliest, latest) in _short_years(old, new):
         # The middle year is tested, since a sound table's newest years pass the window's end sooner or later.
-        if new.roles[name].name in ("id", "ignored") or _is_in_window((earliest + latest) // 2, before):
+        if new.data.roles[name].name in ("id", "ignored") or _is_in_window((earliest + latest) // 2, before):
             continue
         text = (
             f"the two-digit years of {before.name} are read as {earliest} to {latest}, in another century "
@@ -38,7 +38,7 @@ def slipped_centuries(old: Evidence, new: Evidence) -> Iterator[Change]:
 
 
 def _is_meant_to_change(old: Evidence, new: Evidence) -> bool:
-    has_newer_rules = old.profile.reader < FIRST_READER_OF_CENTURIES <= new.profile.reader
+    has_newer_rules = old.data.profile.reader < FIRST_READER_OF_CENTURIES <= new.data.profile.reader
     return has_newer_rules or old.experiment.read.first_year != new.experiment.read.first_year
 
 
@@ -47,8 +47,8 @@ def _short_years(old: Evidence, new: Evidence) -> Iterator[tuple[str, Column, tu
 
     The dates are the column itself, or one of those that the query made it from.
     """
-    old_columns = old.profile.by_name
-    for column in new.profile.columns:
+    old_columns = old.data.profile.by_name
+    for column in new.data.profile.columns:
         if column.name not in old_columns:
             continue
         before = old_columns[column.name]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from foldwise.core.data.panels import entity_columns, gap_of
 from foldwise.core.errors import InputError
-from foldwise.core.evidence.champion_comparison import Duel, Migration
+from foldwise.core.evidence.champion_comparison import HeadToHead, Migration
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import floored_log, jackknife, loss_name, metrics_of, row_losses, std_error
 from foldwise.core.families.family import Targets
@@ -34,7 +34,7 @@ class IncomparableError(Exception):
     """Raised when two models cannot be compared. Its message says why."""
 
 
-class Said(NamedTuple):
+class Predicted(NamedTuple):
     """A model's predictions in the target's units, or its probabilities with each row's cutoff."""
 
     values: np.ndarray
@@ -61,20 +61,20 @@ def migration(old: Evidence, new: Evidence) -> Migration:
     return Migration(tuple(map(tuple, counts.tolist())))
 
 
-def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
+def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     """Return both models' scores on the same held-out rows, or raise IncomparableError.
 
     They are compared on the candidate's table or, if that lacks a feature of the champion, on the champion's.
     """
     old = champion.evidence
     _require_the_same_question(old.model, new.model)
-    counters = {column.name for column in new.profile.columns if column.counter}
+    counters = {column.name for column in new.data.profile.columns if column.counter}
     dropped = sorted(counters & read_better(old, new).keys() - {*new.model.features.columns})
     if dropped:
         raise IncomparableError(f"It learned from {listing(dropped)}, which only numbers the rows.")
     try:
         # A refit of the champion chooses among the features that there are now.
-        replaceable = chosen_anew(old, new).intersection(old.on_trial)
+        replaceable = chosen_anew(old, new).intersection(old.selectable)
         withheld = _withheld_features(old, new)
         lacking = [name for name in _missing_inputs(old.model, new) if name not in {*replaceable, *withheld}]
         if lacking:
@@ -92,7 +92,7 @@ def _withheld_features(old: Evidence, new: Evidence) -> tuple[str, ...]:
     With them the champion would beat any model that obeys `protected`, and so could never be replaced.
     """
     features = old.model.features.columns
-    protected = {name for name, role in new.roles.items() if role.is_protected}
+    protected = {name for name, role in new.data.roles.items() if role.is_protected}
     protected.update(old.features_from(new.experiment.protected))
     withheld = tuple(name for name in features if name in protected - {*new.model.features.columns})
     if withheld and len(withheld) == len(features):
@@ -123,11 +123,11 @@ def _missing_inputs(model: Model, evidence: Evidence) -> list[str]:
     def form(kind: str) -> str:
         return "category" if kind == "text" else kind
 
-    forms = {column.name: form(column.kind) for column in evidence.profile.columns}
+    forms = {column.name: form(column.kind) for column in evidence.data.profile.columns}
     return [column.name for column in model.inputs if forms.get(column.name) != form(column.kind)]
 
 
-def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld: Sequence[str]) -> Duel:
+def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld: Sequence[str]) -> HeadToHead:
     """Return the comparison on the candidate's sample.
 
     The stored champion is scored on rows that it never saw, if there are enough. Otherwise it is refitted in
@@ -152,12 +152,12 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld:
     if is_new_row.sum() >= enough:
         # A user's Pipeline may refuse a level that it never saw. Refitted, it can still be compared.
         with suppress(EstimatorError):
-            rival = _comparable_predictions(new, old, old.output(sample.frame), champion.evidence.counts)
+            rival = _comparable_predictions(new, old, old.output(sample.frame), champion.evidence.fit.counts)
             return _compare_predictions("new rows", new, new.model, ours, rival, is_new_row)
     if is_same_recipe:
         return _compare_predictions("refit", new, new.model, ours, ours, scored)
-    on_trial = [*champion.evidence.on_trial, *(name for name in new.on_trial if name in anew)]
-    folds = refit(table, recipe(old, new.experiment, withheld), sample.frame.index.to_numpy(), on_trial)
+    selectable = [*champion.evidence.selectable, *(name for name in new.selectable if name in anew)]
+    folds = refit(table, recipe(old, new.experiment, withheld), sample.frame.index.to_numpy(), selectable)
     counts = np.sum([np.asarray(fold.counts) for fold in folds], axis=0) if old.task.has_classes else None
     rival = _comparable_predictions(new, folds[0].model, held_out(folds, len(scored)), counts)
     return _compare_predictions("refit", new, new.model, ours, rival, scored)
@@ -165,7 +165,7 @@ def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld:
 
 def _on_the_old_table(
     champion: Champion, new: Evidence, lacking: Sequence[str], withheld: Sequence[str]
-) -> Duel:
+) -> HeadToHead:
     """Return the comparison on the champion's sample, with the candidate refitted in the champion's folds."""
     old = champion.evidence
     if champion.table is None or _missing_inputs(new.model, old):
@@ -173,10 +173,10 @@ def _on_the_old_table(
     positions = old.sample.frame.index.to_numpy()
     theirs = _out_of_fold_predictions(old)
     if withheld:
-        folds = refit(champion.table, recipe(old.model, old.experiment, withheld), positions, old.on_trial)
-        theirs = _comparable_predictions(old, folds[0].model, held_out(folds, len(positions)), old.counts)
-    folds = refit(champion.table, recipe(new.model, old.experiment), positions, new.on_trial)
-    ours = _comparable_predictions(old, folds[0].model, held_out(folds, len(theirs.values)), old.counts)
+        folds = refit(champion.table, recipe(old.model, old.experiment, withheld), positions, old.selectable)
+        theirs = _comparable_predictions(old, folds[0].model, held_out(folds, len(positions)), old.fit.counts)
+    folds = refit(champion.table, recipe(new.model, old.experiment), positions, new.selectable)
+    ours = _comparable_predictions(old, folds[0].model, held_out(folds, len(theirs.values)), old.fit.counts)
     return _compare_predictions("old table", old, new.model, ours, theirs, old.sample.scored)
 
 
@@ -187,7 +187,12 @@ def _recipe_keys(evidence: Evidence, metric: str | None, ignored: set[str]) -> t
     # Only a chosen metric can depend on the cutoff.
     cutoff_settings = (experiment.cutoff, experiment.costs) if metric in AT_THE_CUTOFF else ()
     code = experiment.code_digests if evidence.model.own_estimator else {}
-    return *settings, *cutoff_settings, code, {*evidence.model.features.columns, *evidence.on_trial} - ignored
+    return (
+        *settings,
+        *cutoff_settings,
+        code,
+        {*evidence.model.features.columns, *evidence.selectable} - ignored,
+    )
 
 
 def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
@@ -210,24 +215,24 @@ def as_said_by(judge: Evidence, model: Model, output: np.ndarray, counts: np.nda
     return np.where(places >= 0, output[:, places], 0.0)
 
 
-def _out_of_fold_predictions(evidence: Evidence) -> Said:
+def _out_of_fold_predictions(evidence: Evidence) -> Predicted:
     """Return the out-of-fold predictions for the Evidence's own sample."""
-    return Said(evidence.model.family.mean(evidence.sample.output), evidence.cutoffs)
+    return Predicted(evidence.model.family.mean(evidence.sample.output), evidence.cutoffs)
 
 
 def _comparable_predictions(
     judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None
-) -> Said:
+) -> Predicted:
     """Return the model's output and its cutoff, both converted by `as_said_by`."""
     cutoff = model.cutoff
     if len(model.features.classes) == 2:
         cutoff = as_said_by(judge, model, np.array([[1 - cutoff, cutoff]]), counts)[0, 1]
-    return Said(as_said_by(judge, model, output, counts), np.full(len(output), cutoff))
+    return Predicted(as_said_by(judge, model, output, counts), np.full(len(output), cutoff))
 
 
 def _compare_predictions(
-    method: str, judge: Evidence, asking: Model, ours: Said, theirs: Said, rows: np.ndarray
-) -> Duel:
+    method: str, judge: Evidence, asking: Model, ours: Predicted, theirs: Predicted, rows: np.ndarray
+) -> HeadToHead:
     """Return the paired comparison of two models' predictions, on the rows of `judge`'s sample in `rows`.
 
     `rows` is a boolean mask. `ours` is the candidate's predictions and `theirs` the champion's. `asking` is
@@ -239,7 +244,7 @@ def _compare_predictions(
     if rows.sum() < 2:
         raise IncomparableError("There are no rows that both models score.")
     targets = sample.outcomes[rows].targets
-    sides = [Said(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
+    sides = [Predicted(side.values[rows], side.cutoffs[rows]) for side in (ours, theirs)]
     # Errors may be correlated within a fold, which shares a model, and within an entity or a group.
     clusters = [None, sample.fold[rows]]
     if judge.entities is not None:
@@ -264,12 +269,16 @@ def _compare_predictions(
         # Half the gap between training and held-out loss is the cost of estimation, which falls as 1 / n.
         gap = oriented(metric, judge.metrics.train[metric] - judge.metrics.cv[metric])
         trained_on = np.array([fold.n_train for fold in judge.folds])[sample.fold[rows] - 1].mean()
-        handicap = max(gap, 0) / 2 * (1 - trained_on / judge.rows_used)
-    return Duel(method, int(rows.sum()), metric, *measured, float(handicap))  # type: ignore[arg-type]
+        handicap = max(gap, 0) / 2 * (1 - trained_on / judge.data.rows_used)
+    return HeadToHead(method, int(rows.sum()), metric, *measured, float(handicap))  # type: ignore[arg-type]
 
 
 def _compare_in_metric(
-    metric: str, model: Model, targets: Targets, sides: Sequence[Said], clusters: Sequence[np.ndarray | None]
+    metric: str,
+    model: Model,
+    targets: Targets,
+    sides: Sequence[Predicted],
+    clusters: Sequence[np.ndarray | None],
 ) -> tuple[float, float, float] | None:
     """Return both scores and the jackknife standard error of their difference, or None if undefined.
 
@@ -298,8 +307,8 @@ def _unseen_rows(champion: Champion, new: Evidence) -> np.ndarray:
     experiment = new.experiment
     if champion.table is None and old.is_sampled:
         return np.zeros(len(frame), dtype=bool)
-    before = old.profile.by_name
-    shared = {c.name for c in new.profile.columns if c.name in before and before[c.name].kind == c.kind}
+    before = old.data.profile.by_name
+    shared = {c.name for c in new.data.profile.columns if c.name in before and before[c.name].kind == c.kind}
 
     def batches(names: Sequence[str]) -> Iterable[pd.DataFrame]:
         return champion.table.batches(names) if champion.table else [old.sample.frame[list(names)]]
@@ -326,6 +335,6 @@ def _unseen_rows(champion: Champion, new: Evidence) -> np.ndarray:
                 unseen &= (frame[time] >= latest + gap.offset).to_numpy()
         # Leave out a fold that starts within the champion's table or trains on few rows: it knows less.
         for fold in new.folds:
-            if not unseen[fold.places].all() or 2 * fold.n_train < new.rows_used - fold.n_test:
+            if not unseen[fold.places].all() or 2 * fold.n_train < new.data.rows_used - fold.n_test:
                 unseen[fold.places] = False
     return unseen

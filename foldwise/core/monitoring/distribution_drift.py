@@ -38,10 +38,10 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
     share = max(len(evidence.sample.frame), 1_000) / n
     batches = table.batches([*names, *offset_columns(table.profile.columns)])
     frame = pd.concat([batch[random.random(len(batch)) < share] for batch in batches])
-    growing = grow_with_time(evidence.profile)
+    growing = grow_with_time(evidence.data.profile)
     steady = [name for name in names if name not in growing]
     found = compare(evidence.sample.frame, frame, steady, evidence.model.encoding)
-    if found and (dated := evidence.profile.dated_features):
+    if found and (dated := evidence.data.profile.dated_features):
         # The entities' mix moves on from cutoff to cutoff, and the model has learned from the latest too.
         times = evidence.sample.frame[str(evidence.experiment.time)]
         latest = evidence.sample.frame[times >= times.quantile(1 - LATEST_SHARE, interpolation="lower")]

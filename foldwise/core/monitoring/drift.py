@@ -47,7 +47,7 @@ def measure(
     changes += [change for change in _column_changes(old, new) if change.column not in excused]
     changes += slipped_centuries(old, new)
     settled = {*reread, *(change.column for change in changes)}
-    offered_before = {*_features_and_target(old), *old.on_trial}
+    offered_before = {*_features_and_target(old), *old.selectable}
     shared = [name for name in _features_and_target(new) if name in offered_before and name not in settled]
     changes += filter(None, (_new_levels(name, old, new) for name in shared))
     stale = staleness(old, new, new_table)
@@ -60,8 +60,8 @@ def measure(
 
     limits = new.experiment.thresholds.get("drift", Limits())
     least = min(NOTABLE if limits.warn is None else limits.warn, 1 if limits.fail is None else limits.fail)
-    sizes = [name for name in comparable if new.roles[name].name in ("weight", "exposure")]
-    growing = {new.experiment.time, *grow_with_time(new.profile)}
+    sizes = [name for name in comparable if new.data.roles[name].name in ("weight", "exposure")]
+    growing = {new.experiment.time, *grow_with_time(new.data.profile)}
     moving = [name for name in (*shared, *sizes) if name not in growing]
     shifts = compare(old.sample.frame, new.sample.frame, moving, new.model.encoding, least)
     return Drift(tuple(changes), tuple(shifts), tuple(reread.values()))
@@ -71,11 +71,11 @@ def _kept_by_only_one(old: Evidence, new: Evidence) -> set[str]:
     """Return the features from keyed tables that only one of the models kept, by its own choice."""
     kept_by_one = {*old.model.features.columns} ^ {*new.model.features.columns}
     # One that has turned blank is passed over by the candidate, which must not hide a broken export.
-    before = old.profile.by_name
-    now = new.profile.by_name
+    before = old.data.profile.by_name
+    now = new.data.profile.by_name
     offered_to_both = {
         name
-        for name in {*old.on_trial} & {*new.on_trial}
+        for name in {*old.selectable} & {*new.selectable}
         if not _is_emptied(before[name], now[name], old, new)
     }
     return kept_by_one & (offered_to_both | chosen_anew(old, new))
@@ -83,12 +83,12 @@ def _kept_by_only_one(old: Evidence, new: Evidence) -> set[str]:
 
 def _in_the_same_role(old: Evidence, new: Evidence) -> list[str]:
     """Return the columns that both models learn from in the same way, the target first."""
-    before = old.profile.by_name
+    before = old.data.profile.by_name
     names = [
         column.name
-        for column in new.profile.columns
-        if new.roles[column.name].name in ("target", "feature", "weight", "exposure")
-        and old.roles.get(column.name) == new.roles[column.name]
+        for column in new.data.profile.columns
+        if new.data.roles[column.name].name in ("target", "feature", "weight", "exposure")
+        and old.data.roles.get(column.name) == new.data.roles[column.name]
         and before[column.name].kind == column.kind
         and column.name != new.experiment.time
         and (column.name != new.experiment.target or old.task is new.task)
@@ -108,7 +108,7 @@ def _changes_of_meaning(
     skipped = {change.column for change in inverted}
     if new.task.has_classes:
         skipped.add(new.experiment.target)
-    columns = new.profile.by_name
+    columns = new.data.profile.by_name
     skipped.update(new.model.features.levels)  # A numeric code has no unit.
     numbers = [name for name in names if columns[name].kind == "numeric" and name not in skipped]
     return [*swapped, *inverted, *unit_changes(old, new, matched, numbers)]
@@ -129,12 +129,12 @@ def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:
 def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
     """Return the columns in use that newer parsing rules read differently, with a clause that says how."""
     found = dict.fromkeys(corrected_centuries(old, new), NOW_CORRECTED)
-    if old.profile.reader >= new.profile.reader:
+    if old.data.profile.reader >= new.data.profile.reader:
         return found
-    columns = old.profile.by_name
+    columns = old.data.profile.by_name
     used_before = _features_and_target(old)
     used_now = _features_and_target(new)
-    for now in new.profile.columns:
+    for now in new.data.profile.columns:
         name = now.name
         before = columns.get(now.name)
         if (
@@ -145,7 +145,7 @@ def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
             continue
         if before.kind in ("category", "text") and _were_variants(name, old):
             found[name] = "is now read as its values, not as bytes"
-        elif old.profile.reader > 1:
+        elif old.data.profile.reader > 1:
             continue  # Only the first rules differ in the ways below.
         elif before.kind != now.kind and name not in used_before:
             found[name] = f"is now read as {KIND_WORDS[now.kind]}, and so is used"
@@ -156,7 +156,7 @@ def read_better(old: Evidence, new: Evidence) -> dict[str, str]:
             and (now.counter or now.only_rounding)
             and not _is_left_out(name, used_before[name], new)
         ):
-            found[name] = f"is now set aside ({new.roles[name].reason})"
+            found[name] = f"is now set aside ({new.data.roles[name].reason})"
         elif kept := sorted({*now.level_words} & {*before.blank_words}):
             found[name] = f"now keeps {listing(list(map(repr, kept)))} as a level"
         elif (
@@ -176,16 +176,18 @@ def _were_variants(name: str, old: Evidence) -> bool:
 
 def _features_and_target(evidence: Evidence) -> dict[str, str]:
     """Return the name of the role of each feature and of the target."""
-    return {name: role.name for name, role in evidence.roles.items() if role.name in ("feature", "target")}
+    return {
+        name: role.name for name, role in evidence.data.roles.items() if role.name in ("feature", "target")
+    }
 
 
 def _row_count_changes(old: Evidence, new: Evidence, same_target: bool) -> Iterator[Change]:
     """Yield a Change if the table has markedly fewer rows, or usable rows, than the champion's."""
     same_query = not old.experiment.differing(new.experiment, ("definition", "test"))
 
-    counts = [("rows", old.profile.n_rows, new.profile.n_rows)]
+    counts = [("rows", old.data.profile.n_rows, new.data.profile.n_rows)]
     if same_target and not old.experiment.differing(new.experiment, ("target", "missing", "time")):
-        counts.append(("usable rows", old.rows_used, new.rows_used))
+        counts.append(("usable rows", old.data.rows_used, new.data.rows_used))
     noun, before, now = min(counts, key=lambda count: count[2] / count[1])
     if now < FEWER_ROWS * before:
         other = (
@@ -197,8 +199,8 @@ def _row_count_changes(old: Evidence, new: Evidence, same_target: bool) -> Itera
 
 def _column_changes(old: Evidence, new: Evidence) -> Iterator[Change]:
     """Yield a Change for each feature or target that is gone, altered, new or newly in use."""
-    before = old.profile.by_name
-    now = new.profile.by_name
+    before = old.data.profile.by_name
+    now = new.data.profile.by_name
     used_before = _features_and_target(old)
     used_now = _features_and_target(new)
     for name in used_before:
@@ -215,7 +217,8 @@ def _column_changes(old: Evidence, new: Evidence) -> Iterator[Change]:
         elif name not in used_before:
             yield Change(
                 name,
-                f"{name} is now {_role_in_words(new.roles[name])}, and was {_role_in_words(old.roles[name])}",
+                f"{name} is now {_role_in_words(new.data.roles[name])}, "
+                f"and was {_role_in_words(old.data.roles[name])}",
             )
 
 
@@ -232,25 +235,25 @@ def _is_left_out(name: str, role: str, new: Evidence) -> bool:
     if name == experiment.target or name in experiment.features:
         return False
     named = (*experiment.exclude, *experiment.protected, *experiment.id, experiment.group, experiment.time)
-    is_protected = new.roles.get(name, Role("feature")).is_protected
+    is_protected = new.data.roles.get(name, Role("feature")).is_protected
     return role == "target" or name in named or is_protected or bool(experiment.features)
 
 
 def _is_emptied(before: Column, now: Column, old: Evidence, new: Evidence) -> bool:
     """Return whether the column is now mostly blank, after a sudden rise in its share of blanks."""
-    was = before.missing / old.profile.n_rows
-    blank = now.missing / new.profile.n_rows
+    was = before.missing / old.data.profile.n_rows
+    blank = now.missing / new.data.profile.n_rows
     if now.blank_words and before.kind in ("category", "text") and now.name in old.sample.frame:
         was += old.sample.frame[now.name].isin(now.blank_words).mean()
-    emptied = blank - was >= SUDDEN_RISE or (blank == 1 and (1 - was) * new.profile.n_rows >= 10)
+    emptied = blank - was >= SUDDEN_RISE or (blank == 1 and (1 - was) * new.data.profile.n_rows >= 10)
     return blank > MOSTLY_BLANK and emptied
 
 
 def _column_change(before: Column, now: Column, old: Evidence, new: Evidence) -> Change | None:
     """Return a Change if the column has turned blank, has another unit or kind, or is now set aside."""
     name = now.name
-    was = before.missing / old.profile.n_rows
-    blank = now.missing / new.profile.n_rows
+    was = before.missing / old.data.profile.n_rows
+    blank = now.missing / new.data.profile.n_rows
     if _is_emptied(before, now, old, new):
         return Change(name, f"{name} is blank in {blank:.0%} of the rows, against {was:.0%}", broken=True)
     if before.unit and now.unit and unit_key(before.unit) != unit_key(now.unit):
@@ -266,8 +269,8 @@ def _column_change(before: Column, now: Column, old: Evidence, new: Evidence) ->
         return Change(
             name, f"{name} holds {KIND_WORDS[now.kind]}, and held {KIND_WORDS[before.kind]}", not mild
         )
-    if new.roles[name].name not in ("feature", "target"):
-        return Change(name, f"{name} was a feature, and is now set aside ({new.roles[name].reason})")
+    if new.data.roles[name].name not in ("feature", "target"):
+        return Change(name, f"{name} was a feature, and is now set aside ({new.data.roles[name].reason})")
     return None
 
 

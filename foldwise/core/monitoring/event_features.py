@@ -19,8 +19,8 @@ def chosen_anew(old: Evidence, new: Evidence) -> set[str]:
     Such features change by themselves: their time windows depend on the length of the history, and their
     shares on which levels are commonest.
     """
-    before = old.profile.event_features
-    now = new.profile.event_features
+    before = old.data.profile.event_features
+    now = new.data.profile.event_features
     columns = [{(recipe.table, recipe.column) for recipe in recipes.values()} for recipes in (before, now)]
     shared = columns[0] & columns[1]
     recipes = before | now

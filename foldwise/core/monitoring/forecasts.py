@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.backtest import against, mean_sizes
-from foldwise.core.evidence.champion_comparison import Change, Drift, Duel
+from foldwise.core.evidence.champion_comparison import Change, Drift, HeadToHead
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.forecasting.history import OTHER_UNIT
@@ -46,7 +46,11 @@ class Extent:
     def of_training(cls, evidence: Evidence) -> "Extent":
         backtest = backtest_of(evidence)
         return cls(
-            backtest.inputs.calendar, evidence.rows_used, backtest.n_series, backtest.last, backtest.sizes
+            backtest.inputs.calendar,
+            evidence.data.rows_used,
+            backtest.n_series,
+            backtest.last,
+            backtest.sizes,
         )
 
     @classmethod
@@ -69,10 +73,10 @@ def drift(old: Evidence, new: Evidence) -> Drift:
     same_query = not old.experiment.differing(new.experiment, ("definition", "period"))
     changes = list(_count_changes(before, now, same_query))
     asked = old.experiment.differing(new.experiment, ("definition", "period", "known", "features", "exclude"))
-    for name, role in old.roles.items():
-        if role.name == "feature" and not asked and new.roles.get(name) != role:
+    for name, role in old.data.roles.items():
+        if role.name == "feature" and not asked and new.data.roles.get(name) != role:
             changes.append(Change(name, f"{name} is gone from the source, or no longer usable", broken=True))
-        elif role.name == "feature" and new.roles.get(name) == role:
+        elif role.name == "feature" and new.data.roles.get(name) == role:
             changes += filter(None, [unit_change_of_whole_column(name, old, new)])
     changes += slipped_centuries(old, new)
     time = new.experiment.time
@@ -148,7 +152,7 @@ def _leap(usual: np.ndarray, fresh: np.ndarray, target: str) -> Iterator[Change]
         yield Change(target, text, broken=True)
 
 
-def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
+def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     """Return both models' MASE, with the champion's experiment backtested on this table's origins."""
     theirs = champion.evidence.experiment
     ours = new.experiment
@@ -173,4 +177,4 @@ def duel(champion: Champion, new: Evidence, table: Table) -> Duel:
     found = against(table, forecasts, rival)
     rows = sum(fold.n_test for fold in new.folds)
     scores = new.metrics.cv["mase"], found.scores["mase"]
-    return Duel("refit", rows, "mase", *scores, std_error=found.noise / STANDARD_ERRORS, handicap=0.0)
+    return HeadToHead("refit", rows, "mase", *scores, std_error=found.noise / STANDARD_ERRORS, handicap=0.0)

@@ -5,7 +5,7 @@ from foldwise.core.evidence.evidence import Evidence
 
 def is_redefined(name: str, old: Evidence, new: Evidence) -> bool:
     """Return whether a query or the label has changed, and this column is derived now or was before."""
-    is_derived = any(evidence.profile.by_name[name].made_from for evidence in (old, new))
+    is_derived = any(evidence.data.profile.by_name[name].made_from for evidence in (old, new))
     return is_derived and old.experiment.definition != new.experiment.definition
 
 
@@ -18,6 +18,6 @@ def inputs_kept_their_size(name: str, old: Evidence, new: Evidence, factor: floa
 
 def _input_sizes(name: str, evidence: Evidence) -> dict[str, float]:
     """Return the largest magnitude of each numeric source column that this column is read or derived from."""
-    column = evidence.profile.by_name[name]
+    column = evidence.data.profile.by_name[name]
     sizes = {part.name: max(abs(part.low or 0), abs(part.high or 0)) for part in column.parts or (column,)}
     return {part: size for part, size in sizes.items() if size}

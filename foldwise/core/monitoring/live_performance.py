@@ -17,7 +17,7 @@ CHECK = "live_performance"
 WINDOWS = (1, 2, 4)
 FEWEST_ROWS = 20
 # The level at which a batch that may be unfinished must itself show a fall of the pooled batches.
-LEVEL_IN_DOUBT = 0.005
+ALPHA_IF_UNFINISHED = 0.005
 # With under FEWEST_ROWS outcomes, a forecast holds up if its error is at most this multiple of the usual one.
 ORDINARY_RELATIVE_ERROR = 2
 # The first retraining after a fall has seen few rows since the change, so it goes on for this many batches.
@@ -30,12 +30,12 @@ def judge_batches(reviews: Sequence[Review]) -> list[Review]:
     judged = []
     for review in reviews:
         if review.excess is None:
-            judged.append(replace(review, unsettled=review.doubt))
+            judged.append(replace(review, unsettled=review.why_unfinished))
             continue
         pool = pools[review.batch.version]
         verdict = _judge(_to_pool(pool, review))
         # A batch that looks unfinished would make the next ones look so too.
-        if not (verdict.unsettled and verdict.doubt):
+        if not (verdict.unsettled and verdict.why_unfinished):
             pool.append(review)
         judged.append(verdict)
     return judged
@@ -66,7 +66,7 @@ def _judge(recent: Sequence[Review]) -> Review:
     if sum(review.matched for review in recent) < FEWEST_ROWS:
         return _judge_on_few_outcomes(newest, judged)
 
-    looks_unfinished = newest.doubt and _fallen_measures([newest.excess], newest.tolerance).any()
+    looks_unfinished = newest.why_unfinished and _fallen_measures([newest.excess], newest.tolerance).any()
     reasons_to_wait = []
     for size in WINDOWS:
         window = recent[-size:]
@@ -78,11 +78,13 @@ def _judge(recent: Sequence[Review]) -> Review:
         surely_fallen = _fallen_measures(least_excesses, newest.tolerance)
         if looks_unfinished:
             # What an allowance leaves is noisy, and must not pass for the rest of an earlier fall.
-            surely_fallen &= least_excesses[-1].beyond_noise(LEVEL_IN_DOUBT)
+            surely_fallen &= least_excesses[-1].beyond_noise(ALPHA_IF_UNFINISHED)
         if surely_fallen.any():
             return replace(judged, fall=_describe_fall(excesses, fallen))
-        reasons_to_wait += [review.doubt for review in window if review.doubt]
-    return replace(newest, unsettled=newest.doubt or reasons_to_wait[-1]) if reasons_to_wait else judged
+        reasons_to_wait += [review.why_unfinished for review in window if review.why_unfinished]
+    return (
+        replace(newest, unsettled=newest.why_unfinished or reasons_to_wait[-1]) if reasons_to_wait else judged
+    )
 
 
 def _judge_on_few_outcomes(newest: Review, judged: Review) -> Review:

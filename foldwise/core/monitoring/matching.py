@@ -63,11 +63,11 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
     frame = new.sample.frame
     old_rows = _OldRows(old, old_table)
     shared = _shared_columns(old, new)
-    names = [name for name in shared if new.roles[name].name != "ignored"]
-    content = [name for name in names if new.roles[name].name not in ("id", "target")]
+    names = [name for name in shared if new.data.roles[name].name != "ignored"]
+    content = [name for name in names if new.data.roles[name].name not in ("id", "target")]
     if not content:
         return MatchedRows(pd.DataFrame(), pd.DataFrame())
-    possible_matches = len(frame) * min(len(old_rows) / new.profile.n_rows, 1)
+    possible_matches = len(frame) * min(len(old_rows) / new.data.profile.n_rows, 1)
 
     for key in _candidate_keys(new, shared, content):
         before = _rows_at(old_rows, _old_positions(old_rows, frame, key), names)
@@ -85,14 +85,14 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
 
 def _shared_columns(old: Evidence, new: Evidence) -> list[str]:
     """Return the columns that both tables hold as the same kind."""
-    old_kinds = {column.name: column.kind for column in old.profile.columns}
-    return [column.name for column in new.profile.columns if old_kinds.get(column.name) == column.kind]
+    old_kinds = {column.name: column.kind for column in old.data.profile.columns}
+    return [column.name for column in new.data.profile.columns if old_kinds.get(column.name) == column.kind]
 
 
 def _candidate_keys(new: Evidence, names: Sequence[str], content: list[str]) -> Iterator[list[str]]:
     """Yield the sets of columns that may identify a row, the surest first. No columns means its position."""
     experiment = new.experiment
-    ids = [name for name in names if new.roles[name].name == "id"]
+    ids = [name for name in names if new.data.roles[name].name == "id"]
     declared = [name for name in experiment.id if name in names]
     entities = [declared] if declared else [[name] for name in ids]
     if experiment.group in names:

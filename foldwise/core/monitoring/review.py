@@ -26,7 +26,7 @@ MOST_CARRIED_OVER = 0.75
 # A forecast has fallen, however few its outcomes, when its error passes both of these.
 TIMES_THE_USUAL_ERROR = 4
 TIMES_THE_LARGE_ERROR = 2
-UNCHANGED_DOUBT = (
+OUTCOMES_NOT_UPDATED = (
     "Nearly all of its outcomes repeat the label that the id had before it was scored, so the table may not "
     "be up to date. To settle it, give the outcomes once the period has closed."
 )
@@ -90,7 +90,7 @@ class Review:
     excess: Excess | None = None  # None while there are no outcomes to compare.
     # What is left of `excess` if the outcomes are unfinished in the way that explains most of it.
     least_excess: Excess | None = None
-    doubt: str | None = None  # Sentences that say what that way is, and what would settle it.
+    why_unfinished: str | None = None  # Sentences that say what that way is, and what would settle it.
     is_uniform: bool = False  # The few outcomes so far are all alike, so they count only beside others.
     follows_earlier_labels: bool = False  # `excess` was lessened for rows chosen by their earlier label.
     relative_error: float | None = None  # A forecast's mean absolute error, as a multiple of the usual one.
@@ -129,7 +129,7 @@ def review(
         band=reference.band(matched or batch.rows),
         estimated=estimated,
         tolerance=_tolerance_for(reference.skill, tolerance),
-        doubt=caveat,
+        why_unfinished=caveat,
     )
     if not matched:
         return reviewed
@@ -138,7 +138,7 @@ def review(
 
     uniform_caveat = _caveat_on_uniform_outcomes(reference, outcomes)
     if uniform_caveat and is_implausibly_uniform(reference, outcomes.targets.y, outcomes.output):
-        return replace(reviewed, doubt=uniform_caveat)
+        return replace(reviewed, why_unfinished=uniform_caveat)
     # A small batch can be all alike by chance. To drop it would bias the batches that it is pooled with.
     return _with_excess(replace(reviewed, is_uniform=bool(uniform_caveat)), reference, outcomes)
 
@@ -184,7 +184,7 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
         had_a_label = ~np.isnan(outcomes.earlier)
         unchanged = np.mean((outcomes.targets.y == outcomes.earlier)[had_a_label])
         if min(share, unchanged) > MOST_CARRIED_OVER:
-            explanations.append((left, UNCHANGED_DOUBT))
+            explanations.append((left, OUTCOMES_NOT_UPDATED))
         elif nearness(left) < nearness(observed):
             excess = left
 
@@ -199,7 +199,7 @@ def _with_excess(reviewed: Review, reference: ReferencePerformance, outcomes: Li
         reviewed,
         excess=excess,
         least_excess=least_excess,
-        doubt=caveat,
+        why_unfinished=caveat,
         follows_earlier_labels=nearness(excess) < 1 < nearness(observed),
     )
 
@@ -216,7 +216,7 @@ def _caveat_on_uniform_outcomes(reference: ReferencePerformance, outcomes: LiveO
     if len(outcomes.awaited_output):
         return _awaited_caveat(outcomes)
     if (outcomes.earlier == y).any():
-        return UNCHANGED_DOUBT
+        return OUTCOMES_NOT_UPDATED
     return None
 
 

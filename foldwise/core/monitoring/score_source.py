@@ -26,7 +26,7 @@ def blank_columns(candidate: Evidence, scored: Profile, in_use: Collection[str])
     for name in candidate.model.features.to_score:
         blanks = scored.by_name[name].missing
         share = blanks / scored.n_rows
-        usual = candidate.blanks.get(name, 0) / candidate.rows_used
+        usual = candidate.data.blanks.get(name, 0) / candidate.data.rows_used
         limit = NEARLY_ALL_BLANK if name in in_use else MOSTLY_BLANK
         has_emptied = share > limit and (share - usual >= SUDDEN_RISE or share == 1)
         chance = bdtrc(blanks - 1, scored.n_rows, max(usual, LEAST_USUAL_BLANKS))

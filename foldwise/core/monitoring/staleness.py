@@ -43,7 +43,7 @@ def staleness(old: Evidence, new: Evidence, new_table: Table | None = None) -> C
         # A filter on another column, such as long-standing customers only, also moves such a date.
         query = new.experiment.query
         is_broken = query == old.experiment.query or name.casefold() in (query or "").casefold()
-    is_date = new.profile.by_name[name].kind == "date"
+    is_date = new.data.profile.by_name[name].kind == "date"
     text = (
         f"{name} ends at {_written(end, is_date)}, and ended at {_written(_end(before), is_date)}, so this "
         f"table lacks the newest {later / len(before):.0%} of the champion's rows"
@@ -68,8 +68,8 @@ def _newest_date_column(evidence: Evidence) -> str | None:
 
 
 def _is_comparable(name: str, old: Evidence, new: Evidence) -> bool:
-    before = old.profile.by_name.get(name)
-    now = new.profile.by_name.get(name)
+    before = old.data.profile.by_name.get(name)
+    now = new.data.profile.by_name.get(name)
     return bool(before and now and (before.kind, before.made_from) == (now.kind, now.made_from))
 
 

@@ -34,7 +34,9 @@ NEWEST = 0.999  # The quantile that stands for the newest row, so that a mistype
 def against_champion(old: Evidence, new: Evidence) -> list[Change]:
     """Return how the candidate's further tables fall short of the champion's."""
     changes = []
-    for name, change in _changes(old.profile.tables, new.profile.tables, _newest_row(old), _newest_row(new)):
+    for name, change in _changes(
+        old.data.profile.tables, new.data.profile.tables, _newest_row(old), _newest_row(new)
+    ):
         before, now = (evidence.experiment.tables[name] for evidence in (old, new))
         if before.definition != now.definition:
             change = replace(change, text=f"{change.text}, with other settings", broken=False)
@@ -48,7 +50,7 @@ def since_training(evidence: Evidence, tables: Sequence[TableSummary]) -> list[C
     One without a time is never broken here, since it may rightly hold only the rows that are being scored.
     """
     dated = {table.name for table in tables if table.days}
-    changes = _changes(evidence.profile.tables, tables, _newest_row(evidence), None)
+    changes = _changes(evidence.data.profile.tables, tables, _newest_row(evidence), None)
     return [replace(change, broken=change.broken and name in dated) for name, change in changes]
 
 

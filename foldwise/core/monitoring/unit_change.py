@@ -78,8 +78,8 @@ def unit_change_of_whole_column(name: str, old: Evidence, new: Evidence) -> Chan
 
     This needs the profiles alone, and so serves a forecast, whose sample does not hold the source's rows.
     """
-    before = old.profile.by_name[name]
-    now = new.profile.by_name[name]
+    before = old.data.profile.by_name[name]
+    now = new.data.profile.by_name[name]
     old_range = (before.high or 0) - (before.low or 0)
     new_range = (now.high or 0) - (now.low or 0)
     if not (before.kind == now.kind == "numeric" and before.mean and now.mean and old_range):
@@ -173,7 +173,7 @@ def _find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) ->
         is_whole_column = len(values) >= 0.9 * len(column)
         # New customers have a short tenure and few orders. Such values are small, but not unheard of.
         typical = values[values != 0].abs().median()
-        is_feature = new.roles[name].name == "feature"
+        is_feature = new.data.roles[name].name == "feature"
         if is_feature and not is_whole_column and 0 < factor < 1 and typical >= np.quantile(magnitudes, 0.01):
             continue
         return _Jump(name, values.index, factor, is_whole_column)
@@ -194,7 +194,7 @@ def _suspect_rows(
     suspects = column.drop(now.index[kept_its_size])
     yield suspects, least
     yield suspects.drop(now.index, errors="ignore"), least
-    yield suspects[suspects.index >= old.profile.n_rows], least
+    yield suspects[suspects.index >= old.data.profile.n_rows], least
     # The unit may have changed partway through the new rows. These are picked for being far out, so only a
     # very large factor counts.
     sizes = suspects.abs()
@@ -231,7 +231,7 @@ def _unit_factor(before: np.ndarray, now: np.ndarray, least: float) -> float | N
 def _is_a_unit(jump: _Jump, jumps: Sequence[_Jump], old: Evidence, new: Evidence) -> bool:
     """Return whether the jump is a change of unit, and no real shift that the champion can account for."""
     rows = new.sample.frame.loc[jump.rows]
-    role = new.roles[jump.column].name
+    role = new.data.roles[jump.column].name
     if role == "weight":
         return True
     if any(each.column == new.experiment.target for each in jumps):

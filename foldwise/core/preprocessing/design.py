@@ -16,7 +16,7 @@ from foldwise.core.families.family import weights_of
 from foldwise.core.preprocessing.compact import FEW_FLAGS, CompactMatrix, without_codes
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.preprocessing.moments import Moments
-from foldwise.core.preprocessing.row_source import Supply
+from foldwise.core.preprocessing.row_source import RowSource
 from foldwise.core.preprocessing.steps.step import SummaryMap
 from foldwise.core.preprocessing.sufficient_statistics import Summary, Totals, root_of, triangle
 
@@ -33,14 +33,14 @@ class Design:
     """
 
     def __init__(
-        self, supply: Supply, cells: CellSet, encoding: Encoding, seed: int, *, exact: bool = False
+        self, row_source: RowSource, cells: CellSet, encoding: Encoding, seed: int, *, exact: bool = False
     ) -> None:
-        self._supply = supply
+        self._supply = row_source
         self._exact = exact
         self.cells = cells
         self.encoding = encoding
         self.seed = seed
-        summaries = supply.summaries(cells)
+        summaries = row_source.summaries(cells)
         self.n = sum(summary.n for summary in summaries)
         self.total = float(sum(summary.observed[-1] for summary in summaries))  # The rows' total weight.
         self.p = len(encoding.terms)

@@ -20,7 +20,7 @@ BYTES_OF_A_TEXT = 500  # The flags of some twenty words and their pairs.
 
 
 @dataclass
-class Supply:
+class RowSource:
     """The source of the rows and summaries of any cells, the disjoint sets of rows that make up folds."""
 
     table: Table

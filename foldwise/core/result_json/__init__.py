@@ -54,7 +54,7 @@ def as_document(
         **by_column(found, evidence),
         **_structure(model.predictor, evidence),
         "tuning": _tuning(evidence),
-        "path": asdict(evidence.path) if evidence.path else None,
+        "path": asdict(evidence.fit.path) if evidence.fit.path else None,
         "loss_curve": _loss_curve(evidence),
         "migration": _migration(evidence),
         "rows": _rows(evidence),
@@ -78,11 +78,11 @@ def _tuned_document(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _data(evidence: Evidence) -> dict[str, Any]:
-    profile = evidence.profile
+    profile = evidence.data.profile
     columns = {}
     uses = special_uses(evidence.model)
     for column in profile.columns:
-        role = evidence.roles[column.name]
+        role = evidence.data.roles[column.name]
         facts = {
             "role": role.name,
             "reason": role.reason,
@@ -95,10 +95,10 @@ def _data(evidence: Evidence) -> dict[str, Any]:
     return {
         "fingerprint": profile.fingerprint,
         "rows_read": profile.rows_read,
-        "rows_used": evidence.rows_used,
+        "rows_used": evidence.data.rows_used,
         "terms": evidence.n_terms,
         "columns": columns,
-        "notes": [given(asdict(note)) for note in evidence.notes],
+        "notes": [given(asdict(note)) for note in evidence.data.notes],
     } | ({"tables": {table.name: _table(table) for table in profile.tables}} if profile.tables else {})
 
 
@@ -111,9 +111,12 @@ def _table(table: TableSummary) -> dict[str, Any]:
 def metrics_document(evidence: Evidence) -> dict[str, Any]:
     """Return the cross-validated and training metrics, with those of each fold."""
     metrics = {key: value for key, value in asdict(evidence.metrics).items() if value or value == 0}
-    if "r2_uncentred" in evidence.statistics and not evidence.model.features.family.log_target:
+    if "r2_uncentred" in evidence.fit.statistics and not evidence.model.features.family.log_target:
         # As R, statsmodels and NIST give it for least squares through the origin. No check reads it.
-        metrics["train"] |= {"r2": evidence.statistics["r2_uncentred"], "r2_centred": metrics["train"]["r2"]}
+        metrics["train"] |= {
+            "r2": evidence.fit.statistics["r2_uncentred"],
+            "r2_centred": metrics["train"]["r2"],
+        }
     if evidence.task.has_classes:
         metrics["confusion"] = evidence.confusion
     return metrics | {
@@ -136,7 +139,7 @@ def _review_metrics(evidence: Evidence, found: Interpretation) -> dict[str, Any]
 def _coefficients(evidence: Evidence) -> dict[str, Any]:
     """Return the coefficients by term, with a `by_class` entry where each class has its own."""
     table: dict[str, Any] = {}
-    for row in evidence.coefficients:
+    for row in evidence.fit.coefficients:
         values = given({key: value for key, value in vars(row).items() if key not in NOT_LISTED})
         if row.label is None:
             table[row.term] = values
@@ -147,9 +150,9 @@ def _coefficients(evidence: Evidence) -> dict[str, Any]:
 
 
 def _statistics(evidence: Evidence) -> dict[str, Any]:
-    dependent = list(dict.fromkeys(row.term for row in evidence.coefficients if row.vif == math.inf))
-    return evidence.statistics | given(
-        {"dependent_terms": dependent or None, "total_leverage": evidence.total_leverage}
+    dependent = list(dict.fromkeys(row.term for row in evidence.fit.coefficients if row.vif == math.inf))
+    return evidence.fit.statistics | given(
+        {"dependent_terms": dependent or None, "total_leverage": evidence.unusual_rows.total_leverage}
     )
 
 
@@ -162,13 +165,17 @@ def _selection(evidence: Evidence) -> dict[str, Any] | None:
 
 def _migration(evidence: Evidence) -> dict[str, Any] | None:
     """Return how rows moved between the champion's clusters and this version's, or None."""
-    if not (evidence.succession and (migration := evidence.succession.migration)):
+    if not (evidence.champion_comparison and (migration := evidence.champion_comparison.migration)):
         return None
-    return {"champion": evidence.succession.version, "moved": migration.moved, "counts": migration.counts}
+    return {
+        "champion": evidence.champion_comparison.version,
+        "moved": migration.moved,
+        "counts": migration.counts,
+    }
 
 
 def _tuning(evidence: Evidence) -> dict[str, Any] | None:
-    tuning = evidence.tuning
+    tuning = evidence.fit.tuning
     if tuning is None:
         return None
     curve = [
@@ -189,7 +196,7 @@ def _tuning(evidence: Evidence) -> dict[str, Any] | None:
 
 
 def _loss_curve(evidence: Evidence) -> list[dict[str, float]] | None:
-    curve = evidence.loss_curve
+    curve = evidence.fit.loss_curve
     return (
         None if curve is None else [{"iteration": int(iteration), "loss": loss} for iteration, loss in curve]
     )
@@ -197,7 +204,11 @@ def _loss_curve(evidence: Evidence) -> list[dict[str, float]] | None:
 
 def _rows(evidence: Evidence) -> dict[str, Any]:
     """Return the residuals and influence of every row of a small table, or of a large one's most notable."""
-    outcomes = evidence.sample.outcomes if evidence.rows_used <= MOST_ROWS_LISTED else evidence.notable
+    outcomes = (
+        evidence.sample.outcomes
+        if evidence.data.rows_used <= MOST_ROWS_LISTED
+        else evidence.unusual_rows.notable
+    )
     columns = {
         "row": outcomes.rows,
         "residual": outcomes.residuals,
@@ -246,7 +257,7 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> dict[str, Any]:
 @_structure.register
 def _of_centres(predictor: Centres, evidence: Evidence) -> dict[str, Any]:
     encoding = evidence.model.encoding
-    sizes = np.asarray(evidence.counts)
+    sizes = np.asarray(evidence.fit.counts)
     means = np.array([term.mean for term in encoding.terms])
     deviations = np.array([term.deviation or 1.0 for term in encoding.terms])
     clusters = []

@@ -19,7 +19,7 @@ def by_column(found: Interpretation, evidence: Evidence) -> dict[str, Any]:
     """Return the document's top-level parts on importance, effects, feature groups, words and places."""
     model = evidence.model
     effects = {
-        name: describe_code(each, model, evidence.rows_used)
+        name: describe_code(each, model, evidence.data.rows_used)
         if is_code(each, model)
         else describe(each, model)
         for name, each in found.effects.items()

@@ -24,7 +24,7 @@ TAIL = 0.005
 
 
 def choose_event_features(study: Study, cells: CellSet) -> list[str]:
-    """Return the features of `plan.on_trial` that forward selection keeps, on the rows of these cells."""
+    """Return the features of `plan.selectable` that forward selection keeps, on the rows of these cells."""
     plan = study.plan
     features = plan.features
     rows = _sample_rows(study, cells)
@@ -33,8 +33,8 @@ def choose_event_features(study: Study, cells: CellSet) -> list[str]:
         name: _terms(name, features, rows, is_straight) for name in (*features.numbers, *features.levels)
     }
     return choose_columns(
-        candidates={name: terms[name] for name in plan.on_trial if name in terms},
-        fixed=[own for name, own in terms.items() if name not in plan.on_trial],
+        candidates={name: terms[name] for name in plan.selectable if name in terms},
+        fixed=[own for name, own in terms.items() if name not in plan.selectable],
         responses=list(_responses(features, rows)),
         entities=None if plan.folds.entities is None else plan.folds.entities[rows.index],
         most=MOST_EVENT_FEATURES,
@@ -44,9 +44,9 @@ def choose_event_features(study: Study, cells: CellSet) -> list[str]:
 def _sample_rows(study: Study, cells: CellSet) -> Rows:
     """Return a seeded sample of the rows of these cells, or all of them if they are few."""
     most = min(MOST_ROWS, MOST_CELLS / len(study.plan.features.columns))
-    share = most / sum(summary.n for summary in study.supply.summaries(cells))
+    share = most / sum(summary.n for summary in study.row_source.summaries(cells))
     random = np.random.default_rng(study.plan.experiment.seed)
-    blocks = study.supply.blocks(cells)
+    blocks = study.row_source.blocks(cells)
     return Rows.join([rows[np.flatnonzero(random.random(len(rows)) < share)] for rows in blocks])
 
 

@@ -66,7 +66,7 @@ def train(study: Study, cells: CellSet, *, final: bool = False) -> Trained:
     """
     plan = study.plan
     spec = study.spec
-    if plan.on_trial:
+    if plan.selectable:
         return train(study.keeping(choose_event_features(study, cells)), cells, final=final)
     if study.candidates:
         selection = select(study, cells)
@@ -173,7 +173,9 @@ def _ids(study: Study, model: Model, cells: CellSet) -> pd.DataFrame | None:
     """Return the id columns of the rows of these cells, or None if the model has none."""
     names = [column.name for column in model.ids]
     return (
-        study.supply.frame(names, np.flatnonzero(np.isin(study.plan.folds.cells, cells))) if names else None
+        study.row_source.frame(names, np.flatnonzero(np.isin(study.plan.folds.cells, cells)))
+        if names
+        else None
     )
 
 

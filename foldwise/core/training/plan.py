@@ -53,7 +53,7 @@ class Plan:
     notes: tuple[Note, ...]
     method: Method
     summaries: dict[int, Summary] = field(default_factory=dict)
-    on_trial: tuple[str, ...] = ()  # The features among which each training set chooses a few.
+    selectable: tuple[str, ...] = ()  # The features among which each training set chooses a few.
 
     @property
     def n_folds(self) -> int:
@@ -61,7 +61,7 @@ class Plan:
 
     def keeping(self, kept: Collection[str], spec: ModelSpec) -> "Plan":
         """Return the plan of a model that keeps only these of the features on trial."""
-        others = set(self.on_trial).difference(kept)
+        others = set(self.selectable).difference(kept)
         features = self.features.without(others)
         return replace(
             self,
@@ -70,7 +70,7 @@ class Plan:
             blanks={name: count for name, count in self.blanks.items() if name not in others},
             method=_summary_method(features, self.rows_used, count_terms(features, Basis()), spec),
             summaries={},
-            on_trial=(),
+            selectable=(),
         )
 
 
@@ -105,8 +105,8 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
     n = int(usable.used.sum())
 
     require_measurable(experiment, features)
-    on_trial = features_on_trial(experiment, spec, profile, features.columns)
-    largest_feature_set = features.without(on_trial[MOST_EVENT_FEATURES:])
+    selectable = selectable_features(experiment, spec, profile, features.columns)
+    largest_feature_set = features.without(selectable[MOST_EVENT_FEATURES:])
     terms = count_terms(largest_feature_set, grid.widest_basis(largest_feature_set, n)) + len(features.words)
     if wordless and not features.columns:
         raise InputError(
@@ -133,14 +133,14 @@ def make_plan(table: Table, experiment: Experiment) -> Plan:
             *usable.notes,
             *_target_notes(features, profile, spec),
             *fold_notes,
-            *_encoding_notes(features.without(on_trial), profile, spec),
+            *_encoding_notes(features.without(selectable), profile, spec),
         ),
-        method="totals" if on_trial else _summary_method(features, n, terms, spec),
-        on_trial=on_trial,
+        method="totals" if selectable else _summary_method(features, n, terms, spec),
+        selectable=selectable,
     )
 
 
-def features_on_trial(
+def selectable_features(
     experiment: Experiment, spec: ModelSpec, profile: Profile, names: Iterable[str]
 ) -> tuple[str, ...]:
     """Return the features among which forward selection chooses.

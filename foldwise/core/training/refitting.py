@@ -90,25 +90,25 @@ def _has_text_or_numeric_codes(model: Model) -> bool:
     return bool(model.features.words or numeric.intersection(model.features.levels))
 
 
-def offering(experiment: Experiment, on_trial: Sequence[str], table: Table) -> Experiment:
-    """Return the experiment with the features `on_trial` added to its own, as far as the table has them."""
-    if not on_trial:
+def offering(experiment: Experiment, selectable: Sequence[str], table: Table) -> Experiment:
+    """Return the experiment with the features `selectable` added to its own, as far as the table has them."""
+    if not selectable:
         return experiment
-    names = dict.fromkeys([*experiment.features, *on_trial])
+    names = dict.fromkeys([*experiment.features, *selectable])
     columns = table.profile.by_name
     return experiment.changed(features=[name for name in names if name in columns])
 
 
 def refit(
-    table: Table, experiment: Experiment, positions: np.ndarray, on_trial: Sequence[str] = ()
+    table: Table, experiment: Experiment, positions: np.ndarray, selectable: Sequence[str] = ()
 ) -> list[FoldResult]:
     """Fit each fold, and return its result with the output for the rows at these ascending positions.
 
-    Each fold chooses again among the features `on_trial`. A choice made on all rows would flatter it.
+    Each fold chooses again among the features `selectable`. A choice made on all rows would flatter it.
     """
-    study = prepare(table, offering(experiment, on_trial, table), is_trial=True)
-    on_trial = tuple(name for name in on_trial if name in study.plan.features.columns)
-    study.plan = replace(study.plan, sample=positions, on_trial=on_trial)
+    study = prepare(table, offering(experiment, selectable, table), is_trial=True)
+    selectable = tuple(name for name in selectable if name in study.plan.features.columns)
+    study.plan = replace(study.plan, sample=positions, selectable=selectable)
     return [fit_fold(study, k) for k in range(1, study.plan.n_folds + 1)]
 
 

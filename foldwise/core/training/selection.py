@@ -50,7 +50,7 @@ def _folds_to_compare(study: Study, folds: list[Fold]) -> Iterator[Fold]:
     for fold in reversed(folds):
         if rows < ENOUGH_ROWS:
             yield fold
-        rows += sum(summary.n for summary in study.supply.summaries(fold.test))
+        rows += sum(summary.n for summary in study.row_source.summaries(fold.test))
 
 
 def _losses(study: Study, fold: Fold) -> np.ndarray:

@@ -13,7 +13,7 @@ from foldwise.core.models.catalogue import spec_of
 from foldwise.core.models.spec import Fit, Settings
 from foldwise.core.preprocessing.design import Design
 from foldwise.core.preprocessing.encoding import Encoding, count_terms, learn
-from foldwise.core.preprocessing.row_source import MOST_BYTES_KEPT, Supply
+from foldwise.core.preprocessing.row_source import MOST_BYTES_KEPT, RowSource
 from foldwise.core.preprocessing.steps.step import Basis, TrainingSet
 from foldwise.core.preprocessing.sufficient_statistics import Totals, width
 from foldwise.core.table import Table
@@ -37,7 +37,9 @@ class Study:
         features = plan.features.of(self.grid.first.make_family(len(plan.features.classes)))
         self.table = table
         self.plan = replace(plan, features=features)
-        self.supply = Supply(table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates)
+        self.row_source = RowSource(
+            table, features, plan.folds, plan.method, plan.summaries, self.spec.iterates
+        )
         self._remembers = self.spec.streams
         self._designs: dict[tuple[CellSet, Basis], Design] = {}
         self._fits: dict[tuple[CellSet, str], list[Fit]] = {}
@@ -52,7 +54,7 @@ class Study:
         for name, params in self.spec.candidates(self.grid.first, plan.features, plan.rows_used).items():
             experiment = plan.experiment.changed(model=name, params=params)
             study = Study(self.table, replace(plan, experiment=experiment))
-            study.supply = self.supply
+            study.row_source = self.row_source
             study._remembers = True
             studies[name] = study
         return studies
@@ -66,10 +68,10 @@ class Study:
         design = self._designs.get((cells, basis))
         if design:
             return design
-        supply = self.supply
-        totals = Totals(supply.features, supply.summaries(cells))
-        encoding = learn(TrainingSet(supply.features, basis, totals, lambda: supply.blocks(cells)))
-        design = Design(supply, cells, encoding, self.plan.experiment.seed)
+        row_source = self.row_source
+        totals = Totals(row_source.features, row_source.summaries(cells))
+        encoding = learn(TrainingSet(row_source.features, basis, totals, lambda: row_source.blocks(cells)))
+        design = Design(row_source, cells, encoding, self.plan.experiment.seed)
         # Inner folds of different folds share training sets. Callers release the rows, not the moments.
         if 32 * design.p**2 * (len(self._designs) + 1) < MOST_BYTES_KEPT:
             self._designs[cells, basis] = design
@@ -119,8 +121,8 @@ def prepare(table: Table, experiment: Experiment, *, is_trial: bool = False) -> 
     table = framing.table_to_fit(table, experiment)
     study = Study(table, framing.plan(table, experiment))
     with threads_for(width(study.plan.features)):
-        summaries = study.supply.summaries(study.plan.folds.everything)
-    study.plan = replace(study.plan, summaries=study.supply.known)
+        summaries = study.row_source.summaries(study.plan.folds.everything)
+    study.plan = replace(study.plan, summaries=study.row_source.known)
     varies = len({each.origin[-1] for each in summaries}) > 1 or any(each.squares[-1] for each in summaries)
     target = study.plan.features.target
     if target and not varies:

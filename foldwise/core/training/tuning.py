@@ -42,7 +42,7 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TuningTrial:
     """One candidate's settings, with its validation and training loss on each inner fold."""
 
     settings: Settings
@@ -77,10 +77,10 @@ def tune(
     if not folds:
         return min(candidates, key=grid.complexity), None
 
-    def attempt(more: Sequence[Settings]) -> list[Trial]:
+    def attempt(more: Sequence[Settings]) -> list[TuningTrial]:
         return _cross_validate(study, folds, sorted(more, key=grid.complexity), with_training_curve)
 
-    def simplest_within(margin: float) -> Trial:
+    def simplest_within(margin: float) -> TuningTrial:
         """Return the simplest admitted trial whose loss is within `margin` of the lowest."""
         admitted = [trial for trial in trials if trial.admitted] or trials[:1]
         lowest = min(trial.loss for trial in admitted)
@@ -137,7 +137,7 @@ def _family_losses(design: Design, predictors: Sequence[Any]) -> np.ndarray:
     return totals / design.total
 
 
-def _penalties_beyond_range(trials: Sequence[Trial], best: Trial, key: str) -> list[float]:
+def _penalties_beyond_range(trials: Sequence[TuningTrial], best: TuningTrial, key: str) -> list[float]:
     """Return further values of the penalty `key` if the best lies at an end of the range tried so far."""
     line = [
         trial
@@ -171,8 +171,8 @@ def _fits_by_fold(
 
 def _cross_validate(
     study: Study, folds: Sequence[Fold], candidates: Sequence[Settings], with_training: bool
-) -> list[Trial]:
-    """Cross-validate the candidates, and return a Trial of each. A loss that overflows is infinite."""
+) -> list[TuningTrial]:
+    """Cross-validate the candidates, and return a TuningTrial of each. A loss that overflows is infinite."""
     by_basis: dict[Basis, list[Settings]] = {}
     for settings in candidates:
         by_basis.setdefault(settings.basis, []).append(settings)
@@ -191,7 +191,7 @@ def _cross_validate(
                     losses[side, number] = _tuning_loss(study).measure(design, predictors)
         losses[~(losses < 1e150)] = np.inf
         trials += [
-            Trial(settings, losses[0, :, i], losses[1, :, i], not refusals[i])
+            TuningTrial(settings, losses[0, :, i], losses[1, :, i], not refusals[i])
             for i, settings in enumerate(group)
         ]
     return trials

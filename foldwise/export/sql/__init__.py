@@ -101,7 +101,7 @@ class _Statement:
         self.tables = FurtherTables(sql, evidence)
         self.remarks: list[str] = []
         self.keys: set[str] = set()  # The columns by which events are found.
-        if evidence.profile.events:
+        if evidence.data.profile.events:
             events = EventStages(sql, evidence, wanted, self.tables)
             self._read_source(evidence, events.source_columns)
             for name, query in events.stages(self.last, self.cell):
@@ -109,7 +109,9 @@ class _Statement:
                 self.last = name
             self.cell = events.aliases
             self.remarks.append(events.remark)
-            self.keys = set(filter(None, [evidence.profile.events.entity, evidence.profile.events.time]))
+            self.keys = set(
+                filter(None, [evidence.data.profile.events.entity, evidence.data.profile.events.time])
+            )
         else:
             self._read_source(evidence, wanted)
         # The further tables come first, but only now is it known which of their columns are read.

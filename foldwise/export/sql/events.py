@@ -28,19 +28,19 @@ class EventStages:
     def __init__(
         self, sql: Writer, evidence: Evidence, wanted: Sequence[Column], tables: FurtherTables
     ) -> None:
-        assert evidence.profile.events
+        assert evidence.data.profile.events
         if not sql.dialect.microseconds:
-            sources = listing([keyed.name for keyed in evidence.profile.events.tables])
+            sources = listing([keyed.name for keyed in evidence.data.profile.events.tables])
             raise InputError(
                 f"The features from {sources} are not written for {sql.dialect.title}. Export for another "
                 "dialect, or score with `foldwise predict`."
             )
         self._sql = sql
-        self._events = events = evidence.profile.events
+        self._events = events = evidence.data.profile.events
         self._label = evidence.experiment.label
         self._blanks = evidence.experiment.read.blanks
         self._tables = tables
-        self._described = evidence.profile.by_name
+        self._described = evidence.data.profile.by_name
         self._id = self._described[events.entity]
 
         names = {column.name for column in wanted}
@@ -55,7 +55,7 @@ class EventStages:
         names.update(filter(None, [events.entity, events.time]))
         names.difference_update(events.by_name, [events.time] if self._label else [])
         # The source, or its query, must give these columns.
-        self.source_columns = [column for column in evidence.profile.columns if column.name in names]
+        self.source_columns = [column for column in evidence.data.profile.columns if column.name in names]
 
     @property
     def aliases(self) -> dict[str, str]:

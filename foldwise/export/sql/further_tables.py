@@ -22,7 +22,7 @@ class FurtherTables:
     def __init__(self, sql: Writer, evidence: Evidence) -> None:
         self._sql = sql
         self._experiment = evidence.experiment
-        self._summaries = {summary.name: summary for summary in evidence.profile.tables}
+        self._summaries = {summary.name: summary for summary in evidence.data.profile.tables}
         self._wanted: dict[str, set[str]] = {}
         self.expected: dict[str, Sequence[Column]] = {}  # `stages` fills in what each table must hold.
 

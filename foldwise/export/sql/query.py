@@ -151,8 +151,10 @@ def derive(sql: Writer, evidence: Evidence, wanted: Sequence[Column], read_table
     experiment = evidence.experiment
     query = Query.parse(str(experiment.query))
     derivation = Derivation(query, wanted, (), experiment.target, filtered=experiment.label is not None)
-    known = _known_columns(derivation, [each for each in evidence.profile.columns if not each.summarises])
-    known = {column.name.lower(): column for column in evidence.profile.before_query} | known
+    known = _known_columns(
+        derivation, [each for each in evidence.data.profile.columns if not each.summarises]
+    )
+    known = {column.name.lower(): column for column in evidence.data.profile.before_query} | known
     plan, needs = _plan(derivation, known)
     refuse_stored_order(plan)
     _refuse_case_clashes(derivation, plan)
@@ -313,7 +315,7 @@ def _typed_for_query(sql: Writer, cell: str, column: Column, evidence: Evidence,
     if column.kind == "date":
         return cells.as_timestamp(sql, cell, column, blanks)
     if column.kind != "numeric":
-        is_passed = not evidence.profile.by_name.get(column.name, column).made_from
+        is_passed = not evidence.data.profile.by_name.get(column.name, column).made_from
         levels = evidence.model.levels.get(column.name, ()) if is_passed else ()
         return cells.as_word(sql, cell, column, column.levels or levels, blanks)
     value = cells.as_number(sql, cell, column, blanks)

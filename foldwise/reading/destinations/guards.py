@@ -60,20 +60,20 @@ def _reason_to_keep(database: Database, target: Target, read: Input) -> str | No
     origin = public_address(read.source)
     try:
         usual_schemas = database.schemas_read_by(read.source)
-        doubt = ""
+        caveat = ""
     except InputError:
         usual_schemas = [target.schema]
-        doubt = " That address cannot be filled in here, so it may be this database."
+        caveat = " That address cannot be filled in here, so it may be this database."
     if usual_schemas is None:
         return None
     if read.table is None:
         if not _may_be_the_only_table(database, target, usual_schemas):
             return None
-        return f"may be the one that is read from {origin}, which names none with `read.table`.{doubt}"
+        return f"may be the one that is read from {origin}, which names none with `read.table`.{caveat}"
     if _may_refer_to(read.table, target.schema, target.name, usual_schemas):
-        return f"is read from {origin}.{doubt}"
+        return f"is read from {origin}.{caveat}"
     if target.exists and _is_behind_view(database, target, read.table, usual_schemas):
-        return f"is behind the view {read.table!r}, which is read from {origin}.{doubt}"
+        return f"is behind the view {read.table!r}, which is read from {origin}.{caveat}"
     return None
 
 

@@ -48,8 +48,8 @@ def time_column(profile: Profile, given: str, key: str) -> str:
             f"{start} must hold dates or times, and was read as {read_as}. Give it the kind date in `kinds`, "
             "or derive a time in a `query`, as to_timestamp(seconds) and make_date(year, month, 1) do."
         )
-    if column.doubt:
-        raise InputError(column.doubt)
+    if column.error_if_used:
+        raise InputError(column.error_if_used)
     return column.name
 
 
@@ -63,8 +63,8 @@ def require_columns(keyed: KeyedTable, table: Table, names: Iterable[str] = ()) 
                 f"{profile.origin}: the table {keyed.name!r} has no column {name!r}, from which features "
                 f"are computed. {suggestion(name, columns)}"
             )
-        doubt = columns[name].doubt
-        if doubt:
-            raise InputError(doubt)
+        error_if_used = columns[name].error_if_used
+        if error_if_used:
+            raise InputError(error_if_used)
     if keyed.time:
         time_column(profile, keyed.time, f"tables.{keyed.name}.time")

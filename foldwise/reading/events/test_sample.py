@@ -141,8 +141,8 @@ def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
         )
     named = mentions(query.tree)
     for column in table.profile.columns:
-        if column.doubt and column.name.lower() in named:
-            raise InputError(column.doubt)
+        if column.error_if_used and column.name.lower() in named:
+            raise InputError(column.error_if_used)
     with as_source(table) as database:
         try:
             tested = database.sql(query.sql)

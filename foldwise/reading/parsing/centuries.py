@@ -38,7 +38,7 @@ class Window:
     first_year: int
     span: tuple[int, int] | None = None  # The earliest and the latest of those years, as they are read.
     remarks: dict[str, bool] = field(default_factory=dict)  # What to say of the column, and whether to warn.
-    doubt: str | None = None  # Why the window is only a guess, and must not be used.
+    error_if_used: str | None = None  # Why the window is only a guess, and must not be used.
 
 
 def given_first_year(name: str, entries: Sequence[str], names: Collection[str], origin: str) -> int | None:
@@ -79,11 +79,11 @@ def chosen_window(name: str, counts: CellCounts, given: int | None, origin: str)
     flag = f"--read {shlex.quote(f'first_year={name}=YEAR')}"
     remedy = f"write the years with four digits, or give the earliest possible year with {flag}."
     if CENTURY - (latest - earliest + 1) < FEWEST_UNUSED_YEARS:
-        doubt = (
+        error_if_used = (
             f"{origin}: column {name!r} has two-digit years from all round the century, "
             f"so they do not show where it starts. To settle it, {remedy}"
         )
-        return Window(first_year, (earliest, latest), doubt=doubt)
+        return Window(first_year, (earliest, latest), error_if_used=error_if_used)
     # Recent dates are read alike by every convention. Any other choice deserves a look.
     is_a_choice = earliest < POSIX_FIRST_YEAR or latest > present + 1
     if is_a_choice:

@@ -15,18 +15,18 @@ from foldwise.reading.raw_table import RawTable
 class Settled:
     """The decimal mark or the date order that was chosen for one column, in each file.
 
-    If `doubt` is set, the choice is only a guess and must not be used. `doubt` is then the error message.
+    If `error_if_used` is set, the choice is only a guess, and using the column raises that message.
     """
 
     ways: dict[str, str] = field(default_factory=dict)
-    doubt: str | None = None
+    error_if_used: str | None = None
     remarks: dict[str, bool] = field(default_factory=dict)  # What to say of the column, and whether to warn.
     shown: set[str] = field(default_factory=set)  # The ways that some cell was really read in.
 
     @property
     def convention(self) -> str | None:
         """Return the one way in which the cells were read, or None if there is no single, certain way."""
-        return None if self.doubt else _only_member(self.shown)
+        return None if self.error_if_used else _only_member(self.shown)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Conventions:
             if assumed:
                 mark = trained
             elif is_undecided:
-                settled.doubt = self._doubt(
+                settled.error_if_used = self._ambiguity_error(
                     name,
                     ambiguity,
                     "a decimal mark or a thousands separator",
@@ -86,7 +86,7 @@ class Conventions:
                 settled.remarks[f"mixes decimal marks: {odd!r} is read as it is written."] = True
             elif mark == "," and (either or "," in proven):
                 settled.remarks["is read with a decimal comma."] = False
-            elif has_comma and not settled.doubt:
+            elif has_comma and not settled.error_if_used:
                 settled.remarks["is read with a thousands comma."] = False
         return settled
 
@@ -117,14 +117,16 @@ class Conventions:
             settled.shown |= ambiguity.proven | {settled.ways[file]} if ambiguity.either else ambiguity.proven
             if ambiguity.either and not first:
                 remedy = "Add --read day_first=true or --read day_first=false."
-                settled.doubt = self._doubt(name, ambiguity, "the day or the month first", remedy)
+                settled.error_if_used = self._ambiguity_error(
+                    name, ambiguity, "the day or the month first", remedy
+                )
             elif len(ambiguity.proven) > 1:
                 settled.remarks["has the day first in some cells and the month first in others."] = True
             elif ambiguity.either:
                 settled.remarks[f"is read with the {first} first."] = assumed or given not in (None, first)
         return settled
 
-    def _doubt(self, name: str, ambiguity: Ambiguity, choice: str, remedy: str) -> str:
+    def _ambiguity_error(self, name: str, ambiguity: Ambiguity, choice: str, remedy: str) -> str:
         """Return the error message for a cell that can be read in two ways."""
         cause = "no other value settles which"
         if len(ambiguity.proven) > 1:

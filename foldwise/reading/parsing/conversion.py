@@ -120,7 +120,7 @@ class Conversion:
         self._note_remarks(marks.remarks)
         self._note_style()
         measured = measure_numbers(self.name, chunks).knowing(
-            doubt=marks.doubt or self._currency_doubt(),
+            error_if_used=marks.error_if_used or self._mixed_currency_error(),
             currencies=tuple(sorted(counts.currencies)) or (trained.currencies if trained else ()),
             convention=marks.convention,
             percentages=bool(counts.percentages),
@@ -130,14 +130,14 @@ class Conversion:
             flags=self._stripped.flags,
         )
         if self._has_lost_percent_signs(measured.column):
-            doubt = (
+            error_if_used = (
                 f"{self.raw.origin}: column {self.name!r} held percentages in training, so 5 would mean "
                 "500%. Write 5% or 0.05."
             )
-            measured = measured.knowing(doubt=doubt)
+            measured = measured.knowing(error_if_used=error_if_used)
         return chunks, measured
 
-    def _currency_doubt(self) -> str | None:
+    def _mixed_currency_error(self) -> str | None:
         """Return why the column's amounts cannot be compared with each other, or with those of training."""
         signs = sorted(self.counts.currencies)
         start = f"{self.raw.origin}: column {self.name!r}"
@@ -253,7 +253,7 @@ class Conversion:
         )
         self._note_remarks(orders.remarks | zone_remarks(() if local_clock else counts.zone_names))
         measured = measure_dates(self.name, chunks).knowing(
-            doubt=orders.doubt,
+            error_if_used=orders.error_if_used,
             convention=orders.convention,
             spellings=self._blank_spellings(),
             local_clock=local_clock,
@@ -264,7 +264,9 @@ class Conversion:
         if window:
             self._note_remarks(window.remarks)
             measured = measured.knowing(
-                first_year=window.first_year, short_years=window.span, doubt=orders.doubt or window.doubt
+                first_year=window.first_year,
+                short_years=window.span,
+                error_if_used=orders.error_if_used or window.error_if_used,
             )
         return chunks, measured
 

@@ -27,7 +27,7 @@ from foldwise.reading.sql.scans import Joinable, further, further_columns
 from foldwise.reading.sql.syntax import lowered
 
 # Scoring needs these fields of a column, and only the source's cells show them.
-HOW_IT_WAS_WRITTEN = ("doubt", "convention", "percentages", "unit", "flags", "codes", "spellings")
+HOW_IT_WAS_WRITTEN = ("error_if_used", "convention", "percentages", "unit", "flags", "codes", "spellings")
 
 MOST_LEVELS_STORED = 100
 
@@ -89,7 +89,10 @@ def run_query(
             return replace(column, **{key: getattr(old, key) for key in HOW_IT_WAS_WRITTEN})
         made_from = tuple((part.name, part.kind) for part in inputs)
         return replace(
-            column, made_from=made_from, parts=tuple(inputs), doubt=old.doubt if old else column.doubt
+            column,
+            made_from=made_from,
+            parts=tuple(inputs),
+            error_if_used=old.error_if_used if old else column.error_if_used,
         )
 
     relevant = {None, *passed, *(column.name for column in inputs)}
@@ -122,8 +125,8 @@ def _input_columns(
         used |= further_columns(joinable) & lowered(source.profile.by_name)
     for table in (source, *query.among(tables).values()):
         for column in table.profile.columns:
-            if column.doubt and column.name.lower() in used:
-                raise InputError(column.doubt)
+            if column.error_if_used and column.name.lower() in used:
+                raise InputError(column.error_if_used)
     inputs = [column for column in source.profile.columns if column.name.lower() in used]
     # A column counts as derived only if it has inputs. After a cross join, those are the whole row.
     return inputs or list(source.profile.columns if joinable else ())

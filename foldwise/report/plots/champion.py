@@ -26,14 +26,14 @@ NAMES = ("importance_change", *EFFECT_NAMES)
 
 def drawings(result: Result) -> dict[str, Callable[[Result], Canvas | None]]:
     """Return the drawings, by name, of two versions' importance and of their most changed effects."""
-    succession = result.evidence.succession
-    if not (succession and succession.diff):
+    comparison = result.evidence.champion_comparison
+    if not (comparison and comparison.diff):
         return {}
-    sides = sides_in_a_report(result, succession)
+    sides = sides_in_a_report(result, comparison)
     # Effects on two scales share no axis.
-    changes = [change for change in succession.diff.effects if change.size is not None]
+    changes = [change for change in comparison.diff.effects if change.size is not None]
     effects = (partial(_effect_change, change, sides) for change in changes)
-    importance = partial(_importance_change, succession.diff, sides)
+    importance = partial(_importance_change, comparison.diff, sides)
     return {"importance_change": importance, **dict(zip(EFFECT_NAMES, effects, strict=False))}
 
 
@@ -131,13 +131,13 @@ def _then_and_now(
 
 def drift(result: Result) -> Canvas | None:
     """Draw a bar for each column whose distribution has shifted from the champion's table."""
-    succession = result.evidence.succession
-    if not (succession and succession.drift and succession.drift.shifts):
+    comparison = result.evidence.champion_comparison
+    if not (comparison and comparison.drift and comparison.drift.shifts):
         return None
     canvas = Canvas(
         "Columns that have shifted", "From 0, for values like the champion's, to 1, for none in common."
     )
-    distances = {shift.column: shift.distance for shift in succession.drift.shifts[:MOST_ROWS]}
+    distances = {shift.column: shift.distance for shift in comparison.drift.shifts[:MOST_ROWS]}
     scale = scales.linear("Distance from the champion's table", 0, 1)
     RowChart(canvas, scale, list(distances)).bars(list(distances.values()))
     return canvas
@@ -145,12 +145,14 @@ def drift(result: Result) -> Canvas | None:
 
 def coefficient_change(result: Result) -> Canvas | None:
     """Draw the standardized coefficients that differ most from the champion's."""
-    succession = result.evidence.succession
-    if succession is None:
+    comparison = result.evidence.champion_comparison
+    if comparison is None:
         return None
-    before = {(row.term, row.label): row.standardized for row in succession.coefficients if row.columns}
+    before = {(row.term, row.label): row.standardized for row in comparison.coefficients if row.columns}
     pairs = [
-        (row, before[key]) for row in result.evidence.coefficients if (key := (row.term, row.label)) in before
+        (row, before[key])
+        for row in result.evidence.fit.coefficients
+        if (key := (row.term, row.label)) in before
     ]
     if not pairs:
         return None
@@ -159,6 +161,6 @@ def coefficient_change(result: Result) -> Canvas | None:
     canvas = Canvas("Coefficients then and now", "Of the terms that both models have, those that moved most.")
     scale = scales.linear("Standardized coefficient", values, 0)
     _then_and_now(
-        canvas, sides_in_a_report(result, succession), scale, [marked(row) for row, _ in pairs], values
+        canvas, sides_in_a_report(result, comparison), scale, [marked(row) for row, _ in pairs], values
     )
     return canvas

@@ -44,7 +44,7 @@ def thinned(count: int, seed: int, most: int = MOST_POINTS) -> np.ndarray:
 
 def sampling(evidence: Evidence, most: int = MOST_POINTS, *, notable: bool = False) -> str:
     """Return the sentence that a caption needs when only a sample of the rows is drawn, or else ""."""
-    if evidence.rows_used <= most:
+    if evidence.data.rows_used <= most:
         return ""
     return f" Drawn are {most:,} rows picked at random{', and the most extreme of all' * notable}."
 

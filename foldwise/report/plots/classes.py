@@ -152,7 +152,7 @@ def _weighted_confusion(evidence: Evidence) -> np.ndarray:
 
 def _commonest(evidence: Evidence, most: int) -> list[int]:
     """Return the ascending indices of the `most` commonest classes."""
-    class_sizes = np.asarray(evidence.counts).sum(axis=1)
+    class_sizes = np.asarray(evidence.fit.counts).sum(axis=1)
     commonest_first = np.argsort(-class_sizes, kind="stable")
     return sorted(commonest_first[:most].tolist())
 

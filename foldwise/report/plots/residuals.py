@@ -270,9 +270,9 @@ def _rows_to_draw(result: Result, check: str) -> tuple[Outcomes, np.ndarray]:
     sample = evidence.sample.outcomes
     finding = result.findings.get(check)
     named = finding.rows if finding else ()
-    known = Outcomes.join([sample, evidence.notable])
+    known = Outcomes.join([sample, evidence.unusual_rows.notable])
     chosen = sample.rows[thinned(len(sample.rows), evidence.experiment.seed)]
-    wanted = np.r_[chosen, evidence.notable.rows[:MOST_ROWS_LABELLED], named]
+    wanted = np.r_[chosen, evidence.unusual_rows.notable.rows[:MOST_ROWS_LABELLED], named]
     positions = np.intersect1d(known.rows, wanted, return_indices=True)[1]
     rows = known[positions]
     return rows, np.isin(rows.rows, named)

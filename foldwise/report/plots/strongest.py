@@ -22,7 +22,7 @@ def strongest_levels(effect: Effect, result: Result) -> Canvas:
     model = result.evidence.model
     [axis] = effect.axes
     names = level_names(axis, model)
-    rows = level_rows(effect, result.evidence.rows_used)
+    rows = level_rows(effect, result.evidence.data.rows_used)
     values = effect.values[:, :-1]
     chosen = strongest(values, MOST_SHOWN)
     # Long names stand above their rows, so fewer of them fit.

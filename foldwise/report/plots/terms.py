@@ -118,13 +118,13 @@ def variance_inflation(result: Result) -> Canvas | None:
 
 
 def blanks(result: Result) -> Canvas | None:
-    counts = result.evidence.blanks
+    counts = result.evidence.data.blanks
     # The finding says all that a single bar would.
     if len(counts) < 2:
         return None
     columns = sorted(counts, key=lambda name: -counts[name])[:10]
     caption = f"{_some(len(columns), len(counts), 'emptiest')}They are filled inside each fold."
-    label = f"Blank cells in {counted(result.evidence.rows_used, 'row')}"
+    label = f"Blank cells in {counted(result.evidence.data.rows_used, 'row')}"
     return bar_chart(Canvas("Blanks by column", caption), label, {c: counts[c] for c in columns}, whole=True)
 
 

@@ -54,7 +54,7 @@ def scores_by_fold(result: Result) -> Canvas:
 
 def tuning_curve(result: Result) -> Canvas | None:
     """Draw a panel for each tuned setting, with the others at their chosen values."""
-    tuning = result.evidence.tuning
+    tuning = result.evidence.fit.tuning
     if tuning is None:
         return None
     what = "loss on inner folds, give or take one standard error; lower"
@@ -117,7 +117,7 @@ def _setting_scale(key: str, values: Sequence[Any]) -> tuple[scales.Scale, np.nd
 
 def coefficient_path(result: Result) -> Canvas | None:
     model = result.evidence.model
-    path = result.evidence.path
+    path = result.evidence.fit.path
     if path is None or not path.terms:
         return None
     values = np.array(path.values, dtype=float)
@@ -147,7 +147,7 @@ def coefficient_path(result: Result) -> Canvas | None:
 
 
 def loss_curve(result: Result) -> Canvas | None:
-    curve = result.evidence.loss_curve
+    curve = result.evidence.fit.loss_curve
     if curve is None:
         return None
     passes, losses = curve.T

@@ -22,7 +22,7 @@ def subject(evidence: Evidence) -> str:
     """Return what is forecast, how far ahead, and from how many rows and series."""
     backtest = backtest_of(evidence)
     ahead = counted(evidence.experiment.horizon or 0, backtest.inputs.calendar.name)
-    size = f"{counted(evidence.rows_used, 'row')} of {backtest.n_series:,} series"
+    size = f"{counted(evidence.data.rows_used, 'row')} of {backtest.n_series:,} series"
     return f"{evidence.model.spec.name} forecast of {evidence.experiment.target}, {ahead} ahead, on {size}"
 
 

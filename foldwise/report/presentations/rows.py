@@ -38,7 +38,7 @@ def subject(evidence: Evidence) -> str:
     if weight:
         of += f", weighted by {weight}"
     width = counted(len(features.typed), "column") if features.typed else counted(evidence.n_terms, "term")
-    size = f"{counted(evidence.rows_used, 'row')} and {width}"
+    size = f"{counted(evidence.data.rows_used, 'row')} and {width}"
     return f"{evidence.model.spec.name} model{of}, on {size}"
 
 
@@ -126,7 +126,7 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
     more = len(table.rows[shown:])
     remarks = [f"The report has {more:,} more."] if more else []
     classes = evidence.model.features.classes
-    if len(classes) > 2 and evidence.coefficients:
+    if len(classes) > 2 and evidence.fit.coefficients:
         remarks.append(f"Each class is set against {classes[0]}.")
     if any(map(is_unstable, strongest(evidence)[:shown])):
         remarks.append(f"{UNSTABLE} Unstable: other terms nearly repeat it (VIF above {UNSTABLE_VIF}).")

@@ -8,6 +8,7 @@ import pytest
 
 from foldwise.core.monitoring.drift import measure
 from tests.core.checks.tables import measured, succeeding
+from tests.evidence import from_reader
 
 
 def people(first, last, spelling="%d-%b-%y"):
@@ -39,7 +40,7 @@ def test_the_retraining_that_corrects_the_century_is_not_refused(keys, by_hand):
     old = measured(table, read={"first_year": 1969}, **keys)
     new = measured(table, **keys)
     if not by_hand:
-        old = replace(old, profile=replace(old.profile, reader=2))
+        old = from_reader(old, 2)
         new = replace(new, model=replace(new.model, experiment=old.experiment))
 
     found = measure(old, new)
@@ -74,7 +75,7 @@ def test_a_variant_that_was_read_as_bytes_is_a_note():
     table = people(1980, 1990).assign(rooms=np.resize([1, 2, 3], 400))
     as_bytes = table.rooms.map(lambda rooms: {"metadata": b"\x01", "value": bytes([12, rooms])})
     old = measured(table.assign(rooms=as_bytes))
-    old = replace(old, profile=replace(old.profile, reader=2))
+    old = from_reader(old, 2)
 
     found = measure(old, measured(table))
 

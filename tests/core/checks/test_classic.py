@@ -21,6 +21,7 @@ from foldwise.core.checks.rule_sets import CLASSIC_CHECKS
 from foldwise.core.evidence.collinearity import Conditioning
 from foldwise.core.evidence.residuals import Outliers
 from tests.core.checks.tables import amounts, answers, blobs, judged
+from tests.evidence import with_data, with_fit, with_unusual_rows
 
 HAIR = 1e-9
 NUMBERS = ["a", "b", "c"]
@@ -54,7 +55,7 @@ def scoring(evidence, metric, cv, train=None):
     [(4, 0, "PASS PASS"), (4, 2, "WARN PASS"), (4, 3, "WARN WARN"), (3, 0, "FAIL FAIL"), (2, 0, "FAIL FAIL")],
 )
 def test_there_must_be_more_rows_than_terms(rows, blank, status):
-    evidence = replace(evidence_of("ols"), rows_used=rows, blanks={"a": blank} if blank else {})
+    evidence = with_data(evidence_of("ols"), rows_used=rows, blanks={"a": blank} if blank else {})
     assert statuses("data_validation", evidence) == status
 
 
@@ -75,7 +76,7 @@ def test_one_fold_that_did_not_converge_is_a_fail():
 
     assert statuses("convergence", evidence) == "PASS PASS"
     assert statuses("convergence", replace(evidence, folds=folds)) == "FAIL FAIL"
-    assert statuses("convergence", replace(evidence, problem="It diverged.")) == "FAIL FAIL"
+    assert statuses("convergence", with_fit(evidence, problem="It diverged.")) == "FAIL FAIL"
 
 
 @pytest.mark.parametrize(
@@ -132,8 +133,8 @@ def test_the_gap_between_training_and_held_out_scores(model, metric, gap, status
 def test_generalization_without_a_target():
     clusters, components = evidence_of("kmeans"), evidence_of("pca")
 
-    assert statuses("generalization", replace(clusters, counts=np.array([100, 98, 2]))) == "PASS PASS"
-    assert statuses("generalization", replace(clusters, counts=np.array([100, 99, 1]))) == "FAIL FAIL"
+    assert statuses("generalization", with_fit(clusters, counts=np.array([100, 98, 2]))) == "PASS PASS"
+    assert statuses("generalization", with_fit(clusters, counts=np.array([100, 99, 1]))) == "FAIL FAIL"
     found = [
         statuses("generalization", scoring(components, "explained_variance", v), warn=0.8)
         for v in (0.8, 0.8 - HAIR, 0.1)
@@ -154,9 +155,9 @@ def test_generalization_without_a_target():
 )
 def test_conditioning_takes_the_worse_status_on_a_limit(model, number, expected):
     evidence, measured = evidence_of(model), Conditioning(number, ("a", "b"))
-    geometry = replace(evidence.geometry, before_powers=measured, after_powers=measured)
+    geometry = replace(evidence.fit.geometry, before_powers=measured, after_powers=measured)
 
-    assert statuses("conditioning", replace(evidence, geometry=geometry), warn=30) == expected
+    assert statuses("conditioning", with_fit(evidence, geometry=geometry), warn=30) == expected
 
 
 def test_the_scaled_rules_measure_conditioning_before_powers():
@@ -179,7 +180,7 @@ def test_the_scaled_rules_measure_conditioning_before_powers():
     ],
 )
 def test_the_share_of_the_rarest_class(rarest, rows, expected):
-    evidence = replace(evidence_of("logistic"), counts=np.diag([rows - rarest, rarest]))
+    evidence = with_fit(evidence_of("logistic"), counts=np.diag([rows - rarest, rarest]))
 
     assert statuses("distribution", evidence, warn=0.25) == expected
 
@@ -238,7 +239,7 @@ def test_the_count_and_weight_of_outliers(model, rows, classic, robust, share, e
         Outliers(2.5, count, tuple(range(1, count + 1)), 5.0, share) for count in (classic, robust)
     )
 
-    evidence = replace(evidence_of(model, rows), classic_outliers=plain, robust_outliers=sturdy)
+    evidence = with_unusual_rows(evidence_of(model, rows), classic_outliers=plain, robust_outliers=sturdy)
 
     assert statuses("outliers", evidence, warn=0) == expected
 
@@ -286,7 +287,7 @@ def test_the_values_of_a_regression_agree_with_scikit_learn_and_scipy():
         },
         rel=1e-6,
     )
-    found, cutoff = scaled.evidence.robust_outliers, stats.norm.ppf(1 - 0.005 / 200)
+    found, cutoff = scaled.evidence.unusual_rows.robust_outliers, stats.norm.ppf(1 - 0.005 / 200)
     share = np.square(residuals[robust_z > cutoff]).sum() / np.square(residuals).sum()
     assert (found.cutoff, found.largest, found.share) == pytest.approx((cutoff, robust_z.max(), share))
     assert scaled.findings["outliers"].rows in ((5, 10), (10, 5))

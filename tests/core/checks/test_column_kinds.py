@@ -169,7 +169,7 @@ def test_rows_that_differ_only_in_an_id_are_repeats(keys):
     (remedy,) = CHECKS["duplicates"].remedies(evidence, found)
 
     assert found.fired and '"day"' in remedy.change["query"]
-    assert measured(table, **keys | remedy.change).rows_used == 200
+    assert measured(table, **keys | remedy.change).data.rows_used == 200
 
 
 @pytest.mark.parametrize(("name", "is_entity"), [("item_code", False), ("patient_id", True)])

@@ -58,7 +58,7 @@ def test_the_remedy_for_copies_looks_past_their_ids_and_keeps_the_query():
     finding = duplicates(table, **keys)
 
     after = judged(table, **keys | finding.change)
-    assert (after.findings["duplicates"].status, after.evidence.rows_used) == (
+    assert (after.findings["duplicates"].status, after.evidence.data.rows_used) == (
         "PASS",
         (table.a > 8).sum() / 2,
     )

@@ -191,7 +191,7 @@ def test_too_many_segments_are_unstable_and_letting_foldwise_choose_clears_it():
 def test_a_useless_column_may_change_sign():
     result = judged(TABLE.assign(**{f"n{j}": NOISE[j] for j in range(4)}))
 
-    assert any(min(each.by_fold) < 0 < max(each.by_fold) for each in result.evidence.coefficients)
+    assert any(min(each.by_fold) < 0 < max(each.by_fold) for each in result.evidence.fit.coefficients)
     assert result.findings["stability"].status == "PASS"
 
 

@@ -1,6 +1,5 @@
 """Exports that look sound by themselves and must not replace the champion, and sound ones that must."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -18,6 +17,7 @@ from foldwise.core.training.fitting import fit_fold
 from foldwise.core.training.study import prepare
 from foldwise.reading.sources import open_table
 from tests.core.forecasting.series import shops
+from tests.evidence import from_reader
 
 N = 1_000
 CHURN = {"target": "churned", "features": ["charge", "tenure", "plan", "calls"]}
@@ -423,7 +423,7 @@ def test_a_column_that_is_in_use_only_because_it_is_read_better_warns_and_blocks
     table = OLD.assign(closing=np.where(LEFT, OLD.charge, 0))[["charge", "closing", "churned"]]
     # What earlier rules of reading made of the same cells.
     held = trained(table, {"target": "churned", "kinds": {"closing": "text"}})
-    held = replace(held, profile=replace(held.profile, reader=0))
+    held = from_reader(held, 0)
 
     result = judge(trained(table, {"target": "churned"}, Champion(1, held, {}, None)), advise=False)
 

@@ -127,7 +127,7 @@ def test_the_challenger_is_judged_on_the_metric(new, keys, status):
     old, new = (frame.drop(columns="price").rename(columns={"sold": "y"}) for frame in (HOUSES, new))
     result = succeeding(old, new, {}, **keys)
 
-    assert result.evidence.succession.duel.metric == keys["metric"]
+    assert result.evidence.champion_comparison.head_to_head.metric == keys["metric"]
     assert result.findings["challenger"].status == status, result.findings["challenger"].message
 
 

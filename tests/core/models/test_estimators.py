@@ -227,9 +227,9 @@ def test_weights_reach_the_step_that_predicts(estimator, argument):
 def test_lists_are_tuned_as_our_own_models_are_and_may_hold_none_and_lists():
     keys = {"target": "price", "features": NUMBERS}
     alphas = [1e3, 0.1, 30.0]
-    ours = evidence_of(PLAIN, model="ridge", params={"alpha": alphas}, **keys).tuning
+    ours = evidence_of(PLAIN, model="ridge", params={"alpha": alphas}, **keys).fit.tuning
     pipeline = make_pipeline(StandardScaler(), Ridge())
-    theirs = evidence_of(PLAIN, model=pipeline, params={"ridge__alpha": alphas}, **keys).tuning
+    theirs = evidence_of(PLAIN, model=pipeline, params={"ridge__alpha": alphas}, **keys).fit.tuning
 
     assert {point.params["ridge__alpha"]: point.validation for point in theirs.curve} == pytest.approx(
         {point.params["alpha"]: point.validation for point in ours.curve}
@@ -255,7 +255,7 @@ def test_a_decision_function_becomes_probabilities_as_good_as_a_logistic_regress
     theirs, ours = (evidence_of(table, model=model, **keys) for model in (RidgeClassifier(), "logistic"))
 
     assert theirs.metrics.cv["brier"] == pytest.approx(ours.metrics.cv["brier"], rel=0.03)
-    assert any("no probabilities of its own" in note.message for note in theirs.notes if note.warning)
+    assert any("no probabilities of its own" in note.message for note in theirs.data.notes if note.warning)
 
 
 def test_a_fit_that_stops_early_fails_convergence_and_gets_a_remedy():
@@ -416,9 +416,12 @@ def test_a_stored_version_scores_and_is_refitted_with_its_own_code_after_an_edit
     np.testing.assert_allclose(new.model.output(PLAIN), scores + 50)
     np.testing.assert_array_equal(old.model.output(PLAIN), scores)
     with open_table(new.experiment, PLAIN) as table:
-        duel = against(Champion(1, old, first.findings, table), new, table).duel
-    assert (duel.method, duel.champion) == ("refit", pytest.approx(old.metrics.cv["mse"], rel=0.01))
-    assert duel.candidate == pytest.approx(duel.champion + 50**2, rel=0.02)
+        head_to_head = against(Champion(1, old, first.findings, table), new, table).head_to_head
+    assert (head_to_head.method, head_to_head.champion) == (
+        "refit",
+        pytest.approx(old.metrics.cv["mse"], rel=0.01),
+    )
+    assert head_to_head.candidate == pytest.approx(head_to_head.champion + 50**2, rel=0.02)
     assert not capsys.readouterr().out
 
 
@@ -430,8 +433,8 @@ def test_a_champion_that_cannot_be_loaded_is_not_replaced_unseen(code_folder):
     old = replace(first.evidence, model=replace(first.evidence.model, predictor=replace(own, fitted=fitted)))
 
     with open_table(old.experiment, PLAIN) as table:
-        succession = against(Champion(1, old, first.findings, table), first.evidence, table)
-    finding = judge(replace(first.evidence, succession=succession)).findings["challenger"]
+        comparison = against(Champion(1, old, first.findings, table), first.evidence, table)
+    finding = judge(replace(first.evidence, champion_comparison=comparison)).findings["challenger"]
 
     assert finding.status == "FAIL"
     assert finding.message.endswith("pip install absent-library==1.0")

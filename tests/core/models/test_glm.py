@@ -190,7 +190,9 @@ def test_a_large_level_without_claims_is_named_and_a_small_one_is_pooled():
         ("region",),
     )
     assert pooled.findings["convergence"].status == "PASS"
-    assert [note for note in pooled.evidence.notes if "too rare" in note.message and "isles" in note.message]
+    assert [
+        note for note in pooled.evidence.data.notes if "too rare" in note.message and "isles" in note.message
+    ]
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,7 @@ def test_95_percent_intervals_cover_94_to_96_percent_of_the_time():
         evidence = gather_evidence(study, [fit_fold(study, 1), fit_fold(study, 2)])
         confidence += [
             row.ci_low <= value <= row.ci_high
-            for row, value in zip(evidence.coefficients, truth, strict=True)
+            for row, value in zip(evidence.fit.coefficients, truth, strict=True)
         ]
         scores = evidence.model.score(frame[30:], interval=0.95)
         prediction += list(frame.y[30:].between(scores.prediction_low, scores.prediction_high))

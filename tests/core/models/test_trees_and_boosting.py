@@ -37,7 +37,7 @@ def test_a_tree_on_a_count_points_to_the_regression_tree():
 
     result = foldwise.evaluate(numbers(x, np.round(60 + 25 * x)), target="y", model="tree")
 
-    assert any(note.warning and "regression_tree" in note.message for note in result.evidence.notes)
+    assert any(note.warning and "regression_tree" in note.message for note in result.evidence.data.notes)
     with pytest.raises(foldwise.InputError, match="regression_tree"):
         foldwise.evaluate(numbers(x, x**3), target="y", model="tree")
 

@@ -62,7 +62,7 @@ def test_rare_levels_share_a_term_with_new_ones_and_never_become_the_baseline():
     new = frame.replace("Fir", "Gum")
     for predicted in (result.model.predict(new), result.evidence.model.score(new).prediction):
         np.testing.assert_allclose(predicted, by_hand.model.predict(merged))
-    assert "pooled as town[other]: Alder, Elm and Fir." in str(result.evidence.notes)
+    assert "pooled as town[other]: Alder, Elm and Fir." in str(result.evidence.data.notes)
 
 
 @pytest.mark.parametrize("column", ["town", "age"])
@@ -76,7 +76,9 @@ def test_two_blank_cells_no_longer_separate_a_logistic_model(column):
     )
 
     assert [each.findings["convergence"].status for each in (plain, pooled)] == ["FAIL", "PASS"]
-    assert [note for note in pooled.evidence.notes if note.column == column and "to estimate" in note.message]
+    assert [
+        note for note in pooled.evidence.data.notes if note.column == column and "to estimate" in note.message
+    ]
     np.testing.assert_allclose(
         pooled.model.predict_proba(frame)[:, 1], pooled.evidence.model.score(frame).probability
     )

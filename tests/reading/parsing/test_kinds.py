@@ -33,7 +33,7 @@ def test_numbers_as_people_write_them(read_cells, cells, expected):
     table = read_cells(cells)
 
     assert table["x"] == expected
-    assert (table.column("x").kind, table.column("x").doubt) == ("numeric", None)
+    assert (table.column("x").kind, table.column("x").error_if_used) == ("numeric", None)
 
 
 @pytest.mark.parametrize("mark", ".,")
@@ -62,11 +62,11 @@ def test_another_column_settles_the_decimal_mark(read):
     assert read("x;y\n1.234;0,5\n2.500;2\n")["x"] == [1234, 2500]
     assert read("x;y\n1.234;0.5\n2.500;2\n")["x"] == [1.234, 2.5]
     assert read('x,y\n"1,234",0.5\n"2,500",2\n')["x"] == [1234, 2500]
-    assert read("x;y\n1.234;1\n2.500;2\n").column("x").doubt
-    assert read("x\ty\n1.234\t1\n987\t2\n").column("x").doubt
-    assert read("x\ty\tz\n1.234\t0,5\t0.5\n2.500\t2\t2\n").column("x").doubt
+    assert read("x;y\n1.234;1\n2.500;2\n").column("x").error_if_used
+    assert read("x\ty\n1.234\t1\n987\t2\n").column("x").error_if_used
+    assert read("x\ty\tz\n1.234\t0,5\t0.5\n2.500\t2\t2\n").column("x").error_if_used
     assert read("x;y;code\n1.234;0,5;008.45\n2.500;2;250.0\n")["x"] == [1234, 2500]
-    assert read("x,y\n1.234,1\n2.500,2\n").column("x").doubt is None
+    assert read("x,y\n1.234,1\n2.500,2\n").column("x").error_if_used is None
 
 
 @pytest.mark.parametrize("cells", [["5%", "7", "8%"], ["$5", "€7"], ["1.5", "2,5"]])
@@ -174,7 +174,7 @@ def test_dates_in_their_common_spellings(read_cells, spelling):
     table = read_cells(cells)
 
     assert table["x"] == list(pd.to_datetime(cells, format=spelling))
-    assert table.column("x").doubt is None
+    assert table.column("x").error_if_used is None
 
 
 def test_times_with_a_zone_are_in_utc(read_cells):
@@ -238,7 +238,7 @@ def test_day_and_month_are_never_guessed(read_cells):
         _ = read_cells(cells, time="x").roles
     assert read_cells(cells, read={"day_first": True})["x"][0] == pd.Timestamp("2024-02-01")
     assert read_cells(cells, read={"day_first": False})["x"][0] == pd.Timestamp("2024-01-02")
-    assert "both" in read_cells([*cells, "13/01/2024", "01/13/2024"]).column("x").doubt
+    assert "both" in read_cells([*cells, "13/01/2024", "01/13/2024"]).column("x").error_if_used
 
 
 def test_an_impossible_date_is_blanked_by_line(read_cells):

@@ -135,7 +135,7 @@ def test_the_saved_model_takes_a_joined_column_ready_made_even_if_the_source_has
     query = "SELECT shop_id, x, r.size, y FROM source JOIN regions r USING (region)"
     result = foldwise.evaluate(source, query=query, tables=keys_of(regions=REGIONS), **KEYS)
 
-    assert result.evidence.profile.by_name["size"].made_from
+    assert result.evidence.data.profile.by_name["size"].made_from
     assert result.model.predict(FLAT) == pytest.approx(by_hand.model.predict(FLAT))
     assert scored(result, SHOPS)[0].prediction.tolist() == pytest.approx(by_hand.model.predict(FLAT))
     with pytest.raises(foldwise.InputError, match="lacks 'size'"):

@@ -43,7 +43,7 @@ def test_kinds_apply_before_the_query_or_to_what_it_makes(read):
 
 
 def test_an_ambiguous_column_matters_once_the_query_computes_with_it(read):
-    assert read(TEXT, query="SELECT day, y FROM source").column("day").doubt
+    assert read(TEXT, query="SELECT day, y FROM source").column("day").error_if_used
     with pytest.raises(InputError, match="day_first"):
         read(TEXT, query="SELECT month(day) AS m FROM source")
 

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from foldwise.report.plots import OF_EVERY_TASK, draw_plots, scales
 from foldwise.report.plots.canvas import BLUE, INNER, shortened, text_width, wrapped
+from tests.evidence import with_fit
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = "<b>x</b> $_$ [a](b)"
@@ -140,7 +141,7 @@ def test_penalised_coefficients_do_not_claim_confidence_intervals(case):
 def test_the_confusion_matrix_counts_every_row_once(case, name):
     counts = [int(text) for text in Drawn(case(name), "confusion").texts if text.isdigit()]
 
-    assert sum(counts) == case(name).evidence.rows_used
+    assert sum(counts) == case(name).evidence.data.rows_used
 
 
 def test_only_right_calls_lie_on_the_diagonal_among_many_classes(case):
@@ -224,9 +225,9 @@ def test_a_plot_that_crashes_says_so_and_spares_the_others(case, monkeypatch):
 
 def test_a_vif_that_could_not_be_computed_gets_no_bar(case):
     evidence = case("ols").evidence
-    rows = tuple(replace(row, vif=np.nan) if row.term == "age" else row for row in evidence.coefficients)
+    rows = tuple(replace(row, vif=np.nan) if row.term == "age" else row for row in evidence.fit.coefficients)
 
-    texts = Drawn(replace(case("ols"), evidence=replace(evidence, coefficients=rows)), "vif").texts
+    texts = Drawn(replace(case("ols"), evidence=with_fit(evidence, coefficients=rows)), "vif").texts
 
     assert "area" in texts and "age" not in texts
 

@@ -13,7 +13,7 @@ def shrunken_columns(evidence: Evidence) -> list[str]:
     if not spec_of(evidence.experiment).any_column:
         return []
     features = evidence.model.features
-    codes = [name for name in features.levels if column_uses.is_code(evidence.profile.by_name[name])]
+    codes = [name for name in features.levels if column_uses.is_code(evidence.data.profile.by_name[name])]
     return list(dict.fromkeys([*codes, *features.words]))
 
 
@@ -23,10 +23,10 @@ def unread_columns(evidence: Evidence) -> list[str]:
     if not evidence.task.has_target or spec_of(experiment).takes_dates_and_text:
         return []
     try:
-        roles = assign_roles(experiment, evidence.profile, any_column=True)
+        roles = assign_roles(experiment, evidence.data.profile, any_column=True)
     except InputError:  # One of them may be misread, so `auto` would refuse the table.
         return []
-    offered = [column for column in evidence.profile.columns if roles[column.name].name == "feature"]
+    offered = [column for column in evidence.data.profile.columns if roles[column.name].name == "feature"]
     coordinates = {name for place in column_uses.places(offered) for name in place}
     names = [
         column.name
@@ -38,7 +38,7 @@ def unread_columns(evidence: Evidence) -> list[str]:
         or (column.kind != "numeric" and column.distinct > column_uses.MOST_LEVELS)
     ]
     time = experiment.time
-    is_dated = time and evidence.profile.by_name[time].kind == "date"
-    if is_dated and learns_from_time(experiment, evidence.profile, names):
+    is_dated = time and evidence.data.profile.by_name[time].kind == "date"
+    if is_dated and learns_from_time(experiment, evidence.data.profile, names):
         names.append(str(time))
     return names

@@ -125,7 +125,7 @@ def _fits(evidence: Evidence, places: np.ndarray) -> Iterator[_Fit]:
         fitted, pearson, roots = working_residuals(evidence.model.family, outcomes)
         yield _Fit(fitted, pearson, roots, floor * (roots @ roots))
         return
-    sizes = np.asarray(evidence.counts).sum(axis=1)
+    sizes = np.asarray(evidence.fit.counts).sum(axis=1)
     probabilities = outcomes.fitted
     if evidence.model.params.get("class_weight"):
         probabilities = probabilities * sizes / (probabilities @ sizes)[:, None]

@@ -33,8 +33,8 @@ def damage(evidence: Evidence, suspects: np.ndarray) -> Damage:
     model = evidence.model
     sample = evidence.sample
     table = SampleTable.of(evidence, sample.frame)
-    plan = make_plan(table, offering(recipe(model, evidence.experiment), evidence.on_trial, table))
-    plan = replace(plan, on_trial=evidence.on_trial)
+    plan = make_plan(table, offering(recipe(model, evidence.experiment), evidence.selectable, table))
+    plan = replace(plan, selectable=evidence.selectable)
     cells = np.where(suspects, UNUSED, plan.folds.cells)
     if set(np.unique(plan.folds.cells)) - set(np.unique(cells)):  # A part of a tiny table would be empty.
         return Damage(0.0, False)

@@ -80,12 +80,12 @@ def _names_an_individual(column: Column) -> bool:
 def _candidates(evidence: Evidence) -> Iterator[Column]:
     """Yield the columns whose kind, name and number of values allow them to identify an entity."""
     n_numeric = 0
-    for column in evidence.profile.columns:
+    for column in evidence.data.profile.columns:
         if column.distinct < FEWEST_NAMED_LEVELS or column.counter or column.kind == "date":
             continue
         if column.name == evidence.experiment.target or (column.kind == "numeric" and not column.whole):
             continue
-        if _has_entity_name(column) or evidence.roles[column.name].name == "id":
+        if _has_entity_name(column) or evidence.data.roles[column.name].name == "id":
             yield column
         elif column.distinct >= FEWEST_LEVELS:
             n_numeric += column.kind == "numeric"
@@ -96,7 +96,7 @@ def _candidates(evidence: Evidence) -> Iterator[Column]:
 def _entity(column: Column, evidence: Evidence) -> Entity | None:
     """Return the column as an Entity, or None if its rows are not alike or it is an ordinary feature."""
     sample = evidence.sample
-    role = evidence.roles[column.name].name
+    role = evidence.data.roles[column.name].name
     groups, values = pd.factorize(sample.frame[column.name], sort=column.kind == "numeric")
     blank = groups < 0
     if (~blank).sum() - len(values) < FEWEST_REPEATS:
@@ -118,7 +118,7 @@ def _entity(column: Column, evidence: Evidence) -> Entity | None:
         stands_out = any(_is_unlike_its_neighbours(each, groups, blank) for each in (*flags, residuals))
         if not stands_out or _is_a_measurement(flags, groups, sizes, len(values)):
             return None
-    rows_each = (~blank).sum() / len(values) * evidence.rows_used / len(groups)
+    rows_each = (~blank).sum() / len(values) * evidence.data.rows_used / len(groups)
     is_small = rows_each <= MOST_ROWS_IN_A_SMALL_GROUP
     is_ordinary = bool(_words(column.name) & CATEGORY_WORDS) and role == "feature"
     is_certain = is_named or (not is_ordinary and _has_fingerprint(column, evidence, groups, sizes))

@@ -40,7 +40,7 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
     model = evidence.model
     y = evidence.sample.outcomes.y
     frame = evidence.sample.frame[model.features.to_train]
-    key = "group" + "_" * max(map(len, evidence.roles))
+    key = "group" + "_" * max(map(len, evidence.data.roles))
     table = SampleTable.of(evidence, pd.concat([frame, pd.Series(groups, frame.index, float, key)], axis=1))
     folds = evidence.experiment.changed(
         folds=min(len(evidence.folds), MOST_FOLDS), group=None, time=None, id=()
@@ -77,7 +77,7 @@ def _repeats_the_folds(evidence: Evidence) -> bool:
     """Return whether the sample's shuffled folds, with the settings as tuned, are the Evidence's own."""
     experiment = evidence.experiment
     is_dealt_otherwise = experiment.group or experiment.time or len(evidence.folds) > MOST_FOLDS
-    is_tuned = evidence.tuning or evidence.model.selection or experiment.cutoff == "auto"
+    is_tuned = evidence.fit.tuning or evidence.model.selection or experiment.cutoff == "auto"
     return not (evidence.is_sampled or is_dealt_otherwise or is_tuned)
 
 

@@ -67,7 +67,7 @@ def _orders(evidence: Evidence) -> list[tuple[np.ndarray, bool]]:
     """
     experiment = evidence.experiment
     frame = evidence.sample.frame
-    dates = [column.name for column in evidence.profile.columns if column.kind == "date"]
+    dates = [column.name for column in evidence.data.profile.columns if column.kind == "date"]
     groups = pd.factorize(frame[experiment.group])[0] if experiment.group else np.zeros(len(frame))
     orders = [
         (np.lexsort((pd.factorize(frame[name], sort=True)[0], groups)), True)

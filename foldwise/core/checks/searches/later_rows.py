@@ -37,8 +37,8 @@ def ordering_dates(evidence: Evidence) -> list[str]:
     return [
         name
         for name in evidence.model.features.numbers
-        if evidence.profile.by_name[name].kind == "date"
-        and evidence.blanks.get(name, 0) <= MOST_BLANKS * evidence.rows_used
+        if evidence.data.profile.by_name[name].kind == "date"
+        and evidence.data.blanks.get(name, 0) <= MOST_BLANKS * evidence.data.rows_used
         and BIRTH_WORDS.isdisjoint(words_of_name(name))
     ]
 

@@ -29,12 +29,12 @@ def compared_columns(evidence: Evidence) -> list[str]:
     """Return the columns in which a copy equals its original: all but those that only name or count rows."""
 
     def only_names_rows(column: Column) -> bool:
-        role = evidence.roles[column.name].name
+        role = evidence.data.roles[column.name].name
         if role == "ignored":  # An id that is listed in `exclude` has this role.
-            return why_an_identifier(column, evidence.profile.n_rows, evidence.experiment) is not None
+            return why_an_identifier(column, evidence.data.profile.n_rows, evidence.experiment) is not None
         return role in ("id", "group")
 
-    return [column.name for column in evidence.profile.columns if not only_names_rows(column)]
+    return [column.name for column in evidence.data.profile.columns if not only_names_rows(column)]
 
 
 def repeats(evidence: Evidence) -> Repeats | None:
@@ -62,7 +62,7 @@ def repeats(evidence: Evidence) -> Repeats | None:
     first = np.unique(groups, return_index=True)[1][groups]
     copies = np.flatnonzero(is_counted & (evidence.sample.fold != evidence.sample.fold[first]))
     # A sample holds both rows of a pair with the square of the chance that it holds one.
-    least = max(FEWEST_REPEATS, LEAST_SHARE * n * n / evidence.rows_used)
+    least = max(FEWEST_REPEATS, LEAST_SHARE * n * n / evidence.data.rows_used)
     if len(copies) < least or len(sizes) < FEWEST_DISTINCT_ROWS:
         return None
     pairs = equal_pairs(hashes[is_counted])

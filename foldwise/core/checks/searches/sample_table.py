@@ -12,7 +12,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import Experiment
 from foldwise.core.models.catalogue import spec_of
 from foldwise.core.table import Column, Profile
-from foldwise.core.training.plan import features_on_trial, learns_from_time
+from foldwise.core.training.plan import learns_from_time, selectable_features
 from foldwise.core.training.study import Study, prepare
 
 
@@ -27,7 +27,7 @@ class SampleTable:
     def of(cls, evidence: Evidence, frame: pd.DataFrame) -> "SampleTable":
         """Return a table of `frame`, which holds rows of the sample and may have new columns of numbers."""
         frame = frame[[name for name in frame if not is_offset_column(name)]]
-        known = evidence.profile.by_name
+        known = evidence.data.profile.by_name
         blanks = frame.isna().sum()
         columns = []
         for name, count in zip(frame.columns, blanks, strict=True):
@@ -35,7 +35,9 @@ class SampleTable:
             if is_text(column):  # Whether whole texts repeat is judged against the rows that there are.
                 column = replace(column, kind="text", distinct=frame[name].nunique())
             columns.append(replace(column, missing=int(count)))
-        profile = replace(evidence.profile, n_rows=len(frame), columns=tuple(columns), notes=(), test=None)
+        profile = replace(
+            evidence.data.profile, n_rows=len(frame), columns=tuple(columns), notes=(), test=None
+        )
         # The times keep their zones, whichever columns the caller has picked.
         frame = frame.assign(**{name: evidence.sample.frame[name] for name in offset_columns(columns)})
         return cls(frame.reset_index(drop=True), profile)
@@ -50,13 +52,15 @@ def on_the_sample(evidence: Evidence, experiment: Experiment, frame: pd.DataFram
     The roles and the positive class are those of the whole table, since a sample might decide them otherwise.
     """
     model = evidence.model
-    added = [name for name in frame if name not in evidence.roles and not is_offset_column(name)]
+    added = [name for name in frame if name not in evidence.data.roles and not is_offset_column(name)]
     pinned = {"features": experiment.features or [*_features(evidence, experiment), *added]}
     if len(model.features.classes) == 2:
         pinned["positive"] = model.features.classes[1]  # type: ignore[assignment]
     study = prepare(SampleTable.of(evidence, frame), experiment.changed(**pinned), is_trial=True)
-    on_trial = features_on_trial(experiment, study.spec, evidence.profile, study.plan.features.columns)
-    study.plan = replace(study.plan, experiment=experiment, on_trial=on_trial)
+    selectable = selectable_features(
+        experiment, study.spec, evidence.data.profile, study.plan.features.columns
+    )
+    study.plan = replace(study.plan, experiment=experiment, selectable=selectable)
     return study
 
 
@@ -64,11 +68,11 @@ def _features(evidence: Evidence, experiment: Experiment) -> list[str]:
     """Return the columns of the Evidence's table that this experiment would learn from."""
     spec = spec_of(experiment)
     if spec.takes_dates_and_text == spec_of(evidence.experiment).takes_dates_and_text:
-        roles = evidence.roles
+        roles = evidence.data.roles
     else:
-        roles = assign_roles(experiment, evidence.profile, any_column=spec.takes_dates_and_text)
+        roles = assign_roles(experiment, evidence.data.profile, any_column=spec.takes_dates_and_text)
     unused = {*experiment.exclude, experiment.group, experiment.time}
     names = [name for name, role in roles.items() if role.is_offered and name not in unused]
-    if spec.any_column and learns_from_time(experiment, evidence.profile, names):
+    if spec.any_column and learns_from_time(experiment, evidence.data.profile, names):
         names.append(str(experiment.time))
     return names

@@ -72,4 +72,4 @@ def loss_of_a_guess(evidence: Evidence) -> float:
 def sample_note(evidence: Evidence, rows: int | None = None) -> str:
     """Return a sentence, with a space before it, if a finding did not see every row, or else ""."""
     rows = len(evidence.sample.frame) if rows is None else rows
-    return f" Measured on a seeded sample of {rows:,} rows." if rows < evidence.rows_used else ""
+    return f" Measured on a seeded sample of {rows:,} rows." if rows < evidence.data.rows_used else ""

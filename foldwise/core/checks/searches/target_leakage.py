@@ -35,7 +35,7 @@ class Giveaway:
     columns: tuple[str, ...]
     left: float  # The share of the target's variance that they leave.
     how: str  # What they do to the target, to follow their names.
-    doubt: str | None = None  # Why this may be honest after all.
+    caveat: str | None = None  # Why this may be honest after all.
 
 
 def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
@@ -50,7 +50,7 @@ def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
     for name, codes in zip(features.levels, rows.codes.T, strict=True):
         found += target.by_level(name, codes, codes == _blank_code(features.levels[name]))
     for j in _smooth_numbers(evidence, most_left):
-        if evidence.roles[features.numbers[j]].name != "time":  # When a row happens is always known.
+        if evidence.data.roles[features.numbers[j]].name != "time":  # When a row happens is always known.
             found += target.by_number(features.numbers[j], rows.numbers[:, j])
     for words in words_of(evidence):
         found += target.by_words(words)
@@ -61,7 +61,7 @@ def giveaways(evidence: Evidence, most_left: float) -> list[Giveaway]:
     for first, second in combinations(dates[:MOST_DATES_WITH_SPANS], 2):
         found += target.by_span(first, second, cells.numbers(second) - cells.numbers(first))
     best: dict[tuple[str, ...], Giveaway] = {}
-    for giveaway in sorted(found, key=lambda each: (each.doubt is not None, each.left)):
+    for giveaway in sorted(found, key=lambda each: (each.caveat is not None, each.left)):
         if giveaway.left < most_left:
             best.setdefault(giveaway.columns, giveaway)
     return _unless_easy(evidence, sorted(best.values(), key=lambda each: each.left), target.separating)
@@ -172,8 +172,8 @@ class _Target:
             yield self._copy(name, x, self.y)
         elif (~blank).sum() >= FEWEST_FILLED_ROWS:
             copy = self._copy(name, x[~blank], self.y[~blank])
-            doubt = f"it is blank in {blank.mean():.0%} of the rows" if blank.mean() > 0.5 else copy.doubt
-            yield replace(copy, how=f"{copy.how} wherever it is filled", doubt=doubt)
+            caveat = f"it is blank in {blank.mean():.0%} of the rows" if blank.mean() > 0.5 else copy.caveat
+            yield replace(copy, how=f"{copy.how} wherever it is filled", caveat=caveat)
         if len(values) <= MOST_CODES:
             yield from self.by_level(name, codes, blank)
 
@@ -288,7 +288,7 @@ def _without_extremes(y: np.ndarray) -> np.ndarray:
 
 
 def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]) -> list[Giveaway]:
-    """Return `found`, with a `doubt` on each separating number if other columns separate the classes too."""
+    """Return `found`, with a `caveat` on each separating number if other columns separate the classes too."""
     if not any(each.columns[0] in separating for each in found):
         return found
     named = {each.columns[0] for each in found}
@@ -307,5 +307,5 @@ def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]
     # A straight line can tell only two classes apart, so more of them leave more whatever the columns.
     if p and left > 1 - (1 - EASY) / (Y.shape[1] - 1):
         return found
-    doubt = "the other columns tell the classes apart too"
-    return [replace(each, doubt=doubt) if each.columns[0] in separating else each for each in found]
+    caveat = "the other columns tell the classes apart too"
+    return [replace(each, caveat=caveat) if each.columns[0] in separating else each for each in found]

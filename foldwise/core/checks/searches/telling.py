@@ -70,7 +70,7 @@ def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
     features = evidence.model.features
     outcome, labels = outcomes_of(evidence)
     sizes = np.bincount(outcome)
-    for name in evidence.blanks:
+    for name in evidence.data.blanks:
         blank = evidence.sample.frame[name].isna().to_numpy()
         for state, flagged in (("blank", outcome[blank]), ("filled", outcome[~blank])):
             if not len(flagged) or np.ptp(flagged):

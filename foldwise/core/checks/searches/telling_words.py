@@ -58,7 +58,7 @@ def _levels_of_codes(evidence: Evidence) -> Iterator[Marks]:
     """Yield the levels of each code that is not also read as words."""
     features = evidence.model.features
     for (name, levels), codes in zip(features.levels.items(), evidence.sampled_rows.codes.T, strict=True):
-        if is_code(evidence.profile.by_name[name]) and name not in features.words:
+        if is_code(evidence.data.profile.by_name[name]) and name not in features.words:
             places = np.arange(len(codes)), codes
             held = sparse.csr_array((np.ones(len(codes)), places), shape=(len(codes), len(levels)))
             yield Marks(name, "is", levels, held)

@@ -1,7 +1,6 @@
 """`drift` and `challenger`."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pytest
 from scipy import stats
 
 from foldwise.core import serialization
-from foldwise.core.monitoring.against_champion import CONTESTS, Contest
+from foldwise.core.monitoring.against_champion import COMPARISON_METHODS, ComparisonMethods
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.distribution_drift import compare, shifts
 from foldwise.core.monitoring.drift import measure
@@ -17,6 +16,7 @@ from foldwise.core.result import Result
 from foldwise.core.study_kind import ROWS
 from foldwise.reading.sources import open_table
 from tests.core.checks.tables import amounts, answers, blobs, judged, measured, succeeding
+from tests.evidence import from_reader
 
 OLD, NEW = amounts(seed=1), amounts(seed=2)
 
@@ -101,16 +101,23 @@ def test_a_candidate_that_passes_alone_but_lost_a_useful_feature_fails(make, met
     result = succeeding(old, new, {}, **keys)
 
     assert [name for name, finding in result.findings.items() if finding.status == "FAIL"] == ["challenger"]
-    assert (result.findings["challenger"].columns, result.evidence.succession.duel.method) == (("c",), method)
+    assert (
+        result.findings["challenger"].columns,
+        result.evidence.champion_comparison.head_to_head.method,
+    ) == (("c",), method)
 
 
 def test_the_champion_is_scored_on_just_the_rows_that_it_never_saw():
     result = succeeding(OLD, pd.concat([NEW[:120], OLD]))
 
-    duel = result.evidence.succession.duel
+    head_to_head = result.evidence.champion_comparison.head_to_head
     errors = NEW.y[:120] - judged(OLD).evidence.model.score(NEW[:120]).prediction
-    assert (duel.method, duel.rows, duel.champion) == ("new rows", 120, pytest.approx(np.mean(errors**2)))
-    assert duel.candidate == pytest.approx(
+    assert (head_to_head.method, head_to_head.rows, head_to_head.champion) == (
+        "new rows",
+        120,
+        pytest.approx(np.mean(errors**2)),
+    )
+    assert head_to_head.candidate == pytest.approx(
         np.mean((NEW.y[:120] - result.evidence.sample.held_out[:120]) ** 2)
     )
 
@@ -118,7 +125,10 @@ def test_the_champion_is_scored_on_just_the_rows_that_it_never_saw():
 def test_a_known_customer_is_not_a_new_row_however_its_columns_changed():
     old = OLD.assign(customer_id=[f"C{row}" for row in OLD.index])
 
-    assert succeeding(old, old.assign(a=old.a + 0.01)).evidence.succession.duel.method == "refit"
+    assert (
+        succeeding(old, old.assign(a=old.a + 0.01)).evidence.champion_comparison.head_to_head.method
+        == "refit"
+    )
 
 
 @pytest.mark.parametrize(("make", "keys"), [(amounts, {}), (answers, {}), (answers, {"model": "tree"})])
@@ -129,7 +139,7 @@ def test_fresh_samples_of_one_process_are_not_refused(make, keys):
 
     results = [judged(make(300, seed=seed), held, **keys) for seed in range(17)]
 
-    assert {result.evidence.succession.duel.method for result in results} == {"new rows"}
+    assert {result.evidence.champion_comparison.head_to_head.method for result in results} == {"new rows"}
     assert {result.findings["challenger"].status for result in results} == {"PASS"}
 
 
@@ -170,8 +180,8 @@ def test_models_that_cannot_be_compared_are_skipped_with_the_reason(old, new, be
 
 
 def test_a_crash_while_measuring_is_a_fail_that_no_waiver_covers_and_survives_storing(monkeypatch):
-    crashing = Contest(drift=lambda *arguments: [][0], duel=lambda *arguments: 1 / 0)
-    monkeypatch.setitem(CONTESTS, ROWS, crashing)
+    crashing = ComparisonMethods(drift=lambda *arguments: [][0], head_to_head=lambda *arguments: 1 / 0)
+    monkeypatch.setitem(COMPARISON_METHODS, ROWS, crashing)
     stored = io.BytesIO()
 
     serialization.save(succeeding(OLD, NEW, waive={"drift": "known", "challenger": "known"}), stored)
@@ -279,7 +289,7 @@ def test_a_column_that_is_now_read_better_is_a_note():
     new = measured(table)
     # What the first rules of reading made of the same cells.
     old = measured(table, kinds={"line": "numeric", "engine": "category", "code": "numeric"})
-    old = replace(old, profile=replace(old.profile, reader=1))
+    old = from_reader(old, 1)
 
     found = measure(old, new)
 
@@ -293,7 +303,7 @@ def test_a_column_that_is_now_read_better_is_a_note():
 
 def test_categories_that_become_free_text_under_newer_rules_of_reading_are_a_mild_change():
     old, new = measured(OLD), measured(OLD, kinds={"region": "text"})
-    old = replace(old, profile=replace(old.profile, reader=1))
+    old = from_reader(old, 1)
 
     (change,) = measure(old, new).changes
 
