@@ -17,12 +17,12 @@ from foldwise.core.diff.same_rows import (
     stored_predictions,
 )
 from foldwise.core.diff.statuses import status_changes, statuses_of
-from foldwise.core.diff.versions import VersionPair
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.version_diff import VersionDiff
 from foldwise.core.experiment import Experiment, ReadOptions
 from foldwise.core.monitoring.challenger import IncomparableError
+from foldwise.core.monitoring.version_pair import VersionPair
 from foldwise.core.result_json.diff import diff_document
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Column

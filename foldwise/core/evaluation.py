@@ -11,7 +11,6 @@ from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pandas
 from foldwise.core.diff import diff_versions
 from foldwise.core.diff.statuses import statuses_of
-from foldwise.core.diff.versions import VersionPair
 from foldwise.core.evidence import coefficients, collinearity
 from foldwise.core.evidence.champion_comparison import ChampionComparison
 from foldwise.core.evidence.evidence import NEVER_HELD_OUT, Evidence, Sample
@@ -24,6 +23,7 @@ from foldwise.core.models.intervals import Uncertainty
 from foldwise.core.models.model import Model
 from foldwise.core.monitoring.against_champion import against
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.version_pair import VersionPair
 from foldwise.core.preprocessing.encoding import Encoding
 from foldwise.core.table import Note, Table
 from foldwise.core.tasks.clustering import SILHOUETTE_ROWS

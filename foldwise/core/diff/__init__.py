@@ -7,12 +7,12 @@ from foldwise.core.diff.effects import effect_changes
 from foldwise.core.diff.moves import measure_moves
 from foldwise.core.diff.same_rows import PairedPredictions, protected_columns, stored_predictions
 from foldwise.core.diff.settings import setting_changes
-from foldwise.core.diff.versions import VersionPair
 from foldwise.core.evidence.effects import pairs_of
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.version_diff import ColumnChanges, ImportanceChange, Summary, VersionDiff
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.monitoring.challenger import IncomparableError
+from foldwise.core.monitoring.version_pair import VersionPair
 
 
 def diff_versions(pair: VersionPair, predictions: PairedPredictions | None = None) -> VersionDiff:

@@ -5,13 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from foldwise.core.diff.versions import VersionPair
 from foldwise.core.evidence.effects import is_date, level_names, pairs_of
 from foldwise.core.evidence.version_diff import Along, Curve, EffectChange
 from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation import Interpretation
 from foldwise.core.models.effects import Effect, interpolate
 from foldwise.core.models.model import Model
+from foldwise.core.monitoring.version_pair import VersionPair
 
 MOST_EFFECTS = 20
 MOST_LEVELS = 30

@@ -8,9 +8,9 @@ import pandas as pd
 
 from foldwise.core.data.features import spelling
 from foldwise.core.diff.same_rows import PairedPredictions
-from foldwise.core.diff.versions import VersionPair
 from foldwise.core.evidence.version_diff import Flips, GroupMoves, MovedRow, Movement, Moves, Switch
 from foldwise.core.interpretation.bands import bands
+from foldwise.core.monitoring.version_pair import VersionPair
 from foldwise.core.serialization import strict
 from foldwise.core.tasks import CLUSTERING
 

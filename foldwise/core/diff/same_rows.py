@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.data.roles import name_key
-from foldwise.core.diff.versions import VersionPair
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.version_diff import Basis
 from foldwise.core.monitoring.challenger import IncomparableError
+from foldwise.core.monitoring.version_pair import VersionPair
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.wording import listing
 
