@@ -55,7 +55,7 @@ def named(kind: str, rows: int, tables: int, planted: bool) -> Iterator[str | No
     experiment = Experiment.parse({"name": "slices", "source": DATAFRAME, "target": "y", **KINDS[kind]})
     for seed in range(tables):
         with open_table(experiment, table(kind, rows, seed, planted)) as typed:
-            search = Interpretation(cross_validate(prepare(typed, experiment))).search
+            search = Interpretation(cross_validate(prepare(typed, experiment))).weak_slice_search
         yield search.weak.slice.level if search and search.weak else None
 
 

@@ -7,7 +7,7 @@ from foldwise.core.errors import InputError
 
 if TYPE_CHECKING:
     from foldwise.core.result import Result
-    from foldwise.report.advice import Place
+    from foldwise.report.advice import Invocation
 
 
 def refuse_to_overwrite(path: Path) -> None:
@@ -23,7 +23,7 @@ def write_report(
     result: "Result",
     path: Path,
     registry: dict[str, Any] | None = None,
-    place: "Place | None" = None,
+    invocation: "Invocation | None" = None,
     monitored: dict[str, Any] | None = None,
 ) -> None:
     """Draw the plots and write the report to `path`, whole or not at all.
@@ -34,6 +34,8 @@ def write_report(
     from foldwise.report.page import render_report
     from foldwise.report.plots import draw_plots
 
-    page = render_report(result, draw_plots(result), registry=registry, place=place, monitored=monitored)
+    page = render_report(
+        result, draw_plots(result), registry=registry, invocation=invocation, monitored=monitored
+    )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -16,7 +16,7 @@ from foldwise.core.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from foldwise.core.experiment import Experiment
-    from foldwise.report.advice import Place
+    from foldwise.report.advice import Invocation
 
 OPTIONS = FLAGS | {"--unset": UNSET}
 BY_KEY = {flag.key: flag for flag in FLAGS.values()}
@@ -70,8 +70,8 @@ class Request:
             words += [flag, f"{dotted_name}={public_address(source)}" if is_a_source else text]
         return words
 
-    def place(self, verb: str, report: Path | None = None) -> "Place":
-        """Return a Place that shows each remedy as a change to this same command.
+    def invocation(self, verb: str, report: Path | None = None) -> "Invocation":
+        """Return an Invocation that shows each remedy as a change to this same command.
 
         `verb` is the command's name. With a `report`, the changed command writes that file again.
         """
@@ -79,7 +79,7 @@ class Request:
         from foldwise.core.flags import flags_for
         from foldwise.core.wording import flags
         from foldwise.reading.addresses import source_stem
-        from foldwise.report.advice import Place
+        from foldwise.report.advice import Invocation
         from foldwise.report.commands import command_for
         from foldwise.resources.lineage import without_secrets
 
@@ -95,7 +95,7 @@ class Request:
             named = changed.name != default_name(source_stem(self.source), changed.model_dump())
             return command_for(changed, verb, named=named)
 
-        return Place(command, self.source if self.file else None, command_line("run", *self.words()))
+        return Invocation(command, self.source if self.file else None, command_line("run", *self.words()))
 
 
 @dataclass

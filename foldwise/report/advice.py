@@ -11,7 +11,7 @@ from foldwise.core.result import Result
 from foldwise.report.commands import command_for, has_file, keywords_for, yaml_lines
 
 
-class Way(NamedTuple):
+class Instruction(NamedTuple):
     """One way to apply a remedy: a label, and the lines to type."""
 
     label: str
@@ -19,30 +19,39 @@ class Way(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place:
-    """The place where the reader would change the experiment. By default that is a new command."""
+class Invocation:
+    """How the user ran foldwise, which decides how a remedy is shown. By default it is a new command."""
 
     command: Callable[[Mapping[str, Any]], str] | None = None  # Returns their command with a change.
     file: str | None = None  # Their experiment file.
     register: str | None = None  # Their command as a `foldwise run`.
     python: bool = False
 
-    def ways(self, finding: Finding, experiment: Experiment, verb: str = "check") -> list[Way]:
+    def instructions(
+        self, finding: Finding, experiment: Experiment, verb: str = "check"
+    ) -> list[Instruction]:
         """Return the ways to apply the finding's change, the best first, or none if it has no change."""
         change = finding.change
         if not change:
             return []
         if self.python or not has_file(experiment):
-            return [Way("Pass to foldwise.evaluate:", (keywords_for(change),))]
+            return [Instruction("Pass to foldwise.evaluate:", (keywords_for(change),))]
         line = self.command(change) if self.command else command_for(experiment.changed(**change), verb)
         if self.file:
-            return [Way(f"In {self.file}, set:", yaml_lines(change)), Way("Or, for one run:", (line,))]
-        command = Way("To apply it:", (line,))
+            return [
+                Instruction(f"In {self.file}, set:", yaml_lines(change)),
+                Instruction("Or, for one run:", (line,)),
+            ]
+        command = Instruction("To apply it:", (line,))
         # A stored version does not say whether it came from a file.
-        return [command] if self.command else [command, Way("Or, in an experiment file:", yaml_lines(change))]
+        return (
+            [command]
+            if self.command
+            else [command, Instruction("Or, in an experiment file:", yaml_lines(change))]
+        )
 
 
-def to_act_on(result: Result, headline: Headline) -> tuple[str, Finding]:
+def actionable_finding(result: Result, headline: Headline) -> tuple[str, Finding]:
     """Return the check's name and the finding to act on for a root cause.
 
     That is the cause itself, unless it names no rows and only one of its consequences suggests a change.

@@ -17,7 +17,7 @@ MOST_SEGMENTS = 4
 LEAST_SHARE = 0.02
 
 
-def calls_in_words(evidence: Evidence) -> Iterator[str]:
+def classification_in_words(evidence: Evidence) -> Iterator[str]:
     """Yield sentences on what a classifier misses and, for two classes, its precision and ROC AUC."""
     cv = evidence.metrics.cv
     features = evidence.model.features
@@ -127,7 +127,7 @@ def ranking_in_words(result: Result) -> Iterator[str]:
     if ranking is None:
         return
     features = result.evidence.model.features
-    top = ranking.tenths[0]
+    top = ranking.deciles[0]
     what = f"the rows of {features.classes[1]}" if features.classes else f"the total of {features.target}"
     yield (
         f"The tenth{f' of {features.exposure}' * bool(features.exposure)} with the highest predictions holds "

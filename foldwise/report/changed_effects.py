@@ -7,12 +7,12 @@ from foldwise.core.evidence.version_diff import Curve, EffectChange, VersionDiff
 from foldwise.core.interpretation.dependence import LEAST_PROBABILITY
 from foldwise.core.wording import apart, excerpt, listing
 from foldwise.report.curves import LONGEST_LEVEL, cycle_name
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import number
-from foldwise.report.sides import Sides
+from foldwise.report.text_table import TextTable
+from foldwise.report.version_names import VersionNames
 
 
-def table(diff: VersionDiff, sides: Sides) -> Listing:
+def table(diff: VersionDiff, versions: VersionNames) -> TextTable:
     """Return a table of each effect's size under each version, between the same two values of its column."""
     names_classes = len({change.classes for change in diff.effects}) > 1
     rows = []
@@ -20,10 +20,10 @@ def table(diff: VersionDiff, sides: Sides) -> Listing:
         start, end = _compared_values(change)
         values = f"from {start} to {end}"
         if names_classes:
-            values += f", on the {scale_in_words(change, sides)}"
+            values += f", on the {scale_in_words(change, versions)}"
         name = change.name + " (reversed)" * change.is_reversed
         rows.append((name, values, _effect_size(change, change.before), _effect_size(change, change.after)))
-    what = "the odds" if names_classes else f"the {scale_in_words(diff.effects[0], sides)}"
+    what = "the odds" if names_classes else f"the {scale_in_words(diff.effects[0], versions)}"
     note = (
         f"What each version does to {what} between two values of a column, on average over the other "
         "columns. The two are those common values between which the versions differ most."
@@ -33,18 +33,18 @@ def table(diff: VersionDiff, sides: Sides) -> Listing:
         note += f" Pairs add to the effects of {listing(paired)}, and are not counted here."
     if any(curve.has_floor for change in diff.effects for curve in _curves(change)):
         note += f" A probability of 0 has no odds, so one under {LEAST_PROBABILITY:.1%} is counted as that."
-    return Listing(["Column", "Values", *sides.headings], rows, (0, 1), note)
+    return TextTable(["Column", "Values", *versions.headings], rows, (0, 1), note)
 
 
 def _curves(change: EffectChange) -> list[Curve]:
     return [curve for curve in (change.before, change.after) if curve]
 
 
-def scale_in_words(change: EffectChange, sides: Sides) -> str:
+def scale_in_words(change: EffectChange, versions: VersionNames) -> str:
     """Return what the effect acts on: the odds of one class against another, or the predicted target."""
     if change.classes:
-        return f"odds of {sides.target} = {change.classes[1]} against {change.classes[0]}"
-    return f"predicted {sides.target}"
+        return f"odds of {versions.target} = {change.classes[1]} against {change.classes[0]}"
+    return f"predicted {versions.target}"
 
 
 def _compared_values(change: EffectChange) -> list[str]:

@@ -62,7 +62,7 @@ def call_for(experiment: Experiment) -> str:
     return f"foldwise.evaluate(\n    {table},\n{keys})"
 
 
-def nearby(source: str) -> str:
+def relative_path(source: str) -> str:
     """Return a path inside the working folder as a relative path, and any other source unchanged."""
     if not Path(source).is_relative_to(Path.cwd()):
         return source
@@ -77,9 +77,9 @@ def _shown_keys(experiment: Experiment) -> dict[str, Any]:
         mode="json", exclude={*OPERATING_KEYS, "code_digests"}, exclude_defaults=True
     )
     # The working folder is searched in any case.
-    keys["code"] = [nearby(folder) for folder in experiment.code if Path(folder) != Path.cwd()]
+    keys["code"] = [relative_path(folder) for folder in experiment.code if Path(folder) != Path.cwd()]
     if not keys["code"]:
         del keys["code"]
     for table in keys.get("tables", {}).values():
-        table["source"] = nearby(table["source"])
-    return keys | {"source": nearby(experiment.source)}
+        table["source"] = relative_path(table["source"])
+    return keys | {"source": relative_path(experiment.source)}

@@ -12,8 +12,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from foldwise.core.finding import Status
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import printable
+from foldwise.report.text_table import TextTable
 
 STYLES = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "red", Status.SKIP: "dim"}
 PASTEABLE = Style(color="cyan")
@@ -63,11 +63,11 @@ class Command:
         yield from (Segment(" " * self.indent), Segment(text, PASTEABLE), Segment.line())
 
 
-def as_table(content: Listing) -> Table:
-    """Return the Listing as a Rich table, with its numbers aligned right and its statuses in colour."""
+def as_table(content: TextTable) -> Table:
+    """Return the TextTable as a Rich table, with its numbers aligned right and its statuses in colour."""
     columns = [
         Column(Text(heading), overflow="fold")
-        if j in content.words
+        if j in content.text_columns
         else Column(Text(heading), justify="right", no_wrap=True)
         for j, heading in enumerate(content.headings)
     ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.core.evidence.effects import as_dates, is_date, level_names
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.explanation import Contrast, Reading
+from foldwise.core.evidence.explanation import ComparedClasses, Contrast
 from foldwise.core.interpretation.contrasts import BODY
 from foldwise.core.interpretation.maps import PlaceMap
 from foldwise.core.interpretation.support import rows_near
@@ -87,8 +87,8 @@ def leading_score(effect: Effect | PlaceMap) -> int:
     return int(mean_squares.argmax())
 
 
-def odds_in_words(reading: Reading, model: Model) -> str:
-    """Return the name of the odds that a Reading refers to, such as `odds of a rather than c`."""
+def odds_in_words(reading: ComparedClasses, model: Model) -> str:
+    """Return the name of the odds that a ComparedClasses refers to, such as `odds of a rather than c`."""
     classes = model.features.classes
     if reading.rival is None:
         return f"odds of {classes[1]}"
@@ -104,7 +104,7 @@ def pair_in_words(pair: Effect, evidence: Evidence) -> str:
     down, across = np.nonzero(counts[:-1, :-1] >= max(min_rows, 1))
     if not len(down):
         return ""
-    reading = Reading.of(pair.values[:, down, across], counts[down, across])
+    reading = ComparedClasses.of(pair.values[:, down, across], counts[down, across])
     values = reading.along(pair.values[:, down, across])
     first, second = (knot_names(axis, model) for axis in pair.axes)
     preposition = {"levels": "for", "lines": "at", "steps": "from"}[pair.axes[0].shape]
@@ -137,7 +137,7 @@ def trend_in_words(effect: Effect, model: Model) -> str:
     if effect.trend is None or not effect.trend.any():
         return ""
     [axis] = effect.axes
-    reading = Reading.of(effect.trend[:, None])
+    reading = ComparedClasses.of(effect.trend[:, None])
     days, period = (DAYS_PER_YEAR, "a year") if np.ptp(axis.knots) > DAYS_PER_YEAR / 2 else (1, "a day")
     step = days if is_date(axis, model) else 1
     slope = float(reading.along(effect.trend)) * step
@@ -154,7 +154,7 @@ def trend_in_words(effect: Effect, model: Model) -> str:
 
 def words_in_words(found: StrongestWords, model: Model) -> str:
     """Return a clause that names the words that raise the prediction most, and those that lower it most."""
-    reading = Reading.of(found.values)
+    reading = ComparedClasses.of(found.values)
     values = reading.along(found.values)
     order = np.argsort(-values, kind="stable")
     least = np.abs(values).max() / 5  # A word that is weaker than this is likely to be noise.
@@ -174,7 +174,7 @@ def place_in_words(found: PlaceMap, model: Model) -> str:
 
     A tenth of the rows lie beyond each of the two cells.
     """
-    reading = Reading.of(found.values, found.shares)
+    reading = ComparedClasses.of(found.values, found.shares)
     values = reading.along(found.values)
     order = np.argsort(values)
     cumulative_share = np.cumsum(found.shares[order]) / found.shares.sum()
@@ -185,7 +185,7 @@ def place_in_words(found: PlaceMap, model: Model) -> str:
     return _contrast_clause(f"a place near ({highest})", f"one near ({lowest})", gap, reading, model)
 
 
-def _contrast_clause(highest: str, lowest: str, gap: float, reading: Reading, model: Model) -> str:
+def _contrast_clause(highest: str, lowest: str, gap: float, reading: ComparedClasses, model: Model) -> str:
     """Return the clause for two values whose effects differ by `gap`, on the scale of the link.
 
     It is empty unless the gap is positive and finite.

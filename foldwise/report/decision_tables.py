@@ -12,15 +12,16 @@ from foldwise.core.result import Result
 from foldwise.core.wording import apart, counted, joined, listing
 from foldwise.report.answers import overlapping, quantity
 from foldwise.report.column_effects import column_in_words, pairing_in_words
-from foldwise.report.drivers import UNSTABLE, Listing
+from foldwise.report.drivers import UNSTABLE
 from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
+from foldwise.report.text_table import TextTable
 
 MOST_LEVELS = 6
 MOST_IDLE = 5
 MOST_ALIKE = 6
 
 
-def importance(result: Result) -> Listing:
+def importance(result: Result) -> TextTable:
     """Return the table of each column's importance and effect. Many unimportant columns go in the note."""
     interpretation = result.interpretation
     overlapped = {name for members in overlapping(result) for name in members}
@@ -49,8 +50,8 @@ def importance(result: Result) -> Listing:
     rest = f"{len(unimportant):,} more columns add nothing beyond noise: {listing(unimportant, 10)}. " * bool(
         unimportant
     )
-    return Listing(
-        ["Column", "Importance", "Effect"], rows, words=(0, 2), note=rest + note * bool(overlapped)
+    return TextTable(
+        ["Column", "Importance", "Effect"], rows, text_columns=(0, 2), note=rest + note * bool(overlapped)
     )
 
 
@@ -66,7 +67,7 @@ def kept_in_words(result: Result) -> str:
     return f"The model keeps {listing(shares, len(shares))}." if shares else ""
 
 
-def feature_groups(result: Result) -> Listing:
+def feature_groups(result: Result) -> TextTable:
     """Return the table of the kept features, the most important first, with those that each stands for."""
     interpretation = result.interpretation
     ranks = {each.column: place for place, each in enumerate(interpretation.importance)}
@@ -85,7 +86,7 @@ def feature_groups(result: Result) -> Listing:
         "read an effect as that of the whole group. Each fold chose for itself, and the count is of the "
         "folds that kept a feature of the group."
     )
-    return Listing(["Kept", "Folds", "Stands for"], rows, words=(0, 2), note=note)
+    return TextTable(["Kept", "Folds", "Stands for"], rows, text_columns=(0, 2), note=note)
 
 
 def amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
@@ -93,7 +94,7 @@ def amounts(evidence: Evidence, values: Sequence[float]) -> list[str]:
     return [f"{value:.1%}" for value in values] if evidence.task.has_classes else apart(values)
 
 
-def cutoffs(evidence: Evidence, ranking: Ranking) -> Listing:
+def cutoffs(evidence: Evidence, ranking: Ranking) -> TextTable:
     """Return the table of precision, recall, false alarms and any cost at each cutoff."""
     rows = []
     has_costs = bool(evidence.experiment.costs)
@@ -113,10 +114,10 @@ def cutoffs(evidence: Evidence, ranking: Ranking) -> Listing:
     if not has_costs:
         note += " Set the costs key to see what each would cost."
     headings = ["Cutoff", "Flagged", "Precision", "Recall", "False alarms", *["Cost a row"] * has_costs]
-    return Listing(headings, rows, note=note)
+    return TextTable(headings, rows, note=note)
 
 
-def tenths(evidence: Evidence, ranking: Ranking) -> Listing:
+def deciles(evidence: Evidence, ranking: Ranking) -> TextTable:
     """Return the lift table: expected and actual values, lift and gain for each tenth of the rows."""
     rows = [
         (
@@ -126,13 +127,13 @@ def tenths(evidence: Evidence, ranking: Ranking) -> Listing:
             f"{each.lift:.2f}",
             f"{each.gain:.1%}",
         )
-        for each in ranking.tenths
+        for each in ranking.deciles
     ]
     note = f"Actual and expected: {quantity(evidence)}. Gain is the share of the total so far."
-    return Listing(["Tenth", "Rows", "Expected", "Actual", "Lift", "Gain"], rows, note=note)
+    return TextTable(["Tenth", "Rows", "Expected", "Actual", "Lift", "Gain"], rows, note=note)
 
 
-def profiles(result: Result) -> Listing | None:
+def profiles(result: Result) -> TextTable | None:
     """Return the table of each segment's values in the columns kept out of the fit, or None without any."""
     segments = result.interpretation.segments
     if not segments or not segments[0].profile:
@@ -151,10 +152,10 @@ def profiles(result: Result) -> Listing | None:
         columns |= {f"{name} is {level}": [*map(percent, shares[level])] for level in levels[:MOST_LEVELS]}
     headings = ["Kept out of the fit", *(f"Segment {k}" for k in range(len(segments)))]
     rows = [(label, *cells) for label, cells in columns.items()]
-    return Listing(headings, rows, note="The mean of a number, and the share of a level.")
+    return TextTable(headings, rows, note="The mean of a number, and the share of a level.")
 
 
-def migration(version: int, found: Migration) -> Listing:
+def migration(version: int, found: Migration) -> TextTable:
     """Return the table of how rows move from the segments of `version` to the new ones.
 
     It has a row for each earlier segment. A column for each new segment would not fit on a page.
@@ -173,4 +174,4 @@ def migration(version: int, found: Migration) -> Listing:
             (f"Segment {old_segment}", f"{total:,}", f"{stayed:,}{share}", "; ".join(moves) or "none")
         )
     note = f"The same rows, by their segment then and now. {capitalized(percent(found.moved))} of them move."
-    return Listing([f"In version {version}", "Rows", "Stay", "Move"], rows, words=(0, 3), note=note)
+    return TextTable([f"In version {version}", "Rows", "Stay", "Move"], rows, text_columns=(0, 3), note=note)

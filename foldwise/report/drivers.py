@@ -1,7 +1,7 @@
 """What drives a model, as tables of text: its terms, rules, segments or components."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any, NamedTuple
 
@@ -17,21 +17,12 @@ from foldwise.core.tasks.classification import called
 from foldwise.core.wording import listing
 from foldwise.report.curves import pair_in_words, scale_in_words
 from foldwise.report.formats import number, p_value, percent, relativity
+from foldwise.report.text_table import TextTable
 
 UNSTABLE_VIF = 10
 UNSTABLE = "†"
 MOST_TRAITS = 3
 ROWS_FOR_SHARES = 2_000
-
-
-@dataclass(frozen=True)
-class Listing:
-    """A table of text, with its headings and a note, that the terminal and the report can both show."""
-
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    words: tuple[int, ...] = (0,)  # The columns that hold words. The others hold numbers.
-    note: str = ""
 
 
 class TwoValues(NamedTuple):
@@ -46,7 +37,7 @@ def is_unstable(row: Coefficient) -> bool:
     return row.vif is not None and row.vif > UNSTABLE_VIF
 
 
-def marked(row: Coefficient) -> str:
+def term_label(row: Coefficient) -> str:
     """Return the term's name, with its class if it has one, and a dagger if it is unstable."""
     term = row.term if row.label is None else f"{row.term} → {row.label}"
     return term + f" {UNSTABLE}" * is_unstable(row)
@@ -123,7 +114,7 @@ def segment_sizes(evidence: Evidence) -> np.ndarray:
     return np.pad(sizes, (0, evidence.model.params["n_clusters"] - len(sizes)))
 
 
-def drivers(result: Result) -> Listing:
+def drivers(result: Result) -> TextTable:
     """Return the table of a model's terms, pairs, rules, segments or components.
 
     Segments are in the order of their numbers. Otherwise the rows that matter most come first.
@@ -132,12 +123,12 @@ def drivers(result: Result) -> Listing:
     if segments:
         sizes = segment_sizes(result.evidence)
         rows = [(str(k), f"{sizes[k]:,}", each.description) for k, each in enumerate(segments)]
-        return Listing(["Segment", "Rows", "Stands out by"], rows, words=(0, 2))
+        return TextTable(["Segment", "Rows", "Stands out by"], rows, text_columns=(0, 2))
     return _drivers(result.evidence.model.predictor, result.evidence)
 
 
 @singledispatch
-def _drivers(predictor: Any, evidence: Evidence) -> Listing:
+def _drivers(predictor: Any, evidence: Evidence) -> TextTable:
     """Return the table for this kind of predictor. By default it lists the strongest coefficients."""
     terms = strongest(evidence)
     features = evidence.model.features
@@ -155,22 +146,22 @@ def _drivers(predictor: Any, evidence: Evidence) -> Listing:
         }
     if any(row.p_value is not None for row in terms):
         columns["p"] = [p_value(row.p_value) for row in terms]
-    return Listing(
-        ["Strongest terms", *columns], list(zip(map(marked, terms), *columns.values(), strict=True))
+    return TextTable(
+        ["Strongest terms", *columns], list(zip(map(term_label, terms), *columns.values(), strict=True))
     )
 
 
 @_drivers.register
-def _of_additive(predictor: Additive, evidence: Evidence) -> Listing:
+def _of_additive(predictor: Additive, evidence: Evidence) -> TextTable:
     model = evidence.model
     rows = [(" with ".join(each.names), pair_in_words(each, evidence)) for each in pairs_of(model)]
     scale = "Factor on the odds" if len(model.features.classes) > 2 else scale_in_words(model)
     note = "On top of the two columns' own effects: the lowest and the highest, where many rows lie."
-    return Listing(["Pair", scale], rows, words=(0, 1), note=note)
+    return TextTable(["Pair", scale], rows, text_columns=(0, 1), note=note)
 
 
 @_drivers.register
-def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
+def _of_tree(predictor: Tree, evidence: Evidence) -> TextTable:
     model = evidence.model
     rules = predictor.rules(brief=True)
     leaves = sorted(rules, key=lambda leaf: -predictor.rows[leaf])
@@ -178,7 +169,7 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
         means = [
             (rules[leaf], number(predictor.values[leaf]), f"{predictor.rows[leaf]:,}") for leaf in leaves
         ]
-        return Listing(["Rule", "Predicts", "Rows"], means)
+        return TextTable(["Rule", "Predicts", "Rows"], means)
     calls = called(predictor.values, model.cutoff)
     rows = [
         (
@@ -189,11 +180,11 @@ def _of_tree(predictor: Tree, evidence: Evidence) -> Listing:
         )
         for leaf in leaves
     ]
-    return Listing(["Rule", "Predicts", "Probability", "Rows"], rows, words=(0, 1))
+    return TextTable(["Rule", "Predicts", "Probability", "Rows"], rows, text_columns=(0, 1))
 
 
 @_drivers.register
-def _of_components(predictor: Components, evidence: Evidence) -> Listing:
+def _of_components(predictor: Components, evidence: Evidence) -> TextTable:
     terms = evidence.model.encoding.terms
     rows = [
         (
@@ -203,7 +194,7 @@ def _of_components(predictor: Components, evidence: Evidence) -> Listing:
         )
         for k, loadings in enumerate(predictor.loadings)
     ]
-    return Listing(["Component", "Variance", "Largest loadings"], rows, words=(0, 2))
+    return TextTable(["Component", "Variance", "Largest loadings"], rows, text_columns=(0, 2))
 
 
 def _largest_indices(values: np.ndarray) -> list[int]:

@@ -4,30 +4,30 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from foldwise.core.wording import metric_name
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import capitalized, score
 from foldwise.report.plots import Plot
 from foldwise.report.plots.live import batch_date, history_plots
+from foldwise.report.text_table import TextTable
 
 
-class Live(NamedTuple):
+class LiveSection(NamedTuple):
     """The contents of the report's section on live performance."""
 
     status: str
     message: str
-    batches: Listing  # The newest batch comes first.
+    batches: TextTable  # The newest batch comes first.
     plots: list[Plot]
 
 
-def live(document: Mapping[str, Any] | None) -> Live | None:
+def live(document: Mapping[str, Any] | None) -> LiveSection | None:
     """Return the section for the monitor's JSON document, or None if there is no document."""
     if not document:
         return None
     check = document["checks"]["live_performance"]
-    return Live(check["status"], check["message"], batches(document), history_plots(document))
+    return LiveSection(check["status"], check["message"], batches(document), history_plots(document))
 
 
-def batches(document: Mapping[str, Any]) -> Listing:
+def batches(document: Mapping[str, Any]) -> TextTable:
     """Return the table of logged batches, the newest first, with each score beside its expected range."""
     metrics = {batch["promised"]["metric"] for batch in document["batches"] if batch["promised"]}
     heading = capitalized(metric_name(*metrics)) if len(metrics) == 1 else "Score"
@@ -41,7 +41,7 @@ def batches(document: Mapping[str, Any]) -> Listing:
             (*row, *_period_cells(batch.get("periods")))
             for row, batch in zip(rows, newest_first, strict=True)
         ]
-    return Listing(headings, rows)
+    return TextTable(headings, rows)
 
 
 def _period_cells(periods: Mapping[str, Any] | None) -> tuple[str, str]:

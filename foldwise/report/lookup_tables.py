@@ -14,8 +14,8 @@ from foldwise.core.models.effects import Effect, TermAxis, WordEffect
 from foldwise.core.models.model import Model
 from foldwise.core.preprocessing.expressions import WEEKDAYS, Lookup
 from foldwise.report.curves import cycle_name, multiplies
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import number, percent
+from foldwise.report.text_table import TextTable
 
 MOST_ENTRIES = 1_000
 MOST_COLUMNS = 6  # A table with more columns of values is cut into blocks.
@@ -29,13 +29,13 @@ NO_ROWS = "°"
 
 
 @dataclass(frozen=True)
-class Precision:
+class Rounding:
     """The digit at which amounts are rounded. It is the same for all of them, since they are added up."""
 
     exponent: int  # Amounts are rounded to multiples of 10 ** exponent.
 
     @classmethod
-    def of(cls, model: Model) -> "Precision":
+    def of(cls, model: Model) -> "Rounding":
         """Return the precision that suits the spread of the model's predictions."""
         predictor = model.predictor
         spreads = [effect.spread for effect in predictor.fitted_effects]
@@ -66,32 +66,32 @@ def score_headings(model: Model) -> list[str]:
     return [f"Adds to {label}" for label in classes] if len(classes) > 2 else ["Adds"]
 
 
-def in_blocks(whole: Listing) -> list[Listing]:
+def in_blocks(whole: TextTable) -> list[TextTable]:
     """Return the table split into blocks of a few columns.
 
     Each block repeats the columns of words, and the last block has the note.
     """
-    n_word_columns = len(whole.words)
+    n_word_columns = len(whole.text_columns)
     n_blocks = math.ceil((len(whole.headings) - n_word_columns) / (MOST_COLUMNS + 1 - n_word_columns))
     blocks = []
     for block, value_columns in enumerate(
         np.array_split(np.arange(n_word_columns, len(whole.headings)), n_blocks), 1
     ):
-        columns = [*whole.words, *value_columns.tolist()]
+        columns = [*whole.text_columns, *value_columns.tolist()]
         rows = [[row[j] for j in columns] for row in whole.rows]
         note = whole.note if block == n_blocks else ""
-        blocks.append(Listing([whole.headings[j] for j in columns], rows, whole.words, note))
+        blocks.append(TextTable([whole.headings[j] for j in columns], rows, whole.text_columns, note))
     return blocks
 
 
-def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[Listing]:
+def of_effect(effect: Effect, evidence: Evidence, rounding: Rounding) -> list[TextTable]:
     """Return the tables of a curve, a category or a pair."""
     model = evidence.model
     values = effect.values_with_fills()
     shares = node_shares(evidence, effect)
-    labels = [node_labels(effect, side, model, precision) for side in range(len(effect.axes))]
+    labels = [node_labels(effect, side, model, rounding) for side in range(len(effect.axes))]
     if len(effect.axes) == 2 and math.prod(map(len, labels)) <= MOST_ENTRIES:
-        return _grids(effect, labels, values, shares, model, precision)
+        return _grids(effect, labels, values, shares, model, rounding)
 
     nodes = list(np.ndindex(*map(len, labels)))
     # What a level with no entry adds is always needed, however few rows it has.
@@ -105,7 +105,7 @@ def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[
     rows = [
         [
             *(own[k] for own, k in zip(labels, node, strict=True)),
-            *_amounts(values[:, *node], model, precision),
+            *_amounts(values[:, *node], model, rounding),
             percent(float(shares[node])),
         ]
         for node in [*(listed[k] for k in chosen), *nodes[len(listed) :]]
@@ -117,18 +117,18 @@ def of_effect(effect: Effect, evidence: Evidence, precision: Precision) -> list[
         for axis, own in zip(effect.axes, labels, strict=True):
             note += f" The entries along {axis.name} are: {'; '.join(own)}."
     headings = [*map(axis_heading, effect.axes), *_amount_headings(model), "Rows"]
-    return in_blocks(Listing(headings, rows, tuple(range(len(labels))), note))
+    return in_blocks(TextTable(headings, rows, tuple(range(len(labels))), note))
 
 
-def of_words(effect: WordEffect, model: Model, precision: Precision) -> list[Listing]:
+def of_words(effect: WordEffect, model: Model, rounding: Rounding) -> list[TextTable]:
     """Return the tables of a text's words, the commonest first."""
     words = effect.words
     weights = effect.weights
-    rows = [[EVERY_TEXT, *(precision.amount(-term.centre) for term in effect.terms), ""]]
+    rows = [[EVERY_TEXT, *(rounding.amount(-term.centre) for term in effect.terms), ""]]
     for j in np.argsort(-effect.rows, kind="stable")[:MOST_ENTRIES]:
-        rows.append([words[j], *map(precision.amount, weights[:, j]), f"{effect.rows[j]:,.0f}"])
+        rows.append([words[j], *map(rounding.amount, weights[:, j]), f"{effect.rows[j]:,.0f}"])
     headings = [f"Word in {effect.columns[0]}", *score_headings(model), "Rows"]
-    return in_blocks(Listing(headings, rows, note=_truncation_note(len(words))))
+    return in_blocks(TextTable(headings, rows, note=_truncation_note(len(words))))
 
 
 def axis_heading(axis: TermAxis) -> str:
@@ -136,7 +136,7 @@ def axis_heading(axis: TermAxis) -> str:
     return axis.name + {"lines": ", at", "steps": ", from", "levels": ", is"}[axis.shape]
 
 
-def node_labels(effect: Effect, side: int, model: Model, precision: Precision) -> list[str]:
+def node_labels(effect: Effect, side: int, model: Model, rounding: Rounding) -> list[str]:
     """Return the label of each node that a row can take along one of the effect's axes."""
     axis = effect.axes[side]
     lookup = axis.term.expression
@@ -150,7 +150,7 @@ def node_labels(effect: Effect, side: int, model: Model, precision: Precision) -
         return [*(each.replace("T", " ") for each in as_dates(seconds / SECONDS_PER_DAY)), BLANK]
     values_by_knot = np.moveaxis(effect.values, side + 1, 0)[:-1]
     rises = np.abs(np.diff(values_by_knot, axis=0))
-    texts = _knot_labels(axis, rises.max(axis=tuple(range(1, rises.ndim))), precision)
+    texts = _knot_labels(axis, rises.max(axis=tuple(range(1, rises.ndim))), rounding)
     return [*(with_cycle(text, axis) for text in texts), BLANK]
 
 
@@ -169,7 +169,7 @@ def plain(value: float) -> str:
     return (f"{value:,}" if abs(value) >= 10_000 else f"{value}").removesuffix(".0")
 
 
-def _knot_labels(axis: TermAxis, rises: np.ndarray, precision: Precision) -> list[str]:
+def _knot_labels(axis: TermAxis, rises: np.ndarray, rounding: Rounding) -> list[str]:
     """Return each knot as text, in the fewest digits that change no rounded amount.
 
     `rises` has shape (n_knots - 1,), and holds the effect's largest change from each knot to the next.
@@ -177,7 +177,7 @@ def _knot_labels(axis: TermAxis, rises: np.ndarray, precision: Precision) -> lis
     if axis.shape == "steps":
         return [plain(knot) for knot in axis.knots.tolist()]
     gaps = np.diff(axis.knots)
-    leeway = gaps * precision.unit / np.maximum(2 * rises, 100 * precision.unit)
+    leeway = gaps * rounding.unit / np.maximum(2 * rises, 100 * rounding.unit)
     leeway = np.minimum(np.r_[leeway, np.inf], np.r_[np.inf, leeway])
     texts = []
     for knot, tolerance in zip(axis.knots.tolist(), leeway.tolist(), strict=True):
@@ -193,8 +193,8 @@ def _grids(
     values: np.ndarray,
     shares: np.ndarray,
     model: Model,
-    precision: Precision,
-) -> list[Listing]:
+    rounding: Rounding,
+) -> list[TextTable]:
     """Return a pair as a grid for each score, with its longer side running down.
 
     `values` has shape (n_scores, n_first, n_second) and `shares` has shape (n_first, n_second), where the
@@ -213,14 +213,14 @@ def _grids(
             [
                 label,
                 *(
-                    precision.amount(score_values[i, j]) + ("" if shares[i, j] else NO_ROWS)
+                    rounding.amount(score_values[i, j]) + ("" if shares[i, j] else NO_ROWS)
                     for j in range(len(column_labels))
                 ),
             ]
             for i, label in enumerate(row_labels)
         ]
         corner = f"{heading}: {axis_heading(down)} ↓ {axis_heading(across)} →"
-        grids += in_blocks(Listing([corner, *column_labels], rows))
+        grids += in_blocks(TextTable([corner, *column_labels], rows))
     return grids
 
 
@@ -233,9 +233,9 @@ def _amount_headings(model: Model) -> list[str]:
     return [*score_headings(model), *["Factor"] * _has_factors(model)]
 
 
-def _amounts(values: np.ndarray, model: Model, precision: Precision) -> list[str]:
+def _amounts(values: np.ndarray, model: Model, rounding: Rounding) -> list[str]:
     """Return one entry's cells: its amount for each score, and its factor if the model has factors."""
-    amounts = [precision.amount(value) for value in values]
+    amounts = [rounding.amount(value) for value in values]
     if _has_factors(model):
         amounts.append(f"\u00d7{number(np.exp(min(values[0], 700)), 3)}")
     return amounts

@@ -5,9 +5,9 @@ from typing import Any
 
 from foldwise.core.evidence.version_diff import Flips, GroupMoves, Moves
 from foldwise.core.wording import counted, excerpt, listing
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import number, percent, score
-from foldwise.report.sides import Sides
+from foldwise.report.text_table import TextTable
+from foldwise.report.version_names import VersionNames
 
 MOST_GROUPS_NAMED = 4
 MOST_SWITCHES = 20
@@ -16,14 +16,14 @@ LONGEST_ID = 40
 LONGEST_HEADING = 12
 
 
-def _rows_in_words(moves: Moves, sides: Sides) -> str:
+def _rows_in_words(moves: Moves, versions: VersionNames) -> str:
     """Return which rows were compared, to follow "Of"."""
     rows = counted(moves.rows, "row")
     if moves.basis == "table":
         return f"the {rows} that both predict from the given table"
     if moves.basis == "forecasts":
         return f"the {counted(moves.rows, 'forecast')} that both made for the same series and period"
-    trained = {"after": f"{sides.after} was", "before": f"{sides.before} was", "shared": "both were"}[
+    trained = {"after": f"{versions.after} was", "before": f"{versions.before} was", "shared": "both were"}[
         moves.basis
     ]
     if moves.sampled_from is None:
@@ -33,13 +33,13 @@ def _rows_in_words(moves: Moves, sides: Sides) -> str:
     return f"a sample of {moves.rows:,} of the {moves.sampled_from:,} rows that {trained} trained on"
 
 
-def method_in_words(moves: Moves, sides: Sides) -> str:
+def method_in_words(moves: Moves, versions: VersionNames) -> str:
     """Return sentences on how the compared predictions were obtained."""
     in_sample = "These are the final models' predictions for training rows, and not held-out ones."
     return {
         "after": in_sample,
-        "before": f"{sides.headings[0]} could not score the training rows of {sides.after}, so its own were "
-        f"used. {in_sample}",
+        "before": f"{versions.headings[0]} could not score the training rows of {versions.after}, so its own "
+        f"were used. {in_sample}",
         "shared": "Neither version could score the other's training rows. So each gives the prediction that "
         f"it stored for the rows that both tables hold. {in_sample}",
         "table": "Each version read the table through its own query and settings.",
@@ -49,9 +49,9 @@ def method_in_words(moves: Moves, sides: Sides) -> str:
     }[moves.basis]
 
 
-def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
+def headlines(moves: Moves, versions: VersionNames) -> Iterator[str]:
     """Yield the sentences that say how many rows' predictions changed, and in which way."""
-    opening = f"Of {_rows_in_words(moves, sides)}"
+    opening = f"Of {_rows_in_words(moves, versions)}"
     if not moves.changed:
         what = "decision" if moves.flips else "prediction"
         yield f"{opening}, no {what} changed."
@@ -59,9 +59,9 @@ def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
     share = percent(moves.changed / moves.rows)
     flips = moves.flips
     if flips:
-        ways = _flip_directions(flips, sides, flips.to_positive, flips.to_negative)
+        ways = _flip_directions(flips, versions, flips.to_positive, flips.to_negative)
         yield f"{opening}, {moves.changed:,} ({share}) got another decision: {ways}."
-        yield from (_flips_by_group(name, groups, flips, sides) for name, groups in moves.groups.items())
+        yield from (_flips_by_group(name, groups, flips, versions) for name, groups in moves.groups.items())
     elif moves.switches:
         noun = "class" if moves.changed_if_renumbered is None else "segment"
         top = moves.switches[0]
@@ -80,47 +80,49 @@ def headlines(moves: Moves, sides: Sides) -> Iterator[str]:
         )
 
 
-def _flip_directions(flips: Flips, sides: Sides, to_positive: int, to_negative: int) -> str:
+def _flip_directions(flips: Flips, versions: VersionNames, to_positive: int, to_negative: int) -> str:
     """Return a clause on how many decisions changed to each of the two classes."""
     if to_positive and to_negative:
-        positive = f"{sides.target} = {flips.positive}"
+        positive = f"{versions.target} = {flips.positive}"
         return f"{to_positive:,} went to {positive}, and {to_negative:,} to {flips.negative}"
     label = flips.positive if to_positive else flips.negative
-    return f"{'it' if to_positive + to_negative == 1 else 'all'} went to {sides.target} = {label}"
+    return f"{'it' if to_positive + to_negative == 1 else 'all'} went to {versions.target} = {label}"
 
 
-def _flips_by_group(name: str, groups: tuple[GroupMoves, ...], flips: Flips, sides: Sides) -> str:
+def _flips_by_group(name: str, groups: tuple[GroupMoves, ...], flips: Flips, versions: VersionNames) -> str:
     """Return sentences on the groups whose share of positive predictions changed most."""
     moved = [group for group in groups if group.changed]
     moved.sort(key=lambda group: -abs((group.after or 0) - (group.before or 0)))
     return " ".join(
         f"Where {name} is {group.group}, {group.changed:,} of {group.rows:,} changed: "
-        f"{_flip_directions(flips, sides, group.to_positive or 0, group.to_negative or 0)}."
+        f"{_flip_directions(flips, versions, group.to_positive or 0, group.to_negative or 0)}."
         for group in moved[:MOST_GROUPS_NAMED]
     )
 
 
-def tables(moves: Moves, sides: Sides) -> list[Listing]:
+def tables(moves: Moves, versions: VersionNames) -> list[TextTable]:
     """Return the tables of the changes: by group, between classes or segments, and in each numeric output."""
-    found = [_group_table(name, groups, moves, sides) for name, groups in moves.groups.items()]
+    found = [_group_table(name, groups, moves, versions) for name, groups in moves.groups.items()]
     if moves.switches and not moves.flips:
         rows = [(each.before, each.after, f"{each.rows:,}") for each in moves.switches[:MOST_SWITCHES]]
         note = f"The largest of {len(moves.switches):,} moves." * (len(moves.switches) > MOST_SWITCHES)
-        found.append(Listing([*sides.headings, "Rows"], rows, (0, 1), note))
+        found.append(TextTable([*versions.headings, "Rows"], rows, (0, 1), note))
     if moves.movements:
-        found.append(_movement_table(moves, sides))
+        found.append(_movement_table(moves, versions))
     return found
 
 
-def _group_table(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides: Sides) -> Listing:
+def _group_table(
+    name: str, groups: tuple[GroupMoves, ...], moves: Moves, versions: VersionNames
+) -> TextTable:
     """Return the table of the changes within each group of the column `name`."""
     headings = [name, "Rows"]
     rows = [[group.group, f"{group.rows:,}"] for group in groups]
     flips = moves.flips
     if flips:
         headings += [f"To {excerpt(label, LONGEST_HEADING)}" for label in (flips.positive, flips.negative)]
-        headings += sides.headings
-        positive = f"{sides.target} = {flips.positive}"
+        headings += versions.headings
+        positive = f"{versions.target} = {flips.positive}"
         note = f"The decisions that changed, and the share that each version calls {positive}."
         for row, group in zip(rows, groups, strict=True):
             row += [
@@ -130,7 +132,7 @@ def _group_table(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides:
                 f"{group.after:.1%}",
             ]
     elif groups[0].before is not None:
-        headings += sides.headings
+        headings += versions.headings
         note = "Each version's mean prediction."
         for row, group in zip(rows, groups, strict=True):
             row += [number(group.before), number(group.after)]
@@ -139,10 +141,10 @@ def _group_table(name: str, groups: tuple[GroupMoves, ...], moves: Moves, sides:
         note = "The rows with another prediction."
         for row, group in zip(rows, groups, strict=True):
             row += [f"{group.changed:,}", percent(group.changed / group.rows)]
-    return Listing(headings, rows, note=note)
+    return TextTable(headings, rows, note=note)
 
 
-def _movement_table(moves: Moves, sides: Sides) -> Listing:
+def _movement_table(moves: Moves, versions: VersionNames) -> TextTable:
     """Return the table of each numeric output's mean under both versions, and how far its rows moved."""
     rows = [
         (
@@ -152,8 +154,8 @@ def _movement_table(moves: Moves, sides: Sides) -> Listing:
         )
         for each in moves.movements
     ]
-    headings = ["Output", *sides.headings, "Mean move", "Largest", "Correlation"]
-    return Listing(headings, rows, note="Each version's mean, and how far a row moved in either direction.")
+    headings = ["Output", *versions.headings, "Mean move", "Largest", "Correlation"]
+    return TextTable(headings, rows, note="Each version's mean, and how far a row moved in either direction.")
 
 
 def _amount(value: float) -> str:
@@ -161,7 +163,7 @@ def _amount(value: float) -> str:
     return number(round(value, 12))
 
 
-def furthest(moves: Moves, sides: Sides, *, with_ids: bool) -> Listing:
+def furthest(moves: Moves, versions: VersionNames, *, with_ids: bool) -> TextTable:
     """Return the table of the rows whose predictions moved furthest. `with_ids` adds their id columns."""
     is_forecast = moves.basis == "forecasts"
     names = list(moves.furthest[0].ids) if with_ids or is_forecast else []
@@ -174,11 +176,11 @@ def furthest(moves: Moves, sides: Sides, *, with_ids: bool) -> Listing:
         ]
         for each in moves.furthest[:MOST_ROWS]
     ]
-    headings = [*([] if is_forecast else ["Row"]), *names, *sides.headings]
+    headings = [*([] if is_forecast else ["Row"]), *names, *versions.headings]
     notes = [f"In brackets is the probability of {moves.flips.positive}."] if moves.flips else []
     if len(rows) < moves.changed:
         notes.append(f"In all, {moves.changed:,} changed.")
-    return Listing(headings, rows, tuple(range(len(headings) - 2)), " ".join(notes))
+    return TextTable(headings, rows, tuple(range(len(headings) - 2)), " ".join(notes))
 
 
 def _prediction_text(columns: dict[str, Any]) -> str:

@@ -12,15 +12,16 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.formats import capitalized, score, setting
 
-Standing = Mapping[str, Any]  # It has name and version and, once promotion is decided, champion and reason.
+# It has the keys name and version and, once promotion is decided, champion and reason.
+RegistryStatus = Mapping[str, Any]
 
 # The last of these that the task has is shown beside the judged metric.
 COMPANIONS = ("roc_auc", "rmse", "pinball", "deviance")
-ACCEPTING = "To accept a failure that you understand is your choice, and mends nothing: see {}."
+WAIVER_HINT = "To accept a failure that you understand is your choice, and mends nothing: see {}."
 
 
 @dataclass(frozen=True)
-class Score:
+class HeadlineScore:
     """A metric's value, with its spread over the folds and the baseline's value."""
 
     metric: str
@@ -36,16 +37,16 @@ class Score:
         return score(self.value) + (f" ± {score(self.spread)}" if np.isfinite(self.spread) else "")
 
 
-def named(result: Result, status: Status) -> list[str]:
+def checks_with_status(result: Result, status: Status) -> list[str]:
     """Return the names of the checks that count as this status, once waivers are applied."""
     return [name for name, finding in result.findings.items() if finding.effective_status is status]
 
 
-def verdict_in_words(result: Result, registry: Standing | None = None) -> str:
+def verdict_in_words(result: Result, registry: RegistryStatus | None = None) -> str:
     """Return the sentences that say whether the model can be used."""
     if registry and "rejected_by" in registry:
         return f"Do not use this model: {registry['rejected_by']} rejected it in review."
-    failed = named(result, Status.FAIL)
+    failed = checks_with_status(result, Status.FAIL)
     if failed:
         return f"Do not use this model: it fails the {listing(failed)} check{'s' * (len(failed) > 1)}."
     waived = [name for name, finding in result.findings.items() if finding.waived]
@@ -56,17 +57,17 @@ def verdict_in_words(result: Result, registry: Standing | None = None) -> str:
     return text + f" {counted(causes, 'thing')} {'is' if causes == 1 else 'are'} worth a look." * bool(causes)
 
 
-def scores(evidence: Evidence) -> list[Score]:
+def scores(evidence: Evidence) -> list[HeadlineScore]:
     """Return the score that the checks judge and, with a target, any second score that complements it."""
     metrics = evidence.metrics
     if not evidence.task.has_target:
         # Without a target, `performance` judges the model on all rows.
-        return [Score(metrics.judged, metrics.train[metrics.judged], np.nan, None)]
+        return [HeadlineScore(metrics.judged, metrics.train[metrics.judged], np.nan, None)]
     companions = [name for name in COMPANIONS if name in metrics.cv][-1:]
     if companions == [metrics.judged]:
         companions = [evidence.usual_metric]
     return [
-        Score(
+        HeadlineScore(
             name,
             metrics.cv[name],
             np.nan if name in metrics.pooled else metrics.cv_std[name],
@@ -118,7 +119,7 @@ def tuning_in_words(evidence: Evidence) -> str | None:
     return " ".join(sentences) or None
 
 
-def standing_in_words(registry: Standing) -> str:
+def standing_in_words(registry: RegistryStatus) -> str:
     """Return sentences on whether the registered version is the champion, and why."""
     version = f"Version {registry['version']} of {registry['name']}"
     if "champion" not in registry:

@@ -26,7 +26,7 @@ from foldwise.report import (
     version_diff,
     weakness,
 )
-from foldwise.report.advice import Place, Way, outcome, to_act_on
+from foldwise.report.advice import Instruction, Invocation, actionable_finding, outcome
 from foldwise.report.costs import costs_in_words
 from foldwise.report.drivers import drivers
 from foldwise.report.formats import RIGHT_TO_LEFT, capitalized, in_reading_order, number, printable, score
@@ -75,7 +75,7 @@ LONGEST_CODE_IN_A_STEP = 240
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class FindingsWithPlot:
     """Some findings, by the name of their check, and the plot that illustrates them."""
 
     findings: dict[str, Finding]
@@ -83,11 +83,11 @@ class Exhibit:
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     """One of the next steps that the report recommends."""
 
     text: str
-    way: Way | None = None
+    instruction: Instruction | None = None
     check: str | None = None  # The check whose finding says more.
 
 
@@ -95,15 +95,14 @@ def render_report(
     result: Result,
     plots: Sequence[Plot],
     *,
-    registry: overview.Standing | None = None,
-    place: Place | None = None,
+    registry: overview.RegistryStatus | None = None,
+    invocation: Invocation | None = None,
     monitored: Mapping[str, Any] | None = None,
 ) -> str:
     """Return the report as HTML.
 
-    `registry` describes the registered version, if there is one. `place` is where the reader would change the
-    experiment, which decides how remedies are shown. `monitored` is the document of `foldwise monitor
-    --json`.
+    `registry` describes the registered version, if there is one. `invocation` says how the user ran foldwise,
+    which decides how remedies are shown. `monitored` is the document of `foldwise monitor --json`.
     """
     evidence = result.evidence
     unplaced = {plot.name: plot for plot in plots}
@@ -112,13 +111,16 @@ def render_report(
         _exhibits(result, (name, *consequences), SHOWN_BY | ALSO_SHOWN_BY, unplaced)
         for name, _, consequences in result.headlines
     ]
-    passed = _exhibits(result, overview.named(result, Status.PASS), SHOWN_BY, unplaced)
+    passed = _exhibits(result, overview.checks_with_status(result, Status.PASS), SHOWN_BY, unplaced)
     placed = {
         key: [unplaced.pop(name) for name in names if name in unplaced] for key, names in SECTIONS.items()
     }
     verb = "run" if registry else "check"
-    place = place or Place()
-    ways = {name: place.ways(each, evidence.experiment, verb) for name, each in result.findings.items()}
+    invocation = invocation or Invocation()
+    instructions = {
+        name: invocation.instructions(each, evidence.experiment, verb)
+        for name, each in result.findings.items()
+    }
     presentation = presentation_of(evidence)
     template = _environment().get_template(presentation.template)
     return template.render(
@@ -133,18 +135,18 @@ def render_report(
         registry=registry,
         live=live(monitored),
         whole=whole_model(result),
-        ways=ways,
-        steps=list(_next_steps(result, registry, ways, place)),
+        instructions=instructions,
+        steps=list(_next_steps(result, registry, instructions, invocation)),
         attention=attention,
         passed=passed,
-        skipped={name: result.findings[name] for name in overview.named(result, Status.SKIP)},
+        skipped={name: result.findings[name] for name in overview.checks_with_status(result, Status.SKIP)},
         plots=placed | {"scores": list(unplaced.values())},
     )
 
 
 def notebook_frame(result: Result) -> str:
     """Return the report in an iframe, so that its styles and the notebook's do not affect each other."""
-    page = render_report(result, draw_plots(result), place=Place(python=True))
+    page = render_report(result, draw_plots(result), invocation=Invocation(python=True))
     # Without this base, a link within the page would load the notebook into the frame.
     page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
     return (
@@ -198,7 +200,7 @@ def _verbatim(text: str) -> Markup:
 
 def _exhibits(
     result: Result, checks: Sequence[str], shown_by: Mapping[str, Sequence[str]], unplaced: dict[str, Plot]
-) -> list[Exhibit]:
+) -> list[FindingsWithPlot]:
     """Return the checks' findings grouped by the plot that shows them. Those without a plot form one group.
 
     Each plot that is used is removed from `unplaced`, so that it appears only once.
@@ -207,52 +209,57 @@ def _exhibits(
     for name in checks:
         plot = next((plot for plot in shown_by.get(name, ()) if plot in unplaced), "")
         groups.setdefault(plot, {})[name] = result.findings[name]
-    return [Exhibit(findings, unplaced.pop(plot, None)) for plot, findings in groups.items()]
+    return [FindingsWithPlot(findings, unplaced.pop(plot, None)) for plot, findings in groups.items()]
 
 
 def _next_steps(
-    result: Result, registry: overview.Standing | None, ways: Mapping[str, Sequence[Way]], place: Place
-) -> Iterator[Step]:
+    result: Result,
+    registry: overview.RegistryStatus | None,
+    instructions: Mapping[str, Sequence[Instruction]],
+    invocation: Invocation,
+) -> Iterator[NextStep]:
     """Yield the next steps: what to do about the main causes, and then how to retrain or use the model."""
     presentation = presentation_of(result.evidence)
-    failed = {*overview.named(result, Status.FAIL)}
+    failed = {*overview.checks_with_status(result, Status.FAIL)}
     causes = [each for each in result.headlines if not each.finding.waived]
     if failed:
         causes = [each for each in causes if failed & {each.name, *each.consequences}]
     for headline in causes[: None if failed else MOST_THINGS_TO_DO]:
-        name, finding = to_act_on(result, headline)
-        yield _step_for(name, finding, ways[name], result.evidence)
+        name, finding = actionable_finding(result, headline)
+        yield _step_for(name, finding, instructions[name], result.evidence)
     if failed or (registry and "rejected_by" in registry):
-        yield Step("Train it again.")
+        yield NextStep("Train it again.")
     elif registry and registry.get("waiting"):
         command = f"foldwise promote {registry['name']} {registry['version']}"
-        yield Step("Approve it, to put it in use:", Way("", (command,)))
+        yield NextStep("Approve it, to put it in use:", Instruction("", (command,)))
     elif registry:
         command = presentation.command_for(result.evidence.experiment, registry["name"])
         if not registry.get("champion"):
             command += f" --version {registry['version']}"
-        yield Step(presentation.command_label, Way("", (command,)))
+        yield NextStep(presentation.command_label, Instruction("", (command,)))
     elif commands.has_file(experiment := result.evidence.experiment):
-        command = place.register or commands.command_for(experiment)
-        yield Step("Register it, to score rows and retrain it:", Way("", (command,)))
+        command = invocation.register or commands.command_for(experiment)
+        yield NextStep("Register it, to score rows and retrain it:", Instruction("", (command,)))
     elif experiment.tables:  # The pipeline cannot read those.
         call = "result.predict()" if experiment.label else "result.predict(new_rows)"
-        yield Step(presentation.command_label, Way("", (call,)))
+        yield NextStep(presentation.command_label, Instruction("", (call,)))
     else:
-        yield Step(presentation.call_label, Way("", (presentation.call,)))
+        yield NextStep(presentation.call_label, Instruction("", (presentation.call,)))
 
 
-def _step_for(name: str, finding: Finding, ways: Sequence[Way], evidence: Evidence) -> Step:
+def _step_for(
+    name: str, finding: Finding, instructions: Sequence[Instruction], evidence: Evidence
+) -> NextStep:
     """Return the step for one finding: the rows to look at, and its remedy or the check's general advice."""
     words = []
     rows = finding.rows
     if rows:
         words.append(f"Look at row{'s' * (len(rows) > 1)} {listing(sorted(rows[:5]), total=len(rows))}.")
-    if ways:
-        is_short = sum(map(len, ways[0].lines)) <= LONGEST_CODE_IN_A_STEP
-        return Step(" ".join([*words, outcome(finding)]), ways[0] if is_short else None, name)
+    if instructions:
+        is_short = sum(map(len, instructions[0].lines)) <= LONGEST_CODE_IN_A_STEP
+        return NextStep(" ".join([*words, outcome(finding)]), instructions[0] if is_short else None, name)
     checks = rule_set_for(evidence.experiment).checks
     otherwise = checks[name].otherwise if name in checks else None
     if otherwise and not words:
         words.append(f"{capitalized(otherwise if isinstance(otherwise, str) else otherwise(evidence))}.")
-    return Step(" ".join(words) or "Read what it found, and what is left to do.", check=name)
+    return NextStep(" ".join(words) or "Read what it found, and what is left to do.", check=name)

@@ -8,14 +8,14 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import UNDEFINED, capitalized, number, score
+from foldwise.report.text_table import TextTable
 
 CALIBRATION = ("actual_rate", "mean_probability", "calibration_gap")
 SIGNED = ("calibration_gap", "mean_error")
 
 
-def group_tables(outcomes: GroupOutcomes) -> list[Listing]:
+def group_tables(outcomes: GroupOutcomes) -> list[TextTable]:
     """Return a table of the decisions and errors in each group and, for two classes, one of calibration."""
     calibration = [each for each in outcomes.measures if each.key in CALIBRATION]
     if len(calibration) < len(CALIBRATION):
@@ -24,10 +24,10 @@ def group_tables(outcomes: GroupOutcomes) -> list[Listing]:
     return [_group_table(outcomes, decisions), _group_table(outcomes, calibration)]
 
 
-def _group_table(outcomes: GroupOutcomes, measures: Sequence[Measure]) -> Listing:
+def _group_table(outcomes: GroupOutcomes, measures: Sequence[Measure]) -> TextTable:
     columns = [outcomes.groups, [f"{rows:,}" for rows in outcomes.rows], *map(_cells, measures)]
     headings = [outcomes.column, "Rows", *(capitalized(measure.words) for measure in measures)]
-    return Listing(headings, list(zip(*columns, strict=True)))
+    return TextTable(headings, list(zip(*columns, strict=True)))
 
 
 def _cells(measure: Measure) -> list[str]:
@@ -93,11 +93,11 @@ def test_in_words(evidence: Evidence) -> str | None:
     return " ".join([text, *test.notes])
 
 
-def test_table(evidence: Evidence) -> Listing:
+def test_table(evidence: Evidence) -> TextTable:
     """Return the table of each metric on the test rows, beside its cross-validated value."""
     assert evidence.test
     rows = [
         (capitalized(metric_name(name)), score(value), score(evidence.metrics.cv.get(name)))
         for name, value in evidence.test.metrics.items()
     ]
-    return Listing(["Metric", "Test rows", "Held out in the folds"], rows)
+    return TextTable(["Metric", "Test rows", "Held out in the folds"], rows)

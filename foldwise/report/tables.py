@@ -10,8 +10,9 @@ from foldwise.core.evidence.special_uses import special_uses
 from foldwise.core.preprocessing.expressions import PERIODS
 from foldwise.core.table import Column
 from foldwise.core.wording import counted, listing, metric_name
-from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, is_unstable, marked, strongest, vif_name
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, strongest, term_label, vif_name
 from foldwise.report.formats import capitalized, column_numbers, number, p_value, relativity, score, setting
+from foldwise.report.text_table import TextTable
 
 STATISTIC_NAMES = {
     "adjusted_r2": "Adjusted R2",
@@ -29,7 +30,7 @@ STATISTIC_NAMES = {
 }
 
 
-def metrics(evidence: Evidence) -> Listing:
+def metrics(evidence: Evidence) -> TextTable:
     """Return the table of each metric on held-out rows, on the training rows and for the baseline."""
     found = evidence.metrics
     columns = {
@@ -47,10 +48,10 @@ def metrics(evidence: Evidence) -> Listing:
     weight = evidence.experiment.weight
     if weight:
         note += f" Each row counts by its {weight}."
-    return Listing(["Metric", *columns], rows, note=note)
+    return TextTable(["Metric", *columns], rows, note=note)
 
 
-def coefficients(evidence: Evidence) -> Listing:
+def coefficients(evidence: Evidence) -> TextTable:
     """Return the table of the coefficients, with the strongest first and the intercept last."""
     terms = [*strongest(evidence), *(row for row in evidence.fit.coefficients if not row.columns)]
     has_classes = evidence.task.has_classes
@@ -101,12 +102,12 @@ def coefficients(evidence: Evidence) -> Listing:
             f" {UNSTABLE} Unstable: other terms nearly repeat this one (VIF above {UNSTABLE_VIF}), so its "
             "size and even its sign could change with other rows."
         )
-    return Listing(
-        ["Term", *columns], list(zip(map(marked, terms), *columns.values(), strict=True)), note=note
+    return TextTable(
+        ["Term", *columns], list(zip(map(term_label, terms), *columns.values(), strict=True)), note=note
     )
 
 
-def columns(evidence: Evidence) -> Listing:
+def columns(evidence: Evidence) -> TextTable:
     """Return the table of how each column is treated.
 
     Columns that the model does not learn from come first, since they are the ones to question.
@@ -133,7 +134,7 @@ def columns(evidence: Evidence) -> Listing:
         else:
             treatment = _role_in_words(evidence, role.name) + (f": {role.reason}" if role.reason else "")
         rows.append((column.name, column.kind, f"{column.missing:,}", treatment))
-    return Listing(["Column", "Kind", "Blanks", "Treatment"], rows, words=(0, 1, 3))
+    return TextTable(["Column", "Kind", "Blanks", "Treatment"], rows, text_columns=(0, 1, 3))
 
 
 def _role_in_words(evidence: Evidence, role: str) -> str:
@@ -198,7 +199,7 @@ def _treatments(evidence: Evidence, name: str, learned: Mapping[str, Any]) -> It
     yield f"{'standardized' if encoding.basis.standardize else 'used as it is'} ({facts})"
 
 
-def champion(evidence: Evidence, comparison: ChampionComparison) -> Listing:
+def champion(evidence: Evidence, comparison: ChampionComparison) -> TextTable:
     """Return the table that compares this model with the champion, for Evidence that holds no diff."""
     rows = [
         ("Model", comparison.model, evidence.model.spec.name),
@@ -209,7 +210,7 @@ def champion(evidence: Evidence, comparison: ChampionComparison) -> Listing:
         label = f"{capitalized(metric_name(comparison.metric))}, each on its own table"
         rows.append((label, score(comparison.score), score(own[comparison.metric])))
     note = f"This model lacks the champion's {listing(comparison.dropped, 10)}." * bool(comparison.dropped)
-    return Listing(["Measure", f"Version {comparison.version}", "This model"], rows, note=note)
+    return TextTable(["Measure", f"Version {comparison.version}", "This model"], rows, note=note)
 
 
 def statistics(evidence: Evidence) -> dict[str, str]:

@@ -16,12 +16,12 @@ from foldwise.core.result import Result
 from foldwise.core.user_code.objects import is_held
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report import answers, overview, review
-from foldwise.report.advice import Place, outcome, to_act_on
+from foldwise.report.advice import Invocation, actionable_finding, outcome
 from foldwise.report.commands import call_for, command_for
 from foldwise.report.console import MARGIN, STYLES, Command, Paragraph, as_table
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import capitalized, p_value, printable, score, setting
 from foldwise.report.presentations import presentation_of
+from foldwise.report.text_table import TextTable
 
 MOST_NOTES = 4
 BLANK_LINE = Text()
@@ -30,9 +30,9 @@ BLANK_LINE = Text()
 def summary(
     result: Result,
     *,
-    registry: overview.Standing | None = None,
+    registry: overview.RegistryStatus | None = None,
     next_steps: Sequence[str] = (),
-    place: Place | None = None,
+    invocation: Invocation | None = None,
 ) -> RenderableType:
     """Return what a person should know of a result, in about one screen. `next_steps` are commands."""
     evidence = result.evidence
@@ -42,7 +42,7 @@ def summary(
         Text.assemble((evidence.experiment.name, "bold"), f": {printable(presentation.subject(evidence))}"),
         Paragraph(result.verdict, "", f"bold {STYLES[result.verdict]}", overview.verdict_in_words(result)),
         *(Paragraph("", text) for sentence in sentences if (text := sentence(evidence))),
-        *(Paragraph("", text) for text in islice(answers.calls_in_words(evidence), 1)),
+        *(Paragraph("", text) for text in islice(answers.classification_in_words(evidence), 1)),
     ]
     tested = review.test_in_words(evidence)
     if tested:
@@ -51,12 +51,12 @@ def summary(
     if registry:
         closing.append(Text(printable(overview.standing_in_words(registry))))
     if result.verdict is Status.FAIL:
-        closing.append(Text(overview.ACCEPTING.format("--waive"), "dim"))
+        closing.append(Text(overview.WAIVER_HINT.format("--waive"), "dim"))
     if next_steps:
         closing += [Text("Next:", "bold"), *map(Command, next_steps)]
     return _spaced(
         opening,
-        *_causes(result, place or Place()),
+        *_causes(result, invocation or Invocation()),
         [*_passed_and_skipped(result), *_data_notes(evidence)],
         *([as_table(review.group_tables(each)[0])] for each in result.interpretation.fairness.values()),
         list(presentation.terminal_sections(result)),
@@ -69,14 +69,14 @@ def ranking(comparison: Comparison) -> RenderableType:
     metric = capitalized(metric_name(comparison.metric))
     rows = [_ranking_row(each, comparison) for each in comparison.candidates]
     table = as_table(
-        Listing(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4))
+        TextTable(["Model", metric, "Verdict", "Against the best", "Tuned to"], rows, (0, 2, 3, 4))
     )
     troubles = list(_errors_and_failures(comparison))
     chosen = comparison.recommended
     if chosen is None:
         name, result = next((each.name, each.result) for each in comparison.candidates if each.result)
         advice = f"No model passes its checks. What most holds back {name}, which scores best:"
-        return _spaced([table], troubles, [Text(advice, "bold"), *next(_causes(result, Place()))])
+        return _spaced([table], troubles, [Text(advice, "bold"), *next(_causes(result, Invocation()))])
     advice = f"Recommended: {chosen.name}, the simplest sound model that is as good as any.\nTrain it:"
     line = call_for(chosen.experiment) if is_held(chosen.experiment.model) else command_for(chosen.experiment)
     return _spaced([table], troubles, [Text(advice, "bold"), Command(line)])
@@ -88,26 +88,29 @@ def _spaced(*blocks: Sequence[RenderableType]) -> Group:
     return Group(*parts[1:])
 
 
-def _causes(result: Result, place: Place) -> Iterator[list[RenderableType]]:
+def _causes(result: Result, invocation: Invocation) -> Iterator[list[RenderableType]]:
     """Yield a block for each root cause, with its remedy. A remedy that several share is shown once."""
     changes_shown = []
     for headline in result.headlines:
         consequences = [f"{echo} ({result.findings[echo].status})" for echo in headline.consequences]
         parts: list[RenderableType] = [_finding_paragraph(headline.name, headline.finding, consequences)]
-        name, finding = to_act_on(result, headline)
+        name, finding = actionable_finding(result, headline)
         if name != headline.name:
             parts.append(Paragraph("", f"For {name}: {outcome(finding)}"))
         if finding.change not in changes_shown:
             changes_shown.append(finding.change)
-            for way in place.ways(finding, result.evidence.experiment):
-                parts += [Paragraph("", way.label), *(Command(line, MARGIN + 2) for line in way.lines)]
+            for instruction in invocation.instructions(finding, result.evidence.experiment):
+                parts += [
+                    Paragraph("", instruction.label),
+                    *(Command(line, MARGIN + 2) for line in instruction.lines),
+                ]
         yield parts
 
 
 def _passed_and_skipped(result: Result) -> Iterator[Paragraph]:
     """Yield a paragraph that lists the checks that passed, and one for those that were skipped."""
     for status in (Status.PASS, Status.SKIP):
-        names = overview.named(result, status)
+        names = overview.checks_with_status(result, status)
         if names:
             yield Paragraph(status, ", ".join(names), STYLES[status])
 
@@ -163,7 +166,7 @@ def _errors_and_failures(comparison: Comparison) -> Iterator[Paragraph]:
     for each in comparison.candidates:
         if each.result is None:
             yield Paragraph("Error", f"{each.name} could not be trained. {each.error}", "red")
-        elif failed := overview.named(each.result, Status.FAIL):
+        elif failed := overview.checks_with_status(each.result, Status.FAIL):
             failing.setdefault(listing(failed), []).append(each.name)
     for checks, names in failing.items():
         text = f"{listing(names, len(names))} fail{'s' * (len(names) == 1)} {checks}."

@@ -14,9 +14,9 @@ from foldwise.core.tasks.metric_names import LOSSES
 from foldwise.core.wording import apart, counted, excerpt, listing, metric_name
 from foldwise.report import changed_effects, moved_rows
 from foldwise.report.console import Paragraph, as_table
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import capitalized, number, percent, score
-from foldwise.report.sides import Sides
+from foldwise.report.text_table import TextTable
+from foldwise.report.version_names import VersionNames
 
 StatusChanges = Mapping[str, tuple[str | None, str | None]]
 MOST_NAMED = 10
@@ -26,28 +26,28 @@ NOT_SET = "not set"
 
 
 @dataclass(frozen=True)
-class Part:
+class DiffSection:
     """One section of a diff, with its heading, sentences and tables."""
 
     heading: str
     sentences: list[str]
-    tables: list[Listing]
+    tables: list[TextTable]
     is_shortened: bool = False  # Whether a terminal may show only the first rows of its tables.
 
 
-def headlines(diff: VersionDiff, sides: Sides) -> list[str]:
+def headlines(diff: VersionDiff, versions: VersionNames) -> list[str]:
     """Return the sentences that a reviewer should read first."""
     sentences = []
     if diff.before.model != diff.after.model:
         sentences.append(f"The model was {diff.before.model}, and is {diff.after.model}.")
-    sentences += _columns_in_words(diff, sides)
+    sentences += _columns_in_words(diff, versions)
     sentences += _top_driver_in_words(diff)
     reversals = [change.name for change in diff.effects if change.is_reversed]
     if reversals:
         subject = "effect of {} has" if len(reversals) == 1 else "effects of {} have"
         sentences.append(f"The {subject.format(listing(reversals, MOST_NAMED))} reversed.")
     if diff.moves:
-        sentences += moved_rows.headlines(diff.moves, sides)
+        sentences += moved_rows.headlines(diff.moves, versions)
         lacking = [name for name in diff.columns.protected if name not in diff.moves.groups]
         if lacking:
             sentences.append(f"Those rows lack {listing(lacking)}, so nothing is counted by those groups.")
@@ -58,51 +58,57 @@ def headlines(diff: VersionDiff, sides: Sides) -> list[str]:
     return sentences
 
 
-def parts(diff: VersionDiff, checks: StatusChanges, sides: Sides, *, with_ids: bool) -> list[Part]:
+def sections(
+    diff: VersionDiff, checks: StatusChanges, versions: VersionNames, *, with_ids: bool
+) -> list[DiffSection]:
     """Return the sections that follow the headlines.
 
     `with_ids` names the rows that moved by their ids, as well as by number.
     """
-    found = [Part("The two versions", [], [_overview_table(diff, checks, sides)])]
+    found = [DiffSection("The two versions", [], [_overview_table(diff, checks, versions)])]
     if diff.settings:
         rows = [(each.key, _setting_text(each.before), _setting_text(each.after)) for each in diff.settings]
-        found.append(Part("Settings", [], [Listing(["Setting", *sides.headings], rows, words=(0, 1, 2))]))
+        found.append(
+            DiffSection(
+                "Settings", [], [TextTable(["Setting", *versions.headings], rows, text_columns=(0, 1, 2))]
+            )
+        )
     else:
-        found.append(Part("Settings", ["No setting differs."], []))
-    if diff.moves and (tables := moved_rows.tables(diff.moves, sides)):
-        found.append(Part("What moved", [moved_rows.method_in_words(diff.moves, sides)], tables))
+        found.append(DiffSection("Settings", ["No setting differs."], []))
+    if diff.moves and (tables := moved_rows.tables(diff.moves, versions)):
+        found.append(DiffSection("What moved", [moved_rows.method_in_words(diff.moves, versions)], tables))
     if diff.importance:
-        found.append(Part("Importance", [], [_importance_table(diff, sides)], is_shortened=True))
+        found.append(DiffSection("Importance", [], [_importance_table(diff, versions)], is_shortened=True))
     if diff.effects:
-        found.append(Part("Effects", [], [changed_effects.table(diff, sides)], is_shortened=True))
+        found.append(DiffSection("Effects", [], [changed_effects.table(diff, versions)], is_shortened=True))
     if diff.moves and diff.moves.furthest:
-        furthest = moved_rows.furthest(diff.moves, sides, with_ids=with_ids)
-        found.append(Part("The rows that moved furthest", [], [furthest]))
+        furthest = moved_rows.furthest(diff.moves, versions, with_ids=with_ids)
+        found.append(DiffSection("The rows that moved furthest", [], [furthest]))
     return found
 
 
-def for_terminal(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Iterator[Any]:
+def for_terminal(diff: VersionDiff, checks: StatusChanges, versions: VersionNames) -> Iterator[Any]:
     """Yield the lines, paragraphs and tables of `foldwise diff`."""
     yield ""
-    yield from (Paragraph("  -", sentence) for sentence in headlines(diff, sides))
-    for part in parts(diff, checks, sides, with_ids=True):
+    yield from (Paragraph("  -", sentence) for sentence in headlines(diff, versions))
+    for section in sections(diff, checks, versions, with_ids=True):
         yield ""
-        yield Paragraph(part.heading, "")
-        yield from (Paragraph("", sentence) for sentence in part.sentences)
-        for k, content in enumerate(part.tables):
-            rows = content.rows[:MOST_ROWS_IN_A_TERMINAL] if part.is_shortened else content.rows
-            if k or part.sentences:
+        yield Paragraph(section.heading, "")
+        yield from (Paragraph("", sentence) for sentence in section.sentences)
+        for k, content in enumerate(section.tables):
+            rows = content.rows[:MOST_ROWS_IN_A_TERMINAL] if section.is_shortened else content.rows
+            if k or section.sentences:
                 yield ""
-            yield as_table(Listing(content.headings, rows, content.words))
+            yield as_table(TextTable(content.headings, rows, content.text_columns))
             more = f"--json lists {len(content.rows):,}." * (len(rows) < len(content.rows))
             note = f"{content.note} {more}".strip()
             if note:
                 yield Paragraph("", note)
 
 
-def sides_in_a_report(result: Result, comparison: ChampionComparison) -> Sides:
+def names_in_a_report(result: Result, comparison: ChampionComparison) -> VersionNames:
     """Return the names by which a report calls the champion and this model."""
-    return Sides(f"version {comparison.version}", "this model", result.evidence.experiment.target)
+    return VersionNames(f"version {comparison.version}", "this model", result.evidence.experiment.target)
 
 
 def in_brief(diff: VersionDiff) -> str:
@@ -119,13 +125,15 @@ def in_brief(diff: VersionDiff) -> str:
     return f"it {listing(clauses)}" if clauses else "it has the same features"
 
 
-def parts_in_a_report(result: Result, comparison: ChampionComparison, diff: VersionDiff) -> list[Part]:
+def sections_in_a_report(
+    result: Result, comparison: ChampionComparison, diff: VersionDiff
+) -> list[DiffSection]:
     """Return the diff's sections for the report. They name no row by its id, since a report is shared."""
     checks = status_changes(comparison.statuses, result.findings)
-    return parts(diff, checks, sides_in_a_report(result, comparison), with_ids=False)
+    return sections(diff, checks, names_in_a_report(result, comparison), with_ids=False)
 
 
-def contest(comparison: ChampionComparison) -> Listing | None:
+def head_to_head_table(comparison: ChampionComparison) -> TextTable | None:
     """Return the table of the scores that `challenger` compared, or None if it compared none.
 
     A refitted model is labelled as such, and not as the version itself.
@@ -160,13 +168,13 @@ def contest(comparison: ChampionComparison) -> Listing | None:
     label = capitalized(metric_name(metric))
     scores = apart([head_to_head.champion**power, head_to_head.candidate**power], 4)
     note += " A lower score is better." * (metric in LOSSES)
-    return Listing(["On the same rows", label], list(zip(models, scores, strict=True)), note=note)
+    return TextTable(["On the same rows", label], list(zip(models, scores, strict=True)), note=note)
 
 
-def _columns_in_words(diff: VersionDiff, sides: Sides) -> Iterator[str]:
+def _columns_in_words(diff: VersionDiff, versions: VersionNames) -> Iterator[str]:
     """Yield sentences on the features and pairs that were added, dropped or redefined."""
     columns = diff.columns
-    subject = capitalized(sides.after)
+    subject = capitalized(versions.after)
     if columns.added:
         yield f"{subject} adds {_features_in_words(columns.added)}."
     protected = [name for name in columns.added if name in columns.protected]
@@ -206,7 +214,7 @@ def _top_driver_in_words(diff: VersionDiff) -> Iterator[str]:
         )
 
 
-def _overview_table(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> Listing:
+def _overview_table(diff: VersionDiff, checks: StatusChanges, versions: VersionNames) -> TextTable:
     """Return the table of both versions' models, data, scores and changed check statuses."""
     before = diff.before
     after = diff.after
@@ -223,7 +231,7 @@ def _overview_table(diff: VersionDiff, checks: StatusChanges, sides: Sides) -> L
         rows.append((f"Selection ratio by {name}, held out", then, now))
     for name, statuses in checks.items():
         rows.append((f"Check {name}", statuses[0] or "not run", statuses[1] or "not run"))
-    return Listing(["Measure", *sides.headings], rows)
+    return TextTable(["Measure", *versions.headings], rows)
 
 
 def _setting_text(value: Any) -> str:
@@ -236,7 +244,7 @@ def _setting_text(value: Any) -> str:
     return excerpt(value if isinstance(value, str) else json.dumps(value), LONGEST_SETTING)
 
 
-def _importance_table(diff: VersionDiff, sides: Sides) -> Listing:
+def _importance_table(diff: VersionDiff, versions: VersionNames) -> TextTable:
     def share(side: Importance | None, is_unused: bool) -> str:
         return percent(side.share) if side else "not used" if is_unused else "n/a"
 
@@ -249,4 +257,6 @@ def _importance_table(diff: VersionDiff, sides: Sides) -> Listing:
         )
         for each in diff.importance
     ]
-    return Listing(["Column", *sides.headings], rows, note="Each column's share of the version's importance.")
+    return TextTable(
+        ["Column", *versions.headings], rows, note="Each column's share of the version's importance."
+    )

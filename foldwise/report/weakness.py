@@ -13,8 +13,9 @@ from foldwise.core.result import Result
 from foldwise.core.wording import apart, counted, listing, metric_name
 from foldwise.report.answers import quantity
 from foldwise.report.decision_tables import amounts
-from foldwise.report.drivers import Listing, segment_sizes
+from foldwise.report.drivers import segment_sizes
 from foldwise.report.formats import UNDEFINED, capitalized, number, percent, score
+from foldwise.report.text_table import TextTable
 
 OFF = "*"
 FALSE_ALARMS = 0.05
@@ -38,13 +39,14 @@ def weakness_in_words(result: Result) -> Iterator[str]:
             lost = max(1 - evidence.metrics.train["explained_variance"], 0)
             yield f"It leaves out {percent(lost)} of the variance."
         return
-    spots = interpretation.misses.found if interpretation.misses else ()
+    spots = interpretation.blind_spot_search.found if interpretation.blind_spot_search else ()
     if spots:
         yield _blind_spot(evidence, spots[0])
-    if interpretation.search and (weak := interpretation.search.weak):
-        yield _weak_slice(evidence, weak)
-    elif interpretation.search and interpretation.search.searched and not spots:
-        yield f"Of {interpretation.search.searched:,} slices searched, no large one is worse beyond chance."
+    search = interpretation.weak_slice_search
+    if search and search.weak:
+        yield _weak_slice(evidence, search.weak)
+    elif search and search.searched and not spots:
+        yield f"Of {search.searched:,} slices searched, no large one is worse beyond chance."
     elif not spots:
         yield "There are too few held-out rows to search for a weak slice."
     yield from _named_slices(
@@ -134,7 +136,7 @@ def _named_slices(evidence: Evidence, by_column: Mapping[str, Sequence[Slice]]) 
         yield f"By {listing(list(by_column), 3)}, {subject} are right on average, within noise."
 
 
-def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
+def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> TextTable:
     """Return the table of each slice's score and its actual and expected values, with 95% intervals."""
 
     def between(low: float, high: float, spelt: Sequence[str]) -> str:
@@ -163,24 +165,24 @@ def slices(evidence: Evidence, heading: str, found: Sequence[Slice]) -> Listing:
     if any(each.is_off for each in found):
         note += f" {OFF} Expected lies outside the interval, as it will for one slice in twenty by chance."
     judged = capitalized(metric_name(evidence.metrics.judged))
-    return Listing(
+    return TextTable(
         [heading, "Rows", judged, *map(metric_name, errors), "Actual", "Expected", "Ratio"], rows, note=note
     )
 
 
-def recall_by_slice(evidence: Evidence, column: str, found: Sequence[Slice]) -> Listing | None:
+def recall_by_slice(evidence: Evidence, column: str, found: Sequence[Slice]) -> TextTable | None:
     """Return the table of the positive class's recall in each slice, or None unless there are two classes."""
     rows = [(each.level, *_recall_cells(each.recall)) for each in found if each.recall]
     if not rows:
         return None
     positive = evidence.model.features.classes[1]
     note = f"Recall is the share of the held-out rows of {positive} that the model calls {positive}."
-    return Listing(
+    return TextTable(
         [f"Recall by {column}", "Caught", "Recall", "95% interval"], rows, note=note + _recall_note(evidence)
     )
 
 
-def blind_spots(evidence: Evidence, misses: BlindSpots) -> Listing:
+def blind_spots(evidence: Evidence, misses: BlindSpots) -> TextTable:
     """Return the table of the slices in which a class's recall is far below its recall elsewhere."""
     rows = [
         (spot.rule, spot.label, *_recall_cells(spot.recall), f"{spot.rest.share:.1%}")
@@ -191,7 +193,7 @@ def blind_spots(evidence: Evidence, misses: BlindSpots) -> Listing:
         "rows, beyond what chance would give among so many. They may overlap."
     )
     headings = ["Where it misses most", "Class", "Caught", "Recall", "95% interval", "Elsewhere"]
-    return Listing(headings, rows, words=(0, 1), note=note + _recall_note(evidence))
+    return TextTable(headings, rows, text_columns=(0, 1), note=note + _recall_note(evidence))
 
 
 def _recall_cells(recall: Recall) -> tuple[str, str, str]:

@@ -18,11 +18,11 @@ from foldwise.core.result import Result
 from foldwise.core.wording import counted, excerpt, listing
 from foldwise.report import lookup_tables
 from foldwise.report.curves import LONGEST_LEVEL, multiplies
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import number
-from foldwise.report.lookup_tables import BLANK, EVERY_TEXT, NO_ROWS, OTHER, Precision, in_blocks, plain
+from foldwise.report.lookup_tables import BLANK, EVERY_TEXT, NO_ROWS, OTHER, Rounding, in_blocks, plain
 from foldwise.report.plots import Plot, plot_of
 from foldwise.report.plots.effects import drawing_of
+from foldwise.report.text_table import TextTable
 
 MOST_WORKED = 12  # The other terms of the worked row are folded away.
 MOST_UNFOLDED = 3
@@ -30,12 +30,12 @@ MOST_DRAWN = 100
 
 
 @dataclass(frozen=True)
-class Part:
+class TermSection:
     """One term of the model, with its lookup tables and any plot."""
 
     name: str
     summary: str
-    tables: list[Listing]
+    tables: list[TextTable]
     beyond: str = ""  # How its trend goes on after the last entry.
     plot: Plot | None = None
 
@@ -48,10 +48,10 @@ class WholeModel:
     base: str
     combining: list[str]
     reading: list[str]  # How to look a row up, for each kind of term that the model has.
-    worked: list[Listing]
-    worked_rest: list[Listing]
+    worked: list[TextTable]
+    worked_rest: list[TextTable]
     outcome: str  # What the worked row's sum comes to.
-    parts: list[Part]
+    parts: list[TermSection]
 
     @property
     def is_folded(self) -> bool:
@@ -64,19 +64,21 @@ def whole_model(result: Result) -> WholeModel | None:
     predictor = model.predictor
     if not (isinstance(predictor, Additive) and model.experiment.study_kind.fits_source_rows):
         return None
-    precision = Precision.of(model)
+    rounding = Rounding.of(model)
     terms: list[Effect | WordEffect] = [*predictor.effects, *predictor.words]
     terms.sort(key=lambda term: -term.spread)
-    row = _WorkedRow(result, predictor, terms, precision)
+    row = _WorkedRow(result, predictor, terms, rounding)
     return WholeModel(
         contents=_contents(predictor, model),
-        base=_by_score(predictor.intercept, model, precision),
+        base=_by_score(predictor.intercept, model, rounding),
         combining=list(_how_to_combine(model)),
         reading=list(_how_to_look_up(predictor, model)),
         worked=row.table(),
         worked_rest=row.rest(),
         outcome=row.outcome(),
-        parts=[_part(term, result, precision, is_drawn=k < MOST_DRAWN) for k, term in enumerate(terms)],
+        parts=[
+            _term_section(term, result, rounding, is_drawn=k < MOST_DRAWN) for k, term in enumerate(terms)
+        ],
     )
 
 
@@ -98,9 +100,9 @@ def _contents(predictor: Additive, model: Model) -> str:
     return listing([counted(count, noun) for noun, count in counts.items() if count]) or "no term"
 
 
-def _by_score(values: np.ndarray, model: Model, precision: Precision) -> str:
+def _by_score(values: np.ndarray, model: Model, rounding: Rounding) -> str:
     """Return `values`, of shape (n_scores,), as text. Beyond two classes each is named by its class."""
-    amounts = [precision.amount(value, signed=False) for value in values]
+    amounts = [rounding.amount(value, signed=False) for value in values]
     if len(amounts) == 1:
         return amounts[0]
     classes = model.features.classes
@@ -170,17 +172,19 @@ def _how_to_look_up(predictor: Additive, model: Model) -> Iterator[str]:
         )
 
 
-def _part(term: Effect | WordEffect, result: Result, precision: Precision, *, is_drawn: bool) -> Part:
+def _term_section(
+    term: Effect | WordEffect, result: Result, rounding: Rounding, *, is_drawn: bool
+) -> TermSection:
     model = result.evidence.model
     summary = (
-        f"typically ±{number(term.spread, 2)}" if term.spread >= precision.unit else "adds next to nothing"
+        f"typically ±{number(term.spread, 2)}" if term.spread >= rounding.unit else "adds next to nothing"
     )
     if isinstance(term, WordEffect):
-        return Part(_term_name(term), summary, lookup_tables.of_words(term, model, precision))
-    tables = lookup_tables.of_effect(term, result.evidence, precision)
+        return TermSection(_term_name(term), summary, lookup_tables.of_words(term, model, rounding))
+    tables = lookup_tables.of_effect(term, result.evidence, rounding)
     is_curve = len(term.axes) == 1 and term.axes[0].shape != "levels" and len(term.axes[0].knots) > 2
     plot = plot_of(_term_name(term), drawing_of(term), result) if is_curve and is_drawn else None
-    return Part(_term_name(term), summary, tables, _trend_note(term, model), plot)
+    return TermSection(_term_name(term), summary, tables, _trend_note(term, model), plot)
 
 
 def _trend_note(effect: Effect, model: Model) -> str:
@@ -198,10 +202,10 @@ class _WorkedRow:
     """An invented row, with what each term adds for it."""
 
     def __init__(
-        self, result: Result, predictor: Additive, terms: Sequence[Effect | WordEffect], precision: Precision
+        self, result: Result, predictor: Additive, terms: Sequence[Effect | WordEffect], rounding: Rounding
     ) -> None:
         self._model = result.evidence.model
-        self._precision = precision
+        self._rounding = rounding
         self._frame = typical_row(result.evidence)
         self._values = values_of(Cells(self._model.features, self._model.rows(self._frame)))
         self._base = predictor.intercept
@@ -210,38 +214,38 @@ class _WorkedRow:
         self._sum = self._base + self._added.sum(axis=0)
         self._shown = MOST_WORKED if len(terms) > MOST_WORKED + 5 else len(terms)
 
-    def table(self) -> list[Listing]:
+    def table(self) -> list[TextTable]:
         """Return the base, the strongest terms, the total of the others, and the sum."""
         rows = [self._line("Base value", "", self._base, signed=False)]
         rows += map(self._term_line, range(self._shown))
         others = len(self._terms) - self._shown
         if others:
             rows.append(self._line(counted(others, "other term"), "", self._added[self._shown :].sum(axis=0)))
-        return self._listing([*rows, self._line("Sum", "", self._sum, signed=False)])
+        return self._tables([*rows, self._line("Sum", "", self._sum, signed=False)])
 
-    def rest(self) -> list[Listing]:
+    def rest(self) -> list[TextTable]:
         """Return the tables of the weaker terms, of which `table` gives only the total."""
         rows = [self._term_line(k) for k in range(self._shown, len(self._terms))]
-        return self._listing(rows) if rows else []
+        return self._tables(rows) if rows else []
 
     def outcome(self) -> str:
         """Return the sentence that turns the sum into the model's own prediction."""
         model = self._model
         features = model.features
         [output] = model.output(self._frame)
-        total = self._precision.amount(self._sum[0], signed=False)
+        total = self._rounding.amount(self._sum[0], signed=False)
         if len(features.classes) > 2:
             shares = (
                 f"{share:.1%} for {label}" for share, label in zip(output, features.classes, strict=True)
             )
             return f"So the probabilities are {'; '.join(shares)}."
         if features.classes:
-            negated = self._precision.amount(-self._sum[0], signed=False)
+            negated = self._rounding.amount(-self._sum[0], signed=False)
             return (
                 f"So the probability of {features.classes[1]} is 1 / (1 + exp({negated})) = {output[1]:.1%}."
             )
         if not multiplies(model):
-            return f"So it predicts {features.target} = {self._precision.amount(output, signed=False)}."
+            return f"So it predicts {features.target} = {self._rounding.amount(output, signed=False)}."
         prediction = number(float(model.family.mean(output)))
         if not features.exposure:
             return f"So it predicts {features.target} = exp({total}) = {prediction}."
@@ -251,12 +255,12 @@ class _WorkedRow:
             f"{exposure} = {prediction}."
         )
 
-    def _listing(self, rows: Sequence[Sequence[str]]) -> list[Listing]:
+    def _tables(self, rows: Sequence[Sequence[str]]) -> list[TextTable]:
         headings = ["Term", "This row", *lookup_tables.score_headings(self._model)]
-        return in_blocks(Listing(headings, rows, words=(0, 1)))
+        return in_blocks(TextTable(headings, rows, text_columns=(0, 1)))
 
     def _line(self, name: str, cells: str, amounts: np.ndarray, *, signed: bool = True) -> list[str]:
-        return [name, cells, *(self._precision.amount(each, signed=signed) for each in amounts)]
+        return [name, cells, *(self._rounding.amount(each, signed=signed) for each in amounts)]
 
     def _term_line(self, k: int) -> list[str]:
         term = self._terms[k]

@@ -240,10 +240,10 @@ class Result(result.Result):
         Args:
             path: The file to write or replace. Its name must end in .html or .htm.
         """
-        from foldwise.report.advice import Place
+        from foldwise.report.advice import Invocation
 
         refuse_to_overwrite(Path(path))
-        write_report(self, Path(path), self.registry, Place(python=True))
+        write_report(self, Path(path), self.registry, Invocation(python=True))
 
     def export(
         self,
@@ -288,10 +288,10 @@ class Result(result.Result):
         return f"<foldwise result of {name}: {experiment.model_name}, {score}, {self.verdict}>"
 
     def __str__(self) -> str:
-        from foldwise.report.advice import Place
+        from foldwise.report.advice import Invocation
         from foldwise.report.terminal import summary
 
-        return _as_text(summary(self, registry=self.registry, place=Place(python=True)))
+        return _as_text(summary(self, registry=self.registry, invocation=Invocation(python=True)))
 
     def _repr_html_(self) -> str:
         from foldwise.report.page import notebook_frame

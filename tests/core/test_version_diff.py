@@ -21,12 +21,12 @@ from foldwise.core.result_json.diff import diff_document
 from foldwise.report import changed_effects
 from foldwise.report.page import render_report
 from foldwise.report.plots import draw_plots
-from foldwise.report.sides import Sides
 from foldwise.report.version_diff import for_terminal, headlines
+from foldwise.report.version_names import VersionNames
 from foldwise.scoring import Scorer
 from tests.core.checks.tables import amounts, answers, blobs, measured, succeeding
 
-SIDES = Sides("version 1", "version 2", "y")
+VERSION_NAMES = VersionNames("version 1", "version 2", "y")
 AMOUNTS = amounts(400)
 ANSWERS = answers(600)
 THOUSANDTHS = "SELECT * REPLACE (a * 1000 AS a) FROM source"
@@ -43,7 +43,7 @@ def diffed(before, after):
     diff = serialization.load(VersionDiff, file)
     json.dumps(diff_document(diff, {}), allow_nan=False)
     console = Console(file=io.StringIO())
-    for part in for_terminal(diff, {}, SIDES):
+    for part in for_terminal(diff, {}, VERSION_NAMES):
         console.print(part)
     return diff
 
@@ -56,7 +56,7 @@ def predicted(evidence, frame):
 
 
 def said(diff):
-    return " ".join(headlines(diff, SIDES))
+    return " ".join(headlines(diff, VERSION_NAMES))
 
 
 def test_flips_by_group_are_those_of_the_two_models_predictions():
@@ -169,7 +169,7 @@ def test_each_effect_in_the_table_is_what_the_model_predicts(first, second, outc
     diff = diffed(*versions)
 
     assert len(diff.effects) >= 3
-    for change, row in zip(diff.effects, changed_effects.table(diff, SIDES).rows, strict=True):
+    for change, row in zip(diff.effects, changed_effects.table(diff, VERSION_NAMES).rows, strict=True):
         ends = [(change.levels or change.points)[place] for place in change.contrast]
         two_rows = table.iloc[[0, 0]].assign(**{change.name: ends})
         for evidence, shown in zip(versions, row[2:], strict=True):

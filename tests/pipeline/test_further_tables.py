@@ -170,7 +170,7 @@ def test_a_tables_password_is_in_nothing_that_is_stored_or_shown():
 
     shown = [
         request.words(),
-        request.place("check").command({"seed": 1}),
+        request.invocation("check").command({"seed": 1}),
         without_secrets(request.experiment()),
     ]
     assert "s3cret" in request.experiment().tables["t"].source

@@ -11,7 +11,7 @@ from foldwise.assets.model import asset_check
 from foldwise.cli.request import parse_request
 from foldwise.core.finding import Finding, Status
 from foldwise.reading.experiments import load_experiment
-from foldwise.report.advice import Place, outcome
+from foldwise.report.advice import Invocation, outcome
 from foldwise.report.page import notebook_frame, render_report
 from foldwise.report.terminal import summary
 from tests.core.checks.tables import amounts, judged
@@ -60,22 +60,27 @@ def steps(result):
 
 def test_a_command_comes_back_whole_with_the_change_made_and_no_more():
     request = parse_request(shlex.split("t.csv --target y --model ols --param std_errors=hc3 --group g"))
-    place = request.place("check")
+    invocation = request.invocation("check")
 
-    (way,) = place.ways(replace(TWINS, change=CHANGE), request.experiment())
+    (instruction,) = invocation.instructions(replace(TWINS, change=CHANGE), request.experiment())
 
-    assert parse_request(shlex.split(way.lines[0])[2:]).experiment() == request.experiment().changed(**CHANGE)
+    assert parse_request(shlex.split(instruction.lines[0])[2:]).experiment() == request.experiment().changed(
+        **CHANGE
+    )
     assert (
-        place.command({"model": "huber", "params": {}})
+        invocation.command({"model": "huber", "params": {}})
         == "foldwise check t.csv --target y --group g --model huber"
     )
 
 
 def test_a_command_shows_no_password():
-    place = parse_request(["postgresql://ann:SECRET@db/shop", "--target", "y", "--name", "n"]).place("run")
+    invocation = parse_request(
+        ["postgresql://ann:SECRET@db/shop", "--target", "y", "--name", "n"]
+    ).invocation("run")
 
     assert (
-        place.command({"folds": 3}) == "foldwise run postgresql://ann@db/shop --target y --folds 3 --name n"
+        invocation.command({"folds": 3})
+        == "foldwise run postgresql://ann@db/shop --target y --folds 3 --name n"
     )
 
 
@@ -85,7 +90,7 @@ def test_an_experiment_file_and_dagster_get_its_keys(tmp_path):
     request, finding = parse_request(["e.yaml"]), replace(TWINS, change=CHANGE)
     changed = request.experiment().changed(**CHANGE)
 
-    keys, once = request.place("run").ways(finding, request.experiment())
+    keys, once = request.invocation("run").instructions(finding, request.experiment())
 
     assert parse_request(shlex.split(once.lines[0])[2:]).experiment() == changed
     file.write_text(file.read_text() + "\n".join(keys.lines))
@@ -96,17 +101,19 @@ def test_an_experiment_file_and_dagster_get_its_keys(tmp_path):
 
 
 def test_python_gets_keyword_arguments(case, finding_of):
-    (way,) = Place().ways(replace(TWINS, change=CHANGE), case("ridge").evidence.experiment)
+    (instruction,) = Invocation().instructions(
+        replace(TWINS, change=CHANGE), case("ridge").evidence.experiment
+    )
 
-    assert eval(f"dict({way.lines[0]})") == CHANGE
+    assert eval(f"dict({instruction.lines[0]})") == CHANGE
     text = words(html.unescape(notebook_frame(finding_of(collinearity=TWINS))))
     assert "exclude=['age']" in text and "--exclude" not in text
 
 
 def test_the_terminal_puts_the_whole_command_on_one_line_under_its_finding(finding_of):
-    place = parse_request(["houses.csv", "--target", "price"]).place("check")
+    invocation = parse_request(["houses.csv", "--target", "price"]).invocation("check")
 
-    text = printed(summary(finding_of(collinearity=TWINS), place=place), width=40)
+    text = printed(summary(finding_of(collinearity=TWINS), invocation=invocation), width=40)
 
     assert re.search(
         r"0\.950\.\n +To apply it:\n +foldwise check houses.csv --target price --exclude age\n", text

@@ -132,10 +132,10 @@ def test_a_migration_lists_where_each_segment_went():
 def test_a_remedy_writes_the_report_anew(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("e.yaml").write_text("source: t.csv\ntarget: y\n")
-    place = parse_request(source.split()).place("check", Path("my page.html"))
+    invocation = parse_request(source.split()).invocation("check", Path("my page.html"))
 
-    assert shlex.split(place.command({"folds": 3}))[-4:] == ["--folds", "3", "--report", "my page.html"]
-    assert "--report" not in place.register  # `run` has no such flag.
+    assert shlex.split(invocation.command({"folds": 3}))[-4:] == ["--folds", "3", "--report", "my page.html"]
+    assert "--report" not in invocation.register  # `run` has no such flag.
 
 
 @pytest.mark.parametrize("shape", ["levels", "numbers"])

@@ -26,14 +26,14 @@ def check(
         result = api.check(experiment, progress=progress)
         if report:
             progress("Drawing the report", 0, 0)
-            write_report(result, report, place=request.place("check", report))
+            write_report(result, report, invocation=request.invocation("check", report))
     if as_json:
         emit_json(result.to_dict())
     else:
         from foldwise.report.terminal import summary
 
         next_steps = [] if result.verdict == "FAIL" else [command_line("run", *request.words())]
-        emit(summary(result, next_steps=next_steps, place=request.place("check", report)))
+        emit(summary(result, next_steps=next_steps, invocation=request.invocation("check", report)))
         if report:
             emit(f"Wrote {report}")
     raise typer.Exit(FAILED if result.verdict == "FAIL" else 0)

@@ -38,8 +38,8 @@ def diff(
         from foldwise.core.experiment import ReadOptions
         from foldwise.pipelines.project import Project
         from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
-        from foldwise.report.sides import Sides
         from foldwise.report.version_diff import for_terminal
+        from foldwise.report.version_names import VersionNames
         from foldwise.resources.diffing import compare_versions
         from foldwise.resources.tracking.registry import Registry
 
@@ -57,9 +57,9 @@ def diff(
     if as_json:
         emit_json(compared.to_dict())
         return
-    sides = Sides(f"version {before}", f"version {after}", compared.pair.after.experiment.target)
+    names = VersionNames(f"version {before}", f"version {after}", compared.pair.after.experiment.target)
     emit(f"{name}, from version {before} to version {after}")
-    for part in for_terminal(compared.diff, compared.checks, sides):
+    for part in for_terminal(compared.diff, compared.checks, names):
         emit(part)
     if out is not None:
         emit(f"\nWrote the rows that changed to {Destination(out)}")

@@ -18,7 +18,7 @@ from foldwise.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from foldwise.report.advice import Place
+    from foldwise.report.advice import Invocation
     from foldwise.resources.tracking.registry import Registry
     from foldwise.resources.tracking.versions import Version
 
@@ -33,7 +33,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
         from foldwise.resources.tracking.registry import Registry
 
         registry = Registry.here()
-        place = request.place("run")
+        invocation = request.invocation("run")
         training = train(
             experiment,
             registry,
@@ -44,7 +44,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
         )
     version = training.version
     if version:
-        _print_result(version, registry, place, as_json)
+        _print_result(version, registry, invocation, as_json)
     for warning in training.warnings:
         warn(warning)
     failure = training.failure
@@ -54,7 +54,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
     raise typer.Exit(FAILED if version and version.failed else 0)
 
 
-def _print_result(version: "Version", registry: "Registry", place: "Place", as_json: bool) -> None:
+def _print_result(version: "Version", registry: "Registry", invocation: "Invocation", as_json: bool) -> None:
     """Print the new version's result: as JSON, or as a summary with the commands to run next."""
     result = registry.result(version)
     standing = registry.standing(version)
@@ -76,4 +76,4 @@ def _print_result(version: "Version", registry: "Registry", place: "Place", as_j
             champion = registry.champion(name)
             if champion:
                 steps.insert(1, command_line("diff", name, champion.number, version.number))
-    emit(summary(result, registry=standing, next_steps=steps, place=place))
+    emit(summary(result, registry=standing, next_steps=steps, invocation=invocation))

@@ -22,7 +22,7 @@ ROUNDING = 1e-9  # A change below this share of an effect's own size is rounding
 
 
 @dataclass(frozen=True)
-class _Side:
+class _VersionEffect:
     """One version's effect of a column."""
 
     effect: Effect
@@ -82,8 +82,8 @@ def effect_changes(
     """Return the effects that changed, among those that matter to either version beyond noise."""
     old = pair.before.model
     new = pair.after.model
-    then = _sides_by_name(before, old, pair.classes_before)
-    now = _sides_by_name(after, new, new.features.classes)
+    then = _effects_by_name(before, old, pair.classes_before)
+    now = _effects_by_name(after, new, new.features.classes)
     shared_classes = [label for label in new.features.classes if label in pair.classes_before]
     changes = []
     for name, side in (then | now).items():
@@ -105,17 +105,23 @@ def effect_changes(
     return tuple(found[:MOST_EFFECTS])
 
 
-def _sides_by_name(found: Interpretation, model: Model, classes: tuple[str, ...]) -> dict[str, _Side]:
+def _effects_by_name(
+    found: Interpretation, model: Model, classes: tuple[str, ...]
+) -> dict[str, _VersionEffect]:
     """Return one version's effects, by name."""
     clear = {each.column for each in found.importance if each.is_clear}
     return {
-        name: _Side(effect, model, classes, bool(clear.intersection(effect.columns)))
+        name: _VersionEffect(effect, model, classes, bool(clear.intersection(effect.columns)))
         for name, effect in found.effects.items()
     }
 
 
 def _effect_change(
-    name: str, before: _Side | None, after: _Side | None, classes: list[str], is_same_target: bool
+    name: str,
+    before: _VersionEffect | None,
+    after: _VersionEffect | None,
+    classes: list[str],
+    is_same_target: bool,
 ) -> EffectChange | None:
     """Return how one effect changed, or None if it is the same or cannot be compared.
 
@@ -179,7 +185,7 @@ def _effect_change(
     )
 
 
-def _common_points(sides: list[_Side]) -> tuple[np.ndarray, list[str]]:
+def _common_points(sides: list[_VersionEffect]) -> tuple[np.ndarray, list[str]]:
     """Return the knots of either side within the range of both, or else the levels that both have."""
     if sides[0].along == "levels":
         known = sides[0].nodes
@@ -208,7 +214,7 @@ def _contrast(change: np.ndarray, weights: np.ndarray, *, is_ordered: bool) -> t
     return int(min(order[0], order[-1])), int(max(order[0], order[-1]))
 
 
-def _curve(side: _Side | None, values: np.ndarray) -> Curve | None:
+def _curve(side: _VersionEffect | None, values: np.ndarray) -> Curve | None:
     if side is None:
         return None
     return Curve(

@@ -29,7 +29,7 @@ class Importance:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ComparedClasses:
     """The class, or pair of classes, that a sentence about an effect describes.
 
     With more than two classes one score alone means nothing, since the probabilities must add up to 1. The
@@ -40,7 +40,7 @@ class Reading:
     rival: int | None = None
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Reading":
+    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "ComparedClasses":
         """Return the class that (n_scores, n) values move most, and the one that moves most against it."""
         if len(values) == 1:
             return cls()
@@ -63,7 +63,7 @@ class Contrast:
 
     high: int  # Nodes of the effect's axis.
     low: int
-    reading: Reading
+    reading: ComparedClasses
     gap: float  # On the scale of the link.
     is_average: bool = False  # Whether the gap depends on what the other columns hold.
     # Of a model that can give a probability of 0, which has no odds: the mean probability at each node.

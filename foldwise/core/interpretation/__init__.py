@@ -96,14 +96,14 @@ class Interpretation:
         return next((each for each in self.maps if column in each.columns), None)
 
     @cached_property
-    def search(self) -> weak_slice.Search | None:
+    def weak_slice_search(self) -> weak_slice.WeakSliceSearch | None:
         """The result of the search for a weak slice, or None without held-out predictions."""
         if not self._held_out:
             return None
         return weak_slice.search(self._held_out, [each.column for each in self.importance])
 
     @cached_property
-    def misses(self) -> blind_spots.BlindSpots | None:
+    def blind_spot_search(self) -> blind_spots.BlindSpots | None:
         """The result of the search for blind spots, or None unless the model is a classifier."""
         if not (self._held_out and self._evidence.task.has_classes):
             return None
@@ -118,8 +118,8 @@ class Interpretation:
         held_out = self._held_out
         if not held_out:
             return {}
-        weak = self.search and self.search.weak
-        spots = self.misses.found if self.misses else ()
+        weak = self.weak_slice_search and self.weak_slice_search.weak
+        spots = self.blind_spot_search.found if self.blind_spot_search else ()
         found = [*(spots[0].columns if spots else ()), *(weak.columns if weak else ())]
         names = self._evidence.experiment.slices or dict.fromkeys(found)
         return {name: slices.by_column(held_out, name) for name in names}

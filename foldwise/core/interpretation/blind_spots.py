@@ -53,7 +53,7 @@ class BlindSpots:
 
 
 @dataclass(frozen=True)
-class _Suspect:
+class _Candidate:
     """A rule under which a class's recall is significantly low, before overlapping rules are dropped."""
 
     rule: Rule
@@ -78,13 +78,13 @@ def search(held_out: HeldOut, features: Sequence[str]) -> BlindSpots:
     # Which conditions are tried depends on where the class's rows lie, and never on which were caught.
     tried = [_is_large(own[0], members.count) for members, own in zip(classes, counts, strict=True)]
     singles = sum(int(each.sum()) for each in tried)
-    suspects: list[_Suspect] = []
+    candidates: list[_Candidate] = []
     for members, (rows, caught), is_tried in zip(classes, counts, tried, strict=True):
         is_low = caught < rows * members.share_caught
         rules = [(conditions[k],) for k in np.flatnonzero(is_tried & is_low)]
-        suspects += _significant(members, rules, singles)
-    if suspects:
-        return BlindSpots(singles, _worst_spots(held_out, suspects))
+        candidates += _significant(members, rules, singles)
+    if candidates:
+        return BlindSpots(singles, _worst_spots(held_out, candidates))
 
     # Only the most suspect are paired, but all pairs count, since the rows chose among them all.
     pairable = [
@@ -97,8 +97,8 @@ def search(held_out: HeldOut, features: Sequence[str]) -> BlindSpots:
         spread = np.sqrt(rows[places] * (members.count - rows[places]))
         lowest = [conditions[k] for k in places[np.argsort(excess / spread, kind="stable")[:MOST_PAIRED]]]
         paired = [(a, b) for a, b in combinations(lowest, 2) if a.bands.column != b.bands.column]
-        suspects += _significant(members, paired, pairs)
-    return BlindSpots(singles + pairs, _worst_spots(held_out, suspects))
+        candidates += _significant(members, paired, pairs)
+    return BlindSpots(singles + pairs, _worst_spots(held_out, candidates))
 
 
 def _counts(members: ClassRows, conditions: Sequence[Condition]) -> np.ndarray:
@@ -126,7 +126,7 @@ def _is_pairable(rows: np.ndarray, count: int) -> np.ndarray:
     return (rows >= max(FEWEST_ROWS, LEAST_SHARE * count)) & (rows < count)
 
 
-def _significant(members: ClassRows, rules: Sequence[Rule], tests: int) -> Iterator[_Suspect]:
+def _significant(members: ClassRows, rules: Sequence[Rule], tests: int) -> Iterator[_Candidate]:
     """Yield the rules under which recall is far lower, beyond what chance gives in so many tests."""
     caught_weight = members.weight * members.is_caught
     for rule in rules:
@@ -144,7 +144,7 @@ def _significant(members: ClassRows, rules: Sequence[Rule], tests: int) -> Itera
         # Single conditions and pairs each get half of the false alarms.
         p_value = 2 * tests * float(np.exp(log_p))
         if p_value < FALSE_ALARMS:
-            yield _Suspect(rule, members, inside, p_value, members.recall(inside), members.recall(~inside))
+            yield _Candidate(rule, members, inside, p_value, members.recall(inside), members.recall(~inside))
 
 
 def fisher_log_p(is_caught: np.ndarray, inside: np.ndarray) -> float:
@@ -164,36 +164,36 @@ def fisher_log_p(is_caught: np.ndarray, inside: np.ndarray) -> float:
     return float(logsumexp(ways) - log_choose(count, rows))
 
 
-def _worst_spots(held_out: HeldOut, suspects: Sequence[_Suspect]) -> tuple[BlindSpot, ...]:
+def _worst_spots(held_out: HeldOut, candidates: Sequence[_Candidate]) -> tuple[BlindSpot, ...]:
     """Return up to MOST_SPOTS distinct blind spots, the lowest upper limit of recall first."""
     spots: list[BlindSpot] = []
     is_listed = np.zeros(held_out.count, dtype=bool)
-    for suspect in sorted(suspects, key=lambda each: each.recall.high):
-        members = suspect.members
-        missed = members.places[suspect.inside & ~members.is_caught]
-        columns = {each.bands.column for each in suspect.rule}
-        is_told = any(spot.label == members.label and {*spot.columns} == columns for spot in spots)
-        if is_told or is_listed[missed].mean() >= REPEATS:
+    for candidate in sorted(candidates, key=lambda each: each.recall.high):
+        members = candidate.members
+        missed = members.places[candidate.inside & ~members.is_caught]
+        columns = {each.bands.column for each in candidate.rule}
+        is_repeat = any(spot.label == members.label and {*spot.columns} == columns for spot in spots)
+        if is_repeat or is_listed[missed].mean() >= REPEATS:
             continue
         is_listed[missed] = True
-        spots.append(_as_blind_spot(held_out, suspect))
+        spots.append(_as_blind_spot(held_out, candidate))
         if len(spots) == MOST_SPOTS:
             break
     return tuple(spots)
 
 
-def _as_blind_spot(held_out: HeldOut, suspect: _Suspect) -> BlindSpot:
-    inside = np.logical_and.reduce([each.holds for each in suspect.rule])
+def _as_blind_spot(held_out: HeldOut, candidate: _Candidate) -> BlindSpot:
+    inside = np.logical_and.reduce([each.holds for each in candidate.rule])
     weight = held_out.weight[inside]
-    k = suspect.members.code
+    k = candidate.members.code
     return BlindSpot(
-        rule=" and ".join(each.rule for each in suspect.rule),
-        columns=tuple(each.bands.column for each in suspect.rule),
-        label=suspect.members.label,
+        rule=" and ".join(each.rule for each in candidate.rule),
+        columns=tuple(each.bands.column for each in candidate.rule),
+        label=candidate.members.label,
         rows=int(inside.sum()),
-        p_value=suspect.p_value,
-        recall=suspect.recall,
-        rest=suspect.rest,
+        p_value=candidate.p_value,
+        recall=candidate.recall,
+        rest=candidate.rest,
         actual=float(np.average(held_out.targets.y[inside] == k, weights=weight)),
         expected=float(np.average(held_out.output[inside, k], weights=weight)),
     )

@@ -9,10 +9,10 @@ import numpy as np
 
 from foldwise.core.evidence.effects import is_code
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.evidence.explanation import Contrast, Reading
+from foldwise.core.evidence.explanation import ComparedClasses, Contrast
 from foldwise.core.families.categorical import Brier
 from foldwise.core.interpretation.dependence import background_rows
-from foldwise.core.interpretation.support import Likeness, node_shares
+from foldwise.core.interpretation.support import CommonSupport, node_shares
 from foldwise.core.interpretation.swapping import as_scores, is_a_sum_of_columns, outputs, with_column
 from foldwise.core.models.effects import Effect, TermAxis, interpolate
 from foldwise.core.models.model import Model
@@ -35,17 +35,17 @@ def contrast_of(evidence: Evidence, effect: Effect, used: Collection[str]) -> Co
     [axis] = effect.axes
     values = with_pairs(evidence, effect)
     body = _common_nodes(effect, model)
-    reading = Reading.of(values[:, body] - values[:, body].mean(axis=1, keepdims=True))
+    reading = ComparedClasses.of(values[:, body] - values[:, body].mean(axis=1, keepdims=True))
     line = reading.along(values)
     is_column = axis.term.is_whole_column and axis.name not in model.features.dates
 
     candidates = list(_widest_first(line, body))
     high, low = candidates[0]
     if is_column:
-        likeness = Likeness(evidence, axis, used)
-        possible = next((nodes for nodes in candidates if not likeness.obstacle(*nodes)), None)
+        support = CommonSupport(evidence, axis, used)
+        possible = next((nodes for nodes in candidates if not support.obstacle(*nodes)), None)
         if possible is None:
-            return Contrast(high, low, reading, np.nan, obstacle=likeness.obstacle(high, low))
+            return Contrast(high, low, reading, np.nan, obstacle=support.obstacle(high, low))
         high, low = possible
 
     is_additive = bool(model.predictor.fitted_effects)

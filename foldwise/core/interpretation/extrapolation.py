@@ -37,7 +37,7 @@ ROWS_FOR_SPREAD = 2_000
 
 
 @dataclass
-class _End:
+class _RangeEnd:
     """One end of a number's training range, with the scored rows that lie beyond it."""
 
     evidence: Evidence
@@ -154,7 +154,7 @@ class Extrapolation:
         scores = as_scores(outputs(self._evidence.model, rows[:: len(rows) // ROWS_FOR_SPREAD + 1]), 1e-3)
         return float(np.sqrt(scores.var(axis=1).mean()))
 
-    def _in_words(self, end: _End) -> str:
+    def _in_words(self, end: _RangeEnd) -> str:
         assert end.curve
         model = self._evidence.model
         values = np.array([end.value, end.value + end.side * end.furthest])
@@ -181,7 +181,7 @@ class Extrapolation:
         )
 
 
-def _ends(evidence: Evidence) -> Iterator[_End]:
+def _ends(evidence: Evidence) -> Iterator[_RangeEnd]:
     """Yield both ends of each number and span, if the model is one that stays level beyond them."""
     model = evidence.model
     if not model.task.has_target or model.predictor.weights_by_term() is not None:
@@ -203,8 +203,8 @@ def _ends(evidence: Evidence) -> Iterator[_End]:
         if len(values) and np.ptp(values):
             low = min([values.min(), *known])
             high = max([values.max(), *known])
-            yield _End(evidence, term, 1, values, high, high - low)
-            yield _End(evidence, term, -1, values, low, high - low)
+            yield _RangeEnd(evidence, term, 1, values, high, high - low)
+            yield _RangeEnd(evidence, term, -1, values, low, high - low)
 
 
 def _values(term: Term, cells: Cells) -> np.ndarray:

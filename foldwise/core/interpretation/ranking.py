@@ -8,14 +8,14 @@ from foldwise.core.experiment import Costs
 from foldwise.core.interpretation.held_out import HeldOut
 from foldwise.core.tasks.classification import cheapest_cutoff, ranked
 
-TENTHS = 10
+N_DECILES = 10
 CUTOFFS = np.arange(1, 10) / 10
 # A rare class never reaches most of CUTOFFS, so the cutoffs that flag these shares of the rows are added.
 FLAGGED = (0.01, 0.05, 0.1, 0.2, 0.5)
 
 
 @dataclass(frozen=True)
-class Tenth:
+class Decile:
     """One decile of the rows by prediction, counted from the highest.
 
     Rows that tie across a boundary are shared between the deciles.
@@ -45,7 +45,7 @@ class Cutoff:
 class Ranking:
     """How well the predictions order the rows: by decile, as a Gini coefficient, and by cutoff."""
 
-    tenths: tuple[Tenth, ...]
+    deciles: tuple[Decile, ...]
     gini: float  # As a share of that of a perfect order: for two classes, 2 ROC AUC - 1.
     ks: float | None = None
     cutoffs: tuple[Cutoff, ...] = ()
@@ -66,15 +66,15 @@ def measure(held_out: HeldOut) -> Ranking | None:
     along, gained, expected, rows = _cumulative_totals(
         rates, sizes, totals, held_out.weight * held_out.expected, 1.0
     )
-    edges = np.linspace(0, along[-1], TENTHS + 1)
+    edges = np.linspace(0, along[-1], N_DECILES + 1)
     counts, means, stated = (np.diff(np.interp(edges, along, each)) for each in (rows, gained, expected))
-    lifts = TENTHS * means / gained[-1]
-    unit = TENTHS / along[-1]
+    lifts = N_DECILES * means / gained[-1]
+    unit = N_DECILES / along[-1]
     columns = np.array([counts, stated * unit, means * unit, lifts, np.cumsum(means) / gained[-1]])
-    tenths = tuple(Tenth(k, *each) for k, each in enumerate(columns.T.tolist(), 1))
+    deciles = tuple(Decile(k, *each) for k, each in enumerate(columns.T.tolist(), 1))
     perfect = _area_above_chance(*_cumulative_totals(actual / held_out.exposure, sizes, totals))
     gini = _area_above_chance(along, gained) / perfect if perfect > 0 else np.nan
-    return _of_two_classes(held_out, tenths, gini) if classes else Ranking(tenths, gini)
+    return _of_two_classes(held_out, deciles, gini) if classes else Ranking(deciles, gini)
 
 
 def _cumulative_totals(scores: np.ndarray, *values: np.ndarray | float) -> list[np.ndarray]:
@@ -92,7 +92,7 @@ def _area_above_chance(along: np.ndarray, gained: np.ndarray) -> float:
     return float(np.diff(along / along[-1]) @ (heights[1:] + heights[:-1]) / 2 - 0.5)
 
 
-def _of_two_classes(held_out: HeldOut, tenths: tuple[Tenth, ...], gini: float) -> Ranking:
+def _of_two_classes(held_out: HeldOut, deciles: tuple[Decile, ...], gini: float) -> Ranking:
     """Return the ranking with a classifier's Kolmogorov-Smirnov statistic and its table of cutoffs."""
     model = held_out.evidence.model
     scores, hits, alarms = curve = ranked(held_out.targets.y, held_out.expected, held_out.weight)
@@ -109,7 +109,7 @@ def _of_two_classes(held_out: HeldOut, tenths: tuple[Tenth, ...], gini: float) -
         for each in sorted({*usual, *more, model.cutoff, *cheapest})
     }
     ks = float(np.abs(hits / hits[-1] - alarms / alarms[-1]).max())
-    return Ranking(tenths, gini, ks, tuple(table.values()), table[cheapest[0]] if cheapest else None)
+    return Ranking(deciles, gini, ks, tuple(table.values()), table[cheapest[0]] if cheapest else None)
 
 
 def _figures_at_cutoff(

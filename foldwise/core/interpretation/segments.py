@@ -14,9 +14,9 @@ from foldwise.core.wording import apart, listing
 
 MOST_TRAITS = 3
 MOST_PROFILED = 20
-MOST_FACTS = 60
+MOST_CANDIDATES = 60
 LEAST_TRAIT = 0.25  # In standard deviations from the mean of all rows.
-ONE_FACT = 0.95  # Two traits that correlate this well say the same thing.
+REDUNDANT_CORRELATION = 0.95  # Two traits that correlate this well say the same thing.
 NOTHING = "nothing: it lies near the mean of all rows"
 
 Profile = dict[str, float | dict[str, float]]  # A number's mean, or the share of each level.
@@ -30,7 +30,7 @@ class Segment:
     profile: Profile
 
 
-class Fact(NamedTuple):
+class SegmentTrait(NamedTuple):
     """How one number, or one level of a category, differs between the segments."""
 
     column: str
@@ -51,22 +51,22 @@ def describe(evidence: Evidence) -> list[Segment]:
     if evidence.task is not CLUSTERING:
         return []
     count = evidence.model.params["n_clusters"]
-    found = facts(evidence)
-    traits = [_traits(found, segment) for segment in range(count)]
+    found = segment_traits(evidence)
+    traits = [_strongest_traits(found, segment) for segment in range(count)]
 
-    def gist(k: int) -> frozenset[tuple[object, ...]]:
-        return frozenset((*fact[:2], fact.distances[k] > 0) for fact in traits[k])
+    def signature(k: int) -> frozenset[tuple[object, ...]]:
+        return frozenset((*trait[:2], trait.distances[k] > 0) for trait in traits[k])
 
     descriptions = []
     for k in range(count):
         own = list(traits[k])
         # Segments with the same traits also say what most sets them apart from each other.
-        twins = [other for other in range(count) if other != k and gist(other) == gist(k)]
+        twins = [other for other in range(count) if other != k and signature(other) == signature(k)]
         for other in twins if found else ():
-            telling = max(found, key=lambda fact: abs(fact.distances[k] - fact.distances[other]))
-            own += [telling] * all(telling is not fact for fact in own)
-        descriptions.append(listing([fact.in_words(k) for fact in own], len(own)) or NOTHING)
-    profiled = [[fact for fact, _ in _facts_of_column(evidence, name)] for name in kept_out(evidence)]
+            most_different = max(found, key=lambda trait: abs(trait.distances[k] - trait.distances[other]))
+            own += [most_different] * all(most_different is not trait for trait in own)
+        descriptions.append(listing([trait.in_words(k) for trait in own], len(own)) or NOTHING)
+    profiled = [[trait for trait, _ in _traits_of_column(evidence, name)] for name in kept_out(evidence)]
     return [Segment(text, _profile(profiled, k)) for k, text in enumerate(descriptions)]
 
 
@@ -81,40 +81,44 @@ def kept_out(evidence: Evidence) -> list[str]:
     ][:MOST_PROFILED]
 
 
-def facts(evidence: Evidence) -> list[Fact]:
+def segment_traits(evidence: Evidence) -> list[SegmentTrait]:
     """Return the features' facts, those that differ most between the segments first.
 
     A fact that is almost perfectly correlated with an earlier one is left out.
     """
     sizes = np.bincount(_segment_of_each_row(evidence), minlength=evidence.model.params["n_clusters"])
 
-    def strength(fact: Fact) -> float:
+    def strength(trait: SegmentTrait) -> float:
         # Of two levels that say the same, the rarer is the one to name.
-        rarity = 0 if fact.level is None else 1e-9 * (sizes @ fact.means) / sizes.sum()
-        return float(round(sizes @ np.square(fact.distances) / sizes.sum(), 8) - rarity)
+        rarity = 0 if trait.level is None else 1e-9 * (sizes @ trait.means) / sizes.sum()
+        return float(round(sizes @ np.square(trait.distances) / sizes.sum(), 8) - rarity)
 
-    kept: list[tuple[Fact, np.ndarray]] = []
-    every = [fact for name in evidence.model.features.columns for fact, _ in _facts_of_column(evidence, name)]
-    for fact in sorted(every, key=strength, reverse=True):
+    kept: list[tuple[SegmentTrait, np.ndarray]] = []
+    every = [
+        trait for name in evidence.model.features.columns for trait, _ in _traits_of_column(evidence, name)
+    ]
+    for trait in sorted(every, key=strength, reverse=True):
         values = next(
             each
-            for one, each in _facts_of_column(evidence, fact.column, fact.level)
-            if one.level == fact.level
+            for one, each in _traits_of_column(evidence, trait.column, trait.level)
+            if one.level == trait.level
         )
-        if values.any() and all(abs(values @ other) < ONE_FACT * len(values) for _, other in kept):
-            kept.append((fact, values))
-        if len(kept) == MOST_FACTS:
+        if values.any() and all(
+            abs(values @ other) < REDUNDANT_CORRELATION * len(values) for _, other in kept
+        ):
+            kept.append((trait, values))
+        if len(kept) == MOST_CANDIDATES:
             break
-    return [fact for fact, _ in kept]
+    return [trait for trait, _ in kept]
 
 
 def _segment_of_each_row(evidence: Evidence) -> np.ndarray:
     return evidence.sample.outcomes.fitted[:, 1].astype(np.intp)
 
 
-def _facts_of_column(
+def _traits_of_column(
     evidence: Evidence, name: str, only: str | None = None
-) -> Iterator[tuple[Fact, np.ndarray]]:
+) -> Iterator[tuple[SegmentTrait, np.ndarray]]:
     """Yield each of the column's facts, or that of the level `only`, with its standardized sampled values."""
     column = evidence.sample.frame[name]
     segments = _segment_of_each_row(evidence)
@@ -138,29 +142,29 @@ def _facts_of_column(
         deviation = values[known].std() or np.inf
         means = np.where(sizes > 0, totals / np.maximum(sizes, 1), np.nan if level is None else 0)
         distances = np.where(sizes > 0, (means - mean) / deviation, 0)
-        yield Fact(name, level, means, distances), np.nan_to_num((values - mean) / deviation)
+        yield SegmentTrait(name, level, means, distances), np.nan_to_num((values - mean) / deviation)
 
 
-def _traits(found: Sequence[Fact], segment: int) -> list[Fact]:
+def _strongest_traits(found: Sequence[SegmentTrait], segment: int) -> list[SegmentTrait]:
     """Return the segment's most marked facts, at most one for each column.
 
     A level that the segment lacks counts for less than one that it has.
     """
-    by_column: dict[str, Fact] = {}
+    by_column: dict[str, SegmentTrait] = {}
 
-    def mark(fact: Fact) -> float:
-        distance = fact.distances[segment]
-        return float(-distance / 1.5 if fact.level is not None and distance < 0 else abs(distance))
+    def prominence(trait: SegmentTrait) -> float:
+        distance = trait.distances[segment]
+        return float(-distance / 1.5 if trait.level is not None and distance < 0 else abs(distance))
 
-    for fact in sorted(found, key=mark, reverse=True):
-        by_column.setdefault(fact.column, fact)
-    marked = sum(abs(fact.distances[segment]) >= LEAST_TRAIT for fact in by_column.values())
+    for trait in sorted(found, key=prominence, reverse=True):
+        by_column.setdefault(trait.column, trait)
+    marked = sum(abs(trait.distances[segment]) >= LEAST_TRAIT for trait in by_column.values())
     return list(by_column.values())[: min(marked, MOST_TRAITS)]
 
 
-def _profile(columns: Sequence[Sequence[Fact]], segment: int) -> Profile:
+def _profile(columns: Sequence[Sequence[SegmentTrait]], segment: int) -> Profile:
     profile: Profile = {}
     for own in filter(None, columns):
-        shares = {str(fact.level): float(fact.means[segment]) for fact in own}
+        shares = {str(trait.level): float(trait.means[segment]) for trait in own}
         profile[own[0].column] = float(own[0].means[segment]) if own[0].level is None else shares
     return profile

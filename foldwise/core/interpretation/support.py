@@ -45,7 +45,7 @@ def rows_near(evidence: Evidence, pair: Effect) -> np.ndarray:
     return counts
 
 
-class Likeness:
+class CommonSupport:
     """Tests whether rows at two nodes of one column can agree in each of the other `used` columns."""
 
     def __init__(self, evidence: Evidence, axis: TermAxis, used: Collection[str]) -> None:

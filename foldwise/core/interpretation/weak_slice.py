@@ -31,7 +31,7 @@ MOST_STRATA = 10
 ROWS_PER_STRATUM = 100
 # On a large table any difference is significant. As shares of the slice's usual error, these matter.
 LEAST_EXCESS = 0.2
-LEAST_LEAN = 0.25
+LEAST_BIAS = 0.25
 # One wild row must not make a weak slice: `outliers` names it.
 CAPPED_AT = 0.995
 LEAST_PROBABILITY = 1e-3
@@ -49,14 +49,14 @@ class WeakSlice:
 
 
 @dataclass(frozen=True)
-class Search:
+class WeakSliceSearch:
     """The outcome of the search: how many slices were tried, and the weakest if it is significant."""
 
     searched: int  # How many slices; none for a table too short to hold a large one.
     weak: WeakSlice | None
 
 
-class Signal(NamedTuple):
+class SliceTest(NamedTuple):
     """The values for each row by which one kind of fault is tested."""
 
     fault: Fault
@@ -66,27 +66,27 @@ class Signal(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def search(held_out: HeldOut, features: Sequence[str]) -> Search:
+def search(held_out: HeldOut, features: Sequence[str]) -> WeakSliceSearch:
     """Return the most significant weak slice, if any. `features` must have the most important first."""
-    signals = _signals(held_out)
+    slice_tests = _slice_tests(held_out)
     count = held_out.count
-    terms = np.vstack([np.ones(count), *(signal.terms for signal in signals)])
+    terms = np.vstack([np.ones(count), *(slice_test.terms for slice_test in slice_tests)])
     columns = searched_columns(held_out, features)
     found = [each for name in columns for each in _conditions(held_out, name, terms)]
     if not found:
-        return Search(0, None)
+        return WeakSliceSearch(0, None)
     conditions = [each for each, _ in found]
     totals = np.array([total for _, total in found]).T
-    singles = _log_p_values(totals, count, signals)
+    singles = _log_p_values(totals, count, slice_tests)
 
     # Only the most suspect are paired, but all pairs count, since the rows chose among them all.
-    suspects = np.argsort(_log_p_values(totals, count, signals, any_size=True).min(axis=0))[:MOST_PAIRED]
+    suspects = np.argsort(_log_p_values(totals, count, slice_tests, any_size=True).min(axis=0))[:MOST_PAIRED]
     members = np.array([conditions[k].holds for k in suspects], dtype=np.float64)
     left, right = np.triu_indices(len(suspects), 1)
     suspect_columns = np.array([conditions[k].bands.column for k in suspects], dtype=object)
     left, right = (side[suspect_columns[left] != suspect_columns[right]] for side in (left, right))
     pairs = _log_p_values(
-        np.array([((members * each) @ members.T)[left, right] for each in terms]), count, signals
+        np.array([((members * each) @ members.T)[left, right] for each in terms]), count, slice_tests
     )
     all_pairs = len(conditions) * (len(conditions) - 1) // 2
 
@@ -95,25 +95,27 @@ def search(held_out: HeldOut, features: Sequence[str]) -> Search:
         [conditions[suspects[a]], conditions[suspects[b]]] for a, b in zip(left, right, strict=True)
     ]
     # Single conditions and pairs each get half of the false alarms, which the signals share.
-    tests = 2 * len(signals) * np.r_[np.full(len(conditions), len(conditions)), np.full(len(left), all_pairs)]
+    tests = (
+        2 * len(slice_tests) * np.r_[np.full(len(conditions), len(conditions)), np.full(len(left), all_pairs)]
+    )
     adjusted = np.hstack([singles, pairs]) + np.log(tests)
     which, best = np.unravel_index(np.argmin(adjusted), adjusted.shape)
     inside = np.logical_and.reduce([each.holds for each in candidates[best]])
     p_value = max(
-        np.exp(adjusted[which, best]), tests[best] * _clustered_p_value(held_out, signals[which], inside)
+        np.exp(adjusted[which, best]), tests[best] * _clustered_p_value(held_out, slice_tests[which], inside)
     )
     searched = len(conditions) + all_pairs
     if not p_value < FALSE_ALARMS:
-        return Search(searched, None)
+        return WeakSliceSearch(searched, None)
     rule = " and ".join(each.rule for each in candidates[best])
     weak = WeakSlice(
         tuple(each.bands.column for each in candidates[best]),
-        signals[which].fault,
+        slice_tests[which].fault,
         float(p_value),
         measure(held_out, np.flatnonzero(inside), rule),
         measure(held_out, np.flatnonzero(~inside), "the other rows"),
     )
-    return Search(searched, weak)
+    return WeakSliceSearch(searched, weak)
 
 
 def _conditions(held_out: HeldOut, name: str, terms: np.ndarray) -> Iterator[tuple[Condition, np.ndarray]]:
@@ -133,7 +135,7 @@ def _is_large(rows: np.ndarray, count: int) -> np.ndarray:
     return (rows >= max(FEWEST_ROWS, LEAST_SHARE * count)) & (rows <= MOST_SHARE * count)
 
 
-def _signals(held_out: HeldOut) -> list[Signal]:
+def _slice_tests(held_out: HeldOut) -> list[SliceTest]:
     """Return the signals to test: the size of the errors, their bias and, for two classes, their order."""
     model = held_out.evidence.model
     y = held_out.targets.y
@@ -155,17 +157,17 @@ def _signals(held_out: HeldOut) -> list[Signal]:
         residuals = _capped(model.family.residuals(y, output) * scale)
         strata = np.zeros(len(y), dtype=np.intp)
         losses = excess = np.abs(residuals)
-    signals = [
+    slice_tests = [
         # Errors that are larger than expected, yet smaller than elsewhere, make no weak slice.
-        Signal("errors", _signal_terms(excess, strata, LEAST_EXCESS * losses, losses - losses.mean())),
-        Signal("bias", _signal_terms(residuals, strata, LEAST_LEAN * np.abs(residuals), np.zeros(len(y)))),
+        SliceTest("errors", _test_terms(excess, strata, LEAST_EXCESS * losses, losses - losses.mean())),
+        SliceTest("bias", _test_terms(residuals, strata, LEAST_BIAS * np.abs(residuals), np.zeros(len(y)))),
     ]
     if len(model.features.classes) == 2 and np.bincount(y, minlength=2).min() >= FEWEST_ROWS:
-        signals.append(_calibration_slope_signal(held_out, strata))
-    return signals
+        slice_tests.append(_calibration_slope_test(held_out, strata))
+    return slice_tests
 
 
-def _calibration_slope_signal(held_out: HeldOut, strata: np.ndarray) -> Signal:
+def _calibration_slope_test(held_out: HeldOut, strata: np.ndarray) -> SliceTest:
     """Return the signal of Cox's test of the calibration slope.
 
     A rare class's loss mostly counts that class's rows, and so hides a wrong slope.
@@ -179,7 +181,7 @@ def _calibration_slope_signal(held_out: HeldOut, strata: np.ndarray) -> Signal:
     losses = np.square(y - probability)
     plain = np.square(y - y.mean())
     guard = losses - plain * losses.mean() / plain.mean()
-    return Signal("errors", _signal_terms(excess, strata, LEAST_EXCESS * np.abs(excess), guard))
+    return SliceTest("errors", _test_terms(excess, strata, LEAST_EXCESS * np.abs(excess), guard))
 
 
 def _capped(values: np.ndarray) -> np.ndarray:
@@ -189,7 +191,7 @@ def _capped(values: np.ndarray) -> np.ndarray:
     return values.clip(-cap, cap) / cap
 
 
-def _signal_terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, guard: np.ndarray) -> np.ndarray:
+def _test_terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, guard: np.ndarray) -> np.ndarray:
     """Return the `terms` of a Signal, with shape (5, n_rows). Moments are taken within each stratum."""
 
     def within(each: np.ndarray) -> np.ndarray:
@@ -200,7 +202,7 @@ def _signal_terms(values: np.ndarray, strata: np.ndarray, least: np.ndarray, gua
 
 
 def _log_p_values(
-    totals: np.ndarray, count: int, signals: Sequence[Signal], any_size: bool = False
+    totals: np.ndarray, count: int, slice_tests: Sequence[SliceTest], any_size: bool = False
 ) -> np.ndarray:
     """Return the log p-values, with shape (n_signals, n_slices).
 
@@ -210,10 +212,10 @@ def _log_p_values(
     rows = totals[0]
     found = []
     rest = 1 - rows / count
-    for signal, (total, variance, third, least, guard) in zip(
-        signals, np.split(totals[1:], len(signals)), strict=True
+    for slice_test, (total, variance, third, least, guard) in zip(
+        slice_tests, np.split(totals[1:], len(slice_tests)), strict=True
     ):
-        sides = 2 if signal.fault == "bias" else 1
+        sides = 2 if slice_test.fault == "bias" else 1
         sign = np.sign(total) if sides == 2 else 1
         z = sign * total / np.sqrt(variance * rest)
         skew = sign * third * (2 * rest - 1) / (variance**1.5 * np.sqrt(rest))
@@ -233,12 +235,12 @@ def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
     return np.where(skew > 1e-3, gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0)), ndtr(-z))
 
 
-def _clustered_p_value(held_out: HeldOut, signal: Signal, inside: np.ndarray) -> float:
+def _clustered_p_value(held_out: HeldOut, slice_test: SliceTest, inside: np.ndarray) -> float:
     """Return the slice's p-value allowing for correlated errors within clusters, or 0 without clusters."""
     clusters = held_out.clusters
     if clusters is None:
         return 0.0
-    contrast = signal.terms[0] * (inside - inside.mean())
+    contrast = slice_test.terms[0] * (inside - inside.mean())
     # Centred within each side, so that the difference itself does not count as noise.
     noise = contrast - np.where(inside, contrast[inside].mean(), contrast[~inside].mean())
     dof = len(np.unique(clusters[inside])) - 1

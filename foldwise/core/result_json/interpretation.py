@@ -64,7 +64,7 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
         },
         "slices": {name: [_slice(each) for each in slices] for name, slices in found.slices.items()},
     }
-    search = found.search
+    search = found.weak_slice_search
     if search:
         parts["slices_searched"] = search.searched
         weak = search.weak
@@ -72,7 +72,7 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
             own = _slice(weak.slice)
             facts = {"rule": own.pop("level"), "columns": weak.columns, "fault": weak.fault}
             parts["weak_slice"] = facts | {"p_value": weak.p_value} | own | {"rest": _slice(weak.rest)}
-    misses = found.misses
+    misses = found.blind_spot_search
     if misses:
         parts["blind_spots_searched"] = misses.searched
         parts["blind_spots"] = [_blind_spot(each) for each in misses.found]
@@ -81,7 +81,7 @@ def among_metrics(found: Interpretation) -> dict[str, Any]:
         parts |= {
             "gini": ranking.gini,
             "ks": ranking.ks,
-            "lift": [asdict(each) for each in ranking.tenths],
+            "lift": [asdict(each) for each in ranking.deciles],
             "cutoffs": [given(asdict(each)) for each in ranking.cutoffs],
             "least_cost": ranking.least_cost and given(asdict(ranking.least_cost)),
         }

@@ -8,13 +8,13 @@ import numpy as np
 from foldwise.core.evidence.version_diff import Curve, EffectChange, VersionDiff
 from foldwise.core.result import Result
 from foldwise.report.changed_effects import scale_in_words
-from foldwise.report.drivers import marked
+from foldwise.report.drivers import term_label
 from foldwise.report.formats import capitalized
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import GREY, INNER, MAIN, Canvas, Pen, shortened
 from foldwise.report.plots.charts import Plane, RowChart, that_fit
-from foldwise.report.sides import Sides
-from foldwise.report.version_diff import sides_in_a_report
+from foldwise.report.version_diff import names_in_a_report
+from foldwise.report.version_names import VersionNames
 
 BEFORE = Pen(GREY, shape="square")
 LINE_BEFORE = Pen(GREY, "6 4")
@@ -29,15 +29,15 @@ def drawings(result: Result) -> dict[str, Callable[[Result], Canvas | None]]:
     comparison = result.evidence.champion_comparison
     if not (comparison and comparison.diff):
         return {}
-    sides = sides_in_a_report(result, comparison)
+    versions = names_in_a_report(result, comparison)
     # Effects on two scales share no axis.
     changes = [change for change in comparison.diff.effects if change.size is not None]
-    effects = (partial(_effect_change, change, sides) for change in changes)
-    importance = partial(_importance_change, comparison.diff, sides)
+    effects = (partial(_effect_change, change, versions) for change in changes)
+    importance = partial(_importance_change, comparison.diff, versions)
     return {"importance_change": importance, **dict(zip(EFFECT_NAMES, effects, strict=False))}
 
 
-def _importance_change(diff: VersionDiff, sides: Sides, result: Result) -> Canvas | None:
+def _importance_change(diff: VersionDiff, versions: VersionNames, result: Result) -> Canvas | None:
     """Draw each column's share of the importance under both versions."""
     changes = diff.importance
     if not (any(each.before for each in changes) and any(each.after for each in changes)):
@@ -47,18 +47,18 @@ def _importance_change(diff: VersionDiff, sides: Sides, result: Result) -> Canva
     caption = f"The first {len(shown)} of {len(changes):,} columns. " * (len(shown) < len(changes))
     canvas = Canvas("Importance then and now", caption + "A version has no mark for a column that it lacks.")
     scale = scales.linear("Share of the importance, %", shares, 0)
-    _then_and_now(canvas, sides, scale, [each.column for each in shown], shares)
+    _then_and_now(canvas, versions, scale, [each.column for each in shown], shares)
     return canvas
 
 
-def _effect_change(change: EffectChange, sides: Sides, result: Result) -> Canvas:
+def _effect_change(change: EffectChange, versions: VersionNames, result: Result) -> Canvas:
     """Draw one column's curve or levels under both versions."""
     multiplies = any(curve and curve.multiplies for curve in (change.before, change.after))
     title = shortened(change.name, 0.55 * INNER) + ": then and now"
-    caption = f"{capitalized(scale_in_words(change, sides))}, compared with the average row."
+    caption = f"{capitalized(scale_in_words(change, versions))}, compared with the average row."
     caption += " The effect has reversed." * change.is_reversed
-    caption += f" {sides.headings[0]} lacks the column." * (change.before is None)
-    caption += f" {sides.headings[1]} lacks the column." * (change.after is None)
+    caption += f" {versions.headings[0]} lacks the column." * (change.before is None)
+    caption += f" {versions.headings[1]} lacks the column." * (change.after is None)
     canvas = Canvas(title, caption)
 
     def shown(curve: Curve | None) -> np.ndarray:
@@ -76,14 +76,14 @@ def _effect_change(change: EffectChange, sides: Sides, result: Result) -> Canvas
     label = (
         "Factor on the odds"
         if change.classes
-        else f"{'Factor on' if multiplies else 'Change in'} {sides.target}"
+        else f"{'Factor on' if multiplies else 'Change in'} {versions.target}"
     )
     scale = scales.logarithmic(label, values, 1) if multiplies else scales.linear(label, values, 0)
     if change.levels:
-        _then_and_now(canvas, sides, scale, [change.levels[k] for k in places], values, float(multiplies))
+        _then_and_now(canvas, versions, scale, [change.levels[k] for k in places], values, float(multiplies))
         return canvas
 
-    canvas.legend([(sides.headings[0], LINE_BEFORE, "line"), (sides.headings[1], MAIN, "line")])
+    canvas.legend([(versions.headings[0], LINE_BEFORE, "line"), (versions.headings[1], MAIN, "line")])
     points = np.array(change.points)
     plane = Plane(canvas, _horizontal_scale(change), scale, 170)
     plane.level(float(multiplies))
@@ -113,14 +113,14 @@ def _horizontal_scale(change: EffectChange) -> scales.Scale:
 
 def _then_and_now(
     canvas: Canvas,
-    sides: Sides,
+    versions: VersionNames,
     scale: scales.Scale,
     labels: list[str],
     values: np.ndarray,
     origin: float = 0,
 ) -> None:
     """Draw a row for each label, with its two values joined by a line. `values` has shape (n_labels, 2)."""
-    canvas.legend([(sides.headings[0], BEFORE, "dot"), (sides.headings[1], MAIN, "dot")])
+    canvas.legend([(versions.headings[0], BEFORE, "dot"), (versions.headings[1], MAIN, "dot")])
     rows = RowChart(canvas, scale, labels, origin)
     xs = rows.x(values)
     for ends, y in zip(xs, rows.ys, strict=True):
@@ -161,6 +161,6 @@ def coefficient_change(result: Result) -> Canvas | None:
     canvas = Canvas("Coefficients then and now", "Of the terms that both models have, those that moved most.")
     scale = scales.linear("Standardized coefficient", values, 0)
     _then_and_now(
-        canvas, sides_in_a_report(result, comparison), scale, [marked(row) for row, _ in pairs], values
+        canvas, names_in_a_report(result, comparison), scale, [term_label(row) for row, _ in pairs], values
     )
     return canvas

@@ -66,7 +66,7 @@ def in_bins(
     return x_sums / totals, y_sums / totals, np.square(totals) / squared_weights
 
 
-class Frame:
+class AxisFrame:
     """A horizontal axis, under a block of the given height."""
 
     def __init__(self, canvas: Canvas, scale: Scale, left: float, height: float) -> None:
@@ -103,7 +103,7 @@ class Frame:
         return [(x, label) for x, label, _ in ticks[zero % stride :: stride]]
 
 
-class Plane(Frame):
+class Plane(AxisFrame):
     """A chart with two axes. Its methods take values in the axes' units, and not in pixels."""
 
     def __init__(self, canvas: Canvas, across: Scale, up: Scale, height: float = 220) -> None:
@@ -181,7 +181,7 @@ class Plane(Frame):
         return claimed
 
 
-class RowChart(Frame):
+class RowChart(AxisFrame):
     """A chart with a row for each label, and one axis. Long labels go above their rows, not beside them."""
 
     def __init__(self, canvas: Canvas, scale: Scale, labels: Sequence[str], origin: float = 0) -> None:

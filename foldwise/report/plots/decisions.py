@@ -74,8 +74,8 @@ def gains(result: Result) -> Canvas | None:
     plane = Plane(
         canvas, scales.shares(f"Share of {features.exposure or 'the rows'}"), scales.shares(found), 200
     )
-    xs = np.linspace(0, 1, len(ranking.tenths) + 1)
-    ys = [0, *(each.gain for each in ranking.tenths)]
+    xs = np.linspace(0, 1, len(ranking.deciles) + 1)
+    ys = [0, *(each.gain for each in ranking.deciles)]
     plane.line([0, 1], [0, 1], GUIDE)
     plane.line(xs, ys)
     plane.dots(xs[1:], ys[1:], size=6)
@@ -91,8 +91,10 @@ def lift(result: Result) -> Canvas | None:
         "Lift by tenth", "What happened in each tenth of the held-out rows, as a multiple of the mean."
     )
     canvas.legend([("At random", GUIDE, "line")])
-    lifts = [each.lift for each in ranking.tenths]
-    across = scales.named("Tenth, from the highest predictions", [str(each.tenth) for each in ranking.tenths])
+    lifts = [each.lift for each in ranking.deciles]
+    across = scales.named(
+        "Tenth, from the highest predictions", [str(each.tenth) for each in ranking.deciles]
+    )
     plane = Plane(canvas, across, scales.linear("Lift", lifts, 0), 200)
     for k, height in enumerate(lifts):
         plane.column(k, height, BLUE)

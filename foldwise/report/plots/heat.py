@@ -22,7 +22,7 @@ from foldwise.report.plots.canvas import (
     shortened,
     text_width,
 )
-from foldwise.report.plots.charts import RIGHT, Frame, Plane
+from foldwise.report.plots.charts import RIGHT, AxisFrame, Plane
 
 SHADES = 8  # On each side of 0. The cells of one shade are drawn as one path, which keeps the page small.
 MOST_LEVELS = 14
@@ -63,7 +63,9 @@ def heat_map(effect: Effect, shares: np.ndarray, model: Model, title: str) -> Ca
     left = EDGE + 8 + min(max(map(text_width, labels)), WIDEST_LABEL)
     ticks = [(k, shortened(heading, 70)) for k, heading in enumerate(headings) if heading]
     pitch = LINE + 4 if down.shape == "levels" else min(HEIGHT / len(rows), 30)
-    frame = Frame(canvas, scales.Scale(across.name, -0.5, len(columns) - 0.5, ticks), left, pitch * len(rows))
+    frame = AxisFrame(
+        canvas, scales.Scale(across.name, -0.5, len(columns) - 0.5, ticks), left, pitch * len(rows)
+    )
     tops = frame.top + pitch * np.arange(len(rows))
     lefts = frame.x(np.arange(len(columns)) - 0.5)
     width = (RIGHT - left) / len(columns)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldwise.core.evidence.evidence import Evidence
-from foldwise.core.interpretation.segments import facts
+from foldwise.core.interpretation.segments import segment_traits
 from foldwise.core.result import Result
 from foldwise.core.wording import apart
 from foldwise.report.drivers import segment_sizes
@@ -55,12 +55,12 @@ def silhouettes(result: Result) -> Canvas | None:
 def profiles(result: Result) -> Canvas | None:
     """Draw a grid of each segment's means, for the terms that differ most."""
     evidence = result.evidence
-    found = facts(evidence)
+    found = segment_traits(evidence)
     if not found:
         return None
     sizes = segment_sizes(evidence)
     segments = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SEGMENTS])
-    labels = [fact.column if fact.level is None else f"{fact.column}[{fact.level}]" for fact in found]
+    labels = [trait.column if trait.level is None else f"{trait.column}[{trait.level}]" for trait in found]
     shown = found[: that_fit(labels, min(MOST_TERMS, MOST_CELLS // len(segments)))]
     canvas = Canvas(
         "Segment profiles",
@@ -69,10 +69,10 @@ def profiles(result: Result) -> Canvas | None:
         + f" These are the {len(segments)} largest segments." * (len(segments) < len(sizes)),
     )
     cells = [
-        apart(fact.means[segments]) if fact.level is None else [*map(percent, fact.means[segments])]
-        for fact in shown
+        apart(trait.means[segments]) if trait.level is None else [*map(percent, trait.means[segments])]
+        for trait in shown
     ]
-    tones = np.array([fact.distances[segments] for fact in shown]) / 1.6
+    tones = np.array([trait.distances[segments] for trait in shown]) / 1.6
     grid(canvas, labels[: len(shown)], [str(k) for k in segments], cells, tones)
     canvas.footer("Rows: terms. Columns: segments.")
     return canvas

@@ -8,7 +8,7 @@ from foldwise.core.models.predictors import Tree
 from foldwise.core.result import Result
 from foldwise.core.tasks.classification import called
 from foldwise.core.wording import counted
-from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, marked, strongest, vif_name
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, is_unstable, strongest, term_label, vif_name
 from foldwise.report.formats import number, percent
 from foldwise.report.plots import scales
 from foldwise.report.plots.canvas import (
@@ -44,7 +44,7 @@ def coefficients(result: Result) -> Canvas | None:
     every = strongest(evidence)
     if not every:
         return None
-    terms = every[: that_fit([*map(marked, every)], MOST_TERMS)]
+    terms = every[: that_fit([*map(term_label, every)], MOST_TERMS)]
     features = evidence.model.features
     # With powers, a standardized coefficient mixes several raw ones, and their intervals do not carry over.
     tested = evidence.model.encoding.basis.degree == 1 and any(row.ci_low is not None for row in terms)
@@ -84,7 +84,7 @@ def coefficients(result: Result) -> Canvas | None:
     elif ACCENT in pens:
         keys.append((f"{UNSTABLE} Unstable", ACCENT, "dot"))
     canvas.legend(keys)
-    rows = RowChart(canvas, scale, [marked(row) for row in terms], origin)
+    rows = RowChart(canvas, scale, [term_label(row) for row in terms], origin)
     for pen, (value, low, high), y in zip(pens, rows.x(marks), rows.ys, strict=True):
         canvas.line([low, high], y, Pen(pen.colour))
         canvas.dots(value, y, pen)

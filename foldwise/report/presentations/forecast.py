@@ -11,9 +11,9 @@ from foldwise.core.experiment import Experiment
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing, metric_name
 from foldwise.report.console import as_table
-from foldwise.report.drivers import Listing
 from foldwise.report.formats import capitalized, number, percent, score
 from foldwise.report.presentations.presentation import Presentation
+from foldwise.report.text_table import TextTable
 
 MOST_STEPS_IN_BRIEF = 4
 
@@ -67,7 +67,7 @@ def coverage_in_words(evidence: Evidence) -> str | None:
     return f"Its {LEVEL:.0%} intervals hold {percent(backtest.coverage)} of the backtest's outcomes."
 
 
-def by_step(backtest: BacktestResult, *, brief: bool = False) -> Listing:
+def by_step(backtest: BacktestResult, *, brief: bool = False) -> TextTable:
     """Return the table of the backtest's errors by step ahead. `brief` keeps a few evenly spaced steps."""
     steps = backtest.by_step
     if brief and len(steps) > MOST_STEPS_IN_BRIEF:
@@ -92,10 +92,10 @@ def by_step(backtest: BacktestResult, *, brief: bool = False) -> Listing:
         f"{LEVEL:.0%} width",
     ]
     note = "The naive forecasts are given by their MASE. The width is the interval's, on average."
-    return Listing(headings, rows, note=note)
+    return TextTable(headings, rows, note=note)
 
 
-def outlook_table(experiment: Experiment, outlook: Outlook) -> Listing:
+def outlook_table(experiment: Experiment, outlook: Outlook) -> TextTable:
     """Return the series, period, forecast and interval of the periods to come."""
     calendar = outlook.calendar
     rows = [
@@ -110,7 +110,7 @@ def outlook_table(experiment: Experiment, outlook: Outlook) -> Listing:
         sentences.append("`foldwise forecast` writes them all.")
     if experiment.known and not outlook.has_plans:
         sentences.append(f"Where no plan was given, it takes {listing(experiment.known)} to be as usual.")
-    return Listing(headings, rows, words=(0, 1), note=" ".join(sentences))
+    return TextTable(headings, rows, text_columns=(0, 1), note=" ".join(sentences))
 
 
 def outlook_in_words(outlook: Outlook) -> str:

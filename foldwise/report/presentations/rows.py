@@ -14,10 +14,11 @@ from foldwise.core.wording import counted, metric_name
 from foldwise.report import decision_tables
 from foldwise.report.console import WIDEST, Paragraph, as_table
 from foldwise.report.costs import constant_costs
-from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, Listing, drivers, is_unstable, strongest
+from foldwise.report.drivers import UNSTABLE, UNSTABLE_VIF, drivers, is_unstable, strongest
 from foldwise.report.formats import number, percent, printable, score
 from foldwise.report.overview import baseline_in_words, scores
 from foldwise.report.presentations.presentation import Presentation
+from foldwise.report.text_table import TextTable
 from foldwise.report.weakness import weakness_in_words
 
 MOST_DRIVERS = 5
@@ -122,7 +123,7 @@ def terminal_sections(result: Result) -> Iterator[RenderableType]:
     # The rules of a deep tree run to several lines each.
     lengths = accumulate(len("".join(row)) for row in table.rows[:MOST_DRIVERS])
     shown = max(sum(length <= MOST_DRIVERS * WIDEST for length in lengths), 1)
-    yield as_table(Listing(table.headings, table.rows[:shown], table.words))
+    yield as_table(TextTable(table.headings, table.rows[:shown], table.text_columns))
     more = len(table.rows[shown:])
     remarks = [f"The report has {more:,} more."] if more else []
     classes = evidence.model.features.classes

@@ -6,7 +6,7 @@ from foldwise.report.formats import capitalized
 
 
 @dataclass(frozen=True)
-class Sides:
+class VersionNames:
     """The names of two versions that are compared, and of their target."""
 
     before: str  # It is written as within a sentence, such as "version 1".
