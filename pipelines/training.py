@@ -81,7 +81,7 @@ def train(
         is_refused = version and version.refused and not experiment.as_of
         if is_refused and experiment.scoring and registry.champion(experiment.name):
             outcomes.append(launch("score", experiment, stores, progress))
-        if experiment.tables and version and (is_refused or version.has_waited):
+        if is_refused or (experiment.tables and version and version.has_waited):
             outcomes[-1] = _with_bad_input_as_a_warning(outcomes[-1])
     failures = (each.failure for each in outcomes if each.failure and each.failure.kind != "check")
     return RunOutcome(version, [text for each in outcomes for text in each.warnings], next(failures, None))

@@ -6,8 +6,12 @@ from datetime import datetime
 
 import pandas as pd
 
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import CUTOFF_TIME, Experiment, Scoring
+from foldwise.core.monitoring.scored_units import columns_in_another_unit
 from foldwise.core.table import Table
+from foldwise.core.wording import listing
 from foldwise.reading.destinations import Destination, Input, inputs_of, write_scores
 from foldwise.resources.live.logged_rows import log_predictions
 from foldwise.resources.table_snapshots import table_sources
@@ -65,6 +69,7 @@ def score(
     with scorer.open(scoring.source or None, scoring.read) as table:
         if unattended:  # Nobody would read a warning before the scores were used.
             scorer.refuse_broken_tables()
+            _refuse_another_unit(evidence, table)
         trained = evidence.experiment
         given = [Input.beside(trained, scoring.source, scoring.read)] if scoring.source else []
         if scoring.out or not unattended:
@@ -77,3 +82,15 @@ def score(
         if log:
             warnings += log_predictions(registry.home, version, scorer.evidence, table, scorer.drift(table))
     return Scored(rows, warnings, scored_as_of)
+
+
+def _refuse_another_unit(evidence: Evidence, table: Table) -> None:
+    """Raise InputError if a column of the table comes in another unit than the model was trained on."""
+    changes = list(columns_in_another_unit(evidence, table))
+    if changes:
+        raise InputError(
+            f"{table.profile.origin}: compared with the training rows, {listing(changes)}. That looks like a "
+            "change of unit, which would make the scores wrong, so the last scores stay in place. Export the "
+            "old unit, or train a model on the new one. If the values are right, `foldwise predict` "
+            "scores them."
+        )

@@ -108,8 +108,8 @@ def source_stamp(source: str) -> str | None:
     return None if is_server(source) else _stamp(_local_states(source))
 
 
-def _local_states(source: str) -> list[tuple[str, int, int, int]]:
-    """Return the path, size, modification time and inode of each of the source's files."""
+def _local_states(source: str) -> list[tuple[str, int, int, int, int]]:
+    """Return the path, size, modification time, change time and inode of each of the source's files."""
     states = []
     for file in source_files(source):
         # A database keeps its newest rows in a log beside it.
@@ -117,7 +117,10 @@ def _local_states(source: str) -> list[tuple[str, int, int, int]]:
             with suppress(OSError):
                 status = part.stat()
                 if part == file or status.st_size:
-                    states.append((str(part), status.st_size, status.st_mtime_ns, status.st_ino))
+                    # A copy such as `cp -p` sets the modification time, but cannot set the change time.
+                    # SQLite renews the change time of its log whenever root opens the database.
+                    changed = status.st_ctime_ns if part == file else 0
+                    states.append((str(part), status.st_size, status.st_mtime_ns, changed, status.st_ino))
     return states
 
 

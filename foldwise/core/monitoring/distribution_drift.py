@@ -31,13 +31,9 @@ LATEST_SHARE = 0.1  # This share of the training rows counts as the latest.
 def shifts(evidence: Evidence, table: Table) -> list[str]:
     """Return sentences on how a table to be scored differs from the training rows, or none if it does not."""
     names = list(evidence.model.features.columns)
-    n = table.profile.n_rows
-    if not n:
+    if not table.profile.n_rows:
         return []
-    random = np.random.default_rng(evidence.experiment.seed)
-    share = max(len(evidence.sample.frame), 1_000) / n
-    batches = table.batches([*names, *offset_columns(table.profile.columns)])
-    frame = pd.concat([batch[random.random(len(batch)) < share] for batch in batches])
+    frame = sample_to_compare(evidence, table, [*names, *offset_columns(table.profile.columns)])
     growing = grow_with_time(evidence.data.profile)
     steady = [name for name in names if name not in growing]
     found = compare(evidence.sample.frame, frame, steady, evidence.model.encoding)
@@ -53,6 +49,13 @@ def shifts(evidence: Evidence, table: Table) -> list[str]:
         sentences.append(f"The training rows also differ in {listing(rest)}.")
     shifted = {shift.column for shift in found}
     return [*sentences, *islice(_far_rows(evidence, table, shifted), MOST_SENTENCES)]
+
+
+def sample_to_compare(evidence: Evidence, table: Table, names: Sequence[str]) -> pd.DataFrame:
+    """Return these columns of a seeded sample of the table's rows, about as large as the training sample."""
+    random = np.random.default_rng(evidence.experiment.seed)
+    share = max(len(evidence.sample.frame), 1_000) / table.profile.n_rows
+    return pd.concat([batch[random.random(len(batch)) < share] for batch in table.batches(names)])
 
 
 def _far_rows(evidence: Evidence, table: Table, skipped: Collection[str]) -> Iterator[str]:

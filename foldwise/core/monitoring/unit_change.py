@@ -68,7 +68,7 @@ def unit_changes(old: Evidence, new: Evidence, matched: MatchedRows, names: Sequ
     for jump in jumps:
         if _is_a_unit(jump, jumps, old, new):
             where = "" if jump.is_whole_column else f" in {counted(len(jump.rows), 'new row')}"
-            clauses[jump.column] = f"{_rescaling_clause(jump.factor)}{where}, as in a change of unit"
+            clauses[jump.column] = f"{rescaling_clause(jump.factor)}{where}, as in a change of unit"
 
     return [_as_change(name, clause, old, new) for name, clause in clauses.items()]
 
@@ -87,7 +87,7 @@ def unit_change_of_whole_column(name: str, old: Evidence, new: Evidence) -> Chan
     factor = now.mean / before.mean
     if 1 / LEAST_FACTOR < factor < LEAST_FACTOR or not 1 / 2 < new_range / old_range / factor < 2:
         return None
-    return _as_change(name, f"{_rescaling_clause(factor)}, as in a change of unit", old, new)
+    return _as_change(name, f"{rescaling_clause(factor)}, as in a change of unit", old, new)
 
 
 def _as_change(name: str, clause: str, old: Evidence, new: Evidence) -> Change:
@@ -116,7 +116,7 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
         least = LEAST_EXPOSURE_FACTOR
     is_exact = np.mean(np.abs(now - factor * before) <= 0.03 * np.abs(now)) > 0.5
     if is_exact and not 1 / least < abs(factor) < least:
-        return f"{_rescaling_clause(factor)}, as in a change of unit"
+        return f"{rescaling_clause(factor)}, as in a change of unit"
     return None
 
 
@@ -167,7 +167,7 @@ def _find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) ->
     for values, least in _suspect_rows(column, magnitudes, old, new, matched):
         # Along time, as many of the latest rows are the reference, so that steady growth makes no jump.
         reference = history[-len(values) :] if old.experiment.time else history
-        factor = _unit_factor(reference, values.to_numpy(), least)
+        factor = unit_factor(reference, values.to_numpy(), least)
         if factor is None:
             continue
         is_whole_column = len(values) >= 0.9 * len(column)
@@ -203,7 +203,7 @@ def _suspect_rows(
             yield suspects[far], BEYOND_GROWTH
 
 
-def _unit_factor(before: np.ndarray, now: np.ndarray, least: float) -> float | None:
+def unit_factor(before: np.ndarray, now: np.ndarray, least: float) -> float | None:
     """Return the factor between two samples, if it is at least `least` and looks like that of a unit.
 
     A unit moves the logarithms, and leaves their spread and the signs as they were. A factor of -1 stands
@@ -303,7 +303,7 @@ def _gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataF
     return float(differences.mean() / max(std_error(differences), np.finfo(float).eps * losses.max(), 1e-300))
 
 
-def _rescaling_clause(factor: float) -> str:
+def rescaling_clause(factor: float) -> str:
     """Return a clause such as "has been divided by about 100"."""
     size = max(abs(factor), 1 / abs(factor))
     if factor < 0 and size < LEAST_EXACT_FACTOR:

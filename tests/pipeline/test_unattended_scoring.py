@@ -1,0 +1,70 @@
+"""What scheduled scoring notices in the table that it is given."""
+
+import os
+import time
+
+import numpy as np
+import pytest
+
+import foldwise
+from foldwise.core.experiment import ReadOptions
+from foldwise.core.monitoring.scored_units import columns_in_another_unit
+from foldwise.reading.addresses import source_stamp
+from foldwise.scoring import Scorer
+from tests.pipeline.desk import sales
+
+
+def accounts(seed, n=400):
+    """Return a table in which `spend` has a long tail and `years` is an exposure."""
+    rng = np.random.default_rng(seed)
+    table = sales(seed, n).assign(spend=rng.lognormal(3, 1.5, n), years=rng.uniform(0.2, 1, n))
+    return table.assign(units=rng.poisson(table.years * table.visits))
+
+
+@pytest.fixture(scope="module")
+def evidence():
+    keys = {"target": "units", "exposure": "years", "model": "poisson", "folds": 2}
+    return foldwise.evaluate(accounts(1), **keys).evidence
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        (lambda rows: rows.assign(price=rows.price * 100), ["price has been multiplied by about 100"]),
+        (lambda rows: rows.assign(price=rows.price / 1000), ["price has been divided by about 1,000"]),
+        (lambda rows: rows.assign(years=rows.years * 10)[:20], ["years has been multiplied by about 10"]),
+        (lambda rows: rows, []),
+        (lambda rows: rows.assign(price=rows.price * 3), []),
+        (lambda rows: rows.nlargest(30, "spend"), []),
+        (lambda rows: rows.nsmallest(30, "spend"), []),
+        (lambda rows: rows.assign(years=10.0), []),
+        (lambda rows: rows.assign(price=np.nan), []),
+    ],
+)
+def test_another_unit_is_told_from_growth_and_from_a_special_group(evidence, change, found):
+    with Scorer(evidence).open(change(accounts(2)), ReadOptions()) as table:
+        assert list(columns_in_another_unit(evidence, table)) == found
+
+
+def test_prices_in_cents_leave_the_last_scores_in_place(used_desk):
+    used_desk.export(sales(8).assign(price=lambda rows: 100 * rows.price), "new.csv")
+    used_desk.experiment(score={"source": "../new.csv", "out": "../out.csv"})
+    (used_desk.folder / "out.csv").write_text("last week's")
+
+    failure = used_desk.materialize("predictions").failure_data_for_node("sales__predictions")
+
+    assert "price has been multiplied by about 100" in failure.error.message
+    assert (used_desk.folder / "out.csv").read_text() == "last week's"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps no change time")
+def test_a_file_that_is_overwritten_with_the_same_size_and_time_counts_as_changed(tmp_path):
+    file = tmp_path / "sales.csv"
+    stamps = set()
+    for text in ("x\n1\n", "x\n2\n"):
+        time.sleep(0.02)  # A file system's clock ticks coarsely.
+        file.write_text(text)
+        os.utime(file, (1e9, 1e9))
+        stamps.add(source_stamp(str(file)))
+
+    assert len(stamps) == 2
