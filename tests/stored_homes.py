@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 ARCHIVES = Path(__file__).parent / "pipeline" / "homes"
-RELEASES = ("ae14a67", "a37af46")
+RELEASES = ("ae14a67", "a37af46", "f0283de")
 
 
 def unpack(release, folder):

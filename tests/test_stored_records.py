@@ -17,9 +17,20 @@ from foldwise.results.result import Result
 from tests.stored_homes import RELEASES, assert_same_table, differences, said, unpack
 
 
+class Homes(dict):
+    """The folder of each release's home, which is unpacked when a test first asks for it."""
+
+    def __init__(self, tmp_path_factory):
+        self.folders = tmp_path_factory
+
+    def __missing__(self, release):
+        self[release] = unpack(release, self.folders.mktemp(release))
+        return self[release]
+
+
 @pytest.fixture(scope="module")
 def homes(tmp_path_factory):
-    return {release: unpack(release, tmp_path_factory.mktemp(release)) for release in RELEASES}
+    return Homes(tmp_path_factory)
 
 
 @cache
@@ -34,7 +45,9 @@ def versions_in(folder):
     return versions
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    "release", ["a37af46", *(pytest.param(each, marks=pytest.mark.slow) for each in ("ae14a67", "f0283de"))]
+)
 def test_each_version_gives_the_scores_intervals_and_reasons_that_it_gave(homes, release, tmp_path):
     folder = homes[release]
     for key, version in versions_in(folder).items():

@@ -160,3 +160,31 @@ def test_a_stored_calendar_of_weekdays_numbers_its_periods_as_it_did():
     numbers = np.arange(-10, 20_000, 7)
     np.testing.assert_array_equal(calendar.moments(numbers), np.busday_offset("1970-01-01", numbers))
     assert (calendar.name, calendar.seasons) == ("weekday", (5, 260, 260.9))
+
+
+def test_renamed_fields_keep_their_values_wherever_they_lie():
+    def column():
+        return {"name": "doubt", "doubt": "Set decimal.", "parts": [{"name": "a", "doubt": None}]}
+
+    profile = {"columns": [column()], "tables": [{"columns": [column()], "before_query": [column()]}]}
+    comparison = {"duel": {"rows": 9}, "no_duel": None}
+    evidence = {"profile": profile, "model": {"inputs": [column()]}, "succession": comparison, "path": 1}
+    plan = {"on_trial": ["spend"]}
+
+    migrations.upgrade(StoredRecord("Evidence", evidence), 2, "evidence")
+    migrations.upgrade(StoredRecord("Plan", plan), 2, "plan")
+
+    renamed = {
+        "name": "doubt",
+        "error_if_used": "Set decimal.",
+        "parts": [{"name": "a", "error_if_used": None}],
+    }
+    tables = [{"columns": [renamed], "before_query": [renamed]}]
+    assert plan == {"selectable": ["spend"]}
+    assert evidence == {
+        "data": {"profile": {"columns": [renamed], "tables": tables}},
+        "model": {"inputs": [renamed]},
+        "fit": {"path": 1},
+        "unusual_rows": {},
+        "champion_comparison": {"head_to_head": {"rows": 9}, "why_not_compared": None},
+    }

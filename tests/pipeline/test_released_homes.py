@@ -70,6 +70,7 @@ def succeeded(ran):
 
 
 def test_each_history_and_report_opens_and_the_old_release_could_still_read_the_home(old_desk):
+    format_before = marked_format(old_desk)
     for name in champions(old_desk):
         history = old_desk("history", name, "--json").json
         succeeded(old_desk("report", name, "--out", "report.html"))
@@ -80,7 +81,7 @@ def test_each_history_and_report_opens_and_the_old_release_could_still_read_the_
 
     assert "Do not use this model" in (old_desk.folder / "failed.html").read_text(encoding="utf-8")
     assert_same_table(old_desk.folder / "now.csv", old_desk.folder / "said/sales.1.interval.csv")
-    assert marked_format(old_desk) == 1
+    assert marked_format(old_desk) == format_before < FORMAT
 
 
 def test_each_champion_exports_what_it_said(old_desk):
@@ -121,6 +122,7 @@ def test_a_stored_version_trains_again_to_the_same_numbers(old_desk):
 
 
 def test_a_stored_champion_is_succeeded_and_the_home_then_has_todays_format(old_desk):
+    takes_derived_columns = marked_format(old_desk) == 1
     old_desk.export(pd.concat([shops(1), shops(4, n=100)]), "shops.csv")
     for name, version in (("sales", 4), ("derived", 2), ("odds", 2)):
         result = old_desk("run", f"experiments/{name}.yaml", "--json").json
@@ -130,6 +132,9 @@ def test_a_stored_champion_is_succeeded_and_the_home_then_has_todays_format(old_
 
     assert old_desk.champion("sales") == 4
     assert marked_format(old_desk) == FORMAT
+    if not takes_derived_columns:
+        assert old_desk.champion("derived") == 2
+        return
     # Its query redefines `visits`, which clients of the stored version send ready-made.
     refusal = old_desk.registry.find("derived", 2).decisions[-1].reason
     assert old_desk.champion("derived") == 1
