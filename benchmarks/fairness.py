@@ -22,20 +22,23 @@ class World:
     name: str
     rows: int
     shares: tuple[float, ...]  # Of the groups.
-    ratio: float = 1.0  # The last group's share called positive, over the others'.
-    rate: float = 0.3  # The others' share called positive.
+    ratio: float = 1.0  # The last group's share predicted positive, over the others'.
+    rate: float = 0.3  # The others' share predicted positive.
     repeats: int = 1  # The rows of each person.
     is_number: bool = False
+    is_flag: bool = False  # The feature has two values, so the probabilities tell no more than the decisions.
 
 
 WORLDS = (
     World("Alike: two groups, 300 rows", 300, (0.7, 0.3)),
     World("Alike: five groups, down to 2% of 2,000 rows", 2_000, (0.6, 0.2, 0.12, 0.06, 0.02)),
+    World("Alike: 10% predicted positive, two halves of 2,000 rows", 2_000, (0.5, 0.5), rate=0.1),
     World("Alike: 100 people with 10 rows each, and `group`", 1_000, (0.8, 0.2), repeats=10),
     World("Alike: a number with skewed errors, 500 rows", 500, (0.7, 0.25, 0.05), is_number=True),
     World("Ratio 0.6: 30% against 18%, for a fifth of 2,000 rows", 2_000, (0.8, 0.2), ratio=0.6),
     World("Ratio 0.6: 30% against 18%, for a tenth of 2,000 rows", 2_000, (0.9, 0.1), ratio=0.6),
     World("Ratio 0.6: 10% against 6%, for half of 2,000 rows", 2_000, (0.5, 0.5), ratio=0.6, rate=0.1),
+    World("The same, for a model with only two probabilities", 2_000, (0.5, 0.5), 0.6, 0.1, is_flag=True),
 )
 
 
@@ -44,8 +47,10 @@ def table_of(world: World, random: np.random.Generator) -> pd.DataFrame:
     person = np.arange(world.rows) // world.repeats
     group = random.choice(len(world.shares), n_people, p=world.shares)[person]
     rate = np.where(group == len(world.shares) - 1, world.ratio * world.rate, world.rate)
-    # The best call is positive where x is above 0, which it is for this share of each group.
+    # The best prediction is positive where x is above 0, which it is for this share of each group.
     x = random.normal(size=n_people)[person] + ndtri(rate)
+    if world.is_flag:
+        x = np.sign(x)
     if world.is_number:
         y = x + random.lognormal(size=world.rows)
     else:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from foldwise.core.interpretation.bands import bands
 from foldwise.core.interpretation.group_means import GroupMeans, group_means
@@ -18,6 +19,8 @@ class Measure:
     words: str  # Its name in a sentence.
     by_group: GroupMeans
     label: str | None = None  # Beyond two classes, the class that a selection rate is of.
+    # For a selection rate, each group's mean percentile of the probability that decides the selection.
+    percentiles: GroupMeans | None = None
 
     @property
     def ratio(self) -> float:
@@ -54,14 +57,24 @@ def compare_groups(held_out: HeldOut, column: str) -> GroupOutcomes:
     """Return the figures of each group. A number's groups are its values or, if they are many, its fifths."""
     parts = bands(column, held_out.column(column))
     n_groups = len(parts.labels)
-
-    def measure(
-        key: str, words: str, values: np.ndarray, among: np.ndarray | bool = True, label: str | None = None
-    ) -> Measure:
-        means = group_means(values, held_out.weight * among, parts.codes, n_groups, held_out.clusters)
-        return Measure(key, words, means, label)
-
     classes = held_out.evidence.model.features.classes
+
+    def by_group(values: np.ndarray, among: np.ndarray | bool = True) -> GroupMeans:
+        return group_means(values, held_out.weight * among, parts.codes, n_groups, held_out.clusters)
+
+    def measure(key: str, words: str, values: np.ndarray, among: np.ndarray | bool = True) -> Measure:
+        return Measure(key, words, by_group(values, among))
+
+    def selection_rate(predicted: np.ndarray, k: int) -> Measure:
+        percentiles = pd.Series(held_out.output[:, k]).rank(pct=True).to_numpy()
+        return Measure(
+            "selection_rate",
+            f"share predicted {classes[k]}",
+            by_group(predicted == k),
+            label=classes[k] if len(classes) > 2 else None,
+            percentiles=by_group(percentiles),
+        )
+
     y = held_out.targets.y
     rmse = None
     if not classes:
@@ -74,23 +87,20 @@ def compare_groups(held_out: HeldOut, column: str) -> GroupOutcomes:
             measure("mae", "mean absolute error", np.abs(errors)),
         ]
     elif len(classes) == 2:
-        calls = called(held_out.output, held_out.cutoffs)
+        predicted = called(held_out.output, held_out.cutoffs)
         measures = [
-            measure("selection_rate", f"share called {classes[1]}", calls == 1),
-            measure("false_positive_rate", "false positive rate", calls == 1, among=y == 0),
-            measure("false_negative_rate", "false negative rate", calls == 0, among=y == 1),
+            selection_rate(predicted, 1),
+            measure("false_positive_rate", "false positive rate", predicted == 1, among=y == 0),
+            measure("false_negative_rate", "false negative rate", predicted == 0, among=y == 1),
             measure("actual_rate", f"actual share of {classes[1]}", y == 1),
             measure("mean_probability", "mean probability", held_out.expected),
-            measure("calibration_gap", "probability less actual", held_out.expected - y),
+            measure("calibration_gap", "probability minus actual rate", held_out.expected - y),
         ]
     else:
-        calls = called(held_out.output, held_out.cutoffs)
+        predicted = called(held_out.output, held_out.cutoffs)
         measures = [
-            *(
-                measure("selection_rate", f"share called {label}", calls == k, label=label)
-                for k, label in enumerate(classes)
-            ),
-            measure("error_rate", "share called wrongly", calls != y),
-            measure("calibration_gap", "confidence less accuracy", held_out.expected - held_out.actual),
+            *(selection_rate(predicted, k) for k in range(len(classes))),
+            measure("error_rate", "error rate", predicted != y),
+            measure("calibration_gap", "confidence minus accuracy", held_out.expected - held_out.actual),
         ]
     return GroupOutcomes(column, parts.labels, np.bincount(parts.codes), tuple(measures), rmse)

@@ -1,5 +1,7 @@
 """The figures by protected group, and when they raise a finding."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,7 +117,7 @@ def test_segments_name_only_proxies_and_a_forecast_refuses():
         foldwise.evaluate(table, target="income", time="debt", horizon=2, protected="race")
 
 
-def warns(groups, y, calls, weight=None, clusters=None):
+def warns(groups, y, calls, score, weight=None, clusters=None):
     """Return whether these calls raise the check, without the cost of fitting a model."""
     weight = np.ones(len(y)) if weight is None else weight
     among = {
@@ -124,10 +126,12 @@ def warns(groups, y, calls, weight=None, clusters=None):
         "false_negative_rate": (~calls, y),
     }
     n_groups = groups.max() + 1
-    measures = tuple(
+    selection, *errors = (
         Measure(key, key, group_means(values, weight * rows, groups, n_groups, clusters))
         for key, (values, rows) in among.items()
     )
+    percentiles = group_means(stats.rankdata(score) / len(y), weight, groups, n_groups, clusters)
+    measures = (replace(selection, percentiles=percentiles), *errors)
     outcomes = GroupOutcomes("race", tuple(map(str, range(n_groups))), np.bincount(groups), measures)
     return any(_status(gap, LIMITS) != "PASS" for gap in disparities([outcomes]))
 
@@ -151,7 +155,7 @@ def test_groups_that_are_alike_warn_at_most_one_time_in_twenty(n, shares, repeat
         score = random.normal(size=n // repeats)[entities]
         y = score + random.normal(size=n) > 0.8
         weight = random.lognormal(size=n) if is_weighted else None
-        alarms += warns(groups, y, score > 0.8, weight, entities if repeats > 1 else None)
+        alarms += warns(groups, y, score > 0.8, score, weight, entities if repeats > 1 else None)
     assert alarms <= 20
 
 
@@ -162,8 +166,25 @@ def test_a_ratio_of_six_tenths_on_2000_rows_warns_nine_times_in_ten(minority, ra
     for _ in range(200):
         groups = (random.random(2_000) < minority).astype(int)
         calls = random.random(2_000) < np.where(groups, 0.6 * rate, rate)
-        alarms += warns(groups, calls ^ (random.random(2_000) < 0.15), calls)
+        alarms += warns(groups, calls ^ (random.random(2_000) < 0.15), calls, score=calls)
     assert alarms >= 180
+
+
+def test_the_probabilities_show_a_ratio_of_six_tenths_where_few_rows_are_selected():
+    random = np.random.default_rng(0)
+    alarms = 0
+    for _ in range(200):
+        groups = (random.random(2_000) < 0.5).astype(int)
+        score = random.normal(size=2_000) + stats.norm.ppf(np.where(groups, 0.06, 0.1))
+        alarms += warns(groups, score + random.normal(size=2_000) > 0, score > 0, score)
+    assert alarms >= 180
+
+
+def test_lower_probabilities_alone_raise_no_warning():
+    groups = np.repeat([0, 1], 1_000)
+    calls = np.arange(2_000) % 10 == 0
+
+    assert not warns(groups, calls, calls, score=calls - 0.5 * groups * ~calls)
 
 
 @pytest.mark.parametrize(

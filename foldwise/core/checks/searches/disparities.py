@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.core.interpretation.fairness import GroupOutcomes, Measure
+from foldwise.core.interpretation.group_means import GroupMeans
 
-# The chance of a false alarm among groups that are alike. Each is shared out over all columns and pairs.
+# The chances of a false alarm among groups that are alike, which add up to 5%. Each is shared out over all
+# columns and pairs.
 SELECTION_ALPHA = 0.03
+PERCENTILE_ALPHA = 0.005
 ERROR_ALPHA = 0.015
+# A gap in the percentiles counts only if the selection rates themselves differ at this two-sided level.
+SUPPORTING_ALPHA = 0.2
 ERROR_RATES = ("false_positive_rate", "false_negative_rate", "error_rate")
 ERRORS = (*ERROR_RATES, "mae", "mean_error")
 # Error rates that differ by less than both of these count as equal, however many rows prove the gap.
@@ -40,7 +45,12 @@ def _widest(columns: Sequence[GroupOutcomes], keys: Sequence[str], alpha: float)
         lower, higher = measure.by_group.pairs()
         if not len(lower):
             continue
-        is_significant = measure.by_group.p_values(lower, higher) < alpha / (len(judged) * len(lower))
+        n_tests = len(judged) * len(lower)
+        p_values = measure.by_group.p_values(lower, higher)
+        is_significant = p_values < alpha / n_tests
+        if measure.percentiles is not None:
+            is_ranked_lower = _is_ranked_lower(measure.percentiles, lower, higher, PERCENTILE_ALPHA / n_tests)
+            is_significant |= is_ranked_lower & (p_values < SUPPORTING_ALPHA)
         low = measure.by_group.means[lower]
         high = measure.by_group.means[higher]
         if measure.key in ERROR_RATES:
@@ -50,6 +60,18 @@ def _widest(columns: Sequence[GroupOutcomes], keys: Sequence[str], alpha: float)
             parities = _parities(outcomes, measure, low[real], high[real])
             worst = real[np.argmin(parities)]
             yield Disparity(outcomes, measure, int(lower[worst]), int(higher[worst]), float(parities.min()))
+
+
+def _is_ranked_lower(
+    percentiles: GroupMeans, lower: np.ndarray, higher: np.ndarray, alpha: float
+) -> np.ndarray:
+    """Return for each pair whether the less often selected group has significantly lower probabilities.
+
+    Where few rows are selected, their counts say little, while every row has a probability. So this rank
+    test finds gaps that the test of the shares misses. The arrays have shape (n_pairs,).
+    """
+    agrees_in_direction = percentiles.means[lower] < percentiles.means[higher]
+    return np.asarray(agrees_in_direction & (percentiles.p_values(lower, higher) < alpha))
 
 
 def _parities(outcomes: GroupOutcomes, measure: Measure, low: np.ndarray, high: np.ndarray) -> np.ndarray:
