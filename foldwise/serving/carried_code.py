@@ -5,6 +5,7 @@ foldwise, and models that different releases saved can be loaded in one process.
 """
 
 import hashlib
+import io
 import re
 import zipfile
 from functools import cache
@@ -61,7 +62,15 @@ def write_copy(folder: Path) -> Path:
     package = folder / name
     package.mkdir()
     (package / "__init__.py").write_text(OPENING, encoding="utf-8")
-    with zipfile.ZipFile(package / "source.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+    (package / "source.zip").write_bytes(_archive(name))
+    return package
+
+
+@cache
+def _archive(name: str) -> bytes:
+    """Return the zip archive of the copied files, whose imports refer to the package of this name."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for file, source in _sources().items():
             archive.writestr(file, OWN_IMPORT.sub(rf"\g<1>{name}", source))
-    return package
+    return content.getvalue()

@@ -28,6 +28,7 @@ EVIDENCE_FILE = "evaluation.zip"
 DECISION_TAG = "decision."
 DECIDER_TAG = "decided_by."
 LONGEST_REASON = 2000
+NO_SUCH_MODEL_OR_ALIAS = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 NO_MODELS = "Go to the folder where it was trained, set FOLDWISE_HOME, or train one with `foldwise run`."
 
 
@@ -56,17 +57,22 @@ class Registry:
         if not self.store.exists or not NAME.fullmatch(name):
             return []
         found = _every_page(self.store.client.search_model_versions, filter_string=f"name = '{name}'")
-        ours = [_parse_version(entry) for entry in found if "experiment_digest" in entry.tags]
+        ours = [_parse_version(entry) for entry in found if _is_ours(entry)]
         return sorted(ours, key=lambda version: version.number)
 
     def champion(self, name: str) -> Version | None:
-        versions = self.versions(name)
-        if not versions:
+        """Return the version that holds the alias `champion`, or None if none of foldwise's does."""
+        if not self.store.exists or not NAME.fullmatch(name):
             return None
-        number = int(self.store.client.get_registered_model(name).aliases.get(CHAMPION, 0))
-        if number > versions[-1].number:  # It was registered and promoted between the two queries.
-            versions = self.versions(name)
-        return next((version for version in versions if version.number == number), None)
+        from mlflow.exceptions import MlflowException
+
+        try:
+            entry = self.store.client.get_model_version_by_alias(name, CHAMPION)
+        except MlflowException as error:
+            if error.error_code not in NO_SUCH_MODEL_OR_ALIAS:
+                raise
+            return None
+        return _parse_version(entry) if _is_ours(entry) else None
 
     def waiting(self, name: str) -> Version | None:
         """Return the version that waits for approval, if one does."""
@@ -105,11 +111,14 @@ class Registry:
 
     def find(self, name: str, number: int | None) -> Version:
         """Return the version with this number or, for None, the champion. Raise InputError if missing."""
+        champion = self.champion(name) if number is None else None
+        if champion:
+            return champion
         versions = {version.number: version for version in self.known_versions(name)}
-        found = self.champion(name) if number is None else versions.get(number)
-        if found:
-            return found
-        if number is None and (waiting := self.waiting(name)):
+        if number in versions:
+            return versions[number]
+        waiting = self.waiting(name)
+        if number is None and waiting:
             raise InputError(
                 f"{name} has no champion, and version {waiting.number} is waiting for approval. "
                 f"Approve it with `foldwise promote {name} {waiting.number}`, or ask for it by its number."
@@ -222,6 +231,10 @@ class Registry:
                     "or train a new one."
                 ) from None
             yield Path(file)
+
+
+def _is_ours(entry: "ModelVersion") -> bool:
+    return "experiment_digest" in entry.tags
 
 
 def _parse_version(entry: "ModelVersion") -> Version:

@@ -5,21 +5,60 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import dagster as dg
 import pytest
+from filelock import FileLock
 
 from foldwise.resources.runs import dagster_home
+from tests.pipeline.dagster_caches import dagster_caches
 from tests.pipeline.desk import Desk, sales
+
+FOLDER_NAME = "Zoë's 100% work"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _dagster_caches():
+    with dagster_caches():
+        yield
 
 
 @pytest.fixture(scope="session")
-def new_desk(tmp_path_factory):
-    """Makes desks whose home has its empty stores already, since creating them takes seconds."""
-    blank = Desk(tmp_path_factory.mktemp("blank"))
-    assert not blank.mlflow.search_registered_models()
-    dagster_home(blank.home)
+def shared_desk(tmp_path_factory, worker_id):
+    """A function that returns the read-only desk of a name, which `prepare` makes once for all workers."""
+    root = tmp_path_factory.getbasetemp()
+    if worker_id != "master":
+        root = root.parent
 
-    def copy(original=blank):
-        folder = tmp_path_factory.mktemp("desk") / "Zoë's 100% work"
-        return Desk(shutil.copytree(original.folder, folder))
+    def shared(name, prepare, original=None):
+        desk = Desk(root / name / FOLDER_NAME)
+        with FileLock(root / f"{name}.lock"):
+            if not (root / name / "ready").exists():
+                shutil.rmtree(desk.folder, ignore_errors=True)
+                if original:
+                    shutil.copytree(original.folder, desk.folder)
+                desk.folder.mkdir(parents=True, exist_ok=True)
+                prepare(desk)
+                (root / name / "ready").touch()
+        return desk
+
+    return shared
+
+
+@pytest.fixture(scope="session")
+def blank_desk(shared_desk):
+    """Read only. Its home has its empty stores already, since creating them takes seconds."""
+
+    def create_stores(desk):
+        assert not desk.mlflow.search_registered_models()
+        dagster_home(desk.home)
+
+    return shared_desk("blank", create_stores)
+
+
+@pytest.fixture(scope="session")
+def new_desk(tmp_path_factory, blank_desk):
+    """A function that returns a copy of a desk, by default of the blank one."""
+
+    def copy(original=blank_desk):
+        return Desk(shutil.copytree(original.folder, tmp_path_factory.mktemp("desk") / FOLDER_NAME))
 
     return copy
 
@@ -35,11 +74,13 @@ def empty_desk(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def three_versions(new_desk):
+def three_versions(shared_desk, blank_desk):
     """Read only. `sales` has two sound versions, of which 2 is the champion, and a failed version 3."""
-    desk = new_desk()
-    assert [desk.train(table).status for table in (sales(1), sales(2), sales(3, noise=900))] == [0, 0, 3]
-    return desk
+
+    def train(desk):
+        assert [desk.train(table).status for table in (sales(1), sales(2), sales(3, noise=900))] == [0, 0, 3]
+
+    return shared_desk("three_versions", train, blank_desk)
 
 
 @pytest.fixture
