@@ -22,7 +22,7 @@ from foldwise.core.wording import excerpt
 
 USUAL_REASONS = 4
 MOST_REASONS = 50
-BACKGROUND_ROWS = 32
+BACKGROUND_VALUES = 32
 NEGLIGIBLE = 1e-12
 LONGEST_VALUE = 120
 
@@ -33,29 +33,47 @@ class Averages:
 
     # For a model that is a sum, this holds each summand's mean, with shape (n_summands, n_scores).
     summands: Array | None = None
-    # Any other model keeps some values of each column, sorted separately so that no row can be rebuilt.
+    # Any other model keeps some quantiles of each column, from which no row can be rebuilt.
     numbers: Array | None = None
     codes: Array | None = None
     clocks: Array | None = None
 
     @classmethod
     def of(cls, model: Model, rows: Rows) -> "Averages":
-        """Return the averages over these training rows."""
+        """Return the averages over these training rows, each counted by its weight."""
         if not model.task.has_target:
             return cls()
         total = model.predictor.as_sum(model.encoding)
         if total is None or not has_closed_form(model):
+            # Evenly spaced quantiles describe a column far better than as many random rows. Those of a date
+            # could all fall on one weekday or hour, so they are then drawn at random within their strata.
             random = np.random.default_rng(model.experiment.seed)
-            some = rows[random.permutation(len(rows))[:BACKGROUND_ROWS]]
-            clocks = None if some.clocks is None else np.sort(some.clocks, axis=0)
+            offsets = random.random(BACKGROUND_VALUES) if model.features.dates else 0.5
+            shares = (np.arange(BACKGROUND_VALUES) + offsets) / BACKGROUND_VALUES
             return cls(
-                numbers=np.sort(some.numbers, axis=0), codes=np.sort(some.codes, axis=0), clocks=clocks
+                numbers=_quantiles(rows.numbers, shares, rows.weight),
+                codes=_quantiles(rows.codes, shares, rows.weight),
+                clocks=None if rows.clocks is None else _quantiles(rows.clocks, shares, rows.weight),
             )
         means = np.zeros((len(total.summands), len(total.base)))
         if model.predictor.coefficients is not None:  # Fitted effects have a mean of 0 already.
             values = values_of(Cells(model.features, rows))
-            means[:] = [summand.of(values).mean(axis=1) for summand in total.summands]
+            means[:] = [np.average(each.of(values), axis=1, weights=rows.weight) for each in total.summands]
         return cls(summands=means)
+
+
+def _quantiles(values: np.ndarray, shares: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Return each column's weighted quantiles, with shape (n_shares, n_columns). Blanks count as the highest.
+
+    `values` has shape (n_rows, n_columns). Every quantile is one of the column's own values.
+    """
+    weight = np.ones(len(values)) if weight is None else weight
+    quantiles = np.empty((len(shares), values.shape[1]), dtype=values.dtype)
+    for j, column in enumerate(values.T):
+        order = np.argsort(column, kind="stable")
+        cumulative_weight = np.cumsum(weight[order])
+        quantiles[:, j] = column[order[np.searchsorted(cumulative_weight, shares * cumulative_weight[-1])]]
+    return quantiles
 
 
 class AdverseReasons:
@@ -72,10 +90,12 @@ class AdverseReasons:
         self._model = model
         self._averages = averages
         if not model.task.has_target:
-            raise InputError(f"Adverse reasons are for a model with a target, and this is {model.task.name}.")
+            raise InputError(
+                f"Adverse reasons need a model with a target. This is a {model.task.name} model."
+            )
         count = USUAL_REASONS if count is None else operator.index(count)
         if not 1 <= count <= MOST_REASONS:
-            raise InputError(f"The number of reasons lies between 1 and {MOST_REASONS}, and not at {count}.")
+            raise InputError(f"The number of reasons must be between 1 and {MOST_REASONS}, but is {count}.")
         self._count = count
         self._direction = _direction(model.features.classes, spelling(outcome))
 
@@ -151,7 +171,7 @@ def _direction(classes: tuple[str, ...], outcome: str) -> np.ndarray:
     if len(fitting) != 1:
         what = "a class of the target" if classes else "`high` or `low`"
         raise InputError(
-            f"The adverse outcome is {what}, and not {outcome!r}. {suggestion(outcome, options)}"
+            f"The adverse outcome must be {what}, but is {outcome!r}. {suggestion(outcome, options)}"
         )
     chosen = options.index(fitting[0])
     if len(options) == 2:

@@ -136,6 +136,23 @@ def test_an_adverse_reason_always_counts_against_the_row_and_shows_its_value(mod
     assert rows.area[by_area].max() < 1.1 * HOUSES.area.mean()
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("model", "tolerance"), [("ols", 1e-9), ("regression_tree", 1 / 64)])
+def test_an_adverse_contribution_is_measured_from_the_mean_over_all_training_rows(model, tolerance, weighted):
+    frame = HOUSES.assign(w=np.where(HOUSES.area > HOUSES.area.median(), 9.0, 1.0) if weighted else 1.0)
+    result = foldwise.evaluate(frame, **keys_for(model, weight="w", folds=2, rules="classic"))
+    smallest = frame.nsmallest(1, "area")
+
+    reasons = result.predict(smallest, adverse="low", reasons=1).iloc[0]
+
+    with_every_area = smallest.iloc[[0] * len(frame)].assign(area=frame.area.to_numpy())
+    predictions = result.evidence.model.output(with_every_area)
+    expected = np.average(predictions, weights=frame.w) - reasons.prediction
+    assert reasons.adverse_1 == "area"
+    # The midpoints of 32 equal strata misplace at most a 64th of the rows at each of a tree's steps.
+    assert reasons.adverse_1_contribution == pytest.approx(expected, abs=tolerance * np.ptp(predictions))
+
+
 def test_a_baseline_level_can_be_a_reason_and_contributions_are_from_the_mean_row():
     result = foldwise.evaluate(HOUSES, **keys_for("ols", rules="classic"))
     row = pd.DataFrame({"area": [150.0], "age": [60.0], "noise": [HOUSES.noise.mean()], "town": ["Ash"]})
