@@ -181,6 +181,10 @@ def _columns_in_words(diff: VersionDiff, versions: VersionNames) -> Iterator[str
     if protected:
         verb = "is" if len(protected) == 1 else "are"
         yield f"It now learns from {listing(protected, MOST_NAMED)}, which {verb} protected."
+    for name, sources in columns.from_protected.items():
+        noun = "column" if len(sources) == 1 else "columns"
+        origin = f"the protected {noun} {listing(sources)}"
+        yield f"It now learns from {name}, which the query computes from {origin}."
     if columns.removed:
         yield f"{subject} drops {_features_in_words(columns.removed)}."
     if not (columns.added or columns.removed):

@@ -29,6 +29,7 @@ from tests.core.checks.tables import amounts, answers, blobs, measured, succeedi
 VERSION_NAMES = VersionNames("version 1", "version 2", "y")
 AMOUNTS = amounts(400)
 ANSWERS = answers(600)
+IN_THE_NORTH = "(region = 'north')::int"
 THOUSANDTHS = "SELECT * REPLACE (a * 1000 AS a) FROM source"
 
 
@@ -82,6 +83,42 @@ def test_flips_by_group_are_those_of_the_two_models_predictions():
     )
     assert document["settings"]["cutoff"] == {"before": 0.5, "after": 0.45}
     assert "It now learns from region, which is protected." in said(diff)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "name"),
+    [
+        (
+            {"protected": "region"},
+            {"query": f"SELECT *, {IN_THE_NORTH} AS z FROM source", "exclude": "region"},
+            "z",
+        ),
+        (
+            {},
+            {
+                "query": f"SELECT *, {IN_THE_NORTH} AS z FROM source",
+                "protected": "region",
+                "features": ["a", "z"],
+            },
+            "z",
+        ),
+        (
+            {"protected": "region"},
+            {"query": f"SELECT * REPLACE (b + {IN_THE_NORTH} AS b) FROM source", "exclude": "region"},
+            "b",
+        ),
+    ],
+    ids=["no longer protected", "named in features", "redefined"],
+)
+def test_a_feature_that_the_query_newly_computes_from_a_protected_column_is_named(first, second, name):
+    after = trained(ANSWERS, **second)
+
+    diff = diffed(trained(ANSWERS, **first), after)
+
+    assert diff_document(diff, {})["columns"]["from_protected"] == {name: ["region"]}
+    assert f"learns from {name}, which the query computes from the protected column region." in said(diff)
+    assert name == "b" or name in [change.name for change in diff.effects]
+    assert diffed(after, after).columns.from_protected == {}
 
 
 def test_another_positive_class_or_spelling_is_no_change():

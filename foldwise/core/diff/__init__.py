@@ -73,7 +73,19 @@ def _column_changes(pair: VersionPair) -> ColumnChanges:
         protected=tuple(protected_columns(pair)),
         pairs_added=tuple(sorted(pairs_after - pairs_before)),
         pairs_removed=tuple(sorted(pairs_before - pairs_after)),
+        from_protected=_newly_derived_from_protected(pair),
     )
+
+
+def _newly_derived_from_protected(pair: VersionPair) -> dict[str, tuple[str, ...]]:
+    """Return the features that only the second version computes from protected columns, with those."""
+    sources: dict[str, tuple[str, ...]] = {}
+    for column in protected_columns(pair):
+        known = {column, *pair.before.features_from([column])}
+        for name in pair.after.features_from([column]):
+            if name not in known:
+                sources[name] = (*sources.get(name, ()), column)
+    return sources
 
 
 def _importance_changes(before: Interpretation, after: Interpretation) -> tuple[ImportanceChange, ...]:

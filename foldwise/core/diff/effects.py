@@ -85,6 +85,8 @@ def effect_changes(
     then = _effects_by_name(before, old, pair.classes_before)
     now = _effects_by_name(after, new, new.features.classes)
     shared_classes = [label for label in new.features.classes if label in pair.classes_before]
+    protected_names = {*old.experiment.protected, *new.experiment.protected}
+    protected = {*pair.before.features_from(protected_names), *pair.after.features_from(protected_names)}
     changes = []
     for name, side in (then | now).items():
         sides = (then.get(name), now.get(name))
@@ -92,9 +94,8 @@ def effect_changes(
         is_in_both = columns <= {*old.features.columns} & {*new.features.columns}
         if is_in_both and (None in sides or columns & pair.redefined):
             continue
-        # A protected column is shown however little it adds to the score.
-        is_protected = bool(columns & {*old.experiment.protected, *new.experiment.protected})
-        if is_protected or any(each and each.is_clear for each in sides):
+        # A protected column, or a feature computed from one, is shown however little it adds to the score.
+        if columns & protected or any(each and each.is_clear for each in sides):
             changes.append(
                 _effect_change(name, *sides, shared_classes, new.features.target not in pair.redefined)
             )

@@ -35,6 +35,9 @@ class ColumnChanges:
     protected: tuple[str, ...]  # The columns that either version protects, whether features or not.
     pairs_added: tuple[tuple[str, ...], ...]  # An additive model's pairs of columns.
     pairs_removed: tuple[tuple[str, ...], ...]
+    # The features that the second version's query computes from protected columns, and the first's did not.
+    # Each is given with those columns.
+    from_protected: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
