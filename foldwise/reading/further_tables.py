@@ -11,12 +11,13 @@ import pandas as pd
 from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
-from foldwise.core.table import NO_FRAMES, Column, Frames, TableSummary
+from foldwise.core.table import NO_FRAMES, Column, Frames, Profile, TableSummary
 from foldwise.reading.events.cut import table_before
+from foldwise.reading.events.keyed_tables import time_column
 from foldwise.reading.events.lookahead import with_table_lookahead
 from foldwise.reading.formats.dispatch import read_source
 from foldwise.reading.formats.frames import read_frame
-from foldwise.reading.parsing.kinds import Wanted, kind_flag
+from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable, as_typed, typed
 from foldwise.reading.querying import made_by, query_cells
 from foldwise.reading.raw_table import RawTable
@@ -153,7 +154,7 @@ def _typed_and_queried(
         table = queried.result
     else:
         source = table = typed(raw, before, keys.read, scoring=scoring)
-    _require_key_and_time(keys, table)
+    _require_key_and_time(keys, table.profile)
     table = cut_at_as_of(table)
     if query and not scoring:
         table = with_table_lookahead(table, experiment, keys, queried, raw.spool)
@@ -209,17 +210,11 @@ def _as_trained(columns: Sequence[Column], declared: Mapping[str, Wanted]) -> di
     return wanted
 
 
-def _require_key_and_time(keys: FurtherTable, table: TypedTable) -> None:
-    columns = table.profile.by_name
-    origin = table.profile.origin
-    for name in filter(None, (keys.key, keys.time)):
-        column = columns[find_column(name, columns, key=_key_naming(name, keys), origin=origin)]
-        if column.error_if_used:
-            raise InputError(column.error_if_used)
-        if name == keys.time and column.missing == table.profile.n_rows:
-            raise InputError(f"{origin}: its time, {column.name!r}, is blank in every row. Check the export.")
-        if name == keys.time and column.kind != "date":
-            raise InputError(
-                f"{origin}: its time, {column.name!r}, is read as {column.kind} and not as dates. Correct "
-                f"its values, or add {kind_flag(column.name, 'date')}."
-            )
+def _require_key_and_time(keys: FurtherTable, profile: Profile) -> None:
+    """Raise InputError unless the columns that the table's `key` and `time` name can be used."""
+    if keys.key:
+        key = profile.by_name[find_column(keys.key, profile.by_name, key="its key", origin=profile.origin)]
+        if key.error_if_used:
+            raise InputError(key.error_if_used)
+    if keys.time:
+        time_column(profile, keys.time, "its time")

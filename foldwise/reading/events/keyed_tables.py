@@ -7,6 +7,7 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.events import KeyedTable
 from foldwise.core.experiment import Experiment, FurtherTable
 from foldwise.core.table import Profile, Table
+from foldwise.reading.parsing.kinds import kind_flag
 
 
 def keyed_tables(experiment: Experiment, tables: Mapping[str, Table]) -> tuple[KeyedTable, ...]:
@@ -45,8 +46,9 @@ def time_column(profile: Profile, given: str, key: str) -> str:
     if column.kind != "date":
         read_as = "numbers" if column.kind == "numeric" else "text"
         raise InputError(
-            f"{start} must hold dates or times, and was read as {read_as}. Give it the kind date in `kinds`, "
-            "or derive a time in a `query`, as to_timestamp(seconds) and make_date(year, month, 1) do."
+            f"{start} must hold dates or times, and was read as {read_as}. Correct its values, or add "
+            f"{kind_flag(column.name, 'date')}. A `query` can also derive a time, as to_timestamp(seconds) "
+            "and make_date(year, month, 1) do."
         )
     if column.error_if_used:
         raise InputError(column.error_if_used)
