@@ -8,7 +8,7 @@ from foldwise.assets.expectations import expectation_results, expectation_specs,
 from foldwise.assets.step import key, picture, step
 from foldwise.core.evidence.outlook import MOST_SERIES_SHOWN
 from foldwise.core.experiment import Experiment, Scoring
-from foldwise.reading.redaction import public_address
+from foldwise.core.redaction import public_address
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.forecaster import latest_outlook
 from foldwise.resources.freshness import ONLY_IF_CHANGED

@@ -12,8 +12,8 @@ from foldwise.assets.step import as_markdown, key, materialized, step
 from foldwise.assets.table_display import as_frame, table_metadata
 from foldwise.assets.tables import table_step
 from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.redaction import public_address, redacted
 from foldwise.core.validation import validate
-from foldwise.reading.redaction import public_address, redacted
 from foldwise.reading.sql.expectations import UnmetError
 from foldwise.resources.freshness import ONLY_IF_CHANGED, nothing_new, trained_on
 from foldwise.resources.runs import is_over, warn

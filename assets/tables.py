@@ -7,7 +7,7 @@ import dagster as dg
 from foldwise.assets.step import as_markdown, key, step
 from foldwise.assets.table_display import as_frame, table_metadata
 from foldwise.core.experiment import DATAFRAME, Experiment
-from foldwise.reading.redaction import public_address, redacted
+from foldwise.core.redaction import public_address, redacted
 from foldwise.resources.stores import Stores
 
 

@@ -10,8 +10,8 @@ from filelock import BaseFileLock
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.redaction import public_address, redacted
 from foldwise.reading.extras import how_to_install
-from foldwise.reading.redaction import public_address, redacted
 from foldwise.resources.home import Home
 from foldwise.resources.runs import close_dead_runs, run_leases
 

@@ -9,12 +9,12 @@ import yaml
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.redaction import VARIABLE
 from foldwise.core.user_code.naming import current_digests, held_objects
 from foldwise.core.validation import not_a_cron_line
 from foldwise.reading.atomic import replacing
 from foldwise.reading.destinations import Destination
 from foldwise.reading.experiments import is_experiment_file, load_experiment
-from foldwise.reading.redaction import VARIABLE
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.webhook import refuse_bad_webhook

@@ -14,10 +14,10 @@ import psutil
 import yaml
 
 from foldwise.core.errors import InputError
+from foldwise.core.redaction import redacted
 from foldwise.pipelines.project import Project
 from foldwise.reading.addresses import is_server, source_files
 from foldwise.reading.atomic import replace_text
-from foldwise.reading.redaction import redacted
 from foldwise.resources.tracking.store import Store
 from foldwise.resources.tracking.tracker import Tracker
 

@@ -13,10 +13,10 @@ import dagster as dg
 from foldwise.assets.champion import unrecorded_champion
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
+from foldwise.core.redaction import is_store_scheme, is_web
 from foldwise.core.table import SOURCE
 from foldwise.pipelines.jobs import Jobs
 from foldwise.reading.addresses import source_files, source_stamp
-from foldwise.reading.redaction import is_store_scheme, is_web
 from foldwise.reading.sources import open_table
 from foldwise.resources.freshness import ONLY_IF_CHANGED, is_known_to_hold, newest_alike, nothing_new
 from foldwise.resources.lineage import digest, experiment_digest

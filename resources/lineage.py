@@ -7,8 +7,8 @@ from importlib.metadata import version
 from typing import Any
 
 from foldwise.core.experiment import OPERATING_KEYS, Experiment
+from foldwise.core.redaction import public_address
 from foldwise.core.user_code.naming import current_digests, pinned
-from foldwise.reading.redaction import public_address
 
 LIBRARIES = ("foldwise", "duckdb", "mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
 

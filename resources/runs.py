@@ -16,8 +16,8 @@ import yaml
 
 from foldwise.core.errors import FILE_TROUBLE, InputError
 from foldwise.core.experiment import Experiment
+from foldwise.core.redaction import redacted
 from foldwise.reading.atomic import replacing
-from foldwise.reading.redaction import redacted
 from foldwise.resources.home import Home
 from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import digest

@@ -9,12 +9,12 @@ from pathlib import Path
 from foldwise.core.errors import InputError
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
+from foldwise.core.redaction import public_address
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import SOURCE
 from foldwise.reading.addresses import source_stamp
 from foldwise.reading.atomic import replace_text
 from foldwise.reading.destinations import Destination, is_written
-from foldwise.reading.redaction import public_address
 from foldwise.resources.forecaster import write_forecast
 from foldwise.resources.lineage import digest
 from foldwise.resources.scorer import Scored, score

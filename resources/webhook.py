@@ -12,7 +12,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.reading.redaction import VARIABLE, redacted
+from foldwise.core.redaction import VARIABLE, redacted
 
 TIMEOUT_SECONDS = 5
 LONGEST_REASON = 1000

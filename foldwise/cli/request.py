@@ -61,7 +61,7 @@ class Request:
 
     def words(self) -> list[str]:
         """Return the arguments that repeat this request, without the secrets in its sources' addresses."""
-        from foldwise.reading.redaction import public_address
+        from foldwise.core.redaction import public_address
 
         words = [public_address(self.source)]
         for flag, text in self.flags:

@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from foldwise.core.errors import InputError
-from foldwise.reading.file_names import as_glob, fits_pattern, is_shown, tables_in
-from foldwise.reading.redaction import FILE_ADDRESS, MASK, SCHEME, VARIABLE, is_store_scheme, public_address
+from foldwise.core.file_names import as_glob, fits_pattern, is_shown, tables_in
+from foldwise.core.redaction import FILE_ADDRESS, MASK, SCHEME, VARIABLE, is_store_scheme, public_address
 from foldwise.reading.variables import expanded
 
 # A RowFilter takes the SQL types of a server's columns, and returns a condition for the server, or None.

@@ -10,8 +10,8 @@ from urllib.parse import unquote_plus
 import sqlalchemy as sa
 
 from foldwise.core.errors import InputError
+from foldwise.core.redaction import public_address
 from foldwise.reading.extras import install_command
-from foldwise.reading.redaction import public_address
 from foldwise.reading.server_addresses import filled_address, malformed, psycopg_settings
 from foldwise.reading.variables import public_cause
 

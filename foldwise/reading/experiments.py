@@ -10,10 +10,10 @@ import yaml
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, plain_name
+from foldwise.core.redaction import redacted
 from foldwise.core.user_code.naming import located
 from foldwise.reading.addresses import anchored
 from foldwise.reading.formats.decoding import open_text
-from foldwise.reading.redaction import redacted
 
 LARGEST_FILE = 2**20
 MOST_VALUES = 100_000  # They are counted with every alias written out.

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from foldwise.core.errors import InputError
+from foldwise.core.redaction import public_address
 from foldwise.reading.addresses import source_files, would_be_read
 from foldwise.reading.arrays import LONG, TEXT, as_text, from_arrow, matches, text_bytes
 from foldwise.reading.atomic import replacing
-from foldwise.reading.redaction import public_address
 
 MOST_SHEET_ROWS = 1_048_576
 MOST_SHEET_COLUMNS = 16_384

@@ -11,9 +11,9 @@ from urllib.parse import quote, unquote, urlsplit
 import fsspec
 
 from foldwise.core.errors import InputError
+from foldwise.core.file_names import as_glob, fits_pattern, is_shown, tables_in
+from foldwise.core.redaction import CHAIN_LINK, MASK, is_web, public_address
 from foldwise.reading.extras import install_command
-from foldwise.reading.file_names import as_glob, fits_pattern, is_shown, tables_in
-from foldwise.reading.redaction import CHAIN_LINK, MASK, is_web, public_address
 from foldwise.reading.variables import expanded, public_cause
 
 CONNECT_SECONDS = 10

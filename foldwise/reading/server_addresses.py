@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from foldwise.core.errors import InputError
-from foldwise.reading.redaction import Address, public_address
+from foldwise.core.redaction import Address, public_address
 from foldwise.reading.variables import expanded
 
 CONNECT_SECONDS = 10

@@ -4,7 +4,7 @@ import os
 import re
 
 from foldwise.core.errors import InputError
-from foldwise.reading.redaction import VARIABLE, public_address, redacted
+from foldwise.core.redaction import VARIABLE, public_address, redacted
 
 
 def expanded(source: str, origin: str | None = None) -> str:

@@ -16,10 +16,10 @@ from foldwise.core.checks.own import own_checks, shown_path
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.core.finding import Finding, OwnFinding, Status
+from foldwise.core.redaction import redacted
 from foldwise.core.table import Frames, Table
 from foldwise.core.user_code.errors import described
 from foldwise.core.user_code.importing import import_object
-from foldwise.reading.redaction import redacted
 from foldwise.reading.table_sources import TableSources
 from foldwise.results import out_of_fold
 from foldwise.results.result import Result

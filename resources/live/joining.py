@@ -21,10 +21,10 @@ from foldwise.core.monitoring.outcomes import Labels, RowKey, hashes
 from foldwise.core.monitoring.reference import ReferencePerformance
 from foldwise.core.monitoring.review import Batch, Review, Span, review
 from foldwise.core.monitoring.rounds import IdHistories, Rounds, as_moment
+from foldwise.core.redaction import public_address
 from foldwise.core.result import Result
 from foldwise.core.wording import counted, listing
 from foldwise.reading.addresses import is_absent
-from foldwise.reading.redaction import public_address
 from foldwise.resources.live.labelling import Labeller
 from foldwise.resources.live.logged_rows import training_labels
 from foldwise.resources.live.outcome_sources import read_outcomes

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.experiment import DATAFRAME
+from foldwise.core.redaction import SCHEME, VARIABLE, public_address
 from foldwise.core.table import Column, Profile, TableSummary
-from foldwise.reading.redaction import SCHEME, VARIABLE, public_address
 
 if TYPE_CHECKING:
     from mlflow.entities import DatasetInput

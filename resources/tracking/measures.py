@@ -11,8 +11,8 @@ import numpy as np
 
 from foldwise.core.checks.own import own_checks
 from foldwise.core.evidence.coefficients import Path
+from foldwise.core.redaction import redacted
 from foldwise.core.result import Result
-from foldwise.reading.redaction import redacted
 from foldwise.resources.tracking.about import about_as_markdown
 
 if TYPE_CHECKING:

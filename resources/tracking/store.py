@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
 from foldwise.core.errors import InputError, file_trouble
+from foldwise.core.redaction import public_address, redacted
 from foldwise.reading.atomic import replacing
-from foldwise.reading.redaction import public_address, redacted
 from foldwise.resources import mlflow_settings
 from foldwise.resources.home import Home
 

@@ -7,6 +7,7 @@ import pytest
 
 from foldwise.assets.launchpad import as_launched
 from foldwise.core.errors import InputError
+from foldwise.core.models.predictors.estimator import running
 from foldwise.core.user_code.importing import import_object
 from foldwise.core.user_code.naming import edited_modules, pinned
 from foldwise.core.user_code.objects import function_digest
@@ -144,3 +145,28 @@ def test_functions_that_hold_long_tables_are_told_apart_by_their_middle(wrap):
     digests = {function_digest(limited_by(wrap([*range(2000), k, *range(2000)]))) for k in (1, 1, 2)}
 
     assert len(digests) == 2
+
+
+def test_a_function_whose_outer_variable_is_not_assigned_yet_has_a_digest():
+    def rule():
+        return limit
+
+    unassigned = function_digest(rule)
+    limit = 3
+
+    assert function_digest(rule) != unassigned
+
+
+def test_an_estimators_error_shows_no_secret_in_its_text_or_its_line():
+    def connect(password):
+        raise OSError("no route to postgresql://ann:hunter2@db/shop")
+
+    with pytest.raises(InputError) as raised, running("Mine", "to fit"):
+        connect(password="swordfish")
+    with pytest.raises(InputError) as quoted, running("Mine", "to fit"):
+        int(password="swordfish")
+
+    assert "no route to postgresql://ann@db/shop" in str(raised.value)
+    assert "int(password=***" in str(quoted.value)
+    assert "hunter2" not in str(raised.value)
+    assert "swordfish" not in str(quoted.value)

@@ -4,9 +4,9 @@ import traceback
 import pytest
 
 from foldwise.core.errors import InputError
+from foldwise.core.redaction import public_address, redacted
 from foldwise.reading.addresses import anchored, source_stem
 from foldwise.reading.experiments import load_experiment
-from foldwise.reading.redaction import public_address, redacted
 
 SERVER = "postgresql://me@db/sales"
 

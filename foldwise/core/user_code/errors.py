@@ -5,15 +5,19 @@ import traceback
 from pathlib import Path
 from types import FrameType
 
+from foldwise.core.redaction import redacted
 from foldwise.core.user_code.modules import is_installed
 
 LONGEST_TEXT = 500
 
 
 def described(error: BaseException) -> str:
-    """Return the error and its place, such as `KeyError: 'age' (rules.py, line 4: row = table["age"])`."""
+    """Return the error and its place, such as `KeyError: 'age' (rules.py, line 4: row = table["age"])`.
+
+    Anything that looks like a secret is removed, from the error's text and from the quoted line.
+    """
     text = error.msg if isinstance(error, SyntaxError) else str(error)
-    words = " ".join(text.split())[:LONGEST_TEXT]
+    words = redacted(" ".join(text.split()))[:LONGEST_TEXT]
     what = f"{type(error).__name__}: {words}" if words else type(error).__name__
     place = _error_location(error)
     return f"{what} ({place})" if place else what
@@ -46,4 +50,4 @@ def _is_foreign(frame: FrameType) -> bool:
 
 def _format_line(file: str, number: int, text: str) -> str:
     place = f"{Path(file).name}, line {number}"
-    return f"{place}: {text.strip()[:LONGEST_TEXT]}" if text.strip() else place
+    return f"{place}: {redacted(text.strip())[:LONGEST_TEXT]}" if text.strip() else place

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from functools import partial
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any
 
 from foldwise.core.errors import InputError
@@ -72,8 +72,16 @@ def _parts(value: Any) -> list[Any] | None:
     if hasattr(value, "__func__"):
         return [value.__func__, getattr(value.__self__, "__dict__", None)]
     if hasattr(value, "__code__"):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        cells = [_contents(cell) for cell in value.__closure__ or ()]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, *cells]
     if callable(value) and hasattr(value.__call__, "__func__"):
         return [value.__call__]
     return None
+
+
+def _contents(cell: CellType) -> Any:
+    """Return the value of a variable that a function closes over, or None if it is not assigned yet."""
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from foldwise.core.errors import InputError
+from foldwise.core.redaction import public_address
 from foldwise.reading.addresses import is_absent, is_store, local_path
 from foldwise.reading.destinations.places import Destination, Input, inputs_of
 from foldwise.reading.output import write_table
-from foldwise.reading.redaction import public_address
 
 __all__ = ["Destination", "Input", "inputs_of", "is_written", "write_scores"]
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
+from foldwise.core.redaction import public_address
 from foldwise.reading.destinations.database import Database, Target
 from foldwise.reading.destinations.places import Destination, Input
-from foldwise.reading.redaction import public_address
 
 
 def find_target(database: Database, destination: Destination) -> Target:

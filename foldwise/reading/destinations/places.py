@@ -5,8 +5,8 @@ from typing import Literal
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, ReadOptions
+from foldwise.core.redaction import public_address
 from foldwise.reading.addresses import is_server, is_store, local_path, source_files
-from foldwise.reading.redaction import public_address
 from foldwise.reading.variables import expanded
 
 FileKind = Literal["duckdb", "sqlite"]

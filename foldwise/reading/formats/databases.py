@@ -16,13 +16,13 @@ from duckdb.sqltypes import DuckDBPyType
 
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import MOST_CHOICES_LISTED, InputError, suggestion
+from foldwise.core.redaction import redacted, with_options
 from foldwise.core.wording import counted, quoted
 from foldwise.reading.addresses import RowFilter
 from foldwise.reading.arrays import DATE, from_arrow, from_values, is_duration
 from foldwise.reading.engine import connected, literal
 from foldwise.reading.extras import how_to_install
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
-from foldwise.reading.redaction import redacted, with_options
 from foldwise.reading.score_tables import is_marked
 from foldwise.reading.server_addresses import filled_address, psycopg_settings
 

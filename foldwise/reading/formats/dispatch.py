@@ -7,13 +7,13 @@ from pathlib import Path, PurePath, PurePosixPath
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
+from foldwise.core.redaction import public_address, redacted
 from foldwise.reading.addresses import RowFilter, is_server, is_store, local_path, source_files
 from foldwise.reading.formats.delimited import read_delimited
 from foldwise.reading.formats.frames import read_parquet
 from foldwise.reading.formats.json_records import read_json
 from foldwise.reading.formats.workbooks import read_workbook
 from foldwise.reading.raw_table import RawTable
-from foldwise.reading.redaction import public_address, redacted
 from foldwise.reading.spool import Spool
 from foldwise.reading.variables import expanded
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from foldwise.core.errors import InputError
+from foldwise.core.redaction import Address, public_address
 from foldwise.reading.addresses import anchored, source_stem
-from foldwise.reading.redaction import Address, public_address
 from tests.postgres import PASSWORD, running_postgres
 
 

@@ -16,9 +16,9 @@ import pytest
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
+from foldwise.core.redaction import public_address
 from foldwise.reading.addresses import is_absent, source_stamp, source_stem
 from foldwise.reading.destinations import Destination, Input, is_written, write_scores
-from foldwise.reading.redaction import public_address
 from foldwise.reading.remote_files import RemoteFiles
 from foldwise.reading.scoring import open_scoring_table
 from tests.stores import SECRET_KEY, breaking_line, s3_environment

@@ -22,6 +22,7 @@ from foldwise.core.models.predictors.estimator import (
 )
 from foldwise.core.models.spec import Fit
 from foldwise.core.preprocessing.design import Design
+from foldwise.core.redaction import redacted
 from foldwise.core.tasks.classification import labels
 from foldwise.core.user_code.estimators import cloned
 from foldwise.core.wording import excerpt, listing
@@ -181,4 +182,4 @@ def _warnings_as_notes(name: str, caught: Sequence[warnings.WarningMessage]) -> 
 
 def _warning_text(warning: warnings.WarningMessage) -> str:
     """Return a warning's message on one line, shortened if it is long."""
-    return excerpt(" ".join(str(warning.message).split()), LONGEST_WARNING)
+    return excerpt(redacted(" ".join(str(warning.message).split())), LONGEST_WARNING)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from foldwise.reading.file_names import OTHER_SUFFIXES, TABLE_SUFFIXES
+from foldwise.core.file_names import OTHER_SUFFIXES, TABLE_SUFFIXES
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 SCHEME = re.compile(r"(?:jdbc:|\w+::)?[A-Za-z][A-Za-z0-9+._-]+://")
