@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,7 @@ class Adviser:
         elif evidence.n_terms > WIDEST:
             self._why_untried = f"on over {WIDEST:,} terms, where each trial would take minutes"
         self._trials: dict[str, RemedyTrial | None] = {}
+        self._fits: dict[str, Any] = {}
 
     def advised(self, check: Check, finding: Finding) -> Finding:
         """Return the finding with its remedy and the score that it gives, or with why it has none.
@@ -183,7 +185,10 @@ class Adviser:
             if self.evidence.model.own_estimator:  # A chosen value may itself be a list, or None.
                 kept = {key: [value] for key, value in kept.items()}
             new = new.changed(params=new.params | kept)
-        refitted = cross_validate(on_the_sample(self.evidence, new, frame))
+        study = on_the_sample(self.evidence, new, frame)
+        if not remedy.edit:
+            study.share_fits(self._fits)
+        refitted = cross_validate(study)
         return refitted, frame.index[refitted.sample.frame.index]
 
     @cached_property

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from foldwise.core.data.folds import CellSet
 from foldwise.core.errors import InputError
@@ -58,6 +58,16 @@ class Study:
             study._remembers = True
             studies[name] = study
         return studies
+
+    def share_fits(self, shared: dict[str, Any]) -> None:
+        """Keep the costly fits in `shared`, where another study of the same rows finds them.
+
+        So `auto` does not fit the additive model again on a training set on which it was already fitted.
+        """
+        for study in self.candidates.values() or [self]:
+            if study.spec.any_column:
+                study._remembers = True
+                study._fits = shared.setdefault(repr(study.plan.experiment.changed(params={})), {})
 
     def keeping(self, kept: Collection[str]) -> "Study":
         """Return the study of a model that keeps only these of the features on trial."""

@@ -7,8 +7,12 @@ import pandas as pd
 import pytest
 
 from foldwise.cli.request import parse_request
+from foldwise.core.checks.remedy import Remedy, fitting_the_mean
 from foldwise.core.flags import flags_for
-from tests.core.checks.tables import amounts, blobs, judged, remedied
+from foldwise.core.models.catalogue import additive
+from foldwise.core.models.solvers.additive.fitting import fit_additive
+from foldwise.core.remedies import Adviser
+from tests.core.checks.tables import amounts, blobs, judged, measured, remedied
 
 TABLE = amounts()
 NOISE = np.random.default_rng(7).normal(size=(4, 500))
@@ -82,6 +86,40 @@ def test_too_few_components_are_mended_by_more():
 
     assert finding.change == {"params": {"n_components": (shares < 0.8).sum() + 1}}
     assert after.findings["performance"].status == "PASS"
+
+
+def test_auto_reuses_the_fits_of_the_additive_trial_and_scores_as_it_does_alone(monkeypatch):
+    table = BENT.assign(day=pd.date_range("2020-01-01", periods=500))[:200]
+    evidence = measured(table, folds=2)
+    alone = measured(table, folds=2, model="auto").metrics.cv
+    fits = []
+    monkeypatch.setattr(
+        additive, "fit_additive", lambda *given, **keys: fits.append(1) or fit_additive(*given, **keys)
+    )
+    unshared = Adviser(evidence, {})
+    unshared._tried(Remedy("", {"model": "auto"}))
+    n_unshared = len(fits)
+    adviser = Adviser(evidence, {})
+    adviser._tried(Remedy("", {"model": "additive"}))
+    fits.clear()
+
+    trial = adviser._tried(Remedy("", {"model": "auto"}))
+
+    assert trial.evidence.metrics.cv == pytest.approx(alone, rel=1e-12)
+    assert len(fits) == n_unshared - 3
+
+
+def test_a_log_link_that_extrapolates_wildly_is_not_offered():
+    random = np.random.default_rng(0)
+    spent = np.r_[random.lognormal(0, 1, 399), 150]
+    table = pd.DataFrame({"spent": spent, "y": spent * random.gamma(2, 1, 400) * (random.random(400) < 0.4)})
+    evidence = measured(table)
+
+    trial = Adviser(evidence, {})._tried(*fitting_the_mean(evidence))
+
+    assert trial.remedy.change["model"] == "tweedie"
+    assert trial.evidence.metrics.cv["r2"] < -1000
+    assert trial.is_worse
 
 
 def test_what_is_already_set_is_not_advised():
