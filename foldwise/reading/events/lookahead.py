@@ -5,8 +5,10 @@ rows, as lead(), a total over an entity's whole history or a join to next week's
 """
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,8 +28,16 @@ from foldwise.reading.querying import Queried
 from foldwise.reading.spool import Spool
 from foldwise.reading.sql.execution import run_query
 from foldwise.reading.sql.join_keys import matched_to_source
-from foldwise.reading.sql.queries import Query
-from foldwise.reading.sql.syntax import groups_rows, is_query
+from foldwise.reading.sql.queries import Node, Query, mentions, nodes
+from foldwise.reading.sql.randomness import without_randomness
+from foldwise.reading.sql.syntax import (
+    aggregates_in,
+    expression_text,
+    groups_rows,
+    is_query,
+    lowered,
+    windows_in,
+)
 
 DAY = pd.Timedelta(days=1)
 FEWEST_CHANGED = 5
@@ -53,12 +63,12 @@ def with_source_lookahead(
     times = [name for name in fitting_names(experiment.time or "", columns) if columns[name].kind == "date"]
     if not (experiment.query and times):
         return rows
-    query = Query.parse(experiment.query)
+    query = without_randomness(Query.parse(experiment.query))
     dated = [further for further in experiment.tables.values() if further.time]
     # The user's own rows are searched for later targets by `sql.leaks`.
     holds_events = experiment.label is not None and any(has_source_of(experiment, each) for each in dated)
     may_look_ahead = _names_dated_table(query, experiment) or (holds_events and _reads_other_rows(query))
-    if query.random_draws or not may_look_ahead:
+    if not may_look_ahead:
         return rows
 
     moment = _median_time(whole_column(rows, times[0]))
@@ -116,13 +126,18 @@ def with_table_lookahead(
     each row sums up a period that starts at that time.
     """
     query = queried.query
-    if not (keys.key and keys.time) or query.random_draws:
+    if not (keys.key and keys.time):
         return table
     if not (_reads_other_rows(query) or _names_dated_table(query, experiment)):
         return table
     key, time = (fitting_names(name, table.profile.by_name)[0] for name in (keys.key, keys.time))
     is_derived = time.lower() in dict(query.definitions)
-    now = rows_of(table, key, some_values(table, key), table.profile.by_name)
+    compared = table
+    repeatable = without_randomness(query)
+    if repeatable is not query:
+        compared = run_query(repeatable, queried.source, spool, queried.wanted, tables=queried.tables)
+        queried = replace(queried, query=repeatable, result=compared)
+    now = rows_of(compared, key, some_values(compared, key), table.profile.by_name)
 
     def changed_between(start: pd.Timestamp, end: pd.Timestamp) -> list[str]:
         """Return the columns whose values in this stretch depend on the events from its end on."""
@@ -199,23 +214,63 @@ def _median_time(times: pd.Series) -> pd.Timestamp:
 def _source_before(moment: pd.Timestamp, queried: Queried, time: str, spool: Spool) -> TypedTable:
     """Return a further table's source without its rows from `moment` on.
 
-    It is cut by the source column from which `time` is derived, and is left whole if there is no single
-    such column.
+    It is cut by the source columns from which `time` is derived, and is left whole if they give no time.
     """
     source = queried.source
     names = {time.lower()}
     for _ in queried.query.definitions:
         names = names.union(*(parts for name, parts in queried.query.definitions if name in names))
     parts = [column for column in source.profile.columns if column.name.lower() in names]
-    if len(parts) != 1:
-        return source
-    cells = whole_column(source, parts[0].name)
-    if parts[0].kind == "date":
-        return taken_rows(source, np.flatnonzero(cells < moment), spool)
-    if parts[0].kind == "numeric" and not _has_grouping(queried.query):  # It may be seconds since 1970.
+    kinds = [column.kind for column in parts]
+    if kinds == ["date"]:
+        return taken_rows(source, np.flatnonzero(whole_column(source, parts[0].name) < moment), spool)
+    if kinds == ["numeric"] and not _has_grouping(queried.query):  # It may be seconds since 1970.
+        cells = whole_column(source, parts[0].name)
         share = (whole_column(queried.result, time) < moment).mean()
         return taken_rows(source, np.flatnonzero(cells <= cells.quantile(share)), spool)
-    return source
+    times = _computed_times(queried.query, time, source, spool)
+    return source if times is None else taken_rows(source, np.flatnonzero(times < moment), spool)
+
+
+def _computed_times(query: Query, time: str, source: TypedTable, spool: Spool) -> pd.Series | None:
+    """Return each source row's time, as the query makes it from text or from several columns, or None.
+
+    The innermost expression that gives a time is used, since an outer one may round it to a period.
+    """
+    definition = _inlined(time.lower(), query, lowered(source.profile.by_name))
+    columns = mentions(definition)
+    for part in reversed(list(nodes(definition))):
+        if "class" not in part or mentions(part) != columns or windows_in(part) or aggregates_in(part):
+            continue
+        # Each row must be kept, even one that the query's filter would have spared from being parsed.
+        sql = f"SELECT try({expression_text(part | {'alias': ''})}) AS event_time FROM source"
+        with suppress(InputError):
+            computed = run_query(Query.parse(sql), source, spool, {})
+            if computed.profile.columns[0].kind == "date":
+                return whole_column(computed, "event_time")
+    return None
+
+
+def _inlined(name: str, query: Query, source_columns: Collection[str]) -> Node | None:
+    """Return the expression that defines a column of the query, written in the source's columns alone."""
+    items = [item for node in query.all_nodes for item in node.get("select_list", ())]
+    definitions = {item["alias"].lower(): item for item in items if item["alias"]}
+    for node in query.all_nodes:
+        definitions |= {item["key"].lower(): item["value"] for item in node.get("replace_list", ())}
+
+    def inline(part: Any, within: frozenset[str]) -> Any:
+        if isinstance(part, list):
+            return [inline(each, within) for each in part]
+        if not isinstance(part, dict):
+            return part
+        if part.get("class") != "COLUMN_REF":
+            return {key: inline(each, within) for key, each in part.items()}
+        column = part["column_names"][-1].lower()
+        if column in source_columns or column in within or column not in definitions:
+            return part | {"column_names": part["column_names"][-1:]}
+        return inline(definitions[column] | {"alias": ""}, within | {column})
+
+    return inline(definitions.get(name), frozenset([name]))
 
 
 def _run_as_of(

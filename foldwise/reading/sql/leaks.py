@@ -1,7 +1,7 @@
 """Finds the columns that a query computes from the target of the same or a later row.
 
-A leak refuses a model, so a column is named only where the query shows one. Where it joins two periods,
-or joins in a way that says nothing of order, the other rows may all be earlier, and nothing is named.
+A leak refuses a model, so a column is named only where the query shows one. Where it joins two separate
+sets of rows, and nothing shows their order, the other rows may all be earlier, and nothing is named.
 """
 
 from collections import defaultdict
@@ -13,6 +13,7 @@ from foldwise.core.table import Note, Profile
 from foldwise.reading.engine import sql_names
 from foldwise.reading.sql.lineage import MOST_SCANS, ROWS, Condition, Lineage, TooIntricateError, Value
 from foldwise.reading.sql.queries import Query
+from foldwise.reading.sql.ranges import range_of
 from foldwise.reading.sql.windows import Reach
 
 EARLIER = -1
@@ -31,7 +32,12 @@ SIGNS = {
 
 
 def with_leaks(
-    result: Profile, query: Query, source: Profile, target: str, tables: Mapping[str, Profile] = {}
+    result: Profile,
+    query: Query,
+    source: Profile,
+    target: str,
+    tables: Mapping[str, Profile] = {},
+    time: str | None = None,
 ) -> Profile:
     """Return the profile of the query's result, with a `leak` on each column that has one."""
     names, inputs = ([column.name for column in each.columns] for each in (result, source))
@@ -55,7 +61,12 @@ def with_leaks(
     numeric_keys = {
         key for key, each in zip(lineage.names, input_columns, strict=True) if each.kind == "numeric"
     }
-    outcome = _Outcome(lineage, targets[0], values.pop(targets[0]), numeric_keys)
+    time_keys = {
+        key
+        for key, each in zip(lineage.names, input_columns, strict=True)
+        if each.kind == "date" or fitting_names(time or "", [each.name])
+    }
+    outcome = _Outcome(lineage, targets[0], values.pop(targets[0]), numeric_keys, time_keys)
     columns = (
         replace(c, leak=outcome.leak(values[c.name])) if c.name in values else c for c in result.columns
     )
@@ -65,7 +76,10 @@ def with_leaks(
 class _Outcome:
     """The target, and the expressions that give it away."""
 
-    def __init__(self, lineage: Lineage, name: str, target: Value, numeric: set[int]) -> None:
+    def __init__(
+        self, lineage: Lineage, name: str, target: Value, numeric: set[int], times: set[int]
+    ) -> None:
+        self._times = times
         self._lineage = lineage
         self._name = name
         self._target = target
@@ -90,13 +104,21 @@ class _Outcome:
             }
             keys = self._keys | ({feature.key} & self._sources)
             for key, scan, reach in self._readings(feature, home):
-                place = SAME if scan in self._homes else places.get(scan, SAME)
+                place = self._place(scan, places)
                 if key not in keys or key not in known_from or place in (None, EARLIER):
                     continue
                 if reach.last + (place or 0) >= known_from[key]:
                     later = reach.news + (place or 0) > 0
                     return self._clause(feature, key, later, reach.by or "a join" * (scan not in self._homes))
         return None
+
+    def _place(self, scan: int, places: Mapping[int, int | None]) -> int | None:
+        """Return the order of a scan's rows, given the `places` that one scan of the target gives."""
+        if scan in self._homes:
+            return SAME
+        # In a union, a scan that is joined within another branch is judged by that branch's target.
+        is_of_another_branch = any((home, scan) in self._links for home in self._homes)
+        return places.get(scan, None if is_of_another_branch else SAME)
 
     def _readings(self, feature: Value, home: int) -> Iterator[tuple[int, int, Reach]]:
         """Yield (expression key, scan, reach) for all that the feature reads, also through its filters."""
@@ -141,16 +163,37 @@ class _Outcome:
                 if first == scan and second not in places:
                     places[second] = _combined_order([places[scan], *orders])
                     reached.append(second)
-        return places | {scan: None for scan in self._filters if self._may_be_apart(scan, home)}
+        for scan in self._filters:
+            order = self._order_by_filters(scan, home)
+            if order != SAME:
+                places[scan] = order
+        return places
 
-    def _may_be_apart(self, first: int, second: int) -> bool:
-        """Return whether two scans filter one column differently, as for last year's rows and this year's."""
-        ours, theirs = (self._filters.get(scan, {}) for scan in (first, second))
-        columns = [
+    def _order_by_filters(self, scan: int, home: int) -> int | None:
+        """Return what the two scans' filters show of the order of their rows.
+
+        It is SAME if they can share rows, and LATER if the scan keeps a later period than `home` does. It is
+        None if they filter one column differently in any other way, as for last year's rows and this year's.
+        """
+        filters = [self._filters.get(each, {}) for each in (scan, home)]
+        own_columns, home_columns = (
             {key for each in own.keys() - other.keys() for key in self._lineage.columns(own[each].whole)}
-            for own, other in ((ours, theirs), (theirs, ours))
-        ]
-        return bool(columns[0] & columns[1])
+            for own, other in (filters, reversed(filters))
+        )
+        order = SAME
+        for column in own_columns & home_columns:
+            own_range, home_range = (
+                range_of(each for each in own.values() if column in self._lineage.columns(each.whole))
+                for own in filters
+            )
+            if not own_range or not home_range or own_range.key != home_range.key:
+                return None
+            if own_range.overlaps(home_range):
+                continue
+            if own_range.key not in self._times or own_range.low < home_range.low:
+                return None
+            order = LATER
+        return order
 
 
 def _combined_order(orders: list[int | None]) -> int | None:

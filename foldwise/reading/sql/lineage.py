@@ -1,6 +1,6 @@
 """Follows each column of a query back to the source: what it is computed from, and in which rows.
 
-What cannot be followed, such as a PIVOT or a recursive query, counts as computed from nothing.
+What cannot be followed, such as a table function, counts as computed from nothing.
 """
 
 import json
@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, product
 from typing import Any, NamedTuple
 
 from foldwise.reading.sql.queries import Node, aggregate_functions, mentions, nodes
@@ -38,6 +38,7 @@ class Value:
     parts: Mapping[tuple[int, int], Reach] = field(default_factory=dict)
     moved: tuple[int, float] | None = None  # For `t - 7`: the key of t, and -7.
     running_sum_of: int | None = None
+    literal: str | None = None  # The text of a constant.
 
     @property
     def scans(self) -> set[int]:
@@ -110,6 +111,8 @@ class Lineage:
             outer = replace(outer, tables={**outer.tables, cte["key"].lower(): (cte["value"], outer)})
         if node["type"] == "SET_OPERATION_NODE":
             return self._stacked(node["setop_type"], [self._query(each, outer) for each in node["children"]])
+        if node["type"] == "RECURSIVE_CTE_NODE":
+            return self._recursive(node, outer)
         if node["type"] != "SELECT_NODE":
             return []
         inputs = self._table(node["from_table"], outer)
@@ -123,6 +126,45 @@ class Lineage:
             each if each.value.parts else each._replace(value=replace(each.value, parts=rows.parts))
             for each in outputs
         ]
+
+    def _recursive(self, node: Node, outer: Scope) -> list[Field]:
+        """Return the columns of a recursive CTE, as its first rows and one step from them give them."""
+        first_rows = {"query_node": node["left"], "aliases": node["aliases"]}
+        inner = replace(outer, tables={**outer.tables, node["cte_name"].lower(): (first_rows, outer)})
+        return self._stacked("UNION", [self._query(node["left"], outer), self._query(node["right"], inner)])
+
+    def _pivoted(self, node: Node, scope: Scope) -> list[Field]:
+        """Return the columns of a PIVOT: its groups, and then each aggregate for each listed value."""
+        inputs = self._table(node["source"], scope)
+        within = Scope(inputs, scope.tables, scope)
+        keys = [self._value(key, within) for pivot in node["pivots"] for key in pivot["pivot_expressions"]]
+        consumed = mentions([node["aggregates"], [pivot["pivot_expressions"] for pivot in node["pivots"]]])
+        groups = [name.lower() for name in node["groups"]]
+        if groups:
+            fields = [each for name in groups for each in inputs if each.name.lower() == name]
+        else:
+            fields = [each for each in inputs if each.name.lower() not in consumed]
+        for entries in product(*(pivot["entries"] for pivot in node["pivots"])):
+            heading = "_".join(map(_heading, entries))
+            for aggregate in node["aggregates"]:
+                name = f"{heading}_{aggregate['alias']}" if aggregate["alias"] else heading
+                # Each column reads only the rows with its value, as an aggregate with a FILTER does.
+                own_rows = aggregate | {"pivoted": heading}
+                fields.append(Field("", name, self._made("pivot", [self._value(own_rows, within), *keys])))
+        return fields
+
+    def _unpivoted(self, node: Node, scope: Scope) -> list[Field]:
+        """Return the columns of an UNPIVOT: those that stay, the stacked ones' names, and their values."""
+        inputs = self._table(node["source"], scope)
+        within = Scope(inputs, scope.tables, scope)
+        [pivot] = node["pivots"]
+        entries = [entry["star_expr"] for entry in pivot["entries"]]
+        stacked = [each for entry in entries for each in self._item(entry, inputs, within)]
+        consumed = {each.name.lower() for each in stacked} | mentions(entries)
+        values = [each.value for each in stacked]
+        fields = [each for each in inputs if each.name.lower() not in consumed]
+        fields += [Field("", name, Value(self._keys["heading", name])) for name in pivot["unpivot_names"]]
+        return fields + [Field("", name, self._made(name, values)) for name in node["unpivot_names"]]
 
     def _stacked(self, operation: str, tables: Sequence[Sequence[Field]]) -> list[Field]:
         """Return the columns of a set operation, such as UNION, given the columns of its branches."""
@@ -145,6 +187,8 @@ class Lineage:
         fields = []
         if node["type"] == "SUBQUERY":
             fields = self._query(node["subquery"]["node"], scope)
+        elif node["type"] == "PIVOT":
+            fields = self._unpivoted(node, scope) if node["unpivot_names"] else self._pivoted(node, scope)
         elif node["type"] == "EXPRESSION_LIST":
             fields = [
                 Field("", f"col{k}", self._value(item, scope)) for k, item in enumerate(node["values"][0])
@@ -281,8 +325,11 @@ class Lineage:
                 shape, [_with_changed_reach(each, Reach.pooled, function) for each in operands.values()]
             )
         value = self._made(shape, list(operands.values()))
+        if node["class"] == "CONSTANT":
+            return replace(value, literal=node["literal"].get("text"))
         if node["class"] == "CAST":
-            return replace(value, moved=operands[id(node["child"])].moved)
+            child = operands[id(node["child"])]
+            return replace(value, moved=child.moved, literal=child.literal)
         if function not in ("+", "-") or len(given) != 2:
             return value
         if function == "-" and given[0].running_sum_of == given[1].key:
@@ -340,6 +387,14 @@ def _renamed(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
         *(each._replace(name=name) for each, name in zip(fields, names, strict=False)),
         *fields[len(names) :],
     ]
+
+
+def _heading(entry: Node) -> str:
+    """Return the name that a PIVOT gives the column for one of its listed values."""
+    parts = list(nodes(entry["star_expr"]))
+    texts = [part["literal"].get("text", "NULL") for part in parts if part.get("class") == "CONSTANT"]
+    texts += [part["column_names"][-1] for part in parts if part.get("class") == "COLUMN_REF"]
+    return entry["alias"] or "_".join(texts)
 
 
 def _outside_subqueries(item: Node) -> Iterator[Node]:

@@ -57,6 +57,51 @@ def test_a_time_in_seconds_is_cut_too():
     assert leaks(with_second_table(query, "t", rows)) == {"wait"}
 
 
+WAITS = "SELECT id, {0} AS t, lead(amount) {1} AS next, lag(amount) {1} AS previous FROM source"
+
+
+@pytest.mark.parametrize(
+    ("time", "columns"),
+    [
+        (
+            "strptime(stamp, 'day %j of %Y, %H%M%S')",
+            {"stamp": ORDERS["at"].dt.strftime("day %j of %Y, %H%M%S")},
+        ),
+        ("day + to_hours(hour)", {"day": ORDERS["at"].dt.normalize(), "hour": ORDERS["at"].dt.hour}),
+        pytest.param(
+            "make_date(y, m, d)",
+            {"y": ORDERS["at"].dt.year, "m": ORDERS["at"].dt.month, "d": ORDERS["at"].dt.day},
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["text", "a day and an hour", "three numbers"],
+)
+def test_a_time_that_is_made_from_text_or_from_several_columns_is_cut_too(time, columns):
+    rows = ORDERS.drop(columns="at").assign(**columns)
+    query = WAITS.format(time, f"OVER (PARTITION BY id ORDER BY {time}, amount)")
+
+    assert leaks(with_second_table(query, "t", rows)) == {"next"}
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        "FROM (SELECT *, random() AS noise FROM ({})) WHERE noise < 0.8",
+        pytest.param("{} USING SAMPLE 80% (bernoulli)", marks=pytest.mark.slow),
+        pytest.param("{} USING SAMPLE 80% (bernoulli, 7)", marks=pytest.mark.slow),
+        pytest.param("{} ORDER BY random() LIMIT 3000", marks=pytest.mark.slow),
+        pytest.param(
+            "SELECT *, ntile(5) OVER (ORDER BY r) AS part FROM (SELECT *, random() AS r FROM ({}))",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_random_draw_neither_hides_a_look_ahead_nor_passes_for_one(drawing):
+    query = drawing.format(WAITS.format('"at"', BY_CUSTOMER))
+
+    assert leaks(with_second_table(query, "t")) == {"next"}
+
+
 def test_leakage_names_every_feature_of_such_a_column_and_passes_without_them():
     query = 'SELECT id, "at", ln(count(*) OVER (PARTITION BY id)) AS lifetime FROM source'
     tables = {"orders": DATED | {"query": query}}
@@ -76,7 +121,9 @@ SUMMARY = """
 
 
 def test_the_sources_query_may_not_summarise_a_whole_log():
-    joined = built(query=f"FROM source LEFT JOIN ({SUMMARY.format('orders')}) USING (id)")
+    joined = built(
+        query=f"FROM source LEFT JOIN ({SUMMARY.format('orders')}) USING (id) WHERE random() < 0.9"
+    )
 
     assert leaks(joined) == leaks(built(ORDERS, query=SUMMARY.format("source"))) == {"large", "spread"}
 

@@ -99,6 +99,7 @@ def run(query, frame=TABLE):
 
 def profile(frame):
     kinds = {name: "numeric" if frame[name].dtype.kind in "if" else "category" for name in frame}
+    kinds |= {name: "date" for name in frame if frame[name].dtype.kind == "M"}
     return Profile("t", "", len(frame), tuple(Column(name, kind, 0, 2) for name, kind in kinds.items()))
 
 
@@ -142,6 +143,47 @@ def test_a_target_that_the_query_derives_is_followed_to_its_source(select, named
     assert {*leaks(f"SELECT {select} FROM source{grouping}", "z")} == named
 
 
+MEANS = "FROM source JOIN (SELECT g, avg(y) AS f FROM source WHERE {} GROUP BY g) USING (g) WHERE {}"
+PIVOTED = "(FROM (SELECT g, t % 3 AS k, x, y FROM source) PIVOT (avg({}) AS m FOR k IN (0, 1) GROUP BY g))"
+SMOOTHED = """
+    WITH RECURSIVE r(t, y, f) AS (
+        SELECT t, y, 0::DOUBLE FROM source WHERE t = 0
+        UNION ALL SELECT s.t, s.y, (r.f + {}.y) / 2 FROM r JOIN source s ON s.t = r.t + 1
+    ) FROM r
+"""
+
+
+@pytest.mark.parametrize(
+    ("query", "is_leak"),
+    [
+        (MEANS.format("t >= 2", "t >= 6"), True),
+        (MEANS.format("t BETWEEN 2 AND 6", "6 <= t"), True),
+        (MEANS.format("t < 6", "t > 5"), False),
+        (MEANS.format("day >= '2024-01-07'", "day < DATE '2024-01-07'"), True),
+        (MEANS.format("day < '2024-01-07'", "day >= DATE '2024-01-07'"), False),
+        (f'SELECT t, y, "0_m" AS f FROM source JOIN {PIVOTED.format("y")} USING (g)', True),
+        (f'SELECT t, y, "0_m" AS f FROM source JOIN {PIVOTED.format("x")} USING (g)', False),
+        ("SELECT t, y, y / t AS f FROM source PIVOT (sum(x) FOR g IN (0, 1))", True),
+        (
+            "SELECT t, y, sum(v) AS f FROM (SELECT *, y AS c FROM source) UNPIVOT (v FOR k IN (x, c)) "
+            "GROUP BY ALL",
+            True,
+        ),
+        ("SELECT t, y, max(v) AS f FROM source UNPIVOT (v FOR k IN (x, g)) GROUP BY ALL", False),
+        (SMOOTHED.format("s"), True),
+        (SMOOTHED.format("r"), False),
+    ],
+)
+def test_pivots_recursion_and_filtered_periods_are_followed(query, is_leak):
+    assert ("f" in leaks(query)) == moves_with_the_present(query) == is_leak
+
+
+def test_one_pivoted_column_may_be_the_target_and_another_a_feature():
+    query = "FROM (SELECT t // 2 AS pair, g, y FROM source) PIVOT (sum(y) FOR g IN (0 AS was, 1 AS z))"
+
+    assert leaks(query, "z") == {}
+
+
 def test_of_a_change_between_two_joined_rows_only_the_later_is_unknown():
     query = "SELECT b.y - a.y AS z, a.y AS was, b.y AS became FROM source a JOIN source b ON b.t = a.t + 1"
 
@@ -169,7 +211,7 @@ def test_the_clause_says_which_rows_and_how():
         "SELECT y, [v + 1 FOR v IN [x]][1] AS a, COLUMNS(lambda c: c = 'x'), {'k': x}.k AS b FROM source",
     ],
 )
-def test_what_cannot_be_followed_is_not_named(query):
+def test_unusual_sql_that_does_not_read_the_target_is_not_named(query):
     assert leaks(query) == {}
 
 
