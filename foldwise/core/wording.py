@@ -25,6 +25,7 @@ LAST_YEAR = 2500
 
 
 def metric_name(metric: str) -> str:
+    """Return a metric's name as a sentence writes it, such as `ROC AUC` for `roc_auc`."""
     return METRIC_NAMES.get(metric, metric.replace("_", " "))
 
 
@@ -57,6 +58,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def sentences(clauses: Sequence[str], most: int) -> str:
+    """Return each of the first `most` clauses as a sentence, and then say how many were left out."""
+    n_more = len(clauses) - most
+    more = [f"The same holds in {counted(n_more, 'more case')}"] if n_more > 0 else []
+    return " ".join(f"{clause}." for clause in [*clauses[:most], *more])
+
+
 def flags(flag: str, values: Iterable[str]) -> str:
     """Return the flag once for each value, quoted for a shell."""
     return " ".join(f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}" for value in values)
@@ -70,6 +78,11 @@ def quoted(name: str) -> str:
 def amount(value: float) -> str:
     """Return a number with about three significant digits or, from 100 to 1e12, as a whole number."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def percent(limit: float) -> str:
+    """Return a limit as a percentage with all its digits, as in `5%` or `0.25%`."""
+    return f"{100 * limit:.12g}%"
 
 
 def could_be_years(values: Iterable[float]) -> bool:

@@ -1,5 +1,6 @@
 """What a check is made of, and how a measured value meets its limits."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,6 +12,7 @@ from foldwise.core.finding import Finding, Status
 
 Rule = Callable[[Evidence], Finding]
 Direction = Literal["higher", "lower"]
+MOST_DIGITS = 15
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,29 @@ class Thresholds:
             return Status.PASS
         return Status.WARN if self.fail is None or meets(self.fail) else Status.FAIL
 
+    def format(self, value: float, spec: str = ".3f") -> str:
+        """Return the value as text, with more digits than `spec` has if rounding would change its status.
+
+        So 0.7996 is not written as 0.80 beside a limit of 0.8. `spec` is like ".2f", ",.1f", ".2g" or ".0%".
+        """
+        separator, precision = spec[:-1].split(".")
+        for digits in range(int(precision), MOST_DIGITS + 1):
+            text = f"{value:{separator}.{digits}{spec[-1]}}"
+            rounded = float(text.replace(",", "").replace("%", "e-2")) if math.isfinite(value) else value
+            if self.status(rounded) is self.status(value):
+                break
+        return text
+
+    def describe(self, write: Callable[[float], str] = "{:.12g}".format) -> str:
+        """Return words such as "WARN below 0.8, FAIL below 0.6". `write` turns a limit into text."""
+        side = "below" if self.higher_is_better else "above"
+        limits = {} if self.warn == self.fail else {Status.WARN: self.warn}
+        if self.fail is not None:
+            limits[Status.FAIL] = self.fail
+        return ", ".join(
+            f"{status} {side} {write(limit)}" if self.inclusive else f"{status} at {write(limit)} or {side}"
+            for status, limit in limits.items()
+        )
+
     def __str__(self) -> str:
-        word = ("from" if self.higher_is_better else "up to") if self.inclusive else "below"
-        limits = f"PASS {word} {self.warn:g}"
-        return limits if self.fail in (None, self.warn) else f"{limits}, WARN {word} {self.fail:g}"
+        return self.describe()
