@@ -3,11 +3,13 @@
 import inspect
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from typing import Any
 
 import dagster as dg
+from dagster._core.errors import DagsterUserCodeProcessError
+from dagster._utils.error import SerializableErrorInfo
 
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
@@ -28,11 +30,23 @@ FLAG = re.compile(
 )
 
 
-def stating_bad_input(function: Callable[..., Any], step: str) -> Callable[..., Any]:
-    """Return the step's function as a generator that turns an InputError into a Failure.
+class PlainFailure(dg.Failure, DagsterUserCodeProcessError):
+    """A step's failure that Dagster shows as its message alone, without a class name or a stack trace.
 
-    Dagster shows a Failure's text first. Any other error it shows under its own, and under a stack trace.
+    Dagster records a trace for every error but those from another process, which bring their own record.
     """
+
+    def __init__(self, message: str, metadata: Mapping[str, str] = {}) -> None:
+        # The two classes' own initializers take different arguments, so neither can call the other.
+        Exception.__init__(self, message)
+        self.description = message
+        self.metadata = {label: dg.MetadataValue.text(text) for label, text in metadata.items()}
+        self.allow_retries = False
+        self.user_code_process_error_infos = [SerializableErrorInfo(f"{message}\n", [], "Failure")]
+
+
+def stating_bad_input(function: Callable[..., Any], step: str) -> Callable[..., Any]:
+    """Return the step's function as a generator that turns an InputError into a PlainFailure."""
 
     @wraps(function)
     def run(*arguments: Any, **inputs: Any) -> Iterator[Any]:
@@ -45,7 +59,7 @@ def stating_bad_input(function: Callable[..., Any], step: str) -> Callable[..., 
         except InputError as error:
             message = str(error)
         # It is raised outside the handler, so that it carries no trace of the first error.
-        raise dg.Failure(in_keys(message, step), metadata={BAD_INPUT: message})
+        raise PlainFailure(in_keys(message, step), {BAD_INPUT: message})
 
     return run
 
@@ -74,7 +88,7 @@ def in_keys(message: str, step: str = "") -> str:
         return f"`{text}`"
 
     worded = FLAG.sub(as_key, message)
-    return message if worded == message else f"{worded}\n\nSuch keys go into the experiment file."
+    return message if worded == message else f"{worded}\n\nSet these keys in the experiment file."
 
 
 def _scalar(value: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from foldwise.assets.step import as_markdown
+from foldwise.assets.displays.values import as_markdown
 from foldwise.core.experiment import plain_name
 
 GROUP = "broken_experiments"

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from foldwise.assets.step import as_markdown, key
+from foldwise.assets.displays.values import as_markdown
+from foldwise.assets.step import key
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.reading.engine import sql_names
@@ -25,7 +26,7 @@ def expectation_specs(experiment: Experiment, step: str) -> list[dg.AssetCheckSp
 def expectation_results(experiment: Experiment, breaches: Sequence[Breach] = ()) -> list[dg.AssetCheckResult]:
     """Return a check result for each `expect` condition, which passes unless it is among the breaches."""
     found = {
-        breach.name: {"finding": f"{breach}.", "rows at fault": breach.count, "rows": list(breach.rows)}
+        breach.name: {"finding": f"{breach}.", "failing rows": breach.count, "rows": list(breach.rows)}
         for breach in breaches
     }
     return [

@@ -2,10 +2,11 @@
 
 import dagster as dg
 
-from foldwise.assets.step import materialized, numbers, run_ids, step
+from foldwise.assets.displays.training import fold_metadata
+from foldwise.assets.step import materialized, run_ids, step
 from foldwise.core.experiment import Experiment
-from foldwise.core.training.fitting import fit_fold
 from foldwise.resources.stores import Stores
+from foldwise.resources.training import fit_and_store_fold
 
 
 def fold(experiment: Experiment, k: int) -> dg.AssetsDefinition:
@@ -13,16 +14,8 @@ def fold(experiment: Experiment, k: int) -> dg.AssetsDefinition:
 
     @step(experiment, f"fold_{k}", after=["standardized"], kinds={"scikitlearn"}, description=description)
     def asset(context: dg.AssetExecutionContext, foldwise: dg.ResourceParam[Stores]) -> dg.MaterializeResult:
-        warehouse = foldwise.warehouse
-        attempt = warehouse.attempt(experiment.name, run_ids(context))
-        study = warehouse.study(attempt)
-        if k > study.plan.n_folds:
-            why = f"The table has rows, groups or members of a class for only {study.plan.n_folds} folds."
-            return materialized(attempt, {"dagster/row_count": 0, "empty because": why})
-        with attempt.prediction_sink(k) as sink:
-            result = fit_fold(study, k, sink)
-        attempt.save(f"fold_{k}", result)
-        rows = {"dagster/row_count": int(result.n_test), "training rows": int(result.n_train)}
-        return materialized(attempt, rows | numbers(result.metrics))
+        attempt = foldwise.warehouse.attempt(experiment.name, run_ids(context))
+        study = foldwise.warehouse.study(attempt)
+        return materialized(attempt, fold_metadata(fit_and_store_fold(attempt, study, k), study.plan.n_folds))
 
     return asset

@@ -15,9 +15,9 @@ from foldwise.resources.lineage import overridden
 
 # The graph of assets is named after the experiment, and a source may hold a password.
 FIXED = {"name", "source", "code", "code_digests", "tables", *OPERATING_KEYS}
-KEEPING = (
-    "Its keys hold for that run only. Put any but a one-time waiver into the experiment file too, "
-    "or the next training goes without them."
+ONE_RUN_ONLY = (
+    "Keys that are set in the launchpad apply to that run only. To keep them for later runs, put them in the "
+    "experiment file."
 )
 # Dagster then refuses a value of another shape as it is typed, and not once the run has started.
 MAPPINGS = {"label", "reference", "thresholds", "costs", "read", "kinds"}
@@ -25,10 +25,10 @@ MAPPINGS = {"label", "reference", "thresholds", "costs", "read", "kinds"}
 
 def launchpad(experiment: Experiment) -> dg.Field:
     """Return the config schema through which Dagster's launchpad overrides the experiment's keys."""
-    return dg.Field(_fields(experiment), description=about_a_trial(experiment))
+    return dg.Field(_fields(experiment), description=launchpad_notice(experiment))
 
 
-def if_sound(experiment: Experiment) -> str:
+def promotion_in_words(experiment: Experiment) -> str:
     """Return a sentence that says what becomes of a version that passes its checks."""
     if experiment.promotion == "approve":
         return "A version that passes its checks waits for approval."
@@ -36,23 +36,25 @@ def if_sound(experiment: Experiment) -> str:
     return f"A version that passes its checks goes into use at once{unless}."
 
 
-def about_a_trial(experiment: Experiment) -> str:
+def launchpad_notice(experiment: Experiment) -> str:
     """Return the sentences that tell a user what a run from the launchpad will do."""
-    return f"A run from the launchpad is a real one. {if_sound(experiment)} {KEEPING}"
+    return (
+        f"A run from the launchpad registers a real version. {promotion_in_words(experiment)} {ONE_RUN_ONLY}"
+    )
 
 
-def trial_in_words(experiment: Experiment, launched: Experiment, config: Mapping[str, Any]) -> str | None:
+def launchpad_warning(experiment: Experiment, launched: Experiment, config: Mapping[str, Any]) -> str | None:
     """Return what a reader should know of a run whose keys the launchpad changed, or None for any other."""
     entered = [name for name, value in config.items() if value != getattr(experiment, name)]
     keys = experiment.differing(launched, entered)
     if not keys or launched.as_of:
         return None
-    return f"The launchpad changed {listing(keys)}. {if_sound(experiment)} {KEEPING}"
+    return f"The launchpad changed {listing(keys)}. {promotion_in_words(experiment)} {ONE_RUN_ONLY}"
 
 
 def _fields(experiment: Experiment) -> dict[str, dg.Field]:
     """Return an optional config field for each of the experiment's keys that the launchpad may change."""
-    replacing = f"Replaces the experiment's key. {about_a_trial(experiment)}"
+    replacing = f"Replaces the experiment's key. {launchpad_notice(experiment)}"
     return {
         name: dg.Field(
             dg.Noneable(dg.Permissive()) if name in MAPPINGS else dg.Any,
@@ -63,7 +65,9 @@ def _fields(experiment: Experiment) -> dict[str, dg.Field]:
         if name not in FIXED
     } | {
         "model": dg.Field(
-            dg.Noneable(str), experiment.model, description="Another model starts from its own settings."
+            dg.Noneable(str),
+            experiment.model,
+            description="A different model starts from its default settings.",
         ),
         "params": dg.Field(
             dg.Permissive(), experiment.params, description="Adds to the model's settings. Null removes one."
@@ -71,7 +75,7 @@ def _fields(experiment: Experiment) -> dict[str, dg.Field]:
         "waive": dg.Field(
             dg.Noneable(dg.Map(str, str, key_label_name="check")),
             is_required=False,
-            description="Each check whose FAIL is accepted, with the reason: {drift: prices are in cents}.",
+            description="Each FAIL that you accept, with its reason: {drift: prices are in cents}.",
         ),
         "seed": dg.Field(int, experiment.seed, description="The seed of the folds and the model."),
     }
@@ -99,7 +103,8 @@ def as_launched(experiment: Experiment, config: Mapping[str, Any]) -> Experiment
         )
     if changed.folds > experiment.folds:
         raise InputError(
-            f"folds: each fold is an asset, and there are {experiment.folds}. Raise it in the experiment."
+            f"folds: the launchpad cannot ask for more than the {experiment.folds} folds that have assets. "
+            "Raise `folds` in the experiment file."
         )
     return changed
 

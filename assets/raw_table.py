@@ -6,19 +6,20 @@ from typing import Any
 
 import dagster as dg
 
+from foldwise.assets.displays.tables import table_metadata
+from foldwise.assets.displays.values import as_markdown
 from foldwise.assets.expectations import expectation_results, expectation_specs, refusal
-from foldwise.assets.launchpad import as_launched, launchpad, trial_in_words
-from foldwise.assets.step import as_markdown, key, materialized, step
-from foldwise.assets.table_display import as_frame, table_metadata
+from foldwise.assets.launchpad import as_launched, launchpad, launchpad_warning
+from foldwise.assets.step import as_frame, key, materialized, step
 from foldwise.assets.tables import table_step
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.redaction import public_address, redacted
 from foldwise.core.validation import validate
 from foldwise.reading.sql.expectations import UnmetError
-from foldwise.resources.freshness import ONLY_IF_CHANGED, nothing_new, trained_on
+from foldwise.resources.freshness import ONLY_IF_CHANGED, trained_on, unchanged_in_words
 from foldwise.resources.runs import is_over, warn
 from foldwise.resources.stores import Stores
-from foldwise.resources.tracking.promotion import note_outside_move
+from foldwise.resources.tracking.promotion import record_outside_move
 from foldwise.results.own_checks import require_own_checks
 
 
@@ -37,8 +38,8 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         after=[*tables, upstream] if upstream and not fed_by else tables,
         ins={"table": dg.AssetIn(fed_by)} if fed_by else None,
         kinds={"duckdb"},
-        description=f"A typed snapshot of {as_markdown(origin)}"
-        + ", with what the further tables add" * bool(tables),
+        description=f"A snapshot of {as_markdown(origin)}"
+        + ", with the columns that come from the further tables" * bool(tables),
         config_schema=launchpad(experiment),
         check_specs=expectation_specs(experiment, "raw_table"),
         output_required=False,
@@ -54,7 +55,7 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         require_own_checks(changed)
         # This is also the first call to MLflow, so if it is down the run fails before any training.
         foldwise.tracker.close_dead_runs()
-        note_outside_move(registry, experiment.name, warehouse.started)
+        record_outside_move(registry, experiment.name, warehouse.started)
         try:
             reading = warehouse.read(changed, as_frame(inputs["table"], origin) if fed_by else None)
         except UnmetError as error:
@@ -66,15 +67,15 @@ def raw_table(experiment: Experiment, upstream: dg.AssetKey | None = None) -> dg
         newest = trained_on(registry, changed, profile.fingerprint) if may_stop else None
         if newest:
             warehouse.close()
-            context.log_event(dg.AssetObservation(key(experiment, "raw_table"), nothing_new(newest)))
+            context.log_event(dg.AssetObservation(key(experiment, "raw_table"), unchanged_in_words(newest)))
             yield from checks
             return
         warehouse.discard_attempts(experiment.name, partial(is_over, context.instance, warehouse.home))
         attempt = warehouse.begin(changed, context.run.run_id, reading)
         metadata = table_metadata(profile, foldwise.home.snapshot(attempt.request.snapshot))
-        trial = trial_in_words(experiment, changed, config)
-        if trial:
-            warn(context.instance, context.run, trial)
-        yield materialized(attempt, {"launchpad": trial, **metadata}, check_results=checks)
+        warning = launchpad_warning(experiment, changed, config)
+        if warning:
+            warn(context.instance, context.run, warning)
+        yield materialized(attempt, {"launchpad": warning, **metadata}, check_results=checks)
 
     return asset

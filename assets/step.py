@@ -1,25 +1,16 @@
 """What the assets of one experiment have in common."""
 
-import base64
-import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
+import pandas as pd
 
 from foldwise.assets.bad_input import stating_bad_input
+from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.table import Note
 from foldwise.resources.attempts import AttemptFolder
 from foldwise.resources.lineage import digest, experiment_digest
-
-if TYPE_CHECKING:
-    from foldwise.report.plots import Plot
-
-# What Markdown may read as markup or as a link. An underscore inside a word is neither.
-MARKUP = re.compile(
-    r"[\\`*\[<&~|@$\n]|(?<![^\W_])_|_(?![^\W_])|://|www\.|^(\s|[#>+=-]|\d+[.)])", re.IGNORECASE
-)
 
 
 def identifier(name: str) -> str:
@@ -68,35 +59,12 @@ def materialized(attempt: AttemptFolder, metadata: Mapping[str, Any], **options:
     return dg.MaterializeResult(metadata=known, data_version=dg.DataVersion(version), **options)
 
 
-def numbers(values: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
-    """Return the values that are not None as plain floats, with `prefix` before each name.
-
-    Dagster plots such floats from run to run, and cannot store NumPy's.
-    """
-    return {prefix + name: float(value) for name, value in values.items() if value is not None}
-
-
-def picture(plot: "Plot") -> dg.MetadataValue:
-    """Return a plot as Markdown metadata with the SVG embedded."""
-    encoded = base64.b64encode(plot.svg.encode()).decode()
-    return dg.MetadataValue.md(f"![{plot.name}](data:image/svg+xml;base64,{encoded})")
-
-
-def notes_list(notes: Iterable[Note]) -> dg.MetadataValue | None:
-    """Return the notes as JSON metadata, or None if there are none."""
-    lines = [{"note": note.message} | ({"lines": list(note.lines)} if note.lines else {}) for note in notes]
-    return dg.MetadataValue.json(lines) if lines else None
-
-
-def as_markdown(text: str) -> str:
-    """Return Markdown that shows as this text: the text itself, or else a code span.
-
-    Dagster's catalog shows a description unrendered, so backslashes before the punctuation would be seen.
-    """
-    if not MARKUP.search(text):
-        return text
-    longest_backtick_run = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * (1 + longest_backtick_run)
-    padding = " " * ("`" in text)
-    # A blank line would end the span.
-    return f"{fence}{padding}{' '.join(text.splitlines())}{padding}{fence}"
+def as_frame(value: Any, origin: str) -> pd.DataFrame:
+    """Return the value of an upstream asset as a DataFrame."""
+    frame = value.to_pandas() if hasattr(value, "to_pandas") else value
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            f"The asset {origin} returns a {type(value).__name__}, which is not a table. Return a pandas, "
+            "Polars or Arrow table, or set the experiment's `source` to the file that the asset writes."
+        )
+    return frame

@@ -4,8 +4,9 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.step import as_markdown, key, step
-from foldwise.assets.table_display import as_frame, table_metadata
+from foldwise.assets.displays.tables import table_metadata
+from foldwise.assets.displays.values import as_markdown
+from foldwise.assets.step import as_frame, key, step
 from foldwise.core.experiment import DATAFRAME, Experiment
 from foldwise.core.redaction import public_address, redacted
 from foldwise.resources.stores import Stores
@@ -33,7 +34,7 @@ def table(experiment: Experiment, name: str, upstream: dg.AssetKey | None = None
         after=[*joined, upstream] if upstream and not fed_by else joined,
         ins={"table": dg.AssetIn(fed_by)} if fed_by else None,
         kinds={"duckdb"},
-        description=f"A typed snapshot of {as_markdown(origin)}",
+        description=f"A snapshot of {as_markdown(origin)}",
     )
     def asset(foldwise: dg.ResourceParam[Stores], **inputs: Any) -> dg.MaterializeResult:
         frame = as_frame(inputs["table"], origin) if fed_by else None

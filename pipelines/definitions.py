@@ -68,27 +68,27 @@ def read_experiments(project: Project) -> tuple[list[Experiment], dict[Path, str
 
 
 def definitions_of(
-    plan: jobs.Jobs, registry: Registry, upstream: Mapping[str, dg.AssetKey] = {}
+    builder: jobs.Jobs, registry: Registry, upstream: Mapping[str, dg.AssetKey] = {}
 ) -> dg.Definitions:
     """Return one experiment's assets, with the jobs, schedule and sensors that its keys ask for."""
-    experiment = plan.experiment
-    triggering = triggers.Triggers(plan, registry, upstream)
+    experiment = builder.experiment
+    triggering = triggers.Triggers(builder, registry, upstream)
     assets = assets_of(experiment, upstream)
-    training = plan.training(assets)
+    training = builder.training(assets)
     all_jobs = [training]
     schedules = []
     sensors = [triggering.follow_the_champion()]
     if DATAFRAME not in experiment.sources and experiment.study_kind.offers("compare"):
-        all_jobs.append(plan.comparison())
+        all_jobs.append(builder.comparison())
     if experiment.schedule:
         schedules.append(triggering.schedule(experiment.schedule, training))
     if experiment.watch:
         sensors.append(triggering.watch(training))
     if experiment.scoring:
-        all_jobs.append(plan.scoring())
+        all_jobs.append(builder.scoring())
         sensors.append(triggering.rescore(experiment.scoring, all_jobs[-1]))
     if is_monitored(experiment):
-        all_jobs.append(plan.monitoring())
+        all_jobs.append(builder.monitoring())
         sensors.append(triggering.outcomes(all_jobs[-1]))
     if experiment.outcomes and experiment.outcomes.retrain:
         sensors.append(triggering.recover(training))

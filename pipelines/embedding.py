@@ -50,10 +50,10 @@ def build_definitions(
     home = Home.of()
     stores = _stores(home, os.environ.get("MLFLOW_TRACKING_URI"))
     # The executor is set on each job, since the project's definitions may have an executor of their own.
-    plan = jobs.Jobs(parsed, PREFIX, executor(home, [parsed]))
-    failures = [triggers.failures([parsed], plan.name("failures"))] if parsed.webhook else []
+    builder = jobs.Jobs(parsed, PREFIX, executor(home, [parsed]))
+    failures = [triggers.failures([parsed], builder.name("failures"))] if parsed.webhook else []
     shared = dg.Definitions(sensors=failures, resources={"foldwise": stores})
-    return dg.Definitions.merge(shared, definitions_of(plan, stores.registry, keys))
+    return dg.Definitions.merge(shared, definitions_of(builder, stores.registry, keys))
 
 
 def _asset_key(asset: Asset) -> dg.AssetKey:

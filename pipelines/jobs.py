@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.launchpad import if_sound
+from foldwise.assets.launchpad import promotion_in_words
 from foldwise.assets.step import identifier, key
 from foldwise.core.comparison import compare
 from foldwise.core.experiment import Experiment
@@ -31,8 +31,9 @@ class Jobs:
         return f"{self.prefix}{verb}_{identifier(self.experiment.name)}"
 
     def training(self, assets: list[dg.AssetsDefinition]) -> Any:
-        what = f"Read the source, cross-validate, check and register a model. {if_sound(self.experiment)}"
-        return self._of_assets("train", [asset.key for asset in assets], what)
+        steps = "Read the source, cross-validate, check and register a model."
+        description = f"{steps} {promotion_in_words(self.experiment)}"
+        return self._of_assets("train", [asset.key for asset in assets], description)
 
     def scoring(self) -> Any:
         steps = ["predictions", *["monitoring"] * is_monitored(self.experiment)]
@@ -41,7 +42,7 @@ class Jobs:
 
     def monitoring(self) -> Any:
         keys = [key(self.experiment, "monitoring")]
-        return self._of_assets("monitor", keys, "Join the logged predictions to their outcomes.")
+        return self._of_assets("monitor", keys, "Compare the logged predictions with their outcomes.")
 
     def comparison(self) -> dg.JobDefinition:
         experiment = self.experiment
@@ -60,7 +61,7 @@ class Jobs:
 
         @dg.job(name=self.name("compare"), tags={EXPERIMENT_TAG: experiment.name}, executor_def=self.executor)
         def job() -> None:
-            """Every model that fits the task, on the same folds, as MLflow runs. No champion moves."""
+            """Cross-validate every model that fits the task, and log each in MLflow. The champion stays."""
             candidates()
 
         return job

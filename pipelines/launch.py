@@ -12,18 +12,18 @@ from foldwise.core.evaluation import Progress
 from foldwise.core.experiment import Experiment
 from foldwise.pipelines import jobs
 from foldwise.pipelines.executors import broker, executor, require_broker
-from foldwise.resources.decisions import tell_of_a_decision
+from foldwise.resources.decisions import notify_of_decision
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import without_secrets
 from foldwise.resources.live.alerts import tell_of_a_fall
 from foldwise.resources.live.monitor import last_monitored
 from foldwise.resources.runs import (
-    Failure,
+    RunFailure,
     close_dead_runs,
     failure_of,
+    notify_once,
     open_instance,
     run_leases,
-    tell_once,
     warn,
     warnings_of,
 )
@@ -35,15 +35,15 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobOutcome:
     """How a run ended: its failure, if it had one, and the warnings that it recorded."""
 
     run_id: str
-    failure: Failure | None
+    failure: RunFailure | None
     warnings: list[str]
 
 
-def launch(verb: str, experiment: Experiment, stores: Stores, progress: Progress) -> Outcome:
+def launch(verb: str, experiment: Experiment, stores: Stores, progress: Progress) -> JobOutcome:
     """Run the experiment's `train` or `score` job to its end."""
     home = stores.home
     with open_instance(home) as instance:
@@ -62,15 +62,15 @@ def launch(verb: str, experiment: Experiment, stores: Stores, progress: Progress
             raise KeyboardInterrupt
         failure = None if run.is_success else failure_of(instance, run_id)
         if broker():
-            _tell_for_the_workers(instance, run, experiment, stores.registry)
+            _notify_for_the_workers(instance, run, experiment, stores.registry)
         if failure and failure.kind != "check":
-            tell_once(instance, run, experiment, "run_failed", failure.reason)
+            notify_once(instance, run, experiment, "run_failed", failure.reason)
         if failure and failure.kind == "stopped":
             raise KeyboardInterrupt
-        return Outcome(run_id, failure, warnings_of(instance, run_id))
+        return JobOutcome(run_id, failure, warnings_of(instance, run_id))
 
 
-def _tell_for_the_workers(
+def _notify_for_the_workers(
     instance: dg.DagsterInstance, run: dg.DagsterRun, experiment: Experiment, registry: Registry
 ) -> None:
     """Send the webhook messages for a run on workers: its promotion decision, and any fall in performance.
@@ -80,7 +80,7 @@ def _tell_for_the_workers(
     version = registry.made_by(experiment.name, [run.run_id])
     home = registry.home
     if version and version.decisions:
-        tell_of_a_decision(instance, run, experiment, version, version.decisions[0])
+        notify_of_decision(instance, run, experiment, version, version.decisions[0])
     trouble = tell_of_a_fall(home, experiment, last_monitored(home, experiment.name))
     if trouble:
         warn(instance, run, trouble)
@@ -88,8 +88,8 @@ def _tell_for_the_workers(
 
 def _job(verb: str, experiment: Experiment, stores: Stores) -> dg.JobDefinition:
     assets = assets_of(experiment)
-    plan = jobs.Jobs(experiment)
-    job = plan.training(assets) if verb == "train" else plan.scoring()
+    builder = jobs.Jobs(experiment)
+    job = builder.training(assets) if verb == "train" else builder.scoring()
     return dg.Definitions(
         assets, jobs=[job], resources={"foldwise": stores}, executor=executor(stores.home, [experiment])
     ).resolve_job_def(job.name)

@@ -18,7 +18,7 @@ from foldwise.core.redaction import redacted
 from foldwise.pipelines.project import Project
 from foldwise.reading.addresses import is_server, source_files
 from foldwise.reading.atomic import replace_text
-from foldwise.resources.tracking.store import Store
+from foldwise.resources.tracking.store import MlflowStore
 from foldwise.resources.tracking.tracker import Tracker
 
 LOOPBACK = "127.0.0.1"
@@ -29,7 +29,7 @@ RELOAD = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATI
 
 
 class ServiceStopped(Exception):
-    """One of the processes ended unasked."""
+    """One of the processes ended unexpectedly."""
 
 
 class Service:
@@ -39,7 +39,7 @@ class Service:
         self._project = project
         self._ports = {"--port": port, "--mlflow-port": mlflow_port}
         self._environment = {"FOLDWISE_HOME": str(project.home.path)}
-        self._store = Store(project.home)
+        self._store = MlflowStore(project.home)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._waiting: dict[str, list[str]] = {}
         self._code_port = 0
@@ -68,8 +68,8 @@ class Service:
             self._lock.acquire(blocking=False)
         except Timeout:
             raise InputError(
-                f"{home.path}: `foldwise ui` is running for this home already, and a second would fire each "
-                "schedule twice. Use that one, or stop it first."
+                f"{home.path}: `foldwise ui` is already running for this home. A second would start each "
+                "scheduled run twice. Use that one, or stop it first."
             ) from None
         self._environment["DAGSTER_HOME"] = str(dagster_home(home))
         self._start_dagster()
@@ -145,7 +145,7 @@ class Service:
             try:
                 for source in experiment.sources:
                     if not (is_server(source) or source_files(source)):
-                        faults.append(f"{experiment.name}: there is no {redacted(source)} yet. {RELATIVE}")
+                        faults.append(f"{experiment.name}: {redacted(source)} does not exist yet. {RELATIVE}")
             except InputError as error:
                 faults.append(f"{experiment.name}: {error}")
         return faults

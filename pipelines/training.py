@@ -21,12 +21,12 @@ from foldwise.resources import mlflow_settings
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.versions import Version
 from foldwise.resources.warehouse import Warehouse
-from foldwise.resources.webhook import tell
+from foldwise.resources.webhook import notify
 from foldwise.results.own_checks import require_own_checks
 
 if TYPE_CHECKING:
-    from foldwise.pipelines.launch import Outcome
-    from foldwise.resources.runs import Failure
+    from foldwise.pipelines.launch import JobOutcome
+    from foldwise.resources.runs import RunFailure
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class RunOutcome:
 
     version: Version | None  # None if the run ended before it registered one.
     warnings: list[str]
-    failure: "Failure | None"  # A failed check is not one: it shows in the version's verdict.
+    failure: "RunFailure | None"  # A failed check is not one: it shows in the version's verdict.
 
 
 def train(
@@ -66,13 +66,14 @@ def train(
 
         if DATAFRAME in experiment.sources and broker():
             raise InputError("The workers cannot see a DataFrame. Save it as Parquet, and give its path.")
-        if broker() and (names := held_objects(experiment)):
+        held = held_objects(experiment)
+        if broker() and held:
             raise InputError(
-                f"The workers cannot see {names[0]}, which only this Python session has. "
+                f"The workers cannot see {held[0]}, which only this Python session has. "
                 "Move it to a module, and name it by its import path."
             )
         stores = Stores(warehouse, registry.store)
-        stack.enter_context(mlflow_settings.applied_meanwhile())
+        stack.enter_context(mlflow_settings.applied_temporarily())
         outcomes = [launch("train", experiment, stores, progress)]
         version = registry.made_by(experiment.name, [outcomes[0].run_id])
         if version and DATAFRAME not in experiment.sources:
@@ -98,13 +99,16 @@ def _with_asked_approval(
         return experiment
     asked = f"The experiment {experiment.name} asks for approval"
     if experiment.promotion == "auto":
-        warn(f"{asked}, but this run sets `promotion` to auto. A sound version goes into use at once.")
+        warn(
+            f"{asked}, but this run sets `promotion` to auto. "
+            "If the version passes its checks, it goes into use at once."
+        )
         return experiment
-    warn(f"{asked}, so this run does too. To do without, set `promotion` to auto.")
+    warn(f"{asked}, so this run does too. To skip approval, set `promotion` to auto.")
     return experiment.changed(promotion="approve")
 
 
-def _with_bad_input_as_a_warning(outcome: "Outcome") -> "Outcome":
+def _with_bad_input_as_a_warning(outcome: "JobOutcome") -> "JobOutcome":
     """Return the outcome with a failure from bad input turned into a warning.
 
     A changed table can stop the champion's scoring, but the result is what became of the new version.
@@ -134,7 +138,7 @@ def _refuse_bad_input(
     except InputError as error:
         if isinstance(error, UnmetError) and DATAFRAME not in experiment.sources:
             return  # The run meets it too, and records each expectation as an asset check.
-        trouble = tell(experiment, "run_failed", str(error))
+        trouble = notify(experiment, "run_failed", str(error))
         if trouble:
             warn(trouble)
         raise

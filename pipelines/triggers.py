@@ -10,7 +10,7 @@ from typing import Any
 
 import dagster as dg
 
-from foldwise.assets.champion import unrecorded_champion
+from foldwise.assets.displays.champion import unrecorded_champion
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, Scoring
 from foldwise.core.redaction import is_store_scheme, is_web
@@ -18,22 +18,27 @@ from foldwise.core.table import SOURCE
 from foldwise.pipelines.jobs import Jobs
 from foldwise.reading.addresses import source_files, source_stamp
 from foldwise.reading.sources import open_table
-from foldwise.resources.freshness import ONLY_IF_CHANGED, is_known_to_hold, newest_alike, nothing_new
+from foldwise.resources.freshness import (
+    ONLY_IF_CHANGED,
+    is_source_unchanged,
+    newest_with_same_settings,
+    unchanged_in_words,
+)
 from foldwise.resources.lineage import digest, experiment_digest
 from foldwise.resources.live import monitor
 from foldwise.resources.live.prediction_log import PredictionLog
-from foldwise.resources.runs import close_dead_runs, failure_of, tell_once, unfinished_runs
+from foldwise.resources.runs import close_dead_runs, failure_of, notify_once, unfinished_runs
 from foldwise.resources.scheduled_scoring import is_scored, scored_sources, scored_stamp, scoring_mark
 from foldwise.resources.tracking.registry import Registry
 
 DEFAULT_WATCH_SECONDS = 30
 # A database has no time of last change, so each look at one starts a run that reads the table.
-LOOKS_PER_DATABASE_LOOK = 20
+POLLS_PER_DATABASE_READ = 20
 # After this long, a change whose run came to nothing is tried again.
 RETRY_SECONDS = 6 * 3600
 # Reading this much costs less than starting a run that would.
 LARGEST_SOURCE_IN_A_TICK = 2**20
-BUSY = "A run of this experiment is still going."
+BUSY = "Another run of this experiment is still in progress."
 IF_CHANGED = {ONLY_IF_CHANGED: "true"}
 
 Tick = dg.RunRequest | dg.SkipReason
@@ -91,8 +96,8 @@ class Triggers:
             champion = registry.champion(name)
             if champion is None:
                 return ""
-            if champion.bar_to_scoring:
-                raise InputError(champion.bar_to_scoring)
+            if champion.scoring_refusal:
+                raise InputError(champion.scoring_refusal)
             return champion.run_id if polls else scoring_mark(registry, champion, experiment, scoring)
 
         def act() -> Tick:
@@ -119,7 +124,7 @@ class Triggers:
             last = monitor.mark_file(home, experiment.name)
             is_seen = last.exists() and last.read_text() == _safe_state(state)
             if is_seen and not _is_database(monitor.outcomes_source(experiment)):
-                return dg.SkipReason("These outcomes have been joined already.")
+                return dg.SkipReason("These outcomes have been compared with the predictions already.")
             return dg.RunRequest()
 
         return self._sensor("outcomes", job, state, act)
@@ -155,7 +160,11 @@ class Triggers:
                 event = unrecorded_champion(context.instance, self.registry, self.experiment.name)
             except InputError as error:
                 return dg.SkipReason(str(error))
-            return dg.SensorResult(asset_events=[event]) if event else dg.SkipReason("It has not moved.")
+            return (
+                dg.SensorResult(asset_events=[event])
+                if event
+                else dg.SkipReason("The champion has not changed.")
+            )
 
         return tick
 
@@ -167,13 +176,13 @@ class Triggers:
         experiment = self.experiment
         # On bad input the run meets the same trouble, where it is seen and someone is told.
         with suppress(InputError):
-            newest = newest_alike(self.registry, experiment)
+            newest = newest_with_same_settings(self.registry, experiment)
             if newest:
                 fingerprint = newest.facts.fingerprint
-                if is_known_to_hold(self.registry.home, experiment, fingerprint) or (
+                if is_source_unchanged(self.registry.home, experiment, fingerprint) or (
                     _are_small(experiment.sources) and _fingerprint(experiment) == fingerprint
                 ):
-                    return dg.SkipReason(nothing_new(newest))
+                    return dg.SkipReason(unchanged_in_words(newest))
         return dg.RunRequest(tags=IF_CHANGED)
 
     def _table_state(self, instance: dg.DagsterInstance) -> str:
@@ -201,7 +210,7 @@ class Triggers:
         @dg.sensor(
             name=self.jobs.name(verb),
             job=job,
-            minimum_interval_seconds=_watch_seconds() * (LOOKS_PER_DATABASE_LOOK if polls else 1),
+            minimum_interval_seconds=_watch_seconds() * (POLLS_PER_DATABASE_READ if polls else 1),
             default_status=dg.DefaultSensorStatus.RUNNING,
         )
         def tick(context: dg.SensorEvaluationContext) -> Tick:
@@ -211,13 +220,13 @@ class Triggers:
                 context.update_cursor(json.dumps([now, 0]))
                 if not polls:
                     return dg.SkipReason(
-                        "Something changed. Waiting to see that it is not still being written."
+                        "Something changed. Waiting one more poll, in case it is still being written."
                     )
             elif time.time() - handled_at < RETRY_SECONDS:
                 if not polls:
                     return dg.SkipReason("Nothing has changed.")
                 if _last_run_broke(context.instance, job.name):
-                    return dg.SkipReason("The last run failed, so the next one waits.")
+                    return dg.SkipReason("The last run failed. The next try is six hours after it.")
             if self._live_runs(context.instance):
                 return dg.SkipReason(BUSY)
             context.update_cursor(json.dumps([now, time.time()]))
@@ -240,7 +249,7 @@ def failures(experiments: list[Experiment], name: str = "tell_of_failures") -> d
         run = context.dagster_run
         reason = failure_of(context.instance, run.run_id).reason
         for experiment in experiments:
-            tell_once(context.instance, run, experiment, "run_failed", reason)
+            notify_once(context.instance, run, experiment, "run_failed", reason)
 
     return tick
 

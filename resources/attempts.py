@@ -32,7 +32,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Rival:
+class ComparedChampion:
     """The champion that `evaluation` measured the candidate against."""
 
     version: int | None

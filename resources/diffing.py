@@ -36,7 +36,7 @@ from foldwise.scoring import Scorer
 
 
 @dataclass(frozen=True)
-class Compared:
+class VersionComparison:
     """The comparison of two registered versions."""
 
     before: Version
@@ -61,7 +61,7 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class _Entrant:
+class _VersionToScore:
     """One of the two versions, ready to score."""
 
     number: int
@@ -77,7 +77,7 @@ def compare_versions(
     table: str | None = None,
     read: ReadOptions | None = None,
     current: Experiment | None = None,
-) -> Compared:
+) -> VersionComparison:
     """Return how two versions differ. With a `table`, each reads and scores it as `predict` would.
 
     `current` is the experiment as it stands now, which knows where the further tables are.
@@ -92,21 +92,23 @@ def compare_versions(
             raise InputError(
                 f"Their predictions cannot be compared. {pair.other_question} Leave out --table."
             )
-        entrants = [
-            _Entrant(version.number, evidence, table_sources(registry, version, evidence, current))
+        versions = [
+            _VersionToScore(version.number, evidence, table_sources(registry, version, evidence, current))
             for version, evidence in ((before, old.evidence), (after, new.evidence))
         ]
         predict = TABLE_PREDICTIONS[new.evidence.experiment.study_kind]
-        predictions, warnings = predict(pair, entrants, table, read or ReadOptions())
+        predictions, warnings = predict(pair, versions, table, read or ReadOptions())
     checks = status_changes(statuses_of(old.findings), new.findings)
-    return Compared(before, after, pair, diff_versions(pair, predictions), checks, predictions, warnings)
+    return VersionComparison(
+        before, after, pair, diff_versions(pair, predictions), checks, predictions, warnings
+    )
 
 
 class _GroupScorer(Scorer):
     """A scorer that also reads the protected columns, where the table has them."""
 
-    def __init__(self, entrant: _Entrant, protected: list[str]) -> None:
-        super().__init__(entrant.evidence, tables=entrant.tables)
+    def __init__(self, version: _VersionToScore, protected: list[str]) -> None:
+        super().__init__(version.evidence, tables=version.tables)
         self._protected = protected
 
     @cached_property
@@ -127,8 +129,8 @@ class _Scored:
     warnings: list[str]
 
 
-def _score_table(entrant: _Entrant, protected: list[str], source: str, read: ReadOptions) -> _Scored:
-    scorer = _GroupScorer(entrant, protected)
+def _score_table(version: _VersionToScore, protected: list[str], source: str, read: ReadOptions) -> _Scored:
+    scorer = _GroupScorer(version, protected)
     try:
         with scorer.open(source, read) as table:
             if not table.profile.n_rows:
@@ -138,14 +140,14 @@ def _score_table(entrant: _Entrant, protected: list[str], source: str, read: Rea
             scores = pd.concat(scorer.batches(table), ignore_index=True).iloc[:, n_ids:]
             names = [
                 name
-                for name in dict.fromkeys([*naming_columns(entrant.evidence), *protected])
+                for name in dict.fromkeys([*naming_columns(version.evidence), *protected])
                 if name in present
             ]
             described = pd.concat(table.batches(names), ignore_index=True) if names else scores[[]]
-            warnings = [f"Version {entrant.number}: {warning}" for warning in scorer.warnings(table)]
+            warnings = [f"Version {version.number}: {warning}" for warning in scorer.warnings(table)]
     except InputError as error:
-        raise InputError(f"Version {entrant.number} cannot score the table. {error}") from None
-    trained = entrant.evidence.sample.frame
+        raise InputError(f"Version {version.number} cannot score the table. {error}") from None
+    trained = version.evidence.sample.frame
     levels = {
         name: list(trained[name].dropna().unique())
         for name in protected
@@ -155,11 +157,11 @@ def _score_table(entrant: _Entrant, protected: list[str], source: str, read: Rea
 
 
 def _paired_row_predictions(
-    pair: VersionPair, entrants: list[_Entrant], source: str, read: ReadOptions
+    pair: VersionPair, versions: list[_VersionToScore], source: str, read: ReadOptions
 ) -> tuple[PairedPredictions, list[str]]:
     """Return both versions' predictions for the table in `source`, paired by row, and any warnings."""
     protected = protected_columns(pair)
-    before, after = (_score_table(entrant, protected, source, read) for entrant in entrants)
+    before, after = (_score_table(version, protected, source, read) for version in versions)
     warnings = [*before.warnings, *after.warnings]
     ids = [name for name in naming_columns(pair.after) if name in after.described]
     if not (before.keeps_rows and after.keeps_rows and len(before.scores) == len(after.scores)):
@@ -176,8 +178,8 @@ def _matched_by_id(before: _Scored, after: _Scored, ids: list[str]) -> tuple[_Sc
     This is needed when a version's query groups, sorts or repeats the table's rows.
     """
     refusal = InputError(
-        "A version's query does not keep the table's rows in order, and no id names the same rows under "
-        "both. So their predictions cannot be paired. Train with `id`, or leave out --table."
+        "A version's query changes the order or the number of the rows, and no id identifies them in both "
+        "versions. So their predictions cannot be paired. Train with `id`, or leave out --table."
     )
     ids = [name for name in ids if name in before.described]
     if not ids:
@@ -202,23 +204,23 @@ def _matched_by_id(before: _Scored, after: _Scored, ids: list[str]) -> tuple[_Sc
 
 
 def _paired_series_forecasts(
-    pair: VersionPair, entrants: list[_Entrant], source: str, read: ReadOptions
+    pair: VersionPair, versions: list[_VersionToScore], source: str, read: ReadOptions
 ) -> tuple[PairedPredictions, list[str]]:
     """Return both versions' forecasts from the history in `source`."""
     forecasts = []
     warnings = []
-    for entrant in entrants:
-        trained = entrant.tables.experiment
+    for version in versions:
+        trained = version.tables.experiment
         settings = trained.read.model_dump() | read.model_dump(exclude_defaults=True)
         try:
             with open_table(
-                trained.changed(source=source, read=settings), None, entrant.tables.frames
+                trained.changed(source=source, read=settings), None, version.tables.frames
             ) as history:
-                new_forecast = forecast(entrant.evidence, history, tables=entrant.tables)
+                new_forecast = forecast(version.evidence, history, tables=version.tables)
         except InputError as error:
-            raise InputError(f"Version {entrant.number} cannot forecast from the table. {error}") from None
+            raise InputError(f"Version {version.number} cannot forecast from the table. {error}") from None
         forecasts.append(new_forecast.rows)
-        warnings += [f"Version {entrant.number}: {warning}" for warning in new_forecast.warnings]
+        warnings += [f"Version {version.number}: {warning}" for warning in new_forecast.warnings]
     # The series and the time come before the step and the prediction.
     keys = list(forecasts[1].columns[:-2])
     before = forecasts[0].set_axis(forecasts[1].columns, axis=1)

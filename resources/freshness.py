@@ -39,20 +39,20 @@ def table_stamp(experiment: Experiment, read_earlier: Mapping[str, str | None] =
     return None if None in stamps else " ".join(map(str, stamps))
 
 
-def remember(home: Home, experiment: Experiment, stamp: str | None, fingerprint: str) -> None:
+def record_fingerprint(home: Home, experiment: Experiment, stamp: str | None, fingerprint: str) -> None:
     """Record the fingerprint of the table that was read while the source had this stamp."""
     if stamp:
         replace_text(home.folder("read") / _mark_name(experiment), _mark(experiment, stamp, fingerprint))
 
 
-def is_known_to_hold(home: Home, experiment: Experiment, fingerprint: str) -> bool:
+def is_source_unchanged(home: Home, experiment: Experiment, fingerprint: str) -> bool:
     """Return whether the source is unchanged since it gave the table with this fingerprint."""
     stamp = table_stamp(experiment)
     file = home.path / "read" / _mark_name(experiment)
     return bool(stamp and file.exists() and file.read_text() == _mark(experiment, stamp, fingerprint))
 
 
-def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
+def newest_with_same_settings(registry: Registry, experiment: Experiment) -> Version | None:
     """Return the version whose table must change before automation trains again, if there is one.
 
     It is the newest version with this experiment's settings. Older ones do not count, so that data which goes
@@ -61,29 +61,31 @@ def newest_alike(registry: Registry, experiment: Experiment) -> Version | None:
     versions = registry.versions(experiment.name)
     wanted_digest = experiment_digest(experiment)
     # A version without a decision is one whose run died before the champion step.
-    alike = [each for each in versions if each.decisions and each.facts.experiment_digest == wanted_digest]
-    if not alike:
+    same_settings = [
+        each for each in versions if each.decisions and each.facts.experiment_digest == wanted_digest
+    ]
+    if not same_settings:
         return None
     # Later versions that only replay a past date have changed nothing that training again would put right.
-    if all(each.facts.as_of for each in versions if each.number > alike[-1].number):
-        return alike[-1]
+    if all(each.facts.as_of for each in versions if each.number > same_settings[-1].number):
+        return same_settings[-1]
     # Training again would take the place of the version that a person is reviewing.
     waiting = waiting_among(versions)
-    if waiting and waiting.number >= alike[-1].number:
-        return alike[-1]
+    if waiting and waiting.number >= same_settings[-1].number:
+        return same_settings[-1]
     # A person who rejected this version should not be asked about the same model again.
-    if alike[-1].ruling and alike[-1].ruling.action == "rejected":
-        return alike[-1]
+    if same_settings[-1].last_own_decision and same_settings[-1].last_own_decision.action == "rejected":
+        return same_settings[-1]
     # Later versions had other settings, as from the launchpad. Training again would bring this experiment's
     # model back, which is pointless if it is in use, and wrong if a person has chosen the champion.
     champion = registry.champion(experiment.name)
-    is_in_use = champion is not None and champion.number == alike[-1].number
-    return alike[-1] if is_in_use or _was_chosen_by_hand(champion, versions) else None
+    is_in_use = champion is not None and champion.number == same_settings[-1].number
+    return same_settings[-1] if is_in_use or _was_chosen_by_hand(champion, versions) else None
 
 
 def trained_on(registry: Registry, experiment: Experiment, fingerprint: str) -> Version | None:
     """Return the version that training on the table with this fingerprint would only give again, if any."""
-    newest = newest_alike(registry, experiment)
+    newest = newest_with_same_settings(registry, experiment)
     return newest if newest and newest.facts.fingerprint == fingerprint else None
 
 
@@ -95,10 +97,10 @@ def _was_chosen_by_hand(champion: Version | None, versions: list[Version]) -> bo
     return champion is None or moves[-1].version != champion.number or moves[-1].is_by_hand
 
 
-def nothing_new(version: Version) -> str:
+def unchanged_in_words(version: Version) -> str:
     """Return the sentence that says why training again would only repeat this version."""
-    waits = version.ruling is not None and version.ruling.action == "waiting"
-    same = f"The data, experiment and foldwise release are those of version {version.number}"
+    waits = version.last_own_decision is not None and version.last_own_decision.action == "waiting"
+    same = f"The data, the experiment and the foldwise release are the same as for version {version.number}"
     return f"{same}, which is waiting for approval." if waits else f"{same}."
 
 

@@ -29,7 +29,7 @@ def apply_to_this_process() -> None:
 
 
 @contextmanager
-def applied_meanwhile() -> Iterator[None]:
+def applied_temporarily() -> Iterator[None]:
     """Apply the settings for the length of a block, and then restore the previous ones."""
     # Importing MLflow sets its logger's level, which must come before that level is saved.
     import mlflow

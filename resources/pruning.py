@@ -14,7 +14,7 @@ DRAFT_LIFETIME_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Spare:
+class RemovableFile:
     """A file or folder that can be removed, with its size in bytes and a note on what used it."""
 
     path: Path
@@ -22,11 +22,11 @@ class Spare:
     used_by: str
 
 
-def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
+def prune(registry: Registry, keep: int, *, remove: bool) -> list[RemovableFile]:
     """Return the files that nothing needs any more and, with `remove`, delete them.
 
     The snapshots of each champion and waiting version, of each experiment's `keep` newest versions, of the
-    current attempts and of each further table as it was last read are never spare.
+    current attempts and of each further table as it was last read are always kept.
     """
     home = registry.home
     if not (home.path / "snapshots").is_dir():
@@ -47,8 +47,8 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
             for version in versions:
                 for snapshot in set(version.facts.snapshots):
                     users.setdefault(snapshot, []).append(f"{name} version {version.number}")
-        spare = [
-            Spare(file, file.stat().st_size, ", ".join(users.get(file.name, ["no version"])))
+        removable = [
+            RemovableFile(file, file.stat().st_size, ", ".join(users.get(file.name, ["no version"])))
             for file in sorted(home.path.glob("snapshots/*.duckdb"))
             if file.name not in needed
         ]
@@ -56,7 +56,10 @@ def prune(registry: Registry, keep: int, *, remove: bool) -> list[Spare]:
             for draft in home.path.glob(f"{folder}.draft-*"):
                 if time.time() - draft.stat().st_mtime > DRAFT_LIFETIME_SECONDS:
                     size = sum(file.stat().st_size for file in draft.rglob("*"))
-                    spare.append(Spare(draft, size, "a write that was cut short"))
-        for item in spare if remove else ():
-            shutil.rmtree(item.path) if item.path.is_dir() else item.path.unlink()
-    return spare
+                    removable.append(RemovableFile(draft, size, "an interrupted write"))
+        for item in removable if remove else ():
+            if item.path.is_dir():
+                shutil.rmtree(item.path)
+            else:
+                item.path.unlink()
+    return removable

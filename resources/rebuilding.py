@@ -32,6 +32,6 @@ def differences_in_rows(home: Home, version: Version, evidence: Evidence) -> lis
     if now.fingerprint == version.facts.fingerprint:
         return []
     return [
-        f"data.fingerprint was {then.fingerprint} of {then.n_rows:,} rows, and the tables now give "
-        f"{now.fingerprint} of {now.n_rows:,}"
+        f"data.fingerprint was {then.fingerprint} ({then.n_rows:,} rows), and the tables now give "
+        f"{now.fingerprint} ({now.n_rows:,} rows)"
     ]

@@ -1,4 +1,4 @@
-"""Dagster's history: where it is kept, which runs are alive, and who has been told of a failure."""
+"""Dagster's history: where it is kept, which runs are alive, and which failures were notified."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from foldwise.reading.atomic import replacing
 from foldwise.resources.home import Home
 from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import digest
-from foldwise.resources.webhook import Event, tell
+from foldwise.resources.webhook import Event, notify
 
 EXPERIMENT_TAG = "foldwise/experiment"
 # The last alternative is how MLflow's client reports a server that it cannot reach.
@@ -40,9 +40,9 @@ INPUT_ERRORS = {
 BAD_INPUT = "on the command line"
 INTERRUPTIONS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 WARNING = "Warning: "
-DIED = "The run's process died: it was killed, ran out of memory, or its machine stopped."
+DIED = "The run's process died. It was killed, it ran out of memory, or its machine stopped."
 MOST_RUNS_SEARCHED = 1_000
-TOLD_TAG = "foldwise/told"
+NOTIFIED_TAG = "foldwise/told"
 UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.NOT_STARTED,
@@ -177,12 +177,12 @@ def close_dead_runs(instance: dg.DagsterInstance, home: Home, experiments: Itera
         run = instance.get_run_by_id(run_id)
         if run and not run.is_finished:
             for experiment in experiments:
-                tell_once(instance, run, experiment, "run_failed", DIED)
+                notify_once(instance, run, experiment, "run_failed", DIED)
             instance.report_run_failed(run, DIED)
 
 
 @dataclass(frozen=True)
-class Failure:
+class RunFailure:
     """Why a run failed."""
 
     kind: Literal["check", "input", "stopped", "fault"]
@@ -191,36 +191,36 @@ class Failure:
     step: str = ""  # The step that met bad input.
 
 
-def failure_of(instance: dg.DagsterInstance, run_id: str) -> Failure:
+def failure_of(instance: dg.DagsterInstance, run_id: str) -> RunFailure:
     """Return why the run failed, from the first step that failed or else from the run's own error."""
     kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
     entry = instance.all_logs(run_id, of_type=kinds)[0]
     data = entry.get_dagster_event().event_specific_data
     error = getattr(data, "error", None)
     if error is None:
-        return Failure("fault", entry.message)
+        return RunFailure("fault", entry.message)
     user_failure = getattr(data, "user_failure_data", None)
     if user_failure and BAD_INPUT in user_failure.metadata:
-        return Failure(
+        return RunFailure(
             "input", user_failure.metadata[BAD_INPUT].value, step=str(entry.step_key).rpartition("__")[2]
         )
     is_refusal = user_failure and str(entry.step_key).endswith("__model")
     if is_refusal or error.cls_name == "DagsterAssetCheckFailedError":
-        return Failure("check", "The model failed its checks.")
+        return RunFailure("check", "The model failed its checks.")
     cause = error.cause or error
     if {error.cls_name, cause.cls_name} & INTERRUPTIONS:
-        return Failure("stopped", "The run was stopped.")
+        return RunFailure("stopped", "The run was stopped.")
     if cause.cls_name in INPUT_ERRORS:
-        return Failure("input", cause.message.strip().split(f"{cause.cls_name}: ", 1)[-1])
+        return RunFailure("input", cause.message.strip().split(f"{cause.cls_name}: ", 1)[-1])
     # A library's error may quote the address of a server.
     message = redacted(cause.message.strip())
     if OUTSIDE_TROUBLE.search(cause.message):
-        return Failure("input", f"A file or a server could not be used: {message:.1000}")
-    return Failure("fault", message, redacted(cause.to_string()))
+        return RunFailure("input", f"A file or a server could not be used: {message:.1000}")
+    return RunFailure("fault", message, redacted(cause.to_string()))
 
 
 @dataclass(frozen=True)
-class LostRun:
+class FailedTraining:
     """A training that ended without registering a version."""
 
     run_id: str
@@ -228,7 +228,7 @@ class LostRun:
     reason: str
 
 
-def lost_runs(home: Home, name: str, registered: Collection[str]) -> list[LostRun]:
+def failed_trainings(home: Home, name: str, registered: Collection[str]) -> list[FailedTraining]:
     """Return the experiment's trainings that ended without a version, oldest first.
 
     `registered` holds the ids of the runs that made a version.
@@ -237,7 +237,7 @@ def lost_runs(home: Home, name: str, registered: Collection[str]) -> list[LostRu
         return []
     ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.STARTED]
     first_step = dg.AssetKey([name, "raw_table"])
-    lost = []
+    failed = []
     with open_instance(home) as instance:
         for record in instance.get_run_records(dg.RunsFilter(statuses=ended), limit=MOST_RUNS_SEARCHED):
             run = record.dagster_run
@@ -251,15 +251,15 @@ def lost_runs(home: Home, name: str, registered: Collection[str]) -> list[LostRu
                 reason = "The run was stopped." if run.is_finished else DIED
             else:
                 continue
-            lost.append(LostRun(run.run_id, record.create_timestamp, reason))
-    return lost[::-1]
+            failed.append(FailedTraining(run.run_id, record.create_timestamp, reason))
+    return failed[::-1]
 
 
 def has_history(home: Home) -> bool:
     return bool(os.environ.get("DAGSTER_HOME")) or (home.path / "dagster").exists()
 
 
-def tell_once(
+def notify_once(
     instance: dg.DagsterInstance,
     run: dg.DagsterRun,
     experiment: Experiment,
@@ -273,14 +273,14 @@ def tell_once(
     """
     if not experiment.webhook or not belongs_to(run, experiment):
         return
-    entries = (instance.get_run_by_id(run.run_id) or run).tags.get(TOLD_TAG, "").split()
+    entries = (instance.get_run_by_id(run.run_id) or run).tags.get(NOTIFIED_TAG, "").split()
     # Dagster copies a run's tags to its re-executions and retries, so each entry names its run.
-    told = [entry for entry in entries if entry.endswith(f":{run.run_id}")]
+    notified = [entry for entry in entries if entry.endswith(f":{run.run_id}")]
     entry = f"{experiment.name}{':waiting' * (event == 'model_waiting')}:{run.run_id}"
-    if entry in told:
+    if entry in notified:
         return
-    instance.add_run_tags(run.run_id, {TOLD_TAG: " ".join([*told, entry])})
-    delivery_error = tell(experiment, event, reason, dagster_run_id=run.run_id, **details)
+    instance.add_run_tags(run.run_id, {NOTIFIED_TAG: " ".join([*notified, entry])})
+    delivery_error = notify(experiment, event, reason, dagster_run_id=run.run_id, **details)
     if delivery_error:
         warn(instance, run, delivery_error)
 

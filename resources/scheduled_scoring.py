@@ -33,7 +33,7 @@ class ScoringRoute:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class WrittenScores:
     """The champion's scores, as they now stand at their destination."""
 
     version: Version
@@ -42,9 +42,9 @@ class Delivery:
     rows_written: int | None  # None if they were up to date already.
 
 
-def deliver_scores(
+def write_scheduled_scores(
     registry: Registry, experiment: Experiment, scoring: Scoring, *, only_if_changed: bool
-) -> Delivery:
+) -> WrittenScores:
     """Write and log the champion's scores or its forecast, and return what was done.
 
     With `only_if_changed`, scores that would come out the same are left as they are.
@@ -55,15 +55,15 @@ def deliver_scores(
     # Held so that a slow scoring by the old champion cannot overwrite that of the new one.
     with registry.home.lock(f"scoring-{name}"):
         version = registry.find(name, None)
-        if version.bar_to_scoring:
-            raise InputError(version.bar_to_scoring)
+        if version.scoring_refusal:
+            raise InputError(version.scoring_refusal)
         mark = scoring_mark(registry, version, experiment, scoring)
         if only_if_changed and warnings_file.exists() and is_scored(registry, name, scoring, mark):
-            return Delivery(version, mark, json.loads(warnings_file.read_text()), rows_written=None)
+            return WrittenScores(version, mark, json.loads(warnings_file.read_text()), rows_written=None)
         scored = SCORING_ROUTES[experiment.study_kind].write(registry, version, experiment, scoring)
         replace_text(warnings_file, json.dumps(scored.warnings))
         replace_text(mark_file, mark)
-    return Delivery(version, mark, scored.warnings, scored.rows)
+    return WrittenScores(version, mark, scored.warnings, scored.rows)
 
 
 def scoring_mark(registry: Registry, version: Version, experiment: Experiment, scoring: Scoring) -> str:

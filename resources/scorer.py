@@ -64,7 +64,8 @@ def score(
         done = 0
         for scores in scorer.batches(table, interval=interval, explain=explain):
             yield scores
-            progress("Scoring", done := done + len(scores), table.profile.n_rows)
+            done += len(scores)
+            progress("Scoring", done, table.profile.n_rows)
 
     with scorer.open(scoring.source or None, scoring.read) as table:
         if unattended:  # Nobody would read a warning before the scores were used.

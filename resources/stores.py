@@ -2,7 +2,7 @@
 
 from foldwise.resources.home import Home
 from foldwise.resources.tracking.registry import Registry
-from foldwise.resources.tracking.store import Store
+from foldwise.resources.tracking.store import MlflowStore
 from foldwise.resources.tracking.tracker import Tracker
 from foldwise.resources.warehouse import Warehouse
 
@@ -10,7 +10,7 @@ from foldwise.resources.warehouse import Warehouse
 class Stores:
     """The home, warehouse, tracker and registry that the assets use."""
 
-    def __init__(self, warehouse: Warehouse, store: Store) -> None:
+    def __init__(self, warehouse: Warehouse, store: MlflowStore) -> None:
         self.home = warehouse.home
         self.warehouse = warehouse
         self.tracker = Tracker(store)
@@ -18,4 +18,4 @@ class Stores:
 
     @classmethod
     def of(cls, home: Home) -> "Stores":
-        return cls(Warehouse(home), Store(home))
+        return cls(Warehouse(home), MlflowStore(home))

@@ -1,4 +1,4 @@
-"""The steps of an attempt that look at the champion: planning it, and judging its folds."""
+"""The steps of a training attempt: planning it, fitting each fold, and judging it against the champion."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,12 +10,12 @@ from foldwise.core.evaluation import gather_evidence, with_test_score
 from foldwise.core.experiment import Scoring
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.result import Result, judge
-from foldwise.core.training.fitting import FoldResult
+from foldwise.core.training.fitting import FoldResult, fit_fold
 from foldwise.core.training.plan import Plan
 from foldwise.core.training.study import Study
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot
 from foldwise.reading.table_sources import TableSources
-from foldwise.resources.attempts import AttemptFolder, Rival
+from foldwise.resources.attempts import AttemptFolder, ComparedChampion
 from foldwise.resources.score_source import inspect_score_source
 from foldwise.resources.stores import Stores
 from foldwise.resources.tracking.registry import Registry
@@ -47,6 +47,16 @@ def _positive_class_to_keep(plan: Plan, registry: Registry) -> str | None:
     return before.classes[1] if is_reversed else None
 
 
+def fit_and_store_fold(attempt: AttemptFolder, study: Study, k: int) -> FoldResult | None:
+    """Fit fold k, store it with its predictions, and return it. Return None if the study has fewer folds."""
+    if k > study.plan.n_folds:
+        return None
+    with attempt.prediction_sink(k) as sink:
+        fold = fit_fold(study, k, sink)
+    attempt.save(f"fold_{k}", fold)
+    return fold
+
+
 def judge_attempt(
     attempt: AttemptFolder,
     stores: Stores,
@@ -66,7 +76,7 @@ def judge_attempt(
         scoring = None
     result = further_checks(judge_against(attempt, champion, stores, scoring))
     attempt.save("evaluation", result)
-    attempt.save("rival", Rival(champion.number if champion else None))
+    attempt.save("rival", ComparedChampion(champion.number if champion else None))
     return result
 
 
@@ -76,15 +86,15 @@ def judge_against(
     """Judge the attempt's folds, with the champion to compare against and the table that is to be scored."""
     study = stores.warehouse.study(attempt)
     folds = [attempt.load(f"fold_{k}", FoldResult) for k in range(1, study.plan.n_folds + 1)]
-    with _opened_champion(champion, stores) as rival:
-        evidence = ready_to_store(with_test_score(gather_evidence(study, folds, rival), study.table))
+    with _opened_champion(champion, stores) as opened:
+        evidence = ready_to_store(with_test_score(gather_evidence(study, folds, opened), study.table))
     if scoring and scoring.source:
         snapshots = {
             name: SnapshotFile(stores.home.snapshot(file)) for name, file in attempt.request.tables.items()
         }
         tables = TableSources.of(evidence).given(snapshots)
         score_source = inspect_score_source(
-            scoring, evidence, rival.evidence if rival else None, study.table, tables
+            scoring, evidence, opened.evidence if opened else None, study.table, tables
         )
         evidence = replace(evidence, score_source=score_source)
     return judge(evidence)

@@ -18,14 +18,14 @@ from foldwise.reading.addresses import source_stamp
 from foldwise.reading.snapshots import SnapshotFile, open_snapshot, write_snapshot
 from foldwise.reading.sources import open_with_inputs
 from foldwise.resources.attempts import AttemptFolder, Request, attempts_in
-from foldwise.resources.freshness import remember, table_stamp
+from foldwise.resources.freshness import record_fingerprint, table_stamp
 from foldwise.resources.home import Home
 from foldwise.resources.lineage import as_trained
 from foldwise.resources.table_snapshots import LatestTables, snapshot_name
 
 
 @dataclass(frozen=True)
-class Reading:
+class SourceReading:
     """An experiment's table that has just been read, before it is stored as a snapshot."""
 
     started: datetime
@@ -46,7 +46,7 @@ class Warehouse:
         self.home = home
         self.given_frame: pd.DataFrame | None = None  # The source, if a Python call handed it over.
         self._open = ExitStack()
-        self._ahead: Reading | None = None
+        self._ahead: SourceReading | None = None
         self._studies: dict[AttemptFolder, Study] = {}
 
     def read_ahead(
@@ -78,13 +78,13 @@ class Warehouse:
         with open_tables(experiment, frames, only=[name]) as tables:
             return tables[name].profile, latest.store(name, tables[name], stamp)
 
-    def read(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> Reading:
+    def read(self, experiment: Experiment, frame: pd.DataFrame | None = None) -> SourceReading:
         """Return the table that was read ahead, or else read it now, with the further tables as last read."""
         reading = self._ahead
         self._ahead = None
         if reading is None:
             reading = self._read(experiment, frame, *self._last_read(experiment, experiment.tables))
-        remember(self.home, experiment, reading.stamp, reading.table.profile.fingerprint)
+        record_fingerprint(self.home, experiment, reading.stamp, reading.table.profile.fingerprint)
         if experiment.source == DATAFRAME and reading.inputs and not experiment.as_of:
             # Scoring needs the newest entities, even if no model is trained on them.
             LatestTables(self.home, experiment).store(SOURCE, reading.inputs[SOURCE], None)
@@ -113,15 +113,15 @@ class Warehouse:
         frame: pd.DataFrame | None,
         frames: Frames,
         known_stamps: Mapping[str, str | None] = {},
-    ) -> Reading:
+    ) -> SourceReading:
         started = datetime.now(UTC)
         stamps = {name: _stamp_of(experiment, name) for name in experiment.tables if name not in known_stamps}
         stamps |= known_stamps
         stamp = table_stamp(experiment, stamps)
         opened = self._open.enter_context(open_with_inputs(experiment, frame, frames))
-        return Reading(started, opened.rows, stamp, stamps, opened.inputs)
+        return SourceReading(started, opened.rows, stamp, stamps, opened.inputs)
 
-    def begin(self, experiment: Experiment, run_id: str, reading: Reading) -> AttemptFolder:
+    def begin(self, experiment: Experiment, run_id: str, reading: SourceReading) -> AttemptFolder:
         """Store the table as a snapshot, and start an attempt on it."""
         started = reading.started
         table = reading.table

@@ -35,7 +35,7 @@ def refuse_bad_webhook(experiment: Experiment) -> None:
         raise InputError("webhook: give an address that starts with http:// or https://, or a ${VARIABLE}.")
 
 
-def tell(experiment: Experiment, event: Event, reason: str, **details: Any) -> str | None:
+def notify(experiment: Experiment, event: Event, reason: str, **details: Any) -> str | None:
     """Post to the experiment's webhook, if it has one. Return what went wrong, or None, and never raise."""
     if not experiment.webhook:
         return None

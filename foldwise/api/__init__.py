@@ -67,9 +67,9 @@ def compare(source: Source, **keys: Any) -> Comparison:
 def run(source: Source, **keys: Any) -> Result:
     """Train, check and register a model, as `foldwise run` does, and return the new version's Result.
 
-    A sound model is promoted to champion, unless the experiment holds it back, as for approval. A model that
-    fails its checks is returned too: see the result's `verdict` and `registry`. Bad input raises InputError,
-    and a run that fails for another reason raises RuntimeError.
+    A model that passes its checks becomes the champion, unless the experiment asks for approval or sets
+    `as_of`. A model that fails them is returned too: see the result's `verdict` and `registry`. Bad input
+    raises InputError, and a run that fails for another reason raises RuntimeError.
 
     Args:
         source: A pandas, Polars or Arrow table, the path of a table, or the path of an experiment file.
@@ -88,15 +88,15 @@ def run(source: Source, **keys: Any) -> Result:
     experiment, frame, frames = _parse_arguments(given, keys)
     registry = Registry.here()
     warn = partial(warnings.warn, stacklevel=2)
-    training = train(experiment, registry, file=file, frame=frame, frames=frames, warn=warn)
-    for warning in training.warnings:
+    outcome = train(experiment, registry, file=file, frame=frame, frames=frames, warn=warn)
+    for warning in outcome.warnings:
         warn(warning)
-    failure = training.failure
+    failure = outcome.failure
     if failure:
         raise (InputError if failure.kind == "input" else RuntimeError)(failure.traceback or failure.reason)
-    assert training.version
+    assert outcome.version
     labels = out_of_fold.labels_of(experiment, frame)
-    return _stored_result(registry, training.version, experiment, labels)
+    return _stored_result(registry, outcome.version, experiment, labels)
 
 
 def load(name: str, version: int | None = None) -> Result:

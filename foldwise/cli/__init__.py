@@ -33,7 +33,7 @@ from foldwise.cli.commands import (
     ui,
 )
 from foldwise.cli.request import InOrder
-from foldwise.cli.terminal import BAD_INPUT, complain, emit
+from foldwise.cli.terminal import BAD_INPUT, emit, print_error
 from foldwise.core.errors import InputError, file_trouble
 from foldwise.resources import mlflow_settings
 
@@ -70,7 +70,7 @@ app.command(context_settings={"allow_extra_args": True, "allow_interspersed_args
 def options(version: bool = typer.Option(False, "--version", help="Show foldwise's version.")) -> None:
     """Turn a table into a cross-validated, checked, versioned model.
 
-    Exit status: 0 for PASS or WARN, 3 for a FAIL, 2 for bad input, 1 for a fault of foldwise's own.
+    Exit status: 0 for PASS or WARN, 3 for a FAIL, 2 for bad input, 1 for a bug in foldwise.
     """
     if version:
         from importlib.metadata import version as installed
@@ -84,12 +84,14 @@ def execute(arguments: Sequence[str]) -> NoReturn:
     try:
         app(arguments, prog_name="foldwise")
     except InputError as error:
-        complain(str(error))
+        print_error(str(error))
     except Exception as error:
         cause = file_trouble(error)
         if not cause:
             raise
-        complain(f"A file could not be read or written: {cause}. Check the free space and the permissions.")
+        print_error(
+            f"A file could not be read or written: {cause}. Check the free space and the permissions."
+        )
     sys.exit(BAD_INPUT)
 
 

@@ -113,19 +113,30 @@ class Flag:
 
 
 FLAGS = {
-    "--target": Flag("target", "COLUMN", "The column to predict. None for kmeans and pca."),
-    "--model": Flag("model", "MODEL", "A name, or an estimator's import path. By default logistic or ridge."),
-    "--param": Flag(
-        "params", "KEY=VALUE", "A setting of the model. A list, or auto, is tuned.", _parse_params
+    "--target": Flag("target", "COLUMN", "The column to predict. Leave it out for kmeans and pca."),
+    "--model": Flag(
+        "model", "MODEL", "A model's name, or an estimator's import path. The default is logistic or ridge."
     ),
-    "--name": Flag("name", "NAME", "The experiment's name, and so the registered model's."),
+    "--param": Flag(
+        "params",
+        "KEY=VALUE",
+        "A setting of the model. Give a list of values, or auto, to tune it.",
+        _parse_params,
+    ),
+    "--name": Flag("name", "NAME", "The name of the experiment and of its registered model."),
     "--feature": Flag("features", "COLUMN", "Learn from these columns only.", list),
     "--exclude": Flag("exclude", "COLUMN", "Do not learn from this column.", list),
-    "--id": Flag("id", "COLUMN", "The row key, which is carried into the predictions.", list),
-    "--group": Flag("group", "COLUMN", "The entity whose rows must stay in one fold."),
-    "--time": Flag("time", "COLUMN", "Train on the past only, in this column's order."),
-    "--gap": Flag("gap", "SPAN", "With --time: the span left out before held-out rows, such as '30 days'."),
-    "--as-of": Flag("as_of", "DATE", "Use nothing dated at or after this time. The champion stays."),
+    "--id": Flag("id", "COLUMN", "A column that identifies rows. It is copied into the predictions.", list),
+    "--group": Flag(
+        "group", "COLUMN", "Keep the rows that share this column's value, such as a customer's, in one fold."
+    ),
+    "--time": Flag(
+        "time", "COLUMN", "Order the folds by this column, so that each trains on earlier rows only."
+    ),
+    "--gap": Flag(
+        "gap", "SPAN", "With --time: the time between training and held-out rows, such as '30 days'."
+    ),
+    "--as-of": Flag("as_of", "DATE", "Use only data from before this time. The champion does not change."),
     "--table": Flag(
         "tables", "NAME[.KEY]=VALUE", "A further table's source, or another of its keys.", _parse_tables
     ),
@@ -136,47 +147,58 @@ FLAGS = {
         lambda texts: dict(_pairs("--label", texts)),
     ),
     "--horizon": Flag("horizon", "N", "With --time: forecast this many periods ahead."),
-    "--series": Flag("series", "COLUMN", "For a forecast: a column that tells series apart.", list),
+    "--series": Flag("series", "COLUMN", "For a forecast: a column that identifies the series.", list),
     "--known": Flag("known", "COLUMN", "For a forecast: a column that is known in advance.", list),
     "--period": Flag("period", "day|week|month", "For a forecast: total the rows by this period."),
     "--holidays": Flag("holidays", "COUNTRY", "For a forecast: learn this country's holidays, such as US."),
     "--weight": Flag("weight", "COLUMN", "How much each row counts, in fitting and in every score."),
-    "--exposure": Flag("exposure", "COLUMN", "The time or size that each row's count or cost arose over."),
+    "--exposure": Flag(
+        "exposure", "COLUMN", "The time or size behind each row's count or cost, such as years insured."
+    ),
     "--reference": Flag(
         "reference",
         "COLUMN=LEVEL",
-        "The level that a category's others are set against, or commonest.",
+        "A category's reference level, with which the others are compared, or commonest.",
         lambda texts: dict(_pairs("--reference", texts)),
     ),
-    "--query": Flag("query", "SQL", "One SELECT over the table `source`."),
-    "--positive": Flag("positive", "CLASS", "The class to find."),
-    "--cutoff": Flag("cutoff", "P|auto", "The probability from which a row is called positive (0.5)."),
+    "--query": Flag("query", "SQL", "A SELECT over the table `source`, to filter rows or derive columns."),
+    "--positive": Flag("positive", "CLASS", "The positive class, whose probability is predicted."),
+    "--cutoff": Flag(
+        "cutoff", "P|auto", "The probability from which a row is predicted positive; 0.5 by default."
+    ),
     "--cost": Flag(
         "costs",
         "KIND=AMOUNT",
         "What a false_positive and a false_negative cost. --cutoff auto then minimises the cost.",
         lambda texts: dict(_pairs("--cost", texts)),
     ),
-    "--metric": Flag("metric", "METRIC", "The metric to judge, compare and challenge on, such as roc_auc."),
+    "--metric": Flag("metric", "METRIC", "The metric that the checks and compare judge by, such as roc_auc."),
     "--slice": Flag(
         "slices", "COLUMN", "Also give the held-out score by this column's levels or bands.", list
     ),
     "--protected": Flag(
         "protected", "COLUMN", "Do not learn from this column, and compare outcomes by its groups.", list
     ),
-    "--test": Flag("test", "CONDITION", "Set apart the rows that meet this SQL, and score them once."),
-    "--missing": Flag("missing", "fill|drop", "What to do about blank features (fill)."),
-    "--folds": Flag("folds", "N", "How many folds (5)."),
-    "--seed": Flag("seed", "N", "The seed of all that is random (0)."),
-    "--rules": Flag("rules", "scaled|classic", "Which limits the checks apply (scaled)."),
-    "--threshold": Flag("thresholds", "CHECK=WARN,FAIL", "Other limits for a check.", _parse_thresholds),
-    "--waive": Flag(
-        "waive", "CHECK=REASON", "Accept this check's FAIL.", lambda t: dict(_pairs("--waive", t))
+    "--test": Flag("test", "CONDITION", "Hold out the rows that meet this SQL condition as a test set."),
+    "--missing": Flag("missing", "fill|drop", "Fill blank features (the default), or drop their rows."),
+    "--folds": Flag("folds", "N", "The number of cross-validation folds; 5 by default."),
+    "--seed": Flag("seed", "N", "The random seed; 0 by default."),
+    "--rules": Flag("rules", "scaled|classic", "The set of limits that the checks use; scaled by default."),
+    "--threshold": Flag(
+        "thresholds", "CHECK=WARN,FAIL", "Set a check's WARN and FAIL limits.", _parse_thresholds
     ),
-    "--promotion": Flag("promotion", "auto|approve", "With approve, a sound version waits for `promote`."),
+    "--waive": Flag(
+        "waive",
+        "CHECK=REASON",
+        "Accept this check's FAIL, and record the reason.",
+        lambda t: dict(_pairs("--waive", t)),
+    ),
+    "--promotion": Flag(
+        "promotion", "auto|approve", "With approve, a version that passes waits for `foldwise promote`."
+    ),
     "--check": Flag("checks", "MODULE:FUNCTION", "A check of your own, which counts in the verdict.", list),
     "--code": Flag("code", "FOLDER", "A further folder that holds your checks or your estimator.", list),
-    "--read": Flag("read", "KEY=VALUE", "Settle how the source is read, such as sheet=2024.", read_options),
+    "--read": Flag("read", "KEY=VALUE", "How to read the source, such as sheet=2024.", read_options),
     "--kind": Flag(
         "kinds",
         "COLUMN=KIND",
@@ -184,4 +206,4 @@ FLAGS = {
         lambda texts: dict(_pairs("--kind", texts, str.rpartition)),
     ),
 }
-UNSET = Flag("unset", "KEY[.ENTRY]", "Take back a key or one entry, such as params.degree.", list)
+UNSET = Flag("unset", "KEY[.ENTRY]", "Reset a key or one of its entries, such as params.degree.", list)

@@ -26,7 +26,7 @@ ADDED_TO = ("checks", "code")
 
 
 @dataclass(frozen=True)
-class Request:
+class CommandRequest:
     """A SOURCE and the flags that came with it, as typed."""
 
     source: str
@@ -120,10 +120,11 @@ class _Draft:
 
     def keys(self) -> dict[str, Any]:
         """Return the value of each typed key. Of a flag that is not repeatable, the last text counts."""
-        return {
-            key: gather(texts) if (gather := BY_KEY[key].gather) else texts[-1]
-            for key, texts in self.typed.items()
-        }
+        values = {}
+        for key, texts in self.typed.items():
+            gather = BY_KEY[key].gather
+            values[key] = gather(texts) if gather else texts[-1]
+        return values
 
     def _listed(self, key: str) -> Sequence[str]:
         """Return the key's list as it was typed or, if it was not typed, as the file has it."""
@@ -137,7 +138,8 @@ class _Draft:
         """Remove the column from the listed features, and return whether it was among them."""
         from foldwise.core.data.roles import fitting_names
 
-        for name in (fitting := fitting_names(column, self._listed("features"))):
+        fitting = fitting_names(column, self._listed("features"))
+        for name in fitting:
             self._remove("features", name)
         if fitting and not self._listed("features"):
             raise InputError(f"--exclude {column!r} leaves no feature. List another with --feature.")
@@ -169,7 +171,7 @@ class InOrder(TyperCommand):
 
 
 def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Return the command with SOURCE and all the flags in place of its first parameter, a Request.
+    """Return the command with SOURCE and all the flags in place of its first parameter, a CommandRequest.
 
     The command must be registered with the class InOrder.
     """
@@ -181,7 +183,7 @@ def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(context: typer.Context, source: str, **given: Any) -> Any:
         texts = {name: iter(given.pop(f"flag_{flag.key}") or ()) for name, flag in OPTIONS.items()}
         flags = tuple((name, next(texts[name])) for name in context.meta[ORDER] if name in texts)
-        return command(Request(source, flags), **given)
+        return command(CommandRequest(source, flags), **given)
 
     source = typer.Argument(metavar="SOURCE", help="A table, or an experiment file.", show_default=False)
     parameters = [
@@ -198,8 +200,8 @@ def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def parse_request(arguments: Sequence[str]) -> Request:
-    """Return the Request that `foldwise check` would make of these arguments."""
+def parse_request(arguments: Sequence[str]) -> CommandRequest:
+    """Return the CommandRequest that `foldwise check` would make of these arguments."""
     app = typer.Typer(add_completion=False)
     app.command(cls=InOrder)(with_experiment_flags(lambda request: request))
     return app(list(arguments), standalone_mode=False)

@@ -27,7 +27,8 @@ VersionNumber = Annotated[
 
 
 ReadSettings = Annotated[
-    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Settle how TABLE is read. Repeatable.")
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="How to read TABLE, such as sheet=2024. Repeatable."),
 ]
 OutTable = Annotated[
     str | None,
@@ -52,7 +53,7 @@ def emit_json(document: Any) -> None:
     typer.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     typer.echo(f"{typer.style('Error:', fg='red', bold=True)} {message}", err=True)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from foldwise.core.experiment import Experiment
 from foldwise.core.monitoring.live_performance import CHECK
 from foldwise.resources.home import Home
-from foldwise.resources.webhook import tell
+from foldwise.resources.webhook import notify
 
 
 def tell_of_a_fall(home: Home, experiment: Experiment, document: dict[str, Any] | None) -> str | None:
@@ -25,7 +25,9 @@ def tell_of_a_fall(home: Home, experiment: Experiment, document: dict[str, Any] 
         if alerted_file.exists():
             return None
         details = {key: newest[key] for key in ("version", "scored_at", "metrics")}
-        delivery_error = tell(experiment, "performance_fell", document["checks"][CHECK]["message"], **details)
+        delivery_error = notify(
+            experiment, "performance_fell", document["checks"][CHECK]["message"], **details
+        )
         if not delivery_error:
             alerted_file.touch()
         return delivery_error

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Document = dict[str, Any]
 LONGEST_VALUE = 500
-MOST_PATHS = 12  # The most items of one kind, such as coefficient paths, to log. result.json has them all.
+MOST_ITEMS = 12  # The most items of one kind, such as coefficient paths, to log. result.json has them all.
 CHARTED = (
     "rows",
     "score",
@@ -52,7 +52,7 @@ def tags_of(document: Document) -> dict[str, str]:
     about = document.get("about")
     if about:
         tags["mlflow.note.content"] = about_as_markdown(about)
-        for rank, (heading, text) in enumerate(islice(about.items(), MOST_PATHS), 1):
+        for rank, (heading, text) in enumerate(islice(about.items(), MOST_ITEMS), 1):
             tags[f"about.{_ranked_key(rank, heading)}"] = text[:LONGEST_VALUE]
     weak = document["metrics"].get("weak_slice")
     if weak:
@@ -132,11 +132,11 @@ def _decision_points(document: Document) -> Iterator[tuple[str, int, Any]]:
     for name in ("gini", "ks"):
         yield f"cv_{name}", 0, metrics.get(name)
     yield "segments_moved", 0, document.get("migration", {}).get("moved")
-    for rank, (column, share) in enumerate(islice(document.get("importance", {}).items(), MOST_PATHS), 1):
+    for rank, (column, share) in enumerate(islice(document.get("importance", {}).items(), MOST_ITEMS), 1):
         yield f"importance/{_ranked_key(rank, column)}", 0, share
     tables = {name: metrics.get(name, ()) for name in ("lift", "cutoffs")}
     tables |= {name: [metrics[name]] for name in ("least_cost", "weak_slice") if name in metrics}
-    for rank, (column, slices) in enumerate(islice(metrics.get("slices", {}).items(), MOST_PATHS), 1):
+    for rank, (column, slices) in enumerate(islice(metrics.get("slices", {}).items(), MOST_ITEMS), 1):
         tables[f"slices/{_ranked_key(rank, column)}"] = slices
     for table, rows in tables.items():
         for step, row in enumerate(rows):
@@ -145,11 +145,11 @@ def _decision_points(document: Document) -> Iterator[tuple[str, int, Any]]:
 
 def _fairness_points(by_column: Document) -> Iterator[tuple[str, int, Any]]:
     """Yield each protected column's ratios and its groups' metrics, without their intervals."""
-    for rank, (column, fairness) in enumerate(islice(by_column.items(), MOST_PATHS), 1):
+    for rank, (column, fairness) in enumerate(islice(by_column.items(), MOST_ITEMS), 1):
         prefix = f"fairness/{_ranked_key(rank, column)}"
         for name in ("selection_ratio", "mae_ratio"):
             yield f"{prefix}/{name}", 0, fairness.get(name)
-        for place, group in enumerate(fairness.get("groups", [])[:MOST_PATHS], 1):
+        for place, group in enumerate(fairness.get("groups", [])[:MOST_ITEMS], 1):
             for name, value in group.items():
                 if not name.endswith(("_low", "_high")):
                     yield f"{prefix}/{_ranked_key(place, group['group'])}/{name}", 0, value
@@ -167,7 +167,7 @@ def _ranked_key(rank: int, name: str) -> str:
 def _path_points(path: Path) -> Iterator[tuple[str, int, Any]]:
     """Yield the setting's value at each step of the path, and the largest coefficients along it."""
     peak_sizes = np.abs(path.coefficients).max(axis=0)
-    strongest = np.argsort(-peak_sizes, kind="stable")[:MOST_PATHS]
+    strongest = np.argsort(-peak_sizes, kind="stable")[:MOST_ITEMS]
     series = {path.setting: path.values}
     for rank, j in enumerate(strongest, start=1):
         series[_ranked_key(rank, path.terms[j])] = path.coefficients[:, j].tolist()

@@ -23,14 +23,16 @@ from foldwise.resources.tracking.versions import (
 )
 
 NO_REASON = "No reason was given."
-STILL_ASKED = "An earlier version asked for approval, which holds until `promotion` is set to auto."
+STILL_ASKED = (
+    "An earlier version asked for approval, so all later ones need it until `promotion` is set to auto."
+)
 
 # It takes the champion, and returns the names of the checks that the candidate fails against it.
-Rematch = Callable[[Version], str]
+Recheck = Callable[[Version], str]
 
 
 def decide(
-    registry: Registry, candidate: Version, rematch: Rematch | None = None, promotion: str | None = None
+    registry: Registry, candidate: Version, recheck: Recheck | None = None, promotion: str | None = None
 ) -> Decision:
     """Promote the candidate, let it wait or refuse it, once: asking again returns the decision that stands.
 
@@ -44,19 +46,23 @@ def decide(
         is_asked = is_approval_asked(versions)
         must_wait = "approve" in (promotion, candidate.facts.promotion)
         must_wait |= is_asked and candidate.facts.promotion != "auto"
-        reason = _objection(candidate, champion, waiting_among(versions), rematch, must_wait)
+        reason = _reason_to_refuse(candidate, champion, waiting_among(versions), recheck, must_wait)
         if reason:
             return registry.record(candidate, "refused", reason)
-        harm = _harm_to_clients(registry, candidate, champion)
+        changed_inputs = _changed_inputs_warning(registry, candidate, champion)
         if must_wait:
-            sentences = [_approval_request(candidate, champion), harm, STILL_ASKED * (promotion is None)]
+            sentences = [
+                _approval_request(candidate, champion),
+                changed_inputs,
+                STILL_ASKED * (promotion is None),
+            ]
             return registry.record(candidate, "waiting", " ".join(filter(None, sentences)))
-        if harm:
-            return registry.record(candidate, "refused", harm)
+        if changed_inputs:
+            return registry.record(candidate, "refused", changed_inputs)
         place = f"It replaces version {champion.number}." if champion else "It is the first champion."
         reason = f"No check blocks it. {place}"
         if is_asked:
-            reason += " Nobody approved it: `promotion: auto` ended the need for approval."
+            reason += " Nobody approved it, because `promotion: auto` turned approval off."
         return _make_champion(
             registry, candidate, "promoted", reason, by=_account_name() if is_asked else FOLDWISE
         )
@@ -67,7 +73,7 @@ def promote_by_hand(registry: Registry, name: str, number: int, reason: str) -> 
     registry.find(name, number)  # A mistyped name must not leave a lock behind.
     with _deciding(registry, name):
         version = registry.find(name, number)
-        is_rejected = version.ruling is not None and version.ruling.action == "rejected"
+        is_rejected = version.last_own_decision is not None and version.last_own_decision.action == "rejected"
         if (version.failed or is_rejected) and not reason.strip():
             fault = "was rejected" if is_rejected else f"failed {version.facts.failed_checks}"
             raise InputError(
@@ -83,7 +89,9 @@ def reject(registry: Registry, name: str, number: int, reason: str) -> Decision:
     with _deciding(registry, name):
         waiting = registry.waiting(name)
         if waiting is None or waiting.number != number:
-            other = f"Version {waiting.number} is." if waiting else "No version is."
+            other = (
+                f"The one that waits is version {waiting.number}." if waiting else "No version is waiting."
+            )
             raise InputError(f"{name} version {number} is not waiting for approval. {other}")
         return registry.record(version, "rejected", reason.strip() or NO_REASON, by=_account_name())
 
@@ -105,11 +113,11 @@ def _approval_request(candidate: Version, champion: Version | None) -> str:
     )
 
 
-def _objection(
+def _reason_to_refuse(
     candidate: Version,
     champion: Version | None,
     waiting: Version | None,
-    rematch: Rematch | None,
+    recheck: Recheck | None,
     must_wait: bool,
 ) -> str | None:
     """Return the reason to refuse the candidate, or None if there is none."""
@@ -118,25 +126,25 @@ def _objection(
     if candidate.failed:
         return f"It failed {candidate.facts.failed_checks}."
     if waiting and waiting.facts.started > candidate.facts.started:
-        return f"Version {waiting.number}, which waits for approval, is more recent than this run's data."
+        return f"Version {waiting.number}, which waits for approval, was trained on more recent data."
     if champion is None:
         return None
     # A candidate that will only wait for approval overrides nobody's choice. So it is not refused merely
     # because a person approved the champion while it trained.
     earliest_start = champion.facts.started if must_wait else _earliest_challenger_start(champion)
     if earliest_start > candidate.facts.started:
-        return f"Version {champion.number} is more recent than the data that this run read."
+        return f"Version {champion.number} was trained or chosen after this run had read its data."
     if champion.number != candidate.facts.judged_against:
-        overtaken = f"Version {champion.number} became the champion while this one trained"
-        if rematch is None:
+        overtaken = f"Version {champion.number} became the champion while this one was being trained"
+        if recheck is None:
             return f"{overtaken}, and the two were never compared."
-        failed = rematch(champion)
+        failed = recheck(champion)
         if failed:
-            return f"{overtaken}, and against it this one fails {failed}."
+            return f"{overtaken}. Compared with it, this one fails {failed}."
     return None
 
 
-def _harm_to_clients(registry: Registry, candidate: Version, champion: Version | None) -> str | None:
+def _changed_inputs_warning(registry: Registry, candidate: Version, champion: Version | None) -> str | None:
     """Return why a client of the champion's saved model would get wrong scores from the candidate's."""
     from foldwise.reading.requests import redefined_inputs
 
@@ -148,10 +156,11 @@ def _harm_to_clients(registry: Registry, candidate: Version, champion: Version |
     if not columns:
         return None
     return (
-        f"Its saved model and that of version {champion.number} mean different things by "
-        f"{listing([repr(name) for name in columns])}: one takes the source's cells, and the other what the "
-        "query makes of them. A client of the MLflow model that goes on as before would get wrong scores. "
-        f"Update any such client, and then run `foldwise promote {candidate.name} {candidate.number}`."
+        f"Its saved model and that of version {champion.number} expect different values in "
+        f"{listing([repr(name) for name in columns])}. One takes the values as the source has them, and "
+        "the other as the query computes them. A program that calls the MLflow model as before would get "
+        "wrong scores. Update any such program, and then run "
+        f"`foldwise promote {candidate.name} {candidate.number}`."
     )
 
 
@@ -164,7 +173,7 @@ def _earliest_challenger_start(champion: Version) -> datetime:
     return max([champion.facts.started, *by_hand])
 
 
-def note_outside_move(registry: Registry, name: str, now: datetime | None = None) -> Version | None:
+def record_outside_move(registry: Registry, name: str, now: datetime | None = None) -> Version | None:
     """Return the champion, after recording any move of its alias that was made outside foldwise.
 
     Call this before a run starts, so that such a move is not later dated after the run's start.
@@ -180,10 +189,10 @@ def _deciding(registry: Registry, name: str, now: datetime | None = None) -> Ite
     """Hold the name's lock and yield its champion. Afterwards, settle which version waits."""
     with registry.home.lock(f"champion-{name}"):
         yield _accounted_champion(registry, name, now)
-        _settle_waiting(registry, name)
+        _update_waiting(registry, name)
 
 
-def _settle_waiting(registry: Registry, name: str) -> None:
+def _update_waiting(registry: Registry, name: str) -> None:
     """Bring the record and the alias `candidate` into line with the decisions, also after a run that died."""
     versions = registry.versions(name)
     waited = [version for version in versions if version.has_waited]
@@ -191,8 +200,9 @@ def _settle_waiting(registry: Registry, name: str) -> None:
         return  # The alias may be the user's own.
     waiting = waiting_among(versions)
     for version in waited:
-        if version is not waiting and version.ruling and version.ruling.action == "waiting":
-            successor = f"Version {waiting.number} waits" if waiting else "A newer version was taken"
+        decision = version.last_own_decision
+        if version is not waiting and decision and decision.action == "waiting":
+            successor = f"Version {waiting.number} waits" if waiting else "A newer version was promoted"
             registry.record(version, "superseded", f"{successor} in its place.")
     registry.name_candidate(name, waiting)
 

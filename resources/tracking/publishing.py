@@ -6,12 +6,12 @@ from foldwise.core.comparison import Comparison
 from foldwise.core.finding import Status
 from foldwise.core.result import Result
 from foldwise.core.span import moment_text
-from foldwise.resources.attempts import AttemptFolder, Rival
+from foldwise.resources.attempts import AttemptFolder, ComparedChampion
 from foldwise.resources.lineage import experiment_digest
 from foldwise.resources.tracking.measures import chosen_model, score_of
 from foldwise.resources.tracking.registry import Registry
 from foldwise.resources.tracking.tracker import Tracker
-from foldwise.resources.tracking.versions import Facts, Version, is_approval_asked
+from foldwise.resources.tracking.versions import Version, VersionFacts, is_approval_asked
 
 if TYPE_CHECKING:
     from foldwise.report.plots import Plot
@@ -65,11 +65,11 @@ def failed_checks(result: Result) -> str:
     return ", ".join(name for name, found in findings if found.effective_status is Status.FAIL)
 
 
-def _facts(attempt: AttemptFolder, result: Result, dagster_run_id: str, registry: Registry) -> Facts:
+def _facts(attempt: AttemptFolder, result: Result, dagster_run_id: str, registry: Registry) -> VersionFacts:
     request = attempt.request
     document = result.to_dict()
     is_asked = is_approval_asked(registry.versions(request.experiment.name))
-    return Facts(
+    return VersionFacts(
         verdict=document["verdict"],
         failed_checks=failed_checks(result),
         waived="; ".join(
@@ -82,7 +82,7 @@ def _facts(attempt: AttemptFolder, result: Result, dagster_run_id: str, registry
         snapshot=request.snapshot,
         experiment_digest=experiment_digest(request.experiment),
         started=request.started,
-        judged_against=attempt.load("rival", Rival).version,
+        judged_against=attempt.load("rival", ComparedChampion).version,
         dagster_run_id=dagster_run_id,
         tables=" ".join(f"{name}={file}" for name, file in request.tables.items()),
         as_of=moment_text(request.experiment.as_of) if request.experiment.as_of else "",

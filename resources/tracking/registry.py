@@ -14,8 +14,15 @@ from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import NAME
 from foldwise.resources import mlflow_settings
 from foldwise.resources.home import Home
-from foldwise.resources.tracking.store import Store
-from foldwise.resources.tracking.versions import FOLDWISE, Action, Decision, Facts, Version, waiting_among
+from foldwise.resources.tracking.store import MlflowStore
+from foldwise.resources.tracking.versions import (
+    FOLDWISE,
+    Action,
+    Decision,
+    Version,
+    VersionFacts,
+    waiting_among,
+)
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -29,7 +36,7 @@ DECISION_TAG = "decision."
 DECIDER_TAG = "decided_by."
 LONGEST_REASON = 2000
 NO_SUCH_MODEL_OR_ALIAS = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
-NO_MODELS = "Go to the folder where it was trained, set FOLDWISE_HOME, or train one with `foldwise run`."
+NO_MODELS = "Go to the folder where it was trained, set FOLDWISE_HOME, or train it with `foldwise run`."
 
 
 class Registry:
@@ -38,14 +45,14 @@ class Registry:
     All of it is stored in MLflow, so one backup or one server has the whole history.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: MlflowStore) -> None:
         self.store = store
         self.home = store.home
 
     @classmethod
     def here(cls) -> "Registry":
         """Return the registry of the home that FOLDWISE_HOME names, or else of the working folder's."""
-        return cls(Store(Home.of()))
+        return cls(MlflowStore(Home.of()))
 
     def names(self) -> list[str]:
         if not self.store.exists:
@@ -128,7 +135,7 @@ class Registry:
             f"{name} {cause}. `foldwise history {name}` lists its versions; the newest is {max(versions)}."
         )
 
-    def register(self, name: str, run_id: str, facts: Facts) -> Version:
+    def register(self, name: str, run_id: str, facts: VersionFacts) -> Version:
         """Register the model of an MLflow run. The version and its tags appear together or not at all."""
         client = self.store.client
         tags = facts.model_dump(mode="json", exclude_defaults=True)
@@ -222,11 +229,11 @@ class Registry:
 
         with tempfile.TemporaryDirectory() as folder:
             try:
-                with mlflow_settings.applied_meanwhile():
+                with mlflow_settings.applied_temporarily():
                     file = self.store.client.download_artifacts(version.run_id, path, folder)
             except (MlflowException, OSError):
                 raise InputError(
-                    f"{version.name} version {version.number}: MLflow cannot supply {path} of the run "
+                    f"{version.name} version {version.number}: MLflow cannot find {path} in the run "
                     f"{version.run_id}. Restore the run's files from a backup, promote another version, "
                     "or train a new one."
                 ) from None
@@ -254,17 +261,17 @@ def _parse_version(entry: "ModelVersion") -> Version:
     return Version(entry.name, number, entry.run_id or "", _parse_facts(entry), tuple(decisions))
 
 
-def _parse_facts(entry: "ModelVersion") -> Facts:
+def _parse_facts(entry: "ModelVersion") -> VersionFacts:
     """Return the facts in the entry's tags. A missing or invalid one gets a placeholder or its default."""
     try:
-        return Facts.model_validate(entry.tags)
+        return VersionFacts.model_validate(entry.tags)
     except ValidationError as error:
         invalid_tags = {fault["loc"][0] for fault in error.errors()}
     placeholders: dict[str, Any] = {
-        name: "?" for name, field in Facts.model_fields.items() if field.is_required()
+        name: "?" for name, field in VersionFacts.model_fields.items() if field.is_required()
     }
     placeholders["started"] = datetime.fromtimestamp(entry.creation_timestamp / 1000, UTC)
-    return Facts.model_validate(
+    return VersionFacts.model_validate(
         placeholders | {k: text for k, text in entry.tags.items() if k not in invalid_tags}
     )
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 DEFAULT_PORT = 5000
-PATIENCE_SECONDS = 15
+TIMEOUT_SECONDS = 15
 # Where MLflow records the absolute address of a run's files.
 ADDRESS_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -36,14 +36,15 @@ ADDRESS_COLUMNS = (
 )
 
 
-class Store:
+class MlflowStore:
     """The store that MLFLOW_TRACKING_URI names, or else the SQLite file in the home."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
         self._database = home.path / "mlflow.db"
         self.uri = os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(self._database)
-        if self.is_server and (address := urlsplit(self.uri)).password:
+        if self.is_server and urlsplit(self.uri).password:
+            address = urlsplit(self.uri)
             # MLflow quotes the address in its errors, which Dagster stores.
             os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(address.username or "")
             os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(address.password or "")
@@ -84,7 +85,7 @@ class Store:
         from sqlalchemy.exc import SQLAlchemyError
 
         try:
-            with mlflow_settings.applied_meanwhile():
+            with mlflow_settings.applied_temporarily():
                 self._try_once()
                 with self._opening() as uri:
                     client = MlflowClient(uri, uri)
@@ -103,8 +104,10 @@ class Store:
             yield self._private_copy() if self._is_in_home and self._database.exists() else self.uri
             return
         with self.home.lock("mlflow"):
-            if self._is_in_home:
-                self._follow_a_move(self._database) if self._database.exists() else self._create()
+            if self._is_in_home and self._database.exists():
+                self._follow_a_move(self._database)
+            elif self._is_in_home:
+                self._create()
             yield self.uri
 
     def _private_copy(self) -> str:
@@ -134,10 +137,10 @@ class Store:
         if self.is_server:
             server = get_default_host_creds(self.uri)
             http_request(
-                server, "/health", "GET", max_retries=0, timeout=PATIENCE_SECONDS, raise_on_status=False
+                server, "/health", "GET", max_retries=0, timeout=TIMEOUT_SECONDS, raise_on_status=False
             )
         elif self.uri.startswith("postgresql"):
-            options = {"connect_timeout": PATIENCE_SECONDS}
+            options = {"connect_timeout": TIMEOUT_SECONDS}
             create_engine(self.uri, poolclass=NullPool, connect_args=options).connect().close()
 
     def _why(self, error: Exception) -> str:

@@ -15,18 +15,18 @@ from foldwise.resources.leases import Leases
 from foldwise.resources.lineage import library_versions
 from foldwise.resources.tracking.datasets import inputs_of
 from foldwise.resources.tracking.measures import metrics_of, params_of, tags_of
-from foldwise.resources.tracking.store import Store
+from foldwise.resources.tracking.store import MlflowStore
 
 LEASE_TAG = "foldwise.lease"
 # Both steer MLflow's UI away from its pages for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
-OURS = "tags.`mlflow.experimentKind` = 'custom_model_development'"
+FOLDWISE_EXPERIMENTS = "tags.`mlflow.experimentKind` = 'custom_model_development'"
 MOST_LISTED_TOGETHER = 20
 VIEW = "?workflowType=machine_learning"
 
 
 class Tracker:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: MlflowStore) -> None:
         self.store = store
         self._leases = Leases(store.home, "mlflow")
 
@@ -77,7 +77,9 @@ class Tracker:
 
     def link_to_runs(self) -> str:
         """Return the address of a page that lists the runs. MLflow's front page shows none."""
-        found = self.store.client.search_experiments(max_results=MOST_LISTED_TOGETHER, filter_string=OURS)
+        found = self.store.client.search_experiments(
+            max_results=MOST_LISTED_TOGETHER, filter_string=FOLDWISE_EXPERIMENTS
+        )
         ids = [each.experiment_id for each in found]
         if len(ids) == 1:
             return f"{self.store.address}/#/experiments/{ids[0]}/runs{VIEW}"

@@ -14,7 +14,7 @@ FOLDWISE = "foldwise"
 Action = Literal["promoted", "promoted_by_hand", "approved", "refused", "waiting", "superseded", "rejected"]
 
 
-class Facts(BaseModel, frozen=True):
+class VersionFacts(BaseModel, frozen=True):
     """A version's tags: enough to list it and decide on it without opening its Evidence."""
 
     verdict: str
@@ -89,7 +89,7 @@ class Version:
     name: str
     number: int
     run_id: str
-    facts: Facts
+    facts: VersionFacts
     decisions: tuple[Decision, ...]
 
     @property
@@ -101,7 +101,7 @@ class Version:
         return bool(self.decisions) and self.decisions[-1].action == "refused"
 
     @property
-    def ruling(self) -> Decision | None:
+    def last_own_decision(self) -> Decision | None:
         """Return the last decision on the version that was made through foldwise, if any."""
         return next((decision for decision in reversed(self.decisions) if not decision.is_outside), None)
 
@@ -119,7 +119,7 @@ class Version:
         return self.facts.promotion == "approve" or self.has_waited
 
     @property
-    def bar_to_scoring(self) -> str | None:
+    def scoring_refusal(self) -> str | None:
         """Return why the version may not score unattended as the champion, or None if it may.
 
         MLflow's UI has no login, and lets anyone give the alias to a version that failed or is not approved.
@@ -128,8 +128,8 @@ class Version:
             return None
         fault = f"failed {self.facts.failed_checks or 'its checks'}" if self.failed else "is not approved"
         return (
-            f"{self.name} version {self.number} {fault}, and was given the alias champion outside foldwise. "
-            "It does no scheduled scoring. Promote another version, or accept this one with "
+            f"{self.name} version {self.number} {fault}, but was given the alias champion outside foldwise. "
+            "Scheduled scoring is therefore stopped. Promote another version, or accept this one with "
             f'`foldwise promote {self.name} {self.number} --reason "..."`.'
         )
 

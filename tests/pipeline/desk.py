@@ -24,7 +24,7 @@ from foldwise.pipelines.project import Project
 from foldwise.resources.home import Home
 from foldwise.resources.runs import open_instance
 from foldwise.resources.tracking.registry import Registry
-from foldwise.resources.tracking.store import Store
+from foldwise.resources.tracking.store import MlflowStore
 from tests.postgres import free_port
 
 FOLDWISE = [sys.executable, "-m", "foldwise"]
@@ -66,7 +66,7 @@ class Desk:
 
     @property
     def registry(self):
-        return Registry(Store(self.home))
+        return Registry(MlflowStore(self.home))
 
     @property
     def mlflow(self):

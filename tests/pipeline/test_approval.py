@@ -7,12 +7,12 @@ import dagster as dg
 import pandas as pd
 import pytest
 
-from foldwise.assets.champion import unrecorded_champion
+from foldwise.assets.displays.champion import unrecorded_champion
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
 from foldwise.resources.lineage import experiment_digest
 from foldwise.resources.tracking import promotion
-from foldwise.resources.tracking.versions import Facts, decisions_on
+from foldwise.resources.tracking.versions import VersionFacts, decisions_on
 from tests.pipeline.desk import TRAINING, sales, schedule_tick
 
 
@@ -33,7 +33,7 @@ class Shelf:
             "dagster_run_id": "x",
         }
         run_id = self.client.create_run(self.experiment_id).info.run_id
-        return self.registry.register("sales", run_id, Facts(**usual | facts))
+        return self.registry.register("sales", run_id, VersionFacts(**usual | facts))
 
     def train(self, key="approve", **facts):
         version = self.register(promotion=key or "", **facts)
@@ -53,7 +53,7 @@ class Shelf:
 
 @pytest.fixture
 def shelf(desk, monkeypatch):
-    monkeypatch.setattr(promotion, "_harm_to_clients", lambda *versions: None)
+    monkeypatch.setattr(promotion, "_changed_inputs_warning", lambda *versions: None)
     return Shelf(desk)
 
 
@@ -106,7 +106,7 @@ def test_approving_a_version_does_not_refuse_the_one_that_trains_meanwhile(shelf
     training = shelf.register(promotion="approve")
     shelf.promote(1)
 
-    promotion.decide(shelf.registry, training, rematch=lambda champion: "")
+    promotion.decide(shelf.registry, training, recheck=lambda champion: "")
 
     assert shelf.aliases == {"champion": 1, "candidate": 2}
 
@@ -115,7 +115,7 @@ def test_approval_is_asked_until_a_version_goes_into_use_with_auto(shelf):
     shelf.train()
     shelf.promote(1)
     shelf.train("auto", verdict="FAIL")
-    assert "holds until" in shelf.train(None).reason
+    assert "later ones need it until" in shelf.train(None).reason
     assert shelf.aliases == {"champion": 1, "candidate": 3}
 
     ending = shelf.train("auto")
@@ -134,10 +134,10 @@ def test_moving_the_aliases_in_mlflow_approves_nothing(shelf):
     shelf.client.set_registered_model_alias("sales", "champion", "2")
     shelf.client.set_registered_model_alias("sales", "candidate", "1")
 
-    assert "is not approved" in promotion.note_outside_move(shelf.registry, "sales").bar_to_scoring
+    assert "is not approved" in promotion.record_outside_move(shelf.registry, "sales").scoring_refusal
     assert shelf.aliases == {"champion": 2, "candidate": 2}
     assert shelf.promote(2).action == "approved"
-    assert shelf.registry.champion("sales").bar_to_scoring is None
+    assert shelf.registry.champion("sales").scoring_refusal is None
 
 
 def test_a_rejected_version_waits_no_more_and_needs_a_reason(shelf):

@@ -165,7 +165,7 @@ def test_a_version_trains_again_from_its_snapshot_to_the_same_numbers(used_desk)
     first, second = (used_desk.registry.find("sales", number).facts.snapshot for number in (1, 2))
     shutil.copy(used_desk.home.path / "snapshots" / second, used_desk.home.path / "snapshots" / first)
     ran = used_desk("reproduce", "sales", "--version", 1)
-    assert (ran.status, "other numbers" in ran.out) == (3, True)
+    assert (ran.status, "different numbers" in ran.out) == (3, True)
 
 
 def test_prune_shows_first_and_spares_the_champion_and_the_newest(used_desk, monkeypatch):

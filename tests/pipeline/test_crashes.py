@@ -29,7 +29,7 @@ STEPS = {
     "raw_table": "foldwise.resources.attempts:AttemptFolder.save",
     "snapshot": "foldwise.resources.warehouse:write_snapshot",
     "standardized": "foldwise.resources.warehouse:Warehouse.prepare",
-    "fold": "foldwise.assets.folds:fit_fold",
+    "fold": "foldwise.resources.training:fit_fold",
     "evaluation": "foldwise.resources.training:judge",
     "MLflow run": "mlflow:MlflowClient.create_run",
     "model files": "mlflow.sklearn:save_model",
@@ -154,7 +154,7 @@ def test_a_slow_run_is_not_taken_for_dead_and_does_not_displace_a_newer_champion
         assert unfinished(desk) == (1, 1)
 
     assert (desk.champion(), unfinished(desk)) == (1, (0, 0))
-    assert "more recent" in desk.registry.find("sales", 2).decisions[0].reason
+    assert "after this run had read its data" in desk.registry.find("sales", 2).decisions[0].reason
 
 
 @pytest.mark.parametrize("store", CREATING)

@@ -50,7 +50,7 @@ def desk(new_desk, trained):
 def test_each_table_is_an_asset_that_feeds_the_rows_and_wakes_the_triggers(desk, sensor_ticks):
     spec = desk.definitions().resolve_assets_def(["sales", "raw_table"]).get_asset_spec()
     assert [dep.asset_key.path for dep in spec.deps] == [["sales", "tables", "shops"]]
-    assert "those of version 1" in sensor_ticks(desk, "watch_sales", 2)[-1]
+    assert "the same as for version 1" in sensor_ticks(desk, "watch_sales", 2)[-1]
 
     desk.export(SHOPS.assign(area=SHOPS["area"] + 1), "shops.csv")
 
@@ -103,7 +103,7 @@ def test_a_replay_is_the_run_of_that_day_and_leaves_the_champion_and_the_ticks_a
     assert ran.json["metrics"]["cv"] == then["metrics"]["cv"]
     assert (ran.status, ran.json["checks"]["drift"]["status"]) == (0, "SKIP")
     assert (ran.json["registry"]["version"], desk.champion(), webhook.messages) == (2, 1, [])
-    assert "those of version 1" in schedule_tick(desk)
+    assert "the same as for version 1" in schedule_tick(desk)
 
 
 @pytest.mark.slow

@@ -178,7 +178,7 @@ def test_a_fall_fails_the_check_starts_a_retraining_and_shows_in_the_report(used
     file = used_desk.experiment(folds=3, score=score, outcomes={"retrain": True})
     assert run_job(used_desk, "score_sales").success
     assert run_job(used_desk, "score_sales", tags={ONLY_IF_CHANGED: "true"}).success
-    assert "joined already" in sensor_ticks(used_desk, "outcomes_sales", 2)[1]
+    assert "compared with the predictions already" in sensor_ticks(used_desk, "outcomes_sales", 2)[1]
     assert "not fallen" in sensor_ticks(used_desk, "recover_sales", 2)[1]
 
     used_desk.export(week)

@@ -20,7 +20,7 @@ def test_an_edit_retrains_a_fail_blocks_and_stored_results_import_nothing(desk):
     file = desk.experiment(folds=3, schedule="0 6 * * 1", checks=["house_rules:fits_the_shelf"])
     first = desk("run", file, "--json")
     assert {k: v for k, v in first.json.items() if k != "registry"} == desk("check", file, "--json").json
-    assert "those of version 1" in schedule_tick(desk)
+    assert "the same as for version 1" in schedule_tick(desk)
     assert desk("reproduce", "sales").status == 0
 
     write_house_rules(desk, limit=10)
@@ -31,10 +31,10 @@ def test_an_edit_retrains_a_fail_blocks_and_stored_results_import_nothing(desk):
     assert (check.passed, check.severity.value, desk.champion()) == (False, "ERROR", 1)
     assert logged.tags["check.fits_the_shelf"] == "FAIL"
     assert logged.metrics["check/fits_the_shelf"] == first.json["checks"]["fits_the_shelf"]["value"]
-    assert "those of version 2" in schedule_tick(desk)
+    assert "the same as for version 2" in schedule_tick(desk)
     again = desk("reproduce", "sales", "--version", 1)
     assert again.status == 3
-    assert "status was PASS, and is FAIL\nThe module house_rules has been edited" in again.out
+    assert "status was PASS, and is now FAIL\nThe module house_rules has been edited" in again.out
 
     witness = desk.folder / "imported"
     write(desk.folder / "experiments/house_rules.py", f"open({str(witness)!r}, 'w').close()\n")

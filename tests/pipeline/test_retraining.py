@@ -77,7 +77,7 @@ def test_a_run_that_died_before_its_decision_is_not_taken_as_done_nor_undoes_a_r
     assert used_desk.materialize("champion").success
 
     assert used_desk.champion() == 1
-    assert "more recent" in used_desk.registry.find("sales", 4).decisions[0].reason
+    assert "after this run had read its data" in used_desk.registry.find("sales", 4).decisions[0].reason
 
 
 def test_a_candidate_is_judged_again_if_the_champion_changed_while_it_trained(used_desk):

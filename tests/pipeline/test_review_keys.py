@@ -44,4 +44,4 @@ def test_a_run_stores_and_shows_them_and_other_test_rows_train_nothing(new_desk)
     assert desk("reproduce", "sales").status == 0
 
     desk.export(SALES.assign(units=SALES.units.where(SALES.year == 1, 0)))
-    assert "those of version 1" in schedule_tick(desk)
+    assert "the same as for version 1" in schedule_tick(desk)

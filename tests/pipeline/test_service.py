@@ -12,8 +12,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from foldwise.pipelines.news import News
 from foldwise.pipelines.project import Project
+from foldwise.pipelines.run_reporter import RunReporter
 from foldwise.pipelines.service import Service
 from tests.pipeline.desk import Desk, eventually, fetch, sales, stopping
 from tests.postgres import free_port
@@ -71,7 +71,7 @@ def test_the_daemon_retrains_on_schedule_and_on_change_and_stops_cleanly(desk, w
         a, b, a_again = fingerprints("sales", 3)
         assert a == a_again != b
 
-        eventually(lambda: "those of version 1" in skip_reasons(instance, "schedule_weekly"))
+        eventually(lambda: "the same as for version 1" in skip_reasons(instance, "schedule_weekly"))
         assert len(fingerprints("weekly", 1)) == 1
 
         desk.export(sales(9, n=60), "new.csv")
@@ -130,14 +130,14 @@ def _connections(process):
 
 def test_each_run_that_ends_is_told_of_once(used_desk):
     with used_desk.instance() as instance:
-        news = News(instance)
+        reporter = RunReporter(instance)
         assert [used_desk.train(table).status for table in (sales(4), sales(5, noise=900))] == [0, 3]
 
-        promoted, refused = news.since_the_last_look()
+        promoted, refused = reporter.new_lines()
 
         assert promoted.text.endswith("train_sales: Version 4. No check blocks it. It replaces version 2.")
         assert (refused.is_trouble, "failed performance" in refused.text) == (True, True)
-        assert not list(news.since_the_last_look())
+        assert not list(reporter.new_lines())
 
 
 def test_a_source_that_is_not_there_is_pointed_out_before_its_first_run(empty_desk):

@@ -3,11 +3,11 @@
 import sqlite3
 from contextlib import closing
 
-from foldwise.resources.tracking.store import ADDRESS_COLUMNS, Store
+from foldwise.resources.tracking.store import ADDRESS_COLUMNS, MlflowStore
 
 
 def test_mlflow_keeps_the_address_of_the_home_in_the_columns_that_a_move_corrects(used_desk):
-    store = Store(used_desk.home)
+    store = MlflowStore(used_desk.home)
     assert store.client.search_registered_models()
     every_column = (
         "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"

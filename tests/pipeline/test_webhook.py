@@ -1,11 +1,11 @@
 import pytest
 
 from foldwise.core.experiment import Experiment
-from foldwise.resources.webhook import payload, tell
+from foldwise.resources.webhook import notify, payload
 
 
 def told(address):
-    return tell(Experiment(name="sales", source="sales.csv", webhook=address), "run_failed", "It broke.")
+    return notify(Experiment(name="sales", source="sales.csv", webhook=address), "run_failed", "It broke.")
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
@@ -23,7 +23,7 @@ def test_a_columns_name_stays_text_in_a_chat(webhook):
     reason = "R&D <!channel> <https://example.org|here> @all"
     experiment = Experiment(name="sales", source="sales.csv", webhook=webhook.address)
 
-    tell(experiment, "model_refused", "R&D <!channel> a<b")
+    notify(experiment, "model_refused", "R&D <!channel> a<b")
 
     (message,) = webhook.messages
     assert message["text"].endswith("R&amp;D &lt;!channel&gt; a&lt;b")

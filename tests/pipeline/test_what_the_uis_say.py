@@ -7,8 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from foldwise.assets.bad_input import in_keys
-from foldwise.assets.step import as_markdown
-from foldwise.pipelines.news import News
+from foldwise.assets.displays.values import as_markdown
+from foldwise.pipelines.run_reporter import RunReporter
 from foldwise.resources.runs import failure_of
 from tests.pipeline.desk import AWKWARD, sales
 
@@ -42,13 +42,14 @@ def test_bad_input_is_the_first_thing_that_a_failed_step_says(desk):
     desk.export(sales().assign(units=pd.date_range("2024-01-01", periods=400)))
     desk.experiment(folds=2)
     with desk.instance() as instance:
-        news = News(instance)
+        reporter = RunReporter(instance)
         outcome = desk.materialize("raw_table", "standardized")
-        (told,) = news.since_the_last_look()
+        (told,) = reporter.new_lines()
         failure = failure_of(instance, outcome.run_id)
 
     error = outcome.failure_data_for_node("sales__standardized").error
     assert "holds dates. Derive a number of days with `query`." in error.message
-    assert (error.cause, error.context) == (None, None)
+    assert (error.cause, error.context, error.stack) == (None, None, [])
+    assert error.message.startswith(in_keys(failure.reason))
     assert "`query`" in told.text
     assert (failure.kind, failure.reason.endswith("with --query.")) == ("input", True)

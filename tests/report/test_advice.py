@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from foldwise.assets.model import asset_check
+from foldwise.assets.displays.findings import asset_check
 from foldwise.cli.request import parse_request
 from foldwise.core.finding import Finding, Status
 from foldwise.reading.experiments import load_experiment

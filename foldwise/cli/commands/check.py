@@ -4,14 +4,14 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.loading import load
-from foldwise.cli.request import Request, with_experiment_flags
+from foldwise.cli.request import CommandRequest, with_experiment_flags
 from foldwise.cli.terminal import FAILED, AsJson, command_line, emit, emit_json, progress_bar
 from foldwise.report_file import refuse_to_overwrite, write_report
 
 
 @with_experiment_flags
 def check(
-    request: Request,
+    request: CommandRequest,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the HTML report.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -3,13 +3,13 @@ from typing import Annotated
 import typer
 
 from foldwise.cli.loading import load
-from foldwise.cli.request import Request, with_experiment_flags
+from foldwise.cli.request import CommandRequest, with_experiment_flags
 from foldwise.cli.terminal import FAILED, AsJson, emit, emit_json, progress_bar
 
 
 @with_experiment_flags
 def compare(
-    request: Request,
+    request: CommandRequest,
     record: Annotated[bool, typer.Option("--record", help="Log each candidate as an MLflow run.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -25,10 +25,10 @@ def compare(
             progress("Recording", 0, 0)
             from foldwise.resources.home import Home
             from foldwise.resources.tracking.publishing import record_comparison
-            from foldwise.resources.tracking.store import Store
+            from foldwise.resources.tracking.store import MlflowStore
             from foldwise.resources.tracking.tracker import Tracker
 
-            document["runs"] = record_comparison(experiment.name, ranked, Tracker(Store(Home.of())))
+            document["runs"] = record_comparison(experiment.name, ranked, Tracker(MlflowStore(Home.of())))
     if as_json:
         emit_json(document)
     else:

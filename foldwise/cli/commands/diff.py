@@ -17,7 +17,9 @@ def diff(
     table: Annotated[
         str | None,
         typer.Option(
-            "--table", metavar="TABLE", help="Score these rows with both, instead of B's training rows."
+            "--table",
+            metavar="TABLE",
+            help="Compare the predictions for these rows, instead of B's training rows.",
         ),
     ] = None,
     out: Annotated[
@@ -29,10 +31,10 @@ def diff(
 ) -> None:
     """Show what differs between two versions.
 
-    That is their columns, settings, importance and effects, and the rows whose predictions moved.
+    It compares their columns, settings, importance and effects, and lists the rows whose predictions changed.
     """
     if read and table is None:
-        raise InputError("--read settles how TABLE is read. Name one with --table, or leave --read out.")
+        raise InputError("--read applies to the table that --table names. Add --table, or leave --read out.")
     with progress_bar("Comparing"):
         load("foldwise.resources.diffing", *MLFLOW)
         from foldwise.core.experiment import ReadOptions

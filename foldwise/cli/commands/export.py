@@ -34,12 +34,12 @@ def export(
         list[str] | None,
         typer.Option(
             metavar="[NAME=]TABLE",
-            help="The table that the SQL reads; source by default. Or, with NAME, a further table.",
+            help="The table that the SQL reads; source by default. NAME names a further table.",
         ),
     ] = None,
-    points: Annotated[float | None, _number_option("A scorecard's points at --odds; 600 by default.")] = None,
+    points: Annotated[float | None, _number_option("A scorecard's base score; 600 by default.")] = None,
     odds: Annotated[
-        float | None, _number_option("Those odds against the positive class; 50 by default.")
+        float | None, _number_option("The odds against the positive class that get --points; 50 by default.")
     ] = None,
     double: Annotated[float | None, _number_option("The points that double the odds; 20 by default.")] = None,
     as_json: AsJson = False,

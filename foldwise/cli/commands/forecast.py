@@ -29,7 +29,8 @@ def forecast(
         float | None, typer.Option(metavar="LEVEL", help="Add a prediction interval, such as 0.9.")
     ] = None,
     future: Annotated[
-        str | None, typer.Option(metavar="TABLE", help="The `known` columns in the periods to come.")
+        str | None,
+        typer.Option(metavar="TABLE", help="A table with the future values of the `known` columns."),
     ] = None,
     log: Annotated[bool, typer.Option("--log", help="Keep the forecast for `foldwise monitor`.")] = False,
     as_json: AsJson = False,

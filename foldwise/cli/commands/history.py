@@ -8,14 +8,16 @@ from foldwise.cli.terminal import AsJson, Name, emit, emit_json, table
 def history(name: Name, as_json: AsJson = False) -> None:
     """List a model's versions, and each decision and failed run."""
     load(*MLFLOW)
-    from foldwise.resources.runs import lost_runs
+    from foldwise.resources.runs import failed_trainings
     from foldwise.resources.tracking.registry import Registry
     from foldwise.resources.tracking.versions import decisions_on, waiting_among
 
     registry = Registry.here()
     versions = registry.versions(name)
     champion = registry.champion(name)
-    failed_runs = lost_runs(registry.home, name, {version.facts.dagster_run_id for version in versions})
+    failed_runs = failed_trainings(
+        registry.home, name, {version.facts.dagster_run_id for version in versions}
+    )
     versions = versions if failed_runs else registry.known_versions(name)
     in_use = champion.number if champion else None
     waiting = waiting_among(versions)

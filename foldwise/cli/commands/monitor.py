@@ -22,12 +22,12 @@ MOST_BATCHES_SHOWN = 26
 def monitor(
     name: Name,
     outcomes: Annotated[
-        str | None, typer.Option(metavar="TABLE", help="The ids and what became of them.")
+        str | None, typer.Option(metavar="TABLE", help="A table of ids and their real outcomes.")
     ] = None,
     read: ReadSettings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set logged predictions beside what then happened.
+    """Compare logged predictions with their real outcomes.
 
     Exit status 3 means that the champion's performance has fallen.
     """
@@ -35,7 +35,7 @@ def monitor(
         load("foldwise.resources.live.monitor", *MLFLOW)
         from foldwise.pipelines.project import Project
         from foldwise.resources.live import alerts
-        from foldwise.resources.live import monitor as joining
+        from foldwise.resources.live import monitor as monitoring
         from foldwise.resources.tracking.registry import Registry
 
         registry = Registry.here()
@@ -47,13 +47,16 @@ def monitor(
         if read:
             settings["read"] = read_options(read)
         experiment = experiment.changed(outcomes=settings)
-        document = joining.monitor(
+        document = monitoring.monitor(
             registry, experiment, by_hand=outcomes is not None, insist=bool(settings.get("source"))
         )
         alert_warning = alerts.tell_of_a_fall(registry.home, experiment, document)
     for warning in filter(None, [*document["notes"], alert_warning]):
         warn(warning)
-    (emit_json if as_json else _print_batches)(document)
+    if as_json:
+        emit_json(document)
+    else:
+        _print_batches(document)
     raise typer.Exit(FAILED if document["checks"]["live_performance"]["status"] == "FAIL" else 0)
 
 

@@ -46,10 +46,12 @@ def predict(
     adverse: Annotated[
         str | None,
         typer.Option(
-            metavar="OUTCOME", help="Add the reasons that count towards this class, or high or low."
+            metavar="OUTCOME", help="Add each row's reasons for this bad outcome: a class, high or low."
         ),
     ] = None,
-    reasons: Annotated[int | None, typer.Option(metavar="N", help="How many adverse reasons (4).")] = None,
+    reasons: Annotated[
+        int | None, typer.Option(metavar="N", help="How many adverse reasons to give; 4 by default.")
+    ] = None,
     read: ReadSettings = None,
     as_json: AsJson = False,
 ) -> None:

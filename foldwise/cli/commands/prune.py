@@ -6,13 +6,18 @@ from foldwise.cli.terminal import AsJson, command_line, emit, emit_json, table
 
 
 def prune(
-    keep: Annotated[int, typer.Option(min=0, metavar="N", help="Spare each model's N newest versions.")] = 3,
+    keep: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Keep the snapshots of each model's N newest versions.")
+    ] = 3,
     yes: Annotated[
         bool, typer.Option("--yes", help="Remove the files, instead of only listing them.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Free the snapshots of old versions. Without --yes, only show them."""
+    """Delete the stored training data of old versions.
+
+    Without --yes, the files are only listed.
+    """
     from rich.filesize import decimal
 
     from foldwise.resources import pruning

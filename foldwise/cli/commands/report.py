@@ -18,7 +18,7 @@ def report(
 ) -> None:
     """Write a model's HTML report.
 
-    It is the champion's, or without one the waiting or else the newest version's.
+    It shows the champion. If there is none, it shows the waiting version, or else the newest.
     """
     refuse_to_overwrite(out)
     with progress_bar("Drawing the report"):
@@ -58,6 +58,8 @@ def _refusals_in_words(refused: list["Version"]) -> str:
     if not refused:
         return ""
     newest = refused[-1]
-    which = "A newer one" if len(refused) == 1 else f"{len(refused)} newer ones were refused. The last"
-    why = f", as it fails {newest.facts.failed_checks}" * newest.failed
+    which = (
+        "A newer version" if len(refused) == 1 else f"{len(refused)} newer versions were refused. The last"
+    )
+    why = f" because it failed {newest.facts.failed_checks}" * newest.failed
     return f"{which}, version {newest.number}, was refused{why}."

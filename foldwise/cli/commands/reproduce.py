@@ -58,11 +58,11 @@ def reproduce(name: Name, version: VersionNumber = None, as_json: AsJson = False
         causes = {"libraries": library_changes, "edited_modules": edited}
         emit_json(found.entry() | {"same": not differences, "differences": differences} | causes)
     elif differences:
-        emit(f"{name} version {found.number} gives other numbers now:")
-        edits = [f"The module {module} has been edited since." for module in edited]
+        emit(f"{name} version {found.number} gives different numbers when it is trained again:")
+        edits = [f"The module {module} has been edited since training." for module in edited]
         emit("\n".join([*differences[:MOST_SHOWN], *library_changes, *edits]))
     else:
-        emit(f"{name} version {found.number} trains again to the same settings, scores and coefficients.")
+        emit(f"{name} version {found.number} was reproduced: same settings, scores and coefficients.")
     raise typer.Exit(FAILED if differences else 0)
 
 
@@ -89,4 +89,4 @@ def _differences(place: str, then: Any, now: Any) -> Iterator[str]:
             yield from _differences(f"{place}.{key}", then[key], now.get(key))
     # Floats need only be close, since another processor or number of threads adds in another order.
     elif not (math.isclose(then, now, abs_tol=1e-12) if {type(then), type(now)} == {float} else then == now):
-        yield f"{place} was {then}, and is {now}"
+        yield f"{place} was {then}, and is now {now}"

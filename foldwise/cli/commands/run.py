@@ -3,16 +3,16 @@ from typing import TYPE_CHECKING
 import typer
 
 from foldwise.cli.loading import DAGSTER, MLFLOW, load
-from foldwise.cli.request import Request, with_experiment_flags
+from foldwise.cli.request import CommandRequest, with_experiment_flags
 from foldwise.cli.terminal import (
     BAD_INPUT,
     FAILED,
     FAULT,
     AsJson,
     command_line,
-    complain,
     emit,
     emit_json,
+    print_error,
     progress_bar,
     warn,
 )
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 
 @with_experiment_flags
-def run(request: Request, as_json: AsJson = False) -> None:
-    """Train, check and register a model. Promote it if sound."""
+def run(request: CommandRequest, as_json: AsJson = False) -> None:
+    """Train, check and register a model, and promote it if it passes."""
     experiment = request.experiment()
     with progress_bar("Reading") as progress:
         load("foldwise.resources.warehouse", "sklearn.model_selection")
@@ -34,7 +34,7 @@ def run(request: Request, as_json: AsJson = False) -> None:
 
         registry = Registry.here()
         invocation = request.invocation("run")
-        training = train(
+        outcome = train(
             experiment,
             registry,
             file=None if "--name" in dict(request.flags) else request.file,
@@ -42,14 +42,14 @@ def run(request: Request, as_json: AsJson = False) -> None:
             progress=progress,
             before_dagster=lambda: load(*DAGSTER, *MLFLOW, "skops.io"),
         )
-    version = training.version
+    version = outcome.version
     if version:
         _print_result(version, registry, invocation, as_json)
-    for warning in training.warnings:
+    for warning in outcome.warnings:
         warn(warning)
-    failure = training.failure
+    failure = outcome.failure
     if failure:
-        complain(failure.traceback or failure.reason)
+        print_error(failure.traceback or failure.reason)
         raise typer.Exit(BAD_INPUT if failure.kind == "input" else FAULT)
     raise typer.Exit(FAILED if version and version.failed else 0)
 

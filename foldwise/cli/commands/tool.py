@@ -18,19 +18,19 @@ class Program(StrEnum):
 
 
 def tool(context: typer.Context, program: Annotated[Program, typer.Argument(show_default=False)]) -> None:
-    """Run foldwise's own MLflow, Dagster or Celery, pointed at the home.
+    """Run the mlflow, dagster or celery that came with foldwise.
 
-    What follows the program's name is passed on to it, as in: foldwise tool mlflow gc
+    It uses foldwise's home. The arguments after its name are passed on, as in: foldwise tool mlflow gc
     """
     from foldwise.resources.home import Home
-    from foldwise.resources.tracking.store import Store
+    from foldwise.resources.tracking.store import MlflowStore
 
     if not find_spec(program):
         raise InputError(f"{program} is not installed. {how_to_install('cluster')}")
     home = Home.of()
     environment = {}
     if program is Program.MLFLOW:
-        environment["MLFLOW_TRACKING_URI"] = Store(home).uri
+        environment["MLFLOW_TRACKING_URI"] = MlflowStore(home).uri
     elif program is Program.DAGSTER:
         from foldwise.resources.runs import dagster_home
 

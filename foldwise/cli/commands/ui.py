@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foldwise.cli.terminal import FAULT, complain, emit, progress_bar, warn
+from foldwise.cli.terminal import FAULT, emit, print_error, progress_bar, warn
 
 
 def ui(
@@ -18,8 +18,8 @@ def ui(
         if name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda number, frame: stop.set())
 
-    from foldwise.pipelines.news import News
     from foldwise.pipelines.project import Project
+    from foldwise.pipelines.run_reporter import RunReporter
     from foldwise.pipelines.service import Service, ServiceStopped
     from foldwise.resources.runs import open_instance
 
@@ -38,10 +38,10 @@ def ui(
         for fault in service.faults():
             warn(fault)
         with open_instance(project.home) as instance:
-            news = News(instance)
+            reporter = RunReporter(instance)
             while not stop.wait(1):
                 service.require_alive()
-                for text, is_trouble in news.since_the_last_look():
+                for text, is_trouble in reporter.new_lines():
                     (warn if is_trouble else emit)(text)
                 stamp = project.stamp()
                 if stamp != loaded and service.reload():
@@ -51,7 +51,7 @@ def ui(
                         warn(fault)
     except ServiceStopped as error:
         if not stop.is_set():
-            complain(str(error))
+            print_error(str(error))
             raise typer.Exit(FAULT) from None
     finally:
         service.stop()

@@ -7,46 +7,46 @@ from typing import NamedTuple
 import dagster as dg
 
 from foldwise.assets.bad_input import in_keys
-from foldwise.assets.champion import OUTCOME
+from foldwise.assets.displays.champion import OUTCOME
 from foldwise.core.wording import listing
 from foldwise.resources.runs import failure_of, warnings_of
 
 ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 ABOUT_ASSETS = {dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.ASSET_OBSERVATION}
-# A run's end is stamped before it is committed, so each look reaches back before the last.
+# A run's end is stamped before it is committed, so each reading reaches back before the last.
 OVERLAP = timedelta(minutes=1)
 
 
-class Item(NamedTuple):
+class ReportLine(NamedTuple):
     """One line for the terminal, and whether it reports a failure or a warning."""
 
     text: str
     is_trouble: bool
 
 
-class News:
+class RunReporter:
     """A reader of Dagster's history that reports each newly ended run once."""
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
-        self._looked = datetime.now(UTC)
-        self._told = {run.run_id for run in self._ended_lately()}
+        self._last_read = datetime.now(UTC)
+        self._reported = {run.run_id for run in self._ended_lately()}
 
-    def since_the_last_look(self) -> Iterator[Item]:
+    def new_lines(self) -> Iterator[ReportLine]:
         """Yield a line for each run that has ended since the last call, and one for each of its warnings."""
         for run in self._ended_lately():
-            if run.run_id not in self._told:
-                self._told.add(run.run_id)
+            if run.run_id not in self._reported:
+                self._reported.add(run.run_id)
                 what = self._success(run) if run.is_success else self._failure(run)
                 start = f"{datetime.now():%Y-%m-%d %H:%M} {_subject(run)}:"
-                yield Item(f"{start} {what}", not run.is_success)
+                yield ReportLine(f"{start} {what}", not run.is_success)
                 # Some trouble, such as a fall in live performance, fails no run and shows only as a warning.
                 for warning in warnings_of(self._instance, run.run_id):
-                    yield Item(f"{start} {warning}", True)
+                    yield ReportLine(f"{start} {warning}", True)
 
     def _ended_lately(self) -> list[dg.DagsterRun]:
-        since = self._looked - OVERLAP
-        self._looked = datetime.now(UTC)
+        since = self._last_read - OVERLAP
+        self._last_read = datetime.now(UTC)
         return list(
             self._instance.get_runs(dg.RunsFilter(statuses=ENDED, updated_after=since), ascending=True)
         )
@@ -82,7 +82,7 @@ class News:
         entries = self._instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         checks = [entry.get_dagster_event().asset_check_evaluation_data for entry in entries]
         failed = [c.check_name for c in checks if not c.passed and c.severity is dg.AssetCheckSeverity.ERROR]
-        return f"The new version failed {listing(failed)}, and is not put in use."
+        return f"The new version failed {listing(failed)}, so it is not put in use."
 
 
 def _subject(run: dg.DagsterRun) -> str:
