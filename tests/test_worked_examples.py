@@ -23,6 +23,7 @@ def example(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_credit_scorecard(example):
     found = example("A credit scorecard")
     metrics, letters, document = found["metrics"], found["letters"], found["scorecard"].to_dict()
@@ -46,6 +47,7 @@ def test_insurance_pricing(example):
     assert [each["ratio"] for each in found["by_age"]] == pytest.approx([1] * 4, abs=0.1)
 
 
+@pytest.mark.slow
 def test_house_prices(example):
     found = example("House prices")
     document, offers = found["prices"].to_dict(), found["offers"]

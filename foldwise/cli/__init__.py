@@ -7,7 +7,8 @@ import gc
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from io import TextIOWrapper
 from typing import NoReturn
 
@@ -79,10 +80,16 @@ def options(version: bool = typer.Option(False, "--version", help="Show foldwise
         raise typer.Exit
 
 
+@cache
+def _program() -> Callable[..., object]:
+    """Return the parser of all the commands, which Typer would build again for each call."""
+    return typer.main.get_command(app)
+
+
 def execute(arguments: Sequence[str]) -> NoReturn:
     """Run one command, and exit with its status."""
     try:
-        app(arguments, prog_name="foldwise")
+        _program()(arguments, prog_name="foldwise")
     except InputError as error:
         print_error(str(error))
     except Exception as error:

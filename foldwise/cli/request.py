@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -202,6 +202,11 @@ def with_experiment_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def parse_request(arguments: Sequence[str]) -> CommandRequest:
     """Return the CommandRequest that `foldwise check` would make of these arguments."""
+    return _request_parser()(list(arguments), standalone_mode=False)
+
+
+@cache
+def _request_parser() -> Callable[..., CommandRequest]:
     app = typer.Typer(add_completion=False)
     app.command(cls=InOrder)(with_experiment_flags(lambda request: request))
-    return app(list(arguments), standalone_mode=False)
+    return typer.main.get_command(app)

@@ -88,6 +88,12 @@ def used_desk(new_desk, three_versions):
     return new_desk(three_versions)
 
 
+@pytest.fixture(scope="session")
+def reading_desk(new_desk, three_versions):
+    """A copy of `three_versions` for all the tests that write files beside the home, and nothing in it."""
+    return new_desk(three_versions)
+
+
 @pytest.fixture
 def webhook():
     """A server on loopback with an `address`, that keeps the `messages` posted to it.

@@ -1,8 +1,8 @@
 """Spares the test process the work that Dagster repeats for every event, a third of a small run's time.
 
 Dagster makes a new SQLAlchemy engine for each statement, and so compiles the statement again. It also imports
-all of its migrations whenever it opens a database. Neither cache holds a connection or any data. Commands
-that a test starts in a process of their own run without them.
+all of its migrations whenever it opens a database. Neither cache holds a connection or any data. The
+`foldwise` program, where a test starts it, runs without them.
 """
 
 from contextlib import contextmanager

@@ -68,6 +68,7 @@ def test_the_first_version_waits_and_its_approval_names_the_person(shelf):
     assert (approval.action, approval.by, shelf.aliases) == ("approved", getpass.getuser(), {"champion": 1})
 
 
+@pytest.mark.slow
 def test_only_a_sound_version_of_newer_data_takes_the_place_of_one_that_waits(shelf):
     earlier = datetime.now(UTC)
     shelf.train()
@@ -90,6 +91,7 @@ def test_only_a_sound_version_of_newer_data_takes_the_place_of_one_that_waits(sh
     ]
 
 
+@pytest.mark.slow
 def test_a_rollback_leaves_a_version_waiting_and_a_move_past_it_does_not(shelf):
     for key in (None, None, "approve"):
         shelf.train(key)
@@ -101,6 +103,7 @@ def test_a_rollback_leaves_a_version_waiting_and_a_move_past_it_does_not(shelf):
     assert (shelf.aliases, shelf.record[-1]) == ({"champion": 4}, (3, "superseded"))
 
 
+@pytest.mark.slow
 def test_approving_a_version_does_not_refuse_the_one_that_trains_meanwhile(shelf):
     shelf.train()
     training = shelf.register(promotion="approve")
@@ -111,6 +114,7 @@ def test_approving_a_version_does_not_refuse_the_one_that_trains_meanwhile(shelf
     assert shelf.aliases == {"champion": 1, "candidate": 2}
 
 
+@pytest.mark.slow
 def test_approval_is_asked_until_a_version_goes_into_use_with_auto(shelf):
     shelf.train()
     shelf.promote(1)
@@ -140,9 +144,9 @@ def test_moving_the_aliases_in_mlflow_approves_nothing(shelf):
     assert shelf.registry.champion("sales").scoring_refusal is None
 
 
-def test_a_rejected_version_waits_no_more_and_needs_a_reason(shelf):
+def test_a_rejected_version_waits_no_more_and_needs_a_reason(shelf, desk):
     shelf.train()
-    promotion.reject(shelf.registry, "sales", 1, "It uses the postcode")
+    assert desk("reject", "sales", 1, "--reason", "It uses the postcode").status == 0
 
     assert (shelf.aliases, shelf.record[-1]) == ({}, (1, "rejected"))
     with pytest.raises(InputError, match="not waiting"):
@@ -162,6 +166,7 @@ def shown_in_dagster(desk):
     return {label: entry.value for label, entry in event.asset_materialization.metadata.items()}
 
 
+@pytest.mark.slow
 def test_a_version_waits_while_the_champion_scores_until_it_is_approved(used_desk, webhook):
     desk = used_desk
     desk.export(sales(4))

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.pipeline.desk import Desk, sales
+from tests.scoring.engines import assert_same_scores, in_duckdb
 
 
 def scores(desk, table, *flags):
@@ -16,13 +17,13 @@ def scores(desk, table, *flags):
     return pd.read_csv(desk.folder / "scores.csv"), ran.err
 
 
-def test_predict_follows_the_reported_coefficients_whatever_the_column_order(used_desk):
+def test_predict_follows_the_reported_coefficients_whatever_the_column_order(reading_desk):
     table = sales(9, n=50)
-    registry = used_desk.registry
+    registry = reading_desk.registry
     reported = registry.result(registry.find("sales", 2)).to_dict()["coefficients"]
     terms = table.assign(intercept=1, **{f"region[{r}]": table["region"] == r for r in ("north", "west")})
 
-    scored, _ = scores(used_desk, table[table.columns[::-1]].drop(columns="units").assign(extra="x"))
+    scored, _ = scores(reading_desk, table[table.columns[::-1]].drop(columns="units").assign(extra="x"))
 
     assert list(scored) == ["order_id", "prediction", "model_version"]
     assert scored["order_id"].equals(table["order_id"])
@@ -31,31 +32,33 @@ def test_predict_follows_the_reported_coefficients_whatever_the_column_order(use
     np.testing.assert_allclose(scored["prediction"], expected, rtol=1e-10)
 
 
-def test_predict_warns_of_new_levels_unlike_rows_and_a_failed_version(used_desk):
+def test_predict_warns_of_new_levels_unlike_rows_and_a_failed_version(reading_desk):
     table = sales(9)
-    assert scores(used_desk, table)[1] == ""
+    assert scores(reading_desk, table)[1] == ""
 
     table.loc[:4, "region"], table.loc[0, "stock"] = "south", np.nan
-    scored, warnings = scores(used_desk, table.assign(price=table["price"] + 10), "--version", 3)
+    scored, warnings = scores(reading_desk, table.assign(price=table["price"] + 10), "--version", 3)
 
     assert scored["prediction"].notna().all()
     assert all(words in warnings for words in ("'south'", "price", "Version 3 failed"))
 
 
-def test_predict_streams_a_long_table_in_order(used_desk):
+@pytest.mark.slow
+def test_predict_streams_a_long_table_in_order(reading_desk):
     table = pd.concat([sales(9, n=1000)] * 700, ignore_index=True).assign(
         order_id=lambda t: "R" + t.index.astype(str)
     )
-    table.to_parquet(used_desk.folder / "long.parquet")
+    table.to_parquet(reading_desk.folder / "long.parquet")
 
-    ran = used_desk("predict", "sales", "long.parquet", "--out", "scores.parquet", "--json")
+    ran = reading_desk("predict", "sales", "long.parquet", "--out", "scores.parquet", "--json")
 
-    scored = pd.read_parquet(used_desk.folder / "scores.parquet")
+    scored = pd.read_parquet(reading_desk.folder / "scores.parquet")
     assert ran.json["rows"] == len(table)
     assert scored["order_id"].tolist() == table["order_id"].tolist()
     np.testing.assert_allclose(scored["prediction"], np.tile(scored["prediction"][:1000], 700), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_predict_adds_intervals_and_reasons(desk):
     assert desk.train(sales(), "--model", "ols").status == 0
     table = sales(9, n=2000)
@@ -82,16 +85,16 @@ def test_predict_adds_intervals_and_reasons(desk):
         (["promote", "sales", 3, "--reason", " "], "--reason"),
     ],
 )
-def test_a_bad_request_exits_2_and_changes_nothing(used_desk, arguments, words):
-    used_desk.export(sales().drop(columns="visits"), "short.csv")
-    before = {file: file.read_bytes() for file in used_desk.folder.glob("*.*") if file.is_file()}
+def test_a_bad_request_exits_2_and_changes_nothing(reading_desk, arguments, words):
+    reading_desk.export(sales().drop(columns="visits"), "short.csv")
+    before = {file: file.read_bytes() for file in reading_desk.folder.glob("*.*") if file.is_file()}
 
-    ran = used_desk(*arguments)
+    ran = reading_desk(*arguments)
 
     assert (ran.status, ran.out) == (2, "")
     assert words in ran.err
-    assert {file: file.read_bytes() for file in used_desk.folder.glob("*.*") if file.is_file()} == before
-    assert used_desk.champion() == 2
+    assert {file: file.read_bytes() for file in reading_desk.folder.glob("*.*") if file.is_file()} == before
+    assert reading_desk.champion() == 2
 
 
 def test_history_records_every_move_and_refusal(used_desk):
@@ -124,24 +127,24 @@ def test_a_move_made_in_mlflow_itself_enters_the_record(used_desk):
     assert (outside["version"], "outside foldwise" in outside["reason"]) == (1, True)
 
 
-def test_both_ways_to_a_report_write_a_page(used_desk):
-    used_desk("report", "sales", "--version", 3, "--out", "stored.html")
-    used_desk("check", "sales.csv", "--target", "units", "--report", "fresh.html")
+def test_both_ways_to_a_report_write_a_page(reading_desk):
+    reading_desk("report", "sales", "--version", 3, "--out", "stored.html")
+    reading_desk("check", "sales.csv", "--target", "units", "--report", "fresh.html")
 
     for file in ("stored.html", "fresh.html"):
-        page = (used_desk.folder / file).read_text()
+        page = (reading_desk.folder / file).read_text()
         assert all(words in page for words in ("<svg", "visits", "FAIL"))
 
 
-def test_the_champions_report_says_that_a_newer_version_was_refused(used_desk):
-    ran = used_desk("report", "sales", "--out", "champion.html")
+def test_the_champions_report_says_that_a_newer_version_was_refused(reading_desk):
+    ran = reading_desk("report", "sales", "--out", "champion.html")
 
     assert "version 3, was refused" in " ".join(ran.out.split())
-    assert "version 3, was refused" in (used_desk.folder / "champion.html").read_text()
+    assert "version 3, was refused" in (reading_desk.folder / "champion.html").read_text()
 
 
-def test_the_run_holds_what_drives_the_model_and_how_it_ranks(used_desk):
-    registry = used_desk.registry
+def test_the_run_holds_what_drives_the_model_and_how_it_ranks(reading_desk):
+    registry = reading_desk.registry
     version = registry.find("sales", 2)
     document, client = registry.result(version).to_dict(), registry.store.client
     logged = client.get_run(version.run_id).data.metrics
@@ -151,11 +154,20 @@ def test_the_run_holds_what_drives_the_model_and_how_it_ranks(used_desk):
     assert len(client.get_metric_history(version.run_id, "lift/gain")) == 10
 
 
-def test_predict_adds_adverse_reasons_on_request(used_desk):
-    used_desk("predict", "sales", "sales.csv", "--out", "why.csv", "--adverse", "low", "--reasons", 1)
+def test_predict_adds_adverse_reasons_on_request(reading_desk):
+    reading_desk("predict", "sales", "sales.csv", "--out", "why.csv", "--adverse", "low", "--reasons", 1)
 
-    header = (used_desk.folder / "why.csv").read_text().splitlines()[0]
+    header = (reading_desk.folder / "why.csv").read_text().splitlines()[0]
     assert header.endswith("prediction,adverse_1,adverse_1_value,adverse_1_contribution,model_version")
+
+
+def test_the_exported_sql_gives_the_scores_of_predict(reading_desk):
+    table = sales(9, n=50)
+
+    assert reading_desk("export", "sales", "--out", "model.sql").status == 0
+
+    exported = in_duckdb((reading_desk.folder / "model.sql").read_text(), table)
+    assert_same_scores(exported, scores(reading_desk, table)[0])
 
 
 def test_a_version_trains_again_from_its_snapshot_to_the_same_numbers(used_desk):
@@ -187,6 +199,7 @@ def test_prune_shows_first_and_spares_the_champion_and_the_newest(used_desk, mon
     assert snapshots[0].exists()
 
 
+@pytest.mark.slow
 def test_a_home_that_was_moved_keeps_to_its_new_place(used_desk, tmp_path):
     used_desk("history", "sales")
     moved = Desk(used_desk.folder.rename(tmp_path / "elsewhere"))
@@ -210,6 +223,7 @@ def test_a_home_from_a_newer_foldwise_is_refused_untouched(used_desk, command):
     assert {file: file.stat().st_mtime_ns for file in home.rglob("*")} == before
 
 
+@pytest.mark.slow
 def test_compare_records_candidates_side_by_side_and_moves_no_champion(used_desk):
     used_desk.export(sales(n=150))
     ran = used_desk(
@@ -229,6 +243,7 @@ def test_compare_exits_3_when_no_candidate_is_sound(empty_desk):
     assert not empty_desk.home.path.exists()
 
 
+@pytest.mark.slow
 def test_the_comparison_job_logs_runs_and_registers_nothing(desk):
     table = sales()
     desk.export(table.assign(units=np.where(table["units"] > 50, "many", "few")))
@@ -241,6 +256,7 @@ def test_the_comparison_job_logs_runs_and_registers_nothing(desk):
     assert desk.registry.names() == []
 
 
+@pytest.mark.slow
 def test_predict_carries_the_group_and_the_time(desk):
     def visits(seed):
         return sales(seed).assign(shop=np.arange(400) // 4 + 1000, day=np.arange(400) // 8 * 3)

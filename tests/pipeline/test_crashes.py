@@ -15,6 +15,8 @@ import pandas as pd
 import psutil
 import pytest
 
+from foldwise.cli.loading import DAGSTER, MLFLOW
+from tests.pipeline.dagster_caches import dagster_caches
 from tests.pipeline.desk import Desk, eventually, finished, sales, schedule_tick
 
 pytestmark = pytest.mark.server
@@ -50,7 +52,15 @@ LOGGING_STEPS = {
 # Each child is a real process that starts with the stack imported.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    [__name__, "mlflow.sklearn", "mlflow.store.tracking.sqlalchemy_store", "skops.io"]
+    [
+        __name__,
+        *DAGSTER,
+        *MLFLOW,
+        "mlflow.sklearn",
+        "skops.io",
+        "foldwise.report.page",
+        "foldwise.saved_model",
+    ]
 )
 
 
@@ -73,7 +83,8 @@ def disturbed(folder, arguments, function, disturbance, report=None):
 
     setattr(holder, name, interrupted)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As the program does when it starts.
-    ran = Desk(folder)(*arguments)
+    with dagster_caches():
+        ran = Desk(folder)(*arguments)
     if report:
         report.send(ran)
     raise SystemExit(ran.status)

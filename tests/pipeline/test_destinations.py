@@ -14,6 +14,7 @@ from tests.postgres import PASSWORD
 from tests.stores import SECRET_KEY, breaking_line
 
 
+@pytest.mark.slow
 def test_scores_go_beside_their_source_and_do_not_set_off_the_next_scoring(used_desk):
     desk = used_desk
     keys = {"source": "../shop.sqlite", "read": {"table": "orders"}, "out": "../shop.sqlite"}

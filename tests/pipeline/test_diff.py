@@ -9,14 +9,13 @@ import pytest
 import foldwise
 from tests.pipeline.desk import AWKWARD, sales
 
-pytestmark = pytest.mark.slow
-
 
 def orders(seed):
     table = sales(seed).replace({"region": {"west": AWKWARD}})
     return table.assign(busy=np.where(table.pop("units") + 2 * np.sin(table.index) > 52, "yes", "no"))
 
 
+@pytest.mark.slow
 def test_a_table_is_scored_through_each_versions_own_query(desk):
     keys = {"name": "sales", "target": "busy", "folds": 2, "waive": {"drift": "New.", "challenger": "New."}}
     logged = "SELECT * REPLACE (ln(price) AS price) FROM source"
@@ -40,16 +39,16 @@ def test_a_table_is_scored_through_each_versions_own_query(desk):
     assert AWKWARD in desk("diff", "sales", 1, 2, "--table", "new.csv").out
 
 
-def test_bad_input_is_refused_and_no_table_is_overwritten(used_desk):
-    used_desk.export(sales(4).drop(columns="price"), "short.csv")
-    used_desk.export(sales(4), "new.csv")
+def test_bad_input_is_refused_and_no_table_is_overwritten(reading_desk):
+    reading_desk.export(sales(4).drop(columns="price"), "short.csv")
+    reading_desk.export(sales(4), "new.csv")
 
     for arguments, cause in [
         ((1, 9), "has no version 9"),
         ((1, 2, "--table", "short.csv"), "Version 1 cannot score the table"),
         ((1, 2, "--table", "new.csv", "--out", "new.csv"), "would be overwritten"),
     ]:
-        ran = used_desk("diff", "sales", *arguments)
+        ran = reading_desk("diff", "sales", *arguments)
         assert ran.status == 2 and cause in ran.err, ran.err
-    assert "no prediction changed" in used_desk("diff", "sales", 2, 2, "--out", "none.csv").out
-    assert used_desk("diff", "sales", 2, 3, "--json").json["checks"]["baseline"]["after"] == "FAIL"
+    assert "no prediction changed" in reading_desk("diff", "sales", 2, 2, "--out", "none.csv").out
+    assert reading_desk("diff", "sales", 2, 3, "--json").json["checks"]["baseline"]["after"] == "FAIL"

@@ -38,6 +38,7 @@ def project(desk, *experiments):
         return dg.Definitions.merge(own, *(foldwise.build_definitions(*each) for each in experiments))
 
 
+@pytest.mark.slow
 def test_an_asset_feeds_an_experiment_and_a_schedule_stops_short_when_it_is_unchanged(desk, webhook):
     file = desk.folder / "other.yaml"
     file.write_text(f"target: price\nwebhook: {webhook.address}")
@@ -95,6 +96,7 @@ def test_a_run_from_python_puts_mlflows_settings_back(desk):
 
     before = settings()
     with chdir(desk.folder):
-        foldwise.run(sales(), **KEYS)
+        result = foldwise.run(sales(), **KEYS)
+        assert foldwise.load("sales").to_dict() == result.to_dict()
 
     assert settings() == before

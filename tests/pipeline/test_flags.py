@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from importlib.metadata import version
 
 import pytest
 import typer
@@ -121,7 +122,11 @@ def test_every_command_explains_itself(empty_desk, command):
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "pandas", "pydantic", "duckdb", "sklearn", "dagster", "mlflow"}),
-        (["check", "sales.csv", "--target", "units"], {"dagster", "mlflow", "matplotlib"}),
+        pytest.param(
+            ["check", "sales.csv", "--target", "units"],
+            {"dagster", "mlflow", "matplotlib"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_command_loads_only_what_it_needs(empty_desk, arguments, unwanted):
@@ -133,3 +138,9 @@ def test_a_command_loads_only_what_it_needs(empty_desk, arguments, unwanted):
     assert (ran.status, ran.err) == (0, "")
     assert not unwanted & set(json.loads(ran.out.splitlines()[-1]))
     assert [file.name for file in empty_desk.folder.iterdir()] == ["sales.csv"]
+
+
+def test_tool_hands_its_arguments_to_the_program(empty_desk):
+    ran = empty_desk.process("tool", "mlflow", "--version")
+
+    assert (ran.status, ran.out.split()[-1]) == (0, version("mlflow"))

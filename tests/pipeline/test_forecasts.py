@@ -95,3 +95,18 @@ def test_a_refused_run_changes_no_earlier_forecast(desk, monkeypatch):
 
     pd.testing.assert_frame_equal(first.forecast(), before)
     pd.testing.assert_frame_equal(foldwise.load("shops").forecast(), before)
+
+
+def test_the_command_forecasts_what_python_does(desk):
+    history = weekly(60, "A")
+    desk.export(history)
+    file = desk.experiment(target="y", time="t", horizon=2, folds=2)
+    assert desk("run", file).status == 0
+
+    assert desk("forecast", "sales", "--out", "next.csv").status == 0
+
+    written = pd.read_csv(desk.folder / "next.csv", parse_dates=["t"])
+    assert list(written.t) == list(pd.date_range(history.t.max(), periods=3, freq="7D")[1:])
+    np.testing.assert_allclose(
+        written.prediction, foldwise.evaluate(desk.folder / file).forecast().prediction
+    )

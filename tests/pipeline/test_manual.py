@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
@@ -15,7 +17,6 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
-@pytest.mark.slow
 def test_the_commands_run_in_order(desk):
     lines = "".join(blocks("commands.md", "sh")).splitlines()
     assert len(lines) > 10
@@ -24,7 +25,6 @@ def test_the_commands_run_in_order(desk):
         assert ran.status == 0, (line, ran.err)
 
 
-@pytest.mark.slow
 def test_the_python_example_of_serving_runs(desk):
     desk("init")
     desk("run", "experiments/churn.yaml")

@@ -51,6 +51,7 @@ def test_a_batch_is_logged_once_and_meets_outcomes_that_come_late_or_corrected(u
     assert "PASS live_performance" in used_desk("monitor", "sales").out
 
 
+@pytest.mark.slow
 def test_the_training_source_gives_outcomes_but_never_those_that_the_version_learned(used_desk):
     both = pd.concat([sales(2), sales(12, n=150)])
     log(used_desk, pd.concat([both, both[-10:].assign(price=1)]))
@@ -64,6 +65,7 @@ def test_the_training_source_gives_outcomes_but_never_those_that_the_version_lea
     assert "20 of the predictions are not judged: other rows" in ran.err
 
 
+@pytest.mark.slow
 def test_a_fall_is_told_once_and_only_warns_when_the_version_is_replaced(used_desk, webhook):
     used_desk.experiment(webhook=webhook.address, outcomes={"source": "../outcomes.csv"})
     week = sales(13)
@@ -87,6 +89,7 @@ def test_outcomes_without_the_id_or_the_target_are_refused(used_desk):
         assert (ran.status, column in ran.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_open_in_another_duckdb_is_not_called_damaged(used_desk):
     log(used_desk, week := sales(16))
     before = monitor(used_desk, week).json
@@ -124,6 +127,7 @@ def customers(week, n=600):
     return table.assign(week=day, left=np.where(left, "Yes", "No"))
 
 
+@pytest.mark.slow
 def test_a_customer_scored_each_week_is_joined_by_period_and_estimated_until_then(desk):
     desk.export(pd.concat(map(customers, range(4))), "churn.csv")
     flags = ["--target", "left", "--id", "customer", "--time", "week", "--folds", 2, "--name", "churn"]

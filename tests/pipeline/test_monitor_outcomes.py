@@ -10,6 +10,8 @@ from foldwise.resources.live.prediction_log import PredictionLog
 from tests.pipeline.desk import sales
 from tests.pipeline.test_monitor import log, monitor
 
+pytestmark = pytest.mark.slow
+
 ID = "customer_id"
 
 
@@ -91,7 +93,6 @@ def test_a_correction_by_hand_stands_until_the_outcomes_table_changes_that_row(c
     assert kept(churn) == [[1, 0, 0, 0]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("outcomes_come_after_the_next_scoring", [False, True])
 def test_active_customers_are_judged_week_after_week(churn, outcomes_come_after_the_next_scoring):
     describe(churn, outcomes={"source": "../listed.csv"})
@@ -172,7 +173,6 @@ def test_outcomes_kept_without_their_origin_are_not_overwritten_by_the_training_
     assert kept(churn) == [new["churned"].tolist()]
 
 
-@pytest.mark.slow
 def test_the_sensor_and_the_asset_neither_lose_supplied_outcomes_nor_retrain_on_placeholders(
     churn, sensor_ticks
 ):

@@ -37,6 +37,7 @@ def test_dagster_follows_a_rollback_wherever_it_was_made(used_desk):
     assert champion_in_dagster(used_desk) == 2
 
 
+@pytest.mark.slow
 def test_a_rollback_in_mlflow_outlasts_a_run_in_progress_but_not_the_next(used_desk):
     used_desk.export(sales(4))
     used_desk.experiment(folds=3)
@@ -49,6 +50,7 @@ def test_a_rollback_in_mlflow_outlasts_a_run_in_progress_but_not_the_next(used_d
     assert used_desk.train(sales(5)).json["registry"]["champion"]
 
 
+@pytest.mark.slow
 def test_a_tick_keeps_a_rollback_past_a_version_from_the_launchpad(used_desk):
     used_desk.export(sales(4))
     used_desk.experiment(folds=3, schedule="@daily")
@@ -82,6 +84,7 @@ def follow_the_champion(desk):
     return [{label: entry.value for label, entry in event.metadata.items()} for event in events]
 
 
+@pytest.mark.slow
 def test_a_failed_version_that_gets_the_alias_in_mlflow_scores_only_once_accepted(used_desk, sensor_ticks):
     used_desk.experiment(folds=3, score={"source": "../sales.csv", "out": "../out.csv"})
     used_desk.mlflow.set_registered_model_alias("sales", "champion", "3")
@@ -99,7 +102,7 @@ def test_a_failed_version_that_gets_the_alias_in_mlflow_scores_only_once_accepte
     assert run_job(used_desk, "score_sales").success
 
 
-@pytest.mark.parametrize("deletes_the_version", [False, True])
+@pytest.mark.parametrize("deletes_the_version", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_dagster_names_no_champion_once_the_alias_is_gone(used_desk, deletes_the_version):
     used_desk.experiment(folds=3)
     if deletes_the_version:
@@ -113,6 +116,7 @@ def test_dagster_names_no_champion_once_the_alias_is_gone(used_desk, deletes_the
     assert follow_the_champion(used_desk) == []
 
 
+@pytest.mark.slow
 def test_a_run_that_is_executed_again_and_fails_again_is_told_again(desk, webhook):
     desk.export(sales(3, noise=900))
     desk.experiment(folds=2, webhook=webhook.address)
@@ -125,6 +129,7 @@ def test_a_run_that_is_executed_again_and_fails_again_is_told_again(desk, webhoo
     assert [message["dagster_run_id"] for message in webhook.messages] == [first.run_id, second.run_id]
 
 
+@pytest.mark.slow
 def test_a_tick_reads_no_large_source_and_its_run_stops_if_nothing_changed(used_desk, monkeypatch):
     monkeypatch.setattr(triggers, "LARGEST_SOURCE_IN_A_TICK", 0)
     used_desk.experiment(folds=3, schedule="@daily")
@@ -138,6 +143,7 @@ def test_a_tick_reads_no_large_source_and_its_run_stops_if_nothing_changed(used_
     assert schedule_tick(used_desk) is None
 
 
+@pytest.mark.slow
 def test_a_refusal_says_why_and_its_remedy_can_be_entered_in_the_launchpad(desk):
     table = sales()
     desk.export(table.assign(invoiced=2 * table["units"]))
@@ -151,6 +157,7 @@ def test_a_refusal_says_why_and_its_remedy_can_be_entered_in_the_launchpad(desk)
     assert desk.champion() == 2
 
 
+@pytest.mark.slow
 def test_an_unmet_expectation_is_a_failed_check_that_stops_training_and_scoring(used_desk):
     broken = sales(4).assign(price=lambda table: table["price"].mask(table.index == 6, -1))
     used_desk.export(broken)
@@ -170,6 +177,7 @@ def test_an_unmet_expectation_is_a_failed_check_that_stops_training_and_scoring(
     assert ["row 7" in run["reason"] for run in history["failed_runs"]] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_fall_fails_the_check_starts_a_retraining_and_shows_in_the_report(used_desk, sensor_ticks):
     week = sales(6)
     week["units"] += 4 * (week["stock"] - 10)

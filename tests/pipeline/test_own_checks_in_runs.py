@@ -6,6 +6,7 @@ from contextlib import chdir
 from dataclasses import replace
 
 import pandas as pd
+import pytest
 from mlflow.data import get_source
 
 import foldwise
@@ -14,6 +15,7 @@ from tests.own_code import write, write_house_rules
 from tests.pipeline.desk import TRAINING, sales, schedule_tick
 
 
+@pytest.mark.slow
 def test_an_edit_retrains_a_fail_blocks_and_stored_results_import_nothing(desk):
     desk.export(sales())
     write_house_rules(desk, limit=1000)
@@ -48,6 +50,7 @@ def test_an_edit_retrains_a_fail_blocks_and_stored_results_import_nothing(desk):
     assert "A check was not run again" in desk("reproduce", "sales").err
 
 
+@pytest.mark.slow
 def test_a_notebooks_function_sees_the_frames_index_in_a_run(desk):
     table = sales().set_index("order_id")
 
@@ -60,6 +63,7 @@ def test_a_notebooks_function_sees_the_frames_index_in_a_run(desk):
     assert (result.checks.status["lines_up"], result.registry["champion"]) == ("PASS", True)
 
 
+@pytest.mark.slow
 def test_a_check_scores_through_a_join_and_each_table_is_an_input_of_the_run(desk):
     regions = pd.DataFrame({"region": ["east", "north", "west"], "shops": [3, 3, 5]})
 

@@ -12,6 +12,7 @@ import foldwise
 from tests.pipeline.desk import FOLDWISE, sales
 
 
+@pytest.mark.slow
 def test_a_frame_is_registered_and_scores_as_the_command_does(desk):
     table = sales().set_axis(range(1000, 1400))
     desk.export(table)
@@ -40,6 +41,7 @@ def test_bad_input_raises_and_stores_nothing(empty_desk):
     assert not empty_desk.home.path.exists()
 
 
+@pytest.mark.slow
 def test_a_read_only_home_at_another_path_scores_and_refuses_a_change(three_versions, tmp_path):
     # Permissions bind root only once it gives up the capability to override them.
     unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []

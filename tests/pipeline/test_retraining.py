@@ -67,6 +67,7 @@ def test_the_sensor_waits_for_a_file_that_is_still_being_written(desk, sensor_ti
     assert sensor_ticks(desk, "watch_sales", 2) == [None, "Nothing has changed."]
 
 
+@pytest.mark.slow
 def test_a_run_that_died_before_its_decision_is_not_taken_as_done_nor_undoes_a_rollback(used_desk):
     used_desk.export(sales(4))
     used_desk.experiment(folds=3, schedule="@daily")
@@ -80,6 +81,7 @@ def test_a_run_that_died_before_its_decision_is_not_taken_as_done_nor_undoes_a_r
     assert "after this run had read its data" in used_desk.registry.find("sales", 4).decisions[0].reason
 
 
+@pytest.mark.slow
 def test_a_candidate_is_judged_again_if_the_champion_changed_while_it_trained(used_desk):
     used_desk.mlflow.delete_registered_model_alias("sales", "champion")
     used_desk.export(sales(4)[:120])
@@ -93,6 +95,7 @@ def test_a_candidate_is_judged_again_if_the_champion_changed_while_it_trained(us
     assert "fails drift" in used_desk.registry.find("sales", 4).decisions[0].reason
 
 
+@pytest.mark.slow
 def test_scores_stay_fresh_while_candidates_fail_and_someone_is_told(used_desk, sensor_ticks, webhook):
     used_desk.export(sales(8, n=100), "new.csv")
     file = used_desk.experiment(
@@ -117,6 +120,7 @@ def test_scores_stay_fresh_while_candidates_fail_and_someone_is_told(used_desk, 
     assert pd.read_csv(used_desk.folder / "out.csv")["model_version"].tolist() == [1] * 400
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_told_of_and_a_webhook_that_fails_harms_nothing(used_desk, webhook, monkeypatch):
     monkeypatch.setenv("HOOK", webhook.address)
     used_desk.export(sales(4))

@@ -14,7 +14,7 @@ import foldwise
 from foldwise.core.checks import CHECKS
 from foldwise.examples.generate import tables
 from foldwise.resources.runs import SETTINGS
-from tests.pipeline.desk import AWKWARD, sales
+from tests.pipeline.desk import AWKWARD, TRAINING, sales
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 EXAMPLES = {"churn": "customers", "prices": "houses", "segments": "shoppers", "readings": "machines"}
@@ -54,6 +54,7 @@ def asset_checks(desk, version):
     return {check.check_name: check for check in made}
 
 
+@pytest.mark.slow
 def test_each_example_becomes_a_champion_and_together_they_cover_the_tasks(examples):
     _, runs = examples
     assert {(ran.status, ran.err, ran.json["registry"]["champion"]) for ran in runs.values()} == {
@@ -62,6 +63,7 @@ def test_each_example_becomes_a_champion_and_together_they_cover_the_tasks(examp
     assert len({ran.json["task"] for ran in runs.values()}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_run_check_and_evaluate_give_the_same_numbers(examples, name):
     desk, runs = examples
@@ -76,6 +78,7 @@ def test_run_check_and_evaluate_give_the_same_numbers(examples, name):
     )
 
 
+@pytest.mark.slow
 def test_plain_mlflow_loads_each_champion_and_agrees_with_predict(examples):
     desk, _ = examples
     program = [sys.executable, "-c", PLAIN_MLFLOW]
@@ -110,6 +113,7 @@ def test_the_additive_tree_and_log_link_models_run_and_load_in_plain_mlflow(exam
         np.testing.assert_allclose(answers[model], pd.read_parquet(desk.folder / "scores.parquet").prediction)
 
 
+@pytest.mark.slow
 def test_the_mlflow_run_holds_scores_checks_lineage_and_out_of_fold_predictions(examples):
     desk, runs = examples
     result, version = runs["prices"].json, desk.registry.champion("prices")
@@ -132,6 +136,7 @@ def test_the_mlflow_run_holds_scores_checks_lineage_and_out_of_fold_predictions(
     assert files >= {"experiment.yaml", "libraries.json", "model", "plots", "report.html", "result.json"}
 
 
+@pytest.mark.slow
 def test_every_asset_has_versions_and_the_model_links_to_mlflow(examples):
     desk, _ = examples
     version = desk.registry.champion("churn")
@@ -157,14 +162,25 @@ def test_every_asset_has_versions_and_the_model_links_to_mlflow(examples):
     assert set(asset_checks(desk, version)) > set(CHECKS)
 
 
-def test_a_failing_model_is_registered_shows_a_failed_check_and_leaves_the_champion(three_versions):
-    failed = three_versions.registry.find("sales", 3)
-    performance = asset_checks(three_versions, failed)["performance"]
+def test_a_run_materializes_each_step_and_stores_the_numbers_of_evaluate(reading_desk):
+    version = reading_desk.registry.find("sales", 1)
 
-    assert three_versions.mlflow.get_model_version("sales", "3").tags["verdict"] == "FAIL"
+    stored = reading_desk.registry.result(version).to_dict()
+
+    evaluated = foldwise.evaluate(sales(1), name="sales", target="units", folds=3).to_dict()
+    assert (stored["metrics"], stored["checks"]) == (evaluated["metrics"], evaluated["checks"])
+    assert list(materializations(reading_desk, version)) == [*TRAINING, "champion"]
+    assert set(asset_checks(reading_desk, version)) == set(CHECKS)
+
+
+def test_a_failing_model_is_registered_shows_a_failed_check_and_leaves_the_champion(reading_desk):
+    failed = reading_desk.registry.find("sales", 3)
+    performance = asset_checks(reading_desk, failed)["performance"]
+
+    assert reading_desk.mlflow.get_model_version("sales", "3").tags["verdict"] == "FAIL"
     assert (performance.passed, performance.severity) == (False, dg.AssetCheckSeverity.ERROR)
-    assert "champion" not in materializations(three_versions, failed)
-    assert int(three_versions.mlflow.get_model_version_by_alias("sales", "champion").version) == 2
+    assert "champion" not in materializations(reading_desk, failed)
+    assert int(reading_desk.mlflow.get_model_version_by_alias("sales", "champion").version) == 2
 
 
 def test_materializing_the_champion_alone_promotes_no_failure(used_desk):
@@ -175,6 +191,7 @@ def test_materializing_the_champion_alone_promotes_no_failure(used_desk):
     assert used_desk.champion() == 2
 
 
+@pytest.mark.slow
 def test_a_waived_failure_is_promoted_with_its_reason_under_the_classic_rules(desk):
     waivers = ["--waive", "performance=a first draft", "--waive", "outliers=many rows"]
     ran = desk.train(sales(noise=10), "--rules", "classic", *waivers)
@@ -189,6 +206,7 @@ def test_a_waived_failure_is_promoted_with_its_reason_under_the_classic_rules(de
     )
 
 
+@pytest.mark.slow
 def test_the_launchpad_changes_model_settings_and_seed_and_steps_can_run_apart(desk):
     desk.export(sales())
     file = desk.experiment(model="ridge", params={"alpha_per_row": True}, folds=2)
@@ -208,6 +226,7 @@ def test_the_launchpad_changes_model_settings_and_seed_and_steps_can_run_apart(d
     assert desk.registry.champion("sales").facts.score == expected["metrics"]["cv"]["r2"]
 
 
+@pytest.mark.slow
 def test_surplus_folds_materialize_empty_and_say_why(desk):
     table = sales().assign(shop=np.arange(400) % 3)
     assert desk.train(table, "--group", "shop", "--folds", 4).status == 0
@@ -217,6 +236,7 @@ def test_surplus_folds_materialize_empty_and_say_why(desk):
     assert "only 3 folds" in surplus["empty because"].value
 
 
+@pytest.mark.slow
 def test_any_column_name_reaches_mlflow_and_dagster_with_the_tuning_curve_and_path(desk):
     names = {"price": "price (€, 100%) = 'net'", "visits": AWKWARD, "stock": "../stock\\"}
     table = sales().rename(columns=names).replace({"west": AWKWARD})

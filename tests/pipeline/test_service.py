@@ -33,10 +33,11 @@ def skip_reasons(instance, name):
 
 
 @pytest.mark.parametrize("flag", ["--port", "--mlflow-port"])
-def test_a_port_that_is_taken_is_named(empty_desk, flag):
+def test_a_port_that_is_taken_is_named(empty_desk, flag, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *arguments: None)  # The test process keeps its own handlers.
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        ran = empty_desk.process("ui", "--port", free_port(), "--mlflow-port", free_port(), flag, port)
+        ran = empty_desk("ui", "--port", free_port(), "--mlflow-port", free_port(), flag, port)
 
     assert (ran.status, f"Port {port}" in ran.err, f"with {flag}." in ran.err) == (2, True, True)
 
@@ -128,6 +129,7 @@ def _connections(process):
         return []
 
 
+@pytest.mark.slow
 def test_each_run_that_ends_is_told_of_once(used_desk):
     with used_desk.instance() as instance:
         reporter = RunReporter(instance)

@@ -12,6 +12,8 @@ import pytest
 from tests.pipeline.desk import Desk, sales
 from tests.scoring.engines import assert_same_scores, in_duckdb
 
+pytestmark = pytest.mark.slow
+
 EXPERIMENTS = ("sales", "tuned", "odds", "rules", "segments", "axes")
 
 
