@@ -136,7 +136,7 @@ CHECKS = (
     CONVERGENCE,
     replace(PERFORMANCE, rule=performance, better="lower"),
     replace(BASELINE, rule=baseline),
-    replace(LEAKAGE, rule=leakage, better=None),
+    replace(LEAKAGE, rule=leakage),
     replace(CALIBRATION, rule=calibration),
     DRIFT,
     CHALLENGER,
