@@ -23,13 +23,16 @@ Statistic = Literal[
 
 # A value is held to this many units of its last decimal, so that no sum of a table overflows 128 bits.
 MOST_UNITS = 1e28
+MICROSECONDS_PER_SECOND = 1_000_000
+MICROSECONDS_PER_DAY = 86_400 * MICROSECONDS_PER_SECOND
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How one feature is computed from an entity's rows in one table.
 
-    In a table with times, it reads the rows with `row's time - seconds <= time < row's time`.
+    In a table with times, it reads the rows with `row's time - seconds <= time + delay < row's time`.
+    The delay is that of its `KeyedTable`.
     """
 
     name: str  # The column's name, such as "orders: mean amount, last 90 days".
@@ -51,6 +54,16 @@ class KeyedTable:
     name: str
     key: str
     time: str | None = None
+    # Its times are dates, so an event may have happened at any hour of its day.
+    is_dated_by_day: bool = False
+
+    @property
+    def delay(self) -> int:
+        """The microseconds from an event's time to the last moment at which it may have happened.
+
+        A row sees an event only after that moment. So an event with a plain date counts from the next day.
+        """
+        return MICROSECONDS_PER_DAY - 1 if self.is_dated_by_day else 0
 
 
 @dataclass(frozen=True)

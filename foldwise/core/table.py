@@ -108,6 +108,17 @@ class RepeatedRows(Note):
 
 
 @dataclass(frozen=True)
+class DailyChecksums:
+    """Checksums of an event table's latest days, which show whether a later export has rewritten them."""
+
+    days: tuple[int, ...]  # Since 1970, ascending.
+    events: tuple[int, ...]  # For each day, a checksum of its events' keys and times.
+    # By column, some counters for each day in turn. Each event adds 1 or -1 to a counter, by a hash of its
+    # key, time and cell. So a counter's squared change is, on average, twice the number of changed cells.
+    cells: dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
 class TableSummary:
     """One of the experiment's further tables, as training found it."""
 
@@ -120,6 +131,7 @@ class TableSummary:
     # With a `time`: the days since 1970 that have rows, ascending and stray dates aside, and their rows.
     days: tuple[int, ...] = ()
     rows_by_day: tuple[int, ...] = ()
+    checksums: DailyChecksums | None = field(default=None, compare=False)  # With a `key` and a `time`.
 
     @property
     def source_columns(self) -> tuple[Column, ...]:
@@ -162,6 +174,15 @@ def packed(flags: np.ndarray) -> str:
 
 
 @dataclass(frozen=True)
+class PartialPeriods:
+    """Which ends of a forecast's history the source covers in part, where `query` totals it by period."""
+
+    is_first_partial: bool
+    is_last_partial: bool
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
 class Profile:
     """All that is known of a table apart from its rows: its origin, size, columns and notes."""
 
@@ -177,6 +198,7 @@ class Profile:
     before_query: tuple[Column, ...] = ()
     events: EventFeatures | None = None  # With a further table that has a `key`.
     test: TestSample | None = None
+    partial_periods: PartialPeriods | None = None
 
     @property
     def rows_read(self) -> int:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from foldwise.core.data.roles import fitting_names
+from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Note, Profile, TableSummary
+from foldwise.reading.events.checksums import daily_checksums
 from foldwise.reading.events.extent import rows_by_day
 from foldwise.reading.parsing.typed_table import TypedTable
 
@@ -13,7 +15,11 @@ from foldwise.reading.parsing.typed_table import TypedTable
 def with_summaries(profile: Profile, experiment: Experiment, tables: Mapping[str, TypedTable]) -> Profile:
     """Return the profile of the experiment's rows, with each further table's summary and notes."""
     notes = (*table_notes(tables), *profile.notes)
-    return replace(profile, tables=summaries_of(experiment, tables), notes=notes)
+    summaries = [
+        _with_checksums(summary, tables[summary.name], profile.events)
+        for summary in summaries_of(experiment, tables)
+    ]
+    return replace(profile, tables=tuple(summaries), notes=notes)
 
 
 def table_notes(tables: Mapping[str, TypedTable]) -> list[Note]:
@@ -39,3 +45,14 @@ def _summary(name: str, table: TypedTable, time: str | None) -> TableSummary:
         return summary
     rows = rows_by_day(table, times[0])
     return replace(summary, days=tuple(rows.index.tolist()), rows_by_day=tuple(rows.tolist()))
+
+
+def _with_checksums(summary: TableSummary, table: TypedTable, events: EventFeatures | None) -> TableSummary:
+    """Return the summary with checksums of the columns that give features, if the table has a time."""
+    if not (events and summary.days):
+        return summary
+    columns = {recipe.column for recipe in events.recipes if recipe.table == summary.name and recipe.column}
+    if not columns:
+        return summary
+    checksums = daily_checksums(events.table(summary.name), table, sorted(columns), summary.days)
+    return replace(summary, checksums=checksums)

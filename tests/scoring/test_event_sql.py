@@ -68,6 +68,25 @@ def test_rows_with_their_own_times_get_the_same_scores_and_a_blank_time_is_an_er
 
 
 @cache
+def model_of_plain_dates():
+    orders = shop()["orders"].assign(ordered_at=shop()["orders"].ordered_at.dt.normalize())
+    rows = orders.iloc[::7, :].assign(applied_at=lambda rows: rows.ordered_at + pd.Timedelta(hours=9))
+    rows = rows[["customer_id", "applied_at", "amount"]].rename(columns={"amount": "spend"}).dropna()
+    features = ["orders: days since the last", "orders: number of rows, last 30 days", "orders: last amount"]
+    tables = {"orders": {"source": orders, "key": "customer_id", "time": "ordered_at"}}
+    return trained(rows, tables=tables, time="applied_at", features=features), rows, orders
+
+
+def test_events_with_plain_dates_count_from_the_next_day_in_sql_too(engine, tmp_path):
+    dialect, run = engine
+    result, rows, orders = model_of_plain_dates()
+
+    found = run(exported(result, tmp_path, dialect), {"source": rows, "orders": orders})
+
+    assert_same_scores(in_order(found), in_order(result.predict(rows)))
+
+
+@cache
 def tree_of_lapsing():
     label = SPEND | {"value": "count(*) = 0", "active": "100 days"}
     features = ["orders: days since the last", "orders: mean amount, all time"]

@@ -33,6 +33,8 @@ def leakage(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "There is no target to give away.")
     scale = LEFT.set_by(evidence, "leakage")
     known_leaks = {column.name: column.leak for column in evidence.data.profile.columns if column.leak}
+    if evidence.champion_comparison:
+        known_leaks |= evidence.champion_comparison.overwritten
     in_play = _columns_in_use(evidence, known_leaks)
     computed = {name: how for name, how in known_leaks.items() if name in in_play}
     biased_choice = _biased_choice_of_entities(evidence, known_leaks)

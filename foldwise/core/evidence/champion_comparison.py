@@ -104,6 +104,8 @@ class ChampionComparison:
     # The candidate's features that it did without, though its target was the same. A column that is in use
     # only because foldwise now reads it better is not among them.
     added: tuple[str, ...] = ()
+    # The candidate's features of event columns that were overwritten since, each with a clause on that.
+    overwritten: dict[str, str] = field(default_factory=dict)
     waivers_kept: tuple[str, ...] = ()  # The checks that both experiments waive, with the same reason.
     unloadable: str | None = None  # Why its estimator, which is the user's own, could not be loaded.
     diff: VersionDiff | None = None  # None in a record from before it was kept, or if working it out crashed.

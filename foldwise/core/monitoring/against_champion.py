@@ -12,6 +12,7 @@ from foldwise.core.monitoring import drift, forecasts, table_changes
 from foldwise.core.monitoring.challenger import IncomparableError, head_to_head, migration
 from foldwise.core.monitoring.champion import Champion
 from foldwise.core.monitoring.event_features import chosen_anew
+from foldwise.core.monitoring.overwritten_events import overwritten_features
 from foldwise.core.study_kind import FORECAST, ROWS
 from foldwise.core.table import Table
 from foldwise.core.tasks import CLUSTERING
@@ -67,6 +68,7 @@ def against(champion: Champion, new: Evidence, table: Table) -> ChampionComparis
         # A table that is at fault comes first, since it explains what has happened to the rows.
         found = replace(found, changes=(*table_changes.against_champion(old, new), *found.changes))
         comparison = replace(comparison, drift=found, added=_added_features(old, new, found))
+        comparison = replace(comparison, overwritten=overwritten_features(old, new))
     except Exception as error:
         crashes["drift"] = f"{type(error).__name__}: {error}"
     load_error = _why_unloadable(old.model)

@@ -183,21 +183,23 @@ class EventStages:
 
     def _active_entities(self, label: Label) -> str:
         """Return a SELECT of the entities with an event before the cutoff, within `label.active` if set."""
-        conditions = ["e.moment < c.cutoff"]
+        keyed = self._events.table(label.table)
+        moment = _last_moment(keyed)
+        conditions = [f"{moment} < c.cutoff"]
         if label.active and label.active.follows_calendar:
             months = label.active.count * (12 if label.active.unit == "year" else 1)
             start = self._sql.dialect.months_earlier.format("c.cutoff_time", months)
-            conditions.append(f"e.moment >= {self._microseconds(start)}")
+            conditions.append(f"{moment} >= {self._microseconds(start)}")
         elif label.active:
-            conditions.append(f"e.moment >= c.cutoff - {round(label.active.days * 86_400) * SECOND}")
-        events = self._name("events", self._events.table(label.table))
+            conditions.append(f"{moment} >= c.cutoff - {round(label.active.days * 86_400) * SECOND}")
+        events = self._name("events", keyed)
         return f"SELECT e.entity FROM {events} AS e CROSS JOIN {CUTOFF} AS c WHERE {' AND '.join(conditions)}"
 
     def _totals(self, keyed: KeyedTable, recipes: Sequence[Recipe]) -> str:
         """Return a SELECT of the recipes' aggregates and the latest event's time, by entity and cutoff."""
         columns = [("entity", "t.entity"), ("cutoff", "t.cutoff"), ("latest", "MAX(e.moment)")]
         columns += [(self._alias(recipe), self._statistic(recipe)) for recipe in recipes]
-        earlier = " AND e.moment < t.cutoff" if keyed.time else ""
+        earlier = f" AND {_last_moment(keyed)} < t.cutoff" if keyed.time else ""
         joined = (
             f"(SELECT DISTINCT entity, cutoff FROM {ROWS}) AS t\n"
             f"LEFT JOIN {self._name('events', keyed)} AS e ON e.entity = t.entity{earlier}"
@@ -221,7 +223,8 @@ class EventStages:
         """Return the recipe as an aggregate over the events `e` of the row `t`."""
         sql = self._sql
         field = f"e.{self._field(recipe)}" if recipe.column else ""
-        in_span = [f"e.moment >= t.cutoff - {recipe.seconds * SECOND}"] if recipe.seconds else []
+        moment = _last_moment(self._events.table(recipe.table))
+        in_span = [f"{moment} >= t.cutoff - {recipe.seconds * SECOND}"] if recipe.seconds else []
 
         def where(value: str, *conditions: str) -> str:
             every = " AND ".join([*in_span, *conditions])
@@ -256,3 +259,8 @@ class EventStages:
         raise InputError(
             f"The feature {recipe.name!r} cannot be written in SQL. Score with `foldwise predict`."
         )
+
+
+def _last_moment(keyed: KeyedTable) -> str:
+    """Return the SQL for the last moment at which the event `e` may have happened."""
+    return f"e.moment + {keyed.delay}" if keyed.delay else "e.moment"

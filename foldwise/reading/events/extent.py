@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from foldwise.core.data.clocks import offset_column, offset_columns
 from foldwise.core.data.outages import Outage, lone_outage
 from foldwise.core.span import Span
 from foldwise.core.table import Table
@@ -16,6 +17,8 @@ STRAY_GAP_RATIO = 3  # A stray date's gap is over this many times the longest pa
 # A last day with less than this share of its weekday's usual rows was still being written.
 UNFINISHED_SHARE = 0.5
 WEEKS_COMPARED = 4
+# With this share of its times at midnight, a table holds dates. One with readings every 12 hours has half.
+MIDNIGHT_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,22 @@ def extent_of(table: Table, time: str) -> Extent:
         longest_pause=int(np.diff(day_numbers[start:stop]).max(initial=0)),
         outage=lone_outage(usual_days["size"]),
     )
+
+
+def has_mostly_dates(table: Table, time: str) -> bool:
+    """Return whether most of the column's times are midnights, in UTC or in the zone that they name."""
+    offsets = offset_columns([table.profile.by_name[time]])
+    n_midnights = 0
+    n_times = 0
+    for batch in table.batches([time, *offsets]):
+        times = batch[time]
+        is_midnight = times == times.dt.normalize()
+        if offsets:
+            local_times = times + pd.to_timedelta(batch[offset_column(time)], "min")
+            is_midnight |= local_times == local_times.dt.normalize()
+        n_midnights += int(is_midnight.sum())
+        n_times += int(times.count())
+    return n_midnights >= MIDNIGHT_SHARE * n_times
 
 
 def rows_by_day(table: Table, time: str) -> pd.Series:

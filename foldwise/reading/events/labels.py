@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
-from foldwise.core.events import EventFeatures, KeyedTable
+from foldwise.core.events import MICROSECONDS_PER_DAY, EventFeatures, KeyedTable
 from foldwise.core.experiment import CUTOFF_TIME, Label
 from foldwise.core.span import moment_text
 from foldwise.core.table import Column, Table
@@ -24,7 +24,6 @@ from foldwise.reading.events.keyed_tables import require_columns
 from foldwise.reading.events.keys import Entities
 from foldwise.reading.events.label_value import LabelValue
 from foldwise.reading.events.parts import Cutoffs, event_times, query_by_entity, with_nulls
-from foldwise.reading.events.running_totals import MICROSECONDS_PER_DAY
 from foldwise.reading.parsing.typed_table import as_frame
 
 MOST_CUTOFFS = 10_000
@@ -36,6 +35,11 @@ LONGEST_MONTH = 1.05  # This is a multiple of the average month, with some room 
 
 def cutoff_times(label: Label, extent: Extent, origin: str) -> list[pd.Timestamp]:
     """Return the cutoffs that have events before them and whose windows have closed, ascending."""
+    if extent.has_only_dates and not label.within.follows_calendar and label.within.days % 1:
+        raise InputError(
+            f"{origin}: the table {label.table!r} has dates without a time of day, so it cannot show which "
+            f"events fall in a window of {label.within}. Give `within` in whole days, or export the times."
+        )
     every = label.every or label.within
     newest = extent.closed_until(label.within) - label.within.offset
     covers = (
@@ -114,7 +118,7 @@ def _active_flags(
         codes = entities.find(batch[keyed.key])
         moments = event_times(keyed, batch)
         is_usable = (codes >= block.start) & (codes < block.stop) & ~np.isnat(moments)
-        moments = moments[is_usable]
+        moments = moments[is_usable] + np.timedelta64(keyed.delay, "us")
         first = ends.searchsorted(moments, "right")
         stop = np.full(len(moments), n_spans) if starts is None else starts.searchsorted(moments, "right")
         entity_positions = codes[is_usable] - block.start

@@ -53,11 +53,17 @@ def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd
             "Check that the table is complete."
         )
         yield Note(message, warning=True)
-    if extent.has_only_dates and (times.dropna() != times.dropna().dt.normalize()).any():
+    rows_have_time_of_day = (times.dropna() != times.dropna().dt.normalize()).any()
+    if rows_have_time_of_day and keyed.is_dated_by_day:
+        yield Note(
+            f"The table {name} has dates without a time of day. Each of its events counts from the next day, "
+            "because it may have happened after a row of the same day."
+        )
+    elif rows_have_time_of_day and extent.has_only_dates:
         message = (
-            f"The table {name} has dates without a time of day, so each of its rows counts from midnight. "
-            "A row with a time of day then sees all of that day's events, and some may have come later. "
-            "If so, add a day to the dates in the table's `query`."
+            f"The table {name} has dates without a time of day, and this version counts each event from the "
+            "start of its day. A row may therefore see events that happened later that day. "
+            "Train again to prevent that."
         )
         yield Note(message, warning=True)
 

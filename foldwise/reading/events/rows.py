@@ -26,14 +26,14 @@ from foldwise.reading.events.columns import (
 )
 from foldwise.reading.events.cut import known_rows
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
-from foldwise.reading.events.extent import Extent, extent_of
+from foldwise.reading.events.extent import Extent, extent_of, has_mostly_dates
 from foldwise.reading.events.features import feature_columns
 from foldwise.reading.events.keyed_tables import keyed_tables, time_column
 from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
 from foldwise.reading.events.labels import active_at, cutoff_times, label_column
 from foldwise.reading.events.lookahead import with_feature_leaks
 from foldwise.reading.events.parts import Cutoffs
-from foldwise.reading.events.recipes import choose_recipes, choose_spans
+from foldwise.reading.events.recipes import DAY, choose_recipes, choose_spans
 from foldwise.reading.events.remarks import dated_table_notes, undated_table_notes, zone_notes
 from foldwise.reading.events.test_sample import divide_rows
 from foldwise.reading.events.undated import examine_undated
@@ -60,6 +60,7 @@ def with_events(
     entities = Entities(whole_column(source, entity.name))
     notes = [note for each in keyed for note in check_keys(entities, entity, each, tables[each.name])]
     extents = {each.name: extent_of(tables[each.name], each.time) for each in keyed if each.time}
+    keyed = tuple(_with_date_flag(each, tables[each.name], extents.get(each.name), label) for each in keyed)
     events = EventFeatures(entity.name, None, keyed, ())
     if label:
         rows, cutoffs, events = _labelled_rows(
@@ -93,6 +94,19 @@ def with_events(
     notes += _time_notes(experiment, events, rows, tables, extents, cutoffs)
     events = replace(events, undated=examine_undated(experiment, events, rows, tables, extents))
     return replace(rows, profile=replace(rows.profile, events=events, notes=(*rows.profile.notes, *notes)))
+
+
+def _with_date_flag(
+    keyed: KeyedTable, table: Table, extent: Extent | None, label: Label | None
+) -> KeyedTable:
+    """Return the keyed table with `is_dated_by_day` set from its times."""
+    if extent is None:
+        return keyed
+    if extent.has_only_dates:
+        return replace(keyed, is_dated_by_day=True)
+    # In the label's own table, an event goes either to the label or to the features, so it cannot leak.
+    is_label_table = label is not None and label.table == keyed.name
+    return replace(keyed, is_dated_by_day=not is_label_table and has_mostly_dates(table, str(keyed.time)))
 
 
 def _with_features(
@@ -133,7 +147,10 @@ def _labelled_rows(
     keyed = events.table(label.table)
     table = tables[label.table]
     carried, notes = carried_columns(experiment, source.profile)
-    times = cutoff_times(label, extents[label.table], table.profile.origin)
+    extent = extents[label.table]
+    if experiment.as_of and extent.scoring_time > experiment.as_of:
+        extent = replace(extent, is_last_day_finished=False)
+    times = cutoff_times(label, extent, table.profile.origin)
     places, codes = active_at(label, keyed, table, entities, times)
     if not len(codes):
         span = f"in the {label.active} before" if label.active else "before"
@@ -207,6 +224,8 @@ def _all_recipes(
         if each.time and newest <= extents[each.name].first:
             continue
         spans = choose_spans(window, newest - extents[each.name].first) if each.time else ()
+        if each.is_dated_by_day:
+            spans = tuple(span for span in spans if span >= DAY)
         kinds = experiment.tables[each.name].kinds
         chosen, remarks = choose_recipes(each, tables[each.name], kinds, spans, newest)
         recipes += chosen

@@ -12,11 +12,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from foldwise.core.events import MOST_UNITS, Recipe
+from foldwise.core.events import MICROSECONDS_PER_DAY, MICROSECONDS_PER_SECOND, MOST_UNITS, Recipe
 from foldwise.reading.engine import literal
 
-MICROSECONDS_PER_SECOND = 1_000_000
-MICROSECONDS_PER_DAY = 86_400 * MICROSECONDS_PER_SECOND
 DAY = "moment::DATE"
 
 
@@ -24,11 +22,12 @@ class RunningTotals:
     """A query over `cutoffs` and `events` that gives `row`, and then a column for each recipe.
 
     `fields` has the name in `events` of each column that the recipes read. `events` also has `stretch`,
-    which is the number of `edges` at or before the event.
+    which is the number of `edges` at or before the event. `delay` is `KeyedTable.delay`.
     """
 
-    def __init__(self, recipes: Sequence[Recipe], fields: Mapping[str, str]) -> None:
+    def __init__(self, recipes: Sequence[Recipe], fields: Mapping[str, str], delay: int) -> None:
         self._fields = fields
+        self._delay = delay
         # Each of these maps an expression of one stage of the query to its name.
         self._neighbours: dict[str, str] = {}  # Windows over events: the same level's next or previous time.
         self._by_stretch: dict[str, str] = {}  # Aggregates over an entity's events in one stretch.
@@ -43,13 +42,14 @@ class RunningTotals:
 
     def edges(self, times: np.ndarray) -> np.ndarray:
         """Return the ascending times at which a span starts or ends, given the rows' times."""
-        ends = pd.unique(times[~np.isnat(times)])
+        ends = pd.unique(times[~np.isnat(times)]) - np.timedelta64(self._delay, "us")
         return np.unique(ends[:, None] - np.array([0, *self._spans], "timedelta64[s]"))
 
     @property
     def sql(self) -> str:
         # Each join sorts all that the joins before it have added, so the widest comes last.
-        joins = [*(_asof_join(f"before_{seconds}", seconds) for seconds in self._spans), _asof_join("now", 0)]
+        joins = [_asof_join(f"before_{seconds}", seconds, self._delay) for seconds in self._spans]
+        joins.append(_asof_join("now", 0, self._delay))
         return f"""
             WITH neighbours AS (SELECT {_select_list("*", self._neighbours)} FROM events),
             stretches AS (
@@ -164,9 +164,9 @@ def _days_since(moment: str) -> str:
     return f"(epoch_us(cutoffs.moment) - epoch_us({moment})) / {MICROSECONDS_PER_DAY}"
 
 
-def _asof_join(name: str, seconds: int) -> str:
+def _asof_join(name: str, seconds: int, delay: int) -> str:
     """Return the join that finds the entity's totals over all events before a time `seconds` earlier."""
     return (
         f"ASOF LEFT JOIN totals AS {name} ON {name}.entity = cutoffs.entity "
-        f"AND {name}.moment < cutoffs.moment - to_seconds({seconds})"
+        f"AND {name}.moment < cutoffs.moment - to_microseconds({seconds * MICROSECONDS_PER_SECOND + delay})"
     )

@@ -35,6 +35,10 @@ def value(text):
         ({"source": CUSTOMERS.assign(y=1)}, "it has a column 'y', and `label` makes a column of that name"),
         ({"orders": LOG.assign(at=pd.NaT)}, "'at'.* is blank in every row"),
         ({"label": LAPSED | {"within": "1 year"}}, "history is shorter than the label's window of 1 year"),
+        (
+            {"orders": LOG.assign(at=LOG["at"].dt.normalize()), "label": LAPSED | {"within": "36 hours"}},
+            "cannot show which events fall in a window of 36 hours",
+        ),
         ({"label": LAPSED | {"every": "1 minute"}}, "The limit is 10,000"),
         ({"label": LAPSED | {"table": "order"}}, "no table 'order'. Did you mean 'orders'"),
         ({"tables": {"orders": ORDERS | {"time": None}}}, "the table 'orders' has no `time`"),
@@ -102,6 +106,6 @@ def test_tables_whose_times_do_not_suit_the_rows_are_pointed_out():
 
     _, profile = build(source, frames=frames, tables=tables, time="t")
 
-    assert "The table 'orders' has dates without a time of day" in warnings_of(profile)
+    assert any("The table 'orders' has dates without a time of day" in note.message for note in profile.notes)
     assert "long before the newest row's time, 2023-11-01 10:00" in warnings_of(profile)
     assert "The table 'calls' has no `time`, so all its rows count at every time" in warnings_of(profile)

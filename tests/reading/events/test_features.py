@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from foldwise.core.errors import InputError
+from foldwise.core.events import KeyedTable
 from foldwise.reading.events import parts
 from foldwise.reading.events.features import compute_features
 from tests.reading.events.logs import (
@@ -56,6 +59,41 @@ def test_spans_of_hours_agree_with_pandas():
 
     assert "orders: distinct channel values, last 8 hours" in rows
     assert_features_agree(rows, profile, orders)
+
+
+def orders_by_date():
+    orders = order_log(n_orders=200, n_customers=3, days=60)[["customer", "at", "amount"]]
+    return orders.assign(at=orders["at"].dt.normalize())
+
+
+@pytest.mark.parametrize(("zone", "n_timed"), [(None, 0), (None, 1), ("Asia/Tokyo", 0)])
+def test_an_event_with_a_plain_date_counts_from_the_next_day(zone, n_timed):
+    orders = orders_by_date()
+    source = own_rows(orders[1:], [pd.Timedelta(0), pd.Timedelta(hours=9), DAY, 7.5 * DAY])
+    orders.loc[: n_timed - 1, "at"] = pd.Timestamp("2024-01-01 15:00")
+    expected = {"all time": [], "last 7 days": []}
+    for customer, day in zip(source["id"], source["t"].dt.normalize(), strict=True):
+        earlier = orders[(orders["customer"] == customer) & (orders["at"] < day)]
+        expected["all time"].append(len(earlier))
+        expected["last 7 days"].append((earlier["at"] >= day - 7 * DAY).sum())
+
+    source["t"] = source["t"].dt.tz_localize(zone)
+    rows, _ = build(source, orders.assign(at=orders["at"].dt.tz_localize(zone)), time="t", gap="7 days")
+
+    for span, counts in expected.items():
+        assert rows[f"orders: number of rows, {span}"].tolist() == counts
+    assert rows["orders: days since the last"].min() >= 1
+
+
+def test_a_version_that_counted_dates_from_their_midnight_still_does():
+    orders = orders_by_date()
+    rows, profile = build(own_rows(orders, [pd.Timedelta(hours=9)]), orders, time="t", gap="7 days")
+    as_stored = KeyedTable("orders", "customer", "at")
+    profile = replace(profile, events=replace(profile.events, tables=(as_stored,)))
+
+    found = features_from(orders, rows, profile)
+
+    assert (found["orders: days since the last"] == 9 / 24).all()
 
 
 def test_features_are_named_in_words_and_codes_are_not_summed(trained):
