@@ -164,6 +164,10 @@ def _typed_and_queried(
     source = queried.source
     tables = queried.tables
     result = queried.result
+    if experiment.horizon:
+        from foldwise.reading.partial_periods import with_partial_periods
+
+        result = with_partial_periods(experiment, queried, raw.spool)
     profile = with_scoring_needs(result.profile, query, source, experiment.target, tables)
     if experiment.target is not None:
         joined = {name: table.profile for name, table in query.among(tables).items()}

@@ -16,12 +16,14 @@ from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
+from foldwise.core.forecasting.revealing import LEAST_LEFT
 from foldwise.core.wording import amount, counted, listing, metric_name
 
 # The share of the naive forecast's error that the model removes. Nothing beats it on a random walk.
 GAIN = Thresholds(-0.05, -0.05)
 RUINOUS = -1  # Twice the error. Errors that explode now and then would hide in their own spread.
 ERROR = Thresholds(math.inf, None, higher_is_better=False)
+UNEXPLAINED = Thresholds(LEAST_LEFT, LEAST_LEFT)
 FEWEST_CYCLES = 2
 COVERAGE = Thresholds(warn=0.8, fail=None)
 NO_MASE = "No series had changed before its backtest, so MASE is undefined."
@@ -89,18 +91,21 @@ def baseline(evidence: Evidence) -> Finding:
 
 
 def leakage(evidence: Evidence) -> Finding:
-    """FAIL if a `known` column moves exactly as the target does, or a feature is a known leak."""
+    """FAIL if a `known` column moves exactly as the target does, or `query` computes a feature from it.
+
+    With `thresholds`, the value is the smallest share of the variance of the target's changes that a known
+    column leaves unexplained.
+    """
     experiment = evidence.experiment
-    backtest = backtest_of(evidence)
-    leaks = dict.fromkeys(backtest.revealing, f"moves exactly as {experiment.target} does")
-    leaks |= {
-        c.name: c.leak
-        for c in evidence.data.profile.columns
-        if c.leak and evidence.data.roles[c.name].name == "feature"
-    }
+    status, leaks = _leaking_known_columns(evidence)
+    for column in evidence.data.profile.columns:
+        if column.leak and evidence.data.roles[column.name].name == "feature":
+            leaks[column.name] = column.leak
+            status = Status.FAIL
+    value = min(backtest_of(evidence).unexplained_shares.values(), default=None)
     if not leaks:
         known = f", but for {listing(experiment.known)}" if experiment.known else ""
-        return Finding(Status.PASS, f"Each forecast uses only what was there at its origin{known}.")
+        return Finding(Status.PASS, f"Each forecast uses only what was there at its origin{known}.", value)
     change = {
         key: [name for name in getattr(experiment, key) if name not in leaks] for key in ("known", "features")
     }
@@ -110,7 +115,23 @@ def leakage(evidence: Evidence) -> Finding:
     outcome = "Leaving such columns out clears this."
     message += f", so the backtest has seen what it forecasts. {outcome}"
     remedy = flags_for(experiment, change)
-    return Finding(Status.FAIL, message, None, tuple(leaks), remedy=remedy, change=change, outcome=outcome)
+    return Finding(status, message, value, tuple(leaks), remedy=remedy, change=change, outcome=outcome)
+
+
+def _leaking_known_columns(evidence: Evidence) -> tuple[Status, dict[str, str]]:
+    """Return the status that the known columns earn, and a clause for each one that leaks the target."""
+    backtest = backtest_of(evidence)
+    target = evidence.experiment.target
+    shares = backtest.unexplained_shares
+    if not (shares and has_limits(evidence, "leakage")):
+        return Status.FAIL, dict.fromkeys(backtest.revealing, f"moves exactly as {target} does")
+    limits = UNEXPLAINED.set_by(evidence, "leakage")
+    leaks = {
+        name: f"leaves only {100 * share:.2g}% of the variance of the changes in {target} unexplained"
+        for name, share in shares.items()
+        if limits.status(share) is not Status.PASS
+    }
+    return limits.status(min(shares.values())), leaks
 
 
 def calibration(evidence: Evidence) -> Finding:

@@ -1,7 +1,7 @@
 """What the Evidence keeps of a forecaster's backtest, all in the target's units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from foldwise.core.forecasting.intervals import StepIntervals
 from foldwise.core.forecasting.origins import at_origins
 from foldwise.core.forecasting.panel import Inputs, Panel
 from foldwise.core.forecasting.plans import within_experience
-from foldwise.core.forecasting.revealing import revealing_columns
+from foldwise.core.forecasting.revealing import revealing_columns, unexplained_shares
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame
 from foldwise.core.training.fitting import FoldResult
@@ -57,6 +57,8 @@ class BacktestResult:
     outlook: Outlook
     outcomes: Frame  # A sample of the scored forecasts: origin, actual and prediction.
     revealing: tuple[str, ...]  # The known columns that move exactly as the target does.
+    # What `thresholds` for `leakage` judge, by known column. It is empty if the experiment sets none.
+    unexplained_shares: dict[str, float] = field(default_factory=dict)
 
     @property
     def best_rival(self) -> str:
@@ -100,6 +102,7 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
         outlook=outlook.with_backtest(_shown_backtest(backtest, folds)),
         outcomes=_sampled_outcomes(backtest, forecasts),
         revealing=tuple(revealing_columns(panel)),
+        unexplained_shares=unexplained_shares(panel) if "leakage" in panel.experiment.thresholds else {},
     )
     cv = backtest.scores(forecasts, scored)
     best = result.rivals[result.best_rival].scores

@@ -14,7 +14,7 @@ from foldwise.core.forecasting.panel import Inputs, KnownEffects, Panel, coded
 from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import CALENDARS, require_room, total_by_period
 from foldwise.core.forecasting.unfinished import without_unfinished_period
-from foldwise.core.table import Note, Profile, Table
+from foldwise.core.table import Note, PartialPeriods, Profile, Table
 from foldwise.core.wording import amount, counted, listing
 
 MOST_LEVELS = 30
@@ -59,6 +59,11 @@ def read_panel(
         frame, more_notes, is_cut_short = total_by_period(frame, experiment, lagged)
         notes += more_notes
     calendar = _calendar(frame, experiment, trained)
+    partial = table.profile.partial_periods
+    if partial:
+        frame = _without_partial_totals(frame, experiment, calendar, partial, lagged)
+        notes += partial.notes
+        is_cut_short = partial.is_last_partial
     frame, more_notes = _usable_rows(frame, experiment, calendar, origin)
     notes += more_notes
 
@@ -122,6 +127,24 @@ def _calendar(frame: pd.DataFrame, experiment: Experiment, trained: Inputs | Non
     if experiment.holidays and calendar.unit == "number":
         raise InputError(f"`holidays` needs dates, and {experiment.time!r} holds plain numbers.")
     return calendar
+
+
+def _without_partial_totals(
+    frame: pd.DataFrame,
+    experiment: Experiment,
+    calendar: Calendar,
+    partial: PartialPeriods,
+    lagged: Sequence[str],
+) -> pd.DataFrame:
+    """Return the rows with blanks for the totals of a first or last period that the source covers in part."""
+    target = str(experiment.target)
+    has_value = frame[target].notna() & ~calendar.is_closed(frame[experiment.time])
+    periods = calendar.numbers(frame[experiment.time][has_value])
+    is_partial = partial.is_first_partial & (periods == periods.min())
+    is_partial |= partial.is_last_partial & (periods == periods.max())
+    frame = frame.copy()
+    frame.loc[frame.index[has_value][is_partial], [target, *lagged]] = np.nan
+    return frame
 
 
 def _usable_rows(

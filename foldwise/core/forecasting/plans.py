@@ -8,7 +8,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.forecasting.known_effects import least_believed
 from foldwise.core.forecasting.panel import Panel, coded, spelt
-from foldwise.core.forecasting.totals import known_by_period, period_starts
+from foldwise.core.forecasting.totals import in_time_order, known_by_period, period_starts
 from foldwise.core.forecasting.windows import logs_column
 from foldwise.core.table import Note
 from foldwise.core.wording import amount, counted, listing
@@ -28,6 +28,7 @@ def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
     key_columns = [name for name in panel.keys if name in future]
     future = future.dropna(subset=time).reset_index(drop=True)
     if panel.experiment.period:
+        future = in_time_order(future, time, panel.experiment.known)
         future[time] = period_starts(future[time], calendar)
         future = known_by_period(future, [*key_columns, time], panel.experiment.known).reset_index()
     future = future[~calendar.is_closed(future[time])]

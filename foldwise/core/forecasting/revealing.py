@@ -33,6 +33,21 @@ def revealing_columns(panel: Panel) -> Iterator[str]:
             yield name
 
 
+def unexplained_shares(panel: Panel) -> dict[str, float]:
+    """Return, for each known number, the share of the variance of the target's changes that it leaves.
+
+    Columns that the calendar determines are left out, since they cannot leak.
+    """
+    target_changes = np.diff(panel.y)
+    shares = {}
+    for name, levels in panel.inputs.known.items():
+        if levels is None and not _follows_the_calendar(panel, panel.columns[name]):
+            changes = np.diff(panel.columns[name])
+            is_known = ~np.isnan(changes + target_changes)
+            shares[name] = max(1 - _explained_share(changes, target_changes, is_known), 0.0)
+    return shares
+
+
 def _explained_share(x: np.ndarray, y: np.ndarray, which: np.ndarray) -> float:
     """Return the median over the series of the R2 through the origin, on the cells that `which` flags."""
     x = np.where(which, x, 0)

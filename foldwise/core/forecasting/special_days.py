@@ -20,7 +20,9 @@ LEAST_NOISE = 1e-6  # As a share of the values.
 MOST_OCCURRENCES = 6
 # The standard errors that an effect must pass. Some of a year's 366 dates would pass a lower bar by chance.
 DATE_BAR = 3.0
-HOLIDAY_BAR = 2.0
+# The user has said that holidays matter. Above one standard error, an estimate beats assuming no effect.
+HOLIDAY_BAR = 1.0
+NEW_HOLIDAY_BAR = 2.0  # For a holiday that is judged by other holidays, since it is not yet in the history.
 # A day counts as closed if random gaps are less likely than this to fall on all its earlier occurrences.
 DATE_CHANCE = 1e-4
 HOLIDAY_CHANCE = 1e-2
@@ -118,7 +120,7 @@ def _recurrences(days: np.ndarray, usable_after: np.ndarray, country: str | None
         others = peers.copy()
         others[(fixed[:, 0] >= 0) | (moving[:, 0] >= 0)] = -1
         recurrences = [
-            _Recurrence(others, 2, HOLIDAY_BAR, DATE_CHANCE),
+            _Recurrence(others, 2, NEW_HOLIDAY_BAR, DATE_CHANCE),
             by_holiday(fixed, peers),
             by_date(dates.mask(named["moves"])),
             by_holiday(moving, peers),

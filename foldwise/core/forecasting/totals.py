@@ -36,6 +36,12 @@ def period_starts(column: pd.Series, calendar: Calendar) -> pd.Series:
     return pd.Series(calendar.moments(periods), column.index, name=column.name)
 
 
+def in_time_order(rows: pd.DataFrame, time: str, known: Sequence[str]) -> pd.DataFrame:
+    """Return the rows sorted so that a period's first level of a known category is its earliest."""
+    categories = [name for name in known if rows[name].dtype.kind != "f"]
+    return rows.sort_values([time, *categories]) if categories else rows
+
+
 def known_by_period(rows: pd.DataFrame, keys: Sequence[str], known: Sequence[str]) -> pd.DataFrame:
     """Return each group's mean of a known number and first level of a known category, indexed by `keys`."""
     groups = rows.groupby(list(keys), dropna=False)
@@ -57,9 +63,10 @@ def total_by_period(
     has_value = rows[target].notna().to_numpy()
     times = np.unique(seconds[has_value])
     _refuse_strays(times, calendar, time)
-    first, last, notes = _whole_periods(times, calendar, time)
+    first, last, notes = whole_periods(times, calendar, time)
 
-    rows = rows.assign(**{time: _period_numbers(seconds, calendar)})
+    rows = in_time_order(rows.assign(**{time: seconds}), time, experiment.known)
+    rows[time] = _period_numbers(rows[time].to_numpy(), calendar)
     rows = rows[rows[time] >= first]
     keys = [*experiment.series, time]
     summed = [target, *lagged]
@@ -137,8 +144,11 @@ def _refuse_strays(times: np.ndarray, calendar: Calendar, column: str) -> None:
         )
 
 
-def _whole_periods(times: np.ndarray, calendar: Calendar, column: str) -> tuple[int, int, list[Note]]:
-    """Return the first and the last period that the rows cover whole, and notes on those left out."""
+def whole_periods(times: np.ndarray, calendar: Calendar, column: str) -> tuple[int, int, list[Note]]:
+    """Return the first and the last period that the rows cover whole, and notes on those left out.
+
+    `times` holds the rows' distinct times in seconds since 1970, ascending.
+    """
     periods = _period_numbers(times, calendar)
     first = int(periods[0])
     last = int(periods[-1])

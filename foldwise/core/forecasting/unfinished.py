@@ -1,5 +1,6 @@
 """Recognises a last period that is only partly there, such as one day of a week, by how all series fall."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,9 @@ from foldwise.core.table import Note
 FEWEST_PERIODS = 9
 # One or two series have too few others to confirm a fall, so their fall must be deeper and clearer.
 SEVERAL_SERIES = 3
-# An unfinished period has under this share of its expected total. The key is True for several series.
-LARGEST_SHARE = {True: 0.8, False: 0.6}
-DEVIATIONS = {True: 4, False: 6}
+# An unfinished period has under this share of its expected total, and falls by this many standard deviations.
+FALLS_OF_SEVERAL_SERIES = ((0.8, 4), (0.9, 6))
+FALLS_OF_FEW_SERIES = ((0.6, 6),)
 STRAY_NEGATIVES = 0.01  # A target with a larger share of negative values is not taken for a total.
 SLUMP = 0.5  # A period below this share of its forecast was itself a fall.
 FALLING_TOGETHER = 0.8  # The share of the series that must fall at least half as far as the total.
@@ -54,18 +55,21 @@ def _unfinished_share(panel: Panel, last: int) -> float | None:
     y = panel.y[series, : last + 1]
     if not len(series) or y[:, -1].sum() < 0 or (y < 0).mean() > STRAY_NEGATIVES:
         return None
-    several = len(series) >= SEVERAL_SERIES
+    falls: Sequence[tuple[float, int]] = (
+        FALLS_OF_SEVERAL_SERIES if len(series) >= SEVERAL_SERIES else FALLS_OF_FEW_SERIES
+    )
     # The return to normal after a peak is no fall, however high the peak has lifted the forecast.
     recent_median = np.nanmedian(
         y[:, -1 - max(FEWEST_PERIODS, panel.inputs.calendar.periods_in_a_week or 0) : -1], axis=1
     )
-    if y[:, -1].sum() >= LARGEST_SHARE[several] * recent_median.sum():
+    falls = tuple(fall for fall in falls if y[:, -1].sum() < fall[0] * recent_median.sum())
+    if not falls:
         return None
 
     share, share_falling = _against_forecast(panel, series, last)
     changes = _changes_of_total(y)
-    noise = DEVIATIONS[several] * _robust_deviation(changes[:-1], panel.cycle)
-    is_deep = share < min(LARGEST_SHARE[several], np.exp(-noise))
+    deviation = _robust_deviation(changes[:-1], panel.cycle)
+    is_deep = any(share < min(limit, np.exp(-n_deviations * deviation)) for limit, n_deviations in falls)
     if not is_deep or share_falling < FALLING_TOGETHER or _has_precedent(panel, changes):
         return None
     # Only one period can be unfinished, so a fall that began earlier is real.

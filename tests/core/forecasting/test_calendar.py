@@ -142,6 +142,16 @@ def test_holidays_that_move_are_learned_from_the_country(country, end, factor):
     np.testing.assert_allclose(found.prediction, expected[-10:], rtol=0.07)
 
 
+def test_one_occurrence_of_a_holiday_is_enough_in_a_noisy_series():
+    days = pd.date_range("2023-01-01", "2024-11-28")
+    hires = 100 * np.random.default_rng(0).lognormal(0, 0.3, len(days))
+    table = pd.DataFrame({"t": days, "y": np.where(days == "2023-11-23", 43, hires)})
+
+    found = fitted(table[:-3], 3, holidays="US").forecast()
+
+    assert found.prediction.iloc[-1] < 0.7 * found.prediction.iloc[0]
+
+
 @pytest.mark.filterwarnings("ignore:No value for")
 @pytest.mark.parametrize(
     ("closed_on", "end", "left_out"),

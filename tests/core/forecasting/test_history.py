@@ -49,6 +49,12 @@ def test_an_unfinished_last_period_is_left_out_and_forecast(shops, share):
     pd.testing.assert_frame_equal(found, fitted(table[table.t < LAST], 4).forecast())
 
 
+def test_a_week_that_lacks_one_day_in_many_steady_series_is_left_out():
+    table = weekly(161, noise=0.02)
+    with pytest.warns(match="week of 2024-01-29 looks unfinished"):
+        assert fitted(scaled(NEWEST, 6 / 7, table), 4).forecast().t.min() == LAST
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "table",
@@ -103,6 +109,33 @@ def test_totals_forecast_as_the_table_that_pandas_makes_of_the_log(period, frequ
 )
 def test_a_period_is_unfinished_if_the_rows_end_before_they_usually_do(log, period, first_forecast):
     assert fitted(log, 2, period=period).forecast().t.min() == pd.Timestamp(first_forecast)
+
+
+@pytest.mark.filterwarnings("ignore:.*unfinished")
+@pytest.mark.parametrize(
+    ("period", "label", "end"),
+    [
+        ("week", "date_trunc('week', t)", "2023-12-30"),
+        ("week", "date_trunc('week', t) + INTERVAL 6 DAY", "2023-12-31"),
+        ("month", "strftime(t, '%Y-%m')", "2023-12-27"),
+        ("month", "last_day(t)", "2023-12-31"),
+    ],
+)
+def test_totals_that_a_query_makes_leave_out_the_periods_that_period_does(period, label, end):
+    log = orders(end, start="2022-01-10" if "INTERVAL" in label else "2022-01-12")[["t", "y"]]
+
+    found = fitted(log, 2, query=f"SELECT {label} AS t, sum(y) AS y FROM source GROUP BY 1").forecast()
+
+    np.testing.assert_allclose(found.prediction, fitted(log, 2, period=period).forecast().prediction)
+
+
+def test_the_level_of_a_period_does_not_depend_on_the_order_of_the_log():
+    days = pd.date_range("2023-01-02", periods=7 * 30)
+    log = around(10, days).assign(weather=np.random.default_rng(0).choice(["dry", "wet"], len(days)))
+
+    forwards, backwards = (fitted(rows, 2, period="week", known="weather") for rows in (log, log[::-1]))
+
+    pd.testing.assert_frame_equal(backwards.out_of_fold, forwards.out_of_fold)
 
 
 def test_totals_take_the_mean_of_a_known_column_and_of_its_plans():

@@ -123,3 +123,19 @@ def test_a_rounded_copy_of_the_target_is_still_a_leak():
         fitted(table.assign(boxes=(table.y / 2).round()), 4, known="boxes").findings["leakage"].status
         == "FAIL"
     )
+
+
+@pytest.mark.parametrize(
+    ("noise", "limits", "status"),
+    [(2, {"fail": 0.2}, "FAIL"), (2, {"warn": 0.2}, "WARN"), (0.1, {"warn": 1e-6, "fail": 1e-7}, "PASS")],
+)
+def test_thresholds_for_leakage_judge_the_share_that_a_known_column_leaves(noise, limits, status):
+    table = weekly(60, "A")
+    table["orders"] = table.y + np.random.default_rng(1).normal(0, noise, len(table))
+    dx = np.diff(table.orders)
+    dy = np.diff(table.y)
+
+    finding = fitted(table, 2, known="orders", thresholds={"leakage": limits}).to_dict()["checks"]["leakage"]
+
+    assert finding["status"] == status
+    assert finding["value"] == pytest.approx(1 - (dx @ dy) ** 2 / (dx @ dx * (dy @ dy)))
