@@ -37,18 +37,20 @@ def fairness(evidence: Evidence) -> Finding:
 
     sentences = [_gap_in_words(gap, limits) for gap in gaps[:MOST_GAPS_TOLD]]
     if len(gaps) > MOST_GAPS_TOLD:
-        sentences.append("The report shows further gaps.")
+        sentences.append("The report lists more differences between the groups.")
     at_fault = [gap.outcomes.column for gap in gaps]
     sentences += [_parity_in_words(each, limits) for each in compared if each.column not in at_fault]
     sentences += _why_not_compared(evidence, compared)
     protected = evidence.experiment.protected
     named = [name for name in learned_from if name in protected]
     if named:
-        sentences.append(f"The model learns from the protected {listing(named)}, which `features` names.")
+        sentences.append(
+            f"The model uses {listing(named)} although it is protected, since `features` lists it."
+        )
     derived = [name for name in learned_from if name not in protected]
     if derived:
         sentences.append(
-            f"The model learns from {listing(derived)}, which the query makes from a protected column."
+            f"The model uses {listing(derived)}, which the query computes from a protected column."
         )
     stand_ins = {column: proxies for column, proxies in interpretation.proxies.items() if proxies}
     sentences += [proxies_in_words(column, proxies) for column, proxies in stand_ins.items()]
@@ -67,9 +69,9 @@ def fairness(evidence: Evidence) -> Finding:
 
 def proxies_in_words(column: str, proxies: Sequence[Proxy]) -> str:
     """Return a sentence that names the features which stand in for a protected column."""
-    named = listing([f"{proxy.feature} ({proxy.strength:.2f})" for proxy in proxies])
-    verb = "stands" if len(proxies) == 1 else "stand"
-    return f"By correlation with its groups, {named} {verb} in for {column}."
+    named = listing([f"{proxy.feature} (correlation {proxy.strength:.2f})" for proxy in proxies])
+    role = "a proxy" if len(proxies) == 1 else "proxies"
+    return f"The model can partly infer {column} from {role}: {named}."
 
 
 def _status(gap: Disparity, limits: Thresholds) -> Status:
@@ -97,12 +99,15 @@ def _gap_in_words(gap: Disparity, limits: Thresholds) -> str:
         f"The {measure.words} is {low} for {outcomes.column} = {outcomes.groups[gap.lower]}, and {high} "
         f"for {outcomes.column} = {outcomes.groups[gap.higher]}"
     )
+    parity = f"{limits.format(gap.parity, '.2f')} ({limits})"
     if measure.key == "mean_error":
-        return f"{text}: one less that gap over the RMSE is {gap.parity:.2f} ({limits})."
+        return (
+            f"{text}. The difference is {1 - gap.parity:.0%} of the RMSE, which leaves a parity of {parity}."
+        )
     if measure.key not in ERROR_RATES:
-        return f"{text}: a ratio of {gap.parity:.2f} ({limits})."
+        return f"{text}. That is a ratio of {parity}."
     if limits.status(gap.parity) is Status.FAIL:
-        return f"{text}: the shares called rightly have a ratio of {gap.parity:.2f} ({limits})."
+        return f"{text}. Their rates of correct predictions have a ratio of {parity}."
     return f"{text}."
 
 
@@ -111,12 +116,15 @@ def _parity_in_words(outcomes: GroupOutcomes, limits: Thresholds) -> str:
     ratio = _headline_ratio(outcomes)
     name = "ratio of the mean absolute errors" if outcomes.selection_ratio is None else "selection ratio"
     if math.isnan(ratio):
-        cause = "makes no error" if outcomes.selection_ratio is None else "calls no row positive"
-        return f"By {outcomes.column} there is no {name}, since the model {cause}."
-    text = f"By {outcomes.column}, the {name} is {ratio:.2f} ({limits})"
+        cause = "makes no errors" if outcomes.selection_ratio is None else "predicts no row as positive"
+        return f"The groups of {outcomes.column} have no {name}, because the model {cause}."
+    text = f"Between the groups of {outcomes.column}, the {name} is {limits.format(ratio, '.2f')} ({limits})."
     if limits.status(ratio) is Status.PASS:
-        return f"{text}, and no gap in the errors is both large and beyond noise."
-    return f"{text}, but the rows are too few to tell that from noise. That does not show the groups alike."
+        return f"{text} No difference in their errors is both large and statistically significant."
+    return (
+        f"{text} With so few rows, that is not statistically significant. "
+        "It does not prove that the groups are treated alike."
+    )
 
 
 def _why_not_compared(evidence: Evidence, compared: Sequence[GroupOutcomes]) -> list[str]:
@@ -125,7 +133,7 @@ def _why_not_compared(evidence: Evidence, compared: Sequence[GroupOutcomes]) -> 
         return ["A model without a target has no outcomes to compare by group."]
     done = {each.column for each in compared}
     names = [name for name in evidence.experiment.protected if name not in done]
-    return [f"The held-out predictions have no two groups of {listing(names)} to compare."] if names else []
+    return [f"{listing(names)}: there are fewer than two groups among the held-out rows."] if names else []
 
 
 def _remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -134,7 +142,7 @@ def _remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 FAIRNESS = Check(
     "fairness",
-    "The groups of each protected column get like decisions and errors, and it is no feature",
+    "Protected groups get similar decisions and error rates, and no protected column is a feature",
     fairness,
     better="higher",
     remedies=_remedies,
