@@ -22,7 +22,7 @@ def score(read, save, gather):
         training = read(keys.pop("training", TRAINING), **keys)
         trained = [training.column(name) for name in features]
         levels = {c.name: sorted(set(training[c.name]) - {None}) for c in trained if c.kind == "category"}
-        path = save(content, "new.csv") if isinstance(content, str) else content
+        path = save(content, "new.csv") if isinstance(content, str | bytes) else content
         ids = [column for column in training.profile.columns if column.name == "id"]
         experiment = training.experiment
         with open_scoring_table(
@@ -55,6 +55,38 @@ def test_a_unicode_file_needs_no_encoding_whatever_the_training_file_did(score):
     assert score("city,y\nŁódź,1\n", ["city"], training=training, read={"encoding": "cp1250"})["city"] == [
         "Łódź"
     ]
+
+
+@pytest.mark.parametrize(
+    ("trained_in", "scored_in", "level"),
+    [("utf-8", "cp1250", "Plzeň"), ("cp1250", "utf-8", "Plzeò"), ("utf-8", "iso8859_2", "Plzeň")],
+)
+def test_a_level_is_found_though_one_file_does_not_show_its_code_page(score, trained_in, scored_in, level):
+    training = "city,y\nPlzeň,1\nPlzeň,2\nBrno,3\n".encode(trained_in)
+
+    table = score("city,y\nPlzeň,1\nKolín,1\n".encode(scored_in), ["city"], training=training)
+
+    assert table["city"] == [level, "Kolín"]
+    assert "--read encoding=" in table.warnings[0].message
+
+
+def test_the_size_of_trainings_values_rules_out_a_decimal_mark(score):
+    thousands = "x;z\n1.200;0,5\n35.000;2\n"
+    decimals = "x;z\n1,25;0,5\n3,5;2\n"
+
+    assert score("x,z\n2.345,1\n", ["x"], training=thousands)["x"] == [2345]
+    assert score("x,z\n2.345,1\n", ["x"], training=decimals)["x"] == [2.345]
+    assert score("x,z\n2.345,0.5\n", ["x"], training=decimals, read={"decimal": ","})["x"] == [2.345]
+    assert score("x;z\n2,345;1\n", ["x"], training=decimals)["x"] == [2.345]
+    with pytest.raises(InputError, match="decimal"):
+        score("x;z\n2,345;1\n", ["x"], training="x,z\n1.25,1\n3.5,2\n")
+
+
+def test_one_column_shows_that_the_export_has_changed_its_order_of_day_and_month(score):
+    training = "a,b\n31/01/2024,30/01/2024\n"
+
+    assert score("a,b\n03/31/2024,03/04/2024\n", ["a", "b"], training=training)["b"][0].month == 3
+    assert score("a,b\n31/03/2024,03/04/2024\n", ["a", "b"], training=training)["b"][0].month == 4
 
 
 def test_a_short_file_is_read_as_the_training_file_was(score):

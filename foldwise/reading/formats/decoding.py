@@ -12,9 +12,10 @@ from typing import IO, cast
 import chardet
 
 from foldwise.core.errors import InputError
+from foldwise.reading.parsing.code_pages import WINDOWS_1252, likelier_code_page
 
 BLOCK = 2**16
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", WINDOWS_1252]
 GZIP_MARK = b"\x1f\x8b"
 
 
@@ -24,17 +25,35 @@ def _open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if gzipped else path.open("rb")
 
 
-def _detected_encoding(path: Path) -> str:
-    """Return the encoding, judged by the first lines that are not ASCII. Binary data passes for UTF-8."""
+def _sample(path: Path) -> bytes:
+    """Return the file's first block of lines that is not all ASCII, or no bytes if there is none."""
     with _open_bytes(path) as file:
         blocks = iter(lambda: file.read(BLOCK) + file.readline(BLOCK), b"")
-        sample = next((block for block in blocks if not block.isascii()), b"")
-    return chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
+        return next((block for block in blocks if not block.isascii()), b"")
+
+
+def _detected_encoding(sample: bytes) -> str:
+    """Return which of ENCODINGS the sample is in. Binary data passes for UTF-8."""
+    return codecs.lookup(chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8").name
+
+
+def _checked_encoding(path: Path, origin: str) -> str:
+    """Return the file's encoding. Raise InputError if its words would be garbled in Windows-1252."""
+    sample = _sample(path)
+    encoding = _detected_encoding(sample)
+    other = likelier_code_page(sample) if encoding == WINDOWS_1252 else None
+    if other:
+        raise InputError(
+            f"{origin}: it is not UTF-8, and its words look like the code page {other} rather than "
+            "Windows-1252. The wrong code page would garble them. Name the right one, as in "
+            f"--read encoding={other} or --read encoding=cp1252, or save the file as UTF-8."
+        )
+    return encoding
 
 
 def is_unicode(path: Path) -> bool:
     """Return whether the file is plain ASCII, UTF-8 or UTF-16, and so needs no `encoding`."""
-    return _detected_encoding(path).lower().startswith("utf")
+    return _detected_encoding(_sample(path)).startswith("utf")
 
 
 @contextmanager
@@ -42,7 +61,7 @@ def open_text(path: Path, encoding: str | None, origin: str) -> Iterator[io.Text
     """Open the file as text, with every line ending as a line feed and with no byte-order mark."""
     remedy = "Name its encoding, as in --read encoding=cp1250, or save it as UTF-8."
     try:
-        encoding = codecs.lookup(encoding or _detected_encoding(path)).name
+        encoding = codecs.lookup(encoding or _checked_encoding(path, origin)).name
         codec = "utf-8-sig" if encoding == "utf-8" else encoding
         with _open_bytes(path) as file, io.TextIOWrapper(file, codec) as text:
             yield text

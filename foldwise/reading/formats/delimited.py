@@ -132,7 +132,10 @@ def _first_lines(lines: _Lines, count: int) -> list[str]:
         size += len(line)
         if size > BLOCK and len(head) > count - ROWS_SEARCHED + 5:
             break
-    if head and (head[0].count("\0") > 1 or head[0].startswith("%PDF-") or MARKUP.match("".join(head[:5]))):
+    if not head:
+        return head
+    is_binary = head[0].count("\0") > 1 or sum("\0" in line for line in head[:5]) > 3
+    if is_binary or head[0].startswith("%PDF-") or MARKUP.match("".join(head[:5])):
         raise InputError(
             f"{lines.origin}: it is not a table of text. Save it as CSV, xlsx, Parquet or JSON. "
             "If it is UTF-16 with no byte-order mark, add --read encoding=utf-16-le."

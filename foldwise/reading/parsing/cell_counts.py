@@ -25,6 +25,7 @@ from foldwise.reading.spool import Chunk
 
 MOST_EXAMPLES = 25
 ZERO_LED = r"^0\d+(?:[.,]\d+)?$"
+HUNDREDS = r"^[^\d.,]*(?:[1-8]\d\d|9[0-8]\d|99[0-8])\D*$"  # 999 is often a code for a missing value.
 LONG_DIGITS = r"^-?\d{16,}$"
 
 
@@ -97,6 +98,9 @@ class CellCounts:
     accounting: bool = False
     currencies: set[str] = field(default_factory=set)
     percentages: int = 0
+    largest_percentage: float = 0.0  # It is a fraction, without its sign.
+    # Whole numbers from 100 to 998. They are counted only while no cell has shown the decimal mark.
+    hundreds: Tally = field(default_factory=Tally)
     zeros: int = 0
     # The values of the chunks that proved to be plain numbers, so that they are not parsed twice.
     parsed: dict[int, Chunk] = field(default_factory=dict)
@@ -157,6 +161,7 @@ class CellCounts:
                 marks.proofs["."].add(matches(part, PROVES_POINT), part, first_row)
         if not marks.proofs["."]:
             marks.either.add(matches(text, r"\."), text, first_row)
+            self.hundreds.add(matches(text, HUNDREDS), text, first_row)
         elif not marks.either:
             # One ambiguous cell is enough to record, in case a later chunk has decimal commas.
             marks.either.add(matches(text[:1000], r"^-?[1-9]\d{0,2}\.\d{3}$"), text, first_row)
@@ -196,6 +201,8 @@ class CellCounts:
                 see(marks.proofs["."], valid & ~numerals.with_comma)
                 see(marks.proofs[","], valid & ~numerals.with_point)
                 see(marks.either, numerals.ambiguous)
+                if not marks.proven:
+                    see(self.hundreds, valid & matches(text, HUNDREDS))
                 see(self.codes, matches(text, f"{ZERO_LED}|{LONG_DIGITS}"))
                 self._see_style(numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid])
             dates = Dates.of(blanked(text, ~unclassified))
@@ -214,7 +221,11 @@ class CellCounts:
     def _see_style(self, numbers: pa.Array, sizes: np.ndarray) -> None:
         """Record fractions, percentages, zeros and currencies. `sizes` counts the rows of each number."""
         self.fractions |= bool(matches(numbers, r"[^-\d]").any())
-        self.percentages += int(sizes[matches(numbers, "%")].sum())
+        is_percentage = matches(numbers, "%")
+        if is_percentage.any():
+            self.percentages += int(sizes[is_percentage].sum())
+            largest = np.abs(Numerals.of(numbers.filter(is_percentage)).values(".")).max()
+            self.largest_percentage = max(self.largest_percentage, float(largest))
         self.zeros += int(sizes[matches(numbers, r"^[0.,]+$")].sum())
         priced = matches(numbers, ACCOUNTING)
         if priced.any():

@@ -1,14 +1,22 @@
 """Settles the cells that could be read two ways, such as 1,234 and 01/02/2024, or says why it cannot."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
+import numpy as np
+import pyarrow as pa
+
 from foldwise.core.experiment import ReadOptions
+from foldwise.core.table import Column
+from foldwise.reading.arrays import TEXT
 from foldwise.reading.parsing.cell_counts import Ambiguity, CellCounts, Tally
-from foldwise.reading.parsing.kinds import holds_codes, prevails
+from foldwise.reading.parsing.kinds import Wanted, holds_codes, prevails
+from foldwise.reading.parsing.numbers import Numerals
 from foldwise.reading.raw_table import RawTable
+
+PLAUSIBLE_FACTOR = 10  # A value to be scored may be this many times larger or smaller than any in training.
 
 
 @dataclass
@@ -38,37 +46,59 @@ class Conventions:
     scoring: bool
     marks: dict[str, set[str]]  # For each file, the decimal marks that some column proves.
     blank_words: frozenset[str]
+    # For each file to be scored, the date orders that some column proves, and did not have in training.
+    changed_orders: dict[str, set[str]]
 
     @classmethod
     def of(
-        cls, all_counts: Iterable[CellCounts], raw: RawTable, read: ReadOptions, scoring: bool
+        cls, columns: Sequence[tuple[CellCounts, Wanted]], raw: RawTable, read: ReadOptions, scoring: bool
     ) -> "Conventions":
-        numeric = [counts for counts in all_counts if prevails(counts.numbers, counts.words, counts.dates)]
+        """Return what these columns show, given the counts of each one's cells and what is known of it."""
+        numeric = [
+            counts
+            for counts, wanted in columns
+            if wanted.kind in (None, "numeric") and prevails(counts.numbers, counts.words, counts.dates)
+        ]
         marks: dict[str, set[str]] = defaultdict(set)
         # The point in a code such as 008.45 says nothing of how amounts are written.
         for counts in filterfalse(holds_codes, numeric):
             for file, ambiguity in counts.marks.items():
                 marks[file] |= ambiguity.proven
         blank_words = frozenset(word for counts in numeric for word in counts.blank_words)
-        return cls(raw, read, scoring, dict(marks), blank_words)
+        changed_orders: dict[str, set[str]] = defaultdict(set)
+        for counts, wanted in columns:
+            trained_order = wanted.trained.convention if wanted.trained else None
+            for file, ambiguity in counts.orders.items():
+                if trained_order in ("day", "month") and trained_order not in ambiguity.proven:
+                    changed_orders[file] |= ambiguity.proven
+        return cls(raw, read, scoring, dict(marks), blank_words, dict(changed_orders))
 
-    def decimal_marks(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
-        """Return the column's decimal mark in each file. `trained` is its mark in training, if any."""
+    def decimal_marks(self, name: str, counts: CellCounts, trained: Column | None) -> Settled:
+        """Return the column's decimal mark in each file. `trained` is the column as training read it."""
         settled = Settled()
         elsewhere = _proven_anywhere(counts.marks)
+        trained_mark = trained.convention if trained else None
         for file, ambiguity in counts.marks.items():
             proven = ambiguity.proven
             either = ambiguity.either
+            shown_mark = _only_member(proven or self.marks.get(file) or elsewhere)
+            plausible_mark = _only_plausible_mark(either, trained) if trained and not proven else None
             # The settings describe the training file, and a scoring file may be written otherwise.
-            given = None if self.scoring and len(proven) == 1 else self.read.decimal
-            mark = given or _only_member(proven or self.marks.get(file) or elsewhere)
+            is_certain = len(proven) == 1 or (shown_mark and shown_mark == plausible_mark)
+            given = None if self.scoring and is_certain else self.read.decimal
+            mark = given or shown_mark
             has_comma = any("," in example for example in either.examples)
+            needs_a_comma = trained_mark == plausible_mark == ","
             is_undecided = (
-                not mark and either and (proven or has_comma or self._point_is_suspect(counts, either))
+                not mark
+                and either
+                and (proven or has_comma or needs_a_comma or self._point_is_suspect(counts, either, trained))
             )
-            assumed = bool(is_undecided and trained and not proven)
+            assumed = bool(
+                is_undecided and trained_mark and not proven and plausible_mark in (None, trained_mark)
+            )
             if assumed:
-                mark = trained
+                mark = trained_mark
             elif is_undecided:
                 settled.error_if_used = self._ambiguity_error(
                     name,
@@ -90,29 +120,36 @@ class Conventions:
                 settled.remarks["is read with a thousands comma."] = False
         return settled
 
-    def _point_is_suspect(self, counts: CellCounts, either: Tally) -> bool:
+    def _point_is_suspect(self, counts: CellCounts, either: Tally, trained: Column | None) -> bool:
         """Return whether 1.234 may mean 1234.
 
-        It may in a file separated by semicolons. Unless the file is separated by commas, it also may when
-        the column has unambiguous numbers too, or when another column has decimal commas.
+        It may in a file separated by semicolons. It may beside several whole numbers in the hundreds, as in
+        987, 1.234, 650, which is how thousands look. Unless the file is separated by commas, it also may when
+        the column has any unambiguous number, or when another column has decimal commas.
         """
         piece = self.raw.piece(either.rows[0])
+        is_trained_on_decimals = trained and not trained.whole and trained.convention != ","
+        if piece.separator == ";" or (len(counts.hundreds.examples) > 1 and not is_trained_on_decimals):
+            return True
         hinted = either.count < counts.numbers.count or "," in self.marks.get(piece.file, ())
-        return piece.separator == ";" or (piece.separator != "," and hinted)
+        return piece.separator != "," and hinted
 
-    def date_orders(self, name: str, counts: CellCounts, trained: str | None) -> Settled:
+    def date_orders(self, name: str, counts: CellCounts, trained: Column | None) -> Settled:
         """Return whether the day or the month comes first in each file.
 
-        `trained` is the order in training.
+        `trained` is the column as training read it.
         """
+        trained_order = trained.convention if trained else None
         settled = Settled()
         elsewhere = _proven_anywhere(counts.orders)
         given = {True: "day", False: "month", None: None}[self.read.day_first]
         for file, ambiguity in counts.orders.items():
-            first = _only_member(ambiguity.proven) or given or _only_member(elsewhere)
-            assumed = bool(ambiguity.either and trained and not (first or ambiguity.proven))
+            # An export that has changed the order of one column's dates has changed that of the others.
+            changed = None if ambiguity.proven else _only_member(self.changed_orders.get(file, set()))
+            first = _only_member(ambiguity.proven) or changed or given or _only_member(elsewhere)
+            assumed = bool(ambiguity.either and trained_order and not (first or ambiguity.proven))
             if assumed:
-                first = trained
+                first = trained_order
             settled.ways[file] = first or "month"
             settled.shown |= ambiguity.proven | {settled.ways[file]} if ambiguity.either else ambiguity.proven
             if ambiguity.either and not first:
@@ -123,7 +160,8 @@ class Conventions:
             elif len(ambiguity.proven) > 1:
                 settled.remarks["has the day first in some cells and the month first in others."] = True
             elif ambiguity.either:
-                settled.remarks[f"is read with the {first} first."] = assumed or given not in (None, first)
+                is_doubtful = assumed or bool(changed) or given not in (None, first)
+                settled.remarks[f"is read with the {first} first."] = is_doubtful
         return settled
 
     def _ambiguity_error(self, name: str, ambiguity: Ambiguity, choice: str, remedy: str) -> str:
@@ -138,6 +176,27 @@ class Conventions:
             f"{self.raw.origin}, {self.raw.place(either.rows[:1])}: {either.example!r} in "
             f"column {name!r} could have {choice}, and {cause}. {remedy}"
         )
+
+
+def _only_plausible_mark(cells: Tally, trained: Column) -> str | None:
+    """Return the decimal mark under which cells such as 1,234 resemble training's values, if only one does.
+
+    The two readings differ by a factor of 1,000, so the size of training's values often rules one out.
+    """
+    if not cells or trained.low is None or trained.high is None:
+        return None
+    smallest = max(trained.low, -trained.high, 0) / PLAUSIBLE_FACTOR
+    largest = max(-trained.low, trained.high) * PLAUSIBLE_FACTOR
+    numerals = Numerals.of(pa.array(list(cells.examples), TEXT))
+    plausible = set()
+    for mark in ".,":
+        sizes = np.abs(numerals.values(mark))
+        fits = (sizes >= smallest) & (sizes <= largest)
+        if trained.whole:
+            fits &= sizes % 1 == 0
+        if fits.mean() > 0.5:
+            plausible.add(mark)
+    return _only_member(plausible)
 
 
 def _proven_anywhere(by_file: dict[str, Ambiguity]) -> set[str]:

@@ -34,8 +34,21 @@ from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.parsing.offsets import with_offsets
 from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
 from foldwise.reading.parsing.units import strip_suffixes
-from foldwise.reading.parsing.words import distinct_cells, respelt, tidied, trained_spellings, usual_spellings
-from foldwise.reading.parsing.zones import is_regular_in_utc, on_local_clock, region_named, zone_remarks
+from foldwise.reading.parsing.words import (
+    distinct_cells,
+    garbled_spellings,
+    respelt,
+    tidied,
+    trained_spellings,
+    usual_spellings,
+)
+from foldwise.reading.parsing.zones import (
+    is_regular_in_utc,
+    on_local_clock,
+    region_named,
+    unplaceable_zone,
+    zone_remarks,
+)
 from foldwise.reading.raw_table import Piece, RawTable
 from foldwise.reading.spool import Chunk
 
@@ -58,7 +71,6 @@ class Conversion:
         self.counts = self._stripped.counts
         self.notes: list[Note] = []  # These say how the cells were read.
         self.offsets: list[Chunk] = []  # This is filled when times with zones are converted.
-        self._trained_convention = wanted.trained.convention if wanted.trained else None
         self._note_remarks(self._stripped.remarks)
 
     def run(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
@@ -90,7 +102,7 @@ class Conversion:
         """Return the column as numbers, with its measurements. Any cell that is no finite number is NaN."""
         counts = self.counts
         trained = self.wanted.trained
-        marks = conventions.decimal_marks(self.name, counts, self._trained_convention)
+        marks = conventions.decimal_marks(self.name, counts, trained)
         dash_is_zero = counts.accounting or bool(trained and trained.dash_is_zero)
         codes = blank_codes(self.blanks)
         chunks = []
@@ -119,8 +131,10 @@ class Conversion:
         )
         self._note_remarks(marks.remarks)
         self._note_style()
-        measured = measure_numbers(self.name, chunks).knowing(
-            error_if_used=marks.error_if_used or self._mixed_currency_error(),
+        measured = measure_numbers(self.name, chunks)
+        mixed_error = self._mixed_currency_error() or self._mixed_percentages_error(measured.column)
+        measured = measured.knowing(
+            error_if_used=marks.error_if_used or mixed_error,
             currencies=tuple(sorted(counts.currencies)) or (trained.currencies if trained else ()),
             convention=marks.convention,
             percentages=bool(counts.percentages),
@@ -153,6 +167,18 @@ class Conversion:
                 f"Convert them to one, or add {kind_flag(self.name, 'numeric')} to take them as they are."
             )
         return None
+
+    def _mixed_percentages_error(self, column: Column) -> str | None:
+        """Return an error if cells without a % sign are far too large for the percentages beside them."""
+        largest = max(abs(column.low or 0), abs(column.high or 0))
+        is_mixed = self.counts.percentages and largest > max(1, 5 * self.counts.largest_percentage)
+        if not is_mixed or self.wanted.kind:
+            return None
+        return (
+            f"{self.raw.origin}: column {self.name!r} has a % sign in only some cells. Beside them, "
+            f"{largest:g} would mean {100 * largest:,g}%. Add the missing signs, or add "
+            f"{kind_flag(self.name, 'numeric')} to take the cells as they are."
+        )
 
     def _has_lost_percent_signs(self, column: Column) -> bool:
         """Return whether plain numbers are far too large for a column that was trained on percentages."""
@@ -197,7 +223,7 @@ class Conversion:
     def _dates(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
         """Return the column as dates, with its measurements, and keep any offsets from UTC in `offsets`."""
         counts = self.counts
-        orders = conventions.date_orders(self.name, counts, self._trained_convention)
+        orders = conventions.date_orders(self.name, counts, self.wanted.trained)
         window = self._window(conventions.read)
         first_year = window.first_year if window else POSIX_FIRST_YEAR
         strays = Tally()
@@ -261,12 +287,15 @@ class Conversion:
         if has_zones and not local_clock:
             self.offsets = offsets
             measured = replace(measured, column=with_offsets(measured.column, chunks, offsets, named_zones))
+        zone_error = None if local_clock else unplaceable_zone(counts.zone_names, measured.column.offsets)
+        if zone_error and not orders.error_if_used:
+            measured = measured.knowing(error_if_used=f"{self.raw.origin}: column {self.name!r} {zone_error}")
         if window:
             self._note_remarks(window.remarks)
             measured = measured.knowing(
                 first_year=window.first_year,
                 short_years=window.span,
-                error_if_used=orders.error_if_used or window.error_if_used,
+                error_if_used=measured.column.error_if_used or window.error_if_used,
             )
         return chunks, measured
 
@@ -377,7 +406,17 @@ class Conversion:
     def _spellings(self, sizes: Counter[str]) -> dict[str, str]:
         """Return a map from each variant spelling to its level. `sizes` counts the rows of each spelling."""
         if self.wanted.levels is not None:
-            return trained_spellings(sizes, self.wanted.levels)
+            spellings = trained_spellings(sizes, self.wanted.levels)
+            garbled = garbled_spellings(sizes.keys() - spellings.keys(), self.wanted.levels)
+            if garbled:
+                written, level = min(garbled.items())
+                self._note(
+                    f"holds {written!r}, which is scored as the level {level!r} of training. They are the "
+                    "same text in two encodings, so one of the two files was read in the wrong one. Give "
+                    "that file's encoding, as in --read encoding=cp1250, or save it as UTF-8.",
+                    warning=True,
+                )
+            return spellings | garbled
         # Identifiers that differ in case alone are different identifiers.
         are_identifiers = len(sizes) == sizes.total() > self.raw.n_rows / 2 and len(sizes) > 20
         if (

@@ -103,6 +103,8 @@ class Dates:
                 # An offset in digits is exact, so a name beside it is not needed.
                 zones = blanked(parts["zone"], matches(parts["sign"], ".") | ~matches(parts["zone"], "."))
                 dates.zone_names.update(zones.drop_null().unique().to_pylist())
+                if (matches(parts["utc"], "gmt") & ~matches(parts["sign"], ".")).any():
+                    dates.zone_names.add("gmt")
                 is_zoned = matches(parts["sign"], ".") | matches(parts["utc"], ".") | is_known(zones)
                 clocks = np.array(
                     [_date_from_parts(year, month, day), _date_from_parts(year, *swapped)]

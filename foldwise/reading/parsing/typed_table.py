@@ -104,8 +104,9 @@ def typed_with_cells(
         return Conversion(name, raw, replace(how, kind=how.kind or raw.kinds.get(name)), read, scoring)
 
     columns = _map_columns(count, raw.columns, raw)
-    maybe_numeric = (each.counts for each in columns.values() if each.wanted.kind in (None, "numeric"))
-    conventions = Conventions.of(maybe_numeric, raw, read, scoring)
+    conventions = Conventions.of(
+        [(each.counts, each.wanted) for each in columns.values()], raw, read, scoring
+    )
     converted = _map_columns(lambda name: columns[name].run(conventions), columns, raw)
     measures = [measured for _, measured in converted.values()]
     content = [(measured.column.name, measured.column.kind, measured.digest.hex()) for measured in measures]

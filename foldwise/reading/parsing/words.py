@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from foldwise.core.data.roles import name_key
 from foldwise.core.data.spellings import INVISIBLE, NUMBER_AS_LEVEL, ODD_SPACES, TRUTHS
 from foldwise.reading.arrays import TEXT, among, blanked, interval_seconds, text_bytes
+from foldwise.reading.parsing.code_pages import misreadings
 
 EMAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
@@ -61,6 +62,23 @@ def trained_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str
             fitting = known.get(key(level), [])
             if len(fitting) == 1:
                 spellings[level] = fitting[0]
+    return spellings
+
+
+def garbled_spellings(levels: Iterable[str], trained: Sequence[str]) -> dict[str, str]:
+    """Return a map from each new level to the trained one that is the same bytes in another encoding.
+
+    A short file may not show its code page, so either the training file or this one may have been misread.
+    """
+    known = {level for level in trained if not level.isascii()}
+    spellings = {}
+    for level in set(levels) - known if known else ():
+        if level.isascii():
+            continue
+        # One byte alone says too little: £ in Windows-1252 is Ł in Windows-1250.
+        fitting = [match for match in misreadings(level) & known if len(match + level) > 2]
+        if len(fitting) == 1:
+            spellings[level] = fitting[0]
     return spellings
 
 

@@ -20,8 +20,9 @@ OFFSETS = {
     "jst": 9, "kst": 9, "awst": 8, "acst": 9.5, "acdt": 10.5, "aest": 10, "aedt": 11, "nzst": 12,
     "nzdt": 13, "utc": 0, "gmt": 0,
 }  # fmt: skip
-# Each of these also names a zone in China, Ireland or Arabia.
-SHARED = ("cst", "ist", "ast")
+# Each of these names has a second meaning. It is the likelier one if all of a column's other zones lie
+# within these hours ahead of UTC.
+OTHER_MEANINGS = {"cst": ("China", (5, 13)), "ist": ("Ireland", (0, 0)), "ast": ("Arabia", (2, 5.5))}
 REGIONS = {"et": "us/eastern", "ct": "us/central", "mt": "us/mountain", "pt": "us/pacific"}
 TICKS_IN_A_DAY = 86_400 * 10**6
 ZONE_NAME = r"[a-z]{1,4}t|msk|mes?z|utc|[a-z]+/[a-z_/-]+"
@@ -79,13 +80,40 @@ def is_regular_in_utc(utc: Sequence[Chunk], local: Sequence[Chunk]) -> bool:
     return 0 < 2 * count_times_of_day(utc) <= count_times_of_day(local)
 
 
+def unplaceable_zone(names: Collection[str], offsets: Collection[int]) -> str | None:
+    """Return why the times of a column cannot be put on one clock, worded to follow its name, or None.
+
+    `names` are the zones that it names, and `offsets` the minutes ahead of UTC of all its known zones.
+    In a column with a single zone, a wrong offset moves every time alike, and is no error.
+    """
+    remedy = "Write each zone as an offset, such as +08:00, or as a region, such as Asia/Shanghai."
+    hours = {minutes / 60 for minutes in offsets}
+    unknown = sorted(name for name in names if name not in OFFSETS and not region_named(name))
+    if unknown and len(unknown) + len(hours) > 1:
+        return (
+            f"has times in the unknown zone {unknown[0].upper()} beside times in another zone, "
+            f"so they cannot be compared. {remedy}"
+        )
+    for name, (place, fitting_hours) in OTHER_MEANINGS.items():
+        other_hours = hours - {OFFSETS[name]}
+        # Indian times often stand beside UTC, but Ireland's winter time is called GMT.
+        if name not in names or not other_hours or (name == "ist" and "gmt" not in names):
+            continue
+        if fitting_hours[0] <= min(other_hours) and max(other_hours) <= fitting_hours[1]:
+            return (
+                f"has times in {name.upper()}, which is usually UTC{OFFSETS[name]:+g}. Its other zones "
+                f"suggest the {name.upper()} of {place}, so the times cannot be compared. {remedy}"
+            )
+    return None
+
+
 def zone_remarks(names: Collection[str]) -> dict[str, bool]:
     """Return what to say about a column with these zones, each mapped to whether it is a warning."""
     remarks = {}
     for name in sorted(names):
         if name in OFFSETS:
             # A summer time beside it shows which zone is meant.
-            doubtful = name in SHARED and name.replace("st", "dt") not in names
+            doubtful = name in OTHER_MEANINGS and name.replace("st", "dt") not in names
             remark = f"has times in {name.upper()}, taken as UTC{OFFSETS[name]:+g} and moved to UTC."
             remarks[remark + " Other zones have that name too." * doubtful] = doubtful
         elif region := region_named(name):

@@ -180,6 +180,43 @@ def test_an_accent_far_into_a_windows_file_is_read(read):
     assert table["city"][-1] == "Köln €"
 
 
+def places(names, encoding):
+    return ("x,place\n" + "".join(f"1,{name}\n" for name in names.split() * 3)).encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("Москва Казань Пермь", "cp1251"),
+        ("Αθήνα Πάτρα Βόλος", "cp1253"),
+        ("Łódź Poznań Gdańsk Wrocław Białystok Częstochowa Toruń Elbląg Płock Wałbrzych", "cp1250"),
+        ("東京都 大阪府 北海道 神奈川県 沖縄県", "cp932"),
+        ("北京市 上海市 广州市 天津市 重庆市", "gbk"),
+        ("서울 부산 대구", "cp949"),
+        ("Québec Montréal Genève Orléans Besançon Nîmes Sète Béziers Créteil Angoulême", "mac_roman"),
+    ],
+)
+def test_another_code_page_is_refused_until_it_is_named(read, names, encoding):
+    with pytest.raises(InputError, match="--read encoding="):
+        read(places(names, encoding))
+    assert read(places(names, encoding), read={"encoding": encoding})["place"] == names.split() * 3
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("é à", "cp1252"),
+        ("a€ a€€ a€€€ a£ m² °C µg", "cp1252"),
+        ("Città Perù Forlì Cefalù Cantù", "cp1252"),
+        ("Ærø Þórshöfn Muñoz São Curaçao België Jyväskylä MÜNCHEN", "cp1252"),
+        ("Köln Łódź", "utf-16-le"),
+        ("Köln Łódź", "utf-16-be"),
+    ],
+)
+def test_western_text_and_utf_16_without_its_mark_need_no_setting(read, names, encoding):
+    assert read(places(names, encoding))["place"] == names.split() * 3
+
+
 def test_settings_settle_other_encodings_and_separators(read):
     table = read("miasto:x\nŁódź:1\nŁódź:2\n".encode("cp1250"), read={"encoding": "cp1250", "separator": ":"})
 
@@ -193,7 +230,8 @@ def test_settings_settle_other_encodings_and_separators(read):
         (b"a,b\n", {}, "no rows"),
         (gzip.compress(CLEAN.encode() * 50)[:-20], {}, "cut short"),
         (b"\x89PNG\0\0\0\x81\x8d", {}, "not .*text"),
-        (CLEAN.encode("utf-16-le"), {}, "encoding"),
+        ("a,b\n1,2\n".encode("utf-16-le"), {}, "encoding"),
+        ("名,字\n1,2\n3,4\n".encode("utf-16-le"), {}, "encoding"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not utf-8 text"),
         (CLEAN, {"encoding": "klingon"}, "no encoding called"),
         (CLEAN, {"separator": "::"}, "one character"),

@@ -69,6 +69,32 @@ def test_another_column_settles_the_decimal_mark(read):
     assert read("x,y\n1.234,1\n2.500,2\n").column("x").error_if_used is None
 
 
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["1.234", "987", "2.500", "650"], "thousands separator"),
+        (["1.234 €", "987 €", "650 €"], "thousands separator"),
+        (["1.234", "0", "2.500", "-999", "7"], None),
+        (["1.234", "987", "650", "2.5"], None),
+        (["5%", "7", "8%"], "7 would mean 700%"),
+        (["5%", "0.07", "0", "1"], None),
+        (["90%", "1.2"], None),
+        (["2024-07-01 10:00 CST", "2024-07-01 10:00 JST"], "China"),
+        (["2024-07-01 10:00 IST", "2024-01-01 10:00 GMT"], "Ireland"),
+        (["2024-07-01 10:00 AST", "2024-07-01 10:00+04:00"], "Arabia"),
+        (["2024-07-01 10:00 IDT", "2024-01-01 10:00 IST"], "unknown zone IDT"),
+        (["2024-07-01 10:00 ICT", "2024-07-01 10:00Z"], "unknown zone ICT"),
+        (["2024-01-01 10:00 CST", "2024-01-01 10:00 EST", "2024-01-01 10:00 JST"], None),
+        (["2024-07-01 10:00 IST", "2024-07-01 10:00 UTC"], None),
+        (["2024-07-01 10:00 ICT"], None),
+    ],
+)
+def test_cells_that_contradict_the_usual_reading_are_an_error_when_used(read_cells, cells, cause):
+    error = read_cells(cells).column("x").error_if_used
+
+    assert cause in error if cause else error is None
+
+
 @pytest.mark.parametrize("cells", [["5%", "7", "8%"], ["$5", "€7"], ["1.5", "2,5"]])
 def test_mixed_conventions_are_pointed_out(read_cells, cells):
     assert read_cells(cells).warnings
