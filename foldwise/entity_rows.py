@@ -33,7 +33,7 @@ from foldwise.reading.events.keyed_tables import require_columns, time_column
 from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
 from foldwise.reading.events.labels import active_entities
 from foldwise.reading.events.parts import Cutoffs
-from foldwise.reading.events.remarks import dated_table_notes, late_row_notes, zone_notes
+from foldwise.reading.events.time_notes import dated_table_notes, late_row_notes, zone_notes
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.scoring import open_scoring_table
 from foldwise.reading.spool import Spool

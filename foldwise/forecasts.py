@@ -13,7 +13,7 @@ from foldwise.core.evidence.outlook import Outlook, outlook_of
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.forecasting.history import read_panel
 from foldwise.core.forecasting.panel import Panel
-from foldwise.core.forecasting.plans import require_plans, with_future, within_experience
+from foldwise.core.forecasting.plans import require_plans, with_capped_plans, with_future
 from foldwise.core.monitoring.forecasts import history_changes
 from foldwise.core.table import Table
 from foldwise.core.training.forecaster import forecast_rows
@@ -62,7 +62,7 @@ def forecast(
         )
         panel = with_future(panel, plans)
     require_plans(panel)
-    panel = within_experience(panel)
+    panel = with_capped_plans(panel)
     rows = forecast_rows(panel, evidence.model, backtest.intervals, interval)
     if version is not None:
         rows = rows.rename(columns={"model_version": "id_model_version"}).assign(model_version=version)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.core.assessments import assessment_of
-from foldwise.core.assessments.assessment import Fitted
+from foldwise.core.assessments.assessment import FittedStudy
 from foldwise.core.data.clocks import offset_columns
 from foldwise.core.data.spellings import level_behind_blanks, levels_lost_to_pandas
 from foldwise.core.diff import diff_versions
@@ -62,7 +62,7 @@ def gather_evidence(study: Study, folds: Sequence[FoldResult], champion: Champio
     inspection = inspect(trained, plan.sample)
     sample = _sample(study, inspection.sampled, folds)
     assessment = assessment_of(plan.experiment)
-    measured = assessment.measure(Fitted(study.table, trained.model, inspection.metrics, folds, sample))
+    measured = assessment.measure(FittedStudy(study.table, trained.model, inspection.metrics, folds, sample))
     model = measured.model
     exposures = None
     if model.family.log_link and model.features.levels and len(plan.sample) < plan.rows_used:

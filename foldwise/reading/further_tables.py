@@ -12,7 +12,7 @@ from foldwise.core.data.roles import find_column, fitting_names
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import DATAFRAME, Experiment, FurtherTable
 from foldwise.core.table import NO_FRAMES, Column, Frames, Profile, TableSummary
-from foldwise.reading.events.cut import table_before
+from foldwise.reading.events.as_of import table_before
 from foldwise.reading.events.keyed_tables import time_column
 from foldwise.reading.events.lookahead import with_table_lookahead
 from foldwise.reading.formats.dispatch import read_source

@@ -8,8 +8,8 @@ import numpy as np
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import SOURCE, Table
+from foldwise.reading.events.as_of import known_rows
 from foldwise.reading.events.columns import taken_rows
-from foldwise.reading.events.cut import known_rows
 from foldwise.reading.events.rows import with_events
 from foldwise.reading.events.test_sample import divide_source
 from foldwise.reading.parsing.kinds import Wanted

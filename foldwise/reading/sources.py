@@ -109,7 +109,7 @@ def _split_off_test_rows(
     experiment: Experiment, raw: RawTable, tables: Mapping[str, TypedTable]
 ) -> tuple[TypedTable, TypedTable]:
     """Return the whole source, and the rows to train on with the others as their `test_rows`."""
-    from foldwise.reading.events.cut import known_rows
+    from foldwise.reading.events.as_of import known_rows
     from foldwise.reading.events.test_sample import divide_source
 
     kinds = _kinds_by_stage(experiment, raw, tables)[0]
@@ -148,7 +148,7 @@ def _typed_and_queried(
     if not experiment.query:
         source = typed(raw, before, experiment.read)
         return source, source
-    from foldwise.reading.events.cut import earlier_cells
+    from foldwise.reading.events.as_of import source_before_as_of
     from foldwise.reading.querying import query_cells
     from foldwise.reading.sql.execution import with_levels
     from foldwise.reading.sql.leaks import with_leaks
@@ -157,7 +157,7 @@ def _typed_and_queried(
 
     query = Query.parse(experiment.query)
     after = {name: Wanted(kind) for name, kind in query_kinds.items()}
-    cut = partial(earlier_cells, experiment, spool=raw.spool)
+    cut = partial(source_before_as_of, experiment, spool=raw.spool)
     queried = query_cells(
         query, raw, experiment.read, before=before, after=after, tables=tables, restrict=cut
     )

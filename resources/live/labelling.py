@@ -17,7 +17,7 @@ from foldwise.core.monitoring.outcomes import as_outcomes
 from foldwise.core.monitoring.rounds import as_moment
 from foldwise.core.span import moment_text
 from foldwise.core.table import Table
-from foldwise.reading.events.extent import Extent, extent_of, rows_by_day
+from foldwise.reading.events.extent import TableExtent, extent_of, rows_by_day
 from foldwise.reading.events.keyed_tables import require_columns
 from foldwise.reading.events.labels import compute_labels
 from foldwise.reading.table_sources import TableSources
@@ -32,7 +32,7 @@ class Labeller:
     def __init__(self, stack: ExitStack) -> None:
         """Take the `stack` on which tables are opened. They stay open until it closes."""
         self._stack = stack
-        self._opened: dict[str, tuple[Table, Extent] | InputError] = {}
+        self._opened: dict[str, tuple[Table, TableExtent] | InputError] = {}
         self.counts: Counter[str] = Counter()  # The number of rows without an outcome, for each reason.
         self._first_to_close: tuple[datetime, str] | None = None
 
@@ -87,7 +87,7 @@ class Labeller:
         now = np.full(len(y), as_moment(datetime.now(UTC)))
         return known.updated(y, weight, Origin.TRAINING_SOURCE, supplied_at=now, earlier=blanks)
 
-    def _open(self, evidence: Evidence, label: Label, sources: TableSources) -> tuple[Table, Extent]:
+    def _open(self, evidence: Evidence, label: Label, sources: TableSources) -> tuple[Table, TableExtent]:
         """Return the label's table and the times that it spans. A failure to open it is cached too."""
         assert evidence.data.profile.events
         keyed = evidence.data.profile.events.table(label.table)
@@ -104,7 +104,7 @@ class Labeller:
             raise opened
         return opened
 
-    def _note_open_window(self, label: Label, end: datetime, extent: Extent) -> None:
+    def _note_open_window(self, label: Label, end: datetime, extent: TableExtent) -> None:
         if self._first_to_close is None or end < self._first_to_close[0]:
             sentence = (
                 f"The next window closes on {moment_text(end)}, and the table {label.table!r} runs to "

@@ -15,7 +15,7 @@ Document = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedStudy:
     """The model that was fitted on all rows, with its folds' results and its sample of rows."""
 
     table: Table  # The rows that it was fitted to.
@@ -26,7 +26,7 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Measured:
+class HeldOutResults:
     """The parts of the Evidence that rest on the held-out predictions."""
 
     model: Model  # With the intervals that suit it.
@@ -38,7 +38,7 @@ class Measured:
 class Assessment:
     """How one kind of study is measured, and what its JSON holds."""
 
-    measure: Callable[[Fitted], Measured]
+    measure: Callable[[FittedStudy], HeldOutResults]
     # Given the fitted table, returns the Evidence with the profile, roles and notes of the source table.
     describe_source: Callable[[Evidence, Table], Evidence]
     # Returns the parts that it adds to the result's JSON, or replaces there. None removes a part.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldwise.core.assessments.assessment import Assessment, Document, Fitted, Measured
+from foldwise.core.assessments.assessment import Assessment, Document, FittedStudy, HeldOutResults
 from foldwise.core.evidence.backtest import measure
 from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import LEVEL
@@ -12,12 +12,12 @@ from foldwise.core.forecasting.backtest import Backtest
 from foldwise.core.table import Table
 
 
-def _measure(fitted: Fitted) -> Measured:
+def _measure(fitted: FittedStudy) -> HeldOutResults:
     assert isinstance(fitted.table, Backtest)
     # The model's own intervals would be of its corrections. The backtest gives those of the forecast.
     model = replace(fitted.model, uncertainty=None)
     backtest, metrics = measure(fitted.table, model, fitted.folds)
-    return Measured(model, metrics, backtest)
+    return HeldOutResults(model, metrics, backtest)
 
 
 def _describe_source(evidence: Evidence, backtest: Table) -> Evidence:

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from foldwise.core.assessments.assessment import Assessment, Document, Fitted, Measured
+from foldwise.core.assessments.assessment import Assessment, Document, FittedStudy, HeldOutResults
 from foldwise.core.checks.searches.naive import naive_rivals
 from foldwise.core.evidence.coverage import conformal
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.metrics import combine
 
 
-def _measure(fitted: Fitted) -> Measured:
+def _measure(fitted: FittedStudy) -> HeldOutResults:
     """Return the model with its conformal intervals, and its metrics combined over the folds."""
     model = replace(fitted.model, conformal=conformal(fitted.model, fitted.sample))
     metrics = combine(model, fitted.train_metrics, fitted.folds, fitted.sample.outcomes.targets)
-    return Measured(model, metrics)
+    return HeldOutResults(model, metrics)
 
 
 def _document_parts(evidence: Evidence, document: Document) -> Document:

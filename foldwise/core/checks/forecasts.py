@@ -16,14 +16,14 @@ from foldwise.core.evidence.evidence import Evidence, backtest_of
 from foldwise.core.evidence.outlook import LEVEL
 from foldwise.core.finding import Finding, Status
 from foldwise.core.flags import flags_for
-from foldwise.core.forecasting.revealing import LEAST_LEFT
+from foldwise.core.forecasting.leaks import LEAK_THRESHOLD
 from foldwise.core.wording import amount, counted, listing, metric_name
 
 # The share of the naive forecast's error that the model removes. Nothing beats it on a random walk.
 GAIN = Thresholds(-0.05, -0.05)
-RUINOUS = -1  # Twice the error. Errors that explode now and then would hide in their own spread.
+TWICE_THE_ERROR = -1  # Twice the error. Errors that explode now and then would hide in their own spread.
 ERROR = Thresholds(math.inf, None, higher_is_better=False)
-UNEXPLAINED = Thresholds(LEAST_LEFT, LEAST_LEFT)
+UNEXPLAINED = Thresholds(LEAK_THRESHOLD, LEAK_THRESHOLD)
 FEWEST_CYCLES = 2
 COVERAGE = Thresholds(warn=0.8, fail=None)
 NO_MASE = "No series had changed before its backtest, so MASE is undefined."
@@ -77,7 +77,7 @@ def baseline(evidence: Evidence) -> Finding:
     name = metric_name(backtest.best_rival)
     status = scale.status(gain)
     if status is not Status.PASS and (
-        best.excess > best.noise or gain < RUINOUS or has_limits(evidence, "baseline")
+        best.excess > best.noise or gain < TWICE_THE_ERROR or has_limits(evidence, "baseline")
     ):
         how = "is worse than" if gain < 0 else "gains too little on"
         advice = (

@@ -19,10 +19,10 @@ from foldwise.core.evidence.outlook import (
 )
 from foldwise.core.forecasting.backtest import Backtest, nan_mean
 from foldwise.core.forecasting.intervals import StepIntervals
+from foldwise.core.forecasting.leaks import leaking_columns, unexplained_shares
 from foldwise.core.forecasting.origins import at_origins
-from foldwise.core.forecasting.panel import Inputs, Panel
-from foldwise.core.forecasting.plans import within_experience
-from foldwise.core.forecasting.revealing import revealing_columns, unexplained_shares
+from foldwise.core.forecasting.panel import ForecastInputs, Panel
+from foldwise.core.forecasting.plans import with_capped_plans
 from foldwise.core.models.model import Model
 from foldwise.core.serialization import Array, Frame
 from foldwise.core.training.fitting import FoldResult
@@ -45,7 +45,7 @@ class Rival:
 class BacktestResult:
     """The scores, intervals and sampled forecasts that are kept of a backtest."""
 
-    inputs: Inputs
+    inputs: ForecastInputs
     intervals: StepIntervals
     n_series: int
     n_origins: int  # Those that were scored.
@@ -80,33 +80,40 @@ def measure(backtest: Backtest, model: Model, folds: Sequence[FoldResult]) -> tu
     for step in range(panel.horizon):
         this_step = slice(step, step + 1)
         rows = scored & ~np.isnan(backtest.actual[:, step])
-        scores = {"step": step + 1, "rows": int(rows.sum()), **backtest.scores(forecasts, scored, this_step)}
-        for name, rival in backtest.rivals.items():
+        scores = {
+            "step": step + 1,
+            "rows": int(rows.sum()),
+            **backtest.error_metrics(forecasts, scored, this_step),
+        }
+        for name, rival in backtest.naive_forecasts.items():
             scores |= {
-                f"{name}_{key}": value for key, value in backtest.scores(rival, scored, this_step).items()
+                f"{name}_{key}": value
+                for key, value in backtest.error_metrics(rival, scored, this_step).items()
             }
         by_step.append(
             scores | {"coverage": nan_mean(inside[:, step]), "mean_width": nan_mean(widths[:, step])}
         )
-    outlook = outlook_of(within_experience(panel), model, intervals)
+    outlook = outlook_of(with_capped_plans(panel), model, intervals)
     result = BacktestResult(
         inputs=panel.inputs,
         intervals=intervals,
         n_series=len(panel.keys),
         n_origins=int(scored.sum()),
         last=panel.first + int(panel.ends.max()),
-        rivals={name: against(backtest, forecasts, rival) for name, rival in backtest.rivals.items()},
+        rivals={
+            name: against(backtest, forecasts, rival) for name, rival in backtest.naive_forecasts.items()
+        },
         by_step=tuple(by_step),
         coverage=None if np.isnan(inside).all() else nan_mean(inside),
         sizes=mean_sizes(panel),
         outlook=outlook.with_backtest(_shown_backtest(backtest, folds)),
         outcomes=_sampled_outcomes(backtest, forecasts),
-        revealing=tuple(revealing_columns(panel)),
+        revealing=tuple(leaking_columns(panel)),
         unexplained_shares=unexplained_shares(panel) if "leakage" in panel.experiment.thresholds else {},
     )
-    cv = backtest.scores(forecasts, scored)
+    cv = backtest.error_metrics(forecasts, scored)
     best = result.rivals[result.best_rival].scores
-    train = backtest.scores(origins.in_units(corrections(model, origins)), np.ones_like(scored))
+    train = backtest.error_metrics(origins.in_units(corrections(model, origins)), np.ones_like(scored))
     spread = pd.DataFrame([fold.metrics for fold in folds]).std().to_dict()
     skill = 1 - cv["mase"] / best["mase"] if best["mase"] > 0 else np.nan
     return result, Metrics("mase", panel.experiment.metric or "mase", train, cv, spread, best, (), skill)
@@ -131,7 +138,7 @@ def against(backtest: Backtest, forecasts: np.ndarray, rival: np.ndarray) -> Riv
     runs = np.broadcast_to(run_of_origin, known.shape)[known]
     n_runs = len(np.unique(runs))
     noise = stdtrit(n_runs - 1, CONFIDENCE) * std_error(excess[known], runs) if n_runs > 1 else np.inf
-    return Rival(backtest.scores(rival, scored), nan_mean(excess[known]), float(noise))
+    return Rival(backtest.error_metrics(rival, scored), nan_mean(excess[known]), float(noise))
 
 
 def _held_out_intervals(backtest: Backtest, held_out: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ MOST_WINDOW_CELLS = 6_000_000
 MOST_FOLDS = 20
 FEWEST_VALUES = 3  # A series needs this many values up to an origin.
 SPARE_PERIODS = 8  # A series needs this many periods beyond the horizon.
-LARGEST_MISS = 3  # A miss beyond this many usual errors teaches no more than one of this size.
+LARGEST_CORRECTION = 3  # A miss beyond this many usual errors teaches no more than one of this size.
 
 
 class Backtest:
@@ -54,7 +54,7 @@ class Backtest:
                 f"The target {experiment.target!r} never changes, so there is nothing to forecast."
             )
         corrections = np.nan_to_num(self.origins.correction(self.actual).ravel()[self._known])
-        corrections = corrections.clip(-LARGEST_MISS, LARGEST_MISS)
+        corrections = corrections.clip(-LARGEST_CORRECTION, LARGEST_CORRECTION)
         self._frame = frame[self.terms].assign(**{str(experiment.target): corrections})
         columns = tuple(Column(name, "numeric", 0, max(len(frame), 3)) for name in self._frame)
         self.profile = replace(source.profile, n_rows=len(frame), columns=columns, notes=())
@@ -75,7 +75,7 @@ class Backtest:
         )
 
     @cached_property
-    def rivals(self) -> dict[str, np.ndarray]:
+    def naive_forecasts(self) -> dict[str, np.ndarray]:
         """Return the naive and seasonal naive forecasts by name, each of shape (n_origins, horizon).
 
         Without a season there is only the naive forecast. It also stands in for the seasonal one wherever
@@ -111,7 +111,9 @@ class Backtest:
             scale[usable] = total[usable] / count[usable]
         return scale[:, None]
 
-    def scores(self, forecasts: np.ndarray, which: np.ndarray, step: slice = slice(None)) -> dict[str, float]:
+    def error_metrics(
+        self, forecasts: np.ndarray, which: np.ndarray, step: slice = slice(None)
+    ) -> dict[str, float]:
         """Return MASE, MAE, RMSE and MSE over the selected origins and steps.
 
         `forecasts` has shape (n_origins, horizon), and `which` is a boolean mask of the origins.

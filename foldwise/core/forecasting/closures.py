@@ -2,7 +2,7 @@
 
 import numpy as np
 
-FEWEST_TURNS = 3
+FEWEST_CYCLES = 3
 # A run of empty periods is a closure if a series that is only empty now and then is less likely to have it.
 CHANCE = 1e-4
 
@@ -24,10 +24,10 @@ def regular_closures(is_empty: np.ndarray, is_filled: np.ndarray, cycle: int) ->
     n_lapses = np.cumsum(was_filled & is_empty, axis=1, dtype=np.int32)
     n_tries = np.cumsum(was_filled & (is_empty | is_filled), axis=1, dtype=np.int32)
     lapse_rate = (n_lapses + 1) / (n_tries + 2)
-    return (run_lengths >= FEWEST_TURNS) & (lapse_rate**run_lengths < CHANCE)
+    return (run_lengths >= FEWEST_CYCLES) & (lapse_rate**run_lengths < CHANCE)
 
 
-def latest_turn(offsets: np.ndarray, cycle: int) -> np.ndarray:
+def latest_same_phase(offsets: np.ndarray, cycle: int) -> np.ndarray:
     """Return, for each offset from an origin, the latest offset up to 0 with the same place in the cycle."""
     return -(-offsets % cycle)
 

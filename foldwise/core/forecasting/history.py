@@ -9,8 +9,8 @@ import pandas as pd
 from foldwise.core.data.roles import Role, assign_roles
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import Experiment
-from foldwise.core.forecasting.known_effects import acts_in_proportion
-from foldwise.core.forecasting.panel import Inputs, KnownEffects, Panel, coded
+from foldwise.core.forecasting.known_effects import should_be_logged
+from foldwise.core.forecasting.panel import ForecastInputs, KnownEffects, Panel, coded
 from foldwise.core.forecasting.periods import Calendar, find_calendar
 from foldwise.core.forecasting.totals import CALENDARS, require_room, total_by_period
 from foldwise.core.forecasting.unfinished import without_unfinished_period
@@ -20,7 +20,7 @@ from foldwise.core.wording import amount, counted, listing
 MOST_LEVELS = 30
 MOST_MISSING = 0.5
 OTHER_UNIT = 7.5  # A smaller factor cannot be told from growth.
-FEWEST_TO_LEAP_FROM = 20
+FEWEST_BEFORE_A_JUMP = 20
 
 
 def roles_of(experiment: Experiment, profile: Profile) -> dict[str, Role]:
@@ -48,7 +48,7 @@ def roles_of(experiment: Experiment, profile: Profile) -> dict[str, Role]:
 
 
 def read_panel(
-    table: Table, experiment: Experiment, trained: Inputs | None = None, *, blends: bool = False
+    table: Table, experiment: Experiment, trained: ForecastInputs | None = None, *, blends: bool = False
 ) -> Panel:
     """Return the table's series. Without a `trained` model's inputs, they are found from the table."""
     origin = table.profile.origin
@@ -70,7 +70,7 @@ def read_panel(
     if trained:
         inputs = replace(trained, calendar=calendar)
     else:
-        inputs = Inputs(
+        inputs = ForecastInputs(
             calendar, dict(_known_levels(frame, experiment)), lagged, learns_days=True, blends=blends
         )
     panel = _build_panel(frame, experiment, inputs, origin)
@@ -78,7 +78,7 @@ def read_panel(
         panel = replace(panel, inputs=replace(inputs, effects=KnownEffects(_logged_columns(panel))))
     if not is_cut_short:
         panel = without_unfinished_period(panel)
-    notes += [*panel.notes, *_gap_notes(panel, origin), *_leap_notes(panel)]
+    notes += [*panel.notes, *_gap_notes(panel, origin), *_jump_notes(panel)]
     return replace(panel, notes=tuple(notes))
 
 
@@ -89,7 +89,7 @@ def _lagged_columns(experiment: Experiment, profile: Profile) -> tuple[str, ...]
 
 
 def _dated_rows(
-    table: Table, experiment: Experiment, trained: Inputs | None, lagged: Sequence[str]
+    table: Table, experiment: Experiment, trained: ForecastInputs | None, lagged: Sequence[str]
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Return the columns that the forecaster reads, of the rows with a time, indexed by their position."""
     profile = table.profile
@@ -116,13 +116,13 @@ def _dated_rows(
     return frame, notes
 
 
-def _calendar(frame: pd.DataFrame, experiment: Experiment, trained: Inputs | None) -> Calendar:
+def _calendar(frame: pd.DataFrame, experiment: Experiment, trained: ForecastInputs | None) -> Calendar:
     """Return the calendar that `period` names, or else the trained model's, or else the time column's."""
     if experiment.period:
         return CALENDARS[experiment.period]
     times = frame[experiment.time]
     if trained:
-        return trained.calendar.stamped_like(times)
+        return trained.calendar.dated_like(times)
     calendar = find_calendar(times)
     if experiment.holidays and calendar.unit == "number":
         raise InputError(f"`holidays` needs dates, and {experiment.time!r} holds plain numbers.")
@@ -187,7 +187,7 @@ def _usable_rows(
     return frame, notes
 
 
-def _build_panel(frame: pd.DataFrame, experiment: Experiment, inputs: Inputs, origin: str) -> Panel:
+def _build_panel(frame: pd.DataFrame, experiment: Experiment, inputs: ForecastInputs, origin: str) -> Panel:
     """Return the rows as a Panel, which runs from the first target value to a horizon past the last."""
     series = _series_numbers(frame, experiment)
     periods = frame[experiment.time].to_numpy()
@@ -253,7 +253,7 @@ def _logged_columns(panel: Panel) -> tuple[str, ...]:
     y = panel.y.copy()
     y[:, (y.shape[1] - 2 * panel.horizon) // 2 :] = np.nan
     numbers = [name for name, levels in panel.inputs.known.items() if levels is None]
-    return tuple(name for name in numbers if acts_in_proportion(panel.columns[name], y))
+    return tuple(name for name in numbers if should_be_logged(panel.columns[name], y))
 
 
 def _refuse_repeats(
@@ -299,7 +299,7 @@ def _gap_notes(panel: Panel, origin: str) -> Iterator[Note]:
         yield Note(message, warning=True)
 
 
-def _leap_notes(panel: Panel) -> Iterator[Note]:
+def _jump_notes(panel: Panel) -> Iterator[Note]:
     """Yield a warning on series whose latest value is far above all earlier ones.
 
     A forecast starts from that value, so a change of unit there would spoil it.
@@ -309,14 +309,14 @@ def _leap_notes(panel: Panel) -> Iterator[Note]:
     latest = earlier_sizes[latest_cells]
     earlier_sizes[latest_cells] = np.nan
     largest = np.nan_to_num(earlier_sizes).max(axis=1)
-    is_leap = latest > OTHER_UNIT * largest
-    has_enough_history = (earlier_sizes > 0).sum(axis=1) >= FEWEST_TO_LEAP_FROM
-    leaping = np.flatnonzero(is_leap & has_enough_history)
-    if len(leaping):
-        places = [f"{panel.place(k, panel.ends[k])} ({amount(latest[k])})" for k in leaping[:3]]
+    is_jump = latest > OTHER_UNIT * largest
+    has_enough_history = (earlier_sizes > 0).sum(axis=1) >= FEWEST_BEFORE_A_JUMP
+    jumping = np.flatnonzero(is_jump & has_enough_history)
+    if len(jumping):
+        places = [f"{panel.place(k, panel.ends[k])} ({amount(latest[k])})" for k in jumping[:3]]
         yield Note(
             f"The latest value is over {OTHER_UNIT} times any before it in "
-            f"{listing(places, total=len(leaping))}. The forecast goes on from it, so check its unit.",
+            f"{listing(places, total=len(jumping))}. The forecast goes on from it, so check its unit.",
             panel.experiment.target,
             warning=True,
         )

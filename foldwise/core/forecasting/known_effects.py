@@ -13,14 +13,14 @@ STRAY_NEGATIVES = 0.01  # A column with more than this share below 0, or half at
 CLEARLY_BETTER = 0.9  # What the raw values may leave unexplained, as a share of what their logarithms leave.
 LOW_QUANTILE = 0.05
 LEVERAGE = 3  # Times a column's usual change. A larger change counts no more than one of this size.
-WILD_RESIDUAL = 6  # Times the median residual. Such a residual has half the weight.
+CAUCHY_SCALE = 6  # Times the median residual. Such a residual has half the weight.
 PASSES = 3
 # A window's own effect counts only as far as it is over this many standard errors from the shared one.
-OWN_BAR = 1.5
+OWN_Z_SCORE = 1.5
 LEAST_NOISE = 0.1  # Pooling adds this noise, so that one series without any does not outweigh all others.
 
 
-def acts_in_proportion(x: np.ndarray, y: np.ndarray) -> bool:
+def should_be_logged(x: np.ndarray, y: np.ndarray) -> bool:
     """Return whether a numeric known column should be logged, so that its effect is per percentage change.
 
     The column `x` and the target `y` have shape (n_series, n_periods). A price is logged, even if a few
@@ -51,7 +51,7 @@ def _unexplained_share(x: np.ndarray, y: np.ndarray) -> float:
     return float(np.mean(1 - (dx * dy).sum(axis=1)[varies] ** 2 / squares[varies])) if varies.any() else 1.0
 
 
-def least_believed(windows: np.ndarray) -> np.ndarray:
+def floor_of_logged(windows: np.ndarray) -> np.ndarray:
     """Return the value at which a logged column is floored in each window, in shape (n_windows, 1).
 
     It is half of a low quantile of the window's positive values, and NaN if there are none.
@@ -62,7 +62,7 @@ def least_believed(windows: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Regression:
+class WindowRegression:
     """Each window's robust regression of the target's changes on the columns' changes."""
 
     gram: np.ndarray  # X'X, in shape (n_windows, n_columns, n_columns).
@@ -70,7 +70,7 @@ class Regression:
     noise: np.ndarray  # The residual variance, in shape (n_windows, 1).
 
     @classmethod
-    def fit(cls, y: np.ndarray, x: np.ndarray, season: int) -> "Regression":
+    def fit(cls, y: np.ndarray, x: np.ndarray, season: int) -> "WindowRegression":
         """Fit `y`, of shape (n_windows, width), on `x`, of shape (n_windows, n_columns, width).
 
         The season is a random effect, so a column is not credited with a pattern that comes every cycle.
@@ -112,7 +112,7 @@ class Regression:
         information = self.information()
         distance = self.own_effects() - shared
         variance = self.noise / np.where(information > 0, information, np.nan)
-        prior_variance = np.nan_to_num(np.maximum(distance**2 - OWN_BAR**2 * variance, 0))
+        prior_variance = np.nan_to_num(np.maximum(distance**2 - OWN_Z_SCORE**2 * variance, 0))
         # The ridge regression with these prior variances, in a form that allows a variance of 0.
         root = np.sqrt(prior_variance / self.noise)
         system = root[:, :, None] * self.gram * root[:, None, :]
@@ -129,7 +129,7 @@ class Regression:
         return np.linalg.inv(self.gram + ridge[:, :, None] * np.eye(squares.shape[1]))
 
 
-def shared_by_period(regressions: list[Regression], period: np.ndarray, n_periods: int) -> np.ndarray:
+def shared_by_period(regressions: list[WindowRegression], period: np.ndarray, n_periods: int) -> np.ndarray:
     """Return the precision-weighted mean of the own effects at all origins up to each period.
 
     `period` has each origin's period, in the order of the regressions' windows. The result has shape
@@ -151,7 +151,7 @@ def usual_values(x: np.ndarray) -> np.ndarray:
 
 
 def without_effects(y: np.ndarray, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Return `y` as if each column had its usual value throughout. Shapes are as in `Regression`."""
+    """Return `y` as if each column had its usual value throughout. Shapes are as in `WindowRegression`."""
     return y - np.nansum(slopes[:, :, None] * (x - usual_values(x)), axis=1)
 
 
@@ -170,7 +170,7 @@ def _leverage_weights(changes: np.ndarray) -> np.ndarray:
 
 def _residual_weights(residuals: np.ndarray) -> np.ndarray:
     """Return Cauchy's weights, so that one mistyped target does not set the slope."""
-    scaled = residuals / (WILD_RESIDUAL * _median_size(residuals))
+    scaled = residuals / (CAUCHY_SCALE * _median_size(residuals))
     return np.nan_to_num(1 / (1 + scaled**2))
 
 

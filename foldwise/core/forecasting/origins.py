@@ -12,7 +12,7 @@ from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.smoothing import holt_winters, last_cycle, theta
 from foldwise.core.forecasting.terms import (
     FADING,
-    Smoother,
+    SmoothingParameters,
     decompose,
     smoother,
     unexplained,
@@ -25,7 +25,7 @@ from foldwise.core.forecasting.windows import NEAR_ZERO, Regressor, Windows, win
 LARGEST_LOG = 50
 HARMONICS = 3
 TYPICAL_SEASON = 0.1  # As a share of the level. It puts the shared waves on the scale of the other terms.
-LARGEST_SURPRISE = 5
+LARGEST_DEVIATION = 5
 TREND_TERMS = ("trend", "recent trend", "long mean")
 # In a logged window, the known columns may move a forecast by this factor beyond any effect that they had.
 FURTHEST_EFFECT = 5
@@ -201,7 +201,7 @@ def _masked_like_target(scaled: np.ndarray, regressor: Regressor) -> Regressor:
 
 
 def _known_terms(
-    panel: Panel, regressor: Regressor, weights: Smoother, own_slope: np.ndarray | None
+    panel: Panel, regressor: Regressor, weights: SmoothingParameters, own_slope: np.ndarray | None
 ) -> Terms:
     """Return the terms by which a model corrects a known column's effect."""
     # The effect that is left in the target's first forecast is that of the column's own first forecast.
@@ -217,7 +217,7 @@ def _known_terms(
 
 
 def _calendar_terms(
-    panel: Panel, weights: Smoother, windows: np.ndarray, ahead: np.ndarray
+    panel: Panel, weights: SmoothingParameters, windows: np.ndarray, ahead: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name and values of each calendar term, in shape (n_windows, horizon).
 
@@ -253,6 +253,6 @@ def _latest_deviation(windows: np.ndarray, season: int, horizon: int) -> np.ndar
     mean_change = weighted_mean(np.abs(np.diff(windows)), np.ones(1))
     change = windows[:, -1] - weighted_mean(windows[:, -max(season, 4) :], np.ones(1))
     deviation = np.clip(
-        change / np.where(mean_change > 0, mean_change, np.inf), -LARGEST_SURPRISE, LARGEST_SURPRISE
+        change / np.where(mean_change > 0, mean_change, np.inf), -LARGEST_DEVIATION, LARGEST_DEVIATION
     )
     return deviation[:, None] * FADING ** np.arange(horizon)

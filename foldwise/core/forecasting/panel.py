@@ -9,7 +9,7 @@ import pandas as pd
 
 from foldwise.core.data.features import spelling
 from foldwise.core.experiment import Experiment
-from foldwise.core.forecasting.closures import latest_turn, regular_closures
+from foldwise.core.forecasting.closures import latest_same_phase, regular_closures
 from foldwise.core.forecasting.periods import Calendar
 from foldwise.core.forecasting.public_holidays import holiday_counts
 from foldwise.core.forecasting.special_days import SpecialDays, find_special_days
@@ -25,7 +25,7 @@ class KnownEffects:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ForecastInputs:
     """What a forecaster reads besides the target, and what goes into its first forecast."""
 
     calendar: Calendar
@@ -44,7 +44,7 @@ class Panel:
     """
 
     experiment: Experiment
-    inputs: Inputs
+    inputs: ForecastInputs
     keys: pd.DataFrame  # The `series` columns, a row for each series.
     first: int  # The number of the first period.
     y: np.ndarray
@@ -112,13 +112,13 @@ class Panel:
             return np.broadcast_to(False, self.y.shape)
         closed = regular_closures(self.gaps, ~np.isnan(self.y), self.cycle)
         ends = self.ends[:, None]
-        latest = ends + latest_turn(np.arange(self.y.shape[1]) - ends, self.cycle)
+        latest = ends + latest_same_phase(np.arange(self.y.shape[1]) - ends, self.cycle)
         is_closed_now = np.take_along_axis(closed, latest.clip(0), axis=1) & (latest >= 0)
         return (closed & self.gaps) | is_closed_now | self.special_days.is_absent
 
     def name(self, series: int) -> str:
         """Return a series' name for a message: its keys, or the target's name if there are none."""
-        return " / ".join(spelt(self.keys.iloc[[series]]).iloc[0]) or str(self.experiment.target)
+        return " / ".join(keys_as_text(self.keys.iloc[[series]]).iloc[0]) or str(self.experiment.target)
 
     def place(self, series: int, period: int) -> str:
         """Return one cell in words, for a message."""
@@ -134,7 +134,7 @@ class Panel:
         return keys.rename(columns={name: f"id_{name}" for name in columns}).assign(**columns)
 
 
-def spelt(keys: pd.DataFrame) -> pd.DataFrame:
+def keys_as_text(keys: pd.DataFrame) -> pd.DataFrame:
     """Return the `series` columns as text, which is the same however a table's columns were typed."""
     return keys.astype(object).map(lambda cell: "blank" if pd.isna(cell) else spelling(cell))
 

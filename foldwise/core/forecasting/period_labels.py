@@ -53,7 +53,7 @@ def read_periods(cells: pd.Series, template: str | None = None) -> tuple[np.ndar
     return np.array(starts, dtype="datetime64[s]"), templates[-1]
 
 
-def type_period(start: pd.Timestamp, template: str) -> str | int:
+def format_period(start: pd.Timestamp, template: str) -> str | int:
     """Return the label of the period that begins at `start`, written as the template says."""
     iso = start.isocalendar()
     year = iso.year if "{week" in template else start.year

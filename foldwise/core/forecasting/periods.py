@@ -10,7 +10,7 @@ import pandas as pd
 from foldwise.core.errors import InputError
 from foldwise.core.forecasting.month_days import MonthDay, find_month_day
 from foldwise.core.forecasting.opening_times import DAY, HOUR, MONDAY, WEEK, find_opening_times
-from foldwise.core.forecasting.period_labels import read_periods, type_period
+from foldwise.core.forecasting.period_labels import format_period, read_periods
 from foldwise.core.wording import listing, quoted
 
 NAMES: dict[str, dict[float, str]] = {
@@ -131,7 +131,7 @@ class Calendar:
         distinct, codes = np.unique(numbers, return_inverse=True)
         labels = pd.Series(self.moments(distinct))
         if self.template:
-            labels = labels.map(type_period, template=self.template)
+            labels = labels.map(format_period, template=self.template)
         elif self.unit == "number" and not (labels % 1).any():
             labels = labels.astype("int64")
         return labels.take(codes).reset_index(drop=True)
@@ -149,7 +149,7 @@ class Calendar:
             closures.append("at some hours")
         return " or ".join(closures)
 
-    def stamped_like(self, column: pd.Series) -> "Calendar":
+    def dated_like(self, column: pd.Series) -> "Calendar":
         """Return this calendar with the column's way of dating a period, such as its time of day.
 
         A column whose periods are of another kind changes nothing, and is refused by `numbers`.

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from foldwise.core.errors import InputError
-from foldwise.core.forecasting.known_effects import least_believed
-from foldwise.core.forecasting.panel import Panel, coded, spelt
+from foldwise.core.forecasting.known_effects import floor_of_logged
+from foldwise.core.forecasting.panel import Panel, coded, keys_as_text
 from foldwise.core.forecasting.totals import in_time_order, known_by_period, period_starts
 from foldwise.core.forecasting.windows import logs_column
 from foldwise.core.table import Note
@@ -32,7 +32,7 @@ def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
         future[time] = period_starts(future[time], calendar)
         future = known_by_period(future, [*key_columns, time], panel.experiment.known).reset_index()
     future = future[~calendar.is_closed(future[time])]
-    given = spelt(future[key_columns]).assign(**{time: calendar.numbers(future[time])})
+    given = keys_as_text(future[key_columns]).assign(**{time: calendar.numbers(future[time])})
     is_repeated = given.duplicated().to_numpy()
     is_fault = is_repeated & ~calendar.may_be_clock_change(given[time].to_numpy())
     if is_fault.any():
@@ -40,7 +40,7 @@ def with_future(panel: Panel, future: pd.DataFrame) -> Panel:
         raise InputError(f"The table of future values has {when} twice for one series. Keep one row.")
 
     series, periods = (each.ravel() for each in cells_ahead(panel))
-    wanted = spelt(panel.keys[key_columns]).iloc[series].assign(**{time: panel.first + periods})
+    wanted = keys_as_text(panel.keys[key_columns]).iloc[series].assign(**{time: panel.first + periods})
     rows = pd.MultiIndex.from_frame(given[~is_repeated]).get_indexer(pd.MultiIndex.from_frame(wanted))
     found = rows >= 0
     columns = dict(panel.columns)
@@ -76,7 +76,7 @@ def require_plans(panel: Panel) -> None:
             )
 
 
-def within_experience(panel: Panel) -> Panel:
+def with_capped_plans(panel: Panel) -> Panel:
     """Return the panel with planned numbers capped near their history, and a warning on each such column."""
     cells = cells_ahead(panel)
     columns = dict(panel.columns)
@@ -97,7 +97,7 @@ def within_experience(panel: Panel) -> Panel:
         columns[name] = columns[name].copy()
         columns[name][cells] = capped
         # A logged column's floor is applied later, in each window, so here it is only reported.
-        is_far = (np.abs(capped - planned) > 0) | (is_logged & (planned < least_believed(past)))
+        is_far = (np.abs(capped - planned) > 0) | (is_logged & (planned < floor_of_logged(past)))
         if is_far.any():
             message = (
                 f"The known column {name!r} is far from its usual values in {_places(panel, is_far)}, where "

@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from foldwise.core.forecasting.terms import USUAL, seasonal_pattern, weighted_mean
+from foldwise.core.forecasting.terms import USUAL_DECAY, seasonal_pattern, weighted_mean
 
 LEVEL_GAINS = (0.05, 0.12, 0.25, 0.45, 0.7, 1.0)
 # Each entry has the trend's gain as a share of the level's, its damping, and its number of parameters.
@@ -91,7 +91,7 @@ def theta(windows: np.ndarray, logged: np.ndarray, season: int, horizon: int) ->
     The line is straight in the target's own units, even for the windows that are `logged`. The forecast is
     on the window's scale.
     """
-    pattern = seasonal_pattern(windows, season, USUAL)
+    pattern = seasonal_pattern(windows, season, USUAL_DECAY)
     adjusted = windows - np.tile(pattern, windows.shape[1] // season)
     adjusted = np.where(logged, np.exp(np.where(logged, adjusted, 0)), adjusted)
     is_present = ~np.isnan(adjusted)

@@ -18,11 +18,13 @@ NEIGHBOURS = (-21, -14, -7, 7, 14, 21)  # In days.
 NOISE_DAYS = 91
 LEAST_NOISE = 1e-6  # As a share of the values.
 MOST_OCCURRENCES = 6
-# The standard errors that an effect must pass. Some of a year's 366 dates would pass a lower bar by chance.
-DATE_BAR = 3.0
+# The standard errors that an effect must pass. Some of a year's 366 dates would pass a lower limit by chance.
+DATE_Z_SCORE = 3.0
 # The user has said that holidays matter. Above one standard error, an estimate beats assuming no effect.
-HOLIDAY_BAR = 1.0
-NEW_HOLIDAY_BAR = 2.0  # For a holiday that is judged by other holidays, since it is not yet in the history.
+HOLIDAY_Z_SCORE = 1.0
+NEW_HOLIDAY_Z_SCORE = (
+    2.0  # For a holiday that is judged by other holidays, since it is not yet in the history.
+)
 # A day counts as closed if random gaps are less likely than this to fall on all its earlier occurrences.
 DATE_CHANCE = 1e-4
 HOLIDAY_CHANCE = 1e-2
@@ -51,7 +53,7 @@ class _Recurrence:
 
     earlier: np.ndarray  # By day, its latest earlier occurrences, filled up with -1.
     fewest: int
-    bar: float
+    least_z_score: float
     chance: float
     # For holidays: by day, the latest holidays of any name, laid out as `earlier` is.
     peers: np.ndarray | None = None
@@ -104,10 +106,10 @@ def _recurrences(days: np.ndarray, usable_after: np.ndarray, country: str | None
     """Return the ways in which these days recur. Where two give a day an effect, the later one's holds."""
 
     def by_holiday(earlier: np.ndarray, peers: np.ndarray) -> _Recurrence:
-        return _Recurrence(earlier, 1, HOLIDAY_BAR, HOLIDAY_CHANCE, peers)
+        return _Recurrence(earlier, 1, HOLIDAY_Z_SCORE, HOLIDAY_CHANCE, peers)
 
     def by_date(dates: pd.Series) -> _Recurrence:
-        return _Recurrence(_earlier_occurrences(dates, usable_after), 2, DATE_BAR, DATE_CHANCE)
+        return _Recurrence(_earlier_occurrences(dates, usable_after), 2, DATE_Z_SCORE, DATE_CHANCE)
 
     dates = pd.Series(pd.DatetimeIndex(days).strftime("%m-%d"))
     recurrences = [by_date(dates)]
@@ -120,7 +122,7 @@ def _recurrences(days: np.ndarray, usable_after: np.ndarray, country: str | None
         others = peers.copy()
         others[(fixed[:, 0] >= 0) | (moving[:, 0] >= 0)] = -1
         recurrences = [
-            _Recurrence(others, 2, NEW_HOLIDAY_BAR, DATE_CHANCE),
+            _Recurrence(others, 2, NEW_HOLIDAY_Z_SCORE, DATE_CHANCE),
             by_holiday(fixed, peers),
             by_date(dates.mask(named["moves"])),
             by_holiday(moving, peers),
@@ -213,19 +215,19 @@ def _explained_by_known(excess: np.ndarray, ordinary: np.ndarray, known: list[np
     return level * (X @ slopes).reshape(len(excess), -1)[:, : excess.shape[1]]
 
 
-def _credibility(surprises: np.ndarray, recurrence: _Recurrence) -> np.ndarray:
+def _credibility(z_scores: np.ndarray, recurrence: _Recurrence) -> np.ndarray:
     """Return the share of an effect to apply, from 0 to 1, given how clear its earlier occurrences were.
 
-    `surprises` holds their excesses in standard deviations, in shape (n_rows, n_days, MOST_OCCURRENCES).
+    `z_scores` holds their excesses in standard deviations, in shape (n_rows, n_days, MOST_OCCURRENCES).
     The result has shape (n_rows, n_days).
     """
-    count = (~np.isnan(surprises)).sum(axis=-1)
+    count = (~np.isnan(z_scores)).sum(axis=-1)
     # Of the two middle values, the one nearer 0 is taken, so that one extreme year in two is no effect.
-    typical = np.clip(0, *_middle_values(surprises))
+    typical = np.clip(0, *_middle_values(z_scores))
     # Only the majority that reaches this value bears it out.
     evidence = typical**2 * (count // 2 + 1)
-    is_clear = (count >= recurrence.fewest) & (evidence > recurrence.bar**2)
-    return 1 - (recurrence.bar**2 / np.where(is_clear, evidence, recurrence.bar**2)) ** 2
+    is_clear = (count >= recurrence.fewest) & (evidence > recurrence.least_z_score**2)
+    return 1 - (recurrence.least_z_score**2 / np.where(is_clear, evidence, recurrence.least_z_score**2)) ** 2
 
 
 def _daily_noise(excess: np.ndarray) -> np.ndarray:

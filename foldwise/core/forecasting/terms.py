@@ -12,19 +12,19 @@ CYCLES = 8  # A window holds at least this many cycles of the season.
 SHORTEST_WINDOW = 48
 LONG_CYCLES = 3
 # The weight of a cycle against the one after it, in the usual pattern and in the recent one.
-USUAL = 0.8
-RECENT = 0.45
+USUAL_DECAY = 0.8
+RECENT_DECAY = 0.45
 # The first forecast has this share of the trend, as in the theta method. A model learns the rest.
 TREND_SHARE = 0.5
 TREND_CYCLES = 3
 DAMPING, FADING = 0.98, 0.75  # What each step keeps of the trend, and of the latest deviation.
 LEAST_GAIN = 0.1
 FEWEST_CHANGES = 8
-WILD = 8
+SPIKE_RATIO = 8
 
 
 @dataclass(frozen=True)
-class Smoother:
+class SmoothingParameters:
     """The smoothing parameters that each window's own past suggests.
 
     `gain` and `seasonality` have shape (n_windows,), and `spread` has shape (n_windows, horizon).
@@ -149,7 +149,7 @@ def without_spikes(windows: np.ndarray, season: int) -> np.ndarray:
 
     usual = np.maximum(usual, either_side(season)) if season > 1 else usual
     # A step is no spike: it sets two values equally far from their neighbours.
-    is_spike = (curvature > WILD * usual) & (curvature > 1.5 * either_side(1)) & (median > 0)
+    is_spike = (curvature > SPIKE_RATIO * usual) & (curvature > 1.5 * either_side(1)) & (median > 0)
     return np.where(is_spike, np.nan, windows)
 
 
@@ -171,7 +171,7 @@ def unexplained(windows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
     return windows
 
 
-def smoother(windows: np.ndarray, season: int, horizon: int) -> Smoother:
+def smoother(windows: np.ndarray, season: int, horizon: int) -> SmoothingParameters:
     """Return the smoothing parameters of each window, from a local level model.
 
     The level is a random walk that is observed with noise. A change over k periods then has the variance 2
@@ -184,7 +184,7 @@ def smoother(windows: np.ndarray, season: int, horizon: int) -> Smoother:
     if season > 1:
         cycles = _detrended_cycles(windows, season)
         seasonality = _seasonality(cycles)
-        adjusted = windows - np.tile(seasonality[:, None] * _pattern(cycles, USUAL), cycles.shape[1])
+        adjusted = windows - np.tile(seasonality[:, None] * _pattern(cycles, USUAL_DECAY), cycles.shape[1])
         # The pattern was fitted to these same periods, and so leaves less of them than it will of the next.
         self_weight = seasonality / np.clip((~np.isnan(windows)).sum(axis=1) / season, 1, 6)
         inflation = (1 + self_weight) / (1 - np.minimum(self_weight, 0.6))
@@ -210,11 +210,11 @@ def smoother(windows: np.ndarray, season: int, horizon: int) -> Smoother:
     growth_per_step = 0.5 * walk + 0.015 * short_variance
     error_variance = first_step_variance[:, None] + growth_per_step[:, None] * np.arange(horizon)
     gain = np.clip(level_variance / (level_variance + noise), LEAST_GAIN, 0.99)
-    return Smoother(season, gain, seasonality, np.sqrt(error_variance * inflation[:, None]))
+    return SmoothingParameters(season, gain, seasonality, np.sqrt(error_variance * inflation[:, None]))
 
 
 def decompose(
-    windows: np.ndarray, smoother: Smoother, long: tuple[float, ...]
+    windows: np.ndarray, smoother: SmoothingParameters, long: tuple[float, ...]
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return the first forecast, and the terms by name, each of shape (n_windows, horizon).
 
@@ -229,10 +229,10 @@ def decompose(
     pattern = np.zeros((len(windows), season))
     if season > 1:
         cycles = _detrended_cycles(windows[:, -length:], season)
-        usual = _pattern(cycles, USUAL)
+        usual = _pattern(cycles, USUAL_DECAY)
         pattern = smoother.seasonality[:, None] * usual
         terms["season"] = pattern[:, phases]
-        terms["recent season"] = (_pattern(cycles, RECENT) - usual)[:, phases]
+        terms["recent season"] = (_pattern(cycles, RECENT_DECAY) - usual)[:, phases]
         neighbour_mean = (np.roll(usual, 1, axis=1) + np.roll(usual, -1, axis=1)) / 2
         terms["neighbouring season"] = ((neighbour_mean - usual) * (1 - smoother.seasonality[:, None]))[
             :, phases

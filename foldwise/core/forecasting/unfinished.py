@@ -16,7 +16,7 @@ SEVERAL_SERIES = 3
 FALLS_OF_SEVERAL_SERIES = ((0.8, 4), (0.9, 6))
 FALLS_OF_FEW_SERIES = ((0.6, 6),)
 STRAY_NEGATIVES = 0.01  # A target with a larger share of negative values is not taken for a total.
-SLUMP = 0.5  # A period below this share of its forecast was itself a fall.
+EARLIER_FALL = 0.5  # A period below this share of its forecast was itself a fall.
 FALLING_TOGETHER = 0.8  # The share of the series that must fall at least half as far as the total.
 
 
@@ -75,7 +75,7 @@ def _unfinished_share(panel: Panel, last: int) -> float | None:
     # Only one period can be unfinished, so a fall that began earlier is real.
     has_earlier = ~np.isnan(y[:, -1 - FEWEST_PERIODS : -2]).all(axis=1)
     began_earlier = has_earlier.any() and (
-        _against_forecast(panel, series[has_earlier], last - 1)[0] < max(np.sqrt(share), SLUMP)
+        _against_forecast(panel, series[has_earlier], last - 1)[0] < max(np.sqrt(share), EARLIER_FALL)
     )
     return None if began_earlier else share
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from foldwise.core.forecasting.closures import latest_turn
-from foldwise.core.forecasting.known_effects import Regression, least_believed, without_effects
+from foldwise.core.forecasting.closures import latest_same_phase
+from foldwise.core.forecasting.known_effects import WindowRegression, floor_of_logged, without_effects
 from foldwise.core.forecasting.panel import Panel
 from foldwise.core.forecasting.terms import window_length, without_spikes
 
@@ -46,9 +46,9 @@ class Windows:
     regressors: tuple[Regressor, ...]
     lagged: dict[str, np.ndarray]
 
-    def regression(self, season: int) -> Regression:
+    def regression(self, season: int) -> WindowRegression:
         """Return each window's regression of the scaled target on the regressors."""
-        return Regression.fit(
+        return WindowRegression.fit(
             self.scaled, np.stack([each.before for each in self.regressors], axis=1), season
         )
 
@@ -66,8 +66,8 @@ def windows_at(panel: Panel, series: np.ndarray, period: np.ndarray) -> Iterator
     closures = sliding(panel.closed_as_zero, False)
     columns = {name: sliding(array) for name, array in panel.columns.items()}
     holidays = {name: sliding(counts[None], 0)[0] for name, counts in panel.holidays.items()}
-    past_turns = latest_turn(np.arange(1 - width, 1), panel.cycle) - 1
-    future_turns = latest_turn(np.arange(1, panel.horizon + 1), panel.cycle) - 1
+    past_phases = latest_same_phase(np.arange(1 - width, 1), panel.cycle) - 1
+    future_phases = latest_same_phase(np.arange(1, panel.horizon + 1), panel.cycle) - 1
 
     batch_size = max(CELLS_AT_ONCE // width, 1)
     for start in range(0, len(series), batch_size):
@@ -75,7 +75,7 @@ def windows_at(panel: Panel, series: np.ndarray, period: np.ndarray) -> Iterator
         ahead = origins[0][:, None], origins[1][:, None] + np.arange(1, panel.horizon + 1)
         raw = values[origins]
         closed = closures[origins]
-        y = np.where((raw == 0) & (closed | closed[:, past_turns]), np.nan, ordinary[origins])
+        y = np.where((raw == 0) & (closed | closed[:, past_phases]), np.nan, ordinary[origins])
         y = np.where(np.isnan(y).all(axis=1, keepdims=True), raw, y)
         despiked = without_spikes(y, panel.inputs.calendar.season)
         size = np.nanmean(np.abs(despiked), axis=1, keepdims=True)
@@ -96,7 +96,7 @@ def windows_at(panel: Panel, series: np.ndarray, period: np.ndarray) -> Iterator
             floor=np.where(((despiked < 0) & (raw < 0)).any(axis=1, keepdims=True), -np.inf, 0),
             scaled=np.where(logged, np.log(np.where(y > 0, y, np.nan)), y / size),
             is_spike=np.isnan(despiked) & ~np.isnan(y),
-            is_closed_ahead=closed[:, future_turns],
+            is_closed_ahead=closed[:, future_phases],
             regressors=tuple(regressors),
             lagged={name: columns[name][origins] for name in panel.inputs.lagged},
         )
@@ -129,7 +129,7 @@ def _has_only_known_dips(
     if is_candidate.any():
         logs = np.log(windows[is_candidate])
         x = np.stack([each.before[is_candidate] for each in regressors], axis=1)
-        slopes = Regression.fit(logs, x, season).own_effects()
+        slopes = WindowRegression.fit(logs, x, season).own_effects()
         found[is_candidate] = _is_far_from_zero(np.exp(without_effects(logs, x, slopes)))
     return found
 
@@ -145,7 +145,7 @@ def _regressors(panel: Panel, name: str, before: np.ndarray, after: np.ndarray) 
     is_logged = logs_column(panel, name, before)
     if not is_logged.any() and panel.inputs.effects:
         return [Regressor(name, before, after)]
-    floor = least_believed(before)
+    floor = floor_of_logged(before)
     is_floored = is_logged & (before < floor), is_logged & (after < floor)
     number = Regressor(
         name,

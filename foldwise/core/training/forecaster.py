@@ -141,9 +141,9 @@ def score_backtest_fold(
     if sink:
         sink(backtest_rows(backtest, k, forecasts))
     in_fold = backtest.fold == k
-    naive = [backtest.scores(rival, in_fold) for rival in backtest.rivals.values()]
+    naive = [backtest.error_metrics(rival, in_fold) for rival in backtest.naive_forecasts.values()]
     best_naive = min(naive, key=lambda scores: scores["mase"])
-    return backtest.scores(forecasts, in_fold), best_naive
+    return backtest.error_metrics(forecasts, in_fold), best_naive
 
 
 def backtest_rows(backtest: Backtest, k: int, forecasts: np.ndarray) -> pd.DataFrame:

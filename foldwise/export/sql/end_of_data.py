@@ -1,4 +1,4 @@
-"""The time as of which the exported SQL scores. It is `Extent.scoring_time`, found in the warehouse."""
+"""The time as of which the exported SQL scores. It is `TableExtent.scoring_time`, found in the warehouse."""
 
 from collections.abc import Iterator
 

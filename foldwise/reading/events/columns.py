@@ -25,7 +25,7 @@ MEASURED = ("missing", "distinct", "mean", "whole", "counter", "low", "high", "o
 
 
 @dataclass(frozen=True)
-class KeptColumn:
+class SpooledColumn:
     """A column's description and its values, ready to join a table."""
 
     column: Column
@@ -59,7 +59,7 @@ def rows_of(table: Table, key: str, values: pd.Series, names: Iterable[str]) -> 
     return pd.concat([batch[batch[key].isin(values)] for batch in batches], ignore_index=True)
 
 
-def new_column(name: str, values: pa.Array, spool: Spool) -> KeptColumn:
+def new_column(name: str, values: pa.Array, spool: Spool) -> SpooledColumn:
     """Return computed values as a column. Text is a category."""
     kind = {NUMBER: "numeric", DATE: "date", TEXT: "category"}[values.type]
     starts = range(0, len(values), ROWS_IN_A_CHUNK)
@@ -69,13 +69,13 @@ def new_column(name: str, values: pa.Array, spool: Spool) -> KeptColumn:
     return replace(kept, column=replace(kept.column, counter=False))
 
 
-def feature_column(recipe: Recipe, values: pa.Array, spool: Spool) -> KeptColumn:
+def feature_column(recipe: Recipe, values: pa.Array, spool: Spool) -> SpooledColumn:
     """Return a recipe's values as a column."""
     kept = new_column(recipe.name, values, spool)
     return replace(kept, column=replace(kept.column, summarises=recipe.table))
 
 
-def taken_column(table: Table, name: str, positions: np.ndarray, spool: Spool) -> KeptColumn:
+def taken_column(table: Table, name: str, positions: np.ndarray, spool: Spool) -> SpooledColumn:
     """Return the column's cells at these row positions, and measure them anew.
 
     A position may repeat, and the position -1 gives a blank.
@@ -98,15 +98,17 @@ def taken_column(table: Table, name: str, positions: np.ndarray, spool: Spool) -
     return replace(kept, column=zoned, offsets=offsets)
 
 
-def _measured(column: Column, chunks: Sequence[Chunk]) -> KeptColumn:
+def _measured(column: Column, chunks: Sequence[Chunk]) -> SpooledColumn:
     """Return the column with its MEASURED fields and its digest computed from these chunks."""
     measure = {"numeric": measure_numbers, "date": measure_dates}.get(column.kind, measure_words)
     measured = measure(column.name, chunks)
     facts = {field: getattr(measured.column, field) for field in MEASURED}
-    return KeptColumn(replace(column, **facts), measured.digest.hex(), chunks)
+    return SpooledColumn(replace(column, **facts), measured.digest.hex(), chunks)
 
 
-def table_of(columns: Sequence[KeptColumn], n_rows: int, like: Profile, notes: Iterable[Note]) -> TypedTable:
+def table_of(
+    columns: Sequence[SpooledColumn], n_rows: int, like: Profile, notes: Iterable[Note]
+) -> TypedTable:
     """Return a table of these columns, with the origin and the notes of `like`, and then these notes."""
     profile = replace(
         like,
@@ -124,7 +126,7 @@ def taken_rows(table: Table, positions: np.ndarray, spool: Spool, notes: Iterabl
     return table_of(columns, len(positions), table.profile, notes)
 
 
-def with_columns(table: TypedTable, columns: Sequence[KeptColumn]) -> TypedTable:
+def with_columns(table: TypedTable, columns: Sequence[SpooledColumn]) -> TypedTable:
     """Return the table with these columns after its own."""
     fingerprint = _fingerprint(columns, after=table.profile.fingerprint)
     described = (*table.profile.columns, *(kept.column for kept in columns))
@@ -137,13 +139,13 @@ def with_notes(table: TypedTable, notes: Iterable[Note]) -> TypedTable:
     return replace(table, profile=replace(table.profile, notes=(*table.profile.notes, *notes)))
 
 
-def _fingerprint(columns: Sequence[KeptColumn], after: str | None = None) -> str:
+def _fingerprint(columns: Sequence[SpooledColumn], after: str | None = None) -> str:
     """Return a hash of the columns' names, kinds and digests, and of the fingerprint `after`, if given."""
     content = [(kept.column.name, kept.column.kind, kept.digest) for kept in columns]
     return hashlib.sha256(json.dumps([after, content] if after else content).encode()).hexdigest()[:32]
 
 
-def _chunks_by_name(columns: Sequence[KeptColumn]) -> Mapping[str, Sequence[Chunk]]:
+def _chunks_by_name(columns: Sequence[SpooledColumn]) -> Mapping[str, Sequence[Chunk]]:
     """Return the chunks of each column by name, with any offsets from UTC as further columns."""
     values = {kept.column.name: kept.chunks for kept in columns}
     return values | {offset_column(kept.column.name): kept.offsets for kept in columns if kept.column.offsets}

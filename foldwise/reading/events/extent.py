@@ -22,7 +22,7 @@ MIDNIGHT_SHARE = 0.6
 
 
 @dataclass(frozen=True)
-class Extent:
+class TableExtent:
     """The stretch of time that a table covers, stray dates aside."""
 
     first: pd.Timestamp
@@ -51,7 +51,7 @@ class Extent:
         return self.last.floor({"second": "s", "minute": "min", "hour": "h"}.get(within.unit, "D"))
 
 
-def extent_of(table: Table, time: str) -> Extent:
+def extent_of(table: Table, time: str) -> TableExtent:
     """Return the extent of a column of times that is not all blank."""
     days = _by_day(table, time)
     day_numbers = days.index.to_numpy()
@@ -59,7 +59,7 @@ def extent_of(table: Table, time: str) -> Extent:
     start, stop = _without_strays(day_numbers, counts)
     usual_days = days.iloc[start:stop]
     has_only_dates = bool((usual_days["max"] == usual_days["max"].dt.normalize()).all())
-    return Extent(
+    return TableExtent(
         first=usual_days["min"].iloc[0],
         last=usual_days["max"].iloc[-1],
         has_only_dates=has_only_dates,

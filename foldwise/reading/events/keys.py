@@ -56,12 +56,12 @@ class Entities:
     def _in_lower_case(self) -> pd.Index:
         return pd.Index(pc.utf8_lower(self.texts).unique().to_numpy(zero_copy_only=False), dtype=object)
 
-    def in_another_case(self, strangers: pa.Array) -> list[str]:
+    def in_another_case(self, unmatched: pa.Array) -> list[str]:
         """Return those of these unmatched keys that would match if upper and lower case were the same."""
-        if self._are_numbers or strangers.type != TEXT:
+        if self._are_numbers or unmatched.type != TEXT:
             return []
-        lowered = pd.Index(pc.utf8_lower(strangers).to_numpy(zero_copy_only=False), dtype=object)
-        return strangers.filter(self._in_lower_case.get_indexer(lowered) >= 0).to_pylist()
+        lowered = pd.Index(pc.utf8_lower(unmatched).to_numpy(zero_copy_only=False), dtype=object)
+        return unmatched.filter(self._in_lower_case.get_indexer(lowered) >= 0).to_pylist()
 
     def find(self, keys: pd.Series) -> np.ndarray:
         """Return the entity of each key, with NO_ENTITY for a key that is blank or not among the ids."""

@@ -19,7 +19,7 @@ from foldwise.core.table import Column, Table
 from foldwise.core.wording import counted, quoted
 from foldwise.reading.arrays import NUMBER, TEXT, as_mask, blanked, from_arrow
 from foldwise.reading.engine import is_integer, sql_names
-from foldwise.reading.events.extent import Extent
+from foldwise.reading.events.extent import TableExtent
 from foldwise.reading.events.keyed_tables import require_columns
 from foldwise.reading.events.keys import Entities
 from foldwise.reading.events.label_value import LabelValue
@@ -33,7 +33,7 @@ LABEL_WIDTH = 12  # About how many numbers the join holds for an event, beside i
 LONGEST_MONTH = 1.05  # This is a multiple of the average month, with some room to spare.
 
 
-def cutoff_times(label: Label, extent: Extent, origin: str) -> list[pd.Timestamp]:
+def cutoff_times(label: Label, extent: TableExtent, origin: str) -> list[pd.Timestamp]:
     """Return the cutoffs that have events before them and whose windows have closed, ascending."""
     if extent.has_only_dates and not label.within.follows_calendar and label.within.days % 1:
         raise InputError(

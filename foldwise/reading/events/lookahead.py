@@ -19,8 +19,8 @@ from foldwise.core.events import EventFeatures
 from foldwise.core.experiment import Experiment, FurtherTable, Label
 from foldwise.core.span import moment_text
 from foldwise.core.table import Table
+from foldwise.reading.events.as_of import source_before_as_of, table_before
 from foldwise.reading.events.columns import rows_of, some_values, taken_rows, whole_column
-from foldwise.reading.events.cut import earlier_cells, table_before
 from foldwise.reading.events.keyed_tables import has_source_of
 from foldwise.reading.parsing.kinds import Wanted
 from foldwise.reading.parsing.typed_table import TypedTable
@@ -81,7 +81,7 @@ def with_source_lookahead(
             query, wanted, source, tables, run_query(query, source, spool, wanted, tables=tables)
         )
         if holds_events:
-            source = earlier_cells(experiment.model_copy(update={"as_of": moment}), source, spool)
+            source = source_before_as_of(experiment.model_copy(update={"as_of": moment}), source, spool)
         replayed = _run_as_of(end, experiment, queried, source, spool)
     except InputError:  # Nothing was there yet.
         return rows

@@ -49,7 +49,7 @@ NAMES: dict[Statistic, str] = {
 
 
 @dataclass
-class Survey:
+class ColumnCounts:
     """Counts of one column's blanks, levels and magnitudes, over the events that the rows can see."""
 
     n_blank: int = 0
@@ -132,12 +132,12 @@ def choose_recipes(
         recipes = [recipe, *(_column_recipe(recipe, "value", each, is_category[each.name]) for each in used)]
     else:
         recipes = list(_row_recipes(recipe, spans) if keyed.time else [recipe])
-        surveys, n_events = _survey(keyed, table, is_category, newest_row)
+        counts_by_column, n_events = _count_columns(keyed, table, is_category, newest_row)
         # The shortest span holds too few rows for a mean or a share to say more than the last value does.
         longer_spans = spans[1:] if len(spans) > 2 else spans
         for column in used:
             over_all_time = _all_time_recipes(
-                recipe, column, is_category[column.name], surveys[column.name], n_events
+                recipe, column, is_category[column.name], counts_by_column[column.name], n_events
             )
             recipes += [
                 replace(each, seconds=span) for each in over_all_time for span in (*longer_spans, None)
@@ -183,18 +183,18 @@ def _is_category(column: Column, declared: Kind | None) -> bool:
     return declared is None and (is_numeric_code(column) or (column.whole and named_like_an_id(column.name)))
 
 
-def _survey(
+def _count_columns(
     keyed: KeyedTable, table: Table, is_category: Mapping[str, bool], newest_row: pd.Timestamp | None
-) -> tuple[dict[str, Survey], int]:
-    """Return a survey of each column over the events before the newest row, and the number of those."""
-    surveys = {name: Survey() for name in is_category}
+) -> tuple[dict[str, ColumnCounts], int]:
+    """Return the counts of each column over the events before the newest row, and the number of those."""
+    counts_by_column = {name: ColumnCounts() for name in is_category}
     n_events = 0
     for batch in table.batches([*is_category, keyed.time or keyed.key]):
         earlier = batch[batch[keyed.time] < newest_row] if keyed.time else batch
         n_events += len(earlier)
-        for name, survey in surveys.items():
-            survey.add(earlier[name], is_category[name])
-    return surveys, n_events
+        for name, column_counts in counts_by_column.items():
+            column_counts.add(earlier[name], is_category[name])
+    return counts_by_column, n_events
 
 
 def _column_recipe(recipe: Recipe, statistic: Statistic, column: Column, is_category: bool) -> Recipe:
@@ -214,24 +214,26 @@ def _row_recipes(recipe: Recipe, spans: Sequence[int]) -> Iterator[Recipe]:
 
 
 def _all_time_recipes(
-    recipe: Recipe, column: Column, is_category: bool, survey: Survey, n_events: int
+    recipe: Recipe, column: Column, is_category: bool, column_counts: ColumnCounts, n_events: int
 ) -> list[Recipe]:
     """Return the recipes for one column's statistics over all time."""
     fewest = max(RAREST_SHARE * n_events, 1)
     recipes = []
     if is_category:
-        common = [level for level, count in survey.levels.items() if count >= fewest]
-        common.sort(key=lambda level: (-survey.levels[level], level))
+        common = [level for level, count in column_counts.levels.items() if count >= fewest]
+        common.sort(key=lambda level: (-column_counts.levels[level], level))
         if column.distinct == 1 or (column.distinct == 2 and not column.missing):
             # The commonest level's share follows from the other's, or from that of the blanks.
-            common = sorted(survey.levels, key=lambda level: (-survey.levels[level], level))[1:]
+            common = sorted(column_counts.levels, key=lambda level: (-column_counts.levels[level], level))[1:]
         share = _column_recipe(recipe, "share", column, True)
         recipes += [_column_recipe(recipe, "distinct", column, True)] * (column.distinct > 1)
         recipes += [replace(share, level=level) for level in sorted(common[:MOST_SHARES])]
     else:
-        recipes.append(replace(_column_recipe(recipe, "sum", column, False), decimals=survey.decimals))
-        recipes.append(replace(_column_recipe(recipe, "mean", column, False), decimals=survey.decimals))
-    if survey.n_blank >= fewest:
+        recipes.append(replace(_column_recipe(recipe, "sum", column, False), decimals=column_counts.decimals))
+        recipes.append(
+            replace(_column_recipe(recipe, "mean", column, False), decimals=column_counts.decimals)
+        )
+    if column_counts.n_blank >= fewest:
         recipes.append(_column_recipe(recipe, "blank_share", column, is_category))
     return recipes
 

@@ -15,6 +15,7 @@ from foldwise.core.span import moment_text
 from foldwise.core.table import Note, Table
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, NUMBER, as_text, is_null
+from foldwise.reading.events.as_of import known_rows
 from foldwise.reading.events.columns import (
     feature_column,
     new_column,
@@ -24,9 +25,8 @@ from foldwise.reading.events.columns import (
     whole_column,
     with_columns,
 )
-from foldwise.reading.events.cut import known_rows
 from foldwise.reading.events.entities import carried_columns, entity_table, id_column
-from foldwise.reading.events.extent import Extent, extent_of, has_mostly_dates
+from foldwise.reading.events.extent import TableExtent, extent_of, has_mostly_dates
 from foldwise.reading.events.features import feature_columns
 from foldwise.reading.events.keyed_tables import keyed_tables, time_column
 from foldwise.reading.events.keys import NO_ENTITY, Entities, check_keys
@@ -34,8 +34,8 @@ from foldwise.reading.events.labels import active_at, cutoff_times, label_column
 from foldwise.reading.events.lookahead import with_feature_leaks
 from foldwise.reading.events.parts import Cutoffs
 from foldwise.reading.events.recipes import DAY, choose_recipes, choose_spans
-from foldwise.reading.events.remarks import dated_table_notes, undated_table_notes, zone_notes
 from foldwise.reading.events.test_sample import divide_rows
+from foldwise.reading.events.time_notes import dated_table_notes, undated_table_notes, zone_notes
 from foldwise.reading.events.undated import examine_undated
 from foldwise.reading.parsing.typed_table import TypedTable
 from foldwise.reading.spool import Spool
@@ -97,7 +97,7 @@ def with_events(
 
 
 def _with_date_flag(
-    keyed: KeyedTable, table: Table, extent: Extent | None, label: Label | None
+    keyed: KeyedTable, table: Table, extent: TableExtent | None, label: Label | None
 ) -> KeyedTable:
     """Return the keyed table with `is_dated_by_day` set from its times."""
     if extent is None:
@@ -137,7 +137,7 @@ def _labelled_rows(
     source: TypedTable,
     entities: Entities,
     tables: Mapping[str, Table],
-    extents: Mapping[str, Extent],
+    extents: Mapping[str, TableExtent],
     spool: Spool,
 ) -> tuple[TypedTable, Cutoffs, EventFeatures]:
     """Return a row for each cutoff and active entity, the rows' cutoffs, and `events` updated to match.
@@ -212,7 +212,7 @@ def _all_recipes(
     experiment: Experiment,
     keyed: Sequence[KeyedTable],
     tables: Mapping[str, Table],
-    extents: Mapping[str, Extent],
+    extents: Mapping[str, TableExtent],
     cutoffs: Cutoffs,
 ) -> tuple[list[Recipe], list[Note]]:
     """Return the recipes of every keyed table, and notes on the columns that give no features."""
@@ -250,7 +250,7 @@ def _time_notes(
     events: EventFeatures,
     rows: Table,
     tables: Mapping[str, Table],
-    extents: Mapping[str, Extent],
+    extents: Mapping[str, TableExtent],
     cutoffs: Cutoffs,
 ) -> list[Note]:
     """Return the notes on each keyed table's times, and on any mix of times with and without a zone."""

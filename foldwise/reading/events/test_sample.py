@@ -28,12 +28,12 @@ from foldwise.reading.sql.syntax import as_text, expression, groups_rows
 
 SOURCE_ROW = '"foldwise source row"'
 
-# A Build makes an experiment's rows from the flagged rows of the source, as if it had no others.
-Build = Callable[[np.ndarray], TypedTable]
+# A RowBuilder makes an experiment's rows from the flagged rows of the source, as if it had no others.
+RowBuilder = Callable[[np.ndarray], TypedTable]
 
 
 def divide_source(
-    experiment: Experiment, source: TypedTable, rows: TypedTable, build: Build, spool: Spool
+    experiment: Experiment, source: TypedTable, rows: TypedTable, build: RowBuilder, spool: Spool
 ) -> TypedTable:
     """Return the rows to train on, with the others as their `test_rows`.
 

@@ -11,7 +11,7 @@ from foldwise.core.events import EventFeatures, KeyedTable, UndatedColumn
 from foldwise.core.experiment import Experiment
 from foldwise.core.table import Table
 from foldwise.reading.events.columns import rows_of, some_values
-from foldwise.reading.events.extent import Extent, rows_by_day
+from foldwise.reading.events.extent import TableExtent, rows_by_day
 from foldwise.reading.events.features import compute_features
 
 
@@ -20,7 +20,7 @@ def examine_undated(
     events: EventFeatures,
     rows: Table,
     tables: Mapping[str, Table],
-    extents: Mapping[str, Extent],
+    extents: Mapping[str, TableExtent],
 ) -> tuple[UndatedColumn, ...]:
     """Return each column with one value for each entity, and any evidence that it reflects later events.
 
@@ -71,7 +71,7 @@ def _summaries(
     events: EventFeatures,
     keyed: KeyedTable,
     tables: Mapping[str, Table],
-    extent: Extent,
+    extent: TableExtent,
     first_rows: pd.DataFrame,
 ) -> Summaries:
     """Return the table's features of each entity at its first row's time, halfway and at the end."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foldwise.core.forecasting.known_effects import Regression
+from foldwise.core.forecasting.known_effects import WindowRegression
 from tests.core.forecasting.series import around, fitted, weekly
 
 NEXT_WEEKS = pd.date_range("2024-01-29", periods=4, freq="7D")
@@ -99,7 +99,7 @@ def test_the_slope_is_that_of_least_squares_on_the_changes():
     x = random.uniform(size=(2, 400))
     y = 3 * x[0] - x[1] + random.uniform(-0.1, 0.1, 400).cumsum()
 
-    slopes = Regression.fit(y[None], x[None], season=1).own_effects()[0]
+    slopes = WindowRegression.fit(y[None], x[None], season=1).own_effects()[0]
 
     np.testing.assert_allclose(slopes, np.linalg.lstsq(np.diff(x).T, np.diff(y))[0], atol=2e-3)
 

@@ -8,14 +8,16 @@ from foldwise.core.events import KeyedTable
 from foldwise.core.span import moment_text
 from foldwise.core.table import Column, Note, Table
 from foldwise.core.wording import counted, listing
-from foldwise.reading.events.extent import Extent
+from foldwise.reading.events.extent import TableExtent
 
 # A table has stopped if its last event precedes the newest row by both a time and a share of its history.
 SHORTEST_SILENCE = pd.Timedelta(days=35)
 SILENT_SHARE = 0.2
 
 
-def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd.Series) -> Iterator[Note]:
+def dated_table_notes(
+    keyed: KeyedTable, table: Table, extent: TableExtent, times: pd.Series
+) -> Iterator[Note]:
     """Yield notes on a table with times, given the rows' `times`."""
     name = repr(keyed.name)
     first = moment_text(extent.first)
@@ -68,7 +70,7 @@ def dated_table_notes(keyed: KeyedTable, table: Table, extent: Extent, times: pd
         yield Note(message, warning=True)
 
 
-def late_row_notes(keyed: KeyedTable, extent: Extent, times: pd.Series) -> Iterator[Note]:
+def late_row_notes(keyed: KeyedTable, extent: TableExtent, times: pd.Series) -> Iterator[Note]:
     """Yield a warning if rows to be scored lie further past the table's end than its longest pause."""
     is_late = times > extent.last + pd.Timedelta(days=extent.longest_pause + 1)
     if is_late.any():

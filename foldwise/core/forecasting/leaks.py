@@ -7,14 +7,14 @@ import pandas as pd
 
 from foldwise.core.forecasting.panel import Panel
 
-LEAST_LEFT = 1e-3  # A leak leaves less than this share of the variance of the target's changes.
+LEAK_THRESHOLD = 1e-3  # A leak leaves less than this share of the variance of the target's changes.
 SMALL_CHANGES = 0.25  # The share of the target's changes that are taken for its noise.
 LEAST_NOISE_EXPLAINED = 0.5
 CALENDAR_PARTS = ("day", "day_of_week", "month", "hour", "is_month_end", "days_in_month", ("month", "day"))
-FEWEST_TURNS = 3
+FEWEST_CYCLES = 3
 
 
-def revealing_columns(panel: Panel) -> Iterator[str]:
+def leaking_columns(panel: Panel) -> Iterator[str]:
     """Yield the known numbers that move exactly as the target does, down to its noise.
 
     Changes are compared, since two series that merely grow together are no leak. Nor is a flag with a vast
@@ -24,7 +24,7 @@ def revealing_columns(panel: Panel) -> Iterator[str]:
     for name in (name for name, levels in panel.inputs.known.items() if levels is None):
         changes = np.diff(panel.columns[name])
         is_known = ~np.isnan(changes + target_changes)
-        if _explained_share(changes, target_changes, is_known) <= 1 - LEAST_LEFT:
+        if _explained_share(changes, target_changes, is_known) <= 1 - LEAK_THRESHOLD:
             continue
         sizes = pd.DataFrame(np.where(is_known & (target_changes != 0), np.abs(target_changes), np.nan))
         is_small = sizes.le(sizes.quantile(SMALL_CHANGES, axis=1), axis=0).to_numpy()
@@ -64,7 +64,7 @@ def _follows_the_calendar(panel: Panel, column: np.ndarray) -> bool:
     by_period = pd.DataFrame(column.T)
     for parts in CALENDAR_PARTS:
         groups = by_period.groupby([getattr(dates, part) for part in np.atleast_1d(parts)])
-        recurs = len(dates) >= FEWEST_TURNS * groups.ngroups
+        recurs = len(dates) >= FEWEST_CYCLES * groups.ngroups
         if recurs and not (groups.max() > groups.min()).any(axis=None):
             return True
     return False

@@ -37,7 +37,7 @@ def table_before(table: TypedTable, experiment: Experiment, name: str, spool: Sp
     return before(table, times[0], experiment.as_of, spool)
 
 
-def earlier_cells(experiment: Experiment, source: TypedTable, spool: Spool) -> TypedTable:
+def source_before_as_of(experiment: Experiment, source: TypedTable, spool: Spool) -> TypedTable:
     """Return the source as its `query` may see it: cut at `as_of`, if it already has a time column.
 
     That column is the experiment's `time`, or the `time` of a further table that is read from the same
