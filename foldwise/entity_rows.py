@@ -231,8 +231,9 @@ class EntityRows:
         table = self._looked_up(table, lacking, tables, spool)
         if ignored and not is_complete:
             message = (
-                f"The rows' own {listing(list(map(repr, ignored)))} played no part. They lack other columns "
-                "that the model reads, so all of those were looked up in the source."
+                f"The given values of {listing(list(map(repr, ignored)))} were not used. The rows lack "
+                "other columns that the model needs, so every column was looked up in the source. To use "
+                "your own values, give all of the model's columns."
             )
             return with_notes(table, [Note(message, warning=True)])
         return table
@@ -290,8 +291,9 @@ class EntityRows:
             )
         if whole_column(table, self._id.name).dropna().duplicated().any():
             message = (
-                f"The rows repeat some {self._id.name!r}, and have no column {time!r}. So all are scored as "
-                f"of {moment_text(moment)}. If a column holds each row's time, give it that name."
+                f"Some values of {self._id.name!r} repeat, and the rows have no column {time!r}. All rows "
+                f"are therefore scored as of {moment_text(moment)}. If a column holds each row's time, "
+                f"rename it to {time!r}."
             )
             table = with_notes(table, [Note(message, warning=True)])
         return self._at(moment, table, spool)
@@ -316,8 +318,8 @@ class EntityRows:
         notes = []
         if id_column.missing:
             message = (
-                f"{self._id.name!r} is blank in {counted(id_column.missing, 'row')}. Those have no entity, "
-                "so their features are blank."
+                f"{self._id.name!r} is blank in {counted(id_column.missing, 'row')}. No events can be found "
+                "for those rows, so their features are blank."
             )
             notes.append(Note(message, warning=True))
         entities = Entities(whole_column(table, self._id.name))
@@ -331,7 +333,7 @@ class EntityRows:
                 mismatches.append(str(error))
         if mismatches and len(mismatches) == len(opened_tables):
             notes.append(
-                Note(f"The rows were scored as entities without a history. {mismatches[0]}", warning=True)
+                Note(f"The rows were scored as if they had no events. {mismatches[0]}", warning=True)
             )
         return notes
 

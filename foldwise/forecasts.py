@@ -96,9 +96,9 @@ def _refuse_broken_export(evidence: Evidence, history: Panel, origin: str) -> No
     faults = [change.text for change in history_changes(evidence, history) if change.broken]
     if faults:
         raise InputError(
-            f"{origin} looks like a broken export, so nothing is forecast from it. Against the table that "
-            f"the model was trained on, {listing(faults)}. Mend the source. If the change is meant, train on "
-            "this table, and waive `drift` for that run."
+            f"{origin} looks like a broken export, so no forecast was made. Compared with the table that "
+            f"the model was trained on, {listing(faults)}. Fix the source. If the change is intended, train "
+            "on this table, and waive `drift` for that run."
         )
 
 
@@ -108,7 +108,10 @@ def _read_future(
     """Return the planned values of the `known` columns, with their time and any series columns."""
     experiment = evidence.experiment
     if not experiment.known:
-        raise InputError(f"{experiment.name} has no `known` column, so it takes no table of future values.")
+        raise InputError(
+            f"{experiment.name} has no `known` column, so it cannot use a table of future values. Leave "
+            "that table out."
+        )
     columns = evidence.data.profile.by_name
     # The plans' periods must be read by the same clock as the history's.
     time = history.profile.by_name[str(experiment.time)]

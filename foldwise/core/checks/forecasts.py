@@ -1,4 +1,4 @@
-"""What the checks ask of a forecast. The rest judge independent rows, which a backtest's are not."""
+"""The checks of a forecast. The other checks assume independent rows, which a backtest's are not."""
 
 import math
 from dataclasses import replace
@@ -21,12 +21,12 @@ from foldwise.core.wording import amount, counted, listing, metric_name
 
 # The share of the naive forecast's error that the model removes. Nothing beats it on a random walk.
 GAIN = Thresholds(-0.05, -0.05)
-TWICE_THE_ERROR = -1  # Twice the error. Errors that explode now and then would hide in their own spread.
+TWICE_THE_ERROR = -1  # Such a loss always FAILs, since a few huge errors also inflate the noise.
 ERROR = Thresholds(math.inf, None, higher_is_better=False)
 UNEXPLAINED = Thresholds(LEAK_THRESHOLD, LEAK_THRESHOLD)
 FEWEST_CYCLES = 2
 COVERAGE = Thresholds(warn=0.8, fail=None)
-NO_MASE = "No series had changed before its backtest, so MASE is undefined."
+NO_MASE = "MASE is undefined, because every series was constant until the backtest began."
 
 
 def data_validation(evidence: Evidence) -> Finding:
@@ -37,8 +37,9 @@ def data_validation(evidence: Evidence) -> Finding:
     message = f"There are {counted(evidence.data.rows_used, 'value')} in {backtest.n_series:,} series"
     if periods < min(FEWEST_CYCLES * calendar.season, 1_000):
         message += (
-            f". They span {counted(periods, calendar.name)}, and a season of {calendar.season} can be "
-            f"told from noise only after {FEWEST_CYCLES} cycles. No setting mends this: add history."
+            f". They span {counted(periods, calendar.name)}, but at least {FEWEST_CYCLES} seasons of "
+            f"{calendar.season} are needed to separate a seasonal pattern from noise. No setting fixes "
+            "this. Add history."
         )
         return Finding(Status.WARN, message)
     return Finding(Status.PASS, f"{message}.")
@@ -47,10 +48,11 @@ def data_validation(evidence: Evidence) -> Finding:
 def performance(evidence: Evidence) -> Finding:
     """Report the backtest's MASE, or the experiment's `metric`. Only the user's limits can fail it."""
     metric = evidence.metrics.judged
-    if math.isnan(value := evidence.metrics.cv[metric]):
+    value = evidence.metrics.cv[metric]
+    if math.isnan(value):
         return Finding(Status.SKIP, NO_MASE)
-    origins = counted(backtest_of(evidence).n_origins, "origin")
-    message = f"The backtest's {metric_name(metric)} is {amount(value)}, from {origins}"
+    origins = counted(backtest_of(evidence).n_origins, "starting point")
+    message = f"The backtest's {metric_name(metric)} is {amount(value)}, over forecasts made at {origins}"
     if has_limits(evidence, "performance"):
         scale = ERROR.set_by(evidence, "performance")
         return Finding(scale.status(value), f"{message} ({scale}).", value)
@@ -69,7 +71,7 @@ def baseline(evidence: Evidence) -> Finding:
     rivals = [
         f"{rival.scores['mase']:.3f} for the {metric_name(name)}" for name, rival in backtest.rivals.items()
     ]
-    measured = f"its MASE is {mase:.3f}, against {listing(rivals)} forecast"
+    measured = f"its MASE is {mase:.3f}, compared with {listing(rivals)} forecast"
     best = backtest.rivals[backtest.best_rival]
     scale = GAIN.set_by(evidence, "baseline")
     # A series that repeats itself exactly leaves a rival no error, and rounding is then no loss.
@@ -79,13 +81,11 @@ def baseline(evidence: Evidence) -> Finding:
     if status is not Status.PASS and (
         best.excess > best.noise or gain < TWICE_THE_ERROR or has_limits(evidence, "baseline")
     ):
-        how = "is worse than" if gain < 0 else "gains too little on"
-        advice = (
-            "No setting is known to mend this: try the default model, a shorter horizon, or `known` columns."
-        )
+        how = "is worse than" if gain < 0 else "improves too little on"
+        advice = "Try the default model, a shorter horizon, or `known` columns."
         return Finding(status, f"The model {how} the {name} forecast: {measured}. {advice}", gain)
     if gain < 0:
-        margin = "your limits" if has_limits(evidence, "baseline") else "noise, or 5%,"
+        margin = "your limits" if has_limits(evidence, "baseline") else "5% or random variation"
         return Finding(Status.PASS, f"The model is within {margin} of the {name} forecast: {measured}.", gain)
     return Finding(Status.PASS, f"The model beats the naive forecasts: {measured}.", gain)
 
@@ -104,16 +104,19 @@ def leakage(evidence: Evidence) -> Finding:
             status = Status.FAIL
     value = min(backtest_of(evidence).unexplained_shares.values(), default=None)
     if not leaks:
-        known = f", but for {listing(experiment.known)}" if experiment.known else ""
-        return Finding(Status.PASS, f"Each forecast uses only what was there at its origin{known}.", value)
+        known = f", and the planned values of {listing(experiment.known)}" if experiment.known else ""
+        message = f"Each forecast uses only the data that were available when it was made{known}."
+        return Finding(Status.PASS, message, value)
     change = {
         key: [name for name in getattr(experiment, key) if name not in leaks] for key in ("known", "features")
     }
     change = {key: names for key, names in change.items() if tuple(names) != getattr(experiment, key)}
     change["exclude"] = [*experiment.exclude, *leaks]
     message = "; ".join(f"{name} {how}" for name, how in leaks.items())
-    outcome = "Leaving such columns out clears this."
-    message += f", so the backtest has seen what it forecasts. {outcome}"
+    outcome = "Leave such columns out to get an honest score."
+    message += (
+        f". The backtest therefore sees the values that it forecasts, and its error is too low. {outcome}"
+    )
     remedy = flags_for(experiment, change)
     return Finding(status, message, value, tuple(leaks), remedy=remedy, change=change, outcome=outcome)
 
@@ -138,17 +141,21 @@ def calibration(evidence: Evidence) -> Finding:
     """Judge the 90% intervals. The value is the share of the backtest's outcomes that they hold."""
     coverage = backtest_of(evidence).coverage
     if coverage is None:
-        return Finding(Status.SKIP, "One fold cannot both size the intervals and test them.")
-    message = f"The {LEVEL:.0%} intervals hold {coverage:.0%} of the backtest's outcomes."
-    status = COVERAGE.set_by(evidence, "calibration").status(coverage)
+        return Finding(Status.SKIP, "The intervals cannot be tested, because the backtest has only one fold.")
+    limits = COVERAGE.set_by(evidence, "calibration")
+    message = f"The {LEVEL:.0%} intervals hold {limits.format(coverage, '.0%')} of the backtest's outcomes."
+    status = limits.status(coverage)
     if status is not Status.PASS:
-        message += " The size of the errors changes over time. No setting mends this: ask for a higher level."
+        message += (
+            " They are too narrow, because the size of the errors changes over time. No setting fixes "
+            "this. Ask for a higher level with --interval."
+        )
     return Finding(status, message, coverage)
 
 
 def skipped(check: Check) -> Check:
     """Return a copy of a check of independent rows that skips, and says why it cannot judge a forecast."""
-    finding = Finding(Status.SKIP, "It judges independent rows, and a backtest's forecasts overlap.")
+    finding = Finding(Status.SKIP, "This check assumes independent rows, so it does not apply to a forecast.")
     return replace(check, rule=lambda evidence: finding)
 
 

@@ -23,7 +23,7 @@ MOST_WINDOW_CELLS = 6_000_000
 MOST_FOLDS = 20
 FEWEST_VALUES = 3  # A series needs this many values up to an origin.
 SPARE_PERIODS = 8  # A series needs this many periods beyond the horizon.
-LARGEST_CORRECTION = 3  # A miss beyond this many usual errors teaches no more than one of this size.
+LARGEST_CORRECTION = 3  # The model learns from errors that are capped at this many usual errors.
 
 
 class Backtest:
@@ -51,7 +51,8 @@ class Backtest:
         self.terms = [name for name in frame if np.ptp(frame[name].to_numpy()) > 1e-6]
         if not self.terms or np.nanmin(panel.y) == np.nanmax(panel.y):
             raise InputError(
-                f"The target {experiment.target!r} never changes, so there is nothing to forecast."
+                f"The target {experiment.target!r} never changes, so there is nothing to forecast. Check "
+                "that it is the right column."
             )
         corrections = np.nan_to_num(self.origins.correction(self.actual).ravel()[self._known])
         corrections = corrections.clip(-LARGEST_CORRECTION, LARGEST_CORRECTION)
@@ -129,28 +130,39 @@ class Backtest:
         calendar = self.panel.inputs.calendar
         yield from panel.notes
         if calendar.opening_times:
-            yield Note(f"The table has no rows {calendar.closures_in_words()}, so those are not forecast.")
+            yield Note(
+                f"The table has no rows {calendar.closures_in_words()}, so those times are not forecast."
+            )
         if panel.closed_as_zero.any():
-            yield Note("Periods in which a series is regularly 0 are taken as closed, and forecast as 0.")
+            yield Note(
+                "Where a series is regularly 0 at the same time, it is treated as closed then, and "
+                "forecast as 0."
+            )
         if calendar.seasons:
             yield Note(f"The season repeats every {calendar.season} {calendar.name}s.")
         else:
             yield Note(
-                f"{panel.experiment.time!r} shows no season, so none is modelled. Dates would show one.",
+                f"{panel.experiment.time!r} shows no season, so no seasonal pattern is modelled. If the "
+                "series has one, give the periods as dates.",
                 warning=calendar.unit == "number" and not 1000 < calendar.start < 2200,
             )
         count = len(self.cutoffs)
         if count < panel.experiment.folds:
-            yield Note(f"Used {counted(count, 'fold')}, not {panel.experiment.folds}: there are few origins.")
+            yield Note(
+                f"Used {counted(count, 'fold')}, not {panel.experiment.folds}, because the history has "
+                "too few periods to forecast from."
+            )
         if len(self.fold) < self.all_origins:
             yield Note(
-                f"Used {len(self.fold):,} of the {self.all_origins:,} origins, spread over the series."
+                f"The backtest used a random {len(self.fold):,} of the {self.all_origins:,} possible "
+                "origins (the periods from which a series is forecast)."
             )
         for name in panel.inputs.known:
             blanks = int((np.isnan(panel.columns[name]) & ~np.isnan(panel.y)).sum())
             if blanks:
                 message = (
-                    f"The known column {name!r} is taken to be as usual in its {counted(blanks, 'blank')}."
+                    f"The known column {name!r} has {counted(blanks, 'blank')} in the history. Its usual "
+                    "value is assumed there."
                 )
                 yield Note(message, name, warning=True)
 
@@ -212,5 +224,6 @@ def _too_short_error(panel: Panel) -> InputError:
     longest = int((~np.isnan(panel.y)).sum(axis=1).max())
     return InputError(
         f"The longest series has {counted(longest, name)}, which is too few to backtest a horizon of "
-        f"{panel.horizon}: that takes {panel.horizon + SPARE_PERIODS}. Lower --horizon, or add history."
+        f"{panel.horizon}. At least {panel.horizon + SPARE_PERIODS} are needed. Lower --horizon, or add "
+        "history."
     )

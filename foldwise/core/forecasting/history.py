@@ -99,7 +99,9 @@ def _dated_rows(
     known_numbers = [name for name, levels in trained.known.items() if levels is None] if trained else []
     for name in names:
         if name not in profile.by_name:
-            raise InputError(f"{profile.origin} has no column {name!r}, which the forecaster reads.")
+            raise InputError(
+                f"{profile.origin} has no column {name!r}, which the forecast needs. Add it to the table."
+            )
         kind = profile.by_name[name].kind
         if name in (target, *lagged, *known_numbers) and kind != "numeric":
             raise InputError(
@@ -125,7 +127,10 @@ def _calendar(frame: pd.DataFrame, experiment: Experiment, trained: ForecastInpu
         return trained.calendar.dated_like(times)
     calendar = find_calendar(times)
     if experiment.holidays and calendar.unit == "number":
-        raise InputError(f"`holidays` needs dates, and {experiment.time!r} holds plain numbers.")
+        raise InputError(
+            f"`holidays` needs dates, but {experiment.time!r} holds plain numbers. Give the periods as "
+            "dates, or remove `holidays`."
+        )
     return calendar
 
 
@@ -159,8 +164,8 @@ def _usable_rows(
     if len(strays):
         examples = [str(cell).removesuffix(" 00:00:00") for cell in strays.unique()]
         message = (
-            f"Left out {counted(len(strays), 'row')}, since the table seldom has any "
-            f"{calendar.closures_in_words()}: {listing(examples, most=3)}."
+            f"Left out {counted(len(strays), 'row')} from times that are treated as closed, because the "
+            f"table seldom has any {calendar.closures_in_words()}: {listing(examples, most=3)}."
         )
         notes.append(Note(message, time, warning=True))
     frame = frame[~is_closed]
@@ -183,7 +188,12 @@ def _usable_rows(
         frame.loc[at_night.index[is_twice], target] = hours.transform("mean")[is_twice]
         frame = frame.drop(at_night.index[is_twice & (hours.cumcount() == 1)])
         first = calendar.label(at_night[time][is_twice].min())
-        notes.append(Note(f"Times that the clocks repeat, such as {first}, have the mean of their two rows."))
+        notes.append(
+            Note(
+                f"An hour occurs twice when the clocks go back, as at {first}. The mean of its two rows is "
+                "used."
+            )
+        )
     return frame, notes
 
 
@@ -242,8 +252,8 @@ def _known_levels(
         counts = frame[name].dropna().astype(str).value_counts()
         if len(counts) > MOST_LEVELS:
             raise InputError(
-                f"The known column {name!r} has {len(counts):,} levels, and may have {MOST_LEVELS}. "
-                "Pool them with --query."
+                f"The known column {name!r} has {len(counts):,} levels, but at most {MOST_LEVELS} are "
+                "allowed. Combine the rare levels with --query."
             )
         yield name, tuple(sorted(counts.index[0 if frame[name].hasnans else 1 :]))
 
@@ -266,8 +276,9 @@ def _refuse_repeats(
         cell = cells[0][at], cells[1][at]
         raise InputError(
             f"{origin}: {panel.place(*cell)} is repeated, in rows {rows[at] + 1} and "
-            f"{panel.rows[cell] + 1}. A series has one row a period: name the columns that tell "
-            "series apart with --series, or total the rows with --period."
+            f"{panel.rows[cell] + 1}. A series must have one row for each period. If the table holds "
+            "several series, name the columns that identify them with --series. If it is a log, total its "
+            "rows with --period."
         )
 
 
@@ -286,8 +297,8 @@ def _gap_notes(panel: Panel, origin: str) -> Iterator[Note]:
                 "If no row means 0, or a longer period would suit, total the rows with --period."
             )
         yield Note(
-            f"No value for {counted(count, calendar.name)}: {places}. Such a gap is unknown, not 0: it is "
-            "neither learned from nor scored, and lags keep their distance across it.",
+            f"No value for {counted(count, calendar.name)}: {places}. A missing period is treated as "
+            "unknown, not as 0, so it is neither learned from nor scored. If it means 0, add a row for it.",
             panel.experiment.time,
             warning=True,
         )
@@ -295,7 +306,7 @@ def _gap_notes(panel: Panel, origin: str) -> Iterator[Note]:
     early = np.flatnonzero((after_its_end & is_expected).any(axis=1))
     if len(early):
         names = listing([panel.name(series) for series in early[:3]], total=len(early))
-        message = f"Series that end before the others are forecast from their own end: {names}."
+        message = f"Some series end before the others: {names}. Each is forecast from its own last value."
         yield Note(message, warning=True)
 
 
@@ -316,7 +327,8 @@ def _jump_notes(panel: Panel) -> Iterator[Note]:
         places = [f"{panel.place(k, panel.ends[k])} ({amount(latest[k])})" for k in jumping[:3]]
         yield Note(
             f"The latest value is over {OTHER_UNIT} times any before it in "
-            f"{listing(places, total=len(jumping))}. The forecast goes on from it, so check its unit.",
+            f"{listing(places, total=len(jumping))}. The forecast starts from that value, so check that its "
+            "unit has not changed.",
             panel.experiment.target,
             warning=True,
         )

@@ -51,7 +51,9 @@ class StepIntervals:
         `correction` is the model's prediction in the same shape, and `level` is the coverage, such as 0.9.
         """
         if not 0 < level < 1:
-            raise InputError(f"An interval's level lies between 0 and 1, such as 0.9, and not at {level:g}.")
+            raise InputError(
+                f"The level of an interval must lie between 0 and 1, such as 0.9. It is {level:g}."
+            )
         small_sample_factor = stdtrit(self.dof, (1 + level) / 2) / ndtri((1 + level) / 2)
         error_scale = np.maximum.accumulate(origins.spread * self.growth, axis=1) / origins.spread
         half_width = np.interp(level, LEVELS, self.quantiles) * small_sample_factor * error_scale

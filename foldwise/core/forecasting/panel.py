@@ -20,7 +20,7 @@ from foldwise.core.table import Note
 class KnownEffects:
     """What is settled in training about the known columns, whose effects each window estimates."""
 
-    logged: tuple[str, ...]  # The columns that act in proportion.
+    logged: tuple[str, ...]  # The columns whose logarithm is used.
     shared: dict[str, float] = field(default_factory=dict)  # By regressor, the mean effect over the series.
 
 
@@ -32,8 +32,8 @@ class ForecastInputs:
     known: dict[str, tuple[str, ...] | None]  # The levels of a category, or None for a number.
     lagged: tuple[str, ...]
     effects: KnownEffects | None = None  # None where the model alone learns the known columns' effects.
-    learns_days: bool = False  # Closures, fixed dates and holidays.
-    blends: bool = False  # With exponential smoothing.
+    learns_days: bool = False  # Whether closures, fixed dates and holidays are learned.
+    blends: bool = False  # Whether the first forecast is averaged with Holt-Winters and the theta method.
 
 
 @dataclass(frozen=True)

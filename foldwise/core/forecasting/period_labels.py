@@ -1,6 +1,6 @@
-"""Periods that are typed as text or as digits, such as 2024-W01, Q1 2019 or 202401.
+"""Periods that are written as text or as digits, such as 2024-W01, Q1 2019 or 202401.
 
-A template, such as "{year}-W{week:02}", records how they were typed, so that later periods are typed alike.
+A template, such as "{year}-W{week:02}", records how they are written, so later periods are written alike.
 """
 
 import re

@@ -35,7 +35,7 @@ class Calendar:
     unit: Unit
     size: float
     start: float
-    template: str | None = None  # How periods are typed, where they are not dates.
+    template: str | None = None  # How periods are written, where they are not dates.
     month_day: MonthDay = field(default_factory=MonthDay)
     opening_times: tuple[int, ...] = ()  # Seconds into the week, from Thursday.
 
@@ -190,7 +190,10 @@ class Calendar:
             return cells.to_numpy(dtype=float)
         moments = read_periods(cells, self.template)[0]
         if self.unit == "number" or moments.dtype.kind != "M":
-            raise InputError(f"The time column {cells.name!r} is not typed as the model's periods were.")
+            raise InputError(
+                f"The time column {cells.name!r} is written differently from the periods that the model was "
+                "trained on. Write the periods as the training table did."
+            )
         return moments
 
 
@@ -199,7 +202,10 @@ def find_calendar(column: pd.Series, template: str | None = None) -> Calendar:
     moments, template = read_periods(pd.Series(column.unique(), name=column.name), template)
     moments = np.unique(moments)
     if len(moments) < 3:
-        raise InputError(f"The time column {column.name!r} has too few different values to find its period.")
+        raise InputError(
+            f"The time column {column.name!r} has fewer than three different values, which is too few to "
+            "find the length of a period. Add history."
+        )
     if moments.dtype.kind != "M":
         return _calendar_of_numbers(moments)
     _refuse_another_zone(moments, str(column.name))

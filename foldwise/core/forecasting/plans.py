@@ -100,9 +100,9 @@ def with_capped_plans(panel: Panel) -> Panel:
         is_far = (np.abs(capped - planned) > 0) | (is_logged & (planned < floor_of_logged(past)))
         if is_far.any():
             message = (
-                f"The known column {name!r} is far from its usual values in {_places(panel, is_far)}, where "
-                f"it is first {amount(planned[is_far][0])}. The history shows little of such an effect, so "
-                "it is held to that of a nearer value."
+                f"The known column {name!r} is far from its usual values in {_places(panel, is_far)}. The "
+                f"first such value is {amount(planned[is_far][0])}. The history cannot show the effect of "
+                "such a value, so the forecast uses a less extreme one. Check the planned values."
             )
             notes.append(Note(message, name, warning=True))
     return replace(panel, columns=columns, notes=tuple(notes))

@@ -17,10 +17,11 @@ RECENT_DECAY = 0.45
 # The first forecast has this share of the trend, as in the theta method. A model learns the rest.
 TREND_SHARE = 0.5
 TREND_CYCLES = 3
-DAMPING, FADING = 0.98, 0.75  # What each step keeps of the trend, and of the latest deviation.
+DAMPING = 0.98  # The share of the trend that each step keeps.
+FADING = 0.75  # The share of the latest deviation that each step keeps.
 LEAST_GAIN = 0.1
 FEWEST_CHANGES = 8
-SPIKE_RATIO = 8
+SPIKE_RATIO = 8  # An outlier lies this many times further from its neighbours than is usual.
 
 
 @dataclass(frozen=True)

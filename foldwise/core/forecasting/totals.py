@@ -86,11 +86,11 @@ def total_by_period(
     totals[time] = calendar.moments(totals[time].to_numpy())
     message = f"Totalled {counted(len(rows), 'row')} by {calendar.name}."
     if len(empty):
-        message += f" In {counted(len(empty), calendar.name)} a series has no row, and its total is 0."
+        message += f" In {counted(len(empty), calendar.name)} a series has no row, so its total is 0."
     notes.append(Note(message, target))
     blanks = int((rows[target].isna() & (rows[time] <= last)).sum())
     if blanks:
-        message = f"The totals lack {counted(blanks, 'row')} in which {target!r} is blank."
+        message = f"{target!r} is blank in {counted(blanks, 'row')}, which the totals therefore leave out."
         notes.append(Note(message, target, warning=True))
     return totals, notes, last < _period_numbers(times[-1:], calendar)[0]
 
@@ -99,8 +99,9 @@ def require_room(n_series: int, n_periods: int, calendar: Calendar, time: str) -
     """Raise an InputError if a panel of this size would have more than MOST_CELLS cells."""
     if n_series * n_periods > MOST_CELLS:
         raise InputError(
-            f"{n_series:,} series of {n_periods:,} {calendar.name}s are more than the {MOST_CELLS:,} "
-            f"cells that a forecast takes. Check {time!r} for a stray date, or filter the rows with --query."
+            f"The history has {n_series:,} series of {n_periods:,} {calendar.name}s, but a forecast can "
+            f"hold at most {MOST_CELLS:,} values. Check {time!r} for a mistyped date, or filter the rows "
+            "with --query."
         )
 
 
@@ -109,7 +110,10 @@ def _seconds(column: pd.Series) -> np.ndarray:
     codes, cells = pd.factorize(column)
     moments = read_periods(pd.Series(cells, name=column.name))[0]
     if moments.dtype.kind != "M":
-        raise InputError(f"`period` totals rows by their dates, and {column.name!r} holds plain numbers.")
+        raise InputError(
+            f"`period` totals rows by their dates, but {column.name!r} holds plain numbers. Give `time` a "
+            "column of dates, or remove `period`."
+        )
     return moments.astype(np.int64)[codes]
 
 
@@ -156,13 +160,16 @@ def whole_periods(times: np.ndarray, calendar: Calendar, column: str) -> tuple[i
     if _is_cut_short(times, _start_seconds(periods + 1, calendar)):
         message = (
             f"The {calendar.name} of {calendar.label(last)} is unfinished: its rows end at "
-            f"{_as_text(times[-1])}. It is left out, and is the first to be forecast."
+            f"{_as_text(times[-1])}. It is left out of the history, and is the first period to be forecast."
         )
         notes.append(Note(message, column, warning=True))
         last -= 1
     # Backwards in time, a period ends just before its start.
     if _is_cut_short(-times[::-1], 1 - _start_seconds(periods[::-1], calendar)):
-        message = f"The rows begin within the {calendar.name} of {calendar.label(first)}, which is left out."
+        message = (
+            f"The {calendar.name} of {calendar.label(first)} is left out, because the rows begin part of "
+            "the way through it."
+        )
         notes.append(Note(message, column))
         first += 1
     return first, last, notes

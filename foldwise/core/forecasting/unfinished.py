@@ -32,8 +32,8 @@ def without_unfinished_period(panel: Panel) -> Panel:
     calendar = panel.inputs.calendar
     note = Note(
         f"The {calendar.name} of {calendar.label(panel.first + last)} looks unfinished: its total is only "
-        f"{share:.0%} of what was expected. It is left out, and is the first to be forecast. If the fall is "
-        f"real, it counts as soon as another {calendar.name} follows.",
+        f"{share:.0%} of what was expected. It is left out of the history, and is the first period to be "
+        f"forecast. If the fall is real, it will be used once the next {calendar.name} is in the table.",
         panel.experiment.target,
         warning=True,
     )

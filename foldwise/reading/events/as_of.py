@@ -69,7 +69,10 @@ def known_rows(experiment: Experiment, table: TypedTable, spool: Spool) -> Typed
     is_open = (outcome_times > experiment.as_of).to_numpy()
     why = f"whose `gap` of {experiment.gap} had not passed by {moment_text(experiment.as_of)}"
     if is_open.all():
-        raise InputError(f"{table.profile.origin}: it has only rows {why}. Give a later `as_of`.")
+        raise InputError(
+            f"{table.profile.origin}: no outcome was known yet, since it has only rows {why}. Give a later "
+            "`as_of`."
+        )
     return _without_rows(table, is_open, why, spool)
 
 

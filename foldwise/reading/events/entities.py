@@ -42,7 +42,9 @@ def entity_table(
     event_table = _event_table_among(experiment, profile, tables, repeats)
     if event_table:
         first_rows = ids[has_id].groupby(entities.codes[has_id]).head(1).sort_values().index.to_numpy()
-        note = Note(f"The source holds the rows of {event_table!r}, so it gives only the entities' ids.")
+        note = Note(
+            f"The source is the event table {event_table!r}, so only the entities' ids are taken from it."
+        )
         entity_notes = tuple(each for each in profile.notes if each.column in (None, name))
         like = replace(profile, notes=entity_notes)
         return table_of([taken_column(source, name, first_rows, spool)], len(first_rows), like, [note])
@@ -63,8 +65,8 @@ def refuse_repeats(entities: Entities, id_name: str, origin: str) -> None:
         ]
         raise InputError(
             f"{origin}: `label` needs one row for each entity, but {id_name!r} repeats: "
-            f"{listing(examples, total=len(repeated))}. Keep one row of each with `query`, as "
-            "SELECT DISTINCT ON (id) does. If the rows are changes over time, put them in `tables`."
+            f"{listing(examples, total=len(repeated))}. Keep one row for each with SELECT DISTINCT ON (id) "
+            "in `query`. If the rows are changes over time, put them in `tables`."
         )
 
 
@@ -106,7 +108,7 @@ def carried_columns(experiment: Experiment, entities: Profile) -> tuple[list[str
             other_remedy = "" if new_name == CUTOFF_TIME else ", or give the target another name"
             raise InputError(
                 f"{entities.origin}: it has a column {new_name!r}, and `label` makes a column of that name. "
-                f"Leave the source's out with `query`, as SELECT * EXCLUDE does{other_remedy}."
+                f"Remove the source's column with SELECT * EXCLUDE in `query`{other_remedy}."
             )
     keys = (*experiment.features, *experiment.exclude, *experiment.slices, *experiment.kinds)
     keys += experiment.protected

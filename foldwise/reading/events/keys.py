@@ -110,8 +110,8 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
             f" They are of different types: {_type_in_words(key)} and {_type_in_words(id_column)}." * is_mixed
         )
         raise InputError(
-            f"{subject} matches no {id_column.name!r}.{types} The keys are such as {examples}, and the ids "
-            f"such as {ids}. Name the column that holds the id, or convert it in the table's `query`."
+            f"{subject} matches no {id_column.name!r}.{types} The keys look like {examples}, and the ids "
+            f"look like {ids}. Name the column that holds the id, or convert it in the table's `query`."
         )
 
     notes = []
@@ -127,8 +127,9 @@ def check_keys(entities: Entities, id_column: Column, keyed: KeyedTable, table: 
         notes.append(Note(message, warning=is_mixed or is_poor_match))
     if near_misses:
         message = (
-            f"Keys of {keyed.name!r} such as {near_misses[0]!r:.40} differ from an id in case alone, and so "
-            "do not match it. If they name the same entity, use upper() on both in their `query`."
+            f"Some keys of {keyed.name!r}, such as {near_misses[0]!r:.40}, differ from an id only in upper "
+            "and lower case, so they do not match it. If they are the same entity, apply upper() to both "
+            "columns in their `query`."
         )
         notes.append(Note(message, warning=True))
     if not has_rows.all():
@@ -149,7 +150,6 @@ def _refuse_padding(codes: pa.Array, found: str) -> None:
     padded = codes.filter(matches(codes, PADDED_NUMBER))
     if len(padded):
         raise InputError(
-            f"{found} such as {padded[0].as_py()!r:.40}. Keys of different types do not match where a "
-            "leading zero was lost. If they name the same entities, read both as numbers: give the column "
-            "of codes the kind numeric in `kinds`."
+            f"{found} such as {padded[0].as_py()!r:.40}. A code with a leading zero does not match a "
+            "number. If they are the same entities, give the column of codes the kind numeric in `kinds`."
         )

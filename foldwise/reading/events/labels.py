@@ -48,8 +48,8 @@ def cutoff_times(label: Label, extent: TableExtent, origin: str) -> list[pd.Time
     )
     if newest <= extent.first:
         raise InputError(
-            f"{covers}. That history is shorter than the label's window of {label.within} with some time "
-            "before it, so no window has closed. Shorten `within`, or give a longer history."
+            f"{covers}. That history is shorter than the label's window of {label.within} plus some time "
+            "for the features, so no label can be computed. Shorten `within`, or give a longer history."
         )
     n_steps = (newest - extent.first) / pd.Timedelta(days=1) / every.days
     if n_steps > MOST_CUTOFFS:

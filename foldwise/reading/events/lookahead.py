@@ -103,7 +103,7 @@ def with_source_lookahead(
     if experiment.label and _keeps_other_entities(earlier[keys[0]], queried.result, replayed):
         clause = (
             f"is chosen by later events: before {moment_text(moment)}, `query` would have kept other "
-            "entities. Choose them by the label's `active`, or by columns that do not change"
+            "entities. Choose the entities with the label's `active`, or by columns that do not change"
         )
         return _with_leak(rows, [keys[0]], clause)
     return rows
@@ -181,9 +181,10 @@ def with_feature_leaks(
             splits_a_period = ~whole_column(rows, str(events.time)).isin(whole_column(table, keyed.time))
             table_leak = columns[keyed.time].leak if splits_a_period.mean() > 1 / 2 else None
         for recipe in events.recipes:
-            if recipe.table == keyed.name and (
-                leak := table_leak or columns[recipe.column or keyed.key].leak
-            ):
+            if recipe.table != keyed.name:
+                continue
+            leak = table_leak or columns[recipe.column or keyed.key].leak
+            if leak:
                 rows = _with_leak(rows, [recipe.name], leak)
     return rows
 
@@ -330,7 +331,10 @@ def _differ(now: pd.Series, then: pd.Series) -> bool:
 
 def _leak_clause(query: str, moment: datetime) -> str:
     """Return the text of a `leak`, worded to follow a column's name."""
-    return f"takes in later events: before {moment_text(moment)}, {query} would have given other values"
+    return (
+        f"depends on later events: with only the events before {moment_text(moment)}, {query} gives other "
+        "values"
+    )
 
 
 def _with_leak(table: TypedTable, names: Collection[str], clause: str) -> TypedTable:

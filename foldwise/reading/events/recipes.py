@@ -164,7 +164,7 @@ def _why_unused(column: Column, n_rows: int, declared: Kind | None) -> str | Non
         return "constant"
     if column.kind == "date":
         # A time of shipping or of cancelling is filled in after the row's own time.
-        return "a further date"
+        return "a date other than its time"
     if declared in ("numeric", "category"):
         return None
     if column.emails or is_text(column):
@@ -172,7 +172,7 @@ def _why_unused(column: Column, n_rows: int, declared: Kind | None) -> str | Non
     is_unique = column.distinct > max(NEARLY_ALL * n_filled, MOST_ROWS_IN_A_TINY_TABLE)
     is_counter = column.counter and n_rows > MOST_ROWS_IN_A_TINY_TABLE
     if is_counter or (is_unique and _is_category(column, declared)):
-        return "an id of the row"
+        return "it only identifies the row"
     return None
 
 

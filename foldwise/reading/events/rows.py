@@ -171,14 +171,16 @@ def _labelled_rows(
     notes.append(
         Note(
             f"The label made {counted(len(codes), 'row')} at {counted(len(times), 'cutoff')}, from "
-            f"{moment_text(times[0])} to {moment_text(times[-1])}. Later windows have not closed."
+            f"{moment_text(times[0])} to {moment_text(times[-1])}. The outcomes of later cutoffs are not "
+            "known yet."
         )
     )
     n_blank = columns[-1].column.missing
     if n_blank:
         message = (
-            f"The label is blank in {counted(n_blank, 'row')}, as a mean or a maximum is for an entity "
-            "with no row in the window. To learn from those too, give `value` a default with coalesce()."
+            f"The label is blank in {counted(n_blank, 'row')}, which cannot be learned from. A mean or a "
+            "maximum is blank for an entity with no event in the window. To keep such rows, give `value` a "
+            "default with coalesce()."
         )
         notes.append(Note(message, warning=True))
     events = replace(

@@ -12,21 +12,22 @@ def check_settings(experiment: Experiment) -> None:
     keyed = {name: table for name, table in experiment.tables.items() if table.key}
     if keyed and experiment.horizon:
         raise InputError(
-            f"tables.{min(keyed)}: a forecast takes no features from a table with a `key`. Remove the key, "
-            "and join the table in `query`."
+            f"tables.{min(keyed)}: a forecast cannot use features from a table with a `key`. Remove the "
+            "key, and join the table in `query`."
         )
     if keyed and len(experiment.id) != 1:
         found = f"names {len(experiment.id)} columns" if experiment.id else "is not given"
         raise InputError(
-            f"tables.{min(keyed)}: its `key` refers to the experiment's `id`, which {found}. Give `id` the "
-            "one column of the source that names the entity. A `query` can make one column of several."
+            f"tables.{min(keyed)}: its `key` refers to the experiment's `id`, which {found}. Set `id` to "
+            "the one column of the source that identifies the entity. If that takes several columns, "
+            "combine them in a `query`."
         )
     dated = [name for name, table in keyed.items() if table.time]
     if dated and not experiment.time:
         raise InputError(
-            f"tables.{dated[0]}: its rows have a time, and the source's have none, so later events would "
-            "leak into the features. Give `time` the column that says as of when each row is predicted, or "
-            "build the rows with `label`."
+            f"tables.{dated[0]}: this table has a `time`, but the experiment has none, so later events "
+            "would leak into the features. Set `time` to the column that says when each row's prediction "
+            "is made, or build the rows with `label`."
         )
     if experiment.as_of and not (experiment.time or any(each.time for each in experiment.tables.values())):
         raise InputError("as_of: no table has a `time`, so nothing can be cut off. Give `time` too.")

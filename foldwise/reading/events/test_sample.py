@@ -136,8 +136,8 @@ def _test_flags(experiment: Experiment, table: Table) -> np.ndarray:
     query = condition_query(condition, "test")
     if query.random_draws:
         raise InputError(
-            f"{where} draws at random, so each run would set other rows apart. Write it on the columns, such "
-            "as hash(id) % 5 = 0."
+            f"{where} uses random numbers, so each run would have different test rows. Write the condition "
+            "on the columns, such as hash(id) % 5 = 0."
         )
     named = mentions(query.tree)
     for column in table.profile.columns:

@@ -32,27 +32,28 @@ def dated_table_notes(
     n_strays = extent.n_early_strays + extent.n_late_strays
     if n_strays:
         message = (
-            f"The table {name} runs from {first} to {last}, but for {counted(n_strays, 'row')} dated far "
-            f"outside that. Cutoffs and the end of the data ignore such rows. Check their {keyed.time!r}."
+            f"The table {name} has {counted(n_strays, 'row')} dated far outside the range of the others, "
+            f"{first} to {last}. Such rows are ignored when choosing the cutoffs and finding the end of the "
+            f"data. Check their {keyed.time!r}."
         )
         yield Note(message, warning=True)
     if extent.outage:
         message = (
-            f"The table {name} {extent.outage.clause}. Labels and features take it that nothing happened "
+            f"The table {name} {extent.outage.clause}. The labels and features assume that nothing happened "
             "then. Check that the table is complete."
         )
         yield Note(message, warning=True)
     if times.max() <= extent.first:
         message = (
-            f"The table {name} starts on {first}, and the newest row's time is {moment_text(times.max())}. "
-            "So it gives no features."
+            f"The table {name} gives no features, because it starts on {first} and the newest row's time is "
+            f"{moment_text(times.max())}. Check the dates of both."
         )
         yield Note(message, warning=True)
     if times.max() - extent.last > max(SHORTEST_SILENCE, SILENT_SHARE * (extent.last - extent.first)):
         message = (
             f"The table {name} ends on {last}, long before the newest row's time, "
-            f"{moment_text(times.max())}. Later rows look as if nothing had happened since. "
-            "Check that the table is complete."
+            f"{moment_text(times.max())}. The features of later rows assume that nothing has happened "
+            "since. Check that the table is complete."
         )
         yield Note(message, warning=True)
     rows_have_time_of_day = (times.dropna() != times.dropna().dt.normalize()).any()
@@ -76,8 +77,8 @@ def late_row_notes(keyed: KeyedTable, extent: TableExtent, times: pd.Series) -> 
     if is_late.any():
         message = (
             f"The table {keyed.name!r} ends on {moment_text(extent.last)}, well before the time of "
-            f"{counted(int(is_late.sum()), 'row')}, such as {moment_text(times.max())}. Their features take "
-            "it that nothing has happened since. Check that the table is up to date."
+            f"{counted(int(is_late.sum()), 'row')}, such as {moment_text(times.max())}. Their features "
+            "assume that nothing has happened since. Check that the table is up to date."
         )
         yield Note(message, warning=True)
 
@@ -87,8 +88,9 @@ def undated_table_notes(keyed: KeyedTable, table: Table) -> Iterator[Note]:
     dates = [column.name for column in table.profile.columns if column.kind == "date"]
     if dates:
         message = (
-            f"The table {keyed.name!r} has no `time`, so all its rows count at every time, later ones too. "
-            f"If {dates[0]!r} says when a row arose, make it tables.{keyed.name}.time."
+            f"The table {keyed.name!r} has no `time`, so all its rows count at every time. Later events may "
+            f"therefore leak into the features. If {dates[0]!r} says when each event happened, set "
+            f"tables.{keyed.name}.time to it."
         )
         yield Note(message, warning=True)
 
@@ -99,8 +101,8 @@ def zone_notes(times: Mapping[str, Column]) -> Iterator[Note]:
     unzoned = [name for name, column in times.items() if not column.offsets or column.unzoned]
     if zoned and unzoned:
         message = (
-            f"Times in {listing(zoned)} have a zone, and some or all in {listing(unzoned)} have none. "
-            "Those are taken to be in UTC. If they are local, give them their zone in a `query`, "
-            "as timezone('Europe/Berlin', ordered_at) does."
+            f"Times in {listing(zoned)} have a zone, and some or all in {listing(unzoned)} have none. Times "
+            "without a zone are assumed to be in UTC. If they are local, add their zone in a `query`, for "
+            "example with timezone('Europe/Berlin', ordered_at)."
         )
         yield Note(message, warning=True)

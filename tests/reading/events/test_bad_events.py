@@ -27,7 +27,7 @@ def value(text):
             {"orders": with_keys("C{}".format)},
             "matches no 'id'. They are of different types: text and numbers",
         ),
-        ({"orders": with_keys(lambda key: key + 500)}, "matches no 'id'. The keys are such as '5"),
+        ({"orders": with_keys(lambda key: key + 500)}, "matches no 'id'. The keys look like '5"),
         ({"orders": with_keys("{:02}".format)}, "holds codes, and the id 'id' holds numbers.*leading zero"),
         ({"source": with_ids("{:02}".format)}, "holds numbers, and the id 'id' holds codes.*leading zero"),
         ({"orders": with_keys(lambda key: None)}, "is blank in every row"),
@@ -78,7 +78,7 @@ def test_keys_that_match_only_in_another_case_are_pointed_out():
 
     _, profile = build(with_ids("C{}".format), orders, label=LAPSED)
 
-    assert "such as 'c3' differ from an id in case alone" in warnings_of(profile)
+    assert "such as 'c3', differ from an id only in upper and lower case" in warnings_of(profile)
 
 
 def test_codes_with_leading_zeros_match_numbers_once_they_are_read_as_numbers():

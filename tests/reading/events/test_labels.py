@@ -141,7 +141,7 @@ def test_a_mistyped_year_closes_no_window_and_rows_without_a_time_count_nowhere(
     found, profile = build(customers(), pd.concat([orders, spoilt], ignore_index=True), label=MONTHLY)
 
     pd.testing.assert_frame_equal(found, rows)
-    assert "but for 1 row dated far outside" in warnings_of(profile)
+    assert "has 1 row dated far outside" in warnings_of(profile)
     assert "Left out 2 rows of 'orders' with a blank time 'at'" in warnings_of(profile)
 
 
