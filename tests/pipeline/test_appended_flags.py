@@ -57,7 +57,7 @@ def change_of(experiment, choose):
 
 
 @pytest.mark.parametrize("from_file", [False, True])
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 15))])
+@pytest.mark.parametrize("seed", range(15))
 def test_one_change_after_another_can_be_appended(seed, from_file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     choose = random.Random(seed)

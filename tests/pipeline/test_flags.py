@@ -140,7 +140,7 @@ def test_a_command_loads_only_what_it_needs(empty_desk, arguments, unwanted):
     assert [file.name for file in empty_desk.folder.iterdir()] == ["sales.csv"]
 
 
-def test_tool_hands_its_arguments_to_the_program(empty_desk):
-    ran = empty_desk.process("tool", "mlflow", "--version")
+def test_tool_hands_its_arguments_to_the_program(desk):
+    ran = desk.process("tool", "dagster", "--version")
 
-    assert (ran.status, ran.out.split()[-1]) == (0, version("mlflow"))
+    assert (ran.status, ran.out.split()[-1]) == (0, version("dagster"))
