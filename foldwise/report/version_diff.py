@@ -158,6 +158,11 @@ def head_to_head_table(comparison: ChampionComparison) -> TextTable | None:
             f"This table lacks columns that the champion needs. So this experiment was trained again on the "
             f"champion's table and folds, and both were scored on the same {rows}, held out.",
         ),
+        "own tables": (
+            (version, "This model"),
+            f"The two define {listing(head_to_head.redefined)} differently. So each was scored on its own "
+            f"columns, on the same {rows}, held out.",
+        ),
     }[head_to_head.method]
     if head_to_head.withheld:
         models = (f"{version}'s experiment, refitted", models[1])

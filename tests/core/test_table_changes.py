@@ -24,9 +24,10 @@ def summary(name, rows):
 def evidence(today, tickets, lag=90, **keys):
     """Orders go on until `today`, and the newest training row is `lag` days older."""
     tables = {"orders": {"source": "a"}, "tickets": {"source": "b", **keys}}
+    summaries = (summary("orders", ROWS.loc[:today]), summary("tickets", tickets))
     return SimpleNamespace(
         experiment=Experiment.parse({"name": "a", "source": "a", "time": "t", "tables": tables}),
-        profile=SimpleNamespace(tables=(summary("orders", ROWS.loc[:today]), summary("tickets", tickets))),
+        data=SimpleNamespace(profile=SimpleNamespace(tables=summaries)),
         sample=SimpleNamespace(frame=pd.DataFrame({"t": pd.to_datetime([today - lag], unit="D")})),
     )
 

@@ -27,6 +27,7 @@ WHERE = {
     "new rows": "that the champion never saw",
     "refit": "with the champion's experiment refitted on these folds",
     "old table": "of the champion's table, with this experiment refitted on its folds",
+    "own tables": "that both tables hold, with each model scored on its own columns",
 }
 
 
@@ -76,16 +77,17 @@ def challenger(evidence: Evidence) -> Finding:
     )
     message += f": {excess:.0%} {worse}, which is beyond noise."
     dropped = tuple(name for name in comparison.dropped if name not in scores.withheld)
-    if dropped and set(dropped) <= set(comparison.leaks):
+    replaced = (*dropped, *scores.redefined)
+    if replaced and set(replaced) <= set(comparison.leaks):
         message += (
-            f" No remedy is needed: that is to be expected without {listing(dropped)}, which `leakage` named "
-            "in the champion."
+            f" No remedy is needed: that is to be expected without {listing(replaced)}, which `leakage` "
+            "named in the champion."
         )
-        return Finding(Status.WARN, message, excess, dropped)
+        return Finding(Status.WARN, message, excess, replaced)
     suspects = tuple(name for name in _useful_columns_dropped(comparison) if name not in scores.withheld)
-    advice = _advice(evidence, comparison, suspects)
+    advice = _advice(evidence, comparison, suspects, scores.redefined)
     message += f" No remedy is tried, since the champion is already the better model. {advice}"
-    return Finding(status, message, excess, suspects)
+    return Finding(status, message, excess, (*suspects, *scores.redefined))
 
 
 def _learning_changes(comparison: ChampionComparison) -> list[str]:
@@ -109,7 +111,9 @@ def _useful_columns_dropped(comparison: ChampionComparison) -> tuple[str, ...]:
     )
 
 
-def _advice(evidence: Evidence, comparison: ChampionComparison, suspects: tuple[str, ...]) -> str:
+def _advice(
+    evidence: Evidence, comparison: ChampionComparison, suspects: tuple[str, ...], redefined: tuple[str, ...]
+) -> str:
     """Return sentences on what has changed that could explain a worse score."""
     sentences = []
     if comparison.model != evidence.model.spec.name:
@@ -120,6 +124,8 @@ def _advice(evidence: Evidence, comparison: ChampionComparison, suspects: tuple[
         sentences.append(
             f"This model lacks the champion's {listing(suspects)}, so bring back what was useful."
         )
+    if redefined:
+        sentences.append(f"The two define {listing(redefined)} differently, so check that change.")
     return " ".join(sentences) or "Look at what changed in the table or the settings."
 
 

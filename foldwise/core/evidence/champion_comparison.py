@@ -49,7 +49,8 @@ class HeadToHead:
 
     # "new rows": the champion itself, on rows that came after it. "refit": its experiment, on the candidate's
     # folds. "old table": the candidate's experiment on the champion's folds, as this table lacks its columns.
-    method: Literal["new rows", "refit", "old table"]
+    # "own tables": each model's out-of-fold predictions for the rows in both tables, given `redefined`.
+    method: Literal["new rows", "refit", "old table", "own tables"]
     rows: int
     metric: str  # The experiment's `metric`, or else mse, pinball, deviance or brier.
     candidate: float
@@ -58,6 +59,7 @@ class HeadToHead:
     handicap: float  # How much of the difference comes from training on a part of the table only.
     # The champion's features that `protected` keeps from the candidate. It was refitted without them.
     withheld: tuple[str, ...] = ()
+    redefined: tuple[str, ...] = ()  # The features whose name stands for something else in each table.
 
     @property
     def difference(self) -> float:

@@ -17,9 +17,11 @@ from foldwise.core.families.family import Targets
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors.estimator import EstimatorError
 from foldwise.core.monitoring.champion import Champion
+from foldwise.core.monitoring.distribution_drift import compare
 from foldwise.core.monitoring.drift import read_better
 from foldwise.core.monitoring.event_features import chosen_anew
 from foldwise.core.monitoring.matching import row_hashes
+from foldwise.core.monitoring.version_pair import VersionPair
 from foldwise.core.table import Table
 from foldwise.core.tasks.metric_names import AT_THE_CUTOFF, OF_FAMILIES, oriented
 from foldwise.core.training.refitting import held_out, recipe, refit
@@ -28,6 +30,7 @@ from foldwise.core.wording import listing
 FEWEST_NEW_ROWS = 30
 # With fewer than this many new rows, and under half of all, refitting gives the sharper comparison.
 PLENTY_OF_NEW_ROWS = 1_000
+LEAST_SHARE_TRAINED_ON = 0.8
 
 
 class IncomparableError(Exception):
@@ -65,6 +68,7 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
     """Return both models' scores on the same held-out rows, or raise IncomparableError.
 
     They are compared on the candidate's table or, if that lacks a feature of the champion, on the champion's.
+    If a feature means something else in each table, each model is scored on its own.
     """
     old = champion.evidence
     _require_the_same_question(old.model, new.model)
@@ -77,13 +81,39 @@ def head_to_head(champion: Champion, new: Evidence, table: Table) -> HeadToHead:
         replaceable = chosen_anew(old, new).intersection(old.selectable)
         withheld = _withheld_features(old, new)
         lacking = [name for name in _missing_inputs(old.model, new) if name not in {*replaceable, *withheld}]
-        if lacking:
+        pair = VersionPair(old, new)
+        redefined = _redefined_columns(pair)
+        # The model that would be applied to the other's table must find its own columns there.
+        applied = new.model if lacking else old.model
+        misread = [name for name in applied.features.to_score if name in redefined - {*withheld}]
+        has_new_target = old.model.features.target in redefined
+        if misread and has_new_target:
+            raise IncomparableError(
+                f"The two define {old.model.features.target} and {listing(misread)} differently."
+            )
+        if misread:
+            found = _on_their_own_tables(champion, pair, misread, withheld)
+        elif lacking:
             found = _on_the_old_table(champion, new, lacking, withheld)
         else:
-            found = _on_the_new_table(champion, new, table, withheld)
+            must_refit = has_new_target or bool(withheld or _missing_inputs(old.model, new))
+            found = _on_the_new_table(champion, new, table, withheld, must_refit=must_refit)
         return replace(found, withheld=withheld)
     except InputError as error:
         raise IncomparableError(f"One model cannot be applied to the other's rows. {error}") from error
+
+
+def _redefined_columns(pair: VersionPair) -> set[str]:
+    """Return the columns whose name stands for something else in each table, as after an edit of `query`.
+
+    Where the tables share no rows, an edit is taken to have changed a column only if its values have shifted.
+    """
+    if not pair.redefined or pair.shared_rows is not None:
+        return pair.redefined
+    old = pair.before
+    new = pair.after
+    shifts = compare(old.sample.frame, new.sample.frame, sorted(pair.redefined), new.model.encoding, least=0)
+    return {shift.column for shift in shifts}
 
 
 def _withheld_features(old: Evidence, new: Evidence) -> tuple[str, ...]:
@@ -127,20 +157,18 @@ def _missing_inputs(model: Model, evidence: Evidence) -> list[str]:
     return [column.name for column in model.inputs if forms.get(column.name) != form(column.kind)]
 
 
-def _on_the_new_table(champion: Champion, new: Evidence, table: Table, withheld: Sequence[str]) -> HeadToHead:
+def _on_the_new_table(
+    champion: Champion, new: Evidence, table: Table, withheld: Sequence[str], *, must_refit: bool
+) -> HeadToHead:
     """Return the comparison on the candidate's sample.
 
-    The stored champion is scored on rows that it never saw, if there are enough. Otherwise it is refitted in
-    the candidate's folds, without the `withheld` features.
+    The stored champion is scored on rows that it never saw, if there are enough. Otherwise, or with
+    `must_refit`, it is refitted in the candidate's folds, without the `withheld` features.
     """
     old = champion.evidence.model
     sample = new.sample
     scored = sample.scored
-    is_new_row = (
-        np.zeros_like(scored)
-        if withheld or _missing_inputs(old, new)
-        else scored & _unseen_rows(champion, new)
-    )
+    is_new_row = np.zeros_like(scored) if must_refit else scored & _unseen_rows(champion, new)
     # With the same settings and features, a refit of the champion would only repeat the candidate.
     anew = chosen_anew(champion.evidence, new)
     metric = new.experiment.metric
@@ -171,13 +199,60 @@ def _on_the_old_table(
     if champion.table is None or _missing_inputs(new.model, old):
         raise IncomparableError(f"It needs {listing(lacking)}, which this table does not hold as it did.")
     positions = old.sample.frame.index.to_numpy()
-    theirs = _out_of_fold_predictions(old)
-    if withheld:
-        folds = refit(champion.table, recipe(old.model, old.experiment, withheld), positions, old.selectable)
-        theirs = _comparable_predictions(old, folds[0].model, held_out(folds, len(positions)), old.fit.counts)
+    output = _champion_output(champion, withheld)
+    theirs = _comparable_predictions(
+        old, old.model, output, old.fit.counts, None if withheld else old.cutoffs
+    )
     folds = refit(champion.table, recipe(new.model, old.experiment), positions, new.selectable)
     ours = _comparable_predictions(old, folds[0].model, held_out(folds, len(theirs.values)), old.fit.counts)
     return _compare_predictions("old table", old, new.model, ours, theirs, old.sample.scored)
+
+
+def _on_their_own_tables(
+    champion: Champion, pair: VersionPair, redefined: Sequence[str], withheld: Sequence[str]
+) -> HeadToHead:
+    """Return the comparison of each model's out-of-fold predictions, on the rows that both tables hold."""
+    old = pair.before
+    new = pair.after
+    if pair.shared_rows is None:
+        raise IncomparableError(
+            f"The two define {listing(redefined)} differently, and their tables have too few rows in common."
+        )
+    old_places, new_places = pair.shared_rows
+    # Along time, or after a filter, the candidate's fold may have had far fewer rows to learn from.
+    is_fair = _training_sizes(new)[new_places] >= LEAST_SHARE_TRAINED_ON * _training_sizes(old)[old_places]
+    rows = np.zeros(len(new.sample.frame), dtype=bool)
+    rows[new_places[is_fair]] = True
+    old_place_of_row = np.zeros(len(rows), dtype=np.intp)
+    old_place_of_row[new_places] = old_places
+
+    output = _champion_output(champion, withheld)[old_place_of_row]
+    cutoffs = None if withheld else old.cutoffs[old_place_of_row]
+    theirs = _comparable_predictions(new, old.model, output, old.fit.counts, cutoffs)
+    found = _compare_predictions("own tables", new, new.model, _out_of_fold_predictions(new), theirs, rows)
+    return replace(found, redefined=tuple(redefined))
+
+
+def _training_sizes(evidence: Evidence) -> np.ndarray:
+    """Return, for each sampled row, how many rows trained the fold that held it out, or 0 if none did."""
+    sizes = np.zeros(len(evidence.sample.frame))
+    for fold in evidence.folds:
+        sizes[fold.places] = fold.n_train
+    return sizes
+
+
+def _champion_output(champion: Champion, withheld: Sequence[str]) -> np.ndarray:
+    """Return the champion's out-of-fold output for its sample, without the `withheld` features."""
+    old = champion.evidence
+    if not withheld:
+        return old.sample.output
+    if champion.table is None:
+        raise IncomparableError(
+            f"Its table is no longer stored, so it cannot be refitted without {listing(withheld)}."
+        )
+    positions = old.sample.frame.index.to_numpy()
+    folds = refit(champion.table, recipe(old.model, old.experiment, withheld), positions, old.selectable)
+    return held_out(folds, len(positions))
 
 
 def _recipe_keys(evidence: Evidence, metric: str | None, ignored: set[str]) -> tuple[object, ...]:
@@ -221,13 +296,21 @@ def _out_of_fold_predictions(evidence: Evidence) -> Predicted:
 
 
 def _comparable_predictions(
-    judge: Evidence, model: Model, output: np.ndarray, counts: np.ndarray | None
+    judge: Evidence,
+    model: Model,
+    output: np.ndarray,
+    counts: np.ndarray | None,
+    cutoffs: np.ndarray | None = None,
 ) -> Predicted:
-    """Return the model's output and its cutoff, both converted by `as_said_by`."""
-    cutoff = model.cutoff
+    """Return the model's output and each row's cutoff, both converted by `as_said_by`.
+
+    Without `cutoffs`, every row has the model's own.
+    """
+    if cutoffs is None:
+        cutoffs = np.full(len(output), model.cutoff)
     if len(model.features.classes) == 2:
-        cutoff = as_said_by(judge, model, np.array([[1 - cutoff, cutoff]]), counts)[0, 1]
-    return Predicted(as_said_by(judge, model, output, counts), np.full(len(output), cutoff))
+        cutoffs = as_said_by(judge, model, np.column_stack([1 - cutoffs, cutoffs]), counts)[:, 1]
+    return Predicted(as_said_by(judge, model, output, counts), cutoffs)
 
 
 def _compare_predictions(

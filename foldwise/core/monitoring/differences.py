@@ -1,5 +1,6 @@
 """How far two samples of one column lie apart, and whether chance explains it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -28,8 +29,8 @@ def of_blanks(before: pd.Series, now: pd.Series) -> Iterator[Difference]:
 
     The distance is twice that change, up to 1, because the model fills each blank with a guess.
     """
-    blank_before = before.isna().to_numpy()
-    blank_now = now.isna().to_numpy()
+    blank_before = before.array.isna()
+    blank_now = now.array.isna()
     if blank_before.any() or blank_now.any():
         was = blank_before.mean()
         rate = blank_now.mean()
@@ -72,12 +73,12 @@ def of_levels(before: pd.Series, now: pd.Series) -> Difference:
 
     Rare levels are pooled, or noise alone would make the distance large.
     """
-    counts = pd.DataFrame({"before": _level_counts(before), "now": _level_counts(now)})
-    counts = counts.fillna(0).sort_index()
-    shares = counts / counts.sum()
-    level = (shares["now"] - shares["before"]).abs().idxmax()
-    text = f"is {level!r} in {shares['now'][level]:.0%} of the rows, against {shares['before'][level]:.0%}"
-    table = counts.to_numpy().T
+    counts = [_level_counts(before), _level_counts(now)]
+    levels = sorted(counts[0].keys() | counts[1].keys())
+    table = np.array([[sample[level] for level in levels] for sample in counts], dtype=float)
+    old_shares, new_shares = table / table.sum(axis=1, keepdims=True)
+    moved = np.abs(new_shares - old_shares).argmax()
+    text = f"is {levels[moved]!r} in {new_shares[moved]:.0%} of the rows, against {old_shares[moved]:.0%}"
     rare = table.sum(axis=0) * table.sum(axis=1).min() / table.sum() < 5
     table = np.column_stack([table[:, ~rare], table[:, rare].sum(axis=1)])
     distance = np.abs(table[0] / table[0].sum() - table[1] / table[1].sum()).sum() / 2
@@ -92,9 +93,9 @@ def of_new_levels(before: pd.Series, now: pd.Series) -> Difference:
     """Return the share of the rows with a new level, less the share that the old rows lead one to expect."""
     known = _level_counts(before)
     counts = _level_counts(now)
-    new_rows = int(counts[~counts.index.isin(known.index)].sum())
+    new_rows = sum(count for level, count in counts.items() if level not in known)
     # The share of levels seen once estimates the chance that the next row brings a new one (Good-Turing).
-    singles = int((known == 1).sum())
+    singles = sum(count == 1 for count in known.values())
     share = new_rows / len(now)
     usual = singles / len(before)
     table = np.array([[singles, len(before) - singles], [new_rows, len(now) - new_rows]])
@@ -102,9 +103,9 @@ def of_new_levels(before: pd.Series, now: pd.Series) -> Difference:
     return Difference("values", share - usual, homogeneity(table), text)
 
 
-def _level_counts(column: pd.Series) -> pd.Series:
+def _level_counts(column: pd.Series) -> Counter[str]:
     codes, levels = factorize(column)
-    return pd.Series(np.bincount(codes), index=levels)
+    return Counter(dict(zip(levels, np.bincount(codes).tolist(), strict=True)))
 
 
 def homogeneity(counts: np.ndarray) -> float:

@@ -112,9 +112,10 @@ def _differences(
 ) -> Iterator[Difference]:
     """Yield the ways in which one of the `names` may differ, the plainest first."""
     features = encoding.features
-    yield from of_blanks(before[name], now[name])
-    old = before[name].dropna()
-    new = now[name].dropna()
+    old = before[name]
+    new = now[name]
+    yield from of_blanks(old, new)
+    old, new = (column.dropna() if column.hasnans else column for column in (old, new))
     if old.empty or new.empty:
         return
     if "M" in (old.dtype.kind, new.dtype.kind):  # Elapsed time always moves on, so it is not compared.

@@ -16,6 +16,9 @@ from foldwise.core.monitoring.distribution_drift import NOTABLE, compare
 from foldwise.core.monitoring.event_features import chosen_anew, grow_with_time
 from foldwise.core.monitoring.inversion import inversions
 from foldwise.core.monitoring.matching import match_rows
+from foldwise.core.monitoring.new_row_labels import inverted_in_new_rows
+from foldwise.core.monitoring.new_row_units import converted_in_new_rows
+from foldwise.core.monitoring.new_rows import ChampionScorer, groups_of_new_rows
 from foldwise.core.monitoring.staleness import staleness
 from foldwise.core.monitoring.swapped_columns import swapped_columns
 from foldwise.core.monitoring.unit_change import unit_changes
@@ -111,7 +114,14 @@ def _changes_of_meaning(
     columns = new.data.profile.by_name
     skipped.update(new.model.features.levels)  # A numeric code has no unit.
     numbers = [name for name in names if columns[name].kind == "numeric" and name not in skipped]
-    return [*swapped, *inverted, *unit_changes(old, new, matched, numbers)]
+    changes = [*swapped, *inverted, *unit_changes(old, new, matched, numbers)]
+    if any(change.broken for change in changes):
+        return changes
+
+    champion = ChampionScorer(old, new)
+    groups = list(groups_of_new_rows(old, new, matched))
+    mislabelled = inverted_in_new_rows(champion, groups)
+    return [*changes, *([mislabelled] if mislabelled else converted_in_new_rows(champion, groups, numbers))]
 
 
 def _other_positive_class(old: Evidence, new: Evidence) -> Change | None:

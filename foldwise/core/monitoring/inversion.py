@@ -1,5 +1,6 @@
 """Finds labels and features that come inverted, by comparing the rows that both tables hold."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -11,7 +12,7 @@ from foldwise.core.data.features import factorize
 from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.monitoring.intent import is_redefined
-from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows
+from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
 from foldwise.core.wording import counted, listing
 
 REVERSED_CORRELATION = -0.8
@@ -54,12 +55,12 @@ def _labels(column: pd.Series) -> np.ndarray:
 
 def _level_moves(before: pd.Series, now: pd.Series) -> dict[str, tuple[str, int, int]]:
     """Return, for each old level, the level that most of its rows have now, how many do, and of how many."""
-    counts = pd.DataFrame({"before": _labels(before), "now": _labels(now)}).value_counts()
-    sizes = counts.groupby(level="before").sum()
-    commonest = counts.reset_index().drop_duplicates("before")
-    return {
-        was: (level, int(count), int(sizes[was])) for was, level, count in commonest.itertuples(index=False)
-    }
+    old_labels = _labels(before)
+    sizes = Counter(old_labels)
+    moves: dict[str, tuple[str, int, int]] = {}
+    for (was, level), count in Counter(zip(old_labels, _labels(now), strict=True)).most_common():
+        moves.setdefault(was, (level, count, sizes[was]))
+    return moves
 
 
 def _exchanged_levels(moves: dict[str, tuple[str, int, int]]) -> str | None:
@@ -132,9 +133,9 @@ def _partly_inverted(before: pd.Series, now: pd.Series, new: Evidence) -> str | 
 
 def _reversed_numbers(before: pd.Series, now: pd.Series) -> str | None:
     """Return a clause if the largest values have become the smallest, as under a change of sign."""
-    if before.nunique() < 2 or now.nunique() < 2:
+    if before.equals(now) or before.nunique() < 2 or now.nunique() < 2:
         return None
-    correlation = before.rank().corr(now.rank())
+    correlation = rank_correlation(before, now)
     # A rank correlation of unrelated values has a standard error of 1 / sqrt(n - 1).
     if correlation > min(REVERSED_CORRELATION, -3 / np.sqrt(len(before))):
         return None

@@ -1,7 +1,7 @@
 """Finds the rows that the champion's table and a candidate's both hold, so that they can be compared."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -25,13 +25,22 @@ class MatchedRows:
 
     before: pd.DataFrame
     now: pd.DataFrame
+    _values: dict[str, tuple[pd.Series, pd.Series]] = field(default_factory=dict, init=False, repr=False)
 
     def values(self, name: str) -> tuple[pd.Series, pd.Series]:
         """Return a column as it was and as it is, in the rows where neither is blank."""
+        if name not in self._values:
+            self._values[name] = self._without_blanks(name)
+        return self._values[name]
+
+    def _without_blanks(self, name: str) -> tuple[pd.Series, pd.Series]:
         if name not in self.before:
-            return pd.Series(dtype=float), pd.Series(dtype=float)
-        filled = self.before[name].notna() & self.now[name].notna()
-        return self.before[name][filled], self.now[name][filled]
+            empty = pd.Series(dtype=float)
+            return empty, empty
+        before = self.before[name]
+        now = self.now[name]
+        is_blank = before.array.isna() | now.array.isna()
+        return (before[~is_blank], now[~is_blank]) if is_blank.any() else (before, now)
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,11 @@ def row_hashes(frame: pd.DataFrame) -> np.ndarray:
     return pd.util.hash_pandas_object(frame.assign(**dates), index=False).to_numpy()
 
 
+def rank_correlation(before: pd.Series, now: pd.Series) -> float:
+    """Return Spearman's correlation of two columns without blanks, each with at least two distinct values."""
+    return float(np.corrcoef(before.rank().to_numpy(), now.rank().to_numpy())[0, 1])
+
+
 def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> MatchedRows:
     """Return the rows of the candidate's sample that the champion's table holds too.
 
@@ -69,16 +83,17 @@ def match_rows(old: Evidence, new: Evidence, old_table: Table | None) -> Matched
         return MatchedRows(pd.DataFrame(), pd.DataFrame())
     possible_matches = len(frame) * min(len(old_rows) / new.data.profile.n_rows, 1)
 
-    for key in _candidate_keys(new, shared, content):
-        before = _rows_at(old_rows, _old_positions(old_rows, frame, key), names)
-        if len(before) < FEWEST_MATCHES:
+    for key, may_coincide in _candidate_keys(new, shared, content):
+        # Rows that share a measured value by chance also agree in the columns that are correlated with it.
+        fewest = max(FEWEST_MATCHES, LEAST_SHARE_MATCHED_BY_CONTENT * possible_matches * may_coincide)
+        positions = _old_positions(old_rows, frame, key)
+        if len(positions) < fewest:
+            continue
+        before = _rows_at(old_rows, positions, names)
+        if len(before) < fewest:
             continue
         matched = MatchedRows(before, frame.loc[before.index, names])
-        if key == content:
-            is_trusted = len(before) >= LEAST_SHARE_MATCHED_BY_CONTENT * possible_matches
-        else:
-            is_trusted = _are_the_same_records(matched, [name for name in content if name not in key])
-        if is_trusted:
+        if key == content or _are_the_same_records(matched, [name for name in content if name not in key]):
             return matched
     return MatchedRows(pd.DataFrame(), pd.DataFrame())
 
@@ -89,8 +104,13 @@ def _shared_columns(old: Evidence, new: Evidence) -> list[str]:
     return [column.name for column in new.data.profile.columns if old_kinds.get(column.name) == column.kind]
 
 
-def _candidate_keys(new: Evidence, names: Sequence[str], content: list[str]) -> Iterator[list[str]]:
-    """Yield the sets of columns that may identify a row, the surest first. No columns means its position."""
+def _candidate_keys(
+    new: Evidence, names: Sequence[str], content: list[str]
+) -> Iterator[tuple[list[str], bool]]:
+    """Yield each set of columns that may identify a row, and whether unrelated rows can share it by chance.
+
+    The surest comes first. An empty set stands for the row's position.
+    """
     experiment = new.experiment
     ids = [name for name in names if new.data.roles[name].name == "id"]
     declared = [name for name in experiment.id if name in names]
@@ -99,14 +119,15 @@ def _candidate_keys(new: Evidence, names: Sequence[str], content: list[str]) -> 
         entities.append([str(experiment.group)])
     for entity in entities:
         if experiment.time in names:
-            yield [*entity, str(experiment.time)]
-        yield entity
-    yield content
-    yield []
+            yield [*entity, str(experiment.time)], False
+        yield entity, False
+    yield content, True
+    yield [], False
     # A column that hardly repeats serves as an id. Two are tried, since one may be the column that changed.
     others = [name for name in names if name not in ids and name != experiment.target]
     distinct = new.sample.frame[others].nunique().nlargest(2)
-    yield from ([str(name)] for name in distinct.index)
+    for name in distinct.index:
+        yield [str(name)], new.sample.frame[name].dtype.kind in "fM"
 
 
 def _old_positions(old_rows: _OldRows, frame: pd.DataFrame, key: Sequence[str]) -> pd.Series:
@@ -125,8 +146,6 @@ def _old_positions(old_rows: _OldRows, frame: pd.DataFrame, key: Sequence[str]) 
 
 def _rows_at(old_rows: _OldRows, positions: pd.Series, names: Sequence[str]) -> pd.DataFrame:
     """Return the old rows at those of these positions that exist, under the index of `positions`."""
-    if len(positions) < FEWEST_MATCHES:
-        return pd.DataFrame()
     rows = pd.concat(batch[batch.index.isin(positions)] for batch in old_rows.batches(names))
     present = positions[positions.isin(rows.index)]
     return rows.loc[present.to_numpy()].set_axis(present.index)
@@ -147,7 +166,7 @@ def _agrees(before: pd.Series, now: pd.Series) -> bool:
     if before.dtype.kind in "fM":
         # A rank correlation of unrelated values has a standard error of about 1 / sqrt(n).
         least = max(LEAST_RANK_CORRELATION, 3 / np.sqrt(len(before)))
-        return bool(before.rank().corr(now.rank()) >= least)
+        return bool(rank_correlation(before, now) >= least)
     before = before.astype("str")
     now = now.astype("str")
     by_chance = (before.value_counts(normalize=True) * now.value_counts(normalize=True)).sum()

@@ -15,7 +15,7 @@ from foldwise.core.evidence.champion_comparison import Change
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import row_losses, std_error
 from foldwise.core.monitoring.intent import inputs_kept_their_size, is_redefined
-from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows
+from foldwise.core.monitoring.matching import FEWEST_MATCHES, MatchedRows, rank_correlation
 from foldwise.core.wording import amount, counted
 
 # This is seven, less an allowance for sampling noise. Between different rows, a smaller factor may be growth.
@@ -103,7 +103,7 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
     before = before[nonzero]
     now = now[nonzero]
     # A column with one or two values, such as a flag or a year, moves by "one factor" whenever it moves.
-    if len(before) < FEWEST_MATCHES or len(np.unique(before)) < 3:
+    if len(before) < FEWEST_MATCHES or np.array_equal(before, now) or len(np.unique(before)) < 3:
         return None
 
     for units, (scale, offset) in CONVERSIONS.items():
@@ -123,13 +123,13 @@ def _exact_conversion(name: str, new: Evidence, matched: MatchedRows) -> str | N
 def _other_scale(name: str, matched: MatchedRows) -> str | None:
     """Return a clause if the same rows keep their order but not their spread, as under a logarithm."""
     before, now = matched.values(name)
-    if len(before) < FEWEST_MATCHES or min(before.nunique(), now.nunique()) < FEWEST_MATCHES:
+    if before.equals(now) or min(before.nunique(), now.nunique()) < FEWEST_MATCHES:
         return None
     # Quartiles are not moved by capping a few wild values, and those of distinct values not by many zeros.
     old_spread, new_spread = (np.ptp(np.quantile(each.unique(), [0.25, 0.75])) for each in (before, now))
     if 1 / LEAST_FACTOR < new_spread / old_spread < LEAST_FACTOR:
         return None
-    if before.rank().corr(now.rank()) < SAME_ORDER:
+    if rank_correlation(before, now) < SAME_ORDER:
         return None
     return (
         f"is on another scale, such as a logarithm's: the same rows run from {amount(now.min())} to "
@@ -155,52 +155,67 @@ def _is_unchanged(name: str, matched: MatchedRows) -> bool:
 
 def _find_jump(name: str, old: Evidence, new: Evidence, matched: MatchedRows) -> _Jump | None:
     """Return the largest group of rows in which the column has jumped in size, if there is one."""
-    column = new.sample.frame[name].dropna()
-    usual = old.sample.frame
-    if old.experiment.time:
-        usual = usual.sort_values(old.experiment.time)
-    history = usual[name].dropna().to_numpy()
+    column = new.sample.frame[name]
+    all_values = column.to_numpy()
+    history = values_in_time_order(old, name)
     magnitudes = np.abs(history[history != 0])
     if len(magnitudes) < FEWEST_ROWS:
         return None
 
-    for values, least in _suspect_rows(column, magnitudes, old, new, matched):
+    for rows, least in _suspect_rows(column, magnitudes, old, new, matched):
+        values = all_values[rows]
         # Along time, as many of the latest rows are the reference, so that steady growth makes no jump.
         reference = history[-len(values) :] if old.experiment.time else history
-        factor = unit_factor(reference, values.to_numpy(), least)
+        factor = unit_factor(reference, values, least)
         if factor is None:
             continue
-        is_whole_column = len(values) >= 0.9 * len(column)
+        is_whole_column = len(values) >= 0.9 * column.count()
         # New customers have a short tenure and few orders. Such values are small, but not unheard of.
-        typical = values[values != 0].abs().median()
+        typical = np.median(np.abs(values[values != 0]))
         is_feature = new.data.roles[name].name == "feature"
         if is_feature and not is_whole_column and 0 < factor < 1 and typical >= np.quantile(magnitudes, 0.01):
             continue
-        return _Jump(name, values.index, factor, is_whole_column)
+        return _Jump(name, column.index[rows], factor, is_whole_column)
     return None
+
+
+def values_in_time_order(evidence: Evidence, name: str) -> np.ndarray:
+    """Return a numeric column of the sample without its blanks, ordered by `time` if there is one."""
+    frame = evidence.sample.frame
+    values = frame[name].to_numpy()
+    if evidence.experiment.time:
+        values = values[frame[evidence.experiment.time].array.argsort()]
+    return values[~np.isnan(values)]
 
 
 def _suspect_rows(
     column: pd.Series, magnitudes: np.ndarray, old: Evidence, new: Evidence, matched: MatchedRows
-) -> Iterator[tuple[pd.Series, float]]:
-    """Yield the values of each group of rows that may be alone in a new unit, and the factor that counts."""
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Yield a mask of each group of rows that may be alone in a new unit, and the factor that counts."""
     name = str(column.name)
     least = LEAST_EXPOSURE_FACTOR if name == new.experiment.exposure else LEAST_FACTOR
-    before, now = matched.values(name)
-    kept_its_size = (now / before).between(1 / np.sqrt(least), np.sqrt(least))
+    matched_places = column.index.get_indexer(matched.values(name)[1].index)
+    before, now = (values.to_numpy() for values in matched.values(name))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = now / before
+    kept_its_size = (1 / np.sqrt(least) <= ratios) & (ratios <= np.sqrt(least))
     if kept_its_size.any():
         # A zero is the same in any unit, so it counts as kept only beside other values that were.
         kept_its_size |= (now == 0) & (before == 0)
-    suspects = column.drop(now.index[kept_its_size])
+    sizes = np.abs(column.to_numpy())
+    suspects = ~np.isnan(sizes)
+    suspects[matched_places[kept_its_size]] = False
     yield suspects, least
-    yield suspects.drop(now.index, errors="ignore"), least
-    yield suspects[suspects.index >= old.data.profile.n_rows], least
+
+    unmatched = suspects.copy()
+    unmatched[matched_places] = False
+    yield unmatched, least
+    yield suspects & (column.index >= old.data.profile.n_rows), least
     # The unit may have changed partway through the new rows. These are picked for being far out, so only a
     # very large factor counts.
-    sizes = suspects.abs()
     for far in (sizes > 3 * magnitudes.max(), (sizes > 0) & (sizes < magnitudes.min() / 3)):
-        if far.sum() >= 0.01 * len(suspects):
-            yield suspects[far], BEYOND_GROWTH
+        if (suspects & far).sum() >= 0.01 * suspects.sum():
+            yield suspects & far, BEYOND_GROWTH
 
 
 def unit_factor(before: np.ndarray, now: np.ndarray, least: float) -> float | None:
@@ -241,7 +256,7 @@ def _is_a_unit(jump: _Jump, jumps: Sequence[_Jump], old: Evidence, new: Evidence
     converted = rows.copy()
     for each in jumps:
         converted.loc[rows.index.intersection(each.rows), each.column] /= each.factor
-    gain = _gain_from_converting(old, rows, converted)
+    gain = gain_from_converting(old, rows, converted)
     if abs(gain) > STANDARD_ERRORS:
         return gain > 0
     # The champion cannot tell, so the size of the jump must speak for itself.
@@ -274,7 +289,7 @@ def _predicts_their_size(old: Evidence, rows: pd.DataFrame) -> bool:
     return bool(has_their_sign and 1 / 3 < np.abs(predicted).mean() / np.abs(actual).mean() < 3)
 
 
-def _gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataFrame) -> float:
+def gain_from_converting(old: Evidence, rows: pd.DataFrame, converted: pd.DataFrame) -> float:
     """Return how far the champion's loss falls once the rows are converted back, in standard errors.
 
     It is 0 where the champion cannot be scored on these rows.

@@ -69,12 +69,12 @@ class VersionPair:
 
         A column is left out if it has the same values in the rows that both samples hold.
         """
-        if not self._possibly_redefined or self.shared_rows is None:
-            return self._possibly_redefined
+        if not self.possibly_redefined or self.shared_rows is None:
+            return self.possibly_redefined
         places_before, places_after = self.shared_rows
         before = self.before.sample.frame.iloc[places_before]
         after = self.after.sample.frame.iloc[places_after]
-        return {name for name in self._possibly_redefined if not _are_alike(before[name], after[name])}
+        return {name for name in self.possibly_redefined if not _are_alike(before[name], after[name])}
 
     @cached_property
     def shared_rows(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -82,7 +82,7 @@ class VersionPair:
 
         Two rows are the same if they agree in every column that both versions take as it comes.
         """
-        names = [name for name in self.shared if name not in self._possibly_redefined]
+        names = [name for name in self.shared if name not in self.possibly_redefined]
         has_source_rows = all(
             each.experiment.study_kind.fits_source_rows for each in (self.before, self.after)
         )
@@ -106,7 +106,7 @@ class VersionPair:
         return before.index.to_numpy()[found[is_found]], after.index.to_numpy()[is_found]
 
     @cached_property
-    def _possibly_redefined(self) -> set[str]:
+    def possibly_redefined(self) -> set[str]:
         """The shared columns whose name may stand for something else in each version."""
         old = self.before.experiment
         new = self.after.experiment

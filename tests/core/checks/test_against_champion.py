@@ -122,6 +122,33 @@ def test_the_champion_is_scored_on_just_the_rows_that_it_never_saw():
     )
 
 
+def replacing(expression):
+    return {"query": f"SELECT * REPLACE ({expression}) FROM source"}
+
+
+@pytest.mark.parametrize(
+    ("export", "expression", "method", "status"),
+    [
+        (OLD, "sin(50 * c) AS c", "own tables", "FAIL"),
+        (pd.concat([OLD, NEW]), "sin(50 * c) AS c", "own tables", "FAIL"),
+        (pd.concat([OLD, NEW]), "100 * c AS c", "own tables", "PASS"),
+        (NEW, "100 * c AS c", None, "SKIP"),
+        (NEW, "1 * c AS c", "new rows", "PASS"),
+        (NEW, "100 * y AS y", "refit", "PASS"),
+    ],
+)
+def test_the_champion_is_not_scored_on_a_column_that_the_query_has_redefined(
+    export, expression, method, status
+):
+    result = succeeding(OLD, export, {}, **replacing(expression))
+
+    scores = result.evidence.champion_comparison.head_to_head
+    assert (scores and scores.method, result.findings["challenger"].status) == (method, status)
+    if method == "own tables":
+        assert scores.champion == pytest.approx(np.mean((OLD.y - measured(OLD).sample.held_out) ** 2))
+        assert result.findings["challenger"].columns == ("c",) * (status == "FAIL")
+
+
 def test_a_known_customer_is_not_a_new_row_however_its_columns_changed():
     old = OLD.assign(customer_id=[f"C{row}" for row in OLD.index])
 

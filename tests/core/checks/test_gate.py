@@ -29,8 +29,11 @@ DATED = CHURN | {"time": "day"}
 SEGMENTS = {"model": "kmeans", "features": ["charge", "tenure"], "params": {"n_clusters": 2}}
 
 
-def customers(n=N, first=0, use=1.0):
-    """Customers with four targets. `use` scales their charges, and the outcomes really follow."""
+def customers(n=N, first=0, use=1.0, effect=0.05):
+    """Customers with four targets. `use` scales their charges, and the outcomes really follow.
+
+    `effect` is that of the charge on the log-odds of leaving.
+    """
     random = np.random.default_rng([first, n])
     table = pd.DataFrame(
         {
@@ -43,7 +46,7 @@ def customers(n=N, first=0, use=1.0):
             "years": random.uniform(0.1, 1, n).round(3),
         }
     )
-    risk = 0.05 * (table.charge - 57) - 0.03 * (table.tenure - 36) + 0.4 * table.calls - 1
+    risk = effect * (table.charge - 57) - 0.03 * (table.tenure - 36) + 0.4 * table.calls - 1
     return table.assign(
         churned=(random.random(n) < expit(risk)).astype(int),
         spend=(3 * table.charge + 0.5 * table.tenure + random.normal(0, 25, n)).round(2),
@@ -171,6 +174,18 @@ def cases(table):
         ),
         "labels without ids": (shuffled(without_ids(inverted(GROWN))), CHURN, "churned is inverted"),
         "labels, ids restart": (renumbered(inverted(GROWN[300:])), CHURN, "churned is inverted"),
+        "other rows' labels": (renumbered(inverted(FRESH)), CHURN, "churned is inverted in 1,000 new rows"),
+        "new rows' labels": (shuffled(then(inverted(ADDED))), WEIGHTED, "inverted in 150 new rows"),
+        "later rows' labels": (pd.concat([OLD[150:], inverted(ADDED)]), DATED, "inverted in 150 new rows"),
+        "other rows' classes rotated": (
+            FRESH.assign(tier=FRESH.tier.map({"a": "b", "b": "c", "c": "a"})),
+            TIER,
+            "once 'a', 'b' and 'c' are swapped back",
+        ),
+        "other rows in pounds": (times(FRESH, 2.20462, "charge"), WEIGHTED, "kilograms and pounds in 1,000"),
+        "other rows in inches": (times(FRESH, 1 / 2.54, "charge"), SPEND, "inches and centimetres"),
+        "new rows by the quarter": (then(times(ADDED, 3, "charge")), DATED, "by about 3 in 150 new rows"),
+        "other rows' target in pounds": (times(FRESH, 2.20462, "spend"), SPEND, "spend has been converted"),
         "a third of the labels": (inverted(OLD, CHANCE < 0.33), CHURN, "churned is inverted between"),
         "labels recoded": (OLD.assign(churned=OLD.churned + 1), CHURN, "opposite meaning"),
         "classes rotated": (
@@ -241,13 +256,30 @@ def test_a_broken_export_fails_drift(case):
             OLD.assign(churned=(expit(0.05 * (OLD.charge - 57) - 0.03 * (OLD.tenure - 36)) > CHANCE) * 1),
             CHURN,
         ),
-        "ids restart, effects reverse": (renumbered(inverted(FRESH)), CHURN),
+        "ids restart, effects reverse": (renumbered(customers(N, N, effect=-0.05)), CHURN),
+        "most now leave": (FRESH.assign(churned=np.where(CHANCE < 0.6, 1, FRESH.churned)), CHURN),
+        "inflation in other rows": (times(FRESH, 1.61, "charge"), CHURN),
+        "real use grows as pounds would": (customers(N, N, use=2.20462), SPEND),
+        "real use triples": (customers(N, N, use=3), CHURN),
     }
 )
 def test_a_sound_retraining_fails_nothing(case):
     result = judge(candidate(*case), advise=False)
 
     assert result.verdict != "FAIL", [each.message for each in result.findings.values() if each.fired]
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "offset", "units"),
+    [("distance", 1 / 1.60934, 0, "miles and kilometres"), ("heat", 1.8, 32, "Celsius and Fahrenheit")],
+)
+def test_a_small_conversion_in_other_rows_fails_drift(name, factor, offset, units):
+    old, new = (table.assign(**{name: table.charge / 4}) for table in (OLD, FRESH))
+    keys = CHURN | {"features": [name, "tenure"]}
+
+    finding = drift(candidate(new.assign(**{name: factor * new[name] + offset}), keys, old))
+
+    assert (finding.status, f"{name} has been converted between {units}" in finding.message) == ("FAIL", True)
 
 
 @pytest.mark.parametrize("factor", [1, 1.8])

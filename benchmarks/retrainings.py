@@ -1,0 +1,211 @@
+"""How often the comparison with the champion refuses a sound retraining, and stops a broken export.
+
+python -m benchmarks.retrainings [--only NAME ...] [--messages]
+
+Each sound textbook problem is shuffled and cut in two. A champion is trained on the old half. Each candidate
+is trained on a table made from both halves, with the default model. No remedy is tried.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.real.problems import TEXTBOOK, Problem, textbook
+from foldwise.core.checks.challenger import challenger
+from foldwise.core.checks.drift import drift
+from foldwise.core.checks.leakage import leakage
+from foldwise.core.evaluation import cross_validate
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.experiment import DATAFRAME, Experiment
+from foldwise.core.finding import Finding, Status
+from foldwise.core.monitoring.against_champion import against
+from foldwise.core.monitoring.champion import Champion
+from foldwise.core.training.study import prepare
+from foldwise.reading.sources import open_table
+
+MOST_ROWS = 2_000
+FOLDS = 2
+MOST_COLUMNS_TO_BREAK = 12  # Wider tables take most of the time, so they get only the sound retrainings.
+FEWEST_DISTINCT_VALUES = 20
+UNITS = {"kilograms to pounds": 2.20462, "times 4": 4, "times 100": 100}
+PLACES = ("the same rows", "different rows", "the added rows")
+
+
+@dataclass(frozen=True)
+class Halves:
+    """A problem's rows, cut in two."""
+
+    old: pd.DataFrame
+    new: pd.DataFrame
+    target: str
+    has_classes: bool
+    strongest: str  # The feature that the champion relies on most.
+    amount: str | None  # The one that it relies on most among those with many numeric values.
+
+    @property
+    def added(self) -> pd.DataFrame:
+        """The rows that a growing table gains."""
+        return self.new[: len(self.new) // 2]
+
+    def grown(self, added: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self.old, added])
+
+    def ranks(self, name: str) -> pd.Series:
+        """Return each new row's place in the order of this column, from 0 to 1. A blank is in the middle."""
+        return self.new[name].rank(pct=True).fillna(0.5)
+
+
+def sound_retrainings(halves: Halves) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the name and the table of each retraining that ought to be promoted."""
+    old = halves.old
+    new = halves.new
+    target = halves.target
+    random = np.random.default_rng(0)
+    yield "More rows", halves.grown(halves.added)
+    yield "A sliding window", halves.grown(halves.added)[len(halves.added) :]
+    yield "Different rows", new
+
+    lottery = random.random(len(new))
+    yield "A changed mix of rows", new[lottery < 0.4 + 0.6 * halves.ranks(halves.strongest)]
+    if halves.has_classes:
+        is_commonest = new[target] == old[target].mode()[0]
+        yield "A shift of the target", new[~is_commonest | (lottery < 0.6)]
+    else:
+        yield "A shift of the target", times(new, target, 1.3)
+    if halves.amount:
+        yield "A feature up by 30%", times(new, halves.amount, 1.3)
+        yield "A feature doubled", times(new, halves.amount, 2)
+        mirrored = new[halves.amount].quantile(1 - halves.ranks(halves.amount), interpolation="nearest")
+        yield "A feature's effect reversed", new.assign(**{halves.amount: mirrored.to_numpy()})
+
+    is_corrected = random.random(len(old)) < 0.03
+    yield (
+        "A few corrected labels",
+        old.assign(**{target: old[target].mask(is_corrected, random.permutation(old[target]))}),
+    )
+    signal = old[target].rank(pct=True)
+    yield "An honest new column", old.assign(survey=signal / signal.std() + 2 * random.normal(size=len(old)))
+
+
+def broken_exports(halves: Halves) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Yield the fault, the rows that have it, and the table of each export that ought to be stopped."""
+    for place, rows in zip(PLACES, (halves.old, halves.new, halves.added), strict=True):
+        faulty = {}
+        if halves.amount:
+            faulty |= {f"A feature, {name}": times(rows, halves.amount, by) for name, by in UNITS.items()}
+        if halves.has_classes:
+            first, second = halves.old[halves.target].value_counts().index[:2]
+            swapped = rows[halves.target].replace({first: second, second: first})
+            faulty["Inverted labels"] = rows.assign(**{halves.target: swapped})
+        else:
+            for name in ("kilograms to pounds", "times 100"):
+                faulty[f"The target, {name}"] = times(rows, halves.target, UNITS[name])
+        for fault, table in faulty.items():
+            yield fault, place, halves.grown(table) if place == PLACES[-1] else table
+
+
+def times(table: pd.DataFrame, name: str, factor: float) -> pd.DataFrame:
+    return table.assign(**{name: factor * table[name]})
+
+
+def trained(experiment: Experiment, frame: pd.DataFrame, champion: Champion | None = None) -> Evidence:
+    """Return the Evidence of a model of the frame, with its comparison with the champion if there is one."""
+    with open_table(experiment, frame.reset_index(drop=True)) as table:
+        evidence = cross_validate(prepare(table, experiment))
+        if champion is None:
+            return evidence
+        return replace(evidence, champion_comparison=against(champion, evidence, table))
+
+
+def refusals(candidate: Evidence) -> list[Finding]:
+    """Return the FAILs that the candidate would not get without a champion."""
+    findings = [drift(candidate), challenger(candidate)]
+    leak = leakage(candidate)
+    if (
+        leak.status is Status.FAIL
+        and leakage(replace(candidate, champion_comparison=None)).status is not Status.FAIL
+    ):
+        findings.append(leak)
+    return [finding for finding in findings if finding.status is Status.FAIL]
+
+
+def features_by_strength(evidence: Evidence) -> list[str]:
+    """Return the features, by how far shuffling each one moves the model's output, the furthest first."""
+    frame = evidence.sample.frame
+    output = evidence.model.output(frame)
+    moves = {}
+    for name in evidence.model.features.columns:
+        shuffled = frame.assign(**{name: frame[name].sample(frac=1, random_state=0).set_axis(frame.index)})
+        moves[name] = np.abs(evidence.model.output(shuffled) - output).mean()
+    return sorted(moves, key=moves.__getitem__, reverse=True)
+
+
+def outcomes(problem: Problem) -> Iterator[tuple[str, str | None, list[Finding]]]:
+    """Yield each candidate's name, the rows at fault or None if it is sound, and the FAILs that it gets."""
+    rows = problem.table().sample(frac=1, random_state=0)[:MOST_ROWS]
+    old = rows[: len(rows) // 2]
+    new = rows[len(rows) // 2 :]
+    experiment = Experiment.parse({"name": "retraining", "source": DATAFRAME, "folds": FOLDS, **problem.keys})
+    evidence = trained(experiment, old)
+    classes = evidence.model.features.classes
+    if len(classes) == 2:  # A scheduled retraining keeps the champion's positive class.
+        experiment = experiment.changed(positive=classes[1])
+    features = features_by_strength(evidence)
+    amounts = [
+        name
+        for name in features
+        if old[name].dtype.kind in "if" and old[name].nunique() >= FEWEST_DISTINCT_VALUES
+    ]
+    halves = Halves(
+        old, new, str(problem.target), evidence.task.has_classes, features[0], next(iter(amounts), None)
+    )
+
+    with open_table(experiment, old.reset_index(drop=True)) as stored:
+        champion = Champion(1, evidence, {"leakage": leakage(evidence)}, stored)
+        for name, table in sound_retrainings(halves):
+            yield name, None, refusals(trained(experiment, table, champion))
+        for name, place, table in (
+            broken_exports(halves) if len(rows.columns) <= MOST_COLUMNS_TO_BREAK else ()
+        ):
+            finding = drift(trained(experiment, table, champion))
+            yield name, place, [finding] if finding.status is Status.FAIL else []
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="only problems with one of these in their name"
+    )
+    parser.add_argument("--messages", action="store_true", help="also print how each broken export fared")
+    options = parser.parse_args()
+    if not TEXTBOOK.exists():
+        parser.error(f"{TEXTBOOK} is absent.")
+
+    refused: dict[str, list[bool]] = defaultdict(list)
+    stopped: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    for problem in textbook():
+        if problem.must_fail or not any(part in problem.name for part in options.only):
+            continue
+        for name, place, fails in outcomes(problem):
+            (stopped[name][place] if place else refused[name]).append(bool(fails))
+            if options.messages if place else fails:
+                said = " ".join(finding.message for finding in fails) or "Not stopped."
+                print(f"{problem.name} | {name} | {place or 'sound'} | {said}", flush=True)
+
+    print("\n| Sound retraining | Refused |\n| --- | ---: |")
+    for name, flags in refused.items():
+        print(f"| {name} | {sum(flags)} of {len(flags)} |")
+    print(f"\n| Broken export | {' | '.join(f'Stopped in {place}' for place in PLACES)} |")
+    print("| --- |" + " ---: |" * len(PLACES))
+    for name, by_place in sorted(stopped.items()):
+        print(f"| {name} | {' | '.join(f'{sum(flags)} of {len(flags)}' for flags in by_place.values())} |")
+
+
+if __name__ == "__main__":
+    main()

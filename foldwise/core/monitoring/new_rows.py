@@ -1,0 +1,89 @@
+"""Picks out the candidate's rows that the champion's table lacked, and scores the champion on them.
+
+Such rows have no earlier values to be compared with. But if undoing one fault of an export makes the champion
+as accurate on them as it was in cross-validation, then the export changed and the world did not.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foldwise.core.errors import InputError
+from foldwise.core.evidence.evidence import Evidence
+from foldwise.core.families.family import Targets
+from foldwise.core.monitoring.matching import MatchedRows
+from foldwise.core.monitoring.reference import ReferencePerformance
+from foldwise.core.monitoring.version_pair import VersionPair
+
+FEWEST_NEW_ROWS = 20
+# The champion is less accurate than it was if a loss is significant at this level, and this share too high.
+# Both are low, so that a doubtful case counts as a real change and blocks no retraining.
+SIGNIFICANCE = 0.01
+TOLERANCE = 0.05
+
+
+def groups_of_new_rows(old: Evidence, new: Evidence, matched: MatchedRows) -> Iterator[pd.DataFrame]:
+    """Yield each set of the candidate's sampled rows that may have come since the champion.
+
+    The first holds all unmatched rows. Old rows can be unmatched too, such as duplicates, so the others hold
+    only those after the champion's last row: by position, and by `time`.
+    """
+    unmatched = new.sample.frame.drop(matched.now.index)
+    groups = [unmatched, unmatched[unmatched.index >= old.data.profile.n_rows]]
+    time = new.experiment.time
+    if time in old.sample.frame and old.sample.frame[time].dtype.kind == unmatched[time].dtype.kind in "fM":
+        groups.append(unmatched[unmatched[time] > old.sample.frame[time].max()])
+    for place, group in enumerate(groups):
+        is_repeated = any(group.index.equals(earlier.index) for earlier in groups[:place])
+        if len(group) >= FEWEST_NEW_ROWS and not is_repeated:
+            yield group
+
+
+@dataclass(frozen=True)
+class ChampionScorer:
+    """The champion's model, applied to rows of the candidate's table."""
+
+    old: Evidence
+    new: Evidence
+
+    @cached_property
+    def is_applicable(self) -> bool:
+        """Whether the candidate's table holds the champion's target and inputs, with the same meaning."""
+        features = self.old.model.features
+        if not features.target or features.target != self.new.experiment.target:
+            return False
+        pair = VersionPair(self.old, self.new)
+        return {*features.to_train} <= {*pair.shared} - pair.possibly_redefined
+
+    @cached_property
+    def reference(self) -> ReferencePerformance:
+        return ReferencePerformance.of(self.old)
+
+    def score(self, rows: pd.DataFrame) -> tuple[Targets, np.ndarray] | None:
+        """Return the rows' targets and the champion's output for them, or None if it cannot score them.
+
+        Rows of a class that the champion does not know are left out.
+        """
+        model = self.old.model
+        try:
+            with np.errstate(over="ignore"):
+                output = model.output(rows)
+            arrays = model.features.rows(rows, rows.index.to_numpy())
+        except InputError:
+            return None
+        targets = Targets(arrays.y, arrays.weight, arrays.offset)
+        is_usable = arrays.y >= 0 if model.task.has_classes else np.isfinite(arrays.y)
+        if arrays.weight is not None:
+            is_usable &= arrays.weight > 0
+        if is_usable.sum() < FEWEST_NEW_ROWS:
+            return None
+        return targets.take(is_usable), output[is_usable]
+
+    def is_as_accurate_as_before(self, targets: Targets, output: np.ndarray) -> bool:
+        """Return whether these outcomes fit the output as well as the champion's held-out rows did."""
+        excess = self.reference.excess(targets, output)
+        is_worse = excess.beyond_noise(SIGNIFICANCE) & (excess.costs > TOLERANCE)
+        return bool(np.isfinite(excess.mean).all() and not is_worse.any())
