@@ -161,7 +161,7 @@ def test_functions_without_a_path_differ_by_their_code_and_by_the_values_bound_t
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
-        ({"checks": [lambda result: None]}, "a lambda has none"),
+        ({"checks": [lambda result: None]}, "a lambda has no name"),
         ({"checks": [always("PASS", "drift")]}, "the name of one of foldwise's checks"),
         ({"checks": [always("PASS", "rule"), always("FAIL", "rule")]}, "the name of the check"),
         ({"checks": [always("PASS", "größe")]}, "cannot name a check"),

@@ -146,7 +146,8 @@ def _train_final_model(study: Study, champion: Champion | None) -> Trained:
         model = replace(
             model, uncertainty=Uncertainty(root * typical, inference.noise / typical, inference.dof)
         )
-    if study.spec.align and champion and (old := champion.evidence.model).spec is study.spec:
+    if study.spec.align and champion and champion.evidence.model.spec is study.spec:
+        old = champion.evidence.model
         model = replace(
             model, predictor=study.spec.align(model.predictor, model.encoding, old.predictor, old.encoding)
         )
@@ -173,12 +174,17 @@ def _pooling_notes(encoding: Encoding) -> Iterator[Note]:
         rare = [level or "blank" for level in category.rare]
         if rare:
             baseline = category.kept[0] or "blank"
-            fate = f"pooled as {name}[other]" if category.pooled else "given no term"
-            fate += f", and so scored as {baseline}" * (encoding.basis.drop_first and not category.pooled)
-            yield Note(f"Levels of {name!r} that are too rare to estimate are {fate}: {listing(rare)}.", name)
+            fate = f"are pooled as {name}[other]" if category.pooled else "get no term of their own"
+            fate += f", and are scored like {baseline}" * (encoding.basis.drop_first and not category.pooled)
+            yield Note(
+                f"Some levels of {name!r} are too rare to estimate: {listing(rare)}. They {fate}.", name
+            )
     for name in (features.numbers[j] for j in features.with_blanks):
         if name not in encoding.blank_flags:
-            yield Note(f"The blanks in {name!r} are too few to estimate that term, so it is left out.", name)
+            yield Note(
+                f"{name!r} has too few blanks to estimate their effect, so they get no term of their own.",
+                name,
+            )
 
 
 def _client_notes(model: Model) -> Iterator[Note]:
@@ -202,7 +208,8 @@ def _client_notes(model: Model) -> Iterator[Note]:
 def _tuning_notes(tuning: Tuning | None) -> Iterator[Note]:
     if tuning and not any(point.admitted for point in tuning.curve):
         yield Note(
-            "Each number of segments leaves one under `min_cluster_size`, so the lowest is used.",
+            "Every number of segments that was tried gives a segment smaller than `min_cluster_size`. "
+            "The lowest number is used.",
             warning=True,
         )
 
@@ -211,12 +218,13 @@ def _measurement_notes(metrics: Metrics, rows: int, sampled: int) -> Iterator[No
     """Yield notes on the metrics that were pooled over folds, and on what was measured on a sample."""
     if metrics.pooled:
         yield Note(
-            f"Folds are too small to give {', '.join(metrics.pooled)} each, so their predictions are pooled."
+            f"The folds are too small to compute {', '.join(metrics.pooled)} in each one, so the predictions "
+            "of all folds are pooled for that."
         )
     if "silhouette" in metrics.train and rows > SILHOUETTE_ROWS:
         yield Note(f"The silhouette is measured on a seeded sample of {SILHOUETTE_ROWS:,} rows.")
     if sampled < rows:
         yield Note(
-            f"Scores use all rows. Plots, and checks that say so, use a seeded sample of {sampled:,}. "
-            "So do importance, slices, lift and cutoffs, whose counts of rows are the sample's."
+            "Scores use all rows. Plots, importance, slices, lift, cutoffs and some checks use a "
+            f"seeded sample of {sampled:,} rows, so their row counts refer to that sample."
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foldwise.core.checks.check import Check, has_limits
+from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy
 from foldwise.core.checks.rule_sets import rule_set_for
 from foldwise.core.checks.searches.sample_table import on_the_sample
@@ -31,6 +31,7 @@ NEGLIGIBLE = 0.005
 NEVER_NOISE = 0.03
 MOST_STEPS = 3
 WORTHWHILE_SKILL = 0.05  # A change that gains more is offered even to a model that passes.
+SKILL_GAIN = Thresholds(WORTHWHILE_SKILL, None, higher_is_better=False)
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class RemedyTrial:
     remedy: Remedy
     evidence: Evidence
     rows: pd.Index  # The positions in the table of the rows that it was fitted on.
-    rise: float  # In the held-out loss, as a share of it, with its standard error.
-    noise: float
+    rise: float  # The relative increase in the held-out loss.
+    noise: float  # The standard error of `rise`.
 
     @property
     def is_worse(self) -> bool:
@@ -69,9 +70,9 @@ class Adviser:
         self._failed = {name for name, finding in findings.items() if finding.status is Status.FAIL}
         self._why_untried = None
         if "leakage" in findings and findings["leakage"].effective_status is Status.FAIL:
-            self._why_untried = "until `leakage` is mended, since no score can be believed"
+            self._why_untried = "until `leakage` is resolved, because the scores cannot be trusted"
         elif evidence.n_terms > WIDEST:
-            self._why_untried = f"on over {WIDEST:,} terms, where each trial would take minutes"
+            self._why_untried = f"on a model with over {WIDEST:,} terms, because each would take minutes"
         self._trials: dict[str, RemedyTrial | None] = {}
         self._fits: dict[str, Any] = {}
 
@@ -80,17 +81,18 @@ class Adviser:
 
         A finding that is a fault only if the score can be improved becomes a PASS when no trial does so.
         """
-        if check.aim != "truer" and (why := self._why_untried):
-            return replace(finding, message=f"{finding.message} No remedy is tried {why}.")
+        if check.aim != "truer" and self._why_untried:
+            return replace(finding, message=f"{finding.message} No remedy is tried {self._why_untried}.")
         trials = []
         for trial, clears in self._attempts(check, finding, MOST_STEPS):
-            if clears and (broken := self._newly_failed(trial, check)) is None:
+            broken = self._newly_failed(trial, check) if clears else None
+            if clears and not broken:
                 return self._offering(trial, finding)
-            trials.append((trial, f"fails {broken}" if clears else None))
+            trials.append((trial, f"makes the check `{broken}` FAIL" if broken else None))
         if self._needs_a_gain(check):
             helpful = [each for each in trials if each[0].is_better]
             if not helpful:
-                words = "No change that was tried gives a better score, so there is nothing to do."
+                words = "None of the changes that were tried improves the score, so no action is needed."
                 return replace(finding, status=Status.PASS, message=f"{finding.message} {words}")
             trials = helpful
         return replace(finding, message=f"{finding.message} {self._why_none(check, finding, trials)}".strip())
@@ -108,9 +110,12 @@ class Adviser:
                 continue
             broken = self._newly_failed(trial, check)
             if broken:
-                words = f"{_sentence(trial)} scores higher, but fails {broken}."
+                words = f"{_sentence(trial)} scores higher, but makes the check `{broken}` FAIL."
                 return replace(finding, message=f"{finding.message} {words}")
-            words = f"Another {gain:.3f} of skill is within reach (PASS up to {WORTHWHILE_SKILL:g})."
+            words = (
+                "This model cannot make full use of some columns, and one that can would add "
+                f"{SKILL_GAIN.format(gain)} to the skill ({SKILL_GAIN})."
+            )
             warning = replace(finding, status=Status.WARN, message=f"{finding.message} {words}")
             return self._offering(trial, warning)
         return finding
@@ -118,7 +123,7 @@ class Adviser:
     def _offering(self, trial: RemedyTrial, finding: Finding) -> Finding:
         """Return the finding with the trial as its remedy."""
         change = trial.remedy.change
-        outcome = f"{_sentence(trial)} clears this, and {self._scores(trial)}."
+        outcome = f"{_sentence(trial)} clears this finding, and {self._scores(trial)}."
         remedy = flags_for(self.evidence.experiment, change)
         message = f"{finding.message} {outcome}"
         return replace(finding, message=message, change=change, remedy=remedy, outcome=outcome)
@@ -144,7 +149,8 @@ class Adviser:
         could_be_better = False
         for second, clears in Adviser(first.evidence, {})._attempts(check, after, steps - 1):
             could_be_better |= second.is_better
-            if clears and (both := self._tried(_combined(first, second.remedy))):
+            both = self._tried(_combined(first, second.remedy)) if clears else None
+            if both:
                 yield both, both.meets(check)
         if self._needs_a_gain(check) and not could_be_better:
             yield first, True
@@ -205,7 +211,8 @@ class Adviser:
         Both are scored on the rows that both hold out: in their own loss or, if their families differ, in one
         that they can share.
         """
-        (old, old_rows), (new, rows) = self._original, self._refit(remedy)
+        old, old_rows = self._original
+        new, rows = self._refit(remedy)
         if not old.task.has_target:
             metric = old.metrics.judged
             return RemedyTrial(
@@ -260,7 +267,7 @@ class Adviser:
         is_sampled = self.evidence.is_sampled or (
             old.task is CLUSTERING and old.data.rows_used > SILHOUETTE_ROWS
         )
-        return words + f", on a seeded sample of {tried_on:,} rows" * is_sampled
+        return words + f", on a sample of {tried_on:,} rows" * is_sampled
 
     def _why_none(self, check: Check, finding: Finding, trials: list[tuple[RemedyTrial, str | None]]) -> str:
         """Return the sentences that say why no remedy is offered, and what to do instead."""
@@ -268,14 +275,23 @@ class Adviser:
         if finding.rows:  # Looking at them is the remedy.
             return ""
         if not trials:
-            return f"No setting mends this: {otherwise}." if otherwise else ""
+            return f"No setting fixes this. Instead, {otherwise}." if otherwise else ""
         trial, fault = min(trials, key=lambda each: np.nan_to_num(each[0].rise, nan=np.inf))
         if not fault:
             is_costly = trial.is_worse and check.aim != "truer" and self.evidence.task.has_target
-            fault = f"raises the held-out loss by {trial.rise:.1%}" if is_costly else "leaves this finding"
+            fault = (
+                f"raises the held-out loss by {trial.rise:.1%}" if is_costly else "does not clear the finding"
+            )
         advice = f" Instead, {otherwise}." if otherwise else ""
-        outcome = f"{trial.remedy.words} {fault}, and {self._scores(trial)}"
-        return f"No remedy that was tried works: {outcome}.{advice}"
+        outcome = f"{_sentence(trial)} {fault}, and {self._scores(trial)}."
+        if _is_ruined_by_extrapolation(trial):
+            outcome += " A log link can give huge predictions for rows with extreme feature values."
+        return f"No remedy that was tried works. {outcome}{advice}"
+
+
+def _is_ruined_by_extrapolation(trial: RemedyTrial) -> bool:
+    """Return whether the trial has a log link, and over twice the squared error of predicting the mean."""
+    return trial.evidence.model.family.log_link and trial.evidence.metrics.cv.get("r2", 0) < -1
 
 
 def _queries_built_columns(remedy: Remedy, evidence: Evidence) -> bool:
@@ -308,6 +324,7 @@ def _sentence(trial: RemedyTrial) -> str:
 
 
 def _movement(before: float, after: float) -> str:
+    """Return words such as "goes from 0.710 to 0.850", to follow a metric's name."""
     old = f"{before:.3f}"
     new = f"{after:.3f}"
     return f"stays at {old}" if old == new else f"goes from {old} to {new}"

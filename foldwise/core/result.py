@@ -83,7 +83,7 @@ def _advised(advise: Callable[[Check, Finding], Finding], check: Check, finding:
     try:
         return advise(check, finding)
     except Exception as error:  # The finding stands, and advice that is lacking must not refuse a model.
-        words = f"Trying a remedy crashed, which is a fault in foldwise: {type(error).__name__}: {error}."
+        words = f"Trying a remedy crashed, which is a bug in foldwise: {type(error).__name__}: {error}."
         return replace(finding, message=f"{finding.message} {words}")
 
 
@@ -95,7 +95,7 @@ def _run_check(check: Check, rules: RuleSet, evidence: Evidence) -> Finding:
         classic_status = classic.rule(evidence).status if classic else Status.SKIP
     except Exception as error:
         # Nothing was judged, so no waiver covers it, and the other checks still have their say.
-        message = f"The check crashed, which is a fault in foldwise: {type(error).__name__}: {error}"
+        message = f"The check crashed, which is a bug in foldwise: {type(error).__name__}: {error}"
         classic_status = Status.FAIL if classic else Status.SKIP
         return Finding(Status.FAIL, message, classic_status=classic_status, crashed=True)
     waived = evidence.experiment.waive.get(check.name) if finding.status is Status.FAIL else None

@@ -22,6 +22,7 @@ METRIC_NAMES = {
 
 FIRST_YEAR = 1500
 LAST_YEAR = 2500
+MOST_DECIMALS = 12
 
 
 def metric_name(metric: str) -> str:
@@ -83,6 +84,13 @@ def amount(value: float) -> str:
 def percent(limit: float) -> str:
     """Return a limit as a percentage with all its digits, as in `5%` or `0.25%`."""
     return f"{100 * limit:.12g}%"
+
+
+def distinct_texts(value: float, limit: float, decimals: int = 3) -> tuple[str, str]:
+    """Return a value and a computed limit as text, with more decimals if they would look equal."""
+    while decimals < MOST_DECIMALS and value != limit and round(value, decimals) == round(limit, decimals):
+        decimals += 1
+    return f"{value:.{decimals}f}", f"{limit:.{decimals}f}"
 
 
 def could_be_years(values: Iterable[float]) -> bool:

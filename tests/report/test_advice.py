@@ -168,4 +168,6 @@ def test_an_outcome_is_told_whole_where_a_column_has_a_full_stop_in_its_name():
     table = amounts()
     result = judged(table.assign(**{"Est. total": 2 * table.y}))
 
-    assert outcome(result.findings["leakage"]).startswith("Leaving out Est. total clears this, and the R2")
+    assert outcome(result.findings["leakage"]).startswith(
+        "Leaving out Est. total clears this finding, and the R2"
+    )

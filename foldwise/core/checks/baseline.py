@@ -1,8 +1,9 @@
-"""Is the model any better than a guess that ignores the features?"""
+"""Is the model any better than a baseline that ignores the features?"""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from foldwise.core.checks.searches.naive import best_naive
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import loss_name, std_error
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import amount, counted, listing, metric_name
+from foldwise.core.wording import amount, counted, distinct_texts, listing, metric_name
 
-# The least gain that counts, however many rows prove it: in ROC AUC, and as a share of the guess's loss.
+# The least gain that counts, however many rows prove it: in ROC AUC, and as a share of the baseline's loss.
 # A real gain that is merely small is for `performance` to point out.
 AREA_GAINED = Thresholds(0.02, 0.02)
 LOSS_REMOVED = Thresholds(0.005, 0.005)
@@ -22,37 +23,53 @@ STANDARD_ERRORS = 2
 LEAST_RECALL = 0.05
 
 
-def baseline(evidence: Evidence) -> Finding:
-    """Judge whether the model beats a constant guess by more than the noise between folds.
+class _Gain(NamedTuple):
+    """How much better the model is than the baseline."""
 
-    The value is the ROC AUC less 0.5, or the share of the guess's loss that the model removes.
+    value: float  # What the finding reports.
+    judged: float  # What is compared with the limits.
+    margin_of_error: float
+    scores: str  # A sentence that gives the model's score and the baseline's.
+    name: str  # What the judged gain is called, to start a sentence.
+
+
+def baseline(evidence: Evidence) -> Finding:
+    """Judge whether the model beats a constant prediction by more than the noise between folds.
+
+    The value is the ROC AUC less 0.5, or the share of the baseline's loss that the model removes.
     """
     if not evidence.task.has_target:
-        return Finding(Status.SKIP, "There is no target, so there is no guess to beat.")
-    value, gain, noise, measured = (
+        return Finding(Status.SKIP, "There is no target, so there is no baseline to compare with.")
+    value, gain, noise, scores, gain_name = (
         _gain_in_auc(evidence) if evidence.task.has_classes else _gain_in_loss(evidence)
     )
     if math.isnan(gain):
-        return Finding(Status.SKIP, "Too few held-out rows differ from each other to compare with a guess.")
+        return Finding(Status.SKIP, "Too few held-out rows have distinct values to compare with a baseline.")
     scale = (AREA_GAINED if evidence.task.has_classes else LOSS_REMOVED).set_by(evidence, "baseline")
     status = scale.status(gain) if gain > noise else Status.FAIL
-    limits = f"where a gain of {max(noise, scale.warn):.3f} is needed, given the spread over folds"
+    needed = max(noise, scale.warn)
+    shown_gain, shown_needed = distinct_texts(gain, needed)
+    measured = (
+        f"{scores} {gain_name} is {shown_gain}. It must be at least {shown_needed}, which allows for the "
+        "variation between folds."
+    )
     if status is not Status.PASS:
-        how = "hardly beats" if gain > 0 else "does not beat"
-        if gain < -max(noise, scale.warn):
+        how = "barely beats" if gain > 0 else "does not beat"
+        if gain < -needed:
             how = "is worse than"
-        message = f"The model {how} a guess: {measured}, {limits}."
-        return Finding(status, message, value)
-    if evidence.task.has_classes and (missed := _missed_classes(evidence, gain)):
+        return Finding(status, f"The model {how} the baseline. {measured}", value)
+    missed = _missed_classes(evidence, gain) if evidence.task.has_classes else None
+    if missed:
         return missed
     naive = best_naive(evidence)
     if naive and naive.wins:
         message = (
-            f"The model beats the mean, but not the value {counted(naive.lag, 'period')} before, whose RMSE "
-            f"is {amount(naive.rmse)} where the model's is {amount(naive.model_rmse)}."
+            f"The model beats the mean, but simply repeating the value from {counted(naive.lag, 'period')} "
+            f"earlier does better. That has an RMSE of {amount(naive.rmse)}, and the model has "
+            f"{amount(naive.model_rmse)}."
         )
         return Finding(Status.WARN, message, value)
-    return Finding(status, f"The model beats a guess: {measured}, {limits}.", value)
+    return Finding(status, f"The model beats the baseline. {measured}", value)
 
 
 def _margin_of_error(gains: list[float], least: float, most: float) -> float:
@@ -77,8 +94,8 @@ def _independent_share(evidence: Evidence) -> float:
     return (frame[group].nunique() + frame[group].isna().sum()) / len(frame) if group else 1.0
 
 
-def _gain_in_auc(evidence: Evidence) -> tuple[float, float, float, str]:
-    """Return the check's value, the gain that is judged, its margin of error and a clause, by ROC AUC."""
+def _gain_in_auc(evidence: Evidence) -> _Gain:
+    """Return a classifier's gain in ROC AUC over ranking the rows at random."""
     auc = evidence.metrics.cv["roc_auc"]
     sizes = evidence.confusion.sum(axis=1)
     sizes = sizes[sizes > 0]
@@ -90,35 +107,37 @@ def _gain_in_auc(evidence: Evidence) -> tuple[float, float, float, str]:
     most = 4 * null_deviation / math.sqrt(_independent_share(evidence))
     fold_aucs = [fold.metrics["roc_auc"] for fold in evidence.folds]
     noise = _margin_of_error(fold_aucs, min(least, 0.45), min(most, 0.45))
-    return auc - 0.5, auc - 0.5, noise, f"its ROC AUC of {auc:.3f} gains {auc - 0.5:.3f} on 0.5"
+    scores = f"Its ROC AUC is {auc:.3f}, and ranking the rows at random gives 0.5."
+    return _Gain(auc - 0.5, auc - 0.5, noise, scores, "The gain")
 
 
-def _gain_in_loss(evidence: Evidence) -> tuple[float, float, float, str]:
-    """Return the check's value, the gain that is judged, its margin of error and a clause, by loss."""
+def _gain_in_loss(evidence: Evidence) -> _Gain:
+    """Return the share of a constant prediction's loss that a regression removes."""
     metric = loss_name(evidence.model)
     rows = sum(fold.n_test for fold in evidence.folds)
     cv = evidence.metrics.cv[metric]
-    guess = evidence.metrics.baseline[metric]
-    gain = 1 - cv / guess if guess > 0 else math.nan
+    baseline_loss = evidence.metrics.baseline[metric]
+    gain = 1 - cv / baseline_loss if baseline_loss > 0 else math.nan
     # With p useless terms, the rows times the skill is about chi-squared less 2p, which passes 3 in under
     # 3% of tables and 5 in about 1%, whatever p is.
     least, most = (1 - math.exp(-luck / rows) for luck in (3, 5 / _independent_share(evidence)))
     fold_skills = [1 - (f.loss or 0.0) / (f.baseline_loss or math.nan) for f in evidence.folds]
     noise = _margin_of_error(fold_skills, least, most)
     shown = "rmse" if metric == "mse" else metric
-    model_score, guess_score = (
+    model_score, baseline_score = (
         amount(scores[shown]) for scores in (evidence.metrics.cv, evidence.metrics.baseline)
     )
     constant = (
         "quantile" if evidence.model.family.quantile else "rate" if evidence.experiment.exposure else "mean"
     )
     skill = gain if evidence.metrics.skill is None else evidence.metrics.skill
-    measured = (
-        f"its {metric_name(shown)} is {model_score}, against {guess_score} for the plain {constant}. In the "
-        f"loss that it was fitted for, it gains {skill:.3f} of the guess's"
+    scores = (
+        f"Its {metric_name(shown)} is {model_score}, and always predicting the overall {constant} gives "
+        f"{baseline_score}."
     )
     # A robust or logged fit aims at the middle of a skewed target, and is no worse for missing its mean.
-    return gain, gain if has_limits(evidence, "baseline") else skill, noise, measured
+    judged = gain if has_limits(evidence, "baseline") else skill
+    return _Gain(gain, judged, noise, scores, "The share of the baseline's loss that it removes")
 
 
 def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
@@ -133,26 +152,24 @@ def _missed_classes(evidence: Evidence, gain: float) -> Finding | None:
         return None
     labels = listing([repr(classes[k]) for k in missed])
     target = (str(evidence.experiment.target),)
-    how = (
-        f"finds only {confusion.diagonal()[missed].sum():,}"
-        if predicted[missed].any()
-        else "never predicts any"
-    )
+    found = f"only {confusion.diagonal()[missed].sum():,}" if predicted[missed].any() else "none"
     message = (
-        f"The model ranks the rows better than chance (ROC AUC {gain + 0.5:.3f}), but {how} of the "
-        f"{actual[missed].sum():,} held-out rows of {labels}."
+        f"The model ranks the rows better than chance (ROC AUC {gain + 0.5:.3f}), but its recall of {labels} "
+        f"is under {LEAST_RECALL:.0%}. It correctly predicts {found} of the {actual[missed].sum():,} such "
+        "held-out rows."
     )
     return Finding(Status.WARN, message, gain, target)
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     """Yield a cutoff or weights for a missed class, a lag if a naive forecast wins, or else other models."""
+    naive = best_naive(evidence)
     if finding.columns:
         if len(evidence.model.features.classes) == 2:
-            yield Remedy("choosing the cutoff inside each fold", {"cutoff": "auto"}, metric="recall")
+            yield Remedy("tuning the probability cutoff", {"cutoff": "auto"}, metric="recall")
         weighted = setting(evidence, "giving each class the same weight", class_weight="balanced")
         yield replace(weighted, metric="balanced_accuracy")
-    elif (naive := best_naive(evidence)) and naive.wins:
+    elif naive and naive.wins:
         yield from lagging(evidence, naive.lag)
     else:
         yield from reading_every_column(evidence)
@@ -161,9 +178,9 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 BASELINE = Check(
     "baseline",
-    "The model beats a guess that ignores the features",
+    "The model beats a baseline that ignores the features",
     baseline,
     better="higher",
     remedies=remedies,
-    otherwise="look for columns that say more, or add rows",
+    otherwise="look for more informative columns, or add rows",
 )

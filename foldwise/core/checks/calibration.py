@@ -15,6 +15,7 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.losses import std_error
 from foldwise.core.families.family import weights_of
 from foldwise.core.finding import Finding, Status
+from foldwise.core.wording import percent
 
 ERROR = Thresholds(0.05, None, higher_is_better=False)
 FALSE_ALARMS = 0.001
@@ -62,7 +63,7 @@ def calibration(evidence: Evidence) -> Finding:
     scored = sample.scored
     if scored.sum() < 2 * ROWS_PER_BAND:
         return Finding(
-            Status.SKIP, f"Rates can be compared only on {2 * ROWS_PER_BAND} held-out rows or more."
+            Status.SKIP, f"Calibration can be measured only on {2 * ROWS_PER_BAND} held-out rows or more."
         )
     y = sample.outcomes.y[scored]
     probabilities = sample.output[scored]
@@ -76,14 +77,19 @@ def calibration(evidence: Evidence) -> Finding:
     worst = max(significant or bands_by_class, key=lambda k: bands_by_class[k].error)
     bands = bands_by_class[worst]
     scale = ERROR.set_by(evidence, "calibration")
-    message = f"The probabilities of {classes[worst]!r} are off by {bands.error:.3f} on average"
-    if not significant or (status := scale.status(bands.error)) is Status.PASS:
-        message += f": within {scale.warn:g}, or within chance.{sample_note(evidence)}"
-        return Finding(Status.PASS, message, bands.error)
+    status = scale.status(bands.error)
+    message = (
+        f"The predicted probabilities of {classes[worst]!r} differ from the observed rates by "
+        f"{scale.format(bands.error)} on average"
+    )
+    if status is Status.PASS or not significant:
+        message += f" ({scale})." if status is Status.PASS else ", which is not statistically significant."
+        return Finding(Status.PASS, message + sample_note(evidence), bands.error)
     band = np.argmax(bands.sizes * np.abs(bands.observed - bands.predicted))
     message += (
-        f" ({scale}): where the model says {bands.predicted[band]:.0%}, the rate is "
-        f"{bands.observed[band]:.0%}."
+        f" ({scale}). For example, rows with a predicted probability of about "
+        f"{bands.predicted[band]:.0%} have "
+        f"an observed rate of {bands.observed[band]:.0%}. So the probabilities cannot be taken at face value."
     )
     return Finding(status, message + sample_note(evidence), bands.error)
 
@@ -110,7 +116,7 @@ def _calibration_of_total(evidence: Evidence) -> Finding:
     sample = evidence.sample
     if not evidence.task.has_target or model.family.quantile or sample.outcomes.y.min() < 0:
         return Finding(
-            Status.SKIP, "There are no probabilities, and no amounts that should add up to a total."
+            Status.SKIP, "The model predicts neither probabilities nor amounts that should add up to a total."
         )
     scored = sample.scored
     y = sample.outcomes.y[scored]
@@ -124,40 +130,48 @@ def _calibration_of_total(evidence: Evidence) -> Finding:
             std_error(errors, each) for each in (None, sample.fold[scored], evidence.entities_at(scored))
         )
     scale = ERROR.set_by(evidence, "calibration")
-    message = f"The held-out predictions add up to {1 + bias:,.0%} of the real total"
     status = scale.status(abs(bias))
-    if status is Status.PASS or not abs(bias) > STANDARD_ERRORS * noise:
-        message += f": within {scale.warn:.0%}, or within chance."
-        return Finding(Status.PASS, message + sample_note(evidence), abs(bias))
-    why = " A fit of the logarithm predicts a typical row, and not the mean." * model.family.log_target
-    return Finding(
-        status, f"{message} (PASS within {scale.warn:.0%}).{why}{sample_note(evidence)}", abs(bias)
+    message = (
+        f"The total of the held-out predictions is {scale.format(abs(bias), ',.1%')} "
+        f"{'below' if bias < 0 else 'above'} the actual total"
     )
+    if status is not Status.PASS and not abs(bias) > STANDARD_ERRORS * noise:
+        message += ", which is not statistically significant."
+        return Finding(Status.PASS, message + sample_note(evidence), abs(bias))
+    message += f" ({scale.describe(lambda limit: f'a difference of {percent(limit)}')})."
+    if status is not Status.PASS:
+        message += " So sums and averages of the predictions are biased."
+        message += (
+            " A model of the logarithm predicts a typical value, not the mean." * model.family.log_target
+        )
+    return Finding(status, message + sample_note(evidence), abs(bias))
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if not evidence.task.has_classes:
         yield from fitting_the_mean(evidence)
         if evidence.model.family.log_target:
-            yield setting(evidence, "modelling the target itself", target_transform=None)
+            yield setting(evidence, "modelling the target without the logarithm", target_transform=None)
         return
     params = evidence.model.params
     if params.get("class_weight"):  # Weights shift the probabilities on purpose; a cutoff does their job.
         plain = setting(evidence, "dropping the class weights", class_weight=None)
         if len(evidence.model.features.classes) == 2:
-            plain = Remedy("a tuned cutoff in place of class weights", plain.change | {"cutoff": "auto"})
+            plain = Remedy(
+                "replacing the class weights with a tuned cutoff", plain.change | {"cutoff": "auto"}
+            )
         yield plain
     leaf = min(evidence.data.rows_used // 6, ROWS_FOR_A_RATE)
     if leaf > (params.get("min_samples_leaf") or leaf):
-        yield setting(evidence, f"leaves of at least {leaf} rows", min_samples_leaf=leaf)
+        yield setting(evidence, f"requiring at least {leaf} rows in each leaf", min_samples_leaf=leaf)
     yield from penalising(evidence)
 
 
 CALIBRATION = Check(
     "calibration",
-    "Probabilities match the observed rates, and amounts their total",
+    "Predicted probabilities match the observed rates, and predicted amounts match the total",
     calibration,
     better="lower",
     remedies=remedies,
-    otherwise="read the predictions as a ranking only, and look for a missing term or a change over time",
+    otherwise="use the predictions only to rank the rows, and look for a missing term or a change over time",
 )

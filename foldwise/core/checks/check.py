@@ -95,7 +95,7 @@ class Thresholds:
         """
         separator, precision = spec[:-1].split(".")
         for digits in range(int(precision), MOST_DIGITS + 1):
-            text = f"{value:{separator}.{digits}{spec[-1]}}"
+            text = f"{value:z{separator}.{digits}{spec[-1]}}"
             rounded = float(text.replace(",", "").replace("%", "e-2")) if math.isfinite(value) else value
             if self.status(rounded) is self.status(value):
                 break

@@ -1,4 +1,4 @@
-"""Do some columns nearly determine each other, so that their effects cannot be read?"""
+"""Do some columns nearly determine each other, so that their separate effects cannot be estimated?"""
 
 import math
 from collections.abc import Iterator
@@ -29,33 +29,40 @@ def collinearity(evidence: Evidence) -> Finding:
     The value is the largest variance inflation factor (VIF) of a column.
     """
     if not evidence.task.has_target:
-        return Finding(Status.SKIP, "Without a target, related columns are what the model looks for.")
+        return Finding(Status.SKIP, "A model without a target is not harmed by correlated columns.")
     if evidence.fit.geometry is None:
         return Finding(
-            Status.SKIP, f"VIFs are computed for up to {WIDEST:,} terms, not {evidence.n_terms:,}."
+            Status.SKIP,
+            f"Collinearity is measured for up to {WIDEST:,} terms, and this model has {evidence.n_terms:,}.",
         )
     if evidence.data.rows_used <= FEWEST_ROWS_PER_TERM * len(evidence.fit.geometry.terms):
-        return Finding(Status.SKIP, "With so few rows for each term, any columns would seem to be related.")
+        return Finding(
+            Status.SKIP, "With so few rows for each term, even unrelated columns would look collinear."
+        )
     scale = VIF.set_by(evidence, "collinearity")
     found = dependence(evidence.fit.geometry, evidence.data.rows_used, scale.warn)
     worst = float(max(found.inflation.values(), default=1))
-    if not found.sets or (status := scale.status(worst)) is Status.PASS:
-        as_one = ", with a category's levels taken as one" * bool(evidence.model.features.levels)
-        message = f"No column is redundant: the largest VIF is {worst:.1f}{as_one} ({scale})."
+    status = scale.status(worst)
+    if not found.sets or status is Status.PASS:
+        message = (
+            f"No column is redundant. The largest variance inflation factor (VIF) is "
+            f"{scale.format(worst, '.1f')} ({scale})."
+        )
+        message += " A category's levels are counted as one column." * bool(evidence.model.features.levels)
         return Finding(Status.PASS, message, worst)
     own, sets = _harmful_sets(evidence, found)
     if not sets:
-        why = "Each effect is still known well enough to read"
+        why = "Each effect is still estimated precisely enough to interpret"
         if evidence.model.predictor.fitted_effects:
-            why = "Predictions are unharmed, and the report marks the effects that must be read together"
+            why = "Predictions are not affected, and the report marks the effects to interpret together"
         elif not evidence.fit.coefficients:
-            why = "This model reports no coefficient that it would blur"
+            why = "That does no harm, because this model reports no coefficients"
         elif not own.sets:
-            why = "They only share a level, whose effect is spread over their terms"
-        return Finding(Status.PASS, f"{_sets_in_words(found, found.sets)}. {why}.", worst)
+            why = "That is only because they have a level in common, whose effect is divided among them"
+        return Finding(Status.PASS, f"{_sets_in_words(found, found.sets, scale)} {why}.", worst)
     message = (
-        f"{_sets_in_words(own, sets)} ({scale}). Predictions are unharmed, but these effects cannot be "
-        "read one by one."
+        f"{_sets_in_words(own, sets, scale)} Predictions are not affected, but the separate effects of these "
+        f"columns cannot be estimated reliably ({scale.describe(lambda limit: f'a VIF of {limit:g}')})."
     )
     return Finding(status, message, worst, tuple(name for members in sets for name in members))
 
@@ -111,21 +118,24 @@ def _harmful_sets(evidence: Evidence, found: Dependence) -> tuple[Dependence, li
     return found, [members for members in found.sets if any(map(is_blurred, members))]
 
 
-def _sets_in_words(found: Dependence, sets: list[list[str]]) -> str:
-    """Return a clause for each of the first few sets, joined by semicolons."""
-    clauses = [_set_in_words(members, found.inflation[members[0]]) for members in sets[:MOST_SETS]]
+def _sets_in_words(found: Dependence, sets: list[list[str]], scale: Thresholds) -> str:
+    """Return a sentence for each of the first few sets of collinear columns."""
+    words = [_set_in_words(members, found.inflation[members[0]], scale) for members in sets[:MOST_SETS]]
     if len(sets) > MOST_SETS:
-        clauses.append(f"and {counted(len(sets) - MOST_SETS, 'more set')}")
-    return "; ".join(clauses)
+        words.append(f"The same holds for {counted(len(sets) - MOST_SETS, 'more set')} of columns.")
+    return " ".join(words)
 
 
-def _set_in_words(members: list[str], inflation: float) -> str:
-    subject = (
-        f"{listing(members, most=8)} depend{'s on the others' if len(members) == 1 else ' on each other'}"
-    )
+def _set_in_words(members: list[str], inflation: float, scale: Thresholds) -> str:
+    """Return a sentence on one set of columns. `inflation` is the VIF of its first member."""
+    how = "exactly" if math.isinf(inflation) else "almost"
+    others = "each other" if len(members) > 1 else "the other columns"
+    subject = f"{listing(members, most=8)} can be {how} predicted from {others}"
     if math.isinf(inflation):
-        return f"{subject} exactly"
-    return f"{subject}, so that {members[0]} has a VIF of {inflation:,.1f}"
+        return f"{subject}."
+    return (
+        f"{subject}: {members[0]} has a variance inflation factor (VIF) of {scale.format(inflation, ',.1f')}."
+    )
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -158,10 +168,10 @@ def _least_useful(evidence: Evidence, found: Dependence, sets: list[list[str]], 
 
 COLLINEARITY = Check(
     "collinearity",
-    "No columns blur each other's effects",
+    "No columns are so correlated that their effects cannot be separated",
     collinearity,
     better="lower",
     remedies=remedies,
-    otherwise="read the effects of each set together",
+    otherwise="interpret the effects of such columns together",
     stepwise=True,
 )

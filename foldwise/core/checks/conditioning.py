@@ -1,4 +1,4 @@
-"""Can the terms be told apart? Limits from Belsley, Kuh and Welsch (1980)."""
+"""Is the design so ill-conditioned that precision is lost? Limits from Belsley, Kuh and Welsch (1980)."""
 
 import math
 from collections.abc import Iterator
@@ -20,20 +20,29 @@ DIGITS_HELD = 16
 DIGITS_REPORTED = 6
 
 
-def _against_limits(evidence: Evidence, measured: Conditioning | None) -> Finding:
+def _against_limits(evidence: Evidence, measured: Conditioning | None, with_limits: bool = True) -> Finding:
+    """Judge the condition number by its limits. `with_limits` says whether the message quotes them."""
     if measured is None:
         return Finding(
             Status.SKIP,
-            f"The condition number is computed for 1 to {WIDEST:,} terms, and not {evidence.n_terms:,}.",
+            f"The condition number is computed for 1 to {WIDEST:,} terms, and this model has "
+            f"{evidence.n_terms:,}.",
         )
     scale = SCALE.set_by(evidence, "conditioning")
     status = scale.status(measured.number)
     exact = math.isinf(measured.number)
-    message = f"The condition number is {'infinite' if exact else f'{measured.number:,.1f}'} ({scale})"
+    number = "infinite" if exact else scale.format(measured.number, ",.1f")
+    message = f"The condition number is {number}"
+    # Under the default rules a larger number is judged by its harm, so the limits would only mislead.
+    if with_limits:
+        message += f" ({scale})"
+    elif status is Status.PASS:
+        message += f", and any value below {scale.warn:g} is harmless"
     if status is Status.PASS:
         return Finding(status, f"{message}.", measured.number)
     message += (
-        f": the terms of {listing(measured.columns)} {'exactly' if exact else 'nearly'} repeat each other."
+        f", because the terms of {listing(measured.columns)} are {'exactly' if exact else 'nearly'} "
+        "collinear."
     )
     return Finding(status, message, measured.number, measured.columns)
 
@@ -48,7 +57,8 @@ def scaled(evidence: Evidence) -> Finding:
 
     Unless the user sets limits, it is a FAIL only if the coefficients lose digits that are reported.
     """
-    found = _against_limits(evidence, evidence.fit.geometry.before_powers if evidence.fit.geometry else None)
+    measured = evidence.fit.geometry.before_powers if evidence.fit.geometry else None
+    found = _against_limits(evidence, measured, with_limits=has_limits(evidence, "conditioning"))
     tolerated = evidence.model.settings.tolerates_collinearity
     if not found.fired or found.value is None:
         return found
@@ -63,15 +73,19 @@ def scaled(evidence: Evidence) -> Finding:
     digits_lost = math.log10(found.value) * (2 if evidence.task.has_classes else 1)
     if not tolerated and DIGITS_HELD - DIGITS_REPORTED < digits_lost < math.inf:
         return concluded(
-            Status.FAIL, f"Their coefficients lose about {digits_lost:.0f} of {DIGITS_HELD} digits."
+            Status.FAIL,
+            f"Rounding errors take about {digits_lost:.0f} of the {DIGITS_HELD} significant digits of their "
+            "coefficients, so the reported values may be wrong.",
         )
     related = collinearity(evidence)
     if related.fired:
-        return concluded(Status.PASS, "No digit is lost; `collinearity` says what it does to the effects.")
+        return concluded(
+            Status.PASS, "No reported digit is lost to rounding. See `collinearity` for the coefficients."
+        )
     # One column alone is a rare baseline level, and `collinearity` has weighed what it has seen.
     if tolerated or len(found.columns) < 2 or (related.value or 0) > HARMLESS_VIF:
-        return concluded(Status.PASS, "That costs no figure of this model a digit.")
-    return concluded(Status.WARN, "Their coefficients cannot be read one by one.")
+        return concluded(Status.PASS, "No reported digit is lost to rounding.")
+    return concluded(Status.WARN, "Their separate coefficients cannot be estimated reliably.")
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -85,7 +99,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 CONDITIONING = Check(
     "conditioning",
-    "No terms repeat each other so nearly that digits are lost",
+    "No terms are so collinear that the coefficients lose numerical precision",
     scaled,
     better="lower",
     remedies=remedies,

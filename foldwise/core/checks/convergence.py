@@ -18,12 +18,15 @@ def convergence(evidence: Evidence) -> Finding:
     fits: list[FinalFit | FoldResult] = [evidence.fit, *evidence.folds]
     failed = [fit for fit in fits if fit.problem]
     if not failed and evidence.model.own_estimator:
-        return Finding(Status.PASS, f"None of the {len(fits)} fits warned that it had not converged.", 0.0)
+        return Finding(Status.PASS, f"None of the {len(fits)} fits gave a convergence warning.", 0.0)
     if not failed:
         return Finding(Status.PASS, f"All {len(fits)} fits converged.", 0.0)
     first = failed[0]
-    where = f"In fold {first.k}" if isinstance(first, FoldResult) else "On all rows"
-    message = f"{len(failed)} of {len(fits)} fits did not converge. {where}: {first.problem}"
+    where = f"In fold {first.k}" if isinstance(first, FoldResult) else "In the final fit"
+    message = (
+        f"{len(failed)} of {len(fits)} fits did not converge, so the model cannot be trusted. "
+        f"{where}: {first.problem}"
+    )
     return Finding(Status.FAIL, message, float(len(failed)), first.culprits)
 
 
@@ -31,7 +34,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.model.own_estimator:
         key, steps = argument_of(evidence, "max_iter")
         if key and isinstance(steps, int) and steps > 0:
-            yield setting(evidence, "ten times as many steps", **{key: 10 * steps})
+            yield setting(evidence, "allowing ten times as many iterations", **{key: 10 * steps})
         return
     params = evidence.model.params
     given = evidence.experiment.params
@@ -39,15 +42,15 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         if evidence.model.features.levels.keys() & finding.columns:
             yield setting(evidence, "pooling the rare levels", min_level_rows="auto")
         penalty = {"C": None} if "C" in params else {"alpha": "auto"}
-        yield setting(evidence, "keeping a penalty", **penalty)
+        yield setting(evidence, "adding a penalty", **penalty)
     set_by_hand = [key for key in SOLVER_SETTINGS if key in given]
     if set_by_hand:
-        yield setting(evidence, f"the default {listing(set_by_hand)}", **dict.fromkeys(set_by_hand))
+        yield setting(evidence, f"restoring the default {listing(set_by_hand)}", **dict.fromkeys(set_by_hand))
     steps = params.get("max_iter")
     if steps:
-        yield setting(evidence, "ten times as many steps", max_iter=10 * steps)
+        yield setting(evidence, "allowing ten times as many iterations", max_iter=10 * steps)
     if evidence.model.spec.least_squares:
-        yield other_model(evidence, "solving it directly, as ridge", "ridge")
+        yield other_model(evidence, "switching to ridge, which needs no iterations,", "ridge")
 
 
 CONVERGENCE = Check(
@@ -55,5 +58,5 @@ CONVERGENCE = Check(
     "Every fit converged",
     convergence,
     remedies=remedies,
-    otherwise="use another model",
+    otherwise="try another model",
 )

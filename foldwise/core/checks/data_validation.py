@@ -18,19 +18,21 @@ def classic(evidence: Evidence) -> Finding:
     # A user's Pipeline encodes its columns itself, perhaps in far fewer terms than ours.
     typed = evidence.model.features.typed
     p, unit = (len(typed), "column") if typed else (evidence.n_terms, "term")
-    size = f"{counted(n, 'row')} for {counted(p, unit)}"
+    size = f"The model has {counted(p, unit)} and {counted(n, 'row')} to learn from."
     value = n / max(p, 1)
     if n <= p:
-        message = f"{size}: there must be more rows than {unit}s, or any pattern can be fitted."
+        message = f"{size} Without more rows than {unit}s it can fit anything, even pure noise."
         return Finding(Status.FAIL, message, value)
     if not evidence.data.blanks:
-        return Finding(Status.PASS, f"{size}, and no feature is blank.", value)
+        return Finding(Status.PASS, f"{size} No feature has blanks.", value)
     columns = sorted(evidence.data.blanks, key=evidence.data.blanks.__getitem__, reverse=True)
     where = listing([f"{name} ({evidence.data.blanks[name]:,})" for name in columns])
     fate = (
-        "The Pipeline is given them as they are" if typed else "They are filled and flagged inside each fold"
+        "They are passed to your Pipeline unchanged"
+        if typed
+        else "They are imputed and flagged, separately in each fold"
     )
-    message = f"{size}, with blanks in {where}. {fate}."
+    message = f"{size} There are blanks in {where}. {fate}."
     return Finding(Status.WARN, message, value, tuple(columns))
 
 
@@ -52,8 +54,8 @@ def scaled(evidence: Evidence) -> Finding:
         return Finding(Status.PASS, found.message, found.value, found.columns)
     where = listing([f"{name} ({evidence.data.blanks[name] / n:.0%})" for name in mostly_blank])
     message = (
-        f"Most rows are blank in {where}, so the effect reported for such a column holds only for the few "
-        "that are filled."
+        f"Over half of the rows are blank in {where}. The effect that is reported for such a column "
+        "describes only the rows that have a value."
     )
     return Finding(Status.WARN, message, found.value, tuple(mostly_blank))
 
@@ -74,7 +76,7 @@ def classic_remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 DATA_VALIDATION = Check(
     "data_validation",
-    "More rows than terms, and features that are mostly filled",
+    "There are more rows than model terms, and no numeric feature is mostly blank",
     scaled,
     remedies=remedies,
     otherwise="add rows, fill the blanks at the source, or choose fewer columns",

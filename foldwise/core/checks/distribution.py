@@ -7,10 +7,10 @@ import numpy as np
 
 from foldwise.core.checks.check import Check, Thresholds, has_limits
 from foldwise.core.checks.remedy import Remedy, fitting_the_mean, taking_logs
-from foldwise.core.checks.searches.sampling import some_rows
+from foldwise.core.checks.searches.sampling import sample_note, some_rows
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import counted, listing, percent
 
 RAREST_SHARE = Thresholds(0.25, 0.10)
 ENOUGH_OF_THE_RAREST = 100
@@ -22,6 +22,7 @@ SCALED_P = Thresholds(0.01, None)
 SCALED_W = 0.98
 MOST_RESIDUALS = 5_000  # Beyond this, the test's p-value is not accurate.
 MOST_BELOW_ZERO = 0.02
+NEGATIVE_SHARE = Thresholds(MOST_BELOW_ZERO, None, higher_is_better=False)
 NO_TARGET = Finding(Status.SKIP, "There is no target, so there are no classes or residuals to judge.")
 
 
@@ -52,20 +53,25 @@ def scaled(evidence: Evidence) -> Finding:
     share = _share_below_zero(evidence)
     if share > MOST_BELOW_ZERO:
         message = (
-            f"{evidence.experiment.target} is a count or an amount that is never negative, yet {share:.0%} "
-            "of the held-out predictions are."
+            f"{evidence.experiment.target} is never negative, but "
+            f"{NEGATIVE_SHARE.format(share, '.0%')} of the "
+            f"held-out predictions are ({NEGATIVE_SHARE.describe(percent)}). Such predictions are impossible."
         )
         return Finding(Status.WARN, message, found.value)
     if not found.fired:
         return found
     if evidence.model.uncertainty is None:
         return replace(
-            found, status=Status.PASS, message=f"{found.message} No figure of this model assumes it."
+            found,
+            status=Status.PASS,
+            message=f"{found.message} That does no harm, because this model does not assume normal errors.",
         )
     figures = (
         "p-values and prediction intervals" if evidence.data.rows_used <= 100 else "prediction intervals"
     )
-    return replace(found, message=f"{found.message} Its {figures} assume that they are, and may mislead.")
+    return replace(
+        found, message=f"{found.message} The model's {figures} assume normal errors, so they may mislead."
+    )
 
 
 def _share_below_zero(evidence: Evidence) -> float:
@@ -84,7 +90,8 @@ def _class_balance(evidence: Evidence) -> Finding:
     share = float(sizes.min() / sizes.sum())
     label = evidence.model.features.classes[sizes.argmin()]
     message = (
-        f"The rarest class, {label!r}, has {sizes.min():,} of the rows, a share of {share:.3f} ({scale})."
+        f"The rarest class, {label!r}, has {counted(sizes.min(), 'row')}. Its share of all rows is "
+        f"{scale.format(share)} ({scale})."
     )
     status = scale.status(share)
     return Finding(
@@ -104,11 +111,14 @@ def _class_sizes(evidence: Evidence) -> Finding:
     small = [f"{classes[k]!r} ({counted(sizes[k], 'row')})" for k in order if sizes[k] < FEWEST_IN_A_CLASS]
     if not small:
         message = (
-            f"The rarest class, {classes[order[0]]!r}, has {sizes.min():,} rows ({found.value:.1%}): "
-            f"enough to learn and to score (PASS from {FEWEST_IN_A_CLASS})."
+            f"The rarest class, {classes[order[0]]!r}, has {sizes.min():,} rows ({found.value:.1%}). That is "
+            f"enough to train and evaluate on (WARN below {FEWEST_IN_A_CLASS} rows)."
         )
         return Finding(Status.PASS, message, found.value)
-    message = f"There are too few rows to learn or to score {listing(small)} (PASS from {FEWEST_IN_A_CLASS})."
+    message = (
+        f"There are too few rows of {listing(small)}. A class with under {FEWEST_IN_A_CLASS} rows cannot be "
+        "learned or evaluated reliably."
+    )
     return Finding(Status.WARN, message, found.value, (str(evidence.experiment.target),))
 
 
@@ -122,14 +132,16 @@ def _normality(evidence: Evidence, with_effect_size: bool) -> Finding:
     if not np.ptp(residuals):
         return Finding(Status.PASS, "The model fits exactly, so there are no residuals to judge.", 1.0)
     residuals = residuals[some_rows(evidence, MOST_RESIDUALS)]
-    note = f" on a seeded sample of {len(residuals):,}" * (len(residuals) < evidence.data.rows_used)
     statistic, p = map(float, shapiro(residuals / (np.abs(residuals).max() or 1.0)))
     scale = (SCALED_P if with_effect_size else CLASSIC_P).set_by(evidence, "distribution")
     status = Status.PASS if with_effect_size and statistic >= SCALED_W else scale.status(p)
-    limits = f"p from {scale.warn:g}" + f" or W from {SCALED_W}" * with_effect_size
-    measured = f"Shapiro-Wilk W = {statistic:.3f}, p = {p:.2g}{note}; PASS with {limits}"
+    measured = (
+        f"Shapiro-Wilk W = {Thresholds(SCALED_W, None).format(statistic)}, p = {scale.format(p, '.2g')}"
+    )
+    rule = f"p is below {scale.warn:g}" + f" and W is below {SCALED_W}" * with_effect_size
     verb = "look" if status is Status.PASS else "are not"
-    return Finding(status, f"The residuals {verb} Gaussian ({measured}).", p)
+    message = f"The residuals {verb} normally distributed ({measured}). They count as not normal if {rule}."
+    return Finding(status, message + sample_note(evidence, len(residuals)), p)
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -143,13 +155,13 @@ def _otherwise(evidence: Evidence) -> str:
     if evidence.task.has_classes:
         return "collect more rows of a small class, or merge it with another"
     if _share_below_zero(evidence) > MOST_BELOW_ZERO:
-        return "count a prediction below zero as zero"
-    return "take a range from quantile regressions, which assume no shape"
+        return "treat a negative prediction as zero"
+    return "get prediction intervals from quantile regression, which does not assume normal errors"
 
 
 DISTRIBUTION = Check(
     "distribution",
-    "Each class has enough rows, and the residuals are Gaussian where that is assumed",
+    "Each class has enough rows, and the residuals are normal if the model assumes that",
     scaled,
     better="higher",
     remedies=remedies,

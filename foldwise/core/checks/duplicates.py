@@ -1,4 +1,4 @@
-"""Do folds part rows that are copies of each other, or about the same entity?"""
+"""Are copies of a row, or the rows of one entity, split between training and held-out folds?"""
 
 from collections.abc import Iterator
 
@@ -23,22 +23,25 @@ FEWEST_ROWS_EACH = 1.9  # An entity that seldom repeats matters only if the scor
 
 
 def duplicates(evidence: Evidence) -> Finding:
-    """Judge whether repeated rows, or the rows of one entity, flatter the score by spanning folds.
+    """Judge whether repeated rows, or the rows of one entity, inflate the score by spanning folds.
 
     The value is how far the score falls when such rows are kept in one fold.
     """
     if not evidence.task.has_target:
-        return Finding(Status.SKIP, "The score is not taken on held-out rows, so repeats cannot flatter it.")
+        return Finding(Status.SKIP, "Without a target there is no held-out score for duplicates to inflate.")
     scale = FALL.set_by(evidence, "duplicates")
     experiment = evidence.experiment
-    found = [_judge_copies(evidence, copies, scale) if (copies := repeats(evidence)) else None]
+    copies = repeats(evidence)
+    found = [_judge_copies(evidence, copies, scale) if copies else None]
     # Whoever declares either has said what the next row will be: a new group, or a later time.
     if not (experiment.group or experiment.time):
         tried = (_judge_entity(evidence, each, scale) for each in entities(evidence)[:MOST_ENTITIES_TRIED])
         found += [next(filter(None, tried), None)]
     fired = [finding for finding in found if finding]
     if not fired:
-        message = "No repeated rows or undeclared entity span the folds, beyond what chance gives."
+        message = (
+            "No duplicate rows, or rows of one entity such as a customer, were found to inflate the score."
+        )
         return Finding(Status.PASS, message + sample_note(evidence))
     # Grouping by an entity keeps its copies together too, so where both are as grave the entity leads.
     return max(reversed(fired), key=lambda finding: finding.status.severity)
@@ -61,11 +64,11 @@ def _status(fell: Fall | None, scale: Thresholds) -> Status:
 def _fall_in_words(fell: Fall | None, scale: Thresholds) -> str:
     """Return a sentence, without its full stop, on how the score changes with grouped folds."""
     if fell is None:
-        return "The score with them kept together could not be measured"
-    change = f"falls by {fell.size:.3f}" if fell.size >= 0.0005 else "does not fall"
+        return "The score with such rows kept in one fold could not be measured"
+    change = f"falls by {scale.format(fell.size)}" if fell.size >= 0.0005 else "does not fall"
     return (
-        f"With them kept together, the {metric_name(fell.metric)} {change}: from {fell.before:.3f} to "
-        f"{fell.after:.3f} (FAIL above {scale.fail:g})"
+        f"When such rows are kept in one fold, the {metric_name(fell.metric)} {change}: it goes from "
+        f"{fell.before:.3f} to {fell.after:.3f} (FAIL for a fall above {scale.fail:g})"
     )
 
 
@@ -75,9 +78,10 @@ def _judge_copies(evidence: Evidence, found: Repeats, scale: Thresholds) -> Find
     frame = evidence.sample.frame
     rows = tuple(evidence.sample.outcomes.rows[found.copies[:MOST_ROWS_NAMED]].tolist())
     message = (
-        f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) repeat a row of another "
-        f"fold in every column but any ids: rows {listing(rows, total=len(found.copies))}. "
-        f"{_fall_in_words(fell, scale)}. Check that they are copies.{sample_note(evidence)}"
+        f"{counted(len(found.copies), 'row')} ({len(found.copies) / len(frame):.1%}) duplicate a row in "
+        f"another fold, apart from any ids: rows {listing(rows, total=len(found.copies))}. So the model is "
+        f"scored on rows that it was trained on. {_fall_in_words(fell, scale)}.{sample_note(evidence)} "
+        "Check whether they are accidental copies."
     )
     return Finding(_status(fell, scale), message, fell.size if fell else None, rows=rows)
 
@@ -91,10 +95,11 @@ def _judge_entity(evidence: Evidence, entity: Entity, scale: Thresholds) -> Find
     is_feature = evidence.data.roles[entity.column].name == "feature"
     can_fail = entity.is_memorised and (entity.is_certain or not is_feature)
     is_learned = entity.column in evidence.model.features.levels
+    learned = f" The model also uses {entity.column} as a feature." if is_learned else ""
     message = (
-        f"Rows with the same {entity.column} are alike (a correlation of {entity.likeness:.2f}) and lie in "
-        f"different folds{', and the model learns each one as a feature' * is_learned}. "
-        f"{_fall_in_words(fell, scale)}. That is the score to expect for a new {entity.column}."
+        f"Rows with the same {entity.column} are similar (intraclass correlation {entity.likeness:.2f}), but "
+        f"lie in different folds.{learned} So the score may be too optimistic for a new {entity.column}. "
+        f"{_fall_in_words(fell, scale)}."
         f"{sample_note(evidence)}"
     )
     status = _status(fell, scale) if can_fail else Status.WARN
@@ -111,7 +116,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
         compared = compared_columns(evidence)
         on = f" ON ({', '.join(map(quoted, compared))})" * (len(compared) < len(evidence.data.roles))
         yield Remedy(
-            "keeping one of each",
+            "removing the duplicates",
             {"query": query_over(evidence, f"DISTINCT{on} *")},
             lambda frame: frame.drop_duplicates(compared),
         )
@@ -119,11 +124,11 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 DUPLICATES = Check(
     "duplicates",
-    "No repeated rows or entities span the folds",
+    "No duplicate rows, or rows of one entity, are split between folds",
     duplicates,
     better="lower",
     remedies=remedies,
     aim="truer",
-    otherwise="find the column that says whom a row is about, and give it as `group`",
+    otherwise="set `group` to the column that identifies each row's entity, such as a customer id",
     stepwise=True,
 )

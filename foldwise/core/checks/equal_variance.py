@@ -30,16 +30,16 @@ def equal_variance(evidence: Evidence) -> Finding:
     """
     model = evidence.model
     if evidence.task is not REGRESSION or model.family.quantile:
-        return Finding(Status.SKIP, f"{model.spec.name} does not assume an even spread.")
+        return Finding(Status.SKIP, f"The model {model.spec.name} does not assume equal error variance.")
     if model.family.takes_exposure:
         return _dispersion(evidence)
     if evidence.data.rows_used < evidence.n_terms + FEWEST_ROWS:
-        return Finding(Status.SKIP, f"Spreads can be compared only with {FEWEST_ROWS} more rows than terms.")
+        return Finding(Status.SKIP, f"The test needs at least {FEWEST_ROWS} more rows than terms.")
     places = some_rows(evidence, ROWS)
     outcomes = evidence.sample.outcomes[places]
     note = sample_note(evidence, len(places))
     if outcomes.residuals.std() <= 1e-9 * np.abs(outcomes.fitted).max():
-        return Finding(Status.PASS, "The model fits exactly, so there is no spread to judge.", 1.0)
+        return Finding(Status.PASS, "The model fits exactly, so there are no residuals to test.", 1.0)
     scale = RATIO.set_by(evidence, "equal_variance")
     ratio = 1.0
     column = None
@@ -54,13 +54,17 @@ def equal_variance(evidence: Evidence) -> Finding:
             p = p_value
     status = scale.status(ratio)
     if status is Status.PASS:
-        message = f"The residuals' spread changes by no more than {scale.warn:g} times, beyond chance."
+        message = (
+            "The size of the errors shows no statistically significant change by a factor above "
+            f"{scale.warn:g}."
+        )
         return Finding(status, message + note, float(ratio))
-    where = [("low", "middling", "high")[(k > 0) + (k == len(spreads) - 1)] for k in range(len(spreads))]
+    where = [("low", "medium", "high")[(k > 0) + (k == len(spreads) - 1)] for k in range(len(spreads))]
     message = (
-        f"The typical error is {amount(spreads.max())} where {column or 'the prediction'} is "
-        f"{where[spreads.argmax()]} and {amount(spreads.min())} where it is {where[spreads.argmin()]}: "
-        f"{amount(ratio)} times as large ({scale}; Brown-Forsythe p = {p:.2g})."
+        f"The size of the errors varies (heteroscedasticity). The typical error is {amount(spreads.max())} "
+        f"where {column or 'the prediction'} is {where[spreads.argmax()]}, and {amount(spreads.min())} where "
+        f"it is {where[spreads.argmin()]}. That is a ratio of {scale.format(ratio, ',.2f')} (Brown-Forsythe "
+        f"p = {p:.2g})."
     )
     if "clusters" in evidence.fit.statistics and not has_limits(evidence, "equal_variance"):
         return Finding(
@@ -68,12 +72,17 @@ def equal_variance(evidence: Evidence) -> Finding:
         )
     errors = model.params.get("std_errors")
     if errors not in (None, "classic"):
-        return Finding(Status.PASS, f"{message} The HC3 standard errors allow for that.{note}", float(ratio))
+        return Finding(
+            Status.PASS, f"{message} The robust (HC3) standard errors allow for that.{note}", float(ratio)
+        )
     if errors is None and not has_limits(evidence, "equal_variance"):
         return Finding(
-            Status.PASS, f"{message} No figure of this model assumes otherwise.{note}", float(ratio)
+            Status.PASS,
+            f"{message} That does no harm, because this model does not assume equal variance.{note}",
+            float(ratio),
         )
-    message += " The standard errors and intervals assume that it is the same everywhere." * bool(errors)
+    message += f" The limit for that ratio is {scale.warn:g}."
+    message += " The standard errors and intervals assume equal variance, so they may mislead." * bool(errors)
     return Finding(status, message + note, float(ratio), (column,) if column else ())
 
 
@@ -89,30 +98,33 @@ def _dispersion(evidence: Evidence) -> Finding:
         return Finding(Status.SKIP, "The dispersion can be measured only with more rows than terms.")
     if not model.family.dispersion:
         return Finding(
-            Status.PASS, f"The dispersion is {amount(value)}, and the family allows for any.", value
+            Status.PASS,
+            f"The dispersion is {amount(value)}, which this model estimates and allows for.",
+            value,
         )
     scale = RATIO.set_by(evidence, "equal_variance")
     dof = statistics.get("residual_dof", len(errors))
-    message = f"The counts vary {value:,.2f} times as much as Poisson's do"
+    message = f"The counts have {scale.format(value, ',.2f')} times the variance that a Poisson model assumes"
     status = scale.status(value)
     if status is Status.PASS or chdtrc(dof, value * dof) > FALSE_ALARMS:
-        return Finding(Status.PASS, f"{message}: within {scale.warn:g}, or within chance.", value)
+        limits = scale if status is Status.PASS else "not statistically significant"
+        return Finding(Status.PASS, f"{message} ({limits}).", value)
     has_errors = any(row.std_error for row in evidence.fit.coefficients) and "clusters" not in statistics
     if not (has_errors or has_limits(evidence, "equal_variance")):
         return Finding(
-            Status.PASS, f"{message}. No figure of this model is harmed by that overdispersion.", value
+            Status.PASS, f"{message}. That overdispersion affects nothing that this model reports.", value
         )
-    message += f" ({scale}). That overdispersion makes standard errors {value**0.5:,.1f} times too small."
+    message += f" ({scale}). That overdispersion makes the standard errors {value**0.5:,.1f} times too small."
     return Finding(status, message, value)
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if evidence.model.family.dispersion:
-        words = "a Tweedie regression next to Poisson, which estimates the dispersion,"
+        words = "switching to a nearly Poisson tweedie model, which estimates the dispersion,"
         yield other_model(evidence, words, "tweedie", power=NEXT_TO_POISSON)
     yield from taking_logs(evidence)
     if "std_errors" in evidence.model.params:
-        yield setting(evidence, "using HC3 standard errors", std_errors="hc3")
+        yield setting(evidence, "using robust (HC3) standard errors", std_errors="hc3")
 
 
 def _candidates(evidence: Evidence, places: np.ndarray) -> list[tuple[str | None, np.ndarray, int]]:
@@ -151,15 +163,16 @@ def spreads_along(values: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray
     means, sizes = np.array([[each.mean(), len(each)] for each in distances]).T
     grand_mean = sizes @ means / sizes.sum()
     between = sizes @ np.square(means - grand_mean) / (len(parts) - 1)
-    within = sum(len(each) * each.var() for each in distances) / (dof := sizes.sum() - len(parts))
+    dof = sizes.sum() - len(parts)
+    within = sum(len(each) * each.var() for each in distances) / dof
     return means, float(fdtrc(len(parts) - 1, dof, between / within)) if within else 1.0
 
 
 EQUAL_VARIANCE = Check(
     "equal_variance",
-    "The error is about as large everywhere",
+    "The errors have about the same variance everywhere",
     equal_variance,
     better="lower",
     remedies=remedies,
-    otherwise="take a range from quantile regressions, which follow the spread",
+    otherwise="get prediction intervals from quantile regression, which allows the error's size to vary",
 )

@@ -34,26 +34,29 @@ def _against_limits(evidence: Evidence, metric: str) -> Finding:
         value = evidence.metrics.train[metric]
         scale = EXPLAINED_VARIANCE.set_by(evidence, "generalization")
         return Finding(
-            scale.status(value), f"The components keep {value:.3f} of the variance ({scale}).", value
+            scale.status(value),
+            f"The share of the variance that the components explain is {scale.format(value)} ({scale}).",
+            value,
         )
     train = evidence.metrics.train[metric]
     cv = evidence.metrics.cv[metric]
-    if math.isnan(gap := abs(train - cv)):
-        return Finding(Status.SKIP, f"Too few rows differ from each other to measure {metric_name(metric)}.")
+    gap = abs(train - cv)
+    if math.isnan(gap):
+        return Finding(Status.SKIP, f"Too few rows have distinct values to measure {metric_name(metric)}.")
     scale = GAP.set_by(evidence, "generalization")
-    return Finding(
-        scale.status(gap), f"{_scores_in_words(evidence, metric)}, a gap of {gap:.3f} ({scale}).", gap
-    )
+    message = f"{_scores_in_words(evidence, metric)} The gap is {scale.format(gap)} ({scale})."
+    return Finding(scale.status(gap), message, gap)
 
 
 def _scores_in_words(evidence: Evidence, metric: str) -> str:
-    """Return a sentence, without its full stop, that gives the training and the cross-validated score."""
+    """Return a sentence that gives the training and the cross-validated score."""
     train = evidence.metrics.train[metric]
     cv = evidence.metrics.cv[metric]
-    return f"The {metric_name(metric)} is {train:.3f} on the training rows and {cv:.3f} cross-validated"
+    return f"The {metric_name(metric)} is {train:.3f} on the training rows and {cv:.3f} on held-out rows."
 
 
 def classic(evidence: Evidence) -> Finding:
+    """Judge the gap in the task's primary metric against the classic limits."""
     return _against_limits(evidence, evidence.metrics.primary)
 
 
@@ -72,14 +75,14 @@ def scaled(evidence: Evidence) -> Finding:
     if evidence.task.has_classes or not evidence.task.has_target:
         gaps = metrics.train[metric] - np.array([f.metrics[metric] for f in evidence.folds])
         gain = metrics.cv[metric] - metrics.baseline.get(metric, -math.inf)
-        message += ", a gap of"
+        message += " The gap is"
     else:
         gaps = _loss_gaps(evidence)
         gain = metrics.skill or 0.0
-        message += ". On the same rows, and as a share of a guess's loss, the gap is"
+        message += " The gap in loss, as a share of the baseline's loss, is"
     gaps = gaps[~np.isnan(gaps)]
     if not len(gaps):
-        return Finding(Status.SKIP, "The folds are too small to be scored one by one.", plain.value)
+        return Finding(Status.SKIP, "The folds are too small to be scored separately.", plain.value)
     with np.errstate(invalid="ignore", over="ignore"):
         gap = gaps.mean()
         noise = STANDARD_ERRORS * gaps.std() / math.sqrt(max(len(gaps) - 1, 1))
@@ -87,24 +90,31 @@ def scaled(evidence: Evidence) -> Finding:
     shrunken = shrunken_columns(evidence) if status is not Status.PASS else []
     if shrunken and GAP.status(_gap_without(evidence, shrunken)) is Status.PASS:
         why = (
-            f"It comes from {listing(shrunken)}, where a rare level or word takes part of its effect from "
-            "the row itself. That is by design, and the cross-validated score allows for it"
+            f"It comes from {listing(shrunken)}, where the effect of a rare level or word is learned partly "
+            "from the training row itself. That is expected, and does not inflate the cross-validated score"
         )
         return replace(plain, status=Status.PASS, message=f"{message} {gap:.3f}. {why}.")
     # The held-out score is true whatever the gap. The fit is broken when it memorised more than it learned.
     if GAP.status(gap - noise) is not Status.FAIL or gap < gain:
         status = status.at_most(Status.WARN)
-    limits = (
-        f"within the folds' noise of {noise:.3f}" if GAP.warn < gap <= noise else f"PASS up to {GAP.warn}"
-    )
-    learned = " The model memorises more than it learns." * (status is Status.FAIL)
-    return replace(plain, status=status, message=f"{message} {gap:.3f} ({limits}).{learned}")
+    if GAP.warn < gap <= noise:
+        message += f" {gap:.3f}, which is within the variation between folds ({noise:.3f})."
+    else:
+        message += f" {GAP.format(gap)} (WARN above {GAP.warn:g})."
+    if status is Status.WARN:
+        message += " The model overfits: part of what it learned holds only for the training rows."
+    if status is Status.FAIL:
+        message += (
+            f" The model overfits badly: the gap is above {GAP.fail:g}, and larger than the model's "
+            "gain over the baseline."
+        )
+    return replace(plain, status=status, message=message)
 
 
 def _loss_gaps(evidence: Evidence) -> np.ndarray:
     """Return each fold's held-out loss less the final model's on the same rows, with shape (n_folds,).
 
-    Each is a share of a constant guess's loss. A fold without sampled rows is left out.
+    Each is a share of the baseline's loss. A fold without sampled rows is left out.
     """
     sample = evidence.sample
     model = evidence.model
@@ -142,7 +152,7 @@ def _smallest_cluster(evidence: Evidence) -> Finding:
     outcomes = evidence.sample.outcomes
     cluster_of_row = outcomes.fitted[:, 1].astype(int)
     rows = outcomes.rows[sizes[cluster_of_row] == smallest][:100]
-    message += " Look at the rows that stand apart." * bool(len(rows))
+    message += " So small a cluster usually consists of outliers, so check its rows." * bool(len(rows))
     return Finding(status, message, float(smallest), rows=tuple(rows.tolist()))
 
 
@@ -159,7 +169,7 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 GENERALIZATION = Check(
     "generalization",
-    "The score holds on rows that the model has not seen",
+    "The model does not overfit its training rows",
     scaled,
     better=lambda experiment: "lower" if experiment.target else "higher",
     remedies=remedies,

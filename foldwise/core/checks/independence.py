@@ -1,4 +1,4 @@
-"""Does one row's error foretell the next one's?"""
+"""Are the residuals autocorrelated, so that one row's error predicts the next one's?"""
 
 from collections.abc import Iterator
 
@@ -26,12 +26,16 @@ def independence(evidence: Evidence) -> Finding:
     experiment = evidence.experiment
     frame = evidence.sample.frame
     if not evidence.task.has_target:
-        return Finding(Status.SKIP, "There is no target, so there are no errors to follow.")
+        return Finding(Status.SKIP, "There is no target, so there are no residuals to test.")
     time = experiment.time
     if not time:
         dates = [column.name for column in evidence.data.profile.columns if column.kind == "date"]
-        hint = f" If they have one, give it, as in {flags('--time', dates[:1])}." if dates else ""
-        return Finding(Status.SKIP, f"The rows have no order in time.{hint}")
+        hint = (
+            f" If the rows have an order in time, name its column, as in {flags('--time', dates[:1])}."
+            if dates
+            else ""
+        )
+        return Finding(Status.SKIP, f"No `time` column is set, so autocorrelation cannot be tested.{hint}")
     if evidence.data.profile.by_name[time].distinct == 1:
         return Finding(Status.SKIP, f"All rows have the same {time}, so they have no order.")
     residuals = evidence.sample.outcomes.residuals
@@ -45,9 +49,11 @@ def independence(evidence: Evidence) -> Finding:
     is_same_group = np.diff(groups[order]) == 0
     n_pairs = int(is_same_group.sum())
     if n_pairs < FEWEST_PAIRS:
-        return Finding(Status.SKIP, f"Fewer than {FEWEST_PAIRS} rows follow another along {time}.")
+        return Finding(
+            Status.SKIP, f"The test needs at least {FEWEST_PAIRS} pairs of consecutive rows by {time}."
+        )
     if errors.std() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
-        return Finding(Status.PASS, "The model fits exactly, so there are no errors to follow.", 0.0)
+        return Finding(Status.PASS, "The model fits exactly, so there are no residuals to test.", 0.0)
     products = (errors[1:] * errors[:-1])[is_same_group]
     value = float(products.sum() / (errors @ errors) * (len(errors) - 1) / n_pairs)
     # Two outliers side by side are no serial correlation, so the ranks must show it too.
@@ -56,29 +62,30 @@ def independence(evidence: Evidence) -> Finding:
     z = rank_products.sum() / ranks.var() / np.sqrt(n_pairs)
     scale = CORRELATION.set_by(evidence, "independence")
     status = scale.status(abs(value)) if abs(z) > STANDARD_ERRORS else Status.PASS
-    message = f"Successive errors along {time} have a correlation of {value:.2f}"
+    shown = "-" * (value < 0) + scale.format(abs(value), ".2f")
+    message = f"In the order of {time}, consecutive residuals have an autocorrelation of {shown}"
     if status is Status.PASS:
-        return Finding(
-            status, f"{message}: within {scale.warn:g}, or within chance.{sample_note(evidence)}", value
-        )
-    message += f" ({scale}): something that changes slowly is missing from the model.{sample_note(evidence)}"
+        why = f"within ±{scale.warn:g}" if abs(value) <= scale.warn else "not statistically significant"
+        return Finding(status, f"{message}, which is {why}.{sample_note(evidence)}", value)
+    message += (
+        f" ({scale}, in either direction). The model is missing a pattern over time, such as a trend or a "
+        f"season.{sample_note(evidence)}"
+    )
     return Finding(status, message, value, (time,))
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     columns = calendar_terms(evidence, str(evidence.experiment.time))
-    yield from adding(
-        evidence, f"adding the trend or season that it lacks ({listing(list(columns))})", columns
-    )
+    yield from adding(evidence, f"adding terms for the trend or season ({listing(list(columns))})", columns)
     yield from lagging(evidence, 1)
 
 
 INDEPENDENCE = Check(
     "independence",
-    "Errors do not follow each other in time",
+    "The residuals are not autocorrelated over time",
     independence,
     better="lower",
     remedies=remedies,
-    otherwise="look for a column that carries it, and do not trust the standard errors",
+    otherwise="look for a column that explains the change over time, and do not rely on the standard errors",
     stepwise=True,
 )

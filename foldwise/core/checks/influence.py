@@ -23,9 +23,9 @@ def influence(evidence: Evidence) -> Finding:
     ):
         return Finding(Status.SKIP, f"Cook's distance is not defined for this {model.spec.name} model.")
     if evidence.data.rows_used < evidence.unusual_rows.total_leverage + FEWEST_SPARE_ROWS:
-        return Finding(Status.SKIP, "With hardly more rows than terms, every row moves the fit.")
+        return Finding(Status.SKIP, "With barely more rows than terms, every row is influential.")
     if np.abs(notable.residuals).max() <= 1e-9 * np.abs(evidence.sample.outcomes.fitted).max():
-        return Finding(Status.PASS, "The model fits exactly, so no row pulls at it.", 0.0)
+        return Finding(Status.PASS, "The model fits exactly, so no row is influential.", 0.0)
     # Poisson's distances take the dispersion as 1, and would all be too large where it is more.
     overdispersion = max(1, evidence.fit.statistics.get("dispersion", 1)) if model.family.dispersion else 1
     distances = notable.cooks_distance / overdispersion
@@ -33,30 +33,35 @@ def influence(evidence: Evidence) -> Finding:
     largest = float(distances[0])
     status = scale.status(largest)
     if status is Status.PASS:
-        message = f"No row moves the fit much: the largest Cook's distance is {largest:.2g} ({scale})."
+        message = (
+            "No single row has much influence on the fit. The largest Cook's distance is "
+            f"{scale.format(largest, '.2g')} ({scale})."
+        )
         return Finding(status, message, largest)
     rows = notable.rows[distances > scale.warn]
     leverage = notable.leverage[0]
     mean_leverage = evidence.unusual_rows.total_leverage / evidence.data.rows_used
     message = (
-        f"The fit hangs on row{'s' * (len(rows) > 1)} {listing(rows.tolist())}. Row {rows[0]} has a Cook's "
-        f"distance of {amount(largest)} ({scale}) and "
-        f"{leverage / mean_leverage:,.1f} times the mean leverage"
+        f"The fit depends heavily on row{'s' * (len(rows) > 1)} {listing(rows.tolist())}. Row "
+        f"{rows[0]} has a Cook's distance of {scale.format(largest, ',.2f')} ({scale}), and "
+        f"{leverage / mean_leverage:,.1f} times the mean leverage."
     )
     if not (evidence.task.has_classes or model.family.takes_exposure):
         fitted_without_row = notable.fitted[0] - notable.residuals[0] * leverage / (1 - leverage)
         with_row, without_row = model.family.mean(np.array([notable.fitted[0], fitted_without_row]))
-        message += f", and pulls its own prediction from {amount(without_row)} to {amount(with_row)}"
+        message += f" Including it moves its own prediction from {amount(without_row)} to {amount(with_row)}."
     named = tuple(rows.tolist())
     found = wild_column(evidence, named)
     columns = found[:1] if found else ()
-    message += f". Check such rows for errors{f': they stand apart in {columns[0]}' if columns else ''}."
+    if columns:
+        message += f" The value of {columns[0]} is extreme there."
+    message += f" Check {'these rows' if len(rows) > 1 else 'this row'} for data errors."
     return Finding(status, message, largest, columns, named)
 
 
 INFLUENCE = Check(
     "influence",
-    "No single row moves the fit",
+    "No single row has a large influence on the fit",
     influence,
     better="lower",
     remedies=lambda evidence, finding: filtering(evidence, finding.rows),

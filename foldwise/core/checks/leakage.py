@@ -1,5 +1,6 @@
-"""Was the model handed its own target?"""
+"""Does a feature give the target away, although it will not be known when predicting?"""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from foldwise.core.checks.searches.telling_words import telling_marks
 from foldwise.core.events import UndatedColumn
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
-from foldwise.core.wording import amount, joined, listing
+from foldwise.core.wording import amount, listing, percent, sentences
 
 LEFT = Thresholds(0.05, 0.001)  # The share of the target's variance.
 A_FEW = 5
@@ -30,7 +31,7 @@ def leakage(evidence: Evidence) -> Finding:
     unexplained.
     """
     if not evidence.task.has_target:
-        return Finding(Status.SKIP, "There is no target to give away.")
+        return Finding(Status.SKIP, "There is no target, so nothing can leak it.")
     scale = LEFT.set_by(evidence, "leakage")
     known_leaks = {column.name: column.leak for column in evidence.data.profile.columns if column.leak}
     if evidence.champion_comparison:
@@ -48,7 +49,7 @@ def leakage(evidence: Evidence) -> Finding:
     if biased_choice:
         clauses[()] = biased_choice  # No column is at fault, so leaving one out is no remedy.
     for each in named:
-        clauses.setdefault(each.columns, _giveaway_in_words(each, evidence))
+        clauses.setdefault(each.columns, _giveaway_in_words(each, evidence, scale))
     for column in undated:
         if column.leak:
             clauses.setdefault((column.name,), f"{column.name} {column.leak}")
@@ -63,20 +64,23 @@ def leakage(evidence: Evidence) -> Finding:
         if since_the_champion:
             return since_the_champion
     if not clauses:
-        message = f"No column, nor a few together, gives {evidence.experiment.target} away."
+        message = (
+            f"No column, or simple combination of columns, was found to leak {evidence.experiment.target}."
+        )
         return Finding(Status.PASS, message + _assumptions(evidence, undated) + sample_note(evidence))
-    limits = f" (WARN under {100 * scale.warn:g}%, FAIL under {100 * (scale.fail or 0):g}%)" * bool(named)
+    limits = f" The limits for unexplained variance are: {scale.describe(percent)}." if named else ""
     advice = (
-        "The score is not to be believed, unless all this is truly known when a prediction is made."
+        "This looks like target leakage. The score is too optimistic, unless these values are really known "
+        "when a prediction is made."
         if is_certain
-        else "That is fine only if it is known when a prediction is made."
+        else "This may be target leakage. Check that these values are known when a prediction is made."
     )
     if any(each.leak for each in undated):
-        advice += " A column without a date gives its present value to past rows."
+        advice += " A column without a date gives past rows its value of today, which reflects later events."
     advice += _assumptions(evidence, [each for each in undated if (each.name,) not in clauses])
     return Finding(
         Status.FAIL if is_certain else Status.WARN,
-        f"{joined(list(clauses.values()), MOST_CLAUSES)}{limits}. {advice}{sample_note(evidence)}",
+        f"{sentences(list(clauses.values()), MOST_CLAUSES)}{limits} {advice}{sample_note(evidence)}",
         min((each.left for each in named), default=None),
         tuple(dict.fromkeys(name for columns in clauses for name in columns)),
     )
@@ -115,8 +119,8 @@ def _assumptions(evidence: Evidence, undated: list[UndatedColumn]) -> str:
     names = listing([each.name for each in undated], len(undated))
     events = "events before `as_of`" if evidence.experiment.as_of else "events"
     return (
-        f" Assumed not to change over time: {names}. No date says when such a column was written, and it was "
-        f"only tested for later dates and for being a summary of the entity's later {events}."
+        f" Assumed not to change over time: {names}. These columns have no date that says when they were "
+        f"written. They were tested only for holding later dates, and for summarising later {events}."
     )
 
 
@@ -145,8 +149,8 @@ def _new_since_the_champion(
         return None
     columns = dict.fromkeys(name for names in suspects for name in names if name in added | overwritten)
     message = (
-        f"{joined(list(suspects.values()), MOST_CLAUSES)}. The champion, version {comparison.version}, did "
-        f"not rely on that. If {listing(list(columns))} is filled in after the outcome, this model will fail "
+        f"{sentences(list(suspects.values()), MOST_CLAUSES)} The champion, version {comparison.version}, did "
+        f"not rely on this. If {listing(list(columns))} is filled in after the outcome, this model will fail "
         "in use. If it is known when a prediction is made, waive `leakage` for one run, and then remove the "
         f"waiver.{sample_note(evidence)}"
     )
@@ -158,7 +162,9 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
     """Return the columns, and any combination of columns, that explain nearly all of the target."""
     limit = scale.fail or 0.0
     features = evidence.model.features.columns
-    singles = [kept for each in giveaways(evidence, scale.warn) if (kept := _beyond_a_trend(evidence, each))]
+    singles = list(
+        filter(None, (_beyond_a_trend(evidence, each) for each in giveaways(evidence, scale.warn)))
+    )
     if len(features) == 1:  # A calibration line is meant to be exact, and a leak needs honest company.
         return [replace(each, caveat="it is the only feature") for each in singles if each.left < limit]
     copies = [each for each in singles if each.left < limit and not each.caveat]
@@ -176,7 +182,7 @@ def _suspects(evidence: Evidence, scale: Thresholds) -> list[Giveaway]:
     if parts is None or len(parts.columns) == 1:
         return singles
     target = evidence.experiment.target
-    how = f"make up {target} as {parts.formula}" if parts.formula else f"together determine {target}"
+    how = f"give {target} by the formula {parts.formula}" if parts.formula else f"together determine {target}"
     rest = [name for name in features if all(name not in each.columns for each in copies)]
     if not (_is_few(parts, rest) or parts.formula):
         return singles
@@ -190,7 +196,8 @@ def _beyond_a_trend(evidence: Evidence, found: Giveaway) -> Giveaway | None:
 
     Where the rows' order leaves that unclear, it is returned with a `caveat`.
     """
-    if evidence.task.has_classes or not (how := growth(evidence, found.columns)):
+    how = None if evidence.task.has_classes else growth(evidence, found.columns)
+    if not how:
         return found
     return replace(found, caveat=SORTED) if how == "unclear" else None
 
@@ -200,18 +207,23 @@ def _is_few(parts: Combination, features: tuple[str, ...] | list[str]) -> bool:
     return len(parts.columns) < len(features) and (len(parts.columns) <= A_FEW or parts.formula is not None)
 
 
-def _giveaway_in_words(found: Giveaway, evidence: Evidence) -> str:
-    """Return a clause on how the suspect gives the target away, and how much it leaves unexplained."""
-    share = "none" if found.left < 1e-12 else f"{100 * found.left:.2g}%"
-    clause = f"{listing(found.columns, most=12)} {found.how}, leaving {share} of its variance"
-    if not evidence.task.has_classes and found.left >= 1e-12:
-        clause += f", an error of about {amount(found.left**0.5 * evidence.sample.outcomes.y.std())}"
-    return f"{clause}, though {found.caveat}" if found.caveat else clause
+def _giveaway_in_words(found: Giveaway, evidence: Evidence, scale: Thresholds) -> str:
+    """Return how the suspect gives the target away and how much it leaves, without the last full stop."""
+    is_exact = found.left < 1e-12
+    first_decimal = 0 if is_exact else -math.floor(math.log10(100 * found.left))
+    share = "none" if is_exact else scale.format(found.left, f".{max(first_decimal + 1, 0)}%")
+    words = (
+        f"{listing(found.columns, most=12)} {found.how}. That leaves {share} of the target's variance "
+        "unexplained"
+    )
+    if not (evidence.task.has_classes or is_exact):
+        words += f", a typical error of {amount(found.left**0.5 * evidence.sample.outcomes.y.std())}"
+    return f"{words}. It may be harmless, because {found.caveat}" if found.caveat else words
 
 
 LEAKAGE = Check(
     "leakage",
-    "No column gives the target away",
+    "No feature leaks the target",
     leakage,
     better="higher",
     remedies=lambda evidence, finding: leaving_out(evidence, finding.columns),

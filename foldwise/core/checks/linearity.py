@@ -14,15 +14,16 @@ from foldwise.core.checks.remedy import (
     setting,
     taking_logs,
 )
-from foldwise.core.checks.searches.curvature import ROWS, Trend, trends
+from foldwise.core.checks.searches.curvature import MOST_TRENDS, ROWS, Trend, trends
 from foldwise.core.checks.searches.sampling import sample_note
 from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.finding import Finding, Status
 from foldwise.core.preprocessing.encoding import count_terms
-from foldwise.core.wording import amount, listing, quoted
+from foldwise.core.wording import amount, listing, percent, quoted
 
 # The share of the residuals' variance. A yes, no or count is mostly noise, so less of it can be a trend.
-SHARE, SHARE_OF_CLASSES = (Thresholds(limit, None, higher_is_better=False) for limit in (0.05, 0.02))
+SHARE = Thresholds(0.05, None, higher_is_better=False)
+SHARE_OF_CLASSES = Thresholds(0.02, None, higher_is_better=False)
 FEWEST_SPARE_ROWS = 10
 MOST_NEW_TERMS = 40  # More powers and products than this cannot be read.
 
@@ -39,22 +40,27 @@ def linearity(evidence: Evidence) -> Finding:
     The value is the share of the residuals' variance that the strongest trend explains.
     """
     if evidence.model.predictor.coefficients is None:
-        return Finding(Status.SKIP, f"{evidence.model.spec.name} assumes no straight line.")
+        return Finding(Status.SKIP, f"The model {evidence.model.spec.name} does not assume linear effects.")
     if evidence.data.rows_used < evidence.n_terms + FEWEST_SPARE_ROWS:
-        return Finding(Status.SKIP, f"A trend shows only with {FEWEST_SPARE_ROWS} more rows than terms.")
+        return Finding(Status.SKIP, f"The test needs at least {FEWEST_SPARE_ROWS} more rows than terms.")
     scale = _limits(evidence)
     found = trends(evidence, scale.warn)
     note = sample_note(evidence, min(ROWS, len(evidence.sample.frame)))
     share = found[0].share if found else 0.0
     status = scale.status(share)
     if status is Status.PASS:
-        message = f"No bend or interaction explains over {scale.warn:.0%} of the residuals, beyond chance."
+        message = (
+            f"No statistically significant curve or interaction explains over {percent(scale.warn)} of the "
+            "residual variance."
+        )
         return Finding(status, message + note, share)
     named = [trend for trend in found if trend.share > scale.warn]
+    patterns = ", and ".join(list(dict.fromkeys(map(_trend_in_words, named)))[:MOST_TRENDS])
     message = (
-        f"The residuals follow {listing(list(dict.fromkeys(map(_trend_in_words, named))))}. The strongest "
-        f"trend explains {share:.0%} of them (PASS up to {scale.warn:.0%}), and is typically "
-        f"{amount(found[0].size)} in {_unit(evidence)}.{note}"
+        f"The linear model misses {patterns}. The strongest "
+        f"such pattern explains {scale.format(share, '.0%')} of the residual variance "
+        f"({scale.describe(percent)}). It puts a typical prediction of {_unit(evidence)} off by "
+        f"{amount(found[0].size)}.{note}"
     )
     return Finding(status, message, share, tuple(dict.fromkeys(n for trend in named for n in trend.columns)))
 
@@ -63,14 +69,15 @@ def _unit(evidence: Evidence) -> str:
     """Return the name of the scale on which the model is fitted."""
     features = evidence.model.features
     if features.classes:
-        return "log-odds"
+        return "the log-odds"
     return f"log({features.target})" if features.family.log_link else str(features.target)
 
 
 def _trend_in_words(trend: Trend) -> str:
+    """Return words for the trend, such as "a curve in age"."""
     if trend.kind == "product":
-        return f"the product of {listing(trend.columns)}"
-    return f"a curve along {trend.columns[0] if trend.columns else 'the prediction'}"
+        return f"an interaction between {listing(trend.columns)}"
+    return f"a curve in {trend.columns[0]}" if trend.columns else "a curve between low and high predictions"
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
@@ -129,11 +136,11 @@ def _terms_for_trend(evidence: Evidence, trend: Trend) -> Iterator[tuple[str, tu
 
 LINEARITY = Check(
     "linearity",
-    "No trend is left in the residuals",
+    "A linear model misses no curve or interaction",
     linearity,
     better="lower",
     remedies=remedies,
     aim="better",
-    otherwise="add such a term with `query`",
+    otherwise="add the missing term as a column, with `query`",
     stepwise=True,
 )

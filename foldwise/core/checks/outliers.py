@@ -13,11 +13,12 @@ from foldwise.core.evidence.evidence import Evidence
 from foldwise.core.evidence.outliers import Ledger, Outliers
 from foldwise.core.finding import Finding, Status
 from foldwise.core.tasks import REGRESSION
-from foldwise.core.wording import counted, listing
+from foldwise.core.wording import counted, listing, percent
 
 COUNT = Thresholds(0, 2, higher_is_better=False)
 MOST_ROWS_FOR_THE_CLASSIC_COUNT = 100
 HARMFUL_SHARE = 0.25
+HARM = Thresholds(HARMFUL_SHARE, HARMFUL_SHARE, higher_is_better=False)
 MOST_HIDDEN_ROWS = 10
 
 
@@ -31,12 +32,12 @@ def _by_count(found: Outliers, status: Status, limits: str) -> Finding:
     cutoff = f"{found.cutoff:.3g} standard deviations"
     if not found.count:
         return Finding(
-            status, f"No row's residual lies beyond {cutoff} (the largest is {found.largest:.1f}).", 0.0
+            status, f"No residual is larger than {cutoff}. The largest is {found.largest:.1f}.", 0.0
         )
     message = (
-        f"Residuals lie beyond {cutoff} in {counted(found.count, 'row')}, with {found.share:.0%} of the "
-        f"squared error ({limits}): {_row_list(found)}."
-        f"{' Check them for errors.' * (status is not Status.PASS)}"
+        f"The residual is larger than {cutoff} in {counted(found.count, 'row')}: {_row_list(found)}. That "
+        f"accounts for {HARM.format(found.share, '.0%')} of the squared error ({limits})."
+        f"{' Check such rows for data errors.' * (status is not Status.PASS)}"
     )
     return Finding(status, message, float(found.count), rows=found.rows)
 
@@ -45,7 +46,7 @@ def classic(evidence: Evidence) -> Finding:
     """Judge the number of residuals that lie beyond the classic cut-off of 2.5 standard deviations."""
     found = evidence.unusual_rows.classic_outliers
     scale = COUNT.set_by(evidence, "outliers")
-    return _by_count(found, scale.status(found.count), str(scale))
+    return _by_count(found, scale.status(found.count), scale.describe("{:g} rows".format))
 
 
 def _against_limits(evidence: Evidence) -> Finding:
@@ -58,8 +59,8 @@ def _against_limits(evidence: Evidence) -> Finding:
     status = scale.status(found.count)
     if spec.robust or found.share <= HARMFUL_SHARE:
         status = status.at_most(Status.WARN)
-    limits = f"FAIL above {scale.fail:g} rows and {HARMFUL_SHARE:.0%}"
-    return _by_count(found, status, "this model withstands them" if spec.robust else limits)
+    limits = f"FAIL above {scale.fail:g} rows with over {HARMFUL_SHARE:.0%} of it"
+    return _by_count(found, status, "this model is robust to outliers" if spec.robust else limits)
 
 
 def scaled(evidence: Evidence) -> Finding:
@@ -75,9 +76,10 @@ def scaled(evidence: Evidence) -> Finding:
         return finding
     one = apart.count == 1
     message = (
-        f"When held out, {_row_list(apart)} {'is' if one else 'are'} predicted far worse than any other, "
-        f"with {apart.share:.0%} of the squared error. The final model bends to fit "
-        f"{'it' if one else 'them'}. Check {'it' if one else 'them'} for errors."
+        f"When held out, {_row_list(apart)} {'has' if one else 'have'} a far larger error than any "
+        "other row, "
+        f"and {apart.share:.0%} of the total squared error. The final model distorts itself to fit "
+        f"{'it' if one else 'them'}. Check {'it' if one else 'them'} for data errors."
     )
     return Finding(Status.WARN, message, finding.value, rows=apart.rows)
 
@@ -109,32 +111,31 @@ def _in_the_final_model(evidence: Evidence) -> Finding:
     if has_limits(evidence, "outliers") or not (counting.value or (apart and apart.count)):
         return counting
     if not apart or not apart.count or _are_the_nonzero_rows(evidence, apart):
-        message = "The residuals have a long tail, and no row stands apart from it."
+        message = "The residuals have a long tail, but no row is an outlier far beyond that tail."
         return Finding(Status.PASS, message, counting.value)
     one = apart.count == 1
     found = wild_column(evidence, apart.rows)
     column = found[0] if found else None
     message = (
-        f"{_row_list(apart).capitalize()} {'is' if one else 'are'} fitted far worse than any other, with "
-        f"{apart.share:.0%} of the squared error"
+        f"{_row_list(apart).capitalize()} {'has' if one else 'have'} a far larger residual than any other "
+        f"row, and {apart.share:.0%} of the total squared error."
     )
     filled = _filled_features(evidence, apart)
     if filled:
-        message += (
-            f". That is no error: {listing(filled)} is blank there, and the mean is a poor guess for it."
-        )
+        message += f" The cause is a blank in {listing(filled)}, which was imputed with the mean."
         return Finding(Status.WARN, message, counting.value, filled, apart.rows)
-    message += f", and stand{'s' * one} apart in {column}." if column else "."
+    if column:
+        message += f" The value of {column} is extreme there."
     status = Status.WARN
     if evidence.task is REGRESSION:
         harm = damage(evidence, _outlier_mask(evidence, apart))
         if harm.beyond_noise and harm.share >= 0.01:
             status = Status.FAIL if harm.share > HARMFUL_SHARE else status
             message += (
-                f" Without {'it' if one else 'them'} in training, the other rows' held-out loss falls by "
-                f"{harm.share:.0%} (FAIL above {HARMFUL_SHARE:.0%})."
+                f" Training without {'it' if one else 'them'} lowers the held-out loss of the other rows by "
+                f"{HARM.format(harm.share, '.0%')} ({HARM.describe(percent)})."
             )
-    message += f" Check {'it' if one else 'them'} for errors."
+    message += f" Check {'it' if one else 'them'} for data errors."
     return Finding(status, message, counting.value, (column,) if column else (), apart.rows)
 
 
@@ -177,12 +178,12 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     if not finding.columns:  # A logarithm would hide a wild value, and not mend it.
         yield from taking_logs(evidence)
     if evidence.model.spec.least_squares and has_limits(evidence, "outliers"):
-        yield other_model(evidence, "a Huber regression", "huber")
+        yield other_model(evidence, "switching to Huber regression", "huber")
 
 
 OUTLIERS = Check(
     "outliers",
-    "No rows are fitted far worse than the rest",
+    "No rows have far larger residuals than the rest",
     scaled,
     better="lower",
     remedies=remedies,

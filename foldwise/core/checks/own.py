@@ -32,7 +32,9 @@ def validate_own_checks(experiment: Experiment, built_in: Collection[str]) -> No
                 "rules:no_negative_prices for a function in rules.py."
             )
         if name == "<lambda>":
-            raise InputError("checks: a check is named after its function, and a lambda has none. Use def.")
+            raise InputError(
+                "checks: a check is named after its function, and a lambda has no name. Define it with def."
+            )
         if not CHECK_NAME.fullmatch(name):
             raise InputError(
                 f"checks: {name!r} cannot name a check. Give the function a name of at most 100 ASCII "

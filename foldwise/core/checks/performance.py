@@ -31,7 +31,7 @@ SCALES = {
     "silhouette": Thresholds(0.40, 0.25),
     "explained_variance": Thresholds(0.80, 0.60),
 }
-MOST_RUINOUS_ROWS = 3
+MOST_ROWS_BLAMED = 3
 
 
 def _default_limits(metric: str) -> Thresholds:
@@ -40,12 +40,15 @@ def _default_limits(metric: str) -> Thresholds:
 
 
 def _against_limits(evidence: Evidence, metric: str, scale: Thresholds) -> Finding:
+    """Judge the metric's value against these limits, or against the user's own."""
     value = evidence.judged_metrics[metric]
     scale = scale.set_by(evidence, "performance")
     subject = f"{'Cross-validated' if evidence.task.has_target else 'The'} {metric_name(metric)}"
     if math.isnan(value):
-        return Finding(Status.FAIL, f"{subject} is undefined: too few rows differ from each other.")
-    return Finding(scale.status(value), f"{subject} is {value:.3f} ({scale}).", value)
+        return Finding(
+            Status.FAIL, f"{subject} cannot be computed, because too few rows have distinct values."
+        )
+    return Finding(scale.status(value), f"{subject} is {scale.format(value)} ({scale}).", value)
 
 
 def classic(evidence: Evidence) -> Finding:
@@ -58,7 +61,7 @@ def classic(evidence: Evidence) -> Finding:
 
 
 def scaled(evidence: Evidence) -> Finding:
-    """Judge the model's skill: the share of a constant guess's loss that it removes.
+    """Judge the model's skill: the share of the baseline's loss that it removes.
 
     The value is the judged metric. What counts as good in it is for the user to say, so the user's limits
     apply to that value instead. A model without a target has no skill, and by default only warns of a low
@@ -72,16 +75,18 @@ def scaled(evidence: Evidence) -> Finding:
     if skill is None:
         return _against_limits(evidence, metric, replace(_default_limits(metric), fail=None))
     status = SKILL.status(skill)
-    digits = 3 if SKILL.status(round(skill, 3)) is status else 5
     message = (
-        f"Cross-validated {metric_name(metric)} is {value:.3f}. Its skill, the share of a constant guess's "
-        f"{metric_name(evidence.model.family.loss_name)} that the model removes, is "
-        f"{skill:.{digits}f} ({SKILL})."
+        f"Cross-validated {metric_name(metric)} is {value:.3f}. The skill is {SKILL.format(skill)} "
+        f"({SKILL}). "
+        f"Skill is the share of the baseline's {metric_name(evidence.model.family.loss_name)} that the model "
+        "removes, where the baseline predicts the same for every row."
     )
-    if status is Status.FAIL and (rows := _rows_with_most_loss(evidence)):
-        message += f" Most of the loss is in row{'s' * (len(rows) > 1)} {listing(rows)}: look there first."
-        return Finding(status, message, value, rows=rows)
-    return Finding(status, message, value)
+    rows = _rows_with_most_loss(evidence) if status is Status.FAIL else ()
+    if rows:
+        message += (
+            f" Most of the error comes from row{'s' * (len(rows) > 1)} {listing(rows)}, so look there first."
+        )
+    return Finding(status, message, value, rows=rows)
 
 
 def _rows_with_most_loss(evidence: Evidence) -> tuple[int, ...]:
@@ -89,7 +94,7 @@ def _rows_with_most_loss(evidence: Evidence) -> tuple[int, ...]:
     sample = evidence.sample
     scored = evidence.sample.scored
     losses = sample.outcomes[scored].losses(evidence.model, sample.output[scored])
-    worst = np.argsort(-losses)[: min(MOST_RUINOUS_ROWS, len(losses) // 10)]
+    worst = np.argsort(-losses)[: min(MOST_ROWS_BLAMED, len(losses) // 10)]
     enough = np.flatnonzero(np.cumsum(losses[worst]) > losses.sum() / 2)
     return tuple(sample.outcomes.rows[scored][worst[: enough[0] + 1]].tolist()) if len(enough) else ()
 
@@ -111,11 +116,11 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 PERFORMANCE = Check(
     "performance",
-    "The score is high enough",
+    "The cross-validated score is high enough",
     scaled,
     better=lambda experiment: "lower" if experiment.metric in LOSSES else "higher",
     remedies=remedies,
-    otherwise="look for columns that say more, or add rows",
+    otherwise="look for more informative columns, or add rows",
     improvements=reading_every_column,
 )
 CLASSIC_PERFORMANCE = replace(PERFORMANCE, rule=classic, improvements=lambda evidence: ())

@@ -76,6 +76,7 @@ def leaving_out(evidence: Evidence, columns: Sequence[str]) -> Iterator[Remedy]:
 
 
 def dropping_blanks() -> Remedy:
+    """Return a remedy that drops each row in which a feature is blank."""
     return Remedy("leaving out the rows with blanks", {"missing": "drop"})
 
 
@@ -98,9 +99,9 @@ def fitting_the_mean(evidence: Evidence) -> Iterator[Remedy]:
     is_count = (y == y.round()).all() and np.median(y) <= LARGEST_USUAL_COUNT
     family = "poisson" if is_count else "gamma" if y.min() > 0 else "tweedie"
     if "family" in model.params or model.selection:
-        yield setting(evidence, f"the {family} family", family=family)
+        yield setting(evidence, f"using the {family} family", family=family)
     else:
-        yield other_model(evidence, f"a {family} regression", family)
+        yield other_model(evidence, f"switching to {family} regression", family)
 
 
 def additive_model_remedies(evidence: Evidence) -> Iterator[Remedy]:
@@ -109,7 +110,10 @@ def additive_model_remedies(evidence: Evidence) -> Iterator[Remedy]:
     if not evidence.fit.coefficients or model.spec.robust:
         return
     yield other_model(
-        evidence, "the additive model, with a curve for each column,", "additive", **_same_family(evidence)
+        evidence,
+        "switching to the model `additive`, which fits a curve for each column,",
+        "additive",
+        **_same_family(evidence),
     )
 
 
@@ -118,8 +122,9 @@ def reading_every_column(evidence: Evidence) -> Iterator[Remedy]:
 
     A robust model is not replaced, since `auto` predicts a mean.
     """
-    if not evidence.model.spec.robust and (unread := unread_columns(evidence)):
-        words = f"the model auto, which makes full use of {listing(unread)},"
+    unread = [] if evidence.model.spec.robust else unread_columns(evidence)
+    if unread:
+        words = f"switching to the model `auto`, which makes full use of {listing(unread)},"
         yield other_model(evidence, words, "auto", **_same_family(evidence))
 
 
@@ -143,13 +148,17 @@ def penalising(evidence: Evidence) -> Iterator[Remedy]:
     # A solver that cannot follow a path would start afresh for every penalty, in every inner fold.
     key = "max_depth" if evidence.task.has_classes and "max_depth" in params else evidence.model.spec.path
     what = "depth" if key == "max_depth" else "penalty"
-    for words, rule in ((f"tuning the {what}", {}), (f"the simplest {what} within noise", {"one_se": True})):
+    tunings = {
+        f"tuning the {what}": {},
+        f"tuning the {what} by the one-standard-error rule": {"one_se": True},
+    }
+    for words, rule in tunings.items():
         if key:
             yield setting(evidence, words, **{key: "auto"}, **rule)
         elif evidence.fit.coefficients and not evidence.model.spec.robust:
-            yield other_model(evidence, f"ridge with {words}", "ridge", alpha="auto", **rule)
+            yield other_model(evidence, f"switching to ridge and {words}", "ridge", alpha="auto", **rule)
     if params.get("degree", 1) > 1:
-        yield setting(evidence, "tuning the degree", degree="auto")
+        yield setting(evidence, "tuning the polynomial degree", degree="auto")
 
 
 def _simplifying_an_estimator(evidence: Evidence) -> Iterator[Remedy]:
@@ -199,7 +208,7 @@ def lagging(evidence: Evidence, lag: int) -> Iterator[Remedy]:
         return
     sql = f"lag({quoted(target)}, {lag}) OVER (ORDER BY {quoted(time)})"
     values = frame.sort_values(time)[target].shift(lag).loc[frame.index].to_numpy()
-    words = f"adding the {target} of {counted(lag, 'period')} before, if that is known in time,"
+    words = f"adding {target} from {counted(lag, 'period')} earlier as a feature (if it is known by then)"
     for remedy in adding(evidence, words, {f"{target}_lag_{lag}": (sql, values)}):
         # The first periods have no earlier value, and the mean is far from where a series starts.
         yield remedy if evidence.data.blanks else replace(remedy, change=remedy.change | {"missing": "drop"})

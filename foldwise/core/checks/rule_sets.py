@@ -85,7 +85,7 @@ def validate_rules(experiment: Experiment) -> None:
                 raise InputError(f"{key}: there is no check called {name!r}. {nearest}")
     for name, reason in experiment.waive.items():
         if reason == "REASON":
-            raise InputError(f"waive: in place of REASON, say why the FAIL of {name} can be accepted.")
+            raise InputError(f"waive: replace REASON with your reason for accepting the FAIL of {name}.")
     for name in experiment.thresholds:
         if name in own:
             raise InputError(f"thresholds: {name} is a check of your own. Set its limits in its function.")

@@ -1,4 +1,4 @@
-"""Does each fold tell the same story?"""
+"""Do the folds agree on the segments, the components or the coefficients' signs?"""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from foldwise.core.finding import Finding, Status
 from foldwise.core.models.model import Model
 from foldwise.core.models.predictors import Components
 from foldwise.core.tasks import CLUSTERING, DECOMPOSITION
-from foldwise.core.wording import amount, listing
+from foldwise.core.wording import amount, listing, percent
 
 # All three are agreements between folds, from 1 for the same down to 0.
 SEGMENTS = Thresholds(0.8, None)
@@ -36,7 +36,9 @@ def stability(evidence: Evidence) -> Finding:
         return _judge_components(evidence, evidence.model.components)
     if evidence.fit.coefficients:
         return _judge_signs(evidence)
-    return Finding(Status.SKIP, f"{evidence.model.spec.name} has no coefficients, segments or components.")
+    return Finding(
+        Status.SKIP, f"The model {evidence.model.spec.name} has no coefficients, segments or components."
+    )
 
 
 def _fold_models(evidence: Evidence) -> list[Model]:
@@ -65,11 +67,16 @@ def _judge_segments(evidence: Evidence) -> Finding:
     scale = SEGMENTS.set_by(evidence, "stability")
     labels = [model.predictor.output(model.encoding.apply(rows))[:, 1] for model in _fold_models(evidence)]
     value = float(np.mean([adjusted_rand(a, b) for a, b in combinations(labels, 2)]))
-    measured = f"(adjusted Rand index {value:.2f}; {scale})"
+    measured = f"Their agreement (adjusted Rand index) is {scale.format(value, '.2f')} ({scale})."
     note = sample_note(evidence, len(rows))
     status = scale.status(value)
-    which = "the same" if status is Status.PASS else "different"
-    return Finding(status, f"The folds find {which} segments {measured}.{note}", value)
+    if status is Status.PASS:
+        return Finding(status, f"The folds find the same segments. {measured}{note}", value)
+    message = (
+        f"The folds find different segments. {measured} So the segments depend on which rows happen to "
+        "be in the table."
+    )
+    return Finding(status, message + note, value)
 
 
 def _congruence(first: Model, second: Model, count: int) -> np.ndarray:
@@ -96,14 +103,14 @@ def _judge_components(evidence: Evidence, final: Components) -> Finding:
     agreement = _component_agreement(evidence, final)
     scale = COMPONENTS.set_by(evidence, "stability")
     value = float(agreement.min(initial=1))
-    measured = f"(their loadings have a cosine of {value:.2f}; {scale})"
+    measured = f"The lowest cosine similarity of the loadings is {scale.format(value, '.2f')} ({scale})."
     status = scale.status(value)
     if status is Status.PASS:
-        return Finding(status, f"The folds find the same components {measured}.", value)
+        return Finding(status, f"The folds find the same components. {measured}", value)
     turning = [f"pc{k + 1}" for k in np.flatnonzero(agreement < scale.warn)]
     message = (
-        f"The direction of {listing(turning)} changes between folds {measured}, as another has about as "
-        "much variance."
+        f"The loadings of {listing(turning)} change between folds. {measured} That happens when two "
+        "components explain about the same variance."
     )
     return Finding(status, message, value)
 
@@ -137,13 +144,13 @@ def _judge_signs(evidence: Evidence) -> Finding:
     value = float(agreement.min(initial=1))
     status = scale.status(value)
     if status is Status.PASS:
-        return Finding(status, "No coefficient that matters changes sign between folds.", value)
+        return Finding(status, "No sizeable coefficient changes sign between folds.", value)
     worst = [flips[j] for j in np.argsort(-swings) if agreement[j] < scale.warn]
     message = (
-        f"The sign of {listing(list(dict.fromkeys(each.term for each in worst)))} changes between folds: "
-        f"the standardized coefficient of {worst[0].term} runs from {amount(min(worst[0].by_fold))} to "
-        f"{amount(max(worst[0].by_fold))} (PASS while one side is within {1 - scale.warn:.0%} of the "
-        f"target's deviation)."
+        f"The sign of {listing(list(dict.fromkeys(each.term for each in worst)))} changes between folds. "
+        f"The standardized coefficient of {worst[0].term} ranges from {amount(min(worst[0].by_fold))} to "
+        f"{amount(max(worst[0].by_fold))}. Both ends are further from zero than {percent(1 - scale.warn)} of "
+        "the target's standard deviation, so even the direction of the effect is uncertain."
     )
     columns = tuple(dict.fromkeys(name for each in worst for name in each.columns))
     return Finding(status, message, value, columns)
@@ -163,15 +170,15 @@ def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
 
 def _otherwise(evidence: Evidence) -> str:
     if evidence.task is CLUSTERING:
-        return "try other columns, since these may hold no segments"
+        return "try other columns, since these may not form distinct segments"
     if evidence.task is DECOMPOSITION:
-        return "use those components together, and do not read their loadings"
-    return "do not read those effects"
+        return "use those components together, and do not interpret their separate loadings"
+    return "do not interpret those coefficients"
 
 
 STABILITY = Check(
     "stability",
-    "Segments, components and signs hold from fold to fold",
+    "Segments, components and coefficient signs agree between folds",
     stability,
     better="higher",
     remedies=remedies,

@@ -1,4 +1,4 @@
-"""Do shuffled folds flatter a model that leans on a date?"""
+"""Do shuffled folds inflate the score of a model that relies on a date?"""
 
 from collections.abc import Iterator
 
@@ -17,61 +17,68 @@ FALL = Thresholds(0.05, None, higher_is_better=False)
 
 
 def time_order(evidence: Evidence) -> Finding:
-    """Judge whether shuffled folds flatter a model that relies on a date.
+    """Judge whether shuffled folds inflate the score of a model that relies on a date.
 
     The value is the skill that the latest third of the rows loses when the folds are in time order.
     """
     if not evidence.task.has_target:
-        return Finding(Status.SKIP, "The score is not taken on held-out rows, so no fold can flatter it.")
+        return Finding(
+            Status.SKIP, "Without a target there is no held-out score for shuffled folds to inflate."
+        )
     time = evidence.experiment.time
     if time:
         if evidence.data.profile.by_name[time].distinct == 1:
             return Finding(Status.SKIP, f"All rows have the same {time}, so they have no order.")
         gap = gap_of(evidence.experiment)
-        parted = f", with a gap of {gap}" if gap else ""
-        return Finding(Status.PASS, f"The folds are in time order, along {time}{parted}.")
+        parted = f", with a gap of {gap} before the held-out rows" if gap else ""
+        return Finding(Status.PASS, f"The folds are in time order by {time}{parted}.")
     dates = ordering_dates(evidence)
     if not dates:
-        return Finding(Status.SKIP, "The model reads no date that could order the rows.")
+        return Finding(Status.SKIP, "The model uses no date by which the rows could be put in time order.")
     scale = FALL.set_by(evidence, "time_order")
     reliances = {name: reliance(evidence, name) for name in dates}
     date = max(dates, key=reliances.__getitem__)
     if reliances[date] <= scale.warn:
-        message = f"At most {scale.warn:g} of the model's skill rests on {listing(dates)}."
+        message = (
+            f"The model hardly relies on {listing(dates)}: shuffling a date costs at most "
+            f"{scale.warn:g} of skill."
+        )
         return Finding(Status.PASS, message)
     try:
         fall = fall_along(evidence, date, scale.warn)
     except InputError as error:
-        return Finding(Status.SKIP, f"The model leans on {date}, but folds cannot follow it. {error}")
+        return Finding(
+            Status.SKIP, f"The model relies on {date}, but the folds cannot be ordered by it. {error}"
+        )
 
-    change = f"falls by {fall.size:.3f}" if fall.size >= 0.0005 else "does not fall"
+    change = f"falls by {scale.format(fall.size)}" if fall.size >= 0.0005 else "does not fall"
     measured = (
-        f"The model leans on {date}. When the latest third of the rows is scored from earlier rows alone, "
-        f"its skill {change}"
+        f"The model relies on {date}. When it is trained only on earlier rows, its skill on the latest third "
+        f"of the rows {change}"
     )
     status = scale.status(fall.size)
     if status is Status.PASS or not fall.beyond_noise:
-        limit = scale if status is Status.PASS else "within noise"
+        limit = scale if status is Status.PASS else "not statistically significant"
         return Finding(Status.PASS, f"{measured} ({limit}).{sample_note(evidence)}", fall.size)
     message = (
-        f"{measured} ({scale}). Shuffled folds let it learn from the days around each row, which it will not "
-        f"have for later dates.{sample_note(evidence)}"
+        f"{measured} ({scale}). Shuffled folds let it learn from the days around each held-out row. It will "
+        f"have no such rows for future dates, so the score is too optimistic.{sample_note(evidence)}"
     )
     return Finding(status, message, fall.size, (date,))
 
 
 def remedies(evidence: Evidence, finding: Finding) -> Iterator[Remedy]:
     for date in finding.columns:
-        yield Remedy(f"putting the folds in time order along {date}", {"time": date})
+        yield Remedy(f"putting the folds in time order by {date}", {"time": date})
 
 
 TIME_ORDER = Check(
     "time_order",
-    "Shuffled folds do not flatter a model that leans on a date",
+    "Shuffled folds do not inflate the score of a model that relies on a date",
     time_order,
     better="lower",
     remedies=remedies,
     aim="truer",
     only_warns=True,
-    otherwise="expect the lower score for later dates",
+    otherwise="expect the lower score for future dates",
 )

@@ -44,7 +44,7 @@ def score_test_rows(model: Model, table: Table, judged: str) -> TestScore | None
             raise InputError(table.profile.test.problem)
         return _score(model, table, test, judged)
     except InputError as error:
-        return TestScore(0, notes=(f"The test rows could not be scored. Among them alone: {error}",))
+        return TestScore(0, notes=(f"The test rows could not be scored: {error}",))
 
 
 def _score(model: Model, training: Table, test: Table, judged: str) -> TestScore:
@@ -55,7 +55,7 @@ def _score(model: Model, training: Table, test: Table, judged: str) -> TestScore
     names = [*features.to_train, *keys, *features.offsets_among(offset_columns(test.profile.columns))]
     lacking = [name for name in (*features.to_train, *keys) if name not in test.profile.by_name]
     if lacking:
-        raise InputError(f"They lack {listing(lacking)}.")
+        raise InputError(f"They have no column {listing(lacking)}.")
     keeps_outputs = model.task.has_target and test.profile.n_rows <= MOST_ROWS_FOR_A_JACKKNIFE
 
     n_rows = 0

@@ -207,7 +207,7 @@ def test_auto_is_not_offered_for_a_useless_date_or_a_note_that_leaks():
 
     assert judged(dated(lambda day: 0, n=300).assign(y=amounts(300, noise=3).y)).headlines == []
     found = judged(leaking).findings["performance"]
-    assert (found.status, found.message.endswith("but fails leakage.")) == ("PASS", True)
+    assert (found.status, found.message.endswith("but makes the check `leakage` FAIL.")) == ("PASS", True)
 
 
 def test_auto_is_tried_only_where_a_column_is_set_aside():

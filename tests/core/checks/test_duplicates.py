@@ -70,7 +70,7 @@ def test_copies_are_found_in_a_sample_of_a_large_table_which_is_said():
 
     finding = duplicates(pd.concat([table, table[:5_000]]))
 
-    assert (finding.status, "seeded sample of 20,000" in finding.message) == ("WARN", True)
+    assert (finding.status, "a sample of 20,000" in finding.message) == ("WARN", True)
 
 
 def _ordinary():

@@ -125,7 +125,7 @@ def test_a_log_link_that_extrapolates_wildly_is_not_offered():
 def test_what_is_already_set_is_not_advised():
     result = judged(blobs(120, apart=0), model="kmeans", params={"n_clusters": "auto"})
     finding = result.findings["performance"]
-    assert (finding.status, finding.change, "No setting mends" in finding.message) == ("WARN", None, True)
+    assert (finding.status, finding.change, "No setting fixes" in finding.message) == ("WARN", None, True)
 
 
 def test_no_other_remedy_is_tried_on_a_leaking_score():

@@ -145,7 +145,7 @@ def test_the_harm_is_the_fall_in_the_other_rows_loss_by_scikit_learn():
         for cv in (folds, [(train[~wild[train]], test) for train, test in folds])
     )
     assert (
-        f"falls by {1 - after / before:.0%}"
+        f"loss of the other rows by {1 - after / before:.0%}"
         in judged(X.assign(y=y), model="ols").findings["outliers"].message
     )
 

@@ -135,7 +135,8 @@ def _redundant_columns(
         and (np.linalg.eigvalsh(correlation) < 0.1 / limit).sum() > MOST_DROPPED
     ):
         return None
-    while max((inflation := _column_vifs(precision, blocks)).values()) > limit:
+    inflation = _column_vifs(precision, blocks)
+    while max(inflation.values()) > limit:
         if len(dropped) == MOST_DROPPED:
             return None
         # Of two columns with equal VIFs the later is dropped, as it is more likely the copy.
@@ -144,4 +145,5 @@ def _redundant_columns(
         precision = precision - precision[:, block] @ np.linalg.solve(
             precision[np.ix_(block, block)], precision[block]
         )
+        inflation = _column_vifs(precision, blocks)
     return dropped

@@ -78,7 +78,9 @@ def _stepwise_terms(X: np.ndarray, y: np.ndarray, most_left: float) -> np.ndarra
     It adds the most useful term until none is left, and then drops those that turn out to be needless. `X`
     has shape (n_rows, n_terms), and `y` has shape (n_rows,).
     """
-    (n, p), X, y = X.shape, X - X.mean(axis=0), y - y.mean()
+    n, p = X.shape
+    X = X - X.mean(axis=0)
+    y = y - y.mean()
     chosen: list[int] = []
     if not y.any():
         return np.array(chosen, dtype=np.intp)
@@ -133,7 +135,9 @@ def _confirmed(
     `X` has shape (n_rows, n_chosen), and its terms were picked from `candidates` terms. If each weight
     divided by its entry in `scales` is about 1 or -1, a formula is written with the two operators in `signs`.
     """
-    (n, k), X, y = X.shape, X - X.mean(axis=0), y - y.mean()
+    n, k = X.shape
+    X = X - X.mean(axis=0)
+    y = y - y.mean()
     if not k or not y.any():
         return None
     weights = np.linalg.lstsq(X, y)[0]

@@ -168,7 +168,8 @@ def _interacting_pairs(Z: np.ndarray, fit: _Fit) -> Iterator[tuple[int, int]]:
     if len(paired) > MOST_COLUMNS_PAIRED:  # Columns that matter together mostly matter alone too.
         relevance = np.abs((fit.fitted - fit.fitted.mean()) @ Z)
         paired = np.sort(np.argsort(-relevance)[:MOST_COLUMNS_PAIRED])
-    signal, first, second = fit.residuals * fit.weights, *np.triu_indices(len(paired), 1)
+    signal = fit.residuals * fit.weights
+    first, second = np.triu_indices(len(paired), 1)
     scores = ((Z[:, paired].T * (signal - signal.mean())) @ Z[:, paired])[first, second]
     for best in np.argsort(-np.abs(scores))[:SUSPECTS_OF_A_KIND]:
         yield paired[first[best]], paired[second[best]]

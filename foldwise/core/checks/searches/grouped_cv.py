@@ -76,9 +76,9 @@ def fall(evidence: Evidence, groups: np.ndarray, column: str | None = None) -> F
 def _repeats_the_folds(evidence: Evidence) -> bool:
     """Return whether the sample's shuffled folds, with the settings as tuned, are the Evidence's own."""
     experiment = evidence.experiment
-    is_dealt_otherwise = experiment.group or experiment.time or len(evidence.folds) > MOST_FOLDS
+    has_other_folds = experiment.group or experiment.time or len(evidence.folds) > MOST_FOLDS
     is_tuned = evidence.fit.tuning or evidence.model.selection or experiment.cutoff == "auto"
-    return not (evidence.is_sampled or is_dealt_otherwise or is_tuned)
+    return not (evidence.is_sampled or has_other_folds or is_tuned)
 
 
 def _renumbered(y: np.ndarray, classes: Sequence[str], sampled: Sequence[str]) -> np.ndarray:

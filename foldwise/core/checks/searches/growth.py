@@ -12,7 +12,7 @@ FEWEST_ROWS = 12
 SMOOTH = 0.2  # The variance of a series' steps, over its own, below which it is mostly trend.
 LEFT_OF_THE_CHANGES = 0.25  # A column that leaves less than this of the target's ups and downs is a leak.
 
-SORTED = "the rows are in the target's order, as they are where two series merely grow together"
+SORTED = "the table is sorted by the target, so the two may only share a trend"
 
 Growth = Literal["together", "unclear"]
 

@@ -42,9 +42,11 @@ def naive_rivals(evidence: Evidence) -> list[Naive]:
         return []
     if sample.frame[time].dtype.kind not in "Mf":
         return []
-    order = np.argsort(moments := as_numbers(sample.frame[time]))
+    moments = as_numbers(sample.frame[time])
+    order = np.argsort(moments)
     steps = np.diff(moments[order])
-    if np.ptp(steps) > UNEVEN * (step := float(np.median(steps))):
+    step = float(np.median(steps))
+    if np.ptp(steps) > UNEVEN * step:
         return []
     is_date = sample.frame[time].dtype.kind == "M"
     seasons = [count for days, count in SEASONS.items() if is_date and abs(step / days - 1) < UNEVEN]

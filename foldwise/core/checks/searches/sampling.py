@@ -27,7 +27,7 @@ def some_rows(evidence: Evidence, most: int) -> np.ndarray:
 
 
 def shuffling(columns: Sequence[str], frame: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
-    """Return these rows with the cells of some columns dealt out again, in a seeded order."""
+    """Return these rows with the cells of some columns shuffled, in a seeded order."""
     order = np.random.default_rng(evidence.experiment.seed).permutation(len(frame))
     shuffled = frame.copy()
     offsets = [offset_column(name) for name in columns if offset_column(name) in frame]
@@ -72,4 +72,4 @@ def loss_of_a_guess(evidence: Evidence) -> float:
 def sample_note(evidence: Evidence, rows: int | None = None) -> str:
     """Return a sentence, with a space before it, if a finding did not see every row, or else ""."""
     rows = len(evidence.sample.frame) if rows is None else rows
-    return f" Measured on a seeded sample of {rows:,} rows." if rows < evidence.data.rows_used else ""
+    return f" This was measured on a sample of {rows:,} rows." if rows < evidence.data.rows_used else ""

@@ -139,18 +139,22 @@ class _Target:
         self.y = evidence.sampled_rows.y
         self.features = evidence.model.features
         self.chance = chance
-        self.name, self.classes = self.features.target, len(self.features.classes)
+        self.name = self.features.target
+        self.classes = len(self.features.classes)
         self.separating: set[str] = set()  # Numbers that split the classes, as a good measurement might.
 
     def by_level(self, name: str, codes: np.ndarray, blank: np.ndarray) -> Iterator[Giveaway]:
         """Yield how well a category's blanks, and its levels, determine the target."""
-        if blank.any() and (left := self._within(blank.astype(np.intp))) < 1:
+        left = self._within(blank.astype(np.intp)) if blank.any() else 1.0
+        if left < 1:
             commonest = self.features.classes[np.bincount(self.y[blank]).argmax()] if self.classes else None
             how = (
-                f"is blank just when {self.name} is {commonest!r}" if commonest else "tells it by its blanks"
+                f"is blank almost exactly when {self.name} is {commonest!r}"
+                if commonest
+                else f"reveals {self.name} by whether it is blank"
             )
             yield Giveaway((name,), left, how)
-        yield Giveaway((name,), self._within(codes), f"has values that map onto {self.name}")
+        yield Giveaway((name,), self._within(codes), f"has values that each nearly determine {self.name}")
 
     def by_number(self, name: str, x: np.ndarray) -> Iterator[Giveaway]:
         """Yield how well a number determines the target: by ranges, as a copy, or as a code."""
@@ -166,26 +170,27 @@ class _Target:
             spreads = pd.Series(x).groupby(self.y).std()
             if not blank.any() and spreads.min() > 0 and self._share_within_classes(x) > COPY:
                 self.separating.add(name)
-            yield Giveaway((name,), left, f"has ranges that sort the rows by {self.name}")
+            yield Giveaway((name,), left, f"separates the classes of {self.name} by simple cut-offs")
             return
         if not blank.any():
             yield self._copy(name, x, self.y)
         elif (~blank).sum() >= FEWEST_FILLED_ROWS:
             copy = self._copy(name, x[~blank], self.y[~blank])
             caveat = f"it is blank in {blank.mean():.0%} of the rows" if blank.mean() > 0.5 else copy.caveat
-            yield replace(copy, how=f"{copy.how} wherever it is filled", caveat=caveat)
+            yield replace(copy, how=f"{copy.how} wherever it is not blank", caveat=caveat)
         if len(values) <= MOST_CODES:
             yield from self.by_level(name, codes, blank)
 
     def by_words(self, words: Marks) -> Iterator[Giveaway]:
         """Yield how well a text's words determine a target that has few values."""
         values, classes = np.unique(self.y, return_inverse=True)
-        if len(values) > MOST_CODES or not (chosen := mapping_words(words, classes)):
+        chosen = mapping_words(words, classes) if len(values) <= MOST_CODES else []
+        if not chosen:
             return
         codes = np.zeros(len(self.y), dtype=np.intp)
         for code, word in enumerate(chosen, 1):
             codes[words.rows_with(word)] = code
-        how = f"tells {self.name} by whether it {words.named(chosen)}"
+        how = f"reveals {self.name} by whether it {words.named(chosen)}"
         yield Giveaway((words.column,), self._within(codes), how)
 
     def by_span(self, first: str, second: str, days: np.ndarray) -> Iterator[Giveaway]:
@@ -193,7 +198,9 @@ class _Target:
         if np.isnan(days).all():
             return
         for found in self.by_number(f"{first} to {second}", days):
-            yield replace(found, columns=(first, second), how=f"lie apart by a time that {found.how}")
+            yield replace(
+                found, columns=(first, second), how=f"are separated by a time span that {found.how}"
+            )
 
     def _within(self, codes: np.ndarray) -> float:
         """Return the share of the target's variance within these levels, or 1 if chance could do as well.
@@ -250,8 +257,11 @@ class _Target:
 
         pending = [best_cut(0, len(ends) - 1)]
         ranges = np.zeros(len(x), dtype=np.intp)
-        while len(pending) < self.classes and (best := max(pending))[0] > 1e-9:
-            _, low, cut, high = best
+        while len(pending) < self.classes:
+            best = max(pending)
+            gain, low, cut, high = best
+            if gain <= 1e-9:
+                break
             pending.remove(best)
             pending += [best_cut(low, cut), best_cut(cut, high)]
             ranges[order[ends[cut] :]] += 1
@@ -259,24 +269,25 @@ class _Target:
 
     def _copy(self, name: str, x: np.ndarray, y: np.ndarray) -> Giveaway:
         """Return how closely `x` follows `y`: in a straight line, by rank, by logarithm or as a power."""
-        forms = [(f"follows {self.name} in a straight line", x, y)]
+        forms = [(f"is almost a linear function of {self.name}", x, y)]
         if len(y) >= FEWEST_ROWS_FOR_RANKS:
-            forms.append((f"puts the rows in the order of {self.name}", _ranks(x), _ranks(y)))
+            forms.append((f"ranks the rows almost as {self.name} does", _ranks(x), _ranks(y)))
         if y.min() > 0:
-            forms.append((f"follows the logarithm of {self.name}", x, np.log(y)))
+            forms.append((f"is almost a linear function of log({self.name})", x, np.log(y)))
         if y.min() > 0 and x.min() > 0:
-            forms.append((f"follows a power of {self.name}", np.log(x), np.log(y)))
+            forms.append((f"is almost a power of {self.name}", np.log(x), np.log(y)))
         # The straight line is preferred, unless another form leaves far less unexplained.
         unexplained = [_unexplained(a, b) for _, a, b in forms]
         is_straight = unexplained[0] < max(4 * min(unexplained), 1e-12) and not unexplained[0] > 1e-3 > min(
             unexplained
         )
         best = 0 if is_straight else np.argmin(unexplained)
-        (how, a, b), left = forms[best], unexplained[best]
+        how, a, b = forms[best]
+        left = unexplained[best]
         # A row of totals makes any two columns look like copies.
         inner = _without_extremes(b)
-        hangs_on_a_few = np.ptp(b[inner]) > 0 and _unexplained(a[inner], b[inner]) > max(0.25, 5 * left)
-        if len(y) < 4 or hangs_on_a_few or betainc((len(y) - 2) / 2, 0.5, min(left, 1)) > self.chance:
+        rests_on_extremes = np.ptp(b[inner]) > 0 and _unexplained(a[inner], b[inner]) > max(0.25, 5 * left)
+        if len(y) < 4 or rests_on_extremes or betainc((len(y) - 2) / 2, 0.5, min(left, 1)) > self.chance:
             left = 1.0
         return Giveaway((name,), left, how)
 
@@ -307,5 +318,5 @@ def _unless_easy(evidence: Evidence, found: list[Giveaway], separating: set[str]
     # A straight line can tell only two classes apart, so more of them leave more whatever the columns.
     if p and left > 1 - (1 - EASY) / (Y.shape[1] - 1):
         return found
-    caveat = "the other columns tell the classes apart too"
+    caveat = "the other columns also separate the classes well"
     return [replace(each, caveat=caveat) if each.columns[0] in separating else each for each in found]

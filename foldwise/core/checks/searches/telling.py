@@ -58,9 +58,9 @@ def marks_of_an_outcome(evidence: Evidence, names: Collection[str]) -> Iterator[
             is_pure = strays <= MOST_STRAYS * min(marked, len(others))
             chance = (1 - share) ** len(others)
             if is_pure and share >= LEAST_SHARE_MARKED and chance < 1e-9:
-                state = f"other than {values[usual]!r}" if values[usual] else "filled"
+                state = f"other than {values[usual]!r}" if values[usual] else "not blank"
                 when = f"{evidence.experiment.target} is {labels[k]}"
-                rest = counted(strays, "other row") if strays else "no other"
+                rest = counted(strays, "other row") if strays else "no other row"
                 yield name, f"{name} is {state} in {share:.0%} of the rows where {when}, and in {rest}"
                 break
 
@@ -72,7 +72,7 @@ def telling_blanks(evidence: Evidence) -> Iterator[tuple[str, str]]:
     sizes = np.bincount(outcome)
     for name in evidence.data.blanks:
         blank = evidence.sample.frame[name].isna().to_numpy()
-        for state, flagged in (("blank", outcome[blank]), ("filled", outcome[~blank])):
+        for state, flagged in (("blank", outcome[blank]), ("filled in", outcome[~blank])):
             if not len(flagged) or np.ptp(flagged):
                 continue
             share = len(flagged) / sizes[flagged[0]]
@@ -115,4 +115,4 @@ def telling_values(evidence: Evidence) -> Iterator[tuple[str, str]]:
                 found[name] = "one of " * (len(exclusive) > 1) + named, share
         for name, (where, share) in found.items():
             when = f"{features.target} is {label!r}"
-            yield name, f"{name} is {where} in {share:.0%} of the rows where {when}, and in no other"
+            yield name, f"{name} is {where} in {share:.0%} of the rows where {when}, and in no other row"

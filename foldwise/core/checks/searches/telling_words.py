@@ -40,7 +40,7 @@ class Marks:
         return self.held[:, [mark]].toarray().ravel() > 0
 
     def named(self, marks: Sequence[int]) -> str:
-        """Return words such as "holds 'refund'", to follow the column's name."""
+        """Return words such as "contains 'refund'", to follow the column's name."""
         labels = [repr(self.labels[mark] or "blank") for mark in marks]
         return f"{self.verb} {'one of ' * (len(labels) > 1)}{listing(labels)}"
 
@@ -51,7 +51,7 @@ def words_of(evidence: Evidence) -> Iterator[Marks]:
     flags = evidence.sampled_rows.words
     for name, span in features.word_spans.items():
         assert flags is not None
-        yield Marks(name, "holds", features.words[name], flags[:, span].sign())
+        yield Marks(name, "contains", features.words[name], flags[:, span].sign())
 
 
 def _levels_of_codes(evidence: Evidence) -> Iterator[Marks]:
@@ -80,7 +80,7 @@ def telling_marks(evidence: Evidence) -> Iterator[tuple[str, str]]:
             if not chosen:
                 continue
             strays = int(is_marked[~is_event].sum())
-            rest = counted(strays, "other row") if strays else "no other"
+            rest = counted(strays, "other row") if strays else "no other row"
             share = f"{is_marked[is_event].mean():.0%} of the rows"
             when = f"{evidence.experiment.target} is {labels[k]}"
             yield marks.column, f"{marks.column} {marks.named(chosen)} in {share} where {when}, and in {rest}"

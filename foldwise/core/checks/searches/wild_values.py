@@ -31,7 +31,8 @@ def wild_column(evidence: Evidence, rows: Sequence[int]) -> tuple[str, str, str]
         values = as_numbers(sample.frame[name])
         own = values[is_named]
         others = values[~is_named & ~np.isnan(values)]
-        if not len(others) or not (span := np.ptp(others)):
+        span = np.ptp(others) if len(others) else 0
+        if not span:
             continue
         for sign, near, far in (("<", others.max(), own.min()), (">", others.min(), own.max())):
             gap = (far - near if sign == "<" else near - far) / span
@@ -55,7 +56,7 @@ def filtering(evidence: Evidence, rows: Sequence[int]) -> Iterator[Remedy]:
     beyond = np.greater_equal if sign == "<" else np.less_equal
     side = "more" if sign == "<" else "less"
     yield Remedy(
-        f"if they are errors, leaving out the rows where {name} is {bound} or {side}",
+        f"dropping the rows where {name} is {bound} or {side} (if they are errors)",
         {"query": query_over(evidence, "*", f"WHERE {column} {sign} {bound} OR {column} IS NULL")},
         lambda frame: frame[~beyond(frame[name], float(bound))],
     )
