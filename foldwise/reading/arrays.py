@@ -23,7 +23,18 @@ COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
     """Return a mask of the cells that contain a match of the regular expression. A blank has none."""
-    return as_mask(pc.match_substring_regex(text, pattern))
+    return as_mask(pc.match_substring_regex(text, narrowed(pattern, text)))
+
+
+def narrowed(pattern: str, text: pa.Array) -> str:
+    r"""Return a pattern that finds the same in this text, and is quicker to compile if the text is ASCII.
+
+    Arrow compiles a pattern at every call, and each `\pL` (any letter) takes milliseconds. The pattern must
+    have every `\pL` and `\PL` inside square brackets.
+    """
+    if r"\pl" in pattern.lower() and text_bytes(text).isascii():
+        return pattern.replace(r"\pL", "[:alpha:]").replace(r"\PL", "[:^alpha:]")
+    return pattern
 
 
 def among(text: pa.Array, words: Sequence[str]) -> np.ndarray:

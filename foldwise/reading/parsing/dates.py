@@ -46,7 +46,7 @@ ONE_ORDER = (
 )
 ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
 # Java and the date command write the year last: Mon Jan 15 10:00:00 EDT 2024.
-YEAR_LAST = r"^(\pL{3} \pL{3} \d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$"
+YEAR_LAST = r"^([A-Za-z]{3} [A-Za-z]{3} \d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$"
 # ISO 8601's basic format has no separators: 20150317T093000Z.
 ISO_BASIC = r"^((?:19|20)\d\d)(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)"
 COULD_BE_A_DATE = r"\d\d?[-/.] ?\d|^\d{8}T\d{6}|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d"

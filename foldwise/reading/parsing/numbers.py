@@ -79,8 +79,9 @@ class Numerals:
             for pattern, plain in LOOK_ALIKES.items():
                 text = pc.replace_substring_regex(text, pattern, plain)
         with_point = matches(text, WITH_POINT)
-        with_comma = matches(text, WITH_COMMA)
-        if b"," not in text_bytes(text):
+        data = text_bytes(text)
+        with_comma = matches(text, WITH_COMMA) if b"." in data or b"," in data else with_point
+        if b"," not in data:
             return cls(text, with_point, with_comma)
         # Dollars and pounds are not written with decimal commas and three decimals.
         has_thousands_comma = with_point & matches(text, r"^[-+( ]*[$£].*,")

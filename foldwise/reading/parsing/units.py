@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from foldwise.core.errors import InputError
 from foldwise.core.table import unit_key
-from foldwise.reading.arrays import TEXT, among, as_mask, matches
+from foldwise.reading.arrays import TEXT, among, as_mask, matches, narrowed
 from foldwise.reading.parsing.cell_counts import CellCounts
 from foldwise.reading.parsing.dates import MONTH_NUMBERS, digits_as_integers
 from foldwise.reading.parsing.kinds import MOST_STEPS_IN_A_SCALE, MOST_STRAYS, Wanted, kind_of
@@ -20,8 +20,8 @@ from foldwise.reading.parsing.words import distinct_cells
 from foldwise.reading.raw_table import RawTable
 from foldwise.reading.spool import Chunk, Spool
 
-UNIT = r"(?:[°/\pL]|\p{Sc}/)[\pL°/²³^.·%]*[23]?(?:/\d+ ?\pL+)?(?: \pL[\pL./]*)?"
-SUFFIXED = rf"^(?P<number>[^\pL\d]*[\d.,' ]*\d) *(?P<suffix>{UNIT}|[*†‡]+|[(\[]\pL\pL?[)\]]|\")$"
+UNIT = r"(?:[°/\pL]|\p{Sc}/)[\pL°/²³^.·%]*[23]?(?:/\d+ ?[\pL]+)?(?: [\pL][\pL./]*)?"
+SUFFIXED = rf"^(?P<number>[^\pL\d]*[\d.,' ]*\d) *(?P<suffix>{UNIT}|[*†‡]+|[(\[][\pL][\pL]?[)\]]|\")$"
 # 1A and 1960s are labels. Only these letters, joined to a whole number, are units.
 LABEL = r"^\d+[^\PLghklmxKLMVW]$|^\d+(?i:st|nd|rd|th)$"
 NOT_UNITS = frozenset({"am", "pm", "a.m", "p.m", "or more", "or less", "plus", *MONTH_NUMBERS})
@@ -50,10 +50,8 @@ class Suffixes:
     @classmethod
     def of(cls, chunks: Sequence[Chunk], counts: CellCounts, blanks: Sequence[str]) -> "Suffixes | None":
         """Return the column's suffixes, or None unless its cells are mostly numbers with few suffixes."""
-        if (
-            not counts.words
-            or not _split_suffixes(pa.array(list(counts.words.examples), TEXT))[1].drop_null()
-        ):
+        examples = pa.array(list(counts.words.examples), TEXT)
+        if not matches(examples, r"\d").any() or not _split_suffixes(examples)[1].drop_null():
             return None
         spellings = Counter[str]()
         distinct = set[str]()
@@ -198,7 +196,7 @@ def _split_suffixes(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
     A time such as 1:05:30 gives its seconds as the number, and one of CLOCK_UNITS as the suffix.
     """
-    numbers, suffixes = pc.extract_regex(text, SUFFIXED).flatten()
+    numbers, suffixes = pc.extract_regex(text, narrowed(SUFFIXED, text)).flatten()
     is_other = matches(text, LABEL) | among(pc.utf8_rtrim(pc.utf8_lower(suffixes), "."), list(NOT_UNITS))
     # 12 EUR is a number already.
     fits = Numerals.of(numbers).valid & ~Numerals.of(text).valid & ~is_other

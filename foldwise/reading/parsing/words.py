@@ -12,7 +12,7 @@ from foldwise.core.data.spellings import INVISIBLE, NUMBER_AS_LEVEL, ODD_SPACES,
 from foldwise.reading.arrays import TEXT, among, blanked, interval_seconds, text_bytes
 from foldwise.reading.parsing.code_pages import misreadings
 
-EMAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
+EMAIL = r"^[^@\s]+@[^@\s]+\.[\pL]+$"
 FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 # Models that took an INTERVAL for a category have levels such as this, and are given seconds to score.
 STORED_INTERVAL = re.compile(r"MonthDayNano\(months=(-?\d+), days=(-?\d+), nanoseconds=(-?\d+)\)")
