@@ -143,10 +143,10 @@ def from_values(values: Sequence[Any]) -> pa.Array:
     is_naive = types == {datetime.datetime} and not any(value and value.tzinfo for value in values)
     if is_naive or types == {datetime.date} or all(issubclass(each, datetime.timedelta) for each in types):
         return from_arrow(pa.array(values))
-    return pa.array([None if value is None else spelt(value) for value in values], TEXT)
+    return pa.array([None if value is None else value_as_text(value) for value in values], TEXT)
 
 
-def spelt(value: Any) -> str:
+def value_as_text(value: Any) -> str:
     """Return one value as text that reads back as the same value."""
     if isinstance(value, float | np.floating | Decimal):
         text = str(value).removesuffix(".0")

@@ -10,7 +10,8 @@ from importlib.util import find_spec
 def how_to_install(extra: str) -> str:
     """Return advice on installing one of foldwise's extras, with the command that does it."""
     wanted = re.compile(rf"(.+?)\s*; extra == .{extra}.")
-    packages = [found[1] for line in requires("foldwise") or () if (found := wanted.fullmatch(line))]
+    matches = map(wanted.fullmatch, requires("foldwise") or ())
+    packages = [match[1] for match in matches if match]
     return f"Add the `{extra}` extra to foldwise's environment: {install_command(*packages)}"
 
 

@@ -133,10 +133,13 @@ def _read_any_layout(source: str, read: ReadOptions, spool: Spool, needed: Colle
         failure = error
     # Another table of a database is other data, whatever its columns.
     auto_detect = read.model_copy(update=dict.fromkeys(("sheet", "separator", "header_row", "encoding")))
-    with suppress(InputError):
-        if auto_detect != read and has_all(found := read_source(source, auto_detect, spool, needed)):
-            found.note("The read settings do not fit this file, so its own layout was used.", warning=True)
-            return found
+    if auto_detect != read:
+        with suppress(InputError):
+            found = read_source(source, auto_detect, spool, needed)
+            if has_all(found):
+                message = "The `read` settings do not fit this file, so its own layout was detected and used."
+                found.note(message, warning=True)
+                return found
     if failure:
         raise failure
     return raw

@@ -22,7 +22,7 @@ from foldwise.reading.spool import Spool
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedTables:
     """An experiment's rows, with the tables that they were made of."""
 
     rows: Table
@@ -46,7 +46,7 @@ def open_table(
 @contextmanager
 def open_with_inputs(
     experiment: Experiment, frame: pd.DataFrame | None = None, frames: Frames = NO_FRAMES
-) -> Iterator[Opened]:
+) -> Iterator[OpenedTables]:
     """Yield what `open_table` does, with the tables that went into it."""
     # A DataFrame is in memory already, but what is built from further tables may be far larger.
     with Spool() if frame is None or experiment.tables else Spool(room=math.inf) as spool:
@@ -61,9 +61,9 @@ def open_with_inputs(
         yield opened
 
 
-def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> Opened:
+def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, spool: Spool) -> OpenedTables:
     if not (experiment.tables or experiment.label or experiment.as_of):
-        return Opened(read_own_table(experiment, frame, {}, spool))
+        return OpenedTables(read_own_table(experiment, frame, {}, spool))
     from foldwise.reading.events.lookahead import with_source_lookahead
     from foldwise.reading.events.rows import with_events
     from foldwise.reading.events.settings import check_settings
@@ -76,7 +76,7 @@ def _read(experiment: Experiment, frame: pd.DataFrame | None, frames: Frames, sp
     rows = with_events(experiment, queried, tables, spool)
     rows = with_source_lookahead(rows, experiment, source, tables, spool)
     rows = replace(rows, profile=with_summaries(rows.profile, experiment, tables))
-    return Opened(rows, {SOURCE: source, **tables} if tables else {})
+    return OpenedTables(rows, {SOURCE: source, **tables} if tables else {})
 
 
 def read_own_table(

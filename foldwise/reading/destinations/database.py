@@ -12,7 +12,7 @@ ROWS_IN_A_REQUEST = 10_000
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetTable:
     """The table to write, spelt as the database has it."""
 
     schema: str
@@ -68,5 +68,5 @@ class Database(Protocol):
     def schemas_read_by(self, source: str) -> list[str] | None:
         """Return the schemas in which `source` looks for a bare name, or None if it is another database."""
 
-    def replace(self, target: Target, scores: Scores) -> None:
+    def replace(self, target: TargetTable, scores: Scores) -> None:
         """Make the scores the table's only rows, whole or not at all."""

@@ -9,7 +9,7 @@ import duckdb
 
 from foldwise.core.errors import InputError
 from foldwise.core.wording import quoted
-from foldwise.reading.destinations.database import Scores, Target
+from foldwise.reading.destinations.database import Scores, TargetTable
 from foldwise.reading.destinations.places import Destination
 from foldwise.reading.engine import literal
 from foldwise.reading.formats.databases import DUCKDB_COMMENT
@@ -61,7 +61,7 @@ class DuckDBFile:
     def schemas_read_by(self, source: str) -> list[str] | None:
         return self.schemas() if self.destination.shares_file_with(source) else None
 
-    def replace(self, target: Target, scores: Scores) -> None:
+    def replace(self, target: TargetTable, scores: Scores) -> None:
         table = f"stored.{quoted(target.schema)}.{quoted(target.name)}"
         self.connection.register("new_scores", scores.schema.empty_table())
         self.connection.execute(f"BEGIN; CREATE OR REPLACE TABLE {table} AS FROM temp.new_scores")

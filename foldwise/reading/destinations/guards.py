@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable
 from foldwise.core.data.roles import fitting_names
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.redaction import public_address
-from foldwise.reading.destinations.database import Database, Target
+from foldwise.reading.destinations.database import Database, TargetTable
 from foldwise.reading.destinations.places import Destination, Input
 
 
-def find_target(database: Database, destination: Destination) -> Target:
+def find_target(database: Database, destination: Destination) -> TargetTable:
     """Return the table that the destination names, as `name` or `schema.name`, ignoring case."""
     schema = database.usual_schema
     name = str(destination.table)
@@ -30,11 +30,11 @@ def find_target(database: Database, destination: Destination) -> Target:
         raise InputError(f"{destination.origin}: {view!r} is a view. Choose another name for the scores.")
     existing = _matching_name(name, database.tables(schema))
     if existing is None:
-        return Target(schema, name)
-    return Target(schema, existing, exists=True, is_ours=database.is_ours(schema, existing))
+        return TargetTable(schema, name)
+    return TargetTable(schema, existing, exists=True, is_ours=database.is_ours(schema, existing))
 
 
-def permitted_target(database: Database, destination: Destination, inputs: Iterable[Input]) -> Target:
+def permitted_target(database: Database, destination: Destination, inputs: Iterable[Input]) -> TargetTable:
     """Return the table to write, or raise if it must be kept.
 
     An input is always kept. So is a table that foldwise did not write, unless `replace` is set.
@@ -55,7 +55,7 @@ def permitted_target(database: Database, destination: Destination, inputs: Itera
     return target
 
 
-def _reason_to_keep(database: Database, target: Target, read: Input) -> str | None:
+def _reason_to_keep(database: Database, target: TargetTable, read: Input) -> str | None:
     """Return how the input may depend on the table, as the end of a sentence, or None if it does not."""
     origin = public_address(read.source)
     try:
@@ -83,7 +83,7 @@ def _may_refer_to(wanted: str, schema: str, name: str, usual_schemas: Collection
     return bool(fitting_names(wanted, spellings))
 
 
-def _may_be_the_only_table(database: Database, target: Target, usual_schemas: Collection[str]) -> bool:
+def _may_be_the_only_table(database: Database, target: TargetTable, usual_schemas: Collection[str]) -> bool:
     """Return whether a source that names no table could read this one, or a view of it."""
     if not (target.exists and target.schema in usual_schemas):
         return False
@@ -96,7 +96,9 @@ def _may_be_the_only_table(database: Database, target: Target, usual_schemas: Co
     )
 
 
-def _is_behind_view(database: Database, target: Target, wanted: str, usual_schemas: Collection[str]) -> bool:
+def _is_behind_view(
+    database: Database, target: TargetTable, wanted: str, usual_schemas: Collection[str]
+) -> bool:
     """Return whether `wanted` is a view whose definition names the table, or names a view that does."""
     named_schemas = fitting_names(wanted.partition(".")[0], database.schemas())
     views = {

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from foldwise.reading.connections import LOCK_SECONDS, MYSQL
-from foldwise.reading.destinations.database import Scores, Target
+from foldwise.reading.destinations.database import Scores, TargetTable
 from foldwise.reading.score_tables import draft_prefix, mark_for
 
 HAS_DEPENDENTS = "2BP01"  # PostgreSQL's code for a table that cannot be dropped.
@@ -34,7 +34,7 @@ class ReplacementError(Exception):
     """An error whose message says why the table was left as it is, and what to do about it."""
 
 
-def in_postgres(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def in_postgres(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     """Replace the table in one PostgreSQL transaction, during which other writers wait."""
     connection.execute(sa.text(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"))
     if target.exists:
@@ -52,20 +52,20 @@ def in_postgres(connection: sa.Connection, target: Target, scores: Scores) -> No
         ) from None
 
 
-def in_sqlite(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def in_sqlite(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     """Replace the table in one SQLite transaction."""
     # Python's driver would not begin a transaction before DROP or CREATE.
     connection.exec_driver_sql("BEGIN IMMEDIATE")
     _in_one_transaction(connection, target, scores)
 
 
-def in_sql_server(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def in_sql_server(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     """Drop and recreate the table in one SQL Server transaction."""
     _recreate(connection, target, scores)
     connection.commit()
 
 
-def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def in_mysql(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     """Replace the table in MySQL, by refilling it in one transaction if possible.
 
     In MySQL, DROP and CREATE commit at once. So a table that must be made anew is filled as a draft, and
@@ -104,7 +104,7 @@ def in_mysql(connection: sa.Connection, target: Target, scores: Scores) -> None:
     _discard(connection, old)
 
 
-def by_renaming(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def by_renaming(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     """Replace the table by filling a draft and renaming it, for a database that may lack transactions.
 
     Between the two renamings the table is briefly absent.
@@ -131,7 +131,7 @@ def by_renaming(connection: sa.Connection, target: Target, scores: Scores) -> No
     _discard(connection, old)
 
 
-REPLACEMENTS: dict[str, Callable[[sa.Connection, Target, Scores], None]] = {
+REPLACEMENTS: dict[str, Callable[[sa.Connection, TargetTable, Scores], None]] = {
     "mssql": in_sql_server,
     "mysql": in_mysql,
     "postgresql": in_postgres,
@@ -139,13 +139,13 @@ REPLACEMENTS: dict[str, Callable[[sa.Connection, Target, Scores], None]] = {
 }
 
 
-def _in_one_transaction(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def _in_one_transaction(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     write = _refill if _can_refill(connection, target, scores) else _recreate
     write(connection, target, scores)
     connection.commit()
 
 
-def _can_refill(connection: sa.Connection, target: Target, scores: Scores) -> bool:
+def _can_refill(connection: sa.Connection, target: TargetTable, scores: Scores) -> bool:
     """Return whether foldwise wrote the table, and it has the scores' columns, each of the same kind."""
     if not target.is_ours:
         return False
@@ -156,13 +156,13 @@ def _can_refill(connection: sa.Connection, target: Target, scores: Scores) -> bo
     return all(isinstance(column["type"], kind) for column, kind in zip(columns, kinds, strict=True))
 
 
-def _refill(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def _refill(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     table = _table_definition(target, scores)
     connection.execute(table.delete())
     _insert(connection, table, scores)
 
 
-def _recreate(connection: sa.Connection, target: Target, scores: Scores) -> None:
+def _recreate(connection: sa.Connection, target: TargetTable, scores: Scores) -> None:
     table = _table_definition(target, scores)
     if connection.dialect.name == "sqlite":
         # SQLite has no comments, but keeps the name of a constraint.
@@ -216,7 +216,9 @@ def _copy_rows(connection: sa.Connection, table: sa.Table, scores: Scores) -> No
                 copy.write_row(row)
 
 
-def _table_definition(target: Target, scores: Scores, name: str | None = None, **options: Any) -> sa.Table:
+def _table_definition(
+    target: TargetTable, scores: Scores, name: str | None = None, **options: Any
+) -> sa.Table:
     """Return the description of the target, or of a draft of it with this `name`."""
     # A column's name may hold any character, which the name of a bound value may not.
     columns = (

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from foldwise.core.errors import InputError
 from foldwise.reading.addresses import is_server, is_store
 from foldwise.reading.connections import MYSQL, connected_to, database_url, table_comment
-from foldwise.reading.destinations.database import Scores, Target
+from foldwise.reading.destinations.database import Scores, TargetTable
 from foldwise.reading.destinations.places import Destination
 from foldwise.reading.destinations.replacement import REPLACEMENTS, ReplacementError, by_renaming
 from foldwise.reading.score_tables import is_marked
@@ -95,7 +95,7 @@ class SqlDatabase:
             return [schema for schema in self.schemas() if schema != "information_schema"]
         return [self.usual_schema]
 
-    def replace(self, target: Target, scores: Scores) -> None:
+    def replace(self, target: TargetTable, scores: Scores) -> None:
         origin = self._destination.origin
         if self._family not in REPLACEMENTS and target.schema != self.usual_schema:
             # Warehouses disagree on the schema in which a renamed table ends up.

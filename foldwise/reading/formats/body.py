@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from foldwise.core.errors import InputError
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import TEXT, among, as_mask, as_text, is_null
-from foldwise.reading.formats.header import Heading, Row, is_word
+from foldwise.reading.formats.header import Heading, TextRow, is_word
 from foldwise.reading.raw_table import RawTable, check_width
 
 MOST_FOOT_ROWS = 30
@@ -46,13 +46,13 @@ class _Block:
                 passed &= test(column, array)
         return passed
 
-    def last_rows(self) -> list[Row]:
+    def last_rows(self) -> list[TextRow]:
         tails = (as_text(array[-MOST_FOOT_ROWS:]).fill_null("").to_pylist() for array in self.arrays)
         rows = zip(self.lines[-MOST_FOOT_ROWS:].tolist(), zip(*tails, strict=True), strict=True)
-        return [Row(line, [cell.strip() for cell in cells]) for line, cells in rows]
+        return [TextRow(line, [cell.strip() for cell in cells]) for line, cells in rows]
 
 
-class Body:
+class TableBody:
     """Takes the rows below a heading a block at a time, and fills `raw` with those of the table."""
 
     def __init__(self, raw: RawTable, heading: Heading, width: int) -> None:
@@ -169,7 +169,7 @@ class Body:
             unsure = []
         return sorted(totals), sorted(notes)
 
-    def _is_total(self, row: Row) -> bool:
+    def _is_total(self, row: TextRow) -> bool:
         """Return whether the row starts with a label such as Total, and otherwise holds values and blanks.
 
         A label that recurs in the last rows of its column is a level, and does not count.

@@ -165,7 +165,7 @@ def _add_postgres_rows(database: Any, raw: RawTable, table: str | None, row_filt
     """Add the rows of a PostgreSQL table to `raw`, in the order of its primary key if it has one."""
     tables = database.execute(LIST_TABLES).fetchall()
     holds_scores = _scores_table_test(database, POSTGRES_COMMENT)
-    if table is not None or len(_own_tables(tables, holds_scores)) != 1:
+    if table is not None or len(_user_tables(tables, holds_scores)) != 1:
         tables += database.execute(LIST_MATERIALIZED_VIEWS).fetchall()
     name = _sql_name(*choose_table(tables, table, raw, holds_scores))
     types = dict(database.execute(COLUMN_TYPES, [name]).fetchall())
@@ -210,7 +210,7 @@ def choose_table(
     Tables of scores are not counted, so that writing one beside the only table does not hide that table.
     """
     if wanted is None:
-        tables = _own_tables(tables, holds_scores) or tables
+        tables = _user_tables(tables, holds_scores) or tables
     qualified = {f"{schema}.{name}": (schema, name) for schema, name in tables}
     by_short_name = {
         name if schema in usual_schemas else f"{schema}.{name}": (schema, name) for schema, name in tables
@@ -230,7 +230,7 @@ def choose_table(
     return (qualified | by_short_name)[fitting[0]]
 
 
-def _own_tables(
+def _user_tables(
     tables: Collection[tuple[str, str]], holds_scores: Callable[[str, str], bool]
 ) -> list[tuple[str, str]]:
     """Return the first few tables that foldwise did not write, since each costs a request."""

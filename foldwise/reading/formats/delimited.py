@@ -17,9 +17,9 @@ import pyarrow.csv
 from foldwise.core.errors import InputError
 from foldwise.core.experiment import ReadOptions
 from foldwise.reading.arrays import TEXT, from_arrow, text_bytes
-from foldwise.reading.formats.body import Body, is_empty
+from foldwise.reading.formats.body import TableBody, is_empty
 from foldwise.reading.formats.decoding import open_text
-from foldwise.reading.formats.header import ROWS_SEARCHED, Row, find_heading
+from foldwise.reading.formats.header import ROWS_SEARCHED, TextRow, find_heading
 from foldwise.reading.formats.row_names import QUOTED_NAMES_BETWEEN_SPACES, has_row_names
 from foldwise.reading.raw_table import RawTable, check_width
 
@@ -98,7 +98,7 @@ def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
         if body_rows and heading.header.line:
             first_line = head[body_rows[0].line - 1 - bool(declared)]
             if has_row_names(heading.header, body_rows, first_line, separator, raw.origin):
-                heading = replace(heading, header=Row(heading.header.line, ["", *heading.header.cells]))
+                heading = replace(heading, header=TextRow(heading.header.line, ["", *heading.header.cells]))
                 raw.note(
                     "The header is one field short, so the first field of each line is read as a row name, "
                     "as R writes it. If the header lacks another name, add it.",
@@ -116,7 +116,7 @@ def read_delimited(path: Path, raw: RawTable, read: ReadOptions) -> None:
             if usual_width > heading.header.filled[-1] and width_counts[usual_width] > 1
             else header_width
         )
-        body = Body(raw, heading, header_width)
+        body = TableBody(raw, heading, header_width)
         _read_body(lines, separator, body, header_width, usual_width)
         encoding = file.encoding.removesuffix("-sig")
     raw.note(f"Read as {encoding} text, with {SEPARATORS.get(separator, repr(separator))} as the separator.")
@@ -154,13 +154,13 @@ def _given_separator(separator: str | None) -> str | None:
     return separator
 
 
-def _first_rows(head: list[str], separator: str, lines_before: int = 0) -> list[Row]:
+def _first_rows(head: list[str], separator: str, lines_before: int = 0) -> list[TextRow]:
     """Return the lines parsed into rows, each with the number of the line on which it starts."""
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows = []
     start = 1
     for fields in reader:
-        rows.append(Row(lines_before + start, [field.strip() for field in fields]))
+        rows.append(TextRow(lines_before + start, [field.strip() for field in fields]))
         start = reader.line_num + 1
     return rows
 
@@ -230,7 +230,7 @@ def _records(lines: _Lines, separator: str) -> Iterator[tuple[int, list[str]]]:
         ) from None
 
 
-def _read_body(lines: _Lines, separator: str, body: Body, named: int, usual: int) -> None:
+def _read_body(lines: _Lines, separator: str, body: TableBody, named: int, usual: int) -> None:
     """Add the remaining lines to `body`. The header has `named` fields, and most rows have `usual`."""
     while block := lines.block():
         n_lines = block.count("\n") + (not block.endswith("\n"))
@@ -256,7 +256,7 @@ def _read_body(lines: _Lines, separator: str, body: Body, named: int, usual: int
         body.add([pa.array([cell or None for cell in column], TEXT) for column in columns], np.array(starts))
 
 
-def _check_fields(fields: list[str], line: int, body: Body, named: int, usual: int) -> None:
+def _check_fields(fields: list[str], line: int, body: TableBody, named: int, usual: int) -> None:
     """Check a line whose number of fields differs from the header's.
 
     An empty line passes, as does one of the usual width with nothing in any spare field. Any other long

@@ -136,9 +136,8 @@ def _concatenated(parts: dict[PurePath, RawTable], raw: RawTable) -> RawTable:
     raw.note(f"Read {len(parts):,} files, from {first.origin} to {list(parts)[-1]}.")
     alike_names = len({path.name for path in parts}) < len(parts)
     for path, part in parts.items():
-        name_in_part = {
-            name: fitting[0] for name in raw.columns if len(fitting := fitting_names(name, part.columns)) == 1
-        }
+        candidates = {name: fitting_names(name, part.columns) for name in raw.columns}
+        name_in_part = {name: fitting[0] for name, fitting in candidates.items() if len(fitting) == 1}
         lacking = [f"lacks {name!r}" for name in raw.columns if name not in name_in_part]
         extra = [f"adds {name!r}" for name in sorted(part.columns.keys() - name_in_part.values())]
         if lacking or extra:

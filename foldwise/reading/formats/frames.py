@@ -31,7 +31,8 @@ def read_frame(frame: pd.DataFrame, origin: str, spool: Spool) -> RawTable:
     columns = dict(zip(raw.name_columns(headers), (column for _, column in frame.items()), strict=True))
     raw.kinds = {name: "category" for name, column in columns.items() if _is_coded(column)}
     raw.durations = {name for name, column in columns.items() if column.dtype.kind == "m"}
-    raw.zones = {("", name): zone for name, column in columns.items() if (zone := _time_zone(column))}
+    zones = {name: _time_zone(column) for name, column in columns.items()}
+    raw.zones = {("", name): zone for name, zone in zones.items() if zone}
     floats = _contiguous(
         {name: column.to_numpy() for name, column in columns.items() if column.dtype == float}
     )
@@ -124,9 +125,8 @@ def _add_columns(file: ParquetFile, headers: list[str], raw: RawTable) -> None:
     types = dict(zip(file.schema_arrow.names, file.schema_arrow.types, strict=True))
     names = dict(zip(headers, raw.name_columns(headers), strict=True))
     raw.durations = {name for header, name in names.items() if is_duration(types[header])}
-    raw.zones = {
-        ("", name): zone for header, name in names.items() if (zone := getattr(types[header], "tz", None))
-    }
+    zones = {name: getattr(types[header], "tz", None) for header, name in names.items()}
+    raw.zones = {("", name): zone for name, zone in zones.items() if zone}
     chunks: dict[str, list[Chunk]] = {name: [] for name in names.values()}
     for start in range(0, len(headers), COLUMNS_AT_ONCE):
         group = headers[start : start + COLUMNS_AT_ONCE]

@@ -21,7 +21,7 @@ NO_NAME = frozenset({"", *BLANKS, *BLANK_WORDS, *DASHES})
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     """One of the first or last rows of a file, as text, with its line number."""
 
     line: int
@@ -41,7 +41,7 @@ class Row:
 class Heading:
     """A table's header row, with the lines around it that are not data."""
 
-    header: Row
+    header: TextRow
     above: list[int]  # The lines of titles and notes.
     units: list[int]  # The line of units below the header, if there is one.
     above_like_rows: bool  # Some of what is skipped could be rows of the table.
@@ -61,7 +61,7 @@ def is_word(cell: str) -> bool:
     return cell not in NO_NAME and not is_value(cell)
 
 
-def find_heading(head: Sequence[Row], header_row: int | None, origin: str, unit: str) -> Heading:
+def find_heading(head: Sequence[TextRow], header_row: int | None, origin: str, unit: str) -> Heading:
     """Return the heading among the first rows of a file.
 
     `header_row` is the header's line, or 0 if there is no header, or None to detect it. `unit` is what
@@ -72,7 +72,7 @@ def find_heading(head: Sequence[Row], header_row: int | None, origin: str, unit:
         raise InputError(f"{origin}: it is empty. Check that the export finished.")
     if header_row == 0:
         names = [f"column_{number}" for number in range(1, max(len(row.cells) for row in rows) + 1)]
-        return Heading(Row(0, names), [], [], False)
+        return Heading(TextRow(0, names), [], [], False)
     layout = _Layout([row for row in rows if row.line > (header_row or 0)] or rows)
     if header_row is None:
         header = _best_header(rows, layout)
@@ -82,10 +82,14 @@ def find_heading(head: Sequence[Row], header_row: int | None, origin: str, unit:
                 "Add a line of names, or call them column_1, column_2 and so on with --read header_row=0. "
                 f"Only if these values are the names, set header_row to {header.line}."
             )
-    elif given := [row for row in rows if row.line == header_row]:
-        header = given[0]
     else:
-        raise InputError(f"{origin}: header_row is {header_row}, but no header starts on that {unit}.")
+        given = [row for row in rows if row.line == header_row]
+        if not given:
+            raise InputError(
+                f"{origin}: header_row is {header_row}, but no header starts on that {unit}. "
+                f"Give the number of the {unit} that holds the column names, counted from 1."
+            )
+        header = given[0]
     below = rows[rows.index(header) + 1 :]
     units = [row.line for row in below[:1] if len(below) > 2 and layout.is_units(row, below[1:])]
     above = [row for row in rows if row.line < header.line]
@@ -96,33 +100,33 @@ def find_heading(head: Sequence[Row], header_row: int | None, origin: str, unit:
 class _Layout:
     """Which columns the table uses and which hold values, judged from later rows that are past any title."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[TextRow]) -> None:
         later = rows[len(rows) // 3 :][-40:]
         self.used = {column for row in later for column in row.filled}
         self.of_values = set()
         for column in self.used:
-            cells = [cell for row in later if (cell := row.at(column)) not in NO_NAME]
+            cells = [row.at(column) for row in later if row.at(column) not in NO_NAME]
             if cells and 2 * sum(map(is_value, cells)) >= len(cells):
                 self.of_values.add(column)
 
-    def is_wide(self, row: Row) -> bool:
+    def is_wide(self, row: TextRow) -> bool:
         """Return whether the row spans the table. The first column may lack a name, as an index does."""
         filled = self.used.intersection(row.filled)
         return 2 * len(filled) > len(self.used) or filled == self.used - {min(self.used)} != set()
 
-    def has_values(self, row: Row) -> bool:
+    def has_values(self, row: TextRow) -> bool:
         """Return whether the row has a number or a date in some column of values."""
         return any(is_value(row.at(column)) for column in self.of_values)
 
-    def heads_values(self, row: Row) -> bool:
+    def heads_values(self, row: TextRow) -> bool:
         """Return whether the row has a word in some column of values, as a header does."""
         return any(is_word(row.at(column)) for column in self.of_values)
 
-    def names(self, row: Row) -> int:
+    def names(self, row: TextRow) -> int:
         """Return the number of different words that the row has in the table's columns."""
         return len({row.at(column) for column in self.used if is_word(row.at(column))})
 
-    def is_data(self, row: Row) -> bool:
+    def is_data(self, row: TextRow) -> bool:
         """Return whether a candidate header is a row of values.
 
         Years, dates or wavelengths in order are names.
@@ -141,7 +145,7 @@ class _Layout:
         evenly_spaced = len(set(steps)) == 1 and steps[0] != 0 and (len(steps) > 1 or abs(steps[0]) == 1)
         return not (evenly_spaced or (len(steps) > 3 and (min(steps) > 0 or max(steps) < 0)))
 
-    def is_units(self, row: Row, later: Sequence[Row]) -> bool:
+    def is_units(self, row: TextRow, later: Sequence[TextRow]) -> bool:
         """Return whether the row has units, years or dashes over the value columns, and no known level."""
         years = [column for column in self.of_values if YEAR.fullmatch(row.at(column))]
         if len({row.at(column) for column in years}) == len(self.of_values) > 1:
@@ -162,7 +166,7 @@ class _Layout:
         )
 
 
-def _best_header(rows: Sequence[Row], layout: _Layout) -> Row:
+def _best_header(rows: Sequence[TextRow], layout: _Layout) -> TextRow:
     """Return the first row with the most names, among the wide rows that come before the values."""
     wide = [row for row in rows if layout.is_wide(row)] or rows
     after_a_gap = {row.line for before, row in pairwise(rows) if row.line > before.line + 1}

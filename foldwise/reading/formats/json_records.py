@@ -102,9 +102,8 @@ def _records_in(document: Any, raw: RawTable, key: str | None) -> list[Any]:
 
 def _add_records(records: Iterator[tuple[int, Any]], raw: RawTable) -> None:
     names: dict[str, str] = {}
-    while block := list(
-        islice(records, max(RECORDS_AT_ONCE // max(len(names) // 50, 1), 1) if names else 100)
-    ):
+    block_size = 100  # The first block is small, since the number of columns is not known yet.
+    while block := list(islice(records, block_size)):
         for number, record in block:
             if not isinstance(record, dict):
                 raise InputError(
@@ -117,6 +116,7 @@ def _add_records(records: Iterator[tuple[int, Any]], raw: RawTable) -> None:
         names |= zip(new, raw.name_columns(new), strict=True)
         arrays = {name: from_values([row.get(key) for row in rows]) for key, name in names.items()}
         raw.add(arrays, [number for number, _ in block])
+        block_size = max(RECORDS_AT_ONCE // max(len(names) // 50, 1), 1)
 
 
 def _flattened(record: dict[str, Any]) -> dict[str, Any]:

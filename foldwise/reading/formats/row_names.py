@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from foldwise.core.data.roles import named_like_an_id
 from foldwise.core.errors import InputError
-from foldwise.reading.formats.header import Row
+from foldwise.reading.formats.header import TextRow
 
 # By default R puts quotes around each name, and a space between them.
 QUOTED_NAMES_BETWEEN_SPACES = re.compile(r'"[^"]*"(?: "[^"]*")+\s*')
@@ -15,7 +15,9 @@ BEFORE_A_COMMA = re.compile(r"\W*\d+")
 AFTER_A_COMMA = re.compile(r"(?:\d+|\d{3}\.\d+)\W*")
 
 
-def has_row_names(header: Row, rows: Sequence[Row], first_line: str, separator: str, origin: str) -> bool:
+def has_row_names(
+    header: TextRow, rows: Sequence[TextRow], first_line: str, separator: str, origin: str
+) -> bool:
     """Return whether each of `rows` starts with a row name, for which `header` has no field.
 
     `first_line` is the first of the rows as it was written. Taking the wrong field for a row name would
@@ -54,7 +56,7 @@ def has_row_names(header: Row, rows: Sequence[Row], first_line: str, separator: 
     )
 
 
-def _refuse_a_padded_header(header: Row, rows: Sequence[Row], origin: str) -> None:
+def _refuse_a_padded_header(header: TextRow, rows: Sequence[TextRow], origin: str) -> None:
     """Refuse R's table as a spreadsheet saves it again: the missing name has become a blank last one."""
     n_names = len(header.filled)
     is_padded = n_names < len(header.cells) and header.filled == list(range(n_names))

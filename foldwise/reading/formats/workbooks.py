@@ -17,9 +17,9 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from foldwise.core.data.roles import fitting_names, name_key
 from foldwise.core.errors import InputError, suggestion
 from foldwise.core.experiment import ReadOptions
-from foldwise.reading.arrays import from_values, spelt
-from foldwise.reading.formats.body import Body
-from foldwise.reading.formats.header import ROWS_SEARCHED, Row, find_heading
+from foldwise.reading.arrays import from_values, value_as_text
+from foldwise.reading.formats.body import TableBody
+from foldwise.reading.formats.header import ROWS_SEARCHED, TextRow, find_heading
 from foldwise.reading.raw_table import RawTable, rows_in_a_batch
 
 MOST_UNPACKED_BYTES = 256 * 2**20
@@ -131,20 +131,20 @@ def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
         yield row
 
 
-def _first_rows(sheet: CalamineSheet, header_row: int) -> list[Row]:
+def _first_rows(sheet: CalamineSheet, header_row: int) -> list[TextRow]:
     """Return the sheet's first rows as text, among which the header is sought."""
     count = ROWS_SEARCHED + max(header_row, sheet.start[0] if sheet.start else 0)
     rows = enumerate(islice(_rows(sheet), count), 1)
-    return [Row(line, [_cell_text(value) for value in row]) for line, row in rows]
+    return [TextRow(line, [_cell_text(value) for value in row]) for line, row in rows]
 
 
 def _cell_text(value: Any) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else spelt(value).strip()
+    return str(value).removesuffix(".0") if isinstance(value, float) else value_as_text(value).strip()
 
 
 def _read_sheet(sheet: CalamineSheet, raw: RawTable, read: ReadOptions, early: "_EarlyDates") -> None:
     heading = find_heading(_first_rows(sheet, read.header_row or 0), read.header_row, raw.origin, raw.unit)
-    body = Body(raw, heading, sheet.width)
+    body = TableBody(raw, heading, sheet.width)
     line = heading.last_line
     rows = islice(_rows(sheet), line, None)
     while block := list(islice(rows, max(rows_in_a_batch(sheet.width) // 4, 100))):
@@ -200,7 +200,8 @@ class _EarlyDates:
         with zipfile.ZipFile(self._path) as archive, zipfile.ZipFile(copy, "w") as unstyled:
             for name in archive.namelist():
                 if Path(name).stem != "styles":
-                    unstyled.writestr(name, part := archive.read(name))
+                    part = archive.read(name)
+                    unstyled.writestr(name, part)
                     if Path(name).stem == "workbook" and re.search(rb"date1904=.(1|true)", part):
                         epoch = datetime.datetime(1904, 1, 1)
         copy.seek(0)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from foldwise.core.data.spellings import BLANK_WORDS, BLANKS, DASHES
 from foldwise.reading.arrays import DATE, NUMBER, among, blanked, is_null, matches, text_bytes
-from foldwise.reading.parsing.dates import Dates, distinct_years
+from foldwise.reading.parsing.dates import ParsedDates, distinct_years
 from foldwise.reading.parsing.numbers import (
     ACCOUNTING,
     CURRENCY,
@@ -30,7 +30,7 @@ LONG_DIGITS = r"^-?\d{16,}$"
 
 
 @dataclass
-class Tally:
+class CellTally:
     """A count of the cells of one sort, with the first rows that hold one and some example values."""
 
     count: int = 0
@@ -68,8 +68,8 @@ class Ambiguity:
     that can be read both ways.
     """
 
-    proofs: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    either: Tally = field(default_factory=Tally)
+    proofs: dict[str, CellTally] = field(default_factory=lambda: defaultdict(CellTally))
+    either: CellTally = field(default_factory=CellTally)
 
     @property
     def proven(self) -> set[str]:
@@ -82,25 +82,25 @@ class CellCounts:
     """How many of a column's cells are numbers, dates, words or blanks, and how they are written."""
 
     # Every cell that is not empty is counted in just one of these.
-    numbers: Tally = field(default_factory=Tally)
-    dates: Tally = field(default_factory=Tally)
-    words: Tally = field(default_factory=Tally)
-    blanks: Tally = field(default_factory=Tally)
-    dashes: Tally = field(default_factory=Tally)
+    numbers: CellTally = field(default_factory=CellTally)
+    dates: CellTally = field(default_factory=CellTally)
+    words: CellTally = field(default_factory=CellTally)
+    blanks: CellTally = field(default_factory=CellTally)
+    dashes: CellTally = field(default_factory=CellTally)
 
     # The decimal mark ("." or ",") and the date order ("day" or "month" first) are counted by file,
     # since a folder's files may differ.
     marks: dict[str, Ambiguity] = field(default_factory=lambda: defaultdict(Ambiguity))
     orders: dict[str, Ambiguity] = field(default_factory=lambda: defaultdict(Ambiguity))
 
-    codes: Tally = field(default_factory=Tally)  # Digits that would lose something as a number.
+    codes: CellTally = field(default_factory=CellTally)  # Digits that would lose something as a number.
     fractions: bool = False
     accounting: bool = False
     currencies: set[str] = field(default_factory=set)
     percentages: int = 0
     largest_percentage: float = 0.0  # It is a fraction, without its sign.
     # Whole numbers from 100 to 998. They are counted only while no cell has shown the decimal mark.
-    hundreds: Tally = field(default_factory=Tally)
+    hundreds: CellTally = field(default_factory=CellTally)
     zeros: int = 0
     # The values of the chunks that proved to be plain numbers, so that they are not parsed twice.
     parsed: dict[int, Chunk] = field(default_factory=dict)
@@ -121,7 +121,9 @@ class CellCounts:
             array = chunk()
             if array.type in (NUMBER, DATE):
                 counts._see_typed(array, piece.first_row)
-            elif plain := plain_numbers(blanked(array, among(array, blanks)) if blanks else array):
+                continue
+            plain = plain_numbers(blanked(array, among(array, blanks)) if blanks else array)
+            if plain:
                 text, values = plain
                 counts.parsed[number] = raw.spool.keep(values)
                 counts._see_plain(text, piece)
@@ -137,7 +139,7 @@ class CellCounts:
         filled = ~np.isnan(array.to_numpy(zero_copy_only=False))
         self._count(tally, filled, array, first_row)
 
-    def _count(self, tally: Tally, filled: np.ndarray, array: pa.Array, first_row: int) -> None:
+    def _count(self, tally: CellTally, filled: np.ndarray, array: pa.Array, first_row: int) -> None:
         """Tally the start of a chunk in full and merely count the rest, which is most of a large table."""
         tally.add(filled[:200], array, first_row)
         if tally:
@@ -184,7 +186,7 @@ class CellCounts:
         marks = self.marks[piece.file]
         orders = self.orders[piece.file]
 
-        def see(tally: Tally, which: np.ndarray) -> None:
+        def see(tally: CellTally, which: np.ndarray) -> None:
             tally.add(which, text, first_row, index)
 
         dash = among(text, DASHES)
@@ -205,7 +207,7 @@ class CellCounts:
                     see(self.hundreds, valid & matches(text, HUNDREDS))
                 see(self.codes, matches(text, f"{ZERO_LED}|{LONG_DIGITS}"))
                 self._see_style(numerals.text.filter(valid), np.bincount(index, minlength=len(text))[valid])
-            dates = Dates.of(blanked(text, ~unclassified))
+            dates = ParsedDates.of(blanked(text, ~unclassified))
             unclassified &= ~dates.valid
             see(self.dates, dates.valid)
             self.zone_names |= dates.zone_names

@@ -32,7 +32,7 @@ EDGE_YEARS = 5
 
 
 @dataclass(frozen=True)
-class Window:
+class CenturyWindow:
     """The hundred years in which a column's two-digit years are read, and what to say of them."""
 
     first_year: int
@@ -53,28 +53,28 @@ def given_first_year(name: str, entries: Sequence[str], names: Collection[str], 
     return general
 
 
-def trained_window(counts: CellCounts, trained: Column) -> Window:
+def trained_window(counts: CellCounts, trained: Column) -> CenturyWindow:
     """Return the stored window, for a column that is being scored or that a query has passed on."""
     first_year = trained.first_year
     if not counts.short_years:
-        return Window(first_year, trained.short_years)
+        return CenturyWindow(first_year, trained.short_years)
     earliest, latest = _span(counts.short_years, first_year)
     last_year = first_year + CENTURY - 1
     is_at_an_edge = earliest < first_year + EDGE_YEARS or latest > last_year - EDGE_YEARS
     remark = f"has two-digit years, which this model reads as {first_year} to {last_year}."
     if is_at_an_edge:
         remark += " Write any date outside those years with four digits."
-    return Window(first_year, (earliest, latest), {remark: is_at_an_edge})
+    return CenturyWindow(first_year, (earliest, latest), {remark: is_at_an_edge})
 
 
-def chosen_window(name: str, counts: CellCounts, given: int | None, origin: str) -> Window:
+def chosen_window(name: str, counts: CellCounts, given: int | None, origin: str) -> CenturyWindow:
     """Return the window for a training column: the `given` one, or else the one that its years suggest."""
     present = datetime.now(UTC).year
     first_year = given or likeliest_first_year(name, counts.short_years, counts.full_years, present)
     earliest, latest = _span(counts.short_years, first_year)
     remark = f"has two-digit years, which are read as {earliest} to {latest}."
     if given:
-        return Window(first_year, (earliest, latest), {remark: False})
+        return CenturyWindow(first_year, (earliest, latest), {remark: False})
 
     flag = f"--read {shlex.quote(f'first_year={name}=YEAR')}"
     remedy = f"write the years with four digits, or give the earliest possible year with {flag}."
@@ -83,12 +83,12 @@ def chosen_window(name: str, counts: CellCounts, given: int | None, origin: str)
             f"{origin}: column {name!r} has two-digit years from all round the century, "
             f"so they do not show where it starts. To settle it, {remedy}"
         )
-        return Window(first_year, (earliest, latest), error_if_used=error_if_used)
+        return CenturyWindow(first_year, (earliest, latest), error_if_used=error_if_used)
     # Recent dates are read alike by every convention. Any other choice deserves a look.
     is_a_choice = earliest < POSIX_FIRST_YEAR or latest > present + 1
     if is_a_choice:
         remark += f" If that is the wrong century, {remedy}"
-    return Window(first_year, (earliest, latest), {remark: is_a_choice})
+    return CenturyWindow(first_year, (earliest, latest), {remark: is_a_choice})
 
 
 def likeliest_first_year(

@@ -11,8 +11,8 @@ import pyarrow as pa
 from foldwise.core.experiment import ReadOptions
 from foldwise.core.table import Column
 from foldwise.reading.arrays import TEXT
-from foldwise.reading.parsing.cell_counts import Ambiguity, CellCounts, Tally
-from foldwise.reading.parsing.kinds import Wanted, holds_codes, prevails
+from foldwise.reading.parsing.cell_counts import Ambiguity, CellCounts, CellTally
+from foldwise.reading.parsing.kinds import Wanted, holds_codes, predominates
 from foldwise.reading.parsing.numbers import Numerals
 from foldwise.reading.raw_table import RawTable
 
@@ -20,7 +20,7 @@ PLAUSIBLE_FACTOR = 10  # A value to be scored may be this many times larger or s
 
 
 @dataclass
-class Settled:
+class ChosenConvention:
     """The decimal mark or the date order that was chosen for one column, in each file.
 
     If `error_if_used` is set, the choice is only a guess, and using the column raises that message.
@@ -57,7 +57,7 @@ class Conventions:
         numeric = [
             counts
             for counts, wanted in columns
-            if wanted.kind in (None, "numeric") and prevails(counts.numbers, counts.words, counts.dates)
+            if wanted.kind in (None, "numeric") and predominates(counts.numbers, counts.words, counts.dates)
         ]
         marks: dict[str, set[str]] = defaultdict(set)
         # The point in a code such as 008.45 says nothing of how amounts are written.
@@ -73,9 +73,9 @@ class Conventions:
                     changed_orders[file] |= ambiguity.proven
         return cls(raw, read, scoring, dict(marks), blank_words, dict(changed_orders))
 
-    def decimal_marks(self, name: str, counts: CellCounts, trained: Column | None) -> Settled:
+    def decimal_marks(self, name: str, counts: CellCounts, trained: Column | None) -> ChosenConvention:
         """Return the column's decimal mark in each file. `trained` is the column as training read it."""
-        settled = Settled()
+        chosen = ChosenConvention()
         elsewhere = _proven_anywhere(counts.marks)
         trained_mark = trained.convention if trained else None
         for file, ambiguity in counts.marks.items():
@@ -100,27 +100,28 @@ class Conventions:
             if assumed:
                 mark = trained_mark
             elif is_undecided:
-                settled.error_if_used = self._ambiguity_error(
+                chosen.error_if_used = self._ambiguity_error(
                     name,
                     ambiguity,
                     "a decimal mark or a thousands separator",
                     "Give the decimal mark: --read decimal=. or --read decimal=,",
                 )
-            settled.ways[file] = mark = mark or "."
+            mark = mark or "."
+            chosen.ways[file] = mark
             shown = proven | {mark} if either else proven
-            settled.shown |= shown
+            chosen.shown |= shown
             if assumed:
-                settled.remarks[f"is read with the decimal mark {mark!r}, as in training."] = True
+                chosen.remarks[f"is read with the decimal mark {mark!r}, as in training."] = True
             elif len(shown) > 1:
                 odd = ambiguity.proofs["," if mark == "." else "."].example
-                settled.remarks[f"mixes decimal marks: {odd!r} is read as it is written."] = True
+                chosen.remarks[f"mixes decimal marks: {odd!r} is read as it is written."] = True
             elif mark == "," and (either or "," in proven):
-                settled.remarks["is read with a decimal comma."] = False
-            elif has_comma and not settled.error_if_used:
-                settled.remarks["is read with a thousands comma."] = False
-        return settled
+                chosen.remarks["is read with a decimal comma."] = False
+            elif has_comma and not chosen.error_if_used:
+                chosen.remarks["is read with a thousands comma."] = False
+        return chosen
 
-    def _point_is_suspect(self, counts: CellCounts, either: Tally, trained: Column | None) -> bool:
+    def _point_is_suspect(self, counts: CellCounts, either: CellTally, trained: Column | None) -> bool:
         """Return whether 1.234 may mean 1234.
 
         It may in a file separated by semicolons. It may beside several whole numbers in the hundreds, as in
@@ -134,13 +135,13 @@ class Conventions:
         hinted = either.count < counts.numbers.count or "," in self.marks.get(piece.file, ())
         return piece.separator != "," and hinted
 
-    def date_orders(self, name: str, counts: CellCounts, trained: Column | None) -> Settled:
+    def date_orders(self, name: str, counts: CellCounts, trained: Column | None) -> ChosenConvention:
         """Return whether the day or the month comes first in each file.
 
         `trained` is the column as training read it.
         """
         trained_order = trained.convention if trained else None
-        settled = Settled()
+        chosen = ChosenConvention()
         elsewhere = _proven_anywhere(counts.orders)
         given = {True: "day", False: "month", None: None}[self.read.day_first]
         for file, ambiguity in counts.orders.items():
@@ -150,19 +151,19 @@ class Conventions:
             assumed = bool(ambiguity.either and trained_order and not (first or ambiguity.proven))
             if assumed:
                 first = trained_order
-            settled.ways[file] = first or "month"
-            settled.shown |= ambiguity.proven | {settled.ways[file]} if ambiguity.either else ambiguity.proven
+            chosen.ways[file] = first or "month"
+            chosen.shown |= ambiguity.proven | {chosen.ways[file]} if ambiguity.either else ambiguity.proven
             if ambiguity.either and not first:
                 remedy = "Add --read day_first=true or --read day_first=false."
-                settled.error_if_used = self._ambiguity_error(
+                chosen.error_if_used = self._ambiguity_error(
                     name, ambiguity, "the day or the month first", remedy
                 )
             elif len(ambiguity.proven) > 1:
-                settled.remarks["has the day first in some cells and the month first in others."] = True
+                chosen.remarks["has the day first in some cells and the month first in others."] = True
             elif ambiguity.either:
                 is_doubtful = assumed or bool(changed) or given not in (None, first)
-                settled.remarks[f"is read with the {first} first."] = is_doubtful
-        return settled
+                chosen.remarks[f"is read with the {first} first."] = is_doubtful
+        return chosen
 
     def _ambiguity_error(self, name: str, ambiguity: Ambiguity, choice: str, remedy: str) -> str:
         """Return the error message for a cell that can be read in two ways."""
@@ -178,7 +179,7 @@ class Conventions:
         )
 
 
-def _only_plausible_mark(cells: Tally, trained: Column) -> str | None:
+def _only_plausible_mark(cells: CellTally, trained: Column) -> str | None:
     """Return the decimal mark under which cells such as 1,234 resemble training's values, if only one does.
 
     The two readings differ by a factor of 1,000, so the size of training's values often rules one out.

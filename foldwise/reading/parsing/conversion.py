@@ -18,21 +18,21 @@ from foldwise.core.table import POSIX_FIRST_YEAR, Column, Note
 from foldwise.core.wording import counted
 from foldwise.reading.arrays import DATE, FIRST_MOMENT, LAST_MOMENT, NUMBER, among, as_text, blanked, matches
 from foldwise.reading.parsing.blanks import blank_flag, blank_words_of
-from foldwise.reading.parsing.cell_counts import CellCounts, Tally
-from foldwise.reading.parsing.centuries import Window, chosen_window, given_first_year, trained_window
+from foldwise.reading.parsing.cell_counts import CellCounts, CellTally
+from foldwise.reading.parsing.centuries import CenturyWindow, chosen_window, given_first_year, trained_window
 from foldwise.reading.parsing.conventions import Conventions
 from foldwise.reading.parsing.currencies import are_different
-from foldwise.reading.parsing.dates import Dates, dates_from_numbers
+from foldwise.reading.parsing.dates import ParsedDates, dates_from_numbers
 from foldwise.reading.parsing.kinds import (
     Wanted,
     holds_codes,
     kind_flag,
     kind_of,
-    prevails,
+    predominates,
 )
 from foldwise.reading.parsing.numbers import CURRENCY_DASH, Numerals
 from foldwise.reading.parsing.offsets import with_offsets
-from foldwise.reading.parsing.profiling import Measured, measure_dates, measure_numbers, measure_words
+from foldwise.reading.parsing.profiling import MeasuredColumn, measure_dates, measure_numbers, measure_words
 from foldwise.reading.parsing.units import strip_suffixes
 from foldwise.reading.parsing.words import (
     distinct_cells,
@@ -73,12 +73,12 @@ class Conversion:
         self.offsets: list[Chunk] = []  # This is filled when times with zones are converted.
         self._note_remarks(self._stripped.remarks)
 
-    def run(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+    def run(self, conventions: Conventions) -> tuple[list[Chunk], MeasuredColumn]:
         """Return the column's typed chunks and its measurements, and add to `notes` what was decided."""
         kind = kind_of(self.counts, self.wanted)
         convert = {"numeric": self._numbers, "date": self._dates}.get(kind, self._words)
         chunks, measured = convert(conventions)
-        return chunks, measured.knowing(kind=kind) if self.wanted.kind else measured
+        return chunks, measured.with_facts(kind=kind) if self.wanted.kind else measured
 
     @property
     def plain_reading(self) -> Wanted | None:
@@ -92,13 +92,15 @@ class Conversion:
         if self.wanted.kind or not (is_taken_apart or (counts.fractions and holds_codes(counts))):
             return None
         return (
-            Wanted("numeric") if prevails(counts.numbers, counts.words, counts.dates) else Wanted(words=True)
+            Wanted("numeric")
+            if predominates(counts.numbers, counts.words, counts.dates)
+            else Wanted(words=True)
         )
 
     def _chunks(self) -> Iterator[tuple[Piece, Chunk]]:
         return zip(self.raw.pieces, self._stripped.chunks, strict=True)
 
-    def _numbers(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+    def _numbers(self, conventions: Conventions) -> tuple[list[Chunk], MeasuredColumn]:
         """Return the column as numbers, with its measurements. Any cell that is no finite number is NaN."""
         counts = self.counts
         trained = self.wanted.trained
@@ -106,15 +108,14 @@ class Conversion:
         dash_is_zero = counts.accounting or bool(trained and trained.dash_is_zero)
         codes = blank_codes(self.blanks)
         chunks = []
-        coded = Tally()
-        infinite = Tally()
+        coded = CellTally()
+        infinite = CellTally()
         for number, (piece, chunk) in enumerate(self._chunks()):
             mark = marks.ways.get(piece.file, ".")
             chunk = counts.parsed.get(number, chunk) if mark == "." else chunk
             array = chunk()
-            values = stored = array.to_numpy() if array.type == NUMBER else None
-            if values is None:
-                values = self._parse_numbers(as_text(array), mark, dash_is_zero)
+            stored = array.to_numpy() if array.type == NUMBER else None
+            values = self._parse_numbers(as_text(array), mark, dash_is_zero) if stored is None else stored
             if codes or not _is_canonical(values):
                 is_code = np.isin(values, codes)
                 is_infinite = np.isinf(values)
@@ -133,7 +134,7 @@ class Conversion:
         self._note_style()
         measured = measure_numbers(self.name, chunks)
         mixed_error = self._mixed_currency_error() or self._mixed_percentages_error(measured.column)
-        measured = measured.knowing(
+        measured = measured.with_facts(
             error_if_used=marks.error_if_used or mixed_error,
             currencies=tuple(sorted(counts.currencies)) or (trained.currencies if trained else ()),
             convention=marks.convention,
@@ -148,7 +149,7 @@ class Conversion:
                 f"{self.raw.origin}: column {self.name!r} held percentages in training, so 5 would mean "
                 "500%. Write 5% or 0.05."
             )
-            measured = measured.knowing(error_if_used=error_if_used)
+            measured = measured.with_facts(error_if_used=error_if_used)
         return chunks, measured
 
     def _mixed_currency_error(self) -> str | None:
@@ -220,20 +221,20 @@ class Conversion:
             mixed = are_different(counts.currencies)
             self._note(f"mixes the currencies {signs}, unconverted." if mixed else f"is in {signs}.", mixed)
 
-    def _dates(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+    def _dates(self, conventions: Conventions) -> tuple[list[Chunk], MeasuredColumn]:
         """Return the column as dates, with its measurements, and keep any offsets from UTC in `offsets`."""
         counts = self.counts
         orders = conventions.date_orders(self.name, counts, self.wanted.trained)
         window = self._window(conventions.read)
         first_year = window.first_year if window else POSIX_FIRST_YEAR
-        strays = Tally()
-        numbers_as_dates = Tally()
-        out_of_range = Tally()
+        strays = CellTally()
+        numbers_as_dates = CellTally()
+        out_of_range = CellTally()
         trained = self.wanted.trained
         local_clock = trained.local_clock if trained else self.wanted.local_clock
         chunks: list[Chunk] = []
         offsets: list[Chunk] = []
-        named_zones = {region for name in counts.zone_names if (region := region_named(name))}
+        named_zones = set(filter(None, map(region_named, counts.zone_names)))
         has_zones = False
         keep = self.raw.spool.keep
         for piece, chunk in self._chunks():
@@ -255,7 +256,7 @@ class Conversion:
                 continue
             text, index = distinct_cells(as_text(array), self.blanks)
             day_first = orders.ways.get(piece.file) == "day"
-            parsed = Dates.of(text, first_year)
+            parsed = ParsedDates.of(text, first_year)
             dates = parsed.values(day_first)
             if counts.numbers:
                 numerals = Numerals.of(text)
@@ -272,13 +273,15 @@ class Conversion:
             local_chunks = [keep(on_local_clock(utc(), minutes())) for utc, minutes in pairs]
             local_clock = bool(trained) or not is_regular_in_utc(chunks, local_chunks)
             chunks = local_chunks if local_clock else chunks
-        self._note_strays(Tally(counts.dates.count + numbers_as_dates.count), [counts.words, strays], "dates")
+        self._note_strays(
+            CellTally(counts.dates.count + numbers_as_dates.count), [counts.words, strays], "dates"
+        )
         self._note_cells(numbers_as_dates, "Read {cells} holding a number, such as {values}, as a date")
         self._note_cells(
             out_of_range, "Blanked {cells} with an infinite date, or one outside the years 1 to 9999", True
         )
         self._note_remarks(orders.remarks | zone_remarks(() if local_clock else counts.zone_names))
-        measured = measure_dates(self.name, chunks).knowing(
+        measured = measure_dates(self.name, chunks).with_facts(
             error_if_used=orders.error_if_used,
             convention=orders.convention,
             spellings=self._blank_spellings(),
@@ -289,17 +292,19 @@ class Conversion:
             measured = replace(measured, column=with_offsets(measured.column, chunks, offsets, named_zones))
         zone_error = None if local_clock else unplaceable_zone(counts.zone_names, measured.column.offsets)
         if zone_error and not orders.error_if_used:
-            measured = measured.knowing(error_if_used=f"{self.raw.origin}: column {self.name!r} {zone_error}")
+            measured = measured.with_facts(
+                error_if_used=f"{self.raw.origin}: column {self.name!r} {zone_error}"
+            )
         if window:
             self._note_remarks(window.remarks)
-            measured = measured.knowing(
+            measured = measured.with_facts(
                 first_year=window.first_year,
                 short_years=window.span,
                 error_if_used=measured.column.error_if_used or window.error_if_used,
             )
         return chunks, measured
 
-    def _window(self, read: ReadOptions) -> Window | None:
+    def _window(self, read: ReadOptions) -> CenturyWindow | None:
         """Return the century of two-digit years, or None if there are none and nothing names one."""
         if self.wanted.trained:
             return trained_window(self.counts, self.wanted.trained)
@@ -308,7 +313,7 @@ class Conversion:
         given = given_first_year(self.name, entries, self.raw.columns, self.raw.origin)
         if self.counts.short_years:
             return chosen_window(self.name, self.counts, given, self.raw.origin)
-        return Window(given) if given else None
+        return CenturyWindow(given) if given else None
 
     def _blank_spellings(self) -> tuple[tuple[str, str], ...]:
         """Return each spelling of a blank that the column holds, paired with the empty string."""
@@ -316,7 +321,7 @@ class Conversion:
             (word, "") for word in sorted({*self.counts.blanks.examples, *self.counts.dashes.examples})
         )
 
-    def _words(self, conventions: Conventions) -> tuple[list[Chunk], Measured]:
+    def _words(self, conventions: Conventions) -> tuple[list[Chunk], MeasuredColumn]:
         """Return the column as text, with its measurements. Different spellings of a level are merged."""
         counts = self.counts
         wanted = self.wanted
@@ -332,7 +337,7 @@ class Conversion:
         )
         chunks = []
         sizes = Counter[str]()
-        emptied = Tally()
+        emptied = CellTally()
         written: dict[str, str | None] = {}
         for piece, chunk in self._chunks():
             cells = pc.dictionary_encode(as_text(chunk()), null_encoding="encode")
@@ -364,11 +369,11 @@ class Conversion:
         level_words = (
             wanted.trained.level_words if wanted.trained else sorted(counts.blank_words.keys() - blank_words)
         )
-        return chunks, measure_words(self.name, chunks).knowing(
+        return chunks, measure_words(self.name, chunks).with_facts(
             blank_words=tuple(sorted(blank_words)),
             level_words=tuple(level_words),
             spellings=_kept_spellings(written, spellings),
-            codes=holds_codes(counts) and prevails(counts.numbers, counts.words, counts.dates),
+            codes=holds_codes(counts) and predominates(counts.numbers, counts.words, counts.dates),
         )
 
     def _blank_words(self, elsewhere: frozenset[str]) -> set[str]:
@@ -442,7 +447,7 @@ class Conversion:
             message = "Read as a category: most cells are numbers, but there are {cells} such as {values}"
             self._note_cells(counts.words or counts.dates, message, warning=True, remedy=remedy)
 
-    def _note_strays(self, good: Tally, others: Sequence[Tally], what: str) -> None:
+    def _note_strays(self, good: CellTally, others: Sequence[CellTally], what: str) -> None:
         """Note the cells that were blanked because they are not `what`, which is numbers or dates.
 
         If the column's kind was given, raise InputError when no cell fits it, or in scoring when the
@@ -466,7 +471,7 @@ class Conversion:
     def _note(self, predicate: str, warning: bool = False) -> None:
         self.notes.append(Note(f"Column {self.name!r} {predicate}", self.name, warning=warning))
 
-    def _note_cells(self, tally: Tally, template: str, warning: bool = False, remedy: str = "") -> None:
+    def _note_cells(self, tally: CellTally, template: str, warning: bool = False, remedy: str = "") -> None:
         """Add a note on the tallied cells, if any. `template` may use {cells} and {values}."""
         if tally:
             values = ", ".join(f"{example!r:.40}" for example in list(tally.examples)[:3])

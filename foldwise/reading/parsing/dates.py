@@ -55,7 +55,7 @@ NAT = np.datetime64("NaT", "us")
 
 
 @dataclass(frozen=True)
-class Dates:
+class ParsedDates:
     """Cells parsed as dates, once with the day first and once with the month first.
 
     Each array has shape (n_cells,), except `offsets`, which has shape (2, n_cells). A cell that is not a
@@ -71,12 +71,13 @@ class Dates:
     short_years: set[int] = field(default_factory=set)  # Those years, before any move to UTC.
 
     @classmethod
-    def of(cls, text: pa.Array, first_year: int = POSIX_FIRST_YEAR) -> "Dates":
+    def of(cls, text: pa.Array, first_year: int = POSIX_FIRST_YEAR) -> "ParsedDates":
         """Return the dates, with each two-digit year among the hundred that start with `first_year`."""
         n = len(text)
         dates = cls(np.full(n, NAT), np.full(n, NAT), np.zeros(n, bool), np.full((2, n), np.nan))
         unparsed = matches(text, COULD_BE_A_DATE)
-        if unparsed.any() and (iso := matches(text, ISO)).any():
+        iso = matches(text, ISO) if unparsed.any() else unparsed
+        if iso.any():
             # Arrow's own cast is fast, but fails if any cell is a day that does not exist.
             with suppress(pa.ArrowInvalid):
                 dates.day_first[iso] = dates.month_first[iso] = text.filter(iso).cast(DATE).to_numpy()

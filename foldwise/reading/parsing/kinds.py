@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from foldwise.core.experiment import Kind
 from foldwise.core.table import Column
-from foldwise.reading.parsing.cell_counts import MOST_EXAMPLES, ZERO_LED, CellCounts, Tally
+from foldwise.reading.parsing.cell_counts import MOST_EXAMPLES, ZERO_LED, CellCounts, CellTally
 
 MOST_STRAYS = 0.05  # This is a share of the filled cells.
 MOST_STEPS_IN_A_SCALE = 12
@@ -44,9 +44,9 @@ def kind_of(counts: CellCounts, wanted: Wanted) -> Kind:
         return "text"
     if not (numbers or dates or words):
         return "category" if counts.blank_words else "numeric"
-    if prevails(numbers, words, dates):
+    if predominates(numbers, words, dates):
         return "category" if holds_codes(counts) else "numeric"
-    return "date" if prevails(dates, words, numbers) else "category"
+    return "date" if predominates(dates, words, numbers) else "category"
 
 
 def holds_codes(counts: CellCounts) -> bool:
@@ -71,7 +71,7 @@ def kind_flag(name: str, kind: Kind) -> str:
     return f"--kind {shlex.quote(f'{name}={kind}')}"
 
 
-def prevails(values: Tally, *others: Tally) -> bool:
+def predominates(values: CellTally, *others: CellTally) -> bool:
     """Return whether there are `values`, and the `others` are few enough to be blanked as errors."""
     n_strays = sum(other.count for other in others)
     spellings = [example for other in others for example in other.examples]

@@ -38,7 +38,7 @@ FEWEST_WORDS_IN_A_SENTENCE = 5
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredColumn:
     """A column's description and the digest of its values, with any warnings about those values."""
 
     column: Column
@@ -46,12 +46,12 @@ class Measured:
     advice: list[str] = field(default_factory=list)  # Warnings about its values, each to follow its name.
     names_totals: bool = False  # Some of its words are labels such as "East Total".
 
-    def knowing(self, **facts: Any) -> "Measured":
+    def with_facts(self, **facts: Any) -> "MeasuredColumn":
         """Return a copy with these fields set on its column, for facts that the values do not show."""
         return replace(self, column=replace(self.column, **facts))
 
 
-class Distinct:
+class DistinctCounter:
     """Counts different values at eight bytes each, however long they are."""
 
     def __init__(self) -> None:
@@ -66,15 +66,16 @@ class Distinct:
         return int(np.count_nonzero(hashes[1:] != hashes[:-1])) + bool(len(hashes))
 
 
-def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
+def measure_numbers(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     """Return the description and the digest of a numeric column, with warnings about suspect values."""
     digest = xxh3_128()
     distinct_values = set[float]()
     steps = _Steps()
-    id_counter = Distinct() if named_like_an_id(name) else None
+    id_counter = DistinctCounter() if named_like_an_id(name) else None
     sums: list[float] = []
     samples: list[np.ndarray] = []
-    n_rows = filled = 0
+    n_rows = 0
+    filled = 0
     whole = True
     for run in in_runs(chunks, RUN):
         values = run.to_numpy()
@@ -98,7 +99,7 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
                 id_counter.add(pd.unique(values))
         samples.append(np.append(values[:: len(values) // SAMPLED + 1], [values.min(), values.max()]))
     if not filled:
-        return Measured(Column(name, "numeric", n_rows, 0), digest.digest())
+        return MeasuredColumn(Column(name, "numeric", n_rows, 0), digest.digest())
     sample = np.concatenate(samples)
     low = float(sample.min())
     high = float(sample.max())
@@ -124,7 +125,7 @@ def measure_numbers(name: str, chunks: Sequence[Chunk]) -> Measured:
             "is read as numbers, but they all look like a spreadsheet's count of days. "
             f"If they are dates, add {kind_flag(name, 'date')}."
         )
-    return Measured(column, digest.digest(), advice)
+    return MeasuredColumn(column, digest.digest(), advice)
 
 
 class _Steps:
@@ -133,7 +134,8 @@ class _Steps:
     def __init__(self) -> None:
         self._last = np.empty(0)
         self._directions: set[bool] = set()
-        self._single = self._repeats = 0
+        self._single = 0
+        self._repeats = 0
 
     def add(self, values: np.ndarray) -> None:
         for part in (values[:9], values[9:]):
@@ -185,7 +187,7 @@ def _collect_distinct(few: set[float], values: np.ndarray) -> None:
             few.update(pd.unique(part)[: MOST_DISTINCT_COUNTED + 1].tolist())
 
 
-def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
+def measure_dates(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     """Return the description and the digest of a column of dates."""
     digest = xxh3_128()
     distinct_values = set[float]()
@@ -200,17 +202,22 @@ def measure_dates(name: str, chunks: Sequence[Chunk]) -> Measured:
         years.update(distinct_years(moments))
     distinct = min(len(distinct_values), MOST_DISTINCT_COUNTED + 1)
     column = Column(name, "date", missing, distinct, first_year=first_year_around(years))
-    return Measured(column, digest.digest())
+    return MeasuredColumn(column, digest.digest())
 
 
-def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
+def measure_words(name: str, chunks: Sequence[Chunk]) -> MeasuredColumn:
     """Return the description and the digest of a column of words.
 
     Its kind is "category", unless its values never repeat, or are e-mail addresses or free text.
     """
     digest = xxh3_128()
-    distinct = Distinct()
-    missing = filled = spaced = unspaced = emails = sentences = 0
+    distinct = DistinctCounter()
+    missing = 0
+    filled = 0
+    spaced = 0
+    unspaced = 0
+    emails = 0
+    sentences = 0
     totals: list[str] = []
     for run in in_runs(chunks, RUN):
         digest.update(pc.binary_length(run).fill_null(-1).to_numpy())
@@ -245,7 +252,7 @@ def measure_words(name: str, chunks: Sequence[Chunk]) -> Measured:
     advice = [
         f"holds {level!r}. If such rows sum other rows, leave them out with --query." for level in totals[:1]
     ]
-    return Measured(column, digest.digest(), advice, names_totals=bool(totals))
+    return MeasuredColumn(column, digest.digest(), advice, names_totals=bool(totals))
 
 
 def _count_rare_sentences(levels: pa.Array, counts: np.ndarray) -> int:

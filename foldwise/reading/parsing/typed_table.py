@@ -123,7 +123,8 @@ def typed_with_cells(
         notes=(*raw.notes, *(note for each in columns.values() for note in each.notes), *advice),
         reader=READER,
     )
-    plain = {name: how for name, each in columns.items() if (how := each.plain_reading)}
+    plain_readings = {name: each.plain_reading for name, each in columns.items()}
+    plain = {name: reading for name, reading in plain_readings.items() if reading}
     values = {name: chunks for name, (chunks, _) in converted.items()}
     offsets = {offset_column(name): each.offsets for name, each in columns.items() if each.offsets}
     table = TypedTable(profile, values | offsets, advice, plain)
@@ -150,11 +151,13 @@ def _map_columns(work: Callable[[str], Result], names: Iterable[str], raw: RawTa
 
 def _ends_in_sums(table: TypedTable) -> bool:
     """Return whether the last row holds the sums of the rows above, as a totals row does under any label."""
-    n_filled = n_sums = 0
+    n_filled = 0
+    n_sums = 0
     for column in table.profile.columns:
         last = table.chunks[column.name][-1]()[-1]
-        if last.type != NUMBER or column.mean is None or np.isnan(value := last.as_py()):
+        if last.type != NUMBER or column.mean is None or np.isnan(last.as_py()):
             continue
+        value = last.as_py()
         n_filled += 1
         sum_above = column.mean * (table.profile.n_rows - column.missing) - value
         # A sheet shows its cells rounded, but sums them unrounded.

@@ -113,7 +113,7 @@ class Suffixes:
 
 
 @dataclass(frozen=True)
-class Stripped:
+class StrippedColumn:
     """A column's cells and their counts, with any unit or flags taken off the numbers."""
 
     chunks: Sequence[Chunk]
@@ -126,18 +126,18 @@ class Stripped:
 
 def strip_suffixes(
     name: str, raw: RawTable, counts: CellCounts, wanted: Wanted, blanks: Sequence[str]
-) -> Stripped:
+) -> StrippedColumn:
     """Return the column with its unit or its flags taken off the numbers.
 
     The cells stay as they are unless they have a single unit or some flags. In scoring, only the unit or
     the flags that were found in training are taken off.
     """
     chunks = raw.columns[name]
-    as_written = Stripped(chunks, counts)
+    as_written = StrippedColumn(chunks, counts)
 
-    def without(unit: str | None, flags: bool, remarks: dict[str, bool]) -> Stripped:
+    def without(unit: str | None, flags: bool, remarks: dict[str, bool]) -> StrippedColumn:
         bare = _without_suffix(chunks, unit, flags, blanks, raw.spool)
-        return Stripped(bare, CellCounts.of(raw, bare, blanks), unit, flags, remarks=remarks)
+        return StrippedColumn(bare, CellCounts.of(raw, bare, blanks), unit, flags, remarks=remarks)
 
     if not counts.words or wanted.kind not in (None, "numeric") or wanted.words or wanted.exact:
         return as_written
@@ -156,7 +156,7 @@ def strip_suffixes(
             found.distinct > MOST_STEPS_IN_A_SCALE and found.sizes.total() >= 0.9 * counts.words.count
         )
         return (
-            Stripped(chunks, counts, mixes_units=True, remarks={remark: True})
+            StrippedColumn(chunks, counts, mixes_units=True, remarks={remark: True})
             if has_many_values
             else as_written
         )
@@ -188,7 +188,11 @@ def _without_suffix(
         ]
         return pc.if_else(among(suffixes, known), numbers, text).take(index)
 
-    return [spool.keep(stripped(array)) if (array := chunk()).type == TEXT else chunk for chunk in chunks]
+    bare = []
+    for chunk in chunks:
+        array = chunk()
+        bare.append(spool.keep(stripped(array)) if array.type == TEXT else chunk)
+    return bare
 
 
 def _split_suffixes(text: pa.Array) -> tuple[pa.Array, pa.Array]:
